@@ -1,0 +1,1 @@
+"""Rushlight: a small deep-learning framework with PyTorch's API and a native compiler."""

@@ -1,0 +1,1 @@
+"""Dtypes, storages, tensors, schemas and dispatch: what every other layer stands on."""

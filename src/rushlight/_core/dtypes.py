@@ -1,0 +1,85 @@
+"""Element types."""
+
+from __future__ import annotations
+
+import builtins
+import enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+
+class Kind(enum.IntEnum):
+    """The categories of dtype, in the order that promotion climbs them."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+
+
+class DType:
+    """The type of a tensor's elements. There is one object for each, so `is` compares them."""
+
+    __slots__ = ("_kind", "_name", "_numpy", "is_floating_point", "is_signed", "itemsize")
+    is_complex = False
+
+    def __init__(self, name: str, scalar: type, kind: Kind) -> None:
+        self._name = name
+        self._kind = kind
+        self._numpy: np.dtype[Any] = np.dtype(scalar)
+        self.itemsize = self._numpy.itemsize
+        self.is_floating_point = kind is Kind.FLOAT
+        self.is_signed = self._numpy.kind not in "bu"
+        BY_NAME[name] = _BY_NUMPY[self._numpy] = self
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+BY_NAME: dict[str, DType] = {}
+_BY_NUMPY: dict[np.dtype[Any], DType] = {}
+
+bool = DType("bool", np.bool_, Kind.BOOL)
+uint8 = DType("uint8", np.uint8, Kind.INTEGER)
+uint16 = DType("uint16", np.uint16, Kind.INTEGER)
+uint32 = DType("uint32", np.uint32, Kind.INTEGER)
+uint64 = DType("uint64", np.uint64, Kind.INTEGER)
+int8 = DType("int8", np.int8, Kind.INTEGER)
+int16 = DType("int16", np.int16, Kind.INTEGER)
+int32 = DType("int32", np.int32, Kind.INTEGER)
+int64 = DType("int64", np.int64, Kind.INTEGER)
+float16 = DType("float16", np.float16, Kind.FLOAT)
+bfloat16 = DType("bfloat16", ml_dtypes.bfloat16, Kind.FLOAT)
+float32 = DType("float32", np.float32, Kind.FLOAT)
+float64 = DType("float64", np.float64, Kind.FLOAT)
+
+HALVES = (float16, bfloat16)
+
+_default = float32
+
+
+def get_default_dtype() -> DType:
+    """The dtype that Python floats become."""
+    return _default
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType:
+    """The dtype whose elements are laid out as NumPy's `dtype`."""
+    try:
+        return _BY_NUMPY[dtype]
+    except KeyError:
+        raise TypeError(f"NumPy's {dtype} has no tensor dtype; the supported ones are {', '.join(BY_NAME)}") from None
+
+
+def of_number(kind: type) -> DType:
+    """The dtype that a Python number of this type gets by default."""
+    return bool if kind is builtins.bool else int64 if kind is int else _default
+
+
+def computed_in(dtype: DType) -> DType:
+    """The dtype that arithmetic on `dtype` runs in: 16-bit floats are only a storage format."""
+    return float32 if dtype in HALVES else dtype

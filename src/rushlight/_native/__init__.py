@@ -1,0 +1,1 @@
+"""The native evaluator: graphs become loop kernels, LLVM IR and one native call."""

@@ -1,0 +1,59 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from rushlight._native.loops.machine import Machine
+
+
+@dataclass(frozen=True)
+class Target:
+    """LLVM's name for a processor, and the vector shape that kernels use on it.
+
+    Any shape is correct on any processor, since LLVM splits or widens vectors; the processor's own is the fast one.
+    """
+
+    triple: str
+    cpu: str
+    features: str
+    machine: Machine
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    def emit_object(self, source: str) -> bytes:
+        """Machine code for a module of LLVM IR.
+
+        The IR is already vectorised, unrolled and in SSA form, so no optimisation pipeline runs before code generation.
+        """
+        module = llvm.parse_assembly(source, llvm.create_context())
+        module.triple = self.triple
+        module.verify()
+        return bytes(self.target_machine().emit_object(module))
+
+    def target_machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, jit=True)
+
+
+@functools.cache
+def host() -> Target:
+    """The processor that this process runs on."""
+    llvm.initialize_native_target()
+    triple = llvm.get_process_triple()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system; the processor's name then implies them
+        features = llvm.FeatureMap()
+    if features.get("avx512f"):
+        machine = Machine(vector_bytes=64, registers=32)
+    elif features.get("avx"):
+        machine = Machine(vector_bytes=32, registers=16)
+    else:
+        machine = Machine(vector_bytes=16, registers=16 if triple.startswith("x86") else 32)
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), machine)

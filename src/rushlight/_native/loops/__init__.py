@@ -1,0 +1,1 @@
+"""From a graph to a program of loop kernels. Nothing here knows LLVM."""

@@ -1,0 +1,18 @@
+"""What the planner needs to know about a processor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rushlight._core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The width and number of the vector registers."""
+
+    vector_bytes: int
+    registers: int
+
+    def lanes(self, dtype: DType) -> int:
+        return self.vector_bytes // dtype.itemsize

@@ -1,0 +1,109 @@
+"""The planner's product: a table of steps for the driver to walk.
+
+All computing is done by routines. A routine becomes one function,
+
+    i32 routine(ptr operands, i64 begin, i64 end)
+
+where `operands` is an array of pointers and [begin, end) is a range of the routine's rows. Rows can run in any order
+and on any thread, and how they are split never changes a bit of the result. A nonzero return is a failed check.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+ALIGNMENT = 64
+
+SCRATCH = 0
+"""The slot of memory that is private to the thread running a block."""
+ARENA = 1
+"""The slot of the memory that holds every intermediate."""
+FIRST_EXTERNAL = 2
+"""The caller supplies the address of this slot and of each later one."""
+
+
+class Routine(Protocol):
+    """A hashable description of a function. Equal routines are compiled once."""
+
+    @property
+    def rows(self) -> int:
+        """The extent of the axis that may be split among threads."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one thread takes for all rows."""
+
+
+class Address(NamedTuple):
+    """`offset` bytes past the start of a slot.
+
+    A buffer in scratch memory holds only the units of the running block, so its address moves back by `unit_bytes`
+    for each unit before the block's first. Routines then index it as if it were whole.
+    """
+
+    slot: int
+    offset: int = 0
+    unit_bytes: int = 0
+
+
+class Task(NamedTuple):
+    routine: Routine
+    operands: tuple[Address, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Tasks that run block by block, with no barrier between them.
+
+    The work is `units` equal parts. Block b of `blocks` takes the units from `units * b // blocks` up to the next
+    block's first, and runs every task in order on the rows from `rows * first_unit // units` up to the next block's
+    first. Blocks are independent. Unless `parallel`, the calling thread runs them all.
+    """
+
+    tasks: tuple[Task, ...]
+    units: int = 1
+    blocks: int = 1
+    parallel: bool = False
+
+
+@dataclass(frozen=True)
+class Jump:
+    """Continue at step `target`, always or only if the byte at `unless` is zero."""
+
+    target: int
+    unless: Address | None = None
+
+
+@dataclass(frozen=True)
+class Push:
+    """Copy bytes to the top of the growable stack."""
+
+    source: Address
+    size: int
+
+
+@dataclass(frozen=True)
+class Pop:
+    """Move bytes off the top of the growable stack."""
+
+    target: Address
+    size: int
+
+
+@dataclass(frozen=True)
+class HostCall:
+    """Run the Python callback with this index, then continue."""
+
+    index: int
+
+
+Step = Kernel | Jump | Push | Pop | HostCall
+
+
+@dataclass(frozen=True)
+class Program:
+    steps: tuple[Step, ...]
+    slots: int
+    arena_bytes: int
+    scratch_bytes: int

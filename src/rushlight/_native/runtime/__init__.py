@@ -1,0 +1,1 @@
+"""Loading machine code and running programs on the thread pool."""

@@ -1,0 +1,20 @@
+"""Machine code in executable memory."""
+
+from __future__ import annotations
+
+import llvmlite.binding as llvm
+
+from rushlight._native.codegen.target import Target
+
+
+class Library:
+    """A loaded module of LLVM IR. Its functions can be called for as long as this object lives."""
+
+    def __init__(self, source: str, target: Target) -> None:
+        code = target.emit_object(source)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
