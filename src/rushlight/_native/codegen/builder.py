@@ -86,6 +86,11 @@ class Function:
         self._variables.append(Variable(initial))
         return self._variables[-1]
 
+    def retire(self, variable: Variable) -> Value:
+        """End a variable's life early, so that later loops need not carry it, and give its last value."""
+        self._variables.remove(variable)
+        return variable.value
+
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         """Run the body only if the scalar `condition` holds."""

@@ -161,6 +161,12 @@ class Value:
         model = max(choices, key=lambda choice: choice.type.lanes).splat(self.type.lanes)
         return self.function.emit(model.type, f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
+    def any(self) -> Value:
+        """Whether this condition holds in some lane."""
+        if self.type.lanes == 1:
+            return self
+        return self.function.call(BOOL, f"llvm.vector.reduce.or.{self.type.suffix}", self)
+
     def to(self, scalar: Type) -> Value:
         """Convert each lane as C does. A float that the integer type cannot hold gives an arbitrary number."""
         source, result = self.type, scalar.vector(self.type.lanes)
