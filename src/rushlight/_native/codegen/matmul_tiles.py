@@ -1,0 +1,150 @@
+"""The inner loops of a matrix product, which sum one tile of C at a time in registers.
+
+Sizes and strides are arguments, so all the products in a module that have the same `Tile` share one function.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rushlight._native.codegen.builder import Function, Variable
+from rushlight._native.codegen.transpose import sum_each
+from rushlight._native.codegen.values import BOOL, Operand, Type, Value
+from rushlight._native.loops.matmul_routines import Tile, cover, vector_size
+
+
+class Block(NamedTuple):
+    """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
+
+    `b_stride` is the stride along the axis that vectors do not lie on. The product is added to C if `accumulate`,
+    and then the bias is added unless it is null.
+    """
+
+    a: Value
+    b: Value
+    c: Value
+    bias: Value
+    rows: Value
+    panels: Value
+    depth: Value
+    a_row_stride: Value
+    a_column_stride: Value
+    b_stride: Value
+    b_panel_stride: Value
+    c_row_stride: Value
+    accumulate: Value
+
+
+def multiply_block(function: Function, tile: Tile, block: Block) -> None:
+    form = f"dot{tile.tail}" if tile.dot else "outer"
+    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}"
+    if name not in function.module:
+        shared = function.module.function(name, None, *(argument.type for argument in block))
+        _define(shared, tile, Block(*shared.arguments))
+        shared.returns()
+    function.call_void(name, *block)
+
+
+def _vector(tile: Tile) -> Type:
+    return Type("f", 8 * tile.dtype.itemsize, tile.lanes)
+
+
+def _define(function: Function, tile: Tile, block: Block) -> None:
+    start = function.index(0)
+    for height in tile.heights:
+        stop = block.rows if height == tile.heights[-1] else _tall_rows(block.rows, *tile.heights)
+        with function.loop(start, stop, height) as row:
+            _strip(function, tile, block, row, height)
+        start = stop
+
+
+def _tall_rows(rows: Value, tall: int, short: int) -> Value:
+    """The rows to give to tall tiles so that, with short tiles for the rest, the fewest rows are wasted."""
+    whole = (rows + (tall - short - 1)) / tall * tall
+    left = rows - whole
+    two_short = (left > 0) & (left <= 2 * short - tall) & (whole > 0)
+    return two_short.select(whole - tall, whole)
+
+
+def _strip(function: Function, tile: Tile, block: Block, first_row: Value, height: int) -> None:
+    """One row of tiles. A row past the end repeats the last one, so it stores the same values in the same place."""
+    scalar = _vector(tile).scalar
+    remaining = block.rows - first_row - 1
+    rows = [remaining.intrinsic("smin", row) for row in range(1, height)]
+    a_offsets: list[Operand] = [0, *(row * block.a_row_stride for row in rows)]
+    c_offsets: list[Operand] = [0, *(row * block.c_row_stride for row in rows)]
+    a = block.a.at(scalar, first_row * block.a_row_stride)
+    c = block.c.at(scalar, first_row * block.c_row_stride)
+    with function.loop(0, block.panels) as panel:
+        b = block.b.at(scalar, panel * block.b_panel_stride)
+        sums = (_dot_products if tile.dot else _outer_products)(function, tile, block, a, a_offsets, b)
+        column = panel * tile.width
+        corner = c.at(scalar, column)
+        _store(function, tile, block, sums, [corner.at(scalar, offset) for offset in c_offsets], column)
+
+
+def _outer_products(
+    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value
+) -> list[list[Variable]]:
+    vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
+    starts = cover(tile.width, tile.lanes)
+    sums = [[function.variable(function.constant(vector, 0)) for _ in starts] for _ in a_offsets]
+    a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
+    with function.repeat() as leave_if:
+        b_values = [b_row.value.at(vector, start).load(vector) for start in starts]
+        for offset, row in zip(a_offsets, sums, strict=True):
+            a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)
+            for total, b_value in zip(row, b_values, strict=True):
+                total.value = a_value.multiply_add(b_value, total.value)
+        a_column.value = a_column.value.at(vector, block.a_column_stride)
+        b_row.value = b_row.value.at(vector, block.b_stride)
+        terms.value -= 1
+        leave_if(terms.value.eq(0))
+    return sums
+
+
+def _dot_products(
+    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value
+) -> list[list[Variable]]:
+    vector = _vector(tile)
+    a_rows = [a.at(vector, offset) for offset in a_offsets]
+    b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
+    partials = [[function.variable(function.constant(vector, 0)) for _ in b_columns] for _ in a_rows]
+
+    def add_terms(first: Value, mask: Value | None) -> None:
+        b_values = [column.at(vector, first).load(vector, mask) for column in b_columns]
+        for a_row, row in zip(a_rows, partials, strict=True):
+            a_value = a_row.at(vector, first).load(vector, mask)
+            for total, b_value in zip(row, b_values, strict=True):
+                total.value = a_value.multiply_add(b_value, total.value)
+
+    whole = block.depth & -tile.lanes
+    with function.loop(0, whole, tile.lanes) as first:
+        add_terms(first, None)
+    if tile.tail:
+        with function.when(whole < block.depth):
+            add_terms(whole, function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)]))
+
+    size, starts = vector_size(tile.width, tile.lanes), cover(tile.width, tile.lanes)
+    values = [[total.value for total in row] for row in partials]
+    return [[function.variable(sum_each(row[start : start + size])) for start in starts] for row in values]
+
+
+def _store(
+    function: Function, tile: Tile, block: Block, sums: list[list[Variable]], c_rows: list[Value], column: Value
+) -> None:
+    """Vectors and rows may overlap, so all of the old tile is read before any of the new one is written."""
+    vector, starts = sums[0][0].value.type, cover(tile.width, tile.lanes)
+    totals = [total for row in sums for total in row]
+    targets = [row.at(vector, start) for row in c_rows for start in starts]
+    with function.when(block.accumulate.ne(0)):
+        for total, target in zip(totals, targets, strict=True):
+            total.value += target.load(vector)
+    with function.when(block.bias.ne(0)):
+        bias = block.bias.at(vector, column)
+        for index, start in enumerate(starts):
+            addend = bias.at(vector, start).load(vector)
+            for row in sums:
+                row[index].value += addend
+    for total, target in zip(totals, targets, strict=True):
+        target.store(total.value)
