@@ -12,7 +12,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._native.codegen import halves, libm, maths
 from rushlight._native.codegen.builder import Function
-from rushlight._native.codegen.values import BOOL, F32, I32, I64, U8, U16, U64, Type, Value
+from rushlight._native.codegen.values import BOOL, I32, I64, U8, U16, U64, Type, Value
 
 
 def register_type(dtype: DType) -> Type:
@@ -70,9 +70,9 @@ def cast(value: Value, source: DType, target: DType) -> Value:
         widen = halves.from_float16 if source is dtypes.float16 else halves.from_bfloat16
         return cast(widen(value), dtypes.float32, target)
     if target is dtypes.float16:
-        return halves.to_float16(value if source.is_floating_point else value.to(F32))
+        return halves.to_float16(value)
     if target is dtypes.bfloat16:
-        return halves.to_bfloat16(cast(value, source, dtypes.float32))
+        return halves.to_bfloat16(value)
     if target is dtypes.bool:
         return value.ne(0)
     if source.is_floating_point and not target.is_floating_point:
