@@ -119,7 +119,13 @@ class Function:
             self._start(onward)
 
         yield leave_if
-        back = self._branch(f"br label %{head}", live)
+        if exits and self._lines[-2].endswith(f"label %{after}, label %{self._block}"):
+            # A test that ends the body is the back edge itself, or LLVM would spend a second branch on each turn.
+            del self._lines[-1]
+            self._lines[-1] = self._lines[-1].removesuffix(str(self._block)) + head
+            back = exits[-1][0], [variable.value for variable in self._variables[:live]]
+        else:
+            back = self._branch(f"br label %{head}", live)
         for index in range(live):
             self._lines[first_phi + index] += _phi([entry, back], index)
         self._join(after, exits, live)
