@@ -122,8 +122,8 @@ class Compiled:
         for index, use in enumerate(uses):
             if use.row_stride is not None and end - begin < routine.rows:
                 array = operands[index]
-                extent = 1 + sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
-                flat = as_strided(array, (extent // array.itemsize + 1,), (array.itemsize,))
+                reach = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+                flat = as_strided(array, (reach // array.itemsize + 1,), (array.itemsize,))
                 window = slice(begin * use.row_stride, end * use.row_stride)
                 operands[index] = np.full_like(flat, np.nan)
                 operands[index][window] = flat[window]
@@ -178,6 +178,7 @@ def test_products_of_several_cache_blocks(machine, dtype):
     products = [
         *layer(131, 541, 397, dtype),
         *layer(1, 1101, 301, dtype),
+        product(4099, 33, 131, "rr", dtype=dtype),
         product(70, 2, 1100, "cr", dtype=dtype),
         product(70, 3, 1100, "rr", dtype=dtype, bias=True),
         product(3, 300, 200, "rr", batch=(2,), dtype=dtype, bias=True),

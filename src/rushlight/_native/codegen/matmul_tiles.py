@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rushlight._native.codegen.builder import Function, Variable
 from rushlight._native.codegen.transpose import sum_each
-from rushlight._native.codegen.values import BOOL, Operand, Type, Value
+from rushlight._native.codegen.values import BOOL, I32, Operand, Type, Value
 from rushlight._native.loops.matmul_routines import Tile, cover, vector_size
 
 
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 
 
 def multiply_block(function: Function, tile: Tile, block: Block) -> None:
-    form = f"dot{tile.tail}" if tile.dot else "outer"
+    form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
     name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}"
     if name not in function.module:
         shared = function.module.function(name, None, *(argument.type for argument in block))
@@ -77,20 +77,38 @@ def _strip(function: Function, tile: Tile, block: Block, first_row: Value, heigh
     c = block.c.at(scalar, first_row * block.c_row_stride)
     with function.loop(0, block.panels) as panel:
         b = block.b.at(scalar, panel * block.b_panel_stride)
-        sums = (_dot_products if tile.dot else _outer_products)(function, tile, block, a, a_offsets, b)
         column = panel * tile.width
         corner = c.at(scalar, column)
-        _store(function, tile, block, sums, [corner.at(scalar, offset) for offset in c_offsets], column)
+        c_rows = [corner.at(scalar, offset) for offset in c_offsets]
+        ahead = None
+        if tile.prefetch:
+            for c_row in c_rows:
+                _prefetch(c_row.at(scalar, tile.width - 1))
+            # Each of the first panels fetches one row of the next strip.
+            ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
+        if tile.dot:
+            sums = _dot_products(function, tile, block, a, a_offsets, b)
+        else:
+            sums = _outer_products(function, tile, block, a, a_offsets, b, ahead)
+        _store(function, tile, block, sums, c_rows, column)
+
+
+def _prefetch(address: Value) -> None:
+    """Ask for a line to be brought to the second-level cache. It is a hint, which no address can make fault."""
+    reading, second_level, data = (address.function.constant(I32, number) for number in (0, 2, 1))
+    address.function.call_void("llvm.prefetch.p0", address, reading, second_level, data)
 
 
 def _outer_products(
-    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value
+    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None
 ) -> list[list[Variable]]:
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
     starts = cover(tile.width, tile.lanes)
     sums = [[function.variable(function.constant(vector, 0)) for _ in starts] for _ in a_offsets]
     a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
     with function.repeat() as leave_if:
+        if ahead is not None:
+            _prefetch(a_column.value.at(vector, ahead))
         b_values = [b_row.value.at(vector, start).load(vector) for start in starts]
         for offset, row in zip(a_offsets, sums, strict=True):
             a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)

@@ -23,18 +23,24 @@ from rushlight._native.loops.program import Routine
 # Any even number of rows from four is a sum of these, and either keeps the multipliers busy.
 TILE_HEIGHTS = (6, 4)
 
-# Sizes that fit the caches of every current desktop and server core.
-LINE_BYTES = 64
 FIRST_LEVEL_BYTES = 32 << 10
 BLOCK_BYTES = 192 << 10
+"""A block of B, which fits the second-level cache of any current desktop or server core."""
+DISTANT_BYTES = 2 << 20
+"""An operand larger than this comes from beyond the second-level cache."""
+NEAR_ROW_BYTES = 512
+"""Rows further apart than this crowd into few cache sets, and are prefetched poorly."""
 
 BLOCK_DEPTH = 256
 DOT_BLOCK_BYTES = 4 << 10
-STREAMED_DEPTH = 16
+STREAMED_DEPTH = 8
 """The block depth for a wide B that is read once: as many rows as a prefetcher can follow."""
-STAGED_ROWS = 48
+STAGED_ROWS, STAGED_DEPTH = 48, 96
+"""The piece of a column-major A that is copied to the stack, which fits the first-level cache."""
 FEW_ROWS = 16
-"""With fewer rows than this, B is not read often enough to repay a copy, and splitting the rows would waste tiles."""
+"""With fewer rows than this, splitting them among threads would leave tiles part empty."""
+SOME_ROWS, MANY_ROWS = 48, 96
+"""With this many rows, B is read often enough to repay a copy: the first if it is distant, the second if in cache."""
 FEW_MATRICES = 8
 """With fewer matrices than this, threads could not share them evenly."""
 
@@ -122,8 +128,9 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
     packs = product.b_strides[-1] != 1 or _repays_packing(product)
     lanes = machine.lanes(product.dtype)
     # A packed B has one layout for every m, so that all the products with one weight share it.
-    vectors = _tile_vectors(max(product.m, FEW_ROWS) if packs else product.m, machine)
-    tile = Tile(product.dtype, lanes, _tile_heights(product.m), vectors * lanes)
+    vectors = _tile_vectors(MANY_ROWS if packs else product.m, machine)
+    distant = product.m * max(product.k, product.n) * product.dtype.itemsize > DISTANT_BYTES
+    tile = Tile(product.dtype, lanes, _tile_heights(product.m), vectors * lanes, prefetch=distant)
     if not packs:
         return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width)),), {})
 
@@ -171,15 +178,26 @@ def _tile_heights(m: int) -> tuple[int, ...]:
 
 
 def _tile_vectors(m: int, machine: Machine) -> int:
-    """The sums in a row of a tile. Each needs a register in every row and one for B, and two are left for A."""
+    """The sums in a row of a tile. Each needs a register in every row and one for B, and two are left for A.
+
+    A single row uses each vector of B once, straight from memory, and needs more sums to keep the multipliers busy.
+    """
     fitting = (machine.registers - 2) // (_tile_heights(m)[0] + 1)
     return 8 if m == 1 else 4 if fitting >= 4 else 2
 
 
 def _repays_packing(product: Product) -> bool:
-    """Whether a B with contiguous rows is still worth copying."""
+    """Whether B's rows, though contiguous, are too far apart to prefetch well, and are read often enough to care."""
     row_bytes = abs(product.b_strides[-2]) * product.dtype.itemsize
-    return product.m >= 4 * FEW_ROWS and row_bytes > 512 and row_bytes * product.k > 4 * BLOCK_BYTES
+    spread = row_bytes * product.k
+    enough_rows = SOME_ROWS if spread > DISTANT_BYTES else MANY_ROWS
+    return row_bytes > NEAR_ROW_BYTES and spread > 2 * FIRST_LEVEL_BYTES and product.m >= enough_rows
+
+
+def _dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
+    """Whether reading B once is much of the work: it is large, and there are not many rows to use it."""
+    size = product.k * product.n * product.dtype.itemsize
+    return product.m < SOME_ROWS and size > (few_rows_bytes if product.m < FEW_ROWS else DISTANT_BYTES)
 
 
 def _repays_staging(product: Product, tile: Tile) -> bool:
@@ -190,15 +208,15 @@ def _repays_staging(product: Product, tile: Tile) -> bool:
     return column_major and spread > FIRST_LEVEL_BYTES and product.n > 2 * tile.width
 
 
-def _blocks(product: Product, tile: Tile) -> tuple[int, int]:
+def _blocks(product: Product, tile: Tile, b: Panels, staged: bool) -> tuple[int, int]:
     """The depth and width of the blocks of B. They are made even, since a sliver would run slowly."""
     itemsize = product.dtype.itemsize
     if tile.dot:
         depth = _even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
-    elif product.m < FEW_ROWS and product.n > tile.width and product.k * product.n * itemsize > BLOCK_BYTES:
+    elif abs(b.row_stride) * itemsize > NEAR_ROW_BYTES and _dominated_by_b(product, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
-        depth = _even_step(product.k, BLOCK_DEPTH, 1)
+        depth = _even_step(product.k, STAGED_DEPTH if staged else BLOCK_DEPTH, 1)
     return depth, _even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
 
 
@@ -210,12 +228,11 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> Call:
     batch, m, n, k = product.batch, product.m, product.n, product.k
     panels = divide_up(n, tile.width)
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
-    by_panels = m < FEW_ROWS and panels > 1 and k * n * product.dtype.itemsize > FIRST_LEVEL_BYTES
+    by_panels = panels > max(1, m // min(TILE_HEIGHTS)) and _dominated_by_b(product, FIRST_LEVEL_BYTES)
     split = _split(batch, panels if by_panels else m)
     staged_rows = STAGED_ROWS if _repays_staging(product, tile) else 0
-    routine = Multiply(
-        tile, split, by_panels, m, n, k, product.a_strides, b, product.bias, *_blocks(product, tile), staged_rows
-    )
+    blocks = _blocks(product, tile, b, staged_rows > 0)
+    routine = Multiply(tile, split, by_panels, m, n, k, product.a_strides, b, product.bias, *blocks, staged_rows)
 
     by_rows = split.parts > 1 and not by_panels
     b_shape, b_strides = _axes(b, k, n)

@@ -60,6 +60,7 @@ class Tile(NamedTuple):
 
     A vector holds neighbouring columns of B and C or, if `dot`, neighbouring terms of one sum. In that case `tail`
     terms are left after the last whole vector. Rows are taken by the first of `heights`, and the rest by the second.
+    With `prefetch`, C and the next rows of A are requested ahead of their use.
     """
 
     dtype: DType
@@ -68,6 +69,7 @@ class Tile(NamedTuple):
     width: int
     dot: bool = False
     tail: int = 0
+    prefetch: bool = False
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. One that is too narrow to be fast is not worth the code for a second height."""
