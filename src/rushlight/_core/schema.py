@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 BASE_TYPES = frozenset(
     {"Tensor", "Scalar", "bool", "int", "float", "complex", "str", "SymBool", "SymInt", "SymFloat"}
     | {"ScalarType", "Layout", "Device", "DeviceIndex", "MemoryFormat", "QScheme"}
-    | {"Dimname", "Generator", "Storage", "Stream"}
+    | {"Dimname", "Generator", "Storage", "Stream", "Any"}
 )
 
 _TENSOR_OPTIONS = frozenset({"dtype", "layout", "device", "pin_memory"})

@@ -1,0 +1,211 @@
+"""Matching the arguments of a Python call to a schema."""
+
+from __future__ import annotations
+
+import functools
+import keyword
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.device import MemoryFormat, StorageLayout, available_device
+from rushlight._core.errors import ArgumentError
+from rushlight._core.schema import Argument, Schema
+from rushlight._core.tensor import Tensor
+
+Converter = Callable[[Any], Any]
+NUMBERS = (float, int, bool)
+
+# Other spellings of keywords, tried only after a call has failed to bind as it stands.
+_SPELLINGS = {"input": "self", "axis": "dim", "keepdims": "keepdim"}
+
+
+def to_number(value: Any) -> Any:
+    if type(value) in NUMBERS:
+        return value
+    if isinstance(value, (np.bool_, np.integer, np.floating)):
+        return value.item()
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    raise TypeError
+
+
+def _to_scalar(value: Any) -> Any:
+    if isinstance(value, Tensor) and not value.ndim and not value.requires_grad:
+        return value.item()
+    return to_number(value)
+
+
+def _to_int(value: Any) -> int:
+    if isinstance(value, bool) or (isinstance(value, Tensor) and value.ndim):
+        raise TypeError
+    return operator.index(value)
+
+
+def _instance_of(kinds: Any) -> Converter:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise TypeError
+        return value
+
+    return check
+
+
+def _to_dtype(value: Any) -> dtypes.DType:
+    python_types = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool}
+    return _instance_of(dtypes.DType)(python_types.get(value, value) if isinstance(value, type) else value)
+
+
+# For each type in a schema: the Python types that pass as they are, and what converts the others or raises TypeError.
+TYPES: dict[str, tuple[tuple[type, ...], Converter]] = {
+    "Tensor": ((Tensor,), _instance_of(Tensor)),
+    "Scalar": (NUMBERS, _to_scalar),
+    "int": ((int,), _to_int),
+    "SymInt": ((int,), _to_int),
+    "float": ((float,), lambda value: float(_to_scalar(value))),
+    "bool": ((bool,), lambda value: bool(_instance_of((bool, np.bool_))(value))),
+    "str": ((str,), _instance_of(str)),
+    "ScalarType": ((dtypes.DType,), _to_dtype),
+    "Device": ((), available_device),
+    "Layout": ((), _instance_of(StorageLayout)),
+    "MemoryFormat": ((), _instance_of(MemoryFormat)),
+    "Any": ((), lambda value: value),
+}
+
+
+def _list_converter(arg: Argument, item: Converter) -> Converter:
+    """Lists become tuples, so that they can be keys of caches."""
+
+    def convert(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, (tuple, list)):
+            return tuple([None if each is None and arg.has_optional_items else item(each) for each in value])
+        if arg.size is None:
+            raise TypeError
+        return (item(value),) * arg.size
+
+    return convert
+
+
+class Binder:
+    """Turns `(args, kwargs)` into one checked value for each argument of a schema.
+
+    Its `bind` is generated on first use as a function with the schema's signature, so Python does the matching.
+    """
+
+    def __init__(self, schema: Schema, accepts_numbers: bool) -> None:
+        self.schema = schema
+        self._accepts_numbers = accepts_numbers
+
+    def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        try:
+            return self.bind(*args, **kwargs)
+        except TypeError:
+            return resolve([self], args, kwargs)[1]
+
+    @functools.cached_property
+    def _spreads_sizes(self) -> bool:
+        """Whether `f(2, 3)` may stand for `f((2, 3))`: the only positional argument, after self, is a list of ints."""
+        others = [arg for arg in self.schema.args if arg.positional and arg.name != "self"]
+        return len(others) == 1 and others[0].type in ("int[]", "SymInt[]")
+
+    def _conversion(self, arg: Argument) -> tuple[tuple[type, ...], Converter]:
+        exact, convert = TYPES[arg.base_type]
+        if arg.is_list:
+            exact, convert = (), _list_converter(arg, convert)
+        elif arg.type == "Tensor" and self._accepts_numbers:
+            exact, convert = (Tensor, *NUMBERS), lambda value: value if isinstance(value, Tensor) else to_number(value)
+        return (*exact, type(None)) if arg.is_optional else exact, convert
+
+    @functools.cached_property
+    def bind(self) -> Callable[..., tuple[Any, ...]]:
+        scope: dict[str, Any] = {"_sizes": _sizes, "_type": type}
+        names = [_identifier(arg.name) for arg in self.schema.args]
+        parameters, body, keywords_only = [], [], False
+        for index, (name, arg) in enumerate(zip(names, self.schema.args, strict=True)):
+            scope[f"_exact{index}"], scope[f"_convert{index}"] = self._conversion(arg)
+            scope[f"_default{index}"] = _default(arg)
+            if not arg.positional and not keywords_only:
+                parameters.append("*")
+                keywords_only = True
+            parameters.append(f"{name}=_default{index}" if arg.has_default else name)
+            if arg.positional and arg.name != "self" and self._spreads_sizes:
+                parameters.append("*_more")
+                body.append(f"{name} = _sizes({name}, _more)")
+                keywords_only = True
+            body.append(f"if _type({name}) not in _exact{index}: {name} = _convert{index}({name})")
+        body.append(f"return ({''.join(f'{name}, ' for name in names)})")
+        source = f"def bind({', '.join(parameters)}):\n    " + "\n    ".join(body)
+        exec(compile(source, "<rushlight binder>", "exec"), scope)
+        return scope["bind"]
+
+    def respelled(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = {arg.name for arg in self.schema.args}
+        spelled = {key if key in names else _SPELLINGS.get(key, key): value for key, value in kwargs.items()}
+        return {_identifier(key): value for key, value in spelled.items()} if len(spelled) == len(kwargs) else kwargs
+
+    def complaint(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, str]:
+        """Why a call does not bind, and how far it got, so that the nearest overload can speak for all."""
+        by_name = {_identifier(arg.name): arg for arg in self.schema.args}
+        positional = [name for name, arg in by_name.items() if arg.positional]
+        if self._spreads_sizes and len(args) >= len(positional):
+            first = len(positional) - 1
+            args = (*args[:first], _sizes(args[first], tuple(args[first + 1 :])))
+        if len(args) > len(positional):
+            return 0, f"takes at most {len(positional)} positional arguments, got {len(args)}"
+        given = dict(zip(positional, args, strict=False))
+        for name, value in self.respelled(kwargs).items():
+            if name not in by_name:
+                return 1, f"got an unknown argument '{name}'"
+            if name in given:
+                return 1, f"got two values for argument '{name}'"
+            given[name] = value
+        for name, arg in by_name.items():
+            if name not in given and not arg.has_default:
+                return 2, f"is missing the argument '{arg.name}'"
+        for progress, (name, value) in enumerate(given.items(), start=3):
+            exact, convert = self._conversion(by_name[name])
+            try:
+                if type(value) not in exact:
+                    convert(value)
+            except TypeError:
+                return progress, f"argument '{by_name[name].name}' must be {by_name[name].type}, got {_describe(value)}"
+        return 0, "the arguments match no signature"
+
+
+def resolve(binders: Sequence[Binder], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:
+    """The slow way to bind: the first overload that fits in any spelling, or an error that says why none does."""
+    for index, binder in enumerate(binders):
+        try:
+            return index, binder.bind(*args, **binder.respelled(kwargs))
+        except TypeError:
+            continue
+    _, complaint = max((binder.complaint(args, kwargs) for binder in binders), key=lambda found: found[0])
+    candidates = "".join(f"\n  {binder.schema}" for binder in binders)
+    error = ArgumentError(f"{complaint}; expected{' one of' if len(binders) > 1 else ''}{candidates}")
+    error.op = binders[0].schema.base_name
+    raise error from None
+
+
+def _identifier(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def _sizes(first: Any, more: tuple[Any, ...]) -> Any:
+    return first if not more and isinstance(first, (tuple, list)) else (first, *more)
+
+
+def _default(arg: Argument) -> Any:
+    """A default that the schema gives by name is looked up."""
+    if not isinstance(arg.default, str) or arg.base_type == "str":
+        return arg.default
+    symbols = {"Mean": 1, "long": dtypes.int64, "float": dtypes.float32, "strided": StorageLayout.strided}
+    return (symbols | dtypes.BY_NAME | MemoryFormat.__members__)[arg.default]
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, (tuple, list)) and value:
+        return f"{type(value).__name__} of {', '.join(dict.fromkeys(type(item).__name__ for item in value))}"
+    return type(value).__name__

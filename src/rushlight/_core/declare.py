@@ -1,0 +1,117 @@
+"""The decorators that declare ops. Each takes a schema in ATen's grammar and the `Forms` to offer, and gives the op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
+from rushlight._core.errors import DeviceError
+from rushlight._core.op import Composite, Function, KernelOp, Op, ViewOp
+from rushlight._core.registry import Forms, parse, register
+
+Derivatives = Function | Mapping[str, Function] | None
+"""One `Rule` function for each differentiable argument, by name. A lone function is that of the first argument."""
+
+
+def composite(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
+    """The function is written in other ops."""
+    return lambda function: register(Composite(parse(schema, forms), function), **forms)
+
+
+def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
+    """A composite that makes a tensor. Its schema gains the tensor options, and the function gets `dtype` last."""
+    head, _, returns = schema.rpartition(") -> ")
+    options = "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None"
+    text = f"{head}, {'' if '*' in head else '*, '}{options}) -> {returns}"
+
+    def declare(function: Function) -> Composite:
+        def make(*args: Any) -> Any:
+            if args[-1]:
+                raise DeviceError("pin_memory=True needs a GPU")
+            return function(*args[:-3])  # binding has checked the layout and the device
+
+        make.__doc__ = function.__doc__
+        return composite(text, **forms)(make)
+
+    return declare
+
+
+def primitive(
+    schema: str,
+    *,
+    infer: Function | None,
+    vjp: Derivatives = None,
+    decomposition: Function | None = None,
+    moves_only: bool = False,
+    can_fail: bool = False,
+    **forms: Unpack[Forms],
+) -> Callable[[Function], KernelOp]:
+    """The function is the NumPy kernel; see `KernelOp`. One that `moves_only` gets 16-bit floats as they are."""
+
+    def declare(kernel: Function) -> KernelOp:
+        op = KernelOp(parse(schema, forms), infer, kernel, kernel.__doc__)
+        op.decomposition, op.widens_halves, op.can_fail = decomposition, not moves_only, can_fail
+        _add_rules(op, vjp)
+        return register(op, **forms)
+
+    return declare
+
+
+def delicate(
+    schema: str, *, infer: Function, vjp: Derivatives = None, **forms: Unpack[Forms]
+) -> Callable[[Function], KernelOp]:
+    """The function is written in other ops, but the op has its own derivative and is decomposed only afterwards."""
+
+    def declare(decomposition: Function) -> KernelOp:
+        op = KernelOp(parse(schema, forms), infer, None, decomposition.__doc__)
+        op.decomposition = decomposition
+        _add_rules(op, vjp)
+        return register(op, **forms)
+
+    return declare
+
+
+def pointwise(
+    schema: str,
+    *,
+    promote: Promotion = SAME,
+    vjp: Derivatives = None,
+    decomposition: Function | None = None,
+    ufunc: np.ufunc | None = None,
+    **forms: Unpack[Forms],
+) -> Callable[[Function], PointwiseOp]:
+    """The function is the NumPy kernel; see `PointwiseOp`. A `ufunc` that does the same lets it work in place.
+
+    Each derivative scales its gradient element by element, so it serves forward mode as well.
+    """
+
+    def declare(kernel: Function) -> PointwiseOp:
+        op = PointwiseOp(parse(schema, forms), kernel, promote, kernel.__doc__)
+        op.decomposition = decomposition
+        if ufunc is not None:
+            op.inplace_kernel = lambda *args: op.write_in_place(ufunc, args)
+        _add_rules(op, vjp)
+        return register(op, **forms)
+
+    return declare
+
+
+def view(schema: str, *, vjp: Derivatives = None, **forms: Unpack[Forms]) -> Callable[[Function], ViewOp]:
+    """The function maps a layout to the window of the view; see `ViewOp`."""
+
+    def declare(windows: Function) -> ViewOp:
+        op = ViewOp(parse(schema, forms), windows)
+        _add_rules(op, vjp)
+        return register(op, **forms)
+
+    return declare
+
+
+def _add_rules(op: Op, derivatives: Derivatives) -> None:
+    if callable(derivatives):
+        derivatives = {op.schema.args[0].name: derivatives}
+    for name, function in (derivatives or {}).items():
+        op.vjp(name)(function)

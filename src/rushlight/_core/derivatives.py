@@ -1,0 +1,38 @@
+"""Derivative rules, which say by the names of their parameters what they need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core.tensor import layouts_of
+
+
+class Rule:
+    """Maps the gradient of an op's result to the gradients of the arguments at `inputs`.
+
+    The function's first parameter is that gradient (a tuple, for an op with several results). Each other one is
+
+    - the name of an argument, or `out` for the result, which the tape then saves;
+    - such a name followed by `_layout`, for only its shape and dtype, which saves no values;
+    - `needs`, one flag for each of `inputs`.
+
+    It returns one gradient, or a tuple of them if it has several inputs. The tape sums a gradient over broadcast
+    dimensions and casts it to its input's dtype.
+    """
+
+    __slots__ = ("_parameters", "function", "inputs", "saves")
+
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[str], arguments: Sequence[str]) -> None:
+        names = [*arguments, "out", "needs"]
+        wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+        self.function = function
+        self.inputs = tuple(map(names.index, inputs))
+        self._parameters = [(names.index(name.removesuffix("_layout")), name.endswith("_layout")) for name in wanted]
+        # Positions among the arguments; the result comes after the last.
+        self.saves = frozenset(at for at, only_layout in self._parameters if not only_layout and at <= len(arguments))
+
+    def __call__(self, grad: Any, values: Sequence[Any]) -> Any:
+        """`values` is the op's arguments, then its result, then `needs`."""
+        given = [layouts_of(values[at]) if only_layout else values[at] for at, only_layout in self._parameters]
+        return self.function(grad, *given)

@@ -1,0 +1,123 @@
+"""The family of ops that broadcast and promote their operands, and treat each element alike."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import DTypeError
+from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Layout, broadcast_shape, dense_strides, layout, shared_order
+from rushlight._core.op import Function, KernelOp, quietly
+from rushlight._core.promotion import common_dtype
+from rushlight._core.schema import Schema
+from rushlight._core.tensor import Tensor, adopt
+
+
+class Promotion(NamedTuple):
+    """Which dtypes an op takes, and which it gives."""
+
+    accepts: tuple[Kind, ...] = tuple(Kind)
+    to_float: bool = False
+    gives_bool: bool = False
+    conditions: int = 0  # leading operands that are bool, and take no part
+
+
+SAME = Promotion()
+NUMERIC = Promotion(accepts=(Kind.INTEGER, Kind.FLOAT))
+BITWISE = Promotion(accepts=(Kind.BOOL, Kind.INTEGER))
+FLOAT_ONLY = Promotion(accepts=(Kind.FLOAT,))
+TO_FLOAT = Promotion(to_float=True)
+TO_BOOL = Promotion(gives_bool=True)
+
+
+class Typing(NamedTuple):
+    """What a call works in, given the layouts of its tensors and the types of its numbers."""
+
+    result: Layout
+    common: DType  # tensors are rounded to this
+    computed: DType  # and the kernel sees everything as this
+    uniform: bool  # every tensor already is of that dtype
+
+
+class PointwiseOp(KernelOp):
+    """Each argument is a tensor or a number. Those of type `Scalar` do not affect the result's dtype.
+
+    The kernel gets arrays and NumPy scalars of one dtype. In a graph the operands have one shape as well.
+    """
+
+    def __init__(self, schema: Schema, kernel: Function | None, promotion: Promotion, doc: str | None) -> None:
+        self._promoted = [at for at, arg in enumerate(schema.args) if arg.type == "Tensor"][promotion.conditions :]
+        self.accepts_numbers = len(self._promoted) > 1
+        self.promotion = promotion
+        self._typing: Callable[..., Typing] = functools.lru_cache(maxsize=1024)(self._infer_typing)
+        super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, doc)
+        self.widens_halves = False
+
+    def _infer_typing(self, *operands: Layout | type) -> Typing:
+        promotion = self.promotion
+        for condition in operands[: promotion.conditions]:
+            if not isinstance(condition, Layout) or condition.dtype is not dtypes.bool:
+                raise DTypeError(f"the condition must be a bool tensor, got {condition}")
+        common = common_dtype(operands[at] for at in self._promoted)
+        if promotion.to_float and not common.is_floating_point:
+            common = dtypes.get_default_dtype()
+        if common._kind not in promotion.accepts:
+            kinds = " or ".join(kind.name.lower() for kind in promotion.accepts)
+            raise DTypeError(f"expected {kinds} operands, got {common}")
+        tensors = [operand for operand in operands if isinstance(operand, Layout)]
+        shape = broadcast_shape(*(tensor.shape for tensor in tensors))
+        order = None if all(tensor.contiguous for tensor in tensors) else shared_order(shape, tensors)
+        result = layout(shape, dtypes.bool if promotion.gives_bool else common, dense_strides(shape, order))
+        computed = dtypes.computed_in(common)
+        uniform = all(tensor.dtype is computed for tensor in tensors[promotion.conditions :])
+        return Typing(result, common, computed, uniform)
+
+    def typing(self, args: Arguments) -> Typing:
+        return self._typing(*[arg._layout if isinstance(arg, Tensor) else type(arg) for arg in args])
+
+    def result_layouts(self, args: Arguments) -> Layout:
+        return self.typing(args).result
+
+    def evaluate(self, args: Arguments) -> Tensor:
+        return quietly(self._evaluate, args, self.typing(args))
+
+    def _evaluate(self, args: Arguments, typing: Typing) -> Tensor:
+        return adopt(self.kernel(*self._operands(args, typing)), typing.result)
+
+    def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
+        """Compute straight into the first argument, if it has the result's shape and dtype."""
+        typing, target = self.typing(args), args[0]
+        if not typing.uniform or typing.result.shape != target._layout.shape or typing.result.dtype is not target.dtype:
+            return False
+        ufunc(*self._operands(args, typing), out=target._array)
+        return True
+
+    def _operands(self, args: Arguments, typing: Typing) -> list[Any]:
+        operands = [arg._array if isinstance(arg, Tensor) else self.number(arg, typing) for arg in args]
+        if not typing.uniform:
+            for at in range(self.promotion.conditions, len(args)):
+                if isinstance(args[at], Tensor):
+                    rounded = operands[at].astype(typing.common._numpy, copy=False)
+                    operands[at] = rounded.astype(typing.computed._numpy, copy=False)
+        return operands
+
+    def number(self, number: float, typing: Typing) -> Any:
+        """The NumPy scalar that a Python number is to this op. Arithmetic keeps more of its bits than a half has."""
+        if self.promotion.gives_bool and typing.common is not typing.computed:
+            number = float(as_element(number, typing.common))
+        return as_element(number, typing.computed)
+
+
+def as_element(number: float, dtype: DType) -> Any:
+    """A Python number as a NumPy scalar of `dtype`. An integer that does not fit wraps around."""
+    if dtype._kind is not Kind.INTEGER:
+        return dtype._numpy.type(number)
+    if not -(1 << 63) <= number < 1 << 64:
+        raise DTypeError(f"{number} does not fit in {dtype}")
+    return np.uint64(int(number) % (1 << 64)).astype(dtype._numpy)

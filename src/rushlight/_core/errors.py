@@ -1,0 +1,55 @@
+"""Errors. Each subclasses the built-in class that PyTorch raises in the same place."""
+
+from __future__ import annotations
+
+from rushlight._core.location import user_location
+
+
+class RushlightError(Exception):
+    """An error that names the op that the user called, and the line that called it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.op: str | None = None
+        self.location = user_location()
+
+    def __str__(self) -> str:
+        prefix = f"{self.op}: " if self.op else ""
+        suffix = f"\n  at {self.location}" if self.location else ""
+        return f"{prefix}{self.args[0]}{suffix}"
+
+
+class ShapeError(RushlightError, RuntimeError):
+    """Sizes or strides do not fit the op."""
+
+
+class DTypeError(RushlightError, RuntimeError):
+    """A dtype does not fit the op."""
+
+
+class DomainError(RushlightError, RuntimeError):
+    """A value is outside those for which the op is defined."""
+
+
+class BoundsError(RushlightError, IndexError):
+    """An index or a dimension is out of range."""
+
+
+class ArgumentError(RushlightError, TypeError):
+    """A call matches no signature."""
+
+
+class DeviceError(RushlightError, RuntimeError):
+    """A device is unknown or unavailable."""
+
+
+class AutogradError(RushlightError, RuntimeError):
+    """A gradient cannot be computed, or would be wrong."""
+
+
+class CaptureError(RushlightError, RuntimeError):
+    """Something cannot be recorded in a graph."""
+
+
+class UnsupportedError(RushlightError, NotImplementedError):
+    """PyTorch accepts this, and Rushlight does not."""

@@ -1,0 +1,60 @@
+"""How the library tells a compiled function what it depends on, besides the ops that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rushlight._core.interpreters import thread, using
+
+if TYPE_CHECKING:
+    from rushlight._core.tensor import Tensor
+
+structure_version = 0
+"""Rises whenever an existing tensor, module or optimizer is restructured. Guards on them hold while it stands still."""
+
+
+class Observer(Protocol):
+    """Watches one call of a compiled function."""
+
+    def read_grad(self, tensor: Tensor) -> None:
+        """`tensor.grad` is about to be read."""
+
+    def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        """`tensor.grad` is about to be set."""
+
+    def restructure(self, owner: object, what: str) -> None:
+        """A tensor, module or optimizer is about to be changed other than in its values."""
+
+    def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
+        """A float64 tensor of no dimensions that each replay fills from `mapping[key]`, or from that item of it."""
+
+    def unreplayable(self, reason: str) -> None:
+        """Something happened that a replay would not repeat."""
+
+
+def restructure(owner: object, what: str) -> None:
+    """Report that `what` of `owner` (an attribute, its data, its hooks) is about to change."""
+    global structure_version
+    structure_version += 1
+    if thread.observer is not None:
+        thread.observer.restructure(owner, what)
+
+
+def unreplayable(reason: str) -> None:
+    """Report an act that no graph can hold, as a clause: "it calls .item()"."""
+    if thread.observer is not None:
+        thread.observer.unreplayable(reason)
+
+
+def scalar(mapping: Mapping[str, Any], key: str, item: int | None = None) -> Any:
+    """Read a number that may change between steps, such as a learning rate, so that a change costs no compile."""
+    if thread.observer is not None:
+        return thread.observer.scalar(mapping, key, item)
+    return mapping[key] if item is None else mapping[key][item]
+
+
+def before_capture() -> AbstractContextManager[None]:
+    """A context for making state lazily: what it does counts as done before the compiled function was called."""
+    return using(tracer=None, observer=None)

@@ -1,0 +1,146 @@
+"""Shapes, strides and the arithmetic on them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import BoundsError, ShapeError
+
+Shape = tuple[int, ...]
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Size(item) if type(key) is slice else item
+
+    def __add__(self, other: Any) -> Size:
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
+class Layout:
+    """A dtype, a shape and strides in elements: all that a shape rule sees of a tensor.
+
+    Layouts are interned by `layout`, so they hash and compare by identity.
+    """
+
+    __slots__ = (
+        *("shape", "dtype", "strides", "size", "ndim", "numel"),
+        *("span", "byte_strides", "order", "contiguous", "dense", "__weakref__"),
+    )
+
+    def __init__(self, shape: Shape, dtype: DType, strides: Shape) -> None:
+        if any(size < 0 for size in shape):
+            raise ShapeError(f"sizes must not be negative, got {shape}")
+        self.shape, self.dtype, self.strides = shape, dtype, strides
+        self.size = Size(shape)
+        self.ndim = len(shape)
+        self.numel = math.prod(shape)
+        self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
+        # The elements of storage from the first that is used to the last.
+        self.span = self.numel and 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        # The axes from outermost in memory to innermost.
+        self.order = tuple(sorted(range(self.ndim), key=lambda axis: -strides[axis]))
+        self.contiguous = self._packed_in(range(self.ndim))
+        # Whether the elements fill their span, in any order of axes.
+        self.dense = self.contiguous or self._packed_in(self.order)
+
+    def _packed_in(self, order: Sequence[int]) -> bool:
+        packed = dense_strides(self.shape, order)
+        return self.numel == 0 or all(self.shape[axis] == 1 or self.strides[axis] == packed[axis] for axis in order)
+
+    def packed(self, dtype: DType | None = None) -> Layout:
+        """The layout of a copy: no gaps or overlaps, and the axes in the same order."""
+        strides = self.strides if self.dense else dense_strides(self.shape, shared_order(self.shape, [self]))
+        return layout(self.shape, dtype or self.dtype, strides)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype._name}{list(self.shape)}"
+
+
+_layouts: weakref.WeakValueDictionary[tuple[Shape, DType, Shape], Layout] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+
+
+@functools.lru_cache(maxsize=4096)
+def layout(shape: Shape, dtype: DType, strides: Shape | None = None) -> Layout:
+    """The one layout with these fields. It is contiguous unless strides are given."""
+    key = tuple(shape), dtype, dense_strides(shape) if strides is None else strides
+    with _interning:
+        return _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """Strides that pack the axes from outermost to innermost in `order`, by default row-major."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    """The shape that all of `shapes` expand to."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, start=len(result) - len(shape)):
+            if size != 1:
+                if result[axis] not in (1, size):
+                    given = " and ".join(str(tuple(each)) for each in shapes)
+                    raise ShapeError(f"sizes must match or be 1 at dimension {axis}, got {given}")
+                result[axis] = size
+    return tuple(result)
+
+
+def broadcast_strides(source: Layout, shape: Shape) -> Shape:
+    """The strides that repeat `source` to fill `shape`."""
+    added = len(shape) - source.ndim
+    if added < 0 or any(size not in (1, wanted) for size, wanted in zip(source.shape, shape[added:], strict=True)):
+        raise ShapeError(f"a tensor of shape {source.shape} cannot be expanded to {tuple(shape)}")
+    axes = zip(source.shape, shape[added:], source.strides, strict=True)
+    return (0,) * added + tuple(stride if size == wanted else 0 for size, wanted, stride in axes)
+
+
+def shared_order(shape: Shape, operands: Iterable[Layout]) -> list[int]:
+    """The memory order of axes that follows the operands, where the first to have an opinion decides."""
+    all_strides = [broadcast_strides(operand, shape) for operand in operands]
+
+    def is_outside(axis: int, other: int) -> bool | None:
+        opinions = (each[axis] > each[other] for each in all_strides if 0 != each[axis] != each[other] != 0)
+        return next(opinions, None)
+
+    order: list[int] = []
+    for axis in reversed(range(len(shape))):
+        place = 0
+        for position, other in enumerate(order):
+            verdict = is_outside(axis, other)
+            if verdict:
+                break
+            if verdict is not None:
+                place = position + 1
+        order.insert(place, axis)
+    return order
+
+
+def wrap_dim(dim: int, ndim: int) -> int:
+    """`dim` counted from the front. A tensor with no dimensions is treated as having one."""
+    limit = ndim or 1
+    if not -limit <= dim < limit:
+        raise BoundsError(f"expected a dimension in [{-limit}, {limit - 1}], got {dim}")
+    return dim % limit

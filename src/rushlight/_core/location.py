@@ -1,0 +1,29 @@
+"""Finding the line of the user's program that is being run."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = (PACKAGE_FOLDER, contextlib.__file__, "<rushlight")
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}  {linecache.getline(self.file, self.line).strip()}".rstrip()
+
+
+def user_location() -> Location | None:
+    """The innermost line on this thread's stack that is not Rushlight's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        frame = frame.f_back
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno)

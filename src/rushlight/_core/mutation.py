@@ -1,0 +1,84 @@
+"""Writing to tensors. Every in-place op comes down to computing a result and copying it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.interpreters import Arguments, thread
+from rushlight._core.layout import Layout, broadcast_strides
+from rushlight._core.op import Op, needs_tape, quietly
+from rushlight._core.promotion import can_cast
+from rushlight._core.schema import Schema
+from rushlight._core.tensor import Tensor
+
+
+class Write(Op):
+    """Copy a tensor into another, broadcasting and casting it."""
+
+    mutates = True
+
+    def __init__(self, schema: str) -> None:
+        super().__init__(Schema.parse(schema), type(self).__doc__)
+        self.differentiable = True
+
+    def execute(self, args: Arguments, tensors: Any) -> Tensor:
+        target, source = args
+        check_writable(target._layout)
+        if source._layout.shape != target._layout.shape:
+            broadcast_strides(source._layout, target._layout.shape)
+        super().execute(args, tensors)
+        target._version_counter[0] += 1
+        return target
+
+    def evaluate(self, args: Arguments) -> None:
+        quietly(np.copyto, args[0]._array, args[1]._array, "unsafe")
+
+
+copy_into = Write("_copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)")
+"""The old values get a gradient of zero."""
+store_result = Write("_store_(Tensor(a!) self, Tensor result) -> Tensor(a!)")
+"""The old values get their gradient through `result`, which was computed from them."""
+
+
+def check_writable(target: Layout) -> None:
+    if not target.dense and any(size > 1 and not step for size, step in zip(target.shape, target.strides, strict=True)):
+        raise ShapeError("several elements of the tensor being written share one location; clone() it first")
+
+
+def check_result_fits(result: Tensor, target: Tensor) -> None:
+    if result._layout.shape != target._layout.shape:
+        raise ShapeError(f"a result of shape {result._layout.shape} does not fit in {target._layout.shape}")
+    if not can_cast(result.dtype, target.dtype):
+        raise DTypeError(f"a result of {result.dtype} cannot be stored in {target.dtype}")
+
+
+class InPlace(Op):
+    """The form of an op that stores its result in its first argument."""
+
+    def __init__(self, schema: Schema, functional: Op) -> None:
+        self.accepts_numbers = functional.accepts_numbers
+        super().__init__(schema, f"In-place form of `{functional.name}`.")
+        self.functional = functional
+
+    def apply(self, args: Arguments) -> Tensor:
+        op, target = self.functional, args[0]
+        tensors = op.tensors(args)
+        if thread.grad_enabled and needs_tape(tensors):
+            if not op.rules or any(args[at] is target for rule in op.rules for at in rule.saves if at < len(args)):
+                old = target.clone()  # the derivative may need what is about to be overwritten
+                args = tuple(old if arg is target else arg for arg in args)
+        elif op.inplace_kernel is not None and _is_plain(tensors):
+            check_writable(target._layout)
+            if quietly(op.inplace_kernel, *args):
+                target._version_counter[0] += 1
+                return target
+        result = op.apply(args)
+        check_result_fits(result, target)
+        return store_result.apply((target, result))
+
+
+def _is_plain(tensors: list[Tensor]) -> bool:
+    return not thread.transforms and thread.tracer is None and all(tensor._array is not None for tensor in tensors)

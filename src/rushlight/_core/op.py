@@ -1,0 +1,246 @@
+"""Ops, and the route that a call takes through the interpreter stack."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.binding import Binder
+from rushlight._core.derivatives import Rule
+from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.schema import Schema
+from rushlight._core.tensor import Tensor, View, ViewStep, adopt, layouts_of, make_tensor
+
+Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
+
+# Kernels overflow and divide by zero silently, as PyTorch's do. Entering a copy of a context in which NumPy is
+# already set to that costs a twentieth of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+_HALVES = tuple(dtype._numpy for dtype in dtypes.HALVES)
+
+
+def quietly(function: Function, *args: Any) -> Any:
+    """Call NumPy code without floating-point warnings."""
+    return _QUIET.copy().run(function, *args)
+
+
+class Op:
+    """One overload of an operator. Calling it binds the arguments by its schema and dispatches."""
+
+    tape: ClassVar[Interpreter]  # set by autograd
+    accepts_numbers = False  # in place of tensors
+    is_view = False
+    mutates = False  # its first argument
+
+    def __init__(self, schema: Schema, doc: str | None) -> None:
+        self.schema = schema
+        self.name = schema.base_name
+        self.__doc__ = doc
+        self.binder = Binder(schema, self.accepts_numbers)
+        self.rules: list[Rule] = []
+        # Whether a tensor that requires a gradient sends the op to the tape.
+        self.differentiable = False
+        # Takes the arguments and does `x.copy_(op(x, ...))` on their arrays. It returns False to decline.
+        self.inplace_kernel: Function | None = None
+        # An op's own rules for transforms, by the transform's name. Most come from the op's family instead.
+        self.transform_rules: dict[str, Function] = {}
+        self._takes_lists = any(arg.base_type == "Tensor" and arg.is_list for arg in schema.args)
+
+    def __repr__(self) -> str:
+        return f"<op {self.schema}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.apply(self.binder(args, kwargs))
+
+    def vjp(self, *inputs: str) -> Callable[[_F], _F]:
+        """Declare the derivative with respect to the named arguments; see `Rule`."""
+
+        def declare(function: _F) -> _F:
+            self.rules.append(Rule(function, inputs, [arg.name for arg in self.schema.args]))
+            self.differentiable = True
+            return function
+
+        return declare
+
+    def tensors(self, args: Arguments) -> list[Tensor]:
+        if self._takes_lists:
+            args = tuple(item for arg in args for item in (arg if type(arg) is tuple else (arg,)))
+        return [arg for arg in args if isinstance(arg, Tensor)]
+
+    def apply(self, args: Arguments) -> Any:
+        """Dispatch bound arguments."""
+        if thread.transforms:
+            return thread.transforms[-1].apply(self, args)
+        tensors = self.tensors(args)
+        if self.differentiable and thread.grad_enabled and needs_tape(tensors):
+            return Op.tape.apply(self, args)
+        return self.execute(args, tensors)
+
+    def execute(self, args: Arguments, tensors: Sequence[Tensor]) -> Any:
+        """Dispatch from below the tape."""
+        tracer = tracer_for(tensors)
+        return self.evaluate(args) if tracer is None else tracer.apply(self, args)
+
+    def evaluate(self, args: Arguments) -> Any:
+        """Compute the result at once."""
+        raise NotImplementedError
+
+
+def tracer_for(tensors: Sequence[Tensor]) -> Capturer | None:
+    """The innermost of this thread's tracer and those that the tensors belong to."""
+    tracer = thread.tracer
+    for tensor in tensors:
+        owner = tensor._storage.owner
+        if owner is not None and (tracer is None or owner.serial > tracer.serial):
+            tracer = owner
+    return tracer
+
+
+def needs_tape(tensors: Sequence[Tensor]) -> bool:
+    for tensor in tensors:
+        if tensor._requires_grad or (tensor._view is not None and tensor._view.base._requires_grad):
+            return True
+    return False
+
+
+class Composite(Op):
+    """An op that is a function of other ops. No interpreter sees it, so its gradient comes for free."""
+
+    def __init__(self, schema: Schema, function: Function) -> None:
+        super().__init__(schema, function.__doc__)
+        self.function = function
+
+    def apply(self, args: Arguments) -> Any:
+        tracer = tracer_for(self.tensors(args))
+        if tracer is thread.tracer:
+            return self.function(*args)
+        with using(tracer=tracer):  # what the function makes from nothing belongs in its operands' graph too
+            return self.function(*args)
+
+
+class KernelOp(Op):
+    """An op that makes new tensors and is a node in graphs.
+
+    `infer` takes the arguments with layouts for tensors, checks them, and gives the dense layout of the result (or a
+    tuple of layouts). If it is None, the shape depends on values, and the kernel's result is taken as it is.
+    `kernel` takes the arguments with arrays for tensors, and returns fresh memory; a result of another dtype or
+    memory order is converted. `decomposition` says the same in simpler ops, and stands in for a missing kernel.
+    """
+
+    can_fail = False  # on some values, so that it runs even if its result is unused
+    has_effect = False  # beyond its result, so that it also runs as often as it was called
+
+    def __init__(self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> None:
+        super().__init__(schema, doc)
+        # An argument of type Any may be large, so no cache should keep it alive.
+        cached = all(arg.base_type != "Any" for arg in schema.args)
+        self.infer = functools.lru_cache(maxsize=1024, typed=True)(infer) if infer and cached else infer
+        self.kernel = kernel or self._run_decomposition
+        self.decomposition: Function | None = None
+        self.widens_halves = True  # False where elements are only moved
+
+    def decomposes(self, function: _F) -> _F:
+        """Declare the decomposition. An op with none is a primitive, for evaluators to implement."""
+        self.decomposition = function
+        return function
+
+    def result_layouts(self, args: Arguments) -> Any:
+        assert self.infer is not None
+        return self.infer(*map(layouts_of, args))
+
+    def evaluate(self, args: Arguments) -> Any:
+        layouts = self.infer and self.result_layouts(args)
+        return quietly(self._evaluate, args, layouts)
+
+    def _evaluate(self, args: Arguments, layouts: Any) -> Any:
+        result = self.compute(*map(_arrays_of, args))
+        if layouts is None:
+            layouts = _layout_of(result)
+        if type(layouts) is tuple:
+            return tuple(adopt(array, each) for array, each in zip(result, layouts, strict=True))
+        return adopt(result, layouts)
+
+    def compute(self, *args: Any) -> Any:
+        """Run the kernel on arrays. It sees 16-bit floats as float32."""
+        return self.kernel(*map(_widened, args)) if self.widens_halves else self.kernel(*args)
+
+    def _run_decomposition(self, *args: Any) -> Any:
+        assert self.decomposition is not None
+        with plainly():
+            return _arrays_of(self.decomposition(*map(_tensors_of, args)))
+
+
+def _arrays_of(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value._array
+    return tuple(map(_arrays_of, value)) if type(value) is tuple else value
+
+
+def _layout_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_layout_of, value))
+    return layout(value.shape, dtypes.from_numpy(value.dtype))
+
+
+def _tensors_of(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return adopt(value, _layout_of(value))
+    return tuple(map(_tensors_of, value)) if type(value) is tuple else value
+
+
+def _widened(value: Any) -> Any:
+    if type(value) is np.ndarray and value.itemsize == 2 and value.dtype in _HALVES:
+        return value.astype(np.float32)
+    return value
+
+
+Window = tuple[Shape, Shape, int]
+"""A view's shape, its strides, and its offset from the first element of its source."""
+
+
+class ViewOp(Op):
+    """An op whose results share their first argument's storage. It never appears in a graph.
+
+    `windows` takes the arguments with a layout for the tensor, and gives a `Window`, or a list of them.
+    """
+
+    is_view = True
+
+    def __init__(self, schema: Schema, windows: Function) -> None:
+        super().__init__(schema, windows.__doc__)
+        self._windows = windows
+        self._placements = functools.lru_cache(maxsize=1024)(self._place)
+
+    def _place(self, source: Layout, *attributes: Any) -> Any:
+        def place(shape: Shape, strides: Shape, offset: int) -> tuple[Layout, int]:
+            return layout(tuple(shape), source.dtype, tuple(strides)), offset
+
+        windows = self._windows(source, *attributes)
+        return [place(*window) for window in windows] if type(windows) is list else place(*windows)
+
+    def evaluate(self, args: Arguments) -> Any:
+        source, attributes = args[0], args[1:]
+        placed = self._placements(source._layout, *attributes)
+        if type(placed) is list:
+            return tuple(self._view(source, attributes, each, index) for index, each in enumerate(placed))
+        return self._view(source, attributes, placed, None)
+
+    def _view(self, source: Tensor, attributes: Arguments, placed: tuple[Layout, int], output: int | None) -> Tensor:
+        storage, layout, offset = source._storage, placed[0], source._offset + placed[1]
+        view: Tensor = make_tensor(storage, layout, offset, storage.window(layout, offset))
+        view._version_counter = source._version_counter
+        if self.differentiable:
+            parent = source._view
+            base = source if parent is None else parent.base
+            tracked = thread.grad_enabled and (parent is None or parent.tracked)
+            step = ViewStep(parent and parent.last_step, self, attributes, output)
+            view._view = View(base, step, base._node, tracked)
+        return view

@@ -1,0 +1,46 @@
+"""PyTorch's type promotion."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import DTypeError
+from rushlight._core.layout import Layout
+
+
+def promote_types(type1: DType, type2: DType) -> DType:
+    """The smallest dtype that is of no lower category and no smaller than either."""
+    if type1 is type2:
+        return type1
+    low, high = sorted((type1, type2), key=lambda dtype: (dtype._kind, dtype.itemsize))
+    if high._kind is Kind.FLOAT:
+        return dtypes.float32 if low in dtypes.HALVES and high in dtypes.HALVES else high
+    if {low, high} & {dtypes.uint16, dtypes.uint32, dtypes.uint64}:
+        raise DTypeError(f"{type1} and {type2} have no common dtype; cast one of them")
+    if {low, high} == {dtypes.uint8, dtypes.int8}:
+        return dtypes.int16
+    return high
+
+
+def can_cast(from_: DType, to: DType) -> bool:
+    """Whether a result may be written to a tensor of another dtype: never to a lower category."""
+    return from_._kind <= to._kind
+
+
+def common_dtype(operands: Iterable[Layout | type]) -> DType:
+    """The dtype that tensors and Python numbers, given by their types, are combined in.
+
+    Tensors with dimensions outrank those with none, which outrank numbers. A lower rank counts only if it is of a
+    higher category.
+    """
+    ranks: tuple[list[DType], ...] = ([], [], [])
+    for operand in operands:
+        if isinstance(operand, Layout):
+            ranks[0 if operand.ndim else 1].append(operand.dtype)
+        else:
+            ranks[2].append(dtypes.of_number(operand))
+    candidates = [functools.reduce(promote_types, rank) for rank in ranks if rank]
+    return max(candidates, key=lambda dtype: dtype._kind)

@@ -1,0 +1,163 @@
+"""The tensor: a storage seen through a layout and an offset."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core import guards
+from rushlight._core.device import CPU, StorageLayout
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import CaptureError
+from rushlight._core.layout import Layout, Size, wrap_dim
+from rushlight._core.methods import Methods
+from rushlight._core.storage import Array, Storage
+
+if TYPE_CHECKING:
+    from rushlight._core.op import Op
+
+
+class Tensor(Methods):
+    """A strided array of one dtype. Most of its methods are added by the ops that implement them."""
+
+    __slots__ = (
+        *("_storage", "_layout", "_offset", "_array"),
+        *("_version_counter", "_requires_grad", "_node", "_output_index", "_view", "_grad"),
+        *("__dict__", "__weakref__"),
+    )
+    _storage: Storage
+    _layout: Layout
+    _offset: int
+    _array: Any  # the storage's window, or None while there are no values
+    _version_counter: list[int]  # one item, shared with views
+    _requires_grad: bool  # may lag behind the base's for a view
+    _node: Any  # the tape's node that made this tensor, if any
+    _output_index: int
+    _view: View | None
+    _grad: Tensor | None
+
+    device = CPU
+    layout = StorageLayout.strided
+    is_cpu, is_cuda, is_sparse = True, False, False
+
+    __hash__ = object.__hash__
+
+    @property
+    def shape(self) -> Size:
+        return self._layout.size
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._layout.ndim
+
+    @property
+    def _version(self) -> int:
+        return self._version_counter[0]
+
+    def dim(self) -> int:
+        """The number of dimensions."""
+        return self._layout.ndim
+
+    ndimension = dim
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return self._layout.numel
+
+    nelement = numel
+
+    def size(self, dim: int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
+        return self._layout.size if dim is None else self._layout.shape[wrap_dim(dim, self._layout.ndim)]
+
+    def stride(self, dim: int | None = None) -> Any:
+        """The step in elements along each dimension, or along one."""
+        return self._layout.strides if dim is None else self._layout.strides[wrap_dim(dim, self._layout.ndim)]
+
+    def storage_offset(self) -> int:
+        """The position of the first element in the storage."""
+        guards.unreplayable("it reads a tensor's storage offset")
+        return self._offset
+
+    def element_size(self) -> int:
+        """The bytes in one element."""
+        return self._layout.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self._layout.ndim:
+            raise TypeError("a tensor with no dimensions has no len()")
+        return self._layout.shape[0]
+
+    def _values(self, through: str) -> Array:
+        """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
+        if self._array is None:
+            raise CaptureError(f"{through} needs values, and this tensor stands for a result that is not computed here")
+        guards.unreplayable(f"it reads a tensor's values with {through}")
+        return self._array
+
+    def _point_at(self, other: Tensor) -> None:
+        """Take the other tensor's storage, layout and offset."""
+        self._storage, self._layout, self._offset = other._storage, other._layout, other._offset
+        self._array = other._array
+
+
+class ViewStep(NamedTuple):
+    """A call of a view op, on the result of the step before."""
+
+    before: ViewStep | None
+    op: Op
+    attributes: tuple[Any, ...]
+    output: int | None  # which of several results
+
+    def in_order(self) -> list[ViewStep]:
+        steps = [self]
+        while steps[-1].before is not None:
+            steps.append(steps[-1].before)
+        return steps[::-1]
+
+
+class View(NamedTuple):
+    """How a view was made, so that the tape can make it again after a write to any of its aliases."""
+
+    base: Tensor
+    last_step: ViewStep
+    base_node: Any  # the base's history when the view's own was recorded
+    tracked: bool  # whether every step was taken with gradients enabled
+
+
+_new = object.__new__
+
+
+def make_tensor(storage: Storage, layout: Layout, offset: int, array: Array | None, cls: type[Tensor] = Tensor) -> Any:
+    """A tensor with no history. `array` is `storage.window(layout, offset)`."""
+    tensor = _new(cls)
+    tensor._storage = storage
+    tensor._layout = layout
+    tensor._offset = offset
+    tensor._array = array
+    tensor._version_counter = [0]
+    tensor._requires_grad = False
+    tensor._node = tensor._view = tensor._grad = None
+    tensor._output_index = 0
+    return tensor
+
+
+def adopt(array: Any, layout: Layout) -> Tensor:
+    """A tensor that owns a kernel's fresh result, which is converted only if it differs from the dense `layout`."""
+    if layout.contiguous:
+        memory = window = np.asarray(array, layout.dtype._numpy, "C")
+        return make_tensor(Storage(memory), layout, 0, window)
+    storage = Storage(np.asarray(array.transpose(layout.order), layout.dtype._numpy, "C"))
+    return make_tensor(storage, layout, 0, storage.window(layout, 0))
+
+
+def layouts_of(value: Any) -> Any:
+    """The value with each tensor in it replaced by its layout."""
+    if isinstance(value, Tensor):
+        return value._layout
+    return tuple(map(layouts_of, value)) if type(value) is tuple else value

@@ -1,0 +1,1 @@
+"""The graph: SSA values, nodes that apply ops to them, and passes over it."""

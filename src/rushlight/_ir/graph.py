@@ -1,0 +1,121 @@
+"""Graphs of pure ops on immutable, row-major values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rushlight._core.dtypes import DType
+from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.location import Location
+from rushlight._core.op import KernelOp
+from rushlight._ir.printer import format_graph
+
+
+class Value:
+    """A parameter of a graph, or a result of a node. Its type is a contiguous layout."""
+
+    __slots__ = ("node", "type")
+
+    def __init__(self, type: Layout, node: Node | None = None) -> None:
+        self.type = layout(type.shape, type.dtype)
+        self.node = node
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+
+class Node:
+    """An op and its arguments, with values where its schema has tensors and graphs for the bodies of control flow."""
+
+    __slots__ = ("args", "location", "op", "operands", "results")
+
+    def __init__(self, op: KernelOp, args: Arguments, types: Iterable[Layout], location: Location | None) -> None:
+        self.op = op
+        self.args = args
+        self.location = location
+        self.operands = [item for item in _flattened(args) if type(item) is Value]
+        self.results = tuple([Value(each, self) for each in types])
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [arg for arg in self.args if type(arg) is Graph]
+
+    def anywhere(self, test: Callable[[KernelOp], bool]) -> bool:
+        """Whether the test holds for this node's op or for one in its subgraphs."""
+        return test(self.op) or any(node.anywhere(test) for graph in self.subgraphs for node in graph.nodes)
+
+
+class Graph:
+    """Nodes in an order that they can run in. A graph uses no value but its own, so a subgraph is closed."""
+
+    __slots__ = ("name", "nodes", "outputs", "parameters")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.parameters: list[Value] = []
+        self.nodes: list[Node] = []
+        self.outputs: list[Value] = []
+
+    def parameter(self, type: Layout) -> Value:
+        self.parameters.append(Value(type))
+        return self.parameters[-1]
+
+    def append(self, op: KernelOp, args: Arguments, types: Iterable[Layout], at: Location | None) -> tuple[Value, ...]:
+        """Add a node whose result types are known."""
+        self.nodes.append(Node(op, args, types, at))
+        return self.nodes[-1].results
+
+    def add(self, op: KernelOp, *args: Any, at: Location | None = None) -> Value:
+        """Add a node with one result."""
+        return self.append(op, args, result_types(op, args), at)[0]
+
+    def inline(self, graph: Graph, operands: Sequence[Value], at: Location | None = None) -> list[Value]:
+        """Add a copy of another graph's nodes, and give its outputs."""
+        copies = dict(zip(graph.parameters, operands, strict=True))
+        for node in graph.nodes:
+            types = [result.type for result in node.results]
+            results = self.append(node.op, substituted(node.args, copies), types, at or node.location)
+            copies.update(zip(node.results, results, strict=True))
+        return [copies[output] for output in graph.outputs]
+
+    def __repr__(self) -> str:
+        return format_graph(self)
+
+
+def result_types(op: KernelOp, args: Arguments) -> tuple[Layout, ...]:
+    assert op.infer is not None
+    types = op.infer(*map_values(args, lambda value: value.type))
+    return types if type(types) is tuple else (types,)
+
+
+def map_values(args: Arguments, function: Callable[[Value], Any]) -> Arguments:
+    """The arguments with `function(value)` in place of each value."""
+    return tuple(
+        [
+            function(arg) if type(arg) is Value else map_values(arg, function) if _holds_values(arg) else arg
+            for arg in args
+        ]
+    )
+
+
+def substituted(args: Arguments, replacements: Mapping[Value, Any]) -> Arguments:
+    return map_values(args, replacements.__getitem__)
+
+
+def _holds_values(arg: Any) -> bool:
+    return type(arg) is tuple and len(arg) > 0 and type(arg[0]) is not int
+
+
+def _flattened(args: Arguments) -> Iterator[Any]:
+    for arg in args:
+        if _holds_values(arg):
+            yield from arg
+        else:
+            yield arg

@@ -1,0 +1,92 @@
+"""Passes: functions from a graph to a new one with the same parameters and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from rushlight._core.interpreters import Arguments
+from rushlight._ir import primitives
+from rushlight._ir.graph import Graph, Node, Value, substituted
+from rushlight._ir.windows import compose
+
+Rewriter = Callable[[Graph, Node, Arguments], Sequence[Value]]
+"""Given the new graph, an old node and its arguments as new values, gives the values that replace its results."""
+
+
+def rewrite(graph: Graph, rewriter: Rewriter, recurse: Callable[[Graph], Graph]) -> Graph:
+    """Rebuild a graph node by node, after `recurse` has rebuilt each node's subgraphs."""
+    new = Graph(graph.name)
+    values = {parameter: new.parameter(parameter.type) for parameter in graph.parameters}
+    for node in graph.nodes:
+        args = tuple([recurse(arg) if type(arg) is Graph else arg for arg in substituted(node.args, values)])
+        values.update(zip(node.results, rewriter(new, node, args), strict=True))
+    new.outputs = [values[output] for output in graph.outputs]
+    return new
+
+
+def keep(graph: Graph, node: Node, args: Arguments) -> Sequence[Value]:
+    """The rewriter that changes nothing."""
+    return graph.append(node.op, args, [result.type for result in node.results], node.location)
+
+
+def prune(graph: Graph) -> Graph:
+    """Drop the nodes that no output needs, unless they have an effect or might raise."""
+    live, needed = Graph(graph.name), set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.results) or node.anywhere(lambda op: op.can_fail or op.has_effect):
+            needed.update(node.operands)
+            live.nodes.append(node)
+    live.nodes.reverse()
+    live.parameters, live.outputs = graph.parameters, graph.outputs
+    return rewrite(live, keep, prune)
+
+
+def simplify(graph: Graph) -> Graph:
+    """Compute each distinct thing once, and turn chains of windows into one."""
+    known: dict[Hashable, Sequence[Value]] = {}
+
+    def deduplicate(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
+        if node.op is primitives.window:
+            args = _shortened(*args)
+            base, shape, strides, offset = args
+            if shape == base.shape and offset == 0 and strides == _without_unit_axes(shape, base.type.strides):
+                return [base]
+        if node.anywhere(lambda op: op.has_effect):
+            return keep(new, node, args)
+        key = node.op, tuple(map(_exact, args))
+        if key not in known:
+            known[key] = keep(new, node, args)
+        return known[key]
+
+    return rewrite(graph, deduplicate, simplify)
+
+
+def _shortened(base: Value, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Arguments:
+    if base.node is not None and base.node.op is primitives.window:
+        source, inner_shape, inner_strides, inner_offset = base.node.args
+        if composed := compose(inner_shape, inner_strides, shape, strides, offset):
+            return _shortened(source, shape, composed[0], inner_offset + composed[1])
+    return base, shape, _without_unit_axes(shape, strides), offset
+
+
+def _without_unit_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple([0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True)])
+
+
+def _exact(attribute: Any) -> Any:
+    """A key on which 0.0 differs from -0.0 and from 0, and NaN equals itself."""
+    return attribute.hex() if type(attribute) is float else attribute
+
+
+def fingerprint(graph: Graph) -> Hashable:
+    """A key that is equal for two graphs only if they have the same structure, constants included."""
+    numbers = {parameter: (number,) for number, parameter in enumerate(graph.parameters)}
+    nodes = []
+    for node in graph.nodes:
+        args = [fingerprint(arg) if type(arg) is Graph else _exact(arg) for arg in substituted(node.args, numbers)]
+        nodes.append((node.op, *args))
+        for result in node.results:
+            numbers[result] = (len(numbers),)
+    parameters = tuple(parameter.type for parameter in graph.parameters)
+    return parameters, tuple(nodes), tuple(numbers[output] for output in graph.outputs)

@@ -1,0 +1,106 @@
+"""The ops that capture itself needs: constants, casts, and reads and writes through strided windows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import primitive
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.elementwise import as_element
+from rushlight._core.errors import ShapeError
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.storage import Array
+
+
+class Literal:
+    """An array as an attribute of a node: a private copy that compares by its bits."""
+
+    __slots__ = ("_key", "array")
+
+    def __init__(self, array: Array) -> None:
+        data = array.tobytes()
+        self._key = array.dtype, array.shape, data
+        self.array: Array = np.frombuffer(data, array.dtype).reshape(array.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return repr(self.array.tolist()) if self.array.size <= 8 else f"<{self.array.size} elements>"
+
+
+@primitive(
+    "_constant(Any data) -> Tensor", infer=lambda data: layout(data.array.shape, dtypes.from_numpy(data.array.dtype))
+)
+def constant(data: Literal) -> Array:
+    return data.array.copy()
+
+
+@primitive(
+    "_full(int[] shape, Scalar value, ScalarType dtype) -> Tensor", infer=lambda shape, _, dtype: layout(shape, dtype)
+)
+def full(shape: Shape, value: float, dtype: DType) -> Array:
+    return np.full(shape, as_element(value, dtype))
+
+
+@primitive("_iota(int size) -> Tensor", infer=lambda size: layout((size,), dtypes.int64))
+def iota(size: int) -> Array:
+    return np.arange(size)
+
+
+@primitive(
+    "_cast(Tensor self, ScalarType dtype) -> Tensor",
+    infer=lambda x, dtype: x.packed(dtype),
+    vjp=lambda grad: grad,
+    moves_only=True,
+)
+def cast(x: Array, dtype: DType) -> Array:
+    return converted(x, dtype)
+
+
+def converted(x: Array, dtype: DType) -> Array:
+    """A copy in another dtype. A float reaches a narrow integer through int64, and so wraps around."""
+    if x.dtype.kind not in "biu" and dtype._kind is Kind.INTEGER and dtype.itemsize < 8:
+        x = x.astype(np.int64)
+    return x.astype(dtype._numpy)
+
+
+def _check_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> None:
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    lowest, highest = offset + sum(min(each, 0) for each in reaches), offset + sum(max(each, 0) for each in reaches)
+    if all(shape) and not 0 <= lowest <= highest < base.numel:
+        raise ShapeError(f"a window over elements {lowest} to {highest} does not fit in {base.numel}")
+
+
+def _infer_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> Layout:
+    _check_window(base, shape, strides, offset)
+    return layout(shape, base.dtype)
+
+
+@primitive(
+    "_window(Tensor self, int[] shape, int[] strides, int offset) -> Tensor", infer=_infer_window, moves_only=True
+)
+def window(base: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+    """Element i is at `offset + strides . i` in the row-major order of `base`. Strides may be zero or negative.
+
+    The kernel gives a view, which is sound only in a graph, where no value is ever changed.
+    """
+    start = offset * base.itemsize if all(shape) else 0
+    return np.ndarray(shape, base.dtype, np.asarray(base, order="C"), start, [step * base.itemsize for step in strides])
+
+
+def _infer_write(base: Layout, new: Layout, strides: Shape, offset: int) -> Layout:
+    _check_window(base, new.shape, strides, offset)
+    return layout(base.shape, base.dtype)
+
+
+@primitive("_write(Tensor self, Tensor new, int[] strides, int offset) -> Tensor", infer=_infer_write, moves_only=True)
+def write(base: Array, new: Array, strides: Shape, offset: int) -> Array:
+    """`base` with `new` in a window."""
+    result = base.copy()
+    window.kernel(result, new.shape, strides, offset)[...] = new
+    return result

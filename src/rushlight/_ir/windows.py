@@ -1,0 +1,58 @@
+"""Composing strided windows."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from rushlight._core.layout import Shape
+
+
+@functools.lru_cache(maxsize=8192)
+def compose(
+    inner_shape: Shape, inner_strides: Shape, shape: Shape, strides: Shape, offset: int
+) -> tuple[Shape, int] | None:
+    """Look through a window at an array that is itself strided.
+
+    The window indexes the inner array in row-major order. The result is the strides and the extra offset that reach
+    the same elements directly, or None if a step along one of the window's axes would carry between inner axes.
+    """
+    if not all(shape):
+        return (0,) * len(shape), 0
+    sizes, steps = _merged(inner_shape, inner_strides)
+    start = _digits(offset, sizes)
+    lowest, highest, composed = list(start), list(start), []
+    for size, stride in zip(shape, strides, strict=True):
+        sign = 0 if size == 1 else 1 if stride > 0 else -1
+        moves = [sign * digit for digit in _digits(abs(stride), sizes)]
+        composed.append(sum(move * step for move, step in zip(moves, steps, strict=True)))
+        for axis, move in enumerate(moves):
+            (highest if move > 0 else lowest)[axis] += move * (size - 1)
+    if any(low < 0 or high >= size for low, high, size in zip(lowest, highest, sizes, strict=True)):
+        return None
+    return tuple(composed), sum(digit * step for digit, step in zip(start, steps, strict=True))
+
+
+def _merged(shape: Shape, strides: Shape) -> tuple[list[int], list[int]]:
+    """The same access over as few axes as possible."""
+    sizes: list[int] = []
+    steps: list[int] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size == 1:
+            continue
+        if steps and steps[-1] == size * stride:
+            sizes[-1] *= size
+            steps[-1] = stride
+        else:
+            sizes.append(size)
+            steps.append(stride)
+    return sizes, steps
+
+
+def _digits(position: int, sizes: list[int]) -> list[int]:
+    """A row-major position as coordinates."""
+    digits = []
+    for axis in range(len(sizes)):
+        digit, position = divmod(position, math.prod(sizes[axis + 1 :]))
+        digits.append(digit)
+    return digits

@@ -1,0 +1,53 @@
+"""The pass that replaces ops by their decompositions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core.dtypes import HALVES
+from rushlight._core.interpreters import Arguments, plainly, using
+from rushlight._core.layout import Layout
+from rushlight._core.op import KernelOp
+from rushlight._ir.graph import Graph, Node, Value, map_values
+from rushlight._ir.passes import keep, rewrite
+from rushlight._tracing.tracer import Tracer
+
+
+def decompose(graph: Graph, keeps: Callable[[KernelOp], bool] = lambda op: False) -> Graph:
+    """A graph of only primitives, and of the ops that `keeps` accepts."""
+
+    def expand(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
+        if node.op.decomposition is None or keeps(node.op):
+            return keep(new, node, args)
+        operands: list[Value] = []
+        map_values(args, operands.append)
+        return new.inline(expansion(node.op, *map_values(args, lambda value: value.type)), operands, node.location)
+
+    @functools.lru_cache(maxsize=None, typed=True)
+    def expansion(op: KernelOp, *args: Any) -> Graph:
+        return decompose(_trace(op, args), keeps)
+
+    return rewrite(graph, expand, lambda subgraph: decompose(subgraph, keeps))
+
+
+def _trace(op: KernelOp, args: Arguments) -> Graph:
+    assert op.decomposition is not None and op.infer is not None
+    tracer = Tracer(op.name)
+
+    def stand_in(arg: Any) -> Any:
+        if isinstance(arg, Layout):
+            return tracer.argument(arg)
+        return tuple(map(stand_in, arg)) if type(arg) is tuple else arg
+
+    def widened(arg: Any) -> Any:
+        return arg.float() if op.widens_halves and getattr(arg, "dtype", None) in HALVES else arg
+
+    types = op.infer(*args)
+    with plainly(), using(tracer=tracer):
+        results = op.decomposition(*[widened(stand_in(arg)) for arg in args])
+        pairs = zip(results, types, strict=True) if type(types) is tuple else [(results, types)]
+        tracer.graph.outputs = [tracer.read(result.to(expected.dtype)) for result, expected in pairs]
+    assert not tracer.captures, f"the decomposition of {op.name} uses a tensor that is not its argument"
+    return tracer.graph

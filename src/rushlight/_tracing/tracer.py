@@ -1,0 +1,180 @@
+"""Recording ops in a graph.
+
+Tensors alias and change; values in a graph do neither. So each storage has a cell that holds its current value. A view
+records nothing, a read takes a window of the cell's value, and a write gives it a new one, which every alias sees.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight._core import guards
+from rushlight._core.dtypes import DType
+from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import Arguments, thread
+from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
+from rushlight._core.location import Location, user_location
+from rushlight._core.op import KernelOp, Op, quietly
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._ir import primitives
+from rushlight._ir.graph import Graph, Value
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    """A run of a storage from element `start`, which holds `value` when seen through the dense `layout`."""
+
+    value: Value
+    layout: Layout
+    start: int = 0
+    written: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Capture:
+    """A storage from outside the graph, which became a parameter. `whole` is a contiguous tensor over all of it."""
+
+    whole: Tensor
+    parameter: Value
+    cell: Cell
+
+
+class Tracer:
+    """Records ops in `graph`. If `eager`, it also runs them, and their results are ordinary tensors."""
+
+    def __init__(self, name: str, eager: bool = False) -> None:
+        self.graph = Graph(name)
+        self.eager = eager
+        self.serial = next(_serials)
+        self.closed = False
+        # Weak, so that tracing keeps no intermediate alive, and what is left afterwards is what escaped.
+        self.cells: weakref.WeakKeyDictionary[Storage, Cell] = weakref.WeakKeyDictionary()
+        self.captures: list[Capture] = []
+        self._location: Location | None = None
+
+    def argument(self, layout: Layout) -> Tensor:
+        """A tensor that stands for a new parameter."""
+        return self.placeholder(self.graph.parameter(layout), layout.packed())
+
+    def placeholder(self, value: Value, layout: Layout) -> Tensor:
+        """A tensor with no memory that stands for a value."""
+        tensor: Tensor = make_tensor(Storage(None, self), layout, 0, None)
+        self.cells[tensor._storage] = Cell(value, layout)
+        return tensor
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        if op.is_view:
+            return op.evaluate(args)
+        if self.closed:
+            raise CaptureError(f"a tensor of the finished graph {self.graph.name!r} was used outside it")
+        self._location = user_location()
+        if op.mutates:
+            return self._write(op, *args)
+        assert isinstance(op, KernelOp)
+        if op.infer is None:
+            if not self.eager:
+                raise CaptureError("the shape of the result depends on values, so it cannot be part of a graph")
+            guards.unreplayable(f"the shape of {op.name.lstrip('_')}'s result depends on values")
+            return op.evaluate(args)
+        found = op.result_layouts(args)
+        layouts = found if type(found) is tuple else (found,)
+        results = op.evaluate(args) if self.eager else None  # first, so that an op that raises leaves no node
+        values = self._record(op, args, layouts)
+        if not self.eager:
+            placeholders = tuple(map(self.placeholder, values, layouts))
+            return placeholders if type(found) is tuple else placeholders[0]
+        for result, value in zip(results if type(results) is tuple else (results,), values, strict=True):
+            self.cells[result._storage] = Cell(value, result._layout)
+        return results
+
+    def read(self, tensor: Tensor) -> Value:
+        """The tensor's current value."""
+        cell = self.cell_of(tensor)
+        if tensor._layout is cell.layout and tensor._offset == cell.start:
+            return cell.value
+        return self._window(
+            self.contents(cell), tensor._layout.shape, tensor._layout.strides, tensor._offset - cell.start
+        )
+
+    def contents(self, cell: Cell) -> Value:
+        """The cell's value with its axes in memory order, so that row-major order is that of the storage."""
+        if cell.layout.contiguous:
+            return cell.value
+        shape, strides = cell.value.shape, cell.value.type.strides
+        order = cell.layout.order
+        return self._window(cell.value, tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order), 0)
+
+    def cell_of(self, tensor: Tensor) -> Cell:
+        return self.cells.get(tensor._storage) or self.capture(tensor)
+
+    def capture(self, tensor: Tensor) -> Cell:
+        """Make a parameter of the storage under a tensor from outside."""
+        storage, own = tensor._storage, tensor._layout
+        owner: Any = storage.owner
+        size = owner.cells[storage].layout.numel if storage.array is None else storage.array.size
+        whole_layout = layout(own.shape if own.contiguous and own.numel == size else (size,), own.dtype)
+        whole = make_tensor(storage, whole_layout, 0, storage.window(whole_layout, 0))
+        whole._version_counter = tensor._version_counter
+        parameter = self.graph.parameter(whole_layout)
+        cell = self.cells[storage] = Cell(parameter, whole_layout)
+        self.captures.append(Capture(whole, parameter, cell))
+        return cell
+
+    def _record(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> tuple[Value, ...]:
+        if not isinstance(op, PointwiseOp):
+            return self.graph.append(op, tuple(map(self._read_within, args)), layouts, self._location)
+        typing, operands = op.typing(args), []
+        shape = typing.result.shape
+        for position, arg in enumerate(args):
+            if not isinstance(arg, Tensor):
+                number = quietly(op.number, arg, typing).item()
+                operands.append(self._add(primitives.full, shape, number, typing.computed))
+            elif position < op.promotion.conditions:
+                operands.append(self._broadcast(self.read(arg), shape))
+            else:
+                operands.append(self._broadcast(self._cast(self.read(arg), typing.common, typing.computed), shape))
+        return (self._cast(self._add(op, *operands), typing.result.dtype),)
+
+    def _write(self, op: Op, target: Tensor, source: Tensor) -> None:
+        if target._storage.owner is not self and thread.tracer is not self:
+            raise CaptureError(f"a result of the graph {self.graph.name!r} cannot be written to a tensor outside it")
+        window = target._layout
+        new = self._broadcast(self._cast(self.read(source), window.dtype), window.shape)
+        cell = self.cell_of(target)
+        if self.eager:
+            op.evaluate((target, source))
+        if window.dense and window.numel == cell.layout.numel:
+            cell.value, cell.layout = new, window
+        else:
+            cell.value = self._add(
+                primitives.write, self.contents(cell), new, window.strides, target._offset - cell.start
+            )
+            cell.layout = cell.value.type
+        cell.written = True
+
+    def _read_within(self, arg: Any) -> Any:
+        if isinstance(arg, Tensor):
+            return self.read(arg)
+        return tuple(map(self._read_within, arg)) if type(arg) is tuple else arg
+
+    def _add(self, op: KernelOp, *args: Any) -> Value:
+        return self.graph.add(op, *args, at=self._location)
+
+    def _window(self, value: Value, shape: Shape, strides: Shape, offset: int) -> Value:
+        return self._add(primitives.window, value, shape, strides, offset if all(shape) else 0)
+
+    def _broadcast(self, value: Value, shape: Shape) -> Value:
+        return value if value.shape == shape else self._window(value, shape, broadcast_strides(value.type, shape), 0)
+
+    def _cast(self, value: Value, *dtypes: DType) -> Value:
+        for dtype in dtypes:
+            if value.dtype is not dtype:
+                value = self._add(primitives.cast, value, dtype)
+        return value
