@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rushlight._core.interpreters import thread, using
 
 if TYPE_CHECKING:
     from rushlight._core.tensor import Tensor
+
+Choice = TypeVar("Choice")
 
 structure_version = 0
 """Rises whenever an existing tensor, module or optimizer is restructured. Guards on them hold while it stands still."""
@@ -29,6 +31,9 @@ class Observer(Protocol):
 
     def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
         """A float64 tensor of no dimensions that each replay fills from `mapping[key]`, or from that item of it."""
+
+    def choice(self, read: Callable[[], object], value: object) -> None:
+        """`value` decided which ops run, so the graph may be replayed only while `read()` returns its equal."""
 
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""
@@ -53,6 +58,14 @@ def scalar(mapping: Mapping[str, Any], key: str, item: int | None = None) -> Any
     if thread.observer is not None:
         return thread.observer.scalar(mapping, key, item)
     return mapping[key] if item is None else mapping[key][item]
+
+
+def choice(read: Callable[[], Choice]) -> Choice:
+    """Read settings that decide which ops run, such as whether there is momentum, so that a change is noticed."""
+    value = read()
+    if thread.observer is not None:
+        thread.observer.choice(read, value)
+    return value
 
 
 def before_capture() -> AbstractContextManager[None]:
