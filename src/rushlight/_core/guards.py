@@ -26,6 +26,12 @@ class Observer(Protocol):
     def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
         """`tensor.grad` is about to be set."""
 
+    def read_fresh(self, tensor: Tensor) -> None:
+        """`tensor._fresh`, whether a backward pass has reached it since the last step, is about to be read."""
+
+    def write_fresh(self, tensor: Tensor, fresh: bool) -> None:
+        """`tensor._fresh` is about to be set."""
+
     def restructure(self, owner: object, what: str) -> None:
         """A tensor, module or optimizer is about to be changed other than in its values."""
 

@@ -23,7 +23,7 @@ class Tensor(Methods):
 
     __slots__ = (
         *("_storage", "_layout", "_offset", "_array"),
-        *("_version_counter", "_requires_grad", "_node", "_output_index", "_view", "_grad"),
+        *("_version_counter", "_requires_grad", "_node", "_output_index", "_view", "_grad", "_fresh"),
         *("__dict__", "__weakref__"),
     )
     _storage: Storage
@@ -36,6 +36,7 @@ class Tensor(Methods):
     _output_index: int
     _view: View | None
     _grad: Tensor | None
+    _fresh: bool  # whether a backward pass has reached it since the last optimizer step
 
     device = CPU
     layout = StorageLayout.strided
@@ -141,7 +142,7 @@ def make_tensor(storage: Storage, layout: Layout, offset: int, array: Array | No
     tensor._offset = offset
     tensor._array = array
     tensor._version_counter = [0]
-    tensor._requires_grad = False
+    tensor._requires_grad = tensor._fresh = False
     tensor._node = tensor._view = tensor._grad = None
     tensor._output_index = 0
     return tensor
