@@ -1,0 +1,86 @@
+"""Nested containers as a flat list of leaves and a spec that puts them back.
+
+Tuples, lists, dicts, ordered dicts, named tuples and dataclasses are containers. Anything else is a leaf: None, a
+`Size`, and any subclass that may hold more than its items.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Spec = tuple[type, tuple[Any, ...] | None, tuple["Spec", ...]] | None
+"""None for a leaf, or else a container's type, its keys or field names if it has any, and its children's specs."""
+
+
+def flatten(tree: Any) -> tuple[list[Any], Spec]:
+    """The leaves in order, and a hashable spec that is equal for trees of the same structure."""
+    leaves: list[Any] = []
+    return leaves, _flatten(tree, leaves)
+
+
+def _flatten(tree: Any, leaves: list[Any]) -> Spec:
+    kind, keys = type(tree), None
+    if kind is tuple or kind is list or _is_named_tuple(tree):
+        children = tree
+    elif kind is dict or kind is OrderedDict:
+        keys, children = tuple(tree), tree.values()
+    elif hasattr(kind, "__dataclass_fields__") and (keys := _whole_state(tree)) is not None:
+        children = [getattr(tree, name) for name in keys]
+    else:
+        leaves.append(tree)
+        return None
+    return kind, keys, tuple([_flatten(child, leaves) for child in children])
+
+
+def _is_named_tuple(tree: Any) -> bool:
+    return isinstance(tree, tuple) and hasattr(tree, "_fields") and not getattr(tree, "__dict__", None)
+
+
+def _whole_state(instance: Any) -> tuple[str, ...] | None:
+    """The names of a dataclass's fields, if they are all that the instance holds."""
+    names = tuple([field.name for field in dataclasses.fields(instance)])
+    if type(instance).__new__ is not object.__new__ or not all(hasattr(instance, name) for name in names):
+        return None
+    return names if set(getattr(instance, "__dict__", ())) <= set(names) else None
+
+
+def unflatten(spec: Spec, leaves: Iterable[Any]) -> Any:
+    """The tree that `flatten` took apart, with these leaves."""
+    remaining = iter(leaves)
+    try:
+        tree = _unflatten(spec, remaining)
+    except StopIteration:
+        raise ValueError("there are too few leaves for this structure") from None
+    for _ in remaining:
+        raise ValueError("there are too many leaves for this structure")
+    return tree
+
+
+def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
+    if spec is None:
+        return next(leaves)
+    kind, keys, specs = spec
+    children = [_unflatten(child, leaves) for child in specs]
+    if keys is None:
+        return children if kind is list else tuple.__new__(kind, children)
+    if kind is dict or kind is OrderedDict:
+        return kind(zip(keys, children, strict=True))
+    instance: Any = object.__new__(kind)  # `__init__` has already done its work on the fields
+    for name, child in zip(keys, children, strict=True):
+        object.__setattr__(instance, name, child)
+    return instance
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """The tree with `function` applied to each leaf, and to the matching leaves of `others`."""
+    leaves, spec = flatten(tree)
+    columns = [leaves]
+    for other in others:
+        other_leaves, other_spec = flatten(other)
+        if other_spec != spec:
+            raise ValueError("the trees differ in structure")
+        columns.append(other_leaves)
+    return unflatten(spec, list(map(function, *columns)))
