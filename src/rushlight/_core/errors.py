@@ -31,6 +31,10 @@ class DomainError(RushlightError, RuntimeError):
     """A value is outside those for which the op is defined."""
 
 
+class ValueRangeError(RushlightError, ValueError):
+    """An argument is of the right type and has a value that is not allowed."""
+
+
 class BoundsError(RushlightError, IndexError):
     """An index or a dimension is out of range."""
 

@@ -1,3 +1,13 @@
 """The ops, a file for each family. Importing this package declares them all."""
 
-from rushlight._ops import arithmetic, copies, creation, gather, matmul, reductions, views  # noqa: F401
+from rushlight._ops import (  # noqa: F401
+    arithmetic,
+    copies,
+    creation,
+    gather,
+    indexing,
+    joining,
+    matmul,
+    reductions,
+    views,
+)

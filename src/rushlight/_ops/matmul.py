@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from rushlight._core.declare import primitive
-from rushlight._core.layout import layout
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, layout
 from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.views import expanded, shaped, transpose, unsqueeze, with_shape
 
 
 @primitive(
@@ -15,4 +21,142 @@ from rushlight._core.storage import Array
 )
 def _matmul(a: Array, b: Array) -> Array:
     """[*batch, m, k] @ [*batch, k, n], with equal batch dimensions and dtypes."""
-    return np.matmul(a, b)
+    if a.shape[-1] == 1:  # NumPy's matmul has only a scalar loop for this
+        return np.multiply(a, b, order="C")
+    return np.matmul(_for_blas(a), _for_blas(b), order="C")
+
+
+def _for_blas(x: Array) -> Array:
+    """BLAS takes matrices whose rows, or whose columns, are contiguous and do not overlap."""
+    if x.flags.forc:
+        return x
+    (rows, columns), (down, across), item = x.shape[-2:], x.strides[-2:], x.itemsize
+    fits = (across == item and down >= columns * item) or (down == item and across >= rows * item)
+    return x if fits else x.copy()
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return transpose.apply((x, -2, -1))
+
+
+def _is_column_major(x: Layout) -> bool:
+    return 0 < x.strides[-2] < x.strides[-1] and x.shape[-2] > 1 and x.shape[-1] > 1
+
+
+# Each gradient comes out in its operand's memory order, so that no transposing copy follows.
+@_matmul.vjp("self")
+def _left_vjp(grad: Tensor, self_layout: Layout, other: Tensor) -> Tensor:
+    if _is_column_major(self_layout):
+        return _transposed(_matmul.apply((other, _transposed(grad))))
+    return _matmul.apply((grad, _transposed(other)))
+
+
+@_matmul.vjp("other")
+def _right_vjp(grad: Tensor, self: Tensor, other_layout: Layout) -> Tensor:
+    if _is_column_major(other_layout):
+        return _transposed(_matmul.apply((_transposed(grad), self)))
+    return _matmul.apply((_transposed(self), grad))
+
+
+def _check_operands(a: Layout, b: Layout) -> None:
+    if not a.ndim or not b.ndim:
+        raise ShapeError(f"both operands need at least one dimension, got {a.shape} @ {b.shape}")
+    if a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ShapeError(f"inner sizes must match, got {a.shape} @ {b.shape}")
+    if a.dtype is not b.dtype:
+        raise DTypeError(f"both operands must have the same dtype, got {a.dtype} and {b.dtype}")
+    if a.dtype is dtypes.bool:
+        raise DTypeError("expected integer or float operands, got torch.bool")
+
+
+@composite("matmul(Tensor self, Tensor other) -> Tensor", operator="matmul")
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
+    _check_operands(a._layout, b._layout)
+    left, right = a._layout.shape, b._layout.shape
+    if len(left) == len(right) > 1 and left[:-2] == right[:-2]:
+        return _matmul.apply((a, b))
+    inner = left[-1]
+    if len(right) <= 2:  # one product for the whole batch, and so one for the gradient of a weight
+        rows, columns = with_shape(a, (math.prod(left[:-1]), inner)), with_shape(b, (inner, math.prod(right[1:])))
+        return shaped(_matmul.apply((rows, columns)), left[:-1] + right[1:])
+    if len(left) == 1:
+        return shaped(matmul.function(unsqueeze.apply((a, 0)), b), right[:-2] + right[-1:])
+    batch = broadcast_shape(left[:-2], right[:-2])
+    return _matmul.apply((expanded(a, batch + left[-2:]), expanded(b, batch + right[-2:])))
+
+
+def _check_ranks(a: Tensor, b: Tensor, left: int, right: int) -> None:
+    if a._layout.ndim != left or b._layout.ndim != right:
+        raise ShapeError(f"expected {left} and {right} dimensions, got shapes {a._layout.shape} and {b._layout.shape}")
+
+
+@composite("mm(Tensor self, Tensor mat2) -> Tensor")
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    """The product of two matrices."""
+    _check_ranks(a, b, 2, 2)
+    return matmul.function(a, b)
+
+
+@composite("bmm(Tensor self, Tensor mat2) -> Tensor")
+def bmm(a: Tensor, b: Tensor) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    _check_ranks(a, b, 3, 3)
+    if len(a) != len(b):
+        raise ShapeError(f"batch sizes must match, got {a._layout.shape} @ {b._layout.shape}")
+    return matmul.function(a, b)
+
+
+@composite("mv(Tensor self, Tensor vec) -> Tensor")
+def mv(matrix: Tensor, vector: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    _check_ranks(matrix, vector, 2, 1)
+    return matmul.function(matrix, vector)
+
+
+@composite("dot(Tensor self, Tensor tensor) -> Tensor")
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    _check_ranks(a, b, 1, 1)
+    return matmul.function(a, b)
+
+
+@composite("outer(Tensor self, Tensor vec2) -> Tensor", aliases=["ger"])
+def outer(a: Tensor, b: Tensor) -> Tensor:
+    """The matrix of the products of each element of one vector with each of another."""
+    _check_ranks(a, b, 1, 1)
+    return unsqueeze.apply((a, 1)) * b
+
+
+def _added(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * x + alpha * product. If beta is 0, not even a NaN in x has any effect."""
+    if x.dtype is not product.dtype:
+        raise DTypeError(f"all operands must have the same dtype, got {x.dtype} and {product.dtype}")
+    if x._layout.shape != product._layout.shape[-1:]:
+        broadcast_strides(x._layout, product._layout.shape)
+    if not x.dtype.is_floating_point:
+        beta, alpha = int(beta), int(alpha)
+    if beta != 1:
+        x = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool), 0)
+    return (product if alpha == 1 else product * alpha) + x
+
+
+_SCALES = "*, Scalar beta=1, Scalar alpha=1"
+
+
+@composite(f"addmm(Tensor self, Tensor mat1, Tensor mat2, {_SCALES}) -> Tensor", inplace=True)
+def addmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * self + alpha * mm(mat1, mat2)."""
+    return _added(x, mm.function(a, b), beta, alpha)
+
+
+@composite(f"addmv(Tensor self, Tensor mat, Tensor vec, {_SCALES}) -> Tensor", inplace=True)
+def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * self + alpha * mv(mat, vec)."""
+    return _added(x, mv.function(matrix, vector), beta, alpha)
+
+
+@composite(f"baddbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
+def baddbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * self + alpha * bmm(batch1, batch2)."""
+    return _added(x, bmm.function(a, b), beta, alpha)

@@ -2,9 +2,50 @@
 
 from __future__ import annotations
 
-from rushlight._core.declare import view
-from rushlight._core.layout import Layout, Shape, broadcast_strides
-from rushlight._core.op import Window
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from rushlight._core.declare import composite, view
+from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
+from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
+from rushlight._core.methods import method
+from rushlight._core.op import Op, Window
+from rushlight._core.registry import FUNCTIONS, OPS
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.copies import clone_as
+
+
+def replaced(values: Shape, dim: int, *new: int) -> Shape:
+    """The sizes or strides with `new` in place of those of one dimension."""
+    return (*values[:dim], *new, *values[dim + 1 :])
+
+
+def distinct_dims(dims: Sequence[int], ndim: int) -> Shape:
+    """The dimensions counted from the front, each of which may be named once."""
+    wrapped = tuple(wrap_dim(dim, ndim) for dim in dims)
+    if len(set(wrapped)) < len(wrapped):
+        raise ShapeError(f"a dimension may be named only once, got {tuple(dims)}")
+    return wrapped
+
+
+def _existing_dim(x: Layout, dim: int, error: type[BoundsError | ShapeError] = ShapeError) -> int:
+    if not x.ndim:
+        raise error("expected a tensor with at least one dimension")
+    return wrap_dim(dim, x.ndim)
+
+
+def spread(grad: Tensor, source: Layout, op: Op, *attributes: object) -> Tensor:
+    """The gradient of a view that takes each element at most once: zeros, with `grad` in the same view of them."""
+    whole = grad.new_zeros(source.shape)
+    op.apply((whole, *attributes)).copy_(grad)
+    return whole
+
+
+def _reshaped_back(grad: Tensor, self_layout: Layout) -> Tensor:
+    return reshape.function(grad, self_layout.shape)
 
 
 @view("detach(Tensor(a) self) -> Tensor(a)")
@@ -13,7 +54,385 @@ def detach(x: Layout) -> Window:
     return x.shape, x.strides, 0
 
 
+def _completed(size: Shape, numel: int) -> Shape:
+    """`size`, with a -1 replaced by what makes it hold `numel` elements."""
+    if size.count(-1) > 1 or any(each < -1 for each in size):
+        raise ShapeError(f"one size may be -1 and the others must not be negative, got {size}")
+    known = abs(math.prod(size))
+    if -1 in size and known and not numel % known:
+        return replaced(size, size.index(-1), numel // known)
+    if known != numel:
+        raise ShapeError(f"{numel} elements do not fit the shape {size}")
+    if -1 in size:
+        raise ShapeError(f"the -1 in {size} could be any size, since there are no elements")
+    return size
+
+
+@functools.lru_cache(maxsize=1024)
+def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
+    """The full shape, and the strides that reach x's elements in row-major order through it, if any do."""
+    shape = _completed(size, x.numel)
+    if not x.numel or not x.ndim:
+        return shape, x.strides if shape == x.shape else dense_strides(shape)
+    runs = [(1, x.strides[-1])]  # stretches of evenly spaced elements, as a length and a step, innermost first
+    for length, stride in zip(reversed(x.shape), reversed(x.strides), strict=True):
+        if length == 1 or stride == math.prod(runs[-1]):
+            runs[-1] = runs[-1][0] * length, runs[-1][1]
+        else:
+            runs.append((length, stride))
+    pending, strides = list(shape), []
+    for length, step in runs:
+        covered = 1
+        while pending and (covered < length or pending[-1] == 1):
+            strides.append(covered * step)
+            covered *= pending.pop()
+        if covered != length:
+            return shape, None
+    return shape, tuple(reversed(strides))
+
+
+@view("view(Tensor(a) self, SymInt[] size) -> Tensor(a)", vjp=_reshaped_back, variants="method")
+def view_shaped(x: Layout, size: Shape) -> Window:
+    """The same elements in another shape, never copied. One size may be -1."""
+    shape, strides = _regrouped(x, size)
+    if strides is None:
+        raise ShapeError(f"shape {x.shape} with strides {x.strides} cannot be viewed as {shape}; use reshape()")
+    return shape, strides, 0
+
+
+def shaped(temporary: Tensor, shape: Shape) -> Tensor:
+    """A result that nothing else refers to, in its final shape. To the tape it is no view, so writes to it are free."""
+    if temporary._layout.shape == shape:
+        return temporary
+    result = view_shaped.apply((temporary, shape))
+    result._view = None
+    return result
+
+
+def row_major(x: Tensor) -> Tensor:
+    """The tensor itself if it is contiguous, or else a copy that is."""
+    return x if x._layout.contiguous else clone_as.apply((x, dense_strides(x._layout.shape)))
+
+
+@composite("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")
+def reshape(x: Tensor, size: Shape) -> Tensor:
+    """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
+    shape, strides = _regrouped(x._layout, size)
+    return shaped(row_major(x), shape) if strides is None else view_shaped.apply((x, shape))
+
+
+def with_shape(x: Tensor, shape: Shape) -> Tensor:
+    """`reshape`, which records nothing if the tensor has that shape already."""
+    return x if x._layout.shape == shape else reshape.function(x, shape)
+
+
+@composite("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def view_as(x: Tensor, other: Tensor) -> Tensor:
+    """A view in the shape of `other`."""
+    return view_shaped.apply((x, other._layout.shape))
+
+
+@composite("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    """The same elements in the shape of `other`."""
+    return reshape.function(x, other._layout.shape)
+
+
+@composite("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")
+def flatten(x: Tensor, start_dim: int, end_dim: int) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    shape = x._layout.shape
+    first, last = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+    if first > last:
+        raise ShapeError(f"start_dim must not come after end_dim, got {start_dim} and {end_dim}")
+    return with_shape(x, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+@composite("ravel(Tensor(a) self) -> Tensor(a)")
+def ravel(x: Tensor) -> Tensor:
+    """The elements as a contiguous vector."""
+    return view_shaped.apply((row_major(x), (x.numel(),)))
+
+
+@composite("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")
+def unflatten(x: Tensor, dim: int, sizes: Shape) -> Tensor:
+    """Split a dimension into several. One size may be -1."""
+    shape, dim = x._layout.shape, _existing_dim(x._layout, dim)
+    if not sizes:
+        raise ShapeError("sizes must not be empty")
+    return view_shaped.apply((x, replaced(shape, dim, *_completed(sizes, shape[dim]))))
+
+
+def _axes(x: Layout, dims: Sequence[int]) -> Window:
+    return tuple(x.shape[dim] for dim in dims), tuple(x.strides[dim] for dim in dims), 0
+
+
+@view("squeeze(Tensor(a) self, int[1]? dim=None) -> Tensor(a)", vjp=_reshaped_back)
+def squeeze(x: Layout, dims: Shape | None) -> Window:
+    """Drop the dimensions of size 1, or only those of them that are named."""
+    named = range(x.ndim) if dims is None else distinct_dims(dims, x.ndim)
+    return _axes(x, [dim for dim, size in enumerate(x.shape) if size != 1 or dim not in named])
+
+
+@composite("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", variants="method")
+def squeeze_each(x: Tensor, dims: Shape) -> Tensor:
+    """The dimensions may also be separate arguments."""
+    return squeeze.apply((x, dims))
+
+
+@view("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", vjp=_reshaped_back)
+def unsqueeze(x: Layout, dim: int) -> Window:
+    """Insert a dimension of size 1."""
+    dim = wrap_dim(dim, x.ndim + 1)
+    stride = x.shape[dim] * x.strides[dim] if dim < x.ndim else 1
+    return (*x.shape[:dim], 1, *x.shape[dim:]), (*x.strides[:dim], stride, *x.strides[dim:]), 0
+
+
+def inverse(order: Sequence[int]) -> Shape:
+    """The permutation that undoes `order`."""
+    return tuple(sorted(range(len(order)), key=lambda place: order[place] % len(order)))
+
+
+@view(
+    "permute(Tensor(a) self, int[] dims) -> Tensor(a)",
+    vjp=lambda grad, dims: permute.apply((grad, inverse(dims))),
+)
+def permute(x: Layout, dims: Shape) -> Window:
+    """Reorder the dimensions."""
+    if len(dims) != x.ndim:
+        raise ShapeError(f"expected an order of all {x.ndim} dimensions, got {dims}")
+    return _axes(x, distinct_dims(dims, x.ndim))
+
+
+def permuted(x: Tensor, order: Shape) -> Tensor:
+    """`permute`, which records nothing if the order is the present one."""
+    return x if order == tuple(range(len(order))) else permute.apply((x, order))
+
+
+@view(
+    "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
+    vjp=lambda grad, dim0, dim1: transpose.apply((grad, dim0, dim1)),
+    aliases=["swapdims"],
+)
+def transpose(x: Layout, dim0: int, dim1: int) -> Window:
+    """Exchange two dimensions."""
+    first, second = wrap_dim(dim0, x.ndim), wrap_dim(dim1, x.ndim)
+    return _axes(x, [{first: second, second: first}.get(dim, dim) for dim in range(x.ndim)])
+
+
+@composite("swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)")
+def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Exchange two dimensions."""
+    return transpose.apply((x, axis0, axis1))
+
+
+@view("t(Tensor(a) self) -> Tensor(a)", vjp=lambda grad: t.apply((grad,)))
+def t(x: Layout) -> Window:
+    """The transpose of a matrix. A vector or a scalar stays as it is."""
+    if x.ndim > 2:
+        raise ShapeError(f"expected at most 2 dimensions, got shape {x.shape}; use transpose() or mT")
+    return x.shape[::-1], x.strides[::-1], 0
+
+
+def T(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return permute.apply((self, tuple(reversed(range(self.ndim)))))
+
+
+def mT(self: Tensor) -> Tensor:
+    """A view with the last two dimensions exchanged."""
+    if self.ndim == 1:
+        raise ShapeError(f"mT needs a matrix or a batch of them, got shape {self._layout.shape}")
+    return transpose.apply((self, -2 if self.ndim else 0, -1))
+
+
+method(property(T))
+method(property(mT))
+
+
+@composite("movedim(Tensor(a) self, int[1] source, int[1] destination) -> Tensor(a)", aliases=["moveaxis"])
+def movedim(x: Tensor, source: Shape, destination: Shape) -> Tensor:
+    """Move dimensions to new places. The others keep their order."""
+    if len(source) != len(destination):
+        raise ShapeError(f"source and destination must be equally long, got {source} and {destination}")
+    moved = dict(zip(distinct_dims(destination, x.ndim), distinct_dims(source, x.ndim), strict=True))
+    others = (dim for dim in range(x.ndim) if dim not in moved.values())
+    return permute.apply((x, tuple(moved[place] if place in moved else next(others) for place in range(x.ndim))))
+
+
 @view("expand(Tensor(a) self, SymInt[] size) -> Tensor(a)", vjp=lambda grad: grad, variants="method")
 def expand(x: Layout, size: Shape) -> Window:
-    """Repeat dimensions of size 1 without copying."""
-    return size, broadcast_strides(x, size), 0
+    """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 stays as it is."""
+    added = len(size) - x.ndim
+    shape = tuple(x.shape[dim - added] if each == -1 and dim >= added >= 0 else each for dim, each in enumerate(size))
+    strides = list(broadcast_strides(x, shape))
+    for dim in reversed(range(added if x.ndim else 0)):
+        if shape[dim] == 1:
+            strides[dim] = shape[dim + 1] * strides[dim + 1]
+    return shape, tuple(strides), 0
+
+
+def expanded(x: Tensor, shape: Shape) -> Tensor:
+    """`expand`, which records nothing if the tensor has that shape already."""
+    return x if x._layout.shape == shape else expand.apply((x, shape))
+
+
+@composite("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    """Expand to the shape of `other`."""
+    return expand.apply((x, other._layout.shape))
+
+
+@composite("broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)")
+def broadcast_to(x: Tensor, size: Shape) -> Tensor:
+    """The same as `expand`."""
+    return expand.apply((x, size))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all expanded to one shape."""
+    if not all(isinstance(each, Tensor) for each in tensors):
+        raise ArgumentError(f"expected tensors, got {', '.join(type(each).__name__ for each in tensors)}")
+    shape = broadcast_shape(*(each._layout.shape for each in tensors))
+    return tuple(expanded(each, shape) for each in tensors)
+
+
+def position(index: int, dim: int, size: int) -> int:
+    """An index counted from the front."""
+    if not -size <= index < size:
+        raise BoundsError(f"index {index} is out of bounds for dimension {dim} with size {size}")
+    return index % size
+
+
+@view(
+    "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
+    vjp=lambda grad, self_layout, dim, index: spread(grad, self_layout, select, dim, index),
+)
+def select(x: Layout, dim: int, index: int) -> Window:
+    """The slice at one index of a dimension, without that dimension."""
+    dim = _existing_dim(x, dim, BoundsError)
+    return replaced(x.shape, dim), replaced(x.strides, dim), position(index, dim, x.shape[dim]) * x.strides[dim]
+
+
+@view(
+    "narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
+    vjp=lambda grad, self_layout, dim, start, length: spread(grad, self_layout, narrow, dim, start, length),
+)
+def narrow(x: Layout, dim: int, start: int, length: int) -> Window:
+    """`length` consecutive slices of a dimension, from `start`."""
+    dim = _existing_dim(x, dim)
+    size = x.shape[dim]
+    start = size if start == size else position(start, dim, size)
+    if not 0 <= length <= size - start:
+        raise ShapeError(f"a length of {length} from {start} does not fit in dimension {dim} with size {size}")
+    return replaced(x.shape, dim, length), x.strides, start * x.strides[dim]
+
+
+@view(
+    "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",
+    vjp=lambda grad, self_layout, offset, dim1, dim2: spread(grad, self_layout, diagonal, offset, dim1, dim2),
+)
+def diagonal(x: Layout, offset: int, dim1: int, dim2: int) -> Window:
+    """The diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
+    rows, columns = distinct_dims((dim1, dim2), x.ndim)
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(x.shape[rows] - row, x.shape[columns] - column), 0)
+    shape, strides, _ = _axes(x, [dim for dim in range(x.ndim) if dim not in (rows, columns)])
+    start = row * x.strides[rows] + column * x.strides[columns] if length else 0
+    return (*shape, length), (*strides, x.strides[rows] + x.strides[columns]), start
+
+
+@view("unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)", variants="method")
+def unfold(x: Layout, dim: int, size: int, step: int) -> Window:
+    """Windows of `size` along a dimension, `step` apart. The elements of each make a new last dimension."""
+    dim = wrap_dim(dim, x.ndim)
+    length = x.shape[dim] if x.ndim else 1
+    if not 0 <= size <= length or step < 1:
+        raise ShapeError(f"expected a size in [0, {length}] and a positive step, got {size} and {step}")
+    if not x.ndim:
+        return (size,), (1,), 0
+    count, stride = (length - size) // step + 1, x.strides[dim]
+    return (*replaced(x.shape, dim, count), size), (*replaced(x.strides, dim, stride * step), stride), 0
+
+
+@unfold.vjp("self")
+def _unfold_vjp(grad: Tensor, self_layout: Layout, dimension: int, size: int, step: int) -> Tensor:
+    if size <= step or not self_layout.ndim:
+        return spread(grad, self_layout, unfold, dimension, size, step)
+    dim = dimension % self_layout.ndim
+    sources = iota(self_layout.shape[dim]).unfold(0, size, step).flatten()
+    return grad.new_zeros(self_layout.shape).index_add(dim, sources, grad.movedim(-1, dim + 1).flatten(dim, dim + 1))
+
+
+def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
+
+
+def _joined(grads: tuple[Tensor, ...], dim: int) -> Tensor:
+    return OPS["cat"].apply((grads, dim))
+
+
+@view("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split(x: Layout, size: int, dim: int) -> list[Window]:
+    """Pieces of one size along a dimension. The last may be shorter."""
+    dim = _existing_dim(x, dim)
+    length = x.shape[dim]
+    if size < 0 or (length and not size):
+        raise ShapeError(f"the size of the pieces must be positive, got {size}")
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size or 1)] or [0], dim)
+
+
+@view("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split_with_sizes(x: Layout, sizes: Shape, dim: int) -> list[Window]:
+    """Pieces of the given sizes along a dimension."""
+    dim = _existing_dim(x, dim)
+    if sum(sizes) != x.shape[dim]:
+        raise ShapeError(f"the sizes must add up to {x.shape[dim]}, the size of dimension {dim}, got {sizes}")
+    return _pieces(x, sizes, dim)
+
+
+@composite("split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]")
+def split_sizes(x: Tensor, sizes: Shape, dim: int) -> tuple[Tensor, ...]:
+    """Pieces of the given sizes along a dimension."""
+    return split_with_sizes.apply((x, sizes, dim))
+
+
+@composite(
+    "split.sections(Tensor(a -> *) tensor, Any split_size_or_sections, int dim=0) -> Tensor(a)[]", variants="function"
+)
+def split_sections(x: Tensor, sections: int | Shape, dim: int) -> tuple[Tensor, ...]:
+    """The same, under the names that the function gives its arguments."""
+    return x.split(sections, dim)
+
+
+@view("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
+    """At most `chunks` pieces of one size along a dimension. The last may be shorter."""
+    dim = _existing_dim(x, dim)
+    if chunks < 1:
+        raise ShapeError(f"the number of chunks must be positive, got {chunks}")
+    length = x.shape[dim]
+    size = -(-length // chunks)
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size)] if size else [0] * chunks, dim)
+
+
+@view(
+    "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]",
+    vjp=lambda grads, dim: OPS["stack"].apply((grads, dim)),
+)
+def unbind(x: Layout, dim: int) -> list[Window]:
+    """Every slice along a dimension, without that dimension."""
+    dim = _existing_dim(x, dim, BoundsError)
+    shape, strides = replaced(x.shape, dim), replaced(x.strides, dim)
+    return [(shape, strides, index * x.strides[dim]) for index in range(x.shape[dim])]
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self.ndim:
+        raise TypeError("a tensor with no dimensions cannot be iterated over")
+    return iter(unbind.apply((self, 0)))
+
+
+FUNCTIONS[None]["broadcast_tensors"] = broadcast_tensors

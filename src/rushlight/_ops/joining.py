@@ -1,0 +1,101 @@
+"""Joining tensors."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import ShapeError
+from rushlight._core.layout import Layout, layout, wrap_dim
+from rushlight._core.promotion import promote_types
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.views import replaced, shaped, split_with_sizes, unsqueeze, with_shape
+
+Tensors = tuple[Tensor, ...]
+
+
+def _infer_cat(parts: tuple[Layout, ...], dim: int) -> Layout:
+    first = parts[0]
+    for place, part in enumerate(parts):
+        if part.ndim != first.ndim or replaced(part.shape, dim) != replaced(first.shape, dim):
+            raise ShapeError(
+                f"sizes must match except in dimension {dim}, got {first.shape} and, for tensor {place}, {part.shape}"
+            )
+    return layout(replaced(first.shape, dim, sum(part.shape[dim] for part in parts)), first.dtype)
+
+
+@primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True)
+def _cat(parts: tuple[Array, ...], dim: int) -> Array:
+    """The tensors have one dtype, and `dim` is not negative."""
+    return np.concatenate(parts, dim)
+
+
+@_cat.vjp("tensors")
+def _cat_vjp(grad: Tensor, tensors_layout: tuple[Layout, ...], dim: int) -> Tensors:
+    return split_with_sizes.apply((grad, tuple([part.shape[dim] for part in tensors_layout]), dim))
+
+
+def _promoted(tensors: Tensors) -> Tensors:
+    found = {each._layout.dtype: None for each in tensors}
+    if len(found) == 1:
+        return tensors
+    if not found:
+        raise ShapeError("expected at least one tensor")
+    dtype = functools.reduce(promote_types, found)
+    return tuple(each.to(dtype) for each in tensors)
+
+
+@composite("cat(Tensor[] tensors, int dim=0) -> Tensor", aliases=["concat", "concatenate"])
+def cat(tensors: Tensors, dim: int) -> Tensor:
+    """Join tensors along an existing dimension. An empty vector may stand among tensors of any shape."""
+    tensors = _promoted(tensors)
+    shapes = [each._layout.shape for each in tensors]
+    if () in shapes:
+        raise ShapeError(f"tensor {shapes.index(())} has no dimensions to be joined along; use stack()")
+    shape = next((each for each in shapes if each != (0,)), None)
+    if shape is None:
+        return _cat.apply((tensors, 0))
+    dim = wrap_dim(dim, len(shape))
+    if (0,) in shapes:
+        empty = replaced(shape, dim, 0)
+        tensors = tuple(with_shape(each, empty) if each.shape == (0,) else each for each in tensors)
+    return _cat.apply((tensors, dim))
+
+
+@composite("stack(Tensor[] tensors, int dim=0) -> Tensor")
+def stack(tensors: Tensors, dim: int) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    tensors = _promoted(tensors)
+    shape = tensors[0]._layout.shape
+    for place, each in enumerate(tensors):
+        if each._layout.shape != shape:
+            raise ShapeError(f"shapes must be equal, got {shape} and, for tensor {place}, {each._layout.shape}")
+    dim = wrap_dim(dim, len(shape) + 1)
+    if dim == len(shape):
+        return _cat.apply((tuple([unsqueeze.apply((each, dim)) for each in tensors]), dim))
+    return shaped(_cat.apply((tensors, dim)), (*shape[:dim], len(tensors), *shape[dim:]))
+
+
+def _at_least(ndim: int, tensors: Tensors) -> Tensors:
+    return tuple(with_shape(each, (1,) * (ndim - each.ndim) + each._layout.shape) for each in tensors)
+
+
+@composite("hstack(Tensor[] tensors) -> Tensor")
+def hstack(tensors: Tensors) -> Tensor:
+    """Join vectors end to end, and other tensors along their second dimension."""
+    return cat.function(_at_least(1, tensors), 1 if tensors and tensors[0].ndim > 1 else 0)
+
+
+@composite("vstack(Tensor[] tensors) -> Tensor", aliases=["row_stack"])
+def vstack(tensors: Tensors) -> Tensor:
+    """Join tensors along their first dimension, with vectors as rows."""
+    return cat.function(_at_least(2, tensors), 0)
+
+
+@composite("column_stack(Tensor[] tensors) -> Tensor")
+def column_stack(tensors: Tensors) -> Tensor:
+    """Join tensors along their second dimension, with vectors as columns."""
+    return cat.function(tuple(each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in tensors), 1)
