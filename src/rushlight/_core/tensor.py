@@ -38,6 +38,10 @@ class Tensor(Methods):
     _grad: Tensor | None
     _fresh: bool  # whether a backward pass has reached it since the last optimizer step
 
+    # Few tensors change these, so they cost no slot.
+    _overwrites_grad = False  # whether its grad_req is "write"
+    _hooks: Any = None  # of a leaf
+
     device = CPU
     layout = StorageLayout.strided
     is_cpu, is_cuda, is_sparse = True, False, False

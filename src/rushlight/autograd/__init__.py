@@ -3,18 +3,34 @@
 from rushlight.autograd import _members  # noqa: F401  (gives Tensor its attributes)
 from rushlight.autograd._backward import backward, grad
 from rushlight.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
-from rushlight.autograd._modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from rushlight.autograd._modes import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from rushlight.autograd._nodes import GraphNode
+from rushlight.autograd._records import GradInfo, grad_info
+from rushlight.autograd._requests import mark_variables
+from rushlight.autograd.function import Function
 
 __all__ = [
-    "GraphNode",
+    "Function",
+    "GradInfo",
     "GradcheckError",
-    "gradcheck",
-    "gradgradcheck",
+    "GraphNode",
     "backward",
     "enable_grad",
     "grad",
+    "grad_info",
+    "gradcheck",
+    "gradgradcheck",
+    "inference_mode",
     "is_grad_enabled",
+    "is_inference_mode_enabled",
+    "mark_variables",
     "no_grad",
     "set_grad_enabled",
 ]

@@ -8,9 +8,9 @@ from typing import Any
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import using
 from rushlight._core.tensor import Tensor
-from rushlight._ops.copies import clone_as
-from rushlight.autograd._engine import key_of, propagate
+from rushlight.autograd._engine import Key, key_of, propagate
 from rushlight.autograd._nodes import Edge
+from rushlight.autograd._requests import accumulate
 from rushlight.autograd._tape import edge_of
 
 Tensors = Tensor | Iterable[Tensor]
@@ -26,13 +26,20 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to `.grad` of each leaf that they depend on, or of only `inputs`."""
-    owners = None if inputs is None else {key_of(_edge(each, "input")): each for each in _listed(inputs)}
-    targets = None if owners is None else [_edge(each, "input") for each in owners.values()]
+    targets = None
+    if inputs is not None:
+        inputs = _listed(inputs)
+        targets = [_edge(each, "input") for each in inputs]
+        for each in inputs:
+            each.retain_grad()  # which is how a result gets a `.grad`
     found = _run(tensors, grad_tensors, targets, retain_graph, create_graph)
     with using(grad_enabled=create_graph):
-        for edge, gradient in found:
-            if gradient is not None:
-                _accumulate(edge[0] if owners is None else owners[key_of(edge)], gradient, create_graph)
+        for key in list(found):
+            leaf, gradient = found.pop(key)  # each is freed as soon as it is stored
+            if isinstance(leaf, Tensor):
+                accumulate(leaf, gradient)
+                for hook in list(leaf._hooks.after_accumulating.values()) if leaf._hooks else ():
+                    hook(leaf)
 
 
 def grad(
@@ -50,8 +57,9 @@ def grad(
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     inputs = _listed(inputs)
-    found = _run(outputs, grad_outputs, [_edge(each, "input") for each in inputs], retain_graph, create_graph)
-    grads = [gradient for _, gradient in found]
+    targets = [_edge(each, "input") for each in inputs]
+    found = _run(outputs, grad_outputs, targets, retain_graph, create_graph)
+    grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:
             grads[index] = tensor.new_zeros(tensor.shape).requires_grad_(create_graph)
@@ -62,7 +70,8 @@ def grad(
 
 def _run(
     outputs: Tensors, seeds: OptionalTensors, targets: list[Edge] | None, retain_graph: bool | None, create_graph: bool
-) -> list[tuple[Edge, Tensor | None]]:
+) -> dict[Key, tuple[Any, Tensor]]:
+    """Each target that the pass reached, with its gradient."""
     outputs = _listed(outputs)
     given = [None] * len(outputs) if seeds is None else _listed(seeds)
     if len(given) != len(outputs):
@@ -72,7 +81,15 @@ def _run(
     roots = [_edge(output, "output") for output in outputs]
     retain_graph = create_graph if retain_graph is None else retain_graph
     grads = list(map(_seed, outputs, given))
-    return propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph)
+    found = {}
+    for edge, gradient in propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph):
+        target = edge[0]
+        if gradient is not None and key_of(edge) not in found:
+            if isinstance(target, Tensor) and target._hooks is not None:
+                with using(grad_enabled=create_graph):
+                    gradient = target._hooks.filter(gradient)
+            found[key_of(edge)] = target, gradient
+    return found
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -98,13 +115,3 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     if given.shape != output.shape:
         raise AutogradError(f"got a gradient of shape {tuple(given.shape)} for an output of {tuple(output.shape)}")
     return given
-
-
-def _accumulate(tensor: Tensor, gradient: Tensor, create_graph: bool) -> None:
-    current = tensor.grad
-    if current is None:
-        tensor.grad = clone_as(gradient, tensor._layout.packed().strides)  # the gradient may be shared
-    elif create_graph:
-        tensor.grad = current + gradient
-    else:
-        current.add_(gradient)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Sequence
-from typing import Any
 
-from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import using
-from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
-from rushlight.autograd._nodes import Edge, GraphNode
+from rushlight.autograd._hooks import Hooks
+from rushlight.autograd._nodes import Edge, GraphNode, fitted, layout_at
+from rushlight.autograd._requests import accumulate
 
 Key = tuple[int, int]
 """An edge by identity, since `==` on a leaf would compare its elements."""
@@ -17,11 +17,6 @@ Key = tuple[int, int]
 
 def key_of(edge: Edge) -> Key:
     return id(edge[0]), edge[1]
-
-
-def layout_at(edge: Edge) -> Layout:
-    target, index = edge
-    return target._layout if isinstance(target, Tensor) else target._layouts[index]
 
 
 def reachable(roots: Sequence[Edge], since: int = 0) -> tuple[list[GraphNode], list[Edge]]:
@@ -37,7 +32,7 @@ def reachable(roots: Sequence[Edge], since: int = 0) -> tuple[list[GraphNode], l
         elif target not in nodes:
             nodes.add(target)
             pending.extend(reversed(target._edges))
-    return sorted(nodes, key=lambda node: node._sequence), list(boundary.values())
+    return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary.values())
 
 
 def propagate(
@@ -49,51 +44,67 @@ def propagate(
     create_graph: bool,
     since: int = 0,
 ) -> list[tuple[Edge, Tensor | None]]:
-    """The gradient at each target, by default at every leaf. Nodes older than `since` are not entered."""
-    nodes, boundary = reachable(roots, since)
+    """The gradient at each target, by default at every leaf. Nodes older than `since` are not entered.
+
+    The hooks on the outputs of the other nodes run here. Those of leaves are left to whoever finishes the pass.
+    """
+    oldest = since
+    if targets and not any(isinstance(target, Tensor) for target, _ in targets):
+        oldest = max(since, min(target._sequence for target, _ in targets))  # no older node leads to a target
+    nodes, boundary = reachable(roots, oldest)
     if targets is None:
         targets = [edge for edge in boundary if isinstance(edge[0], Tensor) and edge[0]._requires_grad]
     wanted = set(map(key_of, targets))
+    plan = _needed(nodes, wanted)
     sums: dict[Key, Tensor] = {}
 
     def deliver(edge: Edge, grad: Tensor, sender: GraphNode | None) -> None:
-        key, grad = key_of(edge), _fitted(grad, layout_at(edge), sender)
+        key, layout = (id(edge[0]), edge[1]), layout_at(edge)
+        if grad._layout is not layout:
+            grad = fitted(grad, layout, sender)
         sums[key] = sums[key] + grad if key in sums else grad
 
     with using(grad_enabled=create_graph):
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)
-        for node, needs in reversed(_needed(nodes, wanted)):
-            keys = [(id(node), index) for index in range(len(node._layouts))]
-            arrived = [sums.get(key) if key in wanted else sums.pop(key, None) for key in keys]
-            if any(grad is not None for grad in arrived):
+        for node in reversed(nodes):
+            if node._hooks is not None:
+                _run_hooks(node, node._hooks, sums)
+            needs = plan.get(node)
+            if needs is None:
+                continue
+            arrived, reached = [], False
+            for index in range(len(node._layouts)):
+                key = id(node), index
+                reached = reached or key in sums
+                arrived.append(sums.get(key) if key in wanted else sums.pop(key, None))
+            if reached:
                 for edge, needed, sent in zip(node._edges, needs, node._backward(arrived, needs), strict=True):
                     if needed and sent is not None:
                         deliver(edge, sent, node)
             if not retain_graph:
                 node.release()
+                node._released = True
     return [(edge, sums.get(key_of(edge))) for edge in targets]
 
 
-def _needed(nodes: Sequence[GraphNode], wanted: Collection[Key]) -> list[tuple[GraphNode, list[bool]]]:
+def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tensor]) -> None:
+    for index, hooks in list(watchers.items()):
+        key = id(node), index
+        if key in sums:
+            sums[key] = hooks.filter(sums[key])
+            retainer = hooks.retainer and hooks.retainer()
+            if retainer is not None:
+                accumulate(retainer, sums[key])
+
+
+def _needed(nodes: Sequence[GraphNode], wanted: Collection[Key]) -> dict[GraphNode, list[bool]]:
     """The nodes that lead to a wanted edge, and which of their edges do."""
     useful: set[int] = set()
-    found = []
+    found = {}
     for node in nodes:
         needs = [id(target) in useful or (id(target), index) in wanted for target, index in node._edges]
-        if any(needs):
+        if True in needs:
             useful.add(id(node))
-            found.append((node, needs))
+            found[node] = needs
     return found
-
-
-def _fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
-    """Undo broadcasting and promotion."""
-    shape = grad._layout.shape
-    if shape != layout.shape:
-        trailing = zip(reversed(layout.shape), reversed(shape), strict=False)
-        if len(shape) < layout.ndim or any(wanted not in (1, size) for wanted, size in trailing):
-            source = sender.name() if sender else "the caller"
-            raise AutogradError(f"{source} gave a gradient of shape {shape} for a tensor of shape {layout.shape}")
-        grad = grad.sum_to_size(layout.shape)
-    return grad if grad._layout.dtype is layout.dtype else grad.to(layout.dtype)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import weakref
+
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _backward
+from rushlight.autograd._hooks import Hook, HookHandle, Hooks
 from rushlight.autograd._nodes import GraphNode
-from rushlight.autograd._tape import edge_of
+from rushlight.autograd._requests import check_grad
+from rushlight.autograd._tape import edge_of, retainer_of
 
 
 @method
@@ -19,7 +23,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         raise AutogradError(f"requires_grad must be a bool, got {type(requires_grad).__name__}")
     if requires_grad == self.requires_grad:
         return self
-    if self._node is not None:
+    if not self.is_leaf:
         raise AutogradError("only a leaf's requires_grad can change; use detach() to drop a result's history")
     if not self.dtype.is_floating_point:
         raise AutogradError(f"only floating-point tensors can require gradients, got {self.dtype}")
@@ -30,12 +34,15 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
 
 def requires_grad(self: Tensor) -> bool:
     """Whether gradients are computed for this tensor."""
-    return self._requires_grad if self._view is None else edge_of(self) is not None
+    view = self._view
+    if view is None or self._requires_grad:
+        return self._requires_grad
+    return view.base._requires_grad and (view.tracked or (view.base_node is None and view.base._node is not None))
 
 
 def grad_fn(self: Tensor) -> GraphNode | None:
     """The node of the tape that made this tensor."""
-    return self._node if self.requires_grad else None
+    return self._node if self.requires_grad and edge_of(self) else None
 
 
 def is_leaf(self: Tensor) -> bool:
@@ -52,10 +59,7 @@ def grad(self: Tensor) -> Tensor | None:
 
 def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
     if grad is not None:
-        if not isinstance(grad, Tensor):
-            raise TypeError(f"grad must be a tensor or None, got {type(grad).__name__}")
-        if grad._layout.shape != self._layout.shape or grad._layout.dtype is not self._layout.dtype:
-            raise AutogradError(f"the grad of a {self._layout} tensor cannot be {grad._layout}")
+        check_grad(self, grad)
     if thread.observer is not None:
         thread.observer.write_grad(self, grad)
     self._grad = grad
@@ -88,6 +92,8 @@ def detach_(self: Tensor) -> Tensor:
         raise AutogradError("a view cannot be detached in place; use detach()")
     if self._requires_grad:
         guards.restructure(self, "requires_grad")
+    if hooks := retainer_of(self):
+        hooks.retainer = None
     self._node, self._requires_grad = None, False
     return self
 
@@ -104,6 +110,54 @@ def backward(
     _backward.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
 
+@method
+def register_hook(self: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
+    hooks, handle = _new_hook(self, hook)
+    hooks.before[handle] = hook
+    return handle
+
+
+@method
+def register_post_accumulate_grad_hook(self: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook(tensor)` whenever a backward pass has updated this leaf's `.grad`."""
+    if not self.is_leaf:
+        raise AutogradError("only a leaf accumulates its gradient; use register_hook()")
+    hooks, handle = _new_hook(self, hook)
+    hooks.after_accumulating[handle] = hook
+    return handle
+
+
+def _new_hook(tensor: Tensor, hook: Hook) -> tuple[Hooks, HookHandle]:
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
+    edge = edge_of(tensor)
+    if edge is None:
+        raise AutogradError("cannot register a hook on a tensor that does not require grad")
+    if edge[0] is not tensor:
+        hooks = edge[0]._hooks_of(edge[1])
+        return hooks, HookHandle(hooks, None)
+    guards.restructure(tensor, "hooks")
+    tensor._hooks = tensor._hooks or Hooks()
+    return tensor._hooks, HookHandle(tensor._hooks, tensor)
+
+
+@method
+def retain_grad(self: Tensor) -> None:
+    """Let backward passes fill `.grad` of this result, as they do for a leaf."""
+    edge = edge_of(self)
+    if edge is None:
+        raise AutogradError("cannot retain the gradient of a tensor that does not require grad")
+    if edge[0] is not self:
+        edge[0]._hooks_of(edge[1]).retainer = weakref.ref(self)
+
+
+def retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad` was called on this result."""
+    return retainer_of(self) is not None
+
+
+method(property(retains_grad))
 method(property(requires_grad, requires_grad_))  # type: ignore[arg-type]
 method(property(grad_fn))
 method(property(is_leaf))

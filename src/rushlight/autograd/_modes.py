@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
@@ -33,11 +35,13 @@ class _GradMode:
     def __exit__(self, *_: object) -> None:
         thread.grad_enabled = self._previous.pop()
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        enabled = self._enabled
+    def _scope(self) -> AbstractContextManager[None]:
+        """A new context for each call of a decorated function, since several threads may be in it at once."""
+        return using(grad_enabled=self._enabled)
 
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            with using(grad_enabled=enabled):
+            with self._scope():
                 return function(*args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -46,7 +50,7 @@ class _GradMode:
             resume, message = generator.send, None
             while True:
                 try:
-                    with using(grad_enabled=enabled):
+                    with self._scope():
                         item = resume(message)
                 except StopIteration as stop:
                     return stop.value
@@ -83,5 +87,39 @@ class set_grad_enabled(_GradMode):
             super().__enter__()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        self.__exit__()
+        if self._previous:
+            self.__exit__()
         return super().__call__(function)
+
+
+class _Inference(threading.local):
+    enabled = False
+
+
+_inference = _Inference()
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is within `inference_mode`."""
+    return _inference.enabled
+
+
+class inference_mode(_GradMode):
+    """`no_grad`, or with `mode=False` `enable_grad`. The tensors made within are ordinary ones."""
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__()
+        self._enabled = not mode
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._outer.append(_inference.enabled)
+        _inference.enabled = not self._enabled
+
+    def __exit__(self, *_: object) -> None:
+        _inference.enabled = self._outer.pop()
+        super().__exit__()
+
+    def _scope(self) -> AbstractContextManager[None]:
+        return inference_mode(not self._enabled)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import Sequence, Set
+from typing import Any, ClassVar
 
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, thread
@@ -12,41 +13,106 @@ from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, layouts_of, make_tensor
 from rushlight._ir.primitives import full
+from rushlight.autograd._hooks import Hooks
 
 Edge = tuple[Any, int]
 """Where a gradient goes: a node and which of its outputs, or a leaf tensor and 0."""
 Gradients = Sequence[Tensor | None]
+References = Sequence[weakref.ref[Tensor] | None]
+Place = tuple[int, int, int]
+"""An op's operand: the position of its argument, of its item in a list or else -1, and among all the tensors."""
 
 # A node is made after those that its edges lead to, so descending numbers are an order to run them in.
 sequence_numbers = itertools.count()
 
 
 class GraphNode:
-    """One step of the backward pass: the `grad_fn` of the tensors that one call made."""
+    """One step of the backward pass: the `grad_fn` that all the outputs of one call share."""
 
-    __slots__ = ("__weakref__", "_edges", "_layouts", "_sequence")
+    __slots__ = ("__weakref__", "_edges", "_hooks", "_inputs", "_layouts", "_outputs", "_released", "_sequence")
 
     def __init__(self, edges: Sequence[Edge], layouts: Sequence[Layout]) -> None:
         self._edges = edges
         self._layouts = layouts  # of the outputs
         self._sequence = next(sequence_numbers)
+        self._inputs: References = ()
+        self._outputs: list[weakref.ref[Tensor] | None] = [None] * len(layouts)
+        self._hooks: dict[int, Hooks] | None = None  # by output
+        self._released = False
 
     def name(self) -> str:
+        """What the node is called in printed tensors and in errors."""
         return type(self).__name__
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
 
+    @property
+    def function(self) -> Any:
+        """What was called: a Function's class, or an op."""
+        return None
+
+    @property
+    def context(self) -> Any:
+        """The `ctx` of a Function's call, and otherwise None."""
+        return None
+
+    @property
+    def inputs(self) -> tuple[Tensor | None, ...]:
+        """The call's inputs, held weakly: None stands for one that was freed, or is no tensor."""
+        return tuple(reference and reference() for reference in self._inputs)
+
+    @property
+    def outputs(self) -> tuple[Tensor | None, ...]:
+        """The call's outputs, held weakly like `inputs`."""
+        return tuple(reference and reference() for reference in self._outputs)
+
+    @property
+    def next_functions(self) -> tuple[tuple[GraphNode | None, int], ...]:
+        """For each tensor input, the node that gets its gradient (None if it needs none) and as which output."""
+        edges = [(AccumulateGrad(target) if isinstance(target, Tensor) else target, at) for target, at in self._edges]
+        spread = zip(self._by_input(edges), self._inputs or edges, strict=True)
+        return tuple(edge or (None, 0) for edge, tensor in spread if tensor is not None)
+
+    def backward(self, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        """Run only this node: from a gradient or None for each output, to one for each input that needs it."""
+        if len(grads) != len(self._layouts):
+            raise AutogradError(f"{self.name()} has {len(self._layouts)} outputs, got {len(grads)} gradients")
+        for grad, layout in zip(grads, self._layouts, strict=True):
+            if grad is not None and not isinstance(grad, Tensor):
+                raise TypeError(f"each gradient must be a tensor or None, got {type(grad).__name__}")
+            if grad is not None and (layout is None or grad._layout.shape != layout.shape):
+                raise AutogradError(f"{self.name()} got a {grad._layout} gradient for an output of {layout}")
+        if all(grad is None for grad in grads):
+            return self._by_input([None] * len(self._edges))
+        sent = zip(self._backward(grads, [True] * len(self._edges)), self._edges, strict=True)
+        return self._by_input([None if grad is None else fitted(grad, layout_at(edge), self) for grad, edge in sent])
+
+    def release(self) -> None:
+        """Free what was saved for the backward pass."""
+        self._released = True
+
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         """Map a gradient for each output (None for zeros) to one for each edge, or None where not needed."""
         raise NotImplementedError
 
-    def release(self) -> None:
-        """Free what was saved for the backward pass."""
+    def _input_positions(self) -> Sequence[int]:
+        """Which input each edge belongs to."""
+        return range(len(self._edges))
 
-    def _filled(self, grads: Gradients) -> tuple[Tensor, ...]:
+    def _by_input(self, by_edge: Sequence[Any]) -> tuple[Any, ...]:
+        found = dict(zip(self._input_positions(), by_edge, strict=True))
+        return tuple(map(found.get, range(len(self._inputs or self._edges))))
+
+    def _hooks_of(self, output: int) -> Hooks:
+        if self._hooks is None:
+            self._hooks = {}
+        return self._hooks.setdefault(output, Hooks())
+
+    def _filled(self, grads: Gradients) -> tuple[Any, ...]:
+        """With zeros for None, unless the output was no tensor."""
         pairs = zip(grads, self._layouts, strict=True)
-        return tuple(full(layout.shape, 0, layout.dtype) if grad is None else grad for grad, layout in pairs)
+        return tuple(layout and full(layout.shape, 0, layout.dtype) if grad is None else grad for grad, layout in pairs)
 
     def _released_error(self) -> AutogradError:
         return AutogradError(
@@ -55,8 +121,45 @@ class GraphNode:
         )
 
 
+class AccumulateGrad(GraphNode):
+    """Stands for the leaf `variable` in `next_functions`. The tape itself points straight at leaves."""
+
+    __slots__ = ("variable",)
+    variable: Tensor
+    _living: ClassVar[weakref.WeakValueDictionary[int, AccumulateGrad]] = weakref.WeakValueDictionary()
+
+    def __new__(cls, variable: Tensor) -> AccumulateGrad:
+        return cls._living.setdefault(id(variable), super().__new__(cls))
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__((), [variable._layout])
+        self.variable = variable
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        self.variable.backward(*grads)
+        return ()
+
+
+def layout_at(edge: Edge) -> Layout:
+    target, index = edge
+    return target._layout if isinstance(target, Tensor) else target._layouts[index]
+
+
+def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
+    """Undo broadcasting and promotion."""
+    shape = grad._layout.shape
+    if shape != layout.shape:
+        trailing = zip(reversed(layout.shape), reversed(shape), strict=False)
+        if len(shape) < layout.ndim or any(wanted not in (1, size) for wanted, size in trailing):
+            source = sender.name() if sender else "the caller"
+            raise AutogradError(f"{source} gave a gradient of shape {shape} for a tensor of shape {layout.shape}")
+        grad = grad.sum_to_size(layout.shape)
+    return grad if grad._layout.dtype is layout.dtype else grad.to(layout.dtype)
+
+
 def attach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
     tensor._node, tensor._output_index, tensor._requires_grad = node, index, True
+    node._outputs[index] = weakref.ref(tensor)
 
 
 def without_history(tensor: Tensor) -> Tensor:
@@ -88,7 +191,7 @@ class Saved:
             )
         if self._output is not None and thread.grad_enabled and tensor.dtype.is_floating_point:
             tensor = without_history(tensor)
-            attach(tensor, node, self._output)
+            tensor._node, tensor._output_index, tensor._requires_grad = node, self._output, True
         return tensor
 
 
@@ -97,25 +200,46 @@ class OpNode(GraphNode):
 
     __slots__ = ("_op", "_places", "_saves", "_values")
 
-    def __init__(self, op: Op, args: Arguments, result: Any, edges: list[Edge], places: list[tuple[int, int]]) -> None:
-        """Each edge has a place: the position of its argument, and of its item in a list or else -1."""
+    def __init__(
+        self, op: Op, args: Arguments, result: Any, edges: list[Edge], places: list[Place], inputs: References
+    ) -> None:
         several = type(result) is tuple
-        super().__init__(edges, [output._layout for output in result] if several else [result._layout])
-        self._op, self._places = op, places
-        saves: set[int] = set()
+        GraphNode.__init__(self, edges, [output._layout for output in result] if several else [result._layout])
+        self._op, self._places, self._inputs = op, places, inputs
+        saves: Set[int] = frozenset()
         for rule in op.rules:
-            if rule.saves and any(position in rule.inputs for position, _ in places):
-                saves |= rule.saves
-        values = [_save(arg) if position in saves else layouts_of(arg) for position, arg in enumerate(args)]
-        if len(args) not in saves:
-            values.append(layouts_of(result))
-        else:
-            values.append(tuple(map(Saved, result, itertools.count())) if several else Saved(result, 0))
+            if rule.saves:
+                for place in places:
+                    if place[0] in rule.inputs:
+                        saves |= rule.saves
+        values: list[Any] = []
         self._values: list[Any] | None = values
-        self._saves = [position for position in saves if _holds_saved(values[position])]
+        self._saves: list[int] = []  # the positions that hold tensors
+        for position, arg in enumerate(args):
+            if isinstance(arg, Tensor):
+                if position in saves:
+                    self._saves.append(position)
+                arg = Saved(arg) if position in saves else arg._layout
+            elif type(arg) is tuple and op._takes_lists:
+                if position in saves and any(isinstance(item, Tensor) for item in arg):
+                    self._saves.append(position)
+                arg = tuple(map(_save, arg)) if position in saves else layouts_of(arg)
+            values.append(arg)
+        if len(args) in saves:
+            self._saves.append(len(args))
+            values.append(tuple(map(Saved, result, itertools.count())) if several else Saved(result, 0))
+        else:
+            values.append(layouts_of(result))
+
+    @property
+    def function(self) -> Op:
+        return self._op
 
     def name(self) -> str:
         return f"{self._op.name.title().replace('_', '')}Backward0"
+
+    def _input_positions(self) -> Sequence[int]:
+        return [place[2] for place in self._places]
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         if self._values is None:
@@ -129,13 +253,15 @@ class OpNode(GraphNode):
         for rule in self._op.rules:
             if not wanted.isdisjoint(rule.inputs):
                 values[-1] = [position in wanted for position in rule.inputs]
-                given = rule(grad, values)
-                found.update(zip(rule.inputs, given if len(rule.inputs) > 1 else (given,), strict=True))
+                if len(rule.inputs) == 1:
+                    found[rule.inputs[0]] = rule(grad, values)
+                else:
+                    found.update(zip(rule.inputs, rule(grad, values), strict=True))
         if missing := wanted - found.keys():
             raise AutogradError(f"{self._op.name} has no derivative for '{self._op.schema.args[min(missing)].name}'")
         return [
             None if not needed else found[position] if item < 0 else found[position][item]
-            for (position, item), needed in zip(self._places, needs, strict=True)
+            for (position, item, _), needed in zip(self._places, needs, strict=True)
         ]
 
     def _unpack(self, value: Any) -> Any:
@@ -144,15 +270,10 @@ class OpNode(GraphNode):
         return tuple(map(self._unpack, value)) if type(value) is tuple else value
 
     def release(self) -> None:
+        self._released = True
         if self._saves:
             self._values = None
 
 
 def _save(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return Saved(value)
-    return tuple(map(_save, value)) if type(value) is tuple else value
-
-
-def _holds_saved(value: Any) -> bool:
-    return type(value) is Saved or (type(value) is tuple and any(type(item) is Saved for item in value))
+    return Saved(value) if isinstance(value, Tensor) else value

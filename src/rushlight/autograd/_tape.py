@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,27 +13,55 @@ from rushlight._core.mutation import store_result
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.copies import clone_as
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, attach
+from rushlight.autograd._hooks import Hooks
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, Place, attach
+
+_CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
 
 
 def edge_of(tensor: Tensor) -> Edge | None:
     """Where the tensor's gradient goes, if it has one."""
     view = tensor._view
-    if view is not None and view.tracked and view.base._requires_grad:
-        _refresh(tensor, view)
+    if view is not None and view.base._requires_grad:
+        is_stale = view.base._node is not view.base_node or (view.tracked and not tensor._requires_grad)
+        if is_stale:
+            _refresh(tensor, view)
     if not tensor._requires_grad:
         return None
     return (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
 
 
+def base_of(tensor: Tensor) -> Tensor:
+    return tensor if tensor._view is None else tensor._view.base
+
+
+def _is_cut_off(tensor: Tensor, view: View) -> bool:
+    """Whether the view's history is deliberately not that of its base. If neither had one, there is no difference."""
+    return not view.tracked and (view.base_node is not None or tensor._node is not None)
+
+
 def _refresh(tensor: Tensor, view: View) -> None:
-    """If the base has a new history, make the view's again from it."""
-    if tensor._requires_grad and view.base._node is view.base_node:
-        return
+    """The base has a new history, so make the view's again from it."""
+    if _is_cut_off(tensor, view):
+        raise AutogradError(f"the base of {_CUT_OFF} has been modified in place with gradients enabled; clone() it")
     with using(grad_enabled=True, transforms=()):
         fresh = _replay(view.last_step, view.base)
-    attach(tensor, fresh._node, fresh._output_index)
-    tensor._view = view._replace(base_node=view.base._node)
+    reattach(tensor, fresh._node, fresh._output_index)
+    tensor._view = view._replace(base_node=view.base._node, tracked=True)
+
+
+def retainer_of(tensor: Tensor) -> Hooks | None:
+    """The hooks through which the tensor retains its gradient, if it does."""
+    hooks = tensor._node and tensor._node._hooks and tensor._node._hooks.get(tensor._output_index)
+    return hooks if hooks and hooks.retainer and hooks.retainer() is tensor else None
+
+
+def reattach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
+    """Give a tensor a new history. Its hooks stay with the old values, and `retain_grad` follows the new."""
+    if hooks := retainer_of(tensor):
+        retainer, hooks.retainer = hooks.retainer, None
+        node._hooks_of(index).retainer = retainer
+    attach(tensor, node, index)
 
 
 def _replay(last_step: ViewStep, base: Tensor) -> Tensor:
@@ -47,23 +76,28 @@ class _Tape:
     def apply(self, op: Op, args: Arguments) -> Any:
         if op.mutates:
             return _write(op, *args)
-        edges, places = [], []
+        edges: list[Edge] = []
+        places: list[Place] = []
+        tensors: list[Tensor] = []
         for position, arg in enumerate(args):
             if isinstance(arg, Tensor):
                 if edge := edge_of(arg):
                     edges.append(edge)
-                    places.append((position, -1))
-            elif type(arg) is tuple:
+                    places.append((position, -1, len(tensors)))
+                tensors.append(arg)
+            elif type(arg) is tuple and op._takes_lists:
                 for index, item in enumerate(arg):
-                    if isinstance(item, Tensor) and (edge := edge_of(item)):
-                        edges.append(edge)
-                        places.append((position, index))
-        result = op.execute(args, op.tensors(args))
+                    if isinstance(item, Tensor):
+                        if edge := edge_of(item):
+                            edges.append(edge)
+                            places.append((position, index, len(tensors)))
+                        tensors.append(item)
+        result = op.execute(args, tensors)
         outputs = result if type(result) is tuple else (result,)
         node = None
         for index, output in enumerate(outputs if edges else ()):
             if output._layout.dtype.is_floating_point:
-                node = node or OpNode(op, args, result, edges, places)
+                node = node or OpNode(op, args, result, edges, places, list(map(weakref.ref, tensors)))
                 attach(output, node, index)
         return result
 
@@ -72,14 +106,14 @@ Op.tape = _Tape()
 
 
 def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
-    base = target if target._view is None else target._view.base
+    base = base_of(target)
     old, new = edge_of(base), edge_of(source)
     recorded = (old or new) and target.dtype.is_floating_point
     if recorded:
         check_rewritable(target)
     op.execute((target, source), (target, source))
     if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
-        attach(target, source._node, source._output_index)
+        reattach(target, source._node, source._output_index)
     elif recorded:
         rewrite_history(target, new, old)
     return target
@@ -87,13 +121,12 @@ def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
 
 def check_rewritable(target: Tensor) -> None:
     """Refuse a recorded write to a tensor whose history cannot or must not change."""
-    view = target._view
-    base = target if view is None else view.base
+    view, base = target._view, base_of(target)
     if base._requires_grad and base._node is None:
         what = "a leaf tensor" if view is None else "a view of a leaf tensor"
         raise AutogradError(f"{what} that requires grad is being modified in place; do that under no_grad()")
-    if view is not None and not view.tracked:
-        raise AutogradError("a view that was made under no_grad() is being modified in place with gradients enabled")
+    if view is not None and _is_cut_off(target, view):
+        raise AutogradError(f"{_CUT_OFF} is being modified in place with gradients enabled; clone() it")
     for step in view.last_step.in_order() if view else ():
         if step.output is not None:
             raise AutogradError(f"one of the views that {step.op.name} gave is being modified in place; clone() it")
@@ -101,9 +134,8 @@ def check_rewritable(target: Tensor) -> None:
 
 def rewrite_history(target: Tensor, new: Edge | None, old: Edge | None) -> None:
     """Record that the target's values now come from `new`, and the rest of its base's from `old`."""
-    view = target._view
-    base = target if view is None else view.base
-    attach(base, CopyBackwards(old, new, base._layout, view))
+    base = base_of(target)
+    reattach(base, CopyBackwards(old, new, base._layout, target._view))
 
 
 class CopyBackwards(GraphNode):

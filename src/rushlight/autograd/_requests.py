@@ -1,0 +1,122 @@
+"""What a backward pass does with the gradient that reaches a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from rushlight._core import guards
+from rushlight._core.errors import AutogradError
+from rushlight._core.interpreters import thread
+from rushlight._core.methods import method
+from rushlight._core.tensor import Tensor
+from rushlight._ops.copies import clone_as
+
+REQUESTS = ("write", "add", "null")
+
+
+def accumulate(tensor: Tensor, gradient: Tensor) -> None:
+    """Put the whole of one pass's gradient in `.grad`. Gradients are enabled only under `create_graph`."""
+    current = tensor.grad
+    if current is None:
+        tensor.grad = clone_as(gradient, tensor._layout.packed().strides)  # the gradient may be shared
+    elif tensor._overwrites_grad:
+        if current._node is not None and current._view is None:
+            current.detach_()  # the history of an earlier pass
+        current.copy_(gradient)
+    elif thread.grad_enabled:
+        tensor.grad = current + gradient
+    else:
+        current.add_(gradient)
+    tensor.fresh_grad = True
+
+
+def fresh_grad(self: Tensor) -> bool:
+    """Whether a backward pass has reached this tensor since the last optimizer step."""
+    if thread.observer is not None:
+        thread.observer.read_fresh(self)
+    return self._fresh
+
+
+def _set_fresh_grad(self: Tensor, fresh: bool) -> None:
+    if thread.observer is not None:
+        thread.observer.write_fresh(self, bool(fresh))
+    self._fresh = bool(fresh)
+
+
+def grad_req(self: Tensor) -> str:
+    """What a backward pass does to `.grad`: "write" over it, "add" to it, or nothing ("null").
+
+    A leaf's request is "null" exactly when it does not require grad. Setting that also drops `.grad`.
+    """
+    if not (self.requires_grad and self.is_leaf):
+        return "null"
+    return "write" if self._overwrites_grad else "add"
+
+
+def _set_grad_req(self: Tensor, request: str) -> None:
+    _check_request(self, request)
+    if request == self.grad_req:
+        return
+    if not self.is_leaf:
+        raise AutogradError("only a leaf has a grad_req; attach_grad() makes one of a result")
+    self.requires_grad_(request != "null")
+    guards.restructure(self, "grad_req")
+    self._overwrites_grad = request == "write"
+    if request == "null":
+        self.grad = None
+
+
+def _check_request(tensor: Tensor, request: str) -> None:
+    if request not in REQUESTS:
+        raise ValueError(f"grad_req must be 'write', 'add' or 'null', got {request!r}")
+    if request != "null" and not tensor.dtype.is_floating_point:
+        raise AutogradError(f"only floating-point tensors can require gradients, got {tensor.dtype}")
+
+
+@method
+def attach_grad(self: Tensor, grad_req: str = "write") -> None:
+    """Make this tensor a leaf, dropping any history, with a buffer of zeros as its `.grad`."""
+    mark_variables(self, None if grad_req == "null" else self.new_zeros(self.shape), grad_req)
+
+
+def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Iterable[str] = "write") -> None:
+    """Make each of `variables` a leaf, dropping any history, whose `.grad` is the caller's buffer in `gradients`."""
+    if isinstance(variables, Tensor):
+        variables, gradients = [variables], gradients if isinstance(gradients, (list, tuple)) else [gradients]
+    variables, gradients = list(variables), list(gradients)
+    requests = [grad_reqs] * len(variables) if isinstance(grad_reqs, str) else list(grad_reqs)
+    if not len(variables) == len(gradients) == len(requests):
+        raise ValueError(f"got {len(variables)} variables, {len(gradients)} buffers and {len(requests)} requests")
+    marks = list(zip(variables, gradients, requests, strict=True))
+    for variable, buffer, request in marks:
+        _check_mark(variable, buffer, request)
+    for variable, buffer, request in marks:
+        if not variable.is_leaf:
+            variable._view = None
+            variable.detach_()
+        variable.grad_req = request
+        variable.grad = None if request == "null" else buffer
+        variable.fresh_grad = False
+
+
+def _check_mark(variable: Any, buffer: Any, request: str) -> None:
+    if not isinstance(variable, Tensor):
+        raise TypeError(f"each variable must be a tensor, got {type(variable).__name__}")
+    _check_request(variable, request)
+    if request != "null":
+        check_grad(variable, buffer)
+
+
+def check_grad(tensor: Tensor, grad: Any) -> None:
+    """Refuse what cannot be the tensor's `.grad`."""
+    if not isinstance(grad, Tensor):
+        raise TypeError(f"a grad must be a tensor, got {type(grad).__name__}")
+    if grad is tensor:
+        raise AutogradError("a tensor cannot be its own grad")
+    if grad._layout.shape != tensor._layout.shape or grad._layout.dtype is not tensor._layout.dtype:
+        raise AutogradError(f"the grad of a {tensor._layout} tensor cannot be {grad._layout}")
+
+
+method(property(fresh_grad, _set_fresh_grad))
+method(property(grad_req, _set_grad_req))
