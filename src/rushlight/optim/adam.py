@@ -1,0 +1,117 @@
+"""Adam (Kingma and Ba, 2015) and its variant AMSGrad (Reddi, Kale and Kumar, 2018)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._core import dtypes, guards
+from rushlight._core.interpreters import thread
+from rushlight._core.tensor import Tensor
+from rushlight._ops.creation import zeros_like
+from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, with_gradients
+from rushlight.optim._guarding import setting
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["Adam"]
+
+
+class Adam(GroupwiseOptimizer):
+    """Gradient descent on a running mean of the gradient, scaled by its running root mean square. At step t:
+
+        g = grad + weight_decay * p
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g * g
+        p = p - lr * m / (1 - beta1**t) / (sqrt(v / (1 - beta2**t)) + eps)
+
+    With `amsgrad`, the last line takes the largest v so far. With `decoupled_weight_decay`, this is `AdamW`.
+    `foreach`, `fused` and `capturable` change nothing: `compile` captures and fuses the step.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers, each at least 0 and below 1, got {betas}")
+        defaults = {
+            "lr": lr,
+            "betas": tuple(betas),
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "foreach": foreach,
+            "capturable": capturable,
+            "differentiable": differentiable,
+            "fused": fused,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
+
+    def _update(self, group: dict[str, Any]) -> None:
+        switches = ("weight_decay", "decoupled_weight_decay", "amsgrad", "maximize")
+        decays, decoupled, amsgrad, maximize = guards.choice(lambda: tuple([bool(group[key]) for key in switches]))
+        lr, eps = setting(group, "lr"), setting(group, "eps")
+        beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
+        weight_decay = setting(group, "weight_decay") if decays else 0
+        gain1, gain2, shrinkage = 1 - beta1, 1 - beta2, 1 - lr * weight_decay
+
+        for parameter, grad in with_gradients(group):
+            if maximize:
+                grad = -grad
+            if decays and decoupled:
+                parameter.mul_(shrinkage)
+            elif decays:
+                grad = grad + parameter * weight_decay
+
+            state = self._state_of(parameter, amsgrad)
+            mean = state["exp_avg"].mul_(beta1).add_(grad * gain1)
+            mean_square = state["exp_avg_sq"].mul_(beta2).add_((grad * gain2).mul_(grad))
+            if amsgrad:
+                mean_square = state["max_exp_avg_sq"].copy_(state["max_exp_avg_sq"].maximum(mean_square))
+
+            # Both means start at zero. Correcting that in two scalars leaves one root and one division per element.
+            count = _advance(state["step"])
+            step_size = lr / (1 - beta1**count)
+            root_correction = (1 - beta2**count) ** -0.5
+            scale = mean_square.sqrt().mul_(root_correction).add_(eps)
+            parameter.sub_((mean / scale).mul_(step_size))
+
+    def _state_of(self, parameter: Tensor, amsgrad: bool) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = self.state[parameter]
+        if not state:
+            with guards.before_capture():
+                state.update(step=_counter(parameter), exp_avg=zeros_like(parameter), exp_avg_sq=zeros_like(parameter))
+        if amsgrad and "max_exp_avg_sq" not in state:
+            with guards.before_capture():
+                state["max_exp_avg_sq"] = zeros_like(parameter)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for parameter, kept in self.state.items():
+            if isinstance(kept.get("step"), (int, float)):  # as in older checkpoints
+                kept["step"] = _counter(parameter).add_(kept["step"])
+
+
+def _counter(parameter: Tensor) -> Tensor:
+    return parameter.new_zeros((), dtype=dtypes.float32)
+
+
+def _advance(counter: Tensor) -> Any:
+    """Count a step. The total has double precision, which 1 - beta**t needs: a float, or under capture a tensor."""
+    counter.add_(1)
+    return counter.item() if thread.tracer is None else counter.double()

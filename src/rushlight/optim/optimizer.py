@@ -1,0 +1,161 @@
+"""The base class of optimizers."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from rushlight._core import guards
+from rushlight._core.tensor import Tensor
+from rushlight.optim._guarding import guard_parameters, guarded_by_value
+
+__all__ = ["Optimizer", "ParamsT", "required"]
+
+ParamsT: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+
+required = object()
+"""The default of a setting that every parameter group must give."""
+
+
+class Optimizer:
+    """Holds groups of parameters with their settings (`param_groups`) and what is kept for each parameter (`state`).
+
+    `params` yields tensors, (name, tensor) pairs, or dicts that have `"params"` and any settings that differ from
+    `defaults`. A subclass defines `step`. To be compiled, it must keep what changes in tensors that it updates in
+    place, and it is compiled again whenever one of its settings changes.
+    """
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("an optimizer takes an iterable of tensors or of dicts, got one tensor; put it in a list")
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError("the optimizer got an empty parameter list")
+        self.defaults = defaults
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
+        self.param_groups: list[dict[str, Any]] = []
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls) and not cls.__module__.startswith("rushlight."):
+            cls.step = guarded_by_value(cls.step)  # type: ignore[method-assign]
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
+        raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or fill them with zeros."""
+        guard_parameters(self)
+        for parameter in _members(self.param_groups):
+            if set_to_none:
+                parameter.grad = None
+            elif (grad := parameter.grad) is not None:
+                if grad.requires_grad:
+                    parameter.grad = grad = grad.detach()
+                grad.zero_()
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Start optimizing more parameters. Settings that the group lacks are taken from `defaults`."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group must be a dict, got {type(param_group).__name__}")
+        names, parameters = _names_and_tensors(param_group["params"])
+        if self.param_groups and parameters and bool(names) != ("param_names" in self.param_groups[0]):
+            raise ValueError("either all of an optimizer's groups have named parameters or none has")
+        identities = set(map(id, parameters))
+        if not identities.isdisjoint(map(id, _members(self.param_groups))):
+            raise ValueError("a parameter appears in more than one parameter group")
+        if len(identities) < len(parameters):
+            warnings.warn("a parameter appears twice in one group, so each step will update it twice", stacklevel=3)
+        for key, default in self.defaults.items():
+            if param_group.setdefault(key, default) is required:
+                raise ValueError(f"a parameter group lacks the required setting {key!r}")
+        param_group["params"] = parameters
+        if names:
+            param_group["param_names"] = names
+        guards.restructure(self, "param_groups")
+        self.param_groups.append(param_group)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
+        positions: dict[int, int] = {}
+        for position, parameter in enumerate(_members(self.param_groups)):
+            positions.setdefault(id(parameter), position)
+        return {
+            "state": {positions[id(key)] if isinstance(key, Tensor) else key: kept for key, kept in self.state.items()},
+            "param_groups": [
+                group | {"params": [positions[id(parameter)] for parameter in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take the state and settings from a `state_dict()`. Parameters are matched by position."""
+        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        sizes = [len(group["params"]) for group in self.param_groups]
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        if saved_sizes != sizes:
+            raise ValueError(f"the state dict has groups of {saved_sizes} parameters, and the optimizer has {sizes}")
+        parameters = dict(zip(_members(saved_groups), _members(self.param_groups), strict=True))
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for key, kept in state_dict["state"].items():
+            if key in parameters:
+                state[parameters[key]] = _cast_for(parameters[key], kept)
+            else:
+                state[key] = kept
+        for saved, group in zip(saved_groups, self.param_groups, strict=True):
+            saved["params"] = group["params"]
+            if "param_names" in group:
+                saved.setdefault("param_names", group["param_names"])
+        self.__setstate__({"state": state, "param_groups": saved_groups})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        guards.restructure(self, "state")
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for index, group in enumerate(self.param_groups):
+            lines += [""] * bool(index) + [f"Parameter Group {index}"]
+            lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def _members(groups: list[dict[str, Any]]) -> Iterable[Any]:
+    return itertools.chain.from_iterable(group["params"] for group in groups)
+
+
+def _names_and_tensors(params: Any) -> tuple[list[str], list[Tensor]]:
+    if isinstance(params, set):
+        raise TypeError("the parameters of a group need an order that is the same in every run, which a set lacks")
+    given = [params] if isinstance(params, Tensor) else list(params)
+    names = [each[0] for each in given if isinstance(each, tuple)]
+    tensors = [each[1] if isinstance(each, tuple) else each for each in given]
+    if names and len(names) != len(tensors):
+        raise ValueError("either all of a group's parameters have names or none has")
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"only tensors can be optimized, got {type(tensor).__name__}")
+        if not tensor.is_leaf:
+            raise ValueError("only leaf tensors can be optimized, got the result of an op; detach() it first")
+    return names, tensors
+
+
+def _cast_for(parameter: Tensor, kept: Any) -> Any:
+    """Saved state in the parameter's dtype. A step count keeps its own, which must be wide enough to count in."""
+    if isinstance(kept, Tensor):
+        return kept.to(parameter.dtype) if parameter.dtype.is_floating_point else kept
+    if isinstance(kept, dict):
+        return {key: value if key == "step" else _cast_for(parameter, value) for key, value in kept.items()}
+    if type(kept) in (list, tuple):
+        return type(kept)(_cast_for(parameter, value) for value in kept)
+    return kept

@@ -1,0 +1,87 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._core import guards
+from rushlight._core.tensor import Tensor
+from rushlight._ops.creation import zeros_like
+from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, with_gradients
+from rushlight.optim._guarding import setting
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["SGD"]
+
+
+class SGD(GroupwiseOptimizer):
+    """Gradient descent, with or without momentum.
+
+        g = grad + weight_decay * p
+        b = momentum * b + (1 - dampening) * g        (b = g on the first step)
+        p = p - lr * b                                (g + momentum * b in place of b, if `nesterov`)
+
+    `foreach` and `fused` change nothing: `compile` fuses the step.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float | Tensor = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        check_not_negative(lr=lr, momentum=momentum, weight_decay=weight_decay)
+        if nesterov and (not momentum or dampening):
+            raise ValueError(f"nesterov needs momentum and no dampening, got {momentum=} and {dampening=}")
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+            "maximize": maximize,
+            "foreach": foreach,
+            "differentiable": differentiable,
+            "fused": fused,
+        }
+        super().__init__(params, defaults)
+
+    def _update(self, group: dict[str, Any]) -> None:
+        switches = ("weight_decay", "momentum", "dampening", "nesterov", "maximize")
+        decays, has_momentum, dampens, nesterov, maximize = guards.choice(
+            lambda: tuple([bool(group[key]) for key in switches])
+        )
+        lr = setting(group, "lr")
+        weight_decay = setting(group, "weight_decay") if decays else None
+        momentum = setting(group, "momentum") if has_momentum else None
+        undamped = 1 - setting(group, "dampening") if dampens else None
+
+        for parameter, grad in with_gradients(group):
+            if maximize:
+                grad = -grad
+            if decays:
+                grad = grad + parameter * weight_decay
+            if has_momentum:
+                # The first gradient enters undamped. Without dampening, starting from zeros does that unasked.
+                damps_now = dampens and self._has_velocity(parameter)
+                velocity = self._velocity(parameter).mul_(momentum).add_(grad * undamped if damps_now else grad)
+                grad = grad + velocity * momentum if nesterov else velocity
+            parameter.sub_(grad * lr)
+
+    def _has_velocity(self, parameter: Tensor) -> bool:
+        return guards.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)
+
+    def _velocity(self, parameter: Tensor) -> Tensor:
+        state = self.state[parameter]
+        if state.get("momentum_buffer") is None:
+            with guards.before_capture():
+                state["momentum_buffer"] = zeros_like(parameter)
+        return state["momentum_buffer"]

@@ -1,0 +1,63 @@
+"""`compat.install()` changes a whole process, so each program here runs in one of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import rushlight
+
+
+def output_of(program):
+    source = "import rushlight, sys\nrushlight.compat.install()\n" + textwrap.dedent(program)
+    done = subprocess.run([sys.executable, "-W", "error", "-c", source], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_every_form_of_import_gives_rushlights_own_modules():
+    program = """
+        import torch.nn.functional as F
+        import torch, torch.cuda
+        from torch import nn
+        from torch.optim.lr_scheduler import StepLR
+        from torch.optim.optimizer import Optimizer
+        print(torch is rushlight, nn is rushlight.nn, F is rushlight.nn.functional)
+        print(StepLR is rushlight.optim.lr_scheduler.StepLR, Optimizer is rushlight.optim.Optimizer)
+        print(torch.__spec__.name, nn.__spec__.name, torch.cuda.is_available())
+    """
+    assert output_of(program) == ["True True True", "True True", "rushlight rushlight.nn False"]
+
+
+def test_installing_again_changes_nothing():
+    program = """
+        import torch
+        finders = list(sys.meta_path)
+        rushlight.compat.install()
+        print(sys.meta_path == finders)
+    """
+    assert output_of(program) == ["True"]
+
+
+@pytest.mark.parametrize("name", ["torch.nn.quantized", "torch._ops"])
+def test_a_missing_submodule_says_that_rushlight_lacks_it(name):
+    program = f"""
+        try:
+            import {name}
+        except ModuleNotFoundError as error:
+            print(error)
+    """
+    assert output_of(program) == [f"No module named '{name}': torch is Rushlight here, which lacks it"]
+
+
+def test_installing_after_pytorch_is_imported_is_an_error():
+    import torch
+
+    with pytest.raises(RuntimeError, match="PyTorch is already imported"):
+        rushlight.compat.install()
+    assert sys.modules["torch"] is torch
+
+
+def test_importing_loads_nothing_heavy():
+    assert output_of("print({'torch', 'llvmlite', 'tqdm'} & set(sys.modules))") == ["set()"]
