@@ -1,0 +1,38 @@
+# Each target installs what it needs in .venv, and does so again after pyproject.toml changes.
+
+PYTHON ?= python3
+BIN := .venv/bin
+# For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
+ARGS ?=
+
+.PHONY: demo test lint bench
+.NOTPARALLEL:
+
+demo: .venv/installed
+	$(BIN)/rushlight demo $(ARGS)
+
+test: .venv/installed-test
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-test
+	$(BIN)/python benchmarks/import_time.py
+	$(BIN)/python benchmarks/race.py --engines torch,rushlight.eager,rushlight \
+		--workloads ppo,ode,pinn,mlp,gpt --rounds 3 $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --editable '.[$*]'
+	@touch $@ .venv/installed
