@@ -1,14 +1,57 @@
 """Rushlight: a small deep-learning framework with PyTorch's API and a native compiler."""
 
-from rushlight import _ops, autograd
+from math import e, inf, nan, pi
+
+from rushlight import _ops, autograd, compat, cuda, errors, func, optim
 from rushlight._core import dtypes as _dtypes
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
+from rushlight._core.device import MemoryFormat as memory_format
+from rushlight._core.device import StorageLayout as layout
 from rushlight._core.dtypes import DType as dtype
+from rushlight._core.dtypes import get_default_dtype
+from rushlight._core.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from rushlight._core.layout import Size
+from rushlight._core.limits import finfo, iinfo
+from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
+from rushlight._core.threads import get_num_threads, set_num_threads
+from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
+from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
 from rushlight._version import __version__
-from rushlight.autograd import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from rushlight.autograd import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+
+newaxis = None
+contiguous_format = memory_format.contiguous_format
+preserve_format = memory_format.preserve_format
+channels_last = memory_format.channels_last
+strided = layout.strided
+
+# These hide built-in names such as `float`, `abs` and `sum`, so no code in this module may rely on those.
+from rushlight.func import vmap
 
 globals().update(_dtypes.BY_NAME)
+from rushlight.func import vmap
+
+globals().update(_dtypes.ALIASES)
+globals().update(_ops.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
+
+
+def __getattr__(name: str) -> object:
+    raise AttributeError(f"Rushlight has no {name!r}; it implements only part of PyTorch's API", name=name)

@@ -45,7 +45,7 @@ def _to_int(value: Any) -> int:
     return operator.index(value)
 
 
-def _instance_of(kinds: Any) -> Converter:
+def instance_of(kinds: Any) -> Converter:
     def check(value: Any) -> Any:
         if not isinstance(value, kinds):
             raise TypeError
@@ -56,22 +56,22 @@ def _instance_of(kinds: Any) -> Converter:
 
 def _to_dtype(value: Any) -> dtypes.DType:
     python_types = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool}
-    return _instance_of(dtypes.DType)(python_types.get(value, value) if isinstance(value, type) else value)
+    return instance_of(dtypes.DType)(python_types.get(value, value) if isinstance(value, type) else value)
 
 
 # For each type in a schema: the Python types that pass as they are, and what converts the others or raises TypeError.
 TYPES: dict[str, tuple[tuple[type, ...], Converter]] = {
-    "Tensor": ((Tensor,), _instance_of(Tensor)),
+    "Tensor": ((Tensor,), instance_of(Tensor)),
     "Scalar": (NUMBERS, _to_scalar),
     "int": ((int,), _to_int),
     "SymInt": ((int,), _to_int),
     "float": ((float,), lambda value: float(_to_scalar(value))),
-    "bool": ((bool,), lambda value: bool(_instance_of((bool, np.bool_))(value))),
-    "str": ((str,), _instance_of(str)),
+    "bool": ((bool,), lambda value: bool(instance_of((bool, np.bool_))(value))),
+    "str": ((str,), instance_of(str)),
     "ScalarType": ((dtypes.DType,), _to_dtype),
     "Device": ((), available_device),
-    "Layout": ((), _instance_of(StorageLayout)),
-    "MemoryFormat": ((), _instance_of(MemoryFormat)),
+    "Layout": ((), instance_of(StorageLayout)),
+    "MemoryFormat": ((), instance_of(MemoryFormat)),
     "Any": ((), lambda value: value),
 }
 
@@ -115,7 +115,7 @@ class Binder:
         exact, convert = TYPES[arg.base_type]
         if arg.is_list:
             exact, convert = (), _list_converter(arg, convert)
-        elif arg.type == "Tensor" and self._accepts_numbers:
+        elif arg.base_type == "Tensor" and self._accepts_numbers:
             exact, convert = (Tensor, *NUMBERS), lambda value: value if isinstance(value, Tensor) else to_number(value)
         return (*exact, type(None)) if arg.is_optional else exact, convert
 

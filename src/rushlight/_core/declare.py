@@ -21,6 +21,15 @@ def composite(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Compo
     return lambda function: register(Composite(parse(schema, forms), function), **forms)
 
 
+class _Formula(Composite):
+    accepts_numbers = True
+
+
+def formula(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
+    """A composite that, like a pointwise op, may be given a Python number for any of its tensors."""
+    return lambda function: register(_Formula(parse(schema, forms), function), **forms)
+
+
 def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
     """A composite that makes a tensor. Its schema gains the tensor options, and the function gets `dtype` last."""
     head, _, returns = schema.rpartition(") -> ")

@@ -57,6 +57,7 @@ bfloat16 = DType("bfloat16", ml_dtypes.bfloat16, Kind.FLOAT)
 float32 = DType("float32", np.float32, Kind.FLOAT)
 float64 = DType("float64", np.float64, Kind.FLOAT)
 
+ALIASES = {"short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64}
 HALVES = (float16, bfloat16)
 
 _default = float32

@@ -41,6 +41,9 @@ class Observer(Protocol):
     def choice(self, read: Callable[[], object], value: object) -> None:
         """`value` decided which ops run, so the graph may be replayed only while `read()` returns its equal."""
 
+    def borrowed(self, tensor: Tensor) -> None:
+        """A new tensor shares the memory of an array, which Python may change or replace between calls."""
+
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""
 

@@ -28,6 +28,9 @@ class Storage:
         self.owner = owner
         self._address = 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, (self.array,)
+
     @property
     def address(self) -> int:
         if not self._address and self.array is not None:

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from rushlight._core.declare import composite, primitive
+from collections.abc import Callable
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, primitive
+from rushlight._core.device import Device, MemoryFormat, available_device
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Shape, layout
+from rushlight._core.errors import DomainError, ShapeError
+from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import cast, full
+from rushlight._ir.primitives import full
+from rushlight._ops.operands import Operand, check_fits, in_dtype
+
+_CHANNELS_LAST = (0, 2, 3, 1)
 
 
 @primitive(
@@ -20,28 +29,138 @@ from rushlight._ir.primitives import cast, full
 )
 def clone_as(x: Array, strides: Shape) -> Array:
     """A copy with these dense strides."""
-    return x.copy()
+    return x.copy("C" if strides == dense_strides(x.shape) else "K")
 
 
-@composite("clone(Tensor self) -> Tensor")
-def clone(x: Tensor) -> Tensor:
+def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
+    """The strides of a new tensor that is shaped like another. By default its axes keep their order in memory."""
+    if memory_format is MemoryFormat.contiguous_format:
+        return dense_strides(like.shape)
+    if memory_format is not MemoryFormat.channels_last:
+        return like.strides if like.dense else like.packed().strides
+    if like.ndim != len(_CHANNELS_LAST):
+        raise ShapeError(f"channels_last needs a tensor of 4 dimensions, got shape {like.shape}")
+    return dense_strides(like.shape, _CHANNELS_LAST)
+
+
+@composite("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
+def clone(x: Tensor, memory_format: MemoryFormat | None) -> Tensor:
     """A copy in memory of its own."""
-    return clone_as(x, x._layout.packed().strides)
+    return clone_as(x, strides_in(memory_format, x._layout))
 
 
-@composite("to.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", variants="method")
-def to(x: Tensor, dtype: DType) -> Tensor:
-    """The tensor in another dtype, or itself if it has that one."""
-    return x if x.dtype is dtype else cast(x, dtype)
+@composite("is_contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> bool", variants="method")
+def is_contiguous(x: Tensor, memory_format: MemoryFormat) -> bool:
+    """Whether the elements lie without gaps in the given order, by default row-major."""
+    if memory_format is MemoryFormat.channels_last:
+        return x.ndim == len(_CHANNELS_LAST) and x._layout._packed_in(_CHANNELS_LAST)
+    return x._layout.contiguous
 
 
-@composite("copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)", variants="method")
-def copy_(x: Tensor, source: Tensor) -> Tensor:
+@composite(
+    "contiguous(Tensor(a) self, *, MemoryFormat memory_format=contiguous_format) -> Tensor(a)", variants="method"
+)
+def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
+    """The tensor itself if it `is_contiguous`, or else a copy that is."""
+    if is_contiguous.function(x, memory_format):
+        return x
+    if memory_format is MemoryFormat.preserve_format:
+        raise DomainError("preserve_format does not say which order to make contiguous")
+    return clone_as(x, strides_in(memory_format, x._layout))
+
+
+def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    result = in_dtype(x, dtype)
+    if memory_format is not None and memory_format is not MemoryFormat.preserve_format:
+        result = contiguous.function(result, memory_format)
+    return clone.function(x, memory_format) if copy and result is x else result
+
+
+_TO_OPTIONS = "bool non_blocking=False, bool copy=False, *, MemoryFormat? memory_format=None"
+
+
+@composite(f"to.dtype(Tensor(a) self, ScalarType dtype, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
+def to(x: Tensor, dtype: DType, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    """The tensor in another dtype, or itself if it has that one and `copy` is false."""
+    return _converted(x, dtype, copy, memory_format)
+
+
+@composite(f"to.other(Tensor(a) self, Tensor other, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
+def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    """The tensor in the dtype of `other`."""
+    return _converted(x, other.dtype, copy, memory_format)
+
+
+@composite(
+    f"to.device(Tensor(a) self, Device? device=None, ScalarType? dtype=None, {_TO_OPTIONS}) -> Tensor(a)",
+    variants="method",
+)
+def to_device(
+    x: Tensor, device: Device, dtype: DType | None, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None
+) -> Tensor:
+    """The tensor on a device, which must be the CPU."""
+    return _converted(x, dtype or x.dtype, copy, memory_format)
+
+
+@composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    """The tensor in the dtype of `other`."""
+    return in_dtype(x, other.dtype)
+
+
+@method
+def cpu(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    """The tensor itself, since every tensor is on the CPU."""
+    return self if memory_format is None else to(self, self.dtype, memory_format=memory_format)
+
+
+@method
+def cuda(self: Tensor, device: object = None, non_blocking: bool = False) -> Tensor:
+    """Raise an error, since every tensor is on the CPU."""
+    return to_device(self, available_device("cuda"))
+
+
+def _conversion(name: str, dtype: DType) -> Callable[..., Tensor]:
+    def convert(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        return in_dtype(self, dtype) if memory_format is None else to(self, dtype, memory_format=memory_format)
+
+    convert.__name__ = convert.__qualname__ = name
+    convert.__doc__ = f"The tensor in {dtype._name}, or itself if it has that dtype."
+    return convert
+
+
+SHORT_NAMES = {
+    "bool": dtypes.bool,
+    "byte": dtypes.uint8,
+    "char": dtypes.int8,
+    "bfloat16": dtypes.bfloat16,
+    **dtypes.ALIASES,
+}
+for _name, _dtype in SHORT_NAMES.items():
+    method(_conversion(_name, _dtype))
+
+
+@formula("copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)", variants="method")
+def copy_(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and cast."""
-    return copy_into(x, source)
+    return copy_into(x, source if isinstance(source, Tensor) else full((), source, x.dtype))
+
+
+@formula("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)")
+def fill_(x: Tensor, value: Operand) -> Tensor:
+    """Set every element to `value`, a number or a tensor with no dimensions."""
+    if not isinstance(value, Tensor):
+        check_fits(value, x.dtype)
+    elif value.ndim:
+        raise ShapeError(f"the value must have no dimensions, got shape {tuple(value.shape)}")
+    target = x
+    if 0 in x._layout.strides:  # an expanded tensor can be filled, since its repeats all get the same value
+        target = x[tuple(slice(None if stride else 1) for stride in x._layout.strides)]
+    copy_into(target, in_dtype(value, x.dtype))
+    return x
 
 
 @composite("zero_(Tensor(a!) self) -> Tensor(a!)")
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
-    return copy_into(x, full((), 0, x.dtype))
+    return fill_(x, 0)

@@ -1,0 +1,51 @@
+"""What pointwise ops share in handling operands that may be tensors or Python numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import DomainError
+from rushlight._core.limits import finfo, iinfo
+from rushlight._core.promotion import common_dtype
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import cast, full
+
+Operand = Any
+"""A tensor or a Python number."""
+
+
+def dtype_of(*operands: Operand) -> DType:
+    """The dtype that the operands are combined in."""
+    return common_dtype(each._layout if isinstance(each, Tensor) else type(each) for each in operands)
+
+
+def float_dtype_of(*operands: Operand) -> DType:
+    """The dtype that the operands are combined in by an op that always gives floats."""
+    dtype = dtype_of(*operands)
+    return dtype if dtype.is_floating_point else dtypes.get_default_dtype()
+
+
+def in_dtype(operand: Operand, dtype: DType) -> Tensor:
+    """The operand as a tensor of `dtype`, which is itself if it is one."""
+    if not isinstance(operand, Tensor):
+        return full((), operand, dtype)
+    return operand if operand._layout.dtype is dtype else cast(operand, dtype)
+
+
+def no_slope(grad: Tensor) -> Tensor:
+    """The derivative rule of an op that is constant between its jumps."""
+    return full(grad.shape, 0, grad.dtype)
+
+
+def check_fits(number: float, dtype: DType) -> None:
+    """Refuse a number that would overflow when stored. A negative one may wrap around in an unsigned dtype."""
+    if dtype._kind is Kind.INTEGER:
+        limits = iinfo(dtype)
+        fits = (limits.min or -limits.max) <= number <= limits.max
+    else:
+        fits = dtype is dtypes.bool or not finfo(dtype).max < abs(number) < math.inf
+    if not fits:
+        raise DomainError(f"{number} cannot be converted to {dtype} without overflow")

@@ -1,0 +1,127 @@
+"""The error function and the gamma function."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import pointwise
+from rushlight._core.elementwise import TO_FLOAT
+from rushlight._core.op import Function
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops import erf_kernel
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.selection import keep, select
+
+_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
+
+# From this argument on, the terms with the Bernoulli numbers B2 to B14 give digamma and trigamma to 16 digits.
+_ASYMPTOTIC_FROM = 12
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+
+
+@pointwise(
+    "erf(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: grad * (_SLOPE_AT_ZERO * (-(self * self)).exp()),
+    inplace=True,
+)
+def erf(x: Array) -> Array:
+    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    return erf_kernel.erf(x)
+
+
+@pointwise(
+    "erfc(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: grad * (-_SLOPE_AT_ZERO * (-(self * self)).exp()),
+    inplace=True,
+)
+def erfc(x: Array) -> Array:
+    """1 - erf(x), accurate for large x."""
+    return erf_kernel.erfc(x)
+
+
+def _inverse_erf(y: Tensor) -> Tensor:
+    """Winitzki's closed form, which is good to 3 digits, and then Halley's method, which triples them each step."""
+    target = in_dtype(y, dtypes.float64).abs()
+    logarithm = (-(target * target)).log1p()
+    centre = 2 / (math.pi * 0.147) + logarithm / 2
+    x = ((centre * centre - logarithm / 0.147).sqrt() - centre).sqrt()
+    for _ in range(3):
+        excess = select(target < 0.5, erf(x) - target, (1 - target) - erfc(x))
+        x = x - excess / (_SLOPE_AT_ZERO * (-(x * x)).exp() + x * excess)
+    return in_dtype(select(target == 1, math.inf, x), y.dtype).copysign(y)
+
+
+def _by_decomposition(schema: str, vjp: Function, inplace: bool = True) -> Function:
+    """Declare a function of one operand that NumPy lacks."""
+
+    def declare(decomposition: Function) -> Function:
+        def kernel(x: Array) -> Array:
+            return op._run_decomposition(x)
+
+        kernel.__doc__ = decomposition.__doc__
+        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, inplace=inplace)(kernel)
+        return op
+
+    return declare
+
+
+@_by_decomposition("erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO))
+def erfinv(y: Tensor) -> Tensor:
+    """The inverse of the error function."""
+    return _inverse_erf(y)
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):  # at a pole, or beyond the largest float
+        return math.inf
+
+
+@pointwise("lgamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * digamma(self), inplace=True)
+def lgamma(x: Array) -> Array:
+    """The logarithm of the magnitude of the gamma function."""
+    return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+
+
+def _even_series(x: Tensor, coefficients: list[float]) -> Tensor:
+    """The sum of coefficients[k] / x^(2k + 2)."""
+    inverse_square = 1 / (x * x)
+    total = inverse_square * coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = inverse_square * (total + coefficient)
+    return total
+
+
+def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """In float64: where x is negative, 1 - x there and x elsewhere, and pi times the fraction of the negative ones."""
+    x = in_dtype(x, dtypes.float64)
+    negative = x < 0
+    return negative, select(negative, 1 - x, x), math.pi * select(negative, x - x.round(), 0.25)
+
+
+@_by_decomposition("digamma(Tensor self) -> Tensor", vjp=lambda grad, self: grad * _trigamma(self))
+def digamma(x: Tensor) -> Tensor:
+    """The derivative of `lgamma`."""
+    negative, positive, angle = _reflected(x)
+    far = positive + _ASYMPTOTIC_FROM
+    total = far.log() - 0.5 / far - _even_series(far, [each / (2 * k + 2) for k, each in enumerate(_BERNOULLI)])
+    total = total - 1 / positive
+    for step in range(1, _ASYMPTOTIC_FROM):
+        total = total - 1 / (positive + step)
+    return in_dtype(select(angle == 0, math.nan, total - keep(negative, math.pi / angle.tan())), x.dtype)
+
+
+def _trigamma(x: Tensor) -> Tensor:
+    negative, positive, angle = _reflected(x)
+    far = positive + _ASYMPTOTIC_FROM
+    total = (1 + 0.5 / far + _even_series(far, list(_BERNOULLI))) / far
+    for step in range(_ASYMPTOTIC_FROM):
+        total = total + (positive + step) ** -2
+    return in_dtype(select(negative, (math.pi / angle.sin()) ** 2 - total, total), x.dtype)
