@@ -24,6 +24,13 @@ class Write(Op):
         super().__init__(Schema.parse(schema), type(self).__doc__)
         self.differentiable = True
 
+    def apply(self, args: Arguments) -> Tensor:
+        target = super().apply(args)
+        base = target if target._view is None else target._view.base
+        if base._write_back is not None:
+            base._write_back(base)
+        return target
+
     def execute(self, args: Arguments, tensors: Any) -> Tensor:
         target, source = args
         check_writable(target._layout)
@@ -67,7 +74,8 @@ class InPlace(Op):
         op, target = self.functional, args[0]
         tensors = op.tensors(args)
         if thread.grad_enabled and needs_tape(tensors):
-            if not op.rules or any(args[at] is target for rule in op.rules for at in rule.saves if at < len(args)):
+            unknown = not op.rules or thread.transforms  # what a composite or a transform's rule will save
+            if unknown or any(args[at] is target for rule in op.rules for at in rule.saves if at < len(args)):
                 old = target.clone()  # the derivative may need what is about to be overwritten
                 args = tuple(old if arg is target else arg for arg in args)
         elif op.inplace_kernel is not None and _is_plain(tensors):

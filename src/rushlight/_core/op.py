@@ -242,5 +242,5 @@ class ViewOp(Op):
             base = source if parent is None else parent.base
             tracked = thread.grad_enabled and (parent is None or parent.tracked)
             step = ViewStep(parent and parent.last_step, self, attributes, output)
-            view._view = View(base, step, base._node, tracked)
+            view._view = View(base, step, base._node, source._layout if parent is None else parent.base_layout, tracked)
         return view

@@ -41,6 +41,7 @@ class Tensor(Methods):
     # Few tensors change these, so they cost no slot.
     _overwrites_grad = False  # whether its grad_req is "write"
     _hooks: Any = None  # of a leaf
+    _write_back: Any = None  # of a copy that stands in for a view: takes the copy after each write to it
 
     device = CPU
     layout = StorageLayout.strided
@@ -132,6 +133,7 @@ class View(NamedTuple):
     base: Tensor
     last_step: ViewStep
     base_node: Any  # the base's history when the view's own was recorded
+    base_layout: Layout  # that the first step was taken on
     tracked: bool  # whether every step was taken with gradients enabled
 
 

@@ -7,6 +7,7 @@ that view or scatter into it. Unlike in NumPy, integers never count as advanced 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.binding import to_number
 from rushlight._core.declare import view
-from rushlight._core.errors import ArgumentError, BoundsError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Window
+from rushlight._core.op import Window, tracer_for
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ops.gather import Indices, _gather, positions, scatter_in_place
@@ -27,7 +29,7 @@ from rushlight._ops.views import expanded, inverse, permuted, position, row_majo
 BasicKey = tuple[Any, ...]
 """Integers, None, Ellipsis, and (start, stop, step) for slices, which cannot be hashed before Python 3.12."""
 
-_WHOLE = (None, None, None)
+WHOLE = (None, None, None)
 _MASKS = (dtypes.bool, dtypes.uint8)
 _PLAIN_BOUNDS = frozenset({int, type(None)})
 
@@ -95,15 +97,20 @@ def _stands_for_tuple(key: Any) -> bool:
     return type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key)
 
 
+def _is_one_position(index: Tensor) -> bool:
+    return not index._layout.ndim and index.dtype not in _MASKS and not index.dtype.is_floating_point
+
+
 def _converted(x: Tensor, item: Any) -> Tensor | int:
     if isinstance(item, (bool, np.bool_)):
         return x.new_full((), bool(item), dtype=dtypes.bool)
+    if isinstance(item, np.ndarray) and not item.ndim:
+        return _converted(x, item.item())
     if isinstance(item, (list, tuple, range, np.ndarray)):
-        item = _index_tensor(x, item)
+        return _index_tensor(x, item)
     if isinstance(item, Tensor):
-        if item.dtype.is_floating_point:
-            raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
-        return item
+        is_known = _is_one_position(item) and not thread.transforms and tracer_for((x, item)) is None
+        return item.item() if is_known else item
     try:
         return operator.index(item)
     except TypeError:
@@ -121,7 +128,7 @@ def _index_tensor(x: Tensor, data: Any) -> Tensor:
     return x.new_tensor(array, dtype=dtypes.from_numpy(array.dtype) if array.size or array is data else dtypes.int64)
 
 
-def _split(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
+def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic items select, and each tensor of the key under the first dimension that it indexes."""
     widths = [
         (item.ndim if item.dtype in _MASKS else 1) if isinstance(item, Tensor) else item is not None and item is not ...
@@ -132,15 +139,17 @@ def _split(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
     tensors, dim = {}, 0
     for item, width in zip(items, widths, strict=True):
         if isinstance(item, Tensor):
+            if item.dtype.is_floating_point:
+                raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
             tensors[dim] = item if width else item.unsqueeze(0)  # a lone bool is a mask on a new dimension
-            added = [_WHOLE] * width or [None]
+            added = [WHOLE] * width or [None]
         elif item is ...:
-            added, skipped = [_WHOLE] * skipped, 0
+            added, skipped = [WHOLE] * skipped, 0
         else:
             added = [item]
         basic += added
         dim += 0 if type(item) is int else len(added)
-    target = x if basic.count(_WHOLE) == len(basic) else sliced.apply((x, tuple(basic)))
+    target = x if basic.count(WHOLE) == len(basic) else sliced.apply((x, tuple(basic)))
     for dim, mask in tensors.items():
         if mask.dtype in _MASKS and mask.shape != target.shape[dim : dim + mask.ndim]:
             raise BoundsError(
@@ -184,6 +193,9 @@ class Selection:
     def read(self, target: Tensor) -> Tensor:
         return row_major(permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing))
 
+    def write(self, target: Tensor, values: Tensor) -> None:
+        scatter_in_place.apply((permuted(target, self.order), self.indices, self.updates(values), False))
+
     def updates(self, values: Tensor) -> Tensor:
         """Values that broadcast to what `read` gives, as `_scatter` takes them."""
         return permuted(expanded(_trimmed(values, len(self._shape)), self._shape), inverse(self._placing))
@@ -201,8 +213,26 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     items, advanced = _parsed(self, key)
     if not advanced:
         return sliced.apply((self, items))
-    target, tensors = _split(self, items)
-    return Selection(target, tensors).read(target)
+    target, tensors = split_key(self, items)
+    selection = Selection(target, tensors)
+    result = selection.read(target)
+    if all(map(_is_one_position, tensors.values())):
+        result._view, result._write_back = None, _writing_back(selection, target)
+    return result
+
+
+def _writing_back(selection: Selection, target: Tensor) -> Callable[[Tensor], None]:
+    """An index with no dimensions gives a view. While its value is unknown a copy stands in, and passes writes on."""
+    version = target._version
+
+    def write_back(copy: Tensor) -> None:
+        nonlocal version
+        if target._version != version:
+            raise CaptureError("x[i], for a tensor i, is being written to after x was; index x again")
+        selection.write(target, copy)
+        version = target._version
+
+    return write_back
 
 
 @method
@@ -214,7 +244,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         target = sliced.apply((self, items))
         copy_into.apply((target, _trimmed(value, target._layout.ndim)))
         return
-    target, tensors = _split(self, items)
+    target, tensors = split_key(self, items)
     if value.dtype is not self.dtype:
         if value.numel() != 1 and any(index.ndim for index in tensors.values()):
             raise DTypeError(f"values that are put at indices must be {self.dtype} as the tensor is, got {value.dtype}")
@@ -224,8 +254,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         mask = with_shape(mask.to(dtypes.bool), mask._layout.shape + (1,) * (target.ndim - dim - mask.ndim))
         copy_into.apply((target, with_shape(value, ()).where(mask, target)))
         return
-    selection = Selection(target, tensors)
-    scatter_in_place.apply((permuted(target, selection.order), selection.indices, selection.updates(value), False))
+    Selection(target, tensors).write(target, value)
 
 
 def _value_tensor(x: Tensor, value: Any) -> Tensor:

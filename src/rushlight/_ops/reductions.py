@@ -16,6 +16,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
+from rushlight._ops.shapes import constant_pad
 from rushlight._ops.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
 
 # How many float32 terms are added one after another before the partial sums move to float64.
@@ -110,7 +111,7 @@ def _products_of_others(rows: Tensor) -> Tensor:
     """
     count, length = rows.shape
     if length % 2:
-        return _products_of_others(rows.constant_pad_nd((0, 1), 1))[:, :length]
+        return _products_of_others(constant_pad(rows, (0, 1), 1))[:, :length]
     pairs = rows.reshape(count, length // 2, 2)
     if length == 2:
         return pairs.flip(2).reshape(count, 2)
@@ -148,7 +149,7 @@ def sum_(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     """The sum over some dimensions, by default all. Integers and bools add up in int64."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
     if dtype is dtypes.bool:
-        return any_.function(x, dim or None, keepdim).to(dtype)
+        return any_.function(x, dim or None, keepdim).to(dtypes.bool)
     return shaped(_sum.apply((accumulated(x, dtype), dims)), shape)
 
 
@@ -189,7 +190,7 @@ def prod(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     """The product over some dimensions, by default all. Integers and bools multiply in int64."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
     if dtype is dtypes.bool:
-        return all_.function(x, dim or None, keepdim).to(dtype)
+        return all_.function(x, dim or None, keepdim).to(dtypes.bool)
     return shaped(_prod.apply((accumulated(x, dtype), dims)), shape)
 
 

@@ -40,10 +40,16 @@ def _is_cut_off(tensor: Tensor, view: View) -> bool:
     return not view.tracked and (view.base_node is not None or tensor._node is not None)
 
 
+def _check_replayable(view: View) -> None:
+    if view.base._layout is not view.base_layout:
+        raise AutogradError("a view is being used after its base was reshaped in place; take the view again")
+
+
 def _refresh(tensor: Tensor, view: View) -> None:
     """The base has a new history, so make the view's again from it."""
     if _is_cut_off(tensor, view):
         raise AutogradError(f"the base of {_CUT_OFF} has been modified in place with gradients enabled; clone() it")
+    _check_replayable(view)
     with using(grad_enabled=True, transforms=()):
         fresh = _replay(view.last_step, view.base)
     reattach(tensor, fresh._node, fresh._output_index)
@@ -127,6 +133,8 @@ def check_rewritable(target: Tensor) -> None:
         raise AutogradError(f"{what} that requires grad is being modified in place; do that under no_grad()")
     if view is not None and _is_cut_off(target, view):
         raise AutogradError(f"{_CUT_OFF} is being modified in place with gradients enabled; clone() it")
+    if view is not None:
+        _check_replayable(view)
     for step in view.last_step.in_order() if view else ():
         if step.output is not None:
             raise AutogradError(f"one of the views that {step.op.name} gave is being modified in place; clone() it")
