@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from rushlight import _ops, autograd, compat, cuda, errors, func, optim
+from rushlight import _ops, autograd, compat, cuda, errors, func, linalg, nn, optim, random
 from rushlight._core import dtypes as _dtypes
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
@@ -26,6 +26,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._core.threads import get_num_threads, set_num_threads
 from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
+from rushlight._tracing.control_flow import cond, scan, while_loop
 from rushlight._version import __version__
 from rushlight.autograd import (
     enable_grad,
@@ -35,6 +36,7 @@ from rushlight.autograd import (
     no_grad,
     set_grad_enabled,
 )
+from rushlight.func import vmap
 
 newaxis = None
 contiguous_format = memory_format.contiguous_format
@@ -43,11 +45,7 @@ channels_last = memory_format.channels_last
 strided = layout.strided
 
 # These hide built-in names such as `float`, `abs` and `sum`, so no code in this module may rely on those.
-from rushlight.func import vmap
-
 globals().update(_dtypes.BY_NAME)
-from rushlight.func import vmap
-
 globals().update(_dtypes.ALIASES)
 globals().update(_ops.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])

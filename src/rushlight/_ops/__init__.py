@@ -1,8 +1,11 @@
 """The ops, a file for each family. Importing this package declares them all."""
 
 from rushlight._ops import (  # noqa: F401
+    activations,
     arithmetic,
+    attention,
     bitwise,
+    class_losses,
     comparisons,
     construction,
     conversions,
@@ -15,8 +18,11 @@ from rushlight._ops import (  # noqa: F401
     gather,
     indexing,
     joining,
+    layers,
     lookups,
+    losses,
     matmul,
+    normalization,
     persistence,
     powers,
     random,
@@ -27,6 +33,8 @@ from rushlight._ops import (  # noqa: F401
     scatters,
     selection,
     shapes,
+    slices,
+    softmax,
     sorting,
     special,
     statistics,

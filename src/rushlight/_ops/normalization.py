@@ -1,0 +1,144 @@
+"""Rescaling tensors to unit size."""
+
+from __future__ import annotations
+
+import math
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, delicate
+from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.layout import Shape
+from rushlight._core.limits import finfo
+from rushlight._core.tensor import Tensor
+from rushlight._ops.operands import Operand, in_dtype
+from rushlight._ops.reductions import _sum, widened
+
+
+def _mean(x: Tensor, dims: Shape) -> Tensor:
+    return _sum(x, dims) / math.prod(x.shape[dim] for dim in dims)
+
+
+def _deviations(x: Tensor, dims: Shape, centred: bool) -> tuple[Tensor, Tensor]:
+    """The distances from the mean, or from zero, and their mean square. A graph computes them once for all callers."""
+    if centred:
+        x = x - _mean(x, dims)
+    return x, _mean(x * x, dims)
+
+
+@delicate("_standardize(Tensor self, int[] dims, float eps, bool centred) -> Tensor", infer=lambda x, *_: x.packed())
+def _standardize(x: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
+    deviations, variance = _deviations(x, dims, centred)
+    return deviations * (variance + eps).rsqrt()
+
+
+@_standardize.vjp("self")
+def _standardize_vjp(grad: Tensor, self: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
+    """The result is computed again rather than saved, so that an in-place activation may follow."""
+    deviations, variance = _deviations(self, dims, centred)
+    scale = (variance + eps).rsqrt()
+    out = deviations * scale
+    across = grad - out * _mean(grad * out, dims)
+    return (across - _mean(grad, dims) if centred else across) * scale
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is not None:
+        x = x * weight
+    return x if bias is None else x + bias
+
+
+def _check_companions(x: Tensor, shape: Shape, **companions: Tensor | None) -> None:
+    """Each must have `shape`, and the input's dtype or the one that it is computed in."""
+    for name, tensor in companions.items():
+        if tensor is not None and tensor.shape != shape:
+            raise ShapeError(f"{name} must have shape {shape}, got {tuple(tensor.shape)}")
+        if tensor is not None and tensor.dtype not in (x.dtype, dtypes.computed_in(x.dtype)):
+            raise DTypeError(f"the input and {name} must have the same dtype, got {x.dtype} and {tensor.dtype}")
+
+
+def _trailing_dims(x: Tensor, shape: Shape) -> Shape:
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ShapeError(f"the input's shape must end with normalized_shape, got {tuple(x.shape)} and {shape}")
+    return tuple(range(x.ndim - len(shape), x.ndim))
+
+
+@composite(
+    "layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05) "
+    "-> Tensor",
+    module="nn",
+)
+def layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions, which have `normalized_shape`."""
+    dims = _trailing_dims(x, shape)
+    _check_companions(x, shape, weight=weight, bias=bias)
+    return in_dtype(_affine(_standardize(widened(x.contiguous()), dims, eps, True), weight, bias), x.dtype)
+
+
+@composite(
+    "rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor", module="nn"
+)
+def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None, eps: float | None) -> Tensor:
+    """x / sqrt(mean(x²) + eps) * weight, over the last dimensions. By default `eps` is the machine epsilon."""
+    dims, wide = _trailing_dims(x, shape), widened(x)
+    if weight is not None and weight.shape != shape:
+        raise ShapeError(f"weight must have shape {shape}, got {tuple(weight.shape)}")
+    scaled = _standardize(wide, dims, finfo(wide.dtype).eps if eps is None else eps, False)
+    return in_dtype(_affine(scaled, weight, None), x.dtype)
+
+
+def _track(running: Tensor, observed: Tensor, momentum: Operand) -> None:
+    running = running.detach()
+    running.copy_(widened(running) * (1 - momentum) + observed.flatten() * momentum)
+
+
+@composite(
+    "batch_norm(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight=None, Tensor? bias=None, "
+    "bool training=False, Any momentum=0.1, float eps=1e-05) -> Tensor",
+    module="nn",
+)
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: Operand,
+    eps: float,
+) -> Tensor:
+    """Standardize each channel of (N, C, *), then scale it by `weight` and shift it by `bias`.
+
+    In training this is by the batch's own statistics, and the running ones move towards those by `momentum`, a number
+    or a tensor with no dimensions. Otherwise it is by the running statistics.
+    """
+    if x.ndim < 2:
+        raise ShapeError(f"expected an input of shape (N, C, *), got {tuple(x.shape)}")
+    _check_companions(x, (x.shape[1],), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
+    if eps < 0 or (training and eps == 0):
+        raise ValueRangeError(f"eps must be positive, got {eps}")
+    if (running_mean is None) != (running_var is None):
+        raise ValueRangeError("running_mean and running_var must be given together")
+
+    def per_channel(vector: Tensor | None) -> Tensor | None:
+        return vector if vector is None or x.ndim == 2 else vector.view(len(vector), *[1] * (x.ndim - 2))
+
+    wide, dims = widened(x), (0, *range(2, x.ndim))
+    if training:
+        count = math.prod(x.shape[dim] for dim in dims)
+        if count == 1:
+            raise ValueRangeError(f"training needs more than one value for each channel, got shape {tuple(x.shape)}")
+        if running_mean is not None and running_var is not None and count:
+            _track(running_mean, _mean(wide.detach(), dims), momentum)
+            _track(running_var, _deviations(wide.detach(), dims, True)[1] * (count / (count - 1)), momentum)
+        standard = _standardize(wide, dims, eps, True)
+    elif running_mean is None or running_var is None:
+        raise DomainError("running_mean and running_var are needed unless training=True")
+    else:
+        standard = (wide - per_channel(running_mean)) * per_channel((widened(running_var) + eps).rsqrt())
+    return in_dtype(_affine(standard, per_channel(weight), per_channel(bias)), x.dtype)
+
+
+@composite("normalize(Tensor input, float p=2.0, int[1]? dim=1, float eps=1e-12) -> Tensor", module="nn")
+def normalize(x: Tensor, p: float, dim: Shape | None, eps: float) -> Tensor:
+    """x divided by its p-norm along `dim`, or by `eps` if that is larger."""
+    return x / x.norm(p, dim, True).clamp(min=eps)

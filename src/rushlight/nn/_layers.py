@@ -1,0 +1,156 @@
+"""Linear maps, lookup tables, dropout, and layers that only reshape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import UnsupportedError
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.tensor import Tensor
+from rushlight._ops.layers import check_probability, padding_row
+from rushlight.nn import functional, init
+from rushlight.nn._module import Module, settings
+from rushlight.nn.parameter import Parameter
+
+
+def new_parameter(shape: Sequence[int], device: Any, dtype: DType | None) -> Parameter:
+    """A parameter for `reset_parameters` to fill."""
+    return Parameter(FUNCTIONS[None]["empty"](shape, device=device, dtype=dtype))
+
+
+class Identity(Module):
+    """Gives its input back. It accepts any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Linear(Module):
+    """x @ weight.T + bias over the last dimension. Both start uniform within ±1/√in_features."""
+
+    weight: Parameter
+    bias: Parameter | None
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: DType | None = None
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = new_parameter((out_features, in_features), device, dtype)
+        self.register_parameter("bias", new_parameter((out_features,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and then the bias afresh."""
+        bound = 1 / math.sqrt(self.in_features) if self.in_features else 0.0
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class Embedding(Module):
+    """A table of vectors, standard normal at first, to look up by index; see `functional.embedding`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        if sparse:
+            raise UnsupportedError("sparse=True is not supported: gradients are always dense")
+        shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        if _weight is not None and _weight.shape != shape:
+            raise ValueError(f"the weight must have shape {shape}, got {tuple(_weight.shape)}")
+        self.padding_idx = padding_row(padding_idx, num_embeddings)
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.weight = Parameter(new_parameter(shape, device, dtype) if _weight is None else _weight, not _freeze)
+        if _weight is None:
+            self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
+        """A layer over an existing table. Further arguments are the constructor's, from `padding_idx` on."""
+        count, width = embeddings.shape
+        return cls(count, width, *args, **kwargs | {"_weight": embeddings, "_freeze": freeze})
+
+    def reset_parameters(self) -> None:
+        """Draw the table afresh, with zeros in the padding row."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx].zero_()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.embedding(
+            input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
+        )
+
+    def extra_repr(self) -> str:
+        defaults = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
+        changed = [settings(self, name) for name, default in defaults.items() if getattr(self, name) != default]
+        return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *changed])
+
+
+class Dropout(Module):
+    """In training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        check_probability(p)
+        self.p, self.inplace = p, bool(inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.dropout(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "p", "inplace")
+
+
+class Flatten(Module):
+    """Merges a range of dimensions, by default all but the first."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
+
+    def extra_repr(self) -> str:
+        return settings(self, "start_dim", "end_dim")
+
+
+class Unflatten(Module):
+    """Splits one dimension into several."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.unflatten(self.dim, self.unflattened_size)
+
+    def extra_repr(self) -> str:
+        return settings(self, "dim", "unflattened_size")

@@ -1,0 +1,66 @@
+"""Limiting the size of gradients. Nothing here reads a value in Python, so it all compiles."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterable, Iterator
+
+from rushlight._core import dtypes
+from rushlight._core.location import warn
+from rushlight._core.promotion import promote_types
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
+from rushlight._ops.gather import check
+from rushlight.autograd import no_grad
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    if not listed and isinstance(parameters, Iterator):
+        warn("no gradients are clipped, since the iterator of parameters is empty or was already used up")
+    return [grad for parameter in listed if (grad := parameter.grad) is not None]
+
+
+def _total_norm(grads: list[Tensor], order: float) -> Tensor:
+    wide = [grad.to(dtypes.computed_in(grad.dtype)) for grad in grads]
+    if order == 2:
+        return functools.reduce(operator.add, [(grad * grad).sum() for grad in wide]).sqrt()
+    norms = [grad.norm(order) for grad in wide]
+    if math.isinf(order):
+        return functools.reduce(Tensor.maximum if order > 0 else Tensor.minimum, norms)
+    if order == 0:
+        return functools.reduce(operator.add, [(norm != 0).to(norm.dtype) for norm in norms])
+    return functools.reduce(operator.add, [norm**order for norm in norms]) ** (1 / order)
+
+
+@no_grad()
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients so that their norm, as one long vector, is at most `max_norm`. Returns the norm before.
+
+    `foreach` is accepted and changes nothing.
+    """
+    grads = _gradients(parameters)
+    if not grads:
+        return full((), 0, dtypes.get_default_dtype())
+    norm = _total_norm(grads, float(norm_type))
+    if error_if_nonfinite:
+        check(norm.isfinite(), norm, "the norm of the gradients is {}, so they cannot be clipped", False)
+    scale = (max_norm / (norm + 1e-6)).clamp(max=1.0)
+    for grad in grads:
+        grad.mul_(scale)
+    return norm.to(functools.reduce(promote_types, [grad.dtype for grad in grads]))
+
+
+@no_grad()
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Clamp each element of the gradients to within ±`clip_value`. `foreach` is accepted and changes nothing."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-clip_value, clip_value)
