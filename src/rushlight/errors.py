@@ -10,6 +10,7 @@ from rushlight._core.errors import (
     DTypeError,
     RushlightError,
     ShapeError,
+    TransformError,
     UnsupportedError,
     ValueRangeError,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "DomainError",
     "RushlightError",
     "ShapeError",
+    "TransformError",
     "UnsupportedError",
     "ValueRangeError",
 ]

@@ -55,5 +55,9 @@ class CaptureError(RushlightError, RuntimeError):
     """Something cannot be recorded in a graph."""
 
 
+class TransformError(RushlightError, RuntimeError):
+    """Something has no meaning inside `vmap` or `jvp`."""
+
+
 class UnsupportedError(RushlightError, NotImplementedError):
     """PyTorch accepts this, and Rushlight does not."""

@@ -21,7 +21,7 @@ class FunctionCtx:
     _dirty: tuple[Tensor, ...] = ()
     _non_differentiable: tuple[Tensor, ...] = ()
     _materializes = True
-    _in_forward_mode = False
+    _in_jvp: tuple[Tensor | None, ...] | None = None  # the saved tensors, while `jvp` runs
     # Set once the call is on the tape. The reference is weak since the node owns the context.
     _node: weakref.ref[GraphNode] | None = None
     _saved: list[Saved | None] | None = None
@@ -49,8 +49,8 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given, or within `jvp` what `save_for_forward` was."""
-        if self._in_forward_mode:
-            return self._for_forward
+        if self._in_jvp is not None:
+            return self._in_jvp
         if self._node is None:
             return self._to_save
         node = self._node()

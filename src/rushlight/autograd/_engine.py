@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 
-from rushlight._core.interpreters import using
+from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import Edge, GraphNode, fitted, layout_at
@@ -19,15 +19,20 @@ def key_of(edge: Edge) -> Key:
     return id(edge[0]), edge[1]
 
 
-def reachable(roots: Sequence[Edge], since: int = 0) -> tuple[list[GraphNode], list[Edge]]:
-    """The nodes from sequence number `since` on that the roots lead to, oldest first, and the edges that leave them."""
+def reachable(
+    roots: Sequence[Edge], since: int = 0, outside: Container[GraphNode] = ()
+) -> tuple[list[GraphNode], list[Edge]]:
+    """The nodes that the roots lead to, oldest first, and the edges that leave them.
+
+    Those older than sequence number `since` and those in `outside` are not entered.
+    """
     nodes: set[GraphNode] = set()
     boundary: dict[Key, Edge] = {}
     pending = list(reversed(roots))
     while pending:
         edge = pending.pop()
         target = edge[0]
-        if isinstance(target, Tensor) or target._sequence < since:
+        if isinstance(target, Tensor) or target._sequence < since or target in outside:
             boundary.setdefault(key_of(edge), edge)
         elif target not in nodes:
             nodes.add(target)
@@ -43,17 +48,20 @@ def propagate(
     retain_graph: bool,
     create_graph: bool,
     since: int = 0,
+    outside: Container[GraphNode] = (),
 ) -> list[tuple[Edge, Tensor | None]]:
-    """The gradient at each target, by default at every leaf. Nodes older than `since` are not entered.
+    """The gradient at each target, by default at every leaf. `since` and `outside` bound it as in `reachable`.
 
     The hooks on the outputs of the other nodes run here. Those of leaves are left to whoever finishes the pass.
     """
     oldest = since
     if targets and not any(isinstance(target, Tensor) for target, _ in targets):
         oldest = max(since, min(target._sequence for target, _ in targets))  # no older node leads to a target
-    nodes, boundary = reachable(roots, oldest)
+    nodes, boundary = reachable(roots, oldest, outside)
     if targets is None:
         targets = [edge for edge in boundary if isinstance(edge[0], Tensor) and edge[0]._requires_grad]
+    if thread.observer is not None:
+        thread.observer.differentiate(nodes, targets)
     wanted = set(map(key_of, targets))
     plan = _needed(nodes, wanted)
     sums: dict[Key, Tensor] = {}

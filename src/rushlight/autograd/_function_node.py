@@ -64,8 +64,8 @@ class FunctionNode(GraphNode):
         self._context._saved = None
 
 
-def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx]:
-    """Call a Function, below all transforms, and record the call. Gives the result and the context."""
+def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx, Arguments]:
+    """Call a Function, below all transforms, and record the call. Gives the result, the context and what `jvp` needs."""
     context = FunctionCtx()
     context.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
     edges: dict[int, Any] = {}
@@ -88,8 +88,10 @@ def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx]:
         node._outputs = [weakref.ref(output) if isinstance(output, Tensor) else None for output in outputs]
         context._saved = [None if tensor is None else _saved(tensor, node, args, raw) for tensor in context._to_save]
         context._node, context._to_save = weakref.ref(node), ()
-    context._dirty = context._non_differentiable = ()
-    return (tuple(outputs) if isinstance(result, tuple) else outputs[0]), context
+    recorded = {id(each): output for each, output in zip(raw, outputs, strict=True) if not _among(each, args)}
+    for_forward = tuple(recorded.get(id(tensor), tensor) for tensor in context._for_forward)
+    context._dirty = context._non_differentiable = context._for_forward = ()
+    return (tuple(outputs) if isinstance(result, tuple) else outputs[0]), context, for_forward
 
 
 def _output(node: FunctionNode | None, context: FunctionCtx, args: Arguments, raw: Arguments, index: int) -> Any:

@@ -20,6 +20,7 @@ from rushlight._core.op import quietly
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, adopt
 from rushlight.autograd._backward import grad
+from rushlight.autograd._transforms.forward import push_forward
 
 Blocks = dict[tuple[int, int], Array]
 """V J U, by the positions of the output and the input."""
@@ -115,8 +116,6 @@ class _Probe:
         return self._by_columns(slopes)
 
     def by_forward_mode(self) -> Blocks:
-        from rushlight.autograd._transforms.forward import push_forward
-
         def slopes(position: int, direction: Array) -> list[Array]:
             def function(moved: Tensor) -> list[Tensor]:
                 results = _as_tuple(self.function(*[moved if each is variable else each for each in self.inputs]))

@@ -166,6 +166,8 @@ def without_history(tensor: Tensor) -> Tensor:
     """An alias that shares the version counter. No interpreter is told, since nothing is computed."""
     alias: Tensor = make_tensor(tensor._storage, tensor._layout, tensor._offset, tensor._array)
     alias._version_counter = tensor._version_counter
+    if thread.observer is not None:
+        thread.observer.aliased(alias, tensor)
     return alias
 
 

@@ -31,6 +31,18 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     tensor.fresh_grad = True
 
 
+def reset_grad(tensor: Tensor, set_to_none: bool) -> None:
+    """What `zero_grad` does. A "write" buffer is never dropped, since its owner may be holding it."""
+    if set_to_none and not tensor._overwrites_grad:
+        tensor.grad = None
+    elif (grad := tensor.grad) is not None:
+        if grad.requires_grad and grad._view is not None:
+            tensor.grad = grad = grad.detach()
+        elif grad.requires_grad:
+            grad.detach_()
+        grad.zero_()
+
+
 def fresh_grad(self: Tensor) -> bool:
     """Whether a backward pass has reached this tensor since the last optimizer step."""
     if thread.observer is not None:

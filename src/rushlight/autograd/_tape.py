@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
@@ -117,6 +118,8 @@ def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
     recorded = (old or new) and target.dtype.is_floating_point
     if recorded:
         check_rewritable(target)
+        if old is None:
+            guards.restructure(base, "requires_grad")
     op.execute((target, source), (target, source))
     if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
         reattach(target, source._node, source._output_index)

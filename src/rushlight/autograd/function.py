@@ -63,15 +63,14 @@ class Function:
             args = _positional(cls.forward, args, kwargs, with_defaults=True)
         elif kwargs:
             args = _positional(cls.forward, (None, *args), kwargs, with_defaults=False)[1:]
-        return cls._dispatch(args)[0]
+        return cls._dispatch(args)
 
     @classmethod
-    def _dispatch(cls, args: tuple[Any, ...]) -> tuple[Any, FunctionCtx | None]:
-        """The result, and the context if there is only one."""
+    def _dispatch(cls, args: tuple[Any, ...]) -> Any:
         if thread.transforms:
             level: Any = thread.transforms[-1]
             return level.apply_function(cls, args)
-        return run_forward(cls, args)
+        return run_forward(cls, args)[0]
 
     @classmethod
     def _defines(cls, name: str) -> bool:

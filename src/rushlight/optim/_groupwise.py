@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rushlight._core.errors import UnsupportedError
+from rushlight._core import guards
+from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import enable_grad, no_grad
 from rushlight.optim._guarding import guard_parameters, guard_state
-from rushlight.optim.optimizer import Optimizer
+from rushlight.optim.optimizer import Optimizer, ParamsT, mark_stale
 
 
 class GroupwiseOptimizer(Optimizer):
@@ -19,8 +20,39 @@ class GroupwiseOptimizer(Optimizer):
     what it branches on through `guards.choice`, and makes state under `guards.before_capture`.
     """
 
+    stale_grad = "allow"
+    """What a step does with a parameter whose `fresh_grad` is false: "allow" its update, "skip" it, or "raise"."""
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any], stale_grad: str) -> None:
+        self.stale_grad = stale_grad
+        self._stale_policy()
+        super().__init__(params, defaults)
+
     def _update(self, group: dict[str, Any]) -> None:
         raise NotImplementedError
+
+    def _stale_policy(self) -> str:
+        policy = guards.choice(lambda: self.stale_grad)
+        if policy not in ("allow", "skip", "raise"):
+            raise ValueError(f"stale_grad must be 'allow', 'skip' or 'raise', got {policy!r}")
+        return policy
+
+    def _with_gradients(self, group: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each parameter of the group that is to be updated, with its gradient."""
+        skips = self._stale_policy() == "skip"
+        for parameter in group["params"]:
+            if (grad := parameter.grad) is not None and (not skips or parameter.fresh_grad):
+                yield parameter, grad
+
+    def _refuse_stale(self) -> None:
+        for number, group in enumerate(self.param_groups):
+            for index, parameter in enumerate(group["params"]):
+                if (parameter.requires_grad or parameter.grad is not None) and not parameter.fresh_grad:
+                    name = repr(group["param_names"][index]) if "param_names" in group else f"{index} of group {number}"
+                    raise AutogradError(
+                        f"the gradient of parameter {name} ({parameter._layout}) is stale: "
+                        "no backward pass has reached it since the last step"
+                    )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
@@ -28,27 +60,26 @@ class GroupwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        if self._stale_policy() == "raise":
+            self._refuse_stale()
         with no_grad():
             for group in self.param_groups:
                 if group["differentiable"]:
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
                 self._update(group)
+        mark_stale(self)
         guard_parameters(self)
         guard_state(self)
         return loss
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"stale_grad": self.stale_grad}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         for group in self.param_groups:  # an older checkpoint lacks the newer settings
             for key, default in self.defaults.items():
                 group.setdefault(key, default)
-
-
-def with_gradients(group: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each parameter of the group that has a gradient, with that gradient."""
-    for parameter in group["params"]:
-        if (grad := parameter.grad) is not None:
-            yield parameter, grad
 
 
 def check_not_negative(**settings: float | Tensor) -> None:

@@ -8,7 +8,7 @@ from rushlight._core import dtypes, guards
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
-from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, with_gradients
+from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative
 from rushlight.optim._guarding import setting
 from rushlight.optim.optimizer import ParamsT
 
@@ -25,6 +25,7 @@ class Adam(GroupwiseOptimizer):
 
     With `amsgrad`, the last line takes the largest v so far. With `decoupled_weight_decay`, this is `AdamW`.
     `foreach`, `fused` and `capturable` change nothing: `compile` captures and fuses the step.
+    `stale_grad` says whether to "allow", "skip" or "raise" for a parameter whose `fresh_grad` is false.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Adam(GroupwiseOptimizer):
         differentiable: bool = False,
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
+        stale_grad: str = "allow",
     ) -> None:
         check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
@@ -59,7 +61,7 @@ class Adam(GroupwiseOptimizer):
             "fused": fused,
             "decoupled_weight_decay": decoupled_weight_decay,
         }
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, stale_grad)
 
     def _update(self, group: dict[str, Any]) -> None:
         switches = ("weight_decay", "decoupled_weight_decay", "amsgrad", "maximize")
@@ -69,7 +71,7 @@ class Adam(GroupwiseOptimizer):
         weight_decay = setting(group, "weight_decay") if decays else 0
         gain1, gain2, shrinkage = 1 - beta1, 1 - beta2, 1 - lr * weight_decay
 
-        for parameter, grad in with_gradients(group):
+        for parameter, grad in self._with_gradients(group):
             if maximize:
                 grad = -grad
             if decays and decoupled:

@@ -28,6 +28,7 @@ class AdamW(Adam):
         capturable: bool = False,
         differentiable: bool = False,
         fused: bool | None = None,
+        stale_grad: str = "allow",
     ) -> None:
         super().__init__(
             params,
@@ -41,6 +42,7 @@ class AdamW(Adam):
             capturable=capturable,
             differentiable=differentiable,
             fused=fused,
+            stale_grad=stale_grad,
             decoupled_weight_decay=True,
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 import warnings
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 
 from rushlight._core import guards
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._requests import reset_grad
 from rushlight.optim._guarding import guard_parameters, guarded_by_value
 
 __all__ = ["Optimizer", "ParamsT", "required"]
@@ -44,22 +46,17 @@ class Optimizer:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls) and not cls.__module__.startswith("rushlight."):
-            cls.step = guarded_by_value(cls.step)  # type: ignore[method-assign]
+            cls.step = guarded_by_value(_consuming_gradients(cls.step))  # type: ignore[method-assign]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Drop the parameters' gradients, or fill them with zeros."""
+        """Drop the parameters' gradients, or fill them with zeros. A "write" buffer is always filled."""
         guard_parameters(self)
         for parameter in _members(self.param_groups):
-            if set_to_none:
-                parameter.grad = None
-            elif (grad := parameter.grad) is not None:
-                if grad.requires_grad:
-                    parameter.grad = grad = grad.detach()
-                grad.zero_()
+            reset_grad(parameter, set_to_none)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Start optimizing more parameters. Settings that the group lacks are taken from `defaults`."""
@@ -128,6 +125,22 @@ class Optimizer:
             lines += [""] * bool(index) + [f"Parameter Group {index}"]
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
+
+
+def mark_stale(optimizer: Optimizer) -> None:
+    """Record that a step has used the gradients."""
+    for parameter in _members(optimizer.param_groups):
+        parameter.fresh_grad = False
+
+
+def _consuming_gradients(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def consuming(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        loss = step(optimizer, *args, **kwargs)
+        mark_stale(optimizer)
+        return loss
+
+    return consuming
 
 
 def _members(groups: list[dict[str, Any]]) -> Iterable[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
-from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, with_gradients
+from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative
 from rushlight.optim._guarding import setting
 from rushlight.optim.optimizer import ParamsT
 
@@ -22,6 +22,7 @@ class SGD(GroupwiseOptimizer):
         p = p - lr * b                                (g + momentum * b in place of b, if `nesterov`)
 
     `foreach` and `fused` change nothing: `compile` fuses the step.
+    `stale_grad` says whether to "allow", "skip" or "raise" for a parameter whose `fresh_grad` is false.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class SGD(GroupwiseOptimizer):
         foreach: bool | None = None,
         differentiable: bool = False,
         fused: bool | None = None,
+        stale_grad: str = "allow",
     ) -> None:
         check_not_negative(lr=lr, momentum=momentum, weight_decay=weight_decay)
         if nesterov and (not momentum or dampening):
@@ -52,7 +54,7 @@ class SGD(GroupwiseOptimizer):
             "differentiable": differentiable,
             "fused": fused,
         }
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, stale_grad)
 
     def _update(self, group: dict[str, Any]) -> None:
         switches = ("weight_decay", "momentum", "dampening", "nesterov", "maximize")
@@ -64,7 +66,7 @@ class SGD(GroupwiseOptimizer):
         momentum = setting(group, "momentum") if has_momentum else None
         undamped = 1 - setting(group, "dampening") if dampens else None
 
-        for parameter, grad in with_gradients(group):
+        for parameter, grad in self._with_gradients(group):
             if maximize:
                 grad = -grad
             if decays:

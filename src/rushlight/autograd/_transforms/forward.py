@@ -1,0 +1,184 @@
+"""The interpreter behind `jvp`, which carries a tangent beside each value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core import dtypes, pytree
+from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.interpreters import Arguments
+from rushlight._core.mutation import copy_into
+from rushlight._core.op import KernelOp, Op
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
+from rushlight._ops.copies import clone_as
+from rushlight.autograd._context import FunctionCtx
+from rushlight.autograd._function_node import run_forward
+from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
+
+
+class Dual(Wrapper):
+    """A value and its tangent. Duals whose values share memory have tangents that do so in the same way."""
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, primal: Tensor, tangent: Tensor) -> None:
+        super().__init__(level, primal, primal._layout)
+        self._tangent = tangent
+
+    _requires_grad: Any = property(
+        lambda self: self._inner.requires_grad or self._tangent.requires_grad, vars(Wrapper)["_requires_grad"].fset
+    )
+
+
+class Forward(Level):
+    """An op's own rule, `transform_rules["jvp"]`, takes this level, the result and the arguments, and gives a tangent.
+
+    For an op with several results it gives one for each, where None stands for zeros.
+    """
+
+    name = "jvp"
+
+    def tangent(self, value: Any) -> Any:
+        """The value with a tangent, perhaps of zeros, in place of each floating-point tensor."""
+
+        def tangent_of(tensor: Any) -> Tensor:
+            if self.varies(tensor):
+                return tensor._tangent
+            return full(tensor._layout.shape, 0, tensor.dtype) if self.can_vary(tensor) else self.inner(tensor)
+
+        return map_tensors(tangent_of, value)
+
+    def dual(self, primal: Any, tangent: Any) -> Any:
+        """Pair results with tangents, which are copied since a rule may hand on one that belongs to an operand."""
+        if type(primal) is tuple:
+            return tuple(map(self.dual, primal, tangent or [None] * len(primal)))
+        if not isinstance(primal, Tensor) or tangent is None or not self.can_vary(primal):
+            return self.uniform(primal)
+        if tangent.shape != primal.shape:
+            tangent = tangent.expand(primal.shape)
+        return Dual(self, primal, clone_as(tangent.to(primal.dtype), primal._layout.packed().strides))
+
+    def varying(self, tensor: Tensor) -> Wrapper:
+        return self.dual(tensor, self.tangent(tensor))
+
+    def passes_through(self, op: Op) -> bool:
+        return op.differentiable
+
+    def can_vary(self, tensor: Tensor) -> bool:
+        return tensor.dtype.is_floating_point
+
+    def write(self, op: Op, target: Tensor, source: Tensor) -> None:
+        op.apply(self.inner((target, source)))
+        copy_into(self.tangent(target), self.tangent(source) if self.varies(source) else full((), 0, target.dtype))
+
+    def transform(self, op: Op, args: Arguments) -> Any:
+        result = op.apply(self.inner(args))
+        if op.is_view:
+            return self._view(op, args, result)
+        outputs = result if type(result) is tuple else (result,)
+        if not any(map(self.can_vary, outputs)):
+            return self.uniform(result)
+        if rule := op.transform_rules.get(self.name):
+            return self.dual(result, rule(self, result, *args))
+        if isinstance(op, PointwiseOp):
+            return self.dual(result, self._pointwise(op, args, result))
+        if not isinstance(op, KernelOp) or op.decomposition is None:
+            raise self.unsupported(op, "it has no forward-mode rule")
+        return self.dual(result, self._by_decomposition(op, args) if op.differentiable else None)
+
+    def _view(self, op: Op, args: Arguments, result: Any) -> Any:
+        if not op.differentiable:
+            return self.uniform(result)
+        tangent = op.apply((self.tangent(args[0]), *args[1:]))
+        if type(result) is tuple:
+            return tuple(Dual(self, *pair) for pair in zip(result, tangent, strict=True))
+        return Dual(self, result, tangent)
+
+    def _pointwise(self, op: PointwiseOp, args: Arguments, result: Tensor) -> Tensor | None:
+        """The Jacobian for each operand is diagonal, so the rule that maps gradients back also maps tangents forth."""
+        total, covered = None, set()
+        for rule in op.rules:
+            for slot, position in enumerate(rule.inputs):
+                covered.add(position)
+                if self.varies(args[position]):
+                    tangent = self.tangent(args[position]).to(result.dtype).expand(result.shape)
+                    given = rule(tangent, [*self.inner(args), result, [each == position for each in rule.inputs]])
+                    part = given[slot] if len(rule.inputs) > 1 else given
+                    if part is not None:
+                        total = part if total is None else total + part
+        for position, arg in enumerate(args):
+            if op.differentiable and self.varies(arg) and position not in covered:
+                raise self.unsupported(op, f"it has no derivative for '{op.schema.args[position].name}'")
+        return total
+
+    def _by_decomposition(self, op: KernelOp, args: Arguments) -> Any:
+        def widened(arg: Any) -> Any:
+            return arg.float() if op.widens_halves and isinstance(arg, Tensor) and arg.dtype in dtypes.HALVES else arg
+
+        assert op.decomposition is not None
+        with self.active():
+            result = op.decomposition(*map(widened, args))
+        return map_tensors(lambda each: self.tangent(each) if self.varies(each) else None, result)
+
+    def transform_function(self, function: Any, args: Arguments) -> Any:
+        name, primals = function.__name__, self.inner(args)
+        if not function._defines("jvp"):
+            raise UnsupportedError(f"jvp does not support {name}: the Function has no jvp method")
+        if function._defines("setup_context"):
+            result, context = function._dispatch(primals), FunctionCtx()
+            context.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in primals)
+            function.setup_context(context, primals, result)
+            saved = context._for_forward
+        elif self.below:
+            raise UnsupportedError(f"{name} needs a setup_context method to run under nested transforms")
+        else:
+            result, context, saved = run_forward(function, primals)
+        outputs = result if isinstance(result, tuple) else (result,)
+        if any(output is primal for output in outputs if isinstance(output, Tensor) for primal in primals):
+            raise UnsupportedError(f"jvp does not support {name}: the Function modifies an input")
+
+        def tangent_of(arg: Any) -> Tensor | None:
+            has_one = isinstance(arg, Tensor) and self.can_vary(arg) and (context._materializes or self.varies(arg))
+            return self.tangent(arg) if has_one else None
+
+        context._in_jvp = saved
+        try:
+            given = function.jvp(context, *map(tangent_of, args))
+        finally:
+            context._in_jvp = None
+        tangents = _checked_tangents(name, outputs, given if isinstance(given, tuple) else (given,))
+        # An output may share memory with an input, which its tangent does not.
+        duals = self.dual(map_tensors(lambda output: output.clone(), outputs), tangents)
+        return duals if isinstance(result, tuple) else duals[0]
+
+
+def _checked_tangents(name: str, outputs: Arguments, tangents: Arguments) -> Arguments:
+    if len(tangents) != len(outputs):
+        raise AutogradError(f"{name}.jvp returned {len(tangents)} tangents for {len(outputs)} outputs")
+    for index, (output, tangent) in enumerate(zip(outputs, tangents, strict=True)):
+        if tangent is not None and getattr(tangent, "shape", None) != getattr(output, "shape", ...):
+            raise AutogradError(f"{name}.jvp must return None or a tensor of the shape of output {index}")
+    return tangents
+
+
+def push_forward(
+    function: Callable[..., Any], primals: Sequence[Tensor], tangents: Sequence[Tensor]
+) -> tuple[Any, Any]:
+    """The result of `function(*primals)`, and the same containers with a tangent (or None) for each item."""
+    level = Forward()
+    duals = level.dual(tuple(primals), tuple(tangents))
+    with level.entered():
+        leaves, spec = pytree.flatten(function(*duals))
+        with level.suspended():
+            values = [level.inner(leaf) for leaf in leaves]
+            slopes = [_slope(level, leaf) for leaf in leaves]
+    return pytree.unflatten(spec, values), pytree.unflatten(spec, slopes)
+
+
+def _slope(level: Forward, leaf: Any) -> Tensor | None:
+    if not isinstance(leaf, Tensor):
+        return None
+    return level.tangent(leaf) if level.varies(leaf) else full(leaf._layout.shape, 0, leaf.dtype)

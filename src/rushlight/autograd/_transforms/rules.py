@@ -1,0 +1,91 @@
+"""The rules of the primitives under each transform, by family. Views and pointwise ops need none."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core.layout import Shape
+from rushlight._core.op import Op
+from rushlight._core.registry import OPS
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full, iota
+from rushlight.autograd._transforms.batching import Batching
+from rushlight.autograd._transforms.forward import Forward
+from rushlight.autograd._transforms.levels import map_tensors
+
+Indices = tuple[Tensor, ...]
+
+
+def _rule(transform: str, *names: str) -> Callable[[Callable[..., Any]], None]:
+    """Give the named ops a rule, which takes the op before what the level passes."""
+
+    def declare(function: Callable[..., Any]) -> None:
+        for name in names:
+            OPS[name].transform_rules[transform] = functools.partial(function, OPS[name])
+
+    return declare
+
+
+@_rule("vmap", "_cast", "_check", "_checked_index")
+def _elementwise(op: Op, level: Batching, *args: Any) -> Any:
+    return op.apply(level.stacked(args))
+
+
+@_rule("vmap", "_clone")
+def _batched_clone(op: Op, level: Batching, x: Tensor, strides: Shape) -> Tensor:
+    return op.apply((level.inner(x), (max(x.numel(), 1), *strides)))
+
+
+@_rule("vmap", "_sum", "_prod", "_amax", "_amin")
+def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
+    return op.apply((level.inner(x), tuple(dim + 1 for dim in dims)))
+
+
+@_rule("vmap", "_cat", "_cumsum", "_cumprod", "_ranking", "_arg_extreme", "_extreme")
+def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) -> Any:
+    return op.apply((level.stacked(operands), dim + 1 if dim >= 0 else dim, *options))
+
+
+@_rule("vmap", "_matmul")
+def _batched_matmul(op: Op, level: Batching, a: Tensor, b: Tensor) -> Tensor:
+    return level.inner(a) @ level.inner(b)
+
+
+def _with_example_index(level: Batching, indices: Indices) -> Indices:
+    stacked = level.stacked(indices)
+    return iota(level.size).view(level.size, *[1] * indices[0].ndim).expand(stacked[0].shape), *stacked
+
+
+@_rule("vmap", "_gather")
+def _batched_gather(op: Op, level: Batching, source: Tensor, indices: Indices) -> Tensor:
+    places = _with_example_index(level, indices) if level.varies(source) else level.stacked(indices)
+    return op.apply((level.inner(source), places))
+
+
+@_rule("vmap", "_scatter")
+def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, updates: Tensor, adds: bool) -> Tensor:
+    return op.apply((level.stacked(base), _with_example_index(level, indices), level.stacked(updates), adds))
+
+
+@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "_gather", "_scatter")
+def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
+    return op.apply(level.tangent(args))
+
+
+@_rule("jvp", "_matmul")
+def _bilinear(op: Op, level: Forward, result: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    parts = [op.apply((level.tangent(a), level.inner(b)))] if level.varies(a) else []
+    parts += [op.apply((level.inner(a), level.tangent(b)))] if level.varies(b) else []
+    return sum(parts[1:], parts[0])
+
+
+@_rule("jvp", "_prod", "_amax", "_amin", "_extreme", "_overall_extreme", "_spread", "_norm", "_logsumexp")
+def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) -> Any:
+    """Each element feeds one result, so the gradient for ones is the whole Jacobian. A second result is indices."""
+    (rule,), several = op.rules, type(result) is tuple
+    ones = map_tensors(lambda each: full(each._layout.shape, 1, each.dtype), result)
+    partials = rule(ones, [level.inner(x), *options, result, [True]])
+    tangent = (partials * level.tangent(x)).sum_to_size((result[0] if several else result).shape)
+    return (tangent, None) if several else tangent
