@@ -10,6 +10,7 @@ from rushlight._core.dtypes import HALVES
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import KernelOp
+from rushlight._ir import control
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, rewrite
 from rushlight._tracing.tracer import Tracer
@@ -19,6 +20,8 @@ def decompose(graph: Graph, keeps: Callable[[KernelOp], bool] = lambda op: False
     """A graph of only primitives, and of the ops that `keeps` accepts."""
 
     def expand(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
+        if node.op is control.call:
+            return new.inline(*args)
         if node.op.decomposition is None or keeps(node.op):
             return keep(new, node, args)
         operands: list[Value] = []

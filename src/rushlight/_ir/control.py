@@ -1,0 +1,133 @@
+"""Ops that run subgraphs. Each subgraph is followed, at the end of the arguments, by the outer values that it uses.
+
+Their kernels take `run`, so that an evaluator can have its own way with the nodes inside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.declare import primitive
+from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.layout import Layout, layout
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Graph
+from rushlight._ir.interpreter import NodeRunner, interpret, run_node
+
+Arrays = tuple[Array, ...]
+Types = tuple[Layout, ...]
+
+
+def check_types(found: Sequence[Any], expected: Sequence[Any], what: str) -> None:
+    """Each item has a shape and a dtype."""
+    if len(found) != len(expected):
+        raise ShapeError(f"{what}: expected {len(expected)}, got {len(found)}")
+    for index, (one, other) in enumerate(zip(found, expected, strict=True)):
+        if tuple(one.shape) != tuple(other.shape):
+            raise ShapeError(f"{what}: number {index} must have shape {tuple(other.shape)}, got {tuple(one.shape)}")
+        if one.dtype is not other.dtype:
+            raise DTypeError(f"{what}: number {index} must be {other.dtype}, got {one.dtype}")
+
+
+def check_condition(found: Sequence[Any]) -> None:
+    if len(found) != 1 or found[0].dtype is not dtypes.bool or any(size != 1 for size in found[0].shape):
+        given = ", ".join(repr(layout(tuple(each.shape), each.dtype)) for each in found)
+        raise DTypeError(f"a condition must be a single bool, got {given or 'nothing'}")
+
+
+def _infer_call(body: Graph, operands: Types) -> Types:
+    check_types(operands, body.parameters, f"the arguments of {body.name!r}")
+    return tuple(output.type for output in body.outputs)
+
+
+def _fresh(arrays: Sequence[Array]) -> Arrays:
+    return tuple(array.copy() for array in arrays)
+
+
+@primitive("_call(Any body, Tensor[] operands) -> Tensor[]", infer=_infer_call)
+def call(body: Graph, operands: Arrays, run: NodeRunner = run_node) -> Arrays:
+    return _fresh(interpret(body, operands, run))
+
+
+def _infer_cond(condition: Layout, if_true: Graph, if_false: Graph, for_true: Types, for_false: Types) -> Types:
+    check_condition([condition])
+    results = _infer_call(if_true, for_true)
+    check_types(_infer_call(if_false, for_false), results, "the results of the false branch, as of the true one")
+    return results
+
+
+@primitive(
+    "_cond(Tensor condition, Any if_true, Any if_false, Tensor[] for_true, Tensor[] for_false) -> Tensor[]",
+    infer=_infer_cond,
+)
+def cond(
+    condition: Array, if_true: Graph, if_false: Graph, for_true: Arrays, for_false: Arrays, run: NodeRunner = run_node
+) -> Arrays:
+    return _fresh(interpret(if_true, for_true, run) if condition else interpret(if_false, for_false, run))
+
+
+def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_body: Types) -> Types:
+    check_condition(_infer_call(test, carried + for_test))
+    results = _infer_call(body, carried + for_body)
+    check_types(results, carried, "the results of a loop's body, as its state")
+    return results
+
+
+@primitive(
+    "_while(Any test, Any body, Tensor[] carried, Tensor[] for_test, Tensor[] for_body) -> Tensor[]", infer=_infer_while
+)
+def while_(
+    test: Graph, body: Graph, carried: Arrays, for_test: Arrays, for_body: Arrays, run: NodeRunner = run_node
+) -> Arrays:
+    while interpret(test, carried + for_test, run)[0]:
+        carried = tuple(interpret(body, carried + for_body, run))
+    return _fresh(carried)
+
+
+def _infer_unwind(
+    test: Graph,
+    body: Graph,
+    back: Graph,
+    carried: Types,
+    adjoints: Types,
+    for_test: Types,
+    for_body: Types,
+    for_back: Types,
+) -> Types:
+    _infer_while(test, body, carried, for_test, for_body)
+    results = _infer_call(back, carried + adjoints + for_back)
+    check_types(results, adjoints, "the results of a loop's backward step")
+    return results
+
+
+@primitive(
+    "_unwind(Any test, Any body, Any back, Tensor[] carried, Tensor[] adjoints, "
+    "Tensor[] for_test, Tensor[] for_body, Tensor[] for_back) -> Tensor[]",
+    infer=_infer_unwind,
+)
+def unwind(
+    test: Graph,
+    body: Graph,
+    back: Graph,
+    carried: Arrays,
+    adjoints: Arrays,
+    for_test: Arrays,
+    for_body: Arrays,
+    for_back: Arrays,
+    run: NodeRunner = run_node,
+) -> Arrays:
+    """Run a loop, stacking the state that each turn starts from; then fold `back` over those, from the last."""
+    stack, used = [], used_parameters(back)
+    while interpret(test, carried + for_test, run)[0]:
+        stack.append([array if needed else None for array, needed in zip(carried, used, strict=False)])
+        carried = tuple(interpret(body, carried + for_body, run))
+    while stack:
+        adjoints = tuple(interpret(back, [*stack.pop(), *adjoints, *for_back], run))
+    return _fresh(adjoints)
+
+
+def used_parameters(graph: Graph) -> list[bool]:
+    used = {operand for node in graph.nodes for operand in node.operands} | set(graph.outputs)
+    return [parameter in used for parameter in graph.parameters]

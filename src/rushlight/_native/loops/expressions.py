@@ -1,0 +1,171 @@
+"""Scalar expressions: how to compute one element of an array from its coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.storage import Array
+from rushlight._ir.windows import compose
+
+# Roughly the instructions that each op takes on a vector. One that goes through libm takes a call for each lane.
+_ONE_INSTRUCTION = (
+    *("add", "sub", "mul", "neg", "abs", "maximum", "minimum", "floor", "ceil", "round", "trunc", "where", "cast"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "copysign", "signbit"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_left_shift", "bitwise_right_shift"),
+)
+_GENERATED = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos")
+_BY_LANE = (
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("pow", "exp2", "log2", "log10", "erfc", "lgamma", "floor_divide", "trunc_divide", "remainder", "fmod"),
+)
+OP_COSTS = {
+    **dict.fromkeys(_ONE_INSTRUCTION, 1),
+    **dict.fromkeys(("div", "sqrt"), 8),
+    **dict.fromkeys(_GENERATED, 20),
+    **dict.fromkeys(_BY_LANE, 400),
+}
+"""The pointwise primitives."""
+INDIRECT_COST = 8
+
+
+class Buffer:
+    """A run of elements. One with a slot is the caller's, one with contents is a constant, and the rest get placed."""
+
+    __slots__ = ("_merged_into", "contents", "dtype", "size", "slot")
+
+    def __init__(self, dtype: DType, size: int, slot: int | None = None, contents: Array | None = None) -> None:
+        self.dtype = dtype
+        self.size = size
+        self.slot = slot
+        self.contents = contents
+        self._merged_into: Buffer | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def root(self) -> Buffer:
+        """The buffer whose memory this one uses."""
+        buffer = self
+        while buffer._merged_into is not None:
+            buffer = buffer._merged_into
+        return buffer
+
+    def merge_into(self, other: Buffer) -> None:
+        self._merged_into = other
+
+
+class Access(NamedTuple):
+    """The position `offset + strides . coordinates` in a buffer. An axis of size one has stride zero."""
+
+    buffer: Any  # a Buffer, or None where the position itself is the value
+    offset: int
+    strides: Shape
+
+    def through(self, source: Shape, shape: Shape, strides: Shape, offset: int) -> Access | None:
+        """This access over `source`, seen through a window, if that is still affine."""
+        composed = compose(source, self.strides, shape, strides, offset)
+        return composed and Access(self.buffer, self.offset + composed[1], composed[0])
+
+
+def dense(buffer: Buffer | None, shape: Shape, offset: int = 0, strides: Shape | None = None) -> Access:
+    """Row-major access, or that with the given strides."""
+    steps = dense_strides(shape) if strides is None else strides
+    return Access(buffer, offset, tuple([0 if size == 1 else step for size, step in zip(shape, steps, strict=True)]))
+
+
+class Expr:
+    """One of:
+
+    - "constant", with the number as its detail;
+    - "index", the position of the `Access` in its detail;
+    - "load" from the `Access` in its detail, moved on by the value of its argument if it has one;
+    - "cast" or a pointwise primitive, applied to its arguments.
+    """
+
+    __slots__ = ("args", "cost", "detail", "dtype", "op", "size")
+
+    def __init__(self, op: str, dtype: DType, args: tuple[Expr, ...] = (), detail: Any = None) -> None:
+        self.op = op
+        self.dtype = dtype
+        self.args = args
+        self.detail = detail
+        # Both count a shared subexpression once for each use, so they are upper bounds.
+        self.size: int = 1 + sum([arg.size for arg in args])
+        self.cost: int = OP_COSTS.get(op, INDIRECT_COST) + sum([arg.cost for arg in args]) if args else 0
+
+    @property
+    def access(self) -> Access | None:
+        """Where the elements are, if they are simply in memory."""
+        return self.detail if self.op == "load" and not self.args else None
+
+
+def constant(number: float, dtype: DType) -> Expr:
+    return Expr("constant", dtype, (), number)
+
+
+def load(access: Access, indirect: Expr | None = None) -> Expr:
+    return Expr("load", access.buffer.dtype, (indirect,) if indirect else (), access)
+
+
+def cast(expr: Expr, dtype: DType) -> Expr:
+    return expr if expr.dtype is dtype else Expr("cast", dtype, (expr,))
+
+
+def widened(expr: Expr) -> Expr:
+    return cast(expr, dtypes.computed_in(expr.dtype))
+
+
+def binary(op: str, left: Expr, right: Expr | int) -> Expr:
+    """An op whose result has its operands' dtype."""
+    return Expr(op, left.dtype, (left, right if isinstance(right, Expr) else constant(right, left.dtype)))
+
+
+def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """Each distinct subexpression, after its arguments."""
+    seen: set[Expr] = set()
+
+    def visit(expr: Expr) -> Iterator[Expr]:
+        seen.add(expr)
+        for arg in expr.args:
+            if arg not in seen:
+                yield from visit(arg)
+        yield expr
+
+    for root in roots:
+        if root not in seen:
+            yield from visit(root)
+
+
+def loads(roots: Iterable[Expr]) -> list[Expr]:
+    return [expr for expr in walk(roots) if expr.op == "load"]
+
+
+def rebuilt(roots: Iterable[Expr], replace: Callable[[Expr], Expr | None]) -> list[Expr] | None:
+    """The expressions with each load and index replaced, or None if `replace` gives None for any."""
+    roots = list(roots)
+    new: dict[Expr, Expr] = {}
+    for expr in walk(roots):
+        args = tuple([new[arg] for arg in expr.args])
+        copy: Expr | None = expr if args == expr.args else Expr(expr.op, expr.dtype, args, expr.detail)
+        if copy is not None and type(expr.detail) is Access:
+            copy = replace(copy)
+        if copy is None:
+            return None
+        new[expr] = copy
+    return [new[root] for root in roots]
+
+
+def reindexed(roots: Iterable[Expr], source: Shape, shape: Shape, strides: Shape, offset: int) -> list[Expr] | None:
+    """Expressions over `source` seen through a window, or None if some access would not be affine."""
+
+    def look_through(expr: Expr) -> Expr | None:
+        access = expr.detail.through(source, shape, strides, offset)
+        return access and Expr(expr.op, expr.dtype, expr.args, access)
+
+    return rebuilt(roots, look_through)

@@ -1,0 +1,90 @@
+"""The whole way from a graph of primitives to a program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Graph, Node
+from rushlight._native.loops import program
+from rushlight._native.loops.expressions import Buffer
+from rushlight._native.loops.grouping import Group, group
+from rushlight._native.loops.lowering import lower
+from rushlight._native.loops.machine import Machine
+from rushlight._native.loops.memory import plan_memory
+from rushlight._native.loops.program import FIRST_EXTERNAL, Address, Program
+from rushlight._native.loops.stages import Fallback, Goto, Label, Stack
+
+
+class Place(NamedTuple):
+    """Where a value is: in `nbytes` bytes from `address`, at an offset and with strides in elements."""
+
+    address: Address
+    nbytes: int
+    offset: int = 0
+    strides: tuple[int, ...] | None = None
+
+
+class HostNode(NamedTuple):
+    node: Node
+    inputs: list[Place]
+    outputs: list[Place]
+
+
+class Planned(NamedTuple):
+    program: Program
+    host_nodes: list[HostNode]  # by the index of their host call
+    constants: dict[int, Array]  # by slot
+
+
+def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, threads: int) -> Planned:
+    """Parameters have the first external slots and outputs the next; one in `updates` uses that parameter's."""
+    slots = itertools.count(FIRST_EXTERNAL)
+    parameters = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.parameters]
+    outputs = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.outputs]
+    for output, parameter in updates.items():
+        outputs[output] = parameters[parameter]
+    precious = set(parameters)
+    items = lower(graph, machine, parameters, outputs, precious)
+
+    constants = {}
+    for buffer in (buffer for item in items for buffer in item.reads):
+        if buffer.contents is not None and buffer.slot is None:
+            buffer.slot = next(slots)
+            constants[buffer.slot] = buffer.contents
+
+    grouped = group(items, machine, threads, precious)
+    memory = plan_memory(grouped)
+
+    def address(buffer: Buffer, offset: int = 0) -> Address:
+        root = buffer.root
+        slot, start, unit_bytes = memory.addresses[root] if root.slot is None else Address(root.slot)
+        return Address(slot, start + offset * buffer.dtype.itemsize, unit_bytes)
+
+    positions = itertools.accumulate((not isinstance(step, Label) for step in grouped), initial=0)
+    labels = {step: position for step, position in zip(grouped, positions, strict=False) if isinstance(step, Label)}
+    steps: list[program.Step] = []
+    host_nodes: list[HostNode] = []
+    for step in grouped:
+        match step:
+            case Group():
+                tasks = tuple(
+                    program.Task(call.routine, tuple([address(each.buffer, each.offset) for each in call.operands]))
+                    for call in step.calls
+                )
+                steps.append(program.Kernel(tasks, step.units, step.blocks, parallel=step.blocks > 1))
+            case Fallback():
+                inputs = [
+                    Place(address(buffer), buffer.nbytes, offset, strides) for buffer, offset, strides in step.inputs
+                ]
+                steps.append(program.HostCall(len(host_nodes)))
+                host_nodes.append(
+                    HostNode(step.node, inputs, [Place(address(each), each.nbytes) for each in step.writes])
+                )
+            case Goto():
+                steps.append(program.Jump(labels[step.label], address(step.unless) if step.unless else None))
+            case Stack():
+                steps.append((program.Pop if step.pops else program.Push)(address(step.buffer), step.buffer.nbytes))
+    return Planned(Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes), host_nodes, constants)

@@ -1,0 +1,84 @@
+"""Lowering matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from rushlight._core import dtypes
+from rushlight._core.layout import Shape
+from rushlight._ir import primitives
+from rushlight._ir.graph import Graph, Node, Value
+from rushlight._native.loops.block import Block
+from rushlight._native.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
+from rushlight._native.loops.matmul import Product, plan_product
+from rushlight._native.loops.reductions import reduce
+from rushlight._native.loops.stages import Call, operand
+
+
+def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node, Value]]:
+    """The additions of a row vector that can be done by the product before them, each with that product and vector."""
+    return {
+        node: (result.node, addend.node.args[0])
+        for node in graph.nodes
+        if node.op.name == "add"
+        for result, addend in (node.args, node.args[::-1])
+        if uses[result] == 1 and _is_generated_product(result) and _repeats_a_row(addend)
+    }
+
+
+def _is_generated_product(value: Value) -> bool:
+    if value.node is None or value.node.op.name != "_matmul":
+        return False
+    return value.dtype in (dtypes.float32, dtypes.float64) and all(each.type.numel for each in value.node.operands)
+
+
+def _repeats_a_row(value: Value) -> bool:
+    if value.node is None or value.node.op is not primitives.window:
+        return False
+    base, shape, strides, offset = value.node.args
+    return base.type.numel == shape[-1] and not offset and not any(strides[:-1]) and strides[-1] == (shape[-1] > 1)
+
+
+def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -> Expr:
+    *batch, m, k = a.shape
+    shape = (*batch, m, b.shape[-1])
+    if not k:
+        return constant(0, a.dtype)
+    if not a.dtype.is_floating_point:
+        return _as_reduction(block, a, b, shape)
+    dtype = dtypes.computed_in(a.dtype)
+    arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
+    if bias is not None:
+        arrays["bias"] = dense(block.whole(bias), shape[-1:])
+    product = Product(dtype, tuple(batch), m, shape[-1], k, arrays["a"].strides, arrays["b"].strides, bias is not None)
+    plan = plan_product(product, block.machine)
+    sizes = {**plan.temporaries, "c": a.type.numel // k * shape[-1]}
+    for routine, uses in plan.calls:
+        (made,) = (use.operand for use in uses if use.written)
+        key = routine, *(arrays[use.operand][:2] for use in uses if not use.written)
+        is_new = key not in block.computed
+        if is_new:
+            block.computed[key] = block.allocate(dtype, sizes[made])
+        arrays[made] = dense(block.computed[key], (sizes[made],))
+        if is_new:
+            operands = [operand(*arrays[use.operand][:2], use.written, routine.rows, use.row_stride) for use in uses]
+            block.schedule.append(Call(routine, operands))
+    return cast(load(dense(arrays["c"].buffer, shape)), a.dtype)
+
+
+def _widened_in_memory(block: Block, value: Value) -> Access:
+    if value.dtype in dtypes.HALVES:
+        return block.evaluate(widened(block.values[value]), value.shape)
+    return block.in_memory(value)
+
+
+def _as_reduction(block: Block, a: Value, b: Value, shape: Shape) -> Expr:
+    """Integers have no product routine of their own: they are multiplied over [*batch, m, k, n] and summed over k."""
+    left, right = block.in_memory(a), block.in_memory(b)
+    left = left._replace(strides=(*left.strides, 0))
+    right = right._replace(strides=(*right.strides[:-2], 0, *right.strides[-2:]))
+    points = (*a.shape, shape[-1])
+    sums = reduce(block, binary("mul", load(left), load(right)), points, (len(shape) - 1,), "add")
+    squeezed = reindexed([sums], (*shape[:-1], 1, shape[-1]), shape, dense(None, shape).strides, 0)
+    assert squeezed is not None
+    return squeezed[0]

@@ -1,0 +1,195 @@
+"""Applying subgraphs to tensors, as calls, branches and loops, each one node on the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import thread, using
+from rushlight._core.op import Op, tracer_for
+from rushlight._core.tensor import Tensor
+from rushlight._ir import control
+from rushlight._ir.primitives import full
+from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
+from rushlight.autograd._tape import edge_of
+
+Tensors = Sequence[Tensor]
+Backward = Callable[[Tensors, Outer, Tensors], Tensors]
+"""From the operands and outer storages as they were, and a gradient for each active result, to one for each edge."""
+
+
+def call(function: Subgraph, operands: Tensors) -> list[Tensor]:
+    state = _state_of(function)
+    return _write_back(state, _call(function.with_state(state, takes=False, gives=True), operands, {}))
+
+
+def cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tensor]:
+    """The branches have no parameters."""
+    state = _state_of(if_true, if_false)
+    branches = [branch.with_state(state, takes=False, gives=True) for branch in (if_true, if_false)]
+    return _write_back(state, _cond(condition, *branches, outer={}))
+
+
+def while_loop(test: Callable[..., Tensors], body: Callable[..., Tensors], carried: Tensors) -> list[Tensor]:
+    """What the body writes outside itself, such as a generator's state, is carried too."""
+    traced_body = trace("body", body, carried)
+    state = _state_of(traced_body)
+    with using(grad_enabled=False):
+        traced_test = trace("test", test, carried, state)
+    if traced_test.written:
+        raise CaptureError("a loop's test must not write to tensors outside it, or draw random numbers")
+    functions = (
+        traced_test.with_state(state, takes=True, gives=False),
+        traced_body.with_state(state, takes=True, gives=True),
+    )
+    return _write_back(state, _while(*functions, [*carried, *state]))
+
+
+def _state_of(*functions: Subgraph) -> list[Tensor]:
+    return list({each.whole._storage: each.whole for function in functions for each in function.written}.values())
+
+
+def _write_back(state: Tensors, results: list[Tensor]) -> list[Tensor]:
+    own = len(results) - len(state)
+    with using(grad_enabled=False):
+        for whole, new in zip(state, results[own:], strict=True):
+            whole.copy_(new)
+    return results[:own]
+
+
+def _call(function: Subgraph, operands: Tensors, outer: Outer, repeats_effects: bool = True) -> list[Tensor]:
+    graph, captured = function.close(outer, repeats_effects)
+    inputs = [at for at, operand in enumerate(operands) if _is_tracked(operand)]
+    active = _reached(function, inputs)
+    edges = function.sources(active)[1]
+
+    def backward(saved: Tensors, outer: Outer, grads: Tensors) -> Tensors:
+        return _call(function.derivative(active, inputs, edges, sums=False), [*saved, *grads], outer)
+
+    record = _Record([function], operands, outer, inputs, edges, active, backward)
+    return record.run(control.call, graph, (*operands, *captured))
+
+
+def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph, outer: Outer) -> list[Tensor]:
+    (true_graph, for_true), (false_graph, for_false) = if_true.close(outer), if_false.close(outer)
+    active = sorted({*_reached(if_true, ()), *_reached(if_false, ())})
+    edges = distinct(if_true.sources(active)[1] + if_false.sources(active)[1])
+
+    def backward(saved: Tensors, outer: Outer, grads: Tensors) -> Tensors:
+        def back(branch: Subgraph) -> Subgraph:
+            derivative = branch.derivative(active, (), edges, sums=False)
+            return trace(f"{branch.tracer.graph.name}_back", lambda: _call(derivative, grads, outer), ())
+
+        return _cond(saved[0], back(if_true), back(if_false), {})
+
+    record = _Record([if_true, if_false], [condition], outer, (), edges, active, backward)
+    return record.run(control.cond, condition, true_graph, false_graph, for_true, for_false)
+
+
+def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
+    (test_graph, for_test), (body_graph, for_body) = test.close({}), body.close({})
+    inputs = [at for at, tensor in enumerate(carried) if _is_tracked(tensor)]
+    active = inputs
+    while (wider := sorted({*active, *_reached(body, active)})) != active:
+        active = wider
+    edges = body.sources(active)[1]
+
+    def backward(initial: Tensors, outer: Outer, grads: Tensors) -> Tensors:
+        back = body.derivative(active, active, edges, sums=True)
+        adjoints = (*grads, *(zeros(layout_at(edge)) for edge in edges))
+        if thread.grad_enabled:
+            found = _unwind_differentiably(test, body, back, initial, adjoints, outer)
+        else:
+            graphs, captured = zip(test.close(outer, False), body.close(outer, False), back.close(outer), strict=True)
+            found = control.unwind.apply((*graphs, tuple(initial), adjoints, *captured))
+        return [*(found[active.index(at)] for at in inputs), *found[len(active) :]]
+
+    record = _Record([test, body], carried, {}, inputs, edges, active, backward)
+    return record.run(control.while_, test_graph, body_graph, tuple(carried), for_test, for_body)
+
+
+def _unwind_differentiably(
+    test: Subgraph, body: Subgraph, back: Subgraph, initial: Tensors, adjoints: Tensors, outer: Outer
+) -> Tensors:
+    """The backward pass in plain loops, which have derivatives in turn.
+
+    With no stack, it reaches each turn's state by running from the start, so its time is quadratic in the turns.
+    """
+
+    def forward(goes_on: Callable[..., Tensors]) -> list[Tensor]:
+        def turn(count: Tensor, *state: Tensor) -> Tensors:
+            return [count + 1, *_call(body, state, outer, repeats_effects=False)]
+
+        return while_loop(goes_on, turn, [full((), 0, dtypes.int64), *initial])
+
+    def turn_back(remaining: Tensor, *adjoints: Tensor) -> Tensors:
+        state = forward(lambda count, *_: [count < remaining - 1])[1:]
+        return [remaining - 1, *_call(back, [*state, *adjoints], outer)]
+
+    with using(grad_enabled=False):
+        turns = forward(lambda _, *state: _call(test, state, outer, repeats_effects=False))[0]
+    return while_loop(lambda remaining, *_: [remaining > 0], turn_back, [turns, *adjoints])[1:]
+
+
+def _is_tracked(tensor: Tensor) -> bool:
+    return thread.grad_enabled and edge_of(tensor) is not None
+
+
+def _reached(function: Subgraph, inputs: Sequence[int]) -> list[int]:
+    """The results that depend on one of these parameters, or on something outside that requires a gradient."""
+    if not thread.grad_enabled:
+        return []
+    sources = (function.sources([at]) for at in range(len(function.results)))
+    return [at for at, (inner, outer) in enumerate(sources) if outer or not inner.isdisjoint(inputs)]
+
+
+class _Record(GraphNode):
+    """The node of one region. It keeps copies of all that the region read, which cost nothing in a graph."""
+
+    __slots__ = ("_active", "_functions", "_operands", "_outer", "_rule")
+
+    def __init__(
+        self,
+        functions: Sequence[Subgraph],
+        operands: Tensors,
+        outer: Outer,
+        inputs: Sequence[int],
+        edges: Sequence[Edge],
+        active: Sequence[int],
+        rule: Backward,
+    ) -> None:
+        self._functions, self._active, self._rule = functions, active, rule
+        self._operands, self._outer = list(operands), dict(outer)
+        if active:
+            self._operands = [operand.clone() for operand in operands]
+            for capture in (capture for function in functions for capture in function.tracer.captures):
+                if capture.whole._storage not in self._outer:
+                    self._outer[capture.whole._storage] = capture.whole.clone()
+        own: list[Any] = [edge_of(operands[at]) for at in inputs]
+        super().__init__([*own, *edges], [result.type for result in functions[-1].results])
+
+    def name(self) -> str:
+        return "ControlFlowBackward"
+
+    def run(self, op: Op, *args: Any) -> list[Tensor]:
+        results = list(op.apply(args))
+        for at in self._active:
+            attach(results[at], self, at)
+        tracer = tracer_for(results)
+        if isinstance(tracer, SubgraphTracer):
+            for function in self._functions:
+                tracer.outside.update(pair for pair in function.tracer.outside.items() if pair[1] is not tracer)
+        return results
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        if self._released:
+            raise self._released_error()
+        seeds = [zeros(self._layouts[at]) if grads[at] is None else grads[at] for at in self._active]
+        return self._rule(self._operands, self._outer, seeds)  # type: ignore[arg-type]
+
+    def release(self) -> None:
+        super().release()
+        self._operands, self._outer = [], {}
