@@ -72,7 +72,7 @@ ROWS = [
     row("take", lambda _, x, i: x.take(i), BLOCK, index(2, 3, low=-60, high=60)),
     row(
         "take_along_dim",
-        lambda _, x, i: (x.take_along_dim(i, 1), x.take_along_dim(i.contiguous())),
+        lambda _, x, i: (x.take_along_dim(i, 1), x[0, 0].take_along_dim(i[0, 0])),
         BLOCK,
         index(1, 2, 5),
     ),

@@ -21,10 +21,11 @@ from rushlight._core.layout import Layout, Shape, broadcast_shape
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
-from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ops.gather import Indices, _gather, positions, scatter_in_place
-from rushlight._ops.views import expanded, inverse, permuted, position, row_major, spread, with_shape
+from rushlight._ops.joining import stack
+from rushlight._ops.slices import position, spread
+from rushlight._ops.views import expanded, inverse, permuted, row_major, with_shape
 
 BasicKey = tuple[Any, ...]
 """Integers, None, Ellipsis, and (start, stop, step) for slices, which cannot be hashed before Python 3.12."""
@@ -40,10 +41,7 @@ def _dims_skipped(ndim: int, indexed: int) -> int:
     return ndim - indexed
 
 
-@view(
-    "_slice(Tensor(a) self, Any key) -> Tensor(a)",
-    vjp=lambda grad, self_layout, key: spread(grad, self_layout, sliced, key),
-)
+@view("_slice(Tensor(a) self, Any key) -> Tensor(a)")
 def sliced(x: Layout, key: BasicKey) -> Window:
     """The view that a basic key selects."""
     skipped = _dims_skipped(x.ndim, len(key) - key.count(None) - key.count(...))
@@ -70,6 +68,9 @@ def sliced(x: Layout, key: BasicKey) -> Window:
             offset += taken.start * x.strides[dim]
             dim += 1
     return (*shape, *x.shape[dim:]), (*strides, *x.strides[dim:]), offset
+
+
+sliced.vjp("self")(lambda grad, self_layout, key: spread(grad, self_layout, sliced, key))
 
 
 def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
@@ -121,7 +122,7 @@ def _converted(x: Tensor, item: Any) -> Tensor | int:
 
 def _index_tensor(x: Tensor, data: Any) -> Tensor:
     if isinstance(data, (list, tuple)) and any(isinstance(each, Tensor) for each in data):
-        return OPS["stack"]([each if isinstance(each, Tensor) else _index_tensor(x, each) for each in data])
+        return stack([each if isinstance(each, Tensor) else _index_tensor(x, each) for each in data])
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise BoundsError(f"a sequence that is used as an index must hold integers or bools, got {array.dtype}")
@@ -142,7 +143,7 @@ def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
             if item.dtype.is_floating_point:
                 raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
             tensors[dim] = item if width else item.unsqueeze(0)  # a lone bool is a mask on a new dimension
-            added = [WHOLE] * width or [None]
+            added: list[Any] = [WHOLE] * width or [None]
         elif item is ...:
             added, skipped = [WHOLE] * skipped, 0
         else:
@@ -210,6 +211,8 @@ def _trimmed(values: Tensor, ndim: int) -> Tensor:
 
 @method
 def __getitem__(self: Tensor, key: Any) -> Tensor:
+    if isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim and self._layout.ndim:
+        return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
     items, advanced = _parsed(self, key)
     if not advanced:
         return sliced.apply((self, items))

@@ -1,18 +1,22 @@
-"""Joining tensors."""
+"""Joining tensors, and splitting them into views. Each is the derivative of the other."""
 
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import ShapeError
-from rushlight._core.layout import Layout, layout, wrap_dim
+from rushlight._core.declare import composite, primitive, view
+from rushlight._core.errors import BoundsError, ShapeError, ValueRangeError
+from rushlight._core.layout import Layout, Shape, layout, wrap_dim
+from rushlight._core.methods import method
+from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.views import replaced, shaped, split_with_sizes, unsqueeze, with_shape
+from rushlight._ops.views import existing_dim, replaced, shaped, unsqueeze, with_shape
 
 Tensors = tuple[Tensor, ...]
 
@@ -42,8 +46,6 @@ def _promoted(tensors: Tensors) -> Tensors:
     found = {each._layout.dtype: None for each in tensors}
     if len(found) == 1:
         return tensors
-    if not found:
-        raise ShapeError("expected at least one tensor")
     dtype = functools.reduce(promote_types, found)
     return tuple(each.to(dtype) for each in tensors)
 
@@ -51,6 +53,8 @@ def _promoted(tensors: Tensors) -> Tensors:
 @composite("cat(Tensor[] tensors, int dim=0) -> Tensor", aliases=["concat", "concatenate"])
 def cat(tensors: Tensors, dim: int) -> Tensor:
     """Join tensors along an existing dimension. An empty vector may stand among tensors of any shape."""
+    if not tensors:
+        raise ValueRangeError("expected at least one tensor")
     tensors = _promoted(tensors)
     shapes = [each._layout.shape for each in tensors]
     if () in shapes:
@@ -68,6 +72,8 @@ def cat(tensors: Tensors, dim: int) -> Tensor:
 @composite("stack(Tensor[] tensors, int dim=0) -> Tensor")
 def stack(tensors: Tensors, dim: int) -> Tensor:
     """Join tensors of one shape along a new dimension."""
+    if not tensors:
+        raise ShapeError("expected at least one tensor")
     tensors = _promoted(tensors)
     shape = tensors[0]._layout.shape
     for place, each in enumerate(tensors):
@@ -99,3 +105,71 @@ def vstack(tensors: Tensors) -> Tensor:
 def column_stack(tensors: Tensors) -> Tensor:
     """Join tensors along their second dimension, with vectors as columns."""
     return cat.function(tuple(each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in tensors), 1)
+
+
+def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
+
+
+def _joined(grads: Tensors, dim: int) -> Tensor:
+    return cat.function(grads, dim)
+
+
+@view("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split(x: Layout, size: int, dim: int) -> list[Window]:
+    """Pieces of one size along a dimension. The last may be shorter."""
+    dim = existing_dim(x, dim)
+    length = x.shape[dim]
+    if size < 0 or (length and not size):
+        raise ShapeError(f"the size of the pieces must be positive, got {size}")
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size or 1)] or [0], dim)
+
+
+@view("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split_with_sizes(x: Layout, sizes: Shape, dim: int) -> list[Window]:
+    """Pieces of the given sizes along a dimension."""
+    dim = existing_dim(x, dim)
+    if sum(sizes) != x.shape[dim]:
+        raise ShapeError(f"the sizes must add up to {x.shape[dim]}, the size of dimension {dim}, got {sizes}")
+    return _pieces(x, sizes, dim)
+
+
+@composite("split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]")
+def split_sizes(x: Tensor, sizes: Shape, dim: int) -> Tensors:
+    """Pieces of the given sizes along a dimension."""
+    return split_with_sizes.apply((x, sizes, dim))
+
+
+@composite(
+    "split.sections(Tensor(a -> *) tensor, Any split_size_or_sections, int dim=0) -> Tensor(a)[]", variants="function"
+)
+def split_sections(x: Tensor, sections: int | Shape, dim: int) -> Tensors:
+    """The same, under the names that the function gives its arguments."""
+    return x.split(sections, dim)
+
+
+@view("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
+    """At most `chunks` pieces of one size along a dimension. The last may be shorter."""
+    dim = existing_dim(x, dim)
+    if chunks < 1:
+        raise ShapeError(f"the number of chunks must be positive, got {chunks}")
+    length = x.shape[dim]
+    size = -(-length // chunks)
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size)] if size else [0] * chunks, dim)
+
+
+@view("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", vjp=lambda grads, dim: stack.function(grads, dim))
+def unbind(x: Layout, dim: int) -> list[Window]:
+    """Every slice along a dimension, without that dimension."""
+    dim = existing_dim(x, dim, BoundsError)
+    shape, strides = replaced(x.shape, dim), replaced(x.strides, dim)
+    return [(shape, strides, index * x.strides[dim]) for index in range(x.shape[dim])]
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self.ndim:
+        raise TypeError("a tensor with no dimensions cannot be iterated over")
+    return iter(unbind.apply((self, 0)))

@@ -163,7 +163,7 @@ def nansum(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> 
 def sum_to_size(x: Tensor, size: Shape) -> Tensor:
     """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
     if size == x._layout.shape:
-        return accumulated(x, None)
+        return x
     return shaped(_sum.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape))), size)
 
 
@@ -179,9 +179,7 @@ def mean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     """The mean over some dimensions, by default all."""
     dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
     dtype = dtype or x._layout.dtype
-    total = _sum.apply(
-        (widened(x if dtype in dtypes.HALVES and x.dtype.is_floating_point else in_dtype(x, dtype)), dims)
-    )
+    total = _sum.apply((widened(in_dtype(x, dtypes.computed_in(dtype))), dims))
     return in_dtype(shaped(total, shape) / terms, dtype)
 
 

@@ -27,7 +27,7 @@ def _running(ufunc: np.ufunc, x: Array, dim: int) -> Array:
 @primitive(
     "_cumsum(Tensor self, int dim) -> Tensor",
     infer=_same_shape,
-    vjp=lambda grad, dim: _cumsum(grad.flip(dim), dim).flip(dim),
+    vjp=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
 )
 def _cumsum(x: Array, dim: int) -> Array:
     return _running(np.add, x, dim)

@@ -31,7 +31,7 @@ def _infer_flip(x: Layout, dims: Shape) -> Layout:
 @primitive(
     "flip(Tensor self, int[] dims) -> Tensor",
     infer=_infer_flip,
-    vjp=lambda grad, dims: flip.apply((grad, dims)),
+    vjp=lambda grad, dims: grad.flip(dims),
     moves_only=True,
 )
 def flip(x: Array, dims: Shape) -> Array:
@@ -189,11 +189,14 @@ def _margins(shape: Shape, pad: Shape) -> list[tuple[int, int, int]]:
     return list(zip(shape, reversed(amounts[::2]), reversed(amounts[1::2]), strict=True))
 
 
+def _padded_shape(shape: Shape, pad: Shape) -> Shape:
+    return tuple(map(sum, _margins(tuple(shape), pad)))
+
+
 def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
-    margins = _margins(x.shape, pad)
-    if any(size + min(before, 0) + min(after, 0) < 0 for size, before, after in margins):
+    if any(size + min(before, 0) + min(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
         raise ShapeError(f"a padding of {pad} removes more than a tensor of shape {x.shape} has")
-    return layout(tuple(map(sum, margins)), x.dtype)
+    return layout(_padded_shape(x.shape, pad), x.dtype)
 
 
 def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
@@ -205,14 +208,9 @@ def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
     return result
 
 
-def _padded_shape(shape: Shape, pad: Shape) -> Shape:
-    return tuple(map(sum, _margins(tuple(shape), pad)))
-
-
 @primitive(
     "constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor",
     infer=_infer_pad,
-    vjp=lambda grad, pad: constant_pad(grad, [-amount for amount in pad]),
     decomposition=lambda x, pad, value: _place_inside(x.new_full(_padded_shape(x.shape, pad), value), x, pad),
     moves_only=True,
     variants="function",
@@ -220,6 +218,9 @@ def _padded_shape(shape: Shape, pad: Shape) -> Shape:
 def constant_pad(x: Array, pad: Shape, value: float) -> Array:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
     return _place_inside(np.full(_padded_shape(x.shape, pad), as_element(value, dtypes.from_numpy(x.dtype))), x, pad)
+
+
+constant_pad.vjp("self")(lambda grad, pad: constant_pad(grad, [-amount for amount in pad]))
 
 
 def _border(x: Tensor, dim: int, amount: int, mode: str, leading: bool) -> Tensor:

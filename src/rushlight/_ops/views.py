@@ -1,20 +1,18 @@
-"""Ops whose results share their argument's storage."""
+"""Views of all of a tensor's elements: in another shape, in another order, or repeated."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
 from rushlight._core.methods import method
-from rushlight._core.op import Op, Window
-from rushlight._core.registry import FUNCTIONS, OPS
+from rushlight._core.op import Window
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import iota
 from rushlight._ops.copies import clone_as
 
 
@@ -31,17 +29,10 @@ def distinct_dims(dims: Sequence[int], ndim: int) -> Shape:
     return wrapped
 
 
-def _existing_dim(x: Layout, dim: int, error: type[BoundsError | ShapeError] = ShapeError) -> int:
+def existing_dim(x: Layout, dim: int, error: type[BoundsError | ShapeError] = ShapeError) -> int:
     if not x.ndim:
         raise error("expected a tensor with at least one dimension")
     return wrap_dim(dim, x.ndim)
-
-
-def spread(grad: Tensor, source: Layout, op: Op, *attributes: object) -> Tensor:
-    """The gradient of a view that takes each element at most once: zeros, with `grad` in the same view of them."""
-    whole = grad.new_zeros(source.shape)
-    op.apply((whole, *attributes)).copy_(grad)
-    return whole
 
 
 def _reshaped_back(grad: Tensor, self_layout: Layout) -> Tensor:
@@ -157,13 +148,14 @@ def ravel(x: Tensor) -> Tensor:
 @composite("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")
 def unflatten(x: Tensor, dim: int, sizes: Shape) -> Tensor:
     """Split a dimension into several. One size may be -1."""
-    shape, dim = x._layout.shape, _existing_dim(x._layout, dim)
+    shape, dim = x._layout.shape, existing_dim(x._layout, dim)
     if not sizes:
         raise ShapeError("sizes must not be empty")
     return view_shaped.apply((x, replaced(shape, dim, *_completed(sizes, shape[dim]))))
 
 
-def _axes(x: Layout, dims: Sequence[int]) -> Window:
+def axes(x: Layout, dims: Sequence[int]) -> Window:
+    """The window with only these dimensions, in this order."""
     return tuple(x.shape[dim] for dim in dims), tuple(x.strides[dim] for dim in dims), 0
 
 
@@ -171,7 +163,7 @@ def _axes(x: Layout, dims: Sequence[int]) -> Window:
 def squeeze(x: Layout, dims: Shape | None) -> Window:
     """Drop the dimensions of size 1, or only those of them that are named."""
     named = range(x.ndim) if dims is None else distinct_dims(dims, x.ndim)
-    return _axes(x, [dim for dim, size in enumerate(x.shape) if size != 1 or dim not in named])
+    return axes(x, [dim for dim, size in enumerate(x.shape) if size != 1 or dim not in named])
 
 
 @composite("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", variants="method")
@@ -193,15 +185,15 @@ def inverse(order: Sequence[int]) -> Shape:
     return tuple(sorted(range(len(order)), key=lambda place: order[place] % len(order)))
 
 
-@view(
-    "permute(Tensor(a) self, int[] dims) -> Tensor(a)",
-    vjp=lambda grad, dims: permute.apply((grad, inverse(dims))),
-)
+@view("permute(Tensor(a) self, int[] dims) -> Tensor(a)")
 def permute(x: Layout, dims: Shape) -> Window:
     """Reorder the dimensions."""
     if len(dims) != x.ndim:
         raise ShapeError(f"expected an order of all {x.ndim} dimensions, got {dims}")
-    return _axes(x, distinct_dims(dims, x.ndim))
+    return axes(x, distinct_dims(dims, x.ndim))
+
+
+permute.vjp("self")(lambda grad, dims: permute.apply((grad, inverse(dims))))
 
 
 def permuted(x: Tensor, order: Shape) -> Tensor:
@@ -209,15 +201,14 @@ def permuted(x: Tensor, order: Shape) -> Tensor:
     return x if order == tuple(range(len(order))) else permute.apply((x, order))
 
 
-@view(
-    "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
-    vjp=lambda grad, dim0, dim1: transpose.apply((grad, dim0, dim1)),
-    aliases=["swapdims"],
-)
+@view("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", aliases=["swapdims"])
 def transpose(x: Layout, dim0: int, dim1: int) -> Window:
     """Exchange two dimensions."""
     first, second = wrap_dim(dim0, x.ndim), wrap_dim(dim1, x.ndim)
-    return _axes(x, [{first: second, second: first}.get(dim, dim) for dim in range(x.ndim)])
+    return axes(x, [{first: second, second: first}.get(dim, dim) for dim in range(x.ndim)])
+
+
+transpose.vjp("self")(lambda grad, dim0, dim1: transpose.apply((grad, dim0, dim1)))
 
 
 @composite("swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)")
@@ -226,12 +217,15 @@ def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
     return transpose.apply((x, axis0, axis1))
 
 
-@view("t(Tensor(a) self) -> Tensor(a)", vjp=lambda grad: t.apply((grad,)))
+@view("t(Tensor(a) self) -> Tensor(a)")
 def t(x: Layout) -> Window:
     """The transpose of a matrix. A vector or a scalar stays as it is."""
     if x.ndim > 2:
         raise ShapeError(f"expected at most 2 dimensions, got shape {x.shape}; use transpose() or mT")
     return x.shape[::-1], x.strides[::-1], 0
+
+
+t.vjp("self")(lambda grad: t.apply((grad,)))
 
 
 def T(self: Tensor) -> Tensor:
@@ -295,144 +289,6 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
         raise ArgumentError(f"expected tensors, got {', '.join(type(each).__name__ for each in tensors)}")
     shape = broadcast_shape(*(each._layout.shape for each in tensors))
     return tuple(expanded(each, shape) for each in tensors)
-
-
-def position(index: int, dim: int, size: int) -> int:
-    """An index counted from the front."""
-    if not -size <= index < size:
-        raise BoundsError(f"index {index} is out of bounds for dimension {dim} with size {size}")
-    return index % size
-
-
-@view(
-    "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
-    vjp=lambda grad, self_layout, dim, index: spread(grad, self_layout, select, dim, index),
-)
-def select(x: Layout, dim: int, index: int) -> Window:
-    """The slice at one index of a dimension, without that dimension."""
-    dim = _existing_dim(x, dim, BoundsError)
-    return replaced(x.shape, dim), replaced(x.strides, dim), position(index, dim, x.shape[dim]) * x.strides[dim]
-
-
-@view(
-    "narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
-    vjp=lambda grad, self_layout, dim, start, length: spread(grad, self_layout, narrow, dim, start, length),
-)
-def narrow(x: Layout, dim: int, start: int, length: int) -> Window:
-    """`length` consecutive slices of a dimension, from `start`."""
-    dim = _existing_dim(x, dim)
-    size = x.shape[dim]
-    start = size if start == size else position(start, dim, size)
-    if not 0 <= length <= size - start:
-        raise ShapeError(f"a length of {length} from {start} does not fit in dimension {dim} with size {size}")
-    return replaced(x.shape, dim, length), x.strides, start * x.strides[dim]
-
-
-@view(
-    "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",
-    vjp=lambda grad, self_layout, offset, dim1, dim2: spread(grad, self_layout, diagonal, offset, dim1, dim2),
-)
-def diagonal(x: Layout, offset: int, dim1: int, dim2: int) -> Window:
-    """The diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
-    rows, columns = distinct_dims((dim1, dim2), x.ndim)
-    row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(x.shape[rows] - row, x.shape[columns] - column), 0)
-    shape, strides, _ = _axes(x, [dim for dim in range(x.ndim) if dim not in (rows, columns)])
-    start = row * x.strides[rows] + column * x.strides[columns] if length else 0
-    return (*shape, length), (*strides, x.strides[rows] + x.strides[columns]), start
-
-
-@view("unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)", variants="method")
-def unfold(x: Layout, dim: int, size: int, step: int) -> Window:
-    """Windows of `size` along a dimension, `step` apart. The elements of each make a new last dimension."""
-    dim = wrap_dim(dim, x.ndim)
-    length = x.shape[dim] if x.ndim else 1
-    if not 0 <= size <= length or step < 1:
-        raise ShapeError(f"expected a size in [0, {length}] and a positive step, got {size} and {step}")
-    if not x.ndim:
-        return (size,), (1,), 0
-    count, stride = (length - size) // step + 1, x.strides[dim]
-    return (*replaced(x.shape, dim, count), size), (*replaced(x.strides, dim, stride * step), stride), 0
-
-
-@unfold.vjp("self")
-def _unfold_vjp(grad: Tensor, self_layout: Layout, dimension: int, size: int, step: int) -> Tensor:
-    if size <= step or not self_layout.ndim:
-        return spread(grad, self_layout, unfold, dimension, size, step)
-    dim = dimension % self_layout.ndim
-    sources = iota(self_layout.shape[dim]).unfold(0, size, step).flatten()
-    return grad.new_zeros(self_layout.shape).index_add(dim, sources, grad.movedim(-1, dim + 1).flatten(dim, dim + 1))
-
-
-def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
-    starts = itertools.accumulate(sizes, initial=0)
-    return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
-
-
-def _joined(grads: tuple[Tensor, ...], dim: int) -> Tensor:
-    return OPS["cat"].apply((grads, dim))
-
-
-@view("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", vjp=_joined)
-def split(x: Layout, size: int, dim: int) -> list[Window]:
-    """Pieces of one size along a dimension. The last may be shorter."""
-    dim = _existing_dim(x, dim)
-    length = x.shape[dim]
-    if size < 0 or (length and not size):
-        raise ShapeError(f"the size of the pieces must be positive, got {size}")
-    return _pieces(x, [min(size, length - start) for start in range(0, length, size or 1)] or [0], dim)
-
-
-@view("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", vjp=_joined)
-def split_with_sizes(x: Layout, sizes: Shape, dim: int) -> list[Window]:
-    """Pieces of the given sizes along a dimension."""
-    dim = _existing_dim(x, dim)
-    if sum(sizes) != x.shape[dim]:
-        raise ShapeError(f"the sizes must add up to {x.shape[dim]}, the size of dimension {dim}, got {sizes}")
-    return _pieces(x, sizes, dim)
-
-
-@composite("split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]")
-def split_sizes(x: Tensor, sizes: Shape, dim: int) -> tuple[Tensor, ...]:
-    """Pieces of the given sizes along a dimension."""
-    return split_with_sizes.apply((x, sizes, dim))
-
-
-@composite(
-    "split.sections(Tensor(a -> *) tensor, Any split_size_or_sections, int dim=0) -> Tensor(a)[]", variants="function"
-)
-def split_sections(x: Tensor, sections: int | Shape, dim: int) -> tuple[Tensor, ...]:
-    """The same, under the names that the function gives its arguments."""
-    return x.split(sections, dim)
-
-
-@view("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", vjp=_joined)
-def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
-    """At most `chunks` pieces of one size along a dimension. The last may be shorter."""
-    dim = _existing_dim(x, dim)
-    if chunks < 1:
-        raise ShapeError(f"the number of chunks must be positive, got {chunks}")
-    length = x.shape[dim]
-    size = -(-length // chunks)
-    return _pieces(x, [min(size, length - start) for start in range(0, length, size)] if size else [0] * chunks, dim)
-
-
-@view(
-    "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]",
-    vjp=lambda grads, dim: OPS["stack"].apply((grads, dim)),
-)
-def unbind(x: Layout, dim: int) -> list[Window]:
-    """Every slice along a dimension, without that dimension."""
-    dim = _existing_dim(x, dim, BoundsError)
-    shape, strides = replaced(x.shape, dim), replaced(x.strides, dim)
-    return [(shape, strides, index * x.strides[dim]) for index in range(x.shape[dim])]
-
-
-@method
-def __iter__(self: Tensor) -> Iterator[Tensor]:
-    if not self.ndim:
-        raise TypeError("a tensor with no dimensions cannot be iterated over")
-    return iter(unbind.apply((self, 0)))
 
 
 FUNCTIONS[None]["broadcast_tensors"] = broadcast_tensors
