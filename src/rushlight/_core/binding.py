@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import keyword
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,9 +95,9 @@ class Binder:
     Its `bind` is generated on first use as a function with the schema's signature, so Python does the matching.
     """
 
-    def __init__(self, schema: Schema, accepts_numbers: bool) -> None:
+    def __init__(self, schema: Schema, accepts_numbers: Collection[str] | bool) -> None:
         self.schema = schema
-        self._accepts_numbers = accepts_numbers
+        self._numeric = [arg.name for arg in schema.args] if accepts_numbers is True else accepts_numbers or ()
 
     def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -115,7 +115,7 @@ class Binder:
         exact, convert = TYPES[arg.base_type]
         if arg.is_list:
             exact, convert = (), _list_converter(arg, convert)
-        elif arg.base_type == "Tensor" and self._accepts_numbers:
+        elif arg.base_type == "Tensor" and arg.name in self._numeric:
             exact, convert = (Tensor, *NUMBERS), lambda value: value if isinstance(value, Tensor) else to_number(value)
         return (*exact, type(None)) if arg.is_optional else exact, convert
 

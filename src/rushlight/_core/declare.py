@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,6 +11,7 @@ from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
 from rushlight._core.errors import DeviceError
 from rushlight._core.op import Composite, Function, KernelOp, Op, ViewOp
 from rushlight._core.registry import Forms, parse, register
+from rushlight._core.schema import Schema
 
 Derivatives = Function | Mapping[str, Function] | None
 """One `Rule` function for each differentiable argument, by name. A lone function is that of the first argument."""
@@ -22,12 +23,16 @@ def composite(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Compo
 
 
 class _Formula(Composite):
-    accepts_numbers = True
+    def __init__(self, schema: Schema, function: Function, numbers: Collection[str] | bool) -> None:
+        self.accepts_numbers = numbers
+        super().__init__(schema, function)
 
 
-def formula(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
-    """A composite that, like a pointwise op, may be given a Python number for any of its tensors."""
-    return lambda function: register(_Formula(parse(schema, forms), function), **forms)
+def formula(
+    schema: str, *, numbers: Collection[str] | bool = True, **forms: Unpack[Forms]
+) -> Callable[[Function], Composite]:
+    """A composite that, like a pointwise op, may be given a Python number for any of its tensors, or those named."""
+    return lambda function: register(_Formula(parse(schema, forms), function, numbers), **forms)
 
 
 def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -36,7 +36,7 @@ class Op:
     """One overload of an operator. Calling it binds the arguments by its schema and dispatches."""
 
     tape: ClassVar[Interpreter]  # set by autograd
-    accepts_numbers = False  # in place of tensors
+    accepts_numbers: Collection[str] | bool = False  # in place of all its tensors, or of those named
     is_view = False
     mutates = False  # its first argument
 

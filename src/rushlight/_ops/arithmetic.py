@@ -95,7 +95,7 @@ def positive(x: Tensor) -> Tensor:
 @pointwise(
     "abs(Tensor self) -> Tensor",
     promote=NUMERIC,
-    vjp=lambda grad, self: grad * sign(self),
+    vjp=lambda grad, self: grad * self.sign(),
     ufunc=np.abs,
     inplace=True,
     operator="abs",

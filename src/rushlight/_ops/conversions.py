@@ -152,15 +152,15 @@ def numel(x: Tensor) -> int:
     return x.numel()
 
 
-@method
-@property  # type: ignore[misc]
 def itemsize(self: Tensor) -> int:
     """The bytes in one element."""
     return self.dtype.itemsize
 
 
-@method
-@property  # type: ignore[misc]
 def nbytes(self: Tensor) -> int:
     """The bytes that the elements would fill."""
     return self.dtype.itemsize * self.numel()
+
+
+method(property(itemsize))
+method(property(nbytes))

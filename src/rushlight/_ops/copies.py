@@ -15,7 +15,7 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.operands import Operand, check_fits, in_dtype
+from rushlight._ops.operands import Operand, fill_value, in_dtype
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 
@@ -146,17 +146,13 @@ def copy_(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
     return copy_into(x, source if isinstance(source, Tensor) else full((), source, x.dtype))
 
 
-@formula("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)")
+@formula("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)", numbers=["value"])
 def fill_(x: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`, a number or a tensor with no dimensions."""
-    if not isinstance(value, Tensor):
-        check_fits(value, x.dtype)
-    elif value.ndim:
-        raise ShapeError(f"the value must have no dimensions, got shape {tuple(value.shape)}")
     target = x
     if 0 in x._layout.strides:  # an expanded tensor can be filled, since its repeats all get the same value
         target = x[tuple(slice(None if stride else 1) for stride in x._layout.strides)]
-    copy_into(target, in_dtype(value, x.dtype))
+    copy_into(target, fill_value(value, x.dtype))
     return x
 
 

@@ -120,6 +120,8 @@ def arange_from_zero(end: float, step: float, dtype: DType | None) -> Tensor:
 @factory("arange(Scalar start, Scalar end, Scalar step=1) -> Tensor")
 def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor:
     """The numbers from `start` up to but not including `end`, `step` apart. They are int64 if all three are ints."""
+    if dtype is dtypes.int64 and all(map(math.isfinite, (start, end, step))):
+        start, end, step = int(start), int(end), int(step)  # for narrower integers, PyTorch counts before truncating
     whole = not any(type(number) is float for number in (start, end, step))
     dtype = dtype or (dtypes.int64 if whole else dtypes.get_default_dtype())
     if dtype is dtypes.bool:

@@ -59,6 +59,19 @@ def log1p(x: Array) -> Array:
 
 
 @pointwise(
+    "_sigmoid_slope(Tensor scale, Tensor value) -> Tensor",
+    vjp={"value": lambda grad, scale, value: grad * scale * (1 - 2 * value)},
+    decomposition=lambda scale, value: scale * (1 - value) * value,
+)
+def _sigmoid_slope(scale: Array, value: Array) -> Array:
+    """`scale` times the derivative of the sigmoid where it has this value, as one op for the sake of eager speed."""
+    return scale * (1 - value) * value
+
+
+_sigmoid_slope.vjp("scale")(lambda grad, value: _sigmoid_slope(grad, value))
+
+
+@pointwise(
     "sigmoid(Tensor self) -> Tensor",
     promote=TO_FLOAT,
     vjp=lambda grad, out: _sigmoid_slope(grad, out),
@@ -68,19 +81,6 @@ def log1p(x: Array) -> Array:
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x))."""
     return 1 / (1 + np.exp(-x))
-
-
-@pointwise(
-    "_sigmoid_slope(Tensor scale, Tensor value) -> Tensor",
-    vjp={
-        "scale": lambda grad, value: _sigmoid_slope(grad, value),
-        "value": lambda grad, scale, value: grad * scale * (1 - 2 * value),
-    },
-    decomposition=lambda scale, value: scale * (1 - value) * value,
-)
-def _sigmoid_slope(scale: Array, value: Array) -> Array:
-    """`scale` times the derivative of the sigmoid where it has this value, as one op for the sake of eager speed."""
-    return scale * (1 - value) * value
 
 
 @pointwise(

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError
+from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
@@ -33,6 +33,15 @@ def in_dtype(operand: Operand, dtype: DType) -> Tensor:
     if not isinstance(operand, Tensor):
         return full((), operand, dtype)
     return operand if operand._layout.dtype is dtype else cast(operand, dtype)
+
+
+def fill_value(value: Operand, dtype: DType) -> Tensor:
+    """The one value that a tensor is to be filled with."""
+    if not isinstance(value, Tensor):
+        check_fits(value, dtype)
+    elif value.ndim:
+        raise ShapeError(f"the value must have no dimensions, got shape {tuple(value.shape)}")
+    return in_dtype(value, dtype)
 
 
 def no_slope(grad: Tensor) -> Tensor:

@@ -101,7 +101,7 @@ _FIXED_POWERS = dict(
         _fixed_power("half", 0.5, lambda x, root: root(x)),
         _fixed_power("minus_half", -0.5, lambda x, root: 1 / root(x)),
         _fixed_power("minus_one", -1, lambda x, root: 1 / x),
-        _fixed_power("minus_three_halves", -1.5, lambda x, root: 1 / (x * root(x))),
+        _fixed_power("minus_three_halves", -1.5, lambda x, root: root(1 / (x + 0)) / abs(x)),  # -0.0 + 0 is 0.0
         _fixed_power("minus_two", -2, lambda x, root: 1 / (x * x)),
         _fixed_power("minus_three", -3, lambda x, root: 1 / (x * x * x)),
     ]

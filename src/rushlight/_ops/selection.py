@@ -9,23 +9,16 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, formula, pointwise
 from rushlight._core.elementwise import NUMERIC, Promotion
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, check_fits, dtype_of, in_dtype
+from rushlight._ops.operands import Operand, check_fits, dtype_of, fill_value
 
 CONDITIONAL = Promotion(conditions=1)
 
 
-@pointwise(
-    "_where(Tensor condition, Tensor self, Tensor other) -> Tensor",
-    promote=CONDITIONAL,
-    vjp={
-        "self": lambda grad, condition: keep(condition, grad),
-        "other": lambda grad, condition: keep(~condition, grad),
-    },
-)
+@pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL)
 def select(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
@@ -33,7 +26,6 @@ def select(condition: Array, x: Array, y: Array) -> Array:
 @pointwise(
     "_keep(Tensor condition, Tensor self) -> Tensor",
     promote=CONDITIONAL,
-    vjp={"self": lambda grad, condition: keep(condition, grad)},
     decomposition=lambda condition, x: select(condition, x, False),
 )
 def keep(condition: Array, x: Array) -> Array:
@@ -42,10 +34,17 @@ def keep(condition: Array, x: Array) -> Array:
     return np.multiply(x.view(f"i{x.itemsize}"), condition).view(x.dtype)
 
 
-@formula("where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", variants="function")
+keep.vjp("self")(lambda grad, condition: keep(condition, grad))
+select.vjp("self")(lambda grad, condition: keep(condition, grad))
+select.vjp("other")(lambda grad, condition: keep(~condition, grad))
+
+
+@formula(
+    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", numbers=["self", "other"], variants="function"
+)
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """`self` where the condition holds, and `other` elsewhere."""
-    if isinstance(condition, Tensor) and condition.dtype is dtypes.uint8:
+    if condition.dtype is dtypes.uint8:
         condition = condition != 0
     return select(condition, x, y)
 
@@ -56,20 +55,16 @@ def where_true(condition: Tensor) -> tuple[Tensor, ...]:
     return tuple(condition.nonzero(as_tuple=True))
 
 
-@formula("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", variants="method")
+@formula("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
 def where_self(x: Tensor, condition: Tensor, y: Operand) -> Tensor:
     """This tensor where the condition holds, and `other` elsewhere."""
     return where(condition, x, y)
 
 
-@formula("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", inplace=True)
+@formula("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", numbers=["value"], inplace=True)
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
-    if not isinstance(value, Tensor):
-        check_fits(value, x.dtype)
-    elif value.ndim:
-        raise ShapeError(f"the value must have no dimensions, got shape {tuple(value.shape)}")
-    return select(mask, in_dtype(value, x.dtype), x)
+    return select(mask, fill_value(value, x.dtype), x)
 
 
 def _share(grad: Tensor, loses: Tensor, tied: Tensor) -> Tensor:
@@ -160,19 +155,24 @@ def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     return (_clamp_max if low is None else _clamp_min if high is None else _clamp)(x, *bounds)
 
 
-@formula("clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor", inplace=True, aliases=["clip"])
+@formula(
+    "clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+    numbers=["min", "max"],
+    inplace=True,
+    aliases=["clip"],
+)
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
     return _clamped(x, low, high)
 
 
-@formula("clamp_min(Tensor self, Tensor min) -> Tensor", inplace=True)
+@formula("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace=True)
 def clamp_min(x: Tensor, low: Operand) -> Tensor:
     """Each element raised to `min` if it is lower."""
     return _clamped(x, low, None)
 
 
-@formula("clamp_max(Tensor self, Tensor max) -> Tensor", inplace=True)
+@formula("clamp_max(Tensor self, Tensor max) -> Tensor", numbers=["max"], inplace=True)
 def clamp_max(x: Tensor, high: Operand) -> Tensor:
     """Each element lowered to `max` if it is higher."""
     return _clamped(x, None, high)

@@ -45,8 +45,24 @@ def erfc(x: Array) -> Array:
     return erf_kernel.erfc(x)
 
 
-def _inverse_erf(y: Tensor) -> Tensor:
-    """Winitzki's closed form, which is good to 3 digits, and then Halley's method, which triples them each step."""
+def _by_decomposition(schema: str, vjp: Function) -> Function:
+    """Declare a function of one operand that NumPy lacks."""
+
+    def declare(decomposition: Function) -> Function:
+        def kernel(x: Array) -> Array:
+            return op._run_decomposition(x)
+
+        kernel.__doc__ = decomposition.__doc__
+        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, inplace=True)(kernel)
+        return op
+
+    return declare
+
+
+@_by_decomposition("erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO))
+def erfinv(y: Tensor) -> Tensor:
+    """The inverse of the error function."""
+    # Winitzki's closed form is good to a few digits, and each step of Halley's method triples them.
     target = in_dtype(y, dtypes.float64).abs()
     logarithm = (-(target * target)).log1p()
     centre = 2 / (math.pi * 0.147) + logarithm / 2
@@ -57,26 +73,6 @@ def _inverse_erf(y: Tensor) -> Tensor:
     return in_dtype(select(target == 1, math.inf, x), y.dtype).copysign(y)
 
 
-def _by_decomposition(schema: str, vjp: Function, inplace: bool = True) -> Function:
-    """Declare a function of one operand that NumPy lacks."""
-
-    def declare(decomposition: Function) -> Function:
-        def kernel(x: Array) -> Array:
-            return op._run_decomposition(x)
-
-        kernel.__doc__ = decomposition.__doc__
-        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, inplace=inplace)(kernel)
-        return op
-
-    return declare
-
-
-@_by_decomposition("erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO))
-def erfinv(y: Tensor) -> Tensor:
-    """The inverse of the error function."""
-    return _inverse_erf(y)
-
-
 def _log_gamma(x: float) -> float:
     try:
         return math.lgamma(x)
@@ -84,7 +80,9 @@ def _log_gamma(x: float) -> float:
         return math.inf
 
 
-@pointwise("lgamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * digamma(self), inplace=True)
+@pointwise(
+    "lgamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * self.digamma(), inplace=True
+)
 def lgamma(x: Array) -> Array:
     """The logarithm of the magnitude of the gamma function."""
     return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)

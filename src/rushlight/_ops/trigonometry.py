@@ -22,7 +22,7 @@ def _function(name: str, vjp: Derivatives) -> Callable[[Function], PointwiseOp]:
     return pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=vjp, inplace=True, aliases=aliases)
 
 
-@_function("sin", vjp=lambda grad, self: grad * cos(self))
+@_function("sin", vjp=lambda grad, self: grad * self.cos())
 def sin(x: Array) -> Array:
     """The sine of each element, in radians."""
     return np.sin(x)
@@ -79,7 +79,7 @@ def atan2(y: Array, x: Array) -> Array:
     return np.arctan2(y, x)
 
 
-@_function("sinh", vjp=lambda grad, self: grad * cosh(self))
+@_function("sinh", vjp=lambda grad, self: grad * self.cosh())
 def sinh(x: Array) -> Array:
     """The hyperbolic sine of each element."""
     return np.sinh(x)
@@ -91,23 +91,23 @@ def cosh(x: Array) -> Array:
     return np.cosh(x)
 
 
-@_function("tanh", vjp=lambda grad, out: _tanh_slope(grad, out))
-def tanh(x: Array) -> Array:
-    """The hyperbolic tangent of each element."""
-    return np.tanh(x)
-
-
 @pointwise(
     "_tanh_slope(Tensor scale, Tensor value) -> Tensor",
-    vjp={
-        "scale": lambda grad, value: _tanh_slope(grad, value),
-        "value": lambda grad, scale, value: grad * scale * (-2 * value),
-    },
+    vjp={"value": lambda grad, scale, value: grad * scale * (-2 * value)},
     decomposition=lambda scale, value: scale * (1 - value * value),
 )
 def _tanh_slope(scale: Array, value: Array) -> Array:
     """`scale` times the derivative of tanh where it has this value, as one op for the sake of eager speed."""
     return scale * (1 - value * value)
+
+
+_tanh_slope.vjp("scale")(lambda grad, value: _tanh_slope(grad, value))
+
+
+@_function("tanh", vjp=lambda grad, out: _tanh_slope(grad, out))
+def tanh(x: Array) -> Array:
+    """The hyperbolic tangent of each element."""
+    return np.tanh(x)
 
 
 @_function("asinh", vjp=lambda grad, self: grad / (self * self + 1).sqrt())

@@ -1,0 +1,119 @@
+import operator
+
+import numpy as np
+import pytest
+import torch
+from comparison import assert_same
+
+import rushlight
+from rushlight import errors
+from rushlight._tracing.tracer import Tracer
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "bfloat16", "float32"])
+def test_python_numbers(dtype):
+    def converted(library):
+        x = library.tensor([[2.7]]).to(getattr(library, dtype))
+        results = [x.item(), x.tolist()[0][0], x[0, 0].tolist(), bool(x), int(x), float(x), f"{x[0, 0]:.2f}", f"{x}"]
+        return [(type(each), each) for each in results]
+
+    assert converted(rushlight) == converted(torch)
+
+
+@pytest.mark.parametrize(
+    ("convert", "error"),
+    [
+        (lambda x: x.item(), RuntimeError),
+        (bool, RuntimeError),
+        (float, ValueError),
+        (lambda x: operator.index(x[0]), TypeError),
+        (lambda x: f"{x:.2f}", TypeError),
+        (lambda x: x.bfloat16().numpy(), TypeError),
+        (lambda x: x.requires_grad_().numpy(), RuntimeError),
+        (lambda x: np.asarray(x.requires_grad_()), RuntimeError),
+        (lambda x: np.from_dlpack(x.requires_grad_()), BufferError),
+    ],
+)
+def test_refused_conversions(convert, error):
+    for library in (torch, rushlight):
+        with pytest.raises(error):
+            convert(library.ones(2))
+
+
+def test_an_integer_tensor_is_an_index():
+    assert "abc"[rushlight.tensor(1)] == "b"
+
+
+@pytest.mark.parametrize("export", [lambda x: x.numpy(), np.asarray, np.from_dlpack, torch.from_dlpack])
+def test_exports_share_memory(export):
+    x = rushlight.zeros(2, 3)
+    exported = export(x.t()[1:])
+    x[1, 2] = 5
+    assert exported.tolist() == [[0, 0], [0, 5]]
+
+
+def test_from_dlpack_shares_memory():
+    source = torch.zeros(2, 3)
+    rushlight.from_dlpack(source.t())[2, 1] = 5
+    assert source[1, 2] == 5
+
+
+def test_np_array_copies():
+    x = rushlight.zeros(2)
+    assert not np.shares_memory(np.array(x), x.numpy())
+    assert np.asarray(x, np.int8).dtype == np.int8
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+def test_mixing_with_numpy_gives_tensors():
+    def mixed(library):
+        x = library.tensor([1.0, 2.0])
+        return [np.float64(2) * x, x - np.float32(1), x * np.ones(2), np.exp(x), np.int64(1) < x]
+
+    assert_same(mixed(rushlight), mixed(torch))
+    assert (np.ones(2) - rushlight.ones(2)).dtype is rushlight.float64
+
+
+def test_data_ptr_follows_the_offset():
+    x = rushlight.zeros(4)
+    assert x[1:].data_ptr() - x.data_ptr() == 4
+
+
+def test_repr_shows_history():
+    def shown(library):
+        x = library.tensor([1.0, 2.5], requires_grad=True)
+        return [repr(x), str(x * x), repr(x.exp()), repr(x.detach().double()), repr(x > 1)]
+
+    assert shown(rushlight) == shown(torch)
+
+
+def test_a_tensor_without_values_prints_but_cannot_be_read():
+    x = Tracer("graph").argument(rushlight.ones(1)._layout)
+    assert repr(x) == "tensor(..., size=(1,), dtype=torch.float32)"
+    with pytest.raises(errors.CaptureError, match="needs values"):
+        x.item()
+
+
+def test_to_gives_the_tensor_itself_when_nothing_changes():
+    x = rushlight.ones(2)
+    for same in (x.to("cpu"), x.to(x.device, x.dtype, True), x.to(x), x.to(dtype=None), x.float(), x.cpu()):
+        assert same is x
+    assert x.to(copy=True) is not x
+    assert x.to(float).dtype is x.to(device="cpu", dtype=rushlight.double).dtype is rushlight.float64
+    for move in (lambda: x.to("cuda"), x.cuda, lambda: rushlight.tensor(1, device="cuda:0")):
+        with pytest.raises(errors.DeviceError, match="only on the CPU"):
+            move()
+
+
+def test_memory_formats():
+    def strides(t):
+        x = t.zeros(2, 3, 4, 5)
+        last = x.contiguous(memory_format=t.channels_last)
+        made = [last, last.clone(), last.double(), last + 1, last.contiguous(), last[..., ::2].clone()]
+        made += [t.zeros_like(last), t.ones_like(last, memory_format=t.contiguous_format)]
+        made += [x.to(memory_format=t.channels_last), t.empty(x.shape, memory_format=t.channels_last)]
+        return [
+            (each.stride(), each.is_contiguous(), each.is_contiguous(memory_format=t.channels_last)) for each in made
+        ]
+
+    assert strides(rushlight) == strides(torch)
