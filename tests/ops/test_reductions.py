@@ -40,6 +40,12 @@ def test_topk_is_the_start_of_a_stable_sort(largest):
             assert_same((got.values, got.indices), [each[:, :count] for each in expected])
 
 
+def test_in_looks_at_every_element():
+    x = rushlight.arange(6).reshape(2, 3)
+    assert 4 in x
+    assert 7 not in x
+
+
 def test_logsumexp_of_infinities():
     rows = [[-math.inf, -math.inf], [math.inf, 0.0], [-math.inf, 1.0]]
     assert rushlight.tensor(rows).logsumexp(1).tolist() == [-math.inf, math.inf, 1]

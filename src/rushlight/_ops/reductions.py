@@ -13,6 +13,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
+from rushlight._core.methods import method
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
@@ -162,7 +163,7 @@ def nansum(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> 
 @composite("sum_to_size(Tensor self, SymInt[] size) -> Tensor", variants="method")
 def sum_to_size(x: Tensor, size: Shape) -> Tensor:
     """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
-    if size == x._layout.shape:
+    if size and size == x._layout.shape:
         return x
     return shaped(_sum.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape))), size)
 
@@ -234,6 +235,11 @@ def any_(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
 def all_(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
     """Whether no element is zero."""
     return _quantified(x, dim, keepdim, every=True)
+
+
+@method
+def __contains__(self: Tensor, element: Tensor | float) -> bool:
+    return bool(self.eq(element).any())
 
 
 @composite("count_nonzero(Tensor self, int[1]? dim=None) -> Tensor")
