@@ -1,0 +1,68 @@
+"""Parsing the command line, and ending well."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from rushlight._version import __version__
+from rushlight.cli import _demo
+from rushlight.cli._text import TextError, read_text, reference_text
+
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, by default the process's, and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    try:
+        text = reference_text() if arguments.file is None else read_text(arguments.file, _demo.SHORTEST_TEXT)
+        _demo.run(text, arguments.steps, compiled=not arguments.eager)
+    except TextError as error:
+        print(f"rushlight demo: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        return PIPE_CLOSED
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="rushlight", description="Deep learning with PyTorch's API, compiled for the CPU.")
+    parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
+    summary = "train a small character-level transformer and print what it writes"
+    demo = parser.add_subparsers(required=True).add_parser("demo", help=summary, description=summary)
+    demo.add_argument(
+        "file",
+        nargs="?",
+        type=Path,
+        metavar="TEXT_FILE",
+        help="text in UTF-8 or UTF-16 (default: the language reference that comes with Python)",
+    )
+    demo.add_argument(
+        "--steps",
+        type=_step_count,
+        default=_demo.DEFAULT_STEPS,
+        metavar="N",
+        help="how many training steps to take (default: %(default)s)",
+    )
+    demo.add_argument("--eager", action="store_true", help="run op by op, without compiling")
+    return parser
+
+
+def _step_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
+    return int(text)
