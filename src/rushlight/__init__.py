@@ -24,6 +24,7 @@ from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
 from rushlight._core.threads import get_num_threads, set_num_threads
+from rushlight._jit.api import compile
 from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
 from rushlight._tracing.control_flow import cond, scan, while_loop

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -43,6 +43,12 @@ class Observer(Protocol):
 
     def borrowed(self, tensor: Tensor) -> None:
         """A new tensor shares the memory of an array, which Python may change or replace between calls."""
+
+    def aliased(self, alias: Tensor, tensor: Tensor) -> None:
+        """A new tensor was made over the memory of another."""
+
+    def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
+        """A backward pass is about to go through these nodes of the tape, towards these edges."""
 
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""

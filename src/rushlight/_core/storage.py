@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +35,10 @@ class Storage:
     @property
     def address(self) -> int:
         if not self._address and self.array is not None:
-            self._address = self.array.ctypes.data
+            try:  # a quarter of the cost of the general way
+                self._address = ctypes.addressof(ctypes.c_char.from_buffer(self.array))  # type: ignore[arg-type]
+            except (TypeError, ValueError):  # read-only, empty or bfloat16
+                self._address = self.array.ctypes.data
         return self._address
 
     def window(self, layout: Layout, offset: int) -> Array | None:

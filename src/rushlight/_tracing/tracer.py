@@ -71,7 +71,11 @@ class Tracer:
 
     def apply(self, op: Op, args: Arguments) -> Any:
         if op.is_view:
-            return op.evaluate(args)
+            views = op.evaluate(args)
+            if thread.observer is not None:
+                for view in views if type(views) is tuple else (views,):
+                    thread.observer.aliased(view, args[0])
+            return views
         if self.closed:
             raise CaptureError(f"a tensor of the finished graph {self.graph.name!r} was used outside it")
         self._location = user_location()
@@ -112,7 +116,10 @@ class Tracer:
         return self._window(cell.value, tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order), 0)
 
     def cell_of(self, tensor: Tensor) -> Cell:
-        return self.cells.get(tensor._storage) or self.capture(tensor)
+        cell = self.cells.get(tensor._storage) or self.capture(tensor)
+        if thread.observer is not None and tensor._array is not None:
+            thread.observer.aliased(next(each.whole for each in self.captures if each.cell is cell), tensor)
+        return cell
 
     def capture(self, tensor: Tensor) -> Cell:
         """Make a parameter of the storage under a tensor from outside."""

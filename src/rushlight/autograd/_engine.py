@@ -101,7 +101,7 @@ def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tens
         key = id(node), index
         if key in sums:
             sums[key] = hooks.filter(sums[key])
-            retainer = hooks.retainer and hooks.retainer()
+            retainer = hooks.retainer() if hooks.retainer else None
             if retainer is not None:
                 accumulate(retainer, sums[key])
 

@@ -60,12 +60,12 @@ class GraphNode:
     @property
     def inputs(self) -> tuple[Tensor | None, ...]:
         """The call's inputs, held weakly: None stands for one that was freed, or is no tensor."""
-        return tuple(reference and reference() for reference in self._inputs)
+        return tuple(reference() if reference else None for reference in self._inputs)
 
     @property
     def outputs(self) -> tuple[Tensor | None, ...]:
         """The call's outputs, held weakly like `inputs`."""
-        return tuple(reference and reference() for reference in self._outputs)
+        return tuple(reference() if reference else None for reference in self._outputs)
 
     @property
     def next_functions(self) -> tuple[tuple[GraphNode | None, int], ...]:

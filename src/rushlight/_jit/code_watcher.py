@@ -1,0 +1,159 @@
+"""Finding which Python code a call runs, and whether it deals with the world outside.
+
+It uses the profiling hook, which debuggers and coverage tools leave free.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import io
+import os
+import random
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core.location import PACKAGE_FOLDER, Location
+from rushlight._jit.mentions import Mentions, mentions_of
+
+ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "evaluators", "_native", "_jit")
+_ENGINE = (*(PACKAGE_FOLDER + name + os.sep for name in ENGINE_PACKAGES), "<rushlight")
+_PLUMBING = (contextlib.__file__, weakref.__file__)
+_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
+_NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
+
+_IMPURE_MODULES = frozenset(["time", "posix", "nt", "_socket", "select", "_posixsubprocess"])
+_IMPURE_NAMES = frozenset(
+    ["print", "input", "open", "breakpoint", "start_new_thread", "start_joinable_thread", "now", "utcnow", "today"]
+)
+_IMPURE_TYPES = (io.IOBase, random.Random)
+_PURE_NAMES = frozenset(["fspath", "_path_normpath", "cpu_count"])
+
+
+class Author(enum.Enum):
+    ENGINE = enum.auto()  # reports what it depends on
+    LAYERS = enum.auto()  # modules, optimizers and the like, which read their own attributes
+    STANDARD = enum.auto()  # Python's library and NumPy, whose globals are taken to be constant
+    USER = enum.auto()
+
+
+@functools.lru_cache(maxsize=1024)
+def author_of(file: str) -> Author:
+    if file.startswith(_ENGINE) or file in _PLUMBING:
+        return Author.ENGINE
+    if file.startswith(PACKAGE_FOLDER):
+        return Author.LAYERS
+    is_installed = "site-packages" in file or "dist-packages" in file
+    if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not is_installed):
+        return Author.STANDARD
+    return Author.USER
+
+
+class Ran(NamedTuple):
+    """A piece of code that ran."""
+
+    code: CodeType
+    globals: dict[str, Any]
+    author: Author
+
+    @property
+    def mentions(self) -> Mentions:
+        return mentions_of(self.code, self.code.co_filename)
+
+
+class CodeWatcher:
+    """Collects the code that runs on this thread, and tells `report` of each impure call made for the user."""
+
+    def __init__(self, report: Callable[[str, Location], None]) -> None:
+        self.ran: list[Ran] = []
+        self._report = report
+        self._settled: dict[int, CodeType] = {}  # by id, since hashing code is slow
+        self._unguarded: set[int] = set()  # the code that does not report its own effects
+        self._outermost: FrameType | None = None
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._outermost = sys._getframe()
+        with _profiling(self._listener()):
+            try:
+                return function(*args, **kwargs)
+            finally:
+                self._outermost = None
+
+    def _listener(self) -> Callable[[FrameType, str, Any], None]:
+        settled, unguarded = self._settled, self._unguarded
+
+        def listen(frame: FrameType, event: str, callee: Any) -> None:
+            if event == "call":
+                if id(frame.f_code) not in settled:
+                    self._enter(frame)
+            elif event == "c_call" and id(frame.f_code) in unguarded and _is_impure(callee):
+                caller = self._responsible_frame(frame)
+                if caller is not None:
+                    self._report(_impure_reason(callee), Location(caller.f_code.co_filename, caller.f_lineno))
+
+        return listen
+
+    def _enter(self, frame: FrameType) -> None:
+        code = frame.f_code
+        author = author_of(code.co_filename)
+        if author in (Author.USER, Author.STANDARD):
+            if self._responsible_frame(frame) is None:
+                return
+            self._unguarded.add(id(code))
+        self._settled[id(code)] = code
+        if author is not Author.ENGINE:
+            self.ran.append(Ran(code, frame.f_globals, author))
+
+    def _responsible_frame(self, start: FrameType) -> FrameType | None:
+        """The user's frame that this one works for. None if it works for Rushlight, or for an import."""
+        frame: FrameType | None = start
+        found = None
+        while frame is not None and frame is not self._outermost:
+            file = frame.f_code.co_filename
+            if file.startswith("<frozen importlib"):
+                return None
+            if found is None and file not in _PLUMBING:
+                author = author_of(file)
+                if author is Author.USER:
+                    found = frame
+                elif author is not Author.STANDARD:
+                    return None
+            frame = frame.f_back
+        return found
+
+
+def _is_impure(callee: Any) -> bool:
+    name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
+    if isinstance(owner, ModuleType):
+        return name in _IMPURE_NAMES or (owner.__name__ in _IMPURE_MODULES and name not in _PURE_NAMES)
+    if isinstance(owner, type):
+        return name in _IMPURE_NAMES
+    return issubclass(type(owner), _IMPURE_TYPES) or type(owner).__module__ in ("socket", "_queue")
+
+
+def _impure_reason(callee: Any) -> str:
+    if isinstance(callee.__self__, random.Random):
+        return "it draws from Python's random module; use Rushlight's random ops"
+    return f"it calls {callee.__qualname__}(), which a replay would not do"
+
+
+@contextlib.contextmanager
+def _profiling(listener: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
+    """A profiler that is already running misses the traced call, and goes on afterwards."""
+    previous: Any = sys.getprofile()
+    sys.setprofile(listener)
+    try:
+        yield
+    finally:
+        if previous is None or callable(previous):
+            sys.setprofile(previous)
+        elif hasattr(previous, "enable"):  # cProfile's, which is in C
+            previous.enable()
+        else:
+            sys.setprofile(None)

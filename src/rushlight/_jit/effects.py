@@ -1,0 +1,137 @@
+"""Repeating what the traced call did to tensors and places outside it, other than writing elements."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import guards, pytree
+from rushlight._core.tensor import Tensor
+from rushlight._jit.places import Place, tensor_state
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.recorder import Outsider, Recorder, Source, nodes_of
+from rushlight._jit.results import Blueprint
+from rushlight.autograd._nodes import without_history
+
+
+class Tree:
+    """A tree of values whose tensors are in registers."""
+
+    def __init__(self, tree: Any, blueprint: Blueprint) -> None:
+        leaves, self._spec = pytree.flatten(tree)
+        self._leaves = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self._registers = [
+            (position, blueprint.register_of(leaf)) for position, leaf in enumerate(leaves) if isinstance(leaf, Tensor)
+        ]
+
+    def build(self, made: Sequence[Tensor]) -> Any:
+        leaves = self._leaves.copy()
+        for position, register in self._registers:
+            leaves[position] = made[register]
+        return leaves[0] if self._spec is None else pytree.unflatten(self._spec, leaves)
+
+
+def has_moved(outsider: Outsider) -> bool:
+    """Whether the tensor was pointed at other memory, as by assigning to `.data`."""
+    tensor = outsider.tensor
+    return tensor._storage is not outsider.region.storage or tensor._offset != outsider.state.offset
+
+
+class Effects:
+    """`blueprint` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
+
+    def __init__(self, recorder: Recorder, result: Any, assignments: Sequence[tuple[Place, Any]]) -> None:
+        outsiders = list(recorder.outsiders.values())
+        for outsider in outsiders:
+            _check_repeatable(outsider, recorder)
+        moves = [(each, _memory_of(each.tensor, recorder)) for each in outsiders if has_moved(each)]
+        stored = result, [value for _, value in assignments], [memory for _, memory in moves]
+        wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
+        grads = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
+        users = collections.Counter(
+            each._storage for each in (*wanted, *(grad for _, grad in grads)) if each is not None
+        )
+        pooled = [
+            (owner, grad) for owner, grad in grads if _can_pool(owner, grad, recorder) and users[grad._storage] == 1
+        ]
+        pooled_grads = {id(grad) for _, grad in pooled}
+        others = [(owner, grad) for owner, grad in grads if id(grad) not in pooled_grads]
+        self.pooled: list[Tensor] = [grad for _, grad in pooled]
+        self.blueprint: Blueprint = Blueprint(recorder, wanted + [grad for _, grad in others if grad is not None])
+        self.result = Tree(result, self.blueprint)
+        self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
+        self._grads = [(owner, None if grad is None else self.blueprint.register_of(grad)) for owner, grad in others]
+        self._assignments = [(place.write, Tree(value, self.blueprint)) for place, value in assignments]
+        self._moves = [(each.source, self.blueprint.register_of(memory)) for each, memory in moves]
+        self.restructures = bool(moves) or any(place.reported for place, _ in assignments)
+
+        bumped = [each for each in outsiders if each.tensor._version != each.version and each.region.written]
+        counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
+        self._fixed_counters = list({id(counter): counter for counter in counters}.values())
+        self._bumped_inputs = [each.source for each in bumped if isinstance(each.source, int)]
+        self._flags = [(each.source, not each.requires_grad) for each in outsiders if _has_flipped(each)]
+        self._fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
+
+    def forget_trace(self) -> None:
+        """Let go of the traced call's tensors."""
+        del self.blueprint, self.pooled
+
+    def before_results(self, inputs: Sequence[Tensor]) -> None:
+        """Results' nodes note versions and edges, so those come first."""
+        for counter in self._fixed_counters:
+            counter[0] += 1
+        for position in self._bumped_inputs:
+            inputs[position]._version_counter[0] += 1
+        for owner, flag in self._flags:
+            _resolved(owner, inputs).requires_grad_(flag)
+
+    def after_results(self, inputs: Sequence[Tensor], made: Sequence[Tensor], pooled: Sequence[Tensor]) -> None:
+        for tensor, grad in zip(self._pooled_owners, pooled, strict=True):
+            tensor._grad = grad
+        for owner, register in self._grads:
+            (inputs[owner] if type(owner) is int else owner)._grad = None if register is None else made[register]  # type: ignore[union-attr]
+        for owner, fresh in self._fresh:
+            (inputs[owner] if type(owner) is int else owner)._fresh = fresh  # type: ignore[union-attr]
+        for write, tree in self._assignments:
+            assert write is not None
+            write(tree.build(made))
+        memories = [without_history(made[register]) for _, register in self._moves]
+        for (owner, _), memory in zip(self._moves, memories, strict=True):
+            _resolved(owner, inputs).data = memory
+        if self.restructures:
+            guards.restructure(None, "attributes")
+
+
+def _resolved(source: Source, inputs: Sequence[Tensor]) -> Any:
+    return inputs[source] if isinstance(source, int) else source
+
+
+def _has_flipped(outsider: Outsider) -> bool:
+    return outsider.tensor.requires_grad != outsider.requires_grad
+
+
+def _check_repeatable(outsider: Outsider, recorder: Recorder) -> None:
+    tensor, location = outsider.tensor, recorder.restructured_at.get(id(outsider.tensor))
+    if any(now is not before for now, before in zip(nodes_of(tensor), outsider.nodes, strict=True)):
+        raise Unreplayable("it changes the history of a tensor that existed before the call", location)
+    if tensor._layout is not outsider.state.layout:
+        raise Unreplayable("it changes the shape, strides or dtype of a tensor that existed before the call", location)
+    if tensor_state(tensor).settings != outsider.state.settings:
+        raise Unreplayable("it changes the hooks or grad_req of a tensor that existed before the call", location)
+
+
+def _memory_of(tensor: Tensor, recorder: Recorder) -> Tensor:
+    if tensor._storage not in recorder.cells:
+        location = recorder.restructured_at.get(id(tensor))
+        raise Unreplayable("it points a tensor at the memory of another that existed before the call", location)
+    memory = without_history(tensor)
+    memory._version_counter = [0]
+    return memory
+
+
+def _can_pool(owner: Source, grad: Any, recorder: Recorder) -> bool:
+    if isinstance(owner, int) or type(grad) is not Tensor or grad._storage not in recorder.cells:
+        return False
+    is_plain = grad._view is None and grad._grad is None and not (grad._requires_grad or grad.__dict__)
+    return is_plain and grad._offset == 0 and grad._storage not in recorder.borrowed_storages

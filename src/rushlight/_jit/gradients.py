@@ -1,0 +1,51 @@
+"""Memory for the gradients that a replay leaves in `.grad`, which is too costly to allocate on every step."""
+
+from __future__ import annotations
+
+import array
+import sys
+from collections.abc import Sequence
+
+from rushlight._core import guards
+from rushlight._core.layout import Layout
+from rushlight._jit.places import tensor_state
+from rushlight._jit.results import new_storage, tensor_over
+
+
+class Gradients:
+    """One tensor for each gradient. `types` has the layout of each, with the type of the output that fills it."""
+
+    def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
+        self.tensors = [tensor_over(new_storage(output), layout, 0) for layout, output in types]
+        self.addresses = array.array("Q", [tensor._storage.address for tensor in self.tensors]).tobytes()
+        self._states = list(map(tensor_state, self.tensors))
+        self._version = guards.structure_version
+        # Every alias, a NumPy array or a DLPack capsule included, refers to one of these.
+        parts = ((each, each._storage, each._array, each._storage.array) for each in self.tensors)
+        self._parts = list({id(part): part for some in parts for part in some}.values())
+        self._references = sum(map(sys.getrefcount, self._parts))
+
+    def is_unused(self) -> bool:
+        """Whether the tensors are as they were made, and nothing else refers to them."""
+        if self._version != guards.structure_version:
+            if list(map(tensor_state, self.tensors)) != self._states:
+                return False
+            self._version = guards.structure_version
+        return sum(map(sys.getrefcount, self._parts)) == self._references
+
+
+class GradientPool:
+    """Two sets that take turns, since the last step's gradients must be whole until the next has succeeded."""
+
+    def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
+        self._types = types
+        self._older: Gradients | None = None
+        self._newer: Gradients | None = None
+
+    def take(self) -> Gradients:
+        if self._older is not None and self._older.is_unused():
+            self._older, self._newer = self._newer, self._older
+        elif self._newer is None or not self._newer.is_unused():
+            self._older, self._newer = self._newer, Gradients(self._types)
+        assert self._newer is not None
+        return self._newer

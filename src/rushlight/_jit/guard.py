@@ -1,0 +1,98 @@
+"""Checking, in a few microseconds, that Python's state is as a snapshot found it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from rushlight._core import guards
+from rushlight._core.tensor import Tensor
+from rushlight._jit.places import Contents, Place, Snapshot, TensorState, tensor_state
+from rushlight._jit.signatures import describe, is_same
+
+
+class _Checks:
+    """Places and collections, laid out so that a few calls into C compare them all."""
+
+    def __init__(self, places: Sequence[Place], contents: Sequence[Contents]) -> None:
+        self._readers = [place.read for place in places]
+        self._values = [place.value for place in places]
+        self._collections = [each.live for each in contents]
+        self._lengths = [len(each.members) for each in contents]
+        self._filled = [each.live for each in contents if each.members]
+        self._members = [member for each in contents for member in each.members]
+
+    def hold(self) -> bool:
+        if list(map(len, self._collections)) != self._lengths:
+            return False
+        if all(map(operator.is_, map(operator.call, self._readers), self._values)) and all(
+            map(operator.is_, chain.from_iterable(self._filled), self._members)
+        ):
+            return True
+        # A number may have been replaced by its equal. Remembering the new object makes the next check quick again.
+        values, members = list(map(operator.call, self._readers)), list(chain.from_iterable(self._filled))
+        if not (all(map(is_same, values, self._values)) and all(map(is_same, members, self._members))):
+            return False
+        self._values, self._members = values, members
+        return True
+
+
+class Guard:
+    """`tensors` are further ones to watch, with their states. Places whose keys are in `exempt` may change."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        tensors: Iterable[tuple[Tensor, TensorState]],
+        choices: Sequence[tuple[Callable[[], Any], Any]],
+        exempt: Container[Hashable],
+        exempt_holders: Container[int],
+    ) -> None:
+        places, contents = list(snapshot.places), []
+        for each in snapshot.contents:
+            if id(each.holder) in exempt_holders:
+                places += each.places()
+            else:
+                contents.append(each)
+        places = [place for place in places if place.key not in exempt]
+        self._unreported, self._reported = (
+            _Checks(
+                [each for each in places if each.reported is reported],
+                [each for each in contents if each.reported is reported],
+            )
+            for reported in (False, True)
+        )
+        watched = snapshot.tensors | {id(tensor): (tensor, state) for tensor, state in tensors}
+        self._tensors = [tensor for tensor, _ in watched.values()]
+        self._tensor_states = [state for _, state in watched.values()]
+        probes = [*choices, *((probe.read, probe.value) for probe in snapshot.probes)]
+        self._probes = [read for read, _ in probes]
+        self._probe_values = [value for _, value in probes]
+        self._hidden = [(place.read, description.key) for place, description in snapshot.hidden]
+        self._kept_alive = [description.objects for _, description in snapshot.hidden]
+        self.version = -1
+        """The `structure_version` at which the reported checks last held."""
+
+    def check(self) -> list[Tensor] | None:
+        """The hidden arguments, or None if anything differs."""
+        hidden = []
+        try:
+            if not self._unreported.hold():
+                return None
+            version = guards.structure_version
+            if version != self.version:
+                if not self._reported.hold() or list(map(tensor_state, self._tensors)) != self._tensor_states:
+                    return None
+                self.version = version
+            if list(map(operator.call, self._probes)) != self._probe_values:
+                return None
+            for read, key in self._hidden:
+                description = describe(read())
+                if description.key != key:
+                    return None
+                hidden += description.tensors
+        except Exception:  # something is gone or of another type; running eagerly shows whether that matters
+            return None
+        return hidden

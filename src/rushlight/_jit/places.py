@@ -1,0 +1,179 @@
+"""The Python state that a call may depend on, as it was at one moment."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rushlight._core.layout import Layout
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor
+from rushlight._jit.signatures import Description, describe, is_same, tensor_key
+
+MISSING = object()
+"""The value of a place that is empty."""
+
+
+class Path(NamedTuple):
+    """How a place was reached, for messages."""
+
+    before: Path | None
+    name: Any
+    is_item: bool = False
+
+    def __str__(self) -> str:
+        if self.is_item:
+            return f"{self.before}[{self.name!r}]" if isinstance(self.name, (str, int)) else f"{self.before}[...]"
+        return self.name if self.before is None else f"{self.before}.{self.name}"
+
+    def last_name(self) -> str:
+        return self.before.last_name() if self.is_item and self.before else self.name
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    """A variable, an attribute or an item, with the value that it had."""
+
+    holder: Any
+    name: Hashable
+    read: Callable[[], Any]
+    write: Callable[[Any], None] | None
+    value: Any
+    path: Path
+    reported: bool = False  # whether `structure_version` rises when it changes
+
+    @property
+    def key(self) -> Hashable:
+        return key_of(self.holder, self.name)
+
+
+def key_of(holder: Any, name: Any) -> Hashable:
+    """Identifies a place while its holder lives. A tensor as a name goes by identity, as `==` is elementwise."""
+    return id(holder), (id(name),) if isinstance(name, Tensor) else name
+
+
+def item_place(holder: Any, name: Any, value: Any, path: Path, reported: bool = False) -> Place:
+    """An item of a dict or a list, reached past any methods that a subclass overrides."""
+    read: Callable[[], Any]
+    if isinstance(holder, dict):
+        read, setter = functools.partial(dict.get, holder, name, MISSING), dict.__setitem__
+    else:
+        read, setter = functools.partial(list.__getitem__, holder, name), list.__setitem__  # type: ignore[assignment]
+    return Place(holder, name, read, functools.partial(setter, holder, name), value, path, reported)
+
+
+def attribute_place(holder: Any, name: str, path: Path, reported: bool = False) -> Place:
+    read = functools.partial(getattr, holder, name, MISSING)
+    return Place(holder, name, read, functools.partial(setattr, holder, name), read(), path, reported)
+
+
+@dataclass(eq=False, slots=True)
+class Contents:
+    """A collection with the members that it had, in order. `live` is the collection, or a view of a dict."""
+
+    live: Any
+    members: tuple[Any, ...]
+    path: Path
+    reported: bool = False
+    # If the members are the items of a dict or a list: that, and the key of each.
+    holder: Any = None
+    names: Any = ()
+
+    def places(self) -> Iterator[Place]:
+        for name, member in zip(self.names, self.members, strict=True):
+            yield item_place(self.holder, name, member, Path(self.path, name, is_item=True), self.reported)
+
+    def is_intact(self) -> bool:
+        return len(self.live) == len(self.members) and all(map(is_same, self.live, self.members))
+
+
+@dataclass(eq=False, slots=True)
+class Probe:
+    """State that can only be compared by value, such as an array's elements."""
+
+    read: Callable[[], Any]
+    value: Any
+    path: Path
+
+
+class Hidden(NamedTuple):
+    """A place whose tensors vary from call to call, so that they are passed like arguments."""
+
+    place: Place
+    description: Description
+
+
+class Change(NamedTuple):
+    """`place` is None unless assigning `value` to it makes the whole change."""
+
+    path: Path
+    place: Place | None = None
+    value: Any = None
+
+
+class TensorState(NamedTuple):
+    """What stays as it is while `structure_version` does."""
+
+    storage: Storage
+    offset: int
+    layout: Layout
+    key: Hashable
+    settings: Hashable
+
+
+def tensor_state(tensor: Tensor) -> TensorState:
+    hooks = tensor._hooks and (*tensor._hooks.before, None, *tensor._hooks.after_accumulating)
+    fields = tensor._storage, tensor._offset, tensor._layout, tensor_key(tensor), (tensor._overwrites_grad, hooks)
+    return tuple.__new__(TensorState, fields)  # several times quicker than calling the class
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """It keeps alive all that it names, so ids stay meaningful."""
+
+    places: list[Place] = field(default_factory=list)
+    contents: list[Contents] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+    hidden: list[Hidden] = field(default_factory=list)
+    tensors: dict[int, tuple[Tensor, TensorState]] = field(default_factory=dict)  # by id; none is hidden
+    objects: dict[int, Any] = field(default_factory=dict)
+
+    def changes(self) -> Iterator[Change]:
+        """How things differ now. Changes within tensors are left out."""
+        for place in self.places:
+            yield from _change_of(place)
+        for place, description in self.hidden:
+            if place.read() is not place.value:
+                yield from _change_of(place)
+            elif not isinstance(place.value, Tensor) and is_restocked(place.value, description):
+                yield Change(place.path)
+        for contents in self.contents:
+            if not contents.is_intact():
+                if contents.holder is None or len(contents.live) != len(contents.members):
+                    yield Change(contents.path)
+                else:
+                    for place in contents.places():
+                        yield from _change_of(place)
+        for probe in self.probes:
+            if probe.read() != probe.value:
+                yield Change(probe.path)
+
+
+def _change_of(place: Place) -> Iterator[Change]:
+    try:
+        value = place.read()
+    except (IndexError, ValueError):  # a list has shrunk, or a closure's variable was deleted
+        value = MISSING
+    if not is_same(value, place.value):
+        yield Change(place.path) if value is MISSING or place.write is None else Change(place.path, place, value)
+
+
+def is_restocked(tree: Any, before: Description) -> bool:
+    """Whether a tree's containers hold anything other than they did."""
+    now = describe(tree)
+    if len(now.tensors) != len(before.tensors) or not all(map(operator.is_, now.tensors, before.tensors)):
+        return True
+    return now.structure != before.structure

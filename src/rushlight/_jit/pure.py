@@ -1,0 +1,60 @@
+"""Compiling Rushlight's own functions of tensors, such as a backward pass. One trace is proof enough for those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from rushlight._core.interpreters import thread
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.recorder import Recorder
+from rushlight._jit.replay import FAILED, Compiler, Replay
+from rushlight._jit.signatures import describe, modes
+
+_MOST_REPLAYS = 16
+
+
+def is_capturing() -> bool:
+    """Whether ops on this thread are being recorded or transformed, so that a compiled function must show its own."""
+    return thread.tracer is not None or thread.observer is not None or bool(thread.transforms)
+
+
+class PureFunction:
+    """A function that depends on nothing but its arguments, and changes nothing."""
+
+    def __init__(self, function: Callable[..., Any], compiler: Compiler) -> None:
+        self._function = function
+        self._compiler = compiler
+        self._replays: dict[Hashable, list[Replay | None]] = {}
+        self._traces = 0
+
+    def __call__(self, *args: Any) -> Any:
+        description = describe(args)
+        if is_capturing() or any(tensor._array is None for tensor in description.tensors):
+            return self._function(*args)
+        key = description.key, modes()
+        for replay in self._replays.get(key, ()):
+            if replay is None:
+                return self._function(*args)
+            inputs = description.tensors.copy()
+            if (addresses := replay.inputs.bind(inputs)) is not None:
+                if replay.plan is None:
+                    replay.compile(self._compiler)
+                result = replay.run(inputs, addresses)
+                return self._function(*args) if result is FAILED else result
+        if self._traces >= _MOST_REPLAYS:
+            return self._function(*args)
+        self._traces += 1
+        recorder = Recorder("backward", description.tensors, None)
+        with recorder.watching():
+            result = self._function(*args)
+        self._replays.setdefault(key, []).append(self._replay_of(recorder, result))
+        return result
+
+    def _replay_of(self, recorder: Recorder, result: Any) -> Replay | None:
+        if recorder.problem is not None or any(region.leader is None for region in recorder.regions):
+            return None
+        try:
+            return Replay(recorder, result, (), (), lambda function: function)
+        except Unreplayable:
+            return None

@@ -1,0 +1,261 @@
+"""Running one call eagerly while recording its ops, and all that it takes from and leaves in tensors outside it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rushlight._core import dtypes
+from rushlight._core.interpreters import Arguments, using
+from rushlight._core.layout import Layout, layout
+from rushlight._core.location import Location, user_location
+from rushlight._core.op import Op
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor
+from rushlight._ir import primitives
+from rushlight._jit.places import TensorState, tensor_state
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.signatures import aliasing, describe, overlapping_groups
+from rushlight._tracing.tracer import Cell, Tracer
+from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
+
+Source = int | Tensor
+"""A tensor from outside: the position of an input, which may be another on each call, or else the tensor itself."""
+
+_BEYOND = "it uses the memory around an argument, as loops, branches and as_strided can; pass a clone() of it"
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """A run of memory from outside. That of inputs covers only their span, and moves with the input `leader`."""
+
+    storage: Storage
+    start: int
+    layout: Layout
+    leader: int | None
+    parameter: int = -1  # set when the call first uses it
+    cell: Cell | None = None
+
+    @property
+    def written(self) -> bool:
+        return self.cell is not None and self.cell.written
+
+    @property
+    def nbytes(self) -> int:
+        return self.layout.numel * self.layout.dtype.itemsize
+
+
+class Outsider(NamedTuple):
+    """A tensor that existed before the call, as it was when first used."""
+
+    tensor: Tensor
+    source: Source
+    region: Region
+    state: TensorState
+    requires_grad: bool
+    nodes: tuple[Any, Any]  # its own and its base's
+    version: int
+    location: Location | None
+
+
+class Slot(NamedTuple):
+    """A number that is read from a mapping before each replay."""
+
+    mapping: Mapping[str, Any]
+    key: str
+    item: int | None
+    value: float
+    parameter: int
+
+
+class GradRead(NamedTuple):
+    """What `owner.grad` was: None, a tensor that was `known` already, or a further input with this `key`."""
+
+    owner: Source
+    known: Source | None
+    key: Hashable | None
+
+
+def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
+    return tensor._node, tensor._view and tensor._view.base._node
+
+
+class Recorder(Tracer):
+    """The tracer and the observer of a call. Memory is told apart by the tensor object that it was reached through.
+
+    `on_problem` hears of the first thing that rules out replay, after which ops are only run.
+    """
+
+    def __init__(self, name: str, inputs: Sequence[Tensor], on_problem: Callable[[Unreplayable], None] | None) -> None:
+        super().__init__(name, eager=True)
+        self.inputs = list(inputs)  # gradients that the call reads are added
+        self.leading_inputs = len(inputs)
+        self.aliasing = aliasing(inputs)
+        self.since = next(sequence_numbers)
+        self.problem: Unreplayable | None = None
+        self.regions: list[Region] = []
+        self.outsiders: dict[int, Outsider] = {}
+        self.aliases: dict[int, tuple[Tensor, Region]] = {}  # of outside memory, made during the call
+        self.borrowed_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.slots: list[Slot] = []
+        self.choices: list[tuple[Callable[[], Any], Any]] = []
+        self.grad_reads: list[GradRead] = []
+        self.grad_writes: dict[int, Outsider] = {}
+        self.fresh_reads: dict[int, tuple[Source, bool]] = {}
+        self.fresh_writes: dict[int, Outsider] = {}
+        self.restructured_at: dict[int, Location | None] = {}
+        self._on_problem = on_problem
+        self._read_grads: set[int] = set()
+        self._whole_storages: dict[Storage, Region] = {}
+        self._input_regions: dict[int, tuple[int, Region]] = {}
+        for group in overlapping_groups(inputs):
+            self._add_inputs(group)
+
+    def watching(self) -> Any:
+        return using(tracer=self, observer=self)
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        if self.problem is not None:
+            return op.evaluate(args)
+        try:
+            result = super().apply(op, args)
+        except Exception:
+            if getattr(op, "can_fail", False):  # if the function goes on, it has branched on values
+                self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())
+            raise
+        if op.mutates and args[0]._storage in self.borrowed_storages:
+            self.unreplayable("it writes to a NumPy array through a tensor that it made of it")
+        return result
+
+    def cell_of(self, tensor: Tensor) -> Cell:
+        cell = self.cells.get(tensor._storage) or self.region_of(tensor).cell
+        assert cell is not None
+        return cell
+
+    def is_outside(self, tensor: Tensor) -> bool:
+        """Whether the tensor object existed before the call."""
+        known = id(tensor)
+        if known in self.outsiders or known in self._input_regions:
+            return True
+        return known not in self.aliases and tensor._storage not in self.cells and tensor._array is not None
+
+    def region_of(self, tensor: Tensor) -> Region:
+        alias = self.aliases.get(id(tensor))
+        region = alias[1] if alias else self.outsider(tensor).region
+        start, span = tensor._offset - region.start, tensor._layout.span
+        if tensor._storage is not region.storage or (span and not 0 <= start <= region.layout.numel - span):
+            self.unreplayable(_BEYOND)
+            return self._opened(self._whole_storage(tensor))
+        return region
+
+    def outsider(self, tensor: Tensor) -> Outsider:
+        found = self.outsiders.get(id(tensor))
+        if found is None:
+            source, region = self._input_regions.get(id(tensor)) or (tensor, self._whole_storage(tensor))
+            with using(tracer=None, observer=None):  # a view may have to catch up with its base's history
+                state = tensor_state(tensor)
+            before = state, tensor.requires_grad, nodes_of(tensor), tensor._version, user_location()
+            found = self.outsiders[id(tensor)] = Outsider(tensor, source, self._opened(region), *before)
+        return found
+
+    def _add_inputs(self, positions: Sequence[int]) -> None:
+        tensors = [self.inputs[position] for position in positions]
+        first = tensors[0]
+        size = max(tensor._offset + tensor._layout.span for tensor in tensors) - first._offset
+        region = Region(first._storage, first._offset, _run_of(size, first), positions[0])
+        for position, tensor in zip(positions, tensors, strict=True):
+            self._input_regions.setdefault(id(tensor), (position, region))
+
+    def _whole_storage(self, tensor: Tensor) -> Region:
+        storage = tensor._storage
+        if storage not in self._whole_storages:
+            assert storage.array is not None
+            self._whole_storages[storage] = Region(storage, 0, _run_of(storage.array.size, tensor), None)
+        return self._whole_storages[storage]
+
+    def _opened(self, region: Region) -> Region:
+        """Parameters come in the order of first use, so a graph is the same whichever of its tensors are inputs."""
+        if region.cell is None:
+            region.parameter = len(self.graph.parameters)
+            region.cell = Cell(self.graph.parameter(region.layout), region.layout, region.start)
+            self.regions.append(region)
+        return region
+
+    def aliased(self, alias: Tensor, tensor: Tensor) -> None:
+        if self.problem is None and tensor._array is not None and tensor._storage not in self.cells:
+            region = self.region_of(tensor)
+            if self.aliases.setdefault(id(alias), (alias, region))[1] is not region:
+                self.unreplayable(_BEYOND)
+
+    def read_grad(self, tensor: Tensor) -> None:
+        if not self.is_outside(tensor) or id(tensor) in self.grad_writes or id(tensor) in self._read_grads:
+            return
+        self._read_grads.add(id(tensor))
+        owner, grad = self.outsider(tensor).source, tensor._grad
+        if grad is None:
+            self.grad_reads.append(GradRead(owner, None, None))
+        elif id(grad) in self.outsiders or id(grad) in self._input_regions:
+            self.grad_reads.append(GradRead(owner, self.outsider(grad).source, None))
+        else:
+            self.inputs.append(grad)
+            self._add_inputs([len(self.inputs) - 1])
+            with using(tracer=None, observer=None):
+                self.grad_reads.append(GradRead(owner, None, describe(grad).tensor_keys))
+
+    def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        if self.is_outside(tensor):
+            self.grad_writes[id(tensor)] = self.outsider(tensor)
+
+    def read_fresh(self, tensor: Tensor) -> None:
+        if self.is_outside(tensor) and id(tensor) not in self.fresh_writes:
+            self.fresh_reads[id(tensor)] = self.outsider(tensor).source, tensor._fresh
+
+    def write_fresh(self, tensor: Tensor, fresh: bool) -> None:
+        if self.is_outside(tensor):
+            self.fresh_writes[id(tensor)] = self.outsider(tensor)
+
+    def restructure(self, owner: object, what: str) -> None:
+        """Only the state afterwards counts, so this notes the state before. Snapshots do that for other objects."""
+        if isinstance(owner, Tensor) and self.is_outside(owner):
+            self.outsider(owner)
+            self.restructured_at[id(owner)] = user_location()
+
+    def differentiate(self, nodes: Sequence[GraphNode], targets: Sequence[Edge]) -> None:
+        old = {id(node): node for node in nodes if node._sequence < self.since}
+        ends = {id(target) for target, _ in targets}
+        goes_on = any(isinstance(target, Tensor) for target, _ in targets)
+        for node in old.values():
+            if goes_on or id(node) not in ends or node._hooks or any(id(edge[0]) in old for edge in node._edges):
+                self.unreplayable("its backward pass reaches history from before the call; detach() what carries it")
+
+    def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
+        value = float(mapping[key] if item is None else mapping[key][item])
+        with using(tracer=None):
+            tensor: Tensor = primitives.full((), value, dtypes.float64)
+        self.slots.append(Slot(mapping, key, item, value, len(self.graph.parameters)))
+        self.cells[tensor._storage] = Cell(self.graph.parameter(tensor._layout), tensor._layout)
+        return tensor
+
+    def choice(self, read: Callable[[], object], value: object) -> None:
+        self.choices.append((read, value))
+
+    def borrowed(self, tensor: Tensor) -> None:
+        storage = tensor._storage
+        assert storage.array is not None
+        self.borrowed_storages.add(storage)
+        value = self.graph.add(primitives.constant, primitives.Literal(storage.array), at=user_location())
+        self.cells[storage] = Cell(value, value.type)
+
+    def unreplayable(self, reason: str, location: Location | None = None) -> None:
+        if self.problem is None:
+            self.problem = Unreplayable(reason, location or user_location())
+            if self._on_problem is not None:
+                self._on_problem(self.problem)
+
+
+def _run_of(size: int, tensor: Tensor) -> Layout:
+    """A contiguous layout of that many elements, in the tensor's shape if it fits, which saves a window."""
+    own = tensor._layout
+    return layout(own.shape if own.contiguous and own.numel == size else (size,), own.dtype)

@@ -1,0 +1,186 @@
+"""Doing again in native code what a recorded call did."""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight._core.tensor import Tensor
+from rushlight._ir.graph import Graph
+from rushlight._ir.passes import fingerprint
+from rushlight._jit.effects import Effects
+from rushlight._jit.gradients import GradientPool
+from rushlight._jit.history import Accelerator, history_steps
+from rushlight._jit.inputs import Inputs, address_of
+from rushlight._jit.places import Place
+from rushlight._jit.recorder import Recorder, Slot
+from rushlight._jit.results import new_storage
+
+if TYPE_CHECKING:
+    from rushlight._native.plan import Plan
+
+FAILED = object()
+"""What a replay gives if an op would raise. It has then changed nothing."""
+
+_MOST_PLANS = 16
+_SLOT_BYTES = 8
+
+
+@dataclass(slots=True)
+class Stats:
+    """What a compiled function has done so far."""
+
+    calls: int = 0
+    native_calls: int = 0
+    """The calls that were replayed, without running the function's Python."""
+    compiles: int = 0
+    fallback_ops: tuple[str, ...] = ()
+    """The ops in its plans that run on the reference evaluator."""
+    compile_seconds: float = 0.0
+    """The time spent in traced calls and in compiling."""
+    kernels: int = 0
+    """The kernels in the latest plan."""
+
+
+class Compiler:
+    """Makes the plans of one function. Traces that differ only in their guards share one."""
+
+    def __init__(self, stats: Stats, counts: bool = True) -> None:
+        self._stats = stats
+        self._counts = counts
+        self._plans: collections.OrderedDict[Hashable, Plan] = collections.OrderedDict()
+        self._lock = threading.RLock()
+
+    def plan(self, graph: Graph, updates: dict[int, int]) -> Plan:
+        started, stats = time.perf_counter(), self._stats
+        from rushlight._native.plan import Plan  # which loads LLVM
+
+        key = fingerprint(graph), tuple(updates.items())
+        with self._lock:
+            plan = self._plans.pop(key, None)
+            if plan is None:
+                plan = Plan(graph, updates)
+                stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + plan.fallback_ops))
+                if self._counts:
+                    stats.compiles += 1
+                    stats.kernels = plan.kernel_count
+            self._plans[key] = plan
+            if len(self._plans) > _MOST_PLANS:
+                self._plans.popitem(last=False)
+            stats.compile_seconds += time.perf_counter() - started
+        return plan
+
+
+class Replay:
+    """It takes over the recorder's graph, and keeps none of the tensors that the call made.
+
+    The graph's outputs are the pooled gradients, then the memory of other new tensors, then what is written in place.
+    `live_slots` are read on each call; the others keep their traced values.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        result: Any,
+        assignments: Sequence[tuple[Place, Any]],
+        live_slots: Sequence[Slot],
+        accelerate: Accelerator,
+    ) -> None:
+        effects = self._effects = Effects(recorder, result, assignments)
+        blueprint = effects.blueprint
+        history = history_steps(blueprint, accelerate)
+        self._steps = [*blueprint.steps, *history, *blueprint.last_steps]
+        self._registers = blueprint.size
+        if recorder.problem is not None:
+            raise recorder.problem
+        self.inputs = Inputs(recorder)
+        self.restructures = effects.restructures
+
+        pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
+        self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
+        self._new_types = [value.type for value in blueprint.outputs]
+        graph = self._graph = recorder.graph
+        graph.outputs = pooled + blueprint.outputs
+        self._updates = {}
+        for region in recorder.regions:
+            if region.written and region.cell is not None:
+                self._updates[len(graph.outputs)] = region.parameter
+                graph.outputs.append(recorder.contents(region.cell))
+        self._fixed = [
+            (each.parameter, address_of(each), each.storage) for each in recorder.regions if each.leader is None
+        ]
+        live = set(map(id, live_slots))
+        self._slots = [*live_slots, *(slot for slot in recorder.slots if id(slot) not in live)]
+        self._live_slots = [slot[:3] for slot in live_slots]
+        self.plan: Plan | None = None
+        self._idle: list[_Workspace] = []
+        effects.forget_trace()
+
+    def compile(self, compiler: Compiler) -> None:
+        self.plan = compiler.plan(self._graph, self._updates)
+
+    def run(self, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
+        """The function's result, or `FAILED`. The arguments are as `self.inputs.bind` left and gave them."""
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = _Workspace(self)
+        try:
+            return self._run_in(workspace, inputs, addresses)
+        finally:
+            self._idle.append(workspace)
+
+    def _run_in(self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
+        slots, numbers = workspace.frame.slots, workspace.numbers
+        for slot, address in zip(workspace.input_slots, addresses, strict=True):
+            slots[slot] = address
+        try:
+            for position, (mapping, key, item) in enumerate(self._live_slots):
+                number = mapping[key] if item is None else mapping[key][item]
+                if type(number) is not float and not isinstance(number, (int, np.number)):
+                    return FAILED
+                numbers[position] = float(number)
+        except (LookupError, TypeError):
+            return FAILED
+        pooled: Sequence[Tensor] = ()
+        if self._pooled_types:
+            gradients = workspace.pool.take()
+            pooled, workspace.pooled_slots[:] = gradients.tensors, gradients.addresses
+        storages = list(map(new_storage, self._new_types))
+        for slot, storage in enumerate(storages, workspace.first_new_slot):
+            slots[slot] = storage.address
+        if not workspace.plan.run(workspace.frame):
+            return FAILED
+        effects = self._effects
+        effects.before_results(inputs)
+        made: list[Any] = [None] * self._registers
+        for step in self._steps:
+            step.run(made, inputs, storages)
+        effects.after_results(inputs, made, pooled)
+        return effects.result.build(made)
+
+
+class _Workspace:
+    """The memory of one caller at a time, with the addresses that never change filled in."""
+
+    def __init__(self, replay: Replay) -> None:
+        assert replay.plan is not None
+        plan = self.plan = replay.plan
+        frame = self.frame = plan.frame()
+        for parameter, address, _ in replay._fixed:
+            frame.slots[plan.parameter_slot(parameter)] = address
+        numbers = np.array([slot.value for slot in replay._slots], np.float64)
+        for position, slot in enumerate(replay._slots):
+            frame.slots[plan.parameter_slot(slot.parameter)] = numbers.ctypes.data + position * numbers.itemsize
+        self.numbers: Any = numbers.data
+        self.input_slots = list(map(plan.parameter_slot, replay.inputs.parameters))
+        self.first_new_slot = plan.output_slot(len(replay._pooled_types))
+        self.pool = GradientPool(replay._pooled_types)
+        bounds = plan.output_slot(0) * _SLOT_BYTES, self.first_new_slot * _SLOT_BYTES
+        self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

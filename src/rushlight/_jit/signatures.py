@@ -1,0 +1,136 @@
+"""Keys that are equal for two values only if a function cannot tell them apart, except by tensors' elements."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from types import BuiltinFunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core import dtypes, pytree
+from rushlight._core.device import Device
+from rushlight._core.dtypes import DType
+from rushlight._core.interpreters import thread
+from rushlight._core.layout import Size
+from rushlight._core.tensor import Tensor
+from rushlight.autograd import is_inference_mode_enabled
+
+_EQUAL_MEANS_SAME = frozenset([type(None), type(...), bool, int, str, bytes, Size, DType, Device])
+
+
+def modes() -> Hashable:
+    """The settings that change what ops do."""
+    return thread.grad_enabled, is_inference_mode_enabled(), dtypes.get_default_dtype()
+
+
+def exact(value: Any) -> Hashable | None:
+    """A key for a plain, immutable value, on which 1 differs from 1.0 and 0.0 from -0.0. None for any other."""
+    kind = type(value)
+    if kind in _EQUAL_MEANS_SAME:
+        return kind, value
+    if kind is float:
+        return kind, value.hex()
+    if kind is complex or kind is range:
+        return kind, repr(value)
+    if issubclass(kind, np.generic) and kind is not np.void:
+        return value.dtype, value.tobytes()
+    if kind is tuple or kind is slice:
+        keys = tuple(map(exact, value if kind is tuple else (value.start, value.stop, value.step)))
+        return None if None in keys else (kind, keys)
+    return None
+
+
+def is_same(one: Any, other: Any) -> bool:
+    return one is other or value_key(one) == value_key(other)
+
+
+def value_key(value: Any) -> Hashable:
+    """A key that holds for as long as the value is kept alive."""
+    if type(value) is MethodType:  # made anew by each attribute lookup
+        return id(value.__self__), id(value.__func__)
+    if type(value) is BuiltinFunctionType:
+        return id(value.__self__), value.__qualname__
+    return exact(value) or id(value)
+
+
+def tensor_key(tensor: Tensor) -> Hashable:
+    """All that decides which ops a tensor sets off. Where its elements lie is left out."""
+    if tensor._view is None and tensor._node is None:
+        return type(tensor), tensor._layout, tensor._requires_grad
+    node, view = tensor.grad_fn, tensor._view
+    history = None if node is None else node._hooks is not None
+    return type(tensor), tensor._layout, tensor.requires_grad, history, view is not None and view.base._requires_grad
+
+
+class Description(NamedTuple):
+    """A tree of values. Two are alike to a compiled function if their `key`s are equal."""
+
+    structure: Hashable  # of the containers, and of the leaves that are not tensors
+    tensor_keys: Hashable
+    tensors: list[Tensor]
+    objects: list[Any]  # those that the key holds only by identity, so that what is in them needs guards
+
+    @property
+    def key(self) -> Hashable:
+        return self[:2]
+
+
+def describe(tree: Any) -> Description:
+    leaves, spec = pytree.flatten(tree)
+    structure: list[Hashable] = [spec]
+    tensor_keys: list[Hashable] = []
+    tensors, objects = [], []
+    for leaf in leaves:
+        if isinstance(leaf, Tensor):
+            structure.append(None)
+            tensors.append(leaf)
+            tensor_keys.append(tensor_key(leaf))
+            if leaf.__dict__:  # hooks, or the user's own attributes
+                objects.append(leaf)
+                tensor_keys.append(id(leaf))
+        elif key := exact(leaf):
+            structure.append(key)
+        else:
+            objects.append(leaf)
+            structure.append(value_key(leaf))
+    return Description(tuple(structure), tuple(tensor_keys), tensors, objects)
+
+
+def container_types(tree: Any) -> list[type]:
+    """The classes of a tree's containers, whose methods are the user's code if they are dataclasses."""
+    found, pending = [], [pytree.flatten(tree)[1]]
+    while pending:
+        if (spec := pending.pop()) is not None:
+            found.append(spec[0])
+            pending.extend(spec[2])
+    return found
+
+
+def overlapping_groups(tensors: Sequence[Tensor]) -> list[list[int]]:
+    """The positions of the tensors, grouped where their spans in one storage overlap. The lowest span comes first."""
+    groups: list[list[int]] = []
+    storage, end = None, 0
+    for position in sorted(range(len(tensors)), key=lambda at: (id(tensors[at]._storage), tensors[at]._offset)):
+        tensor = tensors[position]
+        if not tensor._layout.numel:
+            groups.insert(0, [position])
+            continue
+        if tensor._storage is not storage or tensor._offset >= end:
+            groups.append([])
+            storage, end = tensor._storage, 0
+        groups[-1].append(position)
+        end = max(end, tensor._offset + tensor._layout.span)
+    return groups
+
+
+def aliasing(tensors: Sequence[Tensor]) -> Hashable | None:
+    """Which tensors are one object, and how those that overlap lie to each other. None if all are apart."""
+    firsts: dict[int, int] = {}
+    identities = tuple([firsts.setdefault(id(tensor), position) for position, tensor in enumerate(tensors)])
+    overlaps = frozenset(
+        (position, group[0], tensors[position]._offset - tensors[group[0]]._offset)
+        for group in overlapping_groups(tensors)
+        for position in group[1:]
+    )
+    return (identities, overlaps) if overlaps or len(firsts) < len(tensors) else None

@@ -1,0 +1,382 @@
+"""Taking a snapshot of the Python state that some code can reach through the names that it mentions."""
+
+from __future__ import annotations
+
+import array
+import collections
+import contextvars
+import enum
+import functools
+import gc
+import io
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Container, Hashable, Iterable
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.location import Location
+from rushlight._core.tensor import Tensor
+from rushlight._jit.code_watcher import ENGINE_PACKAGES, Author, Ran
+from rushlight._jit.mentions import words
+from rushlight._jit.places import (
+    MISSING,
+    Contents,
+    Hidden,
+    Path,
+    Place,
+    Probe,
+    Snapshot,
+    attribute_place,
+    item_place,
+    key_of,
+    tensor_state,
+)
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.signatures import container_types, describe
+
+MOST_OBJECTS = 200_000
+
+_ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, range, object])
+_ENGINE_MODULES = tuple(f"rushlight.{name}" for name in ENGINE_PACKAGES)
+_IMMUTABLE_TYPE = 1 << 8  # of `type.__flags__`
+_COPIES_ANY_ATTRIBUTE = ("copy", "dataclasses")
+# What objects that are written in C pass calls on to.
+_DELEGATES: dict[type, tuple[str, ...]] = {
+    MethodType: ("__self__", "__func__"),
+    BuiltinFunctionType: ("__self__",),
+    MethodWrapperType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+
+class Vocabulary:
+    """All the code that a function has been seen to run, and the names in it."""
+
+    def __init__(self) -> None:
+        self.user_code: list[Ran] = []
+        self.attributes: set[str] = set()
+        self.layer_attributes: set[str] = set()  # which matter only on instances of Rushlight's own classes
+        self.strings: set[str] = set()
+        self.computes_names = False
+        self.tests_presence = False
+        self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
+        self.searched: set[CodeType] = set()
+        self._known: dict[Hashable, Ran] = {}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def learn(self, ran: Iterable[Ran]) -> None:
+        for each in ran:
+            if self._known.setdefault((each.code, id(each.globals)), each) is not each:
+                continue
+            mentions = each.mentions
+            if each.author is Author.LAYERS:
+                constants = [each.globals.get(name) for name in mentions.globals]
+                self.layer_attributes.update(mentions.attributes, words(constants))
+                continue
+            self.attributes |= mentions.attributes
+            if each.author is Author.USER:
+                self.user_code.append(each)
+                self.strings |= mentions.strings
+                self.computes_names |= mentions.computes_names
+                self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
+            else:
+                self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
+
+    def line_naming(self, path: Path) -> Location | None:
+        """The line that most likely changed the place."""
+        name, all_mentions = path.last_name(), [each.mentions for each in self.user_code]
+        names = [path.name, name] if isinstance(path.name, str) else [name]
+        tables = [each.writes for each in all_mentions] + [each.reads for each in all_mentions]
+        return next((table[name] for table in tables for name in names if name in table), None)
+
+
+def take_snapshot(vocabulary: Vocabulary, roots: Iterable[tuple[str, Any]], varying: Container[Hashable]) -> Snapshot:
+    """`roots` are objects with their names. The places whose keys are in `varying` become hidden arguments."""
+    walk = _Walk(vocabulary, varying)
+    for each in vocabulary.user_code:
+        mentions = each.mentions
+        for name in sorted(mentions.globals):
+            walk.add(item_place(each.globals, name, each.globals.get(name, MISSING), Path(None, name)))
+        for name in sorted(mentions.imports):
+            walk.reach(sys.modules.get(name), Path(None, name))
+    for name, root in roots:
+        walk.reach(root, Path(None, name))
+    walk.finish()
+    vocabulary.strays += _find_strays(vocabulary, walk.snapshot)
+    for function in vocabulary.strays:
+        walk.reach(function, Path(None, function.__name__))
+    walk.finish()
+    return walk.snapshot
+
+
+def _find_strays(vocabulary: Vocabulary, snapshot: Snapshot) -> list[FunctionType]:
+    """Frames do not tell which function they run, so a closure that the walk missed has to be found on the heap."""
+    codes = [each.code for each in vocabulary.user_code]
+    made_within = {constant for code in codes for constant in code.co_consts if type(constant) is CodeType}
+    reached = {each.__code__ for each in snapshot.objects.values() if type(each) is FunctionType}
+    missed = {code for code in codes if code.co_freevars} - made_within - reached - vocabulary.searched
+    vocabulary.searched |= missed
+    return [each for each in gc.get_referrers(*missed) if type(each) is FunctionType] if missed else []
+
+
+class _Walk:
+    """Types are tested with `type`, never `isinstance`, and no property is run, since that would run user code."""
+
+    def __init__(self, vocabulary: Vocabulary, varying: Container[Hashable]) -> None:
+        self.snapshot = Snapshot()
+        self._vocabulary = vocabulary
+        self._varying = varying
+        self._user_codes = {each.code for each in vocabulary.user_code}
+        self._all_attributes = vocabulary.attributes | vocabulary.layer_attributes
+        self._keys: set[Hashable] = set()
+        self._pending: collections.deque[tuple[Any, Path, bool]] = collections.deque()
+
+    def reach(self, value: Any, path: Path, reported: bool = False) -> None:
+        if type(value) not in _ATOMS and id(value) not in self.snapshot.objects:
+            self.snapshot.objects[id(value)] = value
+            self._pending.append((value, path, reported))
+
+    def add(self, place: Place, is_table: bool = False) -> None:
+        if place.key in self._keys:
+            return
+        self._keys.add(place.key)
+        if place.key in self._varying:
+            self._hide(place)
+        else:
+            self.snapshot.places.append(place)
+            self.reach(place.value, place.path, is_table)
+
+    def finish(self) -> None:
+        while self._pending:
+            value, path, reported = self._pending.popleft()
+            if len(self.snapshot.objects) > MOST_OBJECTS:
+                reason = (
+                    f"it can reach over {MOST_OBJECTS:,} Python objects, such as {path}, which is too many to guard"
+                )
+                raise Unreplayable(reason, self._vocabulary.line_naming(path))
+            self._visit(value, path, reported)
+
+    def _hide(self, place: Place) -> None:
+        description = describe(place.value)
+        self.snapshot.hidden.append(Hidden(place, description))
+        for each in (*description.objects, *container_types(place.value)):
+            self.reach(each, place.path)
+
+    def _visit(self, value: Any, path: Path, reported: bool) -> None:
+        kind = type(value)
+        if issubclass(kind, Tensor):
+            self._visit_tensor(value, path)
+        elif kind is FunctionType:
+            self._visit_function(value, path)
+        elif issubclass(kind, ModuleType):
+            self._visit_namespace(vars(value), self._vocabulary.attributes, path)
+        elif issubclass(kind, type):
+            self._visit_class(value, path)
+        elif kind.__module__.startswith(_ENGINE_MODULES):
+            for name in ("__wrapped__", "_orig_mod"):
+                self.reach(_own_attributes(value).get(name), path)
+        else:
+            self._visit_collection(value, path, reported)
+            self._visit_opaque(value, path)
+            if not issubclass(kind, enum.Enum):
+                self._visit_attributes(value, path)
+            self.reach(kind, Path(None, kind.__name__))
+
+    def _visit_tensor(self, tensor: Tensor, path: Path) -> None:
+        if key_of(tensor, "data") in self._varying:
+            self._hide(Place(tensor, "data", lambda: tensor, None, tensor, path))
+        else:
+            self.snapshot.tensors[id(tensor)] = tensor, tensor_state(tensor)
+        for hook in (
+            (*tensor._hooks.before.values(), *tensor._hooks.after_accumulating.values()) if tensor._hooks else ()
+        ):
+            self.reach(hook, Path(None, "hook"))
+        own = tensor.__dict__
+        # Checking on every call that hundreds of parameters have gained no attribute would cost too much.
+        self._add_keys(own, path, reported=not own and not self._vocabulary.tests_presence)
+        self._visit_namespace(own, self._named(own, self._vocabulary.attributes), path)
+        self.reach(type(tensor), Path(None, type(tensor).__name__))
+
+    def _visit_function(self, function: FunctionType, path: Path) -> None:
+        self.reach(function.__dict__.get("__wrapped__"), path)
+        self._visit_namespace(function.__dict__, self._vocabulary.attributes, path)
+        if function.__code__ not in self._user_codes:
+            return
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            self.add(attribute_place(function, name, Path(path, name)))
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if _is_empty(cell):
+                self._probe(functools.partial(_is_empty, cell), Path(None, name))
+            else:
+                self.add(attribute_place(cell, "cell_contents", Path(None, name)))
+
+    def _visit_class(self, kind: type, path: Path) -> None:
+        if kind.__flags__ & _IMMUTABLE_TYPE or _is_ours(kind):
+            return
+        attributes, names = vars(kind), self._attributes_for(kind)
+        self._add_keys(attributes, path)
+        for name, value in attributes.items():
+            is_special = name.startswith("__")
+            if name in names or (type(value) is FunctionType if is_special else self._vocabulary.computes_names):
+                read, write = functools.partial(attributes.get, name, MISSING), functools.partial(setattr, kind, name)
+                self.add(Place(kind, name, read, write, value, Path(path, name)))
+        for base in kind.__bases__:
+            self.reach(base, Path(None, base.__name__))
+
+    def _visit_attributes(self, instance: Any, path: Path) -> None:
+        kind = type(instance)
+        names = self._attributes_for(kind)
+        if issubclass(kind, threading.local):  # its `__dict__` is another on each thread
+            for name in self._named(vars(instance), names):
+                self.add(attribute_place(instance, name, Path(path, name)))
+            return
+        tables = getattr(kind, "_reported_tables", None)
+        own = _own_attributes(instance)
+        if kind.__dictoffset__:
+            reported = tables is not None
+            self._add_keys(own, path, reported)
+            self._add_fixed(functools.partial(type, instance), instance, "__class__", path, reported)
+            self._add_fixed(functools.partial(_own_attributes, instance), instance, "__dict__", path, reported)
+            for name in self._named(own, names.union(tables) if tables else names):
+                place = item_place(own, name, own[name], Path(path, name), reported)
+                self.add(place, is_table=reported and name in (tables or ()))
+        for base in kind.__mro__:
+            if "__slots__" in vars(base):
+                for name in self._named(vars(base), names):
+                    if type(vars(base)[name]) is MemberDescriptorType:
+                        self.add(attribute_place(instance, name, Path(path, name)))
+
+    def _visit_namespace(self, namespace: dict[str, Any], names: Iterable[str], path: Path) -> None:
+        for name in sorted(namespace.keys() & names):
+            self.add(item_place(namespace, name, namespace[name], Path(path, name)))
+
+    def _visit_collection(self, value: Any, path: Path, reported: bool) -> None:
+        kind = type(value)
+        if issubclass(kind, dict):
+            base: Any = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
+            names = self._add_keys(value, path, reported, base.keys(value))
+            for name in names:
+                self.reach(name, Path(path, name, is_item=True))
+            # The entries of a module's tables are checked on every call, since people assign to them directly.
+            self._add_items(
+                Contents(base.values(value), tuple(base.values(value)), path, False, value, names), reported
+            )
+        elif issubclass(kind, list):
+            self._add_items(Contents(value, tuple(value), path, False, value, range(len(value))), False)
+        elif issubclass(kind, (tuple, frozenset, set, collections.deque, MappingProxyType)):
+            live = value.values() if kind is MappingProxyType else value
+            if not issubclass(kind, (tuple, frozenset)):
+                self.snapshot.contents.append(Contents(live, tuple(live), path, reported))
+            for position, member in enumerate(live):
+                self.reach(member, Path(path, position, is_item=True))
+
+    def _add_items(self, contents: Contents, is_table: bool) -> None:
+        # Users know a module's parameters, buffers and children as its attributes.
+        path = contents.path.before if is_table else contents.path
+        items = zip(contents.names, contents.members, strict=True)
+        others = [(name, member) for name, member in items if type(member) not in _ATOMS]
+        if is_table and not contents.members:
+            return
+        if any(key_of(contents.holder, name) in self._varying for name, _ in others):
+            if isinstance(contents.holder, list):
+                self._probe(contents.holder.__len__, contents.path)
+            for place in contents.places():
+                self.add(place)
+            return
+        self.snapshot.contents.append(contents)
+        for name, member in others:
+            self.reach(member, Path(path, name, is_item=not (is_table and isinstance(name, str))))
+
+    def _visit_opaque(self, value: Any, path: Path) -> None:
+        kind = type(value)
+        for base, names in _DELEGATES.items():
+            if issubclass(kind, base):
+                for name in names:
+                    delegate = getattr(value, name)
+                    if not isinstance(delegate, ModuleType):
+                        self.reach(delegate, path)
+        if issubclass(kind, np.ndarray):
+            self._probe(lambda: (value.shape, value.strides, value.dtype, value.tobytes()), path)
+        elif issubclass(kind, (bytearray, array.array, memoryview)):
+            self._probe(functools.partial(bytes, value), path)
+        elif kind is contextvars.ContextVar:
+            self._add_fixed(functools.partial(value.get, MISSING), value, "get()", path, reported=False)
+            self.reach(value.get(None), path)
+        elif issubclass(kind, weakref.ref):
+            self.reach(value(), path)
+        elif kind.__module__.startswith("numpy.random") and (state := _random_state_reader(value)):
+            self._probe(state, path)
+        elif kind.__name__ == "cython_function_or_method":
+            self.reach(getattr(value, "__self__", None), path)
+        elif kind.__flags__ & _IMMUTABLE_TYPE and hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
+            reason = f"it uses the iterator {path}, which a replay would not advance; pass its items as arguments"
+            raise Unreplayable(reason, self._vocabulary.line_naming(path))
+
+    def _add_keys(self, mapping: Any, path: Path, reported: bool = False, keys: Any = None) -> tuple[Any, ...]:
+        keys = mapping.keys() if keys is None else keys
+        self.snapshot.contents.append(Contents(keys, tuple(keys), path, reported))
+        return self.snapshot.contents[-1].members
+
+    def _add_fixed(self, read: Callable[[], Any], holder: Any, name: str, path: Path, reported: bool) -> None:
+        self.snapshot.places.append(Place(holder, name, read, None, read(), Path(path, name), reported))
+
+    def _probe(self, read: Callable[[], Any], path: Path) -> None:
+        self.snapshot.probes.append(Probe(read, read(), path))
+
+    def _attributes_for(self, kind: type) -> set[str]:
+        return self._all_attributes if any(map(_is_ours, kind.__mro__)) else self._vocabulary.attributes
+
+    def _named(self, attributes: Iterable[str], names: set[str]) -> list[str]:
+        return [name for name in attributes if name in names or self._vocabulary.computes_names]
+
+
+def _is_ours(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] == "rushlight"
+
+
+def _own_attributes(instance: Any) -> dict[str, Any]:
+    try:
+        return object.__getattribute__(instance, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def _is_empty(cell: CellType) -> bool:
+    try:
+        _ = cell.cell_contents
+    except ValueError:
+        return True
+    return False
+
+
+def _random_state_reader(value: Any) -> Callable[[], Any] | None:
+    if isinstance(value, np.random.RandomState):
+        return lambda: _comparable(value.get_state(legacy=False))
+    if isinstance(value, (np.random.Generator, np.random.BitGenerator)):
+        return lambda: _comparable(getattr(value, "bit_generator", value).state)
+    return None
+
+
+def _comparable(state: Any) -> Any:
+    if isinstance(state, dict):
+        return [_comparable(each) for each in state.values()]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
