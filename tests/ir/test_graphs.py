@@ -103,8 +103,8 @@ def test_composed_windows_reach_the_same_elements():
         shape = tuple(rng.randint(1, 3) for _ in range(rng.randint(1, 3)))
         strides, offset = tuple(rng.randint(-4, 8) for _ in shape), rng.randrange(math.prod(inner))
         outer = positions(shape, strides, offset)
-        if outer.min() >= 0 and outer.max() < math.prod(inner):
-            if found := compose(inner, inner_strides, shape, strides, offset):
-                composed += 1
-                np.testing.assert_array_equal(positions(shape, *found), positions(inner, inner_strides, 0).flat[outer])
+        fits = outer.min() >= 0 and outer.max() < math.prod(inner)
+        if fits and (found := compose(inner, inner_strides, shape, strides, offset)):
+            composed += 1
+            np.testing.assert_array_equal(positions(shape, *found), positions(inner, inner_strides, 0).flat[outer])
     assert composed > 300

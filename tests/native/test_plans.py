@@ -70,8 +70,8 @@ def test_generates_code_for_aarch64():
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
     graph = checked_plan(transformer_step, *transformer_inputs(2)).graph
     steps = plan_program(graph, {}, target.machine, threads=2).program.steps
-    source, _ = emit_routines([task.routine for step in steps for task in step.tasks], target)
-    assert target.emit_object(source)[18:20] == (183).to_bytes(2, "little")  # the ELF header's number for AArch64
+    (unit,) = emit_routines([task.routine for step in steps for task in step.tasks], target)
+    assert target.emit_object(unit.source)[18:20] == (183).to_bytes(2, "little")  # the ELF header's number for AArch64
 
 
 def test_a_row_wise_chain_is_one_parallel_kernel_with_its_intermediates_in_scratch(threads):

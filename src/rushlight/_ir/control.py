@@ -119,7 +119,8 @@ def unwind(
     run: NodeRunner = run_node,
 ) -> Arrays:
     """Run a loop, stacking the state that each turn starts from; then fold `back` over those, from the last."""
-    stack, used = [], used_parameters(back)
+    stack: list[list[Any]] = []
+    used = used_parameters(back)
     while interpret(test, carried + for_test, run)[0]:
         stack.append([array if needed else None for array, needed in zip(carried, used, strict=False)])
         carried = tuple(interpret(body, carried + for_body, run))

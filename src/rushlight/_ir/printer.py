@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.dtypes import DType
 
 if TYPE_CHECKING:
-    from rushlight._ir.graph import Graph
+    from rushlight._ir.graph import Graph, Value
 
 
-def format_graph(graph: Graph) -> str:
-    return "\n".join(_lines(graph, {}, itertools.count()))
+def format_graph(graph: Graph, labels: Mapping[Value, str] | None = None) -> str:
+    """Values are numbered, but for those with a label."""
+    names = {id(value): label for value, label in (labels or {}).items()}
+    return "\n".join(_lines(graph, names, itertools.count()))
 
 
 def _lines(graph: Graph, names: dict[int, str], numbers: Iterator[int]) -> Iterator[str]:
     """`names` has the text for each value and subgraph so far, by identity."""
 
     def define(value: Any) -> str:
-        names[id(value)] = f"v{next(numbers)}"
+        if id(value) not in names:
+            names[id(value)] = f"v{next(numbers)}"
         return f"{names[id(value)]}: {value.type}"
 
     def spell(arg: Any) -> str:

@@ -43,10 +43,11 @@ class Plan:
         self.kernel_count = len(routines)
         """The loop nests and matrix routines in a run, each a pass over memory."""
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in self._host_nodes))
-        source, names = emit_routines(routines, target)
-        library = Library(source, target)
-        addresses = {routine: library.address(name) for routine, name in names.items()}
-        self._executable = Executable(self.program, addresses, library)
+        libraries, addresses = [], {}
+        for unit in emit_routines(routines, target):
+            libraries.append(Library(unit.source, target, unit.optimize))
+            addresses.update({routine: libraries[-1].address(name) for routine, name in unit.names.items()})
+        self._executable = Executable(self.program, addresses, libraries)
         self._idle_frames: list[Frame] = []
 
     def parameter_slot(self, index: int) -> int:
@@ -71,6 +72,12 @@ class Plan:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs of a plan with no updates, in fresh arrays. It raises what the reference evaluator would."""
+        outputs = self.attempt(inputs)
+        # Native code knows only that a check failed. Interpreting finds which, on what value and from what line.
+        return [array.copy() for array in interpret(self.graph, inputs)] if outputs is None else outputs
+
+    def attempt(self, inputs: Sequence[Array]) -> list[Array] | None:
+        """The same as calling the plan, but None if a check in native code fails."""
         inputs = [np.require(array, requirements=["C", "ALIGNED"]) for array in inputs]
         outputs = [np.empty(value.shape, value.dtype._numpy) for value in self.graph.outputs]
         try:
@@ -80,8 +87,7 @@ class Plan:
         frame.slots[FIRST_EXTERNAL : self.output_slot(len(outputs))] = [each.ctypes.data for each in inputs + outputs]
         succeeded = frame.run(functools.partial(self._call_host, frame, run_node))
         self._idle_frames.append(frame)
-        # Native code knows only that a check failed. Interpreting finds which, on what value and from what line.
-        return outputs if succeeded else [array.copy() for array in interpret(self.graph, inputs)]
+        return outputs if succeeded else None
 
     def _call_host(self, frame: Frame, run: NodeRunner, index: int) -> None:
         node, inputs, outputs = self._host_nodes[index]

@@ -115,8 +115,8 @@ def scan(
     """
     initial, carry_structure = _tensors(init, "init")
     sequences, x_structure = _tensors(xs, "xs")
-    lengths = {each.size(dim) if each.ndim else None for each in sequences}
-    if len(lengths) != 1 or None in lengths:
+    lengths = {each.size(dim) for each in sequences if each.ndim}
+    if len(lengths) != 1 or not all(each.ndim for each in sequences):
         raise ShapeError(
             f"scan: xs must have one length along dimension {dim}, got {[tuple(each.shape) for each in sequences]}"
         )

@@ -29,8 +29,8 @@ def call(function: Subgraph, operands: Tensors) -> list[Tensor]:
 def cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tensor]:
     """The branches have no parameters."""
     state = _state_of(if_true, if_false)
-    branches = [branch.with_state(state, takes=False, gives=True) for branch in (if_true, if_false)]
-    return _write_back(state, _cond(condition, *branches, outer={}))
+    if_true, if_false = (branch.with_state(state, takes=False, gives=True) for branch in (if_true, if_false))
+    return _write_back(state, _cond(condition, if_true, if_false))
 
 
 def while_loop(test: Callable[..., Tensors], body: Callable[..., Tensors], carried: Tensors) -> list[Tensor]:
@@ -73,8 +73,8 @@ def _call(function: Subgraph, operands: Tensors, outer: Outer, repeats_effects: 
     return record.run(control.call, graph, (*operands, *captured))
 
 
-def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph, outer: Outer) -> list[Tensor]:
-    (true_graph, for_true), (false_graph, for_false) = if_true.close(outer), if_false.close(outer)
+def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tensor]:
+    (true_graph, for_true), (false_graph, for_false) = if_true.close({}), if_false.close({})
     active = sorted({*_reached(if_true, ()), *_reached(if_false, ())})
     edges = distinct(if_true.sources(active)[1] + if_false.sources(active)[1])
 
@@ -83,9 +83,9 @@ def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph, outer: Outer
             derivative = branch.derivative(active, (), edges, sums=False)
             return trace(f"{branch.tracer.graph.name}_back", lambda: _call(derivative, grads, outer), ())
 
-        return _cond(saved[0], back(if_true), back(if_false), {})
+        return _cond(saved[0], back(if_true), back(if_false))
 
-    record = _Record([if_true, if_false], [condition], outer, (), edges, active, backward)
+    record = _Record([if_true, if_false], [condition], {}, (), edges, active, backward)
     return record.run(control.cond, condition, true_graph, false_graph, for_true, for_false)
 
 

@@ -34,7 +34,8 @@ class Function:
     def __init__(self, module: Module, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
         self.module = module
         self.arguments = [Value(self, type, f"%a{index}") for index, type in enumerate(parameters)]
-        self._header = f"define {result or 'void'} @{name}({', '.join(map(str, self.arguments))}) #0 {{\nentry:"
+        self.inlined = False
+        self._signature = f"{result or 'void'} @{name}({', '.join(map(str, self.arguments))}) #0"
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._block: str | None = "entry"  # None after a return
@@ -42,7 +43,8 @@ class Function:
         self._names = 0
 
     def __str__(self) -> str:
-        return "\n".join([self._header, *self._allocations, *self._lines, "}"])
+        header = f"define internal {self._signature} alwaysinline" if self.inlined else f"define {self._signature}"
+        return "\n".join([f"{header} {{", "entry:", *self._allocations, *self._lines, "}"])
 
     def statement(self, text: str) -> None:
         self._lines.append(text)
@@ -210,6 +212,11 @@ class Module:
     def routine(self, name: str) -> Function:
         """A function with the signature that the driver calls: (operands, begin, end) -> status."""
         return self.function(name, I32, PTR, I64, I64)
+
+    def inline_all(self) -> None:
+        """Have the optimiser put the functions so far into their callers."""
+        for function in self._functions.values():
+            function.inlined = True
 
     def declare(self, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
         if name not in self._declarations:

@@ -1,17 +1,19 @@
-"""One module of LLVM IR for the routines of a program."""
+"""Modules of LLVM IR for the routines of a program."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight._native.codegen import matmul
 from rushlight._native.codegen.builder import Function, Module
 from rushlight._native.codegen.nests import emit_nest
 from rushlight._native.codegen.target import Target
+from rushlight._native.codegen.tight_loops import emit_tight_loop
 from rushlight._native.codegen.twister import emit_twister
 from rushlight._native.loops.nests import Nest
 from rushlight._native.loops.program import Routine
+from rushlight._native.loops.tight_loops import TightLoop
 from rushlight._native.loops.twister import Twister
 
 _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
@@ -21,10 +23,33 @@ _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
 }
 
 
-def emit_routines(routines: Iterable[Routine], target: Target) -> tuple[str, dict[Routine, str]]:
-    """The module's text, and the name of the function for each distinct routine."""
-    module = Module()
-    names = {routine: f"routine{number}" for number, routine in enumerate(dict.fromkeys(routines))}
+class Unit(NamedTuple):
+    """A module's text, the function for each routine in it, and whether it counts on LLVM's optimiser."""
+
+    source: str
+    names: dict[Routine, str]
+    optimize: bool
+
+
+def emit_routines(routines: Iterable[Routine], target: Target) -> list[Unit]:
+    """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser."""
+    distinct = dict.fromkeys(routines)
+    plain = Module()
+    names = _emit_into(plain, [routine for routine in distinct if not isinstance(routine, TightLoop)], target)
+    units = [Unit(str(plain), names, optimize=False)]
+    if loops := [routine for routine in distinct if isinstance(routine, TightLoop)]:
+        module = Module()
+        callees = _emit_into(module, dict.fromkeys(routine for loop in loops for routine, _ in loop.calls), target)
+        module.inline_all()
+        names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
+        for loop in loops:
+            emit_tight_loop(module.routine(names[loop]), loop, callees)
+        units.append(Unit(str(module), names, optimize=True))
+    return units
+
+
+def _emit_into(module: Module, routines: Iterable[Routine], target: Target) -> dict[Routine, str]:
+    names = {routine: f"routine{number}" for number, routine in enumerate(routines)}
     for routine, name in names.items():
         _EMITTERS[type(routine)](module.routine(name), routine, target)
-    return str(module), names
+    return names

@@ -25,15 +25,21 @@ class Target:
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
-    def emit_object(self, source: str) -> bytes:
+    def emit_object(self, source: str, optimize: bool = False) -> bytes:
         """Machine code for a module of LLVM IR.
 
-        The IR is already vectorised, unrolled and in SSA form, so no optimisation pipeline runs before code generation.
+        Most IR is already vectorised, unrolled and in SSA form, and the optimiser would only double its compile time.
         """
         module = llvm.parse_assembly(source, llvm.create_context())
-        module.triple = self.triple
+        machine = self.target_machine()
+        module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()
-        return bytes(self.target_machine().emit_object(module))
+        if optimize:
+            tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+            tuning.loop_vectorization = tuning.slp_vectorization = False
+            passes = llvm.create_pass_builder(machine, tuning)
+            passes.getModulePassManager().run(module, passes)
+        return bytes(machine.emit_object(module))
 
     def target_machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()

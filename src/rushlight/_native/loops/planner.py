@@ -16,6 +16,7 @@ from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.memory import plan_memory
 from rushlight._native.loops.program import FIRST_EXTERNAL, Address, Program
 from rushlight._native.loops.stages import Fallback, Goto, Label, Stack
+from rushlight._native.loops.tight_loops import tighten_loops
 
 
 class Place(NamedTuple):
@@ -56,6 +57,7 @@ def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, thr
             constants[buffer.slot] = buffer.contents
 
     grouped = group(items, machine, threads, precious)
+    tighten_loops(grouped)
     memory = plan_memory(grouped)
 
     def address(buffer: Buffer, offset: int = 0) -> Address:
