@@ -6,6 +6,8 @@ its gradient are plain loops over rows, with no gather or scatter, and a label t
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rushlight._core import dtypes
@@ -13,6 +15,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import AutogradError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -72,6 +75,25 @@ def _cross_entropy_vjp(grad: Tensor, self: Tensor, labels: Tensor) -> Tensor:
     return (softmax(self, -1) - in_dtype(_marks(labels, self.shape[-1]), self.dtype)) * grad.unsqueeze(-1)
 
 
+def _check_labels(labels: Any, classes: int, ignore_index: int, report: Function) -> Any:
+    """Serves arrays and tensors alike."""
+    counted = labels != ignore_index
+    valid = ((labels >= 0) & (labels < classes)) | ~counted
+    report(valid, labels, f"target {{}} is out of bounds for {classes} classes", True)
+    return counted
+
+
+@primitive(
+    "_counted(Tensor labels, int classes, int ignore_index) -> Tensor",
+    infer=lambda labels, *_: layout(labels.shape, dtypes.bool),
+    decomposition=lambda labels, classes, ignore_index: _check_labels(labels, classes, ignore_index, check),
+    can_fail=True,
+)
+def _counted(labels: Array, classes: int, ignore_index: int) -> Array:
+    """Which labels are not ignored. One of those that is no class is an error."""
+    return _check_labels(labels, classes, ignore_index, check.kernel)
+
+
 def _classes_last(x: Tensor) -> Tensor:
     return widened(x if x.ndim < 3 else x.movedim(1, -1))
 
@@ -96,10 +118,7 @@ def _labels(x: Tensor, rows: Tensor, target: Tensor, ignore_index: int) -> tuple
         error = ShapeError if labels.shape[:1] == rows.shape[:-1][:1] else ValueRangeError
         expected = f"an input of shape {tuple(x.shape)} needs a target of shape {tuple(rows.shape[:-1])}"
         raise error(f"{expected}, got {tuple(labels.shape)}")
-    counted = labels != ignore_index
-    valid = ((labels >= 0) & (labels < classes)) | ~counted
-    check(valid, labels, f"target {{}} is out of bounds for {classes} classes", True)
-    return labels, counted
+    return labels, _counted.apply((labels, classes, ignore_index))
 
 
 def _label_weights(x: Tensor, rows: Tensor, labels: Tensor, weight: Tensor) -> Tensor:

@@ -94,7 +94,8 @@ class Embedding(Module):
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Self:
         """A layer over an existing table. Further arguments are the constructor's, from `padding_idx` on."""
         count, width = embeddings.shape
-        return cls(count, width, *args, **kwargs | {"_weight": embeddings, "_freeze": freeze})
+        kwargs.update(_weight=embeddings, _freeze=freeze)
+        return cls(count, width, *args, **kwargs)
 
     def reset_parameters(self) -> None:
         """Draw the table afresh, with zeros in the padding row."""

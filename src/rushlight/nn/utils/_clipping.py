@@ -13,6 +13,7 @@ from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops.gather import check
+from rushlight._ops.selection import maximum, minimum
 from rushlight.autograd import no_grad
 
 
@@ -29,7 +30,7 @@ def _total_norm(grads: list[Tensor], order: float) -> Tensor:
         return functools.reduce(operator.add, [(grad * grad).sum() for grad in wide]).sqrt()
     norms = [grad.norm(order) for grad in wide]
     if math.isinf(order):
-        return functools.reduce(Tensor.maximum if order > 0 else Tensor.minimum, norms)
+        return functools.reduce(maximum if order > 0 else minimum, norms)
     if order == 0:
         return functools.reduce(operator.add, [(norm != 0).to(norm.dtype) for norm in norms])
     return functools.reduce(operator.add, [norm**order for norm in norms]) ** (1 / order)
