@@ -45,7 +45,6 @@ ROWS = [
     *each("bitwise_left_shift bitwise_right_shift", (ANY, Input(ROW, 0, 7)), INTEGERS),
     *each("pow float_power", (POSITIVE, ROW)),
     *each("clamp_min clamp_max", (ANY, ROW), NUMBERS),
-    *each("equal allclose", (ANY, ANY), EVERY, smooth=False, native=False),
     function("bitwise_not", (ANY,), BITS),
     function("acosh", (Input(ANY, 1.5, 4),)),
     function("logit", (FRACTION,)),

@@ -99,6 +99,16 @@ def test_integers(name):
     check(lambda library, x, y: getattr(library, name)(x, y), 2, edges=[-70, -3, -1, 1, 2, 7, 8, 64], dtype="int8")
 
 
+def test_equal_and_allclose():
+    def answers(library):
+        x, holed = library.tensor([1.0, 2.0]), library.tensor([1.0, math.nan])
+        equal = [x.equal(other) for other in (x.clone(), x.long(), x + 1e-6, x[:1], x[None])]
+        close = [x.allclose(x + 1e-6), x.allclose(x + 0.1), x.allclose(x + 0.1, atol=0.2)]
+        return [*equal, *close, holed.equal(holed), holed.allclose(holed), holed.allclose(holed, equal_nan=True)]
+
+    assert answers(rushlight) == answers(torch)
+
+
 def test_a_number_is_refused_where_only_a_tensor_will_do():
     with pytest.raises(errors.ArgumentError, match="argument 'self' must be Tensor, got float"):
         rushlight.clamp(0.5, 0, 1)
