@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from rushlight._core.device import CPU, Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError
 from rushlight._core.layout import layout
 from rushlight._core.mutation import copy_into
-from rushlight._core.storage import Array
+from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, adopt
 
 WORDS = 624
@@ -32,6 +33,9 @@ _SAVED = np.dtype(
     }
 )
 
+LOCKS: weakref.WeakKeyDictionary[Storage, threading.RLock] = weakref.WeakKeyDictionary()
+"""For each storage that holds part of a generator's state, that generator's lock."""
+
 
 class Generator:
     """A Mersenne Twister. Pass one as `generator=` to draw from a stream apart from the default one."""
@@ -44,8 +48,9 @@ class Generator:
         self._seed = _FIRST_SEED
         # These are only ever written in place, so that a compiled function sees them as state like any other.
         self._state = _holding(_seeded_state(self._seed))  # the words, then the position of the next to be used
+        self._state._is_random_state = True
         self._spare = _holding(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
-        self._lock = threading.RLock()
+        self._lock = LOCKS[self._state._storage] = LOCKS[self._spare._storage] = threading.RLock()
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from a seed, of which the low 32 bits count."""

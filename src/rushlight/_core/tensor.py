@@ -41,6 +41,7 @@ class Tensor(Methods):
     # Few tensors change these, so they cost no slot.
     _overwrites_grad = False  # whether its grad_req is "write"
     _hooks: Any = None  # of a leaf
+    _is_random_state = False  # of a generator, so that an op that reads it is random
     _write_back: Any = None  # of a copy that stands in for a view: takes the copy after each write to it
 
     device = CPU

@@ -12,6 +12,7 @@ from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from rushlight._core.generator import Generator, default_generator
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.mutation import copy_into
@@ -135,7 +136,7 @@ def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
     else:
         spread = _normal(wanted, generator, 0, std)
     samples = in_dtype(spread + mean, wanted.dtype)
-    return _drawn_with(samples, samples) if samples.requires_grad else samples
+    return _drawn_with(samples, samples) if samples.requires_grad or thread.transforms else samples
 
 
 @factory(f"normal.size(float mean, float std, SymInt[] size, {_SOURCE}) -> Tensor")

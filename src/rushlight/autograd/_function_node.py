@@ -65,7 +65,7 @@ class FunctionNode(GraphNode):
 
 
 def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx, Arguments]:
-    """Call a Function, below all transforms, and record the call. Gives the result, the context and what `jvp` needs."""
+    """Call a Function below all transforms, and record that. Gives the result, the context and what `jvp` needs."""
     context = FunctionCtx()
     context.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
     edges: dict[int, Any] = {}

@@ -96,7 +96,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(ctx: FunctionCtx, *grads: Any) -> Any:
         with using(grad_enabled=False):
             result = backward(ctx, *grads)
-        node = ctx._node and ctx._node()
+        node = ctx._node() if ctx._node else None
         if not thread.grad_enabled or node is None:
             return result
         given = result if isinstance(result, tuple) else (result,)

@@ -17,7 +17,6 @@ from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, layouts_of
 from rushlight._ir.primitives import full
 from rushlight._ops.copies import clone_as
-from rushlight._ops.streams import twister
 from rushlight.autograd._nodes import fitted
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
 
@@ -91,7 +90,7 @@ class Batching(Level):
         op.apply((self.inner(target), self.aligned(source, target.ndim)))
 
     def pass_down(self, op: Op, args: Arguments) -> Any:
-        if op is twister and self.randomness != "same":
+        if self.randomness != "same" and any(tensor._is_random_state for tensor in op.tensors(args)):
             raise TransformError(
                 'a random op inside vmap would give every example the same numbers; pass randomness="same" if it should'
             )

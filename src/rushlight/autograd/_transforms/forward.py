@@ -77,7 +77,7 @@ class Forward(Level):
     def transform(self, op: Op, args: Arguments) -> Any:
         result = op.apply(self.inner(args))
         if op.is_view:
-            return self._view(op, args, result)
+            return self._dual_view(op, args, result)
         outputs = result if type(result) is tuple else (result,)
         if not any(map(self.can_vary, outputs)):
             return self.uniform(result)
@@ -89,7 +89,7 @@ class Forward(Level):
             raise self.unsupported(op, "it has no forward-mode rule")
         return self.dual(result, self._by_decomposition(op, args) if op.differentiable else None)
 
-    def _view(self, op: Op, args: Arguments, result: Any) -> Any:
+    def _dual_view(self, op: Op, args: Arguments, result: Any) -> Any:
         if not op.differentiable:
             return self.uniform(result)
         tangent = op.apply((self.tangent(args[0]), *args[1:]))

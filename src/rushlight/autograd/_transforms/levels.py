@@ -20,6 +20,7 @@ from rushlight._core.tensor import Tensor
 from rushlight.autograd._tape import edge_of
 
 _STATE = [name for name in Tensor.__slots__ if not name.startswith("__")]
+_OF_UNIFORMS = ("_level", "_inner", "_source", "_remake", "_views")
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -76,9 +77,10 @@ class Wrapper(Tensor):
 
     def become(self, other: Tensor) -> None:
         """Take the class and the state of another tensor, for all who hold this one."""
+        kept = {name: value for name, value in vars(self).items() if name not in _OF_UNIFORMS}
         vars(self).clear()
         self.__class__ = type(other)  # type: ignore[assignment]
-        vars(self).update(vars(other))
+        vars(self).update(vars(other) | kept)
         for name in _STATE:
             if not isinstance(getattr(type(other), name), property):
                 setattr(self, name, getattr(other, name))
@@ -156,11 +158,9 @@ class Level:
         with self.suspended():
             if op.mutates:
                 return self._write(op, *args)
-            if self.varies(args):
-                return self.transform(op, args)
             if op.is_view:
-                return self._uniform_view(op, args)
-            return self.pass_down(op, args)
+                return self._view(op, args)
+            return self.transform(op, args) if self.varies(args) else self.pass_down(op, args)
 
     def apply_function(self, function: Any, args: Arguments) -> Any:
         with self.suspended():
@@ -199,6 +199,14 @@ class Level:
 
     def unsupported(self, op: Op, reason: str) -> UnsupportedError:
         return UnsupportedError(f"{self.name} does not support {op.name.lstrip('_')}: {reason}")
+
+    def _view(self, op: Op, args: Arguments) -> Any:
+        source = args[0]
+        result = self.transform(op, args) if self.varies(source) else self._uniform_view(op, args)
+        if self.owns(source) and source._write_back is not None:  # a wrapper has no base on which a write would find it
+            for view in result if type(result) is tuple else (result,):
+                view._write_back = lambda _: source._write_back(source)
+        return result
 
     def _uniform_view(self, op: Op, args: Arguments) -> Any:
         source, attributes, grad_enabled = args[0], args[1:], thread.grad_enabled

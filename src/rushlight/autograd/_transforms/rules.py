@@ -48,6 +48,11 @@ def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) 
     return op.apply((level.stacked(operands), dim + 1 if dim >= 0 else dim, *options))
 
 
+@_rule("vmap", "flip")
+def _batched_flip(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
+    return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
+
+
 @_rule("vmap", "_matmul")
 def _batched_matmul(op: Op, level: Batching, a: Tensor, b: Tensor) -> Tensor:
     return level.inner(a) @ level.inner(b)
@@ -69,7 +74,7 @@ def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, up
     return op.apply((level.stacked(base), _with_example_index(level, indices), level.stacked(updates), adds))
 
 
-@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "_gather", "_scatter")
+@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "flip", "_gather", "_scatter")
 def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
     return op.apply(level.tangent(args))
 
