@@ -58,8 +58,10 @@ def _as_matrix(x: Tensor, leading: int = -1) -> Tensor:
 
 @linear.decomposes
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = with_shape(_matmul(_as_matrix(x), _as_matrix(weight).t()), (*x.shape[:-1], *weight.shape[:-1]))
-    return product if bias is None else product + bias
+    product, shape = _matmul(_as_matrix(x), _as_matrix(weight).t()), (*x.shape[:-1], *weight.shape[:-1])
+    if bias is not None and bias.ndim == 1 and weight.ndim == 2:
+        return with_shape(product + bias, shape)  # added to the matrix, it becomes part of the product's routine
+    return with_shape(product, shape) if bias is None else with_shape(product, shape) + bias
 
 
 @linear.vjp("input")

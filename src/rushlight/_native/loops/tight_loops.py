@@ -59,7 +59,8 @@ def _buffers(step: Grouped) -> set[Buffer]:
 def _as_one_call(turn: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> Call:
     buffers = list(dict.fromkeys([goes_on, *(each.buffer.root for call in turn.calls for each in call.operands)]))
     written = {buffer.root for call in turn.calls for buffer in call.writes}
-    variables, operands = [], []
+    variables: list[Variable] = []
+    operands: list[Operand] = []
     for buffer in buffers:
         local = buffer.nbytes <= LARGEST_LOCAL_BYTES
         temporary = local and buffer.slot is None and users[buffer] == 1
