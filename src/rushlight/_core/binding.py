@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.device import MemoryFormat, StorageLayout, available_device
+from rushlight._core.device import Device, MemoryFormat, StorageLayout, available_device
 from rushlight._core.errors import ArgumentError
 from rushlight._core.schema import Argument, Schema
 from rushlight._core.tensor import Tensor
@@ -20,7 +20,7 @@ Converter = Callable[[Any], Any]
 NUMBERS = (float, int, bool)
 
 # Other spellings of keywords, tried only after a call has failed to bind as it stands.
-_SPELLINGS = {"input": "self", "axis": "dim", "keepdims": "keepdim"}
+_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x2": "other"} | dict.fromkeys(("input", "x", "a", "x1"), "self")
 
 
 def to_number(value: Any) -> Any:
@@ -45,6 +45,15 @@ def _to_int(value: Any) -> int:
     return operator.index(value)
 
 
+def _to_listed_int(value: Any) -> int:
+    """In a list of sizes, a tensor of one element counts whatever its dimensions."""
+    return _to_int(value.view(()) if isinstance(value, Tensor) and value.ndim and value.numel() == 1 else value)
+
+
+def _to_complex(value: Any) -> complex:
+    return complex(value if isinstance(value, (complex, np.complexfloating)) else _to_scalar(value))
+
+
 def instance_of(kinds: Any) -> Converter:
     def check(value: Any) -> Any:
         if not isinstance(value, kinds):
@@ -64,20 +73,23 @@ TYPES: dict[str, tuple[tuple[type, ...], Converter]] = {
     "Tensor": ((Tensor,), instance_of(Tensor)),
     "Scalar": (NUMBERS, _to_scalar),
     "int": ((int,), _to_int),
-    "SymInt": ((int,), _to_int),
     "float": ((float,), lambda value: float(_to_scalar(value))),
+    "complex": ((complex,), _to_complex),
     "bool": ((bool,), lambda value: bool(instance_of((bool, np.bool_))(value))),
     "str": ((str,), instance_of(str)),
     "ScalarType": ((dtypes.DType,), _to_dtype),
-    "Device": ((), available_device),
+    "Device": ((), lambda value: available_device(instance_of((Device, str, int))(value))),
     "Layout": ((), instance_of(StorageLayout)),
     "MemoryFormat": ((), instance_of(MemoryFormat)),
     "Any": ((), lambda value: value),
 }
+TYPES |= {"SymInt": TYPES["int"], "SymFloat": TYPES["float"], "SymBool": TYPES["bool"]}
+TYPES |= {"DeviceIndex": TYPES["int"], "Dimname": TYPES["str"]}
 
 
 def _list_converter(arg: Argument, item: Converter) -> Converter:
     """Lists become tuples, so that they can be keys of caches."""
+    item = _to_listed_int if item is _to_int else item
 
     def convert(value: Any) -> tuple[Any, ...]:
         if isinstance(value, (tuple, list)):
@@ -126,7 +138,7 @@ class Binder:
         parameters, body, keywords_only = [], [], False
         for index, (name, arg) in enumerate(zip(names, self.schema.args, strict=True)):
             scope[f"_exact{index}"], scope[f"_convert{index}"] = self._conversion(arg)
-            scope[f"_default{index}"] = _default(arg)
+            scope[f"_default{index}"] = default_of(arg)
             if not arg.positional and not keywords_only:
                 parameters.append("*")
                 keywords_only = True
@@ -143,36 +155,49 @@ class Binder:
 
     def respelled(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         names = {arg.name for arg in self.schema.args}
-        spelled = {key if key in names else _SPELLINGS.get(key, key): value for key, value in kwargs.items()}
-        return {_identifier(key): value for key, value in spelled.items()} if len(spelled) == len(kwargs) else kwargs
+        spellings = {other: name for other, name in _SPELLINGS.items() if name in names and other not in names}
+        spelled = {spellings.get(key, key): value for key, value in kwargs.items()}
+        unambiguous = spelled if len(spelled) == len(kwargs) else kwargs
+        return {_identifier(key): value for key, value in unambiguous.items()}
 
-    def complaint(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, str]:
-        """Why a call does not bind, and how far it got, so that the nearest overload can speak for all."""
+    def accepts(self, arg: Argument, value: Any) -> bool:
+        exact, convert = self._conversion(arg)
+        try:
+            if type(value) not in exact:
+                convert(value)
+        except TypeError:
+            return False
+        return True
+
+    def complaint(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[int, int], str]:
+        """How near a call comes to binding, so that the nearest overload can speak for all, and why it does not."""
         by_name = {_identifier(arg.name): arg for arg in self.schema.args}
         positional = [name for name, arg in by_name.items() if arg.positional]
-        if self._spreads_sizes and len(args) >= len(positional):
+        if self._spreads_sizes and len(args) > len(positional):
             first = len(positional) - 1
-            args = (*args[:first], _sizes(args[first], tuple(args[first + 1 :])))
+            args = (*args[:first], tuple(args[first:]))
+        keywords = self.respelled(kwargs)
+        given = {name: value for name, value in keywords.items() if name in by_name}
+        given = dict(zip(positional, args, strict=False)) | given
+        mistyped = [name for name, value in given.items() if not self._accepts_given(by_name[name], value)]
+        fitting = len(given) - len(mistyped)
         if len(args) > len(positional):
-            return 0, f"takes at most {len(positional)} positional arguments, got {len(args)}"
-        given = dict(zip(positional, args, strict=False))
-        for name, value in self.respelled(kwargs).items():
+            plural = "" if len(positional) == 1 else "s"
+            return (fitting, 0), f"takes at most {len(positional)} positional argument{plural}, got {len(args)}"
+        for name in keywords:
             if name not in by_name:
-                return 1, f"got an unknown argument '{name}'"
-            if name in given:
-                return 1, f"got two values for argument '{name}'"
-            given[name] = value
-        for name, arg in by_name.items():
-            if name not in given and not arg.has_default:
-                return 2, f"is missing the argument '{arg.name}'"
-        for progress, (name, value) in enumerate(given.items(), start=3):
-            exact, convert = self._conversion(by_name[name])
-            try:
-                if type(value) not in exact:
-                    convert(value)
-            except TypeError:
-                return progress, f"argument '{by_name[name].name}' must be {by_name[name].type}, got {_describe(value)}"
-        return 0, "the arguments match no signature"
+                return (fitting, 1), f"got an unknown argument '{name}'"
+            if name in positional[: len(args)]:
+                return (fitting, 1), f"got two values for argument '{by_name[name].name}'"
+        missing = [f"'{arg.name}'" for name, arg in by_name.items() if name not in given and not arg.has_default]
+        if mistyped:
+            arg, value = by_name[mistyped[0]], given[mistyped[0]]
+            return (fitting, 2 if missing else 4), f"argument '{arg.name}' must be {arg.type}, got {_describe(value)}"
+        return (fitting, 3), f"is missing the argument{'s' if len(missing) > 1 else ''} {', '.join(missing)}"
+
+    def _accepts_given(self, arg: Argument, value: Any) -> bool:
+        is_spread = self._spreads_sizes and arg.positional and arg.name != "self"
+        return self.accepts(arg, _sizes(value, ()) if is_spread else value)
 
 
 def resolve(binders: Sequence[Binder], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:
@@ -197,15 +222,17 @@ def _sizes(first: Any, more: tuple[Any, ...]) -> Any:
     return first if not more and isinstance(first, (tuple, list)) else (first, *more)
 
 
-def _default(arg: Argument) -> Any:
+def default_of(arg: Argument) -> Any:
     """A default that the schema gives by name is looked up."""
-    if not isinstance(arg.default, str) or arg.base_type == "str":
+    if not isinstance(arg.default, str) or arg.base_type in ("str", "Dimname", "Device"):
         return arg.default
-    symbols = {"Mean": 1, "long": dtypes.int64, "float": dtypes.float32, "strided": StorageLayout.strided}
-    return (symbols | dtypes.BY_NAME | MemoryFormat.__members__)[arg.default]
+    symbols = {"Mean": 1, "strided": StorageLayout.strided} | dtypes.BY_NAME | dtypes.ALIASES | MemoryFormat.__members__
+    return symbols.get(arg.default, arg.default)
 
 
 def _describe(value: Any) -> str:
+    if isinstance(value, type):
+        return f"the class {value.__name__}"
     if isinstance(value, (tuple, list)) and value:
         return f"{type(value).__name__} of {', '.join(dict.fromkeys(type(item).__name__ for item in value))}"
     return type(value).__name__

@@ -55,8 +55,20 @@ class CaptureError(RushlightError, RuntimeError):
     """Something cannot be recorded in a graph."""
 
 
+class KernelError(RushlightError, RuntimeError):
+    """An evaluator's kernel raised an error, which is the cause of this one."""
+
+
+class StoreError(RushlightError, ValueError, RuntimeError):
+    """A file of variables is damaged, or does not fit the variables that it is loaded into."""
+
+
 class TransformError(RushlightError, RuntimeError):
     """Something has no meaning inside `vmap` or `jvp`."""
+
+
+class OperatorError(RushlightError, RuntimeError):
+    """A user's op is registered wrongly, or its code breaks what its schema promises."""
 
 
 class UnsupportedError(RushlightError, NotImplementedError):

@@ -9,9 +9,9 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, guards, postponing
 from rushlight._core.binding import resolve
-from rushlight._core.errors import AutogradError, DTypeError, RushlightError, ShapeError
+from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
@@ -23,7 +23,7 @@ from rushlight._core.tensor import Tensor
 _Op = TypeVar("_Op", bound=Op)
 
 OPS: dict[str, Op] = {}
-"""By name and overload, as in `add.Tensor`."""
+"""By name and overload, as in `add.Tensor`. A user's op has its namespace too, as in `mine::add.Tensor`."""
 FUNCTIONS: dict[str | None, dict[str, Function]] = collections.defaultdict(dict)
 """By Python module (None for the top level) and name."""
 OVERLOADS: dict[tuple[str | None, str], list[Op]] = {}
@@ -90,8 +90,10 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
                 except TypeError:
                     continue
                 return op.apply(bound)
-            return _call_with_extras(overloads, args, kwargs)
+            return _call_with_extras(overloads, args, dict(kwargs))
         except RushlightError as error:
+            if (result := postponing.rescue(error, function, args, kwargs)) is not NotImplemented:
+                return result
             error.op = name
             raise
 
@@ -107,12 +109,24 @@ def _call_with_extras(overloads: Sequence[Op], args: Sequence[Any], kwargs: dict
     requires_grad = any(op.schema.tensor_options for op in overloads) and kwargs.pop("requires_grad", False)
     index, bound = resolve([op.binder for op in overloads], args, kwargs)
     result = overloads[index].apply(bound)
+    if out is not None:
+        _check_out(out, result)
     if out is not None and isinstance(result, Tensor):
         result = _write_out(out, result)
     elif out is not None:
         written = [_write_out(*pair) for pair in zip(out, result, strict=True)]
         result = result._make(written) if hasattr(result, "_make") else tuple(written)
     return result.requires_grad_() if requires_grad else result
+
+
+def _check_out(out: Any, result: Any) -> None:
+    if isinstance(result, Tensor):
+        if not isinstance(out, Tensor):
+            raise ArgumentError(f"argument 'out' must be Tensor, got {type(out).__name__}")
+    elif not isinstance(result, (tuple, list)):
+        raise ArgumentError("got an unknown argument 'out'")
+    elif not isinstance(out, (tuple, list)) or [isinstance(each, Tensor) for each in out] != [True] * len(result):
+        raise ArgumentError(f"argument 'out' must be a tuple of {len(result)} tensors")
 
 
 def _write_out(out: Tensor, result: Tensor) -> Tensor:

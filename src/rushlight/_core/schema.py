@@ -25,10 +25,11 @@ _TENSOR_OPTIONS = frozenset({"dtype", "layout", "device", "pin_memory"})
 
 
 class SchemaError(ValueError):
-    """A schema that breaks the grammar. `column` counts from 1, as editors do."""
+    """A schema that breaks the grammar. `column` counts from 1, as editors do. `source` is its file and entry."""
 
-    def __init__(self, problem: str, text: str, column: int) -> None:
-        super().__init__(problem, text, column)
+    def __init__(self, problem: str, text: str, column: int, source: str | None = None) -> None:
+        super().__init__(problem, text, column, source)
+        self.source = source
         self.problem = problem
         self.text = text
         self.column = column
@@ -36,7 +37,8 @@ class SchemaError(ValueError):
     def __str__(self) -> str:
         # A tab or a line break would move the text away from the caret.
         line = re.sub(r"\s", " ", self.text)
-        return f"bad schema: {self.problem} at column {self.column}\n  {line}\n  {'^':>{self.column}}"
+        prefix = f"{self.source}: " if self.source else ""
+        return f"{prefix}bad schema: {self.problem} at column {self.column}\n  {line}\n  {'^':>{self.column}}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,195 @@
+import io
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from capturing import capture
+from PIL import Image
+
+import rushlight
+from rushlight._ir.interpreter import interpret
+from rushlight._native.plan import Plan
+from rushlight.errors import CaptureError, DomainError
+from rushlight.vision import io as images
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 7, 4), dtype=np.uint8)
+GREY, COLOUR, PALETTE, GREY_ALPHA, COLOUR_ALPHA = 0, 2, 3, 4, 6
+
+
+def as_tensor(data):
+    return rushlight.tensor(np.frombuffer(data, np.uint8))
+
+
+def png(samples, colour_type, depth=8, **chunks):
+    """A file made without Pillow, which cannot write all of these."""
+
+    def chunk(name, data):
+        return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+    rows = [np.packbits(row) if depth == 1 else row.astype(f">u{depth // 8}") for row in samples]
+    header = struct.pack(">IIBBBBB", samples.shape[1], samples.shape[0], depth, colour_type, 0, 0, 0)
+    body = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    parts = {"IHDR": header, **chunks, "IDAT": body, "IEND": b""}
+    return as_tensor(b"\x89PNG\r\n\x1a\n" + b"".join(chunk(name.encode(), data) for name, data in parts.items()))
+
+
+def saved(image, kind="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return as_tensor(file.getvalue())
+
+
+def channels_last(image):
+    assert image.dtype is rushlight.uint8 and image.is_contiguous()
+    return image.permute(1, 2, 0).numpy()
+
+
+@pytest.mark.parametrize(("channels", "colour_type"), [(1, GREY), (2, GREY_ALPHA), (3, COLOUR), (4, COLOUR_ALPHA)])
+@pytest.mark.parametrize("depth", [8, 16])
+def test_png_keeps_its_channels_and_the_high_byte(channels, colour_type, depth):
+    expected = PIXELS[..., :channels]
+    samples = expected if depth == 8 else expected.astype(np.uint16) * 256 + 200
+    np.testing.assert_array_equal(channels_last(images.decode_png(png(samples, colour_type, depth))), expected)
+
+
+def test_modes():
+    data = png(PIXELS[..., :3], COLOUR)
+    luma = PIXELS[..., :3] @ [0.299, 0.587, 0.114]
+    np.testing.assert_allclose(images.decode_png(data, images.ImageReadMode.GRAY)[0].numpy(), luma, atol=0.51)
+    assert images.decode_png(data, "gray_alpha")[1].eq(255).all()
+    assert images.decode_png(data, "RGBA")[3].eq(255).all()
+    np.testing.assert_array_equal(channels_last(images.decode_png(png(PIXELS, COLOUR_ALPHA), "RGB")), PIXELS[..., :3])
+    grey = png(PIXELS[..., :1], GREY)
+    np.testing.assert_array_equal(channels_last(images.decode_png(grey, "RGB")), PIXELS[..., [0, 0, 0]])
+
+
+def test_palette_gives_indices_unless_a_mode_is_asked_for():
+    colours = np.array([[9, 8, 7, 0], [50, 60, 70, 128], [255, 0, 1, 255]], np.uint8)
+    indices = np.array([[0, 2], [2, 1]])
+    data = png(indices, PALETTE, PLTE=colours[:, :3].tobytes(), tRNS=colours[:, 3].tobytes())
+    assert images.decode_png(data).tolist() == [indices.tolist()]
+    assert images.decode_png(data, size=(4, 4)).tolist() == [indices.repeat(2, 0).repeat(2, 1).tolist()]
+    np.testing.assert_array_equal(channels_last(images.decode_png(data, "RGBA")), colours[indices])
+    np.testing.assert_array_equal(channels_last(images.decode_png(data, "RGB")), colours[indices, :3])
+
+
+def test_one_bit_grey_spans_the_range():
+    assert images.decode_png(png(np.array([[0, 1, 1]]), GREY, 1)).tolist() == [[[0, 255, 255]]]
+
+
+@pytest.mark.parametrize(("depth", "scale"), [(8, 1), (16, 256)])
+def test_a_transparent_grey_becomes_alpha(depth, scale):
+    data = png(np.array([[5, 6]]) * scale, GREY, depth, tRNS=struct.pack(">H", 6 * scale))
+    assert images.decode_png(data, "GRAY_ALPHA").tolist() == [[[5, 6]], [[255, 0]]]
+    assert images.decode_png(data).tolist() == [[[5, 6]]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "unchanged", "rgb"),
+    [
+        ("L", 90, [90], [90, 90, 90]),
+        ("RGB", (200, 30, 60), [200, 30, 60], [200, 30, 60]),
+        ("CMYK", (255, 0, 55, 0), [0, 255, 200, 255], [0, 255, 200]),
+    ],
+)
+def test_jpeg(mode, colour, unchanged, rgb):
+    data = saved(Image.new(mode, (16, 8), colour), quality=100)
+    assert images.decode_jpeg(data).shape == (len(unchanged), 8, 16)
+    np.testing.assert_allclose(images.decode_jpeg(data)[:, 3, 3].tolist(), unchanged, atol=2)
+    np.testing.assert_allclose(images.decode_jpeg([data, data], "RGB")[1][:, 3, 3].tolist(), rgb, atol=2)
+
+
+def test_exif_orientation_is_applied_on_request():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = saved(Image.fromarray(PIXELS[..., :3]), exif=exif)
+    assert images.decode_image(data, apply_exif_orientation=True).equal(images.decode_image(data).mT.flip(2))
+
+
+def test_size_is_height_then_width_and_interpolates():
+    assert images.decode_png(png(PIXELS, COLOUR_ALPHA), size=(3, 9)).shape == (4, 3, 9)
+    assert images.decode_png(png(np.array([[0, 100], [100, 200]]), GREY), size=(1, 1)).item() == 100
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_files_round_trip(channels, tmp_path):
+    image = rushlight.tensor(PIXELS[..., :channels]).permute(2, 0, 1)
+    images.write_png(image, tmp_path / "é.png")
+    with Image.open(tmp_path / "é.png") as opened:
+        np.testing.assert_array_equal(np.atleast_3d(opened), PIXELS[..., :channels])
+    assert images.read_image(tmp_path / "é.png").equal(image)
+    assert images.read_file(tmp_path / "é.png").equal(images.encode_png(image))
+
+
+def test_compression_level_counts():
+    blank = rushlight.zeros(1, 64, 64, dtype=rushlight.uint8)
+    assert len(images.encode_png(blank, 0)) > 64 * 64 > len(images.encode_png(blank, 9))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_every_truncation_is_refused_or_loses_nothing(kind):
+    data = saved(Image.fromarray(PIXELS[..., :3]), kind)
+    whole = images.decode_image(data)
+    for length in range(8, len(data)):
+        try:
+            assert images.decode_image(data[:length]).equal(whole) and length >= len(data) - 4
+        except DomainError as error:
+            assert f"the {kind} image is truncated or corrupt" in str(error)
+
+
+def test_a_flipped_bit_in_a_png_is_refused():
+    data = png(PIXELS, COLOUR_ALPHA)
+    data[-14] ^= 1
+    with pytest.raises(DomainError, match="corrupt"):
+        images.decode_png(data)
+
+
+BYTE = rushlight.zeros(1, dtype=rushlight.uint8)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda: images.decode_jpeg(png(PIXELS, COLOUR_ALPHA)), RuntimeError, "expected a JPEG image, got a PNG"),
+        (lambda: images.decode_image(saved(Image.new("L", (1, 1)), "GIF")), RuntimeError, "starts with b'GIF8"),
+        (lambda: images.decode_png(BYTE[:0]), RuntimeError, "decode_png: expected a PNG image, got no data"),
+        (lambda: images.read_image(__file__), RuntimeError, "test_image_io.py: expected a PNG or JPEG image"),
+        (lambda: images.decode_png(b"bytes"), TypeError, "as a tensor"),
+        (lambda: images.decode_png(BYTE.float()), RuntimeError, "must be uint8"),
+        (lambda: images.decode_png(BYTE[None]), RuntimeError, "must be a vector"),
+        (lambda: images.decode_png(BYTE, "BGR"), ValueError, "mode must be one of"),
+        (lambda: images.decode_png(BYTE, size=32), ValueError, "height, width"),
+        (lambda: images.decode_png(BYTE, size=(0, 3)), ValueError, "positive"),
+        (lambda: images.encode_png(rushlight.zeros(3, 2, 2)), RuntimeError, "must be uint8"),
+        (lambda: images.encode_png(BYTE.expand(8, 8, 3)), RuntimeError, "1 to 4 channels"),
+        (lambda: images.encode_png(BYTE.expand(3, 2, 2), 10), RuntimeError, "from 0 to 9"),
+    ],
+)
+def test_bad_input(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call()
+
+
+@pytest.mark.parametrize("run", [interpret, lambda graph, arrays: Plan(graph)(arrays)], ids=["reference", "native"])
+def test_a_declared_shape_decodes_in_a_graph(run):
+    def brightness(data):
+        return [images.decode_image(data, "RGB", size=(4, 6)).float().mean(0) / 255]
+
+    data = png(PIXELS, COLOUR_ALPHA)
+    graph, arrays = capture(brightness, data)
+    np.testing.assert_allclose(run(graph, arrays)[0], brightness(data)[0].numpy(), rtol=1e-6)
+    with pytest.raises(DomainError, match="expected a PNG or JPEG"):
+        run(graph, [np.zeros_like(arrays[0])])
+    with pytest.raises(CaptureError, match="depends on values"):
+        capture(lambda data: [images.decode_image(data, "RGB")], data)
+
+
+def test_pillow_is_loaded_on_first_use(monkeypatch):
+    script = "import sys, rushlight.vision; sys.exit('PIL' in sys.modules or 'yaml' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    with pytest.raises(ModuleNotFoundError, match=r"rushlight\[vision\]"):
+        images.decode_png(BYTE)
