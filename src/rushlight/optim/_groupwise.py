@@ -7,9 +7,9 @@ from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import enable_grad, no_grad
-from rushlight.optim._guarding import guard_parameters, guard_state
 from rushlight.optim.optimizer import Optimizer, ParamsT, mark_stale
 
 
@@ -68,8 +68,6 @@ class GroupwiseOptimizer(Optimizer):
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
                 self._update(group)
         mark_stale(self)
-        guard_parameters(self)
-        guard_state(self)
         return loss
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,6 +78,21 @@ class GroupwiseOptimizer(Optimizer):
         for group in self.param_groups:  # an older checkpoint lacks the newer settings
             for key, default in self.defaults.items():
                 group.setdefault(key, default)
+
+
+def setting(group: dict[str, Any], key: str, item: int | None = None) -> Any:
+    """A numeric hyperparameter: a number, or under capture a float64 tensor that follows later changes to it."""
+
+    def read() -> Any:
+        return group[key] if item is None else group[key][item]
+
+    value = read()
+    if not isinstance(value, Tensor):
+        return guards.scalar(group, key, item)
+    if thread.tracer is None:
+        return value.item()
+    guards.choice(lambda: read() is value)  # the tensor itself is an input, since the step may write to it
+    return value.reshape(()).double()
 
 
 def check_not_negative(**settings: float | Tensor) -> None:

@@ -8,8 +8,7 @@ from rushlight._core import dtypes, guards
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
-from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative
-from rushlight.optim._guarding import setting
+from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adam"]

@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._requests import reset_grad
-from rushlight.optim._guarding import guard_parameters, guarded_by_value
 
 __all__ = ["Optimizer", "ParamsT", "required"]
 
@@ -46,7 +45,7 @@ class Optimizer:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls) and not cls.__module__.startswith("rushlight."):
-            cls.step = guarded_by_value(_consuming_gradients(cls.step))  # type: ignore[method-assign]
+            cls.step = _consuming_gradients(cls.step)  # type: ignore[method-assign]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
@@ -54,7 +53,6 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the parameters' gradients, or fill them with zeros. A "write" buffer is always filled."""
-        guard_parameters(self)
         for parameter in _members(self.param_groups):
             reset_grad(parameter, set_to_none)
 
