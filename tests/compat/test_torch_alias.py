@@ -60,4 +60,12 @@ def test_installing_after_pytorch_is_imported_is_an_error():
 
 
 def test_importing_loads_nothing_heavy():
-    assert output_of("print({'torch', 'llvmlite', 'tqdm'} & set(sys.modules))") == ["set()"]
+    assert output_of("print({'torch', 'llvmlite', 'ml_dtypes', 'tqdm'} & set(sys.modules))") == ["set()"]
+
+
+def test_an_array_may_be_the_first_use_of_bfloat16():
+    program = """
+        import ml_dtypes, numpy
+        print(rushlight.from_numpy(numpy.ones(1, ml_dtypes.bfloat16)) * 1.5)
+    """
+    assert output_of(program) == ["tensor([1.5000], dtype=torch.bfloat16)"]

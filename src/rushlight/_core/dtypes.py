@@ -6,7 +6,6 @@ import builtins
 import enum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -40,6 +39,24 @@ class DType:
         return self._name
 
 
+class _BFloat16(DType):
+    """NumPy's type for this one comes from ml_dtypes, which can take a second to import, so it waits for first use."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self._name, self._kind, self.itemsize = "bfloat16", Kind.FLOAT, 2
+        self.is_floating_point = self.is_signed = True
+        BY_NAME[self._name] = self
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_numpy":
+            import ml_dtypes
+
+            super().__init__(self._name, ml_dtypes.bfloat16, self._kind)
+        return object.__getattribute__(self, name)
+
+
 BY_NAME: dict[str, DType] = {}
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
@@ -53,7 +70,7 @@ int16 = DType("int16", np.int16, Kind.INTEGER)
 int32 = DType("int32", np.int32, Kind.INTEGER)
 int64 = DType("int64", np.int64, Kind.INTEGER)
 float16 = DType("float16", np.float16, Kind.FLOAT)
-bfloat16 = DType("bfloat16", ml_dtypes.bfloat16, Kind.FLOAT)
+bfloat16: DType = _BFloat16()
 float32 = DType("float32", np.float32, Kind.FLOAT)
 float64 = DType("float64", np.float64, Kind.FLOAT)
 
@@ -73,6 +90,8 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
     try:
         return _BY_NUMPY[dtype]
     except KeyError:
+        if dtype.name == "bfloat16" and dtype == bfloat16._numpy:
+            return bfloat16
         raise TypeError(f"NumPy's {dtype} has no tensor dtype; the supported ones are {', '.join(BY_NAME)}") from None
 
 

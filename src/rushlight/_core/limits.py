@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-import ml_dtypes
+import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
@@ -57,7 +57,10 @@ def iinfo(type: DType | type[int]) -> IntegerLimits:
 
 @functools.cache
 def _float_limits(dtype: DType) -> FloatLimits:
-    known = ml_dtypes.finfo(dtype._numpy)
+    describe: type[np.finfo] = np.finfo
+    if dtype is dtypes.bfloat16:
+        from ml_dtypes import finfo as describe
+    known = describe(dtype._numpy)
     eps, largest, smallest = float(known.eps), float(known.max), float(known.smallest_normal)
     resolution = 10.0 ** -int(known.precision)
     return FloatLimits(8 * dtype.itemsize, eps, largest, -largest, resolution, smallest, smallest, dtype._name)

@@ -24,7 +24,6 @@ _F = TypeVar("_F", bound=Function)
 # already set to that costs a twentieth of `np.errstate`.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
-_HALVES = tuple(dtype._numpy for dtype in dtypes.HALVES)
 
 
 def quietly(function: Function, *args: Any) -> Any:
@@ -197,7 +196,7 @@ def _tensors_of(value: Any) -> Any:
 
 
 def _widened(value: Any) -> Any:
-    if type(value) is np.ndarray and value.itemsize == 2 and value.dtype in _HALVES:
+    if type(value) is np.ndarray and value.itemsize == 2 and dtypes.from_numpy(value.dtype).is_floating_point:
         return value.astype(np.float32)
     return value
 
