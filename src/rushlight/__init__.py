@@ -1,8 +1,9 @@
 """Rushlight: a small deep-learning framework with PyTorch's API and a native compiler."""
 
 from math import e, inf, nan, pi
+from typing import Any as _Any
 
-from rushlight import _ops, autograd, compat, cuda, errors, func, linalg, nn, optim, random
+from rushlight import _ops, autograd, compat, cuda, errors, func, library, linalg, nn, optim, random
 from rushlight._core import dtypes as _dtypes
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
@@ -38,6 +39,7 @@ from rushlight.autograd import (
     set_grad_enabled,
 )
 from rushlight.func import vmap
+from rushlight.library._namespaces import ops
 
 newaxis = None
 contiguous_format = memory_format.contiguous_format
@@ -52,5 +54,5 @@ globals().update(_ops.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> _Any:
     raise AttributeError(f"Rushlight has no {name!r}; it implements only part of PyTorch's API", name=name)

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 from capturing import capture
+from compiled_twins import twins
 from PIL import Image
 
 import rushlight
@@ -185,6 +186,31 @@ def test_a_declared_shape_decodes_in_a_graph(run):
         run(graph, [np.zeros_like(arrays[0])])
     with pytest.raises(CaptureError, match="depends on values"):
         capture(lambda data: [images.decode_image(data, "RGB")], data)
+
+
+def test_compiled_decoding_follows_its_input():
+    def program(compile):
+        load = compile(lambda data: images.decode_png(data, "RGB", size=(4, 6)) / 255)
+        for _ in range(6):
+            yield load(images.encode_png(rushlight.randint(256, (3, 5, 7), dtype=rushlight.uint8), 0))
+
+    assert twins(program).native_calls
+
+
+def test_encoding_and_reading_files_are_not_replayed(tmp_path):
+    def encoding(compile):
+        encode = compile(lambda image: images.encode_png(image + 1))
+        for _ in range(6):
+            yield encode(rushlight.randint(3, (1, 9, 9), dtype=rushlight.uint8))
+
+    def reading(compile):
+        read = compile(lambda: images.read_file(tmp_path / "file") * 2)
+        for value in range(6):
+            (tmp_path / "file").write_bytes(bytes([value]))
+            yield read()
+
+    assert twins(encoding, warns=["depends on values"]).native_calls == 0
+    assert twins(reading, warns=["reads a file"]).native_calls == 0
 
 
 def test_pillow_is_loaded_on_first_use(monkeypatch):

@@ -42,8 +42,8 @@ class HostOp(KernelOp):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema, None, self._run_in_graph, None)
+        self.infer = self._result_layouts
         self.name = _signature.qualified_name(schema)
-        self.infer = lambda *args: tuple(filter(None, pytree.flatten(self._predicted(*args))[0]))
         self.widens_halves = False
         self.implementation: Function | None = None
         self._fake: Function | None = None
@@ -126,6 +126,9 @@ class HostOp(KernelOp):
                 raise OperatorError(f"{source} must return its argument '{self.schema.args[position].name}'")
             results[index] = None
         return tuple(results)
+
+    def _result_layouts(self, *args: Any) -> tuple[Layout, ...]:
+        return tuple(filter(None, pytree.flatten(self._predicted(*args))[0]))
 
     def _predict(self, *args: Any) -> Outcome:
         """The outcome with layouts for tensors, from the fake run on tensors that have no values."""

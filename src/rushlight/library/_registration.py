@@ -49,7 +49,7 @@ class Library:
     def impl(self, op_name: Any, fn: Function, dispatch_key: str = "", *, allow_override: bool = True) -> None:
         """Implement an op for a dispatch key: by default the library's own, or else as a function of other ops."""
         op = find(f"{self.ns}::{op_name}" if isinstance(op_name, str) and "::" not in op_name else op_name)
-        _register(op, _key(dispatch_key or self.dispatch_key or IN_OPS), fn, allow_override)
+        _register(op, [_key(dispatch_key or self.dispatch_key or IN_OPS)], fn, allow_override)
 
     def _destroy(self) -> None:
         """Remove the ops that this library defined."""
@@ -78,13 +78,13 @@ def register_kernel(op: Any, device_types: DeviceTypes, func: Any = None, /, *, 
     found = find(op)
     names = ["default"] if device_types is None else [device_types] if isinstance(device_types, str) else device_types
     keys = [_key(name) for name in names]
-    return _now_or_later(func, lambda function: [found._set_kernel(key, function) for key in keys])
+    return _now_or_later(func, lambda function: _register(found, keys, function))
 
 
 def register_fake(op: Any, func: Any = None, /, *, lib: Library | None = None, allow_override: bool = True) -> Any:
     """Register the function that gives results of the right shapes and dtypes from tensors that have no values."""
     found = find(op)
-    return _now_or_later(func, lambda function: _register(found, FAKE, function, allow_override))
+    return _now_or_later(func, lambda function: _register(found, [FAKE], function, allow_override))
 
 
 def register_autograd(
@@ -141,13 +141,14 @@ def _key(name: str) -> str:
     return _KEYS[name.lower()]
 
 
-def _register(op: OpOverload, key: str, function: Function, allow_override: bool) -> None:
-    if not allow_override and key in op._kernels:
-        raise OperatorError(f"{op.name()} already has a function registered for {key}")
-    op._set_kernel(key, function)
+def _register(op: OpOverload, keys: Sequence[str], function: Function, allow_override: bool = True) -> None:
+    for key in keys:
+        if not allow_override and key in op._kernels:
+            raise OperatorError(f"{op.name()} already has a function registered for {key}")
+        op._set_kernel(key, function)
 
 
-def _now_or_later(function: Function | None, register: Callable[[Function], object]) -> Any:
+def _now_or_later(function: Function | None, register: Callable[[Function], None]) -> Any:
     """Register the function, or give the decorator that will."""
 
     def decorator(function: _F) -> _F:

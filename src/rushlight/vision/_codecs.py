@@ -44,7 +44,7 @@ def decode(data: Array, formats: str, channels: int, upright: bool, size: Shape 
     image = _converted(_in_bytes(image, encoded, keeps_transparency=channels in (2, 4)), _MODES[channels])
     if size is not None:
         resampling = pillow.Image.Resampling
-        image = image.resize(size[::-1], resampling.NEAREST if image.mode == "P" else resampling.BILINEAR)
+        image = image.resize((size[1], size[0]), resampling.NEAREST if image.mode == "P" else resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy()
     # Pillow undoes the inversion with which JPEG files store ink.
     return 255 - pixels if image.mode == "CMYK" else pixels
