@@ -5,7 +5,7 @@ BIN := .venv/bin
 # For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
 ARGS ?=
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint stubs bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -19,6 +19,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+stubs: .venv/installed
+	$(BIN)/python tools/generate_stubs.py
 
 bench: .venv/installed-test
 	$(BIN)/python benchmarks/import_time.py

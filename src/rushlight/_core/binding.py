@@ -118,7 +118,7 @@ class Binder:
             return resolve([self], args, kwargs)[1]
 
     @functools.cached_property
-    def _spreads_sizes(self) -> bool:
+    def spreads_sizes(self) -> bool:
         """Whether `f(2, 3)` may stand for `f((2, 3))`: the only positional argument, after self, is a list of ints."""
         others = [arg for arg in self.schema.args if arg.positional and arg.name != "self"]
         return len(others) == 1 and others[0].type in ("int[]", "SymInt[]")
@@ -143,7 +143,7 @@ class Binder:
                 parameters.append("*")
                 keywords_only = True
             parameters.append(f"{name}=_default{index}" if arg.has_default else name)
-            if arg.positional and arg.name != "self" and self._spreads_sizes:
+            if arg.positional and arg.name != "self" and self.spreads_sizes:
                 parameters.append("*_more")
                 body.append(f"{name} = _sizes({name}, _more)")
                 keywords_only = True
@@ -173,7 +173,7 @@ class Binder:
         """How near a call comes to binding, so that the nearest overload can speak for all, and why it does not."""
         by_name = {_identifier(arg.name): arg for arg in self.schema.args}
         positional = [name for name, arg in by_name.items() if arg.positional]
-        if self._spreads_sizes and len(args) > len(positional):
+        if self.spreads_sizes and len(args) > len(positional):
             first = len(positional) - 1
             args = (*args[:first], tuple(args[first:]))
         keywords = self.respelled(kwargs)
@@ -196,7 +196,7 @@ class Binder:
         return (fitting, 3), f"is missing the argument{'s' if len(missing) > 1 else ''} {', '.join(missing)}"
 
     def _accepts_given(self, arg: Argument, value: Any) -> bool:
-        is_spread = self._spreads_sizes and arg.positional and arg.name != "self"
+        is_spread = self.spreads_sizes and arg.positional and arg.name != "self"
         return self.accepts(arg, _sizes(value, ()) if is_spread else value)
 
 

@@ -1,50 +1,1103 @@
-from typing import Any, TypeVar
+# Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
+# mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
+
+from builtins import bool as _bool, float as _float, int as _int, type as _type
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from numpy import dtype, ndarray, number
+from rushlight._core.device import Device, MemoryFormat, StorageLayout
+from rushlight._core.dtypes import DType
+from rushlight._core.generator import Generator
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._hooks import HookHandle
+from rushlight.autograd._nodes import GraphNode
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
 _Member = TypeVar("_Member")
 
-class Methods:
-    grad: Any
-    data: Any
-    requires_grad: bool
-    fresh_grad: bool
-    grad_req: str
-    def __getattr__(self, name: str) -> Any: ...
-    def __getitem__(self, key: Any) -> Any: ...
-    def __setitem__(self, key: Any, value: Any) -> None: ...
-    def __iter__(self) -> Any: ...
-    def __neg__(self) -> Any: ...
-    def __invert__(self) -> Any: ...
-    def __add__(self, other: Any) -> Any: ...
-    def __radd__(self, other: Any) -> Any: ...
-    def __sub__(self, other: Any) -> Any: ...
-    def __rsub__(self, other: Any) -> Any: ...
-    def __mul__(self, other: Any) -> Any: ...
-    def __rmul__(self, other: Any) -> Any: ...
-    def __truediv__(self, other: Any) -> Any: ...
-    def __rtruediv__(self, other: Any) -> Any: ...
-    def __floordiv__(self, other: Any) -> Any: ...
-    def __rfloordiv__(self, other: Any) -> Any: ...
-    def __mod__(self, other: Any) -> Any: ...
-    def __rmod__(self, other: Any) -> Any: ...
-    def __pow__(self, other: Any) -> Any: ...
-    def __rpow__(self, other: Any) -> Any: ...
-    def __matmul__(self, other: Any) -> Any: ...
-    def __rmatmul__(self, other: Any) -> Any: ...
-    def __and__(self, other: Any) -> Any: ...
-    def __rand__(self, other: Any) -> Any: ...
-    def __or__(self, other: Any) -> Any: ...
-    def __ror__(self, other: Any) -> Any: ...
-    def __xor__(self, other: Any) -> Any: ...
-    def __rxor__(self, other: Any) -> Any: ...
-    def __lshift__(self, other: Any) -> Any: ...
-    def __rlshift__(self, other: Any) -> Any: ...
-    def __rshift__(self, other: Any) -> Any: ...
-    def __rrshift__(self, other: Any) -> Any: ...
-    def __lt__(self, other: Any) -> Any: ...
-    def __le__(self, other: Any) -> Any: ...
-    def __gt__(self, other: Any) -> Any: ...
-    def __ge__(self, other: Any) -> Any: ...
-    def __eq__(self, other: Any) -> Any: ...
-    def __ne__(self, other: Any) -> Any: ...
-
 def method(member: _Member) -> _Member: ...
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+class Methods:
+    def __new__(cls, *arguments: Any, device: Any = None) -> Self: ...
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions in reverse order."""
+    def __abs__(self) -> Tensor:
+        """|x|."""
+    def __add__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x + y."""
+    def __and__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x & y."""
+    def __array__(self, dtype: Any = None, copy: _bool | None = None) -> ndarray[Any, dtype[Any]]: ...
+    def __array_wrap__(self, array: ndarray[Any, dtype[Any]], context: object = None, return_scalar: _bool = False) -> Tensor: ...
+    def __bool__(self) -> _bool: ...
+    def __contains__(self, element: Tensor | _float) -> _bool: ...
+    def __deepcopy__(self, memo: dict[_int, Any]) -> Tensor: ...
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[_int, _int]: ...
+    def __eq__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __float__(self) -> _float: ...
+    def __floordiv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x // y: the quotient rounded down."""
+    def __format__(self, format_spec: str) -> str: ...
+    def __ge__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __getitem__(self, key: Any) -> Tensor: ...
+    def __gt__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __iadd__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `add`."""
+    def __iand__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `bitwise_and`."""
+    def __ifloordiv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `floor_divide`."""
+    def __ilshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `bitwise_left_shift`."""
+    def __imod__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `remainder`."""
+    def __imul__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `mul`."""
+    def __index__(self) -> _int: ...
+    def __int__(self) -> _int: ...
+    def __invert__(self) -> Tensor:
+        """~x."""
+    def __ior__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `bitwise_or`."""
+    def __ipow__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `pow`."""
+    def __irshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `bitwise_right_shift`."""
+    def __isub__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `sub`."""
+    def __iter__(self) -> Iterator[Tensor]: ...
+    def __itruediv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `div`."""
+    def __ixor__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """In-place form of `bitwise_xor`."""
+    def __le__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __lshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x << y. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def __lt__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __matmul__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
+    def __mod__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x % y, which has the sign of y."""
+    def __mul__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x * y."""
+    def __ne__(self, other: object) -> Tensor:
+        """Compare element by element."""
+    def __neg__(self) -> Tensor:
+        """-x."""
+    def __or__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x | y."""
+    def __pos__(self) -> Tensor:
+        """The tensor itself."""
+    def __pow__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """`self` to the power of `exponent`."""
+    def __radd__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x + y."""
+    def __rand__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x & y."""
+    def __reduce_ex__(self, protocol: _int) -> tuple[Any, ...]: ...
+    def __repr__(self) -> str: ...
+    def __rfloordiv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x // y: the quotient rounded down."""
+    def __rlshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x << y. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def __rmatmul__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
+    def __rmod__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x % y, which has the sign of y."""
+    def __rmul__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x * y."""
+    def __ror__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x | y."""
+    def __rpow__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """`self` to the power of `exponent`."""
+    def __rrshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x >> y, keeping the sign. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def __rshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x >> y, keeping the sign. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def __rsub__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x - y."""
+    def __rtruediv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x / y, which is a float even for integers."""
+    def __rxor__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x ^ y."""
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __sub__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x - y."""
+    def __truediv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x / y, which is a float even for integers."""
+    def __xor__(self, other: Tensor | _float | number | ndarray) -> Tensor:
+        """x ^ y."""
+    def abs(self) -> Tensor:
+        """|x|."""
+    def abs_(self) -> Self:
+        """In-place form of `abs`."""
+    def absolute(self) -> Tensor:
+        """|x|."""
+    def absolute_(self) -> Self:
+        """In-place form of `abs`."""
+    def acos(self) -> Tensor:
+        """The inverse cosine of each element."""
+    def acos_(self) -> Self:
+        """In-place form of `acos`."""
+    def acosh(self) -> Tensor:
+        """The inverse hyperbolic cosine of each element."""
+    def acosh_(self) -> Self:
+        """In-place form of `acosh`."""
+    @overload
+    def add(self, other: Tensor | _float) -> Tensor:
+        """x + y."""
+    @overload
+    def add(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Tensor:
+        """x + alpha * y."""
+    @overload
+    def add_(self, other: Tensor | _float) -> Self:
+        """In-place form of `add`."""
+    @overload
+    def add_(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Self:
+        """In-place form of `add`."""
+    def addcdiv(self, tensor1: Tensor, tensor2: Tensor, *, value: _float | Tensor = 1) -> Tensor:
+        """x + value * tensor1 / tensor2."""
+    def addcdiv_(self, tensor1: Tensor, tensor2: Tensor, *, value: _float | Tensor = 1) -> Self:
+        """In-place form of `addcdiv`."""
+    def addcmul(self, tensor1: Tensor, tensor2: Tensor, *, value: _float | Tensor = 1) -> Tensor:
+        """x + value * tensor1 * tensor2."""
+    def addcmul_(self, tensor1: Tensor, tensor2: Tensor, *, value: _float | Tensor = 1) -> Self:
+        """In-place form of `addcmul`."""
+    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Tensor:
+        """beta * self + alpha * mm(mat1, mat2)."""
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Self:
+        """In-place form of `addmm`."""
+    def addmv(self, mat: Tensor, vec: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Tensor:
+        """beta * self + alpha * mv(mat, vec)."""
+    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Self:
+        """In-place form of `addmv`."""
+    def all(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor:
+        """Whether no element is zero."""
+    def allclose(self, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
+        """Whether `isclose` holds for every element."""
+    def amax(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor:
+        """The largest element over some dimensions, by default all. Ties share the gradient."""
+    def amin(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor:
+        """The smallest element over some dimensions, by default all. Ties share the gradient."""
+    def any(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor:
+        """Whether any element is not zero."""
+    def arccos(self) -> Tensor:
+        """The inverse cosine of each element."""
+    def arccos_(self) -> Self:
+        """In-place form of `acos`."""
+    def arccosh(self) -> Tensor:
+        """The inverse hyperbolic cosine of each element."""
+    def arccosh_(self) -> Self:
+        """In-place form of `acosh`."""
+    def arcsin(self) -> Tensor:
+        """The inverse sine of each element."""
+    def arcsin_(self) -> Self:
+        """In-place form of `asin`."""
+    def arcsinh(self) -> Tensor:
+        """The inverse hyperbolic sine of each element."""
+    def arcsinh_(self) -> Self:
+        """In-place form of `asinh`."""
+    def arctan(self) -> Tensor:
+        """The inverse tangent of each element."""
+    def arctan2(self, other: Tensor | _float) -> Tensor:
+        """The angle, in [-pi, pi], of the point whose height is `self` and whose abscissa is `other`."""
+    def arctan2_(self, other: Tensor | _float) -> Self:
+        """In-place form of `atan2`."""
+    def arctan_(self) -> Self:
+        """In-place form of `atan`."""
+    def arctanh(self) -> Tensor:
+        """The inverse hyperbolic tangent of each element."""
+    def arctanh_(self) -> Self:
+        """In-place form of `atanh`."""
+    def argmax(self, dim: _int | None = None, keepdim: _bool = False) -> Tensor:
+        """The index of the first largest element along a dimension, or in the flattened tensor."""
+    def argmin(self, dim: _int | None = None, keepdim: _bool = False) -> Tensor:
+        """The index of the first smallest element along a dimension, or in the flattened tensor."""
+    def argsort(self, dim: _int = -1, descending: _bool = False, *, stable: _bool = False) -> Tensor:
+        """The indices that sort a dimension. Equal elements keep their order."""
+    def argwhere(self) -> Tensor:
+        """A row of indices for each element that is not zero."""
+    def as_subclass(self, cls: _type[Tensor]) -> Tensor:
+        """An alias of another class, which keeps the history."""
+    def asin(self) -> Tensor:
+        """The inverse sine of each element."""
+    def asin_(self) -> Self:
+        """In-place form of `asin`."""
+    def asinh(self) -> Tensor:
+        """The inverse hyperbolic sine of each element."""
+    def asinh_(self) -> Self:
+        """In-place form of `asinh`."""
+    def atan(self) -> Tensor:
+        """The inverse tangent of each element."""
+    def atan2(self, other: Tensor | _float) -> Tensor:
+        """The angle, in [-pi, pi], of the point whose height is `self` and whose abscissa is `other`."""
+    def atan2_(self, other: Tensor | _float) -> Self:
+        """In-place form of `atan2`."""
+    def atan_(self) -> Self:
+        """In-place form of `atan`."""
+    def atanh(self) -> Tensor:
+        """The inverse hyperbolic tangent of each element."""
+    def atanh_(self) -> Self:
+        """In-place form of `atanh`."""
+    def attach_grad(self, grad_req: str = 'write') -> None:
+        """Make this tensor a leaf, dropping any history, with a buffer of zeros as its `.grad`."""
+    def backward(self, gradient: Tensor | None = None, retain_graph: _bool | None = None, create_graph: _bool = False, inputs: Tensor | Iterable[Tensor] | None = None) -> None:
+        """Add this tensor's gradient to `.grad` of each leaf that it depends on."""
+    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Tensor:
+        """beta * self + alpha * bmm(batch1, batch2)."""
+    def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: _float | Tensor = 1, alpha: _float | Tensor = 1) -> Self:
+        """In-place form of `baddbmm`."""
+    def bernoulli(self, p: _float | None = None, *, generator: Generator | None = None) -> Tensor:
+        """Ones with the probability in each element, or with probability `p` if it is given, and otherwise zeros."""
+    def bernoulli_(self, p: Tensor | _float = 0.5, *, generator: Generator | None = None) -> Self:
+        """Fill with ones with probability `p`, a number or a tensor, and otherwise with zeros."""
+    def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in bfloat16, or itself if it has that dtype."""
+    def bitwise_and(self, other: Tensor | _float) -> Tensor:
+        """x & y."""
+    def bitwise_and_(self, other: Tensor | _float) -> Self:
+        """In-place form of `bitwise_and`."""
+    def bitwise_left_shift(self, other: Tensor | _float) -> Tensor:
+        """x << y. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def bitwise_left_shift_(self, other: Tensor | _float) -> Self:
+        """In-place form of `bitwise_left_shift`."""
+    def bitwise_not(self) -> Tensor:
+        """~x."""
+    def bitwise_not_(self) -> Self:
+        """In-place form of `bitwise_not`."""
+    def bitwise_or(self, other: Tensor | _float) -> Tensor:
+        """x | y."""
+    def bitwise_or_(self, other: Tensor | _float) -> Self:
+        """In-place form of `bitwise_or`."""
+    def bitwise_right_shift(self, other: Tensor | _float) -> Tensor:
+        """x >> y, keeping the sign. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
+    def bitwise_right_shift_(self, other: Tensor | _float) -> Self:
+        """In-place form of `bitwise_right_shift`."""
+    def bitwise_xor(self, other: Tensor | _float) -> Tensor:
+        """x ^ y."""
+    def bitwise_xor_(self, other: Tensor | _float) -> Self:
+        """In-place form of `bitwise_xor`."""
+    def bmm(self, mat2: Tensor) -> Tensor:
+        """The products of two equally long batches of matrices."""
+    def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in bool, or itself if it has that dtype."""
+    @overload
+    def broadcast_to(self, size: Sequence[_int]) -> Tensor:
+        """The same as `expand`."""
+    @overload
+    def broadcast_to(self, *size: _int) -> Tensor:
+        """The same as `expand`."""
+    def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in uint8, or itself if it has that dtype."""
+    def cauchy_(self, median: _float = 0, sigma: _float = 1, *, generator: Generator | None = None) -> Self:
+        """Fill with numbers drawn from a Cauchy distribution."""
+    def ceil(self) -> Tensor:
+        """Each element rounded up."""
+    def ceil_(self) -> Self:
+        """In-place form of `ceil`."""
+    def char(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in int8, or itself if it has that dtype."""
+    def chunk(self, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
+        """At most `chunks` pieces of one size along a dimension. The last may be shorter."""
+    def clamp(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Tensor:
+        """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
+    def clamp_(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Self:
+        """In-place form of `clamp`."""
+    def clamp_max(self, max: Tensor | _float) -> Tensor:
+        """Each element lowered to `max` if it is higher."""
+    def clamp_max_(self, max: Tensor | _float) -> Self:
+        """In-place form of `clamp_max`."""
+    def clamp_min(self, min: Tensor | _float) -> Tensor:
+        """Each element raised to `min` if it is lower."""
+    def clamp_min_(self, min: Tensor | _float) -> Self:
+        """In-place form of `clamp_min`."""
+    def clip(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Tensor:
+        """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
+    def clip_(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Self:
+        """In-place form of `clamp`."""
+    def clone(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """A copy in memory of its own."""
+    def contiguous(self, *, memory_format: MemoryFormat = ...) -> Tensor:
+        """The tensor itself if it `is_contiguous`, or else a copy that is."""
+    def copy_(self, src: Tensor | _float, non_blocking: _bool = False) -> Self:
+        """Overwrite the elements with those of `src`, broadcast and cast."""
+    def copysign(self, other: Tensor | _float) -> Tensor:
+        """The magnitude of x with the sign of y."""
+    def copysign_(self, other: Tensor | _float) -> Self:
+        """In-place form of `copysign`."""
+    def cos(self) -> Tensor:
+        """The cosine of each element, in radians."""
+    def cos_(self) -> Self:
+        """In-place form of `cos`."""
+    def cosh(self) -> Tensor:
+        """The hyperbolic cosine of each element."""
+    def cosh_(self) -> Self:
+        """In-place form of `cosh`."""
+    def count_nonzero(self, dim: _int | Sequence[_int] | None = None) -> Tensor:
+        """How many elements are not zero."""
+    def cpu(self, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor itself, since every tensor is on the CPU."""
+    def cuda(self, device: object = None, non_blocking: _bool = False) -> Tensor:
+        """Raise an error, since every tensor is on the CPU."""
+    def cumprod(self, dim: _int, *, dtype: DType | None = None) -> Tensor:
+        """The running product along a dimension. Integers and bools multiply in int64."""
+    def cumprod_(self, dim: _int, *, dtype: DType | None = None) -> Self:
+        """In-place form of `cumprod`."""
+    def cumsum(self, dim: _int, *, dtype: DType | None = None) -> Tensor:
+        """The running sum along a dimension. Integers and bools add up in int64."""
+    def cumsum_(self, dim: _int, *, dtype: DType | None = None) -> Self:
+        """In-place form of `cumsum`."""
+    @property
+    def data(self) -> Tensor:
+        """An alias that autograd knows nothing of: writes to it are neither recorded nor detected."""
+    @data.setter
+    def data(self, data: Tensor) -> None: ...
+    def data_ptr(self) -> _int:
+        """The address of the first element, or 0 if there is none."""
+    def deg2rad(self) -> Tensor:
+        """Degrees as radians."""
+    def deg2rad_(self) -> Self:
+        """In-place form of `deg2rad`."""
+    def detach(self) -> Tensor:
+        """An alias with no history."""
+    def detach_(self) -> Tensor:
+        """Drop this tensor's history, making it a leaf."""
+    def diag(self, diagonal: _int = 0) -> Tensor:
+        """The matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
+    def diag_embed(self, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor:
+        """Matrices of zeros, over `dim1` and `dim2`, with the last dimension on a diagonal."""
+    def diagonal(self, offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor:
+        """The diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
+    def digamma(self) -> Tensor:
+        """The derivative of `lgamma`."""
+    def digamma_(self) -> Self:
+        """In-place form of `digamma`."""
+    @overload
+    def div(self, other: Tensor | _float) -> Tensor:
+        """x / y, which is a float even for integers."""
+    @overload
+    def div(self, other: Tensor | _float, *, rounding_mode: str | None) -> Tensor:
+        """x / y, rounded down for 'floor' and towards zero for 'trunc'."""
+    @overload
+    def div_(self, other: Tensor | _float) -> Self:
+        """In-place form of `div`."""
+    @overload
+    def div_(self, other: Tensor | _float, *, rounding_mode: str | None) -> Self:
+        """In-place form of `div`."""
+    @overload
+    def divide(self, other: Tensor | _float) -> Tensor:
+        """x / y, which is a float even for integers."""
+    @overload
+    def divide(self, other: Tensor | _float, *, rounding_mode: str | None) -> Tensor:
+        """x / y, rounded down for 'floor' and towards zero for 'trunc'."""
+    @overload
+    def divide_(self, other: Tensor | _float) -> Self:
+        """In-place form of `div`."""
+    @overload
+    def divide_(self, other: Tensor | _float, *, rounding_mode: str | None) -> Self:
+        """In-place form of `div`."""
+    def dot(self, tensor: Tensor) -> Tensor:
+        """The inner product of two vectors."""
+    def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in float64, or itself if it has that dtype."""
+    def eq(self, other: Tensor | _float) -> Tensor:
+        """x == y."""
+    def eq_(self, other: Tensor | _float) -> Self:
+        """In-place form of `eq`."""
+    def equal(self, other: Tensor) -> _bool:
+        """Whether the tensors have the same shape and elements."""
+    def erf(self) -> Tensor:
+        """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    def erf_(self) -> Self:
+        """In-place form of `erf`."""
+    def erfc(self) -> Tensor:
+        """1 - erf(x), accurate for large x."""
+    def erfc_(self) -> Self:
+        """In-place form of `erfc`."""
+    def erfinv(self) -> Tensor:
+        """The inverse of the error function."""
+    def erfinv_(self) -> Self:
+        """In-place form of `erfinv`."""
+    def exp(self) -> Tensor:
+        """e to the power of each element."""
+    def exp2(self) -> Tensor:
+        """2 to the power of each element."""
+    def exp2_(self) -> Self:
+        """In-place form of `exp2`."""
+    def exp_(self) -> Self:
+        """In-place form of `exp`."""
+    @overload
+    def expand(self, size: Sequence[_int]) -> Tensor:
+        """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 stays as it is."""
+    @overload
+    def expand(self, *size: _int) -> Tensor:
+        """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 stays as it is."""
+    def expand_as(self, other: Tensor) -> Tensor:
+        """Expand to the shape of `other`."""
+    def expm1(self) -> Tensor:
+        """exp(x) - 1, accurate for small x."""
+    def expm1_(self) -> Self:
+        """In-place form of `expm1`."""
+    def exponential_(self, lambd: _float = 1, *, generator: Generator | None = None) -> Self:
+        """Fill with numbers drawn from the exponential distribution of mean 1 / lambd."""
+    def fill_(self, value: Tensor | _float) -> Self:
+        """Set every element to `value`, a number or a tensor with no dimensions."""
+    def fix(self) -> Tensor:
+        """Each element rounded towards zero."""
+    def fix_(self) -> Self:
+        """In-place form of `trunc`."""
+    def flatten(self, start_dim: _int = 0, end_dim: _int = -1) -> Tensor:
+        """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    @overload
+    def flip(self, dims: Sequence[_int]) -> Tensor:
+        """A copy with the elements of these dimensions in reverse order."""
+    @overload
+    def flip(self, *dims: _int) -> Tensor:
+        """A copy with the elements of these dimensions in reverse order."""
+    def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in float32, or itself if it has that dtype."""
+    def float_power(self, exponent: Tensor | _float) -> Tensor:
+        """`pow` in float64."""
+    def floor(self) -> Tensor:
+        """Each element rounded down."""
+    def floor_(self) -> Self:
+        """In-place form of `floor`."""
+    def floor_divide(self, other: Tensor | _float) -> Tensor:
+        """x // y: the quotient rounded down."""
+    def floor_divide_(self, other: Tensor | _float) -> Self:
+        """In-place form of `floor_divide`."""
+    def fmax(self, other: Tensor) -> Tensor:
+        """The larger of x and y, where NaN loses to any number."""
+    def fmin(self, other: Tensor) -> Tensor:
+        """The smaller of x and y, where NaN loses to any number."""
+    def fmod(self, other: Tensor | _float) -> Tensor:
+        """The remainder of x / y that has the sign of x."""
+    def fmod_(self, other: Tensor | _float) -> Self:
+        """In-place form of `fmod`."""
+    def frac(self) -> Tensor:
+        """x - trunc(x)."""
+    def frac_(self) -> Self:
+        """In-place form of `frac`."""
+    @property
+    def fresh_grad(self) -> _bool:
+        """Whether a backward pass has reached this tensor since the last optimizer step."""
+    @fresh_grad.setter
+    def fresh_grad(self, fresh: _bool) -> None: ...
+    def gather(self, dim: _int, index: Tensor, *, sparse_grad: _bool = False) -> Tensor:
+        """For dim=0, out[i, j] = self[index[i, j], j], and likewise along other dimensions."""
+    def ge(self, other: Tensor | _float) -> Tensor:
+        """x >= y."""
+    def ge_(self, other: Tensor | _float) -> Self:
+        """In-place form of `ge`."""
+    def geometric_(self, p: _float, *, generator: Generator | None = None) -> Self:
+        """Fill with the numbers of trials, each of probability `p`, up to and including the first success."""
+    def ger(self, vec2: Tensor) -> Tensor:
+        """The matrix of the products of each element of one vector with each of another."""
+    @property
+    def grad(self) -> Tensor | None:
+        """What `backward` has accumulated, or None."""
+    @grad.setter
+    def grad(self, grad: Tensor | None = None) -> None: ...
+    @grad.deleter
+    def grad(self) -> None: ...
+    @property
+    def grad_fn(self) -> GraphNode | None:
+        """The node of the tape that made this tensor."""
+    @property
+    def grad_req(self) -> str:
+        """What a backward pass does to `.grad`: 'write' over it, 'add' to it, or nothing ('null').
+
+        A leaf's request is 'null' exactly when it does not require grad. Setting that also drops `.grad`."""
+    @grad_req.setter
+    def grad_req(self, request: str) -> None: ...
+    def greater(self, other: Tensor | _float) -> Tensor:
+        """x > y."""
+    def greater_(self, other: Tensor | _float) -> Self:
+        """In-place form of `gt`."""
+    def greater_equal(self, other: Tensor | _float) -> Tensor:
+        """x >= y."""
+    def greater_equal_(self, other: Tensor | _float) -> Self:
+        """In-place form of `ge`."""
+    def gt(self, other: Tensor | _float) -> Tensor:
+        """x > y."""
+    def gt_(self, other: Tensor | _float) -> Self:
+        """In-place form of `gt`."""
+    def half(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in float16, or itself if it has that dtype."""
+    def heaviside(self, values: Tensor) -> Tensor:
+        """1 where x is positive, `values` where it is zero, and otherwise 0."""
+    def heaviside_(self, values: Tensor) -> Self:
+        """In-place form of `heaviside`."""
+    def hypot(self, other: Tensor | _float) -> Tensor:
+        """sqrt(x^2 + y^2)."""
+    def hypot_(self, other: Tensor | _float) -> Self:
+        """In-place form of `hypot`."""
+    def index_add(self, dim: _int, index: Tensor, source: Tensor, *, alpha: _float | Tensor = 1) -> Tensor:
+        """A copy with alpha times each slice of `source` along a dimension added to the slice that `index` names."""
+    def index_add_(self, dim: _int, index: Tensor, source: Tensor, *, alpha: _float | Tensor = 1) -> Self:
+        """In-place form of `index_add`."""
+    def index_copy(self, dim: _int, index: Tensor, source: Tensor) -> Tensor:
+        """A copy with each slice of `source` along a dimension in place of the slice that `index` names."""
+    def index_copy_(self, dim: _int, index: Tensor, source: Tensor) -> Self:
+        """In-place form of `index_copy`."""
+    @overload
+    def index_fill(self, dim: _int, index: Tensor, value: Tensor) -> Tensor:
+        """A copy with a value throughout the slices of a dimension that `index` names."""
+    @overload
+    def index_fill(self, dim: _int, index: Tensor, value: _float | Tensor) -> Tensor:
+        """The same with a number."""
+    @overload
+    def index_fill_(self, dim: _int, index: Tensor, value: Tensor) -> Self:
+        """In-place form of `index_fill`."""
+    @overload
+    def index_fill_(self, dim: _int, index: Tensor, value: _float | Tensor) -> Self:
+        """In-place form of `index_fill`."""
+    def index_put(self, indices: Sequence[Tensor | None], values: Tensor, accumulate: _bool = False) -> Tensor:
+        """A copy with `out[indices] = values`, or with the values added there. An index of None is a whole dimension."""
+    def index_put_(self, indices: Sequence[Tensor | None], values: Tensor, accumulate: _bool = False) -> Self:
+        """In-place form of `index_put`."""
+    def index_select(self, dim: _int, index: Tensor) -> Tensor:
+        """The slices of a dimension at a vector of indices."""
+    def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in int32, or itself if it has that dtype."""
+    def is_complex(self) -> _bool:
+        """Whether the dtype is a complex one. None here is."""
+    def is_contiguous(self, *, memory_format: MemoryFormat = ...) -> _bool:
+        """Whether the elements lie without gaps in the given order, by default row-major."""
+    def is_floating_point(self) -> _bool:
+        """Whether the dtype is a floating-point one."""
+    @property
+    def is_leaf(self) -> _bool:
+        """Whether the tensor has no history."""
+    def is_nonzero(self) -> _bool:
+        """Whether the only element is not zero."""
+    def is_signed(self) -> _bool:
+        """Whether the dtype has negative numbers."""
+    def isclose(self, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> Tensor:
+        """Whether |x - y| <= atol + rtol * |y|. An infinity is close only to itself."""
+    def isfinite(self) -> Tensor:
+        """Whether each element is neither infinite nor NaN."""
+    def isinf(self) -> Tensor:
+        """Whether each element is infinite."""
+    def isnan(self) -> Tensor:
+        """Whether each element is NaN."""
+    def isneginf(self) -> Tensor:
+        """Whether each element is negative infinity."""
+    def isposinf(self) -> Tensor:
+        """Whether each element is positive infinity."""
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+    @property
+    def itemsize(self) -> _int:
+        """The bytes in one element."""
+    def le(self, other: Tensor | _float) -> Tensor:
+        """x <= y."""
+    def le_(self, other: Tensor | _float) -> Self:
+        """In-place form of `le`."""
+    def lerp(self, end: Tensor | _float, weight: Tensor | _float) -> Tensor:
+        """x + weight * (end - x), which is exact at weights of 0 and 1."""
+    def lerp_(self, end: Tensor | _float, weight: Tensor | _float) -> Self:
+        """In-place form of `lerp`."""
+    def less(self, other: Tensor | _float) -> Tensor:
+        """x < y."""
+    def less_(self, other: Tensor | _float) -> Self:
+        """In-place form of `lt`."""
+    def less_equal(self, other: Tensor | _float) -> Tensor:
+        """x <= y."""
+    def less_equal_(self, other: Tensor | _float) -> Self:
+        """In-place form of `le`."""
+    def lgamma(self) -> Tensor:
+        """The logarithm of the magnitude of the gamma function."""
+    def lgamma_(self) -> Self:
+        """In-place form of `lgamma`."""
+    def log(self) -> Tensor:
+        """The natural logarithm of each element."""
+    def log10(self) -> Tensor:
+        """The logarithm to base 10 of each element."""
+    def log10_(self) -> Self:
+        """In-place form of `log10`."""
+    def log1p(self) -> Tensor:
+        """log(1 + x), accurate for small x."""
+    def log1p_(self) -> Self:
+        """In-place form of `log1p`."""
+    def log2(self) -> Tensor:
+        """The logarithm to base 2 of each element."""
+    def log2_(self) -> Self:
+        """In-place form of `log2`."""
+    def log_(self) -> Self:
+        """In-place form of `log`."""
+    def log_normal_(self, mean: _float = 1, std: _float = 2, *, generator: Generator | None = None) -> Self:
+        """Fill with numbers whose logarithms are drawn from a normal distribution."""
+    def log_softmax(self, dim: _int, dtype: DType | None = None) -> Tensor:
+        """The logarithm of `softmax`, accurate however small the probability is."""
+    def logaddexp(self, other: Tensor | _float) -> Tensor:
+        """log(exp(x) + exp(y)), without overflow."""
+    def logaddexp2(self, other: Tensor) -> Tensor:
+        """log2(2^x + 2^y), without overflow."""
+    def logical_and(self, other: Tensor) -> Tensor:
+        """Whether both are nonzero."""
+    def logical_and_(self, other: Tensor) -> Self:
+        """In-place form of `logical_and`."""
+    def logical_not(self) -> Tensor:
+        """Whether each element is zero."""
+    def logical_not_(self) -> Self:
+        """In-place form of `logical_not`."""
+    def logical_or(self, other: Tensor) -> Tensor:
+        """Whether either is nonzero."""
+    def logical_or_(self, other: Tensor) -> Self:
+        """In-place form of `logical_or`."""
+    def logical_xor(self, other: Tensor) -> Tensor:
+        """Whether exactly one is nonzero."""
+    def logical_xor_(self, other: Tensor) -> Self:
+        """In-place form of `logical_xor`."""
+    def logit(self, eps: _float | None = None) -> Tensor:
+        """log(x / (1 - x)), the inverse of the sigmoid. With `eps`, x is first clamped to [eps, 1 - eps]."""
+    def logit_(self, eps: _float | None = None) -> Self:
+        """In-place form of `logit`."""
+    def logsumexp(self, dim: _int | Sequence[_int], keepdim: _bool = False) -> Tensor:
+        """log(sum(exp(x))) over some dimensions, without overflow."""
+    def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in int64, or itself if it has that dtype."""
+    def lt(self, other: Tensor | _float) -> Tensor:
+        """x < y."""
+    def lt_(self, other: Tensor | _float) -> Self:
+        """In-place form of `lt`."""
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions exchanged."""
+    def masked_fill(self, mask: Tensor, value: Tensor | _float) -> Tensor:
+        """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
+    def masked_fill_(self, mask: Tensor, value: Tensor | _float) -> Self:
+        """In-place form of `masked_fill`."""
+    def masked_select(self, mask: Tensor) -> Tensor:
+        """A vector of the elements where the mask is true. The two are broadcast together."""
+    def matmul(self, other: Tensor) -> Tensor:
+        """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
+    @overload
+    def max(self) -> Tensor:
+        """The largest element. Ties share the gradient."""
+    @overload
+    def max(self, other: Tensor) -> Tensor:
+        """The same as `maximum`."""
+    @overload
+    def max(self, dim: _int, keepdim: _bool = False) -> ValuesAndIndices:
+        """The largest elements along a dimension, and their indices. The first of a tie gets the gradient."""
+    def maximum(self, other: Tensor | _float) -> Tensor:
+        """The larger of x and y, or NaN if either is."""
+    def mean(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: DType | None = None) -> Tensor:
+        """The mean over some dimensions, by default all."""
+    @overload
+    def min(self) -> Tensor:
+        """The smallest element. Ties share the gradient."""
+    @overload
+    def min(self, other: Tensor) -> Tensor:
+        """The same as `minimum`."""
+    @overload
+    def min(self, dim: _int, keepdim: _bool = False) -> ValuesAndIndices:
+        """The smallest elements along a dimension, and their indices. The first of a tie gets the gradient."""
+    def minimum(self, other: Tensor | _float) -> Tensor:
+        """The smaller of x and y, or NaN if either is."""
+    def mm(self, mat2: Tensor) -> Tensor:
+        """The product of two matrices."""
+    def moveaxis(self, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
+        """Move dimensions to new places. The others keep their order."""
+    def movedim(self, source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor:
+        """Move dimensions to new places. The others keep their order."""
+    def mul(self, other: Tensor | _float) -> Tensor:
+        """x * y."""
+    def mul_(self, other: Tensor | _float) -> Self:
+        """In-place form of `mul`."""
+    def multinomial(self, num_samples: _int, replacement: _bool = False, *, generator: Generator | None = None) -> Tensor:
+        """Indices drawn from each row, with probabilities in proportion to its elements."""
+    def multiply(self, other: Tensor | _float) -> Tensor:
+        """x * y."""
+    def multiply_(self, other: Tensor | _float) -> Self:
+        """In-place form of `mul`."""
+    def mv(self, vec: Tensor) -> Tensor:
+        """The product of a matrix and a vector."""
+    def nan_to_num(self, nan: _float | None = None, posinf: _float | None = None, neginf: _float | None = None) -> Tensor:
+        """Replace NaN, by default with 0, and the infinities, by default with the dtype's extremes."""
+    def nan_to_num_(self, nan: _float | None = None, posinf: _float | None = None, neginf: _float | None = None) -> Self:
+        """In-place form of `nan_to_num`."""
+    def nansum(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: DType | None = None) -> Tensor:
+        """The sum of the elements that are not NaN."""
+    def narrow(self, dim: _int, start: _int, length: _int) -> Tensor:
+        """`length` consecutive slices of a dimension, from `start`."""
+    @property
+    def nbytes(self) -> _int:
+        """The bytes that the elements would fill."""
+    def ne(self, other: Tensor | _float) -> Tensor:
+        """x != y."""
+    def ne_(self, other: Tensor | _float) -> Self:
+        """In-place form of `ne`."""
+    def neg(self) -> Tensor:
+        """-x."""
+    def neg_(self) -> Self:
+        """In-place form of `neg`."""
+    def negative(self) -> Tensor:
+        """-x."""
+    def negative_(self) -> Self:
+        """In-place form of `neg`."""
+    def new(self, *arguments: Any, device: Any = None) -> Tensor:
+        """What `Tensor(...)` makes, in this tensor's dtype."""
+    @overload
+    def new_empty(self, size: Sequence[_int], *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor whose values are not to be relied on, by default of this tensor's dtype."""
+    @overload
+    def new_empty(self, *size: _int, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor whose values are not to be relied on, by default of this tensor's dtype."""
+    def new_full(self, size: Sequence[_int], fill_value: _float | Tensor, *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor with one value throughout, by default of this tensor's dtype."""
+    @overload
+    def new_ones(self, size: Sequence[_int], *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor of ones, by default of this tensor's dtype."""
+    @overload
+    def new_ones(self, *size: _int, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor of ones, by default of this tensor's dtype."""
+    def new_tensor(self, data: Any, dtype: DType | None = None, device: Any = None, requires_grad: _bool = False) -> Tensor:
+        """`tensor(data)`, by default of this tensor's dtype."""
+    @overload
+    def new_zeros(self, size: Sequence[_int], *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor of zeros, by default of this tensor's dtype."""
+    @overload
+    def new_zeros(self, *size: _int, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
+        """A tensor of zeros, by default of this tensor's dtype."""
+    def nonzero(self, *, as_tuple: _bool = False) -> Any:
+        """A row of indices for each element that is not zero, or with `as_tuple` a vector for each dimension."""
+    @overload
+    def norm(self, p: _float | Tensor | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, dtype: DType | None = None) -> Tensor:
+        """The vector norm of order `p`, by default 2, over some dimensions, by default all."""
+    @overload
+    def norm(self, p: str, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, dtype: DType | None = None) -> Tensor:
+        """The root of the sum of squares, if `p` is 'fro'."""
+    def normal_(self, mean: _float = 0, std: _float = 1, *, generator: Generator | None = None) -> Self:
+        """Fill with numbers drawn from a normal distribution."""
+    def not_equal(self, other: Tensor | _float) -> Tensor:
+        """x != y."""
+    def not_equal_(self, other: Tensor | _float) -> Self:
+        """In-place form of `ne`."""
+    def numpy(self, *, force: _bool = False) -> ndarray[Any, dtype[Any]]:
+        """An array that shares the tensor's memory. With `force`, the tensor may require gradients."""
+    def outer(self, vec2: Tensor) -> Tensor:
+        """The matrix of the products of each element of one vector with each of another."""
+    @overload
+    def permute(self, dims: Sequence[_int]) -> Tensor:
+        """Reorder the dimensions."""
+    @overload
+    def permute(self, *dims: _int) -> Tensor:
+        """Reorder the dimensions."""
+    def positive(self) -> Tensor:
+        """The tensor itself."""
+    def pow(self, exponent: Tensor | _float) -> Tensor:
+        """`self` to the power of `exponent`."""
+    def pow_(self, exponent: Tensor | _float) -> Self:
+        """In-place form of `pow`."""
+    def prod(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: DType | None = None) -> Tensor:
+        """The product over some dimensions, by default all. Integers and bools multiply in int64."""
+    def rad2deg(self) -> Tensor:
+        """Radians as degrees."""
+    def rad2deg_(self) -> Self:
+        """In-place form of `rad2deg`."""
+    @overload
+    def random_(self, *, generator: Generator | None = None) -> Self:
+        """Fill with integers drawn uniformly from 0 to the last that the dtype holds without gaps."""
+    @overload
+    def random_(self, to: _int, *, generator: Generator | None = None) -> Self:
+        """Fill with integers drawn uniformly from [0, to)."""
+    @overload
+    def random_(self, from_: _int, to: _int | None, *, generator: Generator | None = None) -> Self:
+        """Fill with integers drawn uniformly from [from, to), where None is as far as the dtype goes."""
+    def ravel(self) -> Tensor:
+        """The elements as a contiguous vector."""
+    def reciprocal(self) -> Tensor:
+        """1 / x."""
+    def reciprocal_(self) -> Self:
+        """In-place form of `reciprocal`."""
+    def register_hook(self, hook: Callable[[Tensor], Any]) -> HookHandle:
+        """Call `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], Any]) -> HookHandle:
+        """Call `hook(tensor)` whenever a backward pass has updated this leaf's `.grad`."""
+    def relu(self) -> Tensor:
+        """max(x, 0)."""
+    def relu_(self) -> Self:
+        """In-place form of `relu`."""
+    def remainder(self, other: Tensor | _float) -> Tensor:
+        """x % y, which has the sign of y."""
+    def remainder_(self, other: Tensor | _float) -> Self:
+        """In-place form of `remainder`."""
+    @overload
+    def repeat(self, repeats: Sequence[_int]) -> Tensor:
+        """Copies of the whole tensor, side by side along each dimension."""
+    @overload
+    def repeat(self, *repeats: _int) -> Tensor:
+        """Copies of the whole tensor, side by side along each dimension."""
+    @overload
+    def repeat_interleave(self, repeats: Tensor, dim: _int | None = None, *, output_size: _int | None = None) -> Tensor:
+        """Repeat each slice along a dimension, or each element, its own number of times."""
+    @overload
+    def repeat_interleave(self, repeats: _int, dim: _int | None = None, *, output_size: _int | None = None) -> Tensor:
+        """Repeat each slice along a dimension, or each element, a number of times."""
+    @property
+    def requires_grad(self) -> _bool:
+        """Whether gradients are computed for this tensor."""
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: _bool = True) -> None: ...
+    def requires_grad_(self, requires_grad: _bool = True) -> Tensor:
+        """Set whether gradients are computed for this tensor."""
+    @overload
+    def reshape(self, shape: Sequence[_int]) -> Tensor:
+        """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
+    @overload
+    def reshape(self, *shape: _int) -> Tensor:
+        """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
+    def reshape_as(self, other: Tensor) -> Tensor:
+        """The same elements in the shape of `other`."""
+    def retain_grad(self) -> None:
+        """Let backward passes fill `.grad` of this result, as they do for a leaf."""
+    @property
+    def retains_grad(self) -> _bool:
+        """Whether `retain_grad` was called on this result."""
+    def roll(self, shifts: _int | Sequence[_int], dims: _int | Sequence[_int] = ...) -> Tensor:
+        """Shift the elements along dimensions, or as one flat sequence. Those that fall off the end come in in front."""
+    @overload
+    def round(self) -> Tensor:
+        """Each element rounded to the nearest integer, and to the even one in a tie."""
+    @overload
+    def round(self, *, decimals: _int) -> Tensor:
+        """Each element rounded to this many digits after the point, or before it if negative."""
+    @overload
+    def round_(self) -> Self:
+        """In-place form of `round`."""
+    @overload
+    def round_(self, *, decimals: _int) -> Self:
+        """In-place form of `round`."""
+    def rsqrt(self) -> Tensor:
+        """1 / sqrt(x)."""
+    def rsqrt_(self) -> Self:
+        """In-place form of `rsqrt`."""
+    @overload
+    def scatter(self, dim: _int, index: Tensor, src: Tensor, *, reduce: str | None = None) -> Tensor:
+        """For dim=0, a copy with out[index[i, j], j] = src[i, j], and likewise along other dimensions."""
+    @overload
+    def scatter(self, dim: _int, index: Tensor, value: _float | Tensor, *, reduce: str | None = None) -> Tensor:
+        """The same with one value for all."""
+    @overload
+    def scatter_(self, dim: _int, index: Tensor, src: Tensor, *, reduce: str | None = None) -> Self:
+        """In-place form of `scatter`."""
+    @overload
+    def scatter_(self, dim: _int, index: Tensor, value: _float | Tensor, *, reduce: str | None = None) -> Self:
+        """In-place form of `scatter`."""
+    def scatter_add(self, dim: _int, index: Tensor, src: Tensor) -> Tensor:
+        """For dim=0, a copy with out[index[i, j], j] += src[i, j], and likewise along other dimensions."""
+    def scatter_add_(self, dim: _int, index: Tensor, src: Tensor) -> Self:
+        """In-place form of `scatter_add`."""
+    def select(self, dim: _int, index: _int) -> Tensor:
+        """The slice at one index of a dimension, without that dimension."""
+    def sgn(self) -> Tensor:
+        """1 where x is positive, -1 where it is negative, and otherwise 0."""
+    def sgn_(self) -> Self:
+        """In-place form of `sign`."""
+    def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in int16, or itself if it has that dtype."""
+    def sigmoid(self) -> Tensor:
+        """1 / (1 + exp(-x))."""
+    def sigmoid_(self) -> Self:
+        """In-place form of `sigmoid`."""
+    def sign(self) -> Tensor:
+        """1 where x is positive, -1 where it is negative, and otherwise 0."""
+    def sign_(self) -> Self:
+        """In-place form of `sign`."""
+    def signbit(self) -> Tensor:
+        """Whether the sign bit is set, as it is in -0.0."""
+    def sin(self) -> Tensor:
+        """The sine of each element, in radians."""
+    def sin_(self) -> Self:
+        """In-place form of `sin`."""
+    def sinc(self) -> Tensor:
+        """sin(pi x) / (pi x), which is 1 at 0."""
+    def sinc_(self) -> Self:
+        """In-place form of `sinc`."""
+    def sinh(self) -> Tensor:
+        """The hyperbolic sine of each element."""
+    def sinh_(self) -> Self:
+        """In-place form of `sinh`."""
+    def softmax(self, dim: _int, dtype: DType | None = None) -> Tensor:
+        """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
+    def sort(self, dim: _int = -1, descending: _bool = False, *, stable: _bool | None = None) -> ValuesAndIndices:
+        """The elements in order along a dimension, and where each came from. Equal ones keep their order."""
+    @overload
+    def split(self, split_size: _int, dim: _int = 0) -> tuple[Tensor, ...]:
+        """Pieces of one size along a dimension. The last may be shorter."""
+    @overload
+    def split(self, split_size: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+        """Pieces of the given sizes along a dimension."""
+    def split_with_sizes(self, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
+        """Pieces of the given sizes along a dimension."""
+    def sqrt(self) -> Tensor:
+        """The square root of each element."""
+    def sqrt_(self) -> Self:
+        """In-place form of `sqrt`."""
+    def square(self) -> Tensor:
+        """x * x."""
+    def square_(self) -> Self:
+        """In-place form of `square`."""
+    @overload
+    def squeeze(self, dim: _int | Sequence[_int] | None = None) -> Tensor:
+        """Drop the dimensions of size 1, or only those of them that are named."""
+    @overload
+    def squeeze(self, dim: Sequence[_int]) -> Tensor:
+        """The dimensions may also be separate arguments."""
+    @overload
+    def squeeze(self, *dim: _int) -> Tensor:
+        """The dimensions may also be separate arguments."""
+    def squeeze_(self, dim: _int | Sequence[_int] | None = None) -> Self:
+        """In-place form of `squeeze`."""
+    @overload
+    def std(self, dim: _int | Sequence[_int] | None = None, *, correction: _float | Tensor | None = None, keepdim: _bool = False) -> Tensor:
+        """The standard deviation. The squared deviations are divided by their count less `correction`, by default 1."""
+    @overload
+    def std(self, dim: _int | Sequence[_int] | None = None, unbiased: _bool = True, keepdim: _bool = False) -> Tensor:
+        """`unbiased` is a correction of 1 or 0."""
+    @overload
+    def std(self, unbiased: _bool) -> Tensor: ...
+    @overload
+    def sub(self, other: Tensor | _float) -> Tensor:
+        """x - y."""
+    @overload
+    def sub(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Tensor:
+        """x - alpha * y."""
+    @overload
+    def sub_(self, other: Tensor | _float) -> Self:
+        """In-place form of `sub`."""
+    @overload
+    def sub_(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Self:
+        """In-place form of `sub`."""
+    @overload
+    def subtract(self, other: Tensor | _float) -> Tensor:
+        """x - y."""
+    @overload
+    def subtract(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Tensor:
+        """x - alpha * y."""
+    @overload
+    def subtract_(self, other: Tensor | _float) -> Self:
+        """In-place form of `sub`."""
+    @overload
+    def subtract_(self, other: Tensor | _float, *, alpha: _float | Tensor) -> Self:
+        """In-place form of `sub`."""
+    def sum(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: DType | None = None) -> Tensor:
+        """The sum over some dimensions, by default all. Integers and bools add up in int64."""
+    @overload
+    def sum_to_size(self, size: Sequence[_int]) -> Tensor:
+        """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
+    @overload
+    def sum_to_size(self, *size: _int) -> Tensor:
+        """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
+    def swapaxes(self, axis0: _int, axis1: _int) -> Tensor:
+        """Exchange two dimensions."""
+    def swapdims(self, dim0: _int, dim1: _int) -> Tensor:
+        """Exchange two dimensions."""
+    def t(self) -> Tensor:
+        """The transpose of a matrix. A vector or a scalar stays as it is."""
+    def t_(self) -> Self:
+        """In-place form of `t`."""
+    def take(self, index: Tensor) -> Tensor:
+        """The elements at indices into the flattened tensor."""
+    def take_along_dim(self, indices: Tensor, dim: _int | None = None) -> Tensor:
+        """`gather` with broadcasting, as suits the result of `argsort`. With no dimension, both are flattened."""
+    def tan(self) -> Tensor:
+        """The tangent of each element, in radians."""
+    def tan_(self) -> Self:
+        """In-place form of `tan`."""
+    def tanh(self) -> Tensor:
+        """The hyperbolic tangent of each element."""
+    def tanh_(self) -> Self:
+        """In-place form of `tanh`."""
+    @overload
+    def tile(self, dims: Sequence[_int]) -> Tensor:
+        """`repeat`, where leading counts of 1 may be left out."""
+    @overload
+    def tile(self, *dims: _int) -> Tensor:
+        """`repeat`, where leading counts of 1 may be left out."""
+    @overload
+    def to(self, dtype: DType, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in another dtype, or itself if it has that one and `copy` is false."""
+    @overload
+    def to(self, other: Tensor, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor in the dtype of `other`."""
+    @overload
+    def to(self, device: Device | str | _int | None = None, dtype: DType | None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor on a device, which must be the CPU."""
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+    def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> ValuesAndIndices:
+        """The `k` largest or smallest elements along a dimension, and their indices: the start of what `sort` gives."""
+    def transpose(self, dim0: _int, dim1: _int) -> Tensor:
+        """Exchange two dimensions."""
+    def transpose_(self, dim0: _int, dim1: _int) -> Self:
+        """In-place form of `transpose`."""
+    def tril(self, diagonal: _int = 0) -> Tensor:
+        """Each matrix with zeros above the given diagonal."""
+    def tril_(self, diagonal: _int = 0) -> Self:
+        """In-place form of `tril`."""
+    def triu(self, diagonal: _int = 0) -> Tensor:
+        """Each matrix with zeros below the given diagonal."""
+    def triu_(self, diagonal: _int = 0) -> Self:
+        """In-place form of `triu`."""
+    def true_divide(self, other: Tensor | _float) -> Tensor:
+        """x / y, which is a float even for integers."""
+    def true_divide_(self, other: Tensor | _float) -> Self:
+        """In-place form of `div`."""
+    def trunc(self) -> Tensor:
+        """Each element rounded towards zero."""
+    def trunc_(self) -> Self:
+        """In-place form of `trunc`."""
+    def type(self, dtype: DType | _type | str | None = None, non_blocking: _bool = False) -> Any:
+        """The tensor in another dtype, given also as a tensor type or its name. With no argument, the name of its type."""
+    def type_as(self, other: Tensor) -> Tensor:
+        """The tensor in the dtype of `other`."""
+    def unbind(self, dim: _int = 0) -> tuple[Tensor, ...]:
+        """Every slice along a dimension, without that dimension."""
+    def unflatten(self, dim: _int, sizes: Sequence[_int]) -> Tensor:
+        """Split a dimension into several. One size may be -1."""
+    def unfold(self, dimension: _int, size: _int, step: _int) -> Tensor:
+        """Windows of `size` along a dimension, `step` apart. The elements of each make a new last dimension."""
+    def uniform_(self, from_: _float = 0, to: _float = 1, *, generator: Generator | None = None) -> Self:
+        """Fill with numbers drawn uniformly from [from, to)."""
+    def unsqueeze(self, dim: _int) -> Tensor:
+        """Insert a dimension of size 1."""
+    def unsqueeze_(self, dim: _int) -> Self:
+        """In-place form of `unsqueeze`."""
+    @overload
+    def var(self, dim: _int | Sequence[_int] | None = None, *, correction: _float | Tensor | None = None, keepdim: _bool = False) -> Tensor:
+        """The variance. The squared deviations are divided by their count less `correction`, by default 1."""
+    @overload
+    def var(self, dim: _int | Sequence[_int] | None = None, unbiased: _bool = True, keepdim: _bool = False) -> Tensor:
+        """`unbiased` is a correction of 1 or 0."""
+    @overload
+    def var(self, unbiased: _bool) -> Tensor: ...
+    @overload
+    def view(self, size: Sequence[_int]) -> Tensor:
+        """The same elements in another shape, never copied. One size may be -1."""
+    @overload
+    def view(self, *size: _int) -> Tensor:
+        """The same elements in another shape, never copied. One size may be -1."""
+    def view_as(self, other: Tensor) -> Tensor:
+        """A view in the shape of `other`."""
+    def where(self, condition: Tensor, other: Tensor | _float) -> Tensor:
+        """This tensor where the condition holds, and `other` elsewhere."""
+    def xlogy(self, other: Tensor | _float) -> Tensor:
+        """x * log(y), which is 0 where x is 0 unless y is NaN."""
+    def xlogy_(self, other: Tensor | _float) -> Self:
+        """In-place form of `xlogy`."""
+    def zero_(self) -> Self:
+        """Set every element to zero."""

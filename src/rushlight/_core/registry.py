@@ -99,6 +99,7 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "rushlight"
+    vars(function)["_overloads"] = overloads  # for the type stubs
     function.__doc__ = "\n\n".join(f"{op.schema}\n\n{op.__doc__ or ''}".strip() for op in overloads)
     return function
 
@@ -157,7 +158,7 @@ def _bind_operator(name: str, op: Op, inplace: Op | None) -> None:
 
 
 def _binary_operator(op: Op, reflected: bool) -> Function:
-    def operator(self: Tensor, other: Any) -> Any:
+    def operator(self: Tensor, other: Tensor | float | np.number | np.ndarray) -> Tensor:
         if type(other) is np.ndarray:
             other = self.new_tensor(other, dtype=dtypes.from_numpy(other.dtype))
         try:

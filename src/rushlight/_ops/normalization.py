@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, delicate
@@ -119,7 +120,7 @@ def batch_norm(
     if (running_mean is None) != (running_var is None):
         raise ValueRangeError("running_mean and running_var must be given together")
 
-    def per_channel(vector: Tensor | None) -> Tensor | None:
+    def per_channel(vector: Tensor | None) -> Any:
         return vector if vector is None or x.ndim == 2 else vector.view(len(vector), *[1] * (x.ndim - 2))
 
     wide, dims = widened(x), (0, *range(2, x.ndim))

@@ -51,4 +51,5 @@ def type(self: Tensor, dtype: DType | builtins.type | str | None = None, non_blo
         if named is None:
             raise ValueRangeError(f"expected the name of a CPU tensor type, such as 'torch.FloatTensor', got {dtype!r}")
         dtype = named
-    return self.to(dtype.dtype if isinstance(dtype, TensorType) else dtype)
+    target: Any = dtype.dtype if isinstance(dtype, TensorType) else dtype
+    return self.to(target)

@@ -136,7 +136,7 @@ class AccumulateGrad(GraphNode):
         self.variable = variable
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        self.variable.backward(*grads)
+        self.variable.backward(grads[0])
         return ()
 
 

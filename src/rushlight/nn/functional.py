@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from rushlight import _ops  # noqa: F401  (declares the functions)
 from rushlight._core.registry import FUNCTIONS as _FUNCTIONS
 
 globals().update(_FUNCTIONS["nn"])
 __all__ = sorted(_FUNCTIONS["nn"])
-
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any: ...

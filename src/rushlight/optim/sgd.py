@@ -61,9 +61,9 @@ class SGD(GroupwiseOptimizer):
             lambda: tuple([bool(group[key]) for key in switches])
         )
         lr = setting(group, "lr")
-        weight_decay = setting(group, "weight_decay") if decays else None
-        momentum = setting(group, "momentum") if has_momentum else None
-        undamped = 1 - setting(group, "dampening") if dampens else None
+        weight_decay: Any = setting(group, "weight_decay") if decays else None
+        momentum: Any = setting(group, "momentum") if has_momentum else None
+        undamped: Any = 1 - setting(group, "dampening") if dampens else None
 
         for parameter, grad in self._with_gradients(group):
             if maximize:
