@@ -12,6 +12,7 @@ import collections
 import importlib
 import inspect
 import keyword
+import pkgutil
 import re
 import sys
 import textwrap
@@ -214,13 +215,16 @@ def _comparison(self: rushlight.Tensor, other: object) -> rushlight.Tensor:
 def module_stub(module: ModuleType) -> str:
     """The module's public imports as they are written, and a declaration for each of its other public names."""
     imports = list(_public_imports(ast.parse(inspect.getsource(module)).body))
+    offered = [each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))]
+    submodules = [ast.alias(name) for name in offered if not name.startswith("_") and hasattr(module, name)]
+    imports.append(ast.ImportFrom(module.__name__, submodules, 0))  # some are imported only on first use
     imported = [alias.asname or alias.name for statement in imports for alias in statement.names]
     own = {
         name: value
         for name, value in sorted(vars(module).items())
         if not name.startswith("_") and name not in (*imported, "annotations") and not isinstance(value, ModuleType)
     }
-    exported = sorted(getattr(module, "__all__", [*imported, *own]))
+    exported = sorted(getattr(module, "__all__", {*imported, *own}))
     stub = Stub(module.__name__, [*own, *(name for name in imported if name.islower())])
     for name in exported:
         if name in own:
@@ -235,9 +239,7 @@ def module_stub(module: ModuleType) -> str:
 
 def _public_imports(statements: list[ast.stmt]) -> Iterator[ast.ImportFrom]:
     for statement in statements:
-        if isinstance(statement, ast.If):  # such as `if TYPE_CHECKING`, for a package that is imported on first use
-            yield from _public_imports(statement.body)
-        elif isinstance(statement, ast.ImportFrom) and statement.module not in ("__future__", "typing"):
+        if isinstance(statement, ast.ImportFrom) and statement.module not in ("__future__", "typing"):
             names = [alias for alias in statement.names if not re.match("_[^_]", alias.asname or alias.name)]
             yield ast.ImportFrom(statement.module, names, statement.level)
 

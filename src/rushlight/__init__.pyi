@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import autograd, compat, cuda, errors, func, library, linalg, nn, optim, random
+from rushlight import autograd, compat, cuda, errors, evaluators, func, graph, library, linalg, nn, optim, random
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _BFloat16, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -37,11 +37,11 @@ __all__ = [
     "constant_pad_nd", "contiguous_format", "copysign", "cos", "cosh", "count_nonzero", "cuda", "cumprod", "cumsum",
     "default_generator", "deg2rad", "detach", "device", "diag", "diag_embed", "diagonal", "digamma", "div", "divide",
     "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "erfc",
-    "erfinv", "errors", "exp", "exp2", "expm1", "eye", "fill_", "finfo", "fix", "flatten", "flip", "float", "float16",
-    "float32", "float64", "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack",
-    "from_numpy", "frombuffer", "full", "full_like", "func", "gather", "ge", "ger", "get_default_dtype",
-    "get_num_threads", "get_rng_state", "greater", "greater_equal", "gt", "half", "heaviside", "hstack", "hypot",
-    "iinfo", "index_add", "index_copy", "index_fill", "index_put", "index_select", "inf", "inference_mode",
+    "erfinv", "errors", "evaluators", "exp", "exp2", "expm1", "eye", "fill_", "finfo", "fix", "flatten", "flip",
+    "float", "float16", "float32", "float64", "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac",
+    "from_dlpack", "from_numpy", "frombuffer", "full", "full_like", "func", "gather", "ge", "ger", "get_default_dtype",
+    "get_num_threads", "get_rng_state", "graph", "greater", "greater_equal", "gt", "half", "heaviside", "hstack",
+    "hypot", "iinfo", "index_add", "index_copy", "index_fill", "index_put", "index_select", "inf", "inference_mode",
     "initial_seed", "int", "int16", "int32", "int64", "int8", "is_complex", "is_floating_point", "is_grad_enabled",
     "is_inference_mode_enabled", "is_nonzero", "is_signed", "is_tensor", "isclose", "isfinite", "isinf", "isnan",
     "isneginf", "isposinf", "layout", "le", "lerp", "less", "less_equal", "lgamma", "library", "linalg", "linspace",

@@ -7,6 +7,7 @@ from rushlight import Tensor, library
 from rushlight._ir.interpreter import interpret
 from rushlight._native.plan import Plan
 from rushlight.errors import CaptureError, OperatorError
+from rushlight.graph import Graph
 
 
 @pytest.fixture(params=["reference", "native"])
@@ -70,6 +71,15 @@ def test_each_call_runs_in_order_on_memory_that_may_be_kept(run, tanh, seen):
     assert not seen and "mine::tanh(" in repr(graph)
     run(graph, arrays)
     assert [each.tolist() for each in seen] == [[1, 1], [1, 1], [2, 2]]
+
+
+@pytest.mark.parametrize("evaluator", ["reference", "native"])
+def test_in_a_graph_built_by_hand(tanh, evaluator):
+    graph = Graph("by_hand")
+    x = graph.argument("x", (3,), rushlight.float32)
+    y = tanh(x * 2).sum()
+    (value, slope), _ = graph.compile([y, *graph.gradients(y, [x])], evaluator=evaluator)(rushlight.zeros(3))
+    assert (value.item(), slope.tolist()) == (3, [2, 2, 2])
 
 
 def test_inside_a_loop(run, tanh):

@@ -14,6 +14,7 @@ import rushlight
 from rushlight._ir.interpreter import interpret
 from rushlight._native.plan import Plan
 from rushlight.errors import CaptureError, DomainError
+from rushlight.graph import Graph, Session
 from rushlight.vision import io as images
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 7, 4), dtype=np.uint8)
@@ -186,6 +187,19 @@ def test_a_declared_shape_decodes_in_a_graph(run):
         run(graph, [np.zeros_like(arrays[0])])
     with pytest.raises(CaptureError, match="depends on values"):
         capture(lambda data: [images.decode_image(data, "RGB")], data)
+
+
+def test_a_session_runs_calls_whose_sizes_depend_on_values():
+    data, graph = png(PIXELS, COLOUR_ALPHA), Graph("images")
+    file = graph.argument("file", data.shape, rushlight.uint8)
+    image = images.decode_png(file)
+    encoded = images.encode_png(255 - image)
+    fetches = [image, encoded, images.decode_png(encoded, "RGBA", size=(5, 7))]
+    assert [each.shape for each in fetches] == [(None, None, None), (None,), (4, 5, 7)]
+    decoded, negative, round_trip = Session(graph).run(fetches, feed={file: data})
+    np.testing.assert_array_equal(channels_last(decoded), PIXELS)
+    np.testing.assert_array_equal(channels_last(round_trip), 255 - PIXELS)
+    assert images.decode_png(negative).equal(round_trip)
 
 
 def test_compiled_decoding_follows_its_input():

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import enum
+import functools
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, guards, postponing
 from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape, layout
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 _FilePath = str | os.PathLike[str]
+_P = ParamSpec("_P")
 
 
 class ImageReadMode(enum.Enum):
@@ -42,6 +44,21 @@ class ImageReadMode(enum.Enum):
     RGB = 3
     RGB_ALPHA = 4
     RGBA = RGB_ALPHA
+
+
+def _postponable(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
+    """In a graph, a call whose sizes depend on values is made when the graph runs."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> Tensor:
+        try:
+            return function(*args, **kwargs)
+        except RushlightError as error:
+            if (result := postponing.rescue(error, function, args, kwargs)) is NotImplemented:
+                raise
+            return result
+
+    return call
 
 
 def read_file(path: _FilePath) -> Tensor:
@@ -114,6 +131,7 @@ def decode_jpeg(
     return _decode("decode_jpeg", input, "JPEG", mode, apply_exif_orientation, size)
 
 
+@_postponable
 def encode_png(input: Tensor, compression_level: int = 6) -> Tensor:
     """The bytes of a PNG file of an image with 1 to 4 channels. The level goes from 0, none, to 9, the most."""
     if not isinstance(input, Tensor):
@@ -132,6 +150,7 @@ def write_png(input: Tensor, filename: _FilePath, compression_level: int = 6) ->
     write_file(filename, encode_png(input, compression_level))
 
 
+@_postponable
 def _decode(name: str, data: Tensor, formats: str, mode: Any, upright: bool, size: Sequence[int] | None) -> Tensor:
     try:
         _check_bytes(data)
