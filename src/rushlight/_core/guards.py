@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -15,6 +15,8 @@ Choice = TypeVar("Choice")
 
 structure_version = 0
 """Rises whenever an existing tensor, module or optimizer is restructured. Guards on them hold while it stands still."""
+_REMEMBERED = 64
+_recent_owners = [0] * _REMEMBERED
 
 
 class Observer(Protocol):
@@ -57,9 +59,19 @@ class Observer(Protocol):
 def restructure(owner: object, what: str) -> None:
     """Report that `what` of `owner` (an attribute, its data, its hooks) is about to change."""
     global structure_version
+    identity = id(owner)  # first, so that no other thread can run between the next two lines
+    _recent_owners[structure_version % _REMEMBERED] = identity
     structure_version += 1
     if thread.observer is not None:
         thread.observer.restructure(owner, what)
+
+
+def may_have_restructured(owners: Container[int], since: int) -> bool:
+    """Whether anything with one of these ids may have been restructured since that `structure_version`."""
+    if since < 0 or structure_version - since > _REMEMBERED:
+        return True
+    found = any(_recent_owners[version % _REMEMBERED] in owners for version in range(since, structure_version))
+    return found or structure_version - since > _REMEMBERED
 
 
 def unreplayable(reason: str) -> None:

@@ -27,8 +27,8 @@ def compile(
     replayed, such as one that branches on `.item()`, runs eagerly and warns once; with `fullgraph` it raises. The
     result's `stats` tell what happened. Without `model`, this gives a decorator.
 
-    `dynamic`, `backend`, `mode` and `options` tune PyTorch's compiler, and are ignored. With `disable`, `model` is given
-    back as it is.
+    `dynamic`, `backend`, `mode` and `options` tune PyTorch's compiler, and are ignored. With `disable`, `model` is
+    given back as it is.
     """
     if not isinstance(backend, str):
         raise ArgumentError(f"compile has no custom backends, got {backend!r}")

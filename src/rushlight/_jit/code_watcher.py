@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
+import gc
 import io
 import os
 import random
@@ -25,6 +26,9 @@ from rushlight._jit.mentions import Mentions, mentions_of
 ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "evaluators", "_native", "_jit")
 _ENGINE = (*(PACKAGE_FOLDER + name + os.sep for name in ENGINE_PACKAGES), "<rushlight")
 _PLUMBING = (contextlib.__file__, weakref.__file__)
+# What these call is not the traced function's doing: an import runs once, and a replay runs these kernels itself.
+_FOREIGN_KERNELS = (("library", "_host_op.py"), ("vision", "_codecs.py"))
+_UNWATCHED = ("<frozen importlib", *(os.path.join(PACKAGE_FOLDER, *parts) for parts in _FOREIGN_KERNELS))
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
@@ -79,7 +83,7 @@ class CodeWatcher:
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._outermost = sys._getframe()
-        with _profiling(self._listener()):
+        with _without_collection(), _profiling(self._listener()):
             try:
                 return function(*args, **kwargs)
             finally:
@@ -116,7 +120,7 @@ class CodeWatcher:
         found = None
         while frame is not None and frame is not self._outermost:
             file = frame.f_code.co_filename
-            if file.startswith("<frozen importlib"):
+            if file.startswith(_UNWATCHED):
                 return None
             if found is None and file not in _PLUMBING:
                 author = author_of(file)
@@ -141,6 +145,18 @@ def _impure_reason(callee: Any) -> str:
     if isinstance(callee.__self__, random.Random):
         return "it draws from Python's random module; use Rushlight's random ops"
     return f"it calls {callee.__qualname__}(), which a replay would not do"
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The finalizers and callbacks that the garbage collector runs would pass for the function's own code."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

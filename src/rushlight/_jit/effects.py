@@ -48,7 +48,7 @@ class Effects:
         moves = [(each, _memory_of(each.tensor, recorder)) for each in outsiders if has_moved(each)]
         stored = result, [value for _, value in assignments], [memory for _, memory in moves]
         wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
-        grads = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
+        grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
         users = collections.Counter(
             each._storage for each in (*wanted, *(grad for _, grad in grads)) if each is not None
         )
@@ -61,17 +61,21 @@ class Effects:
         self.blueprint: Blueprint = Blueprint(recorder, wanted + [grad for _, grad in others if grad is not None])
         self.result = Tree(result, self.blueprint)
         self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
+        self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]
+        others = [(owner, grad) for owner, grad in others if grad is not None or isinstance(owner, int)]
         self._grads = [(owner, None if grad is None else self.blueprint.register_of(grad)) for owner, grad in others]
         self._assignments = [(place.write, Tree(value, self.blueprint)) for place, value in assignments]
         self._moves = [(each.source, self.blueprint.register_of(memory)) for each, memory in moves]
-        self.restructures = bool(moves) or any(place.reported for place, _ in assignments)
+        self.restructures = any(place.reported for place, _ in assignments)
 
         bumped = [each for each in outsiders if each.tensor._version != each.version and each.region.written]
         counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
         self._fixed_counters = list({id(counter): counter for counter in counters}.values())
         self._bumped_inputs = [each.source for each in bumped if isinstance(each.source, int)]
         self._flags = [(each.source, not each.requires_grad) for each in outsiders if _has_flipped(each)]
-        self._fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
+        fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
+        self._fixed_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, Tensor)]
+        self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
 
     def forget_trace(self) -> None:
         """Let go of the traced call's tensors."""
@@ -89,16 +93,19 @@ class Effects:
     def after_results(self, inputs: Sequence[Tensor], made: Sequence[Tensor], pooled: Sequence[Tensor]) -> None:
         for tensor, grad in zip(self._pooled_owners, pooled, strict=True):
             tensor._grad = grad
+        for tensor in self._dropped_grads:
+            tensor._grad = None
         for owner, register in self._grads:
-            (inputs[owner] if type(owner) is int else owner)._grad = None if register is None else made[register]  # type: ignore[union-attr]
-        for owner, fresh in self._fresh:
-            (inputs[owner] if type(owner) is int else owner)._fresh = fresh  # type: ignore[union-attr]
+            _resolved(owner, inputs)._grad = None if register is None else made[register]
+        for tensor, flag in self._fixed_fresh:
+            tensor._fresh = flag
+        for position, flag in self._input_fresh:
+            inputs[position]._fresh = flag
         for write, tree in self._assignments:
             assert write is not None
             write(tree.build(made))
-        memories = [without_history(made[register]) for _, register in self._moves]
-        for (owner, _), memory in zip(self._moves, memories, strict=True):
-            _resolved(owner, inputs).data = memory
+        for owner, register in self._moves:
+            _resolved(owner, inputs).data = made[register]
         if self.restructures:
             guards.restructure(None, "attributes")
 

@@ -65,12 +65,12 @@ class Evidence:
         """
         self.pinned &= {index for index in earlier.pinned if self._is_same_tensor(earlier, index)}
 
-    def pins(self, always: Container[int]) -> list[tuple[int, weakref.ref[Tensor]]]:
-        """The inputs that a replay needs to be these very objects. `always` holds the ids of some that are."""
+    def pins(self) -> list[tuple[int, weakref.ref[Tensor]]]:
+        """The inputs that a replay needs to be these very objects."""
         return [
             (position, tensor)
             for index, (position, tensor) in enumerate(zip(self._positions, self._tensors, strict=True))
-            if position is not None and (index in self.pinned or id(tensor()) in always)
+            if position is not None and index in self.pinned
         ]
 
     def _is_same_tensor(self, earlier: Evidence, index: int) -> bool:
@@ -82,7 +82,7 @@ def _differs(what: str) -> str:
 
 
 def find_escape(recorder: Recorder, kept: Sequence[Any], known: Container[int]) -> Unreplayable | None:
-    """Whether a tensor that the call computed is still alive, and not through `kept`. `known` has ids of older things."""
+    """Whether a tensor that the call computed is alive other than through `kept`. `known` has older objects' ids."""
     explained = _storages_under(kept, recorder, known)
     for generation in (None, 1, 2):  # garbage cycles explain most survivors, but collecting is slow
         if generation is not None:

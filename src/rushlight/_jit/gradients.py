@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from rushlight._core import guards
 from rushlight._core.layout import Layout
-from rushlight._jit.places import tensor_state
 from rushlight._jit.results import new_storage, tensor_over
 
 
@@ -18,19 +17,19 @@ class Gradients:
     def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
         self.tensors = [tensor_over(new_storage(output), layout, 0) for layout, output in types]
         self.addresses = array.array("Q", [tensor._storage.address for tensor in self.tensors]).tobytes()
-        self._states = list(map(tensor_state, self.tensors))
         self._version = guards.structure_version
+        self._identities = set(map(id, self.tensors))
         # Every alias, a NumPy array or a DLPack capsule included, refers to one of these.
-        parts = ((each, each._storage, each._array, each._storage.array) for each in self.tensors)
+        parts = ((each, each._array, each._storage.array) for each in self.tensors)
         self._parts = list({id(part): part for some in parts for part in some}.values())
         self._references = sum(map(sys.getrefcount, self._parts))
 
     def is_unused(self) -> bool:
         """Whether the tensors are as they were made, and nothing else refers to them."""
-        if self._version != guards.structure_version:
-            if list(map(tensor_state, self.tensors)) != self._states:
+        if (version := guards.structure_version) != self._version:
+            if guards.may_have_restructured(self._identities, self._version):
                 return False
-            self._version = guards.structure_version
+            self._version = version
         return sum(map(sys.getrefcount, self._parts)) == self._references
 
 

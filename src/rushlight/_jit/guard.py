@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 from rushlight._core import guards
+from rushlight._core.interpreters import Arguments, thread
+from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 from rushlight._jit.places import Contents, Place, Snapshot, TensorState, tensor_state
 from rushlight._jit.signatures import describe, is_same
@@ -39,6 +42,48 @@ class _Checks:
         return True
 
 
+class _Refusal:
+    """An interpreter that runs no op."""
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        raise LookupError("a tensor was replaced")
+
+
+def _compares_strictly(value: Any) -> bool:
+    if type(value) is dict:
+        return all(isinstance(each, Tensor) for each in value.values())
+    return isinstance(value, Tensor) or type(value).__eq__ is object.__eq__
+
+
+class _Tables:
+    """Lists and dicts of tensors and modules, compared with copies by `==`, which is several times quicker still.
+
+    `==` tries identity first, so it asks a tensor only if that was replaced. The op which that sets off is refused.
+    """
+
+    _REFUSING = (_Refusal(),)
+
+    def __init__(self, contents: Sequence[Contents]) -> None:
+        self._live = [each.holder for each in contents]
+        self._copies = [
+            dict(zip(each.names, each.members, strict=True)) if isinstance(each.holder, dict) else list(each.members)
+            for each in contents
+        ]
+
+    @staticmethod
+    def accept(contents: Contents) -> bool:
+        if not contents.is_table or type(contents.holder) not in (list, dict, collections.defaultdict):
+            return False
+        return all(map(_compares_strictly, contents.members))
+
+    def hold(self) -> bool:
+        thread.transforms = self._REFUSING
+        try:
+            return self._live == self._copies
+        finally:
+            thread.transforms = ()
+
+
 class Guard:
     """`tensors` are further ones to watch, with their states. Places whose keys are in `exempt` may change."""
 
@@ -50,12 +95,17 @@ class Guard:
         exempt: Container[Hashable],
         exempt_holders: Container[int],
     ) -> None:
-        places, contents = list(snapshot.places), []
+        places = list(snapshot.places)
+        contents: list[Contents] = []
+        tables: list[Contents] = []
         for each in snapshot.contents:
             if id(each.holder) in exempt_holders:
                 places += each.places()
             else:
-                contents.append(each)
+                (tables if _Tables.accept(each) else contents).append(each)
+        self._tables = _Tables(tables)
+        compared = {id(each.holder) for each in tables}
+        contents = [each for each in contents if each.reported or id(each.keys_of) not in compared]
         places = [place for place in places if place.key not in exempt]
         self._unreported, self._reported = (
             _Checks(
@@ -67,6 +117,8 @@ class Guard:
         watched = snapshot.tensors | {id(tensor): (tensor, state) for tensor, state in tensors}
         self._tensors = [tensor for tensor, _ in watched.values()]
         self._tensor_states = [state for _, state in watched.values()]
+        bases = [id(tensor._view.base) for tensor in self._tensors if tensor._view is not None]
+        self._owners = {*snapshot.objects, *watched, *bases, id(None)}  # a replay reports its changes as None's
         probes = [*choices, *((probe.read, probe.value) for probe in snapshot.probes)]
         self._probes = [read for read, _ in probes]
         self._probe_values = [value for _, value in probes]
@@ -79,11 +131,12 @@ class Guard:
         """The hidden arguments, or None if anything differs."""
         hidden = []
         try:
-            if not self._unreported.hold():
+            if not (self._unreported.hold() and self._tables.hold()):
                 return None
-            version = guards.structure_version
-            if version != self.version:
-                if not self._reported.hold() or list(map(tensor_state, self._tensors)) != self._tensor_states:
+            if (version := guards.structure_version) != self.version:
+                if guards.may_have_restructured(self._owners, self.version) and not (
+                    self._reported.hold() and list(map(tensor_state, self._tensors)) == self._tensor_states
+                ):
                     return None
                 self.version = version
             if list(map(operator.call, self._probes)) != self._probe_values:

@@ -50,7 +50,7 @@ class _Group:
 
 
 def history_steps(blueprint: Blueprint, accelerate: Accelerator) -> list[Step]:
-    """The steps that give the blueprint's results their history and take its views, in an order that they can run in."""
+    """The steps that give the blueprint's results their history and take its views, in a working order."""
     outside = {key_of(_edge(each.tensor)): each.tensor for each in blueprint.recorder.outsiders.values()}
     views = {step.register: step for _, step in blueprint.views}
     results = [*blueprint.with_history, *((view, step.register) for view, step in blueprint.views if view.grad_fn)]
@@ -76,10 +76,8 @@ def history_steps(blueprint: Blueprint, accelerate: Accelerator) -> list[Step]:
             groups.append(group)
         made.setdefault(key_of(_edge(tensor)), register)
     for group in groups:
-        boundary = [
-            made[key] if key in made else blueprint.register_of(outside.get(key, edge[0]))
-            for key, edge in group.boundary.items()
-        ]
+        ends = {key: edge[0] for key, edge in group.boundary.items()} | outside
+        boundary = [made[key] if key in made else blueprint.register_of(ends[key]) for key in group.boundary]
         steps.append((group.level, Segment(group, boundary, blueprint, accelerate)))
     return [*(step for _, step in sorted(steps, key=lambda pair: pair[0])), *views.values()]
 
@@ -119,13 +117,12 @@ def _spent_step(tensor: Tensor, register: int, blueprint: Blueprint, outside: di
     error = next(filter(None, map(_error_of, reversed(nodes))), None)
     if error is None:
         return None
-    sources = [blueprint.recorder.outsider(outside[key]).source for key in map(key_of, boundary) if key in outside]
-    leaves = [(each, 0) for each in sources if isinstance(each, Tensor) and each.is_leaf]
-    others = [outside[key] for key in map(key_of, boundary) if key in outside]
-    others = [each for each, source in zip(others, sources, strict=True) if not (source is each and each.is_leaf)]
-    if not sources:
-        others = [target for target, _ in boundary if isinstance(target, Tensor)]
-    return _Spend(register, tensor._node.name(), error, leaves, list(map(blueprint.register_of, others)))
+    # The edges serve only to make a backward pass run the node, so inner leaves matter only if there are no others.
+    ends = [outside[key] for key in map(key_of, boundary) if key in outside]
+    fixed = {id(each): (each, 0) for each in ends if each.is_leaf and blueprint.recorder.outsider(each).source is each}
+    ends = ends or [target for target, _ in boundary if isinstance(target, Tensor)]
+    others = [blueprint.register_of(each) for each in ends if id(each) not in fixed]
+    return _Spend(register, tensor._node.name(), error, list(fixed.values()), others)
 
 
 def _error_of(node: GraphNode) -> str | None:

@@ -21,7 +21,8 @@ def address_of(region: Region) -> int:
 class Inputs:
     """A plan takes its parameters to be apart if one is written, and tensors made from NumPy can overlap unseen."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, reachable: Iterable[int]) -> None:
+        """`reachable` has the ids of tensors that the function may use or test for, other than as inputs."""
         spans = {region: (address_of(region), address_of(region) + region.nbytes) for region in recorder.regions}
         if _clash((*span, region.written) for region, span in spans.items()):
             raise Unreplayable("it writes to memory that it also reaches through another tensor")
@@ -31,6 +32,9 @@ class Inputs:
         self._fixed_bounds = _bounds(spans[region] for region in fixed)
         self._written_bounds = _bounds(spans[region] for region in fixed if region.written)
         self._fixed_tensors = {key for key, each in recorder.outsiders.items() if each.source is each.tensor}
+        self._fixed_tensors.update(reachable)
+        self._shared = [(at, each) for at, each in enumerate(recorder.inputs) if id(each) in self._fixed_tensors]
+        self._fixed_tensors.difference_update(map(id, recorder.inputs))
         moving = [region for region in recorder.regions if region.leader is not None]
         self.parameters = [region.parameter for region in moving]
         """The parameters that `bind` gives the addresses of."""
@@ -55,6 +59,9 @@ class Inputs:
                 inputs.append(grad)
         for owner, fresh in self._fresh_reads:
             if (inputs[owner] if isinstance(owner, int) else owner)._fresh is not fresh:
+                return None
+        for position, tensor in self._shared:
+            if inputs[position] is not tensor:
                 return None
         identities = set(map(id, inputs))
         if len(identities) != self._distinct or not identities.isdisjoint(self._fixed_tensors):

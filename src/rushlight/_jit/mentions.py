@@ -65,7 +65,7 @@ def words(constants: Iterable[object]) -> Iterator[str]:
 
 def _names_a_constant(instructions: Sequence[dis.Instruction], start: int) -> bool:
     """Whether the call that starts here is as plain as `getattr(a.b, "name", default)`."""
-    arguments = []
+    arguments: list[str] = []
     for instruction in instructions[start + 1 :]:
         operation = instruction.opname
         if operation == "CALL":

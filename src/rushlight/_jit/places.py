@@ -81,6 +81,8 @@ class Contents:
     # If the members are the items of a dict or a list: that, and the key of each.
     holder: Any = None
     names: Any = ()
+    keys_of: Any = None  # the dict, if the members are its keys
+    is_table: bool = False  # whether only Rushlight's own code reads it, to which the order of a dict means nothing
 
     def places(self) -> Iterator[Place]:
         for name, member in zip(self.names, self.members, strict=True):

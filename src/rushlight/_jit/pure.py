@@ -55,6 +55,6 @@ class PureFunction:
         if recorder.problem is not None or any(region.leader is None for region in recorder.regions):
             return None
         try:
-            return Replay(recorder, result, (), (), lambda function: function)
+            return Replay(recorder, result, (), (), (), lambda function: function)
         except Unreplayable:
             return None

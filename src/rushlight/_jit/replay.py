@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 FAILED = object()
 """What a replay gives if an op would raise. It has then changed nothing."""
+UNFIT = object()
+"""What a replay gives, before it starts, if a setting is no longer a number."""
 
 _MOST_PLANS = 16
 _SLOT_BYTES = 8
@@ -90,6 +92,7 @@ class Replay:
         result: Any,
         assignments: Sequence[tuple[Place, Any]],
         live_slots: Sequence[Slot],
+        reachable: Iterable[int],
         accelerate: Accelerator,
     ) -> None:
         effects = self._effects = Effects(recorder, result, assignments)
@@ -99,7 +102,7 @@ class Replay:
         self._registers = blueprint.size
         if recorder.problem is not None:
             raise recorder.problem
-        self.inputs = Inputs(recorder)
+        self.inputs = Inputs(recorder, reachable)
         self.restructures = effects.restructures
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
@@ -126,7 +129,7 @@ class Replay:
         self.plan = compiler.plan(self._graph, self._updates)
 
     def run(self, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
-        """The function's result, or `FAILED`. The arguments are as `self.inputs.bind` left and gave them."""
+        """The function's result, `FAILED` or `UNFIT`. The arguments are as `self.inputs.bind` left and gave them."""
         try:
             workspace = self._idle.pop()
         except IndexError:
@@ -143,11 +146,11 @@ class Replay:
         try:
             for position, (mapping, key, item) in enumerate(self._live_slots):
                 number = mapping[key] if item is None else mapping[key][item]
-                if type(number) is not float and not isinstance(number, (int, np.number)):
-                    return FAILED
-                numbers[position] = float(number)
+                if type(number) is not float and not isinstance(number, (int, float, np.number)):
+                    return UNFIT
+                numbers[position] = number
         except (LookupError, TypeError):
-            return FAILED
+            return UNFIT
         pooled: Sequence[Tensor] = ()
         if self._pooled_types:
             gradients = workspace.pool.take()

@@ -137,9 +137,6 @@ class Blueprint:
             self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
         return self._registers[key]
 
-    def uses(self, storage: Storage) -> bool:
-        return storage in self._output_of
-
     def _add(self, tensor: Tensor) -> int:
         if id(tensor) not in self._registers:
             self._registers[id(tensor)] = self._add_new(tensor)

@@ -17,6 +17,7 @@ from rushlight._core.tensor import Tensor
 from rushlight.autograd import is_inference_mode_enabled
 
 _EQUAL_MEANS_SAME = frozenset([type(None), type(...), bool, int, str, bytes, Size, DType, Device])
+_new = tuple.__new__  # several times quicker than calling a named tuple's class
 
 
 def modes() -> Hashable:
@@ -26,7 +27,7 @@ def modes() -> Hashable:
 
 def exact(value: Any) -> Hashable | None:
     """A key for a plain, immutable value, on which 1 differs from 1.0 and 0.0 from -0.0. None for any other."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _EQUAL_MEANS_SAME:
         return kind, value
     if kind is float:
@@ -54,11 +55,12 @@ def value_key(value: Any) -> Hashable:
     return exact(value) or id(value)
 
 
-def tensor_key(tensor: Tensor) -> Hashable:
+def tensor_key(tensor: Tensor) -> tuple[Any, ...]:
     """All that decides which ops a tensor sets off. Where its elements lie is left out."""
-    if tensor._view is None and tensor._node is None:
+    view = tensor._view
+    if tensor._node is None and (view is None or not view.base._requires_grad):
         return type(tensor), tensor._layout, tensor._requires_grad
-    node, view = tensor.grad_fn, tensor._view
+    node = tensor.grad_fn
     history = None if node is None else node._hooks is not None
     return type(tensor), tensor._layout, tensor.requires_grad, history, view is not None and view.base._requires_grad
 
@@ -77,6 +79,10 @@ class Description(NamedTuple):
 
 
 def describe(tree: Any) -> Description:
+    if type(tree) is tuple:  # of plain tensors, as arguments mostly are
+        keys = [tensor_key(each) for each in tree if type(each) is Tensor and not each.__dict__]
+        if len(keys) == len(tree):
+            return _new(Description, (len(keys), tuple(keys), list(tree), []))
     leaves, spec = pytree.flatten(tree)
     structure: list[Hashable] = [spec]
     tensor_keys: list[Hashable] = []
@@ -94,7 +100,7 @@ def describe(tree: Any) -> Description:
         else:
             objects.append(leaf)
             structure.append(value_key(leaf))
-    return Description(tuple(structure), tuple(tensor_keys), tensors, objects)
+    return _new(Description, (tuple(structure), tuple(tensor_keys), tensors, objects))
 
 
 def container_types(tree: Any) -> list[type]:

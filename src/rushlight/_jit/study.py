@@ -15,12 +15,13 @@ from rushlight._jit.effects import has_moved
 from rushlight._jit.evidence import Evidence, find_escape
 from rushlight._jit.guard import Guard
 from rushlight._jit.history import Accelerator
-from rushlight._jit.places import Change, Place, Snapshot, key_of, tensor_state
+from rushlight._jit.places import Path, Place, Snapshot, key_of, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import Replay
 from rushlight._jit.signatures import describe, exact, is_same, value_key
-from rushlight._jit.walk import Vocabulary, take_snapshot
+from rushlight._jit.vocabulary import Vocabulary
+from rushlight._jit.walk import take_snapshot
 
 
 class Unsettled(Unreplayable):
@@ -37,13 +38,19 @@ class Entry:
     # Whether all that a replay restructures is checked on each call anyway.
     keeps_guard: bool = False
 
+    def is_trusted_with(self, inputs: Sequence[Tensor]) -> bool:
+        for position, pin in self.pins:
+            if inputs[position] is not pin():
+                return False
+        return self.is_confirmed
+
 
 class Study:
     """What has been learned about a function's Python state, over all its traces."""
 
     def __init__(self, accelerate: Accelerator) -> None:
         self.vocabulary = Vocabulary()
-        self.latest_change: Change | None = None
+        self.latest_change: Path | None = None
         self._accelerate = accelerate
         self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
         self._suspects: set[Hashable] = set()
@@ -57,7 +64,7 @@ class Study:
                 if change.place is not None and _holds_other_tensors(change.place.value, change.value):
                     self._suspect(change.place.key, change.place.holder, is_steady)
                 else:
-                    self.latest_change = self.latest_change or change
+                    self.latest_change = self.latest_change or change.path
             for tensor, state in previous.tensors.values():
                 if tensor._storage is not state.storage and tensor._layout is state.layout:
                     self._suspect(key_of(tensor, "data"), tensor, is_steady)
@@ -112,7 +119,7 @@ class Study:
             if id(slot.mapping) not in guarded
             or not (slot.key in self.vocabulary.strings or key_of(slot.mapping, slot.key) in changed)
         ]
-        replay = Replay(recorder, result, assignments, live, self._accelerate)
+        replay = Replay(recorder, result, assignments, live, snapshot.tensors, self._accelerate)
         recorder.aliases.clear()
         kept = [*stored, *(each.tensor._grad for each in outsiders), *(each.tensor._storage for each in outsiders)]
         if escape := find_escape(recorder, kept, snapshot.objects):
@@ -120,7 +127,7 @@ class Study:
         exempt = {key_of(slot.mapping, slot.key) for slot in live}
         tensors = [(each.tensor, each.state) for each in fixed]
         guard = Guard(snapshot, tensors, recorder.choices, exempt, {id(slot.mapping) for slot in live})
-        keeps_guard = replay.restructures and changed <= hidden and not any(map(has_moved, outsiders))
+        keeps_guard = replay.restructures and changed <= hidden
         return Entry(guard, replay, evidence, keeps_guard=keeps_guard)
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
@@ -129,7 +136,8 @@ class Study:
         for path, place, value in snapshot.changes():
             location = self.vocabulary.line_naming(path)
             objects = describe(value).objects
-            if place is None or any(id(each) not in snapshot.objects for each in objects):
+            is_copied = type(value) is not tuple and id(value) in snapshot.objects and pytree.flatten(value)[1]
+            if place is None or is_copied or any(id(each) not in snapshot.objects for each in objects):
                 raise Unsettled(f"it changes {path}, which a replay would not do", location)
             if not describe(value).tensors:
                 assigned[place.key] = value

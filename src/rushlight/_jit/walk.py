@@ -28,10 +28,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core.location import Location
 from rushlight._core.tensor import Tensor
-from rushlight._jit.code_watcher import ENGINE_PACKAGES, Author, Ran
-from rushlight._jit.mentions import words
+from rushlight._jit.code_watcher import ENGINE_PACKAGES
 from rushlight._jit.places import (
     MISSING,
     Contents,
@@ -47,13 +45,14 @@ from rushlight._jit.places import (
 )
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import container_types, describe
+from rushlight._jit.vocabulary import Vocabulary
 
 MOST_OBJECTS = 200_000
+MOST_ARRAY_BYTES = 16 << 20
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, range, object])
 _ENGINE_MODULES = tuple(f"rushlight.{name}" for name in ENGINE_PACKAGES)
 _IMMUTABLE_TYPE = 1 << 8  # of `type.__flags__`
-_COPIES_ANY_ATTRIBUTE = ("copy", "dataclasses")
 # What objects that are written in C pass calls on to.
 _DELEGATES: dict[type, tuple[str, ...]] = {
     MethodType: ("__self__", "__func__"),
@@ -66,47 +65,12 @@ _DELEGATES: dict[type, tuple[str, ...]] = {
 }
 
 
-class Vocabulary:
-    """All the code that a function has been seen to run, and the names in it."""
+class Role(enum.Enum):
+    """What a collection is to the object that holds it."""
 
-    def __init__(self) -> None:
-        self.user_code: list[Ran] = []
-        self.attributes: set[str] = set()
-        self.layer_attributes: set[str] = set()  # which matter only on instances of Rushlight's own classes
-        self.strings: set[str] = set()
-        self.computes_names = False
-        self.tests_presence = False
-        self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
-        self.searched: set[CodeType] = set()
-        self._known: dict[Hashable, Ran] = {}
-
-    def __len__(self) -> int:
-        return len(self._known)
-
-    def learn(self, ran: Iterable[Ran]) -> None:
-        for each in ran:
-            if self._known.setdefault((each.code, id(each.globals)), each) is not each:
-                continue
-            mentions = each.mentions
-            if each.author is Author.LAYERS:
-                constants = [each.globals.get(name) for name in mentions.globals]
-                self.layer_attributes.update(mentions.attributes, words(constants))
-                continue
-            self.attributes |= mentions.attributes
-            if each.author is Author.USER:
-                self.user_code.append(each)
-                self.strings |= mentions.strings
-                self.computes_names |= mentions.computes_names
-                self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
-            else:
-                self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
-
-    def line_naming(self, path: Path) -> Location | None:
-        """The line that most likely changed the place."""
-        name, all_mentions = path.last_name(), [each.mentions for each in self.user_code]
-        names = [path.name, name] if isinstance(path.name, str) else [name]
-        tables = [each.writes for each in all_mentions] + [each.reads for each in all_mentions]
-        return next((table[name] for table in tables for name in names if name in table), None)
+    ANY = enum.auto()
+    TABLE = enum.auto()  # only Rushlight's own code names it, as it does an optimizer's state
+    REPORTED = enum.auto()  # a module's table, which is not restructured without a report
 
 
 def take_snapshot(vocabulary: Vocabulary, roots: Iterable[tuple[str, Any]], varying: Container[Hashable]) -> Snapshot:
@@ -148,14 +112,14 @@ class _Walk:
         self._user_codes = {each.code for each in vocabulary.user_code}
         self._all_attributes = vocabulary.attributes | vocabulary.layer_attributes
         self._keys: set[Hashable] = set()
-        self._pending: collections.deque[tuple[Any, Path, bool]] = collections.deque()
+        self._pending: collections.deque[tuple[Any, Path, Role]] = collections.deque()
 
-    def reach(self, value: Any, path: Path, reported: bool = False) -> None:
+    def reach(self, value: Any, path: Path, role: Role = Role.ANY) -> None:
         if type(value) not in _ATOMS and id(value) not in self.snapshot.objects:
             self.snapshot.objects[id(value)] = value
-            self._pending.append((value, path, reported))
+            self._pending.append((value, path, role))
 
-    def add(self, place: Place, is_table: bool = False) -> None:
+    def add(self, place: Place, role: Role = Role.ANY) -> None:
         if place.key in self._keys:
             return
         self._keys.add(place.key)
@@ -163,17 +127,17 @@ class _Walk:
             self._hide(place)
         else:
             self.snapshot.places.append(place)
-            self.reach(place.value, place.path, is_table)
+            self.reach(place.value, place.path, role)
 
     def finish(self) -> None:
         while self._pending:
-            value, path, reported = self._pending.popleft()
+            value, path, role = self._pending.popleft()
             if len(self.snapshot.objects) > MOST_OBJECTS:
                 reason = (
                     f"it can reach over {MOST_OBJECTS:,} Python objects, such as {path}, which is too many to guard"
                 )
                 raise Unreplayable(reason, self._vocabulary.line_naming(path))
-            self._visit(value, path, reported)
+            self._visit(value, path, role)
 
     def _hide(self, place: Place) -> None:
         description = describe(place.value)
@@ -181,7 +145,7 @@ class _Walk:
         for each in (*description.objects, *container_types(place.value)):
             self.reach(each, place.path)
 
-    def _visit(self, value: Any, path: Path, reported: bool) -> None:
+    def _visit(self, value: Any, path: Path, role: Role) -> None:
         kind = type(value)
         if issubclass(kind, Tensor):
             self._visit_tensor(value, path)
@@ -191,11 +155,11 @@ class _Walk:
             self._visit_namespace(vars(value), self._vocabulary.attributes, path)
         elif issubclass(kind, type):
             self._visit_class(value, path)
-        elif kind.__module__.startswith(_ENGINE_MODULES):
+        elif str(kind.__module__).startswith(_ENGINE_MODULES):
             for name in ("__wrapped__", "_orig_mod"):
                 self.reach(_own_attributes(value).get(name), path)
         else:
-            self._visit_collection(value, path, reported)
+            self._visit_collection(value, path, role)
             self._visit_opaque(value, path)
             if not issubclass(kind, enum.Enum):
                 self._visit_attributes(value, path)
@@ -235,8 +199,9 @@ class _Walk:
         attributes, names = vars(kind), self._attributes_for(kind)
         self._add_keys(attributes, path)
         for name, value in attributes.items():
-            is_special = name.startswith("__")
-            if name in names or (type(value) is FunctionType if is_special else self._vocabulary.computes_names):
+            function = value.__func__ if type(value) in (staticmethod, classmethod) else value
+            has_run = type(function) is FunctionType and function.__code__ in self._user_codes
+            if has_run or name in names or (self._vocabulary.computes_names and not name.startswith("__")):
                 read, write = functools.partial(attributes.get, name, MISSING), functools.partial(setattr, kind, name)
                 self.add(Place(kind, name, read, write, value, Path(path, name)))
         for base in kind.__bases__:
@@ -257,8 +222,9 @@ class _Walk:
             self._add_fixed(functools.partial(type, instance), instance, "__class__", path, reported)
             self._add_fixed(functools.partial(_own_attributes, instance), instance, "__dict__", path, reported)
             for name in self._named(own, names.union(tables) if tables else names):
-                place = item_place(own, name, own[name], Path(path, name), reported)
-                self.add(place, is_table=reported and name in (tables or ()))
+                is_the_users = name in self._vocabulary.attributes or name not in names
+                role = Role.REPORTED if name in (tables or ()) else Role.ANY if is_the_users else Role.TABLE
+                self.add(item_place(own, name, own[name], Path(path, name), reported), role)
         for base in kind.__mro__:
             if "__slots__" in vars(base):
                 for name in self._named(vars(base), names):
@@ -269,42 +235,42 @@ class _Walk:
         for name in sorted(namespace.keys() & names):
             self.add(item_place(namespace, name, namespace[name], Path(path, name)))
 
-    def _visit_collection(self, value: Any, path: Path, reported: bool) -> None:
+    def _visit_collection(self, value: Any, path: Path, role: Role) -> None:
         kind = type(value)
         if issubclass(kind, dict):
             base: Any = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
-            names = self._add_keys(value, path, reported, base.keys(value))
-            for name in names:
-                self.reach(name, Path(path, name, is_item=True))
-            # The entries of a module's tables are checked on every call, since people assign to them directly.
-            self._add_items(
-                Contents(base.values(value), tuple(base.values(value)), path, False, value, names), reported
-            )
+            self._visit_items(value, base.keys(value), base.values(value), path, role)
         elif issubclass(kind, list):
-            self._add_items(Contents(value, tuple(value), path, False, value, range(len(value))), False)
+            self._visit_items(value, None, value, path, role)
         elif issubclass(kind, (tuple, frozenset, set, collections.deque, MappingProxyType)):
             live = value.values() if kind is MappingProxyType else value
             if not issubclass(kind, (tuple, frozenset)):
-                self.snapshot.contents.append(Contents(live, tuple(live), path, reported))
+                self.snapshot.contents.append(Contents(live, tuple(live), path))
             for position, member in enumerate(live):
                 self.reach(member, Path(path, position, is_item=True))
 
-    def _add_items(self, contents: Contents, is_table: bool) -> None:
-        # Users know a module's parameters, buffers and children as its attributes.
-        path = contents.path.before if is_table else contents.path
-        items = zip(contents.names, contents.members, strict=True)
-        others = [(name, member) for name, member in items if type(member) not in _ATOMS]
-        if is_table and not contents.members:
-            return
-        if any(key_of(contents.holder, name) in self._varying for name, _ in others):
-            if isinstance(contents.holder, list):
-                self._probe(contents.holder.__len__, contents.path)
+    def _visit_items(self, holder: Any, keys: Any, values: Any, path: Path, role: Role) -> None:
+        names = range(len(values)) if keys is None else tuple(keys)
+        contents = Contents(values, tuple(values), path, False, holder, names, is_table=role is not Role.ANY)
+        others = [pair for pair in zip(names, contents.members, strict=True) if type(pair[1]) not in _ATOMS]
+        if keys is not None:
+            self.snapshot.contents.append(Contents(keys, tuple(names), path, role is Role.REPORTED, keys_of=holder))
+            for name in names:
+                self.reach(name, Path(path, name, is_item=True))
+        if any(key_of(holder, name) in self._varying for name, _ in others):
+            if keys is None:
+                self._probe(holder.__len__, path)
             for place in contents.places():
                 self.add(place)
             return
-        self.snapshot.contents.append(contents)
+        # A module's entries are checked on every call, though it reports them, as people assign to them directly.
+        if names or keys is None:
+            self.snapshot.contents.append(contents)
         for name, member in others:
-            self.reach(member, Path(path, name, is_item=not (is_table and isinstance(name, str))))
+            if role is Role.REPORTED and isinstance(name, str):
+                self.reach(member, Path(path.before, name))  # which is how users know it
+            else:
+                self.reach(member, Path(path, name, is_item=True), Role.TABLE if role is Role.TABLE else Role.ANY)
 
     def _visit_opaque(self, value: Any, path: Path) -> None:
         kind = type(value)
@@ -315,6 +281,9 @@ class _Walk:
                     if not isinstance(delegate, ModuleType):
                         self.reach(delegate, path)
         if issubclass(kind, np.ndarray):
+            if value.nbytes > MOST_ARRAY_BYTES:
+                reason = f"the array {path} is too large to compare on every call; make it a tensor beforehand"
+                raise Unreplayable(reason, self._vocabulary.line_naming(path))
             self._probe(lambda: (value.shape, value.strides, value.dtype, value.tobytes()), path)
         elif issubclass(kind, (bytearray, array.array, memoryview)):
             self._probe(functools.partial(bytes, value), path)
@@ -323,7 +292,7 @@ class _Walk:
             self.reach(value.get(None), path)
         elif issubclass(kind, weakref.ref):
             self.reach(value(), path)
-        elif kind.__module__.startswith("numpy.random") and (state := _random_state_reader(value)):
+        elif str(kind.__module__).startswith("numpy.random") and (state := _random_state_reader(value)):
             self._probe(state, path)
         elif kind.__name__ == "cython_function_or_method":
             self.reach(getattr(value, "__self__", None), path)
@@ -331,10 +300,8 @@ class _Walk:
             reason = f"it uses the iterator {path}, which a replay would not advance; pass its items as arguments"
             raise Unreplayable(reason, self._vocabulary.line_naming(path))
 
-    def _add_keys(self, mapping: Any, path: Path, reported: bool = False, keys: Any = None) -> tuple[Any, ...]:
-        keys = mapping.keys() if keys is None else keys
-        self.snapshot.contents.append(Contents(keys, tuple(keys), path, reported))
-        return self.snapshot.contents[-1].members
+    def _add_keys(self, mapping: Any, path: Path, reported: bool = False) -> None:
+        self.snapshot.contents.append(Contents(mapping.keys(), tuple(mapping), path, reported))
 
     def _add_fixed(self, read: Callable[[], Any], holder: Any, name: str, path: Path, reported: bool) -> None:
         self.snapshot.places.append(Place(holder, name, read, None, read(), Path(path, name), reported))
@@ -371,8 +338,9 @@ def _is_empty(cell: CellType) -> bool:
 def _random_state_reader(value: Any) -> Callable[[], Any] | None:
     if isinstance(value, np.random.RandomState):
         return lambda: _comparable(value.get_state(legacy=False))
-    if isinstance(value, (np.random.Generator, np.random.BitGenerator)):
-        return lambda: _comparable(getattr(value, "bit_generator", value).state)
+    source = value.bit_generator if isinstance(value, np.random.Generator) else value
+    if isinstance(source, np.random.BitGenerator):
+        return lambda: _comparable(source.state)
     return None
 
 

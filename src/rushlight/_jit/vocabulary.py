@@ -1,0 +1,56 @@
+"""The code that a compiled function runs, gathered over its traces."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from types import CodeType, FunctionType
+
+from rushlight._core.location import Location
+from rushlight._jit.code_watcher import Author, Ran
+from rushlight._jit.mentions import words
+from rushlight._jit.places import Path
+
+_COPIES_ANY_ATTRIBUTE = ("copy", "dataclasses")
+
+
+class Vocabulary:
+    """All the code that a function has been seen to run, and the names in it."""
+
+    def __init__(self) -> None:
+        self.user_code: list[Ran] = []
+        self.attributes: set[str] = set()
+        self.layer_attributes: set[str] = set()  # which matter only on instances of Rushlight's own classes
+        self.strings: set[str] = set()
+        self.computes_names = False
+        self.tests_presence = False
+        self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
+        self.searched: set[CodeType] = set()
+        self._known: dict[Hashable, Ran] = {}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def learn(self, ran: Iterable[Ran]) -> None:
+        for each in ran:
+            if self._known.setdefault((each.code, id(each.globals)), each) is not each:
+                continue
+            mentions = each.mentions
+            if each.author is Author.LAYERS:
+                constants = [each.globals.get(name) for name in mentions.globals]
+                self.layer_attributes.update(mentions.attributes, words(constants))
+                continue
+            self.attributes |= mentions.attributes
+            if each.author is Author.USER:
+                self.user_code.append(each)
+                self.strings |= mentions.strings
+                self.computes_names |= mentions.computes_names
+                self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
+            else:
+                self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
+
+    def line_naming(self, path: Path) -> Location | None:
+        """The line that most likely changed the place."""
+        name, all_mentions = path.last_name(), [each.mentions for each in self.user_code]
+        names = [path.name, name] if isinstance(path.name, str) else [name]
+        tables = [each.writes for each in all_mentions] + [each.reads for each in all_mentions]
+        return next((table[name] for table in tables for name in names if name in table), None)

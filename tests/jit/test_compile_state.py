@@ -1,0 +1,446 @@
+"""Python state that a compiled function reads is guarded, and what it changes is repeated or reported."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import os
+import random
+import sys
+import time
+import types
+
+import numpy as np
+import pytest
+from compiled_twins import twins
+
+import rushlight as rl
+from rushlight import nn
+from rushlight.errors import CaptureError
+
+SCALE = 1.0
+
+
+class Plain:
+    shared = 1.0
+
+    @property
+    def doubled(self):
+        return self.hidden * 2
+
+
+class Slotted:
+    __slots__ = ("scale",)
+
+
+@dataclasses.dataclass
+class Config:
+    scale: float = 1.0
+
+
+def a_global():
+    return lambda: SCALE, lambda value: globals().update(SCALE=value)
+
+
+def a_cell():
+    scale = None
+
+    def assign(value):
+        nonlocal scale
+        scale = value
+
+    return lambda: scale, assign
+
+
+def a_default():
+    def read(scale=None):
+        return scale
+
+    return read, lambda value: setattr(read, "__defaults__", (value,))
+
+
+def an_attribute_chain():
+    config = types.SimpleNamespace(inner=Config())
+    return lambda: config.inner.scale, lambda value: setattr(config.inner, "scale", value)
+
+
+def a_slot():
+    holder = Slotted()
+    return lambda: holder.scale, lambda value: setattr(holder, "scale", value)
+
+
+def a_class_attribute():
+    class Derived(Plain):
+        pass
+
+    holder = Derived()
+    return lambda: holder.shared, lambda value: setattr(Derived if value < 2 else holder, "shared", value)
+
+
+def a_property():
+    holder = Plain()
+    return lambda: holder.doubled, lambda value: setattr(holder, "hidden", value)
+
+
+def an_attribute_that_appears():
+    holder = Plain()
+    return lambda: getattr(holder, "extra", 1.0), lambda value: value == 1 or setattr(holder, "extra", value)
+
+
+def a_computed_name():
+    holder, number = Plain(), 7
+    return lambda: getattr(holder, f"field{number}"), lambda value: setattr(holder, "field7", value)
+
+
+def a_dataclass_read_as_a_whole():
+    config = Config()
+    return lambda: dataclasses.astuple(config)[0], lambda value: setattr(config, "scale", value)
+
+
+def a_nested_item():
+    table = {"rows": [(0, {"scale": None})]}
+    return lambda: table["rows"][0][1]["scale"], lambda value: table["rows"][0][1].update(scale=value)
+
+
+def a_growing_deque():
+    values = collections.deque()
+    return lambda: sum(values), values.append
+
+
+def a_set():
+    values = set()
+    return lambda: len(values), values.add
+
+
+def an_array():
+    array = np.zeros(3)
+    return lambda: float(array[1]), array.fill
+
+
+def an_array_made_a_tensor():
+    array = np.zeros(2, np.float32)
+    return lambda: rl.from_numpy(array), array.fill
+
+
+def a_replaced_function():
+    holder = Plain()
+    return lambda: holder.function(), lambda value: setattr(holder, "function", functools.partial(abs, value))
+
+
+def a_python_module():
+    module = types.ModuleType("settings")
+    return lambda: module.scale, lambda value: setattr(module, "scale", value)
+
+
+def an_environment_variable():
+    return lambda: float(os.environ["COMPILE_TEST"]), lambda value: os.environ.update(COMPILE_TEST=str(value))
+
+
+def a_list_held_by_a_module():
+    module = nn.Module()
+    module.scales = [None]
+    return lambda: module.scales[0], lambda value: module.scales.__setitem__(0, value)
+
+
+def a_rebound_buffer():
+    module = nn.Module()
+    module.register_buffer("total", None)
+    return lambda: module.total, lambda value: setattr(module, "total", rl.tensor(value))
+
+
+def a_table_of_a_module():
+    module = nn.Linear(1, 1)
+    return lambda: module.bias.detach(), lambda value: module._parameters.update(bias=rl.tensor([value]))
+
+
+def a_tensors_attribute():
+    tensor = rl.ones(1)
+    return lambda: tensor.scale, lambda value: setattr(tensor, "scale", value)
+
+
+def a_tensors_data():
+    tensor = rl.ones(1)
+    return lambda: tensor, lambda value: setattr(tensor, "data", rl.tensor([value]))
+
+
+def only_a_tensors_shape():
+    tensor = rl.ones(1)
+    return lambda: len(tensor), lambda value: setattr(tensor, "data", rl.ones(int(value)))
+
+
+def a_closure_under_a_transform():
+    read, assign = a_cell()
+    scaled = rl.vmap(lambda x: x * read())
+    return lambda: scaled(rl.ones(2)), assign
+
+
+PLACES = [
+    *(a_global, a_cell, a_default, an_attribute_chain, a_slot, a_class_attribute, a_property),
+    *(an_attribute_that_appears, a_computed_name, a_dataclass_read_as_a_whole, a_nested_item, a_growing_deque),
+    *(a_set, an_array, an_array_made_a_tensor, a_replaced_function, a_python_module, an_environment_variable),
+    *(a_list_held_by_a_module, a_rebound_buffer, a_table_of_a_module, a_tensors_attribute, a_tensors_data),
+    *(only_a_tensors_shape, a_closure_under_a_transform),
+]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_change_is_noticed(place, monkeypatch):
+    monkeypatch.setenv("COMPILE_TEST", "")
+
+    def program(compile):
+        read, assign = place()
+        function = compile(lambda x: x * read())
+        for value in (1.0, 3.0):
+            assign(value)
+            for _ in range(4):
+                yield function(rl.ones(2))
+
+    assert twins(program).native_calls >= 4
+
+
+def test_what_the_code_does_not_name_may_change():
+    class Trainer(nn.Module):
+        def forward(self, x):
+            return x * self.scale
+
+    def program(compile):
+        trainer = Trainer()
+        trainer.history = []
+        function = compile(trainer)
+        for step in range(6):
+            trainer.scale, trainer.iteration = float("2.5"), step
+            trainer.history.append(step)
+            yield function(rl.ones(2))
+
+    assert twins(program).native_calls == 4
+
+
+def test_a_tensor_that_varies_becomes_an_argument():
+    def program(compile):
+        batch = None
+        function = compile(lambda: batch["x"] * batch["y"])
+        for _ in range(7):
+            batch = {"x": rl.randn(3), "y": rl.randn(3)}
+            yield function()
+
+    stats = twins(program)
+    assert (stats.native_calls >= 4, stats.compiles) == (True, 1)
+
+
+def test_a_variable_that_is_also_the_argument_for_a_while():
+    def program(compile):
+        latest = None
+        function = compile(lambda x: x - 2 * latest)
+        for _ in range(5):
+            latest = rl.randn(3)
+            yield function(latest)
+        yield function(rl.randn(3))
+
+    twins(program)
+
+
+def test_rebound_tensors_are_replayed():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", rl.zeros(3))
+            self.state, self.log = None, {}
+
+        def forward(self, x):
+            first, second = self.state or (x, x)
+            self.state = (second + x).tanh(), first
+            self.mean = 0.9 * self.mean + 0.1 * x
+            self.log["last"] = x.sum()
+            return first * self.mean
+
+    def program(compile):
+        module = Recurrent()
+        function, reader = compile(module), compile(lambda: module.mean * 1)
+        for _ in range(10):
+            yield function(rl.randn(3)), module.state, module.mean, module.log, reader()
+
+    assert twins(program).native_calls >= 6
+
+
+def test_a_mode_that_each_function_sets():
+    def program(compile):
+        dropout = nn.Dropout(0.5)
+        train, evaluate = compile(lambda x: dropout.train()(x)), compile(lambda x: dropout.eval()(x))
+        for _ in range(6):
+            yield train(rl.ones(20)), dropout.training, evaluate(rl.ones(20)), dropout.training
+
+    assert twins(program).native_calls >= 3
+
+
+def test_a_cache_that_is_filled_once_for_each_shape():
+    def program(compile):
+        ramp = functools.lru_cache(lambda size: rl.arange(size) * 2)
+        function = compile(lambda x: x + ramp(len(x)))
+        for size in (2, 3):
+            for _ in range(5):
+                yield function(rl.ones(size))
+
+    assert twins(program).native_calls >= 4
+
+
+def counts():
+    state = types.SimpleNamespace(calls=0)
+
+    def function(x):
+        state.calls += 1
+        return x
+
+    return function, lambda: state.calls, ["state.calls += 1"]
+
+
+def appends():
+    losses = []
+    return (lambda x: losses.append(x.sum())), lambda: losses, ["changes losses", "losses.append"]
+
+
+def reads_a_value():
+    return (lambda x: x * 2 if x.sum().item() > 0 else x), list, [".item()", "x.sum().item() > 0"]
+
+
+def selects_by_value():
+    return (lambda x: x[x > 0]), list, ["x[x > 0]"]
+
+
+def prints():
+    return (lambda x: print(end="")), list, ["calls print()", 'print(end="")']
+
+
+def reads_the_clock():
+    return (lambda x: x * (time.time() > 0)), list, ["calls time()", "time.time()"]
+
+
+def draws_from_python():
+    random.seed(0)
+    return (lambda x: x * (random.random() < 0.9)), random.random, ["random module", "random.random()"]
+
+
+def draws_from_numpy():
+    np.random.seed(0)
+    return (lambda x: x * bool(np.random.rand() < 0.9)), np.random.rand, ["np.random.rand()"]
+
+
+def draws_from_a_numpy_generator():
+    generator = np.random.default_rng(0)
+    return (lambda x: x * bool(generator.random() < 0.9)), generator.random, ["generator.random()"]
+
+
+def advances_an_iterator():
+    counter = itertools.count(1)
+    return (lambda x: x * (next(counter) % 5 > 0)), list, ["iterator counter", "next(counter)"]
+
+
+def writes_to_an_array():
+    array = np.zeros(3, np.float32)
+    return (lambda x: rl.from_numpy(array).add_(x) * 1), array.tolist, ["NumPy array", "add_(x)"]
+
+
+def counts_unseen():
+    namespace = {"n": 0}
+    tick = eval("lambda: globals().update({chr(110): globals()[chr(110)] + 1}) or globals()[chr(110)]", namespace)
+    return (lambda x: x.exp() * tick()), lambda: namespace["n"], ["from call to call", "x.exp() * tick()"]
+
+
+def stores_unseen():
+    namespace = {}
+    store = eval("lambda value: globals().update({chr(110): value})", namespace)
+    return (lambda x: store(x.exp())), lambda: namespace["n"], ["leaves a tensor", "store(x.exp())"]
+
+
+def handles_an_error():
+    def function(x):
+        try:
+            return x[(x.abs() + 3).long()]
+        except IndexError:
+            return x
+
+    return function, list, ["handles an error"]
+
+
+def returns_an_object():
+    return (lambda x: types.SimpleNamespace(shape=x.shape)), list, ["returns a SimpleNamespace"]
+
+
+EFFECTS = [
+    *(counts, appends, reads_a_value, selects_by_value, prints, reads_the_clock, draws_from_python, draws_from_numpy),
+    *(draws_from_a_numpy_generator, advances_an_iterator, writes_to_an_array, counts_unseen, stores_unseen),
+    *(handles_an_error, returns_an_object),
+]
+
+
+@pytest.mark.parametrize("effect", EFFECTS)
+def test_what_cannot_be_replayed_runs_eagerly_and_warns_once(effect):
+    def program(compile):
+        function, observe, _ = effect()
+        function = compile(function)
+        for _ in range(12):
+            yield function(rl.randn(3)), observe()
+
+    assert twins(program, warns=effect()[2]).native_calls == 0
+
+
+@pytest.mark.parametrize("effect", EFFECTS)
+def test_fullgraph_raises_by_the_fourth_call(effect):
+    function, _, expected = effect()
+    function = rl.compile(function, fullgraph=True)
+    with pytest.raises(CaptureError) as raised:
+        for _ in range(4):
+            function(rl.randn(3))
+    assert all(part in str(raised.value) for part in expected)
+
+
+def test_changing_an_argument_container_is_reported():
+    def program(compile):
+        function = compile(lambda state: state.update(h=state["h"] + 1))
+        state = {"h": rl.zeros(2)}
+        for _ in range(5):
+            yield function(state), state
+
+    twins(program, warns=["container"])
+
+
+def test_a_variable_that_changes_on_every_call_is_named():
+    def program(compile):
+        temperature = None
+        function = compile(lambda x: x / temperature)
+        for step in range(1, 30):
+            temperature = float(step)
+            yield function(rl.ones(2))
+
+    assert twins(program, warns=["temperature keeps changing", "x / temperature"]).compiles == 0
+
+
+def test_an_occasional_unreplayable_call_does_not_slow_the_others():
+    def program(compile):
+        verbose = False
+        function = compile(lambda x: x * (x.sum().item() if verbose else 2))
+        for step in range(20):
+            verbose = step % 10 == 9
+            yield function(rl.ones(2))
+
+    assert twins(program, warns=[".item()"]).native_calls >= 15
+
+
+def test_debuggers_and_profilers_keep_their_hooks():
+    lines = []
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_name == "<lambda>" and frame.f_code.co_filename == __file__:
+            lines.append(event)
+
+    def profile(frame, event, argument):
+        pass
+
+    function, previous = rl.compile(lambda x: x + 1), (sys.gettrace(), sys.getprofile())
+    sys.settrace(trace), sys.setprofile(profile)
+    try:
+        for _ in range(3):
+            function(rl.ones(2))
+        assert (sys.gettrace(), sys.getprofile()) == (trace, profile)
+    finally:
+        sys.settrace(previous[0]), sys.setprofile(previous[1])
+    assert (lines, function.stats.native_calls) == (["call", "call"], 1)

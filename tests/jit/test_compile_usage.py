@@ -1,0 +1,138 @@
+"""The ways to call `compile`, and compiled functions inside other things."""
+
+import copy
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from compiled_twins import twins
+
+import rushlight as rl
+from rushlight import nn
+
+
+@rl.compile
+def doubled(x):
+    """Twice x."""
+    return x * 2
+
+
+def test_decorators():
+    @rl.compile(fullgraph=True, mode="max-autotune", dynamic=False)
+    def tripled(x):
+        return x * 3
+
+    assert [tripled(rl.ones(1)).item() for _ in range(3)] == [3, 3, 3]
+    assert tripled.stats.native_calls == 1
+    assert (doubled.__name__, doubled.__doc__) == ("doubled", "Twice x.")
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    assert rl.compile(abs, disable=True) is abs
+
+
+@pytest.mark.parametrize(("model", "options"), [(3, {}), (abs, {"backend": print}), (abs, {"unknown": 1})])
+def test_bad_arguments(model, options):
+    with pytest.raises(TypeError):
+        rl.compile(model, **options)
+
+
+def test_a_method_serves_each_instance():
+    class Scaler:
+        def __init__(self, scale):
+            self.scale = rl.tensor(scale)
+
+        @rl.compile
+        def apply(self, x):
+            return x * self.scale
+
+    scalers = [Scaler(2.0), Scaler(3.0)]
+    assert [each.apply(rl.ones(1)).item() for each in scalers * 4] == [2, 3] * 4
+    assert (scalers[0].apply.stats.native_calls, Scaler.apply.stats.compiles) == (4, 1)
+
+
+def test_a_compiled_module_stands_for_the_module():
+    module = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
+    compiled = rl.compile(module)
+    assert isinstance(compiled, nn.Sequential)
+    assert compiled.eval() is compiled and not module.training
+    assert (len(compiled), compiled[0], list(compiled)) == (2, module[0], list(module))
+    assert list(map(id, compiled.parameters())) == list(map(id, module.parameters()))
+    assert list(compiled.state_dict()) == ["0.weight", "0.bias"]
+    compiled.label = "set through the wrapper"
+    assert module.label == "set through the wrapper"
+    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+        assert twin[0].weight is not module[0].weight
+        assert rl.equal(twin(rl.ones(2)), module(rl.ones(2)))
+        assert twin.stats.calls == 1
+
+
+def test_a_compiled_module_as_a_child():
+    def program(compile):
+        parent = nn.Sequential(compile(nn.Sequential(nn.Linear(2, 8), nn.Dropout())), nn.Linear(8, 1))
+        yield list(parent.state_dict())
+        for function in (parent, compile(parent)):
+            for training in (True, False):
+                parent.train(training)
+                for _ in range(3):
+                    yield function(rl.randn(3, 2))
+
+    assert twins(program).native_calls >= 2
+
+
+def test_batch_norm_follows_train_and_eval():
+    def program(compile):
+        norm = nn.BatchNorm1d(2, momentum=0.5)
+        function = compile(norm)
+        for training in (True, True, True, False, False, False, True):
+            norm.train(training)
+            yield function(rl.randn(4, 2)), norm.running_mean, norm.running_var, norm.num_batches_tracked
+
+    assert twins(program).native_calls >= 3
+
+
+def test_under_a_transform_it_runs_inline():
+    function = rl.compile(lambda x: x.sin().sum())
+    for _ in range(3):
+        function(rl.zeros(2))
+    assert rl.func.jvp(function, (rl.zeros(2),), (rl.ones(2),))[1].item() == 2
+    assert rl.vmap(function)(rl.zeros(3, 2)).shape == (3,)
+    assert function.stats.native_calls == 1
+
+
+def test_transforms_inside():
+    def program(compile):
+        weight = rl.randn(3, 3)
+        function = compile(rl.vmap(lambda x: rl.func.jvp(lambda y: (weight @ y).tanh(), (x,), (x,))), fullgraph=True)
+        for _ in range(4):
+            yield function(rl.randn(2, 3))
+
+    assert twins(program).native_calls == 2
+
+
+def test_control_flow_inside():
+    def program(compile):
+        weight = rl.randn(3, 3)
+
+        @compile
+        def function(x, shift):
+            return rl.cond(x.sum() > 0, lambda y: y @ weight.t() + shift, lambda y: -y, (x,))
+
+        for _ in range(8):
+            yield function(rl.randn(3), rl.randn(3))
+
+    assert twins(program).native_calls == 6
+
+
+def test_importing_loads_no_compiler():
+    script = "import sys, rushlight; rushlight.compile(abs)(rushlight.ones(1)); assert 'llvmlite' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_examples_in_the_docs_run():
+    page = (Path(__file__).parents[2] / "docs" / "compile.md").read_text()
+    namespace = {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, namespace)
+    assert namespace["step"].stats.compiles == 1
