@@ -125,6 +125,15 @@ def test_control_flow_inside():
     assert twins(program).native_calls == 6
 
 
+def test_a_parameter_made_inside():
+    def program(compile):
+        function = compile(lambda x: rl.autograd.grad((weight := nn.Parameter(x)).exp().sum(), weight))
+        for _ in range(4):
+            yield function(rl.randn(3))
+
+    assert twins(program).native_calls == 2
+
+
 def test_importing_loads_no_compiler():
     script = "import sys, rushlight; rushlight.compile(abs)(rushlight.ones(1)); assert 'llvmlite' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

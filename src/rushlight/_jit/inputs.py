@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from rushlight._core.tensor import Tensor
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder, Region
-from rushlight._jit.signatures import aliasing, describe
+from rushlight._jit.signatures import aliasing, tensor_key
 
 Span = tuple[int, int, bool]
 """The addresses at which some memory starts and ends, and whether it is written."""
@@ -53,7 +53,7 @@ class Inputs:
             if key is None:
                 if grad is not (inputs[known] if isinstance(known, int) else known):
                     return None
-            elif grad is None or describe(grad).tensor_keys != key:
+            elif grad is None or tensor_key(grad) != key:
                 return None
             else:
                 inputs.append(grad)

@@ -17,7 +17,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
 from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.signatures import aliasing, describe, overlapping_groups
+from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._tracing.tracer import Cell, Tracer
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
 
@@ -202,7 +202,7 @@ class Recorder(Tracer):
             self.inputs.append(grad)
             self._add_inputs([len(self.inputs) - 1])
             with using(tracer=None, observer=None):
-                self.grad_reads.append(GradRead(owner, None, describe(grad).tensor_keys))
+                self.grad_reads.append(GradRead(owner, None, tensor_key(grad)))
 
     def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
         if self.is_outside(tensor):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from rushlight._core import dtypes
 from rushlight._core.errors import ArgumentError
+from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
 
@@ -24,6 +25,8 @@ class Parameter(Tensor):
         alias = data.detach()
         parameter = make_tensor(alias._storage, alias._layout, alias._offset, alias._array, cls)
         parameter._version_counter = alias._version_counter
+        if thread.observer is not None:
+            thread.observer.aliased(parameter, alias)
         return parameter.requires_grad_(requires_grad)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
