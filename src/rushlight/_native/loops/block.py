@@ -11,6 +11,7 @@ from rushlight._ir.graph import Graph, Value
 from rushlight._native.loops.expressions import Access, Buffer, Expr, dense, load
 from rushlight._native.loops.fusion import Schedule
 from rushlight._native.loops.machine import Machine
+from rushlight._native.loops.orders import Order, laid_out, order_of, order_read, permuted, row_major, transposed
 from rushlight._native.loops.stages import Item, Stage, Store
 
 Buffers = Sequence[Buffer]
@@ -35,15 +36,20 @@ class Block:
         self.private.add(buffer)
         return buffer
 
-    def evaluate(self, expr: Expr, shape: Shape, overwrites: Buffer | None = None) -> Access:
-        """Compute an expression into a new row-major buffer."""
-        target = dense(self.allocate(expr.dtype, math.prod(shape)), shape)
+    def evaluate(
+        self, expr: Expr, shape: Shape, overwrites: Buffer | None = None, order: Order | None = None
+    ) -> Access:
+        """Compute an expression into a new buffer, by default in the memory order of what it reads."""
+        order = order or order_read(expr, shape) or row_major(shape)
+        buffer, points = self.allocate(expr.dtype, math.prod(shape)), permuted(shape, order)
         if all(shape):
-            self.schedule.fuse(Stage(shape, [Store(target, expr)]), overwrites)
-        return target
+            self.schedule.fuse(
+                Stage(points, [Store(dense(buffer, points), transposed(expr, shape, order))]), overwrites
+            )
+        return laid_out(buffer, shape, order)
 
-    def materialize(self, value: Value) -> Access:
-        access = self.evaluate(self.values[value], value.shape, self.overwrites.get(value))
+    def materialize(self, value: Value, order: Order | None = None) -> Access:
+        access = self.evaluate(self.values[value], value.shape, self.overwrites.get(value), order)
         self.values[value] = load(access)
         return access
 
@@ -51,28 +57,39 @@ class Block:
         """The value with any strides."""
         return self.values[value].access or self.materialize(value)
 
+    def in_order(self, value: Value, order: Order) -> Access:
+        """The value in a buffer that holds it densely in this memory order, and nothing else."""
+        access = self.values[value].access
+        if access and access == laid_out(access.buffer, value.shape, order) and access.buffer.size == value.type.numel:
+            return access
+        return self.materialize(value, order)
+
     def whole(self, value: Value) -> Buffer:
         """A buffer that holds the value in row-major order, and nothing else."""
-        access = self.values[value].access
-        if not access or access != dense(access.buffer, value.shape) or access.buffer.size != value.type.numel:
-            access = self.materialize(value)
-        return access.buffer
+        return self.in_order(value, row_major(value.shape)).buffer
 
-    def copy(self, value: Value, target: Buffer) -> None:
-        """Put a value in a buffer. The copy is dropped later if the value can be computed right there."""
-        if target.size:
-            source = load(dense(self.whole(value), (target.size,)))
-            self.schedule.append(Stage((target.size,), [Store(dense(target, (target.size,)), source)], partial=True))
+    def copy(self, source: Buffer, target: Buffer) -> None:
+        """The copy is dropped later if the source can be computed right in the target."""
+        shape = (target.size,)
+        self.overlay(shape, Store(dense(target, shape), load(dense(source, shape))))
 
-    def mutable_copy(self, value: Value) -> Buffer:
+    def mutable_copy(self, value: Value, order: Order | None = None) -> Buffer:
         target = self.allocate(value.dtype, value.type.numel)
-        self.copy(value, target)
+        self.copy(self.in_order(value, order or row_major(value.shape)).buffer, target)
         return target
 
     def overlay(self, shape: Shape, store: Store) -> None:
-        """Write to part of a buffer."""
-        if all(shape):
-            self.schedule.append(Stage(shape, [store], partial=True))
+        """Write to part of a buffer, going through it in memory order unless the places are known only at run time."""
+        if not all(shape):
+            return
+        if store.access and store.indirect is None:
+            order = order_of(store.access.strides, shape)
+            access = store.access._replace(strides=permuted(store.access.strides, order))
+            shape, store = (
+                permuted(shape, order),
+                store._replace(access=access, value=transposed(store.value, shape, order)),
+            )
+        self.schedule.append(Stage(shape, [store], partial=True))
 
     def require(self, condition: Expr, shape: Shape) -> None:
         """Fail the run unless the condition holds at every point."""

@@ -10,11 +10,11 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import PointwiseOp, as_element
-from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp, quietly
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value
-from rushlight._native.loops import control, indirect, products
+from rushlight._native.loops import control, indirect, movement, products
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import (
     OP_COSTS,
@@ -25,13 +25,12 @@ from rushlight._native.loops.expressions import (
     dense,
     load,
     loads,
-    reindexed,
     widened,
 )
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.reuse import without_copies, without_dead_stores
-from rushlight._native.loops.stages import Call, Fallback, Item, Operand, Store
+from rushlight._native.loops.stages import Call, Fallback, Item, Operand
 from rushlight._native.loops.twister import Twister
 
 # An expression is computed again at each use only if that is no dearer than this, and reads one array at most.
@@ -60,7 +59,7 @@ def lower(
             block.overwrites.update(dict.fromkeys(_with_bases(value), buffer))
     uses = collections.Counter(operand for node in graph.nodes for operand in node.operands)
     uses.update(graph.outputs)
-    stored = _needed_in_memory(graph)
+    returned, stored = set(graph.outputs), _needed_in_memory(graph)
     biased = products.with_bias(graph, uses)
     absorbed = {product for product, _ in biased.values()}
 
@@ -74,7 +73,9 @@ def lower(
             _lower_node(block, node)
         for value in node.results:
             expr = block.values[value]
-            if value in stored or expr.size > LARGEST_EXPRESSION or (uses[value] > 1 and not _is_cheap(expr, value)):
+            if value in returned:
+                block.whole(value)
+            elif value in stored or expr.size > LARGEST_EXPRESSION or (uses[value] > 1 and not _is_cheap(expr, value)):
                 block.in_memory(value)
 
     # Every result is safe in a buffer of its own before any parameter is overwritten.
@@ -88,7 +89,7 @@ def lower(
         if block.whole(value) in overwritten:
             block.bind([value], [block.mutable_copy(value)])
     for value, buffer in moves:
-        block.copy(value, buffer)
+        block.copy(block.whole(value), buffer)
     return without_copies(without_dead_stores(block.schedule.items, block.private), block.private, precious)
 
 
@@ -158,45 +159,10 @@ def _pointwise(name: str, gives_bool: bool, block: Block, *operands: Value) -> E
     dtype = args[-1].dtype
     if name == "mul" and (ones := [at for at, arg in enumerate(args) if arg.op == "constant" and arg.detail == 1]):
         return args[1 - ones[0]]  # every backward pass starts with these, and they change no bit
-    if (
-        name in _INTEGER_DIVISIONS
-        and dtype._kind is not Kind.FLOAT
-        and not (args[1].op == "constant" and args[1].detail)
-    ):
+    divides_integers = name in _INTEGER_DIVISIONS and dtype._kind is not Kind.FLOAT
+    if divides_integers and not (args[1].op == "constant" and args[1].detail):
         block.require(cast(args[1], dtypes.bool), operands[1].shape)
     return Expr(name, dtypes.bool if gives_bool else dtype, args)
-
-
-def _window(block: Block, base: Value, shape: Shape, strides: Shape, offset: int) -> Expr:
-    repeats = any(size > 1 and not stride for size, stride in zip(shape, strides, strict=True))
-    if repeats and block.values[base].cost > 1:
-        block.materialize(base)
-    seen = reindexed([block.values[base]], base.shape, shape, strides, offset)
-    return seen[0] if seen else load(dense(block.whole(base), shape, offset, strides))
-
-
-def _write(block: Block, base: Value, new: Value, strides: Shape, offset: int) -> Expr:
-    # Once `new` has been read out of the base, the base can be changed in place.
-    source = block.whole(base)
-    if any(expr.detail.buffer is source for expr in loads([block.values[new]])):
-        block.materialize(new)
-    result = block.mutable_copy(base)
-    block.overlay(new.shape, Store(dense(result, new.shape, offset, strides), block.values[new]))
-    return load(dense(result, base.shape))
-
-
-def _cat(block: Block, pieces: Sequence[Value], dim: int) -> Expr:
-    first = pieces[0].shape
-    shape = (*first[:dim], sum(piece.shape[dim] for piece in pieces), *first[dim + 1 :])
-    result, strides, offset = (
-        block.allocate(pieces[0].dtype, sum(each.type.numel for each in pieces)),
-        dense_strides(shape),
-        0,
-    )
-    for piece in pieces:
-        block.overlay(piece.shape, Store(dense(result, piece.shape, offset, strides), block.values[piece]))
-        offset += piece.shape[dim] * strides[dim]
-    return load(dense(result, shape))
 
 
 def _reduction(combine: str, block: Block, value: Value, dims: Shape) -> Expr:
@@ -226,9 +192,9 @@ RULES: dict[str, Rule] = {
     "_iota": lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
     "_constant": _constant,
     "_cast": lambda block, value, dtype: cast(block.values[value], dtype),
-    "_window": _window,
-    "_write": _write,
-    "_cat": _cat,
+    "_window": movement.lower_window,
+    "_write": movement.lower_write,
+    "_cat": movement.lower_cat,
     "_sum": functools.partial(_reduction, "add"),
     "_prod": functools.partial(_reduction, "mul"),
     "_amax": functools.partial(_reduction, "maximum"),

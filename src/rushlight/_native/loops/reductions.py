@@ -9,6 +9,7 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import Access, Expr, constant, dense, load, reindexed
+from rushlight._native.loops.orders import laid_out, order_read, permuted, row_major, transposed
 from rushlight._native.loops.stages import Stage, Store
 
 # A longer run is summed in chunks, which bounds the rounding error and gives threads something to share.
@@ -35,10 +36,11 @@ def reduce(block: Block, expr: Expr, shape: Shape, axes: Shape, combine: str) ->
         return constant(identity(combine, expr.dtype), expr.dtype)
     if all(shape[axis] == 1 for axis in axes):
         return expr
-    kept = _kept(shape, axes)
-    target = dense(block.allocate(expr.dtype, math.prod(kept)), kept)
-    _reduce_into(block, target, expr, shape, axes, combine, LONGEST_RUN)
-    return load(target)
+    kept, order = _kept(shape, axes), order_read(expr, shape) or row_major(shape)
+    buffer, places = block.allocate(expr.dtype, math.prod(kept)), tuple(sorted(map(order.index, axes)))
+    target = dense(buffer, permuted(kept, order))
+    _reduce_into(block, target, transposed(expr, shape, order), permuted(shape, order), places, combine, LONGEST_RUN)
+    return load(laid_out(buffer, kept, order))
 
 
 def _kept(shape: Shape, axes: Shape) -> Shape:
