@@ -1,5 +1,6 @@
 """Rushlight: a small deep-learning framework with PyTorch's API and a native compiler."""
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
@@ -55,4 +56,6 @@ globals().update(_registry.FUNCTIONS[None])
 
 
 def __getattr__(name: str) -> _Any:
+    if name in ("evaluators", "graph"):
+        return _import_module(f"rushlight.{name}")
     raise AttributeError(f"Rushlight has no {name!r}; it implements only part of PyTorch's API", name=name)

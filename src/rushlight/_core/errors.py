@@ -8,6 +8,8 @@ from rushlight._core.location import user_location
 class RushlightError(Exception):
     """An error that names the op that the user called, and the line that called it."""
 
+    is_located = False  # more exactly than by the node that it was raised in
+
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.op: str | None = None

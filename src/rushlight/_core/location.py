@@ -22,11 +22,16 @@ class Location(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}  {linecache.getline(self.file, self.line).strip()}".rstrip()
 
 
-def user_location() -> Location | None:
-    """The innermost line on this thread's stack that is not Rushlight's own."""
+def user_frame() -> FrameType | None:
+    """The innermost frame on this thread's stack that is not Rushlight's own."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
+    return frame
+
+
+def user_location() -> Location | None:
+    frame = user_frame()
     return frame and Location(frame.f_code.co_filename, frame.f_lineno)
 
 

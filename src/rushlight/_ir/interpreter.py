@@ -21,7 +21,7 @@ def run_node(node: Node, args: Arguments) -> list[Array]:
         computed = quietly(node.op.compute, *args)
     except RushlightError as error:
         error.op = error.op or node.op.name.lstrip("_")
-        if not node.subgraphs:
+        if not node.subgraphs and not error.is_located:
             error.location = node.location
         raise
     arrays = computed if isinstance(computed, (tuple, list)) else () if computed is None else (computed,)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, postponing
 from rushlight._core.binding import to_number
 from rushlight._core.declare import view
 from rushlight._core.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError, ValueRangeError
@@ -213,11 +213,16 @@ def _trimmed(values: Tensor, ndim: int) -> Tensor:
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     if isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim and self._layout.ndim:
         return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
-    items, advanced = _parsed(self, key)
-    if not advanced:
-        return sliced.apply((self, items))
-    target, tensors = split_key(self, items)
-    selection = Selection(target, tensors)
+    try:
+        items, advanced = _parsed(self, key)
+        if not advanced:
+            return sliced.apply((self, items))
+        target, tensors = split_key(self, items)
+        selection = Selection(target, tensors)
+    except (BoundsError, CaptureError) as error:
+        if (result := postponing.rescue(error, __getitem__, (self, key), {})) is NotImplemented:
+            raise
+        return result
     result = selection.read(target)
     if all(map(_is_one_position, tensors.values())):
         result._view, result._write_back = None, _writing_back(selection, target)

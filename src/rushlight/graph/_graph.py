@@ -1,0 +1,306 @@
+"""Graphs that are built by hand."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rushlight._core import pytree
+from rushlight._core.device import Device
+from rushlight._core.errors import ArgumentError, CaptureError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.interpreters import thread, using
+from rushlight._core.layout import layout
+from rushlight._core.mutation import check_result_fits
+from rushlight._core.tensor import Tensor
+from rushlight._ir import graph as ir
+from rushlight._ir import primitives
+from rushlight._ir.printer import format_graph
+from rushlight._tracing.subgraph import Parameter, Subgraph
+from rushlight.evaluators._placement import Placement
+from rushlight.evaluators._registry import Choice, parse_device
+from rushlight.graph import _drawing, _effects
+from rushlight.graph._arrays import ArrayMethods
+from rushlight.graph._builder import structural
+from rushlight.graph._control import ControlMethods
+from rushlight.graph._gradients import gradients
+from rushlight.graph._maths import MathsMethods
+from rushlight.graph._platform import Platform
+from rushlight.graph._programs import Fetches, Program, needed_calls
+from rushlight.graph._recording import Default, Recorder
+from rushlight.graph._sources import Argument, Outside, Variable
+from rushlight.graph._store import VariableStore, check_variable_name, type_of
+from rushlight.graph._unsized import UnsizedNode
+from rushlight.graph._values import as_array, as_dtype, as_node, as_shape, differentiable, fitted_array, is_node
+
+
+class Graph(MathsMethods, ArrayMethods, ControlMethods):
+    """A computation to be run later. Its nodes are tensors without values, so every op works on them.
+
+    An op joins the innermost graph among its operands. Within `with graph:`, one that has none joins this graph.
+
+    >>> g = Graph("square")
+    >>> x = g.argument("x", [2], "float32")
+    >>> run = g.compile([x * x, *g.gradients(x * x, [x])])
+    >>> run([3.0, 4.0])
+    ([tensor([ 9., 16.]), tensor([6., 8.])], [])
+    """
+
+    def __init__(self, name: str = "graph", device: str | Device = "cpu") -> None:
+        self.name = _checked_name(name)
+        self.device = parse_device(device)
+        self.platform = Platform(self.device)
+        self.store = VariableStore()
+        """Where variables live, unless a session is given another store."""
+        self._recorder = Recorder(name, None)
+        self._arguments: dict[int, Argument] = {}
+        self._declared: dict[Tensor, ir.Value] = {}  # arguments and variables, as they were before any write
+        self._outputs: Sequence[ir.Value] = ()
+        self._extent: tuple[int, int] | None = None  # a finished subgraph's own parameters and nodes
+        self._enclosing: list[Any] = []
+
+    def __enter__(self) -> Self:
+        self._enclosing.append(thread.tracer)
+        thread.tracer = Default(self._recorder)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        thread.tracer = self._enclosing.pop()
+
+    def argument(self, name: str, shape: Any, dtype: Any = None, index: int | None = None) -> Tensor:
+        """An input. `index` is its position in calls, by default the first that is free."""
+        self._recorder.check_open()
+        if any(each.name == _checked_name(name) for each in self._arguments.values()):
+            raise ValueRangeError(f"{self.name!r} already has an argument named {name!r}")
+        if index is None:
+            index = next(at for at in itertools.count() if at not in self._arguments)
+        if not isinstance(index, (int, np.integer)) or index < 0:
+            raise ValueRangeError(f"the index of {name!r} must be an integer from 0 up, got {index!r}")
+        if index in self._arguments:
+            raise ValueRangeError(f"index {index} is taken by the argument {self._arguments[index].name!r}")
+        parameter = self._recorder.parameter(layout(as_shape(shape), as_dtype(dtype)))
+        argument = Argument(_checked_name(name), index, parameter.value, parameter.leaf)
+        self._arguments[index] = self._recorder.sources[parameter.value] = argument
+        self._declared[parameter.leaf] = parameter.value
+        return parameter.leaf
+
+    @structural
+    def constant(self, value: Any, dtype: Any = None) -> Tensor:
+        """A node that holds a copy of a number, nested lists, an array or a tensor."""
+        array = as_array(value, None if dtype is None else as_dtype(dtype))
+        with using(tracer=self._recorder):
+            return differentiable(primitives.constant(primitives.Literal(array)))
+
+    def tuple(self, nodes: Iterable[Any]) -> builtins.tuple[Any, ...]:
+        """A Python tuple of nodes, which subgraphs take and return."""
+        items = builtins.tuple(nodes)
+        self._innermost(pytree.flatten(items)[0])
+        return pytree.tree_map(lambda each: each if _is_any_node(each) else self.constant(each), items)
+
+    def variable(self, name: str, initial: Any, dtype: Any = None) -> Tensor:
+        """A node for the value that a store holds under `name` when a run starts.
+
+        A store that lacks it gets `initial`. If that is a node, such as a random one, it is computed now.
+        """
+        recorder = self._recorder.root
+        self._recorder.check_open()
+        check_variable_name(name)
+        if any(isinstance(each, Variable) and each.name == name for each in recorder.sources.values()):
+            raise ValueRangeError(f"{recorder.graph.name!r} already has a variable named {name!r}")
+        if _is_any_node(initial):
+            initial = self._computed(initial)
+        array = np.array(as_array(initial, None if dtype is None else as_dtype(dtype)), order="C")
+        parameter = recorder.parameter(type_of(array))
+        recorder.sources[parameter.value] = Variable(name, array, parameter.value)
+        self.store._arrays.setdefault(name, array)
+        return parameter.leaf
+
+    def _computed(self, node: Any) -> Tensor:
+        recorder = self._recorder.root
+        wanted = Fetches(recorder, [node])
+        nodes = [each for call in needed_calls(recorder, wanted.values) for each in call]
+        program = Program(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
+        with program.running({}, self.store) as arrays:
+            return wanted.finish(arrays)[0]
+
+    @structural
+    def assign(self, variable: Tensor, value: Any) -> Tensor:
+        """The variable's new value. It is stored by each run that needs this node and succeeds."""
+        state = self._variable(variable)
+        return self._assigned(state, variable, self._operand(state, value))
+
+    @structural
+    def assign_add(self, variable: Tensor, value: Any) -> Tensor:
+        """`assign` of the sum. It builds on the assignments that were made before it and are in the same run."""
+        state = self._variable(variable)
+        return self._assigned(state, variable, _effects.latest(variable, state) + self._operand(state, value))
+
+    @structural
+    def assign_sub(self, variable: Tensor, value: Any) -> Tensor:
+        """`assign` of the difference. It builds on the assignments that were made before it and are in the same run."""
+        state = self._variable(variable)
+        return self._assigned(state, variable, _effects.latest(variable, state) - self._operand(state, value))
+
+    def _variable(self, node: Any) -> Variable:
+        root = self._recorder.root
+        source = root.sources.get(root.value_of(node)) if is_node(node) and node._storage.owner is root else None
+        if not isinstance(source, Variable):
+            raise ArgumentError("only a node that variable() gave can be assigned to")
+        if thread.tracer is not root:
+            raise CaptureError("a subgraph cannot assign to a variable; return the value, and assign that")
+        return source
+
+    def _operand(self, state: Variable, value: Any) -> Tensor:
+        try:
+            return as_node(value, state.value.dtype)
+        except DTypeError as error:
+            raise DTypeError(f"the variable {state.name!r}: {error.args[0]}") from None
+
+    def _assigned(self, state: Variable, variable: Tensor, new: Tensor) -> Tensor:
+        try:
+            check_result_fits(new, variable)
+        except (ShapeError, DTypeError) as error:
+            raise type(error)(f"the variable {state.name!r}: {error.args[0]}") from None
+        new = new.to(variable.dtype, copy=True)
+        _effects.assign(new, state)
+        return new
+
+    def gradients(self, y: Any, xs: Any, grad_y: Any = None) -> list[Tensor]:
+        """For each of `xs`, the gradient of the sum of `y`, weighted by `grad_y`. It is zero if `y` does not use it.
+
+        `y` and `grad_y` may be lists. The results are nodes like any other, so they have gradients too.
+        """
+        ys = pytree.flatten(y)[0]
+        seeds = [None] * len(ys) if grad_y is None else list(grad_y) if isinstance(y, Sequence) else [grad_y]
+        if len(seeds) != len(ys):
+            raise ArgumentError(f"gradients: got {len(seeds)} weights for {len(ys)} nodes")
+        for at, each in enumerate(ys):
+            if isinstance(each, UnsizedNode):
+                ys[at], seeds[at] = (each if seeds[at] is None else self.binary("*", each, seeds[at])).sum(), None
+        return self._gradients(ys, pytree.flatten(xs)[0], seeds)
+
+    @structural
+    def _gradients(self, ys: list[Any], xs: list[Any], seeds: list[Any]) -> list[Tensor]:
+        for each in ys + xs:
+            if not isinstance(each, Tensor):
+                raise ArgumentError(f"expected a node, got {type(each).__name__}")
+        pairs = zip(ys, seeds, strict=True)
+        return gradients(ys, xs, [y.new_ones(y.shape) if seed is None else as_node(seed, y.dtype) for y, seed in pairs])
+
+    def subgraph(self, name: str) -> Graph:
+        """A function within this graph. It has its own arguments, may use outer nodes, and ends with `returns`."""
+        self._recorder.check_open()
+        sub = Graph(name, self.device)
+        sub._recorder, sub.store = Recorder(name, self._recorder), self.store
+        return sub
+
+    def returns(self, result: Any) -> Self:
+        """Finish a subgraph with a node or a tuple of them, and give the subgraph."""
+        recorder = self._recorder
+        if recorder.parent is None:
+            raise CaptureError(f"{self.name!r} is not a subgraph; give its outputs to compile() or to a session")
+        recorder.check_open()
+        leaves, structure = pytree.flatten(builtins.tuple(result) if isinstance(result, list) else result)
+        if any(isinstance(each, UnsizedNode) for each in leaves):
+            raise CaptureError("a subgraph must return nodes of known shapes, and got one whose size depends on values")
+        parameters = [Parameter(each.value, each.node) for each in self._ordered_arguments()]
+        with using(tracer=recorder, grad_enabled=True):
+            function = Subgraph.of(recorder, parameters, [as_node(each) for each in leaves])
+        self._function, self._returned, self._outputs = function, structure, function.results
+        self._extent = len(recorder.graph.parameters), len(recorder.graph.nodes)
+        return self
+
+    def compile(
+        self, outputs: Any, traced: Any = (), device: str | Device | None = None, evaluator: Choice = None
+    ) -> CompiledGraph:
+        """A function from the arguments to two lists of tensors, for `outputs` and for `traced`. It freezes the graph.
+
+        `evaluator` is asked about each node before the others are; a list names the only ones to ask.
+        """
+        if self._recorder.parent is not None:
+            raise CaptureError(f"{self.name!r} is a subgraph; compile the graph that calls it")
+        placement = Placement(self.device if device is None else parse_device(device), evaluator)
+        outputs, traced = ([] if nodes is None else pytree.flatten(nodes)[0] for nodes in (outputs, traced))
+        compiled = CompiledGraph(self, outputs, traced, placement)
+        self._recorder.frozen, self._outputs = True, compiled._fetches.values
+        return compiled
+
+    def _ordered_arguments(self) -> list[Argument]:
+        for index in range(len(self._arguments)):
+            if index not in self._arguments:
+                raise ValueRangeError(f"{self.name!r} has no argument at index {index}, and has one after it")
+        return [self._arguments[index] for index in range(len(self._arguments))]
+
+    def _argument_named(self, name: str) -> Argument:
+        for argument in self._arguments.values():
+            if argument.name == name:
+                return argument
+        raise ArgumentError(f"{self.name!r} has no argument named {name!r}")
+
+    def _shown(self) -> builtins.tuple[ir.Graph, dict[ir.Value, str]]:
+        """The IR without what a subgraph's derivatives added to it, and the names that the user gave."""
+        recorded, shown = self._recorder.graph, ir.Graph(self.name)
+        parameters, nodes = self._extent or (None, None)
+        shown.parameters, shown.nodes, shown.outputs = (
+            recorded.parameters[:parameters],
+            recorded.nodes[:nodes],
+            list(self._outputs),
+        )
+        return shown, {
+            value: each.name for value, each in self._recorder.sources.items() if not isinstance(each, Outside)
+        }
+
+    def __repr__(self) -> str:
+        shown, names = self._shown()
+        labels = {
+            value: name if re.fullmatch(r"(?!v\d+$)[^\W\d]\w*", name) else repr(name) for value, name in names.items()
+        }
+        return f"# {self.name!r} on {self.device}\n{format_graph(shown, labels)}"
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language."""
+        return _drawing.to_dot(*self._shown())
+
+    def _repr_svg_(self) -> str | None:
+        return _drawing.to_svg(self.to_dot())
+
+
+class CompiledGraph:
+    """What `Graph.compile` gives. It runs what its results need, and every check and print in the graph."""
+
+    def __init__(self, graph: Graph, outputs: list[Any], traced: list[Any], placement: Placement) -> None:
+        recorder = graph._recorder
+        self._graph, self._output_count = graph, len(outputs)
+        self._arguments = graph._ordered_arguments()
+        self._fetches = Fetches(recorder, outputs + traced)
+        nodes = [node for call in needed_calls(recorder, self._fetches.values, all_checks=True) for node in call]
+        self._program = Program(recorder, nodes, self._fetches.values, (), placement)
+
+    def __call__(self, *arrays: Any) -> tuple[list[Tensor], list[Tensor]]:
+        """The outputs and the traced values, from an array, a tensor or numbers for each argument."""
+        if len(arrays) != len(self._arguments):
+            names = ", ".join(repr(each.name) for each in self._arguments)
+            raise ArgumentError(
+                f"{self._graph.name!r} takes {len(self._arguments)} arguments ({names}), got {len(arrays)}"
+            )
+        feeds = {
+            each.value: fitted_array(array, each.value.type, f"the argument {each.name!r}")
+            for each, array in zip(self._arguments, arrays, strict=True)
+        }
+        with self._program.running(feeds, self._graph.store) as computed:
+            results = self._fetches.finish(computed)
+        return results[: self._output_count], results[self._output_count :]
+
+
+def _is_any_node(value: Any) -> bool:
+    return is_node(value) or isinstance(value, UnsizedNode)
+
+
+def _checked_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise ArgumentError(f"a name must be a string, got {type(name).__name__}")
+    return name

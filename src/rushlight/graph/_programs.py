@@ -1,0 +1,113 @@
+"""Running the part of a graph that some of its nodes need."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import guards
+from rushlight._core.interpreters import plainly
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.graph import Graph, Node, Value, map_values
+from rushlight._ir.passes import keep
+from rushlight.evaluators._placement import PlacedGraph, Placement
+from rushlight.graph import _effects
+from rushlight.graph._recording import Recorder
+from rushlight.graph._sources import State
+from rushlight.graph._store import VariableStore
+from rushlight.graph._unsized import Formula, UnsizedNode
+from rushlight.graph._values import holding
+
+
+def needed_calls(
+    recorder: Recorder, outputs: Sequence[Value], given: Container[Value] = (), all_checks: bool = False
+) -> list[list[Node]]:
+    """The nodes to run, by call, for `outputs` when the `given` values need no computing."""
+    needed, calls = set(outputs), []
+
+    def is_wanted(node: Node) -> bool:
+        if any(result in needed and result not in given for result in node.results):
+            return True
+        return all_checks and node.anywhere(_effects.is_explicit_check)
+
+    for call in reversed(recorder.calls()):
+        if any(map(is_wanted, call)):
+            kept = []
+            for node in reversed(call):
+                if not node.results or is_wanted(node):
+                    needed.update(node.operands)
+                    kept.append(node)
+            calls.append(kept[::-1])
+    return calls[::-1]
+
+
+class Program:
+    """Some of a graph's nodes, placed on evaluators. It gives `outputs`, and takes `given` values as they are fed."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        nodes: Sequence[Node],
+        outputs: Sequence[Value],
+        given: Container[Value],
+        placement: Placement,
+    ) -> None:
+        graph, copies = Graph(recorder.graph.name), dict[Value, Value]()
+        assigned: dict[State, Value] = {}
+        results: Sequence[Any]
+        self._sources = recorder.sources
+        self.inputs: list[Value] = []
+
+        def copy_of(value: Value) -> Value:
+            if value not in copies:
+                self.inputs.append(value)
+                copies[value] = graph.parameter(value.type)
+            return copies[value]
+
+        for node in nodes:
+            args = map_values(node.args, copy_of)
+            if node.op is _effects.assign:
+                assigned[args[1]] = args[0]
+                continue
+            results = [assigned.get(args[1], args[0])] if node.op is _effects.latest else keep(graph, node, args)
+            copies.update(pair for pair in zip(node.results, results, strict=True) if pair[0] not in given)
+        graph.outputs = [*map(copy_of, outputs), *assigned.values()]
+        self._assigned, self._output_count = list(assigned), len(outputs)
+        self._placed = PlacedGraph(graph, placement)
+
+    @contextmanager
+    def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[list[Array]]:
+        """Gives the outputs. State changes only if the block that uses them succeeds too."""
+        guards.unreplayable("it runs a graph that was built by hand")
+        with ExitStack() as held, plainly():
+            for lock in sorted({state.lock(store) for state in self._assigned}, key=id):
+                held.enter_context(lock)
+            with store._lock:
+                inputs = [feeds[each] if each in feeds else self._sources[each].read(store) for each in self.inputs]
+                for state in self._assigned:
+                    state.read(store)  # which checks that the store's variable is of the same type
+            results = self._placed(inputs)
+            yield results[: self._output_count]
+            for state, array in zip(self._assigned, results[self._output_count :], strict=True):
+                state.write(store, array)
+
+
+class Fetches:
+    """Nodes to compute, as the `values` that a program must give. Unsized ones are finished from those."""
+
+    def __init__(self, recorder: Recorder, nodes: Sequence[Any]) -> None:
+        self._nodes = nodes
+        self._formula = Formula([each for each in nodes if isinstance(each, UnsizedNode)])
+        sized = [each for each in nodes if not isinstance(each, UnsizedNode)]
+        self.values = tuple(recorder.value_of(each) for each in (*sized, *self._formula.operands))
+
+    def finish(self, arrays: Sequence[Array]) -> list[Tensor]:
+        tensors = [holding(array) for array in arrays]
+        count = len(tensors) - len(self._formula.operands)
+        sized = iter(tensors[:count])
+        unsized = (holding(np.array(each._array, order="C")) for each in self._formula(*tensors[count:]))
+        return [next(unsized if isinstance(each, UnsizedNode) else sized) for each in self._nodes]

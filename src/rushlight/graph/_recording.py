@@ -1,0 +1,167 @@
+"""The tracer behind a graph that is built by hand.
+
+Unlike a traced function, such a graph is run in parts. So it remembers which nodes each of the user's calls made: a
+check, a print or a change of state runs just when something else from the same call is needed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rushlight._core import generator
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import Arguments, using
+from rushlight._core.location import user_frame
+from rushlight._core.op import KernelOp, Op
+from rushlight._core.tensor import Tensor
+from rushlight._ir.graph import Node, Value
+from rushlight._tracing.subgraph import SubgraphTracer
+from rushlight._tracing.tracer import Cell
+from rushlight.graph import _effects
+from rushlight.graph._sources import Outside, Source, Variable
+
+
+class ValueDependentError(CaptureError):
+    """The size of a result is known only at run time, so the call that makes it has to be postponed."""
+
+
+class Recorder(SubgraphTracer):
+    """Records one graph or subgraph, and refuses at once what could not run in it."""
+
+    def __init__(self, name: str, parent: Recorder | None) -> None:
+        super().__init__(name)
+        self.parent = parent
+        self.root: Recorder = self if parent is None else parent.root
+        self.frozen = False
+        self.sources: dict[Value, Source] = {}
+        self.lock = threading.RLock()  # running a graph adds nodes to it, for reading views
+        self._call_starts = [0]
+        self._call_site: Hashable = None
+        self._generators: list[tuple[Cell, Outside]] = []
+        self._views: dict[Hashable, Value] = {}
+
+    def is_within(self, other: Any) -> bool:
+        return self is other or (self.parent is not None and self.parent.is_within(other))
+
+    def check_open(self) -> None:
+        if self.root.frozen:
+            raise CaptureError(
+                f"the graph {self.root.graph.name!r} is compiled, so it is frozen and takes no more nodes"
+            )
+        if self.closed:
+            raise CaptureError(
+                f"the subgraph {self.graph.name!r} is finished, so it takes no more nodes and its own cannot be used; "
+                "call it and use what it returns"
+            )
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        self.check_open()
+        if op.is_view:
+            return super().apply(op, args)
+        if isinstance(op, KernelOp) and op.infer is None:
+            raise ValueDependentError("the shape of the result depends on values, which a graph cannot allow here")
+        frame = user_frame()
+        site = frame and (frame.f_code, frame.f_lasti)
+        if site != self._call_site:
+            self._end_call()
+            self._call_site = site
+        if not op.mutates:
+            return super().apply(op, args)
+        self._check_writable(args[0])
+        with using(tracer=self):
+            return super().apply(op, args)
+
+    def _check_writable(self, target: Tensor) -> None:
+        if target._storage.owner is not self and target._storage not in generator.LOCKS:
+            raise CaptureError(
+                f"the graph {self.graph.name!r} cannot change a tensor from outside it in place; "
+                "make a new node, or assign to a variable"
+            )
+        cell = self.cells.get(target._storage)
+        if cell and cell.value in self._variable_values() and target._storage.owner is self:
+            raise CaptureError("a variable cannot be changed in place; use assign, assign_add or assign_sub")
+
+    def _variable_values(self) -> set[Value]:
+        return {value for value, source in self.sources.items() if isinstance(source, Variable)}
+
+    def capture(self, tensor: Tensor) -> Cell:
+        owner: Any = tensor._storage.owner
+        if owner is not None and not self.is_within(owner):
+            raise CaptureError(
+                f"a node of {owner.graph.name!r} cannot be used in {self.graph.name!r}, a different graph"
+            )
+        cell = super().capture(tensor)
+        if self.parent is None:
+            source = self.sources[cell.value] = Outside(self.captures[-1].whole, cell.value)
+            if tensor._storage in generator.LOCKS:
+                self._generators.append((cell, source))
+        return cell
+
+    @contextmanager
+    def one_call(self) -> Iterator[None]:
+        """What is recorded within is apart from what comes before and after, even if one line makes it all."""
+        self._end_call()
+        try:
+            yield
+        finally:
+            self._end_call()
+
+    def _end_call(self) -> None:
+        """A generator is state like a variable, so that a draw waits for only those earlier draws that are needed."""
+        advanced = [(cell, source) for cell, source in self._generators if cell.written]
+        for _, source in advanced:
+            self.graph.append(_effects.assign, (self.read(source.whole), source), (), self._location)
+        self._mark()
+        for cell, source in advanced:
+            cell.value = self._add(_effects.latest, source.value, source)
+            cell.layout, cell.written = source.whole._layout, False
+        self._mark()
+        self._call_site = None
+
+    def _mark(self) -> None:
+        if self._call_starts[-1] != len(self.graph.nodes):
+            self._call_starts.append(len(self.graph.nodes))
+
+    def calls(self) -> list[list[Node]]:
+        """All the nodes in order, by the call that made them."""
+        with self.lock:
+            self._end_call()
+            return [self.graph.nodes[start:stop] for start, stop in itertools.pairwise(self._call_starts)]
+
+    def value_of(self, tensor: Any) -> Value:
+        """What a node stands for now. It is the same each time, so it can be a key."""
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"expected a node of the graph {self.graph.name!r}, got {type(tensor).__name__}")
+        owner: Any = tensor._storage.owner
+        if owner is not None and owner is not self:
+            raise CaptureError(
+                f"this node belongs to {owner.graph.name!r}, not to the graph {self.graph.name!r} itself"
+            )
+        cell = self.cell_of(tensor)
+        key = cell.value, cell.layout, tensor._layout, tensor._offset
+        if key not in self._views:
+            with self.lock, self.one_call():
+                self._views[key] = self.read(tensor)
+        return self._views[key]
+
+
+class Default:
+    """Stands for the graph of a `with` block. Every graph is newer, so it gets only the ops with no node as operand."""
+
+    serial = -1
+    eager = False
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        is_seeding = op.mutates and args[0]._storage in generator.LOCKS  # a draw would write a node
+        return op.evaluate(args) if is_seeding else self.recorder.apply(op, args)
+
+
+def actual(tracer: Any) -> Any:
+    return tracer.recorder if isinstance(tracer, Default) else tracer

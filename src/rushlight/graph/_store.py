@@ -1,0 +1,149 @@
+"""Where the values of variables live."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import types
+import uuid
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.errors import ArgumentError, StoreError, ValueRangeError
+from rushlight._core.layout import Layout, layout
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight.graph._values import as_array, fitted_array, holding
+
+FilePath = str | os.PathLike[str]
+
+_FILE_DTYPES = {
+    "BOOL": dtypes.bool,
+    "BF16": dtypes.bfloat16,
+    **{f"F{bits}": dtypes.BY_NAME[f"float{bits}"] for bits in (16, 32, 64)},
+    **{f"I{bits}": dtypes.BY_NAME[f"int{bits}"] for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": dtypes.BY_NAME[f"uint{bits}"] for bits in (8, 16, 32, 64)},
+}
+
+
+class _also_on_class:
+    """A method that, called on its class, works on a new instance."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.__doc__ = function.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> Callable[..., Any]:
+        if instance is not None:
+            return types.MethodType(self._function, instance)
+        return functools.wraps(self._function)(lambda *args, **kwargs: self._function(owner(), *args, **kwargs))
+
+
+class VariableStore(MutableMapping[str, Tensor]):
+    """The values of variables, by name. Sessions that share a store see each other's assignments.
+
+    Reading gives a copy. Writing keeps the shape and dtype of a variable that is already there.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, values: Mapping[str, Any] | None = None) -> None:
+        self._arrays: dict[str, Array] = {}  # each is replaced whole, never written to
+        self._lock = threading.RLock()
+        self.update(values or {})
+
+    def __getitem__(self, name: str) -> Tensor:
+        return holding(self._arrays[name].copy())
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        check_variable_name(name)
+        with self._lock:
+            old = self._arrays.get(name)
+            new = as_array(value) if old is None else fitted_array(value, type_of(old), f"the variable {name!r}")
+            self._arrays[name] = np.array(new, order="C")
+
+    def __delitem__(self, name: str) -> None:
+        with self._lock:
+            del self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._arrays))
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return f"VariableStore({ {name: type_of(array) for name, array in self._arrays.items()} })"
+
+    def save(self, path: FilePath) -> None:
+        """Write every variable to a safetensors file. An earlier file is replaced only once the new one is whole."""
+        import safetensors.numpy
+
+        with self._lock:
+            arrays = dict(self._arrays)
+        contents = safetensors.numpy.save(arrays)
+        target = Path(os.path.realpath(path))
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("xb") as file:
+                file.write(contents)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @_also_on_class
+    def load(self, path: FilePath, strict: bool = True) -> VariableStore:
+        """Take the values in a safetensors file, and give this store. `VariableStore.load(path)` makes a new one.
+
+        A variable that is here already must have the same shape and dtype in the file and, if `strict`, must be in it.
+        Otherwise nothing changes.
+        """
+        arrays = _read(path)
+        with self._lock:
+            for name, old in self._arrays.items():
+                if name in arrays and type_of(arrays[name]) is not type_of(old):
+                    raise StoreError(
+                        f"the variable {name!r} is {type_of(old)}, and {os.fspath(path)} has {type_of(arrays[name])}"
+                    )
+            if strict and (missing := sorted(self._arrays.keys() - arrays.keys())):
+                raise StoreError(f"{os.fspath(path)} lacks the variables {missing}; strict=False loads the others")
+            self._arrays.update(arrays)
+        return self
+
+
+def check_variable_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise ArgumentError(f"a variable's name must be a string, got {type(name).__name__}")
+    if name == "__metadata__":
+        raise ValueRangeError("safetensors reserves the name '__metadata__', so no variable can have it")
+
+
+def type_of(array: Array) -> Layout:
+    return layout(array.shape, dtypes.from_numpy(array.dtype))
+
+
+def _read(path: FilePath) -> dict[str, Array]:
+    import safetensors
+
+    try:
+        entries = safetensors.deserialize(Path(path).read_bytes())
+    except safetensors.SafetensorError as error:
+        raise StoreError(f"{os.fspath(path)} is damaged, or is not a safetensors file: {error}") from None
+    arrays = {}
+    for name, entry in sorted(entries):
+        if entry["dtype"] not in _FILE_DTYPES:
+            raise StoreError(f"{name!r} in {os.fspath(path)} has the dtype {entry['dtype']}, which Rushlight lacks")
+        arrays[name] = np.frombuffer(entry["data"], _FILE_DTYPES[entry["dtype"]]._numpy).reshape(entry["shape"]).copy()
+    return arrays

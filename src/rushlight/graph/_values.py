@@ -1,0 +1,110 @@
+"""Reading the dtypes, shapes and values that users write in many ways."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import ArgumentError, DTypeError, RushlightError, ShapeError
+from rushlight._core.interpreters import plainly, thread
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.op import quietly
+from rushlight._core.promotion import can_cast
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor, adopt
+from rushlight._ops.construction import tensor
+
+
+def as_dtype(dtype: Any) -> DType:
+    """From a dtype of Rushlight's or NumPy's, or its name. None is the default float."""
+    if dtype is None:
+        return dtypes.get_default_dtype()
+    if isinstance(dtype, DType):
+        return dtype
+    if isinstance(dtype, str) and (found := (dtypes.BY_NAME | dtypes.ALIASES).get(dtype.removeprefix("torch."))):
+        return found
+    try:
+        return dtypes.from_numpy(np.dtype(dtype))
+    except (TypeError, ValueError):
+        raise ArgumentError(f"expected a dtype, one of {', '.join(dtypes.BY_NAME)}, got {dtype!r}") from None
+
+
+def as_integers(items: Any, what: str) -> Shape:
+    """From a sequence of integers, or a lone one."""
+    try:
+        return tuple(map(operator.index, items)) if np.iterable(items) else (operator.index(items),)
+    except TypeError:
+        raise ArgumentError(f"{what} must be integers that are known as the graph is built, got {items!r}") from None
+
+
+def as_shape(shape: Any) -> Shape:
+    sizes = as_integers(shape, "sizes")
+    if any(size < 0 for size in sizes):
+        raise ShapeError(f"sizes must not be negative, got {sizes}")
+    return sizes
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """The elements of a tensor, an array, a number or nested lists, perhaps without a copy.
+
+    They are converted to `dtype` only if that drops no fraction and wraps no integer around.
+    """
+    if isinstance(value, Tensor):
+        array = value._values("a graph's input")
+    elif isinstance(value, (np.ndarray, np.generic)):
+        array = np.asarray(value, value.dtype.newbyteorder("="))
+    elif dtype is None:
+        with plainly():
+            array = tensor(value)._array
+    else:
+        with plainly():
+            array = tensor(value, dtype=dtype)._array
+        if not dtype.is_floating_point and not np.array_equal(array, np.array(value, object)):
+            raise DTypeError(f"the value cannot become {dtype} without changing")
+    own = as_dtype(array.dtype)
+    if dtype is None or own is dtype:
+        return array
+    if not can_cast(own, dtype):
+        raise DTypeError(f"expected {dtype}, got {own}")
+    converted: Array = quietly(array.astype, dtype._numpy)
+    if dtype._kind is Kind.INTEGER and not np.array_equal(converted, array):
+        raise DTypeError(f"the values of {own} do not fit in {dtype}")
+    return converted
+
+
+def fitted_array(value: Any, expected: Layout, what: str) -> Array:
+    """`as_array`, with errors that say what the value is for."""
+    try:
+        array = as_array(value, expected.dtype)
+    except RushlightError as error:
+        raise type(error)(f"{what}: {error.args[0]}") from None
+    if array.shape != expected.shape:
+        raise ShapeError(f"{what} must have shape {expected.shape}, got {array.shape}")
+    return array
+
+
+def holding(array: Array) -> Tensor:
+    """A tensor that owns a fresh array."""
+    return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
+
+
+def is_node(value: Any) -> bool:
+    return isinstance(value, Tensor) and value._storage.owner is not None
+
+
+def as_node(value: Any, dtype: DType | None = None) -> Tensor:
+    """An operand in the graph being built. `dtype` is only for Python's numbers, which have none of their own."""
+    if isinstance(value, Tensor):
+        return value if is_node(value) or thread.tracer is None else value.clone()
+    return tensor(as_array(value, None if isinstance(value, (np.ndarray, np.generic)) else dtype))
+
+
+def differentiable(node: Tensor) -> Tensor:
+    """The node, as one that gradients can be taken with respect to."""
+    if node.dtype.is_floating_point and not node.requires_grad:
+        node._requires_grad, node._view = True, None
+    return node
