@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import autograd, compat, cuda, errors, evaluators, func, graph, library, linalg, nn, optim, random
+from rushlight import autograd, compat, cuda, errors, evaluators, func, graph, library, linalg, nn, optim, random, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _BFloat16, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -19,7 +19,6 @@ from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_nu
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
 from rushlight._ops.tensor_types import TensorType
 from rushlight._tracing.control_flow import cond, scan, while_loop
-from rushlight._version import __version__
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.func import vmap
 from rushlight.library._namespaces import ops
@@ -27,39 +26,39 @@ from typing import Any, overload
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator",
-    "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "Size", "Tensor", "__version__", "abs", "absolute", "acos",
-    "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "all", "allclose", "amax", "amin", "any", "arange",
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere",
-    "as_tensor", "asarray", "asin", "asinh", "atan", "atan2", "atanh", "autograd", "baddbmm", "bernoulli", "bfloat16",
-    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm",
-    "bool", "broadcast_tensors", "broadcast_to", "can_cast", "cat", "ceil", "channels_last", "chunk", "clamp",
-    "clamp_max", "clamp_min", "clip", "clone", "column_stack", "compat", "compile", "concat", "concatenate", "cond",
-    "constant_pad_nd", "contiguous_format", "copysign", "cos", "cosh", "count_nonzero", "cuda", "cumprod", "cumsum",
-    "default_generator", "deg2rad", "detach", "device", "diag", "diag_embed", "diagonal", "digamma", "div", "divide",
-    "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "erfc",
-    "erfinv", "errors", "evaluators", "exp", "exp2", "expm1", "eye", "fill_", "finfo", "fix", "flatten", "flip",
-    "float", "float16", "float32", "float64", "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac",
-    "from_dlpack", "from_numpy", "frombuffer", "full", "full_like", "func", "gather", "ge", "ger", "get_default_dtype",
-    "get_num_threads", "get_rng_state", "graph", "greater", "greater_equal", "gt", "half", "heaviside", "hstack",
-    "hypot", "iinfo", "index_add", "index_copy", "index_fill", "index_put", "index_select", "inf", "inference_mode",
-    "initial_seed", "int", "int16", "int32", "int64", "int8", "is_complex", "is_floating_point", "is_grad_enabled",
-    "is_inference_mode_enabled", "is_nonzero", "is_signed", "is_tensor", "isclose", "isfinite", "isinf", "isnan",
-    "isneginf", "isposinf", "layout", "le", "lerp", "less", "less_equal", "lgamma", "library", "linalg", "linspace",
-    "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill",
-    "masked_select", "matmul", "max", "maximum", "mean", "memory_format", "meshgrid", "min", "minimum", "mm",
-    "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nansum", "narrow", "ne", "neg",
-    "negative", "newaxis", "nn", "no_grad", "nonzero", "norm", "normal", "not_equal", "numel", "ones", "ones_like",
-    "ops", "optim", "outer", "permute", "pi", "positive", "pow", "preserve_format", "prod", "promote_types", "rad2deg",
-    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "reciprocal",
-    "relu", "remainder", "repeat_interleave", "reshape", "result_type", "roll", "round", "row_stack", "rsqrt", "rsub",
-    "scalar_tensor", "scan", "scatter", "scatter_add", "seed", "select", "set_default_dtype", "set_grad_enabled",
-    "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc",
-    "sinh", "softmax", "sort", "split", "split_with_sizes", "sqrt", "square", "squeeze", "stack", "std", "std_mean",
-    "strided", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor",
-    "tile", "topk", "transpose", "tril", "triu", "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8",
-    "unbind", "unflatten", "unsqueeze", "var", "var_mean", "vmap", "vstack", "where", "while_loop", "xlogy", "zero_",
-    "zeros", "zeros_like",
+    "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "Size", "Tensor", "abs", "absolute", "acos", "acosh", "add",
+    "addcdiv", "addcmul", "addmm", "addmv", "all", "allclose", "amax", "amin", "any", "arange", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "as_tensor",
+    "asarray", "asin", "asinh", "atan", "atan2", "atanh", "autograd", "baddbmm", "bernoulli", "bfloat16", "bitwise_and",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "bool",
+    "broadcast_tensors", "broadcast_to", "can_cast", "cat", "ceil", "channels_last", "chunk", "clamp", "clamp_max",
+    "clamp_min", "clip", "clone", "column_stack", "compat", "compile", "concat", "concatenate", "cond",
+    "constant_pad_nd", "contiguous_format", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign",
+    "cos", "cosh", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator", "deg2rad", "detach", "device",
+    "diag", "diag_embed", "diagonal", "digamma", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "erfc", "erfinv", "errors", "evaluators", "exp", "exp2", "expm1",
+    "eye", "fill_", "finfo", "fix", "flatten", "flip", "float", "float16", "float32", "float64", "float_power", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy", "frombuffer", "full", "full_like",
+    "func", "gather", "ge", "ger", "get_default_dtype", "get_num_threads", "get_rng_state", "graph", "greater",
+    "greater_equal", "gt", "half", "heaviside", "hstack", "hypot", "iinfo", "index_add", "index_copy", "index_fill",
+    "index_put", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16", "int32", "int64", "int8",
+    "is_complex", "is_floating_point", "is_grad_enabled", "is_inference_mode_enabled", "is_nonzero", "is_signed",
+    "is_tensor", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "layout", "le", "lerp", "less",
+    "less_equal", "lgamma", "library", "linalg", "linspace", "log", "log10", "log1p", "log2", "log_softmax",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logspace",
+    "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
+    "memory_format", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv",
+    "nan", "nan_to_num", "nansum", "narrow", "ne", "neg", "negative", "newaxis", "nn", "no_grad", "nonzero", "norm",
+    "normal", "not_equal", "numel", "ones", "ones_like", "ops", "optim", "outer", "permute", "pi", "positive", "pow",
+    "preserve_format", "prod", "promote_types", "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "random", "randperm", "ravel", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape",
+    "result_type", "roll", "round", "row_stack", "rsqrt", "rsub", "scalar_tensor", "scan", "scatter", "scatter_add",
+    "seed", "select", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state",
+    "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "softmax", "sort", "split", "split_with_sizes",
+    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum", "swapaxes",
+    "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "transpose", "tril", "triu",
+    "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unbind", "unflatten", "unsqueeze", "var",
+    "var_mean", "vision", "vmap", "vstack", "where", "while_loop", "xlogy", "zero_", "zeros", "zeros_like",
 ]
 
 BFloat16Tensor: TensorType
@@ -198,6 +197,40 @@ def concatenate(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None 
 def constant_pad_nd(input: Tensor, pad: Sequence[_int], value: _float | Tensor = 0, *, out: Tensor | None = None) -> Tensor:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
 contiguous_format: MemoryFormat
+@overload
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: _int | Sequence[_int] = ..., dilation: _int | Sequence[_int] = ..., groups: _int = 1, *, out: Tensor | None = None) -> Tensor:
+    """Slide filters (out, in / groups, *kernel) over an input ([batch,] in, *size), and add a bias to each result.
+
+    The filters are not flipped. `padding` is the zeros at each end of an axis, or 'valid' for none, or 'same' for
+    as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's."""
+@overload
+def conv1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: str = 'valid', dilation: _int | Sequence[_int] = ..., groups: _int = 1, *, out: Tensor | None = None) -> Tensor:
+    """Slide filters (out, in / groups, *kernel) over an input ([batch,] in, *size), and add a bias to each result.
+
+    The filters are not flipped. `padding` is the zeros at each end of an axis, or 'valid' for none, or 'same' for
+    as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's."""
+@overload
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: _int | Sequence[_int] = ..., dilation: _int | Sequence[_int] = ..., groups: _int = 1, *, out: Tensor | None = None) -> Tensor:
+    """Slide filters (out, in / groups, *kernel) over an input ([batch,] in, *size), and add a bias to each result.
+
+    The filters are not flipped. `padding` is the zeros at each end of an axis, or 'valid' for none, or 'same' for
+    as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's."""
+@overload
+def conv2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: str = 'valid', dilation: _int | Sequence[_int] = ..., groups: _int = 1, *, out: Tensor | None = None) -> Tensor:
+    """Slide filters (out, in / groups, *kernel) over an input ([batch,] in, *size), and add a bias to each result.
+
+    The filters are not flipped. `padding` is the zeros at each end of an axis, or 'valid' for none, or 'same' for
+    as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's."""
+def conv_transpose1d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: _int | Sequence[_int] = ..., output_padding: _int | Sequence[_int] = ..., groups: _int = 1, dilation: _int | Sequence[_int] = ..., *, out: Tensor | None = None) -> Tensor:
+    """The transpose of a convolution: each element of the input adds its multiple of a filter to the result.
+
+    The weight is (in, out / groups, *kernel). `padding` crops both ends of each axis of the result, and
+    `output_padding` extends the far end."""
+def conv_transpose2d(input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: _int | Sequence[_int] = ..., padding: _int | Sequence[_int] = ..., output_padding: _int | Sequence[_int] = ..., groups: _int = 1, dilation: _int | Sequence[_int] = ..., *, out: Tensor | None = None) -> Tensor:
+    """The transpose of a convolution: each element of the input adds its multiple of a filter to the result.
+
+    The weight is (in, out / groups, *kernel). `padding` crops both ends of each axis of the result, and
+    `output_padding` extends the far end."""
 def copysign(input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of x with the sign of y."""
 def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -18,6 +18,7 @@ from rushlight.nn._activations import (
     Tanh,
 )
 from rushlight.nn._containers import ModuleDict, ModuleList, Sequential
+from rushlight.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from rushlight.nn._layers import Dropout, Embedding, Flatten, Identity, Linear, Unflatten
 from rushlight.nn._losses import (
     BCELoss,
@@ -33,15 +34,35 @@ from rushlight.nn._losses import (
 from rushlight.nn._module import Module
 from rushlight.nn._normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
 from rushlight.nn._parameter_containers import ParameterDict, ParameterList
+from rushlight.nn._pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 from rushlight.nn.parameter import Parameter
 
 __all__ = [
     "ELU",
     "GELU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",
@@ -57,6 +78,8 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Mish",
     "Module",
     "ModuleDict",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.layout import Shape
-from rushlight._core.op import Op
+from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -18,12 +18,13 @@ from rushlight.autograd._transforms.levels import map_tensors
 Indices = tuple[Tensor, ...]
 
 
-def _rule(transform: str, *names: str) -> Callable[[Callable[..., Any]], None]:
+def _rule(transform: str, *names: str) -> Callable[[Function], Function]:
     """Give the named ops a rule, which takes the op before what the level passes."""
 
-    def declare(function: Callable[..., Any]) -> None:
+    def declare(function: Function) -> Function:
         for name in names:
             OPS[name].transform_rules[transform] = functools.partial(function, OPS[name])
+        return function
 
     return declare
 
@@ -58,6 +59,33 @@ def _batched_matmul(op: Op, level: Batching, a: Tensor, b: Tensor) -> Tensor:
     return level.inner(a) @ level.inner(b)
 
 
+def _side_by_side(level: Batching, images: Tensor) -> Tensor:
+    """The examples' channels one after another, so that each example is in groups of its own."""
+    return level.stacked(images).transpose(0, 1).flatten(1, 2)
+
+
+@_rule("vmap", "_conv", "_conv_transpose")
+def _batched_conv(op: KernelOp, level: Batching, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
+    shape = op.result_layouts((x, weight, bias, *geometry)).shape
+    if not level.size:
+        return full((0, *shape), 0, x.dtype)
+    if not level.varies(weight) and not level.varies(bias):
+        images = op.apply((level.inner(x).flatten(0, 1), level.inner(weight), level.inner(bias), *geometry))
+        return images.unflatten(0, (level.size, shape[0]))
+    filters = [each if each is None else level.stacked(each).flatten(0, 1) for each in (weight, bias)]
+    images = op.apply((_side_by_side(level, x), *filters, *geometry[:-1], geometry[-1] * level.size))
+    return images.unflatten(1, (level.size, shape[1])).transpose(0, 1)
+
+
+@_rule("vmap", "_conv_weight")
+def _batched_conv_weight(op: Op, level: Batching, x: Tensor, output: Tensor, *geometry: Any) -> Tensor:
+    *sizes, groups = geometry
+    if not level.size:
+        return full((0, output.shape[1], x.shape[1] // groups, *sizes[0]), 0, x.dtype)
+    filters = op.apply((_side_by_side(level, x), _side_by_side(level, output), *sizes, groups * level.size))
+    return filters.unflatten(0, (level.size, output.shape[1]))
+
+
 def _with_example_index(level: Batching, indices: Indices) -> Indices:
     stacked = level.stacked(indices)
     return iota(level.size).view(level.size, *[1] * indices[0].ndim).expand(stacked[0].shape), *stacked
@@ -79,10 +107,18 @@ def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
     return op.apply(level.tangent(args))
 
 
-@_rule("jvp", "_matmul")
-def _bilinear(op: Op, level: Forward, result: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    parts = [op.apply((level.tangent(a), level.inner(b)))] if level.varies(a) else []
-    parts += [op.apply((level.inner(a), level.tangent(b)))] if level.varies(b) else []
+@_rule("jvp", "_matmul", "_conv_weight")
+def _bilinear(op: Op, level: Forward, result: Tensor, a: Tensor, b: Tensor, *options: Any) -> Tensor:
+    parts = [op.apply((level.tangent(a), level.inner(b), *options))] if level.varies(a) else []
+    parts += [op.apply((level.inner(a), level.tangent(b), *options))] if level.varies(b) else []
+    return sum(parts[1:], parts[0])
+
+
+@_rule("jvp", "_conv", "_conv_transpose")
+def _biased(op: Op, level: Forward, result: Tensor, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
+    parts = [level.tangent(bias)[:, None, None]] if level.varies(bias) else []
+    if level.varies(x) or level.varies(weight):
+        parts.append(_bilinear(op, level, result, x, weight, None, *geometry))
     return sum(parts[1:], parts[0])
 
 

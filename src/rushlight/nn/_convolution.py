@@ -1,0 +1,180 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
+
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape
+from rushlight._core.tensor import Tensor
+from rushlight._ops.convolution import reaches, transposed_size
+from rushlight.nn import functional, init
+from rushlight.nn._layers import new_parameter
+from rushlight.nn._module import Module
+from rushlight.nn.parameter import Parameter
+
+Sizes = int | Sequence[int]
+"""A number for each axis, or one for all."""
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _Filters(Module):
+    """What a convolution shares with its transpose: the settings and the parameters."""
+
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+    transposed: ClassVar[bool]
+    weight: Parameter
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Sizes | str,
+        output_padding: Sizes,
+        dilation: Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Any,
+        dtype: DType | None,
+    ) -> None:
+        super().__init__()
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups must divide the channels, {in_channels} and {out_channels}, got {groups}")
+        modes = _PADDING_MODES[:1] if self.transposed else _PADDING_MODES
+        if padding_mode not in modes:
+            raise ValueError(f"padding_mode must be one of {modes}, got {padding_mode!r}")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size, self.stride, self.dilation = map(self._per_axis, (kernel_size, stride, dilation))
+        self.padding: Any = padding if isinstance(padding, str) else self._per_axis(padding)
+        self.output_padding, self.groups, self.padding_mode = self._per_axis(output_padding), groups, padding_mode
+        if isinstance(padding, str) and (self.transposed or padding not in ("same", "valid")):
+            raise ValueError(f"padding must be numbers or, unless transposed, 'same' or 'valid', got {padding!r}")
+        if padding == "same" and max(self.stride) > 1:
+            raise ValueError(f"padding='same' needs a stride of 1, got {self.stride}")
+        first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        self.weight = new_parameter((first, second // groups, *self.kernel_size), device, dtype)
+        self.register_parameter("bias", new_parameter((out_channels,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def _per_axis(self, sizes: Sizes) -> Shape:
+        return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * self._axes
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and then the bias afresh, uniform within ±1/√(the elements of weight[0])."""
+        fan_in = math.prod(self.weight.shape[1:])
+        bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def extra_repr(self) -> str:
+        zeros, ones = (0,) * self._axes, (1,) * self._axes
+        usual = {"kernel_size": None, "stride": None, "padding": zeros, "dilation": ones, "output_padding": zeros}
+        usual_then = {"groups": 1, "bias": True, "padding_mode": "zeros"}
+        values = {**vars(self), "bias": self.bias is not None}
+        shown = [f"{name}={values[name]}" for name, value in {**usual, **usual_then}.items() if values[name] != value]
+        return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
+
+
+class _Convolution(_Filters):
+    transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        geometry = kernel_size, stride, padding, 0, dilation
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = functional.pad(input, self._borders(), self.padding_mode), 0
+        return type(self)._function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+
+    def _borders(self) -> list[int]:
+        """The padding before and after each axis, from the last."""
+        if self.padding == "same":
+            totals = reaches(self.kernel_size, self.dilation)
+        else:
+            totals = (0,) * self._axes if self.padding == "valid" else tuple(2 * amount for amount in self.padding)
+        return [amount for total in reversed(totals) for amount in (total // 2, total - total // 2)]
+
+
+class _TransposedConvolution(_Filters):
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        geometry = kernel_size, stride, padding, output_padding, dilation
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size`, with or without the batch and the channels, takes the place of `output_padding`."""
+        extra = self.output_padding if output_size is None else self._padding_to(tuple(output_size), input)
+        settings = self.stride, self.padding, extra, self.groups, self.dilation
+        return type(self)._function(input, self.weight, self.bias, *settings)
+
+    def _padding_to(self, size: Shape, input: Tensor) -> Shape:
+        if len(size) not in (self._axes, input.ndim):
+            raise ValueError(f"output_size must have {self._axes} or {input.ndim} sizes, got {size}")
+        least = transposed_size(input.shape[-self._axes :], self.kernel_size, self.stride, self.padding, self.dilation)
+        extra = tuple(wanted - length for wanted, length in zip(size[-self._axes :], least, strict=True))
+        if not all(0 <= amount < step for amount, step in zip(extra, self.stride, strict=True)):
+            raise ValueError(f"output_size must exceed {least} by less than the stride {self.stride}, got {size}")
+        return extra
+
+
+class Conv1d(_Convolution):
+    """Learned filters that slide along signals ([batch,] channels, length); see `functional.conv1d`."""
+
+    _axes, _function = 1, functional.conv1d
+
+
+class Conv2d(_Convolution):
+    """Learned filters that slide over images ([batch,] channels, height, width); see `functional.conv2d`."""
+
+    _axes, _function = 2, functional.conv2d
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """The transpose of `Conv1d`, which lengthens a signal by its stride; see `functional.conv_transpose1d`."""
+
+    _axes, _function = 1, functional.conv_transpose1d
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """The transpose of `Conv2d`, which enlarges an image by its stride; see `functional.conv_transpose2d`."""
+
+    _axes, _function = 2, functional.conv_transpose2d
