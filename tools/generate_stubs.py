@@ -218,6 +218,8 @@ def module_stub(module: ModuleType) -> str:
     offered = [each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))]
     submodules = [ast.alias(name) for name in offered if not name.startswith("_") and hasattr(module, name)]
     imports.append(ast.ImportFrom(module.__name__, submodules, 0))  # some are imported only on first use
+    for name, source in vars(module).get("_DEFINED_IN", {}).items():
+        imports.append(ast.ImportFrom(f"{module.__name__}.{source}", [ast.alias(name)], 0))
     imported = [alias.asname or alias.name for statement in imports for alias in statement.names]
     own = {
         name: value

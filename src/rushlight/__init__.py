@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
-from rushlight import _ops, autograd, compat, cuda, errors, func, library, linalg, nn, optim, random
+from rushlight import _ops, autograd
 from rushlight._core import dtypes as _dtypes
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
@@ -25,11 +25,8 @@ from rushlight._core.layout import Size
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
-from rushlight._core.threads import get_num_threads, set_num_threads
-from rushlight._jit.api import compile
 from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
-from rushlight._tracing.control_flow import cond, scan, while_loop
 from rushlight._version import __version__
 from rushlight.autograd import (
     enable_grad,
@@ -39,8 +36,6 @@ from rushlight.autograd import (
     no_grad,
     set_grad_enabled,
 )
-from rushlight.func import vmap
-from rushlight.library._namespaces import ops
 
 newaxis = None
 contiguous_format = memory_format.contiguous_format
@@ -54,8 +49,43 @@ globals().update(_dtypes.ALIASES)
 globals().update(_ops.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
 
+# These are imported on first use, which keeps `import rushlight` quick.
+_PACKAGES = (
+    "compat",
+    "cuda",
+    "errors",
+    "evaluators",
+    "func",
+    "graph",
+    "library",
+    "linalg",
+    "nn",
+    "optim",
+    "random",
+    "vision",
+)
+_DEFINED_IN = {
+    "compile": "_jit.api",
+    "cond": "_tracing.control_flow",
+    "get_num_threads": "_core.threads",
+    "ops": "library._namespaces",
+    "scan": "_tracing.control_flow",
+    "set_num_threads": "_core.threads",
+    "vmap": "func",
+    "while_loop": "_tracing.control_flow",
+}
+
 
 def __getattr__(name: str) -> _Any:
-    if name in ("evaluators", "graph"):
+    if name in _PACKAGES:
         return _import_module(f"rushlight.{name}")
+    if name in _DEFINED_IN:
+        return globals().setdefault(name, getattr(_import_module(f"rushlight.{_DEFINED_IN[name]}"), name))
     raise AttributeError(f"Rushlight has no {name!r}; it implements only part of PyTorch's API", name=name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_PACKAGES, *_DEFINED_IN})
+
+
+__all__ = [name for name in __dir__() if not name.startswith("_")]
