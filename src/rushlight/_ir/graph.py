@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rushlight._core.dtypes import DType
@@ -40,7 +40,12 @@ class Node:
         self.op = op
         self.args = args
         self.location = location
-        self.operands = [item for item in _flattened(args) if type(item) is Value]
+        self.operands: list[Value] = []
+        for arg in args:
+            if type(arg) is Value:
+                self.operands.append(arg)
+            elif type(arg) is tuple and arg and type(arg[0]) is not int:
+                self.operands += [item for item in arg if type(item) is Value]
         self.results = tuple([Value(each, self) for each in types])
 
     @property
@@ -97,25 +102,14 @@ def result_types(op: KernelOp, args: Arguments) -> tuple[Layout, ...]:
 
 def map_values(args: Arguments, function: Callable[[Value], Any]) -> Arguments:
     """The arguments with `function(value)` in place of each value."""
-    return tuple(
-        [
-            function(arg) if type(arg) is Value else map_values(arg, function) if _holds_values(arg) else arg
-            for arg in args
-        ]
-    )
+    mapped = list(args)
+    for position, arg in enumerate(args):
+        if type(arg) is Value:
+            mapped[position] = function(arg)
+        elif type(arg) is tuple and arg and type(arg[0]) is not int:  # a list of ints is long and holds no value
+            mapped[position] = map_values(arg, function)
+    return tuple(mapped)
 
 
 def substituted(args: Arguments, replacements: Mapping[Value, Any]) -> Arguments:
     return map_values(args, replacements.__getitem__)
-
-
-def _holds_values(arg: Any) -> bool:
-    return type(arg) is tuple and len(arg) > 0 and type(arg[0]) is not int
-
-
-def _flattened(args: Arguments) -> Iterator[Any]:
-    for arg in args:
-        if _holds_values(arg):
-            yield from arg
-        else:
-            yield arg

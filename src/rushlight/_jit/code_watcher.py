@@ -132,6 +132,18 @@ class CodeWatcher:
         return found
 
 
+def unwatched(function: Callable[..., Any], *args: Any) -> Any:
+    """Call engine code that runs none of the user's, at full speed: under the hook, Python is several times slower."""
+    if sys.version_info >= (3, 12):  # where setting the hook instruments all running code again, which is dearer still
+        return function(*args)
+    listener = sys.getprofile()
+    sys.setprofile(None)
+    try:
+        return function(*args)
+    finally:
+        _restore_profiler(listener)
+
+
 def _is_impure(callee: Any) -> bool:
     name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
     if isinstance(owner, ModuleType):
@@ -167,9 +179,13 @@ def _profiling(listener: Callable[[FrameType, str, Any], None]) -> Iterator[None
     try:
         yield
     finally:
-        if previous is None or callable(previous):
-            sys.setprofile(previous)
-        elif hasattr(previous, "enable"):  # cProfile's, which is in C
-            previous.enable()
-        else:
-            sys.setprofile(None)
+        _restore_profiler(previous)
+
+
+def _restore_profiler(previous: Any) -> None:
+    if previous is None or callable(previous):
+        sys.setprofile(previous)
+    elif hasattr(previous, "enable"):  # cProfile's, which is in C
+        previous.enable()
+    else:
+        sys.setprofile(None)

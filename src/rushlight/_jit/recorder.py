@@ -15,6 +15,7 @@ from rushlight._core.op import Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
+from rushlight._jit.code_watcher import unwatched
 from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
@@ -120,7 +121,7 @@ class Recorder(Tracer):
         if self.problem is not None:
             return op.evaluate(args)
         try:
-            result = super().apply(op, args)
+            result = unwatched(super().apply, op, args)
         except Exception:
             if getattr(op, "can_fail", False):  # if the function goes on, it has branched on values
                 self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
@@ -126,20 +126,19 @@ def binary(op: str, left: Expr, right: Expr | int) -> Expr:
     return Expr(op, left.dtype, (left, right if isinstance(right, Expr) else constant(right, left.dtype)))
 
 
-def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+def walk(roots: Iterable[Expr]) -> Collection[Expr]:
     """Each distinct subexpression, after its arguments."""
-    seen: set[Expr] = set()
+    seen: dict[Expr, None] = {}
+    _visit(roots, seen)
+    return seen
 
-    def visit(expr: Expr) -> Iterator[Expr]:
-        seen.add(expr)
-        for arg in expr.args:
-            if arg not in seen:
-                yield from visit(arg)
-        yield expr
 
-    for root in roots:
-        if root not in seen:
-            yield from visit(root)
+def _visit(exprs: Iterable[Expr], seen: dict[Expr, None]) -> None:
+    for expr in exprs:
+        if expr not in seen:
+            if expr.args:
+                _visit(expr.args, seen)
+            seen[expr] = None
 
 
 def loads(roots: Iterable[Expr]) -> list[Expr]:
