@@ -26,6 +26,6 @@ def row(name, function, shapes, options, dtypes=DTYPES, **flags):
 ROWS = [
     *(row(name, *case) for name, case in CASES.items()),
     row("bfloat16", *CASES["plain"], dtypes=("bfloat16",)),
-    row("integers", *CASES["plain"], dtypes=("int64",), native=False),
+    row("integers", *CASES["plain"], dtypes=("int64",)),
     row("no_images", "conv2d", [(0, 3, 4, 4), (2, 3, 3, 3), (2,)], {}, smooth=False),
 ]

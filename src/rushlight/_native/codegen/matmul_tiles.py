@@ -5,6 +5,7 @@ Sizes and strides are arguments, so all the products in a module that have the s
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rushlight._native.codegen.builder import Function, Variable
@@ -40,7 +41,8 @@ def multiply_block(function: Function, tile: Tile, block: Block) -> None:
     name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}"
     if name not in function.module:
         shared = function.module.function(name, None, *(argument.type for argument in block))
-        _define(shared, tile, Block(*shared.arguments))
+        given = Block(*shared.arguments)
+        for_each_strip(tile, given.rows, lambda row, height: _strip(shared, tile, given, row, height))
         shared.returns()
     function.call_void(name, *block)
 
@@ -49,12 +51,13 @@ def _vector(tile: Tile) -> Type:
     return Type("f", 8 * tile.dtype.itemsize, tile.lanes)
 
 
-def _define(function: Function, tile: Tile, block: Block) -> None:
-    start = function.index(0)
+def for_each_strip(tile: Tile, rows: Value, emit: Callable[[Value, int], None]) -> None:
+    """Call `emit(first row, height)` in a loop for each of the tile's heights."""
+    start = rows.function.index(0)
     for height in tile.heights:
-        stop = block.rows if height == tile.heights[-1] else _tall_rows(block.rows, *tile.heights)
-        with function.loop(start, stop, height) as row:
-            _strip(function, tile, block, row, height)
+        stop = rows if height == tile.heights[-1] else _tall_rows(rows, *tile.heights)
+        with rows.function.loop(start, stop, height) as row:
+            emit(row, height)
         start = stop
 
 
@@ -90,7 +93,7 @@ def _strip(function: Function, tile: Tile, block: Block, first_row: Value, heigh
             sums = _dot_products(function, tile, block, a, a_offsets, b)
         else:
             sums = _outer_products(function, tile, block, a, a_offsets, b, ahead)
-        _store(function, tile, block, sums, c_rows, column)
+        store_tile(tile, sums, c_rows, block.accumulate, block.bias, column)
 
 
 def _prefetch(address: Value) -> None:
@@ -148,18 +151,18 @@ def _dot_products(
     return [[function.variable(sum_each(row[start : start + size])) for start in starts] for row in values]
 
 
-def _store(
-    function: Function, tile: Tile, block: Block, sums: list[list[Variable]], c_rows: list[Value], column: Value
+def store_tile(
+    tile: Tile, sums: list[list[Variable]], c_rows: list[Value], accumulate: Value, bias: Value, column: Value
 ) -> None:
     """Vectors and rows may overlap, so all of the old tile is read before any of the new one is written."""
-    vector, starts = sums[0][0].value.type, cover(tile.width, tile.lanes)
+    function, vector, starts = column.function, sums[0][0].value.type, cover(tile.width, tile.lanes)
     totals = [total for row in sums for total in row]
     targets = [row.at(vector, start) for row in c_rows for start in starts]
-    with function.when(block.accumulate.ne(0)):
+    with function.when(accumulate.ne(0)):
         for total, target in zip(totals, targets, strict=True):
             total.value += target.load(vector)
-    with function.when(block.bias.ne(0)):
-        bias = block.bias.at(vector, column)
+    with function.when(bias.ne(0)):
+        bias = bias.at(vector, column)
         for index, start in enumerate(starts):
             addend = bias.at(vector, start).load(vector)
             for row in sums:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from rushlight._native.codegen import matmul
 from rushlight._native.codegen.builder import Function, Module
+from rushlight._native.codegen.contraction import emit_contract
 from rushlight._native.codegen.nests import emit_nest
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.tight_loops import emit_tight_loop
 from rushlight._native.codegen.twister import emit_twister
+from rushlight._native.loops.contraction import Contract
 from rushlight._native.loops.nests import Nest
 from rushlight._native.loops.program import Routine
 from rushlight._native.loops.tight_loops import TightLoop
@@ -18,6 +20,7 @@ from rushlight._native.loops.twister import Twister
 
 _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Nest: emit_nest,
+    Contract: emit_contract,
     Twister: emit_twister,
     **matmul.EMITTERS,
 }

@@ -153,7 +153,7 @@ class Value:
 
     def multiply_add(self, factor: Operand, addend: Operand) -> Value:
         """self * factor + addend, in one rounding where the processor can."""
-        return self.intrinsic("fmuladd", factor, addend)
+        return self.intrinsic("fmuladd", factor, addend) if self.type.kind == "f" else self * factor + addend
 
     def select(self, if_true: Operand, if_false: Operand) -> Value:
         """Choose by this condition. At least one choice must be a value."""

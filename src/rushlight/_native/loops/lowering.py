@@ -14,7 +14,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp, quietly
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value
-from rushlight._native.loops import control, indirect, movement, products
+from rushlight._native.loops import control, convolution, indirect, movement, products
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import (
     OP_COSTS,
@@ -200,6 +200,7 @@ RULES: dict[str, Rule] = {
     "_amax": functools.partial(_reduction, "maximum"),
     "_amin": functools.partial(_reduction, "minimum"),
     "_matmul": products.lower_product,
+    **convolution.RULES,
     "_gather": indirect.lower_gather,
     "_scatter": indirect.lower_scatter,
     "_check": lambda block, valid, *_: block.require(block.values[valid], valid.shape),

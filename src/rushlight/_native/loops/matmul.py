@@ -128,7 +128,7 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
     packs = product.b_strides[-1] != 1 or _repays_packing(product)
     lanes = machine.lanes(product.dtype)
     # A packed B has one layout for every m, so that all the products with one weight share it.
-    vectors = _tile_vectors(MANY_ROWS if packs else product.m, machine)
+    vectors = tile_vectors(MANY_ROWS if packs else product.m, machine)
     distant = product.m * max(product.k, product.n) * product.dtype.itemsize > DISTANT_BYTES
     tile = Tile(product.dtype, lanes, _tile_heights(product.m), vectors * lanes, prefetch=distant)
     if not packs:
@@ -145,7 +145,7 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
 
 def _along_k(product: Product, machine: Machine) -> ProductPlan:
     lanes = machine.lanes(product.dtype)
-    width = _tile_vectors(product.m, machine)
+    width = tile_vectors(product.m, machine)
     tile = Tile(product.dtype, lanes, _tile_heights(product.m), width, dot=True, tail=product.k % lanes)
     if product.b_strides[-2] == 1:
         return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, width)),), {})
@@ -161,7 +161,7 @@ def _along_m(product: Product, machine: Machine) -> ProductPlan:
     batch, m, n = product.batch, product.m, product.n
     swapped = replace(product, m=n, n=m, a_strides=_swapped(product.b_strides), b_strides=_swapped(product.a_strides))
     lanes = machine.lanes(product.dtype)
-    tile = Tile(product.dtype, lanes, _tile_heights(n), _tile_vectors(n, machine) * lanes)
+    tile = Tile(product.dtype, lanes, _tile_heights(n), tile_vectors(n, machine) * lanes)
     routine, (b, a, c) = _multiply(swapped, tile, "a", _in_place(swapped.b_strides, tile.width))
     uses = b._replace(operand="b"), a
     if n == 1:
@@ -177,7 +177,7 @@ def _tile_heights(m: int) -> tuple[int, ...]:
     return TILE_HEIGHTS if m > max(TILE_HEIGHTS) else (m,)
 
 
-def _tile_vectors(m: int, machine: Machine) -> int:
+def tile_vectors(m: int, machine: Machine) -> int:
     """The sums in a row of a tile. Each needs a register in every row and one for B, and two are left for A.
 
     A single row uses each vector of B once, straight from memory, and needs more sums to keep the multipliers busy.

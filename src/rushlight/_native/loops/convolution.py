@@ -1,0 +1,143 @@
+"""Lowering convolutions. Their images have the channels last in memory, whatever the order of the axes in the graph."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape
+from rushlight._ir.graph import Value
+from rushlight._native.loops.block import Block
+from rushlight._native.loops.convolution_jobs import Convolution, Line, Pass, plan_images, plan_weight
+from rushlight._native.loops.expressions import Buffer, Expr, cast, constant, dense, load
+from rushlight._native.loops.matmul import BLOCK_DEPTH
+from rushlight._native.loops.matmul_routines import Pack, Panels, Split, divide_up
+from rushlight._native.loops.orders import Order, laid_out, row_major
+from rushlight._native.loops.reductions import reduce
+from rushlight._native.loops.stages import Call, Operand, Store
+
+CHANNELS_LAST = (0, 2, 3, 1)
+FEW_CHANNELS = 3
+"""With fewer channels than this in a group, a tile of the weight needs the rows of several taps."""
+FEW_TAPS = 4
+"""Fewer taps than this do not fill the vectors that transpose them."""
+
+
+def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Expr:
+    size, *_, groups = geometry
+    shape = (x.shape[0], weight.shape[1] * groups if transposed else weight.shape[0], *size)
+    if not x.type.numel or not weight.type.numel:
+        return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
+    images = (shape, x.shape) if transposed else (x.shape, shape)
+    conv = _convolution(x.dtype, *images, weight.shape[2:], *geometry[1:])
+    planned = plan_images(conv, transposed, bias is not None, block.machine)
+    filters = _packed(block, conv, _operand(block, weight), transposed, planned.routine.tiles[0].width)
+    result = block.allocate(conv.dtype, math.prod(shape))
+    operands = [
+        Operand(_operand(block, x, CHANNELS_LAST), 0, False, planned.by_images),
+        Operand(filters, 0, False, False),
+        Operand(result, 0, True, planned.by_images),
+    ]
+    _contract(block, planned, operands + ([Operand(_operand(block, bias), 0, False, False)] if bias else []))
+    return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
+
+
+def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, *geometry: Any) -> Expr:
+    if not x.type.numel or not output.type.numel:
+        return constant(0, x.dtype)
+    conv = _convolution(x.dtype, x.shape, output.shape, kernel, *geometry)
+    images = _operand(block, x, CHANNELS_LAST)
+    if conv.channels < FEW_CHANNELS:
+        conv, images = _padded(block, conv, images)
+    planned = plan_weight(conv, block.machine)
+    filters, length = output.shape[1], conv.channels * conv.taps
+    sums = block.allocate(conv.dtype, planned.partials * length * filters)
+    read = [Operand(each, 0, False, planned.by_images) for each in (images, _operand(block, output, CHANNELS_LAST))]
+    _contract(block, planned, [*read, Operand(sums, 0, True, False)])
+    if planned.partials > 1:
+        shape = planned.partials, length * filters
+        total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
+        sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
+
+    result, width = block.allocate(conv.dtype, filters * length), min(length, BLOCK_DEPTH)
+    split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
+    transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
+    block.schedule.append(Call(transpose, [Operand(sums, 0, False, False), Operand(result, 0, True, False)]))
+    return cast(load(dense(result, (filters, conv.channels, *kernel))), x.dtype)
+
+
+def _convolution(
+    dtype: DType, x: Shape, output: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
+) -> Convolution:
+    down, across = map(Line, x[2:], kernel, output[2:], stride, padding, dilation)
+    return Convolution(_summed_in(dtype), x[0], groups, x[1] // groups, output[1] // groups, (down, across))
+
+
+def _summed_in(dtype: DType) -> DType:
+    return dtypes.computed_in(dtype) if dtype.is_floating_point else dtypes.int64
+
+
+def _operand(block: Block, value: Value, order: Order | None = None) -> Buffer:
+    dtype, order = _summed_in(value.dtype), order or row_major(value.shape)
+    if dtype is value.dtype:
+        return block.in_order(value, order).buffer
+    return block.evaluate(cast(block.values[value], dtype), value.shape, order=order).buffer
+
+
+def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
+    table = Buffer(dtypes.int64, planned.table.size, contents=planned.table)
+    table = block.computed.setdefault(planned.table.tobytes(), table)
+    block.schedule.append(Call(planned.routine, [Operand(table, 0, False, False), *operands]))
+
+
+def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool, width: int) -> Buffer:
+    """The weight as `plan_images` takes it. All the uses of one weight in one direction share it."""
+    taps, groups = conv.taps, 1 if conv.depthwise else conv.groups
+    # Each with its step in the weight.
+    reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]
+    columns, column_step = (conv.groups, taps) if conv.depthwise else makes
+    tap_size = reads[0] * width
+    group_size = divide_up(columns, width) * taps * tap_size
+    # The size of each axis, and its steps in the weight and in the copy. The last is the height of the matrices.
+    axes = [(*reads, width), (taps, 1, -tap_size if transposed else tap_size)][:: -1 if taps < FEW_TAPS else 1]
+    sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
+    target = Panels(packed_steps[:2], packed_steps[2], 1, width, taps * tap_size)
+    lanes = block.machine.lanes(conv.dtype)
+    pack = Pack(conv.dtype, lanes, Split(sizes[:2], 2), sizes[2], columns, (*steps, column_step), target)
+    if (pack, weight) not in block.computed:
+        packed = block.computed[pack, weight] = block.allocate(conv.dtype, groups * group_size)
+        start = (taps - 1) * tap_size if transposed else 0
+        block.schedule.append(Call(pack, [Operand(weight, 0, False, False), Operand(packed, start, True, False)]))
+    return block.computed[pack, weight]
+
+
+def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolution, Buffer]:
+    """The same convolution on a copy of the input that has its zeros, so that all taps have the same terms."""
+
+    def whole(line: Line) -> Line:
+        reach = (line.outputs - 1) * line.stride + (line.taps - 1) * line.dilation + 1
+        return line._replace(inputs=max(line.padding + line.inputs, reach), padding=0)
+
+    padded = conv._replace(lines=(whole(conv.lines[0]), whole(conv.lines[1])))
+    if padded == conv:
+        return conv, images
+    inner, outer = (
+        (conv.images, *(line.inputs for line in each.lines), conv.groups * conv.channels) for each in (conv, padded)
+    )
+    copy = block.allocate(conv.dtype, math.prod(outer))
+    block.overlay(outer, Store(dense(copy, outer), constant(0, conv.dtype)))
+    strides = dense(copy, outer).strides
+    corner = sum(line.padding * stride for line, stride in zip(conv.lines, strides[1:3], strict=True))
+    block.overlay(inner, Store(dense(copy, inner, corner, strides), load(dense(images, inner))))
+    return padded, copy
+
+
+RULES = {
+    "_conv": functools.partial(_lower_images, False),
+    "_conv_transpose": functools.partial(_lower_images, True),
+    "_conv_weight": _lower_weight,
+}

@@ -1,0 +1,104 @@
+"""Native convolutions against the reference evaluator, on each way that their work is cut up."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from capturing import assert_arrays_close, capture, checked_plan, normal
+
+import rushlight
+from rushlight._ir.interpreter import interpret
+from rushlight._native.codegen.routines import emit_routines
+from rushlight._native.codegen.target import Target, host
+from rushlight._native.loops.machine import Machine
+from rushlight._native.loops.planner import plan_program
+from rushlight._native.loops.program import Kernel
+from rushlight._native.plan import Plan
+from rushlight.nn import functional as F
+
+MACHINES = [Machine(16, 16), Machine(32, 16), Machine(64, 32)]
+
+# The input's shape, the weight's, and the options.
+LAYERS = {
+    "odd": ((9, 19, 7, 11), (67, 19, 3, 3), {"padding": 1}),
+    "strided": ((3, 5, 13, 10), (17, 5, 4, 3), {"stride": (3, 2), "padding": (2, 4), "dilation": (2, 1)}),
+    "depthwise": ((10, 21, 6, 5), (21, 1, 3, 3), {"padding": 1, "groups": 21}),
+    "groups": ((2, 9, 9, 9), (33, 3, 1, 1), {"stride": 2, "groups": 3}),
+    "one_large_image": ((1, 3, 83, 71), (8, 3, 5, 5), {"padding": 2}),
+    "one_deep_image": ((1, 53, 3, 3), (7, 53, 2, 2), {"padding": "same"}),
+    "long_rows": ((2, 1, 1, 9001), (16, 1, 1, 5), {"padding": (0, 3)}),
+    "uneven_chunks": ((37, 4, 9, 9), (4, 4, 3, 3), {}),
+}
+
+
+def with_gradients(function, **options):
+    def step(*tensors):
+        result = function(*tensors, **options)
+        return [result, *rushlight.autograd.grad(result, tensors, result.detach())]
+
+    return step
+
+
+def leaves(*shapes, dtype=np.float32):
+    return [normal(*shape, dtype=dtype).requires_grad_() for shape in shapes]
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=str)
+@pytest.mark.parametrize("name", LAYERS)
+def test_all_three_passes_at_every_vector_width(name, machine):
+    x, weight, options = LAYERS[name]
+    target = dataclasses.replace(host(), machine=machine)
+    checked_plan(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]), target=target)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_geometries(seed):
+    random = np.random.default_rng(seed)
+    images, groups, channels, filters = random.integers(1, (12, 4, 5, 7)).tolist()
+    kernel, stride, dilation, padding = random.integers([[1], [1], [1], [0]], [[5], [4], [3], [4]], (4, 2)).tolist()
+    options = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
+    x = images, groups * channels, *random.integers(7, 14, 2).tolist()
+    if seed % 2:
+        step, weight = with_gradients(F.conv2d, **options), (groups * filters, channels, *kernel)
+    else:
+        step = with_gradients(F.conv_transpose2d, output_padding=[each - 1 for each in stride], **options)
+        weight = groups * channels, filters, *kernel
+    checked_plan(step, *leaves(x, weight, (groups * filters,), dtype=np.float64))
+
+
+def two_layers(x, first, second):
+    return F.conv2d(F.conv2d(x, first, padding=1).relu(), second, stride=2)
+
+
+def two_layer_leaves(images):
+    return leaves((images, 3, 20, 20), (16, 3, 3, 3), (24, 16, 3, 3))
+
+
+@pytest.mark.parametrize("images", [1, 13, 16])
+def test_convolutions_are_bit_equal_for_any_thread_count(images):
+    graph, inputs = capture(with_gradients(two_layers), *two_layer_leaves(images))
+    before, results = rushlight.get_num_threads(), []
+    try:
+        for threads in (1, 2, 5):
+            rushlight.set_num_threads(threads)
+            results.append(Plan(graph)(inputs))
+    finally:
+        rushlight.set_num_threads(before)
+    assert_arrays_close(results[0], interpret(graph, inputs))
+    assert all([each.tobytes() for each in result] == [each.tobytes() for each in results[0]] for result in results)
+
+
+def planned_kernels(machine):
+    graph, _ = capture(lambda *tensors: [two_layers(*tensors)], *two_layer_leaves(16))
+    return [step for step in plan_program(Plan(graph).graph, {}, machine, 2).program.steps if isinstance(step, Kernel)]
+
+
+def test_a_chain_of_convolutions_has_no_barrier_inside():
+    names = [[type(task.routine).__name__ for task in kernel.tasks] for kernel in planned_kernels(MACHINES[1])]
+    assert max(each.count("Contract") for each in names) == 2
+
+
+def test_generates_convolutions_for_aarch64():
+    target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
+    routines = [task.routine for kernel in planned_kernels(target.machine) for task in kernel.tasks]
+    assert all(target.emit_object(unit.source).startswith(b"\x7fELF") for unit in emit_routines(routines, target))
