@@ -84,6 +84,11 @@ def test_a_row_wise_chain_is_one_parallel_kernel_with_its_intermediates_in_scrat
     assert plan.program.arena_bytes == 0
 
 
+@pytest.mark.parametrize("rows", [512, 1000, 1009])
+def test_a_small_product_over_many_rows(rows):
+    checked_plan(lambda grad, x: [grad.t() @ x, x.t().contiguous() @ grad], normal(rows, 5), normal(rows, 19))
+
+
 def test_the_arena_reuses_the_memory_of_dead_values():
     def chain(x):
         for _ in range(20):

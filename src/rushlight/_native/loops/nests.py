@@ -173,9 +173,11 @@ def _vectorised(
         total = cost * math.prod(shape) / shape[axis] * math.ceil(shape[axis] / lanes)
         if axis >= parallel:
             total += math.prod(shape[:parallel]) * len(outputs) * LANE_COST * math.log2(lanes)
-        if lanes > 1 and cost <= SHORT_BODY and shape[axis] >= 8 * width:
+        if lanes > 1 and cost <= SHORT_BODY and axis < parallel < len(shape):
+            lanes *= 4 if len(outputs) == 1 else 2  # each vector of sums is one chain through all the reduced loops
+        elif lanes > 1 and cost <= SHORT_BODY and (shape[axis] >= 8 * width or shape[axis] % (2 * width) == 0):
             lanes *= 2
-        if lanes > 1 and shape[axis] < 2 * lanes:
+        if lanes > 1 and shape[axis] < lanes + width:
             lanes = shape[axis]
         choices.append(Nest(shape, parallel, body, outputs, axis, lanes, total * NANOSECONDS_PER_COST))
     return min(choices, key=lambda nest: nest.cost)

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from rushlight._core import dtypes
-from rushlight._core.layout import Shape
+from rushlight._core.layout import Shape, dense_strides
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._native.loops.block import Block
-from rushlight._native.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
+from rushlight._native.loops.expressions import (
+    Access,
+    Buffer,
+    Expr,
+    binary,
+    cast,
+    constant,
+    dense,
+    load,
+    reindexed,
+    widened,
+)
 from rushlight._native.loops.matmul import Product, plan_product
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, operand
+
+SMALL_RESULT = 4096  # elements
+FEWEST_CHUNKS, SHALLOWEST_CHUNK = 8, 64
 
 
 def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node, Value]]:
@@ -46,24 +61,50 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
         return constant(0, a.dtype)
     if not a.dtype.is_floating_point:
         return _as_reduction(block, a, b, shape)
-    dtype = dtypes.computed_in(a.dtype)
+    dtype, n = dtypes.computed_in(a.dtype), shape[-1]
     arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
     if bias is not None:
-        arrays["bias"] = dense(block.whole(bias), shape[-1:])
-    product = Product(dtype, tuple(batch), m, shape[-1], k, arrays["a"].strides, arrays["b"].strides, bias is not None)
+        arrays["bias"] = dense(block.whole(bias), (n,))
+    product = Product(dtype, tuple(batch), m, n, k, arrays["a"].strides, arrays["b"].strides, bias is not None)
+    depth = _chunk_depth(product)
+    if depth == k:
+        return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)
+    a_strides, b_strides = (
+        (depth * product.a_strides[1], *product.a_strides),
+        (depth * product.b_strides[0], *product.b_strides),
+    )
+    partials = _multiply(block, Product(dtype, (k // depth,), m, n, depth, a_strides, b_strides), arrays)
+    points = (k // depth, m, n)
+    return cast(_summed(block, load(dense(partials, points)), points, 0), a.dtype)
+
+
+def _chunk_depth(product: Product) -> int:
+    """A small result of a long sum, such as a weight's gradient, is summed in chunks.
+
+    Threads can share those, and each can do its own while the rows that it has just made are in its cache.
+    """
+    k = product.k
+    if product.batch or product.bias or product.m * product.n > SMALL_RESULT:
+        return k
+    counts = range(FEWEST_CHUNKS, min(k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
+    return k // next((count for count in counts if k % count == 0), 1)
+
+
+def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buffer:
+    """Call the routines of the product's plan, but for those that have been called on the same inputs before."""
     plan = plan_product(product, block.machine)
-    sizes = {**plan.temporaries, "c": a.type.numel // k * shape[-1]}
+    sizes = {**plan.temporaries, "c": math.prod(product.batch) * product.m * product.n}
     for routine, uses in plan.calls:
         (made,) = (use.operand for use in uses if use.written)
         key = routine, *(arrays[use.operand][:2] for use in uses if not use.written)
         is_new = key not in block.computed
         if is_new:
-            block.computed[key] = block.allocate(dtype, sizes[made])
+            block.computed[key] = block.allocate(product.dtype, sizes[made])
         arrays[made] = dense(block.computed[key], (sizes[made],))
         if is_new:
             operands = [operand(*arrays[use.operand][:2], use.written, routine.rows, use.row_stride) for use in uses]
             block.schedule.append(Call(routine, operands))
-    return cast(load(dense(arrays["c"].buffer, shape)), a.dtype)
+    return arrays["c"].buffer
 
 
 def _widened_in_memory(block: Block, value: Value) -> Access:
@@ -77,8 +118,12 @@ def _as_reduction(block: Block, a: Value, b: Value, shape: Shape) -> Expr:
     left, right = block.in_memory(a), block.in_memory(b)
     left = left._replace(strides=(*left.strides, 0))
     right = right._replace(strides=(*right.strides[:-2], 0, *right.strides[-2:]))
-    points = (*a.shape, shape[-1])
-    sums = reduce(block, binary("mul", load(left), load(right)), points, (len(shape) - 1,), "add")
-    squeezed = reindexed([sums], (*shape[:-1], 1, shape[-1]), shape, dense(None, shape).strides, 0)
+    return _summed(block, binary("mul", load(left), load(right)), (*a.shape, shape[-1]), len(shape) - 1)
+
+
+def _summed(block: Block, expr: Expr, points: Shape, axis: int) -> Expr:
+    """The sum along an axis, which is dropped."""
+    sums, rest = reduce(block, expr, points, (axis,), "add"), points[:axis] + points[axis + 1 :]
+    squeezed = reindexed([sums], (*points[:axis], 1, *points[axis + 1 :]), rest, dense_strides(rest), 0)
     assert squeezed is not None
     return squeezed[0]
