@@ -139,6 +139,58 @@ def batch_norm(
     return in_dtype(_affine(standard, per_channel(weight), per_channel(bias)), x.dtype)
 
 
+def _by_channel(vector: Tensor | None, ndim: int) -> Tensor | None:
+    return None if vector is None else vector.view(len(vector), *[1] * (ndim - 2))
+
+
+@composite(
+    "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05) -> Tensor",
+    module="nn",
+)
+def group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    """Standardize each group of channels in each sample of (N, C, *), then scale and shift each channel."""
+    if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
+        raise ShapeError(f"expected (N, C, *) with channels for {groups} equal groups, got {tuple(x.shape)}")
+    _check_companions(x, (x.shape[1],), weight=weight, bias=bias)
+    if x.numel() == groups and len(x) == 1:
+        raise ValueRangeError(f"expected more than one value for each group, got shape {tuple(x.shape)}")
+    grouped = widened(x).unflatten(1, (groups, x.shape[1] // groups))
+    standard = _standardize(grouped, tuple(range(2, grouped.ndim)), eps, True).flatten(1, 2)
+    return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
+
+
+@composite(
+    "instance_norm(Tensor input, Tensor? running_mean=None, Tensor? running_var=None, Tensor? weight=None, "
+    "Tensor? bias=None, bool use_input_stats=True, float momentum=0.1, float eps=1e-05) -> Tensor",
+    module="nn",
+)
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+) -> Tensor:
+    """`batch_norm` of each sample of (N, C, *) by itself. The running statistics follow the mean over the samples."""
+    if not use_input_stats:
+        return batch_norm(x, running_mean, running_var, weight, bias, False, momentum, eps)
+    count, dims = math.prod(x.shape[2:]), tuple(range(2, x.ndim))
+    if count == 1:
+        raise ValueRangeError(f"expected (N, C, *) with more than one value for each channel, got {tuple(x.shape)}")
+    _check_companions(x, (x.shape[1],), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
+    if (running_mean is None) != (running_var is None):
+        raise ValueRangeError("running_mean and running_var must be given together")
+    wide = widened(x)
+    if running_mean is not None and running_var is not None and x.numel():
+        _track(running_mean, _mean(wide.detach(), dims).mean(0), momentum)
+        _track(running_var, _deviations(wide.detach(), dims, True)[1].mean(0) * (count / (count - 1)), momentum)
+    standard = _standardize(wide, dims, eps, True)
+    return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
+
+
 @composite("normalize(Tensor input, float p=2.0, int[1]? dim=1, float eps=1e-12) -> Tensor", module="nn")
 def normalize(x: Tensor, p: float, dim: Shape | None, eps: float) -> Tensor:
     """x divided by its p-norm along `dim`, or by `eps` if that is larger."""

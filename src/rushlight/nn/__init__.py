@@ -32,7 +32,15 @@ from rushlight.nn._losses import (
     SmoothL1Loss,
 )
 from rushlight.nn._module import Module
-from rushlight.nn._normalization import BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm
+from rushlight.nn._normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    LayerNorm,
+    RMSNorm,
+)
 from rushlight.nn._parameter_containers import ParameterDict, ParameterList
 from rushlight.nn._pooling import (
     AdaptiveAvgPool1d,
@@ -67,9 +75,12 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GroupNorm",
     "Hardtanh",
     "HuberLoss",
     "Identity",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
     "KLDivLoss",
     "L1Loss",
     "LayerNorm",

@@ -82,6 +82,35 @@ class RMSNorm(_Affine):
         return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"
 
 
+class GroupNorm(_Affine):
+    """Standardizes each of `num_groups` groups of channels in each sample of (N, C, *)."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_channels % num_groups:
+            raise ValueRangeError(f"num_channels must be divisible by num_groups, got {num_channels} and {num_groups}")
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self._add_parameters((num_channels,), device, dtype, weight=affine, bias=affine and bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_groups}, {self.num_channels}, {settings(self, 'eps', 'affine')}, bias={self.bias is not None}"
+        )
+
+
 class _BatchNorm(_Affine):
     _ranks: ClassVar[tuple[int, ...]]
 
@@ -122,10 +151,13 @@ class _BatchNorm(_Affine):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_rank(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueRangeError(f"{type(self).__name__} takes {ranks} dimensions, got shape {tuple(input.shape)}")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_rank(input)
         mean, variance, momentum = self.running_mean, self.running_var, self.momentum or 0.0
         if self.training and not self.track_running_stats:
             mean = variance = None
@@ -159,3 +191,41 @@ class BatchNorm2d(_BatchNorm):
     """The same as `BatchNorm1d`, for (N, C, H, W)."""
 
     _ranks = (4,)
+
+
+class _InstanceNorm(_BatchNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_rank(input)
+        if input.ndim == self._ranks[0]:
+            return self.forward(input.unsqueeze(0)).squeeze(0)
+        if self.affine and input.shape[1] != self.num_features:
+            raise ValueRangeError(f"expected {self.num_features} channels, got shape {tuple(input.shape)}")
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        from_input = self.training or not self.track_running_stats
+        return functional.instance_norm(input, *tensors, from_input, self.momentum or 0.0, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Standardizes each channel of each sample of (N, C, L) or (C, L) by itself."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Standardizes each channel of each sample of (N, C, H, W) or (C, H, W) by itself."""
+
+    _ranks = (3, 4)

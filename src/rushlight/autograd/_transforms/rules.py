@@ -130,3 +130,8 @@ def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) ->
     partials = rule(ones, [level.inner(x), *options, result, [True]])
     tangent = (partials * level.tangent(x)).sum_to_size((result[0] if several else result).shape)
     return (tangent, None) if several else tangent
+
+
+@_rule("jvp", "_window_choice")
+def _chosen(op: Op, level: Forward, result: Tensor, x: Tensor, best: Tensor, places: Tensor, grid: Any) -> Tensor:
+    return OPS["_window_sum"].apply((level.tangent(x), level.inner(places), grid))
