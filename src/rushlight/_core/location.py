@@ -6,11 +6,13 @@ import contextlib
 import linecache
 import os
 import sys
+import time
 import warnings
 from types import FrameType
 from typing import NamedTuple
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+IMPORTED_AT = time.time_ns()
 _NOT_THE_USERS = (PACKAGE_FOLDER, contextlib.__file__, "<rushlight")
 
 

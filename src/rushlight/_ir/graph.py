@@ -90,6 +90,19 @@ class Graph:
             copies.update(zip(node.results, results, strict=True))
         return [copies[output] for output in graph.outputs]
 
+    def copy(self) -> Graph:
+        """A graph of the same values and nodes, which stays as it is when this one grows."""
+        other = Graph(self.name)
+        other.parameters, other.nodes, other.outputs = self.parameters.copy(), self.nodes.copy(), list(self.outputs)
+        return other
+
+    def all_nodes(self) -> Iterator[Node]:
+        """The nodes, each followed by those in its subgraphs."""
+        for node in self.nodes:
+            yield node
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_nodes()
+
     def __repr__(self) -> str:
         return format_graph(self)
 

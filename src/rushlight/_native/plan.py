@@ -10,16 +10,16 @@ import numpy as np
 from rushlight._core.errors import RushlightError
 from rushlight._core.storage import Array
 from rushlight._core.threads import get_num_threads
+from rushlight._ir.digest import digest
 from rushlight._ir.graph import Graph, Value, substituted
 from rushlight._ir.interpreter import NodeRunner, interpret, run_node
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import window
-from rushlight._native.codegen.routines import emit_routines
 from rushlight._native.codegen.target import Target, host
-from rushlight._native.loops.planner import Place, plan_program
-from rushlight._native.loops.program import FIRST_EXTERNAL, Kernel
+from rushlight._native.loops.program import FIRST_EXTERNAL, HostNode, Place
+from rushlight._native.runtime import cache
 from rushlight._native.runtime.executable import Executable, Frame
-from rushlight._native.runtime.loader import Library
+from rushlight._native.runtime.image import Image, from_bytes, to_bytes
 from rushlight._tracing.decompose import decompose
 
 
@@ -32,29 +32,37 @@ class Plan:
 
     def __init__(self, graph: Graph, updates: Mapping[int, int] | None = None, target: Target | None = None) -> None:
         target = target or host()
-        self.graph = prune(simplify(decompose(prune(graph))))
-        # Planning for two threads on one core still works through chains block by block, which suits the cache.
-        threads = max(get_num_threads(), 2)
-        self.program, self._host_nodes, self._constants = plan_program(
-            self.graph, updates or {}, target.machine, threads
-        )
-        kernels = [step for step in self.program.steps if isinstance(step, Kernel)]
-        routines = [task.routine for kernel in kernels for task in kernel.tasks]
-        self.kernel_count = len(routines)
+        self._source = graph.copy()
+        image = self._cached_or_compiled(updates or {}, target)
+        self.program, self._host_nodes, self._constants = image.program, image.host_nodes, image.constants
+        self.kernel_count = len(self.program.tasks)
         """The loop nests and matrix routines in a run, each a pass over memory."""
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in self._host_nodes))
-        libraries, addresses = [], {}
-        for unit in emit_routines(routines, target):
-            libraries.append(Library(unit.source, target, unit.optimize))
-            addresses.update({routine: libraries[-1].address(name) for routine, name in unit.names.items()})
-        self._executable = Executable(self.program, addresses, libraries)
+        self._executable = Executable(self.program, *image.load(target))
         self._idle_frames: list[Frame] = []
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The graph as it is planned."""
+        return after_passes(self._source)
+
+    def _cached_or_compiled(self, updates: Mapping[int, int], target: Target) -> Image:
+        threads, name = threads_to_plan_for(), digest(self._source)
+        key = name and cache.key_for(target, f"the graph {name} with {list(updates.items())} on {threads} threads")
+        if (stored := cache.load(key)) is not None:
+            return from_bytes(stored, lambda: self.graph)
+        from rushlight._native.compiler import compile_graph
+
+        image = compile_graph(self.graph, updates, target, threads)
+        if key and (stored := to_bytes(image, self.graph)) is not None:
+            cache.store(key, stored)
+        return image
 
     def parameter_slot(self, index: int) -> int:
         return FIRST_EXTERNAL + index
 
     def output_slot(self, index: int) -> int:
-        return FIRST_EXTERNAL + len(self.graph.parameters) + index
+        return FIRST_EXTERNAL + len(self._source.parameters) + index
 
     def frame(self) -> Frame:
         """The memory for one caller at a time."""
@@ -79,7 +87,7 @@ class Plan:
     def attempt(self, inputs: Sequence[Array]) -> list[Array] | None:
         """The same as calling the plan, but None if a check in native code fails."""
         inputs = [np.require(array, requirements=["C", "ALIGNED"]) for array in inputs]
-        outputs = [np.empty(value.shape, value.dtype._numpy) for value in self.graph.outputs]
+        outputs = [np.empty(value.shape, value.dtype._numpy) for value in self._source.outputs]
         try:
             frame = self._idle_frames.pop()
         except IndexError:
@@ -90,12 +98,25 @@ class Plan:
         return outputs if succeeded else None
 
     def _call_host(self, frame: Frame, run: NodeRunner, index: int) -> None:
-        node, inputs, outputs = self._host_nodes[index]
+        run_on_host(self._host_nodes[index], frame, run)
 
-        def array(value: Value, place: Place) -> Array:
-            memory = frame.view(place.address, place.nbytes).view(value.dtype._numpy)
-            return window.kernel(memory, value.shape, place.strides or value.type.strides, place.offset)
 
-        arrays = {value: array(value, place) for value, place in zip(node.operands, inputs, strict=True)}
-        for value, place, result in zip(node.results, outputs, run(node, substituted(node.args, arrays)), strict=True):
-            array(value, place)[...] = result
+def after_passes(graph: Graph) -> Graph:
+    return prune(simplify(decompose(prune(graph))))
+
+
+def threads_to_plan_for() -> int:
+    """Planning for two threads on one core still works through chains block by block, which suits the cache."""
+    return max(get_num_threads(), 2)
+
+
+def run_on_host(host_node: HostNode, frame: Frame, run: NodeRunner) -> None:
+    node, inputs, outputs = host_node
+
+    def array(value: Value, place: Place) -> Array:
+        memory = frame.view(place.address, place.nbytes).view(value.dtype._numpy)
+        return window.kernel(memory, value.shape, place.strides or value.type.strides, place.offset)
+
+    arrays = {value: array(value, place) for value, place in zip(node.operands, inputs, strict=True)}
+    for value, place, result in zip(node.results, outputs, run(node, substituted(node.args, arrays)), strict=True):
+        array(value, place)[...] = result

@@ -21,7 +21,6 @@ from native.runtime.handwritten_routines import (
 from rushlight._native.codegen.driver import driver_module
 from rushlight._native.codegen.target import Target, host
 from rushlight._native.loops.program import ALIGNMENT, ARENA, SCRATCH, Address, HostCall, Jump, Kernel, Pop, Push
-from rushlight._native.runtime.entry_points import system_functions
 
 FLAG = Address(ARENA)
 INCREMENT = task("increment", FIRST, FIRST)
@@ -204,5 +203,5 @@ def test_ctrl_c_stops_an_endless_loop(loop):
     ],
 )
 def test_the_driver_compiles_for_other_systems(triple, features):
-    source = str(driver_module(triple, system_functions()))
+    source = str(driver_module(triple))
     assert Target(triple, "", features, host().machine).emit_object(source)

@@ -19,9 +19,8 @@ from rushlight._native.codegen.driver_records import (
     Outcome,
     Record,
     StepRecord,
-    SystemFunctions,
+    SystemFunction,
     TaskRecord,
-    function_pointer,
 )
 from rushlight._native.codegen.driver_threads import emit_thread_functions
 from rushlight._native.codegen.values import I8, I32, I64, PTR, U64, Value
@@ -31,12 +30,12 @@ PAUSE_INTERVAL = 10_000_000
 """Python gets a chance to handle Ctrl-C when a loop has run for this many nanoseconds, by the steps' own estimates."""
 
 
-def driver_module(triple: str, system: SystemFunctions) -> Module:
+def driver_module(triple: str) -> Module:
     module = Module()
     _emit_run_block(module)
     _emit_run_alone(module)
-    emit_thread_functions(module, triple, system)
-    _emit_drive(module, system)
+    emit_thread_functions(module, triple)
+    _emit_drive(module)
     return module
 
 
@@ -112,10 +111,10 @@ def _emit_run_alone(module: Module) -> None:
     function.returns()
 
 
-def _emit_drive(module: Module, system: SystemFunctions) -> None:
+def _emit_drive(module: Module) -> None:
     function = module.function("drive", I64, PTR, I64)
     frame, resume = Record(FrameRecord, function.arguments[0]), function.arguments[1]
-    slots, copy = frame["slots"], function_pointer(function, system.copy)
+    slots = frame["slots"]
     with function.when(resume.eq(0)):
         frame["next_step"] = frame["steps"]
         frame["stack_used"] = 0
@@ -141,14 +140,16 @@ def _emit_drive(module: Module, system: SystemFunctions) -> None:
             frame["request"] = used + size
             leave(Outcome.STACK_FULL, step.pointer)
         frame["stack_used"] = used + size
-        function.call(PTR, copy, frame["stack"].at(I8, used), _resolve(slots, step), size)
+        function.call(PTR, SystemFunction.COPY, frame["stack"].at(I8, used), _resolve(slots, step), size)
 
     def pop(step: Record) -> None:
         remaining = frame["stack_used"] - step["argument"]
         with function.when(remaining < 0):
             leave(Outcome.STACK_EMPTY, step.pointer)
         frame["stack_used"] = remaining
-        function.call(PTR, copy, _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"])
+        function.call(
+            PTR, SystemFunction.COPY, _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"]
+        )
 
     with function.repeat():
         step = Record(StepRecord, cursor.value)

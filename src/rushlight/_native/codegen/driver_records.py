@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import Structure, c_int64, c_void_p
-from enum import IntEnum
-from typing import NamedTuple
+from enum import IntEnum, StrEnum
 
-from rushlight._native.codegen.builder import Function
 from rushlight._native.codegen.values import I8, I64, PTR, Operand, Value
 
 CACHE_LINE = 128
@@ -118,17 +116,13 @@ class PoolRecord(Structure):
     )
 
 
-class SystemFunctions(NamedTuple):
-    """The addresses of the C functions that the driver calls."""
+class SystemFunction(StrEnum):
+    """The C functions that the driver calls. The loader binds these names, so its code holds no address."""
 
-    copy: int
-    acquire_lock: int
-    release_lock: int
-    yield_processor: int
-
-
-def function_pointer(function: Function, address: int) -> Value:
-    return Value(function, PTR, f"inttoptr (i64 {address} to ptr)")
+    COPY = "rushlight_copy"
+    ACQUIRE_LOCK = "rushlight_acquire_lock"
+    RELEASE_LOCK = "rushlight_release_lock"
+    YIELD_PROCESSOR = "rushlight_yield_processor"
 
 
 class Record:

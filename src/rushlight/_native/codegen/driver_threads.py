@@ -18,8 +18,7 @@ from rushlight._native.codegen.driver_records import (
     Record,
     SeatRecord,
     StepRecord,
-    SystemFunctions,
-    function_pointer,
+    SystemFunction,
 )
 from rushlight._native.codegen.values import I32, I64, PTR, Operand, Value
 
@@ -28,10 +27,10 @@ CALLER = 0
 _HALF_BITS = 32
 
 
-def emit_thread_functions(module: Module, triple: str, system: SystemFunctions) -> None:
+def emit_thread_functions(module: Module, triple: str) -> None:
     _emit_spin(module, triple)
-    _emit_wait(module, system)
-    _emit_wake(module, system)
+    _emit_wait(module)
+    _emit_wake(module)
     _emit_work(module)
     _emit_run_together(module)
     _emit_serve(module)
@@ -48,7 +47,7 @@ def _emit_spin(module: Module, triple: str) -> None:
     function.returns(function.index(0))
 
 
-def _emit_wait(module: Module, system: SystemFunctions) -> None:
+def _emit_wait(module: Module) -> None:
     """wait_for_change(pool, thread, word, seen): spin and then sleep until a word changes. It may return early."""
     function = module.function("wait_for_change", None, PTR, I64, PTR, I64)
     pool, (thread, word, seen) = Record(PoolRecord, function.arguments[0]), function.arguments[1:]
@@ -57,7 +56,7 @@ def _emit_wait(module: Module, system: SystemFunctions) -> None:
             function.returns()
         # An idle worker may be keeping a thread with work off this processor.
         with function.when(thread.ne(CALLER)):
-            function.call(I32, function_pointer(function, system.yield_processor))
+            function.call(I32, SystemFunction.YIELD_PROCESSOR)
 
     # The sleeper sets its flag and then reads the word; a waker does the reverse, so one of them sees the other.
     # Whoever clears the flag decides: a waker will release the lock, and the sleeper must then take it.
@@ -67,17 +66,17 @@ def _emit_wait(module: Module, system: SystemFunctions) -> None:
     with function.when(needed), function.when(atomics.replace(seat.address_of("asleep"), 1, 0, "seq_cst")):
         function.returns()
     blocking = function.constant(I32, 1)
-    function.call(I32, function_pointer(function, system.acquire_lock), seat["lock"], blocking)
+    function.call(I32, SystemFunction.ACQUIRE_LOCK, seat["lock"], blocking)
     function.returns()
 
 
-def _emit_wake(module: Module, system: SystemFunctions) -> None:
+def _emit_wake(module: Module) -> None:
     """wake(seat): end the sleep of a seat's thread, if it sleeps. dismiss(seat): make its worker return to Python."""
     function = module.function("wake", None, PTR)
     seat = Record(SeatRecord, function.arguments[0])
     asleep = seat.address_of("asleep")
     with function.when(atomics.load(asleep, "seq_cst").ne(0)), function.when(atomics.replace(asleep, 1, 0, "seq_cst")):
-        function.call_void(function_pointer(function, system.release_lock), seat["lock"])
+        function.call_void(SystemFunction.RELEASE_LOCK, seat["lock"])
     function.returns()
 
     function = module.function("dismiss", None, PTR)

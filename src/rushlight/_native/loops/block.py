@@ -49,7 +49,10 @@ class Block:
         return laid_out(buffer, shape, order)
 
     def materialize(self, value: Value, order: Order | None = None) -> Access:
+        origins = self.schedule.origins
+        self.schedule.origins = (value.node,) if value.node else origins
         access = self.evaluate(self.values[value], value.shape, self.overwrites.get(value), order)
+        self.schedule.origins = origins
         self.values[value] = load(access)
         return access
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
+from rushlight._ir.graph import Node
 from rushlight._native.loops.expressions import Buffer, Expr, loads, rebuilt, walk
-from rushlight._native.loops.stages import Item, Stage
+from rushlight._native.loops.stages import Call, Item, Stage
 
 # Beyond these, a loop runs out of registers or of streams that the processor can prefetch.
 MOST_EXPRESSIONS = 96
@@ -16,6 +17,7 @@ class Schedule:
     """Items in the order that they run. Each buffer is complete before it is read, and is never written after."""
 
     def __init__(self) -> None:
+        self.origins: tuple[Node, ...] = ()  # of the items that are added from now on
         self._items: list[Item | None] = []  # None where a stage has moved on
         self._written_at: dict[Buffer, int] = {}
         self._read_at: dict[Buffer, int] = {}
@@ -26,6 +28,8 @@ class Schedule:
         return [item for item in self._items if item is not None]
 
     def append(self, item: Item) -> None:
+        if isinstance(item, Stage | Call):
+            item.origins = item.origins or self.origins
         self._items.append(None)
         self._place(item, len(self._items) - 1)
 
@@ -47,6 +51,7 @@ class Schedule:
             can_rise = earliest <= position
             can_sink = not any(buffer in self._read_at for buffer in earlier.writes)
             if (can_rise or can_sink) and (both := _merged(earlier, stage)):
+                both.origins = earlier.origins + self.origins
                 if can_rise:
                     self._place(both, position)
                 else:

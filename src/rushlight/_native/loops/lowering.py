@@ -66,6 +66,7 @@ def lower(
     for node in graph.nodes:
         if node in absorbed:
             continue
+        block.schedule.origins = (node,)
         if node in biased:
             product, bias = biased[node]
             block.values[node.results[0]] = products.lower_product(block, product.args[0], product.args[1], bias)
@@ -78,6 +79,7 @@ def lower(
             elif value in stored or expr.size > LARGEST_EXPRESSION or (uses[value] > 1 and not _is_cheap(expr, value)):
                 block.in_memory(value)
 
+    block.schedule.origins = ()
     # Every result is safe in a buffer of its own before any parameter is overwritten.
     moves = [
         (value, buffer)

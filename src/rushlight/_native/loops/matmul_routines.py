@@ -111,6 +111,10 @@ class Multiply:
         return self.split.rows
 
     @property
+    def flops(self) -> int:
+        return 2 * math.prod(self.split.batch) * self.m * self.n * self.k
+
+    @property
     def cost(self) -> float:
         panels, edge = divmod(self.n, self.tile.width)
         row = panels * self.tile.cycles(self.k) + (self.tile.narrowed(edge).cycles(self.k) if edge else 0)

@@ -109,7 +109,7 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         operand(buffer, offset, written, nest.rows, None if indirect else row_strides[strides])
         for buffer, offset, strides, written, indirect in pointers
     ]
-    return Call(nest, operands, stage.can_fail)
+    return Call(nest, operands, stage.can_fail, stage.origins)
 
 
 @functools.lru_cache(maxsize=4096)

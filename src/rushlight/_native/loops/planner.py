@@ -14,30 +14,16 @@ from rushlight._native.loops.grouping import Group, group
 from rushlight._native.loops.lowering import lower
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.memory import plan_memory
-from rushlight._native.loops.program import FIRST_EXTERNAL, Address, Program
+from rushlight._native.loops.program import FIRST_EXTERNAL, Address, HostNode, Place, Program
 from rushlight._native.loops.stages import Fallback, Goto, Label, Stack
 from rushlight._native.loops.tight_loops import tighten_loops
-
-
-class Place(NamedTuple):
-    """Where a value is: in `nbytes` bytes from `address`, at an offset and with strides in elements."""
-
-    address: Address
-    nbytes: int
-    offset: int = 0
-    strides: tuple[int, ...] | None = None
-
-
-class HostNode(NamedTuple):
-    node: Node
-    inputs: list[Place]
-    outputs: list[Place]
 
 
 class Planned(NamedTuple):
     program: Program
     host_nodes: list[HostNode]  # by the index of their host call
     constants: dict[int, Array]  # by slot
+    origins: list[tuple[Node, ...]]  # of each task
 
 
 def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, threads: int) -> Planned:
@@ -89,4 +75,6 @@ def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, thr
                 steps.append(program.Jump(labels[step.label], address(step.unless) if step.unless else None))
             case Stack():
                 steps.append((program.Pop if step.pops else program.Push)(address(step.buffer), step.buffer.nbytes))
-    return Planned(Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes), host_nodes, constants)
+    whole = Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes)
+    origins = [call.origins for step in grouped if isinstance(step, Group) for call in step.calls]
+    return Planned(whole, host_nodes, constants, origins)

@@ -10,8 +10,11 @@ and on any thread, and how they are split never changes a bit of the result. A n
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+from rushlight._ir.graph import Node
 
 ALIGNMENT = 64
 
@@ -24,7 +27,10 @@ FIRST_EXTERNAL = 2
 
 
 class Routine(Protocol):
-    """A hashable description of a function. Equal routines are compiled once."""
+    """A hashable description of a function. Equal routines are compiled once.
+
+    One that multiplies and adds may also have `flops`, the count of those operations, for `explain` to show.
+    """
 
     @property
     def rows(self) -> int:
@@ -45,6 +51,21 @@ class Address(NamedTuple):
     slot: int
     offset: int = 0
     unit_bytes: int = 0
+
+
+class Place(NamedTuple):
+    """Where a value is: in `nbytes` bytes from `address`, at an offset and with strides in elements."""
+
+    address: Address
+    nbytes: int
+    offset: int = 0
+    strides: tuple[int, ...] | None = None
+
+
+class HostNode(NamedTuple):
+    node: Node
+    inputs: Sequence[Place]
+    outputs: Sequence[Place]
 
 
 class Task(NamedTuple):
@@ -107,3 +128,7 @@ class Program:
     slots: int
     arena_bytes: int
     scratch_bytes: int
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for step in self.steps if isinstance(step, Kernel) for task in step.tasks]

@@ -33,6 +33,7 @@ class Stage:
     shape: Shape
     stores: list[Store]
     partial: bool = False  # it writes only some of a buffer, so its place among the other writers is fixed
+    origins: tuple[Node, ...] = ()  # the nodes that it is for, without those that are inlined in their expressions
 
     @property
     def expressions(self) -> list[Expr]:
@@ -102,6 +103,7 @@ class Call:
     routine: Routine
     operands: list[Operand]
     can_fail: bool = False
+    origins: tuple[Node, ...] = ()
 
     @property
     def reads(self) -> list[Buffer]:

@@ -73,4 +73,5 @@ def _as_one_call(turn: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> C
 
     calls = tuple((call.routine, tuple(map(place, call.operands))) for call in turn.calls)
     routine = TightLoop(tuple(variables), calls, buffers.index(goes_on), turns=int(STINT / (turn.cost + 1)))
-    return Call(routine, operands, any(call.can_fail for call in turn.calls))
+    origins = tuple(node for call in turn.calls for node in call.origins)
+    return Call(routine, operands, any(call.can_fail for call in turn.calls), origins)

@@ -8,9 +8,11 @@ import sys
 from ctypes import CFUNCTYPE, c_int64, c_void_p
 from typing import Any
 
-from rushlight._native.codegen.driver import driver_module
-from rushlight._native.codegen.driver_records import SystemFunctions
+import llvmlite.binding as llvm
+
+from rushlight._native.codegen.driver_records import SystemFunction
 from rushlight._native.codegen.target import host
+from rushlight._native.runtime import cache
 from rushlight._native.runtime.loader import Library
 
 
@@ -18,7 +20,8 @@ class Driver:
     """The driver's entry points. Each releases the GIL while it runs, and is valid while this object lives."""
 
     def __init__(self) -> None:
-        self._library = library = Library(str(driver_module(host().triple, system_functions())), host())
+        _bind_system_functions()
+        self._library = library = Library(_object_code(), host())
         self.drive = CFUNCTYPE(c_int64, c_void_p, c_int64)(library.address("drive"))
         self.serve = CFUNCTYPE(None, c_void_p, c_int64)(library.address("serve"))
         self.dismiss = CFUNCTYPE(None, c_void_p)(library.address("dismiss"))
@@ -30,19 +33,28 @@ def load_driver() -> Driver:
     return Driver()
 
 
-def system_functions() -> SystemFunctions:
+def _object_code() -> bytes:
+    key = cache.key_for(host(), "the driver")
+    code = cache.load(key)
+    if code is None:
+        from rushlight._native.codegen.driver import driver_module
+
+        code = host().emit_object(str(driver_module(host().triple)))
+        cache.store(key, code)
+    return code
+
+
+def _bind_system_functions() -> None:
     if sys.platform == "win32":
         yield_processor = ctypes.windll.kernel32.SwitchToThread
     else:
         yield_processor = ctypes.CDLL(None).sched_yield
     # CPython's locks are the one way to sleep that every system has, and they work without the GIL.
-    return SystemFunctions(
-        copy=_address(ctypes.memmove),
-        acquire_lock=_address(ctypes.pythonapi.PyThread_acquire_lock),
-        release_lock=_address(ctypes.pythonapi.PyThread_release_lock),
-        yield_processor=_address(yield_processor),
-    )
-
-
-def _address(function: Any) -> int:
-    return c_void_p.from_buffer(function).value or 0
+    functions: dict[SystemFunction, Any] = {
+        SystemFunction.COPY: ctypes.memmove,
+        SystemFunction.ACQUIRE_LOCK: ctypes.pythonapi.PyThread_acquire_lock,
+        SystemFunction.RELEASE_LOCK: ctypes.pythonapi.PyThread_release_lock,
+        SystemFunction.YIELD_PROCESSOR: yield_processor,
+    }
+    for name, function in functions.items():
+        llvm.add_symbol(name, c_void_p.from_buffer(function).value)

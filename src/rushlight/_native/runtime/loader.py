@@ -8,10 +8,10 @@ from rushlight._native.codegen.target import Target
 
 
 class Library:
-    """A loaded module of LLVM IR. Its functions can be called for as long as this object lives."""
+    """A loaded module of LLVM IR, or its object code. Its functions can be called for as long as this object lives."""
 
-    def __init__(self, source: str, target: Target, optimize: bool = False) -> None:
-        code = target.emit_object(source, optimize)
+    def __init__(self, source: str | bytes, target: Target, optimize: bool = False) -> None:
+        code = source if isinstance(source, bytes) else target.emit_object(source, optimize)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()

@@ -1,0 +1,75 @@
+"""A name for a graph that means the same in every process."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from rushlight._core.dtypes import DType, get_default_dtype
+from rushlight._core.layout import Size
+from rushlight._core.location import PACKAGE_FOLDER
+from rushlight._core.op import KernelOp
+from rushlight._core.registry import OPS
+from rushlight._ir.graph import Graph, Value
+from rushlight._ir.primitives import Literal
+
+_PRINTED_EXACTLY = frozenset([type(None), bool, int, str, Size, DType])
+
+
+class _Unnameable(Exception):
+    """Part of the graph has no meaning outside this process."""
+
+
+def digest(graph: Graph) -> str | None:
+    """Under one state of Rushlight's source, graphs with equal digests decompose to the same nodes.
+
+    Names and locations are left out, and so is what the kernel of a user's op does. None if the graph holds anything
+    else that Rushlight's source does not define.
+    """
+    try:
+        text = "\n".join(_lines(graph, {}))
+    except _Unnameable:
+        return None
+    return hashlib.sha256(f"{get_default_dtype()}\n{text}".encode()).hexdigest()  # a decomposition may use that dtype
+
+
+def _lines(graph: Graph, ops: dict[KernelOp, int]) -> Iterator[str]:
+    names = {parameter: f"%{number}" for number, parameter in enumerate(graph.parameters)}
+    spell_type = functools.cache(repr)
+
+    def spell(arg: Any) -> str:
+        kind = type(arg)
+        if kind is Value:
+            return names[arg]
+        if kind in _PRINTED_EXACTLY:
+            return ascii(arg)
+        if kind is tuple:
+            return f"({','.join(map(spell, arg))})"
+        if kind is float:
+            return f"#{struct.pack('<d', arg).hex()}"
+        if kind is Graph:
+            return f"{{{';'.join(_lines(arg, ops))}}}"
+        if kind is Literal:
+            return f"<{arg.array.dtype.name}{arg.array.shape} {hashlib.sha256(arg.array.tobytes()).hexdigest()}>"
+        raise _Unnameable
+
+    yield repr([parameter.type for parameter in graph.parameters])
+    for node in graph.nodes:
+        if node.op not in ops:
+            ops[node.op] = len(ops)
+            yield _described(node.op)
+        yield f"{ops[node.op]}{spell(node.args)}{''.join([spell_type(result.type) for result in node.results])}"
+        for result in node.results:
+            names[result] = f"%{len(names)}"
+    yield spell(tuple(graph.outputs))
+
+
+def _described(op: KernelOp) -> str:
+    if op.decomposition is not None:
+        code = getattr(op.decomposition, "__code__", None)
+        if OPS.get(op.schema.name) is not op or code is None or not code.co_filename.startswith(PACKAGE_FOLDER):
+            raise _Unnameable
+    return ascii((type(op).__name__, op.name, op.schema.name, op.can_fail, op.has_effect, op.decomposition is None))

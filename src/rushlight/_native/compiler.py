@@ -1,0 +1,25 @@
+"""From a graph of primitives to machine code: the work that a cached plan skips, imports included."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from rushlight._ir.graph import Graph
+from rushlight._native.codegen.routines import emit_routines
+from rushlight._native.codegen.target import Target
+from rushlight._native.loops.planner import Planned, plan_program
+from rushlight._native.loops.program import Routine
+from rushlight._native.runtime.image import Image, Symbol
+
+
+def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, threads: int) -> Image:
+    return generate_code(plan_program(graph, updates, target.machine, threads), target)
+
+
+def generate_code(planned: Planned, target: Target) -> Image:
+    symbols: dict[Routine, Symbol] = {}
+    objects: list[bytes] = []
+    for unit in emit_routines([task.routine for task in planned.program.tasks], target):
+        symbols |= {each: Symbol(len(objects), name, each.rows, each.cost) for each, name in unit.names.items()}
+        objects.append(target.emit_object(unit.source, unit.optimize))
+    return Image(planned.program, symbols, objects, planned.constants, planned.host_nodes)
