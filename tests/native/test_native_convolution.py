@@ -20,13 +20,16 @@ MACHINES = [Machine(16, 16), Machine(32, 16), Machine(64, 32)]
 
 # The input's shape, the weight's, and the options.
 LAYERS = {
-    "odd": ((9, 19, 7, 11), (67, 19, 3, 3), {"padding": 1}),
+    "odd": ((9, 19, 7, 11), (67, 19, 3, 4), {"padding": 1}),
     "strided": ((3, 5, 13, 10), (17, 5, 4, 3), {"stride": (3, 2), "padding": (2, 4), "dilation": (2, 1)}),
     "depthwise": ((10, 21, 6, 5), (21, 1, 3, 3), {"padding": 1, "groups": 21}),
     "groups": ((2, 9, 9, 9), (33, 3, 1, 1), {"stride": 2, "groups": 3}),
     "one_large_image": ((1, 3, 83, 71), (8, 3, 5, 5), {"padding": 2}),
     "one_deep_image": ((1, 53, 3, 3), (7, 53, 2, 2), {"padding": "same"}),
     "long_rows": ((2, 1, 1, 9001), (16, 1, 1, 5), {"padding": (0, 3)}),
+    "winograd": ((10, 19, 9, 12), (67, 19, 3, 3), {"padding": (1, 0)}),
+    "winograd_one_image": ((1, 32, 21, 26), (16, 32, 3, 3), {"padding": (3, 1)}),
+    "winograd_uneven_chunks": ((37, 16, 10, 10), (17, 16, 3, 3), {}),
     "uneven_chunks": ((37, 4, 9, 9), (4, 4, 3, 3), {}),
 }
 
@@ -48,7 +51,9 @@ def leaves(*shapes, dtype=np.float32):
 def test_all_three_passes_at_every_vector_width(name, machine):
     x, weight, options = LAYERS[name]
     target = dataclasses.replace(host(), machine=machine)
-    checked_plan(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]), target=target)
+    plan = checked_plan(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]), target=target)
+    kinds = [type(task.routine).__name__ for kernel in plan.program.steps for task in kernel.tasks]
+    assert kinds.count("Winograd" if name.startswith("winograd") else "Contract") == 3
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -67,11 +72,11 @@ def test_random_geometries(seed):
 
 
 def two_layers(x, first, second):
-    return F.conv2d(F.conv2d(x, first, padding=1).relu(), second, stride=2)
+    return F.conv2d(F.conv2d(x, first, stride=2).relu(), second, padding=1)
 
 
-def two_layer_leaves(images):
-    return leaves((images, 3, 20, 20), (16, 3, 3, 3), (24, 16, 3, 3))
+def two_layer_leaves(images, taps=3):
+    return leaves((images, 3, 33, 33), (16, 3, 3, 3), (24, 16, taps, taps))
 
 
 @pytest.mark.parametrize("images", [1, 13, 16])
@@ -88,17 +93,17 @@ def test_convolutions_are_bit_equal_for_any_thread_count(images):
     assert all([each.tobytes() for each in result] == [each.tobytes() for each in results[0]] for result in results)
 
 
-def planned_kernels(machine):
-    graph, _ = capture(lambda *tensors: [two_layers(*tensors)], *two_layer_leaves(16))
+def planned_kernels(machine, taps):
+    graph, _ = capture(lambda *tensors: [two_layers(*tensors)], *two_layer_leaves(16, taps))
     return [step for step in plan_program(Plan(graph).graph, {}, machine, 2).program.steps if isinstance(step, Kernel)]
 
 
 def test_a_chain_of_convolutions_has_no_barrier_inside():
-    names = [[type(task.routine).__name__ for task in kernel.tasks] for kernel in planned_kernels(MACHINES[1])]
+    names = [[type(task.routine).__name__ for task in kernel.tasks] for kernel in planned_kernels(MACHINES[1], 2)]
     assert max(each.count("Contract") for each in names) == 2
 
 
 def test_generates_convolutions_for_aarch64():
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
-    routines = [task.routine for kernel in planned_kernels(target.machine) for task in kernel.tasks]
+    routines = [task.routine for kernel in planned_kernels(target.machine, 3) for task in kernel.tasks]
     assert all(target.emit_object(unit.source).startswith(b"\x7fELF") for unit in emit_routines(routines, target))

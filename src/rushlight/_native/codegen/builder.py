@@ -80,6 +80,14 @@ class Function:
     def call_void(self, callee: str | Value, *arguments: Value) -> None:
         self.statement(self._call(None, callee, arguments))
 
+    def call_shared(self, name: str, define: Callable[..., None], *arguments: Value) -> None:
+        """Call a function that gives nothing. If the module lacks it, `define` writes its body from its arguments."""
+        if name not in self.module:
+            shared = self.module.function(name, None, *(argument.type for argument in arguments))
+            define(*shared.arguments)
+            shared.returns()
+        self.call_void(name, *arguments)
+
     def returns(self, value: Value | None = None) -> None:
         self.statement("ret void" if value is None else f"ret {value}")
         self._block = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,17 +44,10 @@ def emit_contract(function: Function, routine: Contract, target: Target) -> None
     operands = [pointers.at(PTR, index).load(PTR) for index in range(4 + routine.bias)]
     operands += [function.constant(PTR, 0)] * (not routine.bias)
     name = ".".join(["contract", *(_name(tile, routine.columnwise) for tile in routine.tiles)])
-    _call_shared(name, lambda *given: _walk(routine, _Operands(*given[:-2]), *given[-2:]), *operands, begin, end)
+    function.call_shared(
+        name, lambda *given: _walk(routine, _Operands(*given[:-2]), *given[-2:]), *operands, begin, end
+    )
     function.returns(function.constant(I32, 0))
-
-
-def _call_shared(name: str, define: Callable[..., None], *arguments: Value) -> None:
-    caller = arguments[0].function
-    if name not in caller.module:
-        shared = caller.module.function(name, None, *(argument.type for argument in arguments))
-        define(*shared.arguments)
-        shared.returns()
-    caller.call_void(name, *arguments)
 
 
 def _vector(tile: Tile) -> Type:
@@ -112,7 +105,7 @@ def _visit(tile: Tile, columnwise: bool, operands: _Operands, visit: _Visit) -> 
     def define(*given: Value) -> None:
         _jobs(tile, columnwise, _Operands(*given[: len(operands)]), _Visit(*given[len(operands) :]))
 
-    _call_shared(f"jobs.{_name(tile, columnwise)}", define, *operands, *visit)
+    visit.start.function.call_shared(f"jobs.{_name(tile, columnwise)}", define, *operands, *visit)
 
 
 def _jobs(tile: Tile, columnwise: bool, operands: _Operands, visit: _Visit) -> None:
@@ -150,9 +143,11 @@ def _add_run(
     function, vector, starts = b.function, _vector(tile), cover(tile.width, tile.lanes)
     a_term, b_row, terms = function.variable(a_offset), function.variable(b), function.variable(job.depth)
     with function.repeat() as leave_if:
+        # Hidden from LLVM, which would otherwise advance a pointer for each row in place of this one index.
+        term = function.emit(I64, f'call i64 asm "", "=r,0"({a_term.value}) memory(none)')
         b_values = [b_row.value.at(vector, start).load(vector) for start in starts]
         for a_row, row in zip(a_rows, sums, strict=True):
-            a = a_row.at(vector, a_term.value)
+            a = a_row.at(vector, term)
             if columnwise:
                 a_values = [a.at(vector, start).load(vector) for start in starts]
             else:

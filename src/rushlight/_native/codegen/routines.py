@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from rushlight._native.codegen import matmul
+from rushlight._native.codegen import matmul, winograd
 from rushlight._native.codegen.builder import Function, Module
 from rushlight._native.codegen.contraction import emit_contract
 from rushlight._native.codegen.nests import emit_nest
@@ -23,6 +23,7 @@ _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Contract: emit_contract,
     Twister: emit_twister,
     **matmul.EMITTERS,
+    **winograd.EMITTERS,
 }
 
 

@@ -118,6 +118,7 @@ class Contract:
     bias: bool
     rows: int
     cost: float
+    flops: int = 0
 
 
 def tiles_for(columns: int, dtype: DType, machine: Machine) -> tuple[Tile, ...]:

@@ -7,18 +7,32 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
+from rushlight._core.storage import Array
 from rushlight._ir.graph import Value
 from rushlight._native.loops.block import Block
+from rushlight._native.loops.contraction import tiles_for
 from rushlight._native.loops.convolution_jobs import Convolution, Line, Pass, plan_images, plan_weight
 from rushlight._native.loops.expressions import Buffer, Expr, cast, constant, dense, load
 from rushlight._native.loops.matmul import BLOCK_DEPTH
 from rushlight._native.loops.matmul_routines import Pack, Panels, Split, divide_up
 from rushlight._native.loops.orders import Order, laid_out, row_major
+from rushlight._native.loops.program import Routine
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, Operand, Store
+from rushlight._native.loops.winograd import (
+    POINTS,
+    TAPS,
+    MapFilters,
+    Winograd,
+    repays_winograd,
+    winograd_images,
+    winograd_weight,
+)
 
 CHANNELS_LAST = (0, 2, 3, 1)
 FEW_CHANNELS = 3
@@ -34,15 +48,18 @@ def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias:
         return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
     images = (shape, x.shape) if transposed else (x.shape, shape)
     conv = _convolution(x.dtype, *images, weight.shape[2:], *geometry[1:])
-    planned = plan_images(conv, transposed, bias is not None, block.machine)
-    filters = _packed(block, conv, _operand(block, weight), transposed, planned.routine.tiles[0].width)
-    result = block.allocate(conv.dtype, math.prod(shape))
-    operands = [
-        Operand(_operand(block, x, CHANNELS_LAST), 0, False, planned.by_images),
-        Operand(filters, 0, False, False),
-        Operand(result, 0, True, planned.by_images),
-    ]
-    _contract(block, planned, operands + ([Operand(_operand(block, bias), 0, False, False)] if bias else []))
+    source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
+    addends = [_operand(block, bias)] if bias else []
+    filters = _packed(block, conv, _operand(block, weight), transposed)
+    if repays_winograd(conv):
+        routine = winograd_images(conv, transposed, block.machine)
+        shared = _mapped(block, routine, filters), *(addends or [_zeros(block, routine)])
+        _winograd(block, routine, source, result, [Operand(each, 0, False, False) for each in shared])
+    else:
+        planned = plan_images(conv, transposed, bool(addends), block.machine)
+        a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
+        b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
+        _contract(block, planned, [a, b, c, *others])
     return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
 
 
@@ -50,24 +67,34 @@ def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, *geometr
     if not x.type.numel or not output.type.numel:
         return constant(0, x.dtype)
     conv = _convolution(x.dtype, x.shape, output.shape, kernel, *geometry)
-    images = _operand(block, x, CHANNELS_LAST)
+    filters, length = output.shape[1], conv.channels * conv.taps
+    sums = _partial_sums(block, conv, _operand(block, x, CHANNELS_LAST), _operand(block, output, CHANNELS_LAST))
+    shape = sums.size // (length * filters), length * filters
+    total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
+    sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
+
+    width = min(length, BLOCK_DEPTH)
+    split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
+    transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
+    result = _rearranged(block, transpose, sums, sums.size)
+    return cast(load(dense(result, (filters, conv.channels, *kernel))), x.dtype)
+
+
+def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
+    """Arrays [channel, tap down, tap across, filter] that add up to the weight."""
+    size = conv.channels * conv.taps * conv.groups * conv.filters
+    if repays_winograd(conv):
+        routine = winograd_weight(conv, block.machine)
+        sums = block.allocate(conv.dtype, routine.rows * size)
+        _winograd(block, routine, images, output, [Operand(sums, 0, True, False)])
+        return sums
     if conv.channels < FEW_CHANNELS:
         conv, images = _padded(block, conv, images)
     planned = plan_weight(conv, block.machine)
-    filters, length = output.shape[1], conv.channels * conv.taps
-    sums = block.allocate(conv.dtype, planned.partials * length * filters)
-    read = [Operand(each, 0, False, planned.by_images) for each in (images, _operand(block, output, CHANNELS_LAST))]
+    sums = block.allocate(conv.dtype, planned.partials * size)
+    read = [Operand(each, 0, False, planned.by_images) for each in (images, output)]
     _contract(block, planned, [*read, Operand(sums, 0, True, False)])
-    if planned.partials > 1:
-        shape = planned.partials, length * filters
-        total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
-        sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
-
-    result, width = block.allocate(conv.dtype, filters * length), min(length, BLOCK_DEPTH)
-    split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
-    transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
-    block.schedule.append(Call(transpose, [Operand(sums, 0, False, False), Operand(result, 0, True, False)]))
-    return cast(load(dense(result, (filters, conv.channels, *kernel))), x.dtype)
+    return sums
 
 
 def _convolution(
@@ -89,17 +116,49 @@ def _operand(block: Block, value: Value, order: Order | None = None) -> Buffer:
 
 
 def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
-    table = Buffer(dtypes.int64, planned.table.size, contents=planned.table)
-    table = block.computed.setdefault(planned.table.tobytes(), table)
-    block.schedule.append(Call(planned.routine, [Operand(table, 0, False, False), *operands]))
+    block.schedule.append(Call(planned.routine, [Operand(_constant(block, planned.table), 0, False, False), *operands]))
 
 
-def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool, width: int) -> Buffer:
-    """The weight as `plan_images` takes it. All the uses of one weight in one direction share it."""
+def _winograd(block: Block, routine: Winograd, source: Buffer, result: Buffer, others: Sequence[Operand]) -> None:
+    operands = [
+        Operand(block.allocate(source.dtype, routine.rows * routine.workspace), 0, True, True),
+        Operand(_zeros(block, routine), 0, False, False),
+        Operand(source, 0, False, routine.by_images),
+        Operand(result, 0, not routine.summed, routine.by_images),
+    ]
+    block.schedule.append(Call(routine, [*operands, *others]))
+
+
+def _zeros(block: Block, routine: Winograd) -> Buffer:
+    return _constant(block, np.zeros(max(routine.source.channels, routine.result.channels), np.float32))
+
+
+def _constant(block: Block, array: Array) -> Buffer:
+    buffer = Buffer(dtypes.from_numpy(array.dtype), array.size, contents=array)
+    return block.computed.setdefault((buffer.dtype, array.tobytes()), buffer)
+
+
+def _rearranged(block: Block, routine: Routine, source: Buffer, size: int, start: int = 0) -> Buffer:
+    """What a routine makes of a buffer, from the element at `start`. It runs once, however often it is asked for."""
+    if (routine, source) not in block.computed:
+        target = block.computed[routine, source] = block.allocate(source.dtype, size)
+        block.schedule.append(Call(routine, [Operand(source, 0, False, False), Operand(target, start, True, False)]))
+    return block.computed[routine, source]
+
+
+def _mapped(block: Block, routine: Winograd, filters: Buffer) -> Buffer:
+    size = routine.source.channels * routine.tiles[0].width
+    mapping = MapFilters(routine.tiles[0].lanes, filters.size // (TAPS * size), size)
+    return _rearranged(block, mapping, filters, POINTS * mapping.rows * size)
+
+
+def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:
+    """The weight as `plan_images` takes it."""
     taps, groups = conv.taps, 1 if conv.depthwise else conv.groups
     # Each with its step in the weight.
     reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]
     columns, column_step = (conv.groups, taps) if conv.depthwise else makes
+    width = tiles_for(columns, conv.dtype, block.machine)[0].width
     tap_size = reads[0] * width
     group_size = divide_up(columns, width) * taps * tap_size
     # The size of each axis, and its steps in the weight and in the copy. The last is the height of the matrices.
@@ -108,11 +167,7 @@ def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool, w
     target = Panels(packed_steps[:2], packed_steps[2], 1, width, taps * tap_size)
     lanes = block.machine.lanes(conv.dtype)
     pack = Pack(conv.dtype, lanes, Split(sizes[:2], 2), sizes[2], columns, (*steps, column_step), target)
-    if (pack, weight) not in block.computed:
-        packed = block.computed[pack, weight] = block.allocate(conv.dtype, groups * group_size)
-        start = (taps - 1) * tap_size if transposed else 0
-        block.schedule.append(Call(pack, [Operand(weight, 0, False, False), Operand(packed, start, True, False)]))
-    return block.computed[pack, weight]
+    return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
 
 
 def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolution, Buffer]:

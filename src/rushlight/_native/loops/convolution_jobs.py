@@ -129,8 +129,8 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
 
     image_bytes = (a_steps[0] + b_steps[0]) * conv.dtype.itemsize
     pixels = max(SUMMED_BLOCK_BYTES * math.prod(size) // image_bytes, LEAST_SUMMED_PIXELS)
-    wanted = min(max(conv.images * math.prod(size) // LEAST_PARTIAL_TERMS, 1), MOST_PARTIALS)
-    chunk = _chunk_length(conv.images, wanted)
+    wanted = partials_wanted(conv)
+    chunk = chunk_length(conv.images, wanted)
     chunks = divide_up(conv.images, chunk)
 
     def along(axis: int, outputs: range) -> list[Job]:
@@ -163,7 +163,8 @@ def _pass(
     terms = conv.images * conv.channels * conv.taps * math.prod(line.outputs for line in conv.lines)
     cycles = tiles[0].cycles(terms) * conv.groups * conv.filters / tiles[0].width
     rows = divide_up(conv.images, batch.chunk) * len(parts)
-    routine = Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND)
+    flops = 2 * terms * conv.groups * conv.filters
+    routine = Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND, flops)
     return Pass(routine, table_of(batch, panels, parts), len(parts) == 1 and conv.images % batch.chunk == 0)
 
 
@@ -183,7 +184,12 @@ def _cut_image(size: Sequence[int], pixels: int) -> tuple[list[range], list[rang
     return _cut(size[0], max(pixels // size[1], 1)), _cut(size[1], pixels)
 
 
-def _chunk_length(images: int, most_chunks: int) -> int:
+def partials_wanted(conv: Convolution) -> int:
+    terms = conv.images * math.prod(line.outputs for line in conv.lines)
+    return min(max(terms // LEAST_PARTIAL_TERMS, 1), MOST_PARTIALS)
+
+
+def chunk_length(images: int, most_chunks: int) -> int:
     """The images in a chunk. Equal chunks, and an even number of them, let threads keep to their own images."""
     least = divide_up(images, most_chunks)
     return next((length for length in range(least, 2 * least + 1) if images % (2 * length) == 0), least)
