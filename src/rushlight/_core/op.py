@@ -116,13 +116,18 @@ class Composite(Op):
     def __init__(self, schema: Schema, function: Function) -> None:
         super().__init__(schema, function.__doc__)
         self.function = function
+        self._names_node = not self.name.startswith("_") and not any(each.alias for each in schema.returns)
 
     def apply(self, args: Arguments) -> Any:
         tracer = tracer_for(self.tensors(args))
         if tracer is thread.tracer:
-            return self.function(*args)
-        with using(tracer=tracer):  # what the function makes from nothing belongs in its operands' graph too
-            return self.function(*args)
+            result = self.function(*args)
+        else:
+            with using(tracer=tracer):  # what the function makes from nothing belongs in its operands' graph too
+                result = self.function(*args)
+        if type(result) is Tensor and result._node is not None and self._names_node and result is not args[0]:
+            result._node._called = self.name
+        return result
 
 
 class KernelOp(Op):
@@ -144,6 +149,8 @@ class KernelOp(Op):
         self.infer = functools.lru_cache(maxsize=1024, typed=True)(infer) if infer and cached else infer
         self.kernel = kernel or self._run_decomposition
         self.decomposition: Function | None = None
+        # Takes the kernel's arguments and turns the first into the result. It returns False to decline.
+        self.overwriting_kernel: Function | None = None
         self.widens_halves = True  # False where elements are only moved
 
     def decomposes(self, function: _F) -> _F:

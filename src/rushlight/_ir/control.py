@@ -5,15 +5,18 @@ Their kernels take `run`, so that an evaluator can have its own way with the nod
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, layout
+from rushlight._core.op import Function, quietly
 from rushlight._core.storage import Array
-from rushlight._ir.graph import Graph
+from rushlight._ir.graph import Graph, Node
 from rushlight._ir.interpreter import NodeRunner, interpret, run_node
 
 Arrays = tuple[Array, ...]
@@ -68,6 +71,32 @@ def cond(
     return _fresh(interpret(if_true, for_true, run) if condition else interpret(if_false, for_false, run))
 
 
+class _Turns:
+    """Runs a loop's body so that a turn which changes a few rows of its state does not copy the rest.
+
+    The loop owns a part of the state if one node takes it and gives it back, and nothing else could be a view of it.
+    """
+
+    def __init__(self, body: Graph, candidates: Iterable[int], run: NodeRunner) -> None:
+        uses = collections.Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
+        self.owned: set[int] = set()
+        self._overwriting: dict[Node, Function] = {}
+        self._run = run
+        for at in candidates if run is run_node else ():
+            old, new = body.parameters[at], body.outputs[at]
+            node = new.node
+            if node and node.op.overwriting_kernel and node.args[0] is old and uses[old] == uses[new] == 1:
+                self.owned.add(at)
+                self._overwriting[node] = node.op.overwriting_kernel
+
+    def begin(self, carried: Arrays) -> Arrays:
+        return tuple(array.copy() if at in self.owned else array for at, array in enumerate(carried))
+
+    def run(self, node: Node, args: Arguments) -> Sequence[Array]:
+        kernel = self._overwriting.get(node)
+        return args[:1] if kernel and quietly(kernel, *args) else self._run(node, args)
+
+
 def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_body: Types) -> Types:
     check_condition(_infer_call(test, carried + for_test))
     results = _infer_call(body, carried + for_body)
@@ -81,9 +110,11 @@ def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_
 def while_(
     test: Graph, body: Graph, carried: Arrays, for_test: Arrays, for_body: Arrays, run: NodeRunner = run_node
 ) -> Arrays:
+    turns = _Turns(body, range(len(carried)), run)
+    carried = turns.begin(carried)
     while interpret(test, carried + for_test, run)[0]:
-        carried = tuple(interpret(body, carried + for_body, run))
-    return _fresh(carried)
+        carried = tuple(interpret(body, carried + for_body, turns.run))
+    return tuple(array if at in turns.owned else array.copy() for at, array in enumerate(carried))
 
 
 def _infer_unwind(
@@ -121,9 +152,11 @@ def unwind(
     """Run a loop, stacking the state that each turn starts from; then fold `back` over those, from the last."""
     stack: list[list[Any]] = []
     used = used_parameters(back)
+    turns = _Turns(body, [at for at in range(len(carried)) if not used[at]], run)
+    carried = turns.begin(carried)
     while interpret(test, carried + for_test, run)[0]:
         stack.append([array if needed else None for array, needed in zip(carried, used, strict=False)])
-        carried = tuple(interpret(body, carried + for_body, run))
+        carried = tuple(interpret(body, carried + for_body, turns.run))
     while stack:
         adjoints = tuple(interpret(back, [*stack.pop(), *adjoints, *for_back], run))
     return _fresh(adjoints)

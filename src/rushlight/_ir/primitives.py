@@ -47,6 +47,16 @@ def full(shape: Shape, value: float, dtype: DType) -> Array:
     return np.full(shape, as_element(value, dtype))
 
 
+@primitive(
+    "_blank(int[] shape, ScalarType dtype) -> Tensor",
+    infer=lambda shape, dtype: layout(shape, dtype),
+    decomposition=lambda shape, dtype: full(shape, 0, dtype),
+)
+def blank(shape: Shape, dtype: DType) -> Array:
+    """Room that a loop fills before any of it is read, so that an evaluator need not clear it."""
+    return np.zeros(shape, dtype._numpy)
+
+
 @primitive("_iota(int size) -> Tensor", infer=lambda size: layout((size,), dtypes.int64))
 def iota(size: int) -> Array:
     return np.arange(size)

@@ -14,7 +14,7 @@ from rushlight._ir.digest import digest
 from rushlight._ir.graph import Graph, Value, substituted
 from rushlight._ir.interpreter import NodeRunner, interpret, run_node
 from rushlight._ir.passes import prune, simplify
-from rushlight._ir.primitives import window
+from rushlight._ir.primitives import blank, window
 from rushlight._native.codegen.target import Target, host
 from rushlight._native.loops.program import FIRST_EXTERNAL, HostNode, Place
 from rushlight._native.runtime import cache
@@ -102,7 +102,7 @@ class Plan:
 
 
 def after_passes(graph: Graph) -> Graph:
-    return prune(simplify(decompose(prune(graph))))
+    return prune(simplify(decompose(prune(graph), keeps=lambda op: op is blank)))
 
 
 def threads_to_plan_for() -> int:

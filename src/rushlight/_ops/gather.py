@@ -112,18 +112,19 @@ def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bo
         np.add.at(base, indices, updates)
 
 
-def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: bool) -> bool:
-    if accumulate and base.dtype in dtypes.HALVES:
+def _overwrite(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> bool:
+    if accumulate and dtypes.from_numpy(base.dtype) in dtypes.HALVES:
         return False
-    target = base._array
-    *places, values = [
-        each._array.copy() if np.may_share_memory(target, each._array) else each._array for each in (*indices, updates)
-    ]
-    _put(target, tuple(places), values, accumulate)
+    *places, values = [each.copy() if np.may_share_memory(base, each) else each for each in (*indices, updates)]
+    _put(base, tuple(places), values, accumulate)
     return True
 
 
-_scatter.inplace_kernel = _put_in_place
+def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: bool) -> bool:
+    return _overwrite(base._array, tuple([index._array for index in indices]), updates._array, accumulate)
+
+
+_scatter.overwriting_kernel, _scatter.inplace_kernel = _overwrite, _put_in_place
 scatter_in_place = InPlace(
     Schema.parse("_scatter_(Tensor(a!) self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor(a!)"),
     _scatter,

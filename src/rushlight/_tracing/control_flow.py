@@ -16,7 +16,7 @@ from rushlight._core.layout import layout
 from rushlight._core.op import tracer_for
 from rushlight._core.tensor import Tensor
 from rushlight._ir.control import check_condition, check_types
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import blank, full
 from rushlight._ops.copies import clone_as
 from rushlight._ops.gather import _gather, _scatter
 from rushlight._ops.joining import stack
@@ -139,7 +139,7 @@ def scan(
 
     def captured() -> list[Tensor]:
         function = trace("step", step, [*initial, *(each.new_zeros(each.shape[1:]) for each in sequences)])
-        stacks = [full((length, *y.shape), 0, y.dtype) for y in function.results[kept:]]
+        stacks = [blank((length, *y.shape), y.dtype) for y in function.results[kept:]]
 
         def turn(count: Tensor, *state: Tensor) -> list[Tensor]:
             at = (length - 1 - count if reverse else count,)

@@ -10,7 +10,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import keep, prune, rewrite
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import blank, full
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import Buffer, Expr, binary, cast, constant, dense, load
 from rushlight._native.loops.stages import Call, Goto, Item, Label, Region, Stack, Stage, Store
@@ -33,7 +33,7 @@ def lower_cond(
 def lower_while(
     block: Block, test: Graph, body: Graph, carried: Values, for_test: Values, for_body: Values
 ) -> list[Expr]:
-    state = [block.mutable_copy(value) for value in carried]
+    state = [_first_state(block, value) for value in carried]
     block.schedule.append(Region(_forward(block, test, body, state, for_test, for_body, [])))
     return _loaded(state, carried)
 
@@ -49,7 +49,7 @@ def lower_unwind(
     for_body: Values,
     for_back: Values,
 ) -> list[Expr]:
-    state, sums = ([block.mutable_copy(value) for value in values] for values in (carried, adjoints))
+    state, sums = ([_first_state(block, value) for value in values] for values in (carried, adjoints))
     saved = [buffer for buffer, used in zip(state, used_parameters(back), strict=False) if used and buffer.size]
     turns, more = dense(block.allocate(dtypes.int64, 1), ()), dense(block.allocate(dtypes.bool, 1), ())
 
@@ -64,6 +64,14 @@ def lower_unwind(
         Region([count(constant(0, dtypes.int64)), *forward, *_loop([], more.buffer, pops + turn_back, state + sums)])
     )
     return _loaded(sums, adjoints)
+
+
+def _first_state(block: Block, value: Value) -> Buffer:
+    if value.node is None or value.node.op is not blank or not value.type.numel:
+        return block.mutable_copy(value)
+    buffer = block.allocate(value.dtype, value.type.numel)
+    block.overlay((), Store(dense(buffer, ()), constant(0, value.dtype)))  # so that its life starts before the loop
+    return buffer
 
 
 def _adding_in_place(back: Graph) -> Graph:

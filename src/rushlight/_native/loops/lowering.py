@@ -191,6 +191,7 @@ def _twister(block: Block, state: Value, count: int) -> list[Expr]:
 
 RULES: dict[str, Rule] = {
     "_full": _full,
+    "_blank": lambda block, shape, dtype: constant(0, dtype),
     "_iota": lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
     "_constant": _constant,
     "_cast": lambda block, value, dtype: cast(block.values[value], dtype),

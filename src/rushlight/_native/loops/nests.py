@@ -65,9 +65,17 @@ class Nest:
     @property
     def row_step(self) -> int:
         """How far along the first axis a row goes. The last row also takes what is left over."""
-        if not self.parallel or any(output.indirect is not None for output in self.outputs):
+        if not self.parallel or not all(map(self._keeps_rows_apart, self.outputs)):
             return self.shape[0]
         return self.lanes if self.vector_axis == 0 else 1
+
+    def _keeps_rows_apart(self, output: Output) -> bool:
+        """A scatter does if all of it moves by one index, and each row ends before the next begins."""
+        if output.indirect is None or output.strides is None:
+            return True
+        reach = sum(abs(step) * (size - 1) for size, step in zip(self.shape[1:], output.strides[1:], strict=True))
+        moves = any(varying(self.body, axis)[output.indirect] for axis in range(len(self.shape)))
+        return not moves and reach < output.strides[0]
 
     @property
     def rows(self) -> int:

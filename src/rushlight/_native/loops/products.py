@@ -22,7 +22,7 @@ from rushlight._native.loops.expressions import (
     reindexed,
     widened,
 )
-from rushlight._native.loops.matmul import Product, plan_product
+from rushlight._native.loops.matmul import FEW_ROWS, Product, plan_product
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, operand
 
@@ -85,6 +85,8 @@ def _chunk_depth(product: Product) -> int:
     """
     k = product.k
     if product.batch or product.bias or product.m * product.n > SMALL_RESULT:
+        return k
+    if product.a_strides[-1] == 1 and product.m >= FEW_ROWS:  # threads share the rows, as in what made them
         return k
     counts = range(FEWEST_CHUNKS, min(k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
     return k // next((count for count in counts if k % count == 0), 1)
