@@ -114,25 +114,25 @@ def _adaptive_axes(planes: Tensor, rank: int, output_size: Any) -> list[Slide]:
 
 def _bounds(axis: Slide) -> tuple[Tensor, Tensor]:
     """Where each adaptive window starts and ends."""
-    scaled = iota(axis.count) * axis.length
-    return scaled // axis.count, (scaled + axis.length + axis.count - 1) // axis.count
+    scaled = iota(axis.windows) * axis.length
+    return scaled // axis.windows, (scaled + axis.length + axis.windows - 1) // axis.windows
 
 
 def _side_by_side(planes: Tensor, axes: Sequence[Slide], repeat_last: bool) -> tuple[Tensor, Grid]:
     """Adaptive windows as even ones. One that is short is filled with its last element, or with zeros."""
     for dim, axis in zip((-2, -1), axes, strict=True):
-        if axis.count * axis.taps != axis.length:
+        if axis.windows * axis.taps != axis.length:
             starts, ends = (each[:, None] for each in _bounds(axis))
             wanted = starts + iota(axis.taps)
             planes = planes.index_select(dim, wanted.minimum(ends - 1).flatten())
             if not repeat_last:
                 planes = keep((wanted < ends).view((-1, 1) if dim == -2 else -1), planes)
-    return planes, Grid(*(axis._replace(length=axis.count * axis.taps) for axis in axes))
+    return planes, Grid(*(axis._replace(length=axis.windows * axis.taps) for axis in axes))
 
 
 def _nothing(planes: Tensor, axes: Sequence[Slide], rank: int) -> Tensor:
     """A result with no elements."""
-    return _from_planes(planes[..., :1, :1].expand(*planes.shape[:-2], axes[0].count, axes[1].count).clone(), rank)
+    return _from_planes(planes[..., :1, :1].expand(*planes.shape[:-2], axes[0].windows, axes[1].windows).clone(), rank)
 
 
 def _declare(rank: int) -> None:
@@ -179,7 +179,7 @@ def _declare(rank: int) -> None:
         if not x.dtype.is_floating_point:
             raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
         axes = _adaptive_axes(planes, rank, output_size)
-        if not all(axis.count for axis in axes):
+        if not all(axis.windows for axis in axes):
             empty = _nothing(planes, axes, rank)
             return (empty, empty.long()) if return_indices else empty
         return _maxima(*_side_by_side(planes, axes, repeat_last=True), rank, return_indices, axes)
@@ -188,9 +188,9 @@ def _declare(rank: int) -> None:
         """Average pooling of {shape}, with windows that give `output_size`."""
         planes = _as_planes(x, rank)
         axes, wide = _adaptive_axes(planes, rank, output_size), widened(planes)
-        if not all(axis.count for axis in axes):
+        if not all(axis.windows for axis in axes):
             return _nothing(planes, axes, rank)
-        if all(axis.count == 1 for axis in axes):
+        if all(axis.windows == 1 for axis in axes):
             return x.mean(tuple(range(-rank, 0)), True)
         even, grid = _side_by_side(wide, axes, repeat_last=False)
         counts: Any = grid.taps

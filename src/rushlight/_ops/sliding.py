@@ -31,10 +31,10 @@ MOST_SLICES = 64
 
 
 class Slide(NamedTuple):
-    """`count` windows of `taps` elements each, along an axis of `length` with `padding` before it."""
+    """Windows of `taps` elements each, along an axis of `length` with `padding` before it."""
 
     length: int
-    count: int
+    windows: int
     taps: int
     stride: int
     padding: int = 0
@@ -53,15 +53,15 @@ class Slide(NamedTuple):
     @property
     def excess(self) -> int:
         """How far the last window ends beyond the axis. It is negative if some elements are left over."""
-        return (self.count - 1) * self.stride + self.extent - self.padding - self.length
+        return (self.windows - 1) * self.stride + self.extent - self.padding - self.length
 
     def at(self, offset: int) -> slice:
         """One element of each window, in the padded axis."""
-        return slice(offset, offset + (self.count - 1) * self.stride + 1, self.stride)
+        return slice(offset, offset + (self.windows - 1) * self.stride + 1, self.stride)
 
     def starts(self) -> Tensor:
         """Where each window starts in the axis itself."""
-        return iota(self.count) * self.stride - self.padding
+        return iota(self.windows) * self.stride - self.padding
 
 
 class Grid(NamedTuple):
@@ -92,10 +92,10 @@ class Grid(NamedTuple):
         for row, column in itertools.product(*(range(0, each.extent, each.dilation) for each in self)):
             yield row * self.pitch + column, padded[..., self.rows.at(row), self.columns.at(column)]
 
-    def windows(self, padded: Tensor) -> Tensor:
+    def unfolded(self, padded: Tensor) -> Tensor:
         """A view with two more dimensions, for the rows and the columns of each window."""
         for slide in self:
-            padded = padded.unfold(-2, slide.extent, slide.stride).narrow(-3, 0, slide.count)[..., :: slide.dilation]
+            padded = padded.unfold(-2, slide.extent, slide.stride).narrow(-3, 0, slide.windows)[..., :: slide.dilation]
         return padded
 
     def places(self) -> Tensor:
@@ -112,7 +112,7 @@ def _plane_layout(like: Layout, height: int, width: int, dtype: DType | None = N
 
 
 def _pooled_layout(x: Layout, grid: Grid, dtype: DType | None = None) -> Layout:
-    return _plane_layout(x, grid.rows.count, grid.columns.count, dtype)
+    return _plane_layout(x, grid.rows.windows, grid.columns.windows, dtype)
 
 
 def _padded(x: Tensor, margins: Shape, fill: float) -> Tensor:
@@ -163,7 +163,7 @@ def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
         for place, each in slices:
             places[np.isnan(each)] = place
     if grid.rows.padding or grid.columns.padding:
-        first = _first_places(grid, [np.arange(each.count) * each.stride - each.padding for each in grid])
+        first = _first_places(grid, [np.arange(each.windows) * each.stride - each.padding for each in grid])
         np.maximum(places, first.astype(places.dtype), out=places)
     return best, places
 
@@ -187,16 +187,20 @@ def _compare_in_turn(padded: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
 
 
 def _reduce_windows(padded: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
-    windows, places, dims = grid.windows(padded), grid.places(), (-2, -1)
+    windows, places, dims = grid.unfolded(padded), grid.places(), (-2, -1)
     best = windows.amax(dims)
     first = select(windows == best[..., None, None], places, iinfo(places.dtype).max).amin(dims)
     return best, select(best != best, keep(windows != windows, places).amax(dims), first)
 
 
+def _spread_back(grad: Tensor, places: Tensor | None, grid: Grid) -> Tensor:
+    return _window_spread.apply((grad, places, grid))
+
+
 @primitive(
     "_window_choice(Tensor self, Tensor best, Tensor places, Any grid) -> Tensor",
     infer=lambda x, best, *_: best,
-    vjp=lambda grad, places, grid: _window_spread.apply((grad, places, grid)),
+    vjp=_spread_back,
     decomposition=lambda x, best, *_: best,
     moves_only=True,
 )
@@ -214,7 +218,7 @@ def window_max(x: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
 @primitive(
     "_window_sum(Tensor self, Tensor? places, Any grid) -> Tensor",
     infer=lambda x, places, grid: _pooled_layout(x, grid),
-    vjp=lambda grad, places, grid: _window_spread.apply((grad, places, grid)),
+    vjp=_spread_back,
 )
 def window_sum(x: Array, places: Array | None, grid: Grid) -> Array:
     """The sum of each window, or only its element at the given place."""
@@ -236,7 +240,7 @@ def _window_sum_by_parts(x: Tensor, places: Tensor | None, grid: Grid) -> Tensor
     if places is None and grid.taps <= MOST_CHAINED:
         first, *others = (each for _, each in grid.slices(padded))
         return sum(others, first)
-    windows = grid.windows(padded)
+    windows = grid.unfolded(padded)
     if places is not None:
         windows = keep(places[..., None, None] == grid.places(), windows)
     return windows.sum((-2, -1), dtype=x.dtype)
