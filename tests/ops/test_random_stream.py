@@ -38,6 +38,12 @@ def test_rand_is_exact(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("bounds", [(-0.3, 0.9), (1.003, 1.02), (-1e-3, 1e-3), (0, 77.7), (2, 2)])
+def test_uniform_is_exact(dtype, bounds):
+    check_stream(lambda t: [t.empty(5000, dtype=getattr(t, dtype)).uniform_(*bounds)])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_randn_of_every_small_size(dtype):
     check_stream(lambda t: [t.randn(size, dtype=getattr(t, dtype)) for size in (*range(50), 1000)], exact=False)
 
@@ -46,7 +52,7 @@ def test_randn_of_every_small_size(dtype):
 @pytest.mark.parametrize(
     ("name", "arguments", "exact"),
     [
-        ("uniform_", (-0.3, 0.7), False),
+        ("uniform_", (-0.3, 0.7), True),
         ("normal_", (1, 0.02), False),
         ("exponential_", (3,), False),
         ("cauchy_", (), False),

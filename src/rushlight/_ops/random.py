@@ -71,10 +71,10 @@ def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: 
         return _as_tensor(samples, wanted)
     for bound in (low, high):
         check_fits(bound, wanted.dtype)
-    start, stop = (wanted.dtype._numpy.type(bound).item() for bound in (low, high))
-    # PyTorch multiplies and adds in one rounding. In float64 the product of two float32 is exact, which does the same.
-    width, drawn = samples.dtype._numpy.type(stop - start).item(), samples.dtype
-    samples = in_dtype(in_dtype(in_dtype(samples, dtypes.float64) * width + start, drawn), wanted.dtype)
+    drawn = samples.dtype._numpy.type
+    start, width = drawn(low).item(), (drawn(high) - drawn(low)).item()
+    samples = in_dtype(streams.stretched(samples, start, width), wanted.dtype)
+    stop = wanted.dtype._numpy.type(high).item()
     return _as_tensor(select(samples == stop, start, samples), wanted)  # rounding may reach the excluded bound
 
 

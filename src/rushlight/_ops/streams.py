@@ -24,6 +24,7 @@ from rushlight._ops.selection import select
 NORMAL_BLOCK = 16
 _FLOAT_BITS, _DOUBLE_BITS = 24, 53
 _FLOAT_MASK = (1 << _FLOAT_BITS) - 1
+_HALF_DOUBLE_BITS = _DOUBLE_BITS // 2
 _HIGH_MASK = (1 << (_DOUBLE_BITS - 32)) - 1  # of two words, the first is the high one
 _LARGEST_RANGE_OF_ONE_WORD = (1 << 28) - 1
 
@@ -87,6 +88,21 @@ def uniforms(generator: Generator, count: int, dtype: DType) -> Tensor:
     """Numbers in [0, 1): in float64 if that is the dtype, and otherwise in float32."""
     double = dtype is dtypes.float64
     return _fractions(words(generator, 2 * count if double else count), double)
+
+
+def stretched(fractions: Tensor, start: float, width: float) -> Tensor:
+    """`uniforms` times `width` plus `start` in one rounding, as PyTorch's fused multiply-add gives."""
+    if fractions.dtype is not dtypes.float64:
+        return (fractions.double() * width + start).float()  # the product of two float32 is exact in float64
+    # The leading halves have an exact product. The rest of it, and what its sum rounds away, are added last.
+    mantissa, exponent = math.frexp(width)
+    leading_width = math.ldexp(math.floor(mantissa * 2**_HALF_DOUBLE_BITS), exponent - _HALF_DOUBLE_BITS)
+    leading = (fractions * 2.0**_HALF_DOUBLE_BITS).floor() * 2.0**-_HALF_DOUBLE_BITS
+    product = leading * leading_width
+    total = product + start
+    from_start = total - product
+    rounded_away = (product - (total - from_start)) + (start - from_start)
+    return total + (rounded_away + leading * (width - leading_width) + (fractions - leading) * width)
 
 
 def trials(generator: Generator, count: int, probability: float) -> Tensor:
