@@ -14,7 +14,7 @@ from rushlight._core.methods import ValuesAndIndices
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
 from rushlight._core.threads import get_num_threads, set_num_threads
-from rushlight._jit.api import compile
+from rushlight._jit.api import compile, explain
 from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
 from rushlight._ops.tensor_types import TensorType
@@ -36,29 +36,30 @@ __all__ = [
     "constant_pad_nd", "contiguous_format", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "copysign",
     "cos", "cosh", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator", "deg2rad", "detach", "device",
     "diag", "diag_embed", "diagonal", "digamma", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
-    "empty_like", "enable_grad", "eq", "equal", "erf", "erfc", "erfinv", "errors", "evaluators", "exp", "exp2", "expm1",
-    "eye", "fill_", "finfo", "fix", "flatten", "flip", "float", "float16", "float32", "float64", "float_power", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy", "frombuffer", "full", "full_like",
-    "func", "gather", "ge", "ger", "get_default_dtype", "get_num_threads", "get_rng_state", "graph", "greater",
-    "greater_equal", "gt", "half", "heaviside", "hstack", "hypot", "iinfo", "index_add", "index_copy", "index_fill",
-    "index_put", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16", "int32", "int64", "int8",
-    "is_complex", "is_floating_point", "is_grad_enabled", "is_inference_mode_enabled", "is_nonzero", "is_signed",
-    "is_tensor", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "layout", "le", "lerp", "less",
-    "less_equal", "lgamma", "library", "linalg", "linspace", "log", "log10", "log1p", "log2", "log_softmax",
-    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logspace",
-    "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
-    "memory_format", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv",
-    "nan", "nan_to_num", "nansum", "narrow", "ne", "neg", "negative", "newaxis", "nn", "no_grad", "nonzero", "norm",
-    "normal", "not_equal", "numel", "ones", "ones_like", "ops", "optim", "outer", "permute", "pi", "positive", "pow",
-    "preserve_format", "prod", "promote_types", "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "random", "randperm", "ravel", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape",
-    "result_type", "roll", "round", "row_stack", "rsqrt", "rsub", "scalar_tensor", "scan", "scatter", "scatter_add",
-    "seed", "select", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state",
-    "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "softmax", "sort", "split", "split_with_sizes",
-    "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum", "swapaxes",
-    "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk", "transpose", "tril", "triu",
-    "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unbind", "unflatten", "unsqueeze", "var",
-    "var_mean", "vision", "vmap", "vstack", "where", "while_loop", "xlogy", "zero_", "zeros", "zeros_like",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "erfc", "erfinv", "errors", "evaluators", "exp", "exp2",
+    "explain", "expm1", "eye", "fill_", "finfo", "fix", "flatten", "flip", "float", "float16", "float32", "float64",
+    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy", "frombuffer",
+    "full", "full_like", "func", "gather", "ge", "ger", "get_default_dtype", "get_num_threads", "get_rng_state",
+    "graph", "greater", "greater_equal", "gt", "half", "heaviside", "hstack", "hypot", "iinfo", "index_add",
+    "index_copy", "index_fill", "index_put", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16",
+    "int32", "int64", "int8", "is_complex", "is_floating_point", "is_grad_enabled", "is_inference_mode_enabled",
+    "is_nonzero", "is_signed", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "layout",
+    "le", "lerp", "less", "less_equal", "lgamma", "library", "linalg", "linspace", "log", "log10", "log1p", "log2",
+    "log_softmax", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
+    "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum",
+    "mean", "memory_format", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "nansum", "narrow", "ne", "neg", "negative", "newaxis", "nn", "no_grad",
+    "nonzero", "norm", "normal", "not_equal", "numel", "ones", "ones_like", "ops", "optim", "outer", "permute", "pi",
+    "positive", "pow", "preserve_format", "prod", "promote_types", "rad2deg", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "reciprocal", "relu", "remainder",
+    "repeat_interleave", "reshape", "result_type", "roll", "round", "row_stack", "rsqrt", "rsub", "scalar_tensor",
+    "scan", "scatter", "scatter_add", "seed", "select", "set_default_dtype", "set_grad_enabled", "set_num_threads",
+    "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "softmax",
+    "sort", "split", "split_with_sizes", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided", "sub",
+    "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor", "tile", "topk",
+    "transpose", "tril", "triu", "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unbind", "unflatten",
+    "unsqueeze", "var", "var_mean", "vision", "vmap", "vstack", "where", "while_loop", "xlogy", "zero_", "zeros",
+    "zeros_like",
 ]
 
 BFloat16Tensor: TensorType
@@ -752,9 +753,6 @@ def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
 @overload
 def where(condition: Tensor, input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """`self` where the condition holds, and `other` elsewhere."""
-@overload
-def where(condition: Tensor) -> tuple[Tensor, ...]:
-    """The indices of the elements that are not zero, as a tensor for each dimension."""
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]:
     """The same as `nonzero(condition, as_tuple=True)`."""

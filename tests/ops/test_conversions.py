@@ -1,4 +1,5 @@
 import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -117,3 +118,64 @@ def test_memory_formats():
         ]
 
     assert strides(rushlight) == strides(torch)
+
+
+def test_a_dlpack_capsule_shares_memory():
+    source = torch.arange(6.0).view(2, 3).t()
+    rushlight.from_dlpack(torch.utils.dlpack.to_dlpack(source)).add_(1)
+    assert source.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_views_tell_their_base_and_storage():
+    def facts(library):
+        x = library.zeros(3, 4)
+        view = x[1:].t()
+        storage, address = view.untyped_storage(), x.data_ptr()
+        shared = [each.untyped_storage().data_ptr() == address for each in (view, view.clone())]
+        return x._base, view._base is x, storage.nbytes(), storage.size(), len(storage), shared
+
+    assert facts(rushlight) == facts(torch)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(reversed, lambda x: x.__rdiv__(2), lambda x: x.sum(), lambda x: x.mean(), lambda x: x.softmax(0)),
+        *(lambda x: x.reshape(-1), lambda x: x.sum().type_as(x), lambda x: x.detach().max(1)),
+        *(lambda x: x.detach().sort(), lambda x: pickle.loads(pickle.dumps(x.detach().topk(1)))),
+    ],
+)
+def test_results_print_as_pytorchs(make):
+    def text(library):
+        shown = repr(make(library.tensor([[1.0, 2.0], [4.0, 8.0]], requires_grad=True)))
+        return shown.replace("DivBackward", "MulBackward")  # PyTorch divides a number by way of a reciprocal
+
+    assert text(rushlight) == text(torch)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "bfloat16", "int64", "float32"])
+def test_a_view_in_another_dtype_shares_the_bytes(dtype):
+    def viewed(library):
+        x = library.arange(24.0).view(3, 8)
+        alias = x[1:, 2:6].view(getattr(library, dtype))
+        alias[0, 0] = 1
+        return x.view(library.int32), alias, library.tensor([*alias.stride(), x._version])
+
+    assert_same(viewed(rushlight), viewed(torch))
+
+
+def test_a_view_in_a_wider_dtype_needs_whole_elements():
+    with pytest.raises(errors.ShapeError, match=r"whole elements of torch\.int64"):
+        rushlight.ones(3).view(rushlight.int64)
+
+
+def test_a_compiled_view_in_another_dtype_runs_eagerly():
+    bits = rushlight.compile(lambda x: (x * 2).view(rushlight.int32))
+    with pytest.warns(UserWarning, match=r"view\(dtype\)"):
+        found = [bits(rushlight.tensor(float(number))).item() for number in range(6)]
+    assert found == (np.arange(6, dtype=np.float32) * 2).view(np.int32).tolist()
+
+
+def test_another_librarys_array_is_copied():
+    for foreign in (torch.tensor(2.5), torch.arange(6, dtype=torch.int16).view(2, 3)):
+        assert_same(rushlight.tensor(foreign), foreign)

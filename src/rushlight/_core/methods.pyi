@@ -104,8 +104,10 @@ class Methods:
         """x + y."""
     def __rand__(self, other: Tensor | _float | number | ndarray) -> Tensor:
         """x & y."""
+    def __rdiv__(self, other: Tensor | _float) -> Tensor: ...
     def __reduce_ex__(self, protocol: _int) -> tuple[Any, ...]: ...
     def __repr__(self) -> str: ...
+    def __reversed__(self) -> Tensor: ...
     def __rfloordiv__(self, other: Tensor | _float | number | ndarray) -> Tensor:
         """x // y: the quotient rounded down."""
     def __rlshift__(self, other: Tensor | _float | number | ndarray) -> Tensor:
@@ -1077,6 +1079,8 @@ class Methods:
         """Insert a dimension of size 1."""
     def unsqueeze_(self, dim: _int) -> Self:
         """In-place form of `unsqueeze`."""
+    def untyped_storage(self) -> Any:
+        """The memory that the tensor shares with its views, which has `data_ptr()` and `nbytes()`."""
     @overload
     def var(self, dim: _int | Sequence[_int] | None = None, *, correction: _float | Tensor | None = None, keepdim: _bool = False) -> Tensor:
         """The variance. The squared deviations are divided by their count less `correction`, by default 1."""
@@ -1091,6 +1095,9 @@ class Methods:
     @overload
     def view(self, *size: _int) -> Tensor:
         """The same elements in another shape, never copied. One size may be -1."""
+    @overload
+    def view(self, dtype: DType) -> Tensor:
+        """The same bytes as elements of another dtype, with no history. The last size changes if the widths differ."""
     def view_as(self, other: Tensor) -> Tensor:
         """A view in the shape of `other`."""
     def where(self, condition: Tensor, other: Tensor | _float) -> Tensor:

@@ -66,6 +66,10 @@ class Tensor(Methods):
     def _version(self) -> int:
         return self._version_counter[0]
 
+    @property
+    def _base(self) -> Tensor | None:
+        return None if self._view is None else self._view.base
+
     def dim(self) -> int:
         """The number of dimensions."""
         return self._layout.ndim

@@ -8,6 +8,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, formula, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT
 from rushlight._core.errors import DTypeError
+from rushlight._core.methods import method
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, dtype_of, in_dtype, no_slope
@@ -234,3 +235,8 @@ def lerp(start: Array, end: Array, weight: Array) -> Array:
     if not weight.ndim:
         return start + weight * (end - start) if near_start else end + (weight - 1) * (end - start)
     return np.where(near_start, start, end) + np.where(near_start, weight, weight - 1) * (end - start)
+
+
+@method
+def __rdiv__(self: Tensor, other: Tensor | float) -> Tensor:
+    return other / self

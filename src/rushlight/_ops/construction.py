@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,20 @@ def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, r
     return from_numpy(np.frombuffer(buffer, dtype._numpy, count, offset)).requires_grad_(requires_grad)
 
 
+def _array_in(capsule: Any) -> Array:
+    """NumPy takes a capsule only from its exporter, and locks the array unless the capsule's format can say more."""
+    array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    if "dltensor_versioned" in repr(capsule):
+        return array
+    unlocked = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=unlocked, owner=array))
+
+
 def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor that shares the memory of any object with a `__dlpack__` method."""
+    """A tensor that shares the memory of any object with a `__dlpack__` method, or of a DLPack capsule."""
     _checked_options(None, device)
+    if type(ext_tensor).__name__ == "PyCapsule":
+        ext_tensor = _array_in(ext_tensor)
     if not hasattr(ext_tensor, "__dlpack__"):
         raise ArgumentError(f"from_dlpack expects an object with a __dlpack__ method, got {type(ext_tensor).__name__}")
     shared = from_numpy(np.from_dlpack(ext_tensor))
@@ -225,6 +237,8 @@ def _plain(data: Any, found: set[DType]) -> Any:
             )
         found.add(data.dtype)
         return data._values("tensor()").item()
+    if hasattr(data, "__array__") and getattr(data, "ndim", None) == 0:  # an element of another library's array
+        return _plain(np.asarray(data), found)
     if isinstance(data, (str, bytes, dict)) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         error = ArgumentError if isinstance(data, (str, bytes)) else DTypeError
         raise error(f"a tensor cannot be made from {type(data).__name__}")

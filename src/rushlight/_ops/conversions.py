@@ -8,13 +8,14 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite
-from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, ValueRangeError
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, UnsupportedError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method
 from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import as_tensor
+from rushlight._ops.construction import as_tensor, from_numpy
 
 _DLPACK_CPU = 1
 
@@ -120,6 +121,50 @@ def __dlpack_device__(self: Tensor) -> tuple[int, int]:
 def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     return int(self._values(".data_ptr()").ctypes.data) if self._layout.numel else 0
+
+
+@composite("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", variants="method")
+def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
+    """The same bytes as elements of another dtype, with no history. The last size changes if the widths differ."""
+    if dtype is x.dtype:
+        return x.detach()
+    if thread.transforms:
+        raise UnsupportedError("a transform cannot follow the bytes of a tensor into another dtype")
+    try:
+        array = x._values("view(dtype)").view(dtype._numpy)
+    except ValueError:
+        raise ShapeError(
+            f"the last dimension must be contiguous and fill whole elements of {dtype}, "
+            f"got {x._layout} with strides {x.stride()}"
+        ) from None
+    alias = from_numpy(array)
+    alias._version_counter = x._version_counter
+    return alias
+
+
+class UntypedStorage:
+    """The memory that a tensor shares with its views."""
+
+    def __init__(self, memory: Array) -> None:
+        self._memory = memory
+
+    def data_ptr(self) -> int:
+        """The address of the first byte, or 0 if there is none."""
+        return int(self._memory.ctypes.data) if self._memory.size else 0
+
+    def nbytes(self) -> int:
+        """The number of bytes."""
+        return self._memory.nbytes
+
+    size = __len__ = nbytes
+
+
+@method
+def untyped_storage(self: Tensor) -> Any:
+    """The memory that the tensor shares with its views, which has `data_ptr()` and `nbytes()`."""
+    self._values(".untyped_storage()")
+    assert self._storage.array is not None
+    return UntypedStorage(self._storage.array)
 
 
 @composite("is_floating_point(Tensor self) -> bool")

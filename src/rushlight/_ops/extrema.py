@@ -18,9 +18,14 @@ from rushlight._ops.reductions import _amax, _amin, _sum, check_not_empty, reduc
 from rushlight._ops.views import replaced, shaped, with_shape
 
 
-def values_and_indices(name: str) -> Any:
-    """The class of an op's two named results."""
-    return collections.namedtuple(name, ("values", "indices"))
+def values_and_indices(name: str, module: str = __name__) -> Any:
+    """The class of an op's two named results. Pickle looks for it under `name` in `module`."""
+
+    def text(pair: Any) -> str:
+        return f"torch.return_types.{name.lower()}(\nvalues={pair.values!r},\nindices={pair.indices!r})"
+
+    members = {"__slots__": (), "__module__": module, "__repr__": text}
+    return type(name, (collections.namedtuple("Results", ("values", "indices")),), members)
 
 
 Max, Min = values_and_indices("Max"), values_and_indices("Min")

@@ -169,6 +169,11 @@ def unbind(x: Layout, dim: int) -> list[Window]:
 
 
 @method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0) if self.ndim else self
+
+
+@method
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     if not self.ndim:
         raise TypeError("a tensor with no dimensions cannot be iterated over")

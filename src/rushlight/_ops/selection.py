@@ -49,12 +49,6 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return select(condition, x, y)
 
 
-@composite("where(Tensor condition) -> Tensor[]")
-def where_true(condition: Tensor) -> tuple[Tensor, ...]:
-    """The indices of the elements that are not zero, as a tensor for each dimension."""
-    return tuple(condition.nonzero(as_tuple=True))
-
-
 @formula("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
 def where_self(x: Tensor, condition: Tensor, y: Operand) -> Tensor:
     """This tensor where the condition holds, and `other` elsewhere."""

@@ -16,7 +16,7 @@ from rushlight._ops.extrema import values_and_indices
 from rushlight._ops.lookups import taken_along
 from rushlight._ops.views import replaced
 
-Sort, TopK = values_and_indices("Sort"), values_and_indices("TopK")
+Sort, TopK = values_and_indices("Sort", __name__), values_and_indices("TopK", __name__)
 
 # Below this share of a row, selecting the wanted elements and sorting only those is the quicker way.
 _SELECTED_SHARE = 1 / 4

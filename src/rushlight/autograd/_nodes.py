@@ -29,7 +29,11 @@ sequence_numbers = itertools.count()
 class GraphNode:
     """One step of the backward pass: the `grad_fn` that all the outputs of one call share."""
 
-    __slots__ = ("__weakref__", "_edges", "_hooks", "_inputs", "_layouts", "_outputs", "_released", "_sequence")
+    __slots__ = (
+        *("_edges", "_hooks", "_inputs", "_layouts", "_outputs", "_released", "_sequence"),
+        *("_called", "__weakref__"),
+    )
+    _called: str  # the composite op that ends with this node, set only if there is one
 
     def __init__(self, edges: Sequence[Edge], layouts: Sequence[Layout]) -> None:
         self._edges = edges
@@ -238,7 +242,7 @@ class OpNode(GraphNode):
         return self._op
 
     def name(self) -> str:
-        return f"{self._op.name.title().replace('_', '')}Backward0"
+        return f"{getattr(self, '_called', self._op.name).title().replace('_', '')}Backward0"
 
     def _input_positions(self) -> Sequence[int]:
         return [place[2] for place in self._places]
