@@ -161,11 +161,59 @@ def test_misused_variables_are_refused(g):
         g.assign(v + 1, v)
     with pytest.raises(CaptureError, match="use assign"):
         v.add_(1)
-    with pytest.raises(CaptureError, match="a subgraph cannot assign"):
-        g.subgraph("sub").assign(v, v)
     for fetch in (v, g.assign(v, [3, 4])):
         with pytest.raises(ShapeError, match=r"'v' is int64\[2\], and the store has float32\[\]"):
             Session(g, VariableStore({"v": 1.0}), evaluator="reference").run(fetch)
+
+
+def test_subgraphs_assign_in_order_with_the_graph(g, session):
+    v, x = g.variable("v", 1.0), g.argument("x", [], "float32")
+    first = g.assign(v, 10)
+    add, keep = g.subgraph("add"), g.subgraph("keep")
+    add.returns(add.assign_add(v, x))
+    keep.returns(x)
+    called, picked, last = g.call(add), g.cond(x > 0, add, keep), g.assign_sub(v, 100)
+    again = g.call(add)
+
+    assert session.run([x + 1, v], {x: 2}) == [3, 1]
+    assert session.run([called, v], {x: 2}) == [3, 1]
+    assert session.run(picked, {x: -2}) == -2 and g.store["v"] == 3
+    assert session.run([first, called, picked, last, again], {x: 2}) == [10, 12, 14, -86, -84]
+    assert g.store["v"] == -84
+    assert session.run(g.gradients(called * called, [v, x]), {x: 2}) == [-164, -164]
+
+
+def test_a_loop_assigns_on_each_turn(g, session):
+    total, rate = g.variable("total", [0, 0]), g.argument("rate", [], "float32")
+
+    def turn(count, x):
+        g.assign_add(total, count)
+        return count + 1, x * rate
+
+    count, power = rushlight.while_loop(lambda count, x: count < 4, turn, (g.constant(0), rate))
+    assert session.run([count, *g.gradients(power, [rate])], {rate: 2}) == [4, 80]
+    assert g.store["total"].tolist() == [6, 6]
+
+
+def test_a_loop_cannot_use_the_node_of_a_variable_that_it_assigns(g):
+    v = g.variable("v", 1.0)
+    test, body = g.subgraph("test"), g.subgraph("body")
+    test.returns(test.argument("x", []) < 10)
+    body.returns(body.assign(v, v + body.argument("x", [])))
+    with pytest.raises(CaptureError, match="assigns to the variable 'v' cannot also use its node"):
+        g.while_loop(test, body, 1.0)
+
+
+def test_a_feed_must_be_a_dict(g, session):
+    with pytest.raises(ArgumentError, match="feed must be a dict"):
+        session.run(g.argument("x", []), [1.0])
+
+
+def test_a_with_block_frees_the_plans_of_a_session(g, session):
+    node = g.constant(2) + 1
+    with session as entered:
+        assert entered.run(node) == 3
+    assert session.run(node) == 3 and session.compiles == 2
 
 
 def test_a_line_is_fitted_by_gradient_descent(g, session):

@@ -137,22 +137,33 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
     def assign_add(self, variable: Tensor, value: Any) -> Tensor:
         """`assign` of the sum. It builds on the assignments that were made before it and are in the same run."""
         state = self._variable(variable)
-        return self._assigned(state, variable, _effects.latest(variable, state) + self._operand(state, value))
+        return self._assigned(state, variable, self._latest(state, variable) + self._operand(state, value))
 
     @structural
     def assign_sub(self, variable: Tensor, value: Any) -> Tensor:
         """`assign` of the difference. It builds on the assignments that were made before it and are in the same run."""
         state = self._variable(variable)
-        return self._assigned(state, variable, _effects.latest(variable, state) - self._operand(state, value))
+        return self._assigned(state, variable, self._latest(state, variable) - self._operand(state, value))
 
     def _variable(self, node: Any) -> Variable:
         root = self._recorder.root
         source = root.sources.get(root.value_of(node)) if is_node(node) and node._storage.owner is root else None
         if not isinstance(source, Variable):
             raise ArgumentError("only a node that variable() gave can be assigned to")
-        if thread.tracer is not root:
-            raise CaptureError("a subgraph cannot assign to a variable; return the value, and assign that")
         return source
+
+    def _holder(self, state: Variable) -> Tensor | None:
+        root = self._recorder.root
+        return root.holder(state, needed=thread.tracer is not root)
+
+    def _latest(self, state: Variable, variable: Tensor) -> Tensor:
+        """The value after the assignments so far, with the gradient of the variable."""
+        holder = self._holder(state)
+        if holder is None:
+            return _effects.latest(variable, state)
+        latest = variable.clone()
+        with using(grad_enabled=False):
+            return latest.copy_(holder)
 
     def _operand(self, state: Variable, value: Any) -> Tensor:
         try:
@@ -166,7 +177,11 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         except (ShapeError, DTypeError) as error:
             raise type(error)(f"the variable {state.name!r}: {error.args[0]}") from None
         new = new.to(variable.dtype, copy=True)
-        _effects.assign(new, state)
+        if (holder := self._holder(state)) is None:
+            _effects.assign(new, state)
+        else:
+            with using(grad_enabled=False):
+                holder.copy_(new)
         return new
 
     def gradients(self, y: Any, xs: Any, grad_y: Any = None) -> list[Tensor]:

@@ -68,6 +68,8 @@ def _pair(x: Any, y: Any) -> tuple[Any, Any]:
 
 
 def _axis_pairs(pair: Any, x: Tensor, y: Tensor, what: str) -> tuple[Shape, Shape]:
+    if pair is None:
+        return (), ()
     if not isinstance(pair, (tuple, list)) or len(pair) not in (0, 2):
         raise ArgumentError(f"{what} must be a pair (axes of x, axes of y), got {pair!r}")
     left, right = (as_integers(axes, what) for axes in pair or ((), ()))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,12 +17,14 @@ from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.location import user_frame
 from rushlight._core.op import KernelOp, Op
+from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
-from rushlight._ir.graph import Node, Value
+from rushlight._ir import control
+from rushlight._ir.graph import Graph, Node, Value
 from rushlight._tracing.subgraph import SubgraphTracer
 from rushlight._tracing.tracer import Cell
 from rushlight.graph import _effects
-from rushlight.graph._sources import Outside, Source, Variable
+from rushlight.graph._sources import Outside, Source, State, Variable
 
 
 class ValueDependentError(CaptureError):
@@ -41,7 +43,8 @@ class Recorder(SubgraphTracer):
         self.lock = threading.RLock()  # running a graph adds nodes to it, for reading views
         self._call_starts = [0]
         self._call_site: Hashable = None
-        self._generators: list[tuple[Cell, Outside]] = []
+        self._states: dict[Storage, tuple[Tensor, State]] = {}  # that ops write in place, even from subgraphs
+        self._holders: dict[Variable, Tensor] = {}
         self._views: dict[Hashable, Value] = {}
 
     def is_within(self, other: Any) -> bool:
@@ -69,13 +72,36 @@ class Recorder(SubgraphTracer):
         if site != self._call_site:
             self._end_call()
             self._call_site = site
+        if self._holders and _loops(op, args):
+            self._check_not_stale(op.tensors(args))
         if not op.mutates:
             return super().apply(op, args)
         self._check_writable(args[0])
         with using(tracer=self):
             return super().apply(op, args)
 
+    def _check_not_stale(self, operands: Sequence[Tensor]) -> None:
+        """A variable's node keeps its first value, which a loop that assigns to it would take for the current one."""
+        values = {self.cell_of(operand).value for operand in operands}
+        for variable, holder in self._holders.items():
+            if variable.value in values and self.cell_of(holder).value in values:
+                raise CaptureError(
+                    f"a loop that assigns to the variable {variable.name!r} cannot also use its node, which keeps the "
+                    "value from the start of the run; carry the result of the assignment in the loop's state"
+                )
+
+    def holder(self, variable: Variable, needed: bool) -> Tensor | None:
+        """The tensor through which a variable is assigned, from the time that a subgraph has `needed` one."""
+        if needed and variable not in self._holders:
+            with self.one_call():
+                value = self._add(_effects.latest, variable.value, variable)
+            holder = self._holders[variable] = self.placeholder(value, value.type)
+            self._states[holder._storage] = holder, variable
+        return self._holders.get(variable)
+
     def _check_writable(self, target: Tensor) -> None:
+        if target._storage in self.root._states:
+            return
         if target._storage.owner is not self and target._storage not in generator.LOCKS:
             raise CaptureError(
                 f"the graph {self.graph.name!r} cannot change a tensor from outside it in place; "
@@ -98,7 +124,7 @@ class Recorder(SubgraphTracer):
         if self.parent is None:
             source = self.sources[cell.value] = Outside(self.captures[-1].whole, cell.value)
             if tensor._storage in generator.LOCKS:
-                self._generators.append((cell, source))
+                self._states[tensor._storage] = source.whole, source
         return cell
 
     @contextmanager
@@ -112,13 +138,14 @@ class Recorder(SubgraphTracer):
 
     def _end_call(self) -> None:
         """A generator is state like a variable, so that a draw waits for only those earlier draws that are needed."""
-        advanced = [(cell, source) for cell, source in self._generators if cell.written]
-        for _, source in advanced:
-            self.graph.append(_effects.assign, (self.read(source.whole), source), (), self._location)
+        changed = [pair for storage, pair in self._states.items() if self.cells[storage].written]
+        for whole, state in changed:
+            self.graph.append(_effects.assign, (self.read(whole), state), (), self._location)
         self._mark()
-        for cell, source in advanced:
-            cell.value = self._add(_effects.latest, source.value, source)
-            cell.layout, cell.written = source.whole._layout, False
+        for whole, state in changed:
+            cell = self.cells[whole._storage]
+            cell.value = self._add(_effects.latest, state.value, state)
+            cell.layout, cell.written = whole._layout, False
         self._mark()
         self._call_site = None
 
@@ -147,6 +174,11 @@ class Recorder(SubgraphTracer):
             with self.lock, self.one_call():
                 self._views[key] = self.read(tensor)
         return self._views[key]
+
+
+def _loops(op: Op, args: Arguments) -> bool:
+    inner = (node for arg in args if isinstance(arg, Graph) for node in arg.nodes)
+    return op is control.while_ or any(node.anywhere(lambda each: each is control.while_) for node in inner)
 
 
 class Default:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -63,6 +63,14 @@ class Session:
             if isinstance(source, Variable):
                 self.store._arrays.setdefault(source.name, source.initial)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Free the plans."""
+        with self._recorder.lock:
+            self._plans.clear()
+
     def run(self, fetches: Any, feed: Mapping[Any, Any] | None = None, *, out: Any = None, retain: Any = ()) -> Any:
         """`fetches` with a tensor in place of each node, from one run of only the nodes that they need.
 
@@ -75,6 +83,8 @@ class Session:
         places = [at for at, leaf in enumerate(leaves) if is_node(leaf) or isinstance(leaf, UnsizedNode)]
         nodes = [leaves[at] for at in places]
         retained = [retain] if isinstance(retain, (Tensor, UnsizedNode)) else list(retain or ())
+        if feed is not None and not isinstance(feed, Mapping):
+            raise ArgumentError(f"feed must be a dict from nodes or names to values, got {type(feed).__name__}")
         fed, feeds = self._feeds(feed or {})
         if retained and out is not None:
             raise ArgumentError("out= cannot hold the nodes that retain= gives")
