@@ -159,7 +159,7 @@ BYTE = rushlight.zeros(1, dtype=rushlight.uint8)
         (lambda: images.decode_image(saved(Image.new("L", (1, 1)), "GIF")), RuntimeError, "starts with b'GIF8"),
         (lambda: images.decode_png(BYTE[:0]), RuntimeError, "decode_png: expected a PNG image, got no data"),
         (lambda: images.read_image(__file__), RuntimeError, "test_image_io.py: expected a PNG or JPEG image"),
-        (lambda: images.decode_png(b"bytes"), TypeError, "as a tensor"),
+        (lambda: images.decode_png("a.png"), TypeError, "as bytes or a tensor"),
         (lambda: images.decode_png(BYTE.float()), RuntimeError, "must be uint8"),
         (lambda: images.decode_png(BYTE[None]), RuntimeError, "must be a vector"),
         (lambda: images.decode_png(BYTE, "BGR"), ValueError, "mode must be one of"),
@@ -233,3 +233,10 @@ def test_pillow_is_loaded_on_first_use(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(ModuleNotFoundError, match=r"rushlight\[vision\]"):
         images.decode_png(BYTE)
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+def test_pythons_bytes_are_decoded(kind):
+    image = rushlight.tensor(PIXELS).permute(2, 0, 1)
+    data = kind(images.encode_png(image).tolist())
+    assert images.decode_png(data).equal(image) and images.decode_image(data).equal(image)

@@ -15,8 +15,9 @@ import numpy as np
 from rushlight._core import dtypes, guards, postponing
 from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
-from rushlight._core.layout import Shape, layout
-from rushlight._core.tensor import Tensor, adopt
+from rushlight._core.layout import Shape
+from rushlight._core.tensor import Tensor
+from rushlight._ops.construction import tensor
 from rushlight.vision import _codecs
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 _FilePath = str | os.PathLike[str]
+_Bytes = Tensor | bytes | bytearray
 _P = ParamSpec("_P")
 
 
@@ -64,18 +66,16 @@ def _postponable(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
 def read_file(path: _FilePath) -> Tensor:
     """A file's bytes, as a uint8 vector."""
     guards.unreplayable("it reads a file")
-    data = np.frombuffer(bytearray(Path(path).read_bytes()), np.uint8)
-    return adopt(data, layout(data.shape, dtypes.uint8))
+    return _as_bytes(Path(path).read_bytes())
 
 
-def write_file(filename: _FilePath, data: Tensor) -> None:
+def write_file(filename: _FilePath, data: _Bytes) -> None:
     """Write a uint8 vector as a file's bytes."""
-    _check_bytes(data)
-    Path(filename).write_bytes(data._values("write_file()").tobytes())
+    Path(filename).write_bytes(_as_bytes(data)._values("write_file()").tobytes())
 
 
 def decode_image(
-    input: Tensor | _FilePath,
+    input: _Bytes | _FilePath,
     mode: ImageReadMode | str = ImageReadMode.UNCHANGED,
     apply_exif_orientation: bool = False,
     *,
@@ -106,7 +106,7 @@ def read_image(
 
 
 def decode_png(
-    input: Tensor,
+    input: _Bytes,
     mode: ImageReadMode | str = ImageReadMode.UNCHANGED,
     apply_exif_orientation: bool = False,
     *,
@@ -117,7 +117,7 @@ def decode_png(
 
 
 def decode_jpeg(
-    input: Tensor | list[Tensor],
+    input: _Bytes | list[Tensor],
     mode: ImageReadMode | str = ImageReadMode.UNCHANGED,
     device: str | Device = "cpu",
     apply_exif_orientation: bool = False,
@@ -151,9 +151,9 @@ def write_png(input: Tensor, filename: _FilePath, compression_level: int = 6) ->
 
 
 @_postponable
-def _decode(name: str, data: Tensor, formats: str, mode: Any, upright: bool, size: Sequence[int] | None) -> Tensor:
+def _decode(name: str, data: _Bytes, formats: str, mode: Any, upright: bool, size: Sequence[int] | None) -> Tensor:
     try:
-        _check_bytes(data)
+        data = _as_bytes(data)
         channels, shape = _checked_mode(mode).value, None if size is None else _checked_size(size)
         op = _codecs.decode_declared if channels and shape else _codecs.decode
         return op(data, formats, channels, bool(upright), shape)
@@ -162,15 +162,16 @@ def _decode(name: str, data: Tensor, formats: str, mode: Any, upright: bool, siz
         raise
 
 
-def _check_bytes(data: Tensor) -> None:
+def _as_bytes(data: _Bytes) -> Tensor:
+    if isinstance(data, (bytes, bytearray)):
+        data = tensor(np.frombuffer(data, np.uint8))
     if not isinstance(data, Tensor):
-        raise ArgumentError(
-            f"expected a file's bytes as a tensor (see read_file and frombuffer), got {type(data).__name__}"
-        )
+        raise ArgumentError(f"expected a file's bytes, as bytes or a tensor (see read_file), got {type(data).__name__}")
     if data.dtype is not dtypes.uint8:
         raise DTypeError(f"a file's bytes must be uint8, got {data.dtype}")
     if data.ndim != 1:
         raise ShapeError(f"a file's bytes must be a vector, got shape {tuple(data.shape)}")
+    return data
 
 
 def _checked_mode(mode: Any) -> ImageReadMode:
