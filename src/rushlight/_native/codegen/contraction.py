@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from rushlight._native.codegen.builder import Function, Variable
-from rushlight._native.codegen.matmul_tiles import for_each_strip, store_tile
+from rushlight._native.codegen.matmul_tiles import for_each_strip, store_tile, summed_across
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import I32, I64, PTR, Type, Value
 from rushlight._native.loops.contraction import Batch, Contract, Header, JobRecord, Panel, Records
@@ -28,6 +29,41 @@ class _Operands(NamedTuple):
         return self._replace(a=self.a.at(scalar, a), b=self.b.at(scalar, b), c=self.c.at(scalar, c))
 
 
+class _Form(NamedTuple):
+    """All that the code of a tile depends on."""
+
+    tile: Tile
+    columnwise: bool
+    column_stride: int
+
+    @property
+    def vector(self) -> Type:
+        dtype, lanes = self.tile.dtype, self.tile.lanes
+        size = lanes if self.tile.dot else vector_size(self.tile.width, lanes)
+        return Type("f" if dtype.is_floating_point else "i", 8 * dtype.itemsize, size)
+
+    @property
+    def starts(self) -> list[int]:
+        """Where the vectors of one term of B are."""
+        columns = range(self.tile.width) if self.tile.dot else cover(self.tile.width, self.tile.lanes)
+        return [column * self.column_stride for column in columns]
+
+    @property
+    def name(self) -> str:
+        kind = f"dot{self.column_stride}" if self.tile.dot else "columnwise" if self.columnwise else "outer"
+        return f"{kind}.{self.vector.suffix}.{self.tile.heights[0]}x{self.tile.width}"
+
+    def vectors_at(self, address: Value) -> list[Value]:
+        return [address.at(self.vector, start).load(self.vector) for start in self.starts]
+
+    def factors_at(self, a: Value) -> list[Value]:
+        """What one row of A multiplies each vector of B by."""
+        if self.columnwise:
+            return self.vectors_at(a)
+        factor = a.load(self.vector) if self.tile.dot else a.load(self.vector.scalar).splat(self.vector.lanes)
+        return [factor] * len(self.starts)
+
+
 class _Visit(NamedTuple):
     """One panel's turn through a block's jobs: how many images' rows and terms they take, and if they all add to C."""
 
@@ -43,20 +79,10 @@ def emit_contract(function: Function, routine: Contract, target: Target) -> None
     pointers, begin, end = function.arguments
     operands = [pointers.at(PTR, index).load(PTR) for index in range(4 + routine.bias)]
     operands += [function.constant(PTR, 0)] * (not routine.bias)
-    name = ".".join(["contract", *(_name(tile, routine.columnwise) for tile in routine.tiles)])
-    function.call_shared(
-        name, lambda *given: _walk(routine, _Operands(*given[:-2]), *given[-2:]), *operands, begin, end
-    )
+    forms = [_Form(tile, routine.columnwise, routine.column_stride) for tile in routine.tiles]
+    name = ".".join(["contract", *(form.name for form in forms)])
+    function.call_shared(name, functools.partial(_walk, forms), begin, end, *operands)
     function.returns(function.constant(I32, 0))
-
-
-def _vector(tile: Tile) -> Type:
-    kind = "f" if tile.dtype.is_floating_point else "i"
-    return Type(kind, 8 * tile.dtype.itemsize, vector_size(tile.width, tile.lanes))
-
-
-def _name(tile: Tile, columnwise: bool) -> str:
-    return f"{'columnwise' if columnwise else 'outer'}.{_vector(tile).suffix}.{tile.heights[0]}x{tile.width}"
 
 
 def _read(record: type[_Record], table: Value, position: Any) -> _Record:
@@ -78,8 +104,9 @@ def _pieces(start: Value, stop: Value, step: Value) -> Iterator[tuple[Value, Val
         yield first, (stop - first).intrinsic("smin", step)
 
 
-def _walk(routine: Contract, operands: _Operands, begin: Value, end: Value) -> None:
-    function, table, scalar = begin.function, operands.table, _vector(routine.tiles[0])
+def _walk(forms: list[_Form], begin: Value, end: Value, *pointers: Value) -> None:
+    operands = _Operands(*pointers)
+    function, table, scalar = begin.function, operands.table, forms[0].vector
     batch, header = _read(Batch, table, 0), _read(Header, table, len(Batch._fields))
     summed = batch.summed.ne(0)
     # Images that are not summed have a row each, so that it takes several rows to have them together.
@@ -96,20 +123,14 @@ def _walk(routine: Contract, operands: _Operands, begin: Value, end: Value) -> N
             a, b = image * batch.a_image_step + panel.a, image * batch.b_image_step + panel.b
             here = operands.moved(scalar, a, b, chunk * batch.c_chunk_step + panel.c)
             visit = _Visit(*block, panel.c, summed.select(1, count), summed.select(count, 1), image - first)
-            for is_edge, tile in enumerate(routine.tiles):
+            for is_edge, form in enumerate(forms):
                 with function.when(panel.is_edge.eq(is_edge)):
-                    _visit(tile, routine.columnwise, here, visit)
+                    function.call_shared(f"jobs.{form.name}", functools.partial(_jobs, form), *here, *visit)
 
 
-def _visit(tile: Tile, columnwise: bool, operands: _Operands, visit: _Visit) -> None:
-    def define(*given: Value) -> None:
-        _jobs(tile, columnwise, _Operands(*given[: len(operands)]), _Visit(*given[len(operands) :]))
-
-    visit.start.function.call_shared(f"jobs.{_name(tile, columnwise)}", define, *operands, *visit)
-
-
-def _jobs(tile: Tile, columnwise: bool, operands: _Operands, visit: _Visit) -> None:
-    function, table, vector = visit.start.function, operands.table, _vector(tile)
+def _jobs(form: _Form, *arguments: Value) -> None:
+    operands, visit = _Operands(*arguments[: len(_Operands._fields)]), _Visit(*arguments[len(_Operands._fields) :])
+    function, table, tile, vector = visit.start.function, operands.table, form.tile, form.vector
     with _each(JobRecord, table, visit.start, visit.stop) as job:
         here = operands.moved(vector, job.a, job.b, job.c)
         count, runs_end = job.row_count * visit.row_images, job.runs + job.run_count * visit.term_images * _PAIR
@@ -120,41 +141,30 @@ def _jobs(tile: Tile, columnwise: bool, operands: _Operands, visit: _Visit) -> N
             indices = [first_row, *((first_row + row).intrinsic("smin", last) for row in range(1, height))]
             rows = [table.at(I64, job.rows + index * _PAIR) for index in indices]
             a_rows = [here.a.at(vector, row.load(I64)) for row in rows]
-            sums = [
-                [function.variable(function.constant(vector, 0)) for _ in cover(tile.width, tile.lanes)] for _ in rows
-            ]
-            with _each(Records, table, job.runs, runs_end) as (a_offset, b_offset):
-                _add_run(tile, columnwise, job, sums, a_rows, a_offset, here.b.at(vector, b_offset))
+            sums = [[function.variable(function.constant(vector, 0)) for _ in form.starts] for _ in rows]
+            with function.loop(job.runs, runs_end, _PAIR) as position:
+                run = table.at(I64, position)
+                _add_run(form, job, sums, a_rows, run.load(I64), here.b.at(vector, run.at(I64, 1).load(I64)))
             c_rows = [here.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
-            store_tile(tile, sums, c_rows, adds, operands.bias, visit.column)
+            store_tile(tile, summed_across(tile, sums) if tile.dot else sums, c_rows, adds, operands.bias, visit.column)
 
         for_each_strip(tile, count, strip)
 
 
 def _add_run(
-    tile: Tile,
-    columnwise: bool,
-    job: JobRecord,
-    sums: list[list[Variable]],
-    a_rows: list[Value],
-    a_offset: Value,
-    b: Value,
+    form: _Form, job: JobRecord, sums: list[list[Variable]], a_rows: list[Value], a_offset: Value, b: Value
 ) -> None:
-    function, vector, starts = b.function, _vector(tile), cover(tile.width, tile.lanes)
+    function = b.function
     a_term, b_row, terms = function.variable(a_offset), function.variable(b), function.variable(job.depth)
     with function.repeat() as leave_if:
         # Hidden from LLVM, which would otherwise advance a pointer for each row in place of this one index.
         term = function.emit(I64, f'call i64 asm "", "=r,0"({a_term.value}) memory(none)')
-        b_values = [b_row.value.at(vector, start).load(vector) for start in starts]
+        b_values = form.vectors_at(b_row.value)
         for a_row, row in zip(a_rows, sums, strict=True):
-            a = a_row.at(vector, term)
-            if columnwise:
-                a_values = [a.at(vector, start).load(vector) for start in starts]
-            else:
-                a_values = [a.load(vector.scalar).splat(vector.lanes)] * len(starts)
+            a_values = form.factors_at(a_row.at(form.vector, term))
             for total, a_value, b_value in zip(row, a_values, b_values, strict=True):
                 total.value = a_value.multiply_add(b_value, total.value)
         a_term.value += job.a_step
-        b_row.value = b_row.value.at(vector, job.b_step)
+        b_row.value = b_row.value.at(form.vector, job.b_step)
         terms.value -= 1
         leave_if(terms.value.eq(0))

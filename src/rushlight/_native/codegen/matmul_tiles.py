@@ -145,7 +145,12 @@ def _dot_products(
     if tile.tail:
         with function.when(whole < block.depth):
             add_terms(whole, function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)]))
+    return summed_across(tile, partials)
 
+
+def summed_across(tile: Tile, partials: list[list[Variable]]) -> list[list[Variable]]:
+    """The vectors of each row of a tile of dot products, from a vector of partial sums for each element."""
+    function = partials[0][0].value.function
     size, starts = vector_size(tile.width, tile.lanes), cover(tile.width, tile.lanes)
     values = [[total.value for total in row] for row in partials]
     return [[function.variable(sum_each(row[start : start + size])) for start in starts] for row in values]

@@ -111,6 +111,7 @@ class Contract:
     """The operands are the table, A, B, C and perhaps a bias for each column.
 
     `tiles` has one for whole panels and, if needed, one for edges. If `columnwise`, A too moves with the column.
+    The terms of a tile of dot products are whole vectors, and the columns of its B are `column_stride` apart.
     """
 
     tiles: tuple[Tile, ...]
@@ -118,6 +119,7 @@ class Contract:
     bias: bool
     rows: int
     cost: float
+    column_stride: int = 1
     flops: int = 0
 
 
@@ -129,6 +131,12 @@ def tiles_for(columns: int, dtype: DType, machine: Machine) -> tuple[Tile, ...]:
         Tile(dtype, lanes, NARROW_HEIGHTS if width <= lanes and width.bit_count() == 1 else TILE_HEIGHTS, width)
         for width in widths
     )
+
+
+def dot_tile(columns: int, dtype: DType, machine: Machine) -> Tile:
+    """A tile with a vector of partial sums for each of a few columns."""
+    heights = NARROW_HEIGHTS if columns == 1 else TILE_HEIGHTS if columns == 2 else (min(TILE_HEIGHTS),)
+    return Tile(dtype, machine.lanes(dtype), heights, columns, dot=True)
 
 
 def table_of(batch: Batch, panels: Sequence[Panel], parts: Sequence[Part]) -> Array:

@@ -15,8 +15,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Value
 from rushlight._native.loops.block import Block
-from rushlight._native.loops.contraction import tiles_for
-from rushlight._native.loops.convolution_jobs import Convolution, Line, Pass, plan_images, plan_weight
+from rushlight._native.loops.convolution_jobs import Convolution, Line, Pass, image_tiles, plan_images, plan_weight
 from rushlight._native.loops.expressions import Buffer, Expr, cast, constant, dense, load
 from rushlight._native.loops.matmul import BLOCK_DEPTH
 from rushlight._native.loops.matmul_routines import Pack, Panels, Split, divide_up
@@ -154,19 +153,22 @@ def _mapped(block: Block, routine: Winograd, filters: Buffer) -> Buffer:
 
 def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:
     """The weight as `plan_images` takes it."""
+    tile = image_tiles(conv, transposed, block.machine)[0]
     taps, groups = conv.taps, 1 if conv.depthwise else conv.groups
     # Each with its step in the weight.
     reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]
-    columns, column_step = (conv.groups, taps) if conv.depthwise else makes
-    width = tiles_for(columns, conv.dtype, block.machine)[0].width
-    tap_size = reads[0] * width
-    group_size = divide_up(columns, width) * taps * tap_size
-    # The size of each axis, and its steps in the weight and in the copy. The last is the height of the matrices.
-    axes = [(*reads, width), (taps, 1, -tap_size if transposed else tap_size)][:: -1 if taps < FEW_TAPS else 1]
+    columns = (conv.groups, taps) if conv.depthwise else makes
+    tap_size = reads[0] if tile.dot else reads[0] * tile.width
+    group_size = divide_up(columns[0], tile.width) * tile.width * taps * reads[0]
+    # The copy is of a batch of matrices. Each axis has its size, and its steps in the weight and in the copy.
+    by_tap = taps, 1, -tap_size if transposed else tap_size
+    if tile.dot:
+        axes, width = [(*columns, taps * tap_size), by_tap, (*reads, 1)], reads[0]
+    else:
+        axes, width = [*[(*reads, tile.width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)], tile.width
     sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
     target = Panels(packed_steps[:2], packed_steps[2], 1, width, taps * tap_size)
-    lanes = block.machine.lanes(conv.dtype)
-    pack = Pack(conv.dtype, lanes, Split(sizes[:2], 2), sizes[2], columns, (*steps, column_step), target)
+    pack = Pack(conv.dtype, tile.lanes, Split(sizes[:2], 2), sizes[2], sizes[3], steps, target)
     return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
-from rushlight._native.loops.contraction import Axis, Batch, Contract, Job, Panel, Part, table_of, tiles_for
+from rushlight._native.loops.contraction import Axis, Batch, Contract, Job, Panel, Part, dot_tile, table_of, tiles_for
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.matmul import BLOCK_BYTES, FEW_MATRICES
 from rushlight._native.loops.matmul_routines import CYCLES_PER_NANOSECOND, Tile, divide_up
@@ -32,6 +32,8 @@ LEAST_SUMMED_PIXELS = 128
 LEAST_PARTIAL_TERMS, MOST_PARTIALS = 256, 16
 """A partial sum of the weight has to be stored and read again, so it must stand for this much work."""
 LEAST_PART_CHANNELS = 24
+MOST_DOT_COLUMNS = 3
+"""So few channels would leave most of a vector empty, so vectors go along the channels that are read instead."""
 
 
 class Line(NamedTuple):
@@ -80,18 +82,27 @@ class Pass(NamedTuple):
     partials: int = 1
 
 
+def image_tiles(conv: Convolution, transposed: bool, machine: Machine) -> tuple[Tile, ...]:
+    reads, makes = (conv.channels, conv.filters)[:: -1 if transposed else 1]
+    if makes <= MOST_DOT_COLUMNS and makes < machine.lanes(conv.dtype) and reads % machine.lanes(conv.dtype) == 0:
+        return (dot_tile(makes, conv.dtype, machine),)
+    return tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
+
+
 @functools.lru_cache(maxsize=256)
 def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machine) -> Pass:
     """The output from the input or, if `transposed`, the input from the output.
 
     B is the weight as [group, panel, tap down, tap across, channel read, column], with the taps reversed if transposed.
+    For dot products it is [group, column, tap down, tap across, channel read].
     """
     lines, reads, makes = conv.lines, *(conv.channels, conv.filters)[:: -1 if transposed else 1]
     inputs, outputs = [line.inputs for line in lines], [line.outputs for line in lines]
     source, size = (outputs, inputs) if transposed else (inputs, outputs)
-    tiles = tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
+    tiles = image_tiles(conv, transposed, machine)
+    lanes, width, dot = tiles[0].lanes, tiles[0].width, tiles[0].dot
     a_steps, c_steps = _steps(source, conv.groups * reads), _steps(size, conv.groups * makes)
-    b_steps = _steps([line.taps for line in lines], reads * tiles[0].width)
+    b_steps = _steps([line.taps for line in lines], reads if dot else reads * width)
 
     image_bytes = (a_steps[0] + c_steps[0]) * conv.dtype.itemsize
     pixels = max(BLOCK_BYTES * math.prod(size) // image_bytes, LEAST_BLOCK_PIXELS)
@@ -106,13 +117,21 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
             return _stretches(input, output, line.taps - 1 - tap, cuts, line.stride, steps)
         return _stretches(output, input, tap, cuts, 1, steps)
 
-    channels = Job(0, 0, 0, (), (Axis(reads, 1, tiles[0].width),))
+    channels = Job(0, 0, 0, (), (Axis(reads // lanes, lanes, lanes) if dot else Axis(reads, 1, width),))
     down, across = (along(axis, cuts) for axis, cuts in enumerate(_cut_image(size, pixels)))
     blocks = [_crossed(*stretches, [channels]) for stretches in itertools.product(down, across)]
     together = min(max(pixels // math.prod(size), 1), conv.images) if by_images else 1
     batch = Batch(conv.images, 1, together, False, a_steps[0], 0, c_steps[0])
-    panels = _panels(conv, tiles, reads, makes, b_steps[0])
-    return _pass(conv, tiles, bias, batch, panels, [blocks] if by_images else [[block] for block in blocks])
+    panels = _panels(conv, tiles, reads, makes, conv.taps * reads * width)
+    return _pass(
+        conv,
+        tiles,
+        bias,
+        batch,
+        panels,
+        [blocks] if by_images else [[block] for block in blocks],
+        b_steps[0] if dot else 1,
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,13 +177,19 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
 
 
 def _pass(
-    conv: Convolution, tiles: tuple[Tile, ...], bias: bool, batch: Batch, panels: Sequence[Panel], parts: Sequence[Part]
+    conv: Convolution,
+    tiles: tuple[Tile, ...],
+    bias: bool,
+    batch: Batch,
+    panels: Sequence[Panel],
+    parts: Sequence[Part],
+    column_stride: int = 1,
 ) -> Pass:
     terms = conv.images * conv.channels * conv.taps * math.prod(line.outputs for line in conv.lines)
     cycles = tiles[0].cycles(terms) * conv.groups * conv.filters / tiles[0].width
     rows = divide_up(conv.images, batch.chunk) * len(parts)
     flops = 2 * terms * conv.groups * conv.filters
-    routine = Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND, flops)
+    routine = Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND, column_stride, flops)
     return Pass(routine, table_of(batch, panels, parts), len(parts) == 1 and conv.images % batch.chunk == 0)
 
 

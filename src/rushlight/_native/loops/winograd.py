@@ -24,7 +24,7 @@ LEAST_CHANNELS = 16
 """With fewer, the maps cost what the products save. It is also as many as the widest vector holds."""
 LEAST_PATCHES = 64
 """With fewer, mapping the filters is too much of the work."""
-BLOCK_PATCHES, SUMMED_PATCHES = 24, 32
+BLOCK_PATCHES, SUMMED_PATCHES = 24, 48
 """How many patches are mapped and then multiplied, for an image and for a weight."""
 LEAST_POINT_STRIDE, POINT_GAP = 2048, 80
 """Points are a power of two apart so that routines can share code, and a gap more so that they share no cache set."""
@@ -86,6 +86,11 @@ class Winograd:
     def workspace(self) -> int:
         """The elements for each row: both grids, and then the weight's or a place for outputs beyond the edge."""
         return POINTS * (2 * self.point_stride + (self.sums_stride if self.summed else self.result.channels))
+
+    @property
+    def flops(self) -> int:
+        """Those of direct summation, so that rates compare."""
+        return 2 * TAPS * self.images * self.source.channels * math.prod(self.result[:3])
 
     @property
     def cost(self) -> float:
