@@ -67,6 +67,7 @@ _PACKAGES = (
 _DEFINED_IN = {
     "compile": "_jit.api",
     "cond": "_tracing.control_flow",
+    "explain": "_jit.api",
     "get_num_threads": "_core.threads",
     "ops": "library._namespaces",
     "scan": "_tracing.control_flow",

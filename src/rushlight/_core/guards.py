@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -51,6 +51,9 @@ class Observer(Protocol):
 
     def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
         """A backward pass is about to go through these nodes of the tape, towards these edges."""
+
+    def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
+        """The same nodes. The ops between one and the next are its derivative."""
 
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""

@@ -24,6 +24,12 @@ class Location(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}  {linecache.getline(self.file, self.line).strip()}".rstrip()
 
 
+class GradientLocation(Location):
+    """The line that an op of a backward pass differentiates."""
+
+    __slots__ = ()
+
+
 def user_frame() -> FrameType | None:
     """The innermost frame on this thread's stack that is not Rushlight's own."""
     frame: FrameType | None = sys._getframe(1)

@@ -1,14 +1,19 @@
-"""`rushlight.compile`."""
+"""`rushlight.compile` and `rushlight.explain`."""
 
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from types import MethodType
+from typing import TYPE_CHECKING, Any
 
 from rushlight._core.errors import ArgumentError
 from rushlight._jit.function import CompiledFunction
 from rushlight._jit.modules import CompiledModule, is_module
+
+if TYPE_CHECKING:
+    from rushlight._jit.report import Report
 
 
 def compile(
@@ -43,3 +48,26 @@ def compile(
     elif type(model) is CompiledModule:
         model = model._orig_mod
     return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph)
+
+
+def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None = None, **kwargs: Any) -> Report:
+    """A report on a compiled function or module: where its time goes, what fell back, and why it compiled or did not.
+
+    Alone, it times the plan that ran last on copies of its state and made-up arguments, and changes nothing. Given
+    example arguments, it first calls `compiled` with them until a call runs in native code, at most six times, and then
+    times that plan on copies of them. Those calls are real: a training step updates its parameters.
+
+    With `trace`, it also writes a Chrome trace to that path, as `save_trace` on the report does.
+    """
+    function = compiled._compiled if type(compiled) is CompiledModule else compiled
+    if type(function) is MethodType and type(function.__func__) is CompiledFunction:
+        args = (compiled.__self__, *args) if args or kwargs else ()
+        function = compiled.__func__
+    if type(function) is not CompiledFunction:
+        raise ArgumentError(f"explain expects a result of compile, got {type(compiled).__name__}")
+    from rushlight._jit.explanation import report_on  # which loads LLVM
+
+    report = report_on(function, args, kwargs)
+    if trace is not None:
+        report.save_trace(trace)
+    return report

@@ -22,7 +22,8 @@ _LONGEST_REST = 4**8
 class Calls:
     """The calls of one signature. `objects` are those whose ids are in it."""
 
-    def __init__(self, objects: list[Any]) -> None:
+    def __init__(self, objects: list[Any], cause: str) -> None:
+        self.cause = cause  # of the traces since the last replay
         self.entries: list[Entry] = []  # replaced, never changed, as other threads may be reading it
         self.traces = 0  # of replayable calls, since the last replay
         self.contradictions = 0  # since the last replay

@@ -15,6 +15,7 @@ from rushlight._core import guards
 from rushlight._core.errors import CaptureError
 from rushlight._core.location import Location, user_location
 from rushlight._jit.calls import Calls
+from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.code_watcher import CodeWatcher
 from rushlight._jit.places import Snapshot, is_restocked
 from rushlight._jit.problems import CompileWarning, Unreplayable
@@ -58,7 +59,9 @@ class CompiledFunction:
         self._signatures: dict[Hashable, Calls] = {}
         self._debt = 0
         self._native_calls_at_trace = 0
-        self._warned: set[Location | None] = set()
+        self._warned: dict[Location | None, str] = {}  # with the reason
+        self._causes = Causes(function)
+        self._latest: Entry | None = None  # that was replayed
         self._lock = threading.RLock()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -112,6 +115,7 @@ class CompiledFunction:
 
     def _count_replay(self, calls: Calls, entry: Entry) -> None:
         self.stats.native_calls += 1
+        self._latest = entry
         if self._debt > 0:
             self._debt -= _NATIVE_CALL_PAYS
         calls.traces = calls.contradictions = 0
@@ -131,7 +135,9 @@ class CompiledFunction:
             calls.problem = Unreplayable(f"the compiler failed with {type(error).__name__}: {error}")
             self._report(calls.problem, error)
             return False
-        self._debt += _COMPILE_COST * (self.stats.compiles - compiles)
+        if self.stats.compiles > compiles:
+            self._debt += _COMPILE_COST
+            self._causes.compiles.append(Compile(self.stats.calls, calls.cause))
         return True
 
     def _miss(self, key: Hashable, call: _Call) -> Any:
@@ -157,10 +163,13 @@ class CompiledFunction:
             if len(self._signatures) >= _MOST_SIGNATURES:
                 unproven = (key for key, calls in self._signatures.items() if calls.traces or not calls.entries)
                 del self._signatures[next(unproven, next(iter(self._signatures)))]
-            return self._signatures.setdefault(key, Calls(call.description.objects))
+            cause = self._causes.of_new_signature(call.args, call.kwargs)
+            return self._signatures.setdefault(key, Calls(call.description.objects, cause))
 
     def _trace(self, calls: Calls, call: _Call) -> Any:
         roots, study = self._roots(call), self._study
+        if not calls.traces and call.expected is None and (entries := calls.entries):
+            calls.cause = of_changed_state(entries[0].guard)
         with self._lock:
             is_steady = self.stats.native_calls > self._native_calls_at_trace
             self._native_calls_at_trace, known_code = self.stats.native_calls, len(study.vocabulary)
@@ -227,7 +236,7 @@ class CompiledFunction:
             error.location = location
             raise error from cause
         if location not in self._warned:
-            self._warned.add(location)
+            self._warned[location] = problem.reason
             suffix = f"\n  at {location}" if location else ""
             message = f"{self._name} runs eagerly, because {problem.reason}{suffix}"
             warnings.warn_explicit(message, CompileWarning, *(location or ("<unknown>", 0)))

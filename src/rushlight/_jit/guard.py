@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -124,8 +124,19 @@ class Guard:
         self._probe_values = [value for _, value in probes]
         self._hidden = [(place.read, description.key) for place, description in snapshot.hidden]
         self._kept_alive = [description.objects for _, description in snapshot.hidden]
+        self._hidden_paths = [place.path for place, _ in snapshot.hidden]
+        self._choices = choices
+        self.watched = Snapshot(places, contents + tables, snapshot.probes, tensors=watched)
         self.version = -1
         """The `structure_version` at which the reported checks last held."""
+
+    def other_changes(self) -> Iterator[str]:
+        """What differs outside `watched`, in words."""
+        for path, (read, key) in zip(self._hidden_paths, self._hidden, strict=True):
+            if describe(read()).key != key:
+                yield f"the shapes, dtypes or structure of {path} changed"
+        if any(read() != value for read, value in self._choices):
+            yield "a setting that decides which ops run changed, such as whether an optimizer has momentum"
 
     def check(self) -> list[Tensor] | None:
         """The hidden arguments, or None if anything differs."""

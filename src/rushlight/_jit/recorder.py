@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import bisect
+import operator
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout, layout
-from rushlight._core.location import Location, user_location
+from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
@@ -108,6 +110,10 @@ class Recorder(Tracer):
         self.fresh_writes: dict[int, Outsider] = {}
         self.restructured_at: dict[int, Location | None] = {}
         self._on_problem = on_problem
+        # The tape's next sequence number whenever the user's line changed, and that line.
+        self._lines: list[tuple[int, Location | None]] = [(self.since, None)]
+        self._backward_call: Location | None = None
+        self._differentiated: Location | None = None
         self._read_grads: set[int] = set()
         self._whole_storages: dict[Storage, Region] = {}
         self._input_regions: dict[int, tuple[int, Region]] = {}
@@ -129,6 +135,26 @@ class Recorder(Tracer):
         if op.mutates and args[0]._storage in self.borrowed_storages:
             self.unreplayable("it writes to a NumPy array through a tensor that it made of it")
         return result
+
+    def _locate(self) -> Location | None:
+        """An op of a derivative rule gets the line that it differentiates, which says more than that of `backward`."""
+        location = user_location()
+        if self._differentiated is not None and location == self._backward_call:
+            location = self._differentiated
+        if location != self._lines[-1][1]:
+            self._lines.append((next(sequence_numbers), location))
+        return location
+
+    def going_through(self, nodes: Iterable[GraphNode]) -> Iterator[GraphNode]:
+        outer, self._backward_call = (self._backward_call, self._differentiated), user_location()
+        try:
+            for node in nodes:
+                position = bisect.bisect(self._lines, node._sequence, key=operator.itemgetter(0))
+                line = self._lines[position - 1][1] if position else None
+                self._differentiated = line and GradientLocation(*line)
+                yield node
+        finally:
+            self._backward_call, self._differentiated = outer
 
     def cell_of(self, tensor: Tensor) -> Cell:
         cell = self.cells.get(tensor._storage) or self.region_of(tensor).cell

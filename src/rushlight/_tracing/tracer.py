@@ -73,12 +73,13 @@ class Tracer:
         if op.is_view:
             views = op.evaluate(args)
             if thread.observer is not None:
+                self._locate()  # for the view's derivative
                 for view in views if type(views) is tuple else (views,):
                     thread.observer.aliased(view, args[0])
             return views
         if self.closed:
             raise CaptureError(f"a tensor of the finished graph {self.graph.name!r} was used outside it")
-        self._location = user_location()
+        self._location = self._locate()
         if op.mutates:
             return self._write(op, *args)
         assert isinstance(op, KernelOp)
@@ -97,6 +98,9 @@ class Tracer:
         for result, value in zip(results if type(results) is tuple else (results,), values, strict=True):
             self.cells[result._storage] = Cell(value, result._layout)
         return results
+
+    def _locate(self) -> Location | None:
+        return user_location()
 
     def read(self, tensor: Tensor) -> Value:
         """The tensor's current value."""

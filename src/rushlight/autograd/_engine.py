@@ -75,7 +75,7 @@ def propagate(
     with using(grad_enabled=create_graph):
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)
-        for node in reversed(nodes):
+        for node in reversed(nodes) if thread.observer is None else thread.observer.going_through(reversed(nodes)):
             if node._hooks is not None:
                 _run_hooks(node, node._hooks, sums)
             needs = plan.get(node)

@@ -73,9 +73,8 @@ class Frame:
 
     def run(self, host_call: Callable[[int], None]) -> bool:
         """Run the program from its first step. False means that a routine failed a check, and no later step ran."""
-        if self._is_parallel and (pool := shared_pool()) is not self._pool:
-            self._allocate_workspaces(pool.threads)
-            self._pool, self._record.pool = pool, pool.address
+        if self._is_parallel and shared_pool() is not self._pool:
+            self._join(shared_pool())
         outcome = self._drive(self._address, False)
         while outcome:  # FINISHED is zero
             match outcome:
@@ -91,6 +90,16 @@ class Frame:
                     pass  # being back in Python is enough to run signal handlers
             outcome = self._drive(self._address, True)
         return True
+
+    def scratches(self) -> list[NDArray[np.uint8]]:
+        """The scratch memory of each thread that the next run will use, without a copy."""
+        if self._is_parallel and shared_pool() is not self._pool:
+            self._join(shared_pool())
+        return list(self._workspaces.array[:-SLACK].reshape(-1, self._workspace_bytes))
+
+    def _join(self, pool: Pool) -> None:
+        self._allocate_workspaces(pool.threads)
+        self._pool, self._record.pool = pool, pool.address
 
     def _allocate_workspaces(self, threads: int) -> None:
         workspaces = allocate(threads * self._workspace_bytes, "a compiled function's scratch memory")

@@ -1,0 +1,136 @@
+"""Making the report on a compiled function."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core.location import GradientLocation
+from rushlight._core.storage import Array
+from rushlight._ir import primitives
+from rushlight._ir.graph import Node, Value
+from rushlight._jit.function import CompiledFunction
+from rushlight._jit.replay import Replay
+from rushlight._jit.report import Event, Kernel, Report
+from rushlight._jit.signatures import describe
+from rushlight._jit.study import Entry
+from rushlight._native.profile import Piece, Profile, profile
+
+_MOST_CALLS = 6
+# Made-up arguments may keep a loop going for ever.
+_MOST_SECONDS_IF_MADE_UP, _MOST_SECONDS = 10, 3600
+_COMPUTE_NOTHING = primitives.window, primitives.full, primitives.constant
+
+_NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call whose arguments look alike."
+_MADE_UP = "The times are for made-up arguments of the same shapes."
+_NOT_TIMED = "It was not timed, because a check failed or a loop did not end. Pass explain() arguments that work."
+_SKIPPED = "Users' ops may have effects, so they were skipped, and gave zeros."
+
+
+class _Label(NamedTuple):
+    kind: str
+    ops: tuple[str, ...]
+    shapes: str
+    lines: tuple[str, ...]
+
+
+def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+    stats, is_replayed = function.stats, False
+    for _ in range(_MOST_CALLS if args or kwargs else 0):
+        native_calls = stats.native_calls
+        function(*args, **kwargs)
+        if is_replayed := stats.native_calls > native_calls:
+            break
+    reasons = [f"{reason}  (at {at})" if at else reason for at, reason in function._warned.items()]
+    report = Report(function._name, stats.calls, stats.native_calls, list(function._causes.compiles), reasons)
+    entry = function._latest
+    if entry is None or ((args or kwargs) and not is_replayed):
+        return dataclasses.replace(report, notes=[] if reasons else [_NOT_COMPILED])
+
+    replay = entry.replay
+    given = _arguments(entry, args, kwargs) if is_replayed else {}
+    is_made_up = len(given) < len(replay.inputs.parameters)
+    inputs = _inputs(replay, given)
+    found = profile(replay._graph, replay._updates, inputs, _MOST_SECONDS_IF_MADE_UP if is_made_up else _MOST_SECONDS)
+    labels = list(map(_label, found.pieces))
+    kernels, timing = _kernels(found, labels), found.timing
+    notes = [_NOT_TIMED] if timing is None else [_MADE_UP] * is_made_up
+    assert replay.plan is not None
+    return dataclasses.replace(
+        report,
+        fallback_ops=replay.plan.fallback_ops,
+        kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
+        seconds=None if timing is None else timing.seconds,
+        arena_bytes=found.program.arena_bytes,
+        scratch_bytes=found.program.scratch_bytes,
+        notes=notes + [_SKIPPED] * any(each.kind == "skipped" for each in labels),
+        _events=[Event(kernels[labels[span.piece]], *span[1:]) for span in (timing.spans if timing else ())],
+    )
+
+
+def _arguments(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, Array]:
+    """Copies, by parameter. There are none if the call has changed what the entry depends on."""
+    if (hidden := entry.guard.check()) is None:
+        return {}
+    replay, tensors = entry.replay, describe((args, kwargs) if kwargs else args).tensors + hidden
+    places = zip(replay.inputs.parameters, replay.inputs.bind(tensors) or (), strict=False)
+    return {parameter: _read(replay._graph.parameters[parameter], address) for parameter, address in places}
+
+
+def _inputs(replay: Replay, given: Mapping[int, Array]) -> list[Array]:
+    parameters = replay._graph.parameters
+    known = {parameter: _read(parameters[parameter], address) for parameter, address, _ in replay._fixed}
+    known |= {slot.parameter: np.array(slot.value, np.float64) for slot in replay._slots} | dict(given)
+    return [known[index] if index in known else _made_up(value) for index, value in enumerate(parameters)]
+
+
+def _read(value: Value, address: int) -> Array:
+    array = np.empty(value.shape, value.dtype._numpy)
+    ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    return array
+
+
+def _made_up(value: Value) -> Array:
+    """Zero is always a valid index, and numbers between zero and one are in most functions' domains."""
+    if value.dtype.is_floating_point:
+        return np.random.default_rng(0).uniform(0.1, 0.9, value.shape).astype(value.dtype._numpy)
+    return np.zeros(value.shape, value.dtype._numpy)
+
+
+def _label(piece: Piece) -> _Label:
+    nodes = [node for node in piece.nodes if node.op not in _COMPUTE_NOTHING]
+    ops = tuple(dict.fromkeys(node.op.name.lstrip("_") for node in nodes)) or ("copy",)
+    places = dict.fromkeys((node.location, type(node.location)) for node in nodes or piece.results if node.location)
+    lines = tuple(f"{'gradient of ' * (kind is GradientLocation)}{location}" for location, kind in places)
+    return _Label(piece.kind, ops, _shapes(piece, nodes), lines)
+
+
+def _shapes(piece: Piece, nodes: Sequence[Node]) -> str:
+    """Those of the results, after those of a product's operands or of an operand that is reduced or reshaped."""
+    results = dict.fromkeys(value.type for node in piece.results for value in node.results)
+    if piece.flops:
+        operands = [value for node in nodes[:1] for value in node.operands]
+    else:
+        shapes = {each.shape for each in results}
+        operands = [value for node in piece.results for value in node.operands if value.shape not in shapes][:1]
+    before, after = ", ".join(str(value.type) for value in operands), ", ".join(map(str, results))
+    return f"{before} -> {after}" if before and after else before or after
+
+
+def _kernels(found: Profile, labels: Sequence[_Label]) -> dict[_Label, Kernel]:
+    members: dict[_Label, list[int]] = {}
+    for piece, label in enumerate(labels):
+        members.setdefault(label, []).append(piece)
+    if (timing := found.timing) is None:
+        return {label: Kernel(*label, len(pieces), None, None, None) for label, pieces in members.items()}
+    kernels, total = {}, float(timing.piece_seconds.sum())
+    for label, pieces in members.items():
+        seconds, runs = float(timing.piece_seconds[pieces].sum()), int(timing.piece_runs[pieces].sum())
+        flops = sum(found.pieces[piece].flops * int(timing.piece_runs[piece]) for piece in pieces)
+        gflops = flops / seconds / 1e9 if flops and seconds else None
+        kernels[label] = Kernel(*label, runs, seconds, seconds / total if total else 0.0, gflops)
+    return kernels
