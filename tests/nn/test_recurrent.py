@@ -115,6 +115,26 @@ def test_compiled_second_derivatives_agree_with_pytorch(name):
     assert_same(compiled(name, 2)[0], eagerly(torch, name, 2))
 
 
+def test_a_compiled_module_has_gradients_when_backward_is_called_outside():
+    def run(t, wrap):
+        module = build(t, "lstm")
+        forward, found = wrap(module), []
+        for _ in range(5):
+            found += t.autograd.grad(forward(*inputs(t, module, with_state=False))[0].sum(), list(module.parameters()))
+            with t.no_grad():
+                module.weight_hh_l0.mul_(0.9)
+        return found
+
+    assert_same(run(rushlight, lambda module: rushlight.compile(module, fullgraph=True)), run(torch, lambda same: same))
+
+
+def test_jvp_agrees_with_the_gradient():
+    module = build(rushlight, "gru")
+    (x,) = inputs(rushlight, module, with_state=False)
+    tangent = rushlight.func.jvp(lambda x: module(x)[0].sum(), (x.detach(),), (rushlight.ones_like(x),))[1]
+    assert rushlight.allclose(tangent, rushlight.autograd.grad(module(x)[0].sum(), x)[0].sum())
+
+
 def test_compiled_code_does_not_grow_with_the_sequence():
     short, long = (compiled("lstm", 1, "float32", steps=steps)[1] for steps in (10, 30))
     assert short.kernels == long.kernels

@@ -29,6 +29,7 @@ class Gating(NamedTuple):
     """`advance(fed, recurrent, *state)` gives the new state and what `retreat(kept, *state_gradients)` needs."""
 
     gates: int
+    kept: int  # how many tensors, each of the size of one gate
     advance: Callable[..., tuple[Tensors, Tensors]]
     retreat: Callable[..., StepGradients]
     only_adds: bool = True  # the two sets of products, so that they can share a bias and a gradient
@@ -91,8 +92,8 @@ def _retreat_lstm(kept: Tensors, grad: Tensor, to_memory: Tensor) -> StepGradien
 
 
 GATINGS = {
-    "RNN_TANH": Gating(1, _advance_tanh, _retreat_tanh),
-    "RNN_RELU": Gating(1, _advance_relu, _retreat_relu),
-    "GRU": Gating(3, _advance_gru, _retreat_gru, only_adds=False),
-    "LSTM": Gating(4, _advance_lstm, _retreat_lstm),
+    "RNN_TANH": Gating(1, 1, _advance_tanh, _retreat_tanh),
+    "RNN_RELU": Gating(1, 1, _advance_relu, _retreat_relu),
+    "GRU": Gating(3, 5, _advance_gru, _retreat_gru, only_adds=False),
+    "LSTM": Gating(4, 6, _advance_lstm, _retreat_lstm),
 }

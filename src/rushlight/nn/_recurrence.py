@@ -6,97 +6,131 @@ weights after, each as one large product over all turns.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from rushlight._core.declare import delicate
+from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import thread
+from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.layers import linear
 from rushlight._tracing.control_flow import scan
-from rushlight.autograd.function import Function
-from rushlight.nn._gating import Gating, Tensors
+from rushlight.nn._gating import GATINGS, Tensors
 
 
 class Weights(NamedTuple):
-    """Those that are used inside the loop."""
-
+    input: Tensor
     recurrent: Tensor
-    bias: Tensor | None
+    input_bias: Tensor | None
+    recurrent_bias: Tensor | None
     projection: Tensor | None
 
 
-def recur(
-    gating: Gating, sequence: Tensor, state: Tensors, weight: Tensor, bias: Tensor | None, own: Weights, reverse: bool
-) -> tuple[Tensor, Tensors]:
+def recur(mode: str, sequence: Tensor, state: Tensors, weights: Weights, reverse: bool) -> tuple[Tensor, Tensors]:
     """The hidden state after each step of a (time, batch, features) sequence, and the last state."""
-    if gating.only_adds and bias is not None and own.bias is not None:
-        bias, own = bias + own.bias, own._replace(bias=None)
-    fed = linear(sequence, weight, bias)
-    tracked = thread.grad_enabled and needs_tape([each for each in (fed, *own, *state) if each is not None])
-    if tracked and not thread.transforms:
-        hiddens, *last = Recurrence.apply(gating, reverse, fed, *own, *state)
-        return hiddens, tuple(last)
-    final, (hiddens,) = _forward(gating, reverse, fed, own, state, keeps=False)
-    return hiddens, final
+    input_bias, bias = weights.input_bias, weights.recurrent_bias
+    if GATINGS[mode].only_adds and input_bias is not None and bias is not None:
+        input_bias, bias = input_bias + bias, None
+    operands = linear(sequence, weights.input, input_bias), weights.recurrent, bias, weights.projection, *state
+    keeps = thread.grad_enabled and needs_tape([each for each in operands if each is not None])
+    memory = () if len(state) == 2 else (None,)
+    results = _recurrence.apply((*operands, *memory, mode, reverse, keeps or bool(thread.transforms)))
+    hiddens = results[len(state)]
+    return hiddens.clone() if keeps else hiddens, results[: len(state)]  # the caller may overwrite its copy
 
 
-def _forward(
-    gating: Gating, reverse: bool, fed: Tensor, weights: Weights, state: Tensors, keeps: bool
-) -> tuple[Tensors, Tensors]:
-    """The last state, and stacks: the hidden states, and if it `keeps` them, those before projection and the rest."""
+def _infer(
+    fed: Layout,
+    recurrent: Layout,
+    bias: Layout | None,
+    projection: Layout | None,
+    hidden: Layout,
+    memory: Layout | None,
+    mode: str,
+    reverse: bool,
+    keeps: bool,
+) -> tuple[Layout, ...]:
+    gating, (steps, batch, products) = GATINGS[mode], fed.shape
+    for each in (recurrent, bias, projection):
+        if each is not None and each.dtype is not fed.dtype:
+            raise DTypeError(f"all parameters must have one dtype, got {fed.dtype} and {each.dtype}")
+    shapes = [hidden.shape, *([] if memory is None else [memory.shape]), (steps, *hidden.shape)]
+    shapes += [(steps, batch, products // gating.gates)] * keeps * (gating.kept + (projection is not None))
+    return tuple(layout(shape, fed.dtype) for shape in shapes)
+
+
+@delicate(
+    "_recurrence(Tensor fed, Tensor recurrent, Tensor? bias, Tensor? projection, Tensor hidden, Tensor? memory, "
+    "str mode, bool reverse, bool keeps) -> Tensor[]",
+    infer=_infer,
+)
+def _recurrence(
+    fed: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    projection: Tensor | None,
+    hidden: Tensor,
+    memory: Tensor | None,
+    mode: str,
+    reverse: bool,
+    keeps: bool,
+) -> Tensors:
+    """The last state, and then stacks: of the hidden states, and if it `keeps` them, of what the derivative needs."""
 
     def turn(state: Tensors, fed: Tensor) -> tuple[Tensors, Tensors]:
-        (hidden, *rest), kept = gating.advance(fed, linear(state[0], weights.recurrent, weights.bias), *state)
-        if weights.projection is not None:
-            hidden, kept = linear(hidden, weights.projection), (hidden, *kept)
-        return (hidden, *rest), (hidden, *(kept if keeps else ()))
+        (new, *rest), kept = GATINGS[mode].advance(fed, linear(state[0], recurrent, bias), *state)
+        if projection is not None:
+            new, kept = linear(new, projection), (*kept, new)
+        return (new, *rest), (new, *(kept if keeps else ()))
 
-    return scan(turn, state, fed, reverse=reverse)
+    last, stacks = scan(turn, (hidden,) if memory is None else (hidden, memory), fed, reverse=reverse)
+    return (*last, *stacks)
+
+
+@_recurrence.vjp("fed", "recurrent", "bias", "projection", "hidden", "memory")
+def _recurrence_vjp(
+    grads: Tensors,
+    fed: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    projection: Tensor | None,
+    hidden: Tensor,
+    memory: Tensor | None,
+    mode: str,
+    reverse: bool,
+    out: Tensors,
+    needs: Sequence[bool],
+) -> tuple[Tensor | None, ...]:
+    gating, states = GATINGS[mode], 1 if memory is None else 2
+    if thread.grad_enabled:  # this rule passes nothing back from what is kept, so that needs a history of its own
+        assert _recurrence.decomposition is not None
+        out = _recurrence.decomposition(fed, recurrent, bias, projection, hidden, memory, mode, reverse, True)
+    hiddens, *kept = out[states:]
+
+    def turn(to_state: Tensors, row: Tensors) -> tuple[Tensors, dict[str, Tensor]]:
+        to_hidden, found = to_state[0] + row[0], {}
+        if projection is not None:
+            found["projected"], to_hidden = to_hidden, to_hidden @ projection
+        step = gating.retreat(row[1:], to_hidden, *to_state[1:])
+        found["fed"] = step.fed
+        if not gating.only_adds:
+            found["recurrent"] = step.recurrent
+        to_hidden = step.recurrent @ recurrent
+        return (to_hidden if step.hidden is None else to_hidden + step.hidden, *step.rest), found
+
+    to_first, found = scan(turn, tuple(grads[:states]), (grads[states], *kept[: gating.kept]), reverse=not reverse)
+    to_products = found.get("recurrent", found["fed"])
+    to_recurrent = None
+    if needs[1]:
+        first, later, earlier = (-1, slice(-1), slice(1, None)) if reverse else (0, slice(1, None), slice(-1))
+        to_recurrent = _over_turns(to_products[later], hiddens[earlier]) + to_products[first].t() @ hidden
+    to_bias = to_products.sum((0, 1)) if needs[2] else None
+    to_projection = _over_turns(found["projected"], kept[-1]) if needs[3] else None
+    return found["fed"], to_recurrent, to_bias, to_projection, to_first[0], None if memory is None else to_first[1]
 
 
 def _over_turns(grads: Tensor, inputs: Tensor) -> Tensor:
     """The gradient of a weight that every turn uses."""
     return grads.flatten(0, 1).t() @ inputs.flatten(0, 1)
-
-
-class Recurrence(Function):
-    """Takes the gating, the direction, the input's products, the `Weights` and the first state."""
-
-    @staticmethod
-    def forward(ctx: Any, gating: Gating, reverse: bool, fed: Tensor, *operands: Any) -> Tensors:
-        last, stacks = _forward(gating, reverse, fed, Weights(*operands[:3]), operands[3:], keeps=True)
-        ctx.gating, ctx.reverse, ctx.states = gating, reverse, len(last)
-        ctx.save_for_backward(fed, *operands, *stacks)
-        return stacks[0].clone(), *last  # the caller may overwrite its copy
-
-    @staticmethod
-    def backward(ctx: Any, to_hiddens: Tensor, *to_last: Tensor) -> tuple[Tensor | None, ...]:
-        gating, reverse, (fed, *saved) = ctx.gating, ctx.reverse, ctx.saved_tensors
-        weights, state, stacks = Weights(*saved[:3]), tuple(saved[3 : 3 + ctx.states]), tuple(saved[3 + ctx.states :])
-        if thread.grad_enabled:  # a higher derivative needs stacks that have a history
-            stacks = _forward(gating, reverse, fed, weights, state, keeps=True)[1]
-        hiddens, kept = stacks[0], stacks[1 if weights.projection is None else 2 :]
-
-        def turn(grads: Tensors, row: Tensors) -> tuple[Tensors, dict[str, Tensor]]:
-            to_hidden, found = grads[0] + row[0], {}
-            if weights.projection is not None:
-                found["projected"], to_hidden = to_hidden, to_hidden @ weights.projection
-            step = gating.retreat(row[1:], to_hidden, *grads[1:])
-            found["fed"] = step.fed
-            if not gating.only_adds:
-                found["recurrent"] = step.recurrent
-            to_hidden = step.recurrent @ weights.recurrent
-            return (to_hidden if step.hidden is None else to_hidden + step.hidden, *step.rest), found
-
-        to_state, found = scan(turn, to_last, (to_hiddens, *kept), reverse=not reverse)
-        to_products = found.get("recurrent", found["fed"])
-        to_recurrent = to_bias = to_projection = None
-        needs_recurrent, needs_bias, needs_projection = ctx.needs_input_grad[3:6]
-        if needs_recurrent:
-            first, later, earlier = (-1, slice(-1), slice(1, None)) if reverse else (0, slice(1, None), slice(-1))
-            to_recurrent = _over_turns(to_products[later], hiddens[earlier]) + to_products[first].t() @ state[0]
-        if needs_bias:
-            to_bias = to_products.sum((0, 1))
-        if needs_projection:
-            to_projection = _over_turns(found["projected"], stacks[1])
-        return None, None, found["fed"], to_recurrent, to_bias, to_projection, *to_state

@@ -118,7 +118,7 @@ class RNNBase(_Recurrent):
         return 2 if self.bidirectional else 1
 
     def _weights(self, layer: int, direction: int) -> list[Any]:
-        """The input's weight and the state's, their biases, and the projection, each None if there is none."""
+        """In the order of `Weights`, with None for those that there are not."""
         kinds = {"weight_ih": True, "weight_hh": True, "bias_ih": self.bias, "bias_hh": self.bias}
         kinds["weight_hr"] = self.proj_size > 0
         return [getattr(self, _name(kind, layer, direction)) if used else None for kind, used in kinds.items()]
@@ -159,9 +159,8 @@ class RNNBase(_Recurrent):
                 sequence = functional.dropout(sequence, self.dropout, self.training)
             outputs = []
             for direction in range(self._directions):
-                weight, recurrent, bias, recurrent_bias, projection = self._weights(layer, direction)
-                own = Weights(recurrent, recurrent_bias, projection)
-                output, last = recur(GATINGS[self.mode], sequence, next(firsts), weight, bias, own, direction == 1)
+                weights = Weights(*self._weights(layer, direction))
+                output, last = recur(self.mode, sequence, next(firsts), weights, reverse=direction == 1)
                 outputs.append(output)
                 lasts.append(last)
             sequence = cat(outputs, 2) if self.bidirectional else outputs[0]
