@@ -28,6 +28,8 @@ LAYERS = {
     "one_deep_image": ((1, 53, 3, 3), (7, 53, 2, 2), {"padding": "same"}),
     "long_rows": ((2, 1, 1, 9001), (16, 1, 1, 5), {"padding": (0, 3)}),
     "few_filters": ((3, 32, 7, 9), (6, 16, 3, 2), {"padding": 1, "groups": 2}),
+    "one_filter": ((3, 17, 7, 9), (1, 17, 3, 2), {"padding": (1, 2), "dilation": (2, 3)}),
+    "two_filters_past_the_edge": ((3, 5, 4, 4), (2, 5, 2, 3), {"padding": 3}),
     "few_channels": ((9, 2, 8, 7), (16, 2, 4, 4), {"padding": 1, "stride": 2}),
     "winograd": ((10, 19, 9, 12), (67, 19, 3, 3), {"padding": (1, 0)}),
     "winograd_one_image": ((1, 32, 21, 26), (16, 32, 3, 3), {"padding": (3, 1)}),

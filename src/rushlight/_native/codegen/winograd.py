@@ -36,11 +36,9 @@ _OUTPUT = _Map("output", 4, 2, ((1, 1, 1, 0), (0, 1, -1, -1)))
 
 def emit_winograd(function: Function, routine: Winograd, target: Target) -> None:
     pointers, begin, end = function.arguments
-    workspace, zeros, source, result, *others = (
+    source_grids, zeros, source, result, *others = (
         pointers.at(PTR, index).load(PTR) for index in range(5 if routine.summed else 6)
     )
-    # All the rows of one call use the first one's workspace, which so stays in cache.
-    source_grids = workspace.at(F32, begin * routine.workspace)
     result_grids, spare = (source_grids.at(F32, grids * POINTS * routine.point_stride) for grids in (1, 2))
     reads, makes, width = routine.source.channels, routine.result.channels, routine.tiles[0].width
     a = _Matrices(source_grids, routine.point_stride, reads, 1)
@@ -143,7 +141,7 @@ def _map_patches(
             points = [grid.at(F32, point * routine.point_stride) for point in range(POINTS)]
             _apply(linear, vector, *((points, pixels) if bias else (pixels, points)), channels, *addend)
 
-    numbers = map(images.function.index, (*patches, *routine.grid, *layout))
+    numbers = *patches, *map(images.function.index, routine.grid + layout)
     name = f"winograd.{linear.name}.{vector.suffix}.{routine.point_stride}"
     images.function.call_shared(name, define, images, grids, outside, *numbers, *bias)
 

@@ -15,12 +15,19 @@ from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Value
 from rushlight._native.loops.block import Block
-from rushlight._native.loops.convolution_jobs import Convolution, Line, Pass, image_tiles, plan_images, plan_weight
-from rushlight._native.loops.expressions import Buffer, Expr, cast, constant, dense, load
+from rushlight._native.loops.convolution_jobs import (
+    MOST_DOT_COLUMNS,
+    Convolution,
+    Line,
+    Pass,
+    image_tiles,
+    plan_images,
+    plan_weight,
+)
+from rushlight._native.loops.expressions import Buffer, Expr, Workspace, cast, constant, dense, load
 from rushlight._native.loops.matmul import BLOCK_DEPTH
 from rushlight._native.loops.matmul_routines import Pack, Panels, Split, divide_up
 from rushlight._native.loops.orders import Order, laid_out, row_major
-from rushlight._native.loops.program import Routine
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, Operand, Store
 from rushlight._native.loops.winograd import (
@@ -45,8 +52,8 @@ def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias:
     shape = (x.shape[0], weight.shape[1] * groups if transposed else weight.shape[0], *size)
     if not x.type.numel or not weight.type.numel:
         return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
-    images = (shape, x.shape) if transposed else (x.shape, shape)
-    conv = _convolution(x.dtype, *images, weight.shape[2:], *geometry[1:])
+    inputs, outputs = (shape, x.shape) if transposed else (x.shape, shape)
+    conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], *geometry[1:])
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
     filters = _packed(block, conv, _operand(block, weight), transposed)
@@ -66,17 +73,26 @@ def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, *geometr
     if not x.type.numel or not output.type.numel:
         return constant(0, x.dtype)
     conv = _convolution(x.dtype, x.shape, output.shape, kernel, *geometry)
-    filters, length = output.shape[1], conv.channels * conv.taps
-    sums = _partial_sums(block, conv, _operand(block, x, CHANNELS_LAST), _operand(block, output, CHANNELS_LAST))
+    images, outputs = (_operand(block, each, CHANNELS_LAST) for each in (x, output))
+    shape, mirror = (output.shape[1], conv.channels, *kernel), conv.mirrored()
+    if mirror is None or conv.groups > 1 or not conv.filters <= MOST_DOT_COLUMNS < conv.channels:
+        return cast(load(dense(_weight(block, conv, images, outputs), shape)), x.dtype)
+    # Vectors lie along the filters, and the mirror image has more of them.
+    strides = conv.taps, conv.filters * conv.taps, -kernel[1], -1
+    reversed_taps = load(dense(_weight(block, mirror, outputs, images), shape, conv.taps - 1, strides))
+    return load(block.evaluate(cast(reversed_taps, x.dtype), shape, order=row_major(shape)))
+
+
+def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) -> Buffer:
+    filters, length = conv.groups * conv.filters, conv.channels * conv.taps
+    sums = _partial_sums(block, conv, images, outputs)
     shape = sums.size // (length * filters), length * filters
     total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
     sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
-
     width = min(length, BLOCK_DEPTH)
     split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
     transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
-    result = _rearranged(block, transpose, sums, sums.size)
-    return cast(load(dense(result, (filters, conv.channels, *kernel))), x.dtype)
+    return _rearranged(block, transpose, sums, sums.size)
 
 
 def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
@@ -87,7 +103,7 @@ def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffe
         sums = block.allocate(conv.dtype, routine.rows * size)
         _winograd(block, routine, images, output, [Operand(sums, 0, True, False)])
         return sums
-    if conv.channels < FEW_CHANNELS:
+    if conv.channels < FEW_CHANNELS and all(line.padding >= 0 for line in conv.lines):
         conv, images = _padded(block, conv, images)
     planned = plan_weight(conv, block.machine)
     sums = block.allocate(conv.dtype, planned.partials * size)
@@ -119,8 +135,10 @@ def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
 
 
 def _winograd(block: Block, routine: Winograd, source: Buffer, result: Buffer, others: Sequence[Operand]) -> None:
+    workspace = Workspace(source.dtype, routine.workspace)
+    block.private.add(workspace)
     operands = [
-        Operand(block.allocate(source.dtype, routine.rows * routine.workspace), 0, True, True),
+        Operand(workspace, 0, True, False),
         Operand(_zeros(block, routine), 0, False, False),
         Operand(source, 0, False, routine.by_images),
         Operand(result, 0, not routine.summed, routine.by_images),
@@ -137,7 +155,7 @@ def _constant(block: Block, array: Array) -> Buffer:
     return block.computed.setdefault((buffer.dtype, array.tobytes()), buffer)
 
 
-def _rearranged(block: Block, routine: Routine, source: Buffer, size: int, start: int = 0) -> Buffer:
+def _rearranged(block: Block, routine: Pack | MapFilters, source: Buffer, size: int, start: int = 0) -> Buffer:
     """What a routine makes of a buffer, from the element at `start`. It runs once, however often it is asked for."""
     if (routine, source) not in block.computed:
         target = block.computed[routine, source] = block.allocate(source.dtype, size)

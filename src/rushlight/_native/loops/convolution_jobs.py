@@ -72,6 +72,16 @@ class Convolution(NamedTuple):
     def taps(self) -> int:
         return self.lines[0].taps * self.lines[1].taps
 
+    def mirrored(self) -> Convolution | None:
+        """The convolution from the output to the input that joins the same elements, with the taps reversed."""
+        if any(line.stride > 1 for line in self.lines):
+            return None
+        down, across = (
+            Line(outputs, taps, inputs, 1, (taps - 1) * dilation - padding, dilation)
+            for inputs, taps, outputs, _, padding, dilation in self.lines
+        )
+        return self._replace(channels=self.filters, filters=self.channels, lines=(down, across))
+
 
 class Pass(NamedTuple):
     """A routine with its table. Only if `by_images` does each row keep to its own share of the images."""

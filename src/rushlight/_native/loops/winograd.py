@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rushlight._core import dtypes
 from rushlight._native.loops.contraction import tiles_for
-from rushlight._native.loops.convolution_jobs import Convolution, Line, chunk_length, partials_wanted
+from rushlight._native.loops.convolution_jobs import Convolution, chunk_length, partials_wanted
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.matmul import FEW_MATRICES
 from rushlight._native.loops.matmul_routines import CYCLES_PER_NANOSECOND, Tile, divide_up
@@ -84,13 +84,14 @@ class Winograd:
 
     @property
     def workspace(self) -> int:
-        """The elements for each row: both grids, and then the weight's or a place for outputs beyond the edge."""
+        """Room for both grids, and then for the weight's or a place for outputs beyond the edge."""
         return POINTS * (2 * self.point_stride + (self.sums_stride if self.summed else self.result.channels))
 
     @property
     def flops(self) -> int:
-        """Those of direct summation, so that rates compare."""
-        return 2 * TAPS * self.images * self.source.channels * math.prod(self.result[:3])
+        """Those of the direct method, so that the two compare."""
+        pixels = self.images * self.result.height * self.result.width
+        return 2 * TAPS * pixels * self.source.channels * self.result.channels
 
     @property
     def cost(self) -> float:
@@ -124,10 +125,7 @@ def repays_winograd(conv: Convolution) -> bool:
 
 
 def winograd_images(conv: Convolution, transposed: bool, machine: Machine) -> Winograd:
-    """The transpose is the convolution with the taps reversed, padded by as much as the original was not."""
-    if transposed:
-        down, across = (Line(line.outputs, 3, line.inputs, 1, 2 - line.padding, 1) for line in conv.lines)
-        conv = conv._replace(channels=conv.filters, filters=conv.channels, lines=(down, across))
+    conv = (transposed and conv.mirrored()) or conv
     patches = math.prod(divide_up(line.outputs, 2) for line in conv.lines)
     return _routine(conv, machine, False, patches if conv.images >= FEW_MATRICES else BLOCK_PATCHES, BLOCK_PATCHES)
 
