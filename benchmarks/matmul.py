@@ -1,140 +1,83 @@
-"""Generated matrix products against NumPy and PyTorch, on one thread.
+"""Matrix products through `rushlight.compile`, against the better of NumPy and PyTorch.
 
-    python benchmarks/matmul.py [--float64] [group ...]
+    python benchmarks/matmul.py [--float64] [--threads 2] [group ...]
 
-Times include packing. The libraries take turns and the best time of each counts, so a noisy machine favours none.
-A ratio above one means that Rushlight is faster. Below a few microseconds, Python's cost for a call dominates.
+The default group is a sweep of shapes from 8 to 2,048; the others are the three products of some linear layers. Times
+include the Python of a call and making the result, which is most of it for the smallest shapes; "bare" is the plan
+alone. A ratio above one means that Rushlight is faster.
+
+With several threads, each library's idle ones may spin while the next is timed.
 """
 
-import argparse
-import ctypes
 import functools
-import math
-import time
-from collections.abc import Callable, Iterator
+import operator
+import statistics
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from bare_run import bare_run
+from harness import Table, best_seconds, parser_for
 
-from rushlight._core.dtypes import from_numpy
-from rushlight._native.codegen.builder import Module
-from rushlight._native.codegen.matmul import EMITTERS
-from rushlight._native.codegen.target import host
-from rushlight._native.loops.matmul import Product, plan_product
-from rushlight._native.runtime.loader import Library
+import rushlight
 
-# Linear layers, as (rows, inputs, outputs).
+SQUARES = 8, 13, 16, 31, 32, 61, 64, 127, 128, 251, 256, 509, 512, 1021, 1024, 2039, 2048
+OBLONGS = (8, 2048, 2048), (2048, 8, 2048), (2048, 2048, 8), (97, 1021, 251), (1021, 61, 509), (2039, 251, 31)
+# As (rows, inputs, outputs).
 LAYERS = {
     "gpt": [(768, 128, 384), (768, 128, 128), (768, 128, 512), (768, 512, 128), (768, 128, 65)],
     "mlp": [(64, 784, 256), (64, 256, 256), (64, 256, 10)],
     "ppo": [(128, 8, 64), (128, 64, 64), (128, 64, 4), (128, 64, 1)],
     "pinn": [(1024, 2, 32), (1024, 32, 32), (1024, 32, 1)],
-    "ode": [(32, 2, 64), (32, 64, 2)],
     "few": [(1, 1024, 1024), (4, 1024, 1024), (10, 512, 2048), (32, 128, 512)],
     "odd": [(97, 101, 103), (509, 251, 127), (200_000, 27, 32)],
-    "large": [(1024, 1024, 1024), (2048, 2048, 2048)],
 }
-ROUTINE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-SECONDS_PER_CASE = 0.25
-
-Case = tuple[str, np.ndarray, np.ndarray]
+SECONDS_PER_CASE = 0.4
 
 
-def cases(group: str, dtype: torch.dtype) -> Iterator[Case]:
-    def normal(*shape: int) -> np.ndarray:
-        return torch.randn(shape, dtype=dtype).numpy()  # PyTorch aligns its memory, as the arena does
-
+def cases(group, dtype):
+    normal = functools.partial(torch.randn, dtype=dtype, generator=torch.Generator().manual_seed(0))
+    if group == "sweep":
+        for m, k, n in (*((size,) * 3 for size in SQUARES), *OBLONGS):
+            yield f"{m} x {k} x {n}", normal(m, k), normal(k, n)
+        return
     for rows, inputs, outputs in LAYERS[group]:
         x, weight, gradient = normal(rows, inputs), normal(outputs, inputs), normal(rows, outputs)
         name = f"{rows} x {inputs} -> {outputs}"
         yield f"{name}: x @ W.T", x, weight.T
         yield f"{name}: g @ W", gradient, weight
         yield f"{name}: g.T @ x", gradient.T, x
-    if group == "gpt":
-        query, key, value = normal(12, 64, 3, 4, 32).transpose(2, 0, 3, 1, 4)
-        scores = normal(12, 4, 64, 64)
-        yield "attention: q @ k.T", query, key.mT
-        yield "attention: p @ v", scores, value
-        yield "attention: p.T @ q", scores.mT, query
 
 
-def describe(a: np.ndarray, b: np.ndarray) -> Product:
-    a_strides, b_strides = (tuple(stride // array.itemsize for stride in array.strides) for array in (a, b))
-    return Product(from_numpy(a.dtype), a.shape[:-2], a.shape[-2], b.shape[-1], a.shape[-1], a_strides, b_strides)
+def measure(a, b):
+    """The seconds that Rushlight, its bare plan, NumPy and PyTorch take on the same memory."""
+    arrays = a.numpy(), b.numpy()
+    compiled = rushlight.compile(lambda a, b: a @ b, fullgraph=True)
+    tensors = list(map(rushlight.from_numpy, arrays))
+    ours, bare = functools.partial(compiled, *tensors), bare_run(compiled, *tensors)
+    np.testing.assert_allclose(ours().numpy(), (a @ b).numpy(), atol=1e-5 * a.shape[1])
+    peers = functools.partial(operator.matmul, *arrays), functools.partial(operator.matmul, a, b)
+    return best_seconds([ours, bare, *peers], SECONDS_PER_CASE)
 
 
-class Compiled:
-    """The routines for some products in one module, as a training step would have them."""
-
-    def __init__(self, products: list[Product]) -> None:
-        started, module = time.perf_counter(), Module()
-        routines = dict.fromkeys(call.routine for each in products for call in plan_product(each, host().machine).calls)
-        self.names = {routine: f"routine{index}" for index, routine in enumerate(routines)}
-        for routine, name in self.names.items():
-            EMITTERS[type(routine)](module.routine(name), routine, host())
-        self.library = Library(str(module), host())
-        self.seconds, self.lines = time.perf_counter() - started, str(module).count("\n")
-
-    def bind(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Callable[[], None]:
-        plan = plan_product(describe(a, b), host().machine)
-        self.arrays = {"a": a, "b": b, "c": c}
-        for name, size in plan.temporaries.items():
-            self.arrays[name] = torch.empty(size * a.itemsize, dtype=torch.uint8).numpy()
-        calls = []
-        for routine, uses in plan.calls:
-            pointers = (ctypes.c_void_p * len(uses))(*(self.arrays[use.operand].ctypes.data for use in uses))
-            calls.append((ROUTINE(self.library.address(self.names[routine])), pointers, routine.rows))
-
-        def run() -> None:
-            for function, pointers, rows in calls:
-                function(pointers, 0, rows)
-
-        return run
-
-
-def best_times(runners: list[Callable[[], object]]) -> list[float]:
-    best = [math.inf] * len(runners)
-    deadline, rounds = time.perf_counter() + SECONDS_PER_CASE, 0
-    while rounds < 2 or time.perf_counter() < deadline:
-        rounds += 1
-        for index, run in enumerate(runners):
-            for _ in range(1 if best[index] > 0.02 else 5):
-                started = time.perf_counter()
-                run()
-                best[index] = min(best[index], time.perf_counter() - started)
-    return best
-
-
-def measure(group: str, dtype: torch.dtype) -> None:
-    operands = list(cases(group, dtype))
-    compiled = Compiled([describe(a, b) for _, a, b in operands])
-    print(f"\n{group}: {compiled.lines} lines of IR, compiled in {compiled.seconds * 1e3:.0f} ms")
-    print(f"{'':32}{'us':>10}{'GFLOP/s':>9}{'NumPy':>8}{'PyTorch':>8}")
-    for name, a, b in operands:
-        a_tensor, b_tensor = torch.from_numpy(a), torch.from_numpy(b)
-        c_tensor = a_tensor @ b_tensor
-        c = c_tensor.numpy()
-        ours, numpy, pytorch = best_times(
-            [
-                compiled.bind(a, b, c),
-                functools.partial(np.matmul, a, b, out=c),
-                functools.partial(torch.matmul, a_tensor, b_tensor, out=c_tensor),
-            ]
-        )
-        speed = 2 * c.size * a.shape[-1] / ours / 1e9
-        print(f"{name:32}{ours * 1e6:10.1f}{speed:9.1f}{numpy / ours:8.2f}{pytorch / ours:8.2f}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Time generated matrix products against NumPy and PyTorch.")
-    parser.add_argument("groups", nargs="*", default=list(LAYERS), help=f"any of {', '.join(LAYERS)}")
+def main():
+    parser = parser_for(__doc__)
+    parser.add_argument("groups", nargs="*", default=["sweep"], help=f"any of sweep, {', '.join(LAYERS)}")
     parser.add_argument("--float64", action="store_true")
+    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        for group in arguments.groups:
-            measure(group, torch.float64 if arguments.float64 else torch.float32)
+    torch.set_num_threads(arguments.threads)
+    rushlight.set_num_threads(arguments.threads)  # and NumPy's
+    columns = [("us", ".1f"), ("GFLOP/s", ".1f"), ("NumPy us", ".1f"), ("PyTorch us", ".1f"), ("ratio", ".2f")]
+    columns += [("bare us", ".1f"), ("bare ratio", ".2f")]
+    table, ratios = Table("product", columns, label_width=32), []
+    for group in arguments.groups:
+        for name, a, b in cases(group, torch.float64 if arguments.float64 else torch.float32):
+            ours, bare, numpy, pytorch = (seconds * 1e6 for seconds in measure(a, b))
+            ratios.append(min(numpy, pytorch) / ours)
+            speed = 2 * a.numel() * b.shape[1] / ours / 1e3
+            table.row(name, ours, speed, numpy, pytorch, ratios[-1], bare, min(numpy, pytorch) / bare)
+    mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+    print(f"ratio: geometric mean {mean:.2f}, median {median:.2f}, least {min(ratios):.2f}")
 
 
 if __name__ == "__main__":
