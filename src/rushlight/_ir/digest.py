@@ -11,7 +11,7 @@ from typing import Any
 from rushlight._core.dtypes import DType, get_default_dtype
 from rushlight._core.layout import Size
 from rushlight._core.location import PACKAGE_FOLDER
-from rushlight._core.op import KernelOp
+from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.primitives import Literal
@@ -54,6 +54,8 @@ def _lines(graph: Graph, ops: dict[KernelOp, int]) -> Iterator[str]:
             return f"{{{';'.join(_lines(arg, ops))}}}"
         if kind is Literal:
             return f"<{arg.array.dtype.name}{arg.array.shape} {hashlib.sha256(arg.array.tobytes()).hexdigest()}>"
+        if issubclass(kind, tuple) and kind.__module__.startswith("rushlight."):
+            return f"{kind.__name__}{spell(tuple(arg))}"
         raise _Unnameable
 
     yield repr([parameter.type for parameter in graph.parameters])
@@ -68,8 +70,14 @@ def _lines(graph: Graph, ops: dict[KernelOp, int]) -> Iterator[str]:
 
 
 def _described(op: KernelOp) -> str:
-    if op.decomposition is not None:
-        code = getattr(op.decomposition, "__code__", None)
-        if OPS.get(op.schema.name) is not op or code is None or not code.co_filename.startswith(PACKAGE_FOLDER):
-            raise _Unnameable
+    if op.decomposition is not None and not (_is_built_in(op) and _is_built_in(op.decomposition)):
+        raise _Unnameable
     return ascii((type(op).__name__, op.name, op.schema.name, op.can_fail, op.has_effect, op.decomposition is None))
+
+
+def _is_built_in(function: Function) -> bool:
+    """An op that a transform has made is not registered, and its name does not tell what it does."""
+    if isinstance(function, Op):
+        return function.schema.namespace is None and OPS.get(function.schema.name) is function
+    code = getattr(function, "__code__", None)
+    return code is not None and code.co_filename.startswith(PACKAGE_FOLDER)

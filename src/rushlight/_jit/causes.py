@@ -89,7 +89,10 @@ def _spelled(value: Any) -> str:
         return f"{value._layout}{strides}{' requiring grad' * value._requires_grad}"
     if exact(value) is None:
         return f"a {type(value).__name__}"
-    text = repr(value)
+    try:
+        text = repr(value)
+    except ValueError:  # Python refuses to print a huge integer
+        return f"a {type(value).__name__}"
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 

@@ -56,7 +56,12 @@ def sorting(x):
     return [each * 2 for each in x.exp().t().sort(-1)]
 
 
-@pytest.mark.parametrize("function", [layer, doubling, differentiated_loop, sorting])
+def image_layers(x):
+    image = rushlight.nn.functional.conv2d(x[None, None], rushlight.ones(2, 1, 2, 2))
+    return [rushlight.nn.functional.max_pool2d(image, 2).clamp(0, 1)]
+
+
+@pytest.mark.parametrize("function", [layer, doubling, differentiated_loop, sorting, image_layers])
 def test_a_stored_plan_is_not_compiled_again_and_is_the_same(function, compiles):
     cold, warm = (checked_plan(function, normal(5, 7)) for _ in range(2))
     assert len(compiles) == 1
