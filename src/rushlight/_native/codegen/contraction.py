@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from rushlight._native.codegen.builder import Function, Variable
-from rushlight._native.codegen.matmul_tiles import for_each_strip, store_tile, summed_across
+from rushlight._native.codegen.matmul_tiles import for_each_strip, rows_in_strip, store_tile, summed_across
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import I32, I64, PTR, Type, Value
 from rushlight._native.loops.contraction import Batch, Contract, Header, JobRecord, Panel, Records
@@ -134,12 +134,11 @@ def _jobs(form: _Form, *arguments: Value) -> None:
     with _each(JobRecord, table, visit.start, visit.stop) as job:
         here = operands.moved(vector, job.a, job.b, job.c)
         count, runs_end = job.row_count * visit.row_images, job.runs + job.run_count * visit.term_images * _PAIR
-        last, adds = count - 1, job.adds | visit.adds
+        adds = job.adds | visit.adds
 
         def strip(first_row: Value, height: int) -> None:
-            """A row past the end repeats the last one, so it stores the same values in the same place."""
-            indices = [first_row, *((first_row + row).intrinsic("smin", last) for row in range(1, height))]
-            rows = [table.at(I64, job.rows + index * _PAIR) for index in indices]
+            top = table.at(I64, job.rows + first_row * _PAIR)
+            rows = [top.at(I64, row * _PAIR) for row in rows_in_strip(tile, count, first_row, height)]
             a_rows = [here.a.at(vector, row.load(I64)) for row in rows]
             sums = [[function.variable(function.constant(vector, 0)) for _ in form.starts] for _ in rows]
             with function.loop(job.runs, runs_end, _PAIR) as position:

@@ -61,19 +61,26 @@ def for_each_strip(tile: Tile, rows: Value, emit: Callable[[Value, int], None]) 
         start = stop
 
 
+def rows_in_strip(tile: Tile, rows: Value, first_row: Value, height: int) -> list[Operand]:
+    """How far each row is from the first. One past the end repeats the last, so it stores the same in the same place."""
+    if height != tile.heights[-1]:
+        return list(range(height))
+    remaining = rows - first_row - 1
+    return [0, *(remaining.intrinsic("smin", row) for row in range(1, height))]
+
+
 def _tall_rows(rows: Value, tall: int, short: int) -> Value:
-    """The rows to give to tall tiles so that, with short tiles for the rest, the fewest rows are wasted."""
-    whole = (rows + (tall - short - 1)) / tall * tall
+    """The rows to give to whole tall tiles so that, with short tiles for the rest, the fewest rows are wasted."""
+    whole = rows / tall * tall
     left = rows - whole
     two_short = (left > 0) & (left <= 2 * short - tall) & (whole > 0)
     return two_short.select(whole - tall, whole)
 
 
 def _strip(function: Function, tile: Tile, block: Block, first_row: Value, height: int) -> None:
-    """One row of tiles. A row past the end repeats the last one, so it stores the same values in the same place."""
+    """One row of tiles."""
     scalar = _vector(tile).scalar
-    remaining = block.rows - first_row - 1
-    rows = [remaining.intrinsic("smin", row) for row in range(1, height)]
+    rows = rows_in_strip(tile, block.rows, first_row, height)[1:]
     a_offsets: list[Operand] = [0, *(row * block.a_row_stride for row in rows)]
     c_offsets: list[Operand] = [0, *(row * block.c_row_stride for row in rows)]
     a = block.a.at(scalar, first_row * block.a_row_stride)

@@ -14,7 +14,8 @@ from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import F32, I32, I64, PTR, U32, Operand, Type, Value
 from rushlight._native.loops.winograd import POINTS, TAPS, Images, MapFilters, Winograd
 
-_FAR_OUTSIDE = -(1 << 60)
+_Runs = Sequence[Callable[[], Value]]
+"""Each gives the address of a run when it is needed, since there are more runs than registers."""
 
 
 class _Map(NamedTuple):
@@ -123,27 +124,29 @@ def _map_patches(
     def define(images: Value, grids: Value, outside: Value, *numbers: Value) -> None:
         first, count, down, across, height, width, channels, top, left, *addend = numbers
 
-        def offsets(start: Value, size: Value, step: Value) -> list[Value]:
-            places = [start + index for index in range(side)]
-            return [(place.to(U32) < size.to(U32)).select(place * step, _FAR_OUTSIDE) for place in places]
-
-        with images.function.loop(0, count) as index:
-            line, column = _divided(first + index, across)
-            image, row = _divided(line, down)
-            origin = images.at(F32, image * height * width * channels)
-            rows, columns = (
-                offsets(2 * row - top, height, width * channels),
-                offsets(2 * column - left, width, channels),
-            )
-            places = [row + column for row in rows for column in columns]
-            pixels = [(place < 0).select(outside, origin.at(F32, place)) for place in places]
+        # The pixels of a patch are found all at once, one in each lane.
+        function, square = images.function, range(side * side)
+        rows, columns = (function.vector(I64, [divmod(pixel, side)[axis] for pixel in square]) for axis in (0, 1))
+        offsets, addresses = (rows * width + columns) * channels, function.allocate(PTR, len(square))
+        with function.loop(0, count) as index:
+            line, patch_column = _divided(first + index, across)
+            image, patch_row = _divided(line, down)
+            row, column = 2 * patch_row - top, 2 * patch_column - left
+            inside = _within(row, rows, height) & _within(column, columns, width)
+            corner = images.at(F32, ((image * height + row) * width + column) * channels)
+            addresses.store(inside.select(corner.at(F32, offsets), outside))
+            pixels = [functools.partial(addresses.at(PTR, pixel).load, PTR) for pixel in square]
             grid = grids.at(F32, index * channels)
-            points = [grid.at(F32, point * routine.point_stride) for point in range(POINTS)]
+            points = [functools.partial(grid.at, F32, point * routine.point_stride) for point in range(POINTS)]
             _apply(linear, vector, *((points, pixels) if bias else (pixels, points)), channels, *addend)
 
     numbers = *patches, *map(images.function.index, routine.grid + layout)
     name = f"winograd.{linear.name}.{vector.suffix}.{routine.point_stride}"
     images.function.call_shared(name, define, images, grids, outside, *numbers, *bias)
+
+
+def _within(start: Value, steps: Value, size: Value) -> Value:
+    return steps.to(U32) + start.to(U32) < size.to(U32)
 
 
 def _divided(number: Value, divisor: Value) -> tuple[Value, Value]:
@@ -155,31 +158,29 @@ def _map_runs(linear: _Map, lanes: int, source: Value, source_stride: int, targe
     """Map a square of evenly spaced runs to another. `sizes` are the target's stride and the length of a run."""
 
     def define(source: Value, target: Value, source_stride: Value, target_stride: Value, length: Value) -> None:
-        sources = [source.at(F32, source_stride * index) for index in range(linear.reads**2)]
-        targets = [target.at(F32, target_stride * index) for index in range(linear.makes**2)]
+        sources = [functools.partial(source.at, F32, source_stride * index) for index in range(linear.reads**2)]
+        targets = [functools.partial(target.at, F32, target_stride * index) for index in range(linear.makes**2)]
         _apply(linear, F32.vector(lanes), sources, targets, length)
 
     numbers = (source.function.constant(I64, number) for number in (source_stride, *sizes))
     source.function.call_shared(f"winograd.{linear.name}.{lanes}", define, source, target, *numbers)
 
 
-def _apply(
-    linear: _Map, vector: Type, sources: Sequence[Value], targets: Sequence[Value], length: Value, *bias: Value
-) -> None:
+def _apply(linear: _Map, vector: Type, sources: _Runs, targets: _Runs, length: Value, *bias: Value) -> None:
     """Map a square of runs, row by row. A row is read only when it is first needed, which spares registers."""
     with covering(length, vector.lanes) as start:
         addends = [each.at(vector, start).load(vector) for each in bias]
 
         @functools.cache
         def mapped_row(row: int) -> list[Value]:
-            values = [each.at(vector, start).load(vector) for each in sources[row * linear.reads :][: linear.reads]]
+            values = [each().at(vector, start).load(vector) for each in sources[row * linear.reads :][: linear.reads]]
             return [_combined(factors, values) for factors in linear.matrix]
 
         for row, factors in enumerate(linear.matrix):
             needed = {index: mapped_row(index) for index, factor in enumerate(factors) if factor}
             for column in range(linear.makes):
                 value = _combined([factors[index] for index in needed], [each[column] for each in needed.values()])
-                targets[row * linear.makes + column].at(vector, start).store(sum(addends, value))
+                targets[row * linear.makes + column]().at(vector, start).store(sum(addends, value))
 
 
 def _combined(factors: Sequence[float], values: Sequence[Value]) -> Value:
