@@ -74,7 +74,7 @@ def cond(
 class _Turns:
     """Runs a loop's body so that a turn which changes a few rows of its state does not copy the rest.
 
-    The loop owns a part of the state if one node takes it and gives it back, and nothing else could be a view of it.
+    The loop owns a part of the state that only passes through nodes which can overwrite it, since it then has no views.
     """
 
     def __init__(self, body: Graph, candidates: Iterable[int], run: NodeRunner) -> None:
@@ -83,11 +83,13 @@ class _Turns:
         self._overwriting: dict[Node, Function] = {}
         self._run = run
         for at in candidates if run is run_node else ():
-            old, new = body.parameters[at], body.outputs[at]
-            node = new.node
-            if node and node.op.overwriting_kernel and node.args[0] is old and uses[old] == uses[new] == 1:
+            value, chain = body.outputs[at], {}
+            while uses[value] == 1 and value.node and value.node.op.overwriting_kernel:
+                chain[value.node] = value.node.op.overwriting_kernel
+                value = value.node.args[0]
+            if value is body.parameters[at] and uses[value] == 1:
                 self.owned.add(at)
-                self._overwriting[node] = node.op.overwriting_kernel
+                self._overwriting.update(chain)
 
     def begin(self, carried: Arrays) -> Arrays:
         return tuple(array.copy() if at in self.owned else array for at, array in enumerate(carried))

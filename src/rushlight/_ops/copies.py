@@ -32,6 +32,9 @@ def clone_as(x: Array, strides: Shape) -> Array:
     return x.copy("C" if strides == dense_strides(x.shape) else "K")
 
 
+clone_as.overwriting_kernel = lambda x, strides: True
+
+
 def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
     """The strides of a new tensor that is shaped like another. By default its axes keep their order in memory."""
     if memory_format is MemoryFormat.contiguous_format:

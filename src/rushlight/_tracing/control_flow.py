@@ -113,6 +113,22 @@ def scan(
     >>> rushlight.scan(lambda total, x: (total + x, total + x), rushlight.tensor(0), rushlight.arange(4))
     (tensor(6), tensor([0, 1, 3, 6]))
     """
+    return _scan(combine_fn, init, xs, dim, reverse, _copies)
+
+
+def pure_scan(combine_fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
+    """`scan` for a function that writes to no tensor, so that an eager turn needs no copies."""
+    return _scan(combine_fn, init, xs, 0, reverse, list)
+
+
+def _scan(
+    combine_fn: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any,
+    dim: int,
+    reverse: bool,
+    protected: Callable[[Sequence[Tensor]], list[Tensor]],
+) -> tuple[Any, Any]:
     initial, carry_structure = _tensors(init, "init")
     sequences, x_structure = _tensors(xs, "xs")
     lengths = {each.size(dim) for each in sequences if each.ndim}
@@ -156,13 +172,13 @@ def scan(
     def eagerly() -> list[Tensor]:
         if not length:
             return captured()  # only a trace can tell the shapes of ys that are never made
-        carry, rows = _copies(initial), []
+        carry, rows = protected(initial), []
         slices = list(zip(*(each.unbind(0) for each in sequences), strict=True))
         for xs in reversed(slices) if reverse else slices:
-            results = _copies(step(*carry, *_copies(xs)))
+            results = protected(step(*carry, *protected(xs)))
             carry = results[:kept]
             rows.append(results[kept:])
-        return carry + [stack(column[::-1] if reverse else column) for column in zip(*rows, strict=True)]
+        return _copies(carry) + [stack(column[::-1] if reverse else column) for column in zip(*rows, strict=True)]
 
     results = _either("scan", initial + sequences, captured, eagerly)
     ys = pytree.unflatten(y_structures[-1], results[kept:]) if results[kept:] else None
@@ -203,4 +219,4 @@ def _condition(value: Any) -> Tensor:
 
 
 def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
-    return [clone_as(tensor, layout(tensor._layout.shape, tensor.dtype).strides) for tensor in tensors]
+    return [clone_as.apply((tensor, layout(tensor._layout.shape, tensor.dtype).strides)) for tensor in tensors]

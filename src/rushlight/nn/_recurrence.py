@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.layers import linear
-from rushlight._tracing.control_flow import scan
+from rushlight._tracing.control_flow import pure_scan
 from rushlight.nn._gating import GATINGS, Tensors
 
 
@@ -85,7 +85,7 @@ def _recurrence(
             new, kept = linear(new, projection), (*kept, new)
         return (new, *rest), (new, *(kept if keeps else ()))
 
-    last, stacks = scan(turn, (hidden,) if memory is None else (hidden, memory), fed, reverse=reverse)
+    last, stacks = pure_scan(turn, (hidden,) if memory is None else (hidden, memory), fed, reverse)
     return (*last, *stacks)
 
 
@@ -120,7 +120,7 @@ def _recurrence_vjp(
         to_hidden = step.recurrent @ recurrent
         return (to_hidden if step.hidden is None else to_hidden + step.hidden, *step.rest), found
 
-    to_first, found = scan(turn, tuple(grads[:states]), (grads[states], *kept[: gating.kept]), reverse=not reverse)
+    to_first, found = pure_scan(turn, tuple(grads[:states]), (grads[states], *kept[: gating.kept]), not reverse)
     to_products = found.get("recurrent", found["fed"])
     to_recurrent = None
     if needs[1]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
@@ -20,8 +20,9 @@ Buffers = Sequence[Buffer]
 class Block:
     """A value starts as an expression that its users inline. It gets a buffer only when something needs one."""
 
-    def __init__(self, machine: Machine, lower: Callable[[Graph, Machine, Buffers, Buffers], list[Item]]) -> None:
+    def __init__(self, machine: Machine, lower: Callable[..., list[Item]], invariant: Collection[Buffer] = ()) -> None:
         self.machine = machine
+        self.invariant = invariant
         self._lower = lower
         self.schedule = Schedule()
         self.values: dict[Value, Expr] = {}
@@ -99,8 +100,11 @@ class Block:
         if all(shape):
             self.schedule.append(Stage(shape, [Store(None, condition)]))
 
-    def lower_subgraph(self, graph: Graph, parameters: Buffers, outputs: Buffers) -> list[Item]:
-        return self._lower(graph, self.machine, parameters, outputs)
+    def lower_subgraph(
+        self, graph: Graph, parameters: Buffers, outputs: Buffers, invariant: Buffers = ()
+    ) -> list[Item]:
+        """The `invariant` buffers are the graph's last parameters."""
+        return self._lower(graph, self.machine, [*parameters, *invariant], outputs, invariant=invariant)
 
     def bind(self, values: Sequence[Value], buffers: Buffers) -> None:
         for value, buffer in zip(values, buffers, strict=True):

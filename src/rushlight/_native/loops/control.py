@@ -59,7 +59,7 @@ def lower_unwind(
     pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary("add", load(turns), 1))]
     pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary("sub", load(turns), 1))]
     forward = _forward(block, test, body, state, for_test, for_body, pushes)
-    turn_back = block.lower_subgraph(_adding_in_place(back), [*state, *sums, *_buffers(block, for_back)], sums)
+    turn_back = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
     block.schedule.append(
         Region([count(constant(0, dtypes.int64)), *forward, *_loop([], more.buffer, pops + turn_back, state + sums)])
     )
@@ -93,7 +93,7 @@ def _forward(
 ) -> list[Item]:
     goes_on = block.allocate(dtypes.bool, 1)
     check = block.lower_subgraph(test, state + _buffers(block, for_test), [goes_on])
-    return _loop(check, goes_on, before + block.lower_subgraph(body, state + _buffers(block, for_body), state), state)
+    return _loop(check, goes_on, before + block.lower_subgraph(body, state, state, _buffers(block, for_body)), state)
 
 
 def _loop(check: list[Item], goes_on: Buffer, turn: list[Item], state: Sequence[Buffer]) -> list[Item]:

@@ -46,12 +46,14 @@ def lower(
     parameters: Sequence[Buffer],
     outputs: Sequence[Buffer],
     precious: Collection[Buffer] = (),
+    invariant: Collection[Buffer] = (),
 ) -> list[Item]:
     """Items that compute the graph from `parameters` into `outputs`, which may be some of the same buffers.
 
-    The `precious` ones are written only after all that can fail.
+    The `precious` ones are written only after all that can fail. The `invariant` ones are the same on every turn of
+    the loop whose body this is.
     """
-    block = Block(machine, lower)
+    block = Block(machine, lower, invariant)
     block.bind(graph.parameters, parameters)
     given = set(parameters)
     for value, buffer in zip(graph.outputs, outputs, strict=True):

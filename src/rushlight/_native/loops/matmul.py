@@ -60,6 +60,7 @@ class Product:
     a_strides: tuple[int, ...]
     b_strides: tuple[int, ...]
     bias: bool = False
+    b_is_invariant: bool = False  # in the loop around the product, so that it is packed once for all turns
 
 
 class Use(NamedTuple):
@@ -190,6 +191,8 @@ def _repays_packing(product: Product) -> bool:
     """Whether B's rows, though contiguous, are too far apart to prefetch well, and are read often enough to care."""
     row_bytes = abs(product.b_strides[-2]) * product.dtype.itemsize
     spread = row_bytes * product.k
+    if product.b_is_invariant and product.m >= min(TILE_HEIGHTS) and spread > FIRST_LEVEL_BYTES:
+        return True
     enough_rows = SOME_ROWS if spread > DISTANT_BYTES else MANY_ROWS
     return row_bytes > NEAR_ROW_BYTES and spread > 2 * FIRST_LEVEL_BYTES and product.m >= enough_rows
 

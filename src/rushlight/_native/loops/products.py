@@ -65,7 +65,8 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
     if bias is not None:
         arrays["bias"] = dense(block.whole(bias), (n,))
-    product = Product(dtype, tuple(batch), m, n, k, arrays["a"].strides, arrays["b"].strides, bias is not None)
+    strides, invariant = (arrays["a"].strides, arrays["b"].strides), arrays["b"].buffer in block.invariant
+    product = Product(dtype, tuple(batch), m, n, k, *strides, bias is not None, invariant)
     depth = _chunk_depth(product)
     if depth == k:
         return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)

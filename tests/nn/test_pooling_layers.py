@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from capturing import assert_arrays_close, capture
+from comparison import assert_same
+
+import rushlight
+from rushlight._ir.interpreter import interpret
+from rushlight._tracing.decompose import decompose
+
+SIGNALS, IMAGES = (2, 4, 9), (2, 4, 7, 9)
+LAYERS = [
+    (lambda nn: nn.MaxPool1d(3, 2, 1, 2, True, True), SIGNALS),
+    (lambda nn: nn.MaxPool2d((2, 3), ceil_mode=True), IMAGES),
+    (lambda nn: nn.AvgPool1d(3, padding=1, count_include_pad=False), SIGNALS),
+    (lambda nn: nn.AvgPool2d(3, (1, 2), 1, True, divisor_override=2), IMAGES),
+    (lambda nn: nn.AdaptiveAvgPool1d(4), SIGNALS),
+    (lambda nn: nn.AdaptiveAvgPool2d((None, 2)), IMAGES),
+    (lambda nn: nn.AdaptiveMaxPool1d(4), SIGNALS),
+    (lambda nn: nn.AdaptiveMaxPool2d(3, return_indices=True), IMAGES),
+    (lambda nn: nn.GroupNorm(2, 4), IMAGES),
+    (lambda nn: nn.GroupNorm(4, 4, affine=False), SIGNALS),
+    (lambda nn: nn.InstanceNorm1d(4), SIGNALS[1:]),
+    (lambda nn: nn.InstanceNorm2d(4, affine=True, track_running_stats=True), IMAGES),
+]
+
+
+@pytest.mark.parametrize(("make", "shape"), LAYERS, ids=[type(make(torch.nn)).__name__ for make, _ in LAYERS])
+def test_layer_agrees_with_pytorch(make, shape):
+    def run(t):
+        layer, x = make(t.nn), t.from_numpy(np.random.default_rng(0).standard_normal(shape, np.float32))
+        return [layer(x), layer.eval()(x), *layer.state_dict().values()]
+
+    assert repr(make(rushlight.nn)) == repr(make(torch.nn))
+    assert_same(run(rushlight), run(torch))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_windows_agree_with_pytorch_eager_and_decomposed(seed):
+    random = np.random.default_rng(seed)
+    kernel, stride, dilation = (tuple(random.integers(1, most, 2).tolist()) for most in (5, 5, 3))
+    padding = tuple(int(random.integers(size // 2 + 1)) for size in kernel)
+    ceil_mode, include_padding = (bool(each) for each in random.integers(2, size=2))
+    image = random.integers(-3, 3, (2, 2, *random.integers(7, 12, 2))).astype(np.float64)
+
+    def run(t, x):
+        F = t.nn.functional
+        best, indices = F.max_pool2d(x, kernel, stride, padding, dilation, ceil_mode, True)
+        mean = F.avg_pool2d(x, kernel, stride, padding, ceil_mode, include_padding)
+        return [best, indices, mean, *(t.autograd.grad(each.sin().sum(), x)[0] for each in (best, mean))]
+
+    ours, theirs = (t.from_numpy(image).requires_grad_() for t in (rushlight, torch))
+    expected = run(torch, theirs)
+    assert_same(run(rushlight, ours), expected)
+    graph, inputs = capture(lambda x: run(rushlight, x), ours)
+    assert_arrays_close(interpret(decompose(graph), inputs), [each.detach().numpy() for each in expected])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda F, x: F.max_pool2d(x, 8),
+        lambda F, x: F.max_pool2d(x, 0),
+        lambda F, x: F.max_pool2d(x, 2, padding=2),
+        lambda F, x: F.max_pool2d(x, (2, 2, 2)),
+        lambda F, x: F.max_pool2d(x[0, 0], 2),
+        lambda F, x: F.max_pool1d(x, 2),
+        lambda F, x: F.avg_pool2d(x, 2, 0),
+        lambda F, x: F.avg_pool2d(x, 2, divisor_override=0),
+        lambda F, x: F.adaptive_avg_pool2d(x, (2, 2, 2)),
+        lambda F, x: F.adaptive_max_pool2d(x[..., :0], 2),
+        lambda F, x: F.group_norm(x, 3),
+    ],
+)
+def test_refuses_what_pytorch_refuses(call):
+    for t in (torch, rushlight):
+        with pytest.raises(RuntimeError):
+            call(t.nn.functional, t.zeros(IMAGES))
