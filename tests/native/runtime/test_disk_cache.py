@@ -11,6 +11,7 @@ from capturing import capture, checked_plan, normal
 
 import rushlight
 from rushlight._core import sources
+from rushlight._core.sources import source_digest
 from rushlight._ir.digest import digest
 from rushlight._native import compiler
 from rushlight._native.codegen.target import Target, host
@@ -24,7 +25,9 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX per
 
 @pytest.fixture(autouse=True)
 def compiles(monkeypatch):
-    """The graphs that the compiler was given."""
+    """The graphs that the compiler was given. The cache stays on even if the source is edited while the tests run."""
+    monkeypatch.setattr(sources, "source_digest", lambda: "unchanging")
+    monkeypatch.setattr(cache, "_may_mix_versions", lambda: False)
     load_driver()
     graphs, compile_graph = [], compiler.compile_graph
     monkeypatch.setattr(compiler, "compile_graph", lambda *args: graphs.append(args[0]) or compile_graph(*args))
@@ -116,7 +119,7 @@ def test_source_that_was_edited_after_the_import_has_no_digest(tmp_path, monkeyp
     def digest_of(text, imported_at):
         (tmp_path / "module.py").write_text(text)
         monkeypatch.setattr(sources, "IMPORTED_AT", imported_at)
-        return sources.source_digest.__wrapped__()
+        return source_digest.__wrapped__()
 
     monkeypatch.setattr(sources, "PACKAGE_FOLDER", str(tmp_path))
     later = time.time_ns() + 10**12
