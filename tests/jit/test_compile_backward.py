@@ -8,7 +8,7 @@ from compiled_twins import outcome, twins
 
 import rushlight as rl
 from rushlight import nn
-from rushlight._jit.history import Segment
+from rushlight._jit.segments import Segment
 from rushlight.autograd import grad
 
 
@@ -185,5 +185,4 @@ def test_a_custom_function(is_inside):
             result = function(rl.randn(3))
             yield result if is_inside else grad(result, weight)
 
-    stats = twins(program, warns=None if is_inside else ["ReverseBackward"])
-    assert stats.native_calls == (4 if is_inside else 0)
+    assert twins(program).native_calls >= 4

@@ -22,7 +22,7 @@ from rushlight._jit.problems import CompileWarning, Unreplayable
 from rushlight._jit.pure import PureFunction, is_capturing
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay, Stats
-from rushlight._jit.signatures import Description, container_types, describe, modes
+from rushlight._jit.signatures import Description, containers, describe, modes
 from rushlight._jit.study import Entry, Study
 
 _MOST_SIGNATURES = 64
@@ -177,6 +177,7 @@ class CompiledFunction:
         if snapshot is None:
             return self._function(*call.args, **call.kwargs)
 
+        snapshot.passed.update(containers(call.tree))
         hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
         recorder = Recorder(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
         watcher, settings = CodeWatcher(recorder.unreplayable), modes()
@@ -255,5 +256,5 @@ class CompiledFunction:
         return [
             (self._name, function) if inspect.isfunction(function) else ("self", function),
             *((names.get(id(each), type(each).__name__), each) for each in call.description.objects),
-            *((kind.__name__, kind) for kind in container_types(call.tree)),
+            *((kind.__name__, kind) for kind in map(type, containers(call.tree).values())),
         ]

@@ -142,6 +142,7 @@ class Snapshot:
     hidden: list[Hidden] = field(default_factory=list)
     tensors: dict[int, tuple[Tensor, TensorState]] = field(default_factory=dict)  # by id; none is hidden
     objects: dict[int, Any] = field(default_factory=dict)
+    passed: set[int] = field(default_factory=set)  # the ids of the containers in arguments, hidden or not
 
     def changes(self) -> Iterator[Change]:
         """How things differ now. Changes within tensors are left out."""

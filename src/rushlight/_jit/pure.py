@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from rushlight._core.interpreters import thread
+from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, Compiler, Replay
@@ -55,6 +56,6 @@ class PureFunction:
         if recorder.problem is not None or any(region.leader is None for region in recorder.regions):
             return None
         try:
-            return Replay(recorder, result, (), (), (), lambda function: function)
+            return Replay(recorder, result, (), (), Snapshot(), lambda function: function)
         except Unreplayable:
             return None

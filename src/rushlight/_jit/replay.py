@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,12 @@ from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.effects import Effects
 from rushlight._jit.gradients import GradientPool
-from rushlight._jit.history import Accelerator, history_steps
+from rushlight._jit.history import history_steps
 from rushlight._jit.inputs import Inputs, address_of
-from rushlight._jit.places import Place
+from rushlight._jit.places import Place, Snapshot
 from rushlight._jit.recorder import Recorder, Slot
 from rushlight._jit.results import new_storage
+from rushlight._jit.segments import Accelerator
 
 if TYPE_CHECKING:
     from rushlight._native.plan import Plan
@@ -92,17 +93,17 @@ class Replay:
         result: Any,
         assignments: Sequence[tuple[Place, Any]],
         live_slots: Sequence[Slot],
-        reachable: Iterable[int],
+        snapshot: Snapshot,
         accelerate: Accelerator,
     ) -> None:
         effects = self._effects = Effects(recorder, result, assignments)
         blueprint = effects.blueprint
-        history = history_steps(blueprint, accelerate)
+        history = history_steps(blueprint, snapshot, accelerate)
         self._steps = [*blueprint.steps, *history, *blueprint.last_steps]
         self._registers = blueprint.size
         if recorder.problem is not None:
             raise recorder.problem
-        self.inputs = Inputs(recorder, reachable)
+        self.inputs = Inputs(recorder, snapshot.tensors)
         self.restructures = effects.restructures
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]

@@ -71,6 +71,14 @@ class ViewOf:
             made[self.register] = _viewed(made[self.anchor], self.steps)
 
 
+class _StandIn(NamedTuple):
+    register: int
+    layout: Layout
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = make_tensor(Storage(None), self.layout, 0, None)
+
+
 class _GradOf(NamedTuple):
     owner: int
     grad: int
@@ -136,6 +144,12 @@ class Blueprint:
         if key not in self._registers:
             self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
         return self._registers[key]
+
+    def stand_in(self, layout: Layout) -> int:
+        """The register of a tensor with no values, which only carries a history from one step to the next."""
+        register = self._new_register()
+        self.steps.append(_StandIn(register, layout))
+        return register
 
     def _add(self, tensor: Tensor) -> int:
         if id(tensor) not in self._registers:

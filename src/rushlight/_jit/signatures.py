@@ -103,13 +103,16 @@ def describe(tree: Any) -> Description:
     return _new(Description, (tuple(structure), tuple(tensor_keys), tensors, objects))
 
 
-def container_types(tree: Any) -> list[type]:
-    """The classes of a tree's containers, whose methods are the user's code if they are dataclasses."""
-    found, pending = [], [pytree.flatten(tree)[1]]
+def containers(tree: Any) -> dict[int, Any]:
+    """A tree's containers, by id. The methods of those that are dataclasses are the user's code."""
+    found, pending = {}, [(tree, pytree.flatten(tree)[1])]
     while pending:
-        if (spec := pending.pop()) is not None:
-            found.append(spec[0])
-            pending.extend(spec[2])
+        value, spec = pending.pop()
+        if spec is not None:
+            found[id(value)], (_, keys, specs) = value, spec
+            if keys is not None:
+                value = value.values() if isinstance(value, dict) else [getattr(value, key) for key in keys]
+            pending += zip(value, specs, strict=True)
     return found
 
 

@@ -14,11 +14,11 @@ from rushlight._core.tensor import Tensor
 from rushlight._jit.effects import has_moved
 from rushlight._jit.evidence import Evidence, find_escape
 from rushlight._jit.guard import Guard
-from rushlight._jit.history import Accelerator
 from rushlight._jit.places import Path, Place, Snapshot, key_of, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import Replay
+from rushlight._jit.segments import Accelerator
 from rushlight._jit.signatures import describe, exact, is_same, value_key
 from rushlight._jit.vocabulary import Vocabulary
 from rushlight._jit.walk import take_snapshot
@@ -119,7 +119,7 @@ class Study:
             if id(slot.mapping) not in guarded
             or not (slot.key in self.vocabulary.strings or key_of(slot.mapping, slot.key) in changed)
         ]
-        replay = Replay(recorder, result, assignments, live, snapshot.tensors, self._accelerate)
+        replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
         recorder.aliases.clear()
         kept = [*stored, *(each.tensor._grad for each in outsiders), *(each.tensor._storage for each in outsiders)]
         if escape := find_escape(recorder, kept, snapshot.objects):

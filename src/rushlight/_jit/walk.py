@@ -44,7 +44,7 @@ from rushlight._jit.places import (
     tensor_state,
 )
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.signatures import container_types, describe
+from rushlight._jit.signatures import containers, describe
 from rushlight._jit.vocabulary import Vocabulary
 
 MOST_OBJECTS = 200_000
@@ -142,7 +142,9 @@ class _Walk:
     def _hide(self, place: Place) -> None:
         description = describe(place.value)
         self.snapshot.hidden.append(Hidden(place, description))
-        for each in (*description.objects, *container_types(place.value)):
+        passed = containers(place.value)
+        self.snapshot.passed.update(passed)
+        for each in (*description.objects, *map(type, passed.values())):
             self.reach(each, place.path)
 
     def _visit(self, value: Any, path: Path, role: Role) -> None:

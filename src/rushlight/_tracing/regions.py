@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.errors import CaptureError
+from rushlight._core.errors import AutogradError, CaptureError
 from rushlight._core.interpreters import thread, using
+from rushlight._core.layout import Layout
 from rushlight._core.op import Op, tracer_for
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
+from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import full
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
+from rushlight.autograd._engine import reachable
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach, layout_at, without_history
 from rushlight.autograd._tape import edge_of
 
 Tensors = Sequence[Tensor]
@@ -187,9 +190,61 @@ class _Record(GraphNode):
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         if self._released:
             raise self._released_error()
-        seeds = [zeros(self._layouts[at]) if grads[at] is None else grads[at] for at in self._active]
-        return self._rule(self._operands, self._outer, seeds)  # type: ignore[arg-type]
+        return self._rule(self._operands, self._outer, _seeds(grads, self._layouts, self._active))
+
+    @property
+    def _is_self_contained(self) -> bool:
+        for function in self._functions:
+            roots, tracer = [root for root in function.roots if root], function.tracer
+            nodes = reachable(roots, tracer.since, tracer.outside)[0]
+            if any(node._hooks or not node._is_self_contained for node in nodes):
+                return False
+        return True
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        """The rule goes on with a trace that belongs to one call, so a copy has only the graph that it gives."""
+        if not self._is_self_contained:
+            raise CaptureError("has a custom Function, a user's op or a hook in its body")
+        held, count = [*self._operands, *self._outer.values()], len(self._operands)
+
+        def backward(*tensors: Tensor) -> Tensors:
+            outer = dict(zip(self._outer, tensors[count : len(held)], strict=True))
+            return self._rule(tensors[:count], outer, tensors[len(held) :])
+
+        with using(grad_enabled=False):
+            seeds = [zeros(self._layouts[at]) for at in self._active]
+            graph, captured = trace("backward", backward, [*held, *seeds]).close({})
+        assert not captured
+        return _Derivative(edges, self._layouts, self._active, graph, replace(tuple(map(without_history, held))))
 
     def release(self) -> None:
         super().release()
         self._operands, self._outer = [], {}
+
+
+class _Derivative(GraphNode):
+    """A region's first derivative, as a graph from what it `held` and a gradient for each active result."""
+
+    __slots__ = ("_active", "_graph", "_held")
+    _is_self_contained = True
+
+    def __init__(
+        self, edges: Sequence[Edge], layouts: Sequence[Layout], active: Sequence[int], graph: Graph, held: Tensors
+    ) -> None:
+        super().__init__(edges, layouts)
+        self._active, self._graph, self._held = active, graph, held
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        return _Derivative(edges, self._layouts, self._active, self._graph, replace(self._held))
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        if thread.grad_enabled:
+            raise AutogradError(
+                "create_graph=True cannot go through a loop or branch of a compiled function from outside it; "
+                "take that gradient inside the function"
+            )
+        return control.call.apply((self._graph, (*self._held, *_seeds(grads, self._layouts, self._active))))
+
+
+def _seeds(grads: Gradients, layouts: Sequence[Layout], active: Sequence[int]) -> list[Tensor]:
+    return [zeros(layouts[at]) if (grad := grads[at]) is None else grad for at in active]

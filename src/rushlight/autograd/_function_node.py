@@ -10,7 +10,7 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._context import FunctionCtx
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved, attach, without_history
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, Saved, attach, without_history
 from rushlight.autograd._tape import base_of, check_rewritable, edge_of, reattach, rewrite_history
 
 
@@ -58,6 +58,17 @@ class FunctionNode(GraphNode):
             if grad is not None and not isinstance(grad, Tensor):
                 raise TypeError(f"{source} must return tensors or None, got {type(grad).__name__} at {position}")
         return [given[position] for position in self._positions]
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        twin, kept = self._with_edges(edges), ("_node", *self._function._constants)
+        context = twin._context = FunctionCtx()
+        for name, value in vars(self._context).items():
+            vars(context)[name] = value if name in kept else replace(value)
+        context._node = weakref.ref(twin)
+        return twin
+
+    def _certain_error(self) -> str | None:
+        return super()._certain_error() or self._modified_error(self._context._saved or ())
 
     def release(self) -> None:
         super().release()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import weakref
-from collections.abc import Sequence, Set
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Any, ClassVar, Self
 
-from rushlight._core.errors import AutogradError
+from rushlight._core.errors import AutogradError, CaptureError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
@@ -21,9 +22,12 @@ Gradients = Sequence[Tensor | None]
 References = Sequence[weakref.ref[Tensor] | None]
 Place = tuple[int, int, int]
 """An op's operand: the position of its argument, of its item in a list or else -1, and among all the tensors."""
+Replace = Callable[[Any], Any]
+"""Gives what a copy of a node holds in place of a value: a tensor, a `Saved`, a container of them or anything else."""
 
 # A node is made after those that its edges lead to, so descending numbers are an order to run them in.
 sequence_numbers = itertools.count()
+_FREED: Any = weakref.ref(set[int]())
 
 
 class GraphNode:
@@ -99,6 +103,31 @@ class GraphNode:
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         """Map a gradient for each output (None for zeros) to one for each edge, or None where not needed."""
         raise NotImplementedError
+
+    @property
+    def _is_self_contained(self) -> bool:
+        """Whether `_backward` runs none of the user's code, and so depends only on what the node holds."""
+        return False
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        """The same step with other edges, and with what it holds replaced. `compile` repeats a tape in this way."""
+        raise CaptureError("cannot be copied")
+
+    def _with_edges(self, edges: Sequence[Edge]) -> Self:
+        """A new node that holds what this one does, and whose inputs and outputs count as freed."""
+        twin = copy.copy(self)
+        GraphNode.__init__(twin, edges, self._layouts)
+        twin._inputs = [reference and _FREED for reference in self._inputs]
+        return twin
+
+    def _certain_error(self) -> str | None:
+        """What `_backward` is bound to raise, if that is known."""
+        return self._released_error().args[0] if self._released else None
+
+    def _modified_error(self, held: Iterable[Any]) -> str | None:
+        if any(type(each) is Saved and each._tensor._version != each._version for each in held):
+            return f"a tensor that {self.name()} needs has been modified by an inplace operation"
+        return None
 
     def _input_positions(self) -> Sequence[int]:
         """Which input each edge belongs to."""
@@ -205,6 +234,7 @@ class OpNode(GraphNode):
     """Runs an op's derivative rules."""
 
     __slots__ = ("_op", "_places", "_saves", "_values")
+    _is_self_contained = True
 
     def __init__(
         self, op: Op, args: Arguments, result: Any, edges: list[Edge], places: list[Place], inputs: References
@@ -269,6 +299,17 @@ class OpNode(GraphNode):
             None if not needed else found[position] if item < 0 else found[position][item]
             for (position, item, _), needed in zip(self._places, needs, strict=True)
         ]
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        twin = self._with_edges(edges)
+        twin._values = [replace(value) if at in self._saves else value for at, value in enumerate(self._values or ())]
+        return twin
+
+    def _certain_error(self) -> str | None:
+        if self._values is None:
+            return super()._certain_error()
+        values = (self._values[position] for position in self._saves)
+        return self._modified_error(each for value in values for each in (value if type(value) is tuple else [value]))
 
     def _unpack(self, value: Any) -> Any:
         if type(value) is Saved:

@@ -15,7 +15,7 @@ from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._hooks import Hooks
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, Place, attach
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, Place, Replace, attach
 
 _CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
 
@@ -153,11 +153,18 @@ class CopyBackwards(GraphNode):
     """Splits a base's gradient between its old values and those that were written to a view of it."""
 
     __slots__ = ("_has_new", "_has_old", "_last_step")
+    _is_self_contained = True
 
     def __init__(self, old: Edge | None, new: Edge | None, base: Layout, view: View | None) -> None:
         super().__init__([edge for edge in (old, new) if edge], [base])
         self._has_old, self._has_new = old is not None, new is not None
         self._last_step = view and view.last_step
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        return self._with_edges(edges)
+
+    def _certain_error(self) -> str | None:
+        return None
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         (grad,) = grads

@@ -24,6 +24,9 @@ class Function:
     Either `forward(ctx, *args)` fills the context, or `forward(*args)` and `setup_context(ctx, inputs, output)` do.
     """
 
+    # Attributes of the context that hold no tensor and never change, so that copies of a node may share them.
+    _constants: tuple[str, ...] = ()
+
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
         """Compute a tensor, or a tuple of values. It runs without the tape."""

@@ -34,6 +34,8 @@ class _Call:
 
 
 class _Recorded(Function):
+    _constants = ("_call",)
+
     @staticmethod
     def forward(ctx: Any, *flat: Any) -> tuple[Any, ...]:
         *leaves, call = flat
