@@ -8,7 +8,6 @@ import torch
 from comparison import assert_same, values
 
 import rushlight
-from rushlight import errors
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 
@@ -174,11 +173,6 @@ def test_a_compiled_function_continues_the_stream_and_sees_a_new_seed():
     assert_same(run(compiled), run(draw))
     assert compiled.stats.native_calls > 0
     assert not compiled.stats.fallback_ops
-
-
-def test_seeding_inside_a_compiled_function_is_refused():
-    with pytest.raises(errors.CaptureError, match="seeds a random generator"):
-        rushlight.compile(lambda: rushlight.rand(2, generator=rushlight.manual_seed(0)), fullgraph=True)()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from rushlight._core import dtypes, guards
 from rushlight._core.binding import TYPES, instance_of
 from rushlight._core.device import CPU, Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import layout
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array, Storage
@@ -44,12 +45,11 @@ class Generator:
 
     def __init__(self, device: str | Device = CPU) -> None:
         available_device(device)
-        guards.unreplayable("it makes a random generator")
-        self._seed = _FIRST_SEED
         # These are only ever written in place, so that a compiled function sees them as state like any other.
-        self._state = _holding(_seeded_state(self._seed))  # the words, then the position of the next to be used
+        self._seed = _constant(_seed_bits(_FIRST_SEED))
+        self._state = _constant(_seeded_state(_FIRST_SEED))  # the words, then the position of the next to be used
         self._state._is_random_state = True
-        self._spare = _holding(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
+        self._spare = _constant(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
         self._lock = LOCKS[self._state._storage] = LOCKS[self._spare._storage] = threading.RLock()
 
     def manual_seed(self, seed: int) -> Generator:
@@ -62,19 +62,20 @@ class Generator:
 
     def seed(self) -> int:
         """Restart the stream from an unpredictable seed, and give that seed."""
+        guards.unreplayable("it seeds a random generator unpredictably")
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
         """The seed that the stream last started from."""
         guards.unreplayable("it reads a random generator's seed")
-        return self._seed
+        return int(self._seed._array.view(np.uint64))
 
     def get_state(self) -> Tensor:
         """The place in the stream, as a tensor of bytes."""
         saved = np.zeros(1, _SAVED)
         with self._lock:
             state, spare = self._state._values("get_state()"), self._spare._values("get_state()")
-            saved["seed"], saved["seeded"], saved["words"] = self._seed, 1, state[:WORDS]
+            saved["seed"], saved["seeded"], saved["words"] = self.initial_seed(), 1, state[:WORDS]
             saved["position"], saved["left"] = state[WORDS], WORDS + 1 - state[WORDS]
             if not np.isnan(spare):
                 saved["spare"], saved["has_spare"] = spare, 1
@@ -104,11 +105,10 @@ class Generator:
         self.set_state(state)
 
     def _restore(self, seed: int, state: Array, spare: float) -> None:
-        guards.unreplayable("it seeds a random generator")
         with self._lock:
-            self._seed = seed
-            copy_into(self._state, _holding(state))
-            copy_into(self._spare, _holding(np.full((), spare)))
+            copy_into(self._seed, _constant(_seed_bits(seed)))
+            copy_into(self._state, _constant(state))
+            copy_into(self._spare, _constant(np.full((), spare)))
 
 
 TYPES["Generator"] = (Generator,), instance_of(Generator)
@@ -116,6 +116,19 @@ TYPES["Generator"] = (Generator,), instance_of(Generator)
 
 def _holding(array: Array) -> Tensor:
     return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
+
+
+def _constant(array: Array) -> Tensor:
+    """A tensor that a compiled function makes afresh, with these values, on each call."""
+    tensor = _holding(array)
+    if thread.observer is None:
+        return tensor
+    thread.observer.borrowed(tensor)
+    return tensor.clone()
+
+
+def _seed_bits(seed: int) -> Array:
+    return np.array(seed, np.uint64).view(np.int64)
 
 
 def _seeded_state(seed: int) -> Array:

@@ -19,6 +19,14 @@ _REMEMBERED = 64
 _recent_owners = [0] * _REMEMBERED
 
 
+class Selection(Protocol):
+    """Some elements of a tensor."""
+
+    def read(self, target: Tensor) -> Tensor: ...
+
+    def write(self, target: Tensor, values: Tensor) -> None: ...
+
+
 class Observer(Protocol):
     """Watches one call of a compiled function."""
 
@@ -48,6 +56,12 @@ class Observer(Protocol):
 
     def aliased(self, alias: Tensor, tensor: Tensor) -> None:
         """A new tensor was made over the memory of another."""
+
+    def selected(self, copy: Tensor, source: Tensor, selection: Selection) -> None:
+        """A copy of some elements stands in for a view of them."""
+
+    def wrote(self, target: Tensor) -> bool:
+        """A tensor was written. True if it is such a copy, and the write has been passed on."""
 
     def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
         """A backward pass is about to go through these nodes of the tape, towards these edges."""

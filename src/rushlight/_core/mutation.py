@@ -27,7 +27,8 @@ class Write(Op):
     def apply(self, args: Arguments) -> Tensor:
         target = super().apply(args)
         base = target if target._view is None else target._view.base
-        if base._write_back is not None:
+        is_passed_on = thread.observer is not None and thread.observer.wrote(target)
+        if base._write_back is not None and not is_passed_on:
             base._write_back(base)
         return target
 

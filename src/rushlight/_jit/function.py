@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._core import guards
 from rushlight._core.errors import CaptureError
 from rushlight._core.location import Location, user_location
@@ -30,6 +32,7 @@ _MOST_SIGNATURES = 64
 # Tracing and compiling are loans that calls pay back. Nothing is traced while too much is owed.
 _TRACE_COST, _COMPILE_COST, _MOST_DEBT = 400, 1200, 24_000
 _NATIVE_CALL_PAYS, _EAGER_CALL_PAYS = 10, 1
+_TOO_DEAR = "and compiling for each would cost more than it saves"
 
 
 class _Call(NamedTuple):
@@ -149,7 +152,7 @@ class CompiledFunction:
         elif self._debt > _MOST_DEBT:
             self._debt -= _EAGER_CALL_PAYS
             if self._fullgraph or not self._warned:
-                self._report(self._endless_tracing(arguments_differ=calls is None))
+                self._report(self._endless_tracing() if calls is not None else self._endless_arguments(call))
         else:
             started = time.perf_counter()
             try:
@@ -202,7 +205,7 @@ class CompiledFunction:
         if snapshot is None:  # so that the next trace can tell which places vary
             self._study.snapshot(self._roots(call), is_steady=False)
         if calls.is_endless:
-            raise self._endless_tracing(arguments_differ=False)
+            raise self._endless_tracing()
 
     def _attempt(self, calls: Calls, action: Callable[[], Any]) -> Any:
         """The action's result, or None after reporting why the call cannot be replayed."""
@@ -219,16 +222,20 @@ class CompiledFunction:
         self._report(calls.problem, cause)
         return None
 
-    def _endless_tracing(self, arguments_differ: bool) -> Unreplayable:
+    def _endless_tracing(self) -> Unreplayable:
         path = self._study.latest_change
-        if path is not None and not arguments_differ:
-            reason = f"{path} keeps changing; keep it in a tensor and update that in place"
-            return Unreplayable(reason, self._study.vocabulary.line_naming(path))
-        if arguments_differ:
-            cause = "its arguments keep changing in shape, layout, scalar value or identity"
-        else:
-            cause = "the tensors that it uses keep changing in layout, gradient or aliasing"
-        return Unreplayable(f"{cause}, and compiling for each would cost more than it saves")
+        if path is None:
+            return Unreplayable(f"the tensors that it uses keep changing in layout, gradient or aliasing, {_TOO_DEAR}")
+        reason = f"{path} keeps changing; keep it in a tensor and update that in place"
+        return Unreplayable(reason, self._study.vocabulary.line_naming(path))
+
+    def _endless_arguments(self, call: _Call) -> Unreplayable:
+        if any(isinstance(each, np.ndarray) for each in call.description.objects):
+            return Unreplayable(
+                "its arguments keep changing, as each NumPy array counts as new; pass from_numpy(array)"
+            )
+        latest = self._causes.of_new_signature(call.args, call.kwargs)
+        return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_DEAR}")
 
     def _report(self, problem: Unreplayable, cause: Exception | None = None) -> None:
         location = problem.location or self._location()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple
@@ -18,6 +19,7 @@ _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
 class Mentions(NamedTuple):
     globals: frozenset[str]
     attributes: frozenset[str]  # strings included, since `getattr` makes attributes of them
+    values: frozenset[str]  # the attributes that are used other than by being called
     strings: frozenset[str]
     imports: frozenset[str]
     computes_names: bool  # so that any attribute may be used
@@ -29,7 +31,7 @@ class Mentions(NamedTuple):
 def mentions_of(code: CodeType, file: str) -> Mentions:
     """Equal code objects may come from different files, so the file is part of the cache's key."""
     instructions = list(dis.get_instructions(code))
-    global_names, attributes, imports = set(), set(), set()
+    global_names, attributes, values, imports = set(), set(), set(), set()
     reads: dict[str, Location] = {}
     writes: dict[str, Location] = {}
     computes_names = False
@@ -42,6 +44,8 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
             imports.add(name)
         elif instruction.opcode in dis.hasname:
             attributes.add(name)
+            if not _loads_a_method(instruction):
+                values.add(name)
         elif instruction.opcode not in dis.hasfree:
             continue
         line = instruction.positions.lineno if instruction.positions else None
@@ -49,9 +53,14 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
         table.setdefault(name, Location(file, line or code.co_firstlineno))
     strings = frozenset(words(code.co_consts))
     computes_names |= "__dict__" in attributes
-    return Mentions(
-        frozenset(global_names), strings.union(attributes), strings, frozenset(imports), computes_names, reads, writes
-    )
+    names = frozenset(global_names), strings | attributes, strings | values, strings, frozenset(imports)
+    return Mentions(*names, computes_names, reads, writes)
+
+
+def _loads_a_method(instruction: dis.Instruction) -> bool:
+    if sys.version_info >= (3, 12):
+        return instruction.opname == "LOAD_ATTR" and bool((instruction.arg or 0) & 1)
+    return instruction.opname == "LOAD_METHOD"
 
 
 def words(constants: Iterable[object]) -> Iterator[str]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
-from rushlight._core.interpreters import Arguments, using
+from rushlight._core.guards import Selection
+from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout, layout
 from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import Op
@@ -20,6 +21,7 @@ from rushlight._ir import primitives
 from rushlight._jit.code_watcher import unwatched
 from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._tracing.tracer import Cell, Tracer
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
@@ -102,6 +104,7 @@ class Recorder(Tracer):
         self.outsiders: dict[int, Outsider] = {}
         self.aliases: dict[int, tuple[Tensor, Region]] = {}  # of outside memory, made during the call
         self.borrowed_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self.selections = Selections()
         self.slots: list[Slot] = []
         self.choices: list[tuple[Callable[[], Any], Any]] = []
         self.grad_reads: list[GradRead] = []
@@ -215,6 +218,12 @@ class Recorder(Tracer):
             region = self.region_of(tensor)
             if self.aliases.setdefault(id(alias), (alias, region))[1] is not region:
                 self.unreplayable(_BEYOND)
+
+    def selected(self, copy: Tensor, source: Tensor, selection: Selection) -> None:
+        self.selections.add(copy, source, selection)
+
+    def wrote(self, target: Tensor) -> bool:
+        return not thread.transforms and self.selections.pass_on(target)
 
     def read_grad(self, tensor: Tensor) -> None:
         if not self.is_outside(tensor) or id(tensor) in self.grad_writes or id(tensor) in self._read_grads:

@@ -99,6 +99,10 @@ def new_storage(type: Layout) -> Storage:
     return Storage(np.empty(type.shape, type.dtype._numpy))
 
 
+def own_attributes(tensor: Tensor) -> list[str]:
+    return [name for name in tensor.__dict__ if name != "_write_back"]
+
+
 def _viewed(tensor: Tensor, steps: Sequence[ViewStep]) -> Tensor:
     for step in steps:
         result = step.op.apply((tensor, *step.attributes))
@@ -128,6 +132,9 @@ class Blueprint:
         owners = [each for each in tensors.values() if each._grad is not None and not recorder.is_outside(each)]
         tensors |= {id(owner._grad): owner._grad for owner in owners if owner._grad is not None}
         self._kin = collections.Counter(id(each._view.base if each._view else each) for each in tensors.values())
+        self._parts = collections.defaultdict(set)  # the storages that would be one if `x[i]` were a view
+        for tensor in tensors.values():
+            self._parts[recorder.selections.origin(tensor)._storage].add(tensor._storage)
         for tensor in tensors.values():
             self._add(tensor)
         self.last_steps += [_GradOf(self._registers[id(each)], self._registers[id(each._grad)]) for each in owners]
@@ -162,10 +169,11 @@ class Blueprint:
             register = self._new_register()
             self.steps.append(_Outside(register, recorder.outsider(tensor).source))
             return register
-        if tensor._write_back is not None:
+        origin = recorder.selections.origin(tensor)._storage
+        if origin is not tensor._storage and (origin not in recorder.cells or len(self._parts[origin]) > 1):
             raise Unreplayable("it returns x[i] for a tensor i, a view whose place depends on values; clone() it")
-        if tensor.__dict__:
-            raise Unreplayable(f"it gives one of its results the attribute {next(iter(tensor.__dict__))!r}")
+        if names := own_attributes(tensor):
+            raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
         if tensor._storage in recorder.borrowed_storages:
             raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
         node = tensor.grad_fn

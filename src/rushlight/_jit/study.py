@@ -54,6 +54,7 @@ class Study:
         self._accelerate = accelerate
         self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
         self._suspects: set[Hashable] = set()
+        self._exempt: set[Hashable] = set()  # the places that the latest entry reads afresh on each replay
         self._previous: Snapshot | None = None
 
     def snapshot(self, roots: Sequence[tuple[str, Any]], is_steady: bool) -> Snapshot:
@@ -63,7 +64,7 @@ class Study:
             for change in previous.changes():
                 if change.place is not None and _holds_other_tensors(change.place.value, change.value):
                     self._suspect(change.place.key, change.place.holder, is_steady)
-                else:
+                elif change.place is None or change.place.key not in self._exempt:
                     self.latest_change = self.latest_change or change.path
             for tensor, state in previous.tensors.values():
                 if tensor._storage is not state.storage and tensor._layout is state.layout:
@@ -121,10 +122,11 @@ class Study:
         ]
         replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
         recorder.aliases.clear()
+        recorder.selections.clear()
         kept = [*stored, *(each.tensor._grad for each in outsiders), *(each.tensor._storage for each in outsiders)]
         if escape := find_escape(recorder, kept, snapshot.objects):
             raise Unsettled(escape.reason, escape.location)
-        exempt = {key_of(slot.mapping, slot.key) for slot in live}
+        exempt = self._exempt = {key_of(slot.mapping, slot.key) for slot in live}
         tensors = [(each.tensor, each.state) for each in fixed]
         guard = Guard(snapshot, tensors, recorder.choices, exempt, {id(slot.mapping) for slot in live})
         keeps_guard = replay.restructures and changed <= hidden

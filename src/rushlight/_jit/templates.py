@@ -11,7 +11,7 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.results import Blueprint
+from rushlight._jit.results import Blueprint, own_attributes
 from rushlight._jit.signatures import exact
 from rushlight.autograd._engine import key_of
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, attach, without_history
@@ -53,7 +53,7 @@ class Template:
                 register = blueprint.register_of_values(tensor)
             elif blueprint.recorder.is_outside(tensor) or (tensor._requires_grad and tensor._node is None):
                 register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
-            elif tensor.__dict__ or (history is None and tensor._node is not None):
+            elif own_attributes(tensor) or (history is None and tensor._node is not None):
                 raise refuse("keeps a tensor that has attributes or a history of its own")
             else:
                 register = blueprint.register_of_values(tensor)

@@ -10,6 +10,7 @@ from rushlight._jit.code_watcher import Author, Ran
 from rushlight._jit.mentions import words
 from rushlight._jit.places import Path
 
+OPTIMIZERS = "rushlight.optim."
 _COPIES_ANY_ATTRIBUTE = ("copy", "dataclasses")
 
 
@@ -19,7 +20,10 @@ class Vocabulary:
     def __init__(self) -> None:
         self.user_code: list[Ran] = []
         self.attributes: set[str] = set()
-        self.layer_attributes: set[str] = set()  # which matter only on instances of Rushlight's own classes
+        self.values: set[str] = set()  # those that are used other than by being called
+        # These matter only on instances of Rushlight's own classes, and the second only on its optimizers and schedules.
+        self.layer_attributes: set[str] = set()
+        self.optimizer_attributes: set[str] = set()
         self.strings: set[str] = set()
         self.computes_names = False
         self.tests_presence = False
@@ -37,9 +41,12 @@ class Vocabulary:
             mentions = each.mentions
             if each.author is Author.LAYERS:
                 constants = [each.globals.get(name) for name in mentions.globals]
-                self.layer_attributes.update(mentions.attributes, words(constants))
+                is_optimizer = each.globals.get("__name__", "").startswith(OPTIMIZERS)
+                names = self.optimizer_attributes if is_optimizer else self.layer_attributes
+                names.update(mentions.attributes, words(constants))
                 continue
             self.attributes |= mentions.attributes
+            self.values |= mentions.values
             if each.author is Author.USER:
                 self.user_code.append(each)
                 self.strings |= mentions.strings

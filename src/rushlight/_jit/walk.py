@@ -45,7 +45,7 @@ from rushlight._jit.places import (
 )
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import containers, describe
-from rushlight._jit.vocabulary import Vocabulary
+from rushlight._jit.vocabulary import OPTIMIZERS, Vocabulary
 
 MOST_OBJECTS = 200_000
 MOST_ARRAY_BYTES = 16 << 20
@@ -110,7 +110,8 @@ class _Walk:
         self._vocabulary = vocabulary
         self._varying = varying
         self._user_codes = {each.code for each in vocabulary.user_code}
-        self._all_attributes = vocabulary.attributes | vocabulary.layer_attributes
+        self._layer_attributes = vocabulary.attributes | vocabulary.layer_attributes
+        self._optimizer_attributes = self._layer_attributes | vocabulary.optimizer_attributes
         self._keys: set[Hashable] = set()
         self._pending: collections.deque[tuple[Any, Path, Role]] = collections.deque()
 
@@ -224,6 +225,8 @@ class _Walk:
             self._add_fixed(functools.partial(type, instance), instance, "__class__", path, reported)
             self._add_fixed(functools.partial(_own_attributes, instance), instance, "__dict__", path, reported)
             for name in self._named(own, names.union(tables) if tables else names):
+                if self._is_namesake(instance, name, own[name]):
+                    continue
                 is_the_users = name in self._vocabulary.attributes or name not in names
                 role = Role.REPORTED if name in (tables or ()) else Role.ANY if is_the_users else Role.TABLE
                 self.add(item_place(own, name, own[name], Path(path, name), reported), role)
@@ -312,7 +315,18 @@ class _Walk:
         self.snapshot.probes.append(Probe(read, read(), path))
 
     def _attributes_for(self, kind: type) -> set[str]:
-        return self._all_attributes if any(map(_is_ours, kind.__mro__)) else self._vocabulary.attributes
+        if any(str(base.__module__).startswith(OPTIMIZERS) for base in kind.__mro__):
+            return self._optimizer_attributes
+        return self._layer_attributes if any(map(_is_ours, kind.__mro__)) else self._vocabulary.attributes
+
+    def _is_namesake(self, instance: Any, name: str, value: Any) -> bool:
+        """Whether a number only shares its name with a method, as a counter `self.step` does with an optimizer's."""
+        vocabulary, names = self._vocabulary, self._attributes_for(type(instance))
+        if type(value) not in (int, float) or name in vocabulary.values or vocabulary.computes_names:
+            return False
+        if names is self._optimizer_attributes and name in vocabulary.optimizer_attributes:
+            return False
+        return names is vocabulary.attributes or name not in vocabulary.layer_attributes
 
     def _named(self, attributes: Iterable[str], names: set[str]) -> list[str]:
         return [name for name in attributes if name in names or self._vocabulary.computes_names]

@@ -226,6 +226,8 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     result = selection.read(target)
     if all(map(_is_one_position, tensors.values())):
         result._view, result._write_back = None, _writing_back(selection, target)
+        if thread.observer is not None and not thread.transforms:
+            thread.observer.selected(result, target, selection)
     return result
 
 
