@@ -55,7 +55,10 @@ def leaves(*shapes, dtype=np.float32):
 def test_all_three_passes_at_every_vector_width(name, machine):
     x, weight, options = LAYERS[name]
     target = dataclasses.replace(host(), machine=machine)
-    plan = checked_plan(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]), target=target)
+    graph, inputs = capture(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]))
+    plan = Plan(graph, target=target)
+    plan([np.full_like(each, np.nan) for each in inputs])  # whatever is read before it is written now shows
+    assert_arrays_close(plan(inputs), interpret(graph, inputs))
     kinds = [type(task.routine).__name__ for kernel in plan.program.steps for task in kernel.tasks]
     assert kinds.count("Winograd" if name.startswith("winograd") else "Contract") == 3
 
@@ -73,6 +76,14 @@ def test_random_geometries(seed):
         step = with_gradients(F.conv_transpose2d, output_padding=[each - 1 for each in stride], **options)
         weight = groups * channels, filters, *kernel
     checked_plan(step, *leaves(x, weight, (groups * filters,), dtype=np.float64))
+
+
+@pytest.mark.parametrize("channels", [3, 32])
+def test_a_value_that_is_not_finite_reaches_only_the_outputs_that_see_it(channels):
+    x, weight = normal(8, channels, 10, 10), normal(32, channels, 3, 3)
+    x[1, 2, 4, 5], x[2, 0, 0, 9] = np.inf, np.nan
+    graph, inputs = capture(lambda *tensors: [F.conv2d(*tensors, padding=1)], x, weight)
+    np.testing.assert_array_equal(np.isfinite(Plan(graph)(inputs)[0]), np.isfinite(interpret(graph, inputs)[0]))
 
 
 def two_layers(x, first, second):

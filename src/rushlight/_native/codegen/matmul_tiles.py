@@ -62,7 +62,7 @@ def for_each_strip(tile: Tile, rows: Value, emit: Callable[[Value, int], None]) 
 
 
 def rows_in_strip(tile: Tile, rows: Value, first_row: Value, height: int) -> list[Operand]:
-    """How far each row is from the first. One past the end repeats the last, so it stores the same in the same place."""
+    """How far each row is from the first. One past the end repeats the last, and so stores the same again."""
     if height != tile.heights[-1]:
         return list(range(height))
     remaining = rows - first_row - 1

@@ -133,15 +133,9 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     together = min(max(pixels // math.prod(size), 1), conv.images) if by_images else 1
     batch = Batch(conv.images, 1, together, False, a_steps[0], 0, c_steps[0])
     panels = _panels(conv, tiles, reads, makes, conv.taps * reads * width)
-    return _pass(
-        conv,
-        tiles,
-        bias,
-        batch,
-        panels,
-        [blocks] if by_images else [[block] for block in blocks],
-        b_steps[0] if dot else 1,
-    )
+    parts = [blocks] if by_images else [[block] for block in blocks]
+    routine = _routine(conv, tiles, bias, conv.images * len(parts), b_steps[0] if dot else 1)
+    return Pass(routine, table_of(batch, panels, parts), len(parts) == 1)
 
 
 @functools.lru_cache(maxsize=256)
@@ -172,35 +166,27 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     # A few images are shared among threads by area and then, if they are also small, by channel.
     shares = _cut(len(areas), divide_up(len(areas), wanted // chunks) if chunks < FEW_MATRICES else len(areas))
     most_channels = divide_up(conv.channels, max(FEW_MATRICES // (chunks * len(shares)), 1))
-    parts = [
-        [_crossed(*areas[area], [Job(channels.start, 0, origin, rows, (), area != share.start)]) for area in share]
-        for partial, share in enumerate(shares)
-        for channels in _cut(conv.channels, max(most_channels, LEAST_PART_CHANNELS))
-        for origin, rows in [
-            (partial * weight_size + channels.start * c_steps[0], (Axis(len(channels), 1, c_steps[0]),))
+
+    def part(partial: int, share: range, channels: range) -> Part:
+        origin, rows = partial * weight_size + channels.start * c_steps[0], (Axis(len(channels), 1, c_steps[0]),)
+        return [
+            _crossed(*areas[area], [Job(channels.start, 0, origin, rows, (), area > share.start)]) for area in share
         ]
-    ]
+
+    cuts = _cut(conv.channels, max(most_channels, LEAST_PART_CHANNELS))
+    parts = [part(partial, share, channels) for partial, share in enumerate(shares) for channels in cuts]
     together = min(max(pixels // math.prod(size), 1), chunk)
     batch = Batch(conv.images, chunk, together, True, a_steps[0], b_steps[0], len(shares) * weight_size)
     panels = [panel._replace(b=panel.c) for panel in _panels(conv, tiles, conv.channels, conv.filters, 0)]
-    return _pass(conv, tiles, False, batch, panels, parts)._replace(partials=chunks * len(shares))
+    routine, by_images = _routine(conv, tiles, False, chunks * len(parts)), len(parts) == 1 and conv.images % chunk == 0
+    return Pass(routine, table_of(batch, panels, parts), by_images, chunks * len(shares))
 
 
-def _pass(
-    conv: Convolution,
-    tiles: tuple[Tile, ...],
-    bias: bool,
-    batch: Batch,
-    panels: Sequence[Panel],
-    parts: Sequence[Part],
-    column_stride: int = 1,
-) -> Pass:
-    terms = conv.images * conv.channels * conv.taps * math.prod(line.outputs for line in conv.lines)
-    cycles = tiles[0].cycles(terms) * conv.groups * conv.filters / tiles[0].width
-    rows = divide_up(conv.images, batch.chunk) * len(parts)
-    flops = 2 * terms * conv.groups * conv.filters
-    routine = Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND, column_stride, flops)
-    return Pass(routine, table_of(batch, panels, parts), len(parts) == 1 and conv.images % batch.chunk == 0)
+def _routine(conv: Convolution, tiles: tuple[Tile, ...], bias: bool, rows: int, column_stride: int = 1) -> Contract:
+    pixels = conv.images * math.prod(line.outputs for line in conv.lines)
+    products = pixels * conv.taps * conv.groups * conv.channels * conv.filters
+    cycles = tiles[0].cycles(products // tiles[0].width)
+    return Contract(tiles, conv.depthwise, bias, rows, cycles / CYCLES_PER_NANOSECOND, column_stride, 2 * products)
 
 
 def _steps(size: Sequence[int], inner: int) -> Shape:
