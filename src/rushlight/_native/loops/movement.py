@@ -9,7 +9,7 @@ from rushlight._ir.graph import Value
 from rushlight._ir.windows import compose
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import Expr, dense, load, loads, reindexed
-from rushlight._native.loops.orders import laid_out, order_read, row_major
+from rushlight._native.loops.orders import laid_out, order_merging, order_read, row_major
 from rushlight._native.loops.stages import Store
 
 
@@ -18,6 +18,8 @@ def lower_window(block: Block, base: Value, shape: Shape, strides: Shape, offset
     if repeats and block.values[base].cost > 1:
         block.materialize(base)
     seen = reindexed([block.values[base]], base.shape, shape, strides, offset)
+    if not seen and (order := order_merging(block.values[base], base.shape, strides)):
+        seen = reindexed([load(block.in_order(base, order))], base.shape, shape, strides, offset)
     return seen[0] if seen else load(dense(block.whole(base), shape, offset, strides))
 
 

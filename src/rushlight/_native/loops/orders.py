@@ -36,6 +36,21 @@ def order_read(expr: Expr, shape: Shape) -> Order | None:
     return max(votes, key=votes.__getitem__, default=None)
 
 
+def order_merging(expr: Expr, shape: Shape, strides: Shape) -> Order | None:
+    """The order of the expression's largest input, except that the axes which a window merges stay together."""
+    accesses = [each.access for each in loads([expr]) if each.access]
+    if not accesses or expr.access:
+        return None
+    read = max(accesses, key=lambda access: access.buffer.size).strides
+    groups: list[list[int]] = [[]]
+    for axis, step in enumerate(dense_strides(shape)):
+        groups[-1].append(axis)
+        if step in strides and axis + 1 < len(shape):
+            groups.append([])
+    groups.sort(key=lambda group: -max(abs(read[axis]) for axis in group))
+    return tuple(axis for group in groups for axis in group)
+
+
 def permuted(items: Sequence[int], order: Order) -> Shape:
     return tuple([items[axis] for axis in order])
 
