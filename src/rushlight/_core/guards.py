@@ -15,6 +15,8 @@ Choice = TypeVar("Choice")
 
 structure_version = 0
 """Rises whenever an existing tensor, module or optimizer is restructured. Guards on them hold while it stands still."""
+gradient_user: object = None
+"""Stands for the replay that last used any tensor's `.grad` or `fresh_grad`. None if other code has since."""
 _REMEMBERED = 64
 _recent_owners = [0] * _REMEMBERED
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards
+from rushlight._core import guards, versions
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
@@ -30,7 +30,7 @@ class Tensor(Methods):
     _layout: Layout
     _offset: int
     _array: Any  # the storage's window, or None while there are no values
-    _version_counter: list[int]  # one item, shared with views
+    _version_counter: list[int]  # one item, shared with views; read it through `_version`
     _requires_grad: bool  # may lag behind the base's for a view
     _node: Any  # the tape's node that made this tensor, if any
     _output_index: int
@@ -64,6 +64,8 @@ class Tensor(Methods):
 
     @property
     def _version(self) -> int:
+        if versions.owed:
+            versions.settle()
         return self._version_counter[0]
 
     @property

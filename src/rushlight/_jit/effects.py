@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import guards, pytree
+from rushlight._core import guards, pytree, versions
 from rushlight._core.tensor import Tensor
 from rushlight._jit.places import Place, tensor_state
 from rushlight._jit.problems import Unreplayable
@@ -24,8 +24,11 @@ class Tree:
         self._registers = [
             (position, blueprint.register_of(leaf)) for position, leaf in enumerate(leaves) if isinstance(leaf, Tensor)
         ]
+        self._only = self._registers[0][1] if isinstance(tree, Tensor) else None
 
     def build(self, made: Sequence[Tensor]) -> Any:
+        if self._only is not None:
+            return made[self._only]
         leaves = self._leaves.copy()
         for position, register in self._registers:
             leaves[position] = made[register]
@@ -76,6 +79,9 @@ class Effects:
         fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
         self._fixed_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, Tensor)]
         self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
+        self.uses_gradients = bool(grads or fresh or recorder.grad_reads)
+        self.come_before = bool(self._fixed_counters or self._bumped_inputs or self._flags)
+        self.come_after = bool(self._grads or self._input_fresh or assignments or moves)
 
     def forget_trace(self) -> None:
         """Let go of the traced call's tensors."""
@@ -83,22 +89,27 @@ class Effects:
 
     def before_results(self, inputs: Sequence[Tensor]) -> None:
         """Results' nodes note versions and edges, so those come first."""
-        for counter in self._fixed_counters:
-            counter[0] += 1
+        if self._fixed_counters:
+            versions.bump_later(self._fixed_counters)
         for position in self._bumped_inputs:
             inputs[position]._version_counter[0] += 1
         for owner, flag in self._flags:
             _resolved(owner, inputs).requires_grad_(flag)
 
-    def after_results(self, inputs: Sequence[Tensor], made: Sequence[Tensor], pooled: Sequence[Tensor]) -> None:
-        for tensor, grad in zip(self._pooled_owners, pooled, strict=True):
+    def give_pooled(self, pooled: Sequence[Tensor] | None) -> None:
+        for tensor, grad in zip(self._pooled_owners, pooled or [None] * len(self._pooled_owners), strict=True):
             tensor._grad = grad
+
+    def mark_gradients(self) -> None:
+        """What stays done until other code uses a gradient."""
         for tensor in self._dropped_grads:
             tensor._grad = None
-        for owner, register in self._grads:
-            _resolved(owner, inputs)._grad = None if register is None else made[register]
         for tensor, flag in self._fixed_fresh:
             tensor._fresh = flag
+
+    def after_results(self, inputs: Sequence[Tensor], made: Sequence[Tensor]) -> None:
+        for owner, register in self._grads:
+            _resolved(owner, inputs)._grad = None if register is None else made[register]
         for position, flag in self._input_fresh:
             inputs[position]._fresh = flag
         for write, tree in self._assignments:

@@ -231,9 +231,7 @@ class CompiledFunction:
 
     def _endless_arguments(self, call: _Call) -> Unreplayable:
         if any(isinstance(each, np.ndarray) for each in call.description.objects):
-            return Unreplayable(
-                "its arguments keep changing, as each NumPy array counts as new; pass from_numpy(array)"
-            )
+            return Unreplayable("its arguments keep changing, as each NumPy array is new; pass from_numpy(array)")
         latest = self._causes.of_new_signature(call.args, call.kwargs)
         return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_DEAR}")
 

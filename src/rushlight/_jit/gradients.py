@@ -34,17 +34,28 @@ class Gradients:
 
 
 class GradientPool:
-    """Two sets that take turns, since the last step's gradients must be whole until the next has succeeded."""
+    """The last step's gradients must be whole until the next has succeeded, so two sets take turns.
 
-    def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
+    One set is enough while nothing else looks at them, if a step `replaces_first`: it would drop them before it failed.
+    """
+
+    def __init__(self, types: Sequence[tuple[Layout, Layout]], replaces_first: bool) -> None:
         self._types = types
+        self._replaces_first = replaces_first
         self._older: Gradients | None = None
         self._newer: Gradients | None = None
+        self._was_undisturbed = False
 
-    def take(self) -> Gradients:
-        if self._older is not None and self._older.is_unused():
+    def take(self, is_undisturbed: bool) -> Gradients | None:
+        """The set to fill, or None for the last one again.
+
+        `is_undisturbed` tells that the last step succeeded, and that nothing has used any `.grad` since it began.
+        """
+        if is_undisturbed and self._replaces_first:
+            return None
+        is_older_unseen, self._was_undisturbed = is_undisturbed and self._was_undisturbed, is_undisturbed
+        if self._older is not None and (is_older_unseen or self._older.is_unused()):
             self._older, self._newer = self._newer, self._older
         elif self._newer is None or not self._newer.is_unused():
             self._older, self._newer = self._newer, Gradients(self._types)
-        assert self._newer is not None
         return self._newer

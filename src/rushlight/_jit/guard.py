@@ -28,10 +28,10 @@ class _Checks:
         self._members = [member for each in contents for member in each.members]
 
     def hold(self) -> bool:
-        if list(map(len, self._collections)) != self._lengths:
+        if self._collections and list(map(len, self._collections)) != self._lengths:
             return False
-        if all(map(operator.is_, map(operator.call, self._readers), self._values)) and all(
-            map(operator.is_, chain.from_iterable(self._filled), self._members)
+        if all(map(operator.is_, map(operator.call, self._readers), self._values)) and (
+            not self._members or all(map(operator.is_, chain.from_iterable(self._filled), self._members))
         ):
             return True
         # A number may have been replaced by its equal. Remembering the new object makes the next check quick again.
@@ -77,6 +77,8 @@ class _Tables:
         return all(map(_compares_strictly, contents.members))
 
     def hold(self) -> bool:
+        if not self._live:
+            return True
         thread.transforms = self._REFUSING
         try:
             return self._live == self._copies
@@ -150,7 +152,7 @@ class Guard:
                 ):
                     return None
                 self.version = version
-            if list(map(operator.call, self._probes)) != self._probe_values:
+            if self._probes and list(map(operator.call, self._probes)) != self._probe_values:
                 return None
             for read, key in self._hidden:
                 description = describe(read())

@@ -109,6 +109,7 @@ class Recorder(Tracer):
         self.choices: list[tuple[Callable[[], Any], Any]] = []
         self.grad_reads: list[GradRead] = []
         self.grad_writes: dict[int, Outsider] = {}
+        self.replaces_grads_first = True  # whether no op, which might fail, comes before any `.grad` is first set
         self.fresh_reads: dict[int, tuple[Source, bool]] = {}
         self.fresh_writes: dict[int, Outsider] = {}
         self.restructured_at: dict[int, Location | None] = {}
@@ -242,6 +243,8 @@ class Recorder(Tracer):
 
     def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
         if self.is_outside(tensor):
+            if self.graph.nodes and id(tensor) not in self.grad_writes:
+                self.replaces_grads_first = False
             self.grad_writes[id(tensor)] = self.outsider(tensor)
 
     def read_fresh(self, tensor: Tensor) -> None:

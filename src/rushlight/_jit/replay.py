@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
@@ -99,7 +100,7 @@ class Replay:
         effects = self._effects = Effects(recorder, result, assignments)
         blueprint = effects.blueprint
         history = history_steps(blueprint, snapshot, accelerate)
-        self._steps = [*blueprint.steps, *history, *blueprint.last_steps]
+        self._steps = [step.run for step in (*blueprint.steps, *history, *blueprint.last_steps)]
         self._registers = blueprint.size
         if recorder.problem is not None:
             raise recorder.problem
@@ -108,6 +109,9 @@ class Replay:
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
         self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
+        self._replaces_grads_first = recorder.replaces_grads_first
+        # A gradient that is an input may live on in a result.
+        self._takes_gradients = any(read.key is not None for read in recorder.grad_reads)
         self._new_types = [value.type for value in blueprint.outputs]
         graph = self._graph = recorder.graph
         graph.outputs = pooled + blueprint.outputs
@@ -121,7 +125,7 @@ class Replay:
         ]
         live = set(map(id, live_slots))
         self._slots = [*live_slots, *(slot for slot in recorder.slots if id(slot) not in live)]
-        self._live_slots = [slot[:3] for slot in live_slots]
+        self._live_slots = [(position, *slot[:3]) for position, slot in enumerate(live_slots)]
         self.plan: Plan | None = None
         self._idle: list[_Workspace] = []
         effects.forget_trace()
@@ -145,29 +149,48 @@ class Replay:
         for slot, address in zip(workspace.input_slots, addresses, strict=True):
             slots[slot] = address
         try:
-            for position, (mapping, key, item) in enumerate(self._live_slots):
+            for position, mapping, key, item in self._live_slots:
                 number = mapping[key] if item is None else mapping[key][item]
                 if type(number) is not float and not isinstance(number, (int, float, np.number)):
                     return UNFIT
                 numbers[position] = number
         except (LookupError, TypeError):
             return UNFIT
-        pooled: Sequence[Tensor] = ()
-        if self._pooled_types:
-            gradients = workspace.pool.take()
-            pooled, workspace.pooled_slots[:] = gradients.tensors, gradients.addresses
         storages = list(map(new_storage, self._new_types))
         for slot, storage in enumerate(storages, workspace.first_new_slot):
             slots[slot] = storage.address
-        if not workspace.plan.run(workspace.frame):
-            return FAILED
         effects = self._effects
-        effects.before_results(inputs)
+        if not (self._run_with_gradients(workspace) if effects.uses_gradients else workspace.plan.run(workspace.frame)):
+            return FAILED
+        if effects.come_before:
+            effects.before_results(inputs)
         made: list[Any] = [None] * self._registers
         for step in self._steps:
-            step.run(made, inputs, storages)
-        effects.after_results(inputs, made, pooled)
+            step(made, inputs, storages)
+        if effects.come_after:
+            effects.after_results(inputs, made)
         return effects.result.build(made)
+
+    def _run_with_gradients(self, workspace: _Workspace) -> bool:
+        """While nothing else uses any gradient between steps, most of what a step does to them is still done."""
+        is_undisturbed = guards.gradient_user is workspace.token
+        guards.gradient_user = None if self._takes_gradients else workspace.token
+        effects, gradients, succeeded = self._effects, workspace.pool.take(is_undisturbed), False
+        if gradients is not None:
+            workspace.pooled_slots[:] = gradients.addresses
+        try:
+            if workspace.plan.run(workspace.frame):
+                if gradients is not None:
+                    effects.give_pooled(gradients.tensors)
+                if not is_undisturbed:
+                    effects.mark_gradients()
+                succeeded = True
+        finally:
+            if not succeeded:
+                workspace.token = object()
+                if gradients is None:  # they are half overwritten, and the function would have dropped them by now
+                    effects.give_pooled(None)
+        return succeeded
 
 
 class _Workspace:
@@ -185,6 +208,7 @@ class _Workspace:
         self.numbers: Any = numbers.data
         self.input_slots = list(map(plan.parameter_slot, replay.inputs.parameters))
         self.first_new_slot = plan.output_slot(len(replay._pooled_types))
-        self.pool = GradientPool(replay._pooled_types)
+        self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
+        self.token = object()  # as `guards.gradient_user`, where the workspace would keep its memory alive
         bounds = plan.output_slot(0) * _SLOT_BYTES, self.first_new_slot * _SLOT_BYTES
         self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

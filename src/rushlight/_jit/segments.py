@@ -102,13 +102,13 @@ class CompiledFunctionBackward(GraphNode):
         super().__init__(edges, layouts)
         self._segment = segment
         self._saved: list[Tensor] | None = saved
-        self._versions = [tensor._version_counter[0] for tensor in saved]
+        self._versions = [tensor._version for tensor in saved]
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         saved = self._saved
         if saved is None:
             raise self._released_error()
-        if thread.grad_enabled or [tensor._version_counter[0] for tensor in saved] != self._versions:
+        if thread.grad_enabled or [tensor._version for tensor in saved] != self._versions:
             # Only walking the nodes tells whether one that needs a modified tensor is among those that run.
             return self._segment.walk(saved, grads, needs, self._versions, self._edges)
         return self._segment.compiled(saved, grads, needs)

@@ -21,7 +21,7 @@ class Vocabulary:
         self.user_code: list[Ran] = []
         self.attributes: set[str] = set()
         self.values: set[str] = set()  # those that are used other than by being called
-        # These matter only on instances of Rushlight's own classes, and the second only on its optimizers and schedules.
+        # These matter only on instances of Rushlight's own classes; the second only on optimizers and schedules.
         self.layer_attributes: set[str] = set()
         self.optimizer_attributes: set[str] = set()
         self.strings: set[str] = set()

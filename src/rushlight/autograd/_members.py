@@ -54,6 +54,7 @@ def grad(self: Tensor) -> Tensor | None:
     """What `backward` has accumulated, or None."""
     if thread.observer is not None:
         thread.observer.read_grad(self)
+    guards.gradient_user = None
     return self._grad
 
 
@@ -62,6 +63,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
         check_grad(self, grad)
     if thread.observer is not None:
         thread.observer.write_grad(self, grad)
+    guards.gradient_user = None
     self._grad = grad
 
 

@@ -215,14 +215,14 @@ class Saved:
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         self._tensor = tensor if output is None else without_history(tensor)
         self._output = output
-        self._version = tensor._version_counter[0]
+        self._version = tensor._version
 
     def unpack(self, node: GraphNode) -> Tensor:
         tensor = self._tensor
-        if tensor._version_counter[0] != self._version:
+        if tensor._version != self._version:
             raise AutogradError(
                 f"a {tensor._layout} tensor that {node.name()} needs has been modified by an inplace operation: "
-                f"it is at version {tensor._version_counter[0]}, and was saved at version {self._version}"
+                f"it is at version {tensor._version}, and was saved at version {self._version}"
             )
         if self._output is not None and thread.grad_enabled and tensor.dtype.is_floating_point:
             tensor = without_history(tensor)

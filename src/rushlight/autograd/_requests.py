@@ -53,6 +53,7 @@ def fresh_grad(self: Tensor) -> bool:
 def _set_fresh_grad(self: Tensor, fresh: bool) -> None:
     if thread.observer is not None:
         thread.observer.write_fresh(self, bool(fresh))
+    guards.gradient_user = None
     self._fresh = bool(fresh)
 
 
