@@ -260,3 +260,19 @@ def test_a_second_derivative_through_a_replayed_loop_raises():
         result = function(x := rl.tensor(2.0, requires_grad=True))
     with pytest.raises(RuntimeError, match="take that gradient inside"):
         grad(result, x, create_graph=True)
+
+
+def test_a_loss_made_of_a_loops_gradient():
+    def program(compile):
+        weight = rl.tensor(1.5, requires_grad=True)
+
+        def penalty(x):
+            x = x.detach().requires_grad_()
+            result = rl.while_loop(lambda y: y < 9, lambda y: y * weight + y.sin().square(), x)
+            return grad(result, x, create_graph=True)[0].square()
+
+        function = compile(penalty, fullgraph=True)
+        for step in range(5):
+            yield grad(function(rl.tensor(1.0 + step)), weight)
+
+    assert twins(program).native_calls == 3

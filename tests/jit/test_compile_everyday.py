@@ -105,7 +105,7 @@ def test_a_counter_named_like_a_method(base, is_read):
     class Trainer(base):
         def __init__(self):
             super().__init__()
-            self.model, self.step = nn.Linear(2, 1), 0
+            self.model, self.step, self.sum = nn.Linear(2, 1), 0, []
             self.optimizer = rl.optim.Adam(self.model.parameters())
 
         def scale(self):
@@ -124,6 +124,7 @@ def test_a_counter_named_like_a_method(base, is_read):
         for _ in range(14):
             yield fit(rl.randn(3, 2))
             trainer.step += 1
+            trainer.sum.append(0)
 
     stats = twins(program, warns=["self.step keeps changing"] if is_read else None)
     assert stats.native_calls == (0 if is_read else 12)
@@ -141,12 +142,12 @@ def test_a_setting_that_costs_nothing_is_not_blamed():
 
 
 @pytest.mark.parametrize(
-    ("make", "advice"), [(lambda n: np.full(2, n), "from_numpy"), (lambda n: [n], "argument batch[0] was")]
+    ("make", "calls", "advice"), [(lambda n: np.full(2, n), 4, "from_numpy"), (lambda n: [n], 70, "batch[0] was")]
 )
-def test_an_argument_that_keeps_changing_is_named(make, advice):
+def test_an_argument_that_keeps_changing_is_named(make, calls, advice):
     def program(compile):
         function = compile(lambda batch: rl.as_tensor(batch) * 2)
-        yield [function(make(number)) for number in range(70)]
+        yield [function(make(number)) for number in range(calls)]
 
     twins(program, warns=["arguments keep changing", advice])
 

@@ -60,7 +60,7 @@ def test_backward_outside_the_compiled_function():
             x = rushlight.randn(3, requires_grad=True)
             yield rushlight.autograd.grad(function(x), x)
 
-    assert twins(program, warns=["mine::softplus", "call backward() inside"]).native_calls == 0
+    assert twins(program).native_calls > 0
 
 
 def test_a_write_to_state():

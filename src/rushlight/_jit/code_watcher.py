@@ -106,6 +106,8 @@ class CodeWatcher:
     def _enter(self, frame: FrameType) -> None:
         code = frame.f_code
         author = author_of(code.co_filename)
+        if str(frame.f_globals.get("__name__")).startswith("namedtuple_"):  # a constructor, which depends on nothing
+            author = Author.ENGINE
         if author in (Author.USER, Author.STANDARD):
             if self._responsible_frame(frame) is None:
                 return

@@ -96,7 +96,7 @@ class Effects:
         for owner, flag in self._flags:
             _resolved(owner, inputs).requires_grad_(flag)
 
-    def give_pooled(self, pooled: Sequence[Tensor] | None) -> None:
+    def give_pooled(self, pooled: Sequence[Tensor | None] | None) -> None:
         for tensor, grad in zip(self._pooled_owners, pooled or [None] * len(self._pooled_owners), strict=True):
             tensor._grad = grad
 

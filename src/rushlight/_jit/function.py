@@ -28,10 +28,12 @@ from rushlight._jit.signatures import Description, containers, describe, modes
 from rushlight._jit.study import Entry, Study
 
 _MOST_SIGNATURES = 64
+_MOST_ARRAY_SETS = 3
 
 # Tracing and compiling are loans that calls pay back. Nothing is traced while too much is owed.
 _TRACE_COST, _COMPILE_COST, _MOST_DEBT = 400, 1200, 24_000
 _NATIVE_CALL_PAYS, _EAGER_CALL_PAYS = 10, 1
+_ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is new; pass from_numpy(array)"
 _TOO_DEAR = "and compiling for each would cost more than it saves"
 
 
@@ -60,6 +62,7 @@ class CompiledFunction:
         self._compiler = Compiler(self.stats)
         self._study = Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False)))
         self._signatures: dict[Hashable, Calls] = {}
+        self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
         self._debt = 0
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
@@ -149,6 +152,8 @@ class CompiledFunction:
             calls.rest -= 1
             if self._fullgraph and calls.problem is not None:
                 self._report(calls.problem)
+        elif calls is None and self._has_too_many_arrays(call):
+            self._report(Unreplayable(_ARRAYS_DIFFER))
         elif self._debt > _MOST_DEBT:
             self._debt -= _EAGER_CALL_PAYS
             if self._fullgraph or not self._warned:
@@ -160,6 +165,13 @@ class CompiledFunction:
             finally:
                 self.stats.compile_seconds += time.perf_counter() - started
         return self._function(*call.args, **call.kwargs)
+
+    def _has_too_many_arrays(self, call: _Call) -> bool:
+        """An array's elements are constants of the graph, so a function that is fed arrays would compile for each."""
+        arrays = tuple([id(each) for each in call.description.objects if isinstance(each, np.ndarray)])
+        if arrays and len(self._array_sets) < _MOST_ARRAY_SETS:
+            self._array_sets.add(arrays)
+        return bool(arrays) and arrays not in self._array_sets
 
     def _add_signature(self, key: Hashable, call: _Call) -> Calls:
         with self._lock:
@@ -230,8 +242,6 @@ class CompiledFunction:
         return Unreplayable(reason, self._study.vocabulary.line_naming(path))
 
     def _endless_arguments(self, call: _Call) -> Unreplayable:
-        if any(isinstance(each, np.ndarray) for each in call.description.objects):
-            return Unreplayable("its arguments keep changing, as each NumPy array is new; pass from_numpy(array)")
         latest = self._causes.of_new_signature(call.args, call.kwargs)
         return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_DEAR}")
 

@@ -49,9 +49,10 @@ class Template:
         def slot(tensor: Tensor, saved: Saved | None) -> Slot:
             edge = (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
             history = edges.index(key_of(edge)) if key_of(edge) in edges else None
+            is_variable = tensor._node is None and (tensor._requires_grad or history is not None)
             if node._is_self_contained:
                 register = blueprint.register_of_values(tensor)
-            elif blueprint.recorder.is_outside(tensor) or (tensor._requires_grad and tensor._node is None):
+            elif blueprint.recorder.is_outside(tensor) or is_variable:
                 register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
             elif own_attributes(tensor) or (history is None and tensor._node is not None):
                 raise refuse("keeps a tensor that has attributes or a history of its own")
@@ -107,8 +108,10 @@ def _is_lasting(value: Any, snapshot: Snapshot) -> bool:
     kind = type(value)
     if isinstance(value, Tensor):
         return False
-    if exact(value) or id(value) in snapshot.objects or issubclass(kind, (type, ModuleType)):
+    if exact(value) or issubclass(kind, (type, ModuleType)):
         return True
+    if id(value) in snapshot.objects:
+        return id(value) not in snapshot.passed
     if kind is MethodType or kind is BuiltinFunctionType:
         return _is_lasting(value.__self__, snapshot)
     if kind is FunctionType:

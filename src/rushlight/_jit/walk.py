@@ -225,7 +225,7 @@ class _Walk:
             self._add_fixed(functools.partial(type, instance), instance, "__class__", path, reported)
             self._add_fixed(functools.partial(_own_attributes, instance), instance, "__dict__", path, reported)
             for name in self._named(own, names.union(tables) if tables else names):
-                if self._is_namesake(instance, name, own[name]):
+                if name not in (tables or ()) and self._is_namesake(instance, name, own[name]):
                     continue
                 is_the_users = name in self._vocabulary.attributes or name not in names
                 role = Role.REPORTED if name in (tables or ()) else Role.ANY if is_the_users else Role.TABLE
@@ -320,9 +320,9 @@ class _Walk:
         return self._layer_attributes if any(map(_is_ours, kind.__mro__)) else self._vocabulary.attributes
 
     def _is_namesake(self, instance: Any, name: str, value: Any) -> bool:
-        """Whether a number only shares its name with a method, as a counter `self.step` does with an optimizer's."""
+        """Whether a value only shares its name with a method, as a counter `self.step` does with an optimizer's."""
         vocabulary, names = self._vocabulary, self._attributes_for(type(instance))
-        if type(value) not in (int, float) or name in vocabulary.values or vocabulary.computes_names:
+        if callable(value) or name in vocabulary.values or vocabulary.computes_names:
             return False
         if names is self._optimizer_attributes and name in vocabulary.optimizer_attributes:
             return False
