@@ -146,7 +146,7 @@ def test_a_setting_that_costs_nothing_is_not_blamed():
 )
 def test_an_argument_that_keeps_changing_is_named(make, calls, advice):
     def program(compile):
-        function = compile(lambda batch: rl.as_tensor(batch) * 2)
+        function = compile(lambda batch: rl.tensor(batch * 2))
         yield [function(make(number)) for number in range(calls)]
 
     twins(program, warns=["arguments keep changing", advice])

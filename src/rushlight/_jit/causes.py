@@ -12,6 +12,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._jit.guard import Guard
 from rushlight._jit.places import Change, Snapshot, tensor_state
 from rushlight._jit.signatures import exact, modes
+from rushlight._ops.construction import FedArray
 
 _MOST_KEPT = 64
 _MOST_NAMED = 3
@@ -74,7 +75,10 @@ def of_changed_state(guard: Guard) -> str:
 def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator[tuple[str, str]]:
     if spec is None:
         value = next(leaves)
-        yield name, _spelled(value) + ("" if isinstance(value, Tensor) or exact(value) else f" at {id(value):#x}")
+        yield (
+            name,
+            _spelled(value) + ("" if isinstance(value, (Tensor, FedArray)) or exact(value) else f" at {id(value):#x}"),
+        )
         return
     kind, keys, children = spec
     yield name, f"a {kind.__name__} of {len(children)}"
@@ -84,6 +88,8 @@ def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator
 
 def _spelled(value: Any) -> str:
     """It calls none of the user's code."""
+    if type(value) is FedArray:
+        return f"an array of {value.source._layout}"
     if isinstance(value, Tensor):
         strides = "" if value._layout.contiguous else f" with strides {value._layout.strides}"
         return f"{value._layout}{strides}{' requiring grad' * value._requires_grad}"

@@ -16,6 +16,7 @@ import numpy as np
 from rushlight._core import guards
 from rushlight._core.errors import CaptureError
 from rushlight._core.location import Location, user_location
+from rushlight._jit.arrays import with_fed_arrays
 from rushlight._jit.calls import Calls
 from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.code_watcher import CodeWatcher
@@ -33,7 +34,7 @@ _MOST_ARRAY_SETS = 3
 # Tracing and compiling are loans that calls pay back. Nothing is traced while too much is owed.
 _TRACE_COST, _COMPILE_COST, _MOST_DEBT = 400, 1200, 24_000
 _NATIVE_CALL_PAYS, _EAGER_CALL_PAYS = 10, 1
-_ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is new; pass from_numpy(array)"
+_ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new constant; pass from_numpy(array)"
 _TOO_DEAR = "and compiling for each would cost more than it saves"
 
 
@@ -94,6 +95,9 @@ class CompiledFunction:
         if is_capturing():
             return self._function(*args, **kwargs)
         description = describe((args, kwargs) if kwargs else args)
+        if description.objects and np.ndarray in map(type, args):
+            args = with_fed_arrays(self._function, args)
+            description = describe((args, kwargs) if kwargs else args)
         for tensor in description.tensors:
             if tensor._array is None:  # it belongs to a graph that is being built
                 return self._function(*args, **kwargs)
@@ -167,7 +171,7 @@ class CompiledFunction:
         return self._function(*call.args, **call.kwargs)
 
     def _has_too_many_arrays(self, call: _Call) -> bool:
-        """An array's elements are constants of the graph, so a function that is fed arrays would compile for each."""
+        """The elements of an array that is not a `FedArray` are constants of the graph, so each needs a compile."""
         arrays = tuple([id(each) for each in call.description.objects if isinstance(each, np.ndarray)])
         if arrays and len(self._array_sets) < _MOST_ARRAY_SETS:
             self._array_sets.add(arrays)

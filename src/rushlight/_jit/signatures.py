@@ -14,6 +14,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size
 from rushlight._core.tensor import Tensor
+from rushlight._ops.construction import FedArray
 from rushlight.autograd import is_inference_mode_enabled
 
 _EQUAL_MEANS_SAME = frozenset([type(None), type(...), bool, int, str, bytes, Size, DType, Device])
@@ -95,6 +96,10 @@ def describe(tree: Any) -> Description:
             if leaf.__dict__:  # hooks, or the user's own attributes
                 objects.append(leaf)
                 tensor_keys.append(id(leaf))
+        elif type(leaf) is FedArray:
+            structure.append(FedArray)
+            tensors.append(leaf.source)
+            tensor_keys.append(tensor_key(leaf.source))
         elif key := exact(leaf):
             structure.append(key)
         else:

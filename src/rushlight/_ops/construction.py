@@ -27,6 +27,18 @@ from rushlight._ops.copies import clone_as
 from rushlight._ops.operands import check_fits, in_dtype
 
 
+class FedArray(np.ndarray[Any, Any]):
+    """An argument of a compiled function. Tensors that are made of it come from `source`, which the graph takes."""
+
+    source: Tensor
+
+    @staticmethod
+    def of(array: Array) -> FedArray:
+        fed = array.view(FedArray)
+        fed.source = from_numpy(array)
+        return fed
+
+
 def tensor(
     data: Any, *, dtype: DType | None = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
 ) -> Tensor:
@@ -35,6 +47,8 @@ def tensor(
     Python's floats become the default dtype and its ints int64. Arrays and tensors keep theirs.
     """
     dtype = _checked_options(dtype, device, pin_memory)
+    if type(data) is FedArray:
+        data = data.source
     if isinstance(data, Tensor):
         result = data.detach().to(dtype or data.dtype, copy=True)
     else:
@@ -44,6 +58,8 @@ def tensor(
 
 def from_numpy(array: Array, /) -> Tensor:
     """A tensor that shares the array's memory. If the array is read-only, so is the tensor."""
+    if type(array) is FedArray:
+        return array.source.data
     if not isinstance(array, np.ndarray):
         raise ArgumentError(f"from_numpy expects a NumPy array, got {type(array).__name__}")
     dtype = dtypes.from_numpy(array.dtype)
