@@ -50,7 +50,8 @@ class Generator:
         self._state = _constant(_seeded_state(_FIRST_SEED))  # the words, then the position of the next to be used
         self._state._is_random_state = True
         self._spare = _constant(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
-        self._lock = LOCKS[self._state._storage] = LOCKS[self._spare._storage] = threading.RLock()
+        self._lock = threading.RLock()
+        LOCKS.update({each._storage: self._lock for each in (self._seed, self._state, self._spare)})
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from a seed, of which the low 32 bits count."""

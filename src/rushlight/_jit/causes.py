@@ -75,10 +75,8 @@ def of_changed_state(guard: Guard) -> str:
 def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator[tuple[str, str]]:
     if spec is None:
         value = next(leaves)
-        yield (
-            name,
-            _spelled(value) + ("" if isinstance(value, (Tensor, FedArray)) or exact(value) else f" at {id(value):#x}"),
-        )
+        is_by_value = isinstance(value, (Tensor, FedArray)) or exact(value)
+        yield name, _spelled(value) + ("" if is_by_value else f" at {id(value):#x}")
         return
     kind, keys, children = spec
     yield name, f"a {kind.__name__} of {len(children)}"
