@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -211,7 +211,7 @@ def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolutio
     return padded, copy
 
 
-RULES = {
+RULES: dict[str, Callable[..., Expr]] = {
     "_conv": functools.partial(_lower_images, False),
     "_conv_transpose": functools.partial(_lower_images, True),
     "_conv_weight": _lower_weight,

@@ -20,6 +20,7 @@ WORTH_THREADS = 8_000
 # The work in a block: enough to hide its overheads, and little enough to even out threads that run unequally fast.
 BLOCK_COST = 150_000
 MOST_BLOCKS_PER_THREAD = 4
+STREAMED_BYTES, BYTES_PER_NANOSECOND = 256 << 10, 30
 # A call joins an earlier kernel only across this many bytes of results, since its own then live that much longer.
 REORDER_BYTES = 8 << 20
 
@@ -33,6 +34,14 @@ class Group:
     @property
     def cost(self) -> float:
         return sum(call.routine.cost for call in self.calls)
+
+    @property
+    def streaming_cost(self) -> float:
+        """The time to read the operands that are too large to stay in one core's cache, which two may hold."""
+        large = {
+            each.buffer.root for call in self.calls for each in call.operands if each.buffer.nbytes >= STREAMED_BYTES
+        }
+        return sum(buffer.nbytes for buffer in large) / BYTES_PER_NANOSECOND
 
 
 Grouped = Group | Fallback | Label | Goto | Stack
@@ -114,7 +123,7 @@ def _with_blocks(groups: Sequence[Group], threads: int) -> list[Group]:
     """Divide each group that is worth it into blocks, and join neighbours that are not."""
     result: list[Group] = []
     for each in groups:
-        cost, most_rows = each.cost, max(call.routine.rows for call in each.calls)
+        cost, most_rows = max(each.cost, each.streaming_cost), max(call.routine.rows for call in each.calls)
         if cost >= WORTH_THREADS and most_rows > 1:
             each.units = each.units or most_rows
             rounds = min(max(1, round(cost / (threads * BLOCK_COST))), MOST_BLOCKS_PER_THREAD)
