@@ -23,10 +23,8 @@ lint: .venv/installed-lint
 stubs: .venv/installed
 	$(BIN)/python tools/generate_stubs.py
 
-bench: .venv/installed-test
-	$(BIN)/python benchmarks/import_time.py
-	$(BIN)/python benchmarks/race.py --engines torch,rushlight.eager,rushlight \
-		--workloads ppo,ode,pinn,mlp,gpt --rounds 3 $(ARGS)
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/race.py --engines torch,torch.compile,jax,rushlight.eager,rushlight --rounds 3 $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'

@@ -1,6 +1,6 @@
-"""No test touches the user's cache of compiled code, and each starts with an empty one, so that it really compiles."""
-
+import functools
 import itertools
+import re
 
 import pytest
 
@@ -17,7 +17,25 @@ def session_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def cache_folder(session_cache):
+    """No test touches the user's cache, and each starts with an empty one, so that it really compiles."""
     folder = session_cache / str(next(_numbers))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUSHLIGHT_CACHE_DIR", str(folder))
         yield folder
+
+
+@functools.cache
+def draws_masks_portably(torch):
+    torch.manual_seed(0)
+    mask = torch.empty(256).bernoulli_(0.5).bool()
+    torch.manual_seed(0)
+    return mask.equal(torch.rand(256, dtype=torch.float64) < 0.5)
+
+
+@pytest.fixture(autouse=True)
+def comparable_masks(request):
+    """On some processors PyTorch draws masks with a vendor's generator, and is then no oracle for them."""
+    torch = getattr(request.module, "torch", None)
+    uses_masks = re.search("dropout|bernoulli", request.node.name, re.IGNORECASE)
+    if uses_masks and getattr(torch, "__name__", None) == "torch" and not draws_masks_portably(torch):
+        pytest.skip("PyTorch draws dropout masks another way on this processor")

@@ -11,7 +11,7 @@ LAYERS = {
     "tanh": ("RNN", {}),
     "relu-deep": ("RNN", {"nonlinearity": "relu", "num_layers": 2, "bias": False}),
     "gru": ("GRU", {"batch_first": True}),
-    "gru-both-ways": ("GRU", {"num_layers": 2, "bidirectional": True, "dropout": 0.3}),
+    "gru-both-ways-dropout": ("GRU", {"num_layers": 2, "bidirectional": True, "dropout": 0.3}),
     "gru-no-bias": ("GRU", {"bias": False}),
     "lstm": ("LSTM", {"batch_first": True}),
     "lstm-dropout": ("LSTM", {"num_layers": 3, "dropout": 0.5}),
@@ -105,7 +105,7 @@ def test_third_derivatives_agree_with_pytorch(name):
     assert_same(*(eagerly(t, name, 3, steps=3) for t in (rushlight, torch)))
 
 
-@pytest.mark.parametrize("name", ["relu-deep", "gru-both-ways", "lstm", "lstm-projected", "lstm-cell"])
+@pytest.mark.parametrize("name", ["relu-deep", "gru-both-ways-dropout", "lstm", "lstm-projected", "lstm-cell"])
 def test_compiled_gradients_agree_with_pytorch(name):
     assert_same(compiled(name, 1)[0], eagerly(torch, name, 1))
 

@@ -67,6 +67,14 @@ def branch_in_loop(flow, x, w):
     return flow.while_loop(lambda i, y: i < 4, body, (x.new_zeros(()).long(), x))[1]
 
 
+def control_flow_in_the_test(flow, x, w):
+    def goes_on(i, y):
+        limit = flow.while_loop(lambda j: j < 3, lambda j: (j + 2,), (i * 0,))[0]
+        return flow.cond(i % 2 == 0, lambda: i < limit, lambda: i < 9)
+
+    return flow.while_loop(goes_on, lambda i, y: (i + 1, (y @ w).sin()), (x.new_zeros(()).long(), x))[1]
+
+
 def untaken_branch_is_not_differentiated(flow, x, w):
     return flow.cond(x.abs().sum() > 0, lambda: x * w[0], lambda: (x * 0).log())
 
@@ -91,7 +99,7 @@ def writes_to_its_state(flow, x, w):
 
 
 PROGRAMS = [
-    *(grow, never, swap, nested, branches, branch_in_loop),
+    *(grow, never, swap, nested, branches, branch_in_loop, control_flow_in_the_test),
     *(untaken_branch_is_not_differentiated, recurrence, writes_to_its_state),
 ]
 

@@ -61,7 +61,7 @@ def lower_unwind(
     forward = _forward(block, test, body, state, for_test, for_body, pushes)
     turn_back = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
     block.schedule.append(
-        Region([count(constant(0, dtypes.int64)), *forward, *_loop([], more.buffer, pops + turn_back, state + sums)])
+        Region([count(constant(0, dtypes.int64)), *forward, *_loop(more.buffer, pops + turn_back, state + sums)])
     )
     return _loaded(sums, adjoints)
 
@@ -91,16 +91,20 @@ def _adding_in_place(back: Graph) -> Graph:
 def _forward(
     block: Block, test: Graph, body: Graph, state: list[Buffer], for_test: Values, for_body: Values, before: list[Item]
 ) -> list[Item]:
+    """The test stands before the loop and at the end of each turn, where it joins the turn's last kernel.
+
+    It is lowered for each place, since a loop or a branch in it needs labels of its own.
+    """
     goes_on = block.allocate(dtypes.bool, 1)
-    check = block.lower_subgraph(test, state + _buffers(block, for_test), [goes_on])
-    return _loop(check, goes_on, before + block.lower_subgraph(body, state, state, _buffers(block, for_body)), state)
+    first, again = (block.lower_subgraph(test, state + _buffers(block, for_test), [goes_on]) for _ in range(2))
+    turn = before + block.lower_subgraph(body, state, state, _buffers(block, for_body)) + again
+    return first + _loop(goes_on, turn, state)
 
 
-def _loop(check: list[Item], goes_on: Buffer, turn: list[Item], state: Sequence[Buffer]) -> list[Item]:
-    """The test stands before the loop and at the end of each turn, where it joins the turn's last kernel."""
+def _loop(goes_on: Buffer, turn: list[Item], state: Sequence[Buffer]) -> list[Item]:
     top, end = Label(), Label()
-    once, each_turn = _hoisted(turn, state)
-    return [*check, *once, top, Goto(end, unless=goes_on), *each_turn, *check, Goto(top), end]
+    once, each_turn = _hoisted(turn, [*state, goes_on])
+    return [*once, top, Goto(end, unless=goes_on), *each_turn, Goto(top), end]
 
 
 def _hoisted(turn: list[Item], state: Sequence[Buffer]) -> tuple[list[Item], list[Item]]:
