@@ -55,7 +55,10 @@ ROWS = [
     row("getitem_adjacent", lambda _, x, i, j: x[:, i, j], BLOCK, index(2, 1), index(6, low=-5)),
     row("getitem_separated", lambda _, x, i, j: (x[i, :, j], x[i, None, j], x[0, :, j]), BLOCK, index(2), index(2)),
     row("getitem_lists", lambda _, x: (x[[2, 2, 0]], x[:, [1], [[0], [4]]], x[[]]), BLOCK),
-    row("getitem_one_position", lambda _, x, i, j: (x[i], x[:, i, 1:], x[i, :, j]), BLOCK, index(), index(2)),
+    # A compiled function cannot return these as the views that they are.
+    row(
+        "getitem_one_position", lambda _, x, i, j: (x[i] + 0, x[:, i, 1:] + 0, x[i, :, j] + 0), BLOCK, index(), index(2)
+    ),
     row("getitem_mask", lambda _, x, m: (x[m], x[:, m[0], 1]), BLOCK, mask(3, 4), native=False),
     row("getitem_bools", lambda _, x: (x[True], x[:, False]), BLOCK, native=False),
     row("setitem_basic", assigning(lambda: (slice(1, None), ..., 2)), BLOCK, (1, 1, 4)),

@@ -120,19 +120,22 @@ def test_writes_at_indices_do_not_copy_the_base():
 
 def test_a_compiled_index_is_checked_on_every_call():
     x = block(rushlight)
-    pick = rushlight.compile(lambda index: x[index], fullgraph=True)
+    pick = rushlight.compile(lambda index: x[index].clone(), fullgraph=True)
     for position in (0, 1, 2, -1, -3):
         assert_same(pick(rushlight.tensor(position)), x[position])
     with pytest.raises(IndexError, match="index 3 is out of bounds"):
         pick(rushlight.tensor(3))
 
 
-def test_a_stale_stand_in_for_a_view_is_not_written_back():
-    @rushlight.compile(fullgraph=True)
+def test_a_row_is_a_view_under_compile_also_after_its_source_changed():
     def step(x, index):
         row = x[index]
         x.add_(1)
         row[0] = 5
 
-    with pytest.raises(RuntimeError, match="index x again"):
-        step(block(rushlight), rushlight.tensor(1))
+    compiled, ours, theirs = rushlight.compile(step, fullgraph=True), block(rushlight), block(torch)
+    for position in (1, 0, 2, 1, -1):
+        compiled(ours, rushlight.tensor(position))
+        step(theirs, torch.tensor(position))
+        assert_same(ours, theirs)
+    assert compiled.stats.native_calls > 0
