@@ -139,3 +139,14 @@ def test_a_row_is_a_view_under_compile_also_after_its_source_changed():
         step(theirs, torch.tensor(position))
         assert_same(ours, theirs)
     assert compiled.stats.native_calls > 0
+
+
+def test_an_index_with_no_dimensions_gives_a_view():
+    def written(library):
+        x, one = block(library), library.tensor(1)
+        row = x[one]
+        x[one][one] = -1
+        x.mul_(2)
+        return x, row
+
+    assert_same(written(rushlight), written(torch))
