@@ -30,14 +30,22 @@ def keep(graph: Graph, node: Node, args: Arguments) -> Sequence[Value]:
     return graph.append(node.op, args, [result.type for result in node.results], node.location)
 
 
+def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -> tuple[list[Node], set[Value]]:
+    """The nodes that the outputs need, with the checks and effects at positions in `acting`, and the values used."""
+    live, needed = [], set(outputs)
+    for position in reversed(range(len(nodes))):
+        node = nodes[position]
+        is_used = not needed.isdisjoint(node.results)
+        if is_used or (position in acting and node.anywhere(lambda op: op.can_fail or op.has_effect)):
+            needed.update(node.operands)
+            live.append(node)
+    return live[::-1], needed
+
+
 def prune(graph: Graph) -> Graph:
     """Drop the nodes that no output needs, unless they have an effect or might raise."""
-    live, needed = Graph(graph.name), set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.results) or node.anywhere(lambda op: op.can_fail or op.has_effect):
-            needed.update(node.operands)
-            live.nodes.append(node)
-    live.nodes.reverse()
+    live = Graph(graph.name)
+    live.nodes, _ = live_nodes(graph.nodes, graph.outputs, range(len(graph.nodes)))
     live.parameters, live.outputs = graph.parameters, graph.outputs
     return rewrite(live, keep, prune)
 

@@ -17,7 +17,7 @@ from rushlight._core.op import Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph, Value
-from rushlight._ir.passes import prune
+from rushlight._ir.passes import live_nodes, prune
 from rushlight._ir.primitives import full
 from rushlight._tracing.tracer import Capture, Tracer
 from rushlight.autograd._engine import key_of, propagate, reachable
@@ -72,7 +72,7 @@ class Subgraph:
     parameters: Sequence[Parameter]
     results: Sequence[Value]
     roots: Sequence[Edge | None]  # where the gradient of each result enters the tape
-    spans: Sequence[range]  # the nodes whose checks and effects are this function's own
+    span: range  # the nodes whose checks and effects are this function's own
 
     @staticmethod
     def of(
@@ -84,7 +84,7 @@ class Subgraph:
         results = [tracer.read(output) for output in outputs]
         roots = [edge_of(output) if thread.grad_enabled else None for output in outputs]
         tracer.closed = True
-        return Subgraph(tracer, parameters, results, roots, [range(start, len(tracer.graph.nodes))])
+        return Subgraph(tracer, parameters, results, roots, range(start, len(tracer.graph.nodes)))
 
     @property
     def written(self) -> list[Capture]:
@@ -99,29 +99,24 @@ class Subgraph:
         parameters = [Parameter(by_storage[each._storage].parameter, each) for each in wholes if takes]
         results = [tracer.read(whole) for whole in wholes if gives]
         roots = [*self.roots, *[None] * len(results)]
-        return Subgraph(tracer, [*self.parameters, *parameters], [*self.results, *results], roots, self.spans)
+        return Subgraph(tracer, [*self.parameters, *parameters], [*self.results, *results], roots, self.span)
 
     def close(self, outer: Outer, repeats_effects: bool = True) -> tuple[Graph, tuple[Tensor, ...]]:
         """A graph of its own, and the outer tensors that it takes after the parameters."""
         part = Graph(self.tracer.graph.name)
-        part.outputs, needed = list(self.results), set(self.results)
-        for position, node in reversed(list(enumerate(self.tracer.graph.nodes))):
-            is_own = repeats_effects and any(position in span for span in self.spans)
-            if not needed.isdisjoint(node.results) or (
-                is_own and node.anywhere(lambda op: op.can_fail or op.has_effect)
-            ):
-                needed.update(node.operands)
-                part.nodes.append(node)
-        part.nodes.reverse()
+        part.outputs = list(self.results)
+        part.nodes, needed = live_nodes(
+            self.tracer.graph.nodes, self.results, self.span if repeats_effects else range(0)
+        )
         part.parameters = [parameter.value for parameter in self.parameters]
         needed.difference_update(part.parameters)
         captures = [capture for capture in self.tracer.captures if capture.parameter in needed]
         part.parameters += [capture.parameter for capture in captures]
         return prune(part), tuple(outer.get(capture.whole._storage, capture.whole) for capture in captures)
 
-    def sources(self, results: Sequence[int] | None = None) -> tuple[set[int], list[Edge]]:
+    def sources(self, results: Sequence[int]) -> tuple[set[int], list[Edge]]:
         """Where the gradients of some results go: to which parameters, and along which edges out of the function."""
-        roots = [root for at, root in enumerate(self.roots) if root and (results is None or at in results)]
+        roots = [root for at, root in enumerate(self.roots) if root and at in results]
         _, boundary = reachable(roots, self.tracer.since, self.tracer.outside)
         positions = {id(parameter.leaf): at for at, parameter in enumerate(self.parameters)}
         inner = {positions[id(target)] for target, _ in boundary if id(target) in positions}

@@ -12,6 +12,7 @@ from rushlight._native.codegen.matmul_tiles import Block, multiply_block
 from rushlight._native.codegen.packing import covering
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import F32, I32, I64, PTR, U32, Operand, Type, Value
+from rushlight._native.loops.matmul_routines import divide_up
 from rushlight._native.loops.winograd import POINTS, TAPS, Images, MapFilters, Winograd
 
 _Runs = Sequence[Callable[[], Value]]
@@ -47,7 +48,7 @@ def emit_winograd(function: Function, routine: Winograd, target: Target) -> None
 
     if not routine.summed:
         filters, bias = others
-        b = _Matrices(filters, -(-makes // width) * reads * width, width, reads * width)
+        b = _Matrices(filters, divide_up(makes, width) * reads * width, width, reads * width)
         with _blocks(routine, begin, end) as patches:
             _map_patches(_INPUT, routine, routine.source, patches, source, source_grids, zeros)
             _multiply(routine, a, b, c, patches[1], reads, 0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rushlight._native.loops.expressions import Buffer, Workspace
 from rushlight._native.loops.grouping import Group, Grouped
+from rushlight._native.loops.matmul_routines import divide_up
 from rushlight._native.loops.program import ALIGNMENT, ARENA, SCRATCH, Address
 from rushlight._native.loops.stages import Goto, Label
 
@@ -66,7 +67,7 @@ def _scratch_lives(group: Group, position: int, lives: Mapping[Buffer, _Life]) -
     """In calls, for the buffers of which a thread needs only its current block's part."""
     inside: dict[Buffer, _Life] = {}
     shared: set[Buffer] = set()
-    block_units = -(-group.units // group.blocks)
+    block_units = divide_up(group.units, group.blocks)
     for index, call in enumerate(group.calls):
         for operand in call.operands:
             buffer = operand.buffer.root
@@ -96,7 +97,7 @@ def _pack(lives: Mapping[Buffer, _Life]) -> tuple[dict[Buffer, int], int]:
     gaps: list[tuple[int, int]] = []  # (start, end), in order, never touching
     top = 0
     for _, ends, _, buffer in events:
-        size = -(-lives[buffer].nbytes // ALIGNMENT) * ALIGNMENT
+        size = divide_up(lives[buffer].nbytes, ALIGNMENT) * ALIGNMENT
         if not size:
             offsets[buffer] = 0
         elif ends:
