@@ -296,9 +296,8 @@ def guarded_model():
 
 def snapshot(model):
     def identities(value):
-        return list(
-            map(id, [*value, *value.values()] if type(value) is dict else value if type(value) is set else [value])
-        )
+        is_table = isinstance(value, dict)
+        return list(map(id, [*value, *value.values()] if is_table else value if type(value) is set else [value]))
 
     return [{name: identities(value) for name, value in vars(module).items()} for module in model.modules()]
 

@@ -76,7 +76,10 @@ def _inplace_schema(schema: Schema) -> Schema:
 def _offer(module: str | None, name: str, op: Op) -> Function:
     overloads = OVERLOADS.setdefault((module, name), [])
     overloads.append(op)
-    return overloaded(name, overloads)
+    function = overloaded(name, overloads)
+    if module not in (None, "Tensor"):  # where a pickle will look for it
+        function.__module__ = "rushlight.nn.functional" if module == "nn" else f"rushlight.{module}"
+    return function
 
 
 def overloaded(name: str, overloads: Sequence[Op]) -> Function:

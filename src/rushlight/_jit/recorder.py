@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rushlight._core import dtypes
 from rushlight._core.guards import Selection
 from rushlight._core.interpreters import Arguments, thread, using
-from rushlight._core.layout import Layout, layout
+from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import Op
 from rushlight._core.storage import Storage
@@ -23,7 +23,7 @@ from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
-from rushlight._tracing.tracer import Cell, Tracer
+from rushlight._tracing.tracer import Cell, Tracer, run_of
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
 
 Source = int | Tensor
@@ -175,8 +175,9 @@ class Recorder(Tracer):
     def region_of(self, tensor: Tensor) -> Region:
         alias = self.aliases.get(id(tensor))
         region = alias[1] if alias else self.outsider(tensor).region
-        start, span = tensor._offset - region.start, tensor._layout.span
-        if tensor._storage is not region.storage or (span and not 0 <= start <= region.layout.numel - span):
+        item = tensor.dtype.itemsize  # a view of complex numbers as reals counts in other units than its region
+        start, span = tensor._offset * item - region.start * region.layout.dtype.itemsize, tensor._layout.span * item
+        if tensor._storage is not region.storage or (span and not 0 <= start <= region.nbytes - span):
             self.unreplayable(_BEYOND)
             return self._opened(self._whole_storage(tensor))
         return region
@@ -195,7 +196,7 @@ class Recorder(Tracer):
         tensors = [self.inputs[position] for position in positions]
         first = tensors[0]
         size = max(tensor._offset + tensor._layout.span for tensor in tensors) - first._offset
-        region = Region(first._storage, first._offset, _run_of(size, first), positions[0])
+        region = Region(first._storage, first._offset, run_of(size, first.dtype, first._layout), positions[0])
         for position, tensor in zip(positions, tensors, strict=True):
             self._input_regions.setdefault(id(tensor), (position, region))
 
@@ -203,7 +204,8 @@ class Recorder(Tracer):
         storage = tensor._storage
         if storage not in self._whole_storages:
             assert storage.array is not None
-            self._whole_storages[storage] = Region(storage, 0, _run_of(storage.array.size, tensor), None)
+            whole = run_of(storage.array.size, dtypes.from_numpy(storage.array.dtype), tensor._layout)
+            self._whole_storages[storage] = Region(storage, 0, whole, None)
         return self._whole_storages[storage]
 
     def _opened(self, region: Region) -> Region:
@@ -278,7 +280,8 @@ class Recorder(Tracer):
         return tensor
 
     def choice(self, read: Callable[[], object], value: object) -> None:
-        self.choices.append((read, value))
+        if (read, value) not in self.choices:  # every module asks after the global hooks
+            self.choices.append((read, value))
 
     def borrowed(self, tensor: Tensor) -> None:
         storage = tensor._storage
@@ -292,9 +295,3 @@ class Recorder(Tracer):
             self.problem = Unreplayable(reason, location or user_location())
             if self._on_problem is not None:
                 self._on_problem(self.problem)
-
-
-def _run_of(size: int, tensor: Tensor) -> Layout:
-    """A contiguous layout of that many elements, in the tensor's shape if it fits, which saves a window."""
-    own = tensor._layout
-    return layout(own.shape if own.contiguous and own.numel == size else (size,), own.dtype)

@@ -42,6 +42,7 @@ from rushlight.nn._normalization import (
     RMSNorm,
 )
 from rushlight.nn._parameter_containers import ParameterDict, ParameterList
+from rushlight.nn._paths import serve_modules as _serve_modules
 from rushlight.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -52,8 +53,10 @@ from rushlight.nn._pooling import (
     MaxPool1d,
     MaxPool2d,
 )
-from rushlight.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell
-from rushlight.nn.parameter import Parameter
+from rushlight.nn._recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
+from rushlight.nn.parameter import Buffer, Parameter
+
+modules = _serve_modules(globals())
 
 __all__ = [
     "ELU",
@@ -71,6 +74,7 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Buffer",
     "Conv1d",
     "Conv2d",
     "ConvTranspose1d",
@@ -108,6 +112,7 @@ __all__ = [
     "RMSNorm",
     "RNNBase",
     "RNNCell",
+    "RNNCellBase",
     "ReLU",
     "ReLU6",
     "Sequential",
@@ -120,5 +125,6 @@ __all__ = [
     "Unflatten",
     "functional",
     "init",
+    "modules",
     "utils",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
@@ -94,11 +95,19 @@ class Sequential(_ModuleSequence):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return type(self)(dict(list(self._modules.items())[index]))
+            return type(self)(OrderedDict(list(self._modules.items())[index]))
         return self._modules[self._name_at(index)]
 
     def __add__(self, other: Sequential) -> Sequential:
         return Sequential(*self, *other) if isinstance(other, Sequential) else NotImplemented
+
+    def __mul__(self, times: int) -> Sequential:
+        """The same modules, not copies, several times over."""
+        if operator.index(times) < 1:
+            raise ValueError(f"a Sequential can be repeated only a positive number of times, got {times}")
+        return Sequential(*list(self) * times)
+
+    __rmul__ = __mul__
 
 
 class ModuleList(_ModuleSequence):

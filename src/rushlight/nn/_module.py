@@ -6,43 +6,47 @@ calls `guards.restructure` first.
 
 from __future__ import annotations
 
+import builtins
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from rushlight._core import dtypes, guards
-from rushlight._core.errors import UnsupportedError
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd import no_grad
 from rushlight.autograd._requests import reset_grad
-from rushlight.nn._hooks import Hook, RemovableHandle, add_hook, call_with_hooks
-from rushlight.nn._state import EXTRA_STATE, IncompatibleKeys, load_own, load_tree, saved_tensors
-from rushlight.nn.parameter import Parameter
+from rushlight.nn._hooks import CALL_TABLES, Hookable
+from rushlight.nn._state import STATE_TABLES, Stateful
+from rushlight.nn.parameter import Buffer, Parameter
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 
 
-class Module:
+def _blank_state() -> dict[str, Any]:
+    """The attributes of PyTorch's `Module`, so that either library can use the other's pickles."""
+    state: dict[str, Any] = {"training": True, "_non_persistent_buffers_set": set(), "_is_full_backward_hook": None}
+    return state | {table: {} for table in _TABLES} | {table: OrderedDict() for table in CALL_TABLES + STATE_TABLES}
+
+
+class Module(Hookable, Stateful):
     """A function with state. Subclass it, assign parameters and other modules in `__init__`, and define `forward`."""
 
     # The collections whose changes are reported. Compiled functions know a module by this attribute.
-    _reported_tables = (*_TABLES, "_forward_pre_hooks", "_forward_hooks", "_hooks_with_kwargs")
+    _reported_tables = (*_TABLES, *CALL_TABLES, *STATE_TABLES)
 
+    call_super_init = False
+    """Whether `__init__` goes on to the next class in the method resolution order."""
     training: bool
-    _parameters: dict[str, Any]
-    _buffers: dict[str, Any]
-    _modules: dict[str, Any]
-    _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: dict[int, Hook]
-    _forward_hooks: dict[int, Hook]
-    _hooks_with_kwargs: dict[int, bool]
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__} takes no arguments, got {len(args) + len(kwargs)}")
         if "_parameters" in vars(self):
             guards.restructure(self, "__init__")
-        tables = (*_TABLES, "_forward_pre_hooks", "_forward_hooks", "_hooks_with_kwargs")
-        vars(self).update({table: {} for table in tables}, training=True, _non_persistent_buffers_set=set())
+        vars(self).update(_blank_state())
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
 
     def _forward_undefined(self, *args: Any, **kwargs: Any) -> Any:
         """What a call computes. Call the module itself rather than this, so that hooks run."""
@@ -50,10 +54,16 @@ class Module:
 
     forward: Callable[..., Any] = _forward_undefined
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_hooks:
-            return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks some tables, and has one for the hooks that take keywords."""
+        guards.restructure(self, "__dict__")
+        vars(self).update(_blank_state() | state)
+        for id in vars(self).pop("_hooks_with_kwargs", ()):
+            table = "_forward_hooks" if id in self._forward_hooks else "_forward_pre_hooks"
+            vars(self)[f"{table}_with_kwargs"][id] = True
 
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
@@ -69,6 +79,9 @@ class Module:
             self._enter("_parameters", name, value, Parameter, displace=True)
         elif isinstance(value, Module) or table == "_modules":
             self._enter("_modules", name, value, Module, displace=True)
+        elif isinstance(value, Buffer):
+            self._enter("_buffers", name, value, Tensor, displace=True)
+            self.register_buffer(name, value, vars(value)["persistent"])
         elif table == "_buffers":
             self._enter("_buffers", name, value, Tensor, displace=True)
         else:
@@ -91,7 +104,7 @@ class Module:
     def _table_of(self, name: str) -> str | None:
         return next((table for table in _TABLES if name in self.__dict__.get(table, ())), None)
 
-    def _enter(self, table: str, name: str, value: Any, kind: type, displace: bool = False) -> None:
+    def _enter(self, table: str, name: str, value: Any, kind: builtins.type, displace: bool = False) -> None:
         """Put a parameter, buffer or child in its table. With `displace` it may take another attribute's name."""
         entries = getattr(self, table)
         if not isinstance(name, str):
@@ -126,26 +139,6 @@ class Module:
         self._enter("_modules", name, module, Module)
 
     register_module = add_module
-
-    def register_forward_pre_hook(
-        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`. A result other than None replaces the arguments.
-
-        With `with_kwargs` it is `hook(module, args, kwargs)`, and replaces both with a pair.
-        """
-        return add_hook(self, "_forward_pre_hooks", hook, prepend, with_kwargs)
-
-    def register_forward_hook(
-        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args, output)` after `forward`. A result other than None replaces the output.
-
-        With `with_kwargs` it is `hook(module, args, kwargs, output)`.
-        """
-        if always_call:
-            raise UnsupportedError("always_call=True is not supported: hooks do not run after forward has raised")
-        return add_hook(self, "_forward_hooks", hook, prepend, with_kwargs)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each direct child once, with its name."""
@@ -209,6 +202,16 @@ class Module:
         """The module at a dotted path."""
         return self._find(target, "_modules") if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module at a dotted path whose parent exists. With `strict` it must replace one."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"expected a path and a Module, got {target!r} and {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         return self._find(target, "_parameters")
@@ -223,41 +226,6 @@ class Module:
         if found is None:
             raise AttributeError(f"{type(self).__name__} has no '{target}' among its {table[1:]}")
         return found
-
-    def state_dict(self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
-        """All parameters and persistent buffers by dotted path. They share memory with the module's own."""
-        state = OrderedDict() if destination is None else destination
-        self._save_to_state_dict(state, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copy values in, or with `assign` take the tensors themselves. With `strict` the keys must match exactly."""
-        return load_tree(self, state_dict, strict, assign)
-
-    # Models written for PyTorch override these two, so they have its names and signatures.
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, tensor in saved_tensors(self):
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if hasattr(self, "get_extra_state"):
-            destination[prefix + EXTRA_STATE] = self.get_extra_state()
-
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        keys = IncompatibleKeys(missing_keys, unexpected_keys) if strict else IncompatibleKeys([], [])
-        load_own(self, state_dict, prefix, local_metadata.get("assign_to_params_buffers", False), keys, error_msgs)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and all below it in training mode, which dropout and batch norm heed."""
@@ -295,28 +263,40 @@ class Module:
         memory_format = kwargs.pop("memory_format", None)
         # Trying it on one number reports a bad argument before anything changes.
         dtype = full((), 0, dtypes.float32).to(*args, **kwargs).dtype
-        if not dtype.is_floating_point:
-            raise TypeError(f"a module can be converted only to a floating-point dtype, got {dtype}")
+        if not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(f"a module can be converted only to a floating-point or complex dtype, got {dtype}")
 
         def convert(tensor: Tensor) -> Tensor:
             if memory_format is not None and tensor.ndim == 4:
                 tensor = tensor.to(memory_format=memory_format)
-            return tensor.to(*args, **kwargs) if tensor.dtype.is_floating_point else tensor
+            return tensor.to(*args, **kwargs) if tensor.dtype.is_floating_point or tensor.dtype.is_complex else tensor
 
         return self._apply(convert)
 
-    def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
+    def type(self, dst_type: Any) -> Self:
+        """Convert all parameters and buffers, integer ones too, as `Tensor.type` does."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
+        """Give the parameters and buffers new memory, whose contents are undefined."""
+        return self._apply(lambda tensor: tensor.new_empty(tensor.shape, device=device), recurse)
+
+    def share_memory(self) -> Self:
+        """Call `share_memory_` on all parameters and buffers."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Parameters stay the same objects, so that optimizers and tied weights still refer to them."""
-        for child in self.children():
-            child._apply(convert)
+        for child in self.children() if recurse else ():
+            child._apply(fn)
         with no_grad():
             for parameter in self.parameters(recurse=False):
-                parameter.data = convert(parameter)
+                parameter.data = fn(parameter)
                 if parameter.grad is not None:
-                    parameter.grad = convert(parameter.grad)
+                    parameter.grad = fn(parameter.grad)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                setattr(self, name, convert(buffer))
+                setattr(self, name, fn(buffer))
         return self
 
     def cpu(self) -> Self:
@@ -347,15 +327,18 @@ class Module:
         """The settings to show between the parentheses of the module's repr."""
         return ""
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
         lines = [*self.extra_repr().splitlines(), *self._child_lines()]
         if len(lines) <= 1 and not self._modules:
-            return f"{type(self).__name__}({''.join(lines)})"
+            return f"{self._get_name()}({''.join(lines)})"
         body = "\n".join(lines).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+        return f"{self._get_name()}(\n  {body}\n)"
 
 
 def _joined(path: str, name: str) -> str:

@@ -30,12 +30,16 @@ class ParameterList(Module):
 
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
-        self._length = 0
+        self._size = 0
         if values is not None:
             self.extend(values)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle calls the size `_length`."""
+        super().__setstate__({"_size" if name == "_length" else name: value for name, value in state.items()})
+
     def __len__(self) -> int:
-        return self._length
+        return self._size
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -54,7 +58,7 @@ class ParameterList(Module):
     def append(self, value: Any) -> Self:
         """Add a value at the end."""
         setattr(self, str(len(self)), _as_parameter(value))
-        self._length += 1
+        self._size += 1
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -120,6 +124,37 @@ class ParameterDict(Module):
         delattr(self, key)
         del self._keys[key]
         return value
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove and return the last key and its value."""
+        if not self._keys:
+            raise KeyError("the ParameterDict is empty")
+        key = next(reversed(self._keys))
+        return key, self.pop(key)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value of a key, which is first set to `default` if there is none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def copy(self) -> ParameterDict:
+        """Another dict of the same parameters."""
+        return ParameterDict(list(self.items()))
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new dict in which all the keys have one value."""
+        return ParameterDict([(key, default) for key in keys])
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __or__(self, other: ParameterDict) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: ParameterDict) -> Self:
+        self.update(other)
+        return self
 
     def clear(self) -> None:
         """Remove all values."""

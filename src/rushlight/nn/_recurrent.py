@@ -20,6 +20,7 @@ from rushlight.nn._recurrence import Weights, recur
 from rushlight.nn.parameter import Parameter
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
+_WEIGHT_LISTS = ("_all_weights", "_flat_weights_names", "_flat_weights")
 
 
 class _Recurrent(Module):
@@ -117,17 +118,32 @@ class RNNBase(_Recurrent):
     def _directions(self) -> int:
         return 2 if self.bidirectional else 1
 
-    def _weights(self, layer: int, direction: int) -> list[Any]:
+    def _places(self) -> list[tuple[int, int]]:
+        return [(layer, direction) for layer in range(self.num_layers) for direction in range(self._directions)]
+
+    def _names(self, layer: int, direction: int) -> list[str | None]:
         """In the order of `Weights`, with None for those that there are not."""
         kinds = {"weight_ih": True, "weight_hh": True, "bias_ih": self.bias, "bias_hh": self.bias}
         kinds["weight_hr"] = self.proj_size > 0
-        return [getattr(self, _name(kind, layer, direction)) if used else None for kind, used in kinds.items()]
+        return [_name(kind, layer, direction) if used else None for kind, used in kinds.items()]
+
+    def _weights(self, layer: int, direction: int) -> list[Any]:
+        return [name and getattr(self, name) for name in self._names(layer, direction)]
 
     @property
     def all_weights(self) -> list[list[Parameter]]:
         """The parameters of each layer and direction."""
-        places = [(layer, direction) for layer in range(self.num_layers) for direction in range(self._directions)]
-        return [[each for each in self._weights(*place) if each is not None] for place in places]
+        return [[each for each in self._weights(*place) if each is not None] for place in self._places()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch's layers keep lists of their weights and of the names of those, and expect them in a pickle."""
+        grouped = [[name for name in self._names(*place) if name] for place in self._places()]
+        names = [name for group in grouped for name in group]
+        weights = [getattr(self, name, None) for name in names]
+        return super().__getstate__() | dict(zip(_WEIGHT_LISTS, (grouped, names, weights), strict=True))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name not in _WEIGHT_LISTS})
 
     def flatten_parameters(self) -> None:
         """Does nothing, since the parameters need not be next to each other in memory."""
@@ -217,7 +233,7 @@ class LSTM(RNNBase):
         super().__init__("LSTM", input_size, hidden_size, *args, **kwargs)
 
 
-class _Cell(_Recurrent):
+class RNNCellBase(_Recurrent):
     """One step, for an input of (batch, features) or (features,). The state starts as zeros unless it is given."""
 
     _mode: str
@@ -252,7 +268,7 @@ class _Cell(_Recurrent):
         return self._described({"bias": True})
 
 
-class RNNCell(_Cell):
+class RNNCell(RNNCellBase):
     """h' = tanh(W_ih x + b_ih + W_hh h + b_hh), or the same with relu."""
 
     _mode = "RNN_TANH"
@@ -278,7 +294,7 @@ class RNNCell(_Cell):
         return self._described({"bias": True, "nonlinearity": "tanh"})
 
 
-class GRUCell(_Cell):
+class GRUCell(RNNCellBase):
     """h' = (1 - z) n + z h, where n = tanh(W_in x + b_in + r (W_hn h + b_hn)).
 
     r and z are sigmoids of W_ih x + b_ih + W_hh h + b_hh. The weights' rows are in the order r, z, n.
@@ -287,7 +303,7 @@ class GRUCell(_Cell):
     _mode = "GRU"
 
 
-class LSTMCell(_Cell):
+class LSTMCell(RNNCellBase):
     """c' = f c + i g and h' = o tanh(c'), for a state (h, c).
 
     i, f and o are sigmoids of W_ih x + b_ih + W_hh h + b_hh, and g is its tanh. The weights' rows are in the order

@@ -11,7 +11,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -42,6 +42,24 @@ class Parameter(Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.detach(), self.requires_grad, vars(self))
+
+
+class _BufferKind(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and vars(instance).get("_is_buffer", False)
+
+
+class Buffer(metaclass=_BufferKind):
+    """Gives a plain tensor over `data`'s memory, which is registered as a buffer when it is assigned to a module."""
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
+        if data is None:
+            data = full((0,), 0, dtypes.get_default_dtype())
+        if not isinstance(data, Tensor):
+            raise ArgumentError(f"a Buffer is made from a tensor, got {type(data).__name__}")
+        buffer = data.detach().requires_grad_(data.requires_grad)
+        vars(buffer).update(persistent=persistent, _is_buffer=True)
+        return buffer
 
 
 def _rebuild(cls: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]) -> Parameter:

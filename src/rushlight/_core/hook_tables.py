@@ -1,0 +1,80 @@
+"""Dicts of hooks that modules and optimizers keep by id, and the handles that remove their entries."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import Any, Self
+
+from rushlight._core import guards
+
+Hook = Callable[..., Any]
+
+_hook_ids = itertools.count()
+
+
+class RemovableHandle:
+    """Removes a hook when `remove()` is called, or at the end of a `with` block."""
+
+    def __init__(self, owner: object, table: str, id: int) -> None:
+        self.id = id
+        self._owner: Callable[[], object] = weakref.ref(owner)
+        self._table = table
+
+    def remove(self) -> None:
+        owner = self._owner()
+        if owner is not None and self.id in vars(owner).get(self._table, ()):
+            guards.restructure(owner, self._table)
+            for name, table in vars(owner).items():
+                if name.startswith(self._table):  # the hooks, and the tables of their options
+                    table.pop(self.id, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A handle that is copied along with its owner belongs to the copy."""
+        return self._owner(), self._table, self.id
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        owner, self._table, self.id = state
+        self._owner = (lambda: None) if owner is None else weakref.ref(owner)
+
+
+def add_hook(owner: object, table: str, hook: Hook, prepend: bool = False, **options: bool) -> RemovableHandle:
+    """Enter a hook in the owner's dict of that name, and its id in `<table>_<option>` for each option that is on."""
+    guards.restructure(owner, table)
+    hooks = vars(owner)[table]
+    id = next(id for id in _hook_ids if id not in hooks)  # a pickle may hold ids that another process gave out
+    later = list(hooks) if prepend else []
+    hooks[id] = hook
+    for other in later:
+        hooks[other] = hooks.pop(other)
+    for option, is_on in options.items():
+        if is_on:
+            vars(owner)[f"{table}_{option}"][id] = True
+    return RemovableHandle(owner, table, id)
+
+
+class GlobalHooks:
+    """Tables of hooks for all modules, or all optimizers. No guard can see into them, so they keep calls eager."""
+
+    def __init__(self, *tables: str) -> None:
+        self._tables: list[dict[int, Any]] = [vars(self).setdefault(table, {}) for table in tables]
+
+    def are_any(self) -> bool:
+        """Whether any is registered. A compiled function notices when that changes."""
+        found = guards.choice(self._are_any)
+        if found:
+            guards.unreplayable("a global hook is registered")
+        return found
+
+    def _are_any(self) -> bool:
+        return any(self._tables)
+
+    def __getattr__(self, table: str) -> dict[int, Any]:
+        raise AttributeError(f"there are no global {table}")
