@@ -6,6 +6,7 @@ from typing import Any as _Any
 
 from rushlight import _ops, autograd
 from rushlight._core import dtypes as _dtypes
+from rushlight._core import names as _names
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
 from rushlight._core.device import MemoryFormat as memory_format
@@ -51,27 +52,60 @@ globals().update(_registry.FUNCTIONS[None])
 
 # These are imported on first use, which keeps `import rushlight` quick.
 _PACKAGES = (
+    "accelerator",
+    "amp",
+    "backends",
     "compat",
+    "compiler",
+    "cpu",
     "cuda",
+    "distributed",
     "errors",
     "evaluators",
+    "fft",
     "func",
     "graph",
+    "jit",
     "library",
     "linalg",
+    "mps",
+    "multiprocessing",
     "nn",
+    "onnx",
     "optim",
+    "profiler",
     "random",
+    "signal",
+    "special",
+    "types",
+    "utils",
+    "version",
     "vision",
+    "xpu",
 )
 _DEFINED_IN = {
+    "GradScaler": "amp",
+    "are_deterministic_algorithms_enabled": "_core.settings",
+    "autocast": "amp",
     "compile": "_jit.api",
     "cond": "_tracing.control_flow",
     "explain": "_jit.api",
+    "get_autocast_dtype": "amp.autocast_mode",
+    "get_default_device": "_core.settings",
+    "get_float32_matmul_precision": "_core.settings",
+    "get_num_interop_threads": "_core.settings",
     "get_num_threads": "_core.threads",
+    "is_autocast_enabled": "amp.autocast_mode",
+    "is_deterministic_algorithms_warn_only_enabled": "_core.settings",
     "ops": "library._namespaces",
     "scan": "_tracing.control_flow",
+    "set_default_device": "_core.settings",
+    "set_default_tensor_type": "_ops.tensor_types",
+    "set_float32_matmul_precision": "_core.settings",
+    "set_flush_denormal": "_core.settings",
+    "set_num_interop_threads": "_core.settings",
     "set_num_threads": "_core.threads",
+    "use_deterministic_algorithms": "_core.settings",
     "vmap": "func",
     "while_loop": "_tracing.control_flow",
 }
@@ -82,11 +116,12 @@ def __getattr__(name: str) -> _Any:
         return _import_module(f"rushlight.{name}")
     if name in _DEFINED_IN:
         return globals().setdefault(name, getattr(_import_module(f"rushlight.{_DEFINED_IN[name]}"), name))
-    raise AttributeError(f"Rushlight has no {name!r}; it implements only part of PyTorch's API", name=name)
+    _names.lacks(__name__, name)
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_PACKAGES, *_DEFINED_IN})
 
 
+_names.explain_missing_names()
 __all__ = [name for name in __dir__() if not name.startswith("_")]

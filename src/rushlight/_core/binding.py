@@ -17,7 +17,7 @@ from rushlight._core.schema import Argument, Schema
 from rushlight._core.tensor import Tensor
 
 Converter = Callable[[Any], Any]
-NUMBERS = (float, int, bool)
+NUMBERS = (float, int, bool, complex)
 
 # Other spellings of keywords, tried only after a call has failed to bind as it stands.
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x2": "other"} | dict.fromkeys(("input", "x", "a", "x1"), "self")
@@ -26,7 +26,7 @@ _SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x2": "other"} | dict.fromke
 def to_number(value: Any) -> Any:
     if type(value) in NUMBERS:
         return value
-    if isinstance(value, (np.bool_, np.integer, np.floating)):
+    if isinstance(value, (np.bool_, np.integer, np.inexact)):
         return value.item()
     if isinstance(value, (int, float)):
         return int(value) if isinstance(value, int) else float(value)
@@ -51,7 +51,7 @@ def _to_listed_int(value: Any) -> int:
 
 
 def _to_complex(value: Any) -> complex:
-    return complex(value if isinstance(value, (complex, np.complexfloating)) else _to_scalar(value))
+    return complex(_to_scalar(value))
 
 
 def instance_of(kinds: Any) -> Converter:
@@ -64,7 +64,7 @@ def instance_of(kinds: Any) -> Converter:
 
 
 def _to_dtype(value: Any) -> dtypes.DType:
-    python_types = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool}
+    python_types = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool, complex: dtypes.complex128}
     return instance_of(dtypes.DType)(python_types.get(value, value) if isinstance(value, type) else value)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
 from rushlight._core.errors import DeviceError
+from rushlight._core.layout import Layout
 from rushlight._core.op import Composite, Function, KernelOp, Op, ViewOp
 from rushlight._core.registry import Forms, parse, register
 from rushlight._core.schema import Schema
@@ -66,7 +67,7 @@ def primitive(
     """The function is the NumPy kernel; see `KernelOp`. One that `moves_only` gets 16-bit floats as they are."""
 
     def declare(kernel: Function) -> KernelOp:
-        op = KernelOp(parse(schema, forms), infer, kernel, kernel.__doc__)
+        op = _kernel_op(parse(schema, forms), infer, kernel, kernel.__doc__)
         op.decomposition, op.widens_halves, op.can_fail = decomposition, not moves_only, can_fail
         _add_rules(op, vjp)
         return register(op, **forms)
@@ -80,7 +81,7 @@ def delicate(
     """The function is written in other ops, but the op has its own derivative and is decomposed only afterwards."""
 
     def declare(decomposition: Function) -> KernelOp:
-        op = KernelOp(parse(schema, forms), infer, None, decomposition.__doc__)
+        op = _kernel_op(parse(schema, forms), infer, None, decomposition.__doc__)
         op.decomposition = decomposition
         _add_rules(op, vjp)
         return register(op, **forms)
@@ -122,6 +123,21 @@ def view(schema: str, *, vjp: Derivatives = None, **forms: Unpack[Forms]) -> Cal
         return register(op, **forms)
 
     return declare
+
+
+def _kernel_op(schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> KernelOp:
+    """The check for complex operands is part of the shape rule, and so is cached with it."""
+
+    def checked_infer(*args: Any) -> Any:
+        assert infer is not None
+        for arg in args:
+            for each in arg if type(arg) is tuple else (arg,):
+                if type(each) is Layout:
+                    op.refuse_complex(each.dtype)
+        return infer(*args)
+
+    op = KernelOp(schema, infer and checked_infer, kernel, doc)
+    return op
 
 
 def _add_rules(op: Op, derivatives: Derivatives) -> None:

@@ -15,13 +15,13 @@ class Kind(enum.IntEnum):
     BOOL = 0
     INTEGER = 1
     FLOAT = 2
+    COMPLEX = 3
 
 
 class DType:
     """The type of a tensor's elements. There is one object for each, so `is` compares them."""
 
-    __slots__ = ("_kind", "_name", "_numpy", "is_floating_point", "is_signed", "itemsize")
-    is_complex = False
+    __slots__ = ("_is_inexact", "_kind", "_name", "_numpy", "is_complex", "is_floating_point", "is_signed", "itemsize")
 
     def __init__(self, name: str, scalar: type, kind: Kind) -> None:
         self._name = name
@@ -29,8 +29,20 @@ class DType:
         self._numpy: np.dtype[Any] = np.dtype(scalar)
         self.itemsize = self._numpy.itemsize
         self.is_floating_point = kind is Kind.FLOAT
+        self.is_complex = kind is Kind.COMPLEX
+        self._is_inexact = kind >= Kind.FLOAT  # and so can have a gradient
         self.is_signed = self._numpy.kind not in "bu"
         BY_NAME[name] = _BY_NUMPY[self._numpy] = self
+
+    def to_real(self) -> DType:
+        """The dtype of a complex one's parts. Any other is its own."""
+        return (float64 if self is complex128 else float32) if self.is_complex else self
+
+    def to_complex(self) -> DType:
+        """The smallest complex dtype that holds this floating-point or complex one."""
+        if not self._is_inexact:
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return complex128 if self in (float64, complex128) else complex64
 
     def __repr__(self) -> str:
         return f"torch.{self._name}"
@@ -46,7 +58,8 @@ class _BFloat16(DType):
 
     def __init__(self) -> None:
         self._name, self._kind, self.itemsize = "bfloat16", Kind.FLOAT, 2
-        self.is_floating_point = self.is_signed = True
+        self.is_floating_point = self._is_inexact = self.is_signed = True
+        self.is_complex = False
         BY_NAME[self._name] = self
 
     def __getattr__(self, name: str) -> Any:
@@ -73,8 +86,11 @@ float16 = DType("float16", np.float16, Kind.FLOAT)
 bfloat16: DType = _BFloat16()
 float32 = DType("float32", np.float32, Kind.FLOAT)
 float64 = DType("float64", np.float64, Kind.FLOAT)
+complex64 = DType("complex64", np.complex64, Kind.COMPLEX)
+complex128 = DType("complex128", np.complex128, Kind.COMPLEX)
 
 ALIASES = {"short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64}
+ALIASES |= {"cfloat": complex64, "cdouble": complex128}
 HALVES = (float16, bfloat16)
 
 _default = float32
@@ -97,6 +113,8 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
 
 def of_number(kind: type) -> DType:
     """The dtype that a Python number of this type gets by default."""
+    if kind is complex:
+        return _default.to_complex()
     return bool if kind is builtins.bool else int64 if kind is int else _default
 
 

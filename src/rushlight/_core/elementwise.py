@@ -25,6 +25,7 @@ class Promotion(NamedTuple):
     accepts: tuple[Kind, ...] = tuple(Kind)
     to_float: bool = False
     gives_bool: bool = False
+    gives_real: bool = False  # for complex operands
     conditions: int = 0  # leading operands that are bool, and take no part
 
 
@@ -65,15 +66,17 @@ class PointwiseOp(KernelOp):
             if not isinstance(condition, Layout) or condition.dtype is not dtypes.bool:
                 raise DTypeError(f"the condition must be a bool tensor, got {condition}")
         common = common_dtype(operands[at] for at in self._promoted)
-        if promotion.to_float and not common.is_floating_point:
+        self.refuse_complex(common)
+        if promotion.to_float and not common._is_inexact:
             common = dtypes.get_default_dtype()
-        if common._kind not in promotion.accepts:
+        if common.to_real()._kind not in promotion.accepts:
             kinds = " or ".join(kind.name.lower() for kind in promotion.accepts)
             raise DTypeError(f"expected {kinds} operands, got {common}")
         tensors = [operand for operand in operands if isinstance(operand, Layout)]
         shape = broadcast_shape(*(tensor.shape for tensor in tensors))
         order = None if all(tensor.contiguous for tensor in tensors) else shared_order(shape, tensors)
-        result = layout(shape, dtypes.bool if promotion.gives_bool else common, dense_strides(shape, order))
+        given = dtypes.bool if promotion.gives_bool else common.to_real() if promotion.gives_real else common
+        result = layout(shape, given, dense_strides(shape, order))
         computed = dtypes.computed_in(common)
         uniform = all(tensor.dtype is computed for tensor in tensors[promotion.conditions :])
         return Typing(result, common, computed, uniform)

@@ -70,6 +70,10 @@ class Layout:
         strides = self.strides if self.dense else dense_strides(self.shape, shared_order(self.shape, [self]))
         return layout(self.shape, dtype or self.dtype, strides)
 
+    def as_pairs(self) -> Layout:
+        """The same complex elements as reals, with a last dimension for the two parts of each."""
+        return layout((*self.shape, 2), self.dtype.to_real(), (*[2 * stride for stride in self.strides], 1))
+
     def __repr__(self) -> str:
         return f"{self.dtype._name}{list(self.shape)}"
 

@@ -42,9 +42,9 @@ class IntegerLimits:
 def finfo(type: DType | type[float] | None = None) -> FloatLimits:
     """The range and precision of a floating-point dtype, by default of the default one."""
     dtype = dtypes.get_default_dtype() if type is None else dtypes.float64 if type is float else type
-    if not isinstance(dtype, DType) or not dtype.is_floating_point:
+    if not isinstance(dtype, DType) or not dtype._is_inexact:
         raise ArgumentError(f"finfo needs a floating-point dtype, got {type}; iinfo describes the integer ones")
-    return _float_limits(dtype)
+    return _float_limits(dtype.to_real())
 
 
 def iinfo(type: DType | type[int]) -> IntegerLimits:

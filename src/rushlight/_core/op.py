@@ -11,7 +11,9 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import Binder
+from rushlight._core.complex_support import TAKE_COMPLEX
 from rushlight._core.derivatives import Rule
+from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.schema import Schema
@@ -151,12 +153,17 @@ class KernelOp(Op):
         self.decomposition: Function | None = None
         # Takes the kernel's arguments and turns the first into the result. It returns False to decline.
         self.overwriting_kernel: Function | None = None
+        self.takes_complex = schema.name in TAKE_COMPLEX
         self.widens_halves = True  # False where elements are only moved
 
     def decomposes(self, function: _F) -> _F:
         """Declare the decomposition. An op with none is a primitive, for evaluators to implement."""
         self.decomposition = function
         return function
+
+    def refuse_complex(self, dtype: dtypes.DType) -> None:
+        if dtype.is_complex and not self.takes_complex:
+            raise DTypeError(f"complex numbers are not supported here, got {dtype}; use abs(), .real or view_as_real()")
 
     def result_layouts(self, args: Arguments) -> Any:
         assert self.infer is not None

@@ -72,11 +72,11 @@ def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str]) -> s
     if array.size == 0:
         body = "[]"
         size_is_evident = array.ndim == 1
-        dtype_is_evident = dtype is dtypes.get_default_dtype()
+        dtype_is_evident = dtype is dtypes.get_default_dtype() or dtype is dtypes.of_number(complex)
     else:
         body = _Grid(array, dtype, options).render()
         size_is_evident = options.edgeitems > 0
-        dtype_is_evident = dtype in (dtypes.get_default_dtype(), dtypes.int64, dtypes.bool)
+        dtype_is_evident = dtype in map(dtypes.of_number, (float, int, bool, complex))
 
     notes = []
     if not size_is_evident:
@@ -111,11 +111,13 @@ class _Grid:
         shown = _edges(array, self.has_gap, options.edgeitems)
         if dtype.is_floating_point:
             cells, self.width = _float_cells(shown, options)
+        elif dtype.is_complex:
+            cells, self.width = _complex_cells(shown, options)
         else:
             cells = [str(value) for value in shown.ravel().tolist()]
             self.width = max(map(len, cells), default=1)
         self.shape = shown.shape
-        self.cells = (cell.rjust(self.width) for cell in cells)
+        self.cells = (cell if dtype.is_complex else cell.rjust(self.width) for cell in cells)
 
     def render(self, axis: int = 0) -> str:
         """Lay out the next cells as one block that spans `axis` and the axes after it."""
@@ -160,6 +162,14 @@ def _float_cells(array: np.ndarray, options: _Options) -> tuple[list[str], int]:
         notation = f".{options.precision}f"
     width = max((len(format(value, notation)) for value in ordinary), default=1)
     return [format(value, notation) for value in values], width
+
+
+def _complex_cells(array: np.ndarray, options: _Options) -> tuple[list[str], int]:
+    """Each part has a notation of its own, and only the real ones are aligned."""
+    (reals, real_width), (imags, imag_width) = (_float_cells(part, options) for part in (array.real, array.imag))
+    signed = (imag if imag.startswith("-") else f"+{imag}" for imag in imags)
+    cells = [f"{real.rjust(real_width)}{imag}j" for real, imag in zip(reals, signed, strict=True)]
+    return cells, real_width + imag_width + len("j")
 
 
 def _is_scientific(values: Sequence[float], sci_mode: bool | None) -> bool:

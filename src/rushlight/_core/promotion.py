@@ -16,6 +16,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     if type1 is type2:
         return type1
     low, high = sorted((type1, type2), key=lambda dtype: (dtype._kind, dtype.itemsize))
+    if high.is_complex:
+        return dtypes.complex128 if low is dtypes.float64 else high
     if high._kind is Kind.FLOAT:
         return dtypes.float32 if low in dtypes.HALVES and high in dtypes.HALVES else high
     if {low, high} & {dtypes.uint16, dtypes.uint32, dtypes.uint64}:
@@ -34,7 +36,7 @@ def common_dtype(operands: Iterable[Layout | type]) -> DType:
     """The dtype that tensors and Python numbers, given by their types, are combined in.
 
     Tensors with dimensions outrank those with none, which outrank numbers. A lower rank counts only if it is of a
-    higher category.
+    higher category, and a complex one then takes the precision of the floats above it.
     """
     ranks: tuple[list[DType], ...] = ([], [], [])
     for operand in operands:
@@ -43,4 +45,5 @@ def common_dtype(operands: Iterable[Layout | type]) -> DType:
         else:
             ranks[2].append(dtypes.of_number(operand))
     candidates = [functools.reduce(promote_types, rank) for rank in ranks if rank]
-    return max(candidates, key=lambda dtype: dtype._kind)
+    highest = max(candidates, key=lambda dtype: dtype._kind)
+    return next(each for each in candidates if each._is_inexact).to_complex() if highest.is_complex else highest

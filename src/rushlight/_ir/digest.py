@@ -16,7 +16,7 @@ from rushlight._core.registry import OPS
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.primitives import Literal
 
-_PRINTED_EXACTLY = frozenset([type(None), bool, int, str, Size, DType])
+_PRINTED_EXACTLY = frozenset([type(None), bool, int, complex, str, Size, DType])
 
 
 class _Unnameable(Exception):

@@ -84,6 +84,8 @@ def _without_unit_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> tupl
 
 def _exact(attribute: Any) -> Any:
     """A key on which 0.0 differs from -0.0 and from 0, and NaN equals itself."""
+    if type(attribute) is complex:
+        return attribute.real.hex(), attribute.imag.hex()
     return attribute.hex() if type(attribute) is float else attribute
 
 

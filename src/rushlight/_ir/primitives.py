@@ -8,7 +8,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import as_element
-from rushlight._core.errors import ShapeError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 
@@ -62,9 +62,19 @@ def iota(size: int) -> Array:
     return np.arange(size)
 
 
+def _infer_cast(x: Layout, dtype: DType) -> Layout:
+    if drops_imaginary(x.dtype, dtype):
+        raise DTypeError(f"{x.dtype} would lose its imaginary part as {dtype}; use abs(), .real or view_as_real()")
+    return x.packed(dtype)
+
+
+def drops_imaginary(source: DType, target: DType) -> bool:
+    return source.is_complex and not target.is_complex and target is not dtypes.bool
+
+
 @primitive(
     "_cast(Tensor self, ScalarType dtype) -> Tensor",
-    infer=lambda x, dtype: x.packed(dtype),
+    infer=_infer_cast,
     vjp=lambda grad: grad,
     moves_only=True,
 )
@@ -114,3 +124,15 @@ def write(base: Array, new: Array, strides: Shape, offset: int) -> Array:
     result = base.copy()
     window.kernel(result, new.shape, strides, offset)[...] = new
     return result
+
+
+@primitive("_to_pairs(Tensor self) -> Tensor", infer=lambda z: layout((*z.shape, 2), z.dtype.to_real()))
+def to_pairs(z: Array) -> Array:
+    """Complex numbers as reals, with a last dimension for their two parts. Like `window`, it gives a view."""
+    return z[..., None].view(z.real.dtype)
+
+
+@primitive("_from_pairs(Tensor self) -> Tensor", infer=lambda pairs: layout(pairs.shape[:-1], pairs.dtype.to_complex()))
+def from_pairs(pairs: Array) -> Array:
+    """The inverse of `to_pairs`."""
+    return np.ascontiguousarray(pairs).view(f"c{2 * pairs.itemsize}")[..., 0]

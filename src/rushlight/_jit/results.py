@@ -34,7 +34,7 @@ class _Outside:
 
 @dataclass(slots=True, eq=False)
 class _Alias:
-    """A tensor with no history over an output, or else over the storage of `anchor`, with `offset` from that's."""
+    """A tensor with no history over an output, or else over the storage of `anchor`, `offset` bytes from that's."""
 
     register: int
     kind: type[Tensor]
@@ -48,7 +48,9 @@ class _Alias:
 
     def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         if self.output is None:
-            storage, offset = made[self.anchor]._storage, made[self.anchor]._offset + self.offset
+            anchor = made[self.anchor]
+            storage = anchor._storage
+            offset = (anchor._offset * anchor._layout.dtype.itemsize + self.offset) // self.layout.dtype.itemsize
         else:
             storage, offset = storages[self.output], self.offset
         tensor = made[self.register] = tensor_over(storage, self.layout, offset, self.kind)
@@ -90,7 +92,8 @@ class _GradOf(NamedTuple):
 def tensor_over(storage: Storage, layout: Layout, offset: int, kind: type[Tensor] = Tensor) -> Any:
     array = storage.array
     assert array is not None
-    if array.shape != layout.shape or not layout.contiguous or array.strides != layout.byte_strides:
+    is_whole = array.shape == layout.shape and layout.contiguous and array.strides == layout.byte_strides
+    if not is_whole or array.itemsize != layout.dtype.itemsize:
         array = storage.window(layout, offset)
     return make_tensor(storage, layout, offset, array, kind)
 
@@ -199,7 +202,8 @@ class Blueprint:
             neighbours = [each for each in recorder.outsiders.values() if each.region is region]
             sharing = [each for each in neighbours if each.tensor._version_counter is counter]
             nearest = (sharing or neighbours)[0]
-            anchor, offset = self._add(nearest.tensor), offset - nearest.state.offset
+            anchor = self._add(nearest.tensor)
+            offset = offset * tensor.dtype.itemsize - nearest.state.offset * nearest.state.layout.dtype.itemsize
             sharer = anchor if sharing else self._version_sharers.get(id(counter))
         register = self._new_register()
         self._version_sharers.setdefault(id(counter), register)

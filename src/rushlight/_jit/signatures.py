@@ -124,15 +124,17 @@ def containers(tree: Any) -> dict[int, Any]:
 def overlapping_groups(tensors: Sequence[Tensor]) -> list[list[int]]:
     """The positions of the tensors, grouped where their spans in one storage overlap. The lowest span comes first."""
     groups: list[list[int]] = []
-    storage, end = None, 0
-    for position in sorted(range(len(tensors)), key=lambda at: (id(tensors[at]._storage), tensors[at]._offset)):
+    # Offsets compare only within a dtype, so complex numbers and a view of their parts are in different groups.
+    runs = [(id(each._storage), each._layout.dtype.is_complex) for each in tensors]
+    run, end = None, 0
+    for position in sorted(range(len(tensors)), key=lambda at: (runs[at], tensors[at]._offset)):
         tensor = tensors[position]
         if not tensor._layout.numel:
             groups.insert(0, [position])
             continue
-        if tensor._storage is not storage or tensor._offset >= end:
+        if runs[position] != run or tensor._offset >= end:
             groups.append([])
-            storage, end = tensor._storage, 0
+            run, end = runs[position], 0
         groups[-1].append(position)
         end = max(end, tensor._offset + tensor._layout.span)
     return groups

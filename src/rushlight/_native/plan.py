@@ -16,6 +16,7 @@ from rushlight._ir.interpreter import NodeRunner, interpret, run_node
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank, window
 from rushlight._native.codegen.target import Target, host
+from rushlight._native.complex_pairs import as_pairs, has_complex
 from rushlight._native.loops.program import FIRST_EXTERNAL, HostNode, Place
 from rushlight._native.runtime import cache
 from rushlight._native.runtime.executable import Executable, Frame
@@ -82,7 +83,7 @@ class Plan:
         """The outputs of a plan with no updates, in fresh arrays. It raises what the reference evaluator would."""
         outputs = self.attempt(inputs)
         # Native code knows only that a check failed. Interpreting finds which, on what value and from what line.
-        return [array.copy() for array in interpret(self.graph, inputs)] if outputs is None else outputs
+        return [array.copy() for array in interpret(prune(self._source), inputs)] if outputs is None else outputs
 
     def attempt(self, inputs: Sequence[Array]) -> list[Array] | None:
         """The same as calling the plan, but None if a check in native code fails."""
@@ -102,7 +103,11 @@ class Plan:
 
 
 def after_passes(graph: Graph) -> Graph:
-    return prune(simplify(decompose(prune(graph), keeps=lambda op: op is blank)))
+    def in_primitives(graph: Graph) -> Graph:
+        return prune(simplify(decompose(graph, keeps=lambda op: op is blank)))
+
+    graph = in_primitives(prune(graph))
+    return in_primitives(as_pairs(graph)) if has_complex(graph) else graph
 
 
 def threads_to_plan_for() -> int:

@@ -95,8 +95,8 @@ def positive(x: Tensor) -> Tensor:
 
 @pointwise(
     "abs(Tensor self) -> Tensor",
-    promote=NUMERIC,
-    vjp=lambda grad, self: grad * self.sign(),
+    promote=NUMERIC._replace(gives_real=True),
+    vjp=lambda grad, self: grad * (self.sgn() if self.dtype.is_complex else self.sign()),
     ufunc=np.abs,
     inplace=True,
     operator="abs",
@@ -112,7 +112,6 @@ def absolute(x: Array) -> Array:
     vjp=no_slope,
     decomposition=lambda x: x if x.dtype is dtypes.bool else in_dtype(x > 0, x.dtype) - in_dtype(x < 0, x.dtype),
     inplace=True,
-    aliases=["sgn"],
 )
 def sign(x: Array) -> Array:
     """1 where x is positive, -1 where it is negative, and otherwise 0."""
@@ -137,8 +136,8 @@ def copysign(x: Array, y: Array) -> Array:
 
 
 def _check_alpha(alpha: float, x: Operand, y: Operand) -> None:
-    has_floats = isinstance(x, Tensor) and x.dtype.is_floating_point  # the usual case, settled without promoting
-    if type(alpha) is float and not (has_floats or dtype_of(x, y).is_floating_point):
+    has_floats = isinstance(x, Tensor) and x.dtype._is_inexact  # the usual case, settled without promoting
+    if type(alpha) is float and not (has_floats or dtype_of(x, y)._is_inexact):
         raise DTypeError(f"alpha must be an integer when the operands are, got {alpha}")
 
 
@@ -208,7 +207,7 @@ def _addcdiv(x: Array, first: Array, second: Array, value: Array) -> Array:
 @composite("addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", inplace=True)
 def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
     """x + value * tensor1 / tensor2."""
-    if not (first.dtype.is_floating_point or second.dtype.is_floating_point):
+    if not (first.dtype._is_inexact or second.dtype._is_inexact):
         raise DTypeError(f"tensor1 or tensor2 must be floating-point, got {first.dtype} and {second.dtype}")
     return _addcdiv(x, first, second, value)
 

@@ -58,21 +58,25 @@ def isnan(x: Tensor) -> Tensor:
     return x != x
 
 
-@pointwise(
-    "isinf(Tensor self) -> Tensor",
-    promote=TO_BOOL,
-    decomposition=lambda x: x.abs() == math.inf if x.dtype.is_floating_point else x != x,
-)
+def _is_infinite(x: Tensor) -> Tensor:
+    if x.dtype.is_complex:
+        return isinf(x.real) | isinf(x.imag)
+    return x.abs() == math.inf if x.dtype.is_floating_point else x != x
+
+
+def _is_finite(x: Tensor) -> Tensor:
+    if x.dtype.is_complex:
+        return isfinite(x.real) & isfinite(x.imag)
+    return x.abs() < math.inf if x.dtype.is_floating_point else x == x
+
+
+@pointwise("isinf(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_infinite)
 def isinf(x: Array) -> Array:
     """Whether each element is infinite."""
     return np.isinf(x)
 
 
-@pointwise(
-    "isfinite(Tensor self) -> Tensor",
-    promote=TO_BOOL,
-    decomposition=lambda x: x.abs() < math.inf if x.dtype.is_floating_point else x == x,
-)
+@pointwise("isfinite(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_finite)
 def isfinite(x: Array) -> Array:
     """Whether each element is neither infinite nor NaN."""
     return np.isfinite(x)

@@ -243,8 +243,8 @@ def _plain(data: Any, found: set[DType]) -> Any:
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtypes.from_numpy(data.dtype))
         return data
-    if isinstance(data, (int, float)):
-        found.add(dtypes.of_number(next(kind for kind in (bool, int, float) if isinstance(data, kind))))
+    if isinstance(data, NUMBERS):
+        found.add(dtypes.of_number(next(kind for kind in (bool, int, float, complex) if isinstance(data, kind))))
         return data
     if isinstance(data, Tensor):
         if data.numel() != 1:

@@ -59,8 +59,13 @@ def __float__(self: Tensor) -> float:
 
 
 @method
+def __complex__(self: Tensor) -> complex:
+    return complex(_only_element(self, "complex()", ValueRangeError))
+
+
+@method
 def __index__(self: Tensor) -> int:
-    if self.dtype.is_floating_point or self._layout.numel != 1:
+    if self.dtype._is_inexact or self._layout.numel != 1:
         raise ArgumentError(f"only an integer tensor with one element can be an index, got {self._layout}")
     return int(_only_element(self, "an index or a size"))
 
@@ -175,7 +180,7 @@ def is_floating_point(x: Tensor) -> bool:
 
 @composite("is_complex(Tensor self) -> bool")
 def is_complex(x: Tensor) -> bool:
-    """Whether the dtype is a complex one. None here is."""
+    """Whether the dtype is a complex one."""
     return x.dtype.is_complex
 
 

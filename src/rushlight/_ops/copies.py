@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 
 from rushlight._core import dtypes
@@ -14,7 +15,7 @@ from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import drops_imaginary, full
 from rushlight._ops.operands import Operand, fill_value, in_dtype
 
 _CHANNELS_LAST = (0, 2, 3, 1)
@@ -73,6 +74,9 @@ def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
 
 
 def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    if x._layout.dtype.is_complex and drops_imaginary(x.dtype, dtype):
+        warnings.warn(f"converting {x.dtype} to {dtype} discards the imaginary part", stacklevel=5)
+        x, copy = x.real, True
     result = in_dtype(x, dtype)
     if memory_format is not None and memory_format is not MemoryFormat.preserve_format:
         result = contiguous.function(result, memory_format)
@@ -108,7 +112,7 @@ def to_device(
 @composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
 def type_as(x: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype of `other`."""
-    return in_dtype(x, other.dtype)
+    return _converted(x, other.dtype, False, None)
 
 
 @method
@@ -125,7 +129,8 @@ def cuda(self: Tensor, device: object = None, non_blocking: bool = False) -> Ten
 
 def _conversion(name: str, dtype: DType) -> Callable[..., Tensor]:
     def convert(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        return in_dtype(self, dtype) if memory_format is None else to(self, dtype, memory_format=memory_format)
+        is_plain = memory_format is None and not self._layout.dtype.is_complex
+        return in_dtype(self, dtype) if is_plain else to(self, dtype, memory_format=memory_format)
 
     convert.__name__ = convert.__qualname__ = name
     convert.__doc__ = f"The tensor in {dtype._name}, or itself if it has that dtype."

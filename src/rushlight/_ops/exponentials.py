@@ -143,3 +143,30 @@ def _xlogy_slope(grad: Tensor, self: Tensor, other: Operand) -> Tensor:
 def xlogy(x: Array, y: Array) -> Array:
     """x * log(y), which is 0 where x is 0 unless y is NaN."""
     return np.where((x != 0) | (y != y), x * np.log(y), 0)
+
+
+@pointwise(
+    "xlog1py(Tensor self, Tensor other) -> Tensor",
+    promote=TO_FLOAT,
+    vjp={
+        "self": lambda grad, self, other: keep(~((self == 0) & (other <= -1)), xlog1py(grad, other)),
+        "other": lambda grad, self, other: grad * self / (other + 1),
+    },
+    decomposition=lambda x, y: keep((x != 0) | (y != y), x * log1p(y)),
+    module="special",
+)
+def xlog1py(x: Array, y: Array) -> Array:
+    """x * log1p(y), which is 0 where x is 0 unless y is NaN."""
+    return np.where((x != 0) | (y != y), x * np.log1p(y), 0)
+
+
+@pointwise(
+    "entr(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: -grad * (1 + log(self)),
+    decomposition=lambda x: select(x < 0, -math.inf, xlogy(-x, x)),
+    module="special",
+)
+def entr(x: Array) -> Array:
+    """-x * log(x), which is 0 at 0 and -inf below."""
+    return np.where(x < 0, -np.inf, xlogy.kernel(-x, x))

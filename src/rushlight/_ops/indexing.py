@@ -99,7 +99,7 @@ def _stands_for_tuple(key: Any) -> bool:
 
 
 def _is_one_position(index: Tensor) -> bool:
-    return not index._layout.ndim and index.dtype not in _MASKS and not index.dtype.is_floating_point
+    return not index._layout.ndim and index.dtype not in _MASKS and not index.dtype._is_inexact
 
 
 def _converted(x: Tensor, item: Any) -> Tensor | int:
@@ -140,7 +140,7 @@ def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
     tensors, dim = {}, 0
     for item, width in zip(items, widths, strict=True):
         if isinstance(item, Tensor):
-            if item.dtype.is_floating_point:
+            if item.dtype._is_inexact:
                 raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
             tensors[dim] = item if width else item.unsqueeze(0)  # a lone bool is a mask on a new dimension
             added: list[Any] = [WHOLE] * width or [None]

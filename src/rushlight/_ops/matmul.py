@@ -134,7 +134,7 @@ def _added(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
         raise DTypeError(f"all operands must have the same dtype, got {x.dtype} and {product.dtype}")
     if x._layout.shape != product._layout.shape[-1:]:
         broadcast_strides(x._layout, product._layout.shape)
-    if not x.dtype.is_floating_point:
+    if not x.dtype._is_inexact:
         beta, alpha = int(beta), int(alpha)
     if beta != 1:
         x = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool), 0)

@@ -25,7 +25,7 @@ def dtype_of(*operands: Operand) -> DType:
 def float_dtype_of(*operands: Operand) -> DType:
     """The dtype that the operands are combined in by an op that always gives floats."""
     dtype = dtype_of(*operands)
-    return dtype if dtype.is_floating_point else dtypes.get_default_dtype()
+    return dtype if dtype._is_inexact else dtypes.get_default_dtype()
 
 
 def in_dtype(operand: Operand, dtype: DType) -> Tensor:
@@ -51,7 +51,9 @@ def no_slope(grad: Tensor) -> Tensor:
 
 def check_fits(number: float, dtype: DType) -> None:
     """Refuse a number that would overflow when stored. A negative one may wrap around in an unsigned dtype."""
-    if dtype._kind is Kind.INTEGER:
+    if type(number) is complex and not dtype.is_complex:
+        fits = False
+    elif dtype._kind is Kind.INTEGER:
         limits = iinfo(dtype)
         fits = (limits.min or -limits.max) <= number <= limits.max
     else:

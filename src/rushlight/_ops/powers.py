@@ -66,7 +66,7 @@ def _base_slope(grad: Tensor, self: Tensor, exponent: Operand) -> Tensor:
 
 def _exponent_slope(grad: Tensor, self: Operand, exponent: Tensor, out: Tensor) -> Tensor:
     base = in_dtype(self, grad.dtype)
-    return grad * keep(~((base == 0) & (exponent >= 0)), out * base.log())
+    return grad * keep(~((base == 0) & (exponent.real >= 0)), out * base.log())
 
 
 @pointwise(
@@ -113,8 +113,10 @@ def power(base: Operand, exponent: Operand) -> Tensor:
     """`self` to the power of `exponent`."""
     if isinstance(exponent, Tensor) or not isinstance(base, Tensor):
         return _pow(base, exponent)
-    if not base.dtype.is_floating_point:
+    if not base.dtype.is_floating_point or type(exponent) is complex:
         base = in_dtype(base, dtype_of(base, exponent))
+        if base.dtype.is_complex:
+            return _pow(base, exponent)
         if exponent < 0 and not base.dtype.is_floating_point:
             raise DomainError(f"integers cannot be raised to a negative integer power, got {exponent}")
     if exponent == 1:
@@ -130,8 +132,9 @@ def square(x: Tensor) -> Tensor:
 
 @formula("float_power(Tensor self, Tensor exponent) -> Tensor")
 def float_power(base: Operand, exponent: Operand) -> Tensor:
-    """`pow` in float64."""
-    return power(*[in_dtype(each, dtypes.float64) if isinstance(each, Tensor) else each for each in (base, exponent)])
+    """`pow` in float64, or in complex128."""
+    dtype = dtypes.complex128 if dtype_of(base, exponent).is_complex else dtypes.float64
+    return power(*[in_dtype(each, dtype) if isinstance(each, Tensor) else each for each in (base, exponent)])
 
 
 def _scaled_hypotenuse(x: Tensor, y: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops import streams
+from rushlight._ops.complex_numbers import of_pairs
 from rushlight._ops.creation import layout_like
 from rushlight._ops.gather import check
 from rushlight._ops.operands import Operand, check_fits, in_dtype, no_slope
@@ -63,6 +65,8 @@ def _require_float(dtype: DType) -> None:
 
 
 def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: float = 1) -> Tensor:
+    if wanted.dtype.is_complex:
+        return of_pairs(_uniform(wanted.as_pairs(), generator, low, high))
     _require_float(wanted.dtype)
     if not 0 <= high - low <= finfo(wanted.dtype).max:
         raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
@@ -97,9 +101,14 @@ def uniform_(x: Tensor, low: float, high: float, generator: Generator | None) ->
 
 
 def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
+    if wanted.dtype.is_complex:  # the parts share the variance
+        return of_pairs(_normal(wanted.as_pairs(), generator, mean, std / math.sqrt(2)))
     _require_float(wanted.dtype)
     if not std >= 0:
         raise DomainError(f"std must not be negative, got {std}")
+    if thread.transforms:
+        level: Any = thread.transforms[-1]
+        return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
     if wanted.contiguous and wanted.numel >= streams.NORMAL_BLOCK:
         samples = streams.normals_in_blocks(generator or default_generator, wanted.numel, wanted.dtype)
     else:

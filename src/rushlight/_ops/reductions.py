@@ -53,13 +53,13 @@ def in_dtype(x: Tensor, dtype: DType) -> Tensor:
 def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
     """The tensor in the dtype of its sum or product, which for integers is int64 unless one is asked for."""
     if dtype is None:
-        return x if x._layout.dtype.is_floating_point else in_dtype(x, dtypes.int64)
+        return x if x._layout.dtype._is_inexact else in_dtype(x, dtypes.int64)
     return in_dtype(x, dtype)
 
 
 def widened(x: Tensor) -> Tensor:
-    """A floating-point tensor in the dtype that arithmetic on it runs in."""
-    if not x._layout.dtype.is_floating_point:
+    """A floating-point or complex tensor in the dtype that arithmetic on it runs in."""
+    if not x._layout.dtype._is_inexact:
         raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
     return in_dtype(x, dtypes.computed_in(x._layout.dtype))
 

@@ -30,6 +30,8 @@ def select(condition: Array, x: Array, y: Array) -> Array:
 )
 def keep(condition: Array, x: Array) -> Array:
     """x where the condition holds, and zero elsewhere."""
+    if x.itemsize > 8:  # wider than any integer
+        return np.where(condition, x, 0)
     # Multiplying the bits clears infinities and NaNs too, and unlike `np.where` takes no branches.
     return np.multiply(x.view(f"i{x.itemsize}"), condition).view(x.dtype)
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Unpack
 
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import pointwise
-from rushlight._core.elementwise import TO_FLOAT
+from rushlight._core.declare import Derivatives, pointwise
+from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.op import Function
+from rushlight._core.registry import Forms
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops import erf_kernel
@@ -19,8 +22,8 @@ from rushlight._ops.selection import keep, select
 _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 # From this argument on, the terms with the Bernoulli numbers B2 to B14 give digamma and trigamma to 16 digits.
-_ASYMPTOTIC_FROM = 12
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+ASYMPTOTIC_FROM = 12
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
 @pointwise(
@@ -45,21 +48,31 @@ def erfc(x: Array) -> Array:
     return erf_kernel.erfc(x)
 
 
-def _by_decomposition(schema: str, vjp: Function) -> Function:
-    """Declare a function of one operand that NumPy lacks."""
+def by_decomposition(schema: str, *, vjp: Derivatives, **forms: Unpack[Forms]) -> Callable[[Function], PointwiseOp]:
+    """Declare a pointwise function that NumPy lacks."""
 
-    def declare(decomposition: Function) -> Function:
-        def kernel(x: Array) -> Array:
-            return op._run_decomposition(x)
+    def declare(decomposition: Function) -> PointwiseOp:
+        def kernel(*operands: Array) -> Array:
+            return op._run_decomposition(*map(np.asarray, operands))
 
         kernel.__doc__ = decomposition.__doc__
-        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, inplace=True)(kernel)
+        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, **forms)(kernel)
         return op
 
     return declare
 
 
-@_by_decomposition("erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO))
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """The sum of coefficients[k] * x^k, of degree 1 or more."""
+    total = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        total = x * (total + coefficient)
+    return total + coefficients[0]
+
+
+@by_decomposition(
+    "erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO), inplace=True
+)
 def erfinv(y: Tensor) -> Tensor:
     """The inverse of the error function."""
     # Winitzki's closed form is good to a few digits, and each step of Halley's method triples them.
@@ -90,11 +103,7 @@ def lgamma(x: Array) -> Array:
 
 def _even_series(x: Tensor, coefficients: list[float]) -> Tensor:
     """The sum of coefficients[k] / x^(2k + 2)."""
-    inverse_square = 1 / (x * x)
-    total = inverse_square * coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = inverse_square * (total + coefficient)
-    return total
+    return polynomial(1 / (x * x), [0, *coefficients])
 
 
 def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,22 +113,22 @@ def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return negative, select(negative, 1 - x, x), math.pi * select(negative, x - x.round(), 0.25)
 
 
-@_by_decomposition("digamma(Tensor self) -> Tensor", vjp=lambda grad, self: grad * _trigamma(self))
+@by_decomposition("digamma(Tensor self) -> Tensor", vjp=lambda grad, self: grad * trigamma(self), inplace=True)
 def digamma(x: Tensor) -> Tensor:
     """The derivative of `lgamma`."""
     negative, positive, angle = _reflected(x)
-    far = positive + _ASYMPTOTIC_FROM
-    total = far.log() - 0.5 / far - _even_series(far, [each / (2 * k + 2) for k, each in enumerate(_BERNOULLI)])
+    far = positive + ASYMPTOTIC_FROM
+    total = far.log() - 0.5 / far - _even_series(far, [each / (2 * k + 2) for k, each in enumerate(BERNOULLI)])
     total = total - 1 / positive
-    for step in range(1, _ASYMPTOTIC_FROM):
+    for step in range(1, ASYMPTOTIC_FROM):
         total = total - 1 / (positive + step)
     return in_dtype(select(angle == 0, math.nan, total - keep(negative, math.pi / angle.tan())), x.dtype)
 
 
-def _trigamma(x: Tensor) -> Tensor:
+def trigamma(x: Tensor) -> Tensor:
     negative, positive, angle = _reflected(x)
-    far = positive + _ASYMPTOTIC_FROM
-    total = (1 + 0.5 / far + _even_series(far, list(_BERNOULLI))) / far
-    for step in range(_ASYMPTOTIC_FROM):
+    far = positive + ASYMPTOTIC_FROM
+    total = (1 + 0.5 / far + _even_series(far, list(BERNOULLI))) / far
+    for step in range(ASYMPTOTIC_FROM):
         total = total + (positive + step) ** -2
     return in_dtype(select(negative, (math.pi / angle.sin()) ** 2 - total, total), x.dtype)

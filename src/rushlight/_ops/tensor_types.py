@@ -8,11 +8,12 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ValueRangeError
+from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.methods import method
 from rushlight._core.tensor import Tensor
 from rushlight._ops.construction import construct
 from rushlight._ops.copies import SHORT_NAMES
+from rushlight._ops.dtype_rules import set_default_dtype
 
 
 class TensorType(builtins.type):
@@ -29,6 +30,8 @@ class TensorType(builtins.type):
 
 
 def _type_name(dtype: DType) -> str:
+    if dtype.is_complex:
+        return f"Complex{_type_name(dtype.to_real())}"
     short = next((name for name, each in SHORT_NAMES.items() if each is dtype), dtype._name)
     return f"{short.capitalize().replace('Bfloat', 'BFloat').replace('Uint', 'UInt')}Tensor"
 
@@ -36,7 +39,16 @@ def _type_name(dtype: DType) -> str:
 TENSOR_TYPES = {
     _type_name(dtype): TensorType(_type_name(dtype), (), {"dtype": dtype, "__module__": "rushlight"})
     for dtype in SHORT_NAMES.values()
+    if not dtype.is_complex
 }
+
+
+def set_default_tensor_type(t: builtins.type | str, /) -> None:
+    """`set_default_dtype`, given a tensor type or its name."""
+    named = TENSOR_TYPES.get(t.removeprefix("torch.")) if isinstance(t, str) else t
+    if not isinstance(named, TensorType):
+        raise ArgumentError(f"expected a CPU tensor type, such as FloatTensor, got {t!r}")
+    set_default_dtype(named.dtype)
 
 
 @method

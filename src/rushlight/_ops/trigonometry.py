@@ -116,7 +116,12 @@ def asinh(x: Array) -> Array:
     return np.arcsinh(x)
 
 
-@_function("acosh", vjp=lambda grad, self: grad / (self * self - 1).sqrt())
+def _acosh_slope(grad: Tensor, self: Tensor) -> Tensor:
+    """Left of the imaginary axis, the root of a product is on another branch than the product of the roots."""
+    return grad / ((self + 1).sqrt() * (self - 1).sqrt() if self.dtype.is_complex else (self * self - 1).sqrt())
+
+
+@_function("acosh", vjp=_acosh_slope)
 def acosh(x: Array) -> Array:
     """The inverse hyperbolic cosine of each element."""
     return np.arccosh(x)

@@ -54,7 +54,7 @@ class SubgraphTracer(Tracer):
     def parameter(self, like: Layout) -> Parameter:
         value = self.graph.parameter(like)
         leaf = self.placeholder(value, layout(like.shape, like.dtype))
-        leaf._requires_grad = like.dtype.is_floating_point
+        leaf._requires_grad = like.dtype._is_inexact
         return Parameter(value, leaf)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import guards
-from rushlight._core.dtypes import DType
+from rushlight._core.dtypes import DType, from_numpy
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, thread
@@ -44,6 +44,11 @@ class Capture:
     whole: Tensor
     parameter: Value
     cell: Cell
+
+
+def run_of(size: int, dtype: DType, like: Layout) -> Layout:
+    """A contiguous layout of that many elements, in the shape of `like` if it fits, which saves a window."""
+    return layout(like.shape if like.contiguous and like.numel == size else (size,), dtype)
 
 
 class Tracer:
@@ -107,9 +112,18 @@ class Tracer:
         cell = self.cell_of(tensor)
         if tensor._layout is cell.layout and tensor._offset == cell.start:
             return cell.value
-        return self._window(
-            self.contents(cell), tensor._layout.shape, tensor._layout.strides, tensor._offset - cell.start
-        )
+        own = tensor._layout
+        if own.dtype is cell.layout.dtype:
+            return self._window(self.contents(cell), own.shape, own.strides, tensor._offset - cell.start)
+        reals, window, offset = self._as_reals(cell, tensor)
+        value = self._window(reals, window.shape, window.strides, offset)
+        return self._add(primitives.from_pairs, value) if own.dtype.is_complex else value
+
+    def _as_reals(self, cell: Cell, tensor: Tensor) -> tuple[Value, Layout, int]:
+        """Where one is complex and the other real: the cell's contents, and the tensor's window and offset in them."""
+        if tensor.dtype.is_complex:
+            return self.contents(cell), tensor._layout.as_pairs(), 2 * tensor._offset - cell.start
+        return self._add(primitives.to_pairs, self.contents(cell)), tensor._layout, tensor._offset - 2 * cell.start
 
     def contents(self, cell: Cell) -> Value:
         """The cell's value with its axes in memory order, so that row-major order is that of the storage."""
@@ -129,8 +143,10 @@ class Tracer:
         """Make a parameter of the storage under a tensor from outside."""
         storage, own = tensor._storage, tensor._layout
         owner: Any = storage.owner
-        size = owner.cells[storage].layout.numel if storage.array is None else storage.array.size
-        whole_layout = layout(own.shape if own.contiguous and own.numel == size else (size,), own.dtype)
+        if storage.array is None:
+            whole_layout = run_of(owner.cells[storage].layout.numel, owner.cells[storage].layout.dtype, own)
+        else:
+            whole_layout = run_of(storage.array.size, from_numpy(storage.array.dtype), own)
         whole = make_tensor(storage, whole_layout, 0, storage.window(whole_layout, 0))
         whole._version_counter = tensor._version_counter
         parameter = self.graph.parameter(whole_layout)
@@ -161,7 +177,13 @@ class Tracer:
         cell = self.cell_of(target)
         if self.eager:
             op.evaluate((target, source))
-        if window.dense and window.numel == cell.layout.numel:
+        if window.dtype is not cell.layout.dtype:
+            reals, place, offset = self._as_reals(cell, target)
+            new = self._add(primitives.to_pairs, new) if window.dtype.is_complex else new
+            written = self._add(primitives.write, reals, new, place.strides, offset)
+            cell.value = written if window.dtype.is_complex else self._add(primitives.from_pairs, written)
+            cell.layout = cell.value.type
+        elif window.dense and window.numel == cell.layout.numel:
             cell.value, cell.layout = new, window
         else:
             cell.value = self._add(
@@ -186,6 +208,9 @@ class Tracer:
 
     def _cast(self, value: Value, *dtypes: DType) -> Value:
         for dtype in dtypes:
+            if primitives.drops_imaginary(value.dtype, dtype):
+                pairs = self._add(primitives.to_pairs, value)
+                value = self._window(pairs, value.shape, pairs.type.strides[:-1], 0)
             if value.dtype is not dtype:
                 value = self._add(primitives.cast, value, dtype)
         return value

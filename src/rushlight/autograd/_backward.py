@@ -109,9 +109,13 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     if given is None:
         if output.numel() != 1:
             raise AutogradError(f"a gradient is implied only for scalar outputs, got shape {tuple(output.shape)}")
+        if output.dtype.is_complex:
+            raise AutogradError(f"a gradient is implied only for real scalar outputs, got {output.dtype}")
         return output.new_ones(output.shape)
     if not isinstance(given, Tensor):
         raise TypeError(f"each gradient must be a tensor or None, got {type(given).__name__}")
     if given.shape != output.shape:
         raise AutogradError(f"got a gradient of shape {tuple(given.shape)} for an output of {tuple(output.shape)}")
+    if given.dtype.is_complex != output.dtype.is_complex:
+        raise AutogradError(f"got a gradient of {given.dtype} for an output of {output.dtype}")
     return given

@@ -110,9 +110,9 @@ def _output(node: FunctionNode | None, context: FunctionCtx, args: Arguments, ra
     result = raw[index]
     if not isinstance(result, Tensor):
         return result
-    recorded = result.dtype.is_floating_point and not _among(result, context._non_differentiable)
+    recorded = result.dtype._is_inexact and not _among(result, context._non_differentiable)
     if _among(result, context._dirty):
-        if node is not None and result.dtype.is_floating_point and not _among(result, raw[:index]):
+        if node is not None and result.dtype._is_inexact and not _among(result, raw[:index]):
             _record_write(result, (node, index) if recorded else None)
         return result
     # A new tensor, since `forward` may have returned one that others hold and whose history must stay as it is.

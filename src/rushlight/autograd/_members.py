@@ -25,8 +25,8 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         return self
     if not self.is_leaf:
         raise AutogradError("only a leaf's requires_grad can change; use detach() to drop a result's history")
-    if not self.dtype.is_floating_point:
-        raise AutogradError(f"only floating-point tensors can require gradients, got {self.dtype}")
+    if not self.dtype._is_inexact:
+        raise AutogradError(f"only floating-point tensors and complex ones can require gradients, got {self.dtype}")
     guards.restructure(self, "requires_grad")
     self._requires_grad, self._view = requires_grad, None
     return self
@@ -77,7 +77,7 @@ def data(self: Tensor) -> Tensor:
 def _set_data(self: Tensor, data: Tensor) -> None:
     if not isinstance(data, Tensor):
         raise TypeError(f"data must be a tensor, got {type(data).__name__}")
-    if self._requires_grad and not data.dtype.is_floating_point:
+    if self._requires_grad and not data.dtype._is_inexact:
         raise AutogradError(f"the data of a tensor that requires grad must be floating-point, got {data.dtype}")
     data = data.detach()
     if data._storage is self._storage and data._layout is self._layout and data._offset == self._offset:

@@ -187,7 +187,9 @@ def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
             source = sender.name() if sender else "the caller"
             raise AutogradError(f"{source} gave a gradient of shape {shape} for a tensor of shape {layout.shape}")
         grad = grad.sum_to_size(layout.shape)
-    return grad if grad._layout.dtype is layout.dtype else grad.to(layout.dtype)
+    if grad._layout.dtype is layout.dtype:
+        return grad
+    return (grad if layout.dtype.is_complex else grad.real).to(layout.dtype)
 
 
 def attach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
@@ -224,7 +226,7 @@ class Saved:
                 f"a {tensor._layout} tensor that {node.name()} needs has been modified by an inplace operation: "
                 f"it is at version {tensor._version}, and was saved at version {self._version}"
             )
-        if self._output is not None and thread.grad_enabled and tensor.dtype.is_floating_point:
+        if self._output is not None and thread.grad_enabled and tensor.dtype._is_inexact:
             tensor = without_history(tensor)
             tensor._node, tensor._output_index, tensor._requires_grad = node, self._output, True
         return tensor

@@ -83,7 +83,7 @@ def _set_grad_req(self: Tensor, request: str) -> None:
 def _check_request(tensor: Tensor, request: str) -> None:
     if request not in REQUESTS:
         raise ValueError(f"grad_req must be 'write', 'add' or 'null', got {request!r}")
-    if request != "null" and not tensor.dtype.is_floating_point:
+    if request != "null" and not tensor.dtype._is_inexact:
         raise AutogradError(f"only floating-point tensors can require gradients, got {tensor.dtype}")
 
 

@@ -14,6 +14,7 @@ from rushlight._core.mutation import store_result
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.copies import clone_as
+from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, Place, Replace, attach
 
@@ -103,7 +104,9 @@ class _Tape:
         outputs = result if type(result) is tuple else (result,)
         node = None
         for index, output in enumerate(outputs if edges else ()):
-            if output._layout.dtype.is_floating_point:
+            if output._layout.dtype._is_inexact:
+                if output._layout.dtype.is_complex and node is None:
+                    op = for_complex_results(op)
                 node = node or OpNode(op, args, result, edges, places, list(map(weakref.ref, tensors)))
                 attach(output, node, index)
         return result
@@ -115,7 +118,7 @@ Op.tape = _Tape()
 def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
     base = base_of(target)
     old, new = edge_of(base), edge_of(source)
-    recorded = (old or new) and target.dtype.is_floating_point
+    recorded = (old or new) and target.dtype._is_inexact
     if recorded:
         check_rewritable(target)
         if old is None:

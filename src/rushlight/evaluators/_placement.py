@@ -160,7 +160,7 @@ class _KernelCall:
             raise ShapeError(f"{who} must give {len(types)} arrays, got {type(returned).__name__}")
         arrays = [np.asarray(result) for result in results]
         for result, array, expected in zip(results, arrays, types, strict=True):
-            if array.dtype.kind in "OSUc":
+            if array.dtype.kind in "OSU" or (array.dtype.kind == "c" and not expected.dtype.is_complex):
                 raise DTypeError(
                     f"{who} must give an array of {expected}, got {type(result).__name__} of {array.dtype}"
                 )
