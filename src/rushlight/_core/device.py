@@ -35,6 +35,14 @@ class Device:
     def __hash__(self) -> int:
         return hash(str(self))
 
+    def __enter__(self) -> Device:
+        """Make it the place for new tensors, which only the CPU can be."""
+        available_device(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """The place for new tensors has not changed."""
+
     def __reduce__(self) -> tuple[object, ...]:
         return Device, (str(self),)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rushlight._version import __version__
-from rushlight.cli import _demo
+from rushlight.cli import _demo, _run
 from rushlight.cli._text import TextError, read_text, reference_text
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -20,6 +20,32 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments, by default the process's, and return its exit status."""
     arguments = _parser().parse_args(argv)
+    return arguments.perform(arguments)
+
+
+def _run_program(arguments: argparse.Namespace) -> int:
+    command = arguments.command[arguments.command[:1] == ["--"] :]
+    try:
+        if not command:
+            raise _run.LaunchError("expected a script, or -m and a module (see --help)", 2)
+        _run.run(command[0], command[1:], arguments.is_module)
+    except _run.LaunchError as error:
+        print(f"rushlight run: {error}", file=sys.stderr)
+        return error.status
+    return 0
+
+
+def _check_scripts(arguments: argparse.Namespace) -> int:
+    from rushlight.cli import _check  # `run` starts sooner without it
+
+    try:
+        return _check.check(arguments.scripts)
+    except _check.SourceError as error:
+        print(f"rushlight check: {error}", file=sys.stderr)
+        return 2
+
+
+def _run_demo(arguments: argparse.Namespace) -> int:
     try:
         text = reference_text() if arguments.file is None else read_text(arguments.file, _demo.SHORTEST_TEXT)
         _demo.run(text, arguments.steps, compiled=not arguments.eager)
@@ -42,8 +68,22 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="rushlight", description="Deep learning with PyTorch's API, compiled for the CPU.")
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
+    commands = parser.add_subparsers(required=True)
+
+    summary = "run a PyTorch program with torch and torchvision resolved to Rushlight"
+    run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
+    run.set_defaults(perform=_run_program)
+    run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module, as with python -m")
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT ...", help="the program and its arguments")
+
+    summary = "list the PyTorch names that a script uses and Rushlight lacks, without running it"
+    check = commands.add_parser("check", help=summary, description=summary)
+    check.set_defaults(perform=_check_scripts)
+    check.add_argument("scripts", nargs="+", type=Path, metavar="SCRIPT")
+
     summary = "train a small character-level transformer and print what it writes"
-    demo = parser.add_subparsers(required=True).add_parser("demo", help=summary, description=summary)
+    demo = commands.add_parser("demo", help=summary, description=summary)
+    demo.set_defaults(perform=_run_demo)
     demo.add_argument(
         "file",
         nargs="?",

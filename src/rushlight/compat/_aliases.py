@@ -1,40 +1,71 @@
-"""Making `torch` another name for Rushlight, in this process only."""
+"""Making `torch` and `torchvision` other names for Rushlight."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
+
+from rushlight._core.names import ALIASES, own_module_name
+from rushlight.compat._version import VERSIONS
+
+# It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.
+_SEARCH_PATH = os.path.join(os.path.dirname(__file__), "_search_path")
 
 
 def install() -> None:
-    """Make `import torch`, and any import from its submodules, give Rushlight's own modules from now on.
+    """Make `import torch`, `import torchvision` and imports of their submodules give Rushlight's modules from now on.
 
-    Call it before anything imports PyTorch. Calling it again does nothing, and nothing on disk changes.
+    Call it before anything imports PyTorch. Calling it again does nothing, and nothing on disk changes. From then on
+    `__version__` starts with the PyTorch release that Rushlight follows, since that is what scripts compare it with.
     """
     if sys.modules.get("torch") not in (None, sys.modules["rushlight"]):
         raise RuntimeError("PyTorch is already imported; call rushlight.compat.install() before any `import torch`")
-    if _ALIASES not in sys.meta_path:
-        sys.meta_path.insert(0, _ALIASES)  # ahead of any PyTorch on the path
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)  # ahead of any PyTorch on the path
+    vars(sys.modules["rushlight"])["__version__"] = VERSIONS["torch"]
 
 
-def _own_name(alias: str) -> str:
-    return "rushlight" + alias.removeprefix("torch")
+def install_for_children() -> None:
+    """Extend the aliases to the Python processes that this one starts."""
+    inherited = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = _SEARCH_PATH + os.pathsep + inherited if inherited else _SEARCH_PATH
+    sys.path.insert(0, _SEARCH_PATH)  # multiprocessing replaces a child's path with its parent's
 
 
-class _Aliases:
-    """Finds and loads `torch` and its submodules."""
+def take_over(alias: str) -> None:
+    """Replace the placeholder that is being imported under this name."""
+    del sys.modules[alias]
+    install()
+    sys.modules[alias] = _aliased(alias)
+
+
+def _aliased(alias: str) -> ModuleType:
+    own = own_module_name(alias)
+    assert own is not None
+    module = importlib.import_module(own)
+    if alias in VERSIONS:
+        vars(module)["__version__"] = VERSIONS[alias]
+    return module
+
+
+class _Finder:
+    """Finds and loads the aliases and their submodules."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0] != "torch":
+        package = name.partition(".")[0]
+        if package not in ALIASES:
             return None
-        # A private module may share its name with one of PyTorch's, but not its contents.
-        own = None if "._" in name else importlib.util.find_spec(_own_name(name))
+        own_name = own_module_name(name)
+        own = None if own_name is None else importlib.util.find_spec(own_name)
         if own is None:
-            raise ModuleNotFoundError(f"No module named {name!r}: torch is Rushlight here, which lacks it", name=name)
+            message = f"No module named {name!r}: {package} is Rushlight here, which lacks it"
+            raise ModuleNotFoundError(message, name=name)
         is_package = own.submodule_search_locations is not None
         return ModuleSpec(name, self, origin=own.origin, is_package=is_package)  # type: ignore[arg-type]
 
@@ -43,7 +74,15 @@ class _Aliases:
 
     def exec_module(self, blank: ModuleType) -> None:
         """An import gives whatever its loader leaves in `sys.modules`."""
-        sys.modules[blank.__name__] = importlib.import_module(_own_name(blank.__name__))
+        sys.modules[blank.__name__] = _aliased(blank.__name__)
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        """Answer `importlib.metadata.version("torch")`, by which libraries tell whether PyTorch is there."""
+        name = getattr(context, "name", None)
+        if name in VERSIONS:
+            from rushlight.compat._distribution import AliasDistribution  # importlib.metadata is slow to import
+
+            yield AliasDistribution(name)
 
 
-_ALIASES = _Aliases()
+_FINDER = _Finder()

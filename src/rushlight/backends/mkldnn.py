@@ -1,0 +1,7 @@
+"""oneDNN, which Rushlight does not call. Its switches are kept, and change nothing."""
+
+from rushlight._core.absent_devices import is_available
+
+__all__ = ["deterministic", "enabled", "is_available"]
+
+enabled, deterministic = True, False

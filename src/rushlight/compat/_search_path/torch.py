@@ -1,0 +1,5 @@
+"""What `import torch` finds in a process that descends from `rushlight run`."""
+
+from rushlight.compat._aliases import take_over
+
+take_over("torch")

@@ -1,0 +1,28 @@
+"""Hints for PyTorch's compiler. `compile` needs none, since it runs whatever it cannot replay eagerly."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rushlight._jit.api import compile
+
+__all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting"]
+
+_Function = TypeVar("_Function")
+
+
+def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Mark a function that PyTorch's compiler cannot trace. It is given back as it is."""
+    return allow_in_graph if fn is None else fn
+
+
+def allow_in_graph(fn: _Function) -> _Function:
+    """Mark a function that PyTorch's compiler should not look into. It is given back as it is."""
+    return fn
+
+
+def is_compiling() -> bool:
+    """Always false: a compiled function takes the same path through Python as an eager call."""
+    return False
+
+
+is_dynamo_compiling = is_exporting = is_compiling

@@ -1,0 +1,26 @@
+"""The CPU's answers to what scripts ask of any device."""
+
+__all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
+
+
+def is_available() -> bool:
+    """Whether tensors can live on the CPU."""
+    return True
+
+
+def device_count() -> int:
+    """All the processors count as one device."""
+    return 1
+
+
+def current_device() -> str:
+    """The name of that device."""
+    return "cpu"
+
+
+def set_device(device: object) -> None:
+    """There is only one to choose."""
+
+
+def synchronize(device: object = None) -> None:
+    """Wait for the device. No work runs in the background, so this returns at once."""
