@@ -49,6 +49,7 @@ globals().update(_dtypes.BY_NAME)
 globals().update(_dtypes.ALIASES)
 globals().update(_ops.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
+globals().update(_ops.foreach.FUNCTIONS)
 
 # These are imported on first use, which keeps `import rushlight` quick.
 _PACKAGES = (
@@ -75,6 +76,7 @@ _PACKAGES = (
     "optim",
     "profiler",
     "random",
+    "serialization",
     "return_types",
     "signal",
     "special",
@@ -86,6 +88,7 @@ _PACKAGES = (
     "xpu",
 )
 _DEFINED_IN = {
+    "UntypedStorage": "_core.untyped_storage",
     "GradScaler": "amp",
     "are_deterministic_algorithms_enabled": "_core.settings",
     "autocast": "amp",
@@ -101,7 +104,9 @@ _DEFINED_IN = {
     "is_anomaly_enabled": "autograd.anomaly_mode",
     "is_autocast_enabled": "amp.autocast_mode",
     "is_deterministic_algorithms_warn_only_enabled": "_core.settings",
+    "load": "serialization",
     "ops": "library._namespaces",
+    "save": "serialization",
     "scan": "_tracing.control_flow",
     "set_anomaly_enabled": "autograd.anomaly_mode",
     "set_default_device": "_core.settings",
@@ -121,7 +126,7 @@ def __getattr__(name: str) -> _Any:
         return _import_module(f"rushlight.{name}")
     if name in _DEFINED_IN:
         return globals().setdefault(name, getattr(_import_module(f"rushlight.{_DEFINED_IN[name]}"), name))
-    _names.lacks(__name__, name)
+    return _names.lacks(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -31,13 +31,12 @@ def test_second_derivatives_of_products_are_exact_at_zeros(name, zeros):
 
 
 @pytest.mark.parametrize("largest", [True, False])
-def test_topk_is_the_start_of_a_stable_sort(largest):
+def test_topk_of_ties_and_nans(largest):
     distinct = np.random.default_rng(0).normal(size=(4, 50))
     for array in (distinct, distinct.round(), np.where(distinct > 1.5, np.nan, distinct), distinct * np.nan):
-        expected = torch.from_numpy(array).sort(descending=largest, stable=True)
         for count in (0, 1, 5, 50):
             got = rushlight.from_numpy(array).topk(count, largest=largest)
-            assert_same((got.values, got.indices), [each[:, :count] for each in expected])
+            assert_same((got.values, got.indices), torch.from_numpy(array).topk(count, largest=largest))
 
 
 def test_in_looks_at_every_element():

@@ -1,4 +1,4 @@
-"""Ops on the bits of integers, and on truth values."""
+"""Ops on the bits and divisors of integers, and on truth values."""
 
 from __future__ import annotations
 
@@ -50,6 +50,19 @@ def bitwise_left_shift(x: Array, y: Array) -> Array:
 def bitwise_right_shift(x: Array, y: Array) -> Array:
     """x >> y, keeping the sign. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
     return np.right_shift(x, y)
+
+
+@pointwise("gcd(Tensor self, Tensor other) -> Tensor", promote=INTEGER_ONLY, inplace=True)
+def gcd(x: Array, y: Array) -> Array:
+    """The greatest common divisor, which is never negative."""
+    return np.gcd(x, y)
+
+
+@composite("lcm(Tensor self, Tensor other) -> Tensor", inplace=True)
+def lcm(x: Tensor, y: Tensor) -> Tensor:
+    """The least common multiple, which is never negative."""
+    divisor = gcd(x, y)
+    return (x // divisor.masked_fill(divisor == 0, 1) * y).abs()
 
 
 def _truth(x: Tensor) -> Tensor:

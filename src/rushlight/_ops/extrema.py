@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,16 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.reductions import _amax, _amin, _sum, check_not_empty, reduced_to_extreme, reduction
+from rushlight._ops.result_types import named_results
 from rushlight._ops.views import replaced, shaped, with_shape
 
 
 def values_and_indices(name: str, module: str = __name__) -> Any:
-    """The class of an op's two named results. Pickle looks for it under `name` in `module`."""
-
-    def text(pair: Any) -> str:
-        return f"torch.return_types.{name.lower()}(\nvalues={pair.values!r},\nindices={pair.indices!r})"
-
-    members = {"__slots__": (), "__module__": module, "__repr__": text}
-    return type(name, (collections.namedtuple("Results", ("values", "indices")),), members)
+    return named_results(name, ("values", "indices"), module)
 
 
 Max, Min = values_and_indices("Max"), values_and_indices("Min")
+AMinMax = named_results("AMinMax", ("min", "max"), __name__)
 
 
 def coordinate(shape: Shape, dim: int) -> Tensor:
@@ -156,3 +151,9 @@ def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
 def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     """The index of the first smallest element along a dimension, or in the flattened tensor."""
     return _place(x, dim, keepdim, largest=False)
+
+
+@composite("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)")
+def aminmax(x: Tensor, dim: int | None, keepdim: bool) -> Any:
+    """The smallest and the largest element along a dimension, or overall. Ties share the gradient."""
+    return AMinMax(x.amin(dim, keepdim), x.amax(dim, keepdim))

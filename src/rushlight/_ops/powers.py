@@ -130,7 +130,7 @@ def square(x: Tensor) -> Tensor:
     return power(x, 2)
 
 
-@formula("float_power(Tensor self, Tensor exponent) -> Tensor")
+@formula("float_power(Tensor self, Tensor exponent) -> Tensor", inplace=True)
 def float_power(base: Operand, exponent: Operand) -> Tensor:
     """`pow` in float64, or in complex128."""
     dtype = dtypes.complex128 if dtype_of(base, exponent).is_complex else dtypes.float64

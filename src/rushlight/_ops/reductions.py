@@ -184,6 +184,13 @@ def mean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     return in_dtype(shaped(total, shape) / terms, dtype)
 
 
+@composite(f"nanmean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def nanmean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    total = nansum.function(widened(x), dim, keepdim, dtype and dtypes.computed_in(dtype))
+    return in_dtype(widened(total) / sum_.function(x == x, dim, keepdim, None), dtype or x.dtype)
+
+
 @composite(f"prod(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
 def prod(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
     """The product over some dimensions, by default all. Integers and bools multiply in int64."""

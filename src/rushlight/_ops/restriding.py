@@ -10,10 +10,11 @@ from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import thread
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
-from rushlight._ops.views import squeeze, t, transpose, unsqueeze
+from rushlight._ops.strided import WINDOW, as_strided
+from rushlight._ops.views import squeeze, swapaxes, t, transpose, unsqueeze
 
 
-def _declare(op: Op, arguments: str) -> None:
+def _declare(op: Op, arguments: str, *aliases: str) -> None:
     def become_view(x: Tensor, *attributes: Any) -> Tensor:
         if thread.transforms:
             raise UnsupportedError(f"a transform cannot follow a change of shape in place; use {op.name}()")
@@ -31,10 +32,12 @@ def _declare(op: Op, arguments: str) -> None:
         return x
 
     become_view.__doc__ = f"In-place form of `{op.name}`."
-    composite(f"{op.name}_(Tensor(a!) self{arguments}) -> Tensor(a!)", variants="method")(become_view)
+    composite(f"{op.name}_(Tensor(a!) self{arguments}) -> Tensor(a!)", variants="method", aliases=aliases)(become_view)
 
 
 _declare(squeeze, ", int[1]? dim=None")
 _declare(unsqueeze, ", int dim")
 _declare(t, "")
-_declare(transpose, ", int dim0, int dim1")
+_declare(transpose, ", int dim0, int dim1", "swapdims_")
+_declare(swapaxes, ", int axis0, int axis1")
+_declare(as_strided, f", {WINDOW}")

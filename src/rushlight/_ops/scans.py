@@ -38,7 +38,7 @@ def _cumprod(x: Array, dim: int) -> Array:
     return _running(np.multiply, x, dim)
 
 
-def _shifted(x: Tensor, dim: int, by: int, fill: int) -> Tensor:
+def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:
     return constant_pad(x, (0, 0) * (x.ndim - 1 - dim) + (by, -by), fill)
 
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rushlight._core import dtypes
 from rushlight._core.declare import composite
-from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
+from rushlight._core.limits import iinfo
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.gather import Indices, _gather, _scatter, positions, scatter_in_place
+from rushlight._ops.combining import scatter_combined
+from rushlight._ops.gather import Indices, _gather, _scatter, check, positions, scatter_in_place
 from rushlight._ops.indexing import WHOLE, Selection, split_key
-from rushlight._ops.lookups import at_least_vector, coordinates, first, index_vector, positions_along
-from rushlight._ops.views import expanded, inverse, permuted, replaced, row_major, shaped, with_shape
+from rushlight._ops.lookups import at_least_vector, check_index_dtype, coordinates, first, index_vector, positions_along
+from rushlight._ops.views import broadcast_tensors, expanded, inverse, permuted, replaced, row_major, shaped, with_shape
 
 
 class Placement(NamedTuple):
@@ -57,8 +61,8 @@ def _check_dtypes(x: Tensor, source: Tensor) -> None:
 
 
 def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str | None) -> Placement:
-    if reduce not in (None, "add"):
-        raise UnsupportedError(f'reduce must be None or "add", got {reduce!r}')
+    if reduce not in (None, "add", "multiply"):
+        raise DomainError(f'reduce must be None, "add" or "multiply", got {reduce!r}')
     x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
     index = positions_along(x, dim, index)
     shape = index._layout.shape
@@ -70,7 +74,10 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
         if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
             raise ShapeError(f"an index of shape {shape} must fit in the values' shape {source._layout.shape}")
         source = source[tuple(map(slice, shape))]
-    return Placement(tuple(range(x.ndim)), coordinates(index, dim), source, reduce == "add")
+    places = coordinates(index, dim)
+    if reduce == "multiply":
+        source = _gather(scatter_combined(x, places, source, "mul", x.detach()), places)
+    return Placement(tuple(range(x.ndim)), places, source, reduce == "add")
 
 
 @scattering("scatter.src", "int dim, Tensor index, Tensor src, *, str? reduce=None")
@@ -146,3 +153,77 @@ def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, acc
         raise BoundsError("expected at least one index, and that masks have dimensions")
     selection = Selection(target, tensors)
     return Placement(selection.order, selection.indices, selection.updates(values), accumulate)
+
+
+@composite("put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor", inplace=True)
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    """A copy with the elements of `source` put or added at indices into the flattened tensor."""
+    check_index_dtype(index)
+    _check_dtypes(x, source)
+    if index.numel() != source.numel():
+        raise BoundsError(f"expected as many values as indices, got {source.numel()} and {index.numel()}")
+    places = positions(index.flatten(), 0, x.numel(), wraps=True)
+    return shaped(_scatter(x.flatten(), (places,), source.flatten(), accumulate), x._layout.shape)
+
+
+@composite("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", inplace=True)
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """A copy with the elements of `source`, one after another, wherever the mask is true."""
+    _check_dtypes(x, source)
+    if mask.dtype is not dtypes.bool:
+        raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
+    x, mask = broadcast_tensors(x, mask)
+    wanted = mask.sum()
+    check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {source.numel()}", False)
+    if not source.numel():
+        return x + source.sum(dtype=x.dtype)
+    turns = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
+    return _gather(source.flatten(), (turns.view(mask.shape),)).where(mask, x)
+
+
+_COMBINATIONS = {"prod": "mul", "amax": "maximum", "amin": "minimum"}
+
+
+def _neutral(reduce: str, dtype: dtypes.DType) -> float:
+    if reduce not in ("amax", "amin"):
+        return int(reduce == "prod")
+    if dtype is dtypes.bool:
+        return reduce == "amin"
+    lowest, highest = (-math.inf, math.inf) if dtype.is_floating_point else (iinfo(dtype).min, iinfo(dtype).max)
+    return lowest if reduce == "amax" else highest
+
+
+def _reduced_into(x: Tensor, placement: Placement, reduce: str, include_self: bool) -> Tensor:
+    order, places, updates, _ = placement
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    if reduce not in ("sum", "mean", *_COMBINATIONS):
+        raise DomainError(f"reduce must be one of sum, mean, {', '.join(_COMBINATIONS)}, got {reduce!r}")
+    start = original = permuted(at_least_vector(x), order)
+    if not include_self:
+        start = _scatter(start, places, x.new_full((), _neutral(reduce, x.dtype)).expand(updates.shape), False)
+    if reduce in _COMBINATIONS:
+        result = scatter_combined(start, places, updates, _COMBINATIONS[reduce], original.detach())
+    else:
+        result = _scatter(start, places, updates, True)
+    if reduce == "mean":
+        own = places[0].new_full(start.shape[: len(places)], int(include_self))
+        counts = _scatter(own, places, own.new_ones(places[0].shape), True).clamp_min(1)
+        counts = counts.view(counts.shape + (1,) * (start.ndim - counts.ndim))
+        result = result / counts if x.dtype.is_floating_point else (result // counts).to(x.dtype)
+    return shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+
+
+_REDUCING = "str reduce, *, bool include_self=True) -> Tensor"
+
+
+@composite(f"scatter_reduce(Tensor self, int dim, Tensor index, Tensor src, {_REDUCING}", inplace=True)
+def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
+    """`scatter`, where all that goes to one place is reduced by "sum", "prod", "mean", "amax" or "amin"."""
+    return _reduced_into(x, _elements(x, dim, index, source, None), reduce, include_self)
+
+
+@composite(f"index_reduce(Tensor self, int dim, Tensor index, Tensor source, {_REDUCING}", inplace=True)
+def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
+    """`index_add`, where all that goes to one slice is reduced by "prod", "mean", "amax" or "amin"."""
+    placement = _slices(x, dim, index_vector(index), source, False, bounds=x.ndim <= 1)
+    return _reduced_into(x, placement, reduce, include_self)

@@ -20,16 +20,20 @@ def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
 
 
 def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, accumulate: bool) -> Expr:
+    return lower_combining(block, base, indices, updates, "add" if accumulate else None)
+
+
+def lower_combining(
+    block: Block, base: Value, indices: Sequence[Value], updates: Value, combine: str | None, *_: Value
+) -> Expr:
     new = block.values[updates]
-    if accumulate and base.dtype in dtypes.HALVES:
+    if combine and base.dtype in dtypes.HALVES:
         new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
     else:
         target = dense(block.mutable_copy(base), base.shape)
     if updates.type.numel:
         access, indirect = _addressed(block, target, base.shape, indices)
-        block.overlay(
-            updates.shape, Store(access, new, "add" if accumulate else None, indirect or constant(0, dtypes.int64))
-        )
+        block.overlay(updates.shape, Store(access, new, combine, indirect or constant(0, dtypes.int64)))
     return cast(load(target), base.dtype)
 
 

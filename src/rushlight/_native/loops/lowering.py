@@ -208,6 +208,7 @@ RULES: dict[str, Rule] = {
     **convolution.RULES,
     "_gather": indirect.lower_gather,
     "_scatter": indirect.lower_scatter,
+    "_scatter_combined": indirect.lower_combining,
     "_check": lambda block, valid, *_: block.require(block.values[valid], valid.shape),
     "_twister": _twister,
     "_cond": control.lower_cond,

@@ -29,7 +29,7 @@ def _rule(transform: str, *names: str) -> Callable[[Function], Function]:
     return declare
 
 
-@_rule("vmap", "_cast", "_check", "_checked_index")
+@_rule("vmap", "_cast", "_check", "_checked_index", "_fft", "_rfft", "_irfft")
 def _elementwise(op: Op, level: Batching, *args: Any) -> Any:
     return op.apply(level.stacked(args))
 
@@ -45,6 +45,7 @@ def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
 
 
 @_rule("vmap", "_cat", "_cumsum", "_cumprod", "_ranking", "_arg_extreme", "_extreme")
+@_rule("vmap", "_place_of_rank", "_record_holders", "_logcumsumexp")
 def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) -> Any:
     return op.apply((level.stacked(operands), dim + 1 if dim >= 0 else dim, *options))
 
@@ -102,7 +103,14 @@ def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, up
     return op.apply((level.stacked(base), _with_example_index(level, indices), level.stacked(updates), adds))
 
 
-@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "flip", "_gather", "_scatter")
+@_rule("draw", "_twister", "_box_muller_pairs")
+def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
+    """Each example takes its own stretch of the stream. The count comes last, and so do the samples."""
+    *state, samples = op.apply((*level.inner(args[:-1]), args[-1] * level.size))
+    return *level.uniform(tuple(state)), level.batched(samples.view(level.size, args[-1]))
+
+
+@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "flip", "_gather", "_scatter", "_fft", "_rfft", "_irfft")
 def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
     return op.apply(level.tangent(args))
 
@@ -135,3 +143,9 @@ def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) ->
 @_rule("jvp", "_window_choice")
 def _chosen(op: Op, level: Forward, result: Tensor, x: Tensor, best: Tensor, places: Tensor, grid: Any) -> Tensor:
     return OPS["_window_sum"].apply((level.tangent(x), level.inner(places), grid))
+
+
+@_rule("jvp", "abs")
+def _radial(op: Op, level: Forward, result: Tensor, z: Tensor) -> Tensor:
+    """Only the part of a complex tangent that points away from zero changes the magnitude."""
+    return (level.tangent(z) * level.inner(z).sgn().conj()).real

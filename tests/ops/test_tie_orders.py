@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import torch
+from comparison import assert_same
+
+import rushlight
+
+CALLS = {
+    "sort": lambda x: (*x.sort(), *x.t().sort(0, descending=True), *x.sort(stable=True)),
+    "topk": lambda x: [x.topk(k, largest=k % 2 == 0) for k in (1, 2, 3, x.shape[1] // 2, x.shape[1])],
+    "kthvalue": lambda x: [x.kthvalue(k) for k in (1, x.shape[1] // 3, x.shape[1])],
+    "median": lambda x: (*x.median(1), *x.nanmedian(1), x.median(), x.nanmedian()),
+    "mode": lambda x: x.nan_to_num().mode(),
+}
+
+
+def tied_rows(size, dtype):
+    """One value, a few, and many; then an organ pipe, which drives median-of-three pivots to their depth limit."""
+    random = np.random.default_rng(size)
+    rows = [random.integers(0, count, size) - 1 for count in (1, 3, size, 10 * size)]
+    array = np.stack([*rows, np.minimum(np.arange(size), np.arange(size)[::-1])]).astype(dtype)
+    if array.dtype.kind == "f":
+        array[1:3, ::4], array[3, 1::3] = np.nan, -0.0
+    return array
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(("size", "dtype"), [(4, "f4"), (17, "u1"), (60, "f2"), (200, "f8"), (1500, "i8")])
+def test_ties_fall_as_in_pytorch(name, size, dtype):
+    array = tied_rows(size, dtype)
+    assert_same(*(CALLS[name](library.from_numpy(array)) for library in (rushlight, torch)))
+
+
+def test_packing_orders_equal_lengths_as_pytorch_does():
+    def order(library):
+        pack = library.nn.utils.rnn.pack_padded_sequence
+        return pack(library.zeros(3, 40), [1, 3, 2, 3] * 10, enforce_sorted=False).sorted_indices
+
+    assert_same(order(rushlight), order(torch))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "?"])
+def test_a_long_vector_of_integers_sorts_as_in_pytorch(dtype):
+    array = np.random.default_rng(0).integers(0, 2, 1 << 15).astype(dtype)
+    assert_same(rushlight.from_numpy(array).argsort(), torch.from_numpy(array).argsort())
