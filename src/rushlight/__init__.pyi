@@ -264,7 +264,7 @@ def bernoulli(input: Tensor, p: _float | None = None, *, generator: Generator | 
 bfloat16: _BFloat16
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input1 @ weight[k] @ input2 + bias[k] for each k, over the last dimension of the inputs."""
-def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: _int = 1, *, out: Tensor | None = None) -> Tensor:
+def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tensor | None = None, pos_weight: Tensor | None = None, reduction: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.binary_cross_entropy_with_logits`, with the arguments that PyTorch's operator takes."""
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """How often each integer from 0 to the largest occurs, or the sum of its weights."""
@@ -430,7 +430,7 @@ def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic cosine of each element."""
 def cosh_(input: Tensor) -> Tensor:
     """In-place form of `cosh`."""
-def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: _float = 0.0, reduction: _int = 1, *, out: Tensor | None = None) -> Tensor:
+def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: _float = 0.0, reduction: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.cosine_embedding_loss`, with the arguments that PyTorch's operator takes."""
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: _int = 1, eps: _float = 1e-08) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
@@ -442,7 +442,7 @@ def cov(input: Tensor, *, correction: _int = 1, fweights: Tensor | None = None, 
     `fweights` says how often each was made, and `aweights` how much it counts for."""
 def cross(input: Tensor, other: Tensor, dim: _int | None = None, *, out: Tensor | None = None) -> Tensor:
     """The cross product of vectors that lie along a dimension, by default the first of size 3."""
-def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any, blank: _int = 0, reduction: _int = 1, zero_infinity: _bool = False, *, out: Tensor | None = None) -> Tensor:
+def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any, blank: _int = 0, reduction: _int = 0, zero_infinity: _bool = False, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.ctc_loss`, with the arguments that PyTorch's operator takes."""
 def cummax(input: Tensor, dim: _int, *, out: Sequence[Tensor] | None = None) -> ValuesAndIndices:
     """The largest element so far along a dimension, and its last index so far."""
@@ -662,7 +662,7 @@ def hardshrink(input: Tensor, lambd: _float | Tensor = 0.5, *, out: Tensor | Non
     """Zero within `lambd` of zero, and x beyond."""
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
     """1 where x is positive, `values` where it is zero, and otherwise 0."""
-def hinge_embedding_loss(input: Tensor, target: Tensor, margin: _float = 1.0, reduction: _int = 1, *, out: Tensor | None = None) -> Tensor:
+def hinge_embedding_loss(input: Tensor, target: Tensor, margin: _float = 1.0, reduction: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.hinge_embedding_loss`, with the arguments that PyTorch's operator takes."""
 def histc(input: Tensor, bins: _int = 100, min: _float | Tensor = 0, max: _float | Tensor = 0, *, out: Tensor | None = None) -> Tensor:
     """How many elements fall in each of equal bins from `min` to `max`, or over them all if those two are equal."""
@@ -765,7 +765,7 @@ def istft(input: Tensor, n_fft: _int, hop_length: _int | None = None, win_length
     """The signal whose `stft` is nearest to the given one, cut off or padded with zeros to `length`."""
 def kaiser_window(window_length: _int, periodic: _bool = True, beta: _float = 12.0, *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, out: Tensor | None = None, requires_grad: _bool = False) -> Tensor:
     """i0(beta * sqrt(1 - t^2)) / i0(beta) for t from -1 to 1."""
-def kl_div(input: Tensor, target: Tensor, reduction: _int = 1, *, log_target: _bool = False, out: Tensor | None = None) -> Tensor:
+def kl_div(input: Tensor, target: Tensor, reduction: _int = 0, *, log_target: _bool = False, out: Tensor | None = None) -> Tensor:
     """`nn.functional.kl_div`, with the arguments that PyTorch's operator takes."""
 def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Kronecker product: a block for each element of the first tensor, which is that times the second."""
@@ -842,7 +842,7 @@ def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor |
     """The older form of `linalg.lu_solve`, with the right-hand side first."""
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: _bool = True, unpack_pivots: _bool = True, *, out: Sequence[Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """The matrices that the results of `linalg.lu_factor` stand for. Those not asked for are empty."""
-def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: _float = 0.0, reduction: _int = 1, *, out: Tensor | None = None) -> Tensor:
+def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: _float = 0.0, reduction: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.margin_ranking_loss`, with the arguments that PyTorch's operator takes."""
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
@@ -1333,7 +1333,7 @@ def tril(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Ten
     """Each matrix with zeros above the given diagonal."""
 def tril_indices(row: _int, col: _int, offset: _int = 0, *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, out: Tensor | None = None, requires_grad: _bool = False) -> Tensor:
     """The rows and the columns of the places on and below a diagonal of a matrix."""
-def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: _float = 1.0, p: _float = 2.0, eps: _float = 1e-06, swap: _bool = False, reduction: _int = 1, *, out: Tensor | None = None) -> Tensor:
+def triplet_margin_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: _float = 1.0, p: _float = 2.0, eps: _float = 1e-06, swap: _bool = False, reduction: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.triplet_margin_loss`, with the arguments that PyTorch's operator takes."""
 def triu(input: Tensor, diagonal: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with zeros below the given diagonal."""

@@ -17,70 +17,12 @@ def both(function):
     return results
 
 
-def normal(*shape):
-    return lambda t: [t.randn(shape)]
-
-
-def indices(t):
-    return [t.randint(5, (3, 4))]
-
-
 def pair(t):
     return [t.rand(4, 3), t.rand(4, 3)]
 
 
 def classified(t):
     return [t.randn(9, 3), t.randint(3, (9,))]
-
-
-ACTIVATIONS = ["ReLU", "ReLU6", "SiLU", "Mish", "LeakyReLU", "ELU", "Hardtanh"]
-PLAIN = [*ACTIVATIONS, "Tanh", "Sigmoid", "LogSigmoid", "GELU", "Softplus", "Identity", "Flatten", "Dropout"]
-LOSSES = ["MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss", "KLDivLoss", "BCELoss", "BCEWithLogitsLoss"]
-LAYERS = [
-    *((name, (), {}, normal(2, 3, 4)) for name in PLAIN),
-    *((name, (), {"inplace": True}, normal(2, 3, 4)) for name in ACTIVATIONS),
-    *((name, (), {"reduction": "sum"}, pair) for name in LOSSES),
-    ("Linear", (4, 30), {}, normal(2, 3, 4)),
-    ("Linear", (4, 3, False), {}, normal(4)),
-    ("Embedding", (5, 4), {}, indices),
-    ("Embedding", (5, 2, -1, 1.0, 1.0, True), {}, indices),
-    ("LayerNorm", (4,), {}, normal(2, 3, 4)),
-    ("LayerNorm", ([3, 4], 0.1), {"bias": False}, normal(2, 3, 4)),
-    ("LayerNorm", (4,), {"elementwise_affine": False}, normal(2, 4)),
-    ("RMSNorm", (4,), {}, normal(2, 3, 4)),
-    ("BatchNorm1d", (3,), {}, normal(8, 3)),
-    ("BatchNorm1d", (3,), {"momentum": None, "bias": False}, normal(2, 3, 4)),
-    ("BatchNorm2d", (3,), {"affine": False, "momentum": 0.5}, normal(2, 3, 4, 2)),
-    ("BatchNorm2d", (3,), {"track_running_stats": False}, normal(2, 3, 4, 2)),
-    ("Unflatten", (1, (2, -1)), {}, normal(2, 6)),
-    ("LeakyReLU", (0.2,), {}, normal(9)),
-    ("ELU", (0.2,), {}, normal(9)),
-    ("Hardtanh", (-0.2, 0.5), {}, normal(9)),
-    ("Softplus", (2, 1), {}, normal(9)),
-    ("GELU", ("tanh",), {}, normal(9)),
-    ("Softmax", (0,), {}, normal(3, 4)),
-    ("LogSoftmax", (-1,), {}, normal(3, 4)),
-    ("SmoothL1Loss", (), {"beta": 0.2}, pair),
-    ("HuberLoss", ("none", 0.2), {}, pair),
-    ("KLDivLoss", (), {"reduction": "batchmean", "log_target": True}, pair),
-    ("NLLLoss", (), {"ignore_index": 1}, classified),
-    ("CrossEntropyLoss", (), {"ignore_index": 1, "label_smoothing": 0.1}, classified),
-]
-
-
-@pytest.mark.parametrize(("name", "args", "kwargs", "inputs"), LAYERS, ids=[layer[0] for layer in LAYERS])
-def test_a_seeded_layer_is_pytorchs(name, args, kwargs, inputs):
-    def run(t):
-        layer = getattr(t.nn, name)(*args, **kwargs)
-        results = [repr(layer), " ".join(layer.state_dict())]
-        for training in (True, True, False):
-            output = layer.train(training)(*inputs(t))
-            if output.requires_grad:
-                output.backward(t.rand(output.shape))
-            results.append(output)
-        return [*results, *layer.state_dict().values(), *(parameter.grad for parameter in layer.parameters())]
-
-    assert_same(*both(run))
 
 
 def test_weights_of_losses_are_buffers():

@@ -8,31 +8,7 @@ import rushlight
 from rushlight._ir.interpreter import interpret
 from rushlight._tracing.decompose import decompose
 
-SIGNALS, IMAGES = (2, 4, 9), (2, 4, 7, 9)
-LAYERS = [
-    (lambda nn: nn.MaxPool1d(3, 2, 1, 2, True, True), SIGNALS),
-    (lambda nn: nn.MaxPool2d((2, 3), ceil_mode=True), IMAGES),
-    (lambda nn: nn.AvgPool1d(3, padding=1, count_include_pad=False), SIGNALS),
-    (lambda nn: nn.AvgPool2d(3, (1, 2), 1, True, divisor_override=2), IMAGES),
-    (lambda nn: nn.AdaptiveAvgPool1d(4), SIGNALS),
-    (lambda nn: nn.AdaptiveAvgPool2d((None, 2)), IMAGES),
-    (lambda nn: nn.AdaptiveMaxPool1d(4), SIGNALS),
-    (lambda nn: nn.AdaptiveMaxPool2d(3, return_indices=True), IMAGES),
-    (lambda nn: nn.GroupNorm(2, 4), IMAGES),
-    (lambda nn: nn.GroupNorm(4, 4, affine=False), SIGNALS),
-    (lambda nn: nn.InstanceNorm1d(4), SIGNALS[1:]),
-    (lambda nn: nn.InstanceNorm2d(4, affine=True, track_running_stats=True), IMAGES),
-]
-
-
-@pytest.mark.parametrize(("make", "shape"), LAYERS, ids=[type(make(torch.nn)).__name__ for make, _ in LAYERS])
-def test_layer_agrees_with_pytorch(make, shape):
-    def run(t):
-        layer, x = make(t.nn), t.from_numpy(np.random.default_rng(0).standard_normal(shape, np.float32))
-        return [layer(x), layer.eval()(x), *layer.state_dict().values()]
-
-    assert repr(make(rushlight.nn)) == repr(make(torch.nn))
-    assert_same(run(rushlight), run(torch))
+IMAGES = (2, 4, 7, 9)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -20,6 +20,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.gather import check
+from rushlight._ops.layers import linear
 from rushlight._ops.losses import chosen_reduction, reduce_losses
 from rushlight._ops.operands import dtype_of, in_dtype
 from rushlight._ops.reductions import widened
@@ -198,3 +199,30 @@ def cross_entropy(
     if smoothing > 0:
         losses = losses * (1 - smoothing) + _against_distribution(rows, None, weight) * smoothing
     return in_dtype(_reduce_counted(losses, counted, weights, reduction), x.dtype)
+
+
+@composite(
+    "linear_cross_entropy(Tensor input, Tensor linear_weight, Tensor target, *, Tensor? linear_bias=None, "
+    'Tensor? weight=None, str reduction="mean", int? ignore_index=None, float label_smoothing=0.0, Any options=None) '
+    "-> Tensor",
+    module="nn",
+)
+def linear_cross_entropy(
+    x: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    linear_bias: Tensor | None,
+    weight: Tensor | None,
+    reduction: str,
+    ignore_index: int | None,
+    smoothing: float,
+    options: Any,
+) -> Tensor:
+    """`cross_entropy` of the logits that `linear` gives, with a weight (C, *, in). `options` change nothing."""
+    if x.ndim not in (1, 2) or linear_weight.ndim < 2 or (x.ndim == 1 and linear_weight.ndim > 2):
+        shapes = f"{tuple(x.shape)} and {tuple(linear_weight.shape)}"
+        raise ShapeError(f"expected an input (in) with a weight (C, in), or (N, in) with (C, *, in), got {shapes}")
+    logits = linear(x, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    logits = logits.unflatten(-1, linear_weight.shape[:-1])
+    ignored = _IGNORE_INDEX if ignore_index is None else ignore_index
+    return cross_entropy(logits, target, weight, ignore_index=ignored, reduction=reduction, label_smoothing=smoothing)

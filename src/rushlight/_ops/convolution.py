@@ -15,7 +15,9 @@ from rushlight._core.op import Composite
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.convolution_kernels import Sliding, convolve, correlate, spread
+from rushlight._ops.sliding import Slide
 
 CHANNELS_LAST = (0, 2, 3, 1)
 _GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"
@@ -114,7 +116,7 @@ _conv_weight.vjp("output")(
 )
 
 
-def _per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
+def per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
     if len(values) not in (1, axes):
         raise ShapeError(f"{name} must be one number or {axes}, got {values}")
     if min(values) < least:
@@ -163,13 +165,33 @@ def _on_images(
         sliding = Sliding((1, *sliding.stride), (0, *sliding.padding), (1, *sliding.dilation), sliding.groups)
         rows = _on_images(x.unsqueeze(2), weight.unsqueeze(2), bias, (1, *size), sliding, transposed)
         return rows.squeeze(2).contiguous()
+    if len(size) == 3:
+        return _on_volumes(x, weight, bias, size, sliding, transposed)
     return (_conv_transpose if transposed else _conv).apply((x, weight, bias, size, *sliding))
+
+
+def _on_volumes(
+    x: Tensor, weight: Tensor, bias: Tensor | None, size: Shape, sliding: Sliding, transposed: bool
+) -> Tensor:
+    """Each window along the depth is an image, whose channels are those of all its planes."""
+    length, windows = (size[0], x.shape[2]) if transposed else (x.shape[2], size[0])
+    taps, (stride, padding, dilation, groups) = weight.shape[2], sliding
+    depth = windows_map(Slide(length, windows, taps, stride[0], padding[0], dilation[0]))
+    planar = weight.flatten(1, 2), None if transposed else bias, size[1:], stride[1:], padding[1:], dilation[1:], groups
+    if not transposed:
+        x = map_axis(x, 2, depth).unflatten(2, (taps, windows)).flatten(1, 2)
+    images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))
+    volumes = images.unflatten(0, (len(x), windows)).transpose(1, 2)
+    if not transposed:
+        return volumes.contiguous()
+    volumes = map_axis(volumes.unflatten(1, (volumes.shape[1] // taps, taps)).flatten(2, 3), 2, transpose_of(depth))
+    return volumes if bias is None else volumes + bias[:, None, None, None]
 
 
 def _total_padding(padding: Shape | str, stride: Shape, reach: Shape) -> Shape:
     """The zeros at both ends of each axis together. An odd one goes at the far end."""
     if not isinstance(padding, str):
-        return tuple(2 * amount for amount in _per_axis("padding", padding, len(reach), 0))
+        return tuple(2 * amount for amount in per_axis("padding", padding, len(reach), 0))
     if padding not in ("same", "valid"):
         raise DomainError(f"padding must be numbers, 'same' or 'valid', got {padding!r}")
     if padding == "same" and max(stride) > 1:
@@ -197,7 +219,7 @@ def _declare_convolution(axes: int, overload: str, padding_argument: str) -> Com
         as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's.
         """
         _check_operands(x, weight, bias, axes, groups, transposed=False)
-        stride, dilation = _per_axis("stride", stride, axes, 1), _per_axis("dilation", dilation, axes, 1)
+        stride, dilation = per_axis("stride", stride, axes, 1), per_axis("dilation", dilation, axes, 1)
         reach = reaches(weight.shape[2:], dilation)
         zeros = _total_padding(padding, stride, reach)
         padded = tuple(length + extra for length, extra in zip(x.shape[-axes:], zeros, strict=True))
@@ -238,8 +260,8 @@ def _declare_transposed(axes: int) -> Composite:
         `output_padding` extends the far end.
         """
         _check_operands(x, weight, bias, axes, groups, transposed=True)
-        stride, dilation = _per_axis("stride", stride, axes, 1), _per_axis("dilation", dilation, axes, 1)
-        padding, extra = _per_axis("padding", padding, axes, 0), _per_axis("output_padding", output_padding, axes, 0)
+        stride, dilation = per_axis("stride", stride, axes, 1), per_axis("dilation", dilation, axes, 1)
+        padding, extra = per_axis("padding", padding, axes, 0), per_axis("output_padding", output_padding, axes, 0)
         if any(amount >= max(steps) for amount, *steps in zip(extra, stride, dilation, strict=True)):
             raise DomainError(f"output_padding {extra} must be less than the stride {stride} or dilation {dilation}")
         least = transposed_size(x.shape[-axes:], weight.shape[2:], stride, padding, dilation)
@@ -251,7 +273,7 @@ def _declare_transposed(axes: int) -> Composite:
     return transposed_convolution
 
 
-for _axes in (1, 2):
+for _axes in (1, 2, 3):
     _declare_convolution(_axes, "", f"SymInt[{_axes}] padding=0")
     _declare_convolution(_axes, ".padding", 'str padding="valid"')
     _declare_transposed(_axes)

@@ -17,7 +17,7 @@ from rushlight._ops.operands import dtype_of, in_dtype
 from rushlight._ops.reductions import widened
 from rushlight._ops.selection import select
 
-_REDUCTION = 'bool? size_average=None, bool? reduce=None, str reduction="mean"'
+REDUCTION = 'bool? size_average=None, bool? reduce=None, str reduction="mean"'
 _LOWEST_LOG = -100  # keeps the cross-entropy of a certain and wrong prediction finite
 
 
@@ -32,6 +32,8 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
 
 def reduce_losses(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
     """With `weights`, which the losses already include, the mean is a weighted one."""
+    if losses._layout.dtype.is_complex:
+        raise DTypeError(f"expected real operands, got {losses.dtype}; use abs(), .real or view_as_real()")
     if reduction == "mean":
         return losses.mean() if weights is None else losses.sum() / weights.sum()
     if reduction not in ("none", "sum"):
@@ -57,7 +59,7 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * weight
 
 
-@composite(f"mse_loss(Tensor input, Tensor target, {_REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
+@composite(f"mse_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
 def mse_loss(
     x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, weight: Tensor | None
 ) -> Tensor:
@@ -66,7 +68,7 @@ def mse_loss(
     return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@composite(f"l1_loss(Tensor input, Tensor target, {_REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
+@composite(f"l1_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
 def l1_loss(
     x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, weight: Tensor | None
 ) -> Tensor:
@@ -96,7 +98,7 @@ def huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float, weight: 
     return reduce_losses(_weighted(_huber(_difference(x, target), delta), weight), reduction)
 
 
-@composite(f"smooth_l1_loss(Tensor input, Tensor target, {_REDUCTION}, float beta=1.0) -> Tensor", module="nn")
+@composite(f"smooth_l1_loss(Tensor input, Tensor target, {REDUCTION}, float beta=1.0) -> Tensor", module="nn")
 def smooth_l1_loss(
     x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, beta: float
 ) -> Tensor:
@@ -131,7 +133,7 @@ def _binary_entropy(x: Array, y: Array) -> Array:
 
 
 @composite(
-    f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {_REDUCTION}) -> Tensor", module="nn"
+    f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor", module="nn"
 )
 def binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, size_average: bool | None, reduce: bool | None, reduction: str
@@ -160,7 +162,7 @@ def _logit_entropy(x: Array, target: Array) -> Array:
 
 
 @composite(
-    f"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, {_REDUCTION}, "
+    f"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}, "
     "Tensor? pos_weight=None) -> Tensor",
     module="nn",
 )
@@ -184,7 +186,7 @@ def binary_cross_entropy_with_logits(
     return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), target.dtype)
 
 
-@composite(f"kl_div(Tensor input, Tensor target, {_REDUCTION}, bool log_target=False) -> Tensor", module="nn")
+@composite(f"kl_div(Tensor input, Tensor target, {REDUCTION}, bool log_target=False) -> Tensor", module="nn")
 def kl_div(
     x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, log_target: bool
 ) -> Tensor:

@@ -26,6 +26,12 @@ def _deviations(x: Tensor, dims: Shape, centred: bool) -> tuple[Tensor, Tensor]:
     return x, _mean(x * x, dims)
 
 
+def moments(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
+    """The mean and the reciprocal of the standard deviation."""
+    wide = widened(x)
+    return in_dtype(_mean(wide, dims), x.dtype), in_dtype((_deviations(wide, dims, True)[1] + eps).rsqrt(), x.dtype)
+
+
 @delicate("_standardize(Tensor self, int[] dims, float eps, bool centred) -> Tensor", infer=lambda x, *_: x.packed())
 def _standardize(x: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
     deviations, variance = _deviations(x, dims, centred)
@@ -112,6 +118,8 @@ def batch_norm(
     In training this is by the batch's own statistics, and the running ones move towards those by `momentum`, a number
     or a tensor with no dimensions. Otherwise it is by the running statistics.
     """
+    if x.shape == (0,):
+        return x.clone()
     if x.ndim < 2:
         raise ShapeError(f"expected an input of shape (N, C, *), got {tuple(x.shape)}")
     _check_companions(x, (x.shape[1],), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
@@ -149,11 +157,15 @@ def _by_channel(vector: Tensor | None, ndim: int) -> Tensor | None:
 )
 def group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     """Standardize each group of channels in each sample of (N, C, *), then scale and shift each channel."""
+    if x.ndim >= 2 and x.numel() == groups and len(x) == 1:
+        raise ValueRangeError(f"expected more than one value for each group, got shape {tuple(x.shape)}")
+    return grouped_norm(x, groups, weight, bias, eps)
+
+
+def grouped_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
         raise ShapeError(f"expected (N, C, *) with channels for {groups} equal groups, got {tuple(x.shape)}")
     _check_companions(x, (x.shape[1],), weight=weight, bias=bias)
-    if x.numel() == groups and len(x) == 1:
-        raise ValueRangeError(f"expected more than one value for each group, got shape {tuple(x.shape)}")
     grouped = widened(x).unflatten(1, (groups, x.shape[1] // groups))
     standard = _standardize(grouped, tuple(range(2, grouped.ndim)), eps, True).flatten(1, 2)
     return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)

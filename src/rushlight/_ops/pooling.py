@@ -40,7 +40,7 @@ def _for_each_axis(name: str, values: Sequence[int], rank: int, least: int) -> S
     return (least if rank == 1 else values[0]), values[-1]
 
 
-def _slide(length: int, taps: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Slide:
+def fitted_slide(length: int, taps: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Slide:
     if 2 * padding > taps:
         raise DomainError(f"padding must be at most half of kernel_size, got {padding} and {taps}")
     extent = (taps - 1) * dilation + 1
@@ -63,7 +63,7 @@ def _grid(
         _for_each_axis("dilation", dilation, rank, 1),
         strict=True,
     )
-    return Grid(*(_slide(*axis, ceil_mode) for axis in axes))
+    return Grid(*(fitted_slide(*axis, ceil_mode) for axis in axes))
 
 
 def _maxima(planes: Tensor, grid: Grid, rank: int, return_indices: bool, sources: Sequence[Slide] | None = None) -> Any:
@@ -79,7 +79,7 @@ def _maxima(planes: Tensor, grid: Grid, rank: int, return_indices: bool, sources
     return _from_planes(best, rank), _from_planes(row * (sources or grid)[1].length + column, rank)
 
 
-def _counts(slide: Slide, include_padding: bool) -> Any:
+def window_counts(slide: Slide, include_padding: bool) -> Any:
     """How many elements each window averages: one number, if that is the same for all."""
     margin = slide.padding if include_padding else 0
     if slide.padding == margin and slide.excess <= margin:
@@ -90,7 +90,7 @@ def _counts(slide: Slide, include_padding: bool) -> Any:
 
 def _means(planes: Tensor, grid: Grid, include_padding: bool, divisor: Any) -> Tensor:
     if divisor is None:
-        rows, columns = (_counts(each, include_padding) for each in grid)
+        rows, columns = (window_counts(each, include_padding) for each in grid)
         divisor = (rows[:, None] if isinstance(rows, Tensor) else rows) * columns
     elif not divisor:
         raise DomainError("divisor_override must not be zero")

@@ -10,8 +10,8 @@ from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.convolution import reaches, transposed_size
-from rushlight.nn import functional, init
-from rushlight.nn._layers import new_parameter
+from rushlight.nn import functional
+from rushlight.nn._layers import draw_parameters, new_parameter
 from rushlight.nn._module import Module
 from rushlight.nn.parameter import Parameter
 
@@ -21,12 +21,12 @@ Sizes = int | Sequence[int]
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-class _Filters(Module):
+class _ConvNd(Module):
     """What a convolution shares with its transpose: the settings and the parameters."""
 
     _axes: ClassVar[int]
     _function: ClassVar[Callable[..., Tensor]]
-    transposed: ClassVar[bool]
+    transposed: bool
     weight: Parameter
     bias: Parameter | None
 
@@ -59,21 +59,20 @@ class _Filters(Module):
             raise ValueError(f"padding must be numbers or, unless transposed, 'same' or 'valid', got {padding!r}")
         if padding == "same" and max(self.stride) > 1:
             raise ValueError(f"padding='same' needs a stride of 1, got {self.stride}")
-        first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
-        self.weight = new_parameter((first, second // groups, *self.kernel_size), device, dtype)
+        self.weight = new_parameter(self._weight_shape(), device, dtype)
         self.register_parameter("bias", new_parameter((out_channels,), device, dtype) if bias else None)
         self.reset_parameters()
+
+    def _weight_shape(self) -> Shape:
+        first, second = (self.in_channels, self.out_channels)[:: 1 if self.transposed else -1]
+        return first, second // self.groups, *self.kernel_size
 
     def _per_axis(self, sizes: Sizes) -> Shape:
         return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * self._axes
 
     def reset_parameters(self) -> None:
         """Draw the weight and then the bias afresh, uniform within ±1/√(the elements of weight[0])."""
-        fan_in = math.prod(self.weight.shape[1:])
-        bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
-        init.uniform_(self.weight, -bound, bound)
-        if self.bias is not None:
-            init.uniform_(self.bias, -bound, bound)
+        draw_parameters(self, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._axes, (1,) * self._axes
@@ -84,7 +83,7 @@ class _Filters(Module):
         return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
 
 
-class _Convolution(_Filters):
+class _Convolution(_ConvNd):
     transposed = False
 
     def __init__(
@@ -105,10 +104,14 @@ class _Convolution(_Filters):
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Subclasses written for PyTorch call this with a weight of their own."""
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = functional.pad(input, self._borders(), self.padding_mode), 0
-        return type(self)._function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _borders(self) -> list[int]:
         """The padding before and after each axis, from the last."""
@@ -119,7 +122,7 @@ class _Convolution(_Filters):
         return [amount for total in reversed(totals) for amount in (total // 2, total - total // 2)]
 
 
-class _TransposedConvolution(_Filters):
+class _ConvTransposeNd(_ConvNd):
     transposed = True
 
     def __init__(
@@ -168,13 +171,25 @@ class Conv2d(_Convolution):
     _axes, _function = 2, functional.conv2d
 
 
-class ConvTranspose1d(_TransposedConvolution):
+class Conv3d(_Convolution):
+    """Learned filters that slide through volumes ([batch,] channels, depth, height, width); see `functional.conv3d`."""
+
+    _axes, _function = 3, functional.conv3d
+
+
+class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of `Conv1d`, which lengthens a signal by its stride; see `functional.conv_transpose1d`."""
 
     _axes, _function = 1, functional.conv_transpose1d
 
 
-class ConvTranspose2d(_TransposedConvolution):
+class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of `Conv2d`, which enlarges an image by its stride; see `functional.conv_transpose2d`."""
 
     _axes, _function = 2, functional.conv_transpose2d
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of `Conv3d`, which enlarges a volume by its stride; see `functional.conv_transpose3d`."""
+
+    _axes, _function = 3, functional.conv_transpose3d

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ValueRangeError
+from rushlight._core.errors import UnsupportedError, ValueRangeError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional, init
@@ -111,7 +112,7 @@ class GroupNorm(_Affine):
         )
 
 
-class _BatchNorm(_Affine):
+class _NormBase(_Affine):
     _ranks: ClassVar[tuple[int, ...]]
 
     def __init__(
@@ -151,22 +152,10 @@ class _BatchNorm(_Affine):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def _check_rank(self, input: Tensor) -> None:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueRangeError(f"{type(self).__name__} takes {ranks} dimensions, got shape {tuple(input.shape)}")
-
-    def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
-        mean, variance, momentum = self.running_mean, self.running_var, self.momentum or 0.0
-        if self.training and not self.track_running_stats:
-            mean = variance = None
-        elif self.training and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
-            if self.momentum is None:
-                momentum = 1 / self.num_batches_tracked.double()
-        from_batch = self.training or (mean is None and variance is None)
-        return functional.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         if self.num_batches_tracked is not None:  # many published checkpoints lack the count
@@ -176,6 +165,20 @@ class _BatchNorm(_Affine):
     def extra_repr(self) -> str:
         shown = settings(self, "eps", "momentum", "affine")
         return f"{self.num_features}, {shown}, bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+
+
+class _BatchNorm(_NormBase):
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum or 0.0
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if self.momentum is None:
+                momentum = 1 / self.num_batches_tracked.double()
+        from_batch = self.training or (mean is None and variance is None)
+        return functional.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -193,7 +196,53 @@ class BatchNorm2d(_BatchNorm):
     _ranks = (4,)
 
 
-class _InstanceNorm(_BatchNorm):
+class BatchNorm3d(_BatchNorm):
+    """The same as `BatchNorm1d`, for (N, C, D, H, W)."""
+
+    _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalization of any (N, C, *), in one process. Statistics cannot be shared among processes."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Any = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueRangeError(f"SyncBatchNorm takes 2 or more dimensions, got shape {tuple(input.shape)}")
+        distributed = sys.modules.get("rushlight.distributed")
+        if self.training and distributed and distributed.is_initialized() and distributed.get_world_size() > 1:
+            raise UnsupportedError("SyncBatchNorm cannot share statistics among processes; use BatchNorm")
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """The module, with each batch norm in it replaced by one of this class that has the same tensors."""
+        if not isinstance(module, _BatchNorm):
+            for name, child in list(module.named_children()):
+                module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+            return module
+        options = module.eps, module.momentum, module.affine, module.track_running_stats, process_group
+        converted = cls(module.num_features, *options).train(module.training)
+        for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+            setattr(converted, name, getattr(module, name))
+        return converted
+
+
+class _InstanceNorm(_NormBase):
     def __init__(
         self,
         num_features: int,
@@ -209,7 +258,7 @@ class _InstanceNorm(_BatchNorm):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
+        self._check_input_dim(input)
         if input.ndim == self._ranks[0]:
             return self.forward(input.unsqueeze(0)).squeeze(0)
         if self.affine and input.shape[1] != self.num_features:
@@ -229,3 +278,23 @@ class InstanceNorm2d(_InstanceNorm):
     """Standardizes each channel of each sample of (N, C, H, W) or (C, H, W) by itself."""
 
     _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Standardizes each channel of each sample of (N, C, D, H, W) or (C, D, H, W) by itself."""
+
+    _ranks = (4, 5)
+
+
+class LocalResponseNorm(Module):
+    """x / (k + alpha · mean(x²)) ** beta, with the mean over `size` neighbouring channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {settings(self, 'alpha', 'beta', 'k')}"

@@ -11,7 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rushlight.nn import _hooks, _state
+from rushlight._core.names import explain_in
+from rushlight.nn import _attention, _hooks, _lazy, _state, _transformer, _transformer_layers
 from rushlight.nn._module import Module
 
 _PACKAGE = "rushlight.nn.modules"
@@ -83,6 +84,9 @@ _OTHERS: dict[str, list[Any]] = {
         _state._IncompatibleKeys,
         _state._WrappedHook,
     ],
+    "lazy": [_lazy.LazyModuleMixin],
+    "linear": [_attention.NonDynamicallyQuantizableLinear],
+    "transformer": [_transformer._get_clones, _transformer_layers._get_activation_fn],
     "utils": [
         *(_ntuple(n, name) for n, name in enumerate(["_single", "_pair", "_triple", "_quadruple"], 1)),
         _ntuple,
@@ -92,7 +96,7 @@ _OTHERS: dict[str, list[Any]] = {
 }
 
 
-def serve_modules(namespace: Mapping[str, Any], *unlisted: type) -> ModuleType:
+def serve_modules(namespace: Mapping[str, Any]) -> ModuleType:
     """Make the package and its modules from the layers in `namespace`, and move each class to its family's module."""
     layers = {
         name: each
@@ -108,7 +112,7 @@ def serve_modules(namespace: Mapping[str, Any], *unlisted: type) -> ModuleType:
         for name, (one, other) in _BASES.items()
         if one in layers and other in layers
     }
-    for name, layer in (layers | {each.__name__: each for each in unlisted} | bases).items():
+    for name, layer in (layers | bases).items():
         _place(getattr(package, next(key for key, sign in _FAMILIES.items() if re.search(sign, name))), name, layer)
     for family, members in _OTHERS.items():
         for member in members:
@@ -123,6 +127,7 @@ def _base_of(name: str, one: type, other: type) -> type:
 
 def _new_module(name: str, is_package: bool) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
+    explain_in(module)
     module.__spec__ = ModuleSpec(name, None, is_package=is_package)
     if is_package:
         module.__path__ = []

@@ -1,10 +1,11 @@
-"""Layers that shrink a signal or an image by summarising windows of it."""
+"""Layers that shrink a signal, an image or a volume by summarising windows of it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
+from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn._module import Module, settings
@@ -48,6 +49,13 @@ class MaxPool2d(_MaxPool):
         return functional.max_pool2d(input, *self._arguments())
 
 
+class MaxPool3d(_MaxPool):
+    """The largest element of each window of (N, C, D, H, W) or (C, D, H, W); see `functional.max_pool3d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return functional.max_pool3d(input, *self._arguments())
+
+
 class _AvgPool(Module):
     def __init__(
         self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool, count_include_pad: bool
@@ -63,8 +71,9 @@ class _AvgPool(Module):
         return settings(self, "kernel_size", "stride", "padding")
 
 
-def _as_tuple(sizes: Sizes) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+def as_tuple(sizes: Any, count: int = 1) -> tuple[Any, ...]:
+    """The sizes given, or one size so many times."""
+    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,) * count
 
 
 class AvgPool1d(_AvgPool):
@@ -78,16 +87,14 @@ class AvgPool1d(_AvgPool):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        stride = None if stride is None else _as_tuple(stride)
-        super().__init__(_as_tuple(kernel_size), stride, _as_tuple(padding), ceil_mode, count_include_pad)
+        stride = None if stride is None else as_tuple(stride)
+        super().__init__(as_tuple(kernel_size), stride, as_tuple(padding), ceil_mode, count_include_pad)
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.avg_pool1d(input, *self._arguments())
 
 
-class AvgPool2d(_AvgPool):
-    """The mean of each window of (N, C, H, W) or (C, H, W); see `functional.avg_pool2d`."""
-
+class _AvgPoolWithDivisor(_AvgPool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -100,8 +107,19 @@ class AvgPool2d(_AvgPool):
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         self.divisor_override = divisor_override
 
+
+class AvgPool2d(_AvgPoolWithDivisor):
+    """The mean of each window of (N, C, H, W) or (C, H, W); see `functional.avg_pool2d`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return functional.avg_pool2d(input, *self._arguments(), self.divisor_override)
+
+
+class AvgPool3d(_AvgPoolWithDivisor):
+    """The mean of each window of (N, C, D, H, W) or (C, D, H, W); see `functional.avg_pool3d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.avg_pool3d(input, *self._arguments(), self.divisor_override)
 
 
 class _AdaptivePool(Module):
@@ -127,6 +145,13 @@ class AdaptiveAvgPool2d(_AdaptivePool):
         return functional.adaptive_avg_pool2d(input, self.output_size)
 
 
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """Averages (N, C, D, H, W) or (C, D, H, W) down to `output_size`, in which None keeps a size as it is."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool3d(input, self.output_size)
+
+
 class _AdaptiveMaxPool(_AdaptivePool):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__(output_size)
@@ -145,3 +170,117 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPool):
 
     def forward(self, input: Tensor) -> Any:
         return functional.adaptive_max_pool2d(input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """Max-pools (N, C, D, H, W) or (C, D, H, W) down to `output_size`, in which None keeps a size as it is."""
+
+    def forward(self, input: Tensor) -> Any:
+        return functional.adaptive_max_pool3d(input, self.output_size, self.return_indices)
+
+
+class _LPPool(Module):
+    _function: ClassVar[Callable[..., Tensor]]
+
+    def __init__(
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+    ) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size, self.stride, self.ceil_mode = norm_type, kernel_size, stride, ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return type(self)._function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
+
+
+class LPPool1d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, L) or (C, L)."""
+
+    _function = functional.lp_pool1d
+
+
+class LPPool2d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, H, W) or (C, H, W)."""
+
+    _function = functional.lp_pool2d
+
+
+class LPPool3d(_LPPool):
+    """sum(x ** p) ** (1 / p) over each window of (N, C, D, H, W) or (C, D, H, W)."""
+
+    _function = functional.lp_pool3d
+
+
+class _FractionalMaxPool(Module):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Any]]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        if (output_size is None) == (output_ratio is None):
+            raise ValueRangeError("exactly one of output_size and output_ratio must be given")
+        self.kernel_size, self.return_indices = as_tuple(kernel_size, self._axes), return_indices
+        self.output_size = None if output_size is None else as_tuple(output_size, self._axes)
+        self.output_ratio = None if output_ratio is None else as_tuple(output_ratio, self._axes)
+        if not all(0 < ratio < 1 for ratio in self.output_ratio or ()):
+            raise ValueRangeError(f"output_ratio must be between 0 and 1, got {output_ratio}")
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return type(self)._function(input, *sizes, self.return_indices, self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """Max pooling of (N, C, H, W) or (C, H, W) with random strides, which can shrink it by any ratio."""
+
+    _axes, _function = 2, functional.fractional_max_pool2d
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """The same as `FractionalMaxPool2d`, for (N, C, D, H, W) or (C, D, H, W)."""
+
+    _axes, _function = 3, functional.fractional_max_pool3d
+
+
+class _MaxUnpool(Module):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        given = kernel_size, kernel_size if stride is None else stride, padding
+        self.kernel_size, self.stride, self.padding = (as_tuple(each, self._axes) for each in given)
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return type(self)._function(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+    def extra_repr(self) -> str:
+        return settings(self, "kernel_size", "stride", "padding")
+
+
+class MaxUnpool1d(_MaxUnpool):
+    """Puts each result of `MaxPool1d` back at its index, among zeros."""
+
+    _axes, _function = 1, functional.max_unpool1d
+
+
+class MaxUnpool2d(_MaxUnpool):
+    """Puts each result of `MaxPool2d` back at its index, among zeros."""
+
+    _axes, _function = 2, functional.max_unpool2d
+
+
+class MaxUnpool3d(_MaxUnpool):
+    """Puts each result of `MaxPool3d` back at its index, among zeros."""
+
+    _axes, _function = 3, functional.max_unpool3d

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 from rushlight._core import dtypes
-from rushlight._core.errors import ArgumentError
+from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
 class Parameter(Tensor):
@@ -60,6 +61,73 @@ class Buffer(metaclass=_BufferKind):
         buffer = data.detach().requires_grad_(data.requires_grad)
         vars(buffer).update(persistent=persistent, _is_buffer=True)
         return buffer
+
+
+class _Uninitialized(Tensor):
+    """A stand-in for a tensor of unknown shape. It has no elements, and refuses to be measured or filled."""
+
+    cls_to_become: ClassVar[type[Tensor]]
+
+    def __getattribute__(self, name: str) -> Any:
+        writes = name.endswith("_") and not name.startswith("_") and name not in ("requires_grad_", "share_memory_")
+        if writes or name in ("shape", "numel", "nelement", "numpy", "tolist"):
+            raise ValueRangeError(f"{name} needs a shape, which a lazy module's tensors get from its first call")
+        return super().__getattribute__(name)
+
+    def materialize(self, shape: Sequence[int], device: Any = None, dtype: dtypes.DType | None = None) -> None:
+        """Become an ordinary tensor of this shape, for the caller to fill."""
+        self.data = self.new_empty(shape, device=device, dtype=dtype)
+        self.__class__ = self.cls_to_become  # type: ignore[assignment]
+
+    def detach(self) -> Self:
+        """The stand-in itself."""
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """The stand-in itself, with the dtype that it is to have."""
+        self.data = self.new_empty(0).to(*args, **kwargs)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        kind, arguments = self.__reduce_ex__(None)
+        return memo.setdefault(id(self), kind(*arguments))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, None, self.dtype)
+
+
+class UninitializedParameter(_Uninitialized, Parameter):
+    """A parameter that `materialize` gives a shape."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: dtypes.DType | None = None) -> Self:
+        return Parameter.__new__(cls, Tensor().new_empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(_Uninitialized):
+    """A buffer that `materialize` gives a shape."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: dtypes.DType | None = None, persistent: bool = True
+    ) -> Self:
+        empty = Tensor().new_empty(0, device=device, dtype=dtype)
+        buffer = make_tensor(empty._storage, empty._layout, 0, empty._array, cls)
+        vars(buffer).update(persistent=persistent, _is_buffer=True)
+        return buffer.requires_grad_(requires_grad)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """`__new__` has done everything."""
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether it is a parameter or a buffer that has no shape yet."""
+    return isinstance(param, _Uninitialized)
 
 
 def _rebuild(cls: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]) -> Parameter:
