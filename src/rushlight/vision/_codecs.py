@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rushlight._core.declare import primitive
 from rushlight._core.errors import DomainError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
+from rushlight.vision._pillow import pillow
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,15 +22,6 @@ _SIGNATURES = {"PNG": b"\x89PNG\r\n\x1a\n", "JPEG": b"\xff\xd8\xff"}
 _PNG_COLOUR_TYPE, _GREY_WITH_ALPHA = 25, 4  # the byte's offset, and one of its values
 
 
-def _pillow() -> Any:
-    try:
-        import PIL.Image
-        import PIL.ImageOps
-    except ImportError:
-        raise ModuleNotFoundError("images need Pillow: pip install 'rushlight[vision]'", name="PIL") from None
-    return PIL
-
-
 def _declared_layout(data: Layout, formats: str, channels: int, upright: bool, size: Shape) -> Layout:
     return layout((channels, *size), dtypes.uint8)
 
@@ -37,13 +29,13 @@ def _declared_layout(data: Layout, formats: str, channels: int, upright: bool, s
 @primitive("_decode_image(Tensor data, str formats, int channels, bool upright, int[]? size) -> Tensor", infer=None)
 def decode(data: Array, formats: str, channels: int, upright: bool, size: Shape | None) -> Array:
     """The pixels, channels first, of a file in one of `formats` ("PNG or JPEG"). 0 channels keeps the file's own."""
-    pillow, encoded = _pillow(), data.tobytes()
+    encoded = data.tobytes()
     image = _opened(encoded, formats)
     if upright:
-        image = pillow.ImageOps.exif_transpose(image)
+        image = pillow().ImageOps.exif_transpose(image)
     image = _converted(_in_bytes(image, encoded, keeps_transparency=channels in (2, 4)), _MODES[channels])
     if size is not None:
-        resampling = pillow.Image.Resampling
+        resampling = pillow().Image.Resampling
         image = image.resize((size[1], size[0]), resampling.NEAREST if image.mode == "P" else resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy()
     # Pillow undoes the inversion with which JPEG files store ink.
@@ -63,7 +55,7 @@ def _opened(encoded: bytes, formats: str) -> Image:
     if found is None or found not in formats:
         got = f"a {found} image" if found else f"data that starts with {encoded[:8]!r}" if encoded else "no data"
         raise DomainError(f"expected a {formats} image, got {got}")
-    images = _pillow().Image
+    images = pillow().Image
     try:
         images.open(io.BytesIO(encoded), formats=[found]).verify()  # loading alone skips a PNG's checksums
         image: Image = images.open(io.BytesIO(encoded), formats=[found])
@@ -81,9 +73,9 @@ def _in_bytes(image: Image, encoded: bytes, keeps_transparency: bool) -> Image:
     """With a byte for each sample. Pillow keeps the high byte of 16-bit colour, but would clip 16-bit grey."""
     if image.mode in ("I", "I;16"):
         samples = np.asarray(image)
-        grey = _pillow().Image.fromarray((samples >> 8).astype(np.uint8))
+        grey = pillow().Image.fromarray((samples >> 8).astype(np.uint8))
         if keeps_transparency and "transparency" in image.info:
-            grey.putalpha(_pillow().Image.fromarray(samples != image.info["transparency"]))
+            grey.putalpha(pillow().Image.fromarray(samples != image.info["transparency"]))
         return grey
     if image.mode == "RGBA" and encoded[_PNG_COLOUR_TYPE] == _GREY_WITH_ALPHA:  # as Pillow opens its 16-bit form
         return image.convert("LA")
@@ -101,7 +93,7 @@ def _converted(image: Image, mode: str | None) -> Image:
 def encode(pixels: Array, compression_level: int) -> Array:
     """The bytes of a PNG file."""
     channels, height, width = pixels.shape
-    image = _pillow().Image.frombytes(_MODES[channels], (width, height), pixels.transpose(1, 2, 0).tobytes())
+    image = pillow().Image.frombytes(_MODES[channels], (width, height), pixels.transpose(1, 2, 0).tobytes())
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=compression_level)
     return np.frombuffer(file.getvalue(), np.uint8).copy()

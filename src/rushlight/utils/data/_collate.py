@@ -1,0 +1,96 @@
+"""Joining samples into a batch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
+from typing import Any
+
+import numpy as np
+
+import rushlight
+from rushlight._core.errors import ArgumentError, ShapeError
+from rushlight._core.tensor import Tensor
+
+_NOT_NUMBERS = "SUO"  # NumPy's kinds for bytes, text and objects
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """One sample's structure, with the tensors, arrays and numbers of all samples stacked along a new first dimension.
+
+    Python's floats become float64 and its ints int64. Strings stay a sequence, and plain tuples become lists.
+    """
+    first = batch[0]
+    if isinstance(first, Tensor):
+        return _stacked(batch)
+    if isinstance(first, (str, bytes)):
+        return batch
+    if isinstance(first, np.ndarray) and first.dtype.kind not in _NOT_NUMBERS:
+        if all(type(each) is np.ndarray and (each.dtype, each.shape) == (first.dtype, first.shape) for each in batch):
+            return rushlight.from_numpy(np.array(batch))
+        return _stacked([rushlight.as_tensor(each) for each in batch])
+    if isinstance(first, (np.number, np.bool_, int)):
+        return rushlight.tensor(batch)
+    if isinstance(first, float):
+        return rushlight.tensor(batch, dtype=rushlight.float64)
+    if isinstance(first, Mapping):
+        return _mapping_like(first, {key: default_collate([each[key] for each in batch]) for key in first})
+    if isinstance(first, Sequence):
+        if any(len(each) != len(first) for each in batch):
+            raise _unequal("length", [len(each) for each in batch])
+        return _sequence_like(first, [default_collate(field) for field in zip(*batch, strict=True)])
+    found = f"an array of {first.dtype}" if isinstance(first, np.ndarray) else type(first)
+    raise ArgumentError(
+        f"default_collate: a batch must hold tensors, arrays, numbers, strings, dicts or lists; found {found}. "
+        "Convert it in the dataset (ToTensor does so for an image), or pass a collate_fn"
+    )
+
+
+def default_convert(data: Any) -> Any:
+    """A sample with NumPy's arrays and numbers in it turned into tensors."""
+    if isinstance(data, (np.ndarray, np.generic)):
+        return data if data.dtype.kind in _NOT_NUMBERS else rushlight.as_tensor(data)
+    if isinstance(data, Mapping):
+        return _mapping_like(data, {key: default_convert(data[key]) for key in data})
+    if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
+        return _sequence_like(data, [default_convert(each) for each in data])
+    return data
+
+
+def _stacked(tensors: Sequence[Any]) -> Tensor:
+    if any(isinstance(each, Tensor) and each.shape != tensors[0].shape for each in tensors):
+        raise _unequal("shape", [tuple(np.shape(each)) for each in tensors])
+    return rushlight.stack(list(tensors))
+
+
+def _unequal(measure: str, sizes: list[Any]) -> ShapeError:
+    odd = next(position for position, size in enumerate(sizes) if size != sizes[0])
+    return ShapeError(
+        f"default_collate: samples must be of equal size, but sample 0 of the batch has {measure} {sizes[0]} and "
+        f"sample {odd} has {sizes[odd]}. Pad or resize them, or pass a collate_fn"
+    )
+
+
+def _mapping_like(model: Any, items: dict[Any, Any]) -> Any:
+    try:
+        if not isinstance(model, MutableMapping):
+            return type(model)(items)
+        result = copy.copy(model)  # which keeps a subclass's other attributes
+        result.update(items)
+    except TypeError:
+        return items
+    return result
+
+
+def _sequence_like(model: Any, items: list[Any]) -> Any:
+    if isinstance(model, tuple):
+        return model._make(items) if hasattr(model, "_fields") else items  # type: ignore[attr-defined]
+    try:
+        if not isinstance(model, MutableSequence):
+            return type(model)(items)
+        result = copy.copy(model)
+        for position, item in enumerate(items):
+            result[position] = item
+    except TypeError:  # such as a range, which cannot hold them
+        return items
+    return result

@@ -1,0 +1,24 @@
+"""Record what torchvision gives for the cases in the vision tests, which do not have it.
+
+Run it where torchvision is installed: python tools/record_torchvision.py
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision.transforms.v2
+
+TESTS = Path(__file__).parent.parent / "tests"
+sys.path.insert(0, str(TESTS))
+
+from vision_cases import CASES, OTHER_CASES, outcome  # noqa: E402
+
+recorded = {name: case(torchvision, torch) for name, case in OTHER_CASES.items()}
+draws = []
+for name, (_, kinds) in CASES.items():
+    for kind in kinds:
+        recorded[f"{name}-{kind}"], draw = outcome(name, kind, torchvision.transforms, torch)
+        draws.append((f"{name}-{kind}", draw))
+np.savez_compressed(TESTS / "vision" / "torchvision.npz", draws=np.array(draws, "U40, f4"), **recorded)
