@@ -5,7 +5,7 @@ BIN := .venv/bin
 # For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
 ARGS ?=
 
-.PHONY: demo test lint stubs bench
+.PHONY: demo test lint stubs compatibility bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -22,6 +22,9 @@ lint: .venv/installed-lint
 
 stubs: .venv/installed
 	$(BIN)/python tools/generate_stubs.py
+
+compatibility: .venv/installed-test
+	$(BIN)/python tools/generate_compatibility.py
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/race.py --engines torch,torch.compile,jax,rushlight.eager,rushlight --rounds 3 $(ARGS)

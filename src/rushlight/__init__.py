@@ -61,6 +61,7 @@ _PACKAGES = (
     "cpu",
     "cuda",
     "distributed",
+    "distributions",
     "errors",
     "evaluators",
     "fft",

@@ -17,6 +17,8 @@ FIXTURE = Path(__file__).with_name("variables.safetensors")
 
 def test_every_dtype_and_layout_survives_a_file(tmp_path):
     values = {name: rushlight.arange(6).view(2, 3).to(dtype).T for name, dtype in dtypes.BY_NAME.items()}
+    with pytest.raises(StoreError, match="cannot hold the variable 'wide'"):
+        VariableStore({"wide": values.pop("complex128")}).save(tmp_path / "all")
     values |= {"scalar/ü": rushlight.tensor(1.5), "empty": rushlight.zeros(0, 2)}
     VariableStore(values).save(tmp_path / "all")
     loaded, by_pytorch = VariableStore.load(tmp_path / "all"), safetensors.torch.load_file(tmp_path / "all")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pickle
+
 from rushlight._core.location import user_location
 
 
@@ -33,8 +35,16 @@ class DomainError(RushlightError, RuntimeError):
     """A value is outside those for which the op is defined."""
 
 
+class LinAlgError(RushlightError, RuntimeError):
+    """A matrix is singular, is not positive-definite, or cannot be decomposed."""
+
+
 class ValueRangeError(RushlightError, ValueError):
     """An argument is of the right type and has a value that is not allowed."""
+
+
+class ConsistencyError(RushlightError, AssertionError, RuntimeError):
+    """Arguments do not fit each other, where PyTorch asserts that they do."""
 
 
 class BoundsError(RushlightError, IndexError):
@@ -65,8 +75,12 @@ class StoreError(RushlightError, ValueError, RuntimeError):
     """A file of variables is damaged, or does not fit the variables that it is loaded into."""
 
 
+class CheckpointError(RushlightError, RuntimeError, pickle.UnpicklingError, EOFError):
+    """A checkpoint is damaged, holds what may not be loaded, or has nowhere to be saved."""
+
+
 class TransformError(RushlightError, RuntimeError):
-    """Something has no meaning inside `vmap` or `jvp`."""
+    """Something has no meaning inside a transform such as `vmap` or `grad`."""
 
 
 class OperatorError(RushlightError, RuntimeError):

@@ -53,7 +53,7 @@ def explain_missing_names() -> None:
     """Give `lacks` as `__getattr__` to each public module that has none, whenever it is imported."""
     for name, module in list(sys.modules.items()):
         if _is_public(name):
-            _explain_in(module)
+            explain_in(module)
     sys.meta_path.insert(0, _PublicFinder())
 
 
@@ -61,14 +61,15 @@ def _is_public(name: str) -> bool:
     return name.startswith("rushlight.") and "._" not in name
 
 
-def _explain_in(module: ModuleType) -> None:
+def explain_in(module: ModuleType) -> None:
+    """Give `lacks` to one module, such as one that is made without a file."""
     vars(module).setdefault("__getattr__", functools.partial(lacks, module.__name__))
 
 
 class _PublicLoader(SourceFileLoader):
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         module = ModuleType(spec.name)
-        _explain_in(module)
+        explain_in(module)
         return module
 
 

@@ -18,6 +18,7 @@ from rushlight._core.mutation import InPlace, copy_into
 from rushlight._core.op import Function, Op
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
+from rushlight._core.signatures import LazySignature
 from rushlight._core.tensor import Tensor
 
 _Op = TypeVar("_Op", bound=Op)
@@ -103,6 +104,8 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__module__ = "rushlight"
     vars(function)["_overloads"] = overloads  # for the type stubs
+    if len(overloads) == 1 and overloads[0].schema.python_module == "nn":  # where PyTorch's have signatures too
+        vars(function)["__signature__"] = LazySignature.of(overloads[0].binder)
     function.__doc__ = "\n\n".join(f"{op.schema}\n\n{op.__doc__ or ''}".strip() for op in overloads)
     return function
 

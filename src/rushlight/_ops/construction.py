@@ -17,11 +17,13 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
+from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, adopt, make_tensor
+from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives
 from rushlight._ops.copies import clone_as
 from rushlight._ops.operands import check_fits, in_dtype
@@ -105,6 +107,8 @@ def asarray(
     dtype = _checked_options(dtype, device)
     if isinstance(obj, (bytes, bytearray, memoryview)):
         obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
+    elif isinstance(obj, UntypedStorage):
+        obj = frombuffer(obj[:]._memory, dtype=dtype or dtypes.get_default_dtype())
     elif isinstance(obj, np.ndarray) and _can_share(obj):
         obj = from_numpy(obj)
     elif hasattr(obj, "__dlpack__") and not isinstance(obj, (Tensor, np.ndarray)):
@@ -190,6 +194,23 @@ Tensor.__new__ = staticmethod(_new)  # type: ignore[assignment, method-assign]
 def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
     """An alias of another class, which keeps the history."""
     return _new(cls, self)
+
+
+def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    """A leaf of that class in the memory of `data`. Subclasses that are written for PyTorch call it in `__new__`."""
+    alias: Tensor = data.detach()
+    alias.__class__ = cls
+    return alias.requires_grad_(require_grad)
+
+
+def _init_subclass(cls: type[Tensor], **options: Any) -> None:
+    super(Tensor, cls).__init_subclass__(**options)
+    if "__torch_function__" in vars(cls):
+        warn(f"{cls.__name__}.__torch_function__ will never be called: ops treat every subclass as a plain Tensor")
+
+
+Tensor._make_subclass = staticmethod(_make_subclass)  # type: ignore[attr-defined]
+Tensor.__init_subclass__ = classmethod(_init_subclass)  # type: ignore[assignment, method-assign]
 
 
 def _checked_options(dtype: Any, device: Any, pin_memory: bool = False) -> DType | None:

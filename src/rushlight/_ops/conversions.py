@@ -15,6 +15,7 @@ from rushlight._core.methods import method
 from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ops.construction import as_tensor, from_numpy
 
 _DLPACK_CPU = 1
@@ -145,23 +146,6 @@ def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
     alias = from_numpy(array)
     alias._version_counter = x._version_counter
     return alias
-
-
-class UntypedStorage:
-    """The memory that a tensor shares with its views."""
-
-    def __init__(self, memory: Array) -> None:
-        self._memory = memory
-
-    def data_ptr(self) -> int:
-        """The address of the first byte, or 0 if there is none."""
-        return int(self._memory.ctypes.data) if self._memory.size else 0
-
-    def nbytes(self) -> int:
-        """The number of bytes."""
-        return self._memory.nbytes
-
-    size = __len__ = nbytes
 
 
 @method

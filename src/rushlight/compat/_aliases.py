@@ -74,7 +74,11 @@ class _Finder:
 
     def exec_module(self, blank: ModuleType) -> None:
         """An import gives whatever its loader leaves in `sys.modules`."""
-        sys.modules[blank.__name__] = _aliased(blank.__name__)
+        module = sys.modules[blank.__name__] = _aliased(blank.__name__)
+        # Importing a submodule afresh would replace the function of the same name, as `nn.utils.weight_norm` is.
+        for name, value in list(vars(module).items()):
+            if not isinstance(value, ModuleType) and (hidden := sys.modules.get(f"{module.__name__}.{name}")):
+                sys.modules[f"{blank.__name__}.{name}"] = hidden
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
         """Answer `importlib.metadata.version("torch")`, by which libraries tell whether PyTorch is there."""

@@ -27,9 +27,6 @@ class ComparableVersion(str):
 
     __lt__, __le__, __gt__, __ge__ = map(_by_rank, (operator.lt, operator.le, operator.gt, operator.ge))
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return str, (str(self),)  # so that a checkpoint that records it is still plain data
-
 
 # The release whose API is followed, with Rushlight's own as the local part.
 VERSIONS = {

@@ -6,7 +6,6 @@ import functools
 import os
 import threading
 import types
-import uuid
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -15,20 +14,12 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.errors import ArgumentError, StoreError, ValueRangeError
+from rushlight._core.files import FilePath, replacing
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.graph._values import as_array, fitted_array, holding
-
-FilePath = str | os.PathLike[str]
-
-_FILE_DTYPES = {
-    "BOOL": dtypes.bool,
-    "BF16": dtypes.bfloat16,
-    **{f"F{bits}": dtypes.BY_NAME[f"float{bits}"] for bits in (16, 32, 64)},
-    **{f"I{bits}": dtypes.BY_NAME[f"int{bits}"] for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": dtypes.BY_NAME[f"uint{bits}"] for bits in (8, 16, 32, 64)},
-}
+from rushlight.serialization._safetensors import FILE_DTYPES
 
 
 class _also_on_class:
@@ -89,19 +80,12 @@ class VariableStore(MutableMapping[str, Tensor]):
 
         with self._lock:
             arrays = dict(self._arrays)
+        for name, array in arrays.items():
+            if type_of(array).dtype not in FILE_DTYPES.values():
+                raise StoreError(f"safetensors cannot hold the variable {name!r}, which is {type_of(array)}")
         contents = safetensors.numpy.save(arrays)
-        target = Path(os.path.realpath(path))
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("xb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(contents)
 
     @_also_on_class
     def load(self, path: FilePath, strict: bool = True) -> VariableStore:
@@ -143,7 +127,7 @@ def _read(path: FilePath) -> dict[str, Array]:
         raise StoreError(f"{os.fspath(path)} is damaged, or is not a safetensors file: {error}") from None
     arrays = {}
     for name, entry in sorted(entries):
-        if entry["dtype"] not in _FILE_DTYPES:
+        if entry["dtype"] not in FILE_DTYPES:
             raise StoreError(f"{name!r} in {os.fspath(path)} has the dtype {entry['dtype']}, which Rushlight lacks")
-        arrays[name] = np.frombuffer(entry["data"], _FILE_DTYPES[entry["dtype"]]._numpy).reshape(entry["shape"]).copy()
+        arrays[name] = np.frombuffer(entry["data"], FILE_DTYPES[entry["dtype"]]._numpy).reshape(entry["shape"]).copy()
     return arrays

@@ -1,4 +1,7 @@
-"""Python's `multiprocessing`, and `spawn`. A tensor that is sent to another process arrives as a copy."""
+"""Python's `multiprocessing`, and `spawn`.
+
+A tensor arrives in another process as a copy, unless it is given to a new one after `share_memory_()`.
+"""
 
 import multiprocessing as _standard
 

@@ -1,0 +1,126 @@
+"""Pickling an object as PyTorch would, with the memory of its tensors set aside."""
+
+from __future__ import annotations
+
+import collections
+import io
+import pickle
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from rushlight._core.device import Device, MemoryFormat, StorageLayout
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import UnsupportedError
+from rushlight._core.layout import Size
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._core.untyped_storage import UntypedStorage
+from rushlight._ops.result_types import RESULT_TYPES
+from rushlight.serialization._class_paths import pytorch_path
+from rushlight.serialization._tensors import STORAGE_NAMES, as_bytes, own_attributes, parameter_class
+
+
+class _Global(NamedTuple):
+    """Something of PyTorch's that the pickle only names."""
+
+    module: str
+    name: str
+
+    def __call__(self) -> None:
+        """A pickler insists that the function of a reduction can be called."""
+
+
+class _StorageReference(NamedTuple):
+    memory: Array
+    dtype: DType | None  # None if it is untyped
+
+
+class _Pickler(pickle._Pickler):
+    """Built on the pickler that is written in Python, since the one in C imports every module that it names."""
+
+    def __init__(self, file: io.BytesIO, protocol: int) -> None:
+        super().__init__(file, protocol)
+        self.memories: list[Array] = []
+        self._keys: dict[tuple[int, DType | None], str] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, UntypedStorage):
+            value = _StorageReference(value._memory, None)
+        if type(value) is not _StorageReference:
+            return None
+        memory, dtype = value
+        key = self._keys.setdefault((id(memory), dtype), str(len(self.memories)))
+        if int(key) == len(self.memories):
+            self.memories.append(memory)
+        if dtype is None:
+            return "storage", _Global("torch.storage", "UntypedStorage"), key, "cpu", memory.nbytes
+        kind = _Global("torch", f"{STORAGE_NAMES[dtype._name]}Storage")
+        return "storage", kind, key, "cpu", memory.nbytes // dtype.itemsize
+
+    def save(self, value: Any, save_persistent_id: bool = True) -> None:
+        if isinstance(value, str) and type(value).__module__.startswith("rushlight."):
+            value = str(value)  # a checkpoint that records `__version__` is still plain data
+        path = _path_of(value)
+        if path is None:
+            super().save(value, save_persistent_id)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*path).encode())  # type: ignore[attr-defined]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return _reduce_tensor(value)
+        if type(value) is Size:
+            return Size, (tuple(value),)
+        if type(value) is Device:
+            return Device, (value.type,) if value.index is None else (value.type, value.index)
+        if isinstance(value, tuple) and type(value) in RESULT_TYPES.values():
+            return _Global("torch.return_types", type(value).__name__.lower()), (tuple(value), {})
+        if type(value) is StorageLayout:
+            return _Global("torch.serialization", "_get_layout"), (str(value),)
+        return NotImplemented
+
+
+def _path_of(value: Any) -> tuple[str, str] | None:
+    if type(value) is _Global:
+        return value
+    if isinstance(value, (DType, MemoryFormat)):
+        return "torch", str(value).removeprefix("torch.")
+    return pytorch_path(value) if isinstance(value, (type, FunctionType)) else None
+
+
+def _reduce_tensor(tensor: Tensor) -> Any:
+    cls = type(tensor)
+    is_parameter = cls is not Tensor and isinstance(tensor, parameter_class())
+    if cls.__reduce_ex__ is not (parameter_class() if is_parameter else Tensor).__reduce_ex__:
+        return NotImplemented
+    state = own_attributes(vars(tensor)) if cls.__getstate__ is object.__getstate__ else tensor.__getstate__()
+    hooks: dict[int, object] = collections.OrderedDict()
+    if is_parameter:  # as in PyTorch, one of a subclass comes back as a plain Parameter
+        arguments: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, hooks
+        if state:
+            return _Global("torch._utils", "_rebuild_parameter_with_state"), (*arguments, state)
+        return _Global("torch._utils", "_rebuild_parameter"), arguments
+
+    tensor._values("save()")
+    assert tensor._storage.array is not None
+    is_typed = tensor.dtype._name in STORAGE_NAMES
+    storage = _StorageReference(tensor._storage.array, tensor.dtype if is_typed else None)
+    rebuild = _Global("torch._utils", "_rebuild_tensor_v2" if is_typed else "_rebuild_tensor_v3")
+    arguments = storage, tensor._offset, tensor._layout.shape, tensor._layout.strides, tensor.requires_grad, hooks
+    arguments += () if is_typed else (tensor.dtype,)
+    if cls is Tensor and not state:
+        return rebuild, arguments
+    return _Global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, cls, arguments, state or None)
+
+
+def pickled(value: object, pickle_module: ModuleType, protocol: int) -> tuple[bytes, list[Array]]:
+    """The pickle, and the bytes of each storage that it refers to by position."""
+    cls = _Pickler
+    if pickle_module is not pickle:
+        if not issubclass(pickle_module.Pickler, pickle._Pickler):
+            raise UnsupportedError(f"save can use pickle and dill as its pickle_module, got {pickle_module.__name__}")
+        cls = type("Pickler", (_Pickler, pickle_module.Pickler), {})
+    buffer = io.BytesIO()
+    pickler = cls(buffer, protocol)
+    pickler.dump(value)
+    return buffer.getvalue(), [as_bytes(memory) for memory in pickler.memories]

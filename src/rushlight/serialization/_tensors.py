@@ -1,0 +1,214 @@
+"""How tensors appear in PyTorch's pickles: as calls that rebuild them over storages, which are kept apart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.device import Device, StorageLayout
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import DeviceError
+from rushlight._core.layout import Size, layout
+from rushlight._core.names import look_up
+from rushlight._core.storage import Array, Storage
+from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.untyped_storage import UntypedStorage
+from rushlight.serialization._sources import Refusal
+
+MapLocation = Callable[[Any, str], Any] | Device | str | Mapping[str, str] | None
+
+# Other dtypes are saved in untyped storages.
+STORAGE_NAMES = {
+    "bool": "Bool",
+    "uint8": "Byte",
+    "int8": "Char",
+    "int16": "Short",
+    "int32": "Int",
+    "int64": "Long",
+    "float16": "Half",
+    "bfloat16": "BFloat16",
+    "float32": "Float",
+    "float64": "Double",
+    "complex64": "ComplexFloat",
+    "complex128": "ComplexDouble",
+}
+_MOST_DIMENSIONS = 64
+_MOST_BYTES = 2**63 - 1
+
+
+class StorageType(NamedTuple):
+    """Stands for a class such as `torch.FloatStorage`."""
+
+    dtype: DType
+
+
+class SavedStorage(UntypedStorage):
+    """The bytes of a storage in a file."""
+
+    def __init__(self, memory: Array, dtype: DType, is_filled: bool = True) -> None:
+        super().__init__(memory)
+        self.dtype, self.is_filled = dtype, is_filled
+        self._typed: dict[DType, Storage] = {}
+
+    def cpu(self) -> SavedStorage:
+        """Itself, for a `map_location` that is a function."""
+        return self
+
+    def typed(self, dtype: DType) -> Storage:
+        if dtype not in self._typed:
+            whole = self._memory[: self._memory.size - self._memory.size % dtype.itemsize]
+            self._typed[dtype] = Storage(whole.view(dtype._numpy))
+        return self._typed[dtype]
+
+
+class Storages:
+    """The storages of one file. `fetch` gives the one with a key, a dtype and a size in bytes."""
+
+    def __init__(self, fetch: Callable[[str, DType, int], SavedStorage], map_location: MapLocation) -> None:
+        self._fetch, self._map_location = fetch, map_location
+        self.by_key: dict[str, SavedStorage] = {}
+
+    def persistent_load(self, reference: object) -> Any:
+        match reference:
+            case ("storage", StorageType(dtype), str(key), str(location), int(count), *view) if count >= 0:
+                if key not in self.by_key:
+                    self.by_key[key] = self._fetch(key, dtype, count * dtype.itemsize)
+                    self._check_location(self.by_key[key], location)
+                return _viewed(self.by_key[key], dtype, *view)
+            case ("module", type() as cls, *_):  # the older format also kept the source of a module's class
+                return cls
+        raise Refusal("it is damaged: a reference to a storage is malformed")
+
+    def _check_location(self, storage: SavedStorage, saved: str) -> None:
+        target: Any = self._map_location
+        if callable(target):
+            target = None if target(storage, saved) is None else "cpu"
+        elif isinstance(target, Mapping):
+            target = target.get(saved)
+        if target is None and saved != "cpu":
+            raise Refusal(f"it holds tensors of the device {saved!r}; pass map_location='cpu' to load them here")
+        if target is not None and Device(target).type != "cpu":
+            raise DeviceError(f"tensors live only on the CPU, and map_location gives '{Device(target)}'")
+
+
+def _viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedStorage:
+    """In the older format a storage could be a stretch of another."""
+    match view:
+        case None if dtype is storage.dtype:
+            return storage
+        case None:
+            return SavedStorage(storage._memory, dtype, storage.is_filled)
+        case (_, int(start), int(count)) if 0 <= start <= start + count <= storage.nbytes() // dtype.itemsize:
+            stretch = storage._memory[start * dtype.itemsize : (start + count) * dtype.itemsize]
+            return SavedStorage(stretch, dtype, storage.is_filled)
+    raise Refusal("it is damaged: a view of a storage does not fit in it")
+
+
+def _is_counts(value: Any) -> bool:
+    return type(value) in (tuple, list, Size) and all(type(each) is int and each >= 0 for each in value)
+
+
+def _rebuild_tensor_v3(
+    saved: SavedStorage,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+    hooks: object,
+    dtype: DType | None,
+    flags: Mapping[str, bool] | None = None,
+) -> Tensor:
+    is_window = _is_counts(shape) and _is_counts(strides) and len(shape) == len(strides) <= _MOST_DIMENSIONS
+    if not (type(saved) is SavedStorage and is_window and _is_counts([offset]) and isinstance(dtype, DType | None)):
+        raise Refusal("it is damaged: the description of a tensor is malformed")
+    dtype = dtype or saved.dtype
+    if max(math.prod(filter(None, shape)), offset, *strides) * dtype.itemsize > _MOST_BYTES:
+        raise Refusal("it is damaged: a tensor has sizes that no memory could hold")
+    window, storage = layout(tuple(shape), dtype, tuple(strides)), saved.typed(dtype)
+    if window.numel and (offset + window.span) * dtype.itemsize > saved.nbytes():
+        raise Refusal(
+            f"it is damaged: a tensor of {window} with strides {window.strides} and offset {offset} "
+            f"does not fit in its storage of {saved.nbytes()} bytes"
+        )
+    tensor: Tensor = make_tensor(storage, window, offset, storage.window(window, offset))
+    if flags:  # PyTorch conjugates and negates lazily
+        if not saved.is_filled:
+            raise Refusal("Rushlight reads lazily conjugated tensors only from the zip format")
+        tensor = tensor.conj() if flags.get("conj") else tensor
+        tensor = -tensor if flags.get("neg") else tensor
+    return tensor.requires_grad_() if requires_grad is True else tensor
+
+
+def _rebuild_tensor_v2(
+    saved: Any, offset: Any, shape: Any, strides: Any, requires_grad: Any = False, hooks: Any = None, flags: Any = None
+) -> Tensor:
+    return _rebuild_tensor_v3(saved, offset, shape, strides, requires_grad, hooks, None, flags)
+
+
+def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Tensor:
+    return _with_state(parameter_class()(data, requires_grad), state)
+
+
+def _rebuild_from_type(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: Any, state: object) -> Tensor:
+    if rebuild not in (_rebuild_tensor_v2, _rebuild_tensor_v3) or not issubclass(cls, Tensor):
+        raise Refusal("it is damaged: the description of a tensor's class is malformed")
+    plain = rebuild(*arguments)
+    tensor = make_tensor(plain._storage, plain._layout, plain._offset, plain._array, cls)
+    tensor._requires_grad = plain._requires_grad
+    return _with_state(tensor, state)
+
+
+def _with_state(tensor: Any, state: Any) -> Tensor:
+    if state is not None and hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+    elif state is not None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(tensor).update(own_attributes(attributes or {}))
+        for name, value in own_attributes(slots).items():
+            setattr(tensor, name, value)
+    return tensor
+
+
+def own_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those that a user gave a tensor. Its hooks and the rest of the library's bookkeeping stay out of files."""
+    return {name: value for name, value in dict.items(attributes) if not hasattr(Tensor, name)}
+
+
+def parameter_class() -> Any:
+    return look_up("torch.nn.Parameter")  # `nn` is a later layer, and a state dict loads without it
+
+
+def _get_layout(name: str) -> StorageLayout:
+    if name != "torch.strided":
+        raise Refusal(f"it holds the layout {name}, and Rushlight has only strided tensors")
+    return StorageLayout.strided
+
+
+def as_bytes(memory: Array) -> Array:
+    return memory.reshape(-1).view(np.uint8)
+
+
+def swap_bytes(memory: Array, dtype: DType) -> None:
+    """Reverse the bytes of each number, in place."""
+    memory.view(f"u{dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize}").byteswap(inplace=True)
+
+
+REBUILDERS: dict[str, Callable[..., Any]] = {
+    "torch._utils._rebuild_tensor": _rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v2": _rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v3": _rebuild_tensor_v3,
+    "torch._utils._rebuild_parameter": _rebuild_parameter,
+    "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
+    "torch._tensor._rebuild_from_type": _rebuild_from_type,
+    "torch._tensor._rebuild_from_type_v2": _rebuild_from_type,
+    "torch.serialization._get_layout": _get_layout,
+}
+STORAGE_TYPES = {
+    f"{module}.{short}Storage": StorageType(dtypes.BY_NAME[name])
+    for module in ("torch", "torch.cuda")
+    for name, short in STORAGE_NAMES.items()
+} | dict.fromkeys(("torch.storage.UntypedStorage", "torch.storage._UntypedStorage"), StorageType(dtypes.uint8))

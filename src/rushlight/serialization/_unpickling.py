@@ -1,0 +1,70 @@
+"""Reading one pickle of a checkpoint."""
+
+from __future__ import annotations
+
+import pickle
+import struct
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from rushlight._core.errors import DeviceError
+from rushlight.serialization._class_paths import counterpart, is_pytorchs
+from rushlight.serialization._restricted import RestrictedUnpickler
+from rushlight.serialization._sources import Refusal, Source
+from rushlight.serialization._tensors import MapLocation, Storages
+
+# What the instructions of a pickle raise when they make no sense. Others come from code that it was allowed to run.
+_MALFORMED = (pickle.UnpicklingError, EOFError, struct.error)
+_NONSENSE = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+class Options(NamedTuple):
+    map_location: MapLocation
+    pickle_module: ModuleType | None  # None to read only weights
+    arguments: dict[str, Any]  # for the unpickler
+
+
+class _Bounded:
+    """A stream that refuses to read more than is there, rather than allocate what a damaged length asks for."""
+
+    def __init__(self, source: Source) -> None:
+        self._stream, self._remaining = source.stream, source.remaining()
+
+    def read(self, count: int) -> bytes:
+        if count > self._remaining:
+            raise EOFError
+        self._remaining -= count
+        return self._stream.read(count)
+
+    def readline(self) -> bytes:
+        line = self._stream.readline()
+        if not line.endswith(b"\n"):
+            raise EOFError
+        self._remaining -= len(line)
+        return line
+
+
+def unpickle(source: Source, options: Options, storages: Storages | None = None) -> Any:
+    """The next object in the source. A pickle with no storages is part of the format, and is always plain data."""
+    is_restricted = options.pickle_module is None or storages is None
+    stream: Any = _Bounded(source) if is_restricted else source.stream
+    cls = RestrictedUnpickler if is_restricted else _translating(options.pickle_module)
+    unpickler: Any = type("Unpickler", (cls,), {"persistent_load": storages.persistent_load} if storages else {})(
+        stream, **{"encoding": "utf-8", **options.arguments}
+    )
+    try:
+        return unpickler.load()
+    except EOFError as error:
+        raise Refusal("it is truncated: its pickle ends too soon") from error
+    except _MALFORMED + _NONSENSE * is_restricted as error:
+        if isinstance(error, DeviceError) and options.map_location is not None:
+            raise
+        raise Refusal(f"it is damaged: its pickle is malformed ({type(error).__name__}: {error})") from error
+
+
+def _translating(pickle_module: Any) -> type:
+    class Translating(pickle_module.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return counterpart(module, name) if is_pytorchs(module) else super().find_class(module, name)
+
+    return Translating

@@ -1,0 +1,129 @@
+"""PyTorch's zip format: one folder with a pickle, `data.pkl`, and the bytes of each storage under `data/`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import struct
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from rushlight._core.dtypes import DType
+from rushlight._core.storage import Array
+from rushlight.serialization._sources import CHUNK, Refusal, Source, fill
+from rushlight.serialization._tensors import SavedStorage, Storages, swap_bytes
+from rushlight.serialization._unpickling import Options, unpickle
+
+SIGNATURE = b"PK\x03\x04"
+_ALIGNMENT = 64  # of each record's bytes, so that PyTorch can map them into memory
+_LOCAL_HEADER, _ZIP64_FIELD, _FIELD_HEADER = 30, 20, 4
+_BEST_DEFLATION = 1032
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError, struct.error)
+
+
+class _ForwardOnly:
+    """Keeps `zipfile` from seeking, which pipes and compressed streams cannot do, and counts from the start."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._position = stream, 0
+
+    def write(self, data: bytes) -> int:
+        rest = memoryview(data)
+        while rest:  # an unbuffered stream may take only a part
+            taken = self._stream.write(rest)
+            rest = rest[len(rest) if taken is None else taken :]
+        self._position += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._position
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+
+def write(stream: IO[bytes], pickle: bytes, memories: Sequence[Array]) -> None:
+    records = {
+        "data.pkl": memoryview(pickle),
+        "byteorder": memoryview(sys.byteorder.encode()),
+        **{f"data/{key}": memory.data for key, memory in enumerate(memories)},
+        "version": memoryview(b"3\n"),
+    }
+    output: Any = _ForwardOnly(stream)
+    with zipfile.ZipFile(output, "w") as archive:
+        for name, contents in records.items():
+            entry = zipfile.ZipInfo(f"archive/{name}")
+            padding = -(output.tell() + _LOCAL_HEADER + len(entry.filename) + _FIELD_HEADER + _ZIP64_FIELD) % _ALIGNMENT
+            entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
+            with archive.open(entry, "w", force_zip64=True) as record:
+                for start in range(0, len(contents), CHUNK):
+                    record.write(contents[start : start + CHUNK])
+
+
+@contextlib.contextmanager
+def _reporting_damage(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise Refusal(f"{cause} ({error})") from error
+
+
+class _Archive:
+    def __init__(self, source: Source) -> None:
+        with _reporting_damage("it is truncated or damaged: the directory at the end of its zip archive is unreadable"):
+            self._zip = zipfile.ZipFile(source.stream)
+        self._end = source.stream.seek(0, io.SEEK_END)
+        self._unread = source.size
+        self._entries = {entry.filename: entry for entry in self._zip.infolist()}
+        pickles = [name for name in self._entries if name.rpartition("/")[2] == "data.pkl"]
+        if len(pickles) != 1:
+            raise Refusal("it is a zip archive, but not a checkpoint, which has one data.pkl")
+        self._folder = pickles[0].removesuffix("data.pkl")
+        if "constants.pkl" in self:
+            raise Refusal("it is a TorchScript program, which Rushlight lacks; save the model's state_dict() instead")
+        self._byte_order = self.record("byteorder").tobytes() if "byteorder" in self else b"little"
+        if self._byte_order not in (b"little", b"big"):
+            raise Refusal("it is damaged: its byte order is neither little nor big")
+
+    def __contains__(self, name: str) -> bool:
+        return self._folder + name in self._entries
+
+    def record(self, name: str) -> Array:
+        if name not in self:
+            raise Refusal(f"it is damaged: it has no record {name!r}")
+        entry = self._entries[self._folder + name]
+        expansion = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: _BEST_DEFLATION}.get(entry.compress_type)
+        if expansion is None or entry.flag_bits & 1:
+            raise Refusal(f"its record {name!r} is encrypted, or compressed by a method other than deflate")
+        self._unread -= entry.compress_size  # so that records which overlap cannot multiply the file
+        if self._unread < 0 or entry.file_size > entry.compress_size * expansion:
+            raise Refusal(
+                f"it is damaged: its record {name!r} claims {entry.file_size} bytes, more than the file holds"
+            )
+        if not 0 <= entry.header_offset < self._end:
+            raise Refusal(f"it is damaged: its record {name!r} lies outside the file")
+        if not getattr(entry, "CRC", 1):  # PyTorch can be told to skip the checksums, and then so must `zipfile`
+            del entry.CRC
+        memory = np.empty(entry.file_size, np.uint8)
+        with _reporting_damage(f"its record {name!r} is damaged"), self._zip.open(entry) as record:
+            fill(memory, record)
+        return memory
+
+    def storage(self, key: str, dtype: DType, size: int) -> SavedStorage:
+        memory = self.record(f"data/{key}")
+        if memory.size != size:
+            raise Refusal(f"it is damaged: its storage {key!r} should have {size} bytes, and has {memory.size}")
+        if self._byte_order.decode() != sys.byteorder:
+            swap_bytes(memory, dtype)
+        return SavedStorage(memory, dtype)
+
+
+def read(source: Source, options: Options) -> Any:
+    archive = _Archive(source)
+    pickle = Source(io.BytesIO(archive.record("data.pkl").data))
+    return unpickle(pickle, options, Storages(archive.storage, options.map_location))
