@@ -56,6 +56,7 @@ from rushlight._ops import (  # noqa: F401
     random,
     rectifiers,
     reductions,
+    rejection,
     resizing,
     restriding,
     rounding,

@@ -10,10 +10,11 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, delicate
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
+from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.reductions import OVER, _amax, _amin, _sum, in_dtype, mean, reduced, reduction, widened
 from rushlight._ops.views import shaped
 
@@ -42,13 +43,21 @@ def _ratio(grad: Tensor, length: Tensor) -> Tensor:
     return grad / length.masked_fill(length == 0, math.inf)
 
 
+def _spread_of(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
+    """The variance of complex numbers is the sum of those of their parts."""
+    if not x._layout.dtype.is_complex:
+        return _spread.apply((x, dims, freedom, root))
+    parts = _spread(view_as_real(x), dims, freedom, root)
+    return _norm(parts, (x.ndim,), 2) if root else parts.sum(-1)
+
+
 def _declare_spread(name: str, root: bool, with_mean: bool, doc: str) -> None:
     """PyTorch has three ways to say how many degrees of freedom are lost."""
 
     def corrected(x: Tensor, dim: Shape | None, correction: float | None, keepdim: bool) -> Any:
         dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
         freedom = max(terms - (1 if correction is None else correction), 0)
-        spread = in_dtype(shaped(_spread.apply((widened(x), dims, float(freedom), root)), shape), x.dtype)
+        spread = in_dtype(shaped(_spread_of(widened(x), dims, float(freedom), root), shape), x.dtype.to_real())
         if not freedom:
             warnings.warn(f"{name}: {terms} elements leave no degrees of freedom", stacklevel=4)
         return (spread, mean.function(x, dim, keepdim, None)) if with_mean else spread
@@ -108,6 +117,10 @@ def vector_norm(x: Tensor, order: float, dim: Shape | None, keepdim: bool, dtype
     An `ord` of 0 counts what is not zero, and one of inf or -inf gives the largest or smallest magnitude.
     """
     dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
+    if x.dtype.is_complex or (dtype is not None and dtype.is_complex):
+        if dtype is not None and dtype.is_complex != x.dtype.is_complex:
+            raise DTypeError(f"dtype must be complex exactly if the tensor is, got {dtype} for {x.dtype}")
+        return vector_norm.function(x.abs(), order, dim, keepdim, dtype and dtype.to_real())
     dtype, wide = dtype or x.dtype, widened(x)
     if promote_types(dtype, x.dtype) is not dtype:
         raise DTypeError(f"dtype must be able to hold {x.dtype}, got {dtype}")
@@ -121,48 +134,10 @@ def vector_norm(x: Tensor, order: float, dim: Shape | None, keepdim: bool, dtype
     return in_dtype(shaped(norm, shape), dtype)
 
 
-def _matrix_norm(x: Tensor, order: float | str, dims: Shape, keepdim: bool, dtype: DType | None) -> Tensor:
-    if order in (2, -2, "nuc"):
-        raise UnsupportedError(f"the matrix norm of order {order!r} needs singular values")
-    if order not in ("fro", 1, -1, math.inf, -math.inf):
-        raise DomainError(f"there is no matrix norm of order {order!r}")
-    if isinstance(order, str):
-        return vector_norm.function(x, 2, dims, keepdim, dtype)
-    sums = vector_norm.function(x, 1, (dims[0 if abs(order) == 1 else 1],), True, dtype)
-    if order > 0 and not x.numel():
-        return sums.sum(dims, keepdim)
-    return sums.amax(dims, keepdim) if order > 0 else sums.amin(dims, keepdim)
-
-
-@composite(f"norm.linalg(Tensor self, Scalar? ord=None, {_NORM_OPTIONS}", module="linalg")
-def linalg_norm(x: Tensor, order: float | str | None, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
-    """A vector norm over one dimension, or a matrix norm over two. With no `ord`, the root of the sum of squares."""
-    if order is None and (dim is None or len(dim) <= 2):
-        return vector_norm.function(x, 2, dim, keepdim, dtype)
-    dims = tuple(range(x.ndim)) if dim is None else dim
-    if len(dims) == 2 and order is not None:
-        return _matrix_norm(x, order, dims, keepdim, dtype)
-    if len(dims) != 1 or isinstance(order, str):
-        raise ShapeError(f"there is no norm of order {order!r} over {len(dims)} dimensions")
-    return vector_norm.function(x, order, dims, keepdim, dtype)
-
-
-@composite(f"norm.linalg_named(Tensor self, str ord, {_NORM_OPTIONS}", module="linalg")
-def linalg_norm_named(x: Tensor, order: str, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
-    """The Frobenius norm of matrices, if `ord` is "fro"."""
-    return linalg_norm.function(x, order, dim, keepdim, dtype)
-
-
 @composite(f"norm(Tensor self, Scalar? p=None, {OVER}, ScalarType? dtype=None) -> Tensor")
 def norm(x: Tensor, order: float | None, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
     """The vector norm of order `p`, by default 2, over some dimensions, by default all."""
     return vector_norm.function(x, 2 if order is None else order, dim, keepdim, dtype)
-
-
-@composite(f"norm.named(Tensor self, str p, {OVER}, ScalarType? dtype=None) -> Tensor")
-def norm_named(x: Tensor, order: str, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
-    """The root of the sum of squares, if `p` is "fro"."""
-    return _matrix_norm(x, order, dim or (), keepdim, dtype)
 
 
 @delicate(
@@ -182,6 +157,6 @@ def _logsumexp(x: Tensor, dims: Shape) -> Tensor:
 def logsumexp(x: Tensor, dim: Shape, keepdim: bool) -> Tensor:
     """log(sum(exp(x))) over some dimensions, without overflow."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    if not x.dtype.is_floating_point:
+    if not x.dtype._is_inexact:
         x = x.to(dtypes.get_default_dtype())
     return shaped(_logsumexp.apply((x, dims)), shape)

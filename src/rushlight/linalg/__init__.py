@@ -1,9 +1,10 @@
-"""Linear algebra."""
+"""Linear algebra on matrices and batches of them."""
 
+from rushlight._core.errors import LinAlgError
 from rushlight._core.registry import FUNCTIONS as _FUNCTIONS
 
-matmul = _FUNCTIONS[None]["matmul"]
-norm = _FUNCTIONS["linalg"]["norm"]
-vector_norm = _FUNCTIONS["linalg"]["vector_norm"]
+_OFFERED = _FUNCTIONS["linalg"] | {name: _FUNCTIONS[None][name] for name in ("matmul", "matrix_exp", "matrix_power")}
+globals().update(_OFFERED)
 
-__all__ = ["matmul", "norm", "vector_norm"]
+__all__ = ["LinAlgError"]
+__all__ += sorted(_OFFERED)

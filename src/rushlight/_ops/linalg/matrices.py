@@ -1,0 +1,91 @@
+"""What the ops on batches of matrices share: checks, small formulas, named results and rules for transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError
+from rushlight._core.layout import Layout, layout
+from rushlight._core.op import Function, KernelOp
+from rushlight._core.registry import OPS
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.result_types import named_results
+
+
+def check_matrices(*operands: Tensor, square: bool = False) -> None:
+    """Each operand must be matrices, all in float32 or all in float64. The first may have to be square."""
+    first = operands[0]._layout
+    for each in operands:
+        if each.ndim < 2:
+            raise ShapeError(f"expected a matrix or a batch of them, got shape {tuple(each.shape)}")
+        if each.dtype is not first.dtype:
+            raise DTypeError(f"the operands must have the same dtype, got {first.dtype} and {each.dtype}")
+    if first.dtype.is_complex:
+        raise UnsupportedError(f"complex matrices are not supported, got {first.dtype}")
+    if first.dtype not in (dtypes.float32, dtypes.float64):
+        raise DTypeError(f"expected torch.float32 or torch.float64, got {first.dtype}")
+    if square and first.shape[-1] != first.shape[-2]:
+        raise ShapeError(f"expected square matrices, got shape {first.shape}")
+
+
+def per_matrix(matrices: Layout, *shape: int, dtype: DType | None = None) -> Layout:
+    """The layout of a result that has this shape for each matrix."""
+    return layout((*matrices.shape[:-2], *shape), dtype or matrices.dtype)
+
+
+def in_batch(failed: Array) -> str:
+    """Words that say which matrix is the first to fail, if there are several."""
+    return f" (batch element {np.flatnonzero(failed)[0]})" if failed.ndim else ""
+
+
+def identity(like: Tensor, size: int) -> Tensor:
+    places = iota(size)
+    return in_dtype(places.unsqueeze(1) == places, like.dtype)
+
+
+def diagonal_of(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(0, -2, -1)
+
+
+def symmetric_part(matrices: Tensor) -> Tensor:
+    return (matrices + matrices.mT) * 0.5
+
+
+def padded(matrices: Tensor, rows: int, columns: int) -> Tensor:
+    """Matrices that are cut, or filled with zeros, to this size."""
+    if matrices.shape[-2:] == (rows, columns):
+        return matrices
+    return OPS["constant_pad_nd"](matrices, (0, columns - matrices.shape[-1], 0, rows - matrices.shape[-2]))
+
+
+def batched(op: KernelOp) -> KernelOp:
+    """Declare that an op treats leading dimensions as a batch, so that `vmap` can add one."""
+    op.transform_rules["vmap"] = lambda level, *args: op.apply(level.stacked(args))
+    return op
+
+
+def jvp_of(op: KernelOp) -> Callable[[Function], Function]:
+    """Declare a forward-mode rule, which takes the tangents (a lone one as it is), the result and the arguments."""
+
+    def declare(function: Function) -> Function:
+        def rule(level: Any, result: Any, *args: Any) -> Any:
+            tangents = tuple(level.tangent(args[at]) for each in op.rules for at in each.inputs)
+            return function(tangents if len(tangents) > 1 else tangents[0], result, *level.inner(args))
+
+        op.transform_rules["jvp"] = rule
+        return function
+
+    return declare
+
+
+def results_of(op: str, fields: str) -> Any:
+    """The class of an op's named results."""
+    return named_results(op, tuple(fields.split()), "rushlight.return_types")

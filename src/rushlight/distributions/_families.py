@@ -1,0 +1,152 @@
+"""What several of the built-in distributions share."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, Self
+
+from rushlight._core import dtypes
+from rushlight._core.errors import ValueRangeError
+from rushlight._core.layout import Size, broadcast_shape
+from rushlight._core.limits import finfo
+from rushlight._core.tensor import Tensor
+from rushlight.distributions import constraints
+from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.utils import broadcast_all, lazy_property, logits_to_probs, probs_to_logits
+
+HALF_LOG_TAU = math.log(math.tau) / 2
+
+
+def log_beta(first: Tensor, second: Tensor) -> Tensor:
+    """The logarithm of the beta function."""
+    return first.lgamma() + second.lgamma() - (first + second).lgamma()
+
+
+def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
+    """A weight times a logarithm, where 0 times an infinity is 0."""
+    limit = finfo(logarithm.dtype).max
+    return weight * logarithm.clamp(-limit, limit)
+
+
+class BuiltIn(Distribution):
+    """A distribution whose parameters are attributes that start with its batch shape, so that it can expand them."""
+
+    def _take(self, validate_args: bool | None, **parameters: Any) -> None:
+        """Initialise from parameters that broadcast to the batch shape."""
+        tensors = broadcast_all(*parameters.values())
+        self.__dict__.update(zip(parameters, tensors, strict=True))
+        Distribution.__init__(self, tensors[0]._layout.shape, validate_args=validate_args)
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        built_in = next(each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}."))
+        new, parameters = self._get_checked_instance(built_in, _instance), self.arg_constraints
+        for name, value in vars(self).items():
+            if isinstance(value, Distribution):
+                extra = value.batch_shape[len(self._batch_shape) :]
+                value = value.expand((*batch_shape, *extra))
+            elif name in parameters:
+                value = value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
+            vars(new).setdefault(name, value)
+        new._batch_shape = Size(batch_shape)
+        return new
+
+    def _enumerated(self, values: Tensor, expand: bool) -> Tensor:
+        values = values.view(len(values), *[1] * len(self._batch_shape), *self._event_shape)
+        return values.expand(self._extended_shape((len(values),))) if expand else values
+
+
+class LocationScale(BuiltIn):
+    """A distribution of `loc + scale * noise` on all real numbers, with noise that is symmetric about 0."""
+
+    arg_constraints: Any = {"loc": constraints.real, "scale": constraints.positive}
+    support: Any = constraints.real
+    has_rsample = True
+    loc: Tensor
+    scale: Tensor
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._take(validate_args, loc=loc, scale=scale)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def mode(self) -> Tensor:
+        return self.loc
+
+    def _noise(self, shape: Size) -> Tensor:
+        raise NotImplementedError
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.loc + self._noise(self._extended_shape(sample_shape)) * self.scale
+
+    def _standardized(self, value: Tensor) -> Tensor:
+        return (self._checked(value) - self.loc) / self.scale
+
+
+class Chances(BuiltIn):
+    """A distribution that is given either `probs` or `logits`, and computes the other when it is asked for."""
+
+    _is_binary = True
+
+    def _choose(self, probs: Any, logits: Any) -> dict[str, Any]:
+        if (probs is None) == (logits is None):
+            raise ValueRangeError("Either `probs` or `logits` must be specified, but not both")
+        self._given = "logits" if probs is None else "probs"
+        return {self._given: logits if probs is None else probs}
+
+    @lazy_property
+    def probs(self) -> Tensor:
+        return logits_to_probs(self.logits, self._is_binary)
+
+    @lazy_property
+    def logits(self) -> Tensor:
+        return probs_to_logits(self.probs, self._is_binary)
+
+    @property
+    def _param(self) -> Tensor:
+        return getattr(self, self._given)
+
+    @property
+    def param_shape(self) -> Size:
+        return self._param.shape
+
+
+class OverCategories(Chances):
+    """`Chances` of categories along the last dimension, which are normalised."""
+
+    arg_constraints: Any = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    _is_binary = False
+
+    def _take_categories(self, probs: Any, logits: Any, validate_args: bool | None, *, vectors: bool) -> None:
+        """Initialise for samples that are indices, or `vectors` with an element for each category."""
+        ((name, given),) = self._choose(probs, logits).items()
+        shape = given._layout.shape
+        if not shape:
+            raise ValueRangeError(f"`{name}` must have at least one dimension")
+        given = given if given.dtype.is_floating_point else given.to(dtypes.get_default_dtype())
+        setattr(self, name, given.log_softmax(-1) if probs is None else given / given.sum(-1, keepdim=True))
+        self._num_events = shape[-1]
+        Distribution.__init__(self, shape[:-1], shape[-1:] if vectors else (), validate_args)
+
+    def _indices(self, sample_shape: Sequence[int]) -> Tensor:
+        rows, shape = self.probs.detach().reshape(-1, self._num_events), (*sample_shape, *self._batch_shape)
+        return rows.multinomial(math.prod(sample_shape), True).t().reshape(shape)
+
+    def _log_probs_at(self, indices: Tensor) -> Tensor:
+        logits = self.logits
+        if indices.shape != logits.shape[:-1]:
+            shape = broadcast_shape(indices._layout.shape, logits._layout.shape[:-1])
+            indices, logits = indices.expand(shape), logits.expand(*shape, -1)
+        return logits.gather(-1, indices.long().unsqueeze(-1)).squeeze(-1)
+
+    def _entropy_of_one(self) -> Tensor:
+        return -weighted(self.probs, self.logits).sum(-1)
+
+
+def of_base(name: str) -> Any:
+    """A property that is the same as that of `base_dist`."""
+    return property(operator.attrgetter(f"base_dist.{name}"))

@@ -1,0 +1,282 @@
+"""Sets of values: those that a distribution's parameters may take, and those that it gives."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rushlight import linalg
+from rushlight._core import dtypes
+from rushlight._core.errors import ValueRangeError
+from rushlight._core.limits import finfo
+from rushlight._core.tensor import Tensor
+from rushlight.distributions._validation import require, require_within, within
+
+__all__ = [
+    "Constraint",
+    "boolean",
+    "corr_cholesky",
+    "dependent",
+    "dependent_property",
+    "greater_than",
+    "greater_than_eq",
+    "half_open_interval",
+    "independent",
+    "integer_interval",
+    "interval",
+    "is_dependent",
+    "less_than",
+    "lower_cholesky",
+    "lower_triangular",
+    "multinomial",
+    "nonnegative",
+    "nonnegative_integer",
+    "one_hot",
+    "positive",
+    "positive_definite",
+    "positive_integer",
+    "positive_semidefinite",
+    "real",
+    "real_vector",
+    "simplex",
+    "square",
+    "symmetric",
+    "unit_interval",
+]
+
+_SLACK = 1e-6
+
+
+class Constraint:
+    """A set of values, each of which spans the last `event_dim` dimensions of a tensor."""
+
+    is_discrete = False
+    event_dim = 0
+
+    def check(self, value: Tensor) -> Tensor:
+        """Whether each value is in the set."""
+        raise NotImplementedError
+
+    def _enforce(self, value: Tensor, subject: str) -> None:
+        require.apply((self.check(value), self._demand(subject, type(self).__name__.lstrip("_"))))
+
+    @staticmethod
+    def _demand(subject: str, name: str) -> str:
+        return f"Expected {subject} to satisfy the constraint {name}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__.lstrip('_')}()"
+
+
+class _Dependent(Constraint):
+    """A placeholder for a set that depends on other parameters. Calling it gives one with what is known of it."""
+
+    def __init__(self, *, is_discrete: bool | None = None, event_dim: int | None = None) -> None:
+        self._known = {"is_discrete": is_discrete, "event_dim": event_dim}
+
+    def _told(self, name: str) -> Any:
+        if self._known[name] is None:
+            raise NotImplementedError(f"{name} of a dependent constraint is known only for an instance")
+        return self._known[name]
+
+    is_discrete: Any = property(lambda self: self._told("is_discrete"))
+    event_dim: Any = property(lambda self: self._told("event_dim"))
+
+    def __call__(self, **known: Any) -> Any:
+        return _Dependent(**self._known | known)
+
+    def check(self, value: Tensor) -> Tensor:
+        raise ValueRangeError("a dependent constraint cannot check values")
+
+
+class _DependentProperty(property, _Dependent):
+    """A property that, read from the class, is a dependent constraint."""
+
+    def __init__(self, fn: Any = None, **known: Any) -> None:
+        property.__init__(self, fn)
+        _Dependent.__init__(self, **known)
+
+    def __call__(self, fn: Any = None, **known: Any) -> Any:
+        return _DependentProperty(fn, **self._known | known)
+
+
+def is_dependent(constraint: Constraint) -> bool:
+    """Whether a constraint is only a placeholder."""
+    return isinstance(constraint, _Dependent)
+
+
+class _IndependentConstraint(Constraint):
+    """Treats more dimensions as one value, which is valid if all its parts are."""
+
+    def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
+        self.base_constraint, self.reinterpreted_batch_ndims = base_constraint, reinterpreted_batch_ndims
+
+    is_discrete: Any = property(lambda self: self.base_constraint.is_discrete)
+    event_dim: Any = property(lambda self: self.base_constraint.event_dim + self.reinterpreted_batch_ndims)
+
+    def _check_dimensions(self, value: Tensor) -> None:
+        if value.ndim < self.event_dim:
+            raise ValueRangeError(f"expected at least {self.event_dim} dimensions, got {value.ndim}")
+
+    def check(self, value: Tensor) -> Tensor:
+        self._check_dimensions(value)
+        valid, count = self.base_constraint.check(value), self.reinterpreted_batch_ndims
+        return valid.flatten(-count).all(-1) if count else valid
+
+    def _enforce(self, value: Tensor, subject: str) -> None:
+        self._check_dimensions(value)
+        self.base_constraint._enforce(value, subject)
+
+    def __repr__(self) -> str:
+        return f"IndependentConstraint({self.base_constraint!r}, {self.reinterpreted_batch_ndims})"
+
+
+class _Range(Constraint):
+    """Numbers between bounds, which may be tensors. A subclass has as attributes only the bounds that it needs."""
+
+    _ends = "[]"
+
+    def _limits(self) -> tuple[Any, Any]:
+        return getattr(self, "lower_bound", -math.inf), getattr(self, "upper_bound", math.inf)
+
+    def check(self, value: Tensor) -> Tensor:
+        return within(value, *self._limits(), self._ends, self.is_discrete and value.is_floating_point())
+
+    def _enforce(self, value: Tensor, subject: str) -> None:
+        low, high = self._limits()
+        if isinstance(low, Tensor) or isinstance(high, Tensor) or type(self).check is not _Range.check:
+            super()._enforce(value, subject)
+        else:
+            whole, message = self.is_discrete and value.dtype.is_floating_point, self._demand(subject, repr(self))
+            require_within.apply((value, float(low), float(high), self._ends, whole, message))
+
+    def __repr__(self) -> str:
+        bounds = ", ".join([f"{name}={bound}" for name, bound in vars(self).items()])
+        return f"{type(self).__name__.lstrip('_')}({bounds})"
+
+
+class _Real(_Range):
+    """Any number but NaN."""
+
+
+class _GreaterThanEq(_Range):
+    def __init__(self, lower_bound: Any) -> None:
+        self.lower_bound = lower_bound
+
+
+class _GreaterThan(_GreaterThanEq):
+    _ends = "(]"
+
+
+class _IntegerGreaterThan(_GreaterThanEq):
+    is_discrete = True
+
+
+class _LessThan(_Range):
+    _ends = "[)"
+
+    def __init__(self, upper_bound: Any) -> None:
+        self.upper_bound = upper_bound
+
+
+class _Interval(_Range):
+    def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
+        self.lower_bound, self.upper_bound = lower_bound, upper_bound
+
+
+class _HalfOpenInterval(_Interval):
+    _ends = "[)"
+
+
+class _IntegerInterval(_Interval):
+    is_discrete = True
+
+
+class _Boolean(_Range):
+    is_discrete = True
+
+    def _limits(self) -> tuple[Any, Any]:
+        return 0, 1
+
+
+class _Simplex(Constraint):
+    event_dim = 1
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < _SLACK)
+
+
+class _OneHot(Constraint):
+    is_discrete, event_dim = True, 1
+
+    def check(self, value: Tensor) -> Tensor:
+        return boolean.check(value).all(-1) & (value.sum(-1) == 1)
+
+
+class _Multinomial(Constraint):
+    """Vectors of counts whose sum is at most a bound."""
+
+    is_discrete, event_dim = True, 1
+
+    def __init__(self, upper_bound: Any) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
+
+
+class _LowerTriangular(Constraint):
+    event_dim = 2
+
+    def check(self, value: Tensor) -> Tensor:
+        return (value.tril() == value).flatten(-2).all(-1)
+
+
+class _LowerCholesky(_LowerTriangular):
+    def check(self, value: Tensor) -> Tensor:
+        return super().check(value) & (linalg.diagonal(value) > 0).all(-1)
+
+
+class _CorrCholesky(_LowerCholesky):
+    def check(self, value: Tensor) -> Tensor:
+        slack = 10 * finfo(value.dtype).eps * value.shape[-1]
+        return super().check(value) & ((value.detach().norm(dim=-1) - 1).abs() <= slack).all(-1)
+
+
+class _Square(Constraint):
+    event_dim = 2
+
+    def check(self, value: Tensor) -> Tensor:
+        if value.shape[-1] != value.shape[-2]:
+            return value.new_zeros(value.shape[:-2], dtype=dtypes.bool)
+        return self._check_square(value.detach())
+
+    def _check_square(self, value: Tensor) -> Tensor:
+        return value.new_ones(value.shape[:-2], dtype=dtypes.bool)
+
+
+class _Symmetric(_Square):
+    def _check_square(self, value: Tensor) -> Tensor:
+        return value.isclose(value.mT, atol=_SLACK).flatten(-2).all(-1)
+
+
+class _PositiveSemidefinite(_Symmetric):
+    def _check_square(self, value: Tensor) -> Tensor:
+        return super()._check_square(value) & (linalg.eigvalsh(value.nan_to_num()) >= 0).all(-1)
+
+
+class _PositiveDefinite(_Symmetric):
+    def _check_square(self, value: Tensor) -> Tensor:
+        return super()._check_square(value) & (linalg.cholesky_ex(value)[1] == 0)
+
+
+dependent, dependent_property = _Dependent(), _DependentProperty
+independent, multinomial = _IndependentConstraint, _Multinomial
+greater_than, greater_than_eq, less_than = _GreaterThan, _GreaterThanEq, _LessThan
+interval, half_open_interval, integer_interval = _Interval, _HalfOpenInterval, _IntegerInterval
+real, positive, nonnegative, unit_interval = _Real(), _GreaterThan(0.0), _GreaterThanEq(0.0), _Interval(0.0, 1.0)
+boolean, nonnegative_integer, positive_integer = _Boolean(), _IntegerGreaterThan(0), _IntegerGreaterThan(1)
+real_vector, simplex, one_hot = independent(real, 1), _Simplex(), _OneHot()
+lower_triangular, lower_cholesky, corr_cholesky = _LowerTriangular(), _LowerCholesky(), _CorrCholesky()
+square, symmetric = _Square(), _Symmetric()
+positive_semidefinite, positive_definite = _PositiveSemidefinite(), _PositiveDefinite()

@@ -1,0 +1,81 @@
+"""Conversions that distributions share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import rushlight
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import ValueRangeError
+from rushlight._core.layout import Shape, broadcast_shape
+from rushlight._core.limits import finfo
+from rushlight._core.tensor import Tensor
+from rushlight.autograd import enable_grad
+
+__all__ = ["broadcast_all", "clamp_probs", "euler_constant", "lazy_property", "logits_to_probs", "probs_to_logits"]
+
+euler_constant = float(np.euler_gamma)
+
+
+def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
+    """Tensors and numbers as tensors of one shape. Numbers take the dtype of the first tensor."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if len(tensors) < len(values):
+        dtype = tensors[0].dtype if tensors else dtypes.get_default_dtype()
+        for value in values:
+            if not isinstance(value, (Tensor, int, float, np.number)):
+                raise ValueRangeError(f"expected tensors or numbers, got {type(value).__name__}")
+        tensors = [each if isinstance(each, Tensor) else rushlight.full((), each, dtype=dtype) for each in values]
+    shapes = {each._layout.shape for each in tensors}
+    if len(shapes) <= 1:
+        return tuple(tensors)
+    shape = broadcast_shape(*shapes)
+    return tuple([_spread_to(each, shape) for each in tensors])
+
+
+def _spread_to(value: Tensor, shape: Shape) -> Tensor:
+    return value if value._layout.shape == shape else value.expand(shape)
+
+
+def _sum_rightmost(value: Any, dim: int) -> Any:
+    return value.sum(tuple(range(-dim, 0))) if dim else value
+
+
+def _standard_normal(shape: Sequence[int], dtype: DType, device: Any = None) -> Tensor:
+    return rushlight.randn(shape, dtype=dtype, device=device)
+
+
+def clamp_probs(probs: Tensor) -> Tensor:
+    """Probabilities moved just inside (0, 1), so that their logarithms are finite."""
+    eps = finfo(probs.dtype).eps
+    return probs.clamp(eps, 1 - eps)
+
+
+def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
+    """Probabilities from log-odds if `is_binary`, and otherwise from logarithms along the last dimension."""
+    return logits.sigmoid() if is_binary else logits.softmax(-1)
+
+
+def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
+    """The inverse of `logits_to_probs`, after `clamp_probs`."""
+    inside = clamp_probs(probs)
+    return inside.log() - (-inside).log1p() if is_binary else inside.log()
+
+
+class lazy_property:
+    """A property that is computed once, with gradients on, and may be assigned to."""
+
+    def __init__(self, wrapped: Callable[[Any], Any]) -> None:
+        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        with enable_grad():
+            value = self.wrapped(instance)
+        setattr(instance, self.wrapped.__name__, value)
+        return value
