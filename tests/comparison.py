@@ -11,7 +11,7 @@ def dtype_name(tensor):
 
 
 def values(tensor):
-    tensor = tensor.detach()
+    tensor = tensor.detach().resolve_conj().resolve_neg()
     return (tensor.double() if tensor.dtype.is_floating_point else tensor).numpy()
 
 
@@ -27,6 +27,9 @@ def assert_same(got, expected, precision=None):
         return
     assert (tuple(got.shape), dtype_name(got)) == (tuple(expected.shape), dtype_name(expected))
     wanted = values(expected)
+    if expected.dtype.is_complex:
+        assert_same([got.real, got.imag], [expected.real, expected.imag], precision)
+        return
     if not expected.dtype.is_floating_point:
         np.testing.assert_array_equal(values(got), wanted)
         return

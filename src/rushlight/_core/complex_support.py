@@ -7,9 +7,9 @@ no complex value or is that of a holomorphic function; `autograd/_conjugation.py
 from __future__ import annotations
 
 _STRUCTURE = "_cast _window _write _to_pairs _call _cond _while _unwind _check"
-_MOVEMENT = "_clone _gather _scatter _cat flip constant_pad_nd _where _keep _drawn_with"
+_MOVEMENT = "_clone _gather _scatter _map_axis _cat flip constant_pad_nd _where _keep _drawn_with"
 _ARITHMETIC = "add.Tensor sub.Tensor mul.Tensor div.Tensor neg _add_scaled _addcmul _addcdiv lerp.Tensor _conj abs"
-_POWERS = "sqrt rsqrt reciprocal _pow exp exp2 expm1 log log2 log10 log1p sigmoid _sigmoid_slope"
+_POWERS = "sqrt rsqrt reciprocal _pow exp exp2 expm1 log log2 log10 log1p sigmoid _sigmoid_slope _silu"
 _TRIGONOMETRY = "sin cos tan asin acos atan sinh cosh tanh _tanh_slope asinh acosh atanh"
 _TESTS = "eq.Tensor ne.Tensor isinf isfinite"
 _SUMS_OF_PRODUCTS = "_sum _prod _cumsum _cumprod _matmul linear _conv _conv_transpose _conv_weight _fft _irfft"

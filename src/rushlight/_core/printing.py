@@ -72,11 +72,12 @@ def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str]) -> s
     if array.size == 0:
         body = "[]"
         size_is_evident = array.ndim == 1
-        dtype_is_evident = dtype is dtypes.get_default_dtype() or dtype is dtypes.of_number(complex)
+        dtype_is_evident = dtype is dtypes.get_default_dtype()
     else:
         body = _Grid(array, dtype, options).render()
         size_is_evident = options.edgeitems > 0
-        dtype_is_evident = dtype in map(dtypes.of_number, (float, int, bool, complex))
+        default = dtypes.get_default_dtype()
+        dtype_is_evident = dtype in (default, default.to_complex(), dtypes.int64, dtypes.bool)
 
     notes = []
     if not size_is_evident:

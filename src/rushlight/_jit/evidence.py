@@ -26,7 +26,10 @@ class Evidence:
         graph.outputs = [cell.value for cell in cells]
         graph.outputs += [region.cell.value for region in recorder.regions if region.cell and region.written]
         self._graph: Any = fingerprint(graph)
-        starts = [tensor._offset - cell.start for tensor, cell in zip(result.tensors, cells, strict=True)]
+        starts = [
+            tensor._offset * tensor.dtype.itemsize - cell.start * cell.layout.dtype.itemsize
+            for tensor, cell in zip(result.tensors, cells, strict=True)
+        ]
         self._result = result.structure, [tensor._layout for tensor in result.tensors], starts
         self._locations = [node.location for node in graph.nodes]
         outsiders = recorder.outsiders.values()

@@ -43,38 +43,34 @@ def _over_argument(values: Tensor, x: Tensor) -> Tensor:
     return select(x == 0, 0.5, values / select(x == 0, 1, x))
 
 
-@by_decomposition("i0(Tensor self) -> Tensor", vjp=lambda grad, self: grad * i1(self), inplace=True)
+@by_decomposition("i0(Tensor self) -> Tensor", inplace=True)
 def i0(x: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
     return in_dtype(_undamped(x, 0), x.dtype)
 
 
-@by_decomposition(
-    "i0e(Tensor self) -> Tensor", vjp=lambda grad, self, out: grad * (i1e(self) - self.sign() * out), module="special"
-)
+@by_decomposition("i0e(Tensor self) -> Tensor", module="special")
 def i0e(x: Tensor) -> Tensor:
     """exp(-|x|) * i0(x)."""
     return in_dtype(_damped(x, 0), x.dtype)
 
 
-@by_decomposition(
-    "i1(Tensor self) -> Tensor",
-    vjp=lambda grad, self, out: grad * (i0(self) - _over_argument(out, self)),
-    module="special",
-)
+@by_decomposition("i1(Tensor self) -> Tensor", module="special")
 def i1(x: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 1."""
     return in_dtype(_undamped(x, 1), x.dtype).copysign(x)
 
 
-@by_decomposition(
-    "i1e(Tensor self) -> Tensor",
-    vjp=lambda grad, self, out: grad * (i0e(self) - _over_argument(out, self) - self.sign() * out),
-    module="special",
-)
+@by_decomposition("i1e(Tensor self) -> Tensor", module="special")
 def i1e(x: Tensor) -> Tensor:
     """exp(-|x|) * i1(x)."""
     return in_dtype(_damped(x, 1), x.dtype).copysign(x)
+
+
+i0.vjp("self")(lambda grad, self: grad * i1(self))
+i0e.vjp("self")(lambda grad, self, out: grad * (i1e(self) - self.sign() * out))
+i1.vjp("self")(lambda grad, self, out: grad * (i0(self) - _over_argument(out, self)))
+i1e.vjp("self")(lambda grad, self, out: grad * (i0e(self) - _over_argument(out, self) - self.sign() * out))
 
 
 @composite("modified_bessel_i0(Tensor self) -> Tensor", module="special")

@@ -121,7 +121,7 @@ _add_property(real.function)
 _add_property(imag.function)
 
 
-@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: _conj(grad))
+@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: grad.conj())
 def _conj(z: Array) -> Array:
     return np.conjugate(z)
 
@@ -136,6 +136,28 @@ def conj_physical(z: Tensor) -> Tensor:
 def conj(z: Tensor) -> Tensor:
     """The complex conjugate, which is computed at once. A real tensor is its own."""
     return conj_physical.function(z)
+
+
+@composite("adjoint(Tensor(a) self) -> Tensor(a)")
+def adjoint(z: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return z.mT.conj()
+
+
+def mH(self: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return adjoint(self)
+
+
+def H(self: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix."""
+    if self.ndim > 2:
+        raise ShapeError(f"H needs a matrix, got shape {self._layout.shape}; use mH for a batch of them")
+    return adjoint(self)
+
+
+method(property(mH))
+method(property(H))
 
 
 for _mark in ("conj", "neg"):

@@ -138,30 +138,34 @@ def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor
 
 
 def _evenly_spaced(start: float, end: float, steps: int) -> Tensor:
-    """In float64. Each half is measured from its own end, so that both ends are exact."""
+    """In double precision. Each half is measured from its own end, so that both ends are exact."""
     if steps < 0:
         raise DomainError(f"the number of steps must not be negative, got {steps}")
     if steps <= 1:
-        return primitives.full((steps,), start, dtypes.float64)
+        return primitives.full(
+            (steps,), start, dtypes.complex128 if complex in (type(start), type(end)) else dtypes.float64
+        )
     position, step = in_dtype(primitives.iota(steps), dtypes.float64), (end - start) / (steps - 1)
     return select(position < steps // 2, start + step * position, end - step * (steps - 1 - position))
+
+
+def _typed_ends(start: float, end: float, dtype: DType | None) -> tuple[float, float, DType]:
+    """The dtype of a range, and its ends, which for integers are cut to whole numbers first."""
+    dtype = dtype or dtypes.of_number(complex if complex in (type(start), type(end)) else float)
+    return (start, end, dtype) if dtype._is_inexact else (int(start), int(end), dtype)
 
 
 @factory("linspace(Scalar start, Scalar end, int steps) -> Tensor")
 def linspace(start: float, end: float, steps: int, dtype: DType | None) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    dtype = dtype or dtypes.get_default_dtype()
-    if not dtype.is_floating_point:
-        start, end = int(start), int(end)
+    start, end, dtype = _typed_ends(start, end, dtype)
     return in_dtype(_evenly_spaced(start, end, steps), dtype)
 
 
 @factory("logspace(Scalar start, Scalar end, int steps, float base=10.0) -> Tensor")
 def logspace(start: float, end: float, steps: int, base: float, dtype: DType | None) -> Tensor:
     """`base` to the power of each of `linspace(start, end, steps)`."""
-    dtype = dtype or dtypes.get_default_dtype()
-    if not dtype.is_floating_point:
-        start, end = int(start), int(end)
+    start, end, dtype = _typed_ends(start, end, dtype)
     return in_dtype(base ** _evenly_spaced(start, end, steps), dtype)
 
 

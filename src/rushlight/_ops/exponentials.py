@@ -145,13 +145,15 @@ def xlogy(x: Array, y: Array) -> Array:
     return np.where((x != 0) | (y != y), x * np.log(y), 0)
 
 
+def _xlog1py_slope(grad: Tensor, self: Tensor, other: Operand) -> Tensor:
+    other = in_dtype(other, grad.dtype)
+    return keep(~((self == 0) & (other <= -1)), xlog1py(grad, other))
+
+
 @pointwise(
     "xlog1py(Tensor self, Tensor other) -> Tensor",
     promote=TO_FLOAT,
-    vjp={
-        "self": lambda grad, self, other: keep(~((self == 0) & (other <= -1)), xlog1py(grad, other)),
-        "other": lambda grad, self, other: grad * self / (other + 1),
-    },
+    vjp={"self": _xlog1py_slope, "other": lambda grad, self, other: grad * self / (other + 1)},
     decomposition=lambda x, y: keep((x != 0) | (y != y), x * log1p(y)),
     module="special",
 )

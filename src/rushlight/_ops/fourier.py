@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rushlight._core.declare import composite, factory, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -20,7 +22,22 @@ from rushlight._ops.shapes import constant_pad
 from rushlight._ops.views import distinct_dims, existing_dim
 
 # The primitives count `dims` from the back. Their `norm` is NumPy's: the direction that divides by the size.
-_MIRRORED: dict[str, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+_MIRRORED = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+def _by_numpy(transform: Function, x: Array, sizes: Shape, dims: Shape, norm: str, inverse: bool) -> Array:
+    """NumPy runs an unscaled transform in double precision, at a third of the speed. A power of two scales exactly."""
+    points = math.prod(sizes)
+    if norm != ("forward" if inverse else "backward") or points.bit_count() != 1 or x.real.itemsize == 8:
+        return transform(x, sizes, dims, norm)
+    result = transform(x, sizes, dims, _MIRRORED[norm])
+    parts = result if result.dtype.kind == "f" else result[..., None].view(result.real.dtype)
+    parts *= points  # as reals, since a complex product turns an infinity into NaN
+    return result
+
+
+def _sizes(x: Array, dims: Shape) -> Shape:
+    return tuple(x.shape[dim] for dim in dims)
 
 
 def _with_size(x: Layout, dim: int, size: int, dtype: DType) -> Layout:
@@ -36,28 +53,31 @@ def _multiplicities(size: int, dim: int, dtype: DType) -> Tensor:
 
 
 @primitive(
-    "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor",
-    infer=lambda z, *_: layout(z.shape, z.dtype),
-    vjp=lambda grad, dims, norm, inverse: _fft(grad, dims, _MIRRORED[norm], not inverse),
+    "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor", infer=lambda z, *_: layout(z.shape, z.dtype)
 )
-def _fft(z: Array, dims: Shape, norm: Any, inverse: bool) -> Array:
-    return (np.fft.ifftn if inverse else np.fft.fftn)(z, axes=dims, norm=norm)
+def _fft(z: Array, dims: Shape, norm: str, inverse: bool) -> Array:
+    return _by_numpy(np.fft.ifftn if inverse else np.fft.fftn, z, _sizes(z, dims), dims, norm, inverse)
 
 
 @primitive(
     "_rfft(Tensor self, int[] dims, str norm) -> Tensor",
     infer=lambda x, dims, _: _with_size(x, dims[-1], x.shape[dims[-1]] // 2 + 1, x.dtype.to_complex()),
 )
-def _rfft(x: Array, dims: Shape, norm: Any) -> Array:
-    return np.fft.rfftn(x, axes=dims, norm=norm)
+def _rfft(x: Array, dims: Shape, norm: str) -> Array:
+    return _by_numpy(np.fft.rfftn, x, _sizes(x, dims), dims, norm, False)
 
 
 @primitive(
     "_irfft(Tensor self, int[] dims, str norm, int size) -> Tensor",
     infer=lambda z, dims, _, size: _with_size(z, dims[-1], size, z.dtype.to_real()),
 )
-def _irfft(z: Array, dims: Shape, norm: Any, size: int) -> Array:
-    return np.fft.irfftn(z, [*(z.shape[dim] for dim in dims[:-1]), size], dims, norm)
+def _irfft(z: Array, dims: Shape, norm: str, size: int) -> Array:
+    return _by_numpy(np.fft.irfftn, z, (*_sizes(z, dims[:-1]), size), dims, norm, True)
+
+
+@_fft.vjp("self")
+def _fft_vjp(grad: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor:
+    return _fft(grad, dims, _MIRRORED[norm], not inverse)
 
 
 @_rfft.vjp("self")

@@ -1,4 +1,4 @@
-"""The relatives of the gamma function: its higher logarithmic derivatives, and its incomplete and multivariate forms."""
+"""The relatives of the gamma function: its logarithmic derivatives, and its incomplete and multivariate forms."""
 
 from __future__ import annotations
 
@@ -37,11 +37,12 @@ def _positive_zeta(power: Tensor, start: Tensor) -> Tensor:
     return total
 
 
-@by_decomposition(
-    "zeta(Tensor self, Tensor other) -> Tensor",
-    vjp={"other": lambda grad, self, other: grad * -self * zeta(in_dtype(self, grad.dtype) + 1, other)},
-    module="special",
-)
+def _zeta_slope(grad: Tensor, self: Operand, other: Tensor) -> Tensor:
+    power = in_dtype(self, grad.dtype)
+    return grad * -power * zeta(power + 1, other)
+
+
+@by_decomposition("zeta(Tensor self, Tensor other) -> Tensor", vjp={"other": _zeta_slope}, module="special")
 def zeta(x: Tensor, q: Tensor) -> Tensor:
     """The Hurwitz zeta function: the sum of (k + q)^-x for k from 0. Only q can have a gradient."""
     power, start = in_dtype(x, dtypes.float64), in_dtype(q, dtypes.float64)

@@ -36,11 +36,7 @@ def ndtr(x: Tensor) -> Tensor:
     return erfc(in_dtype(x, float_dtype_of(x)) / -_ROOT_TWO) / 2
 
 
-@by_decomposition(
-    "log_ndtr(Tensor self) -> Tensor",
-    vjp=lambda grad, self: grad * _hazard(self),
-    module="special",
-)
+@by_decomposition("log_ndtr(Tensor self) -> Tensor", vjp=lambda grad, self: grad * _hazard(self), module="special")
 def log_ndtr(x: Tensor) -> Tensor:
     """log(ndtr(x)), without underflow."""
     scaled = in_dtype(x, dtypes.float64) / _ROOT_TWO

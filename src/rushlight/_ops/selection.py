@@ -11,6 +11,7 @@ from rushlight._core.declare import composite, formula, pointwise
 from rushlight._core.elementwise import NUMERIC, Promotion
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.limits import finfo
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, check_fits, dtype_of, fill_value
@@ -189,6 +190,8 @@ def relu(x: Array) -> Array:
 @composite("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace=True)
 def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
     """Replace NaN, by default with 0, and the infinities, by default with the dtype's extremes."""
+    if x.dtype.is_complex:
+        return FUNCTIONS[None]["complex"](*[nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)])
     if not x.dtype.is_floating_point:
         return x.clone()
     limits = finfo(x.dtype)

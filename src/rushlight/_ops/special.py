@@ -48,7 +48,9 @@ def erfc(x: Array) -> Array:
     return erf_kernel.erfc(x)
 
 
-def by_decomposition(schema: str, *, vjp: Derivatives, **forms: Unpack[Forms]) -> Callable[[Function], PointwiseOp]:
+def by_decomposition(
+    schema: str, *, vjp: Derivatives = None, **forms: Unpack[Forms]
+) -> Callable[[Function], PointwiseOp]:
     """Declare a pointwise function that NumPy lacks."""
 
     def declare(decomposition: Function) -> PointwiseOp:

@@ -89,7 +89,9 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
         random = np.random.default_rng(1)
         with using(grad_enabled=True):
             outputs = differentiable_outputs()
-        grad_outputs = [_shaped_like(each, random.uniform(-1, 1, each.numel())).requires_grad_() for each in outputs]
+        grad_outputs = [
+            _shaped_like(each, random.uniform(-1, 1, _real_count(each))).requires_grad_() for each in outputs
+        ]
     return gradcheck(gradients, (*inputs, *_as_tuple(grad_outputs)), **options)
 
 
@@ -102,11 +104,11 @@ class _Probe:
         for position in positions:
             _check_variable(inputs[position], position)
         results = dict(enumerate(_as_tuple(function(*inputs))))
-        floats = {at: each for at, each in results.items() if isinstance(each, Tensor) and each.dtype.is_floating_point}
+        floats = {at: each for at, each in results.items() if isinstance(each, Tensor) and each.dtype._is_inexact}
         self.outputs = {at: each for at, each in floats.items() if each.requires_grad} or floats
         random = np.random.default_rng(0) if fast else None
-        self.input_directions = {at: _directions(inputs[at].numel(), random) for at in positions}
-        self.output_directions = {at: _directions(each.numel(), random) for at, each in self.outputs.items()}
+        self.input_directions = {at: _directions(_real_count(inputs[at]), random) for at in positions}
+        self.output_directions = {at: _directions(_real_count(each), random) for at, each in self.outputs.items()}
 
     def by_differences(self, eps: float) -> Blocks:
         def slopes(position: int, direction: Array) -> list[Array]:
@@ -158,7 +160,7 @@ class _Probe:
         memory = self.inputs[position]._values("gradcheck")
         original = memory.copy()
         try:
-            memory[...] = original + step.reshape(memory.shape)
+            memory[...] = original + _as_elements(step, self.inputs[position])
             results = _as_tuple(self.function(*self.inputs))
             return [_flat(results[at]) for at in self.outputs]
         finally:
@@ -185,7 +187,7 @@ def _variable_positions(inputs: Sequence[Any]) -> list[int]:
 def _check_variable(tensor: Tensor, position: int) -> None:
     if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True)) and tensor.numel():
         raise AutogradError(f"the elements of input {position} share memory and cannot move one by one; clone() it")
-    if tensor.dtype is not dtypes.float64:
+    if tensor.dtype.to_real() is not dtypes.float64:
         warnings.warn(f"input {position} is {tensor.dtype}, and finite differences need float64", stacklevel=4)
 
 
@@ -214,9 +216,20 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (tuple, list)) else (value,)
 
 
+def _real_count(tensor: Tensor) -> int:
+    """A complex number is checked as a pair of reals."""
+    return tensor.numel() * (2 if tensor.dtype.is_complex else 1)
+
+
 def _flat(tensor: Tensor) -> Array:
-    return tensor._values("gradcheck").astype(np.float64).ravel()
+    wide = np.complex128 if tensor.dtype.is_complex else np.float64
+    return tensor._values("gradcheck").astype(wide).ravel().view(np.float64)
+
+
+def _as_elements(vector: Array, like: Tensor) -> Array:
+    """The inverse of `_flat`."""
+    return vector.copy().view(np.complex128 if like.dtype.is_complex else np.float64).reshape(like.shape)
 
 
 def _shaped_like(tensor: Tensor, vector: Array) -> Tensor:
-    return adopt(vector.reshape(tensor.shape).copy(), layout(tensor._layout.shape, tensor.dtype))
+    return adopt(_as_elements(vector, tensor), layout(tensor._layout.shape, tensor.dtype))

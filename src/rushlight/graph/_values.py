@@ -63,7 +63,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     else:
         with plainly():
             array = tensor(value, dtype=dtype)._array
-        if not dtype.is_floating_point and not np.array_equal(array, np.array(value, object)):
+        if not dtype._is_inexact and not np.array_equal(array, np.array(value, object)):
             raise DTypeError(f"the value cannot become {dtype} without changing")
     own = as_dtype(array.dtype)
     if dtype is None or own is dtype:

@@ -1,4 +1,4 @@
-"""Window functions of `M` points: symmetric by default, as for filters, or periodic with `sym=False`, as for spectra."""
+"""Window functions of `M` points: by default symmetric, for filters, and with `sym=False` periodic, for spectra."""
 
 import math as _math
 from collections.abc import Iterable as _Iterable
