@@ -6,11 +6,12 @@ from comparison import assert_same
 
 import rushlight
 from rushlight.errors import TransformError, UnsupportedError
-from rushlight.func import jvp, vmap
+from rushlight.func import jvp, vjp, vmap
 
 ROWS = [pytest.param(row, id=row.name) for row in op_table.rows() if "float64" in row.dtypes and row.inputs]
-KNOWN_REFUSALS = ("depends on values", "a value for each example", "shape in place", "jvp does not support cumprod")
+KNOWN_REFUSALS = ("depends on values", "a value for each example", "shape in place")
 BENT_GRADIENTS = ("nn.embedding-padded", "nn.embedding-by-frequency")  # on purpose, they are not the derivative
+UNDEFINED = ("reduce_nothing",)  # the mean of nothing is NaN, and so is its tangent
 
 
 def outputs_of(row):
@@ -60,7 +61,7 @@ def test_vmap_equals_a_loop(row):
     assert_same(gradients(got, batches), gradients(expected, batches))
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if row.id not in BENT_GRADIENTS])
+@pytest.mark.parametrize("row", [row for row in ROWS if row.id not in BENT_GRADIENTS + UNDEFINED])
 def test_jvp_is_the_transpose_of_the_gradient(row):
     function, inputs = outputs_of(row), row.tensors(rushlight, "float64")
     places = [at for at, each in enumerate(inputs) if each.dtype.is_floating_point]
@@ -78,3 +79,17 @@ def test_jvp_is_the_transpose_of_the_gradient(row):
     backward = sum((gradient * direction).sum().item() for gradient, direction in pairs)
     coarsest = max([rushlight.finfo(each.dtype).eps for each in (*values, *primals) if each.dtype.is_floating_point])
     assert forward == pytest.approx(backward, rel=max(1e-9, 16 * coarsest), abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_vjp_equals_the_tape(row):
+    function, inputs = outputs_of(row), row.tensors(rushlight, "float64")
+    places = [at for at, each in enumerate(inputs) if each.dtype.is_floating_point]
+
+    def of_floats(*floats):
+        outputs = function(*(dict(enumerate(inputs)) | dict(zip(places, floats, strict=True))).values())
+        return [each for each in outputs if each.dtype.is_floating_point] or [floats[0].detach()]
+
+    values, pull = refusable(lambda: vjp(of_floats, *[inputs[at] for at in places]))
+    got = pull(list(map(weights, values)))
+    assert_same(got, gradients(of_floats(*tracked([inputs[at] for at in places])), inputs))

@@ -1,27 +1,16 @@
 import threading
-import warnings
 
 import numpy as np
 import pytest
-import torch
 from comparison import assert_same
+from scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 from rushlight.errors import TransformError, UnsupportedError
 from rushlight.func import jvp, vmap
 
-SCENARIOS = []
+scenario = Scenarios()
 WEIGHT = rushlight.ones(3, requires_grad=True)
-
-
-def scenario(function):
-    """Takes the library and a maker of random tensors, and gives what must equal PyTorch's."""
-    SCENARIOS.append(pytest.param(function, id=function.__name__))
-
-
-def maker(library=rushlight):
-    random = np.random.default_rng(0)
-    return lambda *shape: library.tensor(random.normal(size=shape))
 
 
 @scenario
@@ -161,11 +150,9 @@ def a_function_keeps_its_own_rules(library, make):
     return library.autograd.grad(library.vmap(function)(x).sum(), x), tangents, library.vmap(doubled)(x)
 
 
-@pytest.mark.parametrize("function", SCENARIOS)
+@pytest.mark.parametrize("function", scenario)
 def test_agrees_with_pytorch(function):
-    with warnings.catch_warnings(action="ignore"):
-        expected = function(torch, maker(torch))
-    assert_same(function(rushlight, maker()), expected)
+    assert_agrees(function)
 
 
 def test_a_batch_of_scalars_promotes_as_a_scalar_does():
@@ -255,8 +242,6 @@ def test_what_differs_between_examples_raises(function, message):
 
 def test_a_missing_forward_rule_is_named():
     x = rushlight.ones(3)
-    with pytest.raises(UnsupportedError, match="cumprod"):
-        jvp(lambda x: x.cumprod(0), (x,), (x,))
     with pytest.raises(UnsupportedError, match="Cube"):
         jvp(cube(rushlight, jvp=None), (x,), (x,))
 
@@ -271,7 +256,7 @@ def test_a_missing_forward_rule_is_named():
         (lambda x: vmap(rushlight.exp, None)(x), "at least one"),
         (lambda x: vmap(rushlight.exp, 0, None)(x), "out_dim of None"),
         (lambda x: vmap(len)(x), "must return tensors"),
-        (lambda x: vmap(rushlight.exp, randomness="different"), "draw them outside"),
+        (lambda x: vmap(rushlight.exp, randomness="other"), "randomness must be"),
         (lambda x: jvp(rushlight.exp, x, x), "as a tuple"),
         (lambda x: jvp(rushlight.exp, (x,), (x, x)), "same structure"),
         (lambda x: jvp(rushlight.exp, (x,), (x.T,)), "its tangent is"),

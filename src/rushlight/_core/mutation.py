@@ -63,6 +63,14 @@ def check_result_fits(result: Tensor, target: Tensor) -> None:
         raise DTypeError(f"a result of {result.dtype} cannot be stored in {target.dtype}")
 
 
+def check_apart(target: Tensor, operand: Tensor) -> None:
+    """Refuse an operand in the target's storage that an element-by-element write would change before reading it."""
+    written, read, shift = target._layout, operand._layout, operand._offset - target._offset
+    is_same = not shift and written.numel == read.numel and written.strides == read.strides
+    if written.dense and read.dense and not is_same and max(0, shift) < min(written.numel, shift + read.numel):
+        raise ShapeError("an operand shares some memory locations with the tensor being written; clone() it first")
+
+
 class InPlace(Op):
     """The form of an op that stores its result in its first argument."""
 
@@ -74,6 +82,10 @@ class InPlace(Op):
     def apply(self, args: Arguments) -> Tensor:
         op, target = self.functional, args[0]
         tensors = op.tensors(args)
+        if len(tensors) > 1 and op.accepts_numbers is True and not thread.transforms:  # element by element
+            for operand in tensors:
+                if operand is not target and operand._storage is target._storage:
+                    check_apart(target, operand)
         if thread.grad_enabled and needs_tape(tensors):
             unknown = not op.rules or thread.transforms  # what a composite or a transform's rule will save
             if unknown or any(args[at] is target for rule in op.rules for at in rule.saves if at < len(args)):

@@ -11,13 +11,14 @@ from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, Compiler, Replay
 from rushlight._jit.signatures import describe, modes
+from rushlight.autograd._watching import is_watched
 
 _MOST_REPLAYS = 16
 
 
 def is_capturing() -> bool:
-    """Whether ops on this thread are being recorded or transformed, so that a compiled function must show its own."""
-    return thread.tracer is not None or thread.observer is not None or bool(thread.transforms)
+    """Whether ops on this thread are recorded, transformed or watched, so a compiled function must show its own."""
+    return thread.tracer is not None or thread.observer is not None or bool(thread.transforms) or is_watched()
 
 
 class PureFunction:

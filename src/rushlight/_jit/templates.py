@@ -64,6 +64,8 @@ class Template:
         def emptied(value: Any) -> Any:
             kind = type(value)
             if kind is Saved:
+                if not isinstance(value._tensor, Tensor):
+                    raise refuse("keeps what a saved_tensors_hooks made")
                 return slot(value._tensor, value)
             if isinstance(value, Tensor):
                 return slot(value, None)

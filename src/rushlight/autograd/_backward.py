@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rushlight._core.errors import AutogradError
@@ -12,6 +12,8 @@ from rushlight.autograd._engine import Key, key_of, propagate
 from rushlight.autograd._nodes import Edge
 from rushlight.autograd._requests import accumulate
 from rushlight.autograd._tape import edge_of
+from rushlight.autograd._transforms.batching import Batching
+from rushlight.autograd._watching import watch
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -28,7 +30,7 @@ def backward(
     """Add the gradient of `tensors` to `.grad` of each leaf that they depend on, or of only `inputs`."""
     targets = None
     if inputs is not None:
-        inputs = _listed(inputs)
+        inputs = _listed(inputs.values() if isinstance(inputs, Mapping) else inputs)
         targets = [_edge(each, "input") for each in inputs]
         for each in inputs:
             each.retain_grad()  # which is how a result gets a `.grad`
@@ -50,22 +52,38 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes, whatever `only_inputs` is."""
+) -> Any:
+    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes, whatever `only_inputs` is.
+
+    They come as a tuple, or as a dict if `inputs` is one. With `is_grads_batched`, `grad_outputs` and the gradients
+    have a further first dimension, which is mapped over.
+    """
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
-    inputs = _listed(inputs)
+    names = list(inputs) if isinstance(inputs, Mapping) else None
+    inputs = _listed(inputs.values() if isinstance(inputs, Mapping) else inputs)
     targets = [_edge(each, "input") for each in inputs]
-    found = _run(outputs, grad_outputs, targets, retain_graph, create_graph)
+    found = (_run_batched if is_grads_batched else _run)(outputs, grad_outputs, targets, retain_graph, create_graph)
     grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:
             grads[index] = tensor.new_zeros(tensor.shape).requires_grad_(create_graph)
         elif gradient is None and not allow_unused:
             raise AutogradError(f"the outputs do not depend on input {index}; pass allow_unused=True to get None")
-    return tuple(grads)
+    return tuple(grads) if names is None else dict(zip(names, grads, strict=True))
+
+
+def _run_batched(outputs: Tensors, seeds: OptionalTensors, *options: Any) -> dict[Key, tuple[Any, Tensor]]:
+    batches = tuple(_listed([None] if seeds is None else seeds))
+    sizes = {len(batch) if isinstance(batch, Tensor) and batch.ndim else None for batch in batches}
+    if len(sizes) != 1 or (size := sizes.pop()) is None:
+        raise AutogradError("is_grads_batched=True needs a gradient for each output, all with one first dimension")
+    level = Batching(size)
+    with level.entered():
+        found = _run(outputs, level.batched(batches), *options)
+    return {key: (target, level.stacked(gradient)) for key, (target, gradient) in found.items()}
 
 
 def _run(
@@ -82,7 +100,12 @@ def _run(
     retain_graph = create_graph if retain_graph is None else retain_graph
     grads = list(map(_seed, outputs, given))
     found = {}
-    for edge, gradient in propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph):
+    outer, watch.has_targets = watch.has_targets, targets is not None
+    try:
+        reached = propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph)
+    finally:
+        watch.has_targets = outer
+    for edge, gradient in reached:
         target = edge[0]
         if gradient is not None and key_of(edge) not in found:
             if isinstance(target, Tensor) and target._hooks is not None:

@@ -25,6 +25,7 @@ class FunctionCtx:
     # Set once the call is on the tape. The reference is weak since the node owns the context.
     _node: weakref.ref[GraphNode] | None = None
     _saved: list[Saved | None] | None = None
+    _operands: tuple[Any, ...] | None = None  # under a transform, what the call's gradients depend on
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which raises if they were modified since. They are freed after it."""

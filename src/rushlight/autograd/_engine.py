@@ -8,8 +8,10 @@ from collections.abc import Collection, Container, Sequence
 from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._hooks import Hooks
+from rushlight.autograd._node_hooks import watched_backward
 from rushlight.autograd._nodes import Edge, GraphNode, fitted, layout_at
 from rushlight.autograd._requests import accumulate
+from rushlight.autograd._watching import anomalies
 
 Key = tuple[int, int]
 """An edge by identity, since `==` on a leaf would compare its elements."""
@@ -87,7 +89,9 @@ def propagate(
                 reached = reached or key in sums
                 arrived.append(sums.get(key) if key in wanted else sums.pop(key, None))
             if reached:
-                for edge, needed, sent in zip(node._edges, needs, node._backward(arrived, needs), strict=True):
+                is_watched = node._hooks is not None or anomalies.enabled
+                given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
+                for edge, needed, sent in zip(node._edges, needs, given, strict=True):
                     if needed and sent is not None:
                         deliver(edge, sent, node)
             if not retain_graph:

@@ -10,11 +10,13 @@ from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.tensor import Tensor
 
-Hook = Callable[[Tensor], Any]
+Hook = Callable[..., Any]
+WHOLE_NODE = -1
+"""In place of an output's number, for the hooks that run before and after the node itself."""
 
 
 class Hooks:
-    """What watches the gradient of one leaf, or of one output of a node."""
+    """What watches the gradient of one leaf or of one output of a node, or else a whole node."""
 
     __slots__ = ("__weakref__", "after_accumulating", "before", "retainer")
 

@@ -8,13 +8,15 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, ClassVar, Self
 
-from rushlight._core.errors import AutogradError, CaptureError
+from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
+from rushlight._core.location import user_location
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, layouts_of, make_tensor
 from rushlight._ir.primitives import full
-from rushlight.autograd._hooks import Hooks
+from rushlight.autograd._hooks import WHOLE_NODE, Hook, HookHandle, Hooks
+from rushlight.autograd._watching import anomalies, watch
 
 Edge = tuple[Any, int]
 """Where a gradient goes: a node and which of its outputs, or a leaf tensor and 0."""
@@ -47,6 +49,8 @@ class GraphNode:
         self._outputs: list[weakref.ref[Tensor] | None] = [None] * len(layouts)
         self._hooks: dict[int, Hooks] | None = None  # by output
         self._released = False
+        if anomalies.enabled:
+            anomalies.origins[self] = user_location()
 
     def name(self) -> str:
         """What the node is called in printed tensors and in errors."""
@@ -99,6 +103,18 @@ class GraphNode:
     def release(self) -> None:
         """Free what was saved for the backward pass."""
         self._released = True
+
+    def register_prehook(self, fn: Hook) -> HookHandle:
+        """Call `fn(grad_outputs)` before the node runs. A tuple that it returns replaces those gradients."""
+        hooks = self._hooks_of(WHOLE_NODE)
+        hooks.before[handle := HookHandle(hooks, None)] = fn
+        return handle
+
+    def register_hook(self, fn: Hook) -> HookHandle:
+        """Call `fn(grad_inputs, grad_outputs)` after the node runs. A tuple that it returns replaces `grad_inputs`."""
+        hooks = self._hooks_of(WHOLE_NODE)
+        hooks.after_accumulating[handle := HookHandle(hooks, None)] = fn
+        return handle
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         """Map a gradient for each output (None for zeros) to one for each edge, or None where not needed."""
@@ -172,6 +188,9 @@ class AccumulateGrad(GraphNode):
         self.variable.backward(grads[0])
         return ()
 
+    def _hooks_of(self, output: int) -> Hooks:
+        raise UnsupportedError("put the hook on the leaf, with register_hook or register_post_accumulate_grad_hook")
+
 
 def layout_at(edge: Edge) -> Layout:
     target, index = edge
@@ -215,9 +234,11 @@ class Saved:
     __slots__ = ("_output", "_tensor", "_version")
 
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
-        self._tensor = tensor if output is None else without_history(tensor)
+        self._tensor: Any = tensor if output is None else without_history(tensor)
         self._output = output
         self._version = tensor._version
+        if watch.packer is not None and not thread.transforms:
+            self._tensor = watch.packer(self._tensor)
 
     def unpack(self, node: GraphNode) -> Tensor:
         tensor = self._tensor
@@ -226,6 +247,8 @@ class Saved:
                 f"a {tensor._layout} tensor that {node.name()} needs has been modified by an inplace operation: "
                 f"it is at version {tensor._version}, and was saved at version {self._version}"
             )
+        if not isinstance(tensor, Tensor):
+            tensor = tensor.unpacked()
         if self._output is not None and thread.grad_enabled and tensor.dtype._is_inexact:
             tensor = without_history(tensor)
             tensor._node, tensor._output_index, tensor._requires_grad = node, self._output, True

@@ -24,6 +24,9 @@ class Function:
     Either `forward(ctx, *args)` fills the context, or `forward(*args)` and `setup_context(ctx, inputs, output)` do.
     """
 
+    generate_vmap_rule = False
+    """Whether `vmap` may run the methods on a whole batch at once, since they are written in ops alone."""
+
     # Attributes of the context that hold no tensor and never change, so that copies of a node may share them.
     _constants: tuple[str, ...] = ()
 
@@ -51,7 +54,7 @@ class Function:
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
-        """Give the output for a whole batch, and its `out_dims`. Without it, `vmap` makes a call for each example."""
+        """Give the output for a whole batch, and its `out_dims`. Without it or `generate_vmap_rule`, `vmap` loops."""
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -100,10 +103,16 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         with using(grad_enabled=False):
             result = backward(ctx, *grads)
         node = ctx._node() if ctx._node else None
-        if not thread.grad_enabled or node is None:
+        if not thread.grad_enabled or (node is None and ctx._operands is None):
             return result
+
+        def seal(gradient: Tensor) -> Tensor:
+            if node is not None and ctx._operands is None:
+                return _sealed(gradient, node, grads)
+            return _Seal.apply(gradient, backward.__qualname__, *ctx._operands or (), *grads)
+
         given = result if isinstance(result, tuple) else (result,)
-        sealed = tuple(_sealed(each, node, grads) if isinstance(each, Tensor) else each for each in given)
+        sealed = tuple(seal(each) if isinstance(each, Tensor) else each for each in given)
         return sealed if isinstance(result, tuple) else sealed[0]
 
     return guarded
@@ -118,6 +127,30 @@ def _sealed(gradient: Tensor, node: GraphNode, grads: Sequence[Any]) -> Tensor:
     return alias
 
 
+class _Seal(Function):
+    """What `_sealed` does, in a form that every transform follows."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(gradient: Tensor, culprit: str, *dependencies: Any) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.culprit = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise _differentiated_twice(ctx.culprit)
+
+    jvp = backward
+
+
+def _differentiated_twice(culprit: str) -> AutogradError:
+    return AutogradError(f"{culprit} is marked @once_differentiable, and is being differentiated twice")
+
+
 class _NotDifferentiable(GraphNode):
     __slots__ = ("culprit",)
     culprit: str
@@ -126,4 +159,4 @@ class _NotDifferentiable(GraphNode):
         return "Error"
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        raise AutogradError(f"{self.culprit} is marked @once_differentiable, and is being differentiated twice")
+        raise _differentiated_twice(self.culprit)

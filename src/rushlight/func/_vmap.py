@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import pytree
-from rushlight._core.errors import TransformError, UnsupportedError
+from rushlight._core.errors import TransformError
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._transforms.batching import Batched, Batching
@@ -25,15 +25,11 @@ def vmap(
 
     `in_dims` says which dimension of each argument holds the examples, or None for one that they share. `out_dims`
     says the same of the results. Each is one value for all, or containers that match the top of their structure.
-    Keyword arguments are shared. A random op raises, unless `randomness` is "same" for all the examples.
+    Keyword arguments are shared. A random op raises, unless `randomness` is "same" or "different" for the examples.
     `chunk_size` bounds how many examples run together, to save memory; those that share random numbers all do.
     """
-    if randomness == "different":
-        raise UnsupportedError(
-            "vmap cannot draw different numbers for each example; draw them outside and pass them in"
-        )
-    if randomness not in ("error", "same"):
-        raise TransformError(f"randomness must be 'error' or 'same', got {randomness!r}")
+    if randomness not in ("error", "same", "different"):
+        raise TransformError(f"randomness must be 'error', 'same' or 'different', got {randomness!r}")
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"chunk_size must be None or positive, got {chunk_size}")
 

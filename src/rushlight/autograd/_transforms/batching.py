@@ -16,8 +16,10 @@ from rushlight._core.registry import OPS
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, layouts_of
 from rushlight._ir.primitives import full
+from rushlight._ops.complex_numbers import Reinterpretation
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._nodes import fitted
+from rushlight.autograd._transforms.functions import lifted_function
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
 
 
@@ -85,18 +87,37 @@ class Batching(Level):
         strides = whole_batch(tensor._layout.packed(), self.size).strides
         return Batched(self, clone_as(self.stacked(tensor), strides))
 
+    def can_vary(self, tensor: Tensor) -> bool:
+        return True
+
     def write(self, op: Op, target: Tensor, source: Tensor) -> None:
         broadcast_strides(source._layout, target._layout.shape)
         op.apply((self.inner(target), self.aligned(source, target.ndim)))
 
     def pass_down(self, op: Op, args: Arguments) -> Any:
-        if self.randomness != "same" and any(tensor._is_random_state for tensor in op.tensors(args)):
+        if self.randomness == "same" or not any(tensor._is_random_state for tensor in op.tensors(args)):
+            return super().pass_down(op, args)
+        self._check_random()
+        if (rule := op.transform_rules.get("draw")) is None:
+            raise self.unsupported(op, "it cannot draw different numbers for each example")
+        return rule(self, *args)
+
+    def drawn(self, draw: Callable[[Layout], Tensor], wanted: Layout) -> Tensor:
+        if self.randomness == "same":
+            return super().drawn(draw, wanted)
+        self._check_random()
+        with self.suspended():
+            return Batched(self, draw(whole_batch(wanted.packed(), self.size)))
+
+    def _check_random(self) -> None:
+        if self.randomness == "error":
             raise TransformError(
-                'a random op inside vmap would give every example the same numbers; pass randomness="same" if it should'
+                'a random op inside vmap needs randomness="different" for each example, or "same" for all of them'
             )
-        return super().pass_down(op, args)
 
     def transform(self, op: Op, args: Arguments) -> Any:
+        if isinstance(op, Reinterpretation):
+            return self.batched(op.apply(self.inner(args)))
         if isinstance(op, ViewOp):
             return self.batched(_lifted_view(op).apply(self.inner(args)))
         if not isinstance(op, KernelOp):
@@ -120,6 +141,9 @@ class Batching(Level):
 
     def transform_function(self, function: Any, args: Arguments) -> Any:
         if not function._defines("vmap"):
+            if function.generate_vmap_rule and function._defines("setup_context"):
+                varying = tuple(map(self.varies, args))
+                return self.batched(lifted_function(function)._dispatch((self, varying, *self.inner(args))))
             if not self.size:
                 raise TransformError(f"{function.__name__} needs a vmap method to run on an empty batch")
             return self.batched(self._one_by_one(function._dispatch, args))

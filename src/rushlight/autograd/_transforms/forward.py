@@ -16,7 +16,9 @@ from rushlight._ir.primitives import full
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._function_node import run_forward
+from rushlight.autograd._nodes import fitted
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
+from rushlight.autograd._transforms.reverse import differentiated, operand_gradients, pull_back
 
 
 class Dual(Wrapper):
@@ -27,6 +29,8 @@ class Dual(Wrapper):
     def __init__(self, level: Level, primal: Tensor, tangent: Tensor) -> None:
         super().__init__(level, primal, primal._layout)
         self._tangent = tangent
+        if level.keeps_values:
+            level.wrappers[id(self)] = self
 
     _requires_grad: Any = property(
         lambda self: self._inner.requires_grad or self._tangent.requires_grad, vars(Wrapper)["_requires_grad"].fset
@@ -67,9 +71,6 @@ class Forward(Level):
     def passes_through(self, op: Op) -> bool:
         return op.differentiable
 
-    def can_vary(self, tensor: Tensor) -> bool:
-        return tensor.dtype.is_floating_point
-
     def write(self, op: Op, target: Tensor, source: Tensor) -> None:
         op.apply(self.inner((target, source)))
         copy_into(self.tangent(target), self.tangent(source) if self.varies(source) else full((), 0, target.dtype))
@@ -85,9 +86,11 @@ class Forward(Level):
             return self.dual(result, rule(self, result, *args))
         if isinstance(op, PointwiseOp):
             return self.dual(result, self._pointwise(op, args, result))
-        if not isinstance(op, KernelOp) or op.decomposition is None:
-            raise self.unsupported(op, "it has no forward-mode rule")
-        return self.dual(result, self._by_decomposition(op, args) if op.differentiable else None)
+        if not op.differentiable:
+            return self.uniform(result)
+        if isinstance(op, KernelOp) and op.decomposition is not None:
+            return self.dual(result, self._by_decomposition(op, args))
+        return self.dual(result, self._by_transposition(differentiated(op, outputs), args, result))
 
     def _dual_view(self, op: Op, args: Arguments, result: Any) -> Any:
         if not op.differentiable:
@@ -122,6 +125,20 @@ class Forward(Level):
         with self.active():
             result = op.decomposition(*map(widened, args))
         return map_tensors(lambda each: self.tangent(each) if self.varies(each) else None, result)
+
+    def _by_transposition(self, op: Op, args: Arguments, result: Any) -> Any:
+        """The op's gradient is linear in that of its result, and the transpose of that map takes tangents forth."""
+        operands, values = self.varying_operands(args), [*self.inner(args), result]
+        several = type(result) is tuple
+        zeros = [full(each._layout.shape, 0, each.dtype) for each in (result if several else (result,))]
+
+        def gradients(*grads: Tensor) -> list[Tensor | None]:
+            found = operand_gradients(op, grads if several else grads[0], values, list(operands))
+            pairs = zip(found, operands.values(), strict=True)
+            return [None if grad is None else fitted(grad, operand._layout, None) for grad, operand in pairs]
+
+        tangents = pull_back(gradients, zeros)[1](self.tangent(tuple(operands.values())))
+        return tangents if several else tangents[0]
 
     def transform_function(self, function: Any, args: Arguments) -> Any:
         name, primals = function.__name__, self.inner(args)
@@ -165,16 +182,19 @@ def _checked_tangents(name: str, outputs: Arguments, tangents: Arguments) -> Arg
 
 
 def push_forward(
-    function: Callable[..., Any], primals: Sequence[Tensor], tangents: Sequence[Tensor]
+    function: Callable[..., Any], primals: Sequence[Tensor], tangents: Sequence[Tensor], fills: bool = True
 ) -> tuple[Any, Any]:
-    """The result of `function(*primals)`, and the same containers with a tangent (or None) for each item."""
+    """The result of `function(*primals)`, and the same containers with a tangent (or None) for each item.
+
+    If it `fills`, a tensor that does not depend on the primals gets zeros.
+    """
     level = Forward()
     duals = level.dual(tuple(primals), tuple(tangents))
     with level.entered():
         leaves, spec = pytree.flatten(function(*duals))
         with level.suspended():
             values = [level.inner(leaf) for leaf in leaves]
-            slopes = [_slope(level, leaf) for leaf in leaves]
+            slopes = [_slope(level, leaf) if fills or level.varies(leaf) else None for leaf in leaves]
     return pytree.unflatten(spec, values), pytree.unflatten(spec, slopes)
 
 

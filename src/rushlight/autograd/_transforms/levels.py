@@ -20,7 +20,10 @@ from rushlight._core.tensor import Tensor
 from rushlight.autograd._tape import edge_of
 
 _STATE = [name for name in Tensor.__slots__ if not name.startswith("__")]
-_OF_UNIFORMS = ("_level", "_inner", "_source", "_remake", "_views")
+_OF_WRAPPERS = ("_level", "_inner", "_source", "_remake", "_views", "_tangent", "_history")
+
+Place = tuple[int, int]
+"""An op's operand: the position of its argument, and of its item in a list or else -1."""
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -77,7 +80,7 @@ class Wrapper(Tensor):
 
     def become(self, other: Tensor) -> None:
         """Take the class and the state of another tensor, for all who hold this one."""
-        kept = {name: value for name, value in vars(self).items() if name not in _OF_UNIFORMS}
+        kept = {name: value for name, value in vars(self).items() if name not in _OF_WRAPPERS}
         vars(self).clear()
         self.__class__ = type(other)  # type: ignore[assignment]
         vars(self).update(vars(other) | kept)
@@ -96,7 +99,7 @@ class Uniform(Wrapper):
         self._source: Uniform | None = None  # of a view
         self._remake: Callable[[Tensor], Tensor] | None = None  # from the source
         self._views: list[weakref.ref[Uniform]] = []
-        level.uniforms[id(self)] = self
+        level.wrappers[id(self)] = self
 
     _array: Any = property(lambda self: self._inner._array, _touch_memory)
     _offset: Any = property(lambda self: self._inner._offset, _touch_memory)
@@ -108,10 +111,12 @@ class Level:
     """One call of a transform."""
 
     name: ClassVar[str]
+    keeps_values = False  # whether a tensor that varies is still of use afterwards, as its value alone
 
     def __init__(self) -> None:
         self.below = thread.transforms
-        self.uniforms: weakref.WeakValueDictionary[int, Uniform] = weakref.WeakValueDictionary()
+        # Those that may outlive the level.
+        self.wrappers: weakref.WeakValueDictionary[int, Wrapper] = weakref.WeakValueDictionary()
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -120,11 +125,11 @@ class Level:
             with self.active():
                 yield
         finally:
-            for tensor in list(self.uniforms.values()):
-                if type(tensor) is Uniform:
+            for tensor in list(self.wrappers.values()):
+                if self.keeps_values or type(tensor) is Uniform:
                     tensor.become(tensor._inner)
-                    if type(tensor) is Uniform:
-                        tensor._level.uniforms[id(tensor)] = tensor
+                    if isinstance(tensor, Wrapper):
+                        tensor._level.wrappers[id(tensor)] = tensor
 
     def active(self) -> AbstractContextManager[None]:
         return using(transforms=(*self.below, self))
@@ -145,6 +150,15 @@ class Level:
             return any(map(self.varies, value))
         return self.owns(value) and type(value) is not Uniform
 
+    def varying_operands(self, args: Arguments) -> dict[Place, Tensor]:
+        found = {}
+        for position, arg in enumerate(args):
+            if type(arg) is tuple:
+                found.update({(position, at): item for at, item in enumerate(arg) if self.varies(item)})
+            elif self.varies(arg):
+                found[position, -1] = arg
+        return found
+
     def inner(self, value: Any) -> Any:
         """The value as the levels below see it."""
         if type(value) is tuple:
@@ -155,20 +169,30 @@ class Level:
         return map_tensors(lambda tensor: Uniform(self, tensor), value)
 
     def apply(self, op: Op, args: Arguments) -> Any:
-        with self.suspended():
+        stack, thread.transforms = thread.transforms, self.below  # `suspended` would cost more than a small op
+        try:
             if op.mutates:
                 return self._write(op, *args)
             if op.is_view:
                 return self._view(op, args)
             return self.transform(op, args) if self.varies(args) else self.pass_down(op, args)
+        finally:
+            thread.transforms = stack
 
     def apply_function(self, function: Any, args: Arguments) -> Any:
         with self.suspended():
-            if self.varies(args):
-                return self.transform_function(function, args)
-            given = {id(self.inner(arg)): arg for arg in args}  # one that is marked dirty comes back as it went in
-            result = function._dispatch(self.inner(args))
-            return map_tensors(lambda each: given[id(each)] if id(each) in given else Uniform(self, each), result)
+            run = self.transform_function if self.varies(args) else self.pass_function_down
+            return run(function, args)
+
+    def pass_function_down(self, function: Any, args: Arguments) -> Any:
+        given = {id(self.inner(arg)): arg for arg in args}  # one that is marked dirty comes back as it went in
+        result = function._dispatch(self.inner(args))
+        return map_tensors(lambda each: given[id(each)] if id(each) in given else Uniform(self, each), result)
+
+    def drawn(self, draw: Callable[[Layout], Tensor], wanted: Layout) -> Tensor:
+        """Random samples whose use of the generator depends on how many are drawn at once."""
+        with self.suspended():
+            return Uniform(self, draw(wanted))
 
     def pass_down(self, op: Op, args: Arguments) -> Any:
         """Run an op that makes new tensors from operands that do not vary."""
@@ -195,7 +219,7 @@ class Level:
         return True
 
     def can_vary(self, tensor: Tensor) -> bool:
-        return True
+        return tensor.dtype._is_inexact
 
     def unsupported(self, op: Op, reason: str) -> UnsupportedError:
         return UnsupportedError(f"{self.name} does not support {op.name.lstrip('_')}: {reason}")

@@ -1,0 +1,253 @@
+"""The interpreter behind `func.vjp`, which keeps a tape of its own.
+
+Its nodes hold tensors of the levels below, and its backward pass runs there. So whatever encloses it, be that a
+transform or the ordinary tape, sees both passes as plain ops.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight._core import pytree
+from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.interpreters import Arguments, thread, using
+from rushlight._core.op import Op
+from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
+from rushlight._ir.primitives import full
+from rushlight.autograd._conjugation import for_complex_results
+from rushlight.autograd._context import FunctionCtx
+from rushlight.autograd._engine import propagate
+from rushlight.autograd._function_node import FunctionNode
+from rushlight.autograd._hooks import Hook, HookHandle
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved
+from rushlight.autograd._tape import CopyBackwards
+from rushlight.autograd._transforms.levels import Level, Place, Wrapper, map_tensors
+
+
+@dataclass(eq=False, slots=True)
+class _History:
+    """Where a tensor's gradient goes. A view's edge is good for as long as its base's is still `base_edge`."""
+
+    inner: Tensor
+    edge: Edge | None
+    base: _History | None = None
+    last_step: ViewStep | None = None
+    base_edge: Edge | None = None
+
+
+class Tracked(Wrapper):
+    """A tensor that depends on the inputs of a reverse-mode transform."""
+
+    __slots__ = ()
+
+    def __init__(self, level: Level, history: _History) -> None:
+        super().__init__(level, history.inner, history.inner._layout)
+        self._history = history
+        level.wrappers[id(self)] = self
+
+    _requires_grad: Any = property(lambda self: True, vars(Wrapper)["_requires_grad"].fset)
+
+    def register_hook(self, hook: Hook) -> HookHandle:
+        level: Any = self._level
+        with level.suspended():
+            node, output = level.edge(self)
+        hooks = node._hooks_of(output)
+        hooks.before[handle := HookHandle(hooks, None)] = hook
+        return handle
+
+
+class _Input(GraphNode):
+    """Where the gradient of a primal arrives."""
+
+    __slots__ = ()
+
+
+class _Step(GraphNode):
+    """Runs an op's derivative rules. A result is saved as it is, since it does not refer to this node."""
+
+    __slots__ = ("_op", "_places", "_values")
+
+    def __init__(self, op: Op, args: Arguments, result: Any, edges: dict[Place, Edge]) -> None:
+        super().__init__(list(edges.values()), layouts_of(result) if type(result) is tuple else [result._layout])
+        self._op, self._places = op, list(edges)
+        positions = {position for position, _ in edges}
+        saves = {at for rule in op.rules if not positions.isdisjoint(rule.inputs) for at in rule.saves}
+        self._values: list[Any] | None = [
+            map_tensors(Saved, value) if at in saves else layouts_of(value) for at, value in enumerate((*args, result))
+        ]
+
+    def name(self) -> str:
+        return self._op.name.lstrip("_")
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        if self._values is None:
+            raise self._released_error()
+        values = list(map(self._unpack, self._values))
+        grad = self._filled(grads) if type(values[-1]) is tuple else grads[0]
+        return operand_gradients(self._op, grad, values, self._places)
+
+    def _unpack(self, value: Any) -> Any:
+        if type(value) is Saved:
+            return value.unpack(self)
+        return tuple(map(self._unpack, value)) if type(value) is tuple else value
+
+    def release(self) -> None:
+        self._values = None
+
+
+def differentiated(op: Op, outputs: Sequence[Tensor]) -> Op:
+    """The op whose rules give the gradients of a call with these results."""
+    return for_complex_results(op) if any(output.dtype.is_complex for output in outputs) else op
+
+
+def operand_gradients(op: Op, grad: Any, values: Sequence[Any], places: Sequence[Place]) -> Gradients:
+    """What the op's rules give for the operands at these places. `values` is its arguments and then its result."""
+    wanted = {position for position, _ in places}
+    found: dict[int, Any] = {}
+    for rule in op.rules:
+        if not wanted.isdisjoint(rule.inputs):
+            given = rule(grad, [*values, [position in wanted for position in rule.inputs]])
+            found.update(zip(rule.inputs, given if len(rule.inputs) > 1 else [given], strict=True))
+    if missing := wanted - found.keys():
+        raise AutogradError(f"{op.name} has no derivative for '{op.schema.args[min(missing)].name}'")
+    return [found[position] if item < 0 else found[position][item] for position, item in places]
+
+
+class Reverse(Level):
+    """It heeds a `no_grad` within the function. One around the transform holds only for the levels below."""
+
+    name = "a reverse-mode transform"
+    keeps_values = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._enabled_below = thread.grad_enabled
+        self._records = True  # the op that is passing through
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        return self._in_mode_below(super().apply, op, args)
+
+    def apply_function(self, function: Any, args: Arguments) -> Any:
+        return self._in_mode_below(super().apply_function, function, args)
+
+    def _in_mode_below(self, call: Callable[[Any, Arguments], Any], callee: Any, args: Arguments) -> Any:
+        self._records = enabled = thread.grad_enabled
+        thread.grad_enabled = enabled and self._enabled_below
+        try:
+            return call(callee, args)
+        finally:
+            thread.grad_enabled = enabled
+
+    def passes_through(self, op: Op) -> bool:
+        return self._records and op.differentiable
+
+    def can_vary(self, tensor: Tensor) -> bool:
+        return self._records and super().can_vary(tensor)
+
+    def varying(self, tensor: Tensor) -> Wrapper:
+        return Tracked(self, _History(tensor, None))
+
+    def edge(self, value: Any) -> Edge | None:
+        """Where a tensor's gradient goes. A view's is recorded again if its base has been written to."""
+        if type(value) is not Tracked or value._level is not self:
+            return None
+        history = value._history
+        base = history.base
+        if base is not None and history.base_edge is not base.edge:
+            assert history.last_step is not None and base.edge is not None
+            tensor, edge = base.inner, base.edge
+            for step in history.last_step.in_order():
+                args = (tensor, *step.attributes)
+                result = step.op.apply(args)
+                edge = _Step(step.op, args, result, {(0, -1): edge}), step.output or 0
+                tensor = result if step.output is None else result[step.output]
+            history.edge, history.base_edge = edge, base.edge
+        return history.edge
+
+    def transform(self, op: Op, args: Arguments) -> Any:
+        operands = self.inner(args)
+        result = op.apply(operands)
+        several = type(result) is tuple
+        outputs = result if several else (result,)
+        if not self.passes_through(op) or not any(map(self.can_vary, outputs)):
+            return self.uniform(result)
+        edges = {place: edge for place, operand in self.varying_operands(args).items() if (edge := self.edge(operand))}
+        node = _Step(differentiated(op, outputs), operands, result, edges)
+        histories = [_History(output, (node, index)) for index, output in enumerate(outputs)]
+        if op.is_view:
+            source = args[0]._history
+            base = source.base or source
+            for index, history in enumerate(histories):
+                history.last_step = ViewStep(source.last_step, op, args[1:], index if several else None)
+                history.base, history.base_edge = base, base.edge
+        wrapped = [Tracked(self, each) if self.can_vary(each.inner) else self.uniform(each.inner) for each in histories]
+        return tuple(wrapped) if several else wrapped[0]
+
+    def write(self, op: Op, target: Any, source: Tensor) -> None:
+        history, new = target._history, self.edge(source)
+        base = history.base or history
+        if self._records and base.edge is not None and type(base.edge[0]) is _Input:
+            raise AutogradError("an input that is being differentiated is being modified in place; clone() it first")
+        op.apply(self.inner((target, source)))
+        if self._records:
+            whole = base.inner._layout
+            view = history.last_step and View(base.inner, history.last_step, None, whole, True)
+            base.edge = CopyBackwards(view and base.edge, new, whole, view), 0
+
+    def transform_function(self, function: Any, args: Arguments) -> Any:
+        if not self._records:
+            return self.pass_function_down(function, args)
+        if not function._defines("setup_context"):
+            raise UnsupportedError(f"{function.__name__} needs a setup_context method to run under func's transforms")
+        edges = {position: edge for position, arg in enumerate(args) if (edge := self.edge(arg))}
+        operands, context = self.inner(args), FunctionCtx()
+        result = function._dispatch(operands)
+        context.needs_input_grad = tuple(position in edges for position in range(len(args)))
+        function.setup_context(context, operands, result)
+        if context._dirty:
+            raise UnsupportedError(f"{self.name} does not support {function.__name__}: the Function modifies an input")
+        outputs = result if isinstance(result, tuple) else (result,)
+        node = FunctionNode(function, context, operands, edges, outputs)
+        context._saved = [None if tensor is None else Saved(tensor) for tensor in context._to_save]
+        context._node, context._to_save, context._operands = weakref.ref(node), (), operands
+
+        def wrapped(index: int, output: Any) -> Any:
+            is_constant = any(output is each for each in context._non_differentiable)
+            if isinstance(output, Tensor) and self.can_vary(output) and not is_constant:
+                return Tracked(self, _History(output, (node, index)))
+            return self.uniform(output)
+
+        results = tuple(wrapped(index, output) for index, output in enumerate(outputs))
+        return results if isinstance(result, tuple) else results[0]
+
+
+class Pullback:
+    """Maps a cotangent, or None, for each leaf of a function's result to a gradient for each of its primals."""
+
+    def __init__(self, roots: Sequence[Edge | None], targets: Sequence[Edge]) -> None:
+        self._roots, self._targets = roots, targets
+
+    def __call__(self, cotangents: Gradients, retain_graph: bool = True) -> list[Tensor]:
+        """`cotangents` may stop short of the last leaves."""
+        seeds = [(root, seed) for root, seed in zip(self._roots, cotangents, strict=False) if root and seed is not None]
+        roots, grads = [root for root, _ in seeds], [seed for _, seed in seeds]
+        found = propagate(roots, grads, self._targets, retain_graph=retain_graph, create_graph=thread.grad_enabled)
+        layouts = [node._layouts[0] for node, _ in self._targets]
+        pairs = zip(found, layouts, strict=True)
+        return [full(layout.shape, 0, layout.dtype) if grad is None else grad for (_, grad), layout in pairs]
+
+
+def pull_back(function: Callable[..., Any], primals: Sequence[Tensor]) -> tuple[Any, Pullback]:
+    """The result of `function(*primals)`, and the transpose of its derivative there."""
+    level = Reverse()
+    targets = [(_Input((), [primal._layout]), 0) for primal in primals]
+    with level.entered(), using(grad_enabled=True):
+        inputs = (Tracked(level, _History(*pair)) for pair in zip(primals, targets, strict=True))
+        leaves, spec = pytree.flatten(function(*inputs))
+        with level.suspended():
+            roots = list(map(level.edge, leaves))
+        leaves = list(map(level.inner, leaves))
+    return pytree.unflatten(spec, leaves), Pullback(roots, targets)

@@ -1,0 +1,33 @@
+"""What watches the tape at work: anomaly detection, and hooks on saved tensors."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core.location import Location
+
+
+class Anomalies:
+    """One setting for all threads."""
+
+    def __init__(self) -> None:
+        self.enabled = False
+        self.checks_nan = True
+        self.origins: weakref.WeakKeyDictionary[Any, Location | None] = weakref.WeakKeyDictionary()  # by node
+
+
+class _Watch(threading.local):
+    packer: Callable[[Any], Any] | None = None  # gives what a `Saved` holds in place of a tensor
+    has_targets = False  # whether the backward pass that is running was given its inputs
+
+
+anomalies = Anomalies()
+watch = _Watch()
+
+
+def is_watched() -> bool:
+    """Whether each node must really be made and run, which a replay does not do."""
+    return anomalies.enabled or watch.packer is not None
