@@ -89,6 +89,7 @@ _PACKAGES = (
     "xpu",
 )
 _DEFINED_IN = {
+    "OutOfMemoryError": "cuda",
     "UntypedStorage": "_core.untyped_storage",
     "GradScaler": "amp",
     "are_deterministic_algorithms_enabled": "_core.settings",

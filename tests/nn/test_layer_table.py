@@ -5,6 +5,7 @@ import inspect
 import pytest
 import torch
 from comparison import assert_same
+from crossing import carried
 
 import rushlight
 from rushlight import nn
@@ -211,3 +212,12 @@ def test_layers_take_pytorchs_arguments():
     ours, theirs = signatures(rushlight), signatures(torch)
     # PyTorch's Hardtanh keeps two deprecated keywords, and its RMSNorm calls its input x.
     assert [name for name in ours if ours[name] != theirs[name]] == ["Hardtanh", "RMSNorm"]
+
+
+@pytest.mark.parametrize(("source", "target"), [(rushlight, torch), (torch, rushlight)], ids=["to", "from"])
+def test_a_pickled_layer_runs_in_the_other_library(source, target):
+    for name, inputs, args, kwargs in {row.id: row.values for row in LAYERS if "Lazy" not in row.id}.values():
+        layer = getattr(source.nn, name)(*args, **kwargs)
+        arrived = carried(layer, source, target)
+        source.manual_seed(0), target.manual_seed(0)
+        assert_same([repr(arrived), arrived(*inputs(target))], [repr(layer), layer(*inputs(source))])

@@ -202,8 +202,8 @@ def test_refuses_what_pytorch_refuses(call, error):
             call(t)
 
 
-def test_refuses_packed_sequences():
-    with pytest.raises(NotImplementedError, match="packed sequences"):
+def test_refuses_a_plain_tuple():
+    with pytest.raises(TypeError, match="PackedSequence"):
         rushlight.nn.GRU(3, 5)((rushlight.zeros(4, 3), rushlight.tensor([2, 2])))
 
 

@@ -90,6 +90,65 @@ def test_changing_numbers_costs_no_compile(name):
     assert stats.compiles == 1 and stats.native_calls >= STEPS - 3 and not stats.fallback_ops
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("RMSprop", {"momentum": 0.5, "centered": True}),
+        ("Adagrad", {"lr_decay": 0.1}),
+        ("Adadelta", {"weight_decay": 0.1}),
+        ("Adamax", {}),
+        ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
+        ("RAdam", {}),
+        ("ASGD", {"t0": 4}),
+        ("Rprop", {}),
+    ],
+)
+def test_one_cycle_costs_no_compile(name, settings):
+    def scheduled(weights):
+        optimizer = getattr(optim, name)(weights, **settings)
+        cycles = bool(optimizer.defaults.keys() & {"momentum", "betas"})
+        schedules.append(optim.lr_scheduler.OneCycleLR(optimizer, 0.1, STEPS, cycle_momentum=cycles))
+        return optimizer
+
+    schedules = []
+    stats = assert_compiles_faithfully(scheduled, lambda optimizer, index: schedules[-1].step())
+    assert stats.compiles == 1 and stats.native_calls >= STEPS - 3 and not stats.fallback_ops
+
+
+@pytest.mark.parametrize("change", [setting(momentum=0.5), setting(centered=True), CHANGES["state cleared"]])
+def test_state_that_is_needed_later_is_made(change):
+    assert assert_compiles_faithfully(optim.RMSprop, change).native_calls > 0
+
+
+def halve(optimizer, args, kwargs):
+    optimizer.param_groups[0]["params"][0].data.mul_(0.5)
+
+
+def test_a_step_hook_is_followed():
+    handles = []
+
+    def change(optimizer, index):
+        if index == 4:
+            handles.append(optimizer.register_step_post_hook(halve))
+        if index == 9:
+            handles.pop().remove()
+
+    assert assert_compiles_faithfully(OPTIMIZERS["SGD"], change).native_calls > 0
+
+
+def test_a_global_step_hook_ends_replay():
+    handles = []
+
+    def change(optimizer, index):
+        if index == 6:
+            handles.append(optim.optimizer.register_optimizer_step_pre_hook(halve))
+        if index == 9:
+            handles.pop().remove()
+
+    with pytest.warns(UserWarning, match="global hook"):
+        assert assert_compiles_faithfully(OPTIMIZERS["SGD"], change, fullgraph=False).native_calls > 0
+
+
 def test_a_tensor_rate_may_change_within_the_step():
     def decay(optimizer):
         optimizer.param_groups[0]["lr"].mul_(0.7)

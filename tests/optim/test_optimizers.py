@@ -26,6 +26,16 @@ ROWS = [
     ("Adam", {"lr": 0.1, "weight_decay": 0.3, "decoupled_weight_decay": True}),
     ("AdamW", {}),
     ("AdamW", {"lr": 0.1, "betas": (0.9, 0.5), "weight_decay": 0.3, "amsgrad": True, "maximize": True}),
+    *((name, {}) for name in ["RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "ASGD", "Rprop"]),
+    ("RMSprop", {"alpha": 0.8, "momentum": 0.7, "centered": True, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.2, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "eps": 0.1}),
+    ("Adadelta", {"lr": 0.5, "rho": 0.6, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {"lr": 0.1, "betas": (0.5, 0.6), "eps": 0.1, "weight_decay": 0.1}),
+    ("NAdam", {"lr": 0.1, "momentum_decay": 0.5, "weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.1, "betas": (0.5, 0.9), "eps": 0.1, "weight_decay": 0.2}),
+    ("RAdam", {"lr": 0.1, "betas": (0.5, 0.3), "weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("ASGD", {"lr": 0.1, "lambd": 0.3, "t0": 2, "weight_decay": 0.1}),
+    ("Rprop", {"lr": 0.1, "etas": (0.3, 1.5), "step_sizes": (0.02, 0.2), "maximize": True}),
 ]
 each_row = pytest.mark.parametrize(("name", "settings"), ROWS, ids=str)
 each_library = pytest.mark.parametrize("library", [rushlight, torch], ids=["rushlight", "torch"])
@@ -78,6 +88,44 @@ def test_steps_match_pytorch(name, settings, dtype):
     assert_same([parameter.grad for parameter in parameters_of(got)], normals(torch, 8, dtype))
 
 
+def test_every_optimizer_has_a_row():
+    offered = {name for name in rushlight.optim.__all__ if name[0].isupper()}
+    assert offered - {"Optimizer", "LBFGS"} == {name for name, _ in ROWS}  # LBFGS has a table of its own
+    assert all(getattr(rushlight.optim, name).__module__ == f"rushlight.optim.{name.lower()}" for name in offered)
+
+
+@each_row
+def test_complex_parameters_are_stepped_as_pairs(name, settings):
+    def stepped(library):
+        library.manual_seed(0)
+        parameter = library.view_as_complex(library.randn(3, 2)).requires_grad_()
+        optimizer = getattr(library.optim, name)(
+            [parameter], **{key: settings[key] for key in settings.keys() - {"fused"}}
+        )
+        for _ in range(3):
+            parameter.grad = library.view_as_complex(library.randn(3, 2))
+            optimizer.step()
+        return library.view_as_real(parameter.detach())
+
+    assert_same(stepped(rushlight), stepped(torch))
+
+
+@each_row
+def test_pytorch_resumes_a_checkpoint(name, settings):
+    got = train(rushlight, build(rushlight, name, settings), range(1, 4))
+    saved = got.state_dict()
+    saved["state"] = {
+        position: {key: torch.from_numpy(value.numpy().copy()) for key, value in state.items()}
+        for position, state in saved["state"].items()
+    }
+    expected = build(torch, name, {"lr": 9.0})
+    for ours, theirs in zip(parameters_of(got), parameters_of(expected), strict=True):
+        theirs.data.copy_(torch.from_numpy(ours.detach().numpy()))
+    expected.load_state_dict(saved)
+    got.load_state_dict(got.state_dict())  # loading widens scalars such as NAdam's product
+    assert_same_optimizer(train(rushlight, got, range(4, 8)), train(torch, expected, range(4, 8)))
+
+
 @each_row
 def test_a_checkpoint_from_pytorch_resumes(name, settings):
     expected = train(torch, build(torch, name, settings), range(1, 4))
@@ -90,6 +138,7 @@ def test_a_checkpoint_from_pytorch_resumes(name, settings):
     for ours, theirs in zip(parameters_of(got), parameters_of(expected), strict=True):
         ours.data.copy_(rushlight.from_numpy(theirs.detach().numpy()))
     got.load_state_dict(saved)
+    expected.load_state_dict(expected.state_dict())  # loading widens scalars such as NAdam's product
     assert_same_optimizer(train(rushlight, got, range(4, 8)), train(torch, expected, range(4, 8)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rushlight._core import guards
 
@@ -64,7 +64,7 @@ class GlobalHooks:
     """Tables of hooks for all modules, or all optimizers. No guard can see into them, so they keep calls eager."""
 
     def __init__(self, *tables: str) -> None:
-        self._tables: list[dict[int, Any]] = [vars(self).setdefault(table, {}) for table in tables]
+        self.tables: list[dict[int, Any]] = [vars(self).setdefault(table, {}) for table in tables]
 
     def are_any(self) -> bool:
         """Whether any is registered. A compiled function notices when that changes."""
@@ -74,7 +74,8 @@ class GlobalHooks:
         return found
 
     def _are_any(self) -> bool:
-        return any(self._tables)
+        return any(self.tables)
 
-    def __getattr__(self, table: str) -> dict[int, Any]:
-        raise AttributeError(f"there are no global {table}")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, table: str) -> dict[int, Any]: ...

@@ -224,8 +224,10 @@ class _Walk:
             self._add_keys(own, path, reported)
             self._add_fixed(functools.partial(type, instance), instance, "__class__", path, reported)
             self._add_fixed(functools.partial(_own_attributes, instance), instance, "__dict__", path, reported)
-            for name in self._named(own, names.union(tables) if tables else names):
-                if name not in (tables or ()) and self._is_namesake(instance, name, own[name]):
+            prefixes = getattr(kind, "_computed_prefixes", ()) if reported else ()
+            always = {*(tables or ()), *(name for name in own if prefixes and name.startswith(prefixes))}
+            for name in self._named(own, names | always if always else names):
+                if name not in always and self._is_namesake(instance, name, own[name]):
                     continue
                 is_the_users = name in self._vocabulary.attributes or name not in names
                 role = Role.REPORTED if name in (tables or ()) else Role.ANY if is_the_users else Role.TABLE

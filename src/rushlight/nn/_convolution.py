@@ -37,15 +37,17 @@ class _ConvNd(Module):
         kernel_size: Sizes,
         stride: Sizes,
         padding: Sizes | str,
-        output_padding: Sizes,
         dilation: Sizes,
+        transposed: bool,
+        output_padding: Sizes,
         groups: int,
         bias: bool,
         padding_mode: str,
-        device: Any,
-        dtype: DType | None,
+        device: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         super().__init__()
+        self.transposed = transposed
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"groups must divide the channels, {in_channels} and {out_channels}, got {groups}")
         modes = _PADDING_MODES[:1] if self.transposed else _PADDING_MODES
@@ -75,7 +77,7 @@ class _ConvNd(Module):
         draw_parameters(self, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._axes, (1,) * self._axes
+        zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)
         usual = {"kernel_size": None, "stride": None, "padding": zeros, "dilation": ones, "output_padding": zeros}
         usual_then = {"groups": 1, "bias": True, "padding_mode": "zeros"}
         values = {**vars(self), "bias": self.bias is not None}
@@ -100,7 +102,7 @@ class _Convolution(_ConvNd):
         device: Any = None,
         dtype: DType | None = None,
     ) -> None:
-        geometry = kernel_size, stride, padding, 0, dilation
+        geometry = kernel_size, stride, padding, dilation, False, 0
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -112,6 +114,10 @@ class _Convolution(_ConvNd):
         if self.padding_mode != "zeros":
             input, padding = functional.pad(input, self._borders(), self.padding_mode), 0
         return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch's layer expects its borders in a pickle."""
+        return super().__getstate__() | {"_reversed_padding_repeated_twice": tuple(self._borders())}
 
     def _borders(self) -> list[int]:
         """The padding before and after each axis, from the last."""
@@ -140,7 +146,7 @@ class _ConvTransposeNd(_ConvNd):
         device: Any = None,
         dtype: DType | None = None,
     ) -> None:
-        geometry = kernel_size, stride, padding, output_padding, dilation
+        geometry = kernel_size, stride, padding, dilation, True, output_padding
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
+from rushlight._core.interpreters import thread
 from rushlight.nn._backward_hooks import BackwardWatch
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 CALL_TABLES = (
     "_backward_pre_hooks",
@@ -36,16 +35,14 @@ class Hookable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._compiled_call_impl is not None:
             return self._compiled_call_impl(*args, **kwargs)
-        if self._has_hooks():
-            return _call_with_hooks(self, args, kwargs)
+        own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
+        if own or thread.observer is not None or any(EVERY_MODULE.tables):
+            return self._call_impl(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call_with_hooks(self, args, kwargs) if self._has_hooks() else self.forward(*args, **kwargs)
-
-    def _has_hooks(self) -> object:
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
-        return EVERY_MODULE.are_any() or own
+        return _call_with_hooks(self, args, kwargs) if EVERY_MODULE.are_any() or own else self.forward(*args, **kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile this module's calls in place. The arguments are those of `rushlight.compile`."""

@@ -35,6 +35,9 @@ class Module(Hookable, Stateful):
     # The collections whose changes are reported. Compiled functions know a module by this attribute.
     _reported_tables = (*_TABLES, *CALL_TABLES, *STATE_TABLES)
 
+    # How the names begin that a layer of ours computes for `getattr`. Its code mentions the others that it reads.
+    _computed_prefixes: tuple[str, ...] = ()
+
     call_super_init = False
     """Whether `__init__` goes on to the next class in the method resolution order."""
     training: bool

@@ -113,6 +113,7 @@ class GroupNorm(_Affine):
 
 
 class _NormBase(_Affine):
+    _version = 2  # by which PyTorch knows that a state dict has `num_batches_tracked`
     _ranks: ClassVar[tuple[int, ...]]
 
     def __init__(

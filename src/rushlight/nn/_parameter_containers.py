@@ -28,6 +28,8 @@ def _summary(items: Iterable[tuple[Any, Any]]) -> str:
 class ParameterList(Module):
     """A list of parameters."""
 
+    _computed_prefixes = ("",)
+
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
@@ -75,6 +77,8 @@ class ParameterList(Module):
 
 class ParameterDict(Module):
     """A dict of parameters."""
+
+    _computed_prefixes = ("",)
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()

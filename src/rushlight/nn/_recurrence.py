@@ -6,6 +6,7 @@ weights after, each as one large product over all turns.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape
 from rushlight._core.tensor import Tensor
+from rushlight._ops.joining import cat
 from rushlight._ops.layers import linear
 from rushlight._tracing.control_flow import pure_scan
 from rushlight.nn._gating import GATINGS, Tensors
@@ -39,6 +41,21 @@ def recur(mode: str, sequence: Tensor, state: Tensors, weights: Weights, reverse
     results = _recurrence.apply((*operands, *memory, mode, reverse, keeps or bool(thread.transforms)))
     hiddens = results[len(state)]
     return hiddens.clone() if keeps else hiddens, results[: len(state)]  # the caller may overwrite its copy
+
+
+def recur_packed(
+    batch_sizes: Sequence[int], mode: str, data: Tensor, state: Tensors, weights: Weights, reverse: bool
+) -> tuple[Tensor, Tensors]:
+    """The same for packed data. Steps with one batch size run together, while the other rows keep their state."""
+    runs = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes)]
+    pieces = list(zip(runs, data.split([steps * batch for steps, batch in runs]), strict=True))
+    outputs, order = [], -1 if reverse else 1
+    for (steps, batch), rows in pieces[::order]:
+        running = tuple(each[:batch] for each in state)
+        output, running = recur(mode, rows.unflatten(0, (steps, batch)), running, weights, reverse)
+        state = tuple(cat([new, old[batch:]]) for new, old in zip(running, state, strict=True))
+        outputs.append(output.flatten(0, 1))
+    return cat(outputs[::order]), state
 
 
 def _infer(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.joining import cat, stack
 from rushlight._ops.layers import check_probability
@@ -16,8 +17,9 @@ from rushlight.nn import functional, init
 from rushlight.nn._gating import GATINGS, Tensors
 from rushlight.nn._layers import new_parameter
 from rushlight.nn._module import Module
-from rushlight.nn._recurrence import Weights, recur
+from rushlight.nn._recurrence import Weights, recur, recur_packed
 from rushlight.nn.parameter import Parameter
+from rushlight.nn.utils.rnn import PackedSequence
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 _WEIGHT_LISTS = ("_all_weights", "_flat_weights_names", "_flat_weights")
@@ -65,8 +67,11 @@ class RNNBase(_Recurrent):
     The input is (time, batch, features), or (batch, time, features) if `batch_first`, or (time, features). A state is
     (layers · directions, batch, size), without the batch if the input has none, and starts as zeros unless it is
     given. The results are the last layer's hidden state at every step, with the directions side by side, and the last
-    state. In training, `dropout` applies between layers.
+    state. In training, `dropout` applies between layers. A `PackedSequence` gives one back, and each sequence's own
+    last state.
     """
+
+    _computed_prefixes = ("weight_", "bias_")
 
     def __init__(
         self,
@@ -148,19 +153,17 @@ class RNNBase(_Recurrent):
     def flatten_parameters(self) -> None:
         """Does nothing, since the parameters need not be next to each other in memory."""
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
         if not isinstance(input, Tensor):
-            raise UnsupportedError(f"packed sequences are not supported: expected a tensor, got {type(input).__name__}")
+            raise ArgumentError(f"expected a tensor or a PackedSequence, got {type(input).__name__}")
         self._check_input(input, 3)
         batched = input.ndim == 3
         sequence = input.unsqueeze(1) if not batched else input.transpose(0, 1) if self.batch_first else input
         if not len(sequence):
             raise ShapeError(f"a sequence needs at least one step, got shape {tuple(input.shape)}")
-        if input.dtype is not (dtype := self.weight_ih_l0.dtype):
-            raise ValueRangeError(f"the input must have the parameters' dtype, {dtype}, got {input.dtype}")
-        sizes = [self.proj_size or self.hidden_size, *([self.hidden_size] if self.mode == "LSTM" else [])]
-        leading = (self.num_layers * self._directions, *(sequence.shape[1:2] if batched else ()))
-        state = self._first_state(input, hx, [(*leading, size) for size in sizes])
+        state = self._stacked_state(input, hx, sequence.shape[1:2] if batched else ())
         output, state = self._run(sequence, state if batched else tuple(each.unsqueeze(1) for each in state))
         if not batched:
             output, state = output.squeeze(1), tuple(each.squeeze(1) for each in state)
@@ -168,7 +171,22 @@ class RNNBase(_Recurrent):
             output = output.transpose(0, 1)
         return output, state if len(state) > 1 else state[0]
 
-    def _run(self, sequence: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+    def _forward_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        data, sizes = packed.data, packed.batch_sizes.tolist()
+        if data.shape != (shape := (sum(sizes), self.input_size)):
+            raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
+        state = _reordered(self._stacked_state(data, hx, sizes[:1]), packed.sorted_indices)
+        output, state = self._run(data, state, functools.partial(recur_packed, sizes))
+        state = _reordered(state, packed.unsorted_indices)
+        return packed._replace(data=output), state if len(state) > 1 else state[0]
+
+    def _stacked_state(self, input: Tensor, given: Any, batch: Sequence[int]) -> Tensors:
+        if input.dtype is not (dtype := self.weight_ih_l0.dtype):
+            raise ValueRangeError(f"the input must have the parameters' dtype, {dtype}, got {input.dtype}")
+        sizes = [self.proj_size or self.hidden_size, *([self.hidden_size] if self.mode == "LSTM" else [])]
+        return self._first_state(input, given, [(self.num_layers * self._directions, *batch, size) for size in sizes])
+
+    def _run(self, sequence: Tensor, state: Tensors, recur: Callable[..., Any] = recur) -> tuple[Tensor, Tensors]:
         firsts, lasts = zip(*(each.unbind(0) for each in state), strict=True), []
         for layer in range(self.num_layers):
             if layer:
@@ -179,13 +197,17 @@ class RNNBase(_Recurrent):
                 output, last = recur(self.mode, sequence, next(firsts), weights, reverse=direction == 1)
                 outputs.append(output)
                 lasts.append(last)
-            sequence = cat(outputs, 2) if self.bidirectional else outputs[0]
+            sequence = cat(outputs, -1) if self.bidirectional else outputs[0]
         return sequence, tuple(stack(parts) for parts in zip(*lasts, strict=True))
 
     def extra_repr(self) -> str:
         return self._described(
             {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False, "dropout": 0, "bidirectional": False}
         )
+
+
+def _reordered(state: Tensors, order: Tensor | None) -> Tensors:
+    return state if order is None else tuple(each.index_select(1, order) for each in state)
 
 
 def _name(kind: str, layer: int, direction: int) -> str:

@@ -14,12 +14,14 @@ from rushlight.autograd import no_grad
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -70,6 +72,28 @@ def eye_(tensor: Tensor) -> Tensor:
     if tensor.ndim != 2:
         raise ValueError(f"eye_ fills a matrix, got shape {tuple(tensor.shape)}")
     return tensor.copy_(FUNCTIONS[None]["eye"](*tensor.shape))
+
+
+@no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution's weight pass as many channels of each group through as it can, unchanged."""
+    if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
+        raise ValueError(f"dirac_ needs 3 to 5 dimensions and {groups} equal groups, got shape {tuple(tensor.shape)}")
+    outputs, inputs, *window = tensor.shape
+    centres = tensor.zero_()[(..., *(size // 2 for size in window))]
+    centres.copy_(FUNCTIONS[None]["eye"](outputs // groups, inputs).repeat(groups, 1))
+    return tensor
+
+
+@no_grad()
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> Tensor:
+    """Draw a matrix normally, and zero that share of each column (Martens, 2010)."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_ fills a matrix, got shape {tuple(tensor.shape)}")
+    rows, columns = tensor.normal_(0, std, generator=generator).shape
+    for column in range(columns):
+        tensor[FUNCTIONS[None]["randperm"](rows)[: math.ceil(sparsity * rows)], column] = 0
+    return tensor
 
 
 @no_grad()
@@ -129,11 +153,15 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> 
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
-def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if mode.lower() not in fans:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(max(fans[mode.lower()], 1))
+    return fans[mode.lower()]
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, slope) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def kaiming_uniform_(
@@ -159,3 +187,17 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     basis, triangle = np.linalg.qr(draws.T if rows < columns else draws)
     basis *= gain * np.sign(triangle.diagonal())  # fixing the signs makes every rotation equally likely
     return tensor.copy_(tensor.new_tensor(basis.T if rows < columns else basis).reshape(tensor.shape))
+
+
+# The names from before in-place functions ended in an underscore, which older scripts still use.
+constant, dirac, eye, normal, orthogonal, sparse, uniform = (
+    constant_,
+    dirac_,
+    eye_,
+    normal_,
+    orthogonal_,
+    sparse_,
+    uniform_,
+)
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_

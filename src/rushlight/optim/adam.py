@@ -8,6 +8,7 @@ from rushlight._core import dtypes, guards
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
+from rushlight.optim._elementwise import checked_betas, in_real_pairs
 from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
 from rushlight.optim.optimizer import ParamsT
 
@@ -45,11 +46,9 @@ class Adam(GroupwiseOptimizer):
         stale_grad: str = "allow",
     ) -> None:
         check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas must be two numbers, each at least 0 and below 1, got {betas}")
         defaults = {
             "lr": lr,
-            "betas": tuple(betas),
+            "betas": checked_betas(betas),
             "eps": eps,
             "weight_decay": weight_decay,
             "amsgrad": amsgrad,
@@ -78,7 +77,7 @@ class Adam(GroupwiseOptimizer):
             elif decays:
                 grad = grad + parameter * weight_decay
 
-            state = self._state_of(parameter, amsgrad)
+            parameter, grad, state = in_real_pairs(parameter, grad, self._state_of(parameter, amsgrad))
             mean = state["exp_avg"].mul_(beta1).add_(grad * gain1)
             mean_square = state["exp_avg_sq"].mul_(beta2).add_((grad * gain2).mul_(grad))
             if amsgrad:

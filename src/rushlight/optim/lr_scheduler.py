@@ -3,126 +3,78 @@
 from __future__ import annotations
 
 import math
-import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight._core import guards
-from rushlight._core.tensor import Tensor
+from rushlight.optim._combined_schedules import ChainedScheduler, SequentialLR
+from rushlight.optim._cyclic_schedules import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
+from rushlight.optim._plateau import ReduceLROnPlateau
+from rushlight.optim._schedule import LRScheduler, per_group
 from rushlight.optim.optimizer import Optimizer
 
-__all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR", "StepLR"]
-
-
-class LRScheduler:
-    """Sets the rate of each of an optimizer's groups, once now and again at every `step()`.
-
-    A subclass defines `get_lr`. Most here work from the current rate, so that several schedules multiply and a rate set
-    by hand is respected. To resume, load a `state_dict()`, or give the `last_epoch` that was completed.
-    """
-
-    _is_initial = False  # true only while the constructor sets the first rates
-    _get_lr_called_within_step = False  # PyTorch's name, which subclasses written for it read
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"a schedule needs an Optimizer, got {type(optimizer).__name__}")
-        for index, group in enumerate(optimizer.param_groups):
-            if last_epoch == -1:
-                group.setdefault("initial_lr", _copy_of(group["lr"]))
-            elif "initial_lr" not in group:
-                raise KeyError(f"{last_epoch=} needs 'initial_lr' in group {index}; load the optimizer's state first")
-        self.optimizer = optimizer
-        self.base_lrs = [_copy_of(group["initial_lr"]) for group in optimizer.param_groups]
-        self.last_epoch = last_epoch
-        self._step_count = 0
-        self._is_initial = True
-        self.step()
-        self._is_initial = False
-
-    def get_lr(self) -> list[Any]:
-        """Compute each group's rate for `last_epoch`, which `step` has just advanced."""
-        raise NotImplementedError(f"{type(self).__name__} does not define get_lr()")
-
-    def _get_closed_form_lr(self) -> list[Any]:
-        """The same from `base_lrs` alone, for a jump to any epoch."""
-        return self.get_lr()
-
-    def get_last_lr(self) -> list[Any]:
-        """The rate that this schedule last gave to each group."""
-        guards.unreplayable("it reads a learning-rate schedule, which belongs outside the compiled function")
-        return self._last_lr
-
-    def step(self, epoch: int | None = None) -> None:
-        """Set the rates of the next epoch, or of the given one."""
-        guards.unreplayable("it steps a learning-rate schedule, which belongs outside the compiled function")
-        self._step_count += 1
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._get_lr_called_within_step = True
-        rates = self.get_lr() if epoch is None else self._get_closed_form_lr()
-        self._get_lr_called_within_step = False
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(float(rate))
-            else:
-                group["lr"] = rate
-        self._last_lr = [_copy_of(rate) for rate in self._current_rates()]
-
-    def state_dict(self) -> dict[str, Any]:
-        """Every attribute but the optimizer."""
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Resume from a `state_dict()`. The current rates are the optimizer's to restore, from its own."""
-        vars(self).update(state_dict)
-
-    def _current_rates(self) -> list[Any]:
-        return [group["lr"] for group in self.optimizer.param_groups]
-
+__all__ = [
+    "ChainedScheduler",
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
+    "CyclicLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "MultiplicativeLR",
+    "OneCycleLR",
+    "PolynomialLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
 
 _LRScheduler = LRScheduler  # the older name, which many published schedules subclass
-
-
-def _copy_of(rate: Any) -> Any:
-    return rate.clone() if isinstance(rate, Tensor) else rate
 
 
 def _scaled(rates: list[Any], factor: float) -> list[Any]:
     return [rate * factor for rate in rates]
 
 
-class LambdaLR(LRScheduler):
-    """The initial rate times `lr_lambda(epoch)`. Give one function, or one for each group."""
-
+class _ByFunctions(LRScheduler):
     def __init__(
         self,
         optimizer: Optimizer,
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        groups = len(optimizer.param_groups)
-        self.lr_lambdas = list(lr_lambda) if isinstance(lr_lambda, Sequence) else [lr_lambda] * groups
-        if len(self.lr_lambdas) != groups:
-            raise ValueError(f"expected one lr_lambda for each of {groups} groups, got {len(self.lr_lambdas)}")
+        self.lr_lambdas = per_group(optimizer, "lr_lambda", lr_lambda)
         super().__init__(optimizer, last_epoch)
-
-    def get_lr(self) -> list[Any]:
-        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
         """Functions are not saved, but the attributes of callable objects are."""
-        saved = [
-            None if isinstance(factor, types.FunctionType) else dict(getattr(factor, "__dict__", {}))
-            for factor in self.lr_lambdas
-        ]
-        return super().state_dict() | {"lr_lambdas": saved}
+        return super().state_dict() | {"lr_lambdas": list(map(self._attributes_of, self.lr_lambdas))}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for factor, attributes in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=True):
             if attributes:
                 vars(factor).update(attributes)
         super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
+
+
+class LambdaLR(_ByFunctions):
+    """The initial rate times `lr_lambda(epoch)`. Give one function, or one for each group."""
+
+    def get_lr(self) -> list[Any]:
+        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+
+
+class MultiplicativeLR(_ByFunctions):
+    """Multiplies the rate by `lr_lambda(epoch)` every epoch. Give one function, or one for each group."""
+
+    def get_lr(self) -> list[Any]:
+        rates = self._current_rates()
+        if self._is_initial:
+            return rates
+        return [rate * factor(self.last_epoch) for rate, factor in zip(rates, self.lr_lambdas, strict=True)]
 
 
 class StepLR(LRScheduler):
@@ -171,6 +123,46 @@ class ExponentialLR(LRScheduler):
 
     def _get_closed_form_lr(self) -> list[Any]:
         return _scaled(self.base_lrs, self.gamma**self.last_epoch)
+
+
+class ConstantLR(LRScheduler):
+    """Scales the rate by `factor` for the first `total_iters` epochs."""
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError(f"factor must be from 0 to 1, got {factor}")
+        self.factor = factor
+        self.total_iters = total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[Any]:
+        if self.last_epoch == 0:
+            return _scaled(self._current_rates(), self.factor)
+        return _scaled(self._current_rates(), 1 / self.factor if self.last_epoch == self.total_iters else 1)
+
+    def _get_closed_form_lr(self) -> list[Any]:
+        return _scaled(self.base_lrs, self.factor if self.last_epoch < self.total_iters else 1)
+
+
+class PolynomialLR(LRScheduler):
+    """Scales the rate by (1 - epoch / total_iters) ** power, which ends at zero."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self.total_iters = total_iters
+        self.power = power
+        super().__init__(optimizer, last_epoch)
+
+    def _remaining(self, epoch: int) -> float:
+        return 1 - min(epoch / self.total_iters, 1)
+
+    def get_lr(self) -> list[Any]:
+        epoch = self.last_epoch
+        if self._is_initial or epoch > self.total_iters:
+            return self._current_rates()
+        return _scaled(self._current_rates(), (self._remaining(epoch) / self._remaining(epoch - 1)) ** self.power)
+
+    def _get_closed_form_lr(self) -> list[Any]:
+        return _scaled(self.base_lrs, self._remaining(self.last_epoch) ** self.power)
 
 
 class LinearLR(LRScheduler):
@@ -232,3 +224,7 @@ class CosineAnnealingLR(LRScheduler):
 
     def _get_closed_form_lr(self) -> list[Any]:
         return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
+
+
+for _name in __all__:  # pickles name each class by this module, as PyTorch's do
+    globals()[_name].__module__ = __name__

@@ -7,19 +7,32 @@ import functools
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from rushlight._core import guards
+from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._requests import reset_grad
 
-__all__ = ["Optimizer", "ParamsT", "required"]
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "StateDict",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+    "required",
+]
 
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+StateDict: TypeAlias = dict[str, Any]
 
 required = object()
 """The default of a setting that every parameter group must give."""
+
+_NO_HOOKS: Mapping[int, Hook] = MappingProxyType({})
+_EVERY_OPTIMIZER = GlobalHooks("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
 
 
 class Optimizer:
@@ -29,6 +42,11 @@ class Optimizer:
     `defaults`. A subclass defines `step`. To be compiled, it must keep what changes in tensors that it updates in
     place, and it is compiled again whenever one of its settings changes.
     """
+
+    # A table is made with its first hook, since optimizers that wrap another often skip this constructor.
+    _optimizer_step_pre_hooks = _optimizer_step_post_hooks = _NO_HOOKS
+    _optimizer_state_dict_pre_hooks = _optimizer_state_dict_post_hooks = _NO_HOOKS
+    _optimizer_load_state_dict_pre_hooks = _optimizer_load_state_dict_post_hooks = _NO_HOOKS
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -44,8 +62,46 @@ class Optimizer:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "step" in vars(cls) and not cls.__module__.startswith("rushlight."):
-            cls.step = _consuming_gradients(cls.step)  # type: ignore[method-assign]
+        if "step" in vars(cls):
+            cls.step = _hooked(cls.step, not cls.__module__.startswith("rushlight."))  # type: ignore[method-assign]
+
+    def _add_hook(self, table: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        vars(self).setdefault(table, {})
+        return add_hook(self, table, hook, prepend)
+
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before each step. A pair that it returns replaces the last two."""
+        return self._add_hook("_optimizer_step_pre_hooks", hook)
+
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return self._add_hook("_optimizer_step_post_hooks", hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` before a state dict is made."""
+        return self._add_hook("_optimizer_state_dict_pre_hooks", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` once that is made. A result other than None replaces it."""
+        return self._add_hook("_optimizer_state_dict_post_hooks", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` before that is loaded. A result other than None replaces it."""
+        return self._add_hook("_optimizer_load_state_dict_pre_hooks", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` once a state dict is loaded."""
+        return self._add_hook("_optimizer_load_state_dict_post_hooks", hook, prepend)
+
+    def _call_hooks(self, hooks: Mapping[int, Hook]) -> None:
+        for hook in list(hooks.values()):
+            hook(self)
+
+    def _through_hooks(self, hooks: Mapping[int, Hook], state_dict: dict[str, Any]) -> dict[str, Any]:
+        for hook in list(hooks.values()):
+            if (replaced := hook(self, state_dict)) is not None:
+                state_dict = replaced
+        return state_dict
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
@@ -79,19 +135,22 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
+        self._call_hooks(self._optimizer_state_dict_pre_hooks)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_members(self.param_groups)):
             positions.setdefault(id(parameter), position)
-        return {
+        saved = {
             "state": {positions[id(key)] if isinstance(key, Tensor) else key: kept for key, kept in self.state.items()},
             "param_groups": [
                 group | {"params": [positions[id(parameter)] for parameter in group["params"]]}
                 for group in self.param_groups
             ],
         }
+        return self._through_hooks(self._optimizer_state_dict_post_hooks, saved)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take the state and settings from a `state_dict()`. Parameters are matched by position."""
+        state_dict = self._through_hooks(self._optimizer_load_state_dict_pre_hooks, dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         sizes = [len(group["params"]) for group in self.param_groups]
         saved_sizes = [len(group["params"]) for group in saved_groups]
@@ -109,6 +168,7 @@ class Optimizer:
             if "param_names" in group:
                 saved.setdefault("param_names", group["param_names"])
         self.__setstate__({"state": state, "param_groups": saved_groups})
+        self._call_hooks(self._optimizer_load_state_dict_post_hooks)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
@@ -131,14 +191,40 @@ def mark_stale(optimizer: Optimizer) -> None:
         parameter.fresh_grad = False
 
 
-def _consuming_gradients(step: Callable[..., Any]) -> Callable[..., Any]:
+def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
+    """Give every optimizer a step pre-hook, ahead of its own."""
+    return add_hook(_EVERY_OPTIMIZER, "_optimizer_step_pre_hooks", hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
+    """Give every optimizer a step post-hook, after its own."""
+    return add_hook(_EVERY_OPTIMIZER, "_optimizer_step_post_hooks", hook)
+
+
+def _hooked(step: Callable[..., Any], marks_stale: bool) -> Callable[..., Any]:
     @functools.wraps(step)
-    def consuming(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        loss = step(optimizer, *args, **kwargs)
-        mark_stale(optimizer)
+    def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        before, after, everyone = self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks, _EVERY_OPTIMIZER
+        has_hooks = (everyone.are_any() or before or after) and _is_outermost(self, hooked)
+        args = (self, *args)
+        for hook in [*everyone._optimizer_step_pre_hooks.values(), *before.values()] if has_hooks else ():
+            if (replaced := hook(self, args, kwargs)) is not None:
+                args, kwargs = replaced
+        loss = step(*args, **kwargs)
+        if marks_stale:
+            mark_stale(self)
+        for hook in [*after.values(), *everyone._optimizer_step_post_hooks.values()] if has_hooks else ():
+            hook(self, args, kwargs)
         return loss
 
-    return consuming
+    vars(hooked)["_runs_hooks"] = True
+    return hooked
+
+
+def _is_outermost(optimizer: Optimizer, step: Callable[..., Any]) -> bool:
+    """Hooks run once, though a subclass's step calls its parent's."""
+    steps = (vars(base).get("step") for base in type(optimizer).__mro__)
+    return next((each for each in steps if hasattr(each, "_runs_hooks")), step) is step
 
 
 def _members(groups: list[dict[str, Any]]) -> Iterable[Any]:

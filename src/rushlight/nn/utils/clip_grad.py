@@ -16,6 +16,8 @@ from rushlight._ops.gather import check
 from rushlight._ops.selection import maximum, minimum
 from rushlight.autograd import no_grad
 
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
@@ -25,7 +27,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 def _total_norm(grads: list[Tensor], order: float) -> Tensor:
-    wide = [grad.to(dtypes.computed_in(grad.dtype)) for grad in grads]
+    wide = [grad.abs() if grad.dtype.is_complex else grad.to(dtypes.computed_in(grad.dtype)) for grad in grads]
     if order == 2:
         return functools.reduce(operator.add, [(grad * grad).sum() for grad in wide]).sqrt()
     norms = [grad.norm(order) for grad in wide]
@@ -34,6 +36,24 @@ def _total_norm(grads: list[Tensor], order: float) -> Tensor:
     if order == 0:
         return functools.reduce(operator.add, [(norm != 0).to(norm.dtype) for norm in norms])
     return functools.reduce(operator.add, [norm**order for norm in norms]) ** (1 / order)
+
+
+def _checked_norm(grads: list[Tensor], order: float, must_be_finite: bool) -> Tensor:
+    norm = _total_norm(grads, float(order))
+    if must_be_finite:
+        check(norm.isfinite(), norm, "the norm of the gradients is {}, so they cannot be clipped", False)
+    return norm
+
+
+def _narrowed(norm: Tensor, grads: list[Tensor]) -> Tensor:
+    kinds = [norm.dtype if grad.dtype.is_complex else grad.dtype for grad in grads]
+    return norm.to(functools.reduce(promote_types, kinds))
+
+
+def _scale_down(grads: list[Tensor], max_norm: float, norm: Tensor) -> None:
+    scale = (max_norm / (norm + 1e-6)).clamp(max=1.0)
+    for grad in grads:
+        grad.mul_(scale)
 
 
 @no_grad()
@@ -51,13 +71,34 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     if not grads:
         return full((), 0, dtypes.get_default_dtype())
-    norm = _total_norm(grads, float(norm_type))
-    if error_if_nonfinite:
-        check(norm.isfinite(), norm, "the norm of the gradients is {}, so they cannot be clipped", False)
-    scale = (max_norm / (norm + 1e-6)).clamp(max=1.0)
-    for grad in grads:
-        grad.mul_(scale)
-    return norm.to(functools.reduce(promote_types, [grad.dtype for grad in grads]))
+    norm = _checked_norm(grads, norm_type, error_if_nonfinite)
+    _scale_down(grads, max_norm, norm)
+    return _narrowed(norm, grads)
+
+
+clip_grad_norm = clip_grad_norm_  # the older name
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of the tensors as one long vector. `foreach` is accepted and changes nothing."""
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    if not listed:
+        return full((), 0, dtypes.get_default_dtype())
+    return _narrowed(_checked_norm(listed, norm_type, error_if_nonfinite), listed)
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """The second half of `clip_grad_norm_`, given the result of `get_total_norm`."""
+    _scale_down(_gradients(parameters), max_norm, total_norm)
 
 
 @no_grad()

@@ -1,0 +1,160 @@
+"""Batches of sequences of different lengths: padded to one length, or packed so that a recurrent layer skips none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
+from rushlight._core.tensor import Tensor
+from rushlight._ops.construction import tensor
+from rushlight._ops.joining import cat, stack
+from rushlight._ops.tie_orders import introsort
+
+__all__ = [
+    "PackedSequence",
+    "invert_permutation",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
+
+class _Packing(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
+
+
+class PackedSequence(_Packing):
+    """`data` holds every sequence's first step, then every second step, and so on, the longest sequence first.
+
+    `batch_sizes` counts the sequences at each step. `sorted_indices` gives their places in the batch, unless that was
+    sorted already, and `unsorted_indices` is its inverse.
+    """
+
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:
+        if unsorted_indices is None:
+            unsorted_indices = invert_permutation(sorted_indices)
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Convert the data as `Tensor.to` does."""
+        data = self.data.to(*args, **kwargs)
+        return self if data is self.data else self._replace(data=data)
+
+    def cpu(self) -> Self:
+        return self
+
+    def float(self) -> Self:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        return self.to(dtypes.float64)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def long(self) -> Self:
+        return self.to(dtypes.int64)
+
+    @property
+    def is_cuda(self) -> bool:
+        return False
+
+
+def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The indices that undo it."""
+    return None if permutation is None else permutation.argsort()
+
+
+def _listed(lengths: Tensor | Iterable[Any]) -> list[int]:
+    if isinstance(lengths, Tensor) and lengths.ndim != 1:
+        raise ShapeError(f"lengths must have one dimension, got shape {tuple(lengths.shape)}")
+    return [int(length) for length in (lengths.tolist() if isinstance(lengths, Tensor) else lengths)]
+
+
+def pack_padded_sequence(
+    input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Pack a (time, batch, *) or (batch, time, *) tensor. With `enforce_sorted`, the lengths must not increase."""
+    sizes, padded = np.array(_listed(lengths), np.int64), input.transpose(0, 1) if batch_first else input
+    if padded.ndim < 2 or len(sizes) != padded.shape[1] or not len(sizes):
+        raise ShapeError(f"expected a length for each sequence, got {len(sizes)} for shape {tuple(input.shape)}")
+    if sizes.min() < 1 or sizes.max() > len(padded):
+        raise DomainError(f"each length must be from 1 to {len(padded)}, got {sizes.tolist()}")
+    if enforce_sorted and (np.diff(sizes) > 0).any():
+        raise DomainError(f"lengths must not increase, got {sizes.tolist()}; pass enforce_sorted=False")
+    order = np.arange(len(sizes)) if enforce_sorted else introsort(-sizes[None])[0]
+    is_present = np.arange(sizes.max())[:, None] < sizes[order]
+    steps, ranks = is_present.nonzero()
+    data = padded.flatten(0, 1).index_select(0, tensor(steps * len(sizes) + order[ranks], dtype=dtypes.int64))
+    batch_sizes = tensor(is_present.sum(1), dtype=dtypes.int64)
+    return PackedSequence(data, batch_sizes, None if enforce_sorted else tensor(order, dtype=dtypes.int64))
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The padded batch in its first order, of `total_length` steps if that is given, and the lengths."""
+    data, sizes = sequence.data, np.array(_listed(sequence.batch_sizes))
+    if total_length is not None and total_length < len(sizes):
+        raise ValueRangeError(f"total_length must be at least the longest length, {len(sizes)}, got {total_length}")
+    is_present = np.arange(sizes[0]) < np.pad(sizes, (0, (total_length or len(sizes)) - len(sizes)))[:, None]
+    sources = np.full(is_present.shape, len(data))
+    sources[is_present] = np.arange(len(data))
+    rows, lengths = tensor(sources, dtype=dtypes.int64), tensor(is_present.sum(0), dtype=dtypes.int64)
+    if sequence.unsorted_indices is not None:
+        rows, lengths = rows[:, sequence.unsorted_indices], lengths[sequence.unsorted_indices]
+    table = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
+    # The orders in memory are PyTorch's, which decide what can be viewed and how a dropout draws.
+    if batch_first and sequence.unsorted_indices is not None:
+        return table.index_select(0, rows.t().flatten()).unflatten(0, rows.shape[::-1]), lengths
+    padded = table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return padded.transpose(0, 1) if batch_first else padded, lengths
+
+
+def pad_sequence(
+    sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+) -> Tensor:
+    """Stack (length, *) tensors as (time, batch, *) or (batch, time, *), each padded to the longest."""
+    listed = list(sequences)
+    if not listed:
+        raise DomainError("expected at least one sequence")
+    if padding_side not in ("left", "right"):
+        raise DomainError(f"padding_side must be 'left' or 'right', got {padding_side!r}")
+    first, longest = listed[0], max(map(len, listed))
+    padding = first.new_full((longest, *first.shape[1:]), padding_value)
+    pairs = [[each.to(first.dtype), padding[len(each) :]] for each in listed]
+    return stack([cat(pair if padding_side == "right" else pair[::-1]) for pair in pairs], 0 if batch_first else 1)
+
+
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
+) -> list[Tensor]:
+    """Each sequence of a padded batch, cut to its length."""
+    rows = padded_sequences.unbind(0 if batch_first else 1)
+    return [row[:length].clone() for row, length in zip(rows, _listed(lengths), strict=True)]
+
+
+def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack (length, *) tensors. With `enforce_sorted`, their lengths must not increase."""
+    return pack_padded_sequence(pad_sequence(sequences), list(map(len, sequences)), enforce_sorted=enforce_sorted)
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """The sequences, in their first order."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))

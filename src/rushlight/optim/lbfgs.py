@@ -1,0 +1,165 @@
+"""Limited-memory BFGS (Nocedal, 1980)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core import dtypes, guards
+from rushlight._core.errors import DomainError
+from rushlight._core.tensor import Tensor
+from rushlight._ops.complex_numbers import view_as_real
+from rushlight._ops.joining import cat
+from rushlight.autograd import enable_grad, no_grad
+from rushlight.optim._groupwise import check_not_negative
+from rushlight.optim._line_search import StrongWolfe, Trial
+from rushlight.optim.optimizer import Optimizer, ParamsT, mark_stale
+
+__all__ = ["LBFGS"]
+
+Closure = Callable[[], Any]
+
+_LEAST_CURVATURE = 1e-10  # a pair with less would make the estimate indefinite, or nearly so
+
+
+class LBFGS(Optimizer):
+    """A quasi-Newton method that estimates the curvature from its last `history_size` moves.
+
+    One `step(closure)` makes up to `max_iter` moves and about `max_eval` calls of the closure. It ends early once no
+    gradient exceeds `tolerance_grad`, or the loss or the parameters change by less than `tolerance_change`. Each move
+    has length `lr`, which `line_search_fn="strong_wolfe"` adjusts. There is only one group of parameters.
+
+    The step branches on values, so compile the closure and not the step.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1,
+        max_iter: int = 20,
+        max_eval: int | None = None,
+        tolerance_grad: float = 1e-7,
+        tolerance_change: float = 1e-9,
+        history_size: int = 100,
+        line_search_fn: str | None = None,
+    ) -> None:
+        check_not_negative(lr=lr)
+        defaults = {
+            "lr": lr,
+            "max_iter": max_iter,
+            "max_eval": max_iter * 5 // 4 if max_eval is None else max_eval,
+            "tolerance_grad": tolerance_grad,
+            "tolerance_change": tolerance_change,
+            "history_size": history_size,
+            "line_search_fn": line_search_fn,
+        }
+        super().__init__(params, defaults)
+        if len(self.param_groups) != 1:
+            raise ValueError(f"LBFGS takes one group of parameters, got {len(self.param_groups)}")
+
+    @property
+    def _params(self) -> list[Tensor]:
+        """PyTorch's name, under which scripts find the key of the state."""
+        return self.param_groups[0]["params"]
+
+    @no_grad()
+    def step(self, closure: Closure) -> Any:  # type: ignore[override]
+        """`closure` clears the gradients, computes them afresh and returns the loss. Its first result is returned."""
+        guards.unreplayable("it steps LBFGS, which branches on values; compile the closure instead")
+        if len(self.param_groups) != 1:
+            raise ValueError(f"LBFGS takes one group of parameters, got {len(self.param_groups)}")
+        group, state = self.param_groups[0], self.state[self._params[0]]
+        if (search := group["line_search_fn"]) not in (None, "strong_wolfe"):
+            raise DomainError(f"line_search_fn must be None or 'strong_wolfe', got {search!r}")
+        last_evaluation = state.setdefault("func_evals", 0) + group["max_eval"]
+        state.setdefault("n_iter", 0)
+        first_result, grad = self._evaluate(closure)
+        loss, tolerance = float(first_result), group["tolerance_change"]
+
+        for moves_left in reversed(range(group["max_iter"])):
+            if _largest(grad) <= group["tolerance_grad"]:
+                break
+            direction = _direction(state, grad, group["history_size"])
+            length = float(group["lr"]) * (min(1.0, 1 / _scalar(grad.abs().sum())) if state["n_iter"] == 1 else 1)
+            state.update(d=direction, t=float(length), prev_flat_grad=grad, prev_loss=loss)
+            start, reach = Trial(0, loss, grad, _scalar(grad.dot(direction))), _largest(direction)
+            if start.slope > -tolerance:
+                break
+            if search:
+                length, loss, grad, _ = self._search(closure, start, length, last_evaluation - state["func_evals"])
+                state["t"] = float(length)
+            self._move(direction, length)
+            if not search and moves_left:
+                result, grad = self._evaluate(closure)
+                loss = float(result)
+            if (
+                state["func_evals"] >= last_evaluation
+                or reach * length <= tolerance
+                or abs(loss - start.loss) < tolerance
+            ):
+                break
+        mark_stale(self)
+        return first_result
+
+    def _evaluate(self, closure: Closure) -> tuple[Any, Tensor]:
+        with enable_grad():
+            result = closure()
+        self.state[self._params[0]]["func_evals"] += 1
+        grads = [each.new_zeros(each.shape) if each.grad is None else each.grad for each in self._params]
+        return result, cat([_real(grad).reshape(-1) for grad in grads])
+
+    def _move(self, direction: Tensor, length: Any) -> None:
+        parameters = list(map(_real, self._params))
+        moves = (direction * float(length)).split([each.numel() for each in parameters])
+        for parameter, move in zip(parameters, moves, strict=True):
+            parameter.add_(move.view(parameter.shape))
+
+    def _search(self, closure: Closure, start: Trial, length: Any, budget: int) -> Trial:
+        """The parameters are left where they were, even if the closure raises."""
+        direction, origin = self.state[self._params[0]]["d"], [each.clone() for each in self._params]
+
+        def evaluate(step: Any) -> Trial:
+            self._move(direction, step)
+            try:
+                result, grad = self._evaluate(closure)
+                return Trial(step, float(result), grad, _scalar(grad.dot(direction)))
+            finally:
+                for parameter, saved in zip(self._params, origin, strict=True):
+                    parameter.copy_(saved)
+
+        return StrongWolfe(evaluate, start, _largest(direction), budget).search(length)
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return view_as_real(tensor) if tensor.dtype.is_complex else tensor
+
+
+def _scalar(tensor: Tensor) -> Any:
+    return tensor.to(dtypes.computed_in(tensor.dtype)).numpy()[()]
+
+
+def _largest(vector: Tensor) -> Any:
+    return _scalar(vector.abs().max())
+
+
+def _direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
+    """Learn from the last move, and give minus the estimated inverse Hessian times the gradient."""
+    state["n_iter"] += 1
+    if state["n_iter"] == 1:
+        state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
+        return -grad
+    change, move = grad - state["prev_flat_grad"], state["d"] * state["t"]
+    if (curvature := change.dot(move)) > _LEAST_CURVATURE:
+        for name, newest in (("old_dirs", change), ("old_stps", move), ("ro", 1 / curvature)):
+            state[name] = [*state[name], newest][-history_size:]
+        state["H_diag"] = curvature / change.dot(change)
+
+    history = list(zip(state["old_dirs"], state["old_stps"], map(float, state["ro"]), strict=True))
+    direction, shares = -grad, []
+    for change, move, weight in reversed(history):
+        shares.append(move.dot(direction).item() * weight)
+        direction.sub_(change * shares[-1])
+    direction.mul_(state["H_diag"])
+    for change, move, weight in history:
+        direction.add_(move * (shares.pop() - change.dot(direction).item() * weight))
+    return direction

@@ -1,0 +1,68 @@
+"""RMSprop (Tieleman and Hinton, 2012), and its centred form (Graves, 2013)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._core.tensor import Tensor
+from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, switches, zeros
+from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim.optimizer import ParamsT
+
+__all__ = ["RMSprop"]
+
+
+class RMSprop(ElementwiseOptimizer):
+    """Gradient descent scaled by the gradient's running root mean square.
+
+        v = alpha * v + (1 - alpha) * g * g
+        b = momentum * b + g / (sqrt(v) + eps)
+        p = p - lr * b
+
+    If `centered`, the square of g's running mean is taken from v first. See `Adam` for the other settings.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        *,
+        stale_grad: str = "allow",
+    ) -> None:
+        check_not_negative(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
+        defaults = {
+            "lr": lr,
+            "alpha": alpha,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "momentum": momentum,
+            "centered": centered,
+            "capturable": capturable,
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults, stale_grad)
+
+    def _update(self, group: dict[str, Any]) -> None:
+        has_momentum, centered = switches(group, "momentum", "centered")
+        lr, alpha, eps, momentum = (setting(group, key) for key in ("lr", "alpha", "eps", "momentum"))
+        starts = zeros("square_avg", *["momentum_buffer"] * has_momentum, *["grad_avg"] * centered)
+        for parameter, grad, state, _ in self._steps(group, starts):
+            spread = average_into(state["square_avg"], alpha, grad * grad)
+            if centered:
+                mean = average_into(state["grad_avg"], alpha, grad)
+                spread = spread - mean * mean
+            move = grad / spread.sqrt().add_(eps)
+            if has_momentum:
+                move = state["momentum_buffer"].mul_(momentum).add_(move)
+            parameter.sub_(move * lr)
