@@ -153,6 +153,27 @@ def test_bad_input_raises_what_pytorch_does_and_names_the_cause(misuse, message)
         misuse(rushlight, nn.functional, rushlight.ones(2, 3, 4, 4))
 
 
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_the_gradients_of_a_convolution_as_functions(axes):
+    def run(t):
+        x, weight, grad = t.randn(2, 4, *[6] * axes), t.randn(2, 2, *[3] * axes), t.randn(2, 2, *[3] * axes)
+        of_input, of_weight = (getattr(t.nn.functional.grad, f"conv{axes}d_{each}") for each in ("input", "weight"))
+        return [of_input(x.shape, weight, grad, 2, 1, groups=2), of_weight(x, weight.shape, grad, 2, 1, groups=2)]
+
+    assert_same(*both(run))
+
+
+@pytest.mark.parametrize("name", ["Embedding", "EmbeddingBag"])
+def test_a_sparse_table_learns_as_pytorchs(name):
+    def run(t):
+        layer = getattr(t.nn, name)(6, 3, sparse=True)
+        layer(t.randint(6, (2, 3))).square().sum().backward()
+        t.optim.SGD(layer.parameters(), lr=0.1).step()
+        return [repr(layer), layer.weight]
+
+    assert_same(*both(run))
+
+
 def lazy_model(t):
     return t.nn.Sequential(t.nn.LazyConv1d(3, 2), t.nn.LazyBatchNorm1d(), t.nn.Flatten(), t.nn.LazyLinear(2))
 

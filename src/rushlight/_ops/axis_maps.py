@@ -72,11 +72,7 @@ def _only_picks(weights: Array) -> bool:
     return bool(((weights == 0) | (weights == 1)).all())
 
 
-@primitive(
-    "_map_axis(Tensor self, int dim, Any mapping) -> Tensor",
-    infer=_infer_mapped,
-    vjp=lambda grad, dim, mapping: map_axis(grad, dim, transpose_of(mapping)),
-)
+@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=_infer_mapped)
 def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
     """Apply a map along a dimension, which is counted from the front."""
     if x.ndim == 4 and not x.flags.c_contiguous and (pixels := x.transpose(0, 2, 3, 1)).flags.c_contiguous:
@@ -95,6 +91,9 @@ def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
     for each in terms:
         total += each
     return total
+
+
+map_axis.vjp("self")(lambda grad, dim, mapping: map_axis(grad, dim, transpose_of(mapping)))
 
 
 @map_axis.decomposes

@@ -27,7 +27,7 @@ PADDING_MODES = ("zeros", "border", "reflection")
 class _Tap(NamedTuple):
     """One neighbour of each point along one axis."""
 
-    index: Tensor  # always in range
+    position: Tensor  # always in range
     inside: Tensor
     weight: Tensor
 

@@ -6,7 +6,7 @@ import math
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -124,10 +124,9 @@ def embedding(
     """The rows of `weight` at the indices in `input`.
 
     The row at `padding_idx` gets no gradient, and `scale_grad_by_freq` divides each row's by how often it is used.
-    With `max_norm`, a longer row that is used is first shortened to that norm, in place.
+    With `max_norm`, a longer row that is used is first shortened to that norm, in place. The gradient is dense
+    even with `sparse`, and has the same values.
     """
-    if sparse:
-        raise UnsupportedError("sparse=True is not supported: gradients are always dense")
     if indices.dtype not in (dtypes.int64, dtypes.int32):
         raise DTypeError(f"the indices must be torch.int64 or torch.int32, got {indices.dtype}")
     if weight.ndim != 2:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import UnsupportedError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight._ops.layers import check_probability, padding_row
@@ -113,8 +112,6 @@ class _Table(Module):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        if sparse:
-            raise UnsupportedError("sparse=True is not supported: gradients are always dense")
         shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         if _weight is not None and _weight.shape != shape:
             raise ValueError(f"the weight must have shape {shape}, got {tuple(_weight.shape)}")
@@ -153,7 +150,7 @@ class Embedding(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._description(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        return self._description(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
 
 
 class EmbeddingBag(_Table):
