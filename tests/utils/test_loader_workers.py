@@ -111,6 +111,8 @@ def test_a_worker_that_dies_or_stalls_raises(trouble, message):
     with pytest.raises(RuntimeError, match=message):
         list(batches)
     assert not multiprocessing.active_children()
+    with pytest.raises(RuntimeError, match="ended at an earlier error"):
+        next(batches)
 
 
 def test_a_slow_sample_is_no_stall():

@@ -166,6 +166,23 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, read, name, content, cause
         read(tmp_path, {name: content})
 
 
+@pytest.mark.filterwarnings("ignore:not the published")
+@pytest.mark.parametrize(
+    ("read", "name", "content"),
+    [(mnist, IMAGES_FILE, idx(GREYS)), (cifar, "train", cifar_files(4)["train"])],
+    ids=["mnist", "cifar"],
+)
+def test_damage_to_any_byte_of_a_header_is_refused_or_leaves_the_shape(tmp_path, read, name, content):
+    shape = read(tmp_path).data.shape
+    for position in range(160 if read is cifar else 16):
+        damaged = bytearray(content)
+        damaged[position] ^= 0x11
+        try:
+            assert read(tmp_path, {name: damaged}).data.shape == shape
+        except RuntimeError as error:
+            assert f"{name}: " in str(error)
+
+
 def served_mnist(server, *folders):
     archives = {name: gzip.compress(idx(GREYS if "images" in name else LABELS)) for name, _ in datasets.MNIST.resources}
     server.files |= archives
@@ -181,6 +198,14 @@ def test_mnist_is_downloaded_once_from_the_first_mirror_that_works(tmp_path, ser
         assert served(tmp_path, train, download=True).targets.tolist() == LABELS
         assert len(server.requests) == 12
     assert len(files_in(tmp_path)) == 8
+
+
+def test_a_whole_archive_is_not_downloaded_again_and_a_cut_one_is(tmp_path, server):
+    served = served_mnist(server, "")
+    archives = {name: gzip.compress(gzip.decompress(content), 1) for name, content in server.files.items()}
+    write(tmp_path / "MNIST" / "raw", archives | {f"{IMAGES_FILE}.gz": archives[f"{IMAGES_FILE}.gz"][:99]})
+    assert len(served(tmp_path, download=True)) == 6
+    assert server.requests == [f"/{IMAGES_FILE}.gz"]
 
 
 def test_a_failed_download_says_why_and_leaves_nothing(tmp_path, server):

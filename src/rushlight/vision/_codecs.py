@@ -29,10 +29,10 @@ def _declared_layout(data: Layout, formats: str, channels: int, upright: bool, s
 @primitive("_decode_image(Tensor data, str formats, int channels, bool upright, int[]? size) -> Tensor", infer=None)
 def decode(data: Array, formats: str, channels: int, upright: bool, size: Shape | None) -> Array:
     """The pixels, channels first, of a file in one of `formats` ("PNG or JPEG"). 0 channels keeps the file's own."""
-    encoded = data.tobytes()
+    operations, encoded = pillow().ImageOps, data.tobytes()
     image = _opened(encoded, formats)
     if upright:
-        image = pillow().ImageOps.exif_transpose(image)
+        image = operations.exif_transpose(image)
     image = _converted(_in_bytes(image, encoded, keeps_transparency=channels in (2, 4)), _MODES[channels])
     if size is not None:
         resampling = pillow().Image.Resampling

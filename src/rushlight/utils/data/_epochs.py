@@ -82,7 +82,6 @@ class ParallelEpoch(Epoch):
         try:
             outcome = self._next_outcome()
         except BaseException:
-            self._owed.clear()
             self._pool.close()
             raise
         if isinstance(outcome, Failure):
@@ -110,6 +109,8 @@ class ParallelEpoch(Epoch):
 
     def _next_outcome(self) -> Any:
         deadline = time.monotonic() + self._timeout if self._timeout else None
+        if self._owed and not self.has_workers:
+            raise RuntimeError("this DataLoader's workers ended at an earlier error; iterate over the loader afresh")
         while self._owed:
             number = next(iter(self._owed if self._in_order else self._arrived), None)
             if number is None or number not in self._arrived:

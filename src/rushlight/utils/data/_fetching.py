@@ -26,7 +26,6 @@ def collated_at_once(dataset: Any, indices: Any) -> Any:
     return None
 
 
-@functools.lru_cache(maxsize=64)
 def _collates_itself(kind: type) -> bool:
     """A `_collated` method speaks only for the class that defines it, and not for one that changes the samples."""
     owner = next((each for each in kind.__mro__ if "_collated" in vars(each)), None)

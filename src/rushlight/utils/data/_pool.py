@@ -86,18 +86,18 @@ class Pool:
         """The next reply, or None at the deadline. It raises if one of the workers that owe a reply never will."""
         watches: dict[int, StallWatch] = {}
         while deadline is None or time.monotonic() < deadline:
-            try:
-                return pickle.loads(self._replies.get(timeout=_CHECK_SECONDS))
-            except queue.Empty:
-                pass
             for worker in owing:
-                process = self._members[worker].process
-                name = f"DataLoader worker {worker} (pid {process.pid})"
-                if process.exitcode is not None:
-                    raise RuntimeError(f"{name} exited unexpectedly: {_manner_of_death(process.exitcode)}")
-                if cause := watches.setdefault(worker, StallWatch(process.pid or 0)).cause():
-                    raise RuntimeError(f"{name} has stalled: {cause}")
+                if (code := self._members[worker].process.exitcode) is not None:
+                    raise self._fault(worker, f"exited unexpectedly: {_manner_of_death(code)}")
+            with contextlib.suppress(queue.Empty):
+                return pickle.loads(self._replies.get(timeout=_CHECK_SECONDS))
+            for worker in owing:
+                if cause := watches.setdefault(worker, StallWatch(self._members[worker].process.pid or 0)).cause():
+                    raise self._fault(worker, f"has stalled: {cause}")
         return None
+
+    def _fault(self, worker: int, what: str) -> RuntimeError:
+        return RuntimeError(f"DataLoader worker {worker} (pid {self._members[worker].process.pid}) {what}")
 
 
 def _read(replies: Connection, into: queue.SimpleQueue[bytes]) -> None:
@@ -130,3 +130,5 @@ def _end(members: list[_Member], owner: int) -> None:
         for member in members:
             member.process.join()
             member.requests.close()
+            if member.reader.is_alive() and member.reader is not threading.current_thread():
+                member.reader.join(_CHECK_SECONDS)

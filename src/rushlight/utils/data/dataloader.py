@@ -21,7 +21,7 @@ __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"
 _FIXED = frozenset({"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"})
 
 
-class _Endless(Sampler[None]):
+class _Endless(Sampler[Any]):
     """A stream needs no indices, and ends by itself."""
 
     def __iter__(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sized
 from importlib import import_module
+from typing import Any
 
 import rushlight
 from rushlight._core.errors import ValueRangeError
@@ -50,7 +51,7 @@ class DistributedSampler(Sampler[_Index]):
     def __iter__(self) -> Iterator[_Index]:
         size = len(self.dataset)
         generator = Generator().manual_seed(self.seed + self.epoch)
-        order = rushlight.randperm(size, generator=generator).tolist() if self.shuffle else range(size)
+        order: Any = rushlight.randperm(size, generator=generator).tolist() if self.shuffle else range(size)
         return itertools.islice(itertools.cycle(order), self.rank, self.total_size, self.num_replicas)
 
     def __len__(self) -> int:

@@ -59,7 +59,8 @@ class MNIST(InMemory):
         for name, md5 in self.resources:
             archive = Path(self.raw_folder, name)
             if not archive.with_suffix("").is_file():
-                download([mirror + name for mirror in self.mirrors], archive, Checksum("md5", md5))
+                if not _is_whole_archive(archive):
+                    download([mirror + name for mirror in self.mirrors], archive, Checksum("md5", md5))
                 with replacing(archive.with_suffix("")) as file:
                     file.write(_contents(archive))
 
@@ -123,6 +124,14 @@ class KMNIST(MNIST):
         "7320c461ea6c1c855c0b718fb2a4b134",
     )
     classes: Sequence[str] = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
+
+
+def _is_whole_archive(path: Path) -> bool:
+    """By gzip's own checksum, since a repackaged archive, such as Debian's, has another MD5."""
+    try:
+        return bool(gzip.decompress(path.read_bytes()))
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 def _contents(path: Path) -> bytes:

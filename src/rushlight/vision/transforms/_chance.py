@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from rushlight.vision.transforms import _colours, _framing
+from rushlight.vision.transforms._draws import happens
 from rushlight.vision.transforms._images import Image, get_image_num_channels
-from rushlight.vision.transforms._transform import Transform, checked_probability, happens
+from rushlight.vision.transforms._transform import Transform, checked_probability
 
 
 class Sometimes(Transform):

@@ -37,7 +37,9 @@ def _channels_first(pixels: Array) -> Array:
 
 def unit_range(pixels: Array) -> Tensor:
     """Bytes as a contiguous tensor of the default dtype, from 0 to 1."""
-    return rushlight.from_numpy(np.array(pixels, order="C")).to(dtypes.get_default_dtype()) / 255
+    floats = pixels.astype(dtypes.get_default_dtype()._numpy, order="C")
+    floats /= floats.dtype.type(255)
+    return rushlight.from_numpy(floats)
 
 
 def to_tensor(pic: Any) -> Tensor:
@@ -115,13 +117,15 @@ def normalize(tensor: Tensor, mean: Sequence[float], std: Sequence[float], inpla
         raise ArgumentError(f"normalize needs floats, got {tensor.dtype}; use ToTensor or ConvertImageDtype first")
     if tensor.ndim < 3:
         raise ValueRangeError(f"normalize needs the shape (..., channels, height, width), got {tuple(tensor.shape)}")
-    if not isinstance(std, Tensor) and not np.all(std):
+    if not isinstance(std, Tensor) and not np.asarray(std).all():
         raise ValueRangeError(f"std must not be zero, got {std}")
     centre, spread = (_by_channel(each, tensor) for each in (mean, std))
     return (tensor.sub_(centre) if inplace else tensor - centre).div_(spread)
 
 
-def _by_channel(values: Any, image: Tensor) -> Tensor:
+def _by_channel(values: Any, image: Tensor) -> Tensor | float:
+    if isinstance(values, (tuple, list)) and len(values) == 1 and isinstance(values[0], float):
+        return values[0]
     result = rushlight.as_tensor(values, dtype=image.dtype)
     if result.ndim != 1:
         return result

@@ -9,8 +9,9 @@ from typing import Any
 
 import rushlight
 from rushlight.vision.transforms import _colours
+from rushlight.vision.transforms._draws import uniform
 from rushlight.vision.transforms._images import Image, as_pair
-from rushlight.vision.transforms._transform import Range, Transform, checked_range, uniform
+from rushlight.vision.transforms._transform import Range, Transform, checked_range
 
 _ADJUSTMENTS = (_colours.adjust_brightness, _colours.adjust_contrast, _colours.adjust_saturation, _colours.adjust_hue)
 _Bounds = Sequence[float] | None
@@ -44,7 +45,8 @@ def _around(neutral: float, name: str, extent: Any, lowest: float, highest: floa
     if extent is None:
         return None
     if isinstance(extent, numbers.Real):
-        extent = max(neutral - extent, 0) if neutral else -extent, neutral + extent
+        reach = float(extent)
+        extent = max(neutral - reach, 0) if neutral else -reach, neutral + reach
     bounds = tuple(map(float, checked_range(name, extent, lowest, highest)))
     return None if bounds == (neutral, neutral) else bounds
 

@@ -13,6 +13,7 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.vision.transforms import _framing, _warping
 from rushlight.vision.transforms._chance import Sometimes
+from rushlight.vision.transforms._draws import integer, uniform
 from rushlight.vision.transforms._framing import Extent
 from rushlight.vision.transforms._images import (
     Fill,
@@ -25,7 +26,7 @@ from rushlight.vision.transforms._images import (
     get_image_size,
     interpolation_mode,
 )
-from rushlight.vision.transforms._transform import Range, Transform, checked_range, either_way, integer, uniform
+from rushlight.vision.transforms._transform import Range, Transform, checked_range, either_way
 from rushlight.vision.transforms._warping import Point
 
 Box = tuple[int, int, int, int]  # top, left, height, width
@@ -231,6 +232,8 @@ class RandomPerspective(Sometimes):
         fill: Fill = 0,
     ) -> None:
         super().__init__(p)
+        if not 0 <= distortion_scale <= 1:
+            raise ValueRangeError(f"distortion_scale must be from 0 to 1, got {distortion_scale}")
         self.distortion_scale = distortion_scale
         self.interpolation, self.fill = interpolation_mode(interpolation), fill or 0
 

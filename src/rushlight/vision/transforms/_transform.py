@@ -1,4 +1,4 @@
-"""What the transform classes share: their repr, their random draws and the checks of their arguments."""
+"""What the transform classes share: their repr and the checks of their arguments."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-import rushlight
 from rushlight._core.errors import ValueRangeError
 from rushlight.nn import Module
 from rushlight.vision.transforms._images import InterpolationMode
@@ -23,19 +22,6 @@ class Transform(Module):
         values = [getattr(self, name) for name in names]
         shown = [value.value if isinstance(value, InterpolationMode) else value for value in values]
         return ", ".join(f"{name}={value}" for name, value in zip(names, shown, strict=True))
-
-
-def uniform(low: float, high: float) -> float:
-    return float(rushlight.empty(1).uniform_(low, high))
-
-
-def integer(low: int, high: int) -> int:
-    """From `low` to `high`, both included."""
-    return int(rushlight.randint(low, high + 1, (1,)))
-
-
-def happens(probability: float) -> bool:
-    return float(rushlight.rand(1)) < probability
 
 
 def checked_probability(p: float) -> float:

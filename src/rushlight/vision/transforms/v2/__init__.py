@@ -4,6 +4,6 @@ from rushlight.vision.transforms import transforms as _first
 from rushlight.vision.transforms.transforms import *  # noqa: F403
 from rushlight.vision.transforms.v2 import _revised
 from rushlight.vision.transforms.v2 import functional as functional
-from rushlight.vision.transforms.v2._revised import *  # type: ignore[assignment]  # noqa: F403
+from rushlight.vision.transforms.v2._revised import *  # noqa: F403
 
 __all__ = sorted({*_first.__all__, *_revised.__all__})

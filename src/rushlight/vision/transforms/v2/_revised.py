@@ -10,8 +10,9 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.tensor import Tensor
 from rushlight.vision.transforms import _composition, _conversions, _random_geometry
+from rushlight.vision.transforms._draws import integer
 from rushlight.vision.transforms._images import Image
-from rushlight.vision.transforms._transform import Transform, integer
+from rushlight.vision.transforms._transform import Transform
 
 __all__ = ["Identity", "RandomChoice", "RandomCrop", "RandomOrder", "ToDtype", "ToImage", "ToPureTensor"]
 
