@@ -84,7 +84,7 @@ class Residue:
         if thread.grad_enabled and any(map(edge_of, self.retained)):
             record = _ResidueBackward(self, nodes)
             for index, result in enumerate(results):
-                if result.dtype.is_floating_point:
+                if result.dtype._is_inexact:
                     attach(result, record, index)
         return results
 
