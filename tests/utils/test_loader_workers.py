@@ -155,6 +155,14 @@ def test_a_row_travels_without_the_rest_of_its_tensor():
     assert row.add_(1).tolist() == [2, 2, 2] and row.untyped_storage().nbytes() == 12
 
 
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.bfloat16])
+def test_large_batches_arrive_whole_even_if_their_memory_is_reused(dtype):
+    reused = rushlight.empty(700, 300, dtype=dtype).t()
+    ramp = (rushlight.arange(700) % 7).expand(300, 700)
+    batches = list(loader(int, collate_fn=lambda index: reused.copy_(ramp + index)))
+    assert all(batch.sub_(index).equal(ramp.to(dtype)) for index, batch in enumerate(batches)) and len(batches) == 8
+
+
 SCRIPT = """
 import os, sys, time
 if __name__ == "__main__":

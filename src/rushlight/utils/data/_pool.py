@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
-import pickle
 import queue
 import signal
 import sys
@@ -16,8 +15,9 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rushlight
+from rushlight.utils.data import _parcels
 from rushlight.utils.data._stalls import StallWatch
-from rushlight.utils.data._worker import Assignment, Task, packed, serve
+from rushlight.utils.data._worker import Assignment, Task, serve
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -53,7 +53,7 @@ class Pool:
 
     def __init__(self, assignments: Sequence[Assignment], context: Any) -> None:
         self._members: list[_Member] = []
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[_parcels.Parcel] = queue.SimpleQueue()
         self.close = weakref.finalize(self, _end, self._members, os.getpid())
         try:
             for assignment in assignments:
@@ -78,9 +78,9 @@ class Pool:
         self._members.append(_Member(process, requests, reader))
 
     def send(self, worker: int, task: Task) -> None:
-        request = packed(task)
+        request = _parcels.pack(task)
         with contextlib.suppress(OSError):  # it is dead, which `receive` reports
-            self._members[worker].requests.send_bytes(request)
+            _parcels.send(self._members[worker].requests, request)
 
     def receive(self, owing: Collection[int], deadline: float | None) -> tuple[int, Any] | None:
         """The next reply, or None at the deadline. It raises if one of the workers that owe a reply never will."""
@@ -90,7 +90,7 @@ class Pool:
                 if (code := self._members[worker].process.exitcode) is not None:
                     raise self._fault(worker, f"exited unexpectedly: {_manner_of_death(code)}")
             with contextlib.suppress(queue.Empty):
-                return pickle.loads(self._replies.get(timeout=_CHECK_SECONDS))
+                return _parcels.unpack(self._replies.get(timeout=_CHECK_SECONDS))
             for worker in owing:
                 if cause := watches.setdefault(worker, StallWatch(self._members[worker].process.pid or 0)).cause():
                     raise self._fault(worker, f"has stalled: {cause}")
@@ -100,11 +100,11 @@ class Pool:
         return RuntimeError(f"DataLoader worker {worker} (pid {self._members[worker].process.pid}) {what}")
 
 
-def _read(replies: Connection, into: queue.SimpleQueue[bytes]) -> None:
+def _read(replies: Connection, into: queue.SimpleQueue[_parcels.Parcel]) -> None:
     """On a thread, so that batches arrive during training, and half a message cannot hang the loader."""
     with replies, contextlib.suppress(EOFError, OSError):
         while True:
-            into.put(replies.recv_bytes())
+            into.put(_parcels.receive(replies))
 
 
 def _manner_of_death(code: int) -> str:
@@ -120,7 +120,7 @@ def _end(members: list[_Member], owner: int) -> None:
     try:
         for member in members:
             with contextlib.suppress(OSError):
-                member.requests.send_bytes(b"")
+                _parcels.send(member.requests, [])
         deadline = time.monotonic() + _GRACE_SECONDS
         for member in members:
             member.process.join(max(0, deadline - time.monotonic()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 import pickle
 import queue
@@ -18,8 +17,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import rushlight
-from rushlight._core.tensor import Tensor
 from rushlight.utils.data._fetching import Fetch, Source
+from rushlight.utils.data._parcels import Parcel, pack, receive, send, unpack
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -92,31 +91,17 @@ class Failure:
             return RuntimeError(self.message)
 
 
-class _Packer(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """A view would take its whole storage along, which may be the whole dataset."""
-        if type(value) is Tensor and value.untyped_storage().nbytes() > value.nbytes:
-            return value.detach().clone().requires_grad_(value.requires_grad).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-        return NotImplemented
-
-
-def packed(message: Any) -> memoryview:
-    file = io.BytesIO()
-    _Packer(file, pickle.HIGHEST_PROTOCOL).dump(message)
-    return file.getbuffer()
-
-
 def serve(assignment: Assignment, requests: Connection, replies: Connection) -> None:
-    """Answer tasks in order, until an empty message says to stop."""
+    """Answer tasks in order, until an empty parcel says to stop."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to act on
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    outbox: queue.SimpleQueue[memoryview] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
+    outbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     stopping = threading.Event()
     threading.Thread(target=_listen, args=(requests, inbox, stopping), daemon=True).start()
     threading.Thread(target=_send, args=(replies, outbox), daemon=True).start()
     worker = _Worker(assignment)
     while (request := inbox.get()) and not stopping.is_set():
-        outbox.put(worker.reply_to(pickle.loads(request)))
+        outbox.put(worker.reply_to(unpack(request)))
 
 
 class _Worker:
@@ -137,11 +122,11 @@ class _Worker:
         except Exception as error:
             self._failure_to_start = Failure(error, self._id)
 
-    def reply_to(self, task: Task) -> memoryview:
+    def reply_to(self, task: Task) -> Parcel:
         try:
-            return packed((task.number, self._failure_to_start or self._outcome(task)))
+            return pack((task.number, self._failure_to_start or self._outcome(task)))
         except Exception as error:
-            return packed((task.number, Failure(error, self._id)))
+            return pack((task.number, Failure(error, self._id)))
 
     def _outcome(self, task: Task) -> Any:
         if task.epoch != self._epoch:
@@ -154,7 +139,7 @@ class _Worker:
             raise
 
 
-def _listen(requests: Connection, inbox: queue.SimpleQueue[bytes], stopping: threading.Event) -> None:
+def _listen(requests: Connection, inbox: queue.SimpleQueue[Parcel], stopping: threading.Event) -> None:
     """Pass requests on, and end the process when the loader's is gone, whatever the dataset is doing."""
     import multiprocessing.connection
 
@@ -164,14 +149,14 @@ def _listen(requests: Connection, inbox: queue.SimpleQueue[bytes], stopping: thr
     with contextlib.suppress(EOFError, OSError):
         while parent.is_alive() and os.getppid() == parent_id:
             if requests in multiprocessing.connection.wait([requests, parent.sentinel], _PARENT_CHECK_SECONDS):
-                request = requests.recv_bytes()
+                request = receive(requests)
                 if not request:
                     stopping.set()
                 inbox.put(request)
     os._exit(1)
 
 
-def _send(replies: Connection, outbox: queue.SimpleQueue[memoryview]) -> None:
+def _send(replies: Connection, outbox: queue.SimpleQueue[Parcel]) -> None:
     with contextlib.suppress(OSError):  # the loader is gone, which the listener acts on
         while True:
-            replies.send_bytes(outbox.get())
+            send(replies, outbox.get())
