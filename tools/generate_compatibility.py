@@ -42,7 +42,7 @@ OTHER_MODULES = """
 INTRODUCTION = """\
 # Compatibility
 
-<!-- Written by tools/generate_compatibility.py. Edit tools/compatibility_differences.md and run `make compatibility`. -->
+<!-- Written by tools/generate_compatibility.py. Edit tools/compatibility_differences.md; run `make compatibility`. -->
 
 How Rushlight differs from PyTorch {version}, and which of PyTorch's public names it has. `rushlight check train.py`
 lists the names that one script would miss; see [running.md](running.md).

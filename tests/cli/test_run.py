@@ -81,7 +81,7 @@ def test_children_get_rushlight_and_shared_tensors(start):
 
         def work(index, total):
             total += torch.__name__ == "rushlight"
-            total.not_an_attribute if total == 4 else None
+            assert total < 4, "one too many"
 
         if __name__ == "__main__":
             total = torch.zeros(()).share_memory_()
@@ -91,7 +91,7 @@ def test_children_get_rushlight_and_shared_tensors(start):
             try:
                 mp.spawn(work, (total,), start_method="fork")
             except mp.ProcessRaisedException as error:
-                print("not_an_attribute" in str(error), flush=True)
+                print("AssertionError: one too many" in str(error), flush=True)
             try:
                 mp.spawn(sys.exit, nprocs=2, start_method="fork")
             except mp.ProcessExitedException as error:

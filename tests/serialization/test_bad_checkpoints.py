@@ -72,6 +72,7 @@ BAD_FILES = {
     "does not fit in its storage": with_tensor(2, 1, 2, 1),
     "description of a tensor is malformed": with_tensor(2, 1, 2, -1),
     "no memory could hold": with_tensor(2, 0, 2**62, 0),
+    "cannot be rebuilt": archive({"data.pkl": b"ctorch\ndevice\n(V?\ntR."}),
     "sparse tensor": archive({"data.pkl": b"ctorch._utils\n_rebuild_sparse_tensor\n."}),
     "torch.float8_e5m2, which Rushlight lacks": archive({"data.pkl": b"ctorch\nfloat8_e5m2\n."}),
 }

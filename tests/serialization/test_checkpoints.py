@@ -15,7 +15,7 @@ import torch
 
 import rushlight
 from rushlight import serialization
-from rushlight.errors import CheckpointError, DeviceError
+from rushlight.errors import CheckpointError
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DTYPES = (
@@ -148,6 +148,14 @@ def test_functions_and_named_results_go_under_pytorchs_names(writer, reader):
     assert (largest.values.item(), largest.indices.item()) == (3, 1)
 
 
+@DIRECTIONS
+def test_a_generator_goes_on_where_it_was(writer, reader):
+    generator = writer.Generator().manual_seed(3)
+    writer.rand(5, generator=generator)
+    loaded = reader.load(saved(writer, generator), weights_only=False)
+    assert reader.rand(2, generator=loaded).tolist() == writer.rand(2, generator=generator).tolist()
+
+
 class Settings:
     def __init__(self):
         self.width = 3
@@ -194,8 +202,9 @@ def test_tensors_stay_on_no_other_device():
     for map_location in (None, {"cuda:1": "cpu"}, lambda storage, location: None):
         with pytest.raises(RuntimeError, match="'cuda:0'; pass map_location='cpu'"):
             rushlight.load(from_a_gpu(), map_location)
-    with pytest.raises(DeviceError, match="map_location gives 'cuda'"):
-        rushlight.load(saved(torch, torch.ones(1)), "cuda")
+    for map_location in ("cuda", lambda storage, location: storage.cuda()):
+        with pytest.raises(RuntimeError, match="map_location gives 'cuda'"):
+            rushlight.load(saved(torch, torch.ones(1)), map_location)
 
 
 def test_a_compressed_archive_from_a_big_endian_machine():

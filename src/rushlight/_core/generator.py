@@ -100,10 +100,11 @@ class Generator:
         return Generator().set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (), self.get_state()
+        """With the state as PyTorch has it: the seed, an offset that only a GPU's has, and the bytes."""
+        return Generator, (CPU,), (self.initial_seed(), None, self.get_state())
 
-    def __setstate__(self, state: Tensor) -> None:
-        self.set_state(state)
+    def __setstate__(self, state: tuple[int, None, Tensor] | Tensor) -> None:
+        self.set_state(state[-1] if isinstance(state, tuple) else state)  # an older pickle has only the bytes
 
     def _restore(self, seed: int, state: Array, spare: float) -> None:
         with self._lock:

@@ -12,6 +12,7 @@ from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES
 
 _WITHOUT_COUNTERPART = ("rushlight.graph", "rushlight.evaluators", "rushlight.errors")
 _FUNCTION_MODULES = ("rushlight.nn.functional", "rushlight.linalg", "rushlight.special", "rushlight.fft")
+_PUBLIC_HOMES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional"}  # of what PyTorch writes in C++
 _LACKING_KINDS = {"sparse": "sparse", "qtensor": "quantized", "nested": "nested", "meta_tensor": "meta"}
 
 
@@ -32,7 +33,7 @@ def counterpart(module: str, name: str) -> Any:
     if module == "torch.return_types":
         return functools.partial(_named_result, counterpart("torch", f"return_types.{name}"))
     try:
-        return look_up(f"torch.nn.functional.{name}" if module == "torch._C._nn" else dotted)
+        return look_up(f"{_PUBLIC_HOMES.get(module, module)}.{name}")
     except AttributeError:
         raise Refusal(f"it refers to {dotted}, which Rushlight lacks") from None
 

@@ -115,7 +115,7 @@ def _reduce_tensor(tensor: Tensor) -> Any:
 
 def pickled(value: object, pickle_module: ModuleType, protocol: int) -> tuple[bytes, list[Array]]:
     """The pickle, and the bytes of each storage that it refers to by position."""
-    cls = _Pickler
+    cls: type = _Pickler
     if pickle_module is not pickle:
         if not issubclass(pickle_module.Pickler, pickle._Pickler):
             raise UnsupportedError(f"save can use pickle and dill as its pickle_module, got {pickle_module.__name__}")

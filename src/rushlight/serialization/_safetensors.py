@@ -151,5 +151,5 @@ def read(source: Source) -> dict[str, Tensor]:
             array = np.frombuffer(entry["data"], dtype._numpy).reshape(entry["shape"])
         except ValueError as error:
             raise Refusal(f"it is damaged: {name!r} has a shape that no array can have") from error
-        tensors[name] = adopt(np.require(array, requirements="AW"), layout(array.shape, dtype))
+        tensors[name] = adopt(np.require(array, requirements=["A", "W"]), layout(array.shape, dtype))
     return tensors

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.device import Device, StorageLayout
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import DeviceError
 from rushlight._core.layout import Size, layout
 from rushlight._core.names import look_up
 from rushlight._core.storage import Array, Storage
@@ -58,6 +57,10 @@ class SavedStorage(UntypedStorage):
         """Itself, for a `map_location` that is a function."""
         return self
 
+    def cuda(self, device: object = None) -> NoReturn:
+        """Raise an error, for a `map_location` that is a function."""
+        raise _not_the_cpu(Device("cuda"))
+
     def typed(self, dtype: DType) -> Storage:
         if dtype not in self._typed:
             whole = self._memory[: self._memory.size - self._memory.size % dtype.itemsize]
@@ -92,7 +95,11 @@ class Storages:
         if target is None and saved != "cpu":
             raise Refusal(f"it holds tensors of the device {saved!r}; pass map_location='cpu' to load them here")
         if target is not None and Device(target).type != "cpu":
-            raise DeviceError(f"tensors live only on the CPU, and map_location gives '{Device(target)}'")
+            raise _not_the_cpu(Device(target))
+
+
+def _not_the_cpu(target: Device) -> Refusal:
+    return Refusal(f"tensors live only on the CPU, and map_location gives '{target}'")
 
 
 def _viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedStorage:

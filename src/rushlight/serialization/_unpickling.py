@@ -7,15 +7,23 @@ import struct
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rushlight._core.errors import DeviceError
 from rushlight.serialization._class_paths import counterpart, is_pytorchs
 from rushlight.serialization._restricted import RestrictedUnpickler
 from rushlight.serialization._sources import Refusal, Source
 from rushlight.serialization._tensors import MapLocation, Storages
 
-# What the instructions of a pickle raise when they make no sense. Others come from code that it was allowed to run.
-_MALFORMED = (pickle.UnpicklingError, EOFError, struct.error)
-_NONSENSE = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_MALFORMED = (pickle.UnpicklingError, struct.error)
+# What instructions raise when they make no sense. If a pickle may run any code, these are more likely that code's own.
+_NONSENSE = (
+    *_MALFORMED,
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 class Options(NamedTuple):
@@ -56,10 +64,9 @@ def unpickle(source: Source, options: Options, storages: Storages | None = None)
         return unpickler.load()
     except EOFError as error:
         raise Refusal("it is truncated: its pickle ends too soon") from error
-    except _MALFORMED + _NONSENSE * is_restricted as error:
-        if isinstance(error, DeviceError) and options.map_location is not None:
-            raise
-        raise Refusal(f"it is damaged: its pickle is malformed ({type(error).__name__}: {error})") from error
+    except _NONSENSE if is_restricted else _MALFORMED as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise Refusal(f"it is damaged, or something in it cannot be rebuilt ({cause})") from error
 
 
 def _translating(pickle_module: Any) -> type:
