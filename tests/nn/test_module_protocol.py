@@ -174,13 +174,16 @@ def test_scripts_import_from_those_paths():
     script = """
 import rushlight.compat; rushlight.compat.install()
 import torch.nn.parallel
+from torch.nn.common_types import _size_2_t
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.conv import _ConvNd
 from torch.nn.modules.loss import _Loss
 from torch.nn.modules.utils import _pair
 from torch.nn.utils.weight_norm import WeightNorm
 from torch.optim.rmsprop import RMSprop
+from torch.utils.hooks import RemovableHandle
 from torch import nn
+assert isinstance(nn.Tanh().register_forward_hook(print), RemovableHandle) and _size_2_t == int | tuple[int, int]
 assert issubclass(nn.BatchNorm2d, _BatchNorm) and not issubclass(nn.InstanceNorm2d, _BatchNorm) and _pair(3) == (3, 3)
 assert isinstance(nn.utils.weight_norm(nn.Conv1d(1, 1, 1)), _ConvNd) and issubclass(nn.NLLLoss, _Loss)
 """

@@ -122,6 +122,19 @@ def test_a_compiled_step_follows_a_reparametrization(name):
     assert stats.native_calls >= 3 and not stats.fallback_ops
 
 
+@pytest.mark.parametrize("sizes", [(3, 3), (2, 4), (4, 2)])
+@pytest.mark.parametrize(("kind", "rotated"), [(None, True), ("cayley", True), ("matrix_exp", False)])
+def test_orthogonal_matrices(sizes, kind, rotated):
+    def program(t):
+        module = t.nn.Linear(*sizes, dtype=t.float64)
+        t.nn.utils.parametrizations.orthogonal(module, orthogonal_map=kind, use_trivialization=rotated)
+        module(t.randn(5, sizes[0], dtype=t.float64)).exp().sum().backward()
+        t.optim.SGD(module.parameters(), 0.01).step()
+        return [module.weight, list(module.state_dict().items())]
+
+    same_in_both(program)
+
+
 def test_parametrized_tensors_are_set_cached_and_copied():
     def program(t):
         parametrize = t.nn.utils.parametrize

@@ -5,6 +5,7 @@ import importlib
 import pytest
 import torch
 from comparison import assert_same
+from compiled_twins import twins
 
 import rushlight
 
@@ -146,3 +147,27 @@ def test_averaged_models(options):
         return [before, averaged.eval()(t.ones(1, 3))]
 
     same_in_both(program)
+
+
+def test_averaging_and_a_hooks_closure_are_followed_under_compile():
+    def program(compile):
+        model, factor = rushlight.nn.Linear(3, 2), 0.9
+        optimizer, averaged = (
+            rushlight.optim.RMSprop(model.parameters()),
+            rushlight.optim.swa_utils.AveragedModel(model),
+        )
+        optimizer.register_step_post_hook(lambda *_: model.bias.data.mul_(factor))
+
+        def step(x):
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+            averaged.update_parameters(model)
+
+        step = compile(step, fullgraph=True)
+        for index in range(7):
+            factor = 0.9 if index < 6 else 0.1
+            step(rushlight.randn(4, 3))
+            yield list(averaged.parameters())
+
+    assert twins(program).native_calls > 0

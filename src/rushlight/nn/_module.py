@@ -84,7 +84,7 @@ class Module(Hookable, Stateful):
             self._enter("_modules", name, value, Module, displace=True)
         elif isinstance(value, Buffer):
             self._enter("_buffers", name, value, Tensor, displace=True)
-            self.register_buffer(name, value, vars(value)["persistent"])
+            self.register_buffer(name, self._buffers[name], vars(value)["persistent"])
         elif table == "_buffers":
             self._enter("_buffers", name, value, Tensor, displace=True)
         else:

@@ -18,11 +18,11 @@ Starts = Mapping[str, Callable[[Tensor], Tensor]]
 
 
 class ElementwiseOptimizer(GroupwiseOptimizer):
-    """A subclass's `_update` loops over `_steps`, and is written alike for numbers and for the tensors of `setting`."""
+    """A subclass's `_update` loops over `_each_update`, and works alike on numbers and on captured settings."""
 
     _scalars: ClassVar[tuple[str, ...]] = ("step",)  # which older checkpoints hold as Python numbers
 
-    def _steps(self, group: dict[str, Any], starts: Starts) -> Iterator[tuple[Tensor, Tensor, State, Any]]:
+    def _each_update(self, group: dict[str, Any], starts: Starts) -> Iterator[tuple[Tensor, Tensor, State, Any]]:
         """Each parameter, its gradient after `maximize` and weight decay, its state, and the number of this step."""
         maximize, decays, decoupled = switches(group, "maximize", "weight_decay", "decoupled_weight_decay")
         decay = setting(group, "weight_decay") if decays else 0

@@ -54,7 +54,7 @@ class Adadelta(ElementwiseOptimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, rho, eps = (setting(group, key) for key in ("lr", "rho", "eps"))
-        for parameter, grad, state, _ in self._steps(group, zeros("square_avg", "acc_delta")):
+        for parameter, grad, state, _ in self._each_update(group, zeros("square_avg", "acc_delta")):
             mean_square = average_into(state["square_avg"], rho, grad * grad)
             move = (state["acc_delta"] + eps).sqrt_().div_((mean_square + eps).sqrt_()).mul_(grad)
             average_into(state["acc_delta"], rho, move * move)

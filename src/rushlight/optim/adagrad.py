@@ -59,6 +59,6 @@ class Adagrad(ElementwiseOptimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, lr_decay, eps = (setting(group, key) for key in ("lr", "lr_decay", "eps"))
-        for parameter, grad, state, count in self._steps(group, self._starts()):
+        for parameter, grad, state, count in self._each_update(group, self._starts()):
             scale = state["sum"].add_(grad * grad).sqrt().add_(eps)
             parameter.sub_((grad / scale).mul_(lr / (1 + (count - 1) * lr_decay)))

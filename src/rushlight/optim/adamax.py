@@ -52,7 +52,7 @@ class Adamax(ElementwiseOptimizer):
     def _update(self, group: dict[str, Any]) -> None:
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
-        for parameter, grad, state, count in self._steps(group, zeros("exp_avg", "exp_inf")):
+        for parameter, grad, state, count in self._each_update(group, zeros("exp_avg", "exp_inf")):
             mean = average_into(state["exp_avg"], beta1, grad)
             peak = state["exp_inf"].copy_((state["exp_inf"] * beta2).maximum(grad.abs().add_(eps)))
             parameter.sub_((mean / peak).mul_(lr / (1 - beta1**count)))

@@ -55,7 +55,7 @@ class ASGD(ElementwiseOptimizer):
     def _update(self, group: dict[str, Any]) -> None:
         lr, lambd, alpha, t0 = (setting(group, key) for key in ("lr", "lambd", "alpha", "t0"))
         starts = {"eta": lambda p: scalar_of(float(group["lr"]))(p), "mu": scalar_of(1), **zeros("ax")}
-        for parameter, grad, state, count in self._steps(group, starts):
+        for parameter, grad, state, count in self._each_update(group, starts):
             rate = number(state["eta"])
             parameter.mul_(1 - lambd * rate).sub_(grad * rate)
             average_into(state["ax"], 1 - number(state["mu"]), parameter)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes, guards
 from rushlight._core.errors import DomainError
 from rushlight._core.tensor import Tensor
@@ -63,7 +65,7 @@ class LBFGS(Optimizer):
         return self.param_groups[0]["params"]
 
     @no_grad()
-    def step(self, closure: Closure) -> Any:  # type: ignore[override]
+    def step(self, closure: Closure) -> Any:
         """`closure` clears the gradients, computes them afresh and returns the loss. Its first result is returned."""
         guards.unreplayable("it steps LBFGS, which branches on values; compile the closure instead")
         if len(self.param_groups) != 1:
@@ -134,8 +136,13 @@ def _real(tensor: Tensor) -> Tensor:
     return view_as_real(tensor) if tensor.dtype.is_complex else tensor
 
 
+def _values(tensor: Tensor) -> np.ndarray:
+    wide = dtypes.computed_in(tensor.dtype)
+    return (tensor if tensor.dtype is wide else tensor.to(wide)).numpy()
+
+
 def _scalar(tensor: Tensor) -> Any:
-    return tensor.to(dtypes.computed_in(tensor.dtype)).numpy()[()]
+    return _values(tensor)[()]
 
 
 def _largest(vector: Tensor) -> Any:
@@ -154,12 +161,15 @@ def _direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor
             state[name] = [*state[name], newest][-history_size:]
         state["H_diag"] = curvature / change.dot(change)
 
-    history = list(zip(state["old_dirs"], state["old_stps"], map(float, state["ro"]), strict=True))
-    direction, shares = -grad, []
-    for change, move, weight in reversed(history):
-        shares.append(move.dot(direction).item() * weight)
-        direction.sub_(change * shares[-1])
-    direction.mul_(state["H_diag"])
-    for change, move, weight in history:
-        direction.add_(move * (shares.pop() - change.dot(direction).item() * weight))
-    return direction
+    # Each turn needs the last one's number, so as ops this would be hundreds of tiny ones, each read back.
+    changes, moves = ([_values(each) for each in state[name]] for name in ("old_dirs", "old_stps"))
+    history = list(zip(changes, moves, map(float, state["ro"]), strict=True))
+    direction, shares = -_values(grad), []
+    with np.errstate(all="ignore"):
+        for changed, moved, weight in reversed(history):
+            shares.append(moved.dot(direction) * weight)
+            direction -= changed * shares[-1]
+        direction *= float(state["H_diag"])
+        for changed, moved, weight in history:
+            direction += moved * (shares.pop() - changed.dot(direction) * weight)
+    return grad.new_tensor(direction)

@@ -59,7 +59,7 @@ class NAdam(ElementwiseOptimizer):
         lr, eps, decay = (setting(group, key) for key in ("lr", "eps", "momentum_decay"))
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
         starts = {"mu_product": scalar_of(1), **zeros("exp_avg", "exp_avg_sq")}
-        for parameter, grad, state, count in self._steps(group, starts):
+        for parameter, grad, state, count in self._each_update(group, starts):
             now, ahead = (beta1 * (1 - 0.5 * 0.96 ** (step * decay)) for step in (count, count + 1))
             product = number(state["mu_product"].mul_(now))
             mean = average_into(state["exp_avg"], beta1, grad)

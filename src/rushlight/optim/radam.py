@@ -54,7 +54,7 @@ class RAdam(ElementwiseOptimizer):
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
         limit = 2 / (1 - beta2) - 1
-        for parameter, grad, state, count in self._steps(group, zeros("exp_avg", "exp_avg_sq")):
+        for parameter, grad, state, count in self._each_update(group, zeros("exp_avg", "exp_avg_sq")):
             move = average_into(state["exp_avg"], beta1, grad) * (lr / (1 - beta1**count))
             mean_square, correction = average_into(state["exp_avg_sq"], beta2, grad * grad), 1 - beta2**count
             length = limit - 2 * count * beta2**count / correction

@@ -57,7 +57,7 @@ class RMSprop(ElementwiseOptimizer):
         has_momentum, centered = switches(group, "momentum", "centered")
         lr, alpha, eps, momentum = (setting(group, key) for key in ("lr", "alpha", "eps", "momentum"))
         starts = zeros("square_avg", *["momentum_buffer"] * has_momentum, *["grad_avg"] * centered)
-        for parameter, grad, state, _ in self._steps(group, starts):
+        for parameter, grad, state, _ in self._each_update(group, starts):
             spread = average_into(state["square_avg"], alpha, grad * grad)
             if centered:
                 mean = average_into(state["grad_avg"], alpha, grad)

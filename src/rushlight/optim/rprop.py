@@ -52,7 +52,7 @@ class Rprop(ElementwiseOptimizer):
         )
         setting(group, "lr")  # only new state uses it, but a setting that goes unread is guarded by its value
         starts = {**zeros("prev"), "step_size": lambda p: filled_with(float(group["lr"]))(p)}
-        for parameter, grad, state, _ in self._steps(group, starts):
+        for parameter, grad, state, _ in self._each_update(group, starts):
             agreement, size = grad * state["prev"], state["step_size"]
             flipped = agreement < 0
             size.copy_((size * shrinkage).where(flipped, (size * growth).where(agreement > 0, size)).clamp(least, most))

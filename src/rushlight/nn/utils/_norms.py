@@ -50,7 +50,7 @@ def check_iterations(count: int) -> None:
         raise ValueError(f"n_power_iterations must be positive, got {count}")
 
 
-def find_hook(module: Module, kind: type, name: str) -> int | None:
+def find_hook(module: Module, kind: type[Any], name: str) -> int | None:
     hooks: dict[int, Any] = module._forward_pre_hooks
     return next((id for id, hook in hooks.items() if isinstance(hook, kind) and hook.name == name), None)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rushlight._core.errors import UnsupportedError
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight.nn._module import Module
 from rushlight.nn.utils import _norms
 from rushlight.nn.utils.parametrize import register_parametrization
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 Layer = TypeVar("Layer", bound=Module)
 
@@ -87,3 +90,69 @@ def spectral_norm(
     return register_parametrization(
         module, name, _SpectralNorm(_tensor_of(module, name), n_power_iterations, axis, eps)
     )
+
+
+def _identity(like: Tensor, rows: int, columns: int) -> Tensor:
+    return FUNCTIONS[None]["eye"](rows, columns, dtype=like.dtype)
+
+
+def _padded_to_square(tall: Tensor, fill: Callable[[Tensor], Tensor]) -> Tensor:
+    *batch, rows, columns = tall.shape
+    return FUNCTIONS[None]["cat"]([tall, fill(tall.new_empty((*batch, rows, rows - columns)))], -1)
+
+
+class _Orthogonal(Module):
+    """Maps the lower triangle of a tall matrix to orthonormal columns, which `base` then rotates."""
+
+    def __init__(self, weight: Tensor, orthogonal_map: str, use_trivialization: bool) -> None:
+        super().__init__()
+        self.shape, self.orthogonal_map = weight.shape, orthogonal_map
+        if use_trivialization:
+            self.register_buffer("base", None)
+
+    def forward(self, X: Tensor) -> Tensor:
+        is_wide, linalg = X.shape[-2] < X.shape[-1], FUNCTIONS["linalg"]
+        tall = X.mT if is_wide else X
+        rows, columns = tall.shape[-2:]
+        if self.orthogonal_map == "householder":
+            below, signs = tall.tril(-1), tall.detach().diagonal(0, -2, -1).trunc().unsqueeze(-2)
+            basis = linalg["householder_product"](below, 2 / (1 + below.square().sum(-2))) * signs
+        else:
+            lower = _padded_to_square(tall.tril(), Tensor.zero_)
+            skew, one = lower - lower.mT, _identity(X, rows, rows)
+            is_cayley = self.orthogonal_map == "cayley"
+            basis = (linalg["solve"](one - skew / 2, one + skew / 2) if is_cayley else skew.matrix_exp())[..., :columns]
+        if hasattr(self, "base"):
+            basis = self.base @ basis
+        return basis.mT if is_wide else basis
+
+    def right_inverse(self, Q: Tensor) -> Tensor:
+        """`base` becomes the orthonormalized matrix, and what is learned starts where the map gives the identity."""
+        if Q.shape != self.shape:
+            raise ValueError(f"expected a tensor of shape {tuple(self.shape)}, got {tuple(Q.shape)}")
+        if not hasattr(self, "base"):
+            raise NotImplementedError("an orthogonal tensor can be set only with use_trivialization=True")
+        basis, triangle = FUNCTIONS["linalg"]["qr"](
+            _padded_to_square(Q.mT if Q.shape[-2] < Q.shape[-1] else Q, Tensor.normal_)
+        )
+        self.base = basis * triangle.diagonal(0, -2, -1).sign().unsqueeze(-2)
+        return Q.new_zeros(Q.shape) - _identity(Q, *Q.shape[-2:])
+
+
+def orthogonal(
+    module: Layer, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> Layer:
+    """Keep a matrix's columns orthonormal, or its rows if it is wide (Lezcano-Casado, 2019).
+
+    `orthogonal_map` is "matrix_exp", "cayley" or "householder": by default the first if it is square, or else the last.
+    """
+    weight = _tensor_of(module, name)
+    if weight.ndim < 2:
+        raise ValueError(f"expected a matrix or a batch of them, got shape {tuple(weight.shape)}")
+    if orthogonal_map is None:
+        orthogonal_map = "matrix_exp" if weight.shape[-2] == weight.shape[-1] else "householder"
+    if orthogonal_map not in ("matrix_exp", "cayley", "householder"):
+        raise ValueError(f"orthogonal_map must be 'matrix_exp', 'cayley' or 'householder', got {orthogonal_map!r}")
+    if weight.dtype.is_complex or (orthogonal_map == "householder" and not use_trivialization):
+        raise UnsupportedError("complex matrices, and 'householder' without trivialization, are not supported")
+    return register_parametrization(module, name, _Orthogonal(weight, orthogonal_map, use_trivialization), unsafe=True)
