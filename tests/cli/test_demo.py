@@ -76,7 +76,7 @@ def test_a_bad_step_count_gets_one_line(steps, capsys):
     assert f"--steps: expected a whole number of 1 or more, got {steps!r}" in line
 
 
-def test_without_a_command_it_names_the_one_there_is(capsys):
+def test_without_a_command_it_names_those_there_are(capsys):
     with pytest.raises(SystemExit, match="2"):
         main([])
     assert "demo" in capsys.readouterr().err

@@ -60,11 +60,12 @@ def unpickle(source: Source, options: Options, storages: Storages | None = None)
     unpickler: Any = type("Unpickler", (cls,), {"persistent_load": storages.persistent_load} if storages else {})(
         stream, **{"encoding": "utf-8", **options.arguments}
     )
+    signs_of_damage = _NONSENSE if is_restricted else _MALFORMED
     try:
         return unpickler.load()
     except EOFError as error:
         raise Refusal("it is truncated: its pickle ends too soon") from error
-    except _NONSENSE if is_restricted else _MALFORMED as error:
+    except signs_of_damage as error:
         cause = f"{type(error).__name__}: {error}"
         raise Refusal(f"it is damaged, or something in it cannot be rebuilt ({cause})") from error
 
