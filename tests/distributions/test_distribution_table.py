@@ -61,14 +61,19 @@ DISTRIBUTIONS = {
     "Chi2": lambda m: m.Chi2(m.positive()),
     "Dirichlet": lambda m: m.Dirichlet(m.positive()),
     "Exponential": lambda m: m.Exponential(m.positive()),
+    "FisherSnedecor": lambda m: m.FisherSnedecor(m.between(2.5, 6), m.between(4.5, 9)),
     "Gamma": lambda m: m.Gamma(m.positive(), m.positive(3)),
     "Geometric": lambda m: m.Geometric(m.chance()),
     "Gumbel": lambda m: m.Gumbel(m.real(), m.positive()),
     "HalfCauchy": lambda m: m.HalfCauchy(m.positive()),
     "HalfNormal": lambda m: m.HalfNormal(m.positive()),
     "Independent": lambda m: m.Independent(m.Normal(m.real(), m.positive()), 1),
+    "InverseGamma": lambda m: m.InverseGamma(m.between(2.5, 6), m.positive()),
+    "Kumaraswamy": lambda m: m.Kumaraswamy(m.between(1.1, 3), m.between(1.1, 3)),
     "Laplace": lambda m: m.Laplace(m.real(), m.positive()),
     "LogNormal": lambda m: m.LogNormal(m.real(), m.chance()),
+    "LogisticNormal": lambda m: m.LogisticNormal(m.real(), m.chance()),
+    "LowRankMultivariateNormal": lambda m: m.LowRankMultivariateNormal(m.real(3), m.real(2, 3, 2), m.positive(3)),
     "MixtureSameFamily": lambda m: m.MixtureSameFamily(m.Categorical(logits=m.real()), m.Normal(m.real(), 0.5)),
     "MixtureSameFamily-vectors": lambda m: m.MixtureSameFamily(
         m.Categorical(m.chance(2)), m.MultivariateNormal(m.real(), m.definite(2))
@@ -100,6 +105,7 @@ TRANSFORMS = {
     "Abs": lambda m: m.AbsTransform(),
     "Affine": lambda m: m.AffineTransform(m.real(3), m.real(3), event_dim=1),
     "Affine-numbers": lambda m: m.AffineTransform(1, -2.5),
+    "Cat": lambda m: m.CatTransform([m.ExpTransform(), m.TanhTransform()], -1, [1, 2]),
     "Compose": lambda m: m.ComposeTransform([m.ExpTransform(), m.AffineTransform(1, 2, 1), m.SigmoidTransform()]),
     "CumulativeDistribution": lambda m: m.CumulativeDistributionTransform(m.Normal(m.chance(3), 2)),
     "Exp": lambda m: m.ExpTransform(),
@@ -111,12 +117,16 @@ TRANSFORMS = {
     "Sigmoid": lambda m: m.SigmoidTransform(),
     "Softmax": lambda m: m.SoftmaxTransform(),
     "Softplus": lambda m: m.SoftplusTransform(),
+    "Stack": lambda m: m.StackTransform([m.ExpTransform(), m.TanhTransform()]),
     "StickBreaking": lambda m: m.StickBreakingTransform(),
     "Tanh": lambda m: m.TanhTransform(),
+    "biject_to-interval": lambda m: m.biject_to(m.constraints.interval(-1, 3)),
+    "biject_to-positive": lambda m: m.biject_to(m.constraints.independent(m.constraints.positive, 1)),
+    "transform_to-below": lambda m: m.transform_to(m.constraints.less_than(2)),
 }
 
 # PyTorch only approximates the gradients of these samples. They are held to exact ones in test_distribution_usage.py.
-IMPLICIT = ("Beta", "Chi2", "Dirichlet", "Gamma", "StudentT")
+IMPLICIT = ("Beta", "Chi2", "Dirichlet", "FisherSnedecor", "Gamma", "InverseGamma", "StudentT")
 PAIRS = [
     (p, q)
     for p, q in itertools.product([name for name in DISTRIBUTIONS if "-" not in name], repeat=2)
@@ -153,10 +163,14 @@ def described(maker, distribution):
         "support": lambda: distribution.support.check(value),
         "values": lambda: distribution.enumerate_support().contiguous(),
     }
+    if isinstance(distribution, maker.Multinomial) and len(distribution.batch_shape) > 1:
+        del questions["entropy"]  # PyTorch's fails once it is expanded
     names = ("batch_shape", "event_shape", "has_rsample", "has_enumerate_support", "mean", "mode", "variance", "stddev")
     for name in (*names, *distribution.arg_constraints):
         questions[name] = lambda name=name: getattr(distribution, name)
     answers = {name: answer(maker, question) for name, question in questions.items()}
+    if isinstance(distribution, maker.Kumaraswamy):
+        del answers["mode"]  # PyTorch's is NaN even where there is one
     return answers | {"cdf": answer(maker, lambda: distribution.cdf(value).detach())}
 
 
@@ -168,7 +182,7 @@ def test_distribution_agrees_with_pytorch(name):
         return described(maker, distribution.expand((*batch, *distribution.batch_shape)) if batch else distribution)
 
     # PyTorch's trigamma has nine digits, and it takes the factorial of a multinomial's count in float32.
-    coarse = ["entropy"] if name in (*IMPLICIT, "Multinomial") else []
+    coarse = ["entropy"] if name in (*IMPLICIT, "Kumaraswamy", "Multinomial") else []
     for batch in ((), (2,)):
         assert_same_answers(*(answers(library, batch) for library in LIBRARIES), coarse)
 

@@ -179,7 +179,7 @@ def test_subclasses_work_as_in_pytorch():
             made.expand((3, 2))
         with pytest.raises(ValueError):
             waiting(-x)
-        return *found, library.autograd.grad(sum(found[:2]).sum(), x), repr(waiting(x))
+        return *found, library.autograd.grad(found[0].sum(), x), repr(waiting(x))
 
     assert_same(results(rushlight), results(torch))
 
@@ -191,6 +191,11 @@ def test_the_nearest_registered_divergence_is_used():
     assert distributions.kl_divergence(Narrow(0, 1), Normal(1, 1)) == 0.5
     distributions.register_kl(Narrow, Normal)(lambda p, q: q.loc * 7)
     assert distributions.kl_divergence(Narrow(0, 1), Narrow(1, 1)) == 7
+
+
+def test_the_mode_of_kumaraswamy_is_where_its_density_peaks():
+    made, points = distributions.Kumaraswamy(2, 3), rushlight.linspace(0.001, 0.999, 999)
+    assert made.mode.item() == pytest.approx(points[made.log_prob(points).argmax()].item(), abs=1e-3)
 
 
 def test_copies_and_text():

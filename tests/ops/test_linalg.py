@@ -45,6 +45,34 @@ def test_hard_cases_agree_with_pytorch(function, array):
     assert_same(*(with_gradient(library, function, array) for library in (rushlight, torch)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda linalg, a: linalg.inv(a).abs(),
+        lambda linalg, a: linalg.det(a).real,
+        lambda linalg, a: linalg.matrix_exp(a).imag,
+        lambda linalg, a: linalg.solve_triangular(a, a.mT, upper=False).real,
+    ],
+)
+def test_complex_matrices_agree_with_pytorch(function):
+    array = RANDOM[0, :3, :3] + 1j * RANDOM[1, :3, :3]
+    assert_same(*(with_gradient(library, function, array) for library in (rushlight, torch)))
+
+
+@pytest.mark.parametrize("name", ["cholesky", "eigh", "eig", "svd", "svdvals", "qr", "lu", "pinv", "slogdet"])
+def test_a_factorisation_refuses_complex_matrices(name):
+    with pytest.raises(RuntimeError, match="complex"):
+        getattr(linalg, name)(rushlight.eye(2, dtype=rushlight.complex64))
+
+
+def test_tolerances_broadcast_with_the_batch():
+    def results(library):
+        a, tolerances = library.tensor(SINGULAR), library.tensor([0.1, 2])
+        return library.linalg.matrix_rank(a, atol=tolerances), library.linalg.pinv(a[0], atol=tolerances)
+
+    assert_same(results(rushlight), results(torch))
+
+
 def test_a_singular_determinant_has_its_cofactors_as_gradient():
     a = tracked(rushlight, [[1.0, 2], [2, 4]])
     assert_same(rushlight.autograd.grad(a.det(), a)[0], rushlight.tensor([[4.0, -2], [-2, 1]]))

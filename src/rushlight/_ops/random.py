@@ -332,6 +332,21 @@ def _quantiles(weights: Array, fractions: Array) -> Array:
     return found
 
 
+@primitive("_check_weights(Tensor weights) -> ()", infer=lambda _: (), can_fail=True)
+def _check_weights(weights: Array) -> tuple[()]:
+    """Its decomposition as one op, since a policy draws at each step."""
+    if weights.size and not (weights.min() >= 0 and weights.max() < math.inf and weights.any(-1).all()):
+        _check_weights._run_decomposition(weights)
+    return ()
+
+
+@_check_weights.decomposes
+def _check_weights_in_ops(weights: Tensor) -> tuple[()]:
+    check((weights >= 0) & (weights < math.inf), weights, "weights must be finite and not negative, got {}", False)
+    largest = weights.amax(-1)
+    return check(largest > 0, largest, "each row needs a positive weight", False)
+
+
 @composite(f"multinomial(Tensor self, SymInt num_samples, bool replacement=False, {_SOURCE}) -> Tensor")
 def multinomial(weights: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
     """Indices drawn from each row, with probabilities in proportion to its elements."""
@@ -342,9 +357,7 @@ def multinomial(weights: Tensor, count: int, replacement: bool, generator: Gener
     if count > weights.shape[-1] and not replacement:
         raise DomainError(f"{count} samples cannot be drawn from {weights.shape[-1]} categories without replacement")
     weights = weights.detach()
-    check((weights >= 0) & (weights < math.inf), weights, "weights must be finite and not negative, got {}", False)
-    largest = weights.amax(-1)
-    check(largest > 0, largest, "each row needs a positive weight", False)
+    _check_weights.apply((weights,))
     if replacement and count > 1:
         wanted = layout((*weights.shape[:-1], count), dtypes.float64)
         return _quantiles(weights, _as_tensor(_doubles(wanted, generator), wanted))

@@ -25,9 +25,8 @@ def log_beta(first: Tensor, second: Tensor) -> Tensor:
 
 
 def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
-    """A weight times a logarithm, where 0 times an infinity is 0."""
-    limit = finfo(logarithm.dtype).max
-    return weight * logarithm.clamp(-limit, limit)
+    """A weight times a logarithm, where 0 times minus infinity is 0."""
+    return weight * logarithm.clamp_min(finfo(logarithm.dtype).min)
 
 
 class BuiltIn(Distribution):
@@ -150,3 +149,36 @@ class OverCategories(Chances):
 def of_base(name: str) -> Any:
     """A property that is the same as that of `base_dist`."""
     return property(operator.attrgetter(f"base_dist.{name}"))
+
+
+class GaussianVectors(BuiltIn):
+    """Normal vectors around `loc`. A subclass has its own way to hold the covariance."""
+
+    support = constraints.real_vector
+    has_rsample = True
+    loc: Tensor
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    mode = mean
+
+    def _roots(self) -> list[Tensor]:
+        """Matrices whose products with their own transposes add up to the covariance."""
+        raise NotImplementedError
+
+    def _log_volume(self) -> Tensor:
+        """Half the logarithm of the covariance's determinant."""
+        raise NotImplementedError
+
+    def _squared_distance(self, columns: Tensor) -> Tensor:
+        """The squared Mahalanobis lengths of the columns, summed."""
+        raise NotImplementedError
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        distance = self._squared_distance((self._checked(value) - self.loc).unsqueeze(-1))
+        return distance * -0.5 - (self._log_volume() + self._event_shape[0] * HALF_LOG_TAU)
+
+    def entropy(self) -> Tensor:
+        return (self._log_volume() + self._event_shape[0] * (0.5 + HALF_LOG_TAU)).expand(self._batch_shape)

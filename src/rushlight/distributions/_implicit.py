@@ -9,6 +9,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import pointwise
 from rushlight._core.errors import UnsupportedError
+from rushlight._core.interpreters import thread
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -96,5 +97,7 @@ def dirichlet(concentration: Tensor) -> Tensor:
     limits = finfo(concentration.dtype)
     gammas = sampled("gamma", None, concentration).clamp(min=finfo(dtypes.float64).tiny)
     shares = (gammas / gammas.sum(-1, keepdim=True)).to(concentration.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
+    if not concentration.requires_grad and not thread.transforms:
+        return shares
     moving = _beta_quantile(shares, concentration, concentration.detach().sum(-1, keepdim=True))
     return moving - shares * (moving - shares).sum(-1, keepdim=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import rushlight
 from rushlight import linalg
 from rushlight._core import dtypes
 from rushlight._core.errors import ValueRangeError
@@ -15,6 +17,7 @@ from rushlight.distributions._validation import require, require_within, within
 __all__ = [
     "Constraint",
     "boolean",
+    "cat",
     "corr_cholesky",
     "dependent",
     "dependent_property",
@@ -40,6 +43,7 @@ __all__ = [
     "real_vector",
     "simplex",
     "square",
+    "stack",
     "symmetric",
     "unit_interval",
 ]
@@ -72,7 +76,7 @@ class _Dependent(Constraint):
     """A placeholder for a set that depends on other parameters. Calling it gives one with what is known of it."""
 
     def __init__(self, *, is_discrete: bool | None = None, event_dim: int | None = None) -> None:
-        self._known = {"is_discrete": is_discrete, "event_dim": event_dim}
+        self._known: dict[str, Any] = {"is_discrete": is_discrete, "event_dim": event_dim}
 
     def _told(self, name: str) -> Any:
         if self._known[name] is None:
@@ -270,6 +274,34 @@ class _PositiveDefinite(_Symmetric):
         return super()._check_square(value) & (linalg.cholesky_ex(value)[1] == 0)
 
 
+class _Stack(Constraint):
+    """A constraint for each index of a dimension."""
+
+    def __init__(self, cseq: Sequence[Constraint], dim: int = 0) -> None:
+        self.cseq, self.dim = list(cseq), dim
+        self.is_discrete = any(each.is_discrete for each in cseq)
+        inner = max(each.event_dim for each in cseq)
+        self.event_dim = inner + (-inner <= dim < 0)
+
+    def check(self, value: Tensor) -> Tensor:
+        parts = zip(self.cseq, value.unbind(self.dim), strict=True)
+        return rushlight.stack([each.check(part) for each, part in parts], self.dim)
+
+
+class _Cat(_Stack):
+    """A constraint for each stretch of a dimension. The stretches have these `lengths`, by default 1."""
+
+    def __init__(self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None) -> None:
+        super().__init__(cseq, dim)
+        self.lengths = [1] * len(cseq) if lengths is None else list(lengths)
+        self.event_dim = max(each.event_dim for each in cseq)
+
+    def check(self, value: Tensor) -> Tensor:
+        parts = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
+        return rushlight.cat([each.check(part) for each, part in parts], self.dim)
+
+
+cat, stack = _Cat, _Stack
 dependent, dependent_property = _Dependent(), _DependentProperty
 independent, multinomial = _IndependentConstraint, _Multinomial
 greater_than, greater_than_eq, less_than = _GreaterThan, _GreaterThanEq, _LessThan

@@ -12,6 +12,7 @@ from rushlight._core.errors import UnsupportedError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.activations import logsigmoid
 from rushlight._ops.gather import check
+from rushlight.distributions._families import GaussianVectors
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.binomial import Binomial
@@ -27,14 +28,13 @@ from rushlight.distributions.gumbel import Gumbel
 from rushlight.distributions.half_normal import HalfNormal
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.laplace import Laplace
-from rushlight.distributions.multivariate_normal import MultivariateNormal
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.one_hot_categorical import OneHotCategorical
 from rushlight.distributions.pareto import Pareto
 from rushlight.distributions.poisson import Poisson
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import _sum_rightmost, euler_constant
+from rushlight.distributions.utils import _sum_rightmost, broadcast_all, euler_constant
 
 __all__ = ["kl_divergence", "register_kl"]
 
@@ -124,11 +124,11 @@ def _half_normal(p: HalfNormal, q: HalfNormal) -> Tensor:
     return kl_divergence(p.base_dist, q.base_dist)
 
 
-@register_kl(MultivariateNormal, MultivariateNormal)
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+@register_kl(GaussianVectors, GaussianVectors)
+def _normal_vectors(p: GaussianVectors, q: GaussianVectors) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueRangeError(f"the event shapes must match, got {tuple(p.event_shape)} and {tuple(q.event_shape)}")
-    distance = q._squared_distance(p._unbroadcasted_scale_tril) + q._squared_distance((p.loc - q.loc).unsqueeze(-1))
+    distance = sum(map(q._squared_distance, p._roots()), q._squared_distance((p.loc - q.loc).unsqueeze(-1)))
     return (distance - p.event_shape[0]) / 2 + q._log_volume() - p._log_volume()
 
 
@@ -171,13 +171,11 @@ def _exponential_family(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
 # The rules below take the expected value of q's log-density from p's moments, and subtract p's entropy.
 
 
-def _bounds(p: Any) -> tuple[Any, Any]:
-    return p.support._limits()
-
-
 def _if_inside(p: Distribution, q: Distribution, cross_entropy: Tensor) -> Tensor:
-    (low, high), (least, most) = _bounds(p), _bounds(q)
-    return (cross_entropy - p.entropy()).where(rushlight.as_tensor((low >= least) & (high <= most)), math.inf)
+    (low, high), (least, most) = p.support._limits(), q.support._limits()
+    return (cross_entropy - p.entropy()).where(
+        (broadcast_all(low, cross_entropy)[0] >= least) & (broadcast_all(high, cross_entropy)[0] <= most), math.inf
+    )
 
 
 def _mean_logarithm(p: Any) -> Tensor:

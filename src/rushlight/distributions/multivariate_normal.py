@@ -10,11 +10,11 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.layout import broadcast_shape
 from rushlight._core.tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._families import HALF_LOG_TAU, BuiltIn
+from rushlight.distributions._families import GaussianVectors
 from rushlight.distributions.utils import lazy_property
 
 
-class MultivariateNormal(BuiltIn):
+class MultivariateNormal(GaussianVectors):
     """Normal vectors, given one of their covariance, its inverse, and its lower Cholesky factor."""
 
     arg_constraints = {
@@ -23,8 +23,6 @@ class MultivariateNormal(BuiltIn):
         "precision_matrix": constraints.positive_definite,
         "scale_tril": constraints.lower_cholesky,
     }
-    support = constraints.real_vector
-    has_rsample = True
 
     def __init__(
         self,
@@ -76,12 +74,6 @@ class MultivariateNormal(BuiltIn):
         return self._for_each(self._unbroadcasted_scale_tril.cholesky_inverse())
 
     @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    mode = mean
-
-    @property
     def variance(self) -> Tensor:
         return self._unbroadcasted_scale_tril.square().sum(-1).expand(self.loc.shape)
 
@@ -89,18 +81,12 @@ class MultivariateNormal(BuiltIn):
         noise = rushlight.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
         return self.loc + (noise.unsqueeze(-2) @ self._unbroadcasted_scale_tril.mT).squeeze(-2)
 
+    def _roots(self) -> list[Tensor]:
+        return [self._unbroadcasted_scale_tril]
+
     def _log_volume(self) -> Tensor:
-        """Half the logarithm of the covariance's determinant."""
         return linalg.diagonal(self._unbroadcasted_scale_tril).log().sum(-1)
 
     def _squared_distance(self, columns: Tensor) -> Tensor:
-        """The squared Mahalanobis lengths of the columns, summed."""
         factor = self._unbroadcasted_scale_tril
         return linalg.solve_triangular(factor, columns.to(factor.dtype), upper=False).square().sum((-2, -1))
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        distance = self._squared_distance((self._checked(value) - self.loc).unsqueeze(-1))
-        return distance * -0.5 - (self._log_volume() + self._event_shape[0] * HALF_LOG_TAU)
-
-    def entropy(self) -> Tensor:
-        return (self._log_volume() + self._event_shape[0] * (0.5 + HALF_LOG_TAU)).expand(self._batch_shape)

@@ -17,6 +17,7 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.activations import logsigmoid, softplus
 from rushlight._ops.joining import cat
 from rushlight.distributions import constraints
+from rushlight.distributions._joined_transforms import CatTransform, StackTransform
 from rushlight.distributions._transform import (
     Comparable,
     ComposeTransform,
@@ -30,6 +31,7 @@ from rushlight.distributions.utils import _sum_rightmost, broadcast_all
 __all__ = [
     "AbsTransform",
     "AffineTransform",
+    "CatTransform",
     "ComposeTransform",
     "CumulativeDistributionTransform",
     "ExpTransform",
@@ -40,6 +42,7 @@ __all__ = [
     "SigmoidTransform",
     "SoftmaxTransform",
     "SoftplusTransform",
+    "StackTransform",
     "StickBreakingTransform",
     "TanhTransform",
     "Transform",

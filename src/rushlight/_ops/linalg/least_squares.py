@@ -9,6 +9,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, formula, primitive
 from rushlight._core.errors import DomainError, ShapeError
+from rushlight._core.layout import broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -23,14 +24,14 @@ _TOLERANCES = "*, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False"
 
 
 def _tolerances(a: Tensor, absolute: Operand, relative: Operand) -> tuple[Tensor, ...]:
-    """Both tolerances for each matrix, in float64. The relative one has a default unless the absolute is positive."""
+    """Both tolerances, in float64. The relative one has a default unless the absolute is positive."""
     check_matrices(a)
     if relative is None:
         relative = in_dtype(finfo(a.dtype).eps * max(a.shape[-2:]), dtypes.float64)
         if absolute is not None:
             relative = select(in_dtype(absolute, dtypes.float64) > 0, 0, relative)
     given = (0 if absolute is None else absolute, relative)
-    return tuple(in_dtype(each, dtypes.float64).detach().expand(a.shape[:-2]) for each in given)
+    return tuple(in_dtype(each, dtypes.float64).detach() for each in given)
 
 
 def _symmetric(a: Tensor) -> Tensor:
@@ -86,11 +87,16 @@ def _pinv_vjp(grad: Tensor, self: Tensor, out: Tensor) -> Tensor:
     return _pinv_slope(grad, out.mT, self.mT)
 
 
+def _pseudoinverse(a: Tensor, tolerances: tuple[Tensor, ...], hermitian: bool) -> Tensor:
+    batch = broadcast_shape(a.shape[:-2], *(each.shape for each in tolerances))
+    return _pinv.apply((a.expand(*batch, -1, -1), *(each.expand(batch) for each in tolerances), hermitian))
+
+
 @formula(f"pinv(Tensor self, {_TOLERANCES}) -> Tensor", numbers=("atol", "rtol"), module="linalg")
 def pinv(a: Tensor, absolute: Operand, relative: Operand, hermitian: bool) -> Tensor:
     """The Moore-Penrose pseudoinverse, from the singular values that `matrix_rank` counts."""
     check_matrices(a, square=hermitian)
-    return _pinv.apply((a, *_tolerances(a, absolute, relative), hermitian))
+    return _pseudoinverse(a, _tolerances(a, absolute, relative), hermitian)
 
 
 @formula("pinv.rcond(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor", numbers=("rcond",), module="linalg")
@@ -122,10 +128,11 @@ def lstsq(a: Tensor, b: Tensor, relative: float | None, driver: str | None) -> A
     is_vector = is_vector_side(a, b)
     sides = b.unsqueeze(-1) if is_vector else b
     check_matrices(a, sides)
+    _pinv.refuse_complex(a.dtype)
     if a.shape[-2] != sides.shape[-2]:
         raise ShapeError(f"the sizes of the system do not match, got {tuple(a.shape)} and {tuple(b.shape)}")
     tolerances = _tolerances(a, None, 0 if driver == "gels" else relative)
-    solution = in_dtype(_pinv(a.double(), *tolerances, False) @ sides.double(), a.dtype)
+    solution = in_dtype(_pseudoinverse(a.double(), tolerances, False) @ sides.double(), a.dtype)
     values, rank, residuals = a.new_empty(0), a.new_empty(0, dtype=dtypes.int64), a.new_empty(0)
     if driver != "gels":
         values = svdvals(a.detach()).expand(*solution.shape[:-2], -1).contiguous()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function, KernelOp
 from rushlight._core.registry import OPS
@@ -21,19 +21,21 @@ from rushlight._ops.result_types import named_results
 
 
 def check_matrices(*operands: Tensor, square: bool = False) -> None:
-    """Each operand must be matrices, all in float32 or all in float64. The first may have to be square."""
+    """The operands must be matrices of one dtype, in single or double precision. The first may have to be square."""
     first = operands[0]._layout
     for each in operands:
         if each.ndim < 2:
             raise ShapeError(f"expected a matrix or a batch of them, got shape {tuple(each.shape)}")
         if each.dtype is not first.dtype:
             raise DTypeError(f"the operands must have the same dtype, got {first.dtype} and {each.dtype}")
-    if first.dtype.is_complex:
-        raise UnsupportedError(f"complex matrices are not supported, got {first.dtype}")
-    if first.dtype not in (dtypes.float32, dtypes.float64):
+    if first.dtype.to_real() not in (dtypes.float32, dtypes.float64):
         raise DTypeError(f"expected torch.float32 or torch.float64, got {first.dtype}")
     if square and first.shape[-1] != first.shape[-2]:
         raise ShapeError(f"expected square matrices, got shape {first.shape}")
+
+
+def in_double_precision(a: Array) -> Array:
+    return a.astype(np.promote_types(a.dtype, np.float64))
 
 
 def per_matrix(matrices: Layout, *shape: int, dtype: DType | None = None) -> Layout:

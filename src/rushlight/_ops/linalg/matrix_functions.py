@@ -12,7 +12,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.joining import cat
-from rushlight._ops.linalg.matrices import batched, check_matrices, identity, jvp_of
+from rushlight._ops.linalg.matrices import batched, check_matrices, identity, in_double_precision, jvp_of
 from rushlight._ops.linalg.solving import inverse_of
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.selection import select
@@ -39,10 +39,10 @@ def matrix_power(a: Tensor, exponent: int) -> Tensor:
 @primitive("_matrix_exp(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype))
 def _matrix_exp(a: Array) -> Array:
     """The Taylor series of a matrix that is halved until it is small, squared as often."""
-    a, ones = a.astype(np.float64), np.eye(a.shape[-1])
+    a, ones = in_double_precision(a), np.eye(a.shape[-1])
     norms = np.abs(a).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)
     halvings = np.maximum(np.frexp(norms)[1], 0)
-    small, excess = np.ldexp(a, -halvings), np.zeros_like(a)
+    small, excess = a * 0.5**halvings, np.zeros_like(a)
     for degree in range(_TAYLOR_DEGREE, 0, -1):
         excess = (small + small @ excess) / degree
     power = ones + excess

@@ -20,6 +20,7 @@ from rushlight._ops.linalg.matrices import (
     diagonal_of,
     identity,
     in_batch,
+    in_double_precision,
     jvp_of,
     per_matrix,
     results_of,
@@ -134,7 +135,7 @@ def tensorsolve(a: Tensor, b: Tensor, dims: Shape | None) -> Tensor:
 @primitive("_cofactors(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype))
 def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which a singular matrix has too."""
-    a = a.astype(np.float64)
+    a = in_double_precision(a)
     determinants = np.asarray(np.linalg.det(a))
     cofactors = determinants[..., None, None] * _solve.kernel(
         a.mT, np.broadcast_to(np.eye(a.shape[-1]), a.shape), False
@@ -142,7 +143,7 @@ def _cofactors(a: Array) -> Array:
     if (singular := determinants == 0).any():
         left, values, right = np.linalg.svd(a[singular])
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[:, None]).prod(-1)
-        cofactors[singular] = np.linalg.det(left @ right)[:, None, None] * (left * others[:, None]) @ right
+        cofactors[singular] = np.linalg.det(left @ right)[:, None, None] * ((left * others[:, None]) @ right).conj()
     return cofactors
 
 

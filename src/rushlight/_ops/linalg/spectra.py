@@ -35,7 +35,7 @@ _OlderSvd = results_of("svd", "U S V")
 
 def converged(routine: Function, a: Array, **options: Any) -> Any:
     """Run one of NumPy's iterative routines, which may never end on an infinity."""
-    finite = np.isfinite(a).all((-2, -1))
+    finite = np.asarray(np.isfinite(a).all((-2, -1)))
     if not finite.all():
         raise LinAlgError(f"the matrix{in_batch(~finite)} has values that are not finite")
     try:
@@ -111,12 +111,11 @@ def _eig(a: Array) -> tuple[Array, Array]:
     infer=lambda *operands: layout(operands[-1].shape, operands[-1].dtype.to_real()),
 )
 def _eig_gradient(for_values: Array, for_vectors: Array, values: Array, vectors: Array) -> Array:
-    """The eigenvectors keep a length of 1, so the part of the gradient that would stretch them is left out."""
-    adjoint = vectors.conj().mT
-    along = adjoint @ (for_vectors - vectors * (vectors.conj() * for_vectors).sum(-2, keepdims=True).real)
-    turn = np.where(along == 0, 0, along / (values[..., None, :] - values[..., None]).conj())
+    """The tape conjugates the gradients first. What would stretch an eigenvector beyond length 1 is dropped."""
+    along = vectors.mT @ (for_vectors - vectors.conj() * (vectors * for_vectors).sum(-2, keepdims=True).real)
+    turn = np.where(along == 0, 0, along / (values[..., None, :] - values[..., None]))
     inner = np.where(np.eye(values.shape[-1], dtype=bool), for_values[..., None], turn)
-    return np.linalg.solve(adjoint, inner @ adjoint).real
+    return np.linalg.solve(vectors.mT, inner @ vectors.mT).real
 
 
 _eig.vjp("self")(lambda grads, out: _eig_gradient(*grads, *out))
