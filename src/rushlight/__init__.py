@@ -96,6 +96,7 @@ _DEFINED_IN = {
     "autocast": "amp",
     "compile": "_jit.api",
     "cond": "_tracing.control_flow",
+    "deferred": "_jit.deferred.mode",
     "explain": "_jit.api",
     "get_autocast_dtype": "amp.autocast_mode",
     "get_default_device": "_core.settings",

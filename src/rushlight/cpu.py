@@ -1,5 +1,7 @@
 """The CPU's answers to what scripts ask of any device."""
 
+from rushlight._core import storage as _storage
+
 __all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
 
 
@@ -23,4 +25,5 @@ def set_device(device: object) -> None:
 
 
 def synchronize(device: object = None) -> None:
-    """Wait for the device. No work runs in the background, so this returns at once."""
+    """Run the ops that deferred mode has left pending."""
+    _storage.flush_all()

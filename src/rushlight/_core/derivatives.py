@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core.layout import Layout
 from rushlight._core.tensor import layouts_of
 
 
@@ -34,5 +35,7 @@ class Rule:
 
     def __call__(self, grad: Any, values: Sequence[Any]) -> Any:
         """`values` is the op's arguments, then its result, then `needs`."""
-        given = [layouts_of(values[at]) if only_layout else values[at] for at, only_layout in self._parameters]
-        return self.function(grad, *given)
+        given = [grad]
+        for at, only_layout in self._parameters:
+            given.append(layouts_of(values[at]) if only_layout and type(values[at]) is not Layout else values[at])
+        return self.function(*given)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_shape, dense_strides, layout, shared_order
-from rushlight._core.op import Function, KernelOp, quietly
+from rushlight._core.op import QUIET, Function, KernelOp, quietly, readable
 from rushlight._core.promotion import common_dtype
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, adopt
@@ -37,7 +38,11 @@ TO_FLOAT = Promotion(to_float=True)
 TO_BOOL = Promotion(gives_bool=True)
 
 
-class Typing(NamedTuple):
+_SAFE_NUMBER = 1e38  # anything smaller becomes a float32 without a warning of overflow
+
+
+@dataclass(frozen=True, slots=True)
+class Typing:
     """What a call works in, given the layouts of its tensors and the types of its numbers."""
 
     result: Layout
@@ -88,33 +93,51 @@ class PointwiseOp(KernelOp):
         return self.typing(args).result
 
     def evaluate(self, args: Arguments) -> Tensor:
-        return quietly(self._evaluate, args, self.typing(args))
-
-    def _evaluate(self, args: Arguments, typing: Typing) -> Tensor:
-        return adopt(self.kernel(*self._operands(args, typing)), typing.result)
+        typing, operands = self._operands(args)
+        result = QUIET.copy().run(self.kernel, *operands)
+        return adopt(result, typing.result) if typing.uniform else quietly(adopt, result, typing.result)
 
     def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
         """Compute straight into the first argument, if it has the result's shape and dtype."""
-        typing, target = self.typing(args), args[0]
-        if not typing.uniform or typing.result.shape != target._layout.shape or typing.result.dtype is not target.dtype:
+        (typing, operands), target = self._operands(args), args[0]._layout
+        if not typing.uniform or typing.result.shape != target.shape or typing.result.dtype is not target.dtype:
             return False
-        ufunc(*self._operands(args, typing), out=target._array)
+        ufunc(*operands, out=args[0]._array)
         return True
 
-    def _operands(self, args: Arguments, typing: Typing) -> list[Any]:
-        operands = [arg._array if isinstance(arg, Tensor) else self.number(arg, typing) for arg in args]
+    def _operands(self, args: Arguments) -> tuple[Typing, list[Any]]:
+        """A call's typing, and what its kernel is given."""
+        described: list[Layout | type] = []
+        operands, number_at = [], []
+        for arg in args:
+            if isinstance(arg, Tensor):
+                described.append(arg._layout)
+                operands.append(readable(arg))
+            else:
+                number_at.append(len(operands))
+                described.append(type(arg))
+                operands.append(arg)
+        typing = self._typing(*described)
+        for at in number_at:
+            if typing.common.is_floating_point and typing.common is typing.computed and abs(args[at]) < _SAFE_NUMBER:
+                operands[at] = np.asarray(args[at], typing.computed._numpy)  # which a ufunc takes faster than a scalar
+            else:
+                operands[at] = quietly(self.number, args[at], typing)
         if not typing.uniform:
             for at in range(self.promotion.conditions, len(args)):
-                if isinstance(args[at], Tensor):
-                    rounded = operands[at].astype(typing.common._numpy, copy=False)
-                    operands[at] = rounded.astype(typing.computed._numpy, copy=False)
-        return operands
+                if at not in number_at:
+                    operands[at] = quietly(_rounded, operands[at], typing)
+        return typing, operands
 
     def number(self, number: float, typing: Typing) -> Any:
         """The NumPy scalar that a Python number is to this op. Arithmetic keeps more of its bits than a half has."""
         if self.promotion.gives_bool and typing.common is not typing.computed:
             number = float(as_element(number, typing.common))
         return as_element(number, typing.computed)
+
+
+def _rounded(array: Any, typing: Typing) -> Any:
+    return array.astype(typing.common._numpy, copy=False).astype(typing.computed._numpy, copy=False)
 
 
 def as_element(number: float, dtype: DType) -> Any:

@@ -116,4 +116,4 @@ def choice(read: Callable[[], Choice]) -> Choice:
 
 def before_capture() -> AbstractContextManager[None]:
     """A context for making state lazily: what it does counts as done before the compiled function was called."""
-    return using(tracer=None, observer=None)
+    return using(tracer=None, observer=None, deferral=None)

@@ -1,10 +1,10 @@
-"""The per-thread stack that an op passes through: transforms, then the tape, then a tracer or the kernel."""
+"""The per-thread stack that an op passes: transforms, then the tape, then a tracer, a deferral or the kernel."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -25,12 +25,33 @@ class Capturer(Interpreter, Protocol):
     serial: int  # a graph is made after those that enclose it, so the highest is the innermost
 
 
+class Deferral(Interpreter, Protocol):
+    """The interpreter that stands in for kernels in deferred mode, and runs them once a value is needed."""
+
+    def note_read(self) -> None:
+        """Python has read a value."""
+
+    def flush(self) -> None:
+        """Run what is pending."""
+
+    def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
+        """Record a backward pass as one unit, and give what the engine would in memory of its own, or else None."""
+
+    def bundle(self, key: Hashable, make: Callable[[], Callable[..., None]], args: Arguments, written: int) -> bool:
+        """Record a call of `make()` as one unit, or return False. Equal keys make equal functions.
+
+        The function only calls ops, and writes to no argument after the first `written`. Any number among the
+        arguments may reach it as a float64 tensor.
+        """
+
+
 class _Thread(threading.local):
     # The innermost is last. It takes itself off the stack while it calls further ops.
     transforms: tuple[Interpreter, ...] = ()
     grad_enabled = True
     tracer: Capturer | None = None
     observer: Observer | None = None
+    deferral: Deferral | None = None
 
 
 thread = _Thread()
@@ -47,6 +68,19 @@ def using(**settings: Any) -> Iterator[None]:
         vars(thread).update(previous)
 
 
+def is_capturing() -> bool:
+    """Whether ops on this thread are being traced or transformed, so that a compiled function must show its own."""
+    return thread.tracer is not None or thread.observer is not None or bool(thread.transforms)
+
+
+def undeferred() -> AbstractContextManager[None]:
+    """Run what is pending, and give a context in which ops run at once. A loop comes round where this is called."""
+    if thread.deferral is None:
+        return nullcontext()
+    thread.deferral.flush()
+    return using(deferral=None)
+
+
 def plainly() -> Any:
     """A context in which ops go straight to their kernels."""
-    return using(transforms=(), grad_enabled=False, tracer=None, observer=None)
+    return using(transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)

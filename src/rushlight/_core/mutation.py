@@ -9,7 +9,7 @@ import numpy as np
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides
-from rushlight._core.op import Op, needs_tape, quietly
+from rushlight._core.op import QUIET, Op, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor
@@ -42,7 +42,7 @@ class Write(Op):
         return target
 
     def evaluate(self, args: Arguments) -> None:
-        quietly(np.copyto, args[0]._array, args[1]._array, "unsafe")
+        quietly(np.copyto, args[0]._array, readable(args[1]), "unsafe")
 
 
 copy_into = Write("_copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)")
@@ -56,9 +56,9 @@ def check_writable(target: Layout) -> None:
         raise ShapeError("several elements of the tensor being written share one location; clone() it first")
 
 
-def check_result_fits(result: Tensor, target: Tensor) -> None:
-    if result._layout.shape != target._layout.shape:
-        raise ShapeError(f"a result of shape {result._layout.shape} does not fit in {target._layout.shape}")
+def check_result_fits(result: Layout, target: Layout) -> None:
+    if result.shape != target.shape:
+        raise ShapeError(f"a result of shape {result.shape} does not fit in {target.shape}")
     if not can_cast(result.dtype, target.dtype):
         raise DTypeError(f"a result of {result.dtype} cannot be stored in {target.dtype}")
 
@@ -93,13 +93,20 @@ class InPlace(Op):
                 args = tuple(old if arg is target else arg for arg in args)
         elif op.inplace_kernel is not None and _is_plain(tensors):
             check_writable(target._layout)
-            if quietly(op.inplace_kernel, *args):
-                target._version_counter[0] += 1
-                return target
+            self.evaluate(args) if thread.deferral is None else thread.deferral.apply(self, args)
+            target._version_counter[0] += 1
+            return target
         result = op.apply(args)
-        check_result_fits(result, target)
+        check_result_fits(result._layout, target._layout)
         return store_result.apply((target, result))
+
+    def evaluate(self, args: Arguments) -> None:
+        op = self.functional
+        if not QUIET.copy().run(op.inplace_kernel, *args):  # type: ignore[arg-type]
+            result = op.evaluate(args)
+            check_result_fits(result._layout, args[0]._layout)
+            store_result.evaluate((args[0], result))
 
 
 def _is_plain(tensors: list[Tensor]) -> bool:
-    return not thread.transforms and thread.tracer is None and all(tensor._array is not None for tensor in tensors)
+    return not thread.transforms and tracer_for(tensors) is None

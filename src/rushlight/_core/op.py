@@ -24,13 +24,13 @@ _F = TypeVar("_F", bound=Function)
 
 # Kernels overflow and divide by zero silently, as PyTorch's do. Entering a copy of a context in which NumPy is
 # already set to that costs a twentieth of `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 def quietly(function: Function, *args: Any) -> Any:
     """Call NumPy code without floating-point warnings."""
-    return _QUIET.copy().run(function, *args)
+    return QUIET.copy().run(function, *args)
 
 
 class Op:
@@ -59,7 +59,11 @@ class Op:
         return f"<op {self.schema}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.apply(self.binder(args, kwargs))
+        try:
+            bound = self.binder.bind(*args, **kwargs)
+        except TypeError:
+            bound = self.binder(args, kwargs)
+        return self.apply(bound)
 
     def vjp(self, *inputs: str) -> Callable[[_F], _F]:
         """Declare the derivative with respect to the named arguments; see `Rule`."""
@@ -80,15 +84,23 @@ class Op:
         """Dispatch bound arguments."""
         if thread.transforms:
             return thread.transforms[-1].apply(self, args)
-        tensors = self.tensors(args)
-        if self.differentiable and thread.grad_enabled and needs_tape(tensors):
-            return Op.tape.apply(self, args)
-        return self.execute(args, tensors)
+        in_graphs: tuple[Tensor, ...] = ()
+        for arg in self.tensors(args) if self._takes_lists else args:
+            if isinstance(arg, Tensor):
+                has_history = arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad)
+                if has_history and self.differentiable and thread.grad_enabled:
+                    return Op.tape.apply(self, args)
+                if arg._storage.owner is not None:
+                    in_graphs += (arg,)
+        return self.execute(args, in_graphs)
 
     def execute(self, args: Arguments, tensors: Sequence[Tensor]) -> Any:
-        """Dispatch from below the tape."""
-        tracer = tracer_for(tensors)
-        return self.evaluate(args) if tracer is None else tracer.apply(self, args)
+        """Dispatch from below the tape. `tensors` may leave out those that belong to no graph."""
+        tracer = tracer_for(tensors) if tensors else thread.tracer
+        if tracer is not None:
+            return tracer.apply(self, args)
+        deferral = None if self.is_view else thread.deferral
+        return self.evaluate(args) if deferral is None else deferral.apply(self, args)
 
     def evaluate(self, args: Arguments) -> Any:
         """Compute the result at once."""
@@ -121,12 +133,14 @@ class Composite(Op):
         self._names_node = not self.name.startswith("_") and not any(each.alias for each in schema.returns)
 
     def apply(self, args: Arguments) -> Any:
-        tracer = tracer_for(self.tensors(args))
-        if tracer is thread.tracer:
-            result = self.function(*args)
+        for arg in self.tensors(args) if self._takes_lists else args:
+            if isinstance(arg, Tensor) and arg._storage.owner is not None:
+                # What the function makes from nothing belongs in its operands' graph too.
+                with using(tracer=tracer_for(self.tensors(args))):
+                    result = self.function(*args)
+                break
         else:
-            with using(tracer=tracer):  # what the function makes from nothing belongs in its operands' graph too
-                result = self.function(*args)
+            result = self.function(*args)
         if type(result) is Tensor and result._node is not None and self._names_node and result is not args[0]:
             result._node._called = self.name
         return result
@@ -170,16 +184,19 @@ class KernelOp(Op):
         return self.infer(*map(layouts_of, args))
 
     def evaluate(self, args: Arguments) -> Any:
-        layouts = self.infer and self.result_layouts(args)
-        return quietly(self._evaluate, args, layouts)
-
-    def _evaluate(self, args: Arguments, layouts: Any) -> Any:
-        result = self.compute(*map(_arrays_of, args))
-        if layouts is None:
-            layouts = _layout_of(result)
-        if type(layouts) is tuple:
-            return tuple(adopt(array, each) for array, each in zip(result, layouts, strict=True))
-        return adopt(result, layouts)
+        described, arrays, kernel = list(args), list(args), self.kernel
+        for position, arg in enumerate(args):
+            if isinstance(arg, Tensor):
+                described[position], arrays[position] = arg._layout, readable(arg)
+                if arg._layout.dtype.itemsize == 2:
+                    kernel = self.compute
+            elif type(arg) is tuple and self._takes_lists:
+                described[position], arrays[position] = layouts_of(arg), _arrays_of(arg)
+        layouts = self.infer and self.infer(*described)
+        result = QUIET.copy().run(kernel, *arrays)
+        if type(layouts) is Layout and getattr(result, "dtype", None) is layouts.dtype._numpy:
+            return adopt(result, layouts)
+        return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
 
     def compute(self, *args: Any) -> Any:
         """Run the kernel on arrays. It sees 16-bit floats as float32."""
@@ -191,10 +208,24 @@ class KernelOp(Op):
             return _arrays_of(self.decomposition(*map(_tensors_of, args)))
 
 
+def readable(tensor: Tensor) -> Any:
+    """The tensor's `_array`, without waiting for pending ops that only read it too."""
+    window = tensor._window
+    return tensor._array if window is None or tensor._storage.is_stale else window
+
+
+def _adopted(result: Any, layouts: Any) -> Any:
+    if type(layouts) is tuple:
+        return tuple(adopt(array, each) for array, each in zip(result, layouts, strict=True))
+    return adopt(result, layouts)
+
+
 def _arrays_of(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return value._array
-    return tuple(map(_arrays_of, value)) if type(value) is tuple else value
+        return readable(value)
+    if type(value) is tuple and value and type(value[0]) is not int:
+        return tuple(map(_arrays_of, value))
+    return value
 
 
 def _layout_of(value: Any) -> Any:
@@ -214,6 +245,8 @@ def _widened(value: Any) -> Any:
         return value.astype(np.float32)
     return value
 
+
+_new_tuple = tuple.__new__  # half the cost of calling a named tuple's class
 
 Window = tuple[Shape, Shape, int]
 """A view's shape, its strides, and its offset from the first element of its source."""
@@ -252,8 +285,11 @@ class ViewOp(Op):
         view._version_counter = source._version_counter
         if self.differentiable:
             parent = source._view
-            base = source if parent is None else parent.base
-            tracked = thread.grad_enabled and (parent is None or parent.tracked)
-            step = ViewStep(parent and parent.last_step, self, attributes, output)
-            view._view = View(base, step, base._node, source._layout if parent is None else parent.base_layout, tracked)
+            if parent is None:
+                base, before, base_layout, tracked = source, None, source._layout, thread.grad_enabled
+            else:
+                base, before, _, base_layout, tracked = parent
+                tracked = tracked and thread.grad_enabled
+            step = _new_tuple(ViewStep, (before, self, attributes, output))
+            view._view = _new_tuple(View, (base, step, base._node, base_layout, tracked))
         return view

@@ -28,6 +28,7 @@ def shared_copy(array: Array) -> Storage:
 
 def _attach(arena: Arena, shape: Shape, dtype: np.dtype[Any]) -> Storage:
     storage = Storage(np.ndarray(shape, dtype, arena.buffer))
+    storage.lend(storage.memory)  # to the other processes
     _arenas[storage] = arena
     return storage
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Any
+import weakref
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -15,35 +16,81 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, np.dtype[Any]]
 
 
+class Pending(Protocol):
+    """Ops that deferred mode has recorded and not yet run."""
+
+    def flush(self) -> None: ...
+
+
+unflushed: set[Pending] = set()
+"""Of all threads. Whoever uses memory by an address that it has kept must `flush_all` first."""
+
+
+def flush_all() -> None:
+    for pending in list(unflushed):
+        pending.flush()
+
+
 class Storage:
     """A run of elements that tensors share.
 
-    It has either memory, as a C-contiguous array of any shape, or an owner: the tracer whose graph will compute it.
-    Storages made from NumPy arrays may overlap, so only addresses tell whether two are apart.
+    Its memory is a C-contiguous array of any shape. It has none if it has an `owner`, the tracer whose graph will
+    compute it, or while the op that makes it is `pending`. `array` and `address` wait for pending ops, and `memory`
+    does not. Storages made from NumPy arrays may overlap, so only addresses tell whether two are apart.
     """
 
-    __slots__ = ("__weakref__", "_address", "array", "owner")
+    __slots__ = ("__weakref__", "_address", "is_stale", "loans", "memory", "owner", "pending", "slot")
+    slot: int  # which of the pending ops' results it is, while it has no memory
 
     def __init__(self, array: Array | None, owner: Capturer | None = None) -> None:
-        self.array = array
+        self.memory = array
         self.owner = owner
+        self.pending: Pending | None = None  # the ops that read or write it
+        self.is_stale = False  # whether they write it
+        self.loans: tuple[weakref.ref[Array], ...] = ()  # arrays through which code other than ops can reach it
         self._address = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Storage, (self.array,)
 
     @property
+    def array(self) -> Array | None:
+        if self.pending is not None:
+            self.pending.flush()
+        return self.memory
+
+    @property
     def address(self) -> int:
-        if not self._address and self.array is not None:
+        if self.pending is not None:
+            self.pending.flush()
+        return self._address or self.locate()
+
+    def locate(self) -> int:
+        """The address of the memory, whatever is pending."""
+        if not self._address and self.memory is not None:
             try:  # a quarter of the cost of the general way
-                self._address = ctypes.addressof(ctypes.c_char.from_buffer(self.array))  # type: ignore[arg-type]
+                self._address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))  # type: ignore[arg-type]
             except (TypeError, ValueError):  # read-only, empty or bfloat16
-                self._address = self.array.ctypes.data
+                self._address = self.memory.ctypes.data
         return self._address
 
     def window(self, layout: Layout, offset: int) -> Array | None:
         """An array over the elements that a tensor with this layout and offset uses."""
-        if self.array is None:
+        if self.memory is None:
             return None
         start = offset * layout.dtype.itemsize if layout.numel else 0
-        return np.ndarray(layout.shape, layout.dtype._numpy, self.array, start, layout.byte_strides)
+        return np.ndarray(layout.shape, layout.dtype._numpy, self.memory, start, layout.byte_strides)
+
+    def lend(self, array: Any) -> None:
+        """Note that the memory may be read or changed at any time, for as long as the array lives."""
+        self.loans = (*[loan for loan in self.loans if loan() is not None], weakref.ref(array))
+
+    def is_lent(self) -> bool:
+        if all(loan() is None for loan in self.loans):
+            self.loans = ()
+        return bool(self.loans)
+
+
+# glibc maps each large block afresh and gives it back at once, so that every temporary would be faulted in page by
+# page, until it has seen a larger block freed. From then on it reuses its heap. This block is never touched.
+np.empty(31 << 20, np.uint8)

@@ -10,6 +10,7 @@ from rushlight._core import guards, versions
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, wrap_dim
 from rushlight._core.methods import Methods
 from rushlight._core.storage import Array, Storage
@@ -22,14 +23,14 @@ class Tensor(Methods):
     """A strided array of one dtype. Most of its methods are added by the ops that implement them."""
 
     __slots__ = (
-        *("_storage", "_layout", "_offset", "_array"),
+        *("_storage", "_layout", "_offset", "_window"),
         *("_version_counter", "_requires_grad", "_node", "_output_index", "_view", "_grad", "_fresh"),
         *("__dict__", "__weakref__"),
     )
     _storage: Storage
     _layout: Layout
     _offset: int
-    _array: Any  # the storage's window, or None while there are no values
+    _window: Any  # into the storage's memory, or None if it had none; read it through `_array`
     _version_counter: list[int]  # one item, shared with views; read it through `_version`
     _requires_grad: bool  # may lag behind the base's for a view
     _node: Any  # the tape's node that made this tensor, if any
@@ -61,6 +62,16 @@ class Tensor(Methods):
     @property
     def ndim(self) -> int:
         return self._layout.ndim
+
+    @property
+    def _array(self) -> Any:
+        """The elements, once pending ops have run, or None if the tensor stands for a value of a graph."""
+        storage = self._storage
+        if storage.pending is not None:
+            storage.pending.flush()
+        if self._window is None:
+            self._window = storage.window(self._layout, self._offset)
+        return self._window
 
     @property
     def _version(self) -> int:
@@ -108,15 +119,27 @@ class Tensor(Methods):
 
     def _values(self, through: str) -> Array:
         """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
-        if self._array is None:
+        array = self._array
+        if array is None:
             raise CaptureError(f"{through} needs values, and this tensor stands for a result that is not computed here")
-        guards.unreplayable(f"it reads a tensor's values with {through}")
-        return self._array
+        if thread.observer is not None:
+            thread.observer.unreplayable(f"it reads a tensor's values with {through}")
+        if thread.deferral is not None:
+            thread.deferral.note_read()
+        return array
+
+    def _lent(self, through: str) -> Array:
+        """`_values` for code that may keep them, and so may read or change them at any later time."""
+        values = self._values(through)
+        loan = values.view(np.uint16) if values.itemsize == 2 else values.view()  # no buffer can hold bfloat16
+        self._storage.lend(loan)
+        # Every array that derives from a buffer keeps its exporter alive.
+        return np.asarray(memoryview(loan)).view(values.dtype)
 
     def _point_at(self, other: Tensor) -> None:
         """Take the other tensor's storage, layout and offset."""
         self._storage, self._layout, self._offset = other._storage, other._layout, other._offset
-        self._array = other._array
+        self._window = self._storage.window(self._layout, self._offset)
 
 
 class ViewStep(NamedTuple):
@@ -153,7 +176,7 @@ def make_tensor(storage: Storage, layout: Layout, offset: int, array: Array | No
     tensor._storage = storage
     tensor._layout = layout
     tensor._offset = offset
-    tensor._array = array
+    tensor._window = array
     tensor._version_counter = [0]
     tensor._requires_grad = tensor._fresh = False
     tensor._node = tensor._view = tensor._grad = None
@@ -164,8 +187,8 @@ def make_tensor(storage: Storage, layout: Layout, offset: int, array: Array | No
 def adopt(array: Any, layout: Layout) -> Tensor:
     """A tensor that owns a kernel's fresh result, which is converted only if it differs from the dense `layout`."""
     if layout.contiguous:
-        memory = window = np.asarray(array, layout.dtype._numpy, "C")
-        return make_tensor(Storage(memory), layout, 0, window)
+        memory = np.asarray(array, layout.dtype._numpy, "C")
+        return make_tensor(Storage(memory), layout, 0, memory)
     storage = Storage(np.asarray(array.transpose(layout.order), layout.dtype._numpy, "C"))
     return make_tensor(storage, layout, 0, storage.window(layout, 0))
 
@@ -174,4 +197,6 @@ def layouts_of(value: Any) -> Any:
     """The value with each tensor in it replaced by its layout."""
     if isinstance(value, Tensor):
         return value._layout
-    return tuple(map(layouts_of, value)) if type(value) is tuple else value
+    if type(value) is tuple and value and type(value[0]) is not int:  # a list of ints is long and holds no tensor
+        return tuple(map(layouts_of, value))
+    return value

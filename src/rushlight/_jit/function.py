@@ -16,13 +16,14 @@ import numpy as np
 from rushlight._core import guards
 from rushlight._core.errors import CaptureError
 from rushlight._core.location import Location, user_location
+from rushlight._core.storage import flush_all, unflushed
 from rushlight._jit.arrays import with_fed_arrays
 from rushlight._jit.calls import Calls
 from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.code_watcher import CodeWatcher
 from rushlight._jit.places import Snapshot, is_restocked
 from rushlight._jit.problems import CompileWarning, Unreplayable
-from rushlight._jit.pure import PureFunction, is_capturing
+from rushlight._jit.pure import PureFunction, is_observed
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay, Stats
 from rushlight._jit.signatures import Description, containers, describe, modes
@@ -92,8 +93,10 @@ class CompiledFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
-        if is_capturing():
+        if is_observed():
             return self._function(*args, **kwargs)
+        if unflushed:
+            flush_all()
         description = describe((args, kwargs) if kwargs else args)
         if description.objects and np.ndarray in map(type, args):
             args = with_fed_arrays(self._function, args)

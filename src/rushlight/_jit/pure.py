@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import is_capturing
 from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
@@ -16,9 +16,9 @@ from rushlight.autograd._watching import is_watched
 _MOST_REPLAYS = 16
 
 
-def is_capturing() -> bool:
+def is_observed() -> bool:
     """Whether ops on this thread are recorded, transformed or watched, so a compiled function must show its own."""
-    return thread.tracer is not None or thread.observer is not None or bool(thread.transforms) or is_watched()
+    return is_capturing() or is_watched()
 
 
 class PureFunction:
@@ -32,7 +32,7 @@ class PureFunction:
 
     def __call__(self, *args: Any) -> Any:
         description = describe(args)
-        if is_capturing() or any(tensor._array is None for tensor in description.tensors):
+        if is_observed() or any(tensor._array is None for tensor in description.tensors):
             return self._function(*args)
         key = description.key, modes()
         for replay in self._replays.get(key, ()):

@@ -125,7 +125,7 @@ class Recorder(Tracer):
             self._add_inputs(group)
 
     def watching(self) -> Any:
-        return using(tracer=self, observer=self)
+        return using(tracer=self, observer=self, deferral=None)
 
     def apply(self, op: Op, args: Arguments) -> Any:
         if self.problem is not None:

@@ -90,7 +90,7 @@ def __repr__(self: Tensor) -> str:
 def _shared_array(x: Tensor, through: str) -> Array:
     if x.dtype is dtypes.bfloat16:
         raise ArgumentError(f"{through} does not support bfloat16, which NumPy lacks; convert with float() first")
-    return x._values(through).view()
+    return x._lent(through)
 
 
 @method
@@ -137,7 +137,7 @@ def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
     if thread.transforms:
         raise UnsupportedError("a transform cannot follow the bytes of a tensor into another dtype")
     try:
-        array = x._values("view(dtype)").view(dtype._numpy)
+        array = x._lent("view(dtype)").view(dtype._numpy)
     except ValueError:
         raise ShapeError(
             f"the last dimension must be contiguous and fill whole elements of {dtype}, "
@@ -153,7 +153,10 @@ def untyped_storage(self: Tensor) -> Any:
     """The memory that the tensor shares with its views, which has `data_ptr()` and `nbytes()`."""
     self._values(".untyped_storage()")
     assert self._storage.array is not None
-    return UntypedStorage(self._storage.array)
+    whole = self._storage.array
+    loan = whole.reshape(-1).view(np.uint8)
+    self._storage.lend(loan)
+    return UntypedStorage(np.asarray(memoryview(loan)))
 
 
 @composite("is_floating_point(Tensor self) -> bool")

@@ -8,6 +8,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError
 from rushlight._core.op import KernelOp
 from rushlight._core.registry import OPS
+from rushlight._core.storage import flush_all
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, dtype_of
 
@@ -39,6 +40,7 @@ def set_default_dtype(dtype: DType, /) -> None:
     """Set the floating-point dtype that Python floats become, and that factories give unless told otherwise."""
     if not isinstance(dtype, DType) or not dtype.is_floating_point:
         raise ArgumentError(f"the default dtype must be a floating-point one, got {dtype}")
+    flush_all()
     dtypes._default = dtype
     for op in OPS.values():
         if isinstance(op, KernelOp):  # a remembered shape rule may have used the old default

@@ -151,6 +151,7 @@ def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = 
     if isinstance(source, UntypedStorage):
         whole = layout((source.nbytes() // self.dtype.itemsize,), self.dtype)
         storage = Storage(np.ndarray(whole.shape, self.dtype._numpy, source._memory))
+        storage.lend(storage.memory)
         source = make_tensor(storage, whole, 0, storage.window(whole, 0))
     elif source is None:
         source = self.new_empty(0)
@@ -191,7 +192,7 @@ def share_memory_(self: Tensor) -> Tensor:
         for alias in gc.get_referrers(old):
             if isinstance(alias, Tensor) and alias._storage is old:
                 guards.restructure(alias, "data")
-                alias._storage, alias._array = shared, shared.window(alias._layout, alias._offset)
+                alias._storage, alias._window = shared, shared.window(alias._layout, alias._offset)
     return self
 
 

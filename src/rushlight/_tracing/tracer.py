@@ -13,7 +13,7 @@ from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.dtypes import DType, from_numpy
-from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
@@ -161,13 +161,16 @@ class Tracer:
         shape = typing.result.shape
         for position, arg in enumerate(args):
             if not isinstance(arg, Tensor):
-                number = quietly(op.number, arg, typing).item()
-                operands.append(self._add(primitives.full, shape, number, typing.computed))
+                operands.append(self._number(op, position, arg, typing))
             elif position < op.promotion.conditions:
                 operands.append(self._broadcast(self.read(arg), shape))
             else:
                 operands.append(self._broadcast(self._cast(self.read(arg), typing.common, typing.computed), shape))
         return (self._cast(self._add(op, *operands), typing.result.dtype),)
+
+    def _number(self, op: PointwiseOp, position: int, number: float, typing: Typing) -> Value:
+        element = quietly(op.number, number, typing).item()
+        return self._add(primitives.full, typing.result.shape, element, typing.computed)
 
     def _write(self, op: Op, target: Tensor, source: Tensor) -> None:
         if target._storage.owner is not self and thread.tracer is not self:

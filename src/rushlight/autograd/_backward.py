@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rushlight._core.errors import AutogradError
-from rushlight._core.interpreters import using
+from rushlight._core.interpreters import is_capturing, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._engine import Key, key_of, propagate
 from rushlight.autograd._nodes import Edge
 from rushlight.autograd._requests import accumulate
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._transforms.batching import Batching
-from rushlight.autograd._watching import watch
+from rushlight.autograd._watching import anomalies, watch
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -102,7 +102,11 @@ def _run(
     found = {}
     outer, watch.has_targets = watch.has_targets, targets is not None
     try:
-        reached = propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph)
+        reached = None
+        if thread.deferral is not None and not (create_graph or is_capturing() or anomalies.enabled):
+            reached = thread.deferral.propagate(roots, grads, targets, retain_graph)
+        if reached is None:
+            reached = propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph)
     finally:
         watch.has_targets = outer
     for edge, gradient in reached:

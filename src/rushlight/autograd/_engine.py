@@ -65,7 +65,7 @@ def propagate(
     if thread.observer is not None:
         thread.observer.differentiate(nodes, targets)
     wanted = set(map(key_of, targets))
-    plan = _needed(nodes, wanted)
+    plan = needed_edges(nodes, wanted)
     sums: dict[Key, Tensor] = {}
 
     def deliver(edge: Edge, grad: Tensor, sender: GraphNode | None) -> None:
@@ -110,7 +110,7 @@ def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tens
                 accumulate(retainer, sums[key])
 
 
-def _needed(nodes: Sequence[GraphNode], wanted: Collection[Key]) -> dict[GraphNode, list[bool]]:
+def needed_edges(nodes: Sequence[GraphNode], wanted: Collection[Key]) -> dict[GraphNode, list[bool]]:
     """The nodes that lead to a wanted edge, and which of their edges do."""
     useful: set[int] = set()
     found = {}

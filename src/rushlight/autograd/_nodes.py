@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 import itertools
 import weakref
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
+from rushlight._core import versions
 from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
-from rushlight._core.interpreters import Arguments, thread
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
-from rushlight._core.op import Op
-from rushlight._core.tensor import Tensor, layouts_of, make_tensor
+from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd._hooks import WHOLE_NODE, Hook, HookHandle, Hooks
 from rushlight.autograd._watching import anomalies, watch
@@ -22,8 +22,6 @@ Edge = tuple[Any, int]
 """Where a gradient goes: a node and which of its outputs, or a leaf tensor and 0."""
 Gradients = Sequence[Tensor | None]
 References = Sequence[weakref.ref[Tensor] | None]
-Place = tuple[int, int, int]
-"""An op's operand: the position of its argument, of its item in a list or else -1, and among all the tensors."""
 Replace = Callable[[Any], Any]
 """Gives what a copy of a node holds in place of a value: a tensor, a `Saved`, a container of them or anything else."""
 
@@ -218,7 +216,7 @@ def attach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
 
 def without_history(tensor: Tensor) -> Tensor:
     """An alias that shares the version counter. No interpreter is told, since nothing is computed."""
-    alias: Tensor = make_tensor(tensor._storage, tensor._layout, tensor._offset, tensor._array)
+    alias: Tensor = make_tensor(tensor._storage, tensor._layout, tensor._offset, tensor._window)
     alias._version_counter = tensor._version_counter
     if thread.observer is not None:
         thread.observer.aliased(alias, tensor)
@@ -236,7 +234,7 @@ class Saved:
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         self._tensor: Any = tensor if output is None else without_history(tensor)
         self._output = output
-        self._version = tensor._version
+        self._version = tensor._version if versions.owed else tensor._version_counter[0]
         if watch.packer is not None and not thread.transforms:
             self._tensor = watch.packer(self._tensor)
 
@@ -253,99 +251,3 @@ class Saved:
             tensor = without_history(tensor)
             tensor._node, tensor._output_index, tensor._requires_grad = node, self._output, True
         return tensor
-
-
-class OpNode(GraphNode):
-    """Runs an op's derivative rules."""
-
-    __slots__ = ("_op", "_places", "_saves", "_values")
-    _is_self_contained = True
-
-    def __init__(
-        self, op: Op, args: Arguments, result: Any, edges: list[Edge], places: list[Place], inputs: References
-    ) -> None:
-        several = type(result) is tuple
-        GraphNode.__init__(self, edges, [output._layout for output in result] if several else [result._layout])
-        self._op, self._places, self._inputs = op, places, inputs
-        saves: Set[int] = frozenset()
-        for rule in op.rules:
-            if rule.saves:
-                for place in places:
-                    if place[0] in rule.inputs:
-                        saves |= rule.saves
-        values: list[Any] = []
-        self._values: list[Any] | None = values
-        self._saves: list[int] = []  # the positions that hold tensors
-        for position, arg in enumerate(args):
-            if isinstance(arg, Tensor):
-                if position in saves:
-                    self._saves.append(position)
-                arg = Saved(arg) if position in saves else arg._layout
-            elif type(arg) is tuple and op._takes_lists:
-                if position in saves and any(isinstance(item, Tensor) for item in arg):
-                    self._saves.append(position)
-                arg = tuple(map(_save, arg)) if position in saves else layouts_of(arg)
-            values.append(arg)
-        if len(args) in saves:
-            self._saves.append(len(args))
-            values.append(tuple(map(Saved, result, itertools.count())) if several else Saved(result, 0))
-        else:
-            values.append(layouts_of(result))
-
-    @property
-    def function(self) -> Op:
-        return self._op
-
-    def name(self) -> str:
-        return f"{getattr(self, '_called', self._op.name).title().replace('_', '')}Backward0"
-
-    def _input_positions(self) -> Sequence[int]:
-        return [place[2] for place in self._places]
-
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        if self._values is None:
-            raise self._released_error()
-        values = [*self._values, None]
-        for position in self._saves:
-            values[position] = self._unpack(values[position])
-        grad = self._filled(grads) if type(values[-2]) is tuple else grads[0]
-        wanted = {place[0] for place, needed in zip(self._places, needs, strict=True) if needed}
-        found: dict[int, Any] = {}
-        for rule in self._op.rules:
-            if not wanted.isdisjoint(rule.inputs):
-                values[-1] = [position in wanted for position in rule.inputs]
-                if len(rule.inputs) == 1:
-                    found[rule.inputs[0]] = rule(grad, values)
-                else:
-                    found.update(zip(rule.inputs, rule(grad, values), strict=True))
-        if missing := wanted - found.keys():
-            raise AutogradError(f"{self._op.name} has no derivative for '{self._op.schema.args[min(missing)].name}'")
-        return [
-            None if not needed else found[position] if item < 0 else found[position][item]
-            for (position, item, _), needed in zip(self._places, needs, strict=True)
-        ]
-
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        twin = self._with_edges(edges)
-        twin._values = [replace(value) if at in self._saves else value for at, value in enumerate(self._values or ())]
-        return twin
-
-    def _certain_error(self) -> str | None:
-        if self._values is None:
-            return super()._certain_error()
-        values = (self._values[position] for position in self._saves)
-        return self._modified_error(each for value in values for each in (value if type(value) is tuple else [value]))
-
-    def _unpack(self, value: Any) -> Any:
-        if type(value) is Saved:
-            return value.unpack(self)
-        return tuple(map(self._unpack, value)) if type(value) is tuple else value
-
-    def release(self) -> None:
-        self._released = True
-        if self._saves:
-            self._values = None
-
-
-def _save(value: Any) -> Any:
-    return Saved(value) if isinstance(value, Tensor) else value

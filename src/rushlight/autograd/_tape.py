@@ -12,11 +12,12 @@ from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
 from rushlight._core.op import Op
-from rushlight._core.tensor import Tensor, View, ViewStep
+from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._hooks import Hooks
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, OpNode, Place, Replace, attach
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach
+from rushlight.autograd._op_node import Place, form_of, node_for
 
 _CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
 
@@ -86,28 +87,37 @@ class _Tape:
             return _write(op, *args)
         edges: list[Edge] = []
         places: list[Place] = []
-        tensors: list[Tensor] = []
+        inputs: list[weakref.ref[Tensor]] = []
+        values = list(args)
+        in_graphs: Sequence[Tensor] = ()
         for position, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                if edge := edge_of(arg):
-                    edges.append(edge)
-                    places.append((position, -1, len(tensors)))
-                tensors.append(arg)
+                if arg._view is not None:
+                    edge_of(arg)  # which brings it up to date
+                if arg._requires_grad:
+                    edges.append((arg, 0) if arg._node is None else (arg._node, arg._output_index))
+                    places.append(position)
+                if arg._storage.owner is not None:
+                    in_graphs = op.tensors(args)
+                inputs.append(weakref.ref(arg))
+                values[position] = arg._layout
             elif type(arg) is tuple and op._takes_lists:
                 for index, item in enumerate(arg):
                     if isinstance(item, Tensor):
                         if edge := edge_of(item):
                             edges.append(edge)
-                            places.append((position, index, len(tensors)))
-                        tensors.append(item)
-        result = op.execute(args, tensors)
-        outputs = result if type(result) is tuple else (result,)
+                            places.append((position, index))
+                        inputs.append(weakref.ref(item))
+                values[position], in_graphs = layouts_of(arg), op.tensors(args)
+        result = op.execute(args, in_graphs)
+        if not edges:
+            return result
         node = None
-        for index, output in enumerate(outputs if edges else ()):
+        for index, output in enumerate(result) if type(result) is tuple else ((0, result),):
             if output._layout.dtype._is_inexact:
-                if output._layout.dtype.is_complex and node is None:
-                    op = for_complex_results(op)
-                node = node or OpNode(op, args, result, edges, places, list(map(weakref.ref, tensors)))
+                if node is None:
+                    form = form_of(for_complex_results(op) if output._layout.dtype.is_complex else op, *places)
+                    node = node_for(form, args, result, edges, values, inputs)
                 attach(output, node, index)
         return result
 
@@ -149,7 +159,7 @@ def check_rewritable(target: Tensor) -> None:
 def rewrite_history(target: Tensor, new: Edge | None, old: Edge | None) -> None:
     """Record that the target's values now come from `new`, and the rest of its base's from `old`."""
     base = base_of(target)
-    reattach(base, CopyBackwards(old, new, base._layout, target._view))
+    reattach(base, CopyBackwards(old, new, base._layout, target._view and target._view.last_step))
 
 
 class CopyBackwards(GraphNode):
@@ -158,10 +168,10 @@ class CopyBackwards(GraphNode):
     __slots__ = ("_has_new", "_has_old", "_last_step")
     _is_self_contained = True
 
-    def __init__(self, old: Edge | None, new: Edge | None, base: Layout, view: View | None) -> None:
+    def __init__(self, old: Edge | None, new: Edge | None, base: Layout, last_step: ViewStep | None) -> None:
         super().__init__([edge for edge in (old, new) if edge], [base])
         self._has_old, self._has_new = old is not None, new is not None
-        self._last_step = view and view.last_step
+        self._last_step = last_step
 
     def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
         return self._with_edges(edges)

@@ -28,7 +28,7 @@ def _run_program(arguments: argparse.Namespace) -> int:
     try:
         if not command:
             raise _run.LaunchError("expected a script, or -m and a module (see --help)", 2)
-        _run.run(command[0], command[1:], arguments.is_module)
+        _run.run(command[0], command[1:], arguments.is_module, arguments.eager, arguments.report)
     except _run.LaunchError as error:
         print(f"rushlight run: {error}", file=sys.stderr)
         return error.status
@@ -74,6 +74,9 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
     run.set_defaults(perform=_run_program)
     run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module, as with python -m")
+    mode = run.add_mutually_exclusive_group()
+    mode.add_argument("--eager", action="store_true", help="run each op at once, and compile nothing unasked")
+    mode.add_argument("--report", action="store_true", help="end with what was compiled, and what forced flushes")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT ...", help="the program and its arguments")
 
     summary = "list the PyTorch names that a script uses and Rushlight lacks, without running it"

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import builtins
+import collections
+import contextlib
 import importlib.util
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from time import perf_counter
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
@@ -23,7 +26,7 @@ class LaunchError(Exception):
         self.status = status
 
 
-def run(target: str, arguments: Sequence[str], is_module: bool) -> None:
+def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, reports: bool) -> None:
     """Make this process the program's. Whatever the program raises is passed on, for Python to end the process by."""
     if not sys.flags.safe_path:
         del sys.path[0]  # the launcher's folder
@@ -34,12 +37,28 @@ def run(target: str, arguments: Sequence[str], is_module: bool) -> None:
     vars(main).update(__builtins__=builtins, __annotations__={})
     try:
         code = _module_code(target, main) if is_module else _script_code(target, main)
-        exec(code, vars(main))
+        with contextlib.nullcontext() if eager else _deferring(reports):
+            exec(code, vars(main))
     except (LaunchError, SystemExit):
         raise
     except BaseException as error:
         _report_without_launcher(error)
         raise
+
+
+@contextlib.contextmanager
+def _deferring(reports: bool) -> Iterator[None]:
+    from rushlight._jit.deferred.clocks import watch_clocks
+    from rushlight._jit.deferred.mode import deferred
+    from rushlight._jit.deferred.report import report
+
+    started = perf_counter()
+    watch_clocks()
+    with contextlib.ExitStack() as afterwards, deferred() as stats:
+        if reports:
+            stats._lines = collections.Counter()
+            afterwards.callback(lambda: print(report(stats, perf_counter() - started), file=sys.stderr))
+        yield
 
 
 def _script_code(target: str, main: ModuleType) -> CodeType:

@@ -173,7 +173,7 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
 
     def _assigned(self, state: Variable, variable: Tensor, new: Tensor) -> Tensor:
         try:
-            check_result_fits(new, variable)
+            check_result_fits(new._layout, variable._layout)
         except (ShapeError, DTypeError) as error:
             raise type(error)(f"the variable {state.name!r}: {error.args[0]}") from None
         new = new.to(variable.dtype, copy=True)

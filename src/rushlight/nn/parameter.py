@@ -24,7 +24,7 @@ class Parameter(Tensor):
         if not isinstance(data, Tensor):
             raise ArgumentError(f"a Parameter is made from a tensor, got {type(data).__name__}")
         alias = data.detach()
-        parameter = make_tensor(alias._storage, alias._layout, alias._offset, alias._array, cls)
+        parameter = make_tensor(alias._storage, alias._layout, alias._offset, alias._window, cls)
         parameter._version_counter = alias._version_counter
         if thread.observer is not None:
             thread.observer.aliased(parameter, alias)
@@ -117,7 +117,7 @@ class UninitializedBuffer(_Uninitialized):
         cls, requires_grad: bool = False, device: Any = None, dtype: dtypes.DType | None = None, persistent: bool = True
     ) -> Self:
         empty = Tensor().new_empty(0, device=device, dtype=dtype)
-        buffer = make_tensor(empty._storage, empty._layout, 0, empty._array, cls)
+        buffer = make_tensor(empty._storage, empty._layout, 0, empty._window, cls)
         vars(buffer).update(persistent=persistent, _is_buffer=True)
         return buffer.requires_grad_(requires_grad)
 

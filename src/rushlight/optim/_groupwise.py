@@ -7,9 +7,10 @@ from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError, UnsupportedError
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import is_capturing, thread, undeferred
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import enable_grad, no_grad
+from rushlight.optim._deferring import GroupStandIn, defer_update
 from rushlight.optim.optimizer import Optimizer, ParamsT, mark_stale
 
 
@@ -17,7 +18,8 @@ class GroupwiseOptimizer(Optimizer):
     """An optimizer that updates each group from its gradients alone.
 
     So that one graph serves every step, `_update` reads numbers through `setting` and never branches on them, reads
-    what it branches on through `guards.choice`, and makes state under `guards.before_capture`.
+    what it branches on through `guards.choice`, and makes state under `guards.before_capture`. Of a number it may
+    ask only whether it is zero.
     """
 
     stale_grad = "allow"
@@ -66,7 +68,11 @@ class GroupwiseOptimizer(Optimizer):
             for group in self.param_groups:
                 if group["differentiable"]:
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
-                self._update(group)
+                if thread.deferral is None or is_capturing():
+                    self._update(group)
+                elif not defer_update(thread.deferral, self, group):
+                    with undeferred():
+                        self._update(group)
         mark_stale(self)
         return loss
 
@@ -86,6 +92,8 @@ def setting(group: dict[str, Any], key: str, item: int | None = None) -> Any:
     def read() -> Any:
         return group[key] if item is None else group[key][item]
 
+    if type(group) is GroupStandIn:
+        return group.numbers[key, item]
     value = read()
     if not isinstance(value, Tensor):
         return guards.scalar(group, key, item)

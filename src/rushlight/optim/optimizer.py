@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from rushlight._core import guards
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
+from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._requests import reset_grad
 
@@ -186,9 +187,11 @@ class Optimizer:
 
 
 def mark_stale(optimizer: Optimizer) -> None:
-    """Record that a step has used the gradients."""
+    """Record that a step has used the gradients. A training loop comes round here, so deferred ops are run."""
     for parameter in _members(optimizer.param_groups):
         parameter.fresh_grad = False
+    if thread.deferral is not None:
+        thread.deferral.flush()
 
 
 def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:

@@ -61,7 +61,8 @@ class Wrapper(Tensor):
         return self._inner._storage
 
     _storage: Any = property(_get_storage, _touch_memory)
-    _array: Any = property(_touch_memory, _touch_memory)
+    _array: Any = property(_touch_memory)
+    _window: Any = property(_touch_memory, _touch_memory)
     _offset: Any = property(_touch_memory, _touch_memory)
     _requires_grad: Any = property(lambda self: self._inner.requires_grad, _touch_tape)
     _node: Any = property(_touch_tape, _touch_tape)
@@ -101,7 +102,8 @@ class Uniform(Wrapper):
         self._views: list[weakref.ref[Uniform]] = []
         level.wrappers[id(self)] = self
 
-    _array: Any = property(lambda self: self._inner._array, _touch_memory)
+    _array: Any = property(lambda self: self._inner._array)
+    _window: Any = property(lambda self: self._inner._window, _touch_memory)
     _offset: Any = property(lambda self: self._inner._offset, _touch_memory)
     _node: Any = property(lambda self: edge_of(self._inner) and self._inner._node, _touch_tape)
     _output_index: Any = property(lambda self: self._inner._output_index, _touch_tape)

@@ -15,7 +15,7 @@ from rushlight._core import pytree
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.op import Op
-from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
+from rushlight._core.tensor import Tensor, ViewStep, layouts_of
 from rushlight._ir.primitives import full
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._context import FunctionCtx
@@ -193,9 +193,8 @@ class Reverse(Level):
             raise AutogradError("an input that is being differentiated is being modified in place; clone() it first")
         op.apply(self.inner((target, source)))
         if self._records:
-            whole = base.inner._layout
-            view = history.last_step and View(base.inner, history.last_step, None, whole, True)
-            base.edge = CopyBackwards(view and base.edge, new, whole, view), 0
+            last_step = history.last_step
+            base.edge = CopyBackwards(last_step and base.edge, new, base.inner._layout, last_step), 0
 
     def transform_function(self, function: Any, args: Arguments) -> Any:
         if not self._records:

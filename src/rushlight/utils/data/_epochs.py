@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from rushlight._core.interpreters import undeferred
 from rushlight.utils.data._fetching import Source
 from rushlight.utils.data._worker import Assignment, EndOfStream, Failure, Task
 from rushlight.utils.data.sampler import _draw_seed
@@ -37,7 +38,8 @@ class LocalEpoch(Epoch):
         self._fetch = source.start_epoch()
 
     def __next__(self) -> Any:
-        return self._fetch(next(self._indices))
+        with undeferred():
+            return self._fetch(next(self._indices))
 
 
 class ParallelEpoch(Epoch):
@@ -80,7 +82,8 @@ class ParallelEpoch(Epoch):
 
     def __next__(self) -> Any:
         try:
-            outcome = self._next_outcome()
+            with undeferred():
+                outcome = self._next_outcome()
         except BaseException:
             self._pool.close()
             raise

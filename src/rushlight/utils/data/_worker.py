@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import rushlight
+from rushlight._core.interpreters import thread
 from rushlight.utils.data._fetching import Fetch, Source
 from rushlight.utils.data._parcels import Parcel, pack, receive, send, unpack
 
@@ -94,6 +95,7 @@ class Failure:
 def serve(assignment: Assignment, requests: Connection, replies: Connection) -> None:
     """Answer tasks in order, until an empty parcel says to stop."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to act on
+    thread.deferral = None  # which a fork hands down
     inbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     outbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     stopping = threading.Event()

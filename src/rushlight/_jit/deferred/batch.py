@@ -1,0 +1,127 @@
+"""The ops that are pending, with the memory and the numbers that they are to run on."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.layout import Layout
+from rushlight._core.location import Location
+from rushlight._core.storage import Storage, unflushed
+from rushlight._jit.deferred.steps import Step
+
+lock = threading.RLock()
+"""Held while recording or flushing, since any thread that needs a value runs what another has left pending."""
+
+Window = tuple[Storage, Layout, int]
+Overlaps = tuple[tuple[tuple[int, int], ...], ...]
+"""Groups of inputs that share written memory: the number of each, with its distance in bytes from the group's start."""
+
+_ALWAYS_COPIED = 1 << 14  # elements
+_MOST_WASTE = 16
+
+
+class Undeferrable(Exception):
+    """This call of an op has to run at once."""
+
+
+class Batch:
+    """A path of steps, up to `step`, and what its operands stand for this time. It is flushed once."""
+
+    __slots__ = (
+        *("step", "inputs", "numbers", "results", "locations", "follows_backward", "is_flushed"),
+        *("_copies", "_repeats", "_run"),
+    )
+
+    def __init__(self, root: Step, run: Callable[[Batch], None]) -> None:
+        self.step = root
+        self.inputs: dict[Window, tuple[int, Layout, int]] = {}  # in order, with the fields of each one's operand
+        self.numbers: list[float] = []
+        self.results: list[weakref.ref[Storage]] = []  # by slot
+        self.locations: dict[Step, Location | None] = {}  # of the steps that can fail
+        self.follows_backward = self.is_flushed = False
+        self._copies: dict[Window, tuple[bytes, Window]] = {}
+        self._repeats: set[Storage] = set()  # that several inputs are windows on
+        self._run = run
+
+    def flush(self) -> None:
+        with lock:
+            if not self.is_flushed:
+                self._run(self)
+
+    def enter(self, window: Window, only_picks: bool) -> tuple[int, Layout, int]:
+        """Make a new input of a tensor. An op that `only_picks` elements may read far fewer than there are."""
+        storage, layout, _ = window
+        if layout.dtype.is_complex:
+            raise Undeferrable
+        if storage.pending is self:
+            self._repeats.add(storage)
+        elif storage.pending is not None:
+            storage.pending.flush()
+        if storage.loans and storage.is_lent():
+            window = self._copy(window, only_picks)
+            if window in self.inputs:
+                return self.inputs[window]
+        operand = self.inputs[window] = ~len(self.inputs), layout, 0
+        window[0].pending = self
+        return operand
+
+    def _copy(self, window: Window, only_picks: bool) -> Window:
+        """Memory that NumPy shares may change before the op runs, so the op gets what is there now."""
+        storage, layout, offset = window
+        if layout.span > _ALWAYS_COPIED and (only_picks or layout.span > _MOST_WASTE * layout.numel):
+            raise Undeferrable
+        assert storage.memory is not None
+        start = offset * layout.dtype.itemsize
+        data = storage.memory.reshape(-1).view(np.uint8)[start : start + layout.span * layout.dtype.itemsize].tobytes()
+        if window not in self._copies or self._copies[window][0] != data:
+            self._copies[window] = data, (Storage(np.frombuffer(data, layout.dtype._numpy)), layout, 0)
+        return self._copies[window][1]
+
+    def roll_back(self) -> None:
+        """Forget whatever was added since the last step."""
+        step = self.step
+        del self.numbers[step.numbers :], self.results[step.slots :]
+        while len(self.inputs) > step.inputs:
+            (storage, _, _), _ = self.inputs.popitem()
+            if self.is_flushed or storage not in self._repeats:
+                storage.pending, storage.is_stale = None, False
+
+    def overlaps(self) -> Overlaps:
+        spans: dict[Storage, list[tuple[int, int, int]]] = {each: [] for each in self._repeats if each.is_stale}
+        if not spans:
+            return ()
+        for number, (storage, layout, offset) in enumerate(self.inputs):
+            if storage in spans:
+                size = layout.dtype.itemsize
+                spans[storage].append((offset * size, (offset + layout.span) * size, number))
+        groups: list[list[tuple[int, int]]] = []
+        for windows in spans.values():
+            origin = end = -1
+            for start, stop, number in sorted(windows):
+                if start >= end:
+                    groups.append([])
+                    origin = start
+                groups[-1].append((number, start - origin))
+                end = max(end, stop)
+        return tuple(sorted(tuple(group) for group in groups if len(group) > 1))
+
+    def wanted(self) -> dict[int, Storage]:
+        """The results that something still refers to, by slot."""
+        return {slot: storage for slot, result in enumerate(self.results) if (storage := result()) is not None}
+
+    def release(self, wanted: dict[int, Storage], failure: Any = None) -> None:
+        """Let go of the memory. A result that has none by now raises the `failure` when it is used."""
+        self.is_flushed = True
+        unflushed.discard(self)
+        for storage, _, _ in self.inputs:
+            storage.pending, storage.is_stale = None, False
+        for storage in self._repeats:
+            if storage.pending is self:
+                storage.pending = None
+        for storage in wanted.values():
+            storage.pending, storage.is_stale = (failure, True) if storage.memory is None else (None, False)

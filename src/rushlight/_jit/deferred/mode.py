@@ -1,0 +1,55 @@
+"""Turning deferred mode on and off."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rushlight._core.interpreters import thread, using
+from rushlight._core.storage import flush_all
+from rushlight._jit.deferred.batch import lock
+from rushlight._jit.deferred.programs import DeferredStats
+from rushlight._jit.deferred.recording import Deferral
+
+_own = threading.local()
+
+
+def own_deferral() -> Deferral:
+    """This thread's, which keeps its plans from one use of the mode to the next."""
+    if not hasattr(_own, "deferral"):
+        _own.deferral = Deferral()
+    return _own.deferral
+
+
+@contextmanager
+def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
+    """Record this thread's ops, and run them together when a value is needed. Those that recur are compiled.
+
+    Results are eager mode's. It gives what the mode has done since it was turned on, and `enabled=False` turns it off.
+
+    >>> import rushlight
+    >>> with rushlight.deferred() as stats:
+    ...     total = (rushlight.arange(4) * 2).sum()
+    ...     print(total.item(), stats.flushes)
+    12 1
+    """
+    deferral = own_deferral()
+    if enabled and thread.deferral is None:
+        deferral.runner.stats = DeferredStats()
+    try:
+        with using(deferral=deferral if enabled else None):
+            yield deferral.runner.stats
+    finally:
+        deferral.flush()
+
+
+def _before_fork() -> None:
+    """A child has no other threads, so none may be halfway through a flush."""
+    lock.acquire()
+    flush_all()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)

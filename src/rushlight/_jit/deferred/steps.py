@@ -1,0 +1,115 @@
+"""Recorded ops. Recordings that begin alike share steps, so one that recurs only follows a path through a tree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Layout
+from rushlight._core.location import Location
+
+# What interpreting is taken to cost. No clock is read, so a seeded run compiles at the same step every time.
+_SECONDS_PER_OP = 1e-5
+_SECONDS_PER_ELEMENT = 1e-9
+
+
+class Operand(NamedTuple):
+    """A tensor: a window on the result in `slot`, or if that is negative, the input `~slot` as it is."""
+
+    slot: int
+    layout: Layout
+    offset: int
+
+
+class Number(NamedTuple):
+    """A Python number that may be another each time, by its position among those of the recording."""
+
+    position: int
+
+
+class Bundle:
+    """A function that only calls ops, and is recorded as one step in place of about `size` of them.
+
+    It writes to no argument after the first `written`. Its results are dense, and in memory of their own.
+    """
+
+    def __init__(self, function: Callable[..., Any], results: tuple[Layout, ...], written: int, size: int) -> None:
+        self.function, self.results, self.written, self.size = function, results, written, size
+
+    def apply(self, args: Arguments) -> Any:
+        return self.function(*args)
+
+    evaluate = apply
+
+
+class Step:
+    """An op or a bundle, and the recording that ends with it. The root stands for the empty recording."""
+
+    __slots__ = (
+        *("before", "key", "op", "args", "results", "written", "location", "can_fail"),
+        *("first", "length", "size", "cost", "inputs", "numbers", "slots", "is_taped"),
+        *("next", "programs"),
+    )
+
+    def __init__(self) -> None:
+        self.before: Step | None = None
+        self.key: Hashable = None  # of this step in the `next` of the one before
+        self.op: Any = None
+        self.args: Arguments = ()  # with an `Operand` for each tensor
+        self.results: Any = None  # a layout, a tuple of them, or None
+        self.written = 0  # how many of the leading arguments
+        self.location: Location | None = None  # where it was first recorded
+        self.can_fail = False
+
+        # These describe the whole recording.
+        self.first = self
+        self.length = self.size = 0  # in steps, and in ops
+        self.cost = 0.0
+        self.inputs = self.numbers = self.slots = 0
+        self.is_taped = False
+
+        self.next: dict[Hashable, Any] = {}  # a step, or what to do in place of recording one
+        self.programs: dict[Hashable, Any] = {}  # by how the inputs overlap
+
+    def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
+        step = Step()
+        step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
+        operands = [each for each in leaves(args) if type(each) is Operand]
+        size = op.size if type(op) is Bundle else 1
+        elements = sum(each.layout.numel for each in operands) + sum(each.numel for each in step.result_layouts)
+        step.first, step.length, step.size = self.first if self.length else step, self.length + 1, self.size + size
+        step.cost = self.cost + size * _SECONDS_PER_OP + elements * _SECONDS_PER_ELEMENT * math.log2(1 + size)
+        step.inputs = max([self.inputs, *(-each.slot for each in operands)])
+        step.numbers = self.numbers + sum(type(each) is Number for each in args)
+        step.slots = self.slots + len(step.result_layouts)
+        return step
+
+    @property
+    def result_layouts(self) -> tuple[Layout, ...]:
+        return (self.results,) if type(self.results) is Layout else self.results or ()
+
+    def path(self) -> list[Step]:
+        """The steps of the recording, in order."""
+        steps, step = [], self
+        while step.before is not None:
+            steps.append(step)
+            step = step.before
+        return steps[::-1]
+
+
+def leaves(args: Arguments) -> Iterator[Any]:
+    for arg in args:
+        if type(arg) is tuple:
+            yield from arg
+        else:
+            yield arg
+
+
+def keep_only(root: Step, ends: list[Step]) -> int:
+    """Drop the steps that lead to none of `ends`, and count those that are left."""
+    kept = {step for end in ends for step in end.path()}
+    for step in (root, *kept):
+        step.next = {key: each for key, each in step.next.items() if type(each) is not Step or each in kept}
+    return len(kept)

@@ -1,0 +1,72 @@
+"""Handing the update of a whole group to deferred mode as one step."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import Deferral
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._nodes import without_history
+
+
+class GroupStandIn(dict[str, Any]):
+    """Holds only whether each number is zero, which is all that an update may branch on. `numbers` has their values."""
+
+    numbers: dict[tuple[str, int | None], Any]
+
+
+class _Update(NamedTuple):
+    """All that decides which ops a group's update calls."""
+
+    kind: type
+    states: tuple[tuple[str, ...], ...]  # the names in each parameter's state
+    switches: tuple[tuple[str, Hashable], ...]
+    numbers: tuple[tuple[str, int | None], ...]
+
+
+def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> bool:
+    """False if the caller must update the group itself, as it must when that makes state."""
+    written, grads, states = [], [], []
+    for parameter, grad in optimizer._with_gradients(group):
+        state = optimizer.state.get(parameter, {})
+        written += parameter, *state.values()
+        grads.append(grad)
+        states.append(tuple(state))
+    switches: list[tuple[str, Hashable]] = []
+    numbers: dict[tuple[str, int | None], float] = {}
+    for key, value in group.items():
+        if isinstance(value, (int, float)):
+            switches.append((key, bool(value)))
+            numbers[key, None] = float(value)
+        elif isinstance(value, (tuple, list)) and value and all(isinstance(item, (int, float)) for item in value):
+            switches.append((key, tuple(map(bool, value))))
+            numbers.update({(key, item): float(number) for item, number in enumerate(value)})
+        elif value is None or isinstance(value, str):
+            switches.append((key, value))
+    if not all(isinstance(each, Tensor) for each in written):
+        return False
+    update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))
+    args = (*written, *grads, *numbers.values())
+    return deferral.bundle(update, lambda: functools.partial(_run, update), args, len(written))
+
+
+def _run(update: _Update, *args: Any) -> None:
+    """Update a stand-in of the optimizer. A setting that was left out, such as a tensor, makes this raise."""
+    take = iter(args).__next__
+    optimizer: Any = object.__new__(update.kind)
+    optimizer.state = collections.defaultdict(dict)
+    group = GroupStandIn(update.switches, params=[])
+    for names in update.states:
+        group["params"].append(parameter := without_history(take()))
+        optimizer.state[parameter] = {name: take() for name in names}
+    for parameter in group["params"]:
+        parameter._grad = take()
+    group.numbers = {place: take() for place in update.numbers}
+    before = [list(map(id, state.values())) for state in optimizer.state.values()]
+    optimizer._update(group)
+    if before != [list(map(id, state.values())) for state in optimizer.state.values()]:
+        raise CaptureError("the update makes state")
