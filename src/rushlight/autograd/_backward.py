@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rushlight._core.errors import AutogradError
@@ -34,7 +34,23 @@ def backward(
         targets = [_edge(each, "input") for each in inputs]
         for each in inputs:
             each.retain_grad()  # which is how a result gets a `.grad`
-    found = _run(tensors, grad_tensors, targets, retain_graph, create_graph)
+    outer = watch.last_calls
+    last_calls = watch.last_calls = {} if outer is None else outer
+    try:
+        _store(_run(tensors, grad_tensors, targets, retain_graph, create_graph), create_graph)
+    finally:
+        watch.last_calls = outer
+    for call in last_calls if outer is None else ():
+        call()
+
+
+def after_backward(call: Callable[[], None]) -> None:
+    """From a hook, ask for one call once every gradient is stored, however many hooks ask for it."""
+    assert watch.last_calls is not None
+    watch.last_calls[call] = None
+
+
+def _store(found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
     with using(grad_enabled=create_graph):
         for key in list(found):
             leaf, gradient = found.pop(key)  # each is freed as soon as it is stored

@@ -22,6 +22,7 @@ class Anomalies:
 class _Watch(threading.local):
     packer: Callable[[Any], Any] | None = None  # gives what a `Saved` holds in place of a tensor
     has_targets = False  # whether the backward pass that is running was given its inputs
+    last_calls: dict[Callable[[], None], None] | None = None  # of the outermost call of `backward`, in order
 
 
 anomalies = Anomalies()

@@ -1,13 +1,67 @@
-"""What scripts ask before they train in several processes."""
+"""Training in several processes, on one machine or many, which `mpiexec` or `srun` starts."""
 
-__all__ = ["is_available", "is_initialized"]
+from rushlight.distributed._collectives import (
+    ReduceOp,
+    Work,
+    all_gather,
+    all_gather_into_tensor,
+    all_gather_object,
+    all_reduce,
+    barrier,
+    broadcast,
+    broadcast_object_list,
+    gather,
+    gather_object,
+    reduce,
+)
+from rushlight.distributed._errors import DistBackendError, DistError
+from rushlight.distributed._groups import (
+    Backend,
+    ProcessGroup,
+    destroy_process_group,
+    get_backend,
+    get_rank,
+    get_world_size,
+    group,
+    init_process_group,
+    is_available,
+    is_gloo_available,
+    is_initialized,
+    is_mpi_available,
+    is_nccl_available,
+    new_group,
+)
+from rushlight.distributed._launchers import export_launch as _export_launch
 
+__all__ = [
+    "Backend",
+    "DistBackendError",
+    "DistError",
+    "ProcessGroup",
+    "ReduceOp",
+    "Work",
+    "all_gather",
+    "all_gather_into_tensor",
+    "all_gather_object",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "broadcast_object_list",
+    "destroy_process_group",
+    "gather",
+    "gather_object",
+    "get_backend",
+    "get_rank",
+    "get_world_size",
+    "group",
+    "init_process_group",
+    "is_available",
+    "is_gloo_available",
+    "is_initialized",
+    "is_mpi_available",
+    "is_nccl_available",
+    "new_group",
+    "reduce",
+]
 
-def is_available() -> bool:
-    """Whether process groups can be made, which they cannot."""
-    return False
-
-
-def is_initialized() -> bool:
-    """Whether this process has joined a group."""
-    return False
+_export_launch()  # scripts read RANK to decide whether to call init_process_group

@@ -1,0 +1,63 @@
+"""What a launcher tells the processes that it starts, and the same in the variables that `torchrun` would set."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+
+class Seat(NamedTuple):
+    """A process's place in a job. The fields are `torchrun`'s variables."""
+
+    rank: int | None
+    world_size: int | None
+    local_rank: int | None
+    local_world_size: int | None
+
+    def variables(self) -> dict[str, str]:
+        return {name.upper(): str(value) for name, value in self._asdict().items() if value is not None}
+
+
+ALONE = Seat(0, 1, 0, 1)
+
+# Slurm is last, since an `mpiexec` inside its allocation starts its own daemons as a step.
+_SEAT_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""),
+)
+_OTHER_SIGNS = ("PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE", "MV2_COMM_WORLD_RANK")
+
+
+def announced_seat() -> Seat | None:
+    """What the launcher says, which is known before MPI starts."""
+    seats = (Seat(*map(number_in, names)) for names in _SEAT_VARIABLES)
+    seat = next((each for each in seats if each.rank is not None and each.world_size is not None), None)
+    if seat is not None and seat.local_rank is None:
+        return seat._replace(local_rank=number_in("SLURM_LOCALID"))
+    return seat
+
+
+def may_have_peers() -> bool:
+    """False for a process that was started on its own, which then needs no MPI."""
+    if (seat := announced_seat()) is not None:
+        return seat.world_size != 1
+    return "mpi4py.MPI" in sys.modules or any(name in os.environ for name in _OTHER_SIGNS)
+
+
+def export_launch() -> None:
+    if (seat := announced_seat()) is not None and seat.world_size != 1:
+        export(seat)
+
+
+def export(seat: Seat) -> list[str]:
+    """Set the variables that are not set, and give their names."""
+    missing = {name: value for name, value in seat.variables().items() if name not in os.environ}
+    os.environ.update(missing)
+    return list(missing)
+
+
+def number_in(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
