@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core.elementwise import PointwiseOp
-from rushlight._core.interpreters import Arguments
+from rushlight._core.interpreters import Arguments, undeferred
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
-from rushlight._jit.deferred.bundles import Bundles, is_variable
+from rushlight._jit.deferred.bundles import Bundles, Missing, is_variable
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._engine import key_of, needed_edges, propagate, reachable
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
@@ -46,7 +46,7 @@ def propagate_as_one(
     targets: Sequence[Edge] | None,
     retain_graph: bool,
 ) -> list[tuple[Edge, Tensor | None]] | None:
-    """What `propagate` gives, or None if the tape is new, runs the user's code or is going to raise."""
+    """What `propagate` gives, or None if the tape runs the user's code or is going to raise."""
     nodes, leaves = reachable(roots)
     if len(nodes) > _MOST_NODES:
         return None
@@ -72,7 +72,10 @@ def propagate_as_one(
     )
     args = tuple(operands)
     bundle = bundles.find(tape, lambda: _Pass(tape), args, 0, _OPS_PER_NODE * len(nodes))
-    if bundle is None:
+    if bundle is Missing.NEW:  # recording it op by op would be wasted, since it will come as a bundle or not at all
+        with undeferred():
+            return propagate(roots, seeds, targets, retain_graph=retain_graph, create_graph=False)
+    if bundle is Missing.UNFIT:
         return None
     backward: Any = bundle.function
     gradients = record(bundle, args)

@@ -15,7 +15,10 @@ from rushlight._core.storage import Storage, unflushed
 from rushlight._jit.deferred.steps import Step
 
 lock = threading.RLock()
-"""Held while recording or flushing, since any thread that needs a value runs what another has left pending."""
+"""Held while recording or flushing, since any thread that needs a value runs what another has left pending.
+
+`compile` holds it too while it studies or compiles a call. A fork waits for it, so a child finds nothing half done.
+"""
 
 Window = tuple[Storage, Layout, int]
 Overlaps = tuple[tuple[tuple[int, int], ...], ...]
@@ -44,14 +47,18 @@ class Batch:
         self.results: list[weakref.ref[Storage]] = []  # by slot
         self.locations: dict[Step, Location | None] = {}  # of the steps that can fail
         self.follows_backward = self.is_flushed = False
-        self._copies: dict[Window, tuple[bytes, Window]] = {}
+        self._copies: dict[Window, tuple[bytearray, Window]] = {}
         self._repeats: set[Storage] = set()  # that several inputs are windows on
         self._run = run
 
     def flush(self) -> None:
         with lock:
             if not self.is_flushed:
-                self._run(self)
+                try:
+                    self.is_flushed = True  # already, for a signal handler that needs a value meanwhile
+                    self._run(self)
+                finally:
+                    self.is_flushed = self not in unflushed  # an interrupted compile leaves it pending
 
     def enter(self, window: Window, only_picks: bool) -> tuple[int, Layout, int]:
         """Make a new input of a tensor. An op that `only_picks` elements may read far fewer than there are."""
@@ -75,12 +82,13 @@ class Batch:
         storage, layout, offset = window
         if layout.span > _ALWAYS_COPIED and (only_picks or layout.span > _MOST_WASTE * layout.numel):
             raise Undeferrable
-        assert storage.memory is not None
-        start = offset * layout.dtype.itemsize
-        data = storage.memory.reshape(-1).view(np.uint8)[start : start + layout.span * layout.dtype.itemsize].tobytes()
-        if window not in self._copies or self._copies[window][0] != data:
-            self._copies[window] = data, (Storage(np.frombuffer(data, layout.dtype._numpy)), layout, 0)
-        return self._copies[window][1]
+        size = layout.dtype.itemsize
+        now = np.ndarray(layout.span * size, np.uint8, storage.memory, layout.span and offset * size).data
+        copy = self._copies.get(window)
+        if copy is None or copy[0] != now:
+            data = bytearray(now)
+            copy = self._copies[window] = data, (Storage(np.frombuffer(data, layout.dtype._numpy)), layout, 0)
+        return copy[1]
 
     def roll_back(self) -> None:
         """Forget whatever was added since the last step."""
@@ -88,7 +96,7 @@ class Batch:
         del self.numbers[step.numbers :], self.results[step.slots :]
         while len(self.inputs) > step.inputs:
             (storage, _, _), _ = self.inputs.popitem()
-            if self.is_flushed or storage not in self._repeats:
+            if storage not in self._repeats or self not in unflushed:
                 storage.pending, storage.is_stale = None, False
 
     def overlaps(self) -> Overlaps:
@@ -116,7 +124,6 @@ class Batch:
 
     def release(self, wanted: dict[int, Storage], failure: Any = None) -> None:
         """Let go of the memory. A result that has none by now raises the `failure` when it is used."""
-        self.is_flushed = True
         unflushed.discard(self)
         for storage, _, _ in self.inputs:
             storage.pending, storage.is_stale = None, False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -12,48 +13,54 @@ from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.steps import Bundle
 from rushlight._tracing.tracer import Tracer
 
-_EXACT = 1 << 53
+_REAL = (float, int, bool)
+_EXACT = 2.0**53
 _MOST_BUNDLES = 128
 _MOST_SEEN = 4096
 
 
 def is_variable(number: Any) -> bool:
     """Whether a float64 input can stand for this value, and `==` tells when it changes."""
-    kind = type(number)
-    if kind is not float and kind is not int and kind is not bool:
+    if type(number) not in _REAL:
         return False
-    return -_EXACT < number < _EXACT and (number != 0 or math.copysign(1, number) > 0)
+    return -_EXACT < number < _EXACT if number else math.copysign(1, number) > 0
+
+
+class Missing(enum.Enum):
+    """Why there is no bundle."""
+
+    NEW = enum.auto()
+    UNFIT = enum.auto()  # for a graph
 
 
 class Bundles:
     """A bundle is made when its key comes for the second time, since trying the function costs more than running it."""
 
     def __init__(self) -> None:
-        self._known: dict[Hashable, Bundle | None] = {}
+        self._known: dict[Hashable, Bundle | Missing] = {}
         self._seen: set[int] = set()
 
     def find(
         self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int, size: int
-    ) -> Bundle | None:
-        """None if the key is new, or if the function cannot be part of a graph."""
+    ) -> Bundle | Missing:
         try:
             return self._known[key]
         except KeyError:
             pass
         except TypeError:  # an argument of type Any
-            return None
+            return Missing.UNFIT
         if hash(key) not in self._seen:
             if len(self._seen) >= _MOST_SEEN:
                 self._seen.clear()
             self._seen.add(hash(key))
-            return None
+            return Missing.NEW
         if len(self._known) >= _MOST_BUNDLES:
             del self._known[next(iter(self._known))]
         bundle = self._known[key] = _tried(make(), args, written, size)
         return bundle
 
 
-def _tried(function: Callable[..., Any], args: Arguments, written: int, size: int) -> Bundle | None:
+def _tried(function: Callable[..., Any], args: Arguments, written: int, size: int) -> Bundle | Missing:
     """Running on stand-ins shows that the function reads no values, and gives the layouts of its results."""
     tracer = Tracer("bundle")
 
@@ -62,12 +69,12 @@ def _tried(function: Callable[..., Any], args: Arguments, written: int, size: in
         return make_tensor(region._storage, tensor._layout, 0, None)
 
     if any(isinstance(arg, Tensor) and arg.dtype.is_complex for arg in args):
-        return None
+        return Missing.UNFIT
     try:
         with plainly(), using(tracer=tracer):
             results = function(*[stand_in(arg) if isinstance(arg, Tensor) else arg for arg in args]) or ()
     except Exception:  # which the caller will meet for itself, if it is not one of capture
-        return None
+        return Missing.UNFIT
     if tracer.captures or any(each.dtype.is_complex for each in results):
-        return None
+        return Missing.UNFIT
     return Bundle(function, tuple(each._layout for each in results), written, size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,16 +37,17 @@ def as_results(step: Step, result: Any) -> Sequence[Tensor]:
     return () if not step.results else result if type(step.results) is tuple else (result,)
 
 
-def last_uses(steps: Sequence[Step]) -> list[list[int]]:
-    """For each step, the slots that no later one uses."""
-    last = {}
-    for position, step in enumerate(steps):
-        last.update(dict.fromkeys(range(step.slots - len(step.result_layouts), step.slots), position))
-        last.update({each.slot: position for each in leaves(step.args) if type(each) is Operand and each.slot >= 0})
-    uses: list[list[int]] = [[] for _ in steps]
-    for slot, position in last.items():
-        uses[position].append(slot)
-    return uses
+@functools.lru_cache(maxsize=32)
+def _schedule(end: Step) -> list[tuple[Step, list[int]]]:
+    """Each step of a recording, with the slots that no later one uses."""
+    schedule: list[tuple[Step, list[int]]] = [(step, []) for step in end.path()]
+    last_use = {}
+    for step, freed in schedule:
+        last_use.update(dict.fromkeys(range(step.slots - len(step.result_layouts), step.slots), freed))
+        last_use.update({each.slot: freed for each in leaves(step.args) if type(each) is Operand and each.slot >= 0})
+    for slot, freed in last_use.items():
+        freed.append(slot)
+    return schedule
 
 
 class Failure:
@@ -58,7 +60,7 @@ class Failure:
         raise CaptureError(f"this tensor has no values, since the deferred ops before it ended in {self.cause}")
 
 
-def interpret(batch: Batch, steps: Sequence[Step], frees: Sequence[list[int]], wanted: dict[int, Storage]) -> None:
+def interpret(batch: Batch, wanted: dict[int, Storage]) -> None:
     """After an error no memory from before the batch is written, as in eager mode, and the error is raised last.
 
     Python has gone on, though, so the later results that do not depend on the failed op are still computed.
@@ -69,10 +71,9 @@ def interpret(batch: Batch, steps: Sequence[Step], frees: Sequence[list[int]], w
         inputs.append(make_tensor(private, layout, offset, private.window(layout, offset)))
     results: list[Any] = []
     failure, error, number = Failure(), None, batch.numbers.__getitem__
-    batch.is_flushed = True
     try:
         with plainly():
-            for step, freed in zip(steps, frees, strict=True):
+            for step, freed in _schedule(batch.step):
                 made = None
                 if error is None or _is_unaffected(step, results):
                     try:

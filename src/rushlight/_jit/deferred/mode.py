@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rushlight._core.interpreters import thread, using
 from rushlight._core.storage import flush_all
@@ -42,6 +43,18 @@ def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
         with using(deferral=deferral if enabled else None):
             yield deferral.runner.stats
     finally:
+        deferral.flush()
+
+
+def call_deferred(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a function that cannot be replayed. It raises where eager mode would, and leaves nothing pending."""
+    deferral = own_deferral()
+    was_prompt, deferral.is_prompt = deferral.is_prompt, True
+    try:
+        with using(deferral=deferral):
+            return function(*args, **kwargs)
+    finally:
+        deferral.is_prompt = was_prompt
         deferral.flush()
 
 

@@ -12,7 +12,7 @@ from rushlight._core.location import Location
 from rushlight._core.storage import Storage
 from rushlight._jit.deferred.batch import Batch
 from rushlight._jit.deferred.compiling import Compiled
-from rushlight._jit.deferred.interpreting import Failure, interpret, last_uses
+from rushlight._jit.deferred.interpreting import Failure, interpret
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, leaves
 from rushlight._jit.problems import CompileWarning
 
@@ -45,15 +45,11 @@ class Program:
 
     def __init__(self, end: Step, numbers: list[float]) -> None:
         self.end = end
-        self.steps = end.path()
-        self.frees = last_uses(self.steps)
         self.runs = 0
         self.spent = 0.0  # on interpreting, since it was last compiled
         self.outputs: set[int] = set()
         self.numbers = numbers
-        # Those of an optimizer are bound to change with its schedule.
-        bundles = (step for step in self.steps if type(step.op) is Bundle and step.written)
-        self.varying = {arg.position for step in bundles for arg in step.args if type(arg) is Number}
+        self.varying: set[int] = set()  # positions among the numbers
         self.compiled: Compiled | None = None
         self.is_compilable = True
 
@@ -69,10 +65,16 @@ class Program:
         price = _SECONDS_PER_PLAN + self.end.size * _SECONDS_PER_OP
         return self.is_compilable and self.runs > 2 and self.spent > price
 
-    def unused(self) -> set[int]:
-        """The results that no step reads."""
-        read = {each.slot for step in self.steps for each in leaves(step.args) if type(each) is Operand}
-        return set(range(self.end.slots)) - read
+    def compile(self, batch: Batch, computes_unused: bool) -> Compiled:
+        steps, outputs = self.end.path(), self.outputs
+        if computes_unused:
+            read = {each.slot for step in steps for each in leaves(step.args) if type(each) is Operand}
+            outputs = outputs | (set(range(self.end.slots)) - read)
+        # An optimizer's numbers are bound to change with its schedule.
+        updates = (step for step in steps if type(step.op) is Bundle and step.written)
+        self.varying.update(arg.position for step in updates for arg in step.args if type(arg) is Number)
+        self.compiled = Compiled(batch, steps, outputs, self.varying)
+        return self.compiled
 
 
 class Runner:
@@ -95,7 +97,7 @@ class Runner:
         if compiled is not None and compiled.serves(batch, wanted) and self._run_natively(compiled, batch, wanted):
             self.with_plans[program] = self.with_plans.pop(program)
             return True
-        interpret(batch, program.steps, program.frees, wanted)
+        interpret(batch, wanted)
         return False
 
     def _program_of(self, batch: Batch) -> Program:
@@ -107,32 +109,30 @@ class Runner:
 
     def _compile(self, program: Program, batch: Batch) -> None:
         started, stats = perf_counter(), self.stats
-        outputs = program.outputs | program.unused() if self.computes_unused else program.outputs
+        program.spent = 0.0
         try:
-            program.compiled = Compiled(batch, program.steps, outputs, program.varying)
+            plan = program.compile(batch, self.computes_unused).plan
         except (CaptureError, MemoryError):
             program.is_compilable = False
         except Exception as error:
             program.is_compilable = False
             reason = f"the compiler failed with {type(error).__name__}: {error}"
             message = f"the ops from this line on are interpreted, because {reason}"
-            warnings.warn_explicit(message, CompileWarning, *(program.steps[0].location or ("<unknown>", 0)))
+            warnings.warn_explicit(message, CompileWarning, *(program.end.first.location or ("<unknown>", 0)))
         else:
-            program.spent = 0.0
             self.with_plans[program] = None
             if len(self.with_plans) > _MOST_PLANS:
                 oldest = next(iter(self.with_plans))
                 oldest.compiled = None
                 del self.with_plans[oldest]
             stats.compiles += 1
-            stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + program.compiled.plan.fallback_ops))
+            stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + plan.fallback_ops))
         stats.compile_seconds += perf_counter() - started
 
     def _run_natively(self, compiled: Compiled, batch: Batch, wanted: dict[int, Storage]) -> bool:
-        started, succeeded = perf_counter(), None
+        succeeded = None
         try:
             outputs = compiled.prepare(batch, wanted)
-            batch.is_flushed = True
             started = perf_counter()
             succeeded = compiled.run()
             del outputs
@@ -140,8 +140,8 @@ class Runner:
             if not succeeded:
                 for storage in wanted.values():
                     storage.memory, storage._address = None, 0
-            if succeeded is not False and batch.is_flushed:
-                batch.release(wanted, Failure())
+            if succeeded is not False:
+                batch.release(wanted, None if succeeded else Failure())
         self.stats.native_seconds += perf_counter() - started
         self.stats.native_flushes += succeeded
         return succeeded

@@ -3,38 +3,32 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.mutation import InPlace, check_result_fits
-from rushlight._core.op import KernelOp, needs_tape
+from rushlight._core.op import needs_tape
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
-from rushlight._ir import primitives
 from rushlight._jit.deferred.backward import propagate_as_one
 from rushlight._jit.deferred.batch import Batch, Undeferrable, lock
+from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.programs import Runner
+from rushlight._jit.deferred.rules import Kind, is_better_run, is_long_enough, kind_of, only_picks
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, keep_only
-
-# A recording ends where its first op comes round again, once it has the first number of steps, or else at the second.
-_LIMITS = 64, 2048
-_TAPED_LIMITS = 6000, 20_000
-_MOST_COST = 2.0
 
 # A recording that is this cheap, and recurs, costs more to flush than it could ever save.
 _TRIVIAL_COST = 4.5e-5
 
-# New steps cost more than eager ops. Once they have used up their allowance, many ops must run to earn another.
-_FIRST_ALLOWANCE, _ALLOWANCE, _OPS_PER_NEW_STEP = 8000, 3000, 48
-_MOST_STEPS = 100_000
-_OPS_PER_PARAMETER = 3
+_MOST_STEPS = 60_000
+_OPS_PER_WRITE = 4  # in an optimizer's update
 
 
 class _Instead(enum.Enum):
@@ -44,24 +38,7 @@ class _Instead(enum.Enum):
     FLUSH_FIRST = enum.auto()
 
 
-class _Kind(enum.Enum):
-    """What the numbers among an op's arguments are, if it can be recorded at all."""
-
-    UNDEFERRABLE = enum.auto()
-    ATTRIBUTES = enum.auto()
-    VARIABLES = enum.auto()
-
-
-_UNDEFERRABLE, _VARIABLES = _Kind.UNDEFERRABLE, _Kind.VARIABLES
-
-
-def _kind_of(op: Any) -> _Kind:
-    op = op.functional if type(op) is InPlace else op
-    if isinstance(op, PointwiseOp) or op is primitives.full:
-        return _Kind.VARIABLES
-    if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
-        return _Kind.UNDEFERRABLE
-    return _Kind.ATTRIBUTES
+_UNDEFERRABLE, _VARIABLES = Kind.UNDEFERRABLE, Kind.VARIABLES  # an enum is slow to look into
 
 
 class Deferral:
@@ -69,23 +46,22 @@ class Deferral:
 
     def __init__(self) -> None:
         self.runner = Runner()
+        self.is_prompt = False  # so that an op that can fail ends its recording, and raises before Python goes on
         self._roots: dict[dtypes.DType, Step] = {}  # the default dtype decides some results' dtypes
         self._batch: Batch | None = None
-        self._kinds: dict[Any, _Kind] = {}
+        self._kinds: dict[Any, Kind] = {}
         self._bundles = Bundles()
         self._steps = 0
-        self._allowance = float(_FIRST_ALLOWANCE)
-        self._debt = 0  # in ops
-        self._is_resting = False  # so that ops run at once, having left the known steps while in debt
+        self._budget = Budget()
         self._is_busy = False  # so that the ops of a signal handler or a finalizer run at once
         self._is_cutting = False
 
     def apply(self, op: Any, args: Arguments) -> Any:
-        if self._is_resting:
-            self._debt -= 1
-            self._is_resting = self._debt > 0
+        if (budget := self._budget).is_resting:
+            budget.debt -= 1
+            budget.is_resting = budget.debt > 0
             return op.evaluate(args)
-        kind = _VARIABLES if type(op) is Bundle else self._kinds.get(op) or self._kinds.setdefault(op, _kind_of(op))
+        kind = _VARIABLES if type(op) is Bundle else self._kinds.get(op) or self._kinds.setdefault(op, kind_of(op))
         if kind is _UNDEFERRABLE or self._is_busy:
             return op.evaluate(args)
         with lock:
@@ -100,6 +76,8 @@ class Deferral:
                     result = self._take(batch, step, args)
                     if not batch.is_flushed:  # as a signal handler may have left it
                         batch.step = step
+                        if step.can_fail and self.is_prompt:
+                            self._cut()
                         return result
                 batch.roll_back()
             except Undeferrable:
@@ -131,7 +109,7 @@ class Deferral:
                     key.append((storage.slot, arg._layout, arg._offset))
                 else:
                     window = storage, arg._layout, arg._offset
-                    key.append(batch.inputs.get(window) or batch.enter(window, not has_variables and _only_picks(op)))
+                    key.append(batch.inputs.get(window) or batch.enter(window, not has_variables and only_picks(op)))
             elif has_variables and is_variable(arg):
                 batch.numbers.append(arg)
                 key.append(type(arg))
@@ -144,8 +122,9 @@ class Deferral:
     def _take(self, batch: Batch, step: Step, args: Arguments) -> Any:
         """Give the step's results, which have no memory yet."""
         if step.written:
-            if any(arg._storage.loans for arg in args[: step.written]):
-                raise Undeferrable  # NumPy must see the write at once
+            for arg in args[: step.written]:
+                if arg._storage.loans:
+                    raise Undeferrable  # NumPy must see the write at once
             for arg in args[: step.written]:
                 arg._storage.is_stale = True
         if step.can_fail:
@@ -156,22 +135,20 @@ class Deferral:
 
     def _new_step(self, batch: Batch, key: tuple[Any, ...], op: Any, args: Arguments) -> Step | _Instead:
         last = batch.step
-        if self._debt > 0:
-            self._is_resting = True
+        if not self._budget.spend():
             return _Instead.FLUSH_FIRST
         results, written = _outcome(op, args)
-        step = last.followed_by(key, op, _template(args, key[1:], iter(range(last.numbers, 1 << 62))), results, written)
+        step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
         step.location, step.can_fail = user_location(), getattr(op, "can_fail", False)
         is_taped = type(op) is not Bundle and thread.grad_enabled and needs_tape(op.tensors(args))
         step.is_taped = last.is_taped or is_taped
         found: Step | _Instead = step
-        if _is_better_run(step, args):
+        if is_better_run(step, args):
             found = _Instead.RUN
-        elif last.length and ((is_taped and batch.follows_backward) or _is_long_enough(last, step)):
+        elif last.length and ((is_taped and batch.follows_backward) or is_long_enough(last, step)):
             found = _Instead.FLUSH_FIRST
         last.next[key] = found
         self._steps += 1
-        self._allowance -= 1
         return found
 
     def _run(self, batch: Batch) -> None:
@@ -181,13 +158,14 @@ class Deferral:
             return batch.release({})
         if stats._lines is not None and not self._is_cutting:
             stats._lines[user_location()] += 1
-        if self.runner.run(batch):
-            self._debt -= end.size
-            self._allowance = min(self._allowance + end.size / _OPS_PER_NEW_STEP, _FIRST_ALLOWANCE)
-        elif end.cost < _TRIVIAL_COST and all(program.runs > 2 for program in end.programs.values()):
+        was_busy, self._is_busy = self._is_busy, True
+        try:
+            is_native = self.runner.run(batch)
+        finally:
+            self._is_busy = was_busy
+        self._budget.settle(end.size if is_native else 0)
+        if not is_native and end.cost < _TRIVIAL_COST and all(program.runs > 2 for program in end.programs.values()):
             self._run_at_once(end.first)
-        if self._allowance <= 0:
-            self._allowance, self._debt = _ALLOWANCE, _ALLOWANCE * _OPS_PER_NEW_STEP
         if self._steps > _MOST_STEPS:
             ends = [program.end for program in self.runner.with_plans]
             self._steps = max(keep_only(root, ends) for root in self._roots.values()) // 2
@@ -207,14 +185,14 @@ class Deferral:
                 self._is_cutting = False
 
     def note_read(self) -> None:
-        self._is_resting = False
+        self._budget.is_resting = False
 
     def flush(self) -> None:
-        self._is_resting = False
+        self._budget.is_resting = False
         self._cut()
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
-        if self._is_resting:
+        if self._budget.is_resting:
             return None
         found = propagate_as_one(self._bundles, self.apply, roots, grads, targets, retain_graph)
         if self._batch is not None:
@@ -222,14 +200,15 @@ class Deferral:
         return found
 
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., None]], args: Arguments, written: int) -> bool:
-        bundle = (
-            None if self._is_resting else self._bundles.find(key, make, args, written, _OPS_PER_PARAMETER * written)
-        )
-        if bundle is not None:
-            self.apply(bundle, args)
-            for tensor in args[:written]:
-                tensor._version_counter[0] += 1
-        return bundle is not None
+        if self._budget.is_resting:
+            return False
+        bundle = self._bundles.find(key, make, args, written, _OPS_PER_WRITE * written)
+        if not isinstance(bundle, Bundle):
+            return False
+        self.apply(bundle, args)
+        for tensor in args[:written]:
+            tensor._version_counter[0] += 1
+        return True
 
 
 def _pending(batch: Batch, layout: Layout) -> Tensor:
@@ -237,10 +216,6 @@ def _pending(batch: Batch, layout: Layout) -> Tensor:
     storage.pending, storage.is_stale, storage.slot = batch, True, len(batch.results)
     batch.results.append(weakref.ref(storage))
     return make_tensor(storage, layout, 0, None)
-
-
-def _only_picks(op: Any) -> bool:
-    return not getattr(op, "widens_halves", True)
 
 
 def _outcome(op: Any, args: Arguments) -> tuple[Any, int]:
@@ -253,7 +228,7 @@ def _outcome(op: Any, args: Arguments) -> tuple[Any, int]:
     return (None, 1) if op.mutates else (op.result_layouts(args), 0)
 
 
-def _template(args: Arguments, items: tuple[Any, ...], numbers: Any) -> Arguments:
+def _template(args: Arguments, items: tuple[Any, ...], numbers: Iterator[int]) -> Arguments:
     """The arguments as a step holds them, given their items in its key."""
 
     def held(arg: Any, item: Any) -> Any:
@@ -264,22 +239,3 @@ def _template(args: Arguments, items: tuple[Any, ...], numbers: Any) -> Argument
         return _template(arg, item, numbers) if type(arg) is tuple else arg
 
     return tuple(map(held, args, items))
-
-
-def _is_better_run(step: Step, args: Arguments) -> bool:
-    """An error is best raised at the call, where the script may be ready for it. That is left only to cheap checks."""
-    if any(layout.dtype.is_complex for layout in step.result_layouts):
-        return True
-    if any(type(arg) is int and not is_variable(arg) for arg in args):  # it may not fit the dtype
-        return True
-    if not step.can_fail:
-        return False
-    is_native = step.op.decomposition is not None or not step.result_layouts or isinstance(step.op, PointwiseOp)
-    return not is_native or not any(tensor._storage.is_stale for tensor in step.op.tensors(args))
-
-
-def _is_long_enough(last: Step, step: Step) -> bool:
-    enough, most = _TAPED_LIMITS if last.is_taped else _LIMITS
-    first = last.first
-    is_back = step.op is first.op and step.location == first.location and step.results == first.results
-    return last.length >= (enough if is_back else most) or last.cost > _MOST_COST

@@ -76,14 +76,19 @@ class Step:
     def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
         step = Step()
         step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
-        operands = [each for each in leaves(args) if type(each) is Operand]
+        elements, step.inputs, step.numbers = 0, self.inputs, self.numbers
+        for each in (*leaves(args), *step.result_layouts):
+            if type(each) is Operand:
+                elements, step.inputs = elements + each.layout.numel, max(step.inputs, -each.slot)
+            elif type(each) is Layout:
+                elements += each.numel
+            elif type(each) is Number:
+                step.numbers += 1
         size = op.size if type(op) is Bundle else 1
-        elements = sum(each.layout.numel for each in operands) + sum(each.numel for each in step.result_layouts)
         step.first, step.length, step.size = self.first if self.length else step, self.length + 1, self.size + size
-        step.cost = self.cost + size * _SECONDS_PER_OP + elements * _SECONDS_PER_ELEMENT * math.log2(1 + size)
-        step.inputs = max([self.inputs, *(-each.slot for each in operands)])
-        step.numbers = self.numbers + sum(type(each) is Number for each in args)
         step.slots = self.slots + len(step.result_layouts)
+        # The more ops a bundle has, the more of its elements are in temporaries, which are not seen here.
+        step.cost = self.cost + size * _SECONDS_PER_OP + elements * _SECONDS_PER_ELEMENT * math.log2(1 + size)
         return step
 
     @property

@@ -1,0 +1,60 @@
+"""Which ops are recorded, and where a recording that nothing has ended is cut."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.interpreters import Arguments
+from rushlight._core.mutation import InPlace
+from rushlight._core.op import KernelOp
+from rushlight._ir import primitives
+from rushlight._jit.deferred.bundles import is_variable
+from rushlight._jit.deferred.steps import Step
+
+# A recording ends where its first op comes round again, once it has the first number of steps, or else at the second.
+_LIMITS = 64, 2048
+_TAPED_LIMITS = 6000, 20_000
+_MOST_COST = 2.0
+
+
+class Kind(enum.Enum):
+    """What the numbers among an op's arguments are, if it can be recorded at all."""
+
+    UNDEFERRABLE = enum.auto()
+    ATTRIBUTES = enum.auto()
+    VARIABLES = enum.auto()
+
+
+def kind_of(op: Any) -> Kind:
+    op = op.functional if type(op) is InPlace else op
+    if isinstance(op, PointwiseOp) or op is primitives.full:
+        return Kind.VARIABLES
+    if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
+        return Kind.UNDEFERRABLE
+    return Kind.ATTRIBUTES
+
+
+def only_picks(op: Any) -> bool:
+    """Whether the op moves elements without computing, as a lookup does."""
+    return not getattr(op, "widens_halves", True)
+
+
+def is_better_run(step: Step, args: Arguments) -> bool:
+    """An error is best raised at the call, where the script may be ready for it. That is left only to cheap checks."""
+    if any(layout.dtype.is_complex for layout in step.result_layouts):
+        return True
+    if any(type(arg) is int and not is_variable(arg) for arg in args):  # it may not fit the dtype
+        return True
+    if not step.can_fail:
+        return False
+    is_native = step.op.decomposition is not None or not step.result_layouts or isinstance(step.op, PointwiseOp)
+    return not is_native or not any(tensor._storage.is_stale for tensor in step.op.tensors(args))
+
+
+def is_long_enough(last: Step, step: Step) -> bool:
+    enough, most = _TAPED_LIMITS if last.is_taped else _LIMITS
+    first = last.first
+    is_back = step.op is first.op and step.location == first.location and step.results == first.results
+    return last.length >= (enough if is_back else most) or last.cost > _MOST_COST

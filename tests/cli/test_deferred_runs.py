@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import time
+from time import perf_counter
+import torch
+from rushlight._core.storage import unflushed
+
+class Timer:
+    clock = time.time
+
+x = torch.ones(3) * 2
+print(bool(unflushed))
+perf_counter()
+print(bool(unflushed), Timer().clock() > 0)
+for _ in range(3):
+    x = x.sin()
+    if x.sum() > 100:
+        break
+"""
+
+
+def run(folder, *options):
+    (folder / "train.py").write_text(SCRIPT)
+    command = [sys.executable, "-m", "rushlight", "run", *options, "train.py"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+
+
+def test_a_script_is_deferred_up_to_its_clocks_and_reported_on(tmp_path):
+    done = run(tmp_path, "--report")
+    assert done.stdout.split() == ["True", "False", "True"]
+    assert "0% of the time in native code" in done.stderr and "graphs compiled: 0" in done.stderr
+    assert done.stderr.splitlines()[-1].strip() == "3  train.py:16  if x.sum() > 100:"
+
+
+def test_eager_turns_that_off(tmp_path):
+    done = run(tmp_path, "--eager")
+    assert (done.stdout.split(), done.stderr) == (["False", "False", "True"], "")

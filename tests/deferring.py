@@ -1,0 +1,37 @@
+"""Running a program once eagerly and once deferred, and comparing all that it yields."""
+
+import contextlib
+from unittest import mock
+
+from comparison import assert_same
+from compiled_twins import frozen
+
+import rushlight
+from rushlight._core import pytree
+from rushlight._jit.deferred import mode, programs, recording
+
+
+@contextlib.contextmanager
+def fresh_deferred(impatient=True):
+    """Deferred mode that has seen nothing yet. If `impatient`, it compiles whatever comes a third time."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(mode._own, "deferral", recording.Deferral(), create=True))
+        if impatient:
+            stack.enter_context(mock.patch.multiple(programs, _SECONDS_PER_PLAN=0, _SECONDS_PER_OP=0))
+            stack.enter_context(mock.patch.object(recording, "_TRIVIAL_COST", 0))
+        yield stack.enter_context(rushlight.deferred())
+
+
+def agrees_with_eager(program, impatient=True):
+    """`program` is a generator function. Gives the stats of its deferred run."""
+
+    def run():
+        rushlight.manual_seed(0)
+        return pytree.flatten([frozen(each) for each in program()])
+
+    expected, expected_spec = run()
+    with fresh_deferred(impatient) as stats:
+        got, spec = run()
+    assert spec == expected_spec
+    assert_same(got, expected)
+    return stats

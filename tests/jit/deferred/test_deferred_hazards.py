@@ -1,0 +1,267 @@
+"""What else can see or change memory while ops are pending."""
+
+import copy
+import multiprocessing
+import pickle
+import sys
+import threading
+
+import numpy as np
+import pytest
+from deferring import agrees_with_eager, fresh_deferred
+
+import rushlight
+from rushlight._jit.deferred import programs, recording
+from rushlight.errors import CaptureError
+
+
+def test_only_results_that_are_referred_to_are_written_out():
+    with fresh_deferred():
+        x = rushlight.ones(4)
+        for _ in range(5):
+            kept = (x.exp() * 2).log() + x
+            kept[0].item()
+        (program,) = rushlight._core.interpreters.thread.deferral.runner.with_plans
+    assert program.end.slots == 4 and len(program.compiled.outputs) == 1
+
+
+def test_a_result_that_is_kept_only_later_is_there():
+    def program():
+        x = rushlight.ones(4)
+        for step in range(12):
+            inner = x.exp()
+            x = inner.sin()
+            inner = inner if step > 6 else None
+            x[0].item()
+            yield inner
+
+    assert agrees_with_eager(program).native_flushes
+
+
+@pytest.mark.parametrize("size", [3, 40_000])
+def test_an_array_may_change_after_an_op_has_read_it(size):
+    def program():
+        array = np.zeros(size, np.float32)
+        shared, index = rushlight.from_numpy(array), rushlight.tensor([0, 2])
+        for step in range(6):
+            array[:] = step
+            first = shared * 2
+            array += 1
+            second, picked = shared * 3, shared[index]
+            array[:] = -1
+            yield (first + second).mean().item(), picked.tolist()
+
+    assert agrees_with_eager(program).native_flushes
+
+
+@pytest.mark.parametrize("share", [lambda x: x.numpy()[1:].T, np.from_dlpack, np.asarray])
+def test_an_array_that_was_taken_follows_the_tensor_and_leads_it(share):
+    def program():
+        x = rushlight.zeros(3) + 1
+        array = share(x)
+        for _ in range(5):
+            x += 1
+            yield array.tolist()
+            before = x * 2
+            array += 10
+            yield before.tolist()
+
+    agrees_with_eager(program)
+
+
+def test_writes_are_deferred_again_once_the_array_is_gone():
+    with fresh_deferred() as stats:
+        x = rushlight.zeros(3)
+        assert x.numpy().sum() == 0
+        x += 1
+        x *= 3
+        assert (stats.flushes, x.tolist(), stats.flushes) == (1, [3, 3, 3], 2)
+
+
+def test_overlapping_views_see_each_others_writes():
+    def program():
+        x = rushlight.arange(12.0)
+        x.sum().item()
+        for start in [0] * 4 + [1] * 4 + [5] * 4:
+            before = x[start : start + 4] + 0
+            x[2:6].mul_(1.5)
+            x[::3] += 1
+            yield (before + x[start : start + 4]).tolist()
+
+    assert agrees_with_eager(program).native_flushes
+
+
+def test_other_ways_to_the_memory_wait_for_pending_ops(tmp_path):
+    def program():
+        x = rushlight.ones(2, 2)
+        for look in (copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), rushlight.view_as_complex):
+            yield look(x.add_(1))
+        rushlight.save(x.add_(1), tmp_path / "x.pt")
+        yield rushlight.load(tmp_path / "x.pt")
+        bits = x.view(rushlight.int32)
+        x.mul_(2)
+        yield bits + 0
+        yield x.nonzero(), x[x > 1]
+
+    agrees_with_eager(program)
+
+
+def test_random_numbers_come_in_order():
+    def program():
+        own = rushlight.Generator().manual_seed(1)
+        for step in range(6):
+            rushlight.rand(3)
+            state = rushlight.get_rng_state() if step == 4 else None
+            yield rushlight.randn(20) + rushlight.randn(20, generator=own), rushlight.randperm(5).tolist()
+            if state is not None:
+                rushlight.set_rng_state(state)
+
+    assert agrees_with_eager(program).native_flushes
+
+
+def test_a_compiled_function_sees_pending_writes_and_waits_for_pending_reads():
+    def program():
+        total = rushlight.zeros(2)
+        bump = rushlight.compile(lambda: total.add_(1) * 2)
+        for _ in range(6):
+            total.mul_(2)
+            before = total + 0
+            yield bump(), before
+
+    agrees_with_eager(program)
+
+
+def test_the_default_dtype_may_change():
+    def program():
+        whole = rushlight.arange(3)
+        for dtype in (rushlight.float32, rushlight.float64, rushlight.float32):
+            thirds = whole / 3
+            rushlight.set_default_dtype(dtype)
+            yield thirds, whole / 3
+
+    agrees_with_eager(program)
+
+
+def in_thread(function):
+    results = []
+    worker = threading.Thread(target=lambda: results.append(function()))
+    worker.start()
+    worker.join()
+    return results[0]
+
+
+def test_another_thread_runs_what_it_needs():
+    with fresh_deferred():
+        x = rushlight.ones(2)
+        x.sum().item()
+        x += 1
+        assert in_thread(lambda: (x * 2).tolist()) == [4, 4]
+        before = x * 5
+        in_thread(lambda: x.zero_())
+        assert before.tolist() == [10, 10]
+
+
+def test_threads_that_defer_share_tensors():
+    shared, totals = rushlight.arange(4.0), []
+
+    def work():
+        with rushlight.deferred():
+            total = rushlight.zeros(4)
+            for _ in range(300):
+                total = total + shared
+            totals.append(total.tolist())
+
+    interval, workers = sys.getswitchinterval(), [threading.Thread(target=work) for _ in range(3)]
+    sys.setswitchinterval(1e-5)
+    try:
+        for each in workers:
+            each.start()
+        for each in workers:
+            each.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert totals == [[0, 300, 600, 900]] * 3
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_has_the_values_and_writes_shared_memory():
+    with fresh_deferred():
+        shared, pending = rushlight.zeros(2).share_memory_(), rushlight.ones(2) * 3
+        child = multiprocessing.get_context("fork").Process(target=lambda: shared.add_(pending * 2))
+        child.start()
+        child.join()
+        assert shared.tolist() == [6, 6]
+
+
+def test_errors_of_shape_and_dtype_are_raised_at_the_call():
+    with fresh_deferred():
+        x = rushlight.ones(2, 3) * 2
+        for call in (lambda: x @ x, lambda: x.long().add_(x), lambda: x[0].add_(x), lambda: x.long() + 10**30):
+            with pytest.raises(RuntimeError):
+                call()
+        assert (x + 1).sum().item() == 18
+
+
+def test_errors_that_scripts_expect_are_raised_at_the_call():
+    with fresh_deferred():
+        with pytest.raises(IndexError):
+            rushlight.ones(3)[rushlight.tensor([3])]
+        with pytest.raises(rushlight.linalg.LinAlgError):
+            rushlight.linalg.cholesky(-rushlight.eye(2))
+
+
+@pytest.mark.parametrize("good_steps", [0, 6])
+def test_an_error_of_values_names_its_line_and_undoes_what_followed(good_steps):
+    def step(index):
+        earlier.add_(1)
+        picked = table[index + 1]
+        later.add_(1)
+        return picked, table * 2
+
+    with fresh_deferred():
+        table, earlier, later = rushlight.arange(3.0), rushlight.zeros(()), rushlight.zeros(())
+        table.tolist()
+        for _ in range(good_steps):
+            assert step(rushlight.tensor([0]))[0].item() == 1
+        picked, unrelated = step(rushlight.tensor([7]))
+        with pytest.raises(IndexError, match=r"index 8 is out of bounds(?s:.*)picked = table\[index \+ 1\]"):
+            picked.item()
+        assert (earlier.item(), later.item(), unrelated.tolist()) == (good_steps + 1, good_steps, [0, 2, 4])
+        for use in (picked.item, picked.exp):
+            with pytest.raises(CaptureError, match="index 8 is out of bounds"):
+                use()
+        assert step(rushlight.tensor([1]))[0].item() == 2
+
+
+def test_an_error_is_raised_even_if_nothing_uses_the_result():
+    with pytest.raises(IndexError), fresh_deferred():
+        rushlight.ones(3)[rushlight.tensor([7]) + 1]
+
+
+@pytest.mark.parametrize(("owner", "name"), [(programs.Program, "compile"), (recording, "_pending")])
+def test_an_interruption_loses_nothing(monkeypatch, owner, name):
+    def interrupted(*args):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with fresh_deferred():
+        total, interruptions = rushlight.zeros(2), 0
+        total.tolist()
+        for step in range(8):
+            if step == 2:
+                monkeypatch.setattr(owner, name, interrupted)
+            total += 1
+            try:
+                assert (total * 2).tolist() == [2 * step + 2] * 2
+            except KeyboardInterrupt:
+                interruptions += 1
+        assert (total.tolist(), interruptions) == ([8, 8], 1)
+
+
+def test_the_mode_can_be_turned_off_within():
+    with fresh_deferred() as stats:
+        x = rushlight.ones(2) * 2
+        with rushlight.deferred(False):
+            assert (x + 1).tolist() == [3, 3] and (x + 2).tolist() == [4, 4]
+        assert stats.flushes == 1
