@@ -93,7 +93,6 @@ def test_what_is_not_finite_stays_in_its_own_patches():
         lambda t, x, v: t.group_norm(x, 2, v, -v),
         lambda t, x, v: t.batch_norm(x, v, None, -v, v + 1, False, 0.1, 0.1, False),
         lambda t, x, v: t.instance_norm(x, v, -v, None, None, True, 0.1, 0.1, False),
-        lambda t, x, v: t.native_layer_norm(x, (4,), v, None, 0.1),
         lambda t, x, v: t.native_group_norm(x, v, v, 2, 4, 4, 2, 0.1),
         lambda t, x, v: t.native_batch_norm(x, v, v, None, None, True, 0.1, 0.1),
         lambda t, x, v: [t.dropout(x, 0.5, train=True), t.feature_dropout(x, 0.5, True), t.dropout_(x, 0.2, True)],

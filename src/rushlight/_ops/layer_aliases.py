@@ -9,7 +9,6 @@ from typing import Any
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.generator import Generator
-from rushlight._core.layout import Shape
 from rushlight._core.registry import FUNCTIONS, OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ops import (  # noqa: F401  (declare the functions)
@@ -21,7 +20,7 @@ from rushlight._ops import (  # noqa: F401  (declare the functions)
     pooling_variants,
 )
 from rushlight._ops.dropouts import drop
-from rushlight._ops.normalization import batch_norm, grouped_norm, layer_norm, moments
+from rushlight._ops.normalization import batch_norm, grouped_norm, moments
 from rushlight._ops.rectifiers import leak_randomly
 
 _TOP, _NN = FUNCTIONS[None], FUNCTIONS["nn"]
@@ -134,15 +133,6 @@ def conv_tbc(x: Tensor, weight: Tensor, bias: Tensor, padding: int) -> Tensor:
 
 _NN["conv_tbc"] = _TOP["conv_tbc"]
 _WITH_MOMENTS = "float eps) -> (Tensor, Tensor, Tensor)"
-
-
-@composite(f"native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, {_WITH_MOMENTS}")
-def native_layer_norm(
-    x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> tuple[Tensor, ...]:
-    """`layer_norm`, the means that it took off, and the reciprocals of the standard deviations."""
-    result = layer_norm(x, shape, weight, bias, eps)
-    return result, *moments(x.detach(), tuple(range(x.ndim - len(shape), x.ndim)), eps)
 
 
 @composite(
