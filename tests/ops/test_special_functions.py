@@ -34,6 +34,12 @@ def test_is_accurate_over_both_arguments(ours, theirs):
     np.testing.assert_allclose(got, getattr(scipy.special, theirs)(first, second), rtol=1e-10, atol=1e-290)
 
 
+def test_digamma_is_accurate_over_several_blocks_and_at_its_poles():
+    x = np.tile(WIDE_RANGE[WIDE_RANGE > -500], (50, 1)).T
+    np.testing.assert_allclose(rushlight.from_numpy(x).digamma().numpy(), scipy.special.digamma(x), rtol=1e-11)
+    assert_same(*[each.tensor([*EDGES, -0.0]).digamma() for each in (rushlight, torch)])
+
+
 def test_igamma_of_a_huge_shape():
     shape = np.array([[1e6], [1e9]])
     x = shape + np.sqrt(shape) * np.array([-2, 0, 1])

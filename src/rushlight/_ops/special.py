@@ -24,6 +24,9 @@ _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 # From this argument on, the terms with the Bernoulli numbers B2 to B14 give digamma and trigamma to 16 digits.
 ASYMPTOTIC_FROM = 12
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_DIGAMMA_SERIES = [each / (2 * k + 2) for k, each in enumerate(BERNOULLI)]
+_LATER_STEPS = np.arange(1.0, ASYMPTOTIC_FROM)[:, None]
+_BLOCK = 4096  # elements, whose temporaries stay in the cache
 
 
 @pointwise(
@@ -100,7 +103,7 @@ def _log_gamma(x: float) -> float:
 )
 def lgamma(x: Array) -> Array:
     """The logarithm of the magnitude of the gamma function."""
-    return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+    return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape).astype(x.dtype)
 
 
 def _even_series(x: Tensor, coefficients: list[float]) -> Tensor:
@@ -115,12 +118,36 @@ def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return negative, select(negative, 1 - x, x), math.pi * select(negative, x - x.round(), 0.25)
 
 
-@by_decomposition("digamma(Tensor self) -> Tensor", vjp=lambda grad, self: grad * trigamma(self), inplace=True)
-def digamma(x: Tensor) -> Tensor:
+@pointwise(
+    "digamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * trigamma(self), inplace=True
+)
+def digamma(x: Array) -> Array:
     """The derivative of `lgamma`."""
+    flat, result = x.reshape(-1), np.empty(x.size)
+    for start in range(0, x.size, _BLOCK):
+        result[start : start + _BLOCK] = _digamma_of_block(flat[start : start + _BLOCK].astype(np.float64))
+    return result.reshape(x.shape)
+
+
+def _digamma_of_block(x: Array) -> Array:
+    negative = x < 0
+    positive = np.where(negative, 1 - x, x)
+    far = positive + ASYMPTOTIC_FROM
+    inverse_square, series = 1 / (far * far), 0.0
+    for coefficient in reversed(_DIGAMMA_SERIES):
+        series = (series + coefficient) * inverse_square
+    total = np.log(far) - 0.5 / far - series - 1 / positive - (1 / (positive + _LATER_STEPS)).sum(0)
+    if negative.any():
+        angle = np.pi * (x[negative] - x[negative].round())
+        total[negative] -= np.where(angle == 0, np.nan, np.pi / np.tan(angle))
+    return total
+
+
+@digamma.decomposes
+def _digamma(x: Tensor) -> Tensor:
     negative, positive, angle = _reflected(x)
     far = positive + ASYMPTOTIC_FROM
-    total = far.log() - 0.5 / far - _even_series(far, [each / (2 * k + 2) for k, each in enumerate(BERNOULLI)])
+    total = far.log() - 0.5 / far - _even_series(far, _DIGAMMA_SERIES)
     total = total - 1 / positive
     for step in range(1, ASYMPTOTIC_FROM):
         total = total - 1 / (positive + step)

@@ -14,6 +14,8 @@ from rushlight._core.storage import Array
 SHORT_SORT, _SHORT_SELECTION = 16, 3
 # A heap selects from rows that are at least this many times as long as it is.
 _HEAP_RATIO = 64
+# Python partitions this many keys in the time that NumPy's calls take to start.
+_FEW_KEYS = 3000
 
 
 def integer_keys(rows: Array, descending: bool) -> Array:
@@ -22,6 +24,10 @@ def integer_keys(rows: Array, descending: bool) -> Array:
         bits = np.abs(rows).view(f"i{rows.itemsize}")
         rows = np.where(rows != rows, np.iinfo(bits.dtype).max, np.where(rows < 0, -bits, bits))
     return ~rows if descending else rows.copy()
+
+
+def _depth_limit(width: int) -> int:
+    return 2 * (width.bit_length() - 1)
 
 
 def _concatenated_ranges(starts: Array, lengths: Array) -> Array:
@@ -36,7 +42,7 @@ class _Arrangement:
         count, self.width = keys.shape
         self.keys, self.origins = keys.flatten(), np.tile(np.arange(self.width), count)
         self.row_starts = np.arange(count) * self.width
-        self.depth_limit = 2 * (self.width.bit_length() - 1)
+        self.depth_limit = _depth_limit(self.width)
 
     def rows(self) -> tuple[Array, Array]:
         return self.keys.reshape(-1, self.width), self.origins.reshape(-1, self.width)
@@ -79,12 +85,39 @@ class _Arrangement:
 
     def split(self, starts: Array, stops: Array) -> Array:
         """Partition each range about the median of three keys, and give where its upper part starts."""
+        if len(self.keys) <= _FEW_KEYS:
+            keys, origins = self.keys.tolist(), self.origins.tolist()
+            cuts = [_split(keys, origins, *ends) for ends in zip(starts.tolist(), stops.tolist(), strict=True)]
+            self.keys[:], self.origins[:] = keys, origins
+            return np.array(cuts)
         second, middle, last = starts + 1, (starts + stops) // 2, stops - 1
         a, b, c = self.keys[second], self.keys[middle], self.keys[last]
         rising = np.where(b < c, middle, np.where(a < c, last, second))
         falling = np.where(a < c, second, np.where(b < c, last, middle))
         self.swap(starts, np.where(a < b, rising, falling))
         return self.partition(second, stops, self.keys[starts])[0]
+
+
+def _split(keys: list[int], origins: list[int], start: int, stop: int) -> int:
+    """`_Arrangement.split` of one range, a key at a time."""
+    second, middle, last = start + 1, (start + stop) // 2, stop - 1
+    a, b, c = keys[second], keys[middle], keys[last]
+    rising = middle if b < c else last if a < c else second
+    falling = second if a < c else last if b < c else middle
+    median = rising if a < b else falling
+    for values in (keys, origins):
+        values[start], values[median] = values[median], values[start]
+    pivot, left, right = keys[start], second, last
+    while True:
+        while keys[left] < pivot:
+            left += 1
+        while keys[right] > pivot:
+            right -= 1
+        if left >= right:
+            return left
+        keys[left], keys[right] = keys[right], keys[left]
+        origins[left], origins[right] = origins[right], origins[left]
+        left, right = left + 1, right - 1
 
 
 Entry = tuple[int, int]
@@ -124,8 +157,24 @@ def _heapsort(keys: Array, count: int) -> list[int]:
     return [position for _, position in heap]
 
 
+def _introsort_row(row: Array) -> Array:
+    keys, origins = row.tolist(), list(range(len(row)))
+    pending = [(0, len(row), _depth_limit(len(row)))]
+    while pending:
+        start, stop, depth_left = pending.pop()
+        if stop - start > SHORT_SORT and depth_left:
+            cut = _split(keys, origins, start, stop)
+            pending += (start, cut, depth_left - 1), (cut, stop, depth_left - 1)
+        elif stop - start > SHORT_SORT:
+            origins[start:stop] = [origins[start + at] for at in _heapsort(row[origins[start:stop]], stop - start)]
+    order = np.array(origins)
+    return order[row[order].argsort(kind="stable")]
+
+
 def introsort(keys: Array, ties: Array | None = None) -> Array:
     """The order of each row. `ties` marks the sorted keys that equal the next, and spares the ranges with none."""
+    if keys.size <= _FEW_KEYS:
+        return np.array([_introsort_row(row) for row in keys])
     state = _Arrangement(keys)
     ties_before = np.arange(keys.size) if ties is None else np.pad(ties, ((0, 0), (1, 0))).cumsum()
     starts, stops = state.row_starts, state.row_starts + state.width
