@@ -127,6 +127,8 @@ _DEFINED_IN = {
 def __getattr__(name: str) -> _Any:
     if name in _PACKAGES:
         return _import_module(f"rushlight.{name}")
+    if name in _names.PRIVATE_MODULES:
+        return _import_module(_names.PRIVATE_MODULES[name])
     if name in _DEFINED_IN:
         return globals().setdefault(name, getattr(_import_module(f"rushlight.{_DEFINED_IN[name]}"), name))
     return _names.lacks(__name__, name)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from rushlight._jit.api import compile
 
-__all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting"]
+__all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 
 _Function = TypeVar("_Function")
 
@@ -18,6 +18,10 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, rea
 def allow_in_graph(fn: _Function) -> _Function:
     """Mark a function that PyTorch's compiler should not look into. It is given back as it is."""
     return fn
+
+
+def reset() -> None:
+    """Clear the caches of PyTorch's compiler. Each compiled function here has its own, which its guards keep true."""
 
 
 def is_compiling() -> bool:

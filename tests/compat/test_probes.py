@@ -8,7 +8,7 @@ import torch
 import rushlight
 from rushlight._core import settings
 from rushlight._core.names import alias_of
-from rushlight.errors import DeviceError, UnsupportedError
+from rushlight.errors import DeviceError
 
 without_a_gpu = pytest.mark.skipif(
     torch.backends.cuda.is_built() or torch.backends.mps.is_built(), reason="the oracle is a PyTorch for the CPU alone"
@@ -123,17 +123,15 @@ def test_decorators_leave_a_function_working():
     jit, compiler = rushlight.jit, rushlight.compiler
     decorators = [jit.script, jit.export, jit.ignore, jit.ignore(drop=True), compiler.disable, compiler.disable()]
     decorators += [rushlight.profiler.record_function("step"), rushlight.autocast("cpu", enabled=False)]
-    decorators += [rushlight.cuda.amp.custom_fwd(cast_inputs=rushlight.float32), rushlight.cuda.amp.custom_bwd]
+    decorators += [rushlight._dynamo.disable, rushlight._dynamo.allow_in_graph]
     decorators += [rushlight.compile(mode="max-autotune", dynamic=False, backend="eager")]
     assert {decorate(lambda x: x + 1)(1) for decorate in decorators} == {2}
 
 
-def test_autocast_is_off_for_cuda_and_refused_for_the_cpu():
+def test_autocast_is_off_for_cuda():
     x = rushlight.ones(2, 2)
     with pytest.warns(UserWarning, match="Disabling autocast"), rushlight.cuda.amp.autocast():
         assert (x @ x).dtype is rushlight.float32
-    with pytest.raises(UnsupportedError, match="enabled=False"), rushlight.autocast("cpu"):
-        pass
     with pytest.raises(RuntimeError, match="device type"):
         rushlight.autocast("gpu")
 

@@ -51,6 +51,18 @@ def test_a_missing_submodule_says_that_rushlight_lacks_it(name):
     assert output_of(program) == [f"No module named '{name}': torch is Rushlight here, which lacks it"]
 
 
+def test_the_switches_of_pytorchs_compiler_are_kept():
+    program = """
+        import torch
+        torch._dynamo.config.suppress_errors = True
+        import torch._dynamo.config, torch._inductor.config as config
+        from torch._dynamo import reset
+        config.triton.cudagraphs = config.coordinate_descent_tuning = True
+        print(torch._dynamo.config.suppress_errors, torch._inductor.config is config, hasattr(torch._dynamo, "export"))
+    """
+    assert output_of(program) == ["True True False"]
+
+
 def test_installing_after_pytorch_is_imported_is_an_error():
     import torch
 

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from rushlight._core.dtypes import DType
     from rushlight._core.guards import Observer
     from rushlight._core.op import Op
 
@@ -17,6 +18,13 @@ Arguments = tuple[Any, ...]
 class Interpreter(Protocol):
     def apply(self, op: Op, args: Arguments) -> Any:
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
+
+
+class Autocast(Interpreter, Protocol):
+    """The interpreter that casts operands. It sees the calls of functions and operators, before any other does."""
+
+    @property
+    def dtype(self) -> DType: ...
 
 
 class Capturer(Interpreter, Protocol):
@@ -46,6 +54,7 @@ class Deferral(Interpreter, Protocol):
 
 
 class _Thread(threading.local):
+    autocast: Autocast | None = None
     # The innermost is last. It takes itself off the stack while it calls further ops.
     transforms: tuple[Interpreter, ...] = ()
     grad_enabled = True
@@ -55,6 +64,14 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
+autocast_dtypes: set[DType] = set()
+"""All that have been asked for. While there are none, calls skip `autocast_call` and its read of `thread`."""
+
+
+def autocast_call(op: Op, args: Arguments) -> Any:
+    """Apply an op that was called as a function or an operator, under this thread's autocast if it has one."""
+    autocast = thread.autocast
+    return op.apply(args) if autocast is None else autocast.apply(op, args)
 
 
 @contextmanager
@@ -81,6 +98,12 @@ def undeferred() -> AbstractContextManager[None]:
     return using(deferral=None)
 
 
+def is_plain() -> bool:
+    """Whether ops on this thread go straight to their kernels, so that working on arrays instead hides nothing."""
+    state = thread
+    return not (state.grad_enabled or state.transforms) and state.tracer is state.observer is state.deferral is None
+
+
 def plainly() -> Any:
     """A context in which ops go straight to their kernels."""
-    return using(transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)
+    return using(autocast=None, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)

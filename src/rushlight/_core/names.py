@@ -12,11 +12,16 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
+PRIVATE_MODULES = {"_dynamo": "rushlight.compat._dynamo", "_inductor": "rushlight.compat._inductor"}
+"""What stands for the private modules of PyTorch's that ordinary scripts use."""
 
 
 def own_module_name(alias: str) -> str | None:
     """The module that would stand for one of PyTorch's. A private one may share a name, but never its contents."""
     package, dot, rest = alias.partition(".")
+    first = rest.partition(".")[0]
+    if package == "torch" and first in PRIVATE_MODULES:
+        return PRIVATE_MODULES[first] + rest.removeprefix(first)
     return ALIASES[package] + dot + rest if package in ALIASES and "._" not in alias else None
 
 
@@ -32,7 +37,7 @@ def look_up(dotted: str) -> Any:
     found = importlib.import_module(ALIASES[path])
     for part in parts:
         path += f".{part}"
-        is_private = part.startswith("_")
+        is_private = part.startswith("_") and part not in PRIVATE_MODULES
         may_be_submodule = isinstance(found, ModuleType) and hasattr(found, "__path__") and not is_private
         if may_be_submodule and not hasattr(found, part) and importlib.util.find_spec(f"{found.__name__}.{part}"):
             importlib.import_module(f"{found.__name__}.{part}")

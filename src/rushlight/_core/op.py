@@ -14,7 +14,16 @@ from rushlight._core.binding import Binder
 from rushlight._core.complex_support import TAKE_COMPLEX
 from rushlight._core.derivatives import Rule
 from rushlight._core.errors import DTypeError
-from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
+from rushlight._core.interpreters import (
+    Arguments,
+    Capturer,
+    Interpreter,
+    autocast_call,
+    autocast_dtypes,
+    plainly,
+    thread,
+    using,
+)
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, View, ViewStep, adopt, layouts_of, make_tensor
@@ -63,7 +72,7 @@ class Op:
             bound = self.binder.bind(*args, **kwargs)
         except TypeError:
             bound = self.binder(args, kwargs)
-        return self.apply(bound)
+        return autocast_call(self, bound) if autocast_dtypes else self.apply(bound)
 
     def vjp(self, *inputs: str) -> Callable[[_F], _F]:
         """Declare the derivative with respect to the named arguments; see `Rule`."""
@@ -72,6 +81,16 @@ class Op:
             self.rules.append(Rule(function, inputs, [arg.name for arg in self.schema.args]))
             self.differentiable = True
             return function
+
+        return declare
+
+    def vjp_kernel(self, name: str) -> Callable[[_F], _F]:
+        """Declare the kernel of the derivative with respect to one argument; see `Rule`."""
+
+        def declare(kernel: _F) -> _F:
+            position = [arg.name for arg in self.schema.args].index(name)
+            next(rule for rule in self.rules if rule.inputs == (position,)).set_kernel(kernel)
+            return kernel
 
         return declare
 

@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core import dtypes, guards, postponing
 from rushlight._core.binding import resolve
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import autocast_call, autocast_dtypes, thread, using
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
 from rushlight._core.op import Function, Op
@@ -93,7 +93,7 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
                     bound = op.binder.bind(*args, **kwargs)
                 except TypeError:
                     continue
-                return op.apply(bound)
+                return autocast_call(op, bound) if autocast_dtypes else op.apply(bound)
             return _call_with_extras(overloads, args, dict(kwargs))
         except RushlightError as error:
             if (result := postponing.rescue(error, function, args, kwargs)) is not NotImplemented:
@@ -115,7 +115,11 @@ def _call_with_extras(overloads: Sequence[Op], args: Sequence[Any], kwargs: dict
     out = kwargs.pop("out", None)
     requires_grad = any(op.schema.tensor_options for op in overloads) and kwargs.pop("requires_grad", False)
     index, bound = resolve([op.binder for op in overloads], args, kwargs)
-    result = overloads[index].apply(bound)
+    if out is not None and thread.autocast is not None:
+        with using(autocast=None):
+            result = overloads[index].apply(bound)
+    else:
+        result = autocast_call(overloads[index], bound)
     if out is not None:
         _check_out(out, result)
     if out is not None and isinstance(result, Tensor):
@@ -172,7 +176,7 @@ def _binary_operator(op: Op, reflected: bool) -> Function:
         except TypeError:
             return NotImplemented
         try:
-            return op.apply(bound)
+            return autocast_call(op, bound) if autocast_dtypes else op.apply(bound)
         except RushlightError as error:
             error.op = op.name
             raise

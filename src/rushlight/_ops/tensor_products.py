@@ -54,7 +54,7 @@ def _contracted(a: Tensor, b: Tensor, left: Shape, right: Shape) -> Tensor:
     down, across = [a.shape[dim] for dim in rows], [b.shape[dim] for dim in columns]
     inner = math.prod(a.shape[dim] for dim in left)
     a, b = permuted(a, (*rows, *left)), permuted(b, (*right, *columns))
-    product = matmul.function(a.reshape(math.prod(down), inner), b.reshape(inner, math.prod(across)))
+    product = matmul(a.reshape(math.prod(down), inner), b.reshape(inner, math.prod(across)))
     return shaped(product, (*down, *across))
 
 

@@ -1,4 +1,4 @@
-"""Mixed precision, as far as it goes without a GPU."""
+"""Mixed precision."""
 
 from rushlight.amp.autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available
 from rushlight.amp.grad_scaler import GradScaler

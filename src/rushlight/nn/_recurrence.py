@@ -15,6 +15,7 @@ from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape
+from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ops.joining import cat
 from rushlight._ops.layers import linear
@@ -36,9 +37,12 @@ def recur(mode: str, sequence: Tensor, state: Tensors, weights: Weights, reverse
     if GATINGS[mode].only_adds and input_bias is not None and bias is not None:
         input_bias, bias = input_bias + bias, None
     operands = linear(sequence, weights.input, input_bias), weights.recurrent, bias, weights.projection, *state
+    if thread.autocast is not None:  # a GRU blends its old state into the new, which keeps the wider dtype
+        dtype = promote_types(operands[0].dtype, state[0].dtype) if mode == "GRU" else operands[0].dtype
+        operands = tuple(None if each is None else each.to(dtype) for each in operands)
     keeps = thread.grad_enabled and needs_tape([each for each in operands if each is not None])
     memory = () if len(state) == 2 else (None,)
-    results = _recurrence.apply((*operands, *memory, mode, reverse, keeps or bool(thread.transforms)))
+    results = _recurrence(*operands, *memory, mode, reverse, keeps or bool(thread.transforms))
     hiddens = results[len(state)]
     return hiddens.clone() if keeps else hiddens, results[: len(state)]  # the caller may overwrite its copy
 

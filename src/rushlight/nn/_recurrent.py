@@ -10,6 +10,7 @@ from typing import Any
 
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.joining import cat, stack
 from rushlight._ops.layers import check_probability
@@ -181,7 +182,7 @@ class RNNBase(_Recurrent):
         return packed._replace(data=output), state if len(state) > 1 else state[0]
 
     def _stacked_state(self, input: Tensor, given: Any, batch: Sequence[int]) -> Tensors:
-        if input.dtype is not (dtype := self.weight_ih_l0.dtype):
+        if input.dtype is not (dtype := self.weight_ih_l0.dtype) and thread.autocast is None:
             raise ValueRangeError(f"the input must have the parameters' dtype, {dtype}, got {input.dtype}")
         sizes = [self.proj_size or self.hidden_size, *([self.hidden_size] if self.mode == "LSTM" else [])]
         return self._first_state(input, given, [(self.num_layers * self._directions, *batch, size) for size in sizes])

@@ -11,7 +11,6 @@ from typing import Any
 from rushlight._core.errors import AutogradError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import thread, using
-from rushlight._core.layout import Layout
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import Function, backward
@@ -55,7 +54,7 @@ def checkpoint(
         warn("checkpoint: pass use_reentrant, which is True by default and is better False")
     if determinism_check not in ("default", "none"):
         raise ValueError(f"determinism_check must be 'default' or 'none', got {determinism_check!r}")
-    is_direct = thread.observer is not None or bool(thread.transforms)  # memory is not the tape's to save
+    is_direct = bool(thread.transforms)  # memory is not the tape's to save
     if use_reentrant is None or use_reentrant:
         if kwargs or debug or context_fn is not noop_context_fn:
             raise ValueError("keyword arguments for the function, context_fn and debug need use_reentrant=False")
@@ -125,6 +124,7 @@ class CheckpointFunction(Function):
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
         ctx.call, ctx.random_state = function, _random_state() if preserve_rng_state else None
+        ctx.autocast = thread.autocast
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in args])
         return function(*args)
@@ -137,7 +137,7 @@ class CheckpointFunction(Function):
             other if tensor is None else tensor.detach().requires_grad_(needed)
             for tensor, other, needed in zip(ctx.saved_tensors, ctx.others, ctx.needs_input_grad[2:], strict=True)
         ]
-        with using(grad_enabled=True), _drawing_from(ctx.random_state):
+        with using(grad_enabled=True, autocast=ctx.autocast), _drawing_from(ctx.random_state):
             result = ctx.call(*args)
         pairs = zip(result if isinstance(result, tuple) else (result,), grads, strict=True)
         live = [(output, grad) for output, grad in pairs if isinstance(output, Tensor) and output.requires_grad]
@@ -150,10 +150,11 @@ class CheckpointFunction(Function):
 class _Gap:
     """Where a node would have kept a tensor. The second run fills it, until the node takes that."""
 
-    __slots__ = ("__weakref__", "layout", "tensor", "version")
+    __slots__ = ("__weakref__", "_traced", "layout", "tensor", "version")
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, tensor: Tensor) -> None:
+        self.layout = tensor._layout
+        self._traced = None if thread.observer is None else tensor  # which a replay may keep instead
         self.tensor: Tensor | None = None
         self.version = 0
 
@@ -178,13 +179,14 @@ class _Region(GraphNode):
         self._call, self._second_context, self._stops_early, self._checks = call, context, stops_early, checks
         self._args = [Saved(arg) if isinstance(arg, Tensor) else arg for arg in args]
         self._random_state = _random_state() if preserves_rng else None
+        self._autocast = thread.autocast
         self._gaps: list[weakref.ref[_Gap]] = []
 
     def name(self) -> str:
         return "checkpoint"
 
     def pack(self, tensor: Tensor) -> _Gap:
-        gap = _Gap(tensor._layout)
+        gap = _Gap(tensor)
         self._gaps.append(weakref.ref(gap))
         return gap
 
@@ -213,7 +215,7 @@ class _Region(GraphNode):
                 raise _Complete
             return alias
 
-        with using(grad_enabled=True, transforms=()):
+        with using(grad_enabled=True, autocast=self._autocast, transforms=()):
             args = [arg.unpack(self) if type(arg) is Saved else arg for arg in self._args]
             hooks = saved_tensors_hooks(fill, lambda alias: alias)
             with _drawing_from(self._random_state), self._second_context, hooks, suppress(_Complete):

@@ -1,0 +1,73 @@
+"""Which ops autocast changes, and how it casts their operands."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.interpreters import Arguments, thread
+from rushlight._core.op import Op
+from rushlight._core.tensor import Tensor
+
+_IN_16_BITS = """
+    addbmm addmm baddbmm bmm conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d linear
+    matmul mm prelu scaled_dot_product_attention vecdot
+"""
+_IN_FLOAT32 = """
+    binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy ctc_loss
+    hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
+    nll_loss poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+    adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d max_pool3d max_unpool1d
+    max_unpool2d max_unpool3d fractional_max_pool2d fractional_max_pool2d_with_indices fractional_max_pool3d
+    fractional_max_pool3d_with_indices grid_sample grid_sampler grid_sampler_2d grid_sampler_3d
+    cdist nanquantile polar prod quantile trace view_as_complex
+    fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn stft
+    cholesky cholesky_ex cholesky_inverse cholesky_solve cond eig eigh eigvals eigvalsh geqrf householder_product inv
+    inv_ex inverse lstsq lu lu_solve matrix_rank orgqr ormqr pinverse qr solve svd svdvals tensorinv tensorsolve
+    triangular_solve
+"""
+# These are made of ops above, and each of those is cast by its own rule.
+_OF_PARTS = """
+    _einsum inner linear_cross_entropy matrix_power multi_dot multi_head_attention_forward tensordot
+    triplet_margin_with_distance_loss
+"""
+_LOWERED, _RAISED, _ENTERED = (frozenset(names.split()) for names in (_IN_16_BITS, _IN_FLOAT32, _OF_PARTS))
+
+
+class Casting(NamedTuple):
+    """Casts the operands of the ops that a program calls, but not of those that they call in turn."""
+
+    dtype: DType
+
+    def __str__(self) -> str:
+        return str(self.dtype)
+
+    def apply(self, op: Op, args: Arguments) -> Any:
+        name = op.schema.name.partition(".")[0]  # with its namespace, if it is a user's op
+        if name in _ENTERED:
+            return op.apply(args)
+        thread.autocast = None  # `using` would cost more than a small op
+        try:
+            dtype = self._dtype_for(name, args)
+            return op.apply(args if dtype is None else cast(args, dtype))
+        finally:
+            thread.autocast = self
+
+    def _dtype_for(self, name: str, args: Arguments) -> DType | None:
+        if name in _LOWERED:
+            return self.dtype
+        if name in _RAISED or (name == "pad" and args[2] in ("reflect", "replicate")):
+            return dtypes.float32
+        if name == "index_copy" and args[0].dtype is not args[3].dtype:
+            return dtypes.float32
+        return None
+
+
+def cast(value: Any, dtype: DType) -> Any:
+    """The value with its floating-point tensors in that dtype, except for those in float64."""
+    if isinstance(value, Tensor):
+        return value.to(dtype) if value.dtype.is_floating_point and value.dtype is not dtypes.float64 else value
+    if type(value) is dict:
+        return {key: cast(item, dtype) for key, item in value.items()}
+    return type(value)(cast(item, dtype) for item in value) if type(value) in (tuple, list) else value

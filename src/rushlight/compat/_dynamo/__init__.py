@@ -1,0 +1,15 @@
+"""Stands for `torch._dynamo`, whose hints scripts often give. `compile` needs none of them."""
+
+from rushlight._core.tensor import Tensor
+from rushlight.compat._dynamo import config
+from rushlight.compiler import allow_in_graph, disable, is_compiling, reset
+
+__all__ = ["allow_in_graph", "config", "disable", "graph_break", "is_compiling", "mark_dynamic", "reset"]
+
+
+def graph_break() -> None:
+    """End a graph of PyTorch's compiler, which changes no result."""
+
+
+def mark_dynamic(t: Tensor, index: int | list[int], *, min: int | None = None, max: int | None = None) -> None:
+    """Say that a size will vary. `compile` notices by itself, and compiles for each."""
