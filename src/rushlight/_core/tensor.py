@@ -134,7 +134,7 @@ class Tensor(Methods):
         loan = values.view(np.uint16) if values.itemsize == 2 else values.view()  # no buffer can hold bfloat16
         self._storage.lend(loan)
         # Every array that derives from a buffer keeps its exporter alive.
-        return np.asarray(memoryview(loan)).view(values.dtype)
+        return np.asarray(loan.data).view(values.dtype)
 
     def _point_at(self, other: Tensor) -> None:
         """Take the other tensor's storage, layout and offset."""

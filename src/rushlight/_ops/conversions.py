@@ -156,7 +156,7 @@ def untyped_storage(self: Tensor) -> Any:
     whole = self._storage.array
     loan = whole.reshape(-1).view(np.uint8)
     self._storage.lend(loan)
-    return UntypedStorage(np.asarray(memoryview(loan)))
+    return UntypedStorage(np.asarray(loan.data))
 
 
 @composite("is_floating_point(Tensor self) -> bool")

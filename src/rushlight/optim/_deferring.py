@@ -30,7 +30,8 @@ class _Update(NamedTuple):
 
 def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> bool:
     """False if the caller must update the group itself, as it must when that makes state."""
-    written, grads, states = [], [], []
+    written: list[Tensor] = []
+    grads, states = [], []
     for parameter, grad in optimizer._with_gradients(group):
         state = optimizer.state.get(parameter, {})
         written += parameter, *state.values()

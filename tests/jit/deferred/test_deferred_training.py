@@ -75,6 +75,21 @@ def test_two_optimizers_of_one_kind_each_get_their_state():
     assert agrees_with_eager(program).native_flushes
 
 
+def test_an_array_follows_the_parameter_that_it_shares():
+    def program():
+        array = np.ones(3, np.float32)
+        weight = nn.Parameter(rushlight.from_numpy(array))
+        optimizer = optim.Adam([weight], lr=0.1)
+        for _ in range(8):
+            optimizer.zero_grad()
+            weight.sin().sum().backward()
+            optimizer.step()
+            array *= 0.9
+            yield rushlight.tensor(array)
+
+    assert agrees_with_eager(program).native_flushes
+
+
 def test_numbers_that_change_become_inputs():
     def program():
         weight, counts = rushlight.ones(3, requires_grad=True), rushlight.zeros(3, dtype=rushlight.int8)

@@ -74,7 +74,7 @@ def interpret(batch: Batch, wanted: dict[int, Storage]) -> None:
     try:
         with plainly():
             for step, freed in _schedule(batch.step):
-                made = None
+                made: Sequence[Tensor | None] | None = None
                 if error is None or _is_unaffected(step, results):
                     try:
                         made = as_results(step, step.op.evaluate(arguments(step, inputs, results, number)))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from rushlight._core.interpreters import Arguments
+from rushlight._core.interpreters import Arguments, undeferred
 from rushlight._core.layout import Layout
 from rushlight._core.location import Location
 
@@ -41,7 +41,9 @@ class Bundle:
     def apply(self, args: Arguments) -> Any:
         return self.function(*args)
 
-    evaluate = apply
+    def evaluate(self, args: Arguments) -> Any:
+        with undeferred():
+            return self.function(*args)
 
 
 class Step:
