@@ -12,7 +12,7 @@ _ARITHMETIC = "add.Tensor sub.Tensor mul.Tensor div.Tensor neg _add_scaled _addc
 _POWERS = "sqrt rsqrt reciprocal _pow exp exp2 expm1 log log2 log10 log1p sigmoid _sigmoid_slope _silu"
 _TRIGONOMETRY = "sin cos tan asin acos atan sinh cosh tanh _tanh_slope asinh acosh atanh"
 _TESTS = "eq.Tensor ne.Tensor isinf isfinite"
-_SUMS_OF_PRODUCTS = "_sum _prod _cumsum _cumprod _matmul linear _conv _conv_transpose _conv_weight _fft _irfft"
+_SUMS_OF_PRODUCTS = "_sum _mean _prod _cumsum _cumprod _matmul linear _conv _conv_transpose _conv_weight _fft _irfft"
 _MATRICES = "_solve _substitute _det _cofactors _matrix_exp _eig_gradient"
 
 _FAMILIES = (_STRUCTURE, _MOVEMENT, _ARITHMETIC, _POWERS, _TRIGONOMETRY, _TESTS, _SUMS_OF_PRODUCTS, _MATRICES)

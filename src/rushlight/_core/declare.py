@@ -96,11 +96,13 @@ def pointwise(
     vjp: Derivatives = None,
     decomposition: Function | None = None,
     ufunc: np.ufunc | None = None,
+    vjp_on_arrays: bool = False,
     **forms: Unpack[Forms],
 ) -> Callable[[Function], PointwiseOp]:
     """The function is the NumPy kernel; see `PointwiseOp`. A `ufunc` that does the same lets it work in place.
 
-    Each derivative scales its gradient element by element, so it serves forward mode as well.
+    Each derivative scales its gradient element by element, so it serves forward mode as well. With `vjp_on_arrays`,
+    they use only operators, and so are their own kernels.
     """
 
     def declare(kernel: Function) -> PointwiseOp:
@@ -109,6 +111,8 @@ def pointwise(
         if ufunc is not None:
             op.inplace_kernel = lambda *args: op.write_in_place(ufunc, args)
         _add_rules(op, vjp)
+        for rule in op.rules if vjp_on_arrays else ():
+            rule.set_kernel(rule.function)
         return register(op, **forms)
 
     return declare

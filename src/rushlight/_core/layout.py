@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
@@ -52,6 +53,8 @@ class Layout:
         self.size = Size(shape)
         self.ndim = len(shape)
         self.numel = math.prod(shape)
+        if self.numel * dtype.itemsize > sys.maxsize:  # below this, NumPy's own error gives the size
+            raise MemoryError(f"cannot allocate {self.numel * dtype.itemsize:,} bytes for {self!r}")
         self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
         # The elements of storage from the first that is used to the last.
         self.span = self.numel and 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
@@ -67,6 +70,8 @@ class Layout:
 
     def packed(self, dtype: DType | None = None) -> Layout:
         """The layout of a copy: no gaps or overlaps, and the axes in the same order."""
+        if self.dense and dtype is None:
+            return self
         strides = self.strides if self.dense else dense_strides(self.shape, shared_order(self.shape, [self]))
         return layout(self.shape, dtype or self.dtype, strides)
 

@@ -165,17 +165,35 @@ def _normal_cdf(x: Tensor) -> Tensor:
 
 @pointwise("_gelu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _normal_cdf(x))
 def _gelu(x: Array) -> Array:
-    result = erf_kernel.erf(np.asarray(x * _SQRT_HALF))
-    result += 1
-    result *= 0.5
-    result *= x
-    return result
+    return erf_kernel.in_chunks(_gelu_in_place, x)
+
+
+def _array_cdf(x: Array) -> Array:
+    cdf = x * _SQRT_HALF
+    erf_kernel.erf_in_place(cdf)
+    cdf += 1
+    cdf *= 0.5
+    return cdf
+
+
+def _gelu_in_place(x: Array) -> None:
+    x *= _array_cdf(x)
+
+
+def _gelu_slope_in_place(x: Array) -> None:
+    cdf = _array_cdf(x)
+    x *= np.exp(x * x * -0.5)
+    x *= _NORMAL_PEAK
+    x += cdf
 
 
 @_gelu.vjp("self")
 def _gelu_vjp(grad: Tensor, self: Tensor) -> Tensor:
     x = widened(self)
     return grad * (_normal_cdf(x) + x * (x * x * -0.5).exp() * _NORMAL_PEAK)
+
+
+_gelu.vjp_kernel("self")(lambda grad, self: grad * erf_kernel.in_chunks(_gelu_slope_in_place, self))
 
 
 def _tanh_gate(x: Tensor) -> Tensor:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import broadcast_strides, dense_strides
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.copies import clone_as
@@ -15,12 +18,28 @@ from rushlight._ops.layers import dropout
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.reductions import _amax, _sum, widened
 from rushlight._ops.selection import keep, select
-from rushlight._ops.softmax import same_shape, softmax_slope
+from rushlight._ops.softmax import same_shape, softmax_array_slope, softmax_slope
 
 
-@delicate("_attention_weights(Tensor scores, Tensor? bias, float scale, bool causal) -> Tensor", infer=same_shape)
-def _attention_weights(scores: Tensor, bias: Tensor | None, scale: float, causal: bool) -> Tensor:
+@primitive("_attention_weights(Tensor scores, Tensor? bias, float scale, bool causal) -> Tensor", infer=same_shape)
+def _attention_weights(scores: Array, bias: Array | None, scale: float, causal: bool) -> Array:
     """The softmax of each row of `scores * scale + bias`, or zeros if all of the row is masked."""
+    weights, last = scores * scale, (scores.ndim - 1,)
+    if bias is not None:
+        weights += bias
+    if causal:  # `fmin` passes over a NaN, and unlike `where` takes no branches
+        limits = np.where(np.tri(*scores.shape[-2:], dtype=bool), math.nan, -math.inf)
+        np.fmin(weights, limits.astype(weights.dtype), out=weights)
+    peak = _amax.kernel(weights, last)
+    attends = peak != -math.inf
+    weights -= keep.kernel(attends, peak)
+    np.exp(weights, out=weights)
+    weights *= keep.kernel(attends, 1 / _sum.kernel(weights, last))
+    return weights
+
+
+@_attention_weights.decomposes
+def _attention_weights_in_ops(scores: Tensor, bias: Tensor | None, scale: float, causal: bool) -> Tensor:
     (queries, keys), last = scores.shape[-2:], (scores.ndim - 1,)
     scores = scores * scale if bias is None else scores * scale + bias
     if causal:
@@ -31,11 +50,12 @@ def _attention_weights(scores: Tensor, bias: Tensor | None, scale: float, causal
     return powers * keep(attends, _sum(powers, last).reciprocal())
 
 
-@_attention_weights.vjp("scores", "bias")
-def _attention_weights_vjp(grad: Tensor, out: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """A masked position has a weight of zero, and so gets no gradient without being masked again."""
-    slope = softmax_slope(grad, out, (out.ndim - 1,))
-    return slope * scale, slope
+# A masked position has a weight of zero, and so gets no gradient without being masked again.
+_attention_weights.vjp("scores")(lambda grad, out, scale: softmax_slope(grad, out, (out.ndim - 1,)) * scale)
+_attention_weights.vjp("bias")(lambda grad, out: softmax_slope(grad, out, (out.ndim - 1,)))
+_attention_weights.vjp_kernel("scores")(
+    lambda grad, out, scale: softmax_array_slope(grad, out, (out.ndim - 1,)) * scale
+)
 
 
 def _as_bias(mask: Tensor, scores: Tensor, dtype: dtypes.DType) -> Tensor:

@@ -23,9 +23,9 @@ from rushlight._ops.gather import check
 from rushlight._ops.layers import linear
 from rushlight._ops.losses import chosen_reduction, reduce_losses
 from rushlight._ops.operands import dtype_of, in_dtype
-from rushlight._ops.reductions import widened
+from rushlight._ops.reductions import _sum, widened
 from rushlight._ops.selection import keep
-from rushlight._ops.softmax import log_softmax, shifted, shifted_array, softmax
+from rushlight._ops.softmax import log_softmax, shifted, shifted_array, softmax, softmax_along
 
 _IGNORE_INDEX = -100
 _ARGUMENTS = (
@@ -60,8 +60,9 @@ def _pick(x: Array, labels: Array) -> Array:
 @primitive("_cross_entropy(Tensor self, Tensor labels) -> Tensor", infer=_one_for_each_label)
 def _cross_entropy(x: Array, labels: Array) -> Array:
     """Minus each row's log-softmax at its label."""
-    x = shifted_array(x, (-1,))
-    return np.log(np.add.reduce(np.exp(x), -1)) - _pick.kernel(x, labels)
+    last = (x.ndim - 1,)
+    x = shifted_array(x, last)
+    return np.log(_sum.kernel(np.exp(x), last)[..., 0]) - _pick.kernel(x, labels)
 
 
 @_cross_entropy.decomposes
@@ -74,6 +75,14 @@ def _cross_entropy_of_rows(x: Tensor, labels: Tensor) -> Tensor:
 def _cross_entropy_vjp(grad: Tensor, self: Tensor, labels: Tensor) -> Tensor:
     """In a graph, this softmax shares its exponentials and their sum with the loss."""
     return (softmax(self, -1) - in_dtype(_marks(labels, self.shape[-1]), self.dtype)) * grad.unsqueeze(-1)
+
+
+@_cross_entropy.vjp_kernel("self")
+def _cross_entropy_kernel(grad: Array, self: Array, labels: Array) -> Array:
+    chances = softmax_along.kernel(self, (self.ndim - 1,))
+    chances -= labels[..., None] == np.arange(self.shape[-1])
+    chances *= grad[..., None]
+    return chances
 
 
 def _check_labels(labels: Any, classes: int, ignore_index: int, report: Function) -> Any:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
 from rushlight._ops.matmul import _matmul
 
-PATCH_BYTES = 1 << 20
+PATCH_BYTES = 1 << 22
 """The size of a matrix of patches, unless one row of the output or the weight is larger."""
+_FEW_TERMS = 24  # a product of fewer is too short for BLAS
 
 
 class Sliding(NamedTuple):
@@ -32,8 +34,8 @@ class _Chunk(NamedTuple):
     rows: range
 
     def of(self, output: Array) -> Array:
-        """This part of an output, with the channels first."""
-        return output[self.images, :, self.rows.start : self.rows.stop].swapaxes(0, 1)
+        """This part of an output, as [channel, row, image, column]."""
+        return output[self.images, :, self.rows.start : self.rows.stop].transpose(1, 2, 0, 3)
 
 
 def _chunks(output: Shape, weight: Shape, groups: int, itemsize: int) -> Iterator[_Chunk]:
@@ -46,62 +48,95 @@ def _chunks(output: Shape, weight: Shape, groups: int, itemsize: int) -> Iterato
         yield _Chunk(slice(image, image + images), range(row, min(row + rows, height)))
 
 
-def _taps(rows: range, width: int, image: Shape, kernel: Shape, sliding: Sliding) -> Iterator[tuple[Any, Any]]:
-    """For each tap, indices into patches [channel, *tap, image, *output] and into images [channel, image, *input]."""
-
-    def along(axis: int, outputs: range) -> Iterator[tuple[int, slice, slice]]:
-        stride = sliding.stride[axis]
-        for tap in range(kernel[axis]):
-            origin = outputs.start * stride + tap * sliding.dilation[axis] - sliding.padding[axis]
-            first, stop = max(-(origin // stride), 0), min(-((origin - image[axis]) // stride), len(outputs))
-            if first < stop:
-                yield tap, slice(first, stop), slice(origin + first * stride, origin + (stop - 1) * stride + 1, stride)
-
-    for down, across in itertools.product(along(0, rows), along(1, range(width))):
-        yield (slice(None), down[0], across[0], ..., down[1], across[1]), (..., down[2], across[2])
+def _taps(axis: int, outputs: range, size: int, taps: int, sliding: Sliding) -> Iterator[tuple[int, slice, slice]]:
+    """Each tap along an axis, with those of the outputs that it joins to an input, and those inputs."""
+    stride = sliding.stride[axis]
+    for tap in range(taps):
+        origin = outputs.start * stride + tap * sliding.dilation[axis] - sliding.padding[axis]
+        first, stop = max(-(origin // stride), 0), min(-((origin - size) // stride), len(outputs))
+        if first < stop:
+            yield tap, slice(first, stop), slice(origin + first * stride, origin + (stop - 1) * stride + 1, stride)
 
 
 def _patches(x: Array, chunk: _Chunk, width: int, kernel: Shape, sliding: Sliding) -> Array:
-    images = x[chunk.images].swapaxes(0, 1)
-    patches = np.zeros((len(images), *kernel, images.shape[1], len(chunk.rows), width), x.dtype)
-    for target, source in _taps(chunk.rows, width, x.shape[2:], kernel, sliding):
-        patches[target] = images[source]
-    return _by_group(patches, sliding.groups, 3)
+    """As [group, tap down, channel and tap across, row, image and column].
+
+    Only the taps across are copies. With rows outermost, a tap down is the same memory from a later row.
+    """
+    images, stride, dilation = x[chunk.images].transpose(1, 2, 0, 3), sliding.stride[0], sliding.dilation[0]
+    top = chunk.rows.start * stride - sliding.padding[0]
+    height = (len(chunk.rows) - 1) * stride + (kernel[0] - 1) * dilation + 1
+    band = np.zeros((len(images), kernel[1], height, images.shape[2], width), x.dtype)
+    images = images[:, max(top, 0) : max(top + height, 0)]
+    rows = slice(max(-top, 0), max(-top, 0) + images.shape[1])
+    for tap, outputs, inputs in _taps(1, range(width), x.shape[3], kernel[1], sliding):
+        band[:, tap, rows, :, outputs] = images[..., inputs]
+    band = band.reshape(sliding.groups, len(band) * kernel[1] // sliding.groups, height, math.prod(band.shape[3:]))
+    group, term, row, item = band.strides
+    shape = (sliding.groups, kernel[0], band.shape[1], len(chunk.rows), band.shape[3])
+    return np.ndarray(shape, x.dtype, band, 0, (group, row * dilation, term, row * stride, item))
+
+
+def _tap_runs(weight: Shape, sliding: Sliding) -> list[slice]:
+    """The taps down that each product takes. One at a time spares copying patches, at the price of adding results."""
+    filters, channels, down, across = weight
+    if sliding.stride[0] == 1 and channels * across >= max(filters // sliding.groups, _FEW_TERMS):
+        return [slice(tap, tap + 1) for tap in range(down)]
+    return [slice(down)]
 
 
 def _by_group(array: Array, groups: int, row_axes: int = 1) -> Array:
     """One matrix for each group, whose rows are its share of the leading axes."""
-    rows, columns = np.prod(array.shape[:row_axes]), np.prod(array.shape[row_axes:])
-    return array.reshape(groups, rows // groups, columns)
+    return array.reshape(groups, math.prod(array.shape[:row_axes]) // groups, math.prod(array.shape[row_axes:]))
 
 
 def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
-    result = np.empty((len(x), len(weight), *size), x.dtype)
-    filters = _by_group(weight, sliding.groups)
-    for chunk in _chunks(result.shape, weight.shape, sliding.groups, x.itemsize):
-        part = chunk.of(result)
-        part[...] = _matmul.kernel(filters, _patches(x, chunk, size[1], weight.shape[2:], sliding)).reshape(part.shape)
+    result, groups = np.empty((len(x), len(weight), *size), x.dtype), sliding.groups
+    runs = _tap_runs(weight.shape, sliding)
+    filters = [_by_group(weight[:, :, run].swapaxes(1, 2), groups) for run in runs]
+    for chunk in _chunks(result.shape, weight.shape, groups, x.itemsize):
+        patches, part = _patches(x, chunk, size[1], weight.shape[2:], sliding), chunk.of(result)
+        total = _matmul.kernel(filters[0], _by_group(patches[:, runs[0]], groups, 3))
+        for run, matrix in zip(runs[1:], filters[1:], strict=True):
+            total += _matmul.kernel(matrix, _by_group(patches[:, run], groups, 3))
+        part[...] = total.reshape(part.shape)
     return result
 
 
 def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
     """The transpose of `convolve` as a map of its input."""
-    result = np.zeros((len(output), weight.shape[1] * sliding.groups, *size), output.dtype)
-    filters, kernel = _by_group(weight, sliding.groups).swapaxes(1, 2), weight.shape[2:]
-    for chunk in _chunks(output.shape, weight.shape, sliding.groups, output.itemsize):
-        part, images = chunk.of(output), result[chunk.images].swapaxes(0, 1)
-        patches = _matmul.kernel(filters, _by_group(part, sliding.groups))
-        patches = patches.reshape(len(images), *kernel, *part.shape[1:])
-        for source, target in _taps(chunk.rows, output.shape[3], size, kernel, sliding):
-            images[target] += patches[source]
+    (count, channels, *kernel), groups = weight.shape, sliding.groups
+    if sliding.stride == (1, 1) and count // groups <= 4 * channels:  # convolve with the kernel turned round
+        turned = weight.reshape(groups, count // groups, channels, *kernel).swapaxes(1, 2)[..., ::-1, ::-1]
+        axes = zip(kernel, sliding.dilation, sliding.padding, strict=True)
+        sliding = sliding._replace(padding=tuple([(taps - 1) * dilation - padding for taps, dilation, padding in axes]))
+        return convolve(output, turned.reshape(groups * channels, count // groups, *kernel), size, sliding)
+    result = np.zeros((len(output), channels * groups, *size), output.dtype)
+    filters = _by_group(weight, groups).swapaxes(1, 2)
+    for chunk in _chunks(output.shape, weight.shape, groups, output.itemsize):
+        part, images = chunk.of(output), result[chunk.images].transpose(1, 2, 0, 3)
+        patches = _matmul.kernel(filters, _by_group(part, groups)).reshape(len(images), *kernel, *part.shape[1:])
+        downs = list(_taps(0, chunk.rows, size[0], kernel[0], sliding))
+        top = min([rows.start for *_, rows in downs], default=0)
+        bottom = max([rows.stop for *_, rows in downs], default=0)
+        band = np.zeros((len(images), kernel[1], bottom - top, *part.shape[2:]), output.dtype)
+        for tap, outputs, rows in downs:
+            band[:, :, rows.start - top : rows.stop - top : rows.step] += patches[:, tap, :, outputs]
+        for tap, outputs, columns in _taps(1, range(output.shape[3]), size[1], kernel[1], sliding):
+            images[:, top:bottom, :, columns] += band[:, tap, ..., outputs]
     return result
 
 
 def correlate(x: Array, output: Array, kernel: Shape, sliding: Sliding) -> Array:
     """The transpose of `convolve` as a map of its weight."""
-    result = np.zeros((output.shape[1], x.shape[1] // sliding.groups, *kernel), x.dtype)
-    filters = _by_group(result, sliding.groups)
-    for chunk in _chunks(output.shape, result.shape, sliding.groups, x.itemsize):
-        patches = _patches(x, chunk, output.shape[3], kernel, sliding)
-        filters += _matmul.kernel(_by_group(chunk.of(output), sliding.groups), patches.swapaxes(1, 2))
+    result, groups = np.zeros((output.shape[1], x.shape[1] // sliding.groups, *kernel), x.dtype), sliding.groups
+    runs = _tap_runs(result.shape, sliding)
+    parts = [result[:, :, run].swapaxes(1, 2) for run in runs]
+    totals = [np.zeros(_by_group(part, groups).shape, x.dtype) for part in parts]
+    for chunk in _chunks(output.shape, result.shape, groups, x.itemsize):
+        patches, grads = _patches(x, chunk, output.shape[3], kernel, sliding), _by_group(chunk.of(output), groups)
+        for run, total in zip(runs, totals, strict=True):
+            total += _matmul.kernel(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
+    for part, total in zip(parts, totals, strict=True):
+        part[...] = total.reshape(part.shape)
     return result

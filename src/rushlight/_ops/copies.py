@@ -30,7 +30,7 @@ _CHANNELS_LAST = (0, 2, 3, 1)
 )
 def clone_as(x: Array, strides: Shape) -> Array:
     """A copy with these dense strides."""
-    return x.copy("C" if strides == dense_strides(x.shape) else "K")
+    return x.copy("C" if x.flags.c_contiguous or strides == dense_strides(x.shape) else "K")
 
 
 clone_as.overwriting_kernel = lambda x, strides: True

@@ -22,15 +22,15 @@ _ERFC_TERMS = [np.array(term) for term in ERFC[64]]
 
 def erf(x: Array) -> Array:
     """erf of each element, within 4 ulp, in fresh memory."""
-    return _in_chunks(_erf, x)
+    return in_chunks(erf_in_place, x)
 
 
 def erfc(x: Array) -> Array:
     """1 - erf of each element, within a few ulp however small it is, in fresh memory."""
-    return _in_chunks(_erfc, x)
+    return in_chunks(_erfc, x)
 
 
-def _in_chunks(kernel: Callable[[Array], None], x: Array) -> Array:
+def in_chunks(kernel: Callable[[Array], None], x: Array) -> Array:
     """Run `kernel` in place on flat pieces of a copy of x, which is dense with its axes in the order of x's strides."""
     result = np.array(x, order="K")
     elements, step = result.ravel("K"), _CHUNK_BYTES // x.itemsize
@@ -40,7 +40,7 @@ def _in_chunks(kernel: Callable[[Array], None], x: Array) -> Array:
     return result
 
 
-def _erf(x: Array) -> None:
+def erf_in_place(x: Array) -> None:
     """u / sqrt(u^2 + knee), where u = x + x^3 P(x^2): the formula of the compiled erf."""
     bits = 8 * x.itemsize
     x.clip(-ERF_LIMIT[bits], ERF_LIMIT[bits], out=x)

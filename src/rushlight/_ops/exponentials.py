@@ -16,7 +16,9 @@ from rushlight._ops.selection import keep, maximum, select
 LN2, LN10 = math.log(2), math.log(10)
 
 
-@pointwise("exp(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out, inplace=True)
+@pointwise(
+    "exp(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out, vjp_on_arrays=True, inplace=True
+)
 def exp(x: Array) -> Array:
     """e to the power of each element."""
     return np.exp(x)
@@ -34,7 +36,9 @@ def expm1(x: Array) -> Array:
     return np.expm1(x)
 
 
-@pointwise("log(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / self, inplace=True)
+@pointwise(
+    "log(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / self, vjp_on_arrays=True, inplace=True
+)
 def log(x: Array) -> Array:
     """The natural logarithm of each element."""
     return np.log(x)
@@ -81,6 +85,9 @@ _sigmoid_slope.vjp("scale")(lambda grad, value: _sigmoid_slope(grad, value))
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x))."""
     return 1 / (1 + np.exp(-x))
+
+
+sigmoid.vjp_kernel("self")(lambda grad, out: _sigmoid_slope.kernel(grad, out))
 
 
 @pointwise(

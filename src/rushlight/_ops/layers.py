@@ -43,15 +43,19 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     if x.ndim == weight.ndim == 2:
         result = _matmul.kernel(x, weight.T)
     else:
-        rows, columns = (each.reshape(math.prod(each.shape[:-1]), each.shape[-1]) for each in (x, weight))
-        result = _matmul.kernel(rows, columns.T).reshape(x.shape[:-1] + weight.shape[:-1])
+        result = _matmul.kernel(_as_rows(x), _as_rows(weight).T).reshape(x.shape[:-1] + weight.shape[:-1])
     if bias is not None:
         result += bias
     return result
 
 
-def _as_matrix(x: Tensor, leading: int = -1) -> Tensor:
+def _as_rows(x: Array, leading: int = -1) -> Array:
     """The dimensions before `leading` become the rows, and the rest the columns."""
+    return x.reshape(math.prod(x.shape[:leading]), math.prod(x.shape[leading:]))
+
+
+def _as_matrix(x: Tensor, leading: int = -1) -> Tensor:
+    """`_as_rows` of a tensor."""
     shape = x._layout.shape
     return with_shape(x, (math.prod(shape[:leading]), math.prod(shape[leading:])))
 
@@ -73,6 +77,23 @@ def _linear_input_vjp(grad: Tensor, input_layout: Layout, weight: Tensor) -> Ten
 def _linear_weight_vjp(grad: Tensor, input: Tensor, weight_layout: Layout) -> Tensor:
     columns = transpose.apply((_as_matrix(grad, input.ndim - 1), 0, 1))
     return with_shape(_matmul.apply((columns, _as_matrix(input))), weight_layout.shape)
+
+
+@linear.vjp_kernel("input")
+def _linear_input_kernel(grad: Array, input_layout: Layout, weight: Array) -> Array:
+    if grad.ndim == weight.ndim == 2:
+        return _matmul.kernel(grad, weight)
+    return _matmul.kernel(_as_rows(grad, input_layout.ndim - 1), _as_rows(weight)).reshape(input_layout.shape)
+
+
+@linear.vjp_kernel("weight")
+def _linear_weight_kernel(grad: Array, input: Array, weight_layout: Layout) -> Array:
+    if grad.ndim == input.ndim == 2:
+        return _matmul.kernel(grad.T, input)
+    return _matmul.kernel(_as_rows(grad, input.ndim - 1).T, _as_rows(input)).reshape(weight_layout.shape)
+
+
+linear.vjp_kernel("bias")(lambda grad: grad)
 
 
 @primitive(

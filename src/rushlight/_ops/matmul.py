@@ -12,7 +12,13 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._core.threads import fit_blas_to_quota
 from rushlight._ops.views import expanded, shaped, transpose, unsqueeze, with_shape
+
+# `dot` starts sooner than `matmul`, but clears its result first. Up to this many elements, that is the better deal.
+_SMALL_PRODUCT = 1 << 13
+
+fit_blas_to_quota()
 
 
 @primitive(
@@ -23,6 +29,8 @@ def _matmul(a: Array, b: Array) -> Array:
     """[*batch, m, k] @ [*batch, k, n], with equal batch dimensions and dtypes."""
     if a.shape[-1] == 1:  # NumPy's matmul has only a scalar loop for this
         return np.multiply(a, b, order="C")
+    if a.ndim == b.ndim == 2 and a.flags.forc and b.flags.forc and len(a) * b.shape[1] <= _SMALL_PRODUCT:
+        return a.dot(b)
     return np.matmul(_for_blas(a), _for_blas(b), order="C")
 
 

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, in_dtype
-from rushlight._ops.reductions import _sum, widened
+from rushlight._ops.reductions import _sum, mean_along, sum_of_products, widened
+from rushlight._ops.statistics import _spread
 
 
 def _mean(x: Tensor, dims: Shape) -> Tensor:
@@ -32,8 +36,21 @@ def moments(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
     return in_dtype(_mean(wide, dims), x.dtype), in_dtype((_deviations(wide, dims, True)[1] + eps).rsqrt(), x.dtype)
 
 
-@delicate("_standardize(Tensor self, int[] dims, float eps, bool centred) -> Tensor", infer=lambda x, *_: x.packed())
-def _standardize(x: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
+def _array_deviations(x: Array, dims: Shape, eps: float, centred: bool) -> tuple[Array, Array, int]:
+    """The distances in fresh memory, the reciprocal of their root mean square, and how many go into each mean."""
+    deviations, count = x - mean_along(x, dims) if centred else x.copy("K"), math.prod([x.shape[dim] for dim in dims])
+    return deviations, 1 / np.sqrt(sum_of_products(deviations, deviations, dims) / count + eps), count
+
+
+@primitive("_standardize(Tensor self, int[] dims, float eps, bool centred) -> Tensor", infer=lambda x, *_: x.packed())
+def _standardize(x: Array, dims: Shape, eps: float, centred: bool) -> Array:
+    deviations, scale, _ = _array_deviations(x, dims, eps, centred)
+    deviations *= scale
+    return deviations
+
+
+@_standardize.decomposes
+def _standardize_in_ops(x: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
     deviations, variance = _deviations(x, dims, centred)
     return deviations * (variance + eps).rsqrt()
 
@@ -46,6 +63,17 @@ def _standardize_vjp(grad: Tensor, self: Tensor, dims: Shape, eps: float, centre
     out = deviations * scale
     across = grad - out * _mean(grad * out, dims)
     return (across - _mean(grad, dims) if centred else across) * scale
+
+
+@_standardize.vjp_kernel("self")
+def _standardize_kernel(grad: Array, self: Array, dims: Shape, eps: float, centred: bool) -> Array:
+    slope, scale, count = _array_deviations(self, dims, eps, centred)
+    slope *= sum_of_products(grad, slope, dims) * scale / -count * scale
+    slope += grad
+    if centred:
+        slope -= mean_along(grad, dims)
+    slope *= scale
+    return slope
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -138,7 +166,7 @@ def batch_norm(
             raise ValueRangeError(f"training needs more than one value for each channel, got shape {tuple(x.shape)}")
         if running_mean is not None and running_var is not None and count:
             _track(running_mean, _mean(wide.detach(), dims), momentum)
-            _track(running_var, _deviations(wide.detach(), dims, True)[1] * (count / (count - 1)), momentum)
+            _track(running_var, _spread(wide.detach(), dims, count, False) * (count / (count - 1)), momentum)
         standard = _standardize(wide, dims, eps, True)
     elif running_mean is None or running_var is None:
         raise DomainError("running_mean and running_var are needed unless training=True")
@@ -198,7 +226,7 @@ def instance_norm(
     wide = widened(x)
     if running_mean is not None and running_var is not None and x.numel():
         _track(running_mean, _mean(wide.detach(), dims).mean(0), momentum)
-        _track(running_var, _deviations(wide.detach(), dims, True)[1].mean(0) * (count / (count - 1)), momentum)
+        _track(running_var, _spread(wide.detach(), dims, count, False).mean(0) * (count / (count - 1)), momentum)
     standard = _standardize(wide, dims, eps, True)
     return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
 

@@ -22,6 +22,10 @@ from rushlight._ops.views import distinct_dims, expanded, inverse, permuted, rep
 
 # How many float32 terms are added one after another before the partial sums move to float64.
 _RUN = 256
+# NumPy starts afresh on each row of a reduction, which for rows this short costs more than transposing them.
+_SHORT_ROW = 24
+# BLAS keeps at least four partial sums along a row.
+_ONES = np.ones(4 * _RUN, np.float32)
 
 
 class Reduction(NamedTuple):
@@ -70,12 +74,48 @@ def widened(x: Tensor) -> Tensor:
     vjp=lambda grad, self_layout: expanded(grad, self_layout.shape),
 )
 def _sum(x: Array, dims: Shape) -> Array:
-    if x.size > _RUN and x.dtype == np.float32 and dims:
-        # NumPy adds pairwise only along contiguous memory. Any other way, its error grows with the number of terms.
-        pairwise = x.flags.c_contiguous and dims[0] == x.ndim - len(dims)
-        if not pairwise and math.prod([x.shape[dim] for dim in dims]) > _RUN:
-            return _long_sum(x, dims)
+    if x.dtype != np.float32 or not dims or not x.size:
+        return np.add.reduce(x, dims, x.dtype, keepdims=True)
+    if x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
+        before, after, shape = plan
+        # Row by row, so that equal rows have equal sums.
+        return _down_columns(np.vecdot(x.reshape(-1, after), _ONES[:after]) if after > 1 else x, before).reshape(shape)
+    # NumPy adds pairwise only along contiguous memory. Any other way, its error grows with the number of terms.
+    pairwise = x.flags.c_contiguous and dims[0] == x.ndim - len(dims)
+    if x.size > _RUN and not pairwise and math.prod([x.shape[dim] for dim in dims]) > _RUN:
+        return _long_sum(x, dims)
     return np.add.reduce(x, dims, x.dtype, keepdims=True)
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_products(shape: Shape, dims: Shape) -> tuple[int, int, Shape] | None:
+    """A sum over leading and trailing dimensions as products with ones, which BLAS does several times faster.
+
+    The sizes of the leading and trailing dimensions and the result's shape, or None if this is no such sum.
+    """
+    kept = [dim for dim in range(len(shape)) if dim not in dims]
+    if not kept or kept[-1] - kept[0] >= len(kept):
+        return None
+    before, after = math.prod(shape[: kept[0]]), math.prod(shape[kept[-1] + 1 :])
+    if after > len(_ONES) or before * after == 1 or before * after == math.prod(shape):
+        return None
+    return before, after, reduction(shape, dims, True).shape
+
+
+def _down_columns(x: Array, rows: int) -> Array:
+    if rows == 1:
+        return x
+    matrix = x.reshape(rows, -1)
+    return _long_sum(matrix, (0,)) if rows > _RUN else _ONES[:rows].dot(matrix)
+
+
+def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
+    """`_sum` of the product of two real arrays of one shape and dtype, which is not stored if that can be helped."""
+    plan = _by_products(x.shape, dims) if x.dtype == np.float32 and x.size and dims else None
+    if plan is None or plan[1] == 1 or not (x.flags.c_contiguous and y.flags.c_contiguous):
+        return _sum.kernel(x * y, dims)
+    before, after, shape = plan
+    return _down_columns(np.vecdot(x.reshape(-1, after), y.reshape(-1, after)), before).reshape(shape)
 
 
 def _long_sum(x: Array, dims: Shape) -> Array:
@@ -86,8 +126,39 @@ def _long_sum(x: Array, dims: Shape) -> Array:
     total = np.add.reduce(x[(*before, slice(extra))], axis, keepdims=True)
     if runs:
         body = x[(*before, slice(extra, None))].reshape(replaced(x.shape, axis, runs, _RUN))
-        total = np.concatenate([total, np.add.reduce(body, axis + 1)], axis)
-    return np.add.reduce(total, dims, np.float64, keepdims=True)
+        is_matrix = x.ndim == 2 and axis == 0 and x.flags.c_contiguous
+        total = np.concatenate([total, _ONES[:_RUN] @ body if is_matrix else np.add.reduce(body, axis + 1)], axis)
+    return np.add.reduce(total, dims, np.float64, keepdims=True).astype(np.float32)
+
+
+def summed_to(x: Array, size: Shape) -> Array:
+    """`sum_to_size` of an array."""
+    return _sum.kernel(x, _broadcast_dims(size, x.shape)).reshape(size)
+
+
+def mean_along(x: Array, dims: Shape) -> Array:
+    """The mean of an array, which keeps every dimension."""
+    return _sum.kernel(x, dims) / reduction(x.shape, dims, True).terms if dims else x.copy()
+
+
+@primitive(
+    "_mean(Tensor self, int[] dims, int[] shape) -> Tensor",
+    infer=lambda x, dims, shape: layout(shape, x.dtype),
+    decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / _terms(x._layout, dims),
+)
+def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
+    """One op for the sake of eager speed."""
+    return mean_along(x, dims).reshape(shape)
+
+
+def _terms(x: Layout, dims: Shape) -> int:
+    return math.prod([x.shape[dim] for dim in dims])
+
+
+@_mean.vjp("self")
+def _mean_vjp(grad: Tensor, self_layout: Layout, dims: Shape) -> Tensor:
+    share = grad / _terms(self_layout, dims)
+    return expanded(shaped(share, reduced(self_layout, dims).shape) if share.ndim else share, self_layout.shape)
 
 
 @primitive("_prod(Tensor self, int[] dims) -> Tensor", infer=reduced)
@@ -133,6 +204,8 @@ def reduced_to_extreme(x: Layout, dims: Shape) -> Layout:
 
 @primitive("_amax(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
 def _amax(x: Array, dims: Shape) -> Array:
+    if dims == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW and x.size > _RUN:
+        return np.maximum.reduce(x.reshape(-1, x.shape[-1]).T.copy()).reshape(*x.shape[:-1], 1)
     return np.maximum.reduce(x, dims, keepdims=True)
 
 
@@ -178,10 +251,9 @@ def _broadcast_dims(size: Shape, shape: Shape) -> Shape:
 @composite(f"mean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
 def mean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
     """The mean over some dimensions, by default all."""
-    dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
     dtype = dtype or x._layout.dtype
-    total = _sum.apply((widened(in_dtype(x, dtypes.computed_in(dtype))), dims))
-    return in_dtype(shaped(total, shape) / terms, dtype)
+    return in_dtype(_mean.apply((widened(in_dtype(x, dtypes.computed_in(dtype))), dims, shape)), dtype)
 
 
 @composite(f"nanmean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")

@@ -38,6 +38,7 @@ def keep(condition: Array, x: Array) -> Array:
 
 
 keep.vjp("self")(lambda grad, condition: keep(condition, grad))
+keep.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
 select.vjp("self")(lambda grad, condition: keep(condition, grad))
 select.vjp("other")(lambda grad, condition: keep(~condition, grad))
 
@@ -93,6 +94,16 @@ def minimum(x: Array, y: Array) -> Array:
     return np.minimum(x, y)
 
 
+def _array_share(grad: Array, loses: Array, tied: Array) -> Array:
+    return keep.kernel(~loses, np.where(tied, grad * 0.5, grad) if tied.any() else grad)
+
+
+maximum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self < other, self == other))
+maximum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self > other, self == other))
+minimum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self > other, self == other))
+minimum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self < other, self == other))
+
+
 @composite("fmax(Tensor self, Tensor other) -> Tensor")
 def fmax(x: Tensor, y: Tensor) -> Tensor:
     """The larger of x and y, where NaN loses to any number."""
@@ -142,6 +153,9 @@ def _clamp(x: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)
 
 
+_clamp.vjp_kernel("self")(lambda grad, self, low, high: keep.kernel((self >= low) & (self <= high), grad))
+
+
 def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     bounds = [bound for bound in (low, high) if bound is not None]
     if not bounds:
@@ -185,6 +199,9 @@ def clamp_max(x: Tensor, high: Operand) -> Tensor:
 def relu(x: Array) -> Array:
     """max(x, 0)."""
     return np.maximum(x, 0)
+
+
+relu.vjp_kernel("self")(lambda grad, out: keep.kernel(out != 0, grad))
 
 
 @composite("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace=True)

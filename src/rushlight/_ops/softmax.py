@@ -12,7 +12,7 @@ from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import in_dtype
-from rushlight._ops.reductions import _amax, _sum, reduction, widened
+from rushlight._ops.reductions import _amax, _sum, reduction, sum_of_products, widened
 
 
 def same_shape(x: Layout, *_: object) -> Layout:
@@ -25,7 +25,7 @@ def shifted(x: Tensor, dims: Shape) -> Tensor:
 
 
 def shifted_array(x: Array, dims: Shape) -> Array:
-    return x - np.maximum.reduce(x, dims, keepdims=True)
+    return x - _amax.kernel(x, dims)
 
 
 def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
@@ -33,11 +33,20 @@ def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
     return out * (grad - _sum(grad * out, dims))
 
 
+def softmax_array_slope(grad: Array, out: Array, dims: Shape) -> Array:
+    slope = grad - sum_of_products(grad, out, dims)
+    slope *= out
+    return slope
+
+
 @primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope)
 def softmax_along(x: Array, dims: Shape) -> Array:
     powers = np.exp(shifted_array(x, dims))
     powers *= 1 / _sum.kernel(powers, dims)
     return powers
+
+
+softmax_along.vjp_kernel("self")(softmax_array_slope)
 
 
 @softmax_along.decomposes
@@ -55,6 +64,9 @@ def log_softmax_along(x: Array, dims: Shape) -> Array:
     x = shifted_array(x, dims)
     x -= np.log(_sum.kernel(np.exp(x), dims))
     return x
+
+
+log_softmax_along.vjp_kernel("self")(lambda grad, out, dims: grad - np.exp(out) * _sum.kernel(grad, dims))
 
 
 @log_softmax_along.decomposes

@@ -7,15 +7,30 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate
+from rushlight._core.declare import composite, delicate, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.complex_numbers import view_as_real
-from rushlight._ops.reductions import OVER, _amax, _amin, _sum, in_dtype, mean, reduced, reduction, widened
+from rushlight._ops.reductions import (
+    OVER,
+    _amax,
+    _amin,
+    _sum,
+    in_dtype,
+    mean,
+    mean_along,
+    reduced,
+    reduction,
+    sum_of_products,
+    widened,
+)
 from rushlight._ops.views import shaped
 
 
@@ -23,11 +38,18 @@ def _deviations(x: Tensor, dims: Shape) -> Tensor:
     return x - _sum.apply((x, dims)) / math.prod([x._layout.shape[dim] for dim in dims])
 
 
-@delicate(
+@primitive(
     "_spread(Tensor self, int[] dims, float freedom, bool root) -> Tensor", infer=lambda x, dims, *_: reduced(x, dims)
 )
-def _spread(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
+def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
     """The variance, or its square root."""
+    deviations = x - mean_along(x, dims)
+    variance = sum_of_products(deviations, deviations, dims) / freedom
+    return np.sqrt(variance) if root else variance
+
+
+@_spread.decomposes
+def _spread_in_ops(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
     deviations = _deviations(x, dims)
     variance = _sum.apply((deviations * deviations, dims)) / freedom
     return variance.sqrt() if root else variance

@@ -94,6 +94,7 @@ def cosh(x: Array) -> Array:
 @pointwise(
     "_tanh_slope(Tensor scale, Tensor value) -> Tensor",
     vjp={"value": lambda grad, scale, value: grad * scale * (-2 * value)},
+    vjp_on_arrays=True,
     decomposition=lambda scale, value: scale * (1 - value * value),
 )
 def _tanh_slope(scale: Array, value: Array) -> Array:
@@ -102,12 +103,16 @@ def _tanh_slope(scale: Array, value: Array) -> Array:
 
 
 _tanh_slope.vjp("scale")(lambda grad, value: _tanh_slope(grad, value))
+_tanh_slope.vjp_kernel("scale")(lambda grad, value: _tanh_slope.kernel(grad, value))
 
 
 @_function("tanh", vjp=lambda grad, out: _tanh_slope(grad, out))
 def tanh(x: Array) -> Array:
     """The hyperbolic tangent of each element."""
     return np.tanh(x)
+
+
+tanh.vjp_kernel("self")(lambda grad, out: _tanh_slope.kernel(grad, out))
 
 
 @_function("asinh", vjp=lambda grad, self: grad / (self * self + 1).sqrt())

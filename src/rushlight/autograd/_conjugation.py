@@ -20,8 +20,6 @@ from rushlight._core.tensor import Tensor
 class _ConjugatedRule(Rule):
     """A rule that sees no complex value has real coefficients, or states the adjoint itself, and runs as it is."""
 
-    __slots__ = ("_rule",)
-
     def __init__(self, rule: Rule) -> None:
         self._rule, self.inputs, self.saves = rule, rule.inputs, rule.saves
 

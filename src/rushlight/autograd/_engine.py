@@ -5,11 +5,16 @@ from __future__ import annotations
 import operator
 from collections.abc import Collection, Container, Sequence
 
-from rushlight._core.interpreters import thread, using
+import numpy as np
+
+from rushlight._core.interpreters import is_plain, thread, using
+from rushlight._core.op import quietly, readable
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.arithmetic import add
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._node_hooks import watched_backward
-from rushlight.autograd._nodes import Edge, GraphNode, fitted, layout_at
+from rushlight.autograd._nodes import Edge, GraphNode, fitted
 from rushlight.autograd._requests import accumulate
 from rushlight.autograd._watching import anomalies
 
@@ -30,15 +35,15 @@ def reachable(
     """
     nodes: set[GraphNode] = set()
     boundary: dict[Key, Edge] = {}
-    pending = list(reversed(roots))
+    pending = list(roots[::-1])
     while pending:
         edge = pending.pop()
         target = edge[0]
         if isinstance(target, Tensor) or target._sequence < since or target in outside:
-            boundary.setdefault(key_of(edge), edge)
+            boundary[id(target), edge[1]] = edge
         elif target not in nodes:
             nodes.add(target)
-            pending.extend(reversed(target._edges))
+            pending += target._edges[::-1]
     return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary.values())
 
 
@@ -65,35 +70,52 @@ def propagate(
     if thread.observer is not None:
         thread.observer.differentiate(nodes, targets)
     wanted = set(map(key_of, targets))
-    plan = needed_edges(nodes, wanted)
+    needs_all = wanted.issuperset(map(key_of, boundary)) and all(map(operator.attrgetter("_edges"), nodes))
+    plan = None if needs_all else needed_edges(nodes, wanted)
     sums: dict[Key, Tensor] = {}
+    owned: dict[Key, Array] = {}  # the elements of sums that nothing else refers to
 
     def deliver(edge: Edge, grad: Tensor, sender: GraphNode | None) -> None:
-        key, layout = (id(edge[0]), edge[1]), layout_at(edge)
+        target, index = edge
+        key, layout = (id(target), index), target._layout if isinstance(target, Tensor) else target._layouts[index]
         if grad._layout is not layout:
             grad = fitted(grad, layout, sender)
-        sums[key] = sums[key] + grad if key in sums else grad
+        if key not in sums:
+            sums[key] = grad
+        elif key in owned and (array := readable(grad)) is not None:
+            quietly(np.add, total := owned[key], array, total)
+        else:
+            sums[key] = result = add.apply((sums[key], grad))
+            if adds_in_place and result._window is not None:
+                owned[key] = result._window
+            else:
+                owned.pop(key, None)
 
-    with using(grad_enabled=create_graph):
+    with using(grad_enabled=create_graph, autocast=None):
+        adds_in_place = is_plain()
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)
         for node in reversed(nodes) if thread.observer is None else thread.observer.going_through(reversed(nodes)):
             if node._hooks is not None:
                 _run_hooks(node, node._hooks, sums)
-            needs = plan.get(node)
+            needs = [True] * len(node._edges) if plan is None else plan.get(node)
             if needs is None:
                 continue
             arrived, reached = [], False
             for index in range(len(node._layouts)):
                 key = id(node), index
-                reached = reached or key in sums
-                arrived.append(sums.get(key) if key in wanted else sums.pop(key, None))
+                if key in sums:
+                    reached = True
+                    owned.pop(key, None)
+                    arrived.append(sums[key] if key in wanted else sums.pop(key))
+                else:
+                    arrived.append(None)
             if reached:
                 is_watched = node._hooks is not None or anomalies.enabled
                 given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
-                for edge, needed, sent in zip(node._edges, needs, given, strict=True):
-                    if needed and sent is not None:
-                        deliver(edge, sent, node)
+                for position, sent in enumerate(given):
+                    if sent is not None and needs[position]:
+                        deliver(node._edges[position], sent, node)
             if not retain_graph:
                 node.release()
                 node._released = True

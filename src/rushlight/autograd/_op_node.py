@@ -7,15 +7,21 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rushlight._core import dtypes
 from rushlight._core.derivatives import Rule
 from rushlight._core.errors import AutogradError
-from rushlight._core.layout import Layout
-from rushlight._core.op import Op
-from rushlight._core.tensor import Tensor
+from rushlight._core.interpreters import is_plain
+from rushlight._core.layout import Layout, layout
+from rushlight._core.op import QUIET, Op, readable
+from rushlight._core.tensor import Tensor, adopt
+from rushlight._ops.reductions import summed_to
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, References, Replace, Saved
 
 Place = int | tuple[int, int]
 """An op's operand: the position of its argument, and if that is a list, of its item too."""
+
+
+_KERNEL_DTYPES = (dtypes.float32, dtypes.float64)
 
 
 class _Use(NamedTuple):
@@ -29,7 +35,7 @@ class _Use(NamedTuple):
 class Form:
     """What the nodes of an op share if the same operands need gradients."""
 
-    __slots__ = ("op", "places", "saves", "saves_result", "uses")
+    __slots__ = ("kernels", "op", "places", "saves", "saves_result", "uses")
 
     def __init__(self, op: Op, *places: Place) -> None:
         self.op = op
@@ -39,6 +45,10 @@ class Form:
         self.saves = sorted(saves - {len(op.schema.args)})
         self.saves_result = len(op.schema.args) in saves
         self.uses = functools.cache(self._find_uses)
+        # For each edge, the position of its argument and its rule, if they all have kernels.
+        by_input = {rule.inputs[0]: rule for rule in op.rules if rule.kernel is not None}
+        found = [(place, by_input[place]) for place in places if isinstance(place, int) and place in by_input]
+        self.kernels = found if len(found) == len(places) else None
 
     def _find_uses(self, *needs: bool) -> list[_Use]:
         wanted = {edge: place for edge, place in enumerate(self.places) if needs[edge]}
@@ -94,14 +104,20 @@ class OpNode(GraphNode):
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         if self._saved is None:
             raise self._released_error()
-        values = [*self._values, None]
+        values = self._values.copy()
         for position, saved in self._saved.items():
             if type(saved) is tuple:
                 values[position] = tuple([each and each.unpack(self) for each in saved])
             else:
                 values[position] = saved.unpack(self)
-        grad = self._filled(grads) if type(values[-2]) is tuple else grads[0]
+        if type(values[-1]) is tuple:
+            grad: Any = self._filled(grads)
+        else:
+            grad = grads[0]
+            if self._form.kernels and is_plain() and (given := QUIET.copy().run(self._by_kernels, grad, values, needs)):
+                return given
         sent: list[Any] = [None] * len(needs)
+        values.append(None)
         for rule, flags, routes in self._form.uses(*needs):
             values[-1] = flags
             found = rule(grad, values)
@@ -110,6 +126,38 @@ class OpNode(GraphNode):
                 for index in indices:
                     sent[edge] = sent[edge][index]
         return sent
+
+    def _by_kernels(self, grad: Tensor, values: list[Any], needs: Sequence[bool]) -> Gradients | None:
+        """The same by the rules' kernels, or None if they do not take these tensors."""
+        dtype, array = grad._layout.dtype, readable(grad)
+        if array is None or dtype not in _KERNEL_DTYPES:
+            return None
+        operands = [array, *values, *self._values]
+        for position in self._saved or ():
+            tensor = values[position]
+            operands[position + 1] = saved = readable(tensor)
+            if saved is None or (tensor._layout.dtype is not dtype and self._promotes(tensor)):
+                return None
+        sent: list[Tensor | None] = []
+        for edge, (position, rule) in enumerate(self._form.kernels or ()):
+            if not needs[edge]:
+                sent.append(None)
+                continue
+            found, wanted = rule.kernel(*rule.kernel_arguments(operands)), self._values[position]  # type: ignore[misc]
+            if found.shape != wanted.shape:
+                found = summed_to(found, wanted.shape)
+            if found is array:
+                sent.append(grad)
+            elif found.flags.c_contiguous:
+                sent.append(adopt(found, layout(wanted.shape, dtype)))
+            else:
+                strides = tuple([stride // dtype.itemsize for stride in found.strides])
+                sent.append(adopt(found, layout(wanted.shape, dtype, strides).packed()))
+        return sent
+
+    def _promotes(self, saved: Tensor) -> bool:
+        """Whether NumPy might widen a gradient that meets this tensor of another dtype. It is no mask and no index."""
+        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or bool(self._form.op.accepts_numbers))
 
     def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
         twin = self._with_edges(edges)

@@ -19,7 +19,7 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Put the whole of one pass's gradient in `.grad`. Gradients are enabled only under `create_graph`."""
     current = tensor.grad
     if current is None:
-        tensor.grad = clone_as(gradient, tensor._layout.packed().strides)  # the gradient may be shared
+        tensor.grad = clone_as.apply((gradient, tensor._layout.packed().strides))  # the gradient may be shared
     elif tensor._overwrites_grad:
         if current._node is not None and current._view is None:
             current.detach_()  # the history of an earlier pass

@@ -9,20 +9,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rushlight._core.tensor import Tensor
-from rushlight._ops.exponentials import _sigmoid_slope
-from rushlight._ops.joining import cat
-from rushlight._ops.selection import keep
-from rushlight._ops.trigonometry import _tanh_slope
-
-Tensors = tuple[Tensor, ...]
+from rushlight.nn._turns import (
+    Matrices,
+    Matrix,
+    gates_of,
+    keep,
+    relu,
+    side_by_side,
+    sigmoid,
+    sigmoid_slope,
+    tanh,
+    tanh_slope,
+)
 
 
 class StepGradients(NamedTuple):
-    fed: Tensor
-    recurrent: Tensor
-    hidden: Tensor | None = None  # what reaches the old hidden state other than through the product
-    rest: Tensors = ()  # of the old state
+    fed: Matrix
+    recurrent: Matrix
+    hidden: Matrix | None = None  # what reaches the old hidden state other than through the product
+    rest: Matrices = ()  # of the old state
 
 
 class Gating(NamedTuple):
@@ -30,64 +35,64 @@ class Gating(NamedTuple):
 
     gates: int
     kept: int  # how many tensors, each of the size of one gate
-    advance: Callable[..., tuple[Tensors, Tensors]]
+    advance: Callable[..., tuple[Matrices, Matrices]]
     retreat: Callable[..., StepGradients]
     only_adds: bool = True  # the two sets of products, so that they can share a bias and a gradient
 
 
-def _advance_tanh(fed: Tensor, recurrent: Tensor, hidden: Tensor) -> tuple[Tensors, Tensors]:
-    hidden = (fed + recurrent).tanh()
+def _advance_tanh(fed: Matrix, recurrent: Matrix, hidden: Matrix) -> tuple[Matrices, Matrices]:
+    hidden = tanh(fed + recurrent)
     return (hidden,), (hidden,)
 
 
-def _retreat_tanh(kept: Tensors, grad: Tensor) -> StepGradients:
-    grad = _tanh_slope(grad, kept[0])
+def _retreat_tanh(kept: Matrices, grad: Matrix) -> StepGradients:
+    grad = tanh_slope(grad, kept[0])
     return StepGradients(grad, grad)
 
 
-def _advance_relu(fed: Tensor, recurrent: Tensor, hidden: Tensor) -> tuple[Tensors, Tensors]:
-    hidden = (fed + recurrent).relu()
+def _advance_relu(fed: Matrix, recurrent: Matrix, hidden: Matrix) -> tuple[Matrices, Matrices]:
+    hidden = relu(fed + recurrent)
     return (hidden,), (hidden,)
 
 
-def _retreat_relu(kept: Tensors, grad: Tensor) -> StepGradients:
+def _retreat_relu(kept: Matrices, grad: Matrix) -> StepGradients:
     grad = keep(kept[0] != 0, grad)
     return StepGradients(grad, grad)
 
 
-def _advance_gru(fed: Tensor, recurrent: Tensor, hidden: Tensor) -> tuple[Tensors, Tensors]:
-    (fed_reset, fed_update, fed_new), (own_reset, own_update, own_new) = fed.chunk(3, 1), recurrent.chunk(3, 1)
-    reset, update = (fed_reset + own_reset).sigmoid(), (fed_update + own_update).sigmoid()
-    new = (fed_new + reset * own_new).tanh()
+def _advance_gru(fed: Matrix, recurrent: Matrix, hidden: Matrix) -> tuple[Matrices, Matrices]:
+    (fed_reset, fed_update, fed_new), (own_reset, own_update, own_new) = gates_of(fed, 3), gates_of(recurrent, 3)
+    reset, update = sigmoid(fed_reset + own_reset), sigmoid(fed_update + own_update)
+    new = tanh(fed_new + reset * own_new)
     difference = hidden - new
     return (new + update * difference,), (reset, update, new, own_new, difference)
 
 
-def _retreat_gru(kept: Tensors, grad: Tensor) -> StepGradients:
+def _retreat_gru(kept: Matrices, grad: Matrix) -> StepGradients:
     reset, update, new, own_new, difference = kept
-    to_new = _tanh_slope(grad * (1 - update), new)
-    to_gates = _sigmoid_slope(to_new * own_new, reset), _sigmoid_slope(grad * difference, update)
-    return StepGradients(cat((*to_gates, to_new), 1), cat((*to_gates, to_new * reset), 1), grad * update)
+    to_new = tanh_slope(grad * (1 - update), new)
+    to_gates = sigmoid_slope(to_new * own_new, reset), sigmoid_slope(grad * difference, update)
+    return StepGradients(side_by_side(*to_gates, to_new), side_by_side(*to_gates, to_new * reset), grad * update)
 
 
-def _advance_lstm(fed: Tensor, recurrent: Tensor, hidden: Tensor, memory: Tensor) -> tuple[Tensors, Tensors]:
-    admit, retain, new, emit = (fed + recurrent).chunk(4, 1)
-    admit, retain, new, emit = admit.sigmoid(), retain.sigmoid(), new.tanh(), emit.sigmoid()
+def _advance_lstm(fed: Matrix, recurrent: Matrix, hidden: Matrix, memory: Matrix) -> tuple[Matrices, Matrices]:
+    admit, retain, new, emit = gates_of(fed + recurrent, 4)
+    admit, retain, new, emit = sigmoid(admit), sigmoid(retain), tanh(new), sigmoid(emit)
     updated = retain * memory + admit * new
-    shown = updated.tanh()
+    shown = tanh(updated)
     return (emit * shown, updated), (admit, retain, new, emit, memory, shown)
 
 
-def _retreat_lstm(kept: Tensors, grad: Tensor, to_memory: Tensor) -> StepGradients:
+def _retreat_lstm(kept: Matrices, grad: Matrix, to_memory: Matrix) -> StepGradients:
     admit, retain, new, emit, memory, shown = kept
-    to_memory = to_memory + _tanh_slope(grad * emit, shown)
+    to_memory = to_memory + tanh_slope(grad * emit, shown)
     to_gates = (
-        _sigmoid_slope(to_memory * new, admit),
-        _sigmoid_slope(to_memory * memory, retain),
-        _tanh_slope(to_memory * admit, new),
-        _sigmoid_slope(grad * shown, emit),
+        sigmoid_slope(to_memory * new, admit),
+        sigmoid_slope(to_memory * memory, retain),
+        tanh_slope(to_memory * admit, new),
+        sigmoid_slope(grad * shown, emit),
     )
-    joined = cat(to_gates, 1)
+    joined = side_by_side(*to_gates)
     return StepGradients(joined, joined, rest=(to_memory * retain,))
 
 

@@ -19,8 +19,11 @@ from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ops.joining import cat
 from rushlight._ops.layers import linear
-from rushlight._tracing.control_flow import pure_scan
-from rushlight.nn._gating import GATINGS, Tensors
+from rushlight.nn import _turns
+from rushlight.nn._gating import GATINGS
+from rushlight.nn._turns import Matrices, Matrix, take_turns
+
+Tensors = tuple[Tensor, ...]
 
 
 class Weights(NamedTuple):
@@ -100,13 +103,15 @@ def _recurrence(
 ) -> Tensors:
     """The last state, and then stacks: of the hidden states, and if it `keeps` them, of what the derivative needs."""
 
-    def turn(state: Tensors, fed: Tensor) -> tuple[Tensors, Tensors]:
-        (new, *rest), kept = GATINGS[mode].advance(fed, linear(state[0], recurrent, bias), *state)
+    def turn(state: Matrices, row: Matrices, *weights: Matrix) -> tuple[Matrices, Matrices]:
+        recurrent, bias, projection = weights
+        (new, *rest), kept = GATINGS[mode].advance(row[0], _turns.linear(state[0], recurrent, bias), *state)
         if projection is not None:
-            new, kept = linear(new, projection), (*kept, new)
+            new, kept = _turns.linear(new, projection, None), (*kept, new)
         return (new, *rest), (new, *(kept if keeps else ()))
 
-    last, stacks = pure_scan(turn, (hidden,) if memory is None else (hidden, memory), fed, reverse)
+    first = (hidden,) if memory is None else (hidden, memory)
+    last, stacks = take_turns(turn, (recurrent, bias, projection), first, (fed,), reverse)
     return (*last, *stacks)
 
 
@@ -130,26 +135,25 @@ def _recurrence_vjp(
         out = _recurrence.decomposition(fed, recurrent, bias, projection, hidden, memory, mode, reverse, True)
     hiddens, *kept = out[states:]
 
-    def turn(to_state: Tensors, row: Tensors) -> tuple[Tensors, dict[str, Tensor]]:
-        to_hidden, found = to_state[0] + row[0], {}
+    def turn(to_state: Matrices, row: Matrices, recurrent: Matrix, projection: Matrix) -> tuple[Matrices, Matrices]:
+        to_hidden = to_state[0] + row[0]
+        step = gating.retreat(row[1:], to_hidden if projection is None else to_hidden @ projection, *to_state[1:])
+        found = (step.fed,) if gating.only_adds else (step.fed, step.recurrent)
         if projection is not None:
-            found["projected"], to_hidden = to_hidden, to_hidden @ projection
-        step = gating.retreat(row[1:], to_hidden, *to_state[1:])
-        found["fed"] = step.fed
-        if not gating.only_adds:
-            found["recurrent"] = step.recurrent
+            found += (to_hidden,)
         to_hidden = step.recurrent @ recurrent
         return (to_hidden if step.hidden is None else to_hidden + step.hidden, *step.rest), found
 
-    to_first, found = pure_scan(turn, tuple(grads[:states]), (grads[states], *kept[: gating.kept]), not reverse)
-    to_products = found.get("recurrent", found["fed"])
+    rows = grads[states], *kept[: gating.kept]
+    to_first, found = take_turns(turn, (recurrent, projection), tuple(grads[:states]), rows, not reverse)
+    to_products = found[0 if gating.only_adds else 1]
     to_recurrent = None
     if needs[1]:
         first, later, earlier = (-1, slice(-1), slice(1, None)) if reverse else (0, slice(1, None), slice(-1))
         to_recurrent = _over_turns(to_products[later], hiddens[earlier]) + to_products[first].t() @ hidden
     to_bias = to_products.sum((0, 1)) if needs[2] else None
-    to_projection = _over_turns(found["projected"], kept[-1]) if needs[3] else None
-    return found["fed"], to_recurrent, to_bias, to_projection, to_first[0], None if memory is None else to_first[1]
+    to_projection = _over_turns(found[-1], kept[-1]) if needs[3] else None
+    return found[0], to_recurrent, to_bias, to_projection, to_first[0], None if memory is None else to_first[1]
 
 
 def _over_turns(grads: Tensor, inputs: Tensor) -> Tensor:

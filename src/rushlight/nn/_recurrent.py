@@ -15,10 +15,10 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.joining import cat, stack
 from rushlight._ops.layers import check_probability
 from rushlight.nn import functional, init
-from rushlight.nn._gating import GATINGS, Tensors
+from rushlight.nn._gating import GATINGS
 from rushlight.nn._layers import new_parameter
 from rushlight.nn._module import Module
-from rushlight.nn._recurrence import Weights, recur, recur_packed
+from rushlight.nn._recurrence import Tensors, Weights, recur, recur_packed
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
 

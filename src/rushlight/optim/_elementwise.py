@@ -10,6 +10,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.creation import zeros_like
+from rushlight.optim._blocks import advanced
 from rushlight.optim._groupwise import GroupwiseOptimizer, setting
 
 State = dict[str, Tensor]
@@ -35,7 +36,7 @@ class ElementwiseOptimizer(GroupwiseOptimizer):
                 parameter.mul_(shrinkage)
             elif decays:
                 grad = grad + parameter * decay
-            yield *in_real_pairs(parameter, grad, state), number(state["step"].add_(1))
+            yield *in_real_pairs(parameter, grad, state), advanced(state["step"])
 
     def _started(self, parameter: Tensor, starts: Starts) -> State:
         state: State = self.state[parameter]

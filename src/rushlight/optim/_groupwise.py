@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import is_capturing, thread, undeferred
@@ -96,7 +98,8 @@ def setting(group: dict[str, Any], key: str, item: int | None = None) -> Any:
         return group.numbers[key, item]
     value = read()
     if not isinstance(value, Tensor):
-        return guards.scalar(group, key, item)
+        number = guards.scalar(group, key, item)
+        return number.item() if isinstance(number, np.generic) else number  # NumPy's would widen an array
     if thread.tracer is None:
         return value.item()
     guards.choice(lambda: read() is value)  # the tensor itself is an input, since the step may write to it

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core import dtypes, guards
-from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
+from rushlight.optim._blocks import Elements, advanced, larger, update_elements
 from rushlight.optim._elementwise import checked_betas, in_real_pairs
 from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
 from rushlight.optim.optimizer import ParamsT
@@ -69,26 +69,29 @@ class Adam(GroupwiseOptimizer):
         weight_decay = setting(group, "weight_decay") if decays else 0
         gain1, gain2, shrinkage = 1 - beta1, 1 - beta2, 1 - lr * weight_decay
 
-        for parameter, grad in self._with_gradients(group):
+        def move(grad: Elements, parameter: Elements, mean: Elements, mean_square: Elements, *rest: Any) -> None:
+            *largest, step_size, root_correction = rest
             if maximize:
                 grad = -grad
             if decays and decoupled:
-                parameter.mul_(shrinkage)
+                parameter *= shrinkage
             elif decays:
                 grad = grad + parameter * weight_decay
-
-            parameter, grad, state = in_real_pairs(parameter, grad, self._state_of(parameter, amsgrad))
-            mean = state["exp_avg"].mul_(beta1).add_(grad * gain1)
-            mean_square = state["exp_avg_sq"].mul_(beta2).add_((grad * gain2).mul_(grad))
+            mean *= beta1
+            mean += grad * gain1
+            mean_square *= beta2
+            mean_square += grad * gain2 * grad
             if amsgrad:
-                mean_square = state["max_exp_avg_sq"].copy_(state["max_exp_avg_sq"].maximum(mean_square))
+                largest[0][...] = mean_square = larger(largest[0], mean_square)
+            parameter -= mean / (mean_square**0.5 * root_correction + eps) * step_size
 
+        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 2 + amsgrad]
+        for parameter, grad in self._with_gradients(group):
+            parameter, grad, state = in_real_pairs(parameter, grad, self._state_of(parameter, amsgrad))
             # Both means start at zero. Correcting that in two scalars leaves one root and one division per element.
-            count = _advance(state["step"])
-            step_size = lr / (1 - beta1**count)
-            root_correction = (1 - beta2**count) ** -0.5
-            scale = mean_square.sqrt().mul_(root_correction).add_(eps)
-            parameter.sub_((mean / scale).mul_(step_size))
+            count = advanced(state["step"])
+            corrections = lr / (1 - beta1**count), (1 - beta2**count) ** -0.5
+            update_elements(move, grad, [parameter, *[state[name] for name in names]], *corrections)
 
     def _state_of(self, parameter: Tensor, amsgrad: bool) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[parameter]
@@ -109,9 +112,3 @@ class Adam(GroupwiseOptimizer):
 
 def _counter(parameter: Tensor) -> Tensor:
     return parameter.new_zeros((), dtype=dtypes.float32)
-
-
-def _advance(counter: Tensor) -> Any:
-    """Count a step. The total has double precision, which 1 - beta**t needs: a float, or under capture a tensor."""
-    counter.add_(1)
-    return counter.item() if thread.tracer is None else counter.double()

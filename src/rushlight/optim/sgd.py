@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import zeros_like
+from rushlight.optim._blocks import Elements, update_elements
 from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
 from rushlight.optim.optimizer import ParamsT
 
@@ -65,17 +67,22 @@ class SGD(GroupwiseOptimizer):
         momentum: Any = setting(group, "momentum") if has_momentum else None
         undamped: Any = 1 - setting(group, "dampening") if dampens else None
 
-        for parameter, grad in self._with_gradients(group):
+        def move(damps: bool, grad: Elements, parameter: Elements, velocity: Elements = None) -> None:
             if maximize:
                 grad = -grad
             if decays:
                 grad = grad + parameter * weight_decay
             if has_momentum:
-                # The first gradient enters undamped. Without dampening, starting from zeros does that unasked.
-                damps_now = dampens and self._has_velocity(parameter)
-                velocity = self._velocity(parameter).mul_(momentum).add_(grad * undamped if damps_now else grad)
+                velocity *= momentum
+                velocity += grad * undamped if damps else grad
                 grad = grad + velocity * momentum if nesterov else velocity
-            parameter.sub_(grad * lr)
+            parameter -= grad * lr
+
+        for parameter, grad in self._with_gradients(group):
+            # The first gradient enters undamped. Without dampening, starting from zeros does that unasked.
+            damps = has_momentum and dampens and self._has_velocity(parameter)
+            written = [parameter, self._velocity(parameter)] if has_momentum else [parameter]
+            update_elements(functools.partial(move, damps), grad, written)
 
     def _has_velocity(self, parameter: Tensor) -> bool:
         return guards.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)

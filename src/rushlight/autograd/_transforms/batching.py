@@ -201,8 +201,6 @@ def _batch_size(value: Any) -> int:
 class _LiftedRule(Rule):
     """A derivative rule for one example, run on whole batches."""
 
-    __slots__ = ("_rule",)
-
     def __init__(self, rule: Rule) -> None:
         self._rule, self.inputs, self.saves = rule, rule.inputs, rule.saves
 

@@ -44,6 +44,11 @@ def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim + 1 for dim in dims)))
 
 
+@_rule("vmap", "_mean")
+def _batched_mean(op: Op, level: Batching, x: Tensor, dims: Shape, shape: Shape) -> Tensor:
+    return op.apply((level.inner(x), tuple(dim + 1 for dim in dims), (level.size, *shape)))
+
+
 @_rule("vmap", "_cat", "_cumsum", "_cumprod", "_ranking", "_arg_extreme", "_extreme")
 @_rule("vmap", "_place_of_rank", "_record_holders", "_logcumsumexp")
 def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) -> Any:
@@ -110,7 +115,8 @@ def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
     return *level.uniform(tuple(state)), level.batched(samples.view(level.size, args[-1]))
 
 
-@_rule("jvp", "_cast", "_clone", "_sum", "_cumsum", "_cat", "flip", "_gather", "_scatter", "_fft", "_rfft", "_irfft")
+@_rule("jvp", "_cast", "_clone", "_sum", "_mean", "_cumsum", "_cat", "flip", "_gather", "_scatter")
+@_rule("jvp", "_fft", "_rfft", "_irfft")
 def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
     return op.apply(level.tangent(args))
 

@@ -1,0 +1,60 @@
+"""Running an element-wise update straight on arrays, a cache-sized block at a time, when nothing records it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.interpreters import is_plain, thread
+from rushlight._core.op import quietly
+from rushlight._core.tensor import Tensor
+
+Elements = Any
+"""A tensor, or some of its elements as an array. A formula that uses only operators serves both."""
+
+_BLOCK = 1 << 14  # elements, so that a block of each operand and temporary fits in the second-level cache
+
+
+def update_elements(formula: Callable[..., None], grad: Tensor, written: Sequence[Tensor], *settings: Any) -> None:
+    """Call `formula(grad, *written, *settings)`, which works in place on each element of `written`."""
+    arrays = _arrays_alike([grad, *written]) if is_plain() else None
+    if arrays is None:
+        formula(grad, *written, *settings)
+        return
+    for tensor in written:
+        tensor._version_counter[0] += 1
+    if arrays[0].size <= _BLOCK:
+        quietly(formula, *arrays, *settings)
+        return
+    rows = [array.ravel("K") for array in arrays]
+    for start in range(0, arrays[0].size, _BLOCK):
+        quietly(formula, *[row[start : start + _BLOCK] for row in rows], *settings)
+
+
+def _arrays_alike(tensors: Sequence[Tensor]) -> list[Any] | None:
+    """Their elements, if they have one dense layout and a dtype that NumPy computes in as the ops do."""
+    layout, arrays = tensors[0]._layout, []
+    if not layout.dense or layout.dtype not in (dtypes.float32, dtypes.float64):
+        return None
+    for tensor in tensors:
+        if tensor._layout is not layout or tensor._write_back is not None or (array := tensor._array) is None:
+            return None
+        arrays.append(array)
+    return arrays
+
+
+def larger(x: Elements, y: Elements) -> Elements:
+    return x.maximum(y) if isinstance(x, Tensor) else np.maximum(x, y)
+
+
+def advanced(counter: Tensor) -> Any:
+    """Count a step. The total has double precision, which 1 - beta**t needs: a float, or under capture a tensor."""
+    if is_plain() and (count := counter._array) is not None:
+        count[...] = count.item() + 1
+        counter._version_counter[0] += 1
+        return count.item()
+    counter.add_(1)
+    return counter.item() if thread.tracer is None else counter.double()
