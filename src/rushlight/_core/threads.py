@@ -38,10 +38,22 @@ def set_num_threads(count: int, /) -> None:
     threadpoolctl.threadpool_limits(min(_count, usable_processors()), user_api="blas")
 
 
+def fit_blas_to_quota() -> None:
+    """BLAS counts the processors that it may run on, and overlooks a container's quota of their time."""
+    if (usable := usable_processors()) < _allowed_processors():
+        import threadpoolctl
+
+        for library in threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers:
+            library.set_num_threads(min(library.num_threads, usable))
+
+
 def usable_processors(root: Path = Path("/")) -> int:
     """The processors that this process may run on, or fewer if its container has a quota of processor time."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *map(math.ceil, _quotas(root))])
+    return min([_allowed_processors(), *map(math.ceil, _quotas(root))])
+
+
+def _allowed_processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _requested_by_environment() -> int | None:
