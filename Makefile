@@ -5,7 +5,7 @@ BIN := .venv/bin
 # For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
 ARGS ?=
 
-.PHONY: demo test lint stubs compatibility bench
+.PHONY: demo test fuzz lint stubs compatibility bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -13,6 +13,10 @@ demo: .venv/installed
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto $(ARGS)
+
+fuzz: .venv/installed-test
+	$(BIN)/python tests/fuzz/test_program_fuzzer.py 0 20000 --guard-pages
+	$(BIN)/python tests/fuzz/test_program_fuzzer.py 20000 5000 --mode deferred
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

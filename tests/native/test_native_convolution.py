@@ -26,6 +26,8 @@ LAYERS = {
     "groups": ((2, 9, 9, 9), (33, 3, 1, 1), {"stride": 2, "groups": 3}),
     "one_large_image": ((1, 3, 83, 71), (8, 3, 5, 5), {"padding": 2}),
     "one_deep_image": ((1, 53, 3, 3), (7, 53, 2, 2), {"padding": "same"}),
+    "shared_by_filters": ((2, 67, 5, 4), (523, 67, 3, 3), {"padding": 1}),
+    "shared_by_groups": ((1, 40, 19, 18), (640, 5, 5, 5), {"padding": 2, "groups": 8}),
     "long_rows": ((2, 1, 1, 9001), (16, 1, 1, 5), {"padding": (0, 3)}),
     "few_filters": ((3, 32, 7, 9), (6, 16, 3, 2), {"padding": 1, "groups": 2}),
     "one_filter": ((3, 17, 7, 9), (1, 17, 3, 2), {"padding": (1, 2), "dilation": (2, 3)}),
@@ -80,10 +82,20 @@ def test_random_geometries(seed):
 
 @pytest.mark.parametrize("channels", [3, 32])
 def test_a_value_that_is_not_finite_reaches_only_the_outputs_that_see_it(channels):
-    x, weight = normal(8, channels, 10, 10), normal(32, channels, 3, 3)
-    x[1, 2, 4, 5], x[2, 0, 0, 9] = np.inf, np.nan
-    graph, inputs = capture(lambda *tensors: [F.conv2d(*tensors, padding=1)], x, weight)
-    np.testing.assert_array_equal(np.isfinite(Plan(graph)(inputs)[0]), np.isfinite(interpret(graph, inputs)[0]))
+    x, weight, grad = normal(9, channels, 11, 10), normal(35, channels, 3, 3), normal(9, 35, 11, 10)
+    x[1, 2, 4, 5], x[2, 0, 0, 9], x[8, 1, 10, 9], grad[3, 34, 5, 4] = np.inf, np.nan, -np.inf, np.inf
+
+    def step(x, weight, bias, grad):
+        result = F.conv2d(x, weight, bias, padding=1)
+        return [result, *rushlight.autograd.grad(result, [x, weight], grad)]
+
+    checked_plan(step, x.requires_grad_(), weight.requires_grad_(), normal(35), grad)
+
+
+def test_winograd_keeps_an_infinite_weight_infinite():
+    weight = normal(35, 32, 3, 3)
+    weight[33, 7, 1, 1] = np.inf
+    checked_plan(lambda *tensors: [F.conv2d(*tensors, padding=1)], normal(9, 32, 11, 10), weight)
 
 
 def two_layers(x, first, second):

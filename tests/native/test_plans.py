@@ -89,6 +89,15 @@ def test_a_small_product_over_many_rows(rows):
     checked_plan(lambda grad, x: [grad.t() @ x, x.t().contiguous() @ grad], normal(rows, 5), normal(rows, 19))
 
 
+def test_a_row_times_a_large_matrix_is_summed_in_chunks():
+    def step(x, weight, bias):
+        return [x @ weight + bias, x.exp() @ weight]
+
+    plan = checked_plan(step, normal(1, 520) / 20, normal(520, 1021), normal(1021))
+    routines = [task.routine for task in plan.program.tasks]
+    assert [each.k for each in routines if type(each).__name__ == "Multiply"] == [65, 65]
+
+
 def test_the_arena_reuses_the_memory_of_dead_values():
     def chain(x):
         for _ in range(20):

@@ -70,6 +70,10 @@ def test_values_at_poles(name):
     check(lambda library, x: getattr(library, name)(x), 1, gradients=False)
 
 
+def test_lgamma_overflows_without_a_warning():
+    assert rushlight.tensor([3e38]).lgamma().isinf().item()
+
+
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, 5, 0.5, -0.5, -1, -2, -3, 1.5, 2.0])
 def test_power_of_a_number(exponent):
     check(lambda _, x: x**exponent, 1)

@@ -60,6 +60,11 @@ def branches(flow, x, w):
     return sum(flow.cond(sign * x.sum() > 0, lambda y: y @ scaled, lambda y: y.exp(), (x,)) for sign in (1, -1))
 
 
+def one_tensor_in_two_shapes(flow, x, w):
+    scaled = w * 2
+    return sum(flow.cond(sign * x.sum() > 0, lambda: scaled.sin().sum(), scaled.flatten().norm) for sign in (1, -1))
+
+
 def branch_in_loop(flow, x, w):
     def body(i, y):
         return i + 1, flow.cond(i % 2 == 0, lambda: (y @ w).tanh(), lambda: y * y.detach())
@@ -100,7 +105,7 @@ def writes_to_its_state(flow, x, w):
 
 PROGRAMS = [
     *(grow, never, swap, nested, branches, branch_in_loop, control_flow_in_the_test),
-    *(untaken_branch_is_not_differentiated, recurrence, writes_to_its_state),
+    *(untaken_branch_is_not_differentiated, recurrence, writes_to_its_state, one_tensor_in_two_shapes),
 ]
 
 

@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rushlight._core import journal
 from rushlight._core.errors import RushlightError
 from rushlight._core.storage import Array
 from rushlight._core.threads import get_num_threads
 from rushlight._ir.digest import digest
 from rushlight._ir.graph import Graph, Value, substituted
 from rushlight._ir.interpreter import NodeRunner, interpret, run_node
+from rushlight._ir.limits import check_size
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank, window
 from rushlight._native.codegen.target import Target, host
@@ -32,6 +34,7 @@ class Plan:
     """
 
     def __init__(self, graph: Graph, updates: Mapping[int, int] | None = None, target: Target | None = None) -> None:
+        check_size(sum(1 for _ in graph.all_nodes()))
         target = target or host()
         self._source = graph.copy()
         image = self._cached_or_compiled(updates or {}, target)
@@ -39,6 +42,7 @@ class Plan:
         self.kernel_count = len(self.program.tasks)
         """The loop nests and matrix routines in a run, each a pass over memory."""
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in self._host_nodes))
+        self._has_effects = any(each.node.op.has_effect for each in self._host_nodes)
         self._executable = Executable(self.program, *image.load(target))
         self._idle_frames: list[Frame] = []
 
@@ -74,6 +78,9 @@ class Plan:
 
     def run(self, frame: Frame) -> bool:
         """False means that an op would raise, and that no parameter has changed."""
+        return journal.attempt(lambda: self._run(frame)) if self._has_effects else self._run(frame)
+
+    def _run(self, frame: Frame) -> bool:
         try:
             return frame.run(functools.partial(self._call_host, frame, run_node))
         except RushlightError:
@@ -94,7 +101,8 @@ class Plan:
         except IndexError:
             frame = self.frame()
         frame.slots[FIRST_EXTERNAL : self.output_slot(len(outputs))] = [each.ctypes.data for each in inputs + outputs]
-        succeeded = frame.run(functools.partial(self._call_host, frame, run_node))
+        run = functools.partial(frame.run, functools.partial(self._call_host, frame, run_node))
+        succeeded = journal.attempt(run) if self._has_effects else run()
         self._idle_frames.append(frame)
         return outputs if succeeded else None
 

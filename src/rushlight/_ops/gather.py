@@ -19,6 +19,10 @@ from rushlight._ir.primitives import full
 Indices = tuple[Tensor, ...]
 
 
+class PositionError(BoundsError, DomainError):
+    """A tensor holds an index out of range: in PyTorch an IndexError from some ops, and a RuntimeError from others."""
+
+
 @primitive(
     "_check(Tensor valid, Tensor culprits, str message, bool bounds) -> ()",
     infer=lambda *_: (),
@@ -28,35 +32,35 @@ Indices = tuple[Tensor, ...]
 def check(valid: Array, culprits: Array, message: str, bounds: bool) -> tuple[()]:
     """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `culprits` that is not."""
     if not valid.all():
-        raise (BoundsError if bounds else DomainError)(message.replace("{}", str(culprits[~valid][0]), 1))
+        raise (PositionError if bounds else DomainError)(message.replace("{}", str(culprits[~valid][0]), 1))
     return ()
 
 
 @primitive(
-    "_checked_index(Tensor self, int size, bool wraps, str message, bool bounds) -> Tensor",
+    "_checked_index(Tensor self, int size, bool wraps, str message) -> Tensor",
     infer=lambda index, *_: layout(index.shape, dtypes.int64),
     can_fail=True,
 )
-def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
+def checked_index(index: Array, size: int, wraps: bool, message: str) -> Array:
     """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""
     index = index.astype(np.int64, order="C")
     if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
-        check.kernel(np.asarray((index >= (-size if wraps else 0)) & (index < size)), index, message, bounds)
+        check.kernel(np.asarray((index >= (-size if wraps else 0)) & (index < size)), index, message, True)
         index %= size
     return index
 
 
 @checked_index.decomposes
-def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> Tensor:
+def _checked_index(index: Tensor, size: int, wraps: bool, message: str) -> Tensor:
     index = index.to(dtypes.int64)
-    check((index >= (-size if wraps else 0)) & (index < size), index, message, bounds)
+    check((index >= (-size if wraps else 0)) & (index < size), index, message, True)
     return (index + size).where(index < 0, index) if wraps else index
 
 
-def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
-    """Checked indices into a dimension. A bad one is an IndexError if `bounds`, and else a RuntimeError."""
+def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False) -> Tensor:
+    """Checked indices into a dimension."""
     message = f"index {{}} is out of bounds for dimension {dim} with size {size}"
-    return checked_index.apply((index, size, wraps, message, bounds))
+    return checked_index.apply((index, size, wraps, message))
 
 
 def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:

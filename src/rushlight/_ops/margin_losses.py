@@ -101,7 +101,7 @@ def multi_margin_loss(x: Tensor, target: Tensor, power: int, margin: float, weig
     if weight is not None and (weight.ndim > 1 or weight.numel() != classes):
         raise ShapeError(f"weight must hold one number for each of {classes} classes, got {tuple(weight.shape)}")
     message = f"target {{}} is out of bounds for {classes} classes"
-    labels = checked_index(target.reshape(count, 1), classes, False, message, False)
+    labels = checked_index(target.reshape(count, 1), classes, False, message)
     shortfalls = keep(labels != iota(classes), (margin - taken_along(rows, 1, labels) + rows).relu())
     losses = (shortfalls**power).sum(1) / classes
     if weight is not None:

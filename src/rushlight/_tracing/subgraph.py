@@ -112,7 +112,7 @@ class Subgraph:
         needed.difference_update(part.parameters)
         captures = [capture for capture in self.tracer.captures if capture.parameter in needed]
         part.parameters += [capture.parameter for capture in captures]
-        return prune(part), tuple(outer.get(capture.whole._storage, capture.whole) for capture in captures)
+        return prune(part), tuple(_stand_in(capture.whole, outer) for capture in captures)
 
     def sources(self, results: Sequence[int]) -> tuple[set[int], list[Edge]]:
         """Where the gradients of some results go: to which parameters, and along which edges out of the function."""
@@ -151,6 +151,12 @@ class Subgraph:
             for at, total in enumerate(totals, start=len(parameters)):
                 grads[at] = total.leaf + grads[at]
             return Subgraph.of(tracer, [*self.parameters, *seeds, *totals], grads, start)
+
+
+def _stand_in(whole: Tensor, outer: Outer) -> Tensor:
+    """Two functions may have captured one storage in different shapes."""
+    found = outer.get(whole._storage, whole)
+    return found if found.shape == whole.shape else found.view(whole.shape)
 
 
 def trace(

@@ -42,6 +42,14 @@ def test_setting_the_count_limits_blas_too():
     assert all(info["num_threads"] == 1 for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")
 
 
+def test_blas_keeps_to_a_containers_quota(monkeypatch):
+    monkeypatch.setattr(threads, "_allowed_processors", lambda: 64)
+    monkeypatch.setattr(threads, "_quotas", lambda root: [0.5])
+    threadpoolctl.threadpool_limits(2, user_api="blas")
+    threads.fit_blas_to_quota()
+    assert {info["num_threads"] for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas"} <= {1}
+
+
 @pytest.mark.parametrize(
     ("count", "message"),
     [

@@ -149,6 +149,14 @@ def test_workers_start_lazily_and_follow_the_thread_count():
         assert len(workers()) == threads - 1
 
 
+def test_an_idle_pool_sleeps_and_wakes_for_more():
+    set_num_threads(3)
+    frame = relay().frame()
+    for _ in range(2):
+        check_relay(frame, runs=1)
+        wait_until(lambda: all(seat.asleep for seat in pool.shared_pool()._seats[1:]))
+
+
 def test_a_second_caller_runs_alone_while_the_pool_is_held():
     set_num_threads(2)
     holding, finished, runners = threading.Event(), threading.Event(), set()

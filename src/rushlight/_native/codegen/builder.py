@@ -210,6 +210,10 @@ class Module:
         attributes = 'attributes #0 = { nounwind "no-builtins" }'
         return "\n".join([*external, *map(str, self._functions.values()), attributes])
 
+    @property
+    def lines(self) -> int:
+        return sum([len(function._lines) for function in self._functions.values()])
+
     def __contains__(self, name: str) -> bool:
         return name in self._functions
 

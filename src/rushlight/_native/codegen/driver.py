@@ -24,10 +24,7 @@ from rushlight._native.codegen.driver_records import (
 )
 from rushlight._native.codegen.driver_threads import emit_thread_functions
 from rushlight._native.codegen.values import I8, I32, I64, PTR, U64, Value
-from rushlight._native.loops.program import SCRATCH
-
-PAUSE_INTERVAL = 10_000_000
-"""Python gets a chance to handle Ctrl-C when a loop has run for this many nanoseconds, by the steps' own estimates."""
+from rushlight._native.loops.program import PAUSE_INTERVAL, SCRATCH
 
 
 def driver_module(triple: str) -> Module:
@@ -131,7 +128,7 @@ def _emit_drive(module: Module) -> None:
 
     def jump(step: Record) -> None:
         cursor.value = step.after(step["argument"]).pointer
-        with function.when(elapsed.value > PAUSE_INTERVAL), function.when(step["argument"] <= 0):
+        with function.when(elapsed.value > PAUSE_INTERVAL):
             leave(Outcome.PAUSED, cursor.value)
 
     def push(step: Record) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -9,18 +10,21 @@ from rushlight._native.codegen import matmul, winograd
 from rushlight._native.codegen.builder import Function, Module
 from rushlight._native.codegen.contraction import emit_contract
 from rushlight._native.codegen.nests import emit_nest
+from rushlight._native.codegen.scans import emit_scan
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.tight_loops import emit_tight_loop
 from rushlight._native.codegen.twister import emit_twister
 from rushlight._native.loops.contraction import Contract
 from rushlight._native.loops.nests import Nest
 from rushlight._native.loops.program import Routine
+from rushlight._native.loops.scans import Scan
 from rushlight._native.loops.tight_loops import TightLoop
 from rushlight._native.loops.twister import Twister
 
 _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Nest: emit_nest,
     Contract: emit_contract,
+    Scan: emit_scan,
     Twister: emit_twister,
     **matmul.EMITTERS,
     **winograd.EMITTERS,
@@ -35,15 +39,24 @@ class Unit(NamedTuple):
     optimize: bool
 
 
-def emit_routines(routines: Iterable[Routine], target: Target) -> list[Unit]:
-    """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser."""
+def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float = math.inf) -> list[Unit]:
+    """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser.
+
+    A new module is begun after `most_lines`, with its own copy of the functions that routines share.
+    """
     distinct = dict.fromkeys(routines)
-    plain = Module()
-    names = _emit_into(plain, [routine for routine in distinct if not isinstance(routine, TightLoop)], target)
-    units = [Unit(str(plain), names, optimize=False)]
+    units, module = [], Module()
+    names: dict[Routine, str] = {}
+    for routine in (each for each in distinct if not isinstance(each, TightLoop)):
+        if module.lines > most_lines:
+            units.append(Unit(str(module), names, optimize=False))
+            module, names = Module(), {}
+        names[routine] = _emit_into(module, routine, len(names), target)
+    units.append(Unit(str(module), names, optimize=False))
     if loops := [routine for routine in distinct if isinstance(routine, TightLoop)]:
         module = Module()
-        callees = _emit_into(module, dict.fromkeys(routine for loop in loops for routine, _ in loop.calls), target)
+        called = dict.fromkeys(routine for loop in loops for routine, _ in loop.calls)
+        callees = {routine: _emit_into(module, routine, number, target) for number, routine in enumerate(called)}
         module.inline_all()
         names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
         for loop in loops:
@@ -52,8 +65,7 @@ def emit_routines(routines: Iterable[Routine], target: Target) -> list[Unit]:
     return units
 
 
-def _emit_into(module: Module, routines: Iterable[Routine], target: Target) -> dict[Routine, str]:
-    names = {routine: f"routine{number}" for number, routine in enumerate(routines)}
-    for routine, name in names.items():
-        _EMITTERS[type(routine)](module.routine(name), routine, target)
-    return names
+def _emit_into(module: Module, routine: Routine, number: int, target: Target) -> str:
+    name = f"routine{number}"
+    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    return name

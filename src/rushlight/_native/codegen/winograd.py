@@ -12,6 +12,7 @@ from rushlight._native.codegen.matmul_tiles import Block, multiply_block
 from rushlight._native.codegen.packing import covering
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import F32, I32, I64, PTR, U32, Operand, Type, Value
+from rushlight._native.codegen.winograd_repair import repair_images, repair_weight, when_spoilt
 from rushlight._native.loops.matmul_routines import divide_up
 from rushlight._native.loops.winograd import POINTS, TAPS, Images, MapFilters, Winograd
 
@@ -39,7 +40,7 @@ _OUTPUT = _Map("output", 4, 2, ((1, 1, 1, 0), (0, 1, -1, -1)))
 def emit_winograd(function: Function, routine: Winograd, target: Target) -> None:
     pointers, begin, end = function.arguments
     source_grids, zeros, source, result, *others = (
-        pointers.at(PTR, index).load(PTR) for index in range(5 if routine.summed else 6)
+        pointers.at(PTR, index).load(PTR) for index in range(5 if routine.summed else 7)
     )
     result_grids, spare = (source_grids.at(F32, grids * POINTS * routine.point_stride) for grids in (1, 2))
     reads, makes, width = routine.source.channels, routine.result.channels, routine.tiles[0].width
@@ -47,12 +48,14 @@ def emit_winograd(function: Function, routine: Winograd, target: Target) -> None
     c = _Matrices(result_grids, routine.point_stride, makes, width)
 
     if not routine.summed:
-        filters, bias = others
+        filters, bias, unmapped = others
         b = _Matrices(filters, divide_up(makes, width) * reads * width, width, reads * width)
         with _blocks(routine, begin, end) as patches:
             _map_patches(_INPUT, routine, routine.source, patches, source, source_grids, zeros)
             _multiply(routine, a, b, c, patches[1], reads, 0)
             _map_patches(_OUTPUT, routine, routine.result, patches, result, result_grids, spare, bias)
+            with when_spoilt(result_grids, routine.point_stride, patches[1], makes):
+                repair_images(routine, patches, source, result, unmapped, bias)
     else:
         sums = _Matrices(spare, routine.sums_stride, makes, width)
         with function.loop(begin, end) as row:
@@ -61,10 +64,15 @@ def emit_winograd(function: Function, routine: Winograd, target: Target) -> None
                 _map_patches(_OUTPUT.transposed(), routine, routine.result, patches, result, result_grids, zeros)
                 transposed = a._replace(row_stride=1, column_stride=reads)
                 _multiply(routine, transposed, c, sums, reads, patches[1], patches[0] - row * routine.row_patches)
+            partials = others[0].at(F32, row * (reads * TAPS * makes))
             with function.loop(0, reads) as channel:
-                partial = others[0].at(F32, (row * reads + channel) * (TAPS * makes))
+                partial = partials.at(F32, channel * (TAPS * makes))
                 grids = spare.at(F32, channel * makes), routine.sums_stride
                 _map_runs(_FILTER.transposed(), routine.tiles[0].lanes, *grids, partial, makes, makes)
+            with when_spoilt(spare, routine.sums_stride, function.index(reads), makes):
+                first = row * routine.row_patches
+                count = (routine.patches - first).intrinsic("smin", routine.row_patches)
+                repair_weight(routine, (first, count), source, result, partials)
     function.returns(function.constant(I32, 0))
 
 

@@ -59,7 +59,7 @@ def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias:
     filters = _packed(block, conv, _operand(block, weight), transposed)
     if repays_winograd(conv):
         routine = winograd_images(conv, transposed, block.machine)
-        shared = _mapped(block, routine, filters), *(addends or [_zeros(block, routine)])
+        shared = _mapped(block, routine, filters), *(addends or [_zeros(block, routine)]), filters
         _winograd(block, routine, source, result, [Operand(each, 0, False, False) for each in shared])
     else:
         planned = plan_images(conv, transposed, bool(addends), block.machine)
@@ -184,9 +184,11 @@ def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -
         axes, width = [(*columns, taps * tap_size), by_tap, (*reads, 1)], reads[0]
     else:
         axes, width = [*[(*reads, tile.width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)], tile.width
+        if not transposed and columns[0] % width == 0:  # panel by panel, so that a few filters are each read in order
+            axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
     sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
-    target = Panels(packed_steps[:2], packed_steps[2], 1, width, taps * tap_size)
-    pack = Pack(conv.dtype, tile.lanes, Split(sizes[:2], 2), sizes[2], sizes[3], steps, target)
+    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size)
+    pack = Pack(conv.dtype, tile.lanes, Split(sizes[:-2], len(sizes) - 2), sizes[-2], sizes[-1], steps, target)
     return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
 
 

@@ -30,6 +30,7 @@ from rushlight._native.loops.expressions import (
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.reuse import without_copies, without_dead_stores
+from rushlight._native.loops.scans import lower_scan
 from rushlight._native.loops.stages import Call, Fallback, Item, Operand
 from rushlight._native.loops.twister import Twister
 
@@ -204,6 +205,8 @@ RULES: dict[str, Rule] = {
     "_prod": functools.partial(_reduction, "mul"),
     "_amax": functools.partial(_reduction, "maximum"),
     "_amin": functools.partial(_reduction, "minimum"),
+    "_cumsum": functools.partial(lower_scan, "add"),
+    "_cumprod": functools.partial(lower_scan, "mul"),
     "_matmul": products.lower_product,
     **convolution.RULES,
     "_gather": indirect.lower_gather,

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph, Node
 from rushlight._native.loops import program
 from rushlight._native.loops.expressions import Buffer
-from rushlight._native.loops.grouping import Group, group
+from rushlight._native.loops.grouping import Group, Grouped, group
 from rushlight._native.loops.lowering import lower
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.memory import plan_memory
-from rushlight._native.loops.program import FIRST_EXTERNAL, Address, HostNode, Place, Program
+from rushlight._native.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, Place, Program
 from rushlight._native.loops.stages import Fallback, Goto, Label, Stack
 from rushlight._native.loops.tight_loops import tighten_loops
 
@@ -44,6 +44,7 @@ def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, thr
 
     grouped = group(items, machine, threads, precious)
     tighten_loops(grouped)
+    grouped = list(_with_pauses(grouped, precious))
     memory = plan_memory(grouped)
 
     def address(buffer: Buffer, offset: int = 0) -> Address:
@@ -78,3 +79,18 @@ def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, thr
     whole = Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes)
     origins = [call.origins for step in grouped if isinstance(step, Group) for call in step.calls]
     return Planned(whole, host_nodes, constants, origins)
+
+
+def _with_pauses(steps: Sequence[Grouped], precious: Collection[Buffer]) -> Iterator[Grouped]:
+    """Add a jump to the next step now and then, for Ctrl-C, until the first write to the caller's memory."""
+    elapsed = 0.0
+    for position, step in enumerate(steps):
+        if elapsed > PAUSE_INTERVAL:
+            label, elapsed = Label(), 0.0
+            yield from (Goto(label), label)
+        if isinstance(step, Group):
+            if any(buffer.root in precious for call in step.calls for buffer in call.writes):
+                yield from steps[position:]
+                return
+            elapsed += step.cost
+        yield step

@@ -18,6 +18,9 @@ from rushlight._ir.graph import Node
 
 ALIGNMENT = 64
 
+PAUSE_INTERVAL = 10_000_000
+"""After this many nanoseconds by the steps' own estimates, the next jump gives Python a chance to handle Ctrl-C."""
+
 SCRATCH = 0
 """The slot of memory that is private to the thread running a block."""
 ARENA = 1

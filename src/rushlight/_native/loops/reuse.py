@@ -51,10 +51,20 @@ def without_copies(items: Sequence[Item], private: Collection[Buffer], precious:
         source, target = pair[0].root, pair[1].root
         if source is not target and can_share(source, target, position):
             source.merge_into(target)
-            touched[target] = sorted({*touched[target], *touched.pop(source)})
+            touched[target] = _union(touched[target], touched.pop(source))
             last_written[target] = max(last_written[target], last_written.pop(source))
     needless = {position for position, (source, target) in copies.items() if source.root is target.root}
     return [item for position, item in enumerate(items) if position not in needless]
+
+
+def _union(first: list[int], second: list[int]) -> list[int]:
+    """Of two sorted lists. The longer is extended, so that a long chain of copies does not take quadratic time."""
+    few, many = sorted((first, second), key=len)
+    for position in few:
+        at = bisect.bisect_left(many, position)
+        if many[at : at + 1] != [position]:
+            many.insert(at, position)
+    return many
 
 
 def _reads_in_step(item: Item, old: Buffer, new: Buffer) -> bool:

@@ -1,8 +1,8 @@
 """Routines for 3x3 convolutions by Winograd's method, which makes 2x2 outputs with 16 products in place of 36.
 
 A 4x4 patch of the input and a filter are each mapped to a grid of 16 points. At each point the sum over channels is a
-matrix product, and the 16 sums are mapped to the outputs. The maps only add and halve, so little accuracy is lost, but
-an infinite input may give NaN where direct summation would give an infinity.
+matrix product, and the 16 sums are mapped to the outputs. The maps only add and halve, so little accuracy is lost. They
+can turn an infinity into NaN, so a result that is not finite is summed again directly.
 """
 
 from __future__ import annotations
@@ -44,8 +44,9 @@ class Images(NamedTuple):
 class Winograd:
     """The result from the source or, if `summed`, a partial sum of the weight for each row from both.
 
-    The operands are a workspace, zeros for each channel, the source, the result, and then either the mapped filters
-    and the bias or else the partial sums. A row is `row_patches` of the batch's patches, which are taken in blocks.
+    The operands are a workspace, zeros for each channel, the source, the result, and then either the mapped filters,
+    the bias and the packed filters, or else the partial sums. A row is `row_patches` of the batch's patches, which are
+    taken in blocks.
     """
 
     tiles: tuple[Tile, ...]

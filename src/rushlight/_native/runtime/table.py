@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from rushlight._native.codegen.driver_records import Opcode, StepRecord
 from rushlight._native.loops.program import HostCall, Jump, Kernel, Pop, Program, Push, Routine, Step
 
-# Estimates in nanoseconds, which only decide how often a loop pauses for Ctrl-C.
+# Estimates in nanoseconds, which only decide how often a run pauses for Ctrl-C.
 _DISPATCH_COST = 3
 _HAND_OFF_COST = 300
 _COPY_COST_PER_BYTE = 0.1

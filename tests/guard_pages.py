@@ -1,0 +1,67 @@
+"""Running plans with an unreadable page hard against all their memory, so that a stray access ends the process."""
+
+import contextlib
+import ctypes
+import mmap
+from unittest import mock
+
+import numpy as np
+
+from rushlight._native.plan import Plan
+from rushlight._native.runtime import executable
+from rushlight._native.runtime.allocation import Allocation
+
+AVAILABLE = hasattr(mmap, "PROT_READ")
+_NO_ACCESS, _RUBBISH = 0, 0xFF
+
+
+def fenced(size, at_end):
+    """Bytes between two guard pages, which end at the second or else start at the first."""
+    page, protect = mmap.PAGESIZE, ctypes.CDLL(None).mprotect
+    inner = size + -size % page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    memory[page : page + inner] = _RUBBISH
+    for start in (0, page + inner):
+        assert protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), _NO_ACCESS) == 0
+    start = page + (inner - size) * at_end
+    return Allocation(memory[start : start + size], memory.ctypes.data + start)
+
+
+@contextlib.contextmanager
+def guard_pages():
+    """Each run of a plan happens twice, on copies: with each buffer against the page before it, and the page after."""
+    plain_frame = Plan.frame
+
+    def guarded_frame(plan):
+        frame, graph = plain_frame(plan), plan._source
+        values = enumerate([*graph.parameters, *graph.outputs], plan.parameter_slot(0))
+        sizes = {slot: value.type.numel * value.dtype.itemsize for slot, value in values}
+        sizes |= {slot: array.nbytes for slot, array in plan._constants.items()}
+
+        def run(host_call):
+            given = {slot: frame.slots[slot] for slot in sizes if frame.slots[slot]}
+            before = {slot: ctypes.string_at(address, sizes[slot]) for slot, address in given.items()}
+            for at_end in (False, True):
+                succeeded, after = _run_fenced(frame, host_call, before, at_end)
+            for slot, address in given.items():
+                if after[slot] != before[slot]:
+                    ctypes.memmove(address, after[slot], sizes[slot])
+            return succeeded
+
+        frame.run = run
+        return frame
+
+    with mock.patch.object(Plan, "frame", guarded_frame):
+        yield
+
+
+def _run_fenced(frame, host_call, contents, at_end):
+    copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
+    callers_slots = frame.slots
+    with mock.patch.object(executable, "allocate", lambda size, _: fenced(size, at_end)):
+        executable.Frame.__init__(frame, frame._executable)
+        for slot, copy in copies.items():
+            copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
+        succeeded = executable.Frame.run(frame, host_call)
+    frame.slots = callers_slots
+    return succeeded, {slot: copy.array.tobytes() for slot, copy in copies.items()}

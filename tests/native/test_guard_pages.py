@@ -1,0 +1,59 @@
+"""No routine reads or writes past an input, an output, a constant, the arena or the scratch memory, on odd sizes."""
+
+import ctypes
+import dataclasses
+import faulthandler
+import multiprocessing
+import signal
+
+import guard_pages
+import pytest
+from capturing import checked_plan, normal
+
+import rushlight
+from rushlight._native.codegen.target import host
+from rushlight._native.loops.machine import Machine
+from rushlight.nn import functional as F
+
+resource = pytest.importorskip("resource", reason="needs a POSIX system, for mprotect")
+
+# A function, and the shapes of its operands.
+CASES = {
+    "maps": (lambda x, y: (x.tanh() * y).t().softmax(0).cumsum(0).exp(), [(37, 19), (19,)]),
+    "products": (lambda x, y, z: (x @ y).t() @ z, [(67, 33), (33, 19), (67, 1)]),
+    "batched": (lambda x, y: x @ y.mT, [(3, 7, 515), (3, 3, 515)]),
+    "convolution": (lambda x, w: F.conv2d(x, w, stride=2, padding=1), [(3, 3, 9, 7), (5, 3, 3, 2)]),
+    "depthwise": (lambda x, w: F.conv2d(x, w, groups=9), [(1, 9, 5, 7), (9, 1, 3, 3)]),
+    "winograd": (lambda x, w: F.conv2d(x, w, padding=1), [(3, 19, 11, 13), (35, 19, 3, 3)]),
+    "loop": (lambda h, xs: rushlight.scan(lambda h, x: ((h * x).sin(), h), h, xs)[1], [(7,), (5, 7)]),
+}
+
+
+@pytest.mark.parametrize("machine", [Machine(32, 16), Machine(64, 32)], ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_forward_and_backward_stay_in_bounds(name, machine):
+    function, shapes = CASES[name]
+
+    def step(*tensors):
+        result = function(*tensors)
+        return [result, *rushlight.autograd.grad(result, tensors, result.detach())]
+
+    with guard_pages.guard_pages():
+        leaves = (normal(*shape).requires_grad_() for shape in shapes)
+        checked_plan(step, *leaves, target=dataclasses.replace(host(), machine=machine))
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning"
+)  # of other tests' threads
+@pytest.mark.parametrize(("at_end", "stray"), [(True, 13), (False, -1)])
+def test_one_byte_out_of_bounds_is_fatal(at_end, stray):
+    def read():
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ctypes.string_at(memory.address + stray, 1)
+
+    memory, child = guard_pages.fenced(13, at_end), multiprocessing.get_context("fork").Process(target=read)
+    child.start()
+    child.join()
+    assert -child.exitcode in (signal.SIGSEGV, signal.SIGBUS)
