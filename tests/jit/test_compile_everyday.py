@@ -73,6 +73,24 @@ def test_indexing_by_one_position_gives_a_view(body):
     assert twins(program).native_calls == 3
 
 
+@pytest.mark.parametrize(
+    "pick", [lambda x, i: x[i], lambda x, i: x[1:, -i], lambda x, i: x[i][i], lambda x, i: x[i, i]]
+)
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_such_a_view_is_returned_as_a_view(pick, needs_grad):
+    def program(compile):
+        table = rl.randn(3, 3, 2, requires_grad=needs_grad)
+        function = compile(lambda x, i: (row := pick(table, i), pick(x, i), row.exp()), fullgraph=True, verify=5)
+        for step in range(7):
+            row, other, computed = function(x := rl.randn(3, 3), rl.tensor(step % 3))
+            if needs_grad:
+                (row.square() + computed).sum().backward()
+            table.data.add_(1), other.zero_()
+            yield row, x, table.grad, row.stride(), row.storage_offset(), row._base is table
+
+    assert twins(program).native_calls == 4
+
+
 def test_a_part_of_such_a_view_cannot_be_returned():
     with pytest.raises(rl.errors.CaptureError, match=r"returns x\[i\]"):
         list(map(rl.compile(lambda x, i: x[i][1:], fullgraph=True), rl.ones(3, 2, 2), rl.tensor([0, 1, 0])))

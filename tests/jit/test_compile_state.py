@@ -1,10 +1,16 @@
 """Python state that a compiled function reads is guarded, and what it changes is repeated or reported."""
 
 import collections
+import csv
+import ctypes
 import dataclasses
 import functools
+import hashlib
+import io
 import itertools
+import logging
 import os
+import pickle
 import random
 import sys
 import time
@@ -12,6 +18,7 @@ import types
 
 import numpy as np
 import pytest
+import tqdm
 from compiled_twins import twins
 
 import rushlight as rl
@@ -365,15 +372,60 @@ def returns_an_object():
     return (lambda x: types.SimpleNamespace(shape=x.shape)), list, ["returns a SimpleNamespace"]
 
 
+def logs():
+    stream, logger = io.StringIO(), logging.Logger("step")
+    logger.addHandler(logging.StreamHandler(stream))
+    return (lambda x: logger.warning("step")), stream.getvalue, ['logger.warning("step")']
+
+
+def moves_a_progress_bar():
+    bar = tqdm.tqdm(file=io.StringIO())
+    return (lambda x: bar.update() and None), lambda: bar.n, ["bar.update()"]
+
+
+def prints_through_a_partial():
+    stream = io.StringIO()
+    say = functools.partial(print, file=stream)
+    return (lambda x: say("step")), stream.getvalue, ["print() through say", 'say("step")']
+
+
+def writes_a_row():
+    stream = io.StringIO()
+    table = csv.writer(stream)
+    return (lambda x: table.writerow([1])), stream.getvalue, ["written in C", "table.writerow([1])"]
+
+
+def pickles():
+    stream = io.BytesIO()
+    return (lambda x: pickle.dump(1, stream)), stream.getvalue, ["pickle.dump(1, stream)"]
+
+
+def updates_a_hash():
+    digest = hashlib.sha256()
+    return (lambda x: digest.update(b"step")), digest.hexdigest, ["digest.update"]
+
+
+def counts_in_c():
+    count = ctypes.c_int()
+    return (lambda x: setattr(count, "value", count.value + 1)), lambda: count.value, ["count.value"]
+
+
+def appends_within_an_array():
+    lists = np.empty(1, object)
+    lists[0] = []
+    return (lambda x: lists[0].append(1)), lambda: len(lists[0]), ["changes lists[0]"]
+
+
 EFFECTS = [
     *(counts, appends, reads_a_value, selects_by_value, prints, reads_the_clock, draws_from_python, draws_from_numpy),
     *(draws_from_a_numpy_generator, advances_an_iterator, writes_to_an_array, counts_unseen, stores_unseen),
-    *(handles_an_error, returns_an_object),
+    *(handles_an_error, returns_an_object, logs, moves_a_progress_bar, prints_through_a_partial, writes_a_row),
+    *(pickles, updates_a_hash, counts_in_c, appends_within_an_array),
 ]
 
 
 @pytest.mark.parametrize("effect", EFFECTS)
-def test_what_cannot_be_replayed_runs_eagerly_and_warns_once(effect):
+def test_what_cannot_be_replayed_still_happens_and_warns_once(effect):
     def program(compile):
         function, observe, _ = effect()
         function = compile(function)

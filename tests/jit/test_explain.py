@@ -118,7 +118,7 @@ def test_it_says_why_calls_run_eagerly():
     with pytest.warns(CompileWarning):
         report = torch.explain(function, torch.ones(3))
     assert not report.kernels
-    assert re.search(r"Ran eagerly, because .*item.*test_explain.py:\d+", str(report))
+    assert re.search(r"Was not replayed, because .*item.*test_explain.py:\d+", str(report))
 
 
 def test_fallbacks_are_timed_and_users_ops_are_not_run():

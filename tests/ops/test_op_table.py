@@ -66,7 +66,7 @@ def test_matches_finite_differences_to_second_order(row):
     assert rushlight.autograd.gradgradcheck(function, tensors, fast_mode=True)
 
 
-@pytest.mark.filterwarnings("ignore:step runs eagerly, because the shape of .* depends on values")
+@pytest.mark.filterwarnings("ignore:step is not replayed and runs deferred, because the shape of .* depends on values")
 @pytest.mark.parametrize(("row", "dtype"), CASES)
 def test_native_agrees_with_reference(row, dtype):
     def step(*tensors):

@@ -22,7 +22,10 @@ _recent_owners = [0] * _REMEMBERED
 
 
 class Selection(Protocol):
-    """Some elements of a tensor."""
+    """Some elements of a tensor: those at `indices` along the first dimensions in `order`."""
+
+    indices: tuple[Tensor, ...]
+    order: tuple[int, ...]
 
     def read(self, target: Tensor) -> Tensor: ...
 
@@ -70,6 +73,9 @@ class Observer(Protocol):
 
     def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
         """The same nodes. The ops between one and the next are its derivative."""
+
+    def foreign(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
+        """Make a call that runs the user's `code`, as each replay will from within its graph."""
 
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""

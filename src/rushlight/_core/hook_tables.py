@@ -61,7 +61,7 @@ def add_hook(owner: object, table: str, hook: Hook, prepend: bool = False, **opt
 
 
 class GlobalHooks:
-    """Tables of hooks for all modules, or all optimizers. No guard can see into them, so they keep calls eager."""
+    """Tables of hooks for all modules, or all optimizers. No guard can see into them, so they rule out replay."""
 
     def __init__(self, *tables: str) -> None:
         self.tables: list[dict[int, Any]] = [vars(self).setdefault(table, {}) for table in tables]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from rushlight._core.errors import ArgumentError
+from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._jit.function import CompiledFunction
 from rushlight._jit.modules import CompiledModule, is_module
 
@@ -25,20 +25,28 @@ def compile(
     mode: str | None = None,
     options: Mapping[str, Any] | None = None,
     disable: bool = False,
+    verify: int | None = None,
 ) -> Any:
     """A function or module that does what `model` does, and from its third or fourth call does it in native code.
 
     Forward, backward and an optimizer's step can all be inside, and no state has to be declared. A call that cannot be
-    replayed, such as one that branches on `.item()`, runs eagerly and warns once; with `fullgraph` it raises. The
+    replayed, such as one that branches on `.item()`, runs deferred and warns once; with `fullgraph` it raises. The
     result's `stats` tell what happened. Without `model`, this gives a decorator.
+
+    With `verify=N`, every Nth call is traced instead of replayed, and raises `CaptureError` if it does anything else
+    than the replay would have.
 
     `dynamic`, `backend`, `mode` and `options` tune PyTorch's compiler, and are ignored. With `disable`, `model` is
     given back as it is.
     """
     if not isinstance(backend, str):
         raise ArgumentError(f"compile has no custom backends, got {backend!r}")
+    if verify is not None and type(verify) is not int:
+        raise ArgumentError(f"verify must be a number of calls or None, got {verify!r}")
+    if verify is not None and verify < 1:
+        raise ValueRangeError(f"verify must be at least 1, got {verify}")
     if model is None:
-        return functools.partial(compile, fullgraph=fullgraph, disable=disable)
+        return functools.partial(compile, fullgraph=fullgraph, disable=disable, verify=verify)
     if not callable(model):
         raise ArgumentError(f"compile expects a function or a module, got {type(model).__name__}")
     if disable:
@@ -47,7 +55,7 @@ def compile(
         model = model._function
     elif type(model) is CompiledModule:
         model = model._orig_mod
-    return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph)
+    return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph, verify)
 
 
 def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None = None, **kwargs: Any) -> Report:

@@ -27,7 +27,7 @@ class Calls:
         self.entries: list[Entry] = []  # replaced, never changed, as other threads may be reading it
         self.traces = 0  # of replayable calls, since the last replay
         self.contradictions = 0  # since the last replay
-        self.rest: float = 0  # the calls to run eagerly before tracing again
+        self.rest: float = 0  # the calls to run deferred before tracing again
         self.problem: Unreplayable | None = None  # the latest
         self._objects = objects
         self._evidence: list[Evidence] = []

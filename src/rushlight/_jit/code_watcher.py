@@ -34,9 +34,12 @@ _NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
 _IMPURE_MODULES = frozenset(["time", "posix", "nt", "_socket", "select", "_posixsubprocess"])
 _IMPURE_NAMES = frozenset(
-    ["print", "input", "open", "breakpoint", "start_new_thread", "start_joinable_thread", "now", "utcnow", "today"]
+    [
+        *("print", "input", "open", "breakpoint", "dump", "load"),
+        *("start_new_thread", "start_joinable_thread", "now", "utcnow", "today"),
+    ]
 )
-_IMPURE_TYPES = (io.IOBase, random.Random)
+IMPURE_TYPES = (io.IOBase, random.Random)
 _PURE_NAMES = frozenset(["fspath", "_path_normpath", "cpu_count"])
 
 
@@ -53,10 +56,13 @@ def author_of(file: str) -> Author:
         return Author.ENGINE
     if file.startswith(PACKAGE_FOLDER):
         return Author.LAYERS
-    is_installed = "site-packages" in file or "dist-packages" in file
-    if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not is_installed):
+    if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not _is_installed(file)):
         return Author.STANDARD
     return Author.USER
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 class Ran(NamedTuple):
@@ -96,10 +102,10 @@ class CodeWatcher:
             if event == "call":
                 if id(frame.f_code) not in settled:
                     self._enter(frame)
-            elif event == "c_call" and id(frame.f_code) in unguarded and _is_impure(callee):
+            elif event == "c_call" and id(frame.f_code) in unguarded and is_impure(callee):
                 caller = self._responsible_frame(frame)
                 if caller is not None:
-                    self._report(_impure_reason(callee), Location(caller.f_code.co_filename, caller.f_lineno))
+                    self._report(_impure_reason(callee), self._own_line(caller))
 
         return listen
 
@@ -115,6 +121,16 @@ class CodeWatcher:
         self._settled[id(code)] = code
         if author is not Author.ENGINE:
             self.ran.append(Ran(code, frame.f_globals, author))
+
+    def _own_line(self, start: FrameType) -> Location:
+        """The line that led to this frame, from outside installed packages if any did."""
+        frame: FrameType | None = start
+        while frame is not None and frame is not self._outermost:
+            file = frame.f_code.co_filename
+            if author_of(file) is Author.USER and not _is_installed(file):
+                return Location(file, frame.f_lineno)
+            frame = frame.f_back
+        return Location(start.f_code.co_filename, start.f_lineno)
 
     def _responsible_frame(self, start: FrameType) -> FrameType | None:
         """The user's frame that this one works for. None if it works for Rushlight, or for an import."""
@@ -146,13 +162,13 @@ def unwatched(function: Callable[..., Any], *args: Any) -> Any:
         _restore_profiler(listener)
 
 
-def _is_impure(callee: Any) -> bool:
+def is_impure(callee: Any) -> bool:
     name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
     if isinstance(owner, ModuleType):
         return name in _IMPURE_NAMES or (owner.__name__ in _IMPURE_MODULES and name not in _PURE_NAMES)
     if isinstance(owner, type):
         return name in _IMPURE_NAMES
-    return issubclass(type(owner), _IMPURE_TYPES) or type(owner).__module__ in ("socket", "_queue")
+    return issubclass(type(owner), IMPURE_TYPES) or type(owner).__module__ in ("socket", "_queue")
 
 
 def _impure_reason(callee: Any) -> str:

@@ -48,6 +48,9 @@ class Effects:
         outsiders = list(recorder.outsiders.values())
         for outsider in outsiders:
             _check_repeatable(outsider, recorder)
+        for leaf in pytree.flatten([value for _, value in assignments])[0]:
+            if isinstance(leaf, Tensor) and recorder.selections.link_to_outside(leaf, recorder.cells):
+                raise Unreplayable("it stores x[i] for a tensor i, a view whose place depends on values; clone() it")
         moves = [(each, _memory_of(each.tensor, recorder)) for each in outsiders if has_moved(each)]
         stored = result, [value for _, value in assignments], [memory for _, memory in moves]
         wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
@@ -61,7 +64,9 @@ class Effects:
         pooled_grads = {id(grad) for _, grad in pooled}
         others = [(owner, grad) for owner, grad in grads if id(grad) not in pooled_grads]
         self.pooled: list[Tensor] = [grad for _, grad in pooled]
-        self.blueprint: Blueprint = Blueprint(recorder, wanted + [grad for _, grad in others if grad is not None])
+        wanted += [grad for _, grad in others if grad is not None]
+        writes = any(each.region.written and not each.tensor._is_random_state for each in outsiders)
+        self.blueprint: Blueprint = Blueprint(recorder, wanted, bool(writes or assignments or moves))
         self.result = Tree(result, self.blueprint)
         self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
         self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import gc
 import weakref
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -36,7 +37,7 @@ class Evidence:
         self._tensors = [weakref.ref(each.tensor) for each in outsiders]
         self._positions = [each.source if isinstance(each.source, int) else None for each in outsiders]
         self._uses = [each.location for each in outsiders]
-        self.constants: list[Any] = []
+        self.constants: collections.Counter[Hashable] = collections.Counter()
         """The plain values that the call assigned."""
         self.pinned = set(range(len(self._tensors)))
         """The tensors that have been the same object in every trace that agreed with this one."""

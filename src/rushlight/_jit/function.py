@@ -1,10 +1,9 @@
-"""The compiled function: replay a call if an entry's guards hold, and otherwise trace it or just run it."""
+"""The compiled function: replay a call if an entry's guards hold, and otherwise trace it or run it deferred."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable
@@ -13,14 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards
+from rushlight._core import guards, journal
 from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
 from rushlight._core.storage import flush_all, unflushed
+from rushlight._core.tensor import Tensor
 from rushlight._jit.arrays import with_fed_arrays
 from rushlight._jit.calls import Calls
 from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.code_watcher import CodeWatcher
+from rushlight._jit.deferred.batch import lock
+from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.places import Snapshot, is_restocked
 from rushlight._jit.problems import CompileWarning, Unreplayable
 from rushlight._jit.pure import PureFunction, is_observed
@@ -28,13 +31,14 @@ from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay, Stats
 from rushlight._jit.signatures import Description, containers, describe, modes
 from rushlight._jit.study import Entry, Study
+from rushlight._jit.verification import departure
 
 _MOST_SIGNATURES = 64
 _MOST_ARRAY_SETS = 3
 
 # Tracing and compiling are loans that calls pay back. Nothing is traced while too much is owed.
 _TRACE_COST, _COMPILE_COST, _MOST_DEBT = 400, 1200, 24_000
-_NATIVE_CALL_PAYS, _EAGER_CALL_PAYS = 10, 1
+_NATIVE_CALL_PAYS, _DEFERRED_CALL_PAYS = 10, 1
 _ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new constant; pass from_numpy(array)"
 _TOO_DEAR = "and compiling for each would cost more than it saves"
 
@@ -55,11 +59,12 @@ class _Call(NamedTuple):
 class CompiledFunction:
     """Does what the function does. Once it has seen a call twice, it does so in native code."""
 
-    def __init__(self, function: Callable[..., Any], fullgraph: bool) -> None:
+    def __init__(self, function: Callable[..., Any], fullgraph: bool, verify: int | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self.stats = Stats()
         self._function = function
         self._fullgraph = fullgraph
+        self._verify = verify
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
         self._compiler = Compiler(self.stats)
         self._study = Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False)))
@@ -70,7 +75,6 @@ class CompiledFunction:
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._causes = Causes(function)
         self._latest: Entry | None = None  # that was replayed
-        self._lock = threading.RLock()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         is_method = instance is not None and inspect.isfunction(self._function)
@@ -89,7 +93,7 @@ class CompiledFunction:
                 named = getattr(named, name, None)
             if named is self:
                 return function.__qualname__
-        return CompiledFunction, (function, self._fullgraph)
+        return CompiledFunction, (function, self._fullgraph, self._verify)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -116,11 +120,14 @@ class CompiledFunction:
                 if not entry.is_trusted_with(inputs):
                     expected = expected or entry
                     continue
+                if self._verify and not self.stats.calls % self._verify:
+                    return self._verified(_Call(args, kwargs, description, entry), entry, hidden)
                 if replay.plan is None and not self._compile(calls, replay):
                     break
                 result = replay.run(inputs, addresses)
                 if result is FAILED:  # running it shows the error, from the line that causes it
-                    return self._function(*args, **kwargs)
+                    with using(deferral=None):
+                        return journal.repeat(self._function, args, kwargs)
                 if result is not UNFIT:
                     self._count_replay(calls, entry)
                     return result
@@ -151,6 +158,9 @@ class CompiledFunction:
         if self.stats.compiles > compiles:
             self._debt += _COMPILE_COST
             self._causes.compiles.append(Compile(self.stats.calls, calls.cause))
+            for others in list(self._signatures.values()):  # so that only the plans still in use hold memory
+                for entry in others.entries:
+                    entry.replay.free_workspaces()
         return True
 
     def _miss(self, key: Hashable, call: _Call) -> Any:
@@ -162,7 +172,7 @@ class CompiledFunction:
         elif calls is None and self._has_too_many_arrays(call):
             self._report(Unreplayable(_ARRAYS_DIFFER))
         elif self._debt > _MOST_DEBT:
-            self._debt -= _EAGER_CALL_PAYS
+            self._debt -= _DEFERRED_CALL_PAYS
             if self._fullgraph or not self._warned:
                 self._report(self._endless_tracing() if calls is not None else self._endless_arguments(call))
         else:
@@ -171,7 +181,7 @@ class CompiledFunction:
                 return self._trace(calls or self._add_signature(key, call), call)
             finally:
                 self.stats.compile_seconds += time.perf_counter() - started
-        return self._function(*call.args, **call.kwargs)
+        return call_deferred(self._function, call.args, call.kwargs)
 
     def _has_too_many_arrays(self, call: _Call) -> bool:
         """The elements of an array that is not a `FedArray` are constants of the graph, so each needs a compile."""
@@ -181,7 +191,7 @@ class CompiledFunction:
         return bool(arrays) and arrays not in self._array_sets
 
     def _add_signature(self, key: Hashable, call: _Call) -> Calls:
-        with self._lock:
+        with lock:
             if len(self._signatures) >= _MOST_SIGNATURES:
                 unproven = (key for key, calls in self._signatures.items() if calls.traces or not calls.entries)
                 del self._signatures[next(unproven, next(iter(self._signatures)))]
@@ -192,30 +202,50 @@ class CompiledFunction:
         roots, study = self._roots(call), self._study
         if not calls.traces and call.expected is None and (entries := calls.entries):
             calls.cause = of_changed_state(entries[0].guard)
-        with self._lock:
+        with lock:
             is_steady = self.stats.native_calls > self._native_calls_at_trace
             self._native_calls_at_trace, known_code = self.stats.native_calls, len(study.vocabulary)
             snapshot = self._attempt(calls, lambda: study.snapshot(roots, is_steady))
         if snapshot is None:
-            return self._function(*call.args, **call.kwargs)
+            return call_deferred(self._function, call.args, call.kwargs)
 
         snapshot.passed.update(containers(call.tree))
         hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
         recorder = Recorder(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
+        result = self._record(call, recorder)
+        returned = recorder.selections.as_views(result, recorder.cells)
+        with lock:
+            self._debt += _TRACE_COST
+            complete = snapshot if len(study.vocabulary) == known_code else None
+            self._attempt(calls, lambda: self._learn(calls, call, recorder, complete, result))
+        return returned
+
+    def _record(self, call: _Call, recorder: Recorder) -> Any:
         watcher, settings = CodeWatcher(recorder.unreplayable), modes()
         with recorder.watching():
             result = watcher.call(self._function, call.args, call.kwargs)
-
-        with self._lock:
-            self._debt += _TRACE_COST
-            study.vocabulary.learn(watcher.ran)
-            if modes() != settings:
-                recorder.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
-            if is_restocked(call.tree, call.description):
-                recorder.unreplayable("it changes a container that is one of its arguments", self._location())
-            complete = snapshot if len(study.vocabulary) == known_code else None
-            self._attempt(calls, lambda: self._learn(calls, call, recorder, complete, result))
+        with lock:
+            self._study.vocabulary.learn(watcher.ran)
+        if modes() != settings:
+            recorder.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
+        if is_restocked(call.tree, call.description):
+            recorder.unreplayable("it changes a container that is one of its arguments", self._location())
         return result
+
+    def _verified(self, call: _Call, entry: Entry, hidden: list[Tensor]) -> Any:
+        """Run the call eagerly. If the entry would have done something else, forget all entries and raise."""
+        with lock:
+            before = self._study.look(self._roots(call))
+        recorder = Recorder(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
+        result = self._record(call, recorder)
+        with lock:
+            problem = departure(entry, recorder, before, result, self._study.vocabulary)
+            if problem is None:
+                return recorder.selections.as_views(result, recorder.cells)
+            self._signatures = {}
+        error = CaptureError(f"{self._name} no longer does what its replays do: {problem.reason}")
+        error.location = problem.location or self._location()
+        raise error
 
     def _learn(self, calls: Calls, call: _Call, recorder: Recorder, snapshot: Snapshot | None, result: Any) -> None:
         if recorder.problem is not None:
@@ -261,7 +291,7 @@ class CompiledFunction:
         if location not in self._warned:
             self._warned[location] = problem.reason
             suffix = f"\n  at {location}" if location else ""
-            message = f"{self._name} runs eagerly, because {problem.reason}{suffix}"
+            message = f"{self._name} is not replayed and runs deferred, because {problem.reason}{suffix}"
             warnings.warn_explicit(message, CompileWarning, *(location or ("<unknown>", 0)))
 
     def _location(self) -> Location | None:

@@ -41,6 +41,7 @@ class Inputs:
         self._moving = [(each.leader or 0, each.layout.dtype.itemsize, each.nbytes, each.written) for each in moving]
         self._writes_inputs = any(region.written for region in moving)
         self._aliasing = recorder.aliasing
+        self.are_apart = recorder.aliasing is None
         self._leading = recorder.leading_inputs
         self._distinct = len(set(map(id, recorder.inputs)))
         self._grad_reads = recorder.grad_reads

@@ -21,8 +21,8 @@ class CompiledModule:
     _orig_mod: Any
     _compiled: CompiledFunction
 
-    def __init__(self, module: Any, fullgraph: bool) -> None:
-        vars(self).update(_orig_mod=module, _compiled=CompiledFunction(module, fullgraph))
+    def __init__(self, module: Any, fullgraph: bool, verify: int | None = None) -> None:
+        vars(self).update(_orig_mod=module, _compiled=CompiledFunction(module, fullgraph, verify))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
@@ -65,7 +65,7 @@ class CompiledModule:
         return f"compile({self._orig_mod!r})"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return CompiledModule, (self._orig_mod, self._compiled._fullgraph)
+        return CompiledModule, (self._orig_mod, self._compiled._fullgraph, self._compiled._verify)
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)

@@ -6,7 +6,7 @@ from rushlight._core.location import Location
 
 
 class CompileWarning(UserWarning):
-    """A compiled function ran eagerly, so its answer is right but slow."""
+    """A compiled function was not replayed, so its answer is right but slower."""
 
 
 class Unreplayable(Exception):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._core import dtypes
 from rushlight._core.guards import Selection
 from rushlight._core.interpreters import Arguments, thread, using
@@ -17,8 +19,9 @@ from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
-from rushlight._ir import primitives
+from rushlight._ir import limits, primitives
 from rushlight._jit.code_watcher import unwatched
+from rushlight._jit.foreign import run_foreign
 from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.selections import Selections
@@ -90,10 +93,17 @@ def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
 class Recorder(Tracer):
     """The tracer and the observer of a call. Memory is told apart by the tensor object that it was reached through.
 
-    `on_problem` hears of the first thing that rules out replay, after which ops are only run.
+    `on_problem` hears of the first thing that rules out replay, after which ops are only run. Inputs that are
+    `taken_apart` are recorded as if none overlapped, which is right as long as none of those that do is written.
     """
 
-    def __init__(self, name: str, inputs: Sequence[Tensor], on_problem: Callable[[Unreplayable], None] | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[Tensor],
+        on_problem: Callable[[Unreplayable], None] | None,
+        taken_apart: bool = False,
+    ) -> None:
         super().__init__(name, eager=True)
         self.inputs = list(inputs)  # gradients that the call reads are added
         self.leading_inputs = len(inputs)
@@ -121,7 +131,7 @@ class Recorder(Tracer):
         self._read_grads: set[int] = set()
         self._whole_storages: dict[Storage, Region] = {}
         self._input_regions: dict[int, tuple[int, Region]] = {}
-        for group in overlapping_groups(inputs):
+        for group in [[at] for at in range(len(inputs))] if taken_apart else overlapping_groups(inputs):
             self._add_inputs(group)
 
     def watching(self) -> Any:
@@ -138,6 +148,8 @@ class Recorder(Tracer):
             raise
         if op.mutates and args[0]._storage in self.borrowed_storages:
             self.unreplayable("it writes to a NumPy array through a tensor that it made of it")
+        if len(self.graph.nodes) > limits.MOST_NODES:
+            self.unreplayable(limits.too_large())
         return result
 
     def _locate(self) -> Location | None:
@@ -289,6 +301,18 @@ class Recorder(Tracer):
         self.borrowed_storages.add(storage)
         value = self.graph.add(primitives.constant, primitives.Literal(storage.array), at=user_location())
         self.cells[storage] = Cell(value, value.type)
+
+    def foreign(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
+        if self.problem is not None:
+            return call()
+        result, tensors, arrays = run_foreign(code, call)
+        arrays += [each._array for each in tensors]
+        written = [region.storage.array for region in self.regions if region.written]
+        if any(each._storage in self.cells for each in tensors) or any(
+            np.may_share_memory(one, other) for one in arrays for other in written
+        ):
+            self.unreplayable(f"{name} reaches a tensor that the step has written; pass that to it as an argument")
+        return result
 
     def unreplayable(self, reason: str, location: Location | None = None) -> None:
         if self.problem is None:

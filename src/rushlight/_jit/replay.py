@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import threading
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
+from rushlight._jit.deferred.batch import lock
 from rushlight._jit.effects import Effects
 from rushlight._jit.gradients import GradientPool
 from rushlight._jit.history import history_steps
@@ -59,14 +59,13 @@ class Compiler:
         self._stats = stats
         self._counts = counts
         self._plans: collections.OrderedDict[Hashable, Plan] = collections.OrderedDict()
-        self._lock = threading.RLock()
 
     def plan(self, graph: Graph, updates: dict[int, int]) -> Plan:
         started, stats = time.perf_counter(), self._stats
         from rushlight._native.plan import Plan  # which loads LLVM
 
         key = fingerprint(graph), tuple(updates.items())
-        with self._lock:
+        with lock:
             plan = self._plans.pop(key, None)
             if plan is None:
                 plan = Plan(graph, updates)
@@ -132,6 +131,10 @@ class Replay:
 
     def compile(self, compiler: Compiler) -> None:
         self.plan = compiler.plan(self._graph, self._updates)
+
+    def free_workspaces(self) -> None:
+        """The next run makes another."""
+        self._idle.clear()
 
     def run(self, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
         """The function's result, `FAILED` or `UNFIT`. The arguments are as `self.inputs.bind` left and gave them."""

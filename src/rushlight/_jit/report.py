@@ -82,7 +82,7 @@ class Report:
     def _lines(self, most: int | None) -> Iterator[str]:
         yield f"{self.name}: {self.native_calls} of {self.calls} calls ran in native code"
         yield from (f"Compiled in call {call}, because {cause}" for call, cause in self.compiles)
-        yield from (f"Ran eagerly, because {reason}" for reason in self.eager_reasons)
+        yield from (f"Was not replayed, because {reason}" for reason in self.eager_reasons)
         yield from self.notes
         if not self.kernels:
             return

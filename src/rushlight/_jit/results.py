@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rushlight._core.guards import Selection
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
@@ -16,6 +17,7 @@ from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder, Source
+from rushlight._jit.selections import view_at
 
 
 class Step(Protocol):
@@ -73,6 +75,20 @@ class ViewOf:
             made[self.register] = _viewed(made[self.anchor], self.steps)
 
 
+@dataclass(slots=True, eq=False)
+class _ViewAt:
+    """`x[i]` for a tensor `i`, which can be the view that it is eagerly now that `i` is computed."""
+
+    register: int
+    anchor: int
+    order: Sequence[int]
+    indices: Sequence[int]
+    tracked: bool
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = view_at(made[self.anchor], self.order, [made[at] for at in self.indices], self.tracked)
+
+
 class _StandIn(NamedTuple):
     register: int
     layout: Layout
@@ -117,16 +133,17 @@ class Blueprint:
     """Plans the steps that make the `wanted` tensors again. Each tensor gets a register.
 
     Running `steps` gives tensors with no history. Those in `with_history` and `views` need further steps, and
-    `last_steps` follow them.
+    `last_steps` follow them. `changes_state` tells whether the call did more than give results and draw numbers.
     """
 
-    def __init__(self, recorder: Recorder, wanted: Sequence[Tensor]) -> None:
+    def __init__(self, recorder: Recorder, wanted: Sequence[Tensor], changes_state: bool) -> None:
         self.recorder = recorder
+        self.changes_state = changes_state
         self.size = 0
         self.outputs: list[Value] = []
         self.steps: list[Step] = []
         self.with_history: list[tuple[Tensor, int]] = []
-        self.views: list[tuple[Tensor, ViewOf]] = []
+        self.views: list[tuple[Tensor, ViewOf | _ViewAt]] = []
         self.last_steps: list[Step] = []
         self._registers: dict[Hashable, int] = {}
         self._output_of: dict[Storage, int] = {}
@@ -172,11 +189,13 @@ class Blueprint:
             register = self._new_register()
             self.steps.append(_Outside(register, recorder.outsider(tensor).source))
             return register
-        origin = recorder.selections.origin(tensor)._storage
-        if origin is not tensor._storage and (origin not in recorder.cells or len(self._parts[origin]) > 1):
-            raise Unreplayable("it returns x[i] for a tensor i, a view whose place depends on values; clone() it")
         if names := own_attributes(tensor):
             raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
+        if link := recorder.selections.link_to_outside(tensor, recorder.cells):
+            return self._add_view_at(tensor, link.source, link.selection)
+        origin = recorder.selections.origin(tensor)._storage
+        if origin is not tensor._storage and (origin not in recorder.cells or len(self._parts[origin]) > 1):
+            raise Unreplayable("it returns x[i] for a tensor i along with x, or a part of x[i]; clone() it")
         if tensor._storage in recorder.borrowed_storages:
             raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
         node = tensor.grad_fn
@@ -228,6 +247,12 @@ class Blueprint:
             raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
         anchor_register = self._add(anchor)
         step = ViewOf(self._new_register(), anchor_register, steps, view.tracked)
+        self.views.append((tensor, step))
+        return step.register
+
+    def _add_view_at(self, tensor: Tensor, source: Tensor, selection: Selection) -> int:
+        anchor, indices = self._add(source), list(map(self.register_of_values, selection.indices))
+        step = _ViewAt(self._new_register(), anchor, selection.order, indices, tensor.requires_grad)
         self.views.append((tensor, step))
         return step.register
 

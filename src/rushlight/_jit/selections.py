@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
+from rushlight._core import pytree
 from rushlight._core.guards import Selection
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._ops.slices import select
 from rushlight.autograd._tape import base_of
 
 
@@ -29,6 +32,14 @@ class _Link(NamedTuple):
         return copy
 
 
+def view_at(source: Tensor, order: Sequence[int], indices: Sequence[Tensor], tracked: bool) -> Tensor:
+    """The view that eager mode gives, once the indices have values."""
+    with using(grad_enabled=tracked):
+        for dim, position in sorted(zip(order, map(int, indices), strict=False), reverse=True):
+            source = select(source, dim, position)
+    return source
+
+
 class Selections:
     """Keeps each such copy and its source in step: a write to either is repeated in the other."""
 
@@ -44,6 +55,31 @@ class Selections:
         while (link := self._links.get(tensor._storage)) is not None:
             tensor = link.source
         return tensor
+
+    def link_to_outside(self, tensor: Tensor, computed: Container[Storage]) -> _Link | None:
+        """The tensor's link, if it is itself such a copy, from memory that was not `computed` or from another one."""
+        link = self._links.get(tensor._storage)
+        if link is None or link.copy() is not tensor:
+            return None
+        if link.source._storage in self._links:
+            return self.link_to_outside(link.source, computed) and link
+        return None if link.source._storage in computed else link
+
+    def as_views(self, tree: Any, computed: Container[Storage]) -> Any:
+        """A finished call's result, with the real view for each copy that has a `link_to_outside`."""
+
+        def real(leaf: Any) -> Any:
+            link = self.link_to_outside(leaf, computed) if isinstance(leaf, Tensor) else None
+            if link is None:
+                return leaf
+            if id(leaf) not in views:
+                selection = link.selection
+                views[id(leaf)] = view_at(real(link.source), selection.order, selection.indices, leaf.requires_grad)
+            return views[id(leaf)]
+
+        views: dict[int, Tensor] = {}
+        replaced = pytree.tree_map(real, tree) if self._links else tree
+        return replaced if views else tree
 
     def pass_on(self, written: Tensor) -> bool:
         """Repeat a write, and tell whether it was to a copy."""

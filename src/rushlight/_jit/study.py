@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import operator
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ class Entry:
     guard: Guard
     replay: Replay
     evidence: Evidence
+    assigned: Container[Hashable]  # the keys of the places that a replay assigns to
     pins: Sequence[tuple[int, weakref.ref[Tensor]]] = ()
     is_confirmed: bool = False
     # Whether all that a replay restructures is checked on each call anyway.
@@ -70,8 +72,12 @@ class Study:
                 if tensor._storage is not state.storage and tensor._layout is state.layout:
                     self._suspect(key_of(tensor, "data"), tensor, is_steady)
         self._previous = None
-        self._previous = take_snapshot(self.vocabulary, roots, self._varying)
+        self._previous = self.look(roots)
         return self._previous
+
+    def look(self, roots: Sequence[tuple[str, Any]]) -> Snapshot:
+        """The state as it is, with nothing learned from it."""
+        return take_snapshot(self.vocabulary, roots, self._varying)
 
     def _suspect(self, key: Hashable, holder: Any, is_steady: bool) -> None:
         if key in self._suspects or not is_steady:
@@ -86,7 +92,7 @@ class Study:
         `assigned` has the plain values that the last call of this signature assigned, and is brought up to date.
         """
         assignments = self._assignments(snapshot, assigned)
-        evidence.constants = [value_key(value) for _, value in assignments if exact(value)]
+        evidence.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
         hidden = {each.place.key for each in snapshot.hidden}
         rebound = [
             (place.key, place.holder)
@@ -130,7 +136,7 @@ class Study:
         tensors = [(each.tensor, each.state) for each in fixed]
         guard = Guard(snapshot, tensors, recorder.choices, exempt, {id(slot.mapping) for slot in live})
         keeps_guard = replay.restructures and changed <= hidden
-        return Entry(guard, replay, evidence, keeps_guard=keeps_guard)
+        return Entry(guard, replay, evidence, changed, keeps_guard=keeps_guard)
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
         before, assignments = dict(assigned), []

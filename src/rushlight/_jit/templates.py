@@ -61,12 +61,19 @@ class Template:
             self.registers.append(register)
             return Slot(register, history, saved is not None, saved._output if saved else None)
 
+        def checkpointed(packed: Any) -> Tensor:
+            """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
+            tensor = getattr(packed._value, "_traced", None)
+            if tensor is None:
+                raise refuse("keeps what a saved_tensors_hooks made")
+            if blueprint.changes_state:
+                raise refuse("runs a checkpoint again, in a call that changes state")
+            return tensor
+
         def emptied(value: Any) -> Any:
             kind = type(value)
             if kind is Saved:
-                if not isinstance(value._tensor, Tensor):
-                    raise refuse("keeps what a saved_tensors_hooks made")
-                return slot(value._tensor, value)
+                return slot(value._tensor if isinstance(value._tensor, Tensor) else checkpointed(value._tensor), value)
             if isinstance(value, Tensor):
                 return slot(value, None)
             if _is_lasting(value, snapshot):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import array
 import collections
 import contextvars
 import enum
 import functools
 import gc
-import io
 import sys
 import threading
 import weakref
@@ -30,6 +28,7 @@ import numpy as np
 
 from rushlight._core.tensor import Tensor
 from rushlight._jit.code_watcher import ENGINE_PACKAGES
+from rushlight._jit.opaque import IMMUTABLE_TYPE, obstacle, state_reader
 from rushlight._jit.places import (
     MISSING,
     Contents,
@@ -48,11 +47,10 @@ from rushlight._jit.signatures import containers, describe
 from rushlight._jit.vocabulary import OPTIMIZERS, Vocabulary
 
 MOST_OBJECTS = 200_000
-MOST_ARRAY_BYTES = 16 << 20
 
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, range, object])
+_PLAIN_COLLECTIONS = (dict, list, tuple)
 _ENGINE_MODULES = tuple(f"rushlight.{name}" for name in ENGINE_PACKAGES)
-_IMMUTABLE_TYPE = 1 << 8  # of `type.__flags__`
 # What objects that are written in C pass calls on to.
 _DELEGATES: dict[type, tuple[str, ...]] = {
     MethodType: ("__self__", "__func__"),
@@ -73,9 +71,14 @@ class Role(enum.Enum):
     REPORTED = enum.auto()  # a module's table, which is not restructured without a report
 
 
-def take_snapshot(vocabulary: Vocabulary, roots: Iterable[tuple[str, Any]], varying: Container[Hashable]) -> Snapshot:
-    """`roots` are objects with their names. The places whose keys are in `varying` become hidden arguments."""
-    walk = _Walk(vocabulary, varying)
+def take_snapshot(
+    vocabulary: Vocabulary, roots: Iterable[tuple[str, Any]], varying: Container[Hashable], must_guard: bool = True
+) -> Snapshot:
+    """`roots` are objects with their names. The places whose keys are in `varying` become hidden arguments.
+
+    Unless it `must_guard`, it only finds the objects, and does not mind those whose state it cannot compare.
+    """
+    walk = _Walk(vocabulary, varying, must_guard)
     for each in vocabulary.user_code:
         mentions = each.mentions
         for name in sorted(mentions.globals):
@@ -105,10 +108,11 @@ def _find_strays(vocabulary: Vocabulary, snapshot: Snapshot) -> list[FunctionTyp
 class _Walk:
     """Types are tested with `type`, never `isinstance`, and no property is run, since that would run user code."""
 
-    def __init__(self, vocabulary: Vocabulary, varying: Container[Hashable]) -> None:
+    def __init__(self, vocabulary: Vocabulary, varying: Container[Hashable], must_guard: bool) -> None:
         self.snapshot = Snapshot()
         self._vocabulary = vocabulary
         self._varying = varying
+        self._must_guard = must_guard
         self._user_codes = {each.code for each in vocabulary.user_code}
         self._layer_attributes = vocabulary.attributes | vocabulary.layer_attributes
         self._optimizer_attributes = self._layer_attributes | vocabulary.optimizer_attributes
@@ -152,6 +156,8 @@ class _Walk:
         kind = type(value)
         if issubclass(kind, Tensor):
             self._visit_tensor(value, path)
+        elif kind in _PLAIN_COLLECTIONS or (kind is collections.OrderedDict and role is Role.REPORTED):
+            self._visit_collection(value, path, role)
         elif kind is FunctionType:
             self._visit_function(value, path)
         elif issubclass(kind, ModuleType):
@@ -197,7 +203,7 @@ class _Walk:
                 self.add(attribute_place(cell, "cell_contents", Path(None, name)))
 
     def _visit_class(self, kind: type, path: Path) -> None:
-        if kind.__flags__ & _IMMUTABLE_TYPE or _is_ours(kind):
+        if kind.__flags__ & IMMUTABLE_TYPE or _is_ours(kind):
             return
         attributes, names = vars(kind), self._attributes_for(kind)
         self._add_keys(attributes, path)
@@ -287,25 +293,21 @@ class _Walk:
                     delegate = getattr(value, name)
                     if not isinstance(delegate, ModuleType):
                         self.reach(delegate, path)
-        if issubclass(kind, np.ndarray):
-            if value.nbytes > MOST_ARRAY_BYTES:
-                reason = f"the array {path} is too large to compare on every call; make it a tensor beforehand"
+        if self._must_guard:
+            if reason := obstacle(value, path, self._vocabulary.attributes):
                 raise Unreplayable(reason, self._vocabulary.line_naming(path))
-            self._probe(lambda: (value.shape, value.strides, value.dtype, value.tobytes()), path)
-        elif issubclass(kind, (bytearray, array.array, memoryview)):
-            self._probe(functools.partial(bytes, value), path)
+            if state := state_reader(value):
+                self._probe(state, path)
+        if issubclass(kind, np.ndarray) and value.dtype == object:
+            for position, member in enumerate(value.flat):
+                self.reach(member, Path(path, position, is_item=True))
         elif kind is contextvars.ContextVar:
             self._add_fixed(functools.partial(value.get, MISSING), value, "get()", path, reported=False)
             self.reach(value.get(None), path)
         elif issubclass(kind, weakref.ref):
             self.reach(value(), path)
-        elif str(kind.__module__).startswith("numpy.random") and (state := _random_state_reader(value)):
-            self._probe(state, path)
         elif kind.__name__ == "cython_function_or_method":
             self.reach(getattr(value, "__self__", None), path)
-        elif kind.__flags__ & _IMMUTABLE_TYPE and hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
-            reason = f"it uses the iterator {path}, which a replay would not advance; pass its items as arguments"
-            raise Unreplayable(reason, self._vocabulary.line_naming(path))
 
     def _add_keys(self, mapping: Any, path: Path, reported: bool = False) -> None:
         self.snapshot.contents.append(Contents(mapping.keys(), tuple(mapping), path, reported))
@@ -351,18 +353,3 @@ def _is_empty(cell: CellType) -> bool:
     except ValueError:
         return True
     return False
-
-
-def _random_state_reader(value: Any) -> Callable[[], Any] | None:
-    if isinstance(value, np.random.RandomState):
-        return lambda: _comparable(value.get_state(legacy=False))
-    source = value.bit_generator if isinstance(value, np.random.Generator) else value
-    if isinstance(source, np.random.BitGenerator):
-        return lambda: _comparable(source.state)
-    return None
-
-
-def _comparable(state: Any) -> Any:
-    if isinstance(state, dict):
-        return [_comparable(each) for each in state.values()]
-    return state.tobytes() if isinstance(state, np.ndarray) else state

@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core import guards, pytree
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
-from rushlight._core.interpreters import Arguments, plainly, using
+from rushlight._core.interpreters import Arguments, plainly, thread, using
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function, KernelOp, tracer_for
 from rushlight._core.schema import Schema
@@ -93,15 +93,16 @@ class HostOp(KernelOp):
     def _run_on_tensors(self, args: Arguments) -> Outcome:
         if self.implementation is None:
             raise UnsupportedError(f"{self.name} has no implementation for the CPU; give it one with library.impl")
-        source = f"the implementation of {self.name}"
+        source, observer = f"the implementation of {self.name}", thread.observer
         with plainly():
             given = tuple(
                 _replaced(value, Tensor, _private_copy if arg.is_mutable else _read_only)
                 for arg, value in zip(self.schema.args, args, strict=True)
             )
             promised = layouts_of(tuple(written_by(self.schema, given)))
+            call = functools.partial(_signature.call, self.implementation, self.schema, given)
             try:
-                returned = _signature.call(self.implementation, self.schema, given)
+                returned = call() if observer is None else observer.foreign(self.name, self.implementation, call)
             except ValueError as error:
                 if "read-only" in str(error):
                     error.add_note(f"{self.name} may write only to the arguments that it declares as mutated")

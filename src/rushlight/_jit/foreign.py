@@ -1,0 +1,27 @@
+"""A user's op runs in the middle of a replay, when what the step has written is not yet in its tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._jit.code_watcher import CodeWatcher
+from rushlight._jit.vocabulary import Vocabulary
+from rushlight._jit.walk import take_snapshot
+
+
+def run_foreign(code: Callable[..., Any], call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Array]]:
+    """The result of a call that runs `code`, and the tensors and arrays that it can reach other than as arguments."""
+    watcher, vocabulary = CodeWatcher(lambda reason, location: None), Vocabulary()
+    result = watcher.call(call, (), {})
+    vocabulary.learn(watcher.ran)
+    reached = take_snapshot(vocabulary, [("the op", code)], (), must_guard=False).objects.values()
+    return result, list(_of_type(Tensor, reached)), list(_of_type(np.ndarray, reached))
+
+
+def _of_type(kind: type, values: Any) -> Iterator[Any]:
+    return (each for each in values if issubclass(type(each), kind))

@@ -1,0 +1,28 @@
+"""Tracing a call that could have been replayed, to find what has changed where no guard can see."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+from rushlight._jit.evidence import Evidence
+from rushlight._jit.places import Snapshot
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.recorder import Recorder
+from rushlight._jit.signatures import describe, exact, value_key
+from rushlight._jit.study import Entry
+from rushlight._jit.vocabulary import Vocabulary
+
+
+def departure(
+    entry: Entry, recorder: Recorder, before: Snapshot, result: Any, vocabulary: Vocabulary
+) -> Unreplayable | None:
+    """How a call that has just been recorded differs from what the entry would have done for it."""
+    if recorder.problem is not None:
+        return recorder.problem
+    evidence, changes = Evidence(recorder, describe(result)), list(before.changes())
+    for path, place, _ in changes:
+        if place is None or place.key not in entry.assigned:
+            return Unreplayable(f"it changes {path}, which a replay would not do", vocabulary.line_naming(path))
+    evidence.constants = collections.Counter(value_key(value) for _, _, value in changes if exact(value))
+    return evidence.difference(entry.evidence)
