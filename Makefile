@@ -17,6 +17,8 @@ test: .venv/installed-test
 fuzz: .venv/installed-test
 	$(BIN)/python tests/fuzz/test_program_fuzzer.py 0 20000 --guard-pages
 	$(BIN)/python tests/fuzz/test_program_fuzzer.py 20000 5000 --mode deferred
+	$(BIN)/python tests/fuzz/test_stateful_fuzzer.py 0 20000 --native-every 11
+	$(BIN)/python tests/fuzz/test_stateful_fuzzer.py 20000 5000 --mode deferred --native-every 11
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

@@ -1,0 +1,240 @@
+"""Drives an eager and a compiled or deferred copy of a random training step, and changes things between the calls.
+
+python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [--native-every N]
+"""
+
+import argparse
+import collections
+import contextlib
+import ctypes
+import gc
+import math
+import sys
+import threading
+import time
+import types
+import warnings
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from fuzz.stateful_changes import CHANGES
+from fuzz.stateful_training import Training
+
+import rushlight as rl
+from rushlight._ir.interpreter import interpret
+from rushlight._ir.passes import prune
+from rushlight._jit.deferred import mode as deferred_mode
+from rushlight._jit.deferred import programs
+from rushlight.errors import CompileWarning, RushlightError
+
+CALLS = 32
+MODES = ("compiled", "deferred")
+_CHANCE_OF_A_CHANGE = 0.3
+_QUIET_CALLS = 3  # at the start, and mostly after a change, so that the next one meets a replay
+
+
+class Difference(AssertionError):
+    pass
+
+
+class Seen(NamedTuple):
+    """A tensor after a call."""
+
+    kind: tuple
+    values: np.ndarray
+
+
+class InterpretedPlan:
+    """Stands in for a native plan on the same memory. Guards and replay are tested as ever, without LLVM's time."""
+
+    fallback_ops, kernel_count = (), 0
+
+    def __init__(self, graph, updates):
+        self._graph, self._updates = prune(graph), updates
+
+    def parameter_slot(self, index):
+        return index
+
+    def output_slot(self, index):
+        return len(self._graph.parameters) + index
+
+    def frame(self):
+        return types.SimpleNamespace(slots=(ctypes.c_uint64 * self.output_slot(len(self._graph.outputs)))())
+
+    def run(self, frame):
+        inputs = [np.empty(each.shape, each.dtype._numpy) for each in self._graph.parameters]
+        for array, address in zip(inputs, frame.slots, strict=False):
+            ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        try:
+            outputs = interpret(self._graph, inputs)
+        except RushlightError:
+            return False
+        for index, array in enumerate(outputs):
+            address = frame.slots[self._updates.get(index, self.output_slot(index))]
+            ctypes.memmove(address, array.tobytes(), array.nbytes)
+        return True
+
+
+def _as_it_is(function):
+    return function
+
+
+def _calls(seed, compile, context):
+    """For each call: the program, the changes made before it, and everything by name after it."""
+    random = Random(seed)
+    rl.manual_seed(seed)
+    training, quiet = Training(random, compile), _QUIET_CALLS
+    try:
+        for _ in range(CALLS):
+            changes, quiet = [], quiet - 1
+            if quiet < 0 and random.random() < _CHANCE_OF_A_CHANGE:
+                changes, quiet = random.sample(CHANGES, random.choice([1, 1, 2])), random.choice([0, 2, _QUIET_CALLS])
+            with context():
+                for change in changes:
+                    change(training, random)
+            batch, results = training.batch(), {}
+            try:
+                with context():
+                    results = training.call(batch)
+            except (RushlightError, ValueError) as error:
+                results = {"error": f"{type(error).__name__}: {error.args[0]}"}
+            x, target, _ = batch
+            others = {"x": x, "x.grad": x._grad, "target": target, "generator": rl.default_generator._state}
+            yield training, [change.__name__ for change in changes], results | others | training.state()
+    finally:
+        for handle in training.handles:
+            handle.remove()
+
+
+def _seen(value):
+    if not isinstance(value, rl.Tensor):
+        return value
+    return Seen((type(value), value.dtype, value.shape, value.stride(), value.requires_grad), value._array.copy())
+
+
+def _disagreement(got, expected, tolerance):
+    if type(got) is not Seen or type(expected) is not Seen:
+        return type(got) is not type(expected) or got != expected
+    if got.kind != expected.kind:
+        return True
+    if got.values.tobytes() == expected.values.tobytes():
+        return False
+    if got.values.dtype.kind != "f":
+        return True
+    tolerance = max(tolerance, 1000 * np.finfo(got.values.dtype).eps)
+    largest = np.abs(expected.values[np.isfinite(expected.values)]).max(initial=1)
+    return not np.allclose(got.values, expected.values, 0, tolerance * largest, equal_nan=True)
+
+
+@contextlib.contextmanager
+def _engine(seed, mode, is_native, counts):
+    """The `compile` and the context of a mode. In half of the cases, deferred graphs are compiled once they recur."""
+    functions = []
+
+    def compile(function):
+        functions.append(rl.compile(function, verify=7 if seed % 5 == 3 else None))
+        return functions[-1]
+
+    @contextlib.contextmanager
+    def deferred():
+        with rl.deferred() as stats:
+            yield
+        counts["planned flushes"] += stats.native_flushes
+
+    with contextlib.ExitStack() as patches:
+        if not is_native:
+            patches.enter_context(mock.patch("rushlight._native.plan.Plan", InterpretedPlan))
+        price = 0 if seed % 2 == 0 else math.inf
+        patches.enter_context(mock.patch.multiple(programs, _SECONDS_PER_PLAN=price, _SECONDS_PER_OP=0))
+        patches.enter_context(mock.patch.object(deferred_mode, "_own", threading.local()))  # no case follows another
+        yield (_as_it_is, deferred) if mode == "deferred" else (compile, contextlib.nullcontext)
+    counts["replays"] += sum(each.stats.native_calls for each in functions)
+
+
+def run_case(seed, mode="compiled", is_native=True):
+    """Raise `Difference` unless the copies agree after every call. Gives counts of what the calls did."""
+    counts, history = collections.Counter(calls=CALLS), []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=CompileWarning)
+        warnings.filterwarnings("error", ".*(studying it|the compiler) failed", CompileWarning)
+        eager = [
+            {name: _seen(value) for name, value in state.items()}
+            for _, _, state in _calls(seed, _as_it_is, contextlib.nullcontext)
+        ]
+        with _engine(seed, mode, is_native, counts) as engine, contextlib.closing(_calls(seed, *engine)) as calls:
+            for call, (expected, (training, changes, state)) in enumerate(zip(eager, calls, strict=True)):
+                history += [f"{name} before call {call}" for name in changes]
+                for name in {"error": None} | expected | state:
+                    got, wanted = _seen(state.get(name, "absent")), expected.get(name, "absent")
+                    if _disagreement(got, wanted, 1e-9 if training.is_exact else 3e-4):
+                        raise Difference(
+                            f"seed {seed}, {mode} {training.style}: {name} differs after call {call}\n"
+                            f"got {got}\nexpected {wanted}\nafter {', '.join(history) or 'no change'}"
+                        )
+                # Rounding must not add up over the calls. No guard sees these writes.
+                for name, wanted in expected.items():
+                    if type(wanted) is Seen and state[name]._array.flags.writeable:
+                        state[name]._array[...] = wanted.values
+                counts["errors"] += "error" in state
+    counts["changes"] = len(history)
+    return counts
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_cases_in_native_code(mode):
+    assert run_case(0, mode)["replays" if mode == "compiled" else "planned flushes"] > CALLS / 4
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("seed", range(6, 9))
+def test_cases_with_interpreted_plans(seed, mode):
+    assert run_case(seed, mode, is_native=False)["changes"] > 0
+
+
+def test_a_dropped_guard_is_found():
+    with mock.patch("rushlight._jit.guard._Checks.hold", lambda self: True), pytest.raises(Difference):
+        for seed in range(5):
+            run_case(seed, is_native=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("count", type=int)
+    parser.add_argument("--mode", choices=MODES, default="compiled")
+    parser.add_argument(
+        "--native-every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="compile to machine code only for seeds that N divides, and interpret the other cases' graphs",
+    )
+    args = parser.parse_args()
+    gc.freeze()  # a trace may search the heap
+    counts, started = collections.Counter(differences=0), time.process_time()
+    for seed in range(args.first, args.first + args.count):
+        is_native = seed % args.native_every == 0
+        counts.update({"cases": 1, "native cases": is_native})
+        try:
+            counts.update(run_case(seed, args.mode, is_native))
+        except Difference as difference:
+            counts["differences"] += 1
+            print(difference, flush=True)
+        except Exception as error:
+            error.add_note(f"in the case with seed {seed}")
+            raise
+    print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    print(f"{(time.process_time() - started) / max(args.count, 1):.3f} s of CPU a case")
+    return counts["differences"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
