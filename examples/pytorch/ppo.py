@@ -79,7 +79,7 @@ def collect(agent, pucks, horizon):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--updates", type=int, default=120)
+    parser.add_argument("--updates", type=int, default=70)
     parser.add_argument("--horizon", type=int, default=128, help="steps of play before each update")
     args = parser.parse_args()
     torch.manual_seed(0)

@@ -63,6 +63,15 @@ def test_the_switches_of_pytorchs_compiler_are_kept():
     assert output_of(program) == ["True True False"]
 
 
+def test_the_private_modules_that_scripts_use_can_be_imported():
+    program = """
+        from torch.utils._pytree import tree_leaves
+        from torch.utils.data._utils.collate import default_collate
+        print(tree_leaves({"a": (1, 2)}), default_collate is rushlight.utils.data.default_collate)
+    """
+    assert output_of(program) == ["[1, 2] True"]
+
+
 def test_installing_after_pytorch_is_imported_is_an_error():
     import torch
 

@@ -244,6 +244,22 @@ def test_weights_are_downloaded_to_pytorchs_cache(tmp_path, server, monkeypatch)
     assert (len(server.requests), files_in(tmp_path)) == (2, [name])
 
 
+def test_hub_fetches_a_checkpoint_once_and_a_file_every_time(tmp_path, server, monkeypatch):
+    monkeypatch.setattr(rushlight.hub, "_chosen_folder", None)
+    rushlight.hub.set_dir(tmp_path)
+    rushlight.save({"weight": rushlight.tensor(7.0)}, saved := io.BytesIO())
+    server.files["net-00000000.pth"], url = saved.getvalue(), f"{server.url}net-00000000.pth"
+    with pytest.raises(RuntimeError, match="sha256 checksum 00000000"):
+        rushlight.hub.load_state_dict_from_url(url, check_hash=True)
+    for load in rushlight.hub.load_state_dict_from_url, rushlight.utils.model_zoo.load_url:
+        assert load(url)["weight"].item() == 7
+    assert len(server.requests) == 2
+    server.files["new"], path = b"newer", tmp_path / "checkpoints" / "net-00000000.pth"
+    assert path.read_bytes() == saved.getvalue()
+    rushlight.hub.download_url_to_file(f"{server.url}new", path)
+    assert path.read_bytes() == b"newer"
+
+
 def test_resnet18_has_torchvisions_parameters():
     model = models.resnet18()
     assert sum(each.numel() for each in model.parameters()) == 11_689_512

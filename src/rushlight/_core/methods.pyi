@@ -721,6 +721,8 @@ class Methods:
         """Whether the elements lie without gaps in the given order, by default row-major."""
     def is_floating_point(self) -> _bool:
         """Whether the dtype is a floating-point one."""
+    def is_inference(self) -> _bool:
+        """Whether `inference_mode` made the tensor unfit for autograd. It does so to none here."""
     @property
     def is_leaf(self) -> _bool:
         """Whether the tensor has no history."""
@@ -1043,7 +1045,7 @@ class Methods:
     def orgqr(self, input2: Tensor) -> Tensor:
         """The leading columns of the Q that the results of `geqrf` stand for."""
     def ormqr(self, input2: Tensor, input3: Tensor, left: _bool = True, transpose: _bool = False) -> Tensor:
-        """Q @ x, or x @ Q unless `left`, for the Q that the results of `geqrf` stand for, or for its transpose."""
+        """Q @ x, or x @ Q unless `left`, for the Q that the results of `geqrf` stand for, or for its adjoint."""
     def outer(self, vec2: Tensor) -> Tensor:
         """The matrix of the products of each element of one vector with each of another."""
     @overload
@@ -1287,6 +1289,8 @@ class Methods:
     def std(self, unbiased: _bool) -> Tensor: ...
     def stft(self, n_fft: _int, hop_length: _int | None = None, win_length: _int | None = None, window: Tensor | None = None, center: _bool = True, pad_mode: str = 'reflect', normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None, align_to_window: _bool | None = None) -> Tensor:
         """The Fourier transforms of windowed frames of a signal, or of a batch of them, as [*, frequencies, frames]."""
+    def storage(self) -> Any:
+        """The memory that the tensor shares with its views, as elements of its dtype."""
     @overload
     def sub(self, other: Tensor | _float) -> Tensor:
         """x - y."""

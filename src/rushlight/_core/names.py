@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
 PRIVATE_MODULES = {"_dynamo": "rushlight.compat._dynamo", "_inductor": "rushlight.compat._inductor"}
 """What stands for the private modules of PyTorch's that ordinary scripts use."""
+_PRIVATE_IN_BOTH = ("torch.utils._pytree", "torch.utils.data._utils")
 
 
 def own_module_name(alias: str) -> str | None:
@@ -22,7 +23,11 @@ def own_module_name(alias: str) -> str | None:
     first = rest.partition(".")[0]
     if package == "torch" and first in PRIVATE_MODULES:
         return PRIVATE_MODULES[first] + rest.removeprefix(first)
-    return ALIASES[package] + dot + rest if package in ALIASES and "._" not in alias else None
+    return ALIASES[package] + dot + rest if package in ALIASES and not _is_hidden(alias) else None
+
+
+def _is_hidden(alias: str) -> bool:
+    return "._" in alias and not alias.startswith(_PRIVATE_IN_BOTH)
 
 
 def alias_of(own: str) -> str:
@@ -37,7 +42,7 @@ def look_up(dotted: str) -> Any:
     found = importlib.import_module(ALIASES[path])
     for part in parts:
         path += f".{part}"
-        is_private = part.startswith("_") and part not in PRIVATE_MODULES
+        is_private = part.startswith("_") and own_module_name(path) is None
         may_be_submodule = isinstance(found, ModuleType) and hasattr(found, "__path__") and not is_private
         if may_be_submodule and not hasattr(found, part) and importlib.util.find_spec(f"{found.__name__}.{part}"):
             importlib.import_module(f"{found.__name__}.{part}")

@@ -15,13 +15,16 @@ Spec = tuple[type, tuple[Any, ...] | None, tuple["Spec", ...]] | None
 """None for a leaf, or else a container's type, its keys or field names if it has any, and its children's specs."""
 
 
-def flatten(tree: Any) -> tuple[list[Any], Spec]:
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Spec]:
     """The leaves in order, and a hashable spec that is equal for trees of the same structure."""
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves)
+    return leaves, _flatten(tree, leaves, is_leaf)
 
 
-def _flatten(tree: Any, leaves: list[Any]) -> Spec:
+def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None) -> Spec:
+    if is_leaf is not None and is_leaf(tree):
+        leaves.append(tree)
+        return None
     kind, keys = type(tree), None
     if kind is tuple or kind is list or _is_named_tuple(tree):
         children = tree
@@ -32,7 +35,7 @@ def _flatten(tree: Any, leaves: list[Any]) -> Spec:
     else:
         leaves.append(tree)
         return None
-    return kind, keys, tuple([_flatten(child, leaves) for child in children])
+    return kind, keys, tuple([_flatten(child, leaves, is_leaf) for child in children])
 
 
 def _is_named_tuple(tree: Any) -> bool:
@@ -74,12 +77,14 @@ def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
     return instance
 
 
-def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def tree_map(
+    function: Callable[..., Any], tree: Any, *others: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
     """The tree with `function` applied to each leaf, and to the matching leaves of `others`."""
-    leaves, spec = flatten(tree)
+    leaves, spec = flatten(tree, is_leaf)
     columns = [leaves]
     for other in others:
-        other_leaves, other_spec = flatten(other)
+        other_leaves, other_spec = flatten(other, is_leaf)
         if other_spec != spec:
             raise ValueError("the trees differ in structure")
         columns.append(other_leaves)

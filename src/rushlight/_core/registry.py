@@ -15,6 +15,7 @@ from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, Rus
 from rushlight._core.interpreters import autocast_call, autocast_dtypes, thread, using
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
+from rushlight._core.old_signatures import modernized
 from rushlight._core.op import Function, Op
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
@@ -114,7 +115,7 @@ def _call_with_extras(overloads: Sequence[Op], args: Sequence[Any], kwargs: dict
     """Serve the keywords that no schema lists."""
     out = kwargs.pop("out", None)
     requires_grad = any(op.schema.tensor_options for op in overloads) and kwargs.pop("requires_grad", False)
-    index, bound = resolve([op.binder for op in overloads], args, kwargs)
+    index, bound = resolve([op.binder for op in overloads], *modernized(overloads[0].name, args, kwargs))
     if out is not None and thread.autocast is not None:
         with using(autocast=None):
             result = overloads[index].apply(bound)

@@ -1,8 +1,9 @@
-"""A storage as users see it: a run of bytes."""
+"""A storage as users see it: a run of bytes, or of elements."""
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -42,3 +43,47 @@ class UntypedStorage:
         return self._memory.nbytes
 
     size = __len__ = nbytes
+
+
+class TypedStorage:
+    """The same memory as a run of elements, which a tensor that spans it reads and writes."""
+
+    def __init__(self, elements: Any) -> None:
+        self._elements = elements
+        self.dtype, self.device = elements.dtype, elements.device
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        return self._elements[operator.index(index)].item()
+
+    def __setitem__(self, index: int | slice, value: float) -> None:
+        self._elements[index] = value
+
+    def __repr__(self) -> str:
+        elements = "".join(f" {each}\n" for each in self.tolist())
+        return f"{elements}[torch.storage.TypedStorage(dtype={self.dtype}, device={self.device}) of size {len(self)}]"
+
+    def tolist(self) -> list[Any]:
+        """The elements as Python numbers."""
+        return self._elements.tolist()
+
+    def untyped(self) -> UntypedStorage:
+        """The memory as a run of bytes."""
+        return self._elements.untyped_storage()
+
+    def data_ptr(self) -> int:
+        """The address of the first element, or 0 if there is none."""
+        return self.untyped().data_ptr()
+
+    def element_size(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    def nbytes(self) -> int:
+        """The number of bytes."""
+        return len(self) * self.element_size()
+
+    def size(self) -> int:
+        """The number of elements."""
+        return len(self._elements)
+
+    __len__ = size

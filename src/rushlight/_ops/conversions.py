@@ -15,7 +15,7 @@ from rushlight._core.methods import method
 from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._core.untyped_storage import UntypedStorage
+from rushlight._core.untyped_storage import TypedStorage, UntypedStorage
 from rushlight._ops.construction import as_tensor, from_numpy
 
 _DLPACK_CPU = 1
@@ -157,6 +157,13 @@ def untyped_storage(self: Tensor) -> Any:
     loan = whole.reshape(-1).view(np.uint8)
     self._storage.lend(loan)
     return UntypedStorage(np.asarray(loan.data))
+
+
+@method
+def storage(self: Tensor) -> Any:
+    """The memory that the tensor shares with its views, as elements of its dtype."""
+    count = self.untyped_storage().nbytes() // self.element_size()
+    return TypedStorage(self.data.as_strided((count,), (1,), 0))
 
 
 @composite("is_floating_point(Tensor self) -> bool")

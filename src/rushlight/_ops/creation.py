@@ -126,8 +126,7 @@ def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor
     dtype = dtype or (dtypes.int64 if whole else dtypes.get_default_dtype())
     if dtype is dtypes.bool:
         raise DTypeError(f"expected an integer or float dtype, got {dtype}")
-    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * math.copysign(1, step) >= 0):
-        raise DomainError(f"steps of {step} do not lead from {start} to {end}")
+    _check_steps(start, end, step)
     steps = primitives.iota(int(-((start - end) // step)) if whole else math.ceil((end - start) / step))
     if dtype._kind is Kind.INTEGER:
         start, step = int(start), int(step)
@@ -135,6 +134,19 @@ def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor
         steps = in_dtype(steps, dtypes.float64)
     scaled = steps if step == 1 else steps * step
     return in_dtype(scaled + start if start else scaled, dtype)
+
+
+@factory("range(Scalar start, Scalar end, Scalar step=1) -> Tensor")
+def inclusive_range(start: float, end: float, step: float, dtype: DType | None) -> Tensor:
+    """The numbers from `start` up to and including `end`, `step` apart, as floats by default."""
+    _check_steps(start, end, step)
+    steps = in_dtype(primitives.iota(int((end - start) / step) + 1), dtypes.float64)
+    return in_dtype(steps * step + start, dtype or dtypes.get_default_dtype())
+
+
+def _check_steps(start: float, end: float, step: float) -> None:
+    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * math.copysign(1, step) >= 0):
+        raise DomainError(f"steps of {step} do not lead from {start} to {end}")
 
 
 def _evenly_spaced(start: float, end: float, steps: int) -> Tensor:

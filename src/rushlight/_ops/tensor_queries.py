@@ -39,6 +39,12 @@ def is_pinned(self: Tensor, device: Any = None) -> bool:
     return False
 
 
+@composite("is_inference(Tensor self) -> bool")
+def is_inference(x: Tensor) -> bool:
+    """Whether `inference_mode` made the tensor unfit for autograd. It does so to none here."""
+    return False
+
+
 @composite("get_device(Tensor self) -> int")
 def get_device(x: Tensor) -> int:
     """The index of the tensor's GPU, which for the CPU is -1."""

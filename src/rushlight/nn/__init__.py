@@ -1,6 +1,6 @@
 """Neural networks: modules, layers, activations and losses."""
 
-from rushlight.nn import functional, grad, init, parallel, utils
+from rushlight.nn import attention, functional, grad, init, parallel, utils
 from rushlight.nn._activations import (
     CELU,
     ELU,
@@ -331,6 +331,7 @@ __all__ = [
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
+    "attention",
     "functional",
     "grad",
     "init",

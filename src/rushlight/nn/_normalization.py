@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import UnsupportedError, ValueRangeError
+from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional, init
@@ -76,8 +76,11 @@ class RMSNorm(_Affine):
         self.eps, self.elementwise_affine = eps, elementwise_affine
         self._add_parameters(shape, device, dtype, weight=elementwise_affine)
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+    def forward(self, x: Tensor | None = None, *, input: Tensor | None = None) -> Tensor:
+        given = [each for each in (x, input) if each is not None]
+        if len(given) != 1:
+            raise ArgumentError("RMSNorm takes one tensor, as `x` or as `input`")
+        return functional.rms_norm(given[0], self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight._core.location import warn
 from rushlight._core.storage import Array
-from rushlight.vision._downloads import Checksum, download, replacing
+from rushlight.utils._downloads import Checksum, download, replacing
 from rushlight.vision.datasets._in_memory import InMemory, not_found, unreadable
 from rushlight.vision.datasets._pickles import as_text, read_dict
 from rushlight.vision.datasets.utils import check_integrity

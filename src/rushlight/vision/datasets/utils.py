@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from rushlight.vision._downloads import Checksum, FilePath, download
+from rushlight.utils._downloads import Checksum, FilePath, download
 
 __all__ = ["check_integrity", "download_url"]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.errors import ValueRangeError
+from rushlight.utils._downloads import FilePath
 from rushlight.utils.data import Dataset
-from rushlight.vision._downloads import FilePath
 
 __all__ = ["VisionDataset"]
 

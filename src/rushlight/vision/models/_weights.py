@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import enum
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
-import rushlight
 from rushlight._core import dtypes
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight.vision._downloads import Checksum, download
+from rushlight.hub import load_state_dict_from_url
 from rushlight.vision.transforms import functional
 from rushlight.vision.transforms._transform import Transform
 
@@ -63,9 +60,4 @@ class Weights(enum.Enum):
 
     def get_state_dict(self, progress: bool = True, check_hash: bool = True) -> dict[str, Tensor]:
         """The weights, downloaded if they are not in the cache."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "torch")
-        path = Path(os.environ.get("TORCH_HOME", cache), "hub", "checkpoints", self.url.rpartition("/")[2]).expanduser()
-        if not path.is_file():
-            checksum = Checksum("sha256", path.stem.rpartition("-")[2]) if check_hash else None
-            download([self.url], path, checksum, progress)
-        return rushlight.load(path, map_location="cpu")
+        return load_state_dict_from_url(self.url, map_location="cpu", progress=progress, check_hash=check_hash)

@@ -37,11 +37,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def download(urls: Sequence[str], path: Path, checksum: Checksum | None, progress: bool = True) -> None:
-    """Fetch from the first address that works, unless the file is already there."""
+def download(
+    urls: Sequence[str], path: Path, checksum: Checksum | None, progress: bool = True, overwrite: bool = False
+) -> None:
+    """Fetch from the first address that works, unless the file is already there and is to be kept."""
     from http.client import HTTPException
 
-    if path.is_file() and (checksum is None or checksum.fits(path)):
+    if not overwrite and path.is_file() and (checksum is None or checksum.fits(path)):
         return None
     failures = []
     for url in urls:

@@ -1,0 +1,24 @@
+"""The older name of `func.functional_call`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import rushlight
+from rushlight._core.tensor import Tensor
+
+__all__ = ["functional_call"]
+
+
+def functional_call(
+    module: Any,
+    parameters_and_buffers: dict[str, Tensor],
+    args: Any = None,
+    kwargs: dict[str, Any] | None = None,
+    *,
+    tie_weights: bool = True,
+    strict: bool = False,
+) -> Any:
+    """Call the module with these tensors in place of its own, as `func.functional_call` does."""
+    call = rushlight.func.functional_call
+    return call(module, parameters_and_buffers, args, kwargs, tie_weights=tie_weights, strict=strict)
