@@ -11,10 +11,10 @@ from rushlight._native.codegen.builder import Function, Variable
 from rushlight._native.codegen.matmul_tiles import for_each_strip, rows_in_strip, store_tile, summed_across
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.values import I32, I64, PTR, Type, Value
-from rushlight._native.loops.contraction import Batch, Contract, Header, JobRecord, Panel, Records
+from rushlight._native.loops.contraction import Batch, Contract, Header, JobRecord, Panel, PartRecord, Records
 from rushlight._native.loops.matmul_routines import Tile, cover, vector_size
 
-_Record = TypeVar("_Record", Batch, Header, JobRecord, Panel, Records)
+_Record = TypeVar("_Record", Batch, Header, JobRecord, Panel, PartRecord, Records)
 _PAIR = 2
 
 
@@ -112,12 +112,12 @@ def _walk(forms: list[_Form], begin: Value, end: Value, *pointers: Value) -> Non
     # Images that are not summed have a row each, so that it takes several rows to have them together.
     with _pieces(begin, end, summed.select(1, batch.together)) as (row, rows):
         chunk = row / header.part_count
-        part = _read(Records, table, header.parts + row % header.part_count * len(Records._fields))
+        part = _read(PartRecord, table, header.parts + row % header.part_count * len(PartRecord._fields))
         first = chunk * batch.chunk
         with (
             _pieces(first, (first + rows * batch.chunk).intrinsic("smin", batch.images), batch.together) as images,
-            _each(Records, table, *part) as block,
-            _each(Panel, table, header.first_panel, header.panels_end) as panel,
+            _each(Records, table, part.first_block, part.blocks_end) as block,
+            _each(Panel, table, part.first_panel, part.panels_end) as panel,
         ):
             image, count = images
             a, b = image * batch.a_image_step + panel.a, image * batch.b_image_step + panel.b

@@ -66,16 +66,23 @@ class Batch(NamedTuple):
 
 # The records of a table, whose fields are numbers when it is written and values when code is generated to read it.
 class Header(NamedTuple):
-    """Follows the `Batch`. `parts` is where the `Records` of the first part are, and the others follow."""
+    """Follows the `Batch`. `parts` is where the first `PartRecord` is, and the others follow."""
 
     part_count: Any
     parts: Any
+
+
+class PartRecord(NamedTuple):
+    """Where a part's blocks, and the panels that go through them, are in the table."""
+
+    first_block: Any
+    blocks_end: Any
     first_panel: Any
     panels_end: Any
 
 
 class Records(NamedTuple):
-    """Where a part's blocks, or a block's jobs, are in the table."""
+    """Where a block's jobs, or other records, are in the table."""
 
     start: Any
     stop: Any
@@ -139,8 +146,8 @@ def dot_tile(columns: int, dtype: DType, machine: Machine) -> Tile:
     return Tile(dtype, machine.lanes(dtype), heights, columns, dot=True)
 
 
-def table_of(batch: Batch, panels: Sequence[Panel], parts: Sequence[Part]) -> Array:
-    """The table, in which each distinct list of offsets appears once."""
+def table_of(batch: Batch, shares: Sequence[Sequence[Panel]], parts: Sequence[Part]) -> Array:
+    """The table, in which each part appears once for each share of the panels, and each list of offsets once."""
     table = [0] * (len(Batch._fields) + len(Header._fields))
     placed: dict[tuple[Axis, ...], int] = {}
 
@@ -163,8 +170,9 @@ def table_of(batch: Batch, panels: Sequence[Panel], parts: Sequence[Part]) -> Ar
         run_count = _points(runs) if run.size else 0
         return JobRecord(*job[:3], offsets(rows), _points(job.rows), offsets(all_runs), run_count, *run, job.adds)
 
-    listed = append([append([append([record(job) for job in block]) for block in part]) for part in parts])
-    header = (*batch, *Header(len(parts), listed.start, *append(panels)))
+    blocks = [append([append([record(job) for job in block]) for block in part]) for part in parts]
+    listed = append([PartRecord(*part, *panels) for panels in map(append, shares) for part in blocks])
+    header = (*batch, *Header(len(parts) * len(shares), listed.start))
     table[: len(header)] = header
     return np.array(table, np.int64)
 

@@ -25,7 +25,7 @@ from rushlight._native.loops.matmul_routines import CYCLES_PER_NANOSECOND, Tile,
 
 LEAST_BLOCK_PIXELS = 96
 """Enough uses of a panel of filters to repay fetching it."""
-LEAST_PART_PIXELS = 24
+LEAST_PART_PIXELS, MOST_UNCUT_PIXELS = 24, 256
 SUMMED_BLOCK_BYTES = 24 << 10
 """The pixels of both images that a weight's sums take in one go fit the first-level cache."""
 LEAST_SUMMED_PIXELS = 128
@@ -117,7 +117,13 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     image_bytes = (a_steps[0] + c_steps[0]) * conv.dtype.itemsize
     pixels = max(BLOCK_BYTES * math.prod(size) // image_bytes, LEAST_BLOCK_PIXELS)
     by_images = conv.images >= FEW_MATRICES or math.prod(size) < 2 * LEAST_PART_PIXELS
-    if not by_images:
+    panels = _panels(conv, tiles, reads, makes, conv.taps * reads * width)
+    shares = [panels]
+    # Cutting a small image would leave tiles part empty, and have each piece fetch all of a weight that is far larger.
+    if conv.images < FEW_MATRICES <= len(panels) and conv.taps * reads * makes * conv.groups > a_steps[0]:
+        shares = [panels[cut.start : cut.stop] for cut in _cut(len(panels), len(panels) // FEW_MATRICES)]
+        pixels, by_images = max(pixels, min(math.prod(size), MOST_UNCUT_PIXELS)), False
+    elif not by_images:
         pixels = min(pixels, max(math.prod(size) // divide_up(FEW_MATRICES, conv.images), LEAST_PART_PIXELS))
 
     def along(axis: int, cuts: Sequence[range]) -> list[list[Job]]:
@@ -132,10 +138,9 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     blocks = [_crossed(*stretches, [channels]) for stretches in itertools.product(down, across)]
     together = min(max(pixels // math.prod(size), 1), conv.images) if by_images else 1
     batch = Batch(conv.images, 1, together, False, a_steps[0], 0, c_steps[0])
-    panels = _panels(conv, tiles, reads, makes, conv.taps * reads * width)
     parts = [blocks] if by_images else [[block] for block in blocks]
-    routine = _routine(conv, tiles, bias, conv.images * len(parts), b_steps[0] if dot else 1)
-    return Pass(routine, table_of(batch, panels, parts), len(parts) == 1)
+    routine = _routine(conv, tiles, bias, conv.images * len(parts) * len(shares), b_steps[0] if dot else 1)
+    return Pass(routine, table_of(batch, shares, parts), len(parts) == len(shares) == 1)
 
 
 @functools.lru_cache(maxsize=256)
@@ -179,7 +184,7 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     batch = Batch(conv.images, chunk, together, True, a_steps[0], b_steps[0], len(shares) * weight_size)
     panels = [panel._replace(b=panel.c) for panel in _panels(conv, tiles, conv.channels, conv.filters, 0)]
     routine, by_images = _routine(conv, tiles, False, chunks * len(parts)), len(parts) == 1 and conv.images % chunk == 0
-    return Pass(routine, table_of(batch, panels, parts), by_images, chunks * len(shares))
+    return Pass(routine, table_of(batch, [panels], parts), by_images, chunks * len(shares))
 
 
 def _routine(conv: Convolution, tiles: tuple[Tile, ...], bias: bool, rows: int, column_stride: int = 1) -> Contract:

@@ -22,7 +22,7 @@ from rushlight._native.loops.expressions import (
     reindexed,
     widened,
 )
-from rushlight._native.loops.matmul import FEW_ROWS, Product, plan_product
+from rushlight._native.loops.matmul import DISTANT_BYTES, FEW_ROWS, Product, plan_product
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, operand
 
@@ -76,16 +76,21 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     )
     partials = _multiply(block, Product(dtype, (k // depth,), m, n, depth, a_strides, b_strides), arrays)
     points = (k // depth, m, n)
-    return cast(_summed(block, load(dense(partials, points)), points, 0), a.dtype)
+    total = _summed(block, load(dense(partials, points)), points, 0)
+    if bias is not None:
+        total = binary("add", total, load(dense(block.whole(bias), shape, 0, (0, 1))))
+    return cast(total, a.dtype)
 
 
 def _chunk_depth(product: Product) -> int:
     """A small result of a long sum, such as a weight's gradient, is summed in chunks.
 
     Threads can share those, and each can do its own while the rows that it has just made are in its cache.
+    So is a row times a large row-major matrix, of which each chunk is then one run of memory.
     """
     k = product.k
-    if product.batch or product.bias or product.m * product.n > SMALL_RESULT:
+    is_streamed = product.m == product.b_strides[-1] == 1 and k * product.n * product.dtype.itemsize > DISTANT_BYTES
+    if product.batch or (not is_streamed and (product.bias or product.m * product.n > SMALL_RESULT)):
         return k
     if product.a_strides[-1] == 1 and product.m >= FEW_ROWS:  # threads share the rows, as in what made them
         return k
