@@ -57,3 +57,8 @@ def test_how_a_job_ends(second_rank, message):
         assert (done.returncode, done.stdout + done.stderr) == (0, "")
     else:
         assert done.returncode != 0 and message in done.stdout + done.stderr
+
+
+def test_a_rank_that_raises_before_it_joins_ends_the_job():
+    done = launch("-c", "import os, rushlight.distributed as d; 1 / int(os.environ['RANK']); d.init_process_group()")
+    assert done.returncode != 0 and "ZeroDivisionError" in done.stderr

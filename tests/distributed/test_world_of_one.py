@@ -1,4 +1,5 @@
 import os
+import pickle
 import sys
 
 import pytest
@@ -42,6 +43,13 @@ def test_collectives_and_the_wrapper_change_nothing(world):
     assert (rows[0].tolist(), objects, model.module.weight.grad.tolist()) == ([1, 2], ["only"], [[1, 2]])
 
 
+def test_a_pickled_wrapper_joins_the_world_that_loads_it(world):
+    saved = pickle.dumps(nn.parallel.DistributedDataParallel(nn.Linear(2, 1)))
+    dist.destroy_process_group()
+    dist.init_process_group()
+    assert pickle.loads(saved).process_group is dist.group.WORLD
+
+
 @pytest.mark.parametrize(
     ("options", "variables", "error", "message"),
     [
@@ -74,6 +82,7 @@ def test_joining_refuses(options, variables, error, message, monkeypatch):
         (lambda x: dist.all_gather([x, x], x), ValueError, "each of the 1 ranks"),
         (lambda x: dist.all_gather([x[:1]], x), RuntimeError, r"must be float32\[2\]"),
         (lambda x: dist.all_gather_into_tensor(x.long(), x), RuntimeError, r"got int64\[2\]"),
+        (lambda x: pickle.dumps(dist.new_group()), RuntimeError, "only the default"),
         (lambda x: dist.new_group([0, 1]), ValueError, "from 0 to 0"),
         (lambda x: nn.parallel.DistributedDataParallel(nn.Linear(1, 1), [0]), RuntimeError, "for GPUs"),
         (lambda x: nn.parallel.DistributedDataParallel(nn.ReLU()), RuntimeError, "no parameter"),

@@ -163,6 +163,8 @@ def compiled_training_with_accumulation(rank):
     assert_trains_as_one(rank, model, whole, step)
     assert step.stats.native_calls >= 4, step.stats
     assert (step.stats.compiles, step.stats.fallback_ops) == (1, ("group_reduce",)), step.stats
+    if rank == 0:
+        assert "group_reduce" in str(torch.explain(step))  # which must not wait for the other rank
 
 
 @check

@@ -31,7 +31,7 @@ from rushlight.distributed._groups import (
     is_nccl_available,
     new_group,
 )
-from rushlight.distributed._launchers import export_launch as _export_launch
+from rushlight.distributed._launchers import adopt_launch as _adopt_launch
 
 __all__ = [
     "Backend",
@@ -64,4 +64,4 @@ __all__ = [
     "reduce",
 ]
 
-_export_launch()  # scripts read RANK to decide whether to call init_process_group
+_adopt_launch()  # now, since scripts read RANK to decide whether to call init_process_group

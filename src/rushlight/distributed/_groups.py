@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import importlib.util
 import itertools
 import operator
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from rushlight.distributed._mpi import Channel, Job
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
+_LEAST_SECONDS_TO_START = 60
+_STANDARD_ERROR = 2
 _HOW_TO_LAUNCH = "start the processes with `mpiexec -n N python ...` or `srun`, and not with torchrun or spawn"
 
 
@@ -45,6 +48,15 @@ class ProcessGroup:
     def size(self) -> int:
         """The number of processes, or -1 if this one is not among them."""
         return len(self._ranks) if self._position >= 0 else -1
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ProcessGroup:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The world of whichever job loads the pickle, which may be of another size."""
+        if self != _world():
+            raise DistError("only the default process group can be pickled, and only until it is destroyed")
+        return resolve, (None,)
 
 
 class Link(NamedTuple):
@@ -123,11 +135,8 @@ def init_process_group(
     global _membership
     if _membership is not None:
         raise ValueRangeError("trying to initialize the default process group twice; destroy_process_group() first")
-    backend, seconds, job = _checked_backend(backend), _seconds(timeout), None
-    if _launchers.may_have_peers():
-        from rushlight.distributed import _mpi
-
-        job = _mpi.job()
+    backend, seconds = _checked_backend(backend), _seconds(timeout)
+    job = _joined(seconds) if _launchers.may_have_peers() else None
     seat = _launchers.ALONE if job is None else job.seat
     assert seat.rank is not None and seat.world_size is not None
     if (announced := _launchers.announced_seat()) is not None and announced.world_size != seat.world_size:
@@ -202,6 +211,17 @@ def link_to(number: int) -> Link:
     if number not in _links:
         raise ValueRangeError("the process group has been destroyed")
     return _links[number]
+
+
+def _joined(timeout: float) -> Job:
+    """Starting MPI waits for every rank and cannot be interrupted, so a watchdog ends the process if one never comes."""
+    faulthandler.dump_traceback_later(max(timeout, _LEAST_SECONDS_TO_START), exit=True, file=_STANDARD_ERROR)
+    try:
+        from rushlight.distributed import _mpi
+
+        return _mpi.job()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _register(ranks: Iterable[int], own: int, backend: str, channel: Channel | None, timeout: float) -> ProcessGroup:

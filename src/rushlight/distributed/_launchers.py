@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import signal
 import sys
 from typing import NamedTuple
 
@@ -46,9 +48,24 @@ def may_have_peers() -> bool:
     return "mpi4py.MPI" in sys.modules or any(name in os.environ for name in _OTHER_SIGNS)
 
 
-def export_launch() -> None:
+def adopt_launch() -> None:
     if (seat := announced_seat()) is not None and seat.world_size != 1:
         export(seat)
+        atexit.register(_end_job_after_early_failure, os.getpid())
+
+
+def is_failing() -> bool:
+    """Whether the process is exiting because of an exception that nothing caught."""
+    return hasattr(sys, "last_value")
+
+
+def _end_job_after_early_failure(process: int) -> None:
+    """The others would wait for this rank to start MPI. Until it has, MPICH's launcher heeds only a signal."""
+    if is_failing() and "mpi4py.MPI" not in sys.modules and os.getpid() == process:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
 
 
 def export(seat: Seat) -> list[str]:

@@ -20,7 +20,7 @@ import numpy as np
 from rushlight._core.storage import Array
 from rushlight._core.threads import get_num_threads, set_num_threads, usable_processors
 from rushlight.distributed._errors import DistBackendError
-from rushlight.distributed._launchers import Seat
+from rushlight.distributed._launchers import Seat, is_failing
 
 try:
     from mpi4py import MPI
@@ -73,7 +73,7 @@ class Job:
             return
         sys.stdout.flush()
         sys.stderr.flush()
-        if self.is_broken or hasattr(sys, "last_value"):  # which Python sets for an exception that nothing caught
+        if self.is_broken or is_failing():
             time.sleep(0.1)  # for the launcher to pass the traceback on
             MPI.COMM_WORLD.Abort(1)
         peers = [rank for rank in range(self._world.size) if rank != self._world.rank]
