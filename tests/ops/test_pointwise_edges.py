@@ -176,3 +176,14 @@ def test_bad_operands(call, error, message):
         call(torch.tensor([1, 2]))
     with pytest.raises(error, match=message):
         call(rushlight.tensor([1, 2]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16, np.uint8, np.bool_])
+def test_a_large_where_moves_bits_unchanged(dtype):
+    generator = np.random.default_rng(0)
+    special = [np.nan, -np.inf, -0.0, 1.5] if np.dtype(dtype).kind == "f" else [0, 1, 100]
+    x, y = generator.choice(special, (64, 1)).astype(dtype), generator.choice(special, 64).astype(dtype)
+    condition = generator.random((64, 64)) < 0.5
+    found = rushlight.where(*map(rushlight.from_numpy, (condition, x, y)))
+    assert found.numpy().tobytes() == np.where(condition, x, y).tobytes()
+    assert rushlight.where(rushlight.from_numpy(condition), 2, 3).tolist() == np.where(condition, 2, 3).tolist()

@@ -89,3 +89,16 @@ def test_bad_arguments_raise_what_pytorch_raises(call):
         call(torch.ones(2, 3))
     with pytest.raises(expected.type):
         call(rushlight.ones(2, 3))
+
+
+@pytest.mark.parametrize("dims", [(0,), (2,), (0, 2), (0, 1), (1, 2)])
+@pytest.mark.parametrize("shape", [(3, 5, 7), (700, 3, 300)])
+def test_sums_over_outer_dimensions_are_accurate(shape, dims):
+    values = np.random.default_rng(0).random(shape, np.float32)
+    expected = values.sum(dims, np.float64)
+    np.testing.assert_allclose(rushlight.from_numpy(values).sum(dims).numpy(), expected, rtol=1e-6)
+
+
+def test_equal_rows_have_equal_sums():
+    row = np.random.default_rng(0).standard_normal(77, np.float32)
+    assert len(set(rushlight.from_numpy(np.tile(row, (23, 1))).sum(1).tolist())) == 1

@@ -85,7 +85,7 @@ def relu6(x: Tensor, inplace: bool) -> Tensor:
     decomposition=lambda x, slope: select(x > 0, x, x * slope),
 )
 def _leaky_relu(x: Array, slope: Array) -> Array:
-    return np.where(x > 0, x, x * slope)
+    return select.kernel(x > 0, x, x * slope)
 
 
 @composite("leaky_relu(Tensor input, Scalar negative_slope=0.01, bool inplace=False) -> Tensor", module="nn")
@@ -101,7 +101,7 @@ def leaky_relu(x: Tensor, slope: float, inplace: bool) -> Tensor:
     decomposition=lambda x, alpha: select(x > 0, x, x.expm1() * alpha),
 )
 def _elu(x: Array, alpha: Array) -> Array:
-    return np.where(x > 0, x, np.expm1(x) * alpha)
+    return select.kernel(x > 0, x, np.expm1(np.minimum(x, 0)) * alpha)
 
 
 @composite("elu(Tensor input, Scalar alpha=1.0, bool inplace=False) -> Tensor", module="nn")

@@ -28,7 +28,7 @@ def _attention_weights(scores: Array, bias: Array | None, scale: float, causal: 
     if bias is not None:
         weights += bias
     if causal:  # `fmin` passes over a NaN, and unlike `where` takes no branches
-        limits = np.where(np.tri(*scores.shape[-2:], dtype=bool), math.nan, -math.inf)
+        limits = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), math.nan, -math.inf)
         np.fmin(weights, limits.astype(weights.dtype), out=weights)
     peak = _amax.kernel(weights, last)
     attends = peak != -math.inf

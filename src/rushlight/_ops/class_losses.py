@@ -139,7 +139,23 @@ def _label_weights(x: Tensor, rows: Tensor, labels: Tensor, weight: Tensor) -> T
     return _pick(widened(weight).expand(rows.shape), labels)
 
 
+@primitive(
+    "_counted_mean(Tensor losses, Tensor counted) -> Tensor",
+    infer=lambda losses, _: layout((), losses.dtype),
+    vjp=lambda grad, counted: keep(counted, grad / in_dtype(counted, grad.dtype).sum()),
+    decomposition=lambda losses, counted: keep(counted, losses).sum() / in_dtype(counted, losses.dtype).sum(),
+)
+def _counted_mean(losses: Array, counted: Array) -> Array:
+    """The usual reduction, as one op for the sake of eager speed."""
+    return np.add.reduce(keep.kernel(counted, losses), None) / int(np.count_nonzero(counted))
+
+
+_counted_mean.vjp_kernel("losses")(lambda grad, counted: keep.kernel(counted, grad / int(np.count_nonzero(counted))))
+
+
 def _reduce_counted(losses: Tensor, counted: Tensor, weights: Tensor | None, reduction: str) -> Tensor:
+    if weights is None and reduction == "mean":
+        return _counted_mean.apply((losses, counted))
     shares = in_dtype(counted, losses.dtype) if weights is None else keep(counted, weights)
     return reduce_losses(keep(counted, losses), reduction, shares)
 

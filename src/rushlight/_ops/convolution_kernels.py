@@ -66,7 +66,7 @@ def _patches(x: Array, chunk: _Chunk, width: int, kernel: Shape, sliding: Slidin
     images, stride, dilation = x[chunk.images].transpose(1, 2, 0, 3), sliding.stride[0], sliding.dilation[0]
     top = chunk.rows.start * stride - sliding.padding[0]
     height = (len(chunk.rows) - 1) * stride + (kernel[0] - 1) * dilation + 1
-    band = np.zeros((len(images), kernel[1], height, images.shape[2], width), x.dtype)
+    band: Array = np.zeros((len(images), kernel[1], height, images.shape[2], width), x.dtype)
     images = images[:, max(top, 0) : max(top + height, 0)]
     rows = slice(max(-top, 0), max(-top, 0) + images.shape[1])
     for tap, outputs, inputs in _taps(1, range(width), x.shape[3], kernel[1], sliding):

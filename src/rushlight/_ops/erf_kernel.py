@@ -12,8 +12,8 @@ from rushlight._ops.erf_coefficients import ERF, ERF_KNEE, ERF_LIMIT, ERFC, ERFC
 
 Array = NDArray[Any]
 
-# A chunk and its two temporaries stay in the second-level cache through some twenty passes.
-_CHUNK_BYTES = 1 << 17
+# A chunk and its two temporaries stay in cache through some twenty passes.
+_CHUNK_BYTES = 1 << 18
 
 # A ufunc takes a 0-d array of the right dtype sooner than a Python float.
 _ERF_TERMS = {bits: [np.array(term, f"f{bits // 8}") for term in terms] for bits, terms in ERF.items()}

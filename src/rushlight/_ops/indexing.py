@@ -24,7 +24,7 @@ from rushlight._core.op import Window, tracer_for
 from rushlight._core.tensor import Tensor
 from rushlight._ops.gather import Indices, _gather, positions, scatter_in_place
 from rushlight._ops.joining import stack
-from rushlight._ops.slices import position, spread
+from rushlight._ops.slices import position, spread, spread_array
 from rushlight._ops.views import expanded, inverse, permuted, row_major, with_shape
 
 BasicKey = tuple[Any, ...]
@@ -71,6 +71,7 @@ def sliced(x: Layout, key: BasicKey) -> Window:
 
 
 sliced.vjp("self")(lambda grad, self_layout, key: spread(grad, self_layout, sliced, key))
+sliced.vjp_kernel("self")(lambda grad, self_layout, key: spread_array(grad, self_layout, sliced, key))
 
 
 def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:

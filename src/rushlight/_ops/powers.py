@@ -106,6 +106,7 @@ _FIXED_POWERS = dict(
         _fixed_power("minus_three", -3, lambda x, root: 1 / (x * x * x)),
     ]
 )
+_FIXED_POWERS[2].vjp_kernel("self")(lambda grad, self: grad * (2 * self))
 
 
 @formula("pow(Tensor self, Tensor exponent) -> Tensor", inplace=True, operator="pow")

@@ -17,11 +17,17 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, check_fits, dtype_of, fill_value
 
 CONDITIONAL = Promotion(conditions=1)
+_MANY_CHOICES = 1 << 11  # from here on, three passes over the bits cost less than the branches of `np.where`
 
 
 @pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL)
 def select(condition: Array, x: Array, y: Array) -> Array:
-    return np.where(condition, x, y)
+    if condition.size < _MANY_CHOICES or x.itemsize > 4:
+        return np.where(condition, x, y)
+    x_bits, y_bits = x.view(f"i{x.itemsize}"), y.view(f"i{x.itemsize}")
+    chosen = condition * (x_bits ^ y_bits)
+    chosen ^= y_bits
+    return chosen.view(x.dtype)
 
 
 @pointwise(
@@ -41,6 +47,8 @@ keep.vjp("self")(lambda grad, condition: keep(condition, grad))
 keep.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
 select.vjp("self")(lambda grad, condition: keep(condition, grad))
 select.vjp("other")(lambda grad, condition: keep(~condition, grad))
+select.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
+select.vjp_kernel("other")(lambda grad, condition: keep.kernel(~condition, grad))
 
 
 @formula(
@@ -95,7 +103,7 @@ def minimum(x: Array, y: Array) -> Array:
 
 
 def _array_share(grad: Array, loses: Array, tied: Array) -> Array:
-    return keep.kernel(~loses, np.where(tied, grad * 0.5, grad) if tied.any() else grad)
+    return keep.kernel(~loses, select.kernel(tied, grad * 0.5, grad) if tied.any() else grad)
 
 
 maximum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self < other, self == other))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight._core.declare import view
 from rushlight._core.errors import BoundsError, ShapeError
-from rushlight._core.layout import Layout, wrap_dim
+from rushlight._core.layout import Layout, layout, wrap_dim
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Op, Window
+from rushlight._core.op import Op, ViewOp, Window
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.views import axes, distinct_dims, existing_dim, replaced
@@ -16,6 +19,15 @@ def spread(grad: Tensor, source: Layout, op: Op, *attributes: object) -> Tensor:
     """The gradient of a view that takes each element at most once: zeros, with `grad` in the same view of them."""
     whole = grad.new_zeros(source.shape)
     copy_into.apply((op.apply((whole, *attributes)), grad))
+    return whole
+
+
+def spread_array(grad: Array, source: Layout, op: ViewOp, *attributes: object) -> Array:
+    """`spread` as a kernel."""
+    whole = np.zeros(source.shape, grad.dtype)
+    if grad.size:
+        window, offset = op._placements(layout(source.shape, source.dtype), *attributes)
+        np.ndarray(window.shape, grad.dtype, whole, offset * grad.itemsize, window.byte_strides)[...] = grad
     return whole
 
 
@@ -34,6 +46,7 @@ def select(x: Layout, dim: int, index: int) -> Window:
 
 
 select.vjp("self")(lambda grad, self_layout, dim, index: spread(grad, self_layout, select, dim, index))
+select.vjp_kernel("self")(lambda grad, self_layout, dim, index: spread_array(grad, self_layout, select, dim, index))
 
 
 @view("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")

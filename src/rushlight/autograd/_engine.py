@@ -101,7 +101,8 @@ def propagate(
             needs = [True] * len(node._edges) if plan is None else plan.get(node)
             if needs is None:
                 continue
-            arrived, reached = [], False
+            arrived: list[Tensor | None] = []
+            reached = False
             for index in range(len(node._layouts)):
                 key = id(node), index
                 if key in sums:

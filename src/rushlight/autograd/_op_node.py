@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
 from rushlight._core.derivatives import Rule
+from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import is_plain
 from rushlight._core.layout import Layout, layout
@@ -157,7 +158,7 @@ class OpNode(GraphNode):
 
     def _promotes(self, saved: Tensor) -> bool:
         """Whether NumPy might widen a gradient that meets this tensor of another dtype. It is no mask and no index."""
-        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or bool(self._form.op.accepts_numbers))
+        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or isinstance(self._form.op, PointwiseOp))
 
     def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
         twin = self._with_edges(edges)

@@ -15,7 +15,7 @@ from rushlight._core.tensor import Tensor
 Elements = Any
 """A tensor, or some of its elements as an array. A formula that uses only operators serves both."""
 
-_BLOCK = 1 << 14  # elements, so that a block of each operand and temporary fits in the second-level cache
+_BLOCK = 1 << 18  # elements, so that a block of each operand and temporary stays in the last-level cache
 
 
 def update_elements(formula: Callable[..., None], grad: Tensor, written: Sequence[Tensor], *settings: Any) -> None:
