@@ -44,8 +44,8 @@ def once(act: Hashable, perform: Callable[[], Any]) -> Any:
 
 def attempt(run: Callable[[], bool]) -> bool:
     """Run a plan. If that gives False, the caller must do the same ops in another way."""
-    outer, done = _journal.done, []
-    _journal.done = done
+    done: list[_Entry] = []
+    outer, _journal.done = _journal.done, done
     try:
         succeeded = run()
     finally:

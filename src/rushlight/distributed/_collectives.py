@@ -155,7 +155,7 @@ def broadcast_object_list(
         size = int(received(rushlight.tensor(len(data)), root, group, name))
         data = received(data if is_root else data.new_empty(size), root, group, name)
         if not is_root:
-            object_list[:] = pickle.loads(data.numpy())
+            object_list[:] = pickle.loads(data.numpy().data)
 
 
 def combined(tensor: Tensor, op: ReduceOp, group: ProcessGroup, name: str) -> Tensor:
@@ -196,7 +196,7 @@ def _pickles(value: Any, group: ProcessGroup, name: str) -> list[Tensor]:
 
 
 def _load_into(items: list[Any] | None, pickles: list[Tensor], name: str) -> None:
-    _one_for_each_rank(items, len(pickles), name)[:] = [pickle.loads(each.numpy()) for each in pickles]
+    _one_for_each_rank(items, len(pickles), name)[:] = [pickle.loads(each.numpy().data) for each in pickles]
 
 
 def _fill(targets: list[Tensor] | None, rows: Tensor, name: str) -> None:
@@ -230,7 +230,7 @@ def _position(group: ProcessGroup, name: str, rank: int | None, position: int | 
     name, given, known = (
         (name, rank, group._ranks) if position is None else (f"group_{name}", position, range(group.size()))
     )
-    if given not in known:
+    if given is None or given not in known:
         raise ValueRangeError(f"{name} must be one of {list(known)}, got {given!r}")
     return known.index(given)
 

@@ -149,7 +149,7 @@ def init_process_group(
             name, given = name.upper(), _launchers.number_in(name.upper())  # type: ignore[assignment]
         if given is not None and given != actual:
             raise ValueRangeError(f"{name} is {given}, and for MPI it is {actual}; {_HOW_TO_LAUNCH}")
-    world = _register(range(seat.world_size), seat.rank, backend, job and job.everyone, seconds)
+    world = _register(range(seat.world_size), seat.rank, backend, job.everyone if job else None, seconds)
     _membership = _Membership(world, job, _launchers.export(seat))
 
 
@@ -214,7 +214,7 @@ def link_to(number: int) -> Link:
 
 
 def _joined(timeout: float) -> Job:
-    """Starting MPI waits for every rank and cannot be interrupted, so a watchdog ends the process if one never comes."""
+    """Starting MPI waits for every rank and cannot be interrupted, so a watchdog ends this process in time."""
     faulthandler.dump_traceback_later(max(timeout, _LEAST_SECONDS_TO_START), exit=True, file=_STANDARD_ERROR)
     try:
         from rushlight.distributed import _mpi
