@@ -5,7 +5,7 @@ import rushlight
 from rushlight import errors
 from rushlight._core import errors as declared
 
-OWN_NAMES = {"compat", "errors", "evaluators", "deferred", "explain", "graph", "cli", "scan", "vision"}
+OWN_NAMES = {"compat", "errors", "evaluators", "deferred", "explain", "export_native", "graph", "cli", "scan", "vision"}
 
 
 def test_every_public_name_is_pytorchs_or_a_known_addition():

@@ -30,13 +30,14 @@ def decompose(graph: Graph, keeps: Callable[[KernelOp], bool] = lambda op: False
 
     @functools.lru_cache(maxsize=None, typed=True)
     def expansion(op: KernelOp, *args: Any) -> Graph:
-        return decompose(_trace(op, args), keeps)
+        return decompose(trace_as(op, op.decomposition, args), keeps)
 
     return rewrite(graph, expand, lambda subgraph: decompose(subgraph, keeps))
 
 
-def _trace(op: KernelOp, args: Arguments) -> Graph:
-    assert op.decomposition is not None and op.infer is not None
+def trace_as(op: KernelOp, function: Callable[..., Any] | None, args: Arguments) -> Graph:
+    """The graph of a function that does what the op does, for arguments with layouts in place of tensors."""
+    assert function is not None and op.infer is not None
     tracer = Tracer(op.name)
 
     def stand_in(arg: Any) -> Any:
@@ -49,7 +50,7 @@ def _trace(op: KernelOp, args: Arguments) -> Graph:
 
     types = op.infer(*args)
     with plainly(), using(tracer=tracer):
-        results = op.decomposition(*[widened(stand_in(arg)) for arg in args])
+        results = function(*[widened(stand_in(arg)) for arg in args])
         pairs = zip(results, types, strict=True) if type(types) is tuple else [(results, types)]
         tracer.graph.outputs = [tracer.read(result.to(expected.dtype)) for result, expected in pairs]
     assert not tracer.captures, f"the decomposition of {op.name} uses a tensor that is not its argument"

@@ -1,8 +1,5 @@
-"""What models ask about export to ONNX."""
+"""Export to ONNX, which needs the `onnx` package."""
 
-__all__ = ["is_in_onnx_export"]
+from rushlight.onnx._exporting import ONNXProgram, TrainingMode, export, is_in_onnx_export
 
-
-def is_in_onnx_export() -> bool:
-    """Whether a model is being exported."""
-    return False
+__all__ = ["ONNXProgram", "TrainingMode", "export", "is_in_onnx_export"]

@@ -26,11 +26,15 @@ class Target:
         return f"+{feature}" in self.features.split(",")
 
     def emit_object(self, source: str, optimize: bool = False) -> bytes:
-        """Machine code for a module of LLVM IR.
+        """Machine code for a module of LLVM IR."""
+        return bytes(self.target_machine().emit_object(self.parse(source, optimize, llvm.create_context())))
+
+    def parse(self, source: str, optimize: bool, context: llvm.ContextRef) -> llvm.ModuleRef:
+        """A module that is ready for code generation.
 
         Most IR is already vectorised, unrolled and in SSA form, and the optimiser would only double its compile time.
         """
-        module = llvm.parse_assembly(source, llvm.create_context())
+        module = llvm.parse_assembly(source, context)
         machine = self.target_machine()
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()
@@ -39,7 +43,7 @@ class Target:
             tuning.loop_vectorization = tuning.slp_vectorization = False
             passes = llvm.create_pass_builder(machine, tuning)
             passes.getModulePassManager().run(module, passes)
-        return bytes(machine.emit_object(module))
+        return module
 
     def target_machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()

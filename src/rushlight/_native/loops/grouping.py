@@ -51,7 +51,7 @@ def group(items: Sequence[Item], machine: Machine, threads: int, precious: set[B
     """`threads` is only a hint: the result is right, and gives the same bits, for any number."""
     grouped: list[Grouped] = []
     run: list[Call] = []
-    for item in (*_flattened(items), None):
+    for item in (*flattened(items), None):
         if isinstance(item, Stage | Call):
             run.append(as_call(item, machine) if isinstance(item, Stage) else item)
             continue
@@ -61,10 +61,10 @@ def group(items: Sequence[Item], machine: Machine, threads: int, precious: set[B
     return grouped
 
 
-def _flattened(items: Sequence[Item]) -> Iterator[Stage | Call | Fallback | Label | Goto | Stack]:
+def flattened(items: Sequence[Item]) -> Iterator[Stage | Call | Fallback | Label | Goto | Stack]:
     for item in items:
         if isinstance(item, Region):
-            yield from _flattened(item.items)
+            yield from flattened(item.items)
         else:
             yield item
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rushlight._core.storage import Array
@@ -15,7 +15,7 @@ from rushlight._native.loops.lowering import lower
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.memory import plan_memory
 from rushlight._native.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, Place, Program
-from rushlight._native.loops.stages import Fallback, Goto, Label, Stack
+from rushlight._native.loops.stages import Fallback, Goto, Item, Label, Stack
 from rushlight._native.loops.tight_loops import tighten_loops
 
 
@@ -26,7 +26,13 @@ class Planned(NamedTuple):
     origins: list[tuple[Node, ...]]  # of each task
 
 
-def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, threads: int) -> Planned:
+def plan_program(
+    graph: Graph,
+    updates: Mapping[int, int],
+    machine: Machine,
+    threads: int,
+    prepare: Callable[[Sequence[Item], Machine], Sequence[Item]] = lambda items, machine: items,
+) -> Planned:
     """Parameters have the first external slots and outputs the next; one in `updates` uses that parameter's."""
     slots = itertools.count(FIRST_EXTERNAL)
     parameters = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.parameters]
@@ -34,10 +40,16 @@ def plan_program(graph: Graph, updates: Mapping[int, int], machine: Machine, thr
     for output, parameter in updates.items():
         outputs[output] = parameters[parameter]
     precious = set(parameters)
-    items = lower(graph, machine, parameters, outputs, precious)
+    items = prepare(lower(graph, machine, parameters, outputs, precious), machine)
+    return plan_items(items, slots, machine, threads, precious)
 
+
+def plan_items(
+    items: Sequence[Item], slots: Iterator[int], machine: Machine, threads: int, precious: set[Buffer]
+) -> Planned:
+    """`slots` gives those that no buffer has yet."""
     constants = {}
-    for buffer in (buffer for item in items for buffer in item.reads):
+    for buffer in (buffer.root for item in items for buffer in item.reads):
         if buffer.contents is not None and buffer.slot is None:
             buffer.slot = next(slots)
             constants[buffer.slot] = buffer.contents

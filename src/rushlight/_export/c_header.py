@@ -1,0 +1,132 @@
+"""The C header of an exported function. No text of the user's reaches it but checked identifiers."""
+
+from __future__ import annotations
+
+import ctypes
+import ctypes.util
+import functools
+import re
+import sys
+from collections.abc import Sequence
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import ValueRangeError
+from rushlight._core.layout import Layout
+from rushlight._native.codegen.standalone import Status
+
+# The keywords of C and C++, and what compilers and the standard headers define without giving it a symbol.
+_RESERVED = re.compile(
+    r"""alignas|alignof|and|and_eq|asm|auto|bitand|bitor|bool|break|case|catch|char|class|co_await|co_return|co_yield
+    |compl|concept|const|const_cast|consteval|constexpr|constinit|continue|contract_assert|decltype|default|delete|do
+    |double|dynamic_cast|else|enum|explicit|export|extern|false|float|for|friend|goto|if|inline|int|long|mutable
+    |namespace|new|noexcept|not|not_eq|nullptr|operator|or|or_eq|private|protected|public|register|reinterpret_cast
+    |requires|restrict|return|short|signed|sizeof|static|static_assert|static_cast|struct|switch|template|this
+    |thread_local|throw|true|try|typedef|typeid|typename|typeof|typeof_unqual|union|unsigned|using|virtual|void
+    |volatile|while|xor|xor_eq
+    |alloca|assert|at_quick_exit|atexit|complex|errno|fpclassify|i386|imaginary|is(finite|greater|greaterequal|less
+    |lessequal|lessgreater|normal|unordered)|jmp_buf|linux|main|math_errhandling|noreturn|offsetof|signbit|std|stderr
+    |stdin|stdout|unix|unreachable|va_(arg|copy|end|list|start)|\w+_t""",
+    re.VERBOSE,
+)
+_MACROS = re.compile(r"I|EOF|FILE|NULL|NAN|INFINITY|BUFSIZ|RUSHLIGHT_\w+|[A-Z\d_]+_(MAX|MIN|WIDTH|C)")
+
+_MEANINGS = {
+    Status.OK: "the outputs are written",
+    Status.CHECK_FAILED: "an index is out of range, an integer divisor is zero, or another check failed",
+    Status.OUT_OF_MEMORY: "the working memory could not be allocated",
+}
+
+
+def check_function_name(name: str) -> None:
+    """The function has the name exactly as given, since the user's C code must spell it."""
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or "__" in name:
+        reason = "it must be an ASCII letter and then letters, digits and single underscores, with no extension"
+    elif _RESERVED.fullmatch(name) or _MACROS.fullmatch(name):
+        reason = "C or C++ reserves it"
+    elif any(hasattr(library, name) for library in _c_libraries()):
+        reason = "it would replace the C library's own"
+    else:
+        return
+    raise ValueRangeError(f"{name!r} cannot be the name of a C function: {reason}")
+
+
+@functools.cache
+def _c_libraries() -> list[ctypes.CDLL]:
+    names = ["ucrtbase"] if sys.platform == "win32" else [ctypes.util.find_library(each) for each in ("c", "m")]
+    return [ctypes.CDLL(name) for name in names]
+
+
+def parameter_names(wanted: Sequence[str]) -> list[str]:
+    """Distinct identifiers near those wanted. They are in lower case, so that no macro has one's name."""
+    names: list[str] = []
+    for text in wanted:
+        stem = "_".join(re.findall("[a-z0-9]+", text.lower())) or "tensor"
+        stem = f"tensor_{stem}" if stem[0].isdigit() else f"{stem}_tensor" if _RESERVED.fullmatch(stem) else stem
+        name, copies = stem, 1
+        while name in names:
+            copies += 1
+            name = f"{stem}_{copies}"
+        names.append(name)
+    return names
+
+
+def _c_type(dtype: DType) -> str:
+    real = dtype.to_real()
+    if real in dtypes.HALVES:
+        return "uint16_t"
+    return {"float32": "float", "float64": "double", "bool": "bool"}.get(real._name, f"{real._name}_t")
+
+
+def _size_of(type: Layout) -> str:
+    if type.dtype.is_complex:
+        return f"{2 * type.numel} /* {type}, each as its real and its imaginary part */"
+    return f"{type.numel} /* {type}{', each as its bits' * (type.dtype in dtypes.HALVES)} */"
+
+
+def header(
+    name: str, processor: str, inputs: Sequence[tuple[str, Layout]], outputs: Sequence[tuple[str, Layout]]
+) -> str:
+    wanted, types = zip(*inputs, *outputs, strict=True)
+    arrays = list(zip(parameter_names(wanted), types, strict=True))
+    parameters = [
+        f"{'const ' * (at < len(inputs))}{_c_type(type.dtype)} *{each}" for at, (each, type) in enumerate(arrays)
+    ]
+    sizes = [f"#define {name.upper()}_{each.upper()}_SIZE {_size_of(type)}" for each, type in arrays]
+    statuses = [f"#define RUSHLIGHT_{status.name} {status.value} /* {text} */" for status, text in _MEANINGS.items()]
+    return _TEMPLATE.format(
+        name=name,
+        processor=processor,
+        statuses="\n".join(statuses),
+        sizes="\n".join(sizes),
+        parameters=", ".join(parameters),
+    )
+
+
+_TEMPLATE = """\
+/* Written by rushlight.export_native for {processor}. Link with {name}.o and -lm. */
+#ifndef RUSHLIGHT_{name}_H
+#define RUSHLIGHT_{name}_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the function returns. */
+{statuses}
+
+/* The elements of each array, which is row-major. */
+{sizes}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* No output may overlap another array. Any number of threads may call this at once. */
+int {name}({parameters});
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""

@@ -1,0 +1,152 @@
+"""`rushlight.onnx.export`, and what it gives back."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import enum
+import functools
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, BinaryIO
+
+from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeError
+from rushlight._core.files import FilePath, replacing
+from rushlight._core.tensor import Tensor
+from rushlight._export.recording import Example, evaluating, named_tensors
+from rushlight._ops.construction import tensor
+
+_DEFAULT_OPSET = 20
+_is_exporting = contextvars.ContextVar("is_exporting", default=False)
+
+
+def is_in_onnx_export() -> bool:
+    """Whether a model is being exported."""
+    return _is_exporting.get()
+
+
+class TrainingMode(enum.Enum):
+    """The mode that a module is exported in."""
+
+    EVAL = 0
+    PRESERVE = 1
+    TRAINING = 2
+
+
+class ONNXProgram:
+    """An exported model. `model_proto` is its `onnx.ModelProto`."""
+
+    def __init__(self, model_proto: Any) -> None:
+        self.model_proto = model_proto
+
+    def save(self, destination: FilePath | BinaryIO) -> None:
+        """Write the model, weights and all, to a path or a binary file. An old file stays until the new is whole."""
+        data = self.model_proto.SerializeToString()
+        if hasattr(destination, "write"):
+            destination.write(data)
+            return
+        with replacing(destination) as file:
+            file.write(data)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+        """Run the model on the tensors among the arguments, in ONNX Runtime if that is installed."""
+        arrays = [each._values("an ONNXProgram") for _, each in named_tensors("", (args, kwargs))]
+        return tuple(map(tensor, self._run(arrays)))
+
+    @functools.cached_property
+    def _run(self) -> Callable[..., Any]:
+        from rushlight.onnx._conversion import runner
+
+        return runner(self.model_proto)
+
+
+def export(
+    model: Callable[..., Any],
+    args: Any = (),
+    f: FilePath | BinaryIO | None = None,
+    *,
+    path: FilePath | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    dynamic_shapes: Mapping[str, Any] | Sequence[Any] | None = None,
+    opset_version: int | None = None,
+    export_params: bool = True,
+    keep_initializers_as_inputs: bool | None = False,
+    training: TrainingMode = TrainingMode.EVAL,
+    verify: bool = False,
+    dynamo: bool = True,
+    verbose: bool | None = None,
+    optimize: bool = True,
+    do_constant_folding: bool = True,
+    external_data: bool = True,
+    autograd_inlining: bool = True,
+    **others: Any,
+) -> ONNXProgram:
+    """Trace `model(*args, **kwargs)` to an ONNX model, and write that to `f` (or `path`), a path or a binary file.
+
+    The tensors among the arguments are its inputs. `dynamic_axes` maps the name of an input or an output to its axes
+    that may have any size, as `{axis: name}` or a list. `dynamic_shapes` has `{axis: name}` or None for each argument.
+    The model is then traced at several sizes, which must agree. `verify` also runs the result and compares its outputs.
+
+    A module is exported in evaluation mode, unless `training` is `TrainingMode.PRESERVE`. Its weights are inputs
+    instead if not `export_params`, and as well with `keep_initializers_as_inputs`.
+
+    The arguments from `verbose` on choose among ways to the same results, and are ignored.
+    """
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError("export to ONNX needs the onnx package: pip install 'rushlight[onnx]'", name="onnx")
+    from rushlight.onnx._conversion import Conversion, completed
+
+    _refuse_others(others)
+    if f is not None and path is not None:
+        raise ArgumentError("f and path are the same argument, so give only one")
+    if training not in (TrainingMode.EVAL, TrainingMode.PRESERVE):
+        raise UnsupportedError(f"training must be TrainingMode.EVAL or TrainingMode.PRESERVE, got {training!r}")
+    opset = _DEFAULT_OPSET if opset_version is None else opset_version
+    conversion = Conversion(opset, export_params, bool(keep_initializers_as_inputs) or not export_params)
+    if not dynamo and kwargs is None and type(args) is tuple and args and type(args[-1]) is dict:
+        args, kwargs = args[:-1], args[-1]  # as PyTorch's older exporter takes keywords
+    example = Example(model, args, kwargs)
+    names = completed(input_names, example.input_names, "input")
+    dynamic = {**(dynamic_axes or {}), **_as_dynamic_axes(dynamic_shapes or {}, example, names)}
+
+    token = _is_exporting.set(True)
+    try:
+        with evaluating(example.model) if training is TrainingMode.EVAL else contextlib.nullcontext():
+            program = ONNXProgram(conversion.convert(example, names, output_names, dynamic, verify))
+    finally:
+        _is_exporting.reset(token)
+    if (destination := path if f is None else f) is not None:
+        program.save(destination)
+    return program
+
+
+def _refuse_others(others: Mapping[str, Any]) -> None:
+    """PyTorch's other arguments are accepted only where they ask for nothing."""
+    known = (
+        *("custom_translation_table", "custom_opsets", "export_modules_as_functions", "operator_export_type"),
+        *("report", "profile", "dump_exported_program", "artifacts_dir"),
+    )
+    for name, value in others.items():
+        if name not in known:
+            raise ArgumentError(f"export has no argument {name!r}")
+        if value and name != "artifacts_dir":
+            raise UnsupportedError(f"export does not support {name}={value!r}")
+
+
+def _as_dynamic_axes(shapes: Any, example: Example, names: Sequence[str]) -> dict[str, Any]:
+    arguments = [name for name, _ in example.arguments]
+    if not isinstance(shapes, Mapping):
+        if len(shapes) != len(arguments):
+            raise ValueRangeError(f"dynamic_shapes must have an item for each of the arguments {arguments}")
+        shapes = dict(zip(arguments, shapes, strict=True))
+    renamed, found = dict(zip(example.input_names, names, strict=True)), {}
+    for argument, axes in shapes.items():
+        if axes is not None and argument not in renamed:
+            raise ValueRangeError(f"dynamic_shapes has {argument!r}, but the tensors are {example.input_names}")
+        if axes is not None:
+            items = axes.items() if isinstance(axes, Mapping) else enumerate(axes)
+            found[renamed[argument]] = {axis: name for axis, name in items if name is not None}
+    return found

@@ -1,0 +1,214 @@
+"""The ONNX forms of layers. Some are one node of a graph, and others a pattern that ends in one."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Shape, broadcast_strides, layout
+from rushlight._ir.graph import Value
+from rushlight._ops.sliding import Grid
+from rushlight.onnx._translation import Rule, Translation
+from rushlight.onnx._wiring import NoForm, Wire, constant
+
+# For each mode: ONNX's op, which of PyTorch's gates comes in each of its places, and its attributes.
+_RECURRENCES: dict[str, tuple[str, list[int], dict[str, Any]]] = {
+    "LSTM": ("LSTM", [0, 3, 1, 2], {}),
+    "GRU": ("GRU", [1, 0, 2], {"linear_before_reset": 1}),
+    "RNN_TANH": ("RNN", [0], {}),
+    "RNN_RELU": ("RNN", [0], {"activations": ["Relu"]}),
+}
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise NoForm
+
+
+def _made_by(name: str, value: Value) -> Arguments:
+    if value.node is None or value.node.op.name != name:
+        raise NoForm
+    return value.node.args
+
+
+def _spread(value: Value, axes: range) -> Value:
+    """The smaller value that this one repeats along all but some adjacent axes."""
+    base, shape, strides, offset = _made_by("_window", value)
+    kept = layout((*shape[axes.start : axes.stop], *[1] * (len(shape) - axes.stop)), base.dtype)
+    expected = broadcast_strides(kept, shape)
+    _require(base.shape == shape[axes.start : axes.stop] and not offset)
+    _require(all(size == 1 or one == other for size, one, other in zip(shape, strides, expected, strict=True)))
+    return base
+
+
+def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None) -> Wire:
+    _require(x.dtype.is_floating_point and len(weight.shape) == 2 and x.shape[-1])
+    if len(x.shape) == 2:
+        return to.emit("Gemm", to.whole(x), to.whole(weight), *to.optional(bias), transB=1)
+    product = to.emit("MatMul", to.whole(x), to.transpose(to.whole(weight), (1, 0)))
+    return product if bias is None else to.emit("Add", product, to.compact(bias))
+
+
+def _conv(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Wire:
+    size, stride, padding, dilation, groups = geometry
+    excess = _excess(x.shape[2:], size, weight.shape[2:], stride, padding, dilation)
+    pads = [*padding, *map(max, padding, excess)]
+    operands = to.whole(x), to.whole(weight), *to.optional(bias)
+    return to.emit("Conv", *operands, **_sliding(weight.shape[2:], stride, pads), dilations=dilation, group=groups)
+
+
+def _conv_transpose(
+    to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any
+) -> Wire:
+    size, stride, padding, dilation, groups = geometry
+    excess = _excess(size, x.shape[2:], weight.shape[2:], stride, padding, dilation)
+    ends = list(map(max, padding, excess))
+    extra = [end - reached for end, reached in zip(ends, excess, strict=True)]
+    operands, sliding = (to.whole(x), to.whole(weight)), _sliding(weight.shape[2:], stride, [*padding, *ends])
+    return to.emit(
+        "ConvTranspose",
+        *operands,
+        *to.optional(bias),
+        **sliding,
+        dilations=dilation,
+        group=groups,
+        output_padding=extra,
+    )
+
+
+def _excess(*per_axis: Shape) -> list[int]:
+    """How far the last window ends beyond each axis."""
+    return [
+        (windows - 1) * stride + (taps - 1) * dilation + 1 - padding - length
+        for length, windows, taps, stride, padding, dilation in zip(*per_axis, strict=True)
+    ]
+
+
+def _sliding(kernel: Any, strides: Any, pads: Any) -> dict[str, Any]:
+    return {"kernel_shape": list(kernel), "strides": list(strides), "pads": list(pads)}
+
+
+def _pool(op: str, to: Translation, result: Value, x: Value, grid: Grid, **attributes: Any) -> Wire:
+    ends = [max(each.padding, each.excess) for each in grid]
+    _require(x.dtype.is_floating_point and all(end < each.taps for end, each in zip(ends, grid, strict=True)))
+    _, _, taps, strides, padding, _ = zip(*grid, strict=True)
+    leading = x.shape[:-2] if len(x.shape) == 4 else (1, math.prod(x.shape[:-2]))
+    images, pooled = to.reshape(to.whole(x), leading + x.shape[-2:]), Wire(x.dtype, leading + result.shape[-2:])
+    pooled = to.emit(op, images, gives=pooled, **_sliding(taps, strides, [*padding, *ends]), **attributes)
+    return to.reshape(pooled, result.shape)
+
+
+def _max_pool(to: Translation, result: Value, x: Value, grid: Grid) -> list[Wire]:
+    assert result.node is not None
+    places = result.node.results[1]
+    _require(places not in to.used)
+    return [_pool("MaxPool", to, result, x, grid, dilations=[each.dilation for each in grid]), Wire(places.dtype)]
+
+
+def _pooled_mean(to: Translation, result: Value, x: Value, places: Value | None, grid: Grid) -> Wire:
+    _require(places is None and all(each.dilation == 1 for each in grid))
+    return _pool("AveragePool", to, result, x, grid, count_include_pad=1)
+
+
+def _pooled_sum(to: Translation, result: Value, x: Value, places: Value | None, grid: Grid) -> Wire:
+    return to.each("Mul", _pooled_mean(to, result, x, places, grid), constant(grid.taps, x.dtype))
+
+
+def _average_pool(to: Translation, result: Value, total: Value, count: Value) -> Wire:
+    x, places, grid = _made_by("_window_sum", total)
+    _require(to.number(count) == grid.taps)
+    return _pooled_mean(to, result, x, places, grid)
+
+
+def _mean(to: Translation, result: Value, total: Value, count: Value) -> Wire:
+    if total.node is not None and total.node.op.name == "_window":  # it may only drop the axes that were summed
+        summed, shape, strides, _ = total.node.args
+        _require(summed.type.numel == total.type.numel and layout(shape, total.dtype, strides).contiguous)
+        total = summed
+    x, dims = _made_by("_sum", total)
+    _require(dims and x.shape and x.type.numel and to.number(count) == math.prod(x.shape[dim] for dim in dims))
+    return to.reshape(to.reduce("ReduceMean", to.whole(x), dims), result.shape)
+
+
+def _softmax(op: str, to: Translation, result: Value, x: Value, dims: Shape) -> Wire:
+    """Before opset 13, the op takes all the axes from its `axis` on as one."""
+    _require(len(dims) == 1 and x.shape and (to.opset >= 13 or dims[0] == len(x.shape) - 1))
+    return to.emit(op, to.whole(x), axis=dims[0])
+
+
+def _attention(to: Translation, result: Value, scores: Value, bias: Value | None, scale: float, causal: bool) -> Wire:
+    (queries, keys), last = scores.shape[-2:], len(scores.shape) - 1
+    zero, masked = constant(0, scores.dtype), constant(-math.inf, scores.dtype)
+    logits = to.each("Mul", to.whole(scores), constant(scale, scores.dtype))
+    if bias is not None:
+        logits = to.each("Add", logits, to.compact(bias))
+    if causal:
+        is_later = to.each("Less", to.reshape(to.iota(queries), (queries, 1)), to.iota(keys), dtype=dtypes.bool)
+        logits = to.each("Where", is_later, masked, logits)
+    weights = to.each("Softmax", logits, axis=last)
+    if bias is None:
+        return weights
+    is_blind = to.each("Equal", to.reduce("ReduceMax", logits, [last]), masked, dtype=dtypes.bool)
+    return to.each("Where", is_blind, zero, weights)
+
+
+def _normalized(to: Translation, standard: Value, weight: Value | None = None, bias: Value | None = None) -> Wire:
+    x, dims, eps, centred = _made_by("_standardize", standard)
+    _require(centred and dims and dims == tuple(range(dims[0], len(x.shape))))
+    affine = [to.whole(_spread(each, range(dims[0], len(x.shape)))) for each in (weight, bias) if each is not None]
+    affine = affine or [to.expand(constant(1, x.dtype), x.shape[dims[0] :])]
+    return to.emit("LayerNormalization", to.whole(x), *affine, axis=dims[0] - len(x.shape), epsilon=float(eps))
+
+
+def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
+    _require(len(result.shape) > 1)
+    standard, weight = _made_by("mul", scaled)
+    centred, scale = _made_by("mul", standard)
+    x, mean = _made_by("sub", centred)
+    weight, bias, mean, scale = (_spread(each, range(1, 2)) for each in (weight, bias, mean, scale))
+    variance, eps = _made_by("add", *_made_by("rsqrt", scale))
+    operands = map(to.whole, (x, weight, bias, mean, variance))
+    return to.emit("BatchNormalization", *operands, epsilon=to.number(eps))
+
+
+def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *rest: Any) -> list[Wire]:
+    """ONNX's layers take the sequence and both weights, so this reaches back through the product that made `fed`."""
+    bias, projection, hidden, memory, mode, reverse, keeps = rest
+    sequence, weight, fed_bias = _made_by("linear", fed)
+    _require(projection is None and not keeps and fed.dtype is dtypes.float32)
+    _require(all(each is None or each in to.known for each in (weight, recurrent, fed_bias, bias)))
+    (op, order, attributes), (steps, batch, products) = _RECURRENCES[mode], fed.shape
+
+    def reordered(value: Value | None) -> Any:
+        array = np.zeros(products) if value is None else to.known[value]
+        return array.reshape(len(order), -1, *array.shape[1:])[order].reshape(1, *array.shape)
+
+    weights = reordered(weight), reordered(recurrent), np.concatenate([reordered(fed_bias), reordered(bias)], 1)
+    state = [to.reshape(each, (1, *hidden.shape)) for each in (to.whole(hidden), *to.optional(memory))]
+    inputs = [to.whole(sequence), *(constant(each, fed.dtype) for each in weights), None, *state]
+    width, direction = hidden.shape[1], "reverse" if reverse else "forward"
+    outputs = [Wire(fed.dtype, (steps, 1, batch, width)), *(Wire(fed.dtype, (1, batch, width)) for _ in state)]
+    hiddens, *last = to.several(op, inputs, outputs, hidden_size=width, direction=direction, **attributes)
+    return [*(to.reshape(each, hidden.shape) for each in last), to.reshape(hiddens, (steps, batch, width))]
+
+
+RULES: dict[str, list[Rule]] = {
+    "linear": [_linear],
+    "_conv": [_conv],
+    "_conv_transpose": [_conv_transpose],
+    "_window_max": [_max_pool],
+    "_window_sum": [_pooled_sum],
+    "_softmax": [functools.partial(_softmax, "Softmax")],
+    "_log_softmax": [functools.partial(_softmax, "LogSoftmax")],
+    "_attention_weights": [_attention],
+    "_recurrence": [_recurrence],
+    "_standardize": [lambda to, result, *_: _normalized(to, result)],
+    "mul": [lambda to, result, standard, weight: _normalized(to, standard, weight)],
+    "add": [lambda to, result, scaled, bias: _normalized(to, *_made_by("mul", scaled), bias), _batch_norm],
+    "div": [_mean, _average_pool],
+}

@@ -1,0 +1,232 @@
+"""The ONNX forms of the basic ops: element-wise ones, movement, reductions, indexing and control flow."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.elementwise import as_element
+from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.op import quietly
+from rushlight._ir.graph import Graph, Value
+from rushlight.onnx import _windows
+from rushlight.onnx._rewrites import NARROW
+from rushlight.onnx._translation import Rule, Translation
+from rushlight.onnx._wiring import Body, NoForm, Wire, constant
+
+Values = Sequence[Value]
+_FLOATS, _INTEGERS, _BOOLS = (Kind.FLOAT,), (Kind.INTEGER,), (Kind.BOOL,)
+_NUMBERS = _FLOATS + _INTEGERS
+
+
+def _elementwise(op: str, kinds: Sequence[Kind], **attributes: Any) -> Rule:
+    def rule(to: Translation, result: Value, *operands: Value) -> Wire:
+        dtype = operands[-1].dtype
+        if dtype._kind not in kinds or (dtype in NARROW and kinds != _BOOLS):
+            raise NoForm
+        return to.each(op, *map(to.compact, operands), dtype=result.dtype, **attributes)
+
+    return rule
+
+
+def _with_alpha(op: str) -> Rule:
+    def rule(to: Translation, result: Value, x: Value, alpha: Value) -> Wire:
+        if x.dtype is not dtypes.float32:  # which is all that an attribute holds
+            raise NoForm
+        return to.each(op, to.compact(x), alpha=float(to.number(alpha)))
+
+    return rule
+
+
+def _unchanged_integers(to: Translation, result: Value, x: Value) -> Wire:
+    if x.dtype.is_floating_point:
+        raise NoForm
+    return to.compact(x)
+
+
+def _clip(to: Translation, result: Value, x: Value, low: Value, high: Value) -> Wire:
+    if x.dtype is not dtypes.float32 or not to.number(low) <= to.number(high):
+        raise NoForm
+    return _elementwise("Clip", _FLOATS)(to, result, x, low, high)
+
+
+def _cast(to: Translation, result: Value, x: Value, dtype: DType) -> Wire:
+    """A float reaches a narrow integer through int64, and so wraps around."""
+    wraps = x.dtype.is_floating_point and dtype._kind is Kind.INTEGER
+    return to.cast(to.cast(to.compact(x), dtypes.int64) if wraps else to.compact(x), dtype)
+
+
+def _flat(to: Translation, value: Value) -> Wire:
+    return to.reshape(to.whole(value), (value.type.numel,))
+
+
+def _write(to: Translation, result: Value, base: Value, new: Value, strides: Shape, offset: int) -> Wire:
+    if not new.type.numel:
+        return to.compact(base)
+    places = to.reshape(_windows.positions(to, new.shape, strides, offset), (new.type.numel,))
+    return to.reshape(to.emit("ScatterElements", _flat(to, base), places, _flat(to, new)), base.shape)
+
+
+def _pad(to: Translation, result: Value, x: Value, pad: Shape, value: float) -> Wire:
+    if x.dtype in NARROW or min(pad, default=-1) < 0 or not x.type.numel:
+        raise NoForm
+    untouched = (0,) * (len(x.shape) - len(pad) // 2)
+    amounts = constant((*untouched, *pad[-2::-2], *untouched, *pad[::-2]))
+    return to.emit("Pad", to.whole(x), amounts, constant(quietly(as_element, value, x.dtype), x.dtype))
+
+
+def _widened(to: Translation, value: Value) -> Wire:
+    """In a dtype that runtimes compute in."""
+    return to.cast(to.whole(value), NARROW.get(value.dtype) or dtypes.computed_in(value.dtype))
+
+
+def _reduction(op: str, to: Translation, result: Value, x: Value, dims: Shape) -> Wire:
+    if not x.type.numel:
+        return constant(op == "ReduceProd", x.dtype)
+    return to.cast(to.reduce(op, _widened(to, x), dims), x.dtype) if dims and x.shape else to.compact(x)
+
+
+def _arg_extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> Wire:
+    return to.emit("ArgMax" if largest else "ArgMin", _widened(to, x), gives=dtypes.int64, axis=dim)
+
+
+def _extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> list[Wire]:
+    best = _reduction("ReduceMax" if largest else "ReduceMin", to, result, x, (dim,))
+    return [best, _arg_extreme(to, result, x, dim, largest)]
+
+
+def _ranking(to: Translation, result: Value, x: Value, dim: int, count: int, descending: bool, ties: str) -> Wire:
+    wide = _widened(to, x)
+    outputs = Wire(wide.dtype), Wire(dtypes.int64)
+    return to.several("TopK", [wide, constant([count])], outputs, axis=dim, largest=int(descending))[1]
+
+
+def _scan(op: str, to: Translation, result: Value, x: Value, dim: int) -> Wire:
+    return to.cast(to.emit(op, _widened(to, x), constant(dim)), x.dtype)
+
+
+def _matmul(to: Translation, result: Value, a: Value, b: Value) -> Wire:
+    if not a.shape[-1]:
+        return constant(0, a.dtype)
+    return to.cast(to.emit("MatMul", _widened(to, a), _widened(to, b)), a.dtype)
+
+
+def _rows(to: Translation, base: Value, indices: Values) -> Wire:
+    """The indexed dimensions as one."""
+    strides = dense_strides(base.shape[: len(indices)])
+    terms = [
+        to.each("Mul", to.compact(index), constant(stride))
+        for index, stride in zip(indices[:-1], strides, strict=False)
+    ]
+    total = functools.reduce(functools.partial(to.each, "Add"), terms, to.compact(indices[-1]))
+    return to.expand(total, indices[0].shape)
+
+
+def _gather(to: Translation, result: Value, source: Value, indices: Values) -> Wire:
+    table = to.reshape(to.whole(source), (math.prod(source.shape[: len(indices)]), *source.shape[len(indices) :]))
+    return to.emit("Gather", table, _rows(to, source, indices))
+
+
+def _scatter(to: Translation, result: Value, base: Value, indices: Values, updates: Value, how: Any, *_: Value) -> Wire:
+    if not updates.type.numel:
+        return to.compact(base)
+    reduction, since = {True: ("add", 16), "mul": ("mul", 16), "maximum": ("max", 18), "minimum": ("min", 18)}.get(
+        how, (None, 0)
+    )
+    if to.opset < since:
+        raise NoForm(f"ScatterElements cannot {reduction} before opset {since}")
+    count, width = indices[0].type.numel, math.prod(base.shape[len(indices) :])
+    places = to.expand(to.reshape(_rows(to, base, indices), (count, 1)), (count, width))
+    table = to.reshape(_widened(to, base), (base.type.numel // width, width))
+    new = to.reshape(_widened(to, updates), (count, width))
+    written = to.emit("ScatterElements", table, places, new, **({"reduction": reduction} if reduction else {}))
+    return to.cast(to.reshape(written, base.shape), base.dtype)
+
+
+def _cond(
+    to: Translation, _: Value, condition: Value, if_true: Graph, if_false: Graph, for_true: Values, for_false: Values
+) -> list[Wire]:
+    branches = {"then_branch": Body([]), "else_branch": Body([])}
+    for body, graph, operands in zip(branches.values(), (if_true, if_false), (for_true, for_false), strict=True):
+        with to.inside(body):
+            to.finish(graph, [to.compact(each) for each in operands])
+    return to.several("If", [to.compact(condition)], [Wire(each.dtype) for each in if_true.outputs], **branches)
+
+
+def _while(
+    to: Translation, _: Value, test: Graph, body: Graph, carried: Values, for_test: Values, for_body: Values
+) -> list[Wire]:
+    def goes_on(state: Sequence[Wire]) -> Wire:
+        return to.reshape(to.inline(test, [*state, *map(to.compact, for_test)])[0], ())
+
+    first, state = [to.whole(each) for each in carried], [Wire(each.dtype, each.shape) for each in carried]
+    turn = Body([Wire(dtypes.int64, ()), Wire(dtypes.bool, ()), *state])
+    with to.inside(turn):
+        to.inline(body, [*state, *map(to.compact, for_body)])
+        new = [to.whole(each) for each in body.outputs]
+        to.returns([goes_on(new), *new])
+    return to.several("Loop", [None, goes_on(first), *first], [Wire(each.dtype) for each in carried], body=turn)
+
+
+_OF_FLOATS = (
+    *("Exp", "Log", "Sqrt", "Reciprocal", "Erf", "Sigmoid", "Relu"),
+    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
+)
+_OF_NUMBERS = {
+    **{op.lower(): op for op in ("Add", "Sub", "Mul", "Div", "Neg", "Abs")},
+    "maximum": "Max",
+    "minimum": "Min",
+    "_pow": "Pow",
+    "_where": "Where",
+    "eq": "Equal",
+    "lt": "Less",
+    "gt": "Greater",
+    "le": "LessOrEqual",
+    "ge": "GreaterOrEqual",
+}
+_REDUCTIONS = {"_sum": "ReduceSum", "_prod": "ReduceProd", "_amax": "ReduceMax", "_amin": "ReduceMin"}
+
+RULES: dict[str, list[Rule]] = {
+    **{op.lower(): [_elementwise(op, _FLOATS)] for op in _OF_FLOATS},
+    **{name: [_elementwise(op, _NUMBERS)] for name, op in _OF_NUMBERS.items()},
+    **{op.lower(): [_elementwise(op, _FLOATS), _unchanged_integers] for op in ("Floor", "Ceil", "Round")},
+    **{
+        f"bitwise_{op.lower()}": [_elementwise(op, _BOOLS), _elementwise(f"Bitwise{op}", _INTEGERS)]
+        for op in ("And", "Or", "Xor", "Not")
+    },
+    **{name: [functools.partial(_reduction, op)] for name, op in _REDUCTIONS.items()},
+    "trunc": [_unchanged_integers],
+    "_trunc_divide": [_elementwise("Div", _INTEGERS)],
+    "remainder": [_elementwise("Mod", _INTEGERS)],
+    "fmod": [_elementwise("Mod", _FLOATS, fmod=1)],
+    "_gelu": [_elementwise("Gelu", _FLOATS)],
+    "_gelu_tanh": [_elementwise("Gelu", _FLOATS, approximate="tanh")],
+    "_hardswish": [_elementwise("HardSwish", _FLOATS)],
+    "_leaky_relu": [_with_alpha("LeakyRelu")],
+    "_elu": [_with_alpha("Elu")],
+    "_hardtanh": [_clip],
+    "_clamp": [_clip],
+    "_cast": [_cast],
+    "_constant": [lambda to, result, data: constant(data.array, result.dtype)],
+    "_full": [lambda to, result, shape, value, dtype: constant(quietly(as_element, value, dtype), dtype)],
+    "_iota": [lambda to, result, size: to.iota(size)],
+    "_window": [lambda to, result, base, *place: _windows.window(to, to.whole(base), *place)],
+    "_write": [_write],
+    "_cat": [lambda to, _, parts, dim: to.emit("Concat", *[to.whole(x) for x in parts if x.type.numel], axis=dim)],
+    "constant_pad_nd": [_pad],
+    "_arg_extreme": [_arg_extreme],
+    "_extreme": [_extreme],
+    "_ranking": [_ranking],
+    "_cumsum": [functools.partial(_scan, "CumSum")],
+    "_cumprod": [functools.partial(_scan, "CumProd")],
+    "_matmul": [_matmul],
+    "_gather": [_gather],
+    "_scatter": [_scatter],
+    "_scatter_combined": [_scatter],
+    "_cond": [_cond],
+    "_while": [_while],
+}

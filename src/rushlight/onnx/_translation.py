@@ -1,0 +1,96 @@
+"""Writing each node of a graph in the first way that applies: by a rule, as other ops, or by its decomposition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.errors import UnsupportedError
+from rushlight._export.constants import Constants
+from rushlight._export.missing import missing
+from rushlight._ir.graph import Graph, Node, Value, map_values
+from rushlight._ir.passes import prune, simplify
+from rushlight._tracing.decompose import decompose, trace_as
+from rushlight.onnx._rewrites import rewrite_of
+from rushlight.onnx._wiring import Body, NoForm, Wire, Wiring, constant
+
+Rule = Callable[..., Any]
+"""Takes the translation, the node's first result and its arguments. It gives a wire or a list, or raises `NoForm`."""
+
+
+def tidied(graph: Graph) -> Graph:
+    """Without calls, repeats, and the ops that only give back one of their operands."""
+    return prune(simplify(decompose(graph, keeps=lambda op: op.name not in ("_clone", "_window_choice"))))
+
+
+class Translation(Wiring):
+    """The wire of a value may be of any shape that broadcasts to the value's, so nothing is expanded without need."""
+
+    def __init__(self, body: Body, opset: int, rules: Mapping[str, Sequence[Rule]], known: Constants) -> None:
+        super().__init__(body, opset)
+        self.known = known
+        self.used: set[Value] = set()
+        self._rules = rules
+        self._wires: dict[Value, Wire] = {}
+
+    def compact(self, value: Value) -> Wire:
+        return self._wires[value]
+
+    def whole(self, value: Value) -> Wire:
+        return self.expand(self._wires[value], value.shape)
+
+    def optional(self, value: Value | None) -> list[Wire]:
+        return [] if value is None else [self.whole(value)]
+
+    def number(self, value: Value) -> Any:
+        """The one number that a value is filled with."""
+        array = self._wires[value].array
+        if array is None or array.ndim:
+            raise NoForm
+        return array.item()
+
+    def inline(self, graph: Graph, operands: Sequence[Wire]) -> list[Wire]:
+        self._wires.update(zip(graph.parameters, operands, strict=True))
+        self.used.update(graph.outputs, *(node.operands for node in graph.nodes))
+        for node in graph.nodes:
+            if node.results:  # a check has none, and ONNX has no way to make one
+                for value, wire in zip(node.results, self._translate(node), strict=True):
+                    wire.shape = value.shape if wire.shape is None else wire.shape
+                    self._wires[value] = wire
+        return [self._wires[value] for value in graph.outputs]
+
+    def finish(self, graph: Graph, operands: Sequence[Wire]) -> None:
+        """Fill the current body with a graph."""
+        self.inline(graph, operands)
+        self.returns([self.whole(value) for value in graph.outputs])
+
+    def _translate(self, node: Node) -> Sequence[Wire]:
+        if not any(result.type.numel for result in node.results):
+            return [constant(np.zeros(result.shape), result.dtype) for result in node.results]
+        try:
+            return self._by_first_form(node)
+        except UnsupportedError:
+            if node.results[0] not in self.known:
+                raise
+        return [constant(self.known[result], result.dtype) for result in node.results]
+
+    def _by_first_form(self, node: Node) -> Sequence[Wire]:
+        if any(value.dtype.is_complex for value in (*node.operands, *node.results)):
+            raise missing(node, "has no ONNX form for complex numbers")
+        reason = ""
+        for rule in self._rules.get(node.op.name, ()) if node.op.schema.namespace is None else ():
+            try:
+                made = rule(self, node.results[0], *node.args)
+            except NoForm as obstacle:
+                reason = str(obstacle) or reason
+            else:
+                return [made] if isinstance(made, Wire) else made
+        if (function := rewrite_of(node) or node.op.decomposition) is None:
+            raise missing(node, f"has no ONNX form: {reason}" if reason else "has no ONNX form")
+        simpler = Graph(node.op.name)
+        parameters = [simpler.parameter(operand.type) for operand in node.operands]
+        traced = trace_as(node.op, function, map_values(node.args, lambda value: value.type))
+        simpler.outputs = simpler.inline(traced, parameters, node.location)
+        return self.inline(tidied(simpler), [self._wires[operand] for operand in node.operands])

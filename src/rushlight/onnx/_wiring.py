@@ -1,0 +1,172 @@
+"""ONNX graphs as Python objects, before they have names: steps, and the wires between them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape, broadcast_shape
+from rushlight._core.storage import Array
+
+
+class NoForm(Exception):
+    """One way of writing a node does not apply. The message, if there is one, says why."""
+
+
+@dataclass(eq=False)
+class Wire:
+    """A tensor. `shape` is the one that it had in the traced call, if that was noted, and `array` makes it constant."""
+
+    dtype: DType
+    shape: Shape | None = None
+    array: Array | None = None
+    name: str | None = None
+    step: Step | None = None
+
+
+@dataclass(eq=False)
+class Step:
+    op: str
+    inputs: list[Wire | None]
+    outputs: list[Wire]
+    attributes: dict[str, Any]
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [each for each in self.attributes.values() if isinstance(each, Body)]
+
+
+@dataclass(eq=False)
+class Body:
+    """A graph. One that is an attribute may use the wires of those around it."""
+
+    inputs: list[Wire]
+    steps: list[Step] = field(default_factory=list)
+    outputs: list[Wire] = field(default_factory=list)
+
+    def prune(self) -> set[Wire | None]:
+        """Drop the steps that no output needs, and give the wires that are used."""
+        needed: set[Wire | None] = set(self.outputs)
+        live = []
+        for step in reversed(self.steps):
+            if not needed.isdisjoint(step.outputs):
+                needed.update(step.inputs, *(body.prune() for body in step.bodies))
+                live.append(step)
+        self.steps = live[::-1]
+        return needed
+
+    def outline(self, numbers: dict[Wire | None, int]) -> Hashable:
+        """A key that is equal for graphs which differ only in shapes and in the values of constants."""
+
+        def key(wire: Wire | None) -> Hashable:
+            if wire is not None and wire.array is not None:
+                return wire.dtype, wire.array.shape
+            return numbers.setdefault(wire, len(numbers))
+
+        def step_key(step: Step) -> Hashable:
+            settings = [
+                each.outline(numbers) if type(each) is Body else repr(each) for each in step.attributes.values()
+            ]
+            return step.op, *map(key, step.inputs), *settings, *map(key, step.outputs)
+
+        return tuple(map(key, self.inputs)), tuple(map(step_key, self.steps)), tuple(map(key, self.outputs))
+
+
+def constant(values: Any, dtype: DType = dtypes.int64) -> Wire:
+    array = np.asarray(values, dtype._numpy)
+    return Wire(dtype, array.shape, array)
+
+
+def element_type(dtype: DType) -> int:
+    return int(onnx.helper.np_dtype_to_tensor_dtype(dtype._numpy))
+
+
+@functools.cache
+def _check_types(op: str, opset: int, given: tuple[DType | None, ...]) -> None:
+    if not onnx.defs.has(op, opset, ""):
+        raise NoForm(f"opset {opset} has no {op}")
+    schema = onnx.defs.get_schema(op, opset, "")
+    for formal, dtype in zip(schema.inputs, given, strict=False):
+        if dtype and f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})" not in formal.types:
+            raise NoForm(f"{op} does not take {dtype} in opset {opset}")
+
+
+class Wiring:
+    """Adds steps to a graph. A step that the opset lacks, at all or for those dtypes, raises `NoForm`."""
+
+    def __init__(self, body: Body, opset: int) -> None:
+        self.body, self.opset = body, opset
+
+    def several(self, op: str, inputs: Sequence[Wire | None], outputs: Sequence[Wire], **attributes: Any) -> list[Wire]:
+        _check_types(op, self.opset, tuple(each and each.dtype for each in inputs))
+        self.body.steps.append(step := Step(op, list(inputs), list(outputs), attributes))
+        for wire in outputs:
+            wire.step = step
+        return list(outputs)
+
+    def emit(
+        self, op: str, first: Wire, *rest: Wire | None, gives: Wire | DType | None = None, **attributes: Any
+    ) -> Wire:
+        """A step with one result, which by default has the first input's dtype."""
+        result = gives if isinstance(gives, Wire) else Wire(gives or first.dtype)
+        return self.several(op, [first, *rest], [result], **attributes)[0]
+
+    def each(self, op: str, *operands: Wire, dtype: DType | None = None, **attributes: Any) -> Wire:
+        """An element-wise step, which broadcasts. By default it has the last operand's dtype."""
+        shapes = [each.shape for each in operands if each.shape is not None]
+        shape = broadcast_shape(*shapes) if len(shapes) == len(operands) else None
+        return self.emit(op, *operands, gives=Wire(dtype or operands[-1].dtype, shape), **attributes)
+
+    def cast(self, wire: Wire, dtype: DType) -> Wire:
+        return wire if wire.dtype is dtype else self.each("Cast", wire, dtype=dtype, to=element_type(dtype))
+
+    def reshape(self, wire: Wire, shape: Shape) -> Wire:
+        if wire.step is not None and wire.step.op == "Reshape" and wire.shape != shape:
+            wire = wire.step.inputs[0] or wire
+        if wire.shape == shape:
+            return wire
+        return self.emit("Reshape", wire, constant(shape), gives=Wire(wire.dtype, shape))
+
+    def expand(self, wire: Wire, shape: Shape) -> Wire:
+        if wire.shape == shape:
+            return wire
+        return self.emit("Expand", wire, constant(shape), gives=Wire(wire.dtype, shape))
+
+    def transpose(self, wire: Wire, order: Sequence[int]) -> Wire:
+        if list(order) == sorted(order):
+            return wire
+        shape = wire.shape and tuple(wire.shape[axis] for axis in order)
+        return self.emit("Transpose", wire, gives=Wire(wire.dtype, shape), perm=list(order))
+
+    def iota(self, size: int) -> Wire:
+        return self.emit("Range", constant(0), constant(size), constant(1), gives=Wire(dtypes.int64, (size,)))
+
+    def reduce(self, op: str, wire: Wire, axes: Sequence[int]) -> Wire:
+        """The axes stay, with a size of one."""
+        shape = wire.shape and tuple(1 if axis in axes else size for axis, size in enumerate(wire.shape))
+        if self.opset >= (13 if op == "ReduceSum" else 18):
+            return self.emit(op, wire, constant(axes), gives=Wire(wire.dtype, shape))
+        return self.emit(op, wire, gives=Wire(wire.dtype, shape), axes=list(axes))
+
+    @contextlib.contextmanager
+    def inside(self, body: Body) -> Iterator[None]:
+        outer, self.body = self.body, body
+        try:
+            yield
+        finally:
+            self.body = outer
+
+    def returns(self, wires: Sequence[Wire]) -> None:
+        """Each output of a graph must be a result of a step of its own."""
+        made = {output for step in self.body.steps for output in step.outputs}
+        for wire in wires:
+            is_own = wire in made and wire not in self.body.outputs
+            self.body.outputs.append(wire if is_own else self.each("Identity", wire))
