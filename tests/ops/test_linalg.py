@@ -52,6 +52,8 @@ def test_hard_cases_agree_with_pytorch(function, array):
         lambda linalg, a: linalg.det(a).real,
         lambda linalg, a: linalg.matrix_exp(a).imag,
         lambda linalg, a: linalg.solve_triangular(a, a.mT, upper=False).real,
+        lambda linalg, a: linalg.householder_product(a, a[0]).imag,
+        lambda linalg, a: (a.ormqr(a[0], a, transpose=True) + a.ormqr(a[1], a, left=False)).imag,
     ],
 )
 def test_complex_matrices_agree_with_pytorch(function):

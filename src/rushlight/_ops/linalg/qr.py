@@ -93,17 +93,17 @@ def geqrf(a: Tensor) -> Any:
 
 
 def _reflected(vectors: Tensor, scales: Tensor, x: Tensor, transpose: bool) -> Tensor:
-    """The product of the reflections, or its transpose, times x."""
+    """The product of the reflections, or its adjoint, times x."""
     check_matrices(vectors, scales.unsqueeze(-1), x)
     rows, count = vectors.shape[-2], scales.shape[-1]
     if scales.shape[:-1] != vectors.shape[:-2] or count > min(vectors.shape[-2:]) or x.shape[-2] != rows:
         shapes = ", ".join(str(tuple(each.shape)) for each in (vectors, scales, x))
         raise ShapeError(f"the reflections, their scales and what they reflect do not fit, got shapes {shapes}")
-    # The product is I - V @ inv(I + S @ triu(V.mT @ V, 1)) @ S @ V.mT, where S has the scales on its diagonal.
+    # The product is I - V @ inv(I + S @ triu(V.mH @ V, 1)) @ S @ V.mH, where S has the scales on its diagonal.
     vectors = vectors[..., :count].tril(-1) + identity(x, rows)[:, :count]
-    scaled = scales.unsqueeze(-1) * vectors.mT
+    scaled = scales.unsqueeze(-1) * vectors.mH
     mixed = substituted(scaled @ vectors, scaled, upper=True, unit=True)
-    return x - (mixed.mT @ (vectors.mT @ x) if transpose else vectors @ (mixed @ x))
+    return x - (mixed.mH @ (vectors.mH @ x) if transpose else vectors @ (mixed @ x))
 
 
 @composite("householder_product(Tensor self, Tensor tau) -> Tensor", module="linalg")
@@ -121,5 +121,5 @@ composite("orgqr(Tensor self, Tensor input2) -> Tensor")(householder_product.fun
 
 @composite("ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor")
 def ormqr(vectors: Tensor, scales: Tensor, x: Tensor, left: bool, transpose: bool) -> Tensor:
-    """Q @ x, or x @ Q unless `left`, for the Q that the results of `geqrf` stand for, or for its transpose."""
-    return _reflected(vectors, scales, x, transpose) if left else _reflected(vectors, scales, x.mT, not transpose).mT
+    """Q @ x, or x @ Q unless `left`, for the Q that the results of `geqrf` stand for, or for its adjoint."""
+    return _reflected(vectors, scales, x, transpose) if left else _reflected(vectors, scales, x.mH, not transpose).mH
