@@ -176,6 +176,39 @@ def grad_modes_inside_and_outside(library, make):
 
 
 @scenario
+def autograd_grad_within(library, make):
+    model = network(library, 2, 4, 1)
+
+    def loss(x):
+        hidden = library.cat([x.exp(), x.sort(0).values]).softmax(0)
+        hidden = hidden * library.var_mean(x)[0]
+        hidden[0].mul_(x[0])
+        y = model(hidden).sum()
+        (constant,) = library.autograd.grad(y, x, retain_graph=True)
+        slopes = library.autograd.grad(y, (x, hidden), create_graph=True)
+        (curvature,) = library.autograd.grad(slopes[0].square().sum(), x, create_graph=True)
+        return (constant * x + curvature).sum() + slopes[1].square().sum()
+
+    x = make(3, 2)
+    gradient = library.func.grad(loss)(x)
+    for_weights = library.autograd.grad(gradient.square().sum(), model[0].weight)
+    return gradient, for_weights, library.vmap(library.func.grad(loss))(make(2, 3, 2)), library.func.hessian(loss)(x)
+
+
+def test_autograd_grad_within_refuses_what_it_would_get_wrong():
+    class Square(rushlight.autograd.Function):
+        forward = staticmethod(lambda x: x * x)
+        setup_context = staticmethod(lambda ctx, inputs, output: ctx.save_for_backward(*inputs))
+        backward = staticmethod(lambda ctx, grad: 2 * grad * ctx.saved_tensors[0])
+
+    x, outside = rushlight.tensor(3.0), rushlight.tensor(2.0, requires_grad=True)
+    with pytest.raises(UnsupportedError, match="custom Function"):
+        func.grad(lambda x: rushlight.autograd.grad(Square.apply(x), x, create_graph=True)[0])(x)
+    with pytest.raises(TransformError, match="running the tape"):
+        func.grad(lambda x: rushlight.autograd.grad(x * outside, outside, allow_unused=True)[0])(x)
+
+
+@scenario
 def hooks_within(library, make):
     def function(x):
         y = x.sin()

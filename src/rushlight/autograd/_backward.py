@@ -13,10 +13,12 @@ from rushlight.autograd._nodes import Edge
 from rushlight.autograd._requests import accumulate
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._transforms.batching import Batching
+from rushlight.autograd._transforms.reverse import edges_within
 from rushlight.autograd._watching import anomalies, watch
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
+_Edges = Mapping[int, Edge | None] | None  # those of a transform's own tape, by the id of their tensor
 
 
 def backward(
@@ -80,8 +82,11 @@ def grad(
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     names = list(inputs) if isinstance(inputs, Mapping) else None
     inputs = _listed(inputs.values() if isinstance(inputs, Mapping) else inputs)
-    targets = [_edge(each, "input") for each in inputs]
-    found = (_run_batched if is_grads_batched else _run)(outputs, grad_outputs, targets, retain_graph, create_graph)
+    outputs = _listed(outputs)
+    known = edges_within(outputs, inputs, create_graph)
+    targets = [_edge(each, "input", known) for each in inputs]
+    run = _run_batched if is_grads_batched else _run
+    found = run(outputs, grad_outputs, targets, retain_graph, create_graph, known)
     grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:
@@ -103,7 +108,12 @@ def _run_batched(outputs: Tensors, seeds: OptionalTensors, *options: Any) -> dic
 
 
 def _run(
-    outputs: Tensors, seeds: OptionalTensors, targets: list[Edge] | None, retain_graph: bool | None, create_graph: bool
+    outputs: Tensors,
+    seeds: OptionalTensors,
+    targets: list[Edge] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+    known: _Edges = None,
 ) -> dict[Key, tuple[Any, Tensor]]:
     """Each target that the pass reached, with its gradient."""
     outputs = _listed(outputs)
@@ -112,7 +122,7 @@ def _run(
         raise AutogradError(f"got {len(given)} gradients for {len(outputs)} outputs")
     if targets == []:
         raise AutogradError("the list of inputs is empty")
-    roots = [_edge(output, "output") for output in outputs]
+    roots = [_edge(output, "output", known) for output in outputs]
     retain_graph = create_graph if retain_graph is None else retain_graph
     grads = list(map(_seed, outputs, given))
     found = {}
@@ -139,10 +149,10 @@ def _listed(tensors: Any) -> list[Any]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
-def _edge(tensor: Tensor, role: str) -> Edge:
+def _edge(tensor: Tensor, role: str, known: _Edges = None) -> Edge:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"each {role} must be a tensor, got {type(tensor).__name__}")
-    edge = edge_of(tensor)
+    edge = edge_of(tensor) if known is None else known[id(tensor)]
     if edge is None:
         raise AutogradError(f"an {role} does not require grad and does not have a grad_fn")
     return edge

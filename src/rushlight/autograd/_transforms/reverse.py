@@ -19,7 +19,7 @@ from rushlight._core.tensor import Tensor, ViewStep, layouts_of
 from rushlight._ir.primitives import full
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._context import FunctionCtx
-from rushlight.autograd._engine import propagate
+from rushlight.autograd._engine import propagate, reachable
 from rushlight.autograd._function_node import FunctionNode
 from rushlight.autograd._hooks import Hook, HookHandle
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved
@@ -68,11 +68,11 @@ class _Input(GraphNode):
 class _Step(GraphNode):
     """Runs an op's derivative rules. A result is saved as it is, since it does not refer to this node."""
 
-    __slots__ = ("_op", "_places", "_values")
+    __slots__ = ("_level", "_op", "_places", "_values")
 
-    def __init__(self, op: Op, args: Arguments, result: Any, edges: dict[Place, Edge]) -> None:
+    def __init__(self, level: Reverse, op: Op, args: Arguments, result: Any, edges: dict[Place, Edge]) -> None:
         super().__init__(list(edges.values()), layouts_of(result) if type(result) is tuple else [result._layout])
-        self._op, self._places = op, list(edges)
+        self._level, self._op, self._places = level, op, list(edges)
         positions = {position for position, _ in edges}
         saves = {at for rule in op.rules if not positions.isdisjoint(rule.inputs) for at in rule.saves}
         self._values: list[Any] | None = [
@@ -86,8 +86,26 @@ class _Step(GraphNode):
         if self._values is None:
             raise self._released_error()
         values = list(map(self._unpack, self._values))
+        if self._level in thread.transforms:
+            self._track_again(values)
         grad = self._filled(grads) if type(values[-1]) is tuple else grads[0]
         return operand_gradients(self._op, grad, values, self._places)
+
+    def _track_again(self, values: list[Any]) -> None:
+        """For a pass that runs inside the transform, where the gradients depend on the saved tensors' histories."""
+
+        def tracked(value: Any, edge: Edge) -> Any:
+            varies = isinstance(value, Tensor) and value.dtype._is_inexact
+            return Tracked(self._level, _History(value, edge)) if varies else value
+
+        edges: dict[Place, Edge] = dict(zip(self._places, self._edges, strict=True))
+        for index in range(len(self._layouts)):
+            edges[len(values) - 1, index if type(values[-1]) is tuple else -1] = self, index
+        for (position, item), edge in edges.items():
+            old = values[position]
+            values[position] = (
+                tracked(old, edge) if item < 0 else (*old[:item], tracked(old[item], edge), *old[item + 1 :])
+            )
 
     def _unpack(self, value: Any) -> Any:
         if type(value) is Saved:
@@ -162,7 +180,7 @@ class Reverse(Level):
             for step in history.last_step.in_order():
                 args = (tensor, *step.attributes)
                 result = step.op.apply(args)
-                edge = _Step(step.op, args, result, {(0, -1): edge}), step.output or 0
+                edge = _Step(self, step.op, args, result, {(0, -1): edge}), step.output or 0
                 tensor = result if step.output is None else result[step.output]
             history.edge, history.base_edge = edge, base.edge
         return history.edge
@@ -175,7 +193,7 @@ class Reverse(Level):
         if not self.passes_through(op) or not any(map(self.can_vary, outputs)):
             return self.uniform(result)
         edges = {place: edge for place, operand in self.varying_operands(args).items() if (edge := self.edge(operand))}
-        node = _Step(differentiated(op, outputs), operands, result, edges)
+        node = _Step(self, differentiated(op, outputs), operands, result, edges)
         histories = [_History(output, (node, index)) for index, output in enumerate(outputs)]
         if op.is_view:
             source = args[0]._history
@@ -221,6 +239,18 @@ class Reverse(Level):
 
         results = tuple(wrapped(index, output) for index, output in enumerate(outputs))
         return results if isinstance(result, tuple) else results[0]
+
+
+def edges_within(outputs: Sequence[Any], inputs: Sequence[Any], create_graph: bool) -> dict[int, Edge | None] | None:
+    """By id, the edges for an `autograd.grad` among tensors of the innermost transform. None if it is not that."""
+    level = thread.transforms[-1] if thread.transforms else None
+    if not isinstance(level, Reverse) or not all(map(level.varies, (*outputs, *inputs))):
+        return None
+    with level.suspended():
+        edges = {id(each): level.edge(each) for each in (*outputs, *inputs)}
+    if create_graph and FunctionNode in map(type, reachable([edge for edge in edges.values() if edge])[0]):
+        raise UnsupportedError(f"inside {level.name}, create_graph=True does not support a custom Function")
+    return edges
 
 
 class Pullback:
