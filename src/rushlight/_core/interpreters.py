@@ -20,11 +20,13 @@ class Interpreter(Protocol):
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
 
 
-class Autocast(Interpreter, Protocol):
+class Autocast(Interpreter, Hashable, Protocol):
     """The interpreter that casts operands. It sees the calls of functions and operators, before any other does."""
 
     @property
     def dtype(self) -> DType: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Capturer(Interpreter, Protocol):

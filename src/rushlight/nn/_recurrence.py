@@ -39,9 +39,10 @@ def recur(mode: str, sequence: Tensor, state: Tensors, weights: Weights, reverse
     input_bias, bias = weights.input_bias, weights.recurrent_bias
     if GATINGS[mode].only_adds and input_bias is not None and bias is not None:
         input_bias, bias = input_bias + bias, None
-    operands = linear(sequence, weights.input, input_bias), weights.recurrent, bias, weights.projection, *state
+    fed = linear(sequence, weights.input, input_bias)
+    operands = fed, weights.recurrent, bias, weights.projection, *state
     if thread.autocast is not None:  # a GRU blends its old state into the new, which keeps the wider dtype
-        dtype = promote_types(operands[0].dtype, state[0].dtype) if mode == "GRU" else operands[0].dtype
+        dtype = promote_types(fed.dtype, state[0].dtype) if mode == "GRU" else fed.dtype
         operands = tuple(None if each is None else each.to(dtype) for each in operands)
     keeps = thread.grad_enabled and needs_tape([each for each in operands if each is not None])
     memory = () if len(state) == 2 else (None,)

@@ -3,13 +3,15 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from rushlight._core import names as _names
+
 __all__ = ["checkpoint", "data", "dlpack", "hooks", "model_zoo", "tensorboard"]
 
 
 def __getattr__(name: str) -> _ModuleType:
     if name in (*__all__, "_pytree"):
         return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"Rushlight has no 'utils.{name}'; it implements only part of PyTorch's API", name=name)
+    return _names.lacks(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -145,9 +145,13 @@ def compile_cast(source, result, lanes, target=None):
     return compile_map(lambda x: elements.cast(x, source, result), [source], result, lanes, target)
 
 
-@pytest.mark.parametrize("source", BY_NAME)
+# Complex values are pairs of reals by the time that code is generated.
+REAL_DTYPES = {name: dtype for name, dtype in BY_NAME.items() if not dtype.is_complex}
+
+
+@pytest.mark.parametrize("source", REAL_DTYPES)
 def test_casts_match_numpy(source):
-    for result in BY_NAME.values():
+    for result in REAL_DTYPES.values():
         x = examples(source)
         if BY_NAME[source].is_floating_point and result._kind is dtypes.Kind.INTEGER:
             x = x[np.isfinite(x)]
