@@ -68,6 +68,11 @@ def test_loops_branches_and_their_gradients(target, tmp_path):
     check(tmp_path, function, calls[0], *calls, target=target)
 
 
+def test_narrow_integers_in_a_last_vector_of_any_length_on_aarch64(tmp_path):
+    rows = tuple(rushlight.arange(length) * 100 for length in (3, 5, 7, 11))
+    check(tmp_path, lambda *rows: [(row + 1).byte() for row in rows], rows, target="aarch64")
+
+
 def test_an_op_with_no_native_code_may_act_on_weights(tmp_path):
     weight = normal(3, 3)
     check(tmp_path, lambda x: (x @ weight.inverse() + rushlight.ones(3).cumsum(0), x, weight), (normal(2, 3),))

@@ -47,7 +47,7 @@ class Samples(NamedTuple):
 
 def sampled(example: Example, first: Sample, axes: Sequence[Axes], translate: Callable[[Trace], Body]) -> Samples:
     """Axes of one name change together. If the model refuses that, all that are equal in the example do."""
-    sizes = {}
+    sizes: dict[str, int] = {}
     for array, own in zip(example.inputs, axes, strict=True):
         for axis, name in own.items():
             if not array.shape[axis]:
@@ -93,7 +93,8 @@ class _Sampler:
 
     def _accepted(self, at: int) -> list[int]:
         """Other sizes of one axis that the model takes. It may have a limit, or need a multiple of something."""
-        given, accepted, problem = self._given[at], [], None
+        given, problem = self._given[at], None
+        accepted: list[int] = []
         above = (given + 2 + at, given + 5 + 3 * at, 2 * given + 9, given + 1)
         below = (given - 1 - at, given - 4, given // 2 - 1, given - 3)
         multiples = (2 * given, 3 * given, given // 2, 4 * given, given // 4, 3 * given // 4)

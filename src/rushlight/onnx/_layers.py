@@ -165,6 +165,11 @@ def _normalized(to: Translation, standard: Value, weight: Value | None = None, b
     return to.emit("LayerNormalization", to.whole(x), *affine, axis=dims[0] - len(x.shape), epsilon=float(eps))
 
 
+def _layer_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
+    standard, weight = _made_by("mul", scaled)
+    return _normalized(to, standard, weight, bias)
+
+
 def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
     _require(len(result.shape) > 1)
     standard, weight = _made_by("mul", scaled)
@@ -209,6 +214,6 @@ RULES: dict[str, list[Rule]] = {
     "_recurrence": [_recurrence],
     "_standardize": [lambda to, result, *_: _normalized(to, result)],
     "mul": [lambda to, result, standard, weight: _normalized(to, standard, weight)],
-    "add": [lambda to, result, scaled, bias: _normalized(to, *_made_by("mul", scaled), bias), _batch_norm],
+    "add": [_layer_norm, _batch_norm],
     "div": [_mean, _average_pool],
 }

@@ -21,6 +21,14 @@ from rushlight.onnx._wiring import Body, NoForm, Wire, constant
 Values = Sequence[Value]
 _FLOATS, _INTEGERS, _BOOLS = (Kind.FLOAT,), (Kind.INTEGER,), (Kind.BOOL,)
 _NUMBERS = _FLOATS + _INTEGERS
+# How a scatter treats the old values: ONNX's name for that, and the first opset that has it.
+_COMBINATIONS = {
+    False: (None, 0),
+    True: ("add", 16),
+    "mul": ("mul", 16),
+    "maximum": ("max", 18),
+    "minimum": ("min", 18),
+}
 
 
 def _elementwise(op: str, kinds: Sequence[Kind], **attributes: Any) -> Rule:
@@ -134,16 +142,14 @@ def _gather(to: Translation, result: Value, source: Value, indices: Values) -> W
 def _scatter(to: Translation, result: Value, base: Value, indices: Values, updates: Value, how: Any, *_: Value) -> Wire:
     if not updates.type.numel:
         return to.compact(base)
-    reduction, since = {True: ("add", 16), "mul": ("mul", 16), "maximum": ("max", 18), "minimum": ("min", 18)}.get(
-        how, (None, 0)
-    )
+    reduction, since = _COMBINATIONS[how]
     if to.opset < since:
         raise NoForm(f"ScatterElements cannot {reduction} before opset {since}")
     count, width = indices[0].type.numel, math.prod(base.shape[len(indices) :])
     places = to.expand(to.reshape(_rows(to, base, indices), (count, 1)), (count, width))
     table = to.reshape(_widened(to, base), (base.type.numel // width, width))
     new = to.reshape(_widened(to, updates), (count, width))
-    written = to.emit("ScatterElements", table, places, new, **({"reduction": reduction} if reduction else {}))
+    written = to.emit("ScatterElements", table, places, new, reduction=reduction)
     return to.cast(to.reshape(written, base.shape), base.dtype)
 
 

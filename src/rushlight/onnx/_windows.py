@@ -17,7 +17,7 @@ class _Cut(NamedTuple):
 
     length: int
     start: int
-    count: int = 1
+    taken: int = 1
     step: int = 1
     axis: int | None = None
 
@@ -34,7 +34,7 @@ def window(wiring: Wiring, base: Wire, shape: Shape, strides: Shape, offset: int
         flat, places = wiring.reshape(base, (math.prod(base.shape),)), positions(wiring, compact, strides, offset)
         return wiring.emit("Gather", flat, places, gives=Wire(base.dtype, compact))
 
-    partial = [(at, cut) for at, cut in enumerate(cuts) if cut.count < cut.length or cut.step < 0]
+    partial = [(at, cut) for at, cut in enumerate(cuts) if cut.taken < cut.length or cut.step < 0]
     moving = sorted((cut.axis, at) for at, cut in enumerate(cuts) if cut.axis is not None)
     order = [at for at, cut in enumerate(cuts) if cut.axis is None] + [at for _, at in moving]
     is_transposed = [at for _, at in moving] != sorted(at for _, at in moving)
@@ -42,14 +42,14 @@ def window(wiring: Wiring, base: Wire, shape: Shape, strides: Shape, offset: int
         base = wiring.reshape(base, tuple(cut.length for cut in cuts))
     if partial:
         limits = zip(*[(cut.start, _end(cut), at, cut.step) for at, cut in partial], strict=True)
-        sliced = Wire(base.dtype, tuple(cut.count for cut in cuts))
+        sliced = Wire(base.dtype, tuple(cut.taken for cut in cuts))
         base = wiring.emit("Slice", base, *map(constant, limits), gives=sliced)
     return wiring.reshape(wiring.transpose(base, order) if is_transposed else base, compact)
 
 
 def _end(cut: _Cut) -> int:
     """A slice that runs to the end says so in a way that holds for any length."""
-    end = cut.start + cut.count * cut.step
+    end = cut.start + cut.taken * cut.step
     return -_BEFORE_THE_FIRST if end >= cut.length else _BEFORE_THE_FIRST if end < 0 else end
 
 

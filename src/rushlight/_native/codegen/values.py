@@ -231,6 +231,10 @@ class Value:
 
     def store(self, value: Value, mask: Value | None = None) -> None:
         """Write through a pointer, or through each of a vector of them from the first lane to the last."""
+        if mask is None and self.type.lanes == 1 and (value.type.bits, value.type.lanes) == (8, 3):
+            for lane in range(3):  # LLVM's AArch64 back end aborts on this vector if it was narrowed from 64 bits
+                self.at(value.type.scalar, lane).store(value.lane(lane))
+            return
         if mask is None and self.type.lanes == 1:
             self.function.statement(f"store {value}, {self}, align {value.type.bits // 8}")
             return
