@@ -58,7 +58,7 @@ class LanguageModel(nn.Module):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=800)
     parser.add_argument("--characters", type=int, default=300, help="how many to write")
     parser.add_argument("--text", type=Path)
     args = parser.parse_args()

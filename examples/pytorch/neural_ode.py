@@ -64,7 +64,7 @@ def pendulum(y):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=800)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--solver-steps", type=int, default=10)
     args = parser.parse_args()
     torch.manual_seed(0)

@@ -39,10 +39,11 @@ def derivative(y, x):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=3000, help="of Adam")
-    parser.add_argument("--lbfgs-steps", type=int, default=10, help="each of up to 20 iterations")
+    parser.add_argument("--steps", type=int, default=2500, help="of Adam")
+    parser.add_argument("--lbfgs-steps", type=int, default=4, help="each of up to 20 iterations")
     args = parser.parse_args()
     torch.manual_seed(0)
+    torch.set_default_dtype(torch.float64)  # the line search of L-BFGS compares losses that are nearly equal
 
     x = (2 * torch.rand(1000, 1) - 1).requires_grad_()
     t = torch.rand(1000, 1, requires_grad=True)

@@ -59,7 +59,7 @@ class Autoencoder(nn.Module):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--pictures", type=int, default=8000)
     args = parser.parse_args()
     torch.manual_seed(0)

@@ -20,11 +20,12 @@ TINY = {
     "pytorch/vae.py": ["--epochs", "3", "--pictures", "24"],
 }
 DRIVER = """
-import contextlib, io, json, runpy, sys
+import contextlib, io, json, runpy, sys, torch
 
 printed = {}
 for name, command in json.loads(sys.argv[1]).items():
     sys.argv = command
+    torch.set_default_dtype(torch.float32)
     with contextlib.redirect_stdout(io.StringIO()) as output:
         runpy.run_path(command[0], run_name="__main__")
     printed[name] = output.getvalue()
