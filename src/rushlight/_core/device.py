@@ -53,8 +53,14 @@ CPU = Device("cpu")
 def available_device(name: str | int | Device) -> Device:
     """The device of that name, which must be one that can hold tensors."""
     if name is not CPU and Device(name).type != "cpu":
-        raise DeviceError(f"tensors live only on the CPU, got device '{Device(name)}'")
+        raise DeviceError(f"tensors live only on the CPU, got device '{Device(name)}'{_advice(Device(name))}")
     return CPU
+
+
+def _advice(device: Device) -> str:
+    if device.type == "meta":
+        return "; build the model on the CPU, since to_empty and load_state_dict(assign=True) work there too"
+    return ""
 
 
 class _Symbol(enum.Enum):

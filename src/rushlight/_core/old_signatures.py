@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._core.tensor import Tensor
 
 # For each op: how many tensors it takes, and the keywords of the numbers that stood among them.
-_SCALES = (
+_SCALES: dict[str, tuple[int, tuple[str, ...]]] = (
     dict.fromkeys(("add", "sub"), (2, ("alpha",)))
     | dict.fromkeys(("addcmul", "addcdiv"), (3, ("value",)))
     | dict.fromkeys(("addmm", "addmv", "addr", "addbmm", "baddbmm"), (3, ("beta", "alpha")))
@@ -21,7 +21,7 @@ def modernized(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[
     count = len(args) - tensors
     if not 0 < count <= len(keywords) or not kwargs.keys().isdisjoint(keywords):
         return args, kwargs
-    if keywords[0] == "beta" and not isinstance(args[0], Tensor):  # as a function, it takes beta first
+    if "beta" in keywords and not isinstance(args[0], Tensor):  # as a function, it takes beta first
         args = (args[1], args[0], *args[2:])
     scales = args[1 : 1 + count]
     if any(isinstance(each, Tensor) and each.ndim for each in scales):
