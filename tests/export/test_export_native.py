@@ -132,7 +132,7 @@ def test_two_models_in_one_shared_library_called_from_threads(compiler, source, 
     rushlight.manual_seed(0)
     first, second = nn.Sequential(nn.Linear(8, 64), nn.Tanh(), nn.Linear(64, 16)), nn.Linear(16, 2)
     rushlight.export_native(lambda input: first(input), normal(8), tmp_path / "routine0")
-    rushlight.export_native(lambda input: second(input), normal(16), tmp_path / "steps")
+    rushlight.export_native(lambda input: second(input), [normal(16)], tmp_path / "steps")
     listed = subprocess.run(["nm", "-gj", "steps.o"], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert set(listed.stdout.split()) - {"malloc", "realloc", "free", "memcpy", "_GLOBAL_OFFSET_TABLE_"} == {"steps"}
 

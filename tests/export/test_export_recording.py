@@ -124,6 +124,11 @@ def test_a_compiled_module_is_traced_through():
     assert_arrays_close(exported_result(compiled, normal(4, 3, seed=1), x), arrays_of(expected))
 
 
+def test_a_lazy_module_must_have_been_called():
+    with pytest.raises(CaptureError, match="LazyLinear has no weights yet"):
+        Example(nn.Sequential(nn.LazyLinear(2)), normal(3))
+
+
 def test_an_array_is_no_input():
     with pytest.raises(TypeError, match="pass a tensor"):
         Example(rushlight.tensor, (np.ones(3),))

@@ -71,7 +71,8 @@ def test_weights_as_inputs():
 
 
 def test_training_mode():
-    assert export(nn.Dropout(), normal(9))(rushlight.ones(9))[0].eq(1).all()
+    usual = {"training": TrainingMode.EVAL, "operator_export_type": rushlight.onnx.OperatorExportTypes.ONNX}
+    assert export(nn.Dropout(), normal(9), **usual)(rushlight.ones(9))[0].eq(1).all()
     with pytest.raises(CaptureError, match="draws random numbers"):
         export(nn.Dropout(), normal(9), training=TrainingMode.PRESERVE)
 

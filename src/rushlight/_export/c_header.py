@@ -72,15 +72,12 @@ def parameter_names(wanted: Sequence[str]) -> list[str]:
 
 
 def _c_type(dtype: DType) -> str:
-    real = dtype.to_real()
-    if real in dtypes.HALVES:
+    if dtype in dtypes.HALVES:
         return "uint16_t"
-    return {"float32": "float", "float64": "double", "bool": "bool"}.get(real._name, f"{real._name}_t")
+    return {"float32": "float", "float64": "double", "bool": "bool"}.get(dtype._name, f"{dtype._name}_t")
 
 
 def _size_of(type: Layout) -> str:
-    if type.dtype.is_complex:
-        return f"{2 * type.numel} /* {type}, each as its real and its imaginary part */"
     return f"{type.numel} /* {type}{', each as its bits' * (type.dtype in dtypes.HALVES)} */"
 
 

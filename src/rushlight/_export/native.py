@@ -33,7 +33,7 @@ def export_native(
     function = os.path.basename(stem)
     check_function_name(function)
     processor = target_named(target)
-    example = Example(model_or_fn, example_args)
+    example = Example(model_or_fn, tuple(example_args) if type(example_args) is list else example_args)
     with evaluating(example.model):
         trace = example.settled_trace()
 

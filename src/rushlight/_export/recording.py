@@ -95,6 +95,9 @@ class Example:
         if is_capturing():
             raise CaptureError("a model cannot be exported from inside a compiled or transformed function")
         self.model: Any = model._orig_mod if type(model) is CompiledModule else model
+        for module in _modules_of(self.model):
+            if hasattr(module, "has_uninitialized_params") and module.has_uninitialized_params():
+                raise refusal(f"its {type(module).__name__} has no weights yet; call it once first")
         args, kwargs = args if type(args) is tuple else (args,), dict(kwargs or {})
         self._leaves, self._structure = pytree.flatten((args, kwargs))
         if any(isinstance(leaf, np.ndarray) for leaf in self._leaves):
@@ -150,7 +153,7 @@ class Example:
 @contextlib.contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     """Put a module in evaluation mode for a while."""
-    modes = [(module, module.training) for module in model.modules()] if is_module(model) else []
+    modes = [(module, module.training) for module in _modules_of(model)]
     if not any(training for _, training in modes):
         yield
         return
@@ -161,6 +164,10 @@ def evaluating(model: Any) -> Iterator[None]:
         for module, training in modes:  # parents come before their children
             if module.training != training:
                 module.train(training)
+
+
+def _modules_of(model: Any) -> list[Any]:
+    return list(model.modules()) if is_module(model) else []
 
 
 def named_tensors(name: str, tree: Any) -> list[tuple[str, Tensor]]:

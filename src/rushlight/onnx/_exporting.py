@@ -33,6 +33,12 @@ class TrainingMode(enum.Enum):
     TRAINING = 2
 
 
+class OperatorExportTypes(enum.IntEnum):
+    """The ops that a file may hold. There are only ONNX's own."""
+
+    ONNX = 0
+
+
 class ONNXProgram:
     """An exported model. `model_proto` is its `onnx.ModelProto`."""
 
