@@ -20,7 +20,7 @@ class Interpreter(Protocol):
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
 
 
-class Autocast(Interpreter, Hashable, Protocol):
+class Autocast(Interpreter, Protocol):
     """The interpreter that casts operands. It sees the calls of functions and operators, before any other does."""
 
     @property

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from rushlight._core import names as _names
 from rushlight.nn.parallel.data_parallel import DataParallel
 
 if _typing.TYPE_CHECKING:
@@ -14,6 +15,6 @@ __all__ = ["DataParallel", "DistributedDataParallel"]
 def __getattr__(name: str) -> _typing.Any:
     """`rushlight.distributed` sets environment variables under a launcher, so it is loaded only when asked for."""
     if name not in ("DistributedDataParallel", "distributed"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _names.lacks(__name__, name)
     module = _importlib.import_module(f"{__name__}.distributed")
     return module if name == "distributed" else module.DistributedDataParallel
