@@ -23,6 +23,10 @@ class PositionError(BoundsError, DomainError):
     """A tensor holds an index out of range: in PyTorch an IndexError from some ops, and a RuntimeError from others."""
 
 
+class PlacementError(DomainError, BoundsError):
+    """The same for those others, whose first built-in class is PyTorch's."""
+
+
 @primitive(
     "_check(Tensor valid, Tensor culprits, str message, bool bounds) -> ()",
     infer=lambda *_: (),
@@ -37,30 +41,31 @@ def check(valid: Array, culprits: Array, message: str, bounds: bool) -> tuple[()
 
 
 @primitive(
-    "_checked_index(Tensor self, int size, bool wraps, str message) -> Tensor",
+    "_checked_index(Tensor self, int size, bool wraps, str message, bool bounds=True) -> Tensor",
     infer=lambda index, *_: layout(index.shape, dtypes.int64),
     can_fail=True,
 )
-def checked_index(index: Array, size: int, wraps: bool, message: str) -> Array:
+def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
     """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""
     index = index.astype(np.int64, order="C")
     if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
-        check.kernel(np.asarray((index >= (-size if wraps else 0)) & (index < size)), index, message, True)
+        if (culprits := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
+            raise (PositionError if bounds else PlacementError)(message.replace("{}", str(culprits[0]), 1))
         index %= size
     return index
 
 
 @checked_index.decomposes
-def _checked_index(index: Tensor, size: int, wraps: bool, message: str) -> Tensor:
+def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> Tensor:
     index = index.to(dtypes.int64)
     check((index >= (-size if wraps else 0)) & (index < size), index, message, True)
     return (index + size).where(index < 0, index) if wraps else index
 
 
-def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False) -> Tensor:
-    """Checked indices into a dimension."""
+def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
+    """Checked indices into a dimension. A bad one is first an IndexError if `bounds`, and else a RuntimeError."""
     message = f"index {{}} is out of bounds for dimension {dim} with size {size}"
-    return checked_index.apply((index, size, wraps, message))
+    return checked_index.apply((index, size, wraps, message, bounds))
 
 
 def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:

@@ -59,7 +59,7 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     shape, wanted = x._layout.shape, index._layout.shape
     if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
         raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
-    return positions(index, dim, shape[dim])
+    return positions(index, dim, shape[dim], bounds=False)
 
 
 @composite("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
@@ -77,7 +77,7 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     dim, index = wrap_dim(dim, x.ndim), index_vector(index)
     if not x.ndim:
         return shaped(index_select.function(at_least_vector(x), 0, index), ())
-    order, places = first(dim, x.ndim), positions(index, dim, x._layout.shape[dim])
+    order, places = first(dim, x.ndim), positions(index, dim, x._layout.shape[dim], bounds=dim == 0)
     return row_major(permuted(_gather.apply((permuted(x, order), (places,))), inverse(order)))
 
 
@@ -98,7 +98,7 @@ def take_along_dim(x: Tensor, index: Tensor, dim: int | None) -> Tensor:
     check_index_dtype(index)
     size, dim = x.size(dim), wrap_dim(dim, x.ndim)
     shape = broadcast_shape(replaced(x._layout.shape, dim, 1), index._layout.shape)
-    places = expanded(positions(index, dim, size, wraps=True), shape)
+    places = expanded(positions(index, dim, size, wraps=True, bounds=False), shape)
     return taken_along(expanded(x, replaced(shape, dim, size)), dim, places)
 
 
@@ -143,5 +143,5 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
         classes = max(labels.max().item(), 0) + 1
     if classes < 1:
         raise ShapeError(f"num_classes must be positive, or -1 if there are labels to tell it from, got {classes}")
-    labels = checked_index(labels, classes, False, f"labels must be in [0, {classes - 1}], got {{}}")
+    labels = checked_index(labels, classes, False, f"labels must be in [0, {classes - 1}], got {{}}", False)
     return (labels.unsqueeze(-1) == iota(classes)).to(dtypes.int64)

@@ -98,13 +98,13 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement
     return _elements(x, dim, index, source, "add")
 
 
-def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, wraps: bool = False) -> Placement:
+def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, **checking: bool) -> Placement:
     x, dim, source = at_least_vector(x), wrap_dim(dim, x.ndim), at_least_vector(source)
     _check_dtypes(x, source)
     shape, order = x._layout.shape, first(dim, x.ndim)
     if source.shape != (wanted := replaced(shape, dim, len(index))):
         raise ShapeError(f"expected values of shape {wanted} for {len(index)} indices, got {source._layout.shape}")
-    return Placement(order, (positions(index, dim, shape[dim], wraps=wraps),), permuted(source, order), accumulate)
+    return Placement(order, (positions(index, dim, shape[dim], **checking),), permuted(source, order), accumulate)
 
 
 @scattering("index_add", "int dim, Tensor index, Tensor source, *, Scalar alpha=1")
@@ -112,7 +112,7 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) 
     """A copy with alpha times each slice of `source` along a dimension added to the slice that `index` names."""
     if alpha != 1:
         source = source * source.new_full((), alpha)
-    return _slices(x, dim, index_vector(index), source, True)
+    return _slices(x, dim, index_vector(index), source, True, bounds=x.ndim <= 1)
 
 
 @scattering("index_copy", "int dim, Tensor index, Tensor source")
@@ -225,5 +225,5 @@ def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: s
 @composite(f"index_reduce(Tensor self, int dim, Tensor index, Tensor source, {_REDUCING}", inplace=True)
 def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
     """`index_add`, where all that goes to one slice is reduced by "prod", "mean", "amax" or "amin"."""
-    placement = _slices(x, dim, index_vector(index), source, False)
+    placement = _slices(x, dim, index_vector(index), source, False, bounds=x.ndim <= 1)
     return _reduced_into(x, placement, reduce, include_self)
