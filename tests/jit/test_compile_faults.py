@@ -147,10 +147,11 @@ def _cloned(value):
 
 @needs_unix
 def test_ctrl_c_ends_an_endless_replay_and_changes_nothing():
-    total = rl.zeros(())
+    calls, total = rl.zeros(3), rl.zeros(())
 
     @rl.compile(fullgraph=True)
     def count(end):
+        calls.add_(1)
         total.add_(rl.while_loop(lambda n: n != end, lambda n: (n + 1,), (rl.tensor(0),))[0])
 
     for _ in range(4):
@@ -163,7 +164,7 @@ def test_ctrl_c_ends_an_endless_replay_and_changes_nothing():
     finally:
         signal.signal(signal.SIGALRM, previous)
     count(rl.tensor(2))
-    assert (total.item(), count.stats.native_calls) == (10, 3)
+    assert (calls.tolist(), total.item(), count.stats.native_calls) == ([5, 5, 5], 10, 3)
 
 
 def test_threads_train_their_own_models_through_one_function():

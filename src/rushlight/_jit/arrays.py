@@ -60,9 +60,22 @@ def _callees(code: CodeType, position: int) -> list[_Callee] | None:
     """What the parameter is the first argument of. None if it is used in any other way."""
     if position >= code.co_argcount or not _SEES_LOCALS.isdisjoint(code.co_names):
         return None
-    name, instructions = code.co_varnames[position], list(dis.get_instructions(code))
+    name, instructions = code.co_varnames[position], list(_single_instructions(code))
     found = [_callee_at(instructions, index) for index in _uses(code, instructions, name)]
     return None if name in code.co_cellvars or None in found else [each for each in found if each]
+
+
+def _single_instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """From Python 3.13 on, one instruction may load or store two variables. This gives it as two."""
+    each: Any
+    for each in dis.get_instructions(code):
+        if each.opcode in dis.haslocal and type(each.argval) is tuple:
+            first = "STORE_FAST" if each.opname.startswith("STORE_FAST") else "LOAD_FAST"
+            second = "STORE_FAST" if each.opname.endswith("STORE_FAST") else "LOAD_FAST"
+            yield each._replace(opname=first, argval=each.argval[0])
+            yield each._replace(opname=second, argval=each.argval[1], offset=each.offset + 1, label=None)
+        else:
+            yield each
 
 
 def _uses(code: CodeType, instructions: Sequence[dis.Instruction], name: str) -> Iterator[int]:
@@ -75,8 +88,7 @@ def _uses(code: CodeType, instructions: Sequence[dis.Instruction], name: str) ->
             continue
         seen.add(index)
         instruction = instructions[index]
-        names = instruction.argval if type(instruction.argval) is tuple else (instruction.argval,)
-        if instruction.opcode in dis.haslocal and name in names:
+        if instruction.opcode in dis.haslocal and instruction.argval == name:
             if instruction.opname == "STORE_FAST":
                 continue
             yield index
@@ -100,7 +112,7 @@ def _callee_at(instructions: Sequence[dis.Instruction], index: int) -> _Callee |
         if each.opname in ("CALL", "CALL_KW"):
             is_whole = loads == (each.arg or 0) + (each.opname == "CALL_KW")
             return (before[-1].argval, attribute.argval if attribute else None) if is_whole else None
-        if each.opname.startswith(_LOADS) and not (each.opcode in dis.haslocal and type(each.argval) is tuple):
+        if each.opname.startswith(_LOADS):
             loads += 1
         elif each.opname not in _PADDING and not (each.opname == "LOAD_ATTR" and loads > 1):
             break

@@ -29,7 +29,7 @@ _FOREIGN_METHODS = ("instancemethod", "nb_method", "cython_function_or_method") 
 
 def obstacle(value: Any, path: Path, names: Set[str]) -> str | None:
     """Why code that reaches the object, and mentions these attributes, cannot be replayed."""
-    kind = type(value)
+    kind: Any = type(value)
     if issubclass(kind, np.ndarray) and value.nbytes > MOST_ARRAY_BYTES:
         return f"the array {path} is too large to compare on every call; make it a tensor beforehand"
     if issubclass(kind, functools.partial) and type(value.func) is BuiltinFunctionType and is_impure(value.func):
