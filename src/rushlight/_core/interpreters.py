@@ -47,11 +47,11 @@ class Deferral(Interpreter, Protocol):
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         """Record a backward pass as one unit, and give what the engine would in memory of its own, or else None."""
 
-    def bundle(self, key: Hashable, make: Callable[[], Callable[..., None]], args: Arguments, written: int) -> bool:
-        """Record a call of `make()` as one unit, or return False. Equal keys make equal functions.
+    def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
+        """Record a call of `make()` as one unit and give the tuple of its results, or else None.
 
-        The function only calls ops, and writes to no argument after the first `written`. Any number among the
-        arguments may reach it as a float64 tensor.
+        Equal keys make equal functions, with results of the same layouts. A function only calls ops, writes to no
+        argument after the first `written`, and gives fresh tensors. A number may reach it as a float64 tensor.
         """
 
 

@@ -52,7 +52,7 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
         return False
     update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))
     args = (*written, *grads, *numbers.values())
-    return deferral.bundle(update, lambda: functools.partial(_run, update), args, len(written))
+    return deferral.bundle(update, lambda: functools.partial(_run, update), args, len(written)) is not None
 
 
 def _run(update: _Update, *args: Any) -> None:

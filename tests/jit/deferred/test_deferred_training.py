@@ -248,6 +248,22 @@ def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
     assert stats.compiles == 0 and stats.flushes < 10
 
 
+def test_a_few_small_ops_between_reads_run_at_once_until_they_grow():
+    with fresh_deferred(impatient=False) as stats:
+        x = rushlight.ones(3)
+        x.tolist()
+        for _ in range(20):
+            assert (x * 2).sum().item() == 6
+        assert stats.flushes == 4
+        for _ in range(2):
+            y = x
+            for _ in range(75):
+                y = y * 2 / 2
+            assert y.tolist() == [1, 1, 1]
+        flushes = stats.flushes
+        assert (x * 2).sum().item() == 6 and stats.flushes == flushes + 1
+
+
 def test_a_short_script_compiles_nothing():
     def program():
         x = rushlight.ones(3)

@@ -13,19 +13,21 @@ class Budget:
     unless something has run natively in between. Known steps are still followed from the start of a recording.
     """
 
-    __slots__ = ("_allowance", "_ops_per_step", "debt", "is_resting")
+    __slots__ = ("_allowance", "_ops_per_step", "debt", "rest")
 
     def __init__(self) -> None:
         self.debt = 0  # in ops
-        self.is_resting = False  # having left the known steps while in debt, so that ops run at once
+        self.rest = 0  # how many ops are to run at once, unless a value is read or a loop comes round first
         self._allowance = float(_ALLOWANCE)
         self._ops_per_step = _OPS_PER_STEP
 
     def spend(self) -> bool:
         """Whether a new step may be made. A recording that has begun within the allowance may go beyond it."""
-        self.is_resting = self.debt > 0
-        self._allowance -= not self.is_resting
-        return not self.is_resting
+        if self.debt > 0:
+            self.rest = self.debt
+            return False
+        self._allowance -= 1
+        return True
 
     def settle(self, native_ops: int) -> None:
         """Close the account of a recording."""

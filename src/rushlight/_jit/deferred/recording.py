@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
@@ -24,8 +25,9 @@ from rushlight._jit.deferred.programs import Runner
 from rushlight._jit.deferred.rules import Kind, is_better_run, is_long_enough, kind_of, only_picks
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, keep_only
 
-# A recording that is this cheap, and recurs, costs more to flush than it could ever save.
-_TRIVIAL_COST = 4.5e-5
+# Native code could save no more on so cheap a recording than recording and flushing it would cost.
+_TRIVIAL_COST = 2.5e-4
+_MOST_SKIPPED = 100  # ops
 
 _MOST_STEPS = 60_000
 _OPS_PER_WRITE = 4  # in an optimizer's update
@@ -53,13 +55,14 @@ class Deferral:
         self._bundles = Bundles()
         self._steps = 0
         self._budget = Budget()
+        self._skipping: Step | None = None  # the first of the ops that are now running at once
         self._is_busy = False  # so that the ops of a signal handler or a finalizer run at once
         self._is_cutting = False
 
     def apply(self, op: Any, args: Arguments) -> Any:
-        if (budget := self._budget).is_resting:
+        if (budget := self._budget).rest:
+            budget.rest -= 1
             budget.debt -= 1
-            budget.is_resting = budget.debt > 0
             return op.evaluate(args)
         kind = _VARIABLES if type(op) is Bundle else self._kinds.get(op) or self._kinds.setdefault(op, kind_of(op))
         if kind is _UNDEFERRABLE or self._is_busy:
@@ -72,7 +75,9 @@ class Deferral:
                 self._is_busy = True
                 key = self._key(batch, op, args, kind is _VARIABLES)
                 step = batch.step.next.get(key) or self._new_step(batch, key, op, args)
-                if type(step) is Step:
+                if type(step) is Step and step.is_skipped:
+                    self._skipping, budget.rest, step = step, _MOST_SKIPPED, _Instead.FLUSH_FIRST
+                elif type(step) is Step:
                     result = self._take(batch, step, args)
                     if not batch.is_flushed:  # as a signal handler may have left it
                         batch.step = step
@@ -94,6 +99,8 @@ class Deferral:
         return self.apply(op, args)
 
     def _begin(self) -> Batch:
+        if self._skipping is not None:  # it went on for longer than any recording that began so had done
+            self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         dtype = dtypes.get_default_dtype()
         batch = self._batch = Batch(self._roots.get(dtype) or self._roots.setdefault(dtype, Step()), self._run)
         unflushed.add(batch)
@@ -164,17 +171,13 @@ class Deferral:
         finally:
             self._is_busy = was_busy
         self._budget.settle(end.size if is_native else 0)
-        if not is_native and end.cost < _TRIVIAL_COST and all(program.runs > 2 for program in end.programs.values()):
-            self._run_at_once(end.first)
+        first = end.first
+        first.most_cost = max(first.most_cost, end.cost)
+        first.is_skipped = first.most_cost < _TRIVIAL_COST and all(each.runs > 2 for each in end.programs.values())
         if self._steps > _MOST_STEPS:
             ends = [program.end for program in self.runner.with_plans]
             self._steps = max(keep_only(root, ends) for root in self._roots.values()) // 2
         return None
-
-    def _run_at_once(self, first: Step) -> None:
-        """A longer recording that begins with the same op will begin one op later, unless it is compiled already."""
-        if first.before is not None and all(program.end.first is not first for program in self.runner.with_plans):
-            first.before.next[first.key] = _Instead.RUN
 
     def _cut(self) -> None:
         if self._batch is not None:
@@ -185,30 +188,30 @@ class Deferral:
                 self._is_cutting = False
 
     def note_read(self) -> None:
-        self._budget.is_resting = False
+        self._budget.rest, self._skipping = 0, None
 
     def flush(self) -> None:
-        self._budget.is_resting = False
+        self.note_read()
         self._cut()
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
-        if self._budget.is_resting:
+        if self._budget.rest:
             return None
         found = propagate_as_one(self._bundles, self.apply, roots, grads, targets, retain_graph)
         if self._batch is not None:
             self._batch.follows_backward = True
         return found
 
-    def bundle(self, key: Hashable, make: Callable[[], Callable[..., None]], args: Arguments, written: int) -> bool:
-        if self._budget.is_resting:
-            return False
+    def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
+        if self._budget.rest:
+            return None
         bundle = self._bundles.find(key, make, args, written, _OPS_PER_WRITE * written)
         if not isinstance(bundle, Bundle):
-            return False
-        self.apply(bundle, args)
+            return None
+        results = self.apply(bundle, args)
         for tensor in args[:written]:
             tensor._version_counter[0] += 1
-        return True
+        return results or ()
 
 
 def _pending(batch: Batch, layout: Layout) -> Tensor:

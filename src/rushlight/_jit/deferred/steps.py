@@ -52,7 +52,7 @@ class Step:
     __slots__ = (
         *("before", "key", "op", "args", "results", "written", "location", "can_fail"),
         *("first", "length", "size", "cost", "inputs", "numbers", "slots", "is_taped"),
-        *("next", "programs"),
+        *("most_cost", "is_skipped", "next", "programs"),
     )
 
     def __init__(self) -> None:
@@ -71,6 +71,10 @@ class Step:
         self.cost = 0.0
         self.inputs = self.numbers = self.slots = 0
         self.is_taped = False
+
+        # These describe the recordings that begin with it.
+        self.most_cost = 0.0
+        self.is_skipped = False  # whether their ops run at once, all being too cheap to gain from native code
 
         self.next: dict[Hashable, Any] = {}  # a step, or what to do in place of recording one
         self.programs: dict[Hashable, Any] = {}  # by how the inputs overlap

@@ -6,8 +6,10 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.location import warn
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
@@ -56,6 +58,13 @@ def _scale_down(grads: list[Tensor], max_norm: float, norm: Tensor) -> None:
         grad.mul_(scale)
 
 
+def _clip(order: float, must_be_finite: bool, *operands: Any) -> tuple[Tensor]:
+    *grads, max_norm = operands
+    norm = _checked_norm(grads, order, must_be_finite)
+    _scale_down(grads, max_norm, norm)
+    return (_narrowed(norm, grads),)
+
+
 @no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
@@ -71,9 +80,16 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     if not grads:
         return full((), 0, dtypes.get_default_dtype())
-    norm = _checked_norm(grads, norm_type, error_if_nonfinite)
-    _scale_down(grads, max_norm, norm)
-    return _narrowed(norm, grads)
+    clip = functools.partial(_clip, float(norm_type), error_if_nonfinite)
+    if (
+        thread.deferral is not None
+        and isinstance(max_norm, (int, float))
+        and not (error_if_nonfinite or is_capturing())
+    ):
+        key = _clip, float(norm_type), *[grad._layout for grad in grads]
+        if results := thread.deferral.bundle(key, lambda: clip, (*grads, max_norm), len(grads)):
+            return results[0]
+    return clip(*grads, max_norm)[0]
 
 
 clip_grad_norm = clip_grad_norm_  # the older name
