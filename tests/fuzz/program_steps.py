@@ -136,14 +136,25 @@ def rearrangement(w):
     return w.let(w.one_of(*forms, *[f"{x}.reshape({shape}).clone()"] * 2, *[f"{x}.tril()"] * (x.ndim > 1)))
 
 
+def _moved(w, x):
+    """Other elements of `x`, which work in place must not overwrite before it has read them."""
+    axis = _axis(w, x)
+    moves = [f"flip({axis})", f"roll(1, {axis})", f"narrow({axis}, 0, 1)", f"transpose({axis}, -1)"]
+    return w.let(f"{x}.{w.one_of(*moves[: 3 + (x.shape[axis] == x.shape[-1])])}")
+
+
+def update(w):
+    """As an optimizer does, replace all of an argument by a function of itself."""
+    x = w.writable(w.argument(w.shape(w.one_of(1, 2, 3)), w.dtype()))
+    w.do(f"{x}.copy_({_moved(w, x)} {w.one_of('+', '*')} {w.one_of(x, w.shaped(x.shape, x.dtype))})")
+    return x
+
+
 def write(w):
     x = w.writable(w.pick())
     target = w.let(f"{x}[{_slices(w, x.shape)}]") if w.chance(0.6) else x
-    source = w.shaped(target.shape, x.dtype, x.dtype not in FLOATS[2:])
-    if target.ndim and w.chance(0.4):  # what is written comes from other elements of the same memory
-        axis = _axis(w, target)
-        moves = [f"flip({axis})", f"roll(1, {axis})", f"narrow({axis}, 0, 1)", f"transpose({axis}, -1)"]
-        source = w.let(f"{target}.{w.one_of(*moves[: 3 + (target.shape[axis] == target.shape[-1])])}")
+    is_hazard = target.ndim and w.chance(0.3)
+    source = _moved(w, target) if is_hazard else w.shaped(target.shape, x.dtype, x.dtype not in FLOATS[2:])
     source = w.apart(source, target)
     forms = [f"copy_({source})", f"add_({source})", f"sub_({source})", f"fill_({w.scalar((0, 1, 3))})"]
     if not w.is_smooth:
@@ -324,6 +335,7 @@ def sharing(w):
 _FOR_ANY = {unary: 4, arithmetic: 8, creation: 1, complex_product: 0.3, view: 8, rearrangement: 5, write: 8}
 _FOR_ANY |= {gather: 2, scatter: 3, reduction: 7, product: 4, convolution: 1, loop: 1.5, scan: 1, branch: 1}
 _FOR_EXACT = {comparison: 3, extreme: 2, bits: 2, division: 2, conversion: 3, rounded_function: 5, sorting: 0.5}
+_FOR_EXACT |= {update: 2.5}
 _FOR_INTERACTIVE = {reading: 3, sharing: 7}
 
 

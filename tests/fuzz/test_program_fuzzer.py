@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import dataclasses
 import faulthandler
+import gc
 import random
 import sys
 import time
@@ -163,6 +164,7 @@ def main():
     faulthandler.enable()
     warnings.simplefilter("error")
     torch.set_num_threads(1)
+    gc.freeze()  # PyTorch's many objects would slow each collection
     failed, started = [], time.process_time()
     with guard_pages.guard_pages() if options.guard_pages else contextlib.nullcontext():
         for seed in range(options.first, options.first + options.count):

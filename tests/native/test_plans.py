@@ -112,6 +112,15 @@ def test_an_op_with_no_native_code_runs_within_the_plan():
     assert plan.fallback_ops == ("ranking",)
 
 
+@pytest.mark.parametrize("dtype", [rushlight.bfloat16, rushlight.float16], ids=str)
+def test_a_scatter_is_kept_when_a_later_stage_joins_the_one_that_made_its_base(dtype):
+    def step(x, index, new):
+        scattered = x.index_add(0, index, new)
+        return [x.float().sum() + 1, scattered * 2]
+
+    checked_plan(step, normal(35).to(dtype), rushlight.tensor([3, 3, 9]), rushlight.full((3,), 50.0, dtype=dtype))
+
+
 def run_with_updates(function, *tensors):
     """Run a plan whose outputs replace its first parameters, and give whether it succeeded and their contents."""
     graph, inputs = capture(function, *tensors)

@@ -66,7 +66,8 @@ class Schedule:
         for buffer in (*item.reads, *(each for each in item.writes if not isinstance(item, Stage) or item.partial)):
             self._read_at[buffer] = max(self._read_at.get(buffer, -1), position)
         for buffer in item.writes:
-            self._written_at[buffer] = position
+            # A stage that grows in its old place may write a buffer that a later one has since changed in part.
+            self._written_at[buffer] = max(self._written_at.get(buffer, -1), position)
         if item.can_fail:
             self._can_fail_at = position
 
