@@ -234,6 +234,15 @@ def test_slices_that_move_need_one_graph():
     assert agrees_with_eager(program).compiles <= 2
 
 
+def test_samples_that_repeat_in_a_batch_need_one_graph():
+    def program():
+        samples, picks = [rushlight.tensor([float(each)]) for each in range(5)], np.random.default_rng(0)
+        for _ in range(8):
+            yield rushlight.cat([samples[each] for each in picks.integers(5, size=12)]).exp().sum().item() // 1
+
+    assert agrees_with_eager(program).native_flushes >= 5
+
+
 def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
     monkeypatch.setattr(budget, "_ALLOWANCE", 20)
 
@@ -246,6 +255,22 @@ def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
 
     stats = agrees_with_eager(program)
     assert stats.compiles == 0 and stats.flushes < 10
+
+
+def test_an_update_is_compiled_though_the_shapes_before_it_keep_changing(monkeypatch):
+    monkeypatch.setattr(budget, "_ALLOWANCE", 10)
+
+    def program():
+        weight = rushlight.ones(3, requires_grad=True)
+        optimizer = optim.Adam([weight])
+        for rows in range(1, 20):
+            optimizer.zero_grad()
+            (rushlight.rand(rows, 3) * weight).sin().sum().backward()
+            optimizer.step()
+        yield weight
+
+    stats = agrees_with_eager(program)
+    assert stats.compiles <= 2 and stats.native_flushes > 12
 
 
 def test_a_few_small_ops_between_reads_run_at_once_until_they_grow():

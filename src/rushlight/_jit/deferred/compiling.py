@@ -83,7 +83,7 @@ class Compiled:
         results: list[Tensor] = []
         with plainly(), using(tracer=tracer):
             for step in steps:
-                args = arguments(step, inputs, results, batch.numbers.__getitem__)
+                args = arguments(step.args, inputs, results, batch.numbers)
                 results += as_results(step, tracer.run(step, args, scalars))
         assert not tracer.captures, "a bundle uses a tensor that is not its argument"
 

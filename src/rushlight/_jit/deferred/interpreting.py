@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.errors import CaptureError, RushlightError
@@ -14,23 +14,21 @@ from rushlight._jit.deferred.batch import Batch
 from rushlight._jit.deferred.steps import Number, Operand, Step, leaves
 
 
-def arguments(step: Step, inputs: Sequence[Tensor], results: Sequence[Any], number: Callable[[int], Any]) -> Arguments:
-    """A step's arguments, given the tensors and the numbers of one run."""
-
-    def filled(arg: Any) -> Any:
+def arguments(held: Arguments, inputs: Sequence[Tensor], results: Sequence[Any], numbers: Sequence[float]) -> Arguments:
+    """The arguments that a step holds, given the tensors and the numbers of one run."""
+    args = []
+    for arg in held:
         if type(arg) is Operand:
             slot, layout, offset = arg
-            if slot < 0:
-                return inputs[~slot]
-            whole = results[slot]
-            if layout is whole._layout and not offset:
-                return whole
-            return make_tensor(whole._storage, layout, offset, whole._storage.window(layout, offset))
-        if type(arg) is Number:
-            return number(arg.position)
-        return tuple(map(filled, arg)) if type(arg) is tuple and arg and type(arg[0]) is not int else arg
-
-    return tuple(map(filled, step.args))
+            arg = inputs[~slot] if slot < 0 else results[slot]
+            if layout is not arg._layout or offset:
+                arg = make_tensor(arg._storage, layout, offset, arg._storage.window(layout, offset))
+        elif type(arg) is Number:
+            arg = numbers[arg.position]
+        elif type(arg) is tuple and arg and type(arg[0]) is not int:
+            arg = arguments(arg, inputs, results, numbers)
+        args.append(arg)
+    return tuple(args)
 
 
 def as_results(step: Step, result: Any) -> Sequence[Tensor]:
@@ -70,14 +68,14 @@ def interpret(batch: Batch, wanted: dict[int, Storage]) -> None:
         private = Storage(storage.memory)  # so that other threads still see the storage itself as pending
         inputs.append(make_tensor(private, layout, offset, private.window(layout, offset)))
     results: list[Any] = []
-    failure, error, number = Failure(), None, batch.numbers.__getitem__
+    failure, error = Failure(), None
     try:
         with plainly():
             for step, freed in _schedule(batch.step):
                 made: Sequence[Tensor | None] | None = None
                 if error is None or _is_unaffected(step, results):
                     try:
-                        made = as_results(step, step.op.evaluate(arguments(step, inputs, results, number)))
+                        made = as_results(step, step.op.evaluate(arguments(step.args, inputs, results, batch.numbers)))
                     except Exception as raised:
                         error = error or _located(raised, step, batch)
                         failure.cause = f"{type(error).__name__}: {error}"

@@ -22,7 +22,7 @@ from rushlight._jit.deferred.batch import Batch, Undeferrable, lock
 from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.programs import Runner
-from rushlight._jit.deferred.rules import Kind, is_better_run, is_long_enough, kind_of, only_picks
+from rushlight._jit.deferred.rules import Kind, is_better_run, is_data, is_long_enough, kind_of, only_picks
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, keep_only
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
@@ -121,6 +121,8 @@ class Deferral:
                 batch.numbers.append(arg)
                 key.append(type(arg))
             elif type(arg) is tuple and arg and type(arg[0]) is not int:
+                if is_data(arg):
+                    raise Undeferrable
                 key.append(self._key(batch, op, arg, False)[1:])
             else:
                 key.append(repr(arg) if type(arg) in (float, complex) else arg)  # -0.0 equals 0.0, and NaN nothing
@@ -142,7 +144,10 @@ class Deferral:
 
     def _new_step(self, batch: Batch, key: tuple[Any, ...], op: Any, args: Arguments) -> Step | _Instead:
         last = batch.step
-        if not self._budget.spend():
+        # A bundle has come before, so a recording that begins with one is worth making whatever came ahead of it.
+        if type(last.first.op if last.length else op) is not Bundle and not self._budget.spend():
+            if type(op) is Bundle:
+                self._budget.rest = 0
             return _Instead.FLUSH_FIRST
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
@@ -195,16 +200,14 @@ class Deferral:
         self._cut()
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
-        if self._budget.rest:
-            return None
+        self._budget.rest = 0
         found = propagate_as_one(self._bundles, self.apply, roots, grads, targets, retain_graph)
         if self._batch is not None:
             self._batch.follows_backward = True
         return found
 
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
-        if self._budget.rest:
-            return None
+        self._budget.rest = 0
         bundle = self._bundles.find(key, make, args, written, _OPS_PER_WRITE * written)
         if not isinstance(bundle, Bundle):
             return None

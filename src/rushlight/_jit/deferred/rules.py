@@ -9,6 +9,7 @@ from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.interpreters import Arguments
 from rushlight._core.mutation import InPlace
 from rushlight._core.op import KernelOp
+from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
 from rushlight._jit.deferred.bundles import is_variable
 from rushlight._jit.deferred.steps import Step
@@ -17,6 +18,8 @@ from rushlight._jit.deferred.steps import Step
 _LIMITS = 64, 2048
 _TAPED_LIMITS = 6000, 20_000
 _MOST_COST = 2.0
+
+_MANY = 8
 
 
 class Kind(enum.Enum):
@@ -39,6 +42,11 @@ def kind_of(op: Any) -> Kind:
 def only_picks(op: Any) -> bool:
     """Whether the op moves elements without computing, as a lookup does."""
     return not getattr(op, "widens_halves", True)
+
+
+def is_data(items: tuple[Any, ...]) -> bool:
+    """Whether these are many tensors that exist already, as a batch's samples do. Joining them at once costs less."""
+    return len(items) >= _MANY and all(isinstance(each, Tensor) and not each._storage.is_stale for each in items)
 
 
 def is_better_run(step: Step, args: Arguments) -> bool:
