@@ -188,3 +188,12 @@ def test_bad_arguments(call):
 
 def test_an_expanded_tensor_can_be_filled():
     assert rushlight.zeros(2, 1).expand(2, 3).fill_(4).tolist() == [[4] * 3] * 2
+
+
+@pytest.mark.parametrize("data", [2**63, [2**63], [[-(2**63) - 1]]])
+def test_an_integer_beyond_int64_is_a_value_error(data):
+    with pytest.raises(ValueError, match="Overflow"):
+        torch.tensor(data)
+    with pytest.raises(ValueError, match="does not fit in") as caught:
+        rushlight.tensor(data)
+    assert isinstance(caught.value, rushlight.errors.DTypeError)

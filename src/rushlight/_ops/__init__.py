@@ -1,6 +1,7 @@
 """The ops, a file for each family. Importing this package declares them all."""
 
 from rushlight._ops import (  # noqa: F401
+    absent_methods,
     activations,
     arithmetic,
     arranging,

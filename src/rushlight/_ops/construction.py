@@ -29,6 +29,10 @@ from rushlight._ops.copies import clone_as
 from rushlight._ops.operands import check_fits, in_dtype
 
 
+class _OutOfRangeError(DTypeError, ValueError):
+    """An integer in the data is too large for the dtype."""
+
+
 class FedArray(np.ndarray[Any, Any]):
     """An argument of a compiled function. Tensors that are made of it come from `source`, which the graph takes."""
 
@@ -252,7 +256,7 @@ def _copied(data: Any, dtype: DType | None) -> Array:
             return np.array(plain, dtype._numpy)
         wide = np.array(plain, np.int64)
     except OverflowError as error:
-        raise DTypeError(f"the data does not fit in {dtype}: {error}") from None
+        raise _OutOfRangeError(f"the data does not fit in {dtype}: {error}") from None
     except ValueError as error:
         raise ValueRangeError(f"the data does not form a tensor of {dtype}: {error}") from None
     for extreme in (wide.min(initial=0), wide.max(initial=0)):

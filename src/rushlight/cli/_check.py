@@ -11,9 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from rushlight import Tensor, nn
 from rushlight._core.names import ALIASES, look_up
-from rushlight.cli._absent_methods import ABSENT_METHODS
+from rushlight._ops.absent_methods import ABSENT_METHODS
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 
@@ -128,7 +127,7 @@ class _Program:
     def lacking(self) -> Iterator[Use]:
         everything = [node for source in self.sources.values() for node in ast.walk(source.tree)]
         defined = {name for node in everything if (name := _defined_attribute(node))}
-        absent = {name for name in ABSENT_METHODS - defined if not (hasattr(Tensor, name) or hasattr(nn.Module, name))}
+        absent = ABSENT_METHODS - defined
         for source in list(self.sources.values()):
             for node, is_guarded, hidden in _walk(source.tree):
                 names = [whole for _, _, whole in source.bindings(node) if _is_torch(whole)]
