@@ -2,8 +2,21 @@
 
 import numpy as np
 
+import rushlight
+
 # Relative to each element, and to the largest.
 TOLERANCES = {"float64": (1e-9, 1e-12), "float32": (1e-4, 2e-6), "float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
+
+
+def both(program):
+    """What `program(library)` gives under Rushlight and under PyTorch, from the same seed."""
+    import torch  # not every importer of this module needs it
+
+    results = []
+    for library in (rushlight, torch):
+        library.manual_seed(0)
+        results.append(program(library))
+    return results
 
 
 def dtype_name(tensor):

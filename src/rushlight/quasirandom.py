@@ -30,7 +30,7 @@ class SobolEngine:
         try:
             from scipy.stats import qmc
         except ImportError as error:
-            raise ImportError("SobolEngine needs SciPy; install it with `pip install rushlight[scipy]`") from error
+            raise ImportError("SobolEngine needs SciPy: pip install 'rushlight[scipy]'") from error
         if not 1 <= dimension <= self.MAXDIM:
             raise ValueRangeError(f"the dimension must be from 1 to {self.MAXDIM}, got {dimension}")
         self.dimension, self.scramble, self.seed = dimension, scramble, seed

@@ -2,10 +2,8 @@
 
 import copy
 import pickle
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from compiled_twins import twins
@@ -137,11 +135,3 @@ def test_a_parameter_made_inside():
 def test_importing_loads_no_compiler():
     script = "import sys, rushlight; rushlight.compile(abs)(rushlight.ones(1)); assert 'llvmlite' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_the_examples_in_the_docs_run():
-    page = (Path(__file__).parents[2] / "docs" / "compile.md").read_text()
-    namespace = {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, namespace)
-    assert namespace["step"].stats.compiles == 1

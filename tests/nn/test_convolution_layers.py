@@ -1,6 +1,6 @@
 import pytest
 import torch
-from comparison import assert_same
+from comparison import assert_same, both
 
 import rushlight
 from rushlight._ops import convolution_kernels
@@ -16,14 +16,6 @@ LAYERS = {
     "transposed": ("ConvTranspose2d", (4, 6, 3, 2, 1, 1, 2), {"dilation": (1, 2)}, (2, 4, 3, 4)),
     "transposed_signal": ("ConvTranspose1d", (3, 2, 4), {"stride": 3, "bias": False}, (3, 5)),
 }
-
-
-def both(program):
-    results = []
-    for library in (rushlight, torch):
-        library.manual_seed(0)
-        results.append(program(library))
-    return results
 
 
 def trained_once(library, name):

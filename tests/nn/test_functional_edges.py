@@ -4,18 +4,10 @@ import pickle
 
 import pytest
 import torch
-from comparison import assert_same
+from comparison import assert_same, both
 
 import rushlight
 from rushlight import nn
-
-
-def both(function):
-    results = []
-    for t in (rushlight, torch):
-        t.manual_seed(0)
-        results.append(function(t))
-    return results
 
 
 def with_gradients(t, output, *inputs):

@@ -2,19 +2,11 @@ import math
 
 import pytest
 import torch
-from comparison import assert_same
+from comparison import assert_same, both
 
 import rushlight
 
 F = rushlight.nn.functional
-
-
-def both(function):
-    results = []
-    for t in (rushlight, torch):
-        t.manual_seed(0)
-        results.append(function(t))
-    return results
 
 
 def pair(t):

@@ -97,7 +97,7 @@ def _declare_from_scipy(name: str, counterpart: str, doc: str) -> None:
         try:
             from scipy import special
         except ImportError as error:
-            raise ImportError(f"special.{name} needs SciPy; install it with `pip install rushlight[scipy]`") from error
+            raise ImportError(f"special.{name} needs SciPy: pip install 'rushlight[scipy]'") from error
         values = getattr(special, counterpart)(x.astype(float))
         return values[0] if isinstance(values, tuple) else values  # the Airy functions come together
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._core import dtypes
 from rushlight._core.declare import composite
-from rushlight._core.errors import DTypeError
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import dtype_of
+from rushlight._ops.operands import check_floating, dtype_of
 from rushlight._ops.result_types import named_results
 
 Frexp = named_results("Frexp", ("mantissa", "exponent"), __name__)
@@ -36,15 +34,10 @@ def _exponent(x: Tensor) -> Tensor:
     return guess + (mantissa >= 1) - (mantissa < 0.5).double()
 
 
-def _check_floats(dtype: dtypes.DType) -> None:
-    if not dtype.is_floating_point:
-        raise DTypeError(f"expected a floating-point dtype, got {dtype}")
-
-
 @composite("frexp(Tensor self) -> (Tensor mantissa, Tensor exponent)")
 def frexp(x: Tensor) -> Any:
     """The mantissa, of a magnitude in [0.5, 1), and the int32 exponent for which x = mantissa * 2 ** exponent."""
-    _check_floats(x.dtype)
+    check_floating(x.dtype)
     exponent = _exponent(x)
     return Frexp(_shifted(x, -exponent).to(x.dtype), exponent.int())
 
@@ -61,7 +54,7 @@ def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
 def nextafter(x: Tensor, target: Tensor) -> Tensor:
     """The float next to each element in the direction of `other`."""
     dtype = dtype_of(x, target)
-    _check_floats(dtype)
+    check_floating(dtype)
     limits = finfo(dtype)
     x, target = x.to(dtype).double(), target.detach().to(dtype).double()
     size, direction = x.detach().abs(), (target - x.detach()).sign()

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError, ShapeError
+from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
@@ -47,6 +47,11 @@ def fill_value(value: Operand, dtype: DType) -> Tensor:
 def no_slope(grad: Tensor) -> Tensor:
     """The derivative rule of an op that is constant between its jumps."""
     return full(grad.shape, 0, grad.dtype)
+
+
+def check_floating(dtype: DType) -> None:
+    if not dtype.is_floating_point:
+        raise DTypeError(f"expected a floating-point dtype, got {dtype}")
 
 
 def check_fits(number: float, dtype: DType) -> None:

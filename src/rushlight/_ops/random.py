@@ -11,7 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory, formula, pointwise, primitive, view
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
@@ -25,7 +25,7 @@ from rushlight._ops import streams
 from rushlight._ops.complex_numbers import of_pairs
 from rushlight._ops.creation import layout_like
 from rushlight._ops.gather import check
-from rushlight._ops.operands import Operand, check_fits, in_dtype, no_slope
+from rushlight._ops.operands import Operand, check_fits, check_floating, in_dtype, no_slope
 from rushlight._ops.selection import select
 
 _SOURCE = "*, Generator? generator=None"
@@ -59,15 +59,10 @@ def _floats(size: Shape, dtype: DType | None) -> Layout:
     return layout(size, dtype or dtypes.get_default_dtype())
 
 
-def _require_float(dtype: DType) -> None:
-    if not dtype.is_floating_point:
-        raise DTypeError(f"expected a floating-point dtype, got {dtype}")
-
-
 def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: float = 1) -> Tensor:
     if wanted.dtype.is_complex:
         return of_pairs(_uniform(wanted.as_pairs(), generator, low, high))
-    _require_float(wanted.dtype)
+    check_floating(wanted.dtype)
     if not 0 <= high - low <= finfo(wanted.dtype).max:
         raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
     samples = streams.uniforms(generator or default_generator, wanted.numel, wanted.dtype)
@@ -103,7 +98,7 @@ def uniform_(x: Tensor, low: float, high: float, generator: Generator | None) ->
 def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
     if wanted.dtype.is_complex:  # the parts share the variance
         return of_pairs(_normal(wanted.as_pairs(), generator, mean, std / math.sqrt(2)))
-    _require_float(wanted.dtype)
+    check_floating(wanted.dtype)
     if not std >= 0:
         raise DomainError(f"std must not be negative, got {std}")
     if thread.transforms:
@@ -251,7 +246,7 @@ def _bernoulli(wanted: Layout, generator: Generator | None, p: Operand) -> Tenso
         if not 0 <= p <= 1:
             raise DomainError(f"a probability must be in [0, 1], got {p}")
         return _as_tensor(streams.trials(generator, wanted.numel, p), wanted)
-    _require_float(p.dtype)
+    check_floating(p.dtype)
     check((p >= 0) & (p <= 1), p.detach(), "a probability must be in [0, 1], got {}", False)
     fractions = streams.uniforms(generator, wanted.numel, p.dtype)
     samples = in_dtype(_as_tensor(fractions, wanted.packed(fractions.dtype)) < p.expand(wanted.shape), wanted.dtype)
@@ -280,7 +275,7 @@ def _require_positive(name: str, value: float) -> None:
 
 
 def _exponential(wanted: Layout, generator: Generator | None, rate: float) -> Tensor:
-    _require_float(wanted.dtype)
+    check_floating(wanted.dtype)
     _require_positive("lambd", rate)
     return _as_tensor((-_doubles(wanted, generator)).log1p() * (-1 / rate), wanted)
 
@@ -294,7 +289,7 @@ def exponential_(x: Tensor, rate: float, generator: Generator | None) -> Tensor:
 @composite(f"cauchy_(Tensor(a!) self, float median=0, float sigma=1, {_SOURCE}) -> Tensor(a!)", variants="method")
 def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None) -> Tensor:
     """Fill with numbers drawn from a Cauchy distribution."""
-    _require_float(x.dtype)
+    check_floating(x.dtype)
     _require_positive("sigma", sigma)
     angles = (_doubles(x._layout, generator) - 0.5) * math.pi
     return copy_into(x, _as_tensor(median + sigma * angles.tan(), x._layout))
@@ -303,7 +298,7 @@ def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None)
 @composite(f"log_normal_(Tensor(a!) self, float mean=1, float std=2, {_SOURCE}) -> Tensor(a!)", variants="method")
 def log_normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
     """Fill with numbers whose logarithms are drawn from a normal distribution."""
-    _require_float(x.dtype)
+    check_floating(x.dtype)
     _require_positive("std", std)
     logarithms = streams.normals_in_pairs(generator or default_generator, x.numel()) * std + mean
     return copy_into(x, _as_tensor(logarithms.exp(), x._layout))
@@ -350,7 +345,7 @@ def _check_weights_in_ops(weights: Tensor) -> tuple[()]:
 @composite(f"multinomial(Tensor self, SymInt num_samples, bool replacement=False, {_SOURCE}) -> Tensor")
 def multinomial(weights: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
     """Indices drawn from each row, with probabilities in proportion to its elements."""
-    _require_float(weights.dtype)
+    check_floating(weights.dtype)
     if weights.ndim not in (1, 2) or not 0 < weights.shape[-1] <= _MOST_CATEGORIES:
         raise ShapeError(f"expected a vector or matrix of 1 to 2^24 categories, got shape {tuple(weights.shape)}")
     _require_positive("num_samples", count)
