@@ -3,7 +3,7 @@
     python examples/gpt2.py "The lighthouse keeper" [--tokens 60] [--temperature 0.8] [--model NAME_OR_FOLDER]
 
 Nothing in the step changes shape: the cache of keys and values has its full length from the start, the position is a
-tensor, and a mask hides what lies beyond it.
+tensor, and a mask hides what lies beyond it. It needs Rushlight's `examples` extra.
 """
 
 import argparse

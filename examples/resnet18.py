@@ -3,7 +3,8 @@
     python examples/resnet18.py finetune photos/ --out tuned/ [--epochs 3] [--model NAME_OR_FOLDER]
     python examples/resnet18.py classify cat.jpg dog.jpg [--model NAME_OR_FOLDER]
 
-A model is a config.json and a model.safetensors, as timm publishes them. `finetune` writes such a folder.
+A model is a config.json and a model.safetensors, as timm publishes them. `finetune` writes such a folder. It needs
+Rushlight's `examples` extra.
 """
 
 import argparse
