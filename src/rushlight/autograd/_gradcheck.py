@@ -14,7 +14,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.errors import AutogradError
-from rushlight._core.interpreters import using
+from rushlight._core.interpreters import undeferred, using
 from rushlight._core.layout import layout
 from rushlight._core.op import quietly
 from rushlight._core.storage import Array
@@ -54,7 +54,7 @@ def gradcheck(
     """
     if not (check_forward_ad or check_backward_ad):
         raise ValueError("at least one of check_forward_ad and check_backward_ad must be True")
-    with using(grad_enabled=True):
+    with undeferred(), using(grad_enabled=True):  # a pass that became native would round differently from the last
         probe = _Probe(func, _as_tuple(inputs), fast_mode)
         expected = probe.by_differences(eps)
         complaints: list[str] = []

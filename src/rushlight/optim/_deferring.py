@@ -7,16 +7,30 @@ import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Deferral
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import without_history
+
+_NUMBERS = (int, float, np.floating, np.integer, np.bool_)
 
 
 class GroupStandIn(dict[str, Any]):
     """Holds only whether each number is zero, which is all that an update may branch on. `numbers` has their values."""
 
     numbers: dict[tuple[str, int | None], Any]
+
+
+class _Unknown:
+    """Stands for a setting that is not a number, such as a tensor."""
+
+    def __bool__(self) -> bool:
+        raise CaptureError("the update depends on a setting that is not a number")
+
+
+_UNKNOWN = _Unknown()
 
 
 class _Update(NamedTuple):
@@ -30,6 +44,8 @@ class _Update(NamedTuple):
 
 def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> bool:
     """False if the caller must update the group itself, as it must when that makes state."""
+    if not getattr(optimizer._update, "__module__", "").startswith(f"{__package__}."):
+        return False  # a subclass's may depend on anything
     written: list[Tensor] = []
     grads, states = [], []
     for parameter, grad in optimizer._with_gradients(group):
@@ -40,14 +56,14 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
     switches: list[tuple[str, Hashable]] = []
     numbers: dict[tuple[str, int | None], float] = {}
     for key, value in group.items():
-        if isinstance(value, (int, float)):
+        if isinstance(value, _NUMBERS):
             switches.append((key, bool(value)))
             numbers[key, None] = float(value)
-        elif isinstance(value, (tuple, list)) and value and all(isinstance(item, (int, float)) for item in value):
+        elif isinstance(value, (tuple, list)) and value and all(isinstance(item, _NUMBERS) for item in value):
             switches.append((key, tuple(map(bool, value))))
             numbers.update({(key, item): float(number) for item, number in enumerate(value)})
-        elif value is None or isinstance(value, str):
-            switches.append((key, value))
+        else:
+            switches.append((key, value if value is None or isinstance(value, str) else _UNKNOWN))
     if not all(isinstance(each, Tensor) for each in written):
         return False
     update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))
@@ -56,10 +72,10 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
 
 
 def _run(update: _Update, *args: Any) -> None:
-    """Update a stand-in of the optimizer. A setting that was left out, such as a tensor, makes this raise."""
+    """Update a stand-in of the optimizer. It raises if it needs a setting that is unknown."""
     take = iter(args).__next__
     optimizer: Any = object.__new__(update.kind)
-    optimizer.state = collections.defaultdict(dict)
+    optimizer.state, optimizer.stale_grad = collections.defaultdict(dict), "allow"  # the stale ones were left out
     group = GroupStandIn(update.switches, params=[])
     for names in update.states:
         group["params"].append(parameter := without_history(take()))

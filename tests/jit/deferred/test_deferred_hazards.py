@@ -3,15 +3,17 @@
 import copy
 import multiprocessing
 import pickle
+import signal
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
 from deferring import agrees_with_eager, fresh_deferred
 
 import rushlight
-from rushlight._jit.deferred import programs, recording
+from rushlight._jit.deferred import compiling, interpreting, programs, recording, rules
 from rushlight.errors import CaptureError
 
 
@@ -257,6 +259,66 @@ def test_an_interruption_loses_nothing(monkeypatch, owner, name):
             except KeyboardInterrupt:
                 interruptions += 1
         assert (total.tolist(), interruptions) == ([8, 8], 1)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(interpreting, "as_results"), (programs.Program, "compile"), (compiling.Compiled, "run")]
+)
+def test_ctrl_c_waits_for_the_flush(monkeypatch, owner, name):
+    def interrupted(*args):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+        return getattr(owner, name)(*args)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with fresh_deferred():
+            total, interruptions = rushlight.zeros(2), 0
+            total.tolist()
+            monkeypatch.setattr(owner, name, interrupted)
+            for step in range(6):
+                doubled = total * 2
+                total += 1
+                try:
+                    total.tolist()
+                except KeyboardInterrupt:
+                    interruptions += 1
+                assert (doubled.tolist(), total.tolist()) == ([2 * step] * 2, [step + 1] * 2)
+        assert interruptions == 1 and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_second_ctrl_c_does_not_wait():
+    heard = []
+    previous = signal.signal(signal.SIGINT, lambda *_: heard.append("handler"))
+    try:
+        with recording.HeldSignals():
+            for _ in range(2):
+                signal.raise_signal(signal.SIGINT)
+                heard.append("raised")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert heard == ["raised", "handler", "raised"]
+
+
+def test_inputs_are_let_go_of(monkeypatch):
+    monkeypatch.setattr(rules, "_MOST_INPUT_BYTES", 1000)
+    with fresh_deferred():
+        total, chunks = rushlight.zeros(()), weakref.WeakSet()
+        for _ in range(20):
+            chunk = rushlight.tensor([1.0] * 100)
+            chunks.add(chunk._storage)
+            total += chunk.sum()
+            assert len(chunks) <= 4
+        del chunk
+    assert (total.item(), len(chunks)) == (2000, 0)
+
+
+def test_gradcheck_sees_no_change_of_rounding():
+    with fresh_deferred():
+        x = rushlight.linspace(-1, 1, 9, dtype=rushlight.float64).requires_grad_()
+        assert rushlight.autograd.gradcheck(lambda x: x.sin() * x, x)
 
 
 def test_the_mode_can_be_turned_off_within():

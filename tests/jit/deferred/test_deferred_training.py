@@ -62,6 +62,39 @@ def test_a_setting_that_turns_on_takes_effect():
     assert agrees_with_eager(program).native_flushes
 
 
+class Halving(optim.SGD):
+    def _update(self, group):
+        for parameter in group["params"]:
+            parameter -= parameter.grad * group["lr"] / 2
+
+
+class Skipping(optim.SGD):
+    stale_grad = "skip"
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (optim.RMSprop, {"weight_decay": np.float32(5)}),
+        (optim.RMSprop, {"weight_decay": rushlight.tensor(5.0)}),
+        (optim.Adamax, {"maximize": np.True_}),
+        (Halving, {}),
+        (Skipping, {}),
+    ],
+)
+def test_no_setting_of_an_optimizer_is_overlooked(kind, settings):
+    def program():
+        weight = rushlight.ones(3, requires_grad=True)
+        optimizer = kind([weight], lr=0.1, **settings)
+        for _ in range(6):
+            optimizer.zero_grad()
+            weight.sin().sum().backward()
+            optimizer.step()
+        yield weight
+
+    agrees_with_eager(program)
+
+
 def test_two_optimizers_of_one_kind_each_get_their_state():
     def program():
         weights = [rushlight.ones(3, requires_grad=True) for _ in range(3)]
@@ -310,3 +343,7 @@ def test_plans_and_steps_are_bounded(monkeypatch):
                 assert (rushlight.ones(size) * 2).sum().item() == 2 * size
         (root,) = deferral._roots.values()
         assert len(deferral.runner.with_plans) == 2 and len(root.next) < 10
+        whole = rushlight.tensor([1])
+        for huge in range(2**60, 2**60 + 40):  # each of which runs at once
+            whole * huge
+        assert len(root.next) < 20

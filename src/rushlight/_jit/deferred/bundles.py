@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import layout
 from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Bundle
 from rushlight._tracing.tracer import Tracer
 
@@ -56,7 +57,8 @@ class Bundles:
             return Missing.NEW
         if len(self._known) >= _MOST_BUNDLES:
             del self._known[next(iter(self._known))]
-        bundle = self._known[key] = _tried(make(), args, written, size)
+        with HeldSignals():
+            bundle = self._known[key] = _tried(make(), args, written, size)
         return bundle
 
 

@@ -95,7 +95,7 @@ class Runner:
         self.stats.flushes += 1
         compiled = program.compiled
         if compiled is not None and compiled.serves(batch, wanted) and self._run_natively(compiled, batch, wanted):
-            self.with_plans[program] = self.with_plans.pop(program)
+            self.with_plans[program] = self.with_plans.pop(program, None)
             return True
         interpret(batch, wanted)
         return False

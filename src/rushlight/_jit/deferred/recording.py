@@ -23,7 +23,8 @@ from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.programs import Runner
 from rushlight._jit.deferred.rules import Kind, is_better_run, is_data, is_long_enough, kind_of, only_picks
-from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, keep_only
+from rushlight._jit.deferred.signals import HeldSignals
+from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, prune
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
 _TRIVIAL_COST = 2.5e-4
@@ -53,7 +54,7 @@ class Deferral:
         self._batch: Batch | None = None
         self._kinds: dict[Any, Kind] = {}
         self._bundles = Bundles()
-        self._steps = 0
+        self._new_steps = 0  # since the tree was last pruned
         self._budget = Budget()
         self._skipping: Step | None = None  # the first of the ops that are now running at once
         self._is_busy = False  # so that the ops of a signal handler or a finalizer run at once
@@ -102,8 +103,9 @@ class Deferral:
         if self._skipping is not None:  # it went on for longer than any recording that began so had done
             self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         dtype = dtypes.get_default_dtype()
-        batch = self._batch = Batch(self._roots.get(dtype) or self._roots.setdefault(dtype, Step()), self._run)
+        batch = Batch(self._roots.get(dtype) or self._roots.setdefault(dtype, Step()), self._run)
         unflushed.add(batch)
+        self._batch = batch
         return batch
 
     def _key(self, batch: Batch, op: Any, args: Arguments, has_variables: bool) -> tuple[Any, ...]:
@@ -149,6 +151,9 @@ class Deferral:
             if type(op) is Bundle:
                 self._budget.rest = 0
             return _Instead.FLUSH_FIRST
+        if self._new_steps > _MOST_STEPS:
+            prune(self._roots.values(), [last, *(program.end for program in self.runner.with_plans)])
+            self._new_steps = 0
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
         step.location, step.can_fail = user_location(), getattr(op, "can_fail", False)
@@ -160,29 +165,27 @@ class Deferral:
         elif last.length and ((is_taped and batch.follows_backward) or is_long_enough(last, step)):
             found = _Instead.FLUSH_FIRST
         last.next[key] = found
-        self._steps += 1
+        self._new_steps += 1
         return found
 
     def _run(self, batch: Batch) -> None:
         batch.roll_back()
         end, stats = batch.step, self.runner.stats
         if not end.length:
-            return batch.release({})
+            batch.release({})
+            return
         if stats._lines is not None and not self._is_cutting:
             stats._lines[user_location()] += 1
         was_busy, self._is_busy = self._is_busy, True
         try:
-            is_native = self.runner.run(batch)
+            with HeldSignals():
+                is_native = self.runner.run(batch)
         finally:
             self._is_busy = was_busy
         self._budget.settle(end.size if is_native else 0)
         first = end.first
         first.most_cost = max(first.most_cost, end.cost)
         first.is_skipped = first.most_cost < _TRIVIAL_COST and all(each.runs > 2 for each in end.programs.values())
-        if self._steps > _MOST_STEPS:
-            ends = [program.end for program in self.runner.with_plans]
-            self._steps = max(keep_only(root, ends) for root in self._roots.values()) // 2
-        return None
 
     def _cut(self) -> None:
         if self._batch is not None:
@@ -198,6 +201,7 @@ class Deferral:
     def flush(self) -> None:
         self.note_read()
         self._cut()
+        self._batch = None  # which holds its inputs
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         self._budget.rest = 0

@@ -18,6 +18,7 @@ from rushlight._jit.deferred.steps import Step
 _LIMITS = 64, 2048
 _TAPED_LIMITS = 6000, 20_000
 _MOST_COST = 2.0
+_MOST_INPUT_BYTES = 1 << 28  # which eager mode might have freed one by one, if there is no tape
 
 _MANY = 8
 
@@ -65,4 +66,5 @@ def is_long_enough(last: Step, step: Step) -> bool:
     enough, most = _TAPED_LIMITS if last.is_taped else _LIMITS
     first = last.first
     is_back = step.op is first.op and step.location == first.location and step.results == first.results
-    return last.length >= (enough if is_back else most) or last.cost > _MOST_COST
+    holds_too_much = not last.is_taped and last.input_bytes > _MOST_INPUT_BYTES
+    return last.length >= (enough if is_back else most) or last.cost > _MOST_COST or holds_too_much

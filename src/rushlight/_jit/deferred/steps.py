@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from rushlight._core.interpreters import Arguments, undeferred
@@ -51,7 +51,7 @@ class Step:
 
     __slots__ = (
         *("before", "key", "op", "args", "results", "written", "location", "can_fail"),
-        *("first", "length", "size", "cost", "inputs", "numbers", "slots", "is_taped"),
+        *("first", "length", "size", "cost", "inputs", "numbers", "slots", "input_bytes", "is_taped"),
         *("most_cost", "is_skipped", "next", "programs"),
     )
 
@@ -70,6 +70,7 @@ class Step:
         self.length = self.size = 0  # in steps, and in ops
         self.cost = 0.0
         self.inputs = self.numbers = self.slots = 0
+        self.input_bytes = 0  # of its ops. A bundle's are kept alive anyway, by a tape or an optimizer.
         self.is_taped = False
 
         # These describe the recordings that begin with it.
@@ -82,10 +83,13 @@ class Step:
     def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
         step = Step()
         step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
-        elements, step.inputs, step.numbers = 0, self.inputs, self.numbers
+        elements, step.inputs, step.numbers, step.input_bytes = 0, self.inputs, self.numbers, self.input_bytes
         for each in (*leaves(args), *step.result_layouts):
             if type(each) is Operand:
-                elements, step.inputs = elements + each.layout.numel, max(step.inputs, -each.slot)
+                elements += each.layout.numel
+                if -each.slot > step.inputs:
+                    step.inputs = -each.slot
+                    step.input_bytes += 0 if type(op) is Bundle else each.layout.span * each.layout.dtype.itemsize
             elif type(each) is Layout:
                 elements += each.numel
             elif type(each) is Number:
@@ -118,9 +122,8 @@ def leaves(args: Arguments) -> Iterator[Any]:
             yield arg
 
 
-def keep_only(root: Step, ends: list[Step]) -> int:
-    """Drop the steps that lead to none of `ends`, and count those that are left."""
+def prune(roots: Iterable[Step], ends: Iterable[Step]) -> None:
+    """Drop all that leads to none of `ends`."""
     kept = {step for end in ends for step in end.path()}
-    for step in (root, *kept):
-        step.next = {key: each for key, each in step.next.items() if type(each) is not Step or each in kept}
-    return len(kept)
+    for step in (*roots, *kept):
+        step.next = {key: each for key, each in step.next.items() if each in kept}
