@@ -140,6 +140,17 @@ def test_numbers_that_change_become_inputs():
     assert stats.compiles == 1 and stats.native_flushes >= 20
 
 
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.bfloat16])
+def test_a_changing_number_is_rounded_in_the_backward_pass_as_it_was_forward(dtype):
+    def program():
+        for step in range(1, 12):
+            x = rushlight.tensor(step / 10, dtype=dtype, requires_grad=True)
+            (x.clamp(min=step / 10) + x.clamp(max=step / 10) + (step * 0.3) % x).backward()
+            yield x.grad.item()
+
+    assert agrees_with_eager(program).native_flushes or dtype is rushlight.bfloat16
+
+
 def test_a_number_that_changes_late_is_not_frozen():
     def program():
         x = rushlight.ones(2)

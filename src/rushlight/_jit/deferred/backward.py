@@ -100,7 +100,8 @@ def _describe(node: GraphNode, operands: list[Any]) -> list[Any] | None:
                 if not isinstance(saved._tensor, Tensor) or saved._tensor._version != saved._version:
                     return None
                 operands.append(saved._tensor)
-    if len(values) > len(node._inputs) + 1 and isinstance(form.op, PointwiseOp):
+    # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
+    if len(values) > len(node._inputs) + 1 and isinstance(form.op, PointwiseOp) and values[-1].dtype.itemsize > 2:
         values = values.copy()
         for position, value in enumerate(values):
             if type(value) is not Layout and is_variable(value):
@@ -118,7 +119,12 @@ def _rebuilt(form: Any, fields: tuple[Any, ...], edges: list[Edge], take: Callab
         at: tuple([each and _held(take()) for each in values[at]]) if type(values[at]) is tuple else _held(take())
         for at in saved_at
     }
-    return OpNode(form, edges, [take() if type(value) is type else value for value in values], saved)
+    values = list(values)
+    for position, value in enumerate(values):
+        if type(value) is type:
+            number = take()
+            values[position] = number.to(values[-1].dtype) if isinstance(number, Tensor) else number
+    return OpNode(form, edges, values, saved)
 
 
 def _held(tensor: Tensor) -> Saved:
