@@ -64,9 +64,9 @@ def main():
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=args.epochs * len(train_loader))
 
+    losses = []
     for epoch in range(1, args.epochs + 1):
         model.train()
-        losses = []
         for batch, (images, labels) in enumerate(train_loader):
             optimizer.zero_grad()
             loss = F.cross_entropy(model(images), labels)
