@@ -22,7 +22,8 @@ from rushlight._native.codegen.driver_records import (
 )
 from rushlight._native.codegen.values import I32, I64, PTR, Operand, Value
 
-BURSTS_BEFORE_SLEEP = 20
+BURSTS_BEFORE_SLEEP = 200
+_BURSTS_OF_THE_CALLER = 20  # which does not yield between them
 CALLER = 0
 _HALF_BITS = 32
 
@@ -51,7 +52,7 @@ def _emit_wait(module: Module) -> None:
     """wait_for_change(pool, thread, word, seen): spin and then sleep until a word changes. It may return early."""
     function = module.function("wait_for_change", None, PTR, I64, PTR, I64)
     pool, (thread, word, seen) = Record(PoolRecord, function.arguments[0]), function.arguments[1:]
-    with function.loop(0, BURSTS_BEFORE_SLEEP):
+    with function.loop(0, thread.ne(CALLER).select(function.index(BURSTS_BEFORE_SLEEP), _BURSTS_OF_THE_CALLER)):
         with function.when(function.call(I64, "spin", word, seen, pool["spins_per_burst"]).ne(0)):
             function.returns()
         # An idle worker may be keeping a thread with work off this processor.

@@ -17,8 +17,8 @@ from rushlight._native.runtime.allocation import allocate
 from rushlight._native.runtime.blas_spinning import shorten_blas_spinning
 from rushlight._native.runtime.entry_points import Driver, load_driver
 
-SPIN_SECONDS = 100e-6
-"""How long a thread waits before it sleeps: enough to outlast the Python that runs between two training steps."""
+SPIN_SECONDS = 1e-3
+"""How long a worker waits before it sleeps: enough to outlast the Python that runs between two training steps."""
 
 _allocate_lock = PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
