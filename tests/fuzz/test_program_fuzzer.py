@@ -10,6 +10,7 @@ import faulthandler
 import gc
 import random
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -31,6 +32,7 @@ from fuzz.program_writer import RUNS, globals_for
 
 import rushlight
 from rushlight._core import threads
+from rushlight._jit.deferred import mode as deferred_mode
 from rushlight._jit.deferred import programs, recording
 from rushlight._native import plan
 from rushlight._native.loops import grouping
@@ -62,6 +64,7 @@ def deferred(program, check):
     with (
         mock.patch.multiple(programs, _SECONDS_PER_PLAN=-1, _SECONDS_PER_OP=0),
         mock.patch.object(recording, "_TRIVIAL_COST", 0),
+        mock.patch.object(deferred_mode, "_own", threading.local()),  # so that no program pays another's debt
     ):
         for call in range(4 * RUNS):
             check(function, call)

@@ -80,7 +80,7 @@ def div(x: Array, y: Array) -> Array:
     promote=NUMERIC,
     vjp=lambda grad: -grad,
     vjp_on_arrays=True,
-    ufunc=np.negative,
+    # No `ufunc`: NumPy 2.4's negative reads the wrong elements at some strides if its output is strided too.
     inplace=True,
     operator="neg",
     aliases=["negative"],
