@@ -15,10 +15,9 @@ from rushlight._core.binding import TYPES, instance_of
 from rushlight._core.device import CPU, Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import layout
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array, Storage
-from rushlight._core.tensor import Tensor, adopt
+from rushlight._core.tensor import Tensor, holding
 
 WORDS = 624
 _FIRST_SEED = 67280421310721
@@ -80,7 +79,7 @@ class Generator:
             saved["position"], saved["left"] = state[WORDS], WORDS + 1 - state[WORDS]
             if not np.isnan(spare):
                 saved["spare"], saved["has_spare"] = spare, 1
-        return _holding(saved.view(np.uint8))
+        return holding(saved.view(np.uint8))
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Return to a place that `get_state` gave."""
@@ -116,13 +115,9 @@ class Generator:
 TYPES["Generator"] = (Generator,), instance_of(Generator)
 
 
-def _holding(array: Array) -> Tensor:
-    return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
-
-
 def _constant(array: Array) -> Tensor:
     """A tensor that a compiled function makes afresh, with these values, on each call."""
-    tensor = _holding(array)
+    tensor = holding(array)
     if thread.observer is None:
         return tensor
     thread.observer.borrowed(tensor)

@@ -26,7 +26,7 @@ from rushlight._core.interpreters import (
 )
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.schema import Schema
-from rushlight._core.tensor import Tensor, View, ViewStep, adopt, layouts_of, make_tensor
+from rushlight._core.tensor import Tensor, View, ViewStep, adopt, holding, layouts_of, make_tensor
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -255,7 +255,7 @@ def _layout_of(value: Any) -> Any:
 
 def _tensors_of(value: Any) -> Any:
     if type(value) is np.ndarray:
-        return adopt(value, _layout_of(value))
+        return holding(value)
     return tuple(map(_tensors_of, value)) if type(value) is tuple else value
 
 

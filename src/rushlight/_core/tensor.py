@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards, versions
+from rushlight._core import dtypes, guards, versions
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import Layout, Size, wrap_dim
+from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.methods import Methods
 from rushlight._core.storage import Array, Storage
 
@@ -191,6 +191,11 @@ def adopt(array: Any, layout: Layout) -> Tensor:
         return make_tensor(Storage(memory), layout, 0, memory)
     storage = Storage(np.asarray(array.transpose(layout.order), layout.dtype._numpy, "C"))
     return make_tensor(storage, layout, 0, storage.window(layout, 0))
+
+
+def holding(array: Array) -> Tensor:
+    """A tensor that owns a fresh array."""
+    return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
 
 
 def layouts_of(value: Any) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 
 from rushlight._core.device import Device, available_device
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight.evaluators._registry import devices_of, query_device, ranked
-from rushlight.graph._values import as_array, holding
+from rushlight.graph._values import as_array
 
 
 class Platform:

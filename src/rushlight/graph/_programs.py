@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core import guards
 from rushlight._core.interpreters import plainly
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep
 from rushlight.evaluators._placement import PlacedGraph, Placement
@@ -20,7 +20,6 @@ from rushlight.graph._recording import Recorder
 from rushlight.graph._sources import State
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import Formula, UnsizedNode
-from rushlight.graph._values import holding
 
 
 def needed_calls(

@@ -16,7 +16,7 @@ from rushlight._core.mutation import check_writable
 from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
 from rushlight.evaluators._placement import Placement
 from rushlight.evaluators._registry import Choice, parse_device, ranked
@@ -26,7 +26,7 @@ from rushlight.graph._programs import Fetches, Program, needed_calls
 from rushlight.graph._sources import Argument, Variable
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import UnsizedNode
-from rushlight.graph._values import as_array, as_dtype, fitted_array, holding, is_node
+from rushlight.graph._values import as_array, as_dtype, fitted_array, is_node
 
 _T = TypeVar("_T")
 _PLANS_KEPT = 256

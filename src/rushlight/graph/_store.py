@@ -17,8 +17,8 @@ from rushlight._core.errors import ArgumentError, StoreError, ValueRangeError
 from rushlight._core.files import FilePath, replacing
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
-from rushlight.graph._values import as_array, fitted_array, holding
+from rushlight._core.tensor import Tensor, holding
+from rushlight.graph._values import as_array, fitted_array
 from rushlight.serialization._safetensors import FILE_DTYPES
 
 

@@ -28,12 +28,12 @@ from rushlight._core.layout import Layout, Size, layout
 from rushlight._core.location import PACKAGE_FOLDER, Location, user_location
 from rushlight._core.op import Function, KernelOp, Op, tracer_for
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ops.construction import tensor
 from rushlight._tracing.tracer import Tracer
 from rushlight.autograd import grad
 from rushlight.graph._recording import Recorder, ValueDependentError, actual
-from rushlight.graph._values import differentiable, holding
+from rushlight.graph._values import differentiable
 
 # The last is larger than most indices and has many divisors, so that few calls fail on it.
 _TRIAL_SIZES = (0, 1, 2, 5040)

@@ -11,11 +11,11 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import plainly, thread
-from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.layout import Layout, Shape
 from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor, adopt
+from rushlight._core.tensor import Tensor
 from rushlight._ops.construction import tensor
 
 
@@ -85,11 +85,6 @@ def fitted_array(value: Any, expected: Layout, what: str) -> Array:
     if array.shape != expected.shape:
         raise ShapeError(f"{what} must have shape {expected.shape}, got {array.shape}")
     return array
-
-
-def holding(array: Array) -> Tensor:
-    """A tensor that owns a fresh array."""
-    return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
 
 
 def is_node(value: Any) -> bool:
