@@ -115,6 +115,19 @@ def test_one_cycle_costs_no_compile(name, settings):
     assert stats.compiles == 1 and stats.native_calls >= STEPS - 3 and not stats.fallback_ops
 
 
+@pytest.mark.parametrize("name", ["NAdam", "ASGD"])
+def test_float32_scalars_of_the_state_are_rounded_as_eagerly(name):
+    def scalars(wrap):
+        weight = rushlight.ones(2, dtype=rushlight.float64, requires_grad=True)
+        weight.grad, optimizer = rushlight.ones_like(weight), getattr(optim, name)([weight])
+        step = wrap(optimizer.step)
+        for _ in range(30):
+            step()
+            yield [each.item() for each in optimizer.state[weight].values() if not each.ndim]
+
+    assert list(scalars(rushlight.compile)) == list(scalars(lambda step: step))
+
+
 @pytest.mark.parametrize("change", [setting(momentum=0.5), setting(centered=True), CHANGES["state cleared"]])
 def test_state_that_is_needed_later_is_made(change):
     assert assert_compiles_faithfully(optim.RMSprop, change).native_calls > 0

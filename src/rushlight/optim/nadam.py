@@ -61,7 +61,8 @@ class NAdam(ElementwiseOptimizer):
         starts = {"mu_product": scalar_of(1), **zeros("exp_avg", "exp_avg_sq")}
         for parameter, grad, state, count in self._each_update(group, starts):
             now, ahead = (beta1 * (1 - 0.5 * 0.96 ** (step * decay)) for step in (count, count + 1))
-            product = number(state["mu_product"].mul_(now))
+            kept = state["mu_product"]  # a captured `now` is rounded first, as a number is
+            product = number(kept.mul_(now.to(kept.dtype) if isinstance(now, Tensor) else now))
             mean = average_into(state["exp_avg"], beta1, grad)
             scale = (average_into(state["exp_avg_sq"], beta2, grad * grad) / (1 - beta2**count)).sqrt_().add_(eps)
             move = (grad * (lr * (1 - now) / (1 - product))).add_(mean * (lr * ahead / (1 - product * ahead)))
