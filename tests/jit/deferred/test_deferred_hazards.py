@@ -196,6 +196,21 @@ def test_a_forked_child_has_the_values_and_writes_shared_memory():
         assert shared.tolist() == [6, 6]
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_an_error_of_the_flush_before_a_fork_is_raised_after_it(goes_on):
+    weight = rushlight.ones(2)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"), fresh_deferred():
+        rushlight.arange(2) // (rushlight.arange(2) * 0)
+        child = multiprocessing.get_context("fork").Process()
+        child.start()
+        child.join()
+        if goes_on:
+            weight.add_(1)
+    assert weight.tolist() == [1, 1]
+
+
 def test_errors_of_shape_and_dtype_are_raised_at_the_call():
     with fresh_deferred():
         x = rushlight.ones(2, 3) * 2

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
-from rushlight._core.storage import flush_all
 from rushlight._jit.deferred.batch import lock
 from rushlight._jit.deferred.programs import DeferredStats
 from rushlight._jit.deferred.recording import Deferral
 
 _own = threading.local()
+_of_all_threads: weakref.WeakSet[Deferral] = weakref.WeakSet()
 
 
 def own_deferral() -> Deferral:
     """This thread's, which keeps its plans from one use of the mode to the next."""
     if not hasattr(_own, "deferral"):
         _own.deferral = Deferral()
+        with lock:
+            _of_all_threads.add(_own.deferral)
     return _own.deferral
 
 
@@ -61,7 +64,8 @@ def call_deferred(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 def _before_fork() -> None:
     """A child has no other threads, so none may be halfway through a flush."""
     lock.acquire()
-    flush_all()
+    for deferral in _of_all_threads:
+        deferral.flush_unattended()
 
 
 if hasattr(os, "register_at_fork"):

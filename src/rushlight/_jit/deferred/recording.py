@@ -59,6 +59,7 @@ class Deferral:
         self._skipping: Step | None = None  # the first of the ops that are now running at once
         self._is_busy = False  # so that the ops of a signal handler or a finalizer run at once
         self._is_cutting = False
+        self._unraised: Exception | None = None  # of a flush that nobody could be told of
 
     def apply(self, op: Any, args: Arguments) -> Any:
         if (budget := self._budget).rest:
@@ -100,6 +101,7 @@ class Deferral:
         return self.apply(op, args)
 
     def _begin(self) -> Batch:
+        self._raise_unraised()
         if self._skipping is not None:  # it went on for longer than any recording that began so had done
             self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         dtype = dtypes.get_default_dtype()
@@ -202,6 +204,19 @@ class Deferral:
         self.note_read()
         self._cut()
         self._batch = None  # which holds its inputs
+        self._raise_unraised()
+
+    def flush_unattended(self) -> None:
+        """Flush where Python would ignore an error. The thread's next op raises it instead, or leaving the mode."""
+        try:
+            self._cut()
+        except Exception as error:
+            self._unraised, self._budget.rest = error, 0
+
+    def _raise_unraised(self) -> None:
+        error, self._unraised = self._unraised, None
+        if error is not None:
+            raise error
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         self._budget.rest = 0
