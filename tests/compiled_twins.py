@@ -1,5 +1,6 @@
 """Running a program once eagerly and once compiled, and comparing all that it yields."""
 
+import types
 import warnings
 
 from comparison import assert_same
@@ -35,6 +36,13 @@ def twins(program, warns=None):
     assert len(messages) == (warns is not None), messages
     assert warns is None or all(part in messages[0] for part in warns), messages
     return compiled[0].stats
+
+
+def unseen(value):
+    """A function that reads a variable where no guard can see it, and one that sets it."""
+    library = types.ModuleType("library")
+    vars(library).update(__file__="site-packages/library.py", n=value)
+    return lambda: getattr(library, chr(110)), lambda value: setattr(library, chr(110), value)
 
 
 def outcome(function, *args):

@@ -1,6 +1,7 @@
 """What users change between two steps. Most draw from a few values, so that an earlier state comes back."""
 
 import copy
+import types
 
 import numpy as np
 from fuzz import stateful_training
@@ -123,6 +124,23 @@ def train_or_eval(training, random):
 @change
 def replaced_child(training, random):
     training.model.activation = another(type(training.model.activation), ACTIVATIONS, random)()
+
+
+@change
+def attribute_round_setattr(training, random):
+    vars(training.model).update(gain=another(training.model.gain, [1.0, 0.5], random))
+
+
+@change
+def replaced_method(training, random):
+    kind = type(training.model.activation)
+    if (original := kind.forward) is not _sine:
+        kind.forward = _sine
+        training.handles.append(types.SimpleNamespace(remove=lambda: setattr(kind, "forward", original)))
+
+
+def _sine(module, x):
+    return x.sin()
 
 
 @change

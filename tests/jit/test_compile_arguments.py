@@ -1,10 +1,11 @@
 import collections
 import dataclasses
 import threading
+import types
 
 import numpy as np
 import pytest
-from compiled_twins import outcome, twins
+from compiled_twins import outcome, twins, unseen
 
 import rushlight as rl
 from rushlight.errors import CaptureError, CompileWarning
@@ -69,7 +70,7 @@ def test_an_argument_that_is_also_captured():
 def test_an_argument_that_is_also_reached_where_guards_cannot_see():
     def program(compile):
         weight = rl.arange(3.0)
-        lookup = eval("lambda: globals()[chr(119)]", {"w": weight})
+        lookup, _ = unseen(weight)
         function = compile(lambda x: x + lookup())
         for argument in [weight] * 4 + [rl.ones(3), rl.zeros(3), rl.ones(3), weight, rl.ones(3)]:
             yield function(argument)
@@ -155,6 +156,28 @@ def test_nested_arguments_and_results():
             yield compiled(Batch(rl.randn(3), 2.0 + step // 4), extra={"y": [rl.randn(2)]})
 
     assert twins(program).native_calls == 4
+
+
+def test_containers_keep_their_identity():
+    def program(compile):
+        state = types.SimpleNamespace(totals={"sum": rl.zeros(2)}, previous={"x": [rl.zeros(2)]}, latest=None)
+        settings = Batch(None, 1.0)
+
+        @compile
+        def function(batch, *, extra):
+            inner = [batch["x"][0] * 2 + state.previous["x"][0]]
+            previous, state.previous, state.latest = state.previous, batch, {"inner": inner}
+            state.totals["sum"] = state.totals["sum"] + inner[0]
+            return inner, state.latest, batch["x"], extra, previous, state.totals, settings
+
+        for step in range(10):
+            batch, extra, previous, settings.scale = {"x": [rl.randn(2)]}, [], state.previous, float(step // 8)
+            got = function(batch, extra=extra)
+            expected = got[1]["inner"], state.latest, batch["x"], extra, previous, state.totals, settings
+            assert all(one is other for one, other in zip(got, expected, strict=True)) and state.previous is batch
+            yield got
+
+    assert twins(program).native_calls >= 5
 
 
 def test_results_keep_their_strides_and_aliasing():

@@ -7,16 +7,19 @@ import hashlib
 import io
 import itertools
 import logging
+import multiprocessing
 import pickle
 import random
 import sys
+import threading
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
 import tqdm
-from compiled_twins import twins
+from compiled_twins import twins, unseen
 
 import rushlight as rl
 from rushlight.errors import CaptureError
@@ -35,6 +38,51 @@ def counts():
 def appends():
     losses = []
     return (lambda x: losses.append(x.sum())), lambda: losses, ["changes losses", "losses.append"]
+
+
+def pops():
+    queue = [rl.full((3,), float(each)) for each in range(12)]
+    return (lambda x: x * queue.pop()), queue.__len__, ["changes queue", "queue.pop()"]
+
+
+def reads_a_version():
+    return (lambda x: x * x._version), list, ["_version", "x * x._version"]
+
+
+def reads_a_base():
+    return (lambda x: x if x._base is None else x._base), list, ["_base", "x._base is None"]
+
+
+def asks_about_sharing():
+    return (lambda x: x * x.is_shared()), list, ["is shared", "x.is_shared()"]
+
+
+def stores_weakly():
+    results = weakref.WeakValueDictionary()
+
+    def function(x):
+        results["last"] = doubled = x * 2
+        return doubled
+
+    return function, lambda: results["last"], ["changes results", 'results["last"] = doubled']
+
+
+def holds_a_lock(make=threading.Lock):
+    lock = make()
+
+    def function(x):
+        with lock:
+            return x * 2
+
+    return function, list, ["uses a lock", "with lock"]
+
+
+def holds_a_condition():
+    return holds_a_lock(threading.Condition)
+
+
+def holds_a_lock_of_processes():
+    return holds_a_lock(multiprocessing.Lock)
 
 
 def reads_a_value():
@@ -79,15 +127,13 @@ def writes_to_an_array():
 
 
 def counts_unseen():
-    namespace = {"n": 0}
-    tick = eval("lambda: globals().update({chr(110): globals()[chr(110)] + 1}) or globals()[chr(110)]", namespace)
-    return (lambda x: x.exp() * tick()), lambda: namespace["n"], ["from call to call", "x.exp() * tick()"]
+    read, assign = unseen(0)
+    return (lambda x: assign(read() + 1) or x.exp() * read()), read, ["from call to call", "x.exp() * read()"]
 
 
 def stores_unseen():
-    namespace = {}
-    store = eval("lambda value: globals().update({chr(110): value})", namespace)
-    return (lambda x: store(x.exp())), lambda: namespace["n"], ["leaves a tensor", "store(x.exp())"]
+    read, store = unseen(None)
+    return (lambda x: store(x.exp())), read, ["leaves a tensor", "store(x.exp())"]
 
 
 def handles_an_error():
@@ -152,7 +198,8 @@ EFFECTS = [
     *(counts, appends, reads_a_value, selects_by_value, prints, reads_the_clock, draws_from_python, draws_from_numpy),
     *(draws_from_a_numpy_generator, advances_an_iterator, writes_to_an_array, counts_unseen, stores_unseen),
     *(handles_an_error, returns_an_object, logs, moves_a_progress_bar, prints_through_a_partial, writes_a_row),
-    *(pickles, updates_a_hash, counts_in_c, appends_within_an_array),
+    *(pickles, updates_a_hash, counts_in_c, appends_within_an_array, pops, reads_a_version, reads_a_base),
+    *(asks_about_sharing, stores_weakly, holds_a_lock, holds_a_condition, holds_a_lock_of_processes),
 ]
 
 

@@ -2,13 +2,18 @@
 
 import collections
 import dataclasses
+import enum
 import functools
+import operator
 import os
+import threading
 import types
+import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
-from compiled_twins import twins
+from compiled_twins import outcome, twins
 
 import rushlight as rl
 from rushlight import nn
@@ -78,13 +83,102 @@ def a_property():
 
 
 def an_attribute_that_appears():
-    holder = Plain()
+    return appearing_on(Plain())
+
+
+def appearing_on(holder):
     return lambda: getattr(holder, "extra", 1.0), lambda value: value == 1 or setattr(holder, "extra", value)
+
+
+def one_that_appears_on_a_python_module():
+    return appearing_on(types.ModuleType("settings"))
+
+
+def one_that_appears_on_a_thread():
+    return appearing_on(threading.local())
+
+
+def one_that_appears_on_a_function():
+    def read():
+        return getattr(read, "extra", 1.0)
+
+    return read, appearing_on(read)[1]
+
+
+def a_metaclass_attribute():
+    metaclass = type("Meta", (type,), {})
+    kind = metaclass("Kind", (), {})
+    return lambda: kind.scale, lambda value: setattr(metaclass, "scale", value)
+
+
+def a_weak_table():
+    key, table = Plain(), weakref.WeakKeyDictionary()
+    return lambda: table[key], lambda value: table.update({key: value})
+
+
+def a_record():
+    array = np.zeros(2, [("scale", "f4")])
+    record = array[0]
+    return lambda: float(record["scale"]), array["scale"].fill
 
 
 def a_computed_name():
     holder, number = Plain(), 7
     return lambda: getattr(holder, f"field{number}"), lambda value: setattr(holder, "field7", value)
+
+
+def a_computed_global():
+    namespace = {}
+    return eval("lambda: globals()[chr(110)]", namespace), lambda value: namespace.update(n=value)
+
+
+def a_computed_name_in_a_python_module():
+    module, number = types.ModuleType("settings"), 7
+    return lambda: getattr(module, f"field{number}"), lambda value: setattr(module, "field7", value)
+
+
+def an_attribute_getter():
+    holder, getter = Plain(), operator.attrgetter("unnamed")
+    return lambda: getter(holder), lambda value: setattr(holder, "unnamed", value)
+
+
+def an_attribute_getter_made_inside():
+    holder, name = Plain(), "unnamed"
+    return lambda: operator.attrgetter(name)(holder), lambda value: setattr(holder, name, value)
+
+
+def a_partial_of_getattr():
+    holder = Plain()
+    read = functools.partial(getattr, holder, "unnamed")
+    return lambda: read(), lambda value: setattr(holder, "unnamed", value)
+
+
+def a_class_pattern():
+    config = Config()
+
+    def read():
+        match config:
+            case Config(first):
+                return first
+
+    return read, lambda value: setattr(config, "scale", value)
+
+
+def an_enums_member():
+    member = enum.Enum("Stage", "WARM").WARM
+    return lambda: member.scale, lambda value: setattr(member, "scale", value)
+
+
+def a_view_of_a_dict():
+    table = {}
+    values = table.values()
+    return lambda: sum(values), lambda value: table.update(only=value)
+
+
+def the_keys_of_a_proxy():
+    table = {}
+    proxy = types.MappingProxyType(table)
+    return lambda: sum(proxy), lambda value: (table.clear(), table.update({value: None}))
 
 
 def a_dataclass_read_as_a_whole():
@@ -137,6 +231,20 @@ def a_list_held_by_a_module():
     return lambda: module.scales[0], lambda value: module.scales.__setitem__(0, value)
 
 
+def a_modules_dict():
+    module = nn.LeakyReLU()
+    return lambda: module(-rl.ones(2)), lambda value: vars(module).update(negative_slope=value)
+
+
+def the_class_of_a_parametrized_module():
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return x * self.shared
+
+    module = nn.utils.parametrizations.weight_norm(Scaled(1, 1))
+    return lambda: module(1.0), lambda value: setattr(Scaled, "shared", value)
+
+
 def a_rebound_buffer():
     module = nn.Module()
     module.register_buffer("total", None)
@@ -174,7 +282,11 @@ PLACES = [
     *(an_attribute_that_appears, a_computed_name, a_dataclass_read_as_a_whole, a_nested_item, a_growing_deque),
     *(a_set, an_array, an_array_made_a_tensor, a_replaced_function, a_python_module, an_environment_variable),
     *(a_list_held_by_a_module, a_rebound_buffer, a_table_of_a_module, a_tensors_attribute, a_tensors_data),
-    *(only_a_tensors_shape, a_closure_under_a_transform),
+    *(only_a_tensors_shape, a_closure_under_a_transform, a_computed_global, a_computed_name_in_a_python_module),
+    *(an_attribute_getter, an_attribute_getter_made_inside, a_partial_of_getattr, a_class_pattern, an_enums_member),
+    *(a_view_of_a_dict, the_keys_of_a_proxy, a_modules_dict, the_class_of_a_parametrized_module),
+    *(one_that_appears_on_a_python_module, one_that_appears_on_a_thread, one_that_appears_on_a_function),
+    *(a_metaclass_attribute, a_weak_table, a_record),
 ]
 
 
@@ -189,6 +301,55 @@ def test_a_change_is_noticed(place, monkeypatch):
             assign(value)
             for _ in range(4):
                 yield function(rl.ones(2))
+
+    assert twins(program).native_calls >= 4
+
+
+@pytest.mark.parametrize(("kind", "name"), [(nn.Tanh, "forward"), (nn.Tanh, "__call__"), (nn.Module, "__call__")])
+def test_a_method_that_is_replaced_on_one_of_our_classes(kind, name):
+    def program(compile):
+        function = compile(nn.Sequential(nn.Tanh()))
+        yield [function(rl.ones(2)) for _ in range(4)]
+        with mock.patch.object(kind, name, lambda self, x: x * 3):
+            yield [function(rl.ones(2)) for _ in range(4)]
+        yield function(rl.ones(2))
+
+    assert twins(program).native_calls >= 4
+
+
+def test_the_default_for_validating_distributions(monkeypatch):
+    def program(compile):
+        function = compile(lambda scale: rl.distributions.Normal(0.0, scale).variance)
+        for validates in (False, True):
+            monkeypatch.setattr(rl.distributions.Distribution, "_validate_args", validates)
+            yield [outcome(function, -rl.ones(2)) for _ in range(4)]
+
+    assert twins(program).native_calls == 2
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda optimizer, key: optimizer.param_groups[0][key],
+        lambda optimizer, key: {k: v for k, v in optimizer.param_groups[0].items() if k != "params"}[key],
+        lambda optimizer, key: optimizer.state_dict()["param_groups"][0][key] * len("params"),
+        lambda optimizer, key: float(repr(optimizer).split(f"{key}: ")[1].split()[0]),
+    ],
+)
+def test_an_optimizers_setting_under_a_computed_key(read):
+    def program(compile):
+        weight, key = rl.ones(2, requires_grad=True), "lr"
+        optimizer = rl.optim.SGD([weight], lr=1.0)
+
+        @compile
+        def step():
+            optimizer.zero_grad()
+            (weight.sum() * read(optimizer, key)).backward()
+            optimizer.step()
+
+        for rate in (2.0, 3.0):
+            optimizer.param_groups[0]["lr"] = rate
+            yield [step() for _ in range(4)], weight
 
     assert twins(program).native_calls >= 4
 

@@ -3,17 +3,11 @@
 import copy
 
 import pytest
-from compiled_twins import twins
+from compiled_twins import twins, unseen
 
 import rushlight as rl
 from rushlight import nn
 from rushlight.errors import CaptureError
-
-
-def unseen(value):
-    """A function that reads a variable where no guard can see it, and one that sets it."""
-    namespace = {"n": value}
-    return eval("lambda: globals()[chr(110)]", namespace), lambda value: namespace.update(n=value)
 
 
 def scales(x, read, state):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, layout, wrap_dim
+from rushlight._core.location import user_frame
 from rushlight._core.methods import Methods
 from rushlight._core.storage import Array, Storage
 
@@ -75,12 +77,15 @@ class Tensor(Methods):
 
     @property
     def _version(self) -> int:
+        if thread.observer is not None and sys._getframe(1) is user_frame():
+            thread.observer.unreplayable("it reads a tensor's _version")
         if versions.owed:
             versions.settle()
         return self._version_counter[0]
 
     @property
     def _base(self) -> Tensor | None:
+        guards.unreplayable("it reads a tensor's _base")
         return None if self._view is None else self._view.base
 
     def dim(self) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight._core.errors import RushlightError
 from rushlight._core.tensor import Tensor
-from rushlight._jit.code_watcher import Author, author_of
+from rushlight._jit.authors import Author, author_of
 from rushlight._ops.construction import FedArray, as_tensor, asarray, from_numpy, tensor
 
 _CONVERTERS = frozenset(map(id, [from_numpy, as_tensor, asarray, tensor, Tensor]))

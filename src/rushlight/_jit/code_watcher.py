@@ -6,31 +6,23 @@ It uses the profiling hook, which debuggers and coverage tools leave free.
 from __future__ import annotations
 
 import contextlib
-import enum
-import functools
 import gc
 import io
 import os
 import random
 import sys
-import weakref
+import threading
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rushlight._core.location import PACKAGE_FOLDER, Location
+from rushlight._jit.authors import PLUMBING, Author, author_of, is_the_users_own
 from rushlight._jit.mentions import Mentions, mentions_of
 
-ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "evaluators", "_native", "_jit")
-_ENGINE = (*(PACKAGE_FOLDER + name + os.sep for name in ENGINE_PACKAGES), "<rushlight")
-_PLUMBING = (contextlib.__file__, weakref.__file__)
 # What these call is not the traced function's doing: an import runs once, and a replay runs these kernels itself.
 _FOREIGN_KERNELS = (("library", "_host_op.py"), ("vision", "_codecs.py"))
 _UNWATCHED = ("<frozen importlib", *(os.path.join(PACKAGE_FOLDER, *parts) for parts in _FOREIGN_KERNELS))
-_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
-_NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
 _IMPURE_MODULES = frozenset(["time", "posix", "nt", "_socket", "select", "_posixsubprocess"])
 _IMPURE_NAMES = frozenset(
@@ -41,28 +33,8 @@ _IMPURE_NAMES = frozenset(
 )
 IMPURE_TYPES = (io.IOBase, random.Random)
 _PURE_NAMES = frozenset(["fspath", "_path_normpath", "cpu_count"])
-
-
-class Author(enum.Enum):
-    ENGINE = enum.auto()  # reports what it depends on
-    LAYERS = enum.auto()  # modules, optimizers and the like, which read their own attributes
-    STANDARD = enum.auto()  # Python's library and NumPy, whose globals are taken to be constant
-    USER = enum.auto()
-
-
-@functools.lru_cache(maxsize=1024)
-def author_of(file: str) -> Author:
-    if file.startswith(_ENGINE) or file in _PLUMBING:
-        return Author.ENGINE
-    if file.startswith(PACKAGE_FOLDER):
-        return Author.LAYERS
-    if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not _is_installed(file)):
-        return Author.STANDARD
-    return Author.USER
-
-
-def _is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
+_LOCKS = frozenset(["lock", "RLock", "SemLock"])
+_LOCK_WRAPPERS = (threading.__file__, os.path.join("multiprocessing", "synchronize.py"))
 
 
 class Ran(NamedTuple):
@@ -102,10 +74,10 @@ class CodeWatcher:
             if event == "call":
                 if id(frame.f_code) not in settled:
                     self._enter(frame)
-            elif event == "c_call" and id(frame.f_code) in unguarded and is_impure(callee):
-                caller = self._responsible_frame(frame)
-                if caller is not None:
-                    self._report(_impure_reason(callee), self._own_line(caller))
+            elif event == "c_call" and id(frame.f_code) in unguarded:
+                reason = _impure_reason(callee) if is_impure(callee) else _locking_reason(callee, frame)
+                if reason is not None and (caller := self._responsible_frame(frame)) is not None:
+                    self._report(reason, self._own_line(caller))
 
         return listen
 
@@ -127,7 +99,7 @@ class CodeWatcher:
         frame: FrameType | None = start
         while frame is not None and frame is not self._outermost:
             file = frame.f_code.co_filename
-            if author_of(file) is Author.USER and not _is_installed(file):
+            if is_the_users_own(file):
                 return Location(file, frame.f_lineno)
             frame = frame.f_back
         return Location(start.f_code.co_filename, start.f_lineno)
@@ -140,7 +112,7 @@ class CodeWatcher:
             file = frame.f_code.co_filename
             if file.startswith(_UNWATCHED):
                 return None
-            if found is None and file not in _PLUMBING:
+            if found is None and file not in PLUMBING:
                 author = author_of(file)
                 if author is Author.USER:
                     found = frame
@@ -175,6 +147,17 @@ def _impure_reason(callee: Any) -> str:
     if isinstance(callee.__self__, random.Random):
         return "it draws from Python's random module; use Rushlight's random ops"
     return f"it calls {callee.__qualname__}(), which a replay would not do"
+
+
+def _locking_reason(callee: Any, frame: FrameType) -> str | None:
+    """A library's lock protects only the library's Python, which a replay does not run."""
+    if type(getattr(callee, "__self__", None)).__name__ not in _LOCKS:
+        return None
+    while frame.f_code.co_filename.endswith(_LOCK_WRAPPERS) and frame.f_back is not None:
+        frame = frame.f_back
+    if not is_the_users_own(frame.f_code.co_filename):
+        return None
+    return "it uses a lock, which a replay would not hold; take it around the call"
 
 
 @contextlib.contextmanager

@@ -6,33 +6,14 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import guards, pytree, versions
+from rushlight._core import pytree, versions
 from rushlight._core.tensor import Tensor
-from rushlight._jit.places import Place, tensor_state
+from rushlight._jit.places import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Outsider, Recorder, Source, nodes_of
 from rushlight._jit.results import Blueprint
+from rushlight._jit.trees import Forest
 from rushlight.autograd._nodes import without_history
-
-
-class Tree:
-    """A tree of values whose tensors are in registers."""
-
-    def __init__(self, tree: Any, blueprint: Blueprint) -> None:
-        leaves, self._spec = pytree.flatten(tree)
-        self._leaves = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        self._registers = [
-            (position, blueprint.register_of(leaf)) for position, leaf in enumerate(leaves) if isinstance(leaf, Tensor)
-        ]
-        self._only = self._registers[0][1] if isinstance(tree, Tensor) else None
-
-    def build(self, made: Sequence[Tensor]) -> Any:
-        if self._only is not None:
-            return made[self._only]
-        leaves = self._leaves.copy()
-        for position, register in self._registers:
-            leaves[position] = made[register]
-        return leaves[0] if self._spec is None else pytree.unflatten(self._spec, leaves)
 
 
 def has_moved(outsider: Outsider) -> bool:
@@ -44,7 +25,9 @@ def has_moved(outsider: Outsider) -> bool:
 class Effects:
     """`blueprint` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
 
-    def __init__(self, recorder: Recorder, result: Any, assignments: Sequence[tuple[Place, Any]]) -> None:
+    def __init__(
+        self, recorder: Recorder, result: Any, assignments: Sequence[tuple[Place, Any]], snapshot: Snapshot
+    ) -> None:
         outsiders = list(recorder.outsiders.values())
         for outsider in outsiders:
             _check_repeatable(outsider, recorder)
@@ -67,14 +50,14 @@ class Effects:
         wanted += [grad for _, grad in others if grad is not None]
         writes = any(each.region.written and not each.tensor._is_random_state for each in outsiders)
         self.blueprint: Blueprint = Blueprint(recorder, wanted, bool(writes or assignments or moves))
-        self.result = Tree(result, self.blueprint)
+        self._forest = Forest([result, *(value for _, value in assignments)], self.blueprint, snapshot)
+        self.result, *assigned = self._forest.trees
         self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
         self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]
         others = [(owner, grad) for owner, grad in others if grad is not None or isinstance(owner, int)]
         self._grads = [(owner, None if grad is None else self.blueprint.register_of(grad)) for owner, grad in others]
-        self._assignments = [(place.write, Tree(value, self.blueprint)) for place, value in assignments]
+        self._assignments = [(place.write, tree) for (place, _), tree in zip(assignments, assigned, strict=True)]
         self._moves = [(each.source, self.blueprint.register_of(memory)) for each, memory in moves]
-        self.restructures = any(place.reported for place, _ in assignments)
 
         bumped = [each for each in outsiders if each.tensor._version != each.version and each.region.written]
         counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
@@ -86,7 +69,7 @@ class Effects:
         self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
         self.uses_gradients = bool(grads or fresh or recorder.grad_reads)
         self.come_before = bool(self._fixed_counters or self._bumped_inputs or self._flags)
-        self.come_after = bool(self._grads or self._input_fresh or assignments or moves)
+        self.come_after = bool(self._grads or self._input_fresh or assignments or moves or self._forest.has_shared)
 
     def forget_trace(self) -> None:
         """Let go of the traced call's tensors."""
@@ -112,7 +95,9 @@ class Effects:
         for tensor, flag in self._fixed_fresh:
             tensor._fresh = flag
 
-    def after_results(self, inputs: Sequence[Tensor], made: Sequence[Tensor]) -> None:
+    def after_results(self, inputs: Sequence[Tensor], made: list[Any], arguments: Any) -> None:
+        if self._forest.has_shared:
+            self._forest.add_shared(made, arguments)
         for owner, register in self._grads:
             _resolved(owner, inputs)._grad = None if register is None else made[register]
         for position, flag in self._input_fresh:
@@ -122,8 +107,6 @@ class Effects:
             write(tree.build(made))
         for owner, register in self._moves:
             _resolved(owner, inputs).data = made[register]
-        if self.restructures:
-            guards.restructure(None, "attributes")
 
 
 def _resolved(source: Source, inputs: Sequence[Tensor]) -> Any:

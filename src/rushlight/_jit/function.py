@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards, journal
+from rushlight._core import journal
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
@@ -124,7 +124,7 @@ class CompiledFunction:
                     return self._verified(_Call(args, kwargs, description, entry), entry, hidden)
                 if replay.plan is None and not self._compile(calls, replay):
                     break
-                result = replay.run(inputs, addresses)
+                result = replay.run(inputs, addresses, (args, kwargs) if kwargs else args)
                 if result is FAILED:  # running it shows the error, from the line that causes it
                     with using(deferral=None):
                         return journal.repeat(self._function, args, kwargs)
@@ -139,8 +139,6 @@ class CompiledFunction:
         if self._debt > 0:
             self._debt -= _NATIVE_CALL_PAYS
         calls.traces = calls.contradictions = 0
-        if entry.keeps_guard and entry.guard.version + 1 == guards.structure_version:
-            entry.guard.version += 1
         if len(entries := calls.entries) > 1 and entries[0] is not entry:
             calls.entries = [entry, *(each for each in entries if each is not entry)]
 
@@ -209,7 +207,8 @@ class CompiledFunction:
         if snapshot is None:
             return call_deferred(self._function, call.args, call.kwargs)
 
-        snapshot.passed.update(containers(call.tree))
+        arguments = call.tree  # kept, so that its id stays its own
+        snapshot.add_passed(arguments)
         hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
         recorder = Recorder(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
         result = self._record(call, recorder)
@@ -308,5 +307,5 @@ class CompiledFunction:
         return [
             (self._name, function) if inspect.isfunction(function) else ("self", function),
             *((names.get(id(each), type(each).__name__), each) for each in call.description.objects),
-            *((kind.__name__, kind) for kind in map(type, containers(call.tree).values())),
+            *((kind.__name__, kind) for kind in map(type, containers(call.tree))),
         ]

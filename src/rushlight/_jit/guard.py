@@ -120,7 +120,7 @@ class Guard:
         self._tensors = [tensor for tensor, _ in watched.values()]
         self._tensor_states = [state for _, state in watched.values()]
         bases = [id(tensor._view.base) for tensor in self._tensors if tensor._view is not None]
-        self._owners = {*snapshot.objects, *watched, *bases, id(None)}  # a replay reports its changes as None's
+        self._owners = {*snapshot.objects, *watched, *bases}
         probes = [*choices, *((probe.read, probe.value) for probe in snapshot.probes)]
         self._probes = [read for read, _ in probes]
         self._probe_values = [value for _, value in probes]

@@ -40,6 +40,9 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
         if operation in _GLOBAL_OPS:
             global_names.add(name)
             computes_names |= name == "vars" or (name in _BY_NAME and not _names_a_constant(instructions, position))
+        elif operation == "MATCH_CLASS":
+            attributes.add("__match_args__")
+            continue
         elif operation == "IMPORT_NAME":
             imports.add(name)
         elif instruction.opcode in dis.hasname:
@@ -48,6 +51,9 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
                 values.add(name)
         elif instruction.opcode not in dis.hasfree:
             continue
+        if name == "attrgetter":
+            following = (each.opname for each in instructions[position + 1 :] if each.opname != "PUSH_NULL")
+            computes_names |= next(following) != "LOAD_CONST"
         line = instruction.positions.lineno if instruction.positions else None
         table = writes if operation.startswith(("STORE", "DELETE")) else reads
         table.setdefault(name, Location(file, line or code.co_firstlineno))

@@ -69,6 +69,8 @@ def state_reader(value: Any) -> Callable[[], Any] | None:
         return lambda: (value.shape, value.strides, value.dtype, value.tobytes())
     if issubclass(kind, (bytearray, array.array, memoryview)):
         return functools.partial(bytes, value)
+    if kind is np.void:  # a record, which is a view of its array
+        return lambda: value.tobytes()
     if not str(kind.__module__).startswith("numpy.random"):
         return None
     if isinstance(value, np.random.RandomState):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
-from rushlight._jit.signatures import Description, describe, is_same, tensor_key
+from rushlight._jit.signatures import Description, containers, describe, is_same, tensor_key
 
 MISSING = object()
 """The value of a place that is empty."""
@@ -43,7 +43,7 @@ class Place:
     write: Callable[[Any], None] | None
     value: Any
     path: Path
-    reported: bool = False  # whether `structure_version` rises when it changes
+    reported: bool = False  # whether `structure_version` rises when it changes; such a place has no `write`
 
     @property
     def key(self) -> Hashable:
@@ -55,19 +55,19 @@ def key_of(holder: Any, name: Any) -> Hashable:
     return id(holder), (id(name),) if isinstance(name, Tensor) else name
 
 
-def item_place(holder: Any, name: Any, value: Any, path: Path, reported: bool = False) -> Place:
+def item_place(holder: Any, name: Any, value: Any, path: Path) -> Place:
     """An item of a dict or a list, reached past any methods that a subclass overrides."""
     read: Callable[[], Any]
     if isinstance(holder, dict):
         read, setter = functools.partial(dict.get, holder, name, MISSING), dict.__setitem__
     else:
         read, setter = functools.partial(list.__getitem__, holder, name), list.__setitem__  # type: ignore[assignment]
-    return Place(holder, name, read, functools.partial(setter, holder, name), value, path, reported)
+    return Place(holder, name, read, functools.partial(setter, holder, name), value, path)
 
 
-def attribute_place(holder: Any, name: str, path: Path, reported: bool = False) -> Place:
+def attribute_place(holder: Any, name: str, path: Path) -> Place:
     read = functools.partial(getattr, holder, name, MISSING)
-    return Place(holder, name, read, functools.partial(setattr, holder, name), read(), path, reported)
+    return Place(holder, name, read, functools.partial(setattr, holder, name), read(), path)
 
 
 @dataclass(eq=False, slots=True)
@@ -86,7 +86,7 @@ class Contents:
 
     def places(self) -> Iterator[Place]:
         for name, member in zip(self.names, self.members, strict=True):
-            yield item_place(self.holder, name, member, Path(self.path, name, is_item=True), self.reported)
+            yield item_place(self.holder, name, member, Path(self.path, name, is_item=True))
 
     def is_intact(self) -> bool:
         return len(self.live) == len(self.members) and all(map(is_same, self.live, self.members))
@@ -142,14 +142,18 @@ class Snapshot:
     hidden: list[Hidden] = field(default_factory=list)
     tensors: dict[int, tuple[Tensor, TensorState]] = field(default_factory=dict)  # by id; none is hidden
     objects: dict[int, Any] = field(default_factory=dict)
-    passed: set[int] = field(default_factory=set)  # the ids of the containers in arguments, hidden or not
+    # The containers in arguments, by id: what reads the argument if it is hidden, and a position among `containers`.
+    passed: dict[int, tuple[Callable[[], Any] | None, int]] = field(default_factory=dict)
+
+    def add_passed(self, tree: Any, read: Callable[[], Any] | None = None) -> None:
+        self.passed.update({id(each): (read, position) for position, each in enumerate(containers(tree))})
 
     def changes(self) -> Iterator[Change]:
         """How things differ now. Changes within tensors are left out."""
         for place in self.places:
             yield from _change_of(place)
         for place, description in self.hidden:
-            if place.read() is not place.value:
+            if _value_of(place) is not place.value:
                 yield from _change_of(place)
             elif not isinstance(place.value, Tensor) and is_restocked(place.value, description):
                 yield Change(place.path)
@@ -165,11 +169,15 @@ class Snapshot:
                 yield Change(probe.path)
 
 
-def _change_of(place: Place) -> Iterator[Change]:
+def _value_of(place: Place) -> Any:
     try:
-        value = place.read()
+        return place.read()
     except (IndexError, ValueError):  # a list has shrunk, or a closure's variable was deleted
-        value = MISSING
+        return MISSING
+
+
+def _change_of(place: Place) -> Iterator[Change]:
+    value = _value_of(place)
     if not is_same(value, place.value):
         yield Change(place.path) if value is MISSING or place.write is None else Change(place.path, place, value)
 

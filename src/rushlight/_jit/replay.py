@@ -96,7 +96,7 @@ class Replay:
         snapshot: Snapshot,
         accelerate: Accelerator,
     ) -> None:
-        effects = self._effects = Effects(recorder, result, assignments)
+        effects = self._effects = Effects(recorder, result, assignments, snapshot)
         blueprint = effects.blueprint
         history = history_steps(blueprint, snapshot, accelerate)
         self._steps = [step.run for step in (*blueprint.steps, *history, *blueprint.last_steps)]
@@ -104,7 +104,6 @@ class Replay:
         if recorder.problem is not None:
             raise recorder.problem
         self.inputs = Inputs(recorder, snapshot.tensors)
-        self.restructures = effects.restructures
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
         self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
@@ -136,18 +135,18 @@ class Replay:
         """The next run makes another."""
         self._idle.clear()
 
-    def run(self, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
-        """The function's result, `FAILED` or `UNFIT`. The arguments are as `self.inputs.bind` left and gave them."""
+    def run(self, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any = None) -> Any:
+        """The function's result, `FAILED` or `UNFIT`. The first two are as `self.inputs.bind` left and gave them."""
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = _Workspace(self)
         try:
-            return self._run_in(workspace, inputs, addresses)
+            return self._run_in(workspace, inputs, addresses, arguments)
         finally:
             self._idle.append(workspace)
 
-    def _run_in(self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int]) -> Any:
+    def _run_in(self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any) -> Any:
         slots, numbers = workspace.frame.slots, workspace.numbers
         for slot, address in zip(workspace.input_slots, addresses, strict=True):
             slots[slot] = address
@@ -171,7 +170,7 @@ class Replay:
         for step in self._steps:
             step(made, inputs, storages)
         if effects.come_after:
-            effects.after_results(inputs, made)
+            effects.after_results(inputs, made, arguments)
         return effects.result.build(made)
 
     def _run_with_gradients(self, workspace: _Workspace) -> bool:

@@ -108,13 +108,14 @@ def describe(tree: Any) -> Description:
     return _new(Description, (tuple(structure), tuple(tensor_keys), tensors, objects))
 
 
-def containers(tree: Any) -> dict[int, Any]:
-    """A tree's containers, by id. The methods of those that are dataclasses are the user's code."""
-    found, pending = {}, [(tree, pytree.flatten(tree)[1])]
+def containers(tree: Any) -> list[Any]:
+    """A tree's containers, each before those within it. The methods of dataclasses among them are the user's code."""
+    found, pending = [], [(tree, pytree.flatten(tree)[1])]
     while pending:
         value, spec = pending.pop()
         if spec is not None:
-            found[id(value)], (_, keys, specs) = value, spec
+            found.append(value)
+            _, keys, specs = spec
             if keys is not None:
                 value = value.values() if isinstance(value, dict) else [getattr(value, key) for key in keys]
             pending += zip(value, specs, strict=True)

@@ -17,7 +17,7 @@ from rushlight._jit.evidence import Evidence, find_escape
 from rushlight._jit.guard import Guard
 from rushlight._jit.places import Path, Place, Snapshot, key_of, tensor_state
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.recorder import Recorder
+from rushlight._jit.recorder import Recorder, Slot
 from rushlight._jit.replay import Replay
 from rushlight._jit.segments import Accelerator
 from rushlight._jit.signatures import describe, exact, is_same, value_key
@@ -37,8 +37,6 @@ class Entry:
     assigned: Container[Hashable]  # the keys of the places that a replay assigns to
     pins: Sequence[tuple[int, weakref.ref[Tensor]]] = ()
     is_confirmed: bool = False
-    # Whether all that a replay restructures is checked on each call anyway.
-    keeps_guard: bool = False
 
     def is_trusted_with(self, inputs: Sequence[Tensor]) -> bool:
         for position, pin in self.pins:
@@ -117,15 +115,8 @@ class Study:
                 raise Unreplayable(
                     f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
                 )
-        # A setting that the user's own code names may be read, or set, at any point of the call.
         changed = {place.key for place, _ in assignments}
-        guarded = {id(each.holder) for each in snapshot.contents} | {id(each.holder) for each in snapshot.places}
-        live = [
-            slot
-            for slot in recorder.slots
-            if id(slot.mapping) not in guarded
-            or not (slot.key in self.vocabulary.strings or key_of(slot.mapping, slot.key) in changed)
-        ]
+        live = self._live_slots(recorder.slots, snapshot, changed)
         replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
         recorder.aliases.clear()
         recorder.selections.clear()
@@ -135,8 +126,22 @@ class Study:
         exempt = self._exempt = {key_of(slot.mapping, slot.key) for slot in live}
         tensors = [(each.tensor, each.state) for each in fixed]
         guard = Guard(snapshot, tensors, recorder.choices, exempt, {id(slot.mapping) for slot in live})
-        keeps_guard = replay.restructures and changed <= hidden
-        return Entry(guard, replay, evidence, changed, keeps_guard=keeps_guard)
+        return Entry(guard, replay, evidence, changed)
+
+    def _live_slots(self, slots: Sequence[Slot], snapshot: Snapshot, changed: Container[Hashable]) -> list[Slot]:
+        """The settings that a replay can read afresh: the user's own code may read or set the rest at any point.
+
+        Code that reaches a group of settings and names none of its keys must be computing them.
+        """
+        strings, lists_all = self.vocabulary.strings, self.vocabulary.lists_settings
+        guarded = {id(each.holder) for each in snapshot.contents} | {id(each.holder) for each in snapshot.places}
+        reached = {id(each.holder) for each in snapshot.contents if not each.is_table}
+
+        def is_the_users(slot: Slot) -> bool:
+            is_computed = id(slot.mapping) in reached and (lists_all or strings.isdisjoint(slot.mapping))
+            return is_computed or slot.key in strings or key_of(slot.mapping, slot.key) in changed
+
+        return [slot for slot in slots if id(slot.mapping) not in guarded or not is_the_users(slot)]
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
         before, assignments = dict(assigned), []

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Hashable, Iterable
 from types import CodeType, FunctionType
+from typing import Any
 
 from rushlight._core.location import Location
-from rushlight._jit.code_watcher import Author, Ran
+from rushlight._jit.authors import Author, is_the_users_own
+from rushlight._jit.code_watcher import Ran
 from rushlight._jit.mentions import words
 from rushlight._jit.places import Path
 
@@ -19,14 +23,16 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.user_code: list[Ran] = []
+        self.layer_code: list[Ran] = []
         self.attributes: set[str] = set()
         self.values: set[str] = set()  # those that are used other than by being called
         # These matter only on instances of Rushlight's own classes; the second only on optimizers and schedules.
         self.layer_attributes: set[str] = set()
         self.optimizer_attributes: set[str] = set()
         self.strings: set[str] = set()
-        self.computes_names = False
+        self.computes_names = self.own_code_computes_names = False
         self.tests_presence = False
+        self.lists_settings = False  # of an optimizer, whatever their keys
         self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
         self.searched: set[CodeType] = set()
         self._known: dict[Hashable, Ran] = {}
@@ -40,6 +46,7 @@ class Vocabulary:
                 continue
             mentions = each.mentions
             if each.author is Author.LAYERS:
+                self.layer_code.append(each)
                 constants = [each.globals.get(name) for name in mentions.globals]
                 is_optimizer = each.globals.get("__name__", "").startswith(OPTIMIZERS)
                 names = self.optimizer_attributes if is_optimizer else self.layer_attributes
@@ -51,9 +58,27 @@ class Vocabulary:
                 self.user_code.append(each)
                 self.strings |= mentions.strings
                 self.computes_names |= mentions.computes_names
+                self.own_code_computes_names |= mentions.computes_names and is_the_users_own(each.code.co_filename)
                 self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
+                lists_items = not mentions.attributes.isdisjoint(["items", "values"])
+                self.lists_settings |= lists_items and "param_groups" in mentions.attributes
             else:
                 self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
+
+    def learn_from_objects(self, objects: Iterable[Any]) -> bool:
+        """Add the names that these hand to C code, where no code need mention them. True if any is new."""
+        held: list[Any] = []
+        for each in objects:
+            if type(each) is operator.attrgetter:
+                held.append(each.__reduce__()[1])
+            elif type(each) is functools.partial and each.func is getattr:
+                held += [arg for arg in each.args if type(arg) is str]
+            elif issubclass(type(each), type) and "__match_args__" in self.attributes:
+                held.append(vars(each).get("__match_args__"))
+        new = set(words(held)) - self.values
+        self.attributes |= new
+        self.values |= new
+        return bool(new)
 
     def line_naming(self, path: Path) -> Location | None:
         """The line that most likely changed the place."""

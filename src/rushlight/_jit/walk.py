@@ -10,7 +10,7 @@ import gc
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -27,7 +27,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.tensor import Tensor
-from rushlight._jit.code_watcher import ENGINE_PACKAGES
+from rushlight._jit.authors import ENGINE_PACKAGES, is_ours, is_standard, is_the_users_module
 from rushlight._jit.opaque import IMMUTABLE_TYPE, obstacle, state_reader
 from rushlight._jit.places import (
     MISSING,
@@ -51,7 +51,7 @@ MOST_OBJECTS = 200_000
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, range, object])
 _PLAIN_COLLECTIONS = (dict, list, tuple)
 _ENGINE_MODULES = tuple(f"rushlight.{name}" for name in ENGINE_PACKAGES)
-# What objects that are written in C pass calls on to.
+# What objects pass calls on to in code that is not watched.
 _DELEGATES: dict[type, tuple[str, ...]] = {
     MethodType: ("__self__", "__func__"),
     BuiltinFunctionType: ("__self__",),
@@ -60,6 +60,9 @@ _DELEGATES: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
+    weakref.WeakKeyDictionary: ("data",),
+    weakref.WeakValueDictionary: ("data",),
+    **dict.fromkeys(map(type, ({}.keys(), {}.values(), {}.items())), ("mapping",)),
 }
 
 
@@ -72,7 +75,7 @@ class Role(enum.Enum):
 
 
 def take_snapshot(
-    vocabulary: Vocabulary, roots: Iterable[tuple[str, Any]], varying: Container[Hashable], must_guard: bool = True
+    vocabulary: Vocabulary, roots: Sequence[tuple[str, Any]], varying: Container[Hashable], must_guard: bool = True
 ) -> Snapshot:
     """`roots` are objects with their names. The places whose keys are in `varying` become hidden arguments.
 
@@ -81,7 +84,8 @@ def take_snapshot(
     walk = _Walk(vocabulary, varying, must_guard)
     for each in vocabulary.user_code:
         mentions = each.mentions
-        for name in sorted(mentions.globals):
+        takes_any = "globals" in mentions.globals and is_the_users_module(each.globals)
+        for name in sorted(mentions.globals.union(_variables(each.globals) if takes_any else ())):
             walk.add(item_place(each.globals, name, each.globals.get(name, MISSING), Path(None, name)))
         for name in sorted(mentions.imports):
             walk.reach(sys.modules.get(name), Path(None, name))
@@ -92,7 +96,13 @@ def take_snapshot(
     for function in vocabulary.strays:
         walk.reach(function, Path(None, function.__name__))
     walk.finish()
+    if vocabulary.learn_from_objects(walk.snapshot.objects.values()):
+        return take_snapshot(vocabulary, roots, varying, must_guard)
     return walk.snapshot
+
+
+def _variables(namespace: dict[str, Any]) -> list[str]:
+    return [name for name in namespace if not name.startswith("__")]
 
 
 def _find_strays(vocabulary: Vocabulary, snapshot: Snapshot) -> list[FunctionType]:
@@ -114,6 +124,7 @@ class _Walk:
         self._varying = varying
         self._must_guard = must_guard
         self._user_codes = {each.code for each in vocabulary.user_code}
+        self._all_codes = {id(each.code) for each in (*vocabulary.user_code, *vocabulary.layer_code)}
         self._layer_attributes = vocabulary.attributes | vocabulary.layer_attributes
         self._optimizer_attributes = self._layer_attributes | vocabulary.optimizer_attributes
         self._keys: set[Hashable] = set()
@@ -147,9 +158,8 @@ class _Walk:
     def _hide(self, place: Place) -> None:
         description = describe(place.value)
         self.snapshot.hidden.append(Hidden(place, description))
-        passed = containers(place.value)
-        self.snapshot.passed.update(passed)
-        for each in (*description.objects, *map(type, passed.values())):
+        self.snapshot.add_passed(place.value, place.read)
+        for each in (*description.objects, *map(type, containers(place.value))):
             self.reach(each, place.path)
 
     def _visit(self, value: Any, path: Path, role: Role) -> None:
@@ -161,7 +171,7 @@ class _Walk:
         elif kind is FunctionType:
             self._visit_function(value, path)
         elif issubclass(kind, ModuleType):
-            self._visit_namespace(vars(value), self._vocabulary.attributes, path)
+            self._visit_python_module(vars(value), path)
         elif issubclass(kind, type):
             self._visit_class(value, path)
         elif str(kind.__module__).startswith(_ENGINE_MODULES):
@@ -170,8 +180,7 @@ class _Walk:
         else:
             self._visit_collection(value, path, role)
             self._visit_opaque(value, path)
-            if not issubclass(kind, enum.Enum):
-                self._visit_attributes(value, path)
+            self._visit_attributes(value, path)
             self.reach(kind, Path(None, kind.__name__))
 
     def _visit_tensor(self, tensor: Tensor, path: Path) -> None:
@@ -194,6 +203,7 @@ class _Walk:
         self._visit_namespace(function.__dict__, self._vocabulary.attributes, path)
         if function.__code__ not in self._user_codes:
             return
+        self._note_additions(function.__dict__, path)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self.add(attribute_place(function, name, Path(path, name)))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -202,8 +212,35 @@ class _Walk:
             else:
                 self.add(attribute_place(cell, "cell_contents", Path(None, name)))
 
+    def _visit_python_module(self, namespace: dict[str, Any], path: Path) -> None:
+        """A library's is never taken whole, since that would lead to every other."""
+        self._visit_namespace(namespace, self._vocabulary.attributes, path)
+        if is_the_users_module(namespace):
+            self._note_additions(namespace, path)
+            if self._vocabulary.own_code_computes_names:
+                self._visit_namespace(namespace, _variables(namespace), path)
+
+    def _note_additions(self, namespace: dict[str, Any], path: Path) -> None:
+        if self._vocabulary.tests_presence:
+            self._probe(namespace.__len__, path)
+
+    def _visit_our_class(self, kind: type, path: Path) -> None:
+        """Only its public methods that ran and its switches are guarded, wherever it inherits them from."""
+        members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+        for name, member in members.items():
+            has_run = type(member) is FunctionType and id(member.__code__) in self._all_codes
+            is_public = name == "__call__" or not name.startswith("_")
+            if (has_run and is_public) or (type(member) is bool and name in self._layer_attributes):
+                self.add(attribute_place(kind, name, Path(path, name)))
+        for base in kind.__mro__:  # a parametrized module's class is ours, and may derive from the user's
+            if not is_ours(base) and not is_standard(base):
+                self.reach(base, Path(None, base.__name__))
+
     def _visit_class(self, kind: type, path: Path) -> None:
-        if kind.__flags__ & IMMUTABLE_TYPE or _is_ours(kind):
+        if kind.__flags__ & IMMUTABLE_TYPE:
+            return
+        if is_ours(kind):
+            self._visit_our_class(kind, path)
             return
         attributes, names = vars(kind), self._attributes_for(kind)
         self._add_keys(attributes, path)
@@ -215,11 +252,14 @@ class _Walk:
                 self.add(Place(kind, name, read, write, value, Path(path, name)))
         for base in kind.__bases__:
             self.reach(base, Path(None, base.__name__))
+        if not is_standard(type(kind)):
+            self.reach(type(kind), Path(None, type(kind).__name__))
 
     def _visit_attributes(self, instance: Any, path: Path) -> None:
         kind = type(instance)
         names = self._attributes_for(kind)
         if issubclass(kind, threading.local):  # its `__dict__` is another on each thread
+            self._probe(lambda: [*vars(instance)], path)
             for name in self._named(vars(instance), names):
                 self.add(attribute_place(instance, name, Path(path, name)))
             return
@@ -237,7 +277,11 @@ class _Walk:
                     continue
                 is_the_users = name in self._vocabulary.attributes or name not in names
                 role = Role.REPORTED if name in (tables or ()) else Role.ANY if is_the_users else Role.TABLE
-                self.add(item_place(own, name, own[name], Path(path, name), reported), role)
+                if role is Role.REPORTED:
+                    self._add_fixed(functools.partial(own.get, name), own, name, path, reported)
+                    self.reach(own[name], Path(path, name), role)
+                else:  # checked on every call, since `vars(module).update` reports nothing
+                    self.add(item_place(own, name, own[name], Path(path, name)), role)
         for base in kind.__mro__:
             if "__slots__" in vars(base):
                 for name in self._named(vars(base), names):
@@ -256,7 +300,10 @@ class _Walk:
         elif issubclass(kind, list):
             self._visit_items(value, None, value, path, role)
         elif issubclass(kind, (tuple, frozenset, set, collections.deque, MappingProxyType)):
-            live = value.values() if kind is MappingProxyType else value
+            live = value
+            if kind is MappingProxyType:
+                live = value.values()
+                self._add_keys(value, path)
             if not issubclass(kind, (tuple, frozenset)):
                 self.snapshot.contents.append(Contents(live, tuple(live), path))
             for position, member in enumerate(live):
@@ -321,7 +368,7 @@ class _Walk:
     def _attributes_for(self, kind: type) -> set[str]:
         if any(str(base.__module__).startswith(OPTIMIZERS) for base in kind.__mro__):
             return self._optimizer_attributes
-        return self._layer_attributes if any(map(_is_ours, kind.__mro__)) else self._vocabulary.attributes
+        return self._layer_attributes if any(map(is_ours, kind.__mro__)) else self._vocabulary.attributes
 
     def _is_namesake(self, instance: Any, name: str, value: Any) -> bool:
         """Whether a value only shares its name with a method, as a counter `self.step` does with an optimizer's."""
@@ -334,10 +381,6 @@ class _Walk:
 
     def _named(self, attributes: Iterable[str], names: set[str]) -> list[str]:
         return [name for name in attributes if name in names or self._vocabulary.computes_names]
-
-
-def _is_ours(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] == "rushlight"
 
 
 def _own_attributes(instance: Any) -> dict[str, Any]:

@@ -175,6 +175,7 @@ def is_shared(self: Tensor) -> bool:
     """Whether `share_memory_` has moved the tensor's storage."""
     from rushlight._core import shared_memory  # multiprocessing is slow to import
 
+    guards.unreplayable("it asks whether a tensor's memory is shared")
     return shared_memory.is_shared(self._storage)
 
 

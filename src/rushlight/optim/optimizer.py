@@ -8,6 +8,7 @@ import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -137,6 +138,7 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
         self._call_hooks(self._optimizer_state_dict_pre_hooks)
+        guards.choice(self._settings)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_members(self.param_groups)):
             positions.setdefault(id(parameter), position)
@@ -171,7 +173,12 @@ class Optimizer:
         self.__setstate__({"state": state, "param_groups": saved_groups})
         self._call_hooks(self._optimizer_load_state_dict_post_hooks)
 
+    def _settings(self) -> list[Any]:
+        """A compiled function that copies them must be traced again when one changes."""
+        return [value for group in self.param_groups for value in group.values() if isinstance(value, Real | tuple)]
+
     def __getstate__(self) -> dict[str, Any]:
+        guards.choice(self._settings)
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -179,6 +186,7 @@ class Optimizer:
         vars(self).update(state)
 
     def __repr__(self) -> str:
+        guards.choice(self._settings)
         lines = [f"{type(self).__name__} ("]
         for index, group in enumerate(self.param_groups):
             lines += [""] * bool(index) + [f"Parameter Group {index}"]
