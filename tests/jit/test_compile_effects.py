@@ -146,6 +146,16 @@ def handles_an_error():
     return function, list, ["handles an error"]
 
 
+def handles_a_division_by_zero():
+    def function(x):
+        try:
+            return x.long() % (x > 9)
+        except RuntimeError:
+            return x
+
+    return function, list, ["handles an error"]
+
+
 def returns_an_object():
     return (lambda x: types.SimpleNamespace(shape=x.shape)), list, ["returns a SimpleNamespace"]
 
@@ -200,6 +210,7 @@ EFFECTS = [
     *(handles_an_error, returns_an_object, logs, moves_a_progress_bar, prints_through_a_partial, writes_a_row),
     *(pickles, updates_a_hash, counts_in_c, appends_within_an_array, pops, reads_a_version, reads_a_base),
     *(asks_about_sharing, stores_weakly, holds_a_lock, holds_a_condition, holds_a_lock_of_processes),
+    handles_a_division_by_zero,
 ]
 
 

@@ -10,6 +10,7 @@ import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from comparison import assert_same
@@ -63,6 +64,24 @@ def test_an_error_in_any_call_leaves_what_eager_leaves(counts, free_plans):
             yield outcome(step, X, LABELS + (call % 4 == 0)), trainer.state(), len(finished)
 
     assert twins(program, warns=["changes finished"] if counts else None).native_calls >= (0 if counts else 9)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize("divide", [rl.floor_divide, rl.remainder, rl.fmod, partial(rl.div, rounding_mode="trunc")])
+def test_a_division_by_zero_raises_from_its_line_though_its_result_is_unused(divide, counts, free_plans):
+    def program(compile):
+        total, finished = rl.zeros(2), []
+
+        @compile
+        def step(divisor):
+            divide(LABELS, divisor + 0)
+            total.add_(1)
+            return counts and finished.append(1)
+
+        for call in range(12):
+            yield outcome(step, rl.tensor([1, (call + 1) % 6])), total, len(finished)
+
+    assert twins(program, warns=["changes finished"] if counts else None).native_calls >= (0 if counts else 7)
 
 
 @pytest.mark.parametrize("cause", ["an effect", "a scalar"])

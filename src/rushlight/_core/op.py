@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -175,6 +175,7 @@ class KernelOp(Op):
     """
 
     can_fail = False  # on some values, so that it runs even if its result is unused
+    can_fail_on_integers = False  # as a division can
     has_effect = False  # beyond its result, so that it also runs as often as it was called
 
     def __init__(self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> None:
@@ -193,6 +194,10 @@ class KernelOp(Op):
         """Declare the decomposition. An op with none is a primitive, for evaluators to implement."""
         self.decomposition = function
         return function
+
+    def can_fail_for(self, results: Iterable[Layout]) -> bool:
+        """Whether some values would make a call with such results raise."""
+        return self.can_fail or (self.can_fail_on_integers and not any(each.dtype._is_inexact for each in results))
 
     def refuse_complex(self, dtype: dtypes.DType) -> None:
         if dtype.is_complex and not self.takes_complex:

@@ -36,7 +36,7 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
     for position in reversed(range(len(nodes))):
         node = nodes[position]
         is_used = not needed.isdisjoint(node.results)
-        if is_used or (position in acting and node.anywhere(lambda op: op.can_fail or op.has_effect)):
+        if is_used or (position in acting and (node.can_fail or node.anywhere(lambda op: op.has_effect))):
             needed.update(node.operands)
             live.append(node)
     return live[::-1], needed

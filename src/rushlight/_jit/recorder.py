@@ -16,7 +16,7 @@ from rushlight._core.guards import Selection
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
-from rushlight._core.op import Op
+from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir import limits, primitives
@@ -143,7 +143,8 @@ class Recorder(Tracer):
         try:
             result = unwatched(super().apply, op, args)
         except Exception:
-            if getattr(op, "can_fail", False):  # if the function goes on, it has branched on values
+            # If the function goes on, it has branched on values.
+            if isinstance(op, KernelOp) and (op.can_fail or op.can_fail_on_integers):
                 self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())
             raise
         if op.mutates and args[0]._storage in self.borrowed_storages:

@@ -120,3 +120,7 @@ def fmod(x: Array, y: Array) -> Array:
     """The remainder of x / y that has the sign of x."""
     _check_divisor(y)
     return np.fmod(x, y)
+
+
+for _division in (floor_divide, trunc_divide, remainder, fmod):
+    _division.can_fail_on_integers = True

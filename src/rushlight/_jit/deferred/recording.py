@@ -14,7 +14,7 @@ from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.mutation import InPlace, check_result_fits
-from rushlight._core.op import needs_tape
+from rushlight._core.op import KernelOp, needs_tape
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.backward import propagate_as_one
@@ -158,7 +158,10 @@ class Deferral:
             self._new_steps = 0
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
-        step.location, step.can_fail = user_location(), getattr(op, "can_fail", False)
+        step.location, step.can_fail = (
+            user_location(),
+            isinstance(op, KernelOp) and op.can_fail_for(step.result_layouts),
+        )
         is_taped = type(op) is not Bundle and thread.grad_enabled and needs_tape(op.tensors(args))
         step.is_taped = last.is_taped or is_taped
         found: Step | _Instead = step
