@@ -107,6 +107,19 @@ def test_gradients_of_gradients():
     assert twins(program).native_calls == 3
 
 
+def test_a_batch_of_gradients():
+    def program(compile):
+        weight = leaf(3, 3)
+        function = compile(lambda x: (x @ weight).tanh())
+        for _ in range(5):
+            x = leaf(3)
+            yield rl.autograd.functional.jacobian(function, x, vectorize=True)
+            yield rl.autograd.functional.hessian(lambda x: function(x).sum(), x, vectorize=True)
+            yield grad(function(x), weight, rl.eye(3), is_grads_batched=True)
+
+    assert twins(program).native_calls >= 10
+
+
 @pytest.mark.parametrize("target", ["argument", "result", "unsaved", "unneeded"])
 def test_writing_to_a_saved_tensor_is_caught(target):
     def program(compile):

@@ -31,8 +31,10 @@ class PureFunction:
         self._traces = 0
 
     def __call__(self, *args: Any) -> Any:
+        if is_observed():  # first, as a transform's tensors cannot be described
+            return self._function(*args)
         description = describe(args)
-        if is_observed() or any(tensor._array is None for tensor in description.tensors):
+        if any(tensor._array is None for tensor in description.tensors):
             return self._function(*args)
         key = description.key, modes()
         for replay in self._replays.get(key, ()):

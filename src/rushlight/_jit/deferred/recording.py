@@ -158,10 +158,8 @@ class Deferral:
             self._new_steps = 0
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
-        step.location, step.can_fail = (
-            user_location(),
-            isinstance(op, KernelOp) and op.can_fail_for(step.result_layouts),
-        )
+        step.location = user_location()
+        step.can_fail = isinstance(op, KernelOp) and op.can_fail_for(step.result_layouts)
         is_taped = type(op) is not Bundle and thread.grad_enabled and needs_tape(op.tensors(args))
         step.is_taped = last.is_taped or is_taped
         found: Step | _Instead = step
