@@ -107,6 +107,15 @@ def test_gradients_of_gradients():
     assert twins(program).native_calls == 3
 
 
+def test_each_pass_through_a_result_gives_the_same_bits():
+    function = rl.compile(nn.Sequential(nn.Linear(3, 3), nn.LayerNorm(3), nn.GELU()).double())
+    x = rl.randn(3, dtype=rl.float64, requires_grad=True)
+    for _ in range(2):
+        function(x)
+    assert rl.autograd.gradcheck(function, x)
+    assert function.stats.native_calls > 0
+
+
 def test_a_batch_of_gradients():
     def program(compile):
         weight = leaf(3, 3)

@@ -52,8 +52,9 @@ class PureFunction:
         recorder = Recorder("backward", description.tensors, None)
         with recorder.watching():
             result = self._function(*args)
-        self._replays.setdefault(key, []).append(self._replay_of(recorder, result))
-        return result
+        replay = self._replay_of(recorder, result)
+        self._replays.setdefault(key, []).append(replay)
+        return result if replay is None else self(*args)  # so that the first call rounds as later ones do
 
     def _replay_of(self, recorder: Recorder, result: Any) -> Replay | None:
         if recorder.problem is not None or any(region.leader is None for region in recorder.regions):
