@@ -82,6 +82,11 @@ def test_prune_keeps_what_might_raise():
     assert names(prune(graph)) == ["_checked_index"]
 
 
+def test_prune_keeps_only_the_divisions_that_might_raise():
+    graph, _ = capture(lambda x, n: [(x // x, n // 2, n % n, n.fmod(0), x)[-1]], normal(3), rushlight.tensor([1]))
+    assert names(prune(graph)) == ["remainder", "_full", "fmod"]
+
+
 def test_fingerprints_tell_constants_apart():
     def key(constant):
         return fingerprint(capture(lambda x: [x * rushlight.tensor([constant]) + constant], normal(1))[0])

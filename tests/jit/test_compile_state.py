@@ -128,8 +128,8 @@ def a_computed_name():
 
 
 def a_computed_global():
-    namespace = {}
-    return eval("lambda: globals()[chr(110)]", namespace), lambda value: namespace.update(n=value)
+    namespace = {"chosen": "scale"}
+    return eval("lambda: globals()[chosen]", namespace), lambda value: namespace.update(scale=value)
 
 
 def a_computed_name_in_a_python_module():
@@ -143,8 +143,8 @@ def an_attribute_getter():
 
 
 def an_attribute_getter_made_inside():
-    holder, name = Plain(), "unnamed"
-    return lambda: operator.attrgetter(name)(holder), lambda value: setattr(holder, name, value)
+    holder, number = Plain(), 7
+    return lambda: operator.attrgetter(f"field{number}")(holder), lambda value: setattr(holder, "field7", value)
 
 
 def a_partial_of_getattr():
@@ -330,28 +330,53 @@ def test_the_default_for_validating_distributions(monkeypatch):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda optimizer, key: optimizer.param_groups[0][key],
-        lambda optimizer, key: {k: v for k, v in optimizer.param_groups[0].items() if k != "params"}[key],
-        lambda optimizer, key: optimizer.state_dict()["param_groups"][0][key] * len("params"),
-        lambda optimizer, key: float(repr(optimizer).split(f"{key}: ")[1].split()[0]),
+        lambda optimizer, key="lr": optimizer.param_groups[0][key] * 2,
+        lambda optimizer: [str(v) for k, v in optimizer.param_groups[0].items() if k != "params"],
+        lambda optimizer: dict(optimizer.param_groups[0], params=None),
+        lambda optimizer: str(optimizer.state_dict()),
+        lambda optimizer: repr(optimizer),
     ],
 )
 def test_an_optimizers_setting_under_a_computed_key(read):
     def program(compile):
-        weight, key = rl.ones(2, requires_grad=True), "lr"
+        weight = rl.ones(2, requires_grad=True)
         optimizer = rl.optim.SGD([weight], lr=1.0)
 
         @compile
         def step():
             optimizer.zero_grad()
-            (weight.sum() * read(optimizer, key)).backward()
+            weight.sum().backward()
             optimizer.step()
+            return read(optimizer)
 
         for rate in (2.0, 3.0):
             optimizer.param_groups[0]["lr"] = rate
             yield [step() for _ in range(4)], weight
 
     assert twins(program).native_calls >= 4
+
+
+def test_computed_names_and_listed_dicts_leave_other_state_free():
+    def program(compile):
+        helpers, weight = types.ModuleType("helpers"), rl.ones(2, requires_grad=True)
+        vars(helpers).update(loss_of=rl.square, history=[])
+        optimizer = rl.optim.SGD([weight], lr=0.1)
+
+        @compile
+        def step(name):
+            optimizer.zero_grad()
+            losses = {name: getattr(helpers, name)(weight).sum()}
+            sum(losses.values()).backward()
+            nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 5.0)
+            optimizer.step()
+
+        for call in range(12):
+            helpers.history.append(call)
+            helpers.loss_of = rl.square if call < 8 else rl.exp
+            optimizer.param_groups[0]["lr"] *= 0.9
+            yield step("loss_of"), weight
+
+    assert twins(program).native_calls == 8
 
 
 def test_what_the_code_does_not_name_may_change():

@@ -52,11 +52,6 @@ class Node:
     def subgraphs(self) -> list[Graph]:
         return [arg for arg in self.args if type(arg) is Graph]
 
-    @property
-    def can_fail(self) -> bool:
-        inner = (node for graph in self.subgraphs for node in graph.nodes)
-        return self.op.can_fail_for(each.type for each in self.results) or any(node.can_fail for node in inner)
-
     def anywhere(self, test: Callable[[KernelOp], bool]) -> bool:
         """Whether the test holds for this node's op or for one in its subgraphs."""
         return test(self.op) or any(node.anywhere(test) for graph in self.subgraphs for node in graph.nodes)

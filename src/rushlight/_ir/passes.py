@@ -36,10 +36,27 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
     for position in reversed(range(len(nodes))):
         node = nodes[position]
         is_used = not needed.isdisjoint(node.results)
-        if is_used or (position in acting and (node.can_fail or node.anywhere(lambda op: op.has_effect))):
+        if is_used or (position in acting and _must_run(node)):
             needed.update(node.operands)
             live.append(node)
     return live[::-1], needed
+
+
+def _must_run(node: Node) -> bool:
+    """Whether the node has an effect or might raise."""
+    op = node.op
+    if op.can_fail_on_integers and _is_nonzero(node.args[1]):
+        return False
+    inner = (each for graph in node.subgraphs for each in graph.nodes)
+    return op.has_effect or op.can_fail_for(each.type for each in node.results) or any(map(_must_run, inner))
+
+
+def _is_nonzero(value: Value) -> bool:
+    """Whether it is a constant that no integer dtype wraps to zero."""
+    node = value.node
+    if node is not None and node.op is primitives.window:
+        return _is_nonzero(node.args[0])
+    return node is not None and node.op is primitives.full and node.args[1] % 256 != 0
 
 
 def prune(graph: Graph) -> Graph:

@@ -33,6 +33,7 @@ _IMPURE_NAMES = frozenset(
 )
 IMPURE_TYPES = (io.IOBase, random.Random)
 _PURE_NAMES = frozenset(["fspath", "_path_normpath", "cpu_count"])
+_LISTING = frozenset(["items", "values", "copy"])
 _LOCKS = frozenset(["lock", "RLock", "SemLock"])
 _LOCK_WRAPPERS = (threading.__file__, os.path.join("multiprocessing", "synchronize.py"))
 
@@ -54,6 +55,7 @@ class CodeWatcher:
 
     def __init__(self, report: Callable[[str, Location], None]) -> None:
         self.ran: list[Ran] = []
+        self.listed_dicts: set[int] = set()  # the ids of those whose values were taken without their keys
         self._report = report
         self._settled: dict[int, CodeType] = {}  # by id, since hashing code is slow
         self._unguarded: set[int] = set()  # the code that does not report its own effects
@@ -75,6 +77,8 @@ class CodeWatcher:
                 if id(frame.f_code) not in settled:
                     self._enter(frame)
             elif event == "c_call" and id(frame.f_code) in unguarded:
+                if type(owner := getattr(callee, "__self__", None)) is dict and callee.__name__ in _LISTING:
+                    self.listed_dicts.add(id(owner))
                 reason = _impure_reason(callee) if is_impure(callee) else _locking_reason(callee, frame)
                 if reason is not None and (caller := self._responsible_frame(frame)) is not None:
                     self._report(reason, self._own_line(caller))

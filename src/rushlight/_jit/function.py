@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import journal
+from rushlight._core import journal, pytree
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
@@ -225,6 +225,7 @@ class CompiledFunction:
             result = watcher.call(self._function, call.args, call.kwargs)
         with lock:
             self._study.vocabulary.learn(watcher.ran)
+        recorder.listed_dicts = watcher.listed_dicts
         if modes() != settings:
             recorder.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
         if is_restocked(call.tree, call.description):
@@ -307,5 +308,6 @@ class CompiledFunction:
         return [
             (self._name, function) if inspect.isfunction(function) else ("self", function),
             *((names.get(id(each), type(each).__name__), each) for each in call.description.objects),
-            *((kind.__name__, kind) for kind in map(type, containers(call.tree))),
+            *((type(each).__name__, type(each)) for each, _ in containers(call.tree)),
+            *(("argument", each) for each in pytree.flatten(call.tree)[0] if type(each) is str),
         ]

@@ -14,6 +14,7 @@ from rushlight._core.location import Location
 
 _GLOBAL_OPS = frozenset(["LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"])
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
+_CONSTANT_CALL = frozenset(["LOAD_CONST", "PRECALL", "PUSH_NULL", "EXTENDED_ARG"])
 
 
 class Mentions(NamedTuple):
@@ -52,8 +53,8 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
         elif instruction.opcode not in dis.hasfree:
             continue
         if name == "attrgetter":
-            following = (each.opname for each in instructions[position + 1 :] if each.opname != "PUSH_NULL")
-            computes_names |= next(following) != "LOAD_CONST"
+            following = (each.opname for each in instructions[position + 1 :] if each.opname not in _CONSTANT_CALL)
+            computes_names |= next(following) != "CALL"
         line = instruction.positions.lineno if instruction.positions else None
         table = writes if operation.startswith(("STORE", "DELETE")) else reads
         table.setdefault(name, Location(file, line or code.co_firstlineno))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
-from rushlight._jit.signatures import Description, containers, describe, is_same, tensor_key
+from rushlight._jit.signatures import Description, Route, containers, describe, is_same, tensor_key
 
 MISSING = object()
 """The value of a place that is empty."""
@@ -84,6 +85,10 @@ class Contents:
     keys_of: Any = None  # the dict, if the members are its keys
     is_table: bool = False  # whether only Rushlight's own code reads it, to which the order of a dict means nothing
 
+    @property
+    def is_users_data(self) -> bool:
+        return self.holder is not None and not self.is_table
+
     def places(self) -> Iterator[Place]:
         for name, member in zip(self.names, self.members, strict=True):
             yield item_place(self.holder, name, member, Path(self.path, name, is_item=True))
@@ -142,11 +147,19 @@ class Snapshot:
     hidden: list[Hidden] = field(default_factory=list)
     tensors: dict[int, tuple[Tensor, TensorState]] = field(default_factory=dict)  # by id; none is hidden
     objects: dict[int, Any] = field(default_factory=dict)
-    # The containers in arguments, by id: what reads the argument if it is hidden, and a position among `containers`.
-    passed: dict[int, tuple[Callable[[], Any] | None, int]] = field(default_factory=dict)
+    roots: list[Any] = field(default_factory=list)
+    # The containers in arguments, by id: what reads the argument if it is hidden, and the way from there.
+    passed: dict[int, tuple[Callable[[], Any] | None, Route]] = field(default_factory=dict)
 
     def add_passed(self, tree: Any, read: Callable[[], Any] | None = None) -> None:
-        self.passed.update({id(each): (read, position) for position, each in enumerate(containers(tree))})
+        self.passed.update({id(each): (read, route) for each, route in containers(tree)})
+
+    def strings(self) -> set[str]:
+        """Those that variables, attributes and items hold, and that the user's code may therefore use as names."""
+        members = (member for each in self.contents if each.is_users_data for member in each.members)
+        values = (*self.roots, *(place.value for place in self.places), *members)
+        tuples = (each for each in self.objects.values() if type(each) is tuple)
+        return {each for each in itertools.chain(values, *tuples) if type(each) is str}
 
     def changes(self) -> Iterator[Change]:
         """How things differ now. Changes within tensors are left out."""

@@ -54,7 +54,9 @@ class PureFunction:
             result = self._function(*args)
         replay = self._replay_of(recorder, result)
         self._replays.setdefault(key, []).append(replay)
-        return result if replay is None else self(*args)  # so that the first call rounds as later ones do
+        if replay is None or any(node.anywhere(lambda op: op.has_effect) for node in recorder.graph.nodes):
+            return result
+        return self(*args)  # so that the first call rounds as later ones do
 
     def _replay_of(self, recorder: Recorder, result: Any) -> Replay | None:
         if recorder.problem is not None or any(region.leader is None for region in recorder.regions):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import bisect
 import operator
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.errors import DomainError
 from rushlight._core.guards import Selection
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
@@ -116,6 +117,7 @@ class Recorder(Tracer):
         self.borrowed_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
         self.selections = Selections()
         self.slots: list[Slot] = []
+        self.listed_dicts: Container[int] = ()  # as the code watcher found them
         self.choices: list[tuple[Callable[[], Any], Any]] = []
         self.grad_reads: list[GradRead] = []
         self.grad_writes: dict[int, Outsider] = {}
@@ -142,9 +144,9 @@ class Recorder(Tracer):
             return op.evaluate(args)
         try:
             result = unwatched(super().apply, op, args)
-        except Exception:
+        except Exception as error:
             # If the function goes on, it has branched on values.
-            if isinstance(op, KernelOp) and (op.can_fail or op.can_fail_on_integers):
+            if isinstance(op, KernelOp) and (op.can_fail or (op.can_fail_on_integers and type(error) is DomainError)):
                 self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())
             raise
         if op.mutates and args[0]._storage in self.borrowed_storages:

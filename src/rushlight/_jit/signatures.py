@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -108,17 +109,24 @@ def describe(tree: Any) -> Description:
     return _new(Description, (tuple(structure), tuple(tensor_keys), tensors, objects))
 
 
-def containers(tree: Any) -> list[Any]:
+Route = tuple[tuple[Callable[[Any, Any], Any], Any], ...]
+"""The way down to a part of a tree: `getattr` or `getitem` for each level, with its key."""
+
+
+def containers(tree: Any, is_shut: Callable[[Any], bool] | None = None) -> list[tuple[Any, Route]]:
     """A tree's containers, each before those within it. The methods of dataclasses among them are the user's code."""
-    found, pending = [], [(tree, pytree.flatten(tree)[1])]
+    found = []
+    pending: list[tuple[Any, pytree.Spec, Route]] = [(tree, pytree.flatten(tree)[1], ())]
     while pending:
-        value, spec = pending.pop()
-        if spec is not None:
-            found.append(value)
+        value, spec, route = pending.pop()
+        if spec is None:
+            continue
+        found.append((value, route))
+        if is_shut is None or not is_shut(value):
             _, keys, specs = spec
-            if keys is not None:
-                value = value.values() if isinstance(value, dict) else [getattr(value, key) for key in keys]
-            pending += zip(value, specs, strict=True)
+            enter: Any = operator.getitem if keys is None or isinstance(value, dict) else getattr
+            for key, inner in zip(keys or range(len(specs)), specs, strict=True):
+                pending.append((enter(value, key), inner, (*route, (enter, key))))
     return found
 
 

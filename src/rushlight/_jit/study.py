@@ -116,7 +116,7 @@ class Study:
                     f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
                 )
         changed = {place.key for place, _ in assignments}
-        live = self._live_slots(recorder.slots, snapshot, changed)
+        live = self._live_slots(recorder, snapshot, changed, stored)
         replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
         recorder.aliases.clear()
         recorder.selections.clear()
@@ -128,20 +128,21 @@ class Study:
         guard = Guard(snapshot, tensors, recorder.choices, exempt, {id(slot.mapping) for slot in live})
         return Entry(guard, replay, evidence, changed)
 
-    def _live_slots(self, slots: Sequence[Slot], snapshot: Snapshot, changed: Container[Hashable]) -> list[Slot]:
-        """The settings that a replay can read afresh: the user's own code may read or set the rest at any point.
-
-        Code that reaches a group of settings and names none of its keys must be computing them.
-        """
-        strings, lists_all = self.vocabulary.strings, self.vocabulary.lists_settings
+    def _live_slots(
+        self, recorder: Recorder, snapshot: Snapshot, changed: Container[Hashable], stored: Any
+    ) -> list[Slot]:
+        """The settings that a replay can read afresh. The user's code may read or set the others at any point."""
+        named = self.vocabulary.strings | snapshot.strings()
         guarded = {id(each.holder) for each in snapshot.contents} | {id(each.holder) for each in snapshot.places}
-        reached = {id(each.holder) for each in snapshot.contents if not each.is_table}
+        copied = {id(leaf) for leaf in pytree.flatten(stored)[0] if isinstance(leaf, float)}
 
         def is_the_users(slot: Slot) -> bool:
-            is_computed = id(slot.mapping) in reached and (lists_all or strings.isdisjoint(slot.mapping))
-            return is_computed or slot.key in strings or key_of(slot.mapping, slot.key) in changed
+            mapping, key, item = slot[:3]
+            if key in named or key_of(mapping, key) in changed or id(mapping) in recorder.listed_dicts:
+                return True
+            return id(mapping[key] if item is None else mapping[key][item]) in copied
 
-        return [slot for slot in slots if id(slot.mapping) not in guarded or not is_the_users(slot)]
+        return [slot for slot in recorder.slots if id(slot.mapping) not in guarded or not is_the_users(slot)]
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
         before, assignments = dict(assigned), []

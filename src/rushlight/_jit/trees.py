@@ -11,7 +11,7 @@ from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
 from rushlight._jit.places import Snapshot
 from rushlight._jit.results import Blueprint
-from rushlight._jit.signatures import containers
+from rushlight._jit.signatures import Route, containers
 
 _Finder = Callable[[Sequence[Any], Any], Any]
 """Gives a container from the registers and the call's arguments."""
@@ -47,7 +47,10 @@ class Forest:
     """
 
     def __init__(self, values: Sequence[Any], blueprint: Blueprint, snapshot: Snapshot) -> None:
-        mutable = [each for each in containers(tuple(values)) if not isinstance(each, tuple)]
+        def is_older(value: Any) -> bool:
+            return not isinstance(value, tuple) and (id(value) in snapshot.passed or id(value) in snapshot.objects)
+
+        mutable = [each for each, _ in containers(tuple(values), is_older) if not isinstance(each, tuple)]
         uses = collections.Counter(map(id, mutable))
         shared: dict[int, int] = {}  # their registers count from the end
         self._finders: list[_Finder] = []
@@ -73,8 +76,11 @@ class Forest:
             made[-count] = find(made, arguments)
 
 
-def _passed(read: Callable[[], Any] | None, position: int, made: Sequence[Any], arguments: Any) -> Any:
-    return containers(arguments if read is None else read())[position]
+def _passed(read: Callable[[], Any] | None, route: Route, made: Sequence[Any], arguments: Any) -> Any:
+    value = arguments if read is None else read()
+    for enter, key in route:
+        value = enter(value, key)
+    return value
 
 
 def _itself(container: Any, made: Sequence[Any], arguments: Any) -> Any:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Hashable, Iterable
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from rushlight._core.location import Location
-from rushlight._jit.authors import Author, is_the_users_own
+from rushlight._jit.authors import Author, is_the_users_module
 from rushlight._jit.code_watcher import Ran
 from rushlight._jit.mentions import words
-from rushlight._jit.places import Path
+from rushlight._jit.places import Path, Snapshot
 
 OPTIMIZERS = "rushlight.optim."
 _COPIES_ANY_ATTRIBUTE = ("copy", "dataclasses")
@@ -30,9 +30,10 @@ class Vocabulary:
         self.layer_attributes: set[str] = set()
         self.optimizer_attributes: set[str] = set()
         self.strings: set[str] = set()
-        self.computes_names = self.own_code_computes_names = False
+        self.computes_names = False
         self.tests_presence = False
-        self.lists_settings = False  # of an optimizer, whatever their keys
+        self.computed_globals: dict[int, dict[str, Any]] = {}  # by id, those that the code takes with `globals()`
+        self.variables: set[str] = set()  # of those and of the user's modules, whose names the code could compute
         self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
         self.searched: set[CodeType] = set()
         self._known: dict[Hashable, Ran] = {}
@@ -58,27 +59,33 @@ class Vocabulary:
                 self.user_code.append(each)
                 self.strings |= mentions.strings
                 self.computes_names |= mentions.computes_names
-                self.own_code_computes_names |= mentions.computes_names and is_the_users_own(each.code.co_filename)
                 self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
-                lists_items = not mentions.attributes.isdisjoint(["items", "values"])
-                self.lists_settings |= lists_items and "param_groups" in mentions.attributes
+                if "globals" in mentions.globals:
+                    self.computed_globals[id(each.globals)] = each.globals
             else:
                 self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
 
-    def learn_from_objects(self, objects: Iterable[Any]) -> bool:
-        """Add the names that these hand to C code, where no code need mention them. True if any is new."""
+    def learn_from_state(self, snapshot: Snapshot) -> bool:
+        """Add the names that are held as data, and so need appear in no code. True if any is new."""
         held: list[Any] = []
-        for each in objects:
-            if type(each) is operator.attrgetter:
+        namespaces = list(self.computed_globals.values())
+        for each in snapshot.objects.values():
+            kind = type(each)
+            if kind is operator.attrgetter:
                 held.append(each.__reduce__()[1])
-            elif type(each) is functools.partial and each.func is getattr:
+            elif kind is functools.partial and each.func is getattr:
                 held += [arg for arg in each.args if type(arg) is str]
-            elif issubclass(type(each), type) and "__match_args__" in self.attributes:
+            elif issubclass(kind, type) and "__match_args__" in self.attributes:
                 held.append(vars(each).get("__match_args__"))
-        new = set(words(held)) - self.values
-        self.attributes |= new
-        self.values |= new
-        return bool(new)
+            elif issubclass(kind, ModuleType) and self.computes_names and is_the_users_module(vars(each)):
+                namespaces.append(vars(each))
+        attributes = set(words(held)) - self.values
+        self.attributes |= attributes
+        self.values |= attributes
+        pieces = self.strings | snapshot.strings() if namespaces else set()
+        variables = {name for each in namespaces for name in each if _is_made_of(name, pieces)} - self.variables
+        self.variables |= variables
+        return bool(attributes or variables)
 
     def line_naming(self, path: Path) -> Location | None:
         """The line that most likely changed the place."""
@@ -86,3 +93,12 @@ class Vocabulary:
         names = [path.name, name] if isinstance(path.name, str) else [name]
         tables = [each.writes for each in all_mentions] + [each.reads for each in all_mentions]
         return next((table[name] for table in tables for name in names if name in table), None)
+
+
+def _is_made_of(name: str, pieces: set[str]) -> bool:
+    """Whether joining some of the pieces and numbers gives the name."""
+    ends = [0]
+    for end in range(1, len(name) + 1):
+        if any(name[start:end] in pieces or name[start:end].isdigit() for start in ends):
+            ends.append(end)
+    return ends[-1] == len(name)

@@ -82,10 +82,10 @@ def take_snapshot(
     Unless it `must_guard`, it only finds the objects, and does not mind those whose state it cannot compare.
     """
     walk = _Walk(vocabulary, varying, must_guard)
+    walk.snapshot.roots = [root for _, root in roots]
     for each in vocabulary.user_code:
         mentions = each.mentions
-        takes_any = "globals" in mentions.globals and is_the_users_module(each.globals)
-        for name in sorted(mentions.globals.union(_variables(each.globals) if takes_any else ())):
+        for name in sorted(mentions.globals.union(vocabulary.variables if "globals" in mentions.globals else ())):
             walk.add(item_place(each.globals, name, each.globals.get(name, MISSING), Path(None, name)))
         for name in sorted(mentions.imports):
             walk.reach(sys.modules.get(name), Path(None, name))
@@ -96,13 +96,9 @@ def take_snapshot(
     for function in vocabulary.strays:
         walk.reach(function, Path(None, function.__name__))
     walk.finish()
-    if vocabulary.learn_from_objects(walk.snapshot.objects.values()):
+    if vocabulary.learn_from_state(walk.snapshot):
         return take_snapshot(vocabulary, roots, varying, must_guard)
     return walk.snapshot
-
-
-def _variables(namespace: dict[str, Any]) -> list[str]:
-    return [name for name in namespace if not name.startswith("__")]
 
 
 def _find_strays(vocabulary: Vocabulary, snapshot: Snapshot) -> list[FunctionType]:
@@ -159,7 +155,7 @@ class _Walk:
         description = describe(place.value)
         self.snapshot.hidden.append(Hidden(place, description))
         self.snapshot.add_passed(place.value, place.read)
-        for each in (*description.objects, *map(type, containers(place.value))):
+        for each in (*description.objects, *(type(each) for each, _ in containers(place.value))):
             self.reach(each, place.path)
 
     def _visit(self, value: Any, path: Path, role: Role) -> None:
@@ -213,12 +209,10 @@ class _Walk:
                 self.add(attribute_place(cell, "cell_contents", Path(None, name)))
 
     def _visit_python_module(self, namespace: dict[str, Any], path: Path) -> None:
-        """A library's is never taken whole, since that would lead to every other."""
         self._visit_namespace(namespace, self._vocabulary.attributes, path)
         if is_the_users_module(namespace):
             self._note_additions(namespace, path)
-            if self._vocabulary.own_code_computes_names:
-                self._visit_namespace(namespace, _variables(namespace), path)
+            self._visit_namespace(namespace, self._vocabulary.variables, path)
 
     def _note_additions(self, namespace: dict[str, Any], path: Path) -> None:
         if self._vocabulary.tests_presence:

@@ -14,7 +14,7 @@ from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.mutation import InPlace, check_result_fits
-from rushlight._core.op import KernelOp, needs_tape
+from rushlight._core.op import needs_tape
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.backward import propagate_as_one
@@ -22,7 +22,7 @@ from rushlight._jit.deferred.batch import Batch, Undeferrable, lock
 from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.programs import Runner
-from rushlight._jit.deferred.rules import Kind, is_better_run, is_data, is_long_enough, kind_of, only_picks
+from rushlight._jit.deferred.rules import Kind, can_fail, is_better_run, is_data, is_long_enough, kind_of, only_picks
 from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, prune
 
@@ -159,7 +159,7 @@ class Deferral:
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
         step.location = user_location()
-        step.can_fail = isinstance(op, KernelOp) and op.can_fail_for(step.result_layouts)
+        step.can_fail = can_fail(step, args)
         is_taped = type(op) is not Bundle and thread.grad_enabled and needs_tape(op.tensors(args))
         step.is_taped = last.is_taped or is_taped
         found: Step | _Instead = step

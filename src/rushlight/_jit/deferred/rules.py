@@ -50,6 +50,14 @@ def is_data(items: tuple[Any, ...]) -> bool:
     return len(items) >= _MANY and all(isinstance(each, Tensor) and not each._storage.is_stale for each in items)
 
 
+def can_fail(step: Step, args: Arguments) -> bool:
+    """Dividing by a number is common and all but safe, so it counts only if that is zero when first recorded."""
+    op = step.op
+    if not isinstance(op, KernelOp) or (op.can_fail_on_integers and not isinstance(args[1], Tensor) and args[1]):
+        return False
+    return op.can_fail_for(step.result_layouts)
+
+
 def is_better_run(step: Step, args: Arguments) -> bool:
     """An error is best raised at the call, where the script may be ready for it. That is left only to cheap checks."""
     if any(layout.dtype.is_complex for layout in step.result_layouts):
