@@ -138,7 +138,7 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
         self._call_hooks(self._optimizer_state_dict_pre_hooks)
-        guards.choice(self._settings)
+        _guard_settings(self)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_members(self.param_groups)):
             positions.setdefault(id(parameter), position)
@@ -173,12 +173,8 @@ class Optimizer:
         self.__setstate__({"state": state, "param_groups": saved_groups})
         self._call_hooks(self._optimizer_load_state_dict_post_hooks)
 
-    def _settings(self) -> list[Any]:
-        """A compiled function that copies them must be traced again when one changes."""
-        return [value for group in self.param_groups for value in group.values() if isinstance(value, Real | tuple)]
-
     def __getstate__(self) -> dict[str, Any]:
-        guards.choice(self._settings)
+        _guard_settings(self)
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -186,12 +182,22 @@ class Optimizer:
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        guards.choice(self._settings)
+        _guard_settings(self)
         lines = [f"{type(self).__name__} ("]
         for index, group in enumerate(self.param_groups):
             lines += [""] * bool(index) + [f"Parameter Group {index}"]
             lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _guard_settings(optimizer: Optimizer) -> None:
+    """A compiled function that copies them must be traced again when one changes."""
+
+    def settings() -> list[Any]:
+        return [each for group in optimizer.param_groups for each in group.values() if isinstance(each, Real | tuple)]
+
+    if thread.observer is not None:
+        guards.choice(settings)
 
 
 def mark_stale(optimizer: Optimizer) -> None:
