@@ -32,8 +32,7 @@ class Vocabulary:
         self.strings: set[str] = set()
         self.computes_names = False
         self.tests_presence = False
-        self.computed_globals: dict[int, dict[str, Any]] = {}  # by id, those that the code takes with `globals()`
-        self.variables: set[str] = set()  # of those and of the user's modules, whose names the code could compute
+        self.variables: set[str] = set()  # of `globals()` and of the user's modules, whose names could be computed
         self.strays: list[FunctionType] = []  # closures that ran, though no name leads to them
         self.searched: set[CodeType] = set()
         self._known: dict[Hashable, Ran] = {}
@@ -60,15 +59,13 @@ class Vocabulary:
                 self.strings |= mentions.strings
                 self.computes_names |= mentions.computes_names
                 self.tests_presence |= not mentions.globals.isdisjoint(["hasattr", "getattr"])
-                if "globals" in mentions.globals:
-                    self.computed_globals[id(each.globals)] = each.globals
             else:
                 self.computes_names |= each.globals.get("__name__") in _COPIES_ANY_ATTRIBUTE
 
     def learn_from_state(self, snapshot: Snapshot) -> bool:
         """Add the names that are held as data, and so need appear in no code. True if any is new."""
         held: list[Any] = []
-        namespaces = list(self.computed_globals.values())
+        namespaces = [each.globals for each in self.user_code if "globals" in each.mentions.globals]
         for each in snapshot.objects.values():
             kind = type(each)
             if kind is operator.attrgetter:
