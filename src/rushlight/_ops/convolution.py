@@ -174,6 +174,8 @@ def _on_volumes(
     x: Tensor, weight: Tensor, bias: Tensor | None, size: Shape, sliding: Sliding, transposed: bool
 ) -> Tensor:
     """Each window along the depth is an image, whose channels are those of all its planes."""
+    if transposed and x.dtype in dtypes.HALVES:  # the planes overlap, and are added up before they are rounded
+        return _on_volumes(x.float(), weight.float(), bias, size, sliding, transposed).to(x.dtype)
     length, windows = (size[0], x.shape[2]) if transposed else (x.shape[2], size[0])
     taps, (stride, padding, dilation, groups) = weight.shape[2], sliding
     depth = windows_map(Slide(length, windows, taps, stride[0], padding[0], dilation[0]))

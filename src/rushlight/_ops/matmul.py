@@ -10,6 +10,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, layout
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._core.threads import fit_blas_to_quota
@@ -144,13 +145,20 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     return unsqueeze.apply((a, 1)) * b
 
 
-def _added(x: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
-    """beta * x + alpha * product. If beta is 0, not even a NaN in x has any effect."""
-    if x.dtype is not product.dtype:
-        raise DTypeError(f"all operands must have the same dtype, got {x.dtype} and {product.dtype}")
+def _added(x: Tensor, multiply: Function, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * x + alpha * multiply(a, b). If beta is 0, not even a NaN in x has any effect.
+
+    16-bit floats are rounded once, at the end, so the product itself may be beyond their range.
+    """
+    dtype = x._layout.dtype
+    if not dtype is a._layout.dtype is b._layout.dtype:
+        raise DTypeError(f"all operands must have the same dtype, got {dtype}, {a.dtype} and {b.dtype}")
+    if (wide := dtypes.computed_in(dtype)) is not dtype:
+        return _added(x.to(wide), multiply, a.to(wide), b.to(wide), beta, alpha).to(dtype)
+    product = multiply(a, b)
     if x._layout.shape != product._layout.shape[-1:]:
         broadcast_strides(x._layout, product._layout.shape)
-    if not x.dtype._is_inexact:
+    if not dtype._is_inexact:
         beta, alpha = int(beta), int(alpha)
     if beta != 1:
         x = x * beta if beta else x.masked_fill(x.new_ones((), dtype=dtypes.bool), 0)
@@ -163,16 +171,16 @@ _SCALES = "*, Scalar beta=1, Scalar alpha=1"
 @composite(f"addmm(Tensor self, Tensor mat1, Tensor mat2, {_SCALES}) -> Tensor", inplace=True)
 def addmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * mm(mat1, mat2)."""
-    return _added(x, mm.function(a, b), beta, alpha)
+    return _added(x, mm.function, a, b, beta, alpha)
 
 
 @composite(f"addmv(Tensor self, Tensor mat, Tensor vec, {_SCALES}) -> Tensor", inplace=True)
 def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * mv(mat, vec)."""
-    return _added(x, mv.function(matrix, vector), beta, alpha)
+    return _added(x, mv.function, matrix, vector, beta, alpha)
 
 
 @composite(f"baddbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
 def baddbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * bmm(batch1, batch2)."""
-    return _added(x, bmm.function(a, b), beta, alpha)
+    return _added(x, bmm.function, a, b, beta, alpha)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core.declare import composite
+from rushlight._core.dtypes import HALVES
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import broadcast_shape, wrap_dim
 from rushlight._core.tensor import Tensor
@@ -66,8 +67,12 @@ def bilinear(first: Tensor, second: Tensor, weight: Tensor, bias: Tensor | None)
     ):
         shapes = ", ".join(str(tuple(each.shape)) for each in (first, second, weight, bias) if each is not None)
         raise ShapeError(f"expected shapes (*, in1), (*, in2), (out, in1, in2) and (out), got {shapes}")
-    if first.dtype is not second.dtype:
-        raise DTypeError(f"the inputs must have the same dtype, got {first.dtype} and {second.dtype}")
+    dtype = first.dtype
+    if not dtype is second.dtype is weight.dtype:
+        raise DTypeError(f"the inputs and weight must have one dtype, got {dtype}, {second.dtype} and {weight.dtype}")
+    if dtype in HALVES:
+        result = bilinear.function(widened(first), widened(second), widened(weight), bias)
+        return result.to(dtype if bias is None else dtype_of(first, bias))
     forms = linear(second, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
     result = (forms * first.unsqueeze(-2)).sum(-1, dtype=first.dtype)
     return result if bias is None else result + bias

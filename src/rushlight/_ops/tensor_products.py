@@ -20,18 +20,18 @@ from rushlight._ops.views import distinct_dims, permuted, row_major, shaped
 @composite(f"addbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * bmm(batch1, batch2).sum(0)."""
-    return _added(x, bmm.function(a, b).sum(0, dtype=a.dtype), beta, alpha)
+    return _added(x, lambda a, b: bmm.function(a, b).sum(0, dtype=a.dtype), a, b, beta, alpha)
 
 
 @composite(f"addr(Tensor self, Tensor vec1, Tensor vec2, {_SCALES}) -> Tensor", inplace=True)
 def addr(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * outer(vec1, vec2)."""
-    product = outer.function(a, b)
-    dtype = dtype_of(x, product)
+    dtype = dtype_of(x, a, b)
     if dtype is dtypes.bool:
+        product = outer.function(a, b)
         broadcast_strides(x._layout, product._layout.shape)
         return x & bool(beta) | product & bool(alpha)
-    return _added(x.to(dtype), product.to(dtype), beta, alpha)
+    return _added(x.to(dtype), outer.function, a.to(dtype), b.to(dtype), beta, alpha)
 
 
 @composite("vdot(Tensor self, Tensor other) -> Tensor")
