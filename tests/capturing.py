@@ -33,10 +33,10 @@ def assert_arrays_close(got, expected):
         np.testing.assert_allclose(one, other, rtol=relative, atol=absolute * scale)
 
 
-def checked_plan(function, *tensors, target=None):
+def checked_plan(function, *tensors):
     """The function's native plan, once it has been seen to agree with the reference evaluator."""
     graph, inputs = capture(function, *tensors)
-    plan = Plan(graph, target=target)
+    plan = Plan(graph)
     verify(plan.graph)
     assert_arrays_close(plan(inputs), interpret(graph, inputs))
     return plan

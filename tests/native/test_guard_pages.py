@@ -1,7 +1,6 @@
 """No routine reads or writes past an input, an output, a constant, the arena or the scratch memory, on odd sizes."""
 
 import ctypes
-import dataclasses
 import faulthandler
 import multiprocessing
 import signal
@@ -11,8 +10,6 @@ import pytest
 from capturing import checked_plan, normal
 
 import rushlight
-from rushlight._native.codegen.target import host
-from rushlight._native.loops.machine import Machine
 from rushlight.nn import functional as F
 
 resource = pytest.importorskip("resource", reason="needs a POSIX system, for mprotect")
@@ -29,9 +26,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("machine", [Machine(32, 16), Machine(64, 32)], ids=str)
+@pytest.mark.usefixtures("machine")
 @pytest.mark.parametrize("name", CASES)
-def test_forward_and_backward_stay_in_bounds(name, machine):
+def test_forward_and_backward_stay_in_bounds(name):
     function, shapes = CASES[name]
 
     def step(*tensors):
@@ -39,8 +36,7 @@ def test_forward_and_backward_stay_in_bounds(name, machine):
         return [result, *rushlight.autograd.grad(result, tensors, result.detach())]
 
     with guard_pages.guard_pages():
-        leaves = (normal(*shape).requires_grad_() for shape in shapes)
-        checked_plan(step, *leaves, target=dataclasses.replace(host(), machine=machine))
+        checked_plan(step, *(normal(*shape).requires_grad_() for shape in shapes))
 
 
 @pytest.mark.filterwarnings(

@@ -6,6 +6,8 @@ from capturing import checked_plan, normal
 import rushlight
 from rushlight.nn import functional as F
 
+pytestmark = pytest.mark.usefixtures("machine")
+
 X, WEIGHT, BIAS, CLASSES = normal(64, 48), normal(48, 48), normal(48), rushlight.arange(64) % 48
 
 # The function, its arguments, its kernels, and those together with its gradients.

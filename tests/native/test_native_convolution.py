@@ -1,7 +1,5 @@
 """Native convolutions against the reference evaluator, on each way that their work is cut up."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from capturing import assert_arrays_close, capture, checked_plan, normal
@@ -9,14 +7,14 @@ from capturing import assert_arrays_close, capture, checked_plan, normal
 import rushlight
 from rushlight._ir.interpreter import interpret
 from rushlight._native.codegen.routines import emit_routines
-from rushlight._native.codegen.target import Target, host
+from rushlight._native.codegen.target import Target
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.planner import plan_program
 from rushlight._native.loops.program import Kernel
 from rushlight._native.plan import Plan
 from rushlight.nn import functional as F
 
-MACHINES = [Machine(16, 16), Machine(32, 16), Machine(64, 32)]
+pytestmark = pytest.mark.usefixtures("machine")
 
 # The input's shape, the weight's, and the options.
 LAYERS = {
@@ -52,13 +50,11 @@ def leaves(*shapes, dtype=np.float32):
     return [normal(*shape, dtype=dtype).requires_grad_() for shape in shapes]
 
 
-@pytest.mark.parametrize("machine", MACHINES, ids=str)
 @pytest.mark.parametrize("name", LAYERS)
-def test_all_three_passes_at_every_vector_width(name, machine):
+def test_all_three_passes(name):
     x, weight, options = LAYERS[name]
-    target = dataclasses.replace(host(), machine=machine)
     graph, inputs = capture(with_gradients(F.conv2d, **options), *leaves(x, weight, weight[:1]))
-    plan = Plan(graph, target=target)
+    plan = Plan(graph)
     plan([np.full_like(each, np.nan) for each in inputs])  # whatever is read before it is written now shows
     assert_arrays_close(plan(inputs), interpret(graph, inputs))
     kinds = [type(task.routine).__name__ for kernel in plan.program.steps for task in kernel.tasks]
@@ -125,8 +121,8 @@ def planned_kernels(machine, taps):
     return [step for step in plan_program(Plan(graph).graph, {}, machine, 2).program.steps if isinstance(step, Kernel)]
 
 
-def test_a_chain_of_convolutions_has_no_barrier_inside():
-    names = [[type(task.routine).__name__ for task in kernel.tasks] for kernel in planned_kernels(MACHINES[1], 2)]
+def test_a_chain_of_convolutions_has_no_barrier_inside(machine):
+    names = [[type(task.routine).__name__ for task in kernel.tasks] for kernel in planned_kernels(machine, 2)]
     assert max(each.count("Contract") for each in names) == 2
 
 

@@ -1,7 +1,5 @@
 """Native plans against the reference evaluator, on what each step of the planner could get wrong."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from capturing import assert_arrays_close, capture, checked_plan, normal
@@ -9,14 +7,14 @@ from capturing import assert_arrays_close, capture, checked_plan, normal
 import rushlight
 from rushlight._ir.interpreter import interpret
 from rushlight._native.codegen.routines import emit_routines
-from rushlight._native.codegen.target import Target, host
+from rushlight._native.codegen.target import Target
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.planner import plan_program
 from rushlight._native.loops.program import SCRATCH, Kernel
 from rushlight._native.plan import Plan
 from rushlight.nn import functional as F
 
-MACHINES = [Machine(16, 16), Machine(32, 16), Machine(64, 32)]
+pytestmark = pytest.mark.usefixtures("machine")
 
 
 @pytest.fixture
@@ -31,13 +29,12 @@ def every_reduction(x):
     return [result for dim in dims for result in (x.sum(dim), x.amax(dim), (x * 5).to(rushlight.int8).amin(dim))]
 
 
-@pytest.mark.parametrize("machine", MACHINES, ids=str)
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (9, 17), (3, 33, 5), (4099, 2), (2, 4099), (131, 67)], ids=str)
-def test_maps_and_reductions_at_every_vector_width(shape, machine):
+def test_maps_and_reductions(shape):
     def step(x):
         return [x.tanh() * x[:1], x.transpose(0, -1).exp().contiguous(), (x > 0).any(-1), *every_reduction(x)]
 
-    checked_plan(step, normal(*shape), target=dataclasses.replace(host(), machine=machine))
+    checked_plan(step, normal(*shape))
 
 
 def transformer_step(x, weight, tokens):
@@ -104,7 +101,8 @@ def test_the_arena_reuses_the_memory_of_dead_values():
             x = x.tanh() @ x.t()
         return [x]
 
-    assert checked_plan(chain, normal(96, 96) / 50).program.arena_bytes <= 4 * 96 * 96 * 4
+    size = 192  # whole tiles at every vector width, so that a packed operand is no larger than the others
+    assert checked_plan(chain, normal(size, size) / 50).program.arena_bytes <= 4 * size * size * 4
 
 
 def test_an_op_with_no_native_code_runs_within_the_plan():

@@ -40,9 +40,20 @@ def check(call, arity, gradients=True, **options):
         np.testing.assert_allclose(values(got), values(expected), rtol=1e-10, atol=1e-14)
 
 
-@pytest.mark.parametrize("name", UNARY.split())
+@pytest.mark.parametrize("name", [name for name in UNARY.split() if name != "logit"])
 def test_unary(name):
     check(lambda library, x: getattr(library, name)(x), 1)
+
+
+def test_logit():
+    """Against its formula, since the sign of one of PyTorch's infinities depends on the CPU."""
+    (x,) = grid(rushlight, 1)
+    points = np.array(EDGES)
+    with np.errstate(all="ignore"):
+        expected = np.log(points / (1 - points))
+        slopes = np.where((points >= 0) & (points <= 1), 1 / (points * (1 - points)), math.nan)
+    np.testing.assert_allclose(values(x.logit()), expected, rtol=1e-10)
+    np.testing.assert_allclose(values(*rushlight.autograd.grad(x.logit().sum(), x)), slopes, rtol=1e-10)
 
 
 @pytest.mark.parametrize("name", BINARY.split())

@@ -1,6 +1,7 @@
 """What one turn of a loop costs, in native code and in the interpreter."""
 
 import numpy as np
+import pytest
 from capturing import capture, checked_plan, normal
 
 import rushlight
@@ -8,6 +9,8 @@ from rushlight._ir.interpreter import interpret
 from rushlight._native.loops.matmul_routines import Pack
 from rushlight._native.loops.program import Jump
 from rushlight._ops.gather import _scatter
+
+pytestmark = pytest.mark.usefixtures("machine")
 
 
 def recur(state, weight, xs):
