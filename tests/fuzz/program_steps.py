@@ -253,7 +253,7 @@ def convolution(w):
     pairs = ([w.one_of(*choices) for _ in range(2)] for choices in ((1, 2, 3, 3), (1, 1, 2, 3), (0, 1, 2), (1, 1, 2)))
     (kernel, stride, padding, dilation), filters = pairs, w.one_of(1, 2, 3, 8, 9, 17)
     dtype = "float64" if w.is_smooth else w.one_of("float32", "float32", "float64")
-    if w.chance(0.15):  # large enough for Winograd's method
+    if w.chance(0.15):  # the commonest layer, with whole vectors of channels
         kernel, stride, dilation, filters = [3, 3], [1, 1], [1, 1], w.one_of(17, 24, 32)
         x = w.shaped((w.one_of(3, 9), w.one_of(17, 32), w.one_of(9, 12), w.one_of(10, 11)), dtype)
     else:

@@ -21,7 +21,7 @@ CASES = {
     "batched": (lambda x, y: x @ y.mT, [(3, 7, 515), (3, 3, 515)]),
     "convolution": (lambda x, w: F.conv2d(x, w, stride=2, padding=1), [(3, 3, 9, 7), (5, 3, 3, 2)]),
     "depthwise": (lambda x, w: F.conv2d(x, w, groups=9), [(1, 9, 5, 7), (9, 1, 3, 3)]),
-    "winograd": (lambda x, w: F.conv2d(x, w, padding=1), [(3, 19, 11, 13), (35, 19, 3, 3)]),
+    "padded": (lambda x, w: F.conv2d(x, w, padding=1), [(3, 19, 11, 13), (35, 19, 3, 3)]),
     "loop": (lambda h, xs: rushlight.scan(lambda h, x: ((h * x).sin(), h), h, xs)[1], [(7,), (5, 7)]),
 }
 

@@ -14,8 +14,6 @@ from rushlight._native.loops.program import Kernel
 from rushlight._native.plan import Plan
 from rushlight.nn import functional as F
 
-pytestmark = pytest.mark.usefixtures("machine")
-
 # The input's shape, the weight's, and the options.
 LAYERS = {
     "odd": ((9, 19, 7, 11), (67, 19, 3, 4), {"padding": 1}),
@@ -31,9 +29,9 @@ LAYERS = {
     "one_filter": ((3, 17, 7, 9), (1, 17, 3, 2), {"padding": (1, 2), "dilation": (2, 3)}),
     "two_filters_past_the_edge": ((3, 5, 4, 4), (2, 5, 2, 3), {"padding": 3}),
     "few_channels": ((9, 2, 8, 7), (16, 2, 4, 4), {"padding": 1, "stride": 2}),
-    "winograd": ((10, 19, 9, 12), (67, 19, 3, 3), {"padding": (1, 0)}),
-    "winograd_one_image": ((1, 32, 21, 26), (16, 32, 3, 3), {"padding": (3, 1)}),
-    "winograd_uneven_chunks": ((37, 16, 10, 10), (17, 16, 3, 3), {}),
+    "three_by_three": ((10, 19, 9, 12), (67, 19, 3, 3), {"padding": (1, 0)}),
+    "three_by_three_one_image": ((1, 32, 21, 26), (16, 32, 3, 3), {"padding": (3, 1)}),
+    "three_by_three_uneven_chunks": ((37, 16, 10, 10), (17, 16, 3, 3), {}),
     "uneven_chunks": ((37, 4, 9, 9), (4, 4, 3, 3), {}),
 }
 
@@ -50,6 +48,7 @@ def leaves(*shapes, dtype=np.float32):
     return [normal(*shape, dtype=dtype).requires_grad_() for shape in shapes]
 
 
+@pytest.mark.usefixtures("machine")
 @pytest.mark.parametrize("name", LAYERS)
 def test_all_three_passes(name):
     x, weight, options = LAYERS[name]
@@ -58,9 +57,10 @@ def test_all_three_passes(name):
     plan([np.full_like(each, np.nan) for each in inputs])  # whatever is read before it is written now shows
     assert_arrays_close(plan(inputs), interpret(graph, inputs))
     kinds = [type(task.routine).__name__ for kernel in plan.program.steps for task in kernel.tasks]
-    assert kinds.count("Winograd" if name.startswith("winograd") else "Contract") == 3
+    assert kinds.count("Contract") == 3
 
 
+@pytest.mark.usefixtures("machine")
 @pytest.mark.parametrize("seed", range(16))
 def test_random_geometries(seed):
     random = np.random.default_rng(seed)
@@ -88,10 +88,39 @@ def test_a_value_that_is_not_finite_reaches_only_the_outputs_that_see_it(channel
     checked_plan(step, x.requires_grad_(), weight.requires_grad_(), normal(35), grad)
 
 
-def test_winograd_keeps_an_infinite_weight_infinite():
+def test_an_infinite_weight_gives_infinite_results():
     weight = normal(35, 32, 3, 3)
     weight[33, 7, 1, 1] = np.inf
     checked_plan(lambda *tensors: [F.conv2d(*tensors, padding=1)], normal(9, 32, 11, 10), weight)
+
+
+def three_passes(x, weight, grad):
+    """Native results for a 3 x 3 layer, the size for which methods that mix the terms of a sum are most tempting."""
+
+    def step(x, weight, grad):
+        result = F.conv2d(x, weight, padding=1)
+        return [result, *rushlight.autograd.grad(result, [x, weight], grad)]
+
+    graph, inputs = capture(step, x.detach().requires_grad_(), weight.detach().requires_grad_(), grad)
+    return Plan(graph)(inputs), interpret(graph, inputs)
+
+
+def test_a_pixel_under_a_weight_of_zero_changes_no_bit():
+    weight = normal(32, 32, 3, 3) * rushlight.tensor([[1, 1, 1], [1, 0, 0], [0, 0, 0]])
+    x, grad = normal(2, 32, 16, 16), normal(2, 32, 16, 16, seed=1)
+    before, _ = three_passes(x, weight, grad)
+    x.flatten(2)[..., 137:], grad.flatten(2)[..., :138] = 1e9, 1e9
+    after, _ = three_passes(x, weight, grad)
+    for index, unseen in enumerate([slice(138), slice(137, None)]):
+        np.testing.assert_array_equal(*(each[index].reshape(64, -1)[:, unseen] for each in (before, after)))
+
+
+def test_sums_of_terms_that_are_not_negative_are_each_accurate():
+    """So they are never negative, and are zero exactly where all their terms are."""
+    weight = normal(16, 16, 3, 3).abs() * rushlight.tensor([[0, 1, 0], [1, 1, 1], [0, 1, 0]])
+    x, grad = ((normal(2, 16, 20, 20, seed=seed) - 1.5).relu() for seed in range(2))
+    for got, expected in zip(*three_passes(x * (x > 0.5), weight, grad * (grad > 0.5)), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
 def two_layers(x, first, second):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from rushlight._native.codegen.target import host
 from rushlight._native.compiler import generate_code
-from rushlight._native.loops.expressions import Buffer, Workspace
+from rushlight._native.loops.expressions import Buffer
 from rushlight._native.loops.grouping import flattened
 from rushlight._native.loops.machine import Machine
 from rushlight._native.loops.planner import plan_items
@@ -24,12 +24,12 @@ _MOST_GROWTH = 2  # of a result over what it is made from, since the file has to
 def precomputed(items: Sequence[Item], machine: Machine) -> list[Item]:
     """The items that are left for each call. The buffers that they need of the others now have contents."""
     flat = list(flattened(items))
-    writers = collections.Counter(buffer for item in flat for buffer in _kept(item.writes))
+    writers = collections.Counter(buffer for item in flat for buffer in _roots(item.writes))
     known: set[Buffer] = set()
     once: list[Item] = []
     rest: list[Item] = []
     for item in flat:
-        reads, writes = _kept(item.reads), _kept(item.writes)
+        reads, writes = _roots(item.reads), _roots(item.writes)
         is_known = all(buffer.contents is not None or buffer in known for buffer in reads)
         is_final = all(writers[buffer] == 1 and buffer.slot is None for buffer in writes)
         is_small = sum(each.nbytes for each in writes) <= _MOST_GROWTH * sum(each.nbytes for each in reads)
@@ -43,8 +43,8 @@ def precomputed(items: Sequence[Item], machine: Machine) -> list[Item]:
     return rest
 
 
-def _kept(buffers: Sequence[Buffer]) -> set[Buffer]:
-    return {buffer.root for buffer in buffers if not isinstance(buffer, Workspace)}
+def _roots(buffers: Sequence[Buffer]) -> set[Buffer]:
+    return {buffer.root for buffer in buffers}
 
 
 def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) -> None:
@@ -61,5 +61,5 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
     frame.run(lambda index: None)
     for buffer, array in zip(results, memory.values(), strict=True):
         buffer.contents = array[: buffer.nbytes].view(buffer.dtype._numpy)
-    for buffer in (*results, *(each for item in items for each in _kept(item.reads))):
+    for buffer in (*results, *(each for item in items for each in _roots(item.reads))):
         buffer.slot = None

@@ -57,15 +57,15 @@ def _copy_rows(function: Function, vector: Type, copy: _Copy) -> None:
     with function.loop(0, copy.height) as row:
         source = copy.source.at(vector, row * copy.row_stride)
         target = copy.target.at(vector, row * copy.target_row_stride)
-        with covering(copy.width, vector.lanes) as column:
+        with _covering(copy.width, vector.lanes) as column:
             target.at(vector, column).store(source.at(vector, column).load(vector))
 
 
 def _transpose_groups(function: Function, vector: Type, copy: _Copy) -> None:
     group = vector.vector(group_lanes(vector))
-    with covering(copy.width, vector.lanes) as column:
+    with _covering(copy.width, vector.lanes) as column:
         sources = [copy.source.at(vector, (column + lane) * copy.column_stride) for lane in range(vector.lanes)]
-        with covering(copy.height, group.lanes) as row:
+        with _covering(copy.height, group.lanes) as row:
             target = copy.target.at(vector, row * copy.target_row_stride + column)
             for values in transpose([source.at(vector, row).load(group) for source in sources]):
                 target.store(values)
@@ -79,7 +79,7 @@ def _gather_elements(function: Function, scalar: Type, copy: _Copy) -> None:
 
 
 @contextmanager
-def covering(size: Value, step: int) -> Iterator[Value]:
+def _covering(size: Value, step: int) -> Iterator[Value]:
     """Loop over the starts of pieces of `step` that cover `size`. The last overlaps instead of crossing the end."""
     last = size - step
     with size.function.loop(0, size, step) as start:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from rushlight._native.codegen import matmul, winograd
+from rushlight._native.codegen import matmul
 from rushlight._native.codegen.builder import Function, Module
 from rushlight._native.codegen.contraction import emit_contract
 from rushlight._native.codegen.nests import emit_nest
@@ -27,7 +27,6 @@ _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Scan: emit_scan,
     Twister: emit_twister,
     **matmul.EMITTERS,
-    **winograd.EMITTERS,
 }
 
 

@@ -1,4 +1,8 @@
-"""Lowering convolutions. Their images have the channels last in memory, whatever the order of the axes in the graph."""
+"""Lowering convolutions. Their images have the channels last in memory, whatever the order of the axes in the graph.
+
+Each result is a sum of its own terms alone. Winograd's method and Fourier transforms need fewer products, but mix the
+terms, so that a pixel under a weight of zero changes the result and a sum of zeros leaves a residue of either sign.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,6 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
@@ -24,21 +26,12 @@ from rushlight._native.loops.convolution_jobs import (
     plan_images,
     plan_weight,
 )
-from rushlight._native.loops.expressions import Buffer, Expr, Workspace, cast, constant, dense, load
+from rushlight._native.loops.expressions import Buffer, Expr, cast, constant, dense, load
 from rushlight._native.loops.matmul import BLOCK_DEPTH
 from rushlight._native.loops.matmul_routines import Pack, Panels, Split, divide_up
 from rushlight._native.loops.orders import Order, laid_out, row_major
 from rushlight._native.loops.reductions import reduce
 from rushlight._native.loops.stages import Call, Operand, Store
-from rushlight._native.loops.winograd import (
-    POINTS,
-    TAPS,
-    MapFilters,
-    Winograd,
-    repays_winograd,
-    winograd_images,
-    winograd_weight,
-)
 
 CHANNELS_LAST = (0, 2, 3, 1)
 FEW_CHANNELS = 3
@@ -57,15 +50,10 @@ def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias:
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
     filters = _packed(block, conv, _operand(block, weight), transposed)
-    if repays_winograd(conv):
-        routine = winograd_images(conv, transposed, block.machine)
-        shared = _mapped(block, routine, filters), *(addends or [_zeros(block, routine)]), filters
-        _winograd(block, routine, source, result, [Operand(each, 0, False, False) for each in shared])
-    else:
-        planned = plan_images(conv, transposed, bool(addends), block.machine)
-        a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
-        b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
-        _contract(block, planned, [a, b, c, *others])
+    planned = plan_images(conv, transposed, bool(addends), block.machine)
+    a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
+    b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
+    _contract(block, planned, [a, b, c, *others])
     return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
 
 
@@ -98,11 +86,6 @@ def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) ->
 def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
     """Arrays [channel, tap down, tap across, filter] that add up to the weight."""
     size = conv.channels * conv.taps * conv.groups * conv.filters
-    if repays_winograd(conv):
-        routine = winograd_weight(conv, block.machine)
-        sums = block.allocate(conv.dtype, routine.rows * size)
-        _winograd(block, routine, images, output, [Operand(sums, 0, True, False)])
-        return sums
     if conv.channels < FEW_CHANNELS and all(line.padding >= 0 for line in conv.lines):
         conv, images = _padded(block, conv, images)
     planned = plan_weight(conv, block.machine)
@@ -134,39 +117,17 @@ def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
     block.schedule.append(Call(planned.routine, [Operand(_constant(block, planned.table), 0, False, False), *operands]))
 
 
-def _winograd(block: Block, routine: Winograd, source: Buffer, result: Buffer, others: Sequence[Operand]) -> None:
-    workspace = Workspace(source.dtype, routine.workspace)
-    block.private.add(workspace)
-    operands = [
-        Operand(workspace, 0, True, False),
-        Operand(_zeros(block, routine), 0, False, False),
-        Operand(source, 0, False, routine.by_images),
-        Operand(result, 0, not routine.summed, routine.by_images),
-    ]
-    block.schedule.append(Call(routine, [*operands, *others]))
-
-
-def _zeros(block: Block, routine: Winograd) -> Buffer:
-    return _constant(block, np.zeros(max(routine.source.channels, routine.result.channels), np.float32))
-
-
 def _constant(block: Block, array: Array) -> Buffer:
     buffer = Buffer(dtypes.from_numpy(array.dtype), array.size, contents=array)
     return block.computed.setdefault((buffer.dtype, array.tobytes()), buffer)
 
 
-def _rearranged(block: Block, routine: Pack | MapFilters, source: Buffer, size: int, start: int = 0) -> Buffer:
+def _rearranged(block: Block, routine: Pack, source: Buffer, size: int, start: int = 0) -> Buffer:
     """What a routine makes of a buffer, from the element at `start`. It runs once, however often it is asked for."""
     if (routine, source) not in block.computed:
         target = block.computed[routine, source] = block.allocate(source.dtype, size)
         block.schedule.append(Call(routine, [Operand(source, 0, False, False), Operand(target, start, True, False)]))
     return block.computed[routine, source]
-
-
-def _mapped(block: Block, routine: Winograd, filters: Buffer) -> Buffer:
-    size = routine.source.channels * routine.tiles[0].width
-    mapping = MapFilters(routine.tiles[0].lanes, filters.size // (TAPS * size), size)
-    return _rearranged(block, mapping, filters, POINTS * mapping.rows * size)
 
 
 def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:

@@ -157,8 +157,8 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
 
     image_bytes = (a_steps[0] + b_steps[0]) * conv.dtype.itemsize
     pixels = max(SUMMED_BLOCK_BYTES * math.prod(size) // image_bytes, LEAST_SUMMED_PIXELS)
-    wanted = partials_wanted(conv)
-    chunk = chunk_length(conv.images, wanted)
+    wanted = _partials_wanted(conv)
+    chunk = _chunk_length(conv.images, wanted)
     chunks = divide_up(conv.images, chunk)
 
     def along(axis: int, outputs: range) -> list[Job]:
@@ -210,12 +210,12 @@ def _cut_image(size: Sequence[int], pixels: int) -> tuple[list[range], list[rang
     return _cut(size[0], max(pixels // size[1], 1)), _cut(size[1], pixels)
 
 
-def partials_wanted(conv: Convolution) -> int:
+def _partials_wanted(conv: Convolution) -> int:
     terms = conv.images * math.prod(line.outputs for line in conv.lines)
     return min(max(terms // LEAST_PARTIAL_TERMS, 1), MOST_PARTIALS)
 
 
-def chunk_length(images: int, most_chunks: int) -> int:
+def _chunk_length(images: int, most_chunks: int) -> int:
     """The images in a chunk. Equal chunks, and an even number of them, let threads keep to their own images."""
     least = divide_up(images, most_chunks)
     return next((length for length in range(least, 2 * least + 1) if images % (2 * length) == 0), least)

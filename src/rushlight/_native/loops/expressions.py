@@ -60,12 +60,6 @@ class Buffer:
         self._merged_into = other
 
 
-class Workspace(Buffer):
-    """Memory for one call to use while it runs. Each thread has its own."""
-
-    __slots__ = ()
-
-
 class Access(NamedTuple):
     """The position `offset + strides . coordinates` in a buffer. An axis of size one has stride zero."""
 

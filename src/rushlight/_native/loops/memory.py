@@ -6,7 +6,7 @@ import bisect
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rushlight._native.loops.expressions import Buffer, Workspace
+from rushlight._native.loops.expressions import Buffer
 from rushlight._native.loops.grouping import Group, Grouped
 from rushlight._native.loops.matmul_routines import divide_up
 from rushlight._native.loops.program import ALIGNMENT, ARENA, SCRATCH, Address
@@ -36,8 +36,7 @@ def plan_memory(steps: Sequence[Grouped]) -> MemoryPlan:
             offsets, size = _pack(inside)
             scratch_bytes = max(scratch_bytes, size)
             for buffer, offset in offsets.items():
-                in_parts = step.blocks > 1 and not isinstance(buffer, Workspace)
-                addresses[buffer] = Address(SCRATCH, offset, buffer.nbytes // step.units if in_parts else 0)
+                addresses[buffer] = Address(SCRATCH, offset, buffer.nbytes // step.units if step.blocks > 1 else 0)
                 del lives[buffer]
     offsets, arena_bytes = _pack(lives)
     addresses.update((buffer, Address(ARENA, offset)) for buffer, offset in offsets.items())
@@ -71,9 +70,6 @@ def _scratch_lives(group: Group, position: int, lives: Mapping[Buffer, _Life]) -
     for index, call in enumerate(group.calls):
         for operand in call.operands:
             buffer = operand.buffer.root
-            if isinstance(buffer, Workspace):
-                inside[buffer] = _Life(index, index, buffer.nbytes)
-                continue
             if buffer not in lives or lives[buffer][:2] != (position, position):
                 continue
             if group.blocks > 1 and not (operand.local and call.routine.rows % group.units == 0):
