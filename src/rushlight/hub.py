@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from rushlight.serialization import load
-from rushlight.utils._downloads import Checksum, FilePath, download
+from rushlight._core.files import FilePath
+from rushlight.serialization._checkpoints import load_published
+from rushlight.utils._downloads import Checksum, download
 
 __all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
 
@@ -41,12 +42,15 @@ def load_state_dict_from_url(
     progress: bool = True,
     check_hash: bool = False,
     file_name: str | None = None,
-    weights_only: bool = True,
+    weights_only: bool | None = None,
 ) -> Any:
-    """Load a checkpoint, fetching it only once. With `check_hash`, a name such as "net-5c106cde.pth" gives its hash."""
+    """Load a checkpoint, fetching it only once. With `check_hash`, a name such as "net-5c106cde.pth" gives its hash.
+
+    The file may be a zip archive of one checkpoint. As in `load`, it can run code only if `weights_only` is false.
+    """
     folder = Path(get_dir(), "checkpoints") if model_dir is None else Path(model_dir)
     path = folder / (file_name or Path(urlparse(url).path).name)
     if not path.is_file():
         named = re.search(r"-([0-9a-f]+)\.", path.name) if check_hash else None
         download_url_to_file(url, path, named[1] if named else None, progress)
-    return load(path, map_location=map_location, weights_only=weights_only)
+    return load_published(path, map_location, weights_only)

@@ -1,4 +1,5 @@
 import collections
+import copy
 import gzip
 import io
 import os
@@ -7,6 +8,7 @@ import signal
 import stat
 import subprocess
 import sys
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -315,3 +317,34 @@ def test_mistakes_in_the_call(tmp_path):
 @pytest.mark.parametrize("reader", [rushlight, torch], ids=lambda each: each.__name__)
 def test_a_file_from_the_first_release_still_opens(reader):
     assert described(reader.load(FIXTURES / "variety.pt")) == described(variety(reader))
+
+
+@pytest.mark.parametrize("request_", ["write", "add", "null"])
+@pytest.mark.parametrize("make", [rushlight.ones, lambda size: rushlight.nn.Parameter(rushlight.ones(size))])
+def test_grad_req_survives(make, request_):
+    x = make(2)
+    x.grad_req = request_
+    through_pytorch = saved(torch, torch.load(saved(rushlight, x)))
+    copies = [*map(rushlight.load, (saved(rushlight, x), through_pytorch)), pickle.loads(pickle.dumps(x))]
+    for each in (*copies, copy.deepcopy(x), copy.copy(x)):
+        assert (type(each), each.grad_req) == (type(x), request_)
+        if request_ != "null":
+            each.sum().backward()
+            each.sum().backward()
+            assert each.grad.tolist() == [1 if request_ == "write" else 2] * 2
+
+
+@pytest.mark.parametrize("always", ["", "1", "YES", "0"])
+@pytest.mark.parametrize("never", ["", "true"])
+@pytest.mark.parametrize("options", [{}, {"weights_only": True}, {"weights_only": False}, {"pickle_module": pickle}])
+def test_the_environment_decides_weights_only_as_for_pytorch(always, never, options, monkeypatch):
+    def outcome(library):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                return library.load(saved(torch, collections.deque([1])), **options), len(caught)
+            except (RuntimeError, pickle.UnpicklingError):
+                return "refused"
+
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", always)
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", never)
+    assert outcome(rushlight) == outcome(torch)

@@ -137,6 +137,8 @@ class Methods:
     def __rxor__(self, other: Tensor | _float | number | ndarray) -> Tensor:
         """x ^ y."""
     def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __setstate__(self, state: Any) -> None:
+        """Take pickled attributes. Before 0.4, PyTorch pickled (data, grad, hooks, requires_grad, volatile)."""
     def __sub__(self, other: Tensor | _float | number | ndarray) -> Tensor:
         """x - y."""
     def __truediv__(self, other: Tensor | _float | number | ndarray) -> Tensor:

@@ -34,6 +34,19 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
 
 
 @method
+def __setstate__(self: Tensor, state: Any) -> None:
+    """Take pickled attributes. Before 0.4, PyTorch pickled (data, grad, hooks, requires_grad, volatile)."""
+    if isinstance(state, tuple) and len(state) == 5:
+        self.requires_grad_(False).data = state[0]
+        self.requires_grad_(bool(state[3]))
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(self).update(attributes or {})
+    for name, value in slots.items():
+        setattr(self, name, value)
+
+
+@method
 def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
         raise AutogradError("only a tensor with no history can be deep-copied; use detach() or clone()")

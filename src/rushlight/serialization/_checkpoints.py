@@ -10,12 +10,15 @@ from typing import Any
 from rushlight._core import guards
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, CheckpointError
-from rushlight._core.files import replacing
-from rushlight.serialization import _safetensors, _stream_format, _zip_format
+from rushlight._core.files import FilePath, replacing
+from rushlight._core.location import warn
+from rushlight.serialization import _safetensors, _stream_format, _tar_format, _zip_format
 from rushlight.serialization._pickling import pickled
-from rushlight.serialization._sources import FileLike, is_safetensors, opened
-from rushlight.serialization._tensors import MapLocation
+from rushlight.serialization._sources import FileLike, Refusal, Source, is_safetensors, is_tar, opened
+from rushlight.serialization._tensors import MapLocation, mapping_locations
 from rushlight.serialization._unpickling import Options
+
+_ALWAYS, _NEVER = "TORCH_FORCE_WEIGHTS_ONLY_LOAD", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
 
 def save(
@@ -56,22 +59,54 @@ def load(
     """Read what `save` or PyTorch wrote to a path or a binary file, or the tensors of a safetensors file.
 
     Only tensors, plain data and what `serialization.safe_globals` allows are built, unless `weights_only` is false or
-    a `pickle_module` is given: then the file can run any code. Tensors that were saved from a GPU need a
-    `map_location` that leads to the CPU. The file is read into memory whatever `mmap` says.
+    a `pickle_module` is given: then the file can run any code. TORCH_FORCE_WEIGHTS_ONLY_LOAD=1 in the environment makes
+    `weights_only` true, and TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 makes it false by default.
+
+    Tensors that were saved from another device need a `map_location` that leads to the CPU. The file is read into
+    memory whatever `mmap` says.
     """
-    if weights_only and pickle_module is not None:
+    options = Options(_unpickling_module(_forced(weights_only), pickle_module), pickle_load_args)
+    with opened(f) as source:
+        return _read(source, map_location, options, takes_tar=options.pickle_module is not None)
+
+
+def load_published(path: FilePath, map_location: MapLocation, weights_only: bool | None) -> Any:
+    """`load` for `hub`. The file may be zipped, and may be in the tar format unless `weights_only` is true."""
+    weights_only = _forced(weights_only)
+    options = Options(_unpickling_module(weights_only, None), {})
+    with opened(path) as source:
+        return _read(_zip_format.unwrapped(source), map_location, options, takes_tar=not weights_only)
+
+
+def _forced(weights_only: bool | None) -> bool | None:
+    always, never = (os.environ.get(name, "").lower() in ("1", "y", "yes", "true") for name in (_ALWAYS, _NEVER))
+    if always and never:
+        raise CheckpointError(f"{_ALWAYS} and {_NEVER} are both set in the environment; unset one")
+    if never and weights_only is None:
+        warn(f"{_NEVER} is set, so this file is loaded with weights_only=False and can run any code")
+        return False
+    return always or weights_only
+
+
+def _unpickling_module(weights_only: bool | None, given: ModuleType | None) -> ModuleType | None:
+    if weights_only and given is not None:
         raise CheckpointError("weights_only=True uses an unpickler of its own, so it takes no pickle_module")
+    return given if weights_only or weights_only is None else given or pickle
+
+
+def _read(source: Source, map_location: MapLocation, options: Options, takes_tar: bool) -> Any:
     if isinstance(map_location, (str, Device)):
         map_location = Device(map_location)
     elif not (map_location is None or callable(map_location) or isinstance(map_location, dict)):
         raise ArgumentError(f"map_location must be a device, a dict or a function, got {type(map_location).__name__}")
-    if weights_only is not None and not weights_only:
-        pickle_module = pickle_module or pickle
-    options = Options(map_location, pickle_module, pickle_load_args)
     guards.unreplayable("it loads a checkpoint")
-    with opened(f) as source:
+    with mapping_locations(map_location):
         if source.head.startswith(_zip_format.SIGNATURE):
             return _zip_format.read(source, options)
         if is_safetensors(source):
             return _safetensors.read(source)
-        return _stream_format.read(source, options)
+        if not is_tar(source):
+            return _stream_format.read(source, options)
+        if not takes_tar:
+            raise Refusal("it is a tar archive, which loads only with weights_only=False; that lets it run any code")
+        return _tar_format.read(source, options)

@@ -16,7 +16,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor_types import TENSOR_TYPES
 from rushlight.serialization._class_paths import counterpart, is_pytorchs, pytorch_path
 from rushlight.serialization._sources import Refusal
-from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES
+from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES, parameter_class
 
 SafeGlobal = Callable[..., Any] | tuple[Callable[..., Any], str]
 
@@ -36,6 +36,7 @@ _HARMLESS_NAMES = {
     "torch.nn.parameter.Parameter",
     "torch.torch_version.TorchVersion",
     *(f"torch.{name}" for name in (*dtypes.BY_NAME, *TENSOR_TYPES, *MemoryFormat.__members__)),
+    *(f"torch.cuda.{name}" for name in TENSOR_TYPES),
     *STORAGE_TYPES,
 }
 
@@ -134,8 +135,8 @@ class RestrictedUnpickler(pickle._Unpickler):
             is_harmless = kinds in ((), (bytes,), (str, str))
         elif function is str:
             is_harmless = kinds == (str,)
-        elif isinstance(function, type) and issubclass(function, Tensor):  # how PyTorch 0.4 wrote a Parameter
-            is_harmless = kinds == (Tensor, bool)
+        elif isinstance(function, type) and issubclass(function, Tensor):  # how PyTorch wrote a Parameter up to 0.4
+            is_harmless = kinds == (Tensor, bool) or (function is parameter_class() and not kinds)
         else:
             is_plain = any(function is each for each in _PLAIN_CONSTRUCTORS.values())
             is_harmless = is_plain and all(kind in _PLAIN_ARGUMENTS for kind in kinds)
@@ -152,6 +153,8 @@ class RestrictedUnpickler(pickle._Unpickler):
 
     def _check_state(self) -> None:
         target, state = self.stack[-2:]
+        if isinstance(target, Tensor) and type(state) is tuple and len(state) == 5 and type(state[0]) is Tensor:
+            return  # a Parameter's data and flags, before PyTorch 0.4
         if type(target) is not collections.OrderedDict or type(state) is not dict:  # a state dict has `_metadata`
             self._check_change(target)
 

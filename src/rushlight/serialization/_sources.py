@@ -38,7 +38,7 @@ class Source:
     def __init__(self, stream: IO[bytes]) -> None:
         self.stream = stream
         start = stream.tell()
-        self.head = stream.read(64)
+        self.head = stream.read(512)
         stream.seek(0, os.SEEK_END)
         self._end = stream.tell()
         stream.seek(start)
@@ -73,6 +73,11 @@ def _check_kind(source: Source) -> None:
     for signature, cause in _NOT_CHECKPOINTS.items():
         if start.startswith(signature) and not is_safetensors(source):
             raise Refusal(cause)
+
+
+def is_tar(source: Source) -> bool:
+    """The first header of such an archive has the kind of its entry, and then a signature."""
+    return source.head[156:157] in (b"0", b"x", b"g") and source.head[257:263] in (b"ustar\0", b"ustar ")
 
 
 def is_safetensors(source: Source) -> bool:

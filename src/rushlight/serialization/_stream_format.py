@@ -34,8 +34,8 @@ def read(source: Source, options: Options) -> Any:
             raise Refusal(f"it is truncated or damaged: a storage claims {size} bytes, more than the file holds")
         return SavedStorage(np.zeros(size, np.uint8), dtype, is_filled=False)
 
-    storages = Storages(reserve, options.map_location)
-    result = unpickle(source, options, storages)
+    storages = Storages(reserve)
+    result = unpickle(source, options, storages.persistent_load)
     keys = unpickle(source, options)
     if type(keys) is not list or any(type(key) is not str for key in keys) or sorted(keys) != sorted(storages.by_key):
         raise Refusal("it is damaged: it does not list the storages that its tensors use")

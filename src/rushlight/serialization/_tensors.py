@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,6 +18,7 @@ from rushlight._core.names import look_up
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
+from rushlight._ops.construction import tensor as new_tensor
 from rushlight.serialization._sources import Refusal
 
 MapLocation = Callable[[Any, str], Any] | Device | str | Mapping[str, str] | None
@@ -37,6 +40,7 @@ STORAGE_NAMES = {
 }
 _MOST_DIMENSIONS = 64
 _MOST_BYTES = 2**63 - 1
+_map_location: contextvars.ContextVar[MapLocation] = contextvars.ContextVar("map_location", default=None)
 
 
 class StorageType(NamedTuple):
@@ -71,8 +75,8 @@ class SavedStorage(UntypedStorage):
 class Storages:
     """The storages of one file. `fetch` gives the one with a key, a dtype and a size in bytes."""
 
-    def __init__(self, fetch: Callable[[str, DType, int], SavedStorage], map_location: MapLocation) -> None:
-        self._fetch, self._map_location = fetch, map_location
+    def __init__(self, fetch: Callable[[str, DType, int], SavedStorage]) -> None:
+        self._fetch = fetch
         self.by_key: dict[str, SavedStorage] = {}
 
     def persistent_load(self, reference: object) -> Any:
@@ -80,29 +84,41 @@ class Storages:
             case ("storage", StorageType(dtype), str(key), str(location), int(count), *view) if count >= 0:
                 if key not in self.by_key:
                     self.by_key[key] = self._fetch(key, dtype, count * dtype.itemsize)
-                    self._check_location(self.by_key[key], location)
-                return _viewed(self.by_key[key], dtype, *view)
+                    check_location(self.by_key[key], location)
+                return viewed(self.by_key[key], dtype, *view)
             case ("module", type() as cls, *_):  # the older format also kept the source of a module's class
                 return cls
         raise Refusal("it is damaged: a reference to a storage is malformed")
 
-    def _check_location(self, storage: SavedStorage, saved: str) -> None:
-        target: Any = self._map_location
-        if callable(target):
-            target = None if target(storage, saved) is None else "cpu"
-        elif isinstance(target, Mapping):
-            target = target.get(saved)
-        if target is None and saved != "cpu":
-            raise Refusal(f"it holds tensors of the device {saved!r}; pass map_location='cpu' to load them here")
-        if target is not None and Device(target).type != "cpu":
-            raise _not_the_cpu(Device(target))
+
+@contextlib.contextmanager
+def mapping_locations(map_location: MapLocation) -> Iterator[None]:
+    """The context of one load. A pickle calls rebuilders by name, so they cannot be given its `map_location`."""
+    token = _map_location.set(map_location)
+    try:
+        yield
+    finally:
+        _map_location.reset(token)
+
+
+def check_location(storage: SavedStorage, saved: str) -> None:
+    """Refuse memory from the device `saved`, unless it is bound for the CPU."""
+    target: Any = _map_location.get()
+    if callable(target):
+        target = None if target(storage, saved) is None else "cpu"
+    elif isinstance(target, Mapping):
+        target = target.get(saved)
+    if target is None and saved != "cpu":
+        raise Refusal(f"it holds tensors of the device {saved!r}; pass map_location='cpu' to load them here")
+    if target is not None and Device(target).type != "cpu":
+        raise _not_the_cpu(Device(target))
 
 
 def _not_the_cpu(target: Device) -> Refusal:
     return Refusal(f"tensors live only on the CPU, and map_location gives '{target}'")
 
 
-def _viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedStorage:
+def viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedStorage:
     """In the older format a storage could be a stretch of another."""
     match view:
         case None if dtype is storage.dtype:
@@ -150,10 +166,19 @@ def _rebuild_tensor_v3(
     return tensor.requires_grad_() if requires_grad is True else tensor
 
 
-def _rebuild_tensor_v2(
+def rebuild_tensor_v2(
     saved: Any, offset: Any, shape: Any, strides: Any, requires_grad: Any = False, hooks: Any = None, flags: Any = None
 ) -> Tensor:
     return _rebuild_tensor_v3(saved, offset, shape, strides, requires_grad, hooks, None, flags)
+
+
+def _rebuild_device_tensor(data: Tensor | Array, dtype: DType, device: object, requires_grad: bool) -> Tensor:
+    """XLA, and other devices whose tensors have no storage, save a copy on the CPU or an array."""
+    if type(data) not in (Tensor, np.ndarray) or not isinstance(dtype, DType):
+        raise Refusal("it is damaged: the description of a tensor is malformed")
+    tensor = (data.detach() if isinstance(data, Tensor) else new_tensor(data)).to(dtype)
+    check_location(SavedStorage(as_bytes(tensor.untyped_storage()._memory), dtype), str(device))
+    return tensor.requires_grad_(requires_grad is True)
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Tensor:
@@ -161,7 +186,7 @@ def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: 
 
 
 def _rebuild_from_type(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: Any, state: object) -> Tensor:
-    if rebuild not in (_rebuild_tensor_v2, _rebuild_tensor_v3) or not issubclass(cls, Tensor):
+    if rebuild not in (rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_device_tensor) or not issubclass(cls, Tensor):
         raise Refusal("it is damaged: the description of a tensor's class is malformed")
     plain = rebuild(*arguments)
     tensor = make_tensor(plain._storage, plain._layout, plain._offset, plain._array, cls)
@@ -170,19 +195,24 @@ def _rebuild_from_type(rebuild: Callable[..., Tensor], cls: type[Tensor], argume
 
 
 def _with_state(tensor: Any, state: Any) -> Tensor:
-    if state is not None and hasattr(tensor, "__setstate__"):
+    if state is not None and type(tensor).__setstate__ is not Tensor.__setstate__:
         tensor.__setstate__(state)
     elif state is not None:
         attributes, slots = state if isinstance(state, tuple) else (state, {})
-        vars(tensor).update(own_attributes(attributes or {}))
-        for name, value in own_attributes(slots).items():
-            setattr(tensor, name, value)
+        tensor.__setstate__((own_attributes(attributes or {}), own_attributes(slots)))
     return tensor
 
 
 def own_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Those that a user gave a tensor. Its hooks and the rest of the library's bookkeeping stay out of files."""
-    return {name: value for name, value in dict.items(attributes) if not hasattr(Tensor, name)}
+    """Those that a user gave a tensor, and its `grad_req`, which PyTorch keeps as one more attribute.
+
+    Its hooks and the rest of the library's bookkeeping stay out of files.
+    """
+    return {
+        name: value
+        for name, value in dict.items(attributes)
+        if not hasattr(Tensor, name) or (name == "_overwrites_grad" and value is True)
+    }
 
 
 def parameter_class() -> Any:
@@ -205,9 +235,12 @@ def swap_bytes(memory: Array, dtype: DType) -> None:
 
 
 REBUILDERS: dict[str, Callable[..., Any]] = {
-    "torch._utils._rebuild_tensor": _rebuild_tensor_v2,
-    "torch._utils._rebuild_tensor_v2": _rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor": rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v2": rebuild_tensor_v2,
     "torch._utils._rebuild_tensor_v3": _rebuild_tensor_v3,
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor": _rebuild_device_tensor,
+    "torch._utils._rebuild_device_tensor_from_numpy": _rebuild_device_tensor,
+    "torch._utils._rebuild_xla_tensor": _rebuild_device_tensor,
     "torch._utils._rebuild_parameter": _rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
     "torch._tensor._rebuild_from_type": _rebuild_from_type,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import pickle
 import struct
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from rushlight.serialization._class_paths import counterpart, is_pytorchs
 from rushlight.serialization._restricted import RestrictedUnpickler
 from rushlight.serialization._sources import Refusal, Source
-from rushlight.serialization._tensors import MapLocation, Storages
 
 _MALFORMED = (pickle.UnpicklingError, struct.error)
 # What instructions raise when they make no sense. If a pickle may run any code, these are more likely that code's own.
@@ -27,7 +27,6 @@ _NONSENSE = (
 
 
 class Options(NamedTuple):
-    map_location: MapLocation
     pickle_module: ModuleType | None  # None to read only weights
     arguments: dict[str, Any]  # for the unpickler
 
@@ -52,12 +51,15 @@ class _Bounded:
         return line
 
 
-def unpickle(source: Source, options: Options, storages: Storages | None = None) -> Any:
-    """The next object in the source. A pickle with no storages is part of the format, and is always plain data."""
-    is_restricted = options.pickle_module is None or storages is None
+def unpickle(source: Source, options: Options, resolve: Callable[[Any], Any] | None = None) -> Any:
+    """The next object in the source. `resolve` gives what it refers to outside itself.
+
+    A pickle that has no such references is part of the format, and is always plain data.
+    """
+    is_restricted = options.pickle_module is None or resolve is None
     stream: Any = _Bounded(source) if is_restricted else source.stream
     cls = RestrictedUnpickler if is_restricted else _translating(options.pickle_module)
-    unpickler: Any = type("Unpickler", (cls,), {"persistent_load": storages.persistent_load} if storages else {})(
+    unpickler: Any = type("Unpickler", (cls,), {"persistent_load": staticmethod(resolve)} if resolve else {})(
         stream, **{"encoding": "utf-8", **options.arguments}
     )
     signs_of_damage = _NONSENSE if is_restricted else _MALFORMED

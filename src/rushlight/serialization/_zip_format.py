@@ -73,30 +73,25 @@ def _reporting_damage(cause: str) -> Iterator[None]:
         raise Refusal(f"{cause} ({error})") from error
 
 
-class _Archive:
+class _Records:
+    """The files of a zip archive, by their names within `_folder`."""
+
+    _folder = ""
+
     def __init__(self, source: Source) -> None:
         with _reporting_damage("it is truncated or damaged: the directory at the end of its zip archive is unreadable"):
             self._zip = zipfile.ZipFile(source.stream)
         self._end = source.stream.seek(0, io.SEEK_END)
         self._unread = source.size
-        self._entries = {entry.filename: entry for entry in self._zip.infolist()}
-        pickles = [name for name in self._entries if name.rpartition("/")[2] == "data.pkl"]
-        if len(pickles) != 1:
-            raise Refusal("it is a zip archive, but not a checkpoint, which has one data.pkl")
-        self._folder = pickles[0].removesuffix("data.pkl")
-        if "constants.pkl" in self:
-            raise Refusal("it is a TorchScript program, which Rushlight lacks; save the model's state_dict() instead")
-        self._byte_order = self.record("byteorder").tobytes() if "byteorder" in self else b"little"
-        if self._byte_order not in (b"little", b"big"):
-            raise Refusal("it is damaged: its byte order is neither little nor big")
+        self.entries = {entry.filename: entry for entry in self._zip.infolist()}
 
     def __contains__(self, name: str) -> bool:
-        return self._folder + name in self._entries
+        return self._folder + name in self.entries
 
     def record(self, name: str) -> Array:
         if name not in self:
             raise Refusal(f"it is damaged: it has no record {name!r}")
-        entry = self._entries[self._folder + name]
+        entry = self.entries[self._folder + name]
         expansion = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: _BEST_DEFLATION}.get(entry.compress_type)
         if expansion is None or entry.flag_bits & 1:
             raise Refusal(f"its record {name!r} is encrypted, or compressed by a method other than deflate")
@@ -114,6 +109,20 @@ class _Archive:
             fill(memory, record)
         return memory
 
+
+class _Archive(_Records):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        pickles = [name for name in self.entries if name.rpartition("/")[2] == "data.pkl"]
+        if len(pickles) != 1:
+            raise Refusal("it is a zip archive, but not a checkpoint, which has one data.pkl")
+        self._folder = pickles[0].removesuffix("data.pkl")
+        if "constants.pkl" in self:
+            raise Refusal("it is a TorchScript program, which Rushlight lacks; save the model's state_dict() instead")
+        self._byte_order = self.record("byteorder").tobytes() if "byteorder" in self else b"little"
+        if self._byte_order not in (b"little", b"big"):
+            raise Refusal("it is damaged: its byte order is neither little nor big")
+
     def storage(self, key: str, dtype: DType, size: int) -> SavedStorage:
         memory = self.record(f"data/{key}")
         if memory.size != size:
@@ -126,4 +135,15 @@ class _Archive:
 def read(source: Source, options: Options) -> Any:
     archive = _Archive(source)
     pickle = Source(io.BytesIO(archive.record("data.pkl").data))
-    return unpickle(pickle, options, Storages(archive.storage, options.map_location))
+    return unpickle(pickle, options, Storages(archive.storage).persistent_load)
+
+
+def unwrapped(source: Source) -> Source:
+    """The one file in a zip archive, or else the source itself. A checkpoint has several records."""
+    if not source.head.startswith(SIGNATURE):
+        return source
+    start, records = source.stream.tell(), _Records(source)
+    if len(records.entries) == 1:
+        return Source(io.BytesIO(records.record(*records.entries).data))
+    source.stream.seek(start)
+    return source

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-FilePath = str | os.PathLike[str]
+from rushlight._core.files import FilePath, replacing
+
 _SILENCE_SECONDS = 30
 
 
@@ -22,19 +21,6 @@ class Checksum(NamedTuple):
         with open(path, "rb") as file:
             digest = hashlib.file_digest(file, lambda: hashlib.new(self.algorithm, usedforsecurity=False))
         return digest.hexdigest().startswith(self.start.lower())
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes this path if the block ends without an error, and is removed otherwise."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def download(
@@ -66,6 +52,7 @@ def _fetch(url: str, path: Path, checksum: Checksum | None, progress: bool) -> N
         error.close()
         raise
     size = int(response.headers.get("Content-Length") or 0) or None
+    path.parent.mkdir(parents=True, exist_ok=True)
     with response, replacing(path) as file:
         # The bar shows only on a terminal.
         with tqdm.wrapattr(response, "read", size, desc=path.name, disable=None if progress else True) as source:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core.files import FilePath
 from rushlight._core.tensor import Tensor
-from rushlight.utils._downloads import FilePath
 from rushlight.utils.data import default_collate
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.vision import VisionDataset, _Transform

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rushlight._core.files import replacing
 from rushlight._core.location import warn
 from rushlight._core.storage import Array
-from rushlight.utils._downloads import Checksum, download, replacing
+from rushlight.utils._downloads import Checksum, download
 from rushlight.vision.datasets._in_memory import InMemory, not_found, unreadable
 from rushlight.vision.datasets._pickles import as_text, read_dict
 from rushlight.vision.datasets.utils import check_integrity
@@ -55,7 +56,9 @@ class CIFAR10(InMemory):
         with tarfile.open(archive, "r|*") as members:
             for member in members:
                 if member.name in missing and (source := members.extractfile(member)):
-                    with replacing(Path(self.root, member.name)) as file:
+                    path = Path(self.root, member.name)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with replacing(path) as file:
                         shutil.copyfileobj(source, file)
 
     def _path(self, name: str) -> Path:

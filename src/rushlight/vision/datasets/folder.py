@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.errors import ValueRangeError
-from rushlight.utils._downloads import FilePath
+from rushlight._core.files import FilePath
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.vision import VisionDataset, _Transform
 

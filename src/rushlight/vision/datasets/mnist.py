@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 import rushlight
+from rushlight._core.files import replacing
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight.utils._downloads import Checksum, download, replacing
+from rushlight.utils._downloads import Checksum, download
 from rushlight.vision.datasets._in_memory import InMemory, not_found, unreadable
 
 __all__ = ["KMNIST", "MNIST", "FashionMNIST"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from rushlight.utils._downloads import Checksum, FilePath, download
+from rushlight._core.files import FilePath
+from rushlight.utils._downloads import Checksum, download
 
 __all__ = ["check_integrity", "download_url"]
 

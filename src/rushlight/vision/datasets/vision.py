@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.errors import ValueRangeError
-from rushlight.utils._downloads import FilePath
+from rushlight._core.files import FilePath
 from rushlight.utils.data import Dataset
 
 __all__ = ["VisionDataset"]
