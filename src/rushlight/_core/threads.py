@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import numbers
 import os
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
+
+from rushlight._core.location import warn
+
+COUNT_VARIABLES = ("MKL_NUM_THREADS", "OMP_NUM_THREADS")  # the first that is set wins, as in PyTorch
+_BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 _count: int | None = None
 
@@ -15,7 +20,8 @@ _count: int | None = None
 def get_num_threads() -> int:
     """The number of threads that share the work of one operation.
 
-    Until `set_num_threads` is called it is `OMP_NUM_THREADS`, or else the number of processors this process may use.
+    Until `set_num_threads` is called it is `MKL_NUM_THREADS` or `OMP_NUM_THREADS`, or else the number of processors
+    that this process may use.
     """
     global _count
     if _count is None:
@@ -24,7 +30,7 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(count: int, /) -> None:
-    """Use `count` threads in compiled code, and at most that many in NumPy's matrix products."""
+    """Use `count` threads in native code, and at most that many in NumPy's linear algebra."""
     global _count
     if isinstance(count, bool) or not isinstance(count, numbers.Integral):
         raise RuntimeError(f"set_num_threads expects an int, but got {type(count).__name__}")
@@ -35,34 +41,47 @@ def set_num_threads(count: int, /) -> None:
     import threadpoolctl
 
     # BLAS threads wait for each other by spinning, so they crawl when there are more of them than processors.
-    threadpoolctl.threadpool_limits(min(_count, usable_processors()), user_api="blas")
-
-
-def fit_blas_to_quota() -> None:
-    """BLAS counts the processors that it may run on, and overlooks a container's quota of their time."""
-    if (usable := usable_processors()) < _allowed_processors():
-        import threadpoolctl
-
-        for library in threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers:
-            library.set_num_threads(min(library.num_threads, usable))
+    threadpoolctl.threadpool_limits(min(_count, usable_processors(), len(_own_processors())), user_api="blas")
 
 
 def usable_processors(root: Path = Path("/")) -> int:
     """The processors that this process may run on, or fewer if its container has a quota of processor time."""
-    return min([_allowed_processors(), *map(math.ceil, _quotas(root))])
+    return min([len(allowed_processors()), *map(math.ceil, _quotas(root))])
 
 
-def _allowed_processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def allowed_processors() -> set[int]:
+    """Those that the calling thread may run on, before OpenMP bound it to one of its places."""
+    own = _own_processors()
+    places = _openmp_places() if any(name in os.environ for name in _BINDING_VARIABLES) else []
+    return own.union(*places) if own in places else own
+
+
+def _own_processors() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def _openmp_places() -> list[set[int]]:
+    """The sets of processors that the OpenMP libraries in this process bind threads to."""
+    import threadpoolctl
+
+    places = []
+    for library in threadpoolctl.ThreadpoolController().select(user_api="openmp").info():
+        openmp = ctypes.CDLL(library["filepath"])
+        for place in range(openmp.omp_get_num_places() if hasattr(openmp, "omp_get_num_places") else 0):  # from 4.5
+            processors = (ctypes.c_int * openmp.omp_get_place_num_procs(place))()
+            openmp.omp_get_place_proc_ids(place, processors)
+            places.append(set(processors))
+    return places
 
 
 def _requested_by_environment() -> int | None:
-    setting = os.environ.get("OMP_NUM_THREADS", "")
-    outermost = setting.partition(",")[0].strip()  # OpenMP takes one count for each level of nesting
-    if outermost.isdecimal() and int(outermost) > 0:
-        return int(outermost)
-    if setting:
-        warnings.warn(f"ignoring OMP_NUM_THREADS={setting!r}, which is not a positive integer", stacklevel=3)
+    for name in COUNT_VARIABLES:
+        setting = os.environ.get(name, "")
+        outermost = setting.partition(",")[0].strip()  # OpenMP takes one count for each level of nesting
+        if outermost.isdecimal() and int(outermost) > 0:
+            return int(outermost)
+        if setting:
+            warn(f"ignoring {name}={setting!r}, which is not a positive integer")
     return None
 
 

@@ -19,32 +19,44 @@ from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank, window
 from rushlight._native.codegen.target import Target, host
 from rushlight._native.complex_pairs import as_pairs, has_complex
-from rushlight._native.loops.program import FIRST_EXTERNAL, HostNode, Place
+from rushlight._native.loops.program import FIRST_EXTERNAL, HostNode, Place, Program
 from rushlight._native.runtime import cache
 from rushlight._native.runtime.executable import Executable, Frame
 from rushlight._native.runtime.image import Image, from_bytes, to_bytes
+from rushlight._native.runtime.interpreted import InterpretedFrame
+from rushlight._native.runtime.loader import can_run_code
 from rushlight._tracing.decompose import decompose
+
+AnyFrame = Frame | InterpretedFrame
+_NO_CODE = Image(Program((), 0, 0, 0), {}, (), {}, ())
 
 
 class Plan:
     """Runs a graph on memory given by address. Every value is row-major.
 
     `updates` maps the index of an output to that of the parameter whose memory it replaces. That happens only once
-    nothing can fail, and such memory must not overlap any other parameter's.
+    nothing can fail, and such memory must not overlap any other parameter's. Where the system forbids machine
+    code, the reference evaluator runs the graph.
     """
 
     def __init__(self, graph: Graph, updates: Mapping[int, int] | None = None, target: Target | None = None) -> None:
         check_size(sum(1 for _ in graph.all_nodes()))
-        target = target or host()
-        self._source = graph.copy()
-        image = self._cached_or_compiled(updates or {}, target)
+        self._source, self._updates = graph.copy(), dict(updates or {})
+        self._executable: Executable | None = None
+        self._idle_frames: list[AnyFrame] = []
+        if can_run_code():
+            target = target or host()
+            image = self._cached_or_compiled(self._updates, target)
+            self._executable = Executable(image.program, *image.load(target))
+            on_reference = [each.node for each in image.host_nodes]
+        else:
+            image, self._source = _NO_CODE, prune(self._source)
+            on_reference = list(self._source.all_nodes())
         self.program, self._host_nodes, self._constants = image.program, image.host_nodes, image.constants
         self.kernel_count = len(self.program.tasks)
         """The loop nests and matrix routines in a run, each a pass over memory."""
-        self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in self._host_nodes))
-        self._has_effects = any(each.node.op.has_effect for each in self._host_nodes)
-        self._executable = Executable(self.program, *image.load(target))
-        self._idle_frames: list[Frame] = []
+        self.fallback_ops = tuple(dict.fromkeys(node.op.name.lstrip("_") for node in on_reference))
+        self._has_effects = any(node.op.has_effect for node in on_reference)
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -69,18 +81,20 @@ class Plan:
     def output_slot(self, index: int) -> int:
         return FIRST_EXTERNAL + len(self._source.parameters) + index
 
-    def frame(self) -> Frame:
+    def frame(self) -> AnyFrame:
         """The memory for one caller at a time."""
+        if self._executable is None:
+            return InterpretedFrame(self._source, self._updates)
         frame = self._executable.frame()
         for slot, array in self._constants.items():
             frame.slots[slot] = array.ctypes.data
         return frame
 
-    def run(self, frame: Frame) -> bool:
+    def run(self, frame: AnyFrame) -> bool:
         """False means that an op would raise, and that no parameter has changed."""
         return journal.attempt(lambda: self._run(frame)) if self._has_effects else self._run(frame)
 
-    def _run(self, frame: Frame) -> bool:
+    def _run(self, frame: AnyFrame) -> bool:
         try:
             return frame.run(functools.partial(self._call_host, frame, run_node))
         except RushlightError:
@@ -106,7 +120,8 @@ class Plan:
         self._idle_frames.append(frame)
         return outputs if succeeded else None
 
-    def _call_host(self, frame: Frame, run: NodeRunner, index: int) -> None:
+    def _call_host(self, frame: AnyFrame, run: NodeRunner, index: int) -> None:
+        assert isinstance(frame, Frame)
         run_on_host(self._host_nodes[index], frame, run)
 
 

@@ -20,6 +20,7 @@ from rushlight._native.loops.planner import Planned, plan_program
 from rushlight._native.loops.program import FIRST_EXTERNAL, HostCall, Kernel, Program
 from rushlight._native.plan import after_passes, run_on_host, threads_to_plan_for
 from rushlight._native.runtime.allocation import allocate
+from rushlight._native.runtime.loader import can_run_code
 from rushlight._native.timing import Stopwatch, Timing
 
 _MOST_RUNS = 30
@@ -47,6 +48,8 @@ def profile(graph: Graph, updates: Mapping[int, int], inputs: Sequence[Array], m
     A user's op may have effects, so it is not run, and gives zeros. A run is given up after `most_seconds`.
     """
     planned = plan_program(after_passes(graph), updates, host().machine, threads_to_plan_for())
+    if not can_run_code():
+        return Profile(planned.program, list(_pieces(planned)), None)
     addresses, _libraries = generate_code(planned, host()).load(host())
     stopwatch = Stopwatch(planned.program, addresses)
     sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]

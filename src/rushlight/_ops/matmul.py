@@ -13,13 +13,10 @@ from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, l
 from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._core.threads import fit_blas_to_quota
 from rushlight._ops.views import expanded, shaped, transpose, unsqueeze, with_shape
 
 # `dot` starts sooner than `matmul`, but clears its result first. Up to this many elements, that is the better deal.
 _SMALL_PRODUCT = 1 << 13
-
-fit_blas_to_quota()
 
 
 @primitive(

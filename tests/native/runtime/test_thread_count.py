@@ -1,5 +1,6 @@
 """The default thread count, and changing it."""
 
+import ctypes.util
 import os
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from rushlight._core import threads
 @pytest.fixture(autouse=True)
 def unset_count(monkeypatch):
     monkeypatch.setattr(threads, "_count", None)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name in threads.COUNT_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     with threadpoolctl.threadpool_limits():  # restores BLAS's count afterwards
         yield
 
@@ -23,31 +25,54 @@ def test_the_default_is_every_usable_processor():
     assert threads.get_num_threads() == threads.usable_processors()
 
 
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "MKL_NUM_THREADS"])
 @pytest.mark.parametrize(("setting", "expected"), [("1", 1), (" 37 ", 37), ("5,2", 5)])
-def test_omp_num_threads_sets_the_default(setting, expected, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+def test_a_variable_sets_the_default(name, setting, expected, monkeypatch):
+    monkeypatch.setenv(name, setting)
     assert threads.get_num_threads() == expected
 
 
+def test_mkl_num_threads_comes_before_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    monkeypatch.setenv("MKL_NUM_THREADS", "3")
+    assert threads.get_num_threads() == 3
+
+
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "MKL_NUM_THREADS"])
 @pytest.mark.parametrize("setting", ["0", "-2", "many"])
-def test_a_bad_omp_num_threads_is_ignored(setting, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    with pytest.warns(UserWarning, match="OMP_NUM_THREADS"):
+def test_a_bad_variable_is_ignored(name, setting, monkeypatch):
+    monkeypatch.setenv(name, setting)
+    with pytest.warns(UserWarning, match=name):
         assert threads.get_num_threads() == threads.usable_processors()
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp") or sys.platform != "linux", reason="needs GNU OpenMP")
+@pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+@pytest.mark.parametrize("kept", [1, None], ids=["under taskset", "on every processor"])
+def test_openmp_binding_the_main_thread_does_not_confine_the_pool(setting, kept):
+    script = f"""if True:
+        import ctypes, os, threading
+        os.sched_setaffinity(0, given := set(sorted(os.sched_getaffinity(0))[:{kept}]))
+        import rushlight
+        from rushlight._core.threads import usable_processors
+        from rushlight._native.runtime.pool import shared_pool
+        expected = usable_processors()
+        ctypes.CDLL("libgomp.so.1")
+        assert rushlight.get_num_threads() == expected
+        rushlight.set_num_threads(2)
+        shared_pool()
+        worker = threading.enumerate()[-1]
+        while os.sched_getaffinity(worker.native_id) != given:
+            pass
+        assert len(os.sched_getaffinity(0)) == 1
+    """
+    subprocess.run([sys.executable, "-c", script], env=os.environ | setting, check=True, timeout=60)
 
 
 def test_setting_the_count_limits_blas_too():
     threads.set_num_threads(np.int64(1))
     assert threads.get_num_threads() == 1
     assert all(info["num_threads"] == 1 for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")
-
-
-def test_blas_keeps_to_a_containers_quota(monkeypatch):
-    monkeypatch.setattr(threads, "_allowed_processors", lambda: 64)
-    monkeypatch.setattr(threads, "_quotas", lambda root: [0.5])
-    threadpoolctl.threadpool_limits(2, user_api="blas")
-    threads.fit_blas_to_quota()
-    assert {info["num_threads"] for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas"} <= {1}
 
 
 @pytest.mark.parametrize(

@@ -211,13 +211,3 @@ def test_exit_is_clean_while_a_daemon_thread_uses_the_pool():
         threading.Thread(target=check_relay, args=(frame, 10**9), daemon=True).start()
         wait_until(workers)
     """)
-
-
-def test_blas_still_works_after_its_spinning_is_shortened():
-    run_script("""
-        matrix, environment = np.ones((300, 300)), dict(os.environ)
-        for _ in range(2):
-            assert (matrix @ matrix == 300).all()
-            check_relay(frame, runs=1)
-        assert os.environ == environment
-    """)

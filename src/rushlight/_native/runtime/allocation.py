@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ def allocate(size: int, purpose: str) -> Allocation:
         raise MemoryError(f"cannot allocate {size:,} bytes for {purpose}") from None
     start = -padded.ctypes.data % CACHE_LINE
     return Allocation(padded[start : start + size + SLACK], padded.ctypes.data + start)
+
+
+def bytes_at(address: int, size: int) -> NDArray[np.uint8]:
+    """Memory that something else keeps alive, without a copy."""
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
 
 
 def whole_lines(size: int) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rushlight._native.codegen.driver_records import FrameRecord, Outcome
 from rushlight._native.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Address, Program, Routine
-from rushlight._native.runtime.allocation import SLACK, allocate, whole_lines
+from rushlight._native.runtime.allocation import SLACK, allocate, bytes_at, whole_lines
 from rushlight._native.runtime.entry_points import load_driver
 from rushlight._native.runtime.pool import Pool, shared_pool
 from rushlight._native.runtime.table import Table
@@ -68,8 +68,7 @@ class Frame:
         """The bytes at an address, without a copy."""
         if address.slot == ARENA:
             return self._arena.array[address.offset : address.offset + nbytes]
-        memory = (ctypes.c_uint8 * nbytes).from_address(self.slots[address.slot] + address.offset)
-        return np.frombuffer(memoryview(memory), np.uint8)
+        return bytes_at(self.slots[address.slot] + address.offset, nbytes)
 
     def run(self, host_call: Callable[[int], None]) -> bool:
         """Run the program from its first step. False means that a routine failed a check, and no later step ran."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import os
 import threading
@@ -10,11 +11,10 @@ import timeit
 import weakref
 from ctypes import PYFUNCTYPE, c_int, c_int64, c_void_p
 
-from rushlight._core.threads import get_num_threads
+from rushlight._core.threads import allowed_processors, get_num_threads
 from rushlight._native.codegen.driver_records import PoolRecord, SeatRecord
 from rushlight._native.codegen.driver_threads import BURSTS_BEFORE_SLEEP, CALLER
 from rushlight._native.runtime.allocation import allocate
-from rushlight._native.runtime.blas_spinning import shorten_blas_spinning
 from rushlight._native.runtime.entry_points import Driver, load_driver
 
 SPIN_SECONDS = 1e-3
@@ -36,6 +36,7 @@ class Pool:
         self.threads = threads
         self._driver = load_driver()
         self._workers: list[threading.Thread] = []
+        self._processors = allowed_processors()
 
         seats = allocate(threads * ctypes.sizeof(SeatRecord), "the thread pool")
         self._seats = (SeatRecord * threads).from_buffer(seats.array.data)
@@ -51,8 +52,6 @@ class Pool:
         self._record.spins_per_burst = _spins_in(SPIN_SECONDS / BURSTS_BEFORE_SLEEP, self._driver)
 
     def start(self) -> None:
-        if self.threads > 1:
-            shorten_blas_spinning()
         for thread in range(CALLER + 1, self.threads):
             worker = threading.Thread(target=self._serve, args=(thread,), name=f"rushlight-{thread}", daemon=True)
             try:
@@ -70,6 +69,9 @@ class Pool:
 
     def _serve(self, thread: int) -> None:
         """A method, so that each worker keeps the pool's memory and code alive."""
+        if hasattr(os, "sched_setaffinity"):  # a thread inherits the place that OpenMP bound its maker to
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, self._processors)
         self._driver.serve(self.address, thread)
 
 

@@ -1,0 +1,37 @@
+"""The reference evaluator behind a frame's interface, for a process that cannot run machine code."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Graph, Value
+from rushlight._ir.interpreter import interpret
+from rushlight._native.loops.program import FIRST_EXTERNAL
+from rushlight._native.runtime.allocation import bytes_at
+
+
+class InterpretedFrame:
+    """Its slots hold the addresses of the graph's parameters and then of its outputs, as those of a plan do."""
+
+    def __init__(self, graph: Graph, updates: Mapping[int, int]) -> None:
+        self._graph = graph
+        inputs, outputs = len(graph.parameters), len(graph.outputs)
+        self._targets = [updates.get(output, inputs + output) for output in range(outputs)]
+        self.slots = (ctypes.c_uint64 * (FIRST_EXTERNAL + inputs + outputs))()
+
+    def run(self, host_call: Callable[[int], None]) -> bool:
+        """An op that fails raises, and no memory has been written by then."""
+        graph = self._graph
+        inputs = [self._array(position, value) for position, value in enumerate(graph.parameters)]
+        results = [np.array(result) for result in interpret(graph, inputs)]  # one may be a view of what is updated
+        targets = list(map(self._array, self._targets, graph.outputs))
+        list(map(np.ndarray.__setitem__, targets, [...] * len(targets), results))  # no signal is handled halfway
+        return True
+
+    def _array(self, position: int, value: Value) -> Array:
+        memory = bytes_at(self.slots[FIRST_EXTERNAL + position], value.type.numel * value.dtype.itemsize)
+        return memory.view(value.dtype._numpy).reshape(value.shape)
