@@ -75,3 +75,34 @@ def test_without_pyyaml(file, monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
     with pytest.raises(ModuleNotFoundError, match=r"rushlight\[yaml\]"):
         load_schemas(file)
+
+
+def doubling(first, form):
+    return "\n".join([f"- &a0 {first}", *(f"- &a{n + 1} " + form % f"*a{n}, *a{n}" for n in range(60))])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (doubling("[x, x]", "[%s]"), ":3: nested aliases"),
+        (doubling("{func: x}", "{<<: [%s]}"), ":3: nested aliases"),
+        ("- &a [*a]", ":1: nested aliases"),
+        (f"- &a [{'x, ' * 2000}]\n- [{'*a, ' * 2000}]", ":2: aliases may stand for"),
+        ("- " * 100_000, "nested 100 deep"),
+        ("- *nowhere", "not valid YAML"),
+    ],
+    ids=["lists", "merges", "cycle", "wide", "deep", "undefined"],
+)
+def test_a_small_file_cannot_stand_for_a_huge_one(tmp_path, text, cause):
+    (tmp_path / "ops.yaml").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        load_schemas(tmp_path / "ops.yaml")
+
+
+def test_plain_aliases_and_merges_work(tmp_path):
+    (tmp_path / "ops.yaml").write_text(
+        "- &first {func: 'a(Tensor self) -> Tensor', variants: &both [function, method]}\n"
+        "- {func: 'b(Tensor self) -> Tensor', variants: *both}\n"
+        "- {<<: *first, func: 'c(Tensor self) -> Tensor'}\n"
+    )
+    assert [set(each.variants) for each in load_schemas(tmp_path / "ops.yaml")] == [{"function", "method"}] * 3
