@@ -230,3 +230,13 @@ def test_a_stream_that_rewinds_itself_still_ends():
 def test_bad_arguments(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_weighted_draws_in_pieces_leave_the_generator_where_pytorch_does(monkeypatch):
+    def drawn(library):
+        library.manual_seed(0)
+        sampler = library.utils.data.WeightedRandomSampler([1, 2, 3, 4], 50)
+        return [(index, library.rand(1).item()) for index in sampler]
+
+    monkeypatch.setattr(data.sampler, "_WEIGHTED_DRAWS", 16)
+    assert drawn(rushlight) == drawn(torch)

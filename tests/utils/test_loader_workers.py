@@ -11,7 +11,7 @@ import pytest
 
 import rushlight
 from rushlight.utils import data
-from rushlight.utils.data import _pool, _stalls
+from rushlight.utils.data import _parcels, _pool, _stalls, _worker
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="these fork, and look in /proc"),
@@ -211,3 +211,66 @@ def test_workers_know_torch_as_rushlight_and_end_with_their_parent(tmp_path, met
     while any(map(is_running, pids)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert names == ("rushlight", "rushlight") and not any(map(is_running, pids))
+
+
+HANDLING_SCRIPT = """
+import os, signal, sys, time
+from rushlight.utils.data import DataLoader
+
+def note(number, frame):
+    os.write(1, b"handled ")
+
+signal.signal(signal.SIGUSR1, note)
+signal.signal(signal.SIGTERM, note)
+os.register_at_fork(after_in_child=lambda: os.kill(os.getpid(), signal.SIGUSR1))
+if __name__ == "__mp_main__":
+    os.kill(os.getpid(), signal.SIGUSR1)
+
+class Signalling:
+    def __getitem__(self, number):
+        os.kill(os.getpid(), number)
+        return number
+
+if __name__ == "__main__":
+    for number in (signal.SIGUSR1, signal.SIGINT, signal.SIGTERM):
+        loader = DataLoader(Signalling(), None, sampler=[number], num_workers=1, multiprocessing_context=sys.argv[1])
+        try:
+            print(list(loader) == [number], end=" ", flush=True)
+        except RuntimeError as error:
+            print("killed by SIGTERM" in str(error), end=" ", flush=True)
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_never_run_the_scripts_signal_handlers(tmp_path, method):
+    (tmp_path / "train.py").write_text(HANDLING_SCRIPT)
+    output = subprocess.check_output([sys.executable, tmp_path / "train.py", method], text=True, timeout=120)
+    assert output == "True True True handled "
+
+
+@pytest.mark.parametrize(
+    ("error", "raised", "message"),
+    [
+        (MemoryError(), MemoryError, "batch from DataLoader worker"),
+        (OSError(12, "Cannot allocate memory"), RuntimeError, "Cannot allocate"),
+        (ValueError("odd"), RuntimeError, "odd"),
+    ],
+)
+def test_a_reader_that_dies_raises(monkeypatch, error, raised, message):
+    def receive(connection):
+        raise error
+
+    monkeypatch.setattr(_parcels, "receive", receive)
+    with pytest.raises(raised, match=message):
+        list(loader(int, timeout=60))
+
+
+@pytest.mark.parametrize("name", ["send", "receive"])
+def test_a_worker_whose_own_thread_dies_raises(monkeypatch, name):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(_worker, name, fail)
+    with pytest.raises(RuntimeError, match="exit code was 1"):
+        list(loader(int, timeout=60))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import operator
 import os
 import queue
 import signal
@@ -11,11 +12,11 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rushlight
-from rushlight.utils.data import _parcels
+from rushlight.utils.data import _parcels, _signals
 from rushlight.utils.data._stalls import StallWatch
 from rushlight.utils.data._worker import Assignment, Task, serve
 
@@ -30,22 +31,53 @@ _GRACE_SECONDS = 1.0  # for a worker to finish the sample that it is on, before 
 class _Member(NamedTuple):
     process: BaseProcess
     requests: Connection
-    reader: threading.Thread
+    reader: _Reader
 
 
-class _NameThatAliases(str):
-    """A process's name that makes `torch` mean Rushlight where it is unpickled.
+class _Reader(threading.Thread):
+    """Lets one worker's batches arrive during training, and keeps half a message from hanging the loader."""
+
+    def __init__(self, replies: Connection, into: queue.SimpleQueue[_parcels.Parcel]) -> None:
+        super().__init__(daemon=True)
+        self._replies, self._into = replies, into
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            while True:
+                self._into.put(_parcels.receive(self._replies))
+        except BaseException as error:
+            self.error = error.with_traceback(None)  # whose frames hold the half-read batch
+
+    def close(self) -> None:
+        if self.is_alive() and self is not threading.current_thread():
+            self.join(_CHECK_SECONDS)
+        if not self.is_alive():
+            self._replies.close()
+
+
+class _Call:
+    """Makes a call where it is unpickled."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self._reduction = function, args
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduction
+
+
+class _PreparingName(str):
+    """A process's name that blocks signals where it is unpickled, and makes `torch` mean there what it does here.
 
     A spawned process imports the main script before it unpickles its target, but after it unpickles its name.
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _after_aliasing, (str(self),)
-
-
-def _after_aliasing(name: str) -> str:
-    rushlight.compat.install()
-    return name
+        # Blocking comes first, so that the threads which imports start inherit it.
+        calls = [_Call(signal.pthread_sigmask, signal.SIG_BLOCK, _signals.FROM_OUTSIDE)] if _signals.CAN_BLOCK else []
+        if sys.modules.get("torch") is rushlight:
+            calls.append(_Call(rushlight.compat.install))
+        return operator.getitem, ([*calls, str(self)], -1)
 
 
 class Pool:
@@ -71,11 +103,10 @@ class Pool:
         replies, their_replies = context.Pipe()
         with their_requests, their_replies:
             process = context.Process(target=serve, args=(assignment, their_requests, their_replies), daemon=True)
-            if sys.modules.get("torch") is rushlight:
-                process.name = _NameThatAliases(process.name)
-            process.start()
-        reader = threading.Thread(target=_read, args=(replies, self._replies), daemon=True)
-        self._members.append(_Member(process, requests, reader))
+            process.name = _PreparingName(process.name)
+            with _signals.blocked() if context.get_start_method() == "fork" else contextlib.nullcontext():
+                process.start()
+                self._members.append(_Member(process, requests, _Reader(replies, self._replies)))
 
     def send(self, worker: int, task: Task) -> None:
         request = _parcels.pack(task)
@@ -87,8 +118,7 @@ class Pool:
         watches: dict[int, StallWatch] = {}
         while deadline is None or time.monotonic() < deadline:
             for worker in owing:
-                if (code := self._members[worker].process.exitcode) is not None:
-                    raise self._fault(worker, f"exited unexpectedly: {_manner_of_death(code)}")
+                self._check(worker)
             with contextlib.suppress(queue.Empty):
                 return _parcels.unpack(self._replies.get(timeout=_CHECK_SECONDS))
             for worker in owing:
@@ -96,15 +126,19 @@ class Pool:
                     raise self._fault(worker, f"has stalled: {cause}")
         return None
 
+    def _check(self, worker: int) -> None:
+        process, _, reader = self._members[worker]
+        if isinstance(error := reader.error, (EOFError, OSError)):  # most likely the worker is dying
+            process.join(_GRACE_SECONDS)
+        if (code := process.exitcode) is not None:
+            raise self._fault(worker, f"exited unexpectedly: {_manner_of_death(code)}")
+        if isinstance(error, MemoryError):
+            raise MemoryError(f"no memory is left for a batch from DataLoader worker {worker}") from error
+        if error is not None:
+            raise self._fault(worker, f"sent a batch that could not be read: {error!r}") from error
+
     def _fault(self, worker: int, what: str) -> RuntimeError:
         return RuntimeError(f"DataLoader worker {worker} (pid {self._members[worker].process.pid}) {what}")
-
-
-def _read(replies: Connection, into: queue.SimpleQueue[_parcels.Parcel]) -> None:
-    """On a thread, so that batches arrive during training, and half a message cannot hang the loader."""
-    with replies, contextlib.suppress(EOFError, OSError):
-        while True:
-            into.put(_parcels.receive(replies))
 
 
 def _manner_of_death(code: int) -> str:
@@ -130,5 +164,4 @@ def _end(members: list[_Member], owner: int) -> None:
         for member in members:
             member.process.join()
             member.requests.close()
-            if member.reader.is_alive() and member.reader is not threading.current_thread():
-                member.reader.join(_CHECK_SECONDS)
+            member.reader.close()

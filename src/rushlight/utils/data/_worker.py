@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import pickle
 import queue
 import random
-import signal
 import threading
 import traceback
 from collections.abc import Callable
@@ -18,6 +16,7 @@ import numpy as np
 
 import rushlight
 from rushlight._core.interpreters import thread
+from rushlight.utils.data import _signals
 from rushlight.utils.data._fetching import Fetch, Source
 from rushlight.utils.data._parcels import Parcel, pack, receive, send, unpack
 
@@ -94,13 +93,13 @@ class Failure:
 
 def serve(assignment: Assignment, requests: Connection, replies: Connection) -> None:
     """Answer tasks in order, until an empty parcel says to stop."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to act on
+    _signals.drop_handlers()
     thread.deferral = None  # which a fork hands down
     inbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     outbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
     stopping = threading.Event()
-    threading.Thread(target=_listen, args=(requests, inbox, stopping), daemon=True).start()
-    threading.Thread(target=_send, args=(replies, outbox), daemon=True).start()
+    threading.Thread(target=_run_vital, args=(_listen, requests, inbox, stopping), daemon=True).start()
+    threading.Thread(target=_run_vital, args=(_send, replies, outbox), daemon=True).start()
     worker = _Worker(assignment)
     while (request := inbox.get()) and not stopping.is_set():
         outbox.put(worker.reply_to(unpack(request)))
@@ -141,24 +140,33 @@ class _Worker:
             raise
 
 
+def _run_vital(job: Callable[..., None], *args: Any) -> None:
+    """End the process when this thread ends, whatever the dataset is doing, or else the loader would wait for ever."""
+    try:
+        job(*args)
+    except (EOFError, ConnectionError):  # the loader is gone
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
 def _listen(requests: Connection, inbox: queue.SimpleQueue[Parcel], stopping: threading.Event) -> None:
-    """Pass requests on, and end the process when the loader's is gone, whatever the dataset is doing."""
+    """Pass requests on, for as long as the loader's process lives."""
     import multiprocessing.connection
 
     parent, parent_id = multiprocessing.parent_process(), os.getppid()
     assert parent is not None
     # Other forks of the parent may hold its ends of the pipes open, so being adopted counts too.
-    with contextlib.suppress(EOFError, OSError):
-        while parent.is_alive() and os.getppid() == parent_id:
-            if requests in multiprocessing.connection.wait([requests, parent.sentinel], _PARENT_CHECK_SECONDS):
-                request = receive(requests)
-                if not request:
-                    stopping.set()
-                inbox.put(request)
-    os._exit(1)
+    while parent.is_alive() and os.getppid() == parent_id:
+        if requests in multiprocessing.connection.wait([requests, parent.sentinel], _PARENT_CHECK_SECONDS):
+            request = receive(requests)
+            if not request:
+                stopping.set()
+            inbox.put(request)
 
 
 def _send(replies: Connection, outbox: queue.SimpleQueue[Parcel]) -> None:
-    with contextlib.suppress(OSError):  # the loader is gone, which the listener acts on
-        while True:
-            send(replies, outbox.get())
+    while True:
+        send(replies, outbox.get())

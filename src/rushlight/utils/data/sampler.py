@@ -22,6 +22,7 @@ __all__ = [
 _Index = TypeVar("_Index", covariant=True)
 _UNIFORM_DRAWS = 32  # at a time, as in PyTorch: it shows in the stream when a generator is shared
 _WEIGHTED_DRAWS = 1 << 22
+_MOST_SKIPPED = 1 << 28  # draws, which take seconds; PyTorch needs 4 GB or more to hold as many
 
 
 def _draw_seed(generator: Generator | None) -> int:
@@ -133,9 +134,15 @@ class WeightedRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
+        generator = self.generator or rushlight.default_generator
         counts = _pieces(self.num_samples, _WEIGHTED_DRAWS) if self.replacement else [self.num_samples]
+        if self.replacement and _WEIGHTED_DRAWS < self.num_samples <= _MOST_SKIPPED:
+            # PyTorch makes every draw at once, so others from that generator come after them all.
+            shared, generator = generator, generator.clone_state()
+            for count in _pieces(self.num_samples, _WEIGHTED_DRAWS):
+                rushlight.rand(count, dtype=rushlight.float64, generator=shared)
         for count in filter(None, counts):
-            yield from rushlight.multinomial(self.weights, count, self.replacement, generator=self.generator).tolist()
+            yield from rushlight.multinomial(self.weights, count, self.replacement, generator=generator).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
