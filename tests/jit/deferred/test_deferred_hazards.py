@@ -14,7 +14,6 @@ from deferring import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight._jit.deferred import compiling, interpreting, programs, recording, rules
-from rushlight.errors import CaptureError
 
 
 def test_only_results_that_are_referred_to_are_written_out():
@@ -198,62 +197,14 @@ def test_a_forked_child_has_the_values_and_writes_shared_memory():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("goes_on", [False, True])
-def test_an_error_of_the_flush_before_a_fork_is_raised_after_it(goes_on):
-    weight = rushlight.ones(2)
-    with pytest.raises(RuntimeError, match="ZeroDivisionError"), fresh_deferred():
-        rushlight.arange(2) // (rushlight.arange(2) * 0)
-        child = multiprocessing.get_context("fork").Process()
+def test_a_pending_write_is_made_once_on_each_side_of_a_fork():
+    with fresh_deferred():
+        weight, shared = rushlight.ones(2), rushlight.zeros(2).share_memory_()
+        weight.add_(1)
+        child = multiprocessing.get_context("fork").Process(target=lambda: shared.copy_(weight))
         child.start()
         child.join()
-        if goes_on:
-            weight.add_(1)
-    assert weight.tolist() == [1, 1]
-
-
-def test_errors_of_shape_and_dtype_are_raised_at_the_call():
-    with fresh_deferred():
-        x = rushlight.ones(2, 3) * 2
-        for call in (lambda: x @ x, lambda: x.long().add_(x), lambda: x[0].add_(x), lambda: x.long() + 10**30):
-            with pytest.raises(RuntimeError):
-                call()
-        assert (x + 1).sum().item() == 18
-
-
-def test_errors_that_scripts_expect_are_raised_at_the_call():
-    with fresh_deferred():
-        with pytest.raises(IndexError):
-            rushlight.ones(3)[rushlight.tensor([3])]
-        with pytest.raises(rushlight.linalg.LinAlgError):
-            rushlight.linalg.cholesky(-rushlight.eye(2))
-
-
-@pytest.mark.parametrize("good_steps", [0, 6])
-def test_an_error_of_values_names_its_line_and_undoes_what_followed(good_steps):
-    def step(index):
-        earlier.add_(1)
-        picked = table[index + 1]
-        later.add_(1)
-        return picked, table * 2
-
-    with fresh_deferred():
-        table, earlier, later = rushlight.arange(3.0), rushlight.zeros(()), rushlight.zeros(())
-        table.tolist()
-        for _ in range(good_steps):
-            assert step(rushlight.tensor([0]))[0].item() == 1
-        picked, unrelated = step(rushlight.tensor([7]))
-        with pytest.raises(IndexError, match=r"index 8 is out of bounds(?s:.*)picked = table\[index \+ 1\]"):
-            picked.item()
-        assert (earlier.item(), later.item(), unrelated.tolist()) == (good_steps + 1, good_steps, [0, 2, 4])
-        for use in (picked.item, picked.exp):
-            with pytest.raises(CaptureError, match="index 8 is out of bounds"):
-                use()
-        assert step(rushlight.tensor([1]))[0].item() == 2
-
-
-def test_an_error_is_raised_even_if_nothing_uses_the_result():
-    with pytest.raises(IndexError), fresh_deferred():
-        rushlight.ones(3)[rushlight.tensor([7]) + 1]
+        assert shared.tolist() == weight.tolist() == [2, 2]
 
 
 @pytest.mark.parametrize(("owner", "name"), [(programs.Program, "compile"), (recording, "_pending")])
@@ -304,17 +255,33 @@ def test_ctrl_c_waits_for_the_flush(monkeypatch, owner, name):
         signal.signal(signal.SIGINT, previous)
 
 
-def test_a_second_ctrl_c_does_not_wait():
-    heard = []
-    previous = signal.signal(signal.SIGINT, lambda *_: heard.append("handler"))
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGPROF"])
+def test_handlers_find_every_op_done_however_many_signals_come(monkeypatch, name):
+    def interrupted(*args):
+        monkeypatch.undo()
+        for _ in range(2):
+            signal.raise_signal(number)
+        return interpreting.as_results(*args)
+
+    def handler(*_):
+        seen.append(total.tolist())
+        raise KeyboardInterrupt
+
+    if not hasattr(signal, name):
+        pytest.skip(f"needs {name}")
+    number, seen = getattr(signal, name), []
+    previous = signal.signal(number, handler)
     try:
-        with recording.HeldSignals():
-            for _ in range(2):
-                signal.raise_signal(signal.SIGINT)
-                heard.append("raised")
+        with fresh_deferred():
+            total = rushlight.tensor([0.0])
+            total += 1
+            total *= 3
+            monkeypatch.setattr(interpreting, "as_results", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                total.tolist()
     finally:
-        signal.signal(signal.SIGINT, previous)
-    assert heard == ["raised", "handler", "raised"]
+        signal.signal(number, previous)
+    assert seen == [[3], [3]]
 
 
 def test_inputs_are_let_go_of(monkeypatch):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.layout import Layout
-from rushlight._core.location import Location
-from rushlight._core.storage import Storage, unflushed
+from rushlight._core.storage import Array, Storage, unflushed
+from rushlight._core.tensor import Tensor
+from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Step
 
 lock = threading.RLock()
@@ -36,8 +37,8 @@ class Batch:
     """A path of steps, up to `step`, and what its operands stand for this time. It is flushed once."""
 
     __slots__ = (
-        *("step", "inputs", "numbers", "results", "locations", "follows_backward", "is_flushed"),
-        *("_copies", "_repeats", "_run"),
+        *("step", "inputs", "numbers", "results", "follows_backward", "is_flushed"),
+        *("_copies", "_repeats", "_reserved", "_run"),
     )
 
     def __init__(self, root: Step, run: Callable[[Batch], None]) -> None:
@@ -45,20 +46,37 @@ class Batch:
         self.inputs: dict[Window, tuple[int, Layout, int]] = {}  # in order, with the fields of each one's operand
         self.numbers: list[float] = []
         self.results: list[weakref.ref[Storage]] = []  # by slot
-        self.locations: dict[Step, Location | None] = {}  # of the steps that can fail
         self.follows_backward = self.is_flushed = False
         self._copies: dict[Window, tuple[bytearray, Window]] = {}
         self._repeats: set[Storage] = set()  # that several inputs are windows on
+        self._reserved: weakref.WeakKeyDictionary[Storage, Array] | None = None
         self._run = run
 
     def flush(self) -> None:
-        with lock:
+        with lock, HeldSignals():
             if not self.is_flushed:
                 try:
-                    self.is_flushed = True  # already, for a signal handler that needs a value meanwhile
+                    self.is_flushed, self._reserved = True, None  # already, for a finalizer that calls ops meanwhile
                     self._run(self)
                 finally:
-                    self.is_flushed = self not in unflushed  # an interrupted compile leaves it pending
+                    self.is_flushed = self not in unflushed  # an error while compiling leaves it pending
+
+    def makes(self, tensor: Tensor) -> bool:
+        """Whether the tensor is a window on one of the results."""
+        return tensor._storage.memory is None and tensor._storage.pending is self
+
+    def may_write_through_alias(self, storage: Storage) -> bool:
+        """Whether a write to one input may change another, which the steps do not show."""
+        return storage.is_stale and storage in self._repeats
+
+    def reserve(self, result: Tensor) -> None:
+        """Hold untouched memory for as long as eager mode would hold the result's, to run out where it would."""
+        if self._reserved is None:
+            self._reserved = weakref.WeakKeyDictionary()
+        try:
+            self._reserved[result._storage] = np.empty(result._layout.numel, result.dtype._numpy)
+        except MemoryError:
+            raise Undeferrable from None
 
     def enter(self, window: Window, only_picks: bool) -> tuple[int, Layout, int]:
         """Make a new input of a tensor. An op that `only_picks` elements may read far fewer than there are."""

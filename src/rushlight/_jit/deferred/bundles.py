@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import layout
 from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._ir.passes import live_nodes
 from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Bundle
 from rushlight._tracing.tracer import Tracer
@@ -63,7 +64,7 @@ class Bundles:
 
 
 def _tried(function: Callable[..., Any], args: Arguments, written: int, size: int) -> Bundle | Missing:
-    """Running on stand-ins shows that the function reads no values, and gives the layouts of its results."""
+    """Running on stand-ins shows that the function reads and checks no values, and gives its results' layouts."""
     tracer = Tracer("bundle")
 
     def stand_in(tensor: Tensor) -> Tensor:
@@ -77,6 +78,7 @@ def _tried(function: Callable[..., Any], args: Arguments, written: int, size: in
             results = function(*[stand_in(arg) if isinstance(arg, Tensor) else arg for arg in args]) or ()
     except Exception:  # which the caller will meet for itself, if it is not one of capture
         return Missing.UNFIT
-    if tracer.captures or any(each.dtype.is_complex for each in results):
+    checks, _ = live_nodes(tracer.graph.nodes, (), range(len(tracer.graph.nodes)))
+    if checks or tracer.captures or any(each.dtype.is_complex for each in results):
         return Missing.UNFIT
     return Bundle(function, tuple(each._layout for each in results), written, size)

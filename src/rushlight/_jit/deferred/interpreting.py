@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rushlight._core.errors import CaptureError, RushlightError
+from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, plainly
+from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.batch import Batch
-from rushlight._jit.deferred.steps import Number, Operand, Step, leaves
+from rushlight._jit.deferred.steps import Number, Operand, Step
+
+_Tensors = Sequence[Tensor] | Mapping[int, Tensor]
 
 
-def arguments(held: Arguments, inputs: Sequence[Tensor], results: Sequence[Any], numbers: Sequence[float]) -> Arguments:
+def arguments(held: Arguments, inputs: _Tensors, results: _Tensors, numbers: Sequence[float]) -> Arguments:
     """The arguments that a step holds, given the tensors and the numbers of one run."""
     args = []
     for arg in held:
@@ -41,70 +44,36 @@ def _schedule(end: Step) -> list[tuple[Step, list[int]]]:
     schedule: list[tuple[Step, list[int]]] = [(step, []) for step in end.path()]
     last_use = {}
     for step, freed in schedule:
-        last_use.update(dict.fromkeys(range(step.slots - len(step.result_layouts), step.slots), freed))
-        last_use.update({each.slot: freed for each in leaves(step.args) if type(each) is Operand and each.slot >= 0})
+        last_use.update(dict.fromkeys(step.result_slots, freed))
+        last_use.update({each.slot: freed for each in step.operands if each.slot >= 0})
     for slot, freed in last_use.items():
         freed.append(slot)
     return schedule
 
 
-class Failure:
-    """Stands for the pending ops of a tensor that will never be computed."""
+def over_same_memory(storage: Storage, layout: Layout, offset: int) -> Tensor:
+    """A tensor that has nothing pending, while other threads still see that the storage itself has."""
+    private = Storage(storage.memory)
+    return make_tensor(private, layout, offset, private.window(layout, offset))
 
-    def __init__(self) -> None:
-        self.cause = "an interruption"
+
+class Failure:
+    """Stands for the pending ops of a result that will never be computed, since memory ran out before it."""
 
     def flush(self) -> None:
-        raise CaptureError(f"this tensor has no values, since the deferred ops before it ended in {self.cause}")
+        raise CaptureError("this tensor has no values, since the flush that was to compute it ended in an error")
 
 
 def interpret(batch: Batch, wanted: dict[int, Storage]) -> None:
-    """After an error no memory from before the batch is written, as in eager mode, and the error is raised last.
-
-    Python has gone on, though, so the later results that do not depend on the failed op are still computed.
-    """
-    inputs = []
-    for storage, layout, offset in batch.inputs:
-        private = Storage(storage.memory)  # so that other threads still see the storage itself as pending
-        inputs.append(make_tensor(private, layout, offset, private.window(layout, offset)))
+    inputs = [over_same_memory(*window) for window in batch.inputs]
     results: list[Any] = []
-    failure, error = Failure(), None
     try:
         with plainly():
             for step, freed in _schedule(batch.step):
-                made: Sequence[Tensor | None] | None = None
-                if error is None or _is_unaffected(step, results):
-                    try:
-                        made = as_results(step, step.op.evaluate(arguments(step.args, inputs, results, batch.numbers)))
-                    except Exception as raised:
-                        error = error or _located(raised, step, batch)
-                        failure.cause = f"{type(error).__name__}: {error}"
-                if made is None:
-                    made = [None] * len(step.result_layouts)
-                    for operand in step.args[: step.written]:
-                        if operand.slot >= 0:
-                            results[operand.slot] = None
-                results += made
+                results += as_results(step, step.op.evaluate(arguments(step.args, inputs, results, batch.numbers)))
                 for slot in freed:
-                    if slot in wanted and results[slot] is not None:
+                    if slot in wanted:
                         wanted[slot].memory = results[slot]._storage.memory
                     results[slot] = None
     finally:
-        batch.release(wanted, failure)
-    if error is not None:
-        raise error
-
-
-def _is_unaffected(step: Step, results: Sequence[Any]) -> bool:
-    slots = [each.slot for each in leaves(step.args) if type(each) is Operand]
-    return all(slot >= 0 for slot in slots[: step.written]) and all(s < 0 or results[s] is not None for s in slots)
-
-
-def _located(error: Exception, step: Step, batch: Batch) -> Exception:
-    location = batch.locations.get(step, step.location)
-    if isinstance(error, RushlightError):
-        error.location = location
-    elif location is not None:
-        error.add_note(f"  at {location}")
-    error.add_note("That line's op was deferred, and the writes that came after it have not been made.")
-    return error
+        batch.release(wanted, Failure())

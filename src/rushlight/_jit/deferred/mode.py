@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,15 +14,12 @@ from rushlight._jit.deferred.programs import DeferredStats
 from rushlight._jit.deferred.recording import Deferral
 
 _own = threading.local()
-_of_all_threads: weakref.WeakSet[Deferral] = weakref.WeakSet()
 
 
 def own_deferral() -> Deferral:
     """This thread's, which keeps its plans from one use of the mode to the next."""
     if not hasattr(_own, "deferral"):
         _own.deferral = Deferral()
-        with lock:
-            _of_all_threads.add(_own.deferral)
     return _own.deferral
 
 
@@ -50,23 +46,15 @@ def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
 
 
 def call_deferred(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a function that cannot be replayed. It raises where eager mode would, and leaves nothing pending."""
+    """Call a function that cannot be replayed. It leaves nothing pending."""
     deferral = own_deferral()
-    was_prompt, deferral.is_prompt = deferral.is_prompt, True
     try:
         with using(deferral=deferral):
             return function(*args, **kwargs)
     finally:
-        deferral.is_prompt = was_prompt
         deferral.flush()
 
 
-def _before_fork() -> None:
-    """A child has no other threads, so none may be halfway through a flush."""
-    lock.acquire()
-    for deferral in _of_all_threads:
-        deferral.flush_unattended()
-
-
+# A child has no other threads, so none may be halfway through a flush. It runs pending ops itself, if it needs them.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

@@ -13,7 +13,7 @@ from rushlight._core.storage import Storage
 from rushlight._jit.deferred.batch import Batch
 from rushlight._jit.deferred.compiling import Compiled
 from rushlight._jit.deferred.interpreting import Failure, interpret
-from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, leaves
+from rushlight._jit.deferred.steps import Bundle, Number, Step
 from rushlight._jit.problems import CompileWarning
 
 # What compiling is taken to cost.
@@ -68,7 +68,7 @@ class Program:
     def compile(self, batch: Batch, computes_unused: bool) -> Compiled:
         steps, outputs = self.end.path(), self.outputs
         if computes_unused:
-            read = {each.slot for step in steps for each in leaves(step.args) if type(each) is Operand}
+            read = {each.slot for step in steps for each in step.operands}
             outputs = outputs | (set(range(self.end.slots)) - read)
         # An optimizer's numbers are bound to change with its schedule.
         updates = (step for step in steps if type(step.op) is Bundle and step.written)
@@ -86,7 +86,7 @@ class Runner:
         self.with_plans: dict[Program, None] = {}  # the latest to run is last
 
     def run(self, batch: Batch) -> bool:
-        """Whether it ran natively. If it is interrupted while compiling, the batch stays pending."""
+        """Whether it ran natively."""
         program, wanted = self._program_of(batch), batch.wanted()
         if program.compiled is None or not program.compiled.serves(batch, wanted):
             program.observe(batch, wanted)

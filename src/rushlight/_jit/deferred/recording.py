@@ -17,13 +17,15 @@ from rushlight._core.mutation import InPlace, check_result_fits
 from rushlight._core.op import needs_tape
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._jit.deferred import rules
 from rushlight._jit.deferred.backward import propagate_as_one
 from rushlight._jit.deferred.batch import Batch, Undeferrable, lock
 from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
+from rushlight._jit.deferred.interpreting import as_results
+from rushlight._jit.deferred.previews import preview_of
 from rushlight._jit.deferred.programs import Runner
-from rushlight._jit.deferred.rules import Kind, can_fail, is_better_run, is_data, is_long_enough, kind_of, only_picks
-from rushlight._jit.deferred.signals import HeldSignals
+from rushlight._jit.deferred.rules import Kind
 from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, prune
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
@@ -41,15 +43,14 @@ class _Instead(enum.Enum):
     FLUSH_FIRST = enum.auto()
 
 
-_UNDEFERRABLE, _VARIABLES = Kind.UNDEFERRABLE, Kind.VARIABLES  # an enum is slow to look into
+_UNDEFERRABLE, _CHECK, _VARIABLES = Kind.UNDEFERRABLE, Kind.CHECK, Kind.VARIABLES  # an enum is slow to look into
 
 
 class Deferral:
-    """Records one thread's ops."""
+    """Records one thread's ops. One that might raise runs at its call instead, so no recording fails on its values."""
 
     def __init__(self) -> None:
         self.runner = Runner()
-        self.is_prompt = False  # so that an op that can fail ends its recording, and raises before Python goes on
         self._roots: dict[dtypes.DType, Step] = {}  # the default dtype decides some results' dtypes
         self._batch: Batch | None = None
         self._kinds: dict[Any, Kind] = {}
@@ -59,16 +60,19 @@ class Deferral:
         self._skipping: Step | None = None  # the first of the ops that are now running at once
         self._is_busy = False  # so that the ops of a signal handler or a finalizer run at once
         self._is_cutting = False
-        self._unraised: Exception | None = None  # of a flush that nobody could be told of
 
     def apply(self, op: Any, args: Arguments) -> Any:
         if (budget := self._budget).rest:
             budget.rest -= 1
             budget.debt -= 1
+            if self._skipping is not None and self._kinds.get(op) is _CHECK:  # which may be all that made them so few
+                self.note_read()
             return op.evaluate(args)
-        kind = _VARIABLES if type(op) is Bundle else self._kinds.get(op) or self._kinds.setdefault(op, kind_of(op))
+        kind = _VARIABLES if type(op) is Bundle else self._kinds.get(op) or self._learn_kind(op)
         if kind is _UNDEFERRABLE or self._is_busy:
             return op.evaluate(args)
+        if kind is _CHECK:
+            return op.evaluate(self._previewed(op, args))
         with lock:
             batch = self._batch
             if batch is None or batch.is_flushed:
@@ -83,8 +87,6 @@ class Deferral:
                     result = self._take(batch, step, args)
                     if not batch.is_flushed:  # as a signal handler may have left it
                         batch.step = step
-                        if step.can_fail and self.is_prompt:
-                            self._cut()
                         return result
                 batch.roll_back()
             except Undeferrable:
@@ -100,8 +102,32 @@ class Deferral:
         self._cut()
         return self.apply(op, args)
 
+    def _learn_kind(self, op: Any) -> Kind:
+        return self._kinds.setdefault(op, rules.kind_of(op))
+
+    def _previewed(self, op: Any, args: Arguments) -> Arguments:
+        """A check's arguments, with values for those that are pending if computing only them is better than a flush."""
+        stale = [tensor for tensor in op.tensors(args) if tensor._storage.is_stale]
+        if not stale:
+            return args
+        with lock:
+            batch = self._batch
+            if batch is None or not all(map(batch.makes, stale)):
+                return args
+            end, slots = batch.step, tuple([tensor._storage.slot for tensor in stale])
+            if (op, slots) not in end.next:
+                end.next[op, slots] = preview_of(end, slots, must_be_exact=bool(op.schema.returns))
+                self._new_steps += 1
+            preview = end.next[op, slots]
+            if preview is None:
+                return args
+            try:
+                self._is_busy = True
+                return preview.with_values(batch, args)
+            finally:
+                self._is_busy = False
+
     def _begin(self) -> Batch:
-        self._raise_unraised()
         if self._skipping is not None:  # it went on for longer than any recording that began so had done
             self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         dtype = dtypes.get_default_dtype()
@@ -120,12 +146,13 @@ class Deferral:
                     key.append((storage.slot, arg._layout, arg._offset))
                 else:
                     window = storage, arg._layout, arg._offset
-                    key.append(batch.inputs.get(window) or batch.enter(window, not has_variables and only_picks(op)))
+                    item = batch.inputs.get(window) or batch.enter(window, not has_variables and rules.only_picks(op))
+                    key.append(item)
             elif has_variables and is_variable(arg):
                 batch.numbers.append(arg)
                 key.append(type(arg))
             elif type(arg) is tuple and arg and type(arg[0]) is not int:
-                if is_data(arg):
+                if rules.is_data(arg):
                     raise Undeferrable
                 key.append(self._key(batch, op, arg, False)[1:])
             else:
@@ -134,17 +161,22 @@ class Deferral:
 
     def _take(self, batch: Batch, step: Step, args: Arguments) -> Any:
         """Give the step's results, which have no memory yet."""
+        if step.divides and rules.may_be_zero(args[1], step.results):
+            raise Undeferrable
+        if type(step.results) is Layout:
+            results = _pending(batch, step.results)
+        else:
+            results = step.results and tuple([_pending(batch, layout) for layout in step.results])
+        if step.is_large:
+            for result in as_results(step, results):
+                batch.reserve(result)
         if step.written:
             for arg in args[: step.written]:
                 if arg._storage.loans:
                     raise Undeferrable  # NumPy must see the write at once
             for arg in args[: step.written]:
                 arg._storage.is_stale = True
-        if step.can_fail:
-            batch.locations[step] = user_location()
-        if type(step.results) is Layout:
-            return _pending(batch, step.results)
-        return step.results and tuple([_pending(batch, layout) for layout in step.results])
+        return results
 
     def _new_step(self, batch: Batch, key: tuple[Any, ...], op: Any, args: Arguments) -> Step | _Instead:
         last = batch.step
@@ -159,13 +191,13 @@ class Deferral:
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
         step.location = user_location()
-        step.can_fail = can_fail(step, args)
+        step.divides, step.is_large = rules.divides_integers(step), any(map(rules.is_large, step.result_layouts))
         is_taped = type(op) is not Bundle and thread.grad_enabled and needs_tape(op.tensors(args))
         step.is_taped = last.is_taped or is_taped
         found: Step | _Instead = step
-        if is_better_run(step, args):
+        if rules.is_better_run(step, args):
             found = _Instead.RUN
-        elif last.length and ((is_taped and batch.follows_backward) or is_long_enough(last, step)):
+        elif last.length and ((is_taped and batch.follows_backward) or rules.is_long_enough(last, step)):
             found = _Instead.FLUSH_FIRST
         last.next[key] = found
         self._new_steps += 1
@@ -181,8 +213,7 @@ class Deferral:
             stats._lines[user_location()] += 1
         was_busy, self._is_busy = self._is_busy, True
         try:
-            with HeldSignals():
-                is_native = self.runner.run(batch)
+            is_native = self.runner.run(batch)
         finally:
             self._is_busy = was_busy
         self._budget.settle(end.size if is_native else 0)
@@ -205,19 +236,6 @@ class Deferral:
         self.note_read()
         self._cut()
         self._batch = None  # which holds its inputs
-        self._raise_unraised()
-
-    def flush_unattended(self) -> None:
-        """Flush where Python would ignore an error. The thread's next op raises it instead, or leaving the mode."""
-        try:
-            self._cut()
-        except Exception as error:
-            self._unraised, self._budget.rest = error, 0
-
-    def _raise_unraised(self) -> None:
-        error, self._unraised = self._unraised, None
-        if error is not None:
-            raise error
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         self._budget.rest = 0

@@ -5,12 +5,14 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.elementwise import PointwiseOp, as_element
 from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Layout
 from rushlight._core.mutation import InPlace
-from rushlight._core.op import KernelOp
+from rushlight._core.op import KernelOp, quietly, readable
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
+from rushlight._ir.graph import Graph
 from rushlight._jit.deferred.bundles import is_variable
 from rushlight._jit.deferred.steps import Step
 
@@ -21,23 +23,25 @@ _MOST_COST = 2.0
 _MOST_INPUT_BYTES = 1 << 28  # which eager mode might have freed one by one, if there is no tape
 
 _MANY = 8
+_LARGE = 1 << 24  # bytes
 
 
 class Kind(enum.Enum):
     """What the numbers among an op's arguments are, if it can be recorded at all."""
 
     UNDEFERRABLE = enum.auto()
+    CHECK = enum.auto()  # fails on some values, so it runs at its call, where the program may be ready for the error
     ATTRIBUTES = enum.auto()
     VARIABLES = enum.auto()
 
 
 def kind_of(op: Any) -> Kind:
     op = op.functional if type(op) is InPlace else op
-    if isinstance(op, PointwiseOp) or op is primitives.full:
-        return Kind.VARIABLES
     if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
         return Kind.UNDEFERRABLE
-    return Kind.ATTRIBUTES
+    if isinstance(op, KernelOp) and op.can_fail:
+        return Kind.CHECK
+    return Kind.VARIABLES if isinstance(op, PointwiseOp) or op is primitives.full else Kind.ATTRIBUTES
 
 
 def only_picks(op: Any) -> bool:
@@ -50,24 +54,35 @@ def is_data(items: tuple[Any, ...]) -> bool:
     return len(items) >= _MANY and all(isinstance(each, Tensor) and not each._storage.is_stale for each in items)
 
 
-def can_fail(step: Step, args: Arguments) -> bool:
-    """Dividing by a number is common and all but safe, so it counts only if that is zero when first recorded."""
-    op = step.op
-    if not isinstance(op, KernelOp) or (op.can_fail_on_integers and not isinstance(args[1], Tensor) and args[1]):
-        return False
-    return op.can_fail_for(step.result_layouts)
+def is_exact(step: Step) -> bool:
+    """Whether native code and the kernel give the same bits."""
+    if not isinstance(step.op, (PointwiseOp, InPlace)) and only_picks(step.op):
+        return True
+    layouts = step.result_layouts or [each.layout for each in step.args[: step.written]]
+    return not any(each.dtype._is_inexact for each in layouts)
+
+
+def divides_integers(step: Step) -> bool:
+    return isinstance(step.op, KernelOp) and step.op.can_fail_for(step.result_layouts)
+
+
+def may_be_zero(divisor: Tensor | int, result: Layout) -> bool:
+    """A divisor is first wrapped around to the result's dtype."""
+    if not isinstance(divisor, Tensor):
+        return not as_element(divisor, result.dtype)
+    return divisor._storage.is_stale or not quietly(readable(divisor).astype, result.dtype._numpy).all()
+
+
+def is_large(result: Layout) -> bool:
+    return result.numel * result.dtype.itemsize >= _LARGE
 
 
 def is_better_run(step: Step, args: Arguments) -> bool:
-    """An error is best raised at the call, where the script may be ready for it. That is left only to cheap checks."""
+    """Whether native code lacks the op, or it may raise though it is no check."""
     if any(layout.dtype.is_complex for layout in step.result_layouts):
         return True
-    if any(type(arg) is int and not is_variable(arg) for arg in args):  # it may not fit the dtype
-        return True
-    if not step.can_fail:
-        return False
-    is_native = step.op.decomposition is not None or not step.result_layouts or isinstance(step.op, PointwiseOp)
-    return not is_native or not any(tensor._storage.is_stale for tensor in step.op.tensors(args))
+    # A subgraph may hold a check, and a number may not fit the dtype.
+    return any(type(arg) is Graph or (type(arg) is int and not is_variable(arg)) for arg in args)
 
 
 def is_long_enough(last: Step, step: Step) -> bool:

@@ -50,7 +50,7 @@ class Step:
     """An op or a bundle, and the recording that ends with it. The root stands for the empty recording."""
 
     __slots__ = (
-        *("before", "key", "op", "args", "results", "written", "location", "can_fail"),
+        *("before", "key", "op", "args", "results", "written", "location", "divides", "is_large"),
         *("first", "length", "size", "cost", "inputs", "numbers", "slots", "input_bytes", "is_taped"),
         *("most_cost", "is_skipped", "next", "programs"),
     )
@@ -63,7 +63,8 @@ class Step:
         self.results: Any = None  # a layout, a tuple of them, or None
         self.written = 0  # how many of the leading arguments
         self.location: Location | None = None  # where it was first recorded
-        self.can_fail = False
+        self.divides = False  # integers, so that it is recorded only when the divisor is known to have no zero
+        self.is_large = False  # in its results, so that there may be no memory for them
 
         # These describe the whole recording.
         self.first = self
@@ -77,14 +78,14 @@ class Step:
         self.most_cost = 0.0
         self.is_skipped = False  # whether their ops run at once, all being too cheap to gain from native code
 
-        self.next: dict[Hashable, Any] = {}  # a step, or what to do in place of recording one
+        self.next: dict[Hashable, Any] = {}  # a step, what to do in place of recording one, or a check's preview
         self.programs: dict[Hashable, Any] = {}  # by how the inputs overlap
 
     def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
         step = Step()
         step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
         elements, step.inputs, step.numbers, step.input_bytes = 0, self.inputs, self.numbers, self.input_bytes
-        for each in (*leaves(args), *step.result_layouts):
+        for each in (*_leaves(args), *step.result_layouts):
             if type(each) is Operand:
                 elements += each.layout.numel
                 if -each.slot > step.inputs:
@@ -105,6 +106,14 @@ class Step:
     def result_layouts(self) -> tuple[Layout, ...]:
         return (self.results,) if type(self.results) is Layout else self.results or ()
 
+    @property
+    def result_slots(self) -> range:
+        return range(self.slots - len(self.result_layouts), self.slots)
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [each for each in _leaves(self.args) if type(each) is Operand]
+
     def path(self) -> list[Step]:
         """The steps of the recording, in order."""
         steps, step = [], self
@@ -114,7 +123,7 @@ class Step:
         return steps[::-1]
 
 
-def leaves(args: Arguments) -> Iterator[Any]:
+def _leaves(args: Arguments) -> Iterator[Any]:
     for arg in args:
         if type(arg) is tuple:
             yield from arg
