@@ -17,7 +17,7 @@ SECONDS = 120
 def launch(*arguments):
     """mpiexec ends its ranks when its own time is up, and when it is killed."""
     launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment["MPIEXEC_TIMEOUT"] = str(SECONDS)
     command = [launcher, "-n", "2", sys.executable, *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=SECONDS + 10)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import subprocess
 import sys
 
 import pytest
@@ -98,3 +99,18 @@ def test_a_repeat_that_falls_short_of_its_plan_raises():
     with pytest.raises(errors.CaptureError, match="failed after barrier"):
         journal.repeat(tuple, (), {})
     assert journal.once("barrier", lambda: "afresh") == "afresh"
+
+
+@pytest.mark.parametrize(
+    ("processors", "variables", "is_told"),
+    [({0}, {}, True), ({0}, {"OMP_NUM_THREADS": "1"}, False), (set(range(64)), {}, False)],
+)
+def test_a_rank_that_open_mpi_bound_to_one_core_is_told(processors, variables, is_told):
+    script = (
+        f"import os; os.sched_getaffinity, os.cpu_count = lambda _: {processors}, lambda: 128\n"
+        "import rushlight.distributed as dist; dist.init_process_group()"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    environment |= {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"} | variables
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert ("--bind-to none" in done.stderr) == is_told

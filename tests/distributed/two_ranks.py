@@ -65,6 +65,37 @@ def every_reduction(rank):
 
 
 @check
+def every_rank_gets_the_same_bits(rank):
+    nan = float("nan")
+    own = [[1.0, nan, 0.0, -0.0, nan], [nan, 1.0, -0.0, 0.0, -nan]][rank]
+    for name in ("SUM", "AVG", "PRODUCT", "MIN", "MAX"):
+        for x in (torch.tensor(own), torch.tensor(own * 9000).double(), torch.tensor(own[:1]).half()):
+            dist.all_reduce(x, getattr(dist.ReduceOp, name))
+            assert len(set(gathered(x.numpy().tobytes()))) == 1, name
+            assert x.isnan().tolist() == ([True, True, False, False, True] * 9000)[: len(x)], name
+
+
+@check
+def tensors_larger_than_a_message(rank):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rushlight.distributed._mpi._MOST_BYTES", 16)
+        rows = torch.arange(22.0).view(2, 11)
+        total, sent, stacked = rows[rank].clone(), rows[rank].clone(), torch.zeros(2, 11)
+        dist.all_reduce(total)
+        dist.broadcast(sent, src=1)
+        dist.all_gather_into_tensor(stacked, rows[rank])
+    assert total.equal(rows.sum(0)) and sent.equal(rows[1]) and stacked.equal(rows)
+
+
+@check
+def destroyed_groups_free_their_communicators(rank):
+    for ranks in ([0, 1], [1]):
+        for _ in range(2100):  # MPICH has 2,048
+            dist.destroy_process_group(dist.new_group(ranks))
+    assert gathered(rank) == [0, 1]
+
+
+@check
 def roots_and_gathering(rank):
     total, sent = torch.tensor(rank + 1.0), torch.arange(6).view(2, 3).t().bfloat16() * rank
     dist.reduce(total, dst=1)
@@ -189,6 +220,39 @@ def no_sync_keeps_gradients_local(rank):
     assert model.module.weight.grad.item() == rank + 1
     checkpoint(model, torch.tensor([10.0], requires_grad=True), use_reentrant=True).backward()
     assert model.module.weight.grad.item() == 11.5
+
+
+@check
+def gradients_are_averaged_once_for_a_forward_pass(rank):
+    model, _ = replicas(rank, lambda: nn.Linear(1, 1, bias=False))
+    x, weight = torch.tensor([rank + 1.0]), model.module.weight
+
+    def gradient_of(loss):
+        model.zero_grad()
+        loss.backward(retain_graph=True)
+        return weight.grad.item()
+
+    loss = model(x)
+    assert [gradient_of(loss), gradient_of(loss)] == [1.5, rank + 1]
+    if rank == 0:
+        assert gradient_of(model.module(x)) == 1
+    loss = model(x)
+    with model.no_sync():
+        loss = loss + model(x)
+    assert gradient_of(loss) == 3
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(self[1], self[0](x), use_reentrant=True)
+
+
+@check
+def a_nested_backward_pass_does_not_end_the_averaging(rank):
+    model, whole = replicas(rank, lambda: Checkpointed(nn.Linear(1, 1), nn.Linear(1, 1)))
+    model(torch.tensor([rank + 1.0])).backward()
+    whole(torch.tensor([1.5])).backward()
+    assert_close([each.grad for each in model.parameters()], [each.grad for each in whole.parameters()])
 
 
 @check

@@ -44,6 +44,18 @@ def set_num_threads(count: int, /) -> None:
     threadpoolctl.threadpool_limits(min(_count, usable_processors(), len(_own_processors())), user_api="blas")
 
 
+def is_count_requested() -> bool:
+    """Whether the environment chooses the number of threads."""
+    return any(map(os.environ.get, COUNT_VARIABLES))
+
+
+def is_bound_to_one_core(root: Path = Path("/")) -> bool:
+    """Whether this process may run on only one of several cores, which may have more than one hardware thread."""
+    allowed, topology = allowed_processors(), "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    cores = {_read(root / topology.format(processor)) or processor for processor in allowed}
+    return len(cores) == 1 and len(allowed) < (os.cpu_count() or 1)
+
+
 def usable_processors(root: Path = Path("/")) -> int:
     """The processors that this process may run on, or fewer if its container has a quota of processor time."""
     return min([len(allowed_processors()), *map(math.ceil, _quotas(root))])

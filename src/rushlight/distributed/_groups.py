@@ -149,6 +149,7 @@ def init_process_group(
             name, given = name.upper(), _launchers.number_in(name.upper())  # type: ignore[assignment]
         if given is not None and given != actual:
             raise ValueRangeError(f"{name} is {given}, and for MPI it is {actual}; {_HOW_TO_LAUNCH}")
+    _launchers.check_binding()
     world = _register(range(seat.world_size), seat.rank, backend, job.everyone if job else None, seconds)
     _membership = _Membership(world, job, _launchers.export(seat))
 
@@ -176,12 +177,13 @@ def destroy_process_group(group: ProcessGroup | None = None) -> None:
     global _membership
     group = resolve(group)
     if _membership is None or group != _membership.world:
-        _links.pop(group._number, None)
+        _unlink(group._number)
         return
     for name in _membership.exported:
         os.environ.pop(name, None)
     _membership = None
-    _links.clear()
+    for number in list(_links):
+        _unlink(number)
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
@@ -211,6 +213,12 @@ def link_to(number: int) -> Link:
     if number not in _links:
         raise ValueRangeError("the process group has been destroyed")
     return _links[number]
+
+
+def _unlink(number: int) -> None:
+    link = _links.pop(number, None)
+    if link is not None and link.channel is not None:
+        link.channel.close()
 
 
 def _joined(timeout: float) -> Job:

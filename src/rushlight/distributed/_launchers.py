@@ -8,6 +8,9 @@ import signal
 import sys
 from typing import NamedTuple
 
+from rushlight._core.location import warn
+from rushlight._core.threads import get_num_threads, is_bound_to_one_core, is_count_requested
+
 
 class Seat(NamedTuple):
     """A process's place in a job. The fields are `torchrun`'s variables."""
@@ -52,6 +55,16 @@ def adopt_launch() -> None:
     if (seat := announced_seat()) is not None and seat.world_size != 1:
         export(seat)
         atexit.register(_end_job_after_early_failure, os.getpid())
+
+
+def check_binding() -> None:
+    """Open MPI binds each rank of a small job to one core unless it is told otherwise."""
+    wants_one_thread = is_count_requested() and get_num_threads() == 1
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and is_bound_to_one_core() and not wants_one_thread:
+        warn(
+            "Open MPI has bound this rank to one core; pass `--bind-to none` to mpiexec to let it use more, "
+            "or set OMP_NUM_THREADS=1 if one is enough"
+        )
 
 
 def is_failing() -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import functools
 import hashlib
+import itertools
 import os
 import sys
 import time
@@ -18,7 +19,13 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.storage import Array
-from rushlight._core.threads import get_num_threads, set_num_threads, usable_processors
+from rushlight._core.threads import (
+    allowed_processors,
+    get_num_threads,
+    is_count_requested,
+    set_num_threads,
+    usable_processors,
+)
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._launchers import Seat, is_failing
 
@@ -32,9 +39,9 @@ except (ImportError, RuntimeError) as error:
 
 _SPIN_SECONDS = 0.005
 _LONGEST_NAP = 0.002
-_MOST_ELEMENTS = 1 << 30  # before MPI 4, a count is a C int
-_REDUCTIONS = {"SUM": MPI.SUM, "PRODUCT": MPI.PROD, "MIN": MPI.MIN, "MAX": MPI.MAX}
-_REDUCTIONS |= {"BAND": MPI.BAND, "BOR": MPI.BOR, "BXOR": MPI.BXOR}
+_MOST_BYTES = 1 << 30  # in one message: before MPI 4, counts and displacements are C ints
+_REDUCTIONS: dict[str, np.ufunc] = {"SUM": np.add, "PRODUCT": np.multiply, "MIN": np.minimum, "MAX": np.maximum}
+_REDUCTIONS |= {"BAND": np.bitwise_and, "BOR": np.bitwise_or, "BXOR": np.bitwise_xor}
 _yield_processor: Callable[[], None] = getattr(os, "sched_yield", functools.partial(time.sleep, 0))
 
 
@@ -54,9 +61,12 @@ class Job:
         self.everyone = Channel(self, self._world.Dup(), range(self._world.size))
         atexit.register(self._leave)
 
-    def channel(self, ranks: Sequence[int]) -> Channel:
-        """Every rank of the job must call this, whether or not it is among `ranks`."""
-        return Channel(self, self._world.Split(0 if self._world.rank in ranks else MPI.UNDEFINED), ranks)
+    def channel(self, ranks: Sequence[int]) -> Channel | None:
+        """Every rank of the job must call this. One that is alone in `ranks`, or not among them, gets None."""
+        has_peers = self._world.rank in ranks and len(ranks) > 1
+        communicator = self._world.Split(0 if has_peers else MPI.UNDEFINED)
+        made = Channel(self, communicator, ranks)  # by all, so that a channel has the same number in every rank
+        return made if has_peers else None
 
     @property
     def is_forked(self) -> bool:
@@ -125,22 +135,47 @@ class Channel:
                 raise DistBackendError(f"not every rank has called {call} within the timeout of {timeout:g} s")
             time.sleep(min(waited / 100, _LONGEST_NAP))
 
+    def close(self) -> None:
+        """Give the communicator back, since MPI has only a few thousand. The job's own serves each new world."""
+        if self is not self._job.everyone and not self._job.is_forked and not MPI.Is_finalized():
+            self._communicator.Free()
+
     def all_reduce(self, array: Array, reduction: str) -> Array:
-        result = np.empty(array.shape, array.dtype)
-        for piece, target in zip(_pieces(array.ravel()), _pieces(result.ravel()), strict=True):
-            self._communicator.Allreduce(piece, target, _REDUCTIONS[reduction])
+        """Each rank combines one share of the elements, in the order of the ranks, and sends it to the others.
+
+        MPI's own reductions may take the operands in another order in each rank, which changes roundings, the sign
+        of a zero and whether a maximum is NaN.
+        """
+        result, size, combine = np.empty(array.shape, array.dtype), len(self._ranks), _REDUCTIONS[reduction]
+        for piece, target in zip(_pieces(array), _pieces(result), strict=True):
+            bounds = [len(piece) // array.itemsize * rank // size * array.itemsize for rank in range(size + 1)]
+            shares = [end - start for start, end in itertools.pairwise(bounds)], bounds[:-1]
+            own = target[bounds[self._communicator.rank] : bounds[self._communicator.rank + 1]].view(array.dtype)
+            terms = np.empty((size, len(own)), array.dtype)
+            self._communicator.Alltoallv([piece, shares], [_bytes_of(terms), own.nbytes])
+            functools.reduce(functools.partial(combine, out=own), terms)
+            self._communicator.Allgatherv(MPI.IN_PLACE, [target, shares])
         return result
 
     def broadcast(self, array: Array, root: int) -> Array:
-        result = array.copy() if self._communicator.rank == root else np.empty(array.shape, array.dtype)
-        for piece in _pieces(_bytes_of(result)):
-            self._communicator.Bcast(piece, root)
+        result = np.empty(array.shape, array.dtype)
+        self._broadcast_into(result, array, root)
         return result
 
     def all_gather(self, array: Array) -> Array:
         result = np.empty((len(self._ranks), *array.shape), array.dtype)
-        self._communicator.Allgather(_bytes_of(array), _bytes_of(result))
+        if result.nbytes <= _MOST_BYTES:
+            self._communicator.Allgather(_bytes_of(array), _bytes_of(result))
+        else:
+            for root in range(len(self._ranks)):
+                self._broadcast_into(result[root, ...], array, root)
         return result
+
+    def _broadcast_into(self, target: Array, array: Array, root: int) -> None:
+        if self._communicator.rank == root:
+            target[...] = array
+        for piece in _pieces(target):
+            self._communicator.Bcast(piece, root)
 
 
 @functools.cache
@@ -150,9 +185,9 @@ def job() -> Job:
 
 def _share_processors(host: Any) -> None:
     """Ranks that may run on the same processors divide them, unless the user has chosen a number of threads."""
-    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    own = allowed_processors()
     sharers = sum(not own.isdisjoint(other) for other in host.allgather(own))
-    if sharers > 1 and "OMP_NUM_THREADS" not in os.environ and get_num_threads() == usable_processors():
+    if sharers > 1 and not is_count_requested() and get_num_threads() == usable_processors():
         set_num_threads(max(1, usable_processors() // sharers))
 
 
@@ -165,5 +200,6 @@ def _bytes_of(array: Array) -> Array:
     return array.ravel().view(np.uint8)
 
 
-def _pieces(flat: Array) -> Iterator[Array]:
-    return (flat[start : start + _MOST_ELEMENTS] for start in range(0, flat.size, _MOST_ELEMENTS))
+def _pieces(array: Array) -> Iterator[Array]:
+    data = _bytes_of(array)
+    return (data[start : start + _MOST_BYTES] for start in range(0, data.size, _MOST_BYTES))

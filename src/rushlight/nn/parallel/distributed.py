@@ -23,7 +23,7 @@ _DEFAULT_BUCKET_MB = 25
 
 
 class DistributedDataParallel(Module):
-    """Calls `module`, whose gradients are averaged over the ranks at the end of each backward pass.
+    """Calls `module`, whose gradients are averaged over the ranks at the end of the next backward pass.
 
     Parameters and buffers start as the first rank's, and buffers are set to its again before each forward pass.
     Ranks may leave different parameters unused only under `find_unused_parameters`. The keys of the state dict start
@@ -59,7 +59,7 @@ class DistributedDataParallel(Module):
         self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.bucket_bytes_cap = int((_DEFAULT_BUCKET_MB if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
-        self._averages = False  # whether the latest forward pass with gradients was outside `no_sync`
+        self._averages = False  # whether a forward pass outside `no_sync` still waits for its backward pass
         if init_sync and self.process_group.size() > 1:
             state = [*module.parameters(), *(module.buffers() if self.broadcast_buffers else ())]
             _replicas.check_alike(state, self.process_group)
@@ -71,8 +71,8 @@ class DistributedDataParallel(Module):
             if self.broadcast_buffers and self.require_forward_param_sync:
                 _replicas.copy_first_rank(self.module.buffers(), self.process_group, self.bucket_bytes_cap)
             self._set("require_forward_param_sync", thread.grad_enabled and self.require_backward_grad_sync)
-            if thread.grad_enabled:
-                self._set("_averages", self.require_backward_grad_sync)
+            if self.require_forward_param_sync:
+                self._set("_averages", True)
         return self.module(*inputs, **kwargs)
 
     @contextlib.contextmanager
@@ -102,6 +102,7 @@ class DistributedDataParallel(Module):
                 parameter.requires_grad_(was_trained)
 
     def _average_gradients(self) -> None:
+        self._set("_averages", False)
         parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         may_differ = self.find_unused_parameters or self.static_graph
         _replicas.average_gradients(parameters, self.process_group, self.bucket_bytes_cap, may_differ)
