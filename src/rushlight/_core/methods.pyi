@@ -754,7 +754,7 @@ class Methods:
     def is_set_to(self, tensor: Tensor) -> _bool:
         """Whether the two see the same memory in the same way."""
     def is_shared(self) -> _bool:
-        """Whether `share_memory_` has moved the tensor's storage."""
+        """Whether the storage is in shared memory, after `share_memory_` or being sent to another process."""
     def is_signed(self) -> _bool:
         """Whether the dtype has negative numbers."""
     @property
@@ -1221,7 +1221,7 @@ class Methods:
     def sgn_(self) -> Self:
         """In-place form of `sgn`."""
     def share_memory_(self) -> Tensor:
-        """Move the storage to memory that processes started from now on share with this one."""
+        """Move the storage to memory that is shared with child processes, and with those that are sent the tensor."""
     def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in int16, or itself if it has that dtype."""
     def sigmoid(self) -> Tensor:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import guards
+from rushlight._core import guards, shared_memory
 from rushlight._core.declare import composite, factory, view
 from rushlight._core.device import MemoryFormat, available_device
 from rushlight._core.dtypes import DType, get_default_dtype, int64
@@ -172,28 +171,16 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
 
 @method
 def is_shared(self: Tensor) -> bool:
-    """Whether `share_memory_` has moved the tensor's storage."""
-    from rushlight._core import shared_memory  # multiprocessing is slow to import
-
+    """Whether the storage is in shared memory, after `share_memory_` or being sent to another process."""
     guards.unreplayable("it asks whether a tensor's memory is shared")
     return shared_memory.is_shared(self._storage)
 
 
 @method
 def share_memory_(self: Tensor) -> Tensor:
-    """Move the storage to memory that processes started from now on share with this one."""
-    from rushlight._core import shared_memory
-
+    """Move the storage to memory that is shared with child processes, and with those that are sent the tensor."""
     self._values("share_memory_()")
-    old = self._storage
-    assert old.array is not None
-    if not is_shared(self):
-        shared = shared_memory.shared_copy(old.array)
-        # A storage keeps no list of its tensors, each of which holds an array over the old memory.
-        for alias in gc.get_referrers(old):
-            if isinstance(alias, Tensor) and alias._storage is old:
-                guards.restructure(alias, "data")
-                alias._storage, alias._window = shared, shared.window(alias._layout, alias._offset)
+    shared_memory.share(self)
     return self
 
 

@@ -1,6 +1,8 @@
 """Python's `multiprocessing`, and `spawn`.
 
-A tensor arrives in another process as a copy, unless it is given to a new one after `share_memory_()`.
+A tensor that goes to another process through a queue, a pipe or a pool shares its memory with the sender's, here and
+in Python's own module. A queue moves it there on another thread, so call `share_memory_()` first if it is still being
+written. The main process, and the sender of a tensor that had that call, must run until it has been received.
 """
 
 import multiprocessing as _standard
