@@ -77,6 +77,7 @@ _PACKAGES = (
     "nn",
     "onnx",
     "optim",
+    "overrides",
     "profiler",
     "quasirandom",
     "random",

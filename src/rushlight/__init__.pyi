@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import accelerator, amp, autograd, backends, compat, compiler, cpu, cuda, distributed, distributions, errors, evaluators, fft, func, functional, graph, hub, jit, library, linalg, mps, multiprocessing, nn, onnx, optim, profiler, quasirandom, random, return_types, serialization, signal, special, testing, types, utils, version, vision, xpu
+from rushlight import accelerator, amp, autograd, backends, compat, compiler, cpu, cuda, distributed, distributions, errors, evaluators, fft, func, functional, graph, hub, jit, library, linalg, mps, multiprocessing, nn, onnx, optim, overrides, profiler, quasirandom, random, return_types, serialization, signal, special, testing, types, utils, version, vision, xpu
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _BFloat16, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -86,7 +86,7 @@ __all__ = [
     "nanmedian", "nanquantile", "nansum", "narrow", "narrow_copy", "native_batch_norm", "native_channel_shuffle",
     "native_group_norm", "ne", "neg", "neg_", "negative", "negative_", "newaxis", "nextafter", "nn", "no_grad",
     "nonzero", "nonzero_static", "norm", "normal", "not_equal", "numel", "ones", "ones_like", "onnx", "ops", "optim",
-    "orgqr", "ormqr", "outer", "pairwise_distance", "pdist", "permute", "permute_copy", "pi", "pinverse",
+    "orgqr", "ormqr", "outer", "overrides", "pairwise_distance", "pdist", "permute", "permute_copy", "pi", "pinverse",
     "pixel_shuffle", "pixel_unshuffle", "poisson", "poisson_nll_loss", "polar", "polygamma", "positive", "pow", "prelu",
     "preserve_format", "prod", "profiler", "promote_types", "put", "qr", "quantile", "quasirandom", "rad2deg",
     "rad2deg_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm", "range",

@@ -272,11 +272,6 @@ def test_agrees_with_pytorch(function):
     assert_agrees(function)
 
 
-def test_a_subclass_that_would_intercept_ops_is_warned():
-    with pytest.warns(UserWarning, match="never be called"):
-        type("Logged", (rushlight.Tensor,), {"__torch_function__": classmethod(print)})
-
-
 def test_the_adversarial_step_is_replayed():
     def program(compile):
         step, make = compile(adversarial_step(rushlight), fullgraph=True), maker()

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core.call_hook import hook_users, is_hooked, unhooked
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import layouts_of
 
@@ -54,4 +55,7 @@ class Rule:
         given = [grad]
         for at, only_layout in self._parameters:
             given.append(layouts_of(values[at]) if only_layout and type(values[at]) is not Layout else values[at])
+        if hook_users and is_hooked((grad, *values), {}):
+            with unhooked():
+                return self.function(*given)
         return self.function(*given)

@@ -20,13 +20,24 @@ class Interpreter(Protocol):
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
 
 
-class Autocast(Interpreter, Protocol):
-    """The interpreter that casts operands. It sees the calls of functions and operators, before any other does."""
+class Autocast(Protocol):
+    """The last stage of the call hook, which casts operands."""
 
     @property
     def dtype(self) -> DType: ...
 
+    def call(self, op: str, body: Callable[..., Any], args: Arguments, kwargs: dict[str, Any]) -> Any:
+        """Run the body of a function that offers the op of this name."""
+
     def __hash__(self) -> int: ...
+
+
+class Disabled:
+    """Whose `__torch_function__` the call hook passes over."""
+
+    NONE = 0
+    SUBCLASSES = 1
+    ALL = 2  # that of modes too
 
 
 class Capturer(Interpreter, Protocol):
@@ -56,6 +67,8 @@ class Deferral(Interpreter, Protocol):
 
 
 class _Thread(threading.local):
+    modes: tuple[Any, ...] = ()  # of `__torch_function__`; the innermost is last
+    disabled = Disabled.NONE
     autocast: Autocast | None = None
     # The innermost is last. It takes itself off the stack while it calls further ops.
     transforms: tuple[Interpreter, ...] = ()
@@ -66,14 +79,8 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-autocast_dtypes: set[DType] = set()
-"""All that have been asked for. While there are none, calls skip `autocast_call` and its read of `thread`."""
-
-
-def autocast_call(op: Op, args: Arguments) -> Any:
-    """Apply an op that was called as a function or an operator, under this thread's autocast if it has one."""
-    autocast = thread.autocast
-    return op.apply(args) if autocast is None else autocast.apply(op, args)
+NO_HOOK: dict[str, Any] = {"modes": (), "disabled": Disabled.SUBCLASSES, "autocast": None}
+"""The fields that the call hook reads, with the values under which it does nothing."""
 
 
 @contextmanager
@@ -108,4 +115,4 @@ def is_plain() -> bool:
 
 def plainly() -> Any:
     """A context in which ops go straight to their kernels."""
-    return using(autocast=None, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)
+    return using(**NO_HOOK, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)

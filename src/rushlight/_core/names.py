@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
-PRIVATE_MODULES = {"_dynamo": "rushlight.compat._dynamo", "_inductor": "rushlight.compat._inductor"}
+PRIVATE_MODULES = {name: f"rushlight.compat.{name}" for name in ("_C", "_dynamo", "_inductor")}
 """What stands for the private modules of PyTorch's that ordinary scripts use."""
 _PRIVATE_IN_BOTH = ("torch.utils._pytree", "torch.utils.data._utils")
 

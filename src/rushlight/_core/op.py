@@ -11,19 +11,11 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import Binder
+from rushlight._core.call_hook import call_hook, hook_users, is_hooked
 from rushlight._core.complex_support import TAKE_COMPLEX
 from rushlight._core.derivatives import Rule
 from rushlight._core.errors import DTypeError
-from rushlight._core.interpreters import (
-    Arguments,
-    Capturer,
-    Interpreter,
-    autocast_call,
-    autocast_dtypes,
-    plainly,
-    thread,
-    using,
-)
+from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, View, ViewStep, adopt, holding, layouts_of, make_tensor
@@ -52,7 +44,8 @@ class Op:
 
     def __init__(self, schema: Schema, doc: str | None) -> None:
         self.schema = schema
-        self.name = schema.base_name
+        self.name = self.__name__ = schema.base_name
+        self.public: Function | None = None  # the function that offers it, which the call hook shows in its place
         self.__doc__ = doc
         self.binder = Binder(schema, self.accepts_numbers)
         self.rules: list[Rule] = []
@@ -68,11 +61,17 @@ class Op:
         return f"<op {self.schema}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            bound = self.binder.bind(*args, **kwargs)
-        except TypeError:
-            bound = self.binder(args, kwargs)
-        return autocast_call(self, bound) if autocast_dtypes else self.apply(bound)
+        if not (hook_users and is_hooked(args, kwargs)):
+            try:
+                bound = self.binder.bind(*args, **kwargs)
+            except TypeError:
+                pass
+            else:
+                return self.apply(bound)
+        return call_hook(self.public or self, self._call, args, kwargs, self.schema.name.partition(".")[0])
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.apply(self.binder(args, kwargs))
 
     def vjp(self, *inputs: str) -> Callable[[_F], _F]:
         """Declare the derivative with respect to the named arguments; see `Rule`."""

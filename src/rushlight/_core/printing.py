@@ -11,8 +11,6 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 
-_OPENING = "tensor("
-
 # Floats switch to scientific notation once their magnitudes leave this range or spread wider than this ratio.
 _SMALLEST_FIXED = 1e-4
 _LARGEST_FIXED = 1e8
@@ -66,15 +64,15 @@ def set_printoptions(
     )
 
 
-def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str]) -> str:
+def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str], name: str = "tensor") -> str:
     """The `repr` of a tensor. `suffixes`, such as `requires_grad=True`, follow any `size=` and `dtype=`."""
-    options = _options
+    options, opening = _options, f"{name}("
     if array.size == 0:
         body = "[]"
         size_is_evident = array.ndim == 1
         dtype_is_evident = dtype is dtypes.get_default_dtype()
     else:
-        body = _Grid(array, dtype, options).render()
+        body = _Grid(array, dtype, options, len(opening)).render()
         size_is_evident = options.edgeitems > 0
         default = dtypes.get_default_dtype()
         dtype_is_evident = dtype in (default, default.to_complex(), dtypes.int64, dtypes.bool)
@@ -84,10 +82,10 @@ def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str]) -> s
         notes.append(f"size={array.shape}")
     if not dtype_is_evident:
         notes.append(f"dtype={dtype}")
-    return _append_notes(_OPENING + body, [*notes, *suffixes], options.linewidth) + ")"
+    return _append_notes(opening + body, [*notes, *suffixes], len(opening), options.linewidth) + ")"
 
 
-def _append_notes(text: str, notes: Sequence[str], linewidth: int) -> str:
+def _append_notes(text: str, notes: Sequence[str], indent: int, linewidth: int) -> str:
     """Add each note to the last line, or start a new line if it does not fit there."""
     # PyTorch keeps two more columns free on the line that ends the elements than on the lines after it.
     room = linewidth - len(text.rpartition("\n")[2]) - 2
@@ -96,7 +94,7 @@ def _append_notes(text: str, notes: Sequence[str], linewidth: int) -> str:
             text += addition
             room -= len(addition)
         else:
-            line = " " * len(_OPENING) + note
+            line = " " * indent + note
             text += f",\n{line}"
             room = linewidth - len(line)
     return text
@@ -105,8 +103,8 @@ def _append_notes(text: str, notes: Sequence[str], linewidth: int) -> str:
 class _Grid:
     """The elements of a non-empty tensor as nested brackets, in columns of one width."""
 
-    def __init__(self, array: np.ndarray, dtype: DType, options: _Options) -> None:
-        self.options = options
+    def __init__(self, array: np.ndarray, dtype: DType, options: _Options, indent: int) -> None:
+        self.options, self.indent = options, indent
         summarised = array.size > options.threshold
         self.has_gap = [summarised and length > 2 * options.edgeitems for length in array.shape]
         shown = _edges(array, self.has_gap, options.edgeitems)
@@ -128,7 +126,7 @@ class _Grid:
         items = [self.render(axis + 1) for _ in range(self.shape[axis])]
         if self.has_gap[axis]:
             items.insert(self.options.edgeitems, " ..." if items and not inner_axes else "...")
-        bracket_column = len(_OPENING) + axis
+        bracket_column = self.indent + axis
         if not inner_axes:
             per_line = max(1, (self.options.linewidth - bracket_column) // (self.width + len(", ")))
             items = [", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any, TypedDict, TypeVar, Unpack
@@ -11,8 +12,9 @@ import numpy as np
 
 from rushlight._core import dtypes, guards, postponing
 from rushlight._core.binding import resolve
+from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
-from rushlight._core.interpreters import autocast_call, autocast_dtypes, thread, using
+from rushlight._core.interpreters import thread
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
 from rushlight._core.old_signatures import modernized
@@ -30,6 +32,7 @@ FUNCTIONS: dict[str | None, dict[str, Function]] = collections.defaultdict(dict)
 """By Python module (None for the top level) and name."""
 OVERLOADS: dict[tuple[str | None, str], list[Op]] = {}
 """What each function tries, in order. Methods are under the module "Tensor"."""
+_OFFERED: dict[tuple[str | None, str], Function] = {}  # under the same keys
 
 
 class Forms(TypedDict, total=False):
@@ -78,24 +81,30 @@ def _inplace_schema(schema: Schema) -> Schema:
 def _offer(module: str | None, name: str, op: Op) -> Function:
     overloads = OVERLOADS.setdefault((module, name), [])
     overloads.append(op)
-    function = overloaded(name, overloads)
-    if module not in (None, "Tensor"):  # where a pickle will look for it
+    function = _OFFERED[module, name] if len(overloads) > 1 else overloaded(name, overloads)
+    _OFFERED[module, name], op.public = function, op.public or function
+    _describe(function, overloads)
+    if module == "Tensor":  # where a pickle will look for it
+        function.__qualname__ = f"Tensor.{name}"
+    elif module is not None:
         function.__module__ = "rushlight.nn.functional" if module == "nn" else f"rushlight.{module}"
     return function
 
 
 def overloaded(name: str, overloads: Sequence[Op]) -> Function:
     """The Python function that calls the first of `overloads` whose schema fits."""
+    body, op_name = functools.partial(_call_with_extras, overloads), overloads[0].name
 
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            for op in overloads:
-                try:
-                    bound = op.binder.bind(*args, **kwargs)
-                except TypeError:
-                    continue
-                return autocast_call(op, bound) if autocast_dtypes else op.apply(bound)
-            return _call_with_extras(overloads, args, dict(kwargs))
+            if not (hook_users and is_hooked(args, kwargs)):
+                for op in overloads:
+                    try:
+                        bound = op.binder.bind(*args, **kwargs)
+                    except TypeError:
+                        continue
+                    return op.apply(bound)
+            return call_hook(function, body, args, kwargs, op_name)
         except RushlightError as error:
             if (result := postponing.rescue(error, function, args, kwargs)) is not NotImplemented:
                 return result
@@ -104,23 +113,25 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "rushlight"
-    vars(function)["_overloads"] = overloads  # for the type stubs
-    if len(overloads) == 1 and overloads[0].schema.python_module == "nn":  # where PyTorch's have signatures too
-        vars(function)["__signature__"] = LazySignature.of(overloads[0].binder)
-    function.__doc__ = "\n\n".join(f"{op.schema}\n\n{op.__doc__ or ''}".strip() for op in overloads)
     return function
 
 
-def _call_with_extras(overloads: Sequence[Op], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Serve the keywords that no schema lists."""
-    out = kwargs.pop("out", None)
-    requires_grad = any(op.schema.tensor_options for op in overloads) and kwargs.pop("requires_grad", False)
-    index, bound = resolve([op.binder for op in overloads], *modernized(overloads[0].name, args, kwargs))
-    if out is not None and thread.autocast is not None:
-        with using(autocast=None):
-            result = overloads[index].apply(bound)
+def _describe(function: Function, overloads: Sequence[Op]) -> None:
+    vars(function)["_overloads"] = overloads  # for the type stubs
+    if len(overloads) == 1 and overloads[0].schema.python_module == "nn":  # where PyTorch's have signatures too
+        vars(function)["__signature__"] = LazySignature.of(overloads[0].binder)
     else:
-        result = autocast_call(overloads[index], bound)
+        vars(function).pop("__signature__", None)
+    function.__doc__ = "\n\n".join(f"{op.schema}\n\n{op.__doc__ or ''}".strip() for op in overloads)
+
+
+def _call_with_extras(overloads: Sequence[Op], /, *args: Any, **kwargs: Any) -> Any:
+    """Serve the keywords that no schema lists too."""
+    out = kwargs.pop("out", None)
+    is_asked = "requires_grad" in kwargs and any(op.schema.tensor_options for op in overloads)
+    requires_grad = is_asked and kwargs.pop("requires_grad")
+    index, bound = resolve([op.binder for op in overloads], *modernized(overloads[0].name, args, kwargs))
+    result = overloads[index].apply(bound)
     if out is not None:
         _check_out(out, result)
     if out is not None and isinstance(result, Tensor):
@@ -155,32 +166,51 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
 
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+# As in PyTorch, `__torch_function__` is given the method of the op in place of these operators.
+_SHOWN_AS_METHODS = frozenset(
+    """
+    add sub mul truediv mod matmul ne lt le gt ge neg pos abs radd rmul iadd isub imul itruediv ifloordiv imod
+    """.split()  # noqa: SIM905
+)
 
 
 def _bind_operator(name: str, op: Op, inplace: Op | None) -> None:
     if len(op.schema.args) == 1:
-        setattr(Methods, f"__{name}__", overloaded(op.name, [op]))
+        function = _OFFERED["Tensor", op.name] if name in _SHOWN_AS_METHODS else overloaded(f"__{name}__", [op])
+        _describe(function, [op])
+        setattr(Methods, f"__{name}__", function)
         return
-    setattr(Methods, f"__{name}__", _binary_operator(op, reflected=False))
+    _bind_binary_operator(name, op, reflected=False)
     if name not in _COMPARISONS:
-        setattr(Methods, f"__r{name}__", _binary_operator(op, reflected=True))
+        _bind_binary_operator(f"r{name}", op, reflected=True)
         if inplace is not None:
-            setattr(Methods, f"__i{name}__", _binary_operator(inplace, reflected=False))
+            _bind_binary_operator(f"i{name}", inplace, reflected=False)
 
 
-def _binary_operator(op: Op, reflected: bool) -> Function:
+def _bind_binary_operator(name: str, op: Op, reflected: bool) -> None:
+    def body(self: Tensor, other: Any) -> Any:
+        return op.apply(op.binder((other, self) if reflected else (self, other), {}))
+
     def operator(self: Tensor, other: Tensor | float | np.number | np.ndarray) -> Tensor:
         if type(other) is np.ndarray:
             other = self.new_tensor(other, dtype=dtypes.from_numpy(other.dtype))
         try:
-            bound = op.binder.bind(other, self) if reflected else op.binder.bind(self, other)
-        except TypeError:
+            if not (hook_users and is_hooked((self, other), {})):
+                try:
+                    bound = op.binder.bind(other, self) if reflected else op.binder.bind(self, other)
+                except TypeError:
+                    if not overrides(other):
+                        return NotImplemented
+                else:
+                    return op.apply(bound)
+            shown = _OFFERED["Tensor", op.name] if name in _SHOWN_AS_METHODS else operator
+            return call_hook(shown, body, (self, other), {}, op.name)
+        except ArgumentError:
             return NotImplemented
-        try:
-            return autocast_call(op, bound) if autocast_dtypes else op.apply(bound)
         except RushlightError as error:
             error.op = op.name
             raise
 
-    operator.__doc__ = op.__doc__
-    return operator
+    operator.__name__ = op.name if op.name.startswith("pow") and not reflected else f"__{name}__"  # as in PyTorch
+    operator.__module__, operator.__qualname__, operator.__doc__ = "rushlight", f"Tensor.__{name}__", op.__doc__
+    setattr(Methods, f"__{name}__", operator)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,9 @@ class Tensor(Methods):
     _hooks: Any = None  # of a leaf
     _is_random_state = False  # of a generator, so that an op that reads it is random
     _write_back: Any = None  # of a copy that stands in for a view: takes the copy after each write to it
+
+    _is_wrapper: ClassVar[bool] = False  # whether it belongs to a transform
+    _subclass: ClassVar[type[Tensor] | None] = None  # the user's class, if this one is mixed from it and a wrapper's
 
     device = CPU
     layout = StorageLayout.strided
@@ -140,6 +143,9 @@ class Tensor(Methods):
         self._storage.lend(loan)
         # Every array that derives from a buffer keeps its exporter alive.
         return np.asarray(loan.data).view(values.dtype)
+
+    def _set_class(self, cls: type[Tensor]) -> None:
+        self.__class__ = cls
 
     def _point_at(self, other: Tensor) -> None:
         """Take the other tensor's storage, layout and offset."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from rushlight._core.interpreters import is_capturing
+from rushlight._core.interpreters import is_capturing, thread
 from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
@@ -17,8 +17,8 @@ _MOST_REPLAYS = 16
 
 
 def is_observed() -> bool:
-    """Whether ops on this thread are recorded, transformed or watched, so a compiled function must show its own."""
-    return is_capturing() or is_watched()
+    """Whether ops on this thread are recorded, transformed, watched or overridden, so they must really be called."""
+    return is_capturing() or is_watched() or bool(thread.modes)
 
 
 class PureFunction:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import has_own_handler
 from rushlight._core.errors import DomainError
 from rushlight._core.guards import Selection
 from rushlight._core.interpreters import Arguments, thread, using
@@ -200,6 +201,8 @@ class Recorder(Tracer):
     def outsider(self, tensor: Tensor) -> Outsider:
         found = self.outsiders.get(id(tensor))
         if found is None:
+            if has_own_handler(tensor):  # even if that is disabled for now
+                self.unreplayable(f"it uses a {type(tensor).__name__}, which has a __torch_function__")
             source, region = self._input_regions.get(id(tensor)) or (tensor, self._whole_storage(tensor))
             with using(tracer=None, observer=None):  # a view may have to catch up with its base's history
                 state = tensor_state(tensor)

@@ -69,10 +69,12 @@ class ViewOf:
     anchor: int
     steps: Sequence[ViewStep]
     tracked: bool
+    kind: type[Tensor]
 
     def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         with using(grad_enabled=self.tracked):
-            made[self.register] = _viewed(made[self.anchor], self.steps)
+            view = made[self.register] = _viewed(made[self.anchor], self.steps)
+        view.__class__ = self.kind
 
 
 @dataclass(slots=True, eq=False)
@@ -246,7 +248,7 @@ class Blueprint:
         if is_unknown or not _gives(anchor, steps, tensor):
             raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
         anchor_register = self._add(anchor)
-        step = ViewOf(self._new_register(), anchor_register, steps, view.tracked)
+        step = ViewOf(self._new_register(), anchor_register, steps, view.tracked, type(tensor))
         self.views.append((tensor, step))
         return step.register
 

@@ -24,7 +24,8 @@ _new = tuple.__new__  # several times quicker than calling a named tuple's class
 
 def modes() -> Hashable:
     """The settings that change what ops do."""
-    return thread.grad_enabled, is_inference_mode_enabled(), dtypes.get_default_dtype(), thread.autocast
+    state = thread
+    return state.grad_enabled, is_inference_mode_enabled(), dtypes.get_default_dtype(), state.autocast, state.disabled
 
 
 def exact(value: Any) -> Hashable | None:

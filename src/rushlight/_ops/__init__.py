@@ -75,6 +75,7 @@ from rushlight._ops import (  # noqa: F401
     spectrograms,
     statistics,
     strided,
+    subclasses,
     tapers,
     tensor_products,
     tensor_queries,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, formula
 from rushlight._core.errors import ArgumentError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, Size, broadcast_shape
@@ -139,7 +140,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
 
 
 for _function in (*map(_at_least, (1, 2, 3)), broadcast_shapes, block_diag):
-    FUNCTIONS[None][_function.__name__] = _function
+    FUNCTIONS[None][_function.__name__] = overridable(_function)
 
 
 @composite("diagflat(Tensor self, int offset=0) -> Tensor")

@@ -12,12 +12,12 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import NUMBERS, TYPES
+from rushlight._core.call_hook import seen_by_modes, unhooked
 from rushlight._core.device import available_device
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
-from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
@@ -27,6 +27,7 @@ from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives
 from rushlight._ops.copies import clone_as
 from rushlight._ops.operands import check_fits, in_dtype
+from rushlight._ops.subclasses import alias, with_class
 
 
 class _OutOfRangeError(DTypeError, ValueError):
@@ -45,6 +46,7 @@ class FedArray(np.ndarray[Any, Any]):
         return fed
 
 
+@seen_by_modes
 def tensor(
     data: Any, *, dtype: DType | None = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
 ) -> Tensor:
@@ -89,6 +91,7 @@ def from_numpy(array: Array, /) -> Tensor:
     return result
 
 
+@seen_by_modes
 def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
     """The data as a tensor, sharing the memory of an array and the history of a tensor if the dtype allows."""
     dtype = _checked_options(dtype, device)
@@ -97,6 +100,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tens
     return in_dtype(data, dtype or data.dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype)
 
 
+@seen_by_modes
 def asarray(
     obj: Any,
     *,
@@ -182,40 +186,17 @@ def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:
         return as_tensor(data, dtype)
     if data.dtype is not dtype:
         raise ArgumentError(f"expected a tensor of {dtype}, got {data.dtype}; convert it with to()")
-    return data.view_as(data)
+    return alias.apply((data,))
 
 
 def _new(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
     is_alias = len(arguments) == 1 and isinstance(arguments[0], Tensor)
-    result = construct(arguments, arguments[0].dtype if is_alias else dtypes.get_default_dtype(), device)
-    result.__class__ = cls
-    return result
+    with unhooked():
+        made = construct(arguments, arguments[0].dtype if is_alias else dtypes.get_default_dtype(), device)
+    return with_class(made, cls)
 
 
 Tensor.__new__ = staticmethod(_new)  # type: ignore[assignment, method-assign]
-
-
-@method
-def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
-    """An alias of another class, which keeps the history."""
-    return _new(cls, self)
-
-
-def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
-    """A leaf of that class in the memory of `data`. Subclasses that are written for PyTorch call it in `__new__`."""
-    alias: Tensor = data.detach()
-    alias.__class__ = cls
-    return alias.requires_grad_(require_grad)
-
-
-def _init_subclass(cls: type[Tensor], **options: Any) -> None:
-    super(Tensor, cls).__init_subclass__(**options)
-    if "__torch_function__" in vars(cls):
-        warn(f"{cls.__name__}.__torch_function__ will never be called: ops treat every subclass as a plain Tensor")
-
-
-Tensor._make_subclass = staticmethod(_make_subclass)  # type: ignore[attr-defined]
-Tensor.__init_subclass__ = classmethod(_init_subclass)  # type: ignore[assignment, method-assign]
 
 
 def _checked_options(dtype: Any, device: Any, pin_memory: bool = False) -> DType | None:

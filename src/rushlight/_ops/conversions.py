@@ -82,9 +82,12 @@ def __format__(self: Tensor, format_spec: str) -> str:
 def __repr__(self: Tensor) -> str:
     grad_fn = self.grad_fn
     notes = [f"grad_fn=<{grad_fn.name()}>"] if grad_fn else ["requires_grad=True"] if self.requires_grad else []
+    is_subclass = not type(self).__module__.startswith("rushlight.")
+    name = type(self).__name__ if is_subclass else "tensor"
     if self._array is None:
-        return f"tensor({', '.join(['...', f'size={self._layout.shape}', f'dtype={self.dtype}', *notes])})"
-    return format_tensor(self._values("print() or repr()"), self.dtype, notes)
+        return f"{name}({', '.join(['...', f'size={self._layout.shape}', f'dtype={self.dtype}', *notes])})"
+    text = format_tensor(self._values("print() or repr()"), self.dtype, notes, name)
+    return f"Parameter({text})" if is_subclass and getattr(self, "_is_param", False) else text
 
 
 def _shared_array(x: Tensor, through: str) -> Array:

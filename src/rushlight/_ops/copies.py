@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 
 from rushlight._core import dtypes
@@ -11,6 +10,7 @@ from rushlight._core.device import Device, MemoryFormat, available_device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
@@ -75,7 +75,7 @@ def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
 
 def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
     if x._layout.dtype.is_complex and drops_imaginary(x.dtype, dtype):
-        warnings.warn(f"converting {x.dtype} to {dtype} discards the imaginary part", stacklevel=5)
+        warn(f"converting {x.dtype} to {dtype} discards the imaginary part")
         x, copy = x.real, True
     result = in_dtype(x, dtype)
     if memory_format is not None and memory_format is not MemoryFormat.preserve_format:

@@ -7,6 +7,7 @@ import string
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.registry import FUNCTIONS
@@ -126,4 +127,4 @@ def einsum(*args: Any) -> Tensor:
     return _einsum(",".join(map(_spelled, args[1::2])) + result, args[:-1:2])
 
 
-FUNCTIONS[None]["einsum"] = einsum
+FUNCTIONS[None]["einsum"] = overridable(einsum)

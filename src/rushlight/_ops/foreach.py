@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core.call_hook import overridable
 from rushlight._core.errors import ShapeError
 from rushlight._core.tensor import Tensor
 
@@ -32,7 +33,7 @@ def _over_lists(name: str) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = f"_foreach_{name}"
     function.__doc__ = f"`Tensor.{name}` on each tensor of a list. Any other argument may be a list too."
-    return function
+    return overridable(function)
 
 
 FUNCTIONS = {

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, factory
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError, ValueRangeError
@@ -91,4 +92,4 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return _cartesian_prod(tensors)
 
 
-FUNCTIONS[None]["cartesian_prod"] = cartesian_prod
+FUNCTIONS[None]["cartesian_prod"] = overridable(cartesian_prod)

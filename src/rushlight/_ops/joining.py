@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core.declare import composite, primitive, view
 from rushlight._core.errors import BoundsError, ShapeError, ValueRangeError
 from rushlight._core.layout import Layout, Shape, layout, wrap_dim
-from rushlight._core.methods import method
+from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
@@ -173,8 +173,8 @@ def __reversed__(self: Tensor) -> Tensor:
     return self.flip(0) if self.ndim else self
 
 
-@method
+@unhooked_method
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     if not self.ndim:
         raise TypeError("a tensor with no dimensions cannot be iterated over")
-    return iter(unbind.apply((self, 0)))
+    return iter(self.unbind())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, primitive
 from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
@@ -159,7 +160,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return _meshgrid(tensors[0] if listed else tensors, indexing or "ij")
 
 
-FUNCTIONS[None]["meshgrid"] = meshgrid
+FUNCTIONS[None]["meshgrid"] = overridable(meshgrid)
 
 
 @composite("diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor")

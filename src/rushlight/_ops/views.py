@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 
+from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
@@ -291,4 +292,4 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(expanded(each, shape) for each in tensors)
 
 
-FUNCTIONS[None]["broadcast_tensors"] = broadcast_tensors
+FUNCTIONS[None]["broadcast_tensors"] = overridable(broadcast_tensors)

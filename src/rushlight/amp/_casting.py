@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import Function, Keywords, operands
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments, thread
-from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 
 _IN_16_BITS = """
@@ -33,6 +33,7 @@ _OF_PARTS = """
     triplet_margin_with_distance_loss
 """
 _LOWERED, _RAISED, _ENTERED = (frozenset(names.split()) for names in (_IN_16_BITS, _IN_FLOAT32, _OF_PARTS))
+_SCALES = ("alpha", "beta")  # numbers, even if they are given as tensors
 
 
 class Casting(NamedTuple):
@@ -43,24 +44,27 @@ class Casting(NamedTuple):
     def __str__(self) -> str:
         return str(self.dtype)
 
-    def apply(self, op: Op, args: Arguments) -> Any:
-        name = op.schema.name.partition(".")[0]  # with its namespace, if it is a user's op
-        if name in _ENTERED:
-            return op.apply(args)
+    def call(self, op: str, body: Function, args: Arguments, kwargs: Keywords) -> Any:
+        is_cast = kwargs.get("out") is None
+        if is_cast and op in _ENTERED:
+            return body(*args, **kwargs)
         thread.autocast = None  # `using` would cost more than a small op
         try:
-            dtype = self._dtype_for(name, args)
-            return op.apply(args if dtype is None else cast(args, dtype))
+            if is_cast and (dtype := self._dtype_for(op, args, kwargs)) is not None:
+                args = cast(args, dtype)
+                kwargs = {name: each if name in _SCALES else cast(each, dtype) for name, each in kwargs.items()}
+            return body(*args, **kwargs)
         finally:
             thread.autocast = self
 
-    def _dtype_for(self, name: str, args: Arguments) -> DType | None:
-        if name in _LOWERED:
+    def _dtype_for(self, op: str, args: Arguments, kwargs: Keywords) -> DType | None:
+        if op in _LOWERED:
             return self.dtype
-        if name in _RAISED or (name == "pad" and args[2] in ("reflect", "replicate")):
+        if op in _RAISED or (op == "pad" and kwargs.get("mode", *args[2:3]) in ("reflect", "replicate")):
             return dtypes.float32
-        if name == "index_copy" and args[0].dtype is not args[3].dtype:
-            return dtypes.float32
+        if op == "index_copy":
+            found = {each.dtype for each in operands(args, kwargs) if isinstance(each, Tensor)}
+            return dtypes.float32 if sum(dtype.is_floating_point for dtype in found) > 1 else None
         return None
 
 

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import hook_users
 from rushlight._core.device import Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DeviceError, ValueRangeError
-from rushlight._core.interpreters import Autocast, autocast_dtypes, thread, using
+from rushlight._core.interpreters import Autocast, thread, using
 from rushlight._core.location import warn
 from rushlight.amp._casting import Casting, cast
 
@@ -42,7 +43,7 @@ class autocast:
             warn("CUDA is not available. Disabling autocast.")
         elif enabled and kind == "cpu" and self.fast_dtype in dtypes.HALVES:
             self._casting = Casting(self.fast_dtype)
-            autocast_dtypes.add(self.fast_dtype)
+            hook_users.add("autocast")
         elif enabled and kind == "cpu":
             warn(f"CPU autocast does not support {self.fast_dtype}. Disabling autocast.")
 

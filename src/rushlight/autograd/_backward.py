@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from rushlight._core.call_hook import overridable
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import is_capturing, thread, using
 from rushlight._core.tensor import Tensor
@@ -21,6 +22,7 @@ OptionalTensors = Tensor | Iterable[Tensor | None] | None
 _Edges = Mapping[int, Edge | None] | None  # those of a transform's own tape, by the id of their tensor
 
 
+@overridable
 def backward(
     tensors: Tensors,
     grad_tensors: OptionalTensors = None,
@@ -62,6 +64,7 @@ def _store(found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
                     hook(leaf)
 
 
+@overridable
 def grad(
     outputs: Tensors,
     inputs: Tensors,

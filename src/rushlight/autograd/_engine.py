@@ -91,7 +91,7 @@ def propagate(
             else:
                 owned.pop(key, None)
 
-    with using(grad_enabled=create_graph, autocast=None):
+    with using(grad_enabled=create_graph):
         adds_in_place = is_plain()
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)

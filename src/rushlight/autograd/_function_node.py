@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core.call_hook import overrides
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.tensor import Tensor
@@ -124,6 +125,9 @@ def _output(node: FunctionNode | None, context: FunctionCtx, args: Arguments, ra
             with using(grad_enabled=False):
                 output = result.expand(result.shape)
         attach(output, node, index)
+    if overrides(result):
+        output._set_class(type(result))
+        vars(output).update(vars(result))
     return output
 
 

@@ -7,7 +7,7 @@ import weakref
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
-from rushlight._core.methods import method
+from rushlight._core.methods import method, query
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _backward
 from rushlight.autograd._hooks import Hook, HookHandle, Hooks
@@ -159,9 +159,9 @@ def retains_grad(self: Tensor) -> bool:
     return retainer_of(self) is not None
 
 
-method(property(retains_grad))
-method(property(requires_grad, requires_grad_))  # type: ignore[arg-type]
-method(property(grad_fn))
-method(property(is_leaf))
-method(property(grad, _set_grad, _set_grad))
+query(property(retains_grad))
+query(property(requires_grad, requires_grad_))  # type: ignore[arg-type]
+query(property(grad_fn))
+query(property(is_leaf))
+query(property(grad, _set_grad, _set_grad))
 method(property(data, _set_data))

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
-from rushlight._core.methods import method
+from rushlight._core.methods import method, query
 from rushlight._core.tensor import Tensor
 from rushlight._ops.copies import clone_as
 
@@ -131,5 +131,5 @@ def check_grad(tensor: Tensor, grad: Any) -> None:
         raise AutogradError(f"the grad of a {tensor._layout} tensor cannot be {grad._layout}")
 
 
-method(property(fresh_grad, _set_fresh_grad))
-method(property(grad_req, _set_grad_req))
+query(property(fresh_grad, _set_fresh_grad))
+query(property(grad_req, _set_grad_req))

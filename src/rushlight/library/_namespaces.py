@@ -15,6 +15,10 @@ class OpOverloadPacket:
     _namespace: str
     _name: str
 
+    @property
+    def __name__(self) -> str:
+        return self._name
+
     def _defined(self) -> dict[str, OpOverload]:
         if (self._namespace, self._name) not in DEFINED:
             raise AttributeError(f"no op named {self._namespace}::{self._name} is defined", name=self._name)
@@ -25,7 +29,7 @@ class OpOverloadPacket:
         return [name or "default" for name in self._defined()]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_first(list(self._defined().values()), args, kwargs)
+        return call_first(self, list(self._defined().values()), args, kwargs)
 
     def __getattr__(self, name: str) -> OpOverload:
         _refuse_special(name)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.binding import resolve
+from rushlight._core.call_hook import call_overrides, is_overridden, operands
 from rushlight._core.errors import ArgumentError, OperatorError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.mutation import copy_into
@@ -30,7 +31,7 @@ class OpOverload:
     def __init__(self, schema: Schema, doc: str | None = None) -> None:
         _signature.check_definable(schema)
         self._schema = schema
-        self.__doc__ = doc
+        self.__name__, self.__doc__ = f"{schema.base_name}.{schema.overload or 'default'}", doc
         self._host = HostOp(schema)
         self._recorder = Recorder(self._host)
         self._kernels: dict[str, Function] = {}
@@ -49,7 +50,7 @@ class OpOverload:
         return f"<OpOverload {self._schema}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_first([self], args, kwargs)
+        return call_first(self, [self], args, kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> OpOverload:
         return self
@@ -110,8 +111,10 @@ class _SignatureError(ArgumentError, RuntimeError):
     """PyTorch's functions raise TypeError for a call that does not bind, and those under `ops` RuntimeError."""
 
 
-def call_first(overloads: Sequence[OpOverload], args: Arguments, kwargs: dict[str, Any]) -> Any:
-    """Call the first overload that fits."""
+def call_first(public: Function, overloads: Sequence[OpOverload], args: Arguments, kwargs: dict[str, Any]) -> Any:
+    """Call the first overload that fits, unless a `__torch_function__` takes the call of `public`."""
+    if is_overridden(args, kwargs):
+        return call_overrides(public, operands(args, kwargs), args, kwargs)
     try:
         index, bound = resolve([overload._host.binder for overload in overloads], args, kwargs)
     except ArgumentError as complaint:

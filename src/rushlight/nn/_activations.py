@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn._layers import new_parameter
@@ -29,7 +30,7 @@ class ReLU(_Activation):
     """max(x, 0)."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu_() if self.inplace else input.relu()
+        return functional.relu(input, self.inplace)
 
 
 class SiLU(_Activation):
@@ -222,14 +223,14 @@ class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.tanh()
+        return FUNCTIONS[None]["tanh"](input)
 
 
 class Sigmoid(Module):
     """1 / (1 + exp(-x))."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.sigmoid()
+        return FUNCTIONS[None]["sigmoid"](input)
 
 
 class LogSigmoid(Module):
@@ -303,7 +304,7 @@ class Softmax2d(Module):
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim not in (3, 4):
             raise ValueRangeError(f"Softmax2d takes 3 or 4 dimensions, got shape {tuple(input.shape)}")
-        return input.softmax(-3)
+        return functional.softmax(input, -3)
 
 
 class GLU(Module):

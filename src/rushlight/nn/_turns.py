@@ -25,7 +25,7 @@ Turn = Callable[..., tuple[Matrices, Matrices]]
 
 
 def _for_either(op: KernelOp) -> Function:
-    return lambda *args: op.apply(args) if isinstance(args[0], Tensor) else op.kernel(*args)
+    return lambda *args: op(*args) if isinstance(args[0], Tensor) else op.kernel(*args)
 
 
 linear, relu, keep = _for_either(layers.linear), _for_either(selection.relu), _for_either(selection.keep)

@@ -7,16 +7,31 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from rushlight._core import dtypes
-from rushlight._core.errors import ArgumentError, ValueRangeError
+from rushlight._core.call_hook import PLAIN_TYPES, class_of, no_override, overrides
+from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
+from rushlight._ops.subclasses import with_class
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
-class Parameter(Tensor):
-    """A leaf tensor that is listed by `parameters()` once it is an attribute of a module. It shares `data`'s memory."""
+class _ParameterKind(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is Parameter:
+            return isinstance(instance, Tensor) and getattr(instance, "_is_param", False)
+        return super().__instancecheck__(instance)
+
+
+class Parameter(Tensor, metaclass=_ParameterKind):
+    """A leaf tensor that is listed by `parameters()` once it is an attribute of a module. It shares `data`'s memory.
+
+    If `data` is of a subclass with `__torch_function__`, so is the result, which counts as an instance all the same.
+    """
+
+    __torch_function__ = staticmethod(no_override)
+    _is_param = True
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
@@ -24,7 +39,9 @@ class Parameter(Tensor):
         if not isinstance(data, Tensor):
             raise ArgumentError(f"a Parameter is made from a tensor, got {type(data).__name__}")
         alias = data.detach()
-        parameter = make_tensor(alias._storage, alias._layout, alias._offset, alias._window, cls)
+        if cls is Parameter and overrides(data):
+            return _standing_in(alias, class_of(data), requires_grad)
+        parameter: Any = with_class(make_tensor(alias._storage, alias._layout, alias._offset, alias._window), cls)
         parameter._version_counter = alias._version_counter
         if thread.observer is not None:
             thread.observer.aliased(parameter, alias)
@@ -34,7 +51,7 @@ class Parameter(Tensor):
         """`__new__` has done everything, with whatever arguments a subclass gives it."""
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+        return f"Parameter containing:\n{super().__repr__()}"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         clone = memo[id(self)] = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
@@ -43,6 +60,16 @@ class Parameter(Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.detach(), self.requires_grad, vars(self))
+
+
+PLAIN_TYPES.add(Parameter)
+
+
+def _standing_in(alias: Tensor, subclass: type, requires_grad: bool) -> Any:
+    if class_of(alias) is not subclass:
+        raise UnsupportedError(f"a Parameter needs the detach() of a {subclass.__name__} to keep its class")
+    vars(alias)["_is_param"] = True
+    return alias.requires_grad_(requires_grad)
 
 
 class _BufferKind(type):
@@ -66,6 +93,7 @@ class Buffer(metaclass=_BufferKind):
 class _Uninitialized(Tensor):
     """A stand-in for a tensor of unknown shape. It has no elements, and refuses to be measured or filled."""
 
+    __torch_function__ = staticmethod(no_override)
     cls_to_become: ClassVar[type[Tensor]]
 
     def __getattribute__(self, name: str) -> Any:

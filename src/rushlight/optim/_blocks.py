@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import hook_users, is_hooked
 from rushlight._core.interpreters import is_plain, thread
 from rushlight._core.op import quietly
 from rushlight._core.tensor import Tensor
@@ -20,7 +21,8 @@ _BLOCK = 1 << 18  # elements, so that a block of each operand and temporary stay
 
 def update_elements(formula: Callable[..., None], grad: Tensor, written: Sequence[Tensor], *settings: Any) -> None:
     """Call `formula(grad, *written, *settings)`, which works in place on each element of `written`."""
-    arrays = _arrays_alike([grad, *written]) if is_plain() else None
+    tensors = grad, *written
+    arrays = _arrays_alike(tensors) if is_plain() and not (hook_users and is_hooked(tensors, {})) else None
     if arrays is None:
         formula(grad, *written, *settings)
         return

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
+from rushlight._core.call_hook import hook_settings
 from rushlight._core.errors import AutogradError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import thread, using
@@ -124,7 +125,7 @@ class CheckpointFunction(Function):
     @staticmethod
     def forward(ctx: Any, function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
         ctx.call, ctx.random_state = function, _random_state() if preserve_rng_state else None
-        ctx.autocast = thread.autocast
+        ctx.hook_settings = hook_settings()
         ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
         ctx.save_for_backward(*[arg if isinstance(arg, Tensor) else None for arg in args])
         return function(*args)
@@ -137,7 +138,7 @@ class CheckpointFunction(Function):
             other if tensor is None else tensor.detach().requires_grad_(needed)
             for tensor, other, needed in zip(ctx.saved_tensors, ctx.others, ctx.needs_input_grad[2:], strict=True)
         ]
-        with using(grad_enabled=True, autocast=ctx.autocast), _drawing_from(ctx.random_state):
+        with using(grad_enabled=True, **ctx.hook_settings), _drawing_from(ctx.random_state):
             result = ctx.call(*args)
         pairs = zip(result if isinstance(result, tuple) else (result,), grads, strict=True)
         live = [(output, grad) for output, grad in pairs if isinstance(output, Tensor) and output.requires_grad]
@@ -179,7 +180,7 @@ class _Region(GraphNode):
         self._call, self._second_context, self._stops_early, self._checks = call, context, stops_early, checks
         self._args = [Saved(arg) if isinstance(arg, Tensor) else arg for arg in args]
         self._random_state = _random_state() if preserves_rng else None
-        self._autocast = thread.autocast
+        self._hook_settings = hook_settings()
         self._gaps: list[weakref.ref[_Gap]] = []
 
     def name(self) -> str:
@@ -215,7 +216,7 @@ class _Region(GraphNode):
                 raise _Complete
             return alias
 
-        with using(grad_enabled=True, autocast=self._autocast, transforms=()):
+        with using(grad_enabled=True, transforms=(), **self._hook_settings):
             args = [arg.unpack(self) if type(arg) is Saved else arg for arg in self._args]
             hooks = saved_tensors_hooks(fill, lambda alias: alias)
             with _drawing_from(self._random_state), self._second_context, hooks, suppress(_Complete):

@@ -7,11 +7,13 @@ tensor and all its views can then start to vary, which is how derivative rules f
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, NoReturn
 
+from rushlight._core.call_hook import hook_users, unhooked
 from rushlight._core.errors import TransformError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
@@ -43,6 +45,7 @@ class Wrapper(Tensor):
 
     __slots__ = ()  # its state is in `__dict__`, so that it can change class
 
+    _is_wrapper = True
     _level: Level
     _inner: Tensor
 
@@ -79,15 +82,29 @@ class Wrapper(Tensor):
     def __format__(self, spec: str) -> str:
         return format(self._inner, spec)
 
+    def _set_class(self, cls: type[Tensor]) -> None:
+        self.__class__ = type(self) if cls is Tensor else _mixed(type(self), cls)  # type: ignore[arg-type]
+
     def become(self, other: Tensor) -> None:
         """Take the class and the state of another tensor, for all who hold this one."""
         kept = {name: value for name, value in vars(self).items() if name not in _OF_WRAPPERS}
+        subclass = self._subclass
         vars(self).clear()
         self.__class__ = type(other)  # type: ignore[assignment]
         vars(self).update(vars(other) | kept)
         for name in _STATE:
             if not isinstance(getattr(type(other), name), property):
                 setattr(self, name, getattr(other, name))
+        if subclass is not None:
+            self._set_class(subclass)
+
+
+@functools.lru_cache(maxsize=256)
+def _mixed(wrapper: type[Wrapper], subclass: Any) -> Any:
+    """The class of a tensor that is of both a transform and a user's subclass."""
+    wrapper = wrapper if wrapper._subclass is None else wrapper.__bases__[0]
+    members = {"__slots__": (), "_subclass": subclass, "__torch_function__": subclass.__torch_function__}
+    return type(subclass)(subclass.__name__, (wrapper, subclass), members)
 
 
 class Uniform(Wrapper):
@@ -128,7 +145,7 @@ class Level:
                 yield
         finally:
             for tensor in list(self.wrappers.values()):
-                if self.keeps_values or type(tensor) is Uniform:
+                if self.keeps_values or isinstance(tensor, Uniform):
                     tensor.become(tensor._inner)
                     if isinstance(tensor, Wrapper):
                         tensor._level.wrappers[id(tensor)] = tensor
@@ -150,7 +167,7 @@ class Level:
         """Whether the value, or an item of it, carries what this level adds."""
         if type(value) is tuple:
             return any(map(self.varies, value))
-        return self.owns(value) and type(value) is not Uniform
+        return self.owns(value) and not isinstance(value, Uniform)
 
     def varying_operands(self, args: Arguments) -> dict[Place, Tensor]:
         found = {}
@@ -171,6 +188,9 @@ class Level:
         return map_tensors(lambda tensor: Uniform(self, tensor), value)
 
     def apply(self, op: Op, args: Arguments) -> Any:
+        if hook_users and (thread.modes or not thread.disabled):  # a rule calls methods of the tensors within
+            with unhooked():
+                return Level.apply(self, op, args)
         stack, thread.transforms = thread.transforms, self.below  # `suspended` would cost more than a small op
         try:
             if op.mutates:

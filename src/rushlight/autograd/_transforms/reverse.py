@@ -170,7 +170,7 @@ class Reverse(Level):
 
     def edge(self, value: Any) -> Edge | None:
         """Where a tensor's gradient goes. A view's is recorded again if its base has been written to."""
-        if type(value) is not Tracked or value._level is not self:
+        if not isinstance(value, Tracked) or value._level is not self:
             return None
         history = value._history
         base = history.base

@@ -1,0 +1,43 @@
+"""Stands for `torch._C`, of which only what subclasses of Tensor use is here."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from rushlight._core.call_hook import no_override as _disabled_torch_function_impl
+from rushlight._core.interpreters import Disabled, thread
+
+__all__ = ["DisableTorchFunction", "DisableTorchFunctionSubclass", "_disabled_torch_function_impl"]
+
+
+class _Disabling:
+    _level: ClassVar[int]
+
+    def __enter__(self) -> None:
+        self._previous = thread.disabled
+        thread.disabled = max(self._previous, self._level)
+
+    def __exit__(self, *exception: object) -> None:
+        thread.disabled = self._previous
+
+
+class DisableTorchFunctionSubclass(_Disabling):
+    """A context in which no argument's `__torch_function__` is called. Modes stay on."""
+
+    _level = Disabled.SUBCLASSES
+
+
+class DisableTorchFunction(_Disabling):
+    """A context in which no `__torch_function__` is called, not even a mode's."""
+
+    _level = Disabled.ALL
+
+
+def _is_torch_function_enabled() -> bool:
+    """Whether the `__torch_function__` of an argument would be called."""
+    return thread.disabled == Disabled.NONE
+
+
+def _is_torch_function_mode_enabled() -> bool:
+    """Whether that of a mode would be."""
+    return bool(thread.modes) and thread.disabled != Disabled.ALL
