@@ -59,7 +59,8 @@ def test_resnet18_is_only_its_layers():
     model(normal(4, 3, 40, 40) + 1)  # for running statistics that matter
     ops = check(model.eval(), (normal(1, 3, 40, 40),), (normal(2, 3, 40, 40),), axes=BATCH)
     layers = {"Conv": 20, "BatchNormalization": 20, "Relu": 17, "Add": 8, "MaxPool": 1, "ReduceMean": 1, "Gemm": 1}
-    assert ops == {**layers, "Reshape": 1}
+    pooled_nans = {"Div": 1, "Abs": 1, "AveragePool": 1, "Greater": 1, "Add": 2, "Where": 1}
+    assert ops == collections.Counter({**layers, "Reshape": 1}) + collections.Counter(pooled_nans)
 
 
 @pytest.mark.parametrize("opset", [11, 17, None])
@@ -153,7 +154,7 @@ def test_any_strided_window():
 
 @pytest.mark.parametrize(("opset", "dtype", "start"), [(20, "float32", 0), (11, "float32", 1), (18, "int64", 2)])
 def test_a_spread_of_the_op_table_agrees_or_is_refused(opset, dtype, start):
-    beyond_the_runtime = ("erfinv", "digamma", "extremes_at_nans", "nn.max_pool2d-ties-large")  # float64 kernels, NaN
+    beyond_the_runtime = ("erfinv", "digamma")  # float64 kernels
     rows = [row for row in op_table.rows() if dtype in row.dtypes and row.name not in beyond_the_runtime][start::5]
     refused = []
     for row in rows:

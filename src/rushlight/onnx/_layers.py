@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, broadcast_strides, layout
+from rushlight._core.limits import finfo
 from rushlight._ir.graph import Value
 from rushlight._ops.sliding import Grid
 from rushlight.onnx._translation import Rule, Translation
@@ -93,26 +94,38 @@ def _sliding(kernel: Any, strides: Any, pads: Any) -> dict[str, Any]:
     return {"kernel_shape": list(kernel), "strides": list(strides), "pads": list(pads)}
 
 
-def _pool(op: str, to: Translation, result: Value, x: Value, grid: Grid, **attributes: Any) -> Wire:
+def _pool(op: str, to: Translation, result: Value, x: Wire, grid: Grid, **attributes: Any) -> Wire:
+    assert x.shape is not None
     ends = [max(each.padding, each.excess) for each in grid]
     _require(x.dtype.is_floating_point and all(end < each.taps for end, each in zip(ends, grid, strict=True)))
     _, _, taps, strides, padding, _ = zip(*grid, strict=True)
     leading = x.shape[:-2] if len(x.shape) == 4 else (1, math.prod(x.shape[:-2]))
-    images, pooled = to.reshape(to.whole(x), leading + x.shape[-2:]), Wire(x.dtype, leading + result.shape[-2:])
+    images, pooled = to.reshape(x, leading + x.shape[-2:]), Wire(x.dtype, leading + result.shape[-2:])
     pooled = to.emit(op, images, gives=pooled, **_sliding(taps, strides, [*padding, *ends]), **attributes)
     return to.reshape(pooled, result.shape)
 
 
 def _max_pool(to: Translation, result: Value, x: Value, grid: Grid) -> list[Wire]:
+    """Runtimes skip a NaN, and may give the lowest finite number for a window of -inf.
+
+    The mean of |1 / x| finds both kinds of window: it is NaN for the first, and 0 only if all of x is infinite.
+    """
     assert result.node is not None
-    places = result.node.results[1]
-    _require(places not in to.used)
-    return [_pool("MaxPool", to, result, x, grid, dilations=[each.dilation for each in grid]), Wire(places.dtype)]
+    places, dilations = result.node.results[1], [each.dilation for each in grid]
+    _require(places not in to.used and x.dtype.is_floating_point and (max(dilations) == 1 or to.opset >= 19))
+    spacing = {"dilations": dilations} if max(dilations) > 1 else {}
+    best = _pool("MaxPool", to, result, to.whole(x), grid, **spacing)
+    one = constant(math.sqrt(finfo(x.dtype).max), x.dtype)  # so large that no quotient underflows
+    inverses = to.each("Abs", to.each("Div", one, to.whole(x)))
+    witness = _pool("AveragePool", to, result, inverses, grid, count_include_pad=1, **spacing)
+    is_ordinary = to.each("Greater", witness, constant(0, x.dtype), dtype=dtypes.bool)
+    special = to.each("Add", to.each("Add", best, best), witness)
+    return [to.each("Where", is_ordinary, best, special), Wire(places.dtype)]
 
 
 def _pooled_mean(to: Translation, result: Value, x: Value, places: Value | None, grid: Grid) -> Wire:
     _require(places is None and all(each.dilation == 1 for each in grid))
-    return _pool("AveragePool", to, result, x, grid, count_include_pad=1)
+    return _pool("AveragePool", to, result, to.whole(x), grid, count_include_pad=1)
 
 
 def _pooled_sum(to: Translation, result: Value, x: Value, places: Value | None, grid: Grid) -> Wire:
@@ -153,7 +166,8 @@ def _attention(to: Translation, result: Value, scores: Value, bias: Value | None
     weights = to.each("Softmax", logits, axis=last)
     if bias is None:
         return weights
-    is_blind = to.each("Equal", to.reduce("ReduceMax", logits, [last]), masked, dtype=dtypes.bool)
+    is_masked = to.cast(to.each("Equal", logits, masked, dtype=dtypes.bool), dtypes.float32)
+    is_blind = to.cast(to.reduce("ReduceMin", is_masked, [last]), dtypes.bool)
     return to.each("Where", is_blind, zero, weights)
 
 

@@ -48,7 +48,7 @@ class _Writer:
         return helper.make_graph(nodes, name, inputs, [self._described(wire) for wire in body.outputs])
 
     def _node(self, step: Step) -> onnx.NodeProto:
-        name = self._fresh(step.op)
+        name = self._fresh(step.message or step.op)
         inputs = ["" if wire is None else self._name(wire) for wire in step.inputs]
         attributes = {
             key: self.graph(each, f"{name}_{key}") if isinstance(each, Body) else each

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,26 @@ def _unchanged_integers(to: Translation, result: Value, x: Value) -> Wire:
     return to.compact(x)
 
 
+def _integer_division(op: str) -> Rule:
+    """The divisor waits for its check, since a zero may crash the runtime."""
+
+    def rule(to: Translation, result: Value, x: Value, y: Value) -> Wire:
+        if y.dtype._kind is not Kind.INTEGER or y.dtype in NARROW:
+            raise NoForm
+        divisor = to.compact(y)
+        if divisor.array is None or divisor.name is not None or not divisor.array.all():
+            divisor = to.after(to.require(to.cast(divisor, dtypes.bool), "integer division by zero"), divisor)
+        return to.each(op, to.compact(x), divisor)
+
+    return rule
+
+
+def _check(to: Translation, result: None, valid: Value, culprits: Value, message: str, bounds: bool) -> list[Wire]:
+    if valid.type.numel:
+        to.require(to.compact(valid), message.replace("{}", "?"))
+    return []
+
+
 def _clip(to: Translation, result: Value, x: Value, low: Value, high: Value) -> Wire:
     if x.dtype is not dtypes.float32 or not to.number(low) <= to.number(high):
         raise NoForm
@@ -95,11 +116,28 @@ def _widened(to: Translation, value: Value) -> Wire:
 def _reduction(op: str, to: Translation, result: Value, x: Value, dims: Shape) -> Wire:
     if not x.type.numel:
         return constant(op == "ReduceProd", x.dtype)
-    return to.cast(to.reduce(op, _widened(to, x), dims), x.dtype) if dims and x.shape else to.compact(x)
+    if not dims or not x.shape:
+        return to.compact(x)
+    wide = _widened(to, x)
+    reduced = to.reduce(op, wide, dims)
+    if op in ("ReduceMax", "ReduceMin") and x.dtype.is_floating_point:
+        reduced = to.keeping_nans(reduced, _magnitude(to, wide, dims))
+    return to.cast(reduced, x.dtype)
+
+
+def _magnitude(to: Translation, wire: Wire, dims: Shape) -> Wire:
+    """A sum that is NaN only if one of its terms is, since infinities of one sign do not cancel."""
+    return to.reduce("ReduceSum", to.each("Abs", wire), dims)
 
 
 def _arg_extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> Wire:
-    return to.emit("ArgMax" if largest else "ArgMin", _widened(to, x), gives=dtypes.int64, axis=dim)
+    """The place of the first NaN, if there is one."""
+    wide = _widened(to, x)
+    place = to.emit("ArgMax" if largest else "ArgMin", wide, gives=dtypes.int64, axis=dim)
+    if not x.dtype.is_floating_point:
+        return place
+    first_nan = to.emit("ArgMax", to.cast(to.is_nan(wide), dtypes.float32), gives=dtypes.int64, axis=dim)
+    return to.each("Where", to.is_nan(_magnitude(to, wide, (dim,))), first_nan, place)
 
 
 def _extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> list[Wire]:
@@ -108,9 +146,22 @@ def _extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) 
 
 
 def _ranking(to: Translation, result: Value, x: Value, dim: int, count: int, descending: bool, ties: str) -> Wire:
+    """NaN ranks above infinity. TopK gives it no rank, and keeps equal elements in their order."""
+
+    def top(keys: Wire, count: int) -> Wire:
+        outputs = Wire(keys.dtype), Wire(dtypes.int64)
+        return to.several("TopK", [keys, constant([count])], outputs, axis=dim, largest=int(descending))[1]
+
     wide = _widened(to, x)
-    outputs = Wire(wide.dtype), Wire(dtypes.int64)
-    return to.several("TopK", [wide, constant([count])], outputs, axis=dim, largest=int(descending))[1]
+    if not x.dtype.is_floating_point:
+        return top(wide, count)
+    is_nan, infinity = to.is_nan(wide), constant(math.inf, dtypes.float64)
+    if wide.dtype is dtypes.float32:  # float64 has room for one more rank
+        finite = to.each("Min", to.cast(wide, dtypes.float64), constant(sys.float_info.max, dtypes.float64))
+        return top(to.each("Where", is_nan, infinity, finite), count)
+    order = top(to.each("Where", is_nan, infinity, wide), x.shape[dim])
+    nans = to.emit("GatherElements", to.cast(is_nan, dtypes.float32), order, axis=dim)
+    return to.emit("GatherElements", order, top(nans, count), axis=dim)
 
 
 def _scan(op: str, to: Translation, result: Value, x: Value, dim: int) -> Wire:
@@ -150,6 +201,9 @@ def _scatter(to: Translation, result: Value, base: Value, indices: Values, updat
     table = to.reshape(_widened(to, base), (base.type.numel // width, width))
     new = to.reshape(_widened(to, updates), (count, width))
     written = to.emit("ScatterElements", table, places, new, reduction=reduction)
+    if reduction in ("max", "min") and base.dtype.is_floating_point:
+        sizes = to.emit("ScatterElements", to.each("Abs", table), places, to.each("Abs", new), reduction="add")
+        written = to.keeping_nans(written, sizes)
     return to.cast(to.reshape(written, base.shape), base.dtype)
 
 
@@ -159,8 +213,16 @@ def _cond(
     branches = {"then_branch": Body([]), "else_branch": Body([])}
     for body, graph, operands in zip(branches.values(), (if_true, if_false), (for_true, for_false), strict=True):
         with to.inside(body):
-            to.finish(graph, [to.compact(each) for each in operands])
-    return to.several("If", [to.compact(condition)], [Wire(each.dtype) for each in if_true.outputs], **branches)
+            to.inline(graph, [to.compact(each) for each in operands])
+            to.returns([to.whole(each) for each in graph.outputs])
+    results = [Wire(each.dtype) for each in if_true.outputs]
+    passed = [Wire(dtypes.int64, ())] if any(body.checks for body in branches.values()) else []
+    for body in branches.values() if passed else ():
+        with to.inside(body):
+            to.returns([to.passed()])
+    to.several("If", [to.compact(condition)], results + passed, **branches)
+    to.body.checks += passed
+    return results
 
 
 def _while(
@@ -175,7 +237,13 @@ def _while(
         to.inline(body, [*state, *map(to.compact, for_body)])
         new = [to.whole(each) for each in body.outputs]
         to.returns([goes_on(new), *new])
-    return to.several("Loop", [None, goes_on(first), *first], [Wire(each.dtype) for each in carried], body=turn)
+        if turn.checks:
+            turn.inputs.append(Wire(dtypes.int64, ()))
+            to.returns([to.passed(turn.inputs[-1])])
+    results, passed = [Wire(each.dtype) for each in carried], [Wire(dtypes.int64, ())] if turn.checks else []
+    to.several("Loop", [None, goes_on(first), *first, *(constant(1) for _ in passed)], results + passed, body=turn)
+    to.body.checks += passed
+    return results
 
 
 _OF_FLOATS = (
@@ -206,8 +274,8 @@ RULES: dict[str, list[Rule]] = {
     },
     **{name: [functools.partial(_reduction, op)] for name, op in _REDUCTIONS.items()},
     "trunc": [_unchanged_integers],
-    "_trunc_divide": [_elementwise("Div", _INTEGERS)],
-    "remainder": [_elementwise("Mod", _INTEGERS)],
+    "_trunc_divide": [_integer_division("Div")],
+    "remainder": [_integer_division("Mod")],
     "fmod": [_elementwise("Mod", _FLOATS, fmod=1)],
     "_gelu": [_elementwise("Gelu", _FLOATS)],
     "_gelu_tanh": [_elementwise("Gelu", _FLOATS, approximate="tanh")],
@@ -217,6 +285,7 @@ RULES: dict[str, list[Rule]] = {
     "_hardtanh": [_clip],
     "_clamp": [_clip],
     "_cast": [_cast],
+    "_check": [_check],
     "_constant": [lambda to, result, data: constant(data.array, result.dtype)],
     "_full": [lambda to, result, shape, value, dtype: constant(quietly(as_element, value, dtype), dtype)],
     "_iota": [lambda to, result, size: to.iota(size)],

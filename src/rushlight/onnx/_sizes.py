@@ -7,6 +7,7 @@ has at most two free coefficients, so the further graphs test it.
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -56,6 +57,8 @@ class _Sizes(Wiring):
             self._note(wires)
         for steps in columns:
             step = steps[0]
+            if any(each.message != step.message for each in steps):
+                step.message = re.sub(r"\d+", "N", step.message)  # it quotes a size
             if step.op == "Slice":
                 _count_from_the_end(steps)
             for at, wires in enumerate(zip(*(each.inputs for each in steps), strict=True)):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core import dtypes
 from rushlight._core.errors import UnsupportedError
 from rushlight._export.constants import Constants
 from rushlight._export.missing import missing
@@ -23,6 +24,10 @@ Rule = Callable[..., Any]
 def tidied(graph: Graph) -> Graph:
     """Without calls, repeats, and the ops that only give back one of their operands."""
     return prune(simplify(decompose(graph, keeps=lambda op: op.name not in ("_clone", "_window_choice"))))
+
+
+def _only_checks(node: Node) -> bool:
+    return not node.results and node.anywhere(lambda op: op.can_fail or op.can_fail_on_integers)
 
 
 class Translation(Wiring):
@@ -51,28 +56,38 @@ class Translation(Wiring):
             raise NoForm
         return array.item()
 
+    def keeping_nans(self, result: Wire, witness: Wire) -> Wire:
+        """NaN where the witness is. ONNX leaves open what a maximum does with a NaN, and runtimes skip it."""
+        return self.emit("Where", self.is_nan(witness), witness, result, gives=Wire(result.dtype, result.shape))
+
+    def is_nan(self, wire: Wire) -> Wire:
+        return self.each("IsNaN", wire, dtype=dtypes.bool)
+
     def inline(self, graph: Graph, operands: Sequence[Wire]) -> list[Wire]:
         self._wires.update(zip(graph.parameters, operands, strict=True))
         self.used.update(graph.outputs, *(node.operands for node in graph.nodes))
         for node in graph.nodes:
-            if node.results:  # a check has none, and ONNX has no way to make one
-                for value, wire in zip(node.results, self._translate(node), strict=True):
-                    wire.shape = value.shape if wire.shape is None else wire.shape
-                    self._wires[value] = wire
+            for value, wire in zip(node.results, self._translate(node), strict=True):
+                wire.shape = value.shape if wire.shape is None else wire.shape
+                self._wires[value] = wire
         return [self._wires[value] for value in graph.outputs]
 
     def finish(self, graph: Graph, operands: Sequence[Wire]) -> None:
-        """Fill the current body with a graph."""
+        """Fill the outermost body with a graph. Its outputs wait for its checks, so that no optimizer drops those."""
         self.inline(graph, operands)
-        self.returns([self.whole(value) for value in graph.outputs])
+        outputs = [self.whole(value) for value in graph.outputs]
+        if self.body.checks:
+            passed = self.passed()
+            outputs = [self.after(passed, wire) for wire in outputs]
+        self.returns(outputs)
 
     def _translate(self, node: Node) -> Sequence[Wire]:
-        if not any(result.type.numel for result in node.results):
+        if not any(result.type.numel for result in node.results) and not _only_checks(node):
             return [constant(np.zeros(result.shape), result.dtype) for result in node.results]
         try:
             return self._by_first_form(node)
         except UnsupportedError:
-            if node.results[0] not in self.known:
+            if not all(value in self.known for value in node.results or node.operands):
                 raise
         return [constant(self.known[result], result.dtype) for result in node.results]
 
@@ -82,7 +97,7 @@ class Translation(Wiring):
         reason = ""
         for rule in self._rules.get(node.op.name, ()) if node.op.schema.namespace is None else ():
             try:
-                made = rule(self, node.results[0], *node.args)
+                made = rule(self, node.results[0] if node.results else None, *node.args)
             except NoForm as obstacle:
                 reason = str(obstacle) or reason
             else:

@@ -15,6 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape, broadcast_shape
 from rushlight._core.storage import Array
+from rushlight.onnx._rewrites import NARROW
 
 
 class NoForm(Exception):
@@ -34,10 +35,13 @@ class Wire:
 
 @dataclass(eq=False)
 class Step:
+    """A node. One that may fail has a `message`, which becomes its name, since runtimes quote that in their errors."""
+
     op: str
     inputs: list[Wire | None]
     outputs: list[Wire]
     attributes: dict[str, Any]
+    message: str = ""
 
     @property
     def bodies(self) -> list[Body]:
@@ -46,11 +50,15 @@ class Step:
 
 @dataclass(eq=False)
 class Body:
-    """A graph. One that is an attribute may use the wires of those around it."""
+    """A graph. One that is an attribute may use the wires of those around it.
+
+    Each of `checks` is a scalar 1 whose computation fails on bad values.
+    """
 
     inputs: list[Wire]
     steps: list[Step] = field(default_factory=list)
     outputs: list[Wire] = field(default_factory=list)
+    checks: list[Wire] = field(default_factory=list)
 
     def prune(self) -> set[Wire | None]:
         """Drop the steps that no output needs, and give the wires that are used."""
@@ -155,6 +163,26 @@ class Wiring:
         if self.opset >= (13 if op == "ReduceSum" else 18):
             return self.emit(op, wire, constant(axes), gives=Wire(wire.dtype, shape))
         return self.emit(op, wire, gives=Wire(wire.dtype, shape), axes=list(axes))
+
+    def require(self, valid: Wire, message: str) -> Wire:
+        """Add a check. ONNX has no assertion, so the count of invalid elements is an index into a table of one."""
+        invalid = self.cast(self.each("Not", valid), dtypes.int64)
+        count = self.emit("ReduceSum", invalid, gives=Wire(dtypes.int64, ()), keepdims=0)
+        passed = self.emit("Gather", constant([1]), count, gives=Wire(dtypes.int64, ()))
+        self.body.steps[-1].message = message
+        self.body.checks.append(passed)
+        return passed
+
+    def passed(self, *others: Wire) -> Wire:
+        """A scalar 1 that depends on all the checks of the current body."""
+        return functools.reduce(functools.partial(self.each, "Mul"), [*others, *self.body.checks] or [constant(1)])
+
+    def after(self, passed: Wire, wire: Wire) -> Wire:
+        """The same values, which no runtime can compute without making the checks."""
+        if wire.dtype is dtypes.bool:
+            return self.each("And", self.cast(passed, dtypes.bool), wire)
+        wide = NARROW.get(wire.dtype) or dtypes.computed_in(wire.dtype)
+        return self.cast(self.each("Mul", self.cast(passed, wide), self.cast(wire, wide)), wire.dtype)
 
     @contextlib.contextmanager
     def inside(self, body: Body) -> Iterator[None]:
