@@ -26,6 +26,7 @@ from rushlight._core.layout import Size
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
+from rushlight._native import eager as _eager
 from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
 from rushlight._version import __version__

@@ -59,6 +59,13 @@ def test_training_gives_eager_results_compiled_and_deferred():
     """)
 
 
+def test_large_eager_products_are_left_to_numpy():
+    run_without_executable_memory("""
+        for columns in (1, 200):
+            assert (torch.ones(900, 900).t() @ torch.ones(900, columns)).eq(900).all()
+    """)
+
+
 def test_updates_read_the_old_values():
     run_without_executable_memory("""
         @torch.compile(fullgraph=True)

@@ -18,7 +18,7 @@ class Block(NamedTuple):
     """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
 
     `b_stride` is the stride along the axis that vectors do not lie on. The product is added to C if `accumulate`,
-    and then the bias is added unless it is null.
+    and then the bias is added unless it is null. Only a masked tile has `last_lanes`, and it takes no bias.
     """
 
     a: Value
@@ -34,17 +34,19 @@ class Block(NamedTuple):
     b_panel_stride: Value
     c_row_stride: Value
     accumulate: Value
+    last_lanes: Value | None = None
 
 
 def multiply_block(function: Function, tile: Tile, block: Block) -> None:
     form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
-    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}"
+    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.masked:d}"
+    arguments = [argument for argument in block if argument is not None]
     if name not in function.module:
-        shared = function.module.function(name, None, *(argument.type for argument in block))
+        shared = function.module.function(name, None, *(argument.type for argument in arguments))
         given = Block(*shared.arguments)
         for_each_strip(tile, given.rows, lambda row, height: _strip(shared, tile, given, row, height))
         shared.returns()
-    function.call_void(name, *block)
+    function.call_void(name, *arguments)
 
 
 def _vector(tile: Tile) -> Type:
@@ -85,6 +87,7 @@ def _strip(function: Function, tile: Tile, block: Block, first_row: Value, heigh
     c_offsets: list[Operand] = [0, *(row * block.c_row_stride for row in rows)]
     a = block.a.at(scalar, first_row * block.a_row_stride)
     c = block.c.at(scalar, first_row * block.c_row_stride)
+    mask = None if block.last_lanes is None else function.vector(I32, range(tile.lanes)) < block.last_lanes.to(I32)
     with function.loop(0, block.panels) as panel:
         b = block.b.at(scalar, panel * block.b_panel_stride)
         column = panel * tile.width
@@ -97,10 +100,10 @@ def _strip(function: Function, tile: Tile, block: Block, first_row: Value, heigh
             # Each of the first panels fetches one row of the next strip.
             ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
         if tile.dot:
-            sums = _dot_products(function, tile, block, a, a_offsets, b)
+            sums = _dot_products(tile, block, a, a_offsets, b, mask)
         else:
-            sums = _outer_products(function, tile, block, a, a_offsets, b, ahead)
-        store_tile(tile, sums, c_rows, block.accumulate, block.bias, column)
+            sums = _outer_products(tile, block, a, a_offsets, b, ahead, mask)
+        store_tile(tile, sums, c_rows, block.accumulate, block.bias, column, None if tile.dot else mask)
 
 
 def _prefetch(address: Value) -> None:
@@ -110,16 +113,17 @@ def _prefetch(address: Value) -> None:
 
 
 def _outer_products(
-    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None
+    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None, last: Value | None
 ) -> list[list[Variable]]:
+    function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
-    starts = cover(tile.width, tile.lanes)
-    sums = [[function.variable(function.constant(vector, 0)) for _ in starts] for _ in a_offsets]
+    pieces = _row_vectors(tile, last)
+    sums = [[function.variable(function.constant(vector, 0)) for _ in pieces] for _ in a_offsets]
     a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
     with function.repeat() as leave_if:
         if ahead is not None:
             _prefetch(a_column.value.at(vector, ahead))
-        b_values = [b_row.value.at(vector, start).load(vector) for start in starts]
+        b_values = [b_row.value.at(vector, start).load(vector, mask) for start, mask in pieces]
         for offset, row in zip(a_offsets, sums, strict=True):
             a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)
             for total, b_value in zip(row, b_values, strict=True):
@@ -131,10 +135,16 @@ def _outer_products(
     return sums
 
 
+def _row_vectors(tile: Tile, last_mask: Value | None) -> list[tuple[int, Value | None]]:
+    """The start and the mask of each."""
+    *starts, last = cover(tile.width, tile.lanes)
+    return [*((start, None) for start in starts), (last, last_mask)]
+
+
 def _dot_products(
-    function: Function, tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value
+    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, tail: Value | None
 ) -> list[list[Variable]]:
-    vector = _vector(tile)
+    function, vector = a.function, _vector(tile)
     a_rows = [a.at(vector, offset) for offset in a_offsets]
     b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
     partials = [[function.variable(function.constant(vector, 0)) for _ in b_columns] for _ in a_rows]
@@ -150,8 +160,10 @@ def _dot_products(
     with function.loop(0, whole, tile.lanes) as first:
         add_terms(first, None)
     if tile.tail:
+        tail = function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)])
+    if tail is not None:
         with function.when(whole < block.depth):
-            add_terms(whole, function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)]))
+            add_terms(whole, tail)
     return summed_across(tile, partials)
 
 
@@ -164,20 +176,28 @@ def summed_across(tile: Tile, partials: list[list[Variable]]) -> list[list[Varia
 
 
 def store_tile(
-    tile: Tile, sums: list[list[Variable]], c_rows: list[Value], accumulate: Value, bias: Value, column: Value
+    tile: Tile,
+    sums: list[list[Variable]],
+    c_rows: list[Value],
+    accumulate: Value,
+    bias: Value,
+    column: Value,
+    last_mask: Value | None = None,
 ) -> None:
     """Vectors and rows may overlap, so all of the old tile is read before any of the new one is written."""
     function, vector, starts = column.function, sums[0][0].value.type, cover(tile.width, tile.lanes)
     totals = [total for row in sums for total in row]
-    targets = [row.at(vector, start) for row in c_rows for start in starts]
+    targets = [
+        (row.at(vector, start), last_mask if start == starts[-1] else None) for row in c_rows for start in starts
+    ]
     with function.when(accumulate.ne(0)):
-        for total, target in zip(totals, targets, strict=True):
-            total.value += target.load(vector)
+        for total, (target, mask) in zip(totals, targets, strict=True):
+            total.value += target.load(vector, mask)
     with function.when(bias.ne(0)):
         bias = bias.at(vector, column)
         for index, start in enumerate(starts):
             addend = bias.at(vector, start).load(vector)
             for row in sums:
                 row[index].value += addend
-    for total, target in zip(totals, targets, strict=True):
-        target.store(total.value)
+    for total, (target, mask) in zip(totals, targets, strict=True):
+        target.store(total.value, mask)

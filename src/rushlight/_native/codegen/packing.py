@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rushlight._native.codegen.builder import Function
 from rushlight._native.codegen.transpose import group_lanes, transpose
-from rushlight._native.codegen.values import I64, PTR, Operand, Type, Value
+from rushlight._native.codegen.values import Operand, Type, Value
 
 
 class _Copy(NamedTuple):
@@ -37,20 +37,42 @@ def copy_matrix(
 ) -> None:
     """Copy a matrix that is at least one `vector` wide."""
     function, group = source.function, group_lanes(vector)
-    define: Callable[[Function, Type, _Copy], None]
+    copy = _Copy(source, target, *map(function.index, (*strides, target_row_stride, height, width)))
     if strides[1] == 1:
-        name, define = "copy", _copy_rows
+        _call(_copy_rows, vector, copy)
     elif strides[0] == 1 and vector.lanes >= group and not isinstance(height, Value) and height >= group:
-        name, define = "transpose", _transpose_groups
+        _call(_transpose_groups, vector, copy)
     else:
-        name, define, vector = "gather", _gather_elements, vector.scalar
+        _call(_gather_elements, vector.scalar, copy)
 
-    name = f"pack.{name}.{vector.suffix}"
-    if name not in function.module:
-        shared = function.module.function(name, None, PTR, PTR, I64, I64, I64, I64, I64)
-        define(shared, vector, _Copy(*shared.arguments))
-        shared.returns()
-    function.call_void(name, source, target, *map(function.index, (*strides, target_row_stride, height, width)))
+
+def copy_any_matrix(
+    vector: Type,
+    source: Value,
+    strides: tuple[Value, Value],
+    target: Value,
+    target_row_stride: Operand,
+    height: Value,
+    width: Value,
+) -> None:
+    """Copy a matrix of any size, in a way that is chosen when the code runs."""
+    function, is_wide = source.function, width >= vector.lanes
+    copy = _Copy(source, target, *strides, function.index(target_row_stride), height, width)
+    by_rows = is_wide & strides[1].eq(1)
+    by_columns = is_wide & ~by_rows & strides[0].eq(1) & (height >= group_lanes(vector))
+    with function.when(by_rows):
+        _call(_copy_rows, vector, copy)
+    with function.when(by_columns):
+        _call(_transpose_groups, vector, copy)
+    with function.when(~(by_rows | by_columns)):
+        _call(_gather_elements, vector.scalar, copy)
+
+
+def _call(way: Callable[[Function, Type, _Copy], None], vector: Type, copy: _Copy) -> None:
+    def define(*arguments: Value) -> None:
+        way(arguments[0].function, vector, _Copy(*arguments))
+
+    copy.source.function.call_shared(f"pack.{way.__name__}.{vector.suffix}", define, *copy)
 
 
 def _copy_rows(function: Function, vector: Type, copy: _Copy) -> None:

@@ -11,6 +11,7 @@ from rushlight._native.codegen.builder import Function, Module
 from rushlight._native.codegen.contraction import emit_contract
 from rushlight._native.codegen.nests import emit_nest
 from rushlight._native.codegen.scans import emit_scan
+from rushlight._native.codegen.sized_product import emit_sized_multiply
 from rushlight._native.codegen.target import Target
 from rushlight._native.codegen.tight_loops import emit_tight_loop
 from rushlight._native.codegen.twister import emit_twister
@@ -18,6 +19,7 @@ from rushlight._native.loops.contraction import Contract
 from rushlight._native.loops.nests import Nest
 from rushlight._native.loops.program import Routine
 from rushlight._native.loops.scans import Scan
+from rushlight._native.loops.sized_product import SizedMultiply
 from rushlight._native.loops.tight_loops import TightLoop
 from rushlight._native.loops.twister import Twister
 
@@ -25,6 +27,7 @@ _EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Nest: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
+    SizedMultiply: emit_sized_multiply,
     Twister: emit_twister,
     **matmul.EMITTERS,
 }
@@ -62,6 +65,13 @@ def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float
             emit_tight_loop(module.routine(names[loop]), loop, callees)
         units.append(Unit(str(module), names, optimize=True))
     return units
+
+
+def emit_alone(routine: object, name: str, target: Target) -> str:
+    """The text of a module with one routine."""
+    module = Module()
+    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    return str(module)
 
 
 def _emit_into(module: Module, routine: Routine, number: int, target: Target) -> str:

@@ -88,7 +88,7 @@ class ProductPlan(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
-    product = _simplified(product)
+    product = simplified(product)
     lanes = machine.lanes(product.dtype)
     a_row_stride, a_column_stride = product.a_strides[-2:]
     plans = [_along_n(product, machine)]
@@ -99,7 +99,7 @@ def plan_product(product: Product, machine: Machine) -> ProductPlan:
     return min(plans, key=lambda plan: sum(call.routine.cost for call in plan.calls))
 
 
-def _simplified(product: Product) -> Product:
+def simplified(product: Product) -> Product:
     """The same product with the fewest batch axes, and with the most useful stride on each axis of size one."""
     *a_batch, a_row, a_column = product.a_strides
     *b_batch, b_row, b_column = product.b_strides
@@ -126,7 +126,7 @@ def _simplified(product: Product) -> Product:
 
 
 def _along_n(product: Product, machine: Machine) -> ProductPlan:
-    packs = product.b_strides[-1] != 1 or _repays_packing(product)
+    packs = product.b_strides[-1] != 1 or repays_packing(product)
     lanes = machine.lanes(product.dtype)
     # A packed B has one layout for every m, so that all the products with one weight share it.
     vectors = tile_vectors(MANY_ROWS if packs else product.m, machine)
@@ -187,7 +187,7 @@ def tile_vectors(m: int, machine: Machine) -> int:
     return 8 if m == 1 else 4 if fitting >= 4 else 2
 
 
-def _repays_packing(product: Product) -> bool:
+def repays_packing(product: Product) -> bool:
     """Whether B's rows, though contiguous, are too far apart to prefetch well, and are read often enough to care."""
     row_bytes = abs(product.b_strides[-2]) * product.dtype.itemsize
     spread = row_bytes * product.k
@@ -197,13 +197,13 @@ def _repays_packing(product: Product) -> bool:
     return row_bytes > NEAR_ROW_BYTES and spread > 2 * FIRST_LEVEL_BYTES and product.m >= enough_rows
 
 
-def _dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
+def dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
     """Whether reading B once is much of the work: it is large, and there are not many rows to use it."""
     size = product.k * product.n * product.dtype.itemsize
     return product.m < SOME_ROWS and size > (few_rows_bytes if product.m < FEW_ROWS else DISTANT_BYTES)
 
 
-def _repays_staging(product: Product, tile: Tile) -> bool:
+def repays_staging(product: Product, tile: Tile) -> bool:
     """Whether a tile's share of a column-major A would fall out of the first-level cache between panels."""
     row_stride, column_stride = product.a_strides[-2:]
     spread = abs(column_stride) * product.dtype.itemsize * min(product.k, BLOCK_DEPTH)
@@ -215,15 +215,15 @@ def _blocks(product: Product, tile: Tile, b: Panels, staged: bool) -> tuple[int,
     """The depth and width of the blocks of B. They are made even, since a sliver would run slowly."""
     itemsize = product.dtype.itemsize
     if tile.dot:
-        depth = _even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
-    elif abs(b.row_stride) * itemsize > NEAR_ROW_BYTES and _dominated_by_b(product, BLOCK_BYTES):
+        depth = even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
+    elif abs(b.row_stride) * itemsize > NEAR_ROW_BYTES and dominated_by_b(product, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
-        depth = _even_step(product.k, STAGED_DEPTH if staged else BLOCK_DEPTH, 1)
-    return depth, _even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
+        depth = even_step(product.k, STAGED_DEPTH if staged else BLOCK_DEPTH, 1)
+    return depth, even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
 
 
-def _even_step(size: int, limit: int, multiple: int) -> int:
+def even_step(size: int, limit: int, multiple: int) -> int:
     return divide_up(divide_up(size, divide_up(size, limit)), multiple) * multiple
 
 
@@ -231,9 +231,9 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> Call:
     batch, m, n, k = product.batch, product.m, product.n, product.k
     panels = divide_up(n, tile.width)
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
-    by_panels = panels > max(1, m // min(TILE_HEIGHTS)) and _dominated_by_b(product, FIRST_LEVEL_BYTES)
+    by_panels = panels > max(1, m // min(TILE_HEIGHTS)) and dominated_by_b(product, FIRST_LEVEL_BYTES)
     split = _split(batch, panels if by_panels else m)
-    staged_rows = STAGED_ROWS if _repays_staging(product, tile) else 0
+    staged_rows = STAGED_ROWS if repays_staging(product, tile) else 0
     blocks = _blocks(product, tile, b, staged_rows > 0)
     routine = Multiply(tile, split, by_panels, m, n, k, product.a_strides, b, product.bias, *blocks, staged_rows)
 

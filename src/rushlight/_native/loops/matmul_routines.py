@@ -60,7 +60,8 @@ class Tile(NamedTuple):
 
     A vector holds neighbouring columns of B and C or, if `dot`, neighbouring terms of one sum. In that case `tail`
     terms are left after the last whole vector. Rows are taken by the first of `heights`, and the rest by the second.
-    With `prefetch`, C and the next rows of A are requested ahead of their use.
+    With `prefetch`, C and the next rows of A are requested ahead of their use. If `masked`, the last vector of a
+    row, or of a dot product, has only as many lanes as each call says.
     """
 
     dtype: DType
@@ -70,6 +71,7 @@ class Tile(NamedTuple):
     dot: bool = False
     tail: int = 0
     prefetch: bool = False
+    masked: bool = False
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. One that is too narrow to be fast is not worth the code for a second height."""

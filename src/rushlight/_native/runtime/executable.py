@@ -64,6 +64,10 @@ class Frame:
         self._address = ctypes.addressof(self._record)
         self._allocate_workspaces(threads=1)
 
+    def switch_to(self, table: Table) -> None:
+        """Run another program from now on. It needs no more slots, operands or memory than the frame's own."""
+        self._table, self._record.steps, self._is_parallel = table, table.address, table.is_parallel
+
     def view(self, address: Address, nbytes: int) -> NDArray[np.uint8]:
         """The bytes at an address, without a copy."""
         if address.slot == ARENA:
