@@ -1,32 +1,62 @@
 """Nested containers as a flat list of leaves and a spec that puts them back.
 
 Tuples, lists, dicts, ordered dicts, named tuples and dataclasses are containers. Anything else is a leaf: None, a
-`Size`, and any subclass that may hold more than its items.
+`Size`, and any subclass that may hold more than its items. The `REGISTERED` classes may run the user's code, so
+they are containers only where that is asked for.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-Spec = tuple[type, tuple[Any, ...] | None, tuple["Spec", ...]] | None
-"""None for a leaf, or else a container's type, its keys or field names if it has any, and its children's specs."""
+Spec = tuple[type, Any, tuple["Spec", ...]] | None
+"""None for a leaf, or else a container's type, its keys, field names or `Context` if any, and its children's specs."""
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Spec]:
+class Node(NamedTuple):
+    """How a class is taken apart into children and a context, and put together from them."""
+
+    flatten: Callable[[Any], tuple[Iterable[Any], Any]]
+    unflatten: Callable[[Any, Any], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What an instance of a registered class holds besides its children."""
+
+    value: Any
+
+
+REGISTERED: dict[type, Node] = {
+    defaultdict: Node(
+        lambda tree: (tree.values(), [tree.default_factory, list(tree)]),
+        lambda values, context: defaultdict(context[0], zip(context[1], values, strict=True)),
+    ),
+    deque: Node(lambda tree: (tree, tree.maxlen), deque),
+}
+
+
+def flatten(
+    tree: Any, is_leaf: Callable[[Any], bool] | None = None, registered: bool = False
+) -> tuple[list[Any], Spec]:
     """The leaves in order, and a hashable spec that is equal for trees of the same structure."""
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves, is_leaf)
+    return leaves, _flatten(tree, leaves, is_leaf, registered)
 
 
-def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None) -> Spec:
+def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None, registered: bool) -> Spec:
     if is_leaf is not None and is_leaf(tree):
         leaves.append(tree)
         return None
-    kind, keys = type(tree), None
-    if kind is tuple or kind is list or _is_named_tuple(tree):
+    kind = type(tree)
+    keys: Any = None
+    if registered and kind in REGISTERED:
+        children, context = REGISTERED[kind].flatten(tree)
+        keys = Context(context)
+    elif kind is tuple or kind is list or _is_named_tuple(tree):
         children = tree
     elif kind is dict or kind is OrderedDict:
         keys, children = tuple(tree), tree.values()
@@ -35,7 +65,7 @@ def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None
     else:
         leaves.append(tree)
         return None
-    return kind, keys, tuple([_flatten(child, leaves, is_leaf) for child in children])
+    return kind, keys, tuple([_flatten(child, leaves, is_leaf, registered) for child in children])
 
 
 def _is_named_tuple(tree: Any) -> bool:
@@ -69,6 +99,8 @@ def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
     children = [_unflatten(child, leaves) for child in specs]
     if keys is None:
         return children if kind is list else tuple.__new__(kind, children)
+    if type(keys) is Context:
+        return REGISTERED[kind].unflatten(children, keys.value)
     if kind is dict or kind is OrderedDict:
         return kind(zip(keys, children, strict=True))
     instance: Any = object.__new__(kind)  # `__init__` has already done its work on the fields
@@ -77,14 +109,12 @@ def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
     return instance
 
 
-def tree_map(
-    function: Callable[..., Any], tree: Any, *others: Any, is_leaf: Callable[[Any], bool] | None = None
-) -> Any:
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any, registered: bool = False) -> Any:
     """The tree with `function` applied to each leaf, and to the matching leaves of `others`."""
-    leaves, spec = flatten(tree, is_leaf)
+    leaves, spec = flatten(tree, registered=registered)
     columns = [leaves]
     for other in others:
-        other_leaves, other_spec = flatten(other, is_leaf)
+        other_leaves, other_spec = flatten(other, registered=registered)
         if other_spec != spec:
             raise ValueError("the trees differ in structure")
         columns.append(other_leaves)

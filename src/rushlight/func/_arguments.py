@@ -34,7 +34,7 @@ def narrowed(
 
 def float_leaves(tree: Any, role: str) -> tuple[list[Tensor], pytree.Spec]:
     """The leaves of a tree that is to be differentiated, and its structure. `role` names one in errors."""
-    leaves, spec = pytree.flatten(tree)
+    leaves, spec = pytree.flatten(tree, registered=True)
     if not leaves:
         raise TransformError(f"there must be at least one {role}")
     for leaf in leaves:
@@ -46,7 +46,7 @@ def float_leaves(tree: Any, role: str) -> tuple[list[Tensor], pytree.Spec]:
 
 def require_real(tree: Any, transform: str) -> None:
     """Refuse complex tensors where a derivative has no one meaning for them."""
-    if any(leaf.dtype.is_complex for leaf in pytree.flatten(tree)[0]):
+    if any(leaf.dtype.is_complex for leaf in pytree.flatten(tree, registered=True)[0]):
         raise TransformError(f"{transform} does not take complex numbers here; use vjp or jvp")
 
 
@@ -61,7 +61,7 @@ def without_aux(result: Any, has_aux: bool) -> tuple[Any, tuple[Any, ...]]:
 
 def matching(tensors: Any, likes: list[Tensor], spec: pytree.Spec, role: str) -> list[Tensor]:
     """The leaves of tangents or cotangents, which must have the structure and the shapes of what they belong to."""
-    leaves, found = pytree.flatten(tensors)
+    leaves, found = pytree.flatten(tensors, registered=True)
     if found != spec:
         raise TransformError(f"the {role}s must have the same structure as the values that they belong to")
     for index, (leaf, like) in enumerate(zip(leaves, likes, strict=True)):

@@ -29,10 +29,10 @@ def jacrev(
     @functools.wraps(func, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         output, vjp_fn, *aux = vjp(*narrowed(func, argnums, args, kwargs), has_aux=has_aux)
-        outputs, output_spec = pytree.flatten(output)
+        outputs, output_spec = pytree.flatten(output, registered=True)
         (rows,) = vmap(vjp_fn, chunk_size=chunk_size)(pytree.unflatten(output_spec, standard_basis(outputs)))
         require_real((output, rows), "jacrev")
-        stacks, input_spec = pytree.flatten(rows)
+        stacks, input_spec = pytree.flatten(rows, registered=True)
         by_input = [blocks_of(stack, outputs, 0) for stack in stacks]
         result = _nested(output_spec, input_spec, list(zip(*by_input, strict=True)))
         return (result, *aux) if has_aux else result
@@ -56,9 +56,9 @@ def jacfwd(
         basis = pytree.unflatten(input_spec, standard_basis(inputs))
         columns, *aux = vmap(column, 0, (-1, 0) if has_aux else -1, randomness)(basis)
         require_real((primal, columns), "jacfwd")
-        stacks, output_spec = pytree.flatten(columns)
+        stacks, output_spec = pytree.flatten(columns, registered=True)
         result = _nested(output_spec, input_spec, [blocks_of(stack, inputs, -1) for stack in stacks])
-        return (result, pytree.tree_map(lambda copies: copies[0], *aux)) if has_aux else result
+        return (result, pytree.tree_map(lambda copies: copies[0], *aux, registered=True)) if has_aux else result
 
     return jacobian
 

@@ -39,4 +39,4 @@ def jvp(
             raise TransformError("a result does not depend on the primals, which strict=True forbids")
         return value.new_zeros(value.shape) if slope is None else slope
 
-    return output, pytree.tree_map(filled, output, slopes[0] if has_aux else slopes), *aux
+    return output, pytree.tree_map(filled, output, slopes[0] if has_aux else slopes, registered=True), *aux

@@ -71,5 +71,5 @@ def linearize(func: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[..
     """`func(*primals)`, and a map from tangents of the primals to those of the result, which does not call `func`."""
     output, vjp_fn = vjp(func, *primals)
     # `vjp_fn` is linear, so its own transpose is the same at any point.
-    transposed = vjp(vjp_fn, pytree.tree_map(lambda each: each.new_zeros(each.shape), output))[1]
+    transposed = vjp(vjp_fn, pytree.tree_map(lambda each: each.new_zeros(each.shape), output, registered=True))[1]
     return output, lambda *tangents: transposed(tangents)[0]

@@ -35,7 +35,7 @@ def vmap(
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, spec = pytree.flatten(args)
+        leaves, spec = pytree.flatten(args, registered=True)
         dims = _for_each_leaf(tuple(in_dims) if type(in_dims) is list else in_dims, spec, "in_dims")
         batches = {at: _examples_first(leaves[at], dim) for at, dim in enumerate(dims) if dim is not None}
         size = _common_size(list(batches.values()))
@@ -44,7 +44,9 @@ def vmap(
             level = Batching(count, randomness)
             examples = [Batched(level, chunk[at]) if at in chunk else leaf for at, leaf in enumerate(leaves)]
             with level.entered():
-                results, result_spec = pytree.flatten(func(*pytree.unflatten(spec, examples), **kwargs))
+                results, result_spec = pytree.flatten(
+                    func(*pytree.unflatten(spec, examples), **kwargs), registered=True
+                )
             lone = result_spec is None and type(out_dims) is tuple and len(out_dims) == 1
             places = _for_each_leaf(out_dims[0] if lone else out_dims, result_spec, "out_dims")
             return [_unwrapped(level, *pair) for pair in zip(results, places, strict=True)], places, result_spec
@@ -70,8 +72,11 @@ def _for_each_leaf(dims: Any, spec: pytree.Spec, name: str) -> list[int | None]:
     if dims is None or type(dims) is int:
         return [dims] if spec is None else [dim for child in spec[2] for dim in _for_each_leaf(dims, child, name)]
     if spec is not None:
-        _, keys, children = spec
-        if isinstance(dims, dict) and keys is not None and set(dims) == set(keys):
+        kind, keys, children = spec
+        if type(keys) is pytree.Context:
+            dims, context = pytree.REGISTERED[kind].flatten(dims) if type(dims) is kind else ((), None)
+            dims = list(dims) if context == keys.value else None
+        elif isinstance(dims, dict) and keys is not None and set(dims) == set(keys):
             dims = [dims[key] for key in keys]
         elif keys is not None:
             dims = None

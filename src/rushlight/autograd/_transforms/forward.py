@@ -191,7 +191,7 @@ def push_forward(
     level = Forward()
     duals = level.dual(tuple(primals), tuple(tangents))
     with level.entered():
-        leaves, spec = pytree.flatten(function(*duals))
+        leaves, spec = pytree.flatten(function(*duals), registered=True)
         with level.suspended():
             values = [level.inner(leaf) for leaf in leaves]
             slopes = [_slope(level, leaf) if fills or level.varies(leaf) else None for leaf in leaves]

@@ -275,7 +275,7 @@ def pull_back(function: Callable[..., Any], primals: Sequence[Tensor]) -> tuple[
     targets = [(_Input((), [primal._layout]), 0) for primal in primals]
     with level.entered(), using(grad_enabled=True):
         inputs = (Tracked(level, _History(*pair)) for pair in zip(primals, targets, strict=True))
-        leaves, spec = pytree.flatten(function(*inputs))
+        leaves, spec = pytree.flatten(function(*inputs), registered=True)
         with level.suspended():
             roots = list(map(level.edge, leaves))
         leaves = list(map(level.inner, leaves))
