@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
 import os
-import threading
 import weakref
 from typing import Any
 
@@ -16,6 +16,7 @@ from rushlight._core.device import CPU, Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError
 from rushlight._core.interpreters import thread
 from rushlight._core.mutation import copy_into
+from rushlight._core.sharing import Loan, lock
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, holding
 
@@ -33,8 +34,8 @@ _SAVED = np.dtype(
     }
 )
 
-LOCKS: weakref.WeakKeyDictionary[Storage, threading.RLock] = weakref.WeakKeyDictionary()
-"""For each storage that holds part of a generator's state, that generator's lock."""
+STATES: weakref.WeakSet[Storage] = weakref.WeakSet()
+"""The storages that hold part of a generator's state."""
 
 
 class Generator:
@@ -49,8 +50,7 @@ class Generator:
         self._state = _constant(_seeded_state(_FIRST_SEED))  # the words, then the position of the next to be used
         self._state._is_random_state = True
         self._spare = _constant(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
-        self._lock = threading.RLock()
-        LOCKS.update({each._storage: self._lock for each in (self._seed, self._state, self._spare)})
+        STATES.update([self._seed._storage, self._state._storage, self._spare._storage])
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from a seed, of which the low 32 bits count."""
@@ -73,7 +73,7 @@ class Generator:
     def get_state(self) -> Tensor:
         """The place in the stream, as a tensor of bytes."""
         saved = np.zeros(1, _SAVED)
-        with self._lock:
+        with lock:
             state, spare = self._state._values("get_state()"), self._spare._values("get_state()")
             saved["seed"], saved["seeded"], saved["words"] = self.initial_seed(), 1, state[:WORDS]
             saved["position"], saved["left"] = state[WORDS], WORDS + 1 - state[WORDS]
@@ -106,13 +106,21 @@ class Generator:
         self.set_state(state[-1] if isinstance(state, tuple) else state)  # an older pickle has only the bytes
 
     def _restore(self, seed: int, state: Array, spare: float) -> None:
-        with self._lock:
+        with lock:
             copy_into(self._seed, _constant(_seed_bits(seed)))
             copy_into(self._state, _constant(state))
             copy_into(self._spare, _constant(np.full((), spare)))
 
 
 TYPES["Generator"] = (Generator,), instance_of(Generator)
+
+
+def loan_of(part: Array) -> Loan:
+    """Take a part of a generator's state away. Whoever draws meanwhile gets an unrelated stream, and so no repeats."""
+    if part.dtype == np.uint32:
+        words = np.frombuffer(hashlib.shake_128(part.tobytes()).digest(WORDS * part.itemsize), np.uint32)
+        return Loan(part, np.append(words, np.uint32(WORDS)))
+    return Loan(part, np.array(np.nan) if part.dtype == np.float64 else part)
 
 
 def _constant(array: Array) -> Tensor:

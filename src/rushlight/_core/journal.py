@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import collections
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError, RushlightError
+
+_MOST_CALLS = 4096  # whose results are kept, so that a long loop's memory stays bounded
 
 
 class _Entry(NamedTuple):
     act: Hashable
     outcome: Any  # its result or its error
+    inner: list[_Entry] | None = None  # the acts within a call of the user's code, which unlike them can be made again
 
 
 class _Journal(threading.local):
     def __init__(self) -> None:
         self.done: list[_Entry] | None = None  # by the plan that is running
         self.ahead: collections.deque[_Entry] = collections.deque()  # by a plan that failed, and not yet reached again
+        self.keeps_calls = False
 
 
 _journal = _Journal()
@@ -26,6 +31,8 @@ _journal = _Journal()
 
 def once(act: Hashable, perform: Callable[[], Any]) -> Any:
     """The result of `perform()`, or what it gave in the plan whose failure is being repeated."""
+    if _journal.ahead and _journal.ahead[0].inner is not None:
+        forget_calls()
     if _journal.ahead:
         entry = _journal.ahead.popleft()
         if entry.act != act:
@@ -40,6 +47,53 @@ def once(act: Hashable, perform: Callable[[], Any]) -> Any:
     if isinstance(entry.outcome, RushlightError):
         raise entry.outcome
     return entry.outcome
+
+
+def call(act: Hashable, perform: Callable[[], Any]) -> Any:
+    """`once` for the user's code, which runs again if the repeat has gone another way. Any error of it fails a plan."""
+    done = _journal.done if _journal.keeps_calls else None
+    if done is not None and len(done) >= _MOST_CALLS:
+        done = None
+    if _journal.ahead and _journal.ahead[0].act == act:
+        entry = _journal.ahead.popleft()
+    else:
+        forget_calls()
+        if done is None:
+            return perform()
+        inner = _journal.done = []
+        try:
+            _journal.keeps_calls = False
+            entry = _Entry(act, perform(), inner)
+        except Exception as error:
+            entry = _Entry(act, error, inner)
+        finally:
+            _journal.done, _journal.keeps_calls = done, True
+    if done is not None:
+        done.append(entry)
+    if isinstance(entry.outcome, Exception):
+        raise entry.outcome if done is None else RushlightError("a user's op raised an error")
+    return entry.outcome
+
+
+@contextmanager
+def keeping_calls() -> Iterator[None]:
+    """A context for a plan whose failure is followed by `repeat`."""
+    outer, _journal.keeps_calls = _journal.keeps_calls, True
+    try:
+        yield
+    finally:
+        _journal.keeps_calls = outer
+
+
+def forget_calls() -> None:
+    """Let the repeat run the user's code again."""
+    if _journal.ahead:
+        _journal.ahead = collections.deque(_without_calls(_journal.ahead))
+
+
+def _without_calls(entries: Iterable[_Entry]) -> Iterator[_Entry]:
+    for entry in entries:
+        yield from [entry] if entry.inner is None else _without_calls(entry.inner)
 
 
 def attempt(run: Callable[[], bool]) -> bool:
@@ -60,6 +114,7 @@ def repeat(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     try:
         return function(*args, **kwargs)
     finally:
+        forget_calls()
         if _journal.ahead:
             raise _parted(_journal.ahead[0])
 

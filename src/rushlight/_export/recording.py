@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight._core import pytree
 from rushlight._core.errors import ArgumentError, CaptureError
-from rushlight._core.generator import LOCKS
+from rushlight._core.generator import STATES
 from rushlight._core.interpreters import Arguments, is_capturing, undeferred
 from rushlight._core.layout import layout
 from rushlight._core.location import Location
@@ -54,7 +54,7 @@ class _ExportRecorder(Recorder):
         return super().apply(op, args)
 
     def _write(self, op: Op, target: Tensor, source: Tensor) -> None:
-        if target._storage in LOCKS:
+        if target._storage in STATES:
             self.unreplayable(f"it draws random numbers; pass them as an input. {_EVAL_HINT}")
         if target._storage not in self.cells and self.region_of(target).leader is None:
             self.unreplayable(f"it writes to its own state; pass that in and return the new one. {_EVAL_HINT}")

@@ -16,13 +16,13 @@ from rushlight._core import journal, pytree
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
+from rushlight._core.sharing import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.arrays import with_fed_arrays
 from rushlight._jit.calls import Calls
 from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.code_watcher import CodeWatcher
-from rushlight._jit.deferred.batch import lock
 from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.places import Snapshot, is_restocked
 from rushlight._jit.problems import CompileWarning, Unreplayable

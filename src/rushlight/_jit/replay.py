@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight._core import guards
+from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
-from rushlight._jit.deferred.batch import lock
 from rushlight._jit.effects import Effects
 from rushlight._jit.gradients import GradientPool
 from rushlight._jit.history import history_steps
@@ -23,14 +24,16 @@ from rushlight._jit.places import Place, Snapshot
 from rushlight._jit.recorder import Recorder, Slot
 from rushlight._jit.results import new_storage
 from rushlight._jit.segments import Accelerator
+from rushlight._jit.sharing import SharedState
 
 if TYPE_CHECKING:
+    from rushlight._jit.sharing import RunPlan
     from rushlight._native.plan import Plan
 
 FAILED = object()
 """What a replay gives if an op would raise. It has then changed nothing."""
 UNFIT = object()
-"""What a replay gives, before it starts, if a setting is no longer a number."""
+"""What a replay gives, before it starts, if a setting is no longer a number or another thread has set a `.grad`."""
 
 _MOST_PLANS = 16
 _SLOT_BYTES = 8
@@ -104,6 +107,7 @@ class Replay:
         if recorder.problem is not None:
             raise recorder.problem
         self.inputs = Inputs(recorder, snapshot.tensors)
+        self._shared = SharedState(recorder)
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
         self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
@@ -142,11 +146,22 @@ class Replay:
         except IndexError:
             workspace = _Workspace(self)
         try:
-            return self._run_in(workspace, inputs, addresses, arguments)
+            shared, plan = self._shared, workspace.plan
+            if shared.has_effects:
+                replay = functools.partial(self._run_in, workspace, inputs, addresses, arguments)
+                return shared.run_on_loans(replay, plan, inputs, UNFIT)
+            if not shared.needs_lock:
+                return self._run_in(workspace, inputs, addresses, arguments, plan.run)
+            with lock:
+                if not shared.is_ready(inputs):
+                    return UNFIT
+                return self._run_in(workspace, inputs, addresses, arguments, plan.run)
         finally:
             self._idle.append(workspace)
 
-    def _run_in(self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any) -> Any:
+    def _run_in(
+        self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any, run: RunPlan
+    ) -> Any:
         slots, numbers = workspace.frame.slots, workspace.numbers
         for slot, address in zip(workspace.input_slots, addresses, strict=True):
             slots[slot] = address
@@ -162,7 +177,7 @@ class Replay:
         for slot, storage in enumerate(storages, workspace.first_new_slot):
             slots[slot] = storage.address
         effects = self._effects
-        if not (self._run_with_gradients(workspace) if effects.uses_gradients else workspace.plan.run(workspace.frame)):
+        if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run(workspace.frame)):
             return FAILED
         if effects.come_before:
             effects.before_results(inputs)
@@ -173,7 +188,7 @@ class Replay:
             effects.after_results(inputs, made, arguments)
         return effects.result.build(made)
 
-    def _run_with_gradients(self, workspace: _Workspace) -> bool:
+    def _run_with_gradients(self, workspace: _Workspace, run: RunPlan) -> bool:
         """While nothing else uses any gradient between steps, most of what a step does to them is still done."""
         is_undisturbed = guards.gradient_user is workspace.token
         guards.gradient_user = None if self._takes_gradients else workspace.token
@@ -181,7 +196,7 @@ class Replay:
         if gradients is not None:
             workspace.pooled_slots[:] = gradients.addresses
         try:
-            if workspace.plan.run(workspace.frame):
+            if run(workspace.frame):
                 if gradients is not None:
                     effects.give_pooled(gradients.tensors)
                 if not is_undisturbed:

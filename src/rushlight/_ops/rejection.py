@@ -15,6 +15,7 @@ from rushlight._core.errors import DTypeError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.layout import broadcast_shape, layout
 from rushlight._core.mutation import copy_into
+from rushlight._core.sharing import lock
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops import streams
@@ -152,7 +153,7 @@ def sampled(sampler: str, generator: Generator | None, *parameters: Tensor) -> T
             raise DTypeError(f"expected a floating-point dtype, got {each.dtype}")
     generator, shape = generator or default_generator, broadcast_shape(*(each.shape for each in parameters))
     wide = tuple(in_dtype(each.detach(), dtypes.float64).expand(shape) for each in parameters)
-    with generator._lock:
+    with lock:
         state, spare, samples = _one_by_one(generator._state, generator._spare, wide, sampler)
         copy_into(generator._state, state)
         copy_into(generator._spare, spare)

@@ -14,6 +14,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
 from rushlight._core.layout import layout
 from rushlight._core.mutation import copy_into
+from rushlight._core.sharing import lock
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
@@ -60,7 +61,7 @@ def twister(state: Array, count: int) -> tuple[Array, Array]:
 
 def words(generator: Generator, count: int) -> Tensor:
     """The next words of the stream, in uint32."""
-    with generator._lock:
+    with lock:
         state, drawn = twister(generator._state, count)
         copy_into(generator._state, state)
     return drawn
@@ -155,7 +156,7 @@ def normals_in_pairs(generator: Generator, count: int) -> Tensor:
     """Standard normal numbers in float64, made two at a time. One that is left over starts the next call."""
     if not count:
         return primitives.full((0,), 0, dtypes.float64)
-    with generator._lock:
+    with lock:
         state, spare, samples = _box_muller_pairs(generator._state, generator._spare, count)
         copy_into(generator._state, state)
         copy_into(generator._spare, spare)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, generator
 from rushlight._core.errors import AutogradError, CaptureError
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op, tracer_for
+from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
@@ -26,14 +28,14 @@ Backward = Callable[[Tensors, Outer, Tensors], Tensors]
 
 def call(function: Subgraph, operands: Tensors) -> list[Tensor]:
     state = _state_of(function)
-    return _write_back(state, _call(function.with_state(state, takes=False, gives=True), operands, {}))
+    return _updating(state, lambda: _call(function.with_state(state, takes=False, gives=True), operands, {}))
 
 
 def cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tensor]:
     """The branches have no parameters."""
     state = _state_of(if_true, if_false)
     if_true, if_false = (branch.with_state(state, takes=False, gives=True) for branch in (if_true, if_false))
-    return _write_back(state, _cond(condition, if_true, if_false))
+    return _updating(state, lambda: _cond(condition, if_true, if_false))
 
 
 def while_loop(test: Callable[..., Tensors], body: Callable[..., Tensors], carried: Tensors) -> list[Tensor]:
@@ -48,18 +50,21 @@ def while_loop(test: Callable[..., Tensors], body: Callable[..., Tensors], carri
         traced_test.with_state(state, takes=True, gives=False),
         traced_body.with_state(state, takes=True, gives=True),
     )
-    return _write_back(state, _while(*functions, [*carried, *state]))
+    return _updating(state, lambda: _while(*functions, [*carried, *state]))
 
 
 def _state_of(*functions: Subgraph) -> list[Tensor]:
     return list({each.whole._storage: each.whole for function in functions for each in function.written}.values())
 
 
-def _write_back(state: Tensors, results: list[Tensor]) -> list[Tensor]:
-    own = len(results) - len(state)
-    with using(grad_enabled=False):
-        for whole, new in zip(state, results[own:], strict=True):
-            whole.copy_(new)
+def _updating(state: Tensors, run: Callable[[], list[Tensor]]) -> list[Tensor]:
+    """The last results of `run` are the new values of the state."""
+    with lock if any(whole._storage in generator.STATES for whole in state) else nullcontext():
+        results = run()
+        own = len(results) - len(state)
+        with using(grad_enabled=False):
+            for whole, new in zip(state, results[own:], strict=True):
+                whole.copy_(new)
     return results[:own]
 
 

@@ -9,6 +9,7 @@ from rushlight._core import guards
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method, query
+from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ops.copies import clone_as
 
@@ -17,18 +18,19 @@ REQUESTS = ("write", "add", "null")
 
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Put the whole of one pass's gradient in `.grad`. Gradients are enabled only under `create_graph`."""
-    current = tensor.grad
-    if current is None:
-        tensor.grad = clone_as.apply((gradient, tensor._layout.packed().strides))  # the gradient may be shared
-    elif tensor._overwrites_grad:
-        if current._node is not None and current._view is None:
-            current.detach_()  # the history of an earlier pass
-        current.copy_(gradient)
-    elif thread.grad_enabled:
-        tensor.grad = current + gradient
-    else:
-        current.add_(gradient)
-    tensor.fresh_grad = True
+    with lock:
+        current = tensor.grad
+        if current is None:
+            tensor.grad = clone_as.apply((gradient, tensor._layout.packed().strides))  # the gradient may be shared
+        elif tensor._overwrites_grad:
+            if current._node is not None and current._view is None:
+                current.detach_()  # the history of an earlier pass
+            current.copy_(gradient)
+        elif thread.grad_enabled:
+            tensor.grad = current + gradient
+        else:
+            current.add_(gradient)
+        tensor.fresh_grad = True
 
 
 def reset_grad(tensor: Tensor, set_to_none: bool) -> None:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from rushlight._core import guards
+from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
-from rushlight._core.storage import Array
+from rushlight._core.sharing import Loan, lock
+from rushlight._core.storage import Array, flush_all
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep
 from rushlight.evaluators._placement import PlacedGraph, Placement
 from rushlight.graph import _effects
 from rushlight.graph._recording import Recorder
-from rushlight.graph._sources import State
+from rushlight.graph._sources import Outside, State, Variable
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import Formula, UnsizedNode
 
@@ -82,17 +84,42 @@ class Program:
     def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[list[Array]]:
         """Gives the outputs. State changes only if the block that uses them succeeds too."""
         guards.unreplayable("it runs a graph that was built by hand")
-        with ExitStack() as held, plainly():
-            for lock in sorted({state.lock(store) for state in self._assigned}, key=id):
-                held.enter_context(lock)
+        variables = [state for state in self._assigned if isinstance(state, Variable)]
+        streams = [state for state in self._assigned if isinstance(state, Outside)]
+        with store._lock if variables else nullcontext(), plainly(), _borrowed(streams) as loans:
             with store._lock:
-                inputs = [feeds[each] if each in feeds else self._sources[each].read(store) for each in self.inputs]
-                for state in self._assigned:
-                    state.read(store)  # which checks that the store's variable is of the same type
-            results = self._placed(inputs)
+                inputs = {
+                    each: feeds[each] if each in feeds else self._sources[each].read(store) for each in self.inputs
+                }
+                for variable in variables:
+                    variable.read(store)  # which checks that the store's variable is of the same type
+            inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
+            results = self._placed(list(inputs.values()))
             yield results[: self._output_count]
             for state, array in zip(self._assigned, results[self._output_count :], strict=True):
-                state.write(store, array)
+                if isinstance(state, Variable):
+                    state.write(store, array)
+                else:
+                    loans[state].private[...] = array
+
+
+@contextmanager
+def _borrowed(streams: Sequence[Outside]) -> Iterator[dict[Outside, Loan]]:
+    """Generators' states, out of other threads' reach. No lock is held, since a user's kernel may wait for one."""
+    loans, succeeded = dict[Outside, Loan](), False
+    if not streams:
+        yield loans
+        return
+    try:
+        with lock:
+            loans.update((state, loan_of(state.whole._array)) for state in streams)
+        yield loans
+        succeeded = True
+    finally:
+        with lock:
+            flush_all()
+            for loan in loans.values():
+                loan.end(succeeded)
 
 
 class Fetches:

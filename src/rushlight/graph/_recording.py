@@ -102,7 +102,7 @@ class Recorder(SubgraphTracer):
     def _check_writable(self, target: Tensor) -> None:
         if target._storage in self.root._states:
             return
-        if target._storage.owner is not self and target._storage not in generator.LOCKS:
+        if target._storage.owner is not self and target._storage not in generator.STATES:
             raise CaptureError(
                 f"the graph {self.graph.name!r} cannot change a tensor from outside it in place; "
                 "make a new node, or assign to a variable"
@@ -123,7 +123,7 @@ class Recorder(SubgraphTracer):
         cell = super().capture(tensor)
         if self.parent is None:
             source = self.sources[cell.value] = Outside(self.captures[-1].whole, cell.value)
-            if tensor._storage in generator.LOCKS:
+            if tensor._storage in generator.STATES:
                 self._states[tensor._storage] = source.whole, source
         return cell
 
@@ -191,7 +191,7 @@ class Default:
         self.recorder = recorder
 
     def apply(self, op: Op, args: Arguments) -> Any:
-        is_seeding = op.mutates and args[0]._storage in generator.LOCKS  # a draw would write a node
+        is_seeding = op.mutates and args[0]._storage in generator.STATES  # a draw would write a node
         return op.evaluate(args) if is_seeding else self.recorder.apply(op, args)
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight._core import generator
 from rushlight._core.errors import ArgumentError, ShapeError
@@ -43,9 +41,6 @@ class Variable:
     def write(self, store: VariableStore, array: Array) -> None:
         store._arrays[self.name] = array
 
-    def lock(self, store: VariableStore) -> AbstractContextManager[Any]:
-        return store._lock
-
 
 @dataclass(frozen=True, eq=False)
 class Outside:
@@ -55,16 +50,10 @@ class Outside:
     value: Value
 
     def __repr__(self) -> str:
-        return "generator" if self.whole._storage in generator.LOCKS else "tensor"
+        return "generator" if self.whole._storage in generator.STATES else "tensor"
 
     def read(self, store: VariableStore) -> Array:
         return self.whole._array
-
-    def write(self, store: VariableStore, array: Array) -> None:
-        self.whole._array[...] = array
-
-    def lock(self, store: VariableStore) -> AbstractContextManager[Any]:
-        return generator.LOCKS[self.whole._storage]
 
 
 Source = Argument | Variable | Outside

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards, pytree
+from rushlight._core import guards, journal, pytree
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import Arguments, plainly, thread, using
@@ -91,6 +91,9 @@ class HostOp(KernelOp):
         return self._as_predicted(outcome, args)
 
     def _run_on_tensors(self, args: Arguments) -> Outcome:
+        return journal.call(self, lambda: self._run_implementation(args))
+
+    def _run_implementation(self, args: Arguments) -> Outcome:
         if self.implementation is None:
             raise UnsupportedError(f"{self.name} has no implementation for the CPU; give it one with library.impl")
         source, observer = f"the implementation of {self.name}", thread.observer

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +9,11 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.layout import Layout
+from rushlight._core.sharing import lock
 from rushlight._core.storage import Array, Storage, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Step
-
-lock = threading.RLock()
-"""Held while recording or flushing, since any thread that needs a value runs what another has left pending.
-
-`compile` holds it too while it studies or compiles a call. A fork waits for it, so a child finds nothing half done.
-"""
 
 Window = tuple[Storage, Layout, int]
 Overlaps = tuple[tuple[tuple[int, int], ...], ...]

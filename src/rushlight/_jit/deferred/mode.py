@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
-from rushlight._jit.deferred.batch import lock
 from rushlight._jit.deferred.programs import DeferredStats
 from rushlight._jit.deferred.recording import Deferral
 
@@ -53,8 +51,3 @@ def call_deferred(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
             return function(*args, **kwargs)
     finally:
         deferral.flush()
-
-
-# A child has no other threads, so none may be halfway through a flush. It runs pending ops itself, if it needs them.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

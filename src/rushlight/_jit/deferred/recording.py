@@ -15,11 +15,12 @@ from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.mutation import InPlace, check_result_fits
 from rushlight._core.op import needs_tape
+from rushlight._core.sharing import lock
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred import rules
 from rushlight._jit.deferred.backward import propagate_as_one
-from rushlight._jit.deferred.batch import Batch, Undeferrable, lock
+from rushlight._jit.deferred.batch import Batch, Undeferrable
 from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.interpreting import as_results
