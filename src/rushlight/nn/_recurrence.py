@@ -138,11 +138,12 @@ def _recurrence_vjp(
 
     def turn(to_state: Matrices, row: Matrices, recurrent: Matrix, projection: Matrix) -> tuple[Matrices, Matrices]:
         to_hidden = to_state[0] + row[0]
-        step = gating.retreat(row[1:], to_hidden if projection is None else to_hidden @ projection, *to_state[1:])
+        to_unprojected = to_hidden if projection is None else _turns.product(to_hidden, projection)
+        step = gating.retreat(row[1:], to_unprojected, *to_state[1:])
         found = (step.fed,) if gating.only_adds else (step.fed, step.recurrent)
         if projection is not None:
             found += (to_hidden,)
-        to_hidden = step.recurrent @ recurrent
+        to_hidden = _turns.product(step.recurrent, recurrent)
         return (to_hidden if step.hidden is None else to_hidden + step.hidden, *step.rest), found
 
     rows = grads[states], *kept[: gating.kept]

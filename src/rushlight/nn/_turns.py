@@ -16,6 +16,7 @@ from rushlight._core.layout import layout
 from rushlight._core.op import Function, KernelOp, quietly
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ops import exponentials, joining, layers, selection, trigonometry
+from rushlight._ops.matmul import _matmul
 from rushlight._tracing.control_flow import pure_scan
 
 Matrix = Any
@@ -31,6 +32,10 @@ def _for_either(op: KernelOp) -> Function:
 linear, relu, keep = _for_either(layers.linear), _for_either(selection.relu), _for_either(selection.keep)
 sigmoid, sigmoid_slope = _for_either(exponentials.sigmoid), _for_either(exponentials._sigmoid_slope)
 tanh, tanh_slope = _for_either(trigonometry.tanh), _for_either(trigonometry._tanh_slope)
+
+
+def product(a: Matrix, b: Matrix) -> Matrix:
+    return a @ b if isinstance(a, Tensor) else _matmul.kernel(a, b)
 
 
 def gates_of(products: Matrix, count: int) -> Matrices:
