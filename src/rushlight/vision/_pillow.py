@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+MODES = (None, "L", "LA", "RGB", "RGBA")
+"""Pillow's modes, by their number of channels."""
+
 
 def pillow() -> Any:
     try:

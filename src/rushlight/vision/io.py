@@ -1,7 +1,8 @@
-"""Reading and writing PNG and JPEG images. An image is a uint8 tensor of (channels, height, width)."""
+"""Reading PNG, JPEG, WebP and GIF images, and writing PNG. An image is a tensor of (channels, height, width)."""
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import operator
@@ -19,12 +20,15 @@ from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.construction import tensor
 from rushlight.vision import _codecs
+from rushlight.vision._decoding import NotOneByteImage
 
 __all__ = [
     "ImageReadMode",
+    "decode_gif",
     "decode_image",
     "decode_jpeg",
     "decode_png",
+    "decode_webp",
     "encode_png",
     "read_file",
     "read_image",
@@ -81,12 +85,15 @@ def decode_image(
     *,
     size: Sequence[int] | None = None,
 ) -> Tensor:
-    """The image in a PNG or JPEG file, given its bytes or its path. `size` resizes it to (height, width).
+    """The image in a PNG, JPEG, WebP or GIF file, given its bytes or its path. `size` resizes it to (height, width).
+
+    It is uint8, or uint16 for a 16-bit PNG. An animated GIF or WebP gives (frames, channels, height, width). A file
+    may have 2 ** 29 pixels, over all its frames.
 
     With a `size` and a mode other than UNCHANGED the shape is known in advance, so the call can be compiled.
     """
     if not isinstance(input, (str, os.PathLike)):
-        return _decode("decode_image", input, "PNG or JPEG", mode, apply_exif_orientation, size)
+        return _decode("decode_image", input, "PNG, JPEG, WebP or GIF", mode, apply_exif_orientation, size)
     try:
         return decode_image(read_file(input), mode, apply_exif_orientation, size=size)
     except DomainError as error:
@@ -131,6 +138,18 @@ def decode_jpeg(
     return _decode("decode_jpeg", input, "JPEG", mode, apply_exif_orientation, size)
 
 
+def decode_webp(
+    input: _Bytes, mode: ImageReadMode | str = ImageReadMode.UNCHANGED, *, size: Sequence[int] | None = None
+) -> Tensor:
+    """`decode_image` of the bytes of a WebP file."""
+    return _decode("decode_webp", input, "WebP", mode, False, size)
+
+
+def decode_gif(input: _Bytes, *, size: Sequence[int] | None = None) -> Tensor:
+    """`decode_image` of the bytes of a GIF file, in RGB."""
+    return _decode("decode_gif", input, "GIF", ImageReadMode.RGB, False, size)
+
+
 @_postponable
 def encode_png(input: Tensor, compression_level: int = 6) -> Tensor:
     """The bytes of a PNG file of an image with 1 to 4 channels. The level goes from 0, none, to 9, the most."""
@@ -155,8 +174,10 @@ def _decode(name: str, data: _Bytes, formats: str, mode: Any, upright: bool, siz
     try:
         data = _as_bytes(data)
         channels, shape = _checked_mode(mode).value, None if size is None else _checked_size(size)
-        op = _codecs.decode_declared if channels and shape else _codecs.decode
-        return op(data, formats, channels, bool(upright), shape)
+        if channels and shape:
+            with contextlib.suppress(NotOneByteImage):
+                return _codecs.decode_declared(data, formats, channels, bool(upright), shape)
+        return _codecs.decode(data, formats, channels, bool(upright), shape)
     except RushlightError as error:
         error.op = name
         raise
