@@ -71,6 +71,9 @@ class Observer(Protocol):
     def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
         """A backward pass is about to go through these nodes of the tape, towards these edges."""
 
+    def assume(self, flag: Tensor) -> bool | None:
+        """The value of a bool that decides what Python does next, which a replay checks. None if it must stay open."""
+
     def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
         """The same nodes. The ops between one and the next are its derivative."""
 

@@ -65,6 +65,9 @@ class _ExportRecorder(Recorder):
             self.unreplayable("it sets the .grad of a weight; use autograd.grad() instead of backward()")
         super().write_grad(tensor, grad)
 
+    def assume(self, flag: Tensor) -> None:
+        """One graph serves every input, so a gradient that does not exist is zeros."""
+
     def left_behind(self) -> set[Storage]:
         """The memory that outlives the call and holds something of its inputs."""
         given = [self.graph.parameters[each.parameter] for each in self.regions if each.leader is not None]

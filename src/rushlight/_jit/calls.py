@@ -59,7 +59,7 @@ class Calls:
         self.traces += 1
         if not self.is_endless:
             self._failures = 0
-        if entry is not None and expected is not None:
+        if entry is not None and expected is not None and evidence.assumptions == expected.evidence.assumptions:
             self._compare(evidence, expected)
         agreeing = [each for each in self._evidence if evidence.difference(each) is None]
         for each in agreeing:

@@ -32,6 +32,7 @@ class Evidence:
             for tensor, cell in zip(result.tensors, cells, strict=True)
         ]
         self._result = result.structure, [tensor._layout for tensor in result.tensors], starts
+        self.assumptions = recorder.assumptions
         self._locations = [node.location for node in graph.nodes]
         outsiders = recorder.outsiders.values()
         self._tensors = [weakref.ref(each.tensor) for each in outsiders]

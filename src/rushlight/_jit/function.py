@@ -109,7 +109,7 @@ class CompiledFunction:
             if tensor._array is None:  # it belongs to a graph that is being built
                 return self._function(*args, **kwargs)
         key = description.structure, description.tensor_keys, not kwargs, modes()
-        calls, expected = self._signatures.get(key), None
+        calls, expected, has_begun = self._signatures.get(key), None, False
         if calls is not None:
             for entry in calls.entries:
                 if (hidden := entry.guard.check()) is None:
@@ -131,7 +131,9 @@ class CompiledFunction:
                 if result is not UNFIT:
                     self._count_replay(calls, entry)
                     return result
-        return self._miss(key, _Call(args, kwargs, description, expected))
+                has_begun = has_begun or replay.assumes
+        call = _Call(args, kwargs, description, expected)
+        return journal.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
 
     def _count_replay(self, calls: Calls, entry: Entry) -> None:
         self.stats.native_calls += 1

@@ -9,7 +9,7 @@ from rushlight._core.interpreters import is_capturing, thread
 from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
-from rushlight._jit.replay import FAILED, Compiler, Replay
+from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay
 from rushlight._jit.signatures import describe, modes
 from rushlight.autograd._watching import is_watched
 
@@ -44,8 +44,8 @@ class PureFunction:
             if (addresses := replay.inputs.bind(inputs)) is not None:
                 if replay.plan is None:
                     replay.compile(self._compiler)
-                result = replay.run(inputs, addresses)
-                return self._function(*args) if result is FAILED else result
+                if (result := replay.run(inputs, addresses)) is not UNFIT:
+                    return self._function(*args) if result is FAILED else result
         if self._traces >= _MOST_REPLAYS:
             return self._function(*args)
         self._traces += 1
@@ -54,7 +54,11 @@ class PureFunction:
             result = self._function(*args)
         replay = self._replay_of(recorder, result)
         self._replays.setdefault(key, []).append(replay)
-        if replay is None or any(node.anywhere(lambda op: op.has_effect) for node in recorder.graph.nodes):
+        if (
+            replay is None
+            or replay.assumes
+            or any(node.anywhere(lambda op: op.has_effect) for node in recorder.graph.nodes)
+        ):
             return result
         return self(*args)  # so that the first call rounds as later ones do
 

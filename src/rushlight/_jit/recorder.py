@@ -28,6 +28,7 @@ from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
+from rushlight._ops.gather import check
 from rushlight._tracing.tracer import Cell, Tracer, run_of
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
 
@@ -126,6 +127,8 @@ class Recorder(Tracer):
         self.fresh_reads: dict[int, tuple[Source, bool]] = {}
         self.fresh_writes: dict[int, Outsider] = {}
         self.restructured_at: dict[int, Location | None] = {}
+        self.assumptions: list[bool] = []  # calls that differ in these have different graphs
+        self._assumed: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self._on_problem = on_problem
         # The tape's next sequence number whenever the user's line changed, and that line.
         self._lines: list[tuple[int, Location | None]] = [(self.since, None)]
@@ -288,6 +291,13 @@ class Recorder(Tracer):
         for node in old.values():
             if goes_on or id(node) not in ends or node._hooks or any(id(edge[0]) in old for edge in node._edges):
                 self.unreplayable("its backward pass reaches history from before the call; detach() what carries it")
+
+    def assume(self, flag: Tensor) -> bool | None:
+        if flag._storage not in self._assumed:
+            holds = self._assumed[flag._storage] = bool(flag._array)
+            self.assumptions.append(holds)
+            check(flag if holds else ~flag, flag, "the call takes another branch than was traced", False)
+        return self._assumed[flag._storage]
 
     def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
         value = float(mapping[key] if item is None else mapping[key][item])

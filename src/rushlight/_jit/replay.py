@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 FAILED = object()
 """What a replay gives if an op would raise. It has then changed nothing."""
 UNFIT = object()
-"""What a replay gives, before it starts, if a setting is no longer a number or another thread has set a `.grad`."""
+"""What a replay gives if it is not the one for this call. It has then changed nothing.
+
+A setting is no longer a number, another thread has set a `.grad`, or a check failed in a replay that `assumes`.
+"""
 
 _MOST_PLANS = 16
 _SLOT_BYTES = 8
@@ -107,6 +110,8 @@ class Replay:
         if recorder.problem is not None:
             raise recorder.problem
         self.inputs = Inputs(recorder, snapshot.tensors)
+        self.assumes = bool(recorder.assumptions)
+        """Whether its plan checks which gradients exist. Native code does not tell such a check from an op's."""
         self._shared = SharedState(recorder)
 
         pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
@@ -178,7 +183,7 @@ class Replay:
             slots[slot] = storage.address
         effects = self._effects
         if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run(workspace.frame)):
-            return FAILED
+            return UNFIT if self.assumes else FAILED
         if effects.come_before:
             effects.before_results(inputs)
         made: list[Any] = [None] * self._registers

@@ -20,6 +20,8 @@ def departure(
     """How a call that has just been recorded differs from what the entry would have done for it."""
     if recorder.problem is not None:
         return recorder.problem
+    if recorder.assumptions != entry.evidence.assumptions:  # the entry's own checks would have refused the call
+        return None
     evidence, changes = Evidence(recorder, describe(result)), list(before.changes())
     for path, place, _ in changes:
         if place is None or place.key not in entry.assigned:

@@ -16,13 +16,15 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import full
+from rushlight._tracing.presence import Presence
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
+from rushlight.autograd._conditional import Gradient, or_zeros, settled
 from rushlight.autograd._engine import reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach, layout_at, without_history
 from rushlight.autograd._tape import edge_of
 
 Tensors = Sequence[Tensor]
-Backward = Callable[[Tensors, Outer, Tensors], Tensors]
+Backward = Callable[[Tensors, Outer, Sequence[Gradient]], Sequence[Gradient]]
 """From the operands and outer storages as they were, and a gradient for each active result, to one for each edge."""
 
 
@@ -74,8 +76,10 @@ def _call(function: Subgraph, operands: Tensors, outer: Outer, repeats_effects: 
     active = _reached(function, inputs)
     edges = function.sources(active)[1]
 
-    def backward(saved: Tensors, outer: Outer, grads: Tensors) -> Tensors:
-        return _call(function.derivative(active, inputs, edges, sums=False), [*saved, *grads], outer)
+    def backward(saved: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
+        seeds = Presence.of(grads)
+        derivative, presence = function.derivative(active, seeds, inputs, edges)
+        return presence.unpacked(_call(derivative, [*saved, *seeds.packed(grads, _types(function, active))], outer))
 
     record = _Record([function], operands, outer, inputs, edges, active, backward)
     return record.run(control.call, graph, (*operands, *captured))
@@ -86,12 +90,19 @@ def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tens
     active = sorted({*_reached(if_true, ()), *_reached(if_false, ())})
     edges = distinct(if_true.sources(active)[1] + if_false.sources(active)[1])
 
-    def backward(saved: Tensors, outer: Outer, grads: Tensors) -> Tensors:
-        def back(branch: Subgraph) -> Subgraph:
-            derivative = branch.derivative(active, (), edges, sums=False)
-            return trace(f"{branch.tracer.graph.name}_back", lambda: _call(derivative, grads, outer), ())
+    def backward(saved: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
+        seeds = Presence.of(grads)
+        operands = seeds.packed(grads, _types(if_true, active))
+        derivatives = [branch.derivative(active, seeds, (), edges) for branch in (if_true, if_false)]
+        either = derivatives[0][1] | derivatives[1][1]
 
-        return _cond(saved[0], back(if_true), back(if_false))
+        def back(derivative: Subgraph, presence: Presence) -> Subgraph:
+            def body() -> Tensors:
+                return either.packed(presence.unpacked(_call(derivative, operands, outer)), list(map(layout_at, edges)))
+
+            return trace(f"{derivative.tracer.graph.name}_back", body, ())
+
+        return either.unpacked(_cond(saved[0], back(*derivatives[0]), back(*derivatives[1])))
 
     record = _Record([if_true, if_false], [condition], {}, (), edges, active, backward)
     return record.run(control.cond, condition, true_graph, false_graph, for_true, for_false)
@@ -105,15 +116,17 @@ def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
         active = wider
     edges = body.sources(active)[1]
 
-    def backward(initial: Tensors, outer: Outer, grads: Tensors) -> Tensors:
-        back = body.derivative(active, active, edges, sums=True)
-        adjoints = (*grads, *(zeros(layout_at(edge)) for edge in edges))
+    def backward(initial: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
+        back, presence, summed = body.turn_back(active, Presence.of(grads), edges)
+        seeds = presence.packed(grads, _types(body, active))
+        adjoints = (*seeds, *summed.packed([None] * len(edges), list(map(layout_at, edges))))
         if thread.grad_enabled:
             found = _unwind_differentiably(test, body, back, initial, adjoints, outer)
         else:
             graphs, captured = zip(test.close(outer, False), body.close(outer, False), back.close(outer), strict=True)
             found = control.unwind.apply((*graphs, tuple(initial), adjoints, *captured))
-        return [*(found[active.index(at)] for at in inputs), *found[len(active) :]]
+        first = presence.unpacked(found[: len(seeds)])
+        return [*(first[active.index(at)] for at in inputs), *summed.unpacked(found[len(seeds) :])]
 
     record = _Record([test, body], carried, {}, inputs, edges, active, backward)
     return record.run(control.while_, test_graph, body_graph, tuple(carried), for_test, for_body)
@@ -142,6 +155,10 @@ def _unwind_differentiably(
     return while_loop(lambda remaining, *_: [remaining > 0], turn_back, [turns, *adjoints])[1:]
 
 
+def _types(function: Subgraph, results: Sequence[int]) -> list[Layout]:
+    return [function.results[at].type for at in results]
+
+
 def _is_tracked(tensor: Tensor) -> bool:
     return thread.grad_enabled and edge_of(tensor) is not None
 
@@ -158,6 +175,7 @@ class _Record(GraphNode):
     """The node of one region. It keeps copies of all that the region read, which cost nothing in a graph."""
 
     __slots__ = ("_active", "_functions", "_operands", "_outer", "_rule")
+    _takes_conditionals = True
 
     def __init__(
         self,
@@ -192,10 +210,10 @@ class _Record(GraphNode):
                 tracer.outside.update(pair for pair in function.tracer.outside.items() if pair[1] is not tracer)
         return results
 
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Any:
         if self._released:
             raise self._released_error()
-        return self._rule(self._operands, self._outer, _seeds(grads, self._layouts, self._active))
+        return self._rule(self._operands, self._outer, [grads[at] for at in self._active])
 
     @property
     def _is_self_contained(self) -> bool:
@@ -211,16 +229,20 @@ class _Record(GraphNode):
         if not self._is_self_contained:
             raise CaptureError("has a custom Function, a user's op or a hook in its body")
         held, count = [*self._operands, *self._outer.values()], len(self._operands)
+        seeds, given = Presence.unknown(len(self._active)), list[Presence]()
 
         def backward(*tensors: Tensor) -> Tensors:
             outer = dict(zip(self._outer, tensors[count : len(held)], strict=True))
-            return self._rule(tensors[:count], outer, tensors[len(held) :])
+            grads = self._rule(tensors[:count], outer, seeds.unpacked(tensors[len(held) :]))
+            given.append(Presence.of(grads))
+            return given[0].packed(grads, list(map(layout_at, self._edges)))
 
         with using(grad_enabled=False):
-            seeds = [zeros(self._layouts[at]) for at in self._active]
-            graph, captured = trace("backward", backward, [*held, *seeds]).close({})
+            like = map(zeros, seeds.types([self._layouts[at] for at in self._active]))
+            graph, captured = trace("backward", backward, [*held, *like]).close({})
         assert not captured
-        return _Derivative(edges, self._layouts, self._active, graph, replace(tuple(map(without_history, held))))
+        held_now = replace(tuple(map(without_history, held)))
+        return _Derivative(edges, self._layouts, self._active, graph, given[0], held_now)
 
     def release(self) -> None:
         super().release()
@@ -230,26 +252,33 @@ class _Record(GraphNode):
 class _Derivative(GraphNode):
     """A region's first derivative, as a graph from what it `held` and a gradient for each active result."""
 
-    __slots__ = ("_active", "_graph", "_held")
-    _is_self_contained = True
+    __slots__ = ("_active", "_graph", "_held", "_presence")
+    _is_self_contained = _takes_conditionals = True
 
     def __init__(
-        self, edges: Sequence[Edge], layouts: Sequence[Layout], active: Sequence[int], graph: Graph, held: Tensors
+        self,
+        edges: Sequence[Edge],
+        layouts: Sequence[Layout],
+        active: Sequence[int],
+        graph: Graph,
+        presence: Presence,
+        held: Tensors,
     ) -> None:
         super().__init__(edges, layouts)
-        self._active, self._graph, self._held = active, graph, held
+        self._active, self._graph, self._presence, self._held = active, graph, presence, held
 
     def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        return _Derivative(edges, self._layouts, self._active, self._graph, replace(self._held))
+        return _Derivative(edges, self._layouts, self._active, self._graph, self._presence, replace(self._held))
 
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Any:
         if thread.grad_enabled:
             raise AutogradError(
                 "create_graph=True cannot go through a loop or branch of a compiled function from outside it; "
                 "take that gradient inside the function"
             )
-        return control.call.apply((self._graph, (*self._held, *_seeds(grads, self._layouts, self._active))))
-
-
-def _seeds(grads: Gradients, layouts: Sequence[Layout], active: Sequence[int]) -> list[Tensor]:
-    return [zeros(layouts[at]) if (grad := grads[at]) is None else grad for at in active]
+        own, types = [grads[at] for at in self._active], [self._layouts[at] for at in self._active]
+        seeds = Presence.unknown(len(own)).packed(own, types)
+        found = self._presence.unpacked(control.call.apply((self._graph, (*self._held, *seeds))))
+        if thread.transforms:  # a flag may have no one value
+            return list(map(or_zeros, found))
+        return found if thread.tracer is not None else list(map(settled, found))

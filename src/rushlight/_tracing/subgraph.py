@@ -19,7 +19,9 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.passes import live_nodes, prune
 from rushlight._ir.primitives import full
+from rushlight._tracing.presence import Presence
 from rushlight._tracing.tracer import Capture, Tracer
+from rushlight.autograd._conditional import Gradient, or_zeros
 from rushlight.autograd._engine import key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge, GraphNode, layout_at, sequence_numbers
 from rushlight.autograd._tape import edge_of
@@ -126,31 +128,70 @@ class Subgraph:
         return inner, [edge for edge, outer in zip(boundary, is_outer, strict=True) if outer]
 
     def derivative(
-        self, results: Sequence[int], parameters: Sequence[int], outer: Sequence[Edge], sums: bool
-    ) -> Subgraph:
-        """The function from these parameters, then a gradient for each of `results`, to a gradient for each of
-        `parameters` and then of `outer`. If it `sums`, it also takes a running total of each of the last, and adds it.
-        """
+        self, results: Sequence[int], seeds: Presence, parameters: Sequence[int], outer: Sequence[Edge]
+    ) -> tuple[Subgraph, Presence]:
+        """The function from these parameters and the gradients of `results` to those of `parameters` and `outer`."""
         tracer, start = self.tracer, len(self.tracer.graph.nodes)
-        tracer.closed = False
-        seeds = [tracer.parameter(self.results[at].type) for at in results]
-        totals = [tracer.parameter(layout_at(edge)) for edge in outer if sums]
-        live = [(root, seed.leaf) for at, seed in zip(results, seeds, strict=True) if (root := self.roots[at])]
         targets = [*((self.parameters[at].leaf, 0) for at in parameters), *outer]
         with using(tracer=tracer):
-            found = propagate(
-                [root for root, _ in live],
-                [seed for _, seed in live],
-                targets,
-                retain_graph=True,
-                create_graph=thread.grad_enabled,
-                since=tracer.since,
-                outside=tracer.outside,
+            taken, grads = self._backward(results, seeds, targets)
+            presence = Presence.of(grads)
+            given = presence.packed(grads, list(map(layout_at, targets)))
+            return Subgraph.of(tracer, [*self.parameters, *taken], given, start), presence
+
+    def turn_back(
+        self, state: Sequence[int], seeds: Presence, outer: Sequence[Edge]
+    ) -> tuple[Subgraph, Presence, Presence]:
+        """The derivative of a loop's body. After these parameters, it takes what it gives.
+
+        That is the gradients of `state`, and a running total for each of `outer`. Each part comes with its presence,
+        which holds for every turn.
+        """
+        tracer, types = self.tracer, [self.results[at].type for at in state]
+        targets = [*((self.parameters[at].leaf, 0) for at in state), *outer]
+        with using(tracer=tracer):
+            while True:
+                start = len(tracer.graph.nodes)
+                taken, grads = self._backward(state, seeds, targets)
+                grads, terms = grads[: len(state)], grads[len(state) :]
+                if (wider := seeds | Presence.of(grads)) == seeds:
+                    break
+                seeds = wider
+            summed, layouts = Presence.of(terms) | Presence.of([None] * len(terms)), list(map(layout_at, outer))
+            totals = list(map(tracer.parameter, summed.types(layouts)))
+            values = [
+                zeros(like) if term is None else or_zeros(term) for term, like in zip(terms, layouts, strict=True)
+            ]
+            addends: list[Any] = [
+                *values,
+                *summed.packed(terms, layouts)[len(terms) :],
+            ]  # to add flags is to join them by "or"
+            sums = [total.leaf + addend for total, addend in zip(totals, addends, strict=True)]
+            function = Subgraph.of(
+                tracer, [*self.parameters, *taken, *totals], [*seeds.packed(grads, types), *sums], start
             )
-            grads = [zeros(layout_at(edge)) if grad is None else grad for edge, grad in found]
-            for at, total in enumerate(totals, start=len(parameters)):
-                grads[at] = total.leaf + grads[at]
-            return Subgraph.of(tracer, [*self.parameters, *seeds, *totals], grads, start)
+        return function, seeds, summed
+
+    def _backward(
+        self, results: Sequence[int], seeds: Presence, targets: Sequence[Edge]
+    ) -> tuple[list[Parameter], list[Gradient]]:
+        """Go on with the trace: new parameters for the gradients of `results`, and the gradient at each target."""
+        tracer = self.tracer
+        tracer.closed = False
+        taken = list(map(tracer.parameter, seeds.types([self.results[at].type for at in results])))
+        pairs = zip(results, seeds.unpacked([each.leaf for each in taken]), strict=True)
+        live = [(root, seed) for at, seed in pairs if seed is not None and (root := self.roots[at])]
+        found = propagate(
+            [root for root, _ in live],
+            [seed for _, seed in live],
+            targets,
+            retain_graph=True,
+            create_graph=thread.grad_enabled,
+            since=tracer.since,
+            outside=tracer.outside,
+            keeps_flags=True,
+        )
+        return taken, [grad for _, grad in found]
 
 
 def _stand_in(whole: Tensor, outer: Outer) -> Tensor:

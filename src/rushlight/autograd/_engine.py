@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Collection, Container, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.arithmetic import add
+from rushlight.autograd._conditional import Conditional, Flags, Gradient, or_zeros
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._node_hooks import watched_backward
 from rushlight.autograd._nodes import Edge, GraphNode, fitted
@@ -49,17 +52,20 @@ def reachable(
 
 def propagate(
     roots: Sequence[Edge],
-    grads: Sequence[Tensor],
+    grads: Sequence[Tensor | Conditional],
     targets: Sequence[Edge] | None,
     *,
     retain_graph: bool,
     create_graph: bool,
     since: int = 0,
     outside: Container[GraphNode] = (),
-) -> list[tuple[Edge, Tensor | None]]:
+    keeps_flags: bool = False,
+) -> list[tuple[Edge, Any]]:
     """The gradient at each target, by default at every leaf. `since` and `outside` bound it as in `reachable`.
 
     The hooks on the outputs of the other nodes run here. Those of leaves are left to whoever finishes the pass.
+    Where only a run of the graph can tell whether a target is reached, its gradient is a `Conditional` if the caller
+    `keeps_flags`, and otherwise zeros stand for None.
     """
     oldest = since
     if targets and not any(isinstance(target, Tensor) for target, _ in targets):
@@ -74,11 +80,16 @@ def propagate(
     plan = None if needs_all else needed_edges(nodes, wanted)
     sums: dict[Key, Tensor] = {}
     owned: dict[Key, Array] = {}  # the elements of sums that nothing else refers to
+    flags = Flags(sums)
+    flagged = flags.by_edge
 
-    def deliver(edge: Edge, grad: Tensor, sender: GraphNode | None) -> None:
+    def deliver(edge: Edge, grad: Any, sender: GraphNode | None) -> None:
         target, index = edge
         key, layout = (id(target), index), target._layout if isinstance(target, Tensor) else target._layouts[index]
-        if grad._layout is not layout:
+        if flagged or type(grad) is Conditional:
+            value, flag = grad if type(grad) is Conditional else (grad, None)
+            grad = flags.addend(key, fitted(value, layout, sender), flag)
+        elif grad._layout is not layout:
             grad = fitted(grad, layout, sender)
         if key not in sums:
             sums[key] = grad
@@ -96,6 +107,8 @@ def propagate(
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)
         for node in reversed(nodes) if thread.observer is None else thread.observer.going_through(reversed(nodes)):
+            if flagged:
+                flags.settle_for(node)
             if node._hooks is not None:
                 _run_hooks(node, node._hooks, sums)
             needs = [True] * len(node._edges) if plan is None else plan.get(node)
@@ -113,14 +126,21 @@ def propagate(
                     arrived.append(None)
             if reached:
                 is_watched = node._hooks is not None or anomalies.enabled
-                given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
+                given: Sequence[Gradient]
+                if flagged:
+                    given = flags.through(node, arrived, functools.partial(watched_backward, node, needs=needs))
+                else:
+                    given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
                 for position, sent in enumerate(given):
                     if sent is not None and needs[position]:
                         deliver(node._edges[position], sent, node)
             if not retain_graph:
                 node.release()
                 node._released = True
-    return [(edge, sums.get(key_of(edge))) for edge in targets]
+        if not flagged:
+            return [(edge, sums.get(key_of(edge))) for edge in targets]
+        found = [(edge, flags.result(key_of(edge))) for edge in targets]
+        return found if keeps_flags else [(edge, or_zeros(grad)) for edge, grad in found]
 
 
 def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tensor]) -> None:

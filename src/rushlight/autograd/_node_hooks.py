@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._conditional import or_zeros, settled
 from rushlight.autograd._hooks import WHOLE_NODE
 from rushlight.autograd._nodes import Gradients, GraphNode, fitted, layout_at
 from rushlight.autograd._watching import anomalies
@@ -21,6 +22,7 @@ def watched_backward(node: GraphNode, grads: Gradients, needs: Sequence[bool]) -
     for hook in list(hooks.before.values()):
         grads = _replaced(node, grads, hook(tuple(grads)))
     sent = run(node, grads, needs) if any(grad is not None for grad in grads) else [None] * len(needs)
+    sent = [or_zeros(settled(grad)) for grad in sent]
     # A hook sees a gradient for each tensor input, as `next_functions` lists them.
     tensors = [at for at, each in enumerate(node._inputs or node._edges) if each is not None]
     places = [tensors.index(at) for at in node._input_positions()]
@@ -55,7 +57,7 @@ def _checked_backward(node: GraphNode, grads: Gradients, needs: Sequence[bool]) 
         error.add_note(f"This was raised in {node.name()}; {forward}")
         raise
     if anomalies.checks_nan and not thread.transforms:  # where a gradient may have no one value to read
-        for position, grad, needed in zip(node._input_positions(), sent, needs, strict=True):
+        for position, grad, needed in zip(node._input_positions(), map(or_zeros, sent), needs, strict=True):
             if needed and grad is not None and (grad != grad).any():
                 raise AutogradError(
                     f"Function '{node.name()}' returned nan values in its {position}th output;\n  {forward}"

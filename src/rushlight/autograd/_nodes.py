@@ -38,6 +38,7 @@ class GraphNode:
         *("_called", "__weakref__"),
     )
     _called: str  # the composite op that ends with this node, set only if there is one
+    _takes_conditionals = False  # whether `_backward` may be given a `Conditional` for a gradient
 
     def __init__(self, edges: Sequence[Edge], layouts: Sequence[Layout]) -> None:
         self._edges = edges
