@@ -24,7 +24,7 @@ class Preview:
     def __init__(self, steps: list[Step]) -> None:
         self._steps = steps
         self._inputs = {~each.slot for step in steps for each in step.operands if each.slot < 0}
-        self._written = {~each.slot for step in steps for each in step.args[: step.written] if each.slot < 0}
+        self._written = {each.slot for step in steps for each in step.args[: step.written]}
 
     def with_values(self, batch: Batch, args: Arguments) -> Arguments:
         """The arguments with copies for the pending results, or else as they are, so that reading them flushes."""
@@ -33,15 +33,16 @@ class Preview:
             storage, seen_as, offset = windows[number]
             if batch.may_write_through_alias(storage):
                 return args
-            if number in self._written:
+            if ~number in self._written:
                 span = storage.window(layout((seen_as.span,), seen_as.dtype), offset)
                 assert span is not None
                 storage, offset = Storage(span.copy()), 0
             inputs[number] = over_same_memory(storage, seen_as, offset)
-        results: dict[int, Tensor] = {}
+        results = batch.previewed if max(self._written, default=-1) < 0 else {}  # for later checks, unless written
         for step in self._steps:
-            made = step.op.evaluate(arguments(step.args, inputs, results, batch.numbers))
-            results.update(zip(step.result_slots, as_results(step, made), strict=True))
+            if step.written or step.slots - 1 not in results:
+                made = step.op.evaluate(arguments(step.args, inputs, results, batch.numbers))
+                results.update(zip(step.result_slots, as_results(step, made), strict=True))
 
         def known(arg: Tensor) -> Tensor:
             storage = results[arg._storage.slot]._storage

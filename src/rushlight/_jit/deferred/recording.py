@@ -74,6 +74,8 @@ class Deferral:
             return op.evaluate(args)
         if kind is _CHECK:
             return op.evaluate(self._previewed(op, args))
+        if self._skipping is not None:  # it went on for longer than any recording that began so had done
+            self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         with lock:
             batch = self._batch
             if batch is None or batch.is_flushed:
@@ -83,7 +85,7 @@ class Deferral:
                 key = self._key(batch, op, args, kind is _VARIABLES)
                 step = batch.step.next.get(key) or self._new_step(batch, key, op, args)
                 if type(step) is Step and step.is_skipped:
-                    self._skipping, budget.rest, step = step, _MOST_SKIPPED, _Instead.FLUSH_FIRST
+                    self._skipping, budget.rest, step = step, _MOST_SKIPPED, _Instead.RUN
                 elif type(step) is Step:
                     result = self._take(batch, step, args)
                     if not batch.is_flushed:  # as a signal handler may have left it
@@ -129,8 +131,6 @@ class Deferral:
                 self._is_busy = False
 
     def _begin(self) -> Batch:
-        if self._skipping is not None:  # it went on for longer than any recording that began so had done
-            self._skipping.is_skipped, self._skipping.most_cost, self._skipping = False, math.inf, None
         dtype = dtypes.get_default_dtype()
         batch = Batch(self._roots.get(dtype) or self._roots.setdefault(dtype, Step()), self._run)
         unflushed.add(batch)
@@ -241,7 +241,7 @@ class Deferral:
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         self._budget.rest = 0
         found = propagate_as_one(self._bundles, self.apply, roots, grads, targets, retain_graph)
-        if self._batch is not None:
+        if self._batch is not None and self._batch.step.length:
             self._batch.follows_backward = True
         return found
 
