@@ -61,8 +61,8 @@ class Deferral(Interpreter, Protocol):
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
         """Record a call of `make()` as one unit and give the tuple of its results, or else None.
 
-        Equal keys make equal functions, with results of the same layouts. A function only calls ops, writes to no
-        argument after the first `written`, and gives fresh tensors. A number may reach it as a float64 tensor.
+        Equal keys make equal functions. A function only calls ops, writes to no argument after the first `written`,
+        and gives fresh tensors. A number may reach it as a float64 tensor.
         """
 
 

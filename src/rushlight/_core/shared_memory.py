@@ -91,7 +91,7 @@ def _shared(storage: Storage, only_user: Tensor | None = None) -> Storage:
 
 def _attach(segment: _Segment, shape: Shape, dtype: np.dtype[Any]) -> Storage:
     storage = _by_key[segment.key] = Storage(np.ndarray(shape, dtype, segment.arena.buffer))
-    storage.lend(storage.memory)  # to the other processes
+    storage.lend_for_good()  # to the other processes
     _segments[storage] = segment
     _keep_descriptors_free(segment.arena)
     return storage

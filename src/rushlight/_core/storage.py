@@ -85,6 +85,10 @@ class Storage:
         """Note that the memory may be read or changed at any time, for as long as the array lives."""
         self.loans = (*[loan for loan in self.loans if loan() is not None], weakref.ref(array))
 
+    def lend_for_good(self) -> None:
+        """For a borrower that leaves no sign of when it is done, such as one that has only the address."""
+        self.loans = (weakref.ref(self.array),)  # type: ignore[arg-type]
+
     def is_lent(self) -> bool:
         if all(loan() is None for loan in self.loans):
             self.loans = ()

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Collection
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from rushlight._core.errors import UnsupportedError
-from rushlight._core.storage import Array
+from rushlight._core.storage import Array, Storage
 
 
 class UntypedStorage:
     """The memory that a tensor shares with its views."""
 
-    def __init__(self, memory: Array) -> None:
+    def __init__(self, memory: Array, lenders: Collection[Storage] = ()) -> None:
         if not isinstance(memory, np.ndarray):
             raise UnsupportedError("a storage comes only from a tensor's untyped_storage(), or from from_file()")
-        self._memory = memory
+        self._memory, self._lenders = memory, lenders
 
     @staticmethod
     def from_file(filename: str, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
@@ -28,7 +29,7 @@ class UntypedStorage:
     def __getitem__(self, index: int | slice) -> Any:
         """One byte, or a storage over a stretch of them."""
         chosen = self._memory.reshape(-1).view(np.uint8)[index]
-        return UntypedStorage(chosen) if isinstance(index, slice) else int(chosen)
+        return UntypedStorage(chosen, self._lenders) if isinstance(index, slice) else int(chosen)
 
     def untyped(self) -> UntypedStorage:
         """Itself."""
@@ -36,6 +37,8 @@ class UntypedStorage:
 
     def data_ptr(self) -> int:
         """The address of the first byte, or 0 if there is none."""
+        for storage in self._lenders:
+            storage.lend_for_good()
         return int(self._memory.ctypes.data) if self._memory.size else 0
 
     def nbytes(self) -> int:

@@ -102,7 +102,8 @@ def _declare_from_scipy(name: str, counterpart: str, doc: str) -> None:
         return values[0] if isinstance(values, tuple) else values  # the Airy functions come together
 
     kernel.__doc__ = f"{doc} It has no gradient, and needs SciPy."
-    pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, module="special")(kernel)
+    op = pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, module="special")(kernel)
+    op.can_fail = True  # to import SciPy
 
 
 _declare_from_scipy("airy_ai", "airy", "The Airy function Ai.")

@@ -84,7 +84,7 @@ def from_numpy(array: Array, /) -> Tensor:
         storage = Storage(
             np.lib.stride_tricks.as_strided(first, (shared.span * array.itemsize,), (1,)).view(array.dtype)
         )
-    storage.lend(storage.memory)  # for good, since whoever has the array may keep it
+    storage.lend_for_good()  # since whoever has the array may keep it
     result: Tensor = make_tensor(storage, shared, 0, storage.window(shared, 0))
     if thread.observer is not None:
         thread.observer.borrowed(result)

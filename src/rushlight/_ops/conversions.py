@@ -129,7 +129,11 @@ def __dlpack_device__(self: Tensor) -> tuple[int, int]:
 @method
 def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
-    return int(self._values(".data_ptr()").ctypes.data) if self._layout.numel else 0
+    if not self._layout.numel:
+        return 0
+    address = int(self._values(".data_ptr()").ctypes.data)
+    self._storage.lend_for_good()
+    return address
 
 
 @composite("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", variants="method")
@@ -159,7 +163,7 @@ def untyped_storage(self: Tensor) -> Any:
     whole = self._storage.array
     loan = whole.reshape(-1).view(np.uint8)
     self._storage.lend(loan)
-    return UntypedStorage(np.asarray(loan.data))
+    return UntypedStorage(np.asarray(loan.data), [self._storage])
 
 
 @method

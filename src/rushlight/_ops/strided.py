@@ -150,7 +150,7 @@ def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = 
     if isinstance(source, UntypedStorage):
         whole = layout((source.nbytes() // self.dtype.itemsize,), self.dtype)
         storage = Storage(np.ndarray(whole.shape, self.dtype._numpy, source._memory))
-        storage.lend(storage.memory)
+        storage.lend_for_good()
         source = make_tensor(storage, whole, 0, storage.window(whole, 0))
     elif source is None:
         source = self.new_empty(0)
@@ -166,7 +166,10 @@ def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = 
 @method
 def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether the two see the same memory in the same way."""
-    return self._layout is tensor._layout and self.data_ptr() == tensor.data_ptr()
+    if self._layout is not tensor._layout:
+        return False
+    mine, theirs = (each._values(".is_set_to()").ctypes.data for each in (self, tensor))
+    return mine == theirs or not self._layout.numel
 
 
 @method

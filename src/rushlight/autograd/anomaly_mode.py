@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import ContextDecorator
 
 from rushlight._core.location import warn
+from rushlight._core.storage import flush_all
 from rushlight.autograd._watching import anomalies
 
 __all__ = ["detect_anomaly", "set_detect_anomaly"]
@@ -22,6 +23,8 @@ def is_anomaly_check_nan_enabled() -> bool:
 
 def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
     """Turn anomaly detection on or off, for all threads."""
+    if enabled and not anomalies.enabled:
+        flush_all()  # a pending backward pass was called with it off
     anomalies.enabled, anomalies.checks_nan = bool(enabled), bool(check_nan)
 
 

@@ -66,6 +66,8 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
             switches.append((key, value if value is None or isinstance(value, str) else _UNKNOWN))
     if not all(isinstance(each, Tensor) for each in written):
         return False
+    if 1 in (numbers.get(("betas", 0)), numbers.get(("betas", 1))):
+        return False  # where a schedule has taken it. Correcting the bias then divides by zero, which must raise.
     update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))
     args = (*written, *grads, *numbers.values())
     return deferral.bundle(update, lambda: functools.partial(_run, update), args, len(written)) is not None

@@ -50,12 +50,13 @@ class StorageType(NamedTuple):
 
 
 class SavedStorage(UntypedStorage):
-    """The bytes of a storage in a file."""
+    """The bytes of a storage in a file. It borrows them from the tensors made of it, as `untyped_storage()` does."""
 
-    def __init__(self, memory: Array, dtype: DType, is_filled: bool = True) -> None:
-        super().__init__(memory)
-        self.dtype, self.is_filled = dtype, is_filled
+    def __init__(self, memory: Array, dtype: DType, is_filled: bool = True, is_view: bool = False) -> None:
         self._typed: dict[DType, Storage] = {}
+        self._own, self._loan = memory, memory.view()
+        super().__init__(np.asarray(self._loan.data), self._typed.values())
+        self.dtype, self.is_filled, self._is_view = dtype, is_filled, is_view
 
     def cpu(self) -> SavedStorage:
         """Itself, for a `map_location` that is a function."""
@@ -67,8 +68,12 @@ class SavedStorage(UntypedStorage):
 
     def typed(self, dtype: DType) -> Storage:
         if dtype not in self._typed:
-            whole = self._memory[: self._memory.size - self._memory.size % dtype.itemsize]
+            whole = self._own[: self._own.size - self._own.size % dtype.itemsize]
             self._typed[dtype] = Storage(whole.view(dtype._numpy))
+            self._typed[dtype].lend(self._loan)
+            if self._is_view or len(self._typed) > 1:
+                for storage in self._typed.values():
+                    storage.lend_for_good()  # to one another
         return self._typed[dtype]
 
 
@@ -124,10 +129,10 @@ def viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedSto
         case None if dtype is storage.dtype:
             return storage
         case None:
-            return SavedStorage(storage._memory, dtype, storage.is_filled)
+            return SavedStorage(storage._memory, dtype, storage.is_filled, is_view=True)
         case (_, int(start), int(count)) if 0 <= start <= start + count <= storage.nbytes() // dtype.itemsize:
             stretch = storage._memory[start * dtype.itemsize : (start + count) * dtype.itemsize]
-            return SavedStorage(stretch, dtype, storage.is_filled)
+            return SavedStorage(stretch, dtype, storage.is_filled, is_view=True)
     raise Refusal("it is damaged: a view of a storage does not fit in it")
 
 

@@ -59,9 +59,9 @@ def unpickle(source: Source, options: Options, resolve: Callable[[Any], Any] | N
     is_restricted = options.pickle_module is None or resolve is None
     stream: Any = _Bounded(source) if is_restricted else source.stream
     cls = RestrictedUnpickler if is_restricted else _translating(options.pickle_module)
-    unpickler: Any = type("Unpickler", (cls,), {"persistent_load": staticmethod(resolve)} if resolve else {})(
-        stream, **{"encoding": "utf-8", **options.arguments}
-    )
+    unpickler: Any = cls(stream, **{"encoding": "utf-8", **options.arguments})
+    if resolve is not None:
+        unpickler.persistent_load = resolve
     signs_of_damage = _NONSENSE if is_restricted else _MALFORMED
     try:
         return unpickler.load()

@@ -1,6 +1,7 @@
 """An error is raised by the call that raises it in eager mode, and leaves the same state."""
 
 import contextlib
+import math
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from deferring import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim
-from rushlight._jit.deferred import interpreting
+from rushlight._jit.deferred import compiling, interpreting
 from rushlight.errors import CaptureError
 from rushlight.nn import functional
 
@@ -84,6 +85,37 @@ def test_errors_of_shape_and_dtype_are_raised_at_the_call():
             with pytest.raises(RuntimeError):
                 call()
         assert (x + 1).sum().item() == 18
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.long().copy_(math.nan),
+        lambda x: functional.pad(x.long(), (1, 1), value=math.inf),
+        lambda x: x.long().addcmul_(x.long(), x.long(), value=1e39),
+        lambda x: x.add(x, alpha=1j),
+    ],
+)
+def test_a_number_that_does_not_fit_raises_at_the_call(call):
+    with fresh_deferred():
+        x = rushlight.ones(2) * 2
+        with pytest.raises((RuntimeError, TypeError)):
+            call(x)
+        assert x.tolist() == [2, 2]
+
+
+def test_a_missing_library_is_reported_at_the_call(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    with fresh_deferred(), pytest.raises(ImportError, match="needs SciPy"):
+        rushlight.special.airy_ai(rushlight.ones(2))
+        pytest.fail("it went on")
+
+
+def test_the_gradient_of_a_determinant_with_nan_does_not_raise():
+    with fresh_deferred():
+        matrix = rushlight.tensor([[0, math.nan], [0, 1]], requires_grad=True)
+        matrix.det().backward()
+        assert matrix.grad.isnan().all()
 
 
 def test_generators_contexts_and_finally_see_the_error_where_it_arises():
@@ -162,6 +194,46 @@ def test_a_loop_that_skips_bad_batches_trains_as_in_eager_mode(fault):
     assert agrees_with_eager(program).native_flushes
 
 
+SPOILERS = {
+    "pruned": lambda weight, group: setattr(weight, "data", rushlight.ones(2, 2)),
+    "expanded": lambda weight, group: setattr(weight, "data", rushlight.ones(1).expand(3)),
+    "beta": lambda weight, group: group.update(betas=(1.0, 0.9)),
+}
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_an_update_that_fails_leaves_the_gradients_and_the_state_of_eager_mode(spoiler):
+    def program():
+        weights = [nn.Parameter(rushlight.randn(3)) for _ in range(2)]
+        optimizer = optim.Adam(weights, lr=0.1)
+        with pytest.raises((RuntimeError, ZeroDivisionError)):
+            for step in range(8):
+                optimizer.zero_grad()
+                (weights[0] * weights[1]).sum().backward()
+                if step == 7:
+                    SPOILERS[spoiler](weights[1], optimizer.param_groups[0])
+                optimizer.step()
+        yield step, weights, [each.grad for each in weights], list(optimizer.state.values())
+
+    assert agrees_with_eager(program).native_flushes
+
+
+def test_anomaly_detection_names_the_forward_line_and_spares_earlier_passes():
+    def differentiate():
+        x = rushlight.zeros(2, requires_grad=True)
+        root = x.clone().sqrt()
+        (root * 0).sum().backward()
+        return x.grad
+
+    with fresh_deferred():
+        for _ in range(5):
+            earlier = differentiate()
+            with rushlight.autograd.set_detect_anomaly(True), pytest.raises(RuntimeError) as caught:
+                differentiate()
+            assert caught.match(r"^Function 'SqrtBackward0'.*\n.*forward call was at .* root = x.clone")
+            assert earlier.isnan().all()
+
+
 def test_a_check_within_a_bundle_is_made_at_the_call():
     def lookup(table, at):
         return (table[at],)
@@ -205,6 +277,19 @@ def test_a_check_sees_the_writes_before_it_and_none_after():
     agrees_with_eager(program)
 
 
+def test_checks_that_share_operands_see_the_writes_between_them():
+    def program():
+        table = rushlight.arange(9.0)
+        for _ in range(4):
+            at = rushlight.arange(2) + 1
+            first, again = table[at], table[at + 1]
+            at *= 3
+            yield first, again, table[at], table[at - 1]
+            at[0].item()
+
+    agrees_with_eager(program)
+
+
 def test_a_tensor_too_large_to_allocate_raises_at_the_call():
     with fresh_deferred():
         x = rushlight.ones(1) * 2
@@ -233,6 +318,17 @@ with rushlight.deferred():
 def test_pending_results_count_towards_a_limit_on_memory():
     done = subprocess.run([sys.executable, "-c", HOARDING], capture_output=True, text=True, check=True)
     assert done.stdout == "True [1.0, 2.0, 3.0]\n"
+
+
+def test_a_plan_that_finds_no_memory_loses_nothing(monkeypatch):
+    def exhausted(*args):
+        raise MemoryError
+
+    monkeypatch.setattr(compiling.Compiled, "prepare", exhausted)
+    with fresh_deferred() as stats:
+        total = rushlight.tensor(0.0)
+        assert [(total.add_(1) * 2).item() for _ in range(5)] == [2, 4, 6, 8, 10]
+    assert stats.compiles
 
 
 def test_a_result_that_a_flush_had_no_memory_for_raises_whenever_it_is_used(monkeypatch):

@@ -1,6 +1,9 @@
 """What else can see or change memory while ops are pending."""
 
+import contextlib
 import copy
+import ctypes
+import gc
 import multiprocessing
 import pickle
 import signal
@@ -14,6 +17,7 @@ from deferring import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight._jit.deferred import compiling, interpreting, programs, recording, rules
+from rushlight.overrides import TorchFunctionMode
 
 
 def test_only_results_that_are_referred_to_are_written_out():
@@ -55,7 +59,21 @@ def test_an_array_may_change_after_an_op_has_read_it(size):
     assert agrees_with_eager(program).native_flushes
 
 
-@pytest.mark.parametrize("share", [lambda x: x.numpy()[1:].T, np.from_dlpack, np.asarray])
+def at_address(address):
+    return np.ctypeslib.as_array((ctypes.c_float * 3).from_address(address))
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        lambda x: x.numpy()[1:].T,
+        np.from_dlpack,
+        np.asarray,
+        lambda x: at_address(x.data_ptr()),
+        lambda x: at_address(x.untyped_storage().data_ptr()),
+        lambda x: at_address(x.untyped_storage()[:12].data_ptr()),
+    ],
+)
 def test_an_array_that_was_taken_follows_the_tensor_and_leads_it(share):
     def program():
         x = rushlight.zeros(3) + 1
@@ -68,6 +86,48 @@ def test_an_array_that_was_taken_follows_the_tensor_and_leads_it(share):
             yield before.tolist()
 
     agrees_with_eager(program)
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        lambda storage: rushlight.empty(0).set_(storage),
+        lambda storage: rushlight.empty(0).set_(storage[:12]),
+        lambda storage: at_address(storage.data_ptr()),
+    ],
+)
+def test_a_storage_from_a_file_follows_its_tensor_and_leads_it(share, tmp_path):
+    def keep(storage, location):
+        storages.append(storage)
+        return storage
+
+    storages = []
+    rushlight.save(rushlight.zeros(3), tmp_path / "x.pt")
+    with fresh_deferred():
+        x = rushlight.load(tmp_path / "x.pt", map_location=keep)
+        alias = share(storages.pop())
+        x += 1
+        assert alias.tolist() == [1, 1, 1]
+        before = x * 2
+        alias += 10
+        assert (before.tolist(), x.tolist()) == ([2, 2, 2], [11, 11, 11])
+
+
+def test_a_loaded_tensor_is_deferred_and_freed_like_any_other(tmp_path):
+    rushlight.save(rushlight.zeros(3), tmp_path / "x.pt")
+    gc.disable()
+    try:
+        with fresh_deferred() as stats:
+            x = rushlight.load(tmp_path / "x.pt")
+            assert x.is_set_to(x)
+            x += 1
+            x *= 3
+            assert (stats.flushes, x.tolist(), stats.flushes) == (0, [3, 3, 3], 1)
+            storage = weakref.ref(x._storage)
+            del x
+            assert storage() is None
+    finally:
+        gc.enable()
 
 
 def test_writes_are_deferred_again_once_the_array_is_gone():
@@ -129,6 +189,35 @@ def test_a_compiled_function_sees_pending_writes_and_waits_for_pending_reads():
             before = total + 0
             yield bump(), before
 
+    agrees_with_eager(program)
+
+
+@pytest.mark.parametrize("watcher", ["mode", "subclass"])
+def test_a_torch_function_sees_the_calls_of_clipping_and_of_an_update(watcher):
+    class Mode(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            calls.append(func.__name__)
+            return func(*args, **kwargs or {})
+
+    class Subclass(rushlight.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            calls.append(func.__name__)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    def program():
+        weight = rushlight.nn.Parameter(rushlight.ones(3).as_subclass(kind))
+        optimizer = rushlight.optim.RMSprop([weight])
+        for _ in range(5):
+            weight.sin().sum().backward()
+            calls.clear()
+            with Mode() if watcher == "mode" else contextlib.nullcontext():
+                rushlight.nn.utils.clip_grad_norm_(weight, 0.5)
+                optimizer.step()
+            assert calls
+            yield " ".join(calls), weight
+
+    calls, kind = [], Subclass if watcher == "subclass" else rushlight.Tensor
     agrees_with_eager(program)
 
 

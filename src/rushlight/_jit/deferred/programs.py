@@ -130,12 +130,13 @@ class Runner:
         stats.compile_seconds += perf_counter() - started
 
     def _run_natively(self, compiled: Compiled, batch: Batch, wanted: dict[int, Storage]) -> bool:
-        succeeded = None
+        succeeded, started = None, perf_counter()
         try:
             outputs = compiled.prepare(batch, wanted)
-            started = perf_counter()
             succeeded = compiled.run()
             del outputs
+        except MemoryError:  # before any input was written. Interpreting holds fewer results at once.
+            succeeded = False
         finally:
             if not succeeded:
                 for storage in wanted.values():

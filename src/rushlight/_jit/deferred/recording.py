@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.call_hook import hook_users, is_overridden
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
@@ -165,7 +166,7 @@ class Deferral:
         if step.divides and rules.may_be_zero(args[1], step.results):
             raise Undeferrable
         if type(step.results) is Layout:
-            results = _pending(batch, step.results)
+            results: Any = _pending(batch, step.results)
         else:
             results = step.results and tuple([_pending(batch, layout) for layout in step.results])
         if step.is_large:
@@ -217,16 +218,18 @@ class Deferral:
             is_native = self.runner.run(batch)
         finally:
             self._is_busy = was_busy
+        if self._batch is batch:
+            self._batch = None  # which holds its inputs
         self._budget.settle(end.size if is_native else 0)
         first = end.first
         first.most_cost = max(first.most_cost, end.cost)
         first.is_skipped = first.most_cost < _TRIVIAL_COST and all(each.runs > 2 for each in end.programs.values())
 
     def _cut(self) -> None:
-        if self._batch is not None:
+        if (batch := self._batch) is not None:
             try:
                 self._is_cutting = True
-                self._batch.flush()
+                batch.flush()
             finally:
                 self._is_cutting = False
 
@@ -236,17 +239,19 @@ class Deferral:
     def flush(self) -> None:
         self.note_read()
         self._cut()
-        self._batch = None  # which holds its inputs
 
     def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
         self._budget.rest = 0
         found = propagate_as_one(self._bundles, self.apply, roots, grads, targets, retain_graph)
-        if self._batch is not None and self._batch.step.length:
-            self._batch.follows_backward = True
+        if (batch := self._batch) is not None and batch.step.length:
+            batch.follows_backward = True
         return found
 
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
+        if hook_users and is_overridden(args, {}):
+            return None  # a `__torch_function__` must see each call
         self._budget.rest = 0
+        key = key, *[each._layout for each in args if isinstance(each, Tensor)]  # on others, it may raise
         bundle = self._bundles.find(key, make, args, written, _OPS_PER_WRITE * written)
         if not isinstance(bundle, Bundle):
             return None

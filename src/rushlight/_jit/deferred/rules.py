@@ -82,7 +82,9 @@ def is_better_run(step: Step, args: Arguments) -> bool:
     if any(layout.dtype.is_complex for layout in step.result_layouts):
         return True
     # A subgraph may hold a check, and a number may not fit the dtype.
-    return any(type(arg) is Graph or (type(arg) is int and not is_variable(arg)) for arg in args)
+    layouts = *step.result_layouts, *(each.layout for each in step.operands)
+    may_not_fit = (int, complex) if any(each.dtype._is_inexact for each in layouts) else (int, complex, float)
+    return any(type(arg) is Graph or (type(arg) in may_not_fit and not is_variable(arg)) for arg in args)
 
 
 def is_long_enough(last: Step, step: Step) -> bool:

@@ -140,7 +140,7 @@ def _cofactors(a: Array) -> Array:
     cofactors = determinants[..., None, None] * _solve.kernel(
         a.mT, np.broadcast_to(np.eye(a.shape[-1]), a.shape), False
     )
-    if (singular := determinants == 0).any():
+    if (singular := (determinants == 0) & np.isfinite(a).all((-2, -1))).any():
         left, values, right = np.linalg.svd(a[singular])
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[:, None]).prod(-1)
         cofactors[singular] = np.linalg.det(left @ right)[:, None, None] * ((left * others[:, None]) @ right).conj()

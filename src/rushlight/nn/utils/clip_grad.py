@@ -86,7 +86,7 @@ def clip_grad_norm_(
         and isinstance(max_norm, (int, float))
         and not (error_if_nonfinite or is_capturing())
     ):
-        key = _clip, float(norm_type), *[grad._layout for grad in grads]
+        key = _clip, float(norm_type)
         if results := thread.deferral.bundle(key, lambda: clip, (*grads, max_norm), len(grads)):
             return results[0]
     return clip(*grads, max_norm)[0]
