@@ -9,6 +9,7 @@ from rushlight._core.call_hook import overridable
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import is_capturing, thread, using
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._conditional import Conditional, or_zeros, settled
 from rushlight.autograd._engine import Key, key_of, propagate
 from rushlight.autograd._nodes import Edge
 from rushlight.autograd._requests import accumulate
@@ -89,7 +90,7 @@ def grad(
     known = edges_within(outputs, inputs, create_graph)
     targets = [_edge(each, "input", known) for each in inputs]
     run = _run_batched if is_grads_batched else _run
-    found = run(outputs, grad_outputs, targets, retain_graph, create_graph, known)
+    found = run(outputs, grad_outputs, targets, retain_graph, create_graph, known, materialize_grads)
     grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:
@@ -117,6 +118,7 @@ def _run(
     retain_graph: bool | None,
     create_graph: bool,
     known: _Edges = None,
+    materializes: bool = False,
 ) -> dict[Key, tuple[Any, Tensor]]:
     """Each target that the pass reached, with its gradient."""
     outputs = _listed(outputs)
@@ -135,11 +137,16 @@ def _run(
         if thread.deferral is not None and not (create_graph or is_capturing() or anomalies.enabled):
             reached = thread.deferral.propagate(roots, grads, targets, retain_graph)
         if reached is None:
-            reached = propagate(roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph)
+            reached = propagate(
+                roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph, keeps_flags=True
+            )
     finally:
         watch.has_targets = outer
     for edge, gradient in reached:
         target = edge[0]
+        if type(gradient) is Conditional:
+            with using(grad_enabled=create_graph, autocast=None):
+                gradient = or_zeros(gradient if materializes and target._hooks is None else settled(gradient))
         if gradient is not None and key_of(edge) not in found:
             if isinstance(target, Tensor) and target._hooks is not None:
                 with using(grad_enabled=create_graph):

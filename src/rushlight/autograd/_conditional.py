@@ -61,18 +61,14 @@ class Flags:
         keys = [key for index in range(len(node._layouts)) if (key := (id(node), index)) in self.by_edge]
         if keys and (node._hooks is not None or not (node._takes_conditionals or node._is_self_contained)):
             for key in keys:
-                self.result(key)
+                grad = settled(self.gradient_at(key))
+                if not isinstance(grad, Conditional):
+                    del self.by_edge[key]
+                if grad is None:
+                    del self._sums[key]
 
-    def result(self, key: Hashable) -> Gradient:
-        """The sum at an edge, `settled`."""
-        if key not in self.by_edge:
-            return self._sums.get(key)
-        grad = settled(Conditional(self._sums[key], self.by_edge[key]))
-        if not isinstance(grad, Conditional):
-            del self.by_edge[key]
-        if grad is None:
-            del self._sums[key]
-        return grad
+    def gradient_at(self, key: Hashable) -> Gradient:
+        return Conditional(self._sums[key], self.by_edge[key]) if key in self.by_edge else self._sums.get(key)
 
     def through(self, node: GraphNode, grads: Sequence[Any], backward: Callable[[Any], Any]) -> Sequence[Gradient]:
         """What a node sends on, which exists if any of its own gradients does."""

@@ -14,7 +14,7 @@ from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.arithmetic import add
-from rushlight.autograd._conditional import Conditional, Flags, Gradient, or_zeros
+from rushlight.autograd._conditional import Conditional, Flags, Gradient, or_zeros, settled
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._node_hooks import watched_backward
 from rushlight.autograd._nodes import Edge, GraphNode, fitted
@@ -64,8 +64,8 @@ def propagate(
     """The gradient at each target, by default at every leaf. `since` and `outside` bound it as in `reachable`.
 
     The hooks on the outputs of the other nodes run here. Those of leaves are left to whoever finishes the pass.
-    Where only a run of the graph can tell whether a target is reached, its gradient is a `Conditional` if the caller
-    `keeps_flags`, and otherwise zeros stand for None.
+    A gradient that exists on only some runs of a graph is a `Conditional` if the caller `keeps_flags`. Otherwise it is
+    `settled`, and if it cannot be, zeros stand for None.
     """
     oldest = since
     if targets and not any(isinstance(target, Tensor) for target, _ in targets):
@@ -139,8 +139,8 @@ def propagate(
                 node._released = True
         if not flagged:
             return [(edge, sums.get(key_of(edge))) for edge in targets]
-        found = [(edge, flags.result(key_of(edge))) for edge in targets]
-        return found if keeps_flags else [(edge, or_zeros(grad)) for edge, grad in found]
+        found = [(edge, flags.gradient_at(key_of(edge))) for edge in targets]
+        return found if keeps_flags else [(edge, or_zeros(settled(grad))) for edge, grad in found]
 
 
 def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tensor]) -> None:
