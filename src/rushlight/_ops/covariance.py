@@ -49,7 +49,9 @@ def cov(x: Tensor, correction: int, frequencies: Tensor | None, reliabilities: T
     elif count:
         check(total != 0, total, "the weights must not add up to zero", False)
     lost = correction if reliabilities is None else correction * (weights * reliabilities.to(rows.dtype)).sum() / total
-    deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+    deviations = rows
+    for _ in range(2):  # the second time takes away the rounding error of the first mean
+        deviations = deviations - (deviations * weights).sum(1, keepdim=True) / total
     weighted = deviations * weights
     products = deviations @ (weighted.conj() if x.dtype.is_complex else weighted).t()
     return shaped(

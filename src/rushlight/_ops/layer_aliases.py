@@ -20,7 +20,7 @@ from rushlight._ops import (  # noqa: F401  (declare the functions)
     pooling_variants,
 )
 from rushlight._ops.dropouts import drop
-from rushlight._ops.normalization import batch_norm, grouped_norm, moments
+from rushlight._ops.normalization import batch_norm, grouped_norm, mean_and_scale
 from rushlight._ops.rectifiers import leak_randomly
 
 _TOP, _NN = FUNCTIONS[None], FUNCTIONS["nn"]
@@ -147,7 +147,7 @@ def native_group_norm(
         raise ShapeError(f"N={count}, C={channels} and HxW={area} do not describe shape {tuple(x.shape)}")
     result = grouped_norm(x, groups, weight, bias, eps)
     grouped = x.reshape(count, groups, channels // groups * area)
-    return result, *(each.squeeze(2) for each in moments(grouped, (2,), eps))
+    return result, *(each.squeeze(2) for each in mean_and_scale(grouped, (2,), eps))
 
 
 @composite(f"native_batch_norm({_RUNNING}, bool training, float momentum, {_WITH_MOMENTS}")
@@ -165,4 +165,4 @@ def native_batch_norm(
     result = batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
     if not training:
         return result, x.new_empty(0), x.new_empty(0)
-    return result, *(each.flatten() for each in moments(x.detach(), (0, *range(2, x.ndim)), eps))
+    return result, *(each.flatten() for each in mean_and_scale(x, (0, *range(2, x.ndim)), eps))

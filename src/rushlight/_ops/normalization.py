@@ -14,61 +14,59 @@ from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.moments import array_moments, average, mean_and_variance, tensor_moments
 from rushlight._ops.operands import Operand, in_dtype
-from rushlight._ops.reductions import _sum, mean_along, sum_of_products, widened
-from rushlight._ops.statistics import _spread
+from rushlight._ops.reductions import mean_along, sum_of_products, widened
 
 
-def _mean(x: Tensor, dims: Shape) -> Tensor:
-    return _sum(x, dims) / math.prod(x.shape[dim] for dim in dims)
+def _deviations(x: Tensor, dims: Shape, eps: float, centred: bool) -> tuple[Tensor, Tensor]:
+    """The distances from the mean, or from zero, and the reciprocal of their root mean square."""
+    deviations, variance = tensor_moments(x, dims)[1:] if centred else (x, average(x * x, dims))
+    return deviations, in_dtype((variance + eps).rsqrt(), x.dtype)
 
 
-def _deviations(x: Tensor, dims: Shape, centred: bool) -> tuple[Tensor, Tensor]:
-    """The distances from the mean, or from zero, and their mean square. A graph computes them once for all callers."""
-    if centred:
-        x = x - _mean(x, dims)
-    return x, _mean(x * x, dims)
+def mean_and_scale(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
+    """The mean and the reciprocal of the standard deviation, with no gradient."""
+    mean, variance = mean_and_variance(widened(x.detach()), dims)
+    return in_dtype(mean, x.dtype), in_dtype((variance + eps).rsqrt(), x.dtype)
 
 
-def moments(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
-    """The mean and the reciprocal of the standard deviation."""
-    wide = widened(x)
-    return in_dtype(_mean(wide, dims), x.dtype), in_dtype((_deviations(wide, dims, True)[1] + eps).rsqrt(), x.dtype)
+def _mean_of_products(x: Array, y: Array, dims: Shape) -> Array:
+    return sum_of_products(x, y, dims) / math.prod([x.shape[dim] for dim in dims])
 
 
-def _array_deviations(x: Array, dims: Shape, eps: float, centred: bool) -> tuple[Array, Array, int]:
-    """The distances in fresh memory, the reciprocal of their root mean square, and how many go into each mean."""
-    deviations, count = x - mean_along(x, dims) if centred else x.copy("K"), math.prod([x.shape[dim] for dim in dims])
-    return deviations, 1 / np.sqrt(sum_of_products(deviations, deviations, dims) / count + eps), count
+def _array_deviations(x: Array, dims: Shape, eps: float, centred: bool) -> tuple[Array, Array]:
+    """`_deviations` of an array, in fresh memory."""
+    deviations, variance = array_moments(x, dims)[1:] if centred else (x.copy("K"), _mean_of_products(x, x, dims))
+    return deviations, (1 / np.sqrt(variance + eps)).astype(x.dtype)
 
 
 @primitive("_standardize(Tensor self, int[] dims, float eps, bool centred) -> Tensor", infer=lambda x, *_: x.packed())
 def _standardize(x: Array, dims: Shape, eps: float, centred: bool) -> Array:
-    deviations, scale, _ = _array_deviations(x, dims, eps, centred)
+    deviations, scale = _array_deviations(x, dims, eps, centred)
     deviations *= scale
     return deviations
 
 
 @_standardize.decomposes
 def _standardize_in_ops(x: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
-    deviations, variance = _deviations(x, dims, centred)
-    return deviations * (variance + eps).rsqrt()
+    deviations, scale = _deviations(x, dims, eps, centred)
+    return deviations * scale
 
 
 @_standardize.vjp("self")
 def _standardize_vjp(grad: Tensor, self: Tensor, dims: Shape, eps: float, centred: bool) -> Tensor:
     """The result is computed again rather than saved, so that an in-place activation may follow."""
-    deviations, variance = _deviations(self, dims, centred)
-    scale = (variance + eps).rsqrt()
+    deviations, scale = _deviations(self, dims, eps, centred)
     out = deviations * scale
-    across = grad - out * _mean(grad * out, dims)
-    return (across - _mean(grad, dims) if centred else across) * scale
+    across = grad - out * average(grad * out, dims)
+    return (across - average(grad, dims) if centred else across) * scale
 
 
 @_standardize.vjp_kernel("self")
 def _standardize_kernel(grad: Array, self: Array, dims: Shape, eps: float, centred: bool) -> Array:
-    slope, scale, count = _array_deviations(self, dims, eps, centred)
-    slope *= sum_of_products(grad, slope, dims) * scale / -count * scale
+    slope, scale = _array_deviations(self, dims, eps, centred)
+    slope *= _mean_of_products(grad, slope, dims) * scale * -scale
     slope += grad
     if centred:
         slope -= mean_along(grad, dims)
@@ -165,8 +163,9 @@ def batch_norm(
         if count == 1:
             raise ValueRangeError(f"training needs more than one value for each channel, got shape {tuple(x.shape)}")
         if running_mean is not None and running_var is not None and count:
-            _track(running_mean, _mean(wide.detach(), dims), momentum)
-            _track(running_var, _spread(wide.detach(), dims, count, False) * (count / (count - 1)), momentum)
+            mean, variance = mean_and_variance(wide.detach(), dims)
+            _track(running_mean, mean, momentum)
+            _track(running_var, variance * (count / (count - 1)), momentum)
         standard = _standardize(wide, dims, eps, True)
     elif running_mean is None or running_var is None:
         raise DomainError("running_mean and running_var are needed unless training=True")
@@ -225,8 +224,9 @@ def instance_norm(
         raise ValueRangeError("running_mean and running_var must be given together")
     wide = widened(x)
     if running_mean is not None and running_var is not None and x.numel():
-        _track(running_mean, _mean(wide.detach(), dims).mean(0), momentum)
-        _track(running_var, _spread(wide.detach(), dims, count, False).mean(0) * (count / (count - 1)), momentum)
+        means, variances = mean_and_variance(wide.detach(), dims)
+        _track(running_mean, means.mean(0), momentum)
+        _track(running_var, variances.mean(0) * (count / (count - 1)), momentum)
     standard = _standardize(wide, dims, eps, True)
     return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
 

@@ -20,12 +20,12 @@ from rushlight._ir.primitives import cast, full
 from rushlight._ops.shapes import constant_pad
 from rushlight._ops.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
 
-# How many float32 terms are added one after another before the partial sums move to float64.
-_RUN = 256
+# How many terms are added one after another. A longer sum is a sum of such sums, since its error grows with its terms.
+_RUN = 32
 # NumPy starts afresh on each row of a reduction, which for rows this short costs more than transposing them.
-_SHORT_ROW = 24
-# BLAS keeps at least four partial sums along a row.
-_ONES = np.ones(4 * _RUN, np.float32)
+_SHORT_ROW, _FEW_ELEMENTS = 24, 256
+# BLAS keeps a partial sum in each lane of several vectors along a row.
+_ONES = np.ones(32 * _RUN, np.float32)
 
 
 class Reduction(NamedTuple):
@@ -74,17 +74,27 @@ def widened(x: Tensor) -> Tensor:
     vjp=lambda grad, self_layout: expanded(grad, self_layout.shape),
 )
 def _sum(x: Array, dims: Shape) -> Array:
-    if x.dtype != np.float32 or not dims or not x.size:
+    if x.dtype.kind not in "fc" or not dims or not x.size:
         return np.add.reduce(x, dims, x.dtype, keepdims=True)
-    if x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
+    if x.dtype == np.float32 and x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
         before, after, shape = plan
         # Row by row, so that equal rows have equal sums.
         return _down_columns(np.vecdot(x.reshape(-1, after), _ONES[:after]) if after > 1 else x, before).reshape(shape)
     # NumPy adds pairwise only along contiguous memory. Any other way, its error grows with the number of terms.
     pairwise = x.flags.c_contiguous and dims[0] == x.ndim - len(dims)
-    if x.size > _RUN and not pairwise and math.prod([x.shape[dim] for dim in dims]) > _RUN:
-        return _long_sum(x, dims)
-    return np.add.reduce(x, dims, x.dtype, keepdims=True)
+    if pairwise or math.prod([x.shape[dim] for dim in dims]) <= _RUN:
+        return np.add.reduce(x, dims, keepdims=True)
+    return _sum.kernel(_shortened(x, max(dims, key=x.shape.__getitem__)), dims)
+
+
+def _shortened(x: Array, axis: int) -> Array:
+    """Partial sums along an axis, each of at most a run of terms, or added pairwise."""
+    runs, extra = divmod(x.shape[axis], _RUN)
+    if not runs or x.strides[axis] == x.itemsize:
+        return np.add.reduce(x, axis, keepdims=True)
+    rest, body = np.split(x, [extra], axis)
+    partials = np.add.reduce(body.reshape(replaced(x.shape, axis, _RUN, runs)), axis)
+    return np.concatenate([partials, np.add.reduce(rest, axis, keepdims=True)], axis) if extra else partials
 
 
 @functools.lru_cache(maxsize=1024)
@@ -106,7 +116,11 @@ def _down_columns(x: Array, rows: int) -> Array:
     if rows == 1:
         return x
     matrix = x.reshape(rows, -1)
-    return _long_sum(matrix, (0,)) if rows > _RUN else _ONES[:rows].dot(matrix)
+    if rows <= _RUN:
+        return _ONES[:rows].dot(matrix)
+    runs, extra = divmod(rows, _RUN)
+    total = _down_columns(_ONES[:_RUN].dot(matrix[extra:].reshape(_RUN, -1)), runs)
+    return total + _ONES[:extra].dot(matrix[:extra]) if extra else total
 
 
 def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
@@ -116,19 +130,6 @@ def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
         return _sum.kernel(x * y, dims)
     before, after, shape = plan
     return _down_columns(np.vecdot(x.reshape(-1, after), y.reshape(-1, after)), before).reshape(shape)
-
-
-def _long_sum(x: Array, dims: Shape) -> Array:
-    """Short runs along the longest axis in float32, which is most of the work, and the rest in float64."""
-    axis = max(dims, key=x.shape.__getitem__)
-    runs, extra = divmod(x.shape[axis], _RUN)
-    before = (slice(None),) * axis
-    total = np.add.reduce(x[(*before, slice(extra))], axis, keepdims=True)
-    if runs:
-        body = x[(*before, slice(extra, None))].reshape(replaced(x.shape, axis, runs, _RUN))
-        is_matrix = x.ndim == 2 and axis == 0 and x.flags.c_contiguous
-        total = np.concatenate([total, _ONES[:_RUN] @ body if is_matrix else np.add.reduce(body, axis + 1)], axis)
-    return np.add.reduce(total, dims, np.float64, keepdims=True).astype(np.float32)
 
 
 def summed_to(x: Array, size: Shape) -> Array:
@@ -204,7 +205,7 @@ def reduced_to_extreme(x: Layout, dims: Shape) -> Layout:
 
 @primitive("_amax(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
 def _amax(x: Array, dims: Shape) -> Array:
-    if dims == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW and x.size > _RUN:
+    if dims == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW and x.size > _FEW_ELEMENTS:
         return np.maximum.reduce(x.reshape(-1, x.shape[-1]).T.copy()).reshape(*x.shape[:-1], 1)
     return np.maximum.reduce(x, dims, keepdims=True)
 

@@ -17,47 +17,40 @@ from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.complex_numbers import view_as_real
-from rushlight._ops.reductions import (
-    OVER,
-    _amax,
-    _amin,
-    _sum,
-    in_dtype,
-    mean,
-    mean_along,
-    reduced,
-    reduction,
-    sum_of_products,
-    widened,
-)
+from rushlight._ops.complex_numbers import view_as_complex, view_as_real
+from rushlight._ops.moments import array_moments, tensor_moments
+from rushlight._ops.reductions import OVER, _amax, _amin, _sum, in_dtype, reduced, reduction, widened
 from rushlight._ops.views import shaped
-
-
-def _deviations(x: Tensor, dims: Shape) -> Tensor:
-    return x - _sum.apply((x, dims)) / math.prod([x._layout.shape[dim] for dim in dims])
 
 
 @primitive(
     "_spread(Tensor self, int[] dims, float freedom, bool root) -> Tensor", infer=lambda x, dims, *_: reduced(x, dims)
 )
 def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
-    """The variance, or its square root."""
-    deviations = x - mean_along(x, dims)
-    variance = sum_of_products(deviations, deviations, dims) / freedom
+    """The variance, or its square root. It is found in float64, since squares may be beyond the range of float32."""
+    terms = math.prod([x.shape[dim] for dim in dims])
+    variance = array_moments(x.astype(np.float64, copy=False), dims).variance * terms / freedom
     return np.sqrt(variance) if root else variance
 
 
 @_spread.decomposes
 def _spread_in_ops(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
-    deviations = _deviations(x, dims)
-    variance = _sum.apply((deviations * deviations, dims)) / freedom
-    return variance.sqrt() if root else variance
+    variance = tensor_moments(x, dims).variance * math.prod([x.shape[dim] for dim in dims]) / freedom
+    return in_dtype(variance.sqrt() if root else variance, x.dtype)
 
 
 @_spread.vjp("self")
 def _spread_vjp(grad: Tensor, self: Tensor, out: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
-    return (_ratio(grad, out) if root else grad * 2) / freedom * _deviations(widened(self), dims)
+    deviations = tensor_moments(self, dims).deviations
+    return (_ratio(deviations, out) if root else deviations * 2) * (grad / freedom)
+
+
+@_spread.vjp_kernel("self")
+def _spread_kernel(grad: Array, self: Array, out: Array, dims: Shape, freedom: float, root: bool) -> Array:
+    slope = array_moments(self, dims).deviations
+    slope /= np.where(out == 0, math.inf, out) if root else 0.5
+    slope *= grad / freedom
+    return slope
 
 
 def _ratio(grad: Tensor, length: Tensor) -> Tensor:
@@ -73,6 +66,13 @@ def _spread_of(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
     return _norm(parts, (x.ndim,), 2) if root else parts.sum(-1)
 
 
+def _exact_mean(x: Tensor, dims: Shape) -> Tensor:
+    """Unlike a sum divided by its terms, it is exact for equal numbers and does not overflow."""
+    if x._layout.dtype.is_complex:
+        return view_as_complex(_exact_mean(view_as_real(x), dims))
+    return tensor_moments(x, dims).mean
+
+
 def _declare_spread(name: str, root: bool, with_mean: bool, doc: str) -> None:
     """PyTorch has three ways to say how many degrees of freedom are lost."""
 
@@ -82,7 +82,7 @@ def _declare_spread(name: str, root: bool, with_mean: bool, doc: str) -> None:
         spread = in_dtype(shaped(_spread_of(widened(x), dims, float(freedom), root), shape), x.dtype.to_real())
         if not freedom:
             warnings.warn(f"{name}: {terms} elements leave no degrees of freedom", stacklevel=4)
-        return (spread, mean.function(x, dim, keepdim, None)) if with_mean else spread
+        return (spread, in_dtype(shaped(_exact_mean(widened(x), dims), shape), x.dtype)) if with_mean else spread
 
     def along(x: Tensor, dim: Shape | None, unbiased: bool, keepdim: bool) -> Any:
         """`unbiased` is a correction of 1 or 0."""

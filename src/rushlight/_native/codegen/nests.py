@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from rushlight._core.dtypes import DType
@@ -9,9 +12,13 @@ from rushlight._core.layout import Shape
 from rushlight._native.codegen import elements
 from rushlight._native.codegen.builder import Function, Variable
 from rushlight._native.codegen.target import Target
-from rushlight._native.codegen.values import BOOL, I32, I64, PTR, Value
+from rushlight._native.codegen.values import BOOL, F64, I32, I64, PTR, Value
+from rushlight._native.loops.matmul_routines import divide_up
 from rushlight._native.loops.nests import Instruction, Nest, Output, strides_in, varying
 from rushlight._native.loops.reductions import identity
+
+# The rounding error of a sum grows with its terms, so after this many a lane's sum is carried to one in float64.
+_RUN = 32
 
 
 @dataclass
@@ -23,6 +30,7 @@ class _Point:
     positions: dict[Shape, Value | None]  # the sum of stride times index so far, by strides; None for zero
     values: dict[int, Value]  # by instruction; one that does not change along the vector axis is a scalar
     totals: dict[Output, Variable]
+    carried: dict[Output, Variable]  # the earlier runs of a long sum
 
 
 def emit_nest(function: Function, nest: Nest, target: Target) -> None:
@@ -47,7 +55,7 @@ class _NestEmitter:
         self.failed = function.variable(function.constant(BOOL, 0)) if checks else None
 
     def emit(self) -> None:
-        self._inside(_Point(0, 1, dict.fromkeys(strides_in(self.nest.body, self.nest.outputs)), {}, {}))
+        self._inside(_Point(0, 1, dict.fromkeys(strides_in(self.nest.body, self.nest.outputs)), {}, {}, {}))
         self.function.returns(self.failed.value.to(I32) if self.failed else self.function.constant(I32, 0))
 
     def _inside(self, point: _Point) -> None:
@@ -66,20 +74,51 @@ class _NestEmitter:
         reductions = [output for output in nest.outputs if output.combine]
         lanes = nest.lanes if nest.vector_axis >= nest.parallel else point.lanes
         point.totals = {output: self.function.variable(self._identity(output, lanes)) for output in reductions}
+        sums = [output for output in reductions if output.combine == "add" and self._dtype(output).is_floating_point]
+        if self._iterations(nest.parallel) > _RUN:
+            point.carried = {
+                each: self.function.variable(self.function.constant(F64.vector(lanes), 0)) for each in sums
+            }
         self._loop(point)
         for output in reductions:
             total = self.function.retire(point.totals[output])
+            if output in point.carried:
+                total = (self.function.retire(point.carried[output]) + total.to(F64)).to(total.type.scalar)
             total = self._across_lanes(output, total) if nest.vector_axis >= nest.parallel else total
             elements.store(self._target(output, point), total, self._dtype(output))
 
+    def _step(self, axis: int) -> int:
+        return self.nest.lanes if axis == self.nest.vector_axis else 1
+
+    def _iterations(self, depth: int) -> int:
+        """Of all the loops inside the first `depth`."""
+        shape = self.nest.shape
+        return math.prod(divide_up(shape[axis], self._step(axis)) for axis in range(depth, len(shape)))
+
+    @contextmanager
+    def _indices(self, point: _Point, stop: int) -> Iterator[Value]:
+        """Loop along the next axis. The loop in which sums outgrow a run is cut into runs, and carries after each."""
+        function, step, inner = self.function, self._step(point.depth), self._iterations(point.depth + 1)
+        if not (point.carried and inner <= _RUN < self._iterations(point.depth)):
+            with function.loop(0, stop, step) as index:
+                yield index
+            return
+        run = _RUN // inner * step
+        with function.loop(0, stop, run) as first:
+            with function.loop(first, (first + run).intrinsic("smin", stop), step) as index:
+                yield index
+            for output, carried in point.carried.items():
+                total = point.totals[output]
+                carried.value += total.value.to(F64)
+                total.value = total.value.like(0)
+
     def _loop(self, point: _Point) -> None:
         nest, function, axis = self.nest, self.function, point.depth
-        step = nest.lanes if axis == nest.vector_axis else 1
-        size = nest.shape[axis]
+        step, size = self._step(axis), nest.shape[axis]
         whole = size - size % step
         _, begin, end = function.arguments
         splits = axis == 0 and nest.rows > 1
-        with function.loop(begin * step if splits else 0, end * step if splits else whole, step) as index:
+        with function.loop(begin * step, end * step, step) if splits else self._indices(point, whole) as index:
             self._inside(self._entered(point, index, step))
         if whole < size:
             # The rest is one narrower vector, so nothing is masked and no lane holds rubbish.
