@@ -149,6 +149,14 @@ def test_maxima_keep_nan_and_infinities(exported, tmp_path):
         np.testing.assert_array_equal(one, expected)
 
 
+@pytest.mark.parametrize("dtype", [rushlight.float16, rushlight.float64])
+def test_pooling_in_other_dtypes(dtype):
+    x = spiked(1, 16, 6, 8, dtype=dtype)
+    x[0, 1] = rushlight.finfo(dtype).min
+    (got,) = in_onnx(nn.MaxPool2d(2), (x,))(x)
+    np.testing.assert_array_equal(got, F.max_pool2d(x, 2).numpy(), strict=True)
+
+
 @pytest.mark.parametrize("opset", [11, 20])
 def test_a_fused_layer_keeps_nan(opset):
     model = nn.Sequential(nn.Conv2d(16, 16, 1), nn.ReLU(), nn.Conv2d(16, 16, 1), nn.ReLU6(), nn.MaxPool2d(2, 1, 0, 2))

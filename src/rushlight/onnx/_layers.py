@@ -108,18 +108,18 @@ def _pool(op: str, to: Translation, result: Value, x: Wire, grid: Grid, **attrib
 def _max_pool(to: Translation, result: Value, x: Value, grid: Grid) -> list[Wire]:
     """Runtimes skip a NaN, and may give the lowest finite number for a window of -inf.
 
-    The mean of |1 / x| finds both kinds of window: it is NaN for the first, and 0 only if all of x is infinite.
+    The mean of |largest / x| finds both: it is NaN for the first, and 0 only for a window of infinities.
     """
     assert result.node is not None
     places, dilations = result.node.results[1], [each.dilation for each in grid]
     _require(places not in to.used and x.dtype.is_floating_point and (max(dilations) == 1 or to.opset >= 19))
     spacing = {"dilations": dilations} if max(dilations) > 1 else {}
     best = _pool("MaxPool", to, result, to.whole(x), grid, **spacing)
-    one = constant(math.sqrt(finfo(x.dtype).max), x.dtype)  # so large that no quotient underflows
-    inverses = to.each("Abs", to.each("Div", one, to.whole(x)))
+    largest = constant(finfo(x.dtype).max, x.dtype)
+    inverses = to.each("Abs", to.cast(to.each("Div", largest, to.whole(x)), dtypes.float32))
     witness = _pool("AveragePool", to, result, inverses, grid, count_include_pad=1, **spacing)
-    is_ordinary = to.each("Greater", witness, constant(0, x.dtype), dtype=dtypes.bool)
-    special = to.each("Add", to.each("Add", best, best), witness)
+    is_ordinary = to.each("Greater", witness, constant(0, dtypes.float32), dtype=dtypes.bool)
+    special = to.each("Add", to.each("Add", best, best), to.cast(witness, x.dtype))  # twice the lowest is -inf
     return [to.each("Where", is_ordinary, best, special), Wire(places.dtype)]
 
 
