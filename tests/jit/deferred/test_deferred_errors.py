@@ -12,7 +12,7 @@ from deferring import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim
-from rushlight._jit.deferred import compiling, interpreting
+from rushlight._jit.deferred import compiling, interpreting, recording
 from rushlight.errors import CaptureError
 from rushlight.nn import functional
 
@@ -288,6 +288,21 @@ def test_checks_that_share_operands_see_the_writes_between_them():
             at[0].item()
 
     agrees_with_eager(program)
+
+
+def test_the_search_for_previews_grows_only_as_a_recording_does(monkeypatch):
+    def preview_of(end, *args, **options):
+        searched.append(end.length)
+        return original(end, *args, **options)
+
+    original, searched = recording.preview_of, []
+    monkeypatch.setattr(recording, "preview_of", preview_of)
+    with fresh_deferred():
+        table, at, total = rushlight.ones(3, requires_grad=True), rushlight.arange(600) % 2, 0
+        for each in at.split(1):
+            total = total + table[each + 1]
+        assert total.item() == 600
+    assert 0 < sum(searched) < 300 * 600
 
 
 def test_a_tensor_too_large_to_allocate_raises_at_the_call():

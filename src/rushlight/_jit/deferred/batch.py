@@ -31,7 +31,7 @@ class Batch:
     """A path of steps, up to `step`, and what its operands stand for this time. It is flushed once."""
 
     __slots__ = (
-        *("step", "inputs", "numbers", "results", "previewed", "follows_backward", "is_flushed"),
+        *("step", "inputs", "numbers", "results", "previews", "previewed", "follows_backward", "is_flushed"),
         *("_copies", "_repeats", "_reserved", "_run"),
     )
 
@@ -40,6 +40,7 @@ class Batch:
         self.inputs: dict[Window, tuple[int, Layout, int]] = {}  # in order, with the fields of each one's operand
         self.numbers: list[float] = []
         self.results: list[weakref.ref[Storage]] = []  # by slot
+        self.previews = 0
         self.previewed: dict[int, Tensor] = {}  # results as their steps made them, by slot
         self.follows_backward = self.is_flushed = False
         self._copies: dict[Window, tuple[bytearray, Window]] = {}

@@ -35,6 +35,7 @@ _TRIVIAL_COST = 2.5e-4
 _MOST_SKIPPED = 100  # ops
 
 _MOST_STEPS = 60_000
+_MOST_PREVIEWS = 64  # in a recording, since finding each one may search all of it
 _OPS_PER_WRITE = 4  # in an optimizer's update
 
 
@@ -116,8 +117,9 @@ class Deferral:
             return args
         with lock:
             batch = self._batch
-            if batch is None or not all(map(batch.makes, stale)):
+            if batch is None or batch.previews == _MOST_PREVIEWS or not all(map(batch.makes, stale)):
                 return args
+            batch.previews += 1
             end, slots = batch.step, tuple([tensor._storage.slot for tensor in stale])
             if (op, slots) not in end.next:
                 end.next[op, slots] = preview_of(end, slots, must_be_exact=bool(op.schema.returns))
