@@ -114,6 +114,12 @@ def test_a_new_shape_compiles_nothing(monkeypatch):
     assert len(launches) == 60
 
 
+def test_a_large_sum_down_columns_is_such_a_product(monkeypatch):
+    launches, run = [], launcher.Launcher.run
+    monkeypatch.setattr(launcher.Launcher, "run", lambda *arguments: launches.append(run(*arguments)))
+    assert rushlight.arange(1000.0).repeat(1003, 1).sum(0).equal(rushlight.arange(1000.0) * 1003) and launches
+
+
 def test_threads_can_multiply_at_once():
     def products_are_right(number):
         x = rushlight.full((100 + number, 150), float(number))

@@ -20,7 +20,7 @@ from rushlight._ops.views import expanded, shaped, transpose, unsqueeze, with_sh
 _SMALL_PRODUCT = 1 << 13
 # Below these, BLAS stays on the calling thread. Its own threads make a product's last bits depend on their number, and
 # wait for each other by spinning, which is many times slower than one thread when the processors are busy.
-_LARGE_PRODUCT = 460_800  # multiplications
+LARGE_PRODUCT = 460_800  # multiplications
 _LONG_SUM = 10_000  # terms of a dot product, unless it is float32
 
 Multiplier = Callable[[Array, Array], Array | None]
@@ -42,7 +42,7 @@ def _matmul(a: Array, b: Array) -> Array:
     terms, columns = b.shape[-2:]
     if terms == 1:  # NumPy's matmul has only a scalar loop for this
         return np.multiply(a, b, order="C")
-    is_large = a.size * columns >= _LARGE_PRODUCT or (terms > _LONG_SUM and a.itemsize > 4)
+    is_large = a.size * columns >= LARGE_PRODUCT or (terms > _LONG_SUM and a.itemsize > 4)
     if is_large and (result := _large_product(a, b)) is not None:
         return result
     if a.ndim == 2 and a.flags.forc and b.flags.forc and len(a) * columns <= _SMALL_PRODUCT:

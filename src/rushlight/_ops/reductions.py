@@ -17,6 +17,7 @@ from rushlight._core.methods import method
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
+from rushlight._ops.matmul import LARGE_PRODUCT, _matmul
 from rushlight._ops.shapes import constant_pad
 from rushlight._ops.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
 
@@ -117,10 +118,15 @@ def _down_columns(x: Array, rows: int) -> Array:
         return x
     matrix = x.reshape(rows, -1)
     if rows <= _RUN:
-        return _ONES[:rows].dot(matrix)
+        return _sum_of_rows(matrix)
     runs, extra = divmod(rows, _RUN)
-    total = _down_columns(_ONES[:_RUN].dot(matrix[extra:].reshape(_RUN, -1)), runs)
-    return total + _ONES[:extra].dot(matrix[:extra]) if extra else total
+    total = _down_columns(_sum_of_rows(matrix[extra:].reshape(_RUN, -1)), runs)
+    return total + _sum_of_rows(matrix[:extra]) if extra else total
+
+
+def _sum_of_rows(matrix: Array) -> Array:
+    ones = _ONES[: len(matrix)]
+    return ones.dot(matrix) if matrix.size < LARGE_PRODUCT else _matmul.kernel(ones[None], matrix)[0]
 
 
 def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
