@@ -207,7 +207,7 @@ class _Record(GraphNode):
         tracer = tracer_for(results)
         if isinstance(tracer, SubgraphTracer):
             for function in self._functions:
-                tracer.outside.update(pair for pair in function.tracer.outside.items() if pair[1] is not tracer)
+                tracer.take_over(function.tracer)
         return results
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Any:

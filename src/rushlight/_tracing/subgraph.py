@@ -6,9 +6,10 @@ shapes its gradient too. Its derivative is made by going on with the same trace 
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, thread, using
@@ -24,10 +25,19 @@ from rushlight._tracing.tracer import Capture, Tracer
 from rushlight.autograd._conditional import Gradient, or_zeros
 from rushlight.autograd._engine import key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge, GraphNode, layout_at, sequence_numbers
-from rushlight.autograd._tape import edge_of
+from rushlight.autograd._tape import base_of, edge_of
 
 Outer = Mapping[Storage, Tensor]
 """Stand-ins for captured storages: copies of them as they once were."""
+
+
+class Reading(NamedTuple):
+    """An ordinary tensor that a graph uses, as it was then."""
+
+    tensor: weakref.ref[Tensor]
+    layout: Layout
+    offset: int
+    is_tracked: bool  # whether the tape has every use of it that could have a gradient
 
 
 class SubgraphTracer(Tracer):
@@ -38,6 +48,7 @@ class SubgraphTracer(Tracer):
         self.since = next(sequence_numbers)
         # The nodes that made the outer tensors used here, each with its tensor's owner. They may be newer than this.
         self.outside: dict[GraphNode, Any] = {}
+        self.readings: weakref.WeakKeyDictionary[Storage, dict[int, Reading]] = weakref.WeakKeyDictionary()  # by id
 
     def apply(self, op: Op, args: Arguments) -> Any:
         tensors = op.tensors(args)
@@ -52,6 +63,22 @@ class SubgraphTracer(Tracer):
     def note(self, tensor: Tensor) -> None:
         if tensor._node is not None and tensor._storage.owner is not self:
             self.outside[tensor._node] = tensor._storage.owner
+        if tensor._storage.owner is None and (base := base_of(tensor))._storage is tensor._storage:
+            is_tracked = base._requires_grad or not thread.grad_enabled
+            self.add_reading(base._storage, Reading(weakref.ref(base), base._layout, base._offset, is_tracked))
+
+    def add_reading(self, storage: Storage, reading: Reading) -> None:
+        readings, tensor = self.readings.setdefault(storage, {}), reading.tensor()
+        earlier = readings.get(id(tensor))
+        if tensor is not None and (earlier is None or earlier.tensor() is None or not reading.is_tracked):
+            readings[id(tensor)] = reading
+
+    def take_over(self, inner: SubgraphTracer) -> None:
+        """Learn what a function that is called here uses from further out."""
+        self.outside.update(pair for pair in inner.outside.items() if pair[1] is not self)
+        for storage, readings in inner.readings.items():
+            for reading in readings.values():
+                self.add_reading(storage, reading)
 
     def parameter(self, like: Layout) -> Parameter:
         value = self.graph.parameter(like)

@@ -224,6 +224,10 @@ def without_history(tensor: Tensor) -> Tensor:
     return alias
 
 
+def _is_ordinary(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and tensor._storage.owner is None
+
+
 class Saved:
     """A tensor that a node needs, which must not be written to in the meantime.
 
@@ -241,7 +245,7 @@ class Saved:
 
     def unpack(self, node: GraphNode) -> Tensor:
         tensor = self._tensor
-        if tensor._version != self._version:
+        if tensor._version != self._version and not (watch.rereads_outside and _is_ordinary(tensor)):
             raise AutogradError(
                 f"a {tensor._layout} tensor that {node.name()} needs has been modified by an inplace operation: "
                 f"it is at version {tensor._version}, and was saved at version {self._version}"

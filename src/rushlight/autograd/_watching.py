@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.location import Location
@@ -22,11 +23,22 @@ class Anomalies:
 class _Watch(threading.local):
     packer: Callable[[Any], Any] | None = None  # gives what a `Saved` holds in place of a tensor
     has_targets = False  # whether the backward pass that is running was given its inputs
+    rereads_outside = False  # whether ordinary tensors count as they will be when a graph runs, whatever was saved
     last_calls: dict[Callable[[], None], None] | None = None  # of the outermost call of `backward`, in order
 
 
 anomalies = Anomalies()
 watch = _Watch()
+
+
+@contextmanager
+def rereading_outside() -> Iterator[None]:
+    """A context for differentiating a graph that reads ordinary tensors afresh on each run."""
+    outer, watch.rereads_outside = watch.rereads_outside, True
+    try:
+        yield
+    finally:
+        watch.rereads_outside = outer
 
 
 def is_watched() -> bool:

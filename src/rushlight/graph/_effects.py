@@ -17,6 +17,7 @@ from rushlight._core.op import KernelOp
 from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ir.graph import Node
 from rushlight._ops.gather import check
 
 
@@ -71,6 +72,11 @@ print_values.has_effect = True
 def is_explicit_check(op: KernelOp) -> bool:
     """Whether a user asked for it, so that a compiled graph runs it whatever its outputs are."""
     return op in (assert_equal, check_numerics, print_values)
+
+
+def happens_once(node: Node) -> bool:
+    """Whether a backward pass, which computes the rest of a run again, must leave the node out."""
+    return is_explicit_check(node.op) or node.anywhere(lambda op: op.has_effect)
 
 
 @primitive(

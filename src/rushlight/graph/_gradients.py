@@ -10,6 +10,7 @@ from rushlight._ir.primitives import full
 from rushlight.autograd._engine import propagate
 from rushlight.autograd._nodes import Edge, GraphNode
 from rushlight.autograd._tape import edge_of
+from rushlight.autograd._watching import rereading_outside
 
 
 def gradients(
@@ -26,7 +27,8 @@ def gradients(
             roots.append(edge)
             grads.append(seed)
     targets = [_target(x, position) for position, x in enumerate(xs)]
-    found = propagate(roots, grads, targets, retain_graph=True, create_graph=True, outside=stops)
+    with rereading_outside():
+        found = propagate(roots, grads, targets, retain_graph=True, create_graph=True, outside=stops)
     return [full(x.shape, 0, x.dtype) if grad is None else grad for x, (_, grad) in zip(xs, found, strict=True)]
 
 

@@ -16,7 +16,7 @@ from rushlight._core.errors import ArgumentError, CaptureError, DTypeError, Shap
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import layout
 from rushlight._core.mutation import check_result_fits
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ir import graph as ir
 from rushlight._ir import primitives
 from rushlight._ir.printer import format_graph
@@ -28,6 +28,7 @@ from rushlight.graph._arrays import ArrayMethods
 from rushlight.graph._builder import structural
 from rushlight.graph._control import ControlMethods
 from rushlight.graph._gradients import gradients
+from rushlight.graph._history import History, edges_of
 from rushlight.graph._maths import MathsMethods
 from rushlight.graph._platform import Platform
 from rushlight.graph._programs import Fetches, Program, needed_calls
@@ -124,8 +125,8 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         wanted = Fetches(recorder, [node])
         nodes = [each for call in needed_calls(recorder, wanted.values) for each in call]
         program = Program(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
-        with program.running({}, self.store) as arrays:
-            return wanted.finish(arrays)[0]
+        with program.running({}, self.store) as run:
+            return wanted.finish(list(map(holding, run.outputs)))[0]
 
     @structural
     def assign(self, variable: Tensor, value: Any) -> Tensor:
@@ -260,11 +261,9 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         """The IR without what a subgraph's derivatives added to it, and the names that the user gave."""
         recorded, shown = self._recorder.graph, ir.Graph(self.name)
         parameters, nodes = self._extent or (None, None)
-        shown.parameters, shown.nodes, shown.outputs = (
-            recorded.parameters[:parameters],
-            recorded.nodes[:nodes],
-            list(self._outputs),
-        )
+        shown.parameters = [each for each in recorded.parameters[:parameters] if each not in self._recorder.hidden]
+        shown.nodes = [each for each in recorded.nodes[:nodes] if each not in self._recorder.hidden]
+        shown.outputs = list(self._outputs)
         return shown, {
             value: each.name for value, each in self._recorder.sources.items() if not isinstance(each, Outside)
         }
@@ -293,10 +292,16 @@ class CompiledGraph:
         self._arguments = graph._ordered_arguments()
         self._fetches = Fetches(recorder, outputs + traced)
         nodes = [node for call in needed_calls(recorder, self._fetches.values, all_checks=True) for node in call]
-        self._program = Program(recorder, nodes, self._fetches.values, (), placement)
+        program = Program(recorder, nodes, self._fetches.values, (), placement)
+        self._history = History(
+            recorder, program, self._fetches.sized, {each.value: each.node for each in self._arguments}
+        )
 
     def __call__(self, *arrays: Any) -> tuple[list[Tensor], list[Tensor]]:
-        """The outputs and the traced values, from an array, a tensor or numbers for each argument."""
+        """The outputs and the traced values, from an array, a tensor or numbers for each argument.
+
+        Their gradients reach the tensors among those, and the tensors that the graph reads.
+        """
         if len(arrays) != len(self._arguments):
             names = ", ".join(repr(each.name) for each in self._arguments)
             raise ArgumentError(
@@ -306,8 +311,12 @@ class CompiledGraph:
             each.value: fitted_array(array, each.value.type, f"the argument {each.name!r}")
             for each, array in zip(self._arguments, arrays, strict=True)
         }
-        with self._program.running(feeds, self._graph.store) as computed:
-            results = self._fetches.finish(computed)
+        history, store, records = self._history, self._graph.store, thread.grad_enabled
+        edges = edges_of(dict(zip(feeds, arrays, strict=True))) if records else {}
+        with history.program.running(feeds, store) as run, using(grad_enabled=records):
+            results = self._fetches.finish(
+                history.results(run, edges, store) if records else list(map(holding, run.outputs))
+            )
         return results[: self._output_count], results[self._output_count :]
 
 

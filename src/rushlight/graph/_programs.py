@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from rushlight._core import guards
 from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
+from rushlight._core.layout import layout
 from rushlight._core.sharing import Loan, lock
 from rushlight._core.storage import Array, flush_all
-from rushlight._core.tensor import Tensor, holding
+from rushlight._core.tensor import Tensor
+from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value, map_values
-from rushlight._ir.passes import keep
+from rushlight._ir.passes import keep, prune
+from rushlight._ops.copies import clone_as
 from rushlight.evaluators._placement import PlacedGraph, Placement
 from rushlight.graph import _effects
 from rushlight.graph._recording import Recorder
@@ -46,6 +48,11 @@ def needed_calls(
     return calls[::-1]
 
 
+class Run(NamedTuple):
+    outputs: list[Array]
+    known: dict[Value, Array]  # what it read, and what ops with effects gave
+
+
 class Program:
     """Some of a graph's nodes, placed on evaluators. It gives `outputs`, and takes `given` values as they are fed."""
 
@@ -54,12 +61,15 @@ class Program:
         recorder: Recorder,
         nodes: Sequence[Node],
         outputs: Sequence[Value],
-        given: Container[Value],
+        given: Collection[Value],
         placement: Placement,
+        changes_state: bool = True,
     ) -> None:
         graph, copies = Graph(recorder.graph.name), dict[Value, Value]()
         assigned: dict[State, Value] = {}
         results: Sequence[Any]
+        self.nodes, self.given, self.placement = nodes, set(given), placement
+        self.kept = [value for node in nodes if _effects.happens_once(node) for value in node.results]
         self._sources = recorder.sources
         self.inputs: list[Value] = []
 
@@ -76,13 +86,22 @@ class Program:
                 continue
             results = [assigned.get(args[1], args[0])] if node.op is _effects.latest else keep(graph, node, args)
             copies.update(pair for pair in zip(node.results, results, strict=True) if pair[0] not in given)
-        graph.outputs = [*map(copy_of, outputs), *assigned.values()]
+        assigned = assigned if changes_state else {}
+        graph.outputs = [*map(copy_of, (*outputs, *self.kept)), *assigned.values()]
         self._assigned, self._output_count = list(assigned), len(outputs)
+        used = (self._sources.get(value) for value in itertools.compress(self.inputs, used_parameters(prune(graph))))
+        self.outside = [each for each in used if isinstance(each, Outside) and not each.is_state]
+        """The ordinary tensors that it reads."""
         self._placed = PlacedGraph(graph, placement)
 
+    def untracked(self) -> list[Tensor]:
+        """The tensors that it reads which required no gradient when the graph was built."""
+        readings = (each for source in self.outside for each in source.readings.values() if not each.is_tracked)
+        return [tensor for each in readings if (tensor := each.tensor()) is not None]
+
     @contextmanager
-    def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[list[Array]]:
-        """Gives the outputs. State changes only if the block that uses them succeeds too."""
+    def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[Run]:
+        """Gives what the run made. State changes only if the block that uses them succeeds too."""
         guards.unreplayable("it runs a graph that was built by hand")
         variables = [state for state in self._assigned if isinstance(state, Variable)]
         streams = [state for state in self._assigned if isinstance(state, Outside)]
@@ -95,8 +114,10 @@ class Program:
                     variable.read(store)  # which checks that the store's variable is of the same type
             inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
             results = self._placed(list(inputs.values()))
-            yield results[: self._output_count]
-            for state, array in zip(self._assigned, results[self._output_count :], strict=True):
+            rest = iter(results[self._output_count :])
+            inputs.update(zip(self.kept, rest, strict=False))
+            yield Run(results[: self._output_count], inputs)
+            for state, array in zip(self._assigned, rest, strict=True):
                 if isinstance(state, Variable):
                     state.write(store, array)
                 else:
@@ -129,11 +150,13 @@ class Fetches:
         self._nodes = nodes
         self._formula = Formula([each for each in nodes if isinstance(each, UnsizedNode)])
         sized = [each for each in nodes if not isinstance(each, UnsizedNode)]
-        self.values = tuple(recorder.value_of(each) for each in (*sized, *self._formula.operands))
+        self.sized = [*sized, *self._formula.operands]
+        self.values = tuple(map(recorder.value_of, self.sized))
 
-    def finish(self, arrays: Sequence[Array]) -> list[Tensor]:
-        tensors = [holding(array) for array in arrays]
+    def finish(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         count = len(tensors) - len(self._formula.operands)
         sized = iter(tensors[:count])
-        unsized = (holding(np.array(each._array, order="C")) for each in self._formula(*tensors[count:]))
+        unsized = (
+            clone_as(each, layout(each._layout.shape, each.dtype).strides) for each in self._formula(*tensors[count:])
+        )
         return [next(unsized if isinstance(each, UnsizedNode) else sized) for each in self._nodes]

@@ -14,7 +14,7 @@ from typing import Any
 
 from rushlight._core import generator
 from rushlight._core.errors import CaptureError
-from rushlight._core.interpreters import Arguments, using
+from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.location import user_frame
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
@@ -41,6 +41,7 @@ class Recorder(SubgraphTracer):
         self.frozen = False
         self.sources: dict[Value, Source] = {}
         self.lock = threading.RLock()  # running a graph adds nodes to it, for reading views
+        self.hidden: set[Value | Node] = set()  # the parameters and nodes that only backward passes use
         self._call_starts = [0]
         self._call_site: Hashable = None
         self._states: dict[Storage, tuple[Tensor, State]] = {}  # that ops write in place, even from subgraphs
@@ -122,7 +123,9 @@ class Recorder(SubgraphTracer):
             )
         cell = super().capture(tensor)
         if self.parent is None:
-            source = self.sources[cell.value] = Outside(self.captures[-1].whole, cell.value)
+            source = self.sources[cell.value] = Outside(
+                self.captures[-1].whole, cell.value, self.readings.setdefault(tensor._storage, {})
+            )
             if tensor._storage in generator.STATES:
                 self._states[tensor._storage] = source.whole, source
         return cell
@@ -135,6 +138,18 @@ class Recorder(SubgraphTracer):
             yield
         finally:
             self._end_call()
+
+    @contextmanager
+    def unlisted(self) -> Iterator[None]:
+        """A context for adding nodes of the library's own, even to a frozen graph. Printing it does not show them."""
+        with self.lock, plainly(), self.one_call():
+            graph, was_frozen, self.frozen = self.graph, self.frozen, False
+            parameters, nodes = len(graph.parameters), len(graph.nodes)
+            try:
+                yield
+            finally:
+                self.frozen = was_frozen
+                self.hidden.update(graph.parameters[parameters:], graph.nodes[nodes:])
 
     def _end_call(self) -> None:
         """A generator is state like a variable, so that a draw waits for only those earlier draws that are needed."""

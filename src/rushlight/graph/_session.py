@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core import pytree
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, AutogradError, CaptureError, DTypeError, ShapeError, ValueRangeError
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import thread, using
 from rushlight._core.mutation import check_writable
 from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
@@ -21,6 +21,7 @@ from rushlight._ir.graph import Value
 from rushlight.evaluators._placement import Placement
 from rushlight.evaluators._registry import Choice, parse_device, ranked
 from rushlight.graph._graph import Graph
+from rushlight.graph._history import History, edges_of
 from rushlight.graph._partial import Residue, Split
 from rushlight.graph._programs import Fetches, Program, needed_calls
 from rushlight.graph._sources import Argument, Variable
@@ -89,19 +90,30 @@ class Session:
         if retained and out is not None:
             raise ArgumentError("out= cannot hold the nodes that retain= gives")
         if retained:
-            for at, result in zip(places, self._run_partly(nodes, retained, fed, feeds), strict=True):
+            for at, result in zip(
+                places, self._run_partly(nodes, retained, [node for node, _ in fed.values()], feeds), strict=True
+            ):
                 leaves[at] = result
             return pytree.unflatten(structure, leaves)
 
         buffers = [None] * len(leaves) if out is None else _buffers(structure, out)
         wanted = Fetches(self._recorder, nodes)
 
-        def plan(placement: Placement) -> Program:
+        def plan(placement: Placement) -> History:
             calls = needed_calls(self._recorder, wanted.values, feeds)
-            return Program(self._recorder, [node for call in calls for node in call], wanted.values, feeds, placement)
+            program = Program(
+                self._recorder, [node for call in calls for node in call], wanted.values, feeds, placement
+            )
+            return History(self._recorder, program, wanted.sized, {value: node for value, (node, _) in fed.items()})
 
-        with self._planned((wanted.values, frozenset(feeds)), plan).running(feeds, self.store) as arrays:
-            for at, result in zip(places, wanted.finish(arrays), strict=True):
+        history, records = (
+            self._planned((wanted.values, frozenset(feeds), *map(_tape_key, wanted.sized)), plan),
+            thread.grad_enabled,
+        )
+        edges = edges_of({value: given for value, (_, given) in fed.items()}) if records else {}
+        with history.program.running(feeds, self.store) as run, using(grad_enabled=records):
+            tensors = history.results(run, edges, self.store) if records else list(map(holding, run.outputs))
+            for at, result in zip(places, wanted.finish(tensors), strict=True):
                 leaves[at] = result
             _write(leaves, buffers)
         return pytree.unflatten(
@@ -120,8 +132,8 @@ class Session:
             (outputs, frozenset(feeds), kept),
             lambda placement: Split(self._recorder, outputs, kept, list(feeds), placement),
         )
-        with split.program.running(feeds, self.store) as arrays:
-            known = dict(zip(split.known, arrays, strict=True))
+        with split.program.running(feeds, self.store) as run:
+            known = dict(zip(split.known, run.outputs, strict=True))
         symbolic = [
             node for node, value in zip(nodes, outputs, strict=True) if value not in known and value not in kept
         ]
@@ -144,8 +156,9 @@ class Session:
             self._plans.move_to_end(key)
             return self._plans[key]
 
-    def _feeds(self, feed: Mapping[Any, Any]) -> tuple[list[Tensor], dict[Value, Array]]:
-        nodes, feeds = [], {}
+    def _feeds(self, feed: Mapping[Any, Any]) -> tuple[dict[Value, tuple[Tensor, Any]], dict[Value, Array]]:
+        """For each fed value, its node with what was given for it, and then the array."""
+        nodes, feeds = {}, {}
         for key, given in feed.items():
             node = self.graph._argument_named(key).node if isinstance(key, str) else key
             value = self._replaceable(node, "fed")
@@ -154,7 +167,7 @@ class Session:
                 what = f"the {type(source).__name__.lower()} {source.name!r}"
             else:
                 what = f"the feed for a node of {value.type}"
-            nodes.append(node)
+            nodes[value] = node, given
             feeds[value] = fitted_array(given, value.type, what)
         return nodes, feeds
 
@@ -166,6 +179,14 @@ class Session:
         if node._view is not None or value is not self._recorder.cell_of(node).value:
             raise CaptureError(f"a view of another node cannot be {verb}; build on its clone() and use that")
         return self.graph._declared.get(node, value)
+
+
+def _tape_key(node: Tensor) -> Hashable:
+    """Nodes of one value may differ in history, as `detach` makes them."""
+    view = node._view
+    if view is not None and node.requires_grad:  # each view has a history of its own, which only leads to its base's
+        return _tape_key(view.base), view.tracked
+    return node._requires_grad, node._node, node._output_index if node._node else 0
 
 
 def _resolved(fetches: Any) -> Any:

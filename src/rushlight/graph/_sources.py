@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
 
 from rushlight._core import generator
 from rushlight._core.errors import ArgumentError, ShapeError
-from rushlight._core.storage import Array
+from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Value
+from rushlight._tracing.subgraph import Reading
 from rushlight.graph._store import VariableStore, type_of
 
 
@@ -48,12 +53,31 @@ class Outside:
 
     whole: Tensor
     value: Value
+    readings: Mapping[int, Reading]
 
     def __repr__(self) -> str:
-        return "generator" if self.whole._storage in generator.STATES else "tensor"
+        return "generator" if self.is_state else "tensor"
+
+    @property
+    def is_state(self) -> bool:
+        return self.whole._storage in generator.STATES
 
     def read(self, store: VariableStore) -> Array:
-        return self.whole._array
+        """A tensor whose `.data` has been assigned counts with its new values."""
+        array = original = self.whole._array
+        for each in self.readings.values():
+            tensor = each.tensor()
+            if tensor is None or (
+                tensor._storage is self.whole._storage
+                and tensor._layout is each.layout
+                and tensor._offset == each.offset
+            ):
+                continue
+            if tensor.shape != each.layout.shape or tensor.dtype is not each.layout.dtype:
+                raise ShapeError(f"a tensor that the graph reads was {each.layout}, and has become {tensor._layout}")
+            array = original.copy() if array is original else array
+            np.copyto(cast(Array, Storage(array).window(each.layout, each.offset)), tensor._array)
+        return array
 
 
 Source = Argument | Variable | Outside
