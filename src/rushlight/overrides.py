@@ -6,12 +6,14 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any, Self
 
 from rushlight._core import guards
 from rushlight._core.call_hook import Function, Keywords, call_overrides, hook_users, is_overridden, overrides
 from rushlight._core.interpreters import Arguments, Disabled, thread
 from rushlight._core.names import alias_of
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight._ops.subclasses import unconverted_getters
 
@@ -19,6 +21,7 @@ __all__ = [
     "BaseTorchFunctionMode",
     "TorchFunctionMode",
     "get_default_nowrap_functions",
+    "get_overridable_functions",
     "handle_torch_function",
     "has_torch_function",
     "has_torch_function_unary",
@@ -108,6 +111,15 @@ def get_default_nowrap_functions() -> set[Function]:
     return set(unconverted_getters())
 
 
+def get_overridable_functions() -> dict[Any, list[Function]]:
+    """The ops and methods that handlers are given, by the module or class that has them."""
+    ops = {function for by_name in FUNCTIONS.values() for function in by_name.values()}
+    found: dict[Any, list[Function]] = {Tensor: list(_member_names())}
+    for module in _modules():
+        found[module] = [each for each in vars(module).values() if inspect.isfunction(each) and each in ops]
+    return found
+
+
 def is_tensor_method_or_property(func: Function) -> bool:
     """Whether a handler's `func` is a method of Tensor, or the getter of a property."""
     return func in _member_names()
@@ -116,6 +128,10 @@ def is_tensor_method_or_property(func: Function) -> bool:
 def resolve_name(f: Function) -> str | None:
     """The name that a handler's `func` has in PyTorch, such as "torch.Tensor.add", or None if it has none."""
     return _function_names().get(f) or _member_names().get(f)
+
+
+def _modules() -> list[ModuleType]:
+    return [importlib.import_module(f"rushlight{namespace}") for namespace in _NAMESPACES]
 
 
 @functools.cache
@@ -131,10 +147,9 @@ def _member_names() -> dict[Function, str]:
 
 @functools.cache
 def _function_names() -> dict[Function, str]:
-    modules = [importlib.import_module(f"rushlight{namespace}") for namespace in _NAMESPACES]
     return {
         function: f"{alias_of(module.__name__)}.{name}"
-        for module in reversed(modules)
+        for module in reversed(_modules())
         for name, function in vars(module).items()
         if inspect.isfunction(function) and function not in _member_names()
     }

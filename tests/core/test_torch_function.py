@@ -220,6 +220,41 @@ def a_subclass_of_parameter_with_a_handler(library, make):
 
 
 @scenario
+def an_optimizers_writes_reach_the_handler(library, make):
+    class Floored(library.nn.Parameter):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            with library._C.DisableTorchFunctionSubclass():
+                result = func(*args, **(kwargs or {}))
+                if func in (library.Tensor.add_, library.Tensor.sub_):
+                    result.clamp_(min=0.5)
+                return result
+
+    weight = Floored(library.ones(300))
+    optimizer = library.optim.SGD([weight], 0.1)
+    for _ in range(12):
+        optimizer.zero_grad()
+        weight.sum().backward()
+        optimizer.step()
+    return weight
+
+
+@scenario
+def subclasses_with_slots(library, make):
+    class Slotted(library.Tensor):
+        __slots__ = ("unit",)
+
+    class Tagged(library.nn.Parameter):
+        __slots__ = ("tag",)
+
+    weight = Tagged(make(2))
+    x = weight.as_subclass(Slotted)
+    x.unit = "m"
+    (x * x).sum().backward()
+    return kinds(weight, x, x + 1), weight.grad
+
+
+@scenario
 def a_subclass_that_opts_out(library, make):
     class Inert(library.Tensor):
         __torch_function__ = library._C._disabled_torch_function_impl
@@ -256,7 +291,8 @@ def a_subclass_under_transforms_and_custom_functions(library, make):
     (doubled * kept).sum().backward()
     mapped = library.vmap(lambda row: linear(row, weight))(make(3, 2))
     gradient = library.func.grad(lambda row: linear(row, weight).square().sum())(make(2))
-    return kinds(doubled, kept), x.grad, mapped, gradient, library.vmap(library.sin)(x)
+    slope = library.func.jvp(lambda packed: linear(make(2), packed), (weight,), (make(2, 2),))
+    return kinds(doubled, kept), x.grad, slope, mapped, gradient, library.vmap(library.sin)(x)
 
 
 @scenario
@@ -341,7 +377,14 @@ def a_function_of_ones_own(library, make):
     results = cube(x), square(x), cube(make(2))
     functions = library.sin, library.Tensor.sin, library.nn.functional.gelu, library.Tensor.shape.__get__, cube
     asked = [(overrides.resolve_name(each), overrides.is_tensor_method_or_property(each)) for each in functions]
-    return log == [cube, square], results, asked
+    listed = overrides.get_overridable_functions()
+    return (
+        log == [cube, square],
+        results,
+        asked,
+        library.sin in listed[library],
+        library.Tensor.sin in listed[library.Tensor],
+    )
 
 
 @scenario
@@ -428,6 +471,12 @@ def test_a_compiled_function_notices_a_subclass_and_a_mode():
             yield function(make(2, 2), make(2, 2).as_subclass(packed))
 
     assert twins(program, warns=["__torch_function__"]).native_calls
+
+
+def test_a_loop_refuses_to_drop_a_handler():
+    weight = rushlight.ones(2, 2).as_subclass(packed_subclass(rushlight, [8]))
+    with pytest.raises(NotImplementedError, match="Packed"):
+        rushlight.while_loop(lambda state: state.sum() < 9, lambda state: (state * 2,), (weight,))
 
 
 def test_a_deep_copy_keeps_the_class():

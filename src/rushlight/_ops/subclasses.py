@@ -18,7 +18,7 @@ from rushlight._core.call_hook import (
 )
 from rushlight._core.declare import view
 from rushlight._core.errors import ArgumentError, UnsupportedError
-from rushlight._core.interpreters import Arguments
+from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Size
 from rushlight._core.location import user_frame
 from rushlight._core.methods import QUERIES, unhooked_method, wrapped
@@ -38,13 +38,27 @@ alias.vjp("self")(lambda grad: grad)
 
 
 def with_class(fresh: Tensor, cls: type[Tensor]) -> Tensor:
-    """Change the class of a tensor that nothing else refers to yet."""
+    """A tensor that nothing else refers to yet, as one of that class."""
     if not (isinstance(cls, type) and issubclass(cls, Tensor)):
         raise ArgumentError(f"expected Tensor or a subclass of it, got {cls!r}")
     if hasattr(cls, "__torch_dispatch__"):
         raise _no_dispatch(cls)
-    fresh._set_class(cls._subclass or cls)
+    try:
+        fresh._set_class(cls._subclass or cls)
+    except TypeError:  # the class has slots of its own
+        return _remade(fresh, cls)
     return fresh
+
+
+def _remade(fresh: Tensor, cls: type[Tensor]) -> Tensor:
+    if fresh._is_wrapper:
+        raise UnsupportedError(f"a transform cannot follow a {cls.__name__}, since that class has __slots__")
+    made = object.__new__(cls)
+    for name in set(Tensor.__slots__) - {"__weakref__"}:
+        object.__setattr__(made, name, getattr(fresh, name))
+    if thread.observer is not None:
+        thread.observer.aliased(made, fresh)
+    return made
 
 
 def _no_dispatch(cls: type[Tensor]) -> UnsupportedError:

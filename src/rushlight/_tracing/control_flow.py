@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from rushlight._core import dtypes, guards, pytree
-from rushlight._core.errors import CaptureError, RushlightError, ShapeError
+from rushlight._core.call_hook import has_own_handler
+from rushlight._core.errors import CaptureError, RushlightError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import layout
 from rushlight._core.op import tracer_for
@@ -37,7 +38,7 @@ def while_loop(cond_fn: Callable[..., Tensor], body_fn: Callable[..., Any], carr
     tensor(243)
     """
     spreads = isinstance(carried, (tuple, list))
-    initial, structure = _tensors(tuple(carried) if spreads else (carried,), "a loop's state")
+    initial, structure = _carried(tuple(carried) if spreads else (carried,), "a loop's state")
 
     def test(*state: Tensor) -> list[Tensor]:
         return [_condition(cond_fn(*pytree.unflatten(structure, state)))]
@@ -129,8 +130,8 @@ def _scan(
     reverse: bool,
     protected: Callable[[Sequence[Tensor]], list[Tensor]],
 ) -> tuple[Any, Any]:
-    initial, carry_structure = _tensors(init, "init")
-    sequences, x_structure = _tensors(xs, "xs")
+    initial, carry_structure = _carried(init, "init")
+    sequences, x_structure = _carried(xs, "xs")
     lengths = {each.size(dim) for each in sequences if each.ndim}
     if len(lengths) != 1 or not all(each.ndim for each in sequences):
         raise ShapeError(
@@ -209,6 +210,14 @@ def _tensors(tree: Any, what: str) -> tuple[list[Tensor], Any]:
         if not isinstance(leaf, Tensor):
             raise TypeError(f"{what} must hold only tensors, got {type(leaf).__name__}")
     return list(leaves), structure
+
+
+def _carried(tree: Any, what: str) -> tuple[list[Tensor], Any]:
+    """The same for what a loop's body is given, which gets plain tensors in their place."""
+    leaves, structure = _tensors(tree, what)
+    for leaf in filter(has_own_handler, leaves):
+        raise UnsupportedError(f"{what} cannot hold a {type(leaf).__name__}, whose __torch_function__ would be lost")
+    return leaves, structure
 
 
 def _condition(value: Any) -> Tensor:

@@ -51,7 +51,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     if current.varies((tensor, tangent)):
         raise TransformError("a primal or a tangent already has a tangent of its own")
     with using(transforms=current.below):
-        return current.dual(*current.inner((tensor, tangent)))
+        return current.given(*current.inner((tensor, tangent)))
 
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:

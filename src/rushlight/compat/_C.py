@@ -6,8 +6,11 @@ from typing import ClassVar
 
 from rushlight._core.call_hook import no_override as _disabled_torch_function_impl
 from rushlight._core.interpreters import Disabled, thread
+from rushlight._core.tensor import Tensor
 
-__all__ = ["DisableTorchFunction", "DisableTorchFunctionSubclass", "_disabled_torch_function_impl"]
+__all__ = ["DisableTorchFunction", "DisableTorchFunctionSubclass", "TensorBase", "_disabled_torch_function_impl"]
+
+TensorBase = _TensorBase = Tensor
 
 
 class _Disabling:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._core.call_hook import has_own_handler, hook_users
 from rushlight._core.errors import CaptureError
-from rushlight._core.interpreters import Deferral
+from rushlight._core.interpreters import Deferral, thread
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import without_history
 
@@ -66,6 +67,8 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
             switches.append((key, value if value is None or isinstance(value, str) else _UNKNOWN))
     if not all(isinstance(each, Tensor) for each in written):
         return False
+    if hook_users and (thread.modes or any(map(has_own_handler, (*written, *grads)))):
+        return False  # a handler must see each op
     if 1 in (numbers.get(("betas", 0)), numbers.get(("betas", 1))):
         return False  # where a schedule has taken it. Correcting the bias then divides by zero, which must raise.
     update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))

@@ -65,7 +65,7 @@ def _mapping(kind: type) -> Node:
 
 _BUILT_IN: dict[Any, Node] = {
     **{kind: _sequence(kind) for kind in (tuple, list, Size)},
-    **{kind: _sequence(kind._make) for kind in RESULT_TYPES.values()},
+    **{kind: _sequence(kind._make) for kind in RESULT_TYPES.values()},  # type: ignore[attr-defined]
     **{kind: _mapping(kind) for kind in (dict, OrderedDict)},
     namedtuple: Node(lambda tree: (tree, type(tree)), lambda values, kind: kind(*values)),
 }

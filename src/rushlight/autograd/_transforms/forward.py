@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes, pytree
+from rushlight._core.call_hook import class_of, overrides, unhooked
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import Arguments
@@ -64,6 +65,14 @@ class Forward(Level):
         if tangent.shape != primal.shape:
             tangent = tangent.expand(primal.shape)
         return Dual(self, primal, clone_as(tangent.to(primal.dtype), primal._layout.packed().strides))
+
+    def given(self, primal: Tensor, tangent: Tensor) -> Tensor:
+        """The dual of one of the user's tensors, which keeps its class."""
+        with unhooked():
+            dual: Tensor = self.dual(primal, tangent)
+        if overrides(primal):
+            dual._set_class(class_of(primal))
+        return dual
 
     def varying(self, tensor: Tensor) -> Wrapper:
         return self.dual(tensor, self.tangent(tensor))
@@ -189,7 +198,7 @@ def push_forward(
     If it `fills`, a tensor that does not depend on the primals gets zeros.
     """
     level = Forward()
-    duals = level.dual(tuple(primals), tuple(tangents))
+    duals = tuple(map(level.given, primals, tangents))
     with level.entered():
         leaves, spec = pytree.flatten(function(*duals), registered=True)
         with level.suspended():
