@@ -95,7 +95,9 @@ class PointwiseOp(KernelOp):
     def evaluate(self, args: Arguments) -> Tensor:
         typing, operands = self._operands(args)
         result = QUIET.copy().run(self.kernel, *operands)
-        return adopt(result, typing.result) if typing.uniform else quietly(adopt, result, typing.result)
+        if getattr(result, "dtype", None) is typing.result.dtype._numpy:
+            return adopt(result, typing.result)
+        return quietly(adopt, result, typing.result)
 
     def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
         """Compute straight into the first argument, if it has the result's shape and dtype."""

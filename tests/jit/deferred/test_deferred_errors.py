@@ -118,6 +118,12 @@ def test_the_gradient_of_a_determinant_with_nan_does_not_raise():
         assert matrix.grad.isnan().all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_result_that_overflows_its_dtype_gives_no_warning():
+    with fresh_deferred():
+        assert rushlight.special.hermite_polynomial_he(rushlight.tensor(300.0), 30).item() == math.inf
+
+
 def test_generators_contexts_and_finally_see_the_error_where_it_arises():
     @contextlib.contextmanager
     def noting():
