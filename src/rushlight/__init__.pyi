@@ -367,9 +367,9 @@ def concat(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = Non
 def concatenate(tensors: Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors along an existing dimension. An empty vector may stand among tensors of any shape."""
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate, which is computed at once. A real tensor is its own."""
+    """A view of the complex conjugate. A real tensor is its own."""
 def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The complex conjugate. A real tensor is its own."""
+    """The complex conjugate, in memory of its own. A real tensor is its own."""
 def constant_pad_nd(input: Tensor, pad: Sequence[_int], value: _float | Tensor = 0, *, out: Tensor | None = None) -> Tensor:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
 contiguous_format: MemoryFormat
@@ -742,13 +742,13 @@ def inverse(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def is_complex(input: Tensor) -> _bool:
     """Whether the dtype is a complex one."""
 def is_conj(input: Tensor) -> _bool:
-    """False, since no conjugation or negation is ever pending."""
+    """Whether it is a view that conjugates the complex numbers in its memory."""
 def is_floating_point(input: Tensor) -> _bool:
     """Whether the dtype is a floating-point one."""
 def is_inference(input: Tensor) -> _bool:
     """Whether `inference_mode` made the tensor unfit for autograd. It does so to none here."""
 def is_neg(input: Tensor) -> _bool:
-    """False, since no conjugation or negation is ever pending."""
+    """Whether it is a view that negates numbers in its memory, as `z.conj().imag` does."""
 def is_nonzero(input: Tensor) -> _bool:
     """Whether the only element is not zero."""
 def is_same_size(input: Tensor, other: Tensor) -> _bool:
@@ -1130,9 +1130,9 @@ def reshape(input: Tensor, *shape: _int) -> Tensor:
 def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """`resize_` to the shape of another tensor."""
 def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself, since no conjugation or negation is ever pending."""
+    """A copy if `is_conj()`, and otherwise the tensor itself."""
 def resolve_neg(input: Tensor) -> Tensor:
-    """The tensor itself, since no conjugation or negation is ever pending."""
+    """A copy if `is_neg()`, and otherwise the tensor itself."""
 def result_type(tensor: Tensor | _float, other: Tensor | _float) -> DType:
     """The dtype that arithmetic on two tensors or numbers gives."""
 def rms_norm(input: Tensor, normalized_shape: Sequence[_int], weight: Tensor | None = None, eps: _float | None = None) -> Tensor:

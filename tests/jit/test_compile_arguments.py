@@ -101,6 +101,7 @@ def test_memory_shared_through_numpy():
     assert twins(program, warns=["another tensor"]).native_calls == 2
 
 
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
 def test_read_only_memory_is_not_written():
     def program(compile):
         function, memory = compile(lambda x: x.add_(1)), np.zeros(4, np.float32)

@@ -234,6 +234,7 @@ def test_results_do_not_share_a_buffer_that_the_implementation_keeps():
         ("Tensor(a)", lambda x: x, "returns a view"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
 def test_results_are_checked(returns, implementation, message):
     with pytest.raises(RuntimeError, match=f"mine::op.* {message}"):
         defined(f"(Tensor x) -> {returns}", implementation)(rushlight.ones(2))

@@ -82,7 +82,7 @@ def test_reversed_arrays_are_copied_or_refused():
 
 
 def test_a_read_only_array_is_never_written():
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(ValueError, match="read-only"), pytest.warns(UserWarning, match="not writable"):
         rushlight.from_numpy(np.frombuffer(bytes(8))).add_(1)
 
 

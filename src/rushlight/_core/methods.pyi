@@ -377,9 +377,9 @@ class Methods:
     def combinations(self, r: _int = 2, with_replacement: _bool = False) -> Tensor:
         """A row for each choice of `r` of a vector's elements, in the order of `itertools.combinations`."""
     def conj(self) -> Tensor:
-        """The complex conjugate, which is computed at once. A real tensor is its own."""
+        """A view of the complex conjugate. A real tensor is its own."""
     def conj_physical(self) -> Tensor:
-        """The complex conjugate. A real tensor is its own."""
+        """The complex conjugate, in memory of its own. A real tensor is its own."""
     def conj_physical_(self) -> Self:
         """In-place form of `conj_physical`."""
     def contiguous(self, *, memory_format: MemoryFormat = ...) -> Tensor:
@@ -723,7 +723,7 @@ class Methods:
     def is_complex(self) -> _bool:
         """Whether the dtype is a complex one."""
     def is_conj(self) -> _bool:
-        """False, since no conjugation or negation is ever pending."""
+        """Whether it is a view that conjugates the complex numbers in its memory."""
     def is_contiguous(self, *, memory_format: MemoryFormat = ...) -> _bool:
         """Whether the elements lie without gaps in the given order, by default row-major."""
     def is_floating_point(self) -> _bool:
@@ -743,7 +743,7 @@ class Methods:
     def is_mps(self) -> _bool:
         """Whether the tensor is on an Apple GPU. None here is."""
     def is_neg(self) -> _bool:
-        """False, since no conjugation or negation is ever pending."""
+        """Whether it is a view that negates numbers in its memory, as `z.conj().imag` does."""
     @property
     def is_nested(self) -> _bool:
         """Whether the tensor is a list of tensors of different shapes. None here is."""
@@ -1160,16 +1160,16 @@ class Methods:
         """The same elements in the shape of `other`."""
     @overload
     def resize_(self, size: Sequence[_int], *, memory_format: MemoryFormat | None = None) -> Self:
-        """See the storage in another shape, moving to a larger one if need be. New elements are not to be relied on."""
+        """See the storage in another shape. If it has to grow, views follow it. New elements are not to be relied on."""
     @overload
     def resize_(self, *size: _int, memory_format: MemoryFormat | None = None) -> Self:
-        """See the storage in another shape, moving to a larger one if need be. New elements are not to be relied on."""
+        """See the storage in another shape. If it has to grow, views follow it. New elements are not to be relied on."""
     def resize_as_(self, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Self:
         """`resize_` to the shape of another tensor."""
     def resolve_conj(self) -> Tensor:
-        """The tensor itself, since no conjugation or negation is ever pending."""
+        """A copy if `is_conj()`, and otherwise the tensor itself."""
     def resolve_neg(self) -> Tensor:
-        """The tensor itself, since no conjugation or negation is ever pending."""
+        """A copy if `is_neg()`, and otherwise the tensor itself."""
     def retain_grad(self) -> None:
         """Let backward passes fill `.grad` of this result, as they do for a leaf."""
     @property

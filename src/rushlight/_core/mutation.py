@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import DTypeError, RushlightError, ShapeError
+from rushlight._core.indirect import Conjugated, ReadOnly, origin
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides
 from rushlight._core.op import QUIET, Op, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
+from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
+
+
+class _ReadOnlyError(RushlightError, ValueError):
+    """The target's memory cannot be changed."""
 
 
 class Write(Op):
@@ -35,6 +41,11 @@ class Write(Op):
     def execute(self, args: Arguments, tensors: Any) -> Tensor:
         target, source = args
         check_writable(target._layout)
+        if type(origin(target._storage)) is ReadOnly:
+            raise _ReadOnlyError(
+                "this tensor shares the memory of a read-only array or buffer, so it cannot be written to; "
+                "clone() it first, or make it with tensor(), which copies"
+            )
         if source._layout.shape != target._layout.shape:
             broadcast_strides(source._layout, target._layout.shape)
         super().execute(args, tensors)
@@ -42,7 +53,11 @@ class Write(Op):
         return target
 
     def evaluate(self, args: Arguments) -> None:
-        quietly(np.copyto, args[0]._array, readable(args[1]), "unsafe")
+        target, values = args[0], readable(args[1])
+        if type(target._storage) is Conjugated:
+            quietly(target._storage.store, values, target._layout, target._offset)
+        else:
+            quietly(np.copyto, target._array, values, "unsafe")
 
 
 copy_into = Write("_copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)")
@@ -91,7 +106,7 @@ class InPlace(Op):
             if unknown or any(args[at] is target for rule in op.rules for at in rule.saves if at < len(args)):
                 old = target.clone()  # the derivative may need what is about to be overwritten
                 args = tuple(old if arg is target else arg for arg in args)
-        elif op.inplace_kernel is not None and _is_plain(tensors):
+        elif op.inplace_kernel is not None and type(target._storage) is Storage and _is_plain(tensors):
             check_writable(target._layout)
             self.evaluate(args) if thread.deferral is None else thread.deferral.apply(self, args)
             target._version_counter[0] += 1

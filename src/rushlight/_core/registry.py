@@ -160,8 +160,11 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
     if out.shape != result.shape:
         if out.numel():
             raise ShapeError(f"out= must be empty or of shape {tuple(result.shape)}, got {tuple(out.shape)}")
-        guards.restructure(out, "shape")
-        out._point_at(result.new_empty(result.shape, dtype=out.dtype))
+        if (memory := out._storage.array) is not None and memory.size:  # which its views must see written
+            out.resize_(result.shape)
+        else:
+            guards.restructure(out, "shape")
+            out._point_at(result.new_empty(result.shape, dtype=out.dtype))
     return copy_into.apply((out, result))
 
 

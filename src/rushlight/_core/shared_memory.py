@@ -7,7 +7,6 @@ receiver of a message fetches a descriptor from the sender.
 from __future__ import annotations
 
 import contextlib
-import gc
 import multiprocessing
 import os
 import pickle
@@ -21,10 +20,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core import guards
+from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array, Storage
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, is_only_user, move_users
 
 if TYPE_CHECKING:
     from multiprocessing.heap import Arena
@@ -53,7 +52,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_shared(storage: Storage) -> bool:
-    return storage in _segments
+    return origin(storage) in _segments
 
 
 def share(tensor: Tensor) -> None:
@@ -62,9 +61,8 @@ def share(tensor: Tensor) -> None:
 
 
 def _shared_for(tensor: Tensor) -> Storage:
-    """Most tensors are their storage's only user, which spares a search of the heap for others."""
-    is_alone = sys.getrefcount(tensor._storage) == 2  # the tensor's reference and the argument's
-    return _shared(tensor._storage, tensor if is_alone else None)
+    is_alone = is_only_user(tensor) and type(tensor._storage) is not Conjugated
+    return _shared(origin(tensor._storage), tensor if is_alone else None)
 
 
 def _shared(storage: Storage, only_user: Tensor | None = None) -> Storage:
@@ -78,13 +76,7 @@ def _shared(storage: Storage, only_user: Tensor | None = None) -> Storage:
             return _moved_to.get(storage, storage)
         segment = _Segment(os.urandom(16), Arena(max(array.nbytes, 1)), is_requested=False)
         shared = _attach(segment, array.shape, array.dtype)
-        # A storage keeps no list of its tensors, each of which holds an array over the old memory.
-        users = gc.get_referrers(storage) if only_user is None else [only_user]
-        shared.memory[...] = storage.array  # type: ignore[index]
-        for user in users:
-            if isinstance(user, Tensor) and user._storage is storage:
-                guards.restructure(user, "data")
-                user._storage, user._window = shared, shared.window(user._layout, user._offset)
+        move_users(storage, shared, only_user)
         _moved_to[storage] = shared
         return shared
 

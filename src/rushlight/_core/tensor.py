@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -11,6 +12,7 @@ from rushlight._core import dtypes, guards, versions
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
+from rushlight._core.indirect import Conjugated
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
@@ -75,6 +77,8 @@ class Tensor(Methods):
         if storage.pending is not None:
             storage.pending.flush()
         if self._window is None:
+            if type(storage) is Conjugated:
+                return storage.elements(self._layout, self._offset)
             self._window = storage.window(self._layout, self._offset)
         return self._window
 
@@ -207,6 +211,26 @@ def adopt(array: Any, layout: Layout) -> Tensor:
 def holding(array: Array) -> Tensor:
     """A tensor that owns a fresh array."""
     return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
+
+
+def is_only_user(tensor: Tensor) -> bool:
+    """Whether nothing else refers to its storage, as is usual. That spares `move_users` a search of the heap."""
+    return sys.getrefcount(tensor._storage) == 2  # the tensor's reference and the argument's
+
+
+def move_users(old: Storage, new: Storage, only_user: Tensor | None = None) -> None:
+    """Copy a storage to the start of another, and point every tensor on it there."""
+    # A storage keeps no list of its tensors, each of which holds an array over the old memory.
+    users = gc.get_referrers(old) if only_user is None else [only_user]
+    source, target = old.array, new.array
+    assert source is not None and target is not None
+    target.reshape(-1).view(np.uint8)[: source.nbytes] = source.reshape(-1).view(np.uint8)
+    for user in users:
+        if type(user) is Conjugated:
+            user.source = new
+        elif isinstance(user, Tensor) and user._storage is old:
+            guards.restructure(user, "data")
+            user._storage, user._window = new, new.window(user._layout, user._offset)
 
 
 def layouts_of(value: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import pytree, versions
+from rushlight._core.indirect import origin
 from rushlight._core.tensor import Tensor
 from rushlight._jit.places import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
@@ -39,7 +40,7 @@ class Effects:
         wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
         grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
         users = collections.Counter(
-            each._storage for each in (*wanted, *(grad for _, grad in grads)) if each is not None
+            origin(each._storage) for each in (*wanted, *(grad for _, grad in grads)) if each is not None
         )
         pooled = [
             (owner, grad) for owner, grad in grads if _can_pool(owner, grad, recorder) and users[grad._storage] == 1

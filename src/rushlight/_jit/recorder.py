@@ -15,6 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.errors import DomainError
 from rushlight._core.guards import Selection
+from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
@@ -153,7 +154,7 @@ class Recorder(Tracer):
             if isinstance(op, KernelOp) and (op.can_fail or (op.can_fail_on_integers and type(error) is DomainError)):
                 self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())
             raise
-        if op.mutates and args[0]._storage in self.borrowed_storages:
+        if op.mutates and origin(args[0]._storage) in self.borrowed_storages:
             self.unreplayable("it writes to a NumPy array through a tensor that it made of it")
         if len(self.graph.nodes) > limits.MOST_NODES:
             self.unreplayable(limits.too_large())
@@ -180,7 +181,7 @@ class Recorder(Tracer):
             self._backward_call, self._differentiated = outer
 
     def cell_of(self, tensor: Tensor) -> Cell:
-        cell = self.cells.get(tensor._storage) or self.region_of(tensor).cell
+        cell = self.cells.get(origin(tensor._storage)) or self.region_of(tensor).cell
         assert cell is not None
         return cell
 
@@ -189,14 +190,14 @@ class Recorder(Tracer):
         known = id(tensor)
         if known in self.outsiders or known in self._input_regions:
             return True
-        return known not in self.aliases and tensor._storage not in self.cells and tensor._array is not None
+        return known not in self.aliases and origin(tensor._storage) not in self.cells and tensor._array is not None
 
     def region_of(self, tensor: Tensor) -> Region:
         alias = self.aliases.get(id(tensor))
         region = alias[1] if alias else self.outsider(tensor).region
         item = tensor.dtype.itemsize  # a view of complex numbers as reals counts in other units than its region
         start, span = tensor._offset * item - region.start * region.layout.dtype.itemsize, tensor._layout.span * item
-        if tensor._storage is not region.storage or (span and not 0 <= start <= region.nbytes - span):
+        if origin(tensor._storage) is not origin(region.storage) or (span and not 0 <= start <= region.nbytes - span):
             self.unreplayable(_BEYOND)
             return self._opened(self._whole_storage(tensor))
         return region
@@ -206,6 +207,8 @@ class Recorder(Tracer):
         if found is None:
             if has_own_handler(tensor):  # even if that is disabled for now
                 self.unreplayable(f"it uses a {type(tensor).__name__}, which has a __torch_function__")
+            if type(tensor._storage) is Conjugated:
+                self.unreplayable("it uses a conj() view from outside the call; use resolve_conj() of it")
             source, region = self._input_regions.get(id(tensor)) or (tensor, self._whole_storage(tensor))
             with using(tracer=None, observer=None):  # a view may have to catch up with its base's history
                 state = tensor_state(tensor)
@@ -238,7 +241,7 @@ class Recorder(Tracer):
         return region
 
     def aliased(self, alias: Tensor, tensor: Tensor) -> None:
-        if self.problem is None and tensor._array is not None and tensor._storage not in self.cells:
+        if self.problem is None and tensor._array is not None and origin(tensor._storage) not in self.cells:
             region = self.region_of(tensor)
             if self.aliases.setdefault(id(alias), (alias, region))[1] is not region:
                 self.unreplayable(_BEYOND)
@@ -324,7 +327,7 @@ class Recorder(Tracer):
         result, tensors, arrays = run_foreign(code, call)
         arrays += [each._array for each in tensors]
         written = [region.storage.array for region in self.regions if region.written]
-        if any(each._storage in self.cells for each in tensors) or any(
+        if any(origin(each._storage) in self.cells for each in tensors) or any(
             np.may_share_memory(one, other) for one in arrays for other in written
         ):
             self.unreplayable(f"{name} reaches a tensor that the step has written; pass that to it as an argument")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rushlight._core.guards import Selection
+from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
@@ -47,15 +48,18 @@ class _Alias:
     version_sharer: int | None
     requires_grad: bool
     fresh: bool
+    is_conjugated: bool
 
     def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         if self.output is None:
             anchor = made[self.anchor]
-            storage = anchor._storage
+            storage = origin(anchor._storage)
             offset = (anchor._offset * anchor._layout.dtype.itemsize + self.offset) // self.layout.dtype.itemsize
         else:
             storage, offset = storages[self.output], self.offset
         tensor = made[self.register] = tensor_over(storage, self.layout, offset, self.kind)
+        if self.is_conjugated:
+            tensor._storage, tensor._window = Conjugated(storage, self.layout.dtype.to_complex()), None
         tensor._requires_grad, tensor._fresh = self.requires_grad, self.fresh
         if self.version_sharer is not None:
             tensor._version_counter = made[self.version_sharer]._version_counter
@@ -195,10 +199,10 @@ class Blueprint:
             raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
         if link := recorder.selections.link_to_outside(tensor, recorder.cells):
             return self._add_view_at(tensor, link.source, link.selection)
-        origin = recorder.selections.origin(tensor)._storage
-        if origin is not tensor._storage and (origin not in recorder.cells or len(self._parts[origin]) > 1):
+        whole = recorder.selections.origin(tensor)._storage
+        if whole is not tensor._storage and (whole not in recorder.cells or len(self._parts[whole]) > 1):
             raise Unreplayable("it returns x[i] for a tensor i along with x, or a part of x[i]; clone() it")
-        if tensor._storage in recorder.borrowed_storages:
+        if origin(tensor._storage) in recorder.borrowed_storages:
             raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
         node = tensor.grad_fn
         # Whether a tensor is a view shows only if something else of its base's can be seen.
@@ -213,11 +217,11 @@ class Blueprint:
     def _add_alias(self, tensor: Tensor, kind: type[Tensor], requires_grad: bool) -> int:
         recorder, counter = self.recorder, tensor._version_counter
         output, anchor, offset = None, -1, tensor._offset
-        if tensor._storage in recorder.cells:
-            if tensor._storage not in self._output_of:
-                self._output_of[tensor._storage] = len(self.outputs)
-                self.outputs.append(recorder.contents(recorder.cells[tensor._storage]))
-            output, sharer = self._output_of[tensor._storage], self._version_sharers.get(id(counter))
+        if (storage := origin(tensor._storage)) in recorder.cells:
+            if storage not in self._output_of:
+                self._output_of[storage] = len(self.outputs)
+                self.outputs.append(recorder.contents(recorder.cells[storage]))
+            output, sharer = self._output_of[storage], self._version_sharers.get(id(counter))
         else:
             region = recorder.region_of(tensor)
             neighbours = [each for each in recorder.outsiders.values() if each.region is region]
@@ -229,7 +233,7 @@ class Blueprint:
         register = self._new_register()
         self._version_sharers.setdefault(id(counter), register)
         fields = kind, tensor._layout, offset, output, anchor, sharer, requires_grad, tensor._fresh
-        self.steps.append(_Alias(register, *fields))
+        self.steps.append(_Alias(register, *fields, storage is not tensor._storage))
         return register
 
     def _add_view(self, tensor: Tensor) -> int:
@@ -264,7 +268,7 @@ class Blueprint:
 
 
 def _gives(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:
-    if anchor._storage is not expected._storage:
+    if origin(anchor._storage) is not origin(expected._storage):
         return False
     try:
         with plainly():

@@ -62,10 +62,11 @@ def tensor_key(tensor: Tensor) -> tuple[Any, ...]:
     """All that decides which ops a tensor sets off. Where its elements lie is left out."""
     view = tensor._view
     if tensor._node is None and (view is None or not view.base._requires_grad):
-        return type(tensor), tensor._layout, tensor._requires_grad
+        return type(tensor), type(tensor._storage), tensor._layout, tensor._requires_grad
     node = tensor.grad_fn
     history = None if node is None else node._hooks is not None
-    return type(tensor), tensor._layout, tensor.requires_grad, history, view is not None and view.base._requires_grad
+    kinds = type(tensor), type(tensor._storage)
+    return *kinds, tensor._layout, tensor.requires_grad, history, view is not None and view.base._requires_grad
 
 
 class Description(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.indirect import Conjugated
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, dense_strides, layout
 from rushlight._core.methods import method
@@ -97,7 +98,7 @@ def polar(magnitude: Tensor, angle: Tensor) -> Tensor:
 @composite("real(Tensor(a) self) -> Tensor(a)", variants="function")
 def real(z: Tensor) -> Tensor:
     """A view of the real parts. A real tensor is its own."""
-    return view_as_real(z).select(-1, 0) if z.dtype.is_complex else z
+    return view_as_real(z.conj() if is_conj.function(z) else z).select(-1, 0) if z.dtype.is_complex else z
 
 
 @composite("imag(Tensor(a) self) -> Tensor(a)", variants="function")
@@ -121,21 +122,36 @@ _add_property(real.function)
 _add_property(imag.function)
 
 
-@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: grad.conj())
+@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: grad.conj_physical())
 def _conj(z: Array) -> Array:
     return np.conjugate(z)
 
 
 @composite("conj_physical(Tensor self) -> Tensor", inplace=True)
 def conj_physical(z: Tensor) -> Tensor:
-    """The complex conjugate. A real tensor is its own."""
+    """The complex conjugate, in memory of its own. A real tensor is its own."""
     return _conj(z) if z.dtype.is_complex else z
+
+
+class Conjugation(Reinterpretation):
+    """A view of the same elements, through a storage that conjugates them."""
+
+    def evaluate(self, args: Arguments) -> Tensor:
+        view = super().evaluate(args)
+        storage = view._storage
+        view._storage = storage.source if type(storage) is Conjugated else Conjugated(storage, view.dtype)
+        view._window = view._storage.window(view._layout, view._offset)
+        return view
+
+
+_conjugate_view = register(Conjugation("_conjugate_view", lambda z: z))
+_conjugate_view.vjp("self")(lambda grad: grad.conj_physical())
 
 
 @composite("conj(Tensor(a) self) -> Tensor(a)")
 def conj(z: Tensor) -> Tensor:
-    """The complex conjugate, which is computed at once. A real tensor is its own."""
-    return conj_physical.function(z)
+    """A view of the complex conjugate. A real tensor is its own."""
+    return _conjugate_view(z) if z.dtype.is_complex else z
 
 
 @composite("adjoint(Tensor(a) self) -> Tensor(a)")
@@ -160,17 +176,28 @@ method(property(mH))
 method(property(H))
 
 
-for _mark in ("conj", "neg"):
+@composite("is_conj(Tensor self) -> bool")
+def is_conj(x: Tensor) -> bool:
+    """Whether it is a view that conjugates the complex numbers in its memory."""
+    return type(x._storage) is Conjugated and x.dtype.is_complex
 
-    @composite(f"resolve_{_mark}(Tensor(a) self) -> Tensor(a)")
-    def _resolved(x: Tensor) -> Tensor:
-        """The tensor itself, since no conjugation or negation is ever pending."""
-        return x
 
-    @composite(f"is_{_mark}(Tensor self) -> bool")
-    def _is_pending(x: Tensor) -> bool:
-        """False, since no conjugation or negation is ever pending."""
-        return False
+@composite("is_neg(Tensor self) -> bool")
+def is_neg(x: Tensor) -> bool:
+    """Whether it is a view that negates numbers in its memory, as `z.conj().imag` does."""
+    return type(x._storage) is Conjugated and not x.dtype.is_complex
+
+
+@composite("resolve_conj(Tensor(a) self) -> Tensor(a)")
+def resolve_conj(x: Tensor) -> Tensor:
+    """A copy if `is_conj()`, and otherwise the tensor itself."""
+    return x.clone() if is_conj.function(x) else x
+
+
+@composite("resolve_neg(Tensor(a) self) -> Tensor(a)")
+def resolve_neg(x: Tensor) -> Tensor:
+    """A copy if `is_neg()`, and otherwise the tensor itself."""
+    return x.clone() if is_neg.function(x) else x
 
 
 @composite("angle(Tensor self) -> Tensor")

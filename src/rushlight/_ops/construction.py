@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import numbers
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ from rushlight._core.call_hook import seen_by_modes, unhooked
 from rushlight._core.device import available_device
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, ValueRangeError
+from rushlight._core.indirect import ReadOnly
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
+from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
@@ -28,6 +31,11 @@ from rushlight._ir import primitives
 from rushlight._ops.copies import clone_as
 from rushlight._ops.operands import check_fits, in_dtype
 from rushlight._ops.subclasses import alias, with_class
+
+_NOT_WRITABLE = (
+    "The given NumPy array is not writable, and the tensor shares its memory. A write to the tensor will change the "
+    "array all the same, or raise if that is impossible. Use tensor(), which copies."
+)
 
 
 class _OutOfRangeError(DTypeError, ValueError):
@@ -42,7 +50,7 @@ class FedArray(np.ndarray[Any, Any]):
     @staticmethod
     def of(array: Array) -> FedArray:
         fed = array.view(FedArray)
-        fed.source = from_numpy(array)
+        fed.source = tensor_on(array)
         return fed
 
 
@@ -65,25 +73,35 @@ def tensor(
 
 
 def from_numpy(array: Array, /) -> Tensor:
-    """A tensor that shares the array's memory. If the array is read-only, so is the tensor."""
-    if type(array) is FedArray:
-        return array.source.data
+    """A tensor that shares the array's memory.
+
+    A read-only array gives a warning. If it is a view of one that is writable, as those of pandas are, a write to the
+    tensor changes both. Otherwise a write raises.
+    """
     if not isinstance(array, np.ndarray):
         raise ArgumentError(f"from_numpy expects a NumPy array, got {type(array).__name__}")
+    if not array.flags.writeable:
+        warn(_NOT_WRITABLE)
+    return array.source.data if type(array) is FedArray else tensor_on(array)
+
+
+def tensor_on(array: Array) -> Tensor:
+    """`from_numpy`, for an array that the user has not just handed over."""
     dtype = dtypes.from_numpy(array.dtype)
     if not _can_share(array):
         raise ValueRangeError(
             f"strides must be whole elements and not negative, got {array.strides}; copy() the array first"
         )
     shared = layout(array.shape, dtype, tuple(abs(stride) // array.itemsize for stride in array.strides))
-    if shared.contiguous:
-        storage = Storage(array.view(np.ndarray))
-    else:
+    memory = array.view(np.ndarray)
+    if not memory.flags.writeable:
+        with contextlib.suppress(ValueError):  # which NumPy raises unless the memory's owner is writable
+            memory.flags.writeable = True
+    if not shared.contiguous:
         # As bytes, because NumPy's array interface cannot describe bfloat16.
-        first = array.view(np.ndarray)[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
-        storage = Storage(
-            np.lib.stride_tricks.as_strided(first, (shared.span * array.itemsize,), (1,)).view(array.dtype)
-        )
+        first = memory[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
+        memory = np.lib.stride_tricks.as_strided(first, (shared.span * array.itemsize,), (1,)).view(array.dtype)
+    storage = Storage(memory) if memory.flags.writeable else ReadOnly(memory)
     storage.lend_for_good()  # since whoever has the array may keep it
     result: Tensor = make_tensor(storage, shared, 0, storage.window(shared, 0))
     if thread.observer is not None:

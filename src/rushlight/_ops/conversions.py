@@ -16,7 +16,7 @@ from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._core.untyped_storage import TypedStorage, UntypedStorage
-from rushlight._ops.construction import as_tensor, from_numpy
+from rushlight._ops.construction import as_tensor, tensor_on
 
 _DLPACK_CPU = 1
 
@@ -150,7 +150,7 @@ def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
             f"the last dimension must be contiguous and fill whole elements of {dtype}, "
             f"got {x._layout} with strides {x.stride()}"
         ) from None
-    alias = from_numpy(array)
+    alias = tensor_on(array)
     alias._version_counter = x._version_counter
     return alias
 

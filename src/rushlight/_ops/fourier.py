@@ -119,7 +119,7 @@ class _Transform(NamedTuple):
         # The transforms of a Hermitian signal are the conjugates of those of a real one in the other direction.
         if self.from_real:
             spectrum = _rfft(_resized(x, dims, sizes), dims, _MIRRORED[norm] if self.inverse else norm)
-            return spectrum.conj() if self.inverse else spectrum
+            return spectrum.conj_physical() if self.inverse else spectrum
         z = in_dtype(x, x.dtype.to_complex())
         if self.to_real:
             half = _resized(z if self.inverse else z.conj(), dims, (*sizes[:-1], sizes[-1] // 2 + 1))

@@ -11,12 +11,13 @@ from rushlight._core.declare import composite, factory, view
 from rushlight._core.device import MemoryFormat, available_device
 from rushlight._core.dtypes import DType, get_default_dtype, int64
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, dense_strides, layout
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.storage import Storage
-from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.tensor import Tensor, is_only_user, make_tensor, move_users
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.conversions import UntypedStorage
 from rushlight._ops.copies import strides_in
@@ -120,17 +121,30 @@ _FORMAT = "*, MemoryFormat? memory_format=None) -> Tensor(a!)"
 
 @composite(f"resize_(Tensor(a!) self, SymInt[] size, {_FORMAT}", variants="method")
 def resize_(x: Tensor, size: Shape, memory_format: MemoryFormat | None) -> Tensor:
-    """See the storage in another shape, moving to a larger one if need be. New elements are not to be relied on."""
+    """See the storage in another shape. If it has to grow, views follow it. New elements are not to be relied on."""
     if size == x._layout.shape and memory_format is None:
         return x
     if x.requires_grad:
         raise AutogradError("a tensor that requires grad cannot be resized")
     window = layout(size, x.dtype, strides_in(memory_format, layout(size, x.dtype)))
-    source = x
-    if window.span > x._layout.span and (kept := _capacity(x, "resize_()") - x._offset) < window.span:
-        source = x.new_zeros(window.span)
-        source[: max(kept, 0)] = _restrided(x, (max(kept, 0),), (1,), 0)
-    return _become(x, _restrided(source, size, window.strides, 0))
+    if window.span > x._layout.span and _capacity(x, "resize_()") < x._offset + window.span:
+        _grow(x, x._offset + window.span)
+    return _become(x, _restrided(x, size, window.strides, 0))
+
+
+def _grow(x: Tensor, size: int) -> None:
+    """Move the tensor, with every other on its storage, to one of that many elements."""
+    if thread.transforms:
+        raise UnsupportedError("a transform cannot follow a tensor to other memory")
+    is_alone = is_only_user(x) and type(x._storage) is not Conjugated
+    old = origin(x._storage)
+    assert old.array is not None
+    if old.is_lent() and old.array.size:
+        raise ShapeError(
+            "this storage is not resizable, since an array or another process shares its memory; clone() the tensor"
+        )
+    length = -(-size * x.dtype.itemsize // old.array.itemsize)
+    move_users(old, Storage(np.zeros(length, old.array.dtype)), x if is_alone else None)
 
 
 @composite(f"resize_as_(Tensor(a!) self, Tensor the_template, {_FORMAT}")

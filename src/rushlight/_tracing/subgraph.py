@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError
+from rushlight._core.indirect import origin
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Op
@@ -63,7 +64,7 @@ class SubgraphTracer(Tracer):
     def note(self, tensor: Tensor) -> None:
         if tensor._node is not None and tensor._storage.owner is not self:
             self.outside[tensor._node] = tensor._storage.owner
-        if tensor._storage.owner is None and (base := base_of(tensor))._storage is tensor._storage:
+        if tensor._storage.owner is None and (base := base_of(tensor))._storage is origin(tensor._storage):
             is_tracked = base._requires_grad or not thread.grad_enabled
             self.add_reading(base._storage, Reading(weakref.ref(base), base._layout, base._offset, is_tracked))
 

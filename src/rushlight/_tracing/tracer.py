@@ -15,6 +15,7 @@ from rushlight._core import guards
 from rushlight._core.dtypes import DType, from_numpy
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
+from rushlight._core.indirect import Conjugated, origin, signs
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
@@ -23,6 +24,8 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Value
+from rushlight._ops.arithmetic import mul
+from rushlight._ops.complex_numbers import _conj
 
 _serials = itertools.count()
 
@@ -109,6 +112,16 @@ class Tracer:
 
     def read(self, tensor: Tensor) -> Value:
         """The tensor's current value."""
+        value = self._stored(tensor)
+        return self._conjugate(value, tensor) if type(tensor._storage) is Conjugated else value
+
+    def _conjugate(self, value: Value, tensor: Tensor) -> Value:
+        if value.dtype.is_complex:
+            return self._add(_conj, value)
+        factors = self._add(primitives.constant, primitives.Literal(signs(tensor._layout, tensor._offset)))
+        return self._add(mul, value, self._broadcast(factors, value.shape))
+
+    def _stored(self, tensor: Tensor) -> Value:
         cell = self.cell_of(tensor)
         if tensor._layout is cell.layout and tensor._offset == cell.start:
             return cell.value
@@ -134,14 +147,14 @@ class Tracer:
         return self._window(cell.value, tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order), 0)
 
     def cell_of(self, tensor: Tensor) -> Cell:
-        cell = self.cells.get(tensor._storage) or self.capture(tensor)
+        cell = self.cells.get(origin(tensor._storage)) or self.capture(tensor)
         if thread.observer is not None and tensor._array is not None:
             thread.observer.aliased(next(each.whole for each in self.captures if each.cell is cell), tensor)
         return cell
 
     def capture(self, tensor: Tensor) -> Cell:
         """Make a parameter of the storage under a tensor from outside."""
-        storage, own = tensor._storage, tensor._layout
+        storage, own = origin(tensor._storage), tensor._layout
         owner: Any = storage.owner
         if storage.array is None:
             whole_layout = run_of(owner.cells[storage].layout.numel, owner.cells[storage].layout.dtype, own)
@@ -177,6 +190,8 @@ class Tracer:
             raise CaptureError(f"a result of the graph {self.graph.name!r} cannot be written to a tensor outside it")
         window = target._layout
         new = self._broadcast(self._cast(self.read(source), window.dtype), window.shape)
+        if type(target._storage) is Conjugated:
+            new = self._conjugate(new, target)
         cell = self.cell_of(target)
         if self.eager:
             op.evaluate((target, source))

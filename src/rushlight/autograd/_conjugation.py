@@ -38,7 +38,7 @@ def _is_complex(value: Any) -> bool:
 def _conjugated(grads: Any) -> Any:
     if isinstance(grads, (tuple, list)):
         return tuple(map(_conjugated, grads))
-    return None if grads is None else grads.conj()
+    return None if grads is None else grads.conj_physical()
 
 
 @functools.lru_cache(maxsize=1024)

@@ -14,6 +14,7 @@ from typing import Any
 
 from rushlight._core import generator
 from rushlight._core.errors import CaptureError
+from rushlight._core.indirect import origin
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.location import user_frame
 from rushlight._core.op import KernelOp, Op
@@ -108,7 +109,7 @@ class Recorder(SubgraphTracer):
                 f"the graph {self.graph.name!r} cannot change a tensor from outside it in place; "
                 "make a new node, or assign to a variable"
             )
-        cell = self.cells.get(target._storage)
+        cell = self.cells.get(origin(target._storage))
         if cell and cell.value in self._variable_values() and target._storage.owner is self:
             raise CaptureError("a variable cannot be changed in place; use assign, assign_add or assign_sub")
 
@@ -124,7 +125,7 @@ class Recorder(SubgraphTracer):
         cell = super().capture(tensor)
         if self.parent is None:
             source = self.sources[cell.value] = Outside(
-                self.captures[-1].whole, cell.value, self.readings.setdefault(tensor._storage, {})
+                self.captures[-1].whole, cell.value, self.readings.setdefault(origin(tensor._storage), {})
             )
             if tensor._storage in generator.STATES:
                 self._states[tensor._storage] = source.whole, source
@@ -184,7 +185,7 @@ class Recorder(SubgraphTracer):
                 f"this node belongs to {owner.graph.name!r}, not to the graph {self.graph.name!r} itself"
             )
         cell = self.cell_of(tensor)
-        key = cell.value, cell.layout, tensor._layout, tensor._offset
+        key = cell.value, cell.layout, tensor._layout, tensor._offset, origin(tensor._storage) is tensor._storage
         if key not in self._views:
             with self.lock, self.one_call():
                 self._views[key] = self.read(tensor)

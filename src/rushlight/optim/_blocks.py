@@ -11,6 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.call_hook import hook_users, is_hooked
 from rushlight._core.interpreters import is_plain, thread
 from rushlight._core.op import quietly
+from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 
 Elements = Any
@@ -42,7 +43,8 @@ def _arrays_alike(tensors: Sequence[Tensor]) -> list[Any] | None:
     if not layout.dense or layout.dtype not in (dtypes.float32, dtypes.float64):
         return None
     for tensor in tensors:
-        if tensor._layout is not layout or tensor._write_back is not None or (array := tensor._array) is None:
+        is_direct = tensor._write_back is None and type(tensor._storage) is Storage
+        if tensor._layout is not layout or not is_direct or (array := tensor._array) is None:
             return None
         arrays.append(array)
     return arrays

@@ -166,7 +166,7 @@ def _rebuild_tensor_v3(
     if flags:  # PyTorch conjugates and negates lazily
         if not saved.is_filled:
             raise Refusal("Rushlight reads lazily conjugated tensors only from the zip format")
-        tensor = tensor.conj() if flags.get("conj") else tensor
+        tensor = tensor.conj_physical() if flags.get("conj") else tensor
         tensor = -tensor if flags.get("neg") else tensor
     return tensor.requires_grad_() if requires_grad is True else tensor
 
