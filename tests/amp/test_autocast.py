@@ -160,3 +160,27 @@ def test_a_functions_backward_runs_as_its_forward_did(cast_inputs):
         return list(map(str, seen))
 
     assert dtypes_seen(rushlight) == dtypes_seen(torch)
+
+
+@pytest.mark.parametrize("is_parametrization", [False, True])
+def test_spectral_norm_keeps_its_precision(is_parametrization):
+    def weight(library):
+        library.manual_seed(0)
+        utils = library.nn.utils.parametrizations if is_parametrization else library.nn.utils
+        layer = utils.spectral_norm(library.nn.Linear(3, 4))
+        with library.autocast("cpu"):
+            layer(library.ones(1, 3))
+            return layer.weight
+
+    assert_same(weight(rushlight), weight(torch))
+
+
+def test_it_stays_on_in_the_hooks_of_a_backward_pass_within_it():
+    def dtypes_seen(library):
+        x, seen = library.ones(2, 2, requires_grad=True), []
+        x.register_hook(lambda grad: seen.append(str((grad @ grad).dtype)))
+        with library.autocast("cpu"):
+            x.sin().sum().backward()
+        return seen
+
+    assert dtypes_seen(rushlight) == dtypes_seen(torch)

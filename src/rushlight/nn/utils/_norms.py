@@ -42,7 +42,7 @@ def random_singular_vectors(matrix: Tensor, eps: float) -> list[Tensor]:
 
 def by_largest_singular_value(weight: Tensor, matrix: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """The vectors are copied, since a GAN's second forward pass moves them before the first is differentiated."""
-    return weight / left.clone().dot(matrix @ right.clone())
+    return weight / left.clone().dot(matrix.mv(right.clone()))
 
 
 def check_iterations(count: int) -> None:

@@ -64,8 +64,8 @@ class _SpectralNorm(Module):
 
     def _iterate(self, matrix: Tensor, count: int) -> None:
         for _ in range(count):
-            self._u.copy_(_norms.unit(matrix @ self._v, self.eps))
-            self._v.copy_(_norms.unit(matrix.t() @ self._u, self.eps))
+            self._u.copy_(_norms.unit(matrix.mv(self._v), self.eps))
+            self._v.copy_(_norms.unit(matrix.t().mv(self._u), self.eps))
 
     def forward(self, weight: Tensor) -> Tensor:
         if weight.ndim == 1:

@@ -25,8 +25,8 @@ class SpectralNorm:
         weight, left, right = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
         matrix = _norms.as_matrix(weight, self.dim)
         for _ in range(self.n_power_iterations if do_power_iteration else 0):
-            right.copy_(_norms.unit(matrix.detach().t() @ left, self.eps))
-            left.copy_(_norms.unit(matrix.detach() @ right, self.eps))
+            right.copy_(_norms.unit(matrix.detach().t().mv(left), self.eps))
+            left.copy_(_norms.unit(matrix.detach().mv(right), self.eps))
         return _norms.by_largest_singular_value(weight, matrix, left, right)
 
     def __call__(self, module: Module, inputs: Any) -> None:
