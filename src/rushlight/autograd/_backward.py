@@ -21,6 +21,7 @@ from rushlight.autograd._watching import anomalies, watch
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
 _Edges = Mapping[int, Edge | None] | None  # those of a transform's own tape, by the id of their tensor
+_Reached = list[tuple[Edge, Any]]
 
 
 @overridable
@@ -42,7 +43,7 @@ def backward(
     outer = watch.last_calls
     last_calls = watch.last_calls = {} if outer is None else outer
     try:
-        _store(_run(tensors, grad_tensors, targets, retain_graph, create_graph), create_graph)
+        _store(_run(tensors, grad_tensors, targets, retain_graph, create_graph, stores=True), create_graph)
     finally:
         watch.last_calls = outer
     for call in last_calls if outer is None else ():
@@ -119,8 +120,13 @@ def _run(
     create_graph: bool,
     known: _Edges = None,
     materializes: bool = False,
+    stores: bool = False,
 ) -> dict[Key, tuple[Any, Tensor]]:
-    """Each target that the pass reached, with its gradient."""
+    """Each target that the pass reached, with its gradient. If it `stores`, an error keeps those that are complete."""
+
+    def keep(complete: _Reached) -> None:
+        _store(_finished(complete, create_graph, materializes), create_graph)
+
     outputs = _listed(outputs)
     given = [None] * len(outputs) if seeds is None else _listed(seeds)
     if len(given) != len(outputs):
@@ -130,7 +136,6 @@ def _run(
     roots = [_edge(output, "output", known) for output in outputs]
     retain_graph = create_graph if retain_graph is None else retain_graph
     grads = list(map(_seed, outputs, given))
-    found = {}
     outer, watch.has_targets = watch.has_targets, targets is not None
     try:
         reached = None
@@ -138,10 +143,22 @@ def _run(
             reached = thread.deferral.propagate(roots, grads, targets, retain_graph)
         if reached is None:
             reached = propagate(
-                roots, grads, targets, retain_graph=retain_graph, create_graph=create_graph, keeps_flags=True
+                roots,
+                grads,
+                targets,
+                retain_graph=retain_graph,
+                create_graph=create_graph,
+                keeps_flags=True,
+                on_error=keep if stores else None,
             )
     finally:
         watch.has_targets = outer
+    return _finished(reached, create_graph, materializes)
+
+
+def _finished(reached: _Reached, create_graph: bool, materializes: bool) -> dict[Key, tuple[Any, Tensor]]:
+    """The gradients that exist, after their leaves' hooks."""
+    found = {}
     for edge, gradient in reached:
         target = edge[0]
         if type(gradient) is Conditional:

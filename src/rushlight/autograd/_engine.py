@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,14 @@ def propagate(
     since: int = 0,
     outside: Container[GraphNode] = (),
     keeps_flags: bool = False,
+    on_error: Callable[[list[tuple[Edge, Any]]], None] | None = None,
 ) -> list[tuple[Edge, Any]]:
     """The gradient at each target, by default at every leaf. `since` and `outside` bound it as in `reachable`.
 
     The hooks on the outputs of the other nodes run here. Those of leaves are left to whoever finishes the pass.
     A gradient that exists on only some runs of a graph is a `Conditional` if the caller `keeps_flags`. Otherwise it is
-    `settled`, and if it cannot be, zeros stand for None.
+    `settled`, and if it cannot be, zeros stand for None. If a node or a hook raises, `on_error` first gets the
+    gradients that were complete by then.
     """
     oldest = since
     if targets and not any(isinstance(target, Tensor) for target, _ in targets):
@@ -107,33 +109,40 @@ def propagate(
         for root, grad in zip(roots, grads, strict=True):
             deliver(root, grad, None)
         for node in reversed(nodes) if thread.observer is None else thread.observer.going_through(reversed(nodes)):
-            if flagged:
-                flags.settle_for(node)
-            if node._hooks is not None:
-                _run_hooks(node, node._hooks, sums)
-            needs = [True] * len(node._edges) if plan is None else plan.get(node)
-            if needs is None:
-                continue
-            arrived: list[Tensor | None] = []
-            reached = False
-            for index in range(len(node._layouts)):
-                key = id(node), index
-                if key in sums:
-                    reached = True
-                    owned.pop(key, None)
-                    arrived.append(sums[key] if key in wanted else sums.pop(key))
-                else:
-                    arrived.append(None)
-            if reached:
-                is_watched = node._hooks is not None or anomalies.enabled
-                given: Sequence[Gradient]
+            try:
                 if flagged:
-                    given = flags.through(node, arrived, functools.partial(watched_backward, node, needs=needs))
-                else:
-                    given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
-                for position, sent in enumerate(given):
-                    if sent is not None and needs[position]:
-                        deliver(node._edges[position], sent, node)
+                    flags.settle_for(node)
+                if node._hooks is not None:
+                    _run_hooks(node, node._hooks, sums)
+                needs = [True] * len(node._edges) if plan is None else plan.get(node)
+                if needs is None:
+                    continue
+                arrived: list[Tensor | None] = []
+                reached = False
+                for index in range(len(node._layouts)):
+                    key = id(node), index
+                    if key in sums:
+                        reached = True
+                        owned.pop(key, None)
+                        arrived.append(sums[key] if key in wanted else sums.pop(key))
+                    else:
+                        arrived.append(None)
+                if reached:
+                    is_watched = node._hooks is not None or anomalies.enabled
+                    given: Sequence[Gradient]
+                    if flagged:
+                        given = flags.through(node, arrived, functools.partial(watched_backward, node, needs=needs))
+                    else:
+                        given = watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
+                    for position, sent in enumerate(given):
+                        if sent is not None and needs[position]:
+                            deliver(node._edges[position], sent, node)
+            except Exception:
+                if on_error is not None:
+                    awaited = {key_of(edge) for each in nodes[: nodes.index(node) + 1] for edge in each._edges}
+                    complete = sums.keys() - awaited - flagged.keys()
+                    on_error([(edge, sums[key_of(edge)]) for edge in targets if key_of(edge) in complete])
+                raise
             if not retain_graph:
                 node.release()
                 node._released = True

@@ -200,6 +200,30 @@ def test_a_loop_that_skips_bad_batches_trains_as_in_eager_mode(fault):
     assert agrees_with_eager(program).native_flushes
 
 
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, fresh_deferred])
+@pytest.mark.parametrize("fault", ["hook", "overwritten", "nan"])
+@pytest.mark.filterwarnings("ignore:Error detected")
+def test_a_backward_pass_that_fails_keeps_the_gradients_that_pytorch_keeps(fault, mode):
+    def refuse(grad):
+        raise RuntimeError
+
+    def gradients(library):
+        early, late, both = leaves = [library.zeros(2, requires_grad=True) for _ in range(3)]
+        late.register_hook(lambda grad: grad * 5)
+        with library.autograd.set_detect_anomaly(fault == "nan"), pytest.raises(RuntimeError):
+            hidden = (early + both).sqrt()
+            if fault == "hook":
+                hidden.register_hook(refuse)
+            loss = (hidden * 0 + late + both).sum()
+            if fault == "overwritten":
+                hidden.detach().add_(1)
+            loss.backward()
+        return [None if each.grad is None else each.grad.tolist() for each in leaves]
+
+    with mode():
+        assert gradients(rushlight) == gradients(torch) == [None, [5, 5], None]
+
+
 SPOILERS = {
     "pruned": lambda weight, group: setattr(weight, "data", rushlight.ones(2, 2)),
     "expanded": lambda weight, group: setattr(weight, "data", rushlight.ones(1).expand(3)),
