@@ -76,6 +76,7 @@ class MemoryFormat(_Symbol):
     contiguous_format = enum.auto()
     preserve_format = enum.auto()
     channels_last = enum.auto()
+    channels_last_3d = enum.auto()
 
 
 class StorageLayout(_Symbol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import sys
 import threading
@@ -43,7 +44,7 @@ class Layout:
 
     __slots__ = (
         *("shape", "dtype", "strides", "size", "ndim", "numel"),
-        *("span", "byte_strides", "order", "contiguous", "dense", "__weakref__"),
+        *("span", "byte_strides", "order", "contiguous", "dense", "channels_last", "__weakref__"),
     )
 
     def __init__(self, shape: Shape, dtype: DType, strides: Shape) -> None:
@@ -63,6 +64,14 @@ class Layout:
         self.contiguous = self._packed_in(range(self.ndim))
         # Whether the elements fill their span, in any order of axes.
         self.dense = self.contiguous or self._packed_in(self.order)
+        # Whether these are images or volumes whose channels are innermost, gaps or not. Many ops keep them so.
+        self.channels_last = self.ndim in (4, 5) and self._has_channels_last()
+
+    def _has_channels_last(self) -> bool:
+        """The stride of an axis of size 1 counts, since it may be all that tells the two formats apart."""
+        order, shape, strides = channels_last_order(self.ndim), self.shape, self.strides
+        nested = all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in itertools.pairwise(order))
+        return nested and self.numel > 0 and 0 < strides[1] < strides[2] * shape[2]
 
     def _packed_in(self, order: Sequence[int]) -> bool:
         packed = dense_strides(self.shape, order)
@@ -102,6 +111,16 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
         strides[axis] = step
         step *= max(shape[axis], 1)
     return tuple(strides)
+
+
+def channels_last_order(ndim: int) -> Shape:
+    """The axes of (N, C, *) from outermost in memory to innermost."""
+    return (0, *range(2, ndim), 1)
+
+
+def image_layout(shape: Shape, dtype: DType, channels_last: bool) -> Layout:
+    """A dense layout, which is row-major unless `channels_last`."""
+    return layout(shape, dtype, dense_strides(shape, channels_last_order(len(shape))) if channels_last else None)
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:

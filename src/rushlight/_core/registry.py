@@ -15,6 +15,7 @@ from rushlight._core.binding import resolve
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import thread
+from rushlight._core.layout import image_layout
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
 from rushlight._core.old_signatures import modernized
@@ -164,7 +165,8 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
             out.resize_(result.shape)
         else:
             guards.restructure(out, "shape")
-            out._point_at(result.new_empty(result.shape, dtype=out.dtype))
+            strides = image_layout(result._layout.shape, out.dtype, result._layout.channels_last).strides
+            out._point_at(result.new_empty_strided(result.shape, strides, dtype=out.dtype))
     return copy_into.apply((out, result))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
-from rushlight._core.layout import Layout, dense_strides, layout
+from rushlight._core.layout import Layout, image_layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
@@ -63,9 +63,7 @@ def windows_map(slide: Slide) -> AxisMap:
 
 
 def _infer_mapped(x: Layout, dim: int, mapping: AxisMap) -> Layout:
-    shape = replaced(x.shape, dim, mapping.sources.array.shape[1])
-    channels_last = x.order == (0, 2, 3, 1) and not x.contiguous and all(x.strides)
-    return layout(shape, x.dtype, dense_strides(shape, x.order if channels_last else None))
+    return image_layout(replaced(x.shape, dim, mapping.sources.array.shape[1]), x.dtype, x.channels_last)
 
 
 def _only_picks(weights: Array) -> bool:

@@ -10,28 +10,21 @@ from __future__ import annotations
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
-from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.layout import Layout, Shape, image_layout, layout
 from rushlight._core.op import Composite
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.convolution_kernels import Sliding, convolve, correlate, spread
+from rushlight._ops.copies import in_format_of
 from rushlight._ops.sliding import Slide
 
-CHANNELS_LAST = (0, 2, 3, 1)
 _GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"
 
 
-def _has_channels_last(x: Layout) -> bool:
-    strides = [x.strides[axis] for axis in CHANNELS_LAST if x.shape[axis] > 1]
-    return not x.contiguous and all(strides) and x.strides[1] < x.strides[2] and strides == sorted(strides)[::-1]
-
-
 def _images(x: Layout, weight: Layout, channels: int, size: Shape) -> Layout:
-    shape = (x.shape[0], channels, *size)
-    follows = x.dtype.is_floating_point and (_has_channels_last(x) or _has_channels_last(weight))
-    return layout(shape, x.dtype, dense_strides(shape, CHANNELS_LAST if follows else None))
+    return image_layout((x.shape[0], channels, *size), x.dtype, x.channels_last or weight.channels_last)
 
 
 def _with_bias(images: Array, bias: Array | None) -> Array:
@@ -166,7 +159,7 @@ def _on_images(
         rows = _on_images(x.unsqueeze(2), weight.unsqueeze(2), bias, (1, *size), sliding, transposed)
         return rows.squeeze(2).contiguous()
     if len(size) == 3:
-        return _on_volumes(x, weight, bias, size, sliding, transposed)
+        return in_format_of(_on_volumes(x, weight, bias, size, sliding, transposed), x, weight)
     return (_conv_transpose if transposed else _conv).apply((x, weight, bias, size, *sliding))
 
 
@@ -185,7 +178,7 @@ def _on_volumes(
     images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))
     volumes = images.unflatten(0, (len(x), windows)).transpose(1, 2)
     if not transposed:
-        return volumes.contiguous()
+        return volumes
     volumes = map_axis(volumes.unflatten(1, (volumes.shape[1] // taps, taps)).flatten(2, 3), 2, transpose_of(depth))
     return volumes if bias is None else volumes + bias[:, None, None, None]
 

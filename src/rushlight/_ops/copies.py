@@ -9,7 +9,7 @@ from rushlight._core.declare import composite, formula, primitive
 from rushlight._core.device import Device, MemoryFormat, available_device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
-from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.layout import Layout, Shape, channels_last_order, dense_strides, image_layout, layout
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
@@ -18,7 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import drops_imaginary, full
 from rushlight._ops.operands import Operand, fill_value, in_dtype
 
-_CHANNELS_LAST = (0, 2, 3, 1)
+_CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
 
 
 @primitive(
@@ -40,11 +40,29 @@ def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
     """The strides of a new tensor that is shaped like another. By default its axes keep their order in memory."""
     if memory_format is MemoryFormat.contiguous_format:
         return dense_strides(like.shape)
-    if memory_format is not MemoryFormat.channels_last:
+    if memory_format is None or memory_format is MemoryFormat.preserve_format:
         return like.strides if like.dense else like.packed().strides
-    if like.ndim != len(_CHANNELS_LAST):
-        raise ShapeError(f"channels_last needs a tensor of 4 dimensions, got shape {like.shape}")
-    return dense_strides(like.shape, _CHANNELS_LAST)
+    if like.ndim != (rank := _CHANNELS_LAST_RANKS[memory_format]):
+        raise ShapeError(f"{memory_format.name} needs a tensor of {rank} dimensions, got shape {like.shape}")
+    return dense_strides(like.shape, channels_last_order(rank))
+
+
+def with_strides(result: Tensor, strides: Shape) -> Tensor:
+    """An op's fresh result with these dense strides, copied only if it has others."""
+    return result if result._layout.strides == strides else clone_as.apply((result, strides))
+
+
+def in_format_of(result: Tensor, *operands: Tensor) -> Tensor:
+    """An op's fresh result with its channels last if any operand has them so, and otherwise row-major."""
+    made, follows = result._layout, any(each._layout.channels_last for each in operands)
+    if made.contiguous and not follows:
+        return result
+    return with_strides(result, image_layout(made.shape, made.dtype, follows).strides)
+
+
+def in_order_of(result: Tensor, x: Tensor) -> Tensor:
+    """An op's fresh result, of x's shape, in the memory order of a copy of x."""
+    return result if x._layout.contiguous else with_strides(result, x._layout.packed().strides)
 
 
 @composite("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
@@ -56,8 +74,8 @@ def clone(x: Tensor, memory_format: MemoryFormat | None) -> Tensor:
 @composite("is_contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> bool", variants="method")
 def is_contiguous(x: Tensor, memory_format: MemoryFormat) -> bool:
     """Whether the elements lie without gaps in the given order, by default row-major."""
-    if memory_format is MemoryFormat.channels_last:
-        return x.ndim == len(_CHANNELS_LAST) and x._layout._packed_in(_CHANNELS_LAST)
+    if rank := _CHANNELS_LAST_RANKS.get(memory_format):
+        return x.ndim == rank and x._layout._packed_in(channels_last_order(rank))
     return x._layout.contiguous
 
 
@@ -73,13 +91,21 @@ def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
     return clone_as(x, strides_in(memory_format, x._layout))
 
 
+def _has_format(x: Layout, memory_format: MemoryFormat) -> bool:
+    """Unlike `is_contiguous`, this tells the formats apart for a tensor that is packed in both."""
+    if memory_format is MemoryFormat.contiguous_format:
+        return x.contiguous and not x.channels_last
+    rank = _CHANNELS_LAST_RANKS.get(memory_format)
+    return rank is None or (x.channels_last and x.ndim == rank)
+
+
 def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
     if x._layout.dtype.is_complex and drops_imaginary(x.dtype, dtype):
         warn(f"converting {x.dtype} to {dtype} discards the imaginary part")
         x, copy = x.real, True
     result = in_dtype(x, dtype)
-    if memory_format is not None and memory_format is not MemoryFormat.preserve_format:
-        result = contiguous.function(result, memory_format)
+    if memory_format is not None and not _has_format(result._layout, memory_format):
+        result = clone.function(result, memory_format)
     return clone.function(x, memory_format) if copy and result is x else result
 
 

@@ -17,11 +17,12 @@ from rushlight._core.binding import to_number
 from rushlight._core.declare import view
 from rushlight._core.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import Layout, Shape, broadcast_shape
+from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides, layout, shared_order
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
 from rushlight._core.tensor import Tensor
+from rushlight._ops.copies import with_strides
 from rushlight._ops.gather import Indices, _gather, positions, scatter_in_place
 from rushlight._ops.joining import stack
 from rushlight._ops.slices import position, spread, spread_array
@@ -193,7 +194,15 @@ class Selection:
         self._shape = tuple([gathered[dim] for dim in self._placing])
 
     def read(self, target: Tensor) -> Tensor:
-        return row_major(permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing))
+        picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
+        source = target._layout
+        if not source.channels_last:
+            return row_major(picked)
+        # The dimensions that are not indexed keep their order in memory.
+        kept = [source.strides[dim] for dim in self.order[len(self.indices) :]]
+        strides = [0] * (picked.ndim - len(kept)) + kept
+        seen = layout(self._shape, source.dtype, tuple([strides[dim] for dim in self._placing]))
+        return with_strides(picked, dense_strides(self._shape, shared_order(self._shape, [seen])))
 
     def write(self, target: Tensor, values: Tensor) -> None:
         scatter_in_place.apply((permuted(target, self.order), self.indices, self.updates(values), False))
@@ -212,7 +221,8 @@ def _trimmed(values: Tensor, ndim: int) -> Tensor:
 
 @method
 def __getitem__(self: Tensor, key: Any) -> Tensor:
-    if isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim and self._layout.ndim:
+    picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
+    if picks_rows and self._layout.ndim and not self._layout.channels_last:
         return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
     try:
         items, advanced = _parsed(self, key)

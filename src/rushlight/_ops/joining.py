@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight._core.declare import composite, primitive, view
 from rushlight._core.errors import BoundsError, ShapeError, ValueRangeError
-from rushlight._core.layout import Layout, Shape, layout, wrap_dim
+from rushlight._core.layout import Layout, Shape, image_layout, wrap_dim
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
@@ -28,7 +28,8 @@ def _infer_cat(parts: tuple[Layout, ...], dim: int) -> Layout:
             raise ShapeError(
                 f"sizes must match except in dimension {dim}, got {first.shape} and, for tensor {place}, {part.shape}"
             )
-    return layout(replaced(first.shape, dim, sum(part.shape[dim] for part in parts)), first.dtype)
+    shape = replaced(first.shape, dim, sum(part.shape[dim] for part in parts))
+    return image_layout(shape, first.dtype, all(part.channels_last for part in parts))
 
 
 @primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True)

@@ -72,4 +72,4 @@ def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
         raise DomainError(f"p must be positive and maxnorm not negative, got {order} and {limit}")
     norms = widened(x).norm(order, [axis for axis in range(x.ndim) if axis != wrap_dim(dim, x.ndim)], True)
     too_long = norms > limit
-    return (x * (limit / (norms.where(too_long, 1) + 1e-7)).where(too_long, 1)).to(x.dtype)
+    return (x * (limit / (norms.where(too_long, 1) + 1e-7)).where(too_long, 1)).to(x.dtype).contiguous()

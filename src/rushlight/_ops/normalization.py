@@ -14,6 +14,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.copies import in_format_of
 from rushlight._ops.moments import array_moments, average, mean_and_variance, tensor_moments
 from rushlight._ops.operands import Operand, in_dtype
 from rushlight._ops.reductions import mean_along, sum_of_products, widened
@@ -195,7 +196,8 @@ def grouped_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | N
     _check_companions(x, (x.shape[1],), weight=weight, bias=bias)
     grouped = widened(x).unflatten(1, (groups, x.shape[1] // groups))
     standard = _standardize(grouped, tuple(range(2, grouped.ndim)), eps, True).flatten(1, 2)
-    return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
+    result = _affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim))
+    return in_format_of(in_dtype(result, x.dtype), x)
 
 
 @composite(
@@ -214,6 +216,7 @@ def instance_norm(
     eps: float,
 ) -> Tensor:
     """`batch_norm` of each sample of (N, C, *) by itself. The running statistics follow the mean over the samples."""
+    x = x.contiguous()
     if not use_input_stats:
         return batch_norm(x, running_mean, running_var, weight, bias, False, momentum, eps)
     count, dims = math.prod(x.shape[2:]), tuple(range(2, x.ndim))

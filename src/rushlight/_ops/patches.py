@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from rushlight._core.declare import composite
 from rushlight._core.errors import ShapeError
-from rushlight._core.layout import Shape
+from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.tensor import Tensor
 from rushlight._ops.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.convolution import per_axis
+from rushlight._ops.copies import clone_as, in_format_of
 from rushlight._ops.sliding import Slide
 from rushlight._ops.views import row_major, shaped
 
@@ -56,11 +57,15 @@ def fold(x: Tensor, size: Shape, kernel: Shape, dilation: Shape, padding: Shape,
     return map_axis(across.flatten(-2), x.ndim, transpose_of(windows_map(columns)))
 
 
-def _rearranged(x: Tensor, split: Shape, order: Shape, merged: Shape) -> Tensor:
-    """A copy whose last dimensions, as many as `merged` has, are split, put in `order` and merged again."""
+def _rearranged(x: Tensor, split: Shape, channels: Shape, pixels: Shape, merged: Shape) -> Tensor:
+    """A copy whose last dimensions are split, and merged again from the pieces at `channels` and then at `pixels`."""
     batch = x.shape[: x.ndim - len(merged)]
-    pieces = x.reshape(*batch, *split).permute(*range(len(batch)), *(len(batch) + dim for dim in order))
-    return shaped(pieces.clone() if pieces.is_contiguous() else row_major(pieces), (*batch, *merged))
+    pieces = x.reshape(*batch, *split).permute(*range(len(batch)), *(len(batch) + dim for dim in channels + pixels))
+    order, first_pixel = None, 1 + len(channels)
+    if x._layout.channels_last and len(batch) == 1:
+        order = (0, *range(first_pixel, pieces.ndim), *range(1, first_pixel))
+    result = shaped(clone_as(pieces, dense_strides(pieces.shape, order)), (*batch, *merged))
+    return result if order is None else in_format_of(result, x)
 
 
 @composite("pixel_shuffle(Tensor input, int upscale_factor) -> Tensor", module="nn")
@@ -70,7 +75,7 @@ def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
         raise ShapeError(f"expected a factor r > 0 and a shape (*, C r², H, W), got {factor} and {tuple(x.shape)}")
     channels, (height, width) = x.shape[-3] // factor**2, x.shape[-2:]
     merged = channels, height * factor, width * factor
-    return _rearranged(x, (channels, factor, factor, height, width), (0, 3, 1, 4, 2), merged)
+    return _rearranged(x, (channels, factor, factor, height, width), (0,), (3, 1, 4, 2), merged)
 
 
 @composite("pixel_unshuffle(Tensor input, int downscale_factor) -> Tensor", module="nn")
@@ -80,7 +85,7 @@ def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
         raise ShapeError(f"expected a factor r > 0 and a shape (*, C, H r, W r), got {factor} and {tuple(x.shape)}")
     channels, height, width = x.shape[-3], x.shape[-2] // factor, x.shape[-1] // factor
     merged = channels * factor**2, height, width
-    return _rearranged(x, (channels, height, factor, width, factor), (0, 2, 4, 1, 3), merged)
+    return _rearranged(x, (channels, height, factor, width, factor), (0, 2, 4), (1, 3), merged)
 
 
 @composite("channel_shuffle(Tensor input, int groups) -> Tensor", module="nn", aliases=["native_channel_shuffle"])
@@ -89,4 +94,4 @@ def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:
         raise ShapeError(f"expected (N, C, L, *) with channels for {groups} equal groups, got {tuple(x.shape)}")
     split = groups, x.shape[1] // groups, *x.shape[2:]
-    return _rearranged(x, split, (1, 0, *range(2, x.ndim)), x.shape[1:])
+    return _rearranged(x, split, (1, 0), tuple(range(2, x.ndim)), x.shape[1:])

@@ -11,6 +11,7 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.copies import in_format_of
 from rushlight._ops.reductions import in_dtype, widened
 from rushlight._ops.selection import keep
 from rushlight._ops.sliding import Grid, Slide, window_max, window_sum
@@ -120,6 +121,7 @@ def _bounds(axis: Slide) -> tuple[Tensor, Tensor]:
 
 def _side_by_side(planes: Tensor, axes: Sequence[Slide], repeat_last: bool) -> tuple[Tensor, Grid]:
     """Adaptive windows as even ones. One that is short is filled with its last element, or with zeros."""
+    given = planes
     for dim, axis in zip((-2, -1), axes, strict=True):
         if axis.windows * axis.taps != axis.length:
             starts, ends = (each[:, None] for each in _bounds(axis))
@@ -127,7 +129,8 @@ def _side_by_side(planes: Tensor, axes: Sequence[Slide], repeat_last: bool) -> t
             planes = planes.index_select(dim, wanted.minimum(ends - 1).flatten())
             if not repeat_last:
                 planes = keep((wanted < ends).view((-1, 1) if dim == -2 else -1), planes)
-    return planes, Grid(*(axis._replace(length=axis.windows * axis.taps) for axis in axes))
+    grid = Grid(*(axis._replace(length=axis.windows * axis.taps) for axis in axes))
+    return planes if planes is given else in_format_of(planes, given), grid
 
 
 def _nothing(planes: Tensor, axes: Sequence[Slide], rank: int) -> Tensor:
@@ -191,7 +194,7 @@ def _declare(rank: int) -> None:
         if not all(axis.windows for axis in axes):
             return _nothing(planes, axes, rank)
         if all(axis.windows == 1 for axis in axes):
-            return x.mean(tuple(range(-rank, 0)), True)
+            return _from_planes(in_format_of(planes.mean((-2, -1), True), planes), rank)
         even, grid = _side_by_side(wide, axes, repeat_last=False)
         counts: Any = grid.taps
         if even is not wide:

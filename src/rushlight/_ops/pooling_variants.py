@@ -14,6 +14,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops import volume_pooling  # noqa: F401  (declares the functions that are built on)
 from rushlight._ops.convolution import per_axis
+from rushlight._ops.copies import in_format_of
 from rushlight._ops.lookups import taken_along
 from rushlight._ops.random import rand
 from rushlight._ops.reductions import in_dtype, widened
@@ -68,7 +69,8 @@ def _declare_unpool(rank: int) -> None:
             raise ValueRangeError(f"output_size must differ from {usual} by less than the stride {stride}, got {size}")
         channels = x.shape[:-rank]
         filled = x.new_zeros(*channels, math.prod(size)).scatter(-1, indices.flatten(-rank), x.flatten(-rank))
-        return shaped(filled, (*channels, *size))
+        filled = shaped(filled, (*channels, *size))
+        return in_format_of(filled, x) if rank == 2 else filled
 
 
 def _random_starts(length: int, count: int, taps: int, samples: Tensor) -> Tensor:

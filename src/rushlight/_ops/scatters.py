@@ -14,6 +14,7 @@ from rushlight._core.limits import iinfo
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.combining import scatter_combined
+from rushlight._ops.copies import in_order_of
 from rushlight._ops.gather import Indices, _gather, _scatter, check, positions, scatter_in_place
 from rushlight._ops.indexing import WHOLE, Selection, split_key
 from rushlight._ops.lookups import at_least_vector, check_index_dtype, coordinates, first, index_vector, positions_along
@@ -32,14 +33,18 @@ class Placement(NamedTuple):
 Placer = Callable[..., Placement]
 
 
-def scattering(name: str, arguments: str) -> Callable[[Placer], Placer]:
-    """Declare an op and its in-place form, which touches only the elements that are written."""
+def scattering(name: str, arguments: str, *, keeps_order: bool = False) -> Callable[[Placer], Placer]:
+    """Declare an op and its in-place form, which touches only the elements that are written.
+
+    The op's result is row-major, unless it `keeps_order` of its operand's axes in memory.
+    """
 
     def declare(place: Placer) -> Placer:
         def functional(x: Tensor, *args: Any) -> Tensor:
             order, *placed = place(x, *args)
             result = _scatter.apply((permuted(at_least_vector(x), order), *placed))
-            return shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+            result = shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+            return in_order_of(result, x) if keeps_order else result
 
         def in_place(x: Tensor, *args: Any) -> Tensor:
             order, *placed = place(x, *args)
@@ -121,7 +126,7 @@ def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement:
     return _slices(x, dim, index_vector(index), source, False)
 
 
-@scattering("index_fill.int_Tensor", "int dim, Tensor index, Tensor value")
+@scattering("index_fill.int_Tensor", "int dim, Tensor index, Tensor value", keeps_order=True)
 def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
     """A copy with a value throughout the slices of a dimension that `index` names."""
     if value.ndim:
@@ -138,13 +143,13 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
     return placement._replace(updates=placement.updates.where(counts, placement.updates.detach()))
 
 
-@scattering("index_fill.int_Scalar", "int dim, Tensor index, Scalar value")
+@scattering("index_fill.int_Scalar", "int dim, Tensor index, Scalar value", keeps_order=True)
 def index_fill_number(x: Tensor, dim: int, index: Tensor, value: float) -> Placement:
     """The same with a number."""
     return index_fill(x, dim, index, x.new_full((), value))
 
 
-@scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False")
+@scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False", keeps_order=True)
 def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, accumulate: bool) -> Placement:
     """A copy with `out[indices] = values`, or with the values added there. An index of None is a whole dimension."""
     _check_dtypes(x, values)
@@ -163,7 +168,7 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     if index.numel() != source.numel():
         raise BoundsError(f"expected as many values as indices, got {source.numel()} and {index.numel()}")
     places = positions(index.flatten(), 0, x.numel(), wraps=True)
-    return shaped(_scatter(x.flatten(), (places,), source.flatten(), accumulate), x._layout.shape)
+    return in_order_of(shaped(_scatter(x.flatten(), (places,), source.flatten(), accumulate), x._layout.shape), x)
 
 
 @composite("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", inplace=True)

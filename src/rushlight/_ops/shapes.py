@@ -13,15 +13,15 @@ from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, primitive
 from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.layout import Layout, Shape, dense_strides, layout, wrap_dim
+from rushlight._core.layout import Layout, Shape, dense_strides, image_layout, wrap_dim
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import window
-from rushlight._ops.copies import clone_as
+from rushlight._ops.copies import clone_as, in_format_of
 from rushlight._ops.gather import check
 from rushlight._ops.joining import cat
-from rushlight._ops.views import distinct_dims, expanded, replaced, shaped, with_shape
+from rushlight._ops.views import distinct_dims, expanded, replaced, row_major, shaped, with_shape
 
 
 def _infer_flip(x: Layout, dims: Shape) -> Layout:
@@ -197,7 +197,7 @@ def _padded_shape(shape: Shape, pad: Shape) -> Shape:
 def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
     if any(size + min(before, 0) + min(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
         raise ShapeError(f"a padding of {pad} removes more than a tensor of shape {x.shape} has")
-    return layout(_padded_shape(x.shape, pad), x.dtype)
+    return image_layout(_padded_shape(x.shape, pad), x.dtype, x.channels_last)
 
 
 def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
@@ -218,7 +218,9 @@ def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
 )
 def constant_pad(x: Array, pad: Shape, value: float) -> Array:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
-    return _place_inside(np.full(_padded_shape(x.shape, pad), as_element(value, dtypes.from_numpy(x.dtype))), x, pad)
+    element = as_element(value, dtypes.from_numpy(x.dtype))
+    shape, has_channels_inside = _padded_shape(x.shape, pad), x.ndim > 3 and x.strides[1] < x.strides[-1]
+    return _place_inside(np.full_like(x, element, order="K" if has_channels_inside else "C", shape=shape), x, pad)
 
 
 constant_pad.vjp("self")(lambda grad, pad: constant_pad(grad, [-amount for amount in pad]))
@@ -257,4 +259,6 @@ def pad(x: Tensor, amounts: Shape, mode: str, value: float | None) -> Tensor:
                 _border(result, dim, max(after, 0), mode, False),
             )
             result = cat((first, result, last), dim)
-    return constant_pad(result, crop) if result is x or (mode != "circular" and any(crop)) else result
+    if result is x or (mode != "circular" and any(crop)):
+        result = constant_pad(result, crop)
+    return row_major(result) if mode == "circular" else in_format_of(result, x)

@@ -16,7 +16,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.layout import Layout, Shape, image_layout
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -106,9 +106,7 @@ class Grid(NamedTuple):
 
 def _plane_layout(like: Layout, height: int, width: int, dtype: DType | None = None) -> Layout:
     """A result is channels-last if its operand is."""
-    shape = (*like.shape[:-2], height, width)
-    channels_last = like.order == (0, 2, 3, 1) and not like.contiguous and all(like.strides)
-    return layout(shape, dtype or like.dtype, dense_strides(shape, like.order if channels_last else None))
+    return image_layout((*like.shape[:-2], height, width), dtype or like.dtype, like.channels_last)
 
 
 def _pooled_layout(x: Layout, grid: Grid, dtype: DType | None = None) -> Layout:

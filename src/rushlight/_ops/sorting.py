@@ -14,6 +14,7 @@ from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops import tie_orders
+from rushlight._ops.copies import in_order_of
 from rushlight._ops.extrema import values_and_indices
 from rushlight._ops.lookups import taken_along
 from rushlight._ops.views import replaced
@@ -94,13 +95,13 @@ def _ranked(x: Tensor, dim: int, count: int | None, descending: bool, ties: str)
 )
 def sort(x: Tensor, dim: int, descending: bool, stable: bool | None) -> Any:
     """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
-    return Sort(*_ranked(x, dim, None, descending, "stable" if stable else "sort"))
+    return Sort(*(in_order_of(each, x) for each in _ranked(x, dim, None, descending, "stable" if stable else "sort")))
 
 
 @composite("argsort(Tensor self, int dim=-1, bool descending=False, *, bool stable=False) -> Tensor")
 def argsort(x: Tensor, dim: int, descending: bool, stable: bool) -> Tensor:
     """The indices that sort a dimension. Equal elements keep their order if `stable`."""
-    return _order(x, dim, None, descending, "stable" if stable else "sort")
+    return in_order_of(_order(x, dim, None, descending, "stable" if stable else "sort"), x)
 
 
 @composite("msort(Tensor self) -> Tensor")

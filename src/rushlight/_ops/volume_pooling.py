@@ -12,6 +12,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight._ops.convolution import per_axis
+from rushlight._ops.copies import in_format_of
 from rushlight._ops.lookups import taken_along
 from rushlight._ops.pooling import fitted_slide, window_counts
 from rushlight._ops.reductions import in_dtype, widened
@@ -65,9 +66,10 @@ def max_pool3d(
     """`max_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
     _check_volumes(x)
     window = _window(kernel, stride, padding, dilation)
-    return _in_two_passes(
+    found = _in_two_passes(
         x, lambda planes, deep: _NN["max_pool2d"](planes, *_for_pass(window, deep), ceil_mode, indexed), indexed
     )
+    return tuple(in_format_of(each, x) for each in found) if indexed else in_format_of(found, x)
 
 
 @composite(
