@@ -43,6 +43,7 @@ newaxis = None
 contiguous_format = memory_format.contiguous_format
 preserve_format = memory_format.preserve_format
 channels_last = memory_format.channels_last
+channels_last_3d = memory_format.channels_last_3d
 strided = layout.strided
 
 # These hide built-in names such as `float`, `abs` and `sum`, so no code in this module may rely on those.

@@ -125,4 +125,4 @@ def test_a_leaf_and_its_gradient_have_one_format():
 
 def test_a_format_needs_its_rank():
     with pytest.raises(RuntimeError, match="channels_last_3d needs a tensor of 5 dimensions"):
-        rushlight.ones(2, 3, 4, 4).to(memory_format=rushlight.memory_format.channels_last_3d)
+        rushlight.ones(2, 3, 4, 4).to(memory_format=rushlight.channels_last_3d)
