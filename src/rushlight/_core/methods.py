@@ -33,7 +33,7 @@ def query(member: _Member) -> _Member:
 
 
 def unhooked_method(member: _Member) -> _Member:
-    """Add one that no `__torch_function__` is asked about."""
+    """Add one as it is, with no call hook before it."""
     setattr(Methods, _name_of(member), member)
     return member
 

@@ -14,11 +14,20 @@ import numpy as np
 
 from rushlight._core import dtypes, postponing
 from rushlight._core.binding import to_number
+from rushlight._core.call_hook import call_overrides, hook_users, is_hooked, is_overridden, operands
 from rushlight._core.declare import view
-from rushlight._core.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.errors import (
+    ArgumentError,
+    BoundsError,
+    CaptureError,
+    DTypeError,
+    RushlightError,
+    ShapeError,
+    ValueRangeError,
+)
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides, layout, shared_order
-from rushlight._core.methods import method
+from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
 from rushlight._core.tensor import Tensor
@@ -219,8 +228,14 @@ def _trimmed(values: Tensor, ndim: int) -> Tensor:
     return with_shape(values, shape[extra:]) if extra > 0 and shape[:extra] == (1,) * extra else values
 
 
-@method
+def _overridden_item(x: Tensor, key: Any) -> Any:
+    return call_overrides(__getitem__, operands((x, key), {}), (x, key), {})
+
+
+@unhooked_method  # it asks the hook itself, since a wrapper would add a tenth to its cost
 def __getitem__(self: Tensor, key: Any) -> Tensor:
+    if hook_users and is_hooked((self, key), {}) and is_overridden((self, key), {}):
+        return _overridden_item(self, key)
     picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
     if picks_rows and self._layout.ndim and not self._layout.channels_last:
         return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
@@ -230,7 +245,9 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
             return sliced.apply((self, items))
         target, tensors = split_key(self, items)
         selection = Selection(target, tensors)
-    except (BoundsError, CaptureError) as error:
+    except RushlightError as error:
+        if is_overridden((self, key), {}):  # by a key that is no tensor
+            return _overridden_item(self, key)
         if (result := postponing.rescue(error, __getitem__, (self, key), {})) is NotImplemented:
             raise
         return result

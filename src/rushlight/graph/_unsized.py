@@ -13,14 +13,13 @@ import math
 import operator
 import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import call_hook, dtypes, postponing, pytree
+from rushlight._core import dtypes, postponing, pytree
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError, RushlightError, ShapeError
@@ -322,8 +321,7 @@ _WRITTEN_IN_OPS = tuple(PACKAGE_FOLDER + folder + os.sep for folder in ("_core",
 def _rescue(error: RushlightError, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     has_unsized = any(isinstance(leaf, UnsizedNode) for leaf in pytree.flatten((args, kwargs))[0])
     # A function that is written in ops counts on sizes, so it is postponed whole and not op by op.
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(2)))
-    is_outermost = not next(file for file in files if file != call_hook.__file__).startswith(_WRITTEN_IN_OPS)
+    is_outermost = not sys._getframe(2).f_code.co_filename.startswith(_WRITTEN_IN_OPS)
     if not has_unsized and not (isinstance(error, ValueDependentError) and is_outermost):
         return NotImplemented
     try:
