@@ -165,4 +165,4 @@ def native_batch_norm(
     result = batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
     if not training:
         return result, x.new_empty(0), x.new_empty(0)
-    return result, *(each.flatten() for each in mean_and_scale(x, (0, *range(2, x.ndim)), eps))
+    return result, *(each.flatten() for each in mean_and_scale(x.detach(), (0, *range(2, x.ndim)), eps))

@@ -27,8 +27,8 @@ def _deviations(x: Tensor, dims: Shape, eps: float, centred: bool) -> tuple[Tens
 
 
 def mean_and_scale(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
-    """The mean and the reciprocal of the standard deviation, with no gradient."""
-    mean, variance = mean_and_variance(widened(x.detach()), dims)
+    """The mean and the reciprocal of the standard deviation."""
+    mean, _, variance = tensor_moments(widened(x), dims)
     return in_dtype(mean, x.dtype), in_dtype((variance + eps).rsqrt(), x.dtype)
 
 
