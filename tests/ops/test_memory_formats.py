@@ -41,6 +41,7 @@ FOR_VOLUMES_TOO = {
     "cat": lambda t, x: t.cat([x[:, :3], x], 1),
     "cat of both formats": lambda t, x: t.cat([x, x.contiguous()]),
     "stack": lambda t, x: t.stack([x, x]),
+    "polar": lambda t, x: t.polar(x, x).abs(),
     "roll": lambda t, x: x.roll((1, 2), (2, 3)),
     "sort": lambda t, x: x.sort(1).values,
     "argsort": lambda t, x: x.argsort(1),

@@ -19,7 +19,7 @@ from rushlight._core.registry import parse, register
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.copies import clone_as
+from rushlight._ops.copies import clone_as, in_order_of
 from rushlight._ops.joining import stack
 from rushlight._ops.operands import float_dtype_of, in_dtype
 from rushlight._ops.selection import keep, select
@@ -85,7 +85,8 @@ def _check_parts(first: Tensor, second: Tensor) -> None:
 def complex_(real: Tensor, imag: Tensor) -> Tensor:
     """real + imag * 1j."""
     _check_parts(real, imag)
-    return of_pairs(stack(broadcast_tensors(real, imag), -1).contiguous())
+    parts = broadcast_tensors(real, imag)
+    return in_order_of(of_pairs(stack(parts, -1).contiguous()), parts[0])
 
 
 @composite("polar(Tensor abs, Tensor angle) -> Tensor")
