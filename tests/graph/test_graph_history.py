@@ -165,3 +165,12 @@ def test_what_would_give_a_wrong_gradient_raises():
     w.data = rushlight.ones(3, dtype=rushlight.float64)
     with pytest.raises(RuntimeError, match=r"was float64\[2\], and has become float64\[3\]"):
         run(x)
+
+
+def test_forward_mode_raises_and_names_what_works():
+    run, x = compiled(lambda x: x * x), leaf(1, 2).detach()
+    with pytest.raises(NotImplementedError, match="no forward mode"):
+        rushlight.func.jvp(run, (x,), (x,))
+    with pytest.raises(NotImplementedError, match="no forward mode"):
+        rushlight.func.jvp(lambda y: rushlight.func.jvp(lambda z: z * run(y), (x,), (x,))[1], (x,), (x,))
+    assert rushlight.autograd.functional.jvp(run, x, x)[1].tolist() == [2, 8]

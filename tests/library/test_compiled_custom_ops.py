@@ -152,3 +152,39 @@ def test_a_wrong_fake_raises():
     softplus.register_fake(lambda x: x.new_empty(5))
     with pytest.raises(OperatorError, match=r"returned float32\[3\], and its fake float32\[5\]"):
         rushlight.compile(lambda x: softplus(x))(rushlight.ones(3))
+
+
+def op_that_counts(write):
+    @library.custom_op("mine::counting", mutates_args=())
+    def counting(x: Tensor) -> Tensor:
+        write(x)
+        return x.clone()
+
+    counting.register_fake(rushlight.empty_like)
+    return counting
+
+
+@pytest.mark.parametrize("through", ["tensor", "array"])
+@pytest.mark.parametrize("step_uses_it", [False, True])
+def test_a_write_to_a_tensor_that_is_no_argument_arrives(through, step_uses_it):
+    def program(compile):
+        count = rushlight.zeros(())
+        target = count if through == "tensor" else count.numpy()
+        counting = op_that_counts(lambda _: target.__iadd__(1))
+        function = compile(lambda x: counting(x * count) + count if step_uses_it else counting(x))
+        for _ in range(6):
+            yield function(rushlight.ones(2)), count.clone()
+
+    stats = twins(program, warns=["writes to a tensor that the step uses"] if step_uses_it else None)
+    assert (stats.native_calls == 0) == step_uses_it
+
+
+def test_such_a_write_raises_if_it_first_comes_in_a_replay():
+    count = rushlight.zeros(())
+    counting = op_that_counts(lambda x: x[0] > 1 and count.add_(1))
+    function = rushlight.compile(lambda x: counting(x) + count, fullgraph=True)
+    for _ in range(4):
+        function(rushlight.ones(2))
+    with pytest.raises(rushlight.errors.CaptureError, match="mine::counting wrote to a tensor that a compiled step"):
+        function(rushlight.full((2,), 2.0))
+    assert function(rushlight.ones(2)).tolist() == [2, 2]

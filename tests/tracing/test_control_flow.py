@@ -1,5 +1,6 @@
 """`while_loop`, `cond` and `scan`: eager, on the reference evaluator and native, against Python loops in PyTorch."""
 
+import random
 import signal
 import subprocess
 import sys
@@ -254,3 +255,19 @@ def test_ctrl_c_stops_an_endless_native_loop():
             assert process.communicate(timeout=60)[0].strip() == "5"
         finally:
             process.kill()
+
+
+@pytest.mark.filterwarnings("ignore:.*is not replayed")
+def test_a_body_that_prints_or_draws_in_python_does_so_once_a_turn(capsys):
+    def body(count, total):
+        print("turn")
+        return count + 1, total + random.random()
+
+    def function():
+        return rushlight.while_loop(lambda count, _: count < 3, body, (rushlight.tensor(0), rushlight.tensor(0.0)))[1]
+
+    def outcome(function):
+        random.seed(0)
+        return [function().item() for _ in range(4)], capsys.readouterr().out
+
+    assert outcome(rushlight.compile(function)) == outcome(function)

@@ -120,7 +120,7 @@ def loan_of(part: Array) -> Loan:
     if part.dtype == np.uint32:
         words = np.frombuffer(hashlib.shake_128(part.tobytes()).digest(WORDS * part.itemsize), np.uint32)
         return Loan(part, np.append(words, np.uint32(WORDS)))
-    return Loan(part, np.array(np.nan) if part.dtype == np.float64 else part)
+    return Loan(part, np.array(np.nan) if part.dtype == np.float64 else None)
 
 
 def _constant(array: Array) -> Tensor:

@@ -26,9 +26,10 @@ class Loan:
     Other threads find `meanwhile` in the memory. If they change it, their values stay.
     """
 
-    def __init__(self, shared: Array, meanwhile: Array) -> None:
+    def __init__(self, shared: Array, meanwhile: Array | None = None) -> None:
         self._shared, self.original, self.private = shared, shared.copy(), shared.copy()
-        shared[...] = meanwhile
+        if meanwhile is not None:
+            shared[...] = meanwhile
         self._left = shared.tobytes()
 
     @property
@@ -37,7 +38,9 @@ class Loan:
 
     def end(self, succeeded: bool) -> None:
         if not self.is_contested:
-            self._shared[...] = self.private if succeeded else self.original
+            final = self.private if succeeded else self.original
+            if final.tobytes() != self._left:  # memory that the plan only reads may be read-only
+                self._shared[...] = final
         elif succeeded:
             self._merge()
 
@@ -47,9 +50,6 @@ class Loan:
 
 class SumLoan(Loan):
     """The loan of a running total, to which others may go on adding."""
-
-    def __init__(self, shared: Array) -> None:
-        super().__init__(shared, shared)
 
     def _merge(self) -> None:
         with np.errstate(all="ignore"):

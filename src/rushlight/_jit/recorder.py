@@ -13,7 +13,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
-from rushlight._core.errors import DomainError
+from rushlight._core.errors import CaptureError, DomainError
 from rushlight._core.guards import Selection
 from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.interpreters import Arguments, thread, using
@@ -25,11 +25,13 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import limits, primitives
 from rushlight._jit.code_watcher import unwatched
 from rushlight._jit.foreign import run_foreign
+from rushlight._jit.foreign_writes import ForeignMemory
 from rushlight._jit.places import TensorState, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._ops.gather import check
+from rushlight._tracing.control_flow import is_tracing_body
 from rushlight._tracing.tracer import Cell, Tracer, run_of
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
 
@@ -128,6 +130,7 @@ class Recorder(Tracer):
         self.fresh_reads: dict[int, tuple[Source, bool]] = {}
         self.fresh_writes: dict[int, Outsider] = {}
         self.restructured_at: dict[int, Location | None] = {}
+        self.foreign_memory = ForeignMemory()
         self.assumptions: list[bool] = []  # calls that differ in these have different graphs
         self._assumed: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self._on_problem = on_problem
@@ -324,8 +327,10 @@ class Recorder(Tracer):
     def foreign(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
         if self.problem is not None:
             return call()
-        result, tensors, arrays = run_foreign(code, call)
-        arrays += [each._array for each in tensors]
+        with self.foreign_memory.watching(name) as reached:
+            result, tensors, arrays = run_foreign(code, call)
+            arrays += [each._array for each in tensors]
+            reached += arrays
         written = [region.storage.array for region in self.regions if region.written]
         if any(origin(each._storage) in self.cells for each in tensors) or any(
             np.may_share_memory(one, other) for one in arrays for other in written
@@ -338,3 +343,5 @@ class Recorder(Tracer):
             self.problem = Unreplayable(reason, location or user_location())
             if self._on_problem is not None:
                 self._on_problem(self.problem)
+            if is_tracing_body():  # which can still be run as Python instead, before the act has happened
+                raise CaptureError(reason)

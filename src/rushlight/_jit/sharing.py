@@ -1,4 +1,4 @@
-"""Replaying a call that updates what other threads may be updating too: a generator, or a gradient that it adds to."""
+"""Replaying a call on state that others may change meanwhile: generators, gradients, and what a user's op reaches."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight._core import generator, journal
+from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import Layout
 from rushlight._core.sharing import Loan, SumLoan, lock
 from rushlight._core.storage import Array, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
+from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder, Source
 from rushlight.autograd._requests import accumulate
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from rushlight._native.plan import AnyFrame, Plan
 
     RunPlan = Callable[[AnyFrame], bool]
+
+_REMEDY = "pass that as an argument, and name it in mutates_args"
 
 
 class SharedState:
@@ -41,6 +45,12 @@ class SharedState:
         sums = {recorder.outsiders[id(grad)].region for grad in grads if id(grad) in recorder.outsiders}
         self._sums = [(each.parameter, each.layout) for each in sums if each.written]
         self._streams = [(each.parameter, each.layout) for each in recorder.regions if each.storage in generator.STATES]
+        self._exposed: list[tuple[int, Layout, str]] = []  # to a user's op, which has not written to it so far
+        for each in recorder.regions:
+            if name := recorder.foreign_memory.writer_of(each.storage.array):
+                raise Unreplayable(f"{name} writes to a tensor that the step uses; {_REMEDY}")
+            if each not in sums and (name := recorder.foreign_memory.reader_of(each.storage.array)):
+                self._exposed.append((each.parameter, each.layout, name))
         effects = [node for node in recorder.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
         self.has_effects = bool(effects)
         self.needs_lock = bool(self._streams or self._sums or (self._grads and self._assigned))
@@ -72,14 +82,21 @@ class SharedState:
         overwritten: list[tuple[Tensor, Tensor]] = []  # the gradients that other threads set meanwhile
 
         def run(frame: AnyFrame) -> bool:
-            layouts = {plan.parameter_slot(parameter): layout for parameter, layout in self._streams + self._sums}
-            slots, addresses = list(layouts), [frame.slots[slot] for slot in layouts]
-            arrays = list(map(_array_at, addresses, layouts.values()))
-            streams = list(map(generator.loan_of, arrays[: len(self._streams)]))
-            loans: list[Loan] = [*streams, *map(SumLoan, arrays[len(streams) :])]
+            loans: dict[int, Loan] = {}  # by slot
+            addresses: dict[int, int] = {}
+
+            def borrow(parameter: int, layout: Layout, take: Callable[[Array], Loan]) -> Loan:
+                slot = plan.parameter_slot(parameter)
+                addresses[slot] = frame.slots[slot]
+                return loans.setdefault(slot, take(_array_at(frame.slots[slot], layout)))
+
+            streams = [borrow(*each, generator.loan_of) for each in self._streams]
+            exposed = [(borrow(parameter, layout, Loan), name) for parameter, layout, name in self._exposed]
+            for each in self._sums:
+                borrow(*each, SumLoan)
             succeeded = False
             try:
-                for slot, loan in zip(slots, loans, strict=True):
+                for slot, loan in loans.items():
                     frame.slots[slot] = loan.private.ctypes.data
                 held.close()
                 with journal.keeping_calls():
@@ -89,9 +106,13 @@ class SharedState:
                 flush_all()
                 if self._repeats_effects or any(loan.is_contested for loan in streams):
                     journal.forget_calls()  # an eager run will make others, or on other draws
-                for slot, address, loan in zip(slots, addresses, loans, strict=True):
-                    frame.slots[slot] = address
+                writers = [name for loan, name in exposed if loan.is_contested]
+                for slot, loan in loans.items():
+                    frame.slots[slot] = addresses[slot]
                     loan.end(succeeded)
+            if writers:
+                journal.forget_calls()
+                raise CaptureError(f"{writers[0]} wrote to a tensor that a compiled step was using; {_REMEDY}")
             if succeeded:
                 overwritten.extend((each, each._grad) for each in empty if each._grad is not None)
             return succeeded

@@ -6,7 +6,9 @@ contiguous tensors that share memory with nothing else, and make the same checks
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from rushlight._core import dtypes, guards, pytree
@@ -22,9 +24,16 @@ from rushlight._ops.copies import clone_as
 from rushlight._ops.gather import _gather, _scatter
 from rushlight._ops.joining import stack
 from rushlight._tracing import regions
-from rushlight._tracing.subgraph import trace
+from rushlight._tracing.subgraph import SubgraphTracer, trace
 
 _T = TypeVar("_T")
+
+
+class _Captures(threading.local):
+    depth = 0
+
+
+_captures = _Captures()
 
 
 def while_loop(cond_fn: Callable[..., Tensor], body_fn: Callable[..., Any], carried: Any) -> Any:
@@ -189,10 +198,10 @@ def _scan(
 def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], eagerly: Callable[[], _T]) -> _T:
     tracer: Any = tracer_for(operands)
     try:
-        if tracer is None or thread.transforms:
+        if tracer is None or thread.transforms or getattr(tracer, "problem", None):  # no replay will use the graph
             return eagerly()
         try:
-            with using(tracer=tracer):
+            with using(tracer=tracer), _capturing():
                 return captured()
         except CaptureError as error:
             if not tracer.eager:
@@ -202,6 +211,20 @@ def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], e
     except RushlightError as error:
         error.op = error.op or name
         raise
+
+
+@contextmanager
+def _capturing() -> Iterator[None]:
+    _captures.depth += 1
+    try:
+        yield
+    finally:
+        _captures.depth -= 1
+
+
+def is_tracing_body() -> bool:
+    """Whether a function given to one of these is running on stand-ins. A `CaptureError` then makes it run for real."""
+    return _captures.depth > 0 and isinstance(thread.tracer, SubgraphTracer)
 
 
 def _tensors(tree: Any, what: str) -> tuple[list[Tensor], Any]:

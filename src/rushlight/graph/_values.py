@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import ArgumentError, DTypeError, RushlightError, ShapeError
+from rushlight._core.errors import ArgumentError, DTypeError, RushlightError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import plainly, thread
 from rushlight._core.layout import Layout, Shape
 from rushlight._core.op import quietly
@@ -17,6 +17,8 @@ from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.construction import tensor
+from rushlight.autograd._transforms.forward import Dual
+from rushlight.autograd._transforms.levels import Wrapper
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -78,6 +80,10 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 
 def fitted_array(value: Any, expected: Layout, what: str) -> Array:
     """`as_array`, with errors that say what the value is for."""
+    if _has_tangent(value):
+        raise UnsupportedError(
+            f"{what} has a tangent, and a graph's run has no forward mode; use autograd.functional.jvp"
+        )
     try:
         array = as_array(value, expected.dtype)
     except RushlightError as error:
@@ -85,6 +91,12 @@ def fitted_array(value: Any, expected: Layout, what: str) -> Array:
     if array.shape != expected.shape:
         raise ShapeError(f"{what} must have shape {expected.shape}, got {array.shape}")
     return array
+
+
+def _has_tangent(value: Any) -> bool:
+    while isinstance(value, Wrapper) and not isinstance(value, Dual):
+        value = value._inner
+    return isinstance(value, Dual)
 
 
 def is_node(value: Any) -> bool:
