@@ -41,6 +41,9 @@ class Op:
     accepts_numbers: Collection[str] | bool = False  # in place of all its tensors, or of those named
     is_view = False
     mutates = False  # its first argument
+    # Whether the tape keeps the memory of the tensor at this position, and not what its `.data` is later set to.
+    # That is so where PyTorch's op saves a view or a result.
+    pins_operand: Callable[[int, Tensor], bool] | None = None
 
     def __init__(self, schema: Schema, doc: str | None) -> None:
         self.schema = schema

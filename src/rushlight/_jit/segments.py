@@ -12,7 +12,16 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.templates import Template, edge_at
 from rushlight.autograd._engine import Key, key_of, propagate
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at, sequence_numbers, without_history
+from rushlight.autograd._nodes import (
+    Edge,
+    Gradients,
+    GraphNode,
+    Passage,
+    attach,
+    layout_at,
+    sequence_numbers,
+    without_history,
+)
 
 Accelerator = Callable[[Callable[..., Any]], Callable[..., Any]]
 """Compiles a function that depends on nothing but its arguments."""
@@ -68,8 +77,9 @@ class Segment:
         edges: Sequence[Edge] | None = None,
     ) -> Gradients:
         """Go backward through the templates. With `edges`, the gradients get a history that leads on to those."""
+        # The walk ends at these, so that it does not run the hooks beyond, which the outer pass will run.
         nodes: list[Any] = [
-            _Passage([edges[position]] if edges else [], [layout])
+            Passage([edges[position]] if edges else [], [layout])
             for position, layout in enumerate(self._boundary_layouts)
         ]
         targets = [(passage, 0) for passage, needed in zip(nodes, needs, strict=True) if needed]
@@ -82,15 +92,6 @@ class Segment:
         roots, seeds = zip(*(pair for pair in seeded if pair[1] is not None), strict=True)
         found = iter(propagate(roots, seeds, targets, retain_graph=True, create_graph=thread.grad_enabled, since=since))
         return [next(found)[1] if needed else None for needed in needs]
-
-
-class _Passage(GraphNode):
-    """Where a template ends. It keeps the walk from running the hooks beyond, which the outer pass will run."""
-
-    __slots__ = ()
-
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        return grads
 
 
 class CompiledFunctionBackward(GraphNode):

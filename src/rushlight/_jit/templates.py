@@ -7,8 +7,9 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError
+from rushlight._core.operand_views import OperandView, taken_again
 from rushlight._core.storage import Storage
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, ViewStep
 from rushlight._jit.places import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.results import Blueprint, own_attributes
@@ -25,6 +26,7 @@ class Slot(NamedTuple):
     history: int | None  # the node's edge that is the tensor's own, unless the register has that already
     is_saved: bool  # so that it is checked for writes
     output: int | None
+    view: ViewStep | None  # to take of the register's tensor, as that is by the time of the backward pass
 
 
 class _Container(NamedTuple):
@@ -50,7 +52,10 @@ class Template:
             edge = (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
             history = edges.index(key_of(edge)) if key_of(edge) in edges else None
             is_variable = tensor._node is None and (tensor._requires_grad or history is not None)
-            if node._is_self_contained:
+            view, last_step = tensor._view, None
+            if node._is_self_contained and type(view) is OperandView and id(view.base) in blueprint.recorder.outsiders:
+                register, last_step = blueprint.register_of_values(view.base), view.last_step
+            elif node._is_self_contained:
                 register = blueprint.register_of_values(tensor)
             elif blueprint.recorder.is_outside(tensor) or is_variable:
                 register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
@@ -59,7 +64,7 @@ class Template:
             else:
                 register = blueprint.register_of_values(tensor)
             self.registers.append(register)
-            return Slot(register, history, saved is not None, saved._output if saved else None)
+            return Slot(register, history, saved is not None, saved._output if saved else None, last_step)
 
         def checkpointed(packed: Any) -> Tensor:
             """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
@@ -98,6 +103,8 @@ class Template:
             if type(value) is not Slot:
                 return value
             tensor = tensors[value.register]
+            if value.view is not None:
+                tensor = taken_again(value.view, tensor)
             if value.history is not None:
                 tensor = without_history(tensor)
                 tensor._node, tensor._output_index = edges[value.history]

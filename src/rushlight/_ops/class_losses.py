@@ -65,6 +65,9 @@ def _cross_entropy(x: Array, labels: Array) -> Array:
     return np.log(_sum.kernel(np.exp(x), last)[..., 0]) - _pick.kernel(x, labels)
 
 
+_cross_entropy.pins_operand = lambda position, _: position == 0
+
+
 @_cross_entropy.decomposes
 def _cross_entropy_of_rows(x: Tensor, labels: Tensor) -> Tensor:
     x = shifted(x, (x.ndim - 1,))

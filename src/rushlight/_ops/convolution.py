@@ -12,6 +12,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, image_layout, layout
 from rushlight._core.op import Composite
+from rushlight._core.operand_views import standing_for
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -156,7 +157,8 @@ def _on_images(
         return _on_images(x.unsqueeze(0), weight, bias, size, sliding, transposed).squeeze(0)
     if len(size) == 1:
         sliding = Sliding((1, *sliding.stride), (0, *sliding.padding), (1, *sliding.dilation), sliding.groups)
-        rows = _on_images(x.unsqueeze(2), weight.unsqueeze(2), bias, (1, *size), sliding, transposed)
+        x, weight = standing_for(x, x.unsqueeze(2)), standing_for(weight, weight.unsqueeze(2))
+        rows = _on_images(x, weight, bias, (1, *size), sliding, transposed)
         return rows.squeeze(2).contiguous()
     if len(size) == 3:
         return in_format_of(_on_volumes(x, weight, bias, size, sliding, transposed), x, weight)
@@ -172,7 +174,8 @@ def _on_volumes(
     length, windows = (size[0], x.shape[2]) if transposed else (x.shape[2], size[0])
     taps, (stride, padding, dilation, groups) = weight.shape[2], sliding
     depth = windows_map(Slide(length, windows, taps, stride[0], padding[0], dilation[0]))
-    planar = weight.flatten(1, 2), None if transposed else bias, size[1:], stride[1:], padding[1:], dilation[1:], groups
+    filters = standing_for(weight, weight.flatten(1, 2))
+    planar = filters, None if transposed else bias, size[1:], stride[1:], padding[1:], dilation[1:], groups
     if not transposed:
         x = map_axis(x, 2, depth).unflatten(2, (taps, windows)).flatten(1, 2)
     images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))

@@ -12,7 +12,7 @@ from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.views import permuted, shaped, with_shape
+from rushlight._ops.views import as_view, permuted, shaped, with_shape
 
 Label = str | int
 """A letter, or for a dimension under an ellipsis its negative place from the ellipsis's end."""
@@ -94,7 +94,7 @@ def _einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     subscripts = inputs.split(",")
     if len(subscripts) != len(tensors):
         raise ShapeError(f"{equation!r} has {len(subscripts)} operands, got {len(tensors)}")
-    terms = _broadcast(list(map(_term, subscripts, tensors)))
+    terms = _broadcast(list(map(_term, subscripts, map(as_view, tensors))))
     known = {label for term in terms for label in term.labels}
     if not arrow:
         output = "..." + "".join(letter for letter in _LETTERS if inputs.count(letter) == 1)

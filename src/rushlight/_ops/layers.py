@@ -68,6 +68,9 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return with_shape(product, shape) if bias is None else with_shape(product, shape) + bias
 
 
+linear.pins_operand = lambda position, x: position == 1 or len(x._layout.shape) != 2
+
+
 @linear.vjp("input")
 def _linear_input_vjp(grad: Tensor, input_layout: Layout, weight: Tensor) -> Tensor:
     return with_shape(_matmul.apply((_as_matrix(grad, input_layout.ndim - 1), _as_matrix(weight))), input_layout.shape)

@@ -12,9 +12,10 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, layout
 from rushlight._core.op import Function
+from rushlight._core.operand_views import standing_for
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.views import expanded, shaped, transpose, unsqueeze, with_shape
+from rushlight._ops.views import as_view, expanded, shaped, transpose, unsqueeze, with_shape
 
 # `dot` starts sooner than `matmul`, but clears its result first. Up to this many elements, that is the better deal.
 _SMALL_PRODUCT = 1 << 13
@@ -138,15 +139,19 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     _check_operands(a._layout, b._layout)
     left, right = a._layout.shape, b._layout.shape
     if len(left) == len(right) > 1 and left[:-2] == right[:-2]:
-        return _matmul.apply((a, b))
+        return _matmul.apply((a, b) if len(left) == 2 else (as_view(a), as_view(b)))
     inner = left[-1]
     if len(right) <= 2:  # one product for the whole batch, and so one for the gradient of a weight
         rows, columns = with_shape(a, (math.prod(left[:-1]), inner)), with_shape(b, (inner, math.prod(right[1:])))
+        if len(right) == 1:
+            columns = standing_for(b, columns)
+        if len(left) == 1 and len(right) == 1:
+            rows = standing_for(a, rows)
         return shaped(_matmul.apply((rows, columns)), left[:-1] + right[1:])
     if len(left) == 1:
-        return shaped(matmul.function(unsqueeze.apply((a, 0)), b), right[:-2] + right[-1:])
+        return shaped(matmul.function(standing_for(a, unsqueeze.apply((a, 0))), b), right[:-2] + right[-1:])
     batch = broadcast_shape(left[:-2], right[:-2])
-    return _matmul.apply((expanded(a, batch + left[-2:]), expanded(b, batch + right[-2:])))
+    return _matmul.apply((as_view(expanded(a, batch + left[-2:])), as_view(expanded(b, batch + right[-2:]))))
 
 
 def _check_ranks(a: Tensor, b: Tensor, left: int, right: int) -> None:
@@ -167,7 +172,8 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     _check_ranks(a, b, 3, 3)
     if len(a) != len(b):
         raise ShapeError(f"batch sizes must match, got {a._layout.shape} @ {b._layout.shape}")
-    return matmul.function(a, b)
+    _check_operands(a._layout, b._layout)
+    return _matmul.apply((a, b))
 
 
 @composite("mv(Tensor self, Tensor vec) -> Tensor")

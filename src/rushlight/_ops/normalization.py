@@ -12,6 +12,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
+from rushlight._core.operand_views import standing_for
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.copies import in_format_of
@@ -172,7 +173,13 @@ def batch_norm(
         raise DomainError("running_mean and running_var are needed unless training=True")
     else:
         standard = (wide - per_channel(running_mean)) * per_channel((widened(running_var) + eps).rsqrt())
-    return in_dtype(_affine(standard, per_channel(weight), per_channel(bias)), x.dtype)
+    return in_dtype(_affine(standard, _scales(weight, x.ndim), per_channel(bias)), x.dtype)
+
+
+def _scales(weight: Tensor | None, ndim: int) -> Tensor | None:
+    if weight is None or ndim == 2:
+        return weight
+    return standing_for(weight, weight.view(len(weight), *[1] * (ndim - 2)))
 
 
 def _by_channel(vector: Tensor | None, ndim: int) -> Tensor | None:
@@ -196,7 +203,7 @@ def grouped_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | N
     _check_companions(x, (x.shape[1],), weight=weight, bias=bias)
     grouped = widened(x).unflatten(1, (groups, x.shape[1] // groups))
     standard = _standardize(grouped, tuple(range(2, grouped.ndim)), eps, True).flatten(1, 2)
-    result = _affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim))
+    result = _affine(standard, _scales(weight, x.ndim), _by_channel(bias, x.ndim))
     return in_format_of(in_dtype(result, x.dtype), x)
 
 

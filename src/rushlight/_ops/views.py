@@ -118,6 +118,12 @@ def with_shape(x: Tensor, shape: Shape) -> Tensor:
     return x if x._layout.shape == shape else reshape.function(x, shape)
 
 
+def as_view(x: Tensor) -> Tensor:
+    """A view of a parameter, for an op to save in its place. It keeps its values if the parameter's `.data` is set."""
+    is_parameter = x._requires_grad and not x._is_wrapper and x._node is None
+    return view_shaped.apply((x, x._layout.shape)) if is_parameter else x
+
+
 @composite("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
 def view_as(x: Tensor, other: Tensor) -> Tensor:
     """A view in the shape of `other`."""

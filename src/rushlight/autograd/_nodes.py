@@ -13,6 +13,7 @@ from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
+from rushlight._core.operand_views import is_outdated, taken_again
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd._hooks import WHOLE_NODE, Hook, HookHandle, Hooks
@@ -191,6 +192,22 @@ class AccumulateGrad(GraphNode):
         raise UnsupportedError("put the hook on the leaf, with register_hook or register_post_accumulate_grad_hook")
 
 
+class Passage(GraphNode):
+    """Passes a gradient on as it is."""
+
+    __slots__ = ()
+    _is_self_contained = True
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        return grads
+
+    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+        return self._with_edges(edges)
+
+    def _certain_error(self) -> str | None:
+        return None
+
+
 def layout_at(edge: Edge) -> Layout:
     target, index = edge
     return target._layout if isinstance(target, Tensor) else target._layouts[index]
@@ -231,7 +248,8 @@ def _is_ordinary(tensor: Any) -> bool:
 class Saved:
     """A tensor that a node needs, which must not be written to in the meantime.
 
-    One of the node's own outputs is kept without its history, which would be a reference cycle.
+    One of the node's own outputs is kept without its history, which would be a reference cycle. So is an
+    input that must keep its memory if its `.data` is assigned: then `output` is `~n`, for the node's edge n.
     """
 
     __slots__ = ("_output", "_tensor", "_version")
@@ -252,7 +270,19 @@ class Saved:
             )
         if not isinstance(tensor, Tensor):
             tensor = tensor.unpacked()
-        if self._output is not None and thread.grad_enabled and tensor.dtype._is_inexact:
-            tensor = without_history(tensor)
-            tensor._node, tensor._output_index, tensor._requires_grad = node, self._output, True
+        elif tensor._view is not None and is_outdated(tensor):
+            tensor = taken_again(tensor._view.last_step, tensor._view.base)
+        if (output := self._output) is not None and thread.grad_enabled and tensor.dtype._is_inexact:
+            return _with_history(tensor, (node, output) if output >= 0 else node._edges[~output])
         return tensor
+
+
+def _with_history(values: Tensor, edge: Edge) -> Tensor:
+    target = edge[0]
+    if isinstance(target, Tensor):
+        if target._storage is values._storage and target._layout is values._layout and target._offset == values._offset:
+            return target
+        edge = Passage([edge], [values._layout]), 0
+    tensor = without_history(values)
+    (tensor._node, tensor._output_index), tensor._requires_grad = edge, True
+    return tensor

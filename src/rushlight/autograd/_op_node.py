@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import QUIET, Op, readable
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ops.reductions import summed_to
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, References, Replace, Saved
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, References, Replace, Saved, without_history
 
 Place = int | tuple[int, int]
 """An op's operand: the position of its argument, and if that is a list, of its item too."""
@@ -36,11 +36,12 @@ class _Use(NamedTuple):
 class Form:
     """What the nodes of an op share if the same operands need gradients."""
 
-    __slots__ = ("kernels", "op", "places", "saves", "saves_result", "uses")
+    __slots__ = ("edge_numbers", "kernels", "op", "pins", "places", "saves", "saves_result", "uses")
 
     def __init__(self, op: Op, *places: Place) -> None:
         self.op = op
         self.places = [place if isinstance(place, tuple) else (place,) for place in places]  # one for each edge
+        self.pins, self.edge_numbers = op.pins_operand, {place: edge for edge, place in enumerate(places)}
         positions = {place[0] for place in self.places}
         saves = {at for rule in op.rules if not positions.isdisjoint(rule.inputs) for at in rule.saves}
         self.saves = sorted(saves - {len(op.schema.args)})
@@ -182,10 +183,15 @@ def node_for(
 ) -> OpNode:
     """The node of a call. `values` is `args` with layouts for tensors, and is taken over."""
     saved: dict[int, Any] = {}
+    pins = form.pins
     for position in form.saves:
         arg = args[position]
         if isinstance(arg, Tensor):
-            saved[position] = Saved(arg)
+            if pins is None or not pins(position, arg):
+                saved[position] = Saved(arg)
+            else:
+                edge = form.edge_numbers.get(position)
+                saved[position] = Saved(without_history(arg)) if edge is None else Saved(arg, ~edge)
         elif type(arg) is tuple and any(isinstance(item, Tensor) for item in arg):
             saved[position] = tuple([None if item is None else Saved(item) for item in arg])
     several = type(result) is tuple

@@ -12,6 +12,7 @@ from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
 from rushlight._core.op import Op
+from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
 from rushlight._ops.copies import clone_as
 from rushlight.autograd._conjugation import for_complex_results
@@ -54,7 +55,7 @@ def _refresh(tensor: Tensor, view: View) -> None:
         raise AutogradError(f"the base of {_CUT_OFF} has been modified in place with gradients enabled; clone() it")
     _check_replayable(view)
     with using(grad_enabled=True, transforms=()):
-        fresh = _replay(view.last_step, view.base)
+        fresh = taken_again(view.last_step, view.base)
     reattach(tensor, fresh._node, fresh._output_index)
     tensor._view = view._replace(base_node=view.base._node, tracked=True)
 
@@ -71,14 +72,6 @@ def reattach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
         retainer, hooks.retainer = hooks.retainer, None
         node._hooks_of(index).retainer = retainer
     attach(tensor, node, index)
-
-
-def _replay(last_step: ViewStep, base: Tensor) -> Tensor:
-    """The same view of another base."""
-    for step in last_step.in_order():
-        result = step.op.apply((base, *step.attributes))
-        base = result if step.output is None else result[step.output]
-    return base
 
 
 class _Tape:
@@ -186,7 +179,7 @@ class CopyBackwards(GraphNode):
             old, new = grad.new_zeros(grad.shape) if self._has_old else None, grad
         else:
             old = clone_as(grad, self._layouts[0].packed().strides)  # the view's ops need the strides that they had
-            window = _replay(self._last_step, old)
+            window = taken_again(self._last_step, old)
             new = window.clone()
             window.zero_()
         return [each for each, present in ((old, self._has_old), (new, self._has_new)) if present]

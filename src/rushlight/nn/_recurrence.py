@@ -116,6 +116,9 @@ def _recurrence(
     return (*last, *stacks)
 
 
+_recurrence.pins_operand = lambda *_: True
+
+
 @_recurrence.vjp("fed", "recurrent", "bias", "projection", "hidden", "memory")
 def _recurrence_vjp(
     grads: Tensors,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.interpreters import Arguments, undeferred
 from rushlight._core.layout import Layout
+from rushlight._core.operand_views import is_outdated
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.bundles import Bundles, Missing, is_variable
 from rushlight._ops.copies import clone_as
@@ -97,9 +98,12 @@ def _describe(node: GraphNode, operands: list[Any]) -> list[Any] | None:
     for held in node._saved.values():
         for saved in held if type(held) is tuple else (held,):
             if saved is not None:
-                if not isinstance(saved._tensor, Tensor) or saved._tensor._version != saved._version:
+                tensor = saved._tensor
+                if not isinstance(tensor, Tensor) or tensor._version != saved._version:
                     return None
-                operands.append(saved._tensor)
+                if tensor._view is not None and is_outdated(tensor):
+                    return None
+                operands.append(tensor)
     # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
     if len(values) > len(node._inputs) + 1 and isinstance(form.op, PointwiseOp) and values[-1].dtype.itemsize > 2:
         values = values.copy()
