@@ -1,6 +1,7 @@
 """Gradients and generators, which threads update with no lock of their own."""
 
 import contextlib
+import functools
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -71,6 +72,25 @@ def test_accumulation_loses_nothing(mode):
     weight, x = rushlight.zeros(300, 300, requires_grad=True), rushlight.ones(1, 300)
     from_threads([wrap(lambda: (x @ weight).sum().backward()) for wrap in MODES[mode]], 60)
     assert weight.grad.unique().tolist() == [180]
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_compiled_steps_that_write_their_own_rows_of_one_tensor_lose_nothing(is_argument):
+    table, weight = rushlight.zeros(3, 150), rushlight.ones(150, 150)
+
+    @rushlight.compile(fullgraph=True)
+    def step(row, given=None):
+        target = table if given is None else given
+        target.index_add_(0, row, weight[:1])
+        return (weight @ weight * target[row])[row]
+
+    rest = [table] * is_argument
+    steps = [functools.partial(step, rushlight.tensor([row]), *rest) for row in range(3)]
+    for each in steps * 2:
+        each()
+    table.zero_()
+    from_threads(steps, 100)
+    assert table.unique().tolist() == [100]
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -7,6 +7,7 @@ import functools
 import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
+from rushlight._jit import writers
 from rushlight._jit.effects import Effects
 from rushlight._jit.gradients import GradientPool
 from rushlight._jit.history import history_steps
@@ -150,11 +152,18 @@ class Replay:
             workspace = self._idle.pop()
         except IndexError:
             workspace = _Workspace(self)
+        shared, plan, writer = self._shared, workspace.plan, workspace.writer
         try:
-            shared, plan = self._shared, workspace.plan
             if shared.has_effects:
                 replay = functools.partial(self._run_in, workspace, inputs, addresses, arguments)
                 return shared.run_on_loans(replay, plan, inputs, UNFIT)
+            if writer is not None:
+                writer.thread = get_ident()
+                if shared.written_inputs:
+                    writer.storages = shared.written.union([inputs[at]._storage for at in shared.written_inputs])
+                writers.queue.append(writer)
+                if len(writers.queue) > 1:
+                    writers.wait(writer)
             if not shared.needs_lock:
                 return self._run_in(workspace, inputs, addresses, arguments, plan.run)
             with lock:
@@ -162,6 +171,11 @@ class Replay:
                     return UNFIT
                 return self._run_in(workspace, inputs, addresses, arguments, plan.run)
         finally:
+            if writer in writers.queue:
+                writers.queue.remove(writer)
+                writer.storages = shared.written
+                if writers.queue:
+                    writers.wake()
             self._idle.append(workspace)
 
     def _run_in(
@@ -231,6 +245,8 @@ class _Workspace:
         self.input_slots = list(map(plan.parameter_slot, replay.inputs.parameters))
         self.first_new_slot = plan.output_slot(len(replay._pooled_types))
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
+        shared = replay._shared
+        self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None
         self.token = object()  # as `guards.gradient_user`, where the workspace would keep its memory alive
         bounds = plan.output_slot(0) * _SLOT_BYTES, self.first_new_slot * _SLOT_BYTES
         self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

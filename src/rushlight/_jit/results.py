@@ -19,6 +19,7 @@ from rushlight._ir.graph import Value
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder, Source
 from rushlight._jit.selections import view_at
+from rushlight.autograd._nodes import without_history
 
 
 class Step(Protocol):
@@ -176,6 +177,17 @@ class Blueprint:
         key = id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
             self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
+        return self._registers[key]
+
+    def register_of_saved(self, tensor: Tensor) -> int:
+        """`register_of_values` for an alias that no user sees. Over memory that never changes, one serves all calls."""
+        alias = self.recorder.aliases.get(id(tensor))
+        if alias is None or alias[1].leader is not None or id(tensor) in self.recorder.outsiders:
+            return self.register_of_values(tensor)
+        key = "saved", id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
+        if key not in self._registers:
+            self._registers[key] = self._new_register()
+            self.steps.append(_Outside(self._registers[key], without_history(tensor)))
         return self._registers[key]
 
     def stand_in(self, layout: Layout) -> int:

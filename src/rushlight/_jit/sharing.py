@@ -45,6 +45,10 @@ class SharedState:
         sums = {recorder.outsiders[id(grad)].region for grad in grads if id(grad) in recorder.outsiders}
         self._sums = [(each.parameter, each.layout) for each in sums if each.written]
         self._streams = [(each.parameter, each.layout) for each in recorder.regions if each.storage in generator.STATES]
+        written = [each for each in recorder.regions if each.written and each not in sums]
+        self.written = frozenset(each.storage for each in written if each.leader is None).difference(generator.STATES)
+        """The other storages that it writes to, besides those of `written_inputs`."""
+        self.written_inputs = [each.leader for each in written if each.leader is not None]
         self._exposed: list[tuple[int, Layout, str]] = []  # to a user's op, which has not written to it so far
         for each in recorder.regions:
             if name := recorder.foreign_memory.writer_of(each.storage.array):

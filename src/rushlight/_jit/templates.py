@@ -56,7 +56,7 @@ class Template:
             if node._is_self_contained and type(view) is OperandView and id(view.base) in blueprint.recorder.outsiders:
                 register, last_step = blueprint.register_of_values(view.base), view.last_step
             elif node._is_self_contained:
-                register = blueprint.register_of_values(tensor)
+                register = blueprint.register_of_saved(tensor)
             elif blueprint.recorder.is_outside(tensor) or is_variable:
                 register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
             elif own_attributes(tensor) or (history is None and tensor._node is not None):
