@@ -30,6 +30,8 @@ CALLS = {
     "a user's view": (lambda library, x, weight: x @ weight.t(), (2, 3), (4, 3)),
     "einsum": (lambda library, x, weight: library.einsum("ij,jk->ik", x, weight), (2, 3), (3, 4)),
     "mul": (lambda library, x, weight: x * weight, (2, 3), (3,)),
+    "det": (lambda library, x, weight: x * library.linalg.det(weight), (2,), (3, 3)),
+    "svdvals": (lambda library, x, weight: x * library.linalg.svdvals(weight), (3,), (3, 3)),
     "conv2d": (functional("conv2d"), (2, 2, 4, 4), (3, 2, 2, 2)),
     "conv1d": (functional("conv1d"), (2, 2, 4), (3, 2, 2)),
     "conv3d": (functional("conv3d"), (2, 2, 3, 3, 3), (3, 2, 2, 2, 2)),

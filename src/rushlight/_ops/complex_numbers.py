@@ -23,7 +23,7 @@ from rushlight._ops.copies import clone_as, in_order_of
 from rushlight._ops.joining import stack
 from rushlight._ops.operands import float_dtype_of, in_dtype
 from rushlight._ops.selection import keep, select
-from rushlight._ops.views import broadcast_tensors
+from rushlight._ops.views import as_view, broadcast_tensors
 
 
 class Reinterpretation(ViewOp):
@@ -93,6 +93,7 @@ def complex_(real: Tensor, imag: Tensor) -> Tensor:
 def polar(magnitude: Tensor, angle: Tensor) -> Tensor:
     """abs * exp(angle * 1j)."""
     _check_parts(magnitude, angle)
+    magnitude, angle = as_view(magnitude), as_view(angle)
     return complex_.function(magnitude * angle.cos(), magnitude * angle.sin())
 
 

@@ -19,6 +19,7 @@ from rushlight._ops.copies import in_format_of
 from rushlight._ops.moments import array_moments, average, mean_and_variance, tensor_moments
 from rushlight._ops.operands import Operand, in_dtype
 from rushlight._ops.reductions import mean_along, sum_of_products, widened
+from rushlight._ops.views import as_view
 
 
 def _deviations(x: Tensor, dims: Shape, eps: float, centred: bool) -> tuple[Tensor, Tensor]:
@@ -237,7 +238,7 @@ def instance_norm(
         means, variances = mean_and_variance(wide.detach(), dims)
         _track(running_mean, means.mean(0), momentum)
         _track(running_var, variances.mean(0) * (count / (count - 1)), momentum)
-    standard = _standardize(wide, dims, eps, True)
+    standard = _standardize(as_view(wide), dims, eps, True)
     return in_dtype(_affine(standard, _by_channel(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
 
 

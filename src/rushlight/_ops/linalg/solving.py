@@ -165,6 +165,9 @@ def _det(a: Array) -> Array:
     return np.asarray(np.linalg.det(a))
 
 
+_det.pins_operand = lambda *_: True
+
+
 @jvp_of(_det)
 def _det_jvp(tangent: Tensor, out: Tensor, a: Tensor) -> Tensor:
     return (tangent * _cofactors(a)).sum((-2, -1))

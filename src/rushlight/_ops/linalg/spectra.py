@@ -193,6 +193,9 @@ def _svdvals(a: Array) -> Array:
     return converged(np.linalg.svd, a, compute_uv=False)
 
 
+_svdvals.pins_operand = lambda *_: True
+
+
 @_svdvals.vjp("self")
 def _svdvals_vjp(grad: Tensor, self: Tensor) -> Tensor:
     u, _, vh = _svd(self, False)
