@@ -271,3 +271,47 @@ def test_a_body_that_prints_or_draws_in_python_does_so_once_a_turn(capsys):
         return [function().item() for _ in range(4)], capsys.readouterr().out
 
     assert outcome(rushlight.compile(function)) == outcome(function)
+
+
+class Counting(rushlight.nn.Module):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x + self.calls
+
+
+def counting_in_a_variable(x):
+    turns = 0
+
+    def body(y):
+        nonlocal turns
+        turns += 1
+        return y * 2
+
+    return rushlight.while_loop(lambda y: y < 20, body, x) + turns
+
+
+def logging_the_branch(x):
+    log = {"taken": []}
+    rushlight.cond(x > 2, lambda: log["taken"].append(1) or x, lambda: log["taken"].append(10) or x)
+    return x + sum(log["taken"])
+
+
+def counting_before_a_read(x):
+    seen = set()
+    rushlight.scan(lambda carry, y: (seen.add(len(seen)) or carry + y.item(), y), x, x.expand(3))
+    return x + len(seen)
+
+
+@pytest.mark.filterwarnings("ignore:.*is not replayed")
+@pytest.mark.parametrize("program", [counting_in_a_variable, logging_the_branch, counting_before_a_read, Counting])
+def test_a_body_that_changes_pythons_state_does_so_as_often_as_eagerly(program):
+    def outcome(wrap):
+        model = rushlight.nn.Sequential(Counting())
+        function = wrap(
+            (lambda x: rushlight.while_loop(lambda y: y < 20, model, x)) if program is Counting else program
+        )
+        return [function(rushlight.tensor(float(n))).item() for n in (1, 2, 3, 4, 1, 5)], model[0].calls
+
+    assert outcome(rushlight.compile) == outcome(lambda function: function)

@@ -1,14 +1,13 @@
 """`while_loop`, `cond` and `scan`: Python control flow when run eagerly, and nodes of the graph when captured.
 
-Captured, the functions that they take run once, on stand-ins, so they should only compute with tensors. Both ways give
-contiguous tensors that share memory with nothing else, and make the same checks.
+Captured, the functions that they take run once, on stand-ins, so one that does more than compute with tensors is not
+captured. Both ways give contiguous tensors that share memory with nothing else, and make the same checks.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from rushlight._core import dtypes, guards, pytree
@@ -24,6 +23,7 @@ from rushlight._ops.copies import clone_as
 from rushlight._ops.gather import _gather, _scatter
 from rushlight._ops.joining import stack
 from rushlight._tracing import regions
+from rushlight._tracing.python_state import PythonState
 from rushlight._tracing.subgraph import SubgraphTracer, trace
 
 _T = TypeVar("_T")
@@ -50,10 +50,10 @@ def while_loop(cond_fn: Callable[..., Tensor], body_fn: Callable[..., Any], carr
     initial, structure = _carried(tuple(carried) if spreads else (carried,), "a loop's state")
 
     def test(*state: Tensor) -> list[Tensor]:
-        return [_condition(cond_fn(*pytree.unflatten(structure, state)))]
+        return [_condition(_called(cond_fn, *pytree.unflatten(structure, state)))]
 
     def body(*state: Tensor) -> list[Tensor]:
-        result = body_fn(*pytree.unflatten(structure, state))
+        result = _called(body_fn, *pytree.unflatten(structure, state))
         new, found = _tensors(
             tuple(result) if spreads and isinstance(result, (tuple, list)) else (result,), "the body's result"
         )
@@ -89,7 +89,7 @@ def cond(
     condition, structures = _condition(pred), []
 
     def branch(function: Callable[..., Any]) -> list[Tensor]:
-        results, structure = _tensors(function(*operands), "a branch's result")
+        results, structure = _tensors(_called(function, *operands), "a branch's result")
         structures.append(structure)
         return results
 
@@ -150,8 +150,8 @@ def _scan(
     sequences = [each.movedim(dim, 0) for each in sequences]
 
     def step(*tensors: Tensor) -> list[Tensor]:
-        result = combine_fn(
-            pytree.unflatten(carry_structure, tensors[:kept]), pytree.unflatten(x_structure, tensors[kept:])
+        result = _called(
+            combine_fn, pytree.unflatten(carry_structure, tensors[:kept]), pytree.unflatten(x_structure, tensors[kept:])
         )
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError(f"scan: combine_fn must give a pair (carry, y), got {type(result).__name__}")
@@ -201,7 +201,7 @@ def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], e
         if tracer is None or thread.transforms or getattr(tracer, "problem", None):  # no replay will use the graph
             return eagerly()
         try:
-            with using(tracer=tracer), _capturing():
+            with using(tracer=tracer):
                 return captured()
         except CaptureError as error:
             if not tracer.eager:
@@ -213,18 +213,25 @@ def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], e
         raise
 
 
-@contextmanager
-def _capturing() -> Iterator[None]:
+def _called(function: Callable[..., Any], *args: Any) -> Any:
+    """Within a compiled function, a call on stand-ins leaves no trace in Python."""
+    if thread.observer is None or not isinstance(thread.tracer, SubgraphTracer):
+        return function(*args)
+    state = PythonState(function)
     _captures.depth += 1
     try:
-        yield
+        result = function(*args)
     finally:
         _captures.depth -= 1
+        has_changed = state.restore()
+    if has_changed:
+        raise CaptureError("it changes a Python variable, attribute or container")
+    return result
 
 
 def is_tracing_body() -> bool:
     """Whether a function given to one of these is running on stand-ins. A `CaptureError` then makes it run for real."""
-    return _captures.depth > 0 and isinstance(thread.tracer, SubgraphTracer)
+    return _captures.depth > 0
 
 
 def _tensors(tree: Any, what: str) -> tuple[list[Tensor], Any]:
