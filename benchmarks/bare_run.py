@@ -8,7 +8,7 @@ def bare_run(compiled, *args):
     native_calls = compiled.stats.native_calls
     while compiled.stats.native_calls == native_calls:
         result = compiled(*args)
-    (workspace,) = compiled._latest.replay._idle
+    (workspace,) = compiled._cache.latest.replay._idle
     frame = workspace.plan.frame()
     frame.slots[FIRST_EXTERNAL:] = workspace.frame.slots[FIRST_EXTERNAL:]
 

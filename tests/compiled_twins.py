@@ -1,6 +1,5 @@
 """Running a program once eagerly and once compiled, and comparing all that it yields."""
 
-import types
 import warnings
 
 from comparison import assert_same
@@ -39,10 +38,9 @@ def twins(program, warns=None):
 
 
 def unseen(value):
-    """A function that reads a variable where no guard can see it, and one that sets it."""
-    library = types.ModuleType("library")
-    vars(library).update(__file__="site-packages/library.py", n=value)
-    return lambda: getattr(library, chr(110)), lambda value: setattr(library, chr(110), value)
+    """A function that reads a variable where no guard can see it, and one that sets it. They pass for the engine's."""
+    source = "lambda: n, lambda value: globals().update(n=value)"
+    return eval(compile(source, "<rushlight test>", "eval"), {"n": value})
 
 
 def outcome(function, *args):

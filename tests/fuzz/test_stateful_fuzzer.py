@@ -200,7 +200,7 @@ def test_cases_with_interpreted_plans(seed, mode):
 
 
 def test_a_dropped_guard_is_found():
-    with mock.patch("rushlight._jit.guard._Checks.hold", lambda self: True), pytest.raises(Difference):
+    with mock.patch("rushlight._jit.guards.check.Guard._rows_are_equal", lambda self: True), pytest.raises(Difference):
         for seed in range(5):
             run_case(seed, is_native=False)
 

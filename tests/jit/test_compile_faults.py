@@ -112,7 +112,7 @@ def test_only_the_plans_still_in_use_keep_their_memory():
     for size in (1, 2, 3):
         for _ in range(4):
             function(rl.ones(size))
-    replays = [entry.replay for calls in function._signatures.values() for entry in calls.entries]
+    replays = [entry.replay for calls in function._cache.signatures.values() for entry in calls.entries]
     assert [len(each._idle) for each in replays] == [0, 0, 1]
     assert (function(rl.ones(1)).item(), function.stats.compiles) == (2, 3)
 

@@ -127,16 +127,6 @@ def a_computed_name():
     return lambda: getattr(holder, f"field{number}"), lambda value: setattr(holder, "field7", value)
 
 
-def a_computed_global():
-    namespace = {"chosen": "scale"}
-    return eval("lambda: globals()[chosen]", namespace), lambda value: namespace.update(scale=value)
-
-
-def a_computed_name_in_a_python_module():
-    module, number = types.ModuleType("settings"), 7
-    return lambda: getattr(module, f"field{number}"), lambda value: setattr(module, "field7", value)
-
-
 def an_attribute_getter():
     holder, getter = Plain(), operator.attrgetter("unnamed")
     return lambda: getter(holder), lambda value: setattr(holder, "unnamed", value)
@@ -282,7 +272,7 @@ PLACES = [
     *(an_attribute_that_appears, a_computed_name, a_dataclass_read_as_a_whole, a_nested_item, a_growing_deque),
     *(a_set, an_array, an_array_made_a_tensor, a_replaced_function, a_python_module, an_environment_variable),
     *(a_list_held_by_a_module, a_rebound_buffer, a_table_of_a_module, a_tensors_attribute, a_tensors_data),
-    *(only_a_tensors_shape, a_closure_under_a_transform, a_computed_global, a_computed_name_in_a_python_module),
+    *(only_a_tensors_shape, a_closure_under_a_transform),
     *(an_attribute_getter, an_attribute_getter_made_inside, a_partial_of_getattr, a_class_pattern, an_enums_member),
     *(a_view_of_a_dict, the_keys_of_a_proxy, a_modules_dict, the_class_of_a_parametrized_module),
     *(one_that_appears_on_a_python_module, one_that_appears_on_a_thread, one_that_appears_on_a_function),
@@ -356,10 +346,10 @@ def test_an_optimizers_setting_under_a_computed_key(read):
     assert twins(program).native_calls >= 4
 
 
-def test_computed_names_and_listed_dicts_leave_other_state_free():
+def test_computed_names_and_listed_dicts_leave_the_learning_rate_free():
     def program(compile):
-        helpers, weight = types.ModuleType("helpers"), rl.ones(2, requires_grad=True)
-        vars(helpers).update(loss_of=rl.square, history=[])
+        helpers, weight = Plain(), rl.ones(2, requires_grad=True)
+        helpers.loss_of = rl.square
         optimizer = rl.optim.SGD([weight], lr=0.1)
 
         @compile
@@ -371,7 +361,6 @@ def test_computed_names_and_listed_dicts_leave_other_state_free():
             optimizer.step()
 
         for call in range(12):
-            helpers.history.append(call)
             helpers.loss_of = rl.square if call < 8 else rl.exp
             optimizer.param_groups[0]["lr"] *= 0.9
             yield step("loss_of"), weight

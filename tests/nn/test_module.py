@@ -9,7 +9,6 @@ from comparison import assert_same
 import rushlight
 from rushlight import nn
 from rushlight._core import guards
-from rushlight._core.interpreters import using
 
 
 def tree(t):
@@ -290,16 +289,17 @@ def guarded_model():
     model = tree(rushlight)
     model.table = nn.ModuleDict({"a": nn.Tanh()})
     model.listed, model.keyed = nn.ParameterList([1]), nn.ParameterDict({"a": 1})
-    model.handle = model.register_forward_hook(print)
+    model.handle = model.register_forward_hook(lambda *_: None)
     return model
 
 
-def snapshot(model):
-    def identities(value):
-        is_table = isinstance(value, dict)
-        return list(map(id, [*value, *value.values()] if is_table else value if type(value) is set else [value]))
-
-    return [{name: identities(value) for name, value in vars(module).items()} for module in model.modules()]
+def structure(model):
+    tables = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
+    entries = [[type(each).__name__ for each in getattr(model, table).values()] for table in tables]
+    state = model.state_dict(keep_vars=True).items()
+    tensors = [(name, each.dtype, each is model.cache, each is model.scale) for name, each in state]
+    others = getattr(model, "plain", None), hasattr(model, "handle"), [*model.keyed], len(model.listed)
+    return repr(model), model.training, entries, tensors, others
 
 
 @pytest.mark.parametrize(
@@ -314,7 +314,7 @@ def snapshot(model):
         lambda model: delattr(model, "handle"),
         lambda model: model.register_buffer("count", model.count, persistent=False),
         lambda model: model.register_parameter("more", None),
-        lambda model: model.register_forward_pre_hook(print),
+        lambda model: model.register_forward_pre_hook(lambda *_: None),
         lambda model: model.handle.remove(),
         lambda model: model.eval(),
         lambda model: model.double(),
@@ -329,20 +329,13 @@ def snapshot(model):
         lambda model: model.keyed.update({"b": 2}),
     ],
 )
-def test_every_change_is_reported_before_it_is_made(change):
-    model, seen = guarded_model(), []
-
-    class Observer:
-        def restructure(self, owner, what):
-            seen.append(snapshot(model))
-
-        def __getattr__(self, name):
-            return lambda *args: None
-
-    before = snapshot(model)
-    with using(observer=Observer()):
-        change(model)
-    assert seen[0] == before != snapshot(model)
+def test_a_compiled_function_notices_every_change(change):
+    model = guarded_model()
+    compiled = rushlight.compile(lambda: structure(model), fullgraph=True)
+    before = [compiled() for _ in range(3)][-1]
+    change(model)
+    assert compiled.stats.native_calls == 1
+    assert compiled() == structure(model) != before
 
 
 def test_a_training_step_reports_no_change():

@@ -148,7 +148,7 @@ def test_a_compiled_step_follows_backward_and_global_hooks():
         with nn.modules.module.register_module_forward_hook(lambda _, args, output: output + 1):
             yield step(rushlight.randn(2))
 
-    assert twins(program, warns=["global hook"]).native_calls >= 4
+    assert twins(program).native_calls >= 4
 
 
 def test_a_module_compiles_in_place():

@@ -149,7 +149,7 @@ def test_a_step_hook_is_followed():
     assert assert_compiles_faithfully(OPTIMIZERS["SGD"], change).native_calls > 0
 
 
-def test_a_global_step_hook_ends_replay():
+def test_a_global_step_hook_is_followed():
     handles = []
 
     def change(optimizer, index):
@@ -158,8 +158,7 @@ def test_a_global_step_hook_ends_replay():
         if index == 9:
             handles.pop().remove()
 
-    with pytest.warns(UserWarning, match="global hook"):
-        assert assert_compiles_faithfully(OPTIMIZERS["SGD"], change, fullgraph=False).native_calls > 0
+    assert assert_compiles_faithfully(OPTIMIZERS["SGD"], change).native_calls > 0
 
 
 def test_a_tensor_rate_may_change_within_the_step():

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Choice = TypeVar("Choice")
 
 structure_version = 0
-"""Rises whenever an existing tensor, module or optimizer is restructured. Guards on them hold while it stands still."""
+"""Rises whenever an existing tensor is restructured. Guards on shapes, memory and hooks hold while it stands still."""
 gradient_user: object = None
 """Stands for the replay that last used any tensor's `.grad` or `fresh_grad`. None if other code has since."""
 _REMEMBERED = 64
@@ -47,11 +47,14 @@ class Observer(Protocol):
     def write_fresh(self, tensor: Tensor, fresh: bool) -> None:
         """`tensor._fresh` is about to be set."""
 
-    def restructure(self, owner: object, what: str) -> None:
-        """A tensor, module or optimizer is about to be changed other than in its values."""
+    def restructure(self, tensor: Tensor) -> None:
+        """A tensor is about to be changed other than in its values."""
 
     def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
         """A float64 tensor of no dimensions that each replay fills from `mapping[key]`, or from that item of it."""
+
+    def read_settings(self) -> None:
+        """The code that called the caller is taking an optimizer's groups, and may use numbers without `scalar`."""
 
     def choice(self, read: Callable[[], object], value: object) -> None:
         """`value` decided which ops run, so the graph may be replayed only while `read()` returns its equal."""
@@ -84,14 +87,14 @@ class Observer(Protocol):
         """Something happened that a replay would not repeat."""
 
 
-def restructure(owner: object, what: str) -> None:
-    """Report that `what` of `owner` (an attribute, its data, its hooks) is about to change."""
+def restructure(tensor: Tensor) -> None:
+    """Report that a tensor's shape, memory, hooks or need for a gradient is about to change."""
     global structure_version
-    identity = id(owner)  # first, so that no other thread can run between the next two lines
+    identity = id(tensor)  # first, so that no other thread can run between the next two lines
     _recent_owners[structure_version % _REMEMBERED] = identity
     structure_version += 1
     if thread.observer is not None:
-        thread.observer.restructure(owner, what)
+        thread.observer.restructure(tensor)
 
 
 def may_have_restructured(owners: Container[int], since: int) -> bool:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
-
-from rushlight._core import guards
+from types import SimpleNamespace
+from typing import Any, Self
 
 Hook = Callable[..., Any]
 
@@ -25,7 +24,6 @@ class RemovableHandle:
     def remove(self) -> None:
         owner = self._owner()
         if owner is not None and self.id in vars(owner).get(self._table, ()):
-            guards.restructure(owner, self._table)
             for name, table in vars(owner).items():
                 if name.startswith(self._table):  # the hooks, and the tables of their options
                     table.pop(self.id, None)
@@ -47,7 +45,6 @@ class RemovableHandle:
 
 def add_hook(owner: object, table: str, hook: Hook, prepend: bool = False, **options: bool) -> RemovableHandle:
     """Enter a hook in the owner's dict of that name, and its id in `<table>_<option>` for each option that is on."""
-    guards.restructure(owner, table)
     hooks = vars(owner)[table]
     id = next(id for id in _hook_ids if id not in hooks)  # a pickle may hold ids that another process gave out
     later = list(hooks) if prepend else []
@@ -60,22 +57,8 @@ def add_hook(owner: object, table: str, hook: Hook, prepend: bool = False, **opt
     return RemovableHandle(owner, table, id)
 
 
-class GlobalHooks:
-    """Tables of hooks for all modules, or all optimizers. No guard can see into them, so they rule out replay."""
+class GlobalHooks(SimpleNamespace):
+    """Tables of hooks for all modules, or all optimizers."""
 
     def __init__(self, *tables: str) -> None:
         self.tables: list[dict[int, Any]] = [vars(self).setdefault(table, {}) for table in tables]
-
-    def are_any(self) -> bool:
-        """Whether any is registered. A compiled function notices when that changes."""
-        found = guards.choice(self._are_any)
-        if found:
-            guards.unreplayable("a global hook is registered")
-        return found
-
-    def _are_any(self) -> bool:
-        return any(self.tables)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, table: str) -> dict[int, Any]: ...

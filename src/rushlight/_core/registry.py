@@ -164,7 +164,7 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
         if (memory := out._storage.array) is not None and memory.size:  # which its views must see written
             out.resize_(result.shape)
         else:
-            guards.restructure(out, "shape")
+            guards.restructure(out)
             strides = image_layout(result._layout.shape, out.dtype, result._layout.channels_last).strides
             out._point_at(result.new_empty_strided(result.shape, strides, dtype=out.dtype))
     return copy_into.apply((out, result))

@@ -229,7 +229,7 @@ def move_users(old: Storage, new: Storage, only_user: Tensor | None = None) -> N
         if type(user) is Conjugated:
             user.source = new
         elif isinstance(user, Tensor) and user._storage is old:
-            guards.restructure(user, "data")
+            guards.restructure(user)
             user._storage, user._window = new, new.window(user._layout, user._offset)
 
 

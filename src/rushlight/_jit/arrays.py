@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dis
 import functools
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,13 +16,13 @@ import numpy as np
 
 from rushlight._core.errors import RushlightError
 from rushlight._core.tensor import Tensor
-from rushlight._jit.authors import Author, author_of
+from rushlight._jit.guards.authors import Author, author_of
+from rushlight._jit.guards.bytecode import plain_instructions
 from rushlight._ops.construction import FedArray, as_tensor, asarray, from_numpy, tensor
 
 _CONVERTERS = frozenset(map(id, [from_numpy, as_tensor, asarray, tensor, Tensor]))
 _SEES_LOCALS = frozenset(["locals", "vars", "eval", "exec"])
 _LOADS = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_CONST")
-_PADDING = frozenset(["PRECALL", "PUSH_NULL", "KW_NAMES", "EXTENDED_ARG"])
 
 _Callee = tuple[str, str | None]
 """A global's name, and that of an attribute of it."""
@@ -60,27 +61,14 @@ def _callees(code: CodeType, position: int) -> list[_Callee] | None:
     """What the parameter is the first argument of. None if it is used in any other way."""
     if position >= code.co_argcount or not _SEES_LOCALS.isdisjoint(code.co_names):
         return None
-    name, instructions = code.co_varnames[position], list(_single_instructions(code))
+    name, instructions = code.co_varnames[position], plain_instructions(code)
     found = [_callee_at(instructions, index) for index in _uses(code, instructions, name)]
     return None if name in code.co_cellvars or None in found else [each for each in found if each]
 
 
-def _single_instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """From Python 3.13 on, one instruction may load or store two variables. This gives it as two."""
-    each: Any
-    for each in dis.get_instructions(code):
-        if each.opcode in dis.haslocal and type(each.argval) is tuple:
-            first = "STORE_FAST" if each.opname.startswith("STORE_FAST") else "LOAD_FAST"
-            second = "STORE_FAST" if each.opname.endswith("STORE_FAST") else "LOAD_FAST"
-            yield each._replace(opname=first, argval=each.argval[0])
-            yield each._replace(opname=second, argval=each.argval[1], offset=each.offset + 1, label=None)
-        else:
-            yield each
-
-
 def _uses(code: CodeType, instructions: Sequence[dis.Instruction], name: str) -> Iterator[int]:
     """The instructions that name a parameter and may run before it is assigned to."""
-    indices = {instruction.offset: index for index, instruction in enumerate(instructions)}
+    offsets = [instruction.offset for instruction in instructions]
     handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     pending, seen = [0], {len(instructions)}
     while pending:
@@ -95,13 +83,15 @@ def _uses(code: CodeType, instructions: Sequence[dis.Instruction], name: str) ->
         if not instruction.opname.startswith(("RETURN_VALUE", "RETURN_CONST", "RERAISE")):
             pending.append(index + 1)
         if instruction.opcode in dis.hasjrel:
-            pending.append(indices[instruction.argval])
-        pending += [indices[each.target] for each in handlers if each.start <= instruction.offset < each.end]
+            pending.append(bisect_left(offsets, instruction.argval))
+        pending += [
+            bisect_left(offsets, each.target) for each in handlers if each.start <= instruction.offset < each.end
+        ]
 
 
 def _callee_at(instructions: Sequence[dis.Instruction], index: int) -> _Callee | None:
     """The callee, if this loads the first argument of a call as plain as `a.b(x, dtype=c.d)`."""
-    before = [each for each in instructions[:index] if each.opname not in _PADDING or each.is_jump_target]
+    before = list(instructions[:index])
     attribute = before.pop() if before and before[-1].opname in ("LOAD_ATTR", "LOAD_METHOD") else None
     if not before or before[-1].opname != "LOAD_GLOBAL" or (attribute and attribute.is_jump_target):
         return None
@@ -114,6 +104,6 @@ def _callee_at(instructions: Sequence[dis.Instruction], index: int) -> _Callee |
             return (before[-1].argval, attribute.argval if attribute else None) if is_whole else None
         if each.opname.startswith(_LOADS):
             loads += 1
-        elif each.opname not in _PADDING and not (each.opname == "LOAD_ATTR" and loads > 1):
+        elif not (each.opname == "LOAD_ATTR" and loads > 1):
             break
     return None

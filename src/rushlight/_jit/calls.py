@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from types import MethodType
 from typing import Any
 
 from rushlight._jit.evidence import Evidence
-from rushlight._jit.places import Snapshot
+from rushlight._jit.guards.executed import Executed
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.recorder import Recorder
 from rushlight._jit.signatures import describe
-from rushlight._jit.study import Entry, Study, Unsettled
+from rushlight._jit.study import Entry, Study, Trace, Unsettled
 
 _MOST_ENTRIES = 8
 _MOST_TRACES_IN_A_ROW = 10
@@ -22,7 +23,9 @@ _LONGEST_REST = 4**8
 class Calls:
     """The calls of one signature. `objects` are those whose ids are in it."""
 
-    def __init__(self, objects: list[Any], cause: str) -> None:
+    def __init__(self, objects: list[Any], cause: str, executed: Executed) -> None:
+        self.executed = executed  # the code that the next trace is expected to keep within
+        self.subjects = [id(each.__self__ if type(each) is MethodType else each) for each in objects]
         self.cause = cause  # of the traces since the last replay
         self.entries: list[Entry] = []  # replaced, never changed, as other threads may be reading it
         self.traces = 0  # of replayable calls, since the last replay
@@ -33,25 +36,33 @@ class Calls:
         self._evidence: list[Evidence] = []
         self._assigned: dict[Hashable, Any] = {}
         self._failures = 0  # in a row
-        self._was_unsettled = False
+        self._was_unsettled = self._had_obstacle = False
 
     @property
     def is_endless(self) -> bool:
         return self.traces >= _MOST_TRACES_IN_A_ROW
 
-    def learn(
-        self, study: Study, recorder: Recorder, snapshot: Snapshot | None, result: Any, expected: Entry | None
-    ) -> None:
+    def learn(self, study: Study, trace: Trace, snapshot: Snapshot, expected: Entry | None) -> bool:
         """Add an entry for a trace, which is confirmed if an earlier trace agrees.
 
-        `snapshot` is None if it was taken before all the code was known, and so may lack something. `expected` is an
-        entry whose guards held for this call.
+        `expected` is an entry whose guards held for this call. False if the snapshot was taken before all the code was
+        known, and so may lack something.
         """
-        evidence, entry = Evidence(recorder, describe(result)), None
+        is_complete = self.executed.covers(trace.executed)
+        is_same_code = is_complete and trace.executed.covers(self.executed)
+        self.executed = trace.executed if is_complete else self.executed | trace.executed
+        if trace.recorder.problem is not None:
+            raise trace.recorder.problem
+        # An obstacle may lie in code that only set things up, so it counts once it has come again.
+        obstacle = trace.watcher.obstacle or snapshot.obstacle
+        had_obstacle, self._had_obstacle = self._had_obstacle, trace.watcher.obstacle is not None
+        if obstacle is not None and (is_same_code or (had_obstacle and self._had_obstacle)):
+            raise obstacle
+        evidence, entry = Evidence(trace.recorder, describe(trace.result)), None
         was_unsettled, self._was_unsettled = self._was_unsettled, False
         try:
-            if snapshot is not None:
-                entry = study.entry(recorder, snapshot, result, evidence, self._assigned)
+            if is_complete and obstacle is None:
+                entry = study.entry(trace, snapshot, evidence, self._assigned)
         except Unsettled:
             self._was_unsettled = True
             if was_unsettled:
@@ -69,6 +80,7 @@ class Calls:
             entry.is_confirmed, entry.pins = bool(agreeing), evidence.pins()
             others = sorted(self.entries, key=lambda each: each.replay.plan is None)
             self.entries = [entry, *others][:_MOST_ENTRIES]
+        return is_complete
 
     def _compare(self, evidence: Evidence, expected: Entry) -> None:
         """A cache explains one contradiction, and so does an argument that is also reached in another way."""

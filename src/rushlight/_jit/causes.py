@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
-from rushlight._jit.guard import Guard
-from rushlight._jit.places import Change, Snapshot, tensor_state
+from rushlight._jit.guards.check import Guard
+from rushlight._jit.guards.snapshot import Change, Snapshot, tensor_state
 from rushlight._jit.signatures import exact, modes
 from rushlight._ops.construction import FedArray
 
@@ -62,9 +62,10 @@ class Causes:
         return names[:count] + [str(position) for position in range(len(names), count)]
 
 
-def of_changed_state(guard: Guard) -> str:
-    """Why a call with the right signature could not be replayed behind this guard."""
+def of_changed_state(guards: Sequence[Guard]) -> str:
+    """Why a call with the right signature could not be replayed behind the first of these guards."""
     try:
+        guard = guards[0]
         watched = guard.watched
         found = [*map(_spelled_change, watched.changes()), *_tensor_changes(watched), *guard.other_changes()]
     except Exception as error:  # which the guard, too, takes for a change
@@ -113,7 +114,7 @@ def _spelled_change(change: Change) -> str:
 
 
 def _tensor_changes(watched: Snapshot) -> Iterator[str]:
-    places = [*watched.places, *(place for each in watched.contents if each.names for place in each.places())]
+    places = [place for row in watched.rows for place in row.places()]
     paths = {id(place.value): place.path for place in reversed(places)}
     for key, (tensor, state) in watched.tensors.items():
         for what, now, before in zip(_TENSOR_STATE, tensor_state(tensor), state, strict=True):

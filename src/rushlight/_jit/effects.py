@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._core import pytree, versions
 from rushlight._core.indirect import origin
 from rushlight._core.tensor import Tensor
-from rushlight._jit.places import Place, Snapshot, tensor_state
+from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Outsider, Recorder, Source, nodes_of
 from rushlight._jit.results import Blueprint
@@ -104,7 +104,6 @@ class Effects:
         for position, flag in self._input_fresh:
             inputs[position]._fresh = flag
         for write, tree in self._assignments:
-            assert write is not None
             write(tree.build(made))
         for owner, register in self._moves:
             _resolved(owner, inputs).data = made[register]

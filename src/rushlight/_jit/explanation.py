@@ -47,7 +47,7 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
             break
     reasons = [f"{reason}  (at {at})" if at else reason for at, reason in function._warned.items()]
     report = Report(function._name, stats.calls, stats.native_calls, list(function._causes.compiles), reasons)
-    entry = function._latest
+    entry = function._cache.latest
     if entry is None or ((args or kwargs) and not is_replayed):
         return dataclasses.replace(report, notes=[] if reasons else [_NOT_COMPILED])
 

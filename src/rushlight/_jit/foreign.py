@@ -9,17 +9,16 @@ import numpy as np
 
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._jit.code_watcher import CodeWatcher
-from rushlight._jit.vocabulary import Vocabulary
-from rushlight._jit.walk import take_snapshot
+from rushlight._jit.guards.strays import Strays
+from rushlight._jit.guards.walk import take_snapshot
+from rushlight._jit.guards.watcher import Watcher
 
 
 def run_foreign(code: Callable[..., Any], call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Array]]:
     """The result of a call that runs `code`, and the tensors and arrays that it can reach other than as arguments."""
-    watcher, vocabulary = CodeWatcher(lambda reason, location: None), Vocabulary()
+    watcher = Watcher(lambda reason, location: None)
     result = watcher.call(call, (), {})
-    vocabulary.learn(watcher.ran)
-    reached = take_snapshot(vocabulary, [("the op", code)], (), must_guard=False).objects.values()
+    reached = take_snapshot(watcher.executed(), [("the op", code)], (), Strays()).objects.values()
     return result, list(_of_type(Tensor, reached)), list(_of_type(np.ndarray, reached))
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import journal, pytree
+from rushlight._core import journal
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
@@ -20,17 +20,18 @@ from rushlight._core.sharing import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.arrays import with_fed_arrays
+from rushlight._jit.cache import Cache, sweep
 from rushlight._jit.calls import Calls
 from rushlight._jit.causes import Causes, Compile, of_changed_state
-from rushlight._jit.code_watcher import CodeWatcher
 from rushlight._jit.deferred.mode import call_deferred
-from rushlight._jit.places import Snapshot, is_restocked
+from rushlight._jit.guards.snapshot import Snapshot, is_restocked
+from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
 from rushlight._jit.pure import PureFunction, is_observed
 from rushlight._jit.recorder import Recorder
-from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay, Stats
+from rushlight._jit.replay import FAILED, UNFIT, Compiler, Stats
 from rushlight._jit.signatures import Description, containers, describe, modes
-from rushlight._jit.study import Entry, Study
+from rushlight._jit.study import Entry, Study, Trace
 from rushlight._jit.verification import departure
 
 _MOST_SIGNATURES = 64
@@ -67,14 +68,13 @@ class CompiledFunction:
         self._verify = verify
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
         self._compiler = Compiler(self.stats)
-        self._study = Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False)))
-        self._signatures: dict[Hashable, Calls] = {}
+        self._cache = Cache(Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False))))
         self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
+        self._subjects: list[int] = []  # of the latest trace
         self._debt = 0
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._causes = Causes(function)
-        self._latest: Entry | None = None  # that was replayed
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         is_method = instance is not None and inspect.isfunction(self._function)
@@ -101,30 +101,34 @@ class CompiledFunction:
             return self._function(*args, **kwargs)
         if unflushed:
             flush_all()
-        description = describe((args, kwargs) if kwargs else args)
-        if description.objects and np.ndarray in map(type, args):
+        arguments = (args, kwargs) if kwargs else args
+        structure, tensor_keys, tensors, objects = description = describe(arguments)
+        if objects and np.ndarray in map(type, args):
             args = with_fed_arrays(self._function, args)
-            description = describe((args, kwargs) if kwargs else args)
-        for tensor in description.tensors:
+            arguments = (args, kwargs) if kwargs else args
+            structure, tensor_keys, tensors, objects = description = describe(arguments)
+        for tensor in tensors:
             if tensor._array is None:  # it belongs to a graph that is being built
                 return self._function(*args, **kwargs)
-        key = description.structure, description.tensor_keys, not kwargs, modes()
-        calls, expected, has_begun = self._signatures.get(key), None, False
+        key = structure, tensor_keys, not kwargs, modes()
+        calls, expected, has_begun = self._cache.signatures.get(key), None, False
         if calls is not None:
             for entry in calls.entries:
                 if (hidden := entry.guard.check()) is None:
                     continue
-                inputs, replay = description.tensors + hidden, entry.replay
+                if entry.identities is not None and not entry.has_identities_of(arguments):
+                    continue
+                inputs, replay = tensors + hidden, entry.replay
                 if (addresses := replay.inputs.bind(inputs)) is None:
                     continue
                 if not entry.is_trusted_with(inputs):
                     expected = expected or entry
                     continue
                 if self._verify and not self.stats.calls % self._verify:
-                    return self._verified(_Call(args, kwargs, description, entry), entry, hidden)
-                if replay.plan is None and not self._compile(calls, replay):
+                    return self._verified(calls, _Call(args, kwargs, description, entry), entry, hidden)
+                if replay.plan is None and not self._compile(calls, entry):
                     break
-                result = replay.run(inputs, addresses, (args, kwargs) if kwargs else args)
+                result = replay.run(inputs, addresses, arguments)
                 if result is FAILED:  # running it shows the error, from the line that causes it
                     with using(deferral=None):
                         return journal.repeat(self._function, args, kwargs)
@@ -137,17 +141,20 @@ class CompiledFunction:
 
     def _count_replay(self, calls: Calls, entry: Entry) -> None:
         self.stats.native_calls += 1
-        self._latest = entry
+        self._cache.latest = entry
         if self._debt > 0:
             self._debt -= _NATIVE_CALL_PAYS
         calls.traces = calls.contradictions = 0
         if len(entries := calls.entries) > 1 and entries[0] is not entry:
             calls.entries = [entry, *(each for each in entries if each is not entry)]
+        for warn in entry.warnings:
+            warn()
 
-    def _compile(self, calls: Calls, replay: Replay) -> bool:
+    def _compile(self, calls: Calls, entry: Entry) -> bool:
         compiles = self.stats.compiles
         try:
-            replay.compile(self._compiler)
+            entry.replay.compile(self._compiler)
+            entry.guard.compile()
         except MemoryError:
             raise
         except Exception as error:
@@ -158,13 +165,13 @@ class CompiledFunction:
         if self.stats.compiles > compiles:
             self._debt += _COMPILE_COST
             self._causes.compiles.append(Compile(self.stats.calls, calls.cause))
-            for others in list(self._signatures.values()):  # so that only the plans still in use hold memory
-                for entry in others.entries:
-                    entry.replay.free_workspaces()
+            for others in list(self._cache.signatures.values()):  # so that only the plans still in use hold memory
+                for other in others.entries:
+                    other.replay.free_workspaces()
         return True
 
     def _miss(self, key: Hashable, call: _Call) -> Any:
-        calls = self._signatures.get(key)
+        calls = self._cache.signatures.get(key)
         if calls is not None and calls.rest > 0:
             calls.rest -= 1
             if self._fullgraph and calls.problem is not None:
@@ -192,69 +199,68 @@ class CompiledFunction:
 
     def _add_signature(self, key: Hashable, call: _Call) -> Calls:
         with lock:
-            if len(self._signatures) >= _MOST_SIGNATURES:
-                unproven = (key for key, calls in self._signatures.items() if calls.traces or not calls.entries)
-                del self._signatures[next(unproven, next(iter(self._signatures)))]
+            signatures = self._cache.signatures
+            if len(signatures) >= _MOST_SIGNATURES:
+                unproven = (key for key, calls in signatures.items() if calls.traces or not calls.entries)
+                del signatures[next(unproven, next(iter(signatures)))]
             cause = self._causes.of_new_signature(call.args, call.kwargs)
-            return self._signatures.setdefault(key, Calls(call.description.objects, cause))
+            return signatures.setdefault(key, Calls(call.description.objects, cause, self._cache.study.executed))
 
     def _trace(self, calls: Calls, call: _Call) -> Any:
-        roots, study = self._roots(call), self._study
-        if not calls.traces and call.expected is None and (entries := calls.entries):
-            calls.cause = of_changed_state(entries[0].guard)
+        roots, study = self._roots(call), self._cache.study
+        has_changed = not calls.traces and call.expected is None and bool(calls.entries)
+        if has_changed:
+            calls.cause = of_changed_state([entry.guard for entry in calls.entries])
         with lock:
             is_steady = self.stats.native_calls > self._native_calls_at_trace
-            self._native_calls_at_trace, known_code = self.stats.native_calls, len(study.vocabulary)
-            snapshot = self._attempt(calls, lambda: study.snapshot(roots, is_steady))
+            self._native_calls_at_trace = self.stats.native_calls
+            snapshot = self._attempt(calls, lambda: study.snapshot(calls.executed, roots, is_steady))
+            if has_changed or calls.subjects != self._subjects:
+                self._subjects = calls.subjects
+                sweep([self._cache])
         if snapshot is None:
             return call_deferred(self._function, call.args, call.kwargs)
 
-        arguments = call.tree  # kept, so that its id stays its own
-        snapshot.add_passed(arguments)
         hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
         recorder = Recorder(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
-        result = self._record(call, recorder)
-        returned = recorder.selections.as_views(result, recorder.cells)
+        trace = self._record(call, recorder)
+        snapshot.add_passed(trace.arguments)
+        returned = recorder.selections.as_views(trace.result, recorder.cells)
         with lock:
             self._debt += _TRACE_COST
-            complete = snapshot if len(study.vocabulary) == known_code else None
-            self._attempt(calls, lambda: self._learn(calls, call, recorder, complete, result))
+            self._attempt(calls, lambda: self._learn(calls, call, trace, snapshot))
         return returned
 
-    def _record(self, call: _Call, recorder: Recorder) -> Any:
-        watcher, settings = CodeWatcher(recorder.unreplayable), modes()
+    def _record(self, call: _Call, recorder: Recorder) -> Trace:
+        watcher, settings, arguments = Watcher(recorder.unreplayable), modes(), call.tree
         with recorder.watching():
             result = watcher.call(self._function, call.args, call.kwargs)
-        with lock:
-            self._study.vocabulary.learn(watcher.ran)
-        recorder.listed_dicts = watcher.listed_dicts
+        executed = self._cache.study.executed = watcher.executed()
         if modes() != settings:
             recorder.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
-        if is_restocked(call.tree, call.description):
+        if is_restocked(arguments, call.description):
             recorder.unreplayable("it changes a container that is one of its arguments", self._location())
-        return result
+        return Trace(arguments, result, recorder, watcher, executed)
 
-    def _verified(self, call: _Call, entry: Entry, hidden: list[Tensor]) -> Any:
+    def _verified(self, calls: Calls, call: _Call, entry: Entry, hidden: list[Tensor]) -> Any:
         """Run the call eagerly. If the entry would have done something else, forget all entries and raise."""
         with lock:
-            before = self._study.look(self._roots(call))
+            before = self._cache.study.look(calls.executed, self._roots(call))
         recorder = Recorder(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
-        result = self._record(call, recorder)
+        trace = self._record(call, recorder)
         with lock:
-            problem = departure(entry, recorder, before, result, self._study.vocabulary)
+            problem = departure(entry, trace, before)
             if problem is None:
-                return recorder.selections.as_views(result, recorder.cells)
-            self._signatures = {}
+                return recorder.selections.as_views(trace.result, recorder.cells)
+            self._cache.signatures = {}
         error = CaptureError(f"{self._name} no longer does what its replays do: {problem.reason}")
         error.location = problem.location or self._location()
         raise error
 
-    def _learn(self, calls: Calls, call: _Call, recorder: Recorder, snapshot: Snapshot | None, result: Any) -> None:
-        if recorder.problem is not None:
-            raise recorder.problem
-        calls.learn(self._study, recorder, snapshot, result, call.expected)
-        if snapshot is None:  # so that the next trace can tell which places vary
-            self._study.snapshot(self._roots(call), is_steady=False)
+    def _learn(self, calls: Calls, call: _Call, trace: Trace, snapshot: Snapshot) -> None:
+        study = self._cache.study
+        if not calls.learn(study, trace, snapshot, call.expected):
+            study.snapshot(calls.executed, self._roots(call), is_steady=False)  # to tell the next one which places vary
         if calls.is_endless:
             raise self._endless_tracing()
 
@@ -274,11 +280,11 @@ class CompiledFunction:
         return None
 
     def _endless_tracing(self) -> Unreplayable:
-        path = self._study.latest_change
+        path = self._cache.study.latest_change
         if path is None:
             return Unreplayable(f"the tensors that it uses keep changing in layout, gradient or aliasing, {_TOO_DEAR}")
         reason = f"{path} keeps changing; keep it in a tensor and update that in place"
-        return Unreplayable(reason, self._study.vocabulary.line_naming(path))
+        return Unreplayable(reason, self._cache.study.executed.line_naming(path))
 
     def _endless_arguments(self, call: _Call) -> Unreplayable:
         latest = self._causes.of_new_signature(call.args, call.kwargs)
@@ -298,7 +304,7 @@ class CompiledFunction:
 
     def _location(self) -> Location | None:
         """Where the function's own code starts, or else where it was called."""
-        for each in self._study.vocabulary.user_code[:1]:
+        for each in self._cache.study.executed.user_code[:1]:
             return Location(each.code.co_filename, each.code.co_firstlineno)
         return user_location()
 
@@ -311,5 +317,5 @@ class CompiledFunction:
             (self._name, function) if inspect.isfunction(function) else ("self", function),
             *((names.get(id(each), type(each).__name__), each) for each in call.description.objects),
             *((type(each).__name__, type(each)) for each, _ in containers(call.tree)),
-            *(("argument", each) for each in pytree.flatten(call.tree)[0] if type(each) is str),
+            *((type(each).__name__, type(each)) for each in call.description.tensors),
         ]

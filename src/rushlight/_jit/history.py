@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from rushlight._core.errors import AutogradError
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
-from rushlight._jit.places import Snapshot
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.results import Blueprint, Step
 from rushlight._jit.segments import Accelerator, Group, Segment

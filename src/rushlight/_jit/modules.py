@@ -12,7 +12,7 @@ from rushlight._jit.replay import Stats
 
 
 def is_module(value: Any) -> bool:
-    return hasattr(value.__class__, "_reported_tables")
+    return hasattr(value.__class__, "_call_impl")
 
 
 class CompiledModule:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from rushlight._core.interpreters import is_capturing, thread
-from rushlight._jit.places import Snapshot
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.recorder import Recorder
 from rushlight._jit.replay import FAILED, UNFIT, Compiler, Replay

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import bisect
 import operator
+import sys
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +25,10 @@ from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir import limits, primitives
-from rushlight._jit.code_watcher import unwatched
 from rushlight._jit.foreign import run_foreign
 from rushlight._jit.foreign_writes import ForeignMemory
-from rushlight._jit.places import TensorState, tensor_state
+from rushlight._jit.guards.snapshot import TensorState, tensor_state
+from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
@@ -122,7 +124,7 @@ class Recorder(Tracer):
         self.borrowed_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
         self.selections = Selections()
         self.slots: list[Slot] = []
-        self.listed_dicts: Container[int] = ()  # as the code watcher found them
+        self.settings_readers: set[tuple[CodeType, int]] = set()  # the instructions that took `param_groups`
         self.choices: list[tuple[Callable[[], Any], Any]] = []
         self.grad_reads: list[GradRead] = []
         self.grad_writes: dict[int, Outsider] = {}
@@ -284,11 +286,11 @@ class Recorder(Tracer):
         if self.is_outside(tensor):
             self.fresh_writes[id(tensor)] = self.outsider(tensor)
 
-    def restructure(self, owner: object, what: str) -> None:
-        """Only the state afterwards counts, so this notes the state before. Snapshots do that for other objects."""
-        if isinstance(owner, Tensor) and self.is_outside(owner):
-            self.outsider(owner)
-            self.restructured_at[id(owner)] = user_location()
+    def restructure(self, tensor: Tensor) -> None:
+        """Only the state afterwards counts, so this notes the state before."""
+        if self.is_outside(tensor):
+            self.outsider(tensor)
+            self.restructured_at[id(tensor)] = user_location()
 
     def differentiate(self, nodes: Sequence[GraphNode], targets: Sequence[Edge]) -> None:
         old = {id(node): node for node in nodes if node._sequence < self.since}
@@ -313,8 +315,12 @@ class Recorder(Tracer):
         self.cells[tensor._storage] = Cell(self.graph.parameter(tensor._layout), tensor._layout)
         return tensor
 
+    def read_settings(self) -> None:
+        frame = sys._getframe(2)
+        self.settings_readers.add((frame.f_code, frame.f_lasti))
+
     def choice(self, read: Callable[[], object], value: object) -> None:
-        if (read, value) not in self.choices:  # every module asks after the global hooks
+        if (read, value) not in self.choices:
             self.choices.append((read, value))
 
     def borrowed(self, tensor: Tensor) -> None:

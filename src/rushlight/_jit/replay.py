@@ -14,17 +14,17 @@ import numpy as np
 
 from rushlight._core import guards
 from rushlight._core.sharing import lock
+from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
 from rushlight._jit import writers
 from rushlight._jit.effects import Effects
 from rushlight._jit.gradients import GradientPool
+from rushlight._jit.guards.snapshot import Place, Snapshot
 from rushlight._jit.history import history_steps
 from rushlight._jit.inputs import Inputs, address_of
-from rushlight._jit.places import Place, Snapshot
 from rushlight._jit.recorder import Recorder, Slot
-from rushlight._jit.results import new_storage
 from rushlight._jit.segments import Accelerator
 from rushlight._jit.sharing import SharedState
 
@@ -182,8 +182,8 @@ class Replay:
         self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any, run: RunPlan
     ) -> Any:
         slots, numbers = workspace.frame.slots, workspace.numbers
-        for slot, address in zip(workspace.input_slots, addresses, strict=True):
-            slots[slot] = address
+        for position, slot in workspace.input_slots:
+            slots[slot] = addresses[position]
         try:
             for position, mapping, key, item in self._live_slots:
                 number = mapping[key] if item is None else mapping[key][item]
@@ -192,9 +192,10 @@ class Replay:
                 numbers[position] = number
         except (LookupError, TypeError):
             return UNFIT
-        storages = list(map(new_storage, self._new_types))
-        for slot, storage in enumerate(storages, workspace.first_new_slot):
-            slots[slot] = storage.address
+        storages = []
+        for slot, shape, dtype in workspace.new_slots:
+            storages.append(storage := Storage(np.empty(shape, dtype)))
+            slots[slot] = storage.locate()
         effects = self._effects
         if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run(workspace.frame)):
             return UNFIT if self.assumes else FAILED
@@ -242,11 +243,13 @@ class _Workspace:
         for position, slot in enumerate(replay._slots):
             frame.slots[plan.parameter_slot(slot.parameter)] = numbers.ctypes.data + position * numbers.itemsize
         self.numbers: Any = numbers.data
-        self.input_slots = list(map(plan.parameter_slot, replay.inputs.parameters))
-        self.first_new_slot = plan.output_slot(len(replay._pooled_types))
+        self.input_slots = list(enumerate(map(plan.parameter_slot, replay.inputs.parameters)))
+        first_new_slot = plan.output_slot(len(replay._pooled_types))
+        new_types = enumerate(replay._new_types, first_new_slot)
+        self.new_slots = [(slot, each.shape, each.dtype._numpy) for slot, each in new_types]
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
         shared = replay._shared
         self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None
         self.token = object()  # as `guards.gradient_user`, where the workspace would keep its memory alive
-        bounds = plan.output_slot(0) * _SLOT_BYTES, self.first_new_slot * _SLOT_BYTES
+        bounds = plan.output_slot(0) * _SLOT_BYTES, first_new_slot * _SLOT_BYTES
         self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

@@ -67,19 +67,18 @@ class Selections:
 
     def as_views(self, tree: Any, computed: Container[Storage]) -> Any:
         """A finished call's result, with the real view for each copy that has a `link_to_outside`."""
-
-        def real(leaf: Any) -> Any:
-            link = self.link_to_outside(leaf, computed) if isinstance(leaf, Tensor) else None
-            if link is None:
-                return leaf
-            if id(leaf) not in views:
-                selection = link.selection
-                views[id(leaf)] = view_at(real(link.source), selection.order, selection.indices, leaf.requires_grad)
-            return views[id(leaf)]
-
         views: dict[int, Tensor] = {}
-        replaced = pytree.tree_map(real, tree) if self._links else tree
+        replaced = pytree.tree_map(lambda leaf: self._as_view(leaf, computed, views), tree) if self._links else tree
         return replaced if views else tree
+
+    def _as_view(self, leaf: Any, computed: Container[Storage], views: dict[int, Tensor]) -> Any:
+        link = self.link_to_outside(leaf, computed) if isinstance(leaf, Tensor) else None
+        if link is None:
+            return leaf
+        if id(leaf) not in views:
+            source, selection = self._as_view(link.source, computed, views), link.selection
+            views[id(leaf)] = view_at(source, selection.order, selection.indices, leaf.requires_grad)
+        return views[id(leaf)]
 
     def pass_on(self, written: Tensor) -> bool:
         """Repeat a write, and tell whether it was to a copy."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -130,6 +130,13 @@ def containers(tree: Any, is_shut: Callable[[Any], bool] | None = None) -> list[
             for key, inner in zip(keys or range(len(specs)), specs, strict=True):
                 pending.append((enter(value, key), inner, (*route, (enter, key))))
     return found
+
+
+def container_identities(tree: Any, known: Container[int]) -> Hashable:
+    """Which of a tree's containers are one object, and which are among those with the `known` ids."""
+    firsts: dict[int, int] = {}
+    keys = [id(each) for each, route in containers(tree) if route]
+    return tuple([key if key in known else firsts.setdefault(key, -position) for position, key in enumerate(keys)])
 
 
 def overlapping_groups(tensors: Sequence[Tensor]) -> list[list[int]]:

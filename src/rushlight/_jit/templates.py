@@ -10,7 +10,7 @@ from rushlight._core.errors import CaptureError
 from rushlight._core.operand_views import OperandView, taken_again
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, ViewStep
-from rushlight._jit.places import Snapshot
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.results import Blueprint, own_attributes
 from rushlight._jit.signatures import exact
@@ -75,7 +75,8 @@ class Template:
                 raise refuse("runs a checkpoint again, in a call that changes state")
             return tensor
 
-        def emptied(value: Any) -> Any:
+        def emptied(value: Any, again: Any) -> Any:
+            """It is given itself, since a closure over it would keep the whole trace alive until a collection."""
             kind = type(value)
             if kind is Saved:
                 return slot(value._tensor if isinstance(value._tensor, Tensor) else checkpointed(value._tensor), value)
@@ -86,10 +87,10 @@ class Template:
             is_tuple = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
             if not is_tuple and (kind not in (list, dict) or id(value) in snapshot.passed):
                 raise refuse(f"keeps a {kind.__name__} that may be another on each call")
-            return _Container(kind, list(map(emptied, value.items() if kind is dict else value)))
+            return _Container(kind, [again(each, again) for each in (value.items() if kind is dict else value)])
 
         try:
-            self._node = node._copy((), emptied)
+            self._node = node._copy((), lambda value: emptied(value, emptied))
         except CaptureError as error:
             raise refuse(error.args[0]) from None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
-from rushlight._jit.places import Snapshot
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.results import Blueprint
 from rushlight._jit.signatures import Route, containers
 

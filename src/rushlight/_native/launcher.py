@@ -86,13 +86,12 @@ def launcher_for(routine: SizedRoutine, target: Target) -> Launcher | None:
 
 
 def _object_code(routine: SizedRoutine, target: Target) -> bytes:
-    key = cache.key_for(target, repr(routine))
-    if (code := cache.load(key)) is None:
+    def emit() -> bytes:
         from rushlight._native.codegen.routines import emit_alone
 
-        code = target.emit_object(emit_alone(routine, _NAME, target))
-        cache.store(key, code)
-    return code
+        return target.emit_object(emit_alone(routine, _NAME, target))
+
+    return cache.object_code(target, repr(routine), emit)
 
 
 def _address_of(array: Array) -> int:

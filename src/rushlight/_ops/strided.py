@@ -109,7 +109,7 @@ def new_empty_strided(x: Tensor, size: Shape, strides: Shape, dtype: DType | Non
 def _become(x: Tensor, other: Tensor) -> Tensor:
     if thread.transforms:
         raise UnsupportedError("a transform cannot follow a tensor to other memory")
-    guards.restructure(x, "data")
+    guards.restructure(x)
     x._point_at(other)
     x._view = None
     x._version_counter[0] += 1

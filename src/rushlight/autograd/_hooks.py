@@ -55,8 +55,8 @@ class HookHandle:
         hooks = self._hooks()
         for table in (hooks.before, hooks.after_accumulating) if hooks else ():
             if self in table:
-                if self._leaf is not None:
-                    guards.restructure(self._leaf(), "hooks")
+                if self._leaf is not None and (leaf := self._leaf()) is not None:
+                    guards.restructure(leaf)
                 del table[self]
 
     def __enter__(self) -> HookHandle:

@@ -27,7 +27,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         raise AutogradError("only a leaf's requires_grad can change; use detach() to drop a result's history")
     if not self.dtype._is_inexact:
         raise AutogradError(f"only floating-point tensors and complex ones can require gradients, got {self.dtype}")
-    guards.restructure(self, "requires_grad")
+    guards.restructure(self)
     self._requires_grad, self._view = requires_grad, None
     return self
 
@@ -82,7 +82,7 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     data = data.detach()
     if data._storage is self._storage and data._layout is self._layout and data._offset == self._offset:
         return  # the assignment that ends `p.data -= step`
-    guards.restructure(self, "data")
+    guards.restructure(self)
     self._point_at(data)
     self._view = None
 
@@ -93,7 +93,7 @@ def detach_(self: Tensor) -> Tensor:
     if self._view is not None:
         raise AutogradError("a view cannot be detached in place; use detach()")
     if self._requires_grad:
-        guards.restructure(self, "requires_grad")
+        guards.restructure(self)
     if hooks := retainer_of(self):
         hooks.retainer = None
     self._node, self._requires_grad = None, False
@@ -139,7 +139,7 @@ def _new_hook(tensor: Tensor, hook: Hook) -> tuple[Hooks, HookHandle]:
     if edge[0] is not tensor:
         hooks = edge[0]._hooks_of(edge[1])
         return hooks, HookHandle(hooks, None)
-    guards.restructure(tensor, "hooks")
+    guards.restructure(tensor)
     tensor._hooks = tensor._hooks or Hooks()
     return tensor._hooks, HookHandle(tensor._hooks, tensor)
 

@@ -76,7 +76,7 @@ def _set_grad_req(self: Tensor, request: str) -> None:
     if not self.is_leaf:
         raise AutogradError("only a leaf has a grad_req; attach_grad() makes one of a result")
     self.requires_grad_(request != "null")
-    guards.restructure(self, "grad_req")
+    guards.restructure(self)
     self._overwrites_grad = request == "write"
     if request == "null":
         self.grad = None

@@ -125,7 +125,7 @@ def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
     if recorded:
         check_rewritable(target)
         if old is None:
-            guards.restructure(base, "requires_grad")
+            guards.restructure(base)
     op.execute((target, source), (target, source))
     if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
         reattach(target, source._node, source._output_index)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rushlight._core import guards
 from rushlight._core.errors import ArgumentError, TransformError
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
@@ -61,7 +60,6 @@ class _Place:
         self._table = next((table for table in tables if self._name in table), vars(self._owner))
 
     def swap(self, value: Any) -> Any:
-        guards.restructure(self._owner, self._name)
         old = self._table.get(self._name, _ABSENT)
         if value is _ABSENT:
             self._table.pop(self._name, None)

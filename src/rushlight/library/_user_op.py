@@ -103,7 +103,6 @@ class OpOverload:
 
     def _revise(self) -> None:
         """Make the compiled functions that call this op trace it again."""
-        guards.restructure(self, "registration")
         self._revision += 1
 
 

@@ -8,7 +8,6 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from rushlight._core import guards
 from rushlight.nn._module import Module
 
 
@@ -44,7 +43,6 @@ class _ModuleSequence(Module):
         return self.extend(modules)
 
     def _renumber(self, modules: list[Module]) -> None:
-        guards.restructure(self, "_modules")
         self._modules.clear()
         self.extend(modules)
 
@@ -173,12 +171,10 @@ class ModuleDict(Module):
 
     def pop(self, key: str) -> Module:
         """Remove and return a module."""
-        guards.restructure(self, key)
         return self._modules.pop(key)
 
     def clear(self) -> None:
         """Remove all modules."""
-        guards.restructure(self, "_modules")
         self._modules.clear()
 
     def update(self, modules: Any) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
-from rushlight._core.interpreters import thread
 from rushlight.nn._backward_hooks import BackwardWatch
 
 CALL_TABLES = (
@@ -36,13 +35,15 @@ class Hookable:
         if self._compiled_call_impl is not None:
             return self._compiled_call_impl(*args, **kwargs)
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
-        if own or thread.observer is not None or any(EVERY_MODULE.tables):
-            return self._call_impl(*args, **kwargs)
+        if own or any(EVERY_MODULE.tables):
+            return _call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
-        return _call_with_hooks(self, args, kwargs) if EVERY_MODULE.are_any() or own else self.forward(*args, **kwargs)
+        if own or any(EVERY_MODULE.tables):
+            return _call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile this module's calls in place. The arguments are those of `rushlight.compile`."""

@@ -1,8 +1,4 @@
-"""The base of all layers and models.
-
-A compiled function trusts a module for as long as no restructuring is reported, so every method that changes one
-calls `guards.restructure` first.
-"""
+"""The base of all layers and models."""
 
 from __future__ import annotations
 
@@ -11,7 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes
+from rushlight._core.device import MemoryFormat
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd import no_grad
@@ -32,12 +29,6 @@ def _blank_state() -> dict[str, Any]:
 class Module(Hookable, Stateful):
     """A function with state. Subclass it, assign parameters and other modules in `__init__`, and define `forward`."""
 
-    # The collections whose changes are reported. Compiled functions know a module by this attribute.
-    _reported_tables = (*_TABLES, *CALL_TABLES, *STATE_TABLES)
-
-    # How the names begin that a layer of ours computes for `getattr`. Its code mentions the others that it reads.
-    _computed_prefixes: tuple[str, ...] = ()
-
     call_super_init = False
     """Whether `__init__` goes on to the next class in the method resolution order."""
     training: bool
@@ -45,8 +36,6 @@ class Module(Hookable, Stateful):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__} takes no arguments, got {len(args) + len(kwargs)}")
-        if "_parameters" in vars(self):
-            guards.restructure(self, "__init__")
         vars(self).update(_blank_state())
         if self.call_super_init:
             super().__init__(*args, **kwargs)
@@ -62,7 +51,6 @@ class Module(Hookable, Stateful):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks some tables, and has one for the hooks that take keywords."""
-        guards.restructure(self, "__dict__")
         vars(self).update(_blank_state() | state)
         for id in vars(self).pop("_hooks_with_kwargs", ()):
             table = "_forward_hooks" if id in self._forward_hooks else "_forward_pre_hooks"
@@ -88,12 +76,9 @@ class Module(Hookable, Stateful):
         elif table == "_buffers":
             self._enter("_buffers", name, value, Tensor, displace=True)
         else:
-            if name not in self.__dict__ or self.__dict__[name] is not value:
-                guards.restructure(self, name)
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        guards.restructure(self, name)
         if table := self._table_of(name):
             del self.__dict__[table][name]
             self._non_persistent_buffers_set.discard(name)
@@ -116,14 +101,11 @@ class Module(Hookable, Stateful):
             raise KeyError(f"a name must not be empty or contain a dot, got {name!r}")
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"'{name}' must be a {kind.__name__} or None, got {type(value).__name__}")
-        if name in entries and entries[name] is value:
-            return  # the assignment that ends `self.total += x`
         if name not in entries:
             if displace and (name in self.__dict__ or self._table_of(name)):
                 Module.__delattr__(self, name)
             if not (displace and kind is Module) and hasattr(self, name):
                 raise KeyError(f"{type(self).__name__} already has an attribute '{name}'")
-        guards.restructure(self, name)
         entries[name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -134,7 +116,6 @@ class Module(Hookable, Stateful):
         """Add a tensor that is state but is not learned. Only a `persistent` one is in the state dict."""
         self._enter("_buffers", name, tensor, Tensor)
         if bool(persistent) == (name in self._non_persistent_buffers_set):
-            guards.restructure(self, name)
             self._non_persistent_buffers_set.symmetric_difference_update([name])
 
     def add_module(self, name: str, module: Module | None) -> None:
@@ -270,7 +251,9 @@ class Module(Hookable, Stateful):
             raise TypeError(f"a module can be converted only to a floating-point or complex dtype, got {dtype}")
 
         def convert(tensor: Tensor) -> Tensor:
-            if memory_format is not None and tensor.ndim == 4:
+            if memory_format is not None and tensor.ndim == (
+                5 if memory_format is MemoryFormat.channels_last_3d else 4
+            ):
                 tensor = tensor.to(memory_format=memory_format)
             return tensor.to(*args, **kwargs) if tensor.dtype.is_floating_point or tensor.dtype.is_complex else tensor
 

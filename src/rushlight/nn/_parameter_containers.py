@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight.nn._containers import position
 from rushlight.nn._module import Module
@@ -27,8 +26,6 @@ def _summary(items: Iterable[tuple[Any, Any]]) -> str:
 
 class ParameterList(Module):
     """A list of parameters."""
-
-    _computed_prefixes = ("",)
 
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
@@ -78,8 +75,6 @@ class ParameterList(Module):
 class ParameterDict(Module):
     """A dict of parameters."""
 
-    _computed_prefixes = ("",)
-
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
@@ -94,7 +89,6 @@ class ParameterDict(Module):
     def __setitem__(self, key: str, value: Any) -> None:
         setattr(self, key, _as_parameter(value))
         if key not in self._keys:
-            guards.restructure(self, key)
             self._keys[key] = None
 
     def __delitem__(self, key: str) -> None:

@@ -72,8 +72,6 @@ class RNNBase(_Recurrent):
     last state.
     """
 
-    _computed_prefixes = ("weight_", "bias_")
-
     def __init__(
         self,
         mode: str,

@@ -13,7 +13,7 @@ from rushlight._core.interpreters import is_capturing, thread, undeferred
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import enable_grad, no_grad
 from rushlight.optim._deferring import GroupStandIn, defer_update
-from rushlight.optim.optimizer import Optimizer, ParamsT, mark_stale
+from rushlight.optim.optimizer import Optimizer, ParamsT, groups_to_update, mark_stale
 
 
 class GroupwiseOptimizer(Optimizer):
@@ -49,7 +49,7 @@ class GroupwiseOptimizer(Optimizer):
                 yield parameter, grad
 
     def _refuse_stale(self) -> None:
-        for number, group in enumerate(self.param_groups):
+        for number, group in enumerate(groups_to_update(self)):
             for index, parameter in enumerate(group["params"]):
                 if (parameter.requires_grad or parameter.grad is not None) and not parameter.fresh_grad:
                     name = repr(group["param_names"][index]) if "param_names" in group else f"{index} of group {number}"
@@ -67,7 +67,7 @@ class GroupwiseOptimizer(Optimizer):
         if self._stale_policy() == "raise":
             self._refuse_stale()
         with no_grad():
-            for group in self.param_groups:
+            for group in groups_to_update(self):
                 if group["differentiable"]:
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
                 if thread.deferral is None or is_capturing():

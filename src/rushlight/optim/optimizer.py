@@ -8,13 +8,11 @@ import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Real
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from rushlight._core import guards
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._requests import reset_grad
 
@@ -58,7 +56,7 @@ class Optimizer:
             raise ValueError("the optimizer got an empty parameter list")
         self.defaults = defaults
         self.state: defaultdict[Any, Any] = defaultdict(dict)
-        self.param_groups: list[dict[str, Any]] = []
+        self.param_groups = []
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -66,6 +64,20 @@ class Optimizer:
         super().__init_subclass__(**kwargs)
         if "step" in vars(cls):
             cls.step = _hooked(cls.step, not cls.__module__.startswith("rushlight."))  # type: ignore[method-assign]
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        """Each group's parameters, under "params", and its settings."""
+        if thread.observer is not None:
+            thread.observer.read_settings()
+        try:
+            return self.__dict__["param_groups"]
+        except KeyError:
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute 'param_groups'") from None
+
+    @param_groups.setter
+    def param_groups(self, groups: list[dict[str, Any]]) -> None:
+        self.__dict__["param_groups"] = groups
 
     def _add_hook(self, table: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
         vars(self).setdefault(table, {})
@@ -111,7 +123,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the parameters' gradients, or fill them with zeros. A "write" buffer is always filled."""
-        for parameter in _members(self.param_groups):
+        for parameter in _members(groups_to_update(self)):
             reset_grad(parameter, set_to_none)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -132,13 +144,11 @@ class Optimizer:
         param_group["params"] = parameters
         if names:
             param_group["param_names"] = names
-        guards.restructure(self, "param_groups")
         self.param_groups.append(param_group)
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. The tensors are not copies."""
         self._call_hooks(self._optimizer_state_dict_pre_hooks)
-        _guard_settings(self)
         positions: dict[int, int] = {}
         for position, parameter in enumerate(_members(self.param_groups)):
             positions.setdefault(id(parameter), position)
@@ -174,15 +184,12 @@ class Optimizer:
         self._call_hooks(self._optimizer_load_state_dict_post_hooks)
 
     def __getstate__(self) -> dict[str, Any]:
-        _guard_settings(self)
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        guards.restructure(self, "state")
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        _guard_settings(self)
         lines = [f"{type(self).__name__} ("]
         for index, group in enumerate(self.param_groups):
             lines += [""] * bool(index) + [f"Parameter Group {index}"]
@@ -190,19 +197,17 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
 
-def _guard_settings(optimizer: Optimizer) -> None:
-    """A compiled function that copies them must be traced again when one changes."""
-
-    def settings() -> list[Any]:
-        return [each for group in optimizer.param_groups for each in group.values() if isinstance(each, Real | tuple)]
-
-    if thread.observer is not None:
-        guards.choice(settings)
+def groups_to_update(optimizer: Optimizer) -> list[dict[str, Any]]:
+    """`param_groups`, for code that reads numbers only through `guards.scalar` and `guards.choice`."""
+    if thread.observer is None:
+        return optimizer.param_groups
+    with using(observer=None):
+        return optimizer.param_groups
 
 
 def mark_stale(optimizer: Optimizer) -> None:
     """Record that a step has used the gradients. A training loop comes round here, so deferred ops are run."""
-    for parameter in _members(optimizer.param_groups):
+    for parameter in _members(groups_to_update(optimizer)):
         parameter.fresh_grad = False
     if thread.deferral is not None:
         thread.deferral.flush()
@@ -222,7 +227,7 @@ def _hooked(step: Callable[..., Any], marks_stale: bool) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         before, after, everyone = self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks, _EVERY_OPTIMIZER
-        has_hooks = (everyone.are_any() or before or after) and _is_outermost(self, hooked)
+        has_hooks = (any(everyone.tables) or before or after) and _is_outermost(self, hooked)
         args = (self, *args)
         for hook in [*everyone._optimizer_step_pre_hooks.values(), *before.values()] if has_hooks else ():
             if (replaced := hook(self, args, kwargs)) is not None:

@@ -233,4 +233,4 @@ def test_processes_can_write_at_once_and_a_later_one_imports_no_compiler(tmp_pat
     assert "True" in (first[0], second[0])
     assert first[1] == second[1]
     assert train() == ["False", first[1]]
-    assert len(os.listdir(tmp_path / "code")) == 2  # the plan and the driver
+    assert len(os.listdir(tmp_path / "code")) == 3  # the plan, the driver and the comparison that guards use

@@ -1,4 +1,4 @@
-"""The driver, compiled for this process and callable from Python."""
+"""The code that belongs to no graph, compiled for this process and callable from Python."""
 
 from __future__ import annotations
 
@@ -15,13 +15,18 @@ from rushlight._native.codegen.target import host
 from rushlight._native.runtime import cache
 from rushlight._native.runtime.loader import Library
 
+_OBJECT_FUNCTIONS = (
+    *("PyDict_Next", "PyDict_GetItem", "PyObject_Size", "PyObject_GetIter", "PyIter_Next"),
+    *("PyObject_GenericGetAttr", "PyObject_GenericGetDict", "PyErr_Clear", "Py_DecRef"),
+)
+
 
 class Driver:
     """The driver's entry points. Each releases the GIL while it runs, and is valid while this object lives."""
 
     def __init__(self) -> None:
         _bind_system_functions()
-        self._library = library = Library(_object_code(), host())
+        self._library = library = Library(cache.object_code(host(), "the driver", _driver_code), host())
         self.drive = CFUNCTYPE(c_int64, c_void_p, c_int64)(library.address("drive"))
         self.serve = CFUNCTYPE(None, c_void_p, c_int64)(library.address("serve"))
         self.dismiss = CFUNCTYPE(None, c_void_p)(library.address("dismiss"))
@@ -33,15 +38,23 @@ def load_driver() -> Driver:
     return Driver()
 
 
-def _object_code() -> bytes:
-    key = cache.key_for(host(), "the driver")
-    code = cache.load(key)
-    if code is None:
-        from rushlight._native.codegen.driver import driver_module
+def load_comparison() -> Library:
+    """The routine that `_native.identities` calls."""
+    for name in _OBJECT_FUNCTIONS:
+        llvm.add_symbol(name, c_void_p.from_buffer(getattr(ctypes.pythonapi, name)).value)
+    return Library(cache.object_code(host(), "the comparison", _comparison_code), host())
 
-        code = host().emit_object(str(driver_module(host().triple)))
-        cache.store(key, code)
-    return code
+
+def _driver_code() -> bytes:
+    from rushlight._native.codegen.driver import driver_module
+
+    return host().emit_object(str(driver_module(host().triple)))
+
+
+def _comparison_code() -> bytes:
+    from rushlight._native.codegen.comparison import comparison_module
+
+    return host().emit_object(str(comparison_module()), optimize=True)
 
 
 def _bind_system_functions() -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from rushlight._core import guards
 from rushlight._core.tensor import Tensor
 from rushlight.nn._module import Module
 
@@ -58,6 +57,5 @@ def find_hook(module: Module, kind: type[Any], name: str) -> int | None:
 def take_hook(module: Module, kind: type[Kind], name: str) -> Kind:
     if (id := find_hook(module, kind, name)) is None:
         raise ValueError(f"this {type(module).__name__} has no {kind.__name__} on '{name}'")
-    guards.restructure(module, "_forward_pre_hooks")
     hook: Any = module._forward_pre_hooks.pop(id)
     return hook

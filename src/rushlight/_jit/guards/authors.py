@@ -1,0 +1,68 @@
+"""Who wrote a file or a class."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import sys
+from types import FrameType
+
+import numpy as np
+
+from rushlight._core.location import PACKAGE_FOLDER
+
+_ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "evaluators", "_native", "_jit")
+_ENGINE_FILES = (*(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES), "<rushlight")
+# They keep settings in their globals, which matter when code outside the engine asks for them.
+_SETTINGS = tuple(os.path.join(PACKAGE_FOLDER, "_core", name) for name in ("settings.py", "threads.py"))
+_STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
+_NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
+
+
+class Author(enum.Enum):
+    """The engine reports what it depends on, through `_core.guards`. What all other code reads is guarded."""
+
+    ENGINE = enum.auto()
+    LAYERS = enum.auto()  # the rest of Rushlight: modules, optimizers and the like
+    STANDARD = enum.auto()  # Python's library and NumPy, which the engine calls too
+    USER = enum.auto()
+
+
+@functools.lru_cache(maxsize=1024)
+def author_of(file: str) -> Author:
+    if file in _SETTINGS:
+        return Author.STANDARD
+    if file.startswith(_ENGINE_FILES):
+        return Author.ENGINE
+    if file.startswith(PACKAGE_FOLDER):
+        return Author.LAYERS
+    if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not _is_installed(file)):
+        return Author.STANDARD
+    return Author.USER
+
+
+def author_of_frame(frame: FrameType) -> Author:
+    """The methods that are generated for a dataclass count as its module's. A named tuple's depend on nothing."""
+    file, module = frame.f_code.co_filename, frame.f_globals
+    if file == "<string>":
+        if str(module.get("__name__")).startswith("namedtuple_"):
+            return Author.ENGINE
+        file = str(module.get("__file__"))
+    return author_of(file)
+
+
+def author_of_class(kind: type) -> Author:
+    package, _, rest = str(kind.__module__).partition(".")
+    if package == "rushlight":
+        return Author.ENGINE if rest.partition(".")[0] in _ENGINE_PACKAGES else Author.LAYERS
+    return Author.STANDARD if package in sys.stdlib_module_names or package == "numpy" else Author.USER
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
+
+
+def is_the_users_own(file: str) -> bool:
+    """Whether the file is part of the user's program, and not of a library."""
+    return author_of(file) is Author.USER and not _is_installed(file)
