@@ -66,6 +66,57 @@ def test_a_compiled_module_stands_for_the_module():
         assert twin.stats.calls == 1
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda forward: lambda x: forward(x) * 2,
+        lambda forward: rl.compile(lambda x: forward(x) * 2),
+        rl.autocast("cpu", dtype=rl.bfloat16),
+        rl.compile,
+    ],
+)
+@pytest.mark.parametrize("again", [lambda module: module, rl.compile])
+def test_the_forward_of_a_compiled_module_can_be_replaced(wrap, again):
+    module, x = nn.Linear(2, 2), rl.ones(1, 2)
+    compiled, expected = rl.compile(module), wrap(module)(x)
+    compiled.forward = wrap(compiled.forward)
+    outer = again(compiled)
+    for _ in range(4):
+        rl.testing.assert_close(outer(x), expected)
+    assert outer.stats.native_calls == 2 and outer._orig_mod is module and "forward" not in vars(module)
+    del compiled.forward
+    rl.testing.assert_close(compiled(x), module(x))
+
+
+def test_the_module_in_the_wrapper_can_be_replaced():
+    compiled, other, x = rl.compile(nn.Tanh()), nn.Linear(2, 2), rl.ones(2)
+    caller = rl.compile(lambda x: compiled(x))
+    for _ in range(3):
+        compiled(x), caller(x)
+    compiled._orig_mod = compiled._orig_mod
+    assert not list(compiled.children())
+    compiled._orig_mod = other
+    rl.testing.assert_close([compiled(x), caller(x)], [other(x)] * 2)
+    assert list(compiled.state_dict()) == ["weight", "bias"]
+    with pytest.raises(TypeError, match="_orig_mod"):
+        compiled._orig_mod = None
+
+
+@pytest.mark.parametrize("prefix", ["", "_orig_mod."])
+def test_state_dicts_load_with_or_without_the_prefix_of_the_wrapper(prefix):
+    def network():
+        return nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+
+    source, alone, child = network().state_dict(), rl.compile(network()), rl.compile(network())
+    saved = {prefix + key: value for key, value in source.items()}
+    assert alone.load_state_dict(saved) == ([], [])
+    nn.Sequential(child).load_state_dict({f"0.{key}": value for key, value in saved.items()})
+    rl.testing.assert_close([alone.state_dict(), child.state_dict()], [source] * 2)
+    assert list(saved) == [prefix + key for key in source]
+    with pytest.raises(RuntimeError, match=r"Unexpected.*_orig_mod\.0\.bias"):
+        alone.load_state_dict(source | {"_orig_mod.0.bias": rl.zeros(2)})
+
+
 def test_a_compiled_module_as_a_child():
     def program(compile):
         parent = nn.Sequential(compile(nn.Sequential(nn.Linear(2, 8), nn.Dropout())), nn.Linear(8, 1))

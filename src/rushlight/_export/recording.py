@@ -97,7 +97,7 @@ class Example:
             raise ArgumentError(f"expected a module or a function to export, got {type(model).__name__}")
         if is_capturing():
             raise CaptureError("a model cannot be exported from inside a compiled or transformed function")
-        self.model: Any = model._orig_mod if type(model) is CompiledModule else model
+        self.model: Any = model._orig_mod if type(model) is CompiledModule and model._is_plain() else model
         for module in _modules_of(self.model):
             if hasattr(module, "has_uninitialized_params") and module.has_uninitialized_params():
                 raise refusal(f"its {type(module).__name__} has no weights yet; call it once first")

@@ -52,9 +52,7 @@ def compile(
     if disable:
         return model
     if type(model) is CompiledFunction:
-        model = model._function
-    elif type(model) is CompiledModule:
-        model = model._orig_mod
+        return CompiledFunction(model._function, fullgraph, verify)
     return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph, verify)
 
 
@@ -67,7 +65,7 @@ def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None =
 
     With `trace`, it also writes a Chrome trace to that path, as `save_trace` on the report does.
     """
-    function = compiled._compiled if type(compiled) is CompiledModule else compiled
+    function = compiled._outermost() if type(compiled) is CompiledModule else compiled
     if type(function) is MethodType and type(function.__func__) is CompiledFunction:
         args = (compiled.__self__, *args) if args or kwargs else ()
         function = compiled.__func__

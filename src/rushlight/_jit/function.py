@@ -61,11 +61,14 @@ class CompiledFunction:
     """Does what the function does. Once it has seen a call twice, it does so in native code."""
 
     def __init__(self, function: Callable[..., Any], fullgraph: bool, verify: int | None = None) -> None:
-        functools.update_wrapper(self, function, updated=())
         self.stats = Stats()
-        self._function = function
         self._fullgraph = fullgraph
         self._verify = verify
+        self._start_afresh(function)
+
+    def _start_afresh(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
         self._compiler = Compiler(self.stats)
         self._cache = Cache(Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False))))

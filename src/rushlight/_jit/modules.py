@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
 from types import MethodType
 from typing import Any
 
+from rushlight._core.errors import ArgumentError
 from rushlight._jit.function import CompiledFunction
 from rushlight._jit.replay import Stats
+
+_PREFIX = "_orig_mod."
 
 
 def is_module(value: Any) -> bool:
@@ -16,22 +20,50 @@ def is_module(value: Any) -> bool:
 
 
 class CompiledModule:
-    """Stands for the module in every way, `isinstance` and the keys of the state dict included."""
+    """Stands for the module, `isinstance` and the keys of the state dict included.
+
+    Its own are `_orig_mod`, which is the module, and `forward`, which is what a call runs. Both can be assigned.
+    """
 
     _orig_mod: Any
     _compiled: CompiledFunction
+    forward: Callable[..., Any]
 
     def __init__(self, module: Any, fullgraph: bool, verify: int | None = None) -> None:
-        vars(self).update(_orig_mod=module, _compiled=CompiledFunction(module, fullgraph, verify))
+        is_wrapper = type(module) is CompiledModule
+        original = module._orig_mod if is_wrapper else module
+        has_own_forward = is_wrapper and not module._is_plain()
+        compiled = CompiledFunction(module.forward if has_own_forward else original, fullgraph, verify)
+        vars(self).update(_orig_mod=original, _compiled=compiled, forward=compiled)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
-
-    forward = __call__
+        return self.forward(*args, **kwargs)
 
     @property
     def stats(self) -> Stats:
-        return self._compiled.stats
+        return self._outermost().stats
+
+    def _is_plain(self) -> bool:
+        """Whether a call does just what one of the module does."""
+        return self.forward is self._compiled and self._compiled._function is self._orig_mod
+
+    def _outermost(self) -> CompiledFunction:
+        return self.forward if type(self.forward) is CompiledFunction else self._compiled
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """The keys may start with "_orig_mod.", as those of PyTorch's compiled modules do."""
+        if isinstance(state_dict, Mapping) and any(str(key).startswith(_PREFIX) for key in state_dict):
+            metadata = getattr(state_dict, "_metadata", {})
+            state_dict = OrderedDict(state_dict)
+            _strip_prefix(state_dict, "")
+            vars(state_dict)["_metadata"] = {
+                f"{path}.".removeprefix(_PREFIX)[:-1]: each for path, each in metadata.items()
+            }
+        return self._orig_mod.load_state_dict(state_dict, *args, **kwargs)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        _strip_prefix(state_dict, prefix)
+        self._orig_mod._load_from_state_dict(state_dict, prefix, *args)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -53,13 +85,24 @@ class CompiledModule:
         return call
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._orig_mod, name, value)
+        if name == "forward":
+            vars(self)[name] = value
+        elif name != "_orig_mod":
+            setattr(self._orig_mod, name, value)
+        elif not is_module(value) or value is self:
+            raise ArgumentError(f"_orig_mod must be another module, got {type(value).__name__}")
+        elif value is not self._orig_mod:
+            self._compiled._start_afresh(value)  # and so does a `forward` that wraps it
+            vars(self)[name] = value
 
     def __delattr__(self, name: str) -> None:
-        delattr(self._orig_mod, name)
+        if name == "forward":
+            vars(self)[name] = self._compiled
+        else:
+            delattr(self._orig_mod, name)
 
     def __dir__(self) -> list[str]:
-        return sorted({*dir(self._orig_mod), "stats"})
+        return sorted({*dir(self._orig_mod), "stats", "_orig_mod"})
 
     def __repr__(self) -> str:
         return f"compile({self._orig_mod!r})"
@@ -78,3 +121,10 @@ class CompiledModule:
 
     def __getitem__(self, key: Any) -> Any:
         return self._orig_mod[key]
+
+
+def _strip_prefix(state_dict: dict[str, Any], path: str) -> None:
+    """A key that is there in both forms keeps the longer too, so that loading reports it."""
+    for key in [key for key in state_dict if str(key).startswith(path + _PREFIX)]:
+        if (plain := path + key.removeprefix(path + _PREFIX)) not in state_dict:
+            state_dict[plain] = state_dict.pop(key)

@@ -307,12 +307,11 @@ class _Walk:
 
     def _visit_engine_object(self, value: Any, path: Path) -> None:
         """The engine reports its own use of it, so what is left is the user's use and the user's code in it."""
-        own, names = _own_attributes(value), self._executed.user_names.values
-        if mentioned := [name for name in own if name in names and not issubclass(type(value), threading.local)]:
-            self._add(Row.of(Access.ITEMS, own, path, mentioned))
-        for member in () if issubclass(type(value), Op) else list(own.values()):
-            if callable(member):
-                self._reach(member, path)
+        if issubclass(type(value), threading.local):
+            return
+        own, names, is_op = _own_attributes(value), self._executed.user_names.values, issubclass(type(value), Op)
+        used = [name for name, member in own.items() if name in names or (callable(member) and not is_op)]
+        self._add(Row.of(Access.ITEMS, own, path, used))
 
     def _visit_attributes(self, instance: Any, path: Path) -> None:
         kind = type(instance)
