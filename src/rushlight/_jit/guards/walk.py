@@ -207,7 +207,8 @@ class _Walk:
         elif self._executed.reflects:
             self._refuse(path, f"it may read a variable of the Python module {path} by a computed name")
         for name in sorted(namespace.keys() & names.attributes):
-            self._follow_variable(namespace, name, path, [Chain((), name not in names.values)])
+            if name in names.values or callable(namespace[name]):
+                self._follow_variable(namespace, name, path, [Chain((), name not in names.values)])
 
     # Objects.
 
