@@ -5,7 +5,7 @@ BIN := .venv/bin
 # For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
 ARGS ?=
 
-.PHONY: demo test fuzz lint stubs compatibility bench
+.PHONY: demo test test-capture fuzz lint stubs compatibility bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -13,6 +13,14 @@ demo: .venv/installed
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Guards and capture read bytecode and frames, which change with each Python. These tests of them need no PyTorch.
+test-capture:
+	$(PYTHON) -m venv --clear .venv/capture
+	.venv/capture/bin/pip install --disable-pip-version-check --quiet --editable . hypothesis pytest pytest-xdist
+	.venv/capture/bin/pytest -n auto tests/jit tests/tracing/test_branches_not_taken.py \
+		tests/optim/test_compiled_optimizers.py tests/fuzz/test_stateful_fuzzer.py \
+		--ignore tests/jit/deferred/test_deferred_errors.py $(ARGS)
 
 fuzz: .venv/installed-test
 	$(BIN)/python tests/fuzz/test_program_fuzzer.py 0 20000 --guard-pages

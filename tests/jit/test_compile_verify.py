@@ -1,4 +1,4 @@
-"""`verify=N` finds the changes that guards cannot see, and raises for nothing else."""
+"""`verify=N` finds a change that guards have missed, and raises for nothing else."""
 
 import copy
 
