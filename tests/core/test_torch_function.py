@@ -494,3 +494,10 @@ def test_torch_dispatch_is_refused():
 
     with pytest.raises(NotImplementedError, match="__torch_dispatch__"):
         rushlight.ones(1).as_subclass(Dispatching)
+
+
+@pytest.mark.parametrize("function", [torch.sin, torch.nn.functional.relu, torch.ones(2).add])
+@pytest.mark.parametrize("kind", [rushlight.Tensor, Ours])
+def test_a_function_of_pytorch_refuses_a_tensor(function, kind):
+    with pytest.raises(TypeError, match="another library's function"):
+        function(rushlight.ones(2).as_subclass(kind))

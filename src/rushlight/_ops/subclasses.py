@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -90,8 +91,24 @@ def _torch_function(
     """Call the function as for plain tensors, and give each tensor that it returns this class."""
     if not all(issubclass(cls, each) for each in types):
         return NotImplemented
-    result = no_override(func, types, args, kwargs)
+    result = (_call_once if thread.disabled else no_override)(func, types, args, kwargs)
     return result if func in unconverted_getters() else _converted(result, cls)
+
+
+_running: set[tuple[int, int]] = set()
+
+
+def _call_once(func: Function, types: Any, args: Arguments, kwargs: Keywords | None) -> Any:
+    """Another library's function, such as PyTorch's, asks again although handlers are off, and would for ever."""
+    call = threading.get_ident(), id(func)
+    if call in _running:
+        name = getattr(func, "__name__", func)
+        raise ArgumentError(f"{name} is another library's function, and cannot take a Rushlight tensor")
+    _running.add(call)
+    try:
+        return no_override(func, types, args, kwargs)
+    finally:
+        _running.discard(call)
 
 
 @functools.cache
