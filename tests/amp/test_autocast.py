@@ -18,6 +18,20 @@ CALLS = {
     "recurrent": lambda t, x, low: [t.nn.GRU(4, 3)(x), t.nn.RNN(4, 3)(x), t.nn.LSTM(4, 3)(low), t.nn.GRUCell(4, 3)(x)],
     "losses": lambda t, x, low: [t.nn.MSELoss()(low, x), t.nn.CrossEntropyLoss()(low, t.arange(4))],
     "raised": lambda t, x, low: [low.prod(), t.linalg.solve(low, x), t.nn.functional.pad(low, (1, 1), "reflect")],
+    "volumes": lambda t, x, low: [
+        layer(low.expand(1, 2, 4, 4, 4))
+        for layer in (
+            *(t.nn.MaxPool3d(2), t.nn.MaxPool3d(2, return_indices=True), t.nn.LPPool3d(2, 2)),
+            *(t.nn.ReflectionPad3d(1), t.nn.ReplicationPad3d(1), t.nn.ConstantPad3d(1, 0.0)),
+        )
+    ],
+    "local_response": lambda t, x, low: [t.nn.LocalResponseNorm(2)(each) for each in (low[None], low[None, None])],
+    "adaptive_softmax": lambda t, x, low: [
+        tuple((layer := t.nn.AdaptiveLogSoftmaxWithLoss(4, 4, [2], 2.0))(low, t.arange(4))),
+        layer.log_prob(low),
+        layer.log_prob(x).double().bfloat16(),
+        str(layer.log_prob(x).dtype),
+    ],
     "norms": lambda t, x, low: [t.nn.LayerNorm(4)(low), t.nn.BatchNorm1d(4)(low), t.nn.GroupNorm(1, 4)(low)],
     "untouched": lambda t, x, low: [x.double() @ x.double(), x.long() @ x.long(), x + low, low.softmax(0)],
     "written": lambda t, x, low: [t.mm(x, x, out=t.empty(4, 4)), x.clone().addmm_(x, x)],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
@@ -18,7 +20,7 @@ _IN_FLOAT32 = """
     binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy ctc_loss
     hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
     nll_loss poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
-    adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d max_pool3d max_unpool1d
+    adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d lp_pool3d max_unpool1d
     max_unpool2d max_unpool3d fractional_max_pool2d fractional_max_pool2d_with_indices fractional_max_pool3d
     fractional_max_pool3d_with_indices grid_sample grid_sampler grid_sampler_2d grid_sampler_3d
     cdist nanquantile polar prod quantile trace view_as_complex
@@ -33,6 +35,14 @@ _OF_PARTS = """
     triplet_margin_with_distance_loss
 """
 _LOWERED, _RAISED, _ENTERED = (frozenset(names.split()) for names in (_IN_16_BITS, _IN_FLOAT32, _OF_PARTS))
+# These are in float32 only for some arguments. Bad ones are left for the op to refuse.
+_RAISED_IF: dict[str, Callable[..., Any]] = {
+    "pad": lambda input=None, pad=(), mode=None, *_, **__: (
+        mode == "replicate" or (mode == "reflect" and length_hint(pad) < 6)
+    ),
+    "max_pool3d": lambda *args, return_indices=False, **_: not (return_indices or any(args[6:7])),
+    "local_response_norm": lambda input=None, *_, **__: isinstance(input, Tensor) and input.ndim > 3,
+}
 _SCALES = ("alpha", "beta")  # numbers, even if they are given as tensors
 
 
@@ -60,7 +70,7 @@ class Casting(NamedTuple):
     def _dtype_for(self, op: str, args: Arguments, kwargs: Keywords) -> DType | None:
         if op in _LOWERED:
             return self.dtype
-        if op in _RAISED or (op == "pad" and kwargs.get("mode", *args[2:3]) in ("reflect", "replicate")):
+        if op in _RAISED or (op in _RAISED_IF and _RAISED_IF[op](*args, **kwargs)):
             return dtypes.float32
         if op == "index_copy":
             found = {each.dtype for each in operands(args, kwargs) if isinstance(each, Tensor)}

@@ -127,15 +127,15 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             if len(members):
                 logits = self.tail[rank](rows[members])
                 within = functional.cross_entropy(logits, labels[members] - low, reduction="none")
-                losses = losses.index_add(0, members, within)
-        losses = losses + functional.cross_entropy(self.head(rows), choices, reduction="none")
+                losses = losses.index_add(0, members, within.to(losses.dtype))
+        losses = losses + functional.cross_entropy(self.head(rows), choices, reduction="none").to(losses.dtype)
         return _ASMoutput(-losses.view(target_.shape), losses.mean())
 
     def log_prob(self, input: Tensor) -> Tensor:
         """The log-probabilities of all classes, (N, n_classes)."""
         shortlist, clusters = self.head(input).log_softmax(1).split([self.shortlist_size, self.n_clusters], 1)
         tails = [tail(input).log_softmax(1) + clusters[:, rank, None] for rank, tail in enumerate(self.tail)]
-        return cat([shortlist, *tails], 1)
+        return cat([shortlist, *tails], 1).to(input.dtype)
 
     def predict(self, input: Tensor) -> Tensor:
         """The likeliest class of each row."""
