@@ -22,14 +22,19 @@ from rushlight._ops.moments import array_moments, tensor_moments
 from rushlight._ops.reductions import OVER, _amax, _amin, _sum, in_dtype, reduced, reduction, widened
 from rushlight._ops.views import shaped
 
+_LEAST_SAFE_VARIANCE = 1e-30  # below it, the squares that underflow in float32 could matter
+
 
 @primitive(
     "_spread(Tensor self, int[] dims, float freedom, bool root) -> Tensor", infer=lambda x, dims, *_: reduced(x, dims)
 )
 def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
-    """The variance, or its square root. It is found in float64, since squares may be beyond the range of float32."""
+    """The variance, or its square root."""
     terms = math.prod([x.shape[dim] for dim in dims])
-    variance = array_moments(x.astype(np.float64, copy=False), dims).variance * terms / freedom
+    variance = array_moments(x, dims).variance
+    if x.dtype == np.float32 and (is_tiny := variance < _LEAST_SAFE_VARIANCE).any():
+        variance = np.where(is_tiny, array_moments(x.astype(np.float64), dims).variance, variance)
+    variance = variance * terms / freedom
     return np.sqrt(variance) if root else variance
 
 
