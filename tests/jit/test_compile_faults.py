@@ -248,6 +248,8 @@ def test_memory_is_flat(part):
         for _ in range(steps):
             step(X.clone(), LABELS)
             trainer.optimizer.param_groups[0]["lr"] *= 0.999
+        # NumPy's scalars look methods up by fresh strings, of which CPython's attribute cache keeps up to 4,096.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     traced_after(8)
