@@ -1,6 +1,6 @@
 """Replays that write to the same storage take turns.
 
-A plan may write back the whole of a storage that it changed in part, and would undo what another had written meanwhile.
+A plan that writes through a mask, or in a loop or branch, stores the whole tensor, and would undo another's writes.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from rushlight._core import dtypes
-from rushlight._core.layout import Shape
+from rushlight._core.layout import Shape, dense_strides
 from rushlight._ir.graph import Value
 from rushlight._native.loops.block import Block
 from rushlight._native.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
@@ -38,12 +38,16 @@ def lower_combining(
 
 
 def _addressed(block: Block, array: Access, shape: Shape, indices: Sequence[Value]) -> tuple[Access, Expr | None]:
-    """The affine and the run-time part of the position of `array[*indices]`, over the shape of that result."""
-    leading, trailing = indices[0].shape, shape[len(indices) :]
-    spread = leading + trailing, indices[0].type.strides + (0,) * len(trailing), 0
+    return addressed(array, shape, indices[0].shape, [block.values[index] for index in indices])
+
+
+def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Expr]) -> tuple[Access, Expr | None]:
+    """The affine and the run-time part of the position of `array[*indices]`, for indices of shape `leading`."""
+    trailing = shape[len(indices) :]
+    spread = leading + trailing, dense_strides(leading) + (0,) * len(trailing), 0
     offset, strides, terms = array.offset, [0] * len(leading) + list(array.strides[len(indices) :]), []
     for index, size, stride in zip(indices, shape, array.strides, strict=False):
-        seen = reindexed([block.values[index]], leading, *spread)
+        seen = reindexed([index], leading, *spread)
         assert seen is not None, "adding axes keeps every access affine"
         expr = seen[0]
         if expr.op == "index" and _stays_below(expr.detail, spread[0], size):

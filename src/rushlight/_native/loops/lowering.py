@@ -33,6 +33,7 @@ from rushlight._native.loops.reuse import without_copies, without_dead_stores
 from rushlight._native.loops.scans import lower_scan
 from rushlight._native.loops.stages import Call, Fallback, Item, Operand
 from rushlight._native.loops.twister import Twister
+from rushlight._native.loops.write_back import changes_to, with_partial_copies
 
 # An expression is computed again at each use only if that is no dearer than this, and reads one array at most.
 CHEAP = 4
@@ -93,9 +94,16 @@ def lower(
     for value, _ in moves:
         if block.whole(value) in overwritten:
             block.bind([value], [block.mutable_copy(value)])
+    old = dict(zip(parameters, graph.parameters, strict=True))
+    changes = {
+        buffer: found
+        for value, buffer in moves
+        if buffer in precious and (found := changes_to(block, buffer, old[buffer], value))
+    }
     for value, buffer in moves:
         block.copy(block.whole(value), buffer)
-    return without_copies(without_dead_stores(block.schedule.items, block.private), block.private, precious)
+    items = without_copies(without_dead_stores(block.schedule.items, block.private), block.private, precious)
+    return with_partial_copies(items, changes) if changes else items
 
 
 def supports(op: KernelOp) -> bool:

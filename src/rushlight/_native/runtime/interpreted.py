@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -27,11 +28,20 @@ class InterpretedFrame:
         """An op that fails raises, and no memory has been written by then."""
         graph = self._graph
         inputs = [self._array(position, value) for position, value in enumerate(graph.parameters)]
-        results = [np.array(result) for result in interpret(graph, inputs)]  # one may be a view of what is updated
+        old = {position: inputs[position].copy() for position in self._targets if position < len(inputs)}
+        results = interpret(graph, [old.get(position, array) for position, array in enumerate(inputs)])
         targets = list(map(self._array, self._targets, graph.outputs))
-        list(map(np.ndarray.__setitem__, targets, [...] * len(targets), results))  # no signal is handled halfway
+        # Another thread or process may be writing to the elements that have not changed.
+        changed = [at not in old or _differs(new, old[at]) for at, new in zip(self._targets, results, strict=True)]
+        copies = list(zip(targets, results, itertools.repeat("unsafe"), changed))
+        list(itertools.starmap(np.copyto, copies))  # no signal is handled halfway
         return True
 
     def _array(self, position: int, value: Value) -> Array:
         memory = bytes_at(self.slots[FIRST_EXTERNAL + position], value.type.numel * value.dtype.itemsize)
         return memory.view(value.dtype._numpy).reshape(value.shape)
+
+
+def _differs(new: Array, old: Array) -> Array:
+    bits = np.dtype((np.void, old.itemsize))
+    return np.asarray(np.asarray(new).view(bits) != old.view(bits).reshape(np.shape(new)))
