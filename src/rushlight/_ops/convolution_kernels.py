@@ -106,7 +106,8 @@ def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
 def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
     """The transpose of `convolve` as a map of its input."""
     (count, channels, *kernel), groups = weight.shape, sliding.groups
-    if sliding.stride == (1, 1) and count // groups <= 4 * channels:  # convolve with the kernel turned round
+    # Convolving with the kernel turned round pads with zeros, which a weight that is not finite would turn into NaN.
+    if sliding.stride == (1, 1) and count // groups <= 4 * channels and np.isfinite(weight).all():
         turned = weight.reshape(groups, count // groups, channels, *kernel).swapaxes(1, 2)[..., ::-1, ::-1]
         axes = zip(kernel, sliding.dilation, sliding.padding, strict=True)
         sliding = sliding._replace(padding=tuple([(taps - 1) * dilation - padding for taps, dilation, padding in axes]))
