@@ -1,4 +1,5 @@
 import collections
+import math
 
 import numpy as np
 import onnx
@@ -60,7 +61,7 @@ def test_resnet18_is_only_its_layers():
     ops = check(model.eval(), (normal(1, 3, 40, 40),), (normal(2, 3, 40, 40),), axes=BATCH)
     layers = {"Conv": 20, "BatchNormalization": 20, "Relu": 17, "Add": 8, "MaxPool": 1, "ReduceMean": 1, "Gemm": 1}
     pooled_nans = {"Div": 1, "Abs": 1, "AveragePool": 1, "Greater": 1, "Add": 2, "Where": 1}
-    assert ops == collections.Counter({**layers, "Reshape": 1}) + collections.Counter(pooled_nans)
+    assert ops == collections.Counter({**layers, "Reshape": 1, "Cast": 2}) + collections.Counter(pooled_nans)
 
 
 @pytest.mark.parametrize("opset", [11, 17, None])
@@ -113,6 +114,36 @@ def test_loops_and_branches():
 
     calls = [(normal(size, 3).abs() * sign,) for size, sign in ((1, 1), (6, -1), (20, 100))]
     assert check(model, (normal(2, 3).abs(),), *calls, axes=BATCH).keys() >= {"Loop", "If"}
+
+
+@pytest.mark.parametrize("dtype", [rushlight.int64, rushlight.int32, rushlight.int8])
+def test_integer_powers_wrap_around_and_round_to_zero(dtype):
+    limits = rushlight.iinfo(dtype)
+    numbers = rushlight.tensor([0, 1, -1, 2, -3, 7, 39, -2, limits.max, limits.min], dtype=dtype)
+    check(lambda x, y: (x[:, None] ** y, x**39, x**5, 3**y), (numbers, numbers.clone()))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_to_nothing_gives_zeros(causal):
+    query = rushlight.ones(1, 3, 2)
+    query[0, 1, 0] = -math.inf
+    check(lambda q, k: F.scaled_dot_product_attention(q, k, k, is_causal=causal), (query, rushlight.ones(1, 3, 2)))
+
+
+def test_batch_norm_with_an_infinite_weight():
+    ones, weight = rushlight.ones(2), rushlight.tensor([1, math.inf])
+    check(lambda x, w: [F.batch_norm(x, ones, ones, each, ones) for each in (w, weight)], (normal(9, 2), weight + 0))
+
+
+@pytest.mark.parametrize(("groups", "stride"), [(1, 1), (2, 1), (2, 2)])
+def test_an_infinite_tap_of_a_transposed_convolution_reaches_only_its_own_results(groups, stride):
+    weight = normal(4, 2, 2, 2)
+    weight[0, 0, 0, 1] = math.inf
+    check(lambda x, w: F.conv_transpose2d(x, w, stride=stride, groups=groups), (normal(2, 4, 3, 3), weight))
+
+
+def test_long_sums_of_equal_terms_do_not_drift():
+    check(lambda x: (x.sum(), x.mean(), x.sum(0), x.mean(0)), (rushlight.full((100_000, 3), 36.6),))
 
 
 def written(x):

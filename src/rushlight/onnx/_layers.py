@@ -145,7 +145,7 @@ def _mean(to: Translation, result: Value, total: Value, count: Value) -> Wire:
         total = summed
     x, dims = _made_by("_sum", total)
     _require(dims and x.shape and x.type.numel and to.number(count) == math.prod(x.shape[dim] for dim in dims))
-    return to.reshape(to.reduce("ReduceMean", to.whole(x), dims), result.shape)
+    return to.reshape(to.cast(to.reduce("ReduceMean", to.summable(to.whole(x)), dims), x.dtype), result.shape)
 
 
 def _softmax(op: str, to: Translation, result: Value, x: Value, dims: Shape) -> Wire:
@@ -164,8 +164,6 @@ def _attention(to: Translation, result: Value, scores: Value, bias: Value | None
         is_later = to.each("Less", to.reshape(to.iota(queries), (queries, 1)), to.iota(keys), dtype=dtypes.bool)
         logits = to.each("Where", is_later, masked, logits)
     weights = to.each("Softmax", logits, axis=last)
-    if bias is None:
-        return weights
     is_masked = to.cast(to.each("Equal", logits, masked, dtype=dtypes.bool), dtypes.float32)
     is_blind = to.cast(to.reduce("ReduceMin", is_masked, [last]), dtypes.bool)
     return to.each("Where", is_blind, zero, weights)
@@ -191,6 +189,8 @@ def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> W
     x, mean = _made_by("sub", centred)
     weight, bias, mean, scale = (_spread(each, range(1, 2)) for each in (weight, bias, mean, scale))
     variance, eps = _made_by("add", *_made_by("rsqrt", scale))
+    # Runtimes multiply the mean by the weight, which turns an infinite one into NaN. An input's values are not known.
+    _require(np.isfinite(to.known[weight]).all() if weight in to.known else to.compact(weight).name)
     operands = map(to.whole, (x, weight, bias, mean, variance))
     return to.emit("BatchNormalization", *operands, epsilon=to.number(eps))
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import as_element
@@ -71,6 +73,24 @@ def _integer_division(op: str) -> Rule:
     return rule
 
 
+def _integer_power(to: Translation, result: Value, x: Value, y: Value) -> Wire:
+    """By squaring, since runtimes take a Pow through floats, which round and do not wrap around."""
+    if y.dtype._kind is not Kind.INTEGER or y.dtype in NARROW:
+        raise NoForm
+    base, exponent = to.compact(x), to.compact(y)
+    zero, one, two = (constant(number, y.dtype) for number in range(3))
+    is_fixed = exponent.array is not None and exponent.name is None
+    bits = int(np.max(np.asarray(exponent.array))).bit_length() if is_fixed else 8 * y.dtype.itemsize
+    power, square, rest = one, base, exponent
+    for _ in range(max(bits, 1)):
+        is_odd = to.cast(to.each("Mod", rest, two), dtypes.bool)
+        power = to.each("Where", is_odd, to.each("Mul", power, square), power)
+        square, rest = to.each("Mul", square, square), to.each("Div", rest, two)
+    is_unit = to.each("Equal", to.each("Abs", base), one, dtype=dtypes.bool)
+    is_negative = to.each("Less", exponent, zero, dtype=dtypes.bool)
+    return to.each("Where", to.each("And", is_negative, to.each("Not", is_unit)), zero, power)
+
+
 def _check(to: Translation, result: None, valid: Value, culprits: Value, message: str, bounds: bool) -> list[Wire]:
     if valid.type.numel:
         to.require(to.compact(valid), message.replace("{}", "?"))
@@ -118,7 +138,7 @@ def _reduction(op: str, to: Translation, result: Value, x: Value, dims: Shape) -
         return constant(op == "ReduceProd", x.dtype)
     if not dims or not x.shape:
         return to.compact(x)
-    wide = _widened(to, x)
+    wide = to.summable(_widened(to, x)) if op == "ReduceSum" else _widened(to, x)
     reduced = to.reduce(op, wide, dims)
     if op in ("ReduceMax", "ReduceMin") and x.dtype.is_floating_point:
         reduced = to.keeping_nans(reduced, _magnitude(to, wide, dims))
@@ -254,7 +274,6 @@ _OF_NUMBERS = {
     **{op.lower(): op for op in ("Add", "Sub", "Mul", "Div", "Neg", "Abs")},
     "maximum": "Max",
     "minimum": "Min",
-    "_pow": "Pow",
     "_where": "Where",
     "eq": "Equal",
     "lt": "Less",
@@ -273,6 +292,7 @@ RULES: dict[str, list[Rule]] = {
         for op in ("And", "Or", "Xor", "Not")
     },
     **{name: [functools.partial(_reduction, op)] for name, op in _REDUCTIONS.items()},
+    "_pow": [_elementwise("Pow", _FLOATS), _integer_power],
     "trunc": [_unchanged_integers],
     "_trunc_divide": [_integer_division("Div")],
     "remainder": [_integer_division("Mod")],

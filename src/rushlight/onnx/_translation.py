@@ -60,6 +60,10 @@ class Translation(Wiring):
         """NaN where the witness is. ONNX leaves open what a maximum does with a NaN, and runtimes skip it."""
         return self.emit("Where", self.is_nan(witness), witness, result, gives=Wire(result.dtype, result.shape))
 
+    def summable(self, wire: Wire) -> Wire:
+        """Runtimes add one term after another, so a long sum drifts by thousands of ulps unless it is in float64."""
+        return self.cast(wire, dtypes.float64) if wire.dtype.is_floating_point else wire
+
     def is_nan(self, wire: Wire) -> Wire:
         return self.each("IsNaN", wire, dtype=dtypes.bool)
 
