@@ -45,7 +45,7 @@ class CompiledModule:
 
     def _is_plain(self) -> bool:
         """Whether a call does just what one of the module does."""
-        return self.forward is self._compiled and self._compiled._function is self._orig_mod
+        return self._compiled._function is self._orig_mod and self.forward is self._compiled
 
     def _outermost(self) -> CompiledFunction:
         return self.forward if type(self.forward) is CompiledFunction else self._compiled
