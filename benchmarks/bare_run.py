@@ -1,6 +1,6 @@
 """Running a compiled function's plan without the guards and results around it."""
 
-from rushlight._native.loops.program import FIRST_EXTERNAL
+from rushlight._backends.loops.program import FIRST_EXTERNAL
 
 
 def bare_run(compiled, *args):

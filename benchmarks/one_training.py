@@ -55,7 +55,7 @@ def main(engine, workload, scale, seconds):
         "compile_s": max(first_seconds - FIRST_STEPS * steady, 0),
         "peak_mb": peak_megabytes(),
         "added_mb": peak_megabytes() - before,
-        "ran_compiler": "rushlight._native.compiler" in sys.modules,
+        "ran_compiler": "rushlight._backends.cpu.compiler" in sys.modules,
         "losses": losses,
     }
     print(json.dumps(figures))

@@ -4,10 +4,10 @@ import numpy as np
 from comparison import TOLERANCES
 
 import rushlight
+from rushlight._backends.cpu.plan import Plan
 from rushlight._core.interpreters import using
 from rushlight._ir.interpreter import interpret
 from rushlight._ir.verifier import verify
-from rushlight._native.plan import Plan
 from rushlight._tracing.tracer import Tracer
 
 

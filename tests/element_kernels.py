@@ -4,13 +4,13 @@ import ctypes
 
 import numpy as np
 
+from rushlight._backends.cpu.codegen import elements
+from rushlight._backends.cpu.codegen.builder import Module
+from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.codegen.values import I32, PTR
+from rushlight._backends.cpu.runtime.loader import Library
+from rushlight._backends.loops.machine import Machine
 from rushlight._core import dtypes
-from rushlight._native.codegen import elements
-from rushlight._native.codegen.builder import Module
-from rushlight._native.codegen.target import Target, host
-from rushlight._native.codegen.values import I32, PTR
-from rushlight._native.loops.machine import Machine
-from rushlight._native.runtime.loader import Library
 
 
 def baseline():

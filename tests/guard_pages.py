@@ -7,9 +7,9 @@ from unittest import mock
 
 import numpy as np
 
-from rushlight._native.plan import Plan
-from rushlight._native.runtime import executable
-from rushlight._native.runtime.allocation import Allocation
+from rushlight._backends.cpu.plan import Plan
+from rushlight._backends.cpu.runtime import executable
+from rushlight._backends.cpu.runtime.allocation import Allocation
 
 AVAILABLE = hasattr(mmap, "PROT_READ")
 _NO_ACCESS, _RUBBISH = 0, 0xFF

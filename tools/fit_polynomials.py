@@ -162,7 +162,7 @@ def write(path: str, subject: str, *definitions: str) -> None:
 
 def main() -> None:
     write(
-        "_ops/erf_coefficients.py",
+        "_ops/pointwise/erf_coefficients.py",
         "the error function",
         f"ERF_LIMIT = {ERF_LIMIT}\nERF_KNEE = {float(mp.pi / 4)}",
         table("ERF", {32: erf_fit(8, bits=32), 64: erf_fit(28, bits=64)}),
@@ -170,7 +170,7 @@ def main() -> None:
         table("ERFC", {64: erfc_fit(25)}),
     )
     write(
-        "_native/codegen/coefficients.py",
+        "_backends/cpu/codegen/coefficients.py",
         "the elementary functions",
         table("LN2", {32: pieces(mp.ln2, 16, 24), 64: pieces(mp.ln2, 42, 53)}),
         table("HALF_PI", {32: pieces(mp.pi / 2, 11, 11, 11, 24), 64: pieces(mp.pi / 2, 33, 33, 33, 53)}),

@@ -5,7 +5,9 @@ from math import e, inf, nan, pi
 from typing import Any as _Any
 
 from rushlight import _ops, autograd
+from rushlight._backends.cpu import eager as _eager
 from rushlight._core import dtypes as _dtypes
+from rushlight._core import migrations as _migrations
 from rushlight._core import names as _names
 from rushlight._core import registry as _registry
 from rushlight._core.device import Device as device
@@ -26,9 +28,8 @@ from rushlight._core.layout import Size
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
-from rushlight._native import eager as _eager
-from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
+from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
+from rushlight._ops.tensor.dtype_rules import is_tensor, set_default_dtype
 from rushlight._version import __version__
 from rushlight.autograd import (
     enable_grad,
@@ -49,9 +50,9 @@ strided = layout.strided
 # These hide built-in names such as `float`, `abs` and `sum`, so no code in this module may rely on those.
 globals().update(_dtypes.BY_NAME)
 globals().update(_dtypes.ALIASES)
-globals().update(_ops.tensor_types.TENSOR_TYPES)
+globals().update(_ops.tensor.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
-globals().update(_ops.foreach.FUNCTIONS)
+globals().update(_ops.tensor.foreach.FUNCTIONS)
 
 # These are imported on first use, which keeps `import rushlight` quick.
 _PACKAGES = (
@@ -120,7 +121,7 @@ _DEFINED_IN = {
     "scan": "_tracing.control_flow",
     "set_anomaly_enabled": "autograd.anomaly_mode",
     "set_default_device": "_core.settings",
-    "set_default_tensor_type": "_ops.tensor_types",
+    "set_default_tensor_type": "_ops.tensor.tensor_types",
     "set_float32_matmul_precision": "_core.settings",
     "set_flush_denormal": "_core.settings",
     "set_num_interop_threads": "_core.settings",
@@ -146,4 +147,5 @@ def __dir__() -> list[str]:
 
 
 _names.explain_missing_names()
+_migrations.install(_import_module(__name__))
 __all__ = [name for name in __dir__() if not name.startswith("_")]

@@ -19,9 +19,9 @@ from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._export.native import export_native
 from rushlight._jit.api import compile, explain
 from rushlight._jit.deferred.mode import deferred
-from rushlight._ops.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.dtype_rules import is_tensor, set_default_dtype
-from rushlight._ops.tensor_types import TensorType, set_default_tensor_type
+from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
+from rushlight._ops.tensor.dtype_rules import is_tensor, set_default_dtype
+from rushlight._ops.tensor.tensor_types import TensorType, set_default_tensor_type
 from rushlight._tracing.control_flow import cond, scan, while_loop
 from rushlight.amp import GradScaler, autocast
 from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
@@ -1431,11 +1431,11 @@ def vsplit(input: Tensor, *indices: _int) -> tuple[Tensor, ...]:
 def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join tensors along their first dimension, with vectors as rows."""
 @overload
-def where(condition: Tensor, input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
-    """`self` where the condition holds, and `other` elsewhere."""
-@overload
 def where(condition: Tensor) -> tuple[Tensor, ...]:
     """The same as `nonzero(condition, as_tuple=True)`."""
+@overload
+def where(condition: Tensor, input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
+    """`self` where the condition holds, and `other` elsewhere."""
 def xlogy(input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """x * log(y), which is 0 where x is 0 unless y is NaN."""
 def xlogy_(input: Tensor | _float, other: Tensor | _float) -> Tensor:

@@ -15,7 +15,7 @@ from rushlight._core.interpreters import Arguments, Disabled, thread
 from rushlight._core.names import alias_of
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.subclasses import unconverted_getters
+from rushlight._ops.tensor.subclasses import unconverted_getters
 
 __all__ = [
     "BaseTorchFunctionMode",

@@ -31,14 +31,14 @@ from fuzz.program_steps import write_program
 from fuzz.program_writer import RUNS, globals_for
 
 import rushlight
+from rushlight._backends.cpu import plan
+from rushlight._backends.loops import grouping
+from rushlight._backends.loops.expressions import OP_COSTS
+from rushlight._backends.loops.lowering import RULES
+from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
 from rushlight._jit.deferred import mode as deferred_mode
 from rushlight._jit.deferred import programs, recording
-from rushlight._native import plan
-from rushlight._native.loops import grouping
-from rushlight._native.loops.expressions import OP_COSTS
-from rushlight._native.loops.lowering import RULES
-from rushlight._native.loops.machine import Machine
 
 MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
 SMOOTH_TOLERANCE = 1e-9

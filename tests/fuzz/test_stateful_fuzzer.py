@@ -151,7 +151,7 @@ def _engine(seed, mode, is_native, counts):
 
     with contextlib.ExitStack() as patches:
         if not is_native:
-            patches.enter_context(mock.patch("rushlight._native.plan.Plan", InterpretedPlan))
+            patches.enter_context(mock.patch("rushlight._backends.cpu.plan.Plan", InterpretedPlan))
         price = 0 if seed % 2 == 0 else math.inf
         patches.enter_context(mock.patch.multiple(programs, _SECONDS_PER_PLAN=price, _SECONDS_PER_OP=0))
         patches.enter_context(mock.patch.object(deferred_mode, "_own", threading.local()))  # no case follows another

@@ -6,7 +6,7 @@ import torch
 from comparison import assert_same
 
 import rushlight
-from rushlight._native.plan import Plan
+from rushlight._backends.cpu.plan import Plan
 from rushlight.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError
 from rushlight.graph import Graph
 

@@ -5,9 +5,9 @@ import types
 import pytest
 
 import rushlight as torch
+from rushlight._backends.cpu.codegen.stopwatch import stopwatch_module
+from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._jit import explanation
-from rushlight._native.codegen.stopwatch import stopwatch_module
-from rushlight._native.codegen.target import Target, host
 from rushlight.errors import CompileWarning
 
 

@@ -4,8 +4,8 @@ from capturing import capture
 
 import rushlight
 from rushlight import Tensor, library
+from rushlight._backends.cpu.plan import Plan
 from rushlight._ir.interpreter import interpret
-from rushlight._native.plan import Plan
 from rushlight.errors import CaptureError, OperatorError
 from rushlight.graph import Graph
 

@@ -3,7 +3,7 @@ import torch
 from comparison import assert_same, both
 
 import rushlight
-from rushlight._ops import convolution_kernels
+from rushlight._ops.nn import convolution_kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 

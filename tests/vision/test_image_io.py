@@ -11,8 +11,8 @@ from compiled_twins import twins
 from PIL import Image, ImageOps
 
 import rushlight
+from rushlight._backends.cpu.plan import Plan
 from rushlight._ir.interpreter import interpret
-from rushlight._native.plan import Plan
 from rushlight.errors import CaptureError, DomainError
 from rushlight.graph import Graph, Session
 from rushlight.vision import io as images

@@ -9,11 +9,11 @@ import re
 import sys
 from collections.abc import Sequence
 
+from rushlight._backends.cpu.codegen.standalone import Status
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.layout import Layout
-from rushlight._native.codegen.standalone import Status
 
 # The keywords of C and C++, and what compilers and the standard headers define without giving it a symbol.
 _RESERVED = re.compile(

@@ -22,7 +22,7 @@ from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import fingerprint, keep, live_nodes, prune, rewrite
 from rushlight._jit.modules import CompiledModule, is_module
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.recorder import Recorder
+from rushlight._jit.replay.recorder import Recorder
 
 _EVAL_HINT = "If a module does that in training mode, call its eval() first"
 

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._backends.cpu.profile import Piece, Profile, profile
 from rushlight._core.location import GradientLocation
 from rushlight._core.storage import Array
 from rushlight._ir import primitives
 from rushlight._ir.graph import Node, Value
 from rushlight._jit.function import CompiledFunction
-from rushlight._jit.replay import Replay
+from rushlight._jit.replay.replay import Replay
+from rushlight._jit.replay.study import Entry
 from rushlight._jit.report import Event, Kernel, Report
 from rushlight._jit.signatures import describe
-from rushlight._jit.study import Entry
-from rushlight._native.profile import Piece, Profile, profile
 
 _MOST_CALLS = 6
 # Made-up arguments may keep a loop going for ever.

@@ -19,20 +19,20 @@ from rushlight._core.location import Location, user_location
 from rushlight._core.sharing import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
-from rushlight._jit.arrays import with_fed_arrays
-from rushlight._jit.cache import Cache, sweep
-from rushlight._jit.calls import Calls
-from rushlight._jit.causes import Causes, Compile, of_changed_state
 from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.guards.snapshot import Snapshot, is_restocked
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
-from rushlight._jit.pure import PureFunction, is_observed
-from rushlight._jit.recorder import Recorder
-from rushlight._jit.replay import FAILED, UNFIT, Compiler, Stats
+from rushlight._jit.replay.arrays import with_fed_arrays
+from rushlight._jit.replay.cache import Cache, sweep
+from rushlight._jit.replay.calls import Calls
+from rushlight._jit.replay.causes import Causes, Compile, of_changed_state
+from rushlight._jit.replay.pure import PureFunction, is_observed
+from rushlight._jit.replay.recorder import Recorder
+from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Stats
+from rushlight._jit.replay.study import Entry, Study, Trace
+from rushlight._jit.replay.verification import departure
 from rushlight._jit.signatures import Description, containers, describe, modes
-from rushlight._jit.study import Entry, Study, Trace
-from rushlight._jit.verification import departure
 
 _MOST_SIGNATURES = 64
 _MOST_ARRAY_SETS = 3

@@ -10,7 +10,7 @@ from typing import Any
 
 from rushlight._core.errors import ArgumentError
 from rushlight._jit.function import CompiledFunction
-from rushlight._jit.replay import Stats
+from rushlight._jit.replay.replay import Stats
 
 _PREFIX = "_orig_mod."
 

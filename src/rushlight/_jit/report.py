@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rushlight._jit.causes import Compile
+from rushlight._jit.replay.causes import Compile
 
 _MOST_LINES = 3
 _SHOWN = 20

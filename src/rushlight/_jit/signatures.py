@@ -15,7 +15,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import FedArray
+from rushlight._ops.tensor.construction import FedArray
 from rushlight.autograd import is_inference_mode_enabled
 
 _EQUAL_MEANS_SAME = frozenset([type(None), type(...), bool, int, str, bytes, Size, DType, Device])

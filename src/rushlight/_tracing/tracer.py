@@ -24,8 +24,8 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Value
-from rushlight._ops.arithmetic import mul
-from rushlight._ops.complex_numbers import _conj
+from rushlight._ops.pointwise.arithmetic import mul
+from rushlight._ops.pointwise.complex_numbers import _conj
 
 _serials = itertools.count()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
-from rushlight._ops.selection import where
+from rushlight._ops.pointwise.selection import where
 from rushlight.autograd._nodes import GraphNode
 
 

@@ -13,7 +13,7 @@ from rushlight._core.interpreters import is_plain, thread, using
 from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.arithmetic import add
+from rushlight._ops.pointwise.arithmetic import add
 from rushlight.autograd._conditional import Conditional, Flags, Gradient, or_zeros, settled
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._node_hooks import watched_backward

@@ -15,7 +15,7 @@ from rushlight._core.interpreters import is_plain
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import QUIET, Op, readable
 from rushlight._core.tensor import Tensor, adopt
-from rushlight._ops.reductions import summed_to
+from rushlight._ops.reduce.reductions import summed_to
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, References, Replace, Saved, without_history
 
 Place = int | tuple[int, int]

@@ -11,7 +11,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.methods import method, query
 from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
-from rushlight._ops.copies import clone_as
+from rushlight._ops.shape.copies import clone_as
 
 REQUESTS = ("write", "add", "null")
 

@@ -14,7 +14,7 @@ from rushlight._core.mutation import store_result
 from rushlight._core.op import Op
 from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
-from rushlight._ops.copies import clone_as
+from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from rushlight._core.names import ALIASES, look_up
-from rushlight._ops.absent_methods import ABSENT_METHODS
+from rushlight._ops.tensor.absent_methods import ABSENT_METHODS
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 

@@ -16,7 +16,7 @@ from rushlight._core.absent_devices import (
 )
 from rushlight._core.absent_devices import needing_a_device as _needing_a_device
 from rushlight._core.tensor import Tensor as _Tensor
-from rushlight._ops.tensor_types import TENSOR_TYPES as _TENSOR_TYPES
+from rushlight._ops.tensor.tensor_types import TENSOR_TYPES as _TENSOR_TYPES
 from rushlight.cuda import amp
 
 manual_seed_all, seed_all = manual_seed, seed

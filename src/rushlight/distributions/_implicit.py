@@ -13,7 +13,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.rejection import sampled
+from rushlight._ops.random.rejection import sampled
 
 _NEARLY_NORMAL = 2000  # from this concentration on, the cube root of a gamma sample is normal to seven digits
 _IMAGINARY_STEP = 1e-30

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 
+from rushlight._backends.protocol import public_name
 from rushlight._ir.graph import Graph, Value
-from rushlight.evaluators._evaluator import public_name
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 _DRAWING_SECONDS = 30

@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from rushlight._backends.placement import Placement
+from rushlight._backends.registry import Choice, parse_device
 from rushlight._core import pytree
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, CaptureError, DTypeError, ShapeError, ValueRangeError
@@ -21,8 +23,6 @@ from rushlight._ir import graph as ir
 from rushlight._ir import primitives
 from rushlight._ir.printer import format_graph
 from rushlight._tracing.subgraph import Parameter, Subgraph
-from rushlight.evaluators._placement import Placement
-from rushlight.evaluators._registry import Choice, parse_device
 from rushlight.graph import _drawing, _effects
 from rushlight.graph._arrays import ArrayMethods
 from rushlight.graph._builder import structural

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rushlight._backends.placement import Placement
 from rushlight._core.interpreters import thread
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -13,7 +14,6 @@ from rushlight._ir.graph import Node, Value, map_values
 from rushlight._ir.passes import keep
 from rushlight.autograd._nodes import Gradients, GraphNode, attach
 from rushlight.autograd._tape import edge_of
-from rushlight.evaluators._placement import Placement
 from rushlight.graph import _effects
 from rushlight.graph._gradients import gradients
 from rushlight.graph._programs import Program, needed_calls

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.registry import devices_of, query_device, ranked
 from rushlight._core.device import Device, available_device
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
-from rushlight.evaluators._registry import devices_of, query_device, ranked
 from rushlight.graph._values import as_array
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from rushlight._backends.placement import PlacedGraph, Placement
 from rushlight._core import guards
 from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
@@ -17,8 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, prune
-from rushlight._ops.copies import clone_as
-from rushlight.evaluators._placement import PlacedGraph, Placement
+from rushlight._ops.shape.copies import clone_as
 from rushlight.graph import _effects
 from rushlight.graph._recording import Recorder
 from rushlight.graph._sources import Outside, State, Variable

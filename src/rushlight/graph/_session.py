@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from rushlight._backends.placement import Placement
+from rushlight._backends.registry import Choice, parse_device, ranked
 from rushlight._core import pytree
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, AutogradError, CaptureError, DTypeError, ShapeError, ValueRangeError
@@ -18,8 +20,6 @@ from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
-from rushlight.evaluators._placement import Placement
-from rushlight.evaluators._registry import Choice, parse_device, ranked
 from rushlight.graph._graph import Graph
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._partial import Residue, Split

@@ -29,7 +29,7 @@ from rushlight._core.location import PACKAGE_FOLDER, Location, user_location
 from rushlight._core.op import Function, KernelOp, Op, tracer_for
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
-from rushlight._ops.construction import tensor
+from rushlight._ops.tensor.construction import tensor
 from rushlight._tracing.tracer import Tracer
 from rushlight.autograd import grad
 from rushlight.graph._recording import Recorder, ValueDependentError, actual

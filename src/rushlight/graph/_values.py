@@ -16,7 +16,7 @@ from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import tensor
+from rushlight._ops.tensor.construction import tensor
 from rushlight.autograd._transforms.forward import Dual
 from rushlight.autograd._transforms.levels import Wrapper
 

@@ -18,7 +18,7 @@ from rushlight._core.op import Function, KernelOp, tracer_for
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, adopt, layouts_of
-from rushlight._ops.construction import from_numpy
+from rushlight._ops.tensor.construction import from_numpy
 from rushlight._tracing.tracer import Tracer
 from rushlight.library import _signature
 from rushlight.library._signature import Results, tensors_in, written_by

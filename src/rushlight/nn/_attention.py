@@ -7,7 +7,7 @@ from typing import Any
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ConsistencyError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.multihead import Projections, attend
+from rushlight._ops.nn.multihead import Projections, attend
 from rushlight.nn import init
 from rushlight.nn._layers import Linear, new_parameter
 from rushlight.nn._module import Module

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.gather import check
-from rushlight._ops.joining import cat
+from rushlight._ops.index.gather import check
+from rushlight._ops.shape.joining import cat
 from rushlight.nn import functional
 from rushlight.nn._containers import ModuleList, Sequential
 from rushlight.nn._layers import Linear

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
-from rushlight._ops.convolution import reaches, transposed_size
+from rushlight._ops.nn.convolution import reaches, transposed_size
 from rushlight.nn import functional
 from rushlight.nn._layers import draw_parameters, new_parameter
 from rushlight.nn._module import Module

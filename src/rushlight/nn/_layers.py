@@ -9,7 +9,7 @@ from typing import Any, Self
 from rushlight._core.dtypes import DType
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.layers import check_probability, padding_row
+from rushlight._ops.nn.layers import check_probability, padding_row
 from rushlight.nn import functional, init
 from rushlight.nn._module import Module, settings
 from rushlight.nn.parameter import Parameter

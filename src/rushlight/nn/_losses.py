@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._core.tensor import Tensor
-from rushlight._ops.losses import chosen_reduction
+from rushlight._ops.nn.losses import chosen_reduction
 from rushlight.nn import functional
 from rushlight.nn._module import Module
 

@@ -17,8 +17,8 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
-from rushlight._ops.joining import cat
-from rushlight._ops.layers import linear
+from rushlight._ops.nn.layers import linear
+from rushlight._ops.shape.joining import cat
 from rushlight.nn import _turns
 from rushlight.nn._gating import GATINGS
 from rushlight.nn._turns import Matrices, Matrix, take_turns

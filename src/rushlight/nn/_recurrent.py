@@ -12,8 +12,8 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
-from rushlight._ops.joining import cat, stack
-from rushlight._ops.layers import check_probability
+from rushlight._ops.nn.layers import check_probability
+from rushlight._ops.shape.joining import cat, stack
 from rushlight.nn import functional, init
 from rushlight.nn._gating import GATINGS
 from rushlight.nn._layers import new_parameter

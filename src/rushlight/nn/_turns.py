@@ -15,8 +15,10 @@ from rushlight._core.interpreters import is_plain
 from rushlight._core.layout import layout
 from rushlight._core.op import Function, KernelOp, quietly
 from rushlight._core.tensor import Tensor, adopt
-from rushlight._ops import exponentials, joining, layers, selection, trigonometry
-from rushlight._ops.matmul import _matmul
+from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.nn import layers
+from rushlight._ops.pointwise import exponentials, selection, trigonometry
+from rushlight._ops.shape import joining
 from rushlight._tracing.control_flow import pure_scan
 
 Matrix = Any

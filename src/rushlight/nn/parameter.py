@@ -12,7 +12,7 @@ from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeEr
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.subclasses import with_class
+from rushlight._ops.tensor.subclasses import with_class
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 

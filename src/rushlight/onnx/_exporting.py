@@ -14,7 +14,7 @@ from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeEr
 from rushlight._core.files import FilePath, replacing
 from rushlight._core.tensor import Tensor
 from rushlight._export.recording import Example, evaluating, named_tensors
-from rushlight._ops.construction import tensor
+from rushlight._ops.tensor.construction import tensor
 
 _DEFAULT_OPSET = 20
 _is_exporting = contextvars.ContextVar("is_exporting", default=False)

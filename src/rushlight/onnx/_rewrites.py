@@ -10,7 +10,7 @@ from rushlight._core import dtypes
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Node
-from rushlight._ops.selection import select
+from rushlight._ops.pointwise.selection import select
 
 NARROW = {
     **dict.fromkeys((dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16), dtypes.int32),

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from rushlight._core import dtypes, guards
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
-from rushlight._ops.complex_numbers import view_as_real
-from rushlight._ops.creation import zeros_like
+from rushlight._ops.pointwise.complex_numbers import view_as_real
+from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._blocks import advanced
 from rushlight.optim._groupwise import GroupwiseOptimizer, setting
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rushlight._core import dtypes, guards
 from rushlight._core.tensor import Tensor
-from rushlight._ops.creation import zeros_like
+from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._blocks import Elements, advanced, larger, update_elements
 from rushlight.optim._elementwise import checked_betas, in_real_pairs
 from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting

@@ -10,8 +10,8 @@ import numpy as np
 from rushlight._core import dtypes, guards
 from rushlight._core.errors import DomainError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.complex_numbers import view_as_real
-from rushlight._ops.joining import cat
+from rushlight._ops.pointwise.complex_numbers import view_as_real
+from rushlight._ops.shape.joining import cat
 from rushlight.autograd import enable_grad, no_grad
 from rushlight.optim._groupwise import check_not_negative
 from rushlight.optim._line_search import StrongWolfe, Trial

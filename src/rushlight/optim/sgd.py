@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._core import guards
 from rushlight._core.tensor import Tensor
-from rushlight._ops.creation import zeros_like
+from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._blocks import Elements, update_elements
 from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
 from rushlight.optim.optimizer import ParamsT

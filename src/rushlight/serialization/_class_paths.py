@@ -10,7 +10,7 @@ from rushlight._core.names import ALIASES, alias_of, look_up
 from rushlight.serialization._sources import Refusal
 from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES
 
-_WITHOUT_COUNTERPART = ("rushlight.graph", "rushlight.evaluators", "rushlight.errors")
+_WITHOUT_COUNTERPART = ("rushlight.graph", "rushlight._backends", "rushlight.errors")
 _FUNCTION_MODULES = ("rushlight.nn.functional", "rushlight.linalg", "rushlight.special", "rushlight.fft")
 _PUBLIC_HOMES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional"}  # of what PyTorch writes in C++
 _LACKING_KINDS = {"sparse": "sparse", "qtensor": "quantized", "nested": "nested", "meta_tensor": "meta"}

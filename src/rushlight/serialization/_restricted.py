@@ -13,7 +13,7 @@ from rushlight._core import dtypes
 from rushlight._core.device import Device, MemoryFormat
 from rushlight._core.layout import Size
 from rushlight._core.tensor import Tensor
-from rushlight._ops.tensor_types import TENSOR_TYPES
+from rushlight._ops.tensor.tensor_types import TENSOR_TYPES
 from rushlight.serialization._class_paths import counterpart, is_pytorchs, pytorch_path
 from rushlight.serialization._sources import Refusal
 from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES, parameter_class

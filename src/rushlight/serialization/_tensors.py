@@ -18,7 +18,7 @@ from rushlight._core.names import look_up
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
-from rushlight._ops.construction import tensor as new_tensor
+from rushlight._ops.tensor.construction import tensor as new_tensor
 from rushlight.serialization._sources import Refusal
 
 MapLocation = Callable[[Any, str], Any] | Device | str | Mapping[str, str] | None

@@ -7,8 +7,8 @@ from typing import Any as _Any
 from rushlight._core import dtypes as _dtypes
 from rushlight._core.errors import ValueRangeError as _ValueRangeError
 from rushlight._core.tensor import Tensor as _Tensor
-from rushlight._ops import creation as _creation
-from rushlight._ops import tapers as _tapers
+from rushlight._ops.signal import tapers as _tapers
+from rushlight._ops.tensor import creation as _creation
 
 __all__ = [
     "bartlett",

@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core.op import quietly
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import tensor
+from rushlight._ops.tensor.construction import tensor
 
 # Relative and absolute. Values of any other dtype must be equal.
 _TOLERANCES = {

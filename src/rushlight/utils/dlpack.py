@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import from_dlpack
+from rushlight._ops.tensor.construction import from_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]
 

@@ -18,7 +18,7 @@ from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import tensor
+from rushlight._ops.tensor.construction import tensor
 from rushlight.vision import _codecs
 from rushlight.vision._decoding import NotOneByteImage
 

@@ -11,7 +11,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.operand_views import is_outdated
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.bundles import Bundles, Missing, is_variable
-from rushlight._ops.copies import clone_as
+from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._engine import key_of, needed_edges, propagate, reachable
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
 from rushlight.autograd._op_node import OpNode

@@ -22,7 +22,7 @@ from rushlight._ir.graph import Value
 from rushlight._jit.deferred.batch import Batch, Overlaps
 from rushlight._jit.deferred.interpreting import arguments, as_results
 from rushlight._jit.deferred.steps import Bundle, Number, Step
-from rushlight._ops.views import expanded, row_major
+from rushlight._ops.shape.views import expanded, row_major
 from rushlight._tracing.tracer import Tracer
 
 _SCALAR = layout((), dtypes.float64)
@@ -68,7 +68,7 @@ class Compiled:
     """Serves the batches that want no result but `outputs`, and whose numbers differ only where `varying`."""
 
     def __init__(self, batch: Batch, steps: Sequence[Step], outputs: Collection[int], varying: Collection[int]) -> None:
-        from rushlight._native.plan import Plan  # which loads LLVM
+        from rushlight._backends.cpu.plan import Plan  # which loads LLVM
 
         self.outputs = frozenset(outputs)
         self._varying = sorted(varying)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight._core.location import PACKAGE_FOLDER
 
-_ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "evaluators", "_native", "_jit")
+_ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "_backends", "_jit")
 _ENGINE_FILES = (*(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES), "<rushlight")
 # They keep settings in their globals, which matter when code outside the engine asks for them.
 _SETTINGS = tuple(os.path.join(PACKAGE_FOLDER, "_core", name) for name in ("settings.py", "threads.py"))

@@ -8,12 +8,12 @@ import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
+from rushlight._backends.cpu.identities import ANY, Access, Identities
 from rushlight._core import guards
 from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Hidden, Row, Snapshot, TensorState, key_of, read, tensor_state
 from rushlight._jit.signatures import describe, is_same
-from rushlight._native.identities import ANY, Access, Identities
 
 _WHOLE = (Access.DICT, Access.SEQUENCE)
 

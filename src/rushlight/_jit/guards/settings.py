@@ -10,9 +10,9 @@ import dis
 from collections.abc import Iterable, Sequence
 from types import CodeType
 
+from rushlight._backends.cpu.identities import Access
 from rushlight._jit.guards.bytecode import plain_instructions
 from rushlight._jit.guards.snapshot import Snapshot
-from rushlight._native.identities import Access
 
 
 def private_groups(snapshot: Snapshot) -> set[int]:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rushlight._backends.cpu.identities import ANY, MISSING, Access
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import Description, Route, containers, describe, is_same, tensor_key
-from rushlight._native.identities import ANY, MISSING, Access
 
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 

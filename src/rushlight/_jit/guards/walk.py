@@ -29,6 +29,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.cpu.identities import ANY, MISSING, Access
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
@@ -50,7 +51,6 @@ from rushlight._jit.guards.snapshot import (
 from rushlight._jit.guards.strays import Strays
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import containers, describe, value_key
-from rushlight._native.identities import ANY, MISSING, Access
 
 MOST_OBJECTS = 200_000
 MOST_ARRAY_BYTES = 16 << 20

@@ -11,12 +11,12 @@ from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.joining import cat
 from rushlight._ops.linalg.matrices import batched, check_matrices, identity, in_double_precision, jvp_of
 from rushlight._ops.linalg.solving import inverse_of
-from rushlight._ops.operands import in_dtype
-from rushlight._ops.selection import select
-from rushlight._ops.tensor_products import cross
+from rushlight._ops.linalg.tensor_products import cross
+from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.pointwise.selection import select
+from rushlight._ops.shape.joining import cat
 
 _TAYLOR_DEGREE = 18  # enough for float64 where the norm is at most 1
 

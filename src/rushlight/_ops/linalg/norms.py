@@ -13,9 +13,9 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matrices import check_matrices
 from rushlight._ops.linalg.solving import inverse_of
 from rushlight._ops.linalg.spectra import svdvals
-from rushlight._ops.operands import in_dtype
-from rushlight._ops.reductions import OVER
-from rushlight._ops.statistics import vector_norm
+from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.reduce.reductions import OVER
+from rushlight._ops.reduce.statistics import vector_norm
 
 _OPTIONS = "*, ScalarType? dtype=None) -> Tensor"
 _OVER_MATRICES = f"int[] dim=[-2, -1], bool keepdim=False, {_OPTIONS}"

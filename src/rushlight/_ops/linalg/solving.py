@@ -26,7 +26,7 @@ from rushlight._ops.linalg.matrices import (
     results_of,
 )
 from rushlight._ops.linalg.triangular import solved
-from rushlight._ops.selection import select
+from rushlight._ops.pointwise.selection import select
 
 _SolveEx = results_of("linalg_solve_ex", "result info")
 _InvEx = results_of("linalg_inv_ex", "inverse info")

@@ -25,7 +25,7 @@ from rushlight._ops.linalg.matrices import (
     results_of,
     symmetric_part,
 )
-from rushlight._ops.selection import select
+from rushlight._ops.pointwise.selection import select
 
 _Eigh = results_of("linalg_eigh", "eigenvalues eigenvectors")
 _Eig = results_of("linalg_eig", "eigenvalues eigenvectors")

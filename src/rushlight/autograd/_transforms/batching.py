@@ -16,8 +16,8 @@ from rushlight._core.registry import OPS
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, layouts_of
 from rushlight._ir.primitives import full
-from rushlight._ops.complex_numbers import Reinterpretation
-from rushlight._ops.copies import clone_as
+from rushlight._ops.pointwise.complex_numbers import Reinterpretation
+from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._nodes import fitted
 from rushlight.autograd._transforms.functions import lifted_function
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors

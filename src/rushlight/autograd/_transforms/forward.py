@@ -14,7 +14,7 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.copies import clone_as
+from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._function_node import run_forward
 from rushlight.autograd._nodes import fitted

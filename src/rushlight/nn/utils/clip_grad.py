@@ -14,8 +14,8 @@ from rushlight._core.location import warn
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.gather import check
-from rushlight._ops.selection import maximum, minimum
+from rushlight._ops.index.gather import check
+from rushlight._ops.pointwise.selection import maximum, minimum
 from rushlight.autograd import no_grad
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]

@@ -10,9 +10,9 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.construction import tensor
-from rushlight._ops.joining import cat, stack
-from rushlight._ops.tie_orders import introsort
+from rushlight._ops.reduce.tie_orders import introsort
+from rushlight._ops.shape.joining import cat, stack
+from rushlight._ops.tensor.construction import tensor
 
 __all__ = [
     "PackedSequence",

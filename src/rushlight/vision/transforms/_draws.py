@@ -7,7 +7,7 @@ import numpy as np
 import rushlight
 from rushlight._core import dtypes
 from rushlight._core.generator import default_generator
-from rushlight._ops import streams
+from rushlight._ops.random import streams
 
 _FRACTIONS = 1 << 24  # that a float32 can be drawn as
 

@@ -1,0 +1,1 @@
+"""What runs graphs: the evaluator protocol, the placement of nodes, and the built-in evaluators."""

@@ -1,0 +1,235 @@
+"""Functions and structured control flow, written as LLVM IR text.
+
+Variables are turned into SSA form as they are written, so that no optimisation pass has to run:
+
+    function = module.function("total", F32, PTR, I64)
+    data, count = function.arguments
+    total = function.variable(function.constant(F32, 0))
+    with function.loop(0, count) as i:
+        total.value += data.at(F32, i).load(F32)
+    function.returns(total.value)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Operand, Type, Value
+
+
+@dataclass(eq=False)
+class Variable:
+    """A mutable local. It lives until the end of the loop or branch that made it."""
+
+    value: Value
+
+
+# A way into a block: the block it comes from, and the value of each variable there.
+_Edge = tuple[str, list[Value]]
+
+
+class Function:
+    def __init__(self, module: Module, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
+        self.module = module
+        self.arguments = [Value(self, type, f"%a{index}") for index, type in enumerate(parameters)]
+        self.inlined = False
+        self._signature = f"{result or 'void'} @{name}({', '.join(map(str, self.arguments))}) #0"
+        self._allocations: list[str] = []
+        self._lines: list[str] = []
+        self._block: str | None = "entry"  # None after a return
+        self._variables: list[Variable] = []
+        self._names = 0
+
+    def __str__(self) -> str:
+        header = f"define internal {self._signature} alwaysinline" if self.inlined else f"define {self._signature}"
+        return "\n".join([f"{header} {{", "entry:", *self._allocations, *self._lines, "}"])
+
+    def statement(self, text: str) -> None:
+        self._lines.append(text)
+
+    def emit(self, type: Type, text: str) -> Value:
+        name = f"%{self._fresh()}"
+        self._lines.append(f"{name} = {text}")
+        return Value(self, type, name)
+
+    def constant(self, type: Type, number: float) -> Value:
+        return Value(self, type, type.literal(number))
+
+    def vector(self, scalar: Type, numbers: Sequence[float]) -> Value:
+        """A constant with one number a lane."""
+        if len(numbers) == 1:
+            return self.constant(scalar, numbers[0])
+        lanes = ", ".join(f"{scalar} {scalar.literal(number)}" for number in numbers)
+        return Value(self, scalar.vector(len(numbers)), f"<{lanes}>")
+
+    def index(self, index: Operand) -> Value:
+        return index if isinstance(index, Value) else self.constant(I64, index)
+
+    def allocate(self, scalar: Type, count: int) -> Value:
+        """Uninitialised memory on the call stack."""
+        name = f"%{self._fresh()}"
+        self._allocations.append(f"{name} = alloca {scalar}, i32 {count}, align 64")
+        return Value(self, PTR, name)
+
+    def call(self, result: Type, callee: str | Value, *arguments: Value) -> Value:
+        """Call a function by name, or through a pointer."""
+        return self.emit(result, self._call(result, callee, arguments))
+
+    def call_void(self, callee: str | Value, *arguments: Value) -> None:
+        self.statement(self._call(None, callee, arguments))
+
+    def call_shared(self, name: str, define: Callable[..., None], *arguments: Value) -> None:
+        """Call a function that gives nothing. If the module lacks it, `define` writes its body from its arguments."""
+        if name not in self.module:
+            shared = self.module.function(name, None, *(argument.type for argument in arguments))
+            define(*shared.arguments)
+            shared.returns()
+        self.call_void(name, *arguments)
+
+    def returns(self, value: Value | None = None) -> None:
+        self.statement("ret void" if value is None else f"ret {value}")
+        self._block = None
+
+    def variable(self, initial: Value) -> Variable:
+        self._variables.append(Variable(initial))
+        return self._variables[-1]
+
+    def retire(self, variable: Variable) -> Value:
+        """End a variable's life early, so that later loops need not carry it, and give its last value."""
+        self._variables.remove(variable)
+        return variable.value
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """Run the body only if the scalar `condition` holds."""
+        body, after, live = self._fresh(), self._fresh(), len(self._variables)
+        edges = [self._branch(f"br {condition}, label %{body}, label %{after}", live)]
+        self._start(body)
+        yield
+        if self._block is not None:
+            edges.append(self._branch(f"br label %{after}", live))
+        self._join(after, edges, live)
+
+    @contextmanager
+    def repeat(self) -> Iterator[Callable[[Value], None]]:
+        """Run the body again and again. It is given a function that leaves the loop if a condition holds."""
+        head, after, live = self._fresh(), self._fresh(), len(self._variables)
+        entry = self._branch(f"br label %{head}", live)
+        self._start(head)
+        first_phi = len(self._lines)
+        for variable in self._variables:
+            variable.value = self.emit(variable.value.type, "")  # completed below, once the back edge is known
+        exits: list[_Edge] = []
+
+        def leave_if(condition: Value) -> None:
+            onward = self._fresh()
+            exits.append(self._branch(f"br {condition}, label %{after}, label %{onward}", live))
+            self._start(onward)
+
+        yield leave_if
+        if exits and self._lines[-2].endswith(f"label %{after}, label %{self._block}"):
+            # A test that ends the body is the back edge itself, or LLVM would spend a second branch on each turn.
+            del self._lines[-1]
+            self._lines[-1] = self._lines[-1].removesuffix(str(self._block)) + head
+            back = exits[-1][0], [variable.value for variable in self._variables[:live]]
+        else:
+            back = self._branch(f"br label %{head}", live)
+        for index in range(live):
+            self._lines[first_phi + index] += _phi([entry, back], index)
+        self._join(after, exits, live)
+
+    @contextmanager
+    def loop(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+        """`for i in range(start, stop, step)`, with a positive step."""
+        if isinstance(start, Value) or isinstance(stop, Value) or start >= stop:
+            with self.when(self.index(start) < stop), self._loop_at_least_once(start, stop, step) as index:
+                yield index
+        elif start + step >= stop:
+            yield self.index(start)
+        else:
+            with self._loop_at_least_once(start, stop, step) as index:
+                yield index
+
+    @contextmanager
+    def _loop_at_least_once(self, start: Operand, stop: Operand, step: int) -> Iterator[Value]:
+        counter = self.variable(self.index(start))
+        with self.repeat() as leave_if:
+            yield counter.value
+            counter.value = self.emit(I64, f"add nsw {counter.value}, {step}")
+            leave_if(counter.value >= stop)
+        self._variables.remove(counter)
+
+    def _fresh(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def _call(self, result: Type | None, callee: str | Value, arguments: Sequence[Value]) -> str:
+        if isinstance(callee, str):
+            self.module.declare(callee, result, [argument.type for argument in arguments])
+        target = callee.name if isinstance(callee, Value) else f"@{callee}"
+        return f"call {result or 'void'} {target}({', '.join(map(str, arguments))})"
+
+    def _start(self, block: str) -> None:
+        self.statement(f"{block}:")
+        self._block = block
+
+    def _branch(self, instruction: str, live: int) -> _Edge:
+        assert self._block is not None, "code after a return"
+        self.statement(instruction)
+        return self._block, [variable.value for variable in self._variables[:live]]
+
+    def _join(self, block: str, edges: list[_Edge], live: int) -> None:
+        del self._variables[live:]
+        self._start(block)
+        if not edges:
+            self.statement("unreachable")
+            self._block = None
+            return
+        for index, variable in enumerate(self._variables):
+            variable.value = edges[0][1][index]
+            if any(values[index] is not variable.value for _, values in edges):
+                variable.value = self.emit(variable.value.type, _phi(edges, index))
+
+
+def _phi(edges: list[_Edge], index: int) -> str:
+    incoming = ", ".join(f"[{values[index].name}, %{block}]" for block, values in edges)
+    return f"phi {edges[0][1][index].type} {incoming}"
+
+
+class Module:
+    """Functions that are compiled together. Their names are the compiler's own, never a user's text."""
+
+    def __init__(self) -> None:
+        self._functions: dict[str, Function] = {}
+        self._declarations: dict[str, str] = {}
+
+    def __str__(self) -> str:
+        external = [text for name, text in self._declarations.items() if name not in self._functions]
+        attributes = 'attributes #0 = { nounwind "no-builtins" }'
+        return "\n".join([*external, *map(str, self._functions.values()), attributes])
+
+    @property
+    def lines(self) -> int:
+        return sum([len(function._lines) for function in self._functions.values()])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._functions
+
+    def function(self, name: str, result: Type | None, *parameters: Type) -> Function:
+        self._functions[name] = Function(self, name, result, parameters)
+        return self._functions[name]
+
+    def routine(self, name: str) -> Function:
+        """A function with the signature that the driver calls: (operands, begin, end) -> status."""
+        return self.function(name, I32, PTR, I64, I64)
+
+    def inline_all(self) -> None:
+        """Have the optimiser put the functions so far into their callers."""
+        for function in self._functions.values():
+            function.inlined = True
+
+    def declare(self, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
+        if name not in self._declarations:
+            self._declarations[name] = f"declare {result or 'void'} @{name}({', '.join(map(str, parameters))})"

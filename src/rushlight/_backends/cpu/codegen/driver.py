@@ -1,0 +1,186 @@
+"""The driver: native code that walks a program's table of steps.
+
+    i64 drive(ptr frame, i64 resume)
+
+runs from the first step, or from where it left off, until the program ends or needs Python. It returns an `Outcome`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rushlight._backends.cpu.codegen import atomics
+from rushlight._backends.cpu.codegen.builder import Module
+from rushlight._backends.cpu.codegen.driver_records import (
+    FrameRecord,
+    Opcode,
+    OperandRecord,
+    Outcome,
+    Record,
+    StepRecord,
+    SystemFunction,
+    TaskRecord,
+)
+from rushlight._backends.cpu.codegen.driver_threads import emit_thread_functions
+from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR, U64, Value
+from rushlight._backends.loops.program import PAUSE_INTERVAL, SCRATCH
+
+
+def driver_module(triple: str) -> Module:
+    module = Module()
+    _emit_run_block(module)
+    _emit_run_alone(module)
+    emit_thread_functions(module, triple)
+    _emit_drive(module)
+    return module
+
+
+class _Block(NamedTuple):
+    """A range of a kernel's units, and where the thread that runs it has its workspace."""
+
+    first_unit: Value
+    end_unit: Value
+    workspace_offset: Value
+
+    def rows(self, task: Record, kernel: Record) -> tuple[Value, Value]:
+        function = task.pointer.function
+        begin = function.variable(task["rows_per_unit"] * self.first_unit)
+        end = function.variable(task["rows_per_unit"] * self.end_unit)
+        with function.when(task["spare_rows"].ne(0)):
+            begin.value += _fraction(task["spare_rows"], self.first_unit, kernel["units"])
+            end.value += _fraction(task["spare_rows"], self.end_unit, kernel["units"])
+        return begin.value, end.value
+
+    def shift(self, operand: Record) -> Value:
+        """The bytes by which an operand lies past where it would for the calling thread's first block."""
+        return operand["slot"].eq(SCRATCH).select(self.workspace_offset, 0) - self.first_unit * operand["unit_bytes"]
+
+
+def _run_tasks(frame: Record, kernel: Record, block: _Block | None, on_failure: Callable[[], None]) -> None:
+    """Run each task in turn on a block's rows, or on all of its rows if there is no block."""
+    function, slots = frame.pointer.function, frame["slots"]
+    resolved = slots.at(PTR, SCRATCH).load(PTR).at(I8, frame["operands_offset"])
+    if block:
+        resolved = resolved.at(I8, block.workspace_offset)
+
+    cursor = function.variable(kernel["tasks"])
+    with function.repeat() as leave_if:
+        leave_if(cursor.value.eq(kernel["tasks_end"]))
+        task = Record(TaskRecord, cursor.value)
+        operands, operand_count = Record(OperandRecord, task.after(1).pointer), task["operand_count"]
+        cursor.value = operands.after(operand_count).pointer
+        begin, end = block.rows(task, kernel) if block else (function.index(0), task["rows_per_unit"])
+        with function.when(begin < end):
+            with function.loop(0, operand_count) as position:
+                operand = operands.after(position)
+                pointer = _resolve(slots, operand)
+                resolved.at(PTR, position).store(pointer.at(I8, block.shift(operand)) if block else pointer)
+            with function.when(function.call(I32, task["routine"], resolved, begin, end).ne(0)):
+                on_failure()
+
+
+def _emit_run_block(module: Module) -> None:
+    """run_block(frame, kernel, index, thread): run one block, and note a failure in the frame."""
+    function = module.function("run_block", None, PTR, PTR, I64, I64)
+    frame, kernel = Record(FrameRecord, function.arguments[0]), Record(StepRecord, function.arguments[1])
+    index, thread = function.arguments[2:]
+    block = _Block(
+        first_unit=_fraction(kernel["units"], index, kernel["blocks"]),
+        end_unit=_fraction(kernel["units"], index + 1, kernel["blocks"]),
+        workspace_offset=thread * frame["workspace_bytes"],
+    )
+
+    def fail() -> None:
+        atomics.store(frame.address_of("failed"), 1, "monotonic")
+        function.returns()
+
+    _run_tasks(frame, kernel, block, fail)
+    function.returns()
+
+
+def _emit_run_alone(module: Module) -> None:
+    """run_alone(frame, kernel): run every block on the calling thread."""
+    function = module.function("run_alone", None, PTR, PTR)
+    frame, kernel = Record(FrameRecord, function.arguments[0]), Record(StepRecord, function.arguments[1])
+    with function.loop(0, kernel["blocks"]) as block:
+        function.call_void("run_block", frame.pointer, kernel.pointer, block, function.index(0))
+    function.returns()
+
+
+def _emit_drive(module: Module) -> None:
+    function = module.function("drive", I64, PTR, I64)
+    frame, resume = Record(FrameRecord, function.arguments[0]), function.arguments[1]
+    slots = frame["slots"]
+    with function.when(resume.eq(0)):
+        frame["next_step"] = frame["steps"]
+        frame["stack_used"] = 0
+        frame["failed"] = 0
+    cursor = function.variable(frame["next_step"])
+    elapsed = function.variable(function.index(0))
+
+    def leave(outcome: Outcome, resume_at: Value) -> None:
+        frame["next_step"] = resume_at
+        function.returns(function.index(outcome.value))
+
+    def fail() -> None:
+        leave(Outcome.FAILED, cursor.value)
+
+    def jump(step: Record) -> None:
+        cursor.value = step.after(step["argument"]).pointer
+        with function.when(elapsed.value > PAUSE_INTERVAL):
+            leave(Outcome.PAUSED, cursor.value)
+
+    def push(step: Record) -> None:
+        used, size = frame["stack_used"], step["argument"]
+        with function.when(used + size > frame["stack_capacity"]):
+            frame["request"] = used + size
+            leave(Outcome.STACK_FULL, step.pointer)
+        frame["stack_used"] = used + size
+        function.call(PTR, SystemFunction.COPY, frame["stack"].at(I8, used), _resolve(slots, step), size)
+
+    def pop(step: Record) -> None:
+        remaining = frame["stack_used"] - step["argument"]
+        with function.when(remaining < 0):
+            leave(Outcome.STACK_EMPTY, step.pointer)
+        frame["stack_used"] = remaining
+        function.call(
+            PTR, SystemFunction.COPY, _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"]
+        )
+
+    with function.repeat():
+        step = Record(StepRecord, cursor.value)
+        opcode = step["opcode"]
+        cursor.value = step.after(1).pointer
+        elapsed.value += step["cost"]
+        with function.when(opcode.eq(Opcode.SINGLE_BLOCK)):
+            _run_tasks(frame, step, None, fail)
+        with function.when(opcode.eq(Opcode.JUMP)):
+            jump(step)
+        with function.when(opcode.eq(Opcode.JUMP_UNLESS)), function.when(_resolve(slots, step).load(I8).eq(0)):
+            jump(step)
+        with function.when(opcode > Opcode.JUMP_UNLESS):
+            with function.when(opcode.eq(Opcode.SERIAL_BLOCKS)):
+                function.call_void("run_alone", frame.pointer, step.pointer)
+            with function.when(opcode.eq(Opcode.PARALLEL_BLOCKS)):
+                function.call_void("run_together", frame.pointer, step.pointer)
+            with function.when(frame["failed"].ne(0)):
+                fail()
+            with function.when(opcode.eq(Opcode.PUSH)):
+                push(step)
+            with function.when(opcode.eq(Opcode.POP)):
+                pop(step)
+            with function.when(opcode.eq(Opcode.HOST_CALL)):
+                frame["request"] = step["argument"]
+                leave(Outcome.HOST_CALL, cursor.value)
+            with function.when(opcode.eq(Opcode.END)):
+                leave(Outcome.FINISHED, step.pointer)
+
+
+def _resolve(slots: Value, address: Record) -> Value:
+    """The pointer that a record's slot and offset stand for."""
+    return slots.at(PTR, address["slot"]).load(PTR).at(I8, address["offset"])
+
+
+def _fraction(total: Value, numerator: Value, denominator: Value) -> Value:
+    return ((total * numerator).to(U64) / denominator).to(I64)

@@ -1,0 +1,147 @@
+"""What Python and the driver share: records in memory, codes, and the system's functions."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import Structure, c_int64, c_void_p
+from enum import IntEnum, StrEnum
+
+from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Operand, Value
+
+CACHE_LINE = 128
+"""Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
+
+
+class Opcode(IntEnum):
+    """The kind of a step. Those that every loop runs come first, so that one comparison skips all the others."""
+
+    SINGLE_BLOCK = 0  # a kernel that is encoded as one unit, so that its rows need no arithmetic
+    JUMP = 1
+    JUMP_UNLESS = 2
+    SERIAL_BLOCKS = 3
+    PARALLEL_BLOCKS = 4
+    PUSH = 5
+    POP = 6
+    HOST_CALL = 7
+    END = 8
+
+
+class Outcome(IntEnum):
+    """Why the driver returned."""
+
+    FINISHED = 0
+    FAILED = 1
+    HOST_CALL = 2
+    STACK_FULL = 3
+    STACK_EMPTY = 4
+    PAUSED = 5
+
+
+class StepRecord(Structure):
+    _fields_ = (
+        ("opcode", c_int64),
+        ("cost", c_int64),  # nanoseconds, roughly
+        ("argument", c_int64),  # a jump's distance in steps, the bytes to push or pop, or a host call's index
+        ("slot", c_int64),
+        ("offset", c_int64),
+        ("tasks", c_void_p),
+        ("tasks_end", c_void_p),
+        ("units", c_int64),
+        ("blocks", c_int64),
+    )
+
+
+class TaskRecord(Structure):
+    """Its operands follow it, and then the kernel's next task."""
+
+    _fields_ = (
+        ("routine", c_void_p),
+        ("rows_per_unit", c_int64),
+        ("spare_rows", c_int64),  # the remainder of rows / units; most tasks have none, and so need no division
+        ("operand_count", c_int64),
+    )
+
+
+class OperandRecord(Structure):
+    _fields_ = (("slot", c_int64), ("offset", c_int64), ("unit_bytes", c_int64))
+
+
+class FrameRecord(Structure):
+    """The state of one run.
+
+    Each thread has a workspace: scratch memory, then room for one task's operands. The scratch slot points at the
+    calling thread's, and the others follow it.
+    """
+
+    _fields_ = (
+        ("steps", c_void_p),
+        ("slots", c_void_p),
+        ("pool", c_void_p),
+        ("workspace_bytes", c_int64),
+        ("operands_offset", c_int64),
+        ("failed", c_int64),
+        ("stack", c_void_p),
+        ("stack_capacity", c_int64),
+        ("stack_used", c_int64),
+        ("next_step", c_void_p),
+        ("request", c_int64),  # the host call to make, or the stack capacity needed
+    )
+
+
+class SeatRecord(Structure):
+    """One thread's place in the pool. A hand-off touches only this, so that it moves one cache line."""
+
+    _fields_ = (
+        ("share", c_int64),  # the unclaimed blocks: the first in the low half, and the end in the high half
+        ("kernel", c_void_p),
+        ("frame", c_void_p),
+        ("asleep", c_int64),
+        ("lock", c_void_p),  # always held, except between a wake-up and the sleeper's return
+        ("dismissed", c_int64),
+        ("padding", ctypes.c_byte * (CACHE_LINE - 48)),
+    )
+
+
+class PoolRecord(Structure):
+    """Constants, then the words that change, each on its own cache line."""
+
+    _fields_ = (
+        ("seats", c_void_p),
+        ("threads", c_int64),
+        ("spins_per_burst", c_int64),
+        ("padding_before_busy", ctypes.c_byte * (CACHE_LINE - 24)),
+        ("busy", c_int64),
+        ("padding_before_unfinished", ctypes.c_byte * (CACHE_LINE - 8)),
+        ("unfinished", c_int64),
+    )
+
+
+class SystemFunction(StrEnum):
+    """The C functions that the driver calls. The loader binds these names, so its code holds no address."""
+
+    COPY = "rushlight_copy"
+    ACQUIRE_LOCK = "rushlight_acquire_lock"
+    RELEASE_LOCK = "rushlight_release_lock"
+    YIELD_PROCESSOR = "rushlight_yield_processor"
+
+
+class Record:
+    """Generated code's view of a ctypes structure: `record["name"]` loads a field, and assigning to it stores one."""
+
+    def __init__(self, layout: type[Structure], pointer: Value) -> None:
+        self.layout = layout
+        self.pointer = pointer
+
+    def __getitem__(self, name: str) -> Value:
+        is_pointer = (name, c_void_p) in self.layout._fields_
+        return self.address_of(name).load(PTR if is_pointer else I64)
+
+    def __setitem__(self, name: str, value: Operand) -> None:
+        self.address_of(name).store(self.pointer.function.index(value))
+
+    def address_of(self, name: str) -> Value:
+        return self.pointer.at(I8, getattr(self.layout, name).offset)
+
+    def after(self, count: Operand) -> Record:
+        """The record `count` places further on in an array."""
+        return Record(self.layout, self.pointer.at(I8, count * ctypes.sizeof(self.layout)))

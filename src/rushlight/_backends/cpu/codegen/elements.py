@@ -1,0 +1,279 @@
+"""Tensor elements in registers: how each dtype is held, moved and converted, and what each pointwise op does to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from rushlight._backends.cpu.codegen import halves, libm, maths
+from rushlight._backends.cpu.codegen.builder import Function
+from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U8, U16, U64, Type, Value
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+
+
+def register_type(dtype: DType) -> Type:
+    """The scalar type that holds one element. 16-bit floats are only a storage format, so they travel as bits."""
+    if dtype is dtypes.bool:
+        return BOOL
+    if dtype in dtypes.HALVES:
+        return U16
+    return Type(dtype._numpy.kind, 8 * dtype.itemsize)
+
+
+def constant(function: Function, dtype: DType, number: float, lanes: int) -> Value:
+    """`number` as `dtype`, in every lane."""
+    if dtype is dtypes.bool:
+        number = bool(number)
+    elif dtype in dtypes.HALVES:
+        with np.errstate(over="ignore"):
+            number = int(np.array(float(number)).astype(dtype._numpy).view(np.uint16))
+    return function.constant(register_type(dtype).vector(lanes), number)
+
+
+def load(pointer: Value, dtype: DType, lanes: int, mask: Value | None = None) -> Value:
+    """Read consecutive elements, or one through each of a vector of pointers. Masked-off lanes are zero."""
+    if dtype is dtypes.bool:
+        return load(pointer, dtypes.uint8, lanes, mask).ne(0)
+    type = register_type(dtype).vector(lanes)
+    if mask is None:
+        return pointer.load(type)
+    if lanes > 1:
+        return pointer.load(type, mask.splat(lanes))
+    function = pointer.function
+    element = function.variable(function.constant(type, 0))
+    with function.when(mask):
+        element.value = pointer.load(type)
+    return function.retire(element)
+
+
+def store(pointer: Value, value: Value, dtype: DType, mask: Value | None = None) -> None:
+    """Write consecutive elements, or one through each of a vector of pointers. Masked-off lanes touch nothing."""
+    value = (value.to(U8) if dtype is dtypes.bool else value).splat(pointer.type.lanes)
+    if mask is None:
+        pointer.store(value)
+    elif value.type.lanes > 1:
+        pointer.store(value, mask.splat(value.type.lanes))
+    else:
+        with pointer.function.when(mask):
+            pointer.store(value)
+
+
+def cast(value: Value, source: DType, target: DType) -> Value:
+    """Convert as the eager kernels do. A float that an integer dtype cannot hold gives some number, never poison."""
+    if source is target:
+        return value
+    if source in dtypes.HALVES:
+        widen = halves.from_float16 if source is dtypes.float16 else halves.from_bfloat16
+        return cast(widen(value), dtypes.float32, target)
+    if target is dtypes.float16:
+        return halves.to_float16(value)
+    if target is dtypes.bfloat16:
+        return halves.to_bfloat16(value)
+    if target is dtypes.bool:
+        return value.ne(0)
+    if source.is_floating_point and not target.is_floating_point:
+        return _truncate(value, register_type(target))
+    return value.to(register_type(target))
+
+
+def _truncate(x: Value, integer: Type) -> Value:
+    """Round towards zero. Going through int64 makes a small integer type wrap, so that -1.0 is 255 as a uint8."""
+    if integer == I32:
+        return x.to(I32)
+    wrapped = x.to(I64).to(integer)
+    return (x < 0).select(wrapped, x.to(U64)) if integer == U64 else wrapped
+
+
+def apply(name: str, dtype: DType, *operands: Value) -> Value:
+    """The pointwise op `name`, with PyTorch's semantics, on operands of one dtype and equal lanes.
+
+    The first operand of `where` is a condition, and only `where` takes 16-bit floats.
+    """
+    emit = _EMITTERS[dtype._kind].get(name)
+    if emit is None or (dtype in dtypes.HALVES and name != "where"):
+        raise NotImplementedError(f"{name}: no native code for {dtype}")
+    return emit(*operands)
+
+
+def _identity(x: Value) -> Value:
+    return x
+
+
+def _intrinsic(name: str) -> Callable[..., Value]:
+    return lambda first, *others: first.intrinsic(name, *others)
+
+
+def _float_extreme(beats: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+    """The winner of a comparison, or NaN if either is NaN."""
+    # The first select is one instruction that lets a NaN in b through. If a is a literal, the second folds away.
+    if not b.name.startswith("%"):
+        a, b = b, a
+    return a.ne(a).select(a, beats(a, b).select(a, b))
+
+
+def _integer_extreme(suffix: str, a: Value, b: Value) -> Value:
+    return a.intrinsic(f"{'s' if a.type.kind == 'i' else 'u'}{suffix}", b)
+
+
+def _integer_abs(x: Value) -> Value:
+    return x.intrinsic("smax", -x) if x.type.kind == "i" else x
+
+
+def _shift_left(x: Value, count: Value) -> Value:
+    # Seen as unsigned, a negative count is one more count that is too large.
+    return (count.to(Type("u", x.type.bits)) < x.type.bits).select(x << count, 0)
+
+
+def _shift_right(x: Value, count: Value) -> Value:
+    if x.type.kind == "i":
+        return x >> count.intrinsic("umin", x.type.bits - 1)
+    return (count < x.type.bits).select(x >> count, 0)
+
+
+def _safe_divisor(a: Value, b: Value) -> Value:
+    """`b`, or one where dividing would trap. For the lowest integer over -1, that gives the wrapped answer."""
+    traps = b.eq(0)
+    if a.type.kind == "i":
+        traps |= b.eq(-1) & a.eq(1 << (a.type.bits - 1))
+    return traps.select(1, b)
+
+
+def _fmod(a: Value, b: Value) -> Value:
+    return libm.call("fmod", a, b) if a.type.kind == "f" else a % _safe_divisor(a, b)
+
+
+def _rounded_up(leftover: Value, divisor: Value) -> Value:
+    """Whether the truncating division that left `leftover` gave more than the floor."""
+    return leftover.ne(0) & ((leftover < 0) ^ (divisor < 0))
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    leftover = _fmod(a, b)
+    return leftover if a.type.kind == "u" else _rounded_up(leftover, b).select(leftover + b, leftover)
+
+
+def _integer_floor_divide(a: Value, b: Value) -> Value:
+    divisor = _safe_divisor(a, b)
+    quotient = a / divisor
+    return quotient if a.type.kind == "u" else quotient - _rounded_up(a - quotient * divisor, b).to(a.type)
+
+
+def _float_floor_divide(a: Value, b: Value) -> Value:
+    """Python's `//`. It is not floor(a / b), which is one too many where the division rounds up to a whole number."""
+    leftover, ratio = _fmod(a, b), a / b
+    nearly_whole = (a - leftover) / b - _rounded_up(leftover, b).to(a.type)
+    below = nearly_whole.intrinsic("floor")
+    whole = below + (nearly_whole - below > 0.5).to(a.type)
+    return b.eq(0).select(ratio, whole.intrinsic("copysign", ratio))
+
+
+def _integer_pow(base: Value, exponent: Value) -> Value:
+    if base.type.kind == "u":
+        return _square_and_multiply(base, exponent)
+    # A negative power truncates to zero unless the base is 1 or -1, and for those only its parity matters.
+    negative = exponent < 0
+    power = _square_and_multiply(base, negative.select(exponent & 1, exponent))
+    return (negative & _integer_abs(base).ne(1)).select(0, power)
+
+
+def _square_and_multiply(base: Value, exponent: Value) -> Value:
+    function = base.function
+    product, square, bits = (function.variable(initial) for initial in (base.like(1), base, exponent))
+    with function.repeat() as leave_if:
+        product.value *= bits.value.to(BOOL).select(square.value, 1)
+        square.value *= square.value
+        bits.value >>= 1
+        leave_if(~bits.value.ne(0).any())
+    function.retire(square)
+    function.retire(bits)
+    return function.retire(product)
+
+
+_Emitters = dict[str, Callable[..., Value]]
+
+_FOR_ALL: _Emitters = {
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+    "where": Value.select,
+}
+
+_FOR_NUMBERS: _Emitters = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "fmod": _fmod,
+    "remainder": _remainder,
+}
+
+_FOR_INTEGRALS: _Emitters = {
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "bitwise_not": operator.invert,
+    "abs": _integer_abs,
+    "signbit": lambda x: x < 0,
+    **dict.fromkeys(("floor", "ceil", "round", "trunc"), _identity),
+}
+
+_FOR_BOOL: _Emitters = {
+    "add": operator.or_,
+    "maximum": operator.or_,
+    "mul": operator.and_,
+    "minimum": operator.and_,
+}
+
+_FOR_INTEGERS: _Emitters = {
+    "maximum": partial(_integer_extreme, "max"),
+    "minimum": partial(_integer_extreme, "min"),
+    "bitwise_left_shift": _shift_left,
+    "bitwise_right_shift": _shift_right,
+    "floor_divide": _integer_floor_divide,
+    "trunc_divide": lambda a, b: a / _safe_divisor(a, b),
+    "pow": _integer_pow,
+}
+
+_FROM_LIBM = (
+    *("tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("pow", "exp2", "log2", "log10", "erfc", "lgamma"),
+)
+
+_FOR_FLOATS: _Emitters = {
+    "div": operator.truediv,
+    "floor_divide": _float_floor_divide,
+    "trunc_divide": lambda a, b: (a / b).intrinsic("trunc"),
+    "maximum": partial(_float_extreme, operator.gt),
+    "minimum": partial(_float_extreme, operator.lt),
+    "signbit": lambda x: x.bitcast(Type("i", x.type.bits)) < 0,
+    "abs": _intrinsic("fabs"),
+    # Without a rounding instruction LLVM calls libm, and `roundeven`, unlike `rint`, is not in every one.
+    "round": _intrinsic("rint"),
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+    **{name: partial(libm.call, name) for name in _FROM_LIBM},
+    "exp": maths.exp,
+    "expm1": maths.expm1,
+    "log": maths.log,
+    "log1p": maths.log1p,
+    "tanh": maths.tanh,
+    "erf": maths.erf,
+    "sin": maths.sin,
+    "cos": maths.cos,
+}
+
+_EMITTERS = {
+    Kind.BOOL: _FOR_ALL | _FOR_INTEGRALS | _FOR_BOOL,
+    Kind.INTEGER: _FOR_ALL | _FOR_NUMBERS | _FOR_INTEGRALS | _FOR_INTEGERS,
+    Kind.FLOAT: _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS,
+}
+
+OPS = frozenset(name for emitters in _EMITTERS.values() for name in emitters)
+"""The names that `apply` knows."""

@@ -1,0 +1,203 @@
+"""The inner loops of a matrix product, which sum one tile of C at a time in registers.
+
+Sizes and strides are arguments, so all the products in a module that have the same `Tile` share one function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rushlight._backends.cpu.codegen.builder import Function, Variable
+from rushlight._backends.cpu.codegen.transpose import sum_each
+from rushlight._backends.cpu.codegen.values import BOOL, I32, Operand, Type, Value
+from rushlight._backends.loops.matmul_routines import Tile, cover, vector_size
+
+
+class Block(NamedTuple):
+    """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
+
+    `b_stride` is the stride along the axis that vectors do not lie on. The product is added to C if `accumulate`,
+    and then the bias is added unless it is null. Only a masked tile has `last_lanes`, and it takes no bias.
+    """
+
+    a: Value
+    b: Value
+    c: Value
+    bias: Value
+    rows: Value
+    panels: Value
+    depth: Value
+    a_row_stride: Value
+    a_column_stride: Value
+    b_stride: Value
+    b_panel_stride: Value
+    c_row_stride: Value
+    accumulate: Value
+    last_lanes: Value | None = None
+
+
+def multiply_block(function: Function, tile: Tile, block: Block) -> None:
+    form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
+    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.masked:d}"
+    arguments = [argument for argument in block if argument is not None]
+    if name not in function.module:
+        shared = function.module.function(name, None, *(argument.type for argument in arguments))
+        given = Block(*shared.arguments)
+        for_each_strip(tile, given.rows, lambda row, height: _strip(shared, tile, given, row, height))
+        shared.returns()
+    function.call_void(name, *arguments)
+
+
+def _vector(tile: Tile) -> Type:
+    return Type("f", 8 * tile.dtype.itemsize, tile.lanes)
+
+
+def for_each_strip(tile: Tile, rows: Value, emit: Callable[[Value, int], None]) -> None:
+    """Call `emit(first row, height)` in a loop for each of the tile's heights."""
+    start = rows.function.index(0)
+    for height in tile.heights:
+        stop = rows if height == tile.heights[-1] else _tall_rows(rows, *tile.heights)
+        with rows.function.loop(start, stop, height) as row:
+            emit(row, height)
+        start = stop
+
+
+def rows_in_strip(tile: Tile, rows: Value, first_row: Value, height: int) -> list[Operand]:
+    """How far each row is from the first. One past the end repeats the last, and so stores the same again."""
+    if height != tile.heights[-1]:
+        return list(range(height))
+    remaining = rows - first_row - 1
+    return [0, *(remaining.intrinsic("smin", row) for row in range(1, height))]
+
+
+def _tall_rows(rows: Value, tall: int, short: int) -> Value:
+    """The rows to give to whole tall tiles so that, with short tiles for the rest, the fewest rows are wasted."""
+    whole = rows / tall * tall
+    left = rows - whole
+    two_short = (left > 0) & (left <= 2 * short - tall) & (whole > 0)
+    return two_short.select(whole - tall, whole)
+
+
+def _strip(function: Function, tile: Tile, block: Block, first_row: Value, height: int) -> None:
+    """One row of tiles."""
+    scalar = _vector(tile).scalar
+    rows = rows_in_strip(tile, block.rows, first_row, height)[1:]
+    a_offsets: list[Operand] = [0, *(row * block.a_row_stride for row in rows)]
+    c_offsets: list[Operand] = [0, *(row * block.c_row_stride for row in rows)]
+    a = block.a.at(scalar, first_row * block.a_row_stride)
+    c = block.c.at(scalar, first_row * block.c_row_stride)
+    mask = None if block.last_lanes is None else function.vector(I32, range(tile.lanes)) < block.last_lanes.to(I32)
+    with function.loop(0, block.panels) as panel:
+        b = block.b.at(scalar, panel * block.b_panel_stride)
+        column = panel * tile.width
+        corner = c.at(scalar, column)
+        c_rows = [corner.at(scalar, offset) for offset in c_offsets]
+        ahead = None
+        if tile.prefetch:
+            for c_row in c_rows:
+                _prefetch(c_row.at(scalar, tile.width - 1))
+            # Each of the first panels fetches one row of the next strip.
+            ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
+        if tile.dot:
+            sums = _dot_products(tile, block, a, a_offsets, b, mask)
+        else:
+            sums = _outer_products(tile, block, a, a_offsets, b, ahead, mask)
+        store_tile(tile, sums, c_rows, block.accumulate, block.bias, column, None if tile.dot else mask)
+
+
+def _prefetch(address: Value) -> None:
+    """Ask for a line to be brought to the second-level cache. It is a hint, which no address can make fault."""
+    reading, second_level, data = (address.function.constant(I32, number) for number in (0, 2, 1))
+    address.function.call_void("llvm.prefetch.p0", address, reading, second_level, data)
+
+
+def _outer_products(
+    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None, last: Value | None
+) -> list[list[Variable]]:
+    function = a.function
+    vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
+    pieces = _row_vectors(tile, last)
+    sums = [[function.variable(function.constant(vector, 0)) for _ in pieces] for _ in a_offsets]
+    a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
+    with function.repeat() as leave_if:
+        if ahead is not None:
+            _prefetch(a_column.value.at(vector, ahead))
+        b_values = [b_row.value.at(vector, start).load(vector, mask) for start, mask in pieces]
+        for offset, row in zip(a_offsets, sums, strict=True):
+            a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)
+            for total, b_value in zip(row, b_values, strict=True):
+                total.value = a_value.multiply_add(b_value, total.value)
+        a_column.value = a_column.value.at(vector, block.a_column_stride)
+        b_row.value = b_row.value.at(vector, block.b_stride)
+        terms.value -= 1
+        leave_if(terms.value.eq(0))
+    return sums
+
+
+def _row_vectors(tile: Tile, last_mask: Value | None) -> list[tuple[int, Value | None]]:
+    """The start and the mask of each."""
+    *starts, last = cover(tile.width, tile.lanes)
+    return [*((start, None) for start in starts), (last, last_mask)]
+
+
+def _dot_products(
+    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, tail: Value | None
+) -> list[list[Variable]]:
+    function, vector = a.function, _vector(tile)
+    a_rows = [a.at(vector, offset) for offset in a_offsets]
+    b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
+    partials = [[function.variable(function.constant(vector, 0)) for _ in b_columns] for _ in a_rows]
+
+    def add_terms(first: Value, mask: Value | None) -> None:
+        b_values = [column.at(vector, first).load(vector, mask) for column in b_columns]
+        for a_row, row in zip(a_rows, partials, strict=True):
+            a_value = a_row.at(vector, first).load(vector, mask)
+            for total, b_value in zip(row, b_values, strict=True):
+                total.value = a_value.multiply_add(b_value, total.value)
+
+    whole = block.depth & -tile.lanes
+    with function.loop(0, whole, tile.lanes) as first:
+        add_terms(first, None)
+    if tile.tail:
+        tail = function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)])
+    if tail is not None:
+        with function.when(whole < block.depth):
+            add_terms(whole, tail)
+    return summed_across(tile, partials)
+
+
+def summed_across(tile: Tile, partials: list[list[Variable]]) -> list[list[Variable]]:
+    """The vectors of each row of a tile of dot products, from a vector of partial sums for each element."""
+    function = partials[0][0].value.function
+    size, starts = vector_size(tile.width, tile.lanes), cover(tile.width, tile.lanes)
+    values = [[total.value for total in row] for row in partials]
+    return [[function.variable(sum_each(row[start : start + size])) for start in starts] for row in values]
+
+
+def store_tile(
+    tile: Tile,
+    sums: list[list[Variable]],
+    c_rows: list[Value],
+    accumulate: Value,
+    bias: Value,
+    column: Value,
+    last_mask: Value | None = None,
+) -> None:
+    """Vectors and rows may overlap, so all of the old tile is read before any of the new one is written."""
+    function, vector, starts = column.function, sums[0][0].value.type, cover(tile.width, tile.lanes)
+    totals = [total for row in sums for total in row]
+    targets = [
+        (row.at(vector, start), last_mask if start == starts[-1] else None) for row in c_rows for start in starts
+    ]
+    with function.when(accumulate.ne(0)):
+        for total, (target, mask) in zip(totals, targets, strict=True):
+            total.value += target.load(vector, mask)
+    with function.when(bias.ne(0)):
+        bias = bias.at(vector, column)
+        for index, start in enumerate(starts):
+            addend = bias.at(vector, start).load(vector)
+            for row in sums:
+                row[index].value += addend
+    for total, (target, mask) in zip(totals, targets, strict=True):
+        target.store(total.value, mask)

@@ -1,0 +1,220 @@
+"""Loop nests: maps, reductions, gathers, scatters and checks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from rushlight._backends.cpu.codegen import elements
+from rushlight._backends.cpu.codegen.builder import Function, Variable
+from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.cpu.codegen.values import BOOL, F64, I32, I64, PTR, Value
+from rushlight._backends.loops.matmul_routines import divide_up
+from rushlight._backends.loops.nests import Instruction, Nest, Output, strides_in, varying
+from rushlight._backends.loops.reductions import identity
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape
+
+# The rounding error of a sum grows with its terms, so after this many a lane's sum is carried to one in float64.
+_RUN = 32
+
+
+@dataclass
+class _Point:
+    """What is known inside some of the loops."""
+
+    depth: int  # how many
+    lanes: int  # 1 outside the vector loop
+    positions: dict[Shape, Value | None]  # the sum of stride times index so far, by strides; None for zero
+    values: dict[int, Value]  # by instruction; one that does not change along the vector axis is a scalar
+    totals: dict[Output, Variable]
+    carried: dict[Output, Variable]  # the earlier runs of a long sum
+
+
+def emit_nest(function: Function, nest: Nest, target: Target) -> None:
+    _NestEmitter(function, nest).emit()
+
+
+class _NestEmitter:
+    def __init__(self, function: Function, nest: Nest) -> None:
+        self.function = function
+        self.nest = nest
+        operands = [each.detail for each in nest.body if each.op == "load"]
+        operands += [output.operand for output in nest.outputs if output.operand is not None]
+        self.pointers = {at: function.arguments[0].at(PTR, at).load(PTR) for at in dict.fromkeys(operands)}
+        by_axis = [varying(nest.body, axis) for axis in range(len(nest.shape))]
+        self.is_vector = by_axis[nest.vector_axis]
+        # Each instruction is emitted just inside the innermost loop that it depends on.
+        self.depths = [
+            max((axis + 1 for axis, varies in enumerate(by_axis) if varies[at]), default=0)
+            for at in range(len(nest.body))
+        ]
+        checks = any(output.operand is None for output in nest.outputs)
+        self.failed = function.variable(function.constant(BOOL, 0)) if checks else None
+
+    def emit(self) -> None:
+        self._inside(_Point(0, 1, dict.fromkeys(strides_in(self.nest.body, self.nest.outputs)), {}, {}, {}))
+        self.function.returns(self.failed.value.to(I32) if self.failed else self.function.constant(I32, 0))
+
+    def _inside(self, point: _Point) -> None:
+        """All that happens within the first `point.depth` loops."""
+        nest = self.nest
+        for at, instruction in enumerate(nest.body):
+            if self.depths[at] == point.depth:
+                point.values[at] = self._evaluate(instruction, point.lanes if self.is_vector[at] else 1, point)
+        if point.depth == len(nest.shape):
+            for output in nest.outputs:
+                self._deliver(output, point)
+            return
+        if point.depth != nest.parallel:
+            self._loop(point)
+            return
+        reductions = [output for output in nest.outputs if output.combine]
+        lanes = nest.lanes if nest.vector_axis >= nest.parallel else point.lanes
+        point.totals = {output: self.function.variable(self._identity(output, lanes)) for output in reductions}
+        sums = [output for output in reductions if output.combine == "add" and self._dtype(output).is_floating_point]
+        if self._iterations(nest.parallel) > _RUN:
+            point.carried = {
+                each: self.function.variable(self.function.constant(F64.vector(lanes), 0)) for each in sums
+            }
+        self._loop(point)
+        for output in reductions:
+            total = self.function.retire(point.totals[output])
+            if output in point.carried:
+                total = (self.function.retire(point.carried[output]) + total.to(F64)).to(total.type.scalar)
+            total = self._across_lanes(output, total) if nest.vector_axis >= nest.parallel else total
+            elements.store(self._target(output, point), total, self._dtype(output))
+
+    def _step(self, axis: int) -> int:
+        return self.nest.lanes if axis == self.nest.vector_axis else 1
+
+    def _iterations(self, depth: int) -> int:
+        """Of all the loops inside the first `depth`."""
+        shape = self.nest.shape
+        return math.prod(divide_up(shape[axis], self._step(axis)) for axis in range(depth, len(shape)))
+
+    @contextmanager
+    def _indices(self, point: _Point, stop: int) -> Iterator[Value]:
+        """Loop along the next axis. The loop in which sums outgrow a run is cut into runs, and carries after each."""
+        function, step, inner = self.function, self._step(point.depth), self._iterations(point.depth + 1)
+        if not (point.carried and inner <= _RUN < self._iterations(point.depth)):
+            with function.loop(0, stop, step) as index:
+                yield index
+            return
+        run = _RUN // inner * step
+        with function.loop(0, stop, run) as first:
+            with function.loop(first, (first + run).intrinsic("smin", stop), step) as index:
+                yield index
+            for output, carried in point.carried.items():
+                total = point.totals[output]
+                carried.value += total.value.to(F64)
+                total.value = total.value.like(0)
+
+    def _loop(self, point: _Point) -> None:
+        nest, function, axis = self.nest, self.function, point.depth
+        step, size = self._step(axis), nest.shape[axis]
+        whole = size - size % step
+        _, begin, end = function.arguments
+        splits = axis == 0 and nest.rows > 1
+        with function.loop(begin * step, end * step, step) if splits else self._indices(point, whole) as index:
+            self._inside(self._entered(point, index, step))
+        if whole < size:
+            # The rest is one narrower vector, so nothing is masked and no lane holds rubbish.
+            with function.when(end.eq(nest.rows) if splits else function.constant(BOOL, 1)):
+                self._inside(self._entered(point, function.index(whole), size - whole))
+
+    def _entered(self, point: _Point, index: Value, lanes: int) -> _Point:
+        axis, positions = point.depth, dict(point.positions)
+        for strides, before in point.positions.items():
+            if strides[axis]:
+                moved = index if strides[axis] == 1 else index * strides[axis]
+                positions[strides] = moved if before is None else before + moved
+        lanes = lanes if axis == self.nest.vector_axis else point.lanes
+        return replace(point, depth=axis + 1, lanes=lanes, positions=positions, values=dict(point.values))
+
+    def _evaluate(self, instruction: Instruction, lanes: int, point: _Point) -> Value:
+        op, dtype, args, detail, strides = instruction
+        operands = [point.values[arg] for arg in args]
+        if op == "constant":
+            return self._constant(instruction, 1)
+        if strides is not None and op == "index":
+            position = point.positions[strides]
+            counts = self._lane_steps(strides, lanes) + detail
+            return counts if position is None else counts + position
+        if strides is not None:
+            return elements.load(self._address(detail, dtype, strides, lanes, point, *operands), dtype, lanes)
+        operands = [self._splat(arg, lanes, point) for arg in args]
+        source = self.nest.body[args[-1]].dtype
+        return elements.cast(operands[0], source, dtype) if op == "cast" else elements.apply(op, source, *operands)
+
+    def _constant(self, instruction: Instruction, lanes: int) -> Value:
+        text = instruction.detail
+        number = float(text) if instruction.dtype.is_floating_point else text == "True" if text.isalpha() else int(text)
+        return elements.constant(self.function, instruction.dtype, number, lanes)
+
+    def _splat(self, at: int, lanes: int, point: _Point) -> Value:
+        instruction = self.nest.body[at]
+        return self._constant(instruction, lanes) if instruction.op == "constant" else point.values[at].splat(lanes)
+
+    def _lane_steps(self, strides: Shape, lanes: int) -> Value:
+        return self.function.vector(I64, [lane * strides[self.nest.vector_axis] for lane in range(lanes)])
+
+    def _address(
+        self, operand: int, dtype: DType, strides: Shape, lanes: int, point: _Point, indirect: Value | None = None
+    ) -> Value:
+        """A pointer to consecutive elements if the lanes are that, and otherwise one for each lane."""
+        element = I64._replace(bits=8 * dtype.itemsize)
+        pointer = self.pointers[operand]
+        for move in (point.positions[strides], indirect):
+            pointer = pointer if move is None else pointer.at(element, move)
+        stride = strides[self.nest.vector_axis]
+        if lanes == 1 or stride == (1 if pointer.type.lanes == 1 else 0):
+            return pointer
+        return pointer.at(element, self._lane_steps(strides, lanes))
+
+    def _target(self, output: Output, point: _Point) -> Value:
+        assert output.operand is not None and output.strides is not None
+        indirect = None if output.indirect is None else point.values[output.indirect]
+        return self._address(output.operand, self._dtype(output), output.strides, point.lanes, point, indirect)
+
+    def _deliver(self, output: Output, point: _Point) -> None:
+        value, dtype = self._splat(output.value, point.lanes, point), self._dtype(output)
+        if self.failed and output.operand is None:
+            self.failed.value |= (~value).any()
+        elif output.combine and output.indirect is None:
+            total = point.totals[output]
+            total.value = self._combined(output, total.value, self._padded(output, value, total.value.type.lanes))
+        else:
+            target = self._target(output, point)
+            if output.combine:
+                value = self._combined(output, elements.load(target, dtype, point.lanes), value)
+            elements.store(target, value, dtype)
+
+    def _dtype(self, output: Output) -> DType:
+        return self.nest.body[output.value].dtype
+
+    def _combined(self, output: Output, first: Value, second: Value) -> Value:
+        assert output.combine is not None
+        return elements.apply(output.combine, self._dtype(output), first, second)
+
+    def _identity(self, output: Output, lanes: int) -> Value:
+        assert output.combine is not None
+        dtype = self._dtype(output)
+        return elements.constant(self.function, dtype, identity(output.combine, dtype), lanes)
+
+    def _padded(self, output: Output, value: Value, lanes: int) -> Value:
+        """The value widened with lanes that change nothing."""
+        own = value.type.lanes
+        if own == lanes:
+            return value
+        if own == 1:
+            return self._identity(output, lanes).with_lane(0, value)
+        return value.shuffle([min(lane, own) for lane in range(lanes)], self._identity(output, own))
+
+    def _across_lanes(self, output: Output, total: Value) -> Value:
+        total = self._padded(output, total, 1 << (total.type.lanes - 1).bit_length())
+        while (half := total.type.lanes // 2) > 0:
+            total = self._combined(output, total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+        return total

@@ -1,0 +1,80 @@
+"""Modules of LLVM IR for the routines of a program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from rushlight._backends.cpu.codegen import matmul
+from rushlight._backends.cpu.codegen.builder import Function, Module
+from rushlight._backends.cpu.codegen.contraction import emit_contract
+from rushlight._backends.cpu.codegen.nests import emit_nest
+from rushlight._backends.cpu.codegen.scans import emit_scan
+from rushlight._backends.cpu.codegen.sized_product import emit_sized_multiply
+from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.cpu.codegen.tight_loops import emit_tight_loop
+from rushlight._backends.cpu.codegen.twister import emit_twister
+from rushlight._backends.loops.contraction import Contract
+from rushlight._backends.loops.nests import Nest
+from rushlight._backends.loops.program import Routine
+from rushlight._backends.loops.scans import Scan
+from rushlight._backends.loops.sized_product import SizedMultiply
+from rushlight._backends.loops.tight_loops import TightLoop
+from rushlight._backends.loops.twister import Twister
+
+_EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
+    Nest: emit_nest,
+    Contract: emit_contract,
+    Scan: emit_scan,
+    SizedMultiply: emit_sized_multiply,
+    Twister: emit_twister,
+    **matmul.EMITTERS,
+}
+
+
+class Unit(NamedTuple):
+    """A module's text, the function for each routine in it, and whether it counts on LLVM's optimiser."""
+
+    source: str
+    names: dict[Routine, str]
+    optimize: bool
+
+
+def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float = math.inf) -> list[Unit]:
+    """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser.
+
+    A new module is begun after `most_lines`, with its own copy of the functions that routines share.
+    """
+    distinct = dict.fromkeys(routines)
+    units, module = [], Module()
+    names: dict[Routine, str] = {}
+    for routine in (each for each in distinct if not isinstance(each, TightLoop)):
+        if module.lines > most_lines:
+            units.append(Unit(str(module), names, optimize=False))
+            module, names = Module(), {}
+        names[routine] = _emit_into(module, routine, len(names), target)
+    units.append(Unit(str(module), names, optimize=False))
+    if loops := [routine for routine in distinct if isinstance(routine, TightLoop)]:
+        module = Module()
+        called = dict.fromkeys(routine for loop in loops for routine, _ in loop.calls)
+        callees = {routine: _emit_into(module, routine, number, target) for number, routine in enumerate(called)}
+        module.inline_all()
+        names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
+        for loop in loops:
+            emit_tight_loop(module.routine(names[loop]), loop, callees)
+        units.append(Unit(str(module), names, optimize=True))
+    return units
+
+
+def emit_alone(routine: object, name: str, target: Target) -> str:
+    """The text of a module with one routine."""
+    module = Module()
+    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    return str(module)
+
+
+def _emit_into(module: Module, routine: Routine, number: int, target: Target) -> str:
+    name = f"routine{number}"
+    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    return name

@@ -1,0 +1,126 @@
+"""The routine of a matrix product whose sizes are arguments. It walks jobs and blocks; shared functions do the work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rushlight._backends.cpu.codegen.builder import Function
+from rushlight._backends.cpu.codegen.driver_records import Record
+from rushlight._backends.cpu.codegen.matmul import PACKED_ROWS
+from rushlight._backends.cpu.codegen.matmul_tiles import Block, multiply_block
+from rushlight._backends.cpu.codegen.packing import copy_any_matrix
+from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Operand, Type, Value
+from rushlight._backends.loops.matmul import STAGED_ROWS
+from rushlight._backends.loops.matmul_routines import Tile
+from rushlight._backends.loops.sized_product import AxisRecord, ProductRecord, SizedMultiply
+
+
+def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Target) -> None:
+    tile, (operands, begin, end) = routine.tile, function.arguments
+    vector = Type("f", 8 * tile.dtype.itemsize, tile.lanes)
+    record, a, b, c, stage = (operands.at(PTR, index).load(PTR) for index in range(5))
+    sizes, packed = Record(ProductRecord, record), stage.at(I8, routine.stage_bytes)
+    a_strides = sizes["a_row_stride"], sizes["a_column_stride"]
+    b_strides = sizes["b_row_stride"], sizes["b_column_stride"]
+    packs, stages = sizes["packs_b"].ne(0), sizes["stages_a"].ne(0)
+    with function.loop(begin, end) as job:
+        job, column, width = _piece(job, sizes["n"], sizes["block_width"])
+        job, row, height = _piece(job, sizes["m"], sizes["block_rows"])
+        c = c.at(vector, (job * sizes["m"] + row) * sizes["n"] + column)
+        _, first_term, terms = _piece(job / sizes["matrices"], sizes["k"], sizes["part_depth"])
+        a_offset, b_offset = _matrix_offsets(sizes, job % sizes["matrices"])
+        a = a.at(vector, a_offset + row * a_strides[0] + first_term * a_strides[1])
+        b = b.at(vector, b_offset + first_term * b_strides[0] + column * b_strides[1])
+
+        with _pieces(terms, sizes["block_depth"]) as (term, depth):
+            a, b = a.at(vector, term * a_strides[1]), b.at(vector, term * b_strides[0])
+            if not tile.dot:
+                with function.when(packs):
+                    _pack(vector, b, b_strides, packed, depth, width, tile.width)
+            with _pieces(height, stages.select(STAGED_ROWS, height)) as (row, rows):
+                a = a.at(vector, row * a_strides[0])
+                if not tile.dot:
+                    with function.when(stages):
+                        copy_any_matrix(vector, a, a_strides[::-1], stage, STAGED_ROWS, depth, rows)
+                block = Block(
+                    a=stages.select(stage, a),
+                    b=packs.select(packed, b),
+                    c=c.at(vector, row * sizes["n"]),
+                    bias=function.constant(PTR, 0),
+                    rows=rows,
+                    panels=width / tile.width,
+                    depth=depth,
+                    a_row_stride=a_strides[0],
+                    a_column_stride=stages.select(STAGED_ROWS, a_strides[1]),
+                    b_stride=b_strides[1] if tile.dot else packs.select(tile.width, b_strides[0]),
+                    b_panel_stride=packs.select(depth, b_strides[1]) * tile.width,
+                    c_row_stride=sizes["n"],
+                    accumulate=term,
+                    last_lanes=depth % tile.lanes if tile.dot else None,
+                )
+                _multiply(vector, tile, block, width % tile.width)
+    function.returns(function.constant(I32, 0))
+
+
+def _multiply(vector: Type, tile: Tile, block: Block, spare: Value) -> None:
+    """The block's whole panels, and then its `spare` columns."""
+    function = spare.function
+    with function.when(block.panels > 0):
+        multiply_block(function, tile, block)
+    b, c = block.b.at(vector, block.panels * block.b_panel_stride), block.c.at(vector, block.panels * tile.width)
+    if tile.dot:
+        with function.when(spare > 0):
+            edge = block._replace(b=b, c=c, panels=spare, b_panel_stride=block.b_stride)
+            multiply_block(function, tile.narrowed(1), edge)
+        return
+    for width in range(tile.lanes, tile.width + 1, tile.lanes):
+        last_lanes = spare - (width - tile.lanes)
+        with function.when((last_lanes > 0) & (last_lanes <= tile.lanes)):
+            edge = block._replace(b=b, c=c, panels=function.index(1), last_lanes=last_lanes)
+            multiply_block(function, tile.narrowed(width)._replace(masked=True, prefetch=False), edge)
+
+
+def _pack(
+    vector: Type, b: Value, strides: tuple[Value, Value], packed: Value, depth: Value, width: Value, panel_width: int
+) -> None:
+    with (
+        _pieces(depth, strides[1].eq(1).select(PACKED_ROWS, depth)) as (row, rows),
+        _pieces(width, panel_width) as (column, columns),
+    ):
+        source = b.at(vector, row * strides[0] + column * strides[1])
+        target = packed.at(vector, column * depth + row * panel_width)
+        copy_any_matrix(vector, source, strides, target, panel_width, rows, columns)
+
+
+def _matrix_offsets(sizes: Record, matrix: Value) -> tuple[Value, Value]:
+    """Of a matrix of A and one of B, given their position in the flattened batch."""
+    function = matrix.function
+    rest, a, b = map(function.variable, (matrix, function.index(0), function.index(0)))
+    with function.loop(0, sizes["rank"]) as number:
+        axis = Record(AxisRecord, sizes.address_of("axes")).after(number)
+        position = rest.value % axis["size"]
+        rest.value /= axis["size"]
+        a.value += position * axis["a_stride"]
+        b.value += position * axis["b_stride"]
+    function.retire(rest)
+    return function.retire(a), function.retire(b)
+
+
+def _piece(number: Value, size: Value, step: Value) -> tuple[Value, Value, Value]:
+    """Take a number's last digit for a piece of `size`. Give the other digits, and the piece's start and length."""
+    count = (size + step - 1) / step
+    start = number % count * step
+    return number / count, start, (size - start).intrinsic("smin", step)
+
+
+@contextmanager
+def _pieces(size: Value, step: Operand) -> Iterator[tuple[Value, Value]]:
+    """Loop over the starts and lengths of the pieces of a size that is not zero."""
+    start = size.function.variable(size.function.index(0))
+    with size.function.repeat() as leave_if:
+        yield start.value, (size - start.value).intrinsic("smin", step)
+        start.value += step
+        leave_if(start.value >= size)
+    size.function.retire(start)

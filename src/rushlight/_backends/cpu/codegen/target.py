@@ -1,0 +1,69 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from rushlight._backends.loops.machine import Machine
+
+
+@dataclass(frozen=True)
+class Target:
+    """LLVM's name for a processor, and the vector shape that kernels use on it.
+
+    Any shape is correct on any processor, since LLVM splits or widens vectors; the processor's own is the fast one.
+    """
+
+    triple: str
+    cpu: str
+    features: str
+    machine: Machine
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    def emit_object(self, source: str, optimize: bool = False) -> bytes:
+        """Machine code for a module of LLVM IR."""
+        return bytes(self.target_machine().emit_object(self.parse(source, optimize, llvm.create_context())))
+
+    def parse(self, source: str, optimize: bool, context: llvm.ContextRef) -> llvm.ModuleRef:
+        """A module that is ready for code generation.
+
+        Most IR is already vectorised, unrolled and in SSA form, and the optimiser would only double its compile time.
+        """
+        module = llvm.parse_assembly(source, context)
+        machine = self.target_machine()
+        module.triple, module.data_layout = self.triple, str(machine.target_data)
+        module.verify()
+        if optimize:
+            tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+            tuning.loop_vectorization = tuning.slp_vectorization = False
+            passes = llvm.create_pass_builder(machine, tuning)
+            passes.getModulePassManager().run(module, passes)
+        return module
+
+    def target_machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, jit=True)
+
+
+@functools.cache
+def host() -> Target:
+    """The processor that this process runs on."""
+    llvm.initialize_native_target()
+    triple = llvm.get_process_triple()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system; the processor's name then implies them
+        features = llvm.FeatureMap()
+    if features.get("avx512f"):
+        machine = Machine(vector_bytes=64, registers=32)
+    elif features.get("avx"):
+        machine = Machine(vector_bytes=32, registers=16)
+    else:
+        machine = Machine(vector_bytes=16, registers=16 if triple.startswith("x86") else 32)
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), machine)

@@ -1,0 +1,105 @@
+"""Where the time of a graph's plan goes, and which nodes it goes to."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._backends.cpu.codegen.target import host
+from rushlight._backends.cpu.compiler import generate_code
+from rushlight._backends.cpu.plan import after_passes, run_on_host, threads_to_plan_for
+from rushlight._backends.cpu.runtime.allocation import allocate
+from rushlight._backends.cpu.runtime.loader import can_run_code
+from rushlight._backends.cpu.timing import Stopwatch, Timing
+from rushlight._backends.loops.planner import Planned, plan_program
+from rushlight._backends.loops.program import FIRST_EXTERNAL, HostCall, Kernel, Program
+from rushlight._core.errors import RushlightError
+from rushlight._core.interpreters import Arguments
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Graph, Node
+from rushlight._ir.interpreter import run_node
+
+_MOST_RUNS = 30
+_ENOUGH_SECONDS = 0.5
+
+
+class Piece(NamedTuple):
+    """A task, or a host call."""
+
+    kind: str
+    results: Sequence[Node]
+    nodes: Sequence[Node]  # those, and the ones that are computed on the way
+    flops: int
+
+
+class Profile(NamedTuple):
+    program: Program
+    pieces: Sequence[Piece]
+    timing: Timing | None  # of the fastest run; None if none got to its end
+
+
+def profile(graph: Graph, updates: Mapping[int, int], inputs: Sequence[Array], most_seconds: float) -> Profile:
+    """Plan the graph again, as a cached plan knows no nodes, and run it on copies of the inputs.
+
+    A user's op may have effects, so it is not run, and gives zeros. A run is given up after `most_seconds`.
+    """
+    planned = plan_program(after_passes(graph), updates, host().machine, threads_to_plan_for())
+    if not can_run_code():
+        return Profile(planned.program, list(_pieces(planned)), None)
+    addresses, _libraries = generate_code(planned, host()).load(host())
+    stopwatch = Stopwatch(planned.program, addresses)
+    sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
+    memory = [allocate(size, "the copies that are timed") for size in sizes]
+    for copy, array in zip(memory, inputs, strict=False):
+        copy.array[: array.nbytes] = array.reshape(-1).view(np.uint8)
+    frame = stopwatch.frame
+    frame.slots[FIRST_EXTERNAL : FIRST_EXTERNAL + len(memory)] = [each.address for each in memory]
+    for slot, array in planned.constants.items():
+        frame.slots[slot] = array.ctypes.data
+
+    def call_host(index: int) -> None:
+        run_on_host(planned.host_nodes[index], frame, _run_without_effects)
+
+    timings: list[Timing] = []
+    stop = time.perf_counter() + _ENOUGH_SECONDS
+    with contextlib.suppress(RushlightError):
+        while len(timings) < 2 or (len(timings) < _MOST_RUNS and time.perf_counter() < stop):
+            if (timing := stopwatch.run(call_host, most_seconds)) is None:
+                break
+            timings.append(timing)
+    return Profile(planned.program, list(_pieces(planned)), min(timings, key=lambda each: each.seconds, default=None))
+
+
+def _run_without_effects(node: Node, args: Arguments) -> Sequence[Array]:
+    if node.anywhere(lambda op: op.has_effect):
+        return [np.zeros(value.shape, value.dtype._numpy) for value in node.results]
+    return run_node(node, args)
+
+
+def _pieces(planned: Planned) -> Iterator[Piece]:
+    stored = {node for origins in planned.origins for node in origins} | {each.node for each in planned.host_nodes}
+    origins = iter(planned.origins)
+    for step in planned.program.steps:
+        if isinstance(step, HostCall):
+            node = planned.host_nodes[step.index].node
+            yield Piece("skipped" if node.anywhere(lambda op: op.has_effect) else "fallback", [node], [node], 0)
+        elif isinstance(step, Kernel):
+            for task, results in zip(step.tasks, origins, strict=False):
+                kind, flops = type(task.routine).__name__.lower(), getattr(task.routine, "flops", 0)
+                yield Piece(kind, results, _with_inlined(results, stored), flops)
+
+
+def _with_inlined(results: Sequence[Node], stored: Collection[Node]) -> list[Node]:
+    """A node that no piece stores is computed anew in each that needs it. The furthest from the results come first."""
+    found: dict[Node, None] = {}
+    pending = list(results)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = None
+            sources = (operand.node for operand in node.operands if operand.node is not None)
+            pending += [source for source in sources if source not in stored and not source.subgraphs]
+    return list(reversed(found))

@@ -1,0 +1,156 @@
+"""A folder of byte strings that outlive the process.
+
+They hold machine code, so one is believed only if nobody but this user can have written it and its checksum is right.
+Files are replaced whole and never changed, so processes need no lock. Whatever goes wrong only makes a miss.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable
+
+import llvmlite
+import numpy as np
+
+from rushlight._backends.cpu.codegen.target import Target
+from rushlight._core import sources
+from rushlight._core.location import warn
+
+MOST_BYTES = 256 << 20
+LEAST_CHARGE = 64 << 10
+"""Each file counts as at least this many bytes, which bounds their number too."""
+
+_MAGIC = b"rushlight cache\n"
+_OWN_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
+
+
+def key_for(target: Target, description: str) -> str | None:
+    """The name of the code that this Rushlight makes for `description`. None if its own source cannot be identified."""
+    if (own := sources.source_digest()) is None:
+        return None
+    versions = own, llvmlite.__version__, np.__version__, sys.version_info[:2]
+    return hashlib.sha256(f"{versions!a} {target!a} {description}".encode()).hexdigest()
+
+
+def load(key: str | None) -> bytes | None:
+    return None if key is None else _current_folder().load(key)
+
+
+def store(key: str | None, payload: bytes) -> None:
+    if key is not None and not _may_mix_versions():
+        _current_folder().store(key, payload)
+
+
+def object_code(target: Target, description: str, make: Callable[[], bytes]) -> bytes:
+    """What is stored for `description`, or else what `make` gives, which is then stored."""
+    key = key_for(target, description)
+    if (code := load(key)) is None:
+        store(key, code := make())
+    return code
+
+
+@functools.cache
+def _may_mix_versions() -> bool:
+    """Asked again at the first store, since the compiler's modules are imported only after the first miss."""
+    return sources.edited_since_import()
+
+
+def _current_folder() -> _Folder:
+    root = os.environ.get("RUSHLIGHT_CACHE_DIR")
+    if not root:
+        import platformdirs
+
+        root = platformdirs.user_cache_dir("rushlight", appauthor=False)
+    return _folder_at(os.path.abspath(os.path.join(os.path.expanduser(root), "code")))
+
+
+@functools.cache
+def _folder_at(path: str) -> _Folder:
+    return _Folder(path)
+
+
+class _Folder:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._room = 0  # the bytes that may be added before the folder is measured again
+        self._has_warned = False
+
+    def load(self, key: str) -> bytes | None:
+        path = os.path.join(self._path, key)
+        try:
+            if not _is_private(os.stat(self._path)):
+                return None
+            with open(path, "rb") as file:
+                if not _is_private(os.fstat(file.fileno())):
+                    return None
+                header, payload = file.read(len(_header(key, b""))), file.read()
+        except OSError:
+            return None
+        if header != _header(key, payload):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)  # the time of the last use
+        return payload
+
+    def store(self, key: str, payload: bytes) -> None:
+        if len(payload) > MOST_BYTES // 4:
+            return
+        path = os.path.join(self._path, key)
+        partial = f"{path}.{os.urandom(8).hex()}.partial"
+        contents = _header(key, payload) + payload
+        try:
+            os.makedirs(self._path, mode=0o700, exist_ok=True)
+            if not _is_private(os.stat(self._path)):
+                raise OSError("other users can write to it")
+            self._make_room(max(len(contents), LEAST_CHARGE))
+            with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+                file.write(contents)
+            os.replace(partial, path)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.remove(partial)
+            if not self._has_warned:
+                self._has_warned = True
+                cause = error.strerror or error
+                warn(f"compiled code cannot be cached in {self._path} ({cause}); RUSHLIGHT_CACHE_DIR sets the folder")
+
+    def _make_room(self, size: int) -> None:
+        """Remove the files that were used longest ago. Other processes write too, so it is measured now and then."""
+        if size > self._room:
+            self._room = max(size, MOST_BYTES // 16)
+            files = self._files()
+            excess = sum(charge for _, charge, _ in files) + self._room - MOST_BYTES
+            for _, charge, path in sorted(files):
+                if excess <= 0:
+                    break
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(path)
+                excess -= charge
+        self._room -= size
+
+    def _files(self) -> list[tuple[int, int, str]]:
+        """The time of last use, the charge and the path of each. Those that a killed writer left are among them."""
+        found = []
+        for name in filter(_OWN_FILE.fullmatch, os.listdir(self._path)):
+            path = os.path.join(self._path, name)
+            with contextlib.suppress(FileNotFoundError):
+                status = os.stat(path)
+                found.append((status.st_mtime_ns, max(status.st_size, LEAST_CHARGE), path))
+        return found
+
+
+def _header(key: str, payload: bytes) -> bytes:
+    """The checksum covers the key, so a file under another's name is refused too."""
+    return _MAGIC + hashlib.sha256(key.encode() + payload).digest()
+
+
+def _is_private(status: os.stat_result) -> bool:
+    if sys.platform == "win32":  # where the folder's access list decides, and these fields say nothing
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

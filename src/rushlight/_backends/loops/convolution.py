@@ -1,0 +1,181 @@
+"""Lowering convolutions. Their images have the channels last in memory, whatever the order of the axes in the graph.
+
+Each result is a sum of its own terms alone. Winograd's method and Fourier transforms need fewer products, but mix the
+terms, so that a pixel under a weight of zero changes the result and a sum of zeros leaves a residue of either sign.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.convolution_jobs import (
+    MOST_DOT_COLUMNS,
+    Convolution,
+    Line,
+    Pass,
+    image_tiles,
+    plan_images,
+    plan_weight,
+)
+from rushlight._backends.loops.expressions import Buffer, Expr, cast, constant, dense, load
+from rushlight._backends.loops.matmul import BLOCK_DEPTH
+from rushlight._backends.loops.matmul_routines import Pack, Panels, Split, divide_up
+from rushlight._backends.loops.orders import Order, laid_out, row_major
+from rushlight._backends.loops.reductions import reduce
+from rushlight._backends.loops.stages import Call, Operand, Store
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Shape
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Value
+
+CHANNELS_LAST = (0, 2, 3, 1)
+FEW_CHANNELS = 3
+"""With fewer channels than this in a group, a tile of the weight needs the rows of several taps."""
+FEW_TAPS = 4
+"""Fewer taps than this do not fill the vectors that transpose them."""
+
+
+def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Expr:
+    size, *_, groups = geometry
+    shape = (x.shape[0], weight.shape[1] * groups if transposed else weight.shape[0], *size)
+    if not x.type.numel or not weight.type.numel:
+        return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
+    inputs, outputs = (shape, x.shape) if transposed else (x.shape, shape)
+    conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], *geometry[1:])
+    source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
+    addends = [_operand(block, bias)] if bias else []
+    filters = _packed(block, conv, _operand(block, weight), transposed)
+    planned = plan_images(conv, transposed, bool(addends), block.machine)
+    a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
+    b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
+    _contract(block, planned, [a, b, c, *others])
+    return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
+
+
+def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, *geometry: Any) -> Expr:
+    if not x.type.numel or not output.type.numel:
+        return constant(0, x.dtype)
+    conv = _convolution(x.dtype, x.shape, output.shape, kernel, *geometry)
+    images, outputs = (_operand(block, each, CHANNELS_LAST) for each in (x, output))
+    shape, mirror = (output.shape[1], conv.channels, *kernel), conv.mirrored()
+    if mirror is None or conv.groups > 1 or not conv.filters <= MOST_DOT_COLUMNS < conv.channels:
+        return cast(load(dense(_weight(block, conv, images, outputs), shape)), x.dtype)
+    # Vectors lie along the filters, and the mirror image has more of them.
+    strides = conv.taps, conv.filters * conv.taps, -kernel[1], -1
+    reversed_taps = load(dense(_weight(block, mirror, outputs, images), shape, conv.taps - 1, strides))
+    return load(block.evaluate(cast(reversed_taps, x.dtype), shape, order=row_major(shape)))
+
+
+def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) -> Buffer:
+    filters, length = conv.groups * conv.filters, conv.channels * conv.taps
+    sums = _partial_sums(block, conv, images, outputs)
+    shape = sums.size // (length * filters), length * filters
+    total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
+    sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
+    width = min(length, BLOCK_DEPTH)
+    split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
+    transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
+    return _rearranged(block, transpose, sums, sums.size)
+
+
+def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
+    """Arrays [channel, tap down, tap across, filter] that add up to the weight."""
+    size = conv.channels * conv.taps * conv.groups * conv.filters
+    if conv.channels < FEW_CHANNELS and all(line.padding >= 0 for line in conv.lines):
+        conv, images = _padded(block, conv, images)
+    planned = plan_weight(conv, block.machine)
+    sums = block.allocate(conv.dtype, planned.partials * size)
+    read = [Operand(each, 0, False, planned.by_images) for each in (images, output)]
+    _contract(block, planned, [*read, Operand(sums, 0, True, False)])
+    return sums
+
+
+def _convolution(
+    dtype: DType, x: Shape, output: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
+) -> Convolution:
+    down, across = map(Line, x[2:], kernel, output[2:], stride, padding, dilation)
+    return Convolution(_summed_in(dtype), x[0], groups, x[1] // groups, output[1] // groups, (down, across))
+
+
+def _summed_in(dtype: DType) -> DType:
+    return dtypes.computed_in(dtype) if dtype.is_floating_point else dtypes.int64
+
+
+def _operand(block: Block, value: Value, order: Order | None = None) -> Buffer:
+    dtype, order = _summed_in(value.dtype), order or row_major(value.shape)
+    if dtype is value.dtype:
+        return block.in_order(value, order).buffer
+    return block.evaluate(cast(block.values[value], dtype), value.shape, order=order).buffer
+
+
+def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
+    block.schedule.append(Call(planned.routine, [Operand(_constant(block, planned.table), 0, False, False), *operands]))
+
+
+def _constant(block: Block, array: Array) -> Buffer:
+    buffer = Buffer(dtypes.from_numpy(array.dtype), array.size, contents=array)
+    return block.computed.setdefault((buffer.dtype, array.tobytes()), buffer)
+
+
+def _rearranged(block: Block, routine: Pack, source: Buffer, size: int, start: int = 0) -> Buffer:
+    """What a routine makes of a buffer, from the element at `start`. It runs once, however often it is asked for."""
+    if (routine, source) not in block.computed:
+        target = block.computed[routine, source] = block.allocate(source.dtype, size)
+        block.schedule.append(Call(routine, [Operand(source, 0, False, False), Operand(target, start, True, False)]))
+    return block.computed[routine, source]
+
+
+def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:
+    """The weight as `plan_images` takes it."""
+    tile = image_tiles(conv, transposed, block.machine)[0]
+    taps, groups = conv.taps, 1 if conv.depthwise else conv.groups
+    # Each with its step in the weight.
+    reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]
+    columns = (conv.groups, taps) if conv.depthwise else makes
+    tap_size = reads[0] if tile.dot else reads[0] * tile.width
+    group_size = divide_up(columns[0], tile.width) * tile.width * taps * reads[0]
+    # The copy is of a batch of matrices. Each axis has its size, and its steps in the weight and in the copy.
+    by_tap = taps, 1, -tap_size if transposed else tap_size
+    if tile.dot:
+        axes, width = [(*columns, taps * tap_size), by_tap, (*reads, 1)], reads[0]
+    else:
+        axes, width = [*[(*reads, tile.width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)], tile.width
+        if not transposed and columns[0] % width == 0:  # panel by panel, so that a few filters are each read in order
+            axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
+    sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
+    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size)
+    pack = Pack(conv.dtype, tile.lanes, Split(sizes[:-2], len(sizes) - 2), sizes[-2], sizes[-1], steps, target)
+    return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
+
+
+def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolution, Buffer]:
+    """The same convolution on a copy of the input that has its zeros, so that all taps have the same terms."""
+
+    def whole(line: Line) -> Line:
+        reach = (line.outputs - 1) * line.stride + (line.taps - 1) * line.dilation + 1
+        return line._replace(inputs=max(line.padding + line.inputs, reach), padding=0)
+
+    padded = conv._replace(lines=(whole(conv.lines[0]), whole(conv.lines[1])))
+    if padded == conv:
+        return conv, images
+    inner, outer = (
+        (conv.images, *(line.inputs for line in each.lines), conv.groups * conv.channels) for each in (conv, padded)
+    )
+    copy = block.allocate(conv.dtype, math.prod(outer))
+    block.overlay(outer, Store(dense(copy, outer), constant(0, conv.dtype)))
+    strides = dense(copy, outer).strides
+    corner = sum(line.padding * stride for line, stride in zip(conv.lines, strides[1:3], strict=True))
+    block.overlay(inner, Store(dense(copy, inner, corner, strides), load(dense(images, inner))))
+    return padded, copy
+
+
+RULES: dict[str, Callable[..., Expr]] = {
+    "_conv": functools.partial(_lower_images, False),
+    "_conv_transpose": functools.partial(_lower_images, True),
+    "_conv_weight": _lower_weight,
+}

@@ -1,0 +1,68 @@
+"""Lowering reads and writes at run-time indices."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
+from rushlight._backends.loops.stages import Store
+from rushlight._core import dtypes
+from rushlight._core.layout import Shape, dense_strides
+from rushlight._ir.graph import Value
+
+
+def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
+    if not source.type.numel:  # every index is out of range, and a check says so
+        return constant(0, source.dtype)
+    return load(*_addressed(block, block.in_memory(source), source.shape, indices))
+
+
+def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, accumulate: bool) -> Expr:
+    return lower_combining(block, base, indices, updates, "add" if accumulate else None)
+
+
+def lower_combining(
+    block: Block, base: Value, indices: Sequence[Value], updates: Value, combine: str | None, *_: Value
+) -> Expr:
+    new = block.values[updates]
+    if combine and base.dtype in dtypes.HALVES:
+        new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
+    else:
+        target = dense(block.mutable_copy(base), base.shape)
+    if updates.type.numel:
+        access, indirect = _addressed(block, target, base.shape, indices)
+        block.overlay(updates.shape, Store(access, new, combine, indirect or constant(0, dtypes.int64)))
+    return cast(load(target), base.dtype)
+
+
+def _addressed(block: Block, array: Access, shape: Shape, indices: Sequence[Value]) -> tuple[Access, Expr | None]:
+    return addressed(array, shape, indices[0].shape, [block.values[index] for index in indices])
+
+
+def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Expr]) -> tuple[Access, Expr | None]:
+    """The affine and the run-time part of the position of `array[*indices]`, for indices of shape `leading`."""
+    trailing = shape[len(indices) :]
+    spread = leading + trailing, dense_strides(leading) + (0,) * len(trailing), 0
+    offset, strides, terms = array.offset, [0] * len(leading) + list(array.strides[len(indices) :]), []
+    for index, size, stride in zip(indices, shape, array.strides, strict=False):
+        seen = reindexed([index], leading, *spread)
+        assert seen is not None, "adding axes keeps every access affine"
+        expr = seen[0]
+        if expr.op == "index" and _stays_below(expr.detail, spread[0], size):
+            offset += expr.detail.offset * stride
+            strides = [own + step * stride for own, step in zip(strides, expr.detail.strides, strict=True)]
+        elif stride:
+            # A check has its own stage, and other threads may get here before its failure stops them.
+            clamped = cast(binary("minimum", cast(expr, dtypes.uint64), size - 1), dtypes.int64)
+            terms.append(binary("mul", clamped, stride))
+    indirect = functools.reduce(functools.partial(binary, "add"), terms) if terms else None
+    return Access(array.buffer, offset, tuple(strides)), indirect
+
+
+def _stays_below(index: Access, shape: Shape, limit: int) -> bool:
+    # An index is a window of a count from zero, so it is never negative.
+    return (
+        index.offset + sum(max(step, 0) * (size - 1) for size, step in zip(shape, index.strides, strict=True)) < limit
+    )

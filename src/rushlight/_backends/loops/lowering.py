@@ -1,0 +1,228 @@
+"""From a graph of primitives to loop IR."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from rushlight._backends.loops import control, convolution, indirect, movement, products
+from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.expressions import (
+    OP_COSTS,
+    Buffer,
+    Expr,
+    cast,
+    constant,
+    dense,
+    load,
+    loads,
+    widened,
+)
+from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.reductions import reduce
+from rushlight._backends.loops.reuse import without_copies, without_dead_stores
+from rushlight._backends.loops.scans import lower_scan
+from rushlight._backends.loops.stages import Call, Fallback, Item, Operand
+from rushlight._backends.loops.twister import Twister
+from rushlight._backends.loops.write_back import changes_to, with_partial_copies
+from rushlight._core import dtypes
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.elementwise import PointwiseOp, as_element
+from rushlight._core.layout import Shape
+from rushlight._core.op import KernelOp, quietly
+from rushlight._ir import primitives
+from rushlight._ir.graph import Graph, Node, Value
+
+# An expression is computed again at each use only if that is no dearer than this, and reads one array at most.
+CHEAP = 4
+LARGEST_EXPRESSION = 32
+
+_INTEGER_DIVISIONS = ("floor_divide", "trunc_divide", "remainder", "fmod")
+
+
+def lower(
+    graph: Graph,
+    machine: Machine,
+    parameters: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+    precious: Collection[Buffer] = (),
+    invariant: Collection[Buffer] = (),
+) -> list[Item]:
+    """Items that compute the graph from `parameters` into `outputs`, which may be some of the same buffers.
+
+    The `precious` ones are written only after all that can fail. The `invariant` ones are the same on every turn of
+    the loop whose body this is.
+    """
+    block = Block(machine, lower, invariant)
+    block.bind(graph.parameters, parameters)
+    given = set(parameters)
+    for value, buffer in zip(graph.outputs, outputs, strict=True):
+        if buffer in given:
+            block.overwrites.update(dict.fromkeys(_with_bases(value), buffer))
+    uses = collections.Counter(operand for node in graph.nodes for operand in node.operands)
+    uses.update(graph.outputs)
+    returned, stored = set(graph.outputs), _needed_in_memory(graph)
+    biased = products.with_bias(graph, uses)
+    absorbed = {product for product, _ in biased.values()}
+
+    for node in graph.nodes:
+        if node in absorbed:
+            continue
+        block.schedule.origins = (node,)
+        if node in biased:
+            product, bias = biased[node]
+            block.values[node.results[0]] = products.lower_product(block, product.args[0], product.args[1], bias)
+        else:
+            _lower_node(block, node)
+        for value in node.results:
+            expr = block.values[value]
+            if value in returned:
+                block.whole(value)
+            elif value in stored or expr.size > LARGEST_EXPRESSION or (uses[value] > 1 and not _is_cheap(expr, value)):
+                block.in_memory(value)
+
+    block.schedule.origins = ()
+    # Every result is safe in a buffer of its own before any parameter is overwritten.
+    moves = [
+        (value, buffer)
+        for value, buffer in zip(graph.outputs, outputs, strict=True)
+        if block.whole(value) is not buffer
+    ]
+    overwritten = {buffer for _, buffer in moves}
+    for value, _ in moves:
+        if block.whole(value) in overwritten:
+            block.bind([value], [block.mutable_copy(value)])
+    old = dict(zip(parameters, graph.parameters, strict=True))
+    changes = {
+        buffer: found
+        for value, buffer in moves
+        if buffer in precious and (found := changes_to(block, buffer, old[buffer], value))
+    }
+    for value, buffer in moves:
+        block.copy(block.whole(value), buffer)
+    items = without_copies(without_dead_stores(block.schedule.items, block.private), block.private, precious)
+    return with_partial_copies(items, changes) if changes else items
+
+
+def supports(op: KernelOp) -> bool:
+    """Whether the op becomes native code as it is."""
+    return _rule_for(op) is not None
+
+
+Rule = Callable[..., Any]
+"""Takes the block and a node's arguments, and gives an expression for each result, or just one, or None."""
+
+
+@functools.cache
+def _rule_for(op: KernelOp) -> Rule | None:
+    if op.schema.namespace is not None:
+        return None
+    if isinstance(op, PointwiseOp):
+        name = op.name.lstrip("_")
+        return functools.partial(_pointwise, name, op.promotion.gives_bool) if name in OP_COSTS else None
+    return RULES.get(op.name)
+
+
+def _lower_node(block: Block, node: Node) -> None:
+    rule = _rule_for(node.op)
+    if rule is None:
+        outputs = [block.allocate(value.dtype, value.type.numel) for value in node.results]
+        block.schedule.append(Fallback(node, [block.in_memory(operand) for operand in node.operands], outputs))
+        block.bind(node.results, outputs)
+    elif len(node.results) == 1 and not node.results[0].type.numel and not node.subgraphs:
+        block.values[node.results[0]] = constant(0, node.results[0].dtype)
+    else:
+        made = rule(block, *node.args)
+        block.values.update(zip(node.results, [made] if isinstance(made, Expr) else made or (), strict=True))
+
+
+def _with_bases(value: Value) -> list[Value]:
+    """The value, and those that it shows all of through windows."""
+    chain = [value]
+    while (node := chain[-1].node) and node.op is primitives.window and node.args[0].type.numel <= value.type.numel:
+        chain.append(node.args[0])
+    return chain
+
+
+def _needed_in_memory(graph: Graph) -> set[Value]:
+    """Values that will have a buffer anyway, so that their other users may as well load them.
+
+    Also what is gathered from the base of a scatter, since that can be changed in place once nothing will read it.
+    """
+    needed = list(graph.outputs)
+    bases = {node.args[0] for node in graph.nodes if node.op.name == "_scatter"}
+    for node in graph.nodes:
+        if node.op.name == "_matmul" or node.subgraphs or not supports(node.op):
+            needed += node.operands
+        elif node.op.name == "_gather" and node.args[0] in bases:
+            needed += node.results
+    return {_with_bases(value)[-1] for value in needed}
+
+
+def _is_cheap(expr: Expr, value: Value) -> bool:
+    if expr.cost > CHEAP:
+        return False
+    return len({each.detail for each in loads([expr]) if each.detail.buffer.size >= value.type.numel}) <= 1
+
+
+def _pointwise(name: str, gives_bool: bool, block: Block, *operands: Value) -> Expr:
+    args = tuple([block.values[operand] for operand in operands])
+    dtype = args[-1].dtype
+    if name == "mul" and (ones := [at for at, arg in enumerate(args) if arg.op == "constant" and arg.detail == 1]):
+        return args[1 - ones[0]]  # every backward pass starts with these, and they change no bit
+    divides_integers = name in _INTEGER_DIVISIONS and dtype._kind is not Kind.FLOAT
+    if divides_integers and not (args[1].op == "constant" and args[1].detail):
+        block.require(cast(args[1], dtypes.bool), operands[1].shape)
+    return Expr(name, dtypes.bool if gives_bool else dtype, args)
+
+
+def _reduction(combine: str, block: Block, value: Value, dims: Shape) -> Expr:
+    return cast(reduce(block, widened(block.values[value]), value.shape, dims, combine), value.dtype)
+
+
+def _full(block: Block, shape: Shape, number: float, dtype: DType) -> Expr:
+    return constant(quietly(as_element, number, dtype).item(), dtype)
+
+
+def _constant(block: Block, data: primitives.Literal) -> Expr:
+    array, dtype = data.array, dtypes.from_numpy(data.array.dtype)
+    if array.size == 1:
+        return constant(array.item(), dtype)
+    return load(dense(Buffer(dtype, array.size, contents=array), array.shape))
+
+
+def _twister(block: Block, state: Value, count: int) -> list[Expr]:
+    results = [block.allocate(dtypes.uint32, size) for size in (state.type.numel, count)]
+    operands = [Operand(buffer, 0, buffer in results, False) for buffer in (block.whole(state), *results)]
+    block.schedule.append(Call(Twister(count), operands))
+    return [load(dense(buffer, (buffer.size,))) for buffer in results]
+
+
+RULES: dict[str, Rule] = {
+    "_full": _full,
+    "_blank": lambda block, shape, dtype: constant(0, dtype),
+    "_iota": lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
+    "_constant": _constant,
+    "_cast": lambda block, value, dtype: cast(block.values[value], dtype),
+    "_window": movement.lower_window,
+    "_write": movement.lower_write,
+    "_cat": movement.lower_cat,
+    "_sum": functools.partial(_reduction, "add"),
+    "_prod": functools.partial(_reduction, "mul"),
+    "_amax": functools.partial(_reduction, "maximum"),
+    "_amin": functools.partial(_reduction, "minimum"),
+    "_cumsum": functools.partial(lower_scan, "add"),
+    "_cumprod": functools.partial(lower_scan, "mul"),
+    "_matmul": products.lower_product,
+    **convolution.RULES,
+    "_gather": indirect.lower_gather,
+    "_scatter": indirect.lower_scatter,
+    "_scatter_combined": indirect.lower_combining,
+    "_check": lambda block, valid, *_: block.require(block.values[valid], valid.shape),
+    "_twister": _twister,
+    "_cond": control.lower_cond,
+    "_while": control.lower_while,
+    "_unwind": control.lower_unwind,
+}

@@ -1,0 +1,108 @@
+"""The whole way from a graph of primitives to a program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rushlight._backends.loops import program
+from rushlight._backends.loops.expressions import Buffer
+from rushlight._backends.loops.grouping import Group, Grouped, group
+from rushlight._backends.loops.lowering import lower
+from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.memory import plan_memory
+from rushlight._backends.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, Place, Program
+from rushlight._backends.loops.stages import Fallback, Goto, Item, Label, Stack
+from rushlight._backends.loops.tight_loops import tighten_loops
+from rushlight._core.storage import Array
+from rushlight._ir.graph import Graph, Node
+
+
+class Planned(NamedTuple):
+    program: Program
+    host_nodes: list[HostNode]  # by the index of their host call
+    constants: dict[int, Array]  # by slot
+    origins: list[tuple[Node, ...]]  # of each task
+
+
+def plan_program(
+    graph: Graph,
+    updates: Mapping[int, int],
+    machine: Machine,
+    threads: int,
+    prepare: Callable[[Sequence[Item], Machine], Sequence[Item]] = lambda items, machine: items,
+) -> Planned:
+    """Parameters have the first external slots and outputs the next; one in `updates` uses that parameter's."""
+    slots = itertools.count(FIRST_EXTERNAL)
+    parameters = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.parameters]
+    outputs = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.outputs]
+    for output, parameter in updates.items():
+        outputs[output] = parameters[parameter]
+    precious = set(parameters)
+    items = prepare(lower(graph, machine, parameters, outputs, precious), machine)
+    return plan_items(items, slots, machine, threads, precious)
+
+
+def plan_items(
+    items: Sequence[Item], slots: Iterator[int], machine: Machine, threads: int, precious: set[Buffer]
+) -> Planned:
+    """`slots` gives those that no buffer has yet."""
+    constants = {}
+    for buffer in (buffer.root for item in items for buffer in item.reads):
+        if buffer.contents is not None and buffer.slot is None:
+            buffer.slot = next(slots)
+            constants[buffer.slot] = buffer.contents
+
+    grouped = group(items, machine, threads, precious)
+    tighten_loops(grouped)
+    grouped = list(_with_pauses(grouped, precious))
+    memory = plan_memory(grouped)
+
+    def address(buffer: Buffer, offset: int = 0) -> Address:
+        root = buffer.root
+        slot, start, unit_bytes = memory.addresses[root] if root.slot is None else Address(root.slot)
+        return Address(slot, start + offset * buffer.dtype.itemsize, unit_bytes)
+
+    positions = itertools.accumulate((not isinstance(step, Label) for step in grouped), initial=0)
+    labels = {step: position for step, position in zip(grouped, positions, strict=False) if isinstance(step, Label)}
+    steps: list[program.Step] = []
+    host_nodes: list[HostNode] = []
+    for step in grouped:
+        match step:
+            case Group():
+                tasks = tuple(
+                    program.Task(call.routine, tuple([address(each.buffer, each.offset) for each in call.operands]))
+                    for call in step.calls
+                )
+                steps.append(program.Kernel(tasks, step.units, step.blocks, parallel=step.blocks > 1))
+            case Fallback():
+                inputs = [
+                    Place(address(buffer), buffer.nbytes, offset, strides) for buffer, offset, strides in step.inputs
+                ]
+                steps.append(program.HostCall(len(host_nodes)))
+                host_nodes.append(
+                    HostNode(step.node, inputs, [Place(address(each), each.nbytes) for each in step.writes])
+                )
+            case Goto():
+                steps.append(program.Jump(labels[step.label], address(step.unless) if step.unless else None))
+            case Stack():
+                steps.append((program.Pop if step.pops else program.Push)(address(step.buffer), step.buffer.nbytes))
+    whole = Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes)
+    origins = [call.origins for step in grouped if isinstance(step, Group) for call in step.calls]
+    return Planned(whole, host_nodes, constants, origins)
+
+
+def _with_pauses(steps: Sequence[Grouped], precious: Collection[Buffer]) -> Iterator[Grouped]:
+    """Add a jump to the next step now and then, for Ctrl-C, until the first write to the caller's memory."""
+    elapsed = 0.0
+    for position, step in enumerate(steps):
+        if elapsed > PAUSE_INTERVAL:
+            label, elapsed = Label(), 0.0
+            yield from (Goto(label), label)
+        if isinstance(step, Group):
+            if any(buffer.root in precious for call in step.calls for buffer in call.writes):
+                yield from steps[position:]
+                return
+            elapsed += step.cost
+        yield step

@@ -1,0 +1,137 @@
+"""Lowering matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.expressions import (
+    Access,
+    Buffer,
+    Expr,
+    binary,
+    cast,
+    constant,
+    dense,
+    load,
+    reindexed,
+    widened,
+)
+from rushlight._backends.loops.matmul import DISTANT_BYTES, FEW_ROWS, Product, plan_product
+from rushlight._backends.loops.reductions import reduce
+from rushlight._backends.loops.stages import Call, operand
+from rushlight._core import dtypes
+from rushlight._core.layout import Shape, dense_strides
+from rushlight._ir import primitives
+from rushlight._ir.graph import Graph, Node, Value
+
+SMALL_RESULT = 4096  # elements
+FEWEST_CHUNKS, SHALLOWEST_CHUNK = 8, 64
+
+
+def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node, Value]]:
+    """The additions of a row vector that can be done by the product before them, each with that product and vector."""
+    return {
+        node: (result.node, addend.node.args[0])
+        for node in graph.nodes
+        if node.op.name == "add"
+        for result, addend in (node.args, node.args[::-1])
+        if uses[result] == 1 and _is_generated_product(result) and _repeats_a_row(addend)
+    }
+
+
+def _is_generated_product(value: Value) -> bool:
+    if value.node is None or value.node.op.name != "_matmul":
+        return False
+    return value.dtype in (dtypes.float32, dtypes.float64) and all(each.type.numel for each in value.node.operands)
+
+
+def _repeats_a_row(value: Value) -> bool:
+    if value.node is None or value.node.op is not primitives.window:
+        return False
+    base, shape, strides, offset = value.node.args
+    return base.type.numel == shape[-1] and not offset and not any(strides[:-1]) and strides[-1] == (shape[-1] > 1)
+
+
+def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -> Expr:
+    *batch, m, k = a.shape
+    shape = (*batch, m, b.shape[-1])
+    if not k:
+        return constant(0, a.dtype)
+    if not a.dtype.is_floating_point:
+        return _as_reduction(block, a, b, shape)
+    dtype, n = dtypes.computed_in(a.dtype), shape[-1]
+    arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
+    if bias is not None:
+        arrays["bias"] = dense(block.whole(bias), (n,))
+    strides, invariant = (arrays["a"].strides, arrays["b"].strides), arrays["b"].buffer in block.invariant
+    product = Product(dtype, tuple(batch), m, n, k, *strides, bias is not None, invariant)
+    depth = _chunk_depth(product)
+    if depth == k:
+        return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)
+    a_strides, b_strides = (
+        (depth * product.a_strides[1], *product.a_strides),
+        (depth * product.b_strides[0], *product.b_strides),
+    )
+    partials = _multiply(block, Product(dtype, (k // depth,), m, n, depth, a_strides, b_strides), arrays)
+    points = (k // depth, m, n)
+    total = _summed(block, load(dense(partials, points)), points, 0)
+    if bias is not None:
+        total = binary("add", total, load(dense(block.whole(bias), shape, 0, (0, 1))))
+    return cast(total, a.dtype)
+
+
+def _chunk_depth(product: Product) -> int:
+    """A small result of a long sum, such as a weight's gradient, is summed in chunks.
+
+    Threads can share those, and each can do its own while the rows that it has just made are in its cache.
+    So is a row times a large row-major matrix, of which each chunk is then one run of memory.
+    """
+    k = product.k
+    is_streamed = product.m == product.b_strides[-1] == 1 and k * product.n * product.dtype.itemsize > DISTANT_BYTES
+    if product.batch or (not is_streamed and (product.bias or product.m * product.n > SMALL_RESULT)):
+        return k
+    if product.a_strides[-1] == 1 and product.m >= FEW_ROWS:  # threads share the rows, as in what made them
+        return k
+    counts = range(FEWEST_CHUNKS, min(k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
+    return k // next((count for count in counts if k % count == 0), 1)
+
+
+def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buffer:
+    """Call the routines of the product's plan, but for those that have been called on the same inputs before."""
+    plan = plan_product(product, block.machine)
+    sizes = {**plan.temporaries, "c": math.prod(product.batch) * product.m * product.n}
+    for routine, uses in plan.calls:
+        (made,) = (use.operand for use in uses if use.written)
+        key = routine, *(arrays[use.operand][:2] for use in uses if not use.written)
+        is_new = key not in block.computed
+        if is_new:
+            block.computed[key] = block.allocate(product.dtype, sizes[made])
+        arrays[made] = dense(block.computed[key], (sizes[made],))
+        if is_new:
+            operands = [operand(*arrays[use.operand][:2], use.written, routine.rows, use.row_stride) for use in uses]
+            block.schedule.append(Call(routine, operands))
+    return arrays["c"].buffer
+
+
+def _widened_in_memory(block: Block, value: Value) -> Access:
+    if value.dtype in dtypes.HALVES:
+        return block.evaluate(widened(block.values[value]), value.shape)
+    return block.in_memory(value)
+
+
+def _as_reduction(block: Block, a: Value, b: Value, shape: Shape) -> Expr:
+    """Integers have no product routine of their own: they are multiplied over [*batch, m, k, n] and summed over k."""
+    left, right = block.in_memory(a), block.in_memory(b)
+    left = left._replace(strides=(*left.strides, 0))
+    right = right._replace(strides=(*right.strides[:-2], 0, *right.strides[-2:]))
+    return _summed(block, binary("mul", load(left), load(right)), (*a.shape, shape[-1]), len(shape) - 1)
+
+
+def _summed(block: Block, expr: Expr, points: Shape, axis: int) -> Expr:
+    """The sum along an axis, which is dropped."""
+    sums, rest = reduce(block, expr, points, (axis,), "add"), points[:axis] + points[axis + 1 :]
+    squeezed = reindexed([sums], (*points[:axis], 1, *points[axis + 1 :]), rest, dense_strides(rest), 0)
+    assert squeezed is not None
+    return squeezed[0]

@@ -1,0 +1,35 @@
+"""Lowering running sums and products."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.expressions import Expr, dense, load
+from rushlight._backends.loops.stages import Call, Operand
+from rushlight._core.dtypes import DType
+from rushlight._ir.graph import Value
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Running totals along the middle axis of [`rows`, `length`, `width`], from the first operand to the second."""
+
+    combine: str
+    dtype: DType
+    rows: int
+    length: int
+    width: int
+
+    @property
+    def cost(self) -> float:
+        return self.rows * self.length * (1 + self.width / 4)
+
+
+def lower_scan(combine: str, block: Block, value: Value, dim: int) -> Expr:
+    shape = value.shape
+    routine = Scan(combine, value.dtype, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
+    source, result = block.whole(value), block.allocate(value.dtype, value.type.numel)
+    block.schedule.append(Call(routine, [Operand(source, 0, False, True), Operand(result, 0, True, True)]))
+    return load(dense(result, shape))

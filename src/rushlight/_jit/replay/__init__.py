@@ -1,0 +1,1 @@
+"""Tracing a call, and running its graph again in place of its Python."""

@@ -1,0 +1,143 @@
+"""Repeating what the traced call did to tensors and places outside it, other than writing elements."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import pytree, versions
+from rushlight._core.indirect import origin
+from rushlight._core.tensor import Tensor
+from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.recorder import Outsider, Recorder, Source, nodes_of
+from rushlight._jit.replay.results import Blueprint
+from rushlight._jit.replay.trees import Forest
+from rushlight.autograd._nodes import without_history
+
+
+def has_moved(outsider: Outsider) -> bool:
+    """Whether the tensor was pointed at other memory, as by assigning to `.data`."""
+    tensor = outsider.tensor
+    return tensor._storage is not outsider.region.storage or tensor._offset != outsider.state.offset
+
+
+class Effects:
+    """`blueprint` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
+
+    def __init__(
+        self, recorder: Recorder, result: Any, assignments: Sequence[tuple[Place, Any]], snapshot: Snapshot
+    ) -> None:
+        outsiders = list(recorder.outsiders.values())
+        for outsider in outsiders:
+            _check_repeatable(outsider, recorder)
+        for leaf in pytree.flatten([value for _, value in assignments])[0]:
+            if isinstance(leaf, Tensor) and recorder.selections.link_to_outside(leaf, recorder.cells):
+                raise Unreplayable("it stores x[i] for a tensor i, a view whose place depends on values; clone() it")
+        moves = [(each, _memory_of(each.tensor, recorder)) for each in outsiders if has_moved(each)]
+        stored = result, [value for _, value in assignments], [memory for _, memory in moves]
+        wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
+        grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
+        users = collections.Counter(
+            origin(each._storage) for each in (*wanted, *(grad for _, grad in grads)) if each is not None
+        )
+        pooled = [
+            (owner, grad) for owner, grad in grads if _can_pool(owner, grad, recorder) and users[grad._storage] == 1
+        ]
+        pooled_grads = {id(grad) for _, grad in pooled}
+        others = [(owner, grad) for owner, grad in grads if id(grad) not in pooled_grads]
+        self.pooled: list[Tensor] = [grad for _, grad in pooled]
+        wanted += [grad for _, grad in others if grad is not None]
+        writes = any(each.region.written and not each.tensor._is_random_state for each in outsiders)
+        self.blueprint: Blueprint = Blueprint(recorder, wanted, bool(writes or assignments or moves))
+        self._forest = Forest([result, *(value for _, value in assignments)], self.blueprint, snapshot)
+        self.result, *assigned = self._forest.trees
+        self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
+        self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]
+        others = [(owner, grad) for owner, grad in others if grad is not None or isinstance(owner, int)]
+        self._grads = [(owner, None if grad is None else self.blueprint.register_of(grad)) for owner, grad in others]
+        self._assignments = [(place.write, tree) for (place, _), tree in zip(assignments, assigned, strict=True)]
+        self._moves = [(each.source, self.blueprint.register_of(memory)) for each, memory in moves]
+
+        bumped = [each for each in outsiders if each.tensor._version != each.version and each.region.written]
+        counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
+        self._fixed_counters = list({id(counter): counter for counter in counters}.values())
+        self._bumped_inputs = [each.source for each in bumped if isinstance(each.source, int)]
+        self._flags = [(each.source, not each.requires_grad) for each in outsiders if _has_flipped(each)]
+        fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
+        self._fixed_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, Tensor)]
+        self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
+        self.uses_gradients = bool(grads or fresh or recorder.grad_reads)
+        self.come_before = bool(self._fixed_counters or self._bumped_inputs or self._flags)
+        self.come_after = bool(self._grads or self._input_fresh or assignments or moves or self._forest.has_shared)
+
+    def forget_trace(self) -> None:
+        """Let go of the traced call's tensors."""
+        del self.blueprint, self.pooled
+
+    def before_results(self, inputs: Sequence[Tensor]) -> None:
+        """Results' nodes note versions and edges, so those come first."""
+        if self._fixed_counters:
+            versions.bump_later(self._fixed_counters)
+        for position in self._bumped_inputs:
+            inputs[position]._version_counter[0] += 1
+        for owner, flag in self._flags:
+            _resolved(owner, inputs).requires_grad_(flag)
+
+    def give_pooled(self, pooled: Sequence[Tensor | None] | None) -> None:
+        for tensor, grad in zip(self._pooled_owners, pooled or [None] * len(self._pooled_owners), strict=True):
+            tensor._grad = grad
+
+    def mark_gradients(self) -> None:
+        """What stays done until other code uses a gradient."""
+        for tensor in self._dropped_grads:
+            tensor._grad = None
+        for tensor, flag in self._fixed_fresh:
+            tensor._fresh = flag
+
+    def after_results(self, inputs: Sequence[Tensor], made: list[Any], arguments: Any) -> None:
+        if self._forest.has_shared:
+            self._forest.add_shared(made, arguments)
+        for owner, register in self._grads:
+            _resolved(owner, inputs)._grad = None if register is None else made[register]
+        for position, flag in self._input_fresh:
+            inputs[position]._fresh = flag
+        for write, tree in self._assignments:
+            write(tree.build(made))
+        for owner, register in self._moves:
+            _resolved(owner, inputs).data = made[register]
+
+
+def _resolved(source: Source, inputs: Sequence[Tensor]) -> Any:
+    return inputs[source] if isinstance(source, int) else source
+
+
+def _has_flipped(outsider: Outsider) -> bool:
+    return outsider.tensor.requires_grad != outsider.requires_grad
+
+
+def _check_repeatable(outsider: Outsider, recorder: Recorder) -> None:
+    tensor, location = outsider.tensor, recorder.restructured_at.get(id(outsider.tensor))
+    if any(now is not before for now, before in zip(nodes_of(tensor), outsider.nodes, strict=True)):
+        raise Unreplayable("it changes the history of a tensor that existed before the call", location)
+    if tensor._layout is not outsider.state.layout:
+        raise Unreplayable("it changes the shape, strides or dtype of a tensor that existed before the call", location)
+    if tensor_state(tensor).settings != outsider.state.settings:
+        raise Unreplayable("it changes the hooks or grad_req of a tensor that existed before the call", location)
+
+
+def _memory_of(tensor: Tensor, recorder: Recorder) -> Tensor:
+    if tensor._storage not in recorder.cells:
+        location = recorder.restructured_at.get(id(tensor))
+        raise Unreplayable("it points a tensor at the memory of another that existed before the call", location)
+    memory = without_history(tensor)
+    memory._version_counter = [0]
+    return memory
+
+
+def _can_pool(owner: Source, grad: Any, recorder: Recorder) -> bool:
+    if isinstance(owner, int) or type(grad) is not Tensor or grad._storage not in recorder.cells:
+        return False
+    is_plain = grad._view is None and grad._grad is None and not (grad._requires_grad or grad.__dict__)
+    return is_plain and grad._offset == 0 and grad._storage not in recorder.borrowed_storages

@@ -1,0 +1,154 @@
+"""The history of results that still need a gradient.
+
+The traced call's tape is kept as templates, without its tensors. A node that runs the user's Python is made again as it
+is after each replay. The stretches between such nodes, which is usually the whole tape, become one node each.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
+
+from rushlight._core.errors import AutogradError
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor
+from rushlight._jit.guards.snapshot import Snapshot
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.results import Blueprint, Step
+from rushlight._jit.replay.segments import Accelerator, Group, Segment
+from rushlight._jit.replay.templates import Revival, Template, edge_at
+from rushlight.autograd._engine import Key, key_of, reachable
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
+
+
+def history_steps(blueprint: Blueprint, snapshot: Snapshot, accelerate: Accelerator) -> list[Step]:
+    """The steps that give the blueprint's results their history and take its views, in a working order."""
+    recorder = blueprint.recorder
+    older = [*(each for each in recorder.inputs if each._node), *(each.tensor for each in recorder.outsiders.values())]
+    outside = {key_of(edge_at(each)): each for each in older}
+    views = {step.register: step for _, step in blueprint.views}
+    spent = {register: _spent_step(tensor, register, blueprint, outside) for tensor, register in blueprint.with_history}
+    results = [(edge_at(tensor), register) for tensor, register in blueprint.with_history]
+    joints = _joints([edge for edge, register in results if not spent[register]], outside, recorder.since)
+    results += [(edge_at(view), step.register) for view, step in blueprint.views if view.grad_fn]
+    visible = {key_of(edge) for edge, _ in results}
+    results += [(edge, blueprint.stand_in(layout_at(edge))) for key, edge in joints.items() if key not in visible]
+
+    made: dict[Key, int] = {}  # the register of the result at an edge
+    levels: dict[int, int] = {}  # by register
+    steps: list[tuple[int, Step]] = []
+    groups: list[Group] = []
+    for edge, register in sorted(results, key=lambda result: result[0][0]._sequence):
+        if register in views:
+            levels[register] = levels.get(views[register].anchor, 0) + 1
+            steps.append((levels[register], views.pop(register)))
+        elif step := spent.get(register):
+            levels[register] = 0
+            steps.append((0, step))
+        else:
+            group = _group_of(edge, register, outside, made, levels, recorder.since)
+            levels[register] = group.level
+            for other in [each for each in groups if each.level == group.level and each.nodes & group.nodes]:
+                groups.remove(other)
+                group.results[:0] = other.results
+                group.nodes |= other.nodes
+                group.boundary |= other.boundary
+            groups.append(group)
+        made.setdefault(key_of(edge), register)
+
+    def register_at(edge: Edge) -> int:
+        key = key_of(edge)
+        return made[key] if key in made else blueprint.register_of(outside[key] if key in outside else edge[0])
+
+    template = functools.cache(lambda node: Template(node, blueprint, snapshot))
+    steps += [(group.level, _step_of(group, register_at, template, accelerate)) for group in groups]
+    return [*(step for _, step in sorted(steps, key=lambda pair: pair[0])), *views.values()]
+
+
+def _joints(roots: Sequence[Edge], outside: Container[Key], since: int) -> dict[Key, Edge]:
+    """The edges at which the tape is cut: those of each node that runs Python, and those that go round one."""
+    joints: dict[Key, Edge] = {}
+    nodes = reachable(roots, since)[0]
+    inner = set(nodes)
+    edges = [(node, edge) for node in reversed(nodes) for edge in node._edges if key_of(edge) not in outside]
+    edges = [(node, edge) for node, edge in edges if not isinstance(edge[0], Tensor) and edge[0] in inner]
+    depths = dict.fromkeys(nodes, 0)  # the most nodes that run Python on a way from a root
+    for node, (target, _) in edges:
+        depths[target] = max(depths[target], depths[node] + (not node._is_self_contained))
+    for node, edge in edges:
+        if depths[node] != depths[edge[0]] or not edge[0]._is_self_contained:
+            joints[key_of(edge)] = edge
+    return joints
+
+
+def _group_of(
+    root: Edge, register: int, outside: dict[Key, Tensor], made: dict[Key, int], levels: dict[int, int], since: int
+) -> Group:
+    group = Group(1, [(root, register)], {root[0]})
+    pending = list(root[0]._edges)
+    while pending:
+        edge = pending.pop()
+        target, key = edge[0], key_of(edge)
+        if key in made or key in outside or isinstance(target, Tensor):
+            group.boundary[key] = edge
+            group.level = max(group.level, levels[made[key]] + 1 if key in made else 1)
+        elif target._sequence < since:
+            raise Unreplayable("one of its results has history from before the call that no argument leads to")
+        elif target not in group.nodes:
+            group.nodes.add(target)
+            pending += target._edges
+    return group
+
+
+def _step_of(
+    group: Group, register_at: Callable[[Edge], int], template: Callable[[GraphNode], Template], accelerate: Accelerator
+) -> Step:
+    node = group.results[0][0][0]
+    if node._is_self_contained:
+        return Segment(group, list(map(register_at, group.boundary.values())), template, accelerate)
+    results = [(register, output) for (_, output), register in group.results]
+    return Revival(template(node), list(map(register_at, node._edges)), results)
+
+
+def _spent_step(tensor: Tensor, register: int, blueprint: Blueprint, outside: dict[Key, Tensor]) -> Step | None:
+    """If going backward from the tensor is bound to raise, the step that makes it do so."""
+    nodes, boundary = reachable([edge_at(tensor)], blueprint.recorder.since)
+    error = next(filter(None, (node._certain_error() for node in reversed(nodes))), None)
+    if error is None:
+        return None
+    # The edges serve only to make a backward pass run the node, so inner leaves matter only if there are no others.
+    ends = [outside[key] for key in map(key_of, boundary) if key in outside]
+    fixed = {id(each): (each, 0) for each in ends if each.is_leaf and blueprint.recorder.outsider(each).source is each}
+    ends = ends or [target for target, _ in boundary if isinstance(target, Tensor)]
+    others = [blueprint.register_of(each) for each in ends if id(each) not in fixed]
+    return _Spend(register, tensor._node.name(), error, list(fixed.values()), others)
+
+
+class _Spend(NamedTuple):
+    register: int
+    name: str
+    error: str
+    fixed_edges: list[Edge]
+    boundary: list[int]
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        tensor, edges = made[self.register], self.fixed_edges
+        if self.boundary:
+            edges = edges + [edge_at(made[register]) for register in self.boundary]
+        node = _SpentNode(edges, (tensor._layout,))
+        node._spend, node._released = self, True
+        attach(tensor, node)
+
+
+class _SpentNode(GraphNode):
+    """Stands for a tape that the compiled function has already used up."""
+
+    __slots__ = ("_spend",)
+    _spend: _Spend
+
+    def name(self) -> str:
+        return self._spend.name
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        raise AutogradError(self._spend.error)

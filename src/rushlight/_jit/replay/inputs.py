@@ -1,0 +1,116 @@
+"""Checking that a call's tensors relate to each other, and to captured memory, as those of the traced call did."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+
+from rushlight._core.tensor import Tensor
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.recorder import Recorder, Region
+from rushlight._jit.signatures import aliasing, tensor_key
+
+Span = tuple[int, int, bool]
+"""The addresses at which some memory starts and ends, and whether it is written."""
+
+
+def address_of(region: Region) -> int:
+    return region.storage.address + region.start * region.layout.dtype.itemsize
+
+
+class Inputs:
+    """A plan takes its parameters to be apart if one is written, and tensors made from NumPy can overlap unseen."""
+
+    def __init__(self, recorder: Recorder, reachable: Iterable[int]) -> None:
+        """`reachable` has the ids of tensors that the function may use or test for, other than as inputs."""
+        spans = {region: (address_of(region), address_of(region) + region.nbytes) for region in recorder.regions}
+        if _clash((*span, region.written) for region, span in spans.items()):
+            raise Unreplayable("it writes to memory that it also reaches through another tensor")
+        if any(start % region.layout.dtype.itemsize for region, (start, end) in spans.items() if start < end):
+            raise Unreplayable("it uses a tensor whose elements are not aligned in memory")
+        fixed = [region for region in recorder.regions if region.leader is None]
+        self._fixed_bounds = _bounds(spans[region] for region in fixed)
+        self._written_bounds = _bounds(spans[region] for region in fixed if region.written)
+        self._fixed_tensors = {key for key, each in recorder.outsiders.items() if each.source is each.tensor}
+        self._fixed_tensors.update(reachable)
+        self._shared = [(at, each) for at, each in enumerate(recorder.inputs) if id(each) in self._fixed_tensors]
+        self._fixed_tensors.difference_update(map(id, recorder.inputs))
+        moving = [region for region in recorder.regions if region.leader is not None]
+        self.parameters = [region.parameter for region in moving]
+        """The parameters that `bind` gives the addresses of."""
+        self._moving = [(each.leader or 0, each.layout.dtype.itemsize, each.nbytes, each.written) for each in moving]
+        self._writes_inputs = any(region.written for region in moving)
+        self._aliasing = recorder.aliasing
+        self.are_apart = recorder.aliasing is None
+        self._leading = recorder.leading_inputs
+        self._distinct = len(set(map(id, recorder.inputs)))
+        self._grad_reads = recorder.grad_reads
+        self._fresh_reads = list(recorder.fresh_reads.values())
+
+    def bind(self, inputs: list[Tensor]) -> list[int] | None:
+        """The addresses of the inputs, or None if they do not fit. The gradients that are inputs too are appended."""
+        for owner, known, key in self._grad_reads:
+            grad = (inputs[owner] if isinstance(owner, int) else owner)._grad
+            if key is None:
+                if grad is not (inputs[known] if isinstance(known, int) else known):
+                    return None
+            elif grad is None or tensor_key(grad) != key:
+                return None
+            else:
+                inputs.append(grad)
+        for owner, fresh in self._fresh_reads:
+            if (inputs[owner] if isinstance(owner, int) else owner)._fresh is not fresh:
+                return None
+        for position, tensor in self._shared:
+            if inputs[position] is not tensor:
+                return None
+        identities = set(map(id, inputs))
+        if len(identities) != self._distinct or not identities.isdisjoint(self._fixed_tensors):
+            return None
+        # Inputs that were traced apart may overlap, as long as none of them is written.
+        if self._aliasing is not None and aliasing(inputs[: self._leading]) != self._aliasing:
+            return None
+        return self._addresses(inputs)
+
+    def _addresses(self, inputs: Sequence[Tensor]) -> list[int] | None:
+        addresses = []
+        for leader, itemsize, nbytes, written in self._moving:
+            tensor = inputs[leader]
+            start = tensor._storage.address + tensor._offset * itemsize
+            addresses.append(start)
+            if nbytes:
+                bounds = self._fixed_bounds if written else self._written_bounds
+                position = bisect_right(bounds, start)
+                if position & 1 or (position < len(bounds) and bounds[position] < start + nbytes):
+                    return None
+                if start % itemsize or (written and not tensor._array.flags.writeable):
+                    return None
+        if self._writes_inputs:
+            pairs = zip(addresses, self._moving, strict=True)
+            if _clash([(start, start + nbytes, written) for start, (_, _, nbytes, written) in pairs]):
+                return None
+        return addresses
+
+
+def _clash(spans: Iterable[Span]) -> bool:
+    """Whether a written span overlaps another."""
+    reach = written_reach = 0
+    for start, end, written in sorted(spans):
+        if start < end:
+            if start < (reach if written else written_reach):
+                return True
+            reach = max(reach, end)
+            if written:
+                written_reach = end
+    return False
+
+
+def _bounds(spans: Iterable[tuple[int, int]]) -> list[int]:
+    """Where the union of the spans starts, ends, starts again, and so on."""
+    bounds: list[int] = []
+    for start, end in sorted(spans):
+        if bounds and start <= bounds[-1]:
+            bounds[-1] = max(bounds[-1], end)
+        elif start < end:
+            bounds += start, end
+    return bounds

@@ -1,0 +1,290 @@
+"""Making, after each replay, tensors that are like those that the traced call left: in layout, aliasing and history."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from rushlight._core.guards import Selection
+from rushlight._core.indirect import Conjugated, origin
+from rushlight._core.interpreters import plainly, using
+from rushlight._core.layout import Layout
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor, ViewStep, make_tensor
+from rushlight._ir.graph import Value
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.recorder import Recorder, Source
+from rushlight._jit.replay.selections import view_at
+from rushlight.autograd._nodes import without_history
+
+
+class Step(Protocol):
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        """Fill or complete registers in `made`. `storages` holds the plan's outputs."""
+
+
+@dataclass(slots=True, eq=False)
+class _Outside:
+    register: int
+    source: Source
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = inputs[self.source] if isinstance(self.source, int) else self.source
+
+
+@dataclass(slots=True, eq=False)
+class _Alias:
+    """A tensor with no history over an output, or else over the storage of `anchor`, `offset` bytes from that's."""
+
+    register: int
+    kind: type[Tensor]
+    layout: Layout
+    offset: int
+    output: int | None
+    anchor: int
+    version_sharer: int | None
+    requires_grad: bool
+    fresh: bool
+    is_conjugated: bool
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        if self.output is None:
+            anchor = made[self.anchor]
+            storage = origin(anchor._storage)
+            offset = (anchor._offset * anchor._layout.dtype.itemsize + self.offset) // self.layout.dtype.itemsize
+        else:
+            storage, offset = storages[self.output], self.offset
+        tensor = made[self.register] = tensor_over(storage, self.layout, offset, self.kind)
+        if self.is_conjugated:
+            tensor._storage, tensor._window = Conjugated(storage, self.layout.dtype.to_complex()), None
+        tensor._requires_grad, tensor._fresh = self.requires_grad, self.fresh
+        if self.version_sharer is not None:
+            tensor._version_counter = made[self.version_sharer]._version_counter
+
+
+@dataclass(slots=True, eq=False)
+class ViewOf:
+    """A view that is taken again, so that the tape knows of it as it would after an eager call."""
+
+    register: int
+    anchor: int
+    steps: Sequence[ViewStep]
+    tracked: bool
+    kind: type[Tensor]
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        with using(grad_enabled=self.tracked):
+            view = made[self.register] = _viewed(made[self.anchor], self.steps)
+        view.__class__ = self.kind
+
+
+@dataclass(slots=True, eq=False)
+class _ViewAt:
+    """`x[i]` for a tensor `i`, which can be the view that it is eagerly now that `i` is computed."""
+
+    register: int
+    anchor: int
+    order: Sequence[int]
+    indices: Sequence[int]
+    tracked: bool
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = view_at(made[self.anchor], self.order, [made[at] for at in self.indices], self.tracked)
+
+
+class _StandIn(NamedTuple):
+    register: int
+    layout: Layout
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = make_tensor(Storage(None), self.layout, 0, None)
+
+
+class _GradOf(NamedTuple):
+    owner: int
+    grad: int
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.owner]._grad = made[self.grad]
+
+
+def tensor_over(storage: Storage, layout: Layout, offset: int, kind: type[Tensor] = Tensor) -> Any:
+    array = storage.array
+    assert array is not None
+    is_whole = array.shape == layout.shape and layout.contiguous and array.strides == layout.byte_strides
+    if not is_whole or array.itemsize != layout.dtype.itemsize:
+        array = storage.window(layout, offset)
+    return make_tensor(storage, layout, offset, array, kind)
+
+
+def new_storage(type: Layout) -> Storage:
+    return Storage(np.empty(type.shape, type.dtype._numpy))
+
+
+def own_attributes(tensor: Tensor) -> list[str]:
+    return [name for name in tensor.__dict__ if name != "_write_back"]
+
+
+def _viewed(tensor: Tensor, steps: Sequence[ViewStep]) -> Tensor:
+    for step in steps:
+        result = step.op.apply((tensor, *step.attributes))
+        tensor = result if step.output is None else result[step.output]
+    return tensor
+
+
+class Blueprint:
+    """Plans the steps that make the `wanted` tensors again. Each tensor gets a register.
+
+    Running `steps` gives tensors with no history. Those in `with_history` and `views` need further steps, and
+    `last_steps` follow them. `changes_state` tells whether the call did more than give results and draw numbers.
+    """
+
+    def __init__(self, recorder: Recorder, wanted: Sequence[Tensor], changes_state: bool) -> None:
+        self.recorder = recorder
+        self.changes_state = changes_state
+        self.size = 0
+        self.outputs: list[Value] = []
+        self.steps: list[Step] = []
+        self.with_history: list[tuple[Tensor, int]] = []
+        self.views: list[tuple[Tensor, ViewOf | _ViewAt]] = []
+        self.last_steps: list[Step] = []
+        self._registers: dict[Hashable, int] = {}
+        self._output_of: dict[Storage, int] = {}
+        self._version_sharers: dict[int, int] = {}
+        tensors = {id(tensor): tensor for tensor in wanted}
+        owners = [each for each in tensors.values() if each._grad is not None and not recorder.is_outside(each)]
+        tensors |= {id(owner._grad): owner._grad for owner in owners if owner._grad is not None}
+        self._kin = collections.Counter(id(each._view.base if each._view else each) for each in tensors.values())
+        self._parts = collections.defaultdict(set)  # the storages that would be one if `x[i]` were a view
+        for tensor in tensors.values():
+            self._parts[recorder.selections.origin(tensor)._storage].add(tensor._storage)
+        for tensor in tensors.values():
+            self._add(tensor)
+        self.last_steps += [_GradOf(self._registers[id(each)], self._registers[id(each._grad)]) for each in owners]
+
+    def register_of(self, tensor: Tensor) -> int:
+        """The register of a wanted tensor, of one from outside, or of a leaf."""
+        return self._add(tensor)
+
+    def register_of_values(self, tensor: Tensor) -> int:
+        """The register of an alias, which has no history unless it is from outside."""
+        if id(tensor) in self.recorder.outsiders:
+            return self._add(tensor)
+        key = id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
+        if key not in self._registers:
+            self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
+        return self._registers[key]
+
+    def register_of_saved(self, tensor: Tensor) -> int:
+        """`register_of_values` for an alias that no user sees. Over memory that never changes, one serves all calls."""
+        alias = self.recorder.aliases.get(id(tensor))
+        if alias is None or alias[1].leader is not None or id(tensor) in self.recorder.outsiders:
+            return self.register_of_values(tensor)
+        key = "saved", id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
+        if key not in self._registers:
+            self._registers[key] = self._new_register()
+            self.steps.append(_Outside(self._registers[key], without_history(tensor)))
+        return self._registers[key]
+
+    def stand_in(self, layout: Layout) -> int:
+        """The register of a tensor with no values, which only carries a history from one step to the next."""
+        register = self._new_register()
+        self.steps.append(_StandIn(register, layout))
+        return register
+
+    def _add(self, tensor: Tensor) -> int:
+        if id(tensor) not in self._registers:
+            self._registers[id(tensor)] = self._add_new(tensor)
+        return self._registers[id(tensor)]
+
+    def _add_new(self, tensor: Tensor) -> int:
+        recorder, view = self.recorder, tensor._view
+        if recorder.is_outside(tensor):
+            register = self._new_register()
+            self.steps.append(_Outside(register, recorder.outsider(tensor).source))
+            return register
+        if names := own_attributes(tensor):
+            raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
+        if link := recorder.selections.link_to_outside(tensor, recorder.cells):
+            return self._add_view_at(tensor, link.source, link.selection)
+        whole = recorder.selections.origin(tensor)._storage
+        if whole is not tensor._storage and (whole not in recorder.cells or len(self._parts[whole]) > 1):
+            raise Unreplayable("it returns x[i] for a tensor i along with x, or a part of x[i]; clone() it")
+        if origin(tensor._storage) in recorder.borrowed_storages:
+            raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
+        node = tensor.grad_fn
+        # Whether a tensor is a view shows only if something else of its base's can be seen.
+        is_view = view is not None and (self._kin[id(view.base)] > 1 or recorder.is_outside(view.base))
+        if is_view and view is not None and (view.tracked or node is None):
+            return self._add_view(tensor)
+        register = self._add_alias(tensor, type(tensor), tensor.requires_grad)
+        if node is not None:
+            self.with_history.append((tensor, register))
+        return register
+
+    def _add_alias(self, tensor: Tensor, kind: type[Tensor], requires_grad: bool) -> int:
+        recorder, counter = self.recorder, tensor._version_counter
+        output, anchor, offset = None, -1, tensor._offset
+        if (storage := origin(tensor._storage)) in recorder.cells:
+            if storage not in self._output_of:
+                self._output_of[storage] = len(self.outputs)
+                self.outputs.append(recorder.contents(recorder.cells[storage]))
+            output, sharer = self._output_of[storage], self._version_sharers.get(id(counter))
+        else:
+            region = recorder.region_of(tensor)
+            neighbours = [each for each in recorder.outsiders.values() if each.region is region]
+            sharing = [each for each in neighbours if each.tensor._version_counter is counter]
+            nearest = (sharing or neighbours)[0]
+            anchor = self._add(nearest.tensor)
+            offset = offset * tensor.dtype.itemsize - nearest.state.offset * nearest.state.layout.dtype.itemsize
+            sharer = anchor if sharing else self._version_sharers.get(id(counter))
+        register = self._new_register()
+        self._version_sharers.setdefault(id(counter), register)
+        fields = kind, tensor._layout, offset, output, anchor, sharer, requires_grad, tensor._fresh
+        self.steps.append(_Alias(register, *fields, storage is not tensor._storage))
+        return register
+
+    def _add_view(self, tensor: Tensor) -> int:
+        view = tensor._view
+        assert view is not None
+        anchor, steps = view.base, view.last_step.in_order()
+        # An argument that is itself a view may be taken from another base, by other steps, on the next call.
+        arrivals = {
+            id(each.tensor._view.last_step): each for each in self.recorder.outsiders.values() if each.tensor._view
+        }
+        for position in reversed(range(len(steps))):
+            if outsider := arrivals.get(id(steps[position])):
+                anchor, steps = outsider.tensor, steps[position + 1 :]
+                break
+        is_unknown = self.recorder.is_outside(anchor) and id(anchor) not in self.recorder.outsiders
+        if is_unknown or not _gives(anchor, steps, tensor):
+            raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
+        anchor_register = self._add(anchor)
+        step = ViewOf(self._new_register(), anchor_register, steps, view.tracked, type(tensor))
+        self.views.append((tensor, step))
+        return step.register
+
+    def _add_view_at(self, tensor: Tensor, source: Tensor, selection: Selection) -> int:
+        anchor, indices = self._add(source), list(map(self.register_of_values, selection.indices))
+        step = _ViewAt(self._new_register(), anchor, selection.order, indices, tensor.requires_grad)
+        self.views.append((tensor, step))
+        return step.register
+
+    def _new_register(self) -> int:
+        self.size += 1
+        return self.size - 1
+
+
+def _gives(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:
+    if origin(anchor._storage) is not origin(expected._storage):
+        return False
+    try:
+        with plainly():
+            view = _viewed(anchor, steps)
+    except (RuntimeError, IndexError):
+        return False
+    return view._layout is expected._layout and view._offset == expected._offset

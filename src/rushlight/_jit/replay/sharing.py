@@ -1,0 +1,137 @@
+"""Replaying a call on state that others may change meanwhile: generators, gradients, and what a user's op reaches."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight._core import generator, journal
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import plainly
+from rushlight._core.layout import Layout
+from rushlight._core.sharing import Loan, SumLoan, lock
+from rushlight._core.storage import Array, flush_all, unflushed
+from rushlight._core.tensor import Tensor
+from rushlight._ir import control
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.recorder import Recorder, Source
+from rushlight.autograd._requests import accumulate
+
+if TYPE_CHECKING:
+    from rushlight._backends.cpu.plan import AnyFrame, Plan
+
+    RunPlan = Callable[[AnyFrame], bool]
+
+_REMEDY = "pass that as an argument, and name it in mutates_args"
+
+
+class SharedState:
+    """A plan reads its inputs early and writes them last, so an update that came between the two would be lost.
+
+    It therefore runs under the lock, unless it has effects, which may wait for another thread. Then it runs on loans.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        taken = iter(range(recorder.leading_inputs, len(recorder.inputs)))
+        self._grads: list[tuple[Any, Any]] = [
+            (read.owner, read.known if read.key is None else next(taken)) for read in recorder.grad_reads
+        ]
+        self._assigned = [each.source for each in recorder.grad_writes.values()]
+        grads = (_resolved(grad, recorder.inputs) for _, grad in self._grads)
+        sums = {recorder.outsiders[id(grad)].region for grad in grads if id(grad) in recorder.outsiders}
+        self._sums = [(each.parameter, each.layout) for each in sums if each.written]
+        self._streams = [(each.parameter, each.layout) for each in recorder.regions if each.storage in generator.STATES]
+        written = [each for each in recorder.regions if each.written and each not in sums]
+        self.written = frozenset(each.storage for each in written if each.leader is None).difference(generator.STATES)
+        """The other storages that it writes to, besides those of `written_inputs`."""
+        self.written_inputs = [each.leader for each in written if each.leader is not None]
+        self._exposed: list[tuple[int, Layout, str]] = []  # to a user's op, which has not written to it so far
+        for each in recorder.regions:
+            if name := recorder.foreign_memory.writer_of(each.storage.array):
+                raise Unreplayable(f"{name} writes to a tensor that the step uses; {_REMEDY}")
+            if each not in sums and (name := recorder.foreign_memory.reader_of(each.storage.array)):
+                self._exposed.append((each.parameter, each.layout, name))
+        effects = [node for node in recorder.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
+        self.has_effects = bool(effects)
+        self.needs_lock = bool(self._streams or self._sums or (self._grads and self._assigned))
+        self._repeats_effects = any(node.op is control.unwind for node in effects)  # more often than eager mode does
+
+    def is_ready(self, inputs: Sequence[Tensor]) -> bool:
+        """Under the lock, whether each `.grad` is still the one that the inputs were bound with."""
+        if unflushed:
+            flush_all()
+        for owner, grad in self._grads:
+            if (inputs[owner] if type(owner) is int else owner)._grad is not (
+                inputs[grad] if type(grad) is int else grad
+            ):
+                return False
+        return True
+
+    def run_on_loans(self, replay: Callable[[RunPlan], Any], plan: Plan, inputs: Sequence[Tensor], unfit: Any) -> Any:
+        """The result of the replay, which runs the plan with the function that it is given, or else `unfit`."""
+        with ExitStack() as held:
+            held.enter_context(lock)
+            return self._borrowing(replay, plan, inputs, held) if self.is_ready(inputs) else unfit
+
+    def _borrowing(
+        self, replay: Callable[[RunPlan], Any], plan: Plan, inputs: Sequence[Tensor], held: ExitStack
+    ) -> Any:
+        assigned = {id(_resolved(owner, inputs)) for owner in self._assigned}
+        empty = [_resolved(owner, inputs) for owner, grad in self._grads if grad is None]
+        empty = [each for each in empty if id(each) in assigned]
+        overwritten: list[tuple[Tensor, Tensor]] = []  # the gradients that other threads set meanwhile
+
+        def run(frame: AnyFrame) -> bool:
+            loans: dict[int, Loan] = {}  # by slot
+            addresses: dict[int, int] = {}
+
+            def borrow(parameter: int, layout: Layout, take: Callable[[Array], Loan]) -> Loan:
+                slot = plan.parameter_slot(parameter)
+                addresses[slot] = frame.slots[slot]
+                return loans.setdefault(slot, take(_array_at(frame.slots[slot], layout)))
+
+            streams = [borrow(*each, generator.loan_of) for each in self._streams]
+            exposed = [(borrow(parameter, layout, Loan), name) for parameter, layout, name in self._exposed]
+            for each in self._sums:
+                borrow(*each, SumLoan)
+            succeeded = False
+            try:
+                for slot, loan in loans.items():
+                    frame.slots[slot] = loan.private.ctypes.data
+                held.close()
+                with journal.keeping_calls():
+                    succeeded = plan.run(frame)
+            finally:
+                held.enter_context(lock)
+                flush_all()
+                if self._repeats_effects or any(loan.is_contested for loan in streams):
+                    journal.forget_calls()  # an eager run will make others, or on other draws
+                writers = [name for loan, name in exposed if loan.is_contested]
+                for slot, loan in loans.items():
+                    frame.slots[slot] = addresses[slot]
+                    loan.end(succeeded)
+            if writers:
+                journal.forget_calls()
+                raise CaptureError(f"{writers[0]} wrote to a tensor that a compiled step was using; {_REMEDY}")
+            if succeeded:
+                overwritten.extend((each, each._grad) for each in empty if each._grad is not None)
+            return succeeded
+
+        result = replay(run)
+        with plainly():
+            for owner, grad in overwritten:
+                accumulate(owner, grad)
+        return result
+
+
+def _array_at(address: int, layout: Layout) -> Array:
+    memory = (ctypes.c_uint8 * (layout.numel * layout.dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), np.uint8).view(layout.dtype._numpy)
+
+
+def _resolved(source: Source | None, inputs: Sequence[Tensor]) -> Any:
+    return inputs[source] if type(source) is int else source

@@ -1,0 +1,197 @@
+"""Turning a traced call into an entry that can be replayed, or into the reason why it cannot."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import operator
+import weakref
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rushlight._core import pytree
+from rushlight._core.tensor import Tensor
+from rushlight._jit.guards.check import Guard
+from rushlight._jit.guards.executed import LISTING_ATTRIBUTES, Executed
+from rushlight._jit.guards.settings import keys_used, private_groups
+from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor_state
+from rushlight._jit.guards.strays import Strays
+from rushlight._jit.guards.walk import take_snapshot
+from rushlight._jit.guards.watcher import Watcher
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.effects import has_moved
+from rushlight._jit.replay.evidence import Evidence, find_escape
+from rushlight._jit.replay.recorder import Recorder, Slot
+from rushlight._jit.replay.replay import Replay
+from rushlight._jit.replay.segments import Accelerator
+from rushlight._jit.signatures import container_identities, describe, exact, is_same, value_key
+
+
+class Unsettled(Unreplayable):
+    """The call did something that a replay would not. It may have been once only, like filling a cache."""
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    guard: Guard
+    replay: Replay
+    evidence: Evidence
+    assigned: Container[Hashable]  # the keys of the places that a replay assigns to
+    warnings: Sequence[Callable[[], None]]  # each issues one that the traced call showed
+    identities: Hashable | None  # of the containers among the arguments, if the code can tell
+    pins: Sequence[tuple[int, weakref.ref[Tensor]]] = ()
+    is_confirmed: bool = False
+
+    def has_identities_of(self, arguments: Any) -> bool:
+        return container_identities(arguments, self.guard.watched.objects) == self.identities
+
+    def is_trusted_with(self, inputs: Sequence[Tensor]) -> bool:
+        for position, pin in self.pins:
+            if inputs[position] is not pin():
+                return False
+        return self.is_confirmed
+
+
+class Trace(NamedTuple):
+    """A call that has been recorded."""
+
+    arguments: Any
+    result: Any
+    recorder: Recorder
+    watcher: Watcher
+    executed: Executed
+
+
+class Study:
+    """What has been learned about a function's Python state, over all its traces."""
+
+    def __init__(self, accelerate: Accelerator) -> None:
+        self.executed = Executed()  # by the latest trace
+        self._strays = Strays()
+        self.latest_change: Path | None = None
+        self._accelerate = accelerate
+        self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
+        self._suspects: set[Hashable] = set()
+        self._exempt: set[Hashable] = set()  # the places that the latest entry reads afresh on each replay
+        self._previous: Snapshot | None = None
+
+    def snapshot(self, executed: Executed, roots: Sequence[tuple[str, Any]], is_steady: bool) -> Snapshot:
+        """Take the state before a trace. A place that changed after replays went well may be a one-off."""
+        self.latest_change = None
+        if (previous := self._previous) is not None:
+            for path, place, value in previous.changes():
+                if place is not None and (place.key in previous.unread or _holds_other_tensors(place.value, value)):
+                    self._suspect(place.key, place.row.holder, is_steady)
+                elif place is None or place.key not in self._exempt:
+                    self.latest_change = self.latest_change or path
+            for tensor, state in previous.tensors.values():
+                if tensor._storage is not state.storage and tensor._layout is state.layout:
+                    self._suspect(key_of(tensor, "data"), tensor, is_steady)
+        self._previous = previous = None
+        self._previous = snapshot = self.look(executed, roots)
+        return snapshot
+
+    def look(self, executed: Executed, roots: Sequence[tuple[str, Any]]) -> Snapshot:
+        """The state as it is, with nothing learned from it."""
+        return take_snapshot(executed, roots, self._varying, self._strays)
+
+    def forget(self, dropped: set[int]) -> None:
+        """Let go of the objects with these ids."""
+        self._varying = {key: holder for key, holder in list(self._varying.items()) if id(holder) not in dropped}
+        previous = self._previous  # of which a tensor that is gone may have been replaced, as the next trace will learn
+        if previous is not None and not dropped.isdisjoint(previous.subjects() - previous.tensors.keys()):
+            self._previous = None
+
+    def _suspect(self, key: Hashable, holder: Any, is_steady: bool) -> None:
+        if key in self._suspects or not is_steady:
+            self._varying[key] = holder
+        self._suspects.add(key)
+
+    def entry(
+        self, trace: Trace, snapshot: Snapshot, evidence: Evidence, assigned: dict[Hashable, Any]
+    ) -> Entry | None:
+        """None if the call must be traced again with more hidden arguments.
+
+        `assigned` has the plain values that the last call of this signature assigned, and is brought up to date.
+        """
+        recorder, result, mentions = trace.recorder, trace.result, [each.mentions for each in trace.executed.user_code]
+        older = [*recorder.inputs, *(tensor for tensor, _ in snapshot.tensors.values())]
+        if any(each.inspects_history for each in mentions) and any(tensor._node for tensor in older):
+            location = trace.executed.line_naming(Path(None, "grad_fn"))
+            raise Unreplayable("it can look into the history of a tensor that existed before the call", location)
+        assignments = self._assignments(snapshot, assigned)
+        evidence.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
+        hidden = {each.place.key for each in snapshot.hidden if each.place is not None}
+        rebound = [
+            (place.key, place.row.holder)
+            for place, value in assignments
+            if place.key not in hidden and _holds_other_tensors(place.value, value)
+        ]
+        outsiders = list(recorder.outsiders.values())
+        fixed = [each for each in outsiders if each.source is each.tensor]
+        rebound += [(key_of(each.tensor, "data"), each.tensor) for each in fixed if has_moved(each)]
+        if any(key not in self._varying for key, _ in rebound):
+            self._varying.update(rebound)
+            return None
+        if any(map(has_moved, fixed)):
+            raise Unreplayable("it points a tensor that no guard can reach at other memory")
+        for key, (tensor, state) in snapshot.tensors.items():
+            if key not in recorder.outsiders and tensor_state(tensor) != state:
+                raise Unsettled("it changes a tensor that existed before the call, other than in its elements")
+
+        stored = [result, *(value for _, value in assignments)]
+        for value in describe(stored).objects:
+            if id(value) not in snapshot.objects and not isinstance(value, (Tensor, type, enum.Enum)):
+                raise Unreplayable(
+                    f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
+                )
+        changed = {place.key for place, _ in assignments}
+        live = _live_slots(trace, snapshot, changed)
+        replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
+        recorder.aliases.clear()
+        recorder.selections.clear()
+        kept = [*stored, *(each.tensor._grad for each in outsiders), *(each.tensor._storage for each in outsiders)]
+        if escape := find_escape(recorder, kept, snapshot.objects):
+            raise Unsettled(escape.reason, escape.location)
+        exempt = self._exempt = {key_of(slot.mapping, slot.key) for slot in live}
+        tensors = [(each.tensor, each.state) for each in fixed]
+        choices = [*recorder.choices, *trace.watcher.choices.values()]
+        guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()))
+        compares = any(each.compares_identities for each in mentions)
+        identities = (compares and container_identities(trace.arguments, snapshot.objects)) or None
+        return Entry(guard, replay, evidence, changed, trace.watcher.warnings, identities)
+
+    def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
+        before, assignments = dict(assigned), []
+        assigned.clear()
+        for path, place, value in snapshot.changes():
+            location = self.executed.line_naming(path)
+            objects = describe(value).objects
+            is_copied = type(value) is not tuple and id(value) in snapshot.objects and pytree.flatten(value)[1]
+            if place is None or is_copied or any(id(each) not in snapshot.objects for each in objects):
+                raise Unsettled(f"it changes {path}, which a replay would not do", location)
+            if not describe(value).tensors:
+                assigned[place.key] = value
+                if place.key in before and is_same(before[place.key], place.value):
+                    raise Unreplayable(f"it changes {path} on every call, which a replay would not do", location)
+            assignments.append((place, value))
+        return assignments
+
+
+def _live_slots(trace: Trace, snapshot: Snapshot, changed: Container[Hashable]) -> list[Slot]:
+    """The settings that a replay can read afresh. Other code may read or set the others at any point."""
+    used = keys_used(trace.recorder.settings_readers)
+    lists_attributes = trace.watcher.lists_attributes or LISTING_ATTRIBUTES & trace.executed.user_names.attributes
+    private = set() if used is None or lists_attributes else private_groups(snapshot)
+    return [
+        slot
+        for slot in trace.recorder.slots
+        if id(slot.mapping) in private and slot.key not in (used or ()) and key_of(*slot[:2]) not in changed
+    ]
+
+
+def _holds_other_tensors(old: Any, new: Any) -> bool:
+    (olds, old_spec), (news, new_spec) = pytree.flatten(old), pytree.flatten(new)
+    olds, news = ([leaf for leaf in leaves if isinstance(leaf, Tensor)] for leaves in (olds, news))
+    return old_spec == new_spec and any(map(operator.is_not, olds, news))

@@ -1,0 +1,156 @@
+"""Nodes of the tape with slots where they hold tensors, to be made again for each replay."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from rushlight._core.errors import CaptureError
+from rushlight._core.operand_views import OperandView, taken_again
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor, ViewStep
+from rushlight._jit.guards.snapshot import Snapshot
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.results import Blueprint, own_attributes
+from rushlight._jit.signatures import exact
+from rushlight.autograd._engine import key_of
+from rushlight.autograd._nodes import Edge, GraphNode, Saved, attach, without_history
+from rushlight.autograd._tape import edge_of
+
+
+class Slot(NamedTuple):
+    """Where a node held a tensor."""
+
+    register: int
+    history: int | None  # the node's edge that is the tensor's own, unless the register has that already
+    is_saved: bool  # so that it is checked for writes
+    output: int | None
+    view: ViewStep | None  # to take of the register's tensor, as that is by the time of the backward pass
+
+
+class _Container(NamedTuple):
+    """Where a node held a container of its own."""
+
+    kind: type
+    items: list[Any]
+
+
+class Template:
+    """A node without its edges and tensors. `snapshot` tells which objects are there for every call."""
+
+    def __init__(self, node: GraphNode, blueprint: Blueprint, snapshot: Snapshot) -> None:
+        if node._hooks:
+            raise Unreplayable("its results' gradients need a hook or retain_grad(); call backward() inside it")
+        edges = list(map(key_of, node._edges))
+        self.registers: list[int] = []
+
+        def refuse(what: str) -> Unreplayable:
+            return Unreplayable(f"its results' gradients need {node.name()}, which {what}; call backward() inside it")
+
+        def slot(tensor: Tensor, saved: Saved | None) -> Slot:
+            edge = (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
+            history = edges.index(key_of(edge)) if key_of(edge) in edges else None
+            is_variable = tensor._node is None and (tensor._requires_grad or history is not None)
+            view, last_step = tensor._view, None
+            if node._is_self_contained and type(view) is OperandView and id(view.base) in blueprint.recorder.outsiders:
+                register, last_step = blueprint.register_of_values(view.base), view.last_step
+            elif node._is_self_contained:
+                register = blueprint.register_of_saved(tensor)
+            elif blueprint.recorder.is_outside(tensor) or is_variable:
+                register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
+            elif own_attributes(tensor) or (history is None and tensor._node is not None):
+                raise refuse("keeps a tensor that has attributes or a history of its own")
+            else:
+                register = blueprint.register_of_values(tensor)
+            self.registers.append(register)
+            return Slot(register, history, saved is not None, saved._output if saved else None, last_step)
+
+        def checkpointed(packed: Any) -> Tensor:
+            """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
+            tensor = getattr(packed._value, "_traced", None)
+            if tensor is None:
+                raise refuse("keeps what a saved_tensors_hooks made")
+            if blueprint.changes_state:
+                raise refuse("runs a checkpoint again, in a call that changes state")
+            return tensor
+
+        def emptied(value: Any, again: Any) -> Any:
+            """It is given itself, since a closure over it would keep the whole trace alive until a collection."""
+            kind = type(value)
+            if kind is Saved:
+                return slot(value._tensor if isinstance(value._tensor, Tensor) else checkpointed(value._tensor), value)
+            if isinstance(value, Tensor):
+                return slot(value, None)
+            if _is_lasting(value, snapshot):
+                return value
+            is_tuple = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
+            if not is_tuple and (kind not in (list, dict) or id(value) in snapshot.passed):
+                raise refuse(f"keeps a {kind.__name__} that may be another on each call")
+            return _Container(kind, [again(each, again) for each in (value.items() if kind is dict else value)])
+
+        try:
+            self._node = node._copy((), lambda value: emptied(value, emptied))
+        except CaptureError as error:
+            raise refuse(error.args[0]) from None
+
+    def filled(self, edges: Sequence[Edge], tensors: Any, versions: dict[int, int] | None = None) -> GraphNode:
+        """A node with the `tensors`, by register. They count as saved at those `versions`, or else now."""
+
+        def fill(value: Any) -> Any:
+            if type(value) is _Container:
+                items = map(fill, value.items)
+                return value.kind(items) if value.kind in (list, dict) else tuple.__new__(value.kind, items)
+            if type(value) is not Slot:
+                return value
+            tensor = tensors[value.register]
+            if value.view is not None:
+                tensor = taken_again(value.view, tensor)
+            if value.history is not None:
+                tensor = without_history(tensor)
+                tensor._node, tensor._output_index = edges[value.history]
+                tensor._requires_grad = True
+            if not value.is_saved:
+                return tensor
+            saved = Saved(tensor, value.output)
+            if versions is not None:
+                saved._version = versions[value.register]
+            return saved
+
+        return self._node._copy(edges, fill)
+
+
+def _is_lasting(value: Any, snapshot: Snapshot) -> bool:
+    """Whether every call that the guards admit has this value, or one that does the same."""
+    kind = type(value)
+    if isinstance(value, Tensor):
+        return False
+    if exact(value) or issubclass(kind, (type, ModuleType)):
+        return True
+    if id(value) in snapshot.objects:
+        return id(value) not in snapshot.passed
+    if kind is MethodType or kind is BuiltinFunctionType:
+        return _is_lasting(value.__self__, snapshot)
+    if kind is FunctionType:
+        held = [cell.cell_contents for cell in value.__closure__ or ()]
+        held += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        return all(each is value or _is_lasting(each, snapshot) for each in held)
+    return False
+
+
+def edge_at(tensor: Tensor) -> Edge:
+    """A leaf that has been frozen since is still where its edges lead."""
+    return edge_of(tensor) or (tensor, 0)
+
+
+class Revival(NamedTuple):
+    """The step that puts a node on the tape again as it is, so that the user's Python in it runs for real."""
+
+    template: Template
+    boundary: list[int]
+    results: list[tuple[int, int]]  # a register and the node's output
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        node = self.template.filled([edge_at(made[register]) for register in self.boundary], made)
+        for register, output in self.results:
+            attach(made[register], node, output)

@@ -1,0 +1,95 @@
+"""Tensors that list positions, pairings and combinations."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.call_hook import overridable
+from rushlight._core.declare import composite, factory
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import ArgumentError, DomainError, ShapeError, ValueRangeError
+from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import Literal, constant, full, iota
+from rushlight._ops.index.gather import _gather, _scatter
+from rushlight._ops.shape.joining import Tensors, stack
+from rushlight._ops.shape.shapes import meshgrid
+
+
+def _triangle(listed: tuple[Array, Array], rows: int, columns: int, dtype: DType | None) -> Tensor:
+    if min(rows, columns) < 0:
+        raise ShapeError(f"sizes must not be negative, got {rows} and {columns}")
+    return constant(Literal(np.stack(listed))).to(dtype or dtypes.int64)
+
+
+@factory("tril_indices(int row, int col, int offset=0) -> Tensor")
+def tril_indices(rows: int, columns: int, offset: int, dtype: DType | None) -> Tensor:
+    """The rows and the columns of the places on and below a diagonal of a matrix."""
+    return _triangle(np.tril_indices(rows, offset, columns), rows, columns, dtype)
+
+
+@factory("triu_indices(int row, int col, int offset=0) -> Tensor")
+def triu_indices(rows: int, columns: int, offset: int, dtype: DType | None) -> Tensor:
+    """The rows and the columns of the places on and above a diagonal of a matrix."""
+    return _triangle(np.triu_indices(rows, offset, columns), rows, columns, dtype)
+
+
+@composite("unravel_index(Tensor indices, int[1] shape) -> Tensor[]")
+def unravel_index(indices: Tensor, shape: Shape) -> Tensors:
+    """For indices into a flattened tensor of this shape, the index along each dimension."""
+    if indices.dtype._kind is not Kind.INTEGER:
+        raise ArgumentError(f"indices must be integers, got {indices.dtype}")
+    if min(shape, default=0) < 0:
+        raise ValueRangeError(f"sizes must not be negative, got {shape}")
+    return tuple(indices.long() // stride % size for size, stride in zip(shape, dense_strides(shape), strict=True))
+
+
+@composite("nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor")
+def nonzero_static(x: Tensor, size: int, fill_value: int) -> Tensor:
+    """`nonzero`, cut or padded to `size` rows, so that its shape does not depend on values."""
+    if size < 0:
+        raise ShapeError(f"size must not be negative, got {size}")
+    if not x.ndim or not x.numel():
+        return full((size, x.ndim), fill_value, dtypes.int64)
+    found = x.flatten().bool()
+    # What is zero or surplus goes to a spare row.
+    rows = (found.cumsum(0) - 1).where(found, size).clamp_max(size)
+    places = _scatter(full((size + 1,), -1, dtypes.int64), (rows,), iota(len(found)), False)[:size]
+    return stack(unravel_index(places, x.shape), 1).masked_fill(places.unsqueeze(1) < 0, fill_value)
+
+
+@composite("combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor")
+def combinations(x: Tensor, length: int, with_replacement: bool) -> Tensor:
+    """A row for each choice of `r` of a vector's elements, in the order of `itertools.combinations`."""
+    if x.ndim != 1:
+        raise ShapeError(f"expected a vector, got shape {x._layout.shape}")
+    if length < 0:
+        raise DomainError(f"r must not be negative, got {length}")
+    if not length:
+        return x.new_empty(0)
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    choices = np.fromiter(itertools.chain.from_iterable(choose(range(len(x)), length)), np.int64)
+    return _gather(x, (constant(Literal(choices.reshape(-1, length))),))
+
+
+@composite("_cartesian_prod(Tensor[] tensors) -> Tensor")
+def _cartesian_prod(tensors: Tensors) -> Tensor:
+    if not tensors or any(each.ndim != 1 for each in tensors):
+        raise ShapeError(f"expected vectors, got shapes {[each._layout.shape for each in tensors]}")
+    if len(tensors) == 1:
+        return tensors[0]
+    return stack([each.reshape(math.prod(each.shape)) for each in meshgrid(tensors)], 1)
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to take one element from each vector, in the order of `itertools.product`."""
+    return _cartesian_prod(tensors)
+
+
+FUNCTIONS[None]["cartesian_prod"] = overridable(cartesian_prod)

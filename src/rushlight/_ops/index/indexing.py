@@ -1,0 +1,305 @@
+"""Square brackets on tensors.
+
+A key has a basic part (integers, slices, None and Ellipsis), which is one view, and may have tensors, which gather from
+that view or scatter into it. Unlike in NumPy, integers never count as advanced indices.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes, postponing
+from rushlight._core.binding import to_number
+from rushlight._core.call_hook import call_overrides, hook_users, is_hooked, is_overridden, operands
+from rushlight._core.declare import view
+from rushlight._core.errors import (
+    ArgumentError,
+    BoundsError,
+    CaptureError,
+    DTypeError,
+    RushlightError,
+    ShapeError,
+    ValueRangeError,
+)
+from rushlight._core.interpreters import thread
+from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides, layout, shared_order
+from rushlight._core.methods import method, unhooked_method
+from rushlight._core.mutation import copy_into
+from rushlight._core.op import Window, tracer_for
+from rushlight._core.tensor import Tensor
+from rushlight._ops.index.gather import Indices, _gather, positions, scatter_in_place
+from rushlight._ops.shape.copies import with_strides
+from rushlight._ops.shape.joining import stack
+from rushlight._ops.shape.slices import position, spread, spread_array
+from rushlight._ops.shape.views import expanded, inverse, permuted, row_major, with_shape
+
+BasicKey = tuple[Any, ...]
+"""Integers, None, Ellipsis, and (start, stop, step) for slices, which cannot be hashed before Python 3.12."""
+
+WHOLE = (None, None, None)
+_MASKS = (dtypes.bool, dtypes.uint8)
+_PLAIN_BOUNDS = frozenset({int, type(None)})
+
+
+def _dims_skipped(ndim: int, indexed: int) -> int:
+    if indexed > ndim:
+        raise BoundsError(f"too many indices: {indexed} for a tensor with {ndim} dimensions")
+    return ndim - indexed
+
+
+@view("_slice(Tensor(a) self, Any key) -> Tensor(a)")
+def sliced(x: Layout, key: BasicKey) -> Window:
+    """The view that a basic key selects."""
+    skipped = _dims_skipped(x.ndim, len(key) - key.count(None) - key.count(...))
+    shape: list[int] = []
+    strides: list[int] = []
+    dim = offset = 0
+    for item in key:
+        if item is None:
+            shape.append(1)
+            strides.append(x.shape[dim] * x.strides[dim] if dim < x.ndim else 1)
+        elif item is ...:
+            shape += x.shape[dim : dim + skipped]
+            strides += x.strides[dim : dim + skipped]
+            dim, skipped = dim + skipped, 0
+        elif type(item) is int:
+            offset += position(item, dim, x.shape[dim]) * x.strides[dim]
+            dim += 1
+        else:
+            if item[2] is not None and item[2] < 1:
+                raise ValueRangeError(f"the step of a slice must be positive, got {item[2]}; use flip() to reverse")
+            taken = range(x.shape[dim])[slice(*item)]
+            shape.append(len(taken))
+            strides.append(taken.step * x.strides[dim])
+            offset += taken.start * x.strides[dim]
+            dim += 1
+    return (*shape, *x.shape[dim:]), (*strides, *x.strides[dim:]), offset
+
+
+sliced.vjp("self")(lambda grad, self_layout, key: spread(grad, self_layout, sliced, key))
+sliced.vjp_kernel("self")(lambda grad, self_layout, key: spread_array(grad, self_layout, sliced, key))
+
+
+def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
+    """The items of a key, with tensors for all the advanced ones, and whether there are any of those."""
+    if type(key) is int:
+        return (key,), False
+    if not isinstance(key, tuple):
+        key = key if _stands_for_tuple(key) else (key,)
+    items, advanced = [], False
+    for item in key:
+        if type(item) is slice:
+            item = start, stop, step = item.start, item.stop, item.step
+            if not {type(start), type(stop), type(step)} <= _PLAIN_BOUNDS:
+                item = tuple(None if bound is None else operator.index(bound) for bound in item)
+        elif type(item) is not int and item is not None and item is not ...:
+            item = _converted(x, item)
+            advanced = advanced or type(item) is not int
+        items.append(item)
+    return tuple(items), advanced
+
+
+def _stands_for_tuple(key: Any) -> bool:
+    """PyTorch reads a short list of anything but numbers as one index for each dimension."""
+    nested = (list, tuple, slice, Tensor, np.ndarray, type(None), type(...))
+    return type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key)
+
+
+def _is_one_position(index: Tensor) -> bool:
+    return not index._layout.ndim and index.dtype not in _MASKS and not index.dtype._is_inexact
+
+
+def _converted(x: Tensor, item: Any) -> Tensor | int:
+    if isinstance(item, (bool, np.bool_)):
+        return x.new_full((), bool(item), dtype=dtypes.bool)
+    if isinstance(item, np.ndarray) and not item.ndim:
+        return _converted(x, item.item())
+    if isinstance(item, (list, tuple, range, np.ndarray)):
+        return _index_tensor(x, item)
+    if isinstance(item, Tensor):
+        is_known = _is_one_position(item) and not thread.transforms and tracer_for((x, item)) is None
+        return item.item() if is_known else item
+    try:
+        return operator.index(item)
+    except TypeError:
+        raise BoundsError(
+            f"an index must be an integer, a slice, None, an Ellipsis, a list or a tensor, got {type(item).__name__}"
+        ) from None
+
+
+def _index_tensor(x: Tensor, data: Any) -> Tensor:
+    if isinstance(data, (list, tuple)) and any(isinstance(each, Tensor) for each in data):
+        return stack([each if isinstance(each, Tensor) else _index_tensor(x, each) for each in data])
+    array = np.asarray(data)
+    if array.dtype.kind not in "biuf":
+        raise BoundsError(f"a sequence that is used as an index must hold integers or bools, got {array.dtype}")
+    return x.new_tensor(array, dtype=dtypes.from_numpy(array.dtype) if array.size or array is data else dtypes.int64)
+
+
+def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that the basic items select, and each tensor of the key under the first dimension that it indexes."""
+    widths = [
+        (item.ndim if item.dtype in _MASKS else 1) if isinstance(item, Tensor) else item is not None and item is not ...
+        for item in items
+    ]
+    skipped = _dims_skipped(x.ndim, sum(widths))
+    basic: list[Any] = []
+    tensors, dim = {}, 0
+    for item, width in zip(items, widths, strict=True):
+        if isinstance(item, Tensor):
+            if item.dtype._is_inexact:
+                raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
+            tensors[dim] = item if width else item.unsqueeze(0)  # a lone bool is a mask on a new dimension
+            added: list[Any] = [WHOLE] * width or [None]
+        elif item is ...:
+            added, skipped = [WHOLE] * skipped, 0
+        else:
+            added = [item]
+        basic += added
+        dim += 0 if type(item) is int else len(added)
+    target = x if basic.count(WHOLE) == len(basic) else sliced.apply((x, tuple(basic)))
+    for dim, mask in tensors.items():
+        if mask.dtype in _MASKS and mask.shape != target.shape[dim : dim + mask.ndim]:
+            raise BoundsError(
+                f"a mask of shape {mask._layout.shape} does not match shape {target._layout.shape} at dimension {dim}"
+            )
+    return target, tensors
+
+
+class Selection:
+    """The elements that tensors pick from `target`, arranged for `_gather` and `_scatter`."""
+
+    def __init__(self, target: Tensor, tensors: dict[int, Tensor]) -> None:
+        sizes = target._layout.shape
+        by_dim: dict[int, Tensor] = {}
+        for dim, index in tensors.items():
+            if index.dtype in _MASKS:
+                by_dim.update(enumerate(index.nonzero().unbind(1), start=dim))
+            else:
+                by_dim[dim] = index
+        try:
+            picked = broadcast_shape(*[index._layout.shape for index in by_dim.values()])
+        except ShapeError:
+            shapes = " and ".join(str(index._layout.shape) for index in by_dim.values())
+            raise BoundsError(f"indices of shapes {shapes} cannot be broadcast together") from None
+        for dim, index in tensors.items():
+            if index.dtype not in _MASKS:
+                by_dim[dim] = positions(index if all(picked) else expanded(index, picked), dim, sizes[dim], wraps=True)
+        self.indices: Indices = tuple([expanded(index, picked) for index in by_dim.values()])
+
+        # The order of the target's dimensions that puts the indexed ones first.
+        rest = [dim for dim in range(len(sizes)) if dim not in by_dim]
+        self.order: Shape = (*by_dim, *rest)
+        # The indices' dimensions replace those that they index if these are adjacent, and otherwise come first.
+        spanned = [dim for dim, index in by_dim.items() if dim not in tensors or tensors[dim].ndim]
+        places = {sum(other < dim for other in rest) for dim in spanned}
+        before, count = places.pop() if len(places) == 1 else 0, len(picked)
+        gathered = (*picked, *[sizes[dim] for dim in rest])
+        self._placing = (*range(count, count + before), *range(count), *range(count + before, len(gathered)))
+        self._shape = tuple([gathered[dim] for dim in self._placing])
+
+    def read(self, target: Tensor) -> Tensor:
+        picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
+        source = target._layout
+        if not source.channels_last:
+            return row_major(picked)
+        # The dimensions that are not indexed keep their order in memory.
+        kept = [source.strides[dim] for dim in self.order[len(self.indices) :]]
+        strides = [0] * (picked.ndim - len(kept)) + kept
+        seen = layout(self._shape, source.dtype, tuple([strides[dim] for dim in self._placing]))
+        return with_strides(picked, dense_strides(self._shape, shared_order(self._shape, [seen])))
+
+    def write(self, target: Tensor, values: Tensor) -> None:
+        scatter_in_place.apply((permuted(target, self.order), self.indices, self.updates(values), False))
+
+    def updates(self, values: Tensor) -> Tensor:
+        """Values that broadcast to what `read` gives, as `_scatter` takes them."""
+        return permuted(expanded(_trimmed(values, len(self._shape)), self._shape), inverse(self._placing))
+
+
+def _trimmed(values: Tensor, ndim: int) -> Tensor:
+    """Without the leading dimensions of size 1 that it has too many."""
+    shape = values._layout.shape
+    extra = len(shape) - ndim
+    return with_shape(values, shape[extra:]) if extra > 0 and shape[:extra] == (1,) * extra else values
+
+
+def _overridden_item(x: Tensor, key: Any) -> Any:
+    return call_overrides(__getitem__, operands((x, key), {}), (x, key), {})
+
+
+@unhooked_method  # it asks the hook itself, since a wrapper would add a tenth to its cost
+def __getitem__(self: Tensor, key: Any) -> Tensor:
+    if hook_users and is_hooked((self, key), {}) and is_overridden((self, key), {}):
+        return _overridden_item(self, key)
+    picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
+    if picks_rows and self._layout.ndim and not self._layout.channels_last:
+        return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
+    try:
+        items, advanced = _parsed(self, key)
+        if not advanced:
+            return sliced.apply((self, items))
+        target, tensors = split_key(self, items)
+        selection = Selection(target, tensors)
+    except RushlightError as error:
+        if is_overridden((self, key), {}):  # by a key that is no tensor
+            return _overridden_item(self, key)
+        if (result := postponing.rescue(error, __getitem__, (self, key), {})) is NotImplemented:
+            raise
+        return result
+    result = selection.read(target)
+    if all(map(_is_one_position, tensors.values())):
+        result._view, result._write_back = None, _writing_back(selection, target)
+        if thread.observer is not None and not thread.transforms:
+            thread.observer.selected(result, target, selection)
+    return result
+
+
+def _writing_back(selection: Selection, target: Tensor) -> Callable[[Tensor], None]:
+    """An index with no dimensions gives a view. While its value is unknown a copy stands in, and passes writes on."""
+    version = target._version
+
+    def write_back(copy: Tensor) -> None:
+        nonlocal version
+        if target._version != version:
+            raise CaptureError("x[i], for a tensor i, is being written to after x was; index x again")
+        selection.write(target, copy)
+        version = target._version
+
+    return write_back
+
+
+@method
+def __setitem__(self: Tensor, key: Any, value: Any) -> None:
+    items, advanced = _parsed(self, key)
+    if not isinstance(value, Tensor):
+        value = _value_tensor(self, value)
+    if not advanced:
+        target = sliced.apply((self, items))
+        copy_into.apply((target, _trimmed(value, target._layout.ndim)))
+        return
+    target, tensors = split_key(self, items)
+    if value.dtype is not self.dtype:
+        if value.numel() != 1 and any(index.ndim for index in tensors.values()):
+            raise DTypeError(f"values that are put at indices must be {self.dtype} as the tensor is, got {value.dtype}")
+        value = value.to(self.dtype)
+    (dim, mask), *others = tensors.items()
+    if not others and mask.dtype in _MASKS and value.numel() == 1:  # how many are picked need not be known
+        mask = with_shape(mask.to(dtypes.bool), mask._layout.shape + (1,) * (target.ndim - dim - mask.ndim))
+        copy_into.apply((target, with_shape(value, ()).where(mask, target)))
+        return
+    Selection(target, tensors).write(target, value)
+
+
+def _value_tensor(x: Tensor, value: Any) -> Tensor:
+    try:
+        number = to_number(value)
+    except TypeError:
+        raise ArgumentError(
+            f"only a tensor or a number can be assigned to a tensor, got {type(value).__name__}"
+        ) from None
+    return x.new_full((), number)

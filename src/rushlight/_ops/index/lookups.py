@@ -1,0 +1,156 @@
+"""Reading elements at indices, and finding indices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.layout import broadcast_shape, wrap_dim
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.index.gather import Indices, _gather, checked_index, positions
+from rushlight._ops.reduce.extrema import coordinate
+from rushlight._ops.shape.views import (
+    broadcast_tensors,
+    expanded,
+    inverse,
+    permuted,
+    replaced,
+    row_major,
+    shaped,
+    with_shape,
+)
+
+
+def check_index_dtype(index: Tensor) -> None:
+    if index._layout.dtype not in (dtypes.int64, dtypes.int32) and index._layout.numel:
+        raise DTypeError(f"indices must be int64 or int32, got {index.dtype}")
+
+
+def at_least_vector(x: Tensor) -> Tensor:
+    return x if x._layout.ndim else with_shape(x, (1,))
+
+
+def index_vector(index: Tensor) -> Tensor:
+    check_index_dtype(index)
+    if index.ndim > 1:
+        raise BoundsError(f"the index must be a vector, got shape {index._layout.shape}")
+    return at_least_vector(index)
+
+
+def first(dim: int, ndim: int) -> tuple[int, ...]:
+    """The order of dimensions that brings one to the front."""
+    return (dim, *range(dim), *range(dim + 1, ndim))
+
+
+def coordinates(index: Tensor, dim: int) -> Indices:
+    """The full position that each element of `index` stands for: its own, but for one dimension."""
+    shape = index._layout.shape
+    return tuple([index if axis == dim else expanded(coordinate(shape, axis), shape) for axis in range(len(shape))])
+
+
+def taken_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`gather`, for indices that are known to be in range."""
+    return _gather.apply((x, coordinates(index, dim)))
+
+
+def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The checked index of `gather` or `scatter`, for a tensor with at least one dimension."""
+    check_index_dtype(index)
+    if not index.numel():
+        return index.new_zeros((0,) * x.ndim, dtype=dtypes.int64)
+    index = at_least_vector(index)
+    shape, wanted = x._layout.shape, index._layout.shape
+    if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
+        raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
+    return positions(index, dim, shape[dim], bounds=False)
+
+
+@composite("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
+def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
+    """For dim=0, out[i, j] = self[index[i, j], j], and likewise along other dimensions."""
+    if sparse_grad:
+        raise UnsupportedError("sparse_grad=True needs sparse tensors")
+    x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    return shaped(taken_along(x, dim, positions_along(x, dim, index)), index._layout.shape)
+
+
+@composite("index_select(Tensor self, int dim, Tensor index) -> Tensor")
+def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices of a dimension at a vector of indices."""
+    dim, index = wrap_dim(dim, x.ndim), index_vector(index)
+    if not x.ndim:
+        return shaped(index_select.function(at_least_vector(x), 0, index), ())
+    order, places = first(dim, x.ndim), positions(index, dim, x._layout.shape[dim], bounds=dim == 0)
+    return row_major(permuted(_gather.apply((permuted(x, order), (places,))), inverse(order)))
+
+
+@composite("take(Tensor self, Tensor index) -> Tensor")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    """The elements at indices into the flattened tensor."""
+    check_index_dtype(index)
+    return _gather.apply((x.flatten(), (positions(index, 0, x.numel(), wraps=True),)))
+
+
+@composite("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor")
+def take_along_dim(x: Tensor, index: Tensor, dim: int | None) -> Tensor:
+    """`gather` with broadcasting, as suits the result of `argsort`. With no dimension, both are flattened."""
+    if dim is None:
+        return gather.function(x.flatten(), 0, index.flatten(), False)
+    if x.ndim != index.ndim:
+        raise ShapeError(f"expected equally many dimensions, got shapes {x._layout.shape} and {index._layout.shape}")
+    check_index_dtype(index)
+    size, dim = x.size(dim), wrap_dim(dim, x.ndim)
+    shape = broadcast_shape(replaced(x._layout.shape, dim, 1), index._layout.shape)
+    places = expanded(positions(index, dim, size, wraps=True, bounds=False), shape)
+    return taken_along(expanded(x, replaced(shape, dim, size)), dim, places)
+
+
+@primitive("_nonzero(Tensor self) -> Tensor", infer=None)
+def _nonzero(x: Array) -> Array:
+    return np.argwhere(x)
+
+
+@composite("nonzero(Tensor self, *, bool as_tuple=False) -> Tensor")
+def nonzero(x: Tensor, as_tuple: bool) -> Any:
+    """A row of indices for each element that is not zero, or with `as_tuple` a vector for each dimension."""
+    return _nonzero(at_least_vector(x)).unbind(1) if as_tuple else _nonzero(x)
+
+
+@composite("argwhere(Tensor self) -> Tensor")
+def argwhere(x: Tensor) -> Tensor:
+    """A row of indices for each element that is not zero."""
+    return _nonzero(x)
+
+
+@composite("where.condition(Tensor condition) -> Tensor[]")
+def where_true(condition: Tensor) -> Indices:
+    """The same as `nonzero(condition, as_tuple=True)`."""
+    return nonzero.function(condition, True)
+
+
+@composite("masked_select(Tensor self, Tensor mask) -> Tensor")
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where the mask is true. The two are broadcast together."""
+    if mask.dtype is not dtypes.bool:
+        raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
+    x, mask = broadcast_tensors(at_least_vector(x), mask)
+    return _gather.apply((x, where_true.function(mask)))
+
+
+@composite("one_hot(Tensor self, int num_classes=-1) -> Tensor", module="nn")
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """A new last dimension that is 1 at each label and 0 elsewhere. By default the largest label sets its size."""
+    if labels.dtype is not dtypes.int64:
+        raise DTypeError(f"labels must be int64, got {labels.dtype}")
+    if classes == -1 and labels.numel():
+        classes = max(labels.max().item(), 0) + 1
+    if classes < 1:
+        raise ShapeError(f"num_classes must be positive, or -1 if there are labels to tell it from, got {classes}")
+    labels = checked_index(labels, classes, False, f"labels must be in [0, {classes - 1}], got {{}}", False)
+    return (labels.unsqueeze(-1) == iota(classes)).to(dtypes.int64)

@@ -1,0 +1,250 @@
+"""Writing elements at indices. Where several go to one place without being added, the last one stays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite
+from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeError
+from rushlight._core.layout import Shape, wrap_dim
+from rushlight._core.limits import iinfo
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.index.combining import scatter_combined
+from rushlight._ops.index.gather import Indices, _gather, _scatter, check, positions, scatter_in_place
+from rushlight._ops.index.indexing import WHOLE, Selection, split_key
+from rushlight._ops.index.lookups import (
+    at_least_vector,
+    check_index_dtype,
+    coordinates,
+    first,
+    index_vector,
+    positions_along,
+)
+from rushlight._ops.shape.copies import in_order_of
+from rushlight._ops.shape.views import (
+    broadcast_tensors,
+    expanded,
+    inverse,
+    permuted,
+    replaced,
+    row_major,
+    shaped,
+    with_shape,
+)
+
+
+class Placement(NamedTuple):
+    """A call of `_scatter` on a tensor with at least one dimension, once its dimensions are in `order`."""
+
+    order: Shape
+    indices: Indices
+    updates: Tensor
+    accumulate: bool
+
+
+Placer = Callable[..., Placement]
+
+
+def scattering(name: str, arguments: str, *, keeps_order: bool = False) -> Callable[[Placer], Placer]:
+    """Declare an op and its in-place form, which touches only the elements that are written.
+
+    The op's result is row-major, unless it `keeps_order` of its operand's axes in memory.
+    """
+
+    def declare(place: Placer) -> Placer:
+        def functional(x: Tensor, *args: Any) -> Tensor:
+            order, *placed = place(x, *args)
+            result = _scatter.apply((permuted(at_least_vector(x), order), *placed))
+            result = shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+            return in_order_of(result, x) if keeps_order else result
+
+        def in_place(x: Tensor, *args: Any) -> Tensor:
+            order, *placed = place(x, *args)
+            scatter_in_place.apply((permuted(at_least_vector(x), order), *placed))
+            return x
+
+        base, dot, overload = name.partition(".")
+        functional.__doc__, in_place.__doc__ = place.__doc__, f"In-place form of `{base}`."
+        composite(f"{name}(Tensor self, {arguments}) -> Tensor")(functional)
+        composite(f"{base}_{dot}{overload}(Tensor(a!) self, {arguments}) -> Tensor(a!)", variants="method")(in_place)
+        return place
+
+    return declare
+
+
+def _check_dtypes(x: Tensor, source: Tensor) -> None:
+    if source.dtype is not x.dtype:
+        raise DTypeError(f"the values must be {x.dtype} as the tensor is, got {source.dtype}")
+
+
+def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str | None) -> Placement:
+    if reduce not in (None, "add", "multiply"):
+        raise DomainError(f'reduce must be None, "add" or "multiply", got {reduce!r}')
+    x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    index = positions_along(x, dim, index)
+    shape = index._layout.shape
+    if not isinstance(source, Tensor):
+        source = x.new_full(shape, source)
+    _check_dtypes(x, source)
+    source = at_least_vector(source) if index.numel() else source.flatten()[:0].view(shape)
+    if source.shape != shape:
+        if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
+            raise ShapeError(f"an index of shape {shape} must fit in the values' shape {source._layout.shape}")
+        source = source[tuple(map(slice, shape))]
+    places = coordinates(index, dim)
+    if reduce == "multiply":
+        source = _gather(scatter_combined(x, places, source, "mul", x.detach()), places)
+    return Placement(tuple(range(x.ndim)), places, source, reduce == "add")
+
+
+@scattering("scatter.src", "int dim, Tensor index, Tensor src, *, str? reduce=None")
+def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str | None) -> Placement:
+    """For dim=0, a copy with out[index[i, j], j] = src[i, j], and likewise along other dimensions."""
+    return _elements(x, dim, index, source, reduce)
+
+
+@scattering("scatter.value", "int dim, Tensor index, Scalar value, *, str? reduce=None")
+def scatter_value(x: Tensor, dim: int, index: Tensor, value: float, reduce: str | None) -> Placement:
+    """The same with one value for all."""
+    return _elements(x, dim, index, value, reduce)
+
+
+@scattering("scatter_add", "int dim, Tensor index, Tensor src")
+def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement:
+    """For dim=0, a copy with out[index[i, j], j] += src[i, j], and likewise along other dimensions."""
+    return _elements(x, dim, index, source, "add")
+
+
+def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, **checking: bool) -> Placement:
+    x, dim, source = at_least_vector(x), wrap_dim(dim, x.ndim), at_least_vector(source)
+    _check_dtypes(x, source)
+    shape, order = x._layout.shape, first(dim, x.ndim)
+    if source.shape != (wanted := replaced(shape, dim, len(index))):
+        raise ShapeError(f"expected values of shape {wanted} for {len(index)} indices, got {source._layout.shape}")
+    return Placement(order, (positions(index, dim, shape[dim], **checking),), permuted(source, order), accumulate)
+
+
+@scattering("index_add", "int dim, Tensor index, Tensor source, *, Scalar alpha=1")
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Placement:
+    """A copy with alpha times each slice of `source` along a dimension added to the slice that `index` names."""
+    if alpha != 1:
+        source = source * source.new_full((), alpha)
+    return _slices(x, dim, index_vector(index), source, True, bounds=x.ndim <= 1)
+
+
+@scattering("index_copy", "int dim, Tensor index, Tensor source")
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement:
+    """A copy with each slice of `source` along a dimension in place of the slice that `index` names."""
+    return _slices(x, dim, index_vector(index), source, False)
+
+
+@scattering("index_fill.int_Tensor", "int dim, Tensor index, Tensor value", keeps_order=True)
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
+    """A copy with a value throughout the slices of a dimension that `index` names."""
+    if value.ndim:
+        raise ShapeError(f"the value must have no dimensions, got shape {value._layout.shape}")
+    index = index_vector(index)
+    shape = replaced(at_least_vector(x)._layout.shape, wrap_dim(dim, x.ndim), len(index))
+    placement = _slices(x, dim, index, expanded(value.to(x.dtype), shape), False, wraps=True)
+    if not value.requires_grad:
+        return placement
+    # A slice that is named twice is filled once, so only one of its updates may carry a gradient.
+    (places,), turns = placement.indices, iota(len(index))
+    last_turns = _scatter(turns.new_zeros(at_least_vector(x).size(dim)), (places,), turns, False)
+    counts = with_shape(_gather(last_turns, (places,)) == turns, (len(index), *(1,) * (len(shape) - 1)))
+    return placement._replace(updates=placement.updates.where(counts, placement.updates.detach()))
+
+
+@scattering("index_fill.int_Scalar", "int dim, Tensor index, Scalar value", keeps_order=True)
+def index_fill_number(x: Tensor, dim: int, index: Tensor, value: float) -> Placement:
+    """The same with a number."""
+    return index_fill(x, dim, index, x.new_full((), value))
+
+
+@scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False", keeps_order=True)
+def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, accumulate: bool) -> Placement:
+    """A copy with `out[indices] = values`, or with the values added there. An index of None is a whole dimension."""
+    _check_dtypes(x, values)
+    target, tensors = split_key(x, tuple(WHOLE if index is None else index for index in indices))
+    if not tensors or target.ndim != at_least_vector(x).ndim:
+        raise BoundsError("expected at least one index, and that masks have dimensions")
+    selection = Selection(target, tensors)
+    return Placement(selection.order, selection.indices, selection.updates(values), accumulate)
+
+
+@composite("put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor", inplace=True)
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    """A copy with the elements of `source` put or added at indices into the flattened tensor."""
+    check_index_dtype(index)
+    _check_dtypes(x, source)
+    if index.numel() != source.numel():
+        raise BoundsError(f"expected as many values as indices, got {source.numel()} and {index.numel()}")
+    places = positions(index.flatten(), 0, x.numel(), wraps=True)
+    return in_order_of(shaped(_scatter(x.flatten(), (places,), source.flatten(), accumulate), x._layout.shape), x)
+
+
+@composite("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", inplace=True)
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """A copy with the elements of `source`, one after another, wherever the mask is true."""
+    _check_dtypes(x, source)
+    if mask.dtype is not dtypes.bool:
+        raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
+    x, mask = broadcast_tensors(x, mask)
+    wanted = mask.sum()
+    check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {source.numel()}", False)
+    if not source.numel():
+        return x + source.sum(dtype=x.dtype)
+    turns = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
+    return _gather(source.flatten(), (turns.view(mask.shape),)).where(mask, x)
+
+
+_COMBINATIONS = {"prod": "mul", "amax": "maximum", "amin": "minimum"}
+
+
+def _neutral(reduce: str, dtype: dtypes.DType) -> float:
+    if reduce not in ("amax", "amin"):
+        return int(reduce == "prod")
+    if dtype is dtypes.bool:
+        return reduce == "amin"
+    lowest, highest = (-math.inf, math.inf) if dtype.is_floating_point else (iinfo(dtype).min, iinfo(dtype).max)
+    return lowest if reduce == "amax" else highest
+
+
+def _reduced_into(x: Tensor, placement: Placement, reduce: str, include_self: bool) -> Tensor:
+    order, places, updates, _ = placement
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    if reduce not in ("sum", "mean", *_COMBINATIONS):
+        raise DomainError(f"reduce must be one of sum, mean, {', '.join(_COMBINATIONS)}, got {reduce!r}")
+    start = original = permuted(at_least_vector(x), order)
+    if not include_self:
+        start = _scatter(start, places, x.new_full((), _neutral(reduce, x.dtype)).expand(updates.shape), False)
+    if reduce in _COMBINATIONS:
+        result = scatter_combined(start, places, updates, _COMBINATIONS[reduce], original.detach())
+    else:
+        result = _scatter(start, places, updates, True)
+    if reduce == "mean":
+        own = places[0].new_full(start.shape[: len(places)], int(include_self))
+        counts = _scatter(own, places, own.new_ones(places[0].shape), True).clamp_min(1)
+        counts = counts.view(counts.shape + (1,) * (start.ndim - counts.ndim))
+        result = result / counts if x.dtype.is_floating_point else (result // counts).to(x.dtype)
+    return shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+
+
+_REDUCING = "str reduce, *, bool include_self=True) -> Tensor"
+
+
+@composite(f"scatter_reduce(Tensor self, int dim, Tensor index, Tensor src, {_REDUCING}", inplace=True)
+def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
+    """`scatter`, where all that goes to one place is reduced by "sum", "prod", "mean", "amax" or "amin"."""
+    return _reduced_into(x, _elements(x, dim, index, source, None), reduce, include_self)
+
+
+@composite(f"index_reduce(Tensor self, int dim, Tensor index, Tensor source, {_REDUCING}", inplace=True)
+def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
+    """`index_add`, where all that goes to one slice is reduced by "prod", "mean", "amax" or "amin"."""
+    placement = _slices(x, dim, index_vector(index), source, False, bounds=x.ndim <= 1)
+    return _reduced_into(x, placement, reduce, include_self)

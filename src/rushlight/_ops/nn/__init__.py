@@ -1,0 +1,1 @@
+"""The ops of `nn.functional`: activations, layers, attention and losses."""

@@ -1,0 +1,221 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rushlight._core.declare import composite, pointwise
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
+from rushlight._core.errors import DomainError, ValueRangeError
+from rushlight._core.op import Function
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise import erf_kernel
+from rushlight._ops.pointwise.operands import check_fits, in_dtype
+from rushlight._ops.pointwise.selection import keep, select
+from rushlight._ops.reduce.reductions import widened
+
+_SQRT_HALF = math.sqrt(0.5)
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+# The tanh form of GELU takes the normal distribution function to be (1 + tanh(u)) / 2, with u = x (linear + cubic x²).
+_LINEAR = math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+
+
+def _activate(function: Function, x: Tensor, inplace: bool, *settings: Any) -> Tensor:
+    if not inplace:
+        return function(x, *settings)
+    return x.copy_(function(x.clone() if x.requires_grad else x, *settings))  # the derivative needs the old values
+
+
+@composite("relu.nn(Tensor input, bool inplace=False) -> Tensor", module="nn")
+def relu(x: Tensor, inplace: bool) -> Tensor:
+    """max(x, 0)."""
+    return x.relu_() if inplace else x.relu()
+
+
+@composite("tanh.nn(Tensor input) -> Tensor", module="nn")
+def tanh(x: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return x.tanh()
+
+
+@composite("sigmoid.nn(Tensor input) -> Tensor", module="nn")
+def sigmoid(x: Tensor) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return x.sigmoid()
+
+
+@pointwise(
+    "_hardtanh(Tensor self, Scalar low, Scalar high) -> Tensor",
+    promote=NUMERIC,
+    vjp=lambda grad, self, low, high: keep(~((self <= low) | (self >= high)), grad),
+    decomposition=lambda x, low, high: x.maximum(low).minimum(high),
+)
+def _hardtanh(x: Array, low: Array, high: Array) -> Array:
+    """Unlike `clamp`, it passes no gradient at the bounds."""
+    return np.minimum(np.maximum(x, low), high)
+
+
+@composite("hardtanh(Tensor input, Scalar min_val=-1.0, Scalar max_val=1.0, bool inplace=False) -> Tensor", module="nn")
+def hardtanh(x: Tensor, low: float, high: float, inplace: bool) -> Tensor:
+    """x clamped between `min_val` and `max_val`."""
+    if low > high:
+        raise ValueRangeError(f"min_val must not be above max_val, got {low} and {high}")
+    if low < 0 and not x.dtype.is_signed:
+        raise DomainError(f"{x.dtype} cannot hold the negative limit {low}")
+    check_fits(low, x.dtype)
+    check_fits(high, x.dtype)
+    return _activate(_hardtanh, x, inplace, low, high)
+
+
+@composite("relu6(Tensor input, bool inplace=False) -> Tensor", module="nn")
+def relu6(x: Tensor, inplace: bool) -> Tensor:
+    """x clamped between 0 and 6."""
+    return _activate(_hardtanh, x, inplace, 0, 6)
+
+
+@pointwise(
+    "_leaky_relu(Tensor self, Scalar slope) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp=lambda grad, self, slope: select(self > 0, grad, grad * slope),
+    decomposition=lambda x, slope: select(x > 0, x, x * slope),
+)
+def _leaky_relu(x: Array, slope: Array) -> Array:
+    return select.kernel(x > 0, x, x * slope)
+
+
+@composite("leaky_relu(Tensor input, Scalar negative_slope=0.01, bool inplace=False) -> Tensor", module="nn")
+def leaky_relu(x: Tensor, slope: float, inplace: bool) -> Tensor:
+    """x where it is positive, and negative_slope * x elsewhere."""
+    return _activate(_leaky_relu, x, inplace, slope)
+
+
+@pointwise(
+    "_elu(Tensor self, Scalar alpha) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp=lambda grad, self, alpha: grad * select(self > 0, 1, self.clamp(max=0).exp() * alpha),
+    decomposition=lambda x, alpha: select(x > 0, x, x.expm1() * alpha),
+)
+def _elu(x: Array, alpha: Array) -> Array:
+    return select.kernel(x > 0, x, np.expm1(np.minimum(x, 0)) * alpha)
+
+
+@composite("elu(Tensor input, Scalar alpha=1.0, bool inplace=False) -> Tensor", module="nn")
+def elu(x: Tensor, alpha: float, inplace: bool) -> Tensor:
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
+    return _activate(_elu, x, inplace, alpha)
+
+
+@pointwise(
+    "softplus(Tensor input, Scalar beta=1.0, Scalar threshold=20.0) -> Tensor",
+    module="nn",
+    promote=FLOAT_ONLY,
+    vjp=lambda grad, input, beta, threshold: grad * select(input * beta > threshold, 1, (input * beta).sigmoid()),
+    decomposition=lambda x, beta, threshold: select(x * beta > threshold, x, (x * beta).exp().log1p() / beta),
+)
+def softplus(x: Array, beta: Array, threshold: Array) -> Array:
+    """log(1 + exp(beta * x)) / beta, or x itself where beta * x is above `threshold`."""
+    scaled = x * beta
+    return np.where(scaled > threshold, x, np.log1p(np.exp(scaled)) / beta)
+
+
+@pointwise(
+    "logsigmoid(Tensor input) -> Tensor",
+    module="nn",
+    promote=FLOAT_ONLY,
+    vjp=lambda grad, input: grad * (-input).sigmoid(),
+    decomposition=lambda x: x.clamp(max=0) - (-x.abs()).exp().log1p(),
+)
+def logsigmoid(x: Array) -> Array:
+    """log(sigmoid(x)), without overflow."""
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+@pointwise("_silu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * x.sigmoid())
+def _silu(x: Array) -> Array:
+    return x / (1 + np.exp(-x))
+
+
+@_silu.vjp("self")
+def _silu_vjp(grad: Tensor, self: Tensor) -> Tensor:
+    x = widened(self)
+    gate = x.sigmoid()
+    return grad * (gate * (1 + x * (1 - gate)))
+
+
+@composite("silu(Tensor input, bool inplace=False) -> Tensor", module="nn")
+def silu(x: Tensor, inplace: bool) -> Tensor:
+    """x * sigmoid(x), also called swish."""
+    return _activate(_silu, x, inplace)
+
+
+@composite("mish(Tensor input, bool inplace=False) -> Tensor", module="nn")
+def mish(x: Tensor, inplace: bool) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return _activate(lambda x: in_dtype(x * softplus(widened(x)).tanh(), x.dtype), x, inplace)
+
+
+def _normal_cdf(x: Tensor) -> Tensor:
+    return (x * _SQRT_HALF).erf() * 0.5 + 0.5
+
+
+@pointwise("_gelu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _normal_cdf(x))
+def _gelu(x: Array) -> Array:
+    return erf_kernel.in_chunks(_gelu_in_place, x)
+
+
+def _array_cdf(x: Array) -> Array:
+    cdf = x * _SQRT_HALF
+    erf_kernel.erf_in_place(cdf)
+    cdf += 1
+    cdf *= 0.5
+    return cdf
+
+
+def _gelu_in_place(x: Array) -> None:
+    x *= _array_cdf(x)
+
+
+def _gelu_slope_in_place(x: Array) -> None:
+    cdf = _array_cdf(x)
+    x *= np.exp(x * x * -0.5)
+    x *= _NORMAL_PEAK
+    x += cdf
+
+
+@_gelu.vjp("self")
+def _gelu_vjp(grad: Tensor, self: Tensor) -> Tensor:
+    x = widened(self)
+    return grad * (_normal_cdf(x) + x * (x * x * -0.5).exp() * _NORMAL_PEAK)
+
+
+_gelu.vjp_kernel("self")(lambda grad, self: grad * erf_kernel.in_chunks(_gelu_slope_in_place, self))
+
+
+def _tanh_gate(x: Tensor) -> Tensor:
+    """(1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper, and keeps its accuracy in the lower tail."""
+    return (x * (x * x * (2 * _CUBIC) + 2 * _LINEAR)).sigmoid()
+
+
+@pointwise("_gelu_tanh(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _tanh_gate(x))
+def _gelu_tanh(x: Array) -> Array:
+    return x / (1 + np.exp(x * (x * x * (-2 * _CUBIC) - 2 * _LINEAR)))
+
+
+@_gelu_tanh.vjp("self")
+def _gelu_tanh_vjp(grad: Tensor, self: Tensor) -> Tensor:
+    x = widened(self)
+    gate = _tanh_gate(x)
+    return grad * (gate + gate * (1 - gate) * x * (x * x * (6 * _CUBIC) + 2 * _LINEAR))
+
+
+@composite('gelu(Tensor input, *, str approximate="none") -> Tensor', module="nn")
+def gelu(x: Tensor, approximate: str) -> Tensor:
+    """x times the standard normal distribution function at x, which `approximate="tanh"` estimates with a tanh."""
+    if approximate not in ("none", "tanh"):
+        raise DomainError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
+    return (_gelu if approximate == "none" else _gelu_tanh).apply((x,))

@@ -1,0 +1,279 @@
+"""Convolution.
+
+One sum, over input[n, c, o * stride + t * dilation - padding] * weight[f, c, t] * output[n, f, o], defines three
+primitives: its derivative by each of its three arrays. So each one's derivatives are the other two. Each is told the
+size of its result, and the input is zero beyond its edges.
+"""
+
+from __future__ import annotations
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.layout import Layout, Shape, image_layout, layout
+from rushlight._core.op import Composite
+from rushlight._core.operand_views import standing_for
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.nn.axis_maps import map_axis, transpose_of, windows_map
+from rushlight._ops.nn.convolution_kernels import Sliding, convolve, correlate, spread
+from rushlight._ops.nn.sliding import Slide
+from rushlight._ops.shape.copies import in_format_of
+
+_GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"
+
+
+def _images(x: Layout, weight: Layout, channels: int, size: Shape) -> Layout:
+    return image_layout((x.shape[0], channels, *size), x.dtype, x.channels_last or weight.channels_last)
+
+
+def _with_bias(images: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        images += bias[:, None, None]
+    return images
+
+
+@primitive(
+    f"_conv(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
+    infer=lambda x, weight, bias, size, *_: _images(x, weight, weight.shape[0], size),
+    vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
+)
+def _conv(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    size: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    groups: int,
+) -> Array:
+    return _with_bias(convolve(x, weight, size, Sliding(stride, padding, dilation, groups)), bias)
+
+
+@primitive(
+    f"_conv_transpose(Tensor output, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
+    infer=lambda output, weight, bias, size, *rest: _images(output, weight, weight.shape[1] * rest[-1], size),
+    vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
+)
+def _conv_transpose(
+    y: Array,
+    weight: Array,
+    bias: Array | None,
+    size: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    groups: int,
+) -> Array:
+    return _with_bias(spread(y, weight, size, Sliding(stride, padding, dilation, groups)), bias)
+
+
+@primitive(
+    f"_conv_weight(Tensor input, Tensor output, {_GEOMETRY}) -> Tensor",
+    infer=lambda x, output, size, *rest: layout((output.shape[1], x.shape[1] // rest[-1], *size), x.dtype),
+)
+def _conv_weight(x: Array, y: Array, size: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Array:
+    return correlate(x, y, size, Sliding(stride, padding, dilation, groups))
+
+
+_conv.vjp("input")(
+    lambda grad, input_layout, weight, stride, padding, dilation, groups: _conv_transpose.apply(
+        (grad, weight, None, input_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+_conv.vjp("weight")(
+    lambda grad, input, weight_layout, stride, padding, dilation, groups: _conv_weight.apply(
+        (input, grad, weight_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+_conv_transpose.vjp("output")(
+    lambda grad, output_layout, weight, stride, padding, dilation, groups: _conv.apply(
+        (grad, weight, None, output_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+_conv_transpose.vjp("weight")(
+    lambda grad, output, weight_layout, stride, padding, dilation, groups: _conv_weight.apply(
+        (grad, output, weight_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+_conv_weight.vjp("input")(
+    lambda grad, input_layout, output, stride, padding, dilation, groups: _conv_transpose.apply(
+        (output, grad, None, input_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+_conv_weight.vjp("output")(
+    lambda grad, input, output_layout, stride, padding, dilation, groups: _conv.apply(
+        (input, grad, None, output_layout.shape[2:], stride, padding, dilation, groups)
+    )
+)
+
+
+def per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
+    if len(values) not in (1, axes):
+        raise ShapeError(f"{name} must be one number or {axes}, got {values}")
+    if min(values) < least:
+        raise DomainError(f"{name} must be at least {least}, got {values}")
+    return values * (axes // len(values))
+
+
+def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, axes: int, groups: int, transposed: bool) -> None:
+    shapes = f"an input {x._layout.shape} and a weight {weight._layout.shape}"
+    if x.ndim not in (axes + 1, axes + 2) or weight.ndim != axes + 2:
+        raise ShapeError(
+            f"expected an input of {axes + 1} or {axes + 2} dimensions and a weight of {axes + 2}, got {shapes}"
+        )
+    if groups < 1:
+        raise DomainError(f"groups must be positive, got {groups}")
+    if len(weight) < groups or len(weight) % groups:
+        raise ShapeError(f"the weight's first size must be a positive multiple of groups={groups}, got {shapes}")
+    if not all(weight.shape[2:]):
+        raise ShapeError(f"the kernel must not be empty, got {shapes}")
+    takes, gives = (len(weight), weight.shape[1] * groups)[:: 1 if transposed else -1]
+    if x.shape[-axes - 1] != takes:
+        raise ShapeError(f"expected {takes} input channels with groups={groups}, got {shapes}")
+    if all(x.shape[:-axes]) and not all(x.shape[-axes:]):
+        raise ShapeError(f"only the batch or the channels of the input may be empty, got {shapes}")
+    if bias is not None and bias.shape != (gives,):
+        raise ShapeError(f"expected a bias of shape ({gives},), got {bias._layout.shape}")
+    for name, other in (("weight", weight), ("bias", bias)):
+        if other is not None and other.dtype is not x.dtype:
+            raise DTypeError(f"the input and the {name} must have the same dtype, got {x.dtype} and {other.dtype}")
+    if x.dtype is dtypes.bool:
+        raise DTypeError("expected integer or float operands, got torch.bool")
+
+
+def reaches(kernel: Shape, dilation: Shape) -> Shape:
+    """How far a kernel's last tap is from its first, along each axis."""
+    return tuple((taps - 1) * step for taps, step in zip(kernel, dilation, strict=True))
+
+
+def _on_images(
+    x: Tensor, weight: Tensor, bias: Tensor | None, size: Shape, sliding: Sliding, transposed: bool
+) -> Tensor:
+    """Apply a primitive, for which one image is a batch and a signal is an image of one row."""
+    if x.ndim < weight.ndim:
+        return _on_images(x.unsqueeze(0), weight, bias, size, sliding, transposed).squeeze(0)
+    if len(size) == 1:
+        sliding = Sliding((1, *sliding.stride), (0, *sliding.padding), (1, *sliding.dilation), sliding.groups)
+        x, weight = standing_for(x, x.unsqueeze(2)), standing_for(weight, weight.unsqueeze(2))
+        rows = _on_images(x, weight, bias, (1, *size), sliding, transposed)
+        return rows.squeeze(2).contiguous()
+    if len(size) == 3:
+        return in_format_of(_on_volumes(x, weight, bias, size, sliding, transposed), x, weight)
+    return (_conv_transpose if transposed else _conv).apply((x, weight, bias, size, *sliding))
+
+
+def _on_volumes(
+    x: Tensor, weight: Tensor, bias: Tensor | None, size: Shape, sliding: Sliding, transposed: bool
+) -> Tensor:
+    """Each window along the depth is an image, whose channels are those of all its planes."""
+    if transposed and x.dtype in dtypes.HALVES:  # the planes overlap, and are added up before they are rounded
+        return _on_volumes(x.float(), weight.float(), bias, size, sliding, transposed).to(x.dtype)
+    length, windows = (size[0], x.shape[2]) if transposed else (x.shape[2], size[0])
+    taps, (stride, padding, dilation, groups) = weight.shape[2], sliding
+    depth = windows_map(Slide(length, windows, taps, stride[0], padding[0], dilation[0]))
+    filters = standing_for(weight, weight.flatten(1, 2))
+    planar = filters, None if transposed else bias, size[1:], stride[1:], padding[1:], dilation[1:], groups
+    if not transposed:
+        x = map_axis(x, 2, depth).unflatten(2, (taps, windows)).flatten(1, 2)
+    images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))
+    volumes = images.unflatten(0, (len(x), windows)).transpose(1, 2)
+    if not transposed:
+        return volumes
+    volumes = map_axis(volumes.unflatten(1, (volumes.shape[1] // taps, taps)).flatten(2, 3), 2, transpose_of(depth))
+    return volumes if bias is None else volumes + bias[:, None, None, None]
+
+
+def _total_padding(padding: Shape | str, stride: Shape, reach: Shape) -> Shape:
+    """The zeros at both ends of each axis together. An odd one goes at the far end."""
+    if not isinstance(padding, str):
+        return tuple(2 * amount for amount in per_axis("padding", padding, len(reach), 0))
+    if padding not in ("same", "valid"):
+        raise DomainError(f"padding must be numbers, 'same' or 'valid', got {padding!r}")
+    if padding == "same" and max(stride) > 1:
+        raise DomainError(f"padding='same' needs a stride of 1, got {stride}")
+    return reach if padding == "same" else (0,) * len(reach)
+
+
+def _declare_convolution(axes: int, overload: str, padding_argument: str) -> Composite:
+    @composite(
+        f"conv{axes}d{overload}(Tensor input, Tensor weight, Tensor? bias=None, SymInt[{axes}] stride=1, "
+        f"{padding_argument}, SymInt[{axes}] dilation=1, SymInt groups=1) -> Tensor"
+    )
+    def convolution(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: Shape,
+        padding: Shape | str,
+        dilation: Shape,
+        groups: int,
+    ) -> Tensor:
+        """Slide filters (out, in / groups, *kernel) over an input ([batch,] in, *size), and add a bias to each result.
+
+        The filters are not flipped. `padding` is the zeros at each end of an axis, or "valid" for none, or "same" for
+        as many as keep the size. Each of the `groups` shares of the output's channels sees its share of the input's.
+        """
+        _check_operands(x, weight, bias, axes, groups, transposed=False)
+        stride, dilation = per_axis("stride", stride, axes, 1), per_axis("dilation", dilation, axes, 1)
+        reach = reaches(weight.shape[2:], dilation)
+        zeros = _total_padding(padding, stride, reach)
+        padded = tuple(length + extra for length, extra in zip(x.shape[-axes:], zeros, strict=True))
+        size = tuple((length - far - 1) // step + 1 for length, far, step in zip(padded, reach, stride, strict=True))
+        if min(size) < 1:
+            raise ShapeError(f"the kernel spans {tuple(far + 1 for far in reach)}, more than the padded input {padded}")
+        sliding = Sliding(stride, tuple(total // 2 for total in zeros), dilation, groups)
+        return _on_images(x, weight, bias, size, sliding, transposed=False)
+
+    return convolution
+
+
+def transposed_size(size: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Shape:
+    """The least size that a convolution would take to `size`."""
+    axes = zip(size, stride, padding, reaches(kernel, dilation), strict=True)
+    return tuple((length - 1) * step - 2 * zeros + far + 1 for length, step, zeros, far in axes)
+
+
+def _declare_transposed(axes: int) -> Composite:
+    @composite(
+        f"conv_transpose{axes}d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[{axes}] stride=1, "
+        f"SymInt[{axes}] padding=0, SymInt[{axes}] output_padding=0, SymInt groups=1, SymInt[{axes}] dilation=1) "
+        "-> Tensor"
+    )
+    def transposed_convolution(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: Shape,
+        padding: Shape,
+        output_padding: Shape,
+        groups: int,
+        dilation: Shape,
+    ) -> Tensor:
+        """The transpose of a convolution: each element of the input adds its multiple of a filter to the result.
+
+        The weight is (in, out / groups, *kernel). `padding` crops both ends of each axis of the result, and
+        `output_padding` extends the far end.
+        """
+        _check_operands(x, weight, bias, axes, groups, transposed=True)
+        stride, dilation = per_axis("stride", stride, axes, 1), per_axis("dilation", dilation, axes, 1)
+        padding, extra = per_axis("padding", padding, axes, 0), per_axis("output_padding", output_padding, axes, 0)
+        if any(amount >= max(steps) for amount, *steps in zip(extra, stride, dilation, strict=True)):
+            raise DomainError(f"output_padding {extra} must be less than the stride {stride} or dilation {dilation}")
+        least = transposed_size(x.shape[-axes:], weight.shape[2:], stride, padding, dilation)
+        size = tuple(length + amount for length, amount in zip(least, extra, strict=True))
+        if min(size) < 0:
+            raise ShapeError(f"padding {padding} leaves a result of size {size}")
+        return _on_images(x, weight, bias, size, Sliding(stride, padding, dilation, groups), transposed=True)
+
+    return transposed_convolution
+
+
+for _axes in (1, 2, 3):
+    _declare_convolution(_axes, "", f"SymInt[{_axes}] padding=0")
+    _declare_convolution(_axes, ".padding", 'str padding="valid"')
+    _declare_transposed(_axes)
+    for _name in (f"conv{_axes}d", f"conv_transpose{_axes}d"):
+        FUNCTIONS["nn"][_name] = FUNCTIONS[None][_name]

@@ -1,0 +1,143 @@
+"""Convolution in NumPy: the patches of a few images at a time are laid out as a matrix, for BLAS to multiply."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._core.layout import Shape
+from rushlight._core.storage import Array
+from rushlight._ops.linalg.matmul import _matmul
+
+PATCH_BYTES = 1 << 22
+"""The size of a matrix of patches, unless one row of the output or the weight is larger."""
+_FEW_TERMS = 24  # a product of fewer is too short for BLAS
+
+
+class Sliding(NamedTuple):
+    """Along each axis, tap t of the kernel joins output o with input o * stride + t * dilation - padding."""
+
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    groups: int
+
+
+class _Chunk(NamedTuple):
+    """Some images and some of their output rows."""
+
+    images: slice
+    rows: range
+
+    def of(self, output: Array) -> Array:
+        """This part of an output, as [channel, row, image, column]."""
+        return output[self.images, :, self.rows.start : self.rows.stop].transpose(1, 2, 0, 3)
+
+
+def _chunks(output: Shape, weight: Shape, groups: int, itemsize: int) -> Iterator[_Chunk]:
+    count, channels, height, width = output
+    patch = max(groups * weight[1] * weight[2] * weight[3], channels, 1)
+    # The weight is read once a chunk, so a chunk has at least as many patches as it has filters.
+    rows = max(max(PATCH_BYTES // (patch * itemsize), channels // groups) // max(width, 1), 1)
+    images = max(rows // max(height, 1), 1)
+    for image, row in itertools.product(range(0, count, images), range(0, height, rows)):
+        yield _Chunk(slice(image, image + images), range(row, min(row + rows, height)))
+
+
+def _taps(axis: int, outputs: range, size: int, taps: int, sliding: Sliding) -> Iterator[tuple[int, slice, slice]]:
+    """Each tap along an axis, with those of the outputs that it joins to an input, and those inputs."""
+    stride = sliding.stride[axis]
+    for tap in range(taps):
+        origin = outputs.start * stride + tap * sliding.dilation[axis] - sliding.padding[axis]
+        first, stop = max(-(origin // stride), 0), min(-((origin - size) // stride), len(outputs))
+        if first < stop:
+            yield tap, slice(first, stop), slice(origin + first * stride, origin + (stop - 1) * stride + 1, stride)
+
+
+def _patches(x: Array, chunk: _Chunk, width: int, kernel: Shape, sliding: Sliding) -> Array:
+    """As [group, tap down, channel and tap across, row, image and column].
+
+    Only the taps across are copies. With rows outermost, a tap down is the same memory from a later row.
+    """
+    images, stride, dilation = x[chunk.images].transpose(1, 2, 0, 3), sliding.stride[0], sliding.dilation[0]
+    top = chunk.rows.start * stride - sliding.padding[0]
+    height = (len(chunk.rows) - 1) * stride + (kernel[0] - 1) * dilation + 1
+    band: Array = np.zeros((len(images), kernel[1], height, images.shape[2], width), x.dtype)
+    images = images[:, max(top, 0) : max(top + height, 0)]
+    rows = slice(max(-top, 0), max(-top, 0) + images.shape[1])
+    for tap, outputs, inputs in _taps(1, range(width), x.shape[3], kernel[1], sliding):
+        band[:, tap, rows, :, outputs] = images[..., inputs]
+    band = band.reshape(sliding.groups, len(band) * kernel[1] // sliding.groups, height, math.prod(band.shape[3:]))
+    group, term, row, item = band.strides
+    shape = (sliding.groups, kernel[0], band.shape[1], len(chunk.rows), band.shape[3])
+    return np.ndarray(shape, x.dtype, band, 0, (group, row * dilation, term, row * stride, item))
+
+
+def _tap_runs(weight: Shape, sliding: Sliding) -> list[slice]:
+    """The taps down that each product takes. One at a time spares copying patches, at the price of adding results."""
+    filters, channels, down, across = weight
+    if sliding.stride[0] == 1 and channels * across >= max(filters // sliding.groups, _FEW_TERMS):
+        return [slice(tap, tap + 1) for tap in range(down)]
+    return [slice(down)]
+
+
+def _by_group(array: Array, groups: int, row_axes: int = 1) -> Array:
+    """One matrix for each group, whose rows are its share of the leading axes."""
+    return array.reshape(groups, math.prod(array.shape[:row_axes]) // groups, math.prod(array.shape[row_axes:]))
+
+
+def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
+    result, groups = np.empty((len(x), len(weight), *size), x.dtype), sliding.groups
+    runs = _tap_runs(weight.shape, sliding)
+    filters = [_by_group(weight[:, :, run].swapaxes(1, 2), groups) for run in runs]
+    for chunk in _chunks(result.shape, weight.shape, groups, x.itemsize):
+        patches, part = _patches(x, chunk, size[1], weight.shape[2:], sliding), chunk.of(result)
+        total = _matmul.kernel(filters[0], _by_group(patches[:, runs[0]], groups, 3))
+        for run, matrix in zip(runs[1:], filters[1:], strict=True):
+            total += _matmul.kernel(matrix, _by_group(patches[:, run], groups, 3))
+        part[...] = total.reshape(part.shape)
+    return result
+
+
+def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
+    """The transpose of `convolve` as a map of its input."""
+    (count, channels, *kernel), groups = weight.shape, sliding.groups
+    # Convolving with the kernel turned round pads with zeros, which a weight that is not finite would turn into NaN.
+    if sliding.stride == (1, 1) and count // groups <= 4 * channels and np.isfinite(weight).all():
+        turned = weight.reshape(groups, count // groups, channels, *kernel).swapaxes(1, 2)[..., ::-1, ::-1]
+        axes = zip(kernel, sliding.dilation, sliding.padding, strict=True)
+        sliding = sliding._replace(padding=tuple([(taps - 1) * dilation - padding for taps, dilation, padding in axes]))
+        return convolve(output, turned.reshape(groups * channels, count // groups, *kernel), size, sliding)
+    result = np.zeros((len(output), channels * groups, *size), output.dtype)
+    filters = _by_group(weight, groups).swapaxes(1, 2)
+    for chunk in _chunks(output.shape, weight.shape, groups, output.itemsize):
+        part, images = chunk.of(output), result[chunk.images].transpose(1, 2, 0, 3)
+        patches = _matmul.kernel(filters, _by_group(part, groups)).reshape(len(images), *kernel, *part.shape[1:])
+        downs = list(_taps(0, chunk.rows, size[0], kernel[0], sliding))
+        top = min([rows.start for *_, rows in downs], default=0)
+        bottom = max([rows.stop for *_, rows in downs], default=0)
+        band = np.zeros((len(images), kernel[1], bottom - top, *part.shape[2:]), output.dtype)
+        for tap, outputs, rows in downs:
+            band[:, :, rows.start - top : rows.stop - top : rows.step] += patches[:, tap, :, outputs]
+        for tap, outputs, columns in _taps(1, range(output.shape[3]), size[1], kernel[1], sliding):
+            images[:, top:bottom, :, columns] += band[:, tap, ..., outputs]
+    return result
+
+
+def correlate(x: Array, output: Array, kernel: Shape, sliding: Sliding) -> Array:
+    """The transpose of `convolve` as a map of its weight."""
+    result, groups = np.zeros((output.shape[1], x.shape[1] // sliding.groups, *kernel), x.dtype), sliding.groups
+    runs = _tap_runs(result.shape, sliding)
+    parts = [result[:, :, run].swapaxes(1, 2) for run in runs]
+    totals = [np.zeros(_by_group(part, groups).shape, x.dtype) for part in parts]
+    for chunk in _chunks(output.shape, result.shape, groups, x.itemsize):
+        patches, grads = _patches(x, chunk, output.shape[3], kernel, sliding), _by_group(chunk.of(output), groups)
+        for run, total in zip(runs, totals, strict=True):
+            total += _matmul.kernel(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
+    for part, total in zip(parts, totals, strict=True):
+        part[...] = total.reshape(part.shape)
+    return result

@@ -1,0 +1,161 @@
+"""Losses that ask for a margin between scores or between distances."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite
+from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
+from rushlight._core.layout import broadcast_strides
+from rushlight._core.op import Function
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.index.gather import _gather, check, checked_index
+from rushlight._ops.index.lookups import taken_along
+from rushlight._ops.linalg.similarities import pairwise_distance
+from rushlight._ops.nn.activations import logsigmoid
+from rushlight._ops.nn.losses import REDUCTION, chosen_reduction, reduce_losses
+from rushlight._ops.pointwise.selection import keep, select
+from rushlight._ops.reduce.reductions import in_dtype, widened
+
+_TINY_SQUARE = 1e-12  # keeps the cosine of a zero vector finite
+
+
+def _loss(name: str, arguments: str) -> Callable[[Function], Function]:
+    """Declare a loss from a function that gives it for each sample. The arguments that reduce it come last."""
+
+    def declare(function: Function) -> Function:
+        def reduced(*args: Any) -> Tensor:
+            return reduce_losses(function(*args[:-3]), chosen_reduction(*args[-3:]))
+
+        reduced.__doc__ = function.__doc__
+        composite(f"{name}({arguments}, {REDUCTION}) -> Tensor", module="nn")(reduced)
+        return function
+
+    return declare
+
+
+def _check_same_rank(*tensors: Tensor) -> None:
+    if len({each.ndim for each in tensors}) > 1:
+        shapes = ", ".join(str(tuple(each.shape)) for each in tensors)
+        raise ShapeError(f"expected equally many dimensions, got shapes {shapes}")
+
+
+@_loss("margin_ranking_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
+def margin_ranking_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+    """max(0, margin - target * (input1 - input2)), where a target of 1 ranks the first higher and -1 the second."""
+    _check_same_rank(first, second, target)
+    return (margin - target * (first - second)).clamp(min=0)
+
+
+@_loss("hinge_embedding_loss", "Tensor input, Tensor target, float margin=1.0")
+def hinge_embedding_loss(x: Tensor, target: Tensor, margin: float) -> Tensor:
+    """x where the target is 1, and max(0, margin - x) where it is -1."""
+    return keep(target != 1, (margin - x).clamp(min=0)) + keep(target != -1, x)
+
+
+@_loss("cosine_embedding_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
+def cosine_embedding_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+    """1 - cosine between rows where the target is 1, and max(0, cosine - margin) where it is -1."""
+    if target.ndim > 1 or not first.ndim == second.ndim == target.ndim + 1:
+        shapes = f"{tuple(first.shape)}, {tuple(second.shape)} and {tuple(target.shape)}"
+        raise ShapeError(f"expected inputs ([N,] D) and a target ([N]), got {shapes}")
+    first_square, second_square = ((each * each).sum(-1) + _TINY_SQUARE for each in (first, second))
+    cosines = (first * second).sum(-1) / (first_square * second_square).sqrt()
+    return keep(target == 1, 1 - cosines) + keep(target == -1, (cosines - margin).clamp(min=0))
+
+
+@_loss("soft_margin_loss", "Tensor input, Tensor target")
+def soft_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+    """log(1 + exp(-target * x)), for targets of 1 and -1."""
+    broadcast_strides(target._layout, x._layout.shape)
+    return -logsigmoid(x * in_dtype(target, x.dtype))
+
+
+@_loss("multilabel_soft_margin_loss", "Tensor input, Tensor target, Tensor? weight=None")
+def multilabel_soft_margin_loss(x: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    """The binary cross-entropy of logits (N, C) against targets of 0 and 1, averaged over the classes."""
+    losses = (target - 1) * logsigmoid(-x) - target * logsigmoid(x)
+    return (losses if weight is None else losses * weight).sum(x.ndim - 1) / x.size(-1)
+
+
+def _rows_of_scores(x: Tensor, target: Tensor) -> Tensor:
+    if x.ndim > 2 or (x.ndim and not x.shape[-1]):
+        raise ShapeError(f"expected scores (N, C) or (C) for at least one class, got {tuple(x.shape)}")
+    if target.dtype is not dtypes.int64:
+        raise DTypeError(f"a target of class indices must be torch.int64, got {target.dtype}")
+    return widened(x if x.ndim == 2 else x.reshape(1, -1))
+
+
+@_loss("multi_margin_loss", "Tensor input, Tensor target, Scalar p=1, float margin=1.0, Tensor? weight=None")
+def multi_margin_loss(x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None) -> Tensor:
+    """weight[target] * max(0, margin - x[target] + x[i]) ** p, summed over the other classes i and divided by C."""
+    if power not in (1, 2):
+        raise ValueRangeError(f"p must be 1 or 2, got {power}")
+    rows = _rows_of_scores(x, target)
+    count, classes = rows.shape
+    if target.ndim > 1 or target.numel() != count:
+        raise ShapeError(f"expected one target for each of {count} samples, got shape {tuple(target.shape)}")
+    if weight is not None and (weight.ndim > 1 or weight.numel() != classes):
+        raise ShapeError(f"weight must hold one number for each of {classes} classes, got {tuple(weight.shape)}")
+    message = f"target {{}} is out of bounds for {classes} classes"
+    labels = checked_index(target.reshape(count, 1), classes, False, message)
+    shortfalls = keep(labels != iota(classes), (margin - taken_along(rows, 1, labels) + rows).relu())
+    losses = (shortfalls**power).sum(1) / classes
+    if weight is not None:
+        losses = losses * _gather(weight.flatten(), (labels[:, 0],))
+    return in_dtype(losses.reshape(target.shape), x.dtype)
+
+
+@_loss("multilabel_margin_loss", "Tensor input, Tensor target")
+def multilabel_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+    """max(0, 1 - x[j] + x[i]) / C, summed over the classes j that a target lists before any -1, and the others i."""
+    rows = _rows_of_scores(x, target)
+    if target.shape != x.shape and (max(x.ndim, target.ndim) > 1 or target.numel() != x.numel()):
+        raise ShapeError(f"the target must have the input's shape {tuple(x.shape)}, got {tuple(target.shape)}")
+    labels, classes = target.reshape(rows.shape), rows.shape[1]
+    check((labels >= -1) & (labels < classes), labels, f"target {{}} is out of bounds for {classes} classes", False)
+    places = iota(classes)
+    listed = (places < select(labels < 0, places, classes).amin(1, True))[:, :, None]
+    is_other = ~(listed & (labels[:, :, None] == places)).any(1, True)
+    shortfalls = (1 - taken_along(rows, 1, labels.clamp(0, classes - 1))[:, :, None] + rows[:, None]).relu()
+    return in_dtype((keep(listed & is_other, shortfalls).sum((1, 2)) / classes).reshape(x.shape[:-1]), x.dtype)
+
+
+def _triplets(
+    anchor: Tensor, positive: Tensor, negative: Tensor, distance: Function, margin: float, swap: bool
+) -> Tensor:
+    if margin <= 0:
+        raise ValueRangeError(f"margin must be positive, got {margin}")
+    _check_same_rank(anchor, positive, negative)
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    return (margin + near - (far.minimum(distance(positive, negative)) if swap else far)).clamp(min=0)
+
+
+_TRIPLET = "Tensor anchor, Tensor positive, Tensor negative"
+
+
+@_loss("triplet_margin_loss", f"{_TRIPLET}, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False")
+def triplet_margin_loss(
+    anchor: Tensor, positive: Tensor, negative: Tensor, margin: float, p: float, eps: float, swap: bool
+) -> Tensor:
+    """max(0, margin + d(anchor, positive) - d(anchor, negative)), where d is `pairwise_distance`.
+
+    With `swap`, the positive stands in for the anchor if it is nearer to the negative.
+    """
+    return _triplets(anchor, positive, negative, lambda *pair: pairwise_distance(*pair, p, eps), margin, swap)
+
+
+@composite(
+    f"triplet_margin_with_distance_loss({_TRIPLET}, *, Any distance_function=None, float margin=1.0, bool swap=False, "
+    'str reduction="mean") -> Tensor',
+    module="nn",
+)
+def triplet_margin_with_distance_loss(
+    anchor: Tensor, positive: Tensor, negative: Tensor, distance: Any, margin: float, swap: bool, reduction: str
+) -> Tensor:
+    """`triplet_margin_loss` with any function for the distance."""
+    distance = pairwise_distance if distance is None else distance
+    return reduce_losses(_triplets(anchor, positive, negative, distance, margin, swap), reduction)

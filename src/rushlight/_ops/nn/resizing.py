@@ -1,0 +1,209 @@
+"""Resizing signals, images and volumes, one axis after another."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import ArgumentError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.layout import Shape
+from rushlight._core.location import warn
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis
+from rushlight._ops.nn.sliding import Grid, Slide, _window_spread
+from rushlight._ops.reduce.reductions import in_dtype, widened
+
+_NEAREST = ("nearest", "nearest-exact")
+_AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
+CUBIC_SLOPE = -0.75
+
+
+def cubic_inner(distance: Any, slope: float) -> Any:
+    """Keys' cubic convolution kernel at distances up to 1, where it has this slope. Serves arrays and tensors."""
+    return ((slope + 2) * distance - (slope + 3)) * distance * distance + 1
+
+
+def cubic_outer(distance: Any, slope: float) -> Any:
+    """The same kernel at distances from 1 to 2."""
+    return slope * (distance - 1) * (distance - 2) * (distance - 2)
+
+
+def _cubic(distance: Array, slope: float) -> Array:
+    return np.where(distance <= 1, cubic_inner(distance, slope), cubic_outer(distance, slope))
+
+
+# For antialiasing: each filter's radius, and its value at a distance within that.
+_FILTERS: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "bilinear": (1, lambda distance: 1 - distance),
+    "bicubic": (2, lambda distance: _cubic(distance, -0.5)),
+    "lanczos": (3, lambda distance: np.sinc(distance) * np.sinc(distance / 3)),
+}
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest_map(length: int, size: int, step: float, exact: bool) -> AxisMap:
+    """Float32 decides which element is nearest, whatever the dtype, as it does in PyTorch."""
+    places = np.arange(size, dtype=np.float32) + np.float32(exact / 2)
+    return axis_map(np.floor(places * np.float32(step))[None], np.ones(()), length)
+
+
+@functools.lru_cache(maxsize=256)
+def _interpolating_map(length: int, size: int, step: float, cubic: bool, aligned: bool, dtype: DType) -> AxisMap:
+    counts, step = np.arange(size, dtype=dtype._numpy), dtype._numpy.type(step)
+    places = counts * step if aligned else (counts + 0.5) * step - 0.5
+    if not cubic:
+        places = places.clip(0, length - 1)
+    sources = np.floor(places) + (np.arange(-1, 3) if cubic else np.arange(2))[:, None]
+    distances = np.abs(sources - places)
+    return axis_map(sources, _cubic(distances, CUBIC_SLOPE) if cubic else 1 - distances, length)
+
+
+@functools.lru_cache(maxsize=256)
+def _filtering_map(length: int, size: int, step: float, mode: str) -> AxisMap:
+    """When shrinking, the filter widens so that every element counts. What falls outside the axis is left out."""
+    (radius, value_at), width = _FILTERS[mode], max(step, 1)
+    centres = (np.arange(size) + 0.5) * step - 0.5
+    sources = np.floor(centres - radius * width) + np.arange(1, math.ceil(2 * radius * width) + 1)[:, None]
+    distances = np.abs(sources - centres) / width
+    weights = value_at(distances) * ((distances < radius) & (sources >= 0) & (sources < length))
+    return axis_map(sources, weights / weights.sum(0), length)
+
+
+def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
+    values = tuple(given) if isinstance(given, Sequence) else (given,) * (x.ndim - 2)
+    if len(values) != x.ndim - 2:
+        raise ValueRangeError(f"{name} must have one value for each axis after (N, C) in {tuple(x.shape)}, got {given}")
+    return values
+
+
+def _sizes_and_steps(x: Tensor, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, list[float]]:
+    """The result's sizes, and how many elements of the input each of its own spans."""
+    if (size is None) == (scale_factor is None):
+        raise ValueRangeError("exactly one of size and scale_factor must be given")
+    lengths, factors = x.shape[2:], None
+    if size is None:
+        factors = [float(each) for each in _for_each_axis("scale_factor", scale_factor, x)]
+        sizes = tuple(int(length * factor) for length, factor in zip(lengths, factors, strict=True))
+    elif recompute:
+        raise ValueRangeError("recompute_scale_factor needs a scale_factor, and a size was given")
+    elif all(hasattr(each, "__index__") for each in _for_each_axis("size", size, x)):
+        sizes = tuple(map(operator.index, _for_each_axis("size", size, x)))
+    else:
+        raise ArgumentError(f"size must be integers, got {size!r}")
+    if min(*x.shape[1:], *sizes) < 1:
+        raise ShapeError(f"only the batch may be empty, got an input {tuple(x.shape)} and sizes {sizes}")
+    if factors is None or recompute:
+        return sizes, [length / size for length, size in zip(lengths, sizes, strict=True)]
+    return sizes, [1 / factor for factor in factors]
+
+
+def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
+    if mode not in (*_NEAREST, "area", *_AXES_OF_MODE):
+        raise UnsupportedError(f"mode must be one of {(*_NEAREST, 'area', *_AXES_OF_MODE)}, got {mode!r}")
+    if align_corners is not None and mode not in _AXES_OF_MODE:
+        raise ValueRangeError(f"align_corners applies only to the modes {tuple(_AXES_OF_MODE)}, got {mode!r}")
+    if antialias and (mode not in _FILTERS or x.ndim != 4):
+        raise ValueRangeError(f"antialias needs images (N, C, H, W) and one of {tuple(_FILTERS)}, got {mode!r}")
+    if x.ndim not in (3, 4, 5) or x.ndim - 2 != _AXES_OF_MODE.get(mode, x.ndim - 2):
+        ranks = _AXES_OF_MODE[mode] + 2 if mode in _AXES_OF_MODE else "3, 4 or 5"
+        raise UnsupportedError(f"mode {mode!r} needs an input of {ranks} dimensions, got shape {tuple(x.shape)}")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueRangeError("mode 'lanczos' needs antialias=True, and does not take align_corners=True")
+
+
+def _nearest(x: Tensor, sizes: Shape, steps: Sequence[float], exact: bool) -> Tensor:
+    axes = list(zip(x.shape[2:], sizes, steps, strict=True))
+    if x.ndim == 4 and not exact:  # PyTorch keeps or doubles an image's axis evenly, whatever factor led to that
+        axes = [(length, size, length / size if size in (length, 2 * length) else step) for length, size, step in axes]
+    maps = [_nearest_map(*axis, exact) for axis in axes]
+    if x.ndim == 4 and all(map(_repeats_evenly, maps)):
+        tiles = (Slide(size, length, size // length, size // length) for length, size, _ in axes)
+        return _window_spread.apply((x, None, Grid(*tiles)))
+    for dim, mapping in reversed(list(enumerate(maps, 2))):
+        x = map_axis.apply((x, dim, mapping))
+    return x
+
+
+@functools.lru_cache(maxsize=256)
+def _repeats_evenly(mapping: AxisMap) -> bool:
+    (sources,) = mapping.sources.array
+    return np.array_equal(sources, np.arange(mapping.length).repeat(len(sources) // mapping.length))
+
+
+def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned: bool, antialias: bool) -> Tensor:
+    is_bytes = x.dtype is dtypes.uint8 and x.ndim == 4
+    result = x.float() if is_bytes else widened(x)
+    for dim in reversed(range(2, x.ndim)):
+        length, size, step = x.shape[dim], sizes[dim - 2], steps[dim - 2]
+        if size == length and (antialias or mode != "bicubic"):
+            continue
+        if aligned:
+            step = (length - 1) / (size - 1) if size > 1 else 0.0
+        if antialias:
+            mapping = _filtering_map(length, size, step, mode)
+        else:
+            mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, result.dtype)
+        result = map_axis.apply((result, dim, mapping))
+        if is_bytes:
+            result = (result + 0.5).floor().clamp(0, 255)
+    return x.clone() if result is x else in_dtype(result, x.dtype)
+
+
+_TARGET = "Tensor input, Any size=None, Any scale_factor=None"
+_METHOD = 'str mode="nearest", bool? align_corners=None'
+
+
+@composite(
+    f"interpolate({_TARGET}, {_METHOD}, bool? recompute_scale_factor=None, bool antialias=False) -> Tensor", module="nn"
+)
+def interpolate(
+    x: Tensor,
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: bool | None,
+    recompute: bool | None,
+    antialias: bool,
+) -> Tensor:
+    """Resize the one to three axes after (N, C), to `size` or by `scale_factor`.
+
+    `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic" or "lanczos". The edges
+    of the input and the result coincide, or with `align_corners` the centres of their corner elements do. `antialias`
+    smooths an image as it shrinks. `recompute_scale_factor` scales by the ratio of the sizes once they are rounded.
+    """
+    _check_mode(x, mode, align_corners, antialias)
+    sizes, steps = _sizes_and_steps(x, size, scale_factor, recompute)
+    if mode == "area":
+        return FUNCTIONS["nn"][f"adaptive_avg_pool{len(sizes)}d"](x, sizes)
+    if mode in _NEAREST:
+        return _nearest(x, sizes, steps, mode == "nearest-exact")
+    return _blended(x, sizes, steps, mode, bool(align_corners), antialias)
+
+
+@composite(f"upsample({_TARGET}, {_METHOD}) -> Tensor", module="nn")
+def upsample(x: Tensor, size: Any, scale_factor: Any, mode: str, align_corners: bool | None) -> Tensor:
+    """An older name for `interpolate`."""
+    warn("the upsample functions are deprecated; use interpolate")
+    return interpolate(x, size, scale_factor, mode, align_corners)
+
+
+@composite(f"upsample_nearest({_TARGET}) -> Tensor", module="nn")
+def upsample_nearest(x: Tensor, size: Any, scale_factor: Any) -> Tensor:
+    """An older name for `interpolate` with mode="nearest"."""
+    return upsample(x, size, scale_factor)
+
+
+@composite(f"upsample_bilinear({_TARGET}) -> Tensor", module="nn")
+def upsample_bilinear(x: Tensor, size: Any, scale_factor: Any) -> Tensor:
+    """An older name for `interpolate` with mode="bilinear" and align_corners=True."""
+    return upsample(x, size, scale_factor, "bilinear", True)

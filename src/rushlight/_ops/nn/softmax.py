@@ -1,0 +1,114 @@
+"""Softmax and its logarithm. The largest element is taken off first, so that no exponential overflows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core.declare import composite, primitive
+from rushlight._core.dtypes import DType
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.location import warn
+from rushlight._core.op import Op
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.reduce.reductions import _amax, _sum, reduction, sum_of_products, widened
+
+
+def same_shape(x: Layout, *_: object) -> Layout:
+    """The shape rule of an op whose result is like its first argument, but contiguous."""
+    return layout(x.shape, x.dtype)
+
+
+def shifted(x: Tensor, dims: Shape) -> Tensor:
+    return x - _amax(x, dims)
+
+
+def shifted_array(x: Array, dims: Shape) -> Array:
+    return x - _amax.kernel(x, dims)
+
+
+def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
+    """The derivative rule of a softmax that gave `out`."""
+    return out * (grad - _sum(grad * out, dims))
+
+
+def softmax_array_slope(grad: Array, out: Array, dims: Shape) -> Array:
+    slope = grad - sum_of_products(grad, out, dims)
+    slope *= out
+    return slope
+
+
+@primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope)
+def softmax_along(x: Array, dims: Shape) -> Array:
+    powers = np.exp(shifted_array(x, dims))
+    powers *= 1 / _sum.kernel(powers, dims)
+    return powers
+
+
+softmax_along.vjp_kernel("self")(softmax_array_slope)
+
+
+@softmax_along.decomposes
+def _softmax(x: Tensor, dims: Shape) -> Tensor:
+    powers = shifted(x, dims).exp()
+    return powers * _sum(powers, dims).reciprocal()
+
+
+@primitive(
+    "_log_softmax(Tensor self, int[] dims) -> Tensor",
+    infer=same_shape,
+    vjp=lambda grad, out, dims: grad - out.exp() * _sum(grad, dims),
+)
+def log_softmax_along(x: Array, dims: Shape) -> Array:
+    x = shifted_array(x, dims)
+    x -= np.log(_sum.kernel(np.exp(x), dims))
+    return x
+
+
+log_softmax_along.vjp_kernel("self")(lambda grad, out, dims: grad - np.exp(out) * _sum.kernel(grad, dims))
+
+
+@log_softmax_along.decomposes
+def _log_softmax(x: Tensor, dims: Shape) -> Tensor:
+    x = shifted(x, dims)
+    return x - _sum(x.exp(), dims).log()
+
+
+def _along(op: Op, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+    dtype = dtype or x.dtype
+    x, dims = widened(in_dtype(x, dtype)), reduction(x._layout.shape, (dim,), True).dims
+    return in_dtype(op.apply((x, dims)) if x.numel() else x.clone(), dtype)
+
+
+@composite("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor")
+def softmax(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+    """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
+    return _along(softmax_along, x, dim, dtype)
+
+
+@composite("log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor")
+def log_softmax(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+    """The logarithm of `softmax`, accurate however small the probability is."""
+    return _along(log_softmax_along, x, dim, dtype)
+
+
+def _implicit_dim(x: Tensor) -> int:
+    dim = 0 if x.ndim in (0, 1, 3) else 1
+    warn(f"no dim was given for the softmax, so dim={dim} is taken; pass the one that you mean")
+    return dim
+
+
+_OPTIONAL_DIM = "(Tensor input, int? dim=None, int _stacklevel=3, ScalarType? dtype=None) -> Tensor"
+
+
+@composite(f"softmax.nn{_OPTIONAL_DIM}", module="nn")
+def functional_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
+    """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
+    return _along(softmax_along, x, _implicit_dim(x) if dim is None else dim, dtype)
+
+
+@composite(f"log_softmax.nn{_OPTIONAL_DIM}", module="nn")
+def functional_log_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
+    """The logarithm of `softmax`, accurate however small the probability is."""
+    return _along(log_softmax_along, x, _implicit_dim(x) if dim is None else dim, dtype)

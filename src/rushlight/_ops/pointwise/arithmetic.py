@@ -1,0 +1,246 @@
+"""Arithmetic on each element."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT
+from rushlight._core.errors import DTypeError
+from rushlight._core.methods import method
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.operands import Operand, dtype_of, in_dtype, no_slope
+from rushlight._ops.pointwise.selection import keep, select
+
+
+@pointwise(
+    "add.Tensor(Tensor self, Tensor other) -> Tensor",
+    vjp={"self": lambda grad: grad, "other": lambda grad: grad},
+    vjp_on_arrays=True,
+    ufunc=np.add,
+    inplace=True,
+    operator="add",
+)
+def add(x: Array, y: Array) -> Array:
+    """x + y."""
+    return np.add(x, y)
+
+
+@pointwise(
+    "sub.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": lambda grad: grad, "other": lambda grad: -grad},
+    vjp_on_arrays=True,
+    ufunc=np.subtract,
+    inplace=True,
+    operator="sub",
+    aliases=["subtract"],
+)
+def sub(x: Array, y: Array) -> Array:
+    """x - y."""
+    return np.subtract(x, y)
+
+
+@pointwise(
+    "mul.Tensor(Tensor self, Tensor other) -> Tensor",
+    vjp={"self": lambda grad, other: grad * other, "other": lambda grad, self: grad * self},
+    vjp_on_arrays=True,
+    ufunc=np.multiply,
+    inplace=True,
+    operator="mul",
+    aliases=["multiply"],
+)
+def mul(x: Array, y: Array) -> Array:
+    """x * y."""
+    return np.multiply(x, y)
+
+
+@pointwise(
+    "div.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=TO_FLOAT,
+    vjp={
+        "self": lambda grad, other: grad / other,
+        "other": lambda grad, self, other: -grad * (self / other / other),
+    },
+    vjp_on_arrays=True,
+    ufunc=np.divide,
+    inplace=True,
+    operator="truediv",
+    aliases=["divide", "true_divide"],
+)
+def div(x: Array, y: Array) -> Array:
+    """x / y, which is a float even for integers."""
+    return np.divide(x, y)
+
+
+@pointwise(
+    "neg(Tensor self) -> Tensor",
+    promote=NUMERIC,
+    vjp=lambda grad: -grad,
+    vjp_on_arrays=True,
+    # No `ufunc`: NumPy 2.4's negative reads the wrong elements at some strides if its output is strided too.
+    inplace=True,
+    operator="neg",
+    aliases=["negative"],
+)
+def neg(x: Array) -> Array:
+    """-x."""
+    return np.negative(x)
+
+
+@composite("positive(Tensor(a) self) -> Tensor(a)", operator="pos")
+def positive(x: Tensor) -> Tensor:
+    """The tensor itself."""
+    if x.dtype is dtypes.bool:
+        raise DTypeError(f"expected integer or float operands, got {x.dtype}")
+    return x
+
+
+@pointwise(
+    "abs(Tensor self) -> Tensor",
+    promote=NUMERIC._replace(gives_real=True),
+    vjp=lambda grad, self: grad * (self.sgn() if self.dtype.is_complex else self.sign()),
+    ufunc=np.abs,
+    inplace=True,
+    operator="abs",
+    aliases=["absolute"],
+)
+def absolute(x: Array) -> Array:
+    """|x|."""
+    return np.abs(x)
+
+
+@pointwise(
+    "sign(Tensor self) -> Tensor",
+    vjp=no_slope,
+    decomposition=lambda x: x if x.dtype is dtypes.bool else in_dtype(x > 0, x.dtype) - in_dtype(x < 0, x.dtype),
+    inplace=True,
+)
+def sign(x: Array) -> Array:
+    """1 where x is positive, -1 where it is negative, and otherwise 0."""
+    return np.subtract(x > 0, x < 0, dtype=np.int8)
+
+
+@pointwise("signbit(Tensor self) -> Tensor", promote=TO_BOOL)
+def signbit(x: Array) -> Array:
+    """Whether the sign bit is set, as it is in -0.0."""
+    return np.signbit(x)
+
+
+@pointwise(
+    "copysign.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=TO_FLOAT,
+    vjp={"self": lambda grad, self, out: grad * keep(self != 0, out / self), "other": no_slope},
+    inplace=True,
+)
+def copysign(x: Array, y: Array) -> Array:
+    """The magnitude of x with the sign of y."""
+    return np.copysign(x, y)
+
+
+def _check_alpha(alpha: float, x: Operand, y: Operand) -> None:
+    has_floats = isinstance(x, Tensor) and x.dtype._is_inexact  # the usual case, settled without promoting
+    if type(alpha) is float and not (has_floats or dtype_of(x, y)._is_inexact):
+        raise DTypeError(f"alpha must be an integer when the operands are, got {alpha}")
+
+
+@pointwise(
+    "_add_scaled(Tensor self, Tensor other, Scalar alpha) -> Tensor",
+    vjp={"self": lambda grad: grad, "other": lambda grad, alpha: grad * alpha},
+    decomposition=lambda x, y, alpha: x + y * alpha,
+)
+def _add_scaled(x: Array, y: Array, alpha: Array) -> Array:
+    return x + y * alpha
+
+
+@formula("add.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True)
+def add_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+    """x + alpha * y."""
+    _check_alpha(alpha, x, y)
+    return add(x, y) if alpha == 1 else _add_scaled(x, y, alpha)
+
+
+@formula("sub.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True, aliases=["subtract"])
+def sub_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+    """x - alpha * y."""
+    _check_alpha(alpha, x, y)
+    return sub(x, y) if alpha == 1 else _add_scaled(x, y, -alpha)
+
+
+@formula("rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", variants="function")
+def rsub(x: Operand, y: Operand, alpha: float) -> Tensor:
+    """y - alpha * x."""
+    return sub_scaled(y, x, alpha=alpha)
+
+
+@pointwise(
+    "_addcmul(Tensor self, Tensor first, Tensor second, Scalar value) -> Tensor",
+    promote=NUMERIC,
+    vjp={
+        "self": lambda grad: grad,
+        "first": lambda grad, second, value: grad * (in_dtype(second, grad.dtype) * value),
+        "second": lambda grad, first, value: grad * (in_dtype(first, grad.dtype) * value),
+    },
+    decomposition=lambda x, first, second, value: x + value * first * second,
+)
+def _addcmul(x: Array, first: Array, second: Array, value: Array) -> Array:
+    return x + value * first * second
+
+
+@composite("addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", inplace=True)
+def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+    """x + value * tensor1 * tensor2."""
+    return _addcmul(x, first, second, value)
+
+
+@pointwise(
+    "_addcdiv(Tensor self, Tensor first, Tensor second, Scalar value) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp={
+        "self": lambda grad: grad,
+        "first": lambda grad, second, value: grad * (value / in_dtype(second, grad.dtype)),
+        "second": lambda grad, first, second, value: grad * (in_dtype(first, grad.dtype) * -value / (second * second)),
+    },
+    decomposition=lambda x, first, second, value: x + value * first / second,
+)
+def _addcdiv(x: Array, first: Array, second: Array, value: Array) -> Array:
+    return x + value * first / second
+
+
+@composite("addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", inplace=True)
+def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+    """x + value * tensor1 / tensor2."""
+    if not (first.dtype._is_inexact or second.dtype._is_inexact):
+        raise DTypeError(f"tensor1 or tensor2 must be floating-point, got {first.dtype} and {second.dtype}")
+    return _addcdiv(x, first, second, value)
+
+
+def _from_nearer_end(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    near_start = weight.abs() < 0.5
+    return select(near_start, start, end) + select(near_start, weight, weight - 1) * (end - start)
+
+
+@pointwise(
+    "lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp={
+        "self": lambda grad, weight: grad * (1 - weight),
+        "end": lambda grad, weight: grad * weight,
+        "weight": lambda grad, self, end: grad * (end - self),
+    },
+    decomposition=_from_nearer_end,
+    inplace=True,
+)
+def lerp(start: Array, end: Array, weight: Array) -> Array:
+    """x + weight * (end - x), which is exact at weights of 0 and 1."""
+    near_start = abs(weight) < 0.5
+    if not weight.ndim:
+        return start + weight * (end - start) if near_start else end + (weight - 1) * (end - start)
+    return np.where(near_start, start, end) + np.where(near_start, weight, weight - 1) * (end - start)
+
+
+@method
+def __rdiv__(self: Tensor, other: Tensor | float) -> Tensor:
+    return other / self

@@ -1,0 +1,181 @@
+"""Exponentials and logarithms."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rushlight._core.declare import composite, pointwise
+from rushlight._core.elementwise import FLOAT_ONLY, TO_FLOAT
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.operands import Operand, float_dtype_of, in_dtype
+from rushlight._ops.pointwise.selection import keep, maximum, select
+
+LN2, LN10 = math.log(2), math.log(10)
+
+
+@pointwise(
+    "exp(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out, vjp_on_arrays=True, inplace=True
+)
+def exp(x: Array) -> Array:
+    """e to the power of each element."""
+    return np.exp(x)
+
+
+@pointwise("exp2(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out * LN2, inplace=True)
+def exp2(x: Array) -> Array:
+    """2 to the power of each element."""
+    return np.exp2(x)
+
+
+@pointwise("expm1(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * (out + 1), inplace=True)
+def expm1(x: Array) -> Array:
+    """exp(x) - 1, accurate for small x."""
+    return np.expm1(x)
+
+
+@pointwise(
+    "log(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / self, vjp_on_arrays=True, inplace=True
+)
+def log(x: Array) -> Array:
+    """The natural logarithm of each element."""
+    return np.log(x)
+
+
+@pointwise("log2(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self * LN2), inplace=True)
+def log2(x: Array) -> Array:
+    """The logarithm to base 2 of each element."""
+    return np.log2(x)
+
+
+@pointwise("log10(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self * LN10), inplace=True)
+def log10(x: Array) -> Array:
+    """The logarithm to base 10 of each element."""
+    return np.log10(x)
+
+
+@pointwise("log1p(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self + 1), inplace=True)
+def log1p(x: Array) -> Array:
+    """log(1 + x), accurate for small x."""
+    return np.log1p(x)
+
+
+@pointwise(
+    "_sigmoid_slope(Tensor scale, Tensor value) -> Tensor",
+    vjp={"value": lambda grad, scale, value: grad * scale * (1 - 2 * value)},
+    decomposition=lambda scale, value: scale * (1 - value) * value,
+)
+def _sigmoid_slope(scale: Array, value: Array) -> Array:
+    """`scale` times the derivative of the sigmoid where it has this value, as one op for the sake of eager speed."""
+    return scale * (1 - value) * value
+
+
+_sigmoid_slope.vjp("scale")(lambda grad, value: _sigmoid_slope(grad, value))
+
+
+@pointwise(
+    "sigmoid(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, out: _sigmoid_slope(grad, out),
+    decomposition=lambda x: 1 / (1 + exp(-x)),
+    inplace=True,
+)
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x))."""
+    return 1 / (1 + np.exp(-x))
+
+
+sigmoid.vjp_kernel("self")(lambda grad, out: _sigmoid_slope.kernel(grad, out))
+
+
+@pointwise(
+    "_logit(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: select((self >= 0) & (self <= 1), grad / (self * (1 - self)), math.nan),
+    decomposition=lambda x: log(x / (1 - x)),
+)
+def _logit(x: Array) -> Array:
+    return np.log(x / (1 - x))
+
+
+@composite("logit(Tensor self, float? eps=None) -> Tensor", inplace=True)
+def logit(x: Tensor, eps: float | None) -> Tensor:
+    """log(x / (1 - x)), the inverse of the sigmoid. With `eps`, x is first clamped to [eps, 1 - eps]."""
+    if eps is None or eps < 0:
+        return _logit(x)
+    x = in_dtype(x, float_dtype_of(x))
+    return _logit(select(x < eps, eps, select(x > 1 - eps, 1 - eps, x)))
+
+
+def _shifted_log_of_sum(x: Tensor, y: Tensor) -> Tensor:
+    # Equal infinities have no difference.
+    return maximum(x, y) + log1p(exp(-keep(x != y, x - y).abs()))
+
+
+@pointwise(
+    "logaddexp(Tensor self, Tensor other) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp={
+        "self": lambda grad, self, other: grad * sigmoid(self - other),
+        "other": lambda grad, self, other: grad * sigmoid(other - self),
+    },
+    decomposition=_shifted_log_of_sum,
+)
+def logaddexp(x: Array, y: Array) -> Array:
+    """log(exp(x) + exp(y)), without overflow."""
+    return np.logaddexp(x, y)
+
+
+@composite("logaddexp2(Tensor self, Tensor other) -> Tensor")
+def logaddexp2(x: Tensor, y: Tensor) -> Tensor:
+    """log2(2^x + 2^y), without overflow."""
+    dtype = float_dtype_of(x, y)
+    return logaddexp(in_dtype(x, dtype) * LN2, in_dtype(y, dtype) * LN2) / LN2
+
+
+def _xlogy_slope(grad: Tensor, self: Tensor, other: Operand) -> Tensor:
+    other = in_dtype(other, grad.dtype)
+    return keep(~((self == 0) & (other <= 0)), xlogy(grad, other))
+
+
+@pointwise(
+    "xlogy.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=TO_FLOAT,
+    vjp={"self": _xlogy_slope, "other": lambda grad, self, other: grad * self / other},
+    decomposition=lambda x, y: keep((x != 0) | (y != y), x * log(y)),
+    inplace=True,
+)
+def xlogy(x: Array, y: Array) -> Array:
+    """x * log(y), which is 0 where x is 0 unless y is NaN."""
+    return np.where((x != 0) | (y != y), x * np.log(y), 0)
+
+
+def _xlog1py_slope(grad: Tensor, self: Tensor, other: Operand) -> Tensor:
+    other = in_dtype(other, grad.dtype)
+    return keep(~((self == 0) & (other <= -1)), xlog1py(grad, other))
+
+
+@pointwise(
+    "xlog1py(Tensor self, Tensor other) -> Tensor",
+    promote=TO_FLOAT,
+    vjp={"self": _xlog1py_slope, "other": lambda grad, self, other: grad * self / (other + 1)},
+    decomposition=lambda x, y: keep((x != 0) | (y != y), x * log1p(y)),
+    module="special",
+)
+def xlog1py(x: Array, y: Array) -> Array:
+    """x * log1p(y), which is 0 where x is 0 unless y is NaN."""
+    return np.where((x != 0) | (y != y), x * np.log1p(y), 0)
+
+
+@pointwise(
+    "entr(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: -grad * (1 + log(self)),
+    decomposition=lambda x: select(x < 0, -math.inf, xlogy(-x, x)),
+    module="special",
+)
+def entr(x: Array) -> Array:
+    """-x * log(x), which is 0 at 0 and -inf below."""
+    return np.where(x < 0, -np.inf, xlogy.kernel(-x, x))

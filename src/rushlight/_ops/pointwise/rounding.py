@@ -1,0 +1,126 @@
+"""Rounding, and the divisions that round."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
+from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.arithmetic import div
+from rushlight._ops.pointwise.operands import Operand, in_dtype, no_slope
+
+
+@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+def floor(x: Array) -> Array:
+    """Each element rounded down."""
+    return np.floor(x) if x.dtype.kind == "f" else x.copy()
+
+
+@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+def ceil(x: Array) -> Array:
+    """Each element rounded up."""
+    return np.ceil(x) if x.dtype.kind == "f" else x.copy()
+
+
+@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True, aliases=["fix"])
+def trunc(x: Array) -> Array:
+    """Each element rounded towards zero."""
+    return np.trunc(x) if x.dtype.kind == "f" else x.copy()
+
+
+@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+def round_to_even(x: Array) -> Array:
+    """Each element rounded to the nearest integer, and to the even one in a tie."""
+    return np.rint(x) if x.dtype.kind == "f" else x.copy()
+
+
+@composite("round.decimals(Tensor self, *, int decimals) -> Tensor", inplace=True)
+def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
+    """Each element rounded to this many digits after the point, or before it if negative."""
+    if decimals == 0:
+        return round_to_even(x)
+    if not x.dtype.is_floating_point:
+        raise DTypeError(f"decimals needs a floating-point tensor, got {x.dtype}")
+    wide, scale = in_dtype(x, dtypes.computed_in(x.dtype)), 10.0 ** abs(decimals)
+    rounded = round_to_even(wide * scale) / scale if decimals > 0 else round_to_even(wide / scale) * scale
+    return in_dtype(rounded, x.dtype)
+
+
+@pointwise(
+    "frac(Tensor self) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp=lambda grad: grad,
+    decomposition=lambda x: x - trunc(x),
+    inplace=True,
+)
+def frac(x: Array) -> Array:
+    """x - trunc(x)."""
+    return x - np.trunc(x)
+
+
+def _check_divisor(y: Array) -> None:
+    if y.dtype.kind != "f" and not y.all():
+        raise DomainError("ZeroDivisionError: integer division by zero")
+
+
+@pointwise(
+    "floor_divide(Tensor self, Tensor other) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": no_slope, "other": no_slope},
+    inplace=True,
+    operator="floordiv",
+)
+def floor_divide(x: Array, y: Array) -> Array:
+    """x // y: the quotient rounded down."""
+    _check_divisor(y)
+    return np.floor_divide(x, y)
+
+
+@pointwise(
+    "_trunc_divide(Tensor self, Tensor other) -> Tensor", promote=NUMERIC, vjp={"self": no_slope, "other": no_slope}
+)
+def trunc_divide(x: Array, y: Array) -> Array:
+    _check_divisor(y)
+    return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+@formula("div.mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor", inplace=True, aliases=["divide"])
+def div_rounded(x: Operand, y: Operand, rounding_mode: str | None) -> Tensor:
+    """x / y, rounded down for "floor" and towards zero for "trunc"."""
+    divisions = {None: div, "floor": floor_divide, "trunc": trunc_divide}
+    if rounding_mode not in divisions:
+        raise DomainError(f"rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}")
+    return divisions[rounding_mode](x, y)
+
+
+@pointwise(
+    "remainder.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * floor_divide(self, other)},
+    inplace=True,
+    operator="mod",
+)
+def remainder(x: Array, y: Array) -> Array:
+    """x % y, which has the sign of y."""
+    _check_divisor(y)
+    return np.remainder(x, y)
+
+
+@pointwise(
+    "fmod.Tensor(Tensor self, Tensor other) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * trunc_divide(self, other)},
+    inplace=True,
+)
+def fmod(x: Array, y: Array) -> Array:
+    """The remainder of x / y that has the sign of x."""
+    _check_divisor(y)
+    return np.fmod(x, y)
+
+
+for _division in (floor_divide, trunc_divide, remainder, fmod):
+    _division.can_fail_on_integers = True

@@ -1,0 +1,233 @@
+"""Ops that choose one of their operands for each element."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.elementwise import NUMERIC, Promotion
+from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.limits import finfo
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.operands import Operand, check_fits, dtype_of, fill_value
+
+CONDITIONAL = Promotion(conditions=1)
+_MANY_CHOICES = 1 << 11  # from here on, three passes over the bits cost less than the branches of `np.where`
+
+
+@pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL)
+def select(condition: Array, x: Array, y: Array) -> Array:
+    if condition.size < _MANY_CHOICES or x.itemsize > 4:
+        return np.where(condition, x, y)
+    x_bits, y_bits = x.view(f"i{x.itemsize}"), y.view(f"i{x.itemsize}")
+    chosen = condition * (x_bits ^ y_bits)
+    chosen ^= y_bits
+    return chosen.view(x.dtype)
+
+
+@pointwise(
+    "_keep(Tensor condition, Tensor self) -> Tensor",
+    promote=CONDITIONAL,
+    decomposition=lambda condition, x: select(condition, x, False),
+)
+def keep(condition: Array, x: Array) -> Array:
+    """x where the condition holds, and zero elsewhere."""
+    if x.itemsize > 8:  # wider than any integer
+        return np.where(condition, x, 0)
+    # Multiplying the bits clears infinities and NaNs too, and unlike `np.where` takes no branches.
+    return np.multiply(x.view(f"i{x.itemsize}"), condition).view(x.dtype)
+
+
+keep.vjp("self")(lambda grad, condition: keep(condition, grad))
+keep.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
+select.vjp("self")(lambda grad, condition: keep(condition, grad))
+select.vjp("other")(lambda grad, condition: keep(~condition, grad))
+select.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
+select.vjp_kernel("other")(lambda grad, condition: keep.kernel(~condition, grad))
+
+
+@formula(
+    "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", numbers=["self", "other"], variants="function"
+)
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """`self` where the condition holds, and `other` elsewhere."""
+    if condition.dtype is dtypes.uint8:
+        condition = condition != 0
+    return select(condition, x, y)
+
+
+@formula("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
+def where_self(x: Tensor, condition: Tensor, y: Operand) -> Tensor:
+    """This tensor where the condition holds, and `other` elsewhere."""
+    return where(condition, x, y)
+
+
+@formula("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", numbers=["value"], inplace=True)
+def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
+    return select(mask, fill_value(value, x.dtype), x)
+
+
+def _share(grad: Tensor, loses: Tensor, tied: Tensor) -> Tensor:
+    """The gradient of one operand of a maximum or a minimum. A tie splits it evenly."""
+    return keep(~loses, select(tied, grad * 0.5, grad))
+
+
+@pointwise(
+    "maximum(Tensor self, Tensor other) -> Tensor",
+    vjp={
+        "self": lambda grad, self, other: _share(grad, self < other, self == other),
+        "other": lambda grad, self, other: _share(grad, self > other, self == other),
+    },
+)
+def maximum(x: Array, y: Array) -> Array:
+    """The larger of x and y, or NaN if either is."""
+    return np.maximum(x, y)
+
+
+@pointwise(
+    "minimum(Tensor self, Tensor other) -> Tensor",
+    vjp={
+        "self": lambda grad, self, other: _share(grad, self > other, self == other),
+        "other": lambda grad, self, other: _share(grad, self < other, self == other),
+    },
+)
+def minimum(x: Array, y: Array) -> Array:
+    """The smaller of x and y, or NaN if either is."""
+    return np.minimum(x, y)
+
+
+def _array_share(grad: Array, loses: Array, tied: Array) -> Array:
+    return keep.kernel(~loses, select.kernel(tied, grad * 0.5, grad) if tied.any() else grad)
+
+
+maximum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self < other, self == other))
+maximum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self > other, self == other))
+minimum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self > other, self == other))
+minimum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self < other, self == other))
+
+
+@composite("fmax(Tensor self, Tensor other) -> Tensor")
+def fmax(x: Tensor, y: Tensor) -> Tensor:
+    """The larger of x and y, where NaN loses to any number."""
+    return select((x >= y) | (y != y), x, y)
+
+
+@composite("fmin(Tensor self, Tensor other) -> Tensor")
+def fmin(x: Tensor, y: Tensor) -> Tensor:
+    """The smaller of x and y, where NaN loses to any number."""
+    return select((x <= y) | (y != y), x, y)
+
+
+@pointwise(
+    "_clamp_min(Tensor self, Tensor low) -> Tensor",
+    vjp={
+        "self": lambda grad, self, low: keep(self >= low, grad),
+        "low": lambda grad, self, low: keep(self < low, grad),
+    },
+    decomposition=maximum,
+)
+def _clamp_min(x: Array, low: Array) -> Array:
+    return np.maximum(x, low)
+
+
+@pointwise(
+    "_clamp_max(Tensor self, Tensor high) -> Tensor",
+    vjp={
+        "self": lambda grad, self, high: keep(self <= high, grad),
+        "high": lambda grad, self, high: keep(self > high, grad),
+    },
+    decomposition=minimum,
+)
+def _clamp_max(x: Array, high: Array) -> Array:
+    return np.minimum(x, high)
+
+
+@pointwise(
+    "_clamp(Tensor self, Tensor low, Tensor high) -> Tensor",
+    vjp={
+        "self": lambda grad, self, low, high: keep((self >= low) & (self <= high), grad),
+        "low": lambda grad, self, low, high: keep((self < low) & (low < high), grad),
+        "high": lambda grad, self, low, high: keep((self > high) | (high < low), grad),
+    },
+    decomposition=lambda x, low, high: minimum(maximum(x, low), high),
+)
+def _clamp(x: Array, low: Array, high: Array) -> Array:
+    return np.minimum(np.maximum(x, low), high)
+
+
+_clamp.vjp_kernel("self")(lambda grad, self, low, high: keep.kernel((self >= low) & (self <= high), grad))
+
+
+def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not bounds:
+        raise DomainError("at least one of min and max must be given")
+    if not x.dtype.is_floating_point:
+        for number in (bound for bound in bounds if not isinstance(bound, Tensor)):
+            check_fits(number, dtype_of(x, *bounds))
+    return (_clamp_max if low is None else _clamp_min if high is None else _clamp)(x, *bounds)
+
+
+@formula(
+    "clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+    numbers=["min", "max"],
+    inplace=True,
+    aliases=["clip"],
+)
+def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+    """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
+    return _clamped(x, low, high)
+
+
+@formula("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace=True)
+def clamp_min(x: Tensor, low: Operand) -> Tensor:
+    """Each element raised to `min` if it is lower."""
+    return _clamped(x, low, None)
+
+
+@formula("clamp_max(Tensor self, Tensor max) -> Tensor", numbers=["max"], inplace=True)
+def clamp_max(x: Tensor, high: Operand) -> Tensor:
+    """Each element lowered to `max` if it is higher."""
+    return _clamped(x, None, high)
+
+
+@pointwise(
+    "relu(Tensor self) -> Tensor",
+    promote=NUMERIC,
+    vjp=lambda grad, out: keep(out != 0, grad),
+    decomposition=lambda x: maximum(x, 0),
+    inplace=True,
+)
+def relu(x: Array) -> Array:
+    """max(x, 0)."""
+    return np.maximum(x, 0)
+
+
+relu.vjp_kernel("self")(lambda grad, out: keep.kernel(out != 0, grad))
+
+
+@composite("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace=True)
+def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
+    """Replace NaN, by default with 0, and the infinities, by default with the dtype's extremes."""
+    if x.dtype.is_complex:
+        return FUNCTIONS[None]["complex"](*[nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)])
+    if not x.dtype.is_floating_point:
+        return x.clone()
+    limits = finfo(x.dtype)
+    result = select(x != x, 0.0 if nan is None else nan, x)
+    result = select(x == math.inf, limits.max if posinf is None else posinf, result)
+    return select(x == -math.inf, limits.min if neginf is None else neginf, result)
+
+
+@composite("heaviside(Tensor self, Tensor values) -> Tensor", inplace=True)
+def heaviside(x: Tensor, values: Tensor) -> Tensor:
+    """1 where x is positive, `values` where it is zero, and otherwise 0."""
+    if x.dtype is not values.dtype:
+        raise DTypeError(f"the operands must have one dtype, got {x.dtype} and {values.dtype}")
+    return select(x == 0, values, x > 0)

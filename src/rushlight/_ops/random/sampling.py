@@ -1,0 +1,361 @@
+"""Random tensors. A seed gives the same ones as it does in PyTorch, where samples are laid down in memory order."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, factory, formula, pointwise, primitive, view
+from rushlight._core.device import MemoryFormat
+from rushlight._core.dtypes import DType, Kind
+from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
+from rushlight._core.generator import Generator, default_generator
+from rushlight._core.interpreters import thread
+from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
+from rushlight._core.limits import finfo, iinfo
+from rushlight._core.mutation import copy_into
+from rushlight._core.op import Window
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
+from rushlight._ops.index.gather import check
+from rushlight._ops.pointwise.complex_numbers import of_pairs
+from rushlight._ops.pointwise.operands import Operand, check_fits, check_floating, in_dtype, no_slope
+from rushlight._ops.pointwise.selection import select
+from rushlight._ops.random import streams
+from rushlight._ops.tensor.creation import layout_like
+
+_SOURCE = "*, Generator? generator=None"
+_LIKE = f"{_SOURCE}, MemoryFormat? memory_format=None"
+_LONGEST_PERMUTATION = (1 << 32) // 20  # beyond this, one word for each swap would bias the result noticeably
+_MOST_CATEGORIES = 1 << 24
+
+
+@view("_laid_out(Tensor(a) self, int[] shape, int[] strides) -> Tensor(a)")
+def _laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
+    """A contiguous vector as the memory of a dense tensor."""
+    return shape, strides, 0
+
+
+def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
+    strides = wanted.strides if wanted.dense else wanted.packed().strides
+    return _laid_out(in_dtype(samples, wanted.dtype), wanted.shape, strides)
+
+
+@pointwise(
+    "_drawn_with(Tensor self, Tensor parameter) -> Tensor",
+    vjp={"self": no_slope, "parameter": no_slope},
+    decomposition=lambda sample, parameter: sample,
+)
+def _drawn_with(sample: Array, parameter: Array) -> Array:
+    """A sample, which has a gradient of zero with respect to a parameter of its distribution."""
+    return sample.copy("K")
+
+
+def _floats(size: Shape, dtype: DType | None) -> Layout:
+    return layout(size, dtype or dtypes.get_default_dtype())
+
+
+def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: float = 1) -> Tensor:
+    if wanted.dtype.is_complex:
+        return of_pairs(_uniform(wanted.as_pairs(), generator, low, high))
+    check_floating(wanted.dtype)
+    if not 0 <= high - low <= finfo(wanted.dtype).max:
+        raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
+    samples = streams.uniforms(generator or default_generator, wanted.numel, wanted.dtype)
+    if (low, high) == (0, 1) and samples.dtype is wanted.dtype:
+        return _as_tensor(samples, wanted)
+    for bound in (low, high):
+        check_fits(bound, wanted.dtype)
+    drawn = samples.dtype._numpy.type
+    start, width = drawn(low).item(), (drawn(high) - drawn(low)).item()
+    samples = in_dtype(streams.stretched(samples, start, width), wanted.dtype)
+    stop = wanted.dtype._numpy.type(high).item()
+    return _as_tensor(select(samples == stop, start, samples), wanted)  # rounding may reach the excluded bound
+
+
+@factory(f"rand(SymInt[] size, {_SOURCE}) -> Tensor")
+def rand(size: Shape, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """Numbers drawn uniformly from [0, 1)."""
+    return _uniform(_floats(size, dtype), generator)
+
+
+@factory(f"rand_like(Tensor self, {_LIKE}) -> Tensor", variants="function")
+def rand_like(x: Tensor, generator: Generator | None, order: MemoryFormat | None, dtype: DType | None) -> Tensor:
+    """`rand` with the shape, dtype and memory order of another tensor."""
+    return _uniform(layout_like(x, order, dtype), generator)
+
+
+@composite(f"uniform_(Tensor(a!) self, float from=0, float to=1, {_SOURCE}) -> Tensor(a!)", variants="method")
+def uniform_(x: Tensor, low: float, high: float, generator: Generator | None) -> Tensor:
+    """Fill with numbers drawn uniformly from [from, to)."""
+    return copy_into(x, _uniform(x._layout, generator, low, high))
+
+
+def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
+    if wanted.dtype.is_complex:  # the parts share the variance
+        return of_pairs(_normal(wanted.as_pairs(), generator, mean, std / math.sqrt(2)))
+    check_floating(wanted.dtype)
+    if not std >= 0:
+        raise DomainError(f"std must not be negative, got {std}")
+    if thread.transforms:
+        level: Any = thread.transforms[-1]
+        return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
+    if wanted.contiguous and wanted.numel >= streams.NORMAL_BLOCK:
+        samples = streams.normals_in_blocks(generator or default_generator, wanted.numel, wanted.dtype)
+    else:
+        samples = streams.normals_in_pairs(generator or default_generator, wanted.numel)
+    return _as_tensor(samples if (mean, std) == (0, 1) else samples * std + mean, wanted)
+
+
+@factory(f"randn(SymInt[] size, {_SOURCE}) -> Tensor")
+def randn(size: Shape, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """Numbers drawn from the normal distribution of mean 0 and variance 1."""
+    return _normal(_floats(size, dtype), generator)
+
+
+@factory(f"randn_like(Tensor self, {_LIKE}) -> Tensor", variants="function")
+def randn_like(x: Tensor, generator: Generator | None, order: MemoryFormat | None, dtype: DType | None) -> Tensor:
+    """`randn` with the shape, dtype and memory order of another tensor."""
+    return _normal(layout_like(x, order, dtype), generator)
+
+
+@composite(f"normal_(Tensor(a!) self, float mean=0, float std=1, {_SOURCE}) -> Tensor(a!)", variants="method")
+def normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
+    """Fill with numbers drawn from a normal distribution."""
+    return copy_into(x, _normal(x._layout, generator, mean, std))
+
+
+@formula(f"normal.Tensor(Tensor mean, Tensor std=1, {_SOURCE}) -> Tensor")
+def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
+    """Numbers drawn from normal distributions. One of `mean` and `std` may be a number."""
+    tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
+    if not tensors:
+        raise ShapeError("a size is needed when both mean and std are numbers")
+    wanted = layout(broadcast_shape(*(each.shape for each in tensors)), tensors[0].dtype)
+    if isinstance(std, Tensor):
+        check(std >= 0, std.detach(), "std must not be negative, got {}", False)
+        spread = _normal(wanted, generator) * std
+    else:
+        spread = _normal(wanted, generator, 0, std)
+    samples = in_dtype(spread + mean, wanted.dtype)
+    return _drawn_with(samples, samples) if samples.requires_grad or thread.transforms else samples
+
+
+@factory(f"normal.size(float mean, float std, SymInt[] size, {_SOURCE}) -> Tensor")
+def normal_of_size(mean: float, std: float, size: Shape, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """Numbers drawn from one normal distribution."""
+    return _normal(_floats(size, dtype), generator, mean, std)
+
+
+def _exact_integers(dtype: DType) -> tuple[int, int]:
+    """The ends of the run of integers that a dtype holds without gaps."""
+    if dtype._kind is Kind.INTEGER:
+        return iinfo(dtype).min, iinfo(dtype).max
+    limit = round(2 / finfo(dtype).eps) if dtype.is_floating_point else 1
+    return -limit if dtype.is_signed else 0, limit
+
+
+def _integers(wanted: Layout, generator: Generator | None, low: int, high: int, wide: bool | None = None) -> Tensor:
+    lowest, highest = _exact_integers(wanted.dtype)
+    if low >= high:
+        raise DomainError(f"the lower bound must be less than the upper, got {low} and {high}")
+    if low < lowest or high - 1 > highest:
+        raise DomainError(f"{wanted.dtype} does not hold every integer from {low} up to {high}")
+    samples = streams.integers(generator or default_generator, wanted.numel, high - low, wide)
+    if low and high - low < 1 << 64:
+        samples = samples + low
+    return _as_tensor(samples, wanted)
+
+
+@factory(f"randint(SymInt high, SymInt[] size, {_SOURCE}) -> Tensor")
+def randint_below(high: int, size: Shape, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """Integers drawn uniformly from [0, high)."""
+    return _integers(layout(size, dtype or dtypes.int64), generator, 0, high)
+
+
+@factory(f"randint.low(SymInt low, SymInt high, SymInt[] size, {_SOURCE}) -> Tensor")
+def randint(low: int, high: int, size: Shape, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """Integers drawn uniformly from [low, high)."""
+    return _integers(layout(size, dtype or dtypes.int64), generator, low, high)
+
+
+@factory(f"randint_like(Tensor self, SymInt high, {_LIKE}) -> Tensor", variants="function")
+def randint_below_like(
+    x: Tensor, high: int, generator: Generator | None, order: MemoryFormat | None, dtype: DType | None
+) -> Tensor:
+    """Integers from [0, high), with the shape, dtype and memory order of another tensor."""
+    return _integers(layout_like(x, order, dtype), generator, 0, high)
+
+
+@factory(f"randint_like.low(Tensor self, SymInt low, SymInt high, {_LIKE}) -> Tensor", variants="function")
+def randint_like(
+    x: Tensor, low: int, high: int, generator: Generator | None, order: MemoryFormat | None, dtype: DType | None
+) -> Tensor:
+    """Integers from [low, high), with the shape, dtype and memory order of another tensor."""
+    return _integers(layout_like(x, order, dtype), generator, low, high)
+
+
+@composite(f"random_(Tensor(a!) self, {_SOURCE}) -> Tensor(a!)", variants="method")
+def random_any_(x: Tensor, generator: Generator | None) -> Tensor:
+    """Fill with integers drawn uniformly from 0 to the last that the dtype holds without gaps."""
+    return copy_into(x, _integers(x._layout, generator, 0, _exact_integers(x.dtype)[1] + 1, x.dtype.itemsize == 8))
+
+
+@composite(f"random_.to(Tensor(a!) self, int to, {_SOURCE}) -> Tensor(a!)", variants="method")
+def random_below_(x: Tensor, high: int, generator: Generator | None) -> Tensor:
+    """Fill with integers drawn uniformly from [0, to)."""
+    return copy_into(x, _integers(x._layout, generator, 0, high))
+
+
+@composite(f"random_.from(Tensor(a!) self, int from, int? to, {_SOURCE}) -> Tensor(a!)", variants="method")
+def random_(x: Tensor, low: int, high: int | None, generator: Generator | None) -> Tensor:
+    """Fill with integers drawn uniformly from [from, to), where None is as far as the dtype goes."""
+    return copy_into(x, _integers(x._layout, generator, low, _exact_integers(x.dtype)[1] + 1 if high is None else high))
+
+
+@primitive("_shuffled(Tensor words) -> Tensor", infer=lambda words: layout((words.numel + 1,), dtypes.int64))
+def _shuffled(words: Array) -> Array:
+    """The Fisher-Yates shuffle of 0 to n - 1 that n - 1 random words choose."""
+    places = np.arange(len(words))
+    order = list(range(len(words) + 1))
+    for place, partner in enumerate((places + words % (len(order) - places)).tolist()):
+        order[place], order[partner] = order[partner], order[place]
+    return np.array(order)
+
+
+@factory(f"randperm(SymInt n, {_SOURCE}) -> Tensor")
+def randperm(n: int, generator: Generator | None, dtype: DType | None) -> Tensor:
+    """The integers from 0 to n - 1 in random order."""
+    dtype = dtype or dtypes.int64
+    if not 0 <= n <= _exact_integers(dtype)[1] + 1:
+        raise DomainError(f"n must not be negative, and {dtype} must hold every integer below it, got {n}")
+    if n >= _LONGEST_PERMUTATION:
+        raise UnsupportedError(f"n must be less than {_LONGEST_PERMUTATION}, got {n}")
+    if n <= 1:
+        return full((n,), 0, dtype)
+    return in_dtype(_shuffled(streams.words(generator or default_generator, n - 1)), dtype)
+
+
+def _bernoulli(wanted: Layout, generator: Generator | None, p: Operand) -> Tensor:
+    generator = generator or default_generator
+    if not isinstance(p, Tensor):
+        if not 0 <= p <= 1:
+            raise DomainError(f"a probability must be in [0, 1], got {p}")
+        return _as_tensor(streams.trials(generator, wanted.numel, p), wanted)
+    check_floating(p.dtype)
+    check((p >= 0) & (p <= 1), p.detach(), "a probability must be in [0, 1], got {}", False)
+    fractions = streams.uniforms(generator, wanted.numel, p.dtype)
+    samples = in_dtype(_as_tensor(fractions, wanted.packed(fractions.dtype)) < p.expand(wanted.shape), wanted.dtype)
+    return _drawn_with(samples, in_dtype(p, wanted.dtype)) if p.requires_grad else samples
+
+
+@composite(f"bernoulli(Tensor self, float? p=None, {_SOURCE}) -> Tensor")
+def bernoulli(x: Tensor, p: float | None, generator: Generator | None) -> Tensor:
+    """Ones with the probability in each element, or with probability `p` if it is given, and otherwise zeros."""
+    return _bernoulli(layout(x._layout.shape, x.dtype), generator, x if p is None else p)
+
+
+@formula(f"bernoulli_(Tensor(a!) self, Tensor p=0.5, {_SOURCE}) -> Tensor(a!)", variants="method")
+def bernoulli_(x: Tensor, p: Operand, generator: Generator | None) -> Tensor:
+    """Fill with ones with probability `p`, a number or a tensor, and otherwise with zeros."""
+    return copy_into(x, _bernoulli(x._layout, generator, p))
+
+
+def _doubles(wanted: Layout, generator: Generator | None) -> Tensor:
+    return streams.uniforms(generator or default_generator, wanted.numel, dtypes.float64)
+
+
+def _require_positive(name: str, value: float) -> None:
+    if not value > 0:
+        raise DomainError(f"{name} must be positive, got {value}")
+
+
+def _exponential(wanted: Layout, generator: Generator | None, rate: float) -> Tensor:
+    check_floating(wanted.dtype)
+    _require_positive("lambd", rate)
+    return _as_tensor((-_doubles(wanted, generator)).log1p() * (-1 / rate), wanted)
+
+
+@composite(f"exponential_(Tensor(a!) self, float lambd=1, {_SOURCE}) -> Tensor(a!)", variants="method")
+def exponential_(x: Tensor, rate: float, generator: Generator | None) -> Tensor:
+    """Fill with numbers drawn from the exponential distribution of mean 1 / lambd."""
+    return copy_into(x, _exponential(x._layout, generator, rate))
+
+
+@composite(f"cauchy_(Tensor(a!) self, float median=0, float sigma=1, {_SOURCE}) -> Tensor(a!)", variants="method")
+def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None) -> Tensor:
+    """Fill with numbers drawn from a Cauchy distribution."""
+    check_floating(x.dtype)
+    _require_positive("sigma", sigma)
+    angles = (_doubles(x._layout, generator) - 0.5) * math.pi
+    return copy_into(x, _as_tensor(median + sigma * angles.tan(), x._layout))
+
+
+@composite(f"log_normal_(Tensor(a!) self, float mean=1, float std=2, {_SOURCE}) -> Tensor(a!)", variants="method")
+def log_normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
+    """Fill with numbers whose logarithms are drawn from a normal distribution."""
+    check_floating(x.dtype)
+    _require_positive("std", std)
+    logarithms = streams.normals_in_pairs(generator or default_generator, x.numel()) * std + mean
+    return copy_into(x, _as_tensor(logarithms.exp(), x._layout))
+
+
+@composite(f"geometric_(Tensor(a!) self, float p, {_SOURCE}) -> Tensor(a!)", variants="method")
+def geometric_(x: Tensor, p: float, generator: Generator | None) -> Tensor:
+    """Fill with the numbers of trials, each of probability `p`, up to and including the first success."""
+    if not 0 < p < 1:
+        raise DomainError(f"p must be in (0, 1), got {p}")
+    return copy_into(x, _as_tensor((_doubles(x._layout, generator).log() / math.log1p(-p)).ceil(), x._layout))
+
+
+@primitive(
+    "_quantiles(Tensor weights, Tensor fractions) -> Tensor",
+    infer=lambda weights, fractions: layout(fractions.shape, dtypes.int64),
+    moves_only=True,
+)
+def _quantiles(weights: Array, fractions: Array) -> Array:
+    """For each row, the first categories at which its running total reaches these fractions of the whole."""
+    totals = np.add.accumulate(weights, -1)
+    shares = (totals / totals[..., -1:]).astype(np.float64)
+    found = np.empty(fractions.shape, np.int64)
+    for row in np.ndindex(weights.shape[:-1]):
+        found[row] = np.searchsorted(shares[row], fractions[row])
+    return found
+
+
+@primitive("_check_weights(Tensor weights) -> ()", infer=lambda _: (), can_fail=True)
+def _check_weights(weights: Array) -> tuple[()]:
+    """Its decomposition as one op, since a policy draws at each step."""
+    if weights.size and not (weights.min() >= 0 and weights.max() < math.inf and weights.any(-1).all()):
+        _check_weights._run_decomposition(weights)
+    return ()
+
+
+@_check_weights.decomposes
+def _check_weights_in_ops(weights: Tensor) -> tuple[()]:
+    check((weights >= 0) & (weights < math.inf), weights, "weights must be finite and not negative, got {}", False)
+    largest = weights.amax(-1)
+    return check(largest > 0, largest, "each row needs a positive weight", False)
+
+
+@composite(f"multinomial(Tensor self, SymInt num_samples, bool replacement=False, {_SOURCE}) -> Tensor")
+def multinomial(weights: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
+    """Indices drawn from each row, with probabilities in proportion to its elements."""
+    check_floating(weights.dtype)
+    if weights.ndim not in (1, 2) or not 0 < weights.shape[-1] <= _MOST_CATEGORIES:
+        raise ShapeError(f"expected a vector or matrix of 1 to 2^24 categories, got shape {tuple(weights.shape)}")
+    _require_positive("num_samples", count)
+    if count > weights.shape[-1] and not replacement:
+        raise DomainError(f"{count} samples cannot be drawn from {weights.shape[-1]} categories without replacement")
+    weights = weights.detach()
+    _check_weights.apply((weights,))
+    if replacement and count > 1:
+        wanted = layout((*weights.shape[:-1], count), dtypes.float64)
+        return _quantiles(weights, _as_tensor(_doubles(wanted, generator), wanted))
+    # The categories race with exponential waiting times, and the first to finish win.
+    speeds = weights / _exponential(weights._layout, generator, 1)
+    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count)[1]

@@ -1,0 +1,193 @@
+"""Vectors of random numbers. How many words each takes from a generator, and how it uses them, is PyTorch's."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import threading
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import primitive
+from rushlight._core.dtypes import DType
+from rushlight._core.generator import WORDS, Generator
+from rushlight._core.layout import layout
+from rushlight._core.mutation import copy_into
+from rushlight._core.sharing import lock
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir import primitives
+from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.pointwise.selection import select
+from rushlight._ops.shape.joining import cat
+
+NORMAL_BLOCK = 16
+_FLOAT_BITS, _DOUBLE_BITS = 24, 53
+_FLOAT_MASK = (1 << _FLOAT_BITS) - 1
+_HALF_DOUBLE_BITS = _DOUBLE_BITS // 2
+_HIGH_MASK = (1 << (_DOUBLE_BITS - 32)) - 1  # of two words, the first is the high one
+_LARGEST_RANGE_OF_ONE_WORD = (1 << 28) - 1
+
+
+class _Engine:
+    """NumPy's twister, and an array over its state. Going through its `state` property would cost 60 us a draw."""
+
+    def __init__(self) -> None:
+        self.twister = np.random.MT19937(0)
+        self.state = np.ctypeslib.as_array(
+            (ctypes.c_uint32 * (WORDS + 1)).from_address(self.twister.ctypes.state_address)
+        )
+        reported = self.twister.state["state"]
+        assert self.state.tolist() == [*reported["key"], reported["pos"]], "NumPy lays out its twister differently"
+
+
+_per_thread = threading.local()
+
+
+@primitive(
+    "_twister(Tensor state, int count) -> (Tensor, Tensor)",
+    infer=lambda state, count: (layout(state.shape, state.dtype), layout((count,), dtypes.uint32)),
+)
+def twister(state: Array, count: int) -> tuple[Array, Array]:
+    """The state after `count` more words of a Mersenne Twister, and those words."""
+    if not hasattr(_per_thread, "engine"):
+        _per_thread.engine = _Engine()
+    engine = _per_thread.engine
+    engine.state[:] = state
+    drawn = engine.twister.random_raw(count).astype(np.uint32)
+    return engine.state.copy(), drawn
+
+
+def words(generator: Generator, count: int) -> Tensor:
+    """The next words of the stream, in uint32."""
+    with lock:
+        state, drawn = twister(generator._state, count)
+        copy_into(generator._state, state)
+    return drawn
+
+
+@primitive(
+    "_fractions(Tensor words, bool double) -> Tensor",
+    infer=lambda words, double: layout((words.numel // (1 + double),), dtypes.float64 if double else dtypes.float32),
+)
+def _fractions(drawn: Array, double: bool) -> Array:
+    """Numbers in [0, 1) from the low bits of each word, or of each two for float64."""
+    if double:
+        return ((drawn[0::2] & _HIGH_MASK) * 2.0**32 + drawn[1::2]) * 2.0**-_DOUBLE_BITS
+    return (drawn & _FLOAT_MASK).view(np.int32).astype(np.float32) * 2.0**-_FLOAT_BITS
+
+
+@_fractions.decomposes
+def _fractions_in_ops(drawn: Tensor, double: bool) -> Tensor:
+    if double:
+        return ((drawn[0::2] & _HIGH_MASK).double() * 2.0**32 + drawn[1::2].double()) * 2.0**-_DOUBLE_BITS
+    return (drawn & _FLOAT_MASK).int().float() * 2.0**-_FLOAT_BITS
+
+
+def uniforms(generator: Generator, count: int, dtype: DType) -> Tensor:
+    """Numbers in [0, 1): in float64 if that is the dtype, and otherwise in float32."""
+    double = dtype is dtypes.float64
+    return _fractions(words(generator, 2 * count if double else count), double)
+
+
+def stretched(fractions: Tensor, start: float, width: float) -> Tensor:
+    """`uniforms` times `width` plus `start` in one rounding, as PyTorch's fused multiply-add gives."""
+    if fractions.dtype is not dtypes.float64:
+        return (fractions.double() * width + start).float()  # the product of two float32 is exact in float64
+    # The leading halves have an exact product. The rest of it, and what its sum rounds away, are added last.
+    mantissa, exponent = math.frexp(width)
+    leading_width = math.ldexp(math.floor(mantissa * 2**_HALF_DOUBLE_BITS), exponent - _HALF_DOUBLE_BITS)
+    leading = (fractions * 2.0**_HALF_DOUBLE_BITS).floor() * 2.0**-_HALF_DOUBLE_BITS
+    product = leading * leading_width
+    total = product + start
+    from_start = total - product
+    rounded_away = (product - (total - from_start)) + (start - from_start)
+    return total + (rounded_away + leading * (width - leading_width) + (fractions - leading) * width)
+
+
+def trials(generator: Generator, count: int, probability: float) -> Tensor:
+    """Whether each of `uniforms` in float64 is below the probability, found without leaving 32-bit integers."""
+    high_limit, low_limit = divmod(math.ceil(probability * 2**_DOUBLE_BITS), 1 << 32)
+    pairs = words(generator, 2 * count)
+    high = pairs[0::2] & _HIGH_MASK
+    if not low_limit:
+        return high < high_limit
+    return (high < high_limit) | ((high == high_limit) & (pairs[1::2] < low_limit))
+
+
+def integers(generator: Generator, count: int, span: int, wide: bool | None = None) -> Tensor:
+    """Integers in [0, span), as the bits of an int64. Each takes two words if `wide`, as by default large spans are."""
+    if span > _LARGEST_RANGE_OF_ONE_WORD if wide is None else wide:
+        pairs = in_dtype(words(generator, 2 * count), dtypes.uint64)
+        drawn = (pairs[0::2] << 32) | pairs[1::2]
+    else:
+        drawn = words(generator, count)
+    return in_dtype(drawn % span if span & (span - 1) else drawn & (span - 1), dtypes.int64)
+
+
+def normals_in_blocks(generator: Generator, count: int, dtype: DType) -> Tensor:
+    """At least a block of standard normal numbers. If the blocks do not come out even, the last overlaps."""
+    whole = count - count % NORMAL_BLOCK
+    if whole == count:
+        return _box_muller_blocks(uniforms(generator, count, dtype))
+    taken = whole if dtype in dtypes.HALVES else count
+    body = _box_muller_blocks(uniforms(generator, taken, dtype)[:whole])
+    last = _box_muller_blocks(uniforms(generator, NORMAL_BLOCK, dtype))
+    return cat([body[: count - NORMAL_BLOCK], last])
+
+
+@primitive("_box_muller_blocks(Tensor fractions) -> Tensor", infer=lambda fractions: fractions.packed())
+def _box_muller_blocks(fractions: Array) -> Array:
+    """The first half of each block gives the radii and the second the angles. Cosines come first, then sines."""
+    blocks = fractions.reshape(-1, 2, NORMAL_BLOCK // 2)
+    radius, angle = np.sqrt(-2 * np.log(1 - blocks[:, :1])), blocks[:, 1:] * math.tau
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], 1).ravel()
+
+
+@_box_muller_blocks.decomposes
+def _box_muller_blocks_in_ops(fractions: Tensor) -> Tensor:
+    blocks = fractions.view(-1, 2, NORMAL_BLOCK // 2)
+    radius, angle = (-2 * (1 - blocks[:, :1]).log()).sqrt(), blocks[:, 1:] * math.tau
+    return (radius * select(primitives.iota(2).unsqueeze(1) == 0, angle.cos(), angle.sin())).view(-1)
+
+
+def normals_in_pairs(generator: Generator, count: int) -> Tensor:
+    """Standard normal numbers in float64, made two at a time. One that is left over starts the next call."""
+    if not count:
+        return primitives.full((0,), 0, dtypes.float64)
+    with lock:
+        state, spare, samples = _box_muller_pairs(generator._state, generator._spare, count)
+        copy_into(generator._state, state)
+        copy_into(generator._spare, spare)
+    return samples
+
+
+@primitive(
+    "_box_muller_pairs(Tensor state, Tensor spare, int count) -> (Tensor, Tensor, Tensor)",
+    infer=lambda state, spare, count: (state.packed(), spare, layout((count,), dtypes.float64)),
+)
+def _box_muller_pairs(state: Array, spare: Array, count: int) -> tuple[Array, Array, Array]:
+    """The new state, the new spare and the samples. Each pair draws its angle and then its radius."""
+    ready = [] if math.isnan(spare) else [spare]
+    state, drawn = twister.kernel(state, 4 * ((count - len(ready) + 1) // 2))
+    fractions = _fractions.kernel(drawn, True).reshape(-1, 2)
+    radius, angle = np.sqrt(-2 * np.log1p(-fractions[:, 1:])), fractions[:, :1] * math.tau
+    fresh = radius * np.concatenate([np.cos(angle), np.sin(angle)], 1)
+    samples = np.concatenate([ready, fresh.ravel(), [math.nan]])
+    return state, samples[count], samples[:count].copy()
+
+
+@_box_muller_pairs.decomposes
+def _box_muller_pairs_in_ops(state: Tensor, spare: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether there is a spare is known only at run time, so both outcomes are computed."""
+    lacks_spare = spare != spare
+    state, drawn = twister(state, 4 * (count // 2))
+    if count % 2:
+        further, last_pair = twister(state, 4)
+        state, drawn = select(lacks_spare, further, state), cat([drawn, last_pair])
+    fractions = _fractions(drawn, True).view(-1, 2)
+    radius, angle = (-2 * (-fractions[:, 1:]).log1p()).sqrt(), fractions[:, :1] * math.tau
+    fresh = (radius * select(primitives.iota(2) == 0, angle.cos(), angle.sin())).view(-1)
+    samples = select(lacks_spare, fresh[:count], cat([spare.view(1), fresh[: count - 1]]))
+    return state, select(lacks_spare == bool(count % 2), fresh[-1], math.nan), samples

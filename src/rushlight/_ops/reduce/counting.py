@@ -1,0 +1,210 @@
+"""Distinct elements, and how often values occur."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.dtypes import Kind
+from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.layout import Shape, layout
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
+from rushlight._ops.index.gather import _gather, _scatter, check
+from rushlight._ops.reduce.reductions import widened
+from rushlight._ops.reduce.searching import insertion_points
+from rushlight._ops.result_types import named_results
+from rushlight._ops.shape.joining import Tensors, cat
+from rushlight._ops.shape.views import existing_dim, replaced, row_major, shaped
+from rushlight._ops.tensor.creation import linspace
+
+Histogram = named_results("Histogram", ("hist", "bin_edges"), __name__)
+HistogramDD = named_results("HistogramDD", ("hist", "bin_edges"), __name__)
+
+
+@primitive("_lexical_order(Tensor rows) -> Tensor", infer=lambda rows: layout(rows.shape[:1], dtypes.int64))
+def _lexical_order(rows: Array) -> Array:
+    """The indices that sort a matrix's rows as words in a dictionary."""
+    return np.lexsort(rows.T[::-1]) if rows.size else np.arange(len(rows))
+
+
+def _runs(x: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool) -> Any:
+    """One of each run of equal elements or slices, then the run of each, and then the runs' lengths."""
+    slices = x.flatten() if dim is None else x.movedim(existing_dim(x._layout, dim), 0)
+    rows = slices.detach().reshape(len(slices), math.prod(slices.shape[1:]))
+    if sorts:
+        order = _lexical_order(rows)
+        rows = _gather(rows, (order,))
+    begins = cat((full((min(len(rows), 1),), True, dtypes.bool), (rows[1:] != rows[:-1]).any(1)))
+    starts = begins.nonzero().view(-1)
+    distinct = _gather(slices, (_gather(order, (starts,)) if sorts else starts,))
+    results = [distinct if dim is None else row_major(distinct.movedim(0, dim))]
+    if return_inverse:
+        runs = begins.cumsum(0) - 1
+        runs = _scatter(runs, (order,), runs, False) if sorts else runs
+        results.append(shaped(runs, x._layout.shape) if dim is None else runs)
+    if return_counts:
+        results.append(cat((starts, starts.new_full((1,), len(rows))))[1:] - starts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+_EXTRAS = "bool return_inverse=False, bool return_counts=False, int? dim=None) -> Tensor"
+
+
+@composite(f"unique(Tensor self, bool sorted=True, {_EXTRAS}")
+def unique(x: Tensor, in_order: bool, return_inverse: bool, return_counts: bool, dim: int | None) -> Any:
+    """The distinct elements, or slices along `dim`, in order. On request also which each one is, and their counts."""
+    return _runs(x, dim, True, return_inverse, return_counts)
+
+
+@composite(f"unique_consecutive(Tensor self, {_EXTRAS}")
+def unique_consecutive(x: Tensor, return_inverse: bool, return_counts: bool, dim: int | None) -> Any:
+    """`unique` without sorting, so that only equal neighbours are merged."""
+    return _runs(x, dim, False, return_inverse, return_counts)
+
+
+def _tally(bins: Tensor, size: int, weights: Tensor) -> Tensor:
+    """The sum of the weights in each bin, for a vector of bins that are known to be in range."""
+    return _scatter(weights.new_zeros(size), (bins,), weights.expand(bins.shape), True)
+
+
+@composite("bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor")
+def bincount(x: Tensor, weights: Tensor | None, minlength: int) -> Tensor:
+    """How often each integer from 0 to the largest occurs, or the sum of its weights."""
+    if x.ndim != 1 or (weights is not None and weights.shape != x.shape):
+        raise ShapeError(f"expected a vector, and as many weights if any, got {x._layout} and {_describe(weights)}")
+    if minlength < 0:
+        raise DomainError(f"minlength must not be negative, got {minlength}")
+    if not len(x):
+        return full((minlength,), 0, dtypes.int64)
+    if x.dtype._kind is not Kind.INTEGER:
+        raise DTypeError(f"expected integers, got {x.dtype}")
+    check(x >= 0, x, "the integers must not be negative, got {}", False)
+    if weights is None:
+        weights = full((), 1, dtypes.int64)
+    elif weights.dtype is not dtypes.float32:
+        weights = weights.double()
+    return _tally(x.long(), max(x.max().item() + 1, minlength), weights)
+
+
+def _describe(weights: Tensor | None) -> str:
+    return "no weights" if weights is None else str(weights._layout)
+
+
+def _extent(values: Tensor, bounds: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:
+    """The outer edges in float64: those given, or else the extremes. Equal ones are moved apart by the margin."""
+    if bounds is None and values.numel():
+        low, high = values.amin().double(), values.amax().double()
+    else:
+        low, high = (full((), each, dtypes.float64) for each in bounds or (0, 1))
+    for edge in (low, high):
+        check(edge.isfinite(), edge, "the range of the bins must be finite, got {}", False)
+    check(low <= high, high, "the range of the bins must not end before it starts, got an end of {}", False)
+    spread = (low == high) * margin
+    return low - spread, high + spread
+
+
+def _check_bin_count(count: int) -> None:
+    if count < 1:
+        raise DomainError(f"the number of bins must be positive, got {count}")
+
+
+@composite("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor")
+def histc(x: Tensor, count: int, start: float, end: float) -> Tensor:
+    """How many elements fall in each of equal bins from `min` to `max`, or over them all if those two are equal."""
+    _check_bin_count(count)
+    values = widened(x.detach()).flatten()
+    low, high = (edge.to(values.dtype) for edge in _extent(values, None if start == end else (start, end), 1))
+    inside = (values >= low) & (values <= high)
+    bins = ((values - low) * count / (high - low)).nan_to_num().where(inside, 0).long().clamp(0, count - 1)
+    return _tally(bins, count, inside.long()).to(x.dtype)
+
+
+def _even_edges(values: Tensor, count: int, bounds: Sequence[float] | None) -> Tensor:
+    _check_bin_count(count)
+    low, high = _extent(values.detach(), bounds, 0.5)
+    return low.lerp(high, linspace(0, 1, count + 1, dtype=dtypes.float64)).to(values.dtype)
+
+
+def _histogram(points: Tensor, edges: Tensors, weight: Tensor | None, density: bool) -> Tensor:
+    """`points` has a coordinate for each vector of edges in its last dimension."""
+    widened(points)
+    if any(each.dtype is not points.dtype for each in (*edges, points if weight is None else weight)):
+        raise DTypeError(f"the edges and the weights must be {points.dtype} as the tensor is")
+    if any(each.ndim != 1 or len(each) < 2 for each in edges):
+        raise ShapeError(f"edges must be vectors of two or more, got shapes {[each._layout.shape for each in edges]}")
+    if weight is not None and weight.shape != points.shape[:-1]:
+        raise ShapeError(f"expected weights of shape {points._layout.shape[:-1]}, got {weight._layout.shape}")
+    shape = tuple(len(each) - 1 for each in edges)
+    bins, inside = full((), 0, dtypes.int64), full((), True, dtypes.bool)
+    for values, each, count in zip(points.detach().reshape(-1, len(edges)).unbind(1), edges, shape, strict=True):
+        inside = inside & (values >= each[0]) & (values <= each[-1])
+        bins = bins * count + (insertion_points(each, values, True) - 1).clamp(0, count - 1)
+    weights = inside.long() if weight is None else weight.flatten().where(inside, 0)
+    totals = shaped(_tally(bins, math.prod(shape), weights).to(points.dtype), shape)
+    if density:
+        totals = totals / totals.sum()
+        for axis, each in enumerate(edges):
+            totals = totals / (each[1:] - each[:-1]).view(replaced((1,) * len(shape), axis, -1))
+    return totals
+
+
+_WEIGHING = "Tensor? weight=None, bool density=False"
+_BINNED = "-> (Tensor hist, Tensor bin_edges)"
+
+
+@composite(f"histogram.bins_tensor(Tensor self, Tensor bins, *, {_WEIGHING}) {_BINNED}")
+def histogram(x: Tensor, edges: Tensor, weight: Tensor | None, density: bool) -> Any:
+    """The count or weight of the elements between each two edges, and the edges. The last bin includes its end."""
+    return Histogram(_histogram(x.unsqueeze(-1), (edges,), weight, density), edges.clone())
+
+
+@composite(f"histogram.bin_ct(Tensor self, int bins=100, *, float[]? range=None, {_WEIGHING}) {_BINNED}")
+def even_histogram(x: Tensor, count: int, bounds: Sequence[float] | None, weight: Tensor | None, density: bool) -> Any:
+    """The same with equal bins over a range, by default that of the elements."""
+    _check_range(bounds, 1)
+    return histogram.function(x, _even_edges(x, count, bounds), weight, density)
+
+
+def _check_range(bounds: Sequence[float] | None, coordinates: int) -> None:
+    if bounds is not None and len(bounds) != 2 * coordinates:
+        raise ShapeError(f"range must have {2 * coordinates} numbers, got {bounds}")
+
+
+def _check_points(points: Tensor, coordinates: int) -> None:
+    if points.ndim < 2 or points.shape[-1] != coordinates:
+        raise ShapeError(f"expected rows of {coordinates} coordinates, got shape {points._layout.shape}")
+
+
+_GRIDDED = f"float[]? range=None, {_WEIGHING}) -> (Tensor hist, Tensor[] bin_edges)"
+
+
+@composite(f"histogramdd.TensorList_bins(Tensor self, Tensor[] bins, {_GRIDDED}", variants="function")
+def histogramdd(points: Tensor, edges: Tensors, bounds: Any, weight: Tensor | None, density: bool) -> Any:
+    """`histogram` of points, whose coordinates are in the last dimension, with a vector of edges for each."""
+    _check_points(points, len(edges))
+    return HistogramDD(_histogram(points, edges, weight, density), tuple(each.clone() for each in edges))
+
+
+@composite(f"histogramdd(Tensor self, int[] bins, {_GRIDDED}", variants="function")
+def even_histogramdd(points: Tensor, counts: Shape, bounds: Any, weight: Tensor | None, density: bool) -> Any:
+    """The same with a number of equal bins for each coordinate. `range` has each one's start and end in turn."""
+    _check_points(points, len(counts))
+    _check_range(bounds, len(counts))
+    edges = tuple(
+        _even_edges(points[..., axis], count, bounds and bounds[2 * axis : 2 * axis + 2])
+        for axis, count in enumerate(counts)
+    )
+    return histogramdd.function(points, edges, None, weight, density)
+
+
+@composite(f"histogramdd.int_bins(Tensor self, int bins, {_GRIDDED}", variants="function")
+def square_histogramdd(points: Tensor, count: int, *options: Any) -> Any:
+    """The same with one number for all."""
+    return even_histogramdd.function(points, (count,) * points.size(-1), *options)

@@ -1,0 +1,159 @@
+"""The largest and smallest elements, and where they are. A NaN beats any number, and the first of a tie wins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import DTypeError
+from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import iota
+from rushlight._ops.reduce.reductions import _amax, _amin, _sum, check_not_empty, reduced_to_extreme, reduction
+from rushlight._ops.result_types import named_results
+from rushlight._ops.shape.views import replaced, shaped, with_shape
+
+
+def values_and_indices(name: str, module: str = __name__) -> Any:
+    return named_results(name, ("values", "indices"), module)
+
+
+Max, Min = values_and_indices("Max"), values_and_indices("Min")
+AMinMax = named_results("AMinMax", ("min", "max"), __name__)
+
+
+def coordinate(shape: Shape, dim: int) -> Tensor:
+    """The index along one dimension, ready to be broadcast to `shape`."""
+    return shaped(iota.apply((shape[dim],)), replaced((1,) * len(shape), dim, shape[dim]))
+
+
+def _holds(x: Tensor, extreme: Tensor) -> Tensor:
+    return (x == extreme) | (x != x) if x.dtype.is_floating_point else x == extreme
+
+
+def _infer_arg_extreme(x: Layout, dim: int, largest: bool) -> Layout:
+    return layout(reduced_to_extreme(x, (dim,)).shape, dtypes.int64)
+
+
+@primitive("_arg_extreme(Tensor self, int dim, bool largest) -> Tensor", infer=_infer_arg_extreme)
+def _arg_extreme(x: Array, dim: int, largest: bool) -> Array:
+    return (x.argmax if largest else x.argmin)(dim, keepdims=True)
+
+
+@_arg_extreme.decomposes
+def _first_holder(x: Tensor, dim: int, largest: bool) -> Tensor:
+    holders = _holds(x, (_amax if largest else _amin)(x, (dim,)))
+    return _amin(coordinate(x._layout.shape, dim).where(holders, x.shape[dim]), (dim,))
+
+
+@primitive(
+    "_extreme(Tensor self, int dim, bool largest) -> (Tensor, Tensor)",
+    infer=lambda x, dim, largest: (reduced_to_extreme(x, (dim,)), _infer_arg_extreme(x, dim, largest)),
+    decomposition=lambda x, dim, largest: ((_amax if largest else _amin)(x, (dim,)), _first_holder(x, dim, largest)),
+)
+def _extreme(x: Array, dim: int, largest: bool) -> tuple[Array, Array]:
+    return (_amax if largest else _amin).kernel(x, (dim,)), _arg_extreme.kernel(x, dim, largest)
+
+
+@_extreme.vjp("self")
+def _extreme_vjp(grads: tuple[Tensor, Tensor], self_layout: Layout, dim: int, out: tuple[Tensor, Tensor]) -> Tensor:
+    return grads[0].where(coordinate(self_layout.shape, dim) == out[1], 0)
+
+
+@primitive("_overall_extreme(Tensor self, bool largest) -> Tensor", infer=lambda x, _: layout((), x.dtype))
+def _overall_extreme(x: Array, largest: bool) -> Array:
+    return (np.maximum if largest else np.minimum).reduce(x, None)
+
+
+@_overall_extreme.decomposes
+def _overall_extreme_by_parts(x: Tensor, largest: bool) -> Tensor:
+    return x.amax() if largest else x.amin()
+
+
+@_overall_extreme.vjp("self")
+def _overall_extreme_vjp(grad: Tensor, self: Tensor, out: Tensor) -> Tensor:
+    """Unlike that of `amax`, this gives the gradient of a NaN to the elements that are NaN."""
+    holders = _holds(self, out)
+    return (grad / _sum(holders.to(dtypes.int64), tuple(range(self.ndim)))).where(holders, 0)
+
+
+def _along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, int, Shape]:
+    """The tensor with at least one dimension, the one to reduce, and the shape of the result."""
+    dims, shape, _ = reduction(x._layout.shape, (dim,), keepdim)
+    return (x, dims[0], shape) if dims else (with_shape(x, (1,)), 0, shape)
+
+
+def _extreme_and_place(x: Tensor, dim: int, keepdim: bool, largest: bool) -> list[Tensor]:
+    x, dim, shape = _along(x, dim, keepdim)
+    return [shaped(each, shape) for each in _extreme.apply((x, dim, largest))]
+
+
+def _place(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    if x.dtype is dtypes.bool:
+        raise DTypeError("expected integers or floats, got torch.bool")
+    if dim is None:
+        x, dim, shape = with_shape(x, (x.numel(),)), 0, (1,) * x.ndim if keepdim else ()
+    else:
+        x, dim, shape = _along(x, dim, keepdim)
+    return shaped(_arg_extreme.apply((x, dim, largest)), shape)
+
+
+@composite("max(Tensor self) -> Tensor")
+def max_overall(x: Tensor) -> Tensor:
+    """The largest element. Ties share the gradient."""
+    check_not_empty(x)
+    return _overall_extreme.apply((x, True))
+
+
+@composite("min(Tensor self) -> Tensor")
+def min_overall(x: Tensor) -> Tensor:
+    """The smallest element. Ties share the gradient."""
+    check_not_empty(x)
+    return _overall_extreme.apply((x, False))
+
+
+# These come before the overloads with a dimension, which a tensor with no dimensions could also stand for.
+@composite("max.other(Tensor self, Tensor other) -> Tensor")
+def max_other(x: Tensor, y: Tensor) -> Tensor:
+    """The same as `maximum`."""
+    return x.maximum(y)
+
+
+@composite("min.other(Tensor self, Tensor other) -> Tensor")
+def min_other(x: Tensor, y: Tensor) -> Tensor:
+    """The same as `minimum`."""
+    return x.minimum(y)
+
+
+@composite("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
+def max_along(x: Tensor, dim: int, keepdim: bool) -> Any:
+    """The largest elements along a dimension, and their indices. The first of a tie gets the gradient."""
+    return Max(*_extreme_and_place(x, dim, keepdim, largest=True))
+
+
+@composite("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
+def min_along(x: Tensor, dim: int, keepdim: bool) -> Any:
+    """The smallest elements along a dimension, and their indices. The first of a tie gets the gradient."""
+    return Min(*_extreme_and_place(x, dim, keepdim, largest=False))
+
+
+@composite("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor")
+def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    """The index of the first largest element along a dimension, or in the flattened tensor."""
+    return _place(x, dim, keepdim, largest=True)
+
+
+@composite("argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor")
+def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    """The index of the first smallest element along a dimension, or in the flattened tensor."""
+    return _place(x, dim, keepdim, largest=False)
+
+
+@composite("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)")
+def aminmax(x: Tensor, dim: int | None, keepdim: bool) -> Any:
+    """The smallest and the largest element along a dimension, or overall. Ties share the gradient."""
+    return AMinMax(x.amin(dim, keepdim), x.amax(dim, keepdim))

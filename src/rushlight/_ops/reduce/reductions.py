@@ -1,0 +1,334 @@
+"""Sums, products and counts, and the primitives that every reduction comes down to."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import BoundsError, DTypeError, ShapeError
+from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
+from rushlight._core.methods import method
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import cast, full
+from rushlight._ops.linalg.matmul import LARGE_PRODUCT, _matmul
+from rushlight._ops.shape.shapes import constant_pad
+from rushlight._ops.shape.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
+
+# How many terms are added one after another. A longer sum is a sum of such sums, since its error grows with its terms.
+_RUN = 32
+# NumPy starts afresh on each row of a reduction, which for rows this short costs more than transposing them.
+_SHORT_ROW, _FEW_ELEMENTS = 24, 256
+# BLAS keeps a partial sum in each lane of several vectors along a row.
+_ONES = np.ones(32 * _RUN, np.float32)
+
+
+class Reduction(NamedTuple):
+    """What a call's `dim` and `keepdim` mean for one shape."""
+
+    dims: Shape  # as the primitives take them
+    shape: Shape  # of the result
+    terms: int  # behind each element of the result
+
+
+@functools.lru_cache(maxsize=1024)
+def reduction(shape: Shape, dim: Shape | None, keepdim: bool) -> Reduction:
+    """No dimensions at all, like None, mean every one."""
+    named = distinct_dims(dim, len(shape)) if dim else range(len(shape))
+    dims = tuple(axis for axis in range(len(shape)) if axis in named)
+    result = tuple(1 if axis in dims else size for axis, size in enumerate(shape) if keepdim or axis not in dims)
+    return Reduction(dims, result, math.prod(shape[axis] for axis in dims))
+
+
+def reduced(x: Layout, dims: Shape) -> Layout:
+    """The primitives keep the dtype and every dimension. `dims` is ascending and not negative, and may be empty."""
+    return layout(tuple(1 if dim in dims else size for dim, size in enumerate(x.shape)), x.dtype)
+
+
+def in_dtype(x: Tensor, dtype: DType) -> Tensor:
+    return x if x._layout.dtype is dtype else cast.apply((x, dtype))
+
+
+def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
+    """The tensor in the dtype of its sum or product, which for integers is int64 unless one is asked for."""
+    if dtype is None:
+        return x if x._layout.dtype._is_inexact else in_dtype(x, dtypes.int64)
+    return in_dtype(x, dtype)
+
+
+def widened(x: Tensor) -> Tensor:
+    """A floating-point or complex tensor in the dtype that arithmetic on it runs in."""
+    if not x._layout.dtype._is_inexact:
+        raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
+    return in_dtype(x, dtypes.computed_in(x._layout.dtype))
+
+
+@primitive(
+    "_sum(Tensor self, int[] dims) -> Tensor",
+    infer=reduced,
+    vjp=lambda grad, self_layout: expanded(grad, self_layout.shape),
+)
+def _sum(x: Array, dims: Shape) -> Array:
+    if x.dtype.kind not in "fc" or not dims or not x.size:
+        return np.add.reduce(x, dims, x.dtype, keepdims=True)
+    if x.dtype == np.float32 and x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
+        before, after, shape = plan
+        # Row by row, so that equal rows have equal sums.
+        return _down_columns(np.vecdot(x.reshape(-1, after), _ONES[:after]) if after > 1 else x, before).reshape(shape)
+    # NumPy adds pairwise only along contiguous memory. Any other way, its error grows with the number of terms.
+    pairwise = x.flags.c_contiguous and dims[0] == x.ndim - len(dims)
+    if pairwise or math.prod([x.shape[dim] for dim in dims]) <= _RUN:
+        return np.add.reduce(x, dims, keepdims=True)
+    return _sum.kernel(_shortened(x, max(dims, key=x.shape.__getitem__)), dims)
+
+
+def _shortened(x: Array, axis: int) -> Array:
+    """Partial sums along an axis, each of at most a run of terms, or added pairwise."""
+    runs, extra = divmod(x.shape[axis], _RUN)
+    if not runs or x.strides[axis] == x.itemsize:
+        return np.add.reduce(x, axis, keepdims=True)
+    rest, body = np.split(x, [extra], axis)
+    partials = np.add.reduce(body.reshape(replaced(x.shape, axis, _RUN, runs)), axis)
+    return np.concatenate([partials, np.add.reduce(rest, axis, keepdims=True)], axis) if extra else partials
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_products(shape: Shape, dims: Shape) -> tuple[int, int, Shape] | None:
+    """A sum over leading and trailing dimensions as products with ones, which BLAS does several times faster.
+
+    The sizes of the leading and trailing dimensions and the result's shape, or None if this is no such sum.
+    """
+    kept = [dim for dim in range(len(shape)) if dim not in dims]
+    if not kept or kept[-1] - kept[0] >= len(kept):
+        return None
+    before, after = math.prod(shape[: kept[0]]), math.prod(shape[kept[-1] + 1 :])
+    if after > len(_ONES) or before * after == 1 or before * after == math.prod(shape):
+        return None
+    return before, after, reduction(shape, dims, True).shape
+
+
+def _down_columns(x: Array, rows: int) -> Array:
+    if rows == 1:
+        return x
+    matrix = x.reshape(rows, -1)
+    if rows <= _RUN:
+        return _sum_of_rows(matrix)
+    runs, extra = divmod(rows, _RUN)
+    total = _down_columns(_sum_of_rows(matrix[extra:].reshape(_RUN, -1)), runs)
+    return total + _sum_of_rows(matrix[:extra]) if extra else total
+
+
+def _sum_of_rows(matrix: Array) -> Array:
+    ones = _ONES[: len(matrix)]
+    return ones.dot(matrix) if matrix.size < LARGE_PRODUCT else _matmul.kernel(ones[None], matrix)[0]
+
+
+def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
+    """`_sum` of the product of two real arrays of one shape and dtype, which is not stored if that can be helped."""
+    plan = _by_products(x.shape, dims) if x.dtype == np.float32 and x.size and dims else None
+    if plan is None or plan[1] == 1 or not (x.flags.c_contiguous and y.flags.c_contiguous):
+        return _sum.kernel(x * y, dims)
+    before, after, shape = plan
+    return _down_columns(np.vecdot(x.reshape(-1, after), y.reshape(-1, after)), before).reshape(shape)
+
+
+def summed_to(x: Array, size: Shape) -> Array:
+    """`sum_to_size` of an array."""
+    return _sum.kernel(x, _broadcast_dims(size, x.shape)).reshape(size)
+
+
+def mean_along(x: Array, dims: Shape) -> Array:
+    """The mean of an array, which keeps every dimension."""
+    return _sum.kernel(x, dims) / reduction(x.shape, dims, True).terms if dims else x.copy()
+
+
+@primitive(
+    "_mean(Tensor self, int[] dims, int[] shape) -> Tensor",
+    infer=lambda x, dims, shape: layout(shape, x.dtype),
+    decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / _terms(x._layout, dims),
+)
+def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
+    """One op for the sake of eager speed."""
+    return mean_along(x, dims).reshape(shape)
+
+
+def _terms(x: Layout, dims: Shape) -> int:
+    return math.prod([x.shape[dim] for dim in dims])
+
+
+@_mean.vjp("self")
+def _mean_vjp(grad: Tensor, self_layout: Layout, dims: Shape) -> Tensor:
+    share = grad / _terms(self_layout, dims)
+    return expanded(shaped(share, reduced(self_layout, dims).shape) if share.ndim else share, self_layout.shape)
+
+
+@primitive("_prod(Tensor self, int[] dims) -> Tensor", infer=reduced)
+def _prod(x: Array, dims: Shape) -> Array:
+    return np.multiply.reduce(x, dims, x.dtype, keepdims=True)
+
+
+@_prod.vjp("self")
+def _prod_vjp(grad: Tensor, self: Tensor, dims: Shape) -> Tensor:
+    if self.numel() in (0, grad.numel()):
+        return expanded(grad, self._layout.shape)
+    order = (*(dim for dim in range(self.ndim) if dim not in dims), *dims)
+    moved = permuted(widened(self), order)
+    others = _products_of_others(moved.reshape(grad.numel(), -1))
+    return grad * permuted(others.reshape(moved.shape), inverse(order))
+
+
+def _products_of_others(rows: Tensor) -> Tensor:
+    """For each element, the product of the rest of its row: its neighbour times all the other pairs.
+
+    Nothing is divided, so this and all its derivatives are exact at zeros.
+    """
+    count, length = rows.shape
+    if length % 2:
+        return _products_of_others(constant_pad(rows, (0, 1), 1))[:, :length]
+    pairs = rows.reshape(count, length // 2, 2)
+    if length == 2:
+        return pairs.flip(2).reshape(count, 2)
+    return (pairs.flip(2) * _products_of_others(pairs[..., 0] * pairs[..., 1]).unsqueeze(2)).reshape(count, length)
+
+
+def _shared_among_ties(grad: Tensor, self: Tensor, out: Tensor, dims: Shape) -> Tensor:
+    ties = in_dtype(self == out, dtypes.computed_in(grad.dtype))
+    return grad / _sum.apply((ties, dims)) * ties
+
+
+def reduced_to_extreme(x: Layout, dims: Shape) -> Layout:
+    for dim in dims:
+        if not x.shape[dim]:
+            raise BoundsError(f"dimension {dim} of shape {x.shape} has no elements to choose from")
+    return reduced(x, dims)
+
+
+@primitive("_amax(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
+def _amax(x: Array, dims: Shape) -> Array:
+    if dims == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW and x.size > _FEW_ELEMENTS:
+        return np.maximum.reduce(x.reshape(-1, x.shape[-1]).T.copy()).reshape(*x.shape[:-1], 1)
+    return np.maximum.reduce(x, dims, keepdims=True)
+
+
+@primitive("_amin(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
+def _amin(x: Array, dims: Shape) -> Array:
+    return np.minimum.reduce(x, dims, keepdims=True)
+
+
+OVER = "int[1]? dim=None, bool keepdim=False"
+"""The arguments that say what is reduced."""
+
+
+@composite(f"sum(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def sum_(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The sum over some dimensions, by default all. Integers and bools add up in int64."""
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    if dtype is dtypes.bool:
+        return any_.function(x, dim or None, keepdim).to(dtypes.bool)
+    return shaped(_sum.apply((accumulated(x, dtype), dims)), shape)
+
+
+@composite(f"nansum(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def nansum(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    return sum_.function(x.masked_fill(x != x, 0), dim, keepdim, dtype)
+
+
+@composite("sum_to_size(Tensor self, SymInt[] size) -> Tensor", variants="method")
+def sum_to_size(x: Tensor, size: Shape) -> Tensor:
+    """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
+    if size and size == x._layout.shape:
+        return x
+    return shaped(_sum.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape))), size)
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_dims(size: Shape, shape: Shape) -> Shape:
+    broadcast_strides(layout(size, dtypes.bool), shape)
+    padded = (1,) * (len(shape) - len(size)) + size
+    return tuple(dim for dim in range(len(shape)) if padded[dim] != shape[dim])
+
+
+@composite(f"mean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def mean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The mean over some dimensions, by default all."""
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    dtype = dtype or x._layout.dtype
+    return in_dtype(_mean.apply((widened(in_dtype(x, dtypes.computed_in(dtype))), dims, shape)), dtype)
+
+
+@composite(f"nanmean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def nanmean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    total = nansum.function(widened(x), dim, keepdim, dtype and dtypes.computed_in(dtype))
+    return in_dtype(widened(total) / sum_.function(x == x, dim, keepdim, None), dtype or x.dtype)
+
+
+@composite(f"prod(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+def prod(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
+    """The product over some dimensions, by default all. Integers and bools multiply in int64."""
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    if dtype is dtypes.bool:
+        return all_.function(x, dim or None, keepdim).to(dtypes.bool)
+    return shaped(_prod.apply((accumulated(x, dtype), dims)), shape)
+
+
+def check_not_empty(x: Tensor) -> None:
+    if not x._layout.numel:
+        raise ShapeError(f"a tensor of shape {x._layout.shape} has no elements to choose from; name a dimension")
+
+
+@composite(f"amax(Tensor self, {OVER}) -> Tensor")
+def amax(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """The largest element over some dimensions, by default all. Ties share the gradient."""
+    if not dim:
+        check_not_empty(x)
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    return shaped(_amax.apply((x, dims)), shape)
+
+
+@composite(f"amin(Tensor self, {OVER}) -> Tensor")
+def amin(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """The smallest element over some dimensions, by default all. Ties share the gradient."""
+    if not dim:
+        check_not_empty(x)
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    return shaped(_amin.apply((x, dims)), shape)
+
+
+def _quantified(x: Tensor, dim: Shape | None, keepdim: bool, every: bool) -> Tensor:
+    """Unlike the other reductions, these take an empty `dim` at its word, and keep uint8."""
+    dims, shape, terms = Reduction((), x._layout.shape, 1) if dim == () else reduction(x._layout.shape, dim, keepdim)
+    dtype = dtypes.uint8 if x.dtype is dtypes.uint8 else dtypes.bool
+    if not terms:
+        return full(shape, every, dtype)
+    return in_dtype(shaped((_amin if every else _amax).apply((in_dtype(x, dtypes.bool), dims)), shape), dtype)
+
+
+@composite(f"any(Tensor self, {OVER}) -> Tensor")
+def any_(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """Whether any element is not zero."""
+    return _quantified(x, dim, keepdim, every=False)
+
+
+@composite(f"all(Tensor self, {OVER}) -> Tensor")
+def all_(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """Whether no element is zero."""
+    return _quantified(x, dim, keepdim, every=True)
+
+
+@method
+def __contains__(self: Tensor, element: Tensor | float) -> bool:
+    return bool(self.eq(element).any())
+
+
+@composite("count_nonzero(Tensor self, int[1]? dim=None) -> Tensor")
+def count_nonzero(x: Tensor, dim: Shape | None) -> Tensor:
+    """How many elements are not zero."""
+    return sum_.function(in_dtype(x, dtypes.bool), dim, False, None)

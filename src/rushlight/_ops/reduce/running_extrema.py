@@ -1,0 +1,99 @@
+"""Running maxima and minima, and the running logsumexp. Their decompositions double their reach at each turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.layout import layout, wrap_dim
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.index.lookups import at_least_vector, taken_along
+from rushlight._ops.reduce.extrema import coordinate, values_and_indices
+from rushlight._ops.reduce.reductions import widened
+from rushlight._ops.reduce.scans import _running, _same_shape, _shifted
+from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.views import replaced, shaped
+
+CumMax, CumMin = values_and_indices("CumMax", __name__), values_and_indices("CumMin", __name__)
+
+
+def _reaches(size: int) -> Iterator[int]:
+    return (1 << turn for turn in range(max(size - 1, 0).bit_length()))
+
+
+def _earlier(x: Tensor, dim: int, reach: int) -> Tensor:
+    """The element `reach` before each, or itself where there is none."""
+    return cat.function((x.narrow(dim, 0, reach), x.narrow(dim, 0, x.shape[dim] - reach)), dim)
+
+
+@primitive(
+    "_record_holders(Tensor self, int dim, bool largest) -> Tensor", infer=lambda x, *_: layout(x.shape, dtypes.int64)
+)
+def _record_holders(x: Array, dim: int, largest: bool) -> Array:
+    """The index of the extreme so far. A NaN beats any number, and the last of a tie wins."""
+    holds = (x == (np.maximum if largest else np.minimum).accumulate(x, dim)) | (x != x)
+    places = np.arange(x.shape[dim]).reshape(replaced((1,) * x.ndim, dim, x.shape[dim]))
+    return np.maximum.accumulate(places * holds, dim)
+
+
+@_record_holders.decomposes
+def _record_holders_by_doubling(x: Tensor, dim: int, largest: bool) -> Tensor:
+    holders = coordinate(x._layout.shape, dim).expand(x.shape)
+    for reach in _reaches(x.shape[dim]):
+        rivals = _earlier(x, dim, reach)
+        holds = (x >= rivals if largest else x <= rivals) | (x != x)
+        x, holders = x.where(holds, rivals), holders.where(holds, _earlier(holders, dim, reach))
+    return holders
+
+
+def _records(x: Tensor, dim: int, largest: bool) -> list[Tensor]:
+    rows, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    holders = _record_holders.apply((rows, dim, largest))
+    return [shaped(each, x._layout.shape) for each in (taken_along(rows, dim, holders), holders)]
+
+
+@composite("cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)")
+def cummax(x: Tensor, dim: int) -> Any:
+    """The largest element so far along a dimension, and its last index so far."""
+    return CumMax(*_records(x, dim, largest=True))
+
+
+@composite("cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)")
+def cummin(x: Tensor, dim: int) -> Any:
+    """The smallest element so far along a dimension, and its last index so far."""
+    return CumMin(*_records(x, dim, largest=False))
+
+
+@primitive("_logcumsumexp(Tensor self, int dim) -> Tensor", infer=_same_shape)
+def _logcumsumexp(x: Array, dim: int) -> Array:
+    return _running(np.logaddexp, x, dim)
+
+
+@_logcumsumexp.decomposes
+def _logcumsumexp_by_doubling(x: Tensor, dim: int) -> Tensor:
+    totals = widened(x)
+    for reach in _reaches(x.shape[dim]):
+        totals = totals.logaddexp(_shifted(totals, dim, reach, -math.inf))
+    return totals.to(x.dtype)
+
+
+@_logcumsumexp.vjp("self")
+def _logcumsumexp_vjp(grad: Tensor, self: Tensor, out: Tensor, dim: int) -> Tensor:
+    """exp(self[i] - out[i]) * tail[i], where tail[i] = grad[i] + exp(out[i] - out[i + 1]) * tail[i + 1]."""
+    tails, totals = widened(grad), widened(out)
+    for reach in _reaches(self.shape[dim]):
+        tails = tails + (totals - _shifted(totals, dim, -reach, math.inf)).exp() * _shifted(tails, dim, -reach, 0)
+    return (self - totals).exp() * tails
+
+
+@composite("logcumsumexp(Tensor self, int dim) -> Tensor")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """log(cumsum(exp(x))) along a dimension, without overflow."""
+    totals = _logcumsumexp.apply((at_least_vector(widened(x)), wrap_dim(dim, x.ndim)))
+    return shaped(totals.to(x.dtype), x._layout.shape)

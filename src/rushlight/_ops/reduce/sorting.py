@@ -1,0 +1,128 @@
+"""Sorting. A NaN is larger than any number, and equal elements come in the order that PyTorch gives them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.dtypes import Kind
+from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.layout import layout, wrap_dim
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.index.lookups import taken_along
+from rushlight._ops.reduce import tie_orders
+from rushlight._ops.reduce.extrema import values_and_indices
+from rushlight._ops.shape.copies import in_order_of
+from rushlight._ops.shape.views import replaced
+
+Sort, TopK = values_and_indices("Sort", __name__), values_and_indices("TopK", __name__)
+
+# Below this share of a row, selecting the wanted elements and sorting only those is the quicker way.
+_SELECTED_SHARE = 1 / 4
+# PyTorch sorts a vector of this many integers upward by radix, which is stable.
+_RADIX_SIZE = 1 << 15
+
+
+@primitive(
+    "_ranking(Tensor self, int dim, int count, bool descending, str ties) -> Tensor",
+    infer=lambda x, dim, count, *_: layout(replaced(x.shape, dim, count), dtypes.int64),
+)
+def _ranking(x: Array, dim: int, count: int, descending: bool, ties: str) -> Array:
+    """The indices of the first `count` elements in sorted order. `ties` is "stable", "sort" or "topk"."""
+    moved = x.swapaxes(dim, -1)
+    if ties == "stable" or not x.size or not count:
+        return _stable_order(moved, descending)[..., :count].swapaxes(dim, -1)
+    rows = moved.reshape(-1, moved.shape[-1])
+    order = _leading(rows, count + 1, descending)
+    equal = _equal_neighbours(rows[np.arange(len(rows))[:, None], order])
+    if equal.any():
+        tied = equal.any(1)
+        keys = tie_orders.integer_keys(rows[tied], descending)
+        if ties == "topk":
+            order[tied, :count] = tie_orders.smallest(keys, count)
+        else:
+            order[tied] = tie_orders.introsort(keys, equal[tied])
+    return order[:, :count].reshape(*moved.shape[:-1], count).swapaxes(dim, -1)
+
+
+def _equal_neighbours(rows: Array) -> Array:
+    """Whether each element ties with the next."""
+    equal = rows[:, 1:] == rows[:, :-1]
+    if rows.dtype.kind == "f" and (missing := np.isnan(rows)).any():
+        equal |= missing[:, 1:] & missing[:, :-1]
+    return equal
+
+
+def _stable_order(rows: Array, descending: bool) -> Array:
+    if descending:
+        return rows.shape[-1] - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
+    return rows.argsort(kind="stable")
+
+
+def _leading(rows: Array, count: int, descending: bool) -> Array:
+    """The indices of each row's first `count` elements in sorted order, with ties in any order."""
+    if count < _SELECTED_SHARE * rows.shape[1]:
+        places = rows.argpartition(-count)[:, -count:] if descending else rows.argpartition(count - 1)[:, :count]
+        each = np.arange(len(rows))[:, None]
+        order = places[each, rows[each, places].argsort()]
+    else:
+        order = rows.argsort()
+    return (order[:, ::-1] if descending else order)[:, :count]
+
+
+def _order(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) -> Tensor:
+    dim = wrap_dim(dim, x.ndim)
+    if not x.ndim:
+        return x.new_zeros((), dtype=dtypes.int64)
+    size = x.shape[dim]
+    by_radix = x.ndim == 1 and size >= _RADIX_SIZE and x.dtype._kind is Kind.INTEGER and not descending
+    if ties == "sort" and (size <= tie_orders.SHORT_SORT or by_radix):
+        ties = "stable"
+    return _ranking.apply((x, dim, size if count is None else count, descending, ties))
+
+
+def _ranked(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) -> tuple[Tensor, Tensor]:
+    order = _order(x, dim, count, descending, ties)
+    return taken_along(x, dim % x.ndim, order) if x.ndim else x.clone(), order
+
+
+@composite(
+    "sort(Tensor self, int dim=-1, bool descending=False, *, bool? stable=None) -> (Tensor values, Tensor indices)"
+)
+def sort(x: Tensor, dim: int, descending: bool, stable: bool | None) -> Any:
+    """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
+    return Sort(*(in_order_of(each, x) for each in _ranked(x, dim, None, descending, "stable" if stable else "sort")))
+
+
+@composite("argsort(Tensor self, int dim=-1, bool descending=False, *, bool stable=False) -> Tensor")
+def argsort(x: Tensor, dim: int, descending: bool, stable: bool) -> Tensor:
+    """The indices that sort a dimension. Equal elements keep their order if `stable`."""
+    return in_order_of(_order(x, dim, None, descending, "stable" if stable else "sort"), x)
+
+
+@composite("msort(Tensor self) -> Tensor")
+def msort(x: Tensor) -> Tensor:
+    """The elements in order along the first dimension."""
+    return sorted_values(x, 0)
+
+
+def sorted_values(x: Tensor, dim: int) -> Tensor:
+    """The order of ties shows only in the gradient, so without one the quicker order will do."""
+    return _ranked(x, dim, None, False, "sort" if x.requires_grad else "stable")[0]
+
+
+@composite(
+    "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)"
+)
+def topk(x: Tensor, count: int, dim: int, largest: bool, in_order: bool) -> Any:
+    """The `k` largest or smallest elements along a dimension, in order, and their indices."""
+    size = x.size(dim) if x.ndim else 1
+    if not 0 <= count <= size:
+        raise ShapeError(f"k must be in [0, {size}], got {count}")
+    if x.dtype is dtypes.bool:
+        raise DTypeError("expected integers or floats, got torch.bool")
+    return TopK(*_ranked(x, dim, count, largest, "topk"))

@@ -1,0 +1,196 @@
+"""Copying tensors, and changing their dtype or memory order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, primitive
+from rushlight._core.device import Device, MemoryFormat, available_device
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import DomainError, ShapeError
+from rushlight._core.layout import Layout, Shape, channels_last_order, dense_strides, image_layout, layout
+from rushlight._core.location import warn
+from rushlight._core.methods import method
+from rushlight._core.mutation import copy_into
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import drops_imaginary, full
+from rushlight._ops.pointwise.operands import Operand, fill_value, in_dtype
+
+_CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
+
+
+@primitive(
+    "_clone(Tensor self, int[] strides) -> Tensor",
+    infer=lambda x, strides: layout(x.shape, x.dtype, strides),
+    vjp=lambda grad: grad,
+    decomposition=lambda x, strides: x,
+    moves_only=True,
+)
+def clone_as(x: Array, strides: Shape) -> Array:
+    """A copy with these dense strides."""
+    return x.copy("C" if x.flags.c_contiguous or strides == dense_strides(x.shape) else "K")
+
+
+clone_as.overwriting_kernel = lambda x, strides: True
+
+
+def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
+    """The strides of a new tensor that is shaped like another. By default its axes keep their order in memory."""
+    if memory_format is MemoryFormat.contiguous_format:
+        return dense_strides(like.shape)
+    if memory_format is None or memory_format is MemoryFormat.preserve_format:
+        return like.strides if like.dense else like.packed().strides
+    if like.ndim != (rank := _CHANNELS_LAST_RANKS[memory_format]):
+        raise ShapeError(f"{memory_format.name} needs a tensor of {rank} dimensions, got shape {like.shape}")
+    return dense_strides(like.shape, channels_last_order(rank))
+
+
+def with_strides(result: Tensor, strides: Shape) -> Tensor:
+    """An op's fresh result with these dense strides, copied only if it has others."""
+    return result if result._layout.strides == strides else clone_as.apply((result, strides))
+
+
+def in_format_of(result: Tensor, *operands: Tensor) -> Tensor:
+    """An op's fresh result with its channels last if any operand has them so, and otherwise row-major."""
+    made, follows = result._layout, any(each._layout.channels_last for each in operands)
+    if made.contiguous and not follows:
+        return result
+    return with_strides(result, image_layout(made.shape, made.dtype, follows).strides)
+
+
+def in_order_of(result: Tensor, x: Tensor) -> Tensor:
+    """An op's fresh result, of x's shape, in the memory order of a copy of x."""
+    return result if x._layout.contiguous else with_strides(result, x._layout.packed().strides)
+
+
+@composite("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
+def clone(x: Tensor, memory_format: MemoryFormat | None) -> Tensor:
+    """A copy in memory of its own."""
+    return clone_as(x, strides_in(memory_format, x._layout))
+
+
+@composite("is_contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> bool", variants="method")
+def is_contiguous(x: Tensor, memory_format: MemoryFormat) -> bool:
+    """Whether the elements lie without gaps in the given order, by default row-major."""
+    if rank := _CHANNELS_LAST_RANKS.get(memory_format):
+        return x.ndim == rank and x._layout._packed_in(channels_last_order(rank))
+    return x._layout.contiguous
+
+
+@composite(
+    "contiguous(Tensor(a) self, *, MemoryFormat memory_format=contiguous_format) -> Tensor(a)", variants="method"
+)
+def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
+    """The tensor itself if it `is_contiguous`, or else a copy that is."""
+    if is_contiguous.function(x, memory_format):
+        return x
+    if memory_format is MemoryFormat.preserve_format:
+        raise DomainError("preserve_format does not say which order to make contiguous")
+    return clone_as(x, strides_in(memory_format, x._layout))
+
+
+def _has_format(x: Layout, memory_format: MemoryFormat) -> bool:
+    """Unlike `is_contiguous`, this tells the formats apart for a tensor that is packed in both."""
+    if memory_format is MemoryFormat.contiguous_format:
+        return x.contiguous and not x.channels_last
+    rank = _CHANNELS_LAST_RANKS.get(memory_format)
+    return rank is None or (x.channels_last and x.ndim == rank)
+
+
+def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    if x._layout.dtype.is_complex and drops_imaginary(x.dtype, dtype):
+        warn(f"converting {x.dtype} to {dtype} discards the imaginary part")
+        x, copy = x.real, True
+    result = in_dtype(x, dtype)
+    if memory_format is not None and not _has_format(result._layout, memory_format):
+        result = clone.function(result, memory_format)
+    return clone.function(x, memory_format) if copy and result is x else result
+
+
+_TO_OPTIONS = "bool non_blocking=False, bool copy=False, *, MemoryFormat? memory_format=None"
+
+
+@composite(f"to.dtype(Tensor(a) self, ScalarType dtype, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
+def to(x: Tensor, dtype: DType, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    """The tensor in another dtype, or itself if it has that one and `copy` is false."""
+    return _converted(x, dtype, copy, memory_format)
+
+
+@composite(f"to.other(Tensor(a) self, Tensor other, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
+def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+    """The tensor in the dtype of `other`."""
+    return _converted(x, other.dtype, copy, memory_format)
+
+
+@composite(
+    f"to.device(Tensor(a) self, Device? device=None, ScalarType? dtype=None, {_TO_OPTIONS}) -> Tensor(a)",
+    variants="method",
+)
+def to_device(
+    x: Tensor, device: Device, dtype: DType | None, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None
+) -> Tensor:
+    """The tensor on a device, which must be the CPU."""
+    return _converted(x, dtype or x.dtype, copy, memory_format)
+
+
+@composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
+def type_as(x: Tensor, other: Tensor) -> Tensor:
+    """The tensor in the dtype of `other`."""
+    return _converted(x, other.dtype, False, None)
+
+
+@method
+def cpu(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    """The tensor itself, since every tensor is on the CPU."""
+    return self if memory_format is None else to(self, self.dtype, memory_format=memory_format)
+
+
+@method
+def cuda(self: Tensor, device: object = None, non_blocking: bool = False) -> Tensor:
+    """Raise an error, since every tensor is on the CPU."""
+    return to_device(self, available_device("cuda"))
+
+
+def _conversion(name: str, dtype: DType) -> Callable[..., Tensor]:
+    def convert(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        is_plain = memory_format is None and not self._layout.dtype.is_complex
+        return in_dtype(self, dtype) if is_plain else to(self, dtype, memory_format=memory_format)
+
+    convert.__name__ = convert.__qualname__ = name
+    convert.__doc__ = f"The tensor in {dtype._name}, or itself if it has that dtype."
+    return convert
+
+
+SHORT_NAMES = {
+    "bool": dtypes.bool,
+    "byte": dtypes.uint8,
+    "char": dtypes.int8,
+    "bfloat16": dtypes.bfloat16,
+    **dtypes.ALIASES,
+}
+for _name, _dtype in SHORT_NAMES.items():
+    method(_conversion(_name, _dtype))
+
+
+@formula("copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)", variants="method")
+def copy_(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
+    """Overwrite the elements with those of `src`, broadcast and cast."""
+    return copy_into(x, source if isinstance(source, Tensor) else full((), source, x.dtype))
+
+
+@formula("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)", numbers=["value"])
+def fill_(x: Tensor, value: Operand) -> Tensor:
+    """Set every element to `value`, a number or a tensor with no dimensions."""
+    target = x
+    if 0 in x._layout.strides:  # an expanded tensor can be filled, since its repeats all get the same value
+        target = x[tuple(slice(None if stride else 1) for stride in x._layout.strides)]
+    copy_into(target, fill_value(value, x.dtype))
+    return x
+
+
+@composite("zero_(Tensor(a!) self) -> Tensor(a!)")
+def zero_(x: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(x, 0)

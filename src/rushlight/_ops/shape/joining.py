@@ -1,0 +1,181 @@
+"""Joining tensors, and splitting them into views. Each is the derivative of the other."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rushlight._core.declare import composite, primitive, view
+from rushlight._core.errors import BoundsError, ShapeError, ValueRangeError
+from rushlight._core.layout import Layout, Shape, image_layout, wrap_dim
+from rushlight._core.methods import method, unhooked_method
+from rushlight._core.op import Window
+from rushlight._core.promotion import promote_types
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.shape.views import existing_dim, replaced, shaped, unsqueeze, with_shape
+
+Tensors = tuple[Tensor, ...]
+
+
+def _infer_cat(parts: tuple[Layout, ...], dim: int) -> Layout:
+    first = parts[0]
+    for place, part in enumerate(parts):
+        if part.ndim != first.ndim or replaced(part.shape, dim) != replaced(first.shape, dim):
+            raise ShapeError(
+                f"sizes must match except in dimension {dim}, got {first.shape} and, for tensor {place}, {part.shape}"
+            )
+    shape = replaced(first.shape, dim, sum(part.shape[dim] for part in parts))
+    return image_layout(shape, first.dtype, all(part.channels_last for part in parts))
+
+
+@primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True)
+def _cat(parts: tuple[Array, ...], dim: int) -> Array:
+    """The tensors have one dtype, and `dim` is not negative."""
+    return np.concatenate(parts, dim)
+
+
+@_cat.vjp("tensors")
+def _cat_vjp(grad: Tensor, tensors_layout: tuple[Layout, ...], dim: int) -> Tensors:
+    return split_with_sizes.apply((grad, tuple([part.shape[dim] for part in tensors_layout]), dim))
+
+
+def _promoted(tensors: Tensors) -> Tensors:
+    found = {each._layout.dtype: None for each in tensors}
+    if len(found) == 1:
+        return tensors
+    dtype = functools.reduce(promote_types, found)
+    return tuple(each.to(dtype) for each in tensors)
+
+
+@composite("cat(Tensor[] tensors, int dim=0) -> Tensor", aliases=["concat", "concatenate"])
+def cat(tensors: Tensors, dim: int) -> Tensor:
+    """Join tensors along an existing dimension. An empty vector may stand among tensors of any shape."""
+    if not tensors:
+        raise ValueRangeError("expected at least one tensor")
+    tensors = _promoted(tensors)
+    shapes = [each._layout.shape for each in tensors]
+    if () in shapes:
+        raise ShapeError(f"tensor {shapes.index(())} has no dimensions to be joined along; use stack()")
+    shape = next((each for each in shapes if each != (0,)), None)
+    if shape is None:
+        return _cat.apply((tensors, 0))
+    dim = wrap_dim(dim, len(shape))
+    if (0,) in shapes:
+        empty = replaced(shape, dim, 0)
+        tensors = tuple(with_shape(each, empty) if each.shape == (0,) else each for each in tensors)
+    return _cat.apply((tensors, dim))
+
+
+@composite("stack(Tensor[] tensors, int dim=0) -> Tensor")
+def stack(tensors: Tensors, dim: int) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    if not tensors:
+        raise ShapeError("expected at least one tensor")
+    tensors = _promoted(tensors)
+    shape = tensors[0]._layout.shape
+    for place, each in enumerate(tensors):
+        if each._layout.shape != shape:
+            raise ShapeError(f"shapes must be equal, got {shape} and, for tensor {place}, {each._layout.shape}")
+    dim = wrap_dim(dim, len(shape) + 1)
+    if dim == len(shape):
+        return _cat.apply((tuple([unsqueeze.apply((each, dim)) for each in tensors]), dim))
+    return shaped(_cat.apply((tensors, dim)), (*shape[:dim], len(tensors), *shape[dim:]))
+
+
+def _at_least(ndim: int, tensors: Tensors) -> Tensors:
+    return tuple(with_shape(each, (1,) * (ndim - each.ndim) + each._layout.shape) for each in tensors)
+
+
+@composite("hstack(Tensor[] tensors) -> Tensor")
+def hstack(tensors: Tensors) -> Tensor:
+    """Join vectors end to end, and other tensors along their second dimension."""
+    return cat.function(_at_least(1, tensors), 1 if tensors and tensors[0].ndim > 1 else 0)
+
+
+@composite("vstack(Tensor[] tensors) -> Tensor", aliases=["row_stack"])
+def vstack(tensors: Tensors) -> Tensor:
+    """Join tensors along their first dimension, with vectors as rows."""
+    return cat.function(_at_least(2, tensors), 0)
+
+
+@composite("column_stack(Tensor[] tensors) -> Tensor")
+def column_stack(tensors: Tensors) -> Tensor:
+    """Join tensors along their second dimension, with vectors as columns."""
+    return cat.function(tuple(each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in tensors), 1)
+
+
+def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
+
+
+def _joined(grads: Tensors, dim: int) -> Tensor:
+    return cat.function(grads, dim)
+
+
+@view("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split(x: Layout, size: int, dim: int) -> list[Window]:
+    """Pieces of one size along a dimension. The last may be shorter."""
+    dim = existing_dim(x, dim)
+    length = x.shape[dim]
+    if size < 0 or (length and not size):
+        raise ShapeError(f"the size of the pieces must be positive, got {size}")
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size or 1)] or [0], dim)
+
+
+@view("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def split_with_sizes(x: Layout, sizes: Shape, dim: int) -> list[Window]:
+    """Pieces of the given sizes along a dimension."""
+    dim = existing_dim(x, dim)
+    if sum(sizes) != x.shape[dim]:
+        raise ShapeError(f"the sizes must add up to {x.shape[dim]}, the size of dimension {dim}, got {sizes}")
+    return _pieces(x, sizes, dim)
+
+
+@composite("split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]")
+def split_sizes(x: Tensor, sizes: Shape, dim: int) -> Tensors:
+    """Pieces of the given sizes along a dimension."""
+    return split_with_sizes.apply((x, sizes, dim))
+
+
+@composite(
+    "split.sections(Tensor(a -> *) tensor, Any split_size_or_sections, int dim=0) -> Tensor(a)[]", variants="function"
+)
+def split_sections(x: Tensor, sections: int | Shape, dim: int) -> Tensors:
+    """The same, under the names that the function gives its arguments."""
+    return x.split(sections, dim)
+
+
+@view("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", vjp=_joined)
+def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
+    """At most `chunks` pieces of one size along a dimension. The last may be shorter."""
+    dim = existing_dim(x, dim)
+    if chunks < 1:
+        raise ShapeError(f"the number of chunks must be positive, got {chunks}")
+    length = x.shape[dim]
+    size = -(-length // chunks)
+    return _pieces(x, [min(size, length - start) for start in range(0, length, size)] if size else [0] * chunks, dim)
+
+
+@view("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", vjp=lambda grads, dim: stack.function(grads, dim))
+def unbind(x: Layout, dim: int) -> list[Window]:
+    """Every slice along a dimension, without that dimension."""
+    dim = existing_dim(x, dim, BoundsError)
+    shape, strides = replaced(x.shape, dim), replaced(x.strides, dim)
+    return [(shape, strides, index * x.strides[dim]) for index in range(x.shape[dim])]
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0) if self.ndim else self
+
+
+@unhooked_method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self.ndim:
+        raise TypeError("a tensor with no dimensions cannot be iterated over")
+    return iter(self.unbind())

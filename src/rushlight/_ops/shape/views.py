@@ -1,0 +1,301 @@
+"""Views of all of a tensor's elements: in another shape, in another order, or repeated."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+from rushlight._core.call_hook import overridable
+from rushlight._core.declare import composite, view
+from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
+from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
+from rushlight._core.methods import method
+from rushlight._core.op import Window
+from rushlight._core.registry import FUNCTIONS
+from rushlight._core.tensor import Tensor
+from rushlight._ops.shape.copies import clone_as
+
+
+def replaced(values: Shape, dim: int, *new: int) -> Shape:
+    """The sizes or strides with `new` in place of those of one dimension."""
+    return (*values[:dim], *new, *values[dim + 1 :])
+
+
+def distinct_dims(dims: Sequence[int], ndim: int) -> Shape:
+    """The dimensions counted from the front, each of which may be named once."""
+    wrapped = tuple(wrap_dim(dim, ndim) for dim in dims)
+    if len(set(wrapped)) < len(wrapped):
+        raise ShapeError(f"a dimension may be named only once, got {tuple(dims)}")
+    return wrapped
+
+
+def existing_dim(x: Layout, dim: int, error: type[BoundsError | ShapeError] = ShapeError) -> int:
+    if not x.ndim:
+        raise error("expected a tensor with at least one dimension")
+    return wrap_dim(dim, x.ndim)
+
+
+def _reshaped_back(grad: Tensor, self_layout: Layout) -> Tensor:
+    return reshape.function(grad, self_layout.shape)
+
+
+@view("detach(Tensor(a) self) -> Tensor(a)")
+def detach(x: Layout) -> Window:
+    """An alias with no history."""
+    return x.shape, x.strides, 0
+
+
+def _completed(size: Shape, numel: int) -> Shape:
+    """`size`, with a -1 replaced by what makes it hold `numel` elements."""
+    if size.count(-1) > 1 or any(each < -1 for each in size):
+        raise ShapeError(f"one size may be -1 and the others must not be negative, got {size}")
+    known = abs(math.prod(size))
+    if -1 in size and known and not numel % known:
+        return replaced(size, size.index(-1), numel // known)
+    if known != numel:
+        raise ShapeError(f"{numel} elements do not fit the shape {size}")
+    if -1 in size:
+        raise ShapeError(f"the -1 in {size} could be any size, since there are no elements")
+    return size
+
+
+@functools.lru_cache(maxsize=1024)
+def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
+    """The full shape, and the strides that reach x's elements in row-major order through it, if any do."""
+    shape = _completed(size, x.numel)
+    if not x.numel or not x.ndim:
+        return shape, x.strides if shape == x.shape else dense_strides(shape)
+    runs = [(1, x.strides[-1])]  # stretches of evenly spaced elements, as a length and a step, innermost first
+    for length, stride in zip(reversed(x.shape), reversed(x.strides), strict=True):
+        if length == 1 or stride == math.prod(runs[-1]):
+            runs[-1] = runs[-1][0] * length, runs[-1][1]
+        else:
+            runs.append((length, stride))
+    pending, strides = list(shape), []
+    for length, step in runs:
+        covered = 1
+        while pending and (covered < length or pending[-1] == 1):
+            strides.append(covered * step)
+            covered *= pending.pop()
+        if covered != length:
+            return shape, None
+    return shape, tuple(reversed(strides))
+
+
+@view("view(Tensor(a) self, SymInt[] size) -> Tensor(a)", vjp=_reshaped_back, variants="method")
+def view_shaped(x: Layout, size: Shape) -> Window:
+    """The same elements in another shape, never copied. One size may be -1."""
+    shape, strides = _regrouped(x, size)
+    if strides is None:
+        raise ShapeError(f"shape {x.shape} with strides {x.strides} cannot be viewed as {shape}; use reshape()")
+    return shape, strides, 0
+
+
+def shaped(temporary: Tensor, shape: Shape) -> Tensor:
+    """A result that nothing else refers to, in its final shape. To the tape it is no view, so writes to it are free."""
+    if temporary._layout.shape == shape:
+        return temporary
+    result = view_shaped.apply((temporary, shape))
+    result._view = None
+    return result
+
+
+def row_major(x: Tensor) -> Tensor:
+    """The tensor itself if it is contiguous, or else a copy that is."""
+    return x if x._layout.contiguous else clone_as.apply((x, dense_strides(x._layout.shape)))
+
+
+@composite("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")
+def reshape(x: Tensor, size: Shape) -> Tensor:
+    """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
+    shape, strides = _regrouped(x._layout, size)
+    return shaped(row_major(x), shape) if strides is None else view_shaped.apply((x, shape))
+
+
+def with_shape(x: Tensor, shape: Shape) -> Tensor:
+    """`reshape`, which records nothing if the tensor has that shape already."""
+    return x if x._layout.shape == shape else reshape.function(x, shape)
+
+
+def as_view(x: Tensor) -> Tensor:
+    """A view of a parameter, for an op to save in its place. It keeps its values if the parameter's `.data` is set."""
+    is_parameter = x._requires_grad and not x._is_wrapper and x._node is None
+    return view_shaped.apply((x, x._layout.shape)) if is_parameter else x
+
+
+@composite("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def view_as(x: Tensor, other: Tensor) -> Tensor:
+    """A view in the shape of `other`."""
+    return view_shaped.apply((x, other._layout.shape))
+
+
+@composite("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    """The same elements in the shape of `other`."""
+    return reshape.function(x, other._layout.shape)
+
+
+@composite("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")
+def flatten(x: Tensor, start_dim: int, end_dim: int) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    shape = x._layout.shape
+    first, last = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+    if first > last:
+        raise ShapeError(f"start_dim must not come after end_dim, got {start_dim} and {end_dim}")
+    return with_shape(x, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+@composite("ravel(Tensor(a) self) -> Tensor(a)")
+def ravel(x: Tensor) -> Tensor:
+    """The elements as a contiguous vector."""
+    return view_shaped.apply((row_major(x), (x.numel(),)))
+
+
+@composite("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")
+def unflatten(x: Tensor, dim: int, sizes: Shape) -> Tensor:
+    """Split a dimension into several. One size may be -1."""
+    shape, dim = x._layout.shape, existing_dim(x._layout, dim)
+    if not sizes:
+        raise ShapeError("sizes must not be empty")
+    return view_shaped.apply((x, replaced(shape, dim, *_completed(sizes, shape[dim]))))
+
+
+def axes(x: Layout, dims: Sequence[int]) -> Window:
+    """The window with only these dimensions, in this order."""
+    return tuple(x.shape[dim] for dim in dims), tuple(x.strides[dim] for dim in dims), 0
+
+
+@view("squeeze(Tensor(a) self, int[1]? dim=None) -> Tensor(a)", vjp=_reshaped_back)
+def squeeze(x: Layout, dims: Shape | None) -> Window:
+    """Drop the dimensions of size 1, or only those of them that are named."""
+    named = range(x.ndim) if dims is None else distinct_dims(dims, x.ndim)
+    return axes(x, [dim for dim, size in enumerate(x.shape) if size != 1 or dim not in named])
+
+
+@composite("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", variants="method")
+def squeeze_each(x: Tensor, dims: Shape) -> Tensor:
+    """The dimensions may also be separate arguments."""
+    return squeeze.apply((x, dims))
+
+
+@view("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", vjp=_reshaped_back)
+def unsqueeze(x: Layout, dim: int) -> Window:
+    """Insert a dimension of size 1."""
+    dim = wrap_dim(dim, x.ndim + 1)
+    stride = x.shape[dim] * x.strides[dim] if dim < x.ndim else 1
+    return (*x.shape[:dim], 1, *x.shape[dim:]), (*x.strides[:dim], stride, *x.strides[dim:]), 0
+
+
+def inverse(order: Sequence[int]) -> Shape:
+    """The permutation that undoes `order`."""
+    return tuple(sorted(range(len(order)), key=lambda place: order[place] % len(order)))
+
+
+@view("permute(Tensor(a) self, int[] dims) -> Tensor(a)")
+def permute(x: Layout, dims: Shape) -> Window:
+    """Reorder the dimensions."""
+    if len(dims) != x.ndim:
+        raise ShapeError(f"expected an order of all {x.ndim} dimensions, got {dims}")
+    return axes(x, distinct_dims(dims, x.ndim))
+
+
+permute.vjp("self")(lambda grad, dims: permute.apply((grad, inverse(dims))))
+
+
+def permuted(x: Tensor, order: Shape) -> Tensor:
+    """`permute`, which records nothing if the order is the present one."""
+    return x if order == tuple(range(len(order))) else permute.apply((x, order))
+
+
+@view("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", aliases=["swapdims"])
+def transpose(x: Layout, dim0: int, dim1: int) -> Window:
+    """Exchange two dimensions."""
+    first, second = wrap_dim(dim0, x.ndim), wrap_dim(dim1, x.ndim)
+    return axes(x, [{first: second, second: first}.get(dim, dim) for dim in range(x.ndim)])
+
+
+transpose.vjp("self")(lambda grad, dim0, dim1: transpose.apply((grad, dim0, dim1)))
+
+
+@composite("swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)")
+def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Exchange two dimensions."""
+    return transpose.apply((x, axis0, axis1))
+
+
+@view("t(Tensor(a) self) -> Tensor(a)")
+def t(x: Layout) -> Window:
+    """The transpose of a matrix. A vector or a scalar stays as it is."""
+    if x.ndim > 2:
+        raise ShapeError(f"expected at most 2 dimensions, got shape {x.shape}; use transpose() or mT")
+    return x.shape[::-1], x.strides[::-1], 0
+
+
+t.vjp("self")(lambda grad: t.apply((grad,)))
+
+
+def T(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return permute.apply((self, tuple(reversed(range(self.ndim)))))
+
+
+def mT(self: Tensor) -> Tensor:
+    """A view with the last two dimensions exchanged."""
+    if self.ndim == 1:
+        raise ShapeError(f"mT needs a matrix or a batch of them, got shape {self._layout.shape}")
+    return transpose.apply((self, -2 if self.ndim else 0, -1))
+
+
+method(property(T))
+method(property(mT))
+
+
+@composite("movedim(Tensor(a) self, int[1] source, int[1] destination) -> Tensor(a)", aliases=["moveaxis"])
+def movedim(x: Tensor, source: Shape, destination: Shape) -> Tensor:
+    """Move dimensions to new places. The others keep their order."""
+    if len(source) != len(destination):
+        raise ShapeError(f"source and destination must be equally long, got {source} and {destination}")
+    moved = dict(zip(distinct_dims(destination, x.ndim), distinct_dims(source, x.ndim), strict=True))
+    others = (dim for dim in range(x.ndim) if dim not in moved.values())
+    return permute.apply((x, tuple(moved[place] if place in moved else next(others) for place in range(x.ndim))))
+
+
+@view("expand(Tensor(a) self, SymInt[] size) -> Tensor(a)", vjp=lambda grad: grad, variants="method")
+def expand(x: Layout, size: Shape) -> Window:
+    """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 stays as it is."""
+    added = len(size) - x.ndim
+    shape = tuple(x.shape[dim - added] if each == -1 and dim >= added >= 0 else each for dim, each in enumerate(size))
+    strides = list(broadcast_strides(x, shape))
+    for dim in reversed(range(added if x.ndim else 0)):
+        if shape[dim] == 1:
+            strides[dim] = shape[dim + 1] * strides[dim + 1]
+    return shape, tuple(strides), 0
+
+
+def expanded(x: Tensor, shape: Shape) -> Tensor:
+    """`expand`, which records nothing if the tensor has that shape already."""
+    return x if x._layout.shape == shape else expand.apply((x, shape))
+
+
+@composite("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    """Expand to the shape of `other`."""
+    return expand.apply((x, other._layout.shape))
+
+
+@composite("broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)")
+def broadcast_to(x: Tensor, size: Shape) -> Tensor:
+    """The same as `expand`."""
+    return expand.apply((x, size))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all expanded to one shape."""
+    if not all(isinstance(each, Tensor) for each in tensors):
+        raise ArgumentError(f"expected tensors, got {', '.join(type(each).__name__ for each in tensors)}")
+    shape = broadcast_shape(*(each._layout.shape for each in tensors))
+    return tuple(expanded(each, shape) for each in tensors)
+
+
+FUNCTIONS[None]["broadcast_tensors"] = overridable(broadcast_tensors)

@@ -1,0 +1,1 @@
+"""Making tensors, and handing their values to other code."""

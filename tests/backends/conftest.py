@@ -1,0 +1,15 @@
+import dataclasses
+
+import pytest
+
+from rushlight._backends.cpu import plan
+from rushlight._backends.cpu.codegen.target import host
+from rushlight._backends.loops.machine import Machine
+
+
+@pytest.fixture(params=[Machine(16, 16), Machine(32, 16), Machine(64, 32)], ids=lambda each: f"{each.vector_bytes}B")
+def machine(request, monkeypatch):
+    """Runs a test once for each vector width, whatever this processor's own: plans are made for that width."""
+    target = dataclasses.replace(host(), machine=request.param)
+    monkeypatch.setattr(plan, "host", lambda: target)
+    return request.param

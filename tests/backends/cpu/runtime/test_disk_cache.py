@@ -1,0 +1,236 @@
+import errno
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from capturing import capture, checked_plan, normal
+
+import rushlight
+from rushlight._backends.cpu import compiler
+from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.plan import Plan
+from rushlight._backends.cpu.runtime import cache
+from rushlight._backends.cpu.runtime.entry_points import load_driver
+from rushlight._backends.loops.machine import Machine
+from rushlight._core import sources
+from rushlight._core.sources import source_digest
+from rushlight._ir.digest import digest
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+
+
+@pytest.fixture(autouse=True)
+def compiles(monkeypatch):
+    """The graphs that the compiler was given. The cache stays on even if the source is edited while the tests run."""
+    monkeypatch.setattr(sources, "source_digest", lambda: "unchanging")
+    monkeypatch.setattr(cache, "_may_mix_versions", lambda: False)
+    load_driver()
+    graphs, compile_graph = [], compiler.compile_graph
+    monkeypatch.setattr(compiler, "compile_graph", lambda *args: graphs.append(args[0]) or compile_graph(*args))
+    return graphs
+
+
+@pytest.fixture
+def folder(cache_folder):
+    """Where the files go. The driver's is not among them."""
+    for each in cache_folder.glob("code/*"):
+        each.unlink()
+    return cache_folder / "code"
+
+
+def layer(x):
+    return [(x @ x.t() + rushlight.tensor([1.0, 2.0, 3.0, 4.0, 5.0])).tanh().sum(0)]
+
+
+def doubling(x):
+    return list(rushlight.while_loop(lambda y: y.abs().sum() < 1000, lambda y: (y * 2,), (x,)))
+
+
+def differentiated_loop(x):
+    x = x.detach().requires_grad_()
+    return list(rushlight.autograd.grad(doubling(x)[0].sin().sum(), x))
+
+
+def sorting(x):
+    return [each * 2 for each in x.exp().t().sort(-1)]
+
+
+def image_layers(x):
+    image = rushlight.nn.functional.conv2d(x[None, None], rushlight.ones(2, 1, 2, 2))
+    return [rushlight.nn.functional.max_pool2d(image, 2).clamp(0, 1)]
+
+
+@pytest.mark.parametrize("function", [layer, doubling, differentiated_loop, sorting, image_layers])
+def test_a_stored_plan_is_not_compiled_again_and_is_the_same(function, compiles):
+    cold, warm = (checked_plan(function, normal(5, 7)) for _ in range(2))
+    assert len(compiles) == 1
+    assert (warm.kernel_count, warm.fallback_ops) == (cold.kernel_count, cold.fallback_ops)
+    assert [task.operands for task in warm.program.tasks] == [task.operands for task in cold.program.tasks]
+
+
+def test_graphs_that_differ_at_all_have_different_digests():
+    functions = [
+        lambda x: [x + 0.0],
+        lambda x: [x + -0.0],
+        lambda x: [x - 0.0],
+        lambda x: [x.t() + 0.0],
+        lambda x: [x + 0.0, x],
+        lambda x: [x.double() + 0.0],
+        lambda x: [x + rushlight.tensor([0.0] * 11 + [1.0])],
+        lambda x: [x + rushlight.tensor([0.0] * 11 + [2.0])],
+        lambda x: [rushlight.cond(x.sum() > 0, lambda y: y + 1, lambda y: y + 2, (x,))],
+        lambda x: [rushlight.cond(x.sum() > 0, lambda y: y + 1, lambda y: y + 3, (x,))],
+    ]
+    first, second = ([digest(capture(each, normal(12, 12))[0]) for each in functions] for _ in range(2))
+    assert first == second
+    assert len(set(first) - {None}) == len(functions)
+
+
+def test_updates_the_target_the_threads_and_the_source_are_in_the_key(compiles, monkeypatch):
+    graph, _ = capture(lambda x: [x * 2], normal(9))
+    Plan(graph)
+    Plan(graph, {0: 0})
+    Plan(graph, target=Target(host().triple, host().cpu, host().features, Machine(8, 16)))
+    monkeypatch.setattr("rushlight._backends.cpu.plan.get_num_threads", lambda: 977)
+    Plan(graph)
+    monkeypatch.setattr(sources, "source_digest", lambda: "another")
+    Plan(graph)
+    Plan(graph)
+    assert len(compiles) == 5
+
+
+def test_a_stored_plan_runs_the_present_kernel_of_a_users_op(compiles):
+    @rushlight.library.custom_op("cached::scaled", mutates_args=())
+    def scaled(x: rushlight.Tensor) -> rushlight.Tensor:
+        return x * factor
+
+    scaled.register_fake(rushlight.empty_like)
+    for factor in (2, 3):
+        graph, inputs = capture(lambda x: [scaled(x) + 1], normal(4))
+        np.testing.assert_allclose(Plan(graph)(inputs)[0], inputs[0] * factor + 1)
+    assert len(compiles) == 1
+
+
+def test_source_that_was_edited_after_the_import_has_no_digest(tmp_path, monkeypatch):
+    def digest_of(text, imported_at):
+        (tmp_path / "module.py").write_text(text)
+        monkeypatch.setattr(sources, "IMPORTED_AT", imported_at)
+        return source_digest.__wrapped__()
+
+    monkeypatch.setattr(sources, "PACKAGE_FOLDER", str(tmp_path))
+    later = time.time_ns() + 10**12
+    assert digest_of("a = 1", later) == digest_of("a = 1", later) != digest_of("a = 2", later)
+    assert digest_of("a = 1", 0) is None
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-1], lambda data: data[:-99] + bytes([data[-99] ^ 1]) + data[-98:]],
+    ids=["empty", "cut short", "one bit"],
+)
+def test_a_damaged_file_is_replaced(damage, folder, compiles):
+    checked_plan(layer, normal(5, 7))
+    (file,) = folder.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    for _ in range(2):
+        checked_plan(layer, normal(5, 7))
+    assert len(compiles) == 2
+
+
+def test_a_file_under_another_name_is_refused(folder):
+    cache.store("a" * 64, b"code")
+    (folder / ("a" * 64)).rename(folder / ("b" * 64))
+    assert cache.load("b" * 64) is None
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_costs_one_warning(code, folder, monkeypatch):
+    def refuse(*args):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "replace", refuse)
+    with pytest.warns(UserWarning, match=os.strerror(code)) as caught:
+        for rows in (2, 3):
+            checked_plan(lambda x: [x.exp()], normal(rows))
+    assert len(caught) == 1
+    assert not list(folder.iterdir())
+
+
+def test_a_file_in_place_of_the_folder_costs_one_warning(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.warns(UserWarning, match="cannot be cached"):
+        checked_plan(layer, normal(5, 7))
+    checked_plan(layer, normal(5, 7))
+
+
+@posix_only
+def test_only_what_is_private_to_the_user_is_believed(folder, monkeypatch):
+    key = "a" * 64
+    cache.store(key, b"code")
+    assert (folder.stat().st_mode & 0o777, (folder / key).stat().st_mode & 0o777) == (0o700, 0o600)
+    for path in (folder, folder / key):
+        mode = path.stat().st_mode
+        path.chmod(mode | 0o020)
+        assert cache.load(key) is None
+        path.chmod(mode)
+    assert cache.load(key) == b"code"
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert cache.load(key) is None
+    with pytest.warns(UserWarning, match="other users"):
+        cache.store(key, b"code")
+
+
+def test_the_least_recently_used_files_make_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 4 * cache.LEAST_CHARGE)
+    keys, folder = [f"{number:064x}" for number in range(6)], tmp_path / "code"
+    for age, key in enumerate(keys[:4]):
+        cache.store(key, b"code")
+        os.utime(folder / key, (age, age))
+    (folder / "notes.txt").touch()
+    cache.load(keys[0])
+    for key in keys[4:]:
+        cache.store(key, b"code")
+    assert sorted(os.listdir(folder)) == [keys[0], *keys[3:], "notes.txt"]
+
+
+TRAINING = """
+import sys
+import rushlight as torch
+
+torch.manual_seed(0)
+model = torch.nn.Linear(3, 2)
+optimizer = torch.optim.Adam(model.parameters())
+
+@torch.compile(fullgraph=True)
+def step(x):
+    optimizer.zero_grad()
+    loss = torch.nn.functional.dropout(model(x)).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+
+losses = [step(torch.randn(4, 3)).item() for _ in range(6)]
+assert step.stats.native_calls
+compilers = "compiler", "loops.planner", "codegen.routines", "codegen.driver"
+print(any(f"rushlight._backends.cpu.{name}" in sys.modules for name in compilers), losses)
+"""
+
+
+def test_processes_can_write_at_once_and_a_later_one_imports_no_compiler(tmp_path, monkeypatch):
+    def train(_=None):
+        command = [sys.executable, "-W", "error", "-c", TRAINING]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split(" ", 1)
+
+    monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path))
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(train, range(2))
+    assert "True" in (first[0], second[0])
+    assert first[1] == second[1]
+    assert train() == ["False", first[1]]
+    assert len(os.listdir(tmp_path / "code")) == 3  # the plan, the driver and the comparison that guards use
