@@ -13,7 +13,7 @@ import torchvision.transforms.v2
 TESTS = Path(__file__).parent.parent / "tests"
 sys.path.insert(0, str(TESTS))
 
-from vision_cases import CASES, OTHER_CASES, outcome  # noqa: E402
+from support.vision_cases import CASES, OTHER_CASES, outcome  # noqa: E402
 
 recorded = {name: case(torchvision, torch) for name, case in OTHER_CASES.items()}
 draws = []

@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight.autograd import GraphNode, gradcheck, gradgradcheck

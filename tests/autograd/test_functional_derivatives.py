@@ -1,7 +1,7 @@
 import pytest
-from comparison import assert_same
-from compiled_twins import twins
-from scenarios import Scenarios, assert_agrees, maker
+from support.comparison import assert_same
+from support.compiled import twins
+from support.scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 from rushlight._core import pytree

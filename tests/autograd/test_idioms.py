@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 import torch
-from compiled_twins import outcome, twins
-from scenarios import Scenarios, assert_agrees, maker
+from support.compiled import outcome, twins
+from support.scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 

@@ -1,6 +1,6 @@
 import pytest
-from compiled_twins import twins
-from scenarios import Scenarios, assert_agrees
+from support.compiled import twins
+from support.scenarios import Scenarios, assert_agrees
 
 import rushlight
 from rushlight import autograd

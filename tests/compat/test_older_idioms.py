@@ -5,7 +5,7 @@ import dataclasses
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 from torch.utils import _pytree as their_pytree
 
 import rushlight

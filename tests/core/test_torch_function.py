@@ -11,10 +11,10 @@ from importlib import import_module
 import op_table
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import outcome, twins
-from deferring import agrees_with_eager, fresh_deferred
-from scenarios import Scenarios, assert_agrees, maker
+from support.comparison import assert_same
+from support.compiled import outcome, twins
+from support.deferred import agrees_with_eager, fresh_deferred
+from support.scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight import distributions

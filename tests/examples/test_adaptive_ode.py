@@ -4,7 +4,7 @@ import types
 from pathlib import Path
 
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from exporting import build
+from support.export import build
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "deploy"
 

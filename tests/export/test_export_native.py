@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from capturing import assert_arrays_close, normal
-from exporting import WORKLOADS, arrays_of, build, native_function, require, workload
+from support.export import WORKLOADS, arrays_of, build, native_function, require, workload
+from support.tracing import assert_arrays_close, normal
 
 import rushlight
 from rushlight import nn

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from capturing import assert_arrays_close, normal
-from exporting import arrays_of, native_function
+from support.export import arrays_of, native_function
+from support.tracing import assert_arrays_close, normal
 
 import rushlight
 from rushlight import nn, tensor

@@ -6,8 +6,8 @@ import onnx
 import onnxruntime
 import op_table
 import pytest
-from capturing import assert_arrays_close, normal
-from exporting import WORKLOADS, arrays_of, workload
+from support.export import WORKLOADS, arrays_of, workload
+from support.tracing import assert_arrays_close, normal
 
 import rushlight
 from rushlight import nn

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from capturing import assert_arrays_close, normal
-from exporting import arrays_of
+from support.export import arrays_of
+from support.tracing import assert_arrays_close, normal
 
 import rushlight
 from rushlight import nn

@@ -2,7 +2,7 @@
 
 import op_table
 import pytest
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight.errors import TransformError, UnsupportedError

@@ -2,8 +2,8 @@ import threading
 
 import numpy as np
 import pytest
-from comparison import assert_same
-from scenarios import Scenarios, assert_agrees, maker
+from support.comparison import assert_same
+from support.scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 from rushlight.errors import TransformError, UnsupportedError

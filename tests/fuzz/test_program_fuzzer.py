@@ -24,11 +24,11 @@ import torch
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import guard_pages
-from capturing import capture
-from comparison import TOLERANCES, dtype_name, values
 from fuzz.program_steps import write_program
 from fuzz.program_writer import RUNS, globals_for
+from support import guard_pages
+from support.comparison import TOLERANCES, dtype_name, values
+from support.tracing import capture
 
 import rushlight
 from rushlight._backends.cpu import plan

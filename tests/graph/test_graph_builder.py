@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
 from numpy.testing import assert_allclose, assert_array_equal
+from support.comparison import assert_same
 
 import rushlight
 from rushlight.errors import (

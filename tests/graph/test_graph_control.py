@@ -3,7 +3,7 @@ import threading
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight._backends.cpu.plan import Plan

@@ -3,7 +3,7 @@ import concurrent.futures
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight.errors import ArgumentError, CaptureError, DomainError, DTypeError, ShapeError, ValueRangeError

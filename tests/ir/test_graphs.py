@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import pytest
-from capturing import assert_arrays_close, capture, normal
+from support.tracing import assert_arrays_close, capture, normal
 
 import rushlight
 from rushlight._core.layout import dense_strides, layout

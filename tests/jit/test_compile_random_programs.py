@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-from compiled_twins import twins
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support.compiled import twins
 
 import rushlight as rl
 

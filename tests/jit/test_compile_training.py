@@ -4,7 +4,7 @@ import copy
 import functools
 
 import pytest
-from compiled_twins import outcome, twins
+from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from compiled_twins import twins
+from support.compiled import twins
 
 import rushlight as rl
 from rushlight import nn

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from compiled_twins import twins
+from support.compiled import twins
 
 import rushlight
 from rushlight import Tensor, library

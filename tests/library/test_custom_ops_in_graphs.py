@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from capturing import capture
+from support.tracing import capture
 
 import rushlight
 from rushlight import Tensor, library

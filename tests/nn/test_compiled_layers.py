@@ -1,5 +1,5 @@
 import pytest
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight import nn

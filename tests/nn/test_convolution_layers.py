@@ -1,6 +1,6 @@
 import pytest
 import torch
-from comparison import assert_same, both
+from support.comparison import assert_same, both
 
 import rushlight
 from rushlight._ops.nn import convolution_kernels

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from comparison import assert_same, both
+from support.comparison import assert_same, both
 
 import rushlight
 from rushlight import nn

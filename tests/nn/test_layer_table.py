@@ -4,8 +4,8 @@ import inspect
 
 import pytest
 import torch
-from comparison import assert_same
-from crossing import carried
+from support.comparison import assert_same
+from support.module_transfer import carried
 
 import rushlight
 from rushlight import nn

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from comparison import assert_same, both
+from support.comparison import assert_same, both
 
 import rushlight
 

@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight import nn

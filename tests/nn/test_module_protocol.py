@@ -8,9 +8,9 @@ import sys
 
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import twins
-from crossing import carried
+from support.comparison import assert_same
+from support.compiled import twins
+from support.module_transfer import carried
 
 import rushlight
 from rushlight import nn

@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import twins
+from support.comparison import assert_same
+from support.compiled import twins
 
 import rushlight
 from rushlight import nn

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from capturing import assert_arrays_close, capture
-from comparison import assert_same
+from support.comparison import assert_same
+from support.tracing import assert_arrays_close, capture
 
 import rushlight
 from rushlight._ir.interpreter import interpret

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import twins
+from support.comparison import assert_same
+from support.compiled import twins
 
 import rushlight
 from rushlight import nn

@@ -2,7 +2,7 @@ import numpy as np
 import op_table
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight import optim

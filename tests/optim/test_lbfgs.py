@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight._core import pytree

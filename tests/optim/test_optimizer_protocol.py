@@ -4,8 +4,8 @@ import importlib
 
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import twins
+from support.comparison import assert_same
+from support.compiled import twins
 
 import rushlight
 

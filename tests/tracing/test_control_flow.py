@@ -9,8 +9,8 @@ import types
 import numpy as np
 import pytest
 import torch
-from capturing import assert_arrays_close, capture, checked_plan, normal
-from comparison import assert_same
+from support.comparison import assert_same
+from support.tracing import assert_arrays_close, capture, checked_plan, normal
 
 import rushlight
 from rushlight._ir.interpreter import interpret

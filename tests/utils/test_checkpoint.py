@@ -2,9 +2,9 @@ import tracemalloc
 
 import pytest
 import torch.utils.checkpoint  # noqa: F401  (which `torch` alone does not import)
-from comparison import assert_same
-from compiled_twins import twins
-from scenarios import assert_agrees, maker
+from support.comparison import assert_same
+from support.compiled import twins
+from support.scenarios import assert_agrees, maker
 
 import rushlight
 from rushlight import nn

@@ -6,8 +6,8 @@ from collections import OrderedDict, defaultdict, deque, namedtuple
 from importlib import import_module
 
 import pytest
-from compiled_twins import outcome
-from scenarios import Scenarios, assert_agrees
+from support.compiled import outcome
+from support.scenarios import Scenarios, assert_agrees
 
 scenario = Scenarios()
 Point = namedtuple("Point", "x y")

@@ -6,9 +6,9 @@ import zlib
 
 import numpy as np
 import pytest
-from capturing import capture
-from compiled_twins import twins
 from PIL import Image, ImageOps
+from support.compiled import twins
+from support.tracing import capture
 
 import rushlight
 from rushlight._backends.cpu.plan import Plan

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
-from vision_cases import CASES, OTHER_CASES, image_of, outcome
+from support.vision_cases import CASES, OTHER_CASES, image_of, outcome
 
 import rushlight
 from rushlight import vision

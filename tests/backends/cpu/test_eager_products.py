@@ -7,9 +7,9 @@ import subprocess
 import sys
 import textwrap
 
-import guard_pages
 import numpy as np
 import pytest
+from support import guard_pages
 
 import rushlight
 from rushlight._backends.cpu import launcher, products

@@ -5,9 +5,9 @@ import faulthandler
 import multiprocessing
 import signal
 
-import guard_pages
 import pytest
-from capturing import checked_plan, normal
+from support import guard_pages
+from support.tracing import checked_plan, normal
 
 import rushlight
 from rushlight.nn import functional as F

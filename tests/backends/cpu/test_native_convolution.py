@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from capturing import assert_arrays_close, capture, checked_plan, normal
+from support.tracing import assert_arrays_close, capture, checked_plan, normal
 
 import rushlight
 from rushlight._backends.cpu.codegen.routines import emit_routines

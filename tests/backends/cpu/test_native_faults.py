@@ -6,10 +6,10 @@ import multiprocessing
 import operator
 import threading
 
-import guard_pages
 import numpy as np
 import pytest
-from capturing import capture, checked_plan, normal
+from support import guard_pages
+from support.tracing import capture, checked_plan, normal
 
 import rushlight
 from rushlight._backends.cpu import compiler

@@ -1,7 +1,7 @@
 """Each kernel is a pass over memory, so a count that rises is a lost fusion."""
 
 import pytest
-from capturing import checked_plan, normal
+from support.tracing import checked_plan, normal
 
 import rushlight
 from rushlight.nn import functional as F

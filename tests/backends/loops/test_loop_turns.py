@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from capturing import capture, checked_plan, normal
+from support.tracing import capture, checked_plan, normal
 
 import rushlight
 from rushlight._backends.loops.matmul_routines import Pack

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 import torch
-from deferring import agrees_with_eager, fresh_deferred
+from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim

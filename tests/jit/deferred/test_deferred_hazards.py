@@ -13,7 +13,7 @@ import weakref
 
 import numpy as np
 import pytest
-from deferring import agrees_with_eager, fresh_deferred
+from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight._jit.deferred import compiling, interpreting, programs, recording, rules

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from deferring import agrees_with_eager, fresh_deferred
+from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from compiled_twins import outcome, twins
+from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn

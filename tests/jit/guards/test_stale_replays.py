@@ -29,7 +29,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from compiled_twins import twins
+from support.compiled import twins
 
 import rushlight as rl
 from rushlight import nn

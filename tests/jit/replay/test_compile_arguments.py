@@ -5,7 +5,7 @@ import types
 
 import numpy as np
 import pytest
-from compiled_twins import outcome, twins, unseen
+from support.compiled import outcome, twins, unseen
 
 import rushlight as rl
 from rushlight.errors import CaptureError, CompileWarning

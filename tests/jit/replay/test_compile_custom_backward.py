@@ -3,7 +3,7 @@
 import types
 
 import pytest
-from compiled_twins import outcome, twins
+from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn

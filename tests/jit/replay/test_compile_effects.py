@@ -19,7 +19,7 @@ import weakref
 import numpy as np
 import pytest
 import tqdm
-from compiled_twins import twins, unseen
+from support.compiled import twins, unseen
 
 import rushlight as rl
 from rushlight.errors import CaptureError

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from comparison import assert_same
-from compiled_twins import outcome, twins
+from support.comparison import assert_same
+from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from compiled_twins import twins
+from support.compiled import twins
 
 import rushlight as rl
 from rushlight import from_numpy, nn

@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from compiled_twins import twins, unseen
+from support.compiled import twins, unseen
 
 import rushlight as rl
 from rushlight import nn

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from capturing import capture
+from support.tracing import capture
 
 import rushlight
 from rushlight._backends.cpu.plan import Plan

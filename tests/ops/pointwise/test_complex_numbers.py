@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
-from compiled_twins import twins
+from support.comparison import assert_same
+from support.compiled import twins
 
 import rushlight
 from rushlight._core.complex_support import TAKE_COMPLEX

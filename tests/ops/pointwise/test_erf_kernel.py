@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from element_kernels import sample_floats, ulps
+from support.element_kernels import sample_floats, ulps
 
 from rushlight._ops.pointwise.erf_kernel import erf, erfc
 

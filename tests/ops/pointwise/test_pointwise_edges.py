@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same, values
+from support.comparison import assert_same, values
 
 import rushlight
 from rushlight import errors

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.special
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

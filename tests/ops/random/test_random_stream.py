@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same, values
+from support.comparison import assert_same, values
 
 import rushlight
 

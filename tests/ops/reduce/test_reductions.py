@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
-from deferring import fresh_deferred
+from support.comparison import assert_same
+from support.deferred import fresh_deferred
 
 import rushlight
 

@@ -6,10 +6,10 @@ import pickle
 
 import numpy as np
 import pytest
-from comparison import assert_same
-from compiled_twins import outcome, twins
-from deferring import fresh_deferred
-from scenarios import Scenarios, assert_agrees, maker
+from support.comparison import assert_same
+from support.compiled import outcome, twins
+from support.deferred import fresh_deferred
+from support.scenarios import Scenarios, assert_agrees, maker
 
 import rushlight
 

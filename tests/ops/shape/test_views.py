@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
+from support.comparison import assert_same
 
 import rushlight
 from rushlight import errors

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from element_kernels import baseline, compile_map, compile_routine, pointers, ulps
+from support.element_kernels import baseline, compile_map, compile_routine, pointers, ulps
 
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Module

@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from element_kernels import compile_routine
+from support.element_kernels import compile_routine
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.codegen.twister import emit_twister

@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from element_kernels import baseline, compile_map, sample_floats, ulps
+from support.element_kernels import baseline, compile_map, sample_floats, ulps
 
 from rushlight._backends.cpu.codegen import maths
 from rushlight._backends.cpu.codegen.builder import Module

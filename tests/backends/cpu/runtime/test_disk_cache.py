@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from capturing import capture, checked_plan, normal
+from support.tracing import capture, checked_plan, normal
 
 import rushlight
 from rushlight._backends.cpu import compiler

@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from comparison import assert_same
 
 import rushlight
 from rushlight._core import pytree
+from support.comparison import assert_same
 
 
 def maker(library=rushlight):

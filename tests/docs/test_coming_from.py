@@ -6,7 +6,7 @@ import pytest
 
 from rushlight.graph import Graph, Session
 
-PAGE = (Path(__file__).parent.parent / "docs" / "coming-from.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "coming-from.md").read_text(encoding="utf-8")
 # Some attributes exist only on instances.
 INSTANCES = {"rushlight.graph.Graph": Graph, "rushlight.graph.Session": lambda: Session(Graph())}
 

@@ -2,11 +2,10 @@
 
 import warnings
 
-from comparison import assert_same
-
 import rushlight
 from rushlight._core import pytree
 from rushlight.errors import CompileWarning
+from support.comparison import assert_same
 
 
 def frozen(tree):

@@ -3,12 +3,11 @@
 import contextlib
 from unittest import mock
 
-from comparison import assert_same
-from compiled_twins import frozen
-
 import rushlight
 from rushlight._core import pytree
 from rushlight._jit.deferred import mode, programs, recording
+from support.comparison import assert_same
+from support.compiled import frozen
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ int main(void) {
 
 @functools.cache
 def _workloads():
-    spec = importlib.util.spec_from_file_location("workloads", Path(__file__).parents[1] / "benchmarks/workloads.py")
+    spec = importlib.util.spec_from_file_location("workloads", Path(__file__).parents[2] / "benchmarks/workloads.py")
     module = importlib.util.module_from_spec(spec)
     aliases = {"torch": rushlight, "torch.nn": rushlight.nn, "torch.nn.functional": rushlight.nn.functional}
     with mock.patch.dict(sys.modules, aliases):

@@ -1,7 +1,6 @@
 """Tracing a function straight to a graph, without `compile`'s guards."""
 
 import numpy as np
-from comparison import TOLERANCES
 
 import rushlight
 from rushlight._backends.cpu.plan import Plan
@@ -9,6 +8,7 @@ from rushlight._core.interpreters import using
 from rushlight._ir.interpreter import interpret
 from rushlight._ir.verifier import verify
 from rushlight._tracing.tracer import Tracer
+from support.comparison import TOLERANCES
 
 
 def capture(function, *tensors):
