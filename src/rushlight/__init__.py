@@ -8,8 +8,8 @@ from rushlight import _ops, autograd
 from rushlight._backends.cpu import eager as _eager
 from rushlight._core import dtypes as _dtypes
 from rushlight._core import migrations as _migrations
-from rushlight._core import names as _names
 from rushlight._core import registry as _registry
+from rushlight._core import torch_names as _names
 from rushlight._core.device import Device as device
 from rushlight._core.device import MemoryFormat as memory_format
 from rushlight._core.device import StorageLayout as layout

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any, Self
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.call_hook import Function, Keywords, call_overrides, hook_users, is_overridden, overrides
 from rushlight._core.interpreters import Arguments, Disabled, thread
-from rushlight._core.names import alias_of
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
+from rushlight._core.torch_names import alias_of
 from rushlight._ops.tensor.subclasses import unconverted_getters
 
 __all__ = [
@@ -47,7 +47,7 @@ class TorchFunctionMode:
         raise NotImplementedError(f"{type(self).__name__} must define __torch_function__")
 
     def __enter__(self) -> Self:
-        guards.unreplayable(f"it enters the mode {type(self).__name__}")
+        observers.unreplayable(f"it enters the mode {type(self).__name__}")
         hook_users.add("modes")
         thread.modes += (self,)
         return self

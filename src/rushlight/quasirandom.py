@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 import rushlight
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
@@ -50,7 +50,7 @@ class SobolEngine:
 
     def draw(self, n: int = 1, out: Tensor | None = None, dtype: DType | None = None) -> Tensor:
         """The next `n` points, as (n, dimension)."""
-        guards.unreplayable("it draws from a SobolEngine")
+        observers.unreplayable("it draws from a SobolEngine")
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # SciPy prefers a power of two
             points = self._sequence.random(n)
         if self.scramble:

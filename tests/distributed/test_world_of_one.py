@@ -8,7 +8,7 @@ import pytest
 import rushlight as torch
 from rushlight import distributed as dist
 from rushlight import errors, nn
-from rushlight._core import journal
+from rushlight._core import effect_log
 
 
 @pytest.fixture
@@ -95,10 +95,10 @@ def test_bad_calls(call, error, message, world):
 
 
 def test_a_repeat_that_falls_short_of_its_plan_raises():
-    assert not journal.attempt(lambda: journal.once("barrier", bool))
+    assert not effect_log.attempt(lambda: effect_log.once("barrier", bool))
     with pytest.raises(errors.CaptureError, match="failed after barrier"):
-        journal.repeat(tuple, (), {})
-    assert journal.once("barrier", lambda: "afresh") == "afresh"
+        effect_log.repeat(tuple, (), {})
+    assert effect_log.once("barrier", lambda: "afresh") == "afresh"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from support.comparison import assert_same
 
 import rushlight
 from rushlight import nn
-from rushlight._core import guards
+from rushlight._core import observers
 
 
 def tree(t):
@@ -340,10 +340,10 @@ def test_a_compiled_function_notices_every_change(change):
 
 def test_a_training_step_reports_no_change():
     model = guarded_model()
-    version = guards.structure_version
+    version = observers.structure_version
     model.train().to("cpu").float().requires_grad_()
     model.body(rushlight.tensor([0, 1, 2])).sum().backward()
     model.count += 1
     model.zero_grad()
     model.load_state_dict(model.state_dict())
-    assert guards.structure_version == version
+    assert observers.structure_version == version

@@ -6,6 +6,7 @@ import functools
 import keyword
 import operator
 from collections.abc import Callable, Collection, Sequence
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -236,3 +237,54 @@ def _describe(value: Any) -> str:
     if isinstance(value, (tuple, list)) and value:
         return f"{type(value).__name__} of {', '.join(dict.fromkeys(type(item).__name__ for item in value))}"
     return type(value).__name__
+
+
+# For each op: how many tensors it takes, and the keywords of the numbers that stood among them.
+_SCALES: dict[str, tuple[int, tuple[str, ...]]] = (
+    dict.fromkeys(("add", "sub"), (2, ("alpha",)))
+    | dict.fromkeys(("addcmul", "addcdiv"), (3, ("value",)))
+    | dict.fromkeys(("addmm", "addmv", "addr", "addbmm", "baddbmm"), (3, ("beta", "alpha")))
+)
+
+
+def modernized(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The call with its scales given by keyword, if it has them in the order before PyTorch 1.5.
+
+    Many optimizers still write `p.add_(-lr, grad)`.
+    """
+    tensors, keywords = _SCALES.get(name.removesuffix("_"), (0, ()))
+    count = len(args) - tensors
+    if not 0 < count <= len(keywords) or not kwargs.keys().isdisjoint(keywords):
+        return args, kwargs
+    if "beta" in keywords and not isinstance(args[0], Tensor):  # as a function, it takes beta first
+        args = (args[1], args[0], *args[2:])
+    scales = args[1 : 1 + count]
+    if any(isinstance(each, Tensor) and each.ndim for each in scales):
+        return args, kwargs
+    return (args[0], *args[1 + count :]), kwargs | dict(zip(keywords, scales, strict=False))
+
+
+class LazySignature(Signature):
+    """What `inspect.signature` says of a function that is made from a schema.
+
+    It works out its parameters when it is first looked at, since doing so for every op would slow the import.
+    """
+
+    __slots__ = ("_binder",)
+    _binder: Binder
+
+    @classmethod
+    def of(cls, binder: Binder) -> LazySignature:
+        signature = object.__new__(cls)
+        signature._binder = binder
+        return signature
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Signature.__slots__:
+            bound = Signature.from_callable(self._binder.bind).parameters.values()
+            self.__init__([_public(each) for each in bound])  # type: ignore[misc]
+        return object.__getattribute__(self, name)
+
+
+def _public(parameter: Parameter) -> Parameter:
+    return parameter.replace(name="input") if parameter.name == "self" else parameter

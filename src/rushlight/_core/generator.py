@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.binding import TYPES, instance_of
 from rushlight._core.device import CPU, Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, ShapeError
 from rushlight._core.interpreters import thread
+from rushlight._core.locking import Loan, lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.sharing import Loan, lock
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, holding
 
@@ -62,12 +62,12 @@ class Generator:
 
     def seed(self) -> int:
         """Restart the stream from an unpredictable seed, and give that seed."""
-        guards.unreplayable("it seeds a random generator unpredictably")
+        observers.unreplayable("it seeds a random generator unpredictably")
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
         """The seed that the stream last started from."""
-        guards.unreplayable("it reads a random generator's seed")
+        observers.unreplayable("it reads a random generator's seed")
         return int(self._seed._array.view(np.uint64))
 
     def get_state(self) -> Tensor:

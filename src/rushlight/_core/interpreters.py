@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from rushlight._core.dtypes import DType
-    from rushlight._core.guards import Observer
+    from rushlight._core.observers import Observer
     from rushlight._core.op import Op
 
 Arguments = tuple[Any, ...]

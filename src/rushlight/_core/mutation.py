@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.errors import DTypeError, RushlightError, ShapeError
-from rushlight._core.indirect import Conjugated, ReadOnly, origin
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides
 from rushlight._core.op import QUIET, Op, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
-from rushlight._core.storage import Storage
+from rushlight._core.storage import ReadOnly, Storage
 from rushlight._core.tensor import Tensor
 
 

@@ -10,19 +10,17 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
-from rushlight._core import dtypes, guards, postponing
-from rushlight._core.binding import resolve
+from rushlight._core import dtypes, observers, postponing
+from rushlight._core.binding import LazySignature, modernized, resolve
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import image_layout
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
-from rushlight._core.old_signatures import modernized
 from rushlight._core.op import Function, Op
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
-from rushlight._core.signatures import LazySignature
 from rushlight._core.tensor import Tensor
 
 _Op = TypeVar("_Op", bound=Op)
@@ -164,7 +162,7 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
         if (memory := out._storage.array) is not None and memory.size:  # which its views must see written
             out.resize_(result.shape)
         else:
-            guards.restructure(out)
+            observers.restructure(out)
             strides = image_layout(result._layout.shape, out.dtype, result._layout.channels_last).strides
             out._point_at(result.new_empty_strided(result.shape, strides, dtype=out.dtype))
     return copy_into.apply((out, result))

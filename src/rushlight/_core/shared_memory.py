@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core.indirect import Conjugated, origin
+from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, is_only_user, move_users

@@ -95,6 +95,15 @@ class Storage:
         return bool(self.loans)
 
 
+class ReadOnly(Storage):
+    """Memory that was lent for reading only. Code that writes to arrays takes only a plain `Storage`."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, (np.array(self.array),)
+
+
 # glibc maps each large block afresh and gives it back at once, so that every temporary would be faulted in page by
 # page, until it has seen a larger block freed. From then on it reuses its heap. This block is never touched.
 np.empty(31 << 20, np.uint8)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rushlight._core import dtypes, guards, versions
+from rushlight._core import dtypes, observers, version_counters
+from rushlight._core.conjugation import Conjugated
 from rushlight._core.device import CPU, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError
-from rushlight._core.indirect import Conjugated
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
@@ -86,13 +86,13 @@ class Tensor(Methods):
     def _version(self) -> int:
         if thread.observer is not None and sys._getframe(1) is user_frame():
             thread.observer.unreplayable("it reads a tensor's _version")
-        if versions.owed:
-            versions.settle()
+        if version_counters.owed:
+            version_counters.settle()
         return self._version_counter[0]
 
     @property
     def _base(self) -> Tensor | None:
-        guards.unreplayable("it reads a tensor's _base")
+        observers.unreplayable("it reads a tensor's _base")
         return None if self._view is None else self._view.base
 
     def dim(self) -> int:
@@ -117,7 +117,7 @@ class Tensor(Methods):
 
     def storage_offset(self) -> int:
         """The position of the first element in the storage."""
-        guards.unreplayable("it reads a tensor's storage offset")
+        observers.unreplayable("it reads a tensor's storage offset")
         return self._offset
 
     def element_size(self) -> int:
@@ -229,7 +229,7 @@ def move_users(old: Storage, new: Storage, only_user: Tensor | None = None) -> N
         if type(user) is Conjugated:
             user.source = new
         elif isinstance(user, Tensor) and user._storage is old:
-            guards.restructure(user)
+            observers.restructure(user)
             user._storage, user._window = new, new.window(user._layout, user._offset)
 
 

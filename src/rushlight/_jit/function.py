@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import journal
+from rushlight._core import effect_log
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
 from rushlight._core.location import Location, user_location
-from rushlight._core.sharing import lock
+from rushlight._core.locking import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.mode import call_deferred
@@ -134,13 +134,13 @@ class CompiledFunction:
                 result = replay.run(inputs, addresses, arguments)
                 if result is FAILED:  # running it shows the error, from the line that causes it
                     with using(deferral=None):
-                        return journal.repeat(self._function, args, kwargs)
+                        return effect_log.repeat(self._function, args, kwargs)
                 if result is not UNFIT:
                     self._count_replay(calls, entry)
                     return result
                 has_begun = has_begun or replay.assumes
         call = _Call(args, kwargs, description, expected)
-        return journal.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
+        return effect_log.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
 
     def _count_replay(self, calls: Calls, entry: Entry) -> None:
         self.stats.native_calls += 1

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from rushlight._core import dtypes, guards, pytree
+from rushlight._core import dtypes, observers, pytree
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.errors import CaptureError, RushlightError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import thread, using
@@ -206,7 +206,7 @@ def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], e
         except CaptureError as error:
             if not tracer.eager:
                 raise
-            guards.unreplayable(f"a function given to {name} cannot be captured: {error.args[0]}")
+            observers.unreplayable(f"a function given to {name} cannot be captured: {error.args[0]}")
         return eagerly()
     except RushlightError as error:
         error.op = error.op or name

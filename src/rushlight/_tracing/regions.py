@@ -10,8 +10,8 @@ from rushlight._core import dtypes, generator
 from rushlight._core.errors import AutogradError, CaptureError
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
+from rushlight._core.locking import lock
 from rushlight._core.op import Op, tracer_for
-from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph

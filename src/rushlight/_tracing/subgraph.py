@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rushlight._core.conjugation import origin
 from rushlight._core.errors import CaptureError
-from rushlight._core.indirect import origin
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Op

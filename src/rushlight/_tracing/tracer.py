@@ -11,11 +11,11 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
+from rushlight._core.conjugation import Conjugated, origin, signs
 from rushlight._core.dtypes import DType, from_numpy
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
-from rushlight._core.indirect import Conjugated, origin, signs
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
@@ -94,7 +94,7 @@ class Tracer:
         if op.infer is None:
             if not self.eager:
                 raise CaptureError("the shape of the result depends on values, so it cannot be part of a graph")
-            guards.unreplayable(f"the shape of {op.name.lstrip('_')}'s result depends on values")
+            observers.unreplayable(f"the shape of {op.name.lstrip('_')}'s result depends on values")
             return op.evaluate(args)
         found = op.result_layouts(args)
         layouts = found if type(found) is tuple else (found,)

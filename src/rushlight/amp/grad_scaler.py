@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import AutogradError, DomainError, ValueRangeError
 from rushlight._core.location import warn
 from rushlight._core.op import quietly
@@ -111,7 +111,7 @@ class GradScaler:
         """The current scale, or 1 if it is disabled."""
         if not self._enabled:
             return 1.0
-        guards.unreplayable("it uses a GradScaler that is enabled")
+        observers.unreplayable("it uses a GradScaler that is enabled")
         return self._state["scale"]
 
     def get_growth_factor(self) -> float:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import AutogradError
 from rushlight._core.tensor import Tensor
 
@@ -56,7 +56,7 @@ class HookHandle:
         for table in (hooks.before, hooks.after_accumulating) if hooks else ():
             if self in table:
                 if self._leaf is not None and (leaf := self._leaf()) is not None:
-                    guards.restructure(leaf)
+                    observers.restructure(leaf)
                 del table[self]
 
     def __enter__(self) -> HookHandle:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method, query
@@ -27,7 +27,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         raise AutogradError("only a leaf's requires_grad can change; use detach() to drop a result's history")
     if not self.dtype._is_inexact:
         raise AutogradError(f"only floating-point tensors and complex ones can require gradients, got {self.dtype}")
-    guards.restructure(self)
+    observers.restructure(self)
     self._requires_grad, self._view = requires_grad, None
     return self
 
@@ -54,7 +54,7 @@ def grad(self: Tensor) -> Tensor | None:
     """What `backward` has accumulated, or None."""
     if thread.observer is not None:
         thread.observer.read_grad(self)
-    guards.gradient_user = None
+    observers.gradient_user = None
     return self._grad
 
 
@@ -63,7 +63,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
         check_grad(self, grad)
     if thread.observer is not None:
         thread.observer.write_grad(self, grad)
-    guards.gradient_user = None
+    observers.gradient_user = None
     self._grad = grad
 
 
@@ -82,7 +82,7 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     data = data.detach()
     if data._storage is self._storage and data._layout is self._layout and data._offset == self._offset:
         return  # the assignment that ends `p.data -= step`
-    guards.restructure(self)
+    observers.restructure(self)
     self._point_at(data)
     self._view = None
 
@@ -93,7 +93,7 @@ def detach_(self: Tensor) -> Tensor:
     if self._view is not None:
         raise AutogradError("a view cannot be detached in place; use detach()")
     if self._requires_grad:
-        guards.restructure(self)
+        observers.restructure(self)
     if hooks := retainer_of(self):
         hooks.retainer = None
     self._node, self._requires_grad = None, False
@@ -139,7 +139,7 @@ def _new_hook(tensor: Tensor, hook: Hook) -> tuple[Hooks, HookHandle]:
     if edge[0] is not tensor:
         hooks = edge[0]._hooks_of(edge[1])
         return hooks, HookHandle(hooks, None)
-    guards.restructure(tensor)
+    observers.restructure(tensor)
     tensor._hooks = tensor._hooks or Hooks()
     return tensor._hooks, HookHandle(tensor._hooks, tensor)
 

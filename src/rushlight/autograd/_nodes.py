@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
-from rushlight._core import versions
+from rushlight._core import version_counters
 from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
@@ -257,7 +257,7 @@ class Saved:
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         self._tensor: Any = tensor if output is None else without_history(tensor)
         self._output = output
-        self._version = tensor._version if versions.owed else tensor._version_counter[0]
+        self._version = tensor._version if version_counters.owed else tensor._version_counter[0]
         if watch.packer is not None and not thread.transforms:
             self._tensor = watch.packer(self._tensor)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
+from rushlight._core.locking import lock
 from rushlight._core.methods import method, query
-from rushlight._core.sharing import lock
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -55,7 +55,7 @@ def fresh_grad(self: Tensor) -> bool:
 def _set_fresh_grad(self: Tensor, fresh: bool) -> None:
     if thread.observer is not None:
         thread.observer.write_fresh(self, bool(fresh))
-    guards.gradient_user = None
+    observers.gradient_user = None
     self._fresh = bool(fresh)
 
 
@@ -76,7 +76,7 @@ def _set_grad_req(self: Tensor, request: str) -> None:
     if not self.is_leaf:
         raise AutogradError("only a leaf has a grad_req; attach_grad() makes one of a result")
     self.requires_grad_(request != "null")
-    guards.restructure(self)
+    observers.restructure(self)
     self._overwrites_grad = request == "write"
     if request == "null":
         self.grad = None

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
@@ -125,7 +125,7 @@ def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
     if recorded:
         check_rewritable(target)
         if old is None:
-            guards.restructure(base)
+            observers.restructure(base)
     op.execute((target, source), (target, source))
     if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
         reattach(target, source._node, source._output_index)

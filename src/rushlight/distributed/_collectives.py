@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import rushlight
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.distributed import _exchanges
@@ -184,7 +184,7 @@ def _stacked(tensor: Tensor, group: ProcessGroup, name: str) -> Tensor:
 
 
 def _pickled(value: Any) -> Tensor:
-    guards.unreplayable("it exchanges Python objects with other ranks")
+    observers.unreplayable("it exchanges Python objects with other ranks")
     return rushlight.from_numpy(np.frombuffer(bytearray(pickle.dumps(value)), np.uint8))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core import journal
+from rushlight._core import effect_log
 from rushlight._core.declare import primitive
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
@@ -28,7 +28,7 @@ def _exchange(group: int, call: str, together: Callable[[Channel], Any], alone: 
         channel.meet(call, timeout)
         return together(channel)
 
-    return journal.once(call, perform)
+    return effect_log.once(call, perform)
 
 
 def _same(x: Layout, *_: Any) -> Layout:

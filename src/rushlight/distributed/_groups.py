@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import ArgumentError, DeviceError, UnsupportedError, ValueRangeError
 from rushlight.distributed import _launchers
 from rushlight.distributed._errors import DistError
@@ -85,7 +85,7 @@ class _NamedGroups:
     @property
     def WORLD(self) -> ProcessGroup | None:
         """The group of all processes, once there is one."""
-        return guards.choice(_world)
+        return observers.choice(_world)
 
 
 group = _NamedGroups()
@@ -162,7 +162,7 @@ def new_group(
     members = sorted(map(operator.index, world._ranks if ranks is None else ranks))
     if not members or len(set(members)) < len(members) or not set(members) <= set(world._ranks):
         raise ValueRangeError(f"ranks must be distinct and from 0 to {world.size() - 1}, got {members}")
-    guards.unreplayable("it makes a process group")
+    observers.unreplayable("it makes a process group")
     backend, seconds, link = _checked_backend(backend or world._backend), _seconds(timeout), link_to(world._number)
     channel = None
     if link.channel is not None:

@@ -8,11 +8,11 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from rushlight._backends.placement import PlacedGraph, Placement
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import layout
-from rushlight._core.sharing import Loan, lock
+from rushlight._core.locking import Loan, lock
 from rushlight._core.storage import Array, flush_all
 from rushlight._core.tensor import Tensor
 from rushlight._ir.control import used_parameters
@@ -102,7 +102,7 @@ class Program:
     @contextmanager
     def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[Run]:
         """Gives what the run made. State changes only if the block that uses them succeeds too."""
-        guards.unreplayable("it runs a graph that was built by hand")
+        observers.unreplayable("it runs a graph that was built by hand")
         variables = [state for state in self._assigned if isinstance(state, Variable)]
         streams = [state for state in self._assigned if isinstance(state, Outside)]
         with store._lock if variables else nullcontext(), plainly(), _borrowed(streams) as loans:

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core import generator
+from rushlight._core.conjugation import origin
 from rushlight._core.errors import CaptureError
-from rushlight._core.indirect import origin
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.location import user_frame
 from rushlight._core.op import KernelOp, Op

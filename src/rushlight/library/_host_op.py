@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core import guards, journal, pytree
+from rushlight._core import effect_log, observers, pytree
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import Arguments, plainly, thread, using
@@ -68,7 +68,7 @@ class HostOp(KernelOp):
                 return pytree.tree_map(lambda leaf: leaf and next(made), predicted)
             if not tracer.eager:
                 raise CaptureError(f"{self.name} cannot be part of a graph, since it {obstacle}")
-            guards.unreplayable(f"it calls {self.name}, which {obstacle}")
+            observers.unreplayable(f"it calls {self.name}, which {obstacle}")
         return self._run_on_tensors(args)
 
     def _obstacle(self) -> str | None:
@@ -87,11 +87,11 @@ class HostOp(KernelOp):
         outcome = self._run_on_tensors(args)
         if default_generator._state._version != draws:
             # A graph holds the generator's state until it ends, so a draw from within would repeat its numbers.
-            guards.unreplayable(f"it calls {self.name}, which draws random numbers")
+            observers.unreplayable(f"it calls {self.name}, which draws random numbers")
         return self._as_predicted(outcome, args)
 
     def _run_on_tensors(self, args: Arguments) -> Outcome:
-        return journal.call(self, lambda: self._run_implementation(args))
+        return effect_log.call(self, lambda: self._run_implementation(args))
 
     def _run_implementation(self, args: Arguments) -> Outcome:
         if self.implementation is None:

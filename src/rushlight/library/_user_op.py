@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.binding import resolve
 from rushlight._core.call_hook import call_overrides, is_overridden, operands
 from rushlight._core.errors import ArgumentError, OperatorError, UnsupportedError
@@ -56,7 +56,7 @@ class OpOverload:
         return self
 
     def _apply(self, args: Arguments) -> Any:
-        guards.choice(lambda: self._revision)
+        observers.choice(lambda: self._revision)
         schema, host = self._schema, self._host
         if self._composite is not None and host.implementation is None:
             return self._composite.apply(args)

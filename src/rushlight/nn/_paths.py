@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rushlight._core.names import explain_in
+from rushlight._core.torch_names import explain_in
 from rushlight.nn import _attention, _hooks, _lazy, _state, _transformer, _transformer_layers
 from rushlight.nn._module import Module
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
@@ -41,7 +41,7 @@ class ElementwiseOptimizer(GroupwiseOptimizer):
     def _started(self, parameter: Tensor, starts: Starts) -> State:
         state: State = self.state[parameter]
         if not state or not starts.keys() <= state.keys():
-            with guards.before_capture():
+            with observers.before_capture():
                 for name, start in {"step": scalar_of(0), **starts}.items():
                     if name not in state:
                         state[name] = start(parameter)
@@ -65,7 +65,7 @@ def in_real_pairs(parameter: Tensor, grad: Tensor, state: State) -> tuple[Tensor
 
 def switches(group: dict[str, Any], *keys: str) -> tuple[bool, ...]:
     """Whether each setting is there and not zero."""
-    return guards.choice(lambda: tuple([bool(group.get(key)) for key in keys]))
+    return observers.choice(lambda: tuple([bool(group.get(key)) for key in keys]))
 
 
 def number(scalar: Tensor) -> Any:

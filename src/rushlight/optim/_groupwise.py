@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import is_capturing, thread, undeferred
 from rushlight._core.tensor import Tensor
@@ -20,7 +20,7 @@ class GroupwiseOptimizer(Optimizer):
     """An optimizer that updates each group from its gradients alone.
 
     So that one graph serves every step, `_update` reads numbers through `setting` and never branches on them, reads
-    what it branches on through `guards.choice`, and makes state under `guards.before_capture`. Of a number it may
+    what it branches on through `observers.choice`, and makes state under `observers.before_capture`. Of a number it may
     ask only whether it is zero.
     """
 
@@ -36,7 +36,7 @@ class GroupwiseOptimizer(Optimizer):
         raise NotImplementedError
 
     def _stale_policy(self) -> str:
-        policy = guards.choice(lambda: self.stale_grad)
+        policy = observers.choice(lambda: self.stale_grad)
         if policy not in ("allow", "skip", "raise"):
             raise ValueError(f"stale_grad must be 'allow', 'skip' or 'raise', got {policy!r}")
         return policy
@@ -98,11 +98,11 @@ def setting(group: dict[str, Any], key: str, item: int | None = None) -> Any:
         return group.numbers[key, item]
     value = read()
     if not isinstance(value, Tensor):
-        number = guards.scalar(group, key, item)
+        number = observers.scalar(group, key, item)
         return number.item() if isinstance(number, np.generic) else number  # NumPy's would widen an array
     if thread.tracer is None:
         return value.item()
-    guards.choice(lambda: read() is value)  # the tensor itself is an input, since the step may write to it
+    observers.choice(lambda: read() is value)  # the tensor itself is an input, since the step may write to it
     return value.reshape(()).double()
 
 

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.tensor import Tensor
 from rushlight.optim.optimizer import Optimizer
 
@@ -54,7 +54,7 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[Any]:
         """The rate that this schedule last gave to each group."""
-        guards.unreplayable("it reads a learning-rate schedule, which belongs outside the compiled function")
+        observers.unreplayable("it reads a learning-rate schedule, which belongs outside the compiled function")
         return self._last_lr
 
     def step(self, epoch: int | None = None) -> None:
@@ -106,7 +106,7 @@ def _check_optimizer(optimizer: Optimizer) -> None:
 
 
 def steps_a_schedule() -> None:
-    guards.unreplayable("it steps a learning-rate schedule, which belongs outside the compiled function")
+    observers.unreplayable("it steps a learning-rate schedule, which belongs outside the compiled function")
 
 
 def set_rate(group: dict[str, Any], rate: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._blocks import Elements, advanced, larger, update_elements
@@ -63,7 +63,7 @@ class Adam(GroupwiseOptimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         switches = ("weight_decay", "decoupled_weight_decay", "amsgrad", "maximize")
-        decays, decoupled, amsgrad, maximize = guards.choice(lambda: tuple([bool(group[key]) for key in switches]))
+        decays, decoupled, amsgrad, maximize = observers.choice(lambda: tuple([bool(group[key]) for key in switches]))
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
         weight_decay = setting(group, "weight_decay") if decays else 0
@@ -96,10 +96,10 @@ class Adam(GroupwiseOptimizer):
     def _state_of(self, parameter: Tensor, amsgrad: bool) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[parameter]
         if not state:
-            with guards.before_capture():
+            with observers.before_capture():
                 state.update(step=_counter(parameter), exp_avg=zeros_like(parameter), exp_avg_sq=zeros_like(parameter))
         if amsgrad and "max_exp_avg_sq" not in state:
-            with guards.before_capture():
+            with observers.before_capture():
                 state["max_exp_avg_sq"] = zeros_like(parameter)
         return state
 

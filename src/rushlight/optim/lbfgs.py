@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import DomainError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
@@ -67,7 +67,7 @@ class LBFGS(Optimizer):
     @no_grad()
     def step(self, closure: Closure) -> Any:
         """`closure` clears the gradients, computes them afresh and returns the loss. Its first result is returned."""
-        guards.unreplayable("it steps LBFGS, which branches on values; compile the closure instead")
+        observers.unreplayable("it steps LBFGS, which branches on values; compile the closure instead")
         if len(self.param_groups) != 1:
             raise ValueError(f"LBFGS takes one group of parameters, got {len(self.param_groups)}")
         group, state = self.param_groups[0], self.state[self._params[0]]

@@ -198,7 +198,7 @@ class Optimizer:
 
 
 def groups_to_update(optimizer: Optimizer) -> list[dict[str, Any]]:
-    """`param_groups`, for code that reads numbers only through `guards.scalar` and `guards.choice`."""
+    """`param_groups`, for code that reads numbers only through `observers.scalar` and `observers.choice`."""
     if thread.observer is None:
         return optimizer.param_groups
     with using(observer=None):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._blocks import Elements, update_elements
@@ -59,7 +59,7 @@ class SGD(GroupwiseOptimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         switches = ("weight_decay", "momentum", "dampening", "nesterov", "maximize")
-        decays, has_momentum, dampens, nesterov, maximize = guards.choice(
+        decays, has_momentum, dampens, nesterov, maximize = observers.choice(
             lambda: tuple([bool(group[key]) for key in switches])
         )
         lr = setting(group, "lr")
@@ -85,11 +85,11 @@ class SGD(GroupwiseOptimizer):
             update_elements(functools.partial(move, damps), grad, written)
 
     def _has_velocity(self, parameter: Tensor) -> bool:
-        return guards.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)
+        return observers.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)
 
     def _velocity(self, parameter: Tensor) -> Tensor:
         state = self.state[parameter]
         if state.get("momentum_buffer") is None:
-            with guards.before_capture():
+            with observers.before_capture():
                 state["momentum_buffer"] = zeros_like(parameter)
         return state["momentum_buffer"]

@@ -7,7 +7,7 @@ import pickle
 from types import ModuleType
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, CheckpointError
 from rushlight._core.files import FilePath, replacing
@@ -35,7 +35,7 @@ def save(
     """
     if not isinstance(f, (str, os.PathLike)) and not hasattr(f, "write"):
         raise ArgumentError(f"save expects an object and then a path or a binary file, got {type(f).__name__}")
-    guards.unreplayable("it saves a checkpoint")
+    observers.unreplayable("it saves a checkpoint")
     contents = pickled(obj, pickle_module, pickle_protocol)
     if not isinstance(f, (str, os.PathLike)):
         _zip_format.write(f, *contents)
@@ -99,7 +99,7 @@ def _read(source: Source, map_location: MapLocation, options: Options, takes_tar
         map_location = Device(map_location)
     elif not (map_location is None or callable(map_location) or isinstance(map_location, dict)):
         raise ArgumentError(f"map_location must be a device, a dict or a function, got {type(map_location).__name__}")
-    guards.unreplayable("it loads a checkpoint")
+    observers.unreplayable("it loads a checkpoint")
     with mapping_locations(map_location):
         if source.head.startswith(_zip_format.SIGNATURE):
             return _zip_format.read(source, options)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import ArgumentError, CheckpointError, DTypeError, ValueRangeError
 from rushlight._core.files import FilePath, replacing
 from rushlight._core.layout import layout
@@ -71,7 +71,7 @@ def _array_of(name: object, tensor: object) -> Array:
 
 def load_safetensors(path: FileLike) -> dict[str, Tensor]:
     """The tensors of a safetensors file, of all the shards in an index, or of a folder that has one of the two."""
-    guards.unreplayable("it loads a checkpoint")
+    observers.unreplayable("it loads a checkpoint")
     if isinstance(path, (str, os.PathLike)) and os.path.isdir(path):
         path = _only_checkpoint(Path(path))
     if isinstance(path, (str, os.PathLike)) and Path(path).suffix == ".json":

@@ -14,9 +14,9 @@ from rushlight._core import dtypes
 from rushlight._core.device import Device, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Size, layout
-from rushlight._core.names import look_up
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.torch_names import look_up
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ops.tensor.construction import tensor as new_tensor
 from rushlight.serialization._sources import Refusal

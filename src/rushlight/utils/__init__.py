@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from rushlight._core import names as _names
+from rushlight._core import torch_names as _names
 
 __all__ = ["checkpoint", "data", "dlpack", "hooks", "model_zoo", "tensorboard"]
 

@@ -13,7 +13,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from rushlight._core import dtypes, guards, postponing
+from rushlight._core import dtypes, observers, postponing
 from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
@@ -69,7 +69,7 @@ def _postponable(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
 
 def read_file(path: _FilePath) -> Tensor:
     """A file's bytes, as a uint8 vector."""
-    guards.unreplayable("it reads a file")
+    observers.unreplayable("it reads a file")
     return _as_bytes(Path(path).read_bytes())
 
 

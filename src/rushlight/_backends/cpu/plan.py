@@ -15,7 +15,7 @@ from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.cpu.runtime.interpreted import InterpretedFrame
 from rushlight._backends.cpu.runtime.loader import can_run_code
 from rushlight._backends.loops.program import FIRST_EXTERNAL, HostNode, Place, Program
-from rushlight._core import journal
+from rushlight._core import effect_log
 from rushlight._core.errors import RushlightError
 from rushlight._core.storage import Array
 from rushlight._core.threads import get_num_threads
@@ -92,7 +92,7 @@ class Plan:
 
     def run(self, frame: AnyFrame) -> bool:
         """False means that an op would raise, and that no parameter has changed."""
-        return journal.attempt(lambda: self._run(frame)) if self._has_effects else self._run(frame)
+        return effect_log.attempt(lambda: self._run(frame)) if self._has_effects else self._run(frame)
 
     def _run(self, frame: AnyFrame) -> bool:
         try:
@@ -116,7 +116,7 @@ class Plan:
             frame = self.frame()
         frame.slots[FIRST_EXTERNAL : self.output_slot(len(outputs))] = [each.ctypes.data for each in inputs + outputs]
         run = functools.partial(frame.run, functools.partial(self._call_host, frame, run_node))
-        succeeded = journal.attempt(run) if self._has_effects else run()
+        succeeded = effect_log.attempt(run) if self._has_effects else run()
         self._idle_frames.append(frame)
         return outputs if succeeded else None
 

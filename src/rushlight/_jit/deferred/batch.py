@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core.indirect import Conjugated
+from rushlight._core.conjugation import Conjugated
 from rushlight._core.layout import Layout
-from rushlight._core.sharing import lock
+from rushlight._core.locking import lock
 from rushlight._core.storage import Array, Storage, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.signals import HeldSignals

@@ -14,9 +14,9 @@ from rushlight._core.call_hook import hook_users, is_overridden
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
+from rushlight._core.locking import lock
 from rushlight._core.mutation import InPlace, check_result_fits
 from rushlight._core.op import needs_tape
-from rushlight._core.sharing import lock
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred import rules

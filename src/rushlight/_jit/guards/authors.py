@@ -21,7 +21,7 @@ _NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
 
 class Author(enum.Enum):
-    """The engine reports what it depends on, through `_core.guards`. What all other code reads is guarded."""
+    """The engine reports what it depends on, through `_core.observers`. What all other code reads is guarded."""
 
     ENGINE = enum.auto()
     LAYERS = enum.auto()  # the rest of Rushlight: modules, optimizers and the like

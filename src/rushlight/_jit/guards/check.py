@@ -9,8 +9,8 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, S
 from typing import Any
 
 from rushlight._backends.cpu.identities import ANY, Access, Identities
-from rushlight._core import guards
-from rushlight._core.sharing import lock
+from rushlight._core import observers
+from rushlight._core.locking import lock
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Hidden, Row, Snapshot, TensorState, key_of, read, tensor_state
 from rushlight._jit.signatures import describe, is_same
@@ -63,8 +63,8 @@ class Guard:
         try:
             if (self._identities is None or self._identities.differ()) and not self._rows_are_equal():
                 return None
-            if (version := guards.structure_version) != self._version:
-                if guards.may_have_restructured(self._owners, self._version) and (
+            if (version := observers.structure_version) != self._version:
+                if observers.may_have_restructured(self._owners, self._version) and (
                     list(map(tensor_state, self._tensors)) != self._tensor_states
                 ):
                     return None

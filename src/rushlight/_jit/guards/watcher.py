@@ -46,7 +46,7 @@ class Watcher:
         self.obstacle: Unreplayable | None = None
         """The first thing that guards cannot vouch for. Code that sets up a cache often has some."""
         self.choices: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
-        """As `guards.choice` gives them."""
+        """As `observers.choice` gives them."""
         self.warnings: list[Callable[[], None]] = []
         """Each issues again one that was shown."""
         self.lists_attributes = False

@@ -6,8 +6,8 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import pytree, versions
-from rushlight._core.indirect import origin
+from rushlight._core import pytree, version_counters
+from rushlight._core.conjugation import origin
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
@@ -79,7 +79,7 @@ class Effects:
     def before_results(self, inputs: Sequence[Tensor]) -> None:
         """Results' nodes note versions and edges, so those come first."""
         if self._fixed_counters:
-            versions.bump_later(self._fixed_counters)
+            version_counters.bump_later(self._fixed_counters)
         for position in self._bumped_inputs:
             inputs[position]._version_counter[0] += 1
         for owner, flag in self._flags:

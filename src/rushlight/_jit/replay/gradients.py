@@ -6,7 +6,7 @@ import array
 import sys
 from collections.abc import Sequence
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.layout import Layout
 from rushlight._jit.replay.results import new_storage, tensor_over
 
@@ -17,7 +17,7 @@ class Gradients:
     def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
         self.tensors = [tensor_over(new_storage(output), layout, 0) for layout, output in types]
         self.addresses = array.array("Q", [tensor._storage.address for tensor in self.tensors]).tobytes()
-        self._version = guards.structure_version
+        self._version = observers.structure_version
         self._identities = set(map(id, self.tensors))
         # Every alias, a NumPy array or a DLPack capsule included, refers to one of these.
         parts = ((each, each._array, each._storage.array) for each in self.tensors)
@@ -26,8 +26,8 @@ class Gradients:
 
     def is_unused(self) -> bool:
         """Whether the tensors are as they were made, and nothing else refers to them."""
-        if (version := guards.structure_version) != self._version:
-            if guards.may_have_restructured(self._identities, self._version):
+        if (version := observers.structure_version) != self._version:
+            if observers.may_have_restructured(self._identities, self._version):
                 return False
             self._version = version
         return sum(map(sys.getrefcount, self._parts)) == self._references

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core import guards
-from rushlight._core.sharing import lock
+from rushlight._core import observers
+from rushlight._core.locking import lock
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
@@ -210,8 +210,8 @@ class Replay:
 
     def _run_with_gradients(self, workspace: _Workspace, run: RunPlan) -> bool:
         """While nothing else uses any gradient between steps, most of what a step does to them is still done."""
-        is_undisturbed = guards.gradient_user is workspace.token
-        guards.gradient_user = None if self._takes_gradients else workspace.token
+        is_undisturbed = observers.gradient_user is workspace.token
+        observers.gradient_user = None if self._takes_gradients else workspace.token
         effects, gradients, succeeded = self._effects, workspace.pool.take(is_undisturbed), False
         if gradients is not None:
             workspace.pooled_slots[:] = gradients.addresses
@@ -250,6 +250,6 @@ class _Workspace:
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
         shared = replay._shared
         self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None
-        self.token = object()  # as `guards.gradient_user`, where the workspace would keep its memory alive
+        self.token = object()  # as `observers.gradient_user`, where the workspace would keep its memory alive
         bounds = plan.output_slot(0) * _SLOT_BYTES, first_new_slot * _SLOT_BYTES
         self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

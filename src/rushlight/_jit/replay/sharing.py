@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._core import generator, journal
+from rushlight._core import effect_log, generator
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import Layout
-from rushlight._core.sharing import Loan, SumLoan, lock
+from rushlight._core.locking import Loan, SumLoan, lock
 from rushlight._core.storage import Array, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
@@ -103,19 +103,19 @@ class SharedState:
                 for slot, loan in loans.items():
                     frame.slots[slot] = loan.private.ctypes.data
                 held.close()
-                with journal.keeping_calls():
+                with effect_log.keeping_calls():
                     succeeded = plan.run(frame)
             finally:
                 held.enter_context(lock)
                 flush_all()
                 if self._repeats_effects or any(loan.is_contested for loan in streams):
-                    journal.forget_calls()  # an eager run will make others, or on other draws
+                    effect_log.forget_calls()  # an eager run will make others, or on other draws
                 writers = [name for loan, name in exposed if loan.is_contested]
                 for slot, loan in loans.items():
                     frame.slots[slot] = addresses[slot]
                     loan.end(succeeded)
             if writers:
-                journal.forget_calls()
+                effect_log.forget_calls()
                 raise CaptureError(f"{writers[0]} wrote to a tensor that a compiled step was using; {_REMEDY}")
             if succeeded:
                 overwritten.extend((each, each._grad) for each in empty if each._grad is not None)

@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.conjugation import Conjugated
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.errors import DTypeError, ShapeError
-from rushlight._core.indirect import Conjugated
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, dense_strides, layout
 from rushlight._core.methods import method

@@ -14,8 +14,8 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.layout import broadcast_shape, layout
+from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.sharing import lock
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.index.gather import check

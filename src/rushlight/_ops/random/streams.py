@@ -13,8 +13,8 @@ from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
 from rushlight._core.layout import layout
+from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.sharing import lock
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives

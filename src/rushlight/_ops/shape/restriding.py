@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.declare import composite
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import thread
@@ -22,7 +22,7 @@ def _declare(op: Op, arguments: str, *aliases: str) -> None:
         base = x if x._view is None else x._view.base
         if view._node is not None and (x._node is None or (base._requires_grad and base._node is None)):
             raise AutogradError("a leaf that requires grad, or its view, is being reshaped in place; use no_grad()")
-        guards.restructure(x)
+        observers.restructure(x)
         x._point_at(view)
         x._version_counter[0] += 1
         if base is not x:

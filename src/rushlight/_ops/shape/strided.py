@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import guards, shared_memory
+from rushlight._core import observers, shared_memory
+from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.declare import composite, factory, view
 from rushlight._core.device import MemoryFormat, available_device
 from rushlight._core.dtypes import DType, get_default_dtype, int64
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.indirect import Conjugated, origin
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, dense_strides, layout
 from rushlight._core.methods import method
@@ -109,7 +109,7 @@ def new_empty_strided(x: Tensor, size: Shape, strides: Shape, dtype: DType | Non
 def _become(x: Tensor, other: Tensor) -> Tensor:
     if thread.transforms:
         raise UnsupportedError("a transform cannot follow a tensor to other memory")
-    guards.restructure(x)
+    observers.restructure(x)
     x._point_at(other)
     x._view = None
     x._version_counter[0] += 1
@@ -189,7 +189,7 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
 @method
 def is_shared(self: Tensor) -> bool:
     """Whether the storage is in shared memory, after `share_memory_` or being sent to another process."""
-    guards.unreplayable("it asks whether a tensor's memory is shared")
+    observers.unreplayable("it asks whether a tensor's memory is shared")
     return shared_memory.is_shared(self._storage)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NoReturn
 
 from rushlight._core.methods import Methods
-from rushlight._core.names import lacks
+from rushlight._core.torch_names import lacks
 
 ABSENT_METHODS = frozenset(
     """

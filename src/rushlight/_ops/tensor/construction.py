@@ -17,14 +17,13 @@ from rushlight._core.call_hook import seen_by_modes, unhooked
 from rushlight._core.device import available_device
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, ValueRangeError
-from rushlight._core.indirect import ReadOnly
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
-from rushlight._core.storage import Array, Storage
+from rushlight._core.storage import Array, ReadOnly, Storage
 from rushlight._core.tensor import Tensor, adopt, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from rushlight._core import names as _names
+from rushlight._core import torch_names as _names
 from rushlight.nn.parallel.data_parallel import DataParallel
 
 if _typing.TYPE_CHECKING:

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from rushlight._core import guards
+from rushlight._core import observers
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import no_grad
@@ -113,8 +113,8 @@ def _check_alike(got: Any, expected: Tensor) -> None:
 def _computed(name: str) -> property:
     def read(module: Module) -> Tensor:
         functions = module.parametrizations[name]
-        if guards.choice(_is_cached_from_outside):
-            guards.unreplayable("it runs inside parametrize.cached(); open that block inside the function")
+        if observers.choice(_is_cached_from_outside):
+            observers.unreplayable("it runs inside parametrize.cached(); open that block inside the function")
         if not _caches:
             return functions()
         known = _caches[0][1]

@@ -15,7 +15,7 @@ from tensorboardX.proto.event_pb2 import SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.utils import figure_to_image
 
-from rushlight._core import dtypes, guards
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import ShapeError, UnsupportedError, ValueRangeError
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
@@ -90,7 +90,7 @@ class SummaryWriter:
             self._file("").add(purge_step, session_log=SessionLog(status=SessionLog.START))
 
     def _file(self, run: str) -> EventFile:
-        guards.unreplayable("it writes a TensorBoard log")
+        observers.unreplayable("it writes a TensorBoard log")
         if run not in self._files:
             self._files[run] = EventFile(os.path.join(self.log_dir, run), self.filename_suffix, self.flush_secs)
         return self._files[run]
@@ -250,7 +250,7 @@ class SummaryWriter:
         metadata_header: Sequence[str] | None = None,
     ) -> None:
         """Add the rows of `mat` as points for the projector, each with a label or a row of them, and an image."""
-        guards.unreplayable("it writes a TensorBoard log")
+        observers.unreplayable("it writes a TensorBoard log")
         step = 0 if global_step is None else int(global_step)
         self._projector.add(tag, step, _array(mat), _plain(metadata), metadata_header, _array(label_img))
 
@@ -319,13 +319,13 @@ class SummaryWriter:
 
     def flush(self) -> None:
         """Upload what a remote folder lacks. A local one has everything already."""
-        guards.unreplayable("it writes a TensorBoard log")
+        observers.unreplayable("it writes a TensorBoard log")
         for file in list(self._files.values()):
             file.flush()
 
     def close(self) -> None:
         """Close the files. A later event starts a new one."""
-        guards.unreplayable("it writes a TensorBoard log")
+        observers.unreplayable("it writes a TensorBoard log")
         while self._files:
             self._files.popitem()[1].close()
 

@@ -14,10 +14,10 @@ from rushlight._backends.cpu import compiler
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import Plan
 from rushlight._backends.cpu.runtime import cache
+from rushlight._backends.cpu.runtime import source_digest as sources
 from rushlight._backends.cpu.runtime.entry_points import load_driver
+from rushlight._backends.cpu.runtime.source_digest import source_digest
 from rushlight._backends.loops.machine import Machine
-from rushlight._core import sources
-from rushlight._core.sources import source_digest
 from rushlight._ir.digest import digest
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
@@ -26,7 +26,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX per
 @pytest.fixture(autouse=True)
 def compiles(monkeypatch):
     """The graphs that the compiler was given. The cache stays on even if the source is edited while the tests run."""
-    monkeypatch.setattr(sources, "source_digest", lambda: "unchanging")
+    monkeypatch.setattr(cache, "source_digest", lambda: "unchanging")
     monkeypatch.setattr(cache, "_may_mix_versions", lambda: False)
     load_driver()
     graphs, compile_graph = [], compiler.compile_graph
@@ -97,7 +97,7 @@ def test_updates_the_target_the_threads_and_the_source_are_in_the_key(compiles, 
     Plan(graph, target=Target(host().triple, host().cpu, host().features, Machine(8, 16)))
     monkeypatch.setattr("rushlight._backends.cpu.plan.get_num_threads", lambda: 977)
     Plan(graph)
-    monkeypatch.setattr(sources, "source_digest", lambda: "another")
+    monkeypatch.setattr(cache, "source_digest", lambda: "another")
     Plan(graph)
     Plan(graph)
     assert len(compiles) == 5

@@ -19,7 +19,7 @@ import llvmlite
 import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._core import sources
+from rushlight._backends.cpu.runtime.source_digest import edited_since_import, source_digest
 from rushlight._core.location import warn
 
 MOST_BYTES = 256 << 20
@@ -32,7 +32,7 @@ _OWN_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
 
 def key_for(target: Target, description: str) -> str | None:
     """The name of the code that this Rushlight makes for `description`. None if its own source cannot be identified."""
-    if (own := sources.source_digest()) is None:
+    if (own := source_digest()) is None:
         return None
     versions = own, llvmlite.__version__, np.__version__, sys.version_info[:2]
     return hashlib.sha256(f"{versions!a} {target!a} {description}".encode()).hexdigest()
@@ -58,7 +58,7 @@ def object_code(target: Target, description: str, make: Callable[[], bytes]) -> 
 @functools.cache
 def _may_mix_versions() -> bool:
     """Asked again at the first store, since the compiler's modules are imported only after the first miss."""
-    return sources.edited_since_import()
+    return edited_since_import()
 
 
 def _current_folder() -> _Folder:

@@ -19,22 +19,22 @@ class _Entry(NamedTuple):
     inner: list[_Entry] | None = None  # the acts within a call of the user's code, which unlike them can be made again
 
 
-class _Journal(threading.local):
+class _Log(threading.local):
     def __init__(self) -> None:
         self.done: list[_Entry] | None = None  # by the plan that is running
         self.ahead: collections.deque[_Entry] = collections.deque()  # by a plan that failed, and not yet reached again
         self.keeps_calls = False
 
 
-_journal = _Journal()
+_log = _Log()
 
 
 def once(act: Hashable, perform: Callable[[], Any]) -> Any:
     """The result of `perform()`, or what it gave in the plan whose failure is being repeated."""
-    if _journal.ahead and _journal.ahead[0].inner is not None:
+    if _log.ahead and _log.ahead[0].inner is not None:
         forget_calls()
-    if _journal.ahead:
-        entry = _journal.ahead.popleft()
+    if _log.ahead:
+        entry = _log.ahead.popleft()
         if entry.act != act:
             raise _parted(entry)
     else:
@@ -42,8 +42,8 @@ def once(act: Hashable, perform: Callable[[], Any]) -> Any:
             entry = _Entry(act, perform())
         except RushlightError as error:
             entry = _Entry(act, error)
-    if _journal.done is not None:
-        _journal.done.append(entry)
+    if _log.done is not None:
+        _log.done.append(entry)
     if isinstance(entry.outcome, RushlightError):
         raise entry.outcome
     return entry.outcome
@@ -51,23 +51,23 @@ def once(act: Hashable, perform: Callable[[], Any]) -> Any:
 
 def call(act: Hashable, perform: Callable[[], Any]) -> Any:
     """`once` for the user's code, which runs again if the repeat has gone another way. Any error of it fails a plan."""
-    done = _journal.done if _journal.keeps_calls else None
+    done = _log.done if _log.keeps_calls else None
     if done is not None and len(done) >= _MOST_CALLS:
         done = None
-    if _journal.ahead and _journal.ahead[0].act == act:
-        entry = _journal.ahead.popleft()
+    if _log.ahead and _log.ahead[0].act == act:
+        entry = _log.ahead.popleft()
     else:
         forget_calls()
         if done is None:
             return perform()
-        inner = _journal.done = []
+        inner = _log.done = []
         try:
-            _journal.keeps_calls = False
+            _log.keeps_calls = False
             entry = _Entry(act, perform(), inner)
         except Exception as error:
             entry = _Entry(act, error, inner)
         finally:
-            _journal.done, _journal.keeps_calls = done, True
+            _log.done, _log.keeps_calls = done, True
     if done is not None:
         done.append(entry)
     if isinstance(entry.outcome, Exception):
@@ -78,17 +78,17 @@ def call(act: Hashable, perform: Callable[[], Any]) -> Any:
 @contextmanager
 def keeping_calls() -> Iterator[None]:
     """A context for a plan whose failure is followed by `repeat`."""
-    outer, _journal.keeps_calls = _journal.keeps_calls, True
+    outer, _log.keeps_calls = _log.keeps_calls, True
     try:
         yield
     finally:
-        _journal.keeps_calls = outer
+        _log.keeps_calls = outer
 
 
 def forget_calls() -> None:
     """Let the repeat run the user's code again."""
-    if _journal.ahead:
-        _journal.ahead = collections.deque(_without_calls(_journal.ahead))
+    if _log.ahead:
+        _log.ahead = collections.deque(_without_calls(_log.ahead))
 
 
 def _without_calls(entries: Iterable[_Entry]) -> Iterator[_Entry]:
@@ -99,13 +99,13 @@ def _without_calls(entries: Iterable[_Entry]) -> Iterator[_Entry]:
 def attempt(run: Callable[[], bool]) -> bool:
     """Run a plan. If that gives False, the caller must do the same ops in another way."""
     done: list[_Entry] = []
-    outer, _journal.done = _journal.done, done
+    outer, _log.done = _log.done, done
     try:
         succeeded = run()
     finally:
-        _journal.done = outer
+        _log.done = outer
     if not succeeded:
-        _journal.ahead.extendleft(reversed(done))
+        _log.ahead.extendleft(reversed(done))
     return succeeded
 
 
@@ -115,10 +115,10 @@ def repeat(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         return function(*args, **kwargs)
     finally:
         forget_calls()
-        if _journal.ahead:
-            raise _parted(_journal.ahead[0])
+        if _log.ahead:
+            raise _parted(_log.ahead[0])
 
 
 def _parted(entry: _Entry) -> CaptureError:
-    _journal.ahead.clear()
+    _log.ahead.clear()
     return CaptureError(f"a compiled call failed after {entry.act}, and running it eagerly did not come to the same")

@@ -1,4 +1,4 @@
-"""Storages that a kernel cannot write to directly. Code that writes to arrays takes only a plain `Storage`."""
+"""The storage behind `conj()`, which is a view."""
 
 from __future__ import annotations
 
@@ -9,15 +9,6 @@ import numpy as np
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array, Storage
-
-
-class ReadOnly(Storage):
-    """Memory that was lent for reading only."""
-
-    __slots__ = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (np.array(self.array),)
 
 
 class Conjugated(Storage):
