@@ -80,7 +80,7 @@ class Observer(Protocol):
     def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
         """The same nodes. The ops between one and the next are its derivative."""
 
-    def foreign(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
+    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
         """Make a call that runs the user's `code`, as each replay will from within its graph."""
 
     def unreplayable(self, reason: str) -> None:

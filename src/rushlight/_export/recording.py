@@ -22,7 +22,7 @@ from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import fingerprint, keep, live_nodes, prune, rewrite
 from rushlight._jit.modules import CompiledModule, is_module
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder
+from rushlight._jit.replay.tracer import CallTracer
 
 _EVAL_HINT = "If a module does that in training mode, call its eval() first"
 
@@ -42,7 +42,7 @@ class Trace(NamedTuple):
     output_names: Sequence[str]
 
 
-class _ExportRecorder(Recorder):
+class _ExportTracer(CallTracer):
     """Stops a call before it changes anything outside it."""
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
@@ -61,7 +61,7 @@ class _ExportRecorder(Recorder):
         super()._write(op, target, source)
 
     def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
-        if self.is_outside(tensor) and isinstance(self.outsider(tensor).source, Tensor):
+        if self.is_outside(tensor) and isinstance(self.external(tensor).source, Tensor):
             self.unreplayable("it sets the .grad of a weight; use autograd.grad() instead of backward()")
         super().write_grad(tensor, grad)
 
@@ -124,21 +124,21 @@ class Example:
         leaves = [_like(leaf, next(remaining)) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves]
         args, kwargs = pytree.unflatten(self._structure, leaves)
         with undeferred():
-            recorder = _ExportRecorder([leaf for leaf in leaves if isinstance(leaf, Tensor)])
-            regions = [recorder.region_of(tensor) for tensor in recorder.inputs]
-            with recorder.watching():
+            tracer = _ExportTracer([leaf for leaf in leaves if isinstance(leaf, Tensor)])
+            regions = [tracer.region_of(tensor) for tensor in tracer.inputs]
+            with tracer.watching():
                 results = _tensors_returned(self.model(*args, **kwargs))
-                recorder.graph.outputs = [recorder.read(tensor) for _, tensor in results]
-            if recorder.problem is not None:
-                _refuse(recorder.problem)
-        stored = [region for region in recorder.regions if region.leader is None]
+                tracer.graph.outputs = [tracer.read(tensor) for _, tensor in results]
+            if tracer.problem is not None:
+                _refuse(tracer.problem)
+        stored = [region for region in tracer.regions if region.leader is None]
         if any(region.storage in self._left_behind for region in stored):
             raise refusal("it keeps a tensor from one call for the next; pass that in and return the new one")
-        if len(regions) + len(stored) != len(recorder.graph.parameters):
+        if len(regions) + len(stored) != len(tracer.graph.parameters):
             raise refusal("it reads a gradient or an optimizer's setting from before the call")
-        self._left_behind |= recorder.left_behind()
+        self._left_behind |= tracer.left_behind()
 
-        graph, names = recorder.graph.copy(), self._weight_names()
+        graph, names = tracer.graph.copy(), self._weight_names()
         used = live_nodes(graph.nodes, graph.outputs, range(len(graph.nodes)))[1]
         stored = [region for region in stored if graph.parameters[region.parameter] in used]
         graph.parameters = [graph.parameters[region.parameter] for region in (*regions, *stored)]

@@ -13,7 +13,7 @@ from rushlight._jit.function import CompiledFunction
 from rushlight._jit.modules import CompiledModule, is_module
 
 if TYPE_CHECKING:
-    from rushlight._jit.report import Report
+    from rushlight._jit.explanation import Report
 
 
 def compile(

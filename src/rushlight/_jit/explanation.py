@@ -1,10 +1,13 @@
-"""Making the report on a compiled function."""
+"""The report that `explain` gives: figures to read, text to print, and a trace to save."""
 
 from __future__ import annotations
 
 import ctypes
 import dataclasses
-from collections.abc import Mapping, Sequence
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +18,118 @@ from rushlight._core.storage import Array
 from rushlight._ir import primitives
 from rushlight._ir.graph import Node, Value
 from rushlight._jit.function import CompiledFunction
+from rushlight._jit.replay.entries import CacheEntry
+from rushlight._jit.replay.recompiles import Compile
 from rushlight._jit.replay.replay import Replay
-from rushlight._jit.replay.study import Entry
-from rushlight._jit.report import Event, Kernel, Report
 from rushlight._jit.signatures import describe
+
+_MOST_LINES = 3
+_SHOWN = 20
+
+
+class KernelProfile(NamedTuple):
+    """All the runs, in one call, of the kernels that are alike in kind, ops, shapes and source lines."""
+
+    kind: str
+    ops: tuple[str, ...]
+    shapes: str
+    lines: tuple[str, ...]
+    runs: int
+    seconds: float | None
+    share: float | None
+    gflops: float | None
+
+
+class Event(NamedTuple):
+    kernel: KernelProfile
+    thread: int
+    start: float
+    seconds: float
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """How a compiled function runs. It prints its slowest kernels; `text(None)` has them all."""
+
+    name: str
+    calls: int
+    native_calls: int
+    compiles: Sequence[Compile]
+    eager_reasons: Sequence[str]
+    fallback_ops: Sequence[str] = ()
+    kernels: Sequence[KernelProfile] = ()
+    """Of the plan that ran last, the slowest first."""
+    seconds: float | None = None
+    """One run of that plan, without the Python around it."""
+    arena_bytes: int = 0
+    scratch_bytes: int = 0
+    notes: Sequence[str] = ()
+    _events: Sequence[Event] = ()
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def text(self, kernels: int | None = _SHOWN) -> str:
+        """The report, with at most this many kernels."""
+        return "\n".join(_printable(line.rstrip()) for line in self._lines(kernels))
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write one run, thread by thread, as JSON for Perfetto or chrome://tracing."""
+        events = [
+            {
+                "name": " ".join(kernel.ops),
+                "cat": kernel.kind,
+                "ph": "X",
+                "pid": 0,
+                "tid": thread,
+                "ts": start * 1e6,
+                "dur": seconds * 1e6,
+                "args": {"shapes": kernel.shapes, "source": kernel.lines},
+            }
+            for kernel, thread, start, seconds in self._events
+        ]
+        title = {"name": "process_name", "ph": "M", "pid": 0, "args": {"name": self.name}}
+        with open(path, "w", encoding="ascii") as file:
+            json.dump({"traceEvents": [title, *events], "displayTimeUnit": "ns"}, file)
+
+    def _lines(self, most: int | None) -> Iterator[str]:
+        yield f"{self.name}: {self.native_calls} of {self.calls} calls ran in native code"
+        yield from (f"Compiled in call {call}, because {cause}" for call, cause in self.compiles)
+        yield from (f"Was not replayed, because {reason}" for reason in self.eager_reasons)
+        yield from self.notes
+        if not self.kernels:
+            return
+        yield f"Fell back to NumPy or Python: {', '.join(self.fallback_ops) or 'nothing'}"
+        yield f"Memory: an arena of {_size(self.arena_bytes)}, and {_size(self.scratch_bytes)} of scratch a thread"
+        if self.seconds is not None:
+            yield f"Time: {self.seconds * 1e6:,.1f} us"
+        yield ""
+        yield f"{'us':>10} {'share':>6} {'GFLOP/s':>7} {'runs':>5}  kernel"
+        shown = self.kernels[:most]
+        for each in shown:
+            figures = _figures(each.seconds, each.share, each.gflops, each.runs)
+            yield f"{figures}  {each.kind}: {' '.join(each.ops)}  {each.shapes}"
+            yield from (f"{'':35}{line}" for line in each.lines[:_MOST_LINES])
+            if len(each.lines) > _MOST_LINES:
+                yield f"{'':35}and {len(each.lines) - _MOST_LINES} more"
+        if rest := self.kernels[len(shown) :]:
+            seconds, share = sum(each.seconds or 0 for each in rest), sum(each.share or 0 for each in rest)
+            yield f"{_figures(seconds, share, None, sum(each.runs for each in rest))}  {len(rest)} more"
+
+
+def _figures(seconds: float | None, share: float | None, gflops: float | None, runs: int) -> str:
+    time = f"{seconds * 1e6:10,.1f} {share or 0:6.1%}" if seconds else ""
+    return f"{time:17} {f'{gflops:.1f}' if gflops else '':>7} {runs:5}"
+
+
+def _size(nbytes: int) -> str:
+    return f"{nbytes / 2**20:,.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
+
+
+def _printable(line: str) -> str:
+    """Names and source lines are the user's text, which must not steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
 
 _MOST_CALLS = 6
 # Made-up arguments may keep a loop going for ever.
@@ -46,7 +157,7 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
         if is_replayed := stats.native_calls > native_calls:
             break
     reasons = [f"{reason}  (at {at})" if at else reason for at, reason in function._warned.items()]
-    report = Report(function._name, stats.calls, stats.native_calls, list(function._causes.compiles), reasons)
+    report = Report(function._name, stats.calls, stats.native_calls, list(function._recompiles.compiles), reasons)
     entry = function._cache.latest
     if entry is None or ((args or kwargs) and not is_replayed):
         return dataclasses.replace(report, notes=[] if reasons else [_NOT_COMPILED])
@@ -72,7 +183,7 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
     )
 
 
-def _arguments(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, Array]:
+def _arguments(entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, Array]:
     """Copies, by parameter. There are none if the call has changed what the entry depends on."""
     if (hidden := entry.guard.check()) is None:
         return {}
@@ -121,16 +232,16 @@ def _shapes(piece: Piece, nodes: Sequence[Node]) -> str:
     return f"{before} -> {after}" if before and after else before or after
 
 
-def _kernels(found: Profile, labels: Sequence[_Label]) -> dict[_Label, Kernel]:
+def _kernels(found: Profile, labels: Sequence[_Label]) -> dict[_Label, KernelProfile]:
     members: dict[_Label, list[int]] = {}
     for piece, label in enumerate(labels):
         members.setdefault(label, []).append(piece)
     if (timing := found.timing) is None:
-        return {label: Kernel(*label, len(pieces), None, None, None) for label, pieces in members.items()}
+        return {label: KernelProfile(*label, len(pieces), None, None, None) for label, pieces in members.items()}
     kernels, total = {}, float(timing.piece_seconds.sum())
     for label, pieces in members.items():
         seconds, runs = float(timing.piece_seconds[pieces].sum()), int(timing.piece_runs[pieces].sum())
         flops = sum(found.pieces[piece].flops * int(timing.piece_runs[piece]) for piece in pieces)
         gflops = flops / seconds / 1e9 if flops and seconds else None
-        kernels[label] = Kernel(*label, runs, seconds, seconds / total if total else 0.0, gflops)
+        kernels[label] = KernelProfile(*label, runs, seconds, seconds / total if total else 0.0, gflops)
     return kernels

@@ -23,15 +23,13 @@ from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.guards.snapshot import Snapshot, is_restocked
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
-from rushlight._jit.replay.arrays import with_fed_arrays
-from rushlight._jit.replay.cache import Cache, sweep
-from rushlight._jit.replay.calls import Calls
-from rushlight._jit.replay.causes import Causes, Compile, of_changed_state
-from rushlight._jit.replay.pure import PureFunction, is_observed
-from rushlight._jit.replay.recorder import Recorder
+from rushlight._jit.replay.cache import Cache, SignatureCache, sweep
+from rushlight._jit.replay.compiled_backward import CompiledBackward, is_observed
+from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
+from rushlight._jit.replay.numpy_inputs import with_fed_arrays
+from rushlight._jit.replay.recompiles import Compile, RecompileLog, of_changed_state
 from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Stats
-from rushlight._jit.replay.study import Entry, Study, Trace
-from rushlight._jit.replay.verification import departure
+from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import Description, containers, describe, modes
 
 _MOST_SIGNATURES = 64
@@ -44,13 +42,13 @@ _ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new cons
 _TOO_DEAR = "and compiling for each would cost more than it saves"
 
 
-class _Call(NamedTuple):
+class _CacheMiss(NamedTuple):
     """A call that no entry could replay. `expected` is one whose guards held, but which is not yet trusted with it."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     description: Description
-    expected: Entry | None
+    expected: CacheEntry | None
 
     @property
     def tree(self) -> Any:
@@ -71,13 +69,15 @@ class CompiledFunction:
         self._function = function
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
         self._compiler = Compiler(self.stats)
-        self._cache = Cache(Study(functools.partial(PureFunction, compiler=Compiler(self.stats, counts=False))))
+        self._cache = Cache(
+            EntryBuilder(functools.partial(CompiledBackward, compiler=Compiler(self.stats, counts=False)))
+        )
         self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
         self._subjects: list[int] = []  # of the latest trace
         self._debt = 0
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
-        self._causes = Causes(function)
+        self._recompiles = RecompileLog(function)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         is_method = instance is not None and inspect.isfunction(self._function)
@@ -114,9 +114,9 @@ class CompiledFunction:
             if tensor._array is None:  # it belongs to a graph that is being built
                 return self._function(*args, **kwargs)
         key = structure, tensor_keys, not kwargs, modes()
-        calls, expected, has_begun = self._cache.signatures.get(key), None, False
-        if calls is not None:
-            for entry in calls.entries:
+        cached, expected, has_begun = self._cache.signatures.get(key), None, False
+        if cached is not None:
+            for entry in cached.entries:
                 if (hidden := entry.guard.check()) is None:
                     continue
                 if entry.identities is not None and not entry.has_identities_of(arguments):
@@ -128,32 +128,32 @@ class CompiledFunction:
                     expected = expected or entry
                     continue
                 if self._verify and not self.stats.calls % self._verify:
-                    return self._verified(calls, _Call(args, kwargs, description, entry), entry, hidden)
-                if replay.plan is None and not self._compile(calls, entry):
+                    return self._verified(cached, _CacheMiss(args, kwargs, description, entry), entry, hidden)
+                if replay.plan is None and not self._compile(cached, entry):
                     break
                 result = replay.run(inputs, addresses, arguments)
                 if result is FAILED:  # running it shows the error, from the line that causes it
                     with using(deferral=None):
                         return effect_log.repeat(self._function, args, kwargs)
                 if result is not UNFIT:
-                    self._count_replay(calls, entry)
+                    self._count_replay(cached, entry)
                     return result
                 has_begun = has_begun or replay.assumes
-        call = _Call(args, kwargs, description, expected)
+        call = _CacheMiss(args, kwargs, description, expected)
         return effect_log.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
 
-    def _count_replay(self, calls: Calls, entry: Entry) -> None:
+    def _count_replay(self, cached: SignatureCache, entry: CacheEntry) -> None:
         self.stats.native_calls += 1
         self._cache.latest = entry
         if self._debt > 0:
             self._debt -= _NATIVE_CALL_PAYS
-        calls.traces = calls.contradictions = 0
-        if len(entries := calls.entries) > 1 and entries[0] is not entry:
-            calls.entries = [entry, *(each for each in entries if each is not entry)]
+        cached.traces = cached.mismatches = 0
+        if len(entries := cached.entries) > 1 and entries[0] is not entry:
+            cached.entries = [entry, *(each for each in entries if each is not entry)]
         for warn in entry.warnings:
             warn()
 
-    def _compile(self, calls: Calls, entry: Entry) -> bool:
+    def _compile(self, cached: SignatureCache, entry: CacheEntry) -> bool:
         compiles = self.stats.compiles
         try:
             entry.replay.compile(self._compiler)
@@ -161,136 +161,140 @@ class CompiledFunction:
         except MemoryError:
             raise
         except Exception as error:
-            calls.give_up()
-            calls.problem = Unreplayable(f"the compiler failed with {type(error).__name__}: {error}")
-            self._report(calls.problem, error)
+            cached.give_up()
+            cached.problem = Unreplayable(f"the compiler failed with {type(error).__name__}: {error}")
+            self._report(cached.problem, error)
             return False
         if self.stats.compiles > compiles:
             self._debt += _COMPILE_COST
-            self._causes.compiles.append(Compile(self.stats.calls, calls.cause))
+            self._recompiles.compiles.append(Compile(self.stats.calls, cached.cause))
             for others in list(self._cache.signatures.values()):  # so that only the plans still in use hold memory
                 for other in others.entries:
                     other.replay.free_workspaces()
         return True
 
-    def _miss(self, key: Hashable, call: _Call) -> Any:
-        calls = self._cache.signatures.get(key)
-        if calls is not None and calls.rest > 0:
-            calls.rest -= 1
-            if self._fullgraph and calls.problem is not None:
-                self._report(calls.problem)
-        elif calls is None and self._has_too_many_arrays(call):
+    def _miss(self, key: Hashable, call: _CacheMiss) -> Any:
+        cached = self._cache.signatures.get(key)
+        if cached is not None and cached.backoff > 0:
+            cached.backoff -= 1
+            if self._fullgraph and cached.problem is not None:
+                self._report(cached.problem)
+        elif cached is None and self._has_too_many_arrays(call):
             self._report(Unreplayable(_ARRAYS_DIFFER))
         elif self._debt > _MOST_DEBT:
             self._debt -= _DEFERRED_CALL_PAYS
             if self._fullgraph or not self._warned:
-                self._report(self._endless_tracing() if calls is not None else self._endless_arguments(call))
+                self._report(self._endless_tracing() if cached is not None else self._endless_arguments(call))
         else:
             started = time.perf_counter()
             try:
-                return self._trace(calls or self._add_signature(key, call), call)
+                return self._trace(cached or self._add_signature(key, call), call)
             finally:
                 self.stats.compile_seconds += time.perf_counter() - started
         return call_deferred(self._function, call.args, call.kwargs)
 
-    def _has_too_many_arrays(self, call: _Call) -> bool:
+    def _has_too_many_arrays(self, call: _CacheMiss) -> bool:
         """The elements of an array that is not a `FedArray` are constants of the graph, so each needs a compile."""
         arrays = tuple([id(each) for each in call.description.objects if isinstance(each, np.ndarray)])
         if arrays and len(self._array_sets) < _MOST_ARRAY_SETS:
             self._array_sets.add(arrays)
         return bool(arrays) and arrays not in self._array_sets
 
-    def _add_signature(self, key: Hashable, call: _Call) -> Calls:
+    def _add_signature(self, key: Hashable, call: _CacheMiss) -> SignatureCache:
         with lock:
             signatures = self._cache.signatures
             if len(signatures) >= _MOST_SIGNATURES:
-                unproven = (key for key, calls in signatures.items() if calls.traces or not calls.entries)
+                unproven = (key for key, cached in signatures.items() if cached.traces or not cached.entries)
                 del signatures[next(unproven, next(iter(signatures)))]
-            cause = self._causes.of_new_signature(call.args, call.kwargs)
-            return signatures.setdefault(key, Calls(call.description.objects, cause, self._cache.study.executed))
+            cause = self._recompiles.of_new_signature(call.args, call.kwargs)
+            return signatures.setdefault(
+                key, SignatureCache(call.description.objects, cause, self._cache.entry_builder.executed)
+            )
 
-    def _trace(self, calls: Calls, call: _Call) -> Any:
-        roots, study = self._roots(call), self._cache.study
-        has_changed = not calls.traces and call.expected is None and bool(calls.entries)
+    def _trace(self, cached: SignatureCache, call: _CacheMiss) -> Any:
+        roots, entry_builder = self._roots(call), self._cache.entry_builder
+        has_changed = not cached.traces and call.expected is None and bool(cached.entries)
         if has_changed:
-            calls.cause = of_changed_state([entry.guard for entry in calls.entries])
+            cached.cause = of_changed_state([entry.guard for entry in cached.entries])
         with lock:
             is_steady = self.stats.native_calls > self._native_calls_at_trace
             self._native_calls_at_trace = self.stats.native_calls
-            snapshot = self._attempt(calls, lambda: study.snapshot(calls.executed, roots, is_steady))
-            if has_changed or calls.subjects != self._subjects:
-                self._subjects = calls.subjects
+            snapshot = self._attempt(cached, lambda: entry_builder.snapshot(cached.executed, roots, is_steady))
+            if has_changed or cached.subjects != self._subjects:
+                self._subjects = cached.subjects
                 sweep([self._cache])
         if snapshot is None:
             return call_deferred(self._function, call.args, call.kwargs)
 
         hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
-        recorder = Recorder(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
-        trace = self._record(call, recorder)
+        tracer = CallTracer(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
+        trace = self._record(call, tracer)
         snapshot.add_passed(trace.arguments)
-        returned = recorder.selections.as_views(trace.result, recorder.cells)
+        returned = tracer.selections.as_views(trace.result, tracer.cells)
         with lock:
             self._debt += _TRACE_COST
-            self._attempt(calls, lambda: self._learn(calls, call, trace, snapshot))
+            self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
         return returned
 
-    def _record(self, call: _Call, recorder: Recorder) -> Trace:
-        watcher, settings, arguments = Watcher(recorder.unreplayable), modes(), call.tree
-        with recorder.watching():
+    def _record(self, call: _CacheMiss, tracer: CallTracer) -> TracedCall:
+        watcher, settings, arguments = Watcher(tracer.unreplayable), modes(), call.tree
+        with tracer.watching():
             result = watcher.call(self._function, call.args, call.kwargs)
-        executed = self._cache.study.executed = watcher.executed()
+        executed = self._cache.entry_builder.executed = watcher.executed()
         if modes() != settings:
-            recorder.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
+            tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
         if is_restocked(arguments, call.description):
-            recorder.unreplayable("it changes a container that is one of its arguments", self._location())
-        return Trace(arguments, result, recorder, watcher, executed)
+            tracer.unreplayable("it changes a container that is one of its arguments", self._location())
+        return TracedCall(arguments, result, tracer, watcher, executed)
 
-    def _verified(self, calls: Calls, call: _Call, entry: Entry, hidden: list[Tensor]) -> Any:
+    def _verified(self, cached: SignatureCache, call: _CacheMiss, entry: CacheEntry, hidden: list[Tensor]) -> Any:
         """Run the call eagerly. If the entry would have done something else, forget all entries and raise."""
         with lock:
-            before = self._cache.study.look(calls.executed, self._roots(call))
-        recorder = Recorder(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
-        trace = self._record(call, recorder)
+            before = self._cache.entry_builder.look(cached.executed, self._roots(call))
+        tracer = CallTracer(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
+        trace = self._record(call, tracer)
         with lock:
-            problem = departure(entry, trace, before)
+            problem = mismatch(entry, trace, before)
             if problem is None:
-                return recorder.selections.as_views(trace.result, recorder.cells)
+                return tracer.selections.as_views(trace.result, tracer.cells)
             self._cache.signatures = {}
         error = CaptureError(f"{self._name} no longer does what its replays do: {problem.reason}")
         error.location = problem.location or self._location()
         raise error
 
-    def _learn(self, calls: Calls, call: _Call, trace: Trace, snapshot: Snapshot) -> None:
-        study = self._cache.study
-        if not calls.learn(study, trace, snapshot, call.expected):
-            study.snapshot(calls.executed, self._roots(call), is_steady=False)  # to tell the next one which places vary
-        if calls.is_endless:
+    def _learn(self, cached: SignatureCache, call: _CacheMiss, trace: TracedCall, snapshot: Snapshot) -> None:
+        entry_builder = self._cache.entry_builder
+        if not cached.learn(entry_builder, trace, snapshot, call.expected):
+            entry_builder.snapshot(
+                cached.executed, self._roots(call), is_steady=False
+            )  # to tell the next one which places vary
+        if cached.is_endless:
             raise self._endless_tracing()
 
-    def _attempt(self, calls: Calls, action: Callable[[], Any]) -> Any:
+    def _attempt(self, cached: SignatureCache, action: Callable[[], Any]) -> Any:
         """The action's result, or None after reporting why the call cannot be replayed."""
         cause = None
         try:
             return action()
         except Unreplayable as found:
             found.__traceback__ = None  # which holds the call's tensors, in a cycle
-            calls.problem = found
+            cached.problem = found
         except Exception as error:  # an odd object among the state must not break a call that works eagerly
-            calls.problem, cause = Unreplayable(f"studying it failed with {type(error).__name__}: {error}"), error
+            cached.problem, cause = Unreplayable(f"studying it failed with {type(error).__name__}: {error}"), error
         if not self._fullgraph:
-            calls.back_off()
-        self._report(calls.problem, cause)
+            cached.back_off()
+        self._report(cached.problem, cause)
         return None
 
     def _endless_tracing(self) -> Unreplayable:
-        path = self._cache.study.latest_change
+        path = self._cache.entry_builder.latest_change
         if path is None:
             return Unreplayable(f"the tensors that it uses keep changing in layout, gradient or aliasing, {_TOO_DEAR}")
         reason = f"{path} keeps changing; keep it in a tensor and update that in place"
-        return Unreplayable(reason, self._cache.study.executed.line_naming(path))
+        return Unreplayable(reason, self._cache.entry_builder.executed.line_naming(path))
 
-    def _endless_arguments(self, call: _Call) -> Unreplayable:
-        latest = self._causes.of_new_signature(call.args, call.kwargs)
+    def _endless_arguments(self, call: _CacheMiss) -> Unreplayable:
+        latest = self._recompiles.of_new_signature(call.args, call.kwargs)
         return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_DEAR}")
 
     def _report(self, problem: Unreplayable, cause: Exception | None = None) -> None:
@@ -307,11 +311,11 @@ class CompiledFunction:
 
     def _location(self) -> Location | None:
         """Where the function's own code starts, or else where it was called."""
-        for each in self._cache.study.executed.user_code[:1]:
+        for each in self._cache.entry_builder.executed.user_code[:1]:
             return Location(each.code.co_filename, each.code.co_firstlineno)
         return user_location()
 
-    def _roots(self, call: _Call) -> list[tuple[str, Any]]:
+    def _roots(self, call: _CacheMiss) -> list[tuple[str, Any]]:
         """The objects that the walk over Python's state starts from, with the names that the user knows them by."""
         function, code = self._function, getattr(self._function, "__code__", None)
         parameters = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()

@@ -81,15 +81,15 @@ class SubgraphTracer(Tracer):
             for reading in readings.values():
                 self.add_reading(storage, reading)
 
-    def parameter(self, like: Layout) -> Parameter:
+    def parameter(self, like: Layout) -> SubgraphParameter:
         value = self.graph.parameter(like)
         leaf = self.placeholder(value, layout(like.shape, like.dtype))
         leaf._requires_grad = like.dtype._is_inexact
-        return Parameter(value, leaf)
+        return SubgraphParameter(value, leaf)
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class SubgraphParameter:
     value: Value
     leaf: Tensor
 
@@ -99,14 +99,14 @@ class Subgraph:
     """A pure function from `parameters` and captured storages to `results`: a part of its tracer's graph."""
 
     tracer: SubgraphTracer
-    parameters: Sequence[Parameter]
+    parameters: Sequence[SubgraphParameter]
     results: Sequence[Value]
     roots: Sequence[Edge | None]  # where the gradient of each result enters the tape
     span: range  # the nodes whose checks and effects are this function's own
 
     @staticmethod
     def of(
-        tracer: SubgraphTracer, parameters: Sequence[Parameter], outputs: Sequence[Tensor], start: int = 0
+        tracer: SubgraphTracer, parameters: Sequence[SubgraphParameter], outputs: Sequence[Tensor], start: int = 0
     ) -> Subgraph:
         """Finish a trace."""
         for output in outputs:
@@ -126,7 +126,7 @@ class Subgraph:
         for whole in wholes:
             tracer.cell_of(whole)
         by_storage = {capture.whole._storage: capture for capture in tracer.captures}
-        parameters = [Parameter(by_storage[each._storage].parameter, each) for each in wholes if takes]
+        parameters = [SubgraphParameter(by_storage[each._storage].parameter, each) for each in wholes if takes]
         results = [tracer.read(whole) for whole in wholes if gives]
         roots = [*self.roots, *[None] * len(results)]
         return Subgraph(tracer, [*self.parameters, *parameters], [*self.results, *results], roots, self.span)
@@ -202,7 +202,7 @@ class Subgraph:
 
     def _backward(
         self, results: Sequence[int], seeds: Presence, targets: Sequence[Edge]
-    ) -> tuple[list[Parameter], list[Gradient]]:
+    ) -> tuple[list[SubgraphParameter], list[Gradient]]:
         """Go on with the trace: new parameters for the gradients of `results`, and the gradient at each target."""
         tracer = self.tracer
         tracer.closed = False

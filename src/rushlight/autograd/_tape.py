@@ -74,7 +74,7 @@ def reattach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
     attach(tensor, node, index)
 
 
-class _Tape:
+class _TapeInterpreter:
     def apply(self, op: Op, args: Arguments) -> Any:
         if op.mutates:
             return _write(op, *args)
@@ -115,7 +115,7 @@ class _Tape:
         return result
 
 
-Op.tape = _Tape()
+Op.tape = _TapeInterpreter()
 
 
 def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from rushlight._core.tensor import Tensor, holding
 from rushlight._ir import graph as ir
 from rushlight._ir import primitives
 from rushlight._ir.printer import format_graph
-from rushlight._tracing.subgraph import Parameter, Subgraph
+from rushlight._tracing.subgraph import Subgraph, SubgraphParameter
 from rushlight.graph import _drawing, _effects
 from rushlight.graph._arrays import ArrayMethods
 from rushlight.graph._builder import structural
@@ -223,7 +223,7 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         leaves, structure = pytree.flatten(builtins.tuple(result) if isinstance(result, list) else result)
         if any(isinstance(each, UnsizedNode) for each in leaves):
             raise CaptureError("a subgraph must return nodes of known shapes, and got one whose size depends on values")
-        parameters = [Parameter(each.value, each.node) for each in self._ordered_arguments()]
+        parameters = [SubgraphParameter(each.value, each.node) for each in self._ordered_arguments()]
         with using(tracer=recorder, grad_enabled=True):
             function = Subgraph.of(recorder, parameters, [as_node(each) for each in leaves])
         self._function, self._returned, self._outputs = function, structure, function.results

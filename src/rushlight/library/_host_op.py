@@ -105,7 +105,7 @@ class HostOp(KernelOp):
             promised = layouts_of(tuple(written_by(self.schema, given)))
             call = functools.partial(_signature.call, self.implementation, self.schema, given)
             try:
-                returned = call() if observer is None else observer.foreign(self.name, self.implementation, call)
+                returned = call() if observer is None else observer.host_call(self.name, self.implementation, call)
             except ValueError as error:
                 if "read-only" in str(error):
                     error.add_note(f"{self.name} may write only to the arguments that it declares as mutated")

@@ -10,18 +10,113 @@ from __future__ import annotations
 import collections
 import functools
 import gc
+import math
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from rushlight._core.op import Op
 from rushlight._jit.guards.authors import Author, author_of_class
 from rushlight._jit.guards.executed import Executed
-from rushlight._jit.replay.calls import Calls
-from rushlight._jit.replay.evidence import Evidence
-from rushlight._jit.replay.study import Entry, Study
+from rushlight._jit.guards.snapshot import Snapshot
+from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, UnreplayableEffect
+from rushlight._jit.replay.summaries import TraceSummary
+from rushlight._jit.signatures import describe
+
+_MOST_ENTRIES = 8
+_MOST_TRACES_IN_A_ROW = 10
+_FREE_FAILURES = 2
+_LONGEST_BACKOFF = 4**8
+
+
+class SignatureCache:
+    """The calls of one signature. `objects` are those whose ids are in it."""
+
+    def __init__(self, objects: list[Any], cause: str, executed: Executed) -> None:
+        self.executed = executed  # the code that the next trace is expected to keep within
+        self.subjects = [id(each.__self__ if type(each) is MethodType else each) for each in objects]
+        self.cause = cause  # of the traces since the last replay
+        self.entries: list[CacheEntry] = []  # replaced, never changed, as other threads may be reading it
+        self.traces = 0  # of replayable calls, since the last replay
+        self.mismatches = 0  # since the last replay
+        self.backoff: float = 0  # the calls to run deferred before tracing again
+        self.problem: Unreplayable | None = None  # the latest
+        self._objects = objects
+        self._summaries: list[TraceSummary] = []
+        self._assigned: dict[Hashable, Any] = {}
+        self._failures = 0  # in a row
+        self._had_effect = self._had_obstacle = False
+
+    @property
+    def is_endless(self) -> bool:
+        return self.traces >= _MOST_TRACES_IN_A_ROW
+
+    def learn(
+        self, entry_builder: EntryBuilder, trace: TracedCall, snapshot: Snapshot, expected: CacheEntry | None
+    ) -> bool:
+        """Add an entry for a trace, which is confirmed if an earlier trace agrees.
+
+        `expected` is an entry whose guards held for this call. False if the snapshot was taken before all the code was
+        known, and so may lack something.
+        """
+        is_complete = self.executed.covers(trace.executed)
+        is_same_code = is_complete and trace.executed.covers(self.executed)
+        self.executed = trace.executed if is_complete else self.executed | trace.executed
+        if trace.tracer.problem is not None:
+            raise trace.tracer.problem
+        # An obstacle may lie in code that only set things up, so it counts once it has come again.
+        obstacle = trace.watcher.obstacle or snapshot.obstacle
+        had_obstacle, self._had_obstacle = self._had_obstacle, trace.watcher.obstacle is not None
+        if obstacle is not None and (is_same_code or (had_obstacle and self._had_obstacle)):
+            raise obstacle
+        summary, entry = TraceSummary(trace.tracer, describe(trace.result)), None
+        had_effect, self._had_effect = self._had_effect, False
+        try:
+            if is_complete and obstacle is None:
+                entry = entry_builder.entry(trace, snapshot, summary, self._assigned)
+        except UnreplayableEffect:
+            self._had_effect = True
+            if had_effect:
+                raise
+        self.traces += 1
+        if not self.is_endless:
+            self._failures = 0
+        if entry is not None and expected is not None and summary.assumptions == expected.summary.assumptions:
+            self._compare(summary, expected)
+        agreeing = [each for each in self._summaries if summary.difference(each) is None]
+        for each in agreeing:
+            summary.confirm(each)
+        self._summaries = [summary, *(each for each in self._summaries if each not in agreeing)][:_MOST_ENTRIES]
+        if entry is not None:
+            entry.is_confirmed, entry.pins = bool(agreeing), summary.pins()
+            others = sorted(self.entries, key=lambda each: each.replay.plan is None)
+            self.entries = [entry, *others][:_MOST_ENTRIES]
+        return is_complete
+
+    def _compare(self, summary: TraceSummary, expected: CacheEntry) -> None:
+        """A cache explains one contradiction, and so does an argument that is also reached in another way."""
+        difference = summary.difference(expected.summary)
+        if difference is None or not expected.is_confirmed:
+            self.entries = [each for each in self.entries if each is not expected]
+        if difference is not None:
+            self._summaries = []
+            self.mismatches += 1
+            if self.mismatches > 1:
+                self.give_up()  # further traces would agree by chance, sooner or later
+                raise difference
+
+    def back_off(self) -> None:
+        """The cause of a failure may pass, so tracing is tried again, but ever more rarely."""
+        self._failures += 1
+        if self._failures > _FREE_FAILURES:
+            self.backoff = max(self.backoff, min(4 ** (self._failures - 1), _LONGEST_BACKOFF))
+
+    def give_up(self) -> None:
+        self.entries, self.backoff = [], math.inf
+
 
 _MOST_VISITED = 400_000
 _OLDEST_GENERATION = 2
@@ -31,10 +126,10 @@ _caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 class Cache:
     """A sweep may come at any moment, so it replaces the containers here and never changes them."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.signatures: dict[Hashable, Calls] = {}
-        self.latest: Entry | None = None  # that was replayed
+    def __init__(self, entry_builder: EntryBuilder) -> None:
+        self.entry_builder = entry_builder
+        self.signatures: dict[Hashable, SignatureCache] = {}
+        self.latest: CacheEntry | None = None  # that was replayed
         if _before_collection not in gc.callbacks:
             gc.callbacks.append(_before_collection)
         _caches.add(self)
@@ -42,19 +137,19 @@ class Cache:
     def forget(self, dropped: set[int]) -> None:
         """Those are the ids of objects that only caches keep alive."""
         signatures = list(self.signatures.items())
-        self.signatures = {key: calls for key, calls in signatures if dropped.isdisjoint(calls.subjects)}
-        for _, calls in signatures:
-            calls.entries = [entry for entry in calls.entries if dropped.isdisjoint(entry.guard.subjects)]
+        self.signatures = {key: cached for key, cached in signatures if dropped.isdisjoint(cached.subjects)}
+        for _, cached in signatures:
+            cached.entries = [entry for entry in cached.entries if dropped.isdisjoint(entry.guard.subjects)]
         if self.latest is not None and not dropped.isdisjoint(self.latest.guard.subjects):
             self.latest = None
-        self.study.forget(dropped)
+        self.entry_builder.forget(dropped)
 
 
 def sweep(caches: Sequence[Cache]) -> None:
     # A call that is under way refers to parts of its cache, which keeps nothing alive for the program.
-    signatures = [calls for cache in caches for calls in list(cache.signatures.values())]
-    entries = [entry for calls in signatures for entry in calls.entries]
-    if dropped := _kept_alive_only_by([*caches, *(cache.study for cache in caches), *signatures, *entries]):
+    signatures = [cached for cache in caches for cached in list(cache.signatures.values())]
+    entries = [entry for cached in signatures for entry in cached.entries]
+    if dropped := _kept_alive_only_by([*caches, *(cache.entry_builder for cache in caches), *signatures, *entries]):
         for cache in caches:
             cache.forget(dropped)
 
@@ -101,7 +196,7 @@ def _visit(owners: Sequence[Any]) -> tuple[dict[int, Any], collections.Counter[i
 def _is_boundary(kind: type) -> bool:
     """Whether its instances are large, and lead to none of the user's objects."""
     is_compiler_state = str(kind.__module__).startswith(("rushlight._ir", "rushlight._backends.cpu.plan"))
-    return is_compiler_state or issubclass(kind, (ModuleType, Op, Evidence, Executed))
+    return is_compiler_state or issubclass(kind, (ModuleType, Op, TraceSummary, Executed))
 
 
 def _is_permanent(value: Any) -> bool:

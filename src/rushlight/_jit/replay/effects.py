@@ -2,79 +2,81 @@
 
 from __future__ import annotations
 
+import array
 import collections
+import sys
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import pytree, version_counters
+from rushlight._core import observers, pytree, version_counters
 from rushlight._core.conjugation import origin
+from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Outsider, Recorder, Source, nodes_of
-from rushlight._jit.replay.results import Blueprint
-from rushlight._jit.replay.trees import Forest
+from rushlight._jit.replay.outputs import Forest, OutputBuilder, new_storage, tensor_over
+from rushlight._jit.replay.tracer import CallTracer, External, Source, nodes_of
 from rushlight.autograd._nodes import without_history
 
 
-def has_moved(outsider: Outsider) -> bool:
+def has_moved(external: External) -> bool:
     """Whether the tensor was pointed at other memory, as by assigning to `.data`."""
-    tensor = outsider.tensor
-    return tensor._storage is not outsider.region.storage or tensor._offset != outsider.state.offset
+    tensor = external.tensor
+    return tensor._storage is not external.region.storage or tensor._offset != external.state.offset
 
 
 class Effects:
-    """`blueprint` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
+    """`builder` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
 
     def __init__(
-        self, recorder: Recorder, result: Any, assignments: Sequence[tuple[Place, Any]], snapshot: Snapshot
+        self, tracer: CallTracer, result: Any, assignments: Sequence[tuple[Place, Any]], snapshot: Snapshot
     ) -> None:
-        outsiders = list(recorder.outsiders.values())
-        for outsider in outsiders:
-            _check_repeatable(outsider, recorder)
+        externals = list(tracer.externals.values())
+        for external in externals:
+            _check_repeatable(external, tracer)
         for leaf in pytree.flatten([value for _, value in assignments])[0]:
-            if isinstance(leaf, Tensor) and recorder.selections.link_to_outside(leaf, recorder.cells):
+            if isinstance(leaf, Tensor) and tracer.selections.link_to_outside(leaf, tracer.cells):
                 raise Unreplayable("it stores x[i] for a tensor i, a view whose place depends on values; clone() it")
-        moves = [(each, _memory_of(each.tensor, recorder)) for each in outsiders if has_moved(each)]
+        moves = [(each, _memory_of(each.tensor, tracer)) for each in externals if has_moved(each)]
         stored = result, [value for _, value in assignments], [memory for _, memory in moves]
         wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
-        grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in recorder.grad_writes.values()]
+        grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in tracer.grad_writes.values()]
         users = collections.Counter(
             origin(each._storage) for each in (*wanted, *(grad for _, grad in grads)) if each is not None
         )
         pooled = [
-            (owner, grad) for owner, grad in grads if _can_pool(owner, grad, recorder) and users[grad._storage] == 1
+            (owner, grad) for owner, grad in grads if _can_pool(owner, grad, tracer) and users[grad._storage] == 1
         ]
         pooled_grads = {id(grad) for _, grad in pooled}
         others = [(owner, grad) for owner, grad in grads if id(grad) not in pooled_grads]
         self.pooled: list[Tensor] = [grad for _, grad in pooled]
         wanted += [grad for _, grad in others if grad is not None]
-        writes = any(each.region.written and not each.tensor._is_random_state for each in outsiders)
-        self.blueprint: Blueprint = Blueprint(recorder, wanted, bool(writes or assignments or moves))
-        self._forest = Forest([result, *(value for _, value in assignments)], self.blueprint, snapshot)
+        writes = any(each.region.written and not each.tensor._is_random_state for each in externals)
+        self.builder: OutputBuilder = OutputBuilder(tracer, wanted, bool(writes or assignments or moves))
+        self._forest = Forest([result, *(value for _, value in assignments)], self.builder, snapshot)
         self.result, *assigned = self._forest.trees
         self._pooled_owners: list[Any] = [owner for owner, _ in pooled]
         self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]
         others = [(owner, grad) for owner, grad in others if grad is not None or isinstance(owner, int)]
-        self._grads = [(owner, None if grad is None else self.blueprint.register_of(grad)) for owner, grad in others]
+        self._grads = [(owner, None if grad is None else self.builder.register_of(grad)) for owner, grad in others]
         self._assignments = [(place.write, tree) for (place, _), tree in zip(assignments, assigned, strict=True)]
-        self._moves = [(each.source, self.blueprint.register_of(memory)) for each, memory in moves]
+        self._moves = [(each.source, self.builder.register_of(memory)) for each, memory in moves]
 
-        bumped = [each for each in outsiders if each.tensor._version != each.version and each.region.written]
+        bumped = [each for each in externals if each.tensor._version != each.version and each.region.written]
         counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
         self._fixed_counters = list({id(counter): counter for counter in counters}.values())
         self._bumped_inputs = [each.source for each in bumped if isinstance(each.source, int)]
-        self._flags = [(each.source, not each.requires_grad) for each in outsiders if _has_flipped(each)]
-        fresh = [(each.source, each.tensor._fresh) for each in recorder.fresh_writes.values()]
+        self._flags = [(each.source, not each.requires_grad) for each in externals if _has_flipped(each)]
+        fresh = [(each.source, each.tensor._fresh) for each in tracer.fresh_writes.values()]
         self._fixed_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, Tensor)]
         self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
-        self.uses_gradients = bool(grads or fresh or recorder.grad_reads)
+        self.uses_gradients = bool(grads or fresh or tracer.grad_reads)
         self.come_before = bool(self._fixed_counters or self._bumped_inputs or self._flags)
         self.come_after = bool(self._grads or self._input_fresh or assignments or moves or self._forest.has_shared)
 
     def forget_trace(self) -> None:
         """Let go of the traced call's tensors."""
-        del self.blueprint, self.pooled
+        del self.builder, self.pooled
 
     def before_results(self, inputs: Sequence[Tensor]) -> None:
         """Results' nodes note versions and edges, so those come first."""
@@ -113,31 +115,81 @@ def _resolved(source: Source, inputs: Sequence[Tensor]) -> Any:
     return inputs[source] if isinstance(source, int) else source
 
 
-def _has_flipped(outsider: Outsider) -> bool:
-    return outsider.tensor.requires_grad != outsider.requires_grad
+def _has_flipped(external: External) -> bool:
+    return external.tensor.requires_grad != external.requires_grad
 
 
-def _check_repeatable(outsider: Outsider, recorder: Recorder) -> None:
-    tensor, location = outsider.tensor, recorder.restructured_at.get(id(outsider.tensor))
-    if any(now is not before for now, before in zip(nodes_of(tensor), outsider.nodes, strict=True)):
+def _check_repeatable(external: External, tracer: CallTracer) -> None:
+    tensor, location = external.tensor, tracer.restructured_at.get(id(external.tensor))
+    if any(now is not before for now, before in zip(nodes_of(tensor), external.nodes, strict=True)):
         raise Unreplayable("it changes the history of a tensor that existed before the call", location)
-    if tensor._layout is not outsider.state.layout:
+    if tensor._layout is not external.state.layout:
         raise Unreplayable("it changes the shape, strides or dtype of a tensor that existed before the call", location)
-    if tensor_state(tensor).settings != outsider.state.settings:
+    if tensor_state(tensor).settings != external.state.settings:
         raise Unreplayable("it changes the hooks or grad_req of a tensor that existed before the call", location)
 
 
-def _memory_of(tensor: Tensor, recorder: Recorder) -> Tensor:
-    if tensor._storage not in recorder.cells:
-        location = recorder.restructured_at.get(id(tensor))
+def _memory_of(tensor: Tensor, tracer: CallTracer) -> Tensor:
+    if tensor._storage not in tracer.cells:
+        location = tracer.restructured_at.get(id(tensor))
         raise Unreplayable("it points a tensor at the memory of another that existed before the call", location)
     memory = without_history(tensor)
     memory._version_counter = [0]
     return memory
 
 
-def _can_pool(owner: Source, grad: Any, recorder: Recorder) -> bool:
-    if isinstance(owner, int) or type(grad) is not Tensor or grad._storage not in recorder.cells:
+def _can_pool(owner: Source, grad: Any, tracer: CallTracer) -> bool:
+    if isinstance(owner, int) or type(grad) is not Tensor or grad._storage not in tracer.cells:
         return False
     is_plain = grad._view is None and grad._grad is None and not (grad._requires_grad or grad.__dict__)
-    return is_plain and grad._offset == 0 and grad._storage not in recorder.borrowed_storages
+    return is_plain and grad._offset == 0 and grad._storage not in tracer.borrowed_storages
+
+
+class GradientSet:
+    """One tensor for each gradient. `types` has the layout of each, with the type of the output that fills it."""
+
+    def __init__(self, types: Sequence[tuple[Layout, Layout]]) -> None:
+        self.tensors = [tensor_over(new_storage(output), layout, 0) for layout, output in types]
+        self.addresses = array.array("Q", [tensor._storage.address for tensor in self.tensors]).tobytes()
+        self._version = observers.structure_version
+        self._identities = set(map(id, self.tensors))
+        # Every alias, a NumPy array or a DLPack capsule included, refers to one of these.
+        parts = ((each, each._array, each._storage.array) for each in self.tensors)
+        self._parts = list({id(part): part for some in parts for part in some}.values())
+        self._references = sum(map(sys.getrefcount, self._parts))
+
+    def is_unused(self) -> bool:
+        """Whether the tensors are as they were made, and nothing else refers to them."""
+        if (version := observers.structure_version) != self._version:
+            if observers.may_have_restructured(self._identities, self._version):
+                return False
+            self._version = version
+        return sum(map(sys.getrefcount, self._parts)) == self._references
+
+
+class GradientPool:
+    """The last step's gradients must be whole until the next has succeeded, so two sets take turns.
+
+    One set is enough while nothing else looks at them, if a step `replaces_first`: it would drop them before it failed.
+    """
+
+    def __init__(self, types: Sequence[tuple[Layout, Layout]], replaces_first: bool) -> None:
+        self._types = types
+        self._replaces_first = replaces_first
+        self._older: GradientSet | None = None
+        self._newer: GradientSet | None = None
+        self._was_undisturbed = False
+
+    def take(self, is_undisturbed: bool) -> GradientSet | None:
+        """The set to fill, or None for the last one again.
+
+        `is_undisturbed` tells that the last step succeeded, and that nothing has used any `.grad` since it began.
+        """
+        if is_undisturbed and self._replaces_first:
+            return None
+        is_older_unseen, self._was_undisturbed = is_undisturbed and self._was_undisturbed, is_undisturbed
+        if self._older is not None and (is_older_unseen or self._older.is_unused()):
+            self._older, self._newer = self._newer, self._older
+        elif self._newer is None or not self._newer.is_unused():
+            self._older, self._newer = self._newer, GradientSet(self._types)
+        return self._newer

@@ -15,39 +15,39 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.results import Blueprint, Step
-from rushlight._jit.replay.segments import Accelerator, Group, Segment
-from rushlight._jit.replay.templates import Revival, Template, edge_at
+from rushlight._jit.replay.outputs import OutputBuilder, OutputStep
+from rushlight._jit.replay.segments import Accelerator, ResultGroup, Segment
+from rushlight._jit.replay.templates import NodeCopy, Template, edge_at
 from rushlight.autograd._engine import Key, key_of, reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
 
 
-def history_steps(blueprint: Blueprint, snapshot: Snapshot, accelerate: Accelerator) -> list[Step]:
+def history_steps(builder: OutputBuilder, snapshot: Snapshot, accelerate: Accelerator) -> list[OutputStep]:
     """The steps that give the blueprint's results their history and take its views, in a working order."""
-    recorder = blueprint.recorder
-    older = [*(each for each in recorder.inputs if each._node), *(each.tensor for each in recorder.outsiders.values())]
+    tracer = builder.tracer
+    older = [*(each for each in tracer.inputs if each._node), *(each.tensor for each in tracer.externals.values())]
     outside = {key_of(edge_at(each)): each for each in older}
-    views = {step.register: step for _, step in blueprint.views}
-    spent = {register: _spent_step(tensor, register, blueprint, outside) for tensor, register in blueprint.with_history}
-    results = [(edge_at(tensor), register) for tensor, register in blueprint.with_history]
-    joints = _joints([edge for edge, register in results if not spent[register]], outside, recorder.since)
-    results += [(edge_at(view), step.register) for view, step in blueprint.views if view.grad_fn]
+    views = {step.register: step for _, step in builder.views}
+    freed = {register: _freed_step(tensor, register, builder, outside) for tensor, register in builder.with_history}
+    results = [(edge_at(tensor), register) for tensor, register in builder.with_history]
+    joints = _joints([edge for edge, register in results if not freed[register]], outside, tracer.since)
+    results += [(edge_at(view), step.register) for view, step in builder.views if view.grad_fn]
     visible = {key_of(edge) for edge, _ in results}
-    results += [(edge, blueprint.stand_in(layout_at(edge))) for key, edge in joints.items() if key not in visible]
+    results += [(edge, builder.stand_in(layout_at(edge))) for key, edge in joints.items() if key not in visible]
 
     made: dict[Key, int] = {}  # the register of the result at an edge
     levels: dict[int, int] = {}  # by register
-    steps: list[tuple[int, Step]] = []
-    groups: list[Group] = []
+    steps: list[tuple[int, OutputStep]] = []
+    groups: list[ResultGroup] = []
     for edge, register in sorted(results, key=lambda result: result[0][0]._sequence):
         if register in views:
             levels[register] = levels.get(views[register].anchor, 0) + 1
             steps.append((levels[register], views.pop(register)))
-        elif step := spent.get(register):
+        elif step := freed.get(register):
             levels[register] = 0
             steps.append((0, step))
         else:
-            group = _group_of(edge, register, outside, made, levels, recorder.since)
+            group = _group_of(edge, register, outside, made, levels, tracer.since)
             levels[register] = group.level
             for other in [each for each in groups if each.level == group.level and each.nodes & group.nodes]:
                 groups.remove(other)
@@ -59,9 +59,9 @@ def history_steps(blueprint: Blueprint, snapshot: Snapshot, accelerate: Accelera
 
     def register_at(edge: Edge) -> int:
         key = key_of(edge)
-        return made[key] if key in made else blueprint.register_of(outside[key] if key in outside else edge[0])
+        return made[key] if key in made else builder.register_of(outside[key] if key in outside else edge[0])
 
-    template = functools.cache(lambda node: Template(node, blueprint, snapshot))
+    template = functools.cache(lambda node: Template(node, builder, snapshot))
     steps += [(group.level, _step_of(group, register_at, template, accelerate)) for group in groups]
     return [*(step for _, step in sorted(steps, key=lambda pair: pair[0])), *views.values()]
 
@@ -84,8 +84,8 @@ def _joints(roots: Sequence[Edge], outside: Container[Key], since: int) -> dict[
 
 def _group_of(
     root: Edge, register: int, outside: dict[Key, Tensor], made: dict[Key, int], levels: dict[int, int], since: int
-) -> Group:
-    group = Group(1, [(root, register)], {root[0]})
+) -> ResultGroup:
+    group = ResultGroup(1, [(root, register)], {root[0]})
     pending = list(root[0]._edges)
     while pending:
         edge = pending.pop()
@@ -102,30 +102,33 @@ def _group_of(
 
 
 def _step_of(
-    group: Group, register_at: Callable[[Edge], int], template: Callable[[GraphNode], Template], accelerate: Accelerator
-) -> Step:
+    group: ResultGroup,
+    register_at: Callable[[Edge], int],
+    template: Callable[[GraphNode], Template],
+    accelerate: Accelerator,
+) -> OutputStep:
     node = group.results[0][0][0]
     if node._is_self_contained:
         return Segment(group, list(map(register_at, group.boundary.values())), template, accelerate)
     results = [(register, output) for (_, output), register in group.results]
-    return Revival(template(node), list(map(register_at, node._edges)), results)
+    return NodeCopy(template(node), list(map(register_at, node._edges)), results)
 
 
-def _spent_step(tensor: Tensor, register: int, blueprint: Blueprint, outside: dict[Key, Tensor]) -> Step | None:
+def _freed_step(tensor: Tensor, register: int, builder: OutputBuilder, outside: dict[Key, Tensor]) -> OutputStep | None:
     """If going backward from the tensor is bound to raise, the step that makes it do so."""
-    nodes, boundary = reachable([edge_at(tensor)], blueprint.recorder.since)
+    nodes, boundary = reachable([edge_at(tensor)], builder.tracer.since)
     error = next(filter(None, (node._certain_error() for node in reversed(nodes))), None)
     if error is None:
         return None
     # The edges serve only to make a backward pass run the node, so inner leaves matter only if there are no others.
     ends = [outside[key] for key in map(key_of, boundary) if key in outside]
-    fixed = {id(each): (each, 0) for each in ends if each.is_leaf and blueprint.recorder.outsider(each).source is each}
+    fixed = {id(each): (each, 0) for each in ends if each.is_leaf and builder.tracer.external(each).source is each}
     ends = ends or [target for target, _ in boundary if isinstance(target, Tensor)]
-    others = [blueprint.register_of(each) for each in ends if id(each) not in fixed]
-    return _Spend(register, tensor._node.name(), error, list(fixed.values()), others)
+    others = [builder.register_of(each) for each in ends if id(each) not in fixed]
+    return _AttachFreed(register, tensor._node.name(), error, list(fixed.values()), others)
 
 
-class _Spend(NamedTuple):
+class _AttachFreed(NamedTuple):
     register: int
     name: str
     error: str
@@ -136,19 +139,19 @@ class _Spend(NamedTuple):
         tensor, edges = made[self.register], self.fixed_edges
         if self.boundary:
             edges = edges + [edge_at(made[register]) for register in self.boundary]
-        node = _SpentNode(edges, (tensor._layout,))
-        node._spend, node._released = self, True
+        node = _FreedNode(edges, (tensor._layout,))
+        node._step, node._released = self, True
         attach(tensor, node)
 
 
-class _SpentNode(GraphNode):
+class _FreedNode(GraphNode):
     """Stands for a tape that the compiled function has already used up."""
 
-    __slots__ = ("_spend",)
-    _spend: _Spend
+    __slots__ = ("_step",)
+    _step: _AttachFreed
 
     def name(self) -> str:
-        return self._spend.name
+        return self._step.name
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        raise AutogradError(self._spend.error)
+        raise AutogradError(self._step.error)

@@ -7,45 +7,45 @@ from collections.abc import Iterable, Sequence
 
 from rushlight._core.tensor import Tensor
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder, Region
+from rushlight._jit.replay.tracer import CallTracer, MemoryRegion
 from rushlight._jit.signatures import aliasing, tensor_key
 
 Span = tuple[int, int, bool]
 """The addresses at which some memory starts and ends, and whether it is written."""
 
 
-def address_of(region: Region) -> int:
+def address_of(region: MemoryRegion) -> int:
     return region.storage.address + region.start * region.layout.dtype.itemsize
 
 
 class Inputs:
     """A plan takes its parameters to be apart if one is written, and tensors made from NumPy can overlap unseen."""
 
-    def __init__(self, recorder: Recorder, reachable: Iterable[int]) -> None:
+    def __init__(self, tracer: CallTracer, reachable: Iterable[int]) -> None:
         """`reachable` has the ids of tensors that the function may use or test for, other than as inputs."""
-        spans = {region: (address_of(region), address_of(region) + region.nbytes) for region in recorder.regions}
+        spans = {region: (address_of(region), address_of(region) + region.nbytes) for region in tracer.regions}
         if _clash((*span, region.written) for region, span in spans.items()):
             raise Unreplayable("it writes to memory that it also reaches through another tensor")
         if any(start % region.layout.dtype.itemsize for region, (start, end) in spans.items() if start < end):
             raise Unreplayable("it uses a tensor whose elements are not aligned in memory")
-        fixed = [region for region in recorder.regions if region.leader is None]
+        fixed = [region for region in tracer.regions if region.leader is None]
         self._fixed_bounds = _bounds(spans[region] for region in fixed)
         self._written_bounds = _bounds(spans[region] for region in fixed if region.written)
-        self._fixed_tensors = {key for key, each in recorder.outsiders.items() if each.source is each.tensor}
+        self._fixed_tensors = {key for key, each in tracer.externals.items() if each.source is each.tensor}
         self._fixed_tensors.update(reachable)
-        self._shared = [(at, each) for at, each in enumerate(recorder.inputs) if id(each) in self._fixed_tensors]
-        self._fixed_tensors.difference_update(map(id, recorder.inputs))
-        moving = [region for region in recorder.regions if region.leader is not None]
+        self._shared = [(at, each) for at, each in enumerate(tracer.inputs) if id(each) in self._fixed_tensors]
+        self._fixed_tensors.difference_update(map(id, tracer.inputs))
+        moving = [region for region in tracer.regions if region.leader is not None]
         self.parameters = [region.parameter for region in moving]
         """The parameters that `bind` gives the addresses of."""
         self._moving = [(each.leader or 0, each.layout.dtype.itemsize, each.nbytes, each.written) for each in moving]
         self._writes_inputs = any(region.written for region in moving)
-        self._aliasing = recorder.aliasing
-        self.are_apart = recorder.aliasing is None
-        self._leading = recorder.leading_inputs
-        self._distinct = len(set(map(id, recorder.inputs)))
-        self._grad_reads = recorder.grad_reads
-        self._fresh_reads = list(recorder.fresh_reads.values())
+        self._aliasing = tracer.aliasing
+        self.are_apart = tracer.aliasing is None
+        self._leading = tracer.leading_inputs
+        self._distinct = len(set(map(id, tracer.inputs)))
+        self._grad_reads = tracer.grad_reads
+        self._fresh_reads = list(tracer.fresh_reads.values())
 
     def bind(self, inputs: list[Tensor]) -> list[int] | None:
         """The addresses of the inputs, or None if they do not fit. The gradients that are inputs too are appended."""

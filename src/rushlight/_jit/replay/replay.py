@@ -20,13 +20,12 @@ from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.guards.snapshot import Place, Snapshot
 from rushlight._jit.replay import writers
-from rushlight._jit.replay.effects import Effects
-from rushlight._jit.replay.gradients import GradientPool
+from rushlight._jit.replay.effects import Effects, GradientPool
 from rushlight._jit.replay.history import history_steps
 from rushlight._jit.replay.inputs import Inputs, address_of
-from rushlight._jit.replay.recorder import Recorder, Slot
 from rushlight._jit.replay.segments import Accelerator
 from rushlight._jit.replay.sharing import SharedState
+from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 
 if TYPE_CHECKING:
     from rushlight._backends.cpu.plan import Plan
@@ -92,49 +91,49 @@ class Replay:
     """It takes over the recorder's graph, and keeps none of the tensors that the call made.
 
     The graph's outputs are the pooled gradients, then the memory of other new tensors, then what is written in place.
-    `live_slots` are read on each call; the others keep their traced values.
+    `live_scalars` are read on each call; the others keep their traced values.
     """
 
     def __init__(
         self,
-        recorder: Recorder,
+        tracer: CallTracer,
         result: Any,
         assignments: Sequence[tuple[Place, Any]],
-        live_slots: Sequence[Slot],
+        live_scalars: Sequence[ScalarInput],
         snapshot: Snapshot,
         accelerate: Accelerator,
     ) -> None:
-        effects = self._effects = Effects(recorder, result, assignments, snapshot)
-        blueprint = effects.blueprint
-        history = history_steps(blueprint, snapshot, accelerate)
-        self._steps = [step.run for step in (*blueprint.steps, *history, *blueprint.last_steps)]
-        self._registers = blueprint.size
-        if recorder.problem is not None:
-            raise recorder.problem
-        self.inputs = Inputs(recorder, snapshot.tensors)
-        self.assumes = bool(recorder.assumptions)
+        effects = self._effects = Effects(tracer, result, assignments, snapshot)
+        builder = effects.builder
+        history = history_steps(builder, snapshot, accelerate)
+        self._steps = [step.run for step in (*builder.steps, *history, *builder.last_steps)]
+        self._registers = builder.size
+        if tracer.problem is not None:
+            raise tracer.problem
+        self.inputs = Inputs(tracer, snapshot.tensors)
+        self.assumes = bool(tracer.assumptions)
         """Whether its plan checks which gradients exist. Native code does not tell such a check from an op's."""
-        self._shared = SharedState(recorder)
+        self._shared = SharedState(tracer)
 
-        pooled = [recorder.contents(recorder.cells[grad._storage]) for grad in effects.pooled]
+        pooled = [tracer.contents(tracer.cells[grad._storage]) for grad in effects.pooled]
         self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
-        self._replaces_grads_first = recorder.replaces_grads_first
+        self._replaces_grads_first = tracer.replaces_grads_first
         # A gradient that is an input may live on in a result.
-        self._takes_gradients = any(read.key is not None for read in recorder.grad_reads)
-        self._new_types = [value.type for value in blueprint.outputs]
-        graph = self._graph = recorder.graph
-        graph.outputs = pooled + blueprint.outputs
+        self._takes_gradients = any(read.key is not None for read in tracer.grad_reads)
+        self._new_types = [value.type for value in builder.outputs]
+        graph = self._graph = tracer.graph
+        graph.outputs = pooled + builder.outputs
         self._updates = {}
-        for region in recorder.regions:
+        for region in tracer.regions:
             if region.written and region.cell is not None:
                 self._updates[len(graph.outputs)] = region.parameter
-                graph.outputs.append(recorder.contents(region.cell))
+                graph.outputs.append(tracer.contents(region.cell))
         self._fixed = [
-            (each.parameter, address_of(each), each.storage) for each in recorder.regions if each.leader is None
+            (each.parameter, address_of(each), each.storage) for each in tracer.regions if each.leader is None
         ]
-        live = set(map(id, live_slots))
-        self._slots = [*live_slots, *(slot for slot in recorder.slots if id(slot) not in live)]
-        self._live_slots = [(position, *slot[:3]) for position, slot in enumerate(live_slots)]
+        live = set(map(id, live_scalars))
+        self._slots = [*live_scalars, *(slot for slot in tracer.scalar_inputs if id(slot) not in live)]
+        self._live_scalars = [(position, *slot[:3]) for position, slot in enumerate(live_scalars)]
         self.plan: Plan | None = None
         self._idle: list[_Workspace] = []
         effects.forget_trace()
@@ -185,7 +184,7 @@ class Replay:
         for position, slot in workspace.input_slots:
             slots[slot] = addresses[position]
         try:
-            for position, mapping, key, item in self._live_slots:
+            for position, mapping, key, item in self._live_scalars:
                 number = mapping[key] if item is None else mapping[key][item]
                 if type(number) is not float and not isinstance(number, (int, float, np.number)):
                     return UNFIT

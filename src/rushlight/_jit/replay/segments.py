@@ -30,7 +30,7 @@ _Link = tuple[int, int]
 
 
 @dataclass(eq=False)
-class Group:
+class ResultGroup:
     """Results that get one node. None of them leads to another, whose hooks and `.grad` would then miss its part."""
 
     level: int
@@ -43,7 +43,11 @@ class Segment:
     """The templates of the nodes between a group of results and its boundary, and the step that attaches their node."""
 
     def __init__(
-        self, group: Group, boundary: list[int], template: Callable[[GraphNode], Template], accelerate: Accelerator
+        self,
+        group: ResultGroup,
+        boundary: list[int],
+        template: Callable[[GraphNode], Template],
+        accelerate: Accelerator,
     ) -> None:
         nodes = sorted(group.nodes, key=lambda node: node._sequence)
         links = {key: (position, 0) for position, key in enumerate(group.boundary)}

@@ -18,7 +18,7 @@ from rushlight._core.storage import Array, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder, Source
+from rushlight._jit.replay.tracer import CallTracer, Source
 from rushlight.autograd._requests import accumulate
 
 if TYPE_CHECKING:
@@ -35,27 +35,27 @@ class SharedState:
     It therefore runs under the lock, unless it has effects, which may wait for another thread. Then it runs on loans.
     """
 
-    def __init__(self, recorder: Recorder) -> None:
-        taken = iter(range(recorder.leading_inputs, len(recorder.inputs)))
+    def __init__(self, tracer: CallTracer) -> None:
+        taken = iter(range(tracer.leading_inputs, len(tracer.inputs)))
         self._grads: list[tuple[Any, Any]] = [
-            (read.owner, read.known if read.key is None else next(taken)) for read in recorder.grad_reads
+            (read.owner, read.known if read.key is None else next(taken)) for read in tracer.grad_reads
         ]
-        self._assigned = [each.source for each in recorder.grad_writes.values()]
-        grads = (_resolved(grad, recorder.inputs) for _, grad in self._grads)
-        sums = {recorder.outsiders[id(grad)].region for grad in grads if id(grad) in recorder.outsiders}
+        self._assigned = [each.source for each in tracer.grad_writes.values()]
+        grads = (_resolved(grad, tracer.inputs) for _, grad in self._grads)
+        sums = {tracer.externals[id(grad)].region for grad in grads if id(grad) in tracer.externals}
         self._sums = [(each.parameter, each.layout) for each in sums if each.written]
-        self._streams = [(each.parameter, each.layout) for each in recorder.regions if each.storage in generator.STATES]
-        written = [each for each in recorder.regions if each.written and each not in sums]
+        self._streams = [(each.parameter, each.layout) for each in tracer.regions if each.storage in generator.STATES]
+        written = [each for each in tracer.regions if each.written and each not in sums]
         self.written = frozenset(each.storage for each in written if each.leader is None).difference(generator.STATES)
         """The other storages that it writes to, besides those of `written_inputs`."""
         self.written_inputs = [each.leader for each in written if each.leader is not None]
         self._exposed: list[tuple[int, Layout, str]] = []  # to a user's op, which has not written to it so far
-        for each in recorder.regions:
-            if name := recorder.foreign_memory.writer_of(each.storage.array):
+        for each in tracer.regions:
+            if name := tracer.host_op_memory.writer_of(each.storage.array):
                 raise Unreplayable(f"{name} writes to a tensor that the step uses; {_REMEDY}")
-            if each not in sums and (name := recorder.foreign_memory.reader_of(each.storage.array)):
+            if each not in sums and (name := tracer.host_op_memory.reader_of(each.storage.array)):
                 self._exposed.append((each.parameter, each.layout, name))
-        effects = [node for node in recorder.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
+        effects = [node for node in tracer.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
         self.has_effects = bool(effects)
         self.needs_lock = bool(self._streams or self._sums or (self._grads and self._assigned))
         self._repeats_effects = any(node.op is control.unwind for node in effects)  # more often than eager mode does

@@ -12,14 +12,14 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, ViewStep
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.results import Blueprint, own_attributes
+from rushlight._jit.replay.outputs import OutputBuilder, own_attributes
 from rushlight._jit.signatures import exact
 from rushlight.autograd._engine import key_of
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, attach, without_history
 from rushlight.autograd._tape import edge_of
 
 
-class Slot(NamedTuple):
+class TensorSlot(NamedTuple):
     """Where a node held a tensor."""
 
     register: int
@@ -39,7 +39,7 @@ class _Container(NamedTuple):
 class Template:
     """A node without its edges and tensors. `snapshot` tells which objects are there for every call."""
 
-    def __init__(self, node: GraphNode, blueprint: Blueprint, snapshot: Snapshot) -> None:
+    def __init__(self, node: GraphNode, builder: OutputBuilder, snapshot: Snapshot) -> None:
         if node._hooks:
             raise Unreplayable("its results' gradients need a hook or retain_grad(); call backward() inside it")
         edges = list(map(key_of, node._edges))
@@ -48,30 +48,30 @@ class Template:
         def refuse(what: str) -> Unreplayable:
             return Unreplayable(f"its results' gradients need {node.name()}, which {what}; call backward() inside it")
 
-        def slot(tensor: Tensor, saved: Saved | None) -> Slot:
+        def slot(tensor: Tensor, saved: Saved | None) -> TensorSlot:
             edge = (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
             history = edges.index(key_of(edge)) if key_of(edge) in edges else None
             is_variable = tensor._node is None and (tensor._requires_grad or history is not None)
             view, last_step = tensor._view, None
-            if node._is_self_contained and type(view) is OperandView and id(view.base) in blueprint.recorder.outsiders:
-                register, last_step = blueprint.register_of_values(view.base), view.last_step
+            if node._is_self_contained and type(view) is OperandView and id(view.base) in builder.tracer.externals:
+                register, last_step = builder.register_of_values(view.base), view.last_step
             elif node._is_self_contained:
-                register = blueprint.register_of_saved(tensor)
-            elif blueprint.recorder.is_outside(tensor) or is_variable:
-                register, history = blueprint.register_of(tensor), None  # Python can tell it from an alias
+                register = builder.register_of_saved(tensor)
+            elif builder.tracer.is_outside(tensor) or is_variable:
+                register, history = builder.register_of(tensor), None  # Python can tell it from an alias
             elif own_attributes(tensor) or (history is None and tensor._node is not None):
                 raise refuse("keeps a tensor that has attributes or a history of its own")
             else:
-                register = blueprint.register_of_values(tensor)
+                register = builder.register_of_values(tensor)
             self.registers.append(register)
-            return Slot(register, history, saved is not None, saved._output if saved else None, last_step)
+            return TensorSlot(register, history, saved is not None, saved._output if saved else None, last_step)
 
         def checkpointed(packed: Any) -> Tensor:
             """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
             tensor = getattr(packed._value, "_traced", None)
             if tensor is None:
                 raise refuse("keeps what a saved_tensors_hooks made")
-            if blueprint.changes_state:
+            if builder.changes_state:
                 raise refuse("runs a checkpoint again, in a call that changes state")
             return tensor
 
@@ -101,7 +101,7 @@ class Template:
             if type(value) is _Container:
                 items = map(fill, value.items)
                 return value.kind(items) if value.kind in (list, dict) else tuple.__new__(value.kind, items)
-            if type(value) is not Slot:
+            if type(value) is not TensorSlot:
                 return value
             tensor = tensors[value.register]
             if value.view is not None:
@@ -143,7 +143,7 @@ def edge_at(tensor: Tensor) -> Edge:
     return edge_of(tensor) or (tensor, 0)
 
 
-class Revival(NamedTuple):
+class NodeCopy(NamedTuple):
     """The step that puts a node on the tape again as it is, so that the user's Python in it runs for real."""
 
     template: Template

@@ -107,16 +107,16 @@ def _mixed(wrapper: type[Wrapper], subclass: Any) -> Any:
     return type(subclass)(subclass.__name__, (wrapper, subclass), members)
 
 
-class Uniform(Wrapper):
+class Invariant(Wrapper):
     """A tensor that was made within a level, and does not vary with it so far."""
 
     __slots__ = ()
 
     def __init__(self, level: Level, inner: Tensor) -> None:
         super().__init__(level, inner, inner._layout)
-        self._source: Uniform | None = None  # of a view
+        self._source: Invariant | None = None  # of a view
         self._remake: Callable[[Tensor], Tensor] | None = None  # from the source
-        self._views: list[weakref.ref[Uniform]] = []
+        self._views: list[weakref.ref[Invariant]] = []
         level.wrappers[id(self)] = self
 
     _array: Any = property(lambda self: self._inner._array)
@@ -145,7 +145,7 @@ class Level:
                 yield
         finally:
             for tensor in list(self.wrappers.values()):
-                if self.keeps_values or isinstance(tensor, Uniform):
+                if self.keeps_values or isinstance(tensor, Invariant):
                     tensor.become(tensor._inner)
                     if isinstance(tensor, Wrapper):
                         tensor._level.wrappers[id(tensor)] = tensor
@@ -167,7 +167,7 @@ class Level:
         """Whether the value, or an item of it, carries what this level adds."""
         if type(value) is tuple:
             return any(map(self.varies, value))
-        return self.owns(value) and not isinstance(value, Uniform)
+        return self.owns(value) and not isinstance(value, Invariant)
 
     def varying_operands(self, args: Arguments) -> dict[Place, Tensor]:
         found = {}
@@ -185,7 +185,7 @@ class Level:
         return value._inner if self.owns(value) else value
 
     def uniform(self, value: Any) -> Any:
-        return map_tensors(lambda tensor: Uniform(self, tensor), value)
+        return map_tensors(lambda tensor: Invariant(self, tensor), value)
 
     def apply(self, op: Op, args: Arguments) -> Any:
         if hook_users and (thread.modes or not thread.disabled):  # a rule calls methods of the tensors within
@@ -209,12 +209,12 @@ class Level:
     def pass_function_down(self, function: Any, args: Arguments) -> Any:
         given = {id(self.inner(arg)): arg for arg in args}  # one that is marked dirty comes back as it went in
         result = function._dispatch(self.inner(args))
-        return map_tensors(lambda each: given[id(each)] if id(each) in given else Uniform(self, each), result)
+        return map_tensors(lambda each: given[id(each)] if id(each) in given else Invariant(self, each), result)
 
     def drawn(self, draw: Callable[[Layout], Tensor], wanted: Layout) -> Tensor:
         """Random samples whose use of the generator depends on how many are drawn at once."""
         with self.suspended():
-            return Uniform(self, draw(wanted))
+            return Invariant(self, draw(wanted))
 
     def pass_down(self, op: Op, args: Arguments) -> Any:
         """Run an op that makes new tensors from operands that do not vary."""
@@ -260,13 +260,13 @@ class Level:
         if not self.owns(source):
             return result
 
-        def link(inner: Tensor, output: int | None) -> Uniform:
+        def link(inner: Tensor, output: int | None) -> Invariant:
             def remake(source: Tensor) -> Tensor:
                 with using(grad_enabled=grad_enabled):
                     views = self.transform(op, (source, *attributes))
                 return views if output is None else views[output]
 
-            view = Uniform(self, inner)
+            view = Invariant(self, inner)
             if self.passes_through(op):
                 view._source, view._remake = source, remake
                 source._views.append(weakref.ref(view))

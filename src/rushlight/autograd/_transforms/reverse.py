@@ -65,7 +65,7 @@ class _Input(GraphNode):
     __slots__ = ()
 
 
-class _Step(GraphNode):
+class _OpNode(GraphNode):
     """Runs an op's derivative rules. A result is saved as it is, since it does not refer to this node."""
 
     __slots__ = ("_level", "_op", "_places", "_values")
@@ -180,7 +180,7 @@ class Reverse(Level):
             for step in history.last_step.in_order():
                 args = (tensor, *step.attributes)
                 result = step.op.apply(args)
-                edge = _Step(self, step.op, args, result, {(0, -1): edge}), step.output or 0
+                edge = _OpNode(self, step.op, args, result, {(0, -1): edge}), step.output or 0
                 tensor = result if step.output is None else result[step.output]
             history.edge, history.base_edge = edge, base.edge
         return history.edge
@@ -193,7 +193,7 @@ class Reverse(Level):
         if not self.passes_through(op) or not any(map(self.can_vary, outputs)):
             return self.uniform(result)
         edges = {place: edge for place, operand in self.varying_operands(args).items() if (edge := self.edge(operand))}
-        node = _Step(self, differentiated(op, outputs), operands, result, edges)
+        node = _OpNode(self, differentiated(op, outputs), operands, result, edges)
         histories = [_History(output, (node, index)) for index, output in enumerate(outputs)]
         if op.is_view:
             source = args[0]._history

@@ -1,14 +1,16 @@
-"""Making, after each replay, tensors that are like those that the traced call left: in layout, aliasing and history."""
+"""Rebuilding a call's outputs after each replay, with the traced call's layouts, aliasing and containers."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rushlight._core import pytree
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import Layout
@@ -16,19 +18,21 @@ from rushlight._core.observers import Selection
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
+from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder, Source
 from rushlight._jit.replay.selections import view_at
+from rushlight._jit.replay.tracer import CallTracer, Source
+from rushlight._jit.signatures import Route, containers
 from rushlight.autograd._nodes import without_history
 
 
-class Step(Protocol):
+class OutputStep(Protocol):
     def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         """Fill or complete registers in `made`. `storages` holds the plan's outputs."""
 
 
 @dataclass(slots=True, eq=False)
-class _Outside:
+class _Existing:
     register: int
     source: Source
 
@@ -136,32 +140,32 @@ def _viewed(tensor: Tensor, steps: Sequence[ViewStep]) -> Tensor:
     return tensor
 
 
-class Blueprint:
+class OutputBuilder:
     """Plans the steps that make the `wanted` tensors again. Each tensor gets a register.
 
     Running `steps` gives tensors with no history. Those in `with_history` and `views` need further steps, and
     `last_steps` follow them. `changes_state` tells whether the call did more than give results and draw numbers.
     """
 
-    def __init__(self, recorder: Recorder, wanted: Sequence[Tensor], changes_state: bool) -> None:
-        self.recorder = recorder
+    def __init__(self, tracer: CallTracer, wanted: Sequence[Tensor], changes_state: bool) -> None:
+        self.tracer = tracer
         self.changes_state = changes_state
         self.size = 0
         self.outputs: list[Value] = []
-        self.steps: list[Step] = []
+        self.steps: list[OutputStep] = []
         self.with_history: list[tuple[Tensor, int]] = []
         self.views: list[tuple[Tensor, ViewOf | _ViewAt]] = []
-        self.last_steps: list[Step] = []
+        self.last_steps: list[OutputStep] = []
         self._registers: dict[Hashable, int] = {}
         self._output_of: dict[Storage, int] = {}
         self._version_sharers: dict[int, int] = {}
         tensors = {id(tensor): tensor for tensor in wanted}
-        owners = [each for each in tensors.values() if each._grad is not None and not recorder.is_outside(each)]
+        owners = [each for each in tensors.values() if each._grad is not None and not tracer.is_outside(each)]
         tensors |= {id(owner._grad): owner._grad for owner in owners if owner._grad is not None}
         self._kin = collections.Counter(id(each._view.base if each._view else each) for each in tensors.values())
         self._parts = collections.defaultdict(set)  # the storages that would be one if `x[i]` were a view
         for tensor in tensors.values():
-            self._parts[recorder.selections.origin(tensor)._storage].add(tensor._storage)
+            self._parts[tracer.selections.origin(tensor)._storage].add(tensor._storage)
         for tensor in tensors.values():
             self._add(tensor)
         self.last_steps += [_GradOf(self._registers[id(each)], self._registers[id(each._grad)]) for each in owners]
@@ -172,7 +176,7 @@ class Blueprint:
 
     def register_of_values(self, tensor: Tensor) -> int:
         """The register of an alias, which has no history unless it is from outside."""
-        if id(tensor) in self.recorder.outsiders:
+        if id(tensor) in self.tracer.externals:
             return self._add(tensor)
         key = id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
@@ -181,13 +185,13 @@ class Blueprint:
 
     def register_of_saved(self, tensor: Tensor) -> int:
         """`register_of_values` for an alias that no user sees. Over memory that never changes, one serves all calls."""
-        alias = self.recorder.aliases.get(id(tensor))
-        if alias is None or alias[1].leader is not None or id(tensor) in self.recorder.outsiders:
+        alias = self.tracer.aliases.get(id(tensor))
+        if alias is None or alias[1].leader is not None or id(tensor) in self.tracer.externals:
             return self.register_of_values(tensor)
         key = "saved", id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
             self._registers[key] = self._new_register()
-            self.steps.append(_Outside(self._registers[key], without_history(tensor)))
+            self.steps.append(_Existing(self._registers[key], without_history(tensor)))
         return self._registers[key]
 
     def stand_in(self, layout: Layout) -> int:
@@ -202,23 +206,23 @@ class Blueprint:
         return self._registers[id(tensor)]
 
     def _add_new(self, tensor: Tensor) -> int:
-        recorder, view = self.recorder, tensor._view
-        if recorder.is_outside(tensor):
+        tracer, view = self.tracer, tensor._view
+        if tracer.is_outside(tensor):
             register = self._new_register()
-            self.steps.append(_Outside(register, recorder.outsider(tensor).source))
+            self.steps.append(_Existing(register, tracer.external(tensor).source))
             return register
         if names := own_attributes(tensor):
             raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
-        if link := recorder.selections.link_to_outside(tensor, recorder.cells):
+        if link := tracer.selections.link_to_outside(tensor, tracer.cells):
             return self._add_view_at(tensor, link.source, link.selection)
-        whole = recorder.selections.origin(tensor)._storage
-        if whole is not tensor._storage and (whole not in recorder.cells or len(self._parts[whole]) > 1):
+        whole = tracer.selections.origin(tensor)._storage
+        if whole is not tensor._storage and (whole not in tracer.cells or len(self._parts[whole]) > 1):
             raise Unreplayable("it returns x[i] for a tensor i along with x, or a part of x[i]; clone() it")
-        if origin(tensor._storage) in recorder.borrowed_storages:
+        if origin(tensor._storage) in tracer.borrowed_storages:
             raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
         node = tensor.grad_fn
         # Whether a tensor is a view shows only if something else of its base's can be seen.
-        is_view = view is not None and (self._kin[id(view.base)] > 1 or recorder.is_outside(view.base))
+        is_view = view is not None and (self._kin[id(view.base)] > 1 or tracer.is_outside(view.base))
         if is_view and view is not None and (view.tracked or node is None):
             return self._add_view(tensor)
         register = self._add_alias(tensor, type(tensor), tensor.requires_grad)
@@ -227,16 +231,16 @@ class Blueprint:
         return register
 
     def _add_alias(self, tensor: Tensor, kind: type[Tensor], requires_grad: bool) -> int:
-        recorder, counter = self.recorder, tensor._version_counter
+        tracer, counter = self.tracer, tensor._version_counter
         output, anchor, offset = None, -1, tensor._offset
-        if (storage := origin(tensor._storage)) in recorder.cells:
+        if (storage := origin(tensor._storage)) in tracer.cells:
             if storage not in self._output_of:
                 self._output_of[storage] = len(self.outputs)
-                self.outputs.append(recorder.contents(recorder.cells[storage]))
+                self.outputs.append(tracer.contents(tracer.cells[storage]))
             output, sharer = self._output_of[storage], self._version_sharers.get(id(counter))
         else:
-            region = recorder.region_of(tensor)
-            neighbours = [each for each in recorder.outsiders.values() if each.region is region]
+            region = tracer.region_of(tensor)
+            neighbours = [each for each in tracer.externals.values() if each.region is region]
             sharing = [each for each in neighbours if each.tensor._version_counter is counter]
             nearest = (sharing or neighbours)[0]
             anchor = self._add(nearest.tensor)
@@ -254,13 +258,13 @@ class Blueprint:
         anchor, steps = view.base, view.last_step.in_order()
         # An argument that is itself a view may be taken from another base, by other steps, on the next call.
         arrivals = {
-            id(each.tensor._view.last_step): each for each in self.recorder.outsiders.values() if each.tensor._view
+            id(each.tensor._view.last_step): each for each in self.tracer.externals.values() if each.tensor._view
         }
         for position in reversed(range(len(steps))):
-            if outsider := arrivals.get(id(steps[position])):
-                anchor, steps = outsider.tensor, steps[position + 1 :]
+            if external := arrivals.get(id(steps[position])):
+                anchor, steps = external.tensor, steps[position + 1 :]
                 break
-        is_unknown = self.recorder.is_outside(anchor) and id(anchor) not in self.recorder.outsiders
+        is_unknown = self.tracer.is_outside(anchor) and id(anchor) not in self.tracer.externals
         if is_unknown or not _gives(anchor, steps, tensor):
             raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
         anchor_register = self._add(anchor)
@@ -288,3 +292,77 @@ def _gives(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:
     except (RuntimeError, IndexError):
         return False
     return view._layout is expected._layout and view._offset == expected._offset
+
+
+_Finder = Callable[[Sequence[Any], Any], Any]
+"""Gives a container from the registers and the call's arguments."""
+
+
+class Tree:
+    """A tree of values whose tensors are in registers, as are the containers whose ids are in `shared`."""
+
+    def __init__(self, tree: Any, builder: OutputBuilder, shared: Mapping[int, int]) -> None:
+        self._leaves, self._spec = pytree.flatten(tree, lambda value: id(value) in shared)
+        self._registers = [
+            (position, builder.register_of(leaf) if isinstance(leaf, Tensor) else shared[id(leaf)])
+            for position, leaf in enumerate(self._leaves)
+            if isinstance(leaf, Tensor) or id(leaf) in shared
+        ]
+        for position, _ in self._registers:
+            self._leaves[position] = None
+        self._only = self._registers[0][1] if isinstance(tree, Tensor) else None
+
+    def build(self, made: Sequence[Any], arguments: Any = None) -> Any:
+        if self._only is not None:
+            return made[self._only]
+        leaves = self._leaves.copy()
+        for position, register in self._registers:
+            leaves[position] = made[register]
+        return leaves[0] if self._spec is None else pytree.unflatten(self._spec, leaves)
+
+
+class Forest:
+    """The `trees` of some values, in which a list, dict or dataclass keeps its identity, since it may be changed later.
+
+    One from before the call is not copied, and one that stands in two places is made once.
+    """
+
+    def __init__(self, values: Sequence[Any], builder: OutputBuilder, snapshot: Snapshot) -> None:
+        def is_older(value: Any) -> bool:
+            return not isinstance(value, tuple) and (id(value) in snapshot.passed or id(value) in snapshot.objects)
+
+        mutable = [each for each, _ in containers(tuple(values), is_older) if not isinstance(each, tuple)]
+        uses = collections.Counter(map(id, mutable))
+        shared: dict[int, int] = {}  # their registers count from the end
+        self._finders: list[_Finder] = []
+        for container in reversed(mutable):
+            if (key := id(container)) in shared:
+                continue
+            if key in snapshot.passed:
+                self._finders.append(functools.partial(_passed, *snapshot.passed[key]))
+            elif key in snapshot.objects:
+                self._finders.append(functools.partial(_itself, container))
+            elif uses[key] > 1:
+                self._finders.append(Tree(container, builder, shared).build)
+            else:
+                continue
+            shared[key] = -len(self._finders)
+        self.trees = [Tree(value, builder, shared) for value in values]
+        self.has_shared = bool(shared)
+
+    def add_shared(self, made: list[Any], arguments: Any) -> None:
+        """Fill the registers of the shared containers, before anything is assigned."""
+        made += [None] * len(self._finders)
+        for count, find in enumerate(self._finders, 1):
+            made[-count] = find(made, arguments)
+
+
+def _passed(read: Callable[[], Any] | None, route: Route, made: Sequence[Any], arguments: Any) -> Any:
+    value = arguments if read is None else read()
+    for enter, key in route:
+        value = enter(value, key)
+    return value
+
+
+def _itself(container: Any, made: Sequence[Any], arguments: Any) -> Any:
+    return container

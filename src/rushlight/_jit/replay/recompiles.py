@@ -31,7 +31,7 @@ class Compile(NamedTuple):
     cause: str
 
 
-class Causes:
+class RecompileLog:
     """The latest compiles of one function."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

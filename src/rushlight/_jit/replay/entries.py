@@ -1,4 +1,4 @@
-"""Turning a traced call into an entry that can be replayed, or into the reason why it cannot."""
+"""Turning a traced call into a cache entry, or into the reason why it cannot be replayed."""
 
 from __future__ import annotations
 
@@ -21,22 +21,22 @@ from rushlight._jit.guards.walk import take_snapshot
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.effects import has_moved
-from rushlight._jit.replay.evidence import Evidence, find_escape
-from rushlight._jit.replay.recorder import Recorder, Slot
 from rushlight._jit.replay.replay import Replay
 from rushlight._jit.replay.segments import Accelerator
+from rushlight._jit.replay.summaries import TraceSummary, find_escape
+from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 from rushlight._jit.signatures import container_identities, describe, exact, is_same, value_key
 
 
-class Unsettled(Unreplayable):
+class UnreplayableEffect(Unreplayable):
     """The call did something that a replay would not. It may have been once only, like filling a cache."""
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class CacheEntry:
     guard: Guard
     replay: Replay
-    evidence: Evidence
+    summary: TraceSummary
     assigned: Container[Hashable]  # the keys of the places that a replay assigns to
     warnings: Sequence[Callable[[], None]]  # each issues one that the traced call showed
     identities: Hashable | None  # of the containers among the arguments, if the code can tell
@@ -53,17 +53,17 @@ class Entry:
         return self.is_confirmed
 
 
-class Trace(NamedTuple):
+class TracedCall(NamedTuple):
     """A call that has been recorded."""
 
     arguments: Any
     result: Any
-    recorder: Recorder
+    tracer: CallTracer
     watcher: Watcher
     executed: Executed
 
 
-class Study:
+class EntryBuilder:
     """What has been learned about a function's Python state, over all its traces."""
 
     def __init__(self, accelerate: Accelerator) -> None:
@@ -109,27 +109,27 @@ class Study:
         self._suspects.add(key)
 
     def entry(
-        self, trace: Trace, snapshot: Snapshot, evidence: Evidence, assigned: dict[Hashable, Any]
-    ) -> Entry | None:
+        self, trace: TracedCall, snapshot: Snapshot, summary: TraceSummary, assigned: dict[Hashable, Any]
+    ) -> CacheEntry | None:
         """None if the call must be traced again with more hidden arguments.
 
         `assigned` has the plain values that the last call of this signature assigned, and is brought up to date.
         """
-        recorder, result, mentions = trace.recorder, trace.result, [each.mentions for each in trace.executed.user_code]
-        older = [*recorder.inputs, *(tensor for tensor, _ in snapshot.tensors.values())]
+        tracer, result, mentions = trace.tracer, trace.result, [each.mentions for each in trace.executed.user_code]
+        older = [*tracer.inputs, *(tensor for tensor, _ in snapshot.tensors.values())]
         if any(each.inspects_history for each in mentions) and any(tensor._node for tensor in older):
             location = trace.executed.line_naming(Path(None, "grad_fn"))
             raise Unreplayable("it can look into the history of a tensor that existed before the call", location)
         assignments = self._assignments(snapshot, assigned)
-        evidence.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
+        summary.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
         hidden = {each.place.key for each in snapshot.hidden if each.place is not None}
         rebound = [
             (place.key, place.row.holder)
             for place, value in assignments
             if place.key not in hidden and _holds_other_tensors(place.value, value)
         ]
-        outsiders = list(recorder.outsiders.values())
-        fixed = [each for each in outsiders if each.source is each.tensor]
+        externals = list(tracer.externals.values())
+        fixed = [each for each in externals if each.source is each.tensor]
         rebound += [(key_of(each.tensor, "data"), each.tensor) for each in fixed if has_moved(each)]
         if any(key not in self._varying for key, _ in rebound):
             self._varying.update(rebound)
@@ -137,8 +137,8 @@ class Study:
         if any(map(has_moved, fixed)):
             raise Unreplayable("it points a tensor that no guard can reach at other memory")
         for key, (tensor, state) in snapshot.tensors.items():
-            if key not in recorder.outsiders and tensor_state(tensor) != state:
-                raise Unsettled("it changes a tensor that existed before the call, other than in its elements")
+            if key not in tracer.externals and tensor_state(tensor) != state:
+                raise UnreplayableEffect("it changes a tensor that existed before the call, other than in its elements")
 
         stored = [result, *(value for _, value in assignments)]
         for value in describe(stored).objects:
@@ -147,20 +147,20 @@ class Study:
                     f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
                 )
         changed = {place.key for place, _ in assignments}
-        live = _live_slots(trace, snapshot, changed)
-        replay = Replay(recorder, result, assignments, live, snapshot, self._accelerate)
-        recorder.aliases.clear()
-        recorder.selections.clear()
-        kept = [*stored, *(each.tensor._grad for each in outsiders), *(each.tensor._storage for each in outsiders)]
-        if escape := find_escape(recorder, kept, snapshot.objects):
-            raise Unsettled(escape.reason, escape.location)
+        live = _live_scalars(trace, snapshot, changed)
+        replay = Replay(tracer, result, assignments, live, snapshot, self._accelerate)
+        tracer.aliases.clear()
+        tracer.selections.clear()
+        kept = [*stored, *(each.tensor._grad for each in externals), *(each.tensor._storage for each in externals)]
+        if escape := find_escape(tracer, kept, snapshot.objects):
+            raise UnreplayableEffect(escape.reason, escape.location)
         exempt = self._exempt = {key_of(slot.mapping, slot.key) for slot in live}
         tensors = [(each.tensor, each.state) for each in fixed]
-        choices = [*recorder.choices, *trace.watcher.choices.values()]
+        choices = [*tracer.choices, *trace.watcher.choices.values()]
         guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()))
         compares = any(each.compares_identities for each in mentions)
         identities = (compares and container_identities(trace.arguments, snapshot.objects)) or None
-        return Entry(guard, replay, evidence, changed, trace.watcher.warnings, identities)
+        return CacheEntry(guard, replay, summary, changed, trace.watcher.warnings, identities)
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
         before, assignments = dict(assigned), []
@@ -170,7 +170,7 @@ class Study:
             objects = describe(value).objects
             is_copied = type(value) is not tuple and id(value) in snapshot.objects and pytree.flatten(value)[1]
             if place is None or is_copied or any(id(each) not in snapshot.objects for each in objects):
-                raise Unsettled(f"it changes {path}, which a replay would not do", location)
+                raise UnreplayableEffect(f"it changes {path}, which a replay would not do", location)
             if not describe(value).tensors:
                 assigned[place.key] = value
                 if place.key in before and is_same(before[place.key], place.value):
@@ -179,14 +179,14 @@ class Study:
         return assignments
 
 
-def _live_slots(trace: Trace, snapshot: Snapshot, changed: Container[Hashable]) -> list[Slot]:
+def _live_scalars(trace: TracedCall, snapshot: Snapshot, changed: Container[Hashable]) -> list[ScalarInput]:
     """The settings that a replay can read afresh. Other code may read or set the others at any point."""
-    used = keys_used(trace.recorder.settings_readers)
+    used = keys_used(trace.tracer.settings_readers)
     lists_attributes = trace.watcher.lists_attributes or LISTING_ATTRIBUTES & trace.executed.user_names.attributes
     private = set() if used is None or lists_attributes else private_groups(snapshot)
     return [
         slot
-        for slot in trace.recorder.slots
+        for slot in trace.tracer.scalar_inputs
         if id(slot.mapping) in private and slot.key not in (used or ()) and key_of(*slot[:2]) not in changed
     ]
 
@@ -195,3 +195,18 @@ def _holds_other_tensors(old: Any, new: Any) -> bool:
     (olds, old_spec), (news, new_spec) = pytree.flatten(old), pytree.flatten(new)
     olds, news = ([leaf for leaf in leaves if isinstance(leaf, Tensor)] for leaves in (olds, news))
     return old_spec == new_spec and any(map(operator.is_not, olds, news))
+
+
+def mismatch(entry: CacheEntry, trace: TracedCall, before: Snapshot) -> Unreplayable | None:
+    """How a call that has just been recorded differs from what the entry would have done for it."""
+    tracer = trace.tracer
+    if tracer.problem is not None:
+        return tracer.problem
+    if tracer.assumptions != entry.summary.assumptions:  # the entry's own checks would have refused the call
+        return None
+    summary, changes = TraceSummary(tracer, describe(trace.result)), list(before.changes())
+    for path, place, _ in changes:
+        if place is None or place.key not in entry.assigned:
+            return Unreplayable(f"it changes {path}, which a replay would not do", trace.executed.line_naming(path))
+    summary.constants = collections.Counter(value_key(value) for _, _, value in changes if exact(value))
+    return summary.difference(entry.summary)

@@ -28,8 +28,7 @@ from rushlight._ir import limits, primitives
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.foreign import run_foreign
-from rushlight._jit.replay.foreign_writes import ForeignMemory
+from rushlight._jit.replay.host_ops import HostOpMemory, run_host_op
 from rushlight._jit.replay.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._ops.index.gather import check
@@ -44,7 +43,7 @@ _BEYOND = "it uses the memory around an argument, as loops, branches and as_stri
 
 
 @dataclass(eq=False, slots=True)
-class Region:
+class MemoryRegion:
     """A run of memory from outside. That of inputs covers only their span, and moves with the input `leader`."""
 
     storage: Storage
@@ -63,12 +62,12 @@ class Region:
         return self.layout.numel * self.layout.dtype.itemsize
 
 
-class Outsider(NamedTuple):
+class External(NamedTuple):
     """A tensor that existed before the call, as it was when first used."""
 
     tensor: Tensor
     source: Source
-    region: Region
+    region: MemoryRegion
     state: TensorState
     requires_grad: bool
     nodes: tuple[Any, Any]  # its own and its base's
@@ -76,7 +75,7 @@ class Outsider(NamedTuple):
     location: Location | None
 
 
-class Slot(NamedTuple):
+class ScalarInput(NamedTuple):
     """A number that is read from a mapping before each replay."""
 
     mapping: Mapping[str, Any]
@@ -98,7 +97,7 @@ def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
     return tensor._node, tensor._view and tensor._view.base._node
 
 
-class Recorder(Tracer):
+class CallTracer(Tracer):
     """The tracer and the observer of a call. Memory is told apart by the tensor object that it was reached through.
 
     `on_problem` hears of the first thing that rules out replay, after which ops are only run. Inputs that are
@@ -118,21 +117,21 @@ class Recorder(Tracer):
         self.aliasing = aliasing(inputs)
         self.since = next(sequence_numbers)
         self.problem: Unreplayable | None = None
-        self.regions: list[Region] = []
-        self.outsiders: dict[int, Outsider] = {}
-        self.aliases: dict[int, tuple[Tensor, Region]] = {}  # of outside memory, made during the call
+        self.regions: list[MemoryRegion] = []
+        self.externals: dict[int, External] = {}
+        self.aliases: dict[int, tuple[Tensor, MemoryRegion]] = {}  # of outside memory, made during the call
         self.borrowed_storages: weakref.WeakSet[Storage] = weakref.WeakSet()
         self.selections = Selections()
-        self.slots: list[Slot] = []
+        self.scalar_inputs: list[ScalarInput] = []
         self.settings_readers: set[tuple[CodeType, int]] = set()  # the instructions that took `param_groups`
         self.choices: list[tuple[Callable[[], Any], Any]] = []
         self.grad_reads: list[GradRead] = []
-        self.grad_writes: dict[int, Outsider] = {}
+        self.grad_writes: dict[int, External] = {}
         self.replaces_grads_first = True  # whether no op, which might fail, comes before any `.grad` is first set
         self.fresh_reads: dict[int, tuple[Source, bool]] = {}
-        self.fresh_writes: dict[int, Outsider] = {}
+        self.fresh_writes: dict[int, External] = {}
         self.restructured_at: dict[int, Location | None] = {}
-        self.foreign_memory = ForeignMemory()
+        self.host_op_memory = HostOpMemory()
         self.assumptions: list[bool] = []  # calls that differ in these have different graphs
         self._assumed: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self._on_problem = on_problem
@@ -141,8 +140,8 @@ class Recorder(Tracer):
         self._backward_call: Location | None = None
         self._differentiated: Location | None = None
         self._read_grads: set[int] = set()
-        self._whole_storages: dict[Storage, Region] = {}
-        self._input_regions: dict[int, tuple[int, Region]] = {}
+        self._whole_storages: dict[Storage, MemoryRegion] = {}
+        self._input_regions: dict[int, tuple[int, MemoryRegion]] = {}
         for group in [[at] for at in range(len(inputs))] if taken_apart else overlapping_groups(inputs):
             self._add_inputs(group)
 
@@ -193,13 +192,13 @@ class Recorder(Tracer):
     def is_outside(self, tensor: Tensor) -> bool:
         """Whether the tensor object existed before the call."""
         known = id(tensor)
-        if known in self.outsiders or known in self._input_regions:
+        if known in self.externals or known in self._input_regions:
             return True
         return known not in self.aliases and origin(tensor._storage) not in self.cells and tensor._array is not None
 
-    def region_of(self, tensor: Tensor) -> Region:
+    def region_of(self, tensor: Tensor) -> MemoryRegion:
         alias = self.aliases.get(id(tensor))
-        region = alias[1] if alias else self.outsider(tensor).region
+        region = alias[1] if alias else self.external(tensor).region
         item = tensor.dtype.itemsize  # a view of complex numbers as reals counts in other units than its region
         start, span = tensor._offset * item - region.start * region.layout.dtype.itemsize, tensor._layout.span * item
         if origin(tensor._storage) is not origin(region.storage) or (span and not 0 <= start <= region.nbytes - span):
@@ -207,8 +206,8 @@ class Recorder(Tracer):
             return self._opened(self._whole_storage(tensor))
         return region
 
-    def outsider(self, tensor: Tensor) -> Outsider:
-        found = self.outsiders.get(id(tensor))
+    def external(self, tensor: Tensor) -> External:
+        found = self.externals.get(id(tensor))
         if found is None:
             if has_own_handler(tensor):  # even if that is disabled for now
                 self.unreplayable(f"it uses a {type(tensor).__name__}, which has a __torch_function__")
@@ -218,26 +217,26 @@ class Recorder(Tracer):
             with using(tracer=None, observer=None):  # a view may have to catch up with its base's history
                 state = tensor_state(tensor)
             before = state, tensor.requires_grad, nodes_of(tensor), tensor._version, user_location()
-            found = self.outsiders[id(tensor)] = Outsider(tensor, source, self._opened(region), *before)
+            found = self.externals[id(tensor)] = External(tensor, source, self._opened(region), *before)
         return found
 
     def _add_inputs(self, positions: Sequence[int]) -> None:
         tensors = [self.inputs[position] for position in positions]
         first = tensors[0]
         size = max(tensor._offset + tensor._layout.span for tensor in tensors) - first._offset
-        region = Region(first._storage, first._offset, run_of(size, first.dtype, first._layout), positions[0])
+        region = MemoryRegion(first._storage, first._offset, run_of(size, first.dtype, first._layout), positions[0])
         for position, tensor in zip(positions, tensors, strict=True):
             self._input_regions.setdefault(id(tensor), (position, region))
 
-    def _whole_storage(self, tensor: Tensor) -> Region:
+    def _whole_storage(self, tensor: Tensor) -> MemoryRegion:
         storage = tensor._storage
         if storage not in self._whole_storages:
             assert storage.array is not None
             whole = run_of(storage.array.size, dtypes.from_numpy(storage.array.dtype), tensor._layout)
-            self._whole_storages[storage] = Region(storage, 0, whole, None)
+            self._whole_storages[storage] = MemoryRegion(storage, 0, whole, None)
         return self._whole_storages[storage]
 
-    def _opened(self, region: Region) -> Region:
+    def _opened(self, region: MemoryRegion) -> MemoryRegion:
         """Parameters come in the order of first use, so a graph is the same whichever of its tensors are inputs."""
         if region.cell is None:
             region.parameter = len(self.graph.parameters)
@@ -261,11 +260,11 @@ class Recorder(Tracer):
         if not self.is_outside(tensor) or id(tensor) in self.grad_writes or id(tensor) in self._read_grads:
             return
         self._read_grads.add(id(tensor))
-        owner, grad = self.outsider(tensor).source, tensor._grad
+        owner, grad = self.external(tensor).source, tensor._grad
         if grad is None:
             self.grad_reads.append(GradRead(owner, None, None))
-        elif id(grad) in self.outsiders or id(grad) in self._input_regions:
-            self.grad_reads.append(GradRead(owner, self.outsider(grad).source, None))
+        elif id(grad) in self.externals or id(grad) in self._input_regions:
+            self.grad_reads.append(GradRead(owner, self.external(grad).source, None))
         else:
             self.inputs.append(grad)
             self._add_inputs([len(self.inputs) - 1])
@@ -276,20 +275,20 @@ class Recorder(Tracer):
         if self.is_outside(tensor):
             if self.graph.nodes and id(tensor) not in self.grad_writes:
                 self.replaces_grads_first = False
-            self.grad_writes[id(tensor)] = self.outsider(tensor)
+            self.grad_writes[id(tensor)] = self.external(tensor)
 
     def read_fresh(self, tensor: Tensor) -> None:
         if self.is_outside(tensor) and id(tensor) not in self.fresh_writes:
-            self.fresh_reads[id(tensor)] = self.outsider(tensor).source, tensor._fresh
+            self.fresh_reads[id(tensor)] = self.external(tensor).source, tensor._fresh
 
     def write_fresh(self, tensor: Tensor, fresh: bool) -> None:
         if self.is_outside(tensor):
-            self.fresh_writes[id(tensor)] = self.outsider(tensor)
+            self.fresh_writes[id(tensor)] = self.external(tensor)
 
     def restructure(self, tensor: Tensor) -> None:
         """Only the state afterwards counts, so this notes the state before."""
         if self.is_outside(tensor):
-            self.outsider(tensor)
+            self.external(tensor)
             self.restructured_at[id(tensor)] = user_location()
 
     def differentiate(self, nodes: Sequence[GraphNode], targets: Sequence[Edge]) -> None:
@@ -311,7 +310,7 @@ class Recorder(Tracer):
         value = float(mapping[key] if item is None else mapping[key][item])
         with using(tracer=None):
             tensor: Tensor = primitives.full((), value, dtypes.float64)
-        self.slots.append(Slot(mapping, key, item, value, len(self.graph.parameters)))
+        self.scalar_inputs.append(ScalarInput(mapping, key, item, value, len(self.graph.parameters)))
         self.cells[tensor._storage] = Cell(self.graph.parameter(tensor._layout), tensor._layout)
         return tensor
 
@@ -330,11 +329,11 @@ class Recorder(Tracer):
         value = self.graph.add(primitives.constant, primitives.Literal(storage.array), at=user_location())
         self.cells[storage] = Cell(value, value.type)
 
-    def foreign(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
+    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
         if self.problem is not None:
             return call()
-        with self.foreign_memory.watching(name) as reached:
-            result, tensors, arrays = run_foreign(code, call)
+        with self.host_op_memory.watching(name) as reached:
+            result, tensors, arrays = run_host_op(code, call)
             arrays += [each._array for each in tensors]
             reached += arrays
         written = [region.storage.array for region in self.regions if region.written]

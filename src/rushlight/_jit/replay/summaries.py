@@ -14,36 +14,36 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder
+from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import Description
 
 
-class Evidence:
+class TraceSummary:
     """What one traced call computed, and from which tensors. It keeps none of them alive."""
 
-    def __init__(self, recorder: Recorder, result: Description) -> None:
-        cells = list(map(recorder.cell_of, result.tensors))
-        graph = recorder.graph
+    def __init__(self, tracer: CallTracer, result: Description) -> None:
+        cells = list(map(tracer.cell_of, result.tensors))
+        graph = tracer.graph
         graph.outputs = [cell.value for cell in cells]
-        graph.outputs += [region.cell.value for region in recorder.regions if region.cell and region.written]
+        graph.outputs += [region.cell.value for region in tracer.regions if region.cell and region.written]
         self._graph: Any = fingerprint(graph)
         starts = [
             tensor._offset * tensor.dtype.itemsize - cell.start * cell.layout.dtype.itemsize
             for tensor, cell in zip(result.tensors, cells, strict=True)
         ]
         self._result = result.structure, [tensor._layout for tensor in result.tensors], starts
-        self.assumptions = recorder.assumptions
+        self.assumptions = tracer.assumptions
         self._locations = [node.location for node in graph.nodes]
-        outsiders = recorder.outsiders.values()
-        self._tensors = [weakref.ref(each.tensor) for each in outsiders]
-        self._positions = [each.source if isinstance(each.source, int) else None for each in outsiders]
-        self._uses = [each.location for each in outsiders]
+        externals = tracer.externals.values()
+        self._tensors = [weakref.ref(each.tensor) for each in externals]
+        self._positions = [each.source if isinstance(each.source, int) else None for each in externals]
+        self._uses = [each.location for each in externals]
         self.constants: collections.Counter[Hashable] = collections.Counter()
         """The plain values that the call assigned."""
         self.pinned = set(range(len(self._tensors)))
         """The tensors that have been the same object in every trace that agreed with this one."""
 
-    def difference(self, earlier: Evidence) -> Unreplayable | None:
+    def difference(self, earlier: TraceSummary) -> Unreplayable | None:
         if self._graph != earlier._graph:
             pairs = zip(self._locations, self._graph[1], earlier._graph[1], strict=False)
             location = next((at for at, node, other in pairs if node != other), None)
@@ -62,7 +62,7 @@ class Evidence:
                 return Unreplayable(_differs("a tensor that it uses differs"), self._uses[index])
         return None
 
-    def confirm(self, earlier: Evidence) -> None:
+    def confirm(self, earlier: TraceSummary) -> None:
         """Learn from a trace that agrees with this one.
 
         A function that is given `w`, and also reaches it in a way that guards miss, records the same graph as one that
@@ -78,7 +78,7 @@ class Evidence:
             if position is not None and index in self.pinned
         ]
 
-    def _is_same_tensor(self, earlier: Evidence, index: int) -> bool:
+    def _is_same_tensor(self, earlier: TraceSummary, index: int) -> bool:
         return self._tensors[index]() is earlier._tensors[index]()
 
 
@@ -86,25 +86,25 @@ def _differs(what: str) -> str:
     return f"{what} from call to call, for a reason that no guard can see"
 
 
-def find_escape(recorder: Recorder, kept: Sequence[Any], known: Container[int]) -> Unreplayable | None:
+def find_escape(tracer: CallTracer, kept: Sequence[Any], known: Container[int]) -> Unreplayable | None:
     """Whether a tensor that the call computed is alive other than through `kept`. `known` has older objects' ids."""
-    explained = _storages_under(kept, recorder, known)
+    explained = _storages_under(kept, tracer, known)
     for generation in (None, 1, 2):  # garbage cycles explain most survivors, but collecting is slow
         if generation is not None:
             gc.collect(generation)
-        if explained.issuperset(map(id, recorder.cells)):
+        if explained.issuperset(map(id, tracer.cells)):
             return None
-    nodes = (cell.value.node for storage, cell in recorder.cells.items() if id(storage) not in explained)
+    nodes = (cell.value.node for storage, cell in tracer.cells.items() if id(storage) not in explained)
     location: Location | None = next((node.location for node in nodes if node is not None), None)
     return Unreplayable("it leaves a tensor that it computed somewhere that a replay would not", location)
 
 
-def _storages_under(roots: Iterable[Any], recorder: Recorder, known: Container[int]) -> set[int]:
+def _storages_under(roots: Iterable[Any], tracer: CallTracer, known: Container[int]) -> set[int]:
     found, seen, pending = set(), set(), list(roots)
     while pending:
         value = pending.pop()
         kind = type(value)
-        if id(value) in seen or id(value) in recorder.outsiders or id(value) in known:
+        if id(value) in seen or id(value) in tracer.externals or id(value) in known:
             continue
         seen.add(id(value))
         if kind is Storage:

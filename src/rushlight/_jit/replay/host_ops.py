@@ -1,20 +1,42 @@
-"""A user's op may write to memory that it reaches other than as an argument. A plan that uses it would not notice."""
+"""What a user's op can reach other than through its arguments.
+
+It runs in the middle of a replay, when what the step has written is not yet in its tensors. It may also write to memory
+that the plan uses, which the plan would not notice.
+"""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._jit.guards.strays import Strays
+from rushlight._jit.guards.walk import take_snapshot
+from rushlight._jit.guards.watcher import Watcher
+
+
+def run_host_op(code: Callable[..., Any], call: Callable[[], Any]) -> tuple[Any, list[Tensor], list[Array]]:
+    """The result of a call that runs `code`, and the tensors and arrays that it can reach other than as arguments."""
+    watcher = Watcher(lambda reason, location: None)
+    result = watcher.call(call, (), {})
+    reached = take_snapshot(watcher.executed(), [("the op", code)], (), Strays()).objects.values()
+    return result, list(_of_type(Tensor, reached)), list(_of_type(np.ndarray, reached))
+
+
+def _of_type(kind: type, values: Any) -> Iterator[Any]:
+    return (each for each in values if issubclass(type(each), kind))
+
 
 # What an op can reach is known only once it has run, so its writes are seen from its second traced call on.
 _last_reached: dict[str, list[weakref.ref[Array]]] = {}
 
 
-class ForeignMemory:
+class HostOpMemory:
     """The arrays that the ops of one traced call can write to, each with the name of an op."""
 
     def __init__(self) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from rushlight._core.interpreters import is_capturing, thread
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.recorder import Recorder
 from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Replay
+from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import describe, modes
 from rushlight.autograd._watching import is_watched
 
@@ -21,7 +21,7 @@ def is_observed() -> bool:
     return is_capturing() or is_watched() or bool(thread.modes)
 
 
-class PureFunction:
+class CompiledBackward:
     """A function that depends on nothing but its arguments, and changes nothing."""
 
     def __init__(self, function: Callable[..., Any], compiler: Compiler) -> None:
@@ -49,23 +49,23 @@ class PureFunction:
         if self._traces >= _MOST_REPLAYS:
             return self._function(*args)
         self._traces += 1
-        recorder = Recorder("backward", description.tensors, None)
-        with recorder.watching():
+        tracer = CallTracer("backward", description.tensors, None)
+        with tracer.watching():
             result = self._function(*args)
-        replay = self._replay_of(recorder, result)
+        replay = self._replay_of(tracer, result)
         self._replays.setdefault(key, []).append(replay)
         if (
             replay is None
             or replay.assumes
-            or any(node.anywhere(lambda op: op.has_effect) for node in recorder.graph.nodes)
+            or any(node.anywhere(lambda op: op.has_effect) for node in tracer.graph.nodes)
         ):
             return result
         return self(*args)  # so that the first call rounds as later ones do
 
-    def _replay_of(self, recorder: Recorder, result: Any) -> Replay | None:
-        if recorder.problem is not None or any(region.leader is None for region in recorder.regions):
+    def _replay_of(self, tracer: CallTracer, result: Any) -> Replay | None:
+        if tracer.problem is not None or any(region.leader is None for region in tracer.regions):
             return None
         try:
-            return Replay(recorder, result, (), (), Snapshot(), lambda function: function)
+            return Replay(tracer, result, (), (), Snapshot(), lambda function: function)
         except Unreplayable:
             return None
