@@ -20,7 +20,7 @@ from rushlight._core.locking import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.mode import call_deferred
-from rushlight._jit.guards.snapshot import Snapshot, is_restocked
+from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
 from rushlight._jit.replay.cache import Cache, SignatureCache, sweep
@@ -243,7 +243,7 @@ class CompiledFunction:
         executed = self._cache.entry_builder.executed = watcher.executed()
         if modes() != settings:
             tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
-        if is_restocked(arguments, call.description):
+        if has_other_contents(arguments, call.description):
             tracer.unreplayable("it changes a container that is one of its arguments", self._location())
         return TracedCall(arguments, result, tracer, watcher, executed)
 

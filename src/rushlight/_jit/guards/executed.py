@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from rushlight._core.location import Location
 from rushlight._core.tensor import Tensor
-from rushlight._jit.guards.authors import Author, author_of_class
 from rushlight._jit.guards.bytecode import Chain, Mentions, mentions_of, words
+from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Path
 
 Reader = Callable[[Any, Any], bool]
@@ -26,12 +26,12 @@ _PRESENCE_TESTS = frozenset(["getattr", "hasattr", "AttributeError", "Exception"
 _BASE_CLASSES = ("rushlight.nn._module", "rushlight.nn._hooks", "rushlight.optim.optimizer")
 
 
-class Ran(NamedTuple):
+class ExecutedCode(NamedTuple):
     """A piece of code that ran. It `reflected` if it called `getattr` or the like with a computed name."""
 
     code: CodeType
     globals: dict[str, Any]
-    author: Author
+    origin: Origin
     reflected: bool = False
 
     @property
@@ -51,9 +51,9 @@ class Names(NamedTuple):
 class Executed:
     """Code that is not the engine's. Without reflection, it can use only the attributes that it mentions."""
 
-    def __init__(self, ran: Iterable[Ran] = ()) -> None:
+    def __init__(self, ran: Iterable[ExecutedCode] = ()) -> None:
         self.ran = {each.key: each for each in ran}
-        self.user_code = [each for each in self.ran.values() if each.author is Author.USER]
+        self.user_code = [each for each in self.ran.values() if each.origin is Origin.USER]
         self.by_code = {id(each.code): each for each in self.ran.values()}
         self.names = Names(set(), set())
         self.user_names = Names(set(), set())
@@ -68,17 +68,17 @@ class Executed:
         named = (name for each in self.user_code for name in each.mentions.globals)
         self.tests_presence = self.reflects or not _PRESENCE_TESTS.isdisjoint(named)
 
-    def _add(self, ran: Ran) -> None:
+    def _add(self, ran: ExecutedCode) -> None:
         mentions, module = ran.mentions, str(ran.globals.get("__name__"))
         reflects = ran.reflected or not _REFLECTING_ATTRIBUTES.isdisjoint(mentions.attributes)
         tables: set[str] = set()
-        if ran.author is Author.LAYERS:
+        if ran.origin is Origin.LAYERS:
             self.layers_reflect |= reflects and module not in _BASE_CLASSES
             tables.update(words(ran.globals.get(name) for name in mentions.globals))
         else:
             self.reflects |= reflects
         groups = [self._optimizer_names] if module.startswith(_OPTIMIZERS) else [self._optimizer_names, self.names]
-        for names in groups + [self.user_names] * (ran.author is Author.USER):
+        for names in groups + [self.user_names] * (ran.origin is Origin.USER):
             names.attributes.update(mentions.attributes, tables)
             names.values.update(mentions.values, tables)
         for name, chains in mentions.variables.items():
@@ -86,12 +86,12 @@ class Executed:
 
     def reader_of(self, kind: type) -> Reader:
         """For the attributes of a class or of an instance."""
-        authors = set(map(author_of_class, kind.__mro__))
-        is_ours = self.layers_reflect and Author.LAYERS in authors
+        origins = set(map(origin_of_class, kind.__mro__))
+        is_ours = self.layers_reflect and Origin.LAYERS in origins
         # C code and the engine take records apart. Loggers lead to all the streams of the process.
         is_record = issubclass(kind, SimpleNamespace) or inspect.getattr_static(kind, "__dataclass_fields__", None)
         is_listed = self.reflects and logging.Logger not in kind.__mro__
-        if is_record or is_listed or (is_ours and Author.USER not in authors):
+        if is_record or is_listed or (is_ours and Origin.USER not in origins):
             return lambda name, value: True
         is_optimizer = any(str(base.__module__).startswith(_OPTIMIZERS) for base in kind.__mro__)
         names = self._optimizer_names if is_optimizer else self.names

@@ -212,14 +212,14 @@ class Snapshot:
         for hidden in self.hidden:
             if not is_same(value := hidden.read(), hidden.value):
                 yield Change(hidden.path) if value is MISSING else Change(hidden.path, hidden.place, value)
-            elif not isinstance(value, Tensor) and is_restocked(value, hidden.description):
+            elif not isinstance(value, Tensor) and has_other_contents(value, hidden.description):
                 yield Change(hidden.path)
         for probe in self.probes:
             if probe.read() != probe.value:
                 yield Change(probe.path)
 
 
-def is_restocked(tree: Any, before: Description) -> bool:
+def has_other_contents(tree: Any, before: Description) -> bool:
     """Whether a tree's containers hold anything other than they did."""
     now = describe(tree)
     if len(now.tensors) != len(before.tensors) or not all(map(operator.is_, now.tensors, before.tensors)):

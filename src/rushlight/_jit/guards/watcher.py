@@ -20,9 +20,9 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rushlight._core.location import PACKAGE_FOLDER, Location
-from rushlight._jit.guards import c_code
-from rushlight._jit.guards.authors import Author, author_of_frame, is_the_users_own
-from rushlight._jit.guards.executed import Executed, Ran
+from rushlight._jit.guards import c_allowlist
+from rushlight._jit.guards.executed import Executed, ExecutedCode
+from rushlight._jit.guards.origins import Origin, is_user_program, origin_of_frame
 from rushlight._jit.problems import Unreplayable
 from rushlight._tracing.control_flow import is_tracing_body
 
@@ -52,9 +52,9 @@ class Watcher:
         self.lists_attributes = False
         """Whether the user's code called `vars`."""
         self._report = report
-        self._ran: dict[Hashable, Ran] = {}
-        self._settled: dict[int, CodeType] = {}  # by id, since hashing code is slow
-        self._watched: dict[int, Ran] = {}
+        self._ran: dict[Hashable, ExecutedCode] = {}
+        self._classified: dict[int, CodeType] = {}  # by id, since hashing code is slow
+        self._watched: dict[int, ExecutedCode] = {}
         self._filters = _filters()
         self._outermost: FrameType | None = None
 
@@ -73,11 +73,11 @@ class Watcher:
         return Executed(self._ran.values())
 
     def _listener(self) -> Callable[[FrameType, str, Any], None]:
-        settled, watched, warn = self._settled, self._watched, warnings.warn
+        classified, watched, warn = self._classified, self._watched, warnings.warn
 
         def listen(frame: FrameType, event: str, callee: Any) -> None:
             if event == "call":
-                if id(frame.f_code) not in settled:
+                if id(frame.f_code) not in classified:
                     self._enter(frame)
             elif event == "c_call":
                 if callee is warn:
@@ -88,48 +88,52 @@ class Watcher:
         return listen
 
     def _enter(self, frame: FrameType) -> None:
-        code, author = frame.f_code, author_of_frame(frame)
-        if author is Author.ENGINE:
-            self._settled[id(code)] = code
+        code, origin = frame.f_code, origin_of_frame(frame)
+        if origin is Origin.ENGINE:
+            self._classified[id(code)] = code
         elif code.co_filename == _WARNINGS:
             self._note_warning(frame)
         elif code.co_filename == _ABC:
             self._note_class_check(frame)
         elif code is importlib.import_module.__code__:
-            if self._employer(frame) is Author.USER:
-                self._doubt("it imports a module by a computed name", frame)
-        elif (employer := self._employer(frame)) is not None:
-            ran = self._watched[id(code)] = Ran(code, frame.f_globals, author)
-            if author is Author.LAYERS or employer is Author.USER:  # Rushlight depends on no state of standard code
-                self._settled[id(code)] = code
+            if self._caller_origin(frame) is Origin.USER:
+                self._refuse("it imports a module by a computed name", frame)
+        elif (caller := self._caller_origin(frame)) is not None:
+            ran = self._watched[id(code)] = ExecutedCode(code, frame.f_globals, origin)
+            if origin is Origin.LAYERS or caller is Origin.USER:  # Rushlight depends on no state of standard code
+                self._classified[id(code)] = code
                 self._ran[ran.key] = ran
 
     def _call_c(self, frame: FrameType, callee: Any) -> None:
         ran = self._watched[id(frame.f_code)]
-        tells_apart = ran.author is not Author.USER or ran.code.co_name == "__hash__"
-        if c_code.reflects(callee):
-            self.lists_attributes |= callee is vars and ran.author is Author.USER
-            if frame.f_lasti not in ran.mentions.named_calls and self._employer(frame) is not None:
+        only_identifies = ran.origin is not Origin.USER or ran.code.co_name == "__hash__"
+        if c_allowlist.reflects(callee):
+            self.lists_attributes |= callee is vars and ran.origin is Origin.USER
+            if frame.f_lasti not in ran.mentions.named_calls and self._caller_origin(frame) is not None:
                 ran = ran._replace(reflected=True)
                 self._ran[ran.key] = ran
-        elif c_code.is_pure(callee) or (tells_apart and callee in c_code.IDENTIFIERS) or self._employer(frame) is None:
+        elif (
+            c_allowlist.is_pure(callee)
+            or (only_identifies and callee in c_allowlist.IDENTIFIERS)
+            or self._caller_origin(frame) is None
+        ):
             return
-        elif type(callee.__self__) in c_code.LOCKS or type(callee.__self__).__name__ == "SemLock":
-            if _is_the_users_lock(frame):
+        elif type(callee.__self__) in c_allowlist.LOCKS or type(callee.__self__).__name__ == "SemLock":
+            if _is_user_lock(frame):
                 self._report(_TAKES_A_LOCK, self._line(frame))
         elif isinstance(callee.__self__, random.Random):
             self._report("it draws from Python's random module; use Rushlight's random ops", self._line(frame))
-        elif c_code.reaches_outside(callee):
+        elif c_allowlist.reaches_outside(callee):
             self._report(f"it calls {callee.__qualname__}(), which a replay would not do", self._line(frame))
-        elif ran.author is Author.USER and is_tracing_body():  # which runs once, not on each iteration
+        elif ran.origin is Origin.USER and is_tracing_body():  # which runs once, not on each iteration
             self._report(f"it calls {callee.__qualname__}() within a control-flow op", self._line(frame))
         else:
-            self._doubt(f"it calls {callee.__qualname__}(), whose result and effects no guard can check", frame)
+            self._refuse(f"it calls {callee.__qualname__}(), whose result and effects no guard can check", frame)
 
     def _note_class_check(self, frame: FrameType) -> None:
         """`isinstance` with an abstract class gives another answer once a class is registered with that."""
         name = frame.f_code.co_name
-        if name in ("__instancecheck__", "__subclasscheck__") and self._employer(frame.f_back) is not None:
+        if name in ("__instancecheck__", "__subclasscheck__") and self._caller_origin(frame.f_back) is not None:
             base, checked = _arguments(frame)
             kind = type(checked) if name == "__instancecheck__" else checked
             if isinstance(kind, type) and not issubclass(kind, base):
@@ -142,14 +146,14 @@ class Watcher:
         if not is_message or any(map(_is_unwatched, callers)):
             return
         if _filters() != self._filters:
-            self._doubt("it shows a warning under filters of its own", frame)
+            self._refuse("it shows a warning under filters of its own", frame)
         blamed = (each.f_globals for each in callers if each.f_code.co_filename == shown.filename)
         module = next(blamed, {})
         where = shown.filename, shown.lineno, str(module.get("__name__")), module.get("__warningregistry__")
         self.warnings.append(functools.partial(warnings.warn_explicit, shown.message, shown.category, *where))
         self.choices["filters"] = _filters, self._filters
 
-    def _doubt(self, reason: str, frame: FrameType) -> None:
+    def _refuse(self, reason: str, frame: FrameType) -> None:
         self.obstacle = self.obstacle or Unreplayable(reason, self._line(frame))
 
     def _frames(self, frame: FrameType | None) -> Iterator[FrameType]:
@@ -159,20 +163,20 @@ class Watcher:
 
     def _line(self, start: FrameType) -> Location:
         """The line that led to this frame, from outside installed packages if any did."""
-        frame = next((each for each in self._frames(start) if is_the_users_own(each.f_code.co_filename)), start)
+        frame = next((each for each in self._frames(start) if is_user_program(each.f_code.co_filename)), start)
         return Location(frame.f_code.co_filename, frame.f_lineno)
 
-    def _employer(self, start: FrameType | None) -> Author | None:
+    def _caller_origin(self, start: FrameType | None) -> Origin | None:
         """Whose code this frame is or, if it is standard code, works for. None if that is not watched."""
         found = None
         for frame in self._frames(start):
             if _is_unwatched(frame):
                 return None
-            if found is None and (author := author_of_frame(frame)) is not Author.STANDARD:
-                if author is Author.ENGINE:
+            if found is None and (origin := origin_of_frame(frame)) is not Origin.STANDARD:
+                if origin is Origin.ENGINE:
                     return None
-                found = author
-        return found or Author.USER
+                found = origin
+        return found or Origin.USER
 
 
 def unwatched(function: Callable[..., Any], *args: Any) -> Any:
@@ -199,11 +203,11 @@ def _is_unwatched(frame: FrameType) -> bool:
     return frame.f_code is unwatched.__code__ or frame.f_code.co_filename.startswith(_UNWATCHED)
 
 
-def _is_the_users_lock(frame: FrameType) -> bool:
+def _is_user_lock(frame: FrameType) -> bool:
     """A library's lock protects only the library's Python, which a replay does not run."""
     while frame.f_code.co_filename.endswith(_LOCK_WRAPPERS) and frame.f_back is not None:
         frame = frame.f_back
-    return is_the_users_own(frame.f_code.co_filename)
+    return is_user_program(frame.f_code.co_filename)
 
 
 @contextlib.contextmanager

@@ -18,8 +18,8 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from rushlight._core.op import Op
-from rushlight._jit.guards.authors import Author, author_of_class
 from rushlight._jit.guards.executed import Executed
+from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, UnreplayableEffect
@@ -203,4 +203,4 @@ def _is_permanent(value: Any) -> bool:
     """Whether it is a module's namespace or a library's class."""
     if type(value) is dict:
         return "__spec__" in value
-    return issubclass(type(value), type) and author_of_class(value) is not Author.USER
+    return issubclass(type(value), type) and origin_of_class(value) is not Origin.USER

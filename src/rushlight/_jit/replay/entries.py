@@ -14,10 +14,10 @@ from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.check import Guard
 from rushlight._jit.guards.executed import LISTING_ATTRIBUTES, Executed
-from rushlight._jit.guards.settings import keys_used, private_groups
+from rushlight._jit.guards.objects import take_snapshot
+from rushlight._jit.guards.param_groups import keys_used, private_groups
 from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor_state
-from rushlight._jit.guards.strays import Strays
-from rushlight._jit.guards.walk import take_snapshot
+from rushlight._jit.guards.unreached import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.effects import has_moved
@@ -68,7 +68,7 @@ class EntryBuilder:
 
     def __init__(self, accelerate: Accelerator) -> None:
         self.executed = Executed()  # by the latest trace
-        self._strays = Strays()
+        self._unreached = UnreachedFunctions()
         self.latest_change: Path | None = None
         self._accelerate = accelerate
         self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
@@ -94,7 +94,7 @@ class EntryBuilder:
 
     def look(self, executed: Executed, roots: Sequence[tuple[str, Any]]) -> Snapshot:
         """The state as it is, with nothing learned from it."""
-        return take_snapshot(executed, roots, self._varying, self._strays)
+        return take_snapshot(executed, roots, self._varying, self._unreached)
 
     def forget(self, dropped: set[int]) -> None:
         """Let go of the objects with these ids."""

@@ -15,8 +15,8 @@ import numpy as np
 
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._jit.guards.strays import Strays
-from rushlight._jit.guards.walk import take_snapshot
+from rushlight._jit.guards.objects import take_snapshot
+from rushlight._jit.guards.unreached import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 
 
@@ -24,7 +24,7 @@ def run_host_op(code: Callable[..., Any], call: Callable[[], Any]) -> tuple[Any,
     """The result of a call that runs `code`, and the tensors and arrays that it can reach other than as arguments."""
     watcher = Watcher(lambda reason, location: None)
     result = watcher.call(call, (), {})
-    reached = take_snapshot(watcher.executed(), [("the op", code)], (), Strays()).objects.values()
+    reached = take_snapshot(watcher.executed(), [("the op", code)], (), UnreachedFunctions()).objects.values()
     return result, list(_of_type(Tensor, reached)), list(_of_type(np.ndarray, reached))
 
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from rushlight._core.errors import RushlightError
 from rushlight._core.tensor import Tensor
-from rushlight._jit.guards.authors import Author, author_of
 from rushlight._jit.guards.bytecode import plain_instructions
+from rushlight._jit.guards.origins import Origin, origin_of
 from rushlight._ops.tensor.construction import FedArray, as_tensor, asarray, from_numpy, tensor
 
 _CONVERTERS = frozenset(map(id, [from_numpy, as_tensor, asarray, tensor, Tensor]))
@@ -33,7 +33,7 @@ def with_fed_arrays(function: Callable[..., Any], args: tuple[Any, ...]) -> tupl
     bound = 0
     if type(function) is MethodType:
         function, bound = function.__func__, 1
-    while type(function) is FunctionType and author_of(function.__code__.co_filename) is Author.ENGINE:
+    while type(function) is FunctionType and origin_of(function.__code__.co_filename) is Origin.ENGINE:
         function = function.__dict__.get("__wrapped__")  # type: ignore[assignment]  # as `no_grad` wraps one
     if type(function) is not FunctionType:
         return args

@@ -1,4 +1,4 @@
-"""Who wrote a file or a class."""
+"""Whether a file or a class is the engine's, the rest of Rushlight's, Python's or the user's."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
 
-class Author(enum.Enum):
+class Origin(enum.Enum):
     """The engine reports what it depends on, through `_core.observers`. What all other code reads is guarded."""
 
     ENGINE = enum.auto()
@@ -30,39 +30,39 @@ class Author(enum.Enum):
 
 
 @functools.lru_cache(maxsize=1024)
-def author_of(file: str) -> Author:
+def origin_of(file: str) -> Origin:
     if file in _SETTINGS:
-        return Author.STANDARD
+        return Origin.STANDARD
     if file.startswith(_ENGINE_FILES):
-        return Author.ENGINE
+        return Origin.ENGINE
     if file.startswith(PACKAGE_FOLDER):
-        return Author.LAYERS
+        return Origin.LAYERS
     if file.startswith(("<frozen", _NUMPY_FOLDER)) or (file.startswith(_STANDARD_FOLDER) and not _is_installed(file)):
-        return Author.STANDARD
-    return Author.USER
+        return Origin.STANDARD
+    return Origin.USER
 
 
-def author_of_frame(frame: FrameType) -> Author:
+def origin_of_frame(frame: FrameType) -> Origin:
     """The methods that are generated for a dataclass count as its module's. A named tuple's depend on nothing."""
     file, module = frame.f_code.co_filename, frame.f_globals
     if file == "<string>":
         if str(module.get("__name__")).startswith("namedtuple_"):
-            return Author.ENGINE
+            return Origin.ENGINE
         file = str(module.get("__file__"))
-    return author_of(file)
+    return origin_of(file)
 
 
-def author_of_class(kind: type) -> Author:
+def origin_of_class(kind: type) -> Origin:
     package, _, rest = str(kind.__module__).partition(".")
     if package == "rushlight":
-        return Author.ENGINE if rest.partition(".")[0] in _ENGINE_PACKAGES else Author.LAYERS
-    return Author.STANDARD if package in sys.stdlib_module_names or package == "numpy" else Author.USER
+        return Origin.ENGINE if rest.partition(".")[0] in _ENGINE_PACKAGES else Origin.LAYERS
+    return Origin.STANDARD if package in sys.stdlib_module_names or package == "numpy" else Origin.USER
 
 
 def _is_installed(file: str) -> bool:
     return "site-packages" in file or "dist-packages" in file
 
 
-def is_the_users_own(file: str) -> bool:
+def is_user_program(file: str) -> bool:
     """Whether the file is part of the user's program, and not of a library."""
-    return author_of(file) is Author.USER and not _is_installed(file)
+    return origin_of(file) is Origin.USER and not _is_installed(file)

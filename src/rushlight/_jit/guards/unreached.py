@@ -11,7 +11,7 @@ from typing import Any
 from rushlight._jit.guards.executed import Executed
 
 
-class Strays:
+class UnreachedFunctions:
     """Frames do not tell which function they run, so these are found on the heap, once for each piece of code."""
 
     def __init__(self) -> None:

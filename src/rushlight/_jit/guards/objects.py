@@ -1,4 +1,8 @@
-"""Taking a snapshot of all the Python state that some executed code can reach."""
+"""The guard for each kind of object that executed code can reach: modules and their hooks, tensors, classes and more.
+
+An `nn.Module` is guarded as any instance is, by `_visit_attributes`. Its hooks, parameters, buffers and children are in
+dicts among those attributes, which `_visit_dict` guards whole. A tensor's hooks are in `snapshot.tensor_state`.
+"""
 
 from __future__ import annotations
 
@@ -33,10 +37,10 @@ from rushlight._backends.cpu.identities import ANY, MISSING, Access
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
-from rushlight._jit.guards import c_code
-from rushlight._jit.guards.authors import Author, author_of, author_of_class
+from rushlight._jit.guards import c_allowlist
 from rushlight._jit.guards.bytecode import Chain, words
-from rushlight._jit.guards.executed import Executed, Ran, Reader
+from rushlight._jit.guards.executed import Executed, ExecutedCode, Reader
+from rushlight._jit.guards.origins import Origin, origin_of, origin_of_class
 from rushlight._jit.guards.snapshot import (
     CELL_CONTENTS,
     Hidden,
@@ -48,29 +52,29 @@ from rushlight._jit.guards.snapshot import (
     key_of,
     tensor_state,
 )
-from rushlight._jit.guards.strays import Strays
+from rushlight._jit.guards.unreached import UnreachedFunctions
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import containers, describe, value_key
 
-MOST_OBJECTS = 200_000
-MOST_ARRAY_BYTES = 16 << 20
+MAX_OBJECTS = 200_000
+MAX_ARRAY_BYTES = 16 << 20
 
 _ATOMS = frozenset([type(None), type(...), bool, int, float, complex, str, bytes, range, object, CodeType])
 _SEQUENCES = (list, set, collections.deque)
 _RARELY_GIVEN_ATTRIBUTES = (collections.OrderedDict, staticmethod, classmethod)
 # The members that only describe a class.
 _DESCRIPTIONS = frozenset(["__annotations__", "__annotate_func__", "__orig_bases__", "__parameters__", "_abc_impl"])
-_INNARDS = frozenset(["__globals__", "__builtins__", "f_globals", "f_locals", "f_back"])
+_NAMESPACE_ATTRIBUTES = frozenset(["__globals__", "__builtins__", "f_globals", "f_locals", "f_back"])
 _FUNCTION_FIELDS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 def take_snapshot(
-    executed: Executed, roots: Sequence[tuple[str, Any]], varying: Container[Hashable], strays: Strays
+    executed: Executed, roots: Sequence[tuple[str, Any]], varying: Container[Hashable], unreached: UnreachedFunctions
 ) -> Snapshot:
     """`roots` are objects with their names. The places whose keys are in `varying` become hidden arguments."""
     while True:
         walk = _Walk(executed, varying)
-        walk.run(roots, strays)
+        walk.run(roots, unreached)
         if walk.held_names <= executed.names.values and walk.holds_reflector <= executed.reflects:
             return walk.snapshot
         executed = executed.extended(walk.held_names, walk.holds_reflector)
@@ -84,7 +88,7 @@ class _Walk:
 
     def __init__(self, executed: Executed, varying: Container[Hashable]) -> None:
         self.snapshot = Snapshot()
-        # Data can lead to attributes too, if it holds an `attrgetter` or one of `c_code.REFLECTORS`.
+        # Data can lead to attributes too, if it holds an `attrgetter` or one of `c_allowlist.REFLECTORS`.
         self.held_names: set[str] = set()
         self.holds_reflector = not {"format", "format_map"}.isdisjoint(executed.user_names.values)
         self._executed = executed
@@ -94,23 +98,23 @@ class _Walk:
         self._read: set[Hashable] = set()
         self._readers: dict[type, Reader] = {}
 
-    def run(self, roots: Sequence[tuple[str, Any]], strays: Strays) -> None:
+    def run(self, roots: Sequence[tuple[str, Any]], unreached: UnreachedFunctions) -> None:
         for name, root in (*roots, ("Tensor", Tensor)):
             self._reach(root, Path(None, name))
         for each in self._executed.by_code.values():
             self._read_globals(each, each.globals)
-        for name in _INNARDS & self._executed.user_names.attributes:
+        for name in _NAMESPACE_ATTRIBUTES & self._executed.user_names.attributes:
             self._refuse(Path(None, name), f"it reaches variables through {name}, where no guard can follow")
         self._finish()
-        for function in strays.of(self._executed, self.snapshot.objects.values()):
+        for function in unreached.of(self._executed, self.snapshot.objects.values()):
             self._reach(function, Path(None, function.__name__))
         self._finish()
 
     def _finish(self) -> None:
         while self._pending:
             value, path = self._pending.popleft()
-            if len(self.snapshot.objects) > MOST_OBJECTS:
-                self._refuse(path, f"it can reach over {MOST_OBJECTS:,} Python objects, such as {path}")
+            if len(self.snapshot.objects) > MAX_OBJECTS:
+                self._refuse(path, f"it can reach over {MAX_OBJECTS:,} Python objects, such as {path}")
                 self._pending.clear()
             else:
                 self._visit(value, path)
@@ -154,14 +158,14 @@ class _Walk:
 
     # Variables, which are guarded by name since loop counters live beside them.
 
-    def _read_globals(self, ran: Ran, namespace: dict[str, Any]) -> None:
+    def _read_globals(self, ran: ExecutedCode, namespace: dict[str, Any]) -> None:
         mentions = ran.mentions
         if (key := (id(mentions), id(namespace))) in self._read:
             return
         self._read.add(key)
         builtins = namespace.get("__builtins__", {})
         for name, chains in mentions.globals.items():
-            if name not in namespace and ran.author is Author.LAYERS:
+            if name not in namespace and ran.origin is Origin.LAYERS:
                 continue
             self._follow_variable(namespace, name, None, chains)
             if name not in namespace:
@@ -185,21 +189,21 @@ class _Walk:
             return
         for attributes, is_called in uses:
             if attributes and issubclass(type(value), ModuleType):
-                self._visit_module_itself(value, path)
+                self._visit_python_module_itself(value, path)
                 self._follow_variable(vars(value), attributes[0], path, [Chain(attributes[1:], is_called)])
             elif attributes or not is_called or issubclass(type(value), ModuleType):
                 self._reach(value, path)
-            elif c_code.is_pure(value):  # the watcher sees a call of any other
+            elif c_allowlist.is_pure(value):  # the watcher sees a call of any other
                 self._reach_owner(value, path)
 
-    def _visit_module_itself(self, module: ModuleType, path: Path) -> None:
+    def _visit_python_module_itself(self, module: ModuleType, path: Path) -> None:
         if type(module) is not ModuleType:
             self._reach(type(module), path)
 
-    def _visit_module(self, module: ModuleType, path: Path) -> None:
+    def _visit_python_module(self, module: ModuleType, path: Path) -> None:
         """One that is handed around, so that any attribute that the code mentions may be taken from it."""
         namespace, names = vars(module), self._executed.names
-        self._visit_module_itself(module, path)
+        self._visit_python_module_itself(module, path)
         self._probe(namespace.__len__, path)
         if self._executed.reflects and str(namespace.get("__name__")).partition(".")[0] == "rushlight":
             self._add(Row.of(Access.DICT, namespace, path), lambda name, value: False)
@@ -214,7 +218,7 @@ class _Walk:
 
     def _visit(self, value: Any, path: Path) -> None:
         kind = type(value)
-        if c_code.reflects(value):
+        if c_allowlist.reflects(value):
             self.holds_reflector = True
         elif kind is operator.attrgetter:
             self.held_names.update(words(value.__reduce__()[1]))
@@ -223,16 +227,16 @@ class _Walk:
         elif kind is FunctionType:
             self._visit_function(value, path)
         elif issubclass(kind, ModuleType):
-            self._visit_module(value, path)
+            self._visit_python_module(value, path)
         elif issubclass(kind, type):
             self._visit_class(value, path)
-        elif kind in c_code.CALLABLES:
-            if not c_code.is_pure(value):
+        elif kind in c_allowlist.CALLABLES:
+            if not c_allowlist.is_pure(value):
                 self._refuse(path, f"it can call {value.__qualname__}() through {path}, which a replay would not do")
             self._reach_owner(value, path)
-        elif c_code.is_numpy_draw(value):
+        elif c_allowlist.is_numpy_draw(value):
             self._reach_owner(value, path)
-        elif author_of_class(kind) is Author.ENGINE and not issubclass(kind, SimpleNamespace):
+        elif origin_of_class(kind) is Origin.ENGINE and not issubclass(kind, SimpleNamespace):
             self._visit_engine_object(value, path)
         else:
             self._visit_c_state(value, path)
@@ -257,17 +261,17 @@ class _Walk:
 
     def _visit_function(self, function: FunctionType, path: Path) -> None:
         code, names = function.__code__, self._executed.names.attributes
-        author, ran = author_of(code.co_filename), self._executed.by_code.get(id(code))
+        origin, ran = origin_of(code.co_filename), self._executed.by_code.get(id(code))
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        if author is Author.USER or function.__dict__.keys() & names:
+        if origin is Origin.USER or function.__dict__.keys() & names:
             self._add(Row.of(Access.DICT, function.__dict__, path), self._reader_of(FunctionType))
-        if author is Author.ENGINE:  # which may wrap one of the user's, as `no_grad` does
+        if origin is Origin.ENGINE:  # which may wrap one of the user's, as `no_grad` does
             for name, cell in cells:
                 if callable(value := Row.of(Access.ATTRIBUTES, cell, None, [CELL_CONTENTS]).values[0]):
                     self._reach(value, Path(None, name))
         elif ran is not None or not names.isdisjoint([*_FUNCTION_FIELDS, "__closure__"]):
-            fields = [name for name in _FUNCTION_FIELDS if author is Author.USER or getattr(function, name)]
-            self._add(Row.of(Access.ATTRIBUTES, function, path, fields[author is Author.LAYERS :]))
+            fields = [name for name in _FUNCTION_FIELDS if origin is Origin.USER or getattr(function, name)]
+            self._add(Row.of(Access.ATTRIBUTES, function, path, fields[origin is Origin.LAYERS :]))
             for name, cell in cells:
                 self._visit_cell(cell, Path(None, name), self._executed.variables.get(name, ()))
             if ran is not None:
@@ -281,29 +285,31 @@ class _Walk:
             self._follow(row.values[0], path, uses)
 
     def _visit_class(self, kind: type, path: Path) -> None:
-        if kind in c_code.c_bases(kind):
+        if kind in c_allowlist.c_bases(kind):
             self._check_c_class(kind, path)
-        if c_code.is_immutable(kind) or kind is Methods:  # a method that is assigned to `Tensor` hides that of its base
+        if (
+            c_allowlist.is_immutable(kind) or kind is Methods
+        ):  # a method that is assigned to `Tensor` hides that of its base
             return
         (members,) = gc.get_referents(vars(kind))  # the dict behind the read-only view
-        is_mentioned, author = self._reader_of(kind), author_of_class(kind)
+        is_mentioned, origin = self._reader_of(kind), origin_of_class(kind)
 
         def is_read(name: str, member: Any) -> bool:
             function = member.__func__ if type(member) in (staticmethod, classmethod) else member
             if type(function) is FunctionType and id(function.__code__) in self._executed.by_code:
                 return True
-            return author is not Author.ENGINE and name not in _DESCRIPTIONS and is_mentioned(name, member)
+            return origin is not Origin.ENGINE and name not in _DESCRIPTIONS and is_mentioned(name, member)
 
         self._add(Row.of(Access.DICT, members, path, owner=kind), is_read)
-        if author is Author.USER:
+        if origin is Origin.USER:
             self._add(Row.of(Access.ATTRIBUTES, kind, path, ["__bases__"]), lambda name, value: False)
         for each in (*kind.__bases__, type(kind)):
             self._reach(each, Path(None, each.__name__))
 
     def _check_c_class(self, kind: type, path: Path) -> None:
-        if not (c_code.is_transparent(kind) or issubclass(kind, c_code.HANDLES)):
+        if not (c_allowlist.is_transparent(kind) or issubclass(kind, c_allowlist.HANDLES)):
             self._refuse(path, _opaque(path))
-        for name in sorted(c_code.impure_methods(kind) & self._executed.user_names.values):
+        for name in sorted(c_allowlist.impure_methods(kind) & self._executed.user_names.values):
             self._refuse(Path(path, name), f"it hands on {path}.{name}, which a replay would not call")
 
     def _visit_engine_object(self, value: Any, path: Path) -> None:
@@ -320,7 +326,7 @@ class _Walk:
         if issubclass(kind, threading.local):  # whose attributes are others on each thread
             self._probe_members(lambda: [each for pair in vars(instance).items() for each in pair], path)
             has_dict = False
-        if not c_code.is_immutable(kind):
+        if not c_allowlist.is_immutable(kind):
             names = ["__class__", "__dict__"] if has_dict else ["__class__"]
             self.snapshot.rows.append(Row.of(Access.INSTANCE, instance, path, names))
         if has_dict and (kind not in _RARELY_GIVEN_ATTRIBUTES or self._executed.tests_presence or vars(instance)):
@@ -336,11 +342,11 @@ class _Walk:
 
     def _visit_c_state(self, value: Any, path: Path) -> None:
         kind = type(value)
-        bases = c_code.c_bases(kind)
-        if issubclass(kind, c_code.HANDLES):
+        bases = c_allowlist.c_bases(kind)
+        if issubclass(kind, c_allowlist.HANDLES):
             if issubclass(kind, io.IOBase) and value not in (sys.stdout, sys.stderr) and _can_be_read(value):
                 self._refuse(path, f"it can read the file {path}, which a replay would not do")
-        elif not all(map(c_code.is_transparent, bases)):
+        elif not all(map(c_allowlist.is_transparent, bases)):
             self._refuse(path, _opaque(path))
         elif str(bases[0].__module__).startswith("numpy.random"):
             self._probe(functools.partial(pickle.dumps, value), path)  # a generator, whose state that holds
@@ -375,7 +381,9 @@ class _Walk:
             return
         self._add(row := Row.of(Access.DICT, value, path, are_items=True))
         for name in row.names:
-            if not (issubclass(type(name), type) and name in c_code.c_bases(name)):  # as in a table of handlers by type
+            if not (
+                issubclass(type(name), type) and name in c_allowlist.c_bases(name)
+            ):  # as in a table of handlers by type
                 self._reach(name, Path(path, name, is_item=True))
         if issubclass(type(value), collections.OrderedDict) and len(row.names) > 1:  # it keeps its order apart
             self.snapshot.rows.append(Row.of(Access.SEQUENCE, collections.OrderedDict.keys(value), path))
@@ -391,7 +399,7 @@ class _Walk:
     def _visit_buffer(self, value: Any, path: Path) -> None:
         if not issubclass(type(value), np.ndarray):
             self._probe(lambda: bytes(memoryview(value)), path)
-        elif (view := np.ndarray.view(value, np.ndarray)).nbytes > MOST_ARRAY_BYTES:
+        elif (view := np.ndarray.view(value, np.ndarray)).nbytes > MAX_ARRAY_BYTES:
             self._refuse(path, f"the array {path} is too large to compare on every call; make it a tensor beforehand")
         else:
             self._probe(lambda: (value.shape, value.strides, value.dtype, view.tobytes()), path)
