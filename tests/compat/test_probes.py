@@ -52,7 +52,7 @@ def public_modules(package=rushlight):
 
 
 def test_every_public_module_says_that_rushlight_lacks_a_name():
-    for module in (*public_modules(), rushlight.nn.modules.linear):
+    for module in public_modules():
         missing = f"{module.__name__.removeprefix('rushlight.')}.unheard_of"
         with pytest.raises(AttributeError, match=f"Rushlight has no '{missing}'"):
             module.unheard_of  # noqa: B018

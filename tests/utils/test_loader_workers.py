@@ -11,7 +11,7 @@ import pytest
 
 import rushlight
 from rushlight.utils import data
-from rushlight.utils.data import _parcels, _pool, _stalls, _worker
+from rushlight.utils.data import _messages, _pool, _watchdog, _worker
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="these fork, and look in /proc"),
@@ -22,7 +22,7 @@ pytestmark = [
 @pytest.fixture(autouse=True)
 def leaves_no_process(monkeypatch):
     monkeypatch.setattr(_pool, "_GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(_stalls, "PATIENCE_SECONDS", 0.4)
+    monkeypatch.setattr(_watchdog, "PATIENCE_SECONDS", 0.4)
     before = set(multiprocessing.active_children())
     yield
     assert set(multiprocessing.active_children()) <= before
@@ -93,7 +93,8 @@ def deadlock():
 
 
 shows_system_calls = pytest.mark.skipif(
-    not (_stalls._FUTEX_CALL and os.path.exists("/proc/self/syscall")), reason="this system hides what threads wait on"
+    not (_watchdog._FUTEX_CALL and os.path.exists("/proc/self/syscall")),
+    reason="this system hides what threads wait on",
 )
 
 
@@ -261,7 +262,7 @@ def test_a_reader_that_dies_raises(monkeypatch, error, raised, message):
     def receive(connection):
         raise error
 
-    monkeypatch.setattr(_parcels, "receive", receive)
+    monkeypatch.setattr(_messages, "receive", receive)
     with pytest.raises(raised, match=message):
         list(loader(int, timeout=60))
 

@@ -10,7 +10,7 @@ from support.vision_cases import CASES, OTHER_CASES, image_of, outcome
 import rushlight
 from rushlight import vision
 from rushlight.vision import transforms
-from rushlight.vision.transforms import _draws, functional
+from rushlight.vision.transforms import _random, functional
 
 with np.load(Path(__file__).with_name("torchvision.npz")) as _file:
     RECORDED = dict(_file)
@@ -47,7 +47,7 @@ def test_a_batch_is_transformed_as_each_of_its_images(name):
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (-0.3, 1e-3), (0.08, 1), (1, 1 + 3e-7), (5, 5)])
 def test_single_draws_are_the_operators(low, high):
     rushlight.manual_seed(0)
-    got = [(_draws.uniform(low, high), _draws.integer(-2, 6)) for _ in range(20)]
+    got = [(_random.uniform(low, high), _random.integer(-2, 6)) for _ in range(20)]
     rushlight.manual_seed(0)
     assert got == [(rushlight.empty(1).uniform_(low, high).item(), rushlight.randint(-2, 7, ()).item()) for _ in got]
 

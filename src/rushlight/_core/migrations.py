@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -16,7 +17,17 @@ _OPS = (
     *("float_parts", "index_lists", "indexing", "joining", "order_statistics", "reductions", "running_extrema"),
     *("shapes", "sorting", "strided", "tensor_queries", "tensor_types", "views"),
 )
-_FORMER_MODULES = frozenset(f"rushlight._ops.{name}" for name in _OPS)
+_TRANSFORMS = "rushlight.vision.transforms"
+_FORMER_MODULES = {
+    **{f"rushlight._ops.{name}": () for name in _OPS},
+    **{
+        f"{_TRANSFORMS}._{name}": ("vision", "transforms")
+        for name in ("chance", "fixed", "random_colours", "random_geometry")
+    },
+    **{f"{_TRANSFORMS}._{name}": ("vision", "transforms", "functional") for name in ("colours", "framing")},
+    "rushlight.nn._classifiers": ("nn",),
+}
+"""For each, the attributes that lead from the package to the public module that has its names."""
 
 
 class _Finder:
@@ -30,7 +41,8 @@ class _Finder:
         """Let Python make a blank module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = self._public
+        home = functools.reduce(getattr, _FORMER_MODULES[module.__name__], self._package)
+        vars(module)["__getattr__"] = self._public if home is self._package else functools.partial(getattr, home)
 
     def _public(self, name: str) -> Any:
         """A class of results, a function, or a method of Tensor."""

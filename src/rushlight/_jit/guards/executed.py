@@ -23,7 +23,7 @@ LISTING_ATTRIBUTES = frozenset(["__dict__", "__getstate__", "__reduce__", "__red
 _REFLECTING_ATTRIBUTES = LISTING_ATTRIBUTES | {"__getattribute__", "__setattr__", "__delattr__", "__match_args__"}
 _PRESENCE_TESTS = frozenset(["getattr", "hasattr", "AttributeError", "Exception"])
 # They reach only their own tables, which they name, and pass on what other code assigns.
-_BASE_CLASSES = ("rushlight.nn._module", "rushlight.nn._hooks", "rushlight.optim.optimizer")
+_BASE_CLASSES = ("rushlight.nn.modules.module", "rushlight.nn._hooks", "rushlight.optim.optimizer")
 
 
 class ExecutedCode(NamedTuple):

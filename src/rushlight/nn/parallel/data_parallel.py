@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.nn._module import Module
+from rushlight.nn.modules.module import Module
 
 __all__ = ["DataParallel"]
 

@@ -15,7 +15,7 @@ from rushlight.autograd._backward import after_backward
 from rushlight.distributed import _replicas
 from rushlight.distributed._errors import DistError
 from rushlight.distributed._groups import ProcessGroup, resolve
-from rushlight.nn._module import Module
+from rushlight.nn.modules.module import Module
 
 __all__ = ["DistributedDataParallel"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from rushlight._core.tensor import Tensor
-from rushlight.nn._module import Module
+from rushlight.nn.modules.module import Module
 
 Kind = TypeVar("Kind")
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight.nn._module import Module
+from rushlight.nn.modules.module import Module
 from rushlight.nn.utils import _norms
 from rushlight.nn.utils.parametrize import register_parametrization
 

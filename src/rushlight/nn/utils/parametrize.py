@@ -11,8 +11,8 @@ from rushlight._core import observers
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import no_grad
-from rushlight.nn._containers import ModuleDict, ModuleList
-from rushlight.nn._module import Module
+from rushlight.nn.modules.container import ModuleDict, ModuleList
+from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
 __all__ = [

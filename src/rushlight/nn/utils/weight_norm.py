@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from rushlight._core.tensor import Tensor
-from rushlight.nn._module import Module
+from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils._norms import find_hook, norm_except, take_hook, with_magnitude
 

@@ -16,8 +16,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rushlight
-from rushlight.utils.data import _parcels, _signals
-from rushlight.utils.data._stalls import StallWatch
+from rushlight.utils.data import _messages, _signals
+from rushlight.utils.data._watchdog import Watchdog
 from rushlight.utils.data._worker import Assignment, Task, serve
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _Member(NamedTuple):
 class _Reader(threading.Thread):
     """Lets one worker's batches arrive during training, and keeps half a message from hanging the loader."""
 
-    def __init__(self, replies: Connection, into: queue.SimpleQueue[_parcels.Parcel]) -> None:
+    def __init__(self, replies: Connection, into: queue.SimpleQueue[_messages.Message]) -> None:
         super().__init__(daemon=True)
         self._replies, self._into = replies, into
         self.error: BaseException | None = None
@@ -45,7 +45,7 @@ class _Reader(threading.Thread):
     def run(self) -> None:
         try:
             while True:
-                self._into.put(_parcels.receive(self._replies))
+                self._into.put(_messages.receive(self._replies))
         except BaseException as error:
             self.error = error.with_traceback(None)  # whose frames hold the half-read batch
 
@@ -85,7 +85,7 @@ class Pool:
 
     def __init__(self, assignments: Sequence[Assignment], context: Any) -> None:
         self._members: list[_Member] = []
-        self._replies: queue.SimpleQueue[_parcels.Parcel] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[_messages.Message] = queue.SimpleQueue()
         self.close = weakref.finalize(self, _end, self._members, os.getpid())
         try:
             for assignment in assignments:
@@ -109,20 +109,20 @@ class Pool:
                 self._members.append(_Member(process, requests, _Reader(replies, self._replies)))
 
     def send(self, worker: int, task: Task) -> None:
-        request = _parcels.pack(task)
+        request = _messages.pack(task)
         with contextlib.suppress(OSError):  # it is dead, which `receive` reports
-            _parcels.send(self._members[worker].requests, request)
+            _messages.send(self._members[worker].requests, request)
 
     def receive(self, owing: Collection[int], deadline: float | None) -> tuple[int, Any] | None:
         """The next reply, or None at the deadline. It raises if one of the workers that owe a reply never will."""
-        watches: dict[int, StallWatch] = {}
+        watchdogs: dict[int, Watchdog] = {}
         while deadline is None or time.monotonic() < deadline:
             for worker in owing:
                 self._check(worker)
             with contextlib.suppress(queue.Empty):
-                return _parcels.unpack(self._replies.get(timeout=_CHECK_SECONDS))
+                return _messages.unpack(self._replies.get(timeout=_CHECK_SECONDS))
             for worker in owing:
-                if cause := watches.setdefault(worker, StallWatch(self._members[worker].process.pid or 0)).cause():
+                if cause := watchdogs.setdefault(worker, Watchdog(self._members[worker].process.pid or 0)).cause():
                     raise self._fault(worker, f"has stalled: {cause}")
         return None
 
@@ -154,7 +154,7 @@ def _end(members: list[_Member], owner: int) -> None:
     try:
         for member in members:
             with contextlib.suppress(OSError):
-                _parcels.send(member.requests, [])
+                _messages.send(member.requests, [])
         deadline = time.monotonic() + _GRACE_SECONDS
         for member in members:
             member.process.join(max(0, deadline - time.monotonic()))

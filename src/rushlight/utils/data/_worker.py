@@ -18,7 +18,7 @@ import rushlight
 from rushlight._core.interpreters import thread
 from rushlight.utils.data import _signals
 from rushlight.utils.data._fetching import Fetch, Source
-from rushlight.utils.data._parcels import Parcel, pack, receive, send, unpack
+from rushlight.utils.data._messages import Message, pack, receive, send, unpack
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -92,11 +92,11 @@ class Failure:
 
 
 def serve(assignment: Assignment, requests: Connection, replies: Connection) -> None:
-    """Answer tasks in order, until an empty parcel says to stop."""
+    """Answer tasks in order, until an empty message says to stop."""
     _signals.drop_handlers()
     thread.deferral = None  # which a fork hands down
-    inbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
-    outbox: queue.SimpleQueue[Parcel] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     stopping = threading.Event()
     threading.Thread(target=_run_vital, args=(_listen, requests, inbox, stopping), daemon=True).start()
     threading.Thread(target=_run_vital, args=(_send, replies, outbox), daemon=True).start()
@@ -123,7 +123,7 @@ class _Worker:
         except Exception as error:
             self._failure_to_start = Failure(error, self._id)
 
-    def reply_to(self, task: Task) -> Parcel:
+    def reply_to(self, task: Task) -> Message:
         try:
             return pack((task.number, self._failure_to_start or self._outcome(task)))
         except Exception as error:
@@ -152,7 +152,7 @@ def _run_vital(job: Callable[..., None], *args: Any) -> None:
         os._exit(1)
 
 
-def _listen(requests: Connection, inbox: queue.SimpleQueue[Parcel], stopping: threading.Event) -> None:
+def _listen(requests: Connection, inbox: queue.SimpleQueue[Message], stopping: threading.Event) -> None:
     """Pass requests on, for as long as the loader's process lives."""
     import multiprocessing.connection
 
@@ -167,6 +167,6 @@ def _listen(requests: Connection, inbox: queue.SimpleQueue[Parcel], stopping: th
             inbox.put(request)
 
 
-def _send(replies: Connection, outbox: queue.SimpleQueue[Parcel]) -> None:
+def _send(replies: Connection, outbox: queue.SimpleQueue[Message]) -> None:
     while True:
         send(replies, outbox.get())

@@ -13,8 +13,7 @@ from rushlight._core.tensor import Tensor
 from rushlight.utils.data import default_collate
 from rushlight.vision._pillow import is_pillow_image, pillow
 from rushlight.vision.transforms._composition import Compose, Step, applied
-from rushlight.vision.transforms._conversions import unit_range
-from rushlight.vision.transforms._fixed import ConvertImageDtype, Normalize, PILToTensor, ToTensor
+from rushlight.vision.transforms._conversions import ConvertImageDtype, Normalize, PILToTensor, ToTensor, unit_range
 from rushlight.vision.transforms.v2 import ToDtype, ToImage
 
 _TO_TENSOR = (ToTensor, PILToTensor, ToImage)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.errors import ArgumentError
-from rushlight.vision.transforms._draws import happens
+from rushlight.vision.transforms._random import happens
 from rushlight.vision.transforms._transform import Transform, checked_probability
 
 Step = Callable[[Any], Any]

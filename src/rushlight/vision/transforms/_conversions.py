@@ -1,4 +1,4 @@
-"""Between Pillow's images, arrays and tensors, and between ranges of values."""
+"""Between Pillow's images, arrays and tensors, and between ranges of values: functions, and then transforms."""
 
 from __future__ import annotations
 
@@ -14,7 +14,11 @@ from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, ValueR
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.vision._pillow import is_pillow_image, pillow
-from rushlight.vision.transforms._images import Image, white
+from rushlight.vision.transforms._images import (
+    Image,
+    white,
+)
+from rushlight.vision.transforms._transform import Transform
 
 # Pillow's modes for each number of channels and dtype. The first is the default.
 _MODES = {
@@ -137,3 +141,74 @@ def _by_channel(values: Any, image: Tensor) -> Tensor | float:
 def _require_tensor(image: Any) -> None:
     if not isinstance(image, Tensor):
         raise ArgumentError(f"expected a tensor, got {type(image)}; put ToTensor or ToImage first")
+
+
+class _Conversion:
+    """Not a module, as in torchvision, where subclasses need not call the constructor."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class ToTensor(_Conversion):
+    """A Pillow image or an array with channels last becomes a tensor with channels first, and bytes become 0 to 1."""
+
+    def __call__(self, pic: Any) -> Tensor:
+        return to_tensor(pic)
+
+
+class PILToTensor(_Conversion):
+    """A Pillow image becomes a tensor with channels first, unscaled."""
+
+    def __call__(self, pic: Image) -> Tensor:
+        return pil_to_tensor(pic)
+
+
+class ToPILImage(_Conversion):
+    """A tensor with channels first or an array with channels last becomes a Pillow image."""
+
+    def __init__(self, mode: str | None = None) -> None:
+        self.mode = mode
+
+    def __call__(self, pic: Any) -> Image:
+        return to_pil_image(pic, self.mode)
+
+
+class ConvertImageDtype(Transform):
+    """Convert a tensor to a dtype, and scale it to that dtype's range."""
+
+    def __init__(self, dtype: DType) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+    def forward(self, image: Tensor) -> Tensor:
+        return convert_image_dtype(image, self.dtype)
+
+
+class Normalize(Transform):
+    """(tensor - mean) / std, by channel."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], inplace: bool = False) -> None:
+        super().__init__()
+        self.mean, self.std, self.inplace = mean, std, inplace
+
+    def forward(self, tensor: Tensor) -> Tensor:
+        return normalize(tensor, self.mean, self.std, self.inplace)
+
+    def extra_repr(self) -> str:
+        return f"mean={self.mean}, std={self.std}"
+
+
+class LinearTransformation(Transform):
+    """(flattened image - mean_vector) @ transformation_matrix, in the image's shape, as for whitening."""
+
+    def __init__(self, transformation_matrix: Tensor, mean_vector: Tensor) -> None:
+        super().__init__()
+        if transformation_matrix.shape != (len(mean_vector),) * 2:
+            shapes = f"{tuple(transformation_matrix.shape)} and {tuple(mean_vector.shape)}"
+            raise ValueRangeError(f"expected a square matrix and a vector as long as its side, got {shapes}")
+        self.transformation_matrix, self.mean_vector = transformation_matrix, mean_vector
+
+    def forward(self, tensor: Tensor) -> Tensor:
+        centred = tensor.flatten(-3) - self.mean_vector
+        return (centred @ self.transformation_matrix.to(centred.dtype)).view(tensor.shape)

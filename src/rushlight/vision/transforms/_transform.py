@@ -1,4 +1,4 @@
-"""What the transform classes share: their repr and the checks of their arguments."""
+"""The bases of the transform classes, and the checks of their arguments."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 
 from rushlight._core.errors import ValueRangeError
 from rushlight.nn import Module
-from rushlight.vision.transforms._images import InterpolationMode
+from rushlight.vision.transforms._images import Image, InterpolationMode
+from rushlight.vision.transforms._random import happens
 
 Range = float | Sequence[float]
 
@@ -24,6 +25,18 @@ class Transform(Module):
         return ", ".join(f"{name}={value}" for name, value in zip(names, shown, strict=True))
 
 
+class WithProbability(Transform):
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = checked_probability(p)
+
+    def forward(self, img: Image) -> Image:
+        return self._changed(img) if happens(self.p) else img
+
+    def _changed(self, img: Image) -> Image:
+        raise NotImplementedError
+
+
 def checked_probability(p: float) -> float:
     if not 0 <= p <= 1:
         raise ValueRangeError(f"p must be from 0 to 1, got {p}")
@@ -36,7 +49,7 @@ def checked_range(name: str, bounds: Any, lowest: float = -float("inf"), highest
     return bounds
 
 
-def either_way(name: str, extent: Any) -> list[float]:
+def symmetric_range(name: str, extent: Any) -> list[float]:
     """(low, high), given as those or as one number that reaches as far each side of 0."""
     bounds = (-extent, extent) if isinstance(extent, numbers.Real) else extent
     return [float(each) for each in checked_range(name, bounds)]

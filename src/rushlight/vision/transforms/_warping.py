@@ -27,6 +27,8 @@ from rushlight.vision.transforms._images import (
     is_tensor_image,
     pillow_fill,
 )
+from rushlight.vision.transforms._random import integer, uniform
+from rushlight.vision.transforms._transform import Range, Transform, WithProbability, checked_range, symmetric_range
 
 Point = Sequence[float]
 _ROUNDING_ERROR = 1e-4  # in pixels, so that a right angle does not grow the image
@@ -143,3 +145,108 @@ def _sampled(img: Tensor, grid: Array, mode: InterpolationMode, fill: Fill) -> T
         return result * inside + (1 - inside) * colour
 
     return as_float_batch(img, sample)
+
+
+class RandomRotation(Transform):
+    """Turn by a random angle from (low, high), or up to `degrees` either way."""
+
+    def __init__(
+        self,
+        degrees: Range,
+        interpolation: Interpolation = InterpolationMode.NEAREST,
+        expand: bool = False,
+        center: Point | None = None,
+        fill: Fill = 0,
+    ) -> None:
+        super().__init__()
+        self.degrees, self.interpolation = symmetric_range("degrees", degrees), interpolation_mode(interpolation)
+        self.expand, self.center, self.fill = expand, center, fill or 0
+
+    @staticmethod
+    def get_params(degrees: Sequence[float]) -> float:
+        """A random angle."""
+        return uniform(*degrees)
+
+    def forward(self, img: Image) -> Image:
+        angle = self.get_params(self.degrees)
+        return rotate(img, angle, self.interpolation, self.expand, self.center, self.fill)
+
+
+class RandomAffine(Transform):
+    """A random turn, shift, scale and shear. `translate` is the largest shift, as shares of (width, height)."""
+
+    def __init__(
+        self,
+        degrees: Range,
+        translate: Point | None = None,
+        scale: Sequence[float] | None = None,
+        shear: Range | None = None,
+        interpolation: Interpolation = InterpolationMode.NEAREST,
+        fill: Fill = 0,
+        center: Point | None = None,
+    ) -> None:
+        super().__init__()
+        if translate is not None and (len(translate) != 2 or not all(0 <= share <= 1 for share in translate)):
+            raise ValueRangeError(f"translate must be two numbers from 0 to 1, got {translate}")
+        if isinstance(shear, Sequence) and len(shear) == 4:
+            shear = symmetric_range("shear", shear[:2]) + symmetric_range("shear", shear[2:])
+        elif shear is not None:
+            shear = symmetric_range("shear", shear)
+        self.degrees, self.translate, self.shear = symmetric_range("degrees", degrees), translate, shear
+        self.scale = None if scale is None else checked_range("scale", scale, 0)
+        self.interpolation, self.fill, self.center = interpolation_mode(interpolation), fill or 0, center
+
+    @staticmethod
+    def get_params(
+        degrees: Sequence[float],
+        translate: Point | None,
+        scale_ranges: Sequence[float] | None,
+        shears: Sequence[float] | None,
+        img_size: Sequence[int],
+    ) -> tuple[float, Point, float, Point]:
+        """A random (angle, translation, scale, shear) for an image of (width, height)."""
+        angle, shift = uniform(*degrees), (0, 0)
+        if translate is not None:
+            across, down = (share * side for share, side in zip(translate, img_size, strict=True))
+            shift = round(uniform(-across, across)), round(uniform(-down, down))
+        scale = uniform(*scale_ranges) if scale_ranges else 1.0
+        along_x = uniform(*shears[:2]) if shears else 0.0
+        along_y = uniform(*shears[2:]) if shears and len(shears) == 4 else 0.0
+        return angle, shift, scale, (along_x, along_y)
+
+    def forward(self, img: Image) -> Image:
+        drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, get_image_size(img))
+        return affine(img, *drawn, self.interpolation, self.fill, self.center)
+
+
+class RandomPerspective(WithProbability):
+    """With probability `p`, move each corner inwards by up to `distortion_scale` of the way to the middle."""
+
+    def __init__(
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
+        fill: Fill = 0,
+    ) -> None:
+        super().__init__(p)
+        if not 0 <= distortion_scale <= 1:
+            raise ValueRangeError(f"distortion_scale must be from 0 to 1, got {distortion_scale}")
+        self.distortion_scale = distortion_scale
+        self.interpolation, self.fill = interpolation_mode(interpolation), fill or 0
+
+    @staticmethod
+    def get_params(width: int, height: int, distortion_scale: float) -> tuple[list[list[int]], list[list[int]]]:
+        """The corners, clockwise from the top left, and the random places that they move to."""
+
+        def near(edge: int, side: int) -> int:
+            reach = int(distortion_scale * (side // 2))
+            return integer(edge - reach, edge) if edge else integer(0, reach)
+
+        corners = [[0, 0], [width - 1, 0], [width - 1, height - 1], [0, height - 1]]
+        return corners, [[near(x, width), near(y, height)] for x, y in corners]
+
+    def _changed(self, img: Image) -> Image:
+        width, height = get_image_size(img)
+        corners = self.get_params(width, height, self.distortion_scale)
+        return perspective(img, *corners, self.interpolation, self.fill)

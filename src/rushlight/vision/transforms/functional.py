@@ -1,6 +1,6 @@
 """Transforms as functions. Each takes and gives a Pillow image or a tensor of (..., channels, height, width)."""
 
-from rushlight.vision.transforms._colours import (
+from rushlight.vision.transforms._color import (
     adjust_brightness,
     adjust_contrast,
     adjust_gamma,
@@ -22,7 +22,7 @@ from rushlight.vision.transforms._conversions import (
     to_pil_image,
     to_tensor,
 )
-from rushlight.vision.transforms._framing import (
+from rushlight.vision.transforms._geometry import (
     center_crop,
     crop,
     erase,

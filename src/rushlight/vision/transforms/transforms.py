@@ -1,41 +1,40 @@
 """The transform classes, under the module that torchvision has them in."""
 
-from rushlight.vision.transforms._chance import (
+from rushlight.vision.transforms._color import (
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
     RandomAdjustSharpness,
     RandomAutocontrast,
     RandomEqualize,
     RandomGrayscale,
-    RandomHorizontalFlip,
     RandomInvert,
     RandomPosterize,
     RandomSolarize,
-    RandomVerticalFlip,
 )
 from rushlight.vision.transforms._composition import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
-from rushlight.vision.transforms._fixed import (
-    CenterCrop,
+from rushlight.vision.transforms._conversions import (
     ConvertImageDtype,
-    FiveCrop,
-    Grayscale,
     LinearTransformation,
     Normalize,
-    Pad,
     PILToTensor,
-    Resize,
-    TenCrop,
     ToPILImage,
     ToTensor,
 )
-from rushlight.vision.transforms._images import InterpolationMode
-from rushlight.vision.transforms._random_colours import ColorJitter, GaussianBlur
-from rushlight.vision.transforms._random_geometry import (
-    RandomAffine,
+from rushlight.vision.transforms._geometry import (
+    CenterCrop,
+    FiveCrop,
+    Pad,
     RandomCrop,
     RandomErasing,
-    RandomPerspective,
+    RandomHorizontalFlip,
     RandomResizedCrop,
-    RandomRotation,
+    RandomVerticalFlip,
+    Resize,
+    TenCrop,
 )
+from rushlight.vision.transforms._images import InterpolationMode
+from rushlight.vision.transforms._warping import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
     "CenterCrop",

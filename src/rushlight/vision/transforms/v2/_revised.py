@@ -9,9 +9,9 @@ import rushlight
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.tensor import Tensor
-from rushlight.vision.transforms import _composition, _conversions, _random_geometry
-from rushlight.vision.transforms._draws import integer
+from rushlight.vision.transforms import _composition, _conversions, _geometry
 from rushlight.vision.transforms._images import Image
+from rushlight.vision.transforms._random import integer
 from rushlight.vision.transforms._transform import Transform
 
 __all__ = ["Identity", "RandomChoice", "RandomCrop", "RandomOrder", "ToDtype", "ToImage", "ToPureTensor"]
@@ -48,13 +48,13 @@ class ToDtype(Transform):
         return _conversions.to_dtype(inpt, self.dtype, self.scale)
 
 
-class RandomCrop(_random_geometry.RandomCrop):
+class RandomCrop(_geometry.RandomCrop):
     """A box of this size at a random place, after padding the image."""
 
     @staticmethod
-    def get_params(img: Image, output_size: Sequence[int]) -> _random_geometry.Box:
+    def get_params(img: Image, output_size: Sequence[int]) -> _geometry.Box:
         """A random (top, left, height, width). Nothing is drawn for a side that has no room."""
-        top, left = (room and integer(0, room) for room in _random_geometry.room_around(img, output_size))
+        top, left = (room and integer(0, room) for room in _geometry.room_around(img, output_size))
         return top, left, output_size[0], output_size[1]
 
 

@@ -1,11 +1,9 @@
-"""Last layers that hold both the map to the classes and the loss."""
+"""A softmax that is cheap over many classes (Grave et al., 2017)."""
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core.dtypes import DType
@@ -14,62 +12,11 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.index.gather import check
 from rushlight._ops.shape.joining import cat
 from rushlight.nn import functional
-from rushlight.nn._containers import ModuleList, Sequential
-from rushlight.nn._layers import Linear
-from rushlight.nn._losses import _WeightedLoss
-from rushlight.nn._module import Module, settings
+from rushlight.nn.modules.container import ModuleList, Sequential
+from rushlight.nn.modules.linear import Linear
+from rushlight.nn.modules.module import Module
 
-
-@dataclass(frozen=True)
-class LinearCrossEntropyOptions:
-    """How PyTorch would split `linear_cross_entropy` into chunks. The result is the same without them."""
-
-    allow_retain_graph: bool = False
-    batch_chunk_size: int | None = None
-    chunking_method: str | None = "auto"
-    acc_policy: str = "auto"
-    acc_dtype: DType | None = None
-
-
-class LinearCrossEntropyLoss(_WeightedLoss):
-    """`Linear` and `CrossEntropyLoss` in one. With `out_features`, each sample has targets of that shape."""
-
-    def __init__(
-        self,
-        in_features: int,
-        num_classes: int,
-        *,
-        out_features: Sequence[int] = (),
-        bias: bool = False,
-        device: Any = None,
-        dtype: DType | None = None,
-        reduction: str = "mean",
-        weight: Tensor | None = None,
-        ignore_index: int | None = None,
-        label_smoothing: float = 0.0,
-        options: LinearCrossEntropyOptions | None = None,
-    ) -> None:
-        super().__init__(weight, reduction=reduction)
-        self.num_classes, self.out_features, self.options = num_classes, out_features, options
-        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
-        self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return functional.linear_cross_entropy(
-            input,
-            self.linear.weight.unflatten(0, (self.num_classes, *self.out_features)),
-            target,
-            linear_bias=self.linear.bias,
-            weight=self.weight,
-            reduction=self.reduction,
-            ignore_index=self.ignore_index,
-            label_smoothing=self.label_smoothing,
-        )
-
-    def extra_repr(self) -> str:
-        sizes = f"in_features={self.linear.in_features}, {settings(self, 'num_classes', 'out_features')}"
-        rest = settings(self, "ignore_index", "label_smoothing", "options")
-        return f"{sizes}, bias={self.linear.bias is not None}, reduction={self.reduction}, {rest}"
+__all__ = ["AdaptiveLogSoftmaxWithLoss"]
 
 
 class _ASMoutput(NamedTuple):

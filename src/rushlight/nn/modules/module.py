@@ -13,9 +13,20 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd import no_grad
 from rushlight.autograd._requests import reset_grad
-from rushlight.nn._hooks import CALL_TABLES, Hookable
-from rushlight.nn._state import STATE_TABLES, Stateful
+from rushlight.nn._hooks import (  # noqa: F401  (PyTorch has the global hooks here)
+    CALL_TABLES,
+    Hookable,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+)
+from rushlight.nn._state import STATE_TABLES, Stateful, _IncompatibleKeys, _WrappedHook
 from rushlight.nn.parameter import Buffer, Parameter
+
+__all__ = ["Module"]
+
+_IncompatibleKeys.__module__ = _WrappedHook.__module__ = __name__  # where PyTorch's pickles have them
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 

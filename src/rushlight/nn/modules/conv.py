@@ -7,16 +7,30 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from rushlight._core.dtypes import DType
+from rushlight._core.errors import ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.convolution import reaches, transposed_size
 from rushlight.nn import functional
-from rushlight.nn._layers import draw_parameters, new_parameter
-from rushlight.nn._module import Module
+from rushlight.nn.modules.lazy import _LazyLayer
+from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import Sizes, draw_parameters, new_parameter
 from rushlight.nn.parameter import Parameter
 
-Sizes = int | Sequence[int]
-"""A number for each axis, or one for all."""
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
@@ -199,3 +213,86 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of `Conv3d`, which enlarges a volume by its stride; see `functional.conv_transpose3d`."""
 
     _axes, _function = 3, functional.conv_transpose3d
+
+
+class _LazyFilters(_LazyLayer, _ConvNd):
+    def initialize_parameters(self, input: Tensor, *_: Any, **__: Any) -> None:
+        if input.ndim - self._axes not in (1, 2):
+            raise ShapeError(f"expected {self._axes + 1} or {self._axes + 2} dimensions, got {tuple(input.shape)}")
+        if (channels := input.shape[-self._axes - 1]) % self.groups:
+            raise ValueRangeError(f"groups must divide the input's {channels} channels, got {self.groups}")
+        self.in_channels = channels
+        self._materialize(weight=self._weight_shape(), bias=(self.out_channels,))
+
+
+class _LazyConvolution(_LazyFilters):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        options = stride, padding, dilation, groups, bias
+        super().__init__(out_channels, kernel_size, *options, padding_mode, device, dtype)
+
+
+class _LazyTransposedConvolution(_LazyFilters):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        options = stride, padding, output_padding, groups, bias, dilation
+        super().__init__(out_channels, kernel_size, *options, padding_mode, device, dtype)
+
+
+class LazyConv1d(_LazyConvolution, Conv1d):
+    """`Conv1d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConvolution, Conv2d):
+    """`Conv2d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConvolution, Conv3d):
+    """`Conv3d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyTransposedConvolution, ConvTranspose1d):
+    """`ConvTranspose1d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyTransposedConvolution, ConvTranspose2d):
+    """`ConvTranspose2d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyTransposedConvolution, ConvTranspose3d):
+    """`ConvTranspose3d`, with `in_channels` taken from its first input."""
+
+    cls_to_become = ConvTranspose3d

@@ -1,8 +1,11 @@
-"""Changing an image's colours and sharpness."""
+"""Changing an image's colours and sharpness: the functions, and then the transforms that call them."""
 
 from __future__ import annotations
 
+import math
+import numbers
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +15,22 @@ from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.vision._pillow import pillow
-from rushlight.vision.transforms._conversions import convert_image_dtype, pil_to_tensor, to_pil_image
-from rushlight.vision.transforms._images import Image, as_float_batch, get_dimensions, is_tensor_image, white
+from rushlight.vision.transforms._conversions import (
+    convert_image_dtype,
+    pil_to_tensor,
+    to_pil_image,
+)
+from rushlight.vision.transforms._images import (
+    Image,
+    as_float_batch,
+    as_pair,
+    get_dimensions,
+    get_image_num_channels,
+    is_tensor_image,
+    white,
+)
+from rushlight.vision.transforms._random import uniform
+from rushlight.vision.transforms._transform import Range, Transform, WithProbability, checked_range
 
 _LEVELS = 256
 
@@ -186,3 +203,130 @@ def equalize(img: Image) -> Image:
     step = (levels.shape[-1] - counts.gather(-1, levels.amax(-1, keepdim=True))) // (_LEVELS - 1)
     table = ((counts.cumsum(-1) - counts + step // 2) // step.clamp(min=1)).clamp(max=_LEVELS - 1)
     return rushlight.where(step == 0, levels, table.gather(-1, levels)).to(img.dtype).view(img.shape)
+
+
+class Grayscale(Transform):
+    """The image's luminance, in one channel or in three equal ones."""
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        super().__init__()
+        self.num_output_channels = num_output_channels
+
+    def forward(self, img: Image) -> Image:
+        return rgb_to_grayscale(img, self.num_output_channels)
+
+
+_ADJUSTMENTS = (adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue)
+_Bounds = Sequence[float] | None
+
+
+class ColorJitter(Transform):
+    """Four adjustments in random order. Each argument is (low, high) for its factor, or how far it may stray."""
+
+    def __init__(self, brightness: Range = 0, contrast: Range = 0, saturation: Range = 0, hue: Range = 0) -> None:
+        super().__init__()
+        self.brightness = _around(1, "brightness", brightness, 0, math.inf)
+        self.contrast = _around(1, "contrast", contrast, 0, math.inf)
+        self.saturation = _around(1, "saturation", saturation, 0, math.inf)
+        self.hue = _around(0, "hue", hue, -0.5, 0.5)
+
+    @staticmethod
+    def get_params(brightness: _Bounds, contrast: _Bounds, saturation: _Bounds, hue: _Bounds) -> tuple[Any, ...]:
+        """The order of the adjustments, then the factor of each, or None for one that is off."""
+        order = rushlight.randperm(len(_ADJUSTMENTS))
+        return order, *(uniform(*bounds) if bounds else None for bounds in (brightness, contrast, saturation, hue))
+
+    def forward(self, img: Image) -> Image:
+        order, *factors = self.get_params(self.brightness, self.contrast, self.saturation, self.hue)
+        for which in order.tolist():
+            if factors[which] is not None:
+                img = _ADJUSTMENTS[which](img, factors[which])
+        return img
+
+
+def _around(neutral: float, name: str, extent: Any, lowest: float, highest: float) -> _Bounds:
+    if extent is None:
+        return None
+    if isinstance(extent, numbers.Real):
+        reach = float(extent)
+        extent = max(neutral - reach, 0) if neutral else -reach, neutral + reach
+    bounds = tuple(map(float, checked_range(name, extent, lowest, highest)))
+    return None if bounds == (neutral, neutral) else bounds
+
+
+class GaussianBlur(Transform):
+    """Blur with a kernel of odd size and a standard deviation drawn from (low, high)."""
+
+    def __init__(self, kernel_size: int | Sequence[int], sigma: Range = (0.1, 2.0)) -> None:
+        super().__init__()
+        self.kernel_size = as_pair(kernel_size, "kernel_size")
+        self.sigma = checked_range("sigma", sigma if isinstance(sigma, Sequence) else (sigma, sigma), 0)
+
+    @staticmethod
+    def get_params(sigma_min: float, sigma_max: float) -> float:
+        """A random standard deviation."""
+        return uniform(sigma_min, sigma_max)
+
+    def forward(self, img: Image) -> Image:
+        return gaussian_blur(img, self.kernel_size, self.get_params(*self.sigma))
+
+
+class RandomInvert(WithProbability):
+    """With probability `p`, the negative."""
+
+    _changed = staticmethod(invert)
+
+
+class RandomAutocontrast(WithProbability):
+    """With probability `p`, stretch each channel to run from black to white."""
+
+    _changed = staticmethod(autocontrast)
+
+
+class RandomEqualize(WithProbability):
+    """With probability `p`, make each channel's histogram flat."""
+
+    _changed = staticmethod(equalize)
+
+
+class RandomGrayscale(WithProbability):
+    """With probability `p`, the image in grey, with as many channels as it had."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        super().__init__(p)
+
+    def _changed(self, img: Image) -> Image:
+        return rgb_to_grayscale(img, get_image_num_channels(img))
+
+
+class RandomPosterize(WithProbability):
+    """With probability `p`, keep only the highest bits of each byte."""
+
+    def __init__(self, bits: int, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.bits = bits
+
+    def _changed(self, img: Image) -> Image:
+        return posterize(img, self.bits)
+
+
+class RandomSolarize(WithProbability):
+    """With probability `p`, invert the values at or above the threshold."""
+
+    def __init__(self, threshold: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.threshold = threshold
+
+    def _changed(self, img: Image) -> Image:
+        return solarize(img, self.threshold)
+
+
+class RandomAdjustSharpness(WithProbability):
+    """With probability `p`, blur by a factor under 1 or sharpen by one over 1."""
+
+    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.sharpness_factor = sharpness_factor
+
+    def _changed(self, img: Image) -> Image:
+        return adjust_sharpness(img, self.sharpness_factor)

@@ -13,7 +13,7 @@ from rushlight._core.tensor import Tensor
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-Parcel = list[Any]
+Message = list[Any]
 """The bytes of a pickle, and then those of each large array in it."""
 
 _PIECE = 1 << 18  # bytes; a connection reads a long message slowly, since it allocates room for all of it on each read
@@ -27,8 +27,8 @@ class _Packer(pickle.Pickler):
         return NotImplemented
 
 
-def pack(value: Any) -> Parcel:
-    """It shares no memory with the value, which a dataset may reuse before the parcel is sent."""
+def pack(value: Any) -> Message:
+    """It shares no memory with the value, which a dataset may reuse before the message is sent."""
     file, arrays = io.BytesIO(), []
 
     def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
@@ -40,20 +40,20 @@ def pack(value: Any) -> Parcel:
     return [file.getbuffer(), *arrays]
 
 
-def unpack(parcel: Parcel) -> Any:
-    return pickle.loads(parcel[0], buffers=parcel[1:])
+def unpack(message: Message) -> Any:
+    return pickle.loads(message[0], buffers=message[1:])
 
 
-def send(connection: Connection, parcel: Parcel) -> None:
-    connection.send([len(part) for part in parcel])
-    for part in parcel:
+def send(connection: Connection, message: Message) -> None:
+    connection.send([len(part) for part in message])
+    for part in message:
         for start in range(0, len(part), _PIECE):
             connection.send_bytes(part[start : start + _PIECE])
 
 
-def receive(connection: Connection) -> Parcel:
-    parcel = [np.empty(size, np.uint8) for size in connection.recv()]
-    for part in parcel:
+def receive(connection: Connection) -> Message:
+    message = [np.empty(size, np.uint8) for size in connection.recv()]
+    for part in message:
         for start in range(0, len(part), _PIECE):
             connection.recv_bytes_into(part, start)
-    return parcel
+    return message

@@ -8,13 +8,36 @@ from typing import Any, ClassVar
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
-from rushlight.nn._module import Module, settings
+from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.utils import Sizes, as_tuple
 
-Sizes = int | Sequence[int]
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+]
+
 OutputSize = int | Sequence[int | None] | None
 
 
-class _MaxPool(Module):
+class _MaxPoolNd(Module):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -35,28 +58,28 @@ class _MaxPool(Module):
         return settings(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
-class MaxPool1d(_MaxPool):
+class MaxPool1d(_MaxPoolNd):
     """The largest element of each window of (N, C, L) or (C, L); see `functional.max_pool1d`."""
 
     def forward(self, input: Tensor) -> Any:
         return functional.max_pool1d(input, *self._arguments())
 
 
-class MaxPool2d(_MaxPool):
+class MaxPool2d(_MaxPoolNd):
     """The largest element of each window of (N, C, H, W) or (C, H, W); see `functional.max_pool2d`."""
 
     def forward(self, input: Tensor) -> Any:
         return functional.max_pool2d(input, *self._arguments())
 
 
-class MaxPool3d(_MaxPool):
+class MaxPool3d(_MaxPoolNd):
     """The largest element of each window of (N, C, D, H, W) or (C, D, H, W); see `functional.max_pool3d`."""
 
     def forward(self, input: Tensor) -> Any:
         return functional.max_pool3d(input, *self._arguments())
 
 
-class _AvgPool(Module):
+class _AvgPoolNd(Module):
     def __init__(
         self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool, count_include_pad: bool
     ) -> None:
@@ -71,12 +94,7 @@ class _AvgPool(Module):
         return settings(self, "kernel_size", "stride", "padding")
 
 
-def as_tuple(sizes: Any, count: int = 1) -> tuple[Any, ...]:
-    """The sizes given, or one size so many times."""
-    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,) * count
-
-
-class AvgPool1d(_AvgPool):
+class AvgPool1d(_AvgPoolNd):
     """The mean of each window of (N, C, L) or (C, L); see `functional.avg_pool1d`."""
 
     def __init__(
@@ -94,7 +112,7 @@ class AvgPool1d(_AvgPool):
         return functional.avg_pool1d(input, *self._arguments())
 
 
-class _AvgPoolWithDivisor(_AvgPool):
+class _AvgPoolWithDivisor(_AvgPoolNd):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -122,7 +140,7 @@ class AvgPool3d(_AvgPoolWithDivisor):
         return functional.avg_pool3d(input, *self._arguments(), self.divisor_override)
 
 
-class _AdaptivePool(Module):
+class _AdaptiveAvgPoolNd(Module):
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
@@ -131,48 +149,48 @@ class _AdaptivePool(Module):
         return settings(self, "output_size")
 
 
-class AdaptiveAvgPool1d(_AdaptivePool):
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages (N, C, L) or (C, L) down to a length of `output_size`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool1d(input, self.output_size)
 
 
-class AdaptiveAvgPool2d(_AdaptivePool):
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages (N, C, H, W) or (C, H, W) down to `output_size`, in which None keeps a size as it is."""
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveAvgPool3d(_AdaptivePool):
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages (N, C, D, H, W) or (C, D, H, W) down to `output_size`, in which None keeps a size as it is."""
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.adaptive_avg_pool3d(input, self.output_size)
 
 
-class _AdaptiveMaxPool(_AdaptivePool):
+class _AdaptiveMaxPoolNd(_AdaptiveAvgPoolNd):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = return_indices
 
 
-class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Max-pools (N, C, L) or (C, L) down to a length of `output_size`."""
 
     def forward(self, input: Tensor) -> Any:
         return functional.adaptive_max_pool1d(input, self.output_size, self.return_indices)
 
 
-class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Max-pools (N, C, H, W) or (C, H, W) down to `output_size`, in which None keeps a size as it is."""
 
     def forward(self, input: Tensor) -> Any:
         return functional.adaptive_max_pool2d(input, self.output_size, self.return_indices)
 
 
-class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Max-pools (N, C, D, H, W) or (C, D, H, W) down to `output_size`, in which None keeps a size as it is."""
 
     def forward(self, input: Tensor) -> Any:

@@ -15,12 +15,14 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.layers import check_probability
 from rushlight._ops.shape.joining import cat, stack
 from rushlight.nn import functional, init
-from rushlight.nn._gating import GATINGS
-from rushlight.nn._layers import new_parameter
-from rushlight.nn._module import Module
-from rushlight.nn._recurrence import Tensors, Weights, recur, recur_packed
+from rushlight.nn.modules._rnn_cells import CELLS
+from rushlight.nn.modules._rnn_scan import Tensors, Weights, run_layer, run_packed_layer
+from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 _WEIGHT_LISTS = ("_all_weights", "_flat_weights_names", "_flat_weights")
@@ -91,7 +93,7 @@ class RNNBase(_Recurrent):
         self.bias, self.batch_first, self.dropout = bias, batch_first, float(dropout)
         self.bidirectional, self.proj_size = bidirectional, proj_size
         self._check_settings()
-        rows, width = GATINGS[mode].gates * hidden_size, proj_size or hidden_size
+        rows, width = CELLS[mode].gates * hidden_size, proj_size or hidden_size
         for layer in range(num_layers):
             fed = width * self._directions if layer else input_size
             shapes: dict[str, tuple[int, ...]] = {"weight_ih": (rows, fed), "weight_hh": (rows, width)}
@@ -103,8 +105,8 @@ class RNNBase(_Recurrent):
         self.reset_parameters()
 
     def _check_settings(self) -> None:
-        if self.mode not in GATINGS:
-            raise ValueRangeError(f"mode must be one of {', '.join(GATINGS)}, got {self.mode!r}")
+        if self.mode not in CELLS:
+            raise ValueRangeError(f"mode must be one of {', '.join(CELLS)}, got {self.mode!r}")
         for name in ("input_size", "hidden_size", "num_layers"):
             if not hasattr(size := getattr(self, name), "__index__"):
                 raise ArgumentError(f"{name} must be an int, got {type(size).__name__}")
@@ -175,7 +177,7 @@ class RNNBase(_Recurrent):
         if data.shape != (shape := (sum(sizes), self.input_size)):
             raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
         state = _reordered(self._stacked_state(data, hx, sizes[:1]), packed.sorted_indices)
-        output, state = self._run(data, state, functools.partial(recur_packed, sizes))
+        output, state = self._run(data, state, functools.partial(run_packed_layer, sizes))
         state = _reordered(state, packed.unsorted_indices)
         return packed._replace(data=output), state if len(state) > 1 else state[0]
 
@@ -185,7 +187,9 @@ class RNNBase(_Recurrent):
         sizes = [self.proj_size or self.hidden_size, *([self.hidden_size] if self.mode == "LSTM" else [])]
         return self._first_state(input, given, [(self.num_layers * self._directions, *batch, size) for size in sizes])
 
-    def _run(self, sequence: Tensor, state: Tensors, recur: Callable[..., Any] = recur) -> tuple[Tensor, Tensors]:
+    def _run(
+        self, sequence: Tensor, state: Tensors, run_layer: Callable[..., Any] = run_layer
+    ) -> tuple[Tensor, Tensors]:
         firsts, lasts = zip(*(each.unbind(0) for each in state), strict=True), []
         for layer in range(self.num_layers):
             if layer:
@@ -193,7 +197,7 @@ class RNNBase(_Recurrent):
             outputs = []
             for direction in range(self._directions):
                 weights = Weights(*self._weights(layer, direction))
-                output, last = recur(self.mode, sequence, next(firsts), weights, reverse=direction == 1)
+                output, last = run_layer(self.mode, sequence, next(firsts), weights, reverse=direction == 1)
                 outputs.append(output)
                 lasts.append(last)
             sequence = cat(outputs, -1) if self.bidirectional else outputs[0]
@@ -264,7 +268,7 @@ class RNNCellBase(_Recurrent):
     ) -> None:
         super().__init__()
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        rows = GATINGS[self._mode].gates * hidden_size
+        rows = CELLS[self._mode].gates * hidden_size
         self.weight_ih = new_parameter((rows, input_size), device, dtype)
         self.weight_hh = new_parameter((rows, hidden_size), device, dtype)
         for name in ("bias_ih", "bias_hh"):
@@ -280,7 +284,7 @@ class RNNCellBase(_Recurrent):
         rows, *state_rows = (each.unsqueeze(0) if input.ndim == 1 else each for each in (input, *state))
         fed = functional.linear(rows, self.weight_ih, self.bias_ih)
         recurrent = functional.linear(state_rows[0], self.weight_hh, self.bias_hh)
-        state = GATINGS[mode].advance(fed, recurrent, *state_rows)[0]
+        state = CELLS[mode].forward(fed, recurrent, *state_rows)[0]
         if input.ndim == 1:
             state = tuple(each.squeeze(0) for each in state)
         return state if len(state) > 1 else state[0]

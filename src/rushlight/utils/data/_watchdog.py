@@ -15,7 +15,7 @@ _FUTEX_CALL = {"x86_64": "202", "aarch64": "98", "riscv64": "98"}.get(platform.m
 _PRIVATE_TO_PROCESS = 0x80
 
 
-class StallWatch:
+class Watchdog:
     """Asked repeatedly while a worker owes a batch, it gives a cause once the worker has stayed stuck for a while."""
 
     def __init__(self, process_id: int) -> None:

@@ -1,0 +1,30 @@
+"""The layers, in the modules that PyTorch has them in, since scripts import them from there and pickles name those."""
+
+# ruff: noqa: F403
+import typing as _typing
+
+from rushlight.nn.modules.activation import *
+from rushlight.nn.modules.adaptive import *
+from rushlight.nn.modules.batchnorm import *
+from rushlight.nn.modules.channelshuffle import *
+from rushlight.nn.modules.container import *
+from rushlight.nn.modules.conv import *
+from rushlight.nn.modules.distance import *
+from rushlight.nn.modules.dropout import *
+from rushlight.nn.modules.flatten import *
+from rushlight.nn.modules.fold import *
+from rushlight.nn.modules.instancenorm import *
+from rushlight.nn.modules.linear import *
+from rushlight.nn.modules.loss import *
+from rushlight.nn.modules.module import *
+from rushlight.nn.modules.normalization import *
+from rushlight.nn.modules.padding import *
+from rushlight.nn.modules.pixelshuffle import *
+from rushlight.nn.modules.pooling import *
+from rushlight.nn.modules.rnn import *
+from rushlight.nn.modules.sparse import *
+from rushlight.nn.modules.transformer import *
+from rushlight.nn.modules.upsampling import *
+
+if not _typing.TYPE_CHECKING:  # a type checker follows the imports, and cannot read a computed list
+    __all__ = sorted(name for name, member in globals().items() if isinstance(member, type))

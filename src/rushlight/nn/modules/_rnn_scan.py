@@ -1,0 +1,196 @@
+"""One direction of one recurrent layer, as a scan forward and a scan backward.
+
+Only what depends on the last step is inside a scan. The input's products come before it, and the gradients of the
+weights after, each as one large product over all steps.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import delicate
+from rushlight._core.errors import DTypeError
+from rushlight._core.interpreters import is_plain, thread
+from rushlight._core.layout import Layout, layout
+from rushlight._core.op import needs_tape, quietly
+from rushlight._core.promotion import promote_types
+from rushlight._core.tensor import Tensor, adopt
+from rushlight._ops.nn.layers import linear
+from rushlight._ops.shape.joining import cat
+from rushlight._tracing.control_flow import pure_scan
+from rushlight.nn.modules import _rnn_cells as cells
+from rushlight.nn.modules._rnn_cells import CELLS, Matrices, Matrix
+
+Tensors = tuple[Tensor, ...]
+StepFunction = Callable[..., tuple[Matrices, Matrices]]
+
+
+class Weights(NamedTuple):
+    input: Tensor
+    recurrent: Tensor
+    input_bias: Tensor | None
+    recurrent_bias: Tensor | None
+    projection: Tensor | None
+
+
+def run_layer(mode: str, sequence: Tensor, state: Tensors, weights: Weights, reverse: bool) -> tuple[Tensor, Tensors]:
+    """The hidden state after each step of a (time, batch, features) sequence, and the last state."""
+    input_bias, bias = weights.input_bias, weights.recurrent_bias
+    if CELLS[mode].only_adds and input_bias is not None and bias is not None:
+        input_bias, bias = input_bias + bias, None
+    fed = linear(sequence, weights.input, input_bias)
+    operands = fed, weights.recurrent, bias, weights.projection, *state
+    if thread.autocast is not None:  # a GRU blends its old state into the new, which saves the wider dtype
+        dtype = promote_types(fed.dtype, state[0].dtype) if mode == "GRU" else fed.dtype
+        operands = tuple(None if each is None else each.to(dtype) for each in operands)
+    saves = thread.grad_enabled and needs_tape([each for each in operands if each is not None])
+    memory = () if len(state) == 2 else (None,)
+    results = _recurrence(*operands, *memory, mode, reverse, saves or bool(thread.transforms))
+    hiddens = results[len(state)]
+    return hiddens.clone() if saves else hiddens, results[: len(state)]  # the caller may overwrite its copy
+
+
+def run_packed_layer(
+    batch_sizes: Sequence[int], mode: str, data: Tensor, state: Tensors, weights: Weights, reverse: bool
+) -> tuple[Tensor, Tensors]:
+    """The same for packed data. Steps with one batch size run together, while the other rows keep their state."""
+    runs = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes)]
+    pieces = list(zip(runs, data.split([steps * batch for steps, batch in runs]), strict=True))
+    outputs, order = [], -1 if reverse else 1
+    for (steps, batch), rows in pieces[::order]:
+        running = tuple(each[:batch] for each in state)
+        output, running = run_layer(mode, rows.unflatten(0, (steps, batch)), running, weights, reverse)
+        state = tuple(cat([new, old[batch:]]) for new, old in zip(running, state, strict=True))
+        outputs.append(output.flatten(0, 1))
+    return cat(outputs[::order]), state
+
+
+def _infer(
+    fed: Layout,
+    recurrent: Layout,
+    bias: Layout | None,
+    projection: Layout | None,
+    hidden: Layout,
+    memory: Layout | None,
+    mode: str,
+    reverse: bool,
+    saves: bool,
+) -> tuple[Layout, ...]:
+    cell, (steps, batch, products) = CELLS[mode], fed.shape
+    for each in (recurrent, bias, projection):
+        if each is not None and each.dtype is not fed.dtype:
+            raise DTypeError(f"all parameters must have one dtype, got {fed.dtype} and {each.dtype}")
+    shapes = [hidden.shape, *([] if memory is None else [memory.shape]), (steps, *hidden.shape)]
+    shapes += [(steps, batch, products // cell.gates)] * saves * (cell.saved + (projection is not None))
+    return tuple(layout(shape, fed.dtype) for shape in shapes)
+
+
+@delicate(
+    "_recurrence(Tensor fed, Tensor recurrent, Tensor? bias, Tensor? projection, Tensor hidden, Tensor? memory, "
+    "str mode, bool reverse, bool saves) -> Tensor[]",
+    infer=_infer,
+)
+def _recurrence(
+    fed: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    projection: Tensor | None,
+    hidden: Tensor,
+    memory: Tensor | None,
+    mode: str,
+    reverse: bool,
+    saves: bool,
+) -> Tensors:
+    """The last state, and then stacks: of the hidden states, and if it `saves` them, of what the derivative needs."""
+
+    def step(state: Matrices, row: Matrices, *weights: Matrix) -> tuple[Matrices, Matrices]:
+        recurrent, bias, projection = weights
+        (new, *rest), saved = CELLS[mode].forward(row[0], cells.linear(state[0], recurrent, bias), *state)
+        if projection is not None:
+            new, saved = cells.linear(new, projection, None), (*saved, new)
+        return (new, *rest), (new, *(saved if saves else ()))
+
+    first = (hidden,) if memory is None else (hidden, memory)
+    last, stacks = _scan(step, (recurrent, bias, projection), first, (fed,), reverse)
+    return (*last, *stacks)
+
+
+_recurrence.pins_operand = lambda *_: True
+
+
+@_recurrence.vjp("fed", "recurrent", "bias", "projection", "hidden", "memory")
+def _recurrence_vjp(
+    grads: Tensors,
+    fed: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    projection: Tensor | None,
+    hidden: Tensor,
+    memory: Tensor | None,
+    mode: str,
+    reverse: bool,
+    out: Tensors,
+    needs: Sequence[bool],
+) -> tuple[Tensor | None, ...]:
+    cell, states = CELLS[mode], 1 if memory is None else 2
+    if thread.grad_enabled:  # this rule passes nothing back from what is saved, so that needs a history of its own
+        assert _recurrence.decomposition is not None
+        out = _recurrence.decomposition(fed, recurrent, bias, projection, hidden, memory, mode, reverse, True)
+    hiddens, *saved = out[states:]
+
+    def step(to_state: Matrices, row: Matrices, recurrent: Matrix, projection: Matrix) -> tuple[Matrices, Matrices]:
+        to_hidden = to_state[0] + row[0]
+        to_unprojected = to_hidden if projection is None else cells.product(to_hidden, projection)
+        to_step = cell.backward(row[1:], to_unprojected, *to_state[1:])
+        found = (to_step.fed,) if cell.only_adds else (to_step.fed, to_step.recurrent)
+        if projection is not None:
+            found += (to_hidden,)
+        to_hidden = cells.product(to_step.recurrent, recurrent)
+        return (to_hidden if to_step.hidden is None else to_hidden + to_step.hidden, *to_step.rest), found
+
+    rows = grads[states], *saved[: cell.saved]
+    to_first, found = _scan(step, (recurrent, projection), tuple(grads[:states]), rows, not reverse)
+    to_products = found[0 if cell.only_adds else 1]
+    to_recurrent = None
+    if needs[1]:
+        first, later, earlier = (-1, slice(-1), slice(1, None)) if reverse else (0, slice(1, None), slice(-1))
+        to_recurrent = _weight_gradient(to_products[later], hiddens[earlier]) + to_products[first].t() @ hidden
+    to_bias = to_products.sum((0, 1)) if needs[2] else None
+    to_projection = _weight_gradient(found[-1], saved[-1]) if needs[3] else None
+    return found[0], to_recurrent, to_bias, to_projection, to_first[0], None if memory is None else to_first[1]
+
+
+def _weight_gradient(grads: Tensor, inputs: Tensor) -> Tensor:
+    """The gradient of a weight that every step uses."""
+    return grads.flatten(0, 1).t() @ inputs.flatten(0, 1)
+
+
+def _scan(step: StepFunction, weights: Matrices, state: Matrices, rows: Matrices, reverse: bool) -> tuple[Any, Any]:
+    """Scan `step(state, row, *weights)`, which gives the next state and some results. Those come back as stacks."""
+    dtype, tensors = state[0].dtype, [each for each in (*weights, *state, *rows) if each is not None]
+    has_arrays = is_plain() and all(each.dtype is dtype and each._array is not None for each in tensors)
+    if not has_arrays or dtype not in (dtypes.float32, dtypes.float64) or not len(rows[0]):
+        return pure_scan(lambda state, row: step(state, row, *weights), state, rows, reverse)
+    arrays = [tuple([each if each is None else each._array for each in group]) for group in (weights, state, rows)]
+    last, stacks = (
+        tuple([adopt(array, layout(array.shape, dtype)) for array in group])
+        for group in quietly(_on_arrays, step, *arrays, reverse)
+    )
+    return last, stacks
+
+
+def _on_arrays(
+    step: StepFunction, weights: Matrices, state: Matrices, rows: Matrices, reverse: bool
+) -> tuple[Any, Any]:
+    length, stacks = len(rows[0]), None
+    for index in reversed(range(length)) if reverse else range(length):
+        state, results = step(state, tuple([each[index] for each in rows]), *weights)
+        stacks = stacks or [np.empty((length, *each.shape), each.dtype) for each in results]
+        for stack, result in zip(stacks, results, strict=True):
+            stack[index] = result
+    return state, stacks
