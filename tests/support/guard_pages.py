@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from rushlight._backends.cpu.plan import Plan
-from rushlight._backends.cpu.runtime import executable
+from rushlight._backends.cpu.runtime import frame as frames
 from rushlight._backends.cpu.runtime.allocation import Allocation
 
 AVAILABLE = hasattr(mmap, "PROT_READ")
@@ -58,10 +58,10 @@ def guard_pages():
 def _run_fenced(frame, host_call, contents, at_end):
     copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
     callers_slots = frame.slots
-    with mock.patch.object(executable, "allocate", lambda size, _: fenced(size, at_end)):
-        executable.Frame.__init__(frame, frame._executable)
+    with mock.patch.object(frames, "allocate", lambda size, _: fenced(size, at_end)):
+        frames.Frame.__init__(frame, frame._executable)
         for slot, copy in copies.items():
             copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
-        succeeded = executable.Frame.run(frame, host_call)
+        succeeded = frames.Frame.run(frame, host_call)
     frame.slots = callers_slots
     return succeeded, {slot: copy.array.tobytes() for slot, copy in copies.items()}

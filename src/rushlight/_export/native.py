@@ -24,8 +24,8 @@ def export_native(
     `target` is "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64", each on Linux. By default the code
     uses all that this machine's processor has, and so may not run on another.
     """
+    from rushlight._backends.cpu.object_file import object_code, plan_alone, target_named
     from rushlight._backends.cpu.plan import after_passes
-    from rushlight._backends.cpu.standalone import object_code, plan_alone, target_named
     from rushlight._backends.loops.lowering import supports
     from rushlight._export.c_header import check_function_name, header  # these load LLVM
 

@@ -31,7 +31,7 @@ from rushlight.graph._gradients import gradients
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._maths import MathsMethods
 from rushlight.graph._platform import Platform
-from rushlight.graph._programs import Fetches, Program, needed_calls
+from rushlight.graph._programs import Computation, Fetches, needed_calls
 from rushlight.graph._recording import Default, Recorder
 from rushlight.graph._sources import Argument, Outside, Variable
 from rushlight.graph._store import VariableStore, check_variable_name, type_of
@@ -124,7 +124,7 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         recorder = self._recorder.root
         wanted = Fetches(recorder, [node])
         nodes = [each for call in needed_calls(recorder, wanted.values) for each in call]
-        program = Program(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
+        program = Computation(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
         with program.running({}, self.store) as run:
             return wanted.finish(list(map(holding, run.outputs)))[0]
 
@@ -292,7 +292,7 @@ class CompiledGraph:
         self._arguments = graph._ordered_arguments()
         self._fetches = Fetches(recorder, outputs + traced)
         nodes = [node for call in needed_calls(recorder, self._fetches.values, all_checks=True) for node in call]
-        program = Program(recorder, nodes, self._fetches.values, (), placement)
+        program = Computation(recorder, nodes, self._fetches.values, (), placement)
         self._history = History(
             recorder, program, self._fetches.sized, {each.value: each.node for each in self._arguments}
         )

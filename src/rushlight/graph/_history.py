@@ -23,7 +23,7 @@ from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._watching import rereading_outside
 from rushlight.graph import _effects
-from rushlight.graph._programs import Program, Run, needed_calls
+from rushlight.graph._programs import Computation, Run, needed_calls
 from rushlight.graph._recording import Recorder
 from rushlight.graph._sources import Outside
 from rushlight.graph._store import VariableStore
@@ -48,7 +48,7 @@ class History:
     """What the outputs of a `program`, which are the nodes `fetched`, depend on. `fed` has the node of each feed."""
 
     def __init__(
-        self, recorder: Recorder, program: Program, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
+        self, recorder: Recorder, program: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
     ) -> None:
         self.program, self._recorder, self._fed = program, recorder, fed
         with recorder.unlisted():
@@ -151,7 +151,7 @@ class History:
         # Every assignment of the forward run is there, so that its draws and variables come out the same.
         needed.update(node for node in before if not _effects.happens_once(node))
         nodes = [node for node in recorder.graph.nodes if node in needed]
-        program = Program(recorder, nodes, values, given, forward.placement, changes_state=False)
+        program = Computation(recorder, nodes, values, given, forward.placement, changes_state=False)
         return _Backward(History(recorder, program, outputs, fed), [seed.value for seed in seeds], presence)
 
 

@@ -16,7 +16,7 @@ from rushlight.autograd._nodes import Gradients, GraphNode, attach
 from rushlight.autograd._tape import edge_of
 from rushlight.graph import _effects
 from rushlight.graph._gradients import gradients
-from rushlight.graph._programs import Program, needed_calls
+from rushlight.graph._programs import Computation, needed_calls
 from rushlight.graph._recording import Recorder
 
 
@@ -50,7 +50,7 @@ class Split:
         read += [node.results[0] for node in nodes if node.op is _effects.latest]
         self.known = [value for value in dict.fromkeys(used + read) if value not in self.symbolic]
         concrete = [node for node in nodes if node not in dependent]
-        self.program = Program(recorder, concrete, self.known, set(fed), placement)
+        self.program = Computation(recorder, concrete, self.known, set(fed), placement)
 
 
 @dataclass(frozen=True)

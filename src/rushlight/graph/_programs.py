@@ -53,7 +53,7 @@ class Run(NamedTuple):
     known: dict[Value, Array]  # what it read, and what ops with effects gave
 
 
-class Program:
+class Computation:
     """Some of a graph's nodes, placed on evaluators. It gives `outputs`, and takes `given` values as they are fed."""
 
     def __init__(

@@ -23,7 +23,7 @@ from rushlight._ir.graph import Value
 from rushlight.graph._graph import Graph
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._partial import Residue, Split
-from rushlight.graph._programs import Fetches, Program, needed_calls
+from rushlight.graph._programs import Computation, Fetches, needed_calls
 from rushlight.graph._sources import Argument, Variable
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import UnsizedNode
@@ -101,7 +101,7 @@ class Session:
 
         def plan(placement: Placement) -> History:
             calls = needed_calls(self._recorder, wanted.values, feeds)
-            program = Program(
+            program = Computation(
                 self._recorder, [node for call in calls for node in call], wanted.values, feeds, placement
             )
             return History(self._recorder, program, wanted.sized, {value: node for value, (node, _) in fed.items()})

@@ -12,8 +12,9 @@ import pytest
 from support import guard_pages
 
 import rushlight
-from rushlight._backends.cpu import launcher, products
 from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.eager import launcher
+from rushlight._backends.cpu.eager import matmul as products
 from rushlight._core import threads
 from rushlight.nn import functional as F
 

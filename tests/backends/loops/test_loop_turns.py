@@ -5,7 +5,7 @@ import pytest
 from support.tracing import capture, checked_plan, normal
 
 import rushlight
-from rushlight._backends.loops.matmul_routines import Pack
+from rushlight._backends.loops.matmul.routines import Pack
 from rushlight._backends.loops.program import Jump
 from rushlight._ir.interpreter import interpret
 from rushlight._ops.index.gather import _scatter

@@ -9,8 +9,8 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
-from rushlight._backends.cpu.runtime import cache
-from rushlight._backends.cpu.runtime.executable import Executable, Frame
+from rushlight._backends.cpu.runtime import disk_cache
+from rushlight._backends.cpu.runtime.frame import Frame, LoadedProgram
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.cpu.runtime.interpreted import InterpretedFrame
 from rushlight._backends.cpu.runtime.loader import can_run_code
@@ -42,12 +42,12 @@ class Plan:
     def __init__(self, graph: Graph, updates: Mapping[int, int] | None = None, target: Target | None = None) -> None:
         check_size(sum(1 for _ in graph.all_nodes()))
         self._source, self._updates = graph.copy(), dict(updates or {})
-        self._executable: Executable | None = None
+        self._executable: LoadedProgram | None = None
         self._idle_frames: list[AnyFrame] = []
         if can_run_code():
             target = target or host()
             image = self._cached_or_compiled(self._updates, target)
-            self._executable = Executable(image.program, *image.load(target))
+            self._executable = LoadedProgram(image.program, *image.load(target))
             on_reference = [each.node for each in image.host_nodes]
         else:
             image, self._source = _NO_CODE, prune(self._source)
@@ -65,14 +65,14 @@ class Plan:
 
     def _cached_or_compiled(self, updates: Mapping[int, int], target: Target) -> Image:
         threads, name = threads_to_plan_for(), digest(self._source)
-        key = name and cache.key_for(target, f"the graph {name} with {list(updates.items())} on {threads} threads")
-        if (stored := cache.load(key)) is not None:
+        key = name and disk_cache.key_for(target, f"the graph {name} with {list(updates.items())} on {threads} threads")
+        if (stored := disk_cache.load(key)) is not None:
             return from_bytes(stored, lambda: self.graph)
         from rushlight._backends.cpu.compiler import compile_graph
 
         image = compile_graph(self.graph, updates, target, threads)
         if key and (stored := to_bytes(image, self.graph)) is not None:
-            cache.store(key, stored)
+            disk_cache.store(key, stored)
         return image
 
     def parameter_slot(self, index: int) -> int:

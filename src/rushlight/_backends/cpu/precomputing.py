@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
 from rushlight._backends.cpu.runtime.allocation import allocate
-from rushlight._backends.cpu.runtime.executable import Executable
+from rushlight._backends.cpu.runtime.frame import LoadedProgram
 from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.grouping import flattened
 from rushlight._backends.loops.machine import Machine
@@ -55,7 +55,7 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
         memory[buffer.slot] = allocate(buffer.nbytes, "a packed weight").array
     planned = plan_items(items, slots, machine, 1, set())
     target = dataclasses.replace(host(), machine=machine)
-    frame = Executable(planned.program, *generate_code(planned, target).load(target)).frame()
+    frame = LoadedProgram(planned.program, *generate_code(planned, target).load(target)).frame()
     for slot, array in (memory | planned.constants).items():
         frame.slots[slot] = array.ctypes.data
     frame.run(lambda index: None)

@@ -14,9 +14,19 @@ import numpy as np
 from rushlight._backends.cpu.codegen.stopwatch import TotalRecord, WatchRecord, stopwatch_module
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
-from rushlight._backends.cpu.runtime.executable import Executable
+from rushlight._backends.cpu.runtime.frame import LoadedProgram
 from rushlight._backends.cpu.runtime.loader import Library
-from rushlight._backends.loops.program import SCRATCH, Address, HostCall, Jump, Kernel, Program, Routine, Step, Task
+from rushlight._backends.loops.program import (
+    SCRATCH,
+    Address,
+    HostCall,
+    Jump,
+    Kernel,
+    Program,
+    ProgramStep,
+    Routine,
+    Task,
+)
 from rushlight._core.storage import Array
 
 MOST_SPANS = 50_000
@@ -67,15 +77,15 @@ class Stopwatch:
         timed = dataclasses.replace(program, steps=self._with_laps(program), scratch_bytes=self._end)
         lap = self._library.address("lap")
         code = {task.routine: lap if type(task.routine) is _Lap else addresses[task.routine] for task in timed.tasks}
-        self.frame = Executable(timed, code, None).frame()
+        self.frame = LoadedProgram(timed, code, None).frame()
 
-    def _with_laps(self, program: Program) -> tuple[Step, ...]:
+    def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
         def lap(piece: int, units: int = 1) -> Task:
             total = self._totals_at + piece % (len(self._step_of) + 1) * ctypes.sizeof(TotalRecord)
             return Task(_Lap(units), (Address(SCRATCH, self._watch_at), Address(SCRATCH, total)))
 
         moved = list(itertools.accumulate((1 + 2 * isinstance(step, HostCall) for step in program.steps), initial=0))
-        steps: list[Step] = []
+        steps: list[ProgramStep] = []
         pieces = itertools.count()
         for step in program.steps:
             match step:

@@ -47,7 +47,7 @@ class Group:
 Grouped = Group | Fallback | Label | Goto | Stack
 
 
-def group(items: Sequence[Item], machine: Machine, threads: int, precious: set[Buffer]) -> list[Grouped]:
+def group(items: Sequence[Item], machine: Machine, threads: int, protected: set[Buffer]) -> list[Grouped]:
     """`threads` is only a hint: the result is right, and gives the same bits, for any number."""
     grouped: list[Grouped] = []
     run: list[Call] = []
@@ -55,7 +55,7 @@ def group(items: Sequence[Item], machine: Machine, threads: int, precious: set[B
         if isinstance(item, Stage | Call):
             run.append(as_call(item, machine) if isinstance(item, Stage) else item)
             continue
-        grouped += _with_blocks(_chains(run, threads, precious), threads)
+        grouped += _with_blocks(_chains(run, threads, protected), threads)
         grouped += [item] if item else []
         run = []
     return grouped
@@ -81,7 +81,7 @@ class _Uses:
             self.group, self.rows = group, math.gcd(rows, self.rows) if group == self.group else rows
 
 
-def _chains(calls: Sequence[Call], threads: int, precious: set[Buffer]) -> list[Group]:
+def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list[Group]:
     """Put each call in the earliest group that it can be in."""
     groups: list[Group] = []
     readers: dict[Buffer, _Uses] = {}
@@ -94,7 +94,7 @@ def _chains(calls: Sequence[Call], threads: int, precious: set[Buffer]) -> list[
             for earlier in (writers.get(buffer), readers.get(buffer) if written else None):
                 if earlier is not None:
                     after.add(earlier.group, math.gcd(rows, earlier.rows))
-            if written and buffer in precious:
+            if written and buffer in protected:
                 after.add(can_fail_in, 1)
         index = max(after.group, floor)
         if index == after.group:

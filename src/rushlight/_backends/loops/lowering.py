@@ -7,8 +7,9 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from rushlight._backends.loops import control, convolution, indirect, movement, products
+from rushlight._backends.loops import control, indirect, movement
 from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.convolution import lowering as convolution
 from rushlight._backends.loops.expressions import (
     OP_COSTS,
     Buffer,
@@ -21,6 +22,7 @@ from rushlight._backends.loops.expressions import (
     widened,
 )
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.lowering import lower_product, with_bias
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.reuse import without_copies, without_dead_stores
 from rushlight._backends.loops.scans import lower_scan
@@ -47,12 +49,12 @@ def lower(
     machine: Machine,
     parameters: Sequence[Buffer],
     outputs: Sequence[Buffer],
-    precious: Collection[Buffer] = (),
+    protected: Collection[Buffer] = (),
     invariant: Collection[Buffer] = (),
 ) -> list[Item]:
     """Items that compute the graph from `parameters` into `outputs`, which may be some of the same buffers.
 
-    The `precious` ones are written only after all that can fail. The `invariant` ones are the same on every turn of
+    The `protected` ones are written only after all that can fail. The `invariant` ones are the same on every turn of
     the loop whose body this is.
     """
     block = Block(machine, lower, invariant)
@@ -64,7 +66,7 @@ def lower(
     uses = collections.Counter(operand for node in graph.nodes for operand in node.operands)
     uses.update(graph.outputs)
     returned, stored = set(graph.outputs), _needed_in_memory(graph)
-    biased = products.with_bias(graph, uses)
+    biased = with_bias(graph, uses)
     absorbed = {product for product, _ in biased.values()}
 
     for node in graph.nodes:
@@ -73,7 +75,7 @@ def lower(
         block.schedule.origins = (node,)
         if node in biased:
             product, bias = biased[node]
-            block.values[node.results[0]] = products.lower_product(block, product.args[0], product.args[1], bias)
+            block.values[node.results[0]] = lower_product(block, product.args[0], product.args[1], bias)
         else:
             _lower_node(block, node)
         for value in node.results:
@@ -98,11 +100,11 @@ def lower(
     changes = {
         buffer: found
         for value, buffer in moves
-        if buffer in precious and (found := changes_to(block, buffer, old[buffer], value))
+        if buffer in protected and (found := changes_to(block, buffer, old[buffer], value))
     }
     for value, buffer in moves:
         block.copy(block.whole(value), buffer)
-    items = without_copies(without_dead_stores(block.schedule.items, block.private), block.private, precious)
+    items = without_copies(without_dead_stores(block.schedule.items, block.private), block.private, protected)
     return with_partial_copies(items, changes) if changes else items
 
 
@@ -215,7 +217,7 @@ RULES: dict[str, Rule] = {
     "_amin": functools.partial(_reduction, "minimum"),
     "_cumsum": functools.partial(lower_scan, "add"),
     "_cumprod": functools.partial(lower_scan, "mul"),
-    "_matmul": products.lower_product,
+    "_matmul": lower_product,
     **convolution.RULES,
     "_gather": indirect.lower_gather,
     "_scatter": indirect.lower_scatter,

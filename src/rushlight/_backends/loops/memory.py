@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.grouping import Group, Grouped
-from rushlight._backends.loops.matmul_routines import divide_up
+from rushlight._backends.loops.matmul.routines import divide_up
 from rushlight._backends.loops.program import ALIGNMENT, ARENA, SCRATCH, Address
 from rushlight._backends.loops.stages import Goto, Label
 

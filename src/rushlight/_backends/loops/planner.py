@@ -39,13 +39,13 @@ def plan_program(
     outputs = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.outputs]
     for output, parameter in updates.items():
         outputs[output] = parameters[parameter]
-    precious = set(parameters)
-    items = prepare(lower(graph, machine, parameters, outputs, precious), machine)
-    return plan_items(items, slots, machine, threads, precious)
+    protected = set(parameters)
+    items = prepare(lower(graph, machine, parameters, outputs, protected), machine)
+    return plan_items(items, slots, machine, threads, protected)
 
 
 def plan_items(
-    items: Sequence[Item], slots: Iterator[int], machine: Machine, threads: int, precious: set[Buffer]
+    items: Sequence[Item], slots: Iterator[int], machine: Machine, threads: int, protected: set[Buffer]
 ) -> Planned:
     """`slots` gives those that no buffer has yet."""
     constants = {}
@@ -54,9 +54,9 @@ def plan_items(
             buffer.slot = next(slots)
             constants[buffer.slot] = buffer.contents
 
-    grouped = group(items, machine, threads, precious)
+    grouped = group(items, machine, threads, protected)
     tighten_loops(grouped)
-    grouped = list(_with_pauses(grouped, precious))
+    grouped = list(_with_pauses(grouped, protected))
     memory = plan_memory(grouped)
 
     def address(buffer: Buffer, offset: int = 0) -> Address:
@@ -66,7 +66,7 @@ def plan_items(
 
     positions = itertools.accumulate((not isinstance(step, Label) for step in grouped), initial=0)
     labels = {step: position for step, position in zip(grouped, positions, strict=False) if isinstance(step, Label)}
-    steps: list[program.Step] = []
+    steps: list[program.ProgramStep] = []
     host_nodes: list[HostNode] = []
     for step in grouped:
         match step:
@@ -93,7 +93,7 @@ def plan_items(
     return Planned(whole, host_nodes, constants, origins)
 
 
-def _with_pauses(steps: Sequence[Grouped], precious: Collection[Buffer]) -> Iterator[Grouped]:
+def _with_pauses(steps: Sequence[Grouped], protected: Collection[Buffer]) -> Iterator[Grouped]:
     """Add a jump to the next step now and then, for Ctrl-C, until the first write to the caller's memory."""
     elapsed = 0.0
     for position, step in enumerate(steps):
@@ -101,7 +101,7 @@ def _with_pauses(steps: Sequence[Grouped], precious: Collection[Buffer]) -> Iter
             label, elapsed = Label(), 0.0
             yield from (Goto(label), label)
         if isinstance(step, Group):
-            if any(buffer.root in precious for call in step.calls for buffer in call.writes):
+            if any(buffer.root in protected for call in step.calls for buffer in call.writes):
                 yield from steps[position:]
                 return
             elapsed += step.cost

@@ -122,12 +122,12 @@ class HostCall:
     index: int
 
 
-Step = Kernel | Jump | Push | Pop | HostCall
+ProgramStep = Kernel | Jump | Push | Pop | HostCall
 
 
 @dataclass(frozen=True)
 class Program:
-    steps: tuple[Step, ...]
+    steps: tuple[ProgramStep, ...]
     slots: int
     arena_bytes: int
     scratch_bytes: int

@@ -24,10 +24,10 @@ def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> l
     return kept[::-1]
 
 
-def without_copies(items: Sequence[Item], private: Collection[Buffer], precious: Collection[Buffer]) -> list[Item]:
+def without_copies(items: Sequence[Item], private: Collection[Buffer], protected: Collection[Buffer]) -> list[Item]:
     """Have what computes a private buffer write straight to where it would be copied, if nothing could tell.
 
-    A `precious` buffer must stay as it is until nothing can fail any more.
+    A `protected` buffer must stay as it is until nothing can fail any more.
     """
     touched: dict[Buffer, list[int]] = collections.defaultdict(list)
     last_written: dict[Buffer, int] = {}
@@ -39,7 +39,7 @@ def without_copies(items: Sequence[Item], private: Collection[Buffer], precious:
 
     def can_share(source: Buffer, target: Buffer, copy: int) -> bool:
         birth, uses = touched[source][0], touched[target]
-        if source not in private or (target in precious and birth <= last_failure):
+        if source not in private or (target in protected and birth <= last_failure):
             return False
         if touched[source][-1] > copy and max(last_written[source], last_written[target]) > copy:
             return False

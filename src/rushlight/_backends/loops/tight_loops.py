@@ -20,7 +20,7 @@ STINT = 200_000
 LARGEST_LOCAL_BYTES = 512
 
 
-class Variable(NamedTuple):
+class LoopBuffer(NamedTuple):
     """A buffer of a tight loop. A local one is on the call stack, and is a copy of its operand if it has one."""
 
     nbytes: int
@@ -33,7 +33,7 @@ class Variable(NamedTuple):
 class TightLoop:
     """Run `calls` until the bool in variable `goes_on` is false, at least once and at most `turns` times."""
 
-    variables: tuple[Variable, ...]
+    variables: tuple[LoopBuffer, ...]
     calls: tuple[tuple[Routine, tuple[tuple[int, int], ...]], ...]  # each operand is a variable and an offset in bytes
     goes_on: int
     turns: int
@@ -59,12 +59,12 @@ def _buffers(step: Grouped) -> set[Buffer]:
 def _as_one_call(turn: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> Call:
     buffers = list(dict.fromkeys([goes_on, *(each.buffer.root for call in turn.calls for each in call.operands)]))
     written = {buffer.root for call in turn.calls for buffer in call.writes}
-    variables: list[Variable] = []
+    variables: list[LoopBuffer] = []
     operands: list[Operand] = []
     for buffer in buffers:
         local = buffer.nbytes <= LARGEST_LOCAL_BYTES
         temporary = local and buffer.slot is None and users[buffer] == 1
-        variables.append(Variable(buffer.nbytes, None if temporary else len(operands), local, buffer in written))
+        variables.append(LoopBuffer(buffer.nbytes, None if temporary else len(operands), local, buffer in written))
         if not temporary:
             operands.append(Operand(buffer, 0, buffer in written, local=False))
 

@@ -12,7 +12,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.batch import Batch
-from rushlight._jit.deferred.steps import Number, Operand, Step
+from rushlight._jit.deferred.steps import Number, Step, TensorRef
 
 _Tensors = Sequence[Tensor] | Mapping[int, Tensor]
 
@@ -21,7 +21,7 @@ def arguments(held: Arguments, inputs: _Tensors, results: _Tensors, numbers: Seq
     """The arguments that a step holds, given the tensors and the numbers of one run."""
     args = []
     for arg in held:
-        if type(arg) is Operand:
+        if type(arg) is TensorRef:
             slot, layout, offset = arg
             arg = inputs[~slot] if slot < 0 else results[slot]
             if layout is not arg._layout or offset:

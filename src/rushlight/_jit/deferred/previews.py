@@ -11,7 +11,7 @@ from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.batch import Batch
 from rushlight._jit.deferred.interpreting import arguments, as_results, over_same_memory
 from rushlight._jit.deferred.rules import is_exact
-from rushlight._jit.deferred.steps import Bundle, Operand, Step
+from rushlight._jit.deferred.steps import Bundle, Step, TensorRef
 
 # A preview may cost what cutting the recording would: one more flush, and a share of the work for loops left unfused.
 _FLUSH_COST = 1.6e-4
@@ -58,7 +58,7 @@ def preview_of(end: Step, slots: Collection[int], must_be_exact: bool) -> Previe
     cost, are_exact = 0.0, True
     step = end
     while needed and step.before is not None:
-        written: tuple[Operand, ...] = step.args[: step.written]
+        written: tuple[TensorRef, ...] = step.args[: step.written]
         if not needed.isdisjoint((*step.result_slots, *(each.slot for each in written))):
             cost += step.cost - step.before.cost
             if cost > _FLUSH_COST + _UNFUSED_SHARE * end.cost:

@@ -40,7 +40,7 @@ class DeferredStats:
     _lines: collections.Counter[Location | None] | None = field(default=None, repr=False)  # that needed values
 
 
-class Program:
+class Recording:
     """A recording, for one way in which its inputs overlap, with what its runs so far have had in common."""
 
     def __init__(self, end: Step, numbers: list[float]) -> None:
@@ -83,7 +83,7 @@ class Runner:
     def __init__(self) -> None:
         self.stats = DeferredStats()
         self.computes_unused = False  # results, for the sake of a script that times them
-        self.with_plans: dict[Program, None] = {}  # the latest to run is last
+        self.with_plans: dict[Recording, None] = {}  # the latest to run is last
 
     def run(self, batch: Batch) -> bool:
         """Whether it ran natively."""
@@ -100,14 +100,14 @@ class Runner:
         interpret(batch, wanted)
         return False
 
-    def _program_of(self, batch: Batch) -> Program:
+    def _program_of(self, batch: Batch) -> Recording:
         programs, overlaps = batch.step.programs, batch.overlaps()
-        program = programs.get(overlaps) or Program(batch.step, batch.numbers)
+        program = programs.get(overlaps) or Recording(batch.step, batch.numbers)
         if len(programs) < _MOST_PROGRAMS_OF_A_RECORDING:
             programs[overlaps] = program
         return program
 
-    def _compile(self, program: Program, batch: Batch) -> None:
+    def _compile(self, program: Recording, batch: Batch) -> None:
         started, stats = perf_counter(), self.stats
         program.spent = 0.0
         try:

@@ -28,7 +28,7 @@ from rushlight._jit.deferred.interpreting import as_results
 from rushlight._jit.deferred.previews import preview_of
 from rushlight._jit.deferred.programs import Runner
 from rushlight._jit.deferred.rules import Kind
-from rushlight._jit.deferred.steps import Bundle, Number, Operand, Step, prune
+from rushlight._jit.deferred.steps import Bundle, Number, Step, TensorRef, prune
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
 _TRIVIAL_COST = 2.5e-4
@@ -285,7 +285,7 @@ def _template(args: Arguments, items: tuple[Any, ...], numbers: Iterator[int]) -
 
     def held(arg: Any, item: Any) -> Any:
         if isinstance(arg, Tensor):
-            return Operand(*item)
+            return TensorRef(*item)
         if item is type(arg):
             return Number(next(numbers))
         return _template(arg, item, numbers) if type(arg) is tuple else arg

@@ -15,7 +15,7 @@ _SECONDS_PER_OP = 1e-5
 _SECONDS_PER_ELEMENT = 1e-9
 
 
-class Operand(NamedTuple):
+class TensorRef(NamedTuple):
     """A tensor: a window on the result in `slot`, or if that is negative, the input `~slot` as it is."""
 
     slot: int
@@ -59,7 +59,7 @@ class Step:
         self.before: Step | None = None
         self.key: Hashable = None  # of this step in the `next` of the one before
         self.op: Any = None
-        self.args: Arguments = ()  # with an `Operand` for each tensor
+        self.args: Arguments = ()  # with an `TensorRef` for each tensor
         self.results: Any = None  # a layout, a tuple of them, or None
         self.written = 0  # how many of the leading arguments
         self.location: Location | None = None  # where it was first recorded
@@ -86,7 +86,7 @@ class Step:
         step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
         elements, step.inputs, step.numbers, step.input_bytes = 0, self.inputs, self.numbers, self.input_bytes
         for each in (*_leaves(args), *step.result_layouts):
-            if type(each) is Operand:
+            if type(each) is TensorRef:
                 elements += each.layout.numel
                 if -each.slot > step.inputs:
                     step.inputs = -each.slot
@@ -111,8 +111,8 @@ class Step:
         return range(self.slots - len(self.result_layouts), self.slots)
 
     @property
-    def operands(self) -> list[Operand]:
-        return [each for each in _leaves(self.args) if type(each) is Operand]
+    def operands(self) -> list[TensorRef]:
+        return [each for each in _leaves(self.args) if type(each) is TensorRef]
 
     def path(self) -> list[Step]:
         """The steps of the recording, in order."""

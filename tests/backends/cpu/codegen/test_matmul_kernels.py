@@ -12,11 +12,11 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from rushlight._backends.cpu.codegen.builder import Module
-from rushlight._backends.cpu.codegen.matmul import EMITTERS
+from rushlight._backends.cpu.codegen.matmul.routines import EMITTERS
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul import Product, plan_product
+from rushlight._backends.loops.matmul.tiling import Product, plan_product
 from rushlight._core.dtypes import float32, float64
 
 AVX2 = Machine(32, 16)

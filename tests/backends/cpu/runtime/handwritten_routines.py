@@ -9,7 +9,7 @@ import numpy as np
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR
-from rushlight._backends.cpu.runtime.executable import Executable
+from rushlight._backends.cpu.runtime.frame import LoadedProgram
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.program import FIRST_EXTERNAL, Address, Kernel, Program, Task
 
@@ -77,7 +77,7 @@ def executable_of(*steps, externals=3, arena_bytes=64, scratch_bytes=0):
         else:
             callbacks.append(_SIGNATURE(lambda *arguments, body=routine.body: body(*arguments) or 0))
             addresses[routine] = ctypes.cast(callbacks[-1], ctypes.c_void_p).value
-    return Executable(Program(steps, FIRST_EXTERNAL + externals, arena_bytes, scratch_bytes), addresses, callbacks)
+    return LoadedProgram(Program(steps, FIRST_EXTERNAL + externals, arena_bytes, scratch_bytes), addresses, callbacks)
 
 
 def bind(frame, *arrays):

@@ -13,7 +13,7 @@ import rushlight
 from rushlight._backends.cpu import compiler
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import Plan
-from rushlight._backends.cpu.runtime import cache
+from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime import source_digest as sources
 from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.cpu.runtime.source_digest import source_digest
@@ -26,8 +26,8 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX per
 @pytest.fixture(autouse=True)
 def compiles(monkeypatch):
     """The graphs that the compiler was given. The cache stays on even if the source is edited while the tests run."""
-    monkeypatch.setattr(cache, "source_digest", lambda: "unchanging")
-    monkeypatch.setattr(cache, "_may_mix_versions", lambda: False)
+    monkeypatch.setattr(disk_cache, "source_digest", lambda: "unchanging")
+    monkeypatch.setattr(disk_cache, "_may_mix_versions", lambda: False)
     load_driver()
     graphs, compile_graph = [], compiler.compile_graph
     monkeypatch.setattr(compiler, "compile_graph", lambda *args: graphs.append(args[0]) or compile_graph(*args))
@@ -97,7 +97,7 @@ def test_updates_the_target_the_threads_and_the_source_are_in_the_key(compiles, 
     Plan(graph, target=Target(host().triple, host().cpu, host().features, Machine(8, 16)))
     monkeypatch.setattr("rushlight._backends.cpu.plan.get_num_threads", lambda: 977)
     Plan(graph)
-    monkeypatch.setattr(cache, "source_digest", lambda: "another")
+    monkeypatch.setattr(disk_cache, "source_digest", lambda: "another")
     Plan(graph)
     Plan(graph)
     assert len(compiles) == 5
@@ -142,9 +142,9 @@ def test_a_damaged_file_is_replaced(damage, folder, compiles):
 
 
 def test_a_file_under_another_name_is_refused(folder):
-    cache.store("a" * 64, b"code")
+    disk_cache.store("a" * 64, b"code")
     (folder / ("a" * 64)).rename(folder / ("b" * 64))
-    assert cache.load("b" * 64) is None
+    assert disk_cache.load("b" * 64) is None
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
@@ -171,31 +171,31 @@ def test_a_file_in_place_of_the_folder_costs_one_warning(tmp_path, monkeypatch):
 @posix_only
 def test_only_what_is_private_to_the_user_is_believed(folder, monkeypatch):
     key = "a" * 64
-    cache.store(key, b"code")
+    disk_cache.store(key, b"code")
     assert (folder.stat().st_mode & 0o777, (folder / key).stat().st_mode & 0o777) == (0o700, 0o600)
     for path in (folder, folder / key):
         mode = path.stat().st_mode
         path.chmod(mode | 0o020)
-        assert cache.load(key) is None
+        assert disk_cache.load(key) is None
         path.chmod(mode)
-    assert cache.load(key) == b"code"
+    assert disk_cache.load(key) == b"code"
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
-    assert cache.load(key) is None
+    assert disk_cache.load(key) is None
     with pytest.warns(UserWarning, match="other users"):
-        cache.store(key, b"code")
+        disk_cache.store(key, b"code")
 
 
 def test_the_least_recently_used_files_make_room(tmp_path, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "MOST_BYTES", 4 * cache.LEAST_CHARGE)
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 4 * disk_cache.LEAST_CHARGE)
     keys, folder = [f"{number:064x}" for number in range(6)], tmp_path / "code"
     for age, key in enumerate(keys[:4]):
-        cache.store(key, b"code")
+        disk_cache.store(key, b"code")
         os.utime(folder / key, (age, age))
     (folder / "notes.txt").touch()
-    cache.load(keys[0])
+    disk_cache.load(keys[0])
     for key in keys[4:]:
-        cache.store(key, b"code")
+        disk_cache.store(key, b"code")
     assert sorted(os.listdir(folder)) == [keys[0], *keys[3:], "notes.txt"]
 
 

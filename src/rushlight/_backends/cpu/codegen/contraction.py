@@ -8,13 +8,21 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from rushlight._backends.cpu.codegen.builder import Function, Variable
-from rushlight._backends.cpu.codegen.matmul_tiles import for_each_strip, rows_in_strip, store_tile, summed_across
+from rushlight._backends.cpu.codegen.matmul.microkernels import for_each_strip, rows_in_strip, store_tile, summed_across
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
-from rushlight._backends.loops.contraction import Batch, Contract, Header, JobRecord, Panel, PartRecord, Records
-from rushlight._backends.loops.matmul_routines import Tile, cover, vector_size
+from rushlight._backends.loops.convolution.contraction import (
+    Contract,
+    Header,
+    ImageBatch,
+    JobRecord,
+    Panel,
+    PartRecord,
+    Records,
+)
+from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 
-_Record = TypeVar("_Record", Batch, Header, JobRecord, Panel, PartRecord, Records)
+_Record = TypeVar("_Record", ImageBatch, Header, JobRecord, Panel, PartRecord, Records)
 _PAIR = 2
 
 
@@ -107,7 +115,7 @@ def _pieces(start: Value, stop: Value, step: Value) -> Iterator[tuple[Value, Val
 def _walk(forms: list[_Form], begin: Value, end: Value, *pointers: Value) -> None:
     operands = _Operands(*pointers)
     function, table, scalar = begin.function, operands.table, forms[0].vector
-    batch, header = _read(Batch, table, 0), _read(Header, table, len(Batch._fields))
+    batch, header = _read(ImageBatch, table, 0), _read(Header, table, len(ImageBatch._fields))
     summed = batch.summed.ne(0)
     # Images that are not summed have a row each, so that it takes several rows to have them together.
     with _pieces(begin, end, summed.select(1, batch.together)) as (row, rows):

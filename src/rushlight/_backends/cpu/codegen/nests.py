@@ -11,7 +11,7 @@ from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Function, Variable
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import BOOL, F64, I32, I64, PTR, Value
-from rushlight._backends.loops.matmul_routines import divide_up
+from rushlight._backends.loops.matmul.routines import divide_up
 from rushlight._backends.loops.nests import Instruction, Nest, Output, strides_in, varying
 from rushlight._backends.loops.reductions import identity
 from rushlight._core.dtypes import DType

@@ -6,20 +6,20 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from rushlight._backends.cpu.codegen import matmul
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.contraction import emit_contract
+from rushlight._backends.cpu.codegen.matmul import routines as matmul
+from rushlight._backends.cpu.codegen.matmul.sized import emit_sized_multiply
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
-from rushlight._backends.cpu.codegen.sized_product import emit_sized_multiply
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.tight_loops import emit_tight_loop
 from rushlight._backends.cpu.codegen.twister import emit_twister
-from rushlight._backends.loops.contraction import Contract
+from rushlight._backends.loops.convolution.contraction import Contract
+from rushlight._backends.loops.matmul.sized import SizedMultiply
 from rushlight._backends.loops.nests import Nest
 from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.scans import Scan
-from rushlight._backends.loops.sized_product import SizedMultiply
 from rushlight._backends.loops.tight_loops import TightLoop
 from rushlight._backends.loops.twister import Twister
 

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from rushlight._backends.cpu.codegen.driver_records import SystemFunction
 from rushlight._backends.cpu.codegen.target import host
-from rushlight._backends.cpu.runtime import cache
+from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime.loader import Library
 
 _OBJECT_FUNCTIONS = (
@@ -26,7 +26,7 @@ class Driver:
 
     def __init__(self) -> None:
         _bind_system_functions()
-        self._library = library = Library(cache.object_code(host(), "the driver", _driver_code), host())
+        self._library = library = Library(disk_cache.object_code(host(), "the driver", _driver_code), host())
         self.drive = CFUNCTYPE(c_int64, c_void_p, c_int64)(library.address("drive"))
         self.serve = CFUNCTYPE(None, c_void_p, c_int64)(library.address("serve"))
         self.dismiss = CFUNCTYPE(None, c_void_p)(library.address("dismiss"))
@@ -42,7 +42,7 @@ def load_comparison() -> Library:
     """The routine that `cpu.identities` calls."""
     for name in _OBJECT_FUNCTIONS:
         llvm.add_symbol(name, c_void_p.from_buffer(getattr(ctypes.pythonapi, name)).value)
-    return Library(cache.object_code(host(), "the comparison", _comparison_code), host())
+    return Library(disk_cache.object_code(host(), "the comparison", _comparison_code), host())
 
 
 def _driver_code() -> bytes:

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Mapping
 
 from rushlight._backends.cpu.codegen.driver_records import Opcode, StepRecord
-from rushlight._backends.loops.program import HostCall, Jump, Kernel, Pop, Program, Push, Routine, Step
+from rushlight._backends.loops.program import HostCall, Jump, Kernel, Pop, Program, ProgramStep, Push, Routine
 
 # Estimates in nanoseconds, which only decide how often a run pauses for Ctrl-C.
 _DISPATCH_COST = 3
@@ -29,7 +29,7 @@ class Table:
         self._step_records = (StepRecord * (len(records) + 1))(*records, StepRecord(Opcode.END))
         self.address = ctypes.addressof(self._step_records)
 
-    def _encode(self, step: Step, position: int) -> StepRecord:
+    def _encode(self, step: ProgramStep, position: int) -> StepRecord:
         match step:
             case Kernel():
                 return self._encode_kernel(step)

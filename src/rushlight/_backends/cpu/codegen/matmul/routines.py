@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
-from rushlight._backends.cpu.codegen.matmul_tiles import Block, multiply_block
-from rushlight._backends.cpu.codegen.packing import copy_matrix
+from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
+from rushlight._backends.cpu.codegen.matmul.packing import copy_matrix
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I32, PTR, U64, Operand, Type, Value
-from rushlight._backends.loops.matmul_routines import Multiply, Pack, Split, divide_up, vector_size
+from rushlight._backends.loops.matmul.routines import Multiply, Pack, Split, divide_up, vector_size
 
 PACKED_ROWS = 32
 """A row-major matrix is packed this many rows at a time, so that both it and its copy are walked in long runs."""
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """A range that is not empty, and whose size is known to be at most `limit`."""
 
     start: Value
@@ -52,7 +52,7 @@ def emit_multiply(function: Function, routine: Multiply, target: Target) -> None
 
             def multiply(first_panel: Value, count: Value, width: int) -> None:
                 column, null = first_panel * tile.width, function.constant(PTR, 0)
-                block = Block(
+                block = TileBlock(
                     a=a,
                     b=b.at(scalar, first_panel * layout.panel_stride),
                     c=c.at(scalar, column),
@@ -73,7 +73,7 @@ def emit_multiply(function: Function, routine: Multiply, target: Target) -> None
     function.returns(function.constant(I32, 0))
 
 
-def _rows_of_a(routine: Multiply, a: Value, rows: Span, terms: Span) -> tuple[Value, int]:
+def _rows_of_a(routine: Multiply, a: Value, rows: Interval, terms: Interval) -> tuple[Value, int]:
     """Where a block of A is to be read from, and its column stride there."""
     vector = Type("f", 8 * routine.tile.dtype.itemsize, routine.tile.lanes)
     row_stride, column_stride = routine.a_strides[-2:]
@@ -120,22 +120,22 @@ def _operands(function: Function, count: int) -> list[Value]:
     return [function.arguments[0].at(PTR, index).load(PTR) for index in range(count)]
 
 
-def _whole(function: Function, size: int) -> Span:
-    return Span(function.index(0), function.index(size), size)
+def _whole(function: Function, size: int) -> Interval:
+    return Interval(function.index(0), function.index(size), size)
 
 
 @contextmanager
-def _pieces(span: Span, step: int) -> Iterator[Span]:
+def _pieces(span: Interval, step: int) -> Iterator[Interval]:
     """Loop over a span in pieces of at most `step`."""
     if span.limit <= step:
         yield span
         return
     with span.start.function.loop(span.start, span.stop, step) as start:
-        yield Span(start, (start + step).intrinsic("smin", span.stop), step)
+        yield Interval(start, (start + step).intrinsic("smin", span.stop), step)
 
 
 @contextmanager
-def _matrices(function: Function, split: Split) -> Iterator[tuple[Value, Span | None]]:
+def _matrices(function: Function, split: Split) -> Iterator[tuple[Value, Interval | None]]:
     """Loop over the matrices in the routine's range of rows, with the parts of each if they are split."""
     _, begin, end = function.arguments
     if split.parts == 1:
@@ -145,12 +145,12 @@ def _matrices(function: Function, split: Split) -> Iterator[tuple[Value, Span | 
         return
     with function.when(begin < end):
         if not split.batch:
-            yield function.index(0), Span(begin, end, split.parts)
+            yield function.index(0), Interval(begin, end, split.parts)
             return
         with function.loop(begin / split.parts, (end + (split.parts - 1)) / split.parts) as matrix:
             first = matrix * split.parts
             start, stop = (begin - first).intrinsic("smax", 0), (end - first).intrinsic("smin", split.parts)
-            yield matrix, Span(start, stop, split.parts)
+            yield matrix, Interval(start, stop, split.parts)
 
 
 def _matrix_at(base: Value, scalar: Type, matrix: Value, batch: Sequence[int], strides: Sequence[int]) -> Value:
@@ -162,7 +162,7 @@ def _matrix_at(base: Value, scalar: Type, matrix: Value, batch: Sequence[int], s
     return base
 
 
-def _for_each_width(panels: Span, columns: int, width: int, emit: Callable[[Value, Value, int], None]) -> None:
+def _for_each_width(panels: Interval, columns: int, width: int, emit: Callable[[Value, Value, int], None]) -> None:
     """Call `emit(first panel, count, width)` for the whole panels in the span, and for a narrower last one."""
     function = panels.start.function
     whole, edge = divmod(columns, width)

@@ -18,7 +18,7 @@ from rushlight._backends.loops.expressions import (
     reindexed,
     widened,
 )
-from rushlight._backends.loops.matmul import DISTANT_BYTES, FEW_ROWS, Product, plan_product
+from rushlight._backends.loops.matmul.tiling import DISTANT_BYTES, FEW_ROWS, Product, plan_product
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.stages import Call, operand
 from rushlight._core import dtypes

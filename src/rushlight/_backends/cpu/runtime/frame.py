@@ -18,7 +18,7 @@ from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Ad
 _FIRST_STACK_BYTES = 1 << 16
 
 
-class Executable:
+class LoadedProgram:
     """A program that is ready to run. It never changes, so threads can share it.
 
     `addresses` gives each routine's machine code, and `keep_alive` is whatever owns that code.
@@ -40,7 +40,7 @@ class Frame:
     The caller fills `slots` with addresses from `FIRST_EXTERNAL` on. They and the arena keep their values between runs.
     """
 
-    def __init__(self, executable: Executable) -> None:
+    def __init__(self, executable: LoadedProgram) -> None:
         program, table = executable.program, executable.table
         self._executable = executable
         self._drive = executable.driver.drive

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.driver_records import Record
-from rushlight._backends.cpu.codegen.matmul import PACKED_ROWS
-from rushlight._backends.cpu.codegen.matmul_tiles import Block, multiply_block
-from rushlight._backends.cpu.codegen.packing import copy_any_matrix
+from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
+from rushlight._backends.cpu.codegen.matmul.packing import copy_any_matrix
+from rushlight._backends.cpu.codegen.matmul.routines import PACKED_ROWS
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Operand, Type, Value
-from rushlight._backends.loops.matmul import STAGED_ROWS
-from rushlight._backends.loops.matmul_routines import Tile
-from rushlight._backends.loops.sized_product import AxisRecord, ProductRecord, SizedMultiply
+from rushlight._backends.loops.matmul.routines import Tile
+from rushlight._backends.loops.matmul.sized import AxisRecord, ProductRecord, SizedMultiply
+from rushlight._backends.loops.matmul.tiling import STAGED_ROWS
 
 
 def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Target) -> None:
@@ -44,7 +44,7 @@ def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Targ
                 if not tile.dot:
                     with function.when(stages):
                         copy_any_matrix(vector, a, a_strides[::-1], stage, STAGED_ROWS, depth, rows)
-                block = Block(
+                block = TileBlock(
                     a=stages.select(stage, a),
                     b=packs.select(packed, b),
                     c=c.at(vector, row * sizes["n"]),
@@ -64,7 +64,7 @@ def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Targ
     function.returns(function.constant(I32, 0))
 
 
-def _multiply(vector: Type, tile: Tile, block: Block, spare: Value) -> None:
+def _multiply(vector: Type, tile: Tile, block: TileBlock, spare: Value) -> None:
     """The block's whole panels, and then its `spare` columns."""
     function = spare.function
     with function.when(block.panels > 0):

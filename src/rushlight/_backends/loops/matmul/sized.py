@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul import (
+from rushlight._backends.loops.matmul.routines import Tile, divide_up
+from rushlight._backends.loops.matmul.tiling import (
     BLOCK_BYTES,
     BLOCK_DEPTH,
     DOT_BLOCK_BYTES,
@@ -34,7 +35,6 @@ from rushlight._backends.loops.matmul import (
     simplified,
     tile_vectors,
 )
-from rushlight._backends.loops.matmul_routines import Tile, divide_up
 
 MOST_AXES = 64  # as in NumPy
 

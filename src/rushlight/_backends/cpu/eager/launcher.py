@@ -13,8 +13,8 @@ from typing import NamedTuple, Protocol
 
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.eager import loading
-from rushlight._backends.cpu.runtime import cache
-from rushlight._backends.cpu.runtime.executable import Executable, Frame
+from rushlight._backends.cpu.runtime import disk_cache
+from rushlight._backends.cpu.runtime.frame import Frame, LoadedProgram
 from rushlight._backends.cpu.runtime.image import Symbol
 from rushlight._backends.cpu.runtime.loader import Library, can_run_code
 from rushlight._backends.cpu.runtime.table import Table
@@ -45,7 +45,7 @@ class Launcher:
         self._routine = routine
         self._library = Library(_object_code(routine, target), target)
         self._address = self._library.address(_NAME)
-        self._executable = Executable(*self._program(jobs=1, threads=1), self._library)
+        self._executable = LoadedProgram(*self._program(jobs=1, threads=1), self._library)
         self._idle_frames: list[Frame] = []
 
     def prepare(self, record: ctypes.Structure, jobs: int, threads: int) -> Launch:
@@ -91,7 +91,7 @@ def _object_code(routine: SizedRoutine, target: Target) -> bytes:
 
         return target.emit_object(emit_alone(routine, _NAME, target))
 
-    return cache.object_code(target, repr(routine), emit)
+    return disk_cache.object_code(target, repr(routine), emit)
 
 
 def _address_of(array: Array) -> int:

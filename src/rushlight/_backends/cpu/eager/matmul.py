@@ -9,9 +9,9 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.eager import loading
-from rushlight._backends.cpu.launcher import Launch, launcher_for
-from rushlight._backends.loops.matmul import Product
-from rushlight._backends.loops.sized_product import Preparation, plan_sized_product, preparation_for
+from rushlight._backends.cpu.eager.launcher import Launch, launcher_for
+from rushlight._backends.loops.matmul.sized import Preparation, plan_sized_product, preparation_for
+from rushlight._backends.loops.matmul.tiling import Product
 from rushlight._core import dtypes
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array

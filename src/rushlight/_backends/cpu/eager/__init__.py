@@ -18,7 +18,7 @@ if hasattr(os, "register_at_fork"):
 
 def _first_product(a: Array, b: Array) -> Array | None:
     with loading:
-        from rushlight._backends.cpu.products import multiply
+        from rushlight._backends.cpu.eager.matmul import multiply
     multiply_large_with(multiply)
     return multiply(a, b)
 

@@ -15,10 +15,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._backends.loops.contraction import Axis, Batch, Contract, Job, Panel, Part, dot_tile, table_of, tiles_for
+from rushlight._backends.loops.convolution.contraction import (
+    Axis,
+    Contract,
+    ImageBatch,
+    Job,
+    Panel,
+    Part,
+    dot_tile,
+    table_of,
+    tiles_for,
+)
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul import BLOCK_BYTES, FEW_MATRICES
-from rushlight._backends.loops.matmul_routines import CYCLES_PER_NANOSECOND, Tile, divide_up
+from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, Tile, divide_up
+from rushlight._backends.loops.matmul.tiling import BLOCK_BYTES, FEW_MATRICES
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
@@ -137,7 +147,7 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     down, across = (along(axis, cuts) for axis, cuts in enumerate(_cut_image(size, pixels)))
     blocks = [_crossed(*stretches, [channels]) for stretches in itertools.product(down, across)]
     together = min(max(pixels // math.prod(size), 1), conv.images) if by_images else 1
-    batch = Batch(conv.images, 1, together, False, a_steps[0], 0, c_steps[0])
+    batch = ImageBatch(conv.images, 1, together, False, a_steps[0], 0, c_steps[0])
     parts = [blocks] if by_images else [[block] for block in blocks]
     routine = _routine(conv, tiles, bias, conv.images * len(parts) * len(shares), b_steps[0] if dot else 1)
     return Pass(routine, table_of(batch, shares, parts), len(parts) == len(shares) == 1)
@@ -181,7 +191,7 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     cuts = _cut(conv.channels, max(most_channels, LEAST_PART_CHANNELS))
     parts = [part(partial, share, channels) for partial, share in enumerate(shares) for channels in cuts]
     together = min(max(pixels // math.prod(size), 1), chunk)
-    batch = Batch(conv.images, chunk, together, True, a_steps[0], b_steps[0], len(shares) * weight_size)
+    batch = ImageBatch(conv.images, chunk, together, True, a_steps[0], b_steps[0], len(shares) * weight_size)
     panels = [panel._replace(b=panel.c) for panel in _panels(conv, tiles, conv.channels, conv.filters, 0)]
     routine, by_images = _routine(conv, tiles, False, chunks * len(parts)), len(parts) == 1 and conv.images % chunk == 0
     return Pass(routine, table_of(batch, [panels], parts), by_images, chunks * len(shares))

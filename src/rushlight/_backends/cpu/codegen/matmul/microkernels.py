@@ -11,10 +11,10 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function, Variable
 from rushlight._backends.cpu.codegen.transpose import sum_each
 from rushlight._backends.cpu.codegen.values import BOOL, I32, Operand, Type, Value
-from rushlight._backends.loops.matmul_routines import Tile, cover, vector_size
+from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 
 
-class Block(NamedTuple):
+class TileBlock(NamedTuple):
     """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
 
     `b_stride` is the stride along the axis that vectors do not lie on. The product is added to C if `accumulate`,
@@ -37,13 +37,13 @@ class Block(NamedTuple):
     last_lanes: Value | None = None
 
 
-def multiply_block(function: Function, tile: Tile, block: Block) -> None:
+def multiply_block(function: Function, tile: Tile, block: TileBlock) -> None:
     form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
     name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.masked:d}"
     arguments = [argument for argument in block if argument is not None]
     if name not in function.module:
         shared = function.module.function(name, None, *(argument.type for argument in arguments))
-        given = Block(*shared.arguments)
+        given = TileBlock(*shared.arguments)
         for_each_strip(tile, given.rows, lambda row, height: _strip(shared, tile, given, row, height))
         shared.returns()
     function.call_void(name, *arguments)
@@ -79,7 +79,7 @@ def _tall_rows(rows: Value, tall: int, short: int) -> Value:
     return two_short.select(whole - tall, whole)
 
 
-def _strip(function: Function, tile: Tile, block: Block, first_row: Value, height: int) -> None:
+def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, height: int) -> None:
     """One row of tiles."""
     scalar = _vector(tile).scalar
     rows = rows_in_strip(tile, block.rows, first_row, height)[1:]
@@ -113,7 +113,7 @@ def _prefetch(address: Value) -> None:
 
 
 def _outer_products(
-    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None, last: Value | None
+    tile: Tile, block: TileBlock, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None, last: Value | None
 ) -> list[list[Variable]]:
     function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
@@ -142,7 +142,7 @@ def _row_vectors(tile: Tile, last_mask: Value | None) -> list[tuple[int, Value |
 
 
 def _dot_products(
-    tile: Tile, block: Block, a: Value, a_offsets: list[Operand], b: Value, tail: Value | None
+    tile: Tile, block: TileBlock, a: Value, a_offsets: list[Operand], b: Value, tail: Value | None
 ) -> list[list[Variable]]:
     function, vector = a.function, _vector(tile)
     a_rows = [a.at(vector, offset) for offset in a_offsets]

@@ -1,4 +1,4 @@
-"""Chooses the routines that compute a matrix product.
+"""The matmul tile chooser: the routines, register tiles, cache blocks and packing for a product of known sizes.
 
 There are up to three ways, which differ in the axis that vectors lie along, and the cheapest by estimate is taken:
 
@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul_routines import Multiply, Pack, Panels, Split, Tile, divide_up
+from rushlight._backends.loops.matmul.routines import Multiply, Pack, Panels, Split, Tile, divide_up
 from rushlight._backends.loops.program import Routine
 from rushlight._core.dtypes import DType
 
@@ -74,7 +74,7 @@ class Use(NamedTuple):
     written: bool
 
 
-class Call(NamedTuple):
+class RoutineCall(NamedTuple):
     routine: Routine
     uses: tuple[Use, ...]
 
@@ -82,7 +82,7 @@ class Call(NamedTuple):
 class ProductPlan(NamedTuple):
     """Calls to make in order, and the number of elements in each temporary."""
 
-    calls: tuple[Call, ...]
+    calls: tuple[RoutineCall, ...]
     temporaries: dict[str, int]
 
 
@@ -166,9 +166,9 @@ def _along_m(product: Product, machine: Machine) -> ProductPlan:
     routine, (b, a, c) = _multiply(swapped, tile, "a", _in_place(swapped.b_strides, tile.width))
     uses = b._replace(operand="b"), a
     if n == 1:
-        return ProductPlan((Call(routine, (*uses, c)),), {})
+        return ProductPlan((RoutineCall(routine, (*uses, c)),), {})
 
-    multiply = Call(routine, (*uses, c._replace(operand="transposed")))
+    multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
     source_strides = _swapped(_dense((*batch, n, m)))
     pack = _pack(product, machine, ("transposed", "c"), (m, n), source_strides, _in_place(_dense((*batch, m, n)), n))
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})
@@ -227,7 +227,7 @@ def even_step(size: int, limit: int, multiple: int) -> int:
     return divide_up(divide_up(size, divide_up(size, limit)), multiple) * multiple
 
 
-def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> Call:
+def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> RoutineCall:
     batch, m, n, k = product.batch, product.m, product.n, product.k
     panels = divide_up(n, tile.width)
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
@@ -244,7 +244,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> Call:
         Use(b_operand, _row_stride(split, b_shape, b_strides), False),
         Use("c", _row_stride(split, (m, n), _dense((*batch, m, n)), by_rows), True),
     )
-    return Call(routine, (*uses, Use("bias", None, False)) if product.bias else uses)
+    return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else uses)
 
 
 def _pack(
@@ -254,7 +254,7 @@ def _pack(
     shape: tuple[int, int],
     strides: tuple[int, ...],
     target: Panels,
-) -> Call:
+) -> RoutineCall:
     # A matrix that is broadcast along an axis is copied once.
     kept = [axis for axis, stride in enumerate(target.batch_strides) if stride]
     strides = (*(strides[axis] for axis in kept), *strides[-2:])
@@ -262,7 +262,7 @@ def _pack(
     split = _split(tuple(product.batch[axis] for axis in kept), divide_up(shape[1], target.width))
     routine = Pack(product.dtype, machine.lanes(product.dtype), split, *shape, strides, target)
     read = Use(operands[0], _row_stride(split, shape, strides), False)
-    return Call(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
+    return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 
 
 def _split(batch: tuple[int, ...], parts: int) -> Split:

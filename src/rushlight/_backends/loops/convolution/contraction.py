@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul import TILE_HEIGHTS, tile_vectors
-from rushlight._backends.loops.matmul_routines import Tile
+from rushlight._backends.loops.matmul.routines import Tile
+from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
 from rushlight._core.dtypes import DType
 from rushlight._core.storage import Array
 
@@ -49,7 +49,7 @@ Part = Sequence[Sequence[Job]]
 """Blocks of jobs. A block's data stays in cache while each panel in turn goes through all of its jobs."""
 
 
-class Batch(NamedTuple):
+class ImageBatch(NamedTuple):
     """How jobs repeat for each image. A row of the routine is one part of one chunk of images.
 
     Up to `together` images go through a job at once, as more terms if `summed` and as more rows if not.
@@ -66,7 +66,7 @@ class Batch(NamedTuple):
 
 # The records of a table, whose fields are numbers when it is written and values when code is generated to read it.
 class Header(NamedTuple):
-    """Follows the `Batch`. `parts` is where the first `PartRecord` is, and the others follow."""
+    """Follows the `ImageBatch`. `parts` is where the first `PartRecord` is, and the others follow."""
 
     part_count: Any
     parts: Any
@@ -146,9 +146,9 @@ def dot_tile(columns: int, dtype: DType, machine: Machine) -> Tile:
     return Tile(dtype, machine.lanes(dtype), heights, columns, dot=True)
 
 
-def table_of(batch: Batch, shares: Sequence[Sequence[Panel]], parts: Sequence[Part]) -> Array:
+def table_of(batch: ImageBatch, shares: Sequence[Sequence[Panel]], parts: Sequence[Part]) -> Array:
     """The table, in which each part appears once for each share of the panels, and each list of offsets once."""
-    table = [0] * (len(Batch._fields) + len(Header._fields))
+    table = [0] * (len(ImageBatch._fields) + len(Header._fields))
     placed: dict[tuple[Axis, ...], int] = {}
 
     def append(records: Iterable[Iterable[int]]) -> Records:

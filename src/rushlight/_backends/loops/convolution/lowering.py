@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.convolution_jobs import (
+from rushlight._backends.loops.convolution.jobs import (
     MOST_DOT_COLUMNS,
     Convolution,
     Line,
@@ -22,8 +22,8 @@ from rushlight._backends.loops.convolution_jobs import (
     plan_weight,
 )
 from rushlight._backends.loops.expressions import Buffer, Expr, cast, constant, dense, load
-from rushlight._backends.loops.matmul import BLOCK_DEPTH
-from rushlight._backends.loops.matmul_routines import Pack, Panels, Split, divide_up
+from rushlight._backends.loops.matmul.routines import Pack, Panels, Split, divide_up
+from rushlight._backends.loops.matmul.tiling import BLOCK_DEPTH
 from rushlight._backends.loops.orders import Order, laid_out, row_major
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.stages import Call, Operand, Store

@@ -1,0 +1,1 @@
+"""Convolutions: their lowering to jobs of one table-driven contraction."""
