@@ -19,9 +19,9 @@ from rushlight._core.op import tracer_for
 from rushlight._core.tensor import Tensor
 from rushlight._ir.control import check_condition, check_types
 from rushlight._ir.primitives import blank, full
-from rushlight._ops.index.gather import _gather, _scatter
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import clone_as
-from rushlight._ops.shape.joining import stack
 from rushlight._tracing import regions
 from rushlight._tracing.python_state import PythonState
 from rushlight._tracing.subgraph import SubgraphTracer, trace

@@ -9,7 +9,7 @@ import rushlight
 from rushlight._core import dtypes
 from rushlight._core.interpreters import plainly, thread, using
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 from rushlight.distributed import _exchanges
 from rushlight.distributed._collectives import ReduceOp, combined, received
 from rushlight.distributed._groups import ProcessGroup

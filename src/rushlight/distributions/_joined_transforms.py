@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape.joining import cat, stack
+from rushlight._ops.shape.cat_split import cat, stack
 from rushlight.distributions import constraints
 from rushlight.distributions._transform import Transform
 from rushlight.distributions.utils import _sum_rightmost

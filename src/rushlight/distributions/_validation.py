@@ -11,7 +11,7 @@ from rushlight._core.declare import primitive
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 from rushlight._ops.linalg.matrices import batched
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.nn.losses import binary_cross_entropy_with_logits
+from rushlight._ops.nn.cross_entropy import binary_cross_entropy_with_logits
 from rushlight.distributions import constraints
 from rushlight.distributions._families import Chances
 from rushlight.distributions.exp_family import ExponentialFamily

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape.joining import stack
+from rushlight._ops.shape.cat_split import stack
 from rushlight.distributions import constraints
 from rushlight.distributions._families import BuiltIn
 from rushlight.distributions.dirichlet import Dirichlet

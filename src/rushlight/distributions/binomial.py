@@ -9,7 +9,7 @@ from rushlight._core.errors import UnsupportedError
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.nn.activations import logsigmoid
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.operands import in_dtype
 from rushlight.distributions import constraints
 from rushlight.distributions._families import Chances
 from rushlight.distributions.bernoulli import Bernoulli

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import rushlight
 from rushlight._core.errors import UnsupportedError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight.distributions._families import GaussianVectors
 from rushlight.distributions.bernoulli import Bernoulli

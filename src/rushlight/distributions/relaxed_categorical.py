@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import rushlight
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.operands import in_dtype
 from rushlight.distributions import constraints
 from rushlight.distributions._families import OverCategories, of_base
 from rushlight.distributions.transformed_distribution import TransformedDistribution

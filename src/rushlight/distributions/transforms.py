@@ -15,7 +15,7 @@ from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.nn.activations import logsigmoid, softplus
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.cat_split import cat
 from rushlight.distributions import constraints
 from rushlight.distributions._joined_transforms import CatTransform, StackTransform
 from rushlight.distributions._transform import (

@@ -13,7 +13,8 @@ from rushlight._core.layout import wrap_dim
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
-from rushlight._ops.index.gather import _gather, _scatter, check, positions
+from rushlight._ops.checks import check, positions
+from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight.graph._builder import Builder, operation
 from rushlight.graph._values import as_dtype, as_integers, as_node, as_shape, differentiable
 

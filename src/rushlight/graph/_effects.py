@@ -18,7 +18,7 @@ from rushlight._core.printing import format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Node
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 
 
 def _first_failure(valid: Array) -> tuple[tuple[int, ...], str]:

@@ -13,7 +13,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, broadcast_strides, layout
 from rushlight._core.limits import finfo
 from rushlight._ir.graph import Value
-from rushlight._ops.nn.sliding import Grid
+from rushlight._ops.nn.sliding_windows import Grid
 from rushlight.onnx._translation import Rule, Translation
 from rushlight.onnx._wiring import NoForm, Wire, constant
 

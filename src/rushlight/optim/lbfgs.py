@@ -11,7 +11,7 @@ from rushlight._core import dtypes, observers
 from rushlight._core.errors import DomainError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.cat_split import cat
 from rushlight.autograd import enable_grad, no_grad
 from rushlight.optim._groupwise import check_not_negative
 from rushlight.optim._line_search import StrongWolfe, Trial

@@ -7,7 +7,7 @@ from typing import Any as _Any
 from rushlight._core import dtypes as _dtypes
 from rushlight._core.errors import ValueRangeError as _ValueRangeError
 from rushlight._core.tensor import Tensor as _Tensor
-from rushlight._ops.signal import tapers as _tapers
+from rushlight._ops.signal import windows as _windows
 from rushlight._ops.tensor import creation as _creation
 
 __all__ = [
@@ -25,14 +25,14 @@ __all__ = [
 ]
 
 
-def _window(profile: _tapers.Profile, length: int, sym: bool, requires_grad: bool = False, **options: _Any) -> _Tensor:
+def _window(profile: _windows.Profile, length: int, sym: bool, requires_grad: bool = False, **options: _Any) -> _Tensor:
     """`options` are the factories' `dtype`, `layout` and `device`."""
     dtype = _creation.empty((0,), **options).dtype
     if dtype not in (_dtypes.float32, _dtypes.float64):
         raise _ValueRangeError(f"a window must be float32 or float64, got {dtype}")
     if length < 0:
         raise _ValueRangeError(f"a window's length must not be negative, got M={length}")
-    return _tapers.sampled(profile, length, sym, dtype).requires_grad_(requires_grad)
+    return _windows.sampled(profile, length, sym, dtype).requires_grad_(requires_grad)
 
 
 def general_cosine(M: int, *, a: _Iterable[float], sym: bool = True, **options: _Any) -> _Tensor:
@@ -40,7 +40,7 @@ def general_cosine(M: int, *, a: _Iterable[float], sym: bool = True, **options: 
     coefficients = list(a)
     if not coefficients:
         raise _ValueRangeError("a must have at least one coefficient")
-    return _window(_tapers.cosine_sum(coefficients), M, sym, **options)
+    return _window(_windows.cosine_sum(coefficients), M, sym, **options)
 
 
 def general_hamming(M: int, *, alpha: float = 0.54, sym: bool = True, **options: _Any) -> _Tensor:
@@ -60,7 +60,7 @@ def hann(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
 
 def blackman(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
     """One period of 0.42 - 0.5 * cos(t) + 0.08 * cos(2t)."""
-    return general_cosine(M, a=_tapers.BLACKMAN, sym=sym, **options)
+    return general_cosine(M, a=_windows.BLACKMAN, sym=sym, **options)
 
 
 def nuttall(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
@@ -70,7 +70,7 @@ def nuttall(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
 
 def bartlett(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
     """A triangle."""
-    return _window(_tapers.triangle, M, sym, **options)
+    return _window(_windows.triangle, M, sym, **options)
 
 
 def cosine(M: int, *, sym: bool = True, **options: _Any) -> _Tensor:
@@ -102,4 +102,4 @@ def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: _Any) -> 
     """i0(beta * sqrt(1 - t^2)) / i0(beta) for t from -1 to 1."""
     if beta < 0:
         raise _ValueRangeError(f"beta must not be negative, got {beta}")
-    return _window(_tapers.bessel_bump(beta), M, sym, **options)
+    return _window(_windows.bessel_bump(beta), M, sym, **options)

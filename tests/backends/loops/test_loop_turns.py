@@ -8,7 +8,7 @@ import rushlight
 from rushlight._backends.loops.matmul.routines import Pack
 from rushlight._backends.loops.program import Jump
 from rushlight._ir.interpreter import interpret
-from rushlight._ops.index.gather import _scatter
+from rushlight._ops.gather_scatter import _scatter
 
 pytestmark = pytest.mark.usefixtures("machine")
 

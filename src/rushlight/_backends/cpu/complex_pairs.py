@@ -21,7 +21,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Node, Value, map_values, substituted
 from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.shape.joining import stack
+from rushlight._ops.shape.cat_split import stack
 
 _CONTROL = (control.cond, control.while_, control.unwind)
 

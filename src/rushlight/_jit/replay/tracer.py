@@ -31,7 +31,7 @@ from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.host_ops import HostOpMemory, run_host_op
 from rushlight._jit.replay.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 from rushlight._tracing.control_flow import is_tracing_body
 from rushlight._tracing.tracer import Cell, Tracer, run_of
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers

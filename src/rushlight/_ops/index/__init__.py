@@ -1,1 +1,9 @@
-"""Reading and writing elements at indices."""
+"""Reading and writing elements at indices.
+
+indexing  x[key] and x[key] = value
+gather    gather, index_select, take, masked_select
+scatter   scatter, index_add, index_put, masked_scatter, scatter_reduce
+indices   nonzero, tril_indices, unravel_index, combinations, meshgrid
+"""
+
+from rushlight._ops.index import gather, indexing, indices, scatter

@@ -1,140 +1,113 @@
-"""The primitives that read and write at run-time indices, and the check that comes before them."""
+"""Reading elements at indices."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from rushlight._core import dtypes
-from rushlight._core.declare import primitive
-from rushlight._core.errors import BoundsError, DomainError
-from rushlight._core.layout import Layout, layout
-from rushlight._core.mutation import InPlace
-from rushlight._core.schema import Schema
-from rushlight._core.storage import Array
+from rushlight._core.declare import composite
+from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.layout import Shape, broadcast_shape, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full
-
-Indices = tuple[Tensor, ...]
-
-
-class PositionError(BoundsError, DomainError):
-    """A tensor holds an index out of range: in PyTorch an IndexError from some ops, and a RuntimeError from others."""
-
-
-class PlacementError(DomainError, BoundsError):
-    """The same for those others, whose first built-in class is PyTorch's."""
-
-
-@primitive(
-    "_check(Tensor valid, Tensor culprits, str message, bool bounds) -> ()",
-    infer=lambda *_: (),
-    can_fail=True,
-    moves_only=True,
+from rushlight._ir.primitives import iota
+from rushlight._ops.checks import positions
+from rushlight._ops.gather_scatter import Indices, _gather
+from rushlight._ops.index.indices import where_true
+from rushlight._ops.shape.views import (
+    at_least_vector,
+    broadcast_tensors,
+    expanded,
+    first,
+    inverse,
+    permuted,
+    replaced,
+    row_major,
+    shaped,
 )
-def check(valid: Array, culprits: Array, message: str, bounds: bool) -> tuple[()]:
-    """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `culprits` that is not."""
-    if not valid.all():
-        raise (PositionError if bounds else DomainError)(message.replace("{}", str(culprits[~valid][0]), 1))
-    return ()
 
 
-@primitive(
-    "_checked_index(Tensor self, int size, bool wraps, str message, bool bounds=True) -> Tensor",
-    infer=lambda index, *_: layout(index.shape, dtypes.int64),
-    can_fail=True,
-)
-def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
-    """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""
-    index = index.astype(np.int64, order="C")
-    if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
-        if (culprits := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
-            raise (PositionError if bounds else PlacementError)(message.replace("{}", str(culprits[0]), 1))
-        index %= size
-    return index
+def coordinate(shape: Shape, dim: int) -> Tensor:
+    """The index along one dimension, ready to be broadcast to `shape`."""
+    return shaped(iota.apply((shape[dim],)), replaced((1,) * len(shape), dim, shape[dim]))
 
 
-@checked_index.decomposes
-def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> Tensor:
-    index = index.to(dtypes.int64)
-    check((index >= (-size if wraps else 0)) & (index < size), index, message, True)
-    return (index + size).where(index < 0, index) if wraps else index
+def check_index_dtype(index: Tensor) -> None:
+    if index._layout.dtype not in (dtypes.int64, dtypes.int32) and index._layout.numel:
+        raise DTypeError(f"indices must be int64 or int32, got {index.dtype}")
 
 
-def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
-    """Checked indices into a dimension. A bad one is first an IndexError if `bounds`, and else a RuntimeError."""
-    message = f"index {{}} is out of bounds for dimension {dim} with size {size}"
-    return checked_index.apply((index, size, wraps, message, bounds))
+def index_vector(index: Tensor) -> Tensor:
+    check_index_dtype(index)
+    if index.ndim > 1:
+        raise BoundsError(f"the index must be a vector, got shape {index._layout.shape}")
+    return at_least_vector(index)
 
 
-def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:
-    return layout(indices[0].shape + source.shape[len(indices) :], source.dtype)
+def coordinates(index: Tensor, dim: int) -> Indices:
+    """The full position that each element of `index` stands for: its own, but for one dimension."""
+    shape = index._layout.shape
+    return tuple([index if axis == dim else expanded(coordinate(shape, axis), shape) for axis in range(len(shape))])
 
 
-@primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True)
-def _gather(source: Array, indices: tuple[Array, ...]) -> Array:
-    """`source[*indices]`, for int64 indices of one shape into the leading dimensions, known to be in range."""
-    if len(indices) == 1 and source.flags.c_contiguous:
-        return source.take(indices[0], 0)
-    return np.array(source[indices], copy=None if indices[0].ndim else True)
+def taken_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`gather`, for indices that are known to be in range."""
+    return _gather.apply((x, coordinates(index, dim)))
 
 
-@_gather.vjp("self")
-def _gather_vjp(grad: Tensor, self_layout: Layout, indices: Indices) -> Tensor:
-    return _scatter.apply((full.apply((self_layout.shape, 0, grad.dtype)), indices, grad, True))
+def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The checked index of `gather` or `scatter`, for a tensor with at least one dimension."""
+    check_index_dtype(index)
+    if not index.numel():
+        return index.new_zeros((0,) * x.ndim, dtype=dtypes.int64)
+    index = at_least_vector(index)
+    shape, wanted = x._layout.shape, index._layout.shape
+    if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
+        raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
+    return positions(index, dim, shape[dim], bounds=False)
 
 
-@primitive(
-    "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
-    infer=lambda base, *_: layout(base.shape, base.dtype),
-    vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
-)
-def _scatter(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> Array:
-    """`base` with `updates` put or added where `_gather` would read them, in row-major order of the indices."""
-    result = base.copy()
-    _put(result, indices, updates, accumulate)
-    return result
+@composite("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
+def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
+    """For dim=0, out[i, j] = self[index[i, j], j], and likewise along other dimensions."""
+    if sparse_grad:
+        raise UnsupportedError("sparse_grad=True needs sparse tensors")
+    x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    return shaped(taken_along(x, dim, positions_along(x, dim, index)), index._layout.shape)
 
 
-@_scatter.vjp("self")
-def _scatter_vjp(grad: Tensor, indices: Indices, updates_layout: Layout, accumulate: bool) -> Tensor:
-    if accumulate:
-        return grad
-    return _scatter.apply((grad, indices, full.apply((updates_layout.shape, 0, grad.dtype)), False))
+@composite("index_select(Tensor self, int dim, Tensor index) -> Tensor")
+def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices of a dimension at a vector of indices."""
+    dim, index = wrap_dim(dim, x.ndim), index_vector(index)
+    if not x.ndim:
+        return shaped(index_select.function(at_least_vector(x), 0, index), ())
+    order, places = first(dim, x.ndim), positions(index, dim, x._layout.shape[dim], bounds=dim == 0)
+    return row_major(permuted(_gather.apply((permuted(x, order), (places,))), inverse(order)))
 
 
-def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> None:
-    if not updates.size:
-        return
-    indexed, row = base.shape[: len(indices)], base.shape[len(indices) :]
-    # NumPy may visit indices with several dimensions in any order.
-    indices, updates = tuple([index.ravel() for index in indices]), updates.reshape(-1, *row)
-    if not accumulate:
-        base[indices] = updates
-    elif base.flags.c_contiguous:  # `add.at` is quick only on single elements of a vector
-        places = indices[0] if len(indices) == 1 else np.ravel_multi_index(indices, indexed)
-        if (width := math.prod(row)) > 1:
-            places = np.add.outer(places * width, np.arange(width)).ravel()
-        np.add.at(base.ravel(), places, updates.ravel())
-    else:
-        np.add.at(base, indices, updates)
+@composite("take(Tensor self, Tensor index) -> Tensor")
+def take(x: Tensor, index: Tensor) -> Tensor:
+    """The elements at indices into the flattened tensor."""
+    check_index_dtype(index)
+    return _gather.apply((x.flatten(), (positions(index, 0, x.numel(), wraps=True),)))
 
 
-def _overwrite(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> bool:
-    if accumulate and dtypes.from_numpy(base.dtype) in dtypes.HALVES:
-        return False
-    *places, values = [each.copy() if np.may_share_memory(base, each) else each for each in (*indices, updates)]
-    _put(base, tuple(places), values, accumulate)
-    return True
+@composite("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor")
+def take_along_dim(x: Tensor, index: Tensor, dim: int | None) -> Tensor:
+    """`gather` with broadcasting, as suits the result of `argsort`. With no dimension, both are flattened."""
+    if dim is None:
+        return gather.function(x.flatten(), 0, index.flatten(), False)
+    if x.ndim != index.ndim:
+        raise ShapeError(f"expected equally many dimensions, got shapes {x._layout.shape} and {index._layout.shape}")
+    check_index_dtype(index)
+    size, dim = x.size(dim), wrap_dim(dim, x.ndim)
+    shape = broadcast_shape(replaced(x._layout.shape, dim, 1), index._layout.shape)
+    places = expanded(positions(index, dim, size, wraps=True, bounds=False), shape)
+    return taken_along(expanded(x, replaced(shape, dim, size)), dim, places)
 
 
-def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: bool) -> bool:
-    return _overwrite(base._array, tuple([index._array for index in indices]), updates._array, accumulate)
-
-
-_scatter.overwriting_kernel, _scatter.inplace_kernel = _overwrite, _put_in_place
-scatter_in_place = InPlace(
-    Schema.parse("_scatter_(Tensor(a!) self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor(a!)"),
-    _scatter,
-)
+@composite("masked_select(Tensor self, Tensor mask) -> Tensor")
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where the mask is true. The two are broadcast together."""
+    if mask.dtype is not dtypes.bool:
+        raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
+    x, mask = broadcast_tensors(at_least_vector(x), mask)
+    return _gather.apply((x, where_true.function(mask)))

@@ -31,9 +31,10 @@ from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import Indices, _gather, positions, scatter_in_place
+from rushlight._ops.checks import positions
+from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
+from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import with_strides
-from rushlight._ops.shape.joining import stack
 from rushlight._ops.shape.slices import position, spread, spread_array
 from rushlight._ops.shape.views import expanded, inverse, permuted, row_major, with_shape
 

@@ -13,10 +13,10 @@ from rushlight._core.layout import broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.linalg.eig_svd import converged, svdvals
 from rushlight._ops.linalg.matrices import batched, check_matrices, jvp_of, per_matrix, results_of
-from rushlight._ops.linalg.solving import is_vector_side
-from rushlight._ops.linalg.spectra import converged, svdvals
-from rushlight._ops.pointwise.operands import Operand, in_dtype
+from rushlight._ops.linalg.solve import is_vector_side
+from rushlight._ops.operands import Operand, in_dtype
 from rushlight._ops.pointwise.selection import select
 
 _Lstsq = results_of("linalg_lstsq", "solution residuals rank singular_values")

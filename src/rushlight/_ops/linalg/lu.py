@@ -24,8 +24,8 @@ from rushlight._ops.linalg.matrices import (
     per_matrix,
     results_of,
 )
-from rushlight._ops.linalg.triangular import substituted
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.linalg.triangular_cholesky import substituted
+from rushlight._ops.operands import in_dtype
 
 _Lu = results_of("linalg_lu", "P L U")
 _LuUnpack = results_of("lu_unpack", "P L U")

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-
-import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
@@ -15,80 +12,14 @@ from rushlight._core.op import Function
 from rushlight._core.operand_views import standing_for
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.matmul_kernel import matmul_arrays
+from rushlight._ops.operands import dtype_of
 from rushlight._ops.shape.views import as_view, expanded, shaped, transpose, unsqueeze, with_shape
 
-# `dot` starts sooner than `matmul`, but clears its result first. Up to this many elements, that is the better deal.
-_SMALL_PRODUCT = 1 << 13
-# Below these, BLAS stays on the calling thread. Its own threads make a product's last bits depend on their number, and
-# wait for each other by spinning, which is many times slower than one thread when the processors are busy.
-LARGE_PRODUCT = 460_800  # multiplications
-_LONG_SUM = 10_000  # terms of a dot product, unless it is float32
-
-Multiplier = Callable[[Array, Array], Array | None]
-_multiply_large: Multiplier | None = None
-
-
-def multiply_large_with(multiplier: Multiplier) -> None:
-    """Plug in a kernel for large products of real floats. It gives a row-major result, or None to leave it to BLAS."""
-    global _multiply_large
-    _multiply_large = multiplier
-
-
-@primitive(
+_matmul = primitive(
     "_matmul(Tensor self, Tensor other) -> Tensor",
     infer=lambda a, b: layout((*a.shape[:-1], b.shape[-1]), a.dtype),
-)
-def _matmul(a: Array, b: Array) -> Array:
-    """[*batch, m, k] @ [*batch, k, n], with equal batch dimensions and dtypes."""
-    terms, columns = b.shape[-2:]
-    if terms == 1:  # NumPy's matmul has only a scalar loop for this
-        return np.multiply(a, b, order="C")
-    is_large = a.size * columns >= LARGE_PRODUCT or (terms > _LONG_SUM and a.itemsize > 4)
-    if is_large and (result := _large_product(a, b)) is not None:
-        return result
-    if a.ndim == 2 and a.flags.forc and b.flags.forc and len(a) * columns <= _SMALL_PRODUCT:
-        return a.dot(b)
-    return np.matmul(_for_blas(a), _for_blas(b), order="C")
-
-
-def _large_product(a: Array, b: Array) -> Array | None:
-    if _multiply_large is None or not (a.size and b.size):
-        return None
-    kind = a.dtype.char
-    return _multiply_large(a, b) if kind in "fd" else _complex_product(a, b) if kind in "FD" else None
-
-
-def _complex_product(a: Array, b: Array) -> Array:
-    """As one real product, in which the larger operand is read in place if its rows or its columns are contiguous."""
-    larger, real = max(a, b, key=np.size), a.real.dtype
-    if larger.strides[-2] == larger.itemsize != larger.strides[-1]:
-        return _complex_product(b.mT, a.mT).mT.copy()
-    if larger is b:
-        parts = _matmul.kernel(np.concatenate([a.real, a.imag], -2), _with_contiguous_rows(b).view(real))
-        first, second = np.split(parts.view(a.dtype), 2, -2)
-        return first + _times_i(second)
-    rows = np.stack([b, _times_i(b)], -2).reshape(*b.shape[:-2], 2 * b.shape[-2], b.shape[-1])
-    return _matmul.kernel(_with_contiguous_rows(a).view(real), _with_contiguous_rows(rows).view(real)).view(a.dtype)
-
-
-def _times_i(x: Array) -> Array:
-    """With no multiplication, which would turn an infinite part into NaN."""
-    result = np.empty(x.shape, x.dtype)
-    result.real, result.imag = -x.imag, x.real
-    return result
-
-
-def _with_contiguous_rows(x: Array) -> Array:
-    return x if x.strides[-1] == x.itemsize else x.copy()
-
-
-def _for_blas(x: Array) -> Array:
-    """BLAS takes matrices whose rows, or whose columns, are contiguous and do not overlap."""
-    if x.flags.forc:
-        return x
-    (rows, columns), (down, across), item = x.shape[-2:], x.strides[-2:], x.itemsize
-    fits = (across == item and down >= columns * item) or (down == item and across >= rows * item)
-    return x if fits else x.copy()
+)(matmul_arrays)
 
 
 def _transposed(x: Tensor) -> Tensor:
@@ -236,3 +167,49 @@ def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: float, alpha: float) 
 def baddbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * bmm(batch1, batch2)."""
     return _added(x, bmm.function, a, b, beta, alpha)
+
+
+@composite(f"addbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
+def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * self + alpha * bmm(batch1, batch2).sum(0)."""
+    return _added(x, lambda a, b: bmm.function(a, b).sum(0, dtype=a.dtype), a, b, beta, alpha)
+
+
+@composite(f"addr(Tensor self, Tensor vec1, Tensor vec2, {_SCALES}) -> Tensor", inplace=True)
+def addr(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    """beta * self + alpha * outer(vec1, vec2)."""
+    dtype = dtype_of(x, a, b)
+    if dtype is dtypes.bool:
+        product = outer.function(a, b)
+        broadcast_strides(x._layout, product._layout.shape)
+        return x & bool(beta) | product & bool(alpha)
+    return _added(x.to(dtype), outer.function, a.to(dtype), b.to(dtype), beta, alpha)
+
+
+@composite("vdot(Tensor self, Tensor other) -> Tensor")
+def vdot(a: Tensor, b: Tensor) -> Tensor:
+    """The inner product of two vectors, of which the first is conjugated."""
+    return dot.function(a.conj() if a.dtype.is_complex else a, b)
+
+
+@composite("multi_dot(Tensor[] tensors) -> Tensor", module="linalg")
+def multi_dot(factors: tuple[Tensor, ...]) -> Tensor:
+    """The product of two or more matrices, in the cheapest order. The first and the last may be vectors."""
+    ranks = [each.ndim for each in factors]
+    if len(ranks) < 2 or not {ranks[0], ranks[-1]} <= {1, 2} or not set(ranks[1:-1]) <= {2}:
+        shapes = [tuple(each.shape) for each in factors]
+        raise ShapeError(f"expected two or more matrices, with vectors only at the ends, got shapes {shapes}")
+    sizes = [factors[0].shape[:-1].numel(), *(each.shape[0] for each in factors[1:]), factors[-1].shape[1:].numel()]
+    cheapest = {(start, start + 1): (0, start) for start in range(len(factors))}  # a cost, and where to split
+    for length in range(2, len(factors) + 1):
+        for start, stop in enumerate(range(length, len(factors) + 1)):
+            cheapest[start, stop] = min(
+                (cheapest[start, at][0] + cheapest[at, stop][0] + sizes[start] * sizes[at] * sizes[stop], at)
+                for at in range(start + 1, stop)
+            )
+
+    def product(start: int, stop: int) -> Tensor:
+        split = cheapest[start, stop][1]
+        return factors[start] if split == start else product(start, split) @ product(split, stop)
+
+    return product(0, len(factors))

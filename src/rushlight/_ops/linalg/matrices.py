@@ -16,7 +16,7 @@ from rushlight._core.registry import OPS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.result_types import named_results
 
 

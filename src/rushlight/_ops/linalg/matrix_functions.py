@@ -1,4 +1,4 @@
-"""Powers and exponentials of matrices, and products of vectors and of chains of matrices."""
+"""Powers, exponentials, traces and diagonals of matrices, and Vandermonde matrices."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import ShapeError
 from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.linalg.matrices import batched, check_matrices, identity, in_double_precision, jvp_of
-from rushlight._ops.linalg.solving import inverse_of
-from rushlight._ops.linalg.tensor_products import cross
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.linalg.solve import inverse_of
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import select
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.cat_split import cat
 
 _TAYLOR_DEGREE = 18  # enough for float64 where the norm is at most 1
 
@@ -74,31 +73,8 @@ def matrix_exp(a: Tensor) -> Tensor:
     return in_dtype(_matrix_exp.apply((wide,)), a.dtype)
 
 
-@composite("multi_dot(Tensor[] tensors) -> Tensor", module="linalg")
-def multi_dot(factors: tuple[Tensor, ...]) -> Tensor:
-    """The product of two or more matrices, in the cheapest order. The first and the last may be vectors."""
-    ranks = [each.ndim for each in factors]
-    if len(ranks) < 2 or not {ranks[0], ranks[-1]} <= {1, 2} or not set(ranks[1:-1]) <= {2}:
-        shapes = [tuple(each.shape) for each in factors]
-        raise ShapeError(f"expected two or more matrices, with vectors only at the ends, got shapes {shapes}")
-    sizes = [factors[0].shape[:-1].numel(), *(each.shape[0] for each in factors[1:]), factors[-1].shape[1:].numel()]
-    cheapest = {(start, start + 1): (0, start) for start in range(len(factors))}  # a cost, and where to split
-    for length in range(2, len(factors) + 1):
-        for start, stop in enumerate(range(length, len(factors) + 1)):
-            cheapest[start, stop] = min(
-                (cheapest[start, at][0] + cheapest[at, stop][0] + sizes[start] * sizes[at] * sizes[stop], at)
-                for at in range(start + 1, stop)
-            )
-
-    def product(start: int, stop: int) -> Tensor:
-        split = cheapest[start, stop][1]
-        return factors[start] if split == start else product(start, split) @ product(split, stop)
-
-    return product(0, len(factors))
-
-
 @composite("vander.linalg(Tensor x, *, SymInt? N=None) -> Tensor", module="linalg")
-def vander(x: Tensor, count: int | None) -> Tensor:
+def linalg_vander(x: Tensor, count: int | None) -> Tensor:
     """The powers of each element from 0 to N - 1, in a new last dimension. By default the matrices are square."""
     column = (x if x.ndim else x.unsqueeze(0)).unsqueeze(-1)
     count = column.shape[-2] if count is None else count
@@ -108,21 +84,24 @@ def vander(x: Tensor, count: int | None) -> Tensor:
     return column ** in_dtype(iota(count), column.dtype)
 
 
-@composite("cross.linalg(Tensor self, Tensor other, *, int dim=-1) -> Tensor", module="linalg")
-def linalg_cross(x: Tensor, y: Tensor, dim: int) -> Tensor:
-    """The cross products of the vectors of three elements along a dimension. The others broadcast."""
-    return cross.function(x, y, dim)
-
-
-@composite("vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", module="linalg")
-def vecdot(x: Tensor, y: Tensor, dim: int) -> Tensor:
-    """The dot products of the vectors along a dimension. The operands broadcast."""
-    if x.dtype is not y.dtype or not x.dtype._is_inexact:
-        raise DTypeError(f"expected operands of one floating-point dtype, got {x.dtype} and {y.dtype}")
-    return (x.conj() * y).sum(dim)
-
-
 @composite("diagonal.linalg(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)", module="linalg")
 def diagonal(a: Tensor, offset: int, first: int, second: int) -> Tensor:
     """A view of the diagonals, by default those of the last two dimensions."""
     return a.diagonal(offset, first, second)
+
+
+@composite("vander(Tensor x, int? N=None, bool increasing=False) -> Tensor")
+def vander(x: Tensor, count: int | None, increasing: bool) -> Tensor:
+    """A row of the powers from N - 1 down to 0 for each element of a vector. By default the matrix is square."""
+    if x.ndim != 1 or (count or 0) < 0:
+        raise ShapeError(f"expected a vector and an N that is not negative, got shape {x._layout.shape} and {count}")
+    powers = iota(len(x) if count is None else count)
+    return x.unsqueeze(1) ** (powers if increasing else powers.flip(0))
+
+
+@composite("trace(Tensor self) -> Tensor")
+def trace(x: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if x.ndim != 2:
+        raise ShapeError(f"expected a matrix, got shape {x._layout.shape}")
+    return x.diagonal().sum()

@@ -10,12 +10,12 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
+from rushlight._ops.linalg.eig_svd import svdvals
 from rushlight._ops.linalg.matrices import check_matrices
-from rushlight._ops.linalg.solving import inverse_of
-from rushlight._ops.linalg.spectra import svdvals
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.linalg.solve import inverse_of
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.reduce.norms import vector_norm
 from rushlight._ops.reduce.reductions import OVER
-from rushlight._ops.reduce.statistics import vector_norm
 
 _OPTIONS = "*, ScalarType? dtype=None) -> Tensor"
 _OVER_MATRICES = f"int[] dim=[-2, -1], bool keepdim=False, {_OPTIONS}"

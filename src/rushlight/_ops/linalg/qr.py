@@ -12,7 +12,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matrices import batched, check_matrices, identity, jvp_of, padded, per_matrix, results_of
-from rushlight._ops.linalg.triangular import substituted
+from rushlight._ops.linalg.triangular_cholesky import substituted
 
 _Qr = results_of("linalg_qr", "Q R")
 _Geqrf = results_of("geqrf", "a tau")

@@ -17,11 +17,10 @@ from rushlight._core.layout import Layout, image_layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
-from rushlight._ops.index.gather import _gather
-from rushlight._ops.index.lookups import first
-from rushlight._ops.nn.sliding import MOST_CHAINED, Slide
+from rushlight._ops.gather_scatter import _gather
+from rushlight._ops.nn.sliding_windows import MOST_CHAINED, Slide
 from rushlight._ops.pointwise.selection import keep
-from rushlight._ops.shape.views import inverse, permuted, replaced
+from rushlight._ops.shape.views import first, inverse, permuted, replaced
 
 
 class AxisMap(NamedTuple):

@@ -18,7 +18,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.nn.convolution_kernels import Sliding, convolve, correlate, spread
-from rushlight._ops.nn.sliding import Slide
+from rushlight._ops.nn.sliding_windows import Slide
 from rushlight._ops.shape.copies import in_format_of
 
 _GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"

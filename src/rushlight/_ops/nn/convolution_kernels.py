@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight._core.layout import Shape
 from rushlight._core.storage import Array
-from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.matmul_kernel import matmul_arrays
 
 PATCH_BYTES = 1 << 22
 """The size of a matrix of patches, unless one row of the output or the weight is larger."""
@@ -96,9 +96,9 @@ def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
     filters = [_by_group(weight[:, :, run].swapaxes(1, 2), groups) for run in runs]
     for chunk in _chunks(result.shape, weight.shape, groups, x.itemsize):
         patches, part = _patches(x, chunk, size[1], weight.shape[2:], sliding), chunk.of(result)
-        total = _matmul.kernel(filters[0], _by_group(patches[:, runs[0]], groups, 3))
+        total = matmul_arrays(filters[0], _by_group(patches[:, runs[0]], groups, 3))
         for run, matrix in zip(runs[1:], filters[1:], strict=True):
-            total += _matmul.kernel(matrix, _by_group(patches[:, run], groups, 3))
+            total += matmul_arrays(matrix, _by_group(patches[:, run], groups, 3))
         part[...] = total.reshape(part.shape)
     return result
 
@@ -116,7 +116,7 @@ def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array
     filters = _by_group(weight, groups).swapaxes(1, 2)
     for chunk in _chunks(output.shape, weight.shape, groups, output.itemsize):
         part, images = chunk.of(output), result[chunk.images].transpose(1, 2, 0, 3)
-        patches = _matmul.kernel(filters, _by_group(part, groups)).reshape(len(images), *kernel, *part.shape[1:])
+        patches = matmul_arrays(filters, _by_group(part, groups)).reshape(len(images), *kernel, *part.shape[1:])
         downs = list(_taps(0, chunk.rows, size[0], kernel[0], sliding))
         top = min([rows.start for *_, rows in downs], default=0)
         bottom = max([rows.stop for *_, rows in downs], default=0)
@@ -137,7 +137,7 @@ def correlate(x: Array, output: Array, kernel: Shape, sliding: Sliding) -> Array
     for chunk in _chunks(output.shape, result.shape, groups, x.itemsize):
         patches, grads = _patches(x, chunk, output.shape[3], kernel, sliding), _by_group(chunk.of(output), groups)
         for run, total in zip(runs, totals, strict=True):
-            total += _matmul.kernel(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
+            total += matmul_arrays(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
     for part, total in zip(parts, totals, strict=True):
         part[...] = total.reshape(part.shape)
     return result

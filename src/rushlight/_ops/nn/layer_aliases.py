@@ -11,17 +11,10 @@ from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.generator import Generator
 from rushlight._core.registry import FUNCTIONS, OPS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn import (
-    bags,  # noqa: F401
-    grid_sampling,
-    likelihood_losses,  # noqa: F401
-    margin_losses,  # noqa: F401
-    patches,  # noqa: F401
-    pooling_variants,  # noqa: F401
-)
-from rushlight._ops.nn.dropouts import drop
+from rushlight._ops.nn import interpolation
+from rushlight._ops.nn.activations import leak_randomly
+from rushlight._ops.nn.dropout import drop
 from rushlight._ops.nn.normalization import batch_norm, grouped_norm, mean_and_scale
-from rushlight._ops.nn.rectifiers import leak_randomly
 
 _TOP, _NN = FUNCTIONS[None], FUNCTIONS["nn"]
 
@@ -37,8 +30,8 @@ for _name in ("hardshrink", "prelu"):
 
 _CODES = {
     "reduction": ("none", "mean", "sum"),
-    "interpolation_mode": grid_sampling.MODES,
-    "padding_mode": grid_sampling.PADDING_MODES,
+    "interpolation_mode": interpolation.MODES,
+    "padding_mode": interpolation.PADDING_MODES,
 }
 _RENAMED = {"train": "training", "interpolation_mode": "mode"}
 

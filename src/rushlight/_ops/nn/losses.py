@@ -1,24 +1,34 @@
-"""Losses that compare each element with its target, and the reductions that all losses share."""
+"""Regression, likelihood and margin losses, and the reductions that all losses share."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from rushlight._core.declare import composite, pointwise
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, formula, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY
-from rushlight._core.errors import DomainError, DTypeError, ValueRangeError
+from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import broadcast_strides
 from rushlight._core.location import warn
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
+from rushlight._ir.primitives import iota
+from rushlight._ops.checks import check, checked_index
+from rushlight._ops.gather_scatter import _gather
+from rushlight._ops.index.gather import taken_along
+from rushlight._ops.linalg.distances import pairwise_distance
 from rushlight._ops.nn.activations import logsigmoid
-from rushlight._ops.pointwise.operands import dtype_of, in_dtype
-from rushlight._ops.pointwise.selection import select
-from rushlight._ops.reduce.reductions import widened
+from rushlight._ops.operands import Operand, dtype_of, in_dtype, widened
+from rushlight._ops.pointwise.selection import keep, select
 
 REDUCTION = 'bool? size_average=None, bool? reduce=None, str reduction="mean"'
-_LOWEST_LOG = -100  # keeps the cross-entropy of a certain and wrong prediction finite
+
+_TINY_SQUARE = 1e-12  # keeps the cosine of a zero vector finite
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -39,6 +49,20 @@ def reduce_losses(losses: Tensor, reduction: str, weights: Tensor | None = None)
     if reduction not in ("none", "sum"):
         raise ValueRangeError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
     return losses if reduction == "none" else losses.sum()
+
+
+def _loss(name: str, arguments: str) -> Callable[[Function], Function]:
+    """Declare a loss from a function that gives it for each sample. The arguments that reduce it come last."""
+
+    def declare(function: Function) -> Function:
+        def reduced(*args: Any) -> Tensor:
+            return reduce_losses(function(*args[:-3]), chosen_reduction(*args[-3:]))
+
+        reduced.__doc__ = function.__doc__
+        composite(f"{name}({arguments}, {REDUCTION}) -> Tensor", module="nn")(reduced)
+        return function
+
+    return declare
 
 
 def _shapes(x: Tensor, target: Tensor) -> str:
@@ -110,82 +134,6 @@ def smooth_l1_loss(
     return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction))
 
 
-def _check_binary(x: Tensor, target: Tensor, *weights: Tensor | None) -> None:
-    if x.shape != target.shape:
-        raise ValueRangeError(f"the shapes must be equal, but {_shapes(x, target)}")
-    if not target.dtype.is_floating_point:
-        raise DTypeError(f"the target must hold probabilities as floats, got {target.dtype}")
-    for weight in weights:
-        if weight is not None:
-            broadcast_strides(weight._layout, x._layout.shape)
-
-
-@pointwise(
-    "_binary_entropy(Tensor self, Tensor target) -> Tensor",
-    vjp={
-        "self": lambda grad, self, target: grad * (self - target) / ((1 - self) * self).clamp(min=1e-12),
-        "target": lambda grad, self: -grad * self.logit(),
-    },
-    decomposition=lambda x, y: (y - 1) * (-x).log1p().clamp(min=_LOWEST_LOG) - y * x.log().clamp(min=_LOWEST_LOG),
-)
-def _binary_entropy(x: Array, y: Array) -> Array:
-    return (y - 1) * np.maximum(np.log1p(-x), _LOWEST_LOG) - y * np.maximum(np.log(x), _LOWEST_LOG)
-
-
-@composite(
-    f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor", module="nn"
-)
-def binary_cross_entropy(
-    x: Tensor, target: Tensor, weight: Tensor | None, size_average: bool | None, reduce: bool | None, reduction: str
-) -> Tensor:
-    """-weight * (target * log(x) + (1 - target) * log(1 - x)) for probabilities, with no logarithm below -100."""
-    _check_binary(x, target, weight)
-    if x.dtype is not target.dtype:
-        raise DTypeError(f"the input and the target must have the same dtype, got {x.dtype} and {target.dtype}")
-    for name, values in (("input", x.detach()), ("target", target.detach())):
-        check((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
-    losses = _binary_entropy(widened(x), widened(target))
-    losses = losses if weight is None else losses * weight
-    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), x.dtype)
-
-
-@pointwise(
-    "_logit_entropy(Tensor self, Tensor target) -> Tensor",
-    vjp={
-        "self": lambda grad, self, target: grad * (self.sigmoid() - target),
-        "target": lambda grad, self: -grad * self,
-    },
-    decomposition=lambda x, target: (1 - target) * x - logsigmoid(x),
-)
-def _logit_entropy(x: Array, target: Array) -> Array:
-    return (1 - target) * x - logsigmoid.kernel(x)
-
-
-@composite(
-    f"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}, "
-    "Tensor? pos_weight=None) -> Tensor",
-    module="nn",
-)
-def binary_cross_entropy_with_logits(
-    x: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    size_average: bool | None,
-    reduce: bool | None,
-    reduction: str,
-    pos_weight: Tensor | None,
-) -> Tensor:
-    """`binary_cross_entropy` of sigmoid(x), accurate for large logits. `pos_weight` scales the positives' term."""
-    _check_binary(x, target, weight, pos_weight)
-    logits, chance = widened(x), widened(target)
-    if pos_weight is None:
-        losses = _logit_entropy(logits, chance)
-    else:
-        losses = (chance - 1) * logsigmoid(-logits) - pos_weight * chance * logsigmoid(logits)
-    losses = losses if weight is None else losses * weight
-    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), target.dtype)
-
-
 @composite(f"kl_div(Tensor input, Tensor target, {REDUCTION}, bool log_target=False) -> Tensor", module="nn")
 def kl_div(
     x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, log_target: bool
@@ -199,3 +147,178 @@ def kl_div(
     if reduction == "batchmean":
         return in_dtype(losses.sum() / (len(x) if x.ndim else 1), dtype)
     return in_dtype(reduce_losses(losses, reduction), dtype)
+
+
+@composite(
+    "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, bool? size_average=None, "
+    'float eps=1e-08, bool? reduce=None, str reduction="mean") -> Tensor',
+    module="nn",
+)
+def poisson_nll_loss(
+    x: Tensor,
+    target: Tensor,
+    log_input: bool,
+    full: bool,
+    size_average: bool | None,
+    eps: float,
+    reduce: bool | None,
+    reduction: str,
+) -> Tensor:
+    """rate - target * log(rate), given the rate's logarithm or the rate. `full` adds Stirling's log(target!)."""
+    losses = x.exp() - target * x if log_input else x - target * (x + eps).log()
+    if full:
+        losses = losses + keep(~(target <= 1), target * target.log() - target + 0.5 * (2 * math.pi * target).log())
+    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def _aligned_variance(x: Tensor, variance: Tensor) -> Tensor:
+    if variance.shape != x.shape and variance.shape == x.shape[:-1]:
+        return variance.unsqueeze(-1)
+    if variance.ndim != x.ndim or any(size not in (1, own) for size, own in zip(variance.shape, x.shape, strict=True)):
+        expected = f"var must have the input's shape {tuple(x.shape)}, but for sizes of 1 or the last dimension"
+        raise ValueRangeError(f"{expected}, got {tuple(variance.shape)}")
+    return variance
+
+
+@formula(
+    "gaussian_nll_loss(Tensor input, Tensor target, Tensor var, bool full=False, float eps=1e-06, "
+    'str reduction="mean") -> Tensor',
+    numbers=["var"],
+    module="nn",
+)
+def gaussian_nll_loss(x: Tensor, target: Tensor, variance: Operand, full: bool, eps: float, reduction: str) -> Tensor:
+    """(log(var) + (x - target)² / var) / 2, where a `var` below `eps` counts as `eps`. `full` adds log(2π) / 2."""
+    if isinstance(variance, Tensor):
+        fixed = variance.detach()
+        check(~(fixed < 0), fixed, "var must not be negative, got {}", False)
+        variance = _aligned_variance(x, variance + (eps - fixed).clamp(min=0))
+    elif variance < 0:
+        raise ValueRangeError(f"var must not be negative, got {variance}")
+    else:
+        variance = x.new_full((), max(variance, eps))
+    losses = 0.5 * (variance.log() + (x - target).square() / variance)
+    return reduce_losses(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
+
+
+def _check_same_rank(*tensors: Tensor) -> None:
+    if len({each.ndim for each in tensors}) > 1:
+        shapes = ", ".join(str(tuple(each.shape)) for each in tensors)
+        raise ShapeError(f"expected equally many dimensions, got shapes {shapes}")
+
+
+@_loss("margin_ranking_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
+def margin_ranking_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+    """max(0, margin - target * (input1 - input2)), where a target of 1 ranks the first higher and -1 the second."""
+    _check_same_rank(first, second, target)
+    return (margin - target * (first - second)).clamp(min=0)
+
+
+@_loss("hinge_embedding_loss", "Tensor input, Tensor target, float margin=1.0")
+def hinge_embedding_loss(x: Tensor, target: Tensor, margin: float) -> Tensor:
+    """x where the target is 1, and max(0, margin - x) where it is -1."""
+    return keep(target != 1, (margin - x).clamp(min=0)) + keep(target != -1, x)
+
+
+@_loss("cosine_embedding_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
+def cosine_embedding_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+    """1 - cosine between rows where the target is 1, and max(0, cosine - margin) where it is -1."""
+    if target.ndim > 1 or not first.ndim == second.ndim == target.ndim + 1:
+        shapes = f"{tuple(first.shape)}, {tuple(second.shape)} and {tuple(target.shape)}"
+        raise ShapeError(f"expected inputs ([N,] D) and a target ([N]), got {shapes}")
+    first_square, second_square = ((each * each).sum(-1) + _TINY_SQUARE for each in (first, second))
+    cosines = (first * second).sum(-1) / (first_square * second_square).sqrt()
+    return keep(target == 1, 1 - cosines) + keep(target == -1, (cosines - margin).clamp(min=0))
+
+
+@_loss("soft_margin_loss", "Tensor input, Tensor target")
+def soft_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+    """log(1 + exp(-target * x)), for targets of 1 and -1."""
+    broadcast_strides(target._layout, x._layout.shape)
+    return -logsigmoid(x * in_dtype(target, x.dtype))
+
+
+@_loss("multilabel_soft_margin_loss", "Tensor input, Tensor target, Tensor? weight=None")
+def multilabel_soft_margin_loss(x: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    """The binary cross-entropy of logits (N, C) against targets of 0 and 1, averaged over the classes."""
+    losses = (target - 1) * logsigmoid(-x) - target * logsigmoid(x)
+    return (losses if weight is None else losses * weight).sum(x.ndim - 1) / x.size(-1)
+
+
+def _rows_of_scores(x: Tensor, target: Tensor) -> Tensor:
+    if x.ndim > 2 or (x.ndim and not x.shape[-1]):
+        raise ShapeError(f"expected scores (N, C) or (C) for at least one class, got {tuple(x.shape)}")
+    if target.dtype is not dtypes.int64:
+        raise DTypeError(f"a target of class indices must be torch.int64, got {target.dtype}")
+    return widened(x if x.ndim == 2 else x.reshape(1, -1))
+
+
+@_loss("multi_margin_loss", "Tensor input, Tensor target, Scalar p=1, float margin=1.0, Tensor? weight=None")
+def multi_margin_loss(x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None) -> Tensor:
+    """weight[target] * max(0, margin - x[target] + x[i]) ** p, summed over the other classes i and divided by C."""
+    if power not in (1, 2):
+        raise ValueRangeError(f"p must be 1 or 2, got {power}")
+    rows = _rows_of_scores(x, target)
+    count, classes = rows.shape
+    if target.ndim > 1 or target.numel() != count:
+        raise ShapeError(f"expected one target for each of {count} samples, got shape {tuple(target.shape)}")
+    if weight is not None and (weight.ndim > 1 or weight.numel() != classes):
+        raise ShapeError(f"weight must hold one number for each of {classes} classes, got {tuple(weight.shape)}")
+    message = f"target {{}} is out of bounds for {classes} classes"
+    labels = checked_index(target.reshape(count, 1), classes, False, message)
+    shortfalls = keep(labels != iota(classes), (margin - taken_along(rows, 1, labels) + rows).relu())
+    losses = (shortfalls**power).sum(1) / classes
+    if weight is not None:
+        losses = losses * _gather(weight.flatten(), (labels[:, 0],))
+    return in_dtype(losses.reshape(target.shape), x.dtype)
+
+
+@_loss("multilabel_margin_loss", "Tensor input, Tensor target")
+def multilabel_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+    """max(0, 1 - x[j] + x[i]) / C, summed over the classes j that a target lists before any -1, and the others i."""
+    rows = _rows_of_scores(x, target)
+    if target.shape != x.shape and (max(x.ndim, target.ndim) > 1 or target.numel() != x.numel()):
+        raise ShapeError(f"the target must have the input's shape {tuple(x.shape)}, got {tuple(target.shape)}")
+    labels, classes = target.reshape(rows.shape), rows.shape[1]
+    check((labels >= -1) & (labels < classes), labels, f"target {{}} is out of bounds for {classes} classes", False)
+    places = iota(classes)
+    listed = (places < select(labels < 0, places, classes).amin(1, True))[:, :, None]
+    is_other = ~(listed & (labels[:, :, None] == places)).any(1, True)
+    shortfalls = (1 - taken_along(rows, 1, labels.clamp(0, classes - 1))[:, :, None] + rows[:, None]).relu()
+    return in_dtype((keep(listed & is_other, shortfalls).sum((1, 2)) / classes).reshape(x.shape[:-1]), x.dtype)
+
+
+def _triplets(
+    anchor: Tensor, positive: Tensor, negative: Tensor, distance: Function, margin: float, swap: bool
+) -> Tensor:
+    if margin <= 0:
+        raise ValueRangeError(f"margin must be positive, got {margin}")
+    _check_same_rank(anchor, positive, negative)
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    return (margin + near - (far.minimum(distance(positive, negative)) if swap else far)).clamp(min=0)
+
+
+_TRIPLET = "Tensor anchor, Tensor positive, Tensor negative"
+
+
+@_loss("triplet_margin_loss", f"{_TRIPLET}, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False")
+def triplet_margin_loss(
+    anchor: Tensor, positive: Tensor, negative: Tensor, margin: float, p: float, eps: float, swap: bool
+) -> Tensor:
+    """max(0, margin + d(anchor, positive) - d(anchor, negative)), where d is `pairwise_distance`.
+
+    With `swap`, the positive stands in for the anchor if it is nearer to the negative.
+    """
+    return _triplets(anchor, positive, negative, lambda *pair: pairwise_distance(*pair, p, eps), margin, swap)
+
+
+@composite(
+    f"triplet_margin_with_distance_loss({_TRIPLET}, *, Any distance_function=None, float margin=1.0, bool swap=False, "
+    'str reduction="mean") -> Tensor',
+    module="nn",
+)
+def triplet_margin_with_distance_loss(
+    anchor: Tensor, positive: Tensor, negative: Tensor, distance: Any, margin: float, swap: bool, reduction: str
+) -> Tensor:
+    """`triplet_margin_loss` with any function for the distance."""
+    distance = pairwise_distance if distance is None else distance
+    return reduce_losses(_triplets(anchor, positive, negative, distance, margin, swap), reduction)

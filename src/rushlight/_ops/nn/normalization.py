@@ -1,4 +1,4 @@
-"""Rescaling tensors to unit size."""
+"""Layer, RMS, batch, group, instance and local response normalization."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRan
 from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.operand_views import standing_for
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, in_dtype
-from rushlight._ops.reduce.moments import array_moments, average, mean_and_variance, tensor_moments
-from rushlight._ops.reduce.reductions import mean_along, sum_of_products, widened
+from rushlight._ops.nn.pooling import _declare_fractional, _declare_lp_pool, _declare_unpool, _declare_with_indices
+from rushlight._ops.operands import Operand, in_dtype, widened
+from rushlight._ops.reduce.reductions import mean_along, sum_of_products
+from rushlight._ops.reduce.variance import array_moments, average, mean_and_variance, tensor_moments
 from rushlight._ops.shape.copies import in_format_of
+from rushlight._ops.shape.padding import pad
 from rushlight._ops.shape.views import as_view
 
 
@@ -246,3 +249,29 @@ def instance_norm(
 def normalize(x: Tensor, p: float, dim: Shape | None, eps: float) -> Tensor:
     """x divided by its p-norm along `dim`, or by `eps` if that is larger."""
     return x / x.norm(p, dim, True).clamp(min=eps)
+
+
+@composite(
+    "local_response_norm(Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1.0) -> Tensor",
+    module="nn",
+)
+def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
+    """x / (k + alpha * mean(x²)) ** beta for (N, C, L, *), with the mean over `size` neighbouring channels."""
+    if x.ndim < 3:
+        raise ValueRangeError(f"expected an input of 3 or more dimensions, got shape {tuple(x.shape)}")
+    if not x.numel():
+        return x
+    wide = widened(x) if x.dtype.is_floating_point else x
+    squares = pad(wide.square().flatten(2).unsqueeze(1), (0, 0, size // 2, (size - 1) // 2))
+    result = wide / (FUNCTIONS["nn"]["avg_pool2d"](squares, (size, 1), 1).reshape(x.shape) * alpha + k) ** beta
+    return in_dtype(result, x.dtype) if x.dtype.is_floating_point else result
+
+
+for _rank in (1, 2, 3):
+    _declare_lp_pool(_rank)
+    _declare_unpool(_rank)
+    _declare_with_indices(f"max_pool{_rank}d")
+    _declare_with_indices(f"adaptive_max_pool{_rank}d")
+for _rank in (2, 3):
+    _declare_fractional(_rank)
+    _declare_with_indices(f"fractional_max_pool{_rank}d")

@@ -1,21 +1,29 @@
-"""Pooling: the largest element or the mean of each window of a signal or an image."""
+"""Pooling of signals, images and volumes: max, average, adaptive, Lp and fractional pooling, and unpooling.
+
+A signal is pooled as an image of one row. A volume's planes are pooled as images, and then along the depth.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
+from rushlight._core.registry import FUNCTIONS, OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.nn.sliding import Grid, Slide, window_max, window_sum
-from rushlight._ops.pointwise.selection import keep
-from rushlight._ops.reduce.reductions import in_dtype, widened
+from rushlight._ops.index.gather import taken_along
+from rushlight._ops.nn.convolution import per_axis
+from rushlight._ops.nn.sliding_windows import Grid, Slide, window_max, window_sum
+from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.pointwise.selection import keep, select
+from rushlight._ops.random.sampling import rand
 from rushlight._ops.shape.copies import in_format_of
-from rushlight._ops.shape.views import shaped
+from rushlight._ops.shape.views import row_major, shaped
 
 
 def _as_planes(x: Tensor, rank: int) -> Tensor:
@@ -215,3 +223,203 @@ def _declare(rank: int) -> None:
 
 _declare(1)
 _declare(2)
+
+_NN = FUNCTIONS["nn"]
+_WINDOW = "Tensor input, int[3] kernel_size, int[3]? stride=None, int[3] padding=0"
+
+Pool = Callable[[Tensor, bool], Any]
+"""Pools images. The flag says that their rows are the depth, and that their columns must be kept apart."""
+
+
+def _check_volumes(x: Tensor) -> None:
+    if x.ndim not in (4, 5) or not all(x.shape[-4:]):
+        raise ShapeError(f"expected (N, C, D, H, W) or (C, D, H, W) where only N may be 0, got {tuple(x.shape)}")
+
+
+def _in_two_passes(x: Tensor, pool: Pool, return_indices: bool = False) -> Any:
+    planes = pool(x.flatten(-4, -3), False)
+    planes, within = planes if return_indices else (planes, None)
+    area = planes.shape[-2] * planes.shape[-1]
+    stacks = planes.reshape(*x.shape[:-2], area)
+    if not area:
+        stacks = stacks.sum(-1, True)  # something to pool, of which nothing is kept
+    pooled = pool(stacks, True)
+    best, places = pooled if return_indices else (pooled, None)
+    shape = (*best.shape[:-1], *planes.shape[-2:])
+    best = shaped(row_major(best if area else best[..., :0]), shape)
+    if within is None or places is None:
+        return best
+    depths = row_major(places[..., :area]) // max(area, 1)
+    within = taken_along(within.reshape(*x.shape[:-2], area), x.ndim - 3, depths)
+    return best, shaped(depths * (x.shape[-2] * x.shape[-1]) + within, shape)
+
+
+def _window(kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape) -> list[Shape]:
+    given = ("kernel_size", kernel, 1), ("stride", stride or kernel, 1), ("padding", padding, 0)
+    return [per_axis(name, values, 3, least) for name, values, least in (*given, ("dilation", dilation, 1))]
+
+
+def _for_pass(window: Sequence[Shape], along_depth: bool) -> list[Shape]:
+    return [(sizes[0], idle) if along_depth else sizes[1:] for sizes, idle in zip(window, (1, 1, 0, 1), strict=True)]
+
+
+@composite(
+    f"max_pool3d({_WINDOW}, int[3] dilation=1, bool ceil_mode=False, bool return_indices=False) -> Any", module="nn"
+)
+def max_pool3d(
+    x: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool, indexed: bool
+) -> Any:
+    """`max_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
+    _check_volumes(x)
+    window = _window(kernel, stride, padding, dilation)
+    found = _in_two_passes(
+        x, lambda planes, deep: _NN["max_pool2d"](planes, *_for_pass(window, deep), ceil_mode, indexed), indexed
+    )
+    return tuple(in_format_of(each, x) for each in found) if indexed else in_format_of(found, x)
+
+
+@composite(
+    f"avg_pool3d({_WINDOW}, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor",
+    module="nn",
+)
+def avg_pool3d(
+    x: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, ceil_mode: bool, include_padding: bool, divisor: Any
+) -> Tensor:
+    """`avg_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
+    _check_volumes(x)
+    window = _window(kernel, stride, padding, (1,))
+    if divisor == 0:
+        raise DomainError("divisor_override must not be zero")
+    if divisor is None:
+        divisor = 1
+        for axis in zip(x.shape[-3:], *window, strict=True):
+            divisor = divisor[..., None] if isinstance(divisor, Tensor) else divisor
+            divisor = divisor * window_counts(fitted_slide(*axis, ceil_mode), include_padding)  # type: ignore[call-arg]
+    sums = _in_two_passes(
+        x if x.dtype is dtypes.int64 else widened(x),
+        lambda planes, deep: _NN["avg_pool2d"](planes, *_for_pass(window, deep)[:3], ceil_mode, divisor_override=1),
+    )
+    return sums.div(divisor, rounding_mode="trunc") if x.dtype is dtypes.int64 else in_dtype(sums / divisor, x.dtype)
+
+
+def _adaptively(pool: Callable[..., Any], x: Tensor, output_size: Any, *return_indices: bool) -> Any:
+    _check_volumes(x)
+    sizes = tuple(output_size) if isinstance(output_size, Sequence) else (output_size,) * 3
+    if len(sizes) != 3:
+        raise ShapeError(f"output_size must be one size, or one for each of 3 dimensions, got {output_size!r}")
+    return _in_two_passes(
+        x, lambda planes, deep: pool(planes, (sizes[0], None) if deep else sizes[1:], *return_indices), *return_indices
+    )
+
+
+@composite("adaptive_max_pool3d(Tensor input, Any output_size, bool return_indices=False) -> Any", module="nn")
+def adaptive_max_pool3d(x: Tensor, output_size: Any, return_indices: bool) -> Any:
+    """Max pooling of (N, C, D, H, W) or (C, D, H, W), with windows that give `output_size`."""
+    return _adaptively(_NN["adaptive_max_pool2d"], x, output_size, return_indices)
+
+
+@composite("adaptive_avg_pool3d(Tensor input, Any output_size) -> Tensor", module="nn")
+def adaptive_avg_pool3d(x: Tensor, output_size: Any) -> Tensor:
+    """Average pooling of (N, C, D, H, W) or (C, D, H, W), with windows that give `output_size`."""
+    return in_dtype(_adaptively(_NN["adaptive_avg_pool2d"], widened(x), output_size), x.dtype)
+
+
+def _check_rank(x: Tensor, rank: int) -> None:
+    if x.ndim - rank not in (1, 2) or not all(x.shape[-rank - 1 :]):
+        raise ShapeError(f"expected ([N,] C) and {rank} more sizes, where only N may be 0, got {tuple(x.shape)}")
+
+
+def _declare_lp_pool(rank: int) -> None:
+    @composite(
+        f"lp_pool{rank}d(Tensor input, float norm_type, int[{rank}] kernel_size, int[{rank}]? stride=None, "
+        "bool ceil_mode=False) -> Tensor",
+        module="nn",
+    )
+    def lp_pool(x: Tensor, power: float, kernel: Shape, stride: Shape | None, ceil_mode: bool) -> Tensor:
+        """sum(x ** norm_type) ** (1 / norm_type) over each window. One that is not whole is scaled up as if it were."""
+        if not power:
+            raise ValueRangeError("norm_type must not be zero")
+        if math.isinf(power):
+            sign = 1 if power > 0 else -1
+            return _NN[f"max_pool{rank}d"](x.abs() * sign, kernel, stride, ceil_mode=ceil_mode) * sign
+        means = _NN[f"avg_pool{rank}d"](x**power, kernel, stride, 0, ceil_mode)
+        return (keep(means != 0, means) * math.prod(per_axis("kernel_size", kernel, rank, 1))) ** (1 / power)
+
+
+def _declare_unpool(rank: int) -> None:
+    @composite(
+        f"max_unpool{rank}d(Tensor input, Tensor indices, int[{rank}] kernel_size, int[{rank}]? stride=None, "
+        f"int[{rank}] padding=0, int[]? output_size=None) -> Tensor",
+        module="nn",
+    )
+    def max_unpool(
+        x: Tensor, indices: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, size: Shape | None
+    ) -> Tensor:
+        """Put each result of max pooling back at its index, among zeros. `output_size` is the size before pooling."""
+        _check_rank(x, rank)
+        if indices.dtype is not dtypes.int64:
+            raise DTypeError(f"the indices must be torch.int64, got {indices.dtype}")
+        if indices.shape != x.shape:
+            raise ShapeError(f"the indices must have the input's shape {tuple(x.shape)}, got {tuple(indices.shape)}")
+        kernel, stride = per_axis("kernel_size", kernel, rank, 1), per_axis("stride", stride or kernel, rank, 1)
+        axes = zip(x.shape[-rank:], kernel, stride, per_axis("padding", padding, rank, 0), strict=True)
+        usual = tuple((count - 1) * step + taps - 2 * zeros for count, taps, step, zeros in axes)
+        size = usual if size is None else size[2:] if len(size) == rank + 2 else size
+        if len(size) != rank or any(abs(a - b) >= step for a, b, step in zip(size, usual, stride, strict=True)):
+            raise ValueRangeError(f"output_size must differ from {usual} by less than the stride {stride}, got {size}")
+        channels = x.shape[:-rank]
+        filled = x.new_zeros(*channels, math.prod(size)).scatter(-1, indices.flatten(-rank), x.flatten(-rank))
+        filled = shaped(filled, (*channels, *size))
+        return in_format_of(filled, x) if rank == 2 else filled
+
+
+def _random_starts(length: int, count: int, taps: int, samples: Tensor) -> Tensor:
+    """For each sample in [0, 1), windows that start at 0, end with the axis, and are spaced as evenly as can be."""
+    if count < 1 or count + taps - 1 > length:
+        raise ShapeError(f"{count} windows of {taps} do not fit in a size of {length}")
+    steps, spacing = iota(count), (length - taps) / max(count - 1, 1)
+    starts = ((steps + samples) * spacing).long() - (samples * spacing).long()
+    return select(steps == count - 1, length - taps, starts).clamp(0, length - taps)
+
+
+def _declare_fractional(rank: int) -> None:
+    @composite(
+        f"fractional_max_pool{rank}d(Tensor input, int[{rank}] kernel_size, int[{rank}]? output_size=None, "
+        "Any output_ratio=None, bool return_indices=False, Tensor? _random_samples=None) -> Any",
+        module="nn",
+    )
+    def fractional_max_pool(
+        x: Tensor, kernel: Shape, size: Shape | None, ratio: Any, return_indices: bool, samples: Tensor | None
+    ) -> Any:
+        """Max pooling with random strides, to `output_size` or to `output_ratio` times the input's size."""
+        _check_rank(x, rank)
+        channels, lengths = x.shape[:-rank], x.shape[-rank:]
+        if size is None:
+            if ratio is None:
+                raise ValueRangeError("either output_size or output_ratio must be given")
+            ratios = ratio if isinstance(ratio, (tuple, list)) else (ratio,) * rank
+            size = tuple(int(length * each) for length, each in zip(lengths, ratios, strict=True))
+        kernel, size = per_axis("kernel_size", kernel, rank, 1), per_axis("output_size", size, rank, 0)
+        wanted = (*(1, *channels)[-2:], rank)
+        samples = rand(wanted, dtype=x.dtype) if samples is None else samples.detach()
+        if samples.shape != wanted:
+            raise ShapeError(f"_random_samples must have shape {wanted}, got {tuple(samples.shape)}")
+        by_axis = widened(samples).reshape(*channels, rank, 1).unbind(-2)[:: -1 if rank == 2 else 1]
+        starts, offsets = iota(1).view(()), iota(1)
+        for axis, (length, count, taps, each) in enumerate(zip(lengths, size, kernel, by_axis, strict=True)):
+            along = _random_starts(length, count, taps, each).view(*channels, *[1] * axis, count)
+            starts, offsets = starts[..., None] * length + along, (offsets[:, None] * length + iota(taps)).flatten()
+        places, last = starts[..., None] + offsets, len(channels)
+        best, tap = taken_along(x.flatten(-rank), last, places.flatten(last)).view(places.shape).max(-1)
+        return (best, starts + offsets[tap]) if return_indices else best
+
+
+def _declare_with_indices(name: str) -> None:
+    op = OPS[name]
+    flag = [arg.name for arg in op.schema.args].index("return_indices")
+
+    def with_indices(*args: Any) -> Any:
+        return op.apply((*args[:flag], True, *args[flag + 1 :]))
+
+    with_indices.__doc__ = f"`{name}` that always gives the indices too."
+    composite(str(op.schema).replace(name, f"{name}_with_indices", 1), module="nn")(with_indices)

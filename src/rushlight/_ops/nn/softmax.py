@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. The largest element is taken off first, so that no exponential overflows."""
+"""Softmax and its relatives. The largest element is taken off first, so that no exponential overflows."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from rushlight._core.location import warn
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import in_dtype
-from rushlight._ops.reduce.reductions import _amax, _sum, reduction, sum_of_products, widened
+from rushlight._ir.primitives import iota
+from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.reduce.reductions import _amax, _sum, reduction, sum_of_products
 
 
 def same_shape(x: Layout, *_: object) -> Layout:
@@ -112,3 +113,28 @@ def functional_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DTyp
 def functional_log_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
     """The logarithm of `softmax`, accurate however small the probability is."""
     return _along(log_softmax_along, x, _implicit_dim(x) if dim is None else dim, dtype)
+
+
+@composite("softmin(Tensor input, int? dim=None, int _stacklevel=3, ScalarType? dtype=None) -> Tensor", module="nn")
+def softmin(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
+    """The softmax of -x."""
+    return functional_softmax(-x, dim, dtype=dtype)
+
+
+@composite(
+    "gumbel_softmax(Tensor logits, Any tau=1, bool hard=False, float eps=1e-10, int dim=-1) -> Tensor", module="nn"
+)
+def gumbel_softmax(logits: Tensor, temperature: Tensor | float, hard: bool, eps: float, dim: int) -> Tensor:
+    """A differentiable sample of a class: the softmax of (logits + Gumbel noise) / tau.
+
+    A `hard` one is one-hot, and has the gradient of the soft one.
+    """
+    if eps != 1e-10:
+        warn("eps is deprecated and has no effect")
+    noise = -logits.new_empty(logits.shape).exponential_().log()
+    soft = ((logits + noise) / temperature).softmax(dim)
+    if not hard:
+        return soft
+    fixed = soft.detach()
+    classes = iota(soft.size(dim)).view(-1, *[1] * (soft.ndim - dim % soft.ndim - 1)) if soft.ndim else 0
+    return in_dtype(fixed.argmax(dim, True) == classes, soft.dtype) - fixed + soft

@@ -11,7 +11,7 @@ from rushlight._core.errors import DTypeError
 from rushlight._core.methods import method
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, dtype_of, in_dtype, no_slope
+from rushlight._ops.operands import Operand, dtype_of, in_dtype, no_slope
 from rushlight._ops.pointwise.selection import keep, select
 
 

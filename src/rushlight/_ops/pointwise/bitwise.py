@@ -10,7 +10,7 @@ from rushlight._core.dtypes import Kind
 from rushlight._core.elementwise import BITWISE, Promotion
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.operands import in_dtype
 
 INTEGER_ONLY = Promotion(accepts=(Kind.INTEGER,))
 _OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"

@@ -11,7 +11,7 @@ from rushlight._core.elementwise import TO_BOOL
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import float_dtype_of, in_dtype
+from rushlight._ops.operands import float_dtype_of, in_dtype
 
 _OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"
 

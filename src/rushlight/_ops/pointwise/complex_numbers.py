@@ -19,10 +19,10 @@ from rushlight._core.registry import parse, register
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.pointwise.operands import float_dtype_of, in_dtype
+from rushlight._ops.operands import float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, select
+from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import clone_as, in_order_of
-from rushlight._ops.shape.joining import stack
 from rushlight._ops.shape.views import as_view, broadcast_tensors
 
 

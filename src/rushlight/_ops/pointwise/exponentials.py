@@ -10,7 +10,7 @@ from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, TO_FLOAT
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, select
 
 LN2, LN10 = math.log(2), math.log(10)

@@ -8,7 +8,8 @@ from typing import Any
 from rushlight._core.declare import composite
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import check_floating, dtype_of
+from rushlight._ops.checks import check_floating
+from rushlight._ops.operands import dtype_of
 from rushlight._ops.result_types import named_results
 
 Frexp = named_results("Frexp", ("mantissa", "exponent"), __name__)

@@ -13,7 +13,7 @@ from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_FLOAT, Pointwise
 from rushlight._core.errors import DomainError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, dtype_of, in_dtype
+from rushlight._ops.operands import Operand, dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, minimum, select
 
 

@@ -10,8 +10,8 @@ from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.operands import Operand, in_dtype, no_slope
 from rushlight._ops.pointwise.arithmetic import div
-from rushlight._ops.pointwise.operands import Operand, in_dtype, no_slope
 
 
 @pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)

@@ -8,13 +8,14 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, formula, pointwise
-from rushlight._core.elementwise import NUMERIC, Promotion
+from rushlight._core.elementwise import Promotion
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.limits import finfo
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, check_fits, dtype_of, fill_value
+from rushlight._ops.checks import check_fits
+from rushlight._ops.operands import Operand, dtype_of, fill_value
 
 CONDITIONAL = Promotion(conditions=1)
 _MANY_CHOICES = 1 << 11  # from here on, three passes over the bits cost less than the branches of `np.where`
@@ -195,21 +196,6 @@ def clamp_min(x: Tensor, low: Operand) -> Tensor:
 def clamp_max(x: Tensor, high: Operand) -> Tensor:
     """Each element lowered to `max` if it is higher."""
     return _clamped(x, None, high)
-
-
-@pointwise(
-    "relu(Tensor self) -> Tensor",
-    promote=NUMERIC,
-    vjp=lambda grad, out: keep(out != 0, grad),
-    decomposition=lambda x: maximum(x, 0),
-    inplace=True,
-)
-def relu(x: Array) -> Array:
-    """max(x, 0)."""
-    return np.maximum(x, 0)
-
-
-relu.vjp_kernel("self")(lambda grad, out: keep.kernel(out != 0, grad))
 
 
 @composite("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace=True)

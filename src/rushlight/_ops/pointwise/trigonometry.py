@@ -12,7 +12,7 @@ from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, select
 
 

@@ -18,8 +18,8 @@ from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.checks import check
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.random import streams
 from rushlight._ops.random.sampling import _drawn_with
 

@@ -21,9 +21,9 @@ from rushlight._core.op import Window
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check, check_fits, check_floating
+from rushlight._ops.operands import Operand, in_dtype, no_slope
 from rushlight._ops.pointwise.complex_numbers import of_pairs
-from rushlight._ops.pointwise.operands import Operand, check_fits, check_floating, in_dtype, no_slope
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.random import streams
 from rushlight._ops.tensor.creation import layout_like

@@ -18,9 +18,9 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
-from rushlight._ops.pointwise.operands import in_dtype
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import select
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.cat_split import cat
 
 NORMAL_BLOCK = 16
 _FLOAT_BITS, _DOUBLE_BITS = 24, 53

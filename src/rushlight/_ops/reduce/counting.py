@@ -16,11 +16,12 @@ from rushlight._core.layout import Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.index.gather import _gather, _scatter, check
-from rushlight._ops.reduce.reductions import widened
-from rushlight._ops.reduce.searching import insertion_points
+from rushlight._ops.checks import check
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.operands import widened
+from rushlight._ops.reduce.sorting import insertion_points
 from rushlight._ops.result_types import named_results
-from rushlight._ops.shape.joining import Tensors, cat
+from rushlight._ops.shape.cat_split import Tensors, cat
 from rushlight._ops.shape.views import existing_dim, replaced, row_major, shaped
 from rushlight._ops.tensor.creation import linspace
 

@@ -9,8 +9,8 @@ from rushlight._core.declare import composite, formula
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand
-from rushlight._ops.shape.joining import Tensors, cat
+from rushlight._ops.operands import Operand
+from rushlight._ops.shape.cat_split import Tensors, cat
 from rushlight._ops.shape.views import distinct_dims, existing_dim, replaced
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DTypeError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import iota
-from rushlight._ops.reduce.reductions import _amax, _amin, _sum, check_not_empty, reduced_to_extreme, reduction
+from rushlight._ops.index.gather import coordinate
+from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
 from rushlight._ops.result_types import named_results
-from rushlight._ops.shape.views import replaced, shaped, with_shape
+from rushlight._ops.shape.views import shaped, with_shape
 
 
 def values_and_indices(name: str, module: str = __name__) -> Any:
@@ -26,9 +26,27 @@ Max, Min = values_and_indices("Max"), values_and_indices("Min")
 AMinMax = named_results("AMinMax", ("min", "max"), __name__)
 
 
-def coordinate(shape: Shape, dim: int) -> Tensor:
-    """The index along one dimension, ready to be broadcast to `shape`."""
-    return shaped(iota.apply((shape[dim],)), replaced((1,) * len(shape), dim, shape[dim]))
+def check_not_empty(x: Tensor) -> None:
+    if not x._layout.numel:
+        raise ShapeError(f"a tensor of shape {x._layout.shape} has no elements to choose from; name a dimension")
+
+
+@composite(f"amax(Tensor self, {OVER}) -> Tensor")
+def amax(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """The largest element over some dimensions, by default all. Ties share the gradient."""
+    if not dim:
+        check_not_empty(x)
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    return shaped(_amax.apply((x, dims)), shape)
+
+
+@composite(f"amin(Tensor self, {OVER}) -> Tensor")
+def amin(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+    """The smallest element over some dimensions, by default all. Ties share the gradient."""
+    if not dim:
+        check_not_empty(x)
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    return shaped(_amin.apply((x, dims)), shape)
 
 
 def _holds(x: Tensor, extreme: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Sums, products and counts, and the primitives that every reduction comes down to."""
+"""Sums, means, products, `any`, `all` and `logsumexp`, and the primitives that every reduction comes down to."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite, delicate, primitive
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import BoundsError, DTypeError, ShapeError
+from rushlight._core.errors import BoundsError
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.methods import method
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import cast, full
-from rushlight._ops.linalg.matmul import LARGE_PRODUCT, _matmul
-from rushlight._ops.shape.shapes import constant_pad
+from rushlight._ir.primitives import full
+from rushlight._ops.matmul_kernel import LARGE_PRODUCT, matmul_arrays
+from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.shape.padding import constant_pad
 from rushlight._ops.shape.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
 
 # How many terms are added one after another. A longer sum is a sum of such sums, since its error grows with its terms.
@@ -51,22 +52,11 @@ def reduced(x: Layout, dims: Shape) -> Layout:
     return layout(tuple(1 if dim in dims else size for dim, size in enumerate(x.shape)), x.dtype)
 
 
-def in_dtype(x: Tensor, dtype: DType) -> Tensor:
-    return x if x._layout.dtype is dtype else cast.apply((x, dtype))
-
-
 def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
     """The tensor in the dtype of its sum or product, which for integers is int64 unless one is asked for."""
     if dtype is None:
         return x if x._layout.dtype._is_inexact else in_dtype(x, dtypes.int64)
     return in_dtype(x, dtype)
-
-
-def widened(x: Tensor) -> Tensor:
-    """A floating-point or complex tensor in the dtype that arithmetic on it runs in."""
-    if not x._layout.dtype._is_inexact:
-        raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
-    return in_dtype(x, dtypes.computed_in(x._layout.dtype))
 
 
 @primitive(
@@ -126,7 +116,7 @@ def _down_columns(x: Array, rows: int) -> Array:
 
 def _sum_of_rows(matrix: Array) -> Array:
     ones = _ONES[: len(matrix)]
-    return ones.dot(matrix) if matrix.size < LARGE_PRODUCT else _matmul.kernel(ones[None], matrix)[0]
+    return ones.dot(matrix) if matrix.size < LARGE_PRODUCT else matmul_arrays(ones[None], matrix)[0]
 
 
 def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
@@ -279,29 +269,6 @@ def prod(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     return shaped(_prod.apply((accumulated(x, dtype), dims)), shape)
 
 
-def check_not_empty(x: Tensor) -> None:
-    if not x._layout.numel:
-        raise ShapeError(f"a tensor of shape {x._layout.shape} has no elements to choose from; name a dimension")
-
-
-@composite(f"amax(Tensor self, {OVER}) -> Tensor")
-def amax(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
-    """The largest element over some dimensions, by default all. Ties share the gradient."""
-    if not dim:
-        check_not_empty(x)
-    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    return shaped(_amax.apply((x, dims)), shape)
-
-
-@composite(f"amin(Tensor self, {OVER}) -> Tensor")
-def amin(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
-    """The smallest element over some dimensions, by default all. Ties share the gradient."""
-    if not dim:
-        check_not_empty(x)
-    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    return shaped(_amin.apply((x, dims)), shape)
-
-
 def _quantified(x: Tensor, dim: Shape | None, keepdim: bool, every: bool) -> Tensor:
     """Unlike the other reductions, these take an empty `dim` at its word, and keep uint8."""
     dims, shape, terms = Reduction((), x._layout.shape, 1) if dim == () else reduction(x._layout.shape, dim, keepdim)
@@ -332,3 +299,25 @@ def __contains__(self: Tensor, element: Tensor | float) -> bool:
 def count_nonzero(x: Tensor, dim: Shape | None) -> Tensor:
     """How many elements are not zero."""
     return sum_.function(in_dtype(x, dtypes.bool), dim, False, None)
+
+
+@delicate(
+    "_logsumexp(Tensor self, int[] dims) -> Tensor",
+    infer=reduced,
+    vjp=lambda grad, self, out: grad * (self - out).exp(),
+)
+def _logsumexp(x: Tensor, dims: Shape) -> Tensor:
+    if not x.numel():
+        return _sum(x, dims).log()
+    peak = _amax(x, dims)
+    peak = peak.masked_fill(peak.abs() == math.inf, 0)
+    return _sum((x - peak).exp(), dims).log() + peak
+
+
+@composite("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
+def logsumexp(x: Tensor, dim: Shape, keepdim: bool) -> Tensor:
+    """log(sum(exp(x))) over some dimensions, without overflow."""
+    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+    if not x.dtype._is_inexact:
+        x = x.to(dtypes.get_default_dtype())
+    return shaped(_logsumexp.apply((x, dims)), shape)

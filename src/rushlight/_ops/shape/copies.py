@@ -1,4 +1,4 @@
-"""Copying tensors, and changing their dtype or memory order."""
+"""Copying and filling tensors, and changing their dtype or memory order."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import drops_imaginary, full
-from rushlight._ops.pointwise.operands import Operand, fill_value, in_dtype
+from rushlight._ops.operands import Operand, fill_value, in_dtype
 
 _CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
 
@@ -194,3 +194,9 @@ def fill_(x: Tensor, value: Operand) -> Tensor:
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
     return fill_(x, 0)
+
+
+@formula("fill(Tensor self, Tensor value) -> Tensor", numbers=["value"], variants="function")
+def fill(x: Tensor, value: Operand) -> Tensor:
+    """A tensor like this one with `value`, a number or a tensor with no dimensions, throughout."""
+    return x.clone().fill_(value)

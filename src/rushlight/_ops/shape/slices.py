@@ -1,18 +1,33 @@
-"""Views of some of a tensor's elements."""
+"""Views of some of a tensor's elements, and the matrices that are made of diagonals."""
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
-from rushlight._core.declare import view
+from rushlight._core import dtypes
+from rushlight._core.call_hook import overridable
+from rushlight._core.declare import composite, view
 from rushlight._core.errors import BoundsError, ShapeError
 from rushlight._core.layout import Layout, layout, wrap_dim
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Op, ViewOp, Window
+from rushlight._core.promotion import promote_types
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import iota
-from rushlight._ops.shape.views import axes, distinct_dims, existing_dim, replaced
+from rushlight._ir.primitives import full, iota
+from rushlight._ops.shape.cat_split import Tensors
+from rushlight._ops.shape.views import (
+    _at_least_dims,
+    _extended,
+    axes,
+    broadcast_shapes,
+    distinct_dims,
+    existing_dim,
+    replaced,
+)
 
 
 def spread(grad: Tensor, source: Layout, op: Op, *attributes: object) -> Tensor:
@@ -99,3 +114,64 @@ def _unfold_vjp(grad: Tensor, self_layout: Layout, dimension: int, size: int, st
     dim = dimension % self_layout.ndim
     sources = iota(self_layout.shape[dim]).unfold(0, size, step).flatten()
     return grad.new_zeros(self_layout.shape).index_add(dim, sources, grad.movedim(-1, dim + 1).flatten(dim, dim + 1))
+
+
+@composite("diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor")
+def diag_embed(x: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
+    """Matrices of zeros, over `dim1` and `dim2`, with the last dimension on a diagonal."""
+    shape = list(x.shape[:-1])
+    for dim in sorted(distinct_dims((dim1, dim2), x.ndim + 1)):
+        shape.insert(dim, x.size(-1) + abs(offset))
+    result = x.new_zeros(shape)
+    result.diagonal(offset, dim1, dim2).copy_(x)
+    return result
+
+
+@composite("diag(Tensor self, int diagonal=0) -> Tensor")
+def diag(x: Tensor, diagonal: int) -> Tensor:
+    """The matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
+    if x.ndim not in (1, 2):
+        raise ShapeError(f"expected a vector or a matrix, got shape {x._layout.shape}")
+    return diag_embed.function(x, diagonal, 0, 1) if x.ndim == 1 else x.diagonal(diagonal).clone()
+
+
+@composite("diagflat(Tensor self, int offset=0) -> Tensor")
+def diagflat(x: Tensor, offset: int) -> Tensor:
+    """The matrix with all the elements on a diagonal."""
+    return x.flatten().diag(offset)
+
+
+@composite("fill_diagonal_(Tensor(a!) self, Scalar fill_value, bool wrap=False) -> Tensor(a!)", variants="method")
+def fill_diagonal_(x: Tensor, value: float, wrap: bool) -> Tensor:
+    """Fill the main diagonal. With `wrap`, that of a tall matrix starts again after skipping a row."""
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise ShapeError(f"expected a matrix, or more dimensions of one size, got shape {x._layout.shape}")
+    for start in range(0, len(x), x.shape[1] + 1) if wrap else [0]:
+        diagonal = x[start:]
+        while diagonal.ndim > 1:
+            diagonal = diagonal.diagonal()
+        diagonal.fill_(value)
+    return x
+
+
+@composite("_block_diag(Tensor[] tensors) -> Tensor")
+def _block_diag(tensors: Tensors) -> Tensor:
+    if any(each.ndim > 2 for each in tensors):
+        raise ShapeError(f"expected at most 2 dimensions, got shapes {[each._layout.shape for each in tensors]}")
+    blocks = [_extended(each, 2) for each in tensors]
+    dtype = functools.reduce(promote_types, [each.dtype for each in blocks] or [dtypes.get_default_dtype()])
+    result = full((sum(map(len, blocks)) if blocks else 1, sum(each.shape[1] for each in blocks)), 0, dtype)
+    row = column = 0
+    for block in blocks:
+        result[row : row + len(block), column : column + block.shape[1]] = block.to(dtype)
+        row, column = row + len(block), column + block.shape[1]
+    return result
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """The matrix with these matrices along its diagonal, and zeros elsewhere."""
+    return _block_diag(tensors)
+
+
+for _function in (*map(_at_least_dims, (1, 2, 3)), broadcast_shapes, block_diag):
+    FUNCTIONS[None][_function.__name__] = overridable(_function)

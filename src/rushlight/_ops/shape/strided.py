@@ -1,4 +1,4 @@
-"""Views with arbitrary strides, and pointing a tensor at other memory."""
+"""Views with arbitrary strides, and the in-place ops that change a tensor's shape, strides or memory."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, Sha
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, dense_strides, layout
 from rushlight._core.methods import method
-from rushlight._core.op import Window
+from rushlight._core.op import Op, Window
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, is_only_user, make_tensor, move_users
+from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir.primitives import full, iota
-from rushlight._ops.index.gather import _gather, _scatter
+from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.shape.copies import strides_in
-from rushlight._ops.tensor.conversions import UntypedStorage
+from rushlight._ops.shape.views import squeeze, swapaxes, t, transpose, unsqueeze
 
 WINDOW = "SymInt[] size, SymInt[] stride, SymInt? storage_offset=None"
 
@@ -205,3 +206,32 @@ def share_memory_(self: Tensor) -> Tensor:
 def pin_memory(self: Tensor, device: Any = None) -> Tensor:
     """Raise an error, since memory is pinned for a GPU."""
     return self.to(available_device("cuda"))
+
+
+def _declare_in_place(op: Op, arguments: str, *aliases: str) -> None:
+    def become_view(x: Tensor, *attributes: Any) -> Tensor:
+        if thread.transforms:
+            raise UnsupportedError(f"a transform cannot follow a change of shape in place; use {op.name}()")
+        view = op.apply((x, *attributes))
+        base = x if x._view is None else x._view.base
+        if view._node is not None and (x._node is None or (base._requires_grad and base._node is None)):
+            raise AutogradError("a leaf that requires grad, or its view, is being reshaped in place; use no_grad()")
+        observers.restructure(x)
+        x._point_at(view)
+        x._version_counter[0] += 1
+        if base is not x:
+            x._view = view._view
+        if view._node is not None:
+            x._node, x._output_index = view._node, view._output_index
+        return x
+
+    become_view.__doc__ = f"In-place form of `{op.name}`."
+    composite(f"{op.name}_(Tensor(a!) self{arguments}) -> Tensor(a!)", variants="method", aliases=aliases)(become_view)
+
+
+_declare_in_place(squeeze, ", int[1]? dim=None")
+_declare_in_place(unsqueeze, ", int dim")
+_declare_in_place(t, "")
+_declare_in_place(transpose, ", int dim0, int dim1", "swapdims_")
+_declare_in_place(swapaxes, ", int axis0, int axis1")
+_declare_in_place(as_strided, f", {WINDOW}")

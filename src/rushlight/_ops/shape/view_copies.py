@@ -9,10 +9,9 @@ from rushlight._core.declare import composite
 from rushlight._core.device import MemoryFormat
 from rushlight._core.errors import ShapeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape import joining, slices, views
+from rushlight._ops.shape import cat_split, slices, views
 from rushlight._ops.shape.strided import WINDOW, as_strided
 from rushlight._ops.shape.views import existing_dim
-from rushlight._ops.tensor.conversions import view_as_dtype
 
 Viewer = Callable[..., Any]
 
@@ -70,7 +69,7 @@ _declare_copy("transpose", views.transpose, "int dim0, int dim1")
 _declare_copy("unfold", slices.unfold, "int dimension, int size, int step")
 _declare_copy("unsqueeze", views.unsqueeze, "int dim")
 _declare_copy("view", views.reshape, "SymInt[] size")
-_declare_copy("view.dtype", view_as_dtype, "ScalarType dtype")
-_declare_copy("split", joining.split, "SymInt split_size, int dim=0", "Tensor[]")
-_declare_copy("split_with_sizes", joining.split_with_sizes, "SymInt[] split_sizes, int dim=0", "Tensor[]")
-_declare_copy("unbind", joining.unbind, "int dim=0", "Tensor[]")
+_declare_copy("view.dtype", lambda x, dtype: x.view(dtype), "ScalarType dtype")
+_declare_copy("split", cat_split.split, "SymInt split_size, int dim=0", "Tensor[]")
+_declare_copy("split_with_sizes", cat_split.split_with_sizes, "SymInt[] split_sizes, int dim=0", "Tensor[]")
+_declare_copy("unbind", cat_split.unbind, "int dim=0", "Tensor[]")

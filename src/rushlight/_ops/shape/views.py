@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
-from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
+from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import FUNCTIONS
@@ -299,3 +301,40 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 
 FUNCTIONS[None]["broadcast_tensors"] = overridable(broadcast_tensors)
+
+
+def first(dim: int, ndim: int) -> tuple[int, ...]:
+    """The order of dimensions that brings one to the front."""
+    return (dim, *range(dim), *range(dim + 1, ndim))
+
+
+def at_least_vector(x: Tensor) -> Tensor:
+    return x if x._layout.ndim else with_shape(x, (1,))
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that tensors of these shapes would be broadcast to."""
+    listed = [tuple(map(operator.index, each if isinstance(each, Sequence) else (each,))) for each in shapes]
+    if any(size < 0 for shape in listed for size in shape):
+        raise ShapeError(f"sizes must not be negative, got {listed}")
+    return Size(broadcast_shape(*listed))
+
+
+def _extended(x: Tensor, ndim: int) -> Tensor:
+    """A vector becomes a row, and a matrix gains a last dimension."""
+    if not isinstance(x, Tensor):
+        raise ArgumentError(f"expected tensors, got {type(x).__name__}")
+    shape = (1,) * (min(ndim, 2) - x.ndim) + x._layout.shape
+    return with_shape(x, shape + (1,) * (ndim - len(shape)))
+
+
+def _at_least_dims(ndim: int) -> Callable[..., Any]:
+    def extend(*tensors: Any) -> Any:
+        given = tensors[0] if len(tensors) == 1 else tensors
+        if isinstance(given, (tuple, list)):
+            return tuple(_extended(each, ndim) for each in given)
+        return _extended(given, ndim)
+
+    extend.__name__ = extend.__qualname__ = f"atleast_{ndim}d"
+    extend.__doc__ = f"Each tensor, or a view of it with dimensions of size 1 added until it has {ndim}."
+    return extend

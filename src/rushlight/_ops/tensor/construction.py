@@ -27,7 +27,8 @@ from rushlight._core.storage import Array, ReadOnly, Storage
 from rushlight._core.tensor import Tensor, adopt, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives
-from rushlight._ops.pointwise.operands import check_fits, in_dtype
+from rushlight._ops.checks import check_fits
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.tensor.subclasses import alias, with_class
 

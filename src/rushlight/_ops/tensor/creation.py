@@ -12,7 +12,8 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
-from rushlight._ops.pointwise.operands import check_fits, in_dtype
+from rushlight._ops.checks import check_fits
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.copies import clone_as, strides_in
 

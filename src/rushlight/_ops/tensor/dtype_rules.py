@@ -10,7 +10,7 @@ from rushlight._core.op import KernelOp
 from rushlight._core.registry import OPS
 from rushlight._core.storage import flush_all
 from rushlight._core.tensor import Tensor
-from rushlight._ops.pointwise.operands import Operand, dtype_of
+from rushlight._ops.operands import Operand, dtype_of
 
 
 def is_tensor(obj: object, /) -> bool:

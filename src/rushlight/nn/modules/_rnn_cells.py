@@ -15,9 +15,10 @@ import numpy as np
 from rushlight._core.op import Function, KernelOp
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matmul import _matmul
-from rushlight._ops.nn import layers
+from rushlight._ops.nn import activations
+from rushlight._ops.nn import linear as layers
 from rushlight._ops.pointwise import exponentials, selection, trigonometry
-from rushlight._ops.shape import joining
+from rushlight._ops.shape import cat_split
 
 Matrix = Any
 """A tensor or an array, with a row for each example."""
@@ -28,7 +29,7 @@ def _for_either(op: KernelOp) -> Function:
     return lambda *args: op(*args) if isinstance(args[0], Tensor) else op.kernel(*args)
 
 
-linear, relu, keep = _for_either(layers.linear), _for_either(selection.relu), _for_either(selection.keep)
+linear, relu, keep = _for_either(layers.linear), _for_either(activations.relu), _for_either(selection.keep)
 sigmoid, sigmoid_slope = _for_either(exponentials.sigmoid), _for_either(exponentials._sigmoid_slope)
 tanh, tanh_slope = _for_either(trigonometry.tanh), _for_either(trigonometry._tanh_slope)
 
@@ -43,7 +44,7 @@ def gates_of(products: Matrix, count: int) -> Matrices:
 
 
 def side_by_side(*gates: Matrix) -> Matrix:
-    return joining.cat(gates, 1) if isinstance(gates[0], Tensor) else np.concatenate(gates, 1)
+    return cat_split.cat(gates, 1) if isinstance(gates[0], Tensor) else np.concatenate(gates, 1)
 
 
 class StepGradients(NamedTuple):

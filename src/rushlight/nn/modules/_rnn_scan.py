@@ -20,8 +20,8 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import needs_tape, quietly
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor, adopt
-from rushlight._ops.nn.layers import linear
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.nn.linear import linear
+from rushlight._ops.shape.cat_split import cat
 from rushlight._tracing.control_flow import pure_scan
 from rushlight.nn.modules import _rnn_cells as cells
 from rushlight.nn.modules._rnn_cells import CELLS, Matrices, Matrix

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.checks import check
+from rushlight._ops.shape.cat_split import cat
 from rushlight.nn import functional
 from rushlight.nn.modules.container import ModuleList, Sequential
 from rushlight.nn.modules.linear import Linear

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.layers import check_probability
+from rushlight._ops.nn.dropout import check_probability
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 

@@ -12,8 +12,8 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.layers import check_probability
-from rushlight._ops.shape.joining import cat, stack
+from rushlight._ops.nn.dropout import check_probability
+from rushlight._ops.shape.cat_split import cat, stack
 from rushlight.nn import functional, init
 from rushlight.nn.modules._rnn_cells import CELLS
 from rushlight.nn.modules._rnn_scan import Tensors, Weights, run_layer, run_packed_layer

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rushlight._core.dtypes import DType
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.layers import padding_row
+from rushlight._ops.nn.embedding import padding_row
 from rushlight.nn import functional, init
 from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.utils import new_parameter

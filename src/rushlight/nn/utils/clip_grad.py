@@ -14,7 +14,7 @@ from rushlight._core.location import warn
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.index.gather import check
+from rushlight._ops.checks import check
 from rushlight._ops.pointwise.selection import maximum, minimum
 from rushlight.autograd import no_grad
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from rushlight._core.errors import ArgumentError, ShapeError
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape.joining import cat
+from rushlight._ops.shape.cat_split import cat
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]
 

@@ -11,7 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.reduce.tie_orders import introsort
-from rushlight._ops.shape.joining import cat, stack
+from rushlight._ops.shape.cat_split import cat, stack
 from rushlight._ops.tensor.construction import tensor
 
 __all__ = [

@@ -6,7 +6,7 @@ import os
 import threading
 
 from rushlight._core.storage import Array
-from rushlight._ops.linalg.matmul import multiply_large_with
+from rushlight._ops.matmul_kernel import multiply_large_with
 
 loading = threading.RLock()
 """Held while an eager op imports or compiles. A fork waits for it, so a child finds nothing half done."""

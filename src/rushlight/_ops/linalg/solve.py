@@ -25,7 +25,7 @@ from rushlight._ops.linalg.matrices import (
     per_matrix,
     results_of,
 )
-from rushlight._ops.linalg.triangular import solved
+from rushlight._ops.linalg.triangular_cholesky import solved
 from rushlight._ops.pointwise.selection import select
 
 _SolveEx = results_of("linalg_solve_ex", "result info")

@@ -1,21 +1,89 @@
-"""Sums, means and maxima of bags of embeddings."""
+"""Embeddings, bags of embeddings, and one-hot vectors."""
 
 from __future__ import annotations
 
 import math
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
-from rushlight._ops.index.gather import _gather, _scatter, check
-from rushlight._ops.index.lookups import taken_along
-from rushlight._ops.nn.layers import embedding, padding_row
+from rushlight._ops.checks import check, checked_index, positions
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.index.gather import taken_along
+from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.reduce.reductions import in_dtype, widened
-from rushlight._ops.shape.shapes import constant_pad
+from rushlight._ops.shape.padding import constant_pad
+
+
+@primitive(
+    "_embedding(Tensor weight, Tensor rows, int? padding, bool by_frequency) -> Tensor",
+    infer=lambda weight, rows, *_: layout((*rows.shape, weight.shape[1]), weight.dtype),
+    decomposition=lambda weight, rows, *_: _gather(weight, (rows,)),
+    moves_only=True,
+)
+def _embedding(weight: Array, rows: Array, padding: int | None, by_frequency: bool) -> Array:
+    return _gather.kernel(weight, (rows,))
+
+
+def _uses(rows: Tensor, count: int) -> Tensor:
+    """A column that says how often each row of a table is looked up."""
+    return _scatter(full((count, 1), 0, dtypes.int64), (rows,), full((*rows.shape, 1), 1, dtypes.int64), True)
+
+
+@_embedding.vjp("weight")
+def _embedding_vjp(
+    grad: Tensor, weight_layout: Layout, rows: Tensor, padding: int | None, by_frequency: bool
+) -> Tensor:
+    if padding is not None:
+        grad = keep((rows != padding).unsqueeze(-1), grad)
+    total = _scatter(full(weight_layout.shape, 0, grad.dtype), (rows,), grad, True)
+    return total / _uses(rows, weight_layout.shape[0]).clamp(min=1) if by_frequency else total
+
+
+def padding_row(padding_idx: int | None, count: int) -> int | None:
+    """The padding row of a table, counted from the front."""
+    if padding_idx is not None and not -count <= padding_idx < count:
+        raise ValueRangeError(f"padding_idx must be one of the {count} rows, got {padding_idx}")
+    return None if padding_idx is None else padding_idx % count
+
+
+@composite(
+    "embedding(Tensor input, Tensor weight, int? padding_idx=None, float? max_norm=None, float norm_type=2.0, "
+    "bool scale_grad_by_freq=False, bool sparse=False) -> Tensor",
+    module="nn",
+)
+def embedding(
+    indices: Tensor,
+    weight: Tensor,
+    padding_idx: int | None,
+    max_norm: float | None,
+    norm_type: float,
+    by_frequency: bool,
+    sparse: bool,
+) -> Tensor:
+    """The rows of `weight` at the indices in `input`.
+
+    The row at `padding_idx` gets no gradient, and `scale_grad_by_freq` divides each row's by how often it is used.
+    With `max_norm`, a longer row that is used is first shortened to that norm, in place. The gradient is dense
+    even with `sparse`, and has the same values.
+    """
+    if indices.dtype not in (dtypes.int64, dtypes.int32):
+        raise DTypeError(f"the indices must be torch.int64 or torch.int32, got {indices.dtype}")
+    if weight.ndim != 2:
+        raise ShapeError(f"the weight must be a matrix, got shape {tuple(weight.shape)}")
+    count = weight.shape[0]
+    padding, rows = padding_row(padding_idx, count), positions(indices, 0, count)
+    if max_norm is not None:
+        table = weight.detach()
+        norms = table.norm(norm_type, 1, True)
+        table.mul_(select((_uses(rows, count) > 0) & (norms > max_norm), max_norm / (norms + 1e-7), 1))
+    return _embedding.apply((weight, rows, padding, by_frequency))
+
 
 MODES = ("sum", "mean", "max")
 
@@ -113,3 +181,16 @@ def embedding_bag(
     counted = indices.flatten() != (-1 if padding_idx is None else padding_row(padding_idx, len(weight)))
     pooled = _pooled(vectors, bags, counted, count, mode)
     return in_dtype(pooled if kept == count else pooled[:kept], weight.dtype)
+
+
+@composite("one_hot(Tensor self, int num_classes=-1) -> Tensor", module="nn")
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """A new last dimension that is 1 at each label and 0 elsewhere. By default the largest label sets its size."""
+    if labels.dtype is not dtypes.int64:
+        raise DTypeError(f"labels must be int64, got {labels.dtype}")
+    if classes == -1 and labels.numel():
+        classes = max(labels.max().item(), 0) + 1
+    if classes < 1:
+        raise ShapeError(f"num_classes must be positive, or -1 if there are labels to tell it from, got {classes}")
+    labels = checked_index(labels, classes, False, f"labels must be in [0, {classes - 1}], got {{}}", False)
+    return (labels.unsqueeze(-1) == iota(classes)).to(dtypes.int64)

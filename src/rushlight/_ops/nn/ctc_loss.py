@@ -1,4 +1,4 @@
-"""Negative log-likelihoods: of counts, of normal variables, and of label sequences of unknown alignment."""
+"""The loss of connectionist temporal classification, for label sequences of unknown alignment."""
 
 from __future__ import annotations
 
@@ -8,68 +8,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, primitive
-from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.declare import composite, primitive
+from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
-from rushlight._ops.nn.losses import chosen_reduction, reduce_losses
-from rushlight._ops.pointwise.operands import Operand
+from rushlight._ops.checks import check
+from rushlight._ops.nn.losses import reduce_losses
+from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep
-from rushlight._ops.reduce.reductions import in_dtype, widened
 from rushlight._ops.tensor.construction import tensor
-
-
-@composite(
-    "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, bool? size_average=None, "
-    'float eps=1e-08, bool? reduce=None, str reduction="mean") -> Tensor',
-    module="nn",
-)
-def poisson_nll_loss(
-    x: Tensor,
-    target: Tensor,
-    log_input: bool,
-    full: bool,
-    size_average: bool | None,
-    eps: float,
-    reduce: bool | None,
-    reduction: str,
-) -> Tensor:
-    """rate - target * log(rate), given the rate's logarithm or the rate. `full` adds Stirling's log(target!)."""
-    losses = x.exp() - target * x if log_input else x - target * (x + eps).log()
-    if full:
-        losses = losses + keep(~(target <= 1), target * target.log() - target + 0.5 * (2 * math.pi * target).log())
-    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction))
-
-
-def _aligned_variance(x: Tensor, variance: Tensor) -> Tensor:
-    if variance.shape != x.shape and variance.shape == x.shape[:-1]:
-        return variance.unsqueeze(-1)
-    if variance.ndim != x.ndim or any(size not in (1, own) for size, own in zip(variance.shape, x.shape, strict=True)):
-        expected = f"var must have the input's shape {tuple(x.shape)}, but for sizes of 1 or the last dimension"
-        raise ValueRangeError(f"{expected}, got {tuple(variance.shape)}")
-    return variance
-
-
-@formula(
-    "gaussian_nll_loss(Tensor input, Tensor target, Tensor var, bool full=False, float eps=1e-06, "
-    'str reduction="mean") -> Tensor',
-    numbers=["var"],
-    module="nn",
-)
-def gaussian_nll_loss(x: Tensor, target: Tensor, variance: Operand, full: bool, eps: float, reduction: str) -> Tensor:
-    """(log(var) + (x - target)² / var) / 2, where a `var` below `eps` counts as `eps`. `full` adds log(2π) / 2."""
-    if isinstance(variance, Tensor):
-        fixed = variance.detach()
-        check(~(fixed < 0), fixed, "var must not be negative, got {}", False)
-        variance = _aligned_variance(x, variance + (eps - fixed).clamp(min=0))
-    elif variance < 0:
-        raise ValueRangeError(f"var must not be negative, got {variance}")
-    else:
-        variance = x.new_full((), max(variance, eps))
-    losses = 0.5 * (variance.log() + (x - target).square() / variance)
-    return reduce_losses(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 
 
 class _Lattice:

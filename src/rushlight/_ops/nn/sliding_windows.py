@@ -22,7 +22,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.shape.shapes import constant_pad
+from rushlight._ops.shape.padding import constant_pad
 
 # A larger window is searched by reductions, and not by a chain of comparisons.
 MOST_CHAINED = 9

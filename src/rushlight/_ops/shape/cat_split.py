@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive, view
-from rushlight._core.errors import BoundsError, ShapeError, ValueRangeError
+from rushlight._core.errors import BoundsError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Layout, Shape, image_layout, wrap_dim
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape.views import existing_dim, replaced, shaped, unsqueeze, with_shape
+from rushlight._ops.shape.views import _extended, existing_dim, replaced, shaped, unsqueeze, with_shape
 
 Tensors = tuple[Tensor, ...]
 
@@ -108,6 +110,12 @@ def column_stack(tensors: Tensors) -> Tensor:
     return cat.function(tuple(each if each.ndim > 1 else each.reshape(each.numel(), 1) for each in tensors), 1)
 
 
+@composite("dstack(Tensor[] tensors) -> Tensor")
+def dstack(tensors: Tensors) -> Tensor:
+    """Join tensors along their third dimension, with matrices as layers."""
+    return cat.function(tuple(_extended(each, 3) for each in tensors), 2)
+
+
 def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
     starts = itertools.accumulate(sizes, initial=0)
     return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
@@ -179,3 +187,68 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
     if not self.ndim:
         raise TypeError("a tensor with no dimensions cannot be iterated over")
     return iter(self.unbind())
+
+
+_PIECES = "-> Tensor(a)[]"
+
+
+@composite(f"tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) {_PIECES}")
+def split_evenly(x: Tensor, sections: int, dim: int) -> Tensors:
+    """A number of views along a dimension, of which the first may be one longer than the rest."""
+    if sections < 1:
+        raise ShapeError(f"the number of sections must be positive, got {sections}")
+    size, longer = divmod(x.shape[existing_dim(x._layout, dim)], sections)
+    return split_with_sizes(x, [size + (place < longer) for place in range(sections)], dim)
+
+
+@composite(f"tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) {_PIECES}")
+def split_at(x: Tensor, indices: Shape, dim: int) -> Tensors:
+    """The views between each two of the indices."""
+    before = (slice(None),) * existing_dim(x._layout, dim)
+    return tuple(x[(*before, slice(*ends))] for ends in itertools.pairwise((0, *indices, None)))
+
+
+@composite(f"tensor_split.tensor(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0) {_PIECES}")
+def split_by_tensor(x: Tensor, cuts: Tensor, dim: int) -> Tensors:
+    """The same, with the number or the indices in a tensor."""
+    if cuts.dtype is not dtypes.int64 or cuts.ndim > 1:
+        raise DTypeError(f"expected a number or a vector of int64, got {cuts._layout}")
+    return x.tensor_split(cuts.tolist(), dim)
+
+
+def _declare_split(name: str, dim: int, fewest_dims: int) -> None:
+    def axis(x: Tensor) -> int:
+        if x.ndim < fewest_dims:
+            raise ShapeError(f"expected at least {fewest_dims} dimensions, got shape {x._layout.shape}")
+        return min(dim, x.ndim - 1)
+
+    def evenly(x: Tensor, sections: int) -> Tensors:
+        if sections > 0 and (size := x.shape[axis(x)]) % sections:
+            raise ShapeError(f"a size of {size} cannot be split into {sections} equal sections")
+        return split_evenly.function(x, sections, axis(x))
+
+    def at(x: Tensor, indices: Shape) -> Tensors:
+        """The views between each two of the indices."""
+        return split_at.function(x, indices, axis(x))
+
+    evenly.__doc__ = f"Equal views along dimension {dim}{', or along a vector' * (fewest_dims <= dim)}."
+    composite(f"{name}.int(Tensor(a -> *) self, int sections) {_PIECES}")(evenly)
+    composite(f"{name}.array(Tensor(a -> *) self, int[] indices) {_PIECES}")(at)
+
+
+_declare_split("vsplit", dim=0, fewest_dims=2)
+_declare_split("hsplit", dim=1, fewest_dims=1)
+_declare_split("dsplit", dim=2, fewest_dims=3)
+
+
+def _declare_unsafe(name: str, argument: str) -> None:
+    def pieces(x: Tensor, *args: Any) -> Tensors:
+        return getattr(x, name)(*args)
+
+    pieces.__doc__ = f"The same as `{name}`."
+    composite(f"unsafe_{name}(Tensor(a -> *) self, {argument}, int dim=0) {_PIECES}")(pieces)
+
+
+_declare_unsafe("chunk", "int chunks")
+_declare_unsafe("split", "SymInt split_size")
+_declare_unsafe("split_with_sizes", "SymInt[] split_sizes")

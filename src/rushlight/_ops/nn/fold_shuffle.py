@@ -1,4 +1,4 @@
-"""Rearranging images: into patches and back, and between channels and pixels."""
+"""`unfold` and `fold` between images and patches, and the shuffles between channels and pixels."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.nn.convolution import per_axis
-from rushlight._ops.nn.sliding import Slide
+from rushlight._ops.nn.sliding_windows import Slide
 from rushlight._ops.shape.copies import clone_as, in_format_of
 from rushlight._ops.shape.views import row_major, shaped
 

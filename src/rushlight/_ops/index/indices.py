@@ -1,25 +1,50 @@
-"""Tensors that list positions, pairings and combinations."""
+"""Ops that give indices, grids and combinations."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.call_hook import overridable
-from rushlight._core.declare import composite, factory
+from rushlight._core.declare import composite, factory, primitive
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import ArgumentError, DomainError, ShapeError, ValueRangeError
+from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant, full, iota
-from rushlight._ops.index.gather import _gather, _scatter
-from rushlight._ops.shape.joining import Tensors, stack
-from rushlight._ops.shape.shapes import meshgrid
+from rushlight._ops.gather_scatter import Indices, _gather, _scatter
+from rushlight._ops.shape.cat_split import Tensors, stack
+from rushlight._ops.shape.views import at_least_vector, replaced
+
+
+@primitive("_nonzero(Tensor self) -> Tensor", infer=None)
+def _nonzero(x: Array) -> Array:
+    return np.argwhere(x)
+
+
+@composite("nonzero(Tensor self, *, bool as_tuple=False) -> Tensor")
+def nonzero(x: Tensor, as_tuple: bool) -> Any:
+    """A row of indices for each element that is not zero, or with `as_tuple` a vector for each dimension."""
+    return _nonzero(at_least_vector(x)).unbind(1) if as_tuple else _nonzero(x)
+
+
+@composite("argwhere(Tensor self) -> Tensor")
+def argwhere(x: Tensor) -> Tensor:
+    """A row of indices for each element that is not zero."""
+    return _nonzero(x)
+
+
+@composite("where.condition(Tensor condition) -> Tensor[]")
+def where_true(condition: Tensor) -> Indices:
+    """The same as `nonzero(condition, as_tuple=True)`."""
+    return nonzero.function(condition, True)
 
 
 def _triangle(listed: tuple[Array, Array], rows: int, columns: int, dtype: DType | None) -> Tensor:
@@ -76,6 +101,32 @@ def combinations(x: Tensor, length: int, with_replacement: bool) -> Tensor:
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
     choices = np.fromiter(itertools.chain.from_iterable(choose(range(len(x)), length)), np.int64)
     return _gather(x, (constant(Literal(choices.reshape(-1, length))),))
+
+
+@composite("_meshgrid(Tensor[] tensors, str indexing) -> Tensor[]")
+def _meshgrid(tensors: Sequence[Tensor], indexing: str) -> tuple[Tensor, ...]:
+    if indexing not in ("ij", "xy"):
+        raise DomainError(f'indexing must be "ij" or "xy", got {indexing!r}')
+    if not tensors or any(each.ndim > 1 for each in tensors):
+        raise ShapeError(f"expected vectors or scalars, got shapes {[each._layout.shape for each in tensors]}")
+    if len({each.dtype for each in tensors}) > 1:
+        raise DTypeError(f"expected one dtype, got {[each.dtype for each in tensors]}")
+    dims = list(range(len(tensors)))
+    if indexing == "xy":
+        dims[:2] = reversed(dims[:2])
+    shape, ones = tuple(tensors[dim].numel() for dim in dims), (1,) * len(dims)
+    return tuple(
+        each.view(replaced(ones, dim, shape[dim])).expand(shape) for each, dim in zip(tensors, dims, strict=True)
+    )
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """A view of each vector, expanded to the grid of them all. With `indexing="xy"` the first two change places."""
+    listed = len(tensors) == 1 and isinstance(tensors[0], (list, tuple))
+    return _meshgrid(tensors[0] if listed else tensors, indexing or "ij")
+
+
+FUNCTIONS[None]["meshgrid"] = overridable(meshgrid)
 
 
 @composite("_cartesian_prod(Tensor[] tensors) -> Tensor")

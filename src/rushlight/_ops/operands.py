@@ -1,17 +1,16 @@
-"""What pointwise ops share in handling operands that may be tensors or Python numbers."""
+"""The dtypes that ops work in, for operands that may be tensors or Python numbers."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
-from rushlight._core.limits import finfo, iinfo
+from rushlight._core.dtypes import DType
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
+from rushlight._ops.checks import check_fits
 
 Operand = Any
 """A tensor or a Python number."""
@@ -35,6 +34,13 @@ def in_dtype(operand: Operand, dtype: DType) -> Tensor:
     return operand if operand._layout.dtype is dtype else cast(operand, dtype)
 
 
+def widened(x: Tensor) -> Tensor:
+    """A floating-point or complex tensor in the dtype that arithmetic on it runs in."""
+    if not x._layout.dtype._is_inexact:
+        raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
+    return in_dtype(x, dtypes.computed_in(x._layout.dtype))
+
+
 def fill_value(value: Operand, dtype: DType) -> Tensor:
     """The one value that a tensor is to be filled with."""
     if not isinstance(value, Tensor):
@@ -47,21 +53,3 @@ def fill_value(value: Operand, dtype: DType) -> Tensor:
 def no_slope(grad: Tensor) -> Tensor:
     """The derivative rule of an op that is constant between its jumps."""
     return full(grad.shape, 0, grad.dtype)
-
-
-def check_floating(dtype: DType) -> None:
-    if not dtype.is_floating_point:
-        raise DTypeError(f"expected a floating-point dtype, got {dtype}")
-
-
-def check_fits(number: float, dtype: DType) -> None:
-    """Refuse a number that would overflow when stored. A negative one may wrap around in an unsigned dtype."""
-    if type(number) is complex and not dtype.is_complex:
-        fits = False
-    elif dtype._kind is Kind.INTEGER:
-        limits = iinfo(dtype)
-        fits = (limits.min or -limits.max) <= number <= limits.max
-    else:
-        fits = dtype is dtypes.bool or not finfo(dtype).max < abs(number) < math.inf
-    if not fits:
-        raise DomainError(f"{number} cannot be converted to {dtype} without overflow")

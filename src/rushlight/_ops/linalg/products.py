@@ -5,39 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._core import dtypes
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
-from rushlight._core.layout import Shape, broadcast_strides, wrap_dim
+from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import iota
-from rushlight._ops.linalg.matmul import _SCALES, _added, bmm, dot, matmul, outer
-from rushlight._ops.pointwise.operands import dtype_of
-from rushlight._ops.shape.joining import stack
+from rushlight._ops.linalg.matmul import matmul
+from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.views import distinct_dims, permuted, row_major, shaped
-
-
-@composite(f"addbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
-def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
-    """beta * self + alpha * bmm(batch1, batch2).sum(0)."""
-    return _added(x, lambda a, b: bmm.function(a, b).sum(0, dtype=a.dtype), a, b, beta, alpha)
-
-
-@composite(f"addr(Tensor self, Tensor vec1, Tensor vec2, {_SCALES}) -> Tensor", inplace=True)
-def addr(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
-    """beta * self + alpha * outer(vec1, vec2)."""
-    dtype = dtype_of(x, a, b)
-    if dtype is dtypes.bool:
-        product = outer.function(a, b)
-        broadcast_strides(x._layout, product._layout.shape)
-        return x & bool(beta) | product & bool(alpha)
-    return _added(x.to(dtype), outer.function, a.to(dtype), b.to(dtype), beta, alpha)
-
-
-@composite("vdot(Tensor self, Tensor other) -> Tensor")
-def vdot(a: Tensor, b: Tensor) -> Tensor:
-    """The inner product of two vectors, of which the first is conjugated."""
-    return dot.function(a.conj() if a.dtype.is_complex else a, b)
 
 
 def _contracted(a: Tensor, b: Tensor, left: Shape, right: Shape) -> Tensor:
@@ -91,23 +65,6 @@ def kron(a: Tensor, b: Tensor) -> Tensor:
     return shaped(row_major(a * b), tuple(count * size for count, size in zip(blocks, sizes, strict=True)))
 
 
-@composite("vander(Tensor x, int? N=None, bool increasing=False) -> Tensor")
-def vander(x: Tensor, count: int | None, increasing: bool) -> Tensor:
-    """A row of the powers from N - 1 down to 0 for each element of a vector. By default the matrix is square."""
-    if x.ndim != 1 or (count or 0) < 0:
-        raise ShapeError(f"expected a vector and an N that is not negative, got shape {x._layout.shape} and {count}")
-    powers = iota(len(x) if count is None else count)
-    return x.unsqueeze(1) ** (powers if increasing else powers.flip(0))
-
-
-@composite("trace(Tensor self) -> Tensor")
-def trace(x: Tensor) -> Tensor:
-    """The sum of a matrix's diagonal."""
-    if x.ndim != 2:
-        raise ShapeError(f"expected a matrix, got shape {x._layout.shape}")
-    return x.diagonal().sum()
-
-
 @composite("cross(Tensor self, Tensor other, int? dim=None) -> Tensor")
 def cross(a: Tensor, b: Tensor, dim: int | None) -> Tensor:
     """The cross product of vectors that lie along a dimension, by default the first of size 3."""
@@ -118,3 +75,17 @@ def cross(a: Tensor, b: Tensor, dim: int | None) -> Tensor:
         raise DTypeError(f"both operands must have the same dtype, got {a.dtype} and {b.dtype}")
     u, v = a.unbind(dim), b.unbind(dim)
     return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
+
+
+@composite("cross.linalg(Tensor self, Tensor other, *, int dim=-1) -> Tensor", module="linalg")
+def linalg_cross(x: Tensor, y: Tensor, dim: int) -> Tensor:
+    """The cross products of the vectors of three elements along a dimension. The others broadcast."""
+    return cross.function(x, y, dim)
+
+
+@composite("vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", module="linalg")
+def vecdot(x: Tensor, y: Tensor, dim: int) -> Tensor:
+    """The dot products of the vectors along a dimension. The operands broadcast."""
+    if x.dtype is not y.dtype or not x.dtype._is_inexact:
+        raise DTypeError(f"expected operands of one floating-point dtype, got {x.dtype} and {y.dtype}")
+    return (x.conj() * y).sum(dim)

@@ -1,4 +1,4 @@
-"""Losses over classes.
+"""Cross-entropy over classes and for binary targets, and `nll_loss`.
 
 Inside, the classes are the last dimension, and a label marks its class by comparison with 0, 1, 2, ... So a loss and
 its gradient are plain loops over rows, with no gather or scatter, and a label that is no class picks nothing.
@@ -11,21 +11,24 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite, pointwise, primitive
 from rushlight._core.errors import AutogradError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import Layout, layout
+from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.index.gather import check
-from rushlight._ops.nn.layers import linear
-from rushlight._ops.nn.losses import chosen_reduction, reduce_losses
+from rushlight._ops.checks import check
+from rushlight._ops.nn.activations import logsigmoid
+from rushlight._ops.nn.linear import linear
+from rushlight._ops.nn.losses import REDUCTION, _shapes, chosen_reduction, reduce_losses
 from rushlight._ops.nn.softmax import log_softmax, shifted, shifted_array, softmax, softmax_along
-from rushlight._ops.pointwise.operands import dtype_of, in_dtype
+from rushlight._ops.operands import dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.selection import keep
-from rushlight._ops.reduce.reductions import _sum, widened
+from rushlight._ops.reduce.reductions import _sum
+
+_LOWEST_LOG = -100  # keeps the cross-entropy of a certain and wrong prediction finite
 
 _IGNORE_INDEX = -100
 _ARGUMENTS = (
@@ -254,3 +257,79 @@ def linear_cross_entropy(
     logits = logits.unflatten(-1, linear_weight.shape[:-1])
     ignored = _IGNORE_INDEX if ignore_index is None else ignore_index
     return cross_entropy(logits, target, weight, ignore_index=ignored, reduction=reduction, label_smoothing=smoothing)
+
+
+def _check_binary(x: Tensor, target: Tensor, *weights: Tensor | None) -> None:
+    if x.shape != target.shape:
+        raise ValueRangeError(f"the shapes must be equal, but {_shapes(x, target)}")
+    if not target.dtype.is_floating_point:
+        raise DTypeError(f"the target must hold probabilities as floats, got {target.dtype}")
+    for weight in weights:
+        if weight is not None:
+            broadcast_strides(weight._layout, x._layout.shape)
+
+
+@pointwise(
+    "_binary_entropy(Tensor self, Tensor target) -> Tensor",
+    vjp={
+        "self": lambda grad, self, target: grad * (self - target) / ((1 - self) * self).clamp(min=1e-12),
+        "target": lambda grad, self: -grad * self.logit(),
+    },
+    decomposition=lambda x, y: (y - 1) * (-x).log1p().clamp(min=_LOWEST_LOG) - y * x.log().clamp(min=_LOWEST_LOG),
+)
+def _binary_entropy(x: Array, y: Array) -> Array:
+    return (y - 1) * np.maximum(np.log1p(-x), _LOWEST_LOG) - y * np.maximum(np.log(x), _LOWEST_LOG)
+
+
+@composite(
+    f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor", module="nn"
+)
+def binary_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, size_average: bool | None, reduce: bool | None, reduction: str
+) -> Tensor:
+    """-weight * (target * log(x) + (1 - target) * log(1 - x)) for probabilities, with no logarithm below -100."""
+    _check_binary(x, target, weight)
+    if x.dtype is not target.dtype:
+        raise DTypeError(f"the input and the target must have the same dtype, got {x.dtype} and {target.dtype}")
+    for name, values in (("input", x.detach()), ("target", target.detach())):
+        check((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
+    losses = _binary_entropy(widened(x), widened(target))
+    losses = losses if weight is None else losses * weight
+    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), x.dtype)
+
+
+@pointwise(
+    "_logit_entropy(Tensor self, Tensor target) -> Tensor",
+    vjp={
+        "self": lambda grad, self, target: grad * (self.sigmoid() - target),
+        "target": lambda grad, self: -grad * self,
+    },
+    decomposition=lambda x, target: (1 - target) * x - logsigmoid(x),
+)
+def _logit_entropy(x: Array, target: Array) -> Array:
+    return (1 - target) * x - logsigmoid.kernel(x)
+
+
+@composite(
+    f"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}, "
+    "Tensor? pos_weight=None) -> Tensor",
+    module="nn",
+)
+def binary_cross_entropy_with_logits(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    size_average: bool | None,
+    reduce: bool | None,
+    reduction: str,
+    pos_weight: Tensor | None,
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(x), accurate for large logits. `pos_weight` scales the positives' term."""
+    _check_binary(x, target, weight, pos_weight)
+    logits, chance = widened(x), widened(target)
+    if pos_weight is None:
+        losses = _logit_entropy(logits, chance)
+    else:
+        losses = (chance - 1) * logsigmoid(-logits) - pos_weight * chance * logsigmoid(logits)
+    losses = losses if weight is None else losses * weight
+    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), target.dtype)

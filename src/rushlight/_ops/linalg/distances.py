@@ -1,15 +1,20 @@
-"""Distances between points, and limits on norms."""
+"""Distances and similarities between vectors."""
 
 from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from rushlight._core.declare import composite, delicate
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
-from rushlight._core.layout import layout, wrap_dim
+from rushlight._core.layout import broadcast_shape, layout, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ops.reduce.reductions import widened
-from rushlight._ops.shape.joining import cat
+from rushlight._ir.primitives import Literal, constant
+from rushlight._ops.gather_scatter import _gather
+from rushlight._ops.operands import dtype_of, in_dtype, widened
+from rushlight._ops.shape.cat_split import cat
+from rushlight._ops.shape.views import replaced
 
 # With more points than this on either side, a matrix product is the default way to Euclidean distances.
 _FEW_POINTS = 25
@@ -63,13 +68,40 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
     return _largest_gap(gaps) if order == math.inf else gaps.norm(order, -1)
 
 
-@composite("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", inplace=True)
-def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
-    """Scale down each slice along a dimension whose norm of order `p` is above `maxnorm`, to that norm."""
-    if x.ndim < 2:
-        raise ShapeError(f"expected at least 2 dimensions, got shape {x._layout.shape}")
-    if order <= 0 or limit < 0:
-        raise DomainError(f"p must be positive and maxnorm not negative, got {order} and {limit}")
-    norms = widened(x).norm(order, [axis for axis in range(x.ndim) if axis != wrap_dim(dim, x.ndim)], True)
-    too_long = norms > limit
-    return (x * (limit / (norms.where(too_long, 1) + 1e-7)).where(too_long, 1)).to(x.dtype).contiguous()
+@composite("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", module="nn")
+def cosine_similarity(first: Tensor, second: Tensor, dim: int, eps: float) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
+    if eps < 0:
+        raise DomainError(f"eps must not be negative, got {eps}")
+    dtype, shape = dtype_of(first, second), broadcast_shape(first.shape, second.shape)
+    if dtype.is_complex:
+        raise DTypeError(f"expected real operands, got {dtype}")
+    dim = wrap_dim(dim, len(shape))
+
+    def direction(x: Tensor) -> Tensor:
+        x = widened(in_dtype(x, dtype))
+        if shape:
+            x = x.expand(replaced((1,) * (len(shape) - x.ndim) + x.shape, dim, shape[dim]))
+        norms = x.norm(2, dim, True)
+        return x / (norms + (eps - norms.detach()).clamp(min=0))
+
+    return in_dtype((direction(first) * direction(second)).sum(dim), dtype)
+
+
+@composite(
+    "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) -> Tensor", module="nn"
+)
+def pairwise_distance(first: Tensor, second: Tensor, p: float, eps: float, keepdim: bool) -> Tensor:
+    """The p-norm of x1 - x2 + eps over the last dimension."""
+    return (first - second + eps).norm(p, -1, keepdim)
+
+
+@composite("pdist(Tensor input, float p=2.0) -> Tensor", module="nn")
+def pdist(x: Tensor, p: float) -> Tensor:
+    """The p-norm distance from each row of a matrix to each later one, as a vector."""
+    if x.ndim != 2:
+        raise ShapeError(f"expected a matrix, got shape {tuple(x.shape)}")
+    if not p >= 0:
+        raise DomainError(f"p must not be negative, got {p}")
+    earlier, later = (_gather(x, (constant(Literal(rows)),)) for rows in np.triu_indices(len(x), 1))
+    return (earlier - later).norm(p, 1) if x.shape[1] else widened(earlier).sum(1).to(x.dtype)

@@ -15,10 +15,10 @@ from rushlight._core.layout import layout
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import check
-from rushlight._ops.index.lookups import taken_along
+from rushlight._ops.checks import check
+from rushlight._ops.index.gather import coordinate, taken_along
 from rushlight._ops.reduce import tie_orders
-from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp, coordinate, values_and_indices
+from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp, values_and_indices
 from rushlight._ops.reduce.reductions import reduced, reduced_to_extreme, reduction
 from rushlight._ops.reduce.sorting import sorted_values
 from rushlight._ops.shape.views import shaped

@@ -1,17 +1,21 @@
-"""Dropout of whole channels, and dropout that suits SELU."""
+"""Dropout of elements and of whole channels, and the alpha dropout that suits SELU."""
 
 from __future__ import annotations
 
 from rushlight._core.declare import composite
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.layers import check_probability
-from rushlight._ops.nn.rectifiers import SELU_ALPHA, SELU_SCALE
+from rushlight._ops.nn.activations import SELU_ALPHA, SELU_SCALE
 from rushlight._ops.tensor.creation import empty_like
 
 _TRAINING = "(Tensor input, float p=0.5, bool training=True, bool inplace=False) -> Tensor"
 _EVALUATING = _TRAINING.replace("training=True", "training=False")
+
+
+def check_probability(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueRangeError(f"the dropout probability must be between 0 and 1, got {p}")
 
 
 def drop(x: Tensor, p: float, training: bool, inplace: bool, leading: int | None, saturate: bool = False) -> Tensor:
@@ -36,6 +40,18 @@ def drop(x: Tensor, p: float, training: bool, inplace: bool, leading: int | None
     scale = ((1 - p) * (1 + p * depth**2)) ** -0.5
     shift = (kept + (p - 1)) * (depth * scale)
     return x.mul_(kept * scale).add_(shift) if inplace else x * (kept * scale) + shift
+
+
+@composite("dropout(Tensor input, float p=0.5, bool training=True, bool inplace=False) -> Tensor", module="nn")
+def dropout(x: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
+    """In training, zero each element with probability `p` and scale the rest by 1 / (1 - p)."""
+    check_probability(p)
+    if not training or p == 0:
+        return x
+    if not x.dtype.is_floating_point:
+        raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
+    factor = 0 if p == 1 else empty_like(x).bernoulli_(1 - p).div_(1 - p)
+    return x.mul_(factor) if inplace else x * factor
 
 
 @composite(f"dropout1d{_TRAINING}", module="nn")

@@ -1,0 +1,90 @@
+"""The primitives that read and write at run-time indices. The public ops are in `index/`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import primitive
+from rushlight._core.layout import Layout, layout
+from rushlight._core.mutation import InPlace
+from rushlight._core.schema import Schema
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
+
+Indices = tuple[Tensor, ...]
+
+
+def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:
+    return layout(indices[0].shape + source.shape[len(indices) :], source.dtype)
+
+
+@primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True)
+def _gather(source: Array, indices: tuple[Array, ...]) -> Array:
+    """`source[*indices]`, for int64 indices of one shape into the leading dimensions, known to be in range."""
+    if len(indices) == 1 and source.flags.c_contiguous:
+        return source.take(indices[0], 0)
+    return np.array(source[indices], copy=None if indices[0].ndim else True)
+
+
+@_gather.vjp("self")
+def _gather_vjp(grad: Tensor, self_layout: Layout, indices: Indices) -> Tensor:
+    return _scatter.apply((full.apply((self_layout.shape, 0, grad.dtype)), indices, grad, True))
+
+
+@primitive(
+    "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
+    infer=lambda base, *_: layout(base.shape, base.dtype),
+    vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
+)
+def _scatter(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> Array:
+    """`base` with `updates` put or added where `_gather` would read them, in row-major order of the indices."""
+    result = base.copy()
+    _put(result, indices, updates, accumulate)
+    return result
+
+
+@_scatter.vjp("self")
+def _scatter_vjp(grad: Tensor, indices: Indices, updates_layout: Layout, accumulate: bool) -> Tensor:
+    if accumulate:
+        return grad
+    return _scatter.apply((grad, indices, full.apply((updates_layout.shape, 0, grad.dtype)), False))
+
+
+def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> None:
+    if not updates.size:
+        return
+    indexed, row = base.shape[: len(indices)], base.shape[len(indices) :]
+    # NumPy may visit indices with several dimensions in any order.
+    indices, updates = tuple([index.ravel() for index in indices]), updates.reshape(-1, *row)
+    if not accumulate:
+        base[indices] = updates
+    elif base.flags.c_contiguous:  # `add.at` is quick only on single elements of a vector
+        places = indices[0] if len(indices) == 1 else np.ravel_multi_index(indices, indexed)
+        if (width := math.prod(row)) > 1:
+            places = np.add.outer(places * width, np.arange(width)).ravel()
+        np.add.at(base.ravel(), places, updates.ravel())
+    else:
+        np.add.at(base, indices, updates)
+
+
+def _overwrite(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> bool:
+    if accumulate and dtypes.from_numpy(base.dtype) in dtypes.HALVES:
+        return False
+    *places, values = [each.copy() if np.may_share_memory(base, each) else each for each in (*indices, updates)]
+    _put(base, tuple(places), values, accumulate)
+    return True
+
+
+def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: bool) -> bool:
+    return _overwrite(base._array, tuple([index._array for index in indices]), updates._array, accumulate)
+
+
+_scatter.overwriting_kernel, _scatter.inplace_kernel = _overwrite, _put_in_place
+scatter_in_place = InPlace(
+    Schema.parse("_scatter_(Tensor(a!) self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor(a!)"),
+    _scatter,
+)

@@ -1,0 +1,100 @@
+"""Padding with a constant, or by reflecting, replicating or wrapping around."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, primitive
+from rushlight._core.elementwise import as_element
+from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
+from rushlight._core.layout import Layout, Shape, image_layout
+from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
+from rushlight._ops.shape.cat_split import cat
+from rushlight._ops.shape.copies import in_format_of
+from rushlight._ops.shape.views import replaced, row_major
+
+
+def _margins(shape: Shape, pad: Shape) -> list[tuple[int, int, int]]:
+    """Each dimension's size, and how much is added before and after it."""
+    if len(pad) % 2 or len(pad) > 2 * len(shape):
+        raise ShapeError(f"expected two amounts for each of at most {len(shape)} dimensions, got {pad}")
+    amounts = (*pad, *(0,) * (2 * len(shape) - len(pad)))
+    return list(zip(shape, reversed(amounts[::2]), reversed(amounts[1::2]), strict=True))
+
+
+def _padded_shape(shape: Shape, pad: Shape) -> Shape:
+    return tuple(map(sum, _margins(tuple(shape), pad)))
+
+
+def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
+    if any(size + min(before, 0) + min(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
+        raise ShapeError(f"a padding of {pad} removes more than a tensor of shape {x.shape} has")
+    return image_layout(_padded_shape(x.shape, pad), x.dtype, x.channels_last)
+
+
+def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
+    """Copy what is not cropped from an array or tensor into the padded one."""
+    margins = _margins(tuple(x.shape), pad)
+    kept = tuple(slice(max(-before, 0), size + min(after, 0)) for size, before, after in margins)
+    inside = tuple(slice(max(before, 0), before + size + min(after, 0)) for size, before, after in margins)
+    result[inside] = x[kept]
+    return result
+
+
+@primitive(
+    "constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor",
+    infer=_infer_pad,
+    decomposition=lambda x, pad, value: _place_inside(x.new_full(_padded_shape(x.shape, pad), value), x, pad),
+    moves_only=True,
+    variants="function",
+)
+def constant_pad(x: Array, pad: Shape, value: float) -> Array:
+    """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
+    element = as_element(value, dtypes.from_numpy(x.dtype))
+    shape, has_channels_inside = _padded_shape(x.shape, pad), x.ndim > 3 and x.strides[1] < x.strides[-1]
+    return _place_inside(np.full_like(x, element, order="K" if has_channels_inside else "C", shape=shape), x, pad)
+
+
+constant_pad.vjp("self")(lambda grad, pad: constant_pad(grad, [-amount for amount in pad]))
+
+
+def _border(x: Tensor, dim: int, amount: int, mode: str, leading: bool) -> Tensor:
+    size = x.size(dim)
+    if mode == "replicate":
+        return x.narrow(dim, 0 if leading else -1, 1).expand(replaced(x._layout.shape, dim, amount))
+    limit = size if mode == "circular" else size - 1
+    if amount > limit:
+        raise ShapeError(f"{mode} padding can add at most {limit} to dimension {dim} with size {size}, got {amount}")
+    if mode == "circular":
+        return x.narrow(dim, size - amount if leading else 0, amount)
+    return x.narrow(dim, 1 if leading else limit - amount, amount).flip(dim)
+
+
+@composite('pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor', module="nn")
+def pad(x: Tensor, amounts: Shape, mode: str, value: float | None) -> Tensor:
+    """Extend the last dimensions with a "constant", or from the tensor by "reflect", "replicate" or "circular".
+
+    `pad` has the amounts before and after each dimension, from the last one. A negative amount crops.
+    """
+    if mode == "constant":
+        return constant_pad.apply((x, amounts, 0 if value is None else value))
+    if mode not in ("reflect", "replicate", "circular"):
+        raise UnsupportedError(f'mode must be "constant", "reflect", "replicate" or "circular", got {mode!r}')
+    if value:
+        raise DomainError(f"{mode} padding takes no value, got {value}")
+    crop = tuple(min(amount, 0) for amount in amounts)
+    result = constant_pad(x, crop) if mode == "circular" and any(crop) else x
+    for dim, (_, before, after) in enumerate(_margins(x._layout.shape, amounts)):
+        if before > 0 or after > 0:
+            first, last = (
+                _border(result, dim, max(before, 0), mode, True),
+                _border(result, dim, max(after, 0), mode, False),
+            )
+            result = cat((first, result, last), dim)
+    if result is x or (mode != "circular" and any(crop)):
+        result = constant_pad(result, crop)
+    return row_major(result) if mode == "circular" else in_format_of(result, x)
