@@ -16,9 +16,8 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import full
-from rushlight._tracing.presence import Presence
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
-from rushlight.autograd._conditional import Gradient, or_zeros, settled
+from rushlight.autograd._conditional import Gradient, Presence, or_zeros, settled
 from rushlight.autograd._engine import reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach, layout_at, without_history
 from rushlight.autograd._tape import edge_of

@@ -21,9 +21,8 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.passes import live_nodes, prune
 from rushlight._ir.primitives import full
-from rushlight._tracing.presence import Presence
 from rushlight._tracing.tracer import Capture, Tracer
-from rushlight.autograd._conditional import Gradient, or_zeros
+from rushlight.autograd._conditional import Gradient, Presence, or_zeros
 from rushlight.autograd._engine import key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge, GraphNode, layout_at, sequence_numbers
 from rushlight.autograd._tape import base_of, edge_of

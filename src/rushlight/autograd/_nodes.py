@@ -208,6 +208,22 @@ class Passage(GraphNode):
         return None
 
 
+class ErrorNode(GraphNode):
+    """Stands where no gradient can pass, and raises `message` if a backward pass gets there."""
+
+    __slots__ = ("_message", "_name")
+
+    def __init__(self, edges: Sequence[Edge], layout: Layout, name: str, message: str) -> None:
+        super().__init__(edges, [layout])
+        self._name, self._message = name, message
+
+    def name(self) -> str:
+        return self._name
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        raise AutogradError(self._message)
+
+
 def layout_at(edge: Edge) -> Layout:
     target, index = edge
     return target._layout if isinstance(target, Tensor) else target._layouts[index]

@@ -52,6 +52,17 @@ class Form:
         found = [(place, by_input[place]) for place in places if isinstance(place, int) and place in by_input]
         self.kernels = found if len(found) == len(places) else None
 
+    def gradients(self, grad: Any, values: Sequence[Any], needs: Sequence[bool]) -> Gradients:
+        """What the op's rules give for each edge. `values` is the op's arguments and then its result."""
+        sent: list[Any] = [None] * len(needs)
+        for rule, flags, routes in self.uses(*needs):
+            found = rule(grad, [*values, flags])
+            for edge, indices in routes:
+                sent[edge] = found
+                for index in indices:
+                    sent[edge] = sent[edge][index]
+        return sent
+
     def _find_uses(self, *needs: bool) -> list[_Use]:
         wanted = {edge: place for edge, place in enumerate(self.places) if needs[edge]}
         positions, uses = {place[0] for place in wanted.values()}, []
@@ -118,16 +129,7 @@ class OpNode(GraphNode):
             grad = grads[0]
             if self._form.kernels and is_plain() and (given := QUIET.copy().run(self._by_kernels, grad, values, needs)):
                 return given
-        sent: list[Any] = [None] * len(needs)
-        values.append(None)
-        for rule, flags, routes in self._form.uses(*needs):
-            values[-1] = flags
-            found = rule(grad, values)
-            for edge, indices in routes:
-                sent[edge] = found
-                for index in indices:
-                    sent[edge] = sent[edge][index]
-        return sent
+        return self._form.gradients(grad, values, needs)
 
     def _by_kernels(self, grad: Tensor, values: list[Any], needs: Sequence[bool]) -> Gradients | None:
         """The same by the rules' kernels, or None if they do not take these tensors."""

@@ -12,10 +12,12 @@ from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._function_node import run_forward
-from rushlight.autograd._nodes import Gradients, GraphNode, attach, without_history
+from rushlight.autograd._nodes import ErrorNode, GraphNode, attach, without_history
 from rushlight.autograd._tape import edge_of
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+_TWICE = "{} is marked @once_differentiable, and is being differentiated twice"
 
 
 class Function:
@@ -121,9 +123,8 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 def _sealed(gradient: Tensor, node: GraphNode, grads: Sequence[Any]) -> Tensor:
     """An alias that depends on all that the gradient might, so that no second derivative can overlook it."""
     edges = [*node._edges, *filter(None, (edge_of(grad) for grad in grads if grad is not None))]
-    alias, error = without_history(gradient), _NotDifferentiable(edges, [gradient._layout])
-    error.culprit = node.name()
-    attach(alias, error)
+    alias = without_history(gradient)
+    attach(alias, ErrorNode(edges, gradient._layout, "Error", _TWICE.format(node.name())))
     return alias
 
 
@@ -142,21 +143,6 @@ class _Seal(Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        raise _differentiated_twice(ctx.culprit)
+        raise AutogradError(_TWICE.format(ctx.culprit))
 
     jvp = backward
-
-
-def _differentiated_twice(culprit: str) -> AutogradError:
-    return AutogradError(f"{culprit} is marked @once_differentiable, and is being differentiated twice")
-
-
-class _NotDifferentiable(GraphNode):
-    __slots__ = ("culprit",)
-    culprit: str
-
-    def name(self) -> str:
-        return "Error"
-
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        raise _differentiated_twice(self.culprit)

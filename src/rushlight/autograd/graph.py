@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rushlight._core.interpreters import using
 from rushlight._core.tensor import Tensor
-from rushlight.autograd._nodes import Gradients, attach, without_history
 from rushlight.autograd._nodes import GraphNode as Node
+from rushlight.autograd._nodes import Passage, attach, without_history
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._watching import watch
 
@@ -51,15 +51,8 @@ class _Packed:
             raise TypeError(f"an unpack_hook must return a tensor, got {type(value).__name__}")
         tensor = without_history(value)
         if self._edge is not None:
-            attach(tensor, _Unpacked([self._edge], [tensor._layout]))
+            attach(tensor, Passage([self._edge], [tensor._layout]))
         return tensor
-
-
-class _Unpacked(Node):
-    __slots__ = ()
-
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        return grads
 
 
 class save_on_cpu(saved_tensors_hooks):

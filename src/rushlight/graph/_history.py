@@ -16,8 +16,7 @@ from rushlight._core.interpreters import thread, using
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
-from rushlight._tracing.presence import Presence
-from rushlight.autograd._conditional import settled
+from rushlight.autograd._conditional import Presence, settled
 from rushlight.autograd._engine import key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
 from rushlight.autograd._tape import edge_of

@@ -10,7 +10,6 @@ import functools
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
-from rushlight._core.errors import AutogradError
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Snapshot
@@ -19,7 +18,7 @@ from rushlight._jit.replay.outputs import OutputBuilder, OutputStep
 from rushlight._jit.replay.segments import Accelerator, ResultGroup, Segment
 from rushlight._jit.replay.templates import NodeCopy, Template, edge_at
 from rushlight.autograd._engine import Key, key_of, reachable
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
+from rushlight.autograd._nodes import Edge, ErrorNode, GraphNode, attach, layout_at
 
 
 def history_steps(builder: OutputBuilder, snapshot: Snapshot, accelerate: Accelerator) -> list[OutputStep]:
@@ -129,6 +128,8 @@ def _freed_step(tensor: Tensor, register: int, builder: OutputBuilder, outside: 
 
 
 class _AttachFreed(NamedTuple):
+    """Gives a result a node that stands for a tape that the compiled function has already freed."""
+
     register: int
     name: str
     error: str
@@ -139,19 +140,6 @@ class _AttachFreed(NamedTuple):
         tensor, edges = made[self.register], self.fixed_edges
         if self.boundary:
             edges = edges + [edge_at(made[register]) for register in self.boundary]
-        node = _FreedNode(edges, (tensor._layout,))
-        node._step, node._released = self, True
+        node = ErrorNode(edges, tensor._layout, self.name, self.error)
+        node.release()
         attach(tensor, node)
-
-
-class _FreedNode(GraphNode):
-    """Stands for a tape that the compiled function has already used up."""
-
-    __slots__ = ("_step",)
-    _step: _AttachFreed
-
-    def name(self) -> str:
-        return self._step.name
-
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        raise AutogradError(self._step.error)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._core.derivatives import Rule
@@ -18,9 +19,10 @@ from rushlight._core.tensor import Tensor, layouts_of
 from rushlight._ir.primitives import full
 from rushlight._ops.pointwise.complex_numbers import Reinterpretation
 from rushlight._ops.shape.copies import clone_as
+from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._nodes import fitted
-from rushlight.autograd._transforms.functions import lifted_function
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
+from rushlight.autograd.function import Function
 
 
 class BatchInfo(NamedTuple):
@@ -143,7 +145,7 @@ class Batching(Level):
         if not function._defines("vmap"):
             if function.generate_vmap_rule and function._defines("setup_context"):
                 varying = tuple(map(self.varies, args))
-                return self.batched(lifted_function(function)._dispatch((self, varying, *self.inner(args))))
+                return self.batched(_lifted_function(function)._dispatch((self, varying, *self.inner(args))))
             if not self.size:
                 raise TransformError(f"{function.__name__} needs a vmap method to run on an empty batch")
             return self.batched(self._one_by_one(function._dispatch, args))
@@ -151,7 +153,7 @@ class Batching(Level):
         result, out_dims = function.vmap(BatchInfo(self.size, self.randomness), in_dims, *self.inner(args))
 
         def wrapped(output: Any, dim: int | None) -> Any:
-            return self.uniform(output) if dim is None else Batched(self, output.movedim(dim, 0))
+            return self.invariant(output) if dim is None else Batched(self, output.movedim(dim, 0))
 
         if not isinstance(result, tuple):
             return wrapped(result, out_dims)
@@ -256,3 +258,85 @@ def _lifted_kernel(op: KernelOp) -> Op:
     lifted = KernelOp(Schema.parse(f"_batched_{str(op.schema).lstrip('_')}"), infer, None, op.__doc__)
     lifted.decomposition, lifted.widens_halves, lifted.can_fail = decomposition, op.widens_halves, op.can_fail
     return _with_rules_of(op, lifted)
+
+
+@contextmanager
+def _like(template: Batching) -> Iterator[Batching]:
+    level = Batching(template.size, template.randomness)
+    with level.entered():
+        yield level
+
+
+def _examples(level: Batching, values: Sequence[Any], varying: Sequence[bool]) -> Arguments:
+    return tuple(level.batched(value) if varies else value for value, varies in zip(values, varying, strict=True))
+
+
+class _LiftedFunction(Function):
+    """A Function with `generate_vmap_rule`, whose own methods run on whole batches.
+
+    It takes the level that called it, which of the arguments are batches, and then the arguments of `_example`.
+    """
+
+    _example: Any
+    _constants = ("_level", "_layouts")
+    generate_vmap_rule = True
+
+    @classmethod
+    def forward(cls, template: Batching, varying: tuple[bool, ...], *args: Any) -> Any:
+        with _like(template) as level:
+            result = cls._example.forward(*_examples(level, args, varying))
+        return level.stacked(result)
+
+    @classmethod
+    def setup_context(cls, ctx: Any, inputs: Arguments, output: Any) -> None:
+        ctx._level, ctx._varying, *args = inputs
+        own = FunctionCtx()
+        own.needs_input_grad = ctx.needs_input_grad[2:]
+        with _like(ctx._level) as level:
+            examples = _examples(level, args, ctx._varying)
+            cls._example.setup_context(own, examples, level.batched(output))
+        ctx._layouts = layouts_of(examples)
+        ctx._varying_for_backward = tuple(map(level.varies, own._to_save))
+        ctx._varying_for_forward = tuple(map(level.varies, own._for_forward))
+        for name in ("_to_save", "_for_forward", "_dirty", "_non_differentiable"):
+            setattr(ctx, name, level.inner(vars(own).pop(name, ())))
+        ctx._materializes, ctx._attributes = own._materializes, vars(own)
+
+    @classmethod
+    def backward(cls, ctx: Any, *grads: Any) -> Any:
+        rule = cls._example.vjp if cls._example._defines("vjp") else cls._example.backward
+        with _like(ctx._level) as level:
+            given = rule(_own_context(ctx, level, ctx._varying_for_backward), *level.batched(grads))
+            given = list(given if isinstance(given, tuple) else (given,))
+            found = [at for at, (grad, like) in enumerate(zip(given, ctx._layouts, strict=False)) if _fits(grad, like)]
+            for at in found:
+                given[at] = fitted(given[at], ctx._layouts[at], None)
+        for at in found:
+            batch = level.stacked(given[at])
+            given[at] = batch if ctx._varying[at] else batch.sum(0)
+        return None, None, *given
+
+    @classmethod
+    def jvp(cls, ctx: Any, *tangents: Any) -> Any:
+        with _like(ctx._level) as level:
+            own = _own_context(ctx, level, ctx._varying_for_forward)
+            given = cls._example.jvp(own, *_examples(level, tangents[2:], ctx._varying))
+        return level.stacked(given)
+
+
+def _fits(grad: Any, like: Any) -> bool:
+    """Whether it is a tensor's gradient. Anything else is left for the node to judge."""
+    return isinstance(grad, Tensor) and isinstance(like, Layout)
+
+
+def _own_context(ctx: Any, level: Batching, varying: Sequence[bool]) -> FunctionCtx:
+    own = FunctionCtx()
+    vars(own).update(ctx._attributes)
+    own._to_save = own._operands = _examples(level, ctx.saved_tensors, varying)
+    return own
+
+
+@functools.lru_cache(maxsize=256)
+def _lifted_function(function: Any) -> Any:
+    members = {"_example": function} | ({} if function._defines("jvp") else {"jvp": staticmethod(Function.jvp)})
+    return type(function.__name__, (_LiftedFunction,), members)

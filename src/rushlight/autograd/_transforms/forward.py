@@ -18,8 +18,9 @@ from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._function_node import run_forward
 from rushlight.autograd._nodes import fitted
+from rushlight.autograd._op_node import form_of
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
-from rushlight.autograd._transforms.reverse import differentiated, operand_gradients, pull_back
+from rushlight.autograd._transforms.reverse import differentiated, pull_back
 
 
 class Dual(Wrapper):
@@ -61,7 +62,7 @@ class Forward(Level):
         if type(primal) is tuple:
             return tuple(map(self.dual, primal, tangent or [None] * len(primal)))
         if not isinstance(primal, Tensor) or tangent is None or not self.can_vary(primal):
-            return self.uniform(primal)
+            return self.invariant(primal)
         if tangent.shape != primal.shape:
             tangent = tangent.expand(primal.shape)
         return Dual(self, primal, clone_as(tangent.to(primal.dtype), primal._layout.packed().strides))
@@ -90,20 +91,20 @@ class Forward(Level):
             return self._dual_view(op, args, result)
         outputs = result if type(result) is tuple else (result,)
         if not any(map(self.can_vary, outputs)):
-            return self.uniform(result)
+            return self.invariant(result)
         if rule := op.transform_rules.get(self.name):
             return self.dual(result, rule(self, result, *args))
         if isinstance(op, PointwiseOp):
             return self.dual(result, self._pointwise(op, args, result))
         if not op.differentiable:
-            return self.uniform(result)
+            return self.invariant(result)
         if isinstance(op, KernelOp) and op.decomposition is not None:
             return self.dual(result, self._by_decomposition(op, args))
         return self.dual(result, self._by_transposition(differentiated(op, outputs), args, result))
 
     def _dual_view(self, op: Op, args: Arguments, result: Any) -> Any:
         if not op.differentiable:
-            return self.uniform(result)
+            return self.invariant(result)
         tangent = op.apply((self.tangent(args[0]), *args[1:]))
         if type(result) is tuple:
             return tuple(Dual(self, *pair) for pair in zip(result, tangent, strict=True))
@@ -142,7 +143,7 @@ class Forward(Level):
         zeros = [full(each._layout.shape, 0, each.dtype) for each in (result if several else (result,))]
 
         def gradients(*grads: Tensor) -> list[Tensor | None]:
-            found = operand_gradients(op, grads if several else grads[0], values, list(operands))
+            found = form_of(op, *operands).gradients(grads if several else grads[0], values, [True] * len(operands))
             pairs = zip(found, operands.values(), strict=True)
             return [None if grad is None else fitted(grad, operand._layout, None) for grad, operand in pairs]
 

@@ -19,13 +19,11 @@ from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._op_node import Place
 from rushlight.autograd._tape import edge_of
 
 _STATE = [name for name in Tensor.__slots__ if not name.startswith("__")]
 _OF_WRAPPERS = ("_level", "_inner", "_source", "_remake", "_views", "_tangent", "_history")
-
-Place = tuple[int, int]
-"""An op's operand: the position of its argument, and of its item in a list or else -1."""
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
@@ -170,12 +168,12 @@ class Level:
         return self.owns(value) and not isinstance(value, Invariant)
 
     def varying_operands(self, args: Arguments) -> dict[Place, Tensor]:
-        found = {}
+        found: dict[Place, Tensor] = {}
         for position, arg in enumerate(args):
             if type(arg) is tuple:
                 found.update({(position, at): item for at, item in enumerate(arg) if self.varies(item)})
             elif self.varies(arg):
-                found[position, -1] = arg
+                found[position] = arg
         return found
 
     def inner(self, value: Any) -> Any:
@@ -184,7 +182,7 @@ class Level:
             return tuple(map(self.inner, value))
         return value._inner if self.owns(value) else value
 
-    def uniform(self, value: Any) -> Any:
+    def invariant(self, value: Any) -> Any:
         return map_tensors(lambda tensor: Invariant(self, tensor), value)
 
     def apply(self, op: Op, args: Arguments) -> Any:
@@ -218,7 +216,7 @@ class Level:
 
     def pass_down(self, op: Op, args: Arguments) -> Any:
         """Run an op that makes new tensors from operands that do not vary."""
-        return self.uniform(op.apply(self.inner(args)))
+        return self.invariant(op.apply(self.inner(args)))
 
     def transform(self, op: Op, args: Arguments) -> Any:
         """Run an op with an operand that varies."""
@@ -248,13 +246,13 @@ class Level:
 
     def _view(self, op: Op, args: Arguments) -> Any:
         source = args[0]
-        result = self.transform(op, args) if self.varies(source) else self._uniform_view(op, args)
+        result = self.transform(op, args) if self.varies(source) else self._invariant_view(op, args)
         if self.owns(source) and source._write_back is not None:  # a wrapper has no base on which a write would find it
             for view in result if type(result) is tuple else (result,):
                 view._write_back = lambda _: source._write_back(source)
         return result
 
-    def _uniform_view(self, op: Op, args: Arguments) -> Any:
+    def _invariant_view(self, op: Op, args: Arguments) -> Any:
         source, attributes, grad_enabled = args[0], args[1:], thread.grad_enabled
         result = op.apply(self.inner(args))
         if not self.owns(source):

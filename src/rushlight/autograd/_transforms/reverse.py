@@ -23,8 +23,9 @@ from rushlight.autograd._engine import propagate, reachable
 from rushlight.autograd._function_node import FunctionNode
 from rushlight.autograd._hooks import Hook, HookHandle
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved
+from rushlight.autograd._op_node import OpNode, Place, form_of
 from rushlight.autograd._tape import CopyBackwards
-from rushlight.autograd._transforms.levels import Level, Place, Wrapper, map_tensors
+from rushlight.autograd._transforms.levels import Level, Wrapper
 
 
 @dataclass(eq=False, slots=True)
@@ -65,73 +66,44 @@ class _Input(GraphNode):
     __slots__ = ()
 
 
-class _OpNode(GraphNode):
-    """Runs an op's derivative rules. A result is saved as it is, since it does not refer to this node."""
+class _SavedBelow(Saved):
+    """A tensor of the levels below. A pass that runs inside the transform gets it with its history on this tape."""
 
-    __slots__ = ("_level", "_op", "_places", "_values")
+    __slots__ = ("_edge", "_level")
 
-    def __init__(self, level: Reverse, op: Op, args: Arguments, result: Any, edges: dict[Place, Edge]) -> None:
-        super().__init__(list(edges.values()), layouts_of(result) if type(result) is tuple else [result._layout])
-        self._level, self._op, self._places = level, op, list(edges)
-        positions = {position for position, _ in edges}
-        saves = {at for rule in op.rules if not positions.isdisjoint(rule.inputs) for at in rule.saves}
-        self._values: list[Any] | None = [
-            map_tensors(Saved, value) if at in saves else layouts_of(value) for at, value in enumerate((*args, result))
-        ]
+    def __init__(self, level: Level, tensor: Tensor, edge: int | None) -> None:
+        """`edge` is the number of one of the node's outputs, or `~n` for its edge n."""
+        super().__init__(tensor)
+        self._level, self._edge = level, edge
 
-    def name(self) -> str:
-        return self._op.name.lstrip("_")
+    def unpack(self, node: GraphNode) -> Tensor:
+        tensor, edge = super().unpack(node), self._edge
+        if edge is None or self._level not in thread.transforms or not tensor.dtype._is_inexact:
+            return tensor
+        return Tracked(self._level, _History(tensor, (node, edge) if edge >= 0 else node._edges[~edge]))
 
-    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
-        if self._values is None:
-            raise self._released_error()
-        values = list(map(self._unpack, self._values))
-        if self._level in thread.transforms:
-            self._track_again(values)
-        grad = self._filled(grads) if type(values[-1]) is tuple else grads[0]
-        return operand_gradients(self._op, grad, values, self._places)
 
-    def _track_again(self, values: list[Any]) -> None:
-        """For a pass that runs inside the transform, where the gradients depend on the saved tensors' histories."""
+def _node_for(level: Level, op: Op, args: Arguments, result: Any, edges: dict[Place, Edge]) -> OpNode:
+    """The node of a call. Its result is saved as it is, since that does not refer to the node."""
+    form, values = form_of(op, *edges), (*args, result)
+    numbers = {place: ~edge for place, edge in form.edge_numbers.items()}
+    numbers |= {(len(args), at): at for at in range(len(result))} if type(result) is tuple else {len(args): 0}
 
-        def tracked(value: Any, edge: Edge) -> Any:
-            varies = isinstance(value, Tensor) and value.dtype._is_inexact
-            return Tracked(self._level, _History(value, edge)) if varies else value
+    def save(value: Any, place: Place) -> Saved | None:
+        return None if value is None else _SavedBelow(level, value, numbers.get(place))
 
-        edges: dict[Place, Edge] = dict(zip(self._places, self._edges, strict=True))
-        for index in range(len(self._layouts)):
-            edges[len(values) - 1, index if type(values[-1]) is tuple else -1] = self, index
-        for (position, item), edge in edges.items():
-            old = values[position]
-            values[position] = (
-                tracked(old, edge) if item < 0 else (*old[:item], tracked(old[item], edge), *old[item + 1 :])
-            )
-
-    def _unpack(self, value: Any) -> Any:
-        if type(value) is Saved:
-            return value.unpack(self)
-        return tuple(map(self._unpack, value)) if type(value) is tuple else value
-
-    def release(self) -> None:
-        self._values = None
+    saved: dict[int, Any] = {}
+    for position in form.saves + [len(args)] * form.saves_result:
+        if isinstance(value := values[position], Tensor):
+            saved[position] = save(value, position)
+        elif type(value) is tuple and any(isinstance(item, Tensor) for item in value):
+            saved[position] = tuple(save(item, (position, at)) for at, item in enumerate(value))
+    return OpNode(form, list(edges.values()), list(map(layouts_of, values)), saved)
 
 
 def differentiated(op: Op, outputs: Sequence[Tensor]) -> Op:
     """The op whose rules give the gradients of a call with these results."""
     return for_complex_results(op) if any(output.dtype.is_complex for output in outputs) else op
-
-
-def operand_gradients(op: Op, grad: Any, values: Sequence[Any], places: Sequence[Place]) -> Gradients:
-    """What the op's rules give for the operands at these places. `values` is its arguments and then its result."""
-    wanted = {position for position, _ in places}
-    found: dict[int, Any] = {}
-    for rule in op.rules:
-        if not wanted.isdisjoint(rule.inputs):
-            given = rule(grad, [*values, [position in wanted for position in rule.inputs]])
-            found.update(zip(rule.inputs, given if len(rule.inputs) > 1 else [given], strict=True))
-    if missing := wanted - found.keys():
-        raise AutogradError(f"{op.name} has no derivative for '{op.schema.args[min(missing)].name}'")
-    return [found[position] if item < 0 else found[position][item] for position, item in places]
 
 
 class Reverse(Level):
@@ -180,7 +152,7 @@ class Reverse(Level):
             for step in history.last_step.in_order():
                 args = (tensor, *step.attributes)
                 result = step.op.apply(args)
-                edge = _OpNode(self, step.op, args, result, {(0, -1): edge}), step.output or 0
+                edge = _node_for(self, step.op, args, result, {0: edge}), step.output or 0
                 tensor = result if step.output is None else result[step.output]
             history.edge, history.base_edge = edge, base.edge
         return history.edge
@@ -191,9 +163,9 @@ class Reverse(Level):
         several = type(result) is tuple
         outputs = result if several else (result,)
         if not self.passes_through(op) or not any(map(self.can_vary, outputs)):
-            return self.uniform(result)
+            return self.invariant(result)
         edges = {place: edge for place, operand in self.varying_operands(args).items() if (edge := self.edge(operand))}
-        node = _OpNode(self, differentiated(op, outputs), operands, result, edges)
+        node = _node_for(self, differentiated(op, outputs), operands, result, edges)
         histories = [_History(output, (node, index)) for index, output in enumerate(outputs)]
         if op.is_view:
             source = args[0]._history
@@ -201,7 +173,9 @@ class Reverse(Level):
             for index, history in enumerate(histories):
                 history.last_step = ViewStep(source.last_step, op, args[1:], index if several else None)
                 history.base, history.base_edge = base, base.edge
-        wrapped = [Tracked(self, each) if self.can_vary(each.inner) else self.uniform(each.inner) for each in histories]
+        wrapped = [
+            Tracked(self, each) if self.can_vary(each.inner) else self.invariant(each.inner) for each in histories
+        ]
         return tuple(wrapped) if several else wrapped[0]
 
     def write(self, op: Op, target: Any, source: Tensor) -> None:
@@ -235,7 +209,7 @@ class Reverse(Level):
             is_constant = any(output is each for each in context._non_differentiable)
             if isinstance(output, Tensor) and self.can_vary(output) and not is_constant:
                 return Tracked(self, _History(output, (node, index)))
-            return self.uniform(output)
+            return self.invariant(output)
 
         results = tuple(wrapped(index, output) for index, output in enumerate(outputs))
         return results if isinstance(result, tuple) else results[0]

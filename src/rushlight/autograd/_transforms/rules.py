@@ -112,7 +112,7 @@ def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, up
 def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
     """Each example takes its own stretch of the stream. The count comes last, and so do the samples."""
     *state, samples = op.apply((*level.inner(args[:-1]), args[-1] * level.size))
-    return *level.uniform(tuple(state)), level.batched(samples.view(level.size, args[-1]))
+    return *level.invariant(tuple(state)), level.batched(samples.view(level.size, args[-1]))
 
 
 @_rule("jvp", "_cast", "_clone", "_sum", "_mean", "_cumsum", "_cat", "flip", "_gather", "_scatter")
