@@ -44,6 +44,8 @@ assert_type(x.chunk(2), tuple[Tensor, ...])
 assert_type(torch.allclose(x, x), bool)
 assert_type(torch.linalg.vector_norm(scale(x, 2)), Tensor)
 assert_type(torch.long, torch.dtype)
+assert_type(torch.cuda.is_available() or torch.backends.mps.is_available(), bool)
+assert_type(torch.backends.cudnn.benchmark, bool)
 with torch.no_grad():
     assert_type(model.weight.mul_(0.5), nn.Parameter)
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from rushlight._core.torch_names import look_up
+from rushlight._torch_names import look_up
 
 TOOLS = Path(__file__).parent
 PAGE = TOOLS.parent / "docs" / "compatibility.md"

@@ -220,11 +220,12 @@ def _comparison(self: rushlight.Tensor, other: object) -> rushlight.Tensor:
 def module_stub(module: ModuleType) -> str:
     """The module's public imports as they are written, and a declaration for each of its other public names."""
     imports = list(_public_imports(ast.parse(inspect.getsource(module)).body))
-    offered = [each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))]
-    submodules = [ast.alias(name) for name in offered if not name.startswith("_") and hasattr(module, name)]
-    imports.append(ast.ImportFrom(module.__name__, submodules, 0))  # some are imported only on first use
+    for each in pkgutil.iter_modules(getattr(module, "__path__", [])):  # some are imported only on first use
+        if not each.name.startswith("_"):
+            imports.append(ast.ImportFrom(_by_file(getattr(module, each.name), 1), [ast.alias(each.name)], 0))
     for name, source in vars(module).get("_DEFINED_IN", {}).items():
-        imports.append(ast.ImportFrom(f"{module.__name__}.{source}", [ast.alias(name)], 0))
+        home = importlib.import_module(f"{module.__name__}.{source}")
+        imports.append(ast.ImportFrom(_by_file(home, 0), [ast.alias(name)], 0))
     imported = [alias.asname or alias.name for statement in imports for alias in statement.names]
     own = {
         name: value
@@ -242,6 +243,12 @@ def module_stub(module: ModuleType) -> str:
                 stub.imports["." * statement.level + (statement.module or "")].add(ast.unparse(alias))
     listed = textwrap.fill(" ".join(f'"{name}",' for name in exported), 116)
     return stub.text(f"__all__ = [\n{textwrap.indent(listed, '    ')}\n]\n\n" + "\n".join(stub.lines))
+
+
+def _by_file(module: ModuleType, levels_up: int) -> str:
+    """A type checker's name for the module or its parent. To it, `rushlight.cuda` is `rushlight.compat.cuda`."""
+    parts = Path(inspect.getfile(module)).relative_to(PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__").rsplit(".", levels_up)[0]
 
 
 def _public_imports(statements: list[ast.stmt]) -> Iterator[ast.ImportFrom]:

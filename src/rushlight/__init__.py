@@ -4,12 +4,10 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import Any as _Any
 
-from rushlight import _ops, autograd
+from rushlight import _ops, _torch_names, autograd
 from rushlight._backends.cpu import eager as _eager
 from rushlight._core import dtypes as _dtypes
-from rushlight._core import migrations as _migrations
 from rushlight._core import registry as _registry
-from rushlight._core import torch_names as _names
 from rushlight._core.device import Device as device
 from rushlight._core.device import MemoryFormat as memory_format
 from rushlight._core.device import StorageLayout as layout
@@ -54,47 +52,7 @@ globals().update(_ops.tensor.tensor_types.TENSOR_TYPES)
 globals().update(_registry.FUNCTIONS[None])
 globals().update(_ops.tensor.foreach.FUNCTIONS)
 
-# These are imported on first use, which keeps `import rushlight` quick.
-_PACKAGES = (
-    "accelerator",
-    "amp",
-    "backends",
-    "compat",
-    "compiler",
-    "cpu",
-    "cuda",
-    "distributed",
-    "distributions",
-    "errors",
-    "evaluators",
-    "fft",
-    "func",
-    "functional",
-    "graph",
-    "hub",
-    "jit",
-    "library",
-    "linalg",
-    "mps",
-    "multiprocessing",
-    "nn",
-    "onnx",
-    "optim",
-    "overrides",
-    "profiler",
-    "quasirandom",
-    "random",
-    "return_types",
-    "serialization",
-    "signal",
-    "special",
-    "testing",
-    "types",
-    "utils",
-    "version",
-    "vision",
-    "xpu",
-)
+# These are imported on first use, as submodules are, which keeps `import rushlight` quick.
 _DEFINED_IN = {
     "OutOfMemoryError": "cuda",
     "UntypedStorage": "_core.untyped_storage",
@@ -133,19 +91,17 @@ _DEFINED_IN = {
 
 
 def __getattr__(name: str) -> _Any:
-    if name in _PACKAGES:
-        return _import_module(f"rushlight.{name}")
-    if name in _names.PRIVATE_MODULES:
-        return _import_module(_names.PRIVATE_MODULES[name])
+    if name == "__all__":
+        return [name for name in __dir__() if not name.startswith("_")]
     if name in _DEFINED_IN:
         return globals().setdefault(name, getattr(_import_module(f"rushlight.{_DEFINED_IN[name]}"), name))
-    return _names.lacks(__name__, name)
+    return _torch_names.import_submodule(__name__, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_PACKAGES, *_DEFINED_IN})
+    return sorted({*globals(), *_DEFINED_IN, *_torch_names.submodules(__name__)})
 
 
-_names.explain_missing_names()
-_migrations.install(_import_module(__name__))
-__all__ = [name for name in __dir__() if not name.startswith("_")]
+# The public packages import this file for the ops, so it reaches them and `compat` only by name.
+for _name in ("compat._overlay", "compat._absent_methods", "_migrations"):
+    _import_module(f"rushlight.{_name}").install()

@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import accelerator, amp, autograd, backends, compat, compiler, cpu, cuda, distributed, distributions, errors, evaluators, fft, func, functional, graph, hub, jit, library, linalg, mps, multiprocessing, nn, onnx, optim, overrides, profiler, quasirandom, random, return_types, serialization, signal, special, testing, types, utils, version, vision, xpu
+from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, special, testing, utils, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _BFloat16, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -27,7 +27,8 @@ from rushlight.amp import GradScaler, autocast
 from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
-from rushlight.cuda import OutOfMemoryError
+from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, jit, mps, profiler, types, version, xpu
+from rushlight.compat.cuda import OutOfMemoryError
 from rushlight.func import vmap
 from rushlight.library._namespaces import ops
 from rushlight.serialization import load, save
@@ -50,7 +51,7 @@ __all__ = [
     "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "cartesian_prod", "cat", "cdist",
     "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channel_shuffle", "channels_last", "channels_last_3d",
     "cholesky", "cholesky_inverse", "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_",
-    "clamp_min", "clamp_min_", "clip", "clip_", "clone", "column_stack", "combinations", "compat", "compile",
+    "clamp_min", "clamp_min_", "cli", "clip", "clip_", "clone", "column_stack", "combinations", "compat", "compile",
     "compiler", "complex", "complex128", "complex64", "concat", "concatenate", "cond", "conj", "conj_physical",
     "constant_pad_nd", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_tbc", "conv_transpose1d",
     "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_",

@@ -14,8 +14,8 @@ from rushlight._core.call_hook import Function, Keywords, call_overrides, hook_u
 from rushlight._core.interpreters import Arguments, Disabled, thread
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._core.torch_names import alias_of
 from rushlight._ops.tensor.subclasses import unconverted_getters
+from rushlight._torch_names import alias_of
 
 __all__ = [
     "BaseTorchFunctionMode",

@@ -9,7 +9,7 @@ from support.comparison import assert_same
 from torch.utils import _pytree as their_pytree
 
 import rushlight
-from rushlight._core.torch_names import look_up
+from rushlight._torch_names import look_up
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*deprecated")
 

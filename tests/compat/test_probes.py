@@ -7,7 +7,7 @@ import torch
 
 import rushlight
 from rushlight._core import settings
-from rushlight._core.torch_names import alias_of
+from rushlight._torch_names import alias_of
 from rushlight.errors import DeviceError
 
 without_a_gpu = pytest.mark.skipif(

@@ -1,7 +1,7 @@
 """Automatic differentiation."""
 
-from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from collections.abc import Callable as _Callable
+from typing import Any as _Any
 
 from rushlight.autograd import _members  # noqa: F401  (gives Tensor its attributes)
 from rushlight.autograd._backward import backward, grad
@@ -43,14 +43,4 @@ __all__ = [
     "set_grad_enabled",
 ]
 
-_MODULES = ("forward_ad", "functional", "grad_mode", "graph", "profiler")  # imported on first use
-
-
-def __getattr__(name: str) -> _ModuleType:
-    if name in _MODULES:
-        return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"Rushlight has no 'autograd.{name}'; it implements only part of PyTorch's API", name=name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_MODULES})
+__getattr__: _Callable[[str], _Any]  # imports a submodule on first use; every public package is given one

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from rushlight._core.torch_names import ALIASES, look_up
-from rushlight._ops.tensor.absent_methods import ABSENT_METHODS
+from rushlight._torch_names import ALIASES, look_up
+from rushlight.compat._absent_methods import ABSENT_METHODS
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rushlight._core.torch_names import ALIASES, own_module_name
+from rushlight._torch_names import ALIASES, own_module_name
 from rushlight.compat._version import VERSIONS
 
 # It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.

@@ -9,12 +9,12 @@ from typing import Any
 
 from rushlight._version import __version__
 
-_RELEASE = re.compile(r"v?(\d+(?:\.\d+)*)([._-]?(?:a|b|rc|dev))?")
+_RELEASE = r"v?(\d+(?:\.\d+)*)([._-]?(?:a|b|rc|dev))?"
 
 
 def _rank(version: object) -> tuple[tuple[int, ...], bool] | None:
     """The release's numbers and whether it is final, or None if the object is no version."""
-    match = _RELEASE.match(".".join(map(str, version)) if isinstance(version, tuple) else str(version))
+    match = re.match(_RELEASE, ".".join(map(str, version)) if isinstance(version, tuple) else str(version))
     return match and (tuple(map(int, re.sub(r"(\.0+)+$", "", match[1]).split("."))), match[2] is None)
 
 

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from rushlight.nn import attention, functional, grad, init, modules, parallel, utils  # noqa: F401
+from rushlight.nn import functional, grad, init, modules, parallel, utils  # noqa: F401
 from rushlight.nn.modules import *  # noqa: F403
 from rushlight.nn.parallel import DataParallel as DataParallel
 from rushlight.nn.parameter import Buffer as Buffer

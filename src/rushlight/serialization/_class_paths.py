@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any
 
-from rushlight._core.torch_names import ALIASES, alias_of, look_up
+from rushlight._torch_names import ALIASES, alias_of, look_up
 from rushlight.serialization._sources import Refusal
 from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES
 

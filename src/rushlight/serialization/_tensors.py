@@ -16,7 +16,6 @@ from rushlight._core.dtypes import DType
 from rushlight._core.layout import Size, layout
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, make_tensor
-from rushlight._core.torch_names import look_up
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ops.tensor.construction import tensor as new_tensor
 from rushlight.serialization._sources import Refusal
@@ -221,7 +220,9 @@ def own_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def parameter_class() -> Any:
-    return look_up("torch.nn.Parameter")  # `nn` is a later layer, and a state dict loads without it
+    from rushlight.nn.parameter import Parameter  # a state dict loads without `nn`
+
+    return Parameter
 
 
 def _get_layout(name: str) -> StorageLayout:

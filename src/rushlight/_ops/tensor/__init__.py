@@ -1,7 +1,6 @@
 """Making tensors, and handing their values to other code."""
 
 from rushlight._ops.tensor import (
-    absent_methods,
     construction,
     conversions,
     creation,

@@ -1,8 +1,9 @@
 """Stands for `torch._dynamo`, whose hints scripts often give. `compile` needs none of them."""
 
 from rushlight._core.tensor import Tensor
-from rushlight.compat._dynamo import config
-from rushlight.compiler import allow_in_graph, disable, is_compiling, reset
+
+from ..compiler import allow_in_graph, disable, is_compiling, reset
+from . import config
 
 __all__ = ["allow_in_graph", "config", "disable", "graph_break", "is_compiling", "mark_dynamic", "reset"]
 

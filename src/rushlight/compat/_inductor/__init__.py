@@ -1,5 +1,5 @@
 """Stands for `torch._inductor`, of which scripts use only the switches."""
 
-from rushlight.compat._inductor import config
+from . import config
 
 __all__ = ["config"]

@@ -1,6 +1,6 @@
 """Working on all of a model's parameters at once, reparametrizing them, and batching sequences."""
 
-from rushlight.nn.utils import parametrizations, parametrize, rnn, stateless
+from rushlight.nn.utils import parametrizations, parametrize, rnn
 from rushlight.nn.utils.clip_grad import (
     clip_grad_norm,
     clip_grad_norm_,
@@ -27,7 +27,6 @@ __all__ = [
     "rnn",
     "skip_init",
     "spectral_norm",
-    "stateless",
     "vector_to_parameters",
     "weight_norm",
 ]

@@ -1,6 +1,6 @@
 """What scripts ask to find any accelerator. There is none."""
 
-from rushlight._core.absent_devices import device_count, is_available, needing_a_device
+from rushlight.compat._absent_devices import device_count, is_available, needing_a_device
 
 __all__ = [
     "current_accelerator",

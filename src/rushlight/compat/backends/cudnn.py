@@ -3,8 +3,9 @@
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
 
-from rushlight._core.absent_devices import is_available
-from rushlight.backends._switches import switched
+from rushlight.compat._absent_devices import is_available
+
+from ._switches import switched
 
 __all__ = [
     "allow_tf32",

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
 
-from rushlight._core.absent_devices import is_built
-from rushlight.backends._switches import switched
+from rushlight.compat._absent_devices import is_built
+
+from ._switches import switched
 
 __all__ = [
     "cudnn_sdp_enabled",

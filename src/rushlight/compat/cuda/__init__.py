@@ -4,7 +4,9 @@ import contextlib as _contextlib
 from collections.abc import Iterable as _Iterable
 from typing import Any as _Any
 
-from rushlight._core.absent_devices import (
+from rushlight._core.tensor import Tensor as _Tensor
+from rushlight._ops.tensor.tensor_types import TENSOR_TYPES as _TENSOR_TYPES
+from rushlight.compat._absent_devices import (
     device_count,
     empty_cache,
     is_available,
@@ -14,10 +16,9 @@ from rushlight._core.absent_devices import (
     memory_allocated,
     seed,
 )
-from rushlight._core.absent_devices import needing_a_device as _needing_a_device
-from rushlight._core.tensor import Tensor as _Tensor
-from rushlight._ops.tensor.tensor_types import TENSOR_TYPES as _TENSOR_TYPES
-from rushlight.cuda import amp
+from rushlight.compat._absent_devices import needing_a_device as _needing_a_device
+
+from . import amp
 
 manual_seed_all, seed_all = manual_seed, seed
 max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated

@@ -1,6 +1,6 @@
 """The switches of the libraries that PyTorch calls. Rushlight calls none of them, so scripts may set them freely."""
 
-from rushlight.backends import cuda, cudnn, mkl, mkldnn, mps, openmp
+from . import cuda, cudnn, mkl, mkldnn, mps, openmp
 
 __all__ = ["cuda", "cudnn", "fp32_precision", "mkl", "mkldnn", "mps", "openmp"]
 

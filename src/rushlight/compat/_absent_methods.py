@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NoReturn
 
 from rushlight._core.methods import Methods
-from rushlight._core.torch_names import lacks
+from rushlight._torch_names import lacks
 
 ABSENT_METHODS = frozenset(
     """
@@ -28,8 +28,9 @@ class _Absent:
         self.name = name
 
     def __get__(self, tensor: object, owner: type | None = None) -> NoReturn:
-        lacks("rushlight.Tensor", self.name)
+        raise lacks("rushlight.Tensor", self.name)
 
 
-for _name in ABSENT_METHODS:
-    setattr(Methods, _name, _Absent(_name))
+def install() -> None:
+    for name in ABSENT_METHODS:
+        setattr(Methods, name, _Absent(name))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import rushlight
+from rushlight import func
 from rushlight._core.tensor import Tensor
 
 __all__ = ["functional_call"]
@@ -20,5 +20,4 @@ def functional_call(
     strict: bool = False,
 ) -> Any:
     """Call the module with these tensors in place of its own, as `func.functional_call` does."""
-    call = rushlight.func.functional_call
-    return call(module, parameters_and_buffers, args, kwargs, tie_weights=tie_weights, strict=strict)
+    return func.functional_call(module, parameters_and_buffers, args, kwargs, tie_weights=tie_weights, strict=strict)

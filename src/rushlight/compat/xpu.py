@@ -1,6 +1,6 @@
 """What scripts ask about Intel's GPUs, which Rushlight does not use."""
 
-from rushlight._core.absent_devices import (
+from rushlight.compat._absent_devices import (
     device_count,
     empty_cache,
     is_available,

@@ -1,6 +1,6 @@
 """What scripts ask about Apple's GPUs, which Rushlight does not use."""
 
-from rushlight._core.absent_devices import device_count, is_available, manual_seed, needing_a_device, seed
+from rushlight.compat._absent_devices import device_count, is_available, manual_seed, needing_a_device, seed
 
 __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "seed", "synchronize"]
 

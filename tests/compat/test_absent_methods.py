@@ -1,7 +1,7 @@
 import pytest
 
 import rushlight
-from rushlight._ops.tensor.absent_methods import ABSENT_METHODS
+from rushlight.compat._absent_methods import ABSENT_METHODS
 
 
 @pytest.mark.parametrize("owner", [rushlight.Tensor, rushlight.ones(1), rushlight.nn.Parameter(rushlight.ones(1))])

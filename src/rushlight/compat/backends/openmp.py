@@ -1,5 +1,5 @@
 """OpenMP, which Rushlight does not call."""
 
-from rushlight._core.absent_devices import is_available
+from rushlight.compat._absent_devices import is_available
 
 __all__ = ["is_available"]

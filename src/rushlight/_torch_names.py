@@ -1,0 +1,69 @@
+"""How PyTorch's names map to Rushlight's, and what a public module does when asked for a name that it lacks."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
+_PRIVATE_MODULES = ("torch._C", "torch._dynamo", "torch._inductor", "torch.utils._pytree", "torch.utils.data._utils")
+"""Those of PyTorch's that scripts use. Any other private module may share a name with PyTorch's, but not contents."""
+
+
+def own_module_name(alias: str) -> str | None:
+    """The module that would stand for one of PyTorch's."""
+    package, dot, rest = alias.partition(".")
+    is_hidden = "._" in alias and not any(f"{alias}.".startswith(f"{each}.") for each in _PRIVATE_MODULES)
+    return ALIASES[package] + dot + rest if package in ALIASES and not is_hidden else None
+
+
+def alias_of(own: str) -> str:
+    """PyTorch's name for one of Rushlight's modules."""
+    alias, package = next(pair for pair in ALIASES.items() if f"{own}.".startswith(f"{pair[1]}."))
+    return alias + own.removeprefix(package)
+
+
+def look_up(dotted: str) -> Any:
+    """What stands for a name such as `torch.nn.Linear`. The AttributeError's `name` is the prefix that is lacking."""
+    path, *parts = dotted.split(".")
+    found = importlib.import_module(ALIASES[path])
+    for part in parts:
+        path += f".{part}"
+        if not hasattr(found, part) or (isinstance(getattr(found, part), ModuleType) and not own_module_name(path)):
+            raise AttributeError(f"Rushlight lacks {path}", name=path)
+        found = getattr(found, part)
+    return found
+
+
+def lacks(owner: str, name: str) -> AttributeError:
+    """The error for a name that a public module or class does not have."""
+    missing = f"{owner}.{name}".removeprefix("rushlight.")
+    library = "torchvision" if missing.startswith("vision.") else "PyTorch"
+    message = f"Rushlight has no {missing!r}; it lacks that part of {library}'s API"
+    return AttributeError(message, name=name, obj=sys.modules.get(owner))
+
+
+def import_submodule(module: str, name: str) -> ModuleType:
+    """The `__getattr__` of every public module, which is why a script need not import `utils.data` to use it."""
+    if not name.startswith("__") and name in submodules(module):
+        return importlib.import_module(f"{module}.{name}")
+    raise lacks(module, name)
+
+
+@functools.cache
+def submodules(module: str) -> frozenset[str]:
+    """The names of those that stand for one of PyTorch's, or are public, whether or not they have been imported."""
+    from pkgutil import iter_modules  # which `import rushlight` should not wait for
+
+    found = iter_modules(vars(sys.modules[module]).get("__path__", []))
+    return frozenset(each.name for each in found if own_module_name(alias_of(f"{module}.{each.name}")))
+
+
+def make_public(module: ModuleType) -> None:
+    """Give a module `import_submodule`, and a `dir` that agrees with it. Its own code may replace either."""
+    name, namespace = module.__name__, vars(module)
+    namespace.setdefault("__getattr__", functools.partial(import_submodule, name))
+    namespace.setdefault("__dir__", lambda: sorted({*namespace, *submodules(name)}))

@@ -1,0 +1,1 @@
+"""Modules of `rushlight.autograd` that exist only because PyTorch has them."""

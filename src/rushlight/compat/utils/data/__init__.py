@@ -1,0 +1,1 @@
+"""Modules of `rushlight.utils.data` that exist only because PyTorch has them."""
