@@ -6,22 +6,19 @@ from typing import Any as _Any
 
 from rushlight._core.tensor import Tensor as _Tensor
 from rushlight._ops.tensor.tensor_types import TENSOR_TYPES as _TENSOR_TYPES
-from rushlight.compat._absent_devices import (
-    device_count,
-    empty_cache,
-    is_available,
-    is_bf16_supported,
-    is_initialized,
-    manual_seed,
-    memory_allocated,
-    seed,
-)
+from rushlight.compat import _absent_devices as _absent
 from rushlight.compat._absent_devices import needing_a_device as _needing_a_device
 
-from . import amp
+from . import amp as amp
 
-manual_seed_all, seed_all = manual_seed, seed
-max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
+device_count = _absent.device_count
+empty_cache = _absent.empty_cache
+is_available = _absent.is_available
+is_bf16_supported = _absent.is_bf16_supported
+is_initialized = _absent.is_initialized
+manual_seed = manual_seed_all = _absent.manual_seed
+memory_allocated = max_memory_allocated = memory_reserved = max_memory_reserved = _absent.memory_allocated
+seed = seed_all = _absent.seed
 
 current_device = _needing_a_device("cuda.current_device")
 current_stream = _needing_a_device("cuda.current_stream")
