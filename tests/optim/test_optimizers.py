@@ -88,6 +88,15 @@ def test_steps_match_pytorch(name, settings, dtype):
     assert_same([parameter.grad for parameter in parameters_of(got)], normals(torch, 8, dtype))
 
 
+@pytest.mark.parametrize("name", sorted({name for name, _ in ROWS}))
+def test_a_key_that_the_optimizer_has_no_setting_for_changes_nothing(name):
+    def stepped(library):
+        group = {"params": leaves(library), "lr": 0.1, "weight_decay": 0.3, "decoupled_weight_decay": True}
+        return parameters_of(train(library, getattr(library.optim, name)([group]), range(1, 4)))
+
+    assert_same(stepped(rushlight), stepped(torch))
+
+
 def test_every_optimizer_has_a_row():
     offered = {name for name in rushlight.optim.__all__ if name[0].isupper()}
     assert offered - {"Optimizer", "LBFGS"} == {name for name, _ in ROWS}  # LBFGS has a table of its own

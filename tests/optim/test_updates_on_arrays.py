@@ -4,7 +4,7 @@ import pytest
 
 import rushlight
 from rushlight import optim
-from rushlight.optim import _blocks
+from rushlight.optim import _array_updates
 
 OPTIMIZERS = {
     "adam": lambda parameters: optim.Adam(parameters, 0.1, weight_decay=0.1, amsgrad=True, maximize=True),
@@ -27,9 +27,9 @@ def trained(make):
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_blocks_give_the_bits_that_ops_do(name, monkeypatch):
-    monkeypatch.setattr(_blocks, "_BLOCK", 8)
+    monkeypatch.setattr(_array_updates, "_BLOCK", 8)
     by_blocks = trained(OPTIMIZERS[name])
-    monkeypatch.setattr(_blocks, "is_plain", lambda: False)
+    monkeypatch.setattr(_array_updates, "is_plain", lambda: False)
     assert by_blocks == trained(OPTIMIZERS[name])
 
 

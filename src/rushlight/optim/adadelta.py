@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adadelta"]
 
 
-class Adadelta(ElementwiseOptimizer):
+class Adadelta(BuiltinOptimizer):
     """Gradient descent whose steps take their size from the steps before.
 
         v = rho * v + (1 - rho) * g * g
@@ -37,24 +36,13 @@ class Adadelta(ElementwiseOptimizer):
         differentiable: bool = False,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
         if not 0 <= rho <= 1:
             raise ValueError(f"rho must be from 0 to 1, got {rho}")
-        defaults = {
-            "lr": lr,
-            "rho": rho,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "foreach": foreach,
-            "capturable": capturable,
-            "maximize": maximize,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, rho, eps = (setting(group, key) for key in ("lr", "rho", "eps"))
-        for parameter, grad, state, _ in self._each_update(group, zeros("square_avg", "acc_delta")):
+        for parameter, grad, state, _ in self._each_update(group, lr, zeros("square_avg", "acc_delta")):
             mean_square = average_into(state["square_avg"], rho, grad * grad)
             move = (state["acc_delta"] + eps).sqrt_().div_((mean_square + eps).sqrt_()).mul_(grad)
             average_into(state["acc_delta"], rho, move * move)

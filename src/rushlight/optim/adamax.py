@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, checked_betas, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["Adamax"]
 
 
-class Adamax(ElementwiseOptimizer):
+class Adamax(BuiltinOptimizer):
     """`Adam` with a decaying maximum in place of the root mean square. At step t:
 
         m = beta1 * m + (1 - beta1) * g
@@ -36,23 +35,12 @@ class Adamax(ElementwiseOptimizer):
         capturable: bool = False,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        defaults = {
-            "lr": lr,
-            "betas": checked_betas(betas),
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-            "capturable": capturable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
-        for parameter, grad, state, count in self._each_update(group, zeros("exp_avg", "exp_inf")):
+        for parameter, grad, state, count in self._each_update(group, lr, zeros("exp_avg", "exp_inf")):
             mean = average_into(state["exp_avg"], beta1, grad)
             peak = state["exp_inf"].copy_((state["exp_inf"] * beta2).maximum(grad.abs().add_(eps)))
             parameter.sub_((mean / peak).mul_(lr / (1 - beta1**count)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
+from rushlight.optim._builtin import hyperparameters
 from rushlight.optim.adam import Adam
 from rushlight.optim.optimizer import ParamsT
 
@@ -30,21 +31,7 @@ class AdamW(Adam):
         fused: bool | None = None,
         stale_grad: str = "allow",
     ) -> None:
-        super().__init__(
-            params,
-            lr,
-            betas,
-            eps,
-            weight_decay,
-            amsgrad,
-            foreach=foreach,
-            maximize=maximize,
-            capturable=capturable,
-            differentiable=differentiable,
-            fused=fused,
-            stale_grad=stale_grad,
-            decoupled_weight_decay=True,
-        )
+        super().__init__(params, **hyperparameters(locals()), decoupled_weight_decay=True, stale_grad=stale_grad)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, number, scalar_of, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, number, scalar_of, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["ASGD"]
 
 
-class ASGD(ElementwiseOptimizer):
+class ASGD(BuiltinOptimizer):
     """Gradient descent with a decaying rate, which keeps the parameters' mean since step `t0` in `state[p]["ax"]`.
 
         p = p * (1 - lambd * eta) - eta * g
@@ -38,24 +37,12 @@ class ASGD(ElementwiseOptimizer):
         *,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, weight_decay=weight_decay)
-        defaults = {
-            "lr": lr,
-            "lambd": lambd,
-            "alpha": alpha,
-            "t0": t0,
-            "weight_decay": weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-            "capturable": capturable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, lambd, alpha, t0 = (setting(group, key) for key in ("lr", "lambd", "alpha", "t0"))
-        starts = {"eta": lambda p: scalar_of(float(group["lr"]))(p), "mu": scalar_of(1), **zeros("ax")}
-        for parameter, grad, state, count in self._each_update(group, starts):
+        initializers = {"eta": lambda p: scalar_of(float(group["lr"]))(p), "mu": scalar_of(1), **zeros("ax")}
+        for parameter, grad, state, count in self._each_update(group, lr, initializers):
             rate = number(state["eta"])
             parameter.mul_(1 - lambd * rate).sub_(grad * rate)
             average_into(state["ax"], 1 - number(state["mu"]), parameter)

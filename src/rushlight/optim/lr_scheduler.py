@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
-from rushlight.optim._combined_schedules import ChainedScheduler, SequentialLR
-from rushlight.optim._cyclic_schedules import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
-from rushlight.optim._plateau import ReduceLROnPlateau
-from rushlight.optim._schedule import LRScheduler, per_group
+from rushlight._core.tensor import Tensor
+from rushlight.optim._cyclic_schedulers import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
+from rushlight.optim._scheduler_base import LRScheduler, per_group, refuse_replay, set_rate
 from rushlight.optim.optimizer import Optimizer
 
 __all__ = [
@@ -31,7 +31,6 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
-
 _LRScheduler = LRScheduler  # the older name, which many published schedules subclass
 
 
@@ -224,6 +223,144 @@ class CosineAnnealingLR(LRScheduler):
 
     def _get_closed_form_lr(self) -> list[Any]:
         return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiplies the rate by `factor` once a metric has failed to improve for more than `patience` epochs.
+
+    To improve, it must beat the best so far by `threshold`: as a share of that if `threshold_mode` is "rel", or else
+    outright. After a cut, `cooldown` epochs go uncounted. No cut goes below `min_lr`, or is made if it is under `eps`.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        if factor >= 1:
+            raise ValueError(f"factor must be below 1, got {factor}")
+        if mode not in ("min", "max"):
+            raise ValueError(f"mode must be 'min' or 'max', got {mode!r}")
+        if threshold_mode not in ("rel", "abs"):
+            raise ValueError(f"threshold_mode must be 'rel' or 'abs', got {threshold_mode!r}")
+        self.optimizer, self.min_lrs = optimizer, per_group(optimizer, "min_lr", min_lr)
+        self.default_min_lr = None if isinstance(min_lr, Sequence) else min_lr
+        self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.best = self.mode_worse = math.inf if mode == "min" else -math.inf
+        self.last_epoch = self.cooldown_counter = self.num_bad_epochs = 0
+        self._note_rates()
+
+    @property
+    def in_cooldown(self) -> bool:
+        return self.cooldown_counter > 0
+
+    def _is_better(self, a: float, best: float) -> bool:
+        margin = -self.threshold if self.mode == "min" else self.threshold
+        bar = best * (1 + margin) if self.threshold_mode == "rel" else best + margin
+        return a < bar if self.mode == "min" else a > bar
+
+    def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
+        """Take this epoch's metric, such as the validation loss."""
+        refuse_replay()
+        metric = float(metrics.detach() if isinstance(metrics, Tensor) else metrics)
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        if self._is_better(metric, self.best):
+            self.best, self.num_bad_epochs = metric, 0
+        else:
+            self.num_bad_epochs += 1
+        if self.in_cooldown:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+        if self.num_bad_epochs > self.patience:
+            self._reduce_lr(self.last_epoch)
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+        self._note_rates()
+
+    def _reduce_lr(self, epoch: int) -> None:
+        groups = self.optimizer.param_groups
+        if len(self.min_lrs) != len(groups):
+            if self.default_min_lr is None:
+                raise RuntimeError(f"the optimizer now has {len(groups)} groups, so min_lrs needs as many entries")
+            self.min_lrs = [self.default_min_lr] * len(groups)
+        for group, floor in zip(groups, self.min_lrs, strict=True):
+            rate = float(group["lr"])
+            if rate - (lowered := max(rate * self.factor, floor)) > self.eps:
+                set_rate(group, lowered)
+
+
+class _Combination(LRScheduler):
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None) -> None:
+        name = type(self).__name__
+        if not schedulers:
+            raise ValueError(f"{name} needs at least one schedule")
+        self.optimizer = schedulers[0].optimizer if optimizer is None else optimizer
+        for index, schedule in enumerate(schedulers):
+            if isinstance(schedule, ReduceLROnPlateau):
+                raise ValueError(f"{name} cannot hold a ReduceLROnPlateau, whose step needs a metric")
+            if schedule.optimizer is not self.optimizer:
+                raise ValueError(f"all schedules of a {name} need one optimizer, and schedule {index} has another")
+        self._schedulers = list(schedulers)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [schedule.state_dict() for schedule in self._schedulers]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for schedule, saved in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            schedule.load_state_dict(saved)
+        super().load_state_dict(state_dict | {"_schedulers": self._schedulers})
+
+    def _rewind(self) -> None:
+        for schedule in self._schedulers:
+            schedule._rewind()
+
+
+class ChainedScheduler(_Combination):
+    """Steps all its schedules, in order."""
+
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
+        super().__init__(schedulers, optimizer)
+        self._note_rates()
+
+    def step(self) -> None:  # type: ignore[override]
+        for schedule in self._schedulers:
+            schedule.step()
+        self._note_rates()
+
+
+class SequentialLR(_Combination):
+    """Runs its schedules in turn. At each epoch in `milestones`, the next one starts from its own epoch 0."""
+
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
+    ) -> None:
+        super().__init__(schedulers, optimizer)
+        if len(milestones) != len(schedulers) - 1:
+            raise ValueError(
+                f"{len(schedulers)} schedules need {len(schedulers) - 1} milestones, got {len(milestones)}"
+            )
+        self._milestones, self.last_epoch = milestones, last_epoch + 1
+        for group in optimizer.param_groups:  # each schedule has set its first rate, and only one should have
+            set_rate(group, group["initial_lr"])
+        self._rewind()
+        schedulers[0]._initial_step()
+        self._note_rates()
+
+    def step(self) -> None:  # type: ignore[override]
+        refuse_replay()
+        self.last_epoch += 1
+        schedule = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        if self.last_epoch in self._milestones:
+            schedule._update_lr(0)
+        else:
+            schedule.step()
+        self._note_rates()
 
 
 for _name in __all__:  # pickles name each class by this module, as PyTorch's do

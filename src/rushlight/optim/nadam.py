@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, checked_betas, number, scalar_of, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, number, scalar_of, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["NAdam"]
 
 
-class NAdam(ElementwiseOptimizer):
+class NAdam(BuiltinOptimizer):
     """`Adam` that looks one step ahead. With Adam's m and v, and P the product of every mu so far, at step t:
 
         mu(t) = beta1 * (1 - 0.96**(t * momentum_decay) / 2)
@@ -23,6 +22,7 @@ class NAdam(ElementwiseOptimizer):
     """
 
     _scalars = ("step", "mu_product")
+    _can_decouple = True
 
     def __init__(
         self,
@@ -40,26 +40,13 @@ class NAdam(ElementwiseOptimizer):
         differentiable: bool = False,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay, momentum_decay=momentum_decay)
-        defaults = {
-            "lr": lr,
-            "betas": checked_betas(betas),
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "momentum_decay": momentum_decay,
-            "decoupled_weight_decay": decoupled_weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "capturable": capturable,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, eps, decay = (setting(group, key) for key in ("lr", "eps", "momentum_decay"))
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
-        starts = {"mu_product": scalar_of(1), **zeros("exp_avg", "exp_avg_sq")}
-        for parameter, grad, state, count in self._each_update(group, starts):
+        initializers = {"mu_product": scalar_of(1), **zeros("exp_avg", "exp_avg_sq")}
+        for parameter, grad, state, count in self._each_update(group, lr, initializers):
             now, ahead = (beta1 * (1 - 0.5 * 0.96 ** (step * decay)) for step in (count, count + 1))
             kept = state["mu_product"]  # a captured `now` is rounded first, as a number is
             product = number(kept.mul_(now.to(kept.dtype) if isinstance(now, Tensor) else now))

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, checked_betas, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["RAdam"]
 
 
-class RAdam(ElementwiseOptimizer):
+class RAdam(BuiltinOptimizer):
     """`Adam` that needs no warm-up: its steps are unscaled at first, and then damped while v rests on few gradients.
 
     v's effective length at step t is L = M - 2 * t * beta2**t / (1 - beta2**t), with the limit M = 2 / (1 - beta2) - 1.
@@ -20,6 +19,8 @@ class RAdam(ElementwiseOptimizer):
 
     See `Adam` for the other settings.
     """
+
+    _can_decouple = True
 
     def __init__(
         self,
@@ -36,25 +37,13 @@ class RAdam(ElementwiseOptimizer):
         differentiable: bool = False,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        defaults = {
-            "lr": lr,
-            "betas": checked_betas(betas),
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "decoupled_weight_decay": decoupled_weight_decay,
-            "foreach": foreach,
-            "maximize": maximize,
-            "capturable": capturable,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
         limit = 2 / (1 - beta2) - 1
-        for parameter, grad, state, count in self._each_update(group, zeros("exp_avg", "exp_avg_sq")):
+        for parameter, grad, state, count in self._each_update(group, lr, zeros("exp_avg", "exp_avg_sq")):
             move = average_into(state["exp_avg"], beta1, grad) * (lr / (1 - beta1**count))
             mean_square, correction = average_into(state["exp_avg_sq"], beta2, grad * grad), 1 - beta2**count
             length = limit - 2 * count * beta2**count / correction

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._elementwise import ElementwiseOptimizer, average_into, switches, zeros
-from rushlight.optim._groupwise import check_not_negative, setting
+from rushlight.optim._builtin import BuiltinOptimizer, average_into, check_not_negative, setting, switches, zeros
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["RMSprop"]
 
 
-class RMSprop(ElementwiseOptimizer):
+class RMSprop(BuiltinOptimizer):
     """Gradient descent scaled by the gradient's running root mean square.
 
         v = alpha * v + (1 - alpha) * g * g
@@ -38,26 +37,14 @@ class RMSprop(ElementwiseOptimizer):
         *,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
-        defaults = {
-            "lr": lr,
-            "alpha": alpha,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "momentum": momentum,
-            "centered": centered,
-            "capturable": capturable,
-            "foreach": foreach,
-            "maximize": maximize,
-            "differentiable": differentiable,
-        }
-        super().__init__(params, defaults, stale_grad)
+        check_not_negative(alpha=alpha)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
         has_momentum, centered = switches(group, "momentum", "centered")
         lr, alpha, eps, momentum = (setting(group, key) for key in ("lr", "alpha", "eps", "momentum"))
-        starts = zeros("square_avg", *["momentum_buffer"] * has_momentum, *["grad_avg"] * centered)
-        for parameter, grad, state, _ in self._each_update(group, starts):
+        initializers = zeros("square_avg", *["momentum_buffer"] * has_momentum, *["grad_avg"] * centered)
+        for parameter, grad, state, _ in self._each_update(group, lr, initializers):
             spread = average_into(state["square_avg"], alpha, grad * grad)
             if centered:
                 mean = average_into(state["grad_avg"], alpha, grad)

@@ -8,14 +8,14 @@ from typing import Any
 from rushlight._core import observers
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.creation import zeros_like
-from rushlight.optim._blocks import Elements, update_elements
-from rushlight.optim._groupwise import GroupwiseOptimizer, check_not_negative, setting
+from rushlight.optim._array_updates import Elements, update_elements
+from rushlight.optim._builtin import BuiltinOptimizer, setting, switches
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["SGD"]
 
 
-class SGD(GroupwiseOptimizer):
+class SGD(BuiltinOptimizer):
     """Gradient descent, with or without momentum.
 
         g = grad + weight_decay * p
@@ -25,6 +25,8 @@ class SGD(GroupwiseOptimizer):
     `foreach` and `fused` change nothing: `compile` fuses the step.
     `stale_grad` says whether to "allow", "skip" or "raise" for a parameter whose `fresh_grad` is false.
     """
+
+    _scalars = ()
 
     def __init__(
         self,
@@ -41,37 +43,19 @@ class SGD(GroupwiseOptimizer):
         fused: bool | None = None,
         stale_grad: str = "allow",
     ) -> None:
-        check_not_negative(lr=lr, momentum=momentum, weight_decay=weight_decay)
         if nesterov and (not momentum or dampening):
             raise ValueError(f"nesterov needs momentum and no dampening, got {momentum=} and {dampening=}")
-        defaults = {
-            "lr": lr,
-            "momentum": momentum,
-            "dampening": dampening,
-            "weight_decay": weight_decay,
-            "nesterov": nesterov,
-            "maximize": maximize,
-            "foreach": foreach,
-            "differentiable": differentiable,
-            "fused": fused,
-        }
-        super().__init__(params, defaults, stale_grad)
+        super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
-        switches = ("weight_decay", "momentum", "dampening", "nesterov", "maximize")
-        decays, has_momentum, dampens, nesterov, maximize = observers.choice(
-            lambda: tuple([bool(group[key]) for key in switches])
-        )
+        has_momentum, dampens, nesterov = switches(group, "momentum", "dampening", "nesterov")
         lr = setting(group, "lr")
-        weight_decay: Any = setting(group, "weight_decay") if decays else None
+        regularized = self._regularizer(group, lr)
         momentum: Any = setting(group, "momentum") if has_momentum else None
         undamped: Any = 1 - setting(group, "dampening") if dampens else None
 
         def move(damps: bool, grad: Elements, parameter: Elements, velocity: Elements = None) -> None:
-            if maximize:
-                grad = -grad
-            if decays:
-                grad = grad + parameter * weight_decay
+            grad = regularized(grad, parameter)
             if has_momentum:
                 velocity *= momentum
                 velocity += grad * undamped if damps else grad

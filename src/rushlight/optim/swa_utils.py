@@ -11,7 +11,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight.autograd import no_grad
 from rushlight.nn import Module, modules
-from rushlight.optim._schedule import LRScheduler, along_cosine, along_line, per_group
+from rushlight.optim._scheduler_base import LRScheduler, anneal_cosine, anneal_linear, per_group
 from rushlight.optim.optimizer import Optimizer
 
 __all__ = [
@@ -143,10 +143,10 @@ class SWALR(LRScheduler):
 
     def _distance(self, step: int) -> float:
         """The share of the way that is left."""
-        along = along_cosine if self._anneal_strategy == "cos" else along_line
+        along = anneal_cosine if self._anneal_strategy == "cos" else anneal_linear
         return along(1, 0, min(max(step / self.anneal_epochs, 0), 1)) if self.anneal_epochs else 0
 
     def get_lr(self) -> list[Any]:
         before, now = self._distance(self._step_count - 2), self._distance(self._step_count - 1)
         kept = now / before if before else 0
-        return [along_line(group["swa_lr"], group["lr"], kept) for group in self.optimizer.param_groups]
+        return [anneal_linear(group["swa_lr"], group["lr"], kept) for group in self.optimizer.param_groups]

@@ -15,11 +15,7 @@ from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.vision._pillow import pillow
-from rushlight.vision.transforms._conversions import (
-    convert_image_dtype,
-    pil_to_tensor,
-    to_pil_image,
-)
+from rushlight.vision.transforms._conversions import convert_image_dtype, pil_to_tensor, to_pil_image
 from rushlight.vision.transforms._images import (
     Image,
     as_float_batch,

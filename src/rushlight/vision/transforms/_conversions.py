@@ -14,10 +14,7 @@ from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, ValueR
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.vision._pillow import is_pillow_image, pillow
-from rushlight.vision.transforms._images import (
-    Image,
-    white,
-)
+from rushlight.vision.transforms._images import Image, white
 from rushlight.vision.transforms._transform import Transform
 
 # Pillow's modes for each number of channels and dtype. The first is the default.

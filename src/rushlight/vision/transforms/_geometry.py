@@ -34,12 +34,7 @@ from rushlight.vision.transforms._images import (
     pillow_fill,
 )
 from rushlight.vision.transforms._random import integer, uniform
-from rushlight.vision.transforms._transform import (
-    Range,
-    Transform,
-    WithProbability,
-    checked_range,
-)
+from rushlight.vision.transforms._transform import Range, Transform, WithProbability, checked_range
 
 Extent = int | Sequence[int]
 _PADDING_MODES = ("constant", "edge", "reflect", "symmetric")

@@ -9,14 +9,13 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.call_hook import hook_users, is_hooked
-from rushlight._core.interpreters import is_plain, thread
+from rushlight._core.interpreters import is_plain
 from rushlight._core.op import quietly
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 
 Elements = Any
 """A tensor, or some of its elements as an array. A formula that uses only operators serves both."""
-
 _BLOCK = 1 << 18  # elements, so that a block of each operand and temporary stays in the last-level cache
 
 
@@ -50,15 +49,5 @@ def _arrays_alike(tensors: Sequence[Tensor]) -> list[Any] | None:
     return arrays
 
 
-def larger(x: Elements, y: Elements) -> Elements:
+def maximum(x: Elements, y: Elements) -> Elements:
     return x.maximum(y) if isinstance(x, Tensor) else np.maximum(x, y)
-
-
-def advanced(counter: Tensor) -> Any:
-    """Count a step. The total has double precision, which 1 - beta**t needs: a float, or under capture a tensor."""
-    if is_plain() and (count := counter._array) is not None:
-        count[...] = count.item() + 1
-        counter._version_counter[0] += 1
-        return count.item()
-    counter.add_(1)
-    return counter.item() if thread.tracer is None else counter.double()

@@ -6,7 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.optim._schedule import LRScheduler, along_cosine, along_line, per_group, set_rate, steps_a_schedule
+from rushlight.optim._scheduler_base import (
+    LRScheduler,
+    anneal_cosine,
+    anneal_linear,
+    per_group,
+    refuse_replay,
+    set_rate,
+)
 from rushlight.optim.optimizer import Optimizer
 
 PerGroup = float | Sequence[float]
@@ -29,10 +36,10 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[Any]:
-        return [along_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
+        return [anneal_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
 
     def step(self, epoch: float | None = None) -> None:
-        steps_a_schedule()
+        refuse_replay()
         if epoch is None and self.last_epoch >= 0:
             epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1
             if self.T_cur >= self.T_i:
@@ -115,8 +122,8 @@ class CyclicLR(_MomentumCycle):
             for group, high, low in zip(
                 self.optimizer.param_groups, self.max_momentums, self.base_momentums, strict=True
             ):
-                self._set_momentum(group, along_line(high, low, height))
-        return [along_line(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
+                self._set_momentum(group, anneal_linear(high, low, height))
+        return [anneal_linear(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
         """A function is not saved, but the attributes of a callable object are."""
@@ -175,7 +182,7 @@ class OneCycleLR(_MomentumCycle):
         index = next((index for index, phase in enumerate(phases) if step <= phase["end_step"]), len(phases) - 1)
         phase, begin = phases[index], phases[index - 1]["end_step"] if index else 0
         progress = (step - begin) / (phase["end_step"] - begin)
-        along = along_cosine if self._anneal_func_type == "cos" else along_line
+        along = anneal_cosine if self._anneal_func_type == "cos" else anneal_linear
 
         def now(group: dict[str, Any], setting: str) -> Any:
             return along(group[phase[f"start_{setting}"]], group[phase[f"end_{setting}"]], progress)

@@ -45,7 +45,7 @@ class LRScheduler:
         self.last_epoch -= 1
 
     def get_lr(self) -> list[Any]:
-        """Compute each group's rate for `last_epoch`, which `step` has just advanced."""
+        """Compute each group's rate for `last_epoch`, which `step` has just count_step."""
         raise NotImplementedError(f"{type(self).__name__} does not define get_lr()")
 
     def _get_closed_form_lr(self) -> list[Any]:
@@ -62,7 +62,7 @@ class LRScheduler:
         self._update_lr(epoch)
 
     def _update_lr(self, epoch: int | None = None) -> None:
-        steps_a_schedule()
+        refuse_replay()
         self._step_count += 1
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._set_rates(self.get_lr if epoch is None else self._get_closed_form_lr)
@@ -105,7 +105,7 @@ def _check_optimizer(optimizer: Optimizer) -> None:
         raise TypeError(f"a schedule needs an Optimizer, got {type(optimizer).__name__}")
 
 
-def steps_a_schedule() -> None:
+def refuse_replay() -> None:
     observers.unreplayable("it steps a learning-rate schedule, which belongs outside the compiled function")
 
 
@@ -126,9 +126,9 @@ def per_group(optimizer: Optimizer, name: str, given: Any) -> list[Any]:
     return values
 
 
-def along_line(start: Any, end: Any, progress: float) -> Any:
+def anneal_linear(start: Any, end: Any, progress: float) -> Any:
     return start + (end - start) * progress
 
 
-def along_cosine(start: Any, end: Any, progress: float) -> Any:
+def anneal_cosine(start: Any, end: Any, progress: float) -> Any:
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2

@@ -1,0 +1,234 @@
+"""The base class of the library's own optimizers, and what their updates share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rushlight._core import dtypes, observers
+from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.interpreters import is_capturing, is_plain, thread, undeferred
+from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.complex_numbers import view_as_real
+from rushlight._ops.tensor.creation import zeros_like
+from rushlight.autograd import enable_grad, no_grad
+from rushlight.optim._array_updates import Elements
+from rushlight.optim._deferred_updates import GroupStandIn, defer_update
+from rushlight.optim.optimizer import Optimizer, groups_to_update, mark_stale
+
+State = dict[str, Tensor]
+Initializers = Mapping[str, Callable[[Tensor], Tensor]]
+"""For each entry of a parameter's state, how to make it from the parameter."""
+_NOT_NEGATIVE = ("lr", "lr_decay", "eps", "weight_decay", "momentum", "momentum_decay", "initial_accumulator_value")
+
+
+class BuiltinOptimizer(Optimizer):
+    """An optimizer that updates each group from its gradients alone.
+
+    So that one graph serves every step, `_update` reads numbers through `setting` and never branches on them, reads
+    what it branches on through `observers.choice`, and makes state under `observers.before_capture`. Of a number it may
+    ask only whether it is zero.
+    """
+
+    stale_grad = "allow"
+    """What a step does with a parameter whose `fresh_grad` is false: "allow" its update, "skip" it, or "raise"."""
+
+    _scalars: ClassVar[tuple[str, ...]] = ("step",)  # the state that PyTorch's older checkpoints hold as Python numbers
+    # A group may hold any key, as when several optimizers share one function that makes groups.
+    _has_weight_decay: ClassVar[bool] = True
+    _can_decouple: ClassVar[bool] = False
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """`arguments` is the `locals()` of a subclass's constructor, so only its signature lists the settings."""
+        defaults = hyperparameters(arguments)
+        check_not_negative(**{name: defaults[name] for name in _NOT_NEGATIVE if name in defaults})
+        if "betas" in defaults:
+            defaults["betas"] = _checked_betas(defaults["betas"])
+        self.stale_grad = arguments["stale_grad"]
+        self._stale_policy()
+        super().__init__(arguments["params"], defaults)
+
+    def _update(self, group: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _stale_policy(self) -> str:
+        policy = observers.choice(lambda: self.stale_grad)
+        if policy not in ("allow", "skip", "raise"):
+            raise ValueError(f"stale_grad must be 'allow', 'skip' or 'raise', got {policy!r}")
+        return policy
+
+    def _with_gradients(self, group: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each parameter of the group that is to be updated, with its gradient."""
+        skips = self._stale_policy() == "skip"
+        for parameter in group["params"]:
+            if (grad := parameter.grad) is not None and (not skips or parameter.fresh_grad):
+                yield parameter, grad
+
+    def _each_update(
+        self, group: dict[str, Any], lr: Any, initializers: Initializers
+    ) -> Iterator[tuple[Tensor, Tensor, State, Any]]:
+        """Each parameter, its gradient after `maximize` and weight decay, its state, and the number of this step."""
+        regularized = self._regularizer(group, lr)
+        for parameter, grad in self._with_gradients(group):
+            state = self._state_of(parameter, initializers)
+            yield *in_real_pairs(parameter, regularized(grad, parameter), state), count_step(state["step"])
+
+    def _regularizer(self, group: dict[str, Any], lr: Any) -> Callable[[Elements, Elements], Elements]:
+        """The function that applies `maximize` and weight decay to a gradient, or decoupled decay to its parameter."""
+        maximize, decays, decoupled = switches(group, "maximize", "weight_decay", "decoupled_weight_decay")
+        decay = setting(group, "weight_decay") if decays and self._has_weight_decay else None
+        shrinkage = 1 - lr * decay if decay is not None and decoupled and self._can_decouple else None
+
+        def regularized(grad: Elements, parameter: Elements) -> Elements:
+            if maximize:
+                grad = -grad
+            if shrinkage is not None:
+                parameter *= shrinkage
+            elif decay is not None:
+                grad = grad + parameter * decay
+            return grad
+
+        return regularized
+
+    def _state_of(self, parameter: Tensor, initializers: Initializers) -> State:
+        state: State = self.state[parameter]
+        for name in initializers:
+            if name not in state:
+                with observers.before_capture():
+                    state.setdefault("step", scalar_of(0)(parameter))
+                    state[name] = initializers[name](parameter)
+        return state
+
+    def _refuse_stale(self) -> None:
+        for number, group in enumerate(groups_to_update(self)):
+            for index, parameter in enumerate(group["params"]):
+                if (parameter.requires_grad or parameter.grad is not None) and not parameter.fresh_grad:
+                    name = repr(group["param_names"][index]) if "param_names" in group else f"{index} of group {number}"
+                    raise AutogradError(
+                        f"the gradient of parameter {name} ({parameter._layout}) is stale: "
+                        "no backward pass has reached it since the last step"
+                    )
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters once. `closure`, if given, computes the gradients and a loss, which is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        if self._stale_policy() == "raise":
+            self._refuse_stale()
+        with no_grad():
+            for group in groups_to_update(self):
+                if group["differentiable"]:
+                    raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
+                if thread.deferral is None or is_capturing():
+                    self._update(group)
+                elif not defer_update(thread.deferral, self, group):
+                    with undeferred():
+                        self._update(group)
+        mark_stale(self)
+        return loss
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"stale_grad": self.stale_grad}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # an older checkpoint lacks the newer settings
+            for key, default in self.defaults.items():
+                group.setdefault(key, default)
+        for parameter, saved in self.state.items():
+            for name in self._scalars:
+                if isinstance(saved.get(name), (int, float)):
+                    saved[name] = scalar_of(saved[name])(parameter)
+
+
+def hyperparameters(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The defaults of an optimizer's groups, from its constructor's `locals()`."""
+    others = ("self", "__class__", "params", "stale_grad")
+    return {name: value for name, value in arguments.items() if name not in others}
+
+
+def setting(group: dict[str, Any], key: str, item: int | None = None) -> Any:
+    """A numeric hyperparameter: a number, or under capture a float64 tensor that follows later changes to it."""
+
+    def read() -> Any:
+        return group[key] if item is None else group[key][item]
+
+    if type(group) is GroupStandIn:
+        return group.numbers[key, item]
+    value = read()
+    if not isinstance(value, Tensor):
+        number = observers.scalar(group, key, item)
+        return number.item() if isinstance(number, np.generic) else number  # NumPy's would widen an array
+    if thread.tracer is None:
+        return value.item()
+    observers.choice(lambda: read() is value)  # the tensor itself is an input, since the step may write to it
+    return value.reshape(()).double()
+
+
+def check_not_negative(**settings: float | Tensor) -> None:
+    for name, value in settings.items():
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise ValueError(f"{name} must be one number, got a tensor of shape {tuple(value.shape)}")
+        if not value >= 0:
+            raise ValueError(f"{name} must be at least 0, got {value}")
+
+
+def switches(group: dict[str, Any], *keys: str) -> tuple[bool, ...]:
+    """Whether each setting is there and not zero."""
+    return observers.choice(lambda: tuple([bool(group.get(key)) for key in keys]))
+
+
+def _checked_betas(betas: Sequence[Any]) -> tuple[Any, ...]:
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"betas must be two numbers, each at least 0 and below 1, got {betas}")
+    return tuple(betas)
+
+
+def in_real_pairs(parameter: Tensor, grad: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
+    """A complex element is stepped as two real ones."""
+    if not parameter.dtype.is_complex:
+        return parameter, grad, state
+    pairs = {name: view_as_real(kept) if kept.dtype.is_complex else kept for name, kept in state.items()}
+    return view_as_real(parameter), view_as_real(grad), pairs
+
+
+def count_step(counter: Tensor) -> Any:
+    """Count a step. The total has double precision, which 1 - beta**t needs: a float, or under capture a tensor."""
+    if is_plain() and (count := counter._array) is not None:
+        count[...] = count.item() + 1
+        counter._version_counter[0] += 1
+        return count.item()
+    counter.add_(1)
+    return counter.item() if thread.tracer is None else counter.double()
+
+
+def number(scalar: Tensor) -> Any:
+    """A scalar of the state in double precision: a float, or under capture a tensor."""
+    return scalar.item() if thread.tracer is None else scalar.double()
+
+
+def zeros(*names: str) -> Initializers:
+    return dict.fromkeys(names, zeros_like)
+
+
+def filled_with(value: float) -> Callable[[Tensor], Tensor]:
+    def start(parameter: Tensor) -> Tensor:
+        kept = zeros_like(parameter)
+        (view_as_real(kept) if kept.dtype.is_complex else kept).fill_(value)
+        return kept
+
+    return start
+
+
+def scalar_of(value: float) -> Callable[[Tensor], Tensor]:
+    dtype = dtypes.float64 if dtypes.get_default_dtype() is dtypes.float64 else dtypes.float32
+    return lambda parameter: parameter.new_full((), value, dtype=dtype)
+
+
+def average_into(mean: Tensor, memory: Any, sample: Tensor) -> Tensor:
+    """One step of a running mean, in place."""
+    return mean.mul_(memory).add_(sample * (1 - memory))
