@@ -3,7 +3,6 @@ import pytest
 
 import rushlight
 from rushlight import evaluators
-from rushlight._backends import registry as _registry
 from rushlight.errors import (
     ArgumentError,
     DeviceError,
@@ -19,8 +18,12 @@ from rushlight.graph import Graph, Session
 
 @pytest.fixture(autouse=True)
 def fresh_registry():
+    before = [evaluators.get(name) for name in evaluators.available()]
     yield
-    _registry._registered.cache_clear()
+    for name in evaluators.available():
+        evaluators.unregister(name)
+    for each in before:
+        evaluators.register(each)
 
 
 @pytest.fixture(params=["reference", "native"])

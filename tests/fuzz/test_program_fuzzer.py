@@ -31,6 +31,7 @@ from support.comparison import TOLERANCES, dtype_name, values
 from support.tracing import capture
 
 import rushlight
+from rushlight._backends import cache
 from rushlight._backends.cpu import plan
 from rushlight._backends.loops import grouping
 from rushlight._backends.loops.expressions import OP_COSTS
@@ -38,7 +39,7 @@ from rushlight._backends.loops.lowering import RULES
 from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
 from rushlight._jit.deferred import mode as deferred_mode
-from rushlight._jit.deferred import programs, recording
+from rushlight._jit.deferred import recording
 
 MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
 SMOOTH_TOLERANCE = 1e-9
@@ -62,7 +63,7 @@ def deferred(program, check):
             return program(*arguments)
 
     with (
-        mock.patch.multiple(programs, _SECONDS_PER_PLAN=-1, _SECONDS_PER_OP=0),
+        mock.patch.multiple(cache, SECONDS_PER_COMPILE=-1, SECONDS_PER_OP=0),
         mock.patch.object(recording, "_TRIVIAL_COST", 0),
         mock.patch.object(deferred_mode, "_own", threading.local()),  # so that no program pays another's debt
     ):

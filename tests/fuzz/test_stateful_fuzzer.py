@@ -6,13 +6,11 @@ python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred]
 import argparse
 import collections
 import contextlib
-import ctypes
 import gc
 import math
 import sys
 import threading
 import time
-import types
 import warnings
 from pathlib import Path
 from random import Random
@@ -29,10 +27,10 @@ from fuzz.stateful_changes import CHANGES
 from fuzz.stateful_training import Training
 
 import rushlight as rl
-from rushlight._ir.interpreter import interpret
-from rushlight._ir.passes import prune
+from rushlight._backends import cache
+from rushlight._backends.cpu.evaluator import NativeEvaluator
+from rushlight._backends.reference import ReferenceEvaluator
 from rushlight._jit.deferred import mode as deferred_mode
-from rushlight._jit.deferred import programs
 from rushlight.errors import CompileWarning, RushlightError
 
 CALLS = 32
@@ -50,37 +48,6 @@ class Seen(NamedTuple):
 
     kind: tuple
     values: np.ndarray
-
-
-class InterpretedPlan:
-    """Stands in for a native plan on the same memory. Guards and replay are tested as ever, without LLVM's time."""
-
-    fallback_ops, kernel_count = (), 0
-
-    def __init__(self, graph, updates):
-        self._graph, self._updates = prune(graph), updates
-
-    def parameter_slot(self, index):
-        return index
-
-    def output_slot(self, index):
-        return len(self._graph.parameters) + index
-
-    def frame(self):
-        return types.SimpleNamespace(slots=(ctypes.c_uint64 * self.output_slot(len(self._graph.outputs)))())
-
-    def run(self, frame):
-        inputs = [np.empty(each.shape, each.dtype._numpy) for each in self._graph.parameters]
-        for array, address in zip(inputs, frame.slots, strict=False):
-            ctypes.memmove(array.ctypes.data, address, array.nbytes)
-        try:
-            outputs = interpret(self._graph, inputs)
-        except RushlightError:
-            return False
-        for index, array in enumerate(outputs):
-            address = frame.slots[self._updates.get(index, self.output_slot(index))]
-            ctypes.memmove(address, array.tobytes(), array.nbytes)
-        return True
 
 
 def _as_it_is(function):
@@ -150,10 +117,10 @@ def _engine(seed, mode, is_native, counts):
         counts["planned flushes"] += stats.native_flushes
 
     with contextlib.ExitStack() as patches:
-        if not is_native:
-            patches.enter_context(mock.patch("rushlight._backends.cpu.plan.Plan", InterpretedPlan))
+        if not is_native:  # guards and replay are tested as ever, without LLVM's time
+            patches.enter_context(mock.patch.object(NativeEvaluator, "compile", ReferenceEvaluator.compile))
         price = 0 if seed % 2 == 0 else math.inf
-        patches.enter_context(mock.patch.multiple(programs, _SECONDS_PER_PLAN=price, _SECONDS_PER_OP=0))
+        patches.enter_context(mock.patch.multiple(cache, SECONDS_PER_COMPILE=price, SECONDS_PER_OP=0))
         patches.enter_context(mock.patch.object(deferred_mode, "_own", threading.local()))  # no case follows another
         yield (_as_it_is, deferred) if mode == "deferred" else (compile, contextlib.nullcontext)
     counts["replays"] += sum(each.stats.native_calls for each in functions)

@@ -53,7 +53,7 @@ def test_kernels_have_times_shapes_and_the_users_lines(training):
     assert sorted(each.lines[0].startswith("gradient of test_explain.py:") for each in of_first) == [False, True]
     assert any(each.shapes == "float32[256, 64], float32[64, 96] -> float32[256, 96]" for each in of_first)
     assert any("sqrt" in each.ops and "optimizer.step()" in each.lines[-1] for each in report.kernels)
-    assert report.arena_bytes == training.step._cache.latest.replay.plan.program.arena_bytes
+    assert report.arena_bytes == training.step._cache.latest.replay.executable.program.arena_bytes
     assert "GFLOP/s" in str(report) and "made-up" in str(report)
 
 

@@ -4,8 +4,9 @@ import contextlib
 from unittest import mock
 
 import rushlight
+from rushlight._backends import cache
 from rushlight._core import pytree
-from rushlight._jit.deferred import mode, programs, recording
+from rushlight._jit.deferred import mode, recording
 from support.comparison import assert_same
 from support.compiled import frozen
 
@@ -16,7 +17,7 @@ def fresh_deferred(impatient=True):
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(mode._own, "deferral", recording.Deferral(), create=True))
         if impatient:
-            stack.enter_context(mock.patch.multiple(programs, _SECONDS_PER_PLAN=0, _SECONDS_PER_OP=0))
+            stack.enter_context(mock.patch.multiple(cache, SECONDS_PER_COMPILE=0, SECONDS_PER_OP=0))
             stack.enter_context(mock.patch.object(recording, "_TRIVIAL_COST", 0))
         yield stack.enter_context(rushlight.deferred())
 

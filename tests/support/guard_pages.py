@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._backends.cpu.plan import Plan
 from rushlight._backends.cpu.runtime import frame as frames
 from rushlight._backends.cpu.runtime.allocation import Allocation
+from rushlight._backends.loops.program import FIRST_EXTERNAL
 
 AVAILABLE = hasattr(mmap, "PROT_READ")
 _NO_ACCESS, _RUBBISH = 0, 0xFF
@@ -30,11 +31,11 @@ def fenced(size, at_end):
 @contextlib.contextmanager
 def guard_pages():
     """Each run of a plan happens twice, on copies: with each buffer against the page before it, and the page after."""
-    plain_frame = Plan.frame
+    plain_bind = Plan.bind
 
-    def guarded_frame(plan):
-        frame, graph = plain_frame(plan), plan._source
-        values = enumerate([*graph.parameters, *graph.outputs], plan.parameter_slot(0))
+    def guarded_bind(plan):
+        frame, graph = plan._loaded.frame(plan._constants), plan.graph
+        values = enumerate([*graph.parameters, *graph.outputs], FIRST_EXTERNAL)
         sizes = {slot: value.type.numel * value.dtype.itemsize for slot, value in values}
         sizes |= {slot: array.nbytes for slot, array in plan._constants.items()}
 
@@ -49,9 +50,10 @@ def guard_pages():
             return succeeded
 
         frame.run = run
-        return frame
+        with mock.patch.object(plan._loaded, "frame", lambda _: frame):
+            return plain_bind(plan)
 
-    with mock.patch.object(Plan, "frame", guarded_frame):
+    with mock.patch.object(Plan, "bind", guarded_bind):
         yield
 
 
@@ -59,7 +61,7 @@ def _run_fenced(frame, host_call, contents, at_end):
     copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
     callers_slots = frame.slots
     with mock.patch.object(frames, "allocate", lambda size, _: fenced(size, at_end)):
-        frames.Frame.__init__(frame, frame._executable)
+        frames.Frame.__init__(frame, frame._loaded, {})
         for slot, copy in copies.items():
             copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
         succeeded = frames.Frame.run(frame, host_call)

@@ -37,7 +37,7 @@ def checked_plan(function, *tensors):
     """The function's native plan, once it has been seen to agree with the reference evaluator."""
     graph, inputs = capture(function, *tensors)
     plan = Plan(graph)
-    verify(plan.graph)
+    verify(plan.planned_graph)
     assert_arrays_close(plan(inputs), interpret(graph, inputs))
     return plan
 

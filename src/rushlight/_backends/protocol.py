@@ -1,38 +1,40 @@
-"""The class that evaluators derive from, and the one that has every op."""
+"""The class that evaluators derive from: which nodes one claims, and how it compiles them."""
 
 from __future__ import annotations
 
+import functools
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from rushlight._backends.executable import ArrayExecutable, Executable, Updates, checked, kernel_error
 from rushlight._core import dtypes, pytree
 from rushlight._core.device import CPU, Device
-from rushlight._core.errors import ArgumentError, UnsupportedError
-from rushlight._core.interpreters import plainly, using
+from rushlight._core.errors import ArgumentError, RushlightError, UnsupportedError
+from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import layout
 from rushlight._core.op import Function, KernelOp
 from rushlight._core.registry import FUNCTIONS, OPS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.graph import Graph
+from rushlight._ir.graph import Graph, Node
 from rushlight._ir.interpreter import interpret
 from rushlight._tracing.tracer import Tracer
 
 _F = TypeVar("_F", bound=Function)
 
-Attempt = Callable[[Sequence[Array]], list[Array] | None]
-"""From a graph's inputs to its outputs in fresh arrays, or to None if some check failed."""
 
-
-def public_name(op: KernelOp) -> str:
+def op_name(op: KernelOp) -> str:
     """What evaluators and printed graphs call an op."""
     return f"{op.schema.namespace}::{op.name}" if op.schema.namespace else op.name.lstrip("_")
 
 
 class Evaluator:
-    """A set of kernels. A subclass sets `name` and `priority`, gains kernels by `register_op`, and is registered.
+    """A back end. A subclass sets `name` and `priority`, and is registered.
+
+    It either gains kernels by `register_op`, or overrides `claims` and `compile` to take whole graphs.
 
     >>> class Doubling(Evaluator):
     ...     name, priority = "doubling", 100
@@ -44,12 +46,23 @@ class Evaluator:
     name: str
     priority: float = 10
 
-    _own_kernels: ClassVar[dict[str, Function]] = {}
-    _revision: ClassVar[int] = 0  # rises with each kernel of any evaluator, since that may change where nodes go
+    _kernels: ClassVar[ChainMap[str, Function]] = ChainMap()  # its own, then those of each base class
+    _revision: ClassVar[int] = 0  # rises with each change to the registry or to kernels, which may move nodes
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._own_kernels = {}
+        cls._kernels = ChainMap({}, *(base._kernels.maps[0] for base in cls.__mro__[1:] if issubclass(base, Evaluator)))
+
+    def claims(self, node: Node) -> bool:
+        """Whether `compile` can take the node. A loop or a branch comes with all that is inside it.
+
+        By default these are the nodes that it has kernels for, or all if it has none and overrides `compile`.
+        """
+        return self._has_kernel(node) or not (self._kernels or type(self).compile is Evaluator.compile)
+
+    def compile(self, graph: Graph, updates: Updates) -> Executable:
+        """An executable for a graph of nodes that it claims. By default that calls a kernel for each node."""
+        return ArrayExecutable(graph, updates, functools.partial(interpret, graph, run=self._run_kernel))
 
     @classmethod
     def supported_devices(cls) -> Sequence[Device | str]:
@@ -70,7 +83,7 @@ class Evaluator:
         def add(kernel: _F) -> _F:
             if not callable(kernel):
                 raise ArgumentError(f"the kernel of {op!r} must be callable, got {type(kernel).__name__}")
-            cls._own_kernels[op] = kernel
+            cls._kernels[op] = kernel
             Evaluator._revision += 1
             return kernel
 
@@ -79,57 +92,64 @@ class Evaluator:
     @classmethod
     def ops(cls) -> list[str]:
         """The names of the ops that this evaluator has, its base classes' included."""
-        return sorted(cls._kernels())
+        return sorted(cls._kernels)
 
     @classmethod
     def invoke(cls, op: str, *args: Any, **kwargs: Any) -> Any:
         """Run one op on NumPy arrays."""
-        if op not in cls._kernels():
+        if op not in cls._kernels:
             raise UnsupportedError(f"the evaluator {getattr(cls, 'name', cls.__name__)!r} has no op {op!r}")
-        return cls._kernels()[op](*args, **kwargs)
+        return cls._kernels[op](*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<evaluator {getattr(self, 'name', type(self).__name__)!r} of priority {self.priority}>"
 
-    @classmethod
-    def _kernels(cls) -> dict[str, Function]:
-        tables = (vars(base).get("_own_kernels", {}) for base in reversed(cls.__mro__))
-        return {name: kernel for table in tables for name, kernel in table.items()}
+    def _has_kernel(self, node: Node) -> bool:
+        return not node.subgraphs and op_name(node.op) in self.ops()
 
-    def _has_kernel(self, op: KernelOp) -> bool:
-        """Whether nodes of the op run through `invoke`."""
-        return public_name(op) in self.ops()
+    def _run_kernel(self, node: Node, args: Arguments) -> list[Array]:
+        """A kernel is not trusted with memory, or with the types of its results."""
+        name, who = op_name(node.op), f"the kernel of {self.name!r}"
+        try:
+            try:
+                returned = self.invoke(name, *_copied(args))
+            except Exception as error:
+                if isinstance(error, RushlightError) and node.op.can_fail_for(each.type for each in node.results):
+                    raise  # a failed check
+                raise kernel_error(type(error), f"{who} raised {type(error).__name__}: {error}") from error
+            results = [returned] if len(node.results) == 1 else () if returned is None else returned
+            return checked(results, node.results, who)
+        except RushlightError as error:
+            error.op, error.location = name, node.location
+            raise
 
-    def _supports(self, op: KernelOp) -> bool:
-        return self._has_kernel(op)
+
+def _copied(arg: Any) -> Any:
+    return tuple(map(_copied, arg)) if type(arg) is tuple else arg.copy() if type(arg) is np.ndarray else arg
 
 
 class BuiltInEvaluator(Evaluator):
-    """An evaluator that runs whole graphs, and knows ops by their declarations."""
-
-    compiles: ClassVar[bool]
+    """An evaluator that knows ops by their declarations. Its `compile` runs the rest on their NumPy kernels."""
 
     @classmethod
     def _knows(cls, op: KernelOp) -> bool:
         raise NotImplementedError
 
-    @classmethod
-    def _prepare(cls, graph: Graph) -> Attempt:
-        """A node whose op it does not know runs on that op's NumPy kernel."""
-        raise NotImplementedError
+    def claims(self, node: Node) -> bool:
+        return self._knows(node.op) or self._has_kernel(node)
 
     @classmethod
     def ops(cls) -> list[str]:
         """The names of the ops that this evaluator has."""
-        known = (public_name(op) for op in OPS.values() if isinstance(op, KernelOp) and cls._knows(op))
-        return sorted({*known, *cls._kernels()})
+        known = (op_name(op) for op in OPS.values() if isinstance(op, KernelOp) and cls._knows(op))
+        return sorted({*known, *cls._kernels})
 
     @classmethod
     def invoke(cls, op: str, *args: Any, **kwargs: Any) -> Any:
         """Run one op on NumPy arrays. The arguments are those of Rushlight's function of that name, if there is one."""
         functions: dict[str, Function] = {each.name.lstrip("_"): each for each in OPS.values()}
         functions |= FUNCTIONS["nn"] | FUNCTIONS[None]
-        if op in cls._kernels() or op not in functions:
+        if op in cls._kernels or op not in functions:
             return super().invoke(op, *args, **kwargs)
         tracer, inputs = Tracer(op), []
 
@@ -145,27 +165,7 @@ class BuiltInEvaluator(Evaluator):
         if any(capture.cell.written for capture in tracer.captures):
             raise UnsupportedError(f"{op!r} draws random numbers, so it runs only as part of a graph")
         tracer.graph.outputs = [tracer.read(result) for result in results]
-        outputs = cls._prepare(tracer.graph)(inputs)
-        return pytree.unflatten(structure, interpret(tracer.graph, inputs) if outputs is None else outputs)
+        return pytree.unflatten(structure, cls().compile(tracer.graph, {})(inputs))
 
-    def _has_kernel(self, op: KernelOp) -> bool:
-        return public_name(op) in self._kernels()
-
-    def _supports(self, op: KernelOp) -> bool:
-        return self._knows(op) or self._has_kernel(op)
-
-
-class ReferenceEvaluator(BuiltInEvaluator):
-    """Runs every op, node by node, on its NumPy kernel. It defines what the other evaluators must compute."""
-
-    name = "reference"
-    priority = 0
-    compiles = False
-
-    @classmethod
-    def _knows(cls, op: KernelOp) -> bool:
-        return True
-
-    @classmethod
-    def _prepare(cls, graph: Graph) -> Attempt:
-        return lambda inputs: [np.array(output, order="C") for output in interpret(graph, inputs)]
+    def _has_kernel(self, node: Node) -> bool:
+        return not node.subgraphs and op_name(node.op) in self._kernels

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 import numbers
 import re
 from collections.abc import Sequence
 from typing import TypeVar
 
-from rushlight._backends.protocol import BuiltInEvaluator, Evaluator, ReferenceEvaluator
+from rushlight._backends.cpu.evaluator import NativeEvaluator
+from rushlight._backends.protocol import BuiltInEvaluator, Evaluator
+from rushlight._backends.reference import ReferenceEvaluator
 from rushlight._core.device import CPU, Device
 from rushlight._core.errors import ArgumentError, DeviceError, ValueRangeError
 
@@ -17,21 +17,14 @@ Named = str | Evaluator | type[Evaluator]
 Choice = Named | Sequence[Named] | None
 _E = TypeVar("_E", bound=Evaluator | type[Evaluator])
 
-# The native compiler is a later layer that plugs into this one, so it is known here only by name.
-_NATIVE_MODULE = "rushlight._backends.cpu.evaluator"
-
-
-@functools.cache
-def _registered() -> dict[str, Evaluator]:
-    built_in = ReferenceEvaluator(), importlib.import_module(_NATIVE_MODULE).NativeEvaluator()
-    return {each.name: each for each in built_in}
+_registered: dict[str, Evaluator] = {}
 
 
 def _instance(evaluator: Named) -> Evaluator:
     if isinstance(evaluator, str):
         return get(evaluator)
     if isinstance(evaluator, type) and issubclass(evaluator, Evaluator):
-        evaluator = next((each for each in _registered().values() if type(each) is evaluator), None) or evaluator()
+        evaluator = next((each for each in _registered.values() if type(each) is evaluator), None) or evaluator()
     if not isinstance(evaluator, Evaluator):
         raise ArgumentError(f"expected an evaluator's name, a subclass of Evaluator or an instance, got {evaluator!r}")
     if not isinstance(getattr(evaluator, "name", None), str) or not evaluator.name:
@@ -46,25 +39,27 @@ def register(cls: _E) -> _E:
 
     It replaces an earlier evaluator of the same name, unless that is built in.
     """
-    evaluator, registered = _instance(cls), _registered()
-    earlier = registered.get(evaluator.name)
+    evaluator = _instance(cls)
+    earlier = _registered.get(evaluator.name)
     if evaluator.name in ("reference", "native") and earlier is not None and type(earlier) is not type(evaluator):
         raise ValueRangeError(f"the name {evaluator.name!r} belongs to a built-in evaluator")
-    registered.pop(evaluator.name, None)
-    registered[evaluator.name] = evaluator
+    _registered.pop(evaluator.name, None)
+    _registered[evaluator.name] = evaluator
+    Evaluator._revision += 1
     return cls
 
 
 def unregister(name: Named) -> None:
-    """Remove an evaluator. Graphs that are already compiled keep using it."""
-    del _registered()[get(name if isinstance(name, str) else name.name).name]
+    """Remove an evaluator. Only the results of `Graph.compile` keep using it."""
+    del _registered[get(name if isinstance(name, str) else name.name).name]
+    Evaluator._revision += 1
 
 
 def get(name: str) -> Evaluator:
     """The registered evaluator of that name."""
-    if name not in _registered():
+    if name not in _registered:
         raise ValueRangeError(f"there is no evaluator named {name!r}; the registered ones are {available()}")
-    return _registered()[name]
+    return _registered[name]
 
 
 def available() -> list[str]:
@@ -76,7 +71,7 @@ def ranked(choice: Choice) -> list[Evaluator]:
     """The evaluators to ask, in order: one that is chosen goes before the rest, and a list stands alone."""
     if isinstance(choice, (list, tuple)):
         return [_instance(each) for each in choice]
-    by_priority = sorted(_registered().values(), key=lambda each: each.priority)[::-1]
+    by_priority = sorted(_registered.values(), key=lambda each: each.priority)[::-1]
     if choice is None:
         return by_priority
     first = _instance(choice)  # type: ignore[arg-type]
@@ -119,3 +114,7 @@ def query_device(name: str | Device) -> Device:
         if is_same_device(device, wanted):
             return device
     raise DeviceError(f"no evaluator has the device {str(name)!r}; the devices are {[str(each) for each in devices]}")
+
+
+register(ReferenceEvaluator)
+register(NativeEvaluator)

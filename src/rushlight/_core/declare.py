@@ -69,6 +69,7 @@ def primitive(
     def declare(kernel: Function) -> KernelOp:
         op = _kernel_op(parse(schema, forms), infer, kernel, kernel.__doc__)
         op.decomposition, op.widens_halves, op.can_fail = decomposition, not moves_only, can_fail
+        op.moves_only = moves_only
         _add_rules(op, vjp)
         return register(op, **forms)
 

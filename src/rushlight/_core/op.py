@@ -178,6 +178,7 @@ class KernelOp(Op):
 
     can_fail = False  # on some values, so that it runs even if its result is unused
     can_fail_on_integers = False  # if its second operand has a zero
+    moves_only = False  # whether it only copies elements, and computes nothing
     has_effect = False  # beyond its result, so that it also runs as often as it was called
 
     def __init__(self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import json
 import os
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends.cpu.profile import Piece, Profile, profile
+from rushlight._backends.executable import array_at
 from rushlight._core.location import GradientLocation
 from rushlight._core.storage import Array
 from rushlight._ir import primitives
@@ -139,6 +139,7 @@ _COMPUTE_NOTHING = primitives.window, primitives.full, primitives.constant
 _NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call whose arguments look alike."
 _MADE_UP = "The times are for made-up arguments of the same shapes."
 _NOT_TIMED = "It was not timed, because a check failed or a loop did not end. Pass explain() arguments that work."
+_NOT_NATIVE = "It was not timed, because it does not run on the native evaluator."
 _SKIPPED = "Users' ops may have effects, so they were skipped, and gave zeros."
 
 
@@ -166,14 +167,16 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
     given = _arguments(entry, args, kwargs) if is_replayed else {}
     is_made_up = len(given) < len(replay.inputs.parameters)
     inputs = _inputs(replay, given)
-    found = profile(replay._graph, replay._updates, inputs, _MOST_SECONDS_IF_MADE_UP if is_made_up else _MOST_SECONDS)
+    assert replay.executable is not None
+    report = dataclasses.replace(report, fallback_ops=replay.executable.fallback_ops)
+    found = profile(replay.executable, inputs, _MOST_SECONDS_IF_MADE_UP if is_made_up else _MOST_SECONDS)
+    if found is None:
+        return dataclasses.replace(report, notes=[_NOT_NATIVE])
     labels = list(map(_label, found.pieces))
     kernels, timing = _kernels(found, labels), found.timing
     notes = [_NOT_TIMED] if timing is None else [_MADE_UP] * is_made_up
-    assert replay.plan is not None
     return dataclasses.replace(
         report,
-        fallback_ops=replay.plan.fallback_ops,
         kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
         seconds=None if timing is None else timing.seconds,
         arena_bytes=found.program.arena_bytes,
@@ -195,14 +198,12 @@ def _arguments(entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any])
 def _inputs(replay: Replay, given: Mapping[int, Array]) -> list[Array]:
     parameters = replay._graph.parameters
     known = {parameter: _read(parameters[parameter], address) for parameter, address, _ in replay._fixed}
-    known |= {slot.parameter: np.array(slot.value, np.float64) for slot in replay._slots} | dict(given)
+    known |= {parameter: np.array(value, np.float64) for parameter, value in replay._scalars.items()} | dict(given)
     return [known[index] if index in known else _made_up(value) for index, value in enumerate(parameters)]
 
 
 def _read(value: Value, address: int) -> Array:
-    array = np.empty(value.shape, value.dtype._numpy)
-    ctypes.memmove(array.ctypes.data, address, array.nbytes)
-    return array
+    return array_at(address, value.type).copy()
 
 
 def _made_up(value: Value) -> Array:

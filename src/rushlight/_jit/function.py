@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._backends.cache import SECONDS_PER_COMPILE, Throttle
 from rushlight._core import effect_log
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
@@ -35,9 +36,10 @@ from rushlight._jit.signatures import Description, containers, describe, modes
 _MOST_SIGNATURES = 64
 _MOST_ARRAY_SETS = 3
 
-# Tracing and compiling are loans that calls pay back. Nothing is traced while too much is owed.
-_TRACE_COST, _COMPILE_COST, _MOST_DEBT = 400, 1200, 24_000
-_NATIVE_CALL_PAYS, _DEFERRED_CALL_PAYS = 10, 1
+# For the throttle, in seconds: what a trace is taken to cost, what each kind of call pays off, and the burst allowed.
+_TRACE_SECONDS = SECONDS_PER_COMPILE / 3
+_REPLAY_CREDIT, _DEFERRED_CREDIT = SECONDS_PER_COMPILE / 120, SECONDS_PER_COMPILE / 1200
+_MOST_DEBT = 20 * SECONDS_PER_COMPILE
 _ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new constant; pass from_numpy(array)"
 _TOO_DEAR = "and compiling for each would cost more than it saves"
 
@@ -74,7 +76,7 @@ class CompiledFunction:
         )
         self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
         self._subjects: list[int] = []  # of the latest trace
-        self._debt = 0
+        self._throttle = Throttle(_MOST_DEBT)
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._recompiles = RecompileLog(function)
@@ -129,7 +131,7 @@ class CompiledFunction:
                     continue
                 if self._verify and not self.stats.calls % self._verify:
                     return self._verified(cached, _CacheMiss(args, kwargs, description, entry), entry, hidden)
-                if replay.plan is None and not self._compile(cached, entry):
+                if replay.needs_compiling and not self._compile(cached, entry):
                     break
                 result = replay.run(inputs, addresses, arguments)
                 if result is FAILED:  # running it shows the error, from the line that causes it
@@ -145,8 +147,8 @@ class CompiledFunction:
     def _count_replay(self, cached: SignatureCache, entry: CacheEntry) -> None:
         self.stats.native_calls += 1
         self._cache.latest = entry
-        if self._debt > 0:
-            self._debt -= _NATIVE_CALL_PAYS
+        if self._throttle.debt:
+            self._throttle.credit(_REPLAY_CREDIT)
         cached.traces = cached.mismatches = 0
         if len(entries := cached.entries) > 1 and entries[0] is not entry:
             cached.entries = [entry, *(each for each in entries if each is not entry)]
@@ -166,7 +168,7 @@ class CompiledFunction:
             self._report(cached.problem, error)
             return False
         if self.stats.compiles > compiles:
-            self._debt += _COMPILE_COST
+            self._throttle.charge(SECONDS_PER_COMPILE)
             self._recompiles.compiles.append(Compile(self.stats.calls, cached.cause))
             for others in list(self._cache.signatures.values()):  # so that only the plans still in use hold memory
                 for other in others.entries:
@@ -181,8 +183,8 @@ class CompiledFunction:
                 self._report(cached.problem)
         elif cached is None and self._has_too_many_arrays(call):
             self._report(Unreplayable(_ARRAYS_DIFFER))
-        elif self._debt > _MOST_DEBT:
-            self._debt -= _DEFERRED_CALL_PAYS
+        elif not self._throttle.is_open:
+            self._throttle.credit(_DEFERRED_CREDIT)
             if self._fullgraph or not self._warned:
                 self._report(self._endless_tracing() if cached is not None else self._endless_arguments(call))
         else:
@@ -232,7 +234,7 @@ class CompiledFunction:
         snapshot.add_passed(trace.arguments)
         returned = tracer.selections.as_views(trace.result, tracer.cells)
         with lock:
-            self._debt += _TRACE_COST
+            self._throttle.charge(_TRACE_SECONDS)
             self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
         return returned
 

@@ -16,13 +16,13 @@ from rushlight._ir.passes import keep, rewrite
 from rushlight._tracing.tracer import Tracer
 
 
-def decompose(graph: Graph, keeps: Callable[[KernelOp], bool] = lambda op: False) -> Graph:
-    """A graph of only primitives, and of the ops that `keeps` accepts."""
+def decompose(graph: Graph, keeps: Callable[[Node], bool] = lambda node: False) -> Graph:
+    """A graph of only primitives, and of the nodes that `keeps` accepts."""
 
     def expand(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
         if node.op is control.call:
             return new.inline(*args)
-        if node.op.decomposition is None or keeps(node.op):
+        if node.op.decomposition is None or keeps(node):
             return keep(new, node, args)
         operands: list[Value] = []
         map_values(args, operands.append)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 
-from rushlight._backends.protocol import public_name
+from rushlight._backends.protocol import op_name
 from rushlight._ir.graph import Graph, Value
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
@@ -37,7 +37,7 @@ def _lines(
     for node in graph.nodes:
         name = f"n{next(numbers)}"
         makers.update(dict.fromkeys(node.results, name))
-        yield f"{name} [label={_quoted(public_name(node.op), *(str(result.type) for result in node.results))}];"
+        yield f"{name} [label={_quoted(op_name(node.op), *(str(result.type) for result in node.results))}];"
         yield from (f"{makers[operand]} -> {name};" for operand in node.operands)
         for subgraph in node.subgraphs:
             inner = list(_lines(subgraph, labels, numbers, name))

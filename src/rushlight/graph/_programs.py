@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from rushlight._backends.placement import PlacedGraph, Placement
+from rushlight._backends.placement import Placement
 from rushlight._core import observers
 from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
@@ -92,7 +92,7 @@ class Computation:
         used = (self._sources.get(value) for value in itertools.compress(self.inputs, used_parameters(prune(graph))))
         self.outside = [each for each in used if isinstance(each, Outside) and not each.is_state]
         """The ordinary tensors that it reads."""
-        self._placed = PlacedGraph(graph, placement)
+        self._executable = placement.compile(graph, {})
 
     def untracked(self) -> list[Tensor]:
         """The tensors that it reads which required no gradient when the graph was built."""
@@ -113,7 +113,7 @@ class Computation:
                 for variable in variables:
                     variable.read(store)  # which checks that the store's variable is of the same type
             inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
-            results = self._placed(list(inputs.values()))
+            results = self._executable(list(inputs.values()))
             rest = iter(results[self._output_count :])
             inputs.update(zip(self.kept, rest, strict=False))
             yield Run(results[: self._output_count], inputs)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from rushlight._backends.cache import ExecutableCache
 from rushlight._backends.placement import Placement
 from rushlight._backends.registry import Choice, parse_device, ranked
 from rushlight._core import pytree
@@ -30,7 +30,6 @@ from rushlight.graph._unsized import UnsizedNode
 from rushlight.graph._values import as_array, as_dtype, fitted_array, is_node
 
 _T = TypeVar("_T")
-_PLANS_KEPT = 256
 
 
 class Session:
@@ -59,7 +58,7 @@ class Session:
         chosen = ranked(evaluator)  # so that a class is instantiated once, and a bad name raises now
         self._choice = chosen if isinstance(evaluator, (list, tuple)) else evaluator and chosen[0]
         self._recorder = graph._recorder
-        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
+        self._plans: ExecutableCache[Any] = ExecutableCache()
         for source in self._recorder.sources.values():
             if isinstance(source, Variable):
                 self.store._arrays.setdefault(source.name, source.initial)
@@ -145,16 +144,11 @@ class Session:
         ]
 
     def _planned(self, key: Hashable, plan: Callable[[Placement], _T]) -> _T:
-        placement = Placement(self.device, self._choice)
-        key = key, placement.key
         with self._recorder.lock:
-            if key not in self._plans:
-                self._plans[key] = plan(placement)
+            if (planned := self._plans.get(key)) is None:
+                planned = self._plans.put(key, plan(Placement(self.device, self._choice)))
                 self.compiles += 1
-                if len(self._plans) > _PLANS_KEPT:
-                    self._plans.popitem(last=False)
-            self._plans.move_to_end(key)
-            return self._plans[key]
+            return planned
 
     def _feeds(self, feed: Mapping[Any, Any]) -> tuple[dict[Value, tuple[Tensor, Any]], dict[Value, Array]]:
         """For each fed value, its node with what was given for it, and then the array."""

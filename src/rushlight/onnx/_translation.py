@@ -23,7 +23,7 @@ Rule = Callable[..., Any]
 
 def tidied(graph: Graph) -> Graph:
     """Without calls, repeats, and the ops that only give back one of their operands."""
-    return prune(simplify(decompose(graph, keeps=lambda op: op.name not in ("_clone", "_window_choice"))))
+    return prune(simplify(decompose(graph, keeps=lambda node: node.op.name not in ("_clone", "_window_choice"))))
 
 
 def _only_checks(node: Node) -> bool:

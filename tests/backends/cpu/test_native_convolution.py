@@ -147,7 +147,11 @@ def test_convolutions_are_bit_equal_for_any_thread_count(images):
 
 def planned_kernels(machine, taps):
     graph, _ = capture(lambda *tensors: [two_layers(*tensors)], *two_layer_leaves(16, taps))
-    return [step for step in plan_program(Plan(graph).graph, {}, machine, 2).program.steps if isinstance(step, Kernel)]
+    return [
+        step
+        for step in plan_program(Plan(graph).planned_graph, {}, machine, 2).program.steps
+        if isinstance(step, Kernel)
+    ]
 
 
 def test_a_chain_of_convolutions_has_no_barrier_inside(machine):

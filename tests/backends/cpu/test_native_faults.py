@@ -89,12 +89,11 @@ def test_ctrl_c_stops_a_long_plan_that_has_no_loop_before_it_writes():
 
     graph, inputs = capture(chain, rushlight.zeros(1024, 1024), rushlight.zeros(1024, 1024))
     plan = Plan(graph, {0: 0})
-    frame, interrupter = plan.frame(), threading.Timer(0.02, _thread.interrupt_main)
-    for index, array in enumerate(inputs):
-        frame.slots[plan.parameter_slot(index)] = array.ctypes.data
+    binding, interrupter = plan.bind(), threading.Timer(0.02, _thread.interrupt_main)
+    binding.inputs[:] = [array.ctypes.data for array in inputs]
     with pytest.raises(KeyboardInterrupt):
         interrupter.start()
-        plan.run(frame)
+        binding.run()
     interrupter.join()
     assert not inputs[0].any()
 

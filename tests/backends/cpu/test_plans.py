@@ -65,7 +65,7 @@ def test_results_are_bit_equal_for_any_thread_count(batch, threads):
 
 def test_generates_code_for_aarch64():
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
-    graph = checked_plan(transformer_step, *transformer_inputs(2)).graph
+    graph = checked_plan(transformer_step, *transformer_inputs(2)).planned_graph
     steps = plan_program(graph, {}, target.machine, threads=2).program.steps
     (unit,) = emit_routines([task.routine for step in steps for task in step.tasks], target)
     assert target.emit_object(unit.source)[18:20] == (183).to_bytes(2, "little")  # the ELF header's number for AArch64
@@ -123,10 +123,9 @@ def run_with_updates(function, *tensors):
     """Run a plan whose outputs replace its first parameters, and give whether it succeeded and their contents."""
     graph, inputs = capture(function, *tensors)
     plan = Plan(graph, {index: index for index in range(len(graph.outputs))})
-    frame = plan.frame()
-    for index, array in enumerate(inputs):
-        frame.slots[plan.parameter_slot(index)] = array.ctypes.data
-    return plan.run(frame), inputs[: len(graph.outputs)]
+    binding = plan.bind()
+    binding.inputs[:] = [array.ctypes.data for array in inputs]
+    return binding.run(), inputs[: len(graph.outputs)]
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,9 @@ def test_only_results_that_are_referred_to_are_written_out():
         for _ in range(5):
             kept = (x.exp() * 2).log() + x
             kept[0].item()
-        (program,) = rushlight._core.interpreters.thread.deferral.runner.with_plans
-    assert program.end.slots == 4 and len(program.compiled.outputs) == 1
+        compiled = rushlight._core.interpreters.thread.deferral.runner.compiled
+        (recording,) = compiled
+    assert recording.end.slots == 4 and len(compiled.get(recording).outputs) == 1
 
 
 def test_a_result_that_is_kept_only_later_is_there():
@@ -296,7 +297,7 @@ def test_a_pending_write_is_made_once_on_each_side_of_a_fork():
         assert shared.tolist() == weight.tolist() == [2, 2]
 
 
-@pytest.mark.parametrize(("owner", "name"), [(programs.Program, "compile"), (recording, "_pending")])
+@pytest.mark.parametrize(("owner", "name"), [(programs.Recording, "compile"), (recording, "_pending")])
 def test_an_interruption_loses_nothing(monkeypatch, owner, name):
     def interrupted(*args):
         monkeypatch.undo()
@@ -317,7 +318,7 @@ def test_an_interruption_loses_nothing(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(interpreting, "as_results"), (programs.Program, "compile"), (compiling.Compiled, "run")]
+    ("owner", "name"), [(interpreting, "as_results"), (programs.Recording, "compile"), (compiling.Compiled, "prepare")]
 )
 def test_ctrl_c_waits_for_the_flush(monkeypatch, owner, name):
     def interrupted(*args):

@@ -6,7 +6,8 @@ from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim
-from rushlight._jit.deferred import budget, programs, recording, rules
+from rushlight._backends import cache
+from rushlight._jit.deferred import budget, recording, rules
 from rushlight.nn import functional
 from rushlight.utils.data import DataLoader, TensorDataset
 
@@ -345,7 +346,7 @@ def test_a_short_script_compiles_nothing():
 
 
 def test_plans_and_steps_are_bounded(monkeypatch):
-    monkeypatch.setattr(programs, "_MOST_PLANS", 2)
+    monkeypatch.setattr(cache, "MOST_EXECUTABLES", 2)
     monkeypatch.setattr(recording, "_MOST_STEPS", 12)
     with fresh_deferred():
         deferral = rushlight._core.interpreters.thread.deferral
@@ -353,7 +354,7 @@ def test_plans_and_steps_are_bounded(monkeypatch):
             for _ in range(4 if size < 5 else 1):
                 assert (rushlight.ones(size) * 2).sum().item() == 2 * size
         (root,) = deferral._roots.values()
-        assert len(deferral.runner.with_plans) == 2 and len(root.next) < 10
+        assert len(list(deferral.runner.compiled)) == 2 and len(root.next) < 10
         whole = rushlight.tensor([1])
         for huge in range(2**60, 2**60 + 40):  # each of which runs at once
             whole * huge

@@ -18,8 +18,8 @@ from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn
+from rushlight._backends import cache
 from rushlight._core.interpreters import thread
-from rushlight._jit.deferred import programs
 from rushlight._jit.deferred.batch import lock
 from rushlight.utils.checkpoint import checkpoint
 
@@ -46,8 +46,8 @@ class Trainer:
 @pytest.fixture
 def free_plans(monkeypatch):
     """Deferred graphs are compiled as soon as they recur."""
-    monkeypatch.setattr(programs, "_SECONDS_PER_PLAN", 0)
-    monkeypatch.setattr(programs, "_SECONDS_PER_OP", 0)
+    monkeypatch.setattr(cache, "SECONDS_PER_COMPILE", 0)
+    monkeypatch.setattr(cache, "SECONDS_PER_OP", 0)
 
 
 @pytest.mark.parametrize("counts", [False, True])

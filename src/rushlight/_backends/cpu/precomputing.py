@@ -55,10 +55,8 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
         memory[buffer.slot] = allocate(buffer.nbytes, "a packed weight").array
     planned = plan_items(items, slots, machine, 1, set())
     target = dataclasses.replace(host(), machine=machine)
-    frame = LoadedProgram(planned.program, *generate_code(planned, target).load(target)).frame()
-    for slot, array in (memory | planned.constants).items():
-        frame.slots[slot] = array.ctypes.data
-    frame.run(lambda index: None)
+    loaded = LoadedProgram(planned.program, *generate_code(planned, target).load(target))
+    loaded.frame(memory | planned.constants).run(lambda index: None)
     for buffer, array in zip(results, memory.values(), strict=True):
         buffer.contents = array[: buffer.nbytes].view(buffer.dtype._numpy)
     for buffer in (*results, *(each for item in items for each in _roots(item.reads))):

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
-from rushlight._backends.cpu.plan import after_passes, run_on_host, threads_to_plan_for
+from rushlight._backends.cpu.plan import Plan, run_on_host, threads_to_plan_for
 from rushlight._backends.cpu.runtime.allocation import allocate
-from rushlight._backends.cpu.runtime.loader import can_run_code
 from rushlight._backends.cpu.timing import Stopwatch, Timing
+from rushlight._backends.executable import Executable
 from rushlight._backends.loops.planner import Planned, plan_program
 from rushlight._backends.loops.program import FIRST_EXTERNAL, HostCall, Kernel, Program
 from rushlight._core.errors import RushlightError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.storage import Array
-from rushlight._ir.graph import Graph, Node
+from rushlight._ir.graph import Node
 from rushlight._ir.interpreter import run_node
 
 _MOST_RUNS = 30
@@ -42,28 +43,22 @@ class Profile(NamedTuple):
     timing: Timing | None  # of the fastest run; None if none got to its end
 
 
-def profile(graph: Graph, updates: Mapping[int, int], inputs: Sequence[Array], most_seconds: float) -> Profile:
+def profile(plan: Executable, inputs: Sequence[Array], most_seconds: float) -> Profile | None:
     """Plan the graph again, as a cached plan knows no nodes, and run it on copies of the inputs.
 
-    A user's op may have effects, so it is not run, and gives zeros. A run is given up after `most_seconds`.
+    A user's op may have effects, so it is not run, and gives zeros. A run is given up after `most_seconds`. None
+    for an executable of another evaluator.
     """
-    planned = plan_program(after_passes(graph), updates, host().machine, threads_to_plan_for())
-    if not can_run_code():
-        return Profile(planned.program, list(_pieces(planned)), None)
+    if not isinstance(plan, Plan):
+        return None
+    graph, planned = plan.graph, plan_program(plan.planned_graph, plan.updates, host().machine, threads_to_plan_for())
     addresses, _libraries = generate_code(planned, host()).load(host())
-    stopwatch = Stopwatch(planned.program, addresses)
     sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
-    memory = [allocate(size, "the copies that are timed") for size in sizes]
+    memory = [allocate(size, "the copies that are timed").array for size in sizes]
     for copy, array in zip(memory, inputs, strict=False):
-        copy.array[: array.nbytes] = array.reshape(-1).view(np.uint8)
-    frame = stopwatch.frame
-    frame.slots[FIRST_EXTERNAL : FIRST_EXTERNAL + len(memory)] = [each.address for each in memory]
-    for slot, array in planned.constants.items():
-        frame.slots[slot] = array.ctypes.data
-
-    def call_host(index: int) -> None:
-        run_on_host(planned.host_nodes[index], frame, _run_without_effects)
-
+        copy[: array.nbytes] = array.reshape(-1).view(np.uint8)
+    stopwatch = Stopwatch(planned.program, addresses, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants)
+    call_host = functools.partial(run_on_host, planned.host_nodes, stopwatch.frame, _run_without_effects)
     timings: list[Timing] = []
     stop = time.perf_counter() + _ENOUGH_SECONDS
     with contextlib.suppress(RushlightError):

@@ -63,7 +63,7 @@ class _Lap:
 class Stopwatch:
     """The program with a lap before and after each piece. Each thread keeps its times behind its scratch memory."""
 
-    def __init__(self, program: Program, addresses: Mapping[Routine, int]) -> None:
+    def __init__(self, program: Program, addresses: Mapping[Routine, int], arrays: Mapping[int, Array]) -> None:
         self._library = Library(str(stopwatch_module()), host())
         self._now = ctypes.CFUNCTYPE(ctypes.c_int64)(self._library.address("now"))
         self._origin = self._now(), time.perf_counter()
@@ -77,7 +77,7 @@ class Stopwatch:
         timed = dataclasses.replace(program, steps=self._with_laps(program), scratch_bytes=self._end)
         lap = self._library.address("lap")
         code = {task.routine: lap if type(task.routine) is _Lap else addresses[task.routine] for task in timed.tasks}
-        self.frame = LoadedProgram(timed, code, None).frame()
+        self.frame = LoadedProgram(timed, code, None).frame(arrays)
 
     def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
         def lap(piece: int, units: int = 1) -> Task:

@@ -1,14 +1,14 @@
-"""From a recording to a plan, by running its steps under the tracer."""
+"""From a recording to an executable, by running its steps under the tracer."""
 
 from __future__ import annotations
 
-import array
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from rushlight._backends.placement import Placement
 from rushlight._core import dtypes
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
@@ -68,8 +68,6 @@ class Compiled:
     """Serves the batches that want no result but `outputs`, and whose numbers differ only where `varying`."""
 
     def __init__(self, batch: Batch, steps: Sequence[Step], outputs: Collection[int], varying: Collection[int]) -> None:
-        from rushlight._backends.cpu.plan import Plan  # which loads LLVM
-
         self.outputs = frozenset(outputs)
         self._varying = sorted(varying)
         constant = [position for position in range(len(batch.numbers)) if position not in varying]
@@ -95,23 +93,17 @@ class Compiled:
             if cell.written:
                 updates[len(graph.outputs)] = parameter
                 graph.outputs.append(tracer.contents(cell))
-        self.plan = Plan(graph, updates)
-        self._frame = self.plan.frame()
-
-        self._numbers = array.array("d", [0.0] * len(scalars))
-        for index in range(len(scalars)):
-            address = self._numbers.buffer_info()[0] + index * self._numbers.itemsize
-            self._frame.slots[self.plan.parameter_slot(len(regions) + index)] = address
-        self._input_slots = slice(self.plan.parameter_slot(0), self.plan.parameter_slot(len(regions)))
-        self._output_slots = slice(self.plan.output_slot(0), self.plan.output_slot(len(self._new)))
+        self.executable = Placement().compile(graph, updates)
+        self.binding = self.executable.bind()
+        self._numbers = self.binding.bind_scalars(dict.fromkeys(range(len(regions), len(graph.parameters)), 0.0))
 
     def serves(self, batch: Batch, wanted: dict[int, Storage]) -> bool:
         return self.outputs.issuperset(wanted) and self._constants_of(batch.numbers) == self._constants
 
     def prepare(self, batch: Batch, wanted: dict[int, Storage]) -> list[Storage]:
-        """Point the plan at a batch's memory. What is returned must live until it has run."""
+        """Bind a batch's memory. What is returned must live until it has run."""
         windows = list(batch.inputs)
-        self._frame.slots[self._input_slots] = [
+        self.binding.inputs[: len(self._leaders)] = [
             (storage._address or storage.locate()) + offset * layout.dtype.itemsize
             for storage, layout, offset in map(windows.__getitem__, self._leaders)
         ]
@@ -122,12 +114,8 @@ class Compiled:
             storage = wanted.get(slot) or Storage(None)
             storage.memory = np.empty(shape, dtype)
             outputs.append(storage)
-        self._frame.slots[self._output_slots] = list(map(Storage.locate, outputs))
+        self.binding.outputs[: len(outputs)] = list(map(Storage.locate, outputs))
         return outputs
-
-    def run(self) -> bool:
-        """False means that an op would raise, and that no input has changed."""
-        return self.plan.run(self._frame)
 
 
 def _inputs(tracer: Tracer, layouts: Sequence[Layout], overlaps: Overlaps) -> tuple[list[Tensor], list[int]]:

@@ -7,6 +7,7 @@ import warnings
 from dataclasses import dataclass, field
 from time import perf_counter
 
+from rushlight._backends.cache import ExecutableCache, Throttle, compile_seconds
 from rushlight._core.errors import CaptureError
 from rushlight._core.location import Location
 from rushlight._core.storage import Storage
@@ -16,12 +17,7 @@ from rushlight._jit.deferred.interpreting import Failure, interpret
 from rushlight._jit.deferred.steps import Bundle, Number, Step
 from rushlight._jit.problems import CompileWarning
 
-# What compiling is taken to cost.
-_SECONDS_PER_PLAN = 0.1
-_SECONDS_PER_OP = 5e-4
-
-_MOST_PLANS = 48
-_MOST_PROGRAMS_OF_A_RECORDING = 8
+_MOST_OVERLAP_PATTERNS = 8  # of one recording
 
 
 @dataclass(slots=True)
@@ -46,26 +42,26 @@ class Recording:
     def __init__(self, end: Step, numbers: list[float]) -> None:
         self.end = end
         self.runs = 0
-        self.spent = 0.0  # on interpreting, since it was last compiled
+        self.throttle = Throttle(limit=0)  # so that each compile is paid for in advance, by interpreting
+        self.throttle.charge(compile_seconds(end.size))
         self.outputs: set[int] = set()
         self.numbers = numbers
         self.varying: set[int] = set()  # positions among the numbers
-        self.compiled: Compiled | None = None
         self.is_compilable = True
 
     def observe(self, batch: Batch, wanted: dict[int, Storage]) -> None:
         self.runs += 1
-        self.spent += self.end.cost
+        self.throttle.credit(self.end.cost)
         self.outputs.update(wanted)
         if batch.numbers != self.numbers:
             self.varying.update(at for at, number in enumerate(batch.numbers) if number != self.numbers[at])
 
     @property
-    def has_paid(self) -> bool:
-        price = _SECONDS_PER_PLAN + self.end.size * _SECONDS_PER_OP
-        return self.is_compilable and self.runs > 2 and self.spent > price
+    def is_worth_compiling(self) -> bool:
+        return self.is_compilable and self.runs > 2 and self.throttle.is_open
 
     def compile(self, batch: Batch, computes_unused: bool) -> Compiled:
+        self.throttle.charge(compile_seconds(self.end.size))
         steps, outputs = self.end.path(), self.outputs
         if computes_unused:
             read = {each.slot for step in steps for each in step.operands}
@@ -73,67 +69,59 @@ class Recording:
         # An optimizer's numbers are bound to change with its schedule.
         updates = (step for step in steps if type(step.op) is Bundle and step.written)
         self.varying.update(arg.position for step in updates for arg in step.args if type(arg) is Number)
-        self.compiled = Compiled(batch, steps, outputs, self.varying)
-        return self.compiled
+        return Compiled(batch, steps, outputs, self.varying)
 
 
 class Runner:
-    """Runs the batches of one thread, and keeps their plans."""
+    """Runs the batches of one thread, and keeps their executables."""
 
     def __init__(self) -> None:
         self.stats = DeferredStats()
         self.computes_unused = False  # results, for the sake of a script that times them
-        self.with_plans: dict[Recording, None] = {}  # the latest to run is last
+        self.compiled: ExecutableCache[Compiled] = ExecutableCache()  # by recording
 
     def run(self, batch: Batch) -> bool:
         """Whether it ran natively."""
-        program, wanted = self._program_of(batch), batch.wanted()
-        if program.compiled is None or not program.compiled.serves(batch, wanted):
-            program.observe(batch, wanted)
-            if program.has_paid:
-                self._compile(program, batch)
+        recording, wanted = self._recording_of(batch), batch.wanted()
+        compiled = self.compiled.get(recording)
+        if compiled is None or not compiled.serves(batch, wanted):
+            recording.observe(batch, wanted)
+            compiled = self._compile(recording, batch) if recording.is_worth_compiling else None
         self.stats.flushes += 1
-        compiled = program.compiled
-        if compiled is not None and compiled.serves(batch, wanted) and self._run_natively(compiled, batch, wanted):
-            self.with_plans[program] = self.with_plans.pop(program, None)
+        if compiled is not None and self._run_natively(compiled, batch, wanted):
             return True
         interpret(batch, wanted)
         return False
 
-    def _program_of(self, batch: Batch) -> Recording:
-        programs, overlaps = batch.step.programs, batch.overlaps()
-        program = programs.get(overlaps) or Recording(batch.step, batch.numbers)
-        if len(programs) < _MOST_PROGRAMS_OF_A_RECORDING:
-            programs[overlaps] = program
-        return program
+    def _recording_of(self, batch: Batch) -> Recording:
+        recordings, overlaps = batch.step.recordings, batch.overlaps()
+        recording = recordings.get(overlaps) or Recording(batch.step, batch.numbers)
+        if len(recordings) < _MOST_OVERLAP_PATTERNS:
+            recordings[overlaps] = recording
+        return recording
 
-    def _compile(self, program: Recording, batch: Batch) -> None:
-        started, stats = perf_counter(), self.stats
-        program.spent = 0.0
+    def _compile(self, recording: Recording, batch: Batch) -> Compiled | None:
+        started, stats, compiled = perf_counter(), self.stats, None
         try:
-            plan = program.compile(batch, self.computes_unused).plan
+            compiled = self.compiled.put(recording, recording.compile(batch, self.computes_unused))
         except (CaptureError, MemoryError):
-            program.is_compilable = False
+            recording.is_compilable = False
         except Exception as error:
-            program.is_compilable = False
+            recording.is_compilable = False
             reason = f"the compiler failed with {type(error).__name__}: {error}"
             message = f"the ops from this line on are interpreted, because {reason}"
-            warnings.warn_explicit(message, CompileWarning, *(program.end.first.location or ("<unknown>", 0)))
+            warnings.warn_explicit(message, CompileWarning, *(recording.end.first.location or ("<unknown>", 0)))
         else:
-            self.with_plans[program] = None
-            if len(self.with_plans) > _MOST_PLANS:
-                oldest = next(iter(self.with_plans))
-                oldest.compiled = None
-                del self.with_plans[oldest]
             stats.compiles += 1
-            stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + plan.fallback_ops))
+            stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + compiled.executable.fallback_ops))
         stats.compile_seconds += perf_counter() - started
+        return compiled
 
     def _run_natively(self, compiled: Compiled, batch: Batch, wanted: dict[int, Storage]) -> bool:
         succeeded, started = None, perf_counter()
         try:
             outputs = compiled.prepare(batch, wanted)
-            succeeded = compiled.run()
+            succeeded = compiled.binding.run()
             del outputs
         except MemoryError:  # before any input was written. Interpreting holds fewer results at once.
             succeeded = False

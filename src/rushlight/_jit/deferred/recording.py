@@ -190,7 +190,7 @@ class Deferral:
                 self._budget.rest = 0
             return _Instead.FLUSH_FIRST
         if self._new_steps > _MOST_STEPS:
-            prune(self._roots.values(), [last, *(program.end for program in self.runner.with_plans)])
+            prune(self._roots.values(), [last, *(each.end for each in self.runner.compiled)])
             self._new_steps = 0
         results, written = _outcome(op, args)
         step = last.followed_by(key, op, _template(args, key[1:], itertools.count(last.numbers)), results, written)
@@ -225,7 +225,7 @@ class Deferral:
         self._budget.settle(end.size if is_native else 0)
         first = end.first
         first.most_cost = max(first.most_cost, end.cost)
-        first.is_skipped = first.most_cost < _TRIVIAL_COST and all(each.runs > 2 for each in end.programs.values())
+        first.is_skipped = first.most_cost < _TRIVIAL_COST and all(each.runs > 2 for each in end.recordings.values())
 
     def _cut(self) -> None:
         if (batch := self._batch) is not None:

@@ -52,7 +52,7 @@ class Step:
     __slots__ = (
         *("before", "key", "op", "args", "results", "written", "location", "divides", "is_large"),
         *("first", "length", "size", "cost", "inputs", "numbers", "slots", "input_bytes", "is_taped"),
-        *("most_cost", "is_skipped", "next", "programs"),
+        *("most_cost", "is_skipped", "next", "recordings"),
     )
 
     def __init__(self) -> None:
@@ -79,7 +79,7 @@ class Step:
         self.is_skipped = False  # whether their ops run at once, all being too cheap to gain from native code
 
         self.next: dict[Hashable, Any] = {}  # a step, what to do in place of recording one, or a check's preview
-        self.programs: dict[Hashable, Any] = {}  # by how the inputs overlap
+        self.recordings: dict[Hashable, Any] = {}  # by how the inputs overlap
 
     def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
         step = Step()

@@ -92,7 +92,7 @@ class SignatureCache:
         self._summaries = [summary, *(each for each in self._summaries if each not in agreeing)][:_MOST_ENTRIES]
         if entry is not None:
             entry.is_confirmed, entry.pins = bool(agreeing), summary.pins()
-            others = sorted(self.entries, key=lambda each: each.replay.plan is None)
+            others = sorted(self.entries, key=lambda each: each.replay.executable is None)
             self.entries = [entry, *others][:_MOST_ENTRIES]
         return is_complete
 
@@ -195,7 +195,7 @@ def _visit(owners: Sequence[Any]) -> tuple[dict[int, Any], collections.Counter[i
 
 def _is_boundary(kind: type) -> bool:
     """Whether its instances are large, and lead to none of the user's objects."""
-    is_compiler_state = str(kind.__module__).startswith(("rushlight._ir", "rushlight._backends.cpu.plan"))
+    is_compiler_state = str(kind.__module__).startswith(("rushlight._ir", "rushlight._backends"))
     return is_compiler_state or issubclass(kind, (ModuleType, Op, TraceSummary, Executed))
 
 

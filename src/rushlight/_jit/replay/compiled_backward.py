@@ -42,7 +42,7 @@ class CompiledBackward:
                 return self._function(*args)
             inputs = description.tensors.copy()
             if (addresses := replay.inputs.bind(inputs)) is not None:
-                if replay.plan is None:
+                if replay.needs_compiling:
                     replay.compile(self._compiler)
                 if (result := replay.run(inputs, addresses)) is not UNFIT:
                     return self._function(*args) if result is FAILED else result

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import get_ident
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from rushlight._backends.cache import ExecutableCache
+from rushlight._backends.executable import Executable, Updates
+from rushlight._backends.placement import Placement
+from rushlight._backends.protocol import Evaluator
 from rushlight._core import observers
 from rushlight._core.locking import lock
 from rushlight._core.storage import Storage
@@ -24,12 +27,8 @@ from rushlight._jit.replay.effects import Effects, GradientPool
 from rushlight._jit.replay.history import history_steps
 from rushlight._jit.replay.inputs import Inputs, address_of
 from rushlight._jit.replay.segments import Accelerator
-from rushlight._jit.replay.sharing import SharedState
+from rushlight._jit.replay.sharing import Launch, SharedState
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
-
-if TYPE_CHECKING:
-    from rushlight._backends.cpu.plan import Plan
-    from rushlight._jit.replay.sharing import RunPlan
 
 FAILED = object()
 """What a replay gives if an op would raise. It has then changed nothing."""
@@ -39,8 +38,8 @@ UNFIT = object()
 A setting is no longer a number, another thread has set a `.grad`, or a check failed in a replay that `assumes`.
 """
 
-_MOST_PLANS = 16
-_SLOT_BYTES = 8
+
+_ADDRESS_BYTES = 8
 
 
 @dataclass(slots=True)
@@ -60,31 +59,25 @@ class Stats:
 
 
 class Compiler:
-    """Makes the plans of one function. Traces that differ only in their guards share one."""
+    """Makes the executables of one function. Traces that differ only in their guards share one."""
 
     def __init__(self, stats: Stats, counts: bool = True) -> None:
         self._stats = stats
         self._counts = counts
-        self._plans: collections.OrderedDict[Hashable, Plan] = collections.OrderedDict()
+        self._cache: ExecutableCache[Executable] = ExecutableCache()
 
-    def plan(self, graph: Graph, updates: dict[int, int]) -> Plan:
+    def compile(self, graph: Graph, updates: Updates) -> Executable:
         started, stats = time.perf_counter(), self._stats
-        from rushlight._backends.cpu.plan import Plan  # which loads LLVM
-
         key = fingerprint(graph), tuple(updates.items())
         with lock:
-            plan = self._plans.pop(key, None)
-            if plan is None:
-                plan = Plan(graph, updates)
-                stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + plan.fallback_ops))
+            if (executable := self._cache.get(key)) is None:
+                executable = self._cache.put(key, Placement().compile(graph, updates))
+                stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + executable.fallback_ops))
                 if self._counts:
                     stats.compiles += 1
-                    stats.kernels = plan.kernel_count
-            self._plans[key] = plan
-            if len(self._plans) > _MOST_PLANS:
-                self._plans.popitem(last=False)
+                    stats.kernels = executable.kernel_count
             stats.compile_seconds += time.perf_counter() - started
-        return plan
+        return executable
 
 
 class Replay:
@@ -132,14 +125,22 @@ class Replay:
             (each.parameter, address_of(each), each.storage) for each in tracer.regions if each.leader is None
         ]
         live = set(map(id, live_scalars))
-        self._slots = [*live_scalars, *(slot for slot in tracer.scalar_inputs if id(slot) not in live)]
+        scalars = *live_scalars, *(each for each in tracer.scalar_inputs if id(each) not in live)
+        self._scalars = {each.parameter: each.value for each in scalars}
         self._live_scalars = [(position, *slot[:3]) for position, slot in enumerate(live_scalars)]
-        self.plan: Plan | None = None
+        self.executable: Executable | None = None
+        self._revision: int | None = None  # of the evaluators, when it was compiled
         self._idle: list[_Workspace] = []
         effects.forget_trace()
 
+    @property
+    def needs_compiling(self) -> bool:
+        return self._revision != Evaluator._revision
+
     def compile(self, compiler: Compiler) -> None:
-        self.plan = compiler.plan(self._graph, self._updates)
+        revision = Evaluator._revision
+        self.executable = compiler.compile(self._graph, self._updates)
+        self._idle, self._revision = [], revision  # a workspace that is in use goes back to the old list
 
     def free_workspaces(self) -> None:
         """The next run makes another."""
@@ -147,15 +148,16 @@ class Replay:
 
     def run(self, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any = None) -> Any:
         """The function's result, `FAILED` or `UNFIT`. The first two are as `self.inputs.bind` left and gave them."""
+        idle = self._idle
         try:
-            workspace = self._idle.pop()
+            workspace = idle.pop()
         except IndexError:
             workspace = _Workspace(self)
-        shared, plan, writer = self._shared, workspace.plan, workspace.writer
+        shared, binding, writer = self._shared, workspace.binding, workspace.writer
         try:
             if shared.has_effects:
                 replay = functools.partial(self._run_in, workspace, inputs, addresses, arguments)
-                return shared.run_on_loans(replay, plan, inputs, UNFIT)
+                return shared.run_on_loans(replay, binding, inputs, UNFIT)
             if writer is not None:
                 writer.thread = get_ident()
                 if shared.written_inputs:
@@ -164,25 +166,25 @@ class Replay:
                 if len(writers.queue) > 1:
                     writers.wait(writer)
             if not shared.needs_lock:
-                return self._run_in(workspace, inputs, addresses, arguments, plan.run)
+                return self._run_in(workspace, inputs, addresses, arguments, binding.run)
             with lock:
                 if not shared.is_ready(inputs):
                     return UNFIT
-                return self._run_in(workspace, inputs, addresses, arguments, plan.run)
+                return self._run_in(workspace, inputs, addresses, arguments, binding.run)
         finally:
             if writer in writers.queue:
                 writers.queue.remove(writer)
                 writer.storages = shared.written
                 if writers.queue:
                     writers.wake()
-            self._idle.append(workspace)
+            idle.append(workspace)
 
     def _run_in(
-        self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any, run: RunPlan
+        self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any, run: Launch
     ) -> Any:
-        slots, numbers = workspace.frame.slots, workspace.numbers
-        for position, slot in workspace.input_slots:
-            slots[slot] = addresses[position]
+        binding, numbers = workspace.binding, workspace.numbers
+        for position, parameter in workspace.moving:
+            binding.inputs[parameter] = addresses[position]
         try:
             for position, mapping, key, item in self._live_scalars:
                 number = mapping[key] if item is None else mapping[key][item]
@@ -192,11 +194,11 @@ class Replay:
         except (LookupError, TypeError):
             return UNFIT
         storages = []
-        for slot, shape, dtype in workspace.new_slots:
+        for output, shape, dtype in workspace.new_outputs:
             storages.append(storage := Storage(np.empty(shape, dtype)))
-            slots[slot] = storage.locate()
+            binding.outputs[output] = storage.locate()
         effects = self._effects
-        if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run(workspace.frame)):
+        if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run()):
             return UNFIT if self.assumes else FAILED
         if effects.come_before:
             effects.before_results(inputs)
@@ -207,15 +209,15 @@ class Replay:
             effects.after_results(inputs, made, arguments)
         return effects.result.build(made)
 
-    def _run_with_gradients(self, workspace: _Workspace, run: RunPlan) -> bool:
+    def _run_with_gradients(self, workspace: _Workspace, run: Launch) -> bool:
         """While nothing else uses any gradient between steps, most of what a step does to them is still done."""
         is_undisturbed = observers.gradient_user is workspace.token
         observers.gradient_user = None if self._takes_gradients else workspace.token
         effects, gradients, succeeded = self._effects, workspace.pool.take(is_undisturbed), False
         if gradients is not None:
-            workspace.pooled_slots[:] = gradients.addresses
+            workspace.pooled_outputs[:] = gradients.addresses
         try:
-            if run(workspace.frame):
+            if run():
                 if gradients is not None:
                     effects.give_pooled(gradients.tensors)
                 if not is_undisturbed:
@@ -233,22 +235,16 @@ class _Workspace:
     """The memory of one caller at a time, with the addresses that never change filled in."""
 
     def __init__(self, replay: Replay) -> None:
-        assert replay.plan is not None
-        plan = self.plan = replay.plan
-        frame = self.frame = plan.frame()
+        assert replay.executable is not None
+        binding = self.binding = replay.executable.bind()
         for parameter, address, _ in replay._fixed:
-            frame.slots[plan.parameter_slot(parameter)] = address
-        numbers = np.array([slot.value for slot in replay._slots], np.float64)
-        for position, slot in enumerate(replay._slots):
-            frame.slots[plan.parameter_slot(slot.parameter)] = numbers.ctypes.data + position * numbers.itemsize
-        self.numbers: Any = numbers.data
-        self.input_slots = list(enumerate(map(plan.parameter_slot, replay.inputs.parameters)))
-        first_new_slot = plan.output_slot(len(replay._pooled_types))
-        new_types = enumerate(replay._new_types, first_new_slot)
-        self.new_slots = [(slot, each.shape, each.dtype._numpy) for slot, each in new_types]
+            binding.inputs[parameter] = address
+        self.numbers = binding.bind_scalars(replay._scalars)
+        self.moving = list(enumerate(replay.inputs.parameters))
+        pooled = len(replay._pooled_types)
+        self.pooled_outputs = memoryview(binding.outputs).cast("B")[: pooled * _ADDRESS_BYTES]
+        self.new_outputs = [(at, each.shape, each.dtype._numpy) for at, each in enumerate(replay._new_types, pooled)]
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
         shared = replay._shared
         self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None
         self.token = object()  # as `observers.gradient_user`, where the workspace would keep its memory alive
-        bounds = plan.output_slot(0) * _SLOT_BYTES, first_new_slot * _SLOT_BYTES
-        self.pooled_slots = memoryview(frame.slots).cast("B")[slice(*bounds)]

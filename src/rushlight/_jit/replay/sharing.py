@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
+from rushlight._backends.executable import Binding, array_at
 from rushlight._core import effect_log, generator
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly
@@ -21,10 +19,7 @@ from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer, Source
 from rushlight.autograd._requests import accumulate
 
-if TYPE_CHECKING:
-    from rushlight._backends.cpu.plan import AnyFrame, Plan
-
-    RunPlan = Callable[[AnyFrame], bool]
+Launch = Callable[[], bool]
 
 _REMEDY = "pass that as an argument, and name it in mutates_args"
 
@@ -71,28 +66,28 @@ class SharedState:
                 return False
         return True
 
-    def run_on_loans(self, replay: Callable[[RunPlan], Any], plan: Plan, inputs: Sequence[Tensor], unfit: Any) -> Any:
+    def run_on_loans(
+        self, replay: Callable[[Launch], Any], binding: Binding, inputs: Sequence[Tensor], unfit: Any
+    ) -> Any:
         """The result of the replay, which runs the plan with the function that it is given, or else `unfit`."""
         with ExitStack() as held:
             held.enter_context(lock)
-            return self._borrowing(replay, plan, inputs, held) if self.is_ready(inputs) else unfit
+            return self._borrowing(replay, binding, inputs, held) if self.is_ready(inputs) else unfit
 
     def _borrowing(
-        self, replay: Callable[[RunPlan], Any], plan: Plan, inputs: Sequence[Tensor], held: ExitStack
+        self, replay: Callable[[Launch], Any], binding: Binding, inputs: Sequence[Tensor], held: ExitStack
     ) -> Any:
         assigned = {id(_resolved(owner, inputs)) for owner in self._assigned}
         empty = [_resolved(owner, inputs) for owner, grad in self._grads if grad is None]
         empty = [each for each in empty if id(each) in assigned]
         overwritten: list[tuple[Tensor, Tensor]] = []  # the gradients that other threads set meanwhile
 
-        def run(frame: AnyFrame) -> bool:
-            loans: dict[int, Loan] = {}  # by slot
-            addresses: dict[int, int] = {}
+        def run() -> bool:
+            loans: dict[int, Loan] = {}  # by parameter
+            addresses = binding.inputs[:]
 
             def borrow(parameter: int, layout: Layout, take: Callable[[Array], Loan]) -> Loan:
-                slot = plan.parameter_slot(parameter)
-                addresses[slot] = frame.slots[slot]
-                return loans.setdefault(slot, take(_array_at(frame.slots[slot], layout)))
+                return loans.setdefault(parameter, take(array_at(addresses[parameter], layout).reshape(-1)))
 
             streams = [borrow(*each, generator.loan_of) for each in self._streams]
             exposed = [(borrow(parameter, layout, Loan), name) for parameter, layout, name in self._exposed]
@@ -100,19 +95,19 @@ class SharedState:
                 borrow(*each, SumLoan)
             succeeded = False
             try:
-                for slot, loan in loans.items():
-                    frame.slots[slot] = loan.private.ctypes.data
+                for parameter, loan in loans.items():
+                    binding.inputs[parameter] = loan.private.ctypes.data
                 held.close()
                 with effect_log.keeping_calls():
-                    succeeded = plan.run(frame)
+                    succeeded = binding.run()
             finally:
                 held.enter_context(lock)
                 flush_all()
                 if self._repeats_effects or any(loan.is_contested for loan in streams):
                     effect_log.forget_calls()  # an eager run will make others, or on other draws
                 writers = [name for loan, name in exposed if loan.is_contested]
-                for slot, loan in loans.items():
-                    frame.slots[slot] = addresses[slot]
+                for parameter, loan in loans.items():
+                    binding.inputs[parameter] = addresses[parameter]
                     loan.end(succeeded)
             if writers:
                 effect_log.forget_calls()
@@ -126,11 +121,6 @@ class SharedState:
             for owner, grad in overwritten:
                 accumulate(owner, grad)
         return result
-
-
-def _array_at(address: int, layout: Layout) -> Array:
-    memory = (ctypes.c_uint8 * (layout.numel * layout.dtype.itemsize)).from_address(address)
-    return np.frombuffer(memoryview(memory), np.uint8).view(layout.dtype._numpy)
 
 
 def _resolved(source: Source | None, inputs: Sequence[Tensor]) -> Any:

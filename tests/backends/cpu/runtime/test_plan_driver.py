@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from native.runtime.handwritten_routines import (
+from backends.cpu.runtime.handwritten_routines import (
     FIRST,
     SECOND,
     THIRD,

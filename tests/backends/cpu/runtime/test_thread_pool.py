@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from native.runtime.handwritten_routines import (
+from backends.cpu.runtime.handwritten_routines import (
     FIRST,
     SECOND,
     bind,
@@ -188,7 +188,7 @@ def test_frames_run_at_once_while_the_thread_count_changes():
 
 
 def run_script(body):
-    prelude = "from native.runtime.test_thread_pool import *\nset_num_threads(3)\nframe = relay().frame()\n"
+    prelude = "from backends.cpu.runtime.test_thread_pool import *\nset_num_threads(3)\nframe = relay().frame()\n"
     command = [sys.executable, "-W", "error", "-c", prelude + textwrap.dedent(body)]
     result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True, timeout=PATIENCE)
     assert (result.returncode, result.stderr) == (0, "")

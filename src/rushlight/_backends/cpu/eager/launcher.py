@@ -45,7 +45,7 @@ class Launcher:
         self._routine = routine
         self._library = Library(_object_code(routine, target), target)
         self._address = self._library.address(_NAME)
-        self._executable = LoadedProgram(*self._program(jobs=1, threads=1), self._library)
+        self._loaded = LoadedProgram(*self._program(jobs=1, threads=1), self._library)
         self._idle_frames: list[Frame] = []
 
     def prepare(self, record: ctypes.Structure, jobs: int, threads: int) -> Launch:
@@ -55,7 +55,7 @@ class Launcher:
         try:
             frame = self._idle_frames.pop()
         except IndexError:
-            frame = self._executable.frame()
+            frame = self._loaded.frame()
         frame.switch_to(launch.table)
         frame.slots[FIRST_EXTERNAL:] = [launch.record_address, *map(_address_of, arrays)]
         frame.run(_no_host_call)

@@ -14,6 +14,7 @@ from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.cpu.runtime.pool import Pool, shared_pool
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Address, Program, Routine
+from rushlight._core.storage import Array
 
 _FIRST_STACK_BYTES = 1 << 16
 
@@ -30,24 +31,27 @@ class LoadedProgram:
         self.driver = load_driver()
         self._keep_alive = keep_alive
 
-    def frame(self) -> Frame:
-        return Frame(self)
+    def frame(self, arrays: Mapping[int, Array] | None = None) -> Frame:
+        return Frame(self, arrays or {})
 
 
 class Frame:
     """The memory for one run at a time. Different frames can run at once, from different threads.
 
-    The caller fills `slots` with addresses from `FIRST_EXTERNAL` on. They and the arena keep their values between runs.
+    The slots from `FIRST_EXTERNAL` on hold the addresses of `arrays`, by slot, and those that the caller fills in. They
+    and the arena keep their values between runs.
     """
 
-    def __init__(self, executable: LoadedProgram) -> None:
-        program, table = executable.program, executable.table
-        self._executable = executable
-        self._drive = executable.driver.drive
+    def __init__(self, loaded: LoadedProgram, arrays: Mapping[int, Array]) -> None:
+        program, table = loaded.program, loaded.table
+        self._loaded, self._arrays = loaded, arrays
+        self._drive = loaded.driver.drive
         self._is_parallel = table.is_parallel
         self._pool: Pool | None = None
 
         self.slots = (ctypes.c_uint64 * max(program.slots, FIRST_EXTERNAL))()
+        for slot, array in self._arrays.items():
+            self.slots[slot] = array.ctypes.data
         self._arena = allocate(program.arena_bytes, "a compiled function's intermediate values")
         self.slots[ARENA] = self._arena.address
         self._stack = allocate(0, "the values that a loop saves")

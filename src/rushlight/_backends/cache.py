@@ -1,0 +1,73 @@
+"""Keeping executables, and limiting how often new ones are compiled."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Iterator
+from typing import Any, Generic, TypeVar
+
+from rushlight._backends.protocol import Evaluator
+
+_T = TypeVar("_T")
+
+MOST_EXECUTABLES = 64
+
+# What compiling is taken to cost. No clock is read, so a seeded run compiles at the same step every time.
+SECONDS_PER_COMPILE = 0.1
+SECONDS_PER_OP = 5e-4
+
+
+class ExecutableCache(Generic[_T]):
+    """The most recently used executables, each within whatever its owner needs to run it.
+
+    A compiled function, a session and a thread's deferred mode each own one, so that executables are freed with their
+    owner. It empties itself when an evaluator or a kernel is registered or removed. The owner does the locking.
+    """
+
+    def __init__(self) -> None:
+        self._entries: collections.OrderedDict[Hashable, _T] = collections.OrderedDict()
+        self._revision = Evaluator._revision
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._entries)
+
+    def get(self, key: Hashable) -> _T | None:
+        if self._revision != Evaluator._revision:
+            self.clear()
+        if (entry := self._entries.get(key)) is not None:
+            self._entries.move_to_end(key)
+        return entry
+
+    def put(self, key: Hashable, entry: _T) -> _T:
+        """Add what was compiled since the last `get`."""
+        self._entries[key] = entry
+        if len(self._entries) > MOST_EXECUTABLES:
+            self._entries.popitem(last=False)
+        return entry
+
+    def clear(self) -> None:
+        self._revision = Evaluator._revision
+        self._entries.clear()
+
+
+class Throttle:
+    """Tracing and compiling add to a debt, in seconds, and running pays it off. They stop while it is over `limit`."""
+
+    __slots__ = ("_limit", "debt")
+
+    def __init__(self, limit: float) -> None:
+        self._limit, self.debt = limit, 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self.debt <= self._limit
+
+    def charge(self, seconds: float) -> None:
+        self.debt += seconds
+
+    def credit(self, seconds: float) -> None:
+        self.debt = max(self.debt - seconds, 0.0)
+
+
+def compile_seconds(ops: int) -> float:
+    return SECONDS_PER_COMPILE + ops * SECONDS_PER_OP
