@@ -19,6 +19,12 @@ def test_encodings_and_line_ends_read_alike(tmp_path, mark, encoding, line_end):
     assert read_text(path, shortest=len(TEXT)) == TEXT
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_byte_order_mark(tmp_path, encoding):
+    (tmp_path / "text.txt").write_text(TEXT, encoding)
+    assert read_text(tmp_path / "text.txt", shortest=len(TEXT)) == TEXT
+
+
 def complaint_about(path, capsys):
     assert main(["demo", str(path)]) == 1
     printed = capsys.readouterr()
@@ -35,7 +41,6 @@ BAD_FILES = {
     "image": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "is binary"),
     "zeros": (bytes(1000), "is binary"),
     "Latin-1": ("café ".encode("latin-1") * 200, "another encoding"),
-    "unmarked UTF-16": ("text ".encode("utf-16-le") * 200, "no byte order mark"),
     "truncated UTF-16": (("text " * 200).encode("utf-16")[:-1], "another encoding"),
 }
 

@@ -60,7 +60,7 @@ def test_values_are_copied_and_keep_their_type():
 def test_a_damaged_file_changes_nothing(tmp_path, damage):
     (tmp_path / "bad").write_bytes(damage(FIXTURE.read_bytes()))
     store = VariableStore({"step": 1})
-    with pytest.raises(StoreError, match="bad is damaged"):
+    with pytest.raises(StoreError, match=r"bad': it is (empty|truncated or damaged)"):
         store.load(tmp_path / "bad")
     assert dict(store) == {"step": 1}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import errno
+import functools
 import os
 import platform
 import re
@@ -42,15 +43,18 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A new file, which takes the path and the permissions of any old one if the context ends without an error."""
+def replacing(path: FilePath, is_cache: bool = False) -> Iterator[BinaryIO]:
+    """A new file, which takes the path and the permissions of any old one if the context ends without an error.
+
+    A cache's file is private to the user instead, and is not waited for, since its reader checks that it is whole.
+    """
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device, which must stay one
         with open(path, "wb") as special:
             yield special
         return
     target = Path(os.path.realpath(path))
     with staging(target.parent, path) as stage:
-        with stage.successor(target) as file:
+        with stage.successor(target, is_cache) as file:
             yield file
         os.replace(file.name, target)
 
@@ -64,9 +68,13 @@ class Stage:
         self._folder = folder
 
     @contextlib.contextmanager
-    def successor(self, target: Path) -> Iterator[BinaryIO]:
-        """A partial file with the permissions of `target`. It is on the disk when the context ends."""
+    def successor(self, target: Path, is_cache: bool = False) -> Iterator[BinaryIO]:
+        """A partial file that is to replace `target`, with the permissions and durability that `replacing` gives."""
         self.paths.append(partial := self._folder / f".{self.owner}.{len(self.paths)}.partial")
+        if is_cache:
+            with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as private:
+                yield private
+            return
         with partial.open("xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 mode = stat.S_IMODE(target.stat().st_mode)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import re
 from pathlib import Path
 
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 
 
@@ -28,22 +24,20 @@ def reference_text() -> str:
 
 
 def read_text(path: Path, shortest: int) -> str:
-    """The file's text, in the encoding that its byte order mark names or else UTF-8, with "\\n" for every line end."""
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with "\\n" for every line end."""
     name = repr(str(path))
     try:
         data = path.read_bytes()
     except OSError as error:
         raise TextError(f"cannot read {name}: {error.strerror}") from None
-    encoding = next((encoding for encoding, marks in _MARKS.items() if data.startswith(marks)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError:
         raise TextError(f"{name} is binary, or text in another encoding; save it as UTF-8 text") from None
     if "\0" in text:
-        raise TextError(f"{name} is binary, or UTF-16 with no byte order mark; save it as UTF-8 text")
+        raise TextError(f"{name} is binary, and training needs text")
     if not text.strip():
         raise TextError(f"{name} is empty")
-    text = re.sub(r"\r\n?", "\n", text)
     if len(text) < shortest:
         raise TextError(f"{name} is too short: training needs {shortest} characters, and it has {len(text)}")
     return text

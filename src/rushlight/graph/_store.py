@@ -7,19 +7,19 @@ import os
 import threading
 import types
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.errors import ArgumentError, StoreError, ValueRangeError
+from rushlight._core.errors import ArgumentError, CheckpointError, StoreError, ValueRangeError
 from rushlight._core.files import FilePath, replacing
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight.graph._values import as_array, fitted_array
-from rushlight.serialization._safetensors import FILE_DTYPES
+from rushlight.serialization import _safetensors
+from rushlight.serialization._sources import opened
 
 
 class _also_on_class:
@@ -76,16 +76,13 @@ class VariableStore(MutableMapping[str, Tensor]):
 
     def save(self, path: FilePath) -> None:
         """Write every variable to a safetensors file. An earlier file is replaced only once the new one is whole."""
-        import safetensors.numpy
-
         with self._lock:
             arrays = dict(self._arrays)
         for name, array in arrays.items():
-            if type_of(array).dtype not in FILE_DTYPES.values():
+            if type_of(array).dtype not in _safetensors.FILE_DTYPES.values():
                 raise StoreError(f"safetensors cannot hold the variable {name!r}, which is {type_of(array)}")
-        contents = safetensors.numpy.save(arrays)
         with replacing(path) as file:
-            file.write(contents)
+            file.write(_safetensors.encoded(arrays))
 
     @_also_on_class
     def load(self, path: FilePath, strict: bool = True) -> VariableStore:
@@ -119,15 +116,8 @@ def type_of(array: Array) -> Layout:
 
 
 def _read(path: FilePath) -> dict[str, Array]:
-    import safetensors
-
     try:
-        entries = safetensors.deserialize(Path(path).read_bytes())
-    except safetensors.SafetensorError as error:
-        raise StoreError(f"{os.fspath(path)} is damaged, or is not a safetensors file: {error}") from None
-    arrays = {}
-    for name, entry in sorted(entries):
-        if entry["dtype"] not in FILE_DTYPES:
-            raise StoreError(f"{name!r} in {os.fspath(path)} has the dtype {entry['dtype']}, which Rushlight lacks")
-        arrays[name] = np.frombuffer(entry["data"], FILE_DTYPES[entry["dtype"]]._numpy).reshape(entry["shape"]).copy()
-    return arrays
+        with opened(path) as source:
+            return {name: tensor._array for name, tensor in _safetensors.read(source).items()}
+    except CheckpointError as error:
+        raise StoreError(error.args[0]) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,23 +41,23 @@ def save_safetensors(
     With `max_shard_size` in bytes, `path` names an index such as `model.safetensors.index.json`, and the tensors go
     beside it in files such as `model-00001-of-00003.safetensors`. A tensor above that size gets a shard to itself.
     """
-    import safetensors.numpy
-
     path = Path(path)
     if path.name.endswith(INDEX_SUFFIX) != (max_shard_size is not None):
         raise ValueRangeError(f"max_shard_size goes with a path that ends in {INDEX_SUFFIX}, got {path.name!r}")
     arrays = {name: _array_of(name, tensor) for name, tensor in tensors.items()}
-
-    def encode(members: Mapping[str, Array]) -> bytes:
-        # The library writes an array's memory as it lies, whatever its strides.
-        packed = {name: np.asarray(array, order="C") for name, array in members.items()}
-        return safetensors.numpy.save(packed, {"format": "pt", **(metadata or {})})
-
+    encode = functools.partial(encoded, metadata={"format": "pt", **(metadata or {})})
     if max_shard_size is not None:
         _shards.write(arrays, path, max_shard_size, encode)
         return
     with replacing(path) as file:
         file.write(encode(arrays))
+
+
+def encoded(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:
+    import safetensors.numpy
+
+    # The library writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata)
 
 
 def _array_of(name: object, tensor: object) -> Array:

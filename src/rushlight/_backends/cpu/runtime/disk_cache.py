@@ -20,6 +20,7 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.runtime.source_digest import edited_since_import, source_digest
+from rushlight._core.files import replacing
 from rushlight._core.location import warn
 
 MOST_BYTES = 256 << 20
@@ -27,7 +28,7 @@ LEAST_CHARGE = 64 << 10
 """Each file counts as at least this many bytes, which bounds their number too."""
 
 _MAGIC = b"rushlight cache\n"
-_OWN_FILE = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
+_OWN_FILE = re.compile(r"[0-9a-f]{64}")
 
 
 def key_for(target: Target, description: str) -> str | None:
@@ -101,20 +102,15 @@ class _Folder:
     def store(self, key: str, payload: bytes) -> None:
         if len(payload) > MOST_BYTES // 4:
             return
-        path = os.path.join(self._path, key)
-        partial = f"{path}.{os.urandom(8).hex()}.partial"
         contents = _header(key, payload) + payload
         try:
             os.makedirs(self._path, mode=0o700, exist_ok=True)
             if not _is_private(os.stat(self._path)):
                 raise OSError("other users can write to it")
             self._make_room(max(len(contents), LEAST_CHARGE))
-            with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            with replacing(os.path.join(self._path, key), is_cache=True) as file:
                 file.write(contents)
-            os.replace(partial, path)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                os.remove(partial)
             if not self._has_warned:
                 self._has_warned = True
                 cause = error.strerror or error
@@ -135,7 +131,7 @@ class _Folder:
         self._room -= size
 
     def _files(self) -> list[tuple[int, int, str]]:
-        """The time of last use, the charge and the path of each. Those that a killed writer left are among them."""
+        """The time of last use, the charge and the path of each."""
         found = []
         for name in filter(_OWN_FILE.fullmatch, os.listdir(self._path)):
             path = os.path.join(self._path, name)
