@@ -50,13 +50,6 @@ def test_a_scale_is_a_number_and_is_given_once():
             call()
 
 
-def test_rms_norm_also_takes_its_argument_as_input():
-    layer, x = rushlight.nn.RMSNorm(2), rushlight.tensor([1.0, 2.0])
-    assert_same(layer(input=x), layer(x))
-    with pytest.raises(TypeError, match="one tensor"):
-        layer(x, input=x)
-
-
 def test_naming_an_attention_kernel_changes_nothing():
     attention, x = rushlight.nn.attention, rushlight.arange(8.0).view(1, 2, 4)
     expected = rushlight.nn.functional.scaled_dot_product_attention(x, x, x)

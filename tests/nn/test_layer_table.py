@@ -210,8 +210,8 @@ def test_layers_take_pytorchs_arguments():
         return {name: (parameters_of(each.__init__), parameters_of(each.forward)) for name, each in layers.items()}
 
     ours, theirs = signatures(rushlight), signatures(torch)
-    # PyTorch's Hardtanh keeps two deprecated keywords, and its RMSNorm calls its input x.
-    assert [name for name in ours if ours[name] != theirs[name]] == ["Hardtanh", "RMSNorm"]
+    # PyTorch's Hardtanh keeps two deprecated keywords.
+    assert [name for name in ours if ours[name] != theirs[name]] == ["Hardtanh"]
 
 
 @pytest.mark.parametrize(("source", "target"), [(rushlight, torch), (torch, rushlight)], ids=["to", "from"])

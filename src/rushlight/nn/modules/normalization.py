@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, ValueRangeError
+from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional, init
 from rushlight.nn.modules.module import Module, settings
-from rushlight.nn.modules.utils import new_parameter
+from rushlight.nn.modules.utils import as_tuple, new_parameter
 
 __all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
-
-
-def _as_shape(shape: Any) -> tuple[int, ...]:
-    return (int(shape),) if isinstance(shape, numbers.Integral) else tuple(shape)
 
 
 class _Affine(Module):
@@ -48,7 +43,7 @@ class LayerNorm(_Affine):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        shape = self.normalized_shape = _as_shape(normalized_shape)
+        shape = self.normalized_shape = as_tuple(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
         self._add_parameters(shape, device, dtype, weight=elementwise_affine, bias=elementwise_affine and bias)
 
@@ -71,15 +66,12 @@ class RMSNorm(_Affine):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        shape = self.normalized_shape = _as_shape(normalized_shape)
+        shape = self.normalized_shape = as_tuple(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
         self._add_parameters(shape, device, dtype, weight=elementwise_affine)
 
-    def forward(self, x: Tensor | None = None, *, input: Tensor | None = None) -> Tensor:
-        given = [each for each in (x, input) if each is not None]
-        if len(given) != 1:
-            raise ArgumentError("RMSNorm takes one tensor, as `x` or as `input`")
-        return functional.rms_norm(given[0], self.normalized_shape, self.weight, self.eps)
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, {settings(self, 'eps', 'elementwise_affine')}"
