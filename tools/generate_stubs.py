@@ -203,6 +203,7 @@ def _out_type(returns: tuple[Return, ...]) -> str | None:
 
 def methods_stub() -> str:
     members = {name: value for name, value in vars(Methods).items() if callable(value) or isinstance(value, property)}
+    members = {name: value for name, value in members.items() if not isinstance(value, staticmethod)}
     stub = Stub(Methods.__module__, members)
     stub.lines.append(
         stub.spell("def __new__(cls, *arguments: typing.Any, device: typing.Any = None) -> typing.Self: ...")

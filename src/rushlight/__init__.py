@@ -27,7 +27,8 @@ from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.tensor.dtype_rules import is_tensor, set_default_dtype
+from rushlight._ops.tensor.dtype_rules import set_default_dtype
+from rushlight._ops.tensor.queries import is_tensor
 from rushlight._version import __version__
 from rushlight.autograd import (
     enable_grad,

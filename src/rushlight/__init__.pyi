@@ -20,7 +20,8 @@ from rushlight._export.native import export_native
 from rushlight._jit.api import compile, explain
 from rushlight._jit.deferred.mode import deferred
 from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.tensor.dtype_rules import is_tensor, set_default_dtype
+from rushlight._ops.tensor.dtype_rules import set_default_dtype
+from rushlight._ops.tensor.queries import is_tensor
 from rushlight._ops.tensor.tensor_types import TensorType, set_default_tensor_type
 from rushlight._tracing.control_flow import cond, scan, while_loop
 from rushlight.amp import GradScaler, autocast
@@ -639,7 +640,7 @@ def geqrf(input: Tensor, *, out: Sequence[Tensor] | None = None) -> tuple[Tensor
 def ger(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix of the products of each element of one vector with each of another."""
 def get_device(input: Tensor) -> _int:
-    """The index of the tensor's GPU, which for the CPU is -1."""
+    """The index of the tensor's device, or -1 if that has none."""
 @overload
 def gradient(input: Tensor, *, spacing: _float | Tensor | None = None, dim: _int | Sequence[_int] | None = None, edge_order: _int = 1) -> tuple[Tensor, ...]:
     """The slope along each dimension, by central differences of samples that are `spacing` apart, by default 1."""

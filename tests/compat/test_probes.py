@@ -92,7 +92,7 @@ def test_the_default_device_is_the_cpu():
     rushlight.set_default_device("cpu")
     with rushlight.device("cpu") as device:
         assert rushlight.ones(1).device == device
-    with pytest.raises(DeviceError, match=r"meta.; build the model on the CPU"), rushlight.device("meta"):
+    with pytest.raises(DeviceError, match="cuda"), rushlight.device("cuda"):
         pass
     with pytest.raises(DeviceError, match="cuda"):
         rushlight.set_default_device("cuda")

@@ -81,3 +81,28 @@ def test_native_agrees_with_reference(row, dtype):
     if row.native:
         assert compiled.stats.native_calls > 0
         assert not compiled.stats.fallback_ops
+
+
+# These read values, or their results' shapes depend on them.
+NEED_VALUES = {
+    *("getitem_one_position", "setitem_one_position", "write_through_one_position", "to"),
+    *("getitem_mask", "getitem_bools", "setitem_mask", "nonzero", "masked_select", "unique", "repeat_interleave_each"),
+}
+
+
+@pytest.mark.parametrize("row", [pytest.param(row, id=row.name) for row in ROWS])
+def test_meta_gives_the_cpu_s_shapes_and_dtypes(row):
+    def described(device):
+        tensors = tracked([each.to(device) for each in row.tensors(rushlight, row.dtypes[0])])
+        with rushlight.device(device):
+            outputs = outputs_and_gradients(rushlight, row, tensors)
+        assert all(each.device.type == device for each in outputs if rushlight.is_tensor(each))
+        return [(each.shape, each.dtype) if rushlight.is_tensor(each) else each for each in outputs]
+
+    expected, state = described("cpu"), rushlight.get_rng_state()
+    if row.name in NEED_VALUES:
+        with pytest.raises(NotImplementedError, match="needs values"):
+            described("meta")
+    else:
+        assert described("meta") == expected
+    assert rushlight.get_rng_state().equal(state)

@@ -202,10 +202,10 @@ def test_map_location_brings_tensors_from_a_gpu(map_location):
 
 def test_tensors_stay_on_no_other_device():
     for map_location in (None, {"cuda:1": "cpu"}, lambda storage, location: None):
-        with pytest.raises(RuntimeError, match="'cuda:0'; pass map_location='cpu'"):
+        with pytest.raises(RuntimeError, match="'cuda:0' is not available; pass map_location='cpu'"):
             rushlight.load(from_a_gpu(), map_location)
     for map_location in ("cuda", lambda storage, location: storage.cuda()):
-        with pytest.raises(RuntimeError, match="map_location gives 'cuda'"):
+        with pytest.raises(RuntimeError, match="the device 'cuda' is not available"):
             rushlight.load(saved(torch, torch.ones(1)), map_location)
 
 

@@ -139,5 +139,5 @@ def test_a_checkpoint_from_xla(form, map_location, tmp_path):
     ours, theirs = (each.load(path, map_location, weights_only=form != "numpy") for each in (rushlight, torch))
     assert described(ours) == described(theirs)
     assert (ours["weight"].dtype, ours["weight"].tolist()) == (rushlight.bfloat16, [1.5, 2])
-    with pytest.raises(RuntimeError, match="'xla:0'; pass map_location='cpu'"):
+    with pytest.raises(RuntimeError, match="'xla:0' is not available; pass map_location='cpu'"):
         rushlight.load(path, weights_only=False)

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from rushlight._backends.executable import Executable, Updates
 from rushlight._backends.protocol import BuiltInEvaluator, Evaluator, op_name
 from rushlight._backends.reference import ReferenceEvaluator
-from rushlight._backends.registry import Choice, devices_of, is_same_device, ranked
-from rushlight._core.device import CPU, Device
+from rushlight._backends.registry import Choice, devices_of, ranked
+from rushlight._core.device import CPU, Device, is_same_device
 from rushlight._core.errors import ArgumentError, DeviceError, RushlightError
 from rushlight._core.op import KernelOp
 from rushlight._core.schema import Schema

@@ -10,7 +10,7 @@ from typing import TypeVar
 from rushlight._backends.cpu.evaluator import NativeEvaluator
 from rushlight._backends.protocol import BuiltInEvaluator, Evaluator
 from rushlight._backends.reference import ReferenceEvaluator
-from rushlight._core.device import CPU, Device
+from rushlight._core.device import CPU, Device, is_same_device
 from rushlight._core.errors import ArgumentError, DeviceError, ValueRangeError
 
 Named = str | Evaluator | type[Evaluator]
@@ -97,10 +97,6 @@ def parse_device(name: str | Device) -> Device:
         raise DeviceError(f"expected a device such as 'cpu', 'cpu:0', '/cpu:0' or '/device:CPU:0', got {name!r}")
     device = Device(match[1])
     return CPU if is_same_device(device, CPU) else device
-
-
-def is_same_device(one: Device, other: Device) -> bool:
-    return (one.type, one.index or 0) == (other.type, other.index or 0)
 
 
 def devices_of(evaluators: Sequence[Evaluator]) -> list[Device]:

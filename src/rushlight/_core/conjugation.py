@@ -35,6 +35,10 @@ class Conjugated(Storage):
         parts = self._dtype.to_real() if memory.nbytes % self._dtype.itemsize else self._dtype
         return self.elements(layout((memory.nbytes // parts.itemsize,), parts), 0)
 
+    @property
+    def nbytes(self) -> int:
+        return self.source.nbytes
+
     def elements(self, seen: Layout, offset: int) -> Array | None:
         """A read-only copy of what a tensor with this layout and offset holds now."""
         if self.source.array is None:

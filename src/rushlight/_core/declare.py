@@ -7,8 +7,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from rushlight._core.device import CPU, defaults
 from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
 from rushlight._core.errors import DeviceError
+from rushlight._core.interpreters import on_device, thread
 from rushlight._core.layout import Layout
 from rushlight._core.op import Composite, Function, KernelOp, Op, ViewOp
 from rushlight._core.registry import Forms, parse, register
@@ -37,16 +39,26 @@ def formula(
 
 
 def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
-    """A composite that makes a tensor. Its schema gains the tensor options, and the function gets `dtype` last."""
+    """A composite that makes a tensor. Its schema gains the tensor options, and the function gets `dtype` last.
+
+    It runs `on_device` of the one given, or else of its `self`, or else the default one.
+    """
     head, _, returns = schema.rpartition(") -> ")
     options = "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None"
     text = f"{head}, {'' if '*' in head else '*, '}{options}) -> {returns}"
+
+    has_self = "(Tensor self" in schema
 
     def declare(function: Function) -> Composite:
         def make(*args: Any) -> Any:
             if args[-1]:
                 raise DeviceError("pin_memory=True needs a GPU")
-            return function(*args[:-3])  # binding has checked the layout and the device
+            default = thread.device or defaults.devices[-1]
+            device = args[-2] or (args[0]._layout.device if has_self else default)
+            if device is default is CPU:
+                return function(*args[:-3])  # binding has checked the layout
+            with on_device(device):
+                return function(*args[:-3])
 
         make.__doc__ = function.__doc__
         return composite(text, **forms)(make)

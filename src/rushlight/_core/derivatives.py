@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.call_hook import hook_users, is_hooked, unhooked
+from rushlight._core.device import CPU
+from rushlight._core.interpreters import on_device, thread
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import layouts_of
 
@@ -52,6 +54,10 @@ class Rule:
 
     def __call__(self, grad: Any, values: Sequence[Any]) -> Any:
         """`values` is the op's arguments, then its result, then `needs`."""
+        device = (grad[0] if type(grad) is tuple else grad)._layout.device
+        if device is not CPU and device is not thread.device:
+            with on_device(device):
+                return self(grad, values)
         given = [grad]
         for at, only_layout in self._parameters:
             given.append(layouts_of(values[at]) if only_layout and type(values[at]) is not Layout else values[at])

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import enum
 import re
+import threading
+from typing import Any
 
-from rushlight._core.errors import DeviceError
+from rushlight._core.errors import DeviceError, UnsupportedError
 
 
 class Device:
-    """A place for tensors, such as `device("cpu")`. Any may be named, but tensors live only on the CPU."""
+    """A place for tensors, such as `device("cpu")`. Any may be named, whether or not it is available."""
 
-    __slots__ = ("index", "type")
+    __slots__ = ("_name", "index", "type")
     type: str
     index: int | None
 
@@ -22,45 +24,83 @@ class Device:
             raise DeviceError(f"expected a device such as 'cpu' or 'cpu:0', got {text!r}")
         self.type = match[1]
         self.index = None if match[2] is None else int(match[2])
+        self._name = self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __str__(self) -> str:
-        return self.type if self.index is None else f"{self.type}:{self.index}"
+        return self._name
 
     def __repr__(self) -> str:
         return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and str(self) == str(other)
+        return isinstance(other, Device) and self._name == other._name
 
     def __hash__(self) -> int:
-        return hash(str(self))
+        return hash(self._name)
 
     def __enter__(self) -> Device:
-        """Make it the place for new tensors, which only the CPU can be."""
-        available_device(self)
+        """Make it this thread's default device for a while."""
+        defaults.devices += (available_device(self),)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """The place for new tensors has not changed."""
+        defaults.devices = defaults.devices[:-1]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Device, (str(self),)
 
 
-CPU = Device("cpu")
+CPU, META = Device("cpu"), Device("meta")
+
+
+class Runtime:
+    """The memory and the kernels of a device other than the CPU. Only it knows what an address means.
+
+    This class itself is meta's, which has neither, so all that is left of an op there is its shape rule.
+    """
+
+    def allocate(self, nbytes: int) -> int:
+        return 0
+
+    def free(self, address: int) -> None: ...
+
+    def copy_to_device(self, address: int, array: Any) -> None: ...
+
+    def copy_to_host(self, array: Any, address: int) -> None:
+        raise no_values("copying")
+
+    def run(self, op: Any, args: tuple[Any, ...], results: tuple[Any, ...]) -> None:
+        """Fill the tensors `results`, or if the op mutates, its first argument."""
+
+
+def no_values(through: str) -> UnsupportedError:
+    return UnsupportedError(f"{through} needs values, and a meta tensor has none; to_empty() gives a module memory")
+
+
+RUNTIMES: dict[Device, Runtime] = {META: Runtime()}
+"""Back ends add theirs when they are registered. The keys, with `CPU`, are the objects that layouts hold."""
+
+
+def is_same_device(one: Device, other: Device) -> bool:
+    return (one.type, one.index or 0) == (other.type, other.index or 0)
 
 
 def available_device(name: str | int | Device) -> Device:
-    """The device of that name, which must be one that can hold tensors."""
-    if name is not CPU and Device(name).type != "cpu":
-        raise DeviceError(f"tensors live only on the CPU, got device '{Device(name)}'{_advice(Device(name))}")
-    return CPU
+    """The one object for the device of that name, which must be able to hold tensors."""
+    if name is CPU or name is META:
+        return name
+    wanted, devices = Device(name), (CPU, *RUNTIMES)
+    for device in devices:
+        if is_same_device(device, wanted) or wanted.type == device.type in ("cpu", "meta"):
+            return device
+    raise DeviceError(f"the device '{wanted}' is not available; tensors live on {', '.join(map(str, devices))}")
 
 
-def _advice(device: Device) -> str:
-    if device.type == "meta":
-        return "; build the model on the CPU, since to_empty and load_state_dict(assign=True) work there too"
-    return ""
+class _Defaults(threading.local):
+    devices: tuple[Device, ...] = (CPU,)  # that of `set_default_device`, then one for each `with device:`
+
+
+defaults = _Defaults()
 
 
 class _Symbol(enum.Enum):

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments
-from rushlight._core.layout import Layout, broadcast_shape, dense_strides, layout, shared_order
+from rushlight._core.layout import Layout, broadcast_shape, dense_strides, device_of, layout, shared_order
 from rushlight._core.op import QUIET, Function, KernelOp, quietly, readable
 from rushlight._core.promotion import common_dtype
 from rushlight._core.schema import Schema
@@ -48,7 +49,7 @@ class Typing:
     result: Layout
     common: DType  # tensors are rounded to this
     computed: DType  # and the kernel sees everything as this
-    uniform: bool  # every tensor already is of that dtype
+    uniform: bool  # every tensor already is of that dtype, and on the CPU
 
 
 class PointwiseOp(KernelOp):
@@ -81,9 +82,9 @@ class PointwiseOp(KernelOp):
         shape = broadcast_shape(*(tensor.shape for tensor in tensors))
         order = None if all(tensor.contiguous for tensor in tensors) else shared_order(shape, tensors)
         given = dtypes.bool if promotion.gives_bool else common.to_real() if promotion.gives_real else common
-        result = layout(shape, given, dense_strides(shape, order))
+        result = layout(shape, given, dense_strides(shape, order), device_of(tensors))
         computed = dtypes.computed_in(common)
-        uniform = all(tensor.dtype is computed for tensor in tensors[promotion.conditions :])
+        uniform = result.device is CPU and all(tensor.dtype is computed for tensor in tensors[promotion.conditions :])
         return Typing(result, common, computed, uniform)
 
     def typing(self, args: Arguments) -> Typing:
@@ -94,6 +95,8 @@ class PointwiseOp(KernelOp):
 
     def evaluate(self, args: Arguments) -> Tensor:
         typing, operands = self._operands(args)
+        if not operands:
+            return self.evaluate_on_device(args)
         result = QUIET.copy().run(self.kernel, *operands)
         if getattr(result, "dtype", None) is typing.result.dtype._numpy:
             return adopt(result, typing.result)
@@ -108,7 +111,7 @@ class PointwiseOp(KernelOp):
         return True
 
     def _operands(self, args: Arguments) -> tuple[Typing, list[Any]]:
-        """A call's typing, and what its kernel is given."""
+        """A call's typing, and what its kernel is given, which off the CPU is nothing."""
         described: list[Layout | type] = []
         operands, number_at = [], []
         for arg in args:
@@ -126,6 +129,8 @@ class PointwiseOp(KernelOp):
             else:
                 operands[at] = quietly(self.number, args[at], typing)
         if not typing.uniform:
+            if typing.result.device is not CPU:
+                return typing, []
             for at in range(self.promotion.conditions, len(args)):
                 if at not in number_at:
                     operands[at] = quietly(_rounded, operands[at], typing)

@@ -12,8 +12,8 @@ import numpy as np
 
 from rushlight._core import dtypes, observers
 from rushlight._core.binding import TYPES, instance_of
-from rushlight._core.device import CPU, Device, available_device
-from rushlight._core.errors import ArgumentError, DomainError, ShapeError
+from rushlight._core.device import CPU, META, Device, available_device
+from rushlight._core.errors import ArgumentError, DeviceError, DomainError, ShapeError
 from rushlight._core.interpreters import thread
 from rushlight._core.locking import Loan, lock
 from rushlight._core.mutation import copy_into
@@ -44,7 +44,8 @@ class Generator:
     device = CPU
 
     def __init__(self, device: str | Device = CPU) -> None:
-        available_device(device)
+        if available_device(device) is META:
+            raise DeviceError("the meta device has no generator, since nothing is drawn there")
         # These are only ever written in place, so that a compiled function sees them as state like any other.
         self._seed = _constant(_seed_bits(_FIRST_SEED))
         self._state = _constant(_seeded_state(_FIRST_SEED))  # the words, then the position of the next to be used

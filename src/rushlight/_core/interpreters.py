@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from rushlight._core.device import Device
     from rushlight._core.dtypes import DType
     from rushlight._core.observers import Observer
     from rushlight._core.op import Op
@@ -76,6 +77,7 @@ class _Thread(threading.local):
     tracer: Capturer | None = None
     observer: Observer | None = None
     deferral: Deferral | None = None
+    device: Device | None = None  # see `on_device`
 
 
 thread = _Thread()
@@ -92,6 +94,11 @@ def using(**settings: Any) -> Iterator[None]:
         yield
     finally:
         vars(thread).update(previous)
+
+
+def on_device(device: Device) -> AbstractContextManager[None]:
+    """A context in which ops with no operands, such as `_full` and `_iota`, run on this device and not on the CPU."""
+    return using(device=device, deferral=None)
 
 
 def is_capturing() -> bool:
@@ -115,4 +122,4 @@ def is_plain() -> bool:
 
 def plainly() -> Any:
     """A context in which ops go straight to their kernels."""
-    return using(**NO_HOOK, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None)
+    return using(**NO_HOOK, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None, device=None)

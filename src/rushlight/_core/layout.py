@@ -11,8 +11,9 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import BoundsError, ShapeError
+from rushlight._core.errors import BoundsError, DeviceError, ShapeError
 
 Shape = tuple[int, ...]
 
@@ -37,20 +38,21 @@ class Size(tuple[int, ...]):
 
 
 class Layout:
-    """A dtype, a shape and strides in elements: all that a shape rule sees of a tensor.
+    """A dtype, a shape, strides in elements and a device: all that a shape rule sees of a tensor.
 
-    Layouts are interned by `layout`, so they hash and compare by identity.
+    Layouts are interned by `layout`, so they hash and compare by identity. Shape rules need not mind the device:
+    `device_of` their operands decides it.
     """
 
     __slots__ = (
-        *("shape", "dtype", "strides", "size", "ndim", "numel"),
+        *("shape", "dtype", "strides", "device", "size", "ndim", "numel"),
         *("span", "byte_strides", "order", "contiguous", "dense", "channels_last", "__weakref__"),
     )
 
-    def __init__(self, shape: Shape, dtype: DType, strides: Shape) -> None:
+    def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: Device) -> None:
         if any(size < 0 for size in shape):
             raise ShapeError(f"sizes must not be negative, got {shape}")
-        self.shape, self.dtype, self.strides = shape, dtype, strides
+        self.shape, self.dtype, self.strides, self.device = shape, dtype, strides, device
         self.size = Size(shape)
         self.ndim = len(shape)
         self.numel = math.prod(shape)
@@ -82,26 +84,43 @@ class Layout:
         if self.dense and dtype is None:
             return self
         strides = self.strides if self.dense else dense_strides(self.shape, shared_order(self.shape, [self]))
-        return layout(self.shape, dtype or self.dtype, strides)
+        return layout(self.shape, dtype or self.dtype, strides, self.device)
+
+    def on(self, device: Device) -> Layout:
+        return self if device is self.device else layout(self.shape, self.dtype, self.strides, device)
 
     def as_pairs(self) -> Layout:
         """The same complex elements as reals, with a last dimension for the two parts of each."""
-        return layout((*self.shape, 2), self.dtype.to_real(), (*[2 * stride for stride in self.strides], 1))
+        return layout(
+            (*self.shape, 2), self.dtype.to_real(), (*[2 * stride for stride in self.strides], 1), self.device
+        )
 
     def __repr__(self) -> str:
-        return f"{self.dtype._name}{list(self.shape)}"
+        return f"{self.dtype._name}{list(self.shape)}{'' if self.device is CPU else f' on {self.device}'}"
 
 
-_layouts: weakref.WeakValueDictionary[tuple[Shape, DType, Shape], Layout] = weakref.WeakValueDictionary()
+_layouts: weakref.WeakValueDictionary[tuple[Shape, DType, Shape, Device], Layout] = weakref.WeakValueDictionary()
 _interning = threading.RLock()
 
 
 @functools.lru_cache(maxsize=4096)
-def layout(shape: Shape, dtype: DType, strides: Shape | None = None) -> Layout:
+def layout(shape: Shape, dtype: DType, strides: Shape | None = None, device: Device = CPU) -> Layout:
     """The one layout with these fields. It is contiguous unless strides are given."""
-    key = tuple(shape), dtype, dense_strides(shape) if strides is None else strides
+    key = tuple(shape), dtype, dense_strides(shape) if strides is None else strides, device
     with _interning:
         return _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
+
+
+def device_of(operands: Iterable[Layout]) -> Device:
+    """The device that an op on these runs on. A CPU tensor with no dimensions goes with any, as a number does."""
+    devices = {each.device: None for each in operands if each.ndim or each.device is not CPU}
+    if len(devices) > 1:
+        raise mixed_devices(*devices)
+    return next(iter(devices), CPU)
+
+
+def mixed_devices(*devices: Device) -> DeviceError:
+    return DeviceError(f"expected all tensors to be on the same device, got {' and '.join(map(str, devices))}")
 
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:

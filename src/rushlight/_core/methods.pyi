@@ -407,11 +407,11 @@ class Methods:
 
         `fweights` says how often each was made, and `aweights` how much it counts for."""
     def cpu(self, memory_format: MemoryFormat | None = None) -> Tensor:
-        """The tensor itself, since every tensor is on the CPU."""
+        """The tensor on the CPU, which is itself if it is there."""
     def cross(self, other: Tensor, dim: _int | None = None) -> Tensor:
         """The cross product of vectors that lie along a dimension, by default the first of size 3."""
     def cuda(self, device: object = None, non_blocking: _bool = False) -> Tensor:
-        """Raise an error, since every tensor is on the CPU."""
+        """The same as `to('cuda')`, which needs a back end for that device."""
     def cummax(self, dim: _int) -> ValuesAndIndices:
         """The largest element so far along a dimension, and its last index so far."""
     def cummin(self, dim: _int) -> ValuesAndIndices:
@@ -608,7 +608,7 @@ class Methods:
     def ger(self, vec2: Tensor) -> Tensor:
         """The matrix of the products of each element of one vector with each of another."""
     def get_device(self) -> _int:
-        """The index of the tensor's GPU, which for the CPU is -1."""
+        """The index of the tensor's device, or -1 if that has none."""
     @property
     def grad(self) -> Tensor | None:
         """What `backward` has accumulated, or None."""
@@ -726,6 +726,12 @@ class Methods:
         """Whether it is a view that conjugates the complex numbers in its memory."""
     def is_contiguous(self, *, memory_format: MemoryFormat = ...) -> _bool:
         """Whether the elements lie without gaps in the given order, by default row-major."""
+    @property
+    def is_cpu(self) -> _bool:
+        """Whether the tensor is on the CPU."""
+    @property
+    def is_cuda(self) -> _bool:
+        """Whether the tensor is on an NVIDIA GPU."""
     def is_floating_point(self) -> _bool:
         """Whether the dtype is a floating-point one."""
     def is_inference(self) -> _bool:
@@ -735,25 +741,25 @@ class Methods:
         """Whether the tensor has no history."""
     @property
     def is_meta(self) -> _bool:
-        """Whether the tensor is without values, on the meta device. None here is."""
+        """Whether the tensor is without values, on the meta device."""
     @property
     def is_mkldnn(self) -> _bool:
-        """Whether the tensor is in oneDNN's layout. None here is."""
+        """Whether the tensor is in oneDNN's layout."""
     @property
     def is_mps(self) -> _bool:
-        """Whether the tensor is on an Apple GPU. None here is."""
+        """Whether the tensor is on an Apple GPU."""
     def is_neg(self) -> _bool:
         """Whether it is a view that negates numbers in its memory, as `z.conj().imag` does."""
     @property
     def is_nested(self) -> _bool:
-        """Whether the tensor is a list of tensors of different shapes. None here is."""
+        """Whether the tensor is a list of tensors of different shapes."""
     def is_nonzero(self) -> _bool:
         """Whether the only element is not zero."""
     def is_pinned(self, device: Any = None) -> _bool:
         """Whether the memory is pinned for a GPU. None here is."""
     @property
     def is_quantized(self) -> _bool:
-        """Whether the tensor is quantized. None here is."""
+        """Whether the tensor is quantized."""
     def is_same_size(self, other: Tensor) -> _bool:
         """Whether the shapes are equal."""
     def is_set_to(self, tensor: Tensor) -> _bool:
@@ -764,13 +770,13 @@ class Methods:
         """Whether the dtype has negative numbers."""
     @property
     def is_sparse_csr(self) -> _bool:
-        """Whether the tensor is in compressed sparse rows. None here is."""
+        """Whether the tensor is in compressed sparse rows."""
     @property
     def is_xla(self) -> _bool:
-        """Whether the tensor is on an XLA device. None here is."""
+        """Whether the tensor is on an XLA device."""
     @property
     def is_xpu(self) -> _bool:
-        """Whether the tensor is on an Intel GPU. None here is."""
+        """Whether the tensor is on an Intel GPU."""
     def isclose(self, other: Tensor, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> Tensor:
         """Whether |x - y| <= atol + rtol * |y|. An infinity is close only to itself."""
     def isfinite(self) -> Tensor:
@@ -1002,7 +1008,7 @@ class Methods:
     def negative_(self) -> Self:
         """In-place form of `neg`."""
     def new(self, *arguments: Any, device: Any = None) -> Tensor:
-        """What `Tensor(...)` makes, in this tensor's dtype."""
+        """What `Tensor(...)` makes, with this tensor's dtype and device."""
     @overload
     def new_empty(self, size: Sequence[_int], *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
         """A tensor whose values are not to be relied on, by default of this tensor's dtype."""
@@ -1020,7 +1026,7 @@ class Methods:
     def new_ones(self, *size: _int, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
         """A tensor of ones, by default of this tensor's dtype."""
     def new_tensor(self, data: Any, dtype: DType | None = None, device: Any = None, requires_grad: _bool = False) -> Tensor:
-        """`tensor(data)`, by default of this tensor's dtype."""
+        """`tensor(data)`, by default of this tensor's dtype and device."""
     @overload
     def new_zeros(self, size: Sequence[_int], *, dtype: DType | None = None, layout: StorageLayout | None = None, device: Device | str | _int | None = None, pin_memory: _bool | None = None, requires_grad: _bool = False) -> Tensor:
         """A tensor of zeros, by default of this tensor's dtype."""
@@ -1048,7 +1054,7 @@ class Methods:
     def not_equal_(self, other: Tensor | _float) -> Self:
         """In-place form of `ne`."""
     def numpy(self, *, force: _bool = False) -> ndarray[Any, dtype[Any]]:
-        """An array that shares the tensor's memory. With `force`, the tensor may require gradients."""
+        """An array that shares the tensor's memory. With `force`, it may require gradients or be off the CPU."""
     def orgqr(self, input2: Tensor) -> Tensor:
         """The leading columns of the Q that the results of `geqrf` stand for."""
     def ormqr(self, input2: Tensor, input3: Tensor, left: _bool = True, transpose: _bool = False) -> Tensor:
@@ -1376,10 +1382,10 @@ class Methods:
         """The tensor in another dtype, or itself if it has that one and `copy` is false."""
     @overload
     def to(self, other: Tensor, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """The tensor in the dtype of `other`."""
+        """The tensor with the dtype and device of `other`."""
     @overload
     def to(self, device: Device | str | _int | None = None, dtype: DType | None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """The tensor on a device, which must be the CPU."""
+        """The tensor on another device, or itself if it is there and `copy` is false."""
     def to_dense(self) -> Tensor:
         """The tensor itself, since none here is sparse."""
     def tolist(self) -> Any:
@@ -1413,7 +1419,7 @@ class Methods:
     def type(self, dtype: DType | _type | str | None = None, non_blocking: _bool = False) -> Any:
         """The tensor in another dtype, given also as a tensor type or its name. With no argument, the name of its type."""
     def type_as(self, other: Tensor) -> Tensor:
-        """The tensor in the dtype of `other`."""
+        """The tensor with the dtype and device of `other`."""
     def unbind(self, dim: _int = 0) -> tuple[Tensor, ...]:
         """Every slice along a dimension, without that dimension."""
     def unflatten(self, dim: _int, sizes: Sequence[_int]) -> Tensor:

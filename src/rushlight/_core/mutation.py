@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.conjugation import Conjugated, origin
+from rushlight._core.device import CPU, META, RUNTIMES
 from rushlight._core.errors import DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import Arguments, thread
-from rushlight._core.layout import Layout, broadcast_strides
+from rushlight._core.layout import Layout, broadcast_strides, mixed_devices
 from rushlight._core.op import QUIET, Op, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
 from rushlight._core.storage import ReadOnly, Storage
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, allocated, fetched
 
 
 class _ReadOnlyError(RushlightError, ValueError):
@@ -22,7 +23,7 @@ class _ReadOnlyError(RushlightError, ValueError):
 
 
 class Write(Op):
-    """Copy a tensor into another, broadcasting and casting it."""
+    """Copy a tensor into another, broadcasting and casting it. It is the one op that crosses devices."""
 
     mutates = True
 
@@ -54,10 +55,21 @@ class Write(Op):
 
     def evaluate(self, args: Arguments) -> None:
         target, values = args[0], readable(args[1])
-        if type(target._storage) is Conjugated:
+        if values is None and target._layout.device is CPU:
+            values = fetched(args[1])
+        if target._layout.device is not CPU:
+            self._evaluate_on_device(target, args[1], values)
+        elif type(target._storage) is Conjugated:
             quietly(target._storage.store, values, target._layout, target._offset)
         else:
             quietly(np.copyto, target._array, values, "unsafe")
+
+    def _evaluate_on_device(self, target: Tensor, source: Tensor, values: Any) -> None:
+        device = target._layout.device
+        if device is not META:
+            if source._layout.device is not device:
+                source = allocated(source._layout.packed().on(device), fetched(source) if values is None else values)
+            RUNTIMES[device].run(self, (target, source), ())
 
 
 copy_into = Write("_copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)")
@@ -72,6 +84,8 @@ def check_writable(target: Layout) -> None:
 
 
 def check_result_fits(result: Layout, target: Layout) -> None:
+    if result.device is not target.device:
+        raise mixed_devices(target.device, result.device)
     if result.shape != target.shape:
         raise ShapeError(f"a result of shape {result.shape} does not fit in {target.shape}")
     if not can_cast(result.dtype, target.dtype):

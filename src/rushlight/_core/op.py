@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -14,11 +15,12 @@ from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
 from rushlight._core.complex_support import TAKE_COMPLEX
 from rushlight._core.derivatives import Rule
+from rushlight._core.device import CPU, RUNTIMES, Device
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
-from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.layout import Layout, Shape, device_of, layout
 from rushlight._core.schema import Schema
-from rushlight._core.tensor import Tensor, View, ViewStep, adopt, holding, layouts_of, make_tensor
+from rushlight._core.tensor import Tensor, View, ViewStep, adopt, allocated, holding, layouts_of, make_tensor
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -138,6 +140,12 @@ def tracer_for(tensors: Sequence[Tensor]) -> Capturer | None:
     return tracer
 
 
+def beside(tensors: Sequence[Tensor]) -> AbstractContextManager[None]:
+    """A context in which what is made from nothing belongs to these tensors' graph, and is on their device."""
+    device = next((each.device for each in tensors if each._layout.device is not CPU), None)
+    return using(tracer=tracer_for(tensors), **({} if device is None else {"device": device, "deferral": None}))
+
+
 def needs_tape(tensors: Sequence[Tensor]) -> bool:
     for tensor in tensors:
         if tensor._requires_grad or (tensor._view is not None and tensor._view.base._requires_grad):
@@ -155,9 +163,8 @@ class Composite(Op):
 
     def apply(self, args: Arguments) -> Any:
         for arg in self.tensors(args) if self._takes_lists else args:
-            if isinstance(arg, Tensor) and arg._storage.owner is not None:
-                # What the function makes from nothing belongs in its operands' graph too.
-                with using(tracer=tracer_for(self.tensors(args))):
+            if isinstance(arg, Tensor) and (arg._storage.owner is not None or arg._layout.device is not CPU):
+                with beside(self.tensors(args)):
                     result = self.function(*args)
                 break
         else:
@@ -187,6 +194,7 @@ class KernelOp(Op):
         cached = all(arg.base_type != "Any" for arg in schema.args)
         self.infer = functools.lru_cache(maxsize=1024, typed=True)(infer) if infer and cached else infer
         self.kernel = kernel or self._run_decomposition
+        self._makes_from_nothing = all(arg.base_type != "Tensor" for arg in schema.args)
         self.decomposition: Function | None = None
         # Takes the kernel's arguments and turns the first into the result. It returns False to decline.
         self.overwriting_kernel: Function | None = None
@@ -208,22 +216,47 @@ class KernelOp(Op):
 
     def result_layouts(self, args: Arguments) -> Any:
         assert self.infer is not None
-        return self.infer(*map(layouts_of, args))
+        device, found = self.device_of(args), self.infer(*map(layouts_of, args))
+        return tuple([each.on(device) for each in found]) if type(found) is tuple else found.on(device)
+
+    def device_of(self, args: Arguments) -> Device:
+        tensors = self.tensors(args)
+        return device_of([each._layout for each in tensors]) if tensors else thread.device or CPU
 
     def evaluate(self, args: Arguments) -> Any:
+        if self._makes_from_nothing and (thread.device or CPU) is not CPU:
+            return self.evaluate_on_device(args)
         described, arrays, kernel = list(args), list(args), self.kernel
         for position, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                described[position], arrays[position] = arg._layout, readable(arg)
-                if arg._layout.dtype.itemsize == 2:
+                described[position] = own = arg._layout
+                if own.device is not CPU:
+                    return self.evaluate_on_device(args)
+                arrays[position] = readable(arg)
+                if own.dtype.itemsize == 2:
                     kernel = self.compute
             elif type(arg) is tuple and self._takes_lists:
+                for each in arg:
+                    if isinstance(each, Tensor) and each._layout.device is not CPU:
+                        return self.evaluate_on_device(args)
                 described[position], arrays[position] = layouts_of(arg), _arrays_of(arg)
         layouts = self.infer and self.infer(*described)
         result = QUIET.copy().run(kernel, *arrays)
         if type(layouts) is Layout and getattr(result, "dtype", None) is layouts.dtype._numpy:
             return adopt(result, layouts)
         return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
+
+    def evaluate_on_device(self, args: Arguments) -> Any:
+        """`evaluate`, off the CPU. If the result's shape depends on values, the CPU computes it from copies."""
+        device = self.device_of(args)
+        if self.infer is None:
+            arrays = [arg._values("the result's shape") if isinstance(arg, Tensor) else arg for arg in args]
+            result = quietly(self.compute, *arrays)
+            return allocated(_layout_of(result).on(device), result)
+        found = self.result_layouts(args)
+        results = tuple(map(allocated, found if type(found) is tuple else (found,)))
+        RUNTIMES[device].run(self, args, results)
+        return results if type(found) is tuple else results[0]
 
     def compute(self, *args: Any) -> Any:
         """Run the kernel on arrays. It sees 16-bit floats as float32."""
@@ -294,7 +327,7 @@ class ViewOp(Op):
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
         def place(shape: Shape, strides: Shape, offset: int) -> tuple[Layout, int]:
-            return layout(tuple(shape), source.dtype, tuple(strides)), offset
+            return layout(tuple(shape), source.dtype, tuple(strides), source.device), offset
 
         windows = self._windows(source, *attributes)
         return [place(*window) for window in windows] if type(windows) is list else place(*windows)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
+from rushlight._core.layout import Layout
 
 # Floats switch to scientific notation once their magnitudes leave this range or spread wider than this ratio.
 _SMALLEST_FIXED = 1e-4
@@ -64,7 +66,9 @@ def set_printoptions(
     )
 
 
-def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str], name: str = "tensor") -> str:
+def format_tensor(
+    array: np.ndarray, dtype: DType, suffixes: Sequence[str], name: str = "tensor", device: Device = CPU
+) -> str:
     """The `repr` of a tensor. `suffixes`, such as `requires_grad=True`, follow any `size=` and `dtype=`."""
     options, opening = _options, f"{name}("
     if array.size == 0:
@@ -77,12 +81,19 @@ def format_tensor(array: np.ndarray, dtype: DType, suffixes: Sequence[str], name
         default = dtypes.get_default_dtype()
         dtype_is_evident = dtype in (default, default.to_complex(), dtypes.int64, dtypes.bool)
 
-    notes = []
+    notes = [] if device is CPU else [f"device='{device}'"]
     if not size_is_evident:
         notes.append(f"size={array.shape}")
     if not dtype_is_evident:
         notes.append(f"dtype={dtype}")
     return _append_notes(opening + body, [*notes, *suffixes], len(opening), options.linewidth) + ")"
+
+
+def format_meta(layout: Layout, suffixes: Sequence[str], name: str) -> str:
+    """The `repr` of a tensor that has no values."""
+    notes = [f"device='{layout.device}'", f"size={layout.shape}"]
+    notes += [] if layout.dtype is dtypes.get_default_dtype() else [f"dtype={layout.dtype}"]
+    return _append_notes(f"{name}(...", [*notes, *suffixes], len(name) + 1, _options.linewidth) + ")"
 
 
 def _append_notes(text: str, notes: Sequence[str], indent: int, linewidth: int) -> str:

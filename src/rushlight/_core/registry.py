@@ -15,7 +15,7 @@ from rushlight._core.binding import LazySignature, modernized, resolve
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import image_layout
+from rushlight._core.layout import image_layout, mixed_devices
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
 from rushlight._core.op import Function, Op
@@ -156,6 +156,8 @@ def _write_out(out: Tensor, result: Tensor) -> Tensor:
         raise AutogradError("out= does not record gradients, and an argument requires them")
     if not can_cast(result.dtype, out.dtype):
         raise DTypeError(f"a result of {result.dtype} cannot be stored in {out.dtype}")
+    if out.device is not result.device:
+        raise mixed_devices(out.device, result.device)
     if out.shape != result.shape:
         if out.numel():
             raise ShapeError(f"out= must be empty or of shape {tuple(result.shape)}, got {tuple(out.shape)}")

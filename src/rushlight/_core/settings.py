@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from rushlight._core.device import CPU, Device, available_device
+from rushlight._core.device import CPU, Device, available_device, defaults
 from rushlight._core.errors import DomainError
 from rushlight._core.location import warn
 from rushlight._core.threads import get_num_threads
@@ -54,14 +54,13 @@ def get_num_interop_threads() -> int:
 
 
 def set_default_device(device: str | int | Device | None) -> None:
-    """Choose where new tensors live, which must be the CPU."""
-    if device is not None:
-        available_device(device)
+    """Choose where this thread's factories put tensors when they are given no device. None is the CPU."""
+    defaults.devices = (CPU if device is None else available_device(device), *defaults.devices[1:])
 
 
 def get_default_device() -> Device:
-    """Where new tensors live."""
-    return CPU
+    """Where factories put tensors when they are given no device."""
+    return defaults.devices[-1]
 
 
 def set_flush_denormal(mode: bool, /) -> bool:

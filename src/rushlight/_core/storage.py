@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from rushlight._core.device import CPU, RUNTIMES, Device, available_device
 from rushlight._core.layout import Layout
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Storage:
     """
 
     __slots__ = ("__weakref__", "_address", "is_stale", "loans", "memory", "owner", "pending", "slot")
+    device: Device = CPU
     slot: int  # which of the pending ops' results it is, while it has no memory
 
     def __init__(self, array: Array | None, owner: Capturer | None = None) -> None:
@@ -64,6 +66,11 @@ class Storage:
         if self.pending is not None:
             self.pending.flush()
         return self._address or self.locate()
+
+    @property
+    def nbytes(self) -> int:
+        assert self.array is not None
+        return self.array.nbytes
 
     def locate(self) -> int:
         """The address of the memory, whatever is pending."""
@@ -93,6 +100,41 @@ class Storage:
         if all(loan() is None for loan in self.loans):
             self.loans = ()
         return bool(self.loans)
+
+
+class DeviceStorage(Storage):
+    """Memory on a device other than the CPU. It has an address and no array."""
+
+    __slots__ = ("device", "nbytes", "runtime")
+    nbytes: int
+
+    def __init__(self, device: Device, nbytes: int, contents: Array | None = None) -> None:
+        super().__init__(None)
+        self.device, self.runtime, self.nbytes = device, RUNTIMES[device], nbytes
+        if nbytes:
+            self._address = self.runtime.allocate(nbytes)
+            if contents is not None:
+                self.runtime.copy_to_device(self._address, contents.reshape(-1).view(np.uint8))
+
+    def __del__(self) -> None:
+        if self._address:
+            self.runtime.free(self._address)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents = self.read(0, self.nbytes) if self._address else None
+        return _device_storage, (str(self.device), self.nbytes, contents)
+
+    def read(self, start: int, nbytes: int) -> Array:
+        """A copy of some of the bytes."""
+        data = np.empty(nbytes, np.uint8)
+        if nbytes:
+            self.runtime.copy_to_host(data, self._address + start)
+        return data
+
+
+def _device_storage(device: str, nbytes: int, contents: Array | None) -> DeviceStorage:
+    """Pickles name this function."""
+    return DeviceStorage(available_device(device), nbytes, contents)
 
 
 class ReadOnly(Storage):

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes, observers, version_counters
-from rushlight._core.conjugation import Conjugated
-from rushlight._core.device import CPU, StorageLayout
+from rushlight._core.conjugation import Conjugated, conjugate, origin
+from rushlight._core.device import CPU, META, Device, StorageLayout, no_values
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import CaptureError
+from rushlight._core.errors import ArgumentError, CaptureError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
 from rushlight._core.methods import Methods
-from rushlight._core.storage import Array, Storage
+from rushlight._core.storage import Array, DeviceStorage, Storage
 
 if TYPE_CHECKING:
     from rushlight._core.op import Op
@@ -52,9 +52,8 @@ class Tensor(Methods):
     _is_wrapper: ClassVar[bool] = False  # whether it belongs to a transform
     _subclass: ClassVar[type[Tensor] | None] = None  # the user's class, if this one is mixed from it and a wrapper's
 
-    device = CPU
     layout = StorageLayout.strided
-    is_cpu, is_cuda, is_sparse = True, False, False
+    is_sparse = False
 
     __hash__ = object.__hash__
 
@@ -67,12 +66,16 @@ class Tensor(Methods):
         return self._layout.dtype
 
     @property
+    def device(self) -> Device:
+        return self._layout.device
+
+    @property
     def ndim(self) -> int:
         return self._layout.ndim
 
     @property
     def _array(self) -> Any:
-        """The elements, once pending ops have run, or None if the tensor stands for a value of a graph."""
+        """The elements, once pending ops have run, or None if they are on another device or in a graph."""
         storage = self._storage
         if storage.pending is not None:
             storage.pending.flush()
@@ -81,6 +84,11 @@ class Tensor(Methods):
                 return storage.elements(self._layout, self._offset)
             self._window = storage.window(self._layout, self._offset)
         return self._window
+
+    @property
+    def _is_stored(self) -> bool:
+        """Whether it has memory, on any device. One that stands for a value of a graph has none."""
+        return self._array is not None or type(origin(self._storage)) is DeviceStorage
 
     @property
     def _version(self) -> int:
@@ -132,6 +140,10 @@ class Tensor(Methods):
     def _values(self, through: str) -> Array:
         """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
         array = self._array
+        if array is None and self._layout.device is META:
+            raise no_values(through)
+        if array is None and type(origin(self._storage)) is DeviceStorage:
+            array = fetched(self)
         if array is None:
             raise CaptureError(f"{through} needs values, and this tensor stands for a result that is not computed here")
         if thread.observer is not None:
@@ -140,8 +152,17 @@ class Tensor(Methods):
             thread.deferral.note_read()
         return array
 
+    def _check_stored(self, through: str) -> None:
+        """`_values` for code that needs only the storage, as a meta tensor has too."""
+        if self._layout.device is CPU or not self._is_stored:
+            self._values(through)
+        else:
+            observers.unreplayable(f"it reaches a tensor's storage with {through}")
+
     def _lent(self, through: str) -> Array:
         """`_values` for code that may keep them, and so may read or change them at any later time."""
+        if self._layout.device is not CPU:
+            raise ArgumentError(f"{through} needs a tensor on the CPU, got one on {self.device}; use cpu() first")
         values = self._values(through)
         loan = values.view(np.uint16) if values.itemsize == 2 else values.view()  # no buffer can hold bfloat16
         self._storage.lend(loan)
@@ -213,6 +234,21 @@ def holding(array: Array) -> Tensor:
     return adopt(array, layout(array.shape, dtypes.from_numpy(array.dtype)))
 
 
+def allocated(layout: Layout, values: Array | None = None) -> Tensor:
+    """A tensor in new memory on a device other than the CPU. The layout is dense if there are `values` to copy in."""
+    contents = None if values is None else np.asarray(values.transpose(layout.order), layout.dtype._numpy, "C")
+    return make_tensor(DeviceStorage(layout.device, layout.span * layout.dtype.itemsize, contents), layout, 0, None)
+
+
+def fetched(tensor: Tensor) -> Array:
+    """A copy of the elements of a tensor on a device other than the CPU."""
+    storage, own = origin(tensor._storage), tensor._layout
+    assert isinstance(storage, DeviceStorage)
+    data = storage.read(tensor._offset * own.dtype.itemsize, own.span * own.dtype.itemsize)
+    array = np.ndarray(own.shape, own.dtype._numpy, data, 0, own.byte_strides)
+    return array if storage is tensor._storage else np.asarray(conjugate(array, own, tensor._offset))
+
+
 def is_only_user(tensor: Tensor) -> bool:
     """Whether nothing else refers to its storage, as is usual. That spares `move_users` a search of the heap."""
     return sys.getrefcount(tensor._storage) == 2  # the tensor's reference and the argument's
@@ -223,8 +259,10 @@ def move_users(old: Storage, new: Storage, only_user: Tensor | None = None) -> N
     # A storage keeps no list of its tensors, each of which holds an array over the old memory.
     users = gc.get_referrers(old) if only_user is None else [only_user]
     source, target = old.array, new.array
-    assert source is not None and target is not None
-    target.reshape(-1).view(np.uint8)[: source.nbytes] = source.reshape(-1).view(np.uint8)
+    if source is not None and target is not None:
+        target.reshape(-1).view(np.uint8)[: source.nbytes] = source.reshape(-1).view(np.uint8)
+    elif isinstance(old, DeviceStorage) and old.address:
+        old.runtime.copy_to_device(new.address, old.read(0, old.nbytes))
     for user in users:
         if type(user) is Conjugated:
             user.source = new

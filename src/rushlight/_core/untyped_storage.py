@@ -8,12 +8,16 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from rushlight._core.device import CPU
+from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
-from rushlight._core.storage import Array, Storage
+from rushlight._core.storage import Array, DeviceStorage, Storage
 
 
 class UntypedStorage:
     """The memory that a tensor shares with its views."""
+
+    device = CPU
 
     def __init__(self, memory: Array, lenders: Collection[Storage] = ()) -> None:
         if not isinstance(memory, np.ndarray):
@@ -45,7 +49,41 @@ class UntypedStorage:
         """The number of bytes."""
         return self._memory.nbytes
 
-    size = __len__ = nbytes
+    def size(self) -> int:
+        """The number of bytes."""
+        return self.nbytes()
+
+    __len__ = size
+
+    def _as_storage(self, dtype: DType) -> Storage:
+        storage = Storage(np.ndarray(self.nbytes() // dtype.itemsize, dtype._numpy, self._memory))
+        storage.lend_for_good()
+        return storage
+
+
+class UntypedDeviceStorage(UntypedStorage):
+    """One on a device other than the CPU, whose bytes cannot be reached from here."""
+
+    def __init__(self, storage: DeviceStorage) -> None:
+        self._storage, self.device = storage, storage.device
+
+    @property
+    def _memory(self) -> Array:  # type: ignore[override]
+        raise UnsupportedError(f"the bytes of a storage on {self.device} cannot be read; use its tensor's cpu()")
+
+    def __repr__(self) -> str:
+        return f"...\n[torch.storage.UntypedStorage(device={self.device}) of size {len(self)}]"
+
+    def data_ptr(self) -> int:
+        """The address on the device, which on meta is 0."""
+        return self._storage.address
+
+    def nbytes(self) -> int:
+        """The number of bytes."""
+        return self._storage.nbytes
+
+    def _as_storage(self, dtype: DType) -> Storage:
+        return self._storage
 
 
 class TypedStorage:
@@ -62,7 +100,7 @@ class TypedStorage:
         self._elements[index] = value
 
     def __repr__(self) -> str:
-        elements = "".join(f" {each}\n" for each in self.tolist())
+        elements = "...\n" if self._elements.is_meta else "".join(f" {each}\n" for each in self.tolist())
         return f"{elements}[torch.storage.TypedStorage(dtype={self.dtype}, device={self.device}) of size {len(self)}]"
 
     def tolist(self) -> list[Any]:

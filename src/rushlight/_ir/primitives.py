@@ -6,11 +6,14 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
+from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.interpreters import on_device, thread
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
+from rushlight._core.tensor import Tensor
 
 
 class Literal:
@@ -45,6 +48,14 @@ def constant(data: Literal) -> Array:
 )
 def full(shape: Shape, value: float, dtype: DType) -> Array:
     return np.full(shape, as_element(value, dtype))
+
+
+def filled(like: Layout, value: float) -> Tensor:
+    """`full` with the shape, dtype and device of a layout."""
+    if like.device is (thread.device or CPU):
+        return full(like.shape, value, like.dtype)
+    with on_device(like.device):
+        return full(like.shape, value, like.dtype)
 
 
 @primitive(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes, pytree
-from rushlight._core.device import Device
+from rushlight._core.device import Device, defaults
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size
@@ -24,8 +24,8 @@ _new = tuple.__new__  # several times quicker than calling a named tuple's class
 
 def modes() -> Hashable:
     """The settings that change what ops do."""
-    state = thread
-    return state.grad_enabled, is_inference_mode_enabled(), dtypes.get_default_dtype(), state.autocast, state.disabled
+    state, dtype, device = thread, dtypes.get_default_dtype(), defaults.devices[-1]._name
+    return state.grad_enabled, is_inference_mode_enabled(), dtype, device, state.autocast, state.disabled
 
 
 def exact(value: Any) -> Hashable | None:

@@ -80,6 +80,8 @@ def _overwrite(base: Array, indices: tuple[Array, ...], updates: Array, accumula
 
 
 def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: bool) -> bool:
+    if any(each._array is None for each in (*indices, updates)):  # on another device
+        return False
     return _overwrite(base._array, tuple([index._array for index in indices]), updates._array, accumulate)
 
 

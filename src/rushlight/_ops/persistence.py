@@ -17,14 +17,14 @@ def rebuild_tensor(
     cls: type[Tensor], storage: Storage, dtype: DType, shape: Shape, strides: Shape, offset: int, requires_grad: bool
 ) -> Tensor:
     """Pickles name this function, so its module, name and parameters must stay as they are."""
-    window = layout(shape, dtype, strides)
+    window = layout(shape, dtype, strides, storage.device)
     tensor: Tensor = make_tensor(storage, window, offset, storage.window(window, offset), cls)
     tensor._requires_grad = requires_grad
     return tensor
 
 
 def _fields(x: Tensor, through: str) -> tuple[Any, ...]:
-    x._values(through)
+    x._check_stored(through)
     return type(x), x._storage, x.dtype, x._layout.shape, x._layout.strides, x._offset, x.requires_grad
 
 

@@ -20,7 +20,7 @@ from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.passes import live_nodes, prune
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import filled
 from rushlight._tracing.tracer import Capture, Tracer
 from rushlight.autograd._conditional import Gradient, Presence, or_zeros
 from rushlight.autograd._engine import key_of, propagate, reachable
@@ -241,7 +241,7 @@ def trace(
 
 
 def zeros(like: Layout) -> Tensor:
-    return full(like.shape, 0, like.dtype)
+    return filled(like, 0)
 
 
 def distinct(edges: Sequence[Edge]) -> list[Edge]:

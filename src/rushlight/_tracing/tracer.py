@@ -51,7 +51,13 @@ class Capture:
 
 def run_of(size: int, dtype: DType, like: Layout) -> Layout:
     """A contiguous layout of that many elements, in the shape of `like` if it fits, which saves a window."""
-    return layout(like.shape if like.contiguous and like.numel == size else (size,), dtype)
+    return layout(like.shape if like.contiguous and like.numel == size else (size,), dtype, None, like.device)
+
+
+def whole_of(storage: Storage, like: Layout) -> Layout:
+    """The run of all of a storage that has memory. Off the CPU it is only bytes, so `like` gives the dtype."""
+    dtype = like.dtype if storage.array is None else from_numpy(storage.array.dtype)
+    return run_of(storage.nbytes // dtype.itemsize, dtype, like)
 
 
 class Tracer:
@@ -148,7 +154,7 @@ class Tracer:
 
     def cell_of(self, tensor: Tensor) -> Cell:
         cell = self.cells.get(origin(tensor._storage)) or self.capture(tensor)
-        if thread.observer is not None and tensor._array is not None:
+        if thread.observer is not None and tensor._is_stored:
             thread.observer.aliased(next(each.whole for each in self.captures if each.cell is cell), tensor)
         return cell
 
@@ -156,10 +162,10 @@ class Tracer:
         """Make a parameter of the storage under a tensor from outside."""
         storage, own = origin(tensor._storage), tensor._layout
         owner: Any = storage.owner
-        if storage.array is None:
+        if owner is not None:
             whole_layout = run_of(owner.cells[storage].layout.numel, owner.cells[storage].layout.dtype, own)
         else:
-            whole_layout = run_of(storage.array.size, from_numpy(storage.array.dtype), own)
+            whole_layout = whole_of(storage, own)
         whole = make_tensor(storage, whole_layout, 0, storage.window(whole_layout, 0))
         whole._version_counter = tensor._version_counter
         parameter = self.graph.parameter(whole_layout)

@@ -13,7 +13,7 @@ from rushlight._core import dtypes
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import filled, full
 from rushlight._ops.pointwise.selection import where
 from rushlight.autograd._nodes import GraphNode
 
@@ -137,7 +137,7 @@ class Presence:
 
     def packed(self, grads: Sequence[Gradient], types: Sequence[Layout]) -> list[Tensor]:
         values = [
-            full(like.shape, 0, like.dtype) if grad is None else grad.value if isinstance(grad, Conditional) else grad
+            filled(like, 0) if grad is None else grad.value if isinstance(grad, Conditional) else grad
             for grad, like in zip(grads, types, strict=True)
         ]
         flagged = {case: grad for case, grad in zip(self.cases, grads, strict=True) if case >= 0}

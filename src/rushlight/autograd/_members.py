@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 
 from rushlight._core import observers
+from rushlight._core.device import META
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method, query
@@ -79,6 +80,8 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         raise TypeError(f"data must be a tensor, got {type(data).__name__}")
     if self._requires_grad and not data.dtype._is_inexact:
         raise AutogradError(f"the data of a tensor that requires grad must be floating-point, got {data.dtype}")
+    if data.device is not self.device and META in (data.device, self.device):
+        raise AutogradError(f"the data of a tensor on {self.device} cannot be set to one on {data.device}")
     data = data.detach()
     if data._storage is self._storage and data._layout is self._layout and data._offset == self._offset:
         return  # the assignment that ends `p.data -= step`

@@ -15,7 +15,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.operand_views import is_outdated, taken_again
 from rushlight._core.tensor import Tensor, make_tensor
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import filled
 from rushlight.autograd._hooks import WHOLE_NODE, Hook, HookHandle, Hooks
 from rushlight.autograd._watching import anomalies, watch
 
@@ -161,7 +161,7 @@ class GraphNode:
     def _filled(self, grads: Gradients) -> tuple[Any, ...]:
         """With zeros for None, unless the output was no tensor."""
         pairs = zip(grads, self._layouts, strict=True)
-        return tuple(layout and full(layout.shape, 0, layout.dtype) if grad is None else grad for grad, layout in pairs)
+        return tuple(layout and filled(layout, 0) if grad is None else grad for grad, layout in pairs)
 
     def _released_error(self) -> AutogradError:
         return AutogradError(
@@ -230,7 +230,7 @@ def layout_at(edge: Edge) -> Layout:
 
 
 def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
-    """Undo broadcasting and promotion."""
+    """Undo broadcasting, promotion and a change of device."""
     shape = grad._layout.shape
     if shape != layout.shape:
         trailing = zip(reversed(layout.shape), reversed(shape), strict=False)
@@ -238,6 +238,8 @@ def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
             source = sender.name() if sender else "the caller"
             raise AutogradError(f"{source} gave a gradient of shape {shape} for a tensor of shape {layout.shape}")
         grad = grad.sum_to_size(layout.shape)
+    if grad._layout.device is not layout.device:
+        grad = grad.to(layout.device)
     if grad._layout.dtype is layout.dtype:
         return grad
     return (grad if layout.dtype.is_complex else grad.real).to(layout.dtype)

@@ -129,7 +129,8 @@ def check_grad(tensor: Tensor, grad: Any) -> None:
         raise TypeError(f"a grad must be a tensor, got {type(grad).__name__}")
     if grad is tensor:
         raise AutogradError("a tensor cannot be its own grad")
-    if grad._layout.shape != tensor._layout.shape or grad._layout.dtype is not tensor._layout.dtype:
+    given, own = grad._layout, tensor._layout
+    if given is not own and (given.shape, given.dtype, given.device) != (own.shape, own.dtype, own.device):
         raise AutogradError(f"the grad of a {tensor._layout} tensor cannot be {grad._layout}")
 
 

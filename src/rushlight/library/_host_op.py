@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import effect_log, observers, pytree
+from rushlight._core.device import META
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import Arguments, plainly, thread, using
@@ -61,11 +62,14 @@ class HostOp(KernelOp):
             if _overlap(one, other):
                 raise OperatorError(f"{self.name} writes to two tensors that share elements; clone() one of them")
         tracer: Any = tracer_for(tensors)
-        if tracer is not None:
+        is_meta = any(each.device is META for each in tensors)
+        if tracer is not None or is_meta:
             obstacle = self._obstacle()
             if obstacle is None:
                 predicted, made = self._predicted(*map(layouts_of, args)), iter(self.execute(args, tensors))
                 return pytree.tree_map(lambda leaf: leaf and next(made), predicted)
+            if is_meta:
+                raise UnsupportedError(f"{self.name} cannot run on meta tensors, since it {obstacle}")
             if not tracer.eager:
                 raise CaptureError(f"{self.name} cannot be part of a graph, since it {obstacle}")
             observers.unreplayable(f"it calls {self.name}, which {obstacle}")
@@ -82,7 +86,9 @@ class HostOp(KernelOp):
         return None
 
     def evaluate(self, args: Arguments) -> tuple[Tensor, ...]:
-        """Serves a tracer that runs what it records."""
+        """Serves meta tensors, and a tracer that runs what it records."""
+        if self.device_of(args) is META:
+            return self.evaluate_on_device(args)
         draws = default_generator._state._version
         outcome = self._run_on_tensors(args)
         if default_generator._state._version != draws:

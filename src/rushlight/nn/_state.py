@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rushlight._core.hook_tables import Hook, RemovableHandle, add_hook
+from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import no_grad
 from rushlight.nn.parameter import Parameter
@@ -190,7 +191,11 @@ def _load_own(
             problems.append(f"{key} must be a tensor, got {type(value).__name__}")
         elif value.shape != tensor.shape and (value.shape, tensor.shape) != ((1,), ()):  # as old checkpoints have it
             problems.append(f"size mismatch for {key}: expected {tuple(tensor.shape)}, got {tuple(value.shape)}")
+        elif not assign and value.is_meta and not tensor.is_meta:
+            problems.append(f"{key} is a meta tensor, which has no values to copy")
         elif not assign:
+            if tensor.is_meta and not value.is_meta:
+                warn(f"for {key}: copying from a non-meta parameter to a meta one does nothing; pass assign=True")
             with no_grad():
                 tensor.copy_(value.reshape(tensor.shape))
         elif isinstance(tensor, Parameter):

@@ -73,7 +73,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """Make a matrix the identity."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_ fills a matrix, got shape {tuple(tensor.shape)}")
-    return tensor.copy_(FUNCTIONS[None]["eye"](*tensor.shape))
+    return tensor.copy_(FUNCTIONS[None]["eye"](*tensor.shape, device=tensor.device))
 
 
 @no_grad()
@@ -83,7 +83,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_ needs 3 to 5 dimensions and {groups} equal groups, got shape {tuple(tensor.shape)}")
     outputs, inputs, *window = tensor.shape
     centres = tensor.zero_()[(..., *(size // 2 for size in window))]
-    centres.copy_(FUNCTIONS[None]["eye"](outputs // groups, inputs).repeat(groups, 1))
+    centres.copy_(FUNCTIONS[None]["eye"](outputs // groups, inputs, device=tensor.device).repeat(groups, 1))
     return tensor
 
 
@@ -94,7 +94,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any =
         raise ValueError(f"sparse_ fills a matrix, got shape {tuple(tensor.shape)}")
     rows, columns = tensor.normal_(0, std, generator=generator).shape
     for column in range(columns):
-        tensor[FUNCTIONS[None]["randperm"](rows)[: math.ceil(sparsity * rows)], column] = 0
+        tensor[FUNCTIONS[None]["randperm"](rows, device=tensor.device)[: math.ceil(sparsity * rows)], column] = 0
     return tensor
 
 
@@ -136,7 +136,7 @@ def trunc_normal_(
     if mass <= 0.3 and math.isinf(b - a):
         raise ValueError(f"a range so far from the mean must be finite, got a={a}, b={b}")
     values, pending = propose()
-    while pending.any():
+    while not pending.is_meta and pending.any():
         draws, rejected = propose()
         values, pending = draws.where(pending, values), pending & rejected
     return tensor.copy_(values)
@@ -188,7 +188,9 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tensor:
     """Draw a matrix with orthonormal rows or columns, times `gain`. Dimensions after the first count as one."""
     rows, columns = tensor.shape[0] if tensor.ndim else 0, _calculate_fan_in_and_fan_out(tensor)[0]
-    draws = tensor.new_empty((rows, columns)).normal_(generator=generator).double().numpy()
+    if tensor.is_meta:
+        return tensor
+    draws = tensor.new_empty((rows, columns)).normal_(generator=generator).double().numpy(force=True)
     basis, triangle = np.linalg.qr(draws.T if rows < columns else draws)
     basis *= gain * np.sign(triangle.diagonal())  # fixing the signs makes every rotation equally likely
     return tensor.copy_(tensor.new_tensor(basis.T if rows < columns else basis).reshape(tensor.shape))

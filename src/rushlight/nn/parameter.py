@@ -11,7 +11,7 @@ from rushlight._core.call_hook import PLAIN_TYPES, class_of, no_override, overri
 from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor, make_tensor
-from rushlight._ir.primitives import full
+from rushlight._ops.tensor.creation import empty
 from rushlight._ops.tensor.subclasses import with_class
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
@@ -35,7 +35,7 @@ class Parameter(Tensor, metaclass=_ParameterKind):
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
-            data = full((0,), 0, dtypes.get_default_dtype())
+            data = empty(0)
         if not isinstance(data, Tensor):
             raise ArgumentError(f"a Parameter is made from a tensor, got {type(data).__name__}")
         alias = data.detach()
@@ -82,7 +82,7 @@ class Buffer(metaclass=_BufferKind):
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
         if data is None:
-            data = full((0,), 0, dtypes.get_default_dtype())
+            data = empty(0)
         if not isinstance(data, Tensor):
             raise ArgumentError(f"a Buffer is made from a tensor, got {type(data).__name__}")
         buffer = data.detach().requires_grad_(data.requires_grad)
@@ -104,7 +104,7 @@ class _Uninitialized(Tensor):
 
     def materialize(self, shape: Sequence[int], device: Any = None, dtype: dtypes.DType | None = None) -> None:
         """Become an ordinary tensor of this shape, for the caller to fill."""
-        self.data = self.new_empty(shape, device=device, dtype=dtype)
+        self.data = self.to(device).new_empty(shape, dtype=dtype)
         self.__class__ = self.cls_to_become  # type: ignore[assignment]
 
     def detach(self) -> Self:
@@ -113,7 +113,7 @@ class _Uninitialized(Tensor):
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """The stand-in itself, with the dtype that it is to have."""
-        self.data = self.new_empty(0).to(*args, **kwargs)
+        self._point_at(self.new_empty(0).to(*args, **kwargs))
         return self
 
     def __repr__(self) -> str:
@@ -124,7 +124,7 @@ class _Uninitialized(Tensor):
         return memo.setdefault(id(self), kind(*arguments))
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return type(self), (self.requires_grad, None, self.dtype)
+        return type(self), (self.requires_grad, self.device, self.dtype)
 
 
 class UninitializedParameter(_Uninitialized, Parameter):
@@ -133,7 +133,7 @@ class UninitializedParameter(_Uninitialized, Parameter):
     cls_to_become = Parameter
 
     def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: dtypes.DType | None = None) -> Self:
-        return Parameter.__new__(cls, Tensor().new_empty(0, device=device, dtype=dtype), requires_grad)
+        return Parameter.__new__(cls, empty(0, device=device, dtype=dtype), requires_grad)
 
 
 class UninitializedBuffer(_Uninitialized):
@@ -144,8 +144,7 @@ class UninitializedBuffer(_Uninitialized):
     def __new__(
         cls, requires_grad: bool = False, device: Any = None, dtype: dtypes.DType | None = None, persistent: bool = True
     ) -> Self:
-        empty = Tensor().new_empty(0, device=device, dtype=dtype)
-        buffer = make_tensor(empty._storage, empty._layout, 0, empty._window, cls)
+        buffer: Any = with_class(empty(0, device=device, dtype=dtype), cls)
         vars(buffer).update(persistent=persistent, _is_buffer=True)
         return buffer.requires_grad_(requires_grad)
 

@@ -226,7 +226,7 @@ def filled_with(value: float) -> Callable[[Tensor], Tensor]:
 
 def scalar_of(value: float) -> Callable[[Tensor], Tensor]:
     dtype = dtypes.float64 if dtypes.get_default_dtype() is dtypes.float64 else dtypes.float32
-    return lambda parameter: parameter.new_full((), value, dtype=dtype)
+    return lambda parameter: parameter.new_full((), value, dtype=dtype, device="cpu")  # where it can be read at once
 
 
 def average_into(mean: Tensor, memory: Any, sample: Tensor) -> Tensor:

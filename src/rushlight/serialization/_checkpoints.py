@@ -62,7 +62,7 @@ def load(
     a `pickle_module` is given: then the file can run any code. TORCH_FORCE_WEIGHTS_ONLY_LOAD=1 in the environment makes
     `weights_only` true, and TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 makes it false by default.
 
-    Tensors that were saved from another device need a `map_location` that leads to the CPU. The file is read into
+    Tensors that were saved from a device that is not available need a `map_location`. The file is read into
     memory whatever `mmap` says.
     """
     options = Options(_unpickling_module(_forced(weights_only), pickle_module), pickle_load_args)

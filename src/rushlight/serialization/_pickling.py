@@ -8,7 +8,7 @@ import pickle
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from rushlight._core.device import Device, MemoryFormat, StorageLayout
+from rushlight._core.device import CPU, META, Device, MemoryFormat, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.layout import Size
@@ -101,13 +101,20 @@ def _reduce_tensor(tensor: Tensor) -> Any:
             return _Global("torch._utils", "_rebuild_parameter_with_state"), (*arguments, state)
         return _Global("torch._utils", "_rebuild_parameter"), arguments
 
-    tensor._values("save()")
-    assert tensor._storage.array is not None
-    is_typed = tensor.dtype._name in STORAGE_NAMES
-    storage = _StorageReference(tensor._storage.array, tensor.dtype if is_typed else None)
-    rebuild = _Global("torch._utils", "_rebuild_tensor_v2" if is_typed else "_rebuild_tensor_v3")
-    arguments = storage, tensor._offset, tensor._layout.shape, tensor._layout.strides, tensor.requires_grad, hooks
-    arguments += () if is_typed else (tensor.dtype,)
+    own, is_typed = tensor._layout, tensor.dtype._name in STORAGE_NAMES
+    if own.device is META:
+        rebuild = _Global("torch._utils", "_rebuild_meta_tensor_no_storage")
+        arguments = own.dtype, own.shape, own.strides, tensor.requires_grad
+    elif own.device is not CPU:
+        rebuild = _Global("torch._utils", "_rebuild_device_tensor_from_cpu_tensor")
+        arguments = tensor.detach().cpu(), own.dtype, str(own.device), tensor.requires_grad
+    else:
+        tensor._values("save()")
+        assert tensor._storage.array is not None
+        storage = _StorageReference(tensor._storage.array, own.dtype if is_typed else None)
+        rebuild = _Global("torch._utils", "_rebuild_tensor_v2" if is_typed else "_rebuild_tensor_v3")
+        arguments = storage, tensor._offset, own.shape, own.strides, tensor.requires_grad, hooks
+        arguments += () if is_typed else (own.dtype,)
     if cls is Tensor and not state:
         return rebuild, arguments
     return _Global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, cls, arguments, state or None)

@@ -18,6 +18,7 @@ from rushlight._core.tensor import Tensor, adopt
 from rushlight.serialization import _shards
 from rushlight.serialization._shards import INDEX_SUFFIX
 from rushlight.serialization._sources import FileLike, Refusal, Source, opened
+from rushlight.serialization._tensors import located
 
 FILE_DTYPES = {
     "BOOL": dtypes.bool,
@@ -106,5 +107,5 @@ def read(source: Source) -> dict[str, Tensor]:
             array = np.frombuffer(entry["data"], dtype._numpy).reshape(entry["shape"])
         except ValueError as error:
             raise Refusal(f"it is damaged: {name!r} has a shape that no array can have") from error
-        tensors[name] = adopt(np.require(array, requirements=["A", "W"]), layout(array.shape, dtype))
+        tensors[name] = located(adopt(np.require(array, requirements=["A", "W"]), layout(array.shape, dtype)), "cpu")
     return tensors

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.device import Device, StorageLayout
+from rushlight._core.device import CPU, META, Device, StorageLayout, available_device
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Size, layout
-from rushlight._core.storage import Array, Storage
-from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.errors import DeviceError
+from rushlight._core.layout import Layout, Shape, Size, layout
+from rushlight._core.storage import Array, DeviceStorage, Storage
+from rushlight._core.tensor import Tensor, allocated, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ops.tensor.construction import tensor as new_tensor
 from rushlight.serialization._sources import Refusal
@@ -61,11 +63,16 @@ class SavedStorage(UntypedStorage):
         """Itself, for a `map_location` that is a function."""
         return self
 
-    def cuda(self, device: object = None) -> NoReturn:
-        """Raise an error, for a `map_location` that is a function."""
-        raise _not_the_cpu(Device("cuda"))
+    def cuda(self, device: object = None) -> SavedStorage:
+        """Itself, bound for a GPU, for a `map_location` that is a function."""
+        self.device = _available("cuda")
+        return self
 
     def typed(self, dtype: DType) -> Storage:
+        if self.device is not CPU:
+            if not (self.is_filled or self.device is META):
+                raise Refusal(f"only the zip format loads to '{self.device}'; pass map_location='cpu'")
+            return self._on_device
         if dtype not in self._typed:
             whole = self._own[: self._own.size - self._own.size % dtype.itemsize]
             self._typed[dtype] = Storage(whole.view(dtype._numpy))
@@ -74,6 +81,10 @@ class SavedStorage(UntypedStorage):
                 for storage in self._typed.values():
                     storage.lend_for_good()  # to one another
         return self._typed[dtype]
+
+    @functools.cached_property
+    def _on_device(self) -> Storage:
+        return DeviceStorage(self.device, self._own.nbytes, self._own)
 
 
 class Storages:
@@ -106,20 +117,28 @@ def mapping_locations(map_location: MapLocation) -> Iterator[None]:
 
 
 def check_location(storage: SavedStorage, saved: str) -> None:
-    """Refuse memory from the device `saved`, unless it is bound for the CPU."""
+    """Give memory from the device `saved` the device that it is bound for."""
     target: Any = _map_location.get()
     if callable(target):
-        target = None if target(storage, saved) is None else "cpu"
+        target = None if target(storage, saved) is None else storage.device
     elif isinstance(target, Mapping):
         target = target.get(saved)
-    if target is None and saved != "cpu":
-        raise Refusal(f"it holds tensors of the device {saved!r}; pass map_location='cpu' to load them here")
-    if target is not None and Device(target).type != "cpu":
-        raise _not_the_cpu(Device(target))
+    storage.device = _available(saved if target is None else target)
 
 
-def _not_the_cpu(target: Device) -> Refusal:
-    return Refusal(f"tensors live only on the CPU, and map_location gives '{target}'")
+def located(tensor: Tensor, saved: str) -> Tensor:
+    """A tensor that was read whole, on the device that those of the device `saved` are bound for."""
+    if tensor._storage.array is None:  # the storage of its copy has been mapped already
+        return tensor
+    check_location(storage := SavedStorage(as_bytes(tensor._storage.array), tensor.dtype), saved)
+    return tensor.to(storage.device)
+
+
+def _available(name: str | Device) -> Device:
+    try:
+        return available_device(name)
+    except DeviceError:
+        raise Refusal(f"the device '{name}' is not available; pass map_location='cpu' to load its tensors") from None
 
 
 def viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedStorage:
@@ -128,15 +147,28 @@ def viewed(storage: SavedStorage, dtype: DType, view: object = None) -> SavedSto
         case None if dtype is storage.dtype:
             return storage
         case None:
-            return SavedStorage(storage._memory, dtype, storage.is_filled, is_view=True)
+            stretch = storage._memory
         case (_, int(start), int(count)) if 0 <= start <= start + count <= storage.nbytes() // dtype.itemsize:
             stretch = storage._memory[start * dtype.itemsize : (start + count) * dtype.itemsize]
-            return SavedStorage(stretch, dtype, storage.is_filled, is_view=True)
-    raise Refusal("it is damaged: a view of a storage does not fit in it")
+        case _:
+            raise Refusal("it is damaged: a view of a storage does not fit in it")
+    part = SavedStorage(stretch, dtype, storage.is_filled, is_view=True)
+    part.device = storage.device
+    return part
 
 
 def _is_counts(value: Any) -> bool:
     return type(value) in (tuple, list, Size) and all(type(each) is int and each >= 0 for each in value)
+
+
+def _is_window(shape: Any, strides: Any) -> bool:
+    return _is_counts(shape) and _is_counts(strides) and len(shape) == len(strides) <= _MOST_DIMENSIONS
+
+
+def _checked_layout(shape: Shape, dtype: DType, strides: Shape, offset: int, device: Device) -> Layout:
+    if max(math.prod(filter(None, shape)), offset, *strides) * dtype.itemsize > _MOST_BYTES:
+        raise Refusal("it is damaged: a tensor has sizes that no memory could hold")
+    return layout(tuple(shape), dtype, tuple(strides), device)
 
 
 def _rebuild_tensor_v3(
@@ -149,13 +181,11 @@ def _rebuild_tensor_v3(
     dtype: DType | None,
     flags: Mapping[str, bool] | None = None,
 ) -> Tensor:
-    is_window = _is_counts(shape) and _is_counts(strides) and len(shape) == len(strides) <= _MOST_DIMENSIONS
+    is_window = _is_window(shape, strides)
     if not (type(saved) is SavedStorage and is_window and _is_counts([offset]) and isinstance(dtype, DType | None)):
         raise Refusal("it is damaged: the description of a tensor is malformed")
     dtype = dtype or saved.dtype
-    if max(math.prod(filter(None, shape)), offset, *strides) * dtype.itemsize > _MOST_BYTES:
-        raise Refusal("it is damaged: a tensor has sizes that no memory could hold")
-    window, storage = layout(tuple(shape), dtype, tuple(strides)), saved.typed(dtype)
+    window, storage = _checked_layout(shape, dtype, strides, offset, saved.device), saved.typed(dtype)
     if window.numel and (offset + window.span) * dtype.itemsize > saved.nbytes():
         raise Refusal(
             f"it is damaged: a tensor of {window} with strides {window.strides} and offset {offset} "
@@ -180,9 +210,15 @@ def _rebuild_device_tensor(data: Tensor | Array, dtype: DType, device: object, r
     """XLA, and other devices whose tensors have no storage, save a copy on the CPU or an array."""
     if type(data) not in (Tensor, np.ndarray) or not isinstance(dtype, DType):
         raise Refusal("it is damaged: the description of a tensor is malformed")
-    tensor = (data.detach() if isinstance(data, Tensor) else new_tensor(data)).to(dtype)
-    check_location(SavedStorage(as_bytes(tensor.untyped_storage()._memory), dtype), str(device))
-    return tensor.requires_grad_(requires_grad is True)
+    tensor = (data.detach() if isinstance(data, Tensor) else new_tensor(data, device=CPU)).to(dtype)
+    return located(tensor, str(device)).requires_grad_(requires_grad is True)
+
+
+def _rebuild_meta_tensor(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool) -> Tensor:
+    """It has no storage in the file, so it stays on meta whatever `map_location` says."""
+    if not (isinstance(dtype, DType) and _is_window(shape, strides)):
+        raise Refusal("it is damaged: the description of a tensor is malformed")
+    return allocated(_checked_layout(shape, dtype, strides, 0, META)).requires_grad_(requires_grad is True)
 
 
 def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Tensor:
@@ -190,7 +226,8 @@ def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: 
 
 
 def _rebuild_from_type(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: Any, state: object) -> Tensor:
-    if rebuild not in (rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_device_tensor) or not issubclass(cls, Tensor):
+    rebuilders = rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_device_tensor, _rebuild_meta_tensor
+    if rebuild not in rebuilders or not issubclass(cls, Tensor):
         raise Refusal("it is damaged: the description of a tensor's class is malformed")
     plain = rebuild(*arguments)
     tensor = make_tensor(plain._storage, plain._layout, plain._offset, plain._array, cls)
@@ -247,6 +284,7 @@ REBUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_device_tensor_from_cpu_tensor": _rebuild_device_tensor,
     "torch._utils._rebuild_device_tensor_from_numpy": _rebuild_device_tensor,
     "torch._utils._rebuild_xla_tensor": _rebuild_device_tensor,
+    "torch._utils._rebuild_meta_tensor_no_storage": _rebuild_meta_tensor,
     "torch._utils._rebuild_parameter": _rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
     "torch._tensor._rebuild_from_type": _rebuild_from_type,

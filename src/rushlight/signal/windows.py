@@ -6,6 +6,7 @@ from typing import Any as _Any
 
 from rushlight._core import dtypes as _dtypes
 from rushlight._core.errors import ValueRangeError as _ValueRangeError
+from rushlight._core.interpreters import on_device as _on_device
 from rushlight._core.tensor import Tensor as _Tensor
 from rushlight._ops.signal import windows as _windows
 from rushlight._ops.tensor import creation as _creation
@@ -27,12 +28,14 @@ __all__ = [
 
 def _window(profile: _windows.Profile, length: int, sym: bool, requires_grad: bool = False, **options: _Any) -> _Tensor:
     """`options` are the factories' `dtype`, `layout` and `device`."""
-    dtype = _creation.empty((0,), **options).dtype
+    like = _creation.empty((0,), **options)
+    dtype = like.dtype
     if dtype not in (_dtypes.float32, _dtypes.float64):
         raise _ValueRangeError(f"a window must be float32 or float64, got {dtype}")
     if length < 0:
         raise _ValueRangeError(f"a window's length must not be negative, got M={length}")
-    return _windows.sampled(profile, length, sym, dtype).requires_grad_(requires_grad)
+    with _on_device(like.device):
+        return _windows.sampled(profile, length, sym, dtype).requires_grad_(requires_grad)
 
 
 def general_cosine(M: int, *, a: _Iterable[float], sym: bool = True, **options: _Any) -> _Tensor:

@@ -42,13 +42,13 @@ def assert_close(
     """Raise AssertionError unless |actual - expected| <= atol + rtol * |expected| everywhere, and the shapes agree.
 
     Both are tensors, arrays or numbers, or sequences or mappings of those. By default the tolerances suit the dtype.
-    `msg` replaces the message, or is a function of it. All tensors have one device and one layout.
+    `msg` replaces the message, or is a function of it. All tensors have one layout, and meta ones no values to differ.
     """
     __tracebackhide__ = True  # so that pytest points at the caller
     if (rtol is None) != (atol is None):
         raise ValueError("rtol and atol must both be given, or neither")
     tolerances = None if rtol is None or atol is None else (rtol, atol)
-    comparison = _Comparison(allow_subclasses, tolerances, equal_nan, check_dtype, check_stride)
+    comparison = _Comparison(allow_subclasses, tolerances, equal_nan, check_device, check_dtype, check_stride)
     for path, complaint in comparison.differences(actual, expected, ""):
         message = f"{complaint}\n\nThe failure occurred for item {path}" if path else complaint
         raise AssertionError(msg(message) if callable(msg) else message if msg is None else msg)
@@ -59,6 +59,7 @@ class _Comparison:
     allow_subclasses: bool
     tolerances: tuple[float, float] | None
     equal_nan: bool
+    check_device: bool
     check_dtype: bool
     check_stride: bool
 
@@ -86,14 +87,18 @@ class _Comparison:
         if isinstance(actual, _NUMBERS) and isinstance(expected, _NUMBERS):
             if self.check_dtype and kinds[0] is not kinds[1]:
                 return f"The (d)types do not match: {kinds[0]} != {kinds[1]}."
-            return self._of_tensors(tensor(np.array(actual)), tensor(np.array(expected)))
+            return self._of_tensors(tensor(np.array(actual), device="cpu"), tensor(np.array(expected), device="cpu"))
         are_related = issubclass(*kinds) or issubclass(*kinds[::-1]) if self.allow_subclasses else len(set(kinds)) == 1
         if not are_related or not all(issubclass(kind, (Tensor, np.ndarray)) for kind in kinds):
             raise TypeError(f"assert_close cannot compare {kinds[0]} with {kinds[1]}")
-        return self._of_tensors(*(each if isinstance(each, Tensor) else tensor(each) for each in (actual, expected)))
+        return self._of_tensors(
+            *(each if isinstance(each, Tensor) else tensor(each, device="cpu") for each in (actual, expected))
+        )
 
     def _of_tensors(self, actual: Tensor, expected: Tensor) -> str | None:
         attributes: dict[str, tuple[Any, Any]] = {"shape": (actual.shape, expected.shape)}
+        if self.check_device:
+            attributes["device"] = actual.device, expected.device
         if self.check_stride:
             attributes["stride()"] = actual.stride(), expected.stride()
         if self.check_dtype:
@@ -101,6 +106,8 @@ class _Comparison:
         for name, (one, other) in attributes.items():
             if one != other:
                 return f"The values for attribute '{name}' do not match: {one} != {other}."
+        if actual.is_meta or expected.is_meta:
+            return None
         usual = [_TOLERANCES.get(each.dtype._name, (0, 0)) for each in (actual, expected)]
         rtol, atol = self.tolerances or map(max, *usual)
         return quietly(_of_values, _values(actual), _values(expected), rtol, atol, self.equal_nan)

@@ -102,7 +102,7 @@ def test_to_gives_the_tensor_itself_when_nothing_changes():
     assert x.to(copy=True) is not x
     assert x.to(float).dtype is x.to(device="cpu", dtype=rushlight.double).dtype is rushlight.float64
     for move in (lambda: x.to("cuda"), x.cuda, lambda: rushlight.tensor(1, device="cuda:0")):
-        with pytest.raises(errors.DeviceError, match="only on the CPU"):
+        with pytest.raises(errors.DeviceError, match="is not available"):
             move()
 
 

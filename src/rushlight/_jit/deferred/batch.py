@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.conjugation import Conjugated
+from rushlight._core.device import CPU
 from rushlight._core.layout import Layout
 from rushlight._core.locking import lock
 from rushlight._core.storage import Array, Storage, unflushed
@@ -78,7 +79,7 @@ class Batch:
     def enter(self, window: Window, only_picks: bool) -> tuple[int, Layout, int]:
         """Make a new input of a tensor. An op that `only_picks` elements may read far fewer than there are."""
         storage, layout, _ = window
-        if layout.dtype.is_complex or type(storage) is Conjugated:
+        if layout.dtype.is_complex or type(storage) is Conjugated or layout.device is not CPU:
             raise Undeferrable
         if storage.pending is self:
             self._repeats.add(storage)

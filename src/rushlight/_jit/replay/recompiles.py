@@ -17,7 +17,7 @@ from rushlight._ops.tensor.construction import FedArray
 _MOST_KEPT = 64
 _MOST_NAMED = 3
 _LONGEST_VALUE = 60
-_MODES = "the grad mode", "inference mode", "the default dtype", "autocast", "disabled overrides"
+_MODES = "the grad mode", "inference mode", "the default dtype", "the default device", "autocast", "disabled overrides"
 _TENSOR_STATE = "memory", "memory", "shape, strides or dtype", "requires_grad or history", "hooks"
 
 Summary = dict[str, str]

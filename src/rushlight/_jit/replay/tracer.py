@@ -16,6 +16,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.conjugation import Conjugated, origin
+from rushlight._core.device import CPU, META
 from rushlight._core.errors import CaptureError, DomainError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
@@ -23,7 +24,7 @@ from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.observers import Selection
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, fetched
 from rushlight._ir import limits, primitives
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
@@ -33,7 +34,7 @@ from rushlight._jit.replay.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._ops.checks import check
 from rushlight._tracing.control_flow import is_tracing_body
-from rushlight._tracing.tracer import Cell, Tracer, run_of
+from rushlight._tracing.tracer import Cell, Tracer, run_of, whole_of
 from rushlight.autograd._nodes import Edge, GraphNode, sequence_numbers
 
 Source = int | Tensor
@@ -149,6 +150,8 @@ class CallTracer(Tracer):
         return using(tracer=self, observer=self, deferral=None)
 
     def apply(self, op: Op, args: Arguments) -> Any:
+        if thread.device is META or any(each._layout.device is META for each in op.tensors(args)):
+            self.unreplayable("it uses a meta tensor")
         if self.problem is not None:
             return op.evaluate(args)
         try:
@@ -194,7 +197,7 @@ class CallTracer(Tracer):
         known = id(tensor)
         if known in self.externals or known in self._input_regions:
             return True
-        return known not in self.aliases and origin(tensor._storage) not in self.cells and tensor._array is not None
+        return known not in self.aliases and origin(tensor._storage) not in self.cells and tensor._is_stored
 
     def region_of(self, tensor: Tensor) -> MemoryRegion:
         alias = self.aliases.get(id(tensor))
@@ -231,8 +234,7 @@ class CallTracer(Tracer):
     def _whole_storage(self, tensor: Tensor) -> MemoryRegion:
         storage = tensor._storage
         if storage not in self._whole_storages:
-            assert storage.array is not None
-            whole = run_of(storage.array.size, dtypes.from_numpy(storage.array.dtype), tensor._layout)
+            whole = whole_of(storage, tensor._layout)
             self._whole_storages[storage] = MemoryRegion(storage, 0, whole, None)
         return self._whole_storages[storage]
 
@@ -245,7 +247,7 @@ class CallTracer(Tracer):
         return region
 
     def aliased(self, alias: Tensor, tensor: Tensor) -> None:
-        if self.problem is None and tensor._array is not None and origin(tensor._storage) not in self.cells:
+        if self.problem is None and tensor._is_stored and origin(tensor._storage) not in self.cells:
             region = self.region_of(tensor)
             if self.aliases.setdefault(id(alias), (alias, region))[1] is not region:
                 self.unreplayable(_BEYOND)
@@ -301,7 +303,7 @@ class CallTracer(Tracer):
 
     def assume(self, flag: Tensor) -> bool | None:
         if flag._storage not in self._assumed:
-            holds = self._assumed[flag._storage] = bool(flag._array)
+            holds = self._assumed[flag._storage] = bool(flag._array if flag.device is CPU else fetched(flag))
             self.assumptions.append(holds)
             check(flag if holds else ~flag, flag, "the call takes another branch than was traced", False)
         return self._assumed[flag._storage]

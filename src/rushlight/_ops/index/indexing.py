@@ -16,6 +16,7 @@ from rushlight._core import dtypes, postponing
 from rushlight._core.binding import to_number
 from rushlight._core.call_hook import call_overrides, hook_users, is_hooked, is_overridden, operands
 from rushlight._core.declare import view
+from rushlight._core.device import CPU
 from rushlight._core.errors import (
     ArgumentError,
     BoundsError,
@@ -34,7 +35,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
 from rushlight._ops.shape.cat_split import stack
-from rushlight._ops.shape.copies import with_strides
+from rushlight._ops.shape.copies import moved, with_strides
 from rushlight._ops.shape.slices import position, spread, spread_array
 from rushlight._ops.shape.views import expanded, inverse, permuted, row_major, with_shape
 
@@ -171,6 +172,11 @@ def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
     return target, tensors
 
 
+def _beside(target: Tensor, index: Tensor) -> Tensor:
+    """An index on the CPU may pick from a tensor on any device."""
+    return moved(index, target._layout.device) if index._layout.device is CPU else index
+
+
 class Selection:
     """The elements that tensors pick from `target`, arranged for `_gather` and `_scatter`."""
 
@@ -190,7 +196,7 @@ class Selection:
         for dim, index in tensors.items():
             if index.dtype not in _MASKS:
                 by_dim[dim] = positions(index if all(picked) else expanded(index, picked), dim, sizes[dim], wraps=True)
-        self.indices: Indices = tuple([expanded(index, picked) for index in by_dim.values()])
+        self.indices: Indices = tuple([expanded(_beside(target, index), picked) for index in by_dim.values()])
 
         # The order of the target's dimensions that puts the indexed ones first.
         rest = [dim for dim in range(len(sizes)) if dim not in by_dim]
@@ -239,7 +245,8 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         return _overridden_item(self, key)
     picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
     if picks_rows and self._layout.ndim and not self._layout.channels_last:
-        return _gather.apply((self, (positions(key, 0, self._layout.shape[0], wraps=True),)))
+        rows = positions(key, 0, self._layout.shape[0], wraps=True)
+        return _gather.apply((self, (rows if self._layout.device is CPU else _beside(self, rows),)))
     try:
         items, advanced = _parsed(self, key)
         if not advanced:
@@ -290,7 +297,9 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         value = value.to(self.dtype)
     (dim, mask), *others = tensors.items()
     if not others and mask.dtype in _MASKS and value.numel() == 1:  # how many are picked need not be known
-        mask = with_shape(mask.to(dtypes.bool), mask._layout.shape + (1,) * (target.ndim - dim - mask.ndim))
+        mask = with_shape(
+            _beside(target, mask).to(dtypes.bool), mask._layout.shape + (1,) * (target.ndim - dim - mask.ndim)
+        )
         copy_into.apply((target, with_shape(value, ()).where(mask, target)))
         return
     Selection(target, tensors).write(target, value)

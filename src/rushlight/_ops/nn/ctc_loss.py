@@ -9,7 +9,9 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
+from rushlight._core.device import CPU
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -112,7 +114,7 @@ def _ctc_vjp(
 
 
 def _one_for_each_sample(name: str, given: Any, count: int) -> Tensor:
-    lengths = (given if isinstance(given, Tensor) else tensor(given)).flatten()
+    lengths = (given if isinstance(given, Tensor) else tensor(given, device=thread.device or CPU)).flatten()
     if lengths.dtype.is_floating_point:
         raise DTypeError(f"{name} must be integers, got {lengths.dtype}")
     if len(lengths) != count:

@@ -401,7 +401,7 @@ def _declare_fractional(rank: int) -> None:
             size = tuple(int(length * each) for length, each in zip(lengths, ratios, strict=True))
         kernel, size = per_axis("kernel_size", kernel, rank, 1), per_axis("output_size", size, rank, 0)
         wanted = (*(1, *channels)[-2:], rank)
-        samples = rand(wanted, dtype=x.dtype) if samples is None else samples.detach()
+        samples = rand(wanted, dtype=x.dtype, device=x.device) if samples is None else samples.detach()
         if samples.shape != wanted:
             raise ShapeError(f"_random_samples must have shape {wanted}, got {tuple(samples.shape)}")
         by_axis = widened(samples).reshape(*channels, rank, 1).unbind(-2)[:: -1 if rank == 2 else 1]

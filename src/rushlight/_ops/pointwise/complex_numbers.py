@@ -35,7 +35,7 @@ class Reinterpretation(ViewOp):
 
     def evaluate(self, args: Arguments) -> Tensor:
         (source,) = args
-        seen = self._seen_as(source._layout)
+        seen = self._seen_as(source._layout).on(source.device)
         offset, misalignment = divmod(source._offset * source.dtype.itemsize, seen.dtype.itemsize)
         if misalignment:
             raise ShapeError(f"the storage offset must be even, got {source._offset}; clone() the tensor first")

@@ -10,8 +10,10 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
+from rushlight._core.device import META
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
@@ -21,6 +23,7 @@ from rushlight._ir import primitives
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.cat_split import cat
+from rushlight._ops.shape.copies import moved
 
 NORMAL_BLOCK = 16
 _FLOAT_BITS, _DOUBLE_BITS = 24, 53
@@ -60,11 +63,13 @@ def twister(state: Array, count: int) -> tuple[Array, Array]:
 
 
 def words(generator: Generator, count: int) -> Tensor:
-    """The next words of the stream, in uint32."""
+    """The next words of the stream, in uint32. Every device takes them from the CPU's stream, and meta takes none."""
+    if thread.device is META:
+        return primitives.full((count,), 0, dtypes.uint32)
     with lock:
         state, drawn = twister(generator._state, count)
         copy_into(generator._state, state)
-    return drawn
+    return moved(drawn, thread.device or drawn.device)
 
 
 @primitive(
@@ -154,13 +159,13 @@ def _box_muller_blocks_in_ops(fractions: Tensor) -> Tensor:
 
 def normals_in_pairs(generator: Generator, count: int) -> Tensor:
     """Standard normal numbers in float64, made two at a time. One that is left over starts the next call."""
-    if not count:
-        return primitives.full((0,), 0, dtypes.float64)
+    if not count or thread.device is META:
+        return primitives.full((count,), 0, dtypes.float64)
     with lock:
         state, spare, samples = _box_muller_pairs(generator._state, generator._spare, count)
         copy_into(generator._state, state)
         copy_into(generator._spare, spare)
-    return samples
+    return moved(samples, thread.device or samples.device)
 
 
 @primitive(

@@ -130,7 +130,7 @@ def histc(x: Tensor, count: int, start: float, end: float) -> Tensor:
 def _even_edges(values: Tensor, count: int, bounds: Sequence[float] | None) -> Tensor:
     _check_bin_count(count)
     low, high = _extent(values.detach(), bounds, 0.5)
-    return low.lerp(high, linspace(0, 1, count + 1, dtype=dtypes.float64)).to(values.dtype)
+    return low.lerp(high, linspace(0, 1, count + 1, dtype=dtypes.float64, device=values.device)).to(values.dtype)
 
 
 def _histogram(points: Tensor, edges: Tensors, weight: Tensor | None, density: bool) -> Tensor:

@@ -6,16 +6,17 @@ from collections.abc import Callable
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, formula, primitive
-from rushlight._core.device import Device, MemoryFormat, available_device
+from rushlight._core.device import CPU, META, Device, MemoryFormat, no_values
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
+from rushlight._core.interpreters import on_device
 from rushlight._core.layout import Layout, Shape, channels_last_order, dense_strides, image_layout, layout
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import drops_imaginary, full
+from rushlight._ir.primitives import blank, drops_imaginary, full
 from rushlight._ops.operands import Operand, fill_value, in_dtype
 
 _CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
@@ -99,6 +100,16 @@ def _has_format(x: Layout, memory_format: MemoryFormat) -> bool:
     return rank is None or (x.channels_last and x.ndim == rank)
 
 
+def moved(x: Tensor, device: Device) -> Tensor:
+    """The tensor on a device, which is itself if it is there."""
+    if x._layout.device is device:
+        return x
+    if x._layout.device is META:
+        raise no_values(f"a copy on {device}")
+    with on_device(device):
+        return copy_into(with_strides(blank(x._layout.shape, x.dtype), x._layout.packed().strides), x)
+
+
 def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
     if x._layout.dtype.is_complex and drops_imaginary(x.dtype, dtype):
         warn(f"converting {x.dtype} to {dtype} discards the imaginary part")
@@ -120,8 +131,8 @@ def to(x: Tensor, dtype: DType, non_blocking: bool, copy: bool, memory_format: M
 
 @composite(f"to.other(Tensor(a) self, Tensor other, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
 def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
-    """The tensor in the dtype of `other`."""
-    return _converted(x, other.dtype, copy, memory_format)
+    """The tensor with the dtype and device of `other`."""
+    return to_device.function(x, other.device, other.dtype, non_blocking, copy, memory_format)
 
 
 @composite(
@@ -129,28 +140,29 @@ def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_fo
     variants="method",
 )
 def to_device(
-    x: Tensor, device: Device, dtype: DType | None, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None
+    x: Tensor, device: Device | None, dtype: DType | None, non_blocking: bool, copy: bool, order: MemoryFormat | None
 ) -> Tensor:
-    """The tensor on a device, which must be the CPU."""
-    return _converted(x, dtype or x.dtype, copy, memory_format)
+    """The tensor on another device, or itself if it is there and `copy` is false."""
+    there = moved(x, device or x.device)
+    return _converted(there, dtype or x.dtype, copy and there is x, order)
 
 
 @composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
 def type_as(x: Tensor, other: Tensor) -> Tensor:
-    """The tensor in the dtype of `other`."""
-    return _converted(x, other.dtype, False, None)
+    """The tensor with the dtype and device of `other`."""
+    return _converted(moved(x, other.device), other.dtype, False, None)
 
 
 @method
 def cpu(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
-    """The tensor itself, since every tensor is on the CPU."""
-    return self if memory_format is None else to(self, self.dtype, memory_format=memory_format)
+    """The tensor on the CPU, which is itself if it is there."""
+    return moved(self, CPU) if memory_format is None else to_device(self, CPU, memory_format=memory_format)
 
 
 @method
 def cuda(self: Tensor, device: object = None, non_blocking: bool = False) -> Tensor:
-    """Raise an error, since every tensor is on the CPU."""
-    return to_device(self, available_device("cuda"))
+    """The same as `to("cuda")`, which needs a back end for that device."""
+    return to_device(self, "cuda" if device is None else device)
 
 
 def _conversion(name: str, dtype: DType) -> Callable[..., Tensor]:

@@ -128,6 +128,8 @@ def repeat_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     if repeats.dtype not in (dtypes.int32, dtypes.int64):
         raise DTypeError(f"repeats must be int32 or int64, got {repeats.dtype}")
     check(repeats >= 0, repeats, "repeats must not be negative, got {}", False)
+    if repeats.is_meta and output_size is not None:
+        return repeats.new_empty(output_size)
     owners = _owners(repeats)
     _check_output_size(output_size, len(owners))
     return owners

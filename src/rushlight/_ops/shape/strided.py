@@ -9,14 +9,14 @@ import numpy as np
 from rushlight._core import observers, shared_memory
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.declare import composite, factory, view
-from rushlight._core.device import MemoryFormat, available_device
+from rushlight._core.device import CPU, MemoryFormat, available_device
 from rushlight._core.dtypes import DType, get_default_dtype, int64
-from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, ShapeError, UnsupportedError
+from rushlight._core.errors import ArgumentError, AutogradError, DeviceError, DTypeError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import Layout, Shape, dense_strides, layout
+from rushlight._core.layout import Layout, Shape, dense_strides, layout, mixed_devices
 from rushlight._core.methods import method
 from rushlight._core.op import Op, Window
-from rushlight._core.storage import Storage
+from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, is_only_user, make_tensor, move_users
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir.primitives import full, iota
@@ -42,9 +42,8 @@ def _check_fits(window: Layout, offset: int, capacity: int) -> None:
 
 def _capacity(x: Tensor, through: str) -> int:
     """The number of elements in the tensor's storage."""
-    x._values(through)
-    assert x._storage.array is not None
-    return x._storage.array.nbytes // x.dtype.itemsize
+    x._check_stored(through)
+    return x._storage.nbytes // x.dtype.itemsize
 
 
 @view("_restrided(Tensor(a) self, int[] size, int[] stride, int shift) -> Tensor(a)")
@@ -139,7 +138,9 @@ def _grow(x: Tensor, size: int) -> None:
         raise UnsupportedError("a transform cannot follow a tensor to other memory")
     is_alone = is_only_user(x) and type(x._storage) is not Conjugated
     old = origin(x._storage)
-    assert old.array is not None
+    if old.array is None:
+        move_users(old, DeviceStorage(x.device, size * x.dtype.itemsize), x if is_alone else None)
+        return
     if old.is_lent() and old.array.size:
         raise ShapeError(
             "this storage is not resizable, since an array or another process shares its memory; clone() the tensor"
@@ -163,14 +164,15 @@ def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = 
     if thread.grad_enabled and (self.requires_grad or getattr(source, "requires_grad", False)):
         raise AutogradError("set_ does not record gradients, and a tensor requires them; use no_grad()")
     if isinstance(source, UntypedStorage):
-        whole = layout((source.nbytes() // self.dtype.itemsize,), self.dtype)
-        storage = Storage(np.ndarray(whole.shape, self.dtype._numpy, source._memory))
-        storage.lend_for_good()
+        whole = layout((source.nbytes() // self.dtype.itemsize,), self.dtype, None, source.device)
+        storage = source._as_storage(self.dtype)
         source = make_tensor(storage, whole, 0, storage.window(whole, 0))
     elif source is None:
         source = self.new_empty(0)
     elif not isinstance(source, Tensor):
         raise ArgumentError(f"set_ takes a tensor or a storage, got {type(source).__name__}")
+    if source.device is not self.device:
+        raise mixed_devices(self.device, source.device)
     if source.dtype is not self.dtype:
         raise DTypeError(f"set_ needs a source of {self.dtype}, got {source.dtype}")
     if size is not None:
@@ -183,6 +185,8 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether the two see the same memory in the same way."""
     if self._layout is not tensor._layout:
         return False
+    if self.device is not CPU:
+        return self._storage is tensor._storage and self._offset == tensor._offset
     mine, theirs = (each._values(".is_set_to()").ctypes.data for each in (self, tensor))
     return mine == theirs or not self._layout.numel
 
@@ -197,6 +201,8 @@ def is_shared(self: Tensor) -> bool:
 @method
 def share_memory_(self: Tensor) -> Tensor:
     """Move the storage to memory that is shared with child processes, and with those that are sent the tensor."""
+    if self.device is not CPU:
+        raise DeviceError(f"only a tensor on the CPU can be moved to shared memory, got one on {self.device}")
     self._values("share_memory_()")
     shared_memory.share(self)
     return self

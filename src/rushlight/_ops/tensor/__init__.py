@@ -6,7 +6,8 @@ from rushlight._ops.tensor import (
     creation,
     dtype_rules,
     foreach,
+    memory,
+    queries,
     subclasses,
-    tensor_queries,
     tensor_types,
 )

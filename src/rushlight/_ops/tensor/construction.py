@@ -14,13 +14,13 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.binding import NUMBERS, TYPES
 from rushlight._core.call_hook import seen_by_modes, unhooked
-from rushlight._core.device import available_device
+from rushlight._core.device import CPU, Device, available_device, defaults
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
 from rushlight._core.location import warn
-from rushlight._core.methods import method
+from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array, ReadOnly, Storage
@@ -29,7 +29,7 @@ from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits
 from rushlight._ops.operands import in_dtype
-from rushlight._ops.shape.copies import clone_as
+from rushlight._ops.shape.copies import clone_as, moved
 from rushlight._ops.tensor.subclasses import alias, with_class
 
 _NOT_WRITABLE = (
@@ -62,13 +62,14 @@ def tensor(
 
     Python's floats become the default dtype and its ints int64. Arrays and tensors keep theirs.
     """
-    dtype = _checked_options(dtype, device, pin_memory)
+    dtype, device = _checked_options(dtype, device, pin_memory)
     if type(data) is FedArray:
         data = data.source
     if isinstance(data, Tensor):
-        result = data.detach().to(dtype or data.dtype, copy=True)
+        result = data.detach().to(device, dtype, copy=True)
     else:
         result = _owning(quietly(_copied, data, dtype))
+        result = result if device is None else moved(result, device)
     return result.requires_grad_(requires_grad) if requires_grad is not False else result
 
 
@@ -112,10 +113,12 @@ def tensor_on(array: Array) -> Tensor:
 @seen_by_modes
 def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
     """The data as a tensor, sharing the memory of an array and the history of a tensor if the dtype allows."""
-    dtype = _checked_options(dtype, device)
+    dtype, device = _checked_options(dtype, device)
     if isinstance(data, np.ndarray) and _can_share(data):
         data = from_numpy(data)
-    return in_dtype(data, dtype or data.dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype)
+    if not isinstance(data, Tensor):
+        return tensor(data, dtype=dtype, device=device)
+    return in_dtype(moved(data, device or data.device), dtype or data.dtype)
 
 
 @seen_by_modes
@@ -131,7 +134,7 @@ def asarray(
 
     An object with the buffer protocol is read as raw elements of `dtype`.
     """
-    dtype = _checked_options(dtype, device)
+    dtype, device = _checked_options(dtype, device)
     if isinstance(obj, (bytes, bytearray, memoryview)):
         obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
     elif isinstance(obj, UntypedStorage):
@@ -140,7 +143,7 @@ def asarray(
         obj = from_numpy(obj)
     elif hasattr(obj, "__dlpack__") and not isinstance(obj, (Tensor, np.ndarray)):
         obj = from_dlpack(obj)
-    result = as_tensor(obj, dtype)
+    result = as_tensor(obj, dtype, device)
     if copy is False and result is not obj:
         raise ValueRangeError(f"copy=False, and this {type(obj).__name__} cannot become {result.dtype} without a copy")
     if copy and result is obj:
@@ -166,64 +169,66 @@ def _array_in(capsule: Any) -> Array:
 
 def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of any object with a `__dlpack__` method, or of a DLPack capsule."""
-    _checked_options(None, device)
     if type(ext_tensor).__name__ == "PyCapsule":
         ext_tensor = _array_in(ext_tensor)
     if not hasattr(ext_tensor, "__dlpack__"):
         raise ArgumentError(f"from_dlpack expects an object with a __dlpack__ method, got {type(ext_tensor).__name__}")
     shared = from_numpy(np.from_dlpack(ext_tensor))
-    return shared.clone() if copy else shared
+    return shared.to(device, copy=bool(copy))
 
 
 @method
 def new_tensor(
     self: Tensor, data: Any, dtype: DType | None = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
-    """`tensor(data)`, by default of this tensor's dtype."""
-    return tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+    """`tensor(data)`, by default of this tensor's dtype and device."""
+    return tensor(data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad)
 
 
 @method
 def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
-    """What `Tensor(...)` makes, in this tensor's dtype."""
-    return construct(arguments, self.dtype, device)
+    """What `Tensor(...)` makes, with this tensor's dtype and device."""
+    return construct(arguments, self.dtype, device or self.device)
 
 
 def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:
     """What the constructors make: from sizes an empty tensor, from data a copy, and from a tensor an alias."""
-    _checked_options(dtype, device)
+    device = CPU if device is None else available_device(device)  # as in PyTorch, whatever the default device
     if len(arguments) == 1 and isinstance(arguments[0], Size):
-        return primitives.full(arguments[0], 0, dtype)
+        return primitives.filled(layout(tuple(arguments[0]), dtype, None, device), 0)
     if all(isinstance(each, numbers.Integral) for each in arguments):
-        return primitives.full(tuple(arguments) or (0,), 0, dtype)
+        return primitives.filled(layout(tuple(map(int, arguments)) or (0,), dtype, None, device), 0)
     if len(arguments) > 1 or isinstance(arguments[0], numbers.Number):
         given = ", ".join(type(each).__name__ for each in arguments)
         raise ArgumentError(f"a tensor's constructor takes sizes or one sequence, got {given}; try tensor(data)")
     (data,) = arguments
     if not isinstance(data, Tensor):
-        return as_tensor(data, dtype)
+        return as_tensor(data, dtype, device)
     if data.dtype is not dtype:
         raise ArgumentError(f"expected a tensor of {dtype}, got {data.dtype}; convert it with to()")
     return alias.apply((data,))
 
 
-def _new(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
+def __new__(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
     is_alias = len(arguments) == 1 and isinstance(arguments[0], Tensor)
     with unhooked():
         made = construct(arguments, arguments[0].dtype if is_alias else dtypes.get_default_dtype(), device)
     return with_class(made, cls)
 
 
-Tensor.__new__ = staticmethod(_new)  # type: ignore[assignment, method-assign]
+unhooked_method(staticmethod(__new__))
 
 
-def _checked_options(dtype: Any, device: Any, pin_memory: bool = False) -> DType | None:
+def _checked_options(dtype: Any, device: Any, pin_memory: bool = False) -> tuple[DType | None, Device | None]:
+    """The device is None if none is given and the default is the CPU, since a tensor as data then stays where it is."""
     if device is not None:
-        available_device(device)
+        device = available_device(device)
+    elif (default := thread.device or defaults.devices[-1]) is not CPU:
+        device = default
     if pin_memory:
         raise DeviceError("pin_memory=True needs a GPU")
     try:
-        return dtype and TYPES["ScalarType"][1](dtype)
+        return dtype and TYPES["ScalarType"][1](dtype), device
     except TypeError:
         raise ArgumentError(f"dtype must be a tensor dtype such as float32, got {dtype!r}") from None
 

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
-from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.device import CPU, META
+from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
-from rushlight._core.methods import method
-from rushlight._core.printing import format_tensor
+from rushlight._core.methods import Methods, method
+from rushlight._core.printing import format_meta, format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._core.untyped_storage import TypedStorage, UntypedStorage
-from rushlight._ops.tensor.construction import as_tensor, tensor_on
+from rushlight._ops.tensor.construction import as_tensor
 
 _DLPACK_CPU = 1
 
 # Above NumPy's own, so that `array + tensor` is left to the tensor.
-Tensor.__array_priority__ = 1000  # type: ignore[attr-defined]
+Methods.__array_priority__ = 1000  # type: ignore[attr-defined]
 
 
 def _only_element(x: Tensor, through: str, error: type[Exception] = ShapeError) -> Any:
@@ -73,7 +71,7 @@ def __index__(self: Tensor) -> int:
 
 @method
 def __format__(self: Tensor, format_spec: str) -> str:
-    if self.ndim or self._array is None:
+    if self.ndim or not self._is_stored or self.device is META:
         return object.__format__(self, format_spec)
     return format(_only_element(self, "format()"), format_spec)
 
@@ -84,9 +82,12 @@ def __repr__(self: Tensor) -> str:
     notes = [f"grad_fn=<{grad_fn.name()}>"] if grad_fn else ["requires_grad=True"] if self.requires_grad else []
     is_subclass = not type(self).__module__.startswith("rushlight.")
     name = type(self).__name__ if is_subclass else "tensor"
-    if self._array is None:
+    if not self._is_stored:
         return f"{name}({', '.join(['...', f'size={self._layout.shape}', f'dtype={self.dtype}', *notes])})"
-    text = format_tensor(self._values("print() or repr()"), self.dtype, notes, name)
+    if self.device is META:
+        text = format_meta(self._layout, notes, name)
+    else:
+        text = format_tensor(self._values("print() or repr()"), self.dtype, notes, name, self.device)
     return f"Parameter({text})" if is_subclass and getattr(self, "_is_param", False) else text
 
 
@@ -98,10 +99,10 @@ def _shared_array(x: Tensor, through: str) -> Array:
 
 @method
 def numpy(self: Tensor, *, force: bool = False) -> Array:
-    """An array that shares the tensor's memory. With `force`, the tensor may require gradients."""
+    """An array that shares the tensor's memory. With `force`, it may require gradients or be off the CPU."""
     if not force and thread.grad_enabled and self.requires_grad:
         raise AutogradError("an array cannot follow gradients, and this tensor requires grad; use .detach().numpy()")
-    return _shared_array(self, ".numpy()")
+    return _shared_array(self.cpu() if force else self, ".numpy()")
 
 
 @method
@@ -118,100 +119,13 @@ def __array_wrap__(self: Tensor, array: Array, context: object = None, return_sc
 def __dlpack__(self: Tensor, **options: Any) -> Any:
     if self.requires_grad:
         raise BufferError("a tensor that requires grad cannot be exported; use detach()")
+    if self.device is not CPU:
+        raise BufferError(f"a tensor on {self.device} cannot be exported; use cpu()")
     return _shared_array(self, "DLPack").__dlpack__(**options)
 
 
 @method
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    if self.device is not CPU:
+        raise ValueRangeError(f"DLPack has no name for the device {self.device}")
     return _DLPACK_CPU, 0
-
-
-@method
-def data_ptr(self: Tensor) -> int:
-    """The address of the first element, or 0 if there is none."""
-    if not self._layout.numel:
-        return 0
-    address = int(self._values(".data_ptr()").ctypes.data)
-    self._storage.lend_for_good()
-    return address
-
-
-@composite("view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", variants="method")
-def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
-    """The same bytes as elements of another dtype, with no history. The last size changes if the widths differ."""
-    if dtype is x.dtype:
-        return x.detach()
-    if thread.transforms:
-        raise UnsupportedError("a transform cannot follow the bytes of a tensor into another dtype")
-    try:
-        array = x._lent("view(dtype)").view(dtype._numpy)
-    except ValueError:
-        raise ShapeError(
-            f"the last dimension must be contiguous and fill whole elements of {dtype}, "
-            f"got {x._layout} with strides {x.stride()}"
-        ) from None
-    alias = tensor_on(array)
-    alias._version_counter = x._version_counter
-    return alias
-
-
-@method
-def untyped_storage(self: Tensor) -> Any:
-    """The memory that the tensor shares with its views, which has `data_ptr()` and `nbytes()`."""
-    self._values(".untyped_storage()")
-    assert self._storage.array is not None
-    whole = self._storage.array
-    loan = whole.reshape(-1).view(np.uint8)
-    self._storage.lend(loan)
-    return UntypedStorage(np.asarray(loan.data), [self._storage])
-
-
-@method
-def storage(self: Tensor) -> Any:
-    """The memory that the tensor shares with its views, as elements of its dtype."""
-    count = self.untyped_storage().nbytes() // self.element_size()
-    return TypedStorage(self.data.as_strided((count,), (1,), 0))
-
-
-@composite("is_floating_point(Tensor self) -> bool")
-def is_floating_point(x: Tensor) -> bool:
-    """Whether the dtype is a floating-point one."""
-    return x.dtype.is_floating_point
-
-
-@composite("is_complex(Tensor self) -> bool")
-def is_complex(x: Tensor) -> bool:
-    """Whether the dtype is a complex one."""
-    return x.dtype.is_complex
-
-
-@composite("is_signed(Tensor self) -> bool")
-def is_signed(x: Tensor) -> bool:
-    """Whether the dtype has negative numbers."""
-    return x.dtype.is_signed
-
-
-@composite("is_nonzero(Tensor self) -> bool")
-def is_nonzero(x: Tensor) -> bool:
-    """Whether the only element is not zero."""
-    return bool(x)
-
-
-@composite("numel(Tensor self) -> int", variants="function")
-def numel(x: Tensor) -> int:
-    """The number of elements."""
-    return x.numel()
-
-
-def itemsize(self: Tensor) -> int:
-    """The bytes in one element."""
-    return self.dtype.itemsize
-
-
-def nbytes(self: Tensor) -> int:
-    """The bytes that the elements would fill."""
-    return self.dtype.itemsize * self.numel()
-
-
-method(property(itemsize))
-method(property(nbytes))

@@ -9,13 +9,7 @@ from rushlight._core.errors import ArgumentError
 from rushlight._core.op import KernelOp
 from rushlight._core.registry import OPS
 from rushlight._core.storage import flush_all
-from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, dtype_of
-
-
-def is_tensor(obj: object, /) -> bool:
-    """Whether the object is a tensor."""
-    return isinstance(obj, Tensor)
 
 
 @composite("promote_types(ScalarType type1, ScalarType type2) -> ScalarType")

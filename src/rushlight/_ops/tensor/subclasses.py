@@ -22,12 +22,12 @@ from rushlight._core.errors import ArgumentError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Size
 from rushlight._core.location import user_frame
-from rushlight._core.methods import QUERIES, unhooked_method, wrapped
+from rushlight._core.methods import QUERIES, Methods, unhooked_method, wrapped
 from rushlight._core.op import Window
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.views import detach
 
-PLAIN_TYPES.add(Tensor)
+PLAIN_TYPES.update([Tensor, Methods])
 
 
 @view("_alias(Tensor(a) self) -> Tensor(a)")
@@ -85,7 +85,7 @@ def _make_wrapper_subclass(cls: type[Tensor], *args: Any, **kwargs: Any) -> Tens
     raise _no_dispatch(cls)
 
 
-def _torch_function(
+def __torch_function__(
     cls: type[Tensor], func: Function, types: Any, args: Arguments = (), kwargs: Keywords | None = None
 ) -> Any:
     """Call the function as for plain tensors, and give each tensor that it returns this class."""
@@ -147,8 +147,8 @@ def _asking_queries() -> dict[str, Any]:
     }
 
 
-def _init_subclass(cls: type[Tensor], **options: Any) -> None:
-    super(Tensor, cls).__init_subclass__(**options)
+def __init_subclass__(cls: type[Tensor], **options: Any) -> None:
+    super(Methods, cls).__init_subclass__(**options)
     if cls._is_wrapper and cls._subclass is None:
         PLAIN_TYPES.add(cls)
     elif cls.__torch_function__ is not no_override:  # type: ignore[attr-defined]
@@ -159,7 +159,7 @@ def _init_subclass(cls: type[Tensor], **options: Any) -> None:
             setattr(cls, name, asking if own is inspect.getattr_static(Tensor, name) else own)
 
 
-Tensor._make_subclass = staticmethod(_make_subclass)  # type: ignore[attr-defined]
-Tensor._make_wrapper_subclass = staticmethod(_make_wrapper_subclass)  # type: ignore[attr-defined]
-Tensor.__torch_function__ = classmethod(_torch_function)  # type: ignore[attr-defined]
-Tensor.__init_subclass__ = classmethod(_init_subclass)  # type: ignore[assignment, method-assign]
+unhooked_method(staticmethod(_make_subclass))
+unhooked_method(staticmethod(_make_wrapper_subclass))
+unhooked_method(classmethod(__torch_function__))
+unhooked_method(classmethod(__init_subclass__))

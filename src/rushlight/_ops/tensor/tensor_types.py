@@ -26,7 +26,7 @@ class TensorType(builtins.type):
         return construct(arguments, cls.dtype, device)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.device is CPU
 
 
 def _type_name(dtype: DType) -> str:
@@ -55,13 +55,13 @@ def set_default_tensor_type(t: builtins.type | str, /) -> None:
 def type(self: Tensor, dtype: DType | builtins.type | str | None = None, non_blocking: bool = False) -> Any:
     """The tensor in another dtype, given also as a tensor type or its name. With no argument, the name of its type."""
     if dtype is None:
-        return f"torch.{_type_name(self.dtype)}"
+        return f"torch.{'' if self.device is CPU else f'{self.device.type}.'}{_type_name(self.dtype)}"
     if dtype is Tensor or dtype == "torch.Tensor":
-        return self.to(dtypes.get_default_dtype())
+        return self.to(CPU, dtypes.get_default_dtype())
     if isinstance(dtype, str):
         named = TENSOR_TYPES.get(dtype.removeprefix("torch."))
         if named is None:
             raise ValueRangeError(f"expected the name of a CPU tensor type, such as 'torch.FloatTensor', got {dtype!r}")
         dtype = named
-    target: Any = dtype.dtype if isinstance(dtype, TensorType) else dtype
-    return self.to(target)
+    target: Any = (CPU, dtype.dtype) if isinstance(dtype, TensorType) else (dtype,)
+    return self.to(*target)

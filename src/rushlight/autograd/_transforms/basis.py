@@ -13,7 +13,7 @@ def standard_basis(tensors: Sequence[Tensor]) -> list[Tensor]:
     places, start, batches = iota(sum(tensor.numel() for tensor in tensors)), 0, []
     for tensor in tensors:
         ones = places[:, None] == places[start : start + tensor.numel()]
-        batches.append(ones.to(tensor.dtype).view(len(places), *tensor.shape))
+        batches.append(ones.to(tensor.device, tensor.dtype).view(len(places), *tensor.shape))
         start += tensor.numel()
     return batches
 

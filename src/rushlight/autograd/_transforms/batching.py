@@ -33,12 +33,12 @@ class BatchInfo(NamedTuple):
 
 
 def one_example(batch: Layout) -> Layout:
-    return layout(batch.shape[1:], batch.dtype, batch.strides[1:])
+    return layout(batch.shape[1:], batch.dtype, batch.strides[1:], batch.device)
 
 
 def whole_batch(example: Layout, size: int) -> Layout:
     """Dense examples, one after another."""
-    return layout((size, *example.shape), example.dtype, (max(example.numel, 1), *example.strides))
+    return layout((size, *example.shape), example.dtype, (max(example.numel, 1), *example.strides), example.device)
 
 
 class Batched(Wrapper):

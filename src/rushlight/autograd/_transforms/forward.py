@@ -13,7 +13,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import filled, full
 from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._function_node import run_forward
@@ -53,7 +53,7 @@ class Forward(Level):
         def tangent_of(tensor: Any) -> Tensor:
             if self.varies(tensor):
                 return tensor._tangent
-            return full(tensor._layout.shape, 0, tensor.dtype) if self.can_vary(tensor) else self.inner(tensor)
+            return filled(tensor._layout, 0) if self.can_vary(tensor) else self.inner(tensor)
 
         return map_tensors(tangent_of, value)
 
@@ -140,7 +140,7 @@ class Forward(Level):
         """The op's gradient is linear in that of its result, and the transpose of that map takes tangents forth."""
         operands, values = self.varying_operands(args), [*self.inner(args), result]
         several = type(result) is tuple
-        zeros = [full(each._layout.shape, 0, each.dtype) for each in (result if several else (result,))]
+        zeros = [filled(each._layout, 0) for each in (result if several else (result,))]
 
         def gradients(*grads: Tensor) -> list[Tensor | None]:
             found = form_of(op, *operands).gradients(grads if several else grads[0], values, [True] * len(operands))
@@ -211,4 +211,4 @@ def push_forward(
 def _slope(level: Forward, leaf: Any) -> Tensor | None:
     if not isinstance(leaf, Tensor):
         return None
-    return level.tangent(leaf) if level.varies(leaf) else full(leaf._layout.shape, 0, leaf.dtype)
+    return level.tangent(leaf) if level.varies(leaf) else filled(leaf._layout, 0)

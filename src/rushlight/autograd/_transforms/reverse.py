@@ -16,7 +16,7 @@ from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, ViewStep, layouts_of
-from rushlight._ir.primitives import full
+from rushlight._ir.primitives import filled
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._engine import propagate, reachable
@@ -240,7 +240,7 @@ class Pullback:
         found = propagate(roots, grads, self._targets, retain_graph=retain_graph, create_graph=thread.grad_enabled)
         layouts = [node._layouts[0] for node, _ in self._targets]
         pairs = zip(found, layouts, strict=True)
-        return [full(layout.shape, 0, layout.dtype) if grad is None else grad for (_, grad), layout in pairs]
+        return [filled(layout, 0) if grad is None else grad for (_, grad), layout in pairs]
 
 
 def pull_back(function: Callable[..., Any], primals: Sequence[Tensor]) -> tuple[Any, Pullback]:

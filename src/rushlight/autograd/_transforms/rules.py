@@ -10,7 +10,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full, iota
+from rushlight._ir.primitives import filled, full, iota
 from rushlight.autograd._transforms.batching import Batching
 from rushlight.autograd._transforms.forward import Forward
 from rushlight.autograd._transforms.levels import map_tensors
@@ -140,7 +140,7 @@ def _biased(op: Op, level: Forward, result: Tensor, x: Tensor, weight: Tensor, b
 def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) -> Any:
     """Each element feeds one result, so the gradient for ones is the whole Jacobian. A second result is indices."""
     (rule,), several = op.rules, type(result) is tuple
-    ones = map_tensors(lambda each: full(each._layout.shape, 1, each.dtype), result)
+    ones = map_tensors(lambda each: filled(each._layout, 1), result)
     partials = rule(ones, [level.inner(x), *options, result, [True]])
     tangent = (partials * level.tangent(x)).sum_to_size((result[0] if several else result).shape)
     return (tangent, None) if several else tangent

@@ -59,9 +59,11 @@ class _LazyLayer(LazyModuleMixin):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(0, *args, **kwargs)
         for name, parameter in list(self.named_parameters()):
-            setattr(self, name, UninitializedParameter(dtype=parameter.dtype))
+            setattr(self, name, UninitializedParameter(device=parameter.device, dtype=parameter.dtype))
         for name, buffer in list(self.named_buffers()):
-            setattr(self, name, UninitializedBuffer(dtype=buffer.dtype) if buffer.ndim else buffer.zero_())
+            setattr(
+                self, name, UninitializedBuffer(False, buffer.device, buffer.dtype) if buffer.ndim else buffer.zero_()
+            )
 
     def reset_parameters(self) -> None:
         """Fill the tensors afresh, once they have shapes."""

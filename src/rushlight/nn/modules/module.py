@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from rushlight._core import dtypes
-from rushlight._core.device import MemoryFormat
+from rushlight._core.device import META, MemoryFormat
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
+from rushlight._ops.tensor.creation import empty_like
 from rushlight.autograd import no_grad
 from rushlight.autograd._requests import reset_grad
 from rushlight.nn._hooks import (  # noqa: F401  (PyTorch has the global hooks here)
@@ -254,10 +255,12 @@ class Module(Hookable, Stateful):
             reset_grad(parameter, set_to_none)
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """Convert the floating-point parameters and buffers in place. The arguments are those of `Tensor.to`."""
+        """Move the parameters and buffers, and convert the floating-point ones. The arguments are `Tensor.to`'s."""
         memory_format = kwargs.pop("memory_format", None)
         # Trying it on one number reports a bad argument before anything changes.
-        dtype = full((), 0, dtypes.float32).to(*args, **kwargs).dtype
+        tried = full((), 0, dtypes.float32).to(*args, **kwargs)
+        dtype, first = tried.dtype, args[0] if args else kwargs.get("device", kwargs.get("other"))
+        device = None if first is None or isinstance(first, (dtypes.DType, type)) else tried.device
         if not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"a module can be converted only to a floating-point or complex dtype, got {dtype}")
 
@@ -266,7 +269,7 @@ class Module(Hookable, Stateful):
                 5 if memory_format is MemoryFormat.channels_last_3d else 4
             ):
                 tensor = tensor.to(memory_format=memory_format)
-            return tensor.to(*args, **kwargs) if tensor.dtype.is_floating_point or tensor.dtype.is_complex else tensor
+            return tensor.to(*args, **kwargs) if tensor.dtype._is_inexact else tensor.to(device)
 
         return self._apply(convert)
 
@@ -276,33 +279,37 @@ class Module(Hookable, Stateful):
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """Give the parameters and buffers new memory, whose contents are undefined."""
-        return self._apply(lambda tensor: tensor.new_empty(tensor.shape, device=device), recurse)
+        return self._apply(lambda tensor: empty_like(tensor, device=device), recurse)
 
     def share_memory(self) -> Self:
         """Call `share_memory_` on all parameters and buffers."""
         return self._apply(lambda tensor: tensor.share_memory_())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Parameters stay the same objects, so that optimizers and tied weights still refer to them."""
+        """Parameters stay the same objects, for optimizers and tied weights, unless they go to or from meta."""
         for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
-            for parameter in self.parameters(recurse=False):
-                parameter.data = fn(parameter)
-                if parameter.grad is not None:
-                    parameter.grad = fn(parameter.grad)
+            for name, parameter in self.named_parameters(recurse=False, remove_duplicate=False):
+                data, grad = fn(parameter), parameter.grad
+                if (data.device is META) == (parameter.device is META):
+                    parameter.data = data
+                else:
+                    parameter = self._parameters[name] = Parameter(data, parameter.requires_grad)
+                if grad is not None:
+                    parameter.grad = fn(grad)
         for name, buffer in self._buffers.items():
             if buffer is not None:
                 setattr(self, name, fn(buffer))
         return self
 
     def cpu(self) -> Self:
-        """The module itself, since tensors live only on the CPU."""
-        return self
+        """The same as `to("cpu")`."""
+        return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
-        """Raises, since tensors live only on the CPU."""
-        return self.to("cuda")
+        """The same as `to("cuda")`, which needs a back end for that device."""
+        return self.to("cuda" if device is None else device)
 
     def half(self) -> Self:
         """The same as `to(float16)`."""

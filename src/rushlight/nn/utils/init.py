@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
 from typing import Any, TypeVar
 
-from rushlight._core.generator import get_rng_state, set_rng_state
+from rushlight.nn.modules.module import Module
 
 __all__ = ["skip_init"]
 
-Made = TypeVar("Made")
+Made = TypeVar("Made", bound=Module)
 
 
-def skip_init(module_cls: Callable[..., Made], *args: Any, **kwargs: Any) -> Made:
-    """`module_cls(*args, **kwargs)`, leaving the random stream where it was. Rely on none of the parameters' values."""
-    state = get_rng_state()
-    try:
-        return module_cls(*args, **kwargs)
-    finally:
-        set_rng_state(state)
+def skip_init(module_cls: type[Made], *args: Any, device: Any = "cpu", **kwargs: Any) -> Made:
+    """`module_cls(*args, **kwargs)`, built on meta and then given memory. Rely on none of the parameters' values."""
+    if not (isinstance(module_cls, type) and issubclass(module_cls, Module)):
+        raise RuntimeError(f"skip_init expects a subclass of Module, got {module_cls!r}")
+    parameters = inspect.signature(module_cls).parameters
+    if "device" not in parameters and all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+        raise RuntimeError(f"skip_init needs a module that takes a `device`, and {module_cls.__name__} does not")
+    return module_cls(*args, **kwargs, device="meta").to_empty(device=device)
