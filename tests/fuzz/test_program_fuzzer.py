@@ -34,7 +34,6 @@ import rushlight
 from rushlight._backends import cache
 from rushlight._backends.cpu import plan
 from rushlight._backends.loops import grouping
-from rushlight._backends.loops.expressions import OP_COSTS
 from rushlight._backends.loops.lowering import RULES
 from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
@@ -147,12 +146,12 @@ def test_programs_stay_within_guard_pages(seed):
 
 
 def test_the_programs_reach_every_primitive_that_has_native_code():
-    unseen = {*OP_COSTS, *(name.lstrip("_") for name in RULES)}
+    unseen = set(RULES)
     for seed in range(1000):
         writer, results = write_program(seed)
         arguments = [writer.made(rushlight, each[0]) for each in writer.arguments.values()]
         graph, _ = capture(defined(writer, results)[0], *arguments)
-        unseen -= {node.op.name.lstrip("_") for node in plan.after_passes(graph).all_nodes()}
+        unseen -= {node.op for node in plan.after_passes(graph).all_nodes()}
         if not unseen:
             break
     assert not unseen

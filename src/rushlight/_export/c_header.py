@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from rushlight._backends.cpu.codegen.standalone import Status
+from rushlight._backends.cpu.object_file import Status
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError

@@ -24,9 +24,7 @@ def export_native(
     `target` is "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64", each on Linux. By default the code
     uses all that this machine's processor has, and so may not run on another.
     """
-    from rushlight._backends.cpu.object_file import object_code, plan_alone, target_named
-    from rushlight._backends.cpu.plan import after_passes
-    from rushlight._backends.loops.lowering import supports
+    from rushlight._backends.cpu.object_file import after_passes, object_code, supports, target_named
     from rushlight._export.c_header import check_function_name, header  # these load LLVM
 
     stem = os.fsdecode(name)
@@ -39,10 +37,10 @@ def export_native(
 
     graph = after_passes(with_weights_inside(trace))
     graph = folded(graph, forced={node for node in graph.nodes if node.anywhere(lambda op: not supports(op))})
-    planned = plan_alone(graph, processor)
-    if planned.host_nodes:
-        raise missing(planned.host_nodes[0].node, "has no native code, so it cannot be exported")
-    code = object_code(planned, len(graph.parameters) + len(graph.outputs), function, processor)
+    for node in graph.all_nodes():
+        if not supports(node.op):
+            raise missing(node, "has no native code, so it cannot be exported")
+    code = object_code(graph, function, processor)
     inputs = list(zip(example.input_names, [value.type for value in graph.parameters], strict=True))
     outputs = list(zip(trace.output_names, [value.type for value in graph.outputs], strict=True))
     text = header(function, f"{processor.triple} ({processor.cpu})", inputs, outputs)

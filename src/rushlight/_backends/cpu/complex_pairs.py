@@ -16,12 +16,18 @@ from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.op import Function, KernelOp
-from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Node, Value, map_values, substituted
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.pointwise.arithmetic import absolute, add, div, mul, neg, sub
+from rushlight._ops.pointwise.comparisons import eq, ne
+from rushlight._ops.pointwise.complex_numbers import _conj
+from rushlight._ops.pointwise.exponentials import exp
 from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.shape.cat_split import stack
+from rushlight._ops.reduce.reductions import _sum
+from rushlight._ops.shape.cat_split import _cat, stack
 
 _CONTROL = (control.cond, control.while_, control.unwind)
 
@@ -66,8 +72,7 @@ class _OnPairs(KernelOp):
         self.can_fail, self.has_effect = op.can_fail, op.has_effect
         self._given = map_values(node.args, lambda value: value.type)
         self._results = [value.type for value in node.results]
-        if OPS.get(op.schema.name) is op:
-            self.decomposition = op if op.name in _ALIKE else _FORMULAS.get(op.name)
+        self.decomposition = op if op in _ALIKE else _FORMULAS.get(op)
         if op is primitives.cast:
             self.decomposition = functools.partial(_cast, node.operands[0].dtype)
 
@@ -143,25 +148,25 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _concatenated(pieces: Sequence[Tensor], dim: int) -> Tensor:
-    return OPS["_cat"](pieces, dim % (pieces[0].ndim - 1))
+    return _cat(pieces, dim % (pieces[0].ndim - 1))
 
 
 # These treat the parts alike, and count dimensions from the front.
-_ALIKE = ("add", "sub", "neg", "_sum", "_gather", "_scatter")
-_FORMULAS: dict[str, Function] = {
-    "_constant": lambda data: primitives.constant(primitives.Literal(primitives.to_pairs.kernel(data.array))),
-    "_full": _full,
-    "_blank": lambda shape, dtype: primitives.blank((*shape, 2), dtype.to_real()),
-    "_window": _window,
-    "_write": lambda base, new, strides, offset: primitives.write(base, new, _in_pairs(strides), 2 * offset),
-    "_cat": _concatenated,
-    "_where": lambda condition, x, y: select(condition.unsqueeze(-1), x, y),
-    "_conj": _by_parts(lambda a, b: _joined(a, -b)),
-    "_matmul": _product,
-    "abs": _by_parts(lambda a, b: a.hypot(b)),
-    "eq": _by_parts(lambda a, b, c, d: (a == c) & (b == d)),
-    "ne": _by_parts(lambda a, b, c, d: (a != c) | (b != d)),
-    "mul": _by_parts(lambda a, b, c, d: _joined(a * c - b * d, a * d + b * c)),
-    "div": _by_parts(_quotient),
-    "exp": _by_parts(_exponential),
+_ALIKE = (add, sub, neg, _sum, _gather, _scatter)
+_FORMULAS: dict[KernelOp, Function] = {
+    primitives.constant: lambda data: primitives.constant(primitives.Literal(primitives.to_pairs.kernel(data.array))),
+    primitives.full: _full,
+    primitives.blank: lambda shape, dtype: primitives.blank((*shape, 2), dtype.to_real()),
+    primitives.window: _window,
+    primitives.write: lambda base, new, strides, offset: primitives.write(base, new, _in_pairs(strides), 2 * offset),
+    _cat: _concatenated,
+    select: lambda condition, x, y: select(condition.unsqueeze(-1), x, y),
+    _conj: _by_parts(lambda a, b: _joined(a, -b)),
+    _matmul: _product,
+    absolute: _by_parts(lambda a, b: a.hypot(b)),
+    eq: _by_parts(lambda a, b, c, d: (a == c) & (b == d)),
+    ne: _by_parts(lambda a, b, c, d: (a != c) | (b != d)),
+    mul: _by_parts(lambda a, b, c, d: _joined(a * c - b * d, a * d + b * c)),
+    div: _by_parts(_quotient),
+    exp: _by_parts(_exponential),
 }

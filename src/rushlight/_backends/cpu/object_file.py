@@ -5,13 +5,17 @@ from __future__ import annotations
 import llvmlite.binding as llvm
 
 from rushlight._backends.cpu.codegen.routines import emit_routines
-from rushlight._backends.cpu.codegen.standalone import ENTRY, standalone_source
+from rushlight._backends.cpu.codegen.standalone import ENTRY, Status, standalone_source
 from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.plan import after_passes
 from rushlight._backends.cpu.precomputing import precomputed
+from rushlight._backends.loops.lowering import supports
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.planner import Planned, plan_program
+from rushlight._backends.loops.planner import plan_program
 from rushlight._core.errors import ValueRangeError
 from rushlight._ir.graph import Graph
+
+__all__ = ["Status", "after_passes", "object_code", "supports", "target_named"]
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _TARGETS = {
@@ -33,13 +37,11 @@ def target_named(name: str | None) -> Target:
     return target
 
 
-def plan_alone(graph: Graph, target: Target) -> Planned:
-    """A plan for two threads works through chains block by block, which suits the cache of one as well."""
-    return plan_program(graph, {}, target.machine, threads=2, prepare=precomputed)
-
-
-def object_code(planned: Planned, arrays: int, name: str, target: Target) -> bytes:
-    """The function takes a pointer for each of the first `arrays` external slots."""
+def object_code(graph: Graph, name: str, target: Target) -> bytes:
+    """The graph is `after_passes`, in ops that it `supports`. The function takes inputs, then outputs."""
+    # A plan for two threads works through chains block by block, which suits the cache of one as well.
+    planned = plan_program(graph, {}, target.machine, threads=2, prepare=precomputed)
+    arrays = len(graph.parameters) + len(graph.outputs)
     units = emit_routines([task.routine for task in planned.program.tasks], target)
     routines = {routine: symbol for unit in units for routine, symbol in unit.names.items()}
     context = llvm.create_context()

@@ -14,6 +14,8 @@ from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import keep, prune, rewrite
 from rushlight._ir.primitives import blank, full
+from rushlight._ops.gather_scatter import _scatter
+from rushlight._ops.pointwise.arithmetic import add, sub
 
 Values = Sequence[Value]
 
@@ -56,8 +58,8 @@ def lower_unwind(
     def count(value: Expr) -> Stage:
         return Stage((), [Store(turns, value), Store(more, cast(value, dtypes.bool))])
 
-    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary("add", load(turns), 1))]
-    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary("sub", load(turns), 1))]
+    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary(add, load(turns), 1))]
+    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary(sub, load(turns), 1))]
     forward = _forward(block, test, body, state, for_test, for_body, pushes)
     turn_back = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
     block.schedule.append(
@@ -78,8 +80,8 @@ def _adding_in_place(back: Graph) -> Graph:
     """Turn `total + scatter(zeros, ...)` into `scatter(total, ...)`, so that a turn touches only the rows it read."""
 
     def fold(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
-        scatter = args[1].node if node.op.name == "add" else None
-        if scatter and scatter.op.name == "_scatter":
+        scatter = args[1].node if node.op is add else None
+        if scatter and scatter.op is _scatter:
             base, indices, updates, accumulate = scatter.args
             if accumulate and base.node and base.node.op is full and base.node.args[1] == 0:
                 return [new.add(scatter.op, args[0], indices, updates, True, at=node.location)]

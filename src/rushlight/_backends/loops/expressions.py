@@ -8,25 +8,46 @@ from typing import Any, NamedTuple
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.op import KernelOp
 from rushlight._core.storage import Array
+from rushlight._ir import primitives
 from rushlight._ir.windows import compose
+from rushlight._ops.pointwise import (
+    arithmetic,
+    bitwise,
+    comparisons,
+    exponentials,
+    powers,
+    rounding,
+    selection,
+    special,
+    trigonometry,
+)
 
 # Roughly the instructions that each op takes on a vector. One that goes through libm takes a call for each lane.
 _ONE_INSTRUCTION = (
-    *("add", "sub", "mul", "neg", "abs", "maximum", "minimum", "floor", "ceil", "round", "trunc", "where", "cast"),
-    *("eq", "ne", "lt", "le", "gt", "ge", "copysign", "signbit"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "bitwise_left_shift", "bitwise_right_shift"),
+    *(arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.neg, arithmetic.absolute, arithmetic.copysign),
+    *(arithmetic.signbit, selection.maximum, selection.minimum, selection.select, primitives.cast),
+    *(rounding.floor, rounding.ceil, rounding.round_to_even, rounding.trunc),
+    *(comparisons.eq, comparisons.ne, comparisons.lt, comparisons.le, comparisons.gt, comparisons.ge),
+    *(bitwise.bitwise_and, bitwise.bitwise_or, bitwise.bitwise_xor, bitwise.bitwise_not),
+    *(bitwise.bitwise_left_shift, bitwise.bitwise_right_shift),
 )
-_GENERATED = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos")
-_BY_LANE = (
-    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("pow", "exp2", "log2", "log10", "erfc", "lgamma", "floor_divide", "trunc_divide", "remainder", "fmod"),
+_GENERATED = (
+    *(exponentials.exp, exponentials.expm1, exponentials.log, exponentials.log1p),
+    *(trigonometry.tanh, special.erf, trigonometry.sin, trigonometry.cos),
 )
-OP_COSTS = {
+FROM_LIBM = (
+    *(trigonometry.tan, trigonometry.asin, trigonometry.acos, trigonometry.atan, trigonometry.atan2),
+    *(trigonometry.sinh, trigonometry.cosh, trigonometry.asinh, trigonometry.acosh, trigonometry.atanh),
+    *(powers._pow, exponentials.exp2, exponentials.log2, exponentials.log10, special.erfc, special.lgamma),
+)
+DIVISIONS = rounding.floor_divide, rounding.trunc_divide, rounding.remainder, rounding.fmod
+OP_COSTS: dict[KernelOp | str, int] = {
     **dict.fromkeys(_ONE_INSTRUCTION, 1),
-    **dict.fromkeys(("div", "sqrt"), 8),
+    **dict.fromkeys((arithmetic.div, powers.sqrt), 8),
     **dict.fromkeys(_GENERATED, 20),
-    **dict.fromkeys(_BY_LANE, 400),
+    **dict.fromkeys((*FROM_LIBM, *DIVISIONS), 400),
 }
 """The pointwise primitives."""
 INDIRECT_COST = 8
@@ -85,12 +106,12 @@ class Expr:
     - "constant", with the number as its detail;
     - "index", the position of the `Access` in its detail;
     - "load" from the `Access` in its detail, moved on by the value of its argument if it has one;
-    - "cast" or a pointwise primitive, applied to its arguments.
+    - the cast or a pointwise primitive, applied to its arguments.
     """
 
     __slots__ = ("args", "cost", "detail", "dtype", "op", "size")
 
-    def __init__(self, op: str, dtype: DType, args: tuple[Expr, ...] = (), detail: Any = None) -> None:
+    def __init__(self, op: KernelOp | str, dtype: DType, args: tuple[Expr, ...] = (), detail: Any = None) -> None:
         self.op = op
         self.dtype = dtype
         self.args = args
@@ -114,14 +135,14 @@ def load(access: Access, indirect: Expr | None = None) -> Expr:
 
 
 def cast(expr: Expr, dtype: DType) -> Expr:
-    return expr if expr.dtype is dtype else Expr("cast", dtype, (expr,))
+    return expr if expr.dtype is dtype else Expr(primitives.cast, dtype, (expr,))
 
 
 def widened(expr: Expr) -> Expr:
     return cast(expr, dtypes.computed_in(expr.dtype))
 
 
-def binary(op: str, left: Expr, right: Expr | int) -> Expr:
+def binary(op: KernelOp, left: Expr, right: Expr | int) -> Expr:
     """An op whose result has its operands' dtype."""
     return Expr(op, left.dtype, (left, right if isinstance(right, Expr) else constant(right, left.dtype)))
 

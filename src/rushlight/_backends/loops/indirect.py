@@ -10,7 +10,12 @@ from rushlight._backends.loops.expressions import Access, Expr, binary, cast, co
 from rushlight._backends.loops.stages import Store
 from rushlight._core import dtypes
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Value
+from rushlight._ops.pointwise.arithmetic import add, mul
+from rushlight._ops.pointwise.selection import maximum, minimum
+
+_COMBINED_BY = {"mul": mul, "maximum": maximum, "minimum": minimum}
 
 
 def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
@@ -20,12 +25,14 @@ def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
 
 
 def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, accumulate: bool) -> Expr:
-    return lower_combining(block, base, indices, updates, "add" if accumulate else None)
+    return _scattered(block, base, indices, updates, add if accumulate else None)
 
 
-def lower_combining(
-    block: Block, base: Value, indices: Sequence[Value], updates: Value, combine: str | None, *_: Value
-) -> Expr:
+def lower_combining(block: Block, base: Value, indices: Sequence[Value], updates: Value, how: str, _: Value) -> Expr:
+    return _scattered(block, base, indices, updates, _COMBINED_BY[how])
+
+
+def _scattered(block: Block, base: Value, indices: Sequence[Value], updates: Value, combine: KernelOp | None) -> Expr:
     new = block.values[updates]
     if combine and base.dtype in dtypes.HALVES:
         new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
@@ -55,9 +62,9 @@ def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Exp
             strides = [own + step * stride for own, step in zip(strides, expr.detail.strides, strict=True)]
         elif stride:
             # A check has its own stage, and other threads may get here before its failure stops them.
-            clamped = cast(binary("minimum", cast(expr, dtypes.uint64), size - 1), dtypes.int64)
-            terms.append(binary("mul", clamped, stride))
-    indirect = functools.reduce(functools.partial(binary, "add"), terms) if terms else None
+            clamped = cast(binary(minimum, cast(expr, dtypes.uint64), size - 1), dtypes.int64)
+            terms.append(binary(mul, clamped, stride))
+    indirect = functools.reduce(functools.partial(binary, add), terms) if terms else None
     return Access(array.buffer, offset, tuple(strides)), indirect
 
 

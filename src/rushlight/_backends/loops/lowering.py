@@ -11,6 +11,7 @@ from rushlight._backends.loops import control, indirect, movement
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution import lowering as convolution
 from rushlight._backends.loops.expressions import (
+    DIVISIONS,
     OP_COSTS,
     Buffer,
     Expr,
@@ -35,13 +36,22 @@ from rushlight._core.elementwise import PointwiseOp, as_element
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp, quietly
 from rushlight._ir import primitives
+from rushlight._ir.control import cond, unwind, while_
 from rushlight._ir.graph import Graph, Node, Value
+from rushlight._ops.checks import check
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.index.scatter import scatter_combined
+from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.pointwise.arithmetic import add, mul
+from rushlight._ops.pointwise.selection import maximum, minimum
+from rushlight._ops.random.streams import twister
+from rushlight._ops.reduce.cumulative import _cumprod, _cumsum
+from rushlight._ops.reduce.reductions import _amax, _amin, _prod, _sum
+from rushlight._ops.shape.cat_split import _cat
 
 # An expression is computed again at each use only if that is no dearer than this, and reads one array at most.
 CHEAP = 4
 LARGEST_EXPRESSION = 32
-
-_INTEGER_DIVISIONS = ("floor_divide", "trunc_divide", "remainder", "fmod")
 
 
 def lower(
@@ -110,25 +120,15 @@ def lower(
 
 def supports(op: KernelOp) -> bool:
     """Whether the op becomes native code as it is."""
-    return _rule_for(op) is not None
+    return op in RULES
 
 
 Rule = Callable[..., Any]
 """Takes the block and a node's arguments, and gives an expression for each result, or just one, or None."""
 
 
-@functools.cache
-def _rule_for(op: KernelOp) -> Rule | None:
-    if op.schema.namespace is not None:
-        return None
-    if isinstance(op, PointwiseOp):
-        name = op.name.lstrip("_")
-        return functools.partial(_pointwise, name, op.promotion.gives_bool) if name in OP_COSTS else None
-    return RULES.get(op.name)
-
-
 def _lower_node(block: Block, node: Node) -> None:
-    rule = _rule_for(node.op)
+    rule = RULES.get(node.op)
     if rule is None:
         outputs = [block.allocate(value.dtype, value.type.numel) for value in node.results]
         block.schedule.append(Fallback(node, [block.in_memory(operand) for operand in node.operands], outputs))
@@ -154,11 +154,11 @@ def _needed_in_memory(graph: Graph) -> set[Value]:
     Also what is gathered from the base of a scatter, since that can be changed in place once nothing will read it.
     """
     needed = list(graph.outputs)
-    bases = {node.args[0] for node in graph.nodes if node.op.name == "_scatter"}
+    bases = {node.args[0] for node in graph.nodes if node.op is _scatter}
     for node in graph.nodes:
-        if node.op.name == "_matmul" or node.subgraphs or not supports(node.op):
+        if node.op is _matmul or node.subgraphs or not supports(node.op):
             needed += node.operands
-        elif node.op.name == "_gather" and node.args[0] in bases:
+        elif node.op is _gather and node.args[0] in bases:
             needed += node.results
     return {_with_bases(value)[-1] for value in needed}
 
@@ -169,18 +169,18 @@ def _is_cheap(expr: Expr, value: Value) -> bool:
     return len({each.detail for each in loads([expr]) if each.detail.buffer.size >= value.type.numel}) <= 1
 
 
-def _pointwise(name: str, gives_bool: bool, block: Block, *operands: Value) -> Expr:
+def _pointwise(op: PointwiseOp, block: Block, *operands: Value) -> Expr:
     args = tuple([block.values[operand] for operand in operands])
     dtype = args[-1].dtype
-    if name == "mul" and (ones := [at for at, arg in enumerate(args) if arg.op == "constant" and arg.detail == 1]):
+    if op is mul and (ones := [at for at, arg in enumerate(args) if arg.op == "constant" and arg.detail == 1]):
         return args[1 - ones[0]]  # every backward pass starts with these, and they change no bit
-    divides_integers = name in _INTEGER_DIVISIONS and dtype._kind is not Kind.FLOAT
+    divides_integers = op in DIVISIONS and dtype._kind is not Kind.FLOAT
     if divides_integers and not (args[1].op == "constant" and args[1].detail):
         block.require(cast(args[1], dtypes.bool), operands[1].shape)
-    return Expr(name, dtypes.bool if gives_bool else dtype, args)
+    return Expr(op, dtypes.bool if op.promotion.gives_bool else dtype, args)
 
 
-def _reduction(combine: str, block: Block, value: Value, dims: Shape) -> Expr:
+def _reduction(combine: KernelOp, block: Block, value: Value, dims: Shape) -> Expr:
     return cast(reduce(block, widened(block.values[value]), value.shape, dims, combine), value.dtype)
 
 
@@ -195,36 +195,37 @@ def _constant(block: Block, data: primitives.Literal) -> Expr:
     return load(dense(Buffer(dtype, array.size, contents=array), array.shape))
 
 
-def _twister(block: Block, state: Value, count: int) -> list[Expr]:
+def _draws(block: Block, state: Value, count: int) -> list[Expr]:
     results = [block.allocate(dtypes.uint32, size) for size in (state.type.numel, count)]
     operands = [Operand(buffer, 0, buffer in results, False) for buffer in (block.whole(state), *results)]
     block.schedule.append(Call(Twister(count), operands))
     return [load(dense(buffer, (buffer.size,))) for buffer in results]
 
 
-RULES: dict[str, Rule] = {
-    "_full": _full,
-    "_blank": lambda block, shape, dtype: constant(0, dtype),
-    "_iota": lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
-    "_constant": _constant,
-    "_cast": lambda block, value, dtype: cast(block.values[value], dtype),
-    "_window": movement.lower_window,
-    "_write": movement.lower_write,
-    "_cat": movement.lower_cat,
-    "_sum": functools.partial(_reduction, "add"),
-    "_prod": functools.partial(_reduction, "mul"),
-    "_amax": functools.partial(_reduction, "maximum"),
-    "_amin": functools.partial(_reduction, "minimum"),
-    "_cumsum": functools.partial(lower_scan, "add"),
-    "_cumprod": functools.partial(lower_scan, "mul"),
-    "_matmul": lower_product,
+RULES: dict[KernelOp, Rule] = {
+    **{op: functools.partial(_pointwise, op) for op in OP_COSTS if isinstance(op, PointwiseOp)},
+    primitives.full: _full,
+    primitives.blank: lambda block, shape, dtype: constant(0, dtype),
+    primitives.iota: lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
+    primitives.constant: _constant,
+    primitives.cast: lambda block, value, dtype: cast(block.values[value], dtype),
+    primitives.window: movement.lower_window,
+    primitives.write: movement.lower_write,
+    _cat: movement.lower_cat,
+    _sum: functools.partial(_reduction, add),
+    _prod: functools.partial(_reduction, mul),
+    _amax: functools.partial(_reduction, maximum),
+    _amin: functools.partial(_reduction, minimum),
+    _cumsum: functools.partial(lower_scan, add),
+    _cumprod: functools.partial(lower_scan, mul),
+    _matmul: lower_product,
     **convolution.RULES,
-    "_gather": indirect.lower_gather,
-    "_scatter": indirect.lower_scatter,
-    "_scatter_combined": indirect.lower_combining,
-    "_check": lambda block, valid, *_: block.require(block.values[valid], valid.shape),
-    "_twister": _twister,
-    "_cond": control.lower_cond,
-    "_while": control.lower_while,
-    "_unwind": control.lower_unwind,
+    _gather: indirect.lower_gather,
+    _scatter: indirect.lower_scatter,
+    scatter_combined: indirect.lower_combining,
+    check: lambda block, valid, *_: block.require(block.values[valid], valid.shape),
+    twister: _draws,
+    cond: control.lower_cond,
+    while_: control.lower_while,
+    unwind: control.lower_unwind,
 }

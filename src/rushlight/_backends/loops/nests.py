@@ -14,6 +14,7 @@ from rushlight._backends.loops.stages import Call, Stage, Store, operand
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
+from rushlight._core.op import KernelOp
 
 # In the units of `OP_COSTS`.
 NANOSECONDS_PER_COST = 0.15
@@ -30,7 +31,7 @@ class Instruction(NamedTuple):
     `detail` is a constant's number as text, the operand of a load, or the offset of an index.
     """
 
-    op: str
+    op: KernelOp | str
     dtype: DType
     args: tuple[int, ...]
     detail: Any
@@ -43,7 +44,7 @@ class Output(NamedTuple):
     operand: int | None
     strides: Shape | None
     value: int
-    combine: str | None
+    combine: KernelOp | None
     indirect: int | None
 
 

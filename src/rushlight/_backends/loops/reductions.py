@@ -11,6 +11,9 @@ from rushlight._backends.loops.stages import Stage, Store
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.op import KernelOp
+from rushlight._ops.pointwise.arithmetic import add, mul
+from rushlight._ops.pointwise.selection import maximum
 
 # A longer run is summed in chunks, which bounds the rounding error and gives threads something to share.
 LONGEST_RUN = 2048
@@ -19,18 +22,18 @@ LARGE = 8192
 CHUNK_RUN, CHUNK_POINTS = 64, 256
 
 
-def identity(combine: str, dtype: DType) -> float:
+def identity(combine: KernelOp, dtype: DType) -> float:
     """The value that changes nothing when combined with another."""
-    if combine in ("add", "mul"):
-        return int(combine == "mul")
+    if combine in (add, mul):
+        return int(combine is mul)
     if dtype._kind is Kind.FLOAT:
-        return -math.inf if combine == "maximum" else math.inf
+        return -math.inf if combine is maximum else math.inf
     bits = 1 if dtype is dtypes.bool else 8 * dtype.itemsize
     lowest = -(1 << (bits - 1)) if dtype.is_signed else 0
-    return lowest if combine == "maximum" else lowest + (1 << bits) - 1
+    return lowest if combine is maximum else lowest + (1 << bits) - 1
 
 
-def reduce(block: Block, expr: Expr, shape: Shape, axes: Shape, combine: str) -> Expr:
+def reduce(block: Block, expr: Expr, shape: Shape, axes: Shape, combine: KernelOp) -> Expr:
     """An expression over `shape` with size one along `axes`."""
     if not all(shape):
         return constant(identity(combine, expr.dtype), expr.dtype)
@@ -48,7 +51,7 @@ def _kept(shape: Shape, axes: Shape) -> Shape:
 
 
 def _reduce_into(
-    block: Block, target: Access, expr: Expr, shape: Shape, axes: Shape, combine: str, longest: int
+    block: Block, target: Access, expr: Expr, shape: Shape, axes: Shape, combine: KernelOp, longest: int
 ) -> None:
     axes = tuple(axis for axis in axes if shape[axis] > 1)
     length = axes and _chunk_length(shape, axes, longest)

@@ -9,6 +9,7 @@ from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Expr, dense, load
 from rushlight._backends.loops.stages import Call, Operand
 from rushlight._core.dtypes import DType
+from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Value
 
 
@@ -16,7 +17,7 @@ from rushlight._ir.graph import Value
 class Scan:
     """Running totals along the middle axis of [`rows`, `length`, `width`], from the first operand to the second."""
 
-    combine: str
+    combine: KernelOp
     dtype: DType
     rows: int
     length: int
@@ -27,7 +28,7 @@ class Scan:
         return self.rows * self.length * (1 + self.width / 4)
 
 
-def lower_scan(combine: str, block: Block, value: Value, dim: int) -> Expr:
+def lower_scan(combine: KernelOp, block: Block, value: Value, dim: int) -> Expr:
     shape = value.shape
     routine = Scan(combine, value.dtype, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
     source, result = block.whole(value), block.allocate(value.dtype, value.type.numel)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, loads, reindexed
 from rushlight._backends.loops.program import Routine
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Node
 
 
@@ -22,7 +23,7 @@ class Store(NamedTuple):
 
     access: Access | None
     value: Expr
-    combine: str | None = None
+    combine: KernelOp | None = None
     indirect: Expr | None = None
 
 

@@ -14,8 +14,10 @@ from rushlight._core import dtypes
 from rushlight._core.layout import layout
 from rushlight._ir import primitives
 from rushlight._ir.graph import Node, Value
+from rushlight._ops.gather_scatter import _scatter
+from rushlight._ops.index.scatter import scatter_combined
 
-_WRITES = ("_write", "_scatter", "_scatter_combined")
+_WRITES = (primitives.write, _scatter, scatter_combined)
 
 
 class Changes(NamedTuple):
@@ -60,7 +62,7 @@ def _writes_between(parameter: Value, value: Value, target: Buffer) -> list[tupl
     """Each write, with where the parameter has its places, or has its base if they are known only at run time."""
     chain, first = [], value
     while first is not parameter:
-        if (node := first.node) is None or not (node.op.name in _WRITES or _only_rearranges(node)):
+        if (node := first.node) is None or not (node.op in _WRITES or _only_rearranges(node)):
             return []
         chain.append(node)
         first = node.args[0]

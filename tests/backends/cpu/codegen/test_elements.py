@@ -10,9 +10,12 @@ from support.element_kernels import baseline, compile_map, compile_routine, poin
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.values import I32, I64, Type
+from rushlight._backends.loops.expressions import OP_COSTS
 from rushlight._core import dtypes
 from rushlight._core.dtypes import BY_NAME
+from rushlight._ir.primitives import cast
 
+OPS = {op.name.lstrip("_"): op for op in OP_COSTS if op is not cast}
 FLOATS = ["float32", "float64"]
 INTEGERS = ["int8", "uint8", "int32", "int64"]
 
@@ -53,7 +56,7 @@ def operands_of(op, name):
 def compile_op(op, name, lanes, target=None):
     dtype = BY_NAME[name]
     sources, result = [dtype] * (1 if op in UNARY else 2), dtypes.bool if op in PREDICATES else dtype
-    return compile_map(partial(elements.apply, op, dtype), sources, result, lanes, target)
+    return compile_map(partial(elements.apply, OPS[op], dtype), sources, result, lanes, target)
 
 
 def pytorch(op, operands):
@@ -66,7 +69,8 @@ def assert_same_floats(actual, expected):
 
 
 def test_every_op_is_tested():
-    assert {*FOR_FLOATS, *FOR_INTEGERS, "where"} == elements.OPS
+    assert {*FOR_FLOATS, *FOR_INTEGERS, "where"} == set(OPS)
+    assert set(OPS.values()) == {op for emitters in elements._EMITTERS.values() for op in emitters}
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -120,7 +124,7 @@ def test_rounding_needs_no_rounding_instruction(op):
 @pytest.mark.parametrize("bound", [0.0, math.nan])
 def test_extremes_with_a_constant_propagate_nan(op, bound):
     def emit(x):
-        return elements.apply(op, dtypes.float32, x, elements.constant(x.function, dtypes.float32, bound, 8))
+        return elements.apply(OPS[op], dtypes.float32, x, elements.constant(x.function, dtypes.float32, bound, 8))
 
     x = examples("float32")
     np.testing.assert_array_equal(compile_map(emit, [dtypes.float32], dtypes.float32, 8)(x), getattr(np, op)(x, bound))
@@ -130,15 +134,15 @@ def test_extremes_with_a_constant_propagate_nan(op, bound):
 def test_where(name):
     dtype, (a, b) = BY_NAME[name], operands_of("where", name)
     condition = np.arange(len(a)) % 3 == 0
-    where = compile_map(partial(elements.apply, "where", dtype), [dtypes.bool, dtype, dtype], dtype, 8)
+    where = compile_map(partial(elements.apply, OPS["where"], dtype), [dtypes.bool, dtype, dtype], dtype, 8)
     assert where(condition, a, b).tobytes() == np.where(condition, a, b).tobytes()
 
 
-@pytest.mark.parametrize(("op", "name"), [("exp", "int32"), ("neg", "bool"), ("neg", "float16"), ("nope", "float32")])
+@pytest.mark.parametrize(("op", "name"), [("exp", "int32"), ("neg", "bool"), ("neg", "float16")])
 def test_an_op_that_makes_no_sense_is_refused(op, name):
     operand = elements.constant(Module().routine("routine"), BY_NAME[name], 1, 1)
     with pytest.raises(NotImplementedError, match=f"{op}: no native code for torch.{name}"):
-        elements.apply(op, BY_NAME[name], operand)
+        elements.apply(OPS[op], BY_NAME[name], operand)
 
 
 def compile_cast(source, result, lanes, target=None):

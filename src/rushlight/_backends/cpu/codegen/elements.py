@@ -11,8 +11,21 @@ import numpy as np
 from rushlight._backends.cpu.codegen import halves, libm, maths
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U8, U16, U64, Type, Value
+from rushlight._backends.loops.expressions import FROM_LIBM
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
+from rushlight._core.op import KernelOp
+from rushlight._ops.pointwise import (
+    arithmetic,
+    bitwise,
+    comparisons,
+    exponentials,
+    powers,
+    rounding,
+    selection,
+    special,
+    trigonometry,
+)
 
 
 def register_type(dtype: DType) -> Type:
@@ -88,14 +101,14 @@ def _truncate(x: Value, integer: Type) -> Value:
     return (x < 0).select(wrapped, x.to(U64)) if integer == U64 else wrapped
 
 
-def apply(name: str, dtype: DType, *operands: Value) -> Value:
-    """The pointwise op `name`, with PyTorch's semantics, on operands of one dtype and equal lanes.
+def apply(op: KernelOp, dtype: DType, *operands: Value) -> Value:
+    """A pointwise primitive, with PyTorch's semantics, on operands of one dtype and equal lanes.
 
     The first operand of `where` is a condition, and only `where` takes 16-bit floats.
     """
-    emit = _EMITTERS[dtype._kind].get(name)
-    if emit is None or (dtype in dtypes.HALVES and name != "where"):
-        raise NotImplementedError(f"{name}: no native code for {dtype}")
+    emit = _EMITTERS[dtype._kind].get(op)
+    if emit is None or (dtype in dtypes.HALVES and op is not selection.select):
+        raise NotImplementedError(f"{op.name}: no native code for {dtype}")
     return emit(*operands)
 
 
@@ -193,80 +206,75 @@ def _square_and_multiply(base: Value, exponent: Value) -> Value:
     return function.retire(product)
 
 
-_Emitters = dict[str, Callable[..., Value]]
+_Emitters = dict[KernelOp, Callable[..., Value]]
 
 _FOR_ALL: _Emitters = {
-    "eq": Value.eq,
-    "ne": Value.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "where": Value.select,
+    comparisons.eq: Value.eq,
+    comparisons.ne: Value.ne,
+    comparisons.lt: operator.lt,
+    comparisons.le: operator.le,
+    comparisons.gt: operator.gt,
+    comparisons.ge: operator.ge,
+    selection.select: Value.select,
 }
 
 _FOR_NUMBERS: _Emitters = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "fmod": _fmod,
-    "remainder": _remainder,
+    arithmetic.add: operator.add,
+    arithmetic.sub: operator.sub,
+    arithmetic.mul: operator.mul,
+    arithmetic.neg: operator.neg,
+    rounding.fmod: _fmod,
+    rounding.remainder: _remainder,
 }
 
 _FOR_INTEGRALS: _Emitters = {
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "bitwise_not": operator.invert,
-    "abs": _integer_abs,
-    "signbit": lambda x: x < 0,
-    **dict.fromkeys(("floor", "ceil", "round", "trunc"), _identity),
+    bitwise.bitwise_and: operator.and_,
+    bitwise.bitwise_or: operator.or_,
+    bitwise.bitwise_xor: operator.xor,
+    bitwise.bitwise_not: operator.invert,
+    arithmetic.absolute: _integer_abs,
+    arithmetic.signbit: lambda x: x < 0,
+    **dict.fromkeys((rounding.floor, rounding.ceil, rounding.round_to_even, rounding.trunc), _identity),
 }
 
 _FOR_BOOL: _Emitters = {
-    "add": operator.or_,
-    "maximum": operator.or_,
-    "mul": operator.and_,
-    "minimum": operator.and_,
+    arithmetic.add: operator.or_,
+    selection.maximum: operator.or_,
+    arithmetic.mul: operator.and_,
+    selection.minimum: operator.and_,
 }
 
 _FOR_INTEGERS: _Emitters = {
-    "maximum": partial(_integer_extreme, "max"),
-    "minimum": partial(_integer_extreme, "min"),
-    "bitwise_left_shift": _shift_left,
-    "bitwise_right_shift": _shift_right,
-    "floor_divide": _integer_floor_divide,
-    "trunc_divide": lambda a, b: a / _safe_divisor(a, b),
-    "pow": _integer_pow,
+    selection.maximum: partial(_integer_extreme, "max"),
+    selection.minimum: partial(_integer_extreme, "min"),
+    bitwise.bitwise_left_shift: _shift_left,
+    bitwise.bitwise_right_shift: _shift_right,
+    rounding.floor_divide: _integer_floor_divide,
+    rounding.trunc_divide: lambda a, b: a / _safe_divisor(a, b),
+    powers._pow: _integer_pow,
 }
 
-_FROM_LIBM = (
-    *("tan", "asin", "acos", "atan", "atan2"),
-    *("sinh", "cosh", "asinh", "acosh", "atanh"),
-    *("pow", "exp2", "log2", "log10", "erfc", "lgamma"),
-)
-
 _FOR_FLOATS: _Emitters = {
-    "div": operator.truediv,
-    "floor_divide": _float_floor_divide,
-    "trunc_divide": lambda a, b: (a / b).intrinsic("trunc"),
-    "maximum": partial(_float_extreme, operator.gt),
-    "minimum": partial(_float_extreme, operator.lt),
-    "signbit": lambda x: x.bitcast(Type("i", x.type.bits)) < 0,
-    "abs": _intrinsic("fabs"),
+    arithmetic.div: operator.truediv,
+    rounding.floor_divide: _float_floor_divide,
+    rounding.trunc_divide: lambda a, b: (a / b).intrinsic("trunc"),
+    selection.maximum: partial(_float_extreme, operator.gt),
+    selection.minimum: partial(_float_extreme, operator.lt),
+    arithmetic.signbit: lambda x: x.bitcast(Type("i", x.type.bits)) < 0,
+    arithmetic.absolute: _intrinsic("fabs"),
     # Without a rounding instruction LLVM calls libm, and `roundeven`, unlike `rint`, is not in every one.
-    "round": _intrinsic("rint"),
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
-    **{name: partial(libm.call, name) for name in _FROM_LIBM},
-    "exp": maths.exp,
-    "expm1": maths.expm1,
-    "log": maths.log,
-    "log1p": maths.log1p,
-    "tanh": maths.tanh,
-    "erf": maths.erf,
-    "sin": maths.sin,
-    "cos": maths.cos,
+    rounding.round_to_even: _intrinsic("rint"),
+    **{op: _intrinsic(op.name) for op in (rounding.floor, rounding.ceil, rounding.trunc)},
+    **{op: _intrinsic(op.name) for op in (powers.sqrt, arithmetic.copysign)},
+    **{op: partial(libm.call, op.name.lstrip("_")) for op in FROM_LIBM},
+    exponentials.exp: maths.exp,
+    exponentials.expm1: maths.expm1,
+    exponentials.log: maths.log,
+    exponentials.log1p: maths.log1p,
+    trigonometry.tanh: maths.tanh,
+    special.erf: maths.erf,
+    trigonometry.sin: maths.sin,
+    trigonometry.cos: maths.cos,
 }
 
 _EMITTERS = {
@@ -274,6 +282,3 @@ _EMITTERS = {
     Kind.INTEGER: _FOR_ALL | _FOR_NUMBERS | _FOR_INTEGRALS | _FOR_INTEGERS,
     Kind.FLOAT: _FOR_ALL | _FOR_NUMBERS | _FOR_FLOATS,
 }
-
-OPS = frozenset(name for emitters in _EMITTERS.values() for name in emitters)
-"""The names that `apply` knows."""

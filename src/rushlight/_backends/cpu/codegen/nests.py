@@ -16,6 +16,8 @@ from rushlight._backends.loops.nests import Instruction, Nest, Output, strides_i
 from rushlight._backends.loops.reductions import identity
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
+from rushlight._ir.primitives import cast
+from rushlight._ops.pointwise.arithmetic import add
 
 # The rounding error of a sum grows with its terms, so after this many a lane's sum is carried to one in float64.
 _RUN = 32
@@ -74,7 +76,7 @@ class _NestEmitter:
         reductions = [output for output in nest.outputs if output.combine]
         lanes = nest.lanes if nest.vector_axis >= nest.parallel else point.lanes
         point.totals = {output: self.function.variable(self._identity(output, lanes)) for output in reductions}
-        sums = [output for output in reductions if output.combine == "add" and self._dtype(output).is_floating_point]
+        sums = [output for output in reductions if output.combine is add and self._dtype(output).is_floating_point]
         if self._iterations(nest.parallel) > _RUN:
             point.carried = {
                 each: self.function.variable(self.function.constant(F64.vector(lanes), 0)) for each in sums
@@ -147,7 +149,8 @@ class _NestEmitter:
             return elements.load(self._address(detail, dtype, strides, lanes, point, *operands), dtype, lanes)
         operands = [self._splat(arg, lanes, point) for arg in args]
         source = self.nest.body[args[-1]].dtype
-        return elements.cast(operands[0], source, dtype) if op == "cast" else elements.apply(op, source, *operands)
+        assert not isinstance(op, str)
+        return elements.cast(operands[0], source, dtype) if op is cast else elements.apply(op, source, *operands)
 
     def _constant(self, instruction: Instruction, lanes: int) -> Value:
         text = instruction.detail

@@ -9,6 +9,7 @@ from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Value
 from rushlight._backends.loops.reductions import identity
 from rushlight._backends.loops.scans import Scan
 from rushlight._core import dtypes
+from rushlight._ops.pointwise.arithmetic import add
 
 _CHAINS = 4  # vectors of totals at a time, since each waits for its own last step
 
@@ -17,7 +18,7 @@ def emit_scan(function: Function, scan: Scan, target: Target) -> None:
     pointers, begin, end = function.arguments
     source, result = (pointers.at(PTR, index).load(PTR) for index in range(2))
     dtype, summed = scan.dtype, dtypes.float64 if scan.dtype.is_floating_point else scan.dtype
-    start = -0.0 if scan.combine == "add" and dtype.is_floating_point else identity(scan.combine, summed)
+    start = -0.0 if scan.combine is add and dtype.is_floating_point else identity(scan.combine, summed)
 
     def run_down(first: Value, lanes: int) -> None:
         total = function.variable(elements.constant(function, summed, start, lanes))

@@ -30,8 +30,11 @@ from rushlight._backends.loops.stages import Call, Operand, Store
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
+from rushlight._core.op import KernelOp
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Value
+from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
+from rushlight._ops.pointwise.arithmetic import add
 
 CHANNELS_LAST = (0, 2, 3, 1)
 FEW_CHANNELS = 3
@@ -75,7 +78,7 @@ def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) ->
     filters, length = conv.groups * conv.filters, conv.channels * conv.taps
     sums = _partial_sums(block, conv, images, outputs)
     shape = sums.size // (length * filters), length * filters
-    total = reduce(block, load(dense(sums, shape)), shape, (0,), "add")
+    total = reduce(block, load(dense(sums, shape)), shape, (0,), add)
     sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
     width = min(length, BLOCK_DEPTH)
     split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
@@ -174,8 +177,8 @@ def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolutio
     return padded, copy
 
 
-RULES: dict[str, Callable[..., Expr]] = {
-    "_conv": functools.partial(_lower_images, False),
-    "_conv_transpose": functools.partial(_lower_images, True),
-    "_conv_weight": _lower_weight,
+RULES: dict[KernelOp, Callable[..., Expr]] = {
+    _conv: functools.partial(_lower_images, False),
+    _conv_transpose: functools.partial(_lower_images, True),
+    _conv_weight: _lower_weight,
 }

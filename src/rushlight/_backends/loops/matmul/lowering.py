@@ -25,6 +25,8 @@ from rushlight._core import dtypes
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value
+from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.pointwise.arithmetic import add, mul
 
 SMALL_RESULT = 4096  # elements
 FEWEST_CHUNKS, SHALLOWEST_CHUNK = 8, 64
@@ -35,14 +37,14 @@ def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node,
     return {
         node: (result.node, addend.node.args[0])
         for node in graph.nodes
-        if node.op.name == "add"
+        if node.op is add
         for result, addend in (node.args, node.args[::-1])
         if uses[result] == 1 and _is_generated_product(result) and _repeats_a_row(addend)
     }
 
 
 def _is_generated_product(value: Value) -> bool:
-    if value.node is None or value.node.op.name != "_matmul":
+    if value.node is None or value.node.op is not _matmul:
         return False
     return value.dtype in (dtypes.float32, dtypes.float64) and all(each.type.numel for each in value.node.operands)
 
@@ -78,7 +80,7 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     points = (k // depth, m, n)
     total = _summed(block, load(dense(partials, points)), points, 0)
     if bias is not None:
-        total = binary("add", total, load(dense(block.whole(bias), shape, 0, (0, 1))))
+        total = binary(add, total, load(dense(block.whole(bias), shape, 0, (0, 1))))
     return cast(total, a.dtype)
 
 
@@ -126,12 +128,12 @@ def _as_reduction(block: Block, a: Value, b: Value, shape: Shape) -> Expr:
     left, right = block.in_memory(a), block.in_memory(b)
     left = left._replace(strides=(*left.strides, 0))
     right = right._replace(strides=(*right.strides[:-2], 0, *right.strides[-2:]))
-    return _summed(block, binary("mul", load(left), load(right)), (*a.shape, shape[-1]), len(shape) - 1)
+    return _summed(block, binary(mul, load(left), load(right)), (*a.shape, shape[-1]), len(shape) - 1)
 
 
 def _summed(block: Block, expr: Expr, points: Shape, axis: int) -> Expr:
     """The sum along an axis, which is dropped."""
-    sums, rest = reduce(block, expr, points, (axis,), "add"), points[:axis] + points[axis + 1 :]
+    sums, rest = reduce(block, expr, points, (axis,), add), points[:axis] + points[axis + 1 :]
     squeezed = reindexed([sums], (*points[:axis], 1, *points[axis + 1 :]), rest, dense_strides(rest), 0)
     assert squeezed is not None
     return squeezed[0]
