@@ -26,6 +26,7 @@ _HOMES = {
     **{f"vision.transforms._random_{name}": "vision.transforms" for name in ("colours", "geometry")},
     **{f"vision.transforms._{name}": "vision.transforms.functional" for name in ("colours", "framing")},
     "_core.absent_devices": "compat._absent_devices",
+    "distributions._joined_transforms": "distributions",
     "nn._classifiers": "nn",
 }
 """For each former module, the one that has its names now. "" is the top level."""

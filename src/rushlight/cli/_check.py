@@ -35,10 +35,10 @@ def check(scripts: Sequence[Path]) -> int:
     uses: set[Use] = set()
     read: set[Path] = set()
     for script in scripts:
-        program = _Program(script.resolve().parent)
-        program.source(script.resolve())
-        uses.update(program.lacking())
-        read.update(program.sources)
+        project = _Project(script.resolve().parent)
+        project.source(script.resolve())
+        uses.update(project.lacking())
+        read.update(project.sources)
     for use in sorted(uses):
         print(f"{os.path.relpath(use.path)}:{use.line}: {use.name}{' (guarded)' * use.is_guarded}")
     needed = {use.name for use in uses if not use.is_guarded}
@@ -83,7 +83,7 @@ class _Source:
                 yield alias.asname or alias.name, whole, whole
 
 
-class _Program:
+class _Project:
     """The files that a script reaches by imports from its own folder."""
 
     def __init__(self, root: Path) -> None:

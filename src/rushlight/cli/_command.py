@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(perform=_run_program)
     run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module, as with python -m")
     mode = run.add_mutually_exclusive_group()
-    mode.add_argument("--eager", action="store_true", help="run each op at once, and compile nothing unasked")
+    mode.add_argument("--eager", action="store_true", help="run each op at once, without deferred mode")
     mode.add_argument("--report", action="store_true", help="end with what was compiled, and what forced flushes")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT ...", help="the program and its arguments")
 

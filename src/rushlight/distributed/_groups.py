@@ -137,21 +137,21 @@ def init_process_group(
         raise ValueRangeError("trying to initialize the default process group twice; destroy_process_group() first")
     backend, seconds = _checked_backend(backend), _seconds(timeout)
     job = _joined(seconds) if _launchers.may_have_peers() else None
-    seat = _launchers.ALONE if job is None else job.seat
-    assert seat.rank is not None and seat.world_size is not None
-    if (announced := _launchers.announced_seat()) is not None and announced.world_size != seat.world_size:
+    rank_info = _launchers.ALONE if job is None else job.rank_info
+    assert rank_info.rank is not None and rank_info.world_size is not None
+    if (announced := _launchers.launcher_rank_info()) is not None and announced.world_size != rank_info.world_size:
         raise DistError(
-            f"the launcher started {announced.world_size} processes, and MPI sees {seat.world_size}; "
+            f"the launcher started {announced.world_size} processes, and MPI sees {rank_info.world_size}; "
             "use the mpiexec of the MPI library that mpi4py loads, or give srun its --mpi option"
         )
-    for name, given, actual in (("world_size", world_size, seat.world_size), ("rank", rank, seat.rank)):
+    for name, given, actual in (("world_size", world_size, rank_info.world_size), ("rank", rank, rank_info.rank)):
         if given == -1:
             name, given = name.upper(), _launchers.number_in(name.upper())  # type: ignore[assignment]
         if given is not None and given != actual:
             raise ValueRangeError(f"{name} is {given}, and for MPI it is {actual}; {_HOW_TO_LAUNCH}")
     _launchers.check_binding()
-    world = _register(range(seat.world_size), seat.rank, backend, job.everyone if job else None, seconds)
-    _membership = _Membership(world, job, _launchers.export(seat))
+    world = _register(range(rank_info.world_size), rank_info.rank, backend, job.everyone if job else None, seconds)
+    _membership = _Membership(world, job, _launchers.export(rank_info))
 
 
 def new_group(

@@ -12,7 +12,7 @@ from rushlight._core.location import warn
 from rushlight._core.threads import get_num_threads, is_bound_to_one_core, is_count_requested
 
 
-class Seat(NamedTuple):
+class RankInfo(NamedTuple):
     """A process's place in a job. The fields are `torchrun`'s variables."""
 
     rank: int | None
@@ -24,10 +24,10 @@ class Seat(NamedTuple):
         return {name.upper(): str(value) for name, value in self._asdict().items() if value is not None}
 
 
-ALONE = Seat(0, 1, 0, 1)
+ALONE = RankInfo(0, 1, 0, 1)
 
 # Slurm is last, since an `mpiexec` inside its allocation starts its own daemons as a step.
-_SEAT_VARIABLES = (
+_RANK_VARIABLES = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""),
@@ -35,25 +35,25 @@ _SEAT_VARIABLES = (
 _OTHER_SIGNS = ("PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE", "MV2_COMM_WORLD_RANK")
 
 
-def announced_seat() -> Seat | None:
+def launcher_rank_info() -> RankInfo | None:
     """What the launcher says, which is known before MPI starts."""
-    seats = (Seat(*map(number_in, names)) for names in _SEAT_VARIABLES)
-    seat = next((each for each in seats if each.rank is not None and each.world_size is not None), None)
-    if seat is not None and seat.local_rank is None:
-        return seat._replace(local_rank=number_in("SLURM_LOCALID"))
-    return seat
+    candidates = (RankInfo(*map(number_in, names)) for names in _RANK_VARIABLES)
+    rank_info = next((each for each in candidates if each.rank is not None and each.world_size is not None), None)
+    if rank_info is not None and rank_info.local_rank is None:
+        return rank_info._replace(local_rank=number_in("SLURM_LOCALID"))
+    return rank_info
 
 
 def may_have_peers() -> bool:
     """False for a process that was started on its own, which then needs no MPI."""
-    if (seat := announced_seat()) is not None:
-        return seat.world_size != 1
+    if (rank_info := launcher_rank_info()) is not None:
+        return rank_info.world_size != 1
     return "mpi4py.MPI" in sys.modules or any(name in os.environ for name in _OTHER_SIGNS)
 
 
 def adopt_launch() -> None:
-    if (seat := announced_seat()) is not None and seat.world_size != 1:
-        export(seat)
+    if (rank_info := launcher_rank_info()) is not None and rank_info.world_size != 1:
+        export(rank_info)
         atexit.register(_end_job_after_early_failure, os.getpid())
 
 
@@ -73,7 +73,7 @@ def is_failing() -> bool:
 
 
 def _end_job_after_early_failure(process: int) -> None:
-    """The others would wait for this rank to start MPI. Until it has, MPICH's launcher heeds only a signal."""
+    """The others would wait for this rank to start MPI. Until it has, MPICH's launcher responds only to a signal."""
     if is_failing() and "mpi4py.MPI" not in sys.modules and os.getpid() == process:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -81,9 +81,9 @@ def _end_job_after_early_failure(process: int) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def export(seat: Seat) -> list[str]:
+def export(rank_info: RankInfo) -> list[str]:
     """Set the variables that are not set, and give their names."""
-    missing = {name: value for name, value in seat.variables().items() if name not in os.environ}
+    missing = {name: value for name, value in rank_info.variables().items() if name not in os.environ}
     os.environ.update(missing)
     return list(missing)
 

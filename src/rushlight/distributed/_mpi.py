@@ -27,7 +27,7 @@ from rushlight._core.threads import (
     usable_processors,
 )
 from rushlight.distributed._errors import DistBackendError
-from rushlight.distributed._launchers import Seat, is_failing
+from rushlight.distributed._launchers import RankInfo, is_failing
 
 try:
     from mpi4py import MPI
@@ -38,7 +38,7 @@ except (ImportError, RuntimeError) as error:
     ) from error
 
 _SPIN_SECONDS = 0.005
-_LONGEST_NAP = 0.002
+_LONGEST_SLEEP = 0.002
 _MOST_BYTES = 1 << 30  # in one message: before MPI 4, counts and displacements are C ints
 _REDUCTIONS: dict[str, np.ufunc] = {"SUM": np.add, "PRODUCT": np.multiply, "MIN": np.minimum, "MAX": np.maximum}
 _REDUCTIONS |= {"BAND": np.bitwise_and, "BOR": np.bitwise_or, "BXOR": np.bitwise_xor}
@@ -51,7 +51,7 @@ class Job:
     def __init__(self) -> None:
         self._world = MPI.COMM_WORLD.Dup()  # apart from the program's own messages
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        self.seat = Seat(self._world.rank, self._world.size, host.rank, host.size)
+        self.rank_info = RankInfo(self._world.rank, self._world.size, host.rank, host.size)
         _share_processors(host)
         host.Free()
         self.is_broken = False  # by a collective that this rank began and gave up
@@ -87,10 +87,10 @@ class Job:
             time.sleep(0.1)  # for the launcher to pass the traceback on
             MPI.COMM_WORLD.Abort(1)
         peers = [rank for rank in range(self._world.size) if rank != self._world.rank]
-        farewells = [self._world.isend((self._world.rank, self.calls), rank) for rank in peers]
+        exit_notices = [self._world.isend((self._world.rank, self.calls), rank) for rank in peers]
         while len(self.departed()) < len(peers):
-            time.sleep(_LONGEST_NAP)
-        MPI.Request.waitall(farewells)
+            time.sleep(_LONGEST_SLEEP)
+        MPI.Request.waitall(exit_notices)
 
 
 class Channel:
@@ -133,7 +133,7 @@ class Channel:
                     raise DistBackendError(f"rank {rank} has exited without calling {call}")
             if waited > timeout:
                 raise DistBackendError(f"not every rank has called {call} within the timeout of {timeout:g} s")
-            time.sleep(min(waited / 100, _LONGEST_NAP))
+            time.sleep(min(waited / 100, _LONGEST_SLEEP))
 
     def close(self) -> None:
         """Give the communicator back, since MPI has only a few thousand. The job's own serves each new world."""

@@ -86,7 +86,7 @@ class LocationScale(BuiltIn):
         return (self._checked(value) - self.loc) / self.scale
 
 
-class Chances(BuiltIn):
+class ProbsOrLogits(BuiltIn):
     """A distribution that is given either `probs` or `logits`, and computes the other when it is asked for."""
 
     _is_binary = True
@@ -114,8 +114,8 @@ class Chances(BuiltIn):
         return self._param.shape
 
 
-class OverCategories(Chances):
-    """`Chances` of categories along the last dimension, which are normalised."""
+class OverCategories(ProbsOrLogits):
+    """The probabilities of categories along the last dimension, which are normalised."""
 
     arg_constraints: Any = {"probs": constraints.simplex, "logits": constraints.real_vector}
     _is_binary = False

@@ -9,12 +9,12 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.nn.cross_entropy import binary_cross_entropy_with_logits
 from rushlight.distributions import constraints
-from rushlight.distributions._families import Chances
+from rushlight.distributions._families import ProbsOrLogits
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import broadcast_all
 
 
-class Bernoulli(Chances, ExponentialFamily):
+class Bernoulli(ProbsOrLogits, ExponentialFamily):
     """1 with probability `probs`, or with log-odds `logits`, and otherwise 0."""
 
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}

@@ -11,12 +11,12 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.operands import in_dtype
 from rushlight.distributions import constraints
-from rushlight.distributions._families import Chances
+from rushlight.distributions._families import ProbsOrLogits
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.utils import broadcast_all
 
 
-class Binomial(Chances):
+class Binomial(ProbsOrLogits):
     """The number of successes in `total_count` Bernoulli trials."""
 
     arg_constraints = {"total_count": constraints.nonnegative_integer} | Bernoulli.arg_constraints
@@ -30,9 +30,9 @@ class Binomial(Chances):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        ((name, chance),) = self._choose(probs, logits).items()
-        (chance,) = broadcast_all(chance)
-        self._take(validate_args, total_count=in_dtype(total_count, chance.dtype), **{name: chance})
+        ((name, given),) = self._choose(probs, logits).items()
+        (given,) = broadcast_all(given)
+        self._take(validate_args, total_count=in_dtype(total_count, given.dtype), **{name: given})
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:

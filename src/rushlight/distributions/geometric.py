@@ -9,11 +9,11 @@ from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.cross_entropy import binary_cross_entropy_with_logits
 from rushlight.distributions import constraints
-from rushlight.distributions._families import Chances
+from rushlight.distributions._families import ProbsOrLogits
 from rushlight.distributions.bernoulli import Bernoulli
 
 
-class Geometric(Chances):
+class Geometric(ProbsOrLogits):
     """The number of failures in Bernoulli trials before the first success."""
 
     arg_constraints = Bernoulli.arg_constraints

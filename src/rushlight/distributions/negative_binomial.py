@@ -10,12 +10,12 @@ from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.operands import in_dtype
 from rushlight.autograd import no_grad
 from rushlight.distributions import constraints
-from rushlight.distributions._families import Chances
+from rushlight.distributions._families import ProbsOrLogits
 from rushlight.distributions._implicit import standard_gamma
 from rushlight.distributions.utils import broadcast_all
 
 
-class NegativeBinomial(Chances):
+class NegativeBinomial(ProbsOrLogits):
     """The number of successes in Bernoulli trials before `total_count` failures."""
 
     arg_constraints = {
@@ -33,9 +33,9 @@ class NegativeBinomial(Chances):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        ((name, chance),) = self._choose(probs, logits).items()
-        (chance,) = broadcast_all(chance)
-        self._take(validate_args, total_count=in_dtype(total_count, chance.dtype), **{name: chance})
+        ((name, given),) = self._choose(probs, logits).items()
+        (given,) = broadcast_all(given)
+        self._take(validate_args, total_count=in_dtype(total_count, given.dtype), **{name: given})
 
     @property
     def mean(self) -> Tensor:

@@ -9,14 +9,14 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.operands import in_dtype
 from rushlight.distributions import constraints
-from rushlight.distributions._families import Chances, of_base
+from rushlight.distributions._families import ProbsOrLogits, of_base
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import SigmoidTransform
 from rushlight.distributions.utils import probs_to_logits
 
 
-class LogitRelaxedBernoulli(Chances):
+class LogitRelaxedBernoulli(ProbsOrLogits):
     """The logits plus logistic noise, over the temperature."""
 
     arg_constraints, support, has_rsample = Bernoulli.arg_constraints, constraints.real, True

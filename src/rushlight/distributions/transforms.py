@@ -17,11 +17,12 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.nn.activations import logsigmoid, softplus
 from rushlight._ops.shape.cat_split import cat
 from rushlight.distributions import constraints
-from rushlight.distributions._joined_transforms import CatTransform, StackTransform
 from rushlight.distributions._transform import (
+    CatTransform,
     Comparable,
     ComposeTransform,
     IndependentTransform,
+    StackTransform,
     Transform,
     _reinterpreted,
 )

@@ -10,7 +10,7 @@ from rushlight._core import pytree
 from rushlight._core.errors import CaptureError, RushlightError
 from rushlight._core.interpreters import using
 from rushlight._core.op import tracer_for
-from rushlight.graph._recording import Recorder, ValueDependentError
+from rushlight.graph._recording import GraphRecorder, ValueDependentError
 from rushlight.graph._unsized import UnsizedNode, nodes_under, postpone
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -19,7 +19,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 class Builder:
     """The base of the classes that give `Graph` its families of methods."""
 
-    _recorder: Recorder
+    _recorder: GraphRecorder
 
     def _innermost(self, operands: list[Any]) -> Any:
         """Of this graph, those of the operands, and a function that is being traced within them."""
@@ -27,7 +27,7 @@ class Builder:
         own.check_open()
         for node in nodes:
             owner = node._storage.owner
-            if isinstance(owner, Recorder) and not (owner.is_within(own) or own.is_within(owner)):
+            if isinstance(owner, GraphRecorder) and not (owner.is_within(own) or own.is_within(owner)):
                 raise CaptureError(
                     f"a node of {owner.graph.name!r} cannot be used in {own.graph.name!r}, a different graph"
                 )

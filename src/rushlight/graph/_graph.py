@@ -23,23 +23,23 @@ from rushlight._ir import graph as ir
 from rushlight._ir import primitives
 from rushlight._ir.printer import format_graph
 from rushlight._tracing.subgraph import Subgraph, SubgraphParameter
-from rushlight.graph import _drawing, _effects
-from rushlight.graph._arrays import ArrayMethods
+from rushlight.graph import _effects, _graphviz
+from rushlight.graph._array_ops import ArrayMethods
 from rushlight.graph._builder import structural
-from rushlight.graph._control import ControlMethods
+from rushlight.graph._control_flow import ControlMethods
 from rushlight.graph._gradients import gradients
 from rushlight.graph._history import History, edges_of
-from rushlight.graph._maths import MathsMethods
+from rushlight.graph._math_ops import MathMethods
 from rushlight.graph._platform import Platform
 from rushlight.graph._programs import Computation, Fetches, needed_calls
-from rushlight.graph._recording import Default, Recorder
+from rushlight.graph._recording import Default, GraphRecorder
 from rushlight.graph._sources import Argument, Outside, Variable
 from rushlight.graph._store import VariableStore, check_variable_name, type_of
 from rushlight.graph._unsized import UnsizedNode
 from rushlight.graph._values import as_array, as_dtype, as_node, as_shape, differentiable, fitted_array, is_node
 
 
-class Graph(MathsMethods, ArrayMethods, ControlMethods):
+class Graph(MathMethods, ArrayMethods, ControlMethods):
     """A computation to be run later. Its nodes are tensors without values, so every op works on them.
 
     An op joins the innermost graph among its operands. Within `with graph:`, one that has none joins this graph.
@@ -57,7 +57,7 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         self.platform = Platform(self.device)
         self.store = VariableStore()
         """Where variables live, unless a session is given another store."""
-        self._recorder = Recorder(name, None)
+        self._recorder = GraphRecorder(name, None)
         self._arguments: dict[int, Argument] = {}
         self._declared: dict[Tensor, ir.Value] = {}  # arguments and variables, as they were before any write
         self._outputs: Sequence[ir.Value] = ()
@@ -211,7 +211,7 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
         """A function within this graph. It has its own arguments, may use outer nodes, and ends with `returns`."""
         self._recorder.check_open()
         sub = Graph(name, self.device)
-        sub._recorder, sub.store = Recorder(name, self._recorder), self.store
+        sub._recorder, sub.store = GraphRecorder(name, self._recorder), self.store
         return sub
 
     def returns(self, result: Any) -> Self:
@@ -277,10 +277,10 @@ class Graph(MathsMethods, ArrayMethods, ControlMethods):
 
     def to_dot(self) -> str:
         """The graph in Graphviz's language."""
-        return _drawing.to_dot(*self._shown())
+        return _graphviz.to_dot(*self._shown())
 
     def _repr_svg_(self) -> str | None:
-        return _drawing.to_svg(self.to_dot())
+        return _graphviz.to_svg(self.to_dot())
 
 
 class CompiledGraph:

@@ -23,7 +23,7 @@ from rushlight.autograd._tape import edge_of
 from rushlight.autograd._watching import rereading_outside
 from rushlight.graph import _effects
 from rushlight.graph._programs import Computation, Run, needed_calls
-from rushlight.graph._recording import Recorder
+from rushlight.graph._recording import GraphRecorder
 from rushlight.graph._sources import Outside
 from rushlight.graph._store import VariableStore
 from rushlight.graph._values import as_array
@@ -47,7 +47,7 @@ class History:
     """What the outputs of a `program`, which are the nodes `fetched`, depend on. `fed` has the node of each feed."""
 
     def __init__(
-        self, recorder: Recorder, program: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
+        self, recorder: GraphRecorder, program: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
     ) -> None:
         self.program, self._recorder, self._fed = program, recorder, fed
         with recorder.unlisted():

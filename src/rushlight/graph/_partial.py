@@ -17,7 +17,7 @@ from rushlight.autograd._tape import edge_of
 from rushlight.graph import _effects
 from rushlight.graph._gradients import gradients
 from rushlight.graph._programs import Computation, needed_calls
-from rushlight.graph._recording import Recorder
+from rushlight.graph._recording import GraphRecorder
 
 
 def _symbolic(nodes: Sequence[Node], retained: Sequence[Value]) -> tuple[set[Node], set[Value]]:
@@ -35,7 +35,7 @@ class Split:
 
     def __init__(
         self,
-        recorder: Recorder,
+        recorder: GraphRecorder,
         outputs: Sequence[Value],
         retained: Sequence[Value],
         fed: Sequence[Value],
@@ -57,7 +57,7 @@ class Split:
 class Residue:
     """Copies nodes, with constants for the `known` values and the `retained` nodes as they are."""
 
-    recorder: Recorder
+    recorder: GraphRecorder
     retained: Sequence[Tensor]
     fed: Sequence[Tensor]
     known: Mapping[Value, Array]

@@ -20,14 +20,14 @@ from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, prune
 from rushlight._ops.shape.copies import clone_as
 from rushlight.graph import _effects
-from rushlight.graph._recording import Recorder
+from rushlight.graph._recording import GraphRecorder
 from rushlight.graph._sources import Outside, State, Variable
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import Formula, UnsizedNode
 
 
 def needed_calls(
-    recorder: Recorder, outputs: Sequence[Value], given: Container[Value] = (), all_checks: bool = False
+    recorder: GraphRecorder, outputs: Sequence[Value], given: Container[Value] = (), all_checks: bool = False
 ) -> list[list[Node]]:
     """The nodes to run, by call, for `outputs` when the `given` values need no computing."""
     needed, calls = set(outputs), []
@@ -58,7 +58,7 @@ class Computation:
 
     def __init__(
         self,
-        recorder: Recorder,
+        recorder: GraphRecorder,
         nodes: Sequence[Node],
         outputs: Sequence[Value],
         given: Collection[Value],
@@ -146,7 +146,7 @@ def _borrowed(streams: Sequence[Outside]) -> Iterator[dict[Outside, Loan]]:
 class Fetches:
     """Nodes to compute, as the `values` that a program must give. Unsized ones are finished from those."""
 
-    def __init__(self, recorder: Recorder, nodes: Sequence[Any]) -> None:
+    def __init__(self, recorder: GraphRecorder, nodes: Sequence[Any]) -> None:
         self._nodes = nodes
         self._formula = Formula([each for each in nodes if isinstance(each, UnsizedNode)])
         sized = [each for each in nodes if not isinstance(each, UnsizedNode)]

@@ -32,13 +32,13 @@ class ValueDependentError(CaptureError):
     """The size of a result is known only at run time, so the call that makes it has to be postponed."""
 
 
-class Recorder(SubgraphTracer):
+class GraphRecorder(SubgraphTracer):
     """Records one graph or subgraph, and refuses at once what could not run in it."""
 
-    def __init__(self, name: str, parent: Recorder | None) -> None:
+    def __init__(self, name: str, parent: GraphRecorder | None) -> None:
         super().__init__(name)
         self.parent = parent
-        self.root: Recorder = self if parent is None else parent.root
+        self.root: GraphRecorder = self if parent is None else parent.root
         self.frozen = False
         self.sources: dict[Value, Source] = {}
         self.lock = threading.RLock()  # running a graph adds nodes to it, for reading views
@@ -203,7 +203,7 @@ class Default:
     serial = -1
     eager = False
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: GraphRecorder) -> None:
         self.recorder = recorder
 
     def apply(self, op: Op, args: Arguments) -> Any:

@@ -32,7 +32,7 @@ from rushlight._core.tensor import Tensor, holding
 from rushlight._ops.tensor.construction import tensor
 from rushlight._tracing.tracer import Tracer
 from rushlight.autograd import grad
-from rushlight.graph._recording import Recorder, ValueDependentError, actual
+from rushlight.graph._recording import GraphRecorder, ValueDependentError, actual
 from rushlight.graph._values import differentiable
 
 # The last is larger than most indices and has many divisors, so that few calls fail on it.
@@ -142,7 +142,7 @@ def postpone(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) ->
     """What the call gives, with an unsized or an ordinary node for each tensor."""
     leaves, structure = pytree.flatten((tuple(args), kwargs))
     tracer = actual(tracer_for(nodes_under(leaves)))
-    if isinstance(tracer, Recorder):
+    if isinstance(tracer, GraphRecorder):
         tracer.check_open()
     with using(tracer=tracer):
         # Copies, since the originals may be changed in place before the call is made.

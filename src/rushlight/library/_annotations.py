@@ -42,8 +42,8 @@ def infer_schema(
     kinds = {name: _type_of(parameter) for name, parameter in parameters.items()}
     tensors = {name for name, kind in kinds.items() if kind.startswith("Tensor")}
     mutated = tensors if mutates_args == "unknown" else set(mutates_args)
-    if strays := sorted(mutated - tensors):
-        raise ValueRangeError(f"mutates_args names '{strays[0]}', which is not a tensor argument of the function")
+    if unknown := sorted(mutated - tensors):
+        raise ValueRangeError(f"mutates_args names '{unknown[0]}', which is not a tensor argument of the function")
     declarations: list[str] = []
     for position, (name, parameter) in enumerate(parameters.items()):
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in declarations:

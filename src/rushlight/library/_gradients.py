@@ -33,7 +33,7 @@ class _Call:
     outcome: pytree.Spec = None
 
 
-class _Recorded(Function):
+class _OpFunction(Function):
     _constants = ("_call",)
 
     @staticmethod
@@ -91,12 +91,12 @@ def _leaves(arg: Argument, grad: Any, needs: Any, source: str) -> list[Any]:
     return leaves
 
 
-class Recorder:
+class AutogradKernel:
     """Records the calls of one op, in nodes that bear its name."""
 
     def __init__(self, op: HostOp) -> None:
         self._op = op
-        self._function: Any = type(op.name, (_Recorded,), {})
+        self._function: Any = type(op.name, (_OpFunction,), {})
         self.formula: Formula | None = None
 
     def outcome(self, args: Arguments) -> Outcome:

@@ -15,7 +15,7 @@ from rushlight._core.op import Composite, Function, Op, needs_tape
 from rushlight._core.registry import OPS
 from rushlight._core.schema import Schema
 from rushlight.library import _signature
-from rushlight.library._gradients import Formula, Recorder
+from rushlight.library._gradients import AutogradKernel, Formula
 from rushlight.library._host_op import HostOp
 
 CPU, ANY_DEVICE, IN_OPS, FAKE = "CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Meta"
@@ -33,7 +33,7 @@ class OpOverload:
         self._schema = schema
         self.__name__, self.__doc__ = f"{schema.base_name}.{schema.overload or 'default'}", doc
         self._host = HostOp(schema)
-        self._recorder = Recorder(self._host)
+        self._autograd = AutogradKernel(self._host)
         self._kernels: dict[str, Function] = {}
         self._composite: Op | None = None
         self._returned_arguments = _signature.returned_arguments(schema)
@@ -65,7 +65,7 @@ class OpOverload:
         if thread.transforms and any(result.base_type != "Tensor" for result in schema.returns):
             raise UnsupportedError(f"{host.name} returns a value that is not a tensor, so no transform supports it")
         is_recorded = thread.transforms or (thread.grad_enabled and needs_tape(host.tensors(args)))
-        results, written = self._recorder.outcome(args) if is_recorded else host.outcome(args)
+        results, written = self._autograd.outcome(args) if is_recorded else host.outcome(args)
         for target, new in zip(_signature.written_by(schema, args), written, strict=True):
             copy_into.apply((target, new))
         returned = self._returned_arguments
@@ -86,7 +86,7 @@ class OpOverload:
 
     def _choose_implementation(self) -> None:
         """With a formula, the tape must not follow an implementation in ops, so that is opaque like any other."""
-        keys = (CPU, ANY_DEVICE) if self._recorder.formula is None else (CPU, ANY_DEVICE, IN_OPS)
+        keys = (CPU, ANY_DEVICE) if self._autograd.formula is None else (CPU, ANY_DEVICE, IN_OPS)
         self._host.implementation = next((self._kernels[key] for key in keys if key in self._kernels), None)
 
     def _set_formula(self, backward: Function, setup_context: Function | None) -> None:
@@ -98,7 +98,7 @@ class OpOverload:
             if arg.base_type == "Tensor" and not arg.positional:
                 raise UnsupportedError(f"a formula has no gradient for the keyword-only '{arg.name}' of {self.name()}")
         self._revise()
-        self._recorder.formula = Formula(backward, setup_context)
+        self._autograd.formula = Formula(backward, setup_context)
         self._choose_implementation()
 
     def _revise(self) -> None:

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from rushlight._core.errors import UnsupportedError
 from rushlight._version import __version__
-from rushlight.onnx._wiring import Body, Step, Wire, element_type
+from rushlight.onnx._wiring import Body, OnnxNode, Wire, element_type
 
 Dimensions = Sequence[int | str]
 
@@ -44,17 +44,17 @@ class _Writer:
 
     def graph(self, body: Body, name: str) -> onnx.GraphProto:
         inputs = [self._described(wire) for wire in body.inputs]
-        nodes = [self._node(step) for step in body.steps]
+        nodes = [self._node(node) for node in body.nodes]
         return helper.make_graph(nodes, name, inputs, [self._described(wire) for wire in body.outputs])
 
-    def _node(self, step: Step) -> onnx.NodeProto:
-        name = self._fresh(step.message or step.op)
-        inputs = ["" if wire is None else self._name(wire) for wire in step.inputs]
+    def _node(self, node: OnnxNode) -> onnx.NodeProto:
+        name = self._fresh(node.message or node.op)
+        inputs = ["" if wire is None else self._name(wire) for wire in node.inputs]
         attributes = {
             key: self.graph(each, f"{name}_{key}") if isinstance(each, Body) else each
-            for key, each in step.attributes.items()
+            for key, each in node.attributes.items()
         }
-        return helper.make_node(step.op, inputs, [self._name(wire) for wire in step.outputs], name, **attributes)
+        return helper.make_node(node.op, inputs, [self._name(wire) for wire in node.outputs], name, **attributes)
 
     def _described(self, wire: Wire) -> onnx.ValueInfoProto:
         """The sizes inside a loop or a branch are left open, since they may follow a dynamic axis."""
@@ -66,7 +66,7 @@ class _Writer:
         if array is not None and wire.name is None and array.size <= _SHARED_SIZE:
             key = wire.dtype, array.shape, array.tobytes()  # type: ignore[assignment]
         if key not in self._names:
-            stem = wire.step.op.lower() if wire.step else "state" if array is None else "constant"
+            stem = wire.node.op.lower() if wire.node else "state" if array is None else "constant"
             self._names[key] = self._fresh(wire.name or stem)
             if array is not None:
                 self.arrays[self._names[key]] = array

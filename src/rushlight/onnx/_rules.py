@@ -252,16 +252,16 @@ def _while(
         return to.reshape(to.inline(test, [*state, *map(to.compact, for_test)])[0], ())
 
     first, state = [to.whole(each) for each in carried], [Wire(each.dtype, each.shape) for each in carried]
-    turn = Body([Wire(dtypes.int64, ()), Wire(dtypes.bool, ()), *state])
-    with to.inside(turn):
+    loop_body = Body([Wire(dtypes.int64, ()), Wire(dtypes.bool, ()), *state])
+    with to.inside(loop_body):
         to.inline(body, [*state, *map(to.compact, for_body)])
         new = [to.whole(each) for each in body.outputs]
         to.returns([goes_on(new), *new])
-        if turn.checks:
-            turn.inputs.append(Wire(dtypes.int64, ()))
-            to.returns([to.passed(turn.inputs[-1])])
-    results, passed = [Wire(each.dtype) for each in carried], [Wire(dtypes.int64, ())] if turn.checks else []
-    to.several("Loop", [None, goes_on(first), *first, *(constant(1) for _ in passed)], results + passed, body=turn)
+        if loop_body.checks:
+            loop_body.inputs.append(Wire(dtypes.int64, ()))
+            to.returns([to.passed(loop_body.inputs[-1])])
+    results, passed = [Wire(each.dtype) for each in carried], [Wire(dtypes.int64, ())] if loop_body.checks else []
+    to.several("Loop", [None, goes_on(first), *first, *(constant(1) for _ in passed)], results + passed, body=loop_body)
     to.body.checks += passed
     return results
 

@@ -16,7 +16,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.storage import Array
 from rushlight._export.recording import same_bits
-from rushlight.onnx._wiring import Body, NoForm, Step, Wire, Wiring, constant
+from rushlight.onnx._wiring import Body, NoForm, OnnxNode, Wire, Wiring, constant
 
 Series = tuple[int, ...]
 """What one size is in each graph."""
@@ -32,9 +32,9 @@ def generalize(bodies: Sequence[Body], opset: int) -> None:
     _Sizes(bodies[0], opset, {}).merge(bodies)
 
 
-def _count_from_the_end(slices: Sequence[Step]) -> None:
+def _count_from_the_end(slices: Sequence[OnnxNode]) -> None:
     """Make a limit negative if it keeps its distance from the end, so that a shorter axis clamps it as in Python."""
-    inputs: list[Any] = [step.inputs for step in slices]
+    inputs: list[Any] = [node.inputs for node in slices]
     lengths = np.array([np.take(data.shape, axes.array) for data, _, _, axes, _ in inputs])
     for at in (1, 2):
         limits = np.array([each[at].array for each in inputs])
@@ -44,7 +44,7 @@ def _count_from_the_end(slices: Sequence[Step]) -> None:
 
 
 class _Sizes(Wiring):
-    """Knows which tensor has each varying size. The latest one is asked, being the nearest to the step in question."""
+    """Knows which tensor has each varying size. The latest one is asked, being the nearest to the node in question."""
 
     def __init__(self, body: Body, opset: int, axes: dict[Series, tuple[Wire, int]]) -> None:
         super().__init__(body, opset)
@@ -52,34 +52,34 @@ class _Sizes(Wiring):
         self._read: dict[tuple[Wire, int], Wire] = {}
 
     def merge(self, bodies: Sequence[Body]) -> None:
-        columns, self.body.steps = list(zip(*(body.steps for body in bodies), strict=True)), []
+        columns, self.body.nodes = list(zip(*(body.nodes for body in bodies), strict=True)), []
         for wires in zip(*(body.inputs for body in bodies), strict=True):
             self._note(wires)
-        for steps in columns:
-            step = steps[0]
-            if any(each.message != step.message for each in steps):
-                step.message = re.sub(r"\d+", "N", step.message)  # it quotes a size
-            if step.op == "Slice":
-                _count_from_the_end(steps)
-            for at, wires in enumerate(zip(*(each.inputs for each in steps), strict=True)):
+        for nodes in columns:
+            node = nodes[0]
+            if any(each.message != node.message for each in nodes):
+                node.message = re.sub(r"\d+", "N", node.message)  # it quotes a size
+            if node.op == "Slice":
+                _count_from_the_end(nodes)
+            for at, wires in enumerate(zip(*(each.inputs for each in nodes), strict=True)):
                 if wires[0] is not None and wires[0].array is not None:
                     arrays = [each.array for each in wires]
                     if not all(same_bits(arrays[0], other) for other in arrays[1:]):
-                        step.inputs[at] = self._computed(arrays, wires[0], step)
-            for inner in zip(*(each.bodies for each in steps), strict=True):
+                        node.inputs[at] = self._computed(arrays, wires[0], node)
+            for inner in zip(*(each.bodies for each in nodes), strict=True):
                 _Sizes(inner[0], self.opset, self._axes).merge(inner)
-            self.body.steps.append(step)
-            for wires in zip(*(each.outputs for each in steps), strict=True):
+            self.body.nodes.append(node)
+            for wires in zip(*(each.outputs for each in nodes), strict=True):
                 self._note(wires)
 
     def _note(self, wires: Sequence[Wire]) -> None:
         shapes = [wire.shape for wire in wires if wire.shape is not None]
         if len(shapes) == len(wires) and len(set(map(len, shapes))) == 1:
             for axis, series in enumerate(zip(*shapes, strict=True)):
-                if len(set(series)) > 1 and (series not in self._axes or self._axes[series][0].step is not None):
+                if len(set(series)) > 1 and (series not in self._axes or self._axes[series][0].node is not None):
                     self._axes[series] = wires[0], axis  # an input is asked before any other
 
-    def _computed(self, arrays: Sequence[Array], like: Wire, user: Step) -> Wire:
+    def _computed(self, arrays: Sequence[Array], like: Wire, user: OnnxNode) -> Wire:
         if arrays[0].size > _MOST_NUMBERS:
             raise NoForm(f"a constant of shape {arrays[0].shape} changes with the sizes")
         columns = [tuple(each) for each in np.stack(arrays).reshape(len(arrays), -1).T.tolist()]

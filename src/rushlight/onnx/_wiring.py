@@ -1,4 +1,4 @@
-"""ONNX graphs as Python objects, before they have names: steps, and the wires between them."""
+"""ONNX graphs as Python objects, before they have names: nodes, and the wires between them."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ class Wire:
     shape: Shape | None = None
     array: Array | None = None
     name: str | None = None
-    step: Step | None = None
+    node: OnnxNode | None = None
 
 
 @dataclass(eq=False)
-class Step:
-    """A node. One that may fail has a `message`, which becomes its name, since runtimes quote that in their errors."""
+class OnnxNode:
+    """One that may fail has a `message`, which becomes its name, since runtimes quote that in their errors."""
 
     op: str
     inputs: list[Wire | None]
@@ -56,19 +56,19 @@ class Body:
     """
 
     inputs: list[Wire]
-    steps: list[Step] = field(default_factory=list)
+    nodes: list[OnnxNode] = field(default_factory=list)
     outputs: list[Wire] = field(default_factory=list)
     checks: list[Wire] = field(default_factory=list)
 
     def prune(self) -> set[Wire | None]:
-        """Drop the steps that no output needs, and give the wires that are used."""
+        """Drop the nodes that no output needs, and give the wires that are used."""
         needed: set[Wire | None] = set(self.outputs)
         live = []
-        for step in reversed(self.steps):
-            if not needed.isdisjoint(step.outputs):
-                needed.update(step.inputs, *(body.prune() for body in step.bodies))
-                live.append(step)
-        self.steps = live[::-1]
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs, *(body.prune() for body in node.bodies))
+                live.append(node)
+        self.nodes = live[::-1]
         return needed
 
     def outline(self, numbers: dict[Wire | None, int]) -> Hashable:
@@ -79,13 +79,13 @@ class Body:
                 return wire.dtype, wire.array.shape
             return numbers.setdefault(wire, len(numbers))
 
-        def step_key(step: Step) -> Hashable:
+        def node_key(node: OnnxNode) -> Hashable:
             settings = [
-                each.outline(numbers) if type(each) is Body else repr(each) for each in step.attributes.values()
+                each.outline(numbers) if type(each) is Body else repr(each) for each in node.attributes.values()
             ]
-            return step.op, *map(key, step.inputs), *settings, *map(key, step.outputs)
+            return node.op, *map(key, node.inputs), *settings, *map(key, node.outputs)
 
-        return tuple(map(key, self.inputs)), tuple(map(step_key, self.steps)), tuple(map(key, self.outputs))
+        return tuple(map(key, self.inputs)), tuple(map(node_key, self.nodes)), tuple(map(key, self.outputs))
 
 
 def constant(values: Any, dtype: DType = dtypes.int64) -> Wire:
@@ -108,27 +108,27 @@ def _check_types(op: str, opset: int, given: tuple[DType | None, ...]) -> None:
 
 
 class Wiring:
-    """Adds steps to a graph. A step that the opset lacks, at all or for those dtypes, raises `NoForm`."""
+    """Adds nodes to a graph. A node that the opset lacks, at all or for those dtypes, raises `NoForm`."""
 
     def __init__(self, body: Body, opset: int) -> None:
         self.body, self.opset = body, opset
 
     def several(self, op: str, inputs: Sequence[Wire | None], outputs: Sequence[Wire], **attributes: Any) -> list[Wire]:
         _check_types(op, self.opset, tuple(each and each.dtype for each in inputs))
-        self.body.steps.append(step := Step(op, list(inputs), list(outputs), attributes))
+        self.body.nodes.append(node := OnnxNode(op, list(inputs), list(outputs), attributes))
         for wire in outputs:
-            wire.step = step
+            wire.node = node
         return list(outputs)
 
     def emit(
         self, op: str, first: Wire, *rest: Wire | None, gives: Wire | DType | None = None, **attributes: Any
     ) -> Wire:
-        """A step with one result, which by default has the first input's dtype."""
+        """A node with one result, which by default has the first input's dtype."""
         result = gives if isinstance(gives, Wire) else Wire(gives or first.dtype)
         return self.several(op, [first, *rest], [result], **attributes)[0]
 
     def each(self, op: str, *operands: Wire, dtype: DType | None = None, **attributes: Any) -> Wire:
-        """An element-wise step, which broadcasts. By default it has the last operand's dtype."""
+        """An element-wise node, which broadcasts. By default it has the last operand's dtype."""
         shapes = [each.shape for each in operands if each.shape is not None]
         shape = broadcast_shape(*shapes) if len(shapes) == len(operands) else None
         return self.emit(op, *operands, gives=Wire(dtype or operands[-1].dtype, shape), **attributes)
@@ -137,8 +137,8 @@ class Wiring:
         return wire if wire.dtype is dtype else self.each("Cast", wire, dtype=dtype, to=element_type(dtype))
 
     def reshape(self, wire: Wire, shape: Shape) -> Wire:
-        if wire.step is not None and wire.step.op == "Reshape" and wire.shape != shape:
-            wire = wire.step.inputs[0] or wire
+        if wire.node is not None and wire.node.op == "Reshape" and wire.shape != shape:
+            wire = wire.node.inputs[0] or wire
         if wire.shape == shape:
             return wire
         return self.emit("Reshape", wire, constant(shape), gives=Wire(wire.dtype, shape))
@@ -169,7 +169,7 @@ class Wiring:
         invalid = self.cast(self.each("Not", valid), dtypes.int64)
         count = self.emit("ReduceSum", invalid, gives=Wire(dtypes.int64, ()), keepdims=0)
         passed = self.emit("Gather", constant([1]), count, gives=Wire(dtypes.int64, ()))
-        self.body.steps[-1].message = message
+        self.body.nodes[-1].message = message
         self.body.checks.append(passed)
         return passed
 
@@ -193,8 +193,8 @@ class Wiring:
             self.body = outer
 
     def returns(self, wires: Sequence[Wire]) -> None:
-        """Each output of a graph must be a result of a step of its own."""
-        made = {output for step in self.body.steps for output in step.outputs}
+        """Each output of a graph must be a result of a node of its own."""
+        made = {output for node in self.body.nodes for output in node.outputs}
         for wire in wires:
             is_own = wire in made and wire not in self.body.outputs
             self.body.outputs.append(wire if is_own else self.each("Identity", wire))

@@ -206,7 +206,7 @@ def groups_to_update(optimizer: Optimizer) -> list[dict[str, Any]]:
 
 
 def mark_stale(optimizer: Optimizer) -> None:
-    """Record that a step has used the gradients. A training loop comes round here, so deferred ops are run."""
+    """Record that a step has used the gradients. An iteration of training ends here, so deferred ops are run."""
     for parameter in _members(groups_to_update(optimizer)):
         parameter.fresh_grad = False
     if thread.deferral is not None:

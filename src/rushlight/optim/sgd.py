@@ -63,7 +63,7 @@ class SGD(BuiltinOptimizer):
             parameter -= grad * lr
 
         for parameter, grad in self._with_gradients(group):
-            # The first gradient enters undamped. Without dampening, starting from zeros does that unasked.
+            # The first gradient enters undamped. Without dampening, starting from zeros has that effect.
             damps = has_momentum and dampens and self._has_velocity(parameter)
             written = [parameter, self._velocity(parameter)] if has_momentum else [parameter]
             update_elements(functools.partial(move, damps), grad, written)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import io
 import os
@@ -17,11 +18,14 @@ from rushlight._core.storage import Array
 FileLike = FilePath | IO[bytes]
 CHUNK = 1 << 20
 
-_NOT_CHECKPOINTS = {
+_FAILED_DOWNLOADS = {
     b"version https://git-lfs": "it is a Git LFS pointer, and not the file itself; fetch that with `git lfs pull`",
     b"/annex/objects/": "it is a git-annex pointer, and not the file itself; fetch that with `git annex get`",
     b"<!doctype html": "it is a web page, as a failed download often is",
     b"<html": "it is a web page, as a failed download often is",
+    b"<?xml": "it is XML, as a server's error message often is",
+}
+_NOT_CHECKPOINTS = _FAILED_DOWNLOADS | {
     b"\x1f\x8b\x08": "it is compressed with gzip; unpack it first",
     b"\x93numpy": "it is an array in NumPy's format; use numpy.load",
     b"\x89hdf\r\n": "it is an HDF5 file",
@@ -69,10 +73,14 @@ def opened(file: FileLike) -> Iterator[Source]:
 def _check_kind(source: Source) -> None:
     if source.size <= 0:
         raise Refusal("nothing is left to read; seek(0) first" if source.stream.tell() else "it is empty")
-    start = source.head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for signature, cause in _NOT_CHECKPOINTS.items():
-        if start.startswith(signature) and not is_safetensors(source):
-            raise Refusal(cause)
+    if (cause := wrong_kind(source.head, _NOT_CHECKPOINTS)) and not is_safetensors(source):
+        raise Refusal(cause)
+
+
+def wrong_kind(head: bytes, kinds: dict[bytes, str] = _FAILED_DOWNLOADS) -> str | None:
+    """What a file that starts with these bytes is instead of the data that was wanted, if that can be told."""
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    return next((cause for signature, cause in kinds.items() if start.startswith(signature)), None)
 
 
 def is_tar(source: Source) -> bool:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_PIXELS = 2**29
 
 _SIGNATURES = {"PNG": _containers.PNG_SIGNATURE, "JPEG": b"\xff\xd8\xff", "WebP": b"RIFF....WEBP", "GIF": b"GIF8[79]a"}
-_TURNS = dict(
+_EXIF_TRANSPOSES = dict(
     enumerate(
         ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
     )
@@ -68,8 +68,10 @@ def decoded(encoded: bytes, formats: str, channels: int, upright: bool, size: Sh
         if declared and (file.frames > 1 or file.dtype is not np.uint8):
             has = f"{file.frames} frames" if file.frames > 1 else "16-bit samples"
             raise NotOneByteImage(f"the {found} image has {has}, but with a size and a mode a graph gives one of uint8")
-        turn = _TURNS.get(_containers.orientation(file.exif) or 1) if upright else None
-        return _stacked(([_fitted(each, turn, size) for each in file.channels(at)] for at in range(file.frames)), file)
+        transpose = _EXIF_TRANSPOSES.get(_containers.orientation(file.exif) or 1) if upright else None
+        return _stacked(
+            ([_fitted(each, transpose, size) for each in file.channels(at)] for at in range(file.frames)), file
+        )
     except too_large as error:
         raise DomainError(f"the {found} image is too large: {error}") from None
     except (OSError, EOFError, SyntaxError, ValueError, IndexError, struct.error) as error:
@@ -77,9 +79,9 @@ def decoded(encoded: bytes, formats: str, channels: int, upright: bool, size: Sh
         raise DomainError(f"the {found} image is truncated or corrupt ({cause})") from None
 
 
-def _fitted(image: Image, turn: str | None, size: Shape | None) -> Image:
-    if turn is not None:
-        image = image.transpose(pillow().Image.Transpose[turn])
+def _fitted(image: Image, transpose: str | None, size: Shape | None) -> Image:
+    if transpose is not None:
+        image = image.transpose(pillow().Image.Transpose[transpose])
     if size is None:
         return image
     resampling = pillow().Image.Resampling

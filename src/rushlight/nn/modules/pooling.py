@@ -140,13 +140,17 @@ class AvgPool3d(_AvgPoolWithDivisor):
         return functional.avg_pool3d(input, *self._arguments(), self.divisor_override)
 
 
-class _AdaptiveAvgPoolNd(Module):
+class _AdaptivePool(Module):
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")
+
+
+class _AdaptiveAvgPoolNd(_AdaptivePool):
+    """The base that scripts test for, as in PyTorch."""
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
@@ -170,7 +174,7 @@ class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
         return functional.adaptive_avg_pool3d(input, self.output_size)
 
 
-class _AdaptiveMaxPoolNd(_AdaptiveAvgPoolNd):
+class _AdaptiveMaxPoolNd(_AdaptivePool):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = return_indices

@@ -97,7 +97,7 @@ class DistributedDataParallel(Module):
         hook = functools.partial(_on_gradient, weakref.ref(self))
         for parameter in self.module.parameters() if self.process_group.size() > 1 else ():
             was_trained = parameter.requires_grad
-            if parameter.dtype._is_inexact:  # a frozen one may be thawed later
+            if parameter.dtype._is_inexact:  # a frozen one may be unfrozen later
                 parameter.requires_grad_(True).register_post_accumulate_grad_hook(hook)
                 parameter.requires_grad_(was_trained)
 

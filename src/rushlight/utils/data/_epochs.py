@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._core.interpreters import undeferred
 from rushlight.utils.data._fetching import Source
-from rushlight.utils.data._worker import Assignment, EndOfStream, Failure, Task
+from rushlight.utils.data._worker import EndOfStream, Failure, Task, WorkerSpec
 from rushlight.utils.data.sampler import _draw_seed
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class LocalEpoch(Epoch):
 
 
 class ParallelEpoch(Epoch):
-    """Keeps workers loading ahead, each in its turn. With persistent workers it is restarted for the next pass."""
+    """Keeps workers loading ahead, round-robin. With persistent workers it is restarted for the next pass."""
 
     def __init__(self, loader: DataLoader[Any], source: Source) -> None:
         from rushlight.utils.data._pool import Pool  # multiprocessing is slow to import
@@ -55,7 +55,7 @@ class ParallelEpoch(Epoch):
         self._epoch = 0
         self._pool = Pool(
             [
-                Assignment(source, each, self._count, self._base_seed, loader.worker_init_fn)
+                WorkerSpec(source, each, self._count, self._base_seed, loader.worker_init_fn)
                 for each in range(self._count)
             ],
             loader.multiprocessing_context,
@@ -68,9 +68,9 @@ class ParallelEpoch(Epoch):
 
     def restart(self) -> None:
         self._epoch += 1
-        self._turns = itertools.cycle(range(self._count))
+        self._round_robin = itertools.cycle(range(self._count))
         self._finished: set[int] = set()  # the workers whose streams have ended
-        self._owed: dict[int, int] = {}  # the worker of each task whose batch has not been given out, oldest first
+        self._outstanding: dict[int, int] = {}  # the worker of each task that is not yet delivered, oldest first
         self._arrived: dict[int, Any] = {}
         try:
             self._indices = iter(self._sampler)
@@ -101,25 +101,25 @@ class ParallelEpoch(Epoch):
         indices = next(self._indices, _NO_MORE)
         if indices is _NO_MORE or len(self._finished) == self._count:
             return
-        candidates = (worker for worker in self._turns if worker not in self._finished)
+        candidates = (worker for worker in self._round_robin if worker not in self._finished)
         if not self._in_order:
-            busy = list(self._owed.values())
+            busy = list(self._outstanding.values())
             least = min(busy.count(worker) for worker in range(self._count) if worker not in self._finished)
             candidates = (worker for worker in candidates if busy.count(worker) == least)
         number = next(self._numbers)
-        self._owed[number] = next(candidates)
-        self._pool.send(self._owed[number], Task(self._epoch, number, indices))
+        self._outstanding[number] = next(candidates)
+        self._pool.send(self._outstanding[number], Task(self._epoch, number, indices))
 
     def _next_outcome(self) -> Any:
         deadline = time.monotonic() + self._timeout if self._timeout else None
-        if self._owed and not self.has_workers:
+        if self._outstanding and not self.has_workers:
             raise RuntimeError("this DataLoader's workers ended at an earlier error; iterate over the loader afresh")
-        while self._owed:
-            number = next(iter(self._owed if self._in_order else self._arrived), None)
+        while self._outstanding:
+            number = next(iter(self._outstanding if self._in_order else self._arrived), None)
             if number is None or number not in self._arrived:
                 self._await_reply(deadline)
                 continue
-            worker, outcome = self._owed.pop(number), self._arrived.pop(number)
+            worker, outcome = self._outstanding.pop(number), self._arrived.pop(number)
             if isinstance(outcome, EndOfStream):
                 self._finished.add(worker)
             self._request()
@@ -128,10 +128,10 @@ class ParallelEpoch(Epoch):
         return _NO_MORE
 
     def _await_reply(self, deadline: float | None) -> None:
-        owing = {worker for number, worker in self._owed.items() if number not in self._arrived}
-        reply = self._pool.receive(owing, deadline)
+        busy = {worker for number, worker in self._outstanding.items() if number not in self._arrived}
+        reply = self._pool.receive(busy, deadline)
         if reply is None:
             raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
         number, outcome = reply
-        if number in self._owed:  # and not left over from a pass that was broken off
+        if number in self._outstanding:  # and not left over from a pass that was broken off
             self._arrived[number] = outcome

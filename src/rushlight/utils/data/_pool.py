@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import rushlight
 from rushlight.utils.data import _messages, _signals
 from rushlight.utils.data._watchdog import Watchdog
-from rushlight.utils.data._worker import Assignment, Task, serve
+from rushlight.utils.data._worker import Task, WorkerSpec, serve
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -28,7 +28,7 @@ _CHECK_SECONDS = 0.2
 _GRACE_SECONDS = 1.0  # for a worker to finish the sample that it is on, before it is killed
 
 
-class _Member(NamedTuple):
+class _WorkerHandle(NamedTuple):
     process: BaseProcess
     requests: Connection
     reader: _Reader
@@ -83,13 +83,13 @@ class _PreparingName(str):
 class Pool:
     """The workers end when the pool is closed or dropped."""
 
-    def __init__(self, assignments: Sequence[Assignment], context: Any) -> None:
-        self._members: list[_Member] = []
+    def __init__(self, specs: Sequence[WorkerSpec], context: Any) -> None:
+        self._members: list[_WorkerHandle] = []
         self._replies: queue.SimpleQueue[_messages.Message] = queue.SimpleQueue()
         self.close = weakref.finalize(self, _end, self._members, os.getpid())
         try:
-            for assignment in assignments:
-                self._start(assignment, context or multiprocessing.get_context())
+            for spec in specs:
+                self._start(spec, context or multiprocessing.get_context())
         except BaseException:
             self.close()
             raise
@@ -97,31 +97,31 @@ class Pool:
             for member in self._members:  # last, since forking beside a running thread is not safe
                 member.reader.start()
 
-    def _start(self, assignment: Assignment, context: Any) -> None:
+    def _start(self, spec: WorkerSpec, context: Any) -> None:
         their_requests, requests = context.Pipe(duplex=False)
         # A two-way pipe is a socket, which holds more than a one-way one.
         replies, their_replies = context.Pipe()
         with their_requests, their_replies:
-            process = context.Process(target=serve, args=(assignment, their_requests, their_replies), daemon=True)
+            process = context.Process(target=serve, args=(spec, their_requests, their_replies), daemon=True)
             process.name = _PreparingName(process.name)
             with _signals.blocked() if context.get_start_method() == "fork" else contextlib.nullcontext():
                 process.start()
-                self._members.append(_Member(process, requests, _Reader(replies, self._replies)))
+                self._members.append(_WorkerHandle(process, requests, _Reader(replies, self._replies)))
 
     def send(self, worker: int, task: Task) -> None:
         request = _messages.pack(task)
         with contextlib.suppress(OSError):  # it is dead, which `receive` reports
             _messages.send(self._members[worker].requests, request)
 
-    def receive(self, owing: Collection[int], deadline: float | None) -> tuple[int, Any] | None:
-        """The next reply, or None at the deadline. It raises if one of the workers that owe a reply never will."""
+    def receive(self, busy: Collection[int], deadline: float | None) -> tuple[int, Any] | None:
+        """The next reply, or None at the deadline. It raises if one of the `busy` workers never will reply."""
         watchdogs: dict[int, Watchdog] = {}
         while deadline is None or time.monotonic() < deadline:
-            for worker in owing:
+            for worker in busy:
                 self._check(worker)
             with contextlib.suppress(queue.Empty):
                 return _messages.unpack(self._replies.get(timeout=_CHECK_SECONDS))
-            for worker in owing:
+            for worker in busy:
                 if cause := watchdogs.setdefault(worker, Watchdog(self._members[worker].process.pid or 0)).cause():
                     raise self._fault(worker, f"has stalled: {cause}")
         return None
@@ -148,7 +148,7 @@ def _manner_of_death(code: int) -> str:
     return f"it was killed by {name}" + (", which often means that memory ran out" if name == "SIGKILL" else "")
 
 
-def _end(members: list[_Member], owner: int) -> None:
+def _end(members: list[_WorkerHandle], owner: int) -> None:
     if os.getpid() != owner:  # a fork has dropped its copy of the pool
         return
     try:

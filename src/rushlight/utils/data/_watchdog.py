@@ -16,7 +16,7 @@ _PRIVATE_TO_PROCESS = 0x80
 
 
 class Watchdog:
-    """Asked repeatedly while a worker owes a batch, it gives a cause once the worker has stayed stuck for a while."""
+    """Asked repeatedly while a batch is awaited, it gives a cause once the worker has stayed stuck for a while."""
 
     def __init__(self, process_id: int) -> None:
         self._folder = Path("/proc", str(process_id))

@@ -44,7 +44,7 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
-class Assignment(NamedTuple):
+class WorkerSpec(NamedTuple):
     """What a worker is started with."""
 
     source: Source
@@ -91,24 +91,24 @@ class Failure:
             return RuntimeError(self.message)
 
 
-def serve(assignment: Assignment, requests: Connection, replies: Connection) -> None:
+def serve(spec: WorkerSpec, requests: Connection, replies: Connection) -> None:
     """Answer tasks in order, until an empty message says to stop."""
     _signals.drop_handlers()
     thread.deferral = None  # which a fork hands down
     inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     stopping = threading.Event()
-    threading.Thread(target=_run_vital, args=(_listen, requests, inbox, stopping), daemon=True).start()
-    threading.Thread(target=_run_vital, args=(_send, replies, outbox), daemon=True).start()
-    worker = _Worker(assignment)
+    threading.Thread(target=_exit_after, args=(_listen, requests, inbox, stopping), daemon=True).start()
+    threading.Thread(target=_exit_after, args=(_send, replies, outbox), daemon=True).start()
+    worker = _Worker(spec)
     while (request := inbox.get()) and not stopping.is_set():
         outbox.put(worker.reply_to(unpack(request)))
 
 
 class _Worker:
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, spec: WorkerSpec) -> None:
         global _info
-        self._source, self._id, count, base_seed, initialise = assignment
+        self._source, self._id, count, base_seed, initialise = spec
         _info = WorkerInfo(self._id, count, base_seed + self._id, self._source.dataset)
         rushlight.set_num_threads(1)
         rushlight.manual_seed(_info.seed)
@@ -140,7 +140,7 @@ class _Worker:
             raise
 
 
-def _run_vital(job: Callable[..., None], *args: Any) -> None:
+def _exit_after(job: Callable[..., None], *args: Any) -> None:
     """End the process when this thread ends, whatever the dataset is doing, or else the loader would wait for ever."""
     try:
         job(*args)

@@ -31,7 +31,7 @@ __all__ = [
 _Sample = TypeVar("_Sample", covariant=True)
 
 
-class _Unfit(ValueRangeError, AssertionError):
+class _DatasetError(ValueRangeError, AssertionError):
     """Parts that do not make a dataset, which PyTorch reports as a failed assertion."""
 
 
@@ -59,7 +59,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         if any(isinstance(each, (np.ndarray, list)) for each in tensors):
             raise ArgumentError("TensorDataset takes tensors; convert arrays and lists with as_tensor()")
         if len({each.size(0) for each in tensors}) > 1:
-            raise _Unfit(f"Size mismatch between tensors: they have {[each.size(0) for each in tensors]} rows")
+            raise _DatasetError(f"Size mismatch between tensors: they have {[each.size(0) for each in tensors]} rows")
         self.tensors = tensors
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
@@ -110,9 +110,9 @@ class ConcatDataset(Dataset[_Sample]):
     def __init__(self, datasets: Iterable[Dataset[_Sample]]) -> None:
         self.datasets = list(datasets)
         if not self.datasets:
-            raise _Unfit("ConcatDataset needs at least one dataset")
+            raise _DatasetError("ConcatDataset needs at least one dataset")
         if any(isinstance(each, IterableDataset) for each in self.datasets):
-            raise _Unfit("ConcatDataset cannot index an IterableDataset; use ChainDataset")
+            raise _DatasetError("ConcatDataset cannot index an IterableDataset; use ChainDataset")
         self.cumulative_sizes = self.cumsum(self.datasets)
 
     @staticmethod
@@ -141,7 +141,9 @@ class ChainDataset(IterableDataset[Any]):
     def _streams(self) -> Iterator[Any]:
         for each in self.datasets:
             if not isinstance(each, IterableDataset):
-                raise _Unfit(f"ChainDataset takes only IterableDatasets, got {type(each).__name__}; use ConcatDataset")
+                raise _DatasetError(
+                    f"ChainDataset takes only IterableDatasets, got {type(each).__name__}; use ConcatDataset"
+                )
             yield each
 
     def __iter__(self) -> Iterator[Any]:
@@ -197,8 +199,8 @@ def _shares(total: int, fractions: Sequence[float]) -> list[int]:
     if not all(0 <= fraction <= 1 for fraction in fractions):
         raise ValueRangeError(f"fractions must be between 0 and 1, got {fractions}")
     counts = [math.floor(total * fraction) for fraction in fractions]
-    for turn in range(total - sum(counts)):
-        counts[turn % len(counts)] += 1
+    for index in range(total - sum(counts)):
+        counts[index % len(counts)] += 1
     if 0 in counts:
         warn(f"split {counts.index(0)} of {total} samples by {fractions} is empty")
     return counts

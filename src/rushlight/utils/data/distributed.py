@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sized
-from importlib import import_module
 from typing import Any
 
 import rushlight
@@ -31,9 +30,9 @@ class DistributedSampler(Sampler[_Index]):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None:
-            num_replicas = import_module("rushlight.distributed").get_world_size()
+            num_replicas = rushlight.distributed.get_world_size()
         if rank is None:
-            rank = import_module("rushlight.distributed").get_rank()
+            rank = rushlight.distributed.get_rank()
         if not 0 <= rank < num_replicas:
             raise ValueRangeError(f"rank must be from 0 to {num_replicas - 1}, got {rank}")
         self.dataset = dataset

@@ -10,25 +10,17 @@ import numpy as np
 
 from rushlight._core.files import FilePath
 from rushlight._core.tensor import Tensor
+from rushlight.serialization._sources import wrong_kind
 from rushlight.utils.data import default_collate
 from rushlight.vision._pillow import pillow
 from rushlight.vision.datasets.vision import VisionDataset, _Transform
 from rushlight.vision.transforms._batches import transformed_batch
 
-_IMPOSTORS = {
-    b"version https://git-lfs": "it is a Git LFS pointer",
-    b"<!doctype": "it is a web page",
-    b"<html": "it is a web page",
-    b"<?xml": "it is a server's error message",
-}
-
 
 def unreadable(path: Path, cause: str) -> RuntimeError:
     with open(path, "rb") as file:
-        start = file.read(64).lstrip().lower()
-    cause = next((what for sign, what in _IMPOSTORS.items() if start.startswith(sign)), cause)
-    if not path.stat().st_size:
-        cause = "it is empty"
+        head = file.read(64)
+    cause = (wrong_kind(head) or cause) if head else "it is empty"
     return RuntimeError(f"cannot read {path}: {cause}. Delete it and pass download=True, or replace it")
 
 

@@ -12,7 +12,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.utils.data import default_collate
 from rushlight.vision._pillow import is_pillow_image, pillow
-from rushlight.vision.transforms._composition import Compose, Step, applied
+from rushlight.vision.transforms._composition import Compose, TransformFn, apply_all
 from rushlight.vision.transforms._conversions import ConvertImageDtype, Normalize, PILToTensor, ToTensor, unit_range
 from rushlight.vision.transforms.v2 import ToDtype, ToImage
 
@@ -30,16 +30,16 @@ def transformed_batch(transform: Any, pixels: Array) -> Tensor | None:
     if split is None or not all(type(step) in _PIXELWISE for step in steps[split + 1 :]):
         return None
     if split:
-        images = [applied(steps[:split], pillow().Image.fromarray(each)) for each in pixels]
+        images = [apply_all(steps[:split], pillow().Image.fromarray(each)) for each in pixels]
         if not _are_alike(images):
-            return default_collate([applied(steps[split:], image) for image in images])
+            return default_collate([apply_all(steps[split:], image) for image in images])
         pixels = np.array([np.asarray(image) for image in images])
     planes = pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
     batch = unit_range(planes) if type(steps[split]) is ToTensor else rushlight.from_numpy(planes.copy())
-    return applied(steps[split + 1 :], batch)
+    return apply_all(steps[split + 1 :], batch)
 
 
-def _steps(transform: Any) -> list[Step]:
+def _steps(transform: Any) -> list[TransformFn]:
     if type(transform) is not Compose:
         return [transform]
     return [step for part in transform.transforms for step in _steps(part)]

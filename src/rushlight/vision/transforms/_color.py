@@ -217,7 +217,7 @@ _Bounds = Sequence[float] | None
 
 
 class ColorJitter(Transform):
-    """Four adjustments in random order. Each argument is (low, high) for its factor, or how far it may stray."""
+    """Four adjustments in random order. Each argument is (low, high) for its factor, or how far it may deviate."""
 
     def __init__(self, brightness: Range = 0, contrast: Range = 0, saturation: Range = 0, hue: Range = 0) -> None:
         super().__init__()

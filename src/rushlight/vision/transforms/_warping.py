@@ -42,7 +42,7 @@ def rotate(
     center: Point | None = None,
     fill: Fill = None,
 ) -> Image:
-    """Turn anticlockwise by `angle` degrees about `center`, (x, y). With `expand` the result holds the whole image."""
+    """Rotate anticlockwise by `angle` degrees about `center`, (x, y). With `expand` the whole image is kept."""
     mode = interpolation_mode(interpolation)
     if not is_tensor_image(img):
         pivot = None if center is None else tuple(center)
@@ -66,7 +66,7 @@ def affine(
     fill: Fill = None,
     center: Point | None = None,
 ) -> Image:
-    """Shear and turn clockwise, in degrees, and scale, all about `center`; then move by `translate`, (x, y)."""
+    """Shear and rotate clockwise, in degrees, and scale, all about `center`; then move by `translate`, (x, y)."""
     mode, size = interpolation_mode(interpolation), np.array(get_image_size(img))
     shears = (shear[0], shear[-1]) if isinstance(shear, Sequence) and len(shear) == 1 else shear
     shears = shears if isinstance(shears, Sequence) else (shears, 0)
@@ -148,7 +148,7 @@ def _sampled(img: Tensor, grid: Array, mode: InterpolationMode, fill: Fill) -> T
 
 
 class RandomRotation(Transform):
-    """Turn by a random angle from (low, high), or up to `degrees` either way."""
+    """Rotate by a random angle from (low, high), or up to `degrees` either way."""
 
     def __init__(
         self,
@@ -173,7 +173,7 @@ class RandomRotation(Transform):
 
 
 class RandomAffine(Transform):
-    """A random turn, shift, scale and shear. `translate` is the largest shift, as shares of (width, height)."""
+    """A random rotation, shift, scale and shear. `translate` is the largest shift, as shares of (width, height)."""
 
     def __init__(
         self,

@@ -61,7 +61,7 @@ class RandomCrop(_geometry.RandomCrop):
 class RandomChoice(_composition.RandomChoice):
     """One of the transforms, drawn from the default generator with the weights `p`."""
 
-    def _chosen(self) -> _composition.Step:
+    def _chosen(self) -> _composition.TransformFn:
         weights = rushlight.tensor(self.p or [1] * len(self.transforms), dtype=rushlight.get_default_dtype())
         return self.transforms[int(weights.multinomial(1))]
 
@@ -69,5 +69,5 @@ class RandomChoice(_composition.RandomChoice):
 class RandomOrder(_composition.RandomOrder):
     """Each transform, in an order drawn from the default generator."""
 
-    def _shuffled(self) -> list[_composition.Step]:
+    def _shuffled(self) -> list[_composition.TransformFn]:
         return [self.transforms[position] for position in rushlight.randperm(len(self.transforms)).tolist()]

@@ -104,7 +104,7 @@ def _blank(shape: Any, dtype: Any) -> Tensor:
     return blank
 
 
-class MathsMethods(Builder):
+class MathMethods(Builder):
     @operation
     def unary(self, op: str, x: Any) -> Tensor:
         """`+x`, `-x`, `!x` (logical not) or `~x` (bitwise not)."""

@@ -54,7 +54,7 @@ class ControlMethods(Builder):
         """Replace the state by `body(*state)` for as long as `cond(*state)` holds, and give the last state.
 
         The state is a node or a tuple of them, and the body keeps its shapes and dtypes. Gradients flow through
-        however many turns are taken.
+        however many iterations are run.
         """
         self._finished(cond)
         final = control_flow.while_loop(
