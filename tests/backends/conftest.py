@@ -2,9 +2,20 @@ import dataclasses
 
 import pytest
 
+from rushlight import evaluators
 from rushlight._backends.cpu import plan
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.loops.machine import Machine
+
+
+@pytest.fixture(autouse=True)
+def fresh_registry():
+    before = [evaluators.get(name) for name in evaluators.available()]
+    yield
+    for name in evaluators.available():
+        evaluators.unregister(name)
+    for each in before:
+        evaluators.register(each)
 
 
 @pytest.fixture(params=[Machine(16, 16), Machine(32, 16), Machine(64, 32)], ids=lambda each: f"{each.vector_bytes}B")

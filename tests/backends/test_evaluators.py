@@ -16,16 +16,6 @@ from rushlight.evaluators import Evaluator
 from rushlight.graph import Graph, Session
 
 
-@pytest.fixture(autouse=True)
-def fresh_registry():
-    before = [evaluators.get(name) for name in evaluators.available()]
-    yield
-    for name in evaluators.available():
-        evaluators.unregister(name)
-    for each in before:
-        evaluators.register(each)
-
-
 @pytest.fixture(params=["reference", "native"])
 def built_in(request):
     """The evaluator that takes the nodes that no kernel of a test does."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from rushlight._backends.cache import ExecutableCache, Throttle, compile_seconds
-from rushlight._core.errors import CaptureError
+from rushlight._core.errors import CaptureError, KernelError
 from rushlight._core.location import Location
 from rushlight._core.storage import Storage
 from rushlight._jit.deferred.batch import Batch
@@ -88,8 +88,12 @@ class Runner:
             recording.observe(batch, wanted)
             compiled = self._compile(recording, batch) if recording.is_worth_compiling else None
         self.stats.flushes += 1
-        if compiled is not None and self._run_natively(compiled, batch, wanted):
-            return True
+        try:
+            if compiled is not None and self._run_natively(compiled, batch, wanted):
+                return True
+        except KernelError:  # so that the results and the writes are not lost
+            interpret(batch, wanted)
+            raise
         interpret(batch, wanted)
         return False
 
@@ -125,6 +129,9 @@ class Runner:
             del outputs
         except MemoryError:  # before any input was written. Interpreting holds fewer results at once.
             succeeded = False
+        except KernelError:
+            succeeded = False
+            raise
         finally:
             if not succeeded:
                 for storage in wanted.values():
