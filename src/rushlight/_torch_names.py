@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
 _PRIVATE_MODULES = ("torch._C", "torch._dynamo", "torch._inductor", "torch.utils._pytree", "torch.utils.data._utils")
 """Those of PyTorch's that scripts use. Any other private module may share a name with PyTorch's, but not contents."""
+WORKER_SETUP: list[Callable[[], None]] = []
+"""What a spawned worker calls first, so that `torch` means there what it does here. `compat.install` adds itself."""
 
 
 def own_module_name(alias: str) -> str | None:

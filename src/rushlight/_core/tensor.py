@@ -55,6 +55,7 @@ class Tensor(Methods):
     layout = StorageLayout.strided
     is_sparse = False
 
+    __array_priority__ = 1000  # above NumPy's own, so that `array + tensor` is left to the tensor
     __hash__ = object.__hash__
 
     @property

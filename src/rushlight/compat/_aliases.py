@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from rushlight._torch_names import ALIASES, own_module_name
+from rushlight._torch_names import ALIASES, WORKER_SETUP, own_module_name
 from rushlight.compat._version import VERSIONS
 
 # It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.
@@ -28,6 +28,7 @@ def install() -> None:
         raise RuntimeError("PyTorch is already imported; call rushlight.compat.install() before any `import torch`")
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)  # ahead of any PyTorch on the path
+        WORKER_SETUP.append(install)
     vars(sys.modules["rushlight"])["__version__"] = VERSIONS["torch"]
 
 

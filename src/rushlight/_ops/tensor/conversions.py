@@ -10,16 +10,13 @@ from rushlight._core import dtypes
 from rushlight._core.device import CPU, META
 from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
-from rushlight._core.methods import Methods, method
+from rushlight._core.methods import method
 from rushlight._core.printing import format_meta, format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import as_tensor
 
 _DLPACK_CPU = 1
-
-# Above NumPy's own, so that `array + tensor` is left to the tensor.
-Methods.__array_priority__ = 1000  # type: ignore[attr-defined]
 
 
 def _only_element(x: Tensor, through: str, error: type[Exception] = ShapeError) -> Any:

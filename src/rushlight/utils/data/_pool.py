@@ -8,14 +8,13 @@ import operator
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import rushlight
+from rushlight._torch_names import WORKER_SETUP
 from rushlight.utils.data import _messages, _signals
 from rushlight.utils.data._watchdog import Watchdog
 from rushlight.utils.data._worker import Task, WorkerSpec, serve
@@ -75,8 +74,7 @@ class _PreparingName(str):
     def __reduce__(self) -> tuple[Any, ...]:
         # Blocking comes first, so that the threads which imports start inherit it.
         calls = [_Call(signal.pthread_sigmask, signal.SIG_BLOCK, _signals.FROM_OUTSIDE)] if _signals.CAN_BLOCK else []
-        if sys.modules.get("torch") is rushlight:
-            calls.append(_Call(rushlight.compat.install))
+        calls += map(_Call, WORKER_SETUP)
         return operator.getitem, ([*calls, str(self)], -1)
 
 
