@@ -117,6 +117,27 @@ def test_state_dicts_load_with_or_without_the_prefix_of_the_wrapper(prefix):
         alone.load_state_dict(source | {"_orig_mod.0.bias": rl.zeros(2)})
 
 
+def test_the_wrapper_hides_no_attribute_or_item_of_the_module():
+    module = nn.ModuleDict({"first": nn.Tanh()})
+    module.register_buffer("stats", rl.ones(2))
+    compiled = rl.compile(module)
+    compiled["second"] = nn.ReLU()
+    del compiled["first"]
+    assert list(module) == ["second"] and "second" in compiled
+    assert compiled.stats is module.stats and compiled.forward.stats.calls == 0
+
+
+def test_a_compiled_module_can_be_parametrized():
+    def program(compile):
+        module = compile(nn.Linear(2, 2))
+        nn.utils.parametrize.register_parametrization(module, "weight", nn.Tanh())
+        yield [module(rl.ones(2)) for _ in range(4)]
+        nn.utils.parametrize.remove_parametrizations(module, "weight", leave_parametrized=False)
+        yield module(rl.ones(2))
+
+    assert twins(program).native_calls > 0
+
+
 def test_a_compiled_module_as_a_child():
     def program(compile):
         parent = nn.Sequential(compile(nn.Sequential(nn.Linear(2, 8), nn.Dropout())), nn.Linear(8, 1))

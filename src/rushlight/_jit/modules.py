@@ -10,7 +10,6 @@ from typing import Any
 
 from rushlight._core.errors import ArgumentError
 from rushlight._jit.function import CompiledFunction
-from rushlight._jit.replay.replay import Stats
 
 _PREFIX = "_orig_mod."
 
@@ -40,8 +39,9 @@ class CompiledModule:
         return self.forward(*args, **kwargs)
 
     @property
-    def stats(self) -> Stats:
-        return self._outermost().stats
+    def stats(self) -> Any:
+        """The counts of calls and compiles, unless the module has an attribute of this name. See `forward.stats`."""
+        return getattr(self._orig_mod, "stats", self._outermost().stats)
 
     def _is_plain(self) -> bool:
         """Whether a call does just what one of the module does."""
@@ -121,6 +121,15 @@ class CompiledModule:
 
     def __getitem__(self, key: Any) -> Any:
         return self._orig_mod[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._orig_mod[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._orig_mod[key]
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._orig_mod
 
 
 def _strip_prefix(state_dict: dict[str, Any], path: str) -> None:
