@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, observers
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Layout
@@ -56,6 +56,7 @@ def set_printoptions(
         sci_mode: Whether floats use scientific notation. None chooses by their magnitudes.
     """
     global _options
+    observers.unreplayable("it sets the print options")
     base = _PROFILES.get(profile or "", _options)
     _options = _Options(
         precision=base.precision if precision is None else precision,

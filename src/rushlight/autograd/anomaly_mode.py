@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import ContextDecorator
 
+from rushlight._core import observers
 from rushlight._core.location import warn
 from rushlight._core.storage import flush_all
 from rushlight.autograd._watching import anomalies
@@ -18,11 +19,13 @@ def is_anomaly_enabled() -> bool:
 
 def is_anomaly_check_nan_enabled() -> bool:
     """Whether anomaly detection, when it is on, looks for NaN."""
-    return anomalies.checks_nan
+    return observers.choice(lambda: anomalies.checks_nan)
 
 
 def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
     """Turn anomaly detection on or off, for all threads."""
+    if enabled:
+        observers.unreplayable("it turns anomaly detection on")
     if enabled and not anomalies.enabled:
         flush_all()  # a pending backward pass was called with it off
     anomalies.enabled, anomalies.checks_nan = bool(enabled), bool(check_nan)

@@ -237,7 +237,80 @@ def an_attribute_of_a_generator():
     return lambda: generator.scale, functools.partial(setattr, generator, "scale")
 
 
+def an_instance_that_is_its_own_dict():
+    class Options(dict):
+        def __init__(self):
+            self.__dict__ = self
+
+    options = Options()
+    return lambda: sum(options.values()), functools.partial(setattr, options, "unnamed")
+
+
+def a_printed_layer():
+    layer = nn.LeakyReLU()
+    return lambda: len(repr(layer)), lambda value: setattr(layer, "negative_slope", 10**value)
+
+
+def the_name_of_a_class():
+    kind = type("Kind", (), {})
+    return lambda: len(kind.__name__), lambda value: setattr(kind, "__name__", "a" * int(value))
+
+
+def the_name_of_a_function():
+    def function():
+        pass
+
+    return lambda: len(function.__name__), lambda value: setattr(function, "__name__", "a" * int(value))
+
+
+def the_annotations_of_a_class():
+    kind = type("Kind", (), {"__annotations__": {}})
+    return lambda: len(kind.__annotations__), lambda value: kind.__annotations__.update({str(value): int})
+
+
+def the_default_of_a_context_variable():
+    variable = contextvars.ContextVar("scales", default=(scales := [0.0]))
+    return lambda: variable.get()[0], functools.partial(scales.__setitem__, 0)
+
+
+def another_context():
+    variable, context = contextvars.ContextVar("scale"), contextvars.Context()
+    return lambda: context.run(variable.get), lambda value: context.run(variable.set, value)
+
+
+def the_arguments_of_an_error():
+    error = ValueError()
+    return lambda: error.args[0], lambda value: setattr(error, "args", (value,))
+
+
+def an_object_in_a_structured_array():
+    records = np.zeros(1, [("scales", object)])
+    records["scales"][0] = scales = [0.0]
+    return lambda: records["scales"][0][0], functools.partial(scales.__setitem__, 0)
+
+
+def the_getattr_of_a_python_module():
+    module = types.ModuleType("lazy")
+    return lambda: module.scale, lambda value: setattr(module, "__getattr__", lambda name: value)
+
+
+def a_protocol_with_data():
+    @typing.runtime_checkable
+    class Scaled(typing.Protocol):
+        scale: float
+
+    state = Plain()
+    return lambda: isinstance(state, Scaled), lambda value: value > 1 and setattr(state, "scale", value)
+
+
+def the_check_for_nan():
+    return rl.is_anomaly_check_nan_enabled, lambda value: rl.set_anomaly_enabled(False, value > 1)
+
+
 NOTICED = [
+    *(the_name_of_a_class, the_name_of_a_function, the_annotations_of_a_class, the_default_of_a_context_variable),
+    *(another_context, the_arguments_of_an_error, an_object_in_a_structured_array, the_getattr_of_a_python_module),
+    *(a_protocol_with_data, the_check_for_nan),
     *(getenv, expanded_path, a_cleared_cache, a_cache_that_was_filled_again, a_list_in_a_cache, the_number_of_threads),
     *(a_switch, a_constant_of_a_library, an_import_inside, a_module_imported_inside, a_builtin, another_class),
     *(a_new_attribute_of_a_module, another_dict_of_an_instance, other_bases, a_hook_put_in_its_table, a_global_hook),
@@ -272,7 +345,17 @@ def test_a_change_is_noticed(place, tidied):
     assert twins(changing(place)).native_calls >= 5
 
 
-@pytest.mark.parametrize("place", [a_format_field, a_printed_namespace, a_copy, getattr_under_another_name])
+@pytest.mark.parametrize(
+    "place",
+    [
+        a_format_field,
+        a_printed_namespace,
+        a_copy,
+        getattr_under_another_name,
+        an_instance_that_is_its_own_dict,
+        a_printed_layer,
+    ],
+)
 def test_an_attribute_that_no_code_names_is_still_guarded_after_many_changes(place):
     twins(changing(place, (1.0, 2.0, 3.0, 4.0, 5.0)))
 
@@ -347,7 +430,32 @@ def the_subclasses_of_a_class():
     return lambda: len(base.__subclasses__()), lambda value: kept.append(type("New", (base,), {})), "__subclasses__"
 
 
+def an_import_that_fails():
+    def read():
+        try:
+            import a_package_that_is_not_installed
+        except ImportError:
+            return 2.0
+        return a_package_that_is_not_installed.scale
+
+    return read, float, "searches for the Python module"
+
+
+def the_error_being_handled():
+    return lambda: sys.exception() is None, float, "exception()"
+
+
+def the_clock_of_numpy():
+    return lambda: bool(np.datetime64("today") > np.datetime64("2020")), float, "clock"
+
+
+def a_retained_gradient():
+    result = rl.ones(1, requires_grad=True) * 2
+    return lambda: result.retains_grad, lambda value: value > 1 and result.retain_grad(), "history"
+
+
 DEFERRED = [
+    *(an_import_that_fails, the_error_being_handled, the_clock_of_numpy, a_retained_gradient),
     *(computed_global, the_globals_of_a_function, a_frame, evaluated_text, sys_modules, import_module, shared_memory),
     *(a_computed_name_in_a_python_module, a_c_function, the_context_of_decimals, the_lines_of_a_file),
     *(a_file_that_appears, the_size_of_a_cache, the_subclasses_of_a_class),
@@ -384,6 +492,23 @@ def test_a_draw_from_numpy_is_not_frozen(draw):
         for _ in range(6):
             function(rl.ones(2))
     assert function.stats.native_calls == 0
+
+
+@pytest.mark.parametrize(
+    ("assign", "read", "reason"),
+    [
+        (rl.set_anomaly_enabled, rl.is_anomaly_enabled, "anomaly detection"),
+        (lambda on: rl.set_printoptions(precision=2 if on else 4), lambda: str(rl.tensor(0.125)), "print options"),
+    ],
+)
+def test_a_setting_that_the_step_changes(assign, read, reason):
+    def program(compile):
+        function = compile(lambda x: (assign(True), x + 1))
+        for _ in range(5):
+            yield function(rl.ones(2)), read()
+            assign(False)
+
+    twins(program, warns=[reason])
 
 
 def test_a_cache_by_id_is_not_replayed():

@@ -17,6 +17,10 @@ _GLOBAL_OPS = frozenset(["LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLO
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _PADDING = frozenset(["PRECALL", "PUSH_NULL", "KW_NAMES", "EXTENDED_ARG", "NOP", "NOT_TAKEN"])
+_ITEM_WRITES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
+_MUTATORS = frozenset(
+    ["add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "setdefault", "update"]
+)
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
 
 
@@ -45,6 +49,7 @@ class Mentions:
     named_calls: set[int] = field(default_factory=set)  # the offsets of calls as plain as `getattr(a.b, "name")`
     compares_identities: bool = False
     inspects_history: bool = False
+    writes_items: bool = False  # whether it may change a list, a dict or a set
     reads: dict[str, Location] = field(default_factory=dict)
     writes: dict[str, Location] = field(default_factory=dict)
 
@@ -72,6 +77,7 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
         elif instruction.opcode in dis.hasname:
             (found.attributes if _loads_a_method(instruction) else found.values).add(name)
             found.inspects_history |= name == "grad_fn" and not _is_tested_for_none(instructions, position)
+            found.inspects_history |= name == "retains_grad"
         else:
             found.compares_identities |= operation == "IS_OP" and instructions[position - 1].opname != "LOAD_CONST"
             found.values.update(["__match_args__"] * (operation == "MATCH_CLASS"))
@@ -80,6 +86,7 @@ def mentions_of(code: CodeType, file: str) -> Mentions:
         table = found.writes if operation.startswith(("STORE", "DELETE")) else found.reads
         table.setdefault(name, Location(file, line or code.co_firstlineno))
     found.attributes |= found.values
+    found.writes_items = any(each.opname in _ITEM_WRITES for each in instructions) or bool(_MUTATORS & found.attributes)
     return found
 
 

@@ -11,6 +11,7 @@ import io
 import operator
 import random
 import re
+import sys
 import types
 from types import BuiltinFunctionType, ClassMethodDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
@@ -30,7 +31,7 @@ _PACKAGES = frozenset(
 _EXCEPTIONS = frozenset(
     [
         *("now", "utcnow", "today", "cache_info", "cache_clear", "__subclasses__", "getweakrefs", "getweakrefcount"),
-        *("spawn", "fromfile", "tofile", "dump", "_load_from_filelike"),
+        *("spawn", "fromfile", "tofile", "dump", "_load_from_filelike", "_get_extobj_dict", "copy_context"),
     ]
 )
 _FUNCTIONS = {
@@ -41,14 +42,14 @@ _FUNCTIONS = {
             *("sorted", "sum", "getattr", "hasattr", "setattr", "delattr", "vars", "dir", "__build_class__"),
         ]
     ),
-    "sys": frozenset(["exc_info", "exception", "intern", "getdefaultencoding", "getfilesystemencoding"]),
+    "sys": frozenset(["intern", "getdefaultencoding", "getfilesystemencoding"]),
     **dict.fromkeys(["posix", "nt"], frozenset(["fspath", "_path_normpath", "_path_splitroot_ex", "cpu_count"])),
 }
 _CLASSES = frozenset([_thread._local])
 _FRAMES = frozenset([types.FrameType, types.TracebackType])
 
-IDENTIFIERS = (id, hash, _thread.get_ident)
-"""Their results differ from call to call. Rushlight and Python's library use them only to tell objects apart."""
+LIBRARY_ONLY = (id, hash, _thread.get_ident, sys.exc_info, sys.exception)
+"""Their results differ from call to call, but libraries use them only to tell objects apart or to pass errors on."""
 REFLECTORS = (getattr, setattr, delattr, vars, dir, operator.attrgetter, operator.methodcaller)
 """They reach attributes under names that no code needs to mention."""
 LOCKS = (_thread.LockType, _thread.RLock)

@@ -73,7 +73,7 @@ class Executed:
         reflects = ran.reflected or not _REFLECTING_ATTRIBUTES.isdisjoint(mentions.attributes)
         tables: set[str] = set()
         if ran.origin is Origin.LAYERS:
-            self.layers_reflect |= reflects and module not in _BASE_CLASSES
+            self.layers_reflect |= (reflects and module not in _BASE_CLASSES) or ran.code.co_name == "extra_repr"
             tables.update(words(ran.globals.get(name) for name in mentions.globals))
         else:
             self.reflects |= reflects

@@ -65,6 +65,7 @@ _RARELY_GIVEN_ATTRIBUTES = (collections.OrderedDict, staticmethod, classmethod)
 # The members that only describe a class.
 _DESCRIPTIONS = frozenset(["__annotations__", "__annotate_func__", "__orig_bases__", "__parameters__", "_abc_impl"])
 _NAMESPACE_ATTRIBUTES = frozenset(["__globals__", "__builtins__", "f_globals", "f_locals", "f_back"])
+_METADATA = frozenset(["__name__", "__qualname__", "__annotations__"])  # of functions and classes
 _FUNCTION_FIELDS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
@@ -105,10 +106,15 @@ class _Walk:
             self._read_globals(each, each.globals)
         for name in _NAMESPACE_ATTRIBUTES & self._executed.user_names.attributes:
             self._refuse(Path(None, name), f"it reaches variables through {name}, where no guard can follow")
+        if "datetime64" in (names := self._executed.user_names).attributes and {"now", "today"} & names.values:
+            self._refuse(Path(None, "datetime64"), "it may read the clock through NumPy, which a replay would not do")
         self._finish()
         for function in unreached.of(self._executed, self.snapshot.objects.values()):
             self._reach(function, Path(None, function.__name__))
         self._finish()
+        for row in self.snapshot.rows if self.snapshot.unread else ():
+            if row.are_items:  # an instance's dict may also be reached as a dict, whose items need no names
+                self.snapshot.unread.difference_update(key_of(row.holder, name) for name in row.names)
 
     def _finish(self) -> None:
         while self._pending:
@@ -191,6 +197,8 @@ class _Walk:
             if attributes and issubclass(type(value), ModuleType):
                 self._visit_python_module_itself(value, path)
                 self._follow_variable(vars(value), attributes[0], path, [Chain(attributes[1:], is_called)])
+                if attributes[0] not in vars(value):
+                    self._follow_variable(vars(value), "__getattr__", path, [Chain((), True)])
             elif attributes or not is_called or issubclass(type(value), ModuleType):
                 self._reach(value, path)
             elif c_allowlist.is_pure(value):  # the watcher sees a call of any other
@@ -210,7 +218,7 @@ class _Walk:
             self.snapshot.unread.difference_update(key_of(namespace, name) for name in namespace)
         elif self._executed.reflects:
             self._refuse(path, f"it may read a variable of the Python module {path} by a computed name")
-        for name in sorted(namespace.keys() & names.attributes):
+        for name in sorted(namespace.keys() & {*names.attributes, "__getattr__"}):
             if name in names.values or callable(namespace[name]):
                 self._follow_variable(namespace, name, path, [Chain((), name not in names.values)])
 
@@ -265,6 +273,8 @@ class _Walk:
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         if origin is Origin.USER or function.__dict__.keys() & names:
             self._add(Row.of(Access.DICT, function.__dict__, path), self._reader_of(FunctionType))
+        if origin is Origin.USER:
+            self._visit_metadata(function, path)
         if origin is Origin.ENGINE:  # which may wrap one of the user's, as `no_grad` does
             for name, cell in cells:
                 if callable(value := Row.of(Access.ATTRIBUTES, cell, None, [CELL_CONTENTS]).values[0]):
@@ -276,6 +286,10 @@ class _Walk:
                 self._visit_cell(cell, Path(None, name), self._executed.variables.get(name, ()))
             if ran is not None:
                 self._read_globals(ran, function.__globals__)
+
+    def _visit_metadata(self, owner: Any, path: Path) -> None:
+        if names := sorted(_METADATA & self._executed.user_names.values):
+            self._add(Row.of(Access.ATTRIBUTES, owner, path, names))
 
     def _visit_cell(self, cell: Any, path: Path, uses: Iterable[Chain]) -> None:
         if id(cell) not in self._read:
@@ -303,6 +317,7 @@ class _Walk:
         self._add(Row.of(Access.DICT, members, path, owner=kind), is_read)
         if origin is Origin.USER:
             self._add(Row.of(Access.ATTRIBUTES, kind, path, ["__bases__"]), lambda name, value: False)
+            self._visit_metadata(kind, path)
         for each in (*kind.__bases__, type(kind)):
             self._reach(each, Path(None, each.__name__))
 
@@ -346,6 +361,8 @@ class _Walk:
         if issubclass(kind, c_allowlist.HANDLES):
             if issubclass(kind, io.IOBase) and value not in (sys.stdout, sys.stderr) and _can_be_read(value):
                 self._refuse(path, f"it can read the file {path}, which a replay would not do")
+            elif issubclass(kind, io.IOBase) and "closed" in self._executed.names.values:
+                self._probe(lambda: value.closed, path)
         elif not all(map(c_allowlist.is_transparent, bases)):
             self._refuse(path, _opaque(path))
         elif str(bases[0].__module__).startswith("numpy.random"):
@@ -362,7 +379,9 @@ class _Walk:
         elif issubclass(kind, (np.ndarray, np.void, bytearray, array.array, memoryview)):
             self._visit_buffer(value, path)
         elif kind is contextvars.ContextVar:
-            self._probe_members(lambda: [value.get(MISSING)], path)
+            self._probe_members(lambda: [value.get(MISSING), *gc.get_referents(value)], path)  # with its default
+        elif issubclass(kind, (contextvars.Context, BaseException)):
+            self._probe_members(functools.partial(gc.get_referents, value), path)
         elif issubclass(kind, weakref.ref):
             self._reach(weakref.ref.__call__(value), path)
         elif kind.__name__ == "cell":
@@ -403,7 +422,7 @@ class _Walk:
             self._refuse(path, f"the array {path} is too large to compare on every call; make it a tensor beforehand")
         else:
             self._probe(lambda: (value.shape, value.strides, value.dtype, view.tobytes()), path)
-            for position, member in enumerate(view.flat if view.dtype == object else ()):
+            for position, member in enumerate(view.ravel().tolist() if view.dtype.hasobject else ()):
                 self._reach(member, Path(path, position, is_item=True))
             if "base" in self._executed.user_names.values:
                 self._reach(value.base, Path(path, "base"))

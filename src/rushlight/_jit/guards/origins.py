@@ -13,7 +13,11 @@ import numpy as np
 from rushlight._core.location import PACKAGE_FOLDER
 
 _ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "_backends", "_jit")
-_ENGINE_FILES = (*(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES), "<rushlight")
+_ENGINE_FILES = (
+    *(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES),
+    PACKAGE_FOLDER + "_torch_names.py",  # which only words the error for a missing name, as under `hasattr`
+    "<rushlight",
+)
 # They keep settings in their globals, which matter when code outside the engine asks for them.
 _SETTINGS = tuple(os.path.join(PACKAGE_FOLDER, "_core", name) for name in ("settings.py", "threads.py"))
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep

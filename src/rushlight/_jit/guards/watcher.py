@@ -9,7 +9,7 @@ import abc
 import contextlib
 import functools
 import gc
-import importlib
+import importlib.machinery
 import os
 import random
 import sys
@@ -28,6 +28,7 @@ from rushlight._tracing.control_flow import is_tracing_body
 
 _WARNINGS = warnings.catch_warnings.__enter__.__code__.co_filename
 _ABC = abc.ABCMeta.__instancecheck__.__code__.co_filename
+_FIND_SPEC = importlib.machinery.PathFinder.find_spec.__code__
 # What runs under these is not watched. An import happens once, a replay runs foreign kernels itself, and the outcomes
 # of warnings and of abstract classes' checks are noted instead.
 _FOREIGN_KERNELS = (("library", "_host_op.py"), ("vision", "_codecs.py"))
@@ -55,6 +56,7 @@ class Watcher:
         self._ran: dict[Hashable, ExecutedCode] = {}
         self._classified: dict[int, CodeType] = {}  # by id, since hashing code is slow
         self._watched: dict[int, ExecutedCode] = {}
+        self._searches: dict[str, Location] = {}  # by the name of the Python module
         self._filters = _filters()
         self._outermost: FrameType | None = None
 
@@ -67,6 +69,9 @@ class Watcher:
             self._outermost = None
         if _filters() != self._filters:
             self.obstacle = self.obstacle or Unreplayable("it leaves the filters of warnings changed")
+        for name in self._searches.keys() - sys.modules.keys():
+            reason = f"it searches for the Python module {name} on every call; import it outside the function"
+            self.obstacle = self.obstacle or Unreplayable(reason, self._searches[name])
         return result
 
     def executed(self) -> Executed:
@@ -95,6 +100,8 @@ class Watcher:
             self._note_warning(frame)
         elif code.co_filename == _ABC:
             self._note_class_check(frame)
+        elif code is _FIND_SPEC:
+            self._note_search(frame)
         elif code is importlib.import_module.__code__:
             if self._caller_origin(frame) is Origin.USER:
                 self._refuse("it imports a module by a computed name", frame)
@@ -106,7 +113,7 @@ class Watcher:
 
     def _call_c(self, frame: FrameType, callee: Any) -> None:
         ran = self._watched[id(frame.f_code)]
-        only_identifies = ran.origin is not Origin.USER or ran.code.co_name == "__hash__"
+        is_library = ran.origin is not Origin.USER or ran.code.co_name == "__hash__"
         if c_allowlist.reflects(callee):
             self.lists_attributes |= callee is vars and ran.origin is Origin.USER
             if frame.f_lasti not in ran.mentions.named_calls and self._caller_origin(frame) is not None:
@@ -114,7 +121,7 @@ class Watcher:
                 self._ran[ran.key] = ran
         elif (
             c_allowlist.is_pure(callee)
-            or (only_identifies and callee in c_allowlist.IDENTIFIERS)
+            or (is_library and callee in c_allowlist.LIBRARY_ONLY)
             or self._caller_origin(frame) is None
         ):
             return
@@ -136,8 +143,17 @@ class Watcher:
         if name in ("__instancecheck__", "__subclasscheck__") and self._caller_origin(frame.f_back) is not None:
             base, checked = _arguments(frame)
             kind = type(checked) if name == "__instancecheck__" else checked
-            if isinstance(kind, type) and not issubclass(kind, base):
-                self.choices[id(kind), id(base)] = functools.partial(issubclass, kind, base), False
+            try:
+                if isinstance(kind, type) and not issubclass(kind, base):
+                    self.choices[id(kind), id(base)] = functools.partial(issubclass, kind, base), False
+            except TypeError:  # a protocol with data members answers only for instances
+                self.choices["registrations"] = abc.get_cache_token, abc.get_cache_token()
+
+    def _note_search(self, frame: FrameType) -> None:
+        """An import that fails searches the disk again on each call, and may succeed later."""
+        importer = next((each for each in self._frames(frame) if not _is_unwatched(each)), None)
+        if importer is not None and self._caller_origin(importer) is Origin.USER:
+            self._searches[_arguments(frame)[1]] = self._line(importer)
 
     def _note_warning(self, frame: FrameType) -> None:
         """C code calls into the module `warnings` only to show one."""
