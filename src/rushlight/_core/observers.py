@@ -80,8 +80,11 @@ class Observer(Protocol):
     def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
         """The same nodes. The ops between one and the next are its derivative."""
 
-    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
-        """Make a call that runs the user's `code`, as each replay will from within its graph."""
+    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any] | None) -> Any:
+        """Make a call that runs the user's `code`, as each replay will. None if it is only put in a loop or branch."""
+
+    def traced_body(self, written: Sequence[Tensor]) -> None:
+        """A loop's body or a branch has run on stand-ins, and writes to these tensors outside it."""
 
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""

@@ -221,6 +221,7 @@ def _called(function: Callable[..., Any], *args: Any) -> Any:
     _captures.depth += 1
     try:
         result = function(*args)
+        thread.observer.traced_body([each.whole for each in thread.tracer.captures if each.cell.written])
     finally:
         _captures.depth -= 1
         has_changed = state.restore()

@@ -7,7 +7,8 @@ shapes its gradient too. Its derivative is made by going on with the same trace 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,6 +50,20 @@ class SubgraphTracer(Tracer):
         # The nodes that made the outer tensors used here, each with its tensor's owner. They may be newer than this.
         self.outside: dict[GraphNode, Any] = {}
         self.readings: weakref.WeakKeyDictionary[Storage, dict[int, Reading]] = weakref.WeakKeyDictionary()  # by id
+        self.late: set[Value] = set()  # the parameters for what a derivative reads of ordinary tensors
+
+    @contextmanager
+    def differentiating(self) -> Iterator[None]:
+        """A context for tracing a derivative. A custom `backward` sees outside tensors as they are when it runs."""
+        known, is_compiling = len(self.captures), thread.observer is not None
+        read = [each.whole._storage for each in self.captures if is_compiling and not each.cell.written]
+        cells = {storage: self.cells.pop(storage) for storage in read if storage in self.cells}
+        try:
+            with using(tracer=self):
+                yield
+        finally:
+            self.late.update(each.parameter for each in self.captures[known:] if each.whole._storage in cells)
+            self.cells.update(cells)
 
     def apply(self, op: Op, args: Arguments) -> Any:
         tensors = op.tensors(args)
@@ -141,7 +156,8 @@ class Subgraph:
         needed.difference_update(part.parameters)
         captures = [capture for capture in self.tracer.captures if capture.parameter in needed]
         part.parameters += [capture.parameter for capture in captures]
-        return prune(part), tuple(_stand_in(capture.whole, outer) for capture in captures)
+        late = self.tracer.late
+        return prune(part), tuple(_stand_in(each.whole, {} if each.parameter in late else outer) for each in captures)
 
     def sources(self, results: Sequence[int]) -> tuple[set[int], list[Edge]]:
         """Where the gradients of some results go: to which parameters, and along which edges out of the function."""
@@ -160,7 +176,7 @@ class Subgraph:
         """The function from these parameters and the gradients of `results` to those of `parameters` and `outer`."""
         tracer, start = self.tracer, len(self.tracer.graph.nodes)
         targets = [*((self.parameters[at].leaf, 0) for at in parameters), *outer]
-        with using(tracer=tracer):
+        with tracer.differentiating():
             taken, grads = self._backward(results, seeds, targets)
             presence = Presence.of(grads)
             given = presence.packed(grads, list(map(layout_at, targets)))
@@ -176,7 +192,7 @@ class Subgraph:
         """
         tracer, types = self.tracer, [self.results[at].type for at in state]
         targets = [*((self.parameters[at].leaf, 0) for at in state), *outer]
-        with using(tracer=tracer):
+        with tracer.differentiating():
             while True:
                 start = len(tracer.graph.nodes)
                 taken, grads = self._backward(state, seeds, targets)

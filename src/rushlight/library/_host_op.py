@@ -66,6 +66,8 @@ class HostOp(KernelOp):
         if tracer is not None or is_meta:
             obstacle = self._obstacle()
             if obstacle is None:
+                if not tracer.eager and thread.observer is not None and self.implementation is not None:
+                    thread.observer.host_call(self.name, self.implementation, None)
                 predicted, made = self._predicted(*map(layouts_of, args)), iter(self.execute(args, tensors))
                 return pytree.tree_map(lambda leaf: leaf and next(made), predicted)
             if is_meta:
@@ -126,7 +128,8 @@ class HostOp(KernelOp):
 
     def _run_in_graph(self, *args: Any) -> tuple[Array, ...]:
         """The arrays are a plan's temporary memory, and the user's code may keep what it is given."""
-        tensors = _replaced(args, np.ndarray, lambda array: from_numpy(array.copy()))
+        with using(observer=None):  # which would take them for constants of the call that it is tracing
+            tensors = _replaced(args, np.ndarray, lambda array: from_numpy(array.copy()))
         return tuple(result._array for result in self._as_predicted(self._run_on_tensors(tensors), tensors))
 
     def _own_results(self, returned: Any, given: Arguments, source: str) -> Results:

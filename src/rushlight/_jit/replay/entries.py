@@ -147,6 +147,8 @@ class EntryBuilder:
                     f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
                 )
         changed = {place.key for place, _ in assignments}
+        if reason := tracer.host_ops.conflict(snapshot, changed):
+            raise UnreplayableEffect(reason)
         live = _live_scalars(trace, snapshot, changed)
         replay = Replay(tracer, result, assignments, live, snapshot, self._accelerate)
         tracer.aliases.clear()
@@ -156,7 +158,8 @@ class EntryBuilder:
             raise UnreplayableEffect(escape.reason, escape.location)
         exempt = self._exempt = {key_of(slot.mapping, slot.key) for slot in live}
         tensors = [(each.tensor, each.state) for each in fixed]
-        choices = [*tracer.choices, *trace.watcher.choices.values()]
+        written = {region.storage for region in tracer.regions if region.written and region.leader is None}
+        choices = [*tracer.choices, *trace.watcher.choices.values(), *tracer.host_ops.choices(written)]
         guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()))
         compares = any(each.compares_identities for each in mentions)
         identities = (compares and container_identities(trace.arguments, snapshot.objects)) or None

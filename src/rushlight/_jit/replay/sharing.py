@@ -46,9 +46,9 @@ class SharedState:
         self.written_inputs = [each.leader for each in written if each.leader is not None]
         self._exposed: list[tuple[int, Layout, str]] = []  # to a user's op, which has not written to it so far
         for each in tracer.regions:
-            if name := tracer.host_op_memory.writer_of(each.storage.array):
+            if name := tracer.host_ops.writer_of(each.storage.array):
                 raise Unreplayable(f"{name} writes to a tensor that the step uses; {_REMEDY}")
-            if each not in sums and (name := tracer.host_op_memory.reader_of(each.storage.array)):
+            if each not in sums and (name := tracer.host_ops.reader_of(each.storage.array)):
                 self._exposed.append((each.parameter, each.layout, name))
         effects = [node for node in tracer.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
         self.has_effects = bool(effects)

@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.conjugation import Conjugated, origin
@@ -29,7 +27,7 @@ from rushlight._ir import limits, primitives
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.host_ops import HostOpMemory, run_host_op
+from rushlight._jit.replay.host_ops import HostOps
 from rushlight._jit.replay.selections import Selections
 from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
 from rushlight._ops.checks import check
@@ -132,7 +130,7 @@ class CallTracer(Tracer):
         self.fresh_reads: dict[int, tuple[Source, bool]] = {}
         self.fresh_writes: dict[int, External] = {}
         self.restructured_at: dict[int, Location | None] = {}
-        self.host_op_memory = HostOpMemory()
+        self.host_ops = HostOps()
         self.assumptions: list[bool] = []  # calls that differ in these have different graphs
         self._assumed: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self._on_problem = on_problem
@@ -331,19 +329,21 @@ class CallTracer(Tracer):
         value = self.graph.add(primitives.constant, primitives.Literal(storage.array), at=user_location())
         self.cells[storage] = Cell(value, value.type)
 
-    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any]) -> Any:
+    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any] | None) -> Any:
         if self.problem is not None:
-            return call()
-        with self.host_op_memory.watching(name) as reached:
-            result, tensors, arrays = run_host_op(code, call)
-            arrays += [each._array for each in tensors]
-            reached += arrays
-        written = [region.storage.array for region in self.regions if region.written]
-        if any(origin(each._storage) in self.cells for each in tensors) or any(
-            np.may_share_memory(one, other) for one in arrays for other in written
+            return call and call()
+        result, reach = self.host_ops.run(name, code, call)
+        if (
+            any(origin(each._storage) in self.cells for each in reach.tensors)
+            or any(id(each) in self.grad_writes for each in reach.tensors if reach.reads_grads)
+            or reach.overlaps(region.storage.array for region in self.regions if region.written)
         ):
-            self.unreplayable(f"{name} reaches a tensor that the step has written; pass that to it as an argument")
+            self.unreplayable(reach.complaint)
         return result
+
+    def traced_body(self, written: Sequence[Tensor]) -> None:
+        if reason := self.host_ops.conflict_with_body(written):
+            self.unreplayable(reason)
 
     def unreplayable(self, reason: str, location: Location | None = None) -> None:
         if self.problem is None:
