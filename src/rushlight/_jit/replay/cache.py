@@ -17,6 +17,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MethodType, ModuleType
 from typing import Any
 
+from rushlight._backends.cpu.identities import Identities
 from rushlight._core.op import Op
 from rushlight._jit.guards.executed import Executed
 from rushlight._jit.guards.origins import Origin, origin_of_class
@@ -195,6 +196,8 @@ def _visit(owners: Sequence[Any]) -> tuple[dict[int, Any], collections.Counter[i
 
 def _is_boundary(kind: type) -> bool:
     """Whether its instances are large, and lead to none of the user's objects."""
+    if kind is Identities:  # which holds a guard's rows
+        return False
     is_compiler_state = str(kind.__module__).startswith(("rushlight._ir", "rushlight._backends"))
     return is_compiler_state or issubclass(kind, (ModuleType, Op, TraceSummary, Executed))
 
