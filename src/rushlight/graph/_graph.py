@@ -26,12 +26,12 @@ from rushlight._tracing.subgraph import Subgraph, SubgraphParameter
 from rushlight.graph import _effects, _graphviz
 from rushlight.graph._array_ops import ArrayMethods
 from rushlight.graph._builder import structural
+from rushlight.graph._computations import Computation, Fetches, needed_calls
 from rushlight.graph._control_flow import ControlMethods
 from rushlight.graph._gradients import gradients
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._math_ops import MathMethods
 from rushlight.graph._platform import Platform
-from rushlight.graph._programs import Computation, Fetches, needed_calls
 from rushlight.graph._recording import Default, GraphRecorder
 from rushlight.graph._sources import Argument, Outside, Variable
 from rushlight.graph._store import VariableStore, check_variable_name, type_of
@@ -124,8 +124,8 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         recorder = self._recorder.root
         wanted = Fetches(recorder, [node])
         nodes = [each for call in needed_calls(recorder, wanted.values) for each in call]
-        program = Computation(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
-        with program.running({}, self.store) as run:
+        computation = Computation(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
+        with computation.running({}, self.store) as run:
             return wanted.finish(list(map(holding, run.outputs)))[0]
 
     @structural
@@ -292,9 +292,9 @@ class CompiledGraph:
         self._arguments = graph._ordered_arguments()
         self._fetches = Fetches(recorder, outputs + traced)
         nodes = [node for call in needed_calls(recorder, self._fetches.values, all_checks=True) for node in call]
-        program = Computation(recorder, nodes, self._fetches.values, (), placement)
+        computation = Computation(recorder, nodes, self._fetches.values, (), placement)
         self._history = History(
-            recorder, program, self._fetches.sized, {each.value: each.node for each in self._arguments}
+            recorder, computation, self._fetches.sized, {each.value: each.node for each in self._arguments}
         )
 
     def __call__(self, *arrays: Any) -> tuple[list[Tensor], list[Tensor]]:
@@ -313,7 +313,7 @@ class CompiledGraph:
         }
         history, store, records = self._history, self._graph.store, thread.grad_enabled
         edges = edges_of(dict(zip(feeds, arrays, strict=True))) if records else {}
-        with history.program.running(feeds, store) as run, using(grad_enabled=records):
+        with history.computation.running(feeds, store) as run, using(grad_enabled=records):
             results = self._fetches.finish(
                 history.results(run, edges, store) if records else list(map(holding, run.outputs))
             )

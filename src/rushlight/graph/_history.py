@@ -22,7 +22,7 @@ from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._watching import rereading_outside
 from rushlight.graph import _effects
-from rushlight.graph._programs import Computation, Run, needed_calls
+from rushlight.graph._computations import Computation, Run, needed_calls
 from rushlight.graph._recording import GraphRecorder
 from rushlight.graph._sources import Outside
 from rushlight.graph._store import VariableStore
@@ -44,12 +44,12 @@ class _Backward(NamedTuple):
 
 
 class History:
-    """What the outputs of a `program`, which are the nodes `fetched`, depend on. `fed` has the node of each feed."""
+    """What the outputs of a `computation`, the nodes `fetched`, depend on. `fed` has the node of each feed."""
 
     def __init__(
-        self, recorder: GraphRecorder, program: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
+        self, recorder: GraphRecorder, computation: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
     ) -> None:
-        self.program, self._recorder, self._fed = program, recorder, fed
+        self.computation, self._recorder, self._fed = computation, recorder, fed
         with recorder.unlisted():
             self._roots = list(map(edge_of, fetched))
             self._inner = edges_of(fed)
@@ -83,13 +83,13 @@ class History:
         # Each pair is an edge of the graph's own tape, or None if that did not follow the tensor, and one from outside.
         pairs: list[tuple[Edge | None, Edge]] = [(self._inner.get(value), edge) for value, edge in edges.items()]
         pairs += [(edge, edge) for edge in self._outer if not isinstance(edge[0], Tensor) or edge[0]._requires_grad]
-        pairs += [(None, edge) for tensor in self.program.untracked() if (edge := edge_of(tensor))]
+        pairs += [(None, edge) for tensor in self.computation.untracked() if (edge := edge_of(tensor))]
         pairs = [(own, edge) for own, edge in pairs if own is None or key_of(own) in self._bits]
         if not pairs:
             return results
         wanted = functools.reduce(operator.or_, (-1 if own is None else self._bits[key_of(own)] for own, _ in pairs))
         if versions is None:
-            versions = {source: source.whole._version for source in self.program.outside}
+            versions = {source: source.whole._version for source in self.computation.outside}
             run.known.update({value: run.known[value].copy() for value in self._fed if value in run.known})
         node = GraphBackward(self, pairs, [each._layout for each in results], _Kept(run.known, edges, versions, store))
         for at, (result, reach) in enumerate(zip(results, self._reach, strict=True)):
@@ -105,7 +105,7 @@ class History:
             if key not in self._backwards:
                 self._backwards[key] = self._backward(seeded, targets)
         history, seeds, presence = self._backwards[key]
-        for source in history.program.outside:
+        for source in history.computation.outside:
             if kept.versions.get(source, source.whole._version) != source.whole._version:
                 raise AutogradError(
                     f"a {source.value.type} tensor that the graph {self._recorder.graph.name!r} read has been modified "
@@ -113,7 +113,7 @@ class History:
                 )
         given = {seed: grads[at] for seed, at in zip(seeds, seeded, strict=True)}
         feeds = kept.known | {seed: as_array(grad).copy() for seed, grad in given.items()}
-        with history.program.running(feeds, kept.store) as run:
+        with history.computation.running(feeds, kept.store) as run:
             run.known.update(feeds)
         if thread.grad_enabled:
             found = history.results(run, {**kept.edges, **edges_of(given)}, kept.store, kept.versions)
@@ -122,7 +122,7 @@ class History:
         return [settled(grad) for grad in presence.unpacked(found)]  # type: ignore[misc]
 
     def _backward(self, seeded: Sequence[int], targets: Sequence[Edge]) -> _Backward:
-        recorder, forward, creates_graph = self._recorder, self.program, thread.grad_enabled
+        recorder, forward, creates_graph = self._recorder, self.computation, thread.grad_enabled
         if self._is_cut:
             raise UnsupportedError("gradients cannot pass an op of which only some results are fed; feed them all")
         roots: list[Any] = [self._roots[at] for at in seeded]
@@ -150,8 +150,8 @@ class History:
         # Every assignment of the forward run is there, so that its draws and variables come out the same.
         needed.update(node for node in before if not _effects.happens_once(node))
         nodes = [node for node in recorder.graph.nodes if node in needed]
-        program = Computation(recorder, nodes, values, given, forward.placement, changes_state=False)
-        return _Backward(History(recorder, program, outputs, fed), [seed.value for seed in seeds], presence)
+        computation = Computation(recorder, nodes, values, given, forward.placement, changes_state=False)
+        return _Backward(History(recorder, computation, outputs, fed), [seed.value for seed in seeds], presence)
 
 
 class _Kept(NamedTuple):

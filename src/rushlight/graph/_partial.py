@@ -15,8 +15,8 @@ from rushlight._ir.passes import keep
 from rushlight.autograd._nodes import Gradients, GraphNode, attach
 from rushlight.autograd._tape import edge_of
 from rushlight.graph import _effects
+from rushlight.graph._computations import Computation, needed_calls
 from rushlight.graph._gradients import gradients
-from rushlight.graph._programs import Computation, needed_calls
 from rushlight.graph._recording import GraphRecorder
 
 
@@ -31,7 +31,7 @@ def _symbolic(nodes: Sequence[Node], retained: Sequence[Value]) -> tuple[set[Nod
 
 
 class Split:
-    """The `program` that computes `known`: all that the symbolic part needs from the rest, and the concrete outputs."""
+    """The `computation` of `known`: all that the symbolic part needs from the rest, and the concrete outputs."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Split:
         read += [node.results[0] for node in nodes if node.op is _effects.latest]
         self.known = [value for value in dict.fromkeys(used + read) if value not in self.symbolic]
         concrete = [node for node in nodes if node not in dependent]
-        self.program = Computation(recorder, concrete, self.known, set(fed), placement)
+        self.computation = Computation(recorder, concrete, self.known, set(fed), placement)
 
 
 @dataclass(frozen=True)

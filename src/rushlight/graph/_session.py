@@ -20,10 +20,10 @@ from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
+from rushlight.graph._computations import Computation, Fetches, needed_calls
 from rushlight.graph._graph import Graph
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._partial import Residue, Split
-from rushlight.graph._programs import Computation, Fetches, needed_calls
 from rushlight.graph._sources import Argument, Variable
 from rushlight.graph._store import VariableStore
 from rushlight.graph._unsized import UnsizedNode
@@ -100,17 +100,17 @@ class Session:
 
         def plan(placement: Placement) -> History:
             calls = needed_calls(self._recorder, wanted.values, feeds)
-            program = Computation(
+            computation = Computation(
                 self._recorder, [node for call in calls for node in call], wanted.values, feeds, placement
             )
-            return History(self._recorder, program, wanted.sized, {value: node for value, (node, _) in fed.items()})
+            return History(self._recorder, computation, wanted.sized, {value: node for value, (node, _) in fed.items()})
 
         history, records = (
             self._planned((wanted.values, frozenset(feeds), *map(_tape_key, wanted.sized)), plan),
             thread.grad_enabled,
         )
         edges = edges_of({value: given for value, (_, given) in fed.items()}) if records else {}
-        with history.program.running(feeds, self.store) as run, using(grad_enabled=records):
+        with history.computation.running(feeds, self.store) as run, using(grad_enabled=records):
             tensors = history.results(run, edges, self.store) if records else list(map(holding, run.outputs))
             for at, result in zip(places, wanted.finish(tensors), strict=True):
                 leaves[at] = result
@@ -131,7 +131,7 @@ class Session:
             (outputs, frozenset(feeds), kept),
             lambda placement: Split(self._recorder, outputs, kept, list(feeds), placement),
         )
-        with split.program.running(feeds, self.store) as run:
+        with split.computation.running(feeds, self.store) as run:
             known = dict(zip(split.known, run.outputs, strict=True))
         symbolic = [
             node for node, value in zip(nodes, outputs, strict=True) if value not in known and value not in kept

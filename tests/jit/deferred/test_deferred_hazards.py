@@ -16,7 +16,7 @@ import pytest
 from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
-from rushlight._jit.deferred import compiling, interpreting, programs, recording, rules
+from rushlight._jit.deferred import compiling, interpreting, recording, rules, runner
 from rushlight.overrides import TorchFunctionMode
 
 
@@ -297,7 +297,7 @@ def test_a_pending_write_is_made_once_on_each_side_of_a_fork():
         assert shared.tolist() == weight.tolist() == [2, 2]
 
 
-@pytest.mark.parametrize(("owner", "name"), [(programs.Recording, "compile"), (recording, "_pending")])
+@pytest.mark.parametrize(("owner", "name"), [(runner.Recording, "compile"), (recording, "_pending")])
 def test_an_interruption_loses_nothing(monkeypatch, owner, name):
     def interrupted(*args):
         monkeypatch.undo()
@@ -318,7 +318,7 @@ def test_an_interruption_loses_nothing(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(interpreting, "as_results"), (programs.Recording, "compile"), (compiling.Compiled, "prepare")]
+    ("owner", "name"), [(interpreting, "as_results"), (runner.Recording, "compile"), (compiling.Compiled, "prepare")]
 )
 def test_ctrl_c_waits_for_the_flush(monkeypatch, owner, name):
     def interrupted(*args):

@@ -17,7 +17,7 @@ END = -1
 """The word after the last row."""
 
 
-class Access(enum.IntEnum):
+class Accessor(enum.IntEnum):
     """How the values of a row are read from its holder."""
 
     DICT = 0  # all of its keys and values, in order
@@ -28,7 +28,7 @@ class Access(enum.IntEnum):
 
 
 class Expectation(Protocol):
-    access: Access
+    access: Accessor
     holder: Any
     names: Sequence[Any]
     values: Sequence[Any]

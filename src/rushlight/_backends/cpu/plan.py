@@ -12,7 +12,7 @@ from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime.frame import Frame, LoadedProgram
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
-from rushlight._backends.loops.program import FIRST_EXTERNAL, HostNode, Place
+from rushlight._backends.loops.program import FIRST_EXTERNAL, HostNode, HostOperand
 from rushlight._core.storage import Array
 from rushlight._core.threads import get_num_threads
 from rushlight._ir.digest import digest
@@ -80,7 +80,7 @@ def threads_to_plan_for() -> int:
 def run_on_host(host_nodes: Sequence[HostNode], frame: Frame, run: NodeRunner, index: int) -> None:
     node, inputs, outputs = host_nodes[index]
 
-    def array(value: Value, place: Place) -> Array:
+    def array(value: Value, place: HostOperand) -> Array:
         memory = frame.view(place.address, place.nbytes).view(value.dtype._numpy)
         return window.kernel(memory, value.shape, place.strides or value.type.strides, place.offset)
 

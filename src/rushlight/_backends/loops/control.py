@@ -53,17 +53,17 @@ def lower_unwind(
 ) -> list[Expr]:
     state, sums = ([_first_state(block, value) for value in values] for values in (carried, adjoints))
     saved = [buffer for buffer, used in zip(state, used_parameters(back), strict=False) if used and buffer.size]
-    turns, more = dense(block.allocate(dtypes.int64, 1), ()), dense(block.allocate(dtypes.bool, 1), ())
+    trips, more = dense(block.allocate(dtypes.int64, 1), ()), dense(block.allocate(dtypes.bool, 1), ())
 
     def count(value: Expr) -> Stage:
-        return Stage((), [Store(turns, value), Store(more, cast(value, dtypes.bool))])
+        return Stage((), [Store(trips, value), Store(more, cast(value, dtypes.bool))])
 
-    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary(add, load(turns), 1))]
-    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary(sub, load(turns), 1))]
+    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary(add, load(trips), 1))]
+    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary(sub, load(trips), 1))]
     forward = _forward(block, test, body, state, for_test, for_body, pushes)
-    turn_back = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
+    backward = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
     block.schedule.append(
-        Region([count(constant(0, dtypes.int64)), *forward, *_loop(more.buffer, pops + turn_back, state + sums)])
+        Region([count(constant(0, dtypes.int64)), *forward, *_loop(more.buffer, pops + backward, state + sums)])
     )
     return _loaded(sums, adjoints)
 
@@ -77,7 +77,7 @@ def _first_state(block: Block, value: Value) -> Buffer:
 
 
 def _adding_in_place(back: Graph) -> Graph:
-    """Turn `total + scatter(zeros, ...)` into `scatter(total, ...)`, so that a turn touches only the rows it read."""
+    """Turn `total + scatter(zeros, ...)` into `scatter(total, ...)`, so that an iteration touches only its rows."""
 
     def fold(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
         scatter = args[1].node if node.op is add else None
@@ -93,37 +93,37 @@ def _adding_in_place(back: Graph) -> Graph:
 def _forward(
     block: Block, test: Graph, body: Graph, state: list[Buffer], for_test: Values, for_body: Values, before: list[Item]
 ) -> list[Item]:
-    """The test stands before the loop and at the end of each turn, where it joins the turn's last kernel.
+    """The test stands before the loop and at the end of each iteration, where it joins the last kernel.
 
     It is lowered for each place, since a loop or a branch in it needs labels of its own.
     """
     goes_on = block.allocate(dtypes.bool, 1)
     first, again = (block.lower_subgraph(test, state + _buffers(block, for_test), [goes_on]) for _ in range(2))
-    turn = before + block.lower_subgraph(body, state, state, _buffers(block, for_body)) + again
-    return first + _loop(goes_on, turn, state)
+    items = before + block.lower_subgraph(body, state, state, _buffers(block, for_body)) + again
+    return first + _loop(goes_on, items, state)
 
 
-def _loop(goes_on: Buffer, turn: list[Item], state: Sequence[Buffer]) -> list[Item]:
+def _loop(goes_on: Buffer, body: list[Item], state: Sequence[Buffer]) -> list[Item]:
     top, end = Label(), Label()
-    once, each_turn = _hoisted(turn, [*state, goes_on])
-    return [*once, top, Goto(end, unless=goes_on), *each_turn, Goto(top), end]
+    once, repeated = _hoisted(body, [*state, goes_on])
+    return [*once, top, Goto(end, unless=goes_on), *repeated, Goto(top), end]
 
 
-def _hoisted(turn: list[Item], state: Sequence[Buffer]) -> tuple[list[Item], list[Item]]:
-    """Split off the items that give the same result on every turn, such as packing a weight."""
+def _hoisted(body: list[Item], state: Sequence[Buffer]) -> tuple[list[Item], list[Item]]:
+    """Split off the items that give the same result in every iteration, such as packing a weight."""
     # The state is written before the loop as well.
-    writers = collections.Counter(buffer.root for buffer in (*state, *(each for item in turn for each in item.writes)))
+    writers = collections.Counter(buffer.root for buffer in (*state, *(each for item in body for each in item.writes)))
     once: list[Item] = []
-    each_turn: list[Item] = []
-    for item in turn:
+    repeated: list[Item] = []
+    for item in body:
         made = [buffer.root for buffer in item.writes]
         invariant = not any(writers[buffer.root] for buffer in item.reads) and all(writers[each] == 1 for each in made)
         if isinstance(item, Stage | Call) and invariant and not item.can_fail:
             once.append(item)
             writers.subtract(made)
         else:
-            each_turn.append(item)
-    return once, each_turn
+            repeated.append(item)
+    return once, repeated
 
 
 def _buffers(block: Block, values: Values) -> list[Buffer]:

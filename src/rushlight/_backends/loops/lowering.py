@@ -49,7 +49,7 @@ from rushlight._ops.reduce.cumulative import _cumprod, _cumsum
 from rushlight._ops.reduce.reductions import _amax, _amin, _prod, _sum
 from rushlight._ops.shape.cat_split import _cat
 
-# An expression is computed again at each use only if that is no dearer than this, and reads one array at most.
+# An expression is computed again at each use only if that costs no more than this, and reads one array at most.
 CHEAP = 4
 LARGEST_EXPRESSION = 32
 
@@ -64,8 +64,8 @@ def lower(
 ) -> list[Item]:
     """Items that compute the graph from `parameters` into `outputs`, which may be some of the same buffers.
 
-    The `protected` ones are written only after all that can fail. The `invariant` ones are the same on every turn of
-    the loop whose body this is.
+    The `protected` ones are written only after all that can fail. The `invariant` ones are the same in every iteration
+    of the loop whose body this is.
     """
     block = Block(machine, lower, invariant)
     block.bind(graph.parameters, parameters)

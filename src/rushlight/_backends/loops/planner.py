@@ -12,7 +12,7 @@ from rushlight._backends.loops.grouping import Group, Grouped, group
 from rushlight._backends.loops.lowering import lower
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.memory import plan_memory
-from rushlight._backends.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, Place, Program
+from rushlight._backends.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, HostOperand, Program
 from rushlight._backends.loops.stages import Fallback, Goto, Item, Label, Stack
 from rushlight._backends.loops.tight_loops import tighten_loops
 from rushlight._core.storage import Array
@@ -78,11 +78,12 @@ def plan_items(
                 steps.append(program.Kernel(tasks, step.units, step.blocks, parallel=step.blocks > 1))
             case Fallback():
                 inputs = [
-                    Place(address(buffer), buffer.nbytes, offset, strides) for buffer, offset, strides in step.inputs
+                    HostOperand(address(buffer), buffer.nbytes, offset, strides)
+                    for buffer, offset, strides in step.inputs
                 ]
                 steps.append(program.HostCall(len(host_nodes)))
                 host_nodes.append(
-                    HostNode(step.node, inputs, [Place(address(each), each.nbytes) for each in step.writes])
+                    HostNode(step.node, inputs, [HostOperand(address(each), each.nbytes) for each in step.writes])
                 )
             case Goto():
                 steps.append(program.Jump(labels[step.label], address(step.unless) if step.unless else None))

@@ -56,7 +56,7 @@ class Address(NamedTuple):
     unit_bytes: int = 0
 
 
-class Place(NamedTuple):
+class HostOperand(NamedTuple):
     """Where a value is: in `nbytes` bytes from `address`, at an offset and with strides in elements."""
 
     address: Address
@@ -67,8 +67,8 @@ class Place(NamedTuple):
 
 class HostNode(NamedTuple):
     node: Node
-    inputs: Sequence[Place]
-    outputs: Sequence[Place]
+    inputs: Sequence[HostOperand]
+    outputs: Sequence[HostOperand]
 
 
 class Task(NamedTuple):

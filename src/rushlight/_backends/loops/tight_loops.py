@@ -1,4 +1,4 @@
-"""Turning a loop whose turn is tiny into one routine, so that its state can stay in registers."""
+"""Turning a loop with a tiny body into one routine, so that its state can stay in registers."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from rushlight._backends.loops.grouping import Group, Grouped
 from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.stages import Call, Goto, Label, Operand
 
-# Nanoseconds. Beside a dearer turn the driver's overhead is small, and not worth the longer compile.
-TINY_TURN = 200
+# Nanoseconds. Beside a costlier body the driver's overhead is small, and not worth the longer compile.
+TINY_BODY = 200
 MOST_CALLS = 32
 # The routine returns after about this long, so that the driver can notice Ctrl-C.
-STINT = 200_000
+TIME_SLICE = 200_000
 LARGEST_LOCAL_BYTES = 512
 
 
@@ -31,24 +31,24 @@ class LoopBuffer(NamedTuple):
 
 @dataclass(frozen=True)
 class TightLoop:
-    """Run `calls` until the bool in variable `goes_on` is false, at least once and at most `turns` times."""
+    """Run `calls` until the bool in variable `goes_on` is false, at least once and at most `iterations` times."""
 
     variables: tuple[LoopBuffer, ...]
     calls: tuple[tuple[Routine, tuple[tuple[int, int], ...]], ...]  # each operand is a variable and an offset in bytes
     goes_on: int
-    turns: int
+    iterations: int
     rows = 1
-    cost = STINT
+    cost = TIME_SLICE
 
 
 def tighten_loops(steps: Sequence[Grouped]) -> None:
-    """Replace the calls of each tiny turn by one. The jumps around it stay, and start each stint."""
+    """Replace the calls of each tiny body by one. The jumps around it stay, and start each time slice."""
     users = collections.Counter(buffer for step in steps for buffer in _buffers(step))
     for window in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
         match window:
-            case Label() as top, Goto(unless=Buffer() as goes_on), Group() as turn, Goto() as back if back.label is top:
-                if turn.cost <= TINY_TURN and len(turn.calls) <= MOST_CALLS:
-                    turn.calls = [_as_one_call(turn, goes_on.root, users)]
+            case Label() as top, Goto(unless=Buffer() as goes_on), Group() as body, Goto() as back if back.label is top:
+                if body.cost <= TINY_BODY and len(body.calls) <= MOST_CALLS:
+                    body.calls = [_as_one_call(body, goes_on.root, users)]
 
 
 def _buffers(step: Grouped) -> set[Buffer]:
@@ -56,9 +56,9 @@ def _buffers(step: Grouped) -> set[Buffer]:
     return {buffer.root for item in items for buffer in (*item.reads, *item.writes)}
 
 
-def _as_one_call(turn: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> Call:
-    buffers = list(dict.fromkeys([goes_on, *(each.buffer.root for call in turn.calls for each in call.operands)]))
-    written = {buffer.root for call in turn.calls for buffer in call.writes}
+def _as_one_call(body: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> Call:
+    buffers = list(dict.fromkeys([goes_on, *(each.buffer.root for call in body.calls for each in call.operands)]))
+    written = {buffer.root for call in body.calls for buffer in call.writes}
     variables: list[LoopBuffer] = []
     operands: list[Operand] = []
     for buffer in buffers:
@@ -71,7 +71,7 @@ def _as_one_call(turn: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> C
     def place(operand: Operand) -> tuple[int, int]:
         return buffers.index(operand.buffer.root), operand.offset * operand.buffer.dtype.itemsize
 
-    calls = tuple((call.routine, tuple(map(place, call.operands))) for call in turn.calls)
-    routine = TightLoop(tuple(variables), calls, buffers.index(goes_on), turns=int(STINT / (turn.cost + 1)))
-    origins = tuple(node for call in turn.calls for node in call.origins)
-    return Call(routine, operands, any(call.can_fail for call in turn.calls), origins)
+    calls = tuple((call.routine, tuple(map(place, call.operands))) for call in body.calls)
+    routine = TightLoop(tuple(variables), calls, buffers.index(goes_on), iterations=int(TIME_SLICE / (body.cost + 1)))
+    origins = tuple(node for call in body.calls for node in call.origins)
+    return Call(routine, operands, any(call.can_fail for call in body.calls), origins)

@@ -17,7 +17,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.debt = 0  # in ops
-        self.rest = 0  # how many ops are to run at once, unless a value is read or a loop comes round first
+        self.rest = 0  # how many ops are to run at once, unless a value is read or a loop repeats first
         self._allowance = float(_ALLOWANCE)
         self._ops_per_step = _OPS_PER_STEP
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
-from rushlight._jit.deferred.programs import DeferredStats
 from rushlight._jit.deferred.recording import Deferral
+from rushlight._jit.deferred.runner import DeferredStats
 
 _own = threading.local()
 

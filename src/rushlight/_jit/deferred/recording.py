@@ -26,8 +26,8 @@ from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.interpreting import as_results
 from rushlight._jit.deferred.previews import preview_of
-from rushlight._jit.deferred.programs import Runner
 from rushlight._jit.deferred.rules import Kind
+from rushlight._jit.deferred.runner import Runner
 from rushlight._jit.deferred.steps import Bundle, Number, Step, TensorRef, prune
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.

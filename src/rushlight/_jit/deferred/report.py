@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._jit.deferred.programs import DeferredStats
+from rushlight._jit.deferred.runner import DeferredStats
 
 _MOST_LINES = 10
 

@@ -16,7 +16,7 @@ from rushlight._ir.graph import Graph
 from rushlight._jit.deferred.bundles import is_variable
 from rushlight._jit.deferred.steps import Step
 
-# A recording ends where its first op comes round again, once it has the first number of steps, or else at the second.
+# A recording ends where its first op recurs, once it has the first number of steps, or else at the second.
 _LIMITS = 64, 2048
 _TAPED_LIMITS = 6000, 20_000
 _MOST_COST = 2.0

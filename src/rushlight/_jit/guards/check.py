@@ -8,14 +8,14 @@ import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from rushlight._backends.cpu.identities import ANY, Access, Identities
+from rushlight._backends.cpu.identities import ANY, Accessor, Identities
 from rushlight._core import observers
 from rushlight._core.locking import lock
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Hidden, Row, Snapshot, TensorState, key_of, read, tensor_state
 from rushlight._jit.signatures import describe, is_same
 
-_WHOLE = (Access.DICT, Access.SEQUENCE)
+_WHOLE = (Accessor.DICT, Accessor.SEQUENCE)
 
 
 class Guard:

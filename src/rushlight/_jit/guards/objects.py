@@ -33,7 +33,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.cpu.identities import ANY, MISSING, Access
+from rushlight._backends.cpu.identities import ANY, MISSING, Accessor
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
@@ -184,7 +184,7 @@ class _Walk:
     def _follow_variable(self, namespace: dict[str, Any], name: str, path: Path | None, uses: Iterable[Chain]) -> None:
         rows = self._namespaces.setdefault(id(namespace), {})
         if name not in rows:
-            rows[name] = Row.of(Access.ITEMS, namespace, path, [name])
+            rows[name] = Row.of(Accessor.ITEMS, namespace, path, [name])
             self._add(rows[name], _is_ordinary)
             self.snapshot.unread.discard(key_of(namespace, name))
         self._follow(rows[name].values[0], Path(path, name), uses)
@@ -214,7 +214,7 @@ class _Walk:
         self._visit_python_module_itself(module, path)
         self._probe(namespace.__len__, path)
         if self._executed.reflects and str(namespace.get("__name__")).partition(".")[0] == "rushlight":
-            self._add(Row.of(Access.DICT, namespace, path), lambda name, value: False)
+            self._add(Row.of(Accessor.DICT, namespace, path), lambda name, value: False)
             self.snapshot.unread.difference_update(key_of(namespace, name) for name in namespace)
         elif self._executed.reflects:
             self._refuse(path, f"it may read a variable of the Python module {path} by a computed name")
@@ -263,8 +263,8 @@ class _Walk:
         if (hooks := tensor._hooks) is not None:
             for hook in (*hooks.before.values(), *hooks.after_accumulating.values()):
                 self._reach(hook, Path(None, "hook"))
-        self.snapshot.rows.append(Row.of(Access.INSTANCE, tensor, path, ["__class__"]))
-        self._add(Row.of(Access.DICT, tensor.__dict__, path), self._reader_of(type(tensor)))
+        self.snapshot.rows.append(Row.of(Accessor.INSTANCE, tensor, path, ["__class__"]))
+        self._add(Row.of(Accessor.DICT, tensor.__dict__, path), self._reader_of(type(tensor)))
         self._reach(type(tensor), Path(None, type(tensor).__name__))
 
     def _visit_function(self, function: FunctionType, path: Path) -> None:
@@ -272,16 +272,16 @@ class _Walk:
         origin, ran = origin_of(code.co_filename), self._executed.by_code.get(id(code))
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         if origin is Origin.USER or function.__dict__.keys() & names:
-            self._add(Row.of(Access.DICT, function.__dict__, path), self._reader_of(FunctionType))
+            self._add(Row.of(Accessor.DICT, function.__dict__, path), self._reader_of(FunctionType))
         if origin is Origin.USER:
             self._visit_metadata(function, path)
         if origin is Origin.ENGINE:  # which may wrap one of the user's, as `no_grad` does
             for name, cell in cells:
-                if callable(value := Row.of(Access.ATTRIBUTES, cell, None, [CELL_CONTENTS]).values[0]):
+                if callable(value := Row.of(Accessor.ATTRIBUTES, cell, None, [CELL_CONTENTS]).values[0]):
                     self._reach(value, Path(None, name))
         elif ran is not None or not names.isdisjoint([*_FUNCTION_FIELDS, "__closure__"]):
             fields = [name for name in _FUNCTION_FIELDS if origin is Origin.USER or getattr(function, name)]
-            self._add(Row.of(Access.ATTRIBUTES, function, path, fields[origin is Origin.LAYERS :]))
+            self._add(Row.of(Accessor.ATTRIBUTES, function, path, fields[origin is Origin.LAYERS :]))
             for name, cell in cells:
                 self._visit_cell(cell, Path(None, name), self._executed.variables.get(name, ()))
             if ran is not None:
@@ -289,12 +289,12 @@ class _Walk:
 
     def _visit_metadata(self, owner: Any, path: Path) -> None:
         if names := sorted(_METADATA & self._executed.user_names.values):
-            self._add(Row.of(Access.ATTRIBUTES, owner, path, names))
+            self._add(Row.of(Accessor.ATTRIBUTES, owner, path, names))
 
     def _visit_cell(self, cell: Any, path: Path, uses: Iterable[Chain]) -> None:
         if id(cell) not in self._read:
             self._read.add(id(cell))
-            self._add(row := Row.of(Access.ATTRIBUTES, cell, path, [CELL_CONTENTS]), _is_ordinary)
+            self._add(row := Row.of(Accessor.ATTRIBUTES, cell, path, [CELL_CONTENTS]), _is_ordinary)
             self.snapshot.unread.discard(key_of(cell, CELL_CONTENTS))
             self._follow(row.values[0], path, uses)
 
@@ -314,9 +314,9 @@ class _Walk:
                 return True
             return origin is not Origin.ENGINE and name not in _DESCRIPTIONS and is_mentioned(name, member)
 
-        self._add(Row.of(Access.DICT, members, path, owner=kind), is_read)
+        self._add(Row.of(Accessor.DICT, members, path, owner=kind), is_read)
         if origin is Origin.USER:
-            self._add(Row.of(Access.ATTRIBUTES, kind, path, ["__bases__"]), lambda name, value: False)
+            self._add(Row.of(Accessor.ATTRIBUTES, kind, path, ["__bases__"]), lambda name, value: False)
             self._visit_metadata(kind, path)
         for each in (*kind.__bases__, type(kind)):
             self._reach(each, Path(None, each.__name__))
@@ -333,7 +333,7 @@ class _Walk:
             return
         own, names, is_op = _own_attributes(value), self._executed.user_names.values, issubclass(type(value), Op)
         used = [name for name, member in own.items() if name in names or (callable(member) and not is_op)]
-        self._add(Row.of(Access.ITEMS, own, path, used))
+        self._add(Row.of(Accessor.ITEMS, own, path, used))
 
     def _visit_attributes(self, instance: Any, path: Path) -> None:
         kind = type(instance)
@@ -343,12 +343,12 @@ class _Walk:
             has_dict = False
         if not c_allowlist.is_immutable(kind):
             names = ["__class__", "__dict__"] if has_dict else ["__class__"]
-            self.snapshot.rows.append(Row.of(Access.INSTANCE, instance, path, names))
+            self.snapshot.rows.append(Row.of(Accessor.INSTANCE, instance, path, names))
         if has_dict and (kind not in _RARELY_GIVEN_ATTRIBUTES or self._executed.tests_presence or vars(instance)):
-            self._add(Row.of(Access.DICT, _own_attributes(instance), path), is_read)
+            self._add(Row.of(Accessor.DICT, _own_attributes(instance), path), is_read)
         slots = [name for base in kind.__mro__ if "__slots__" in vars(base) for name in vars(base)]
         if slots := [name for name in slots if type(inspect.getattr_static(kind, name)) is MemberDescriptorType]:
-            self._add(Row.of(Access.ATTRIBUTES, instance, path, slots), is_read)
+            self._add(Row.of(Accessor.ATTRIBUTES, instance, path, slots), is_read)
 
     def _reader_of(self, kind: type) -> Reader:
         return self._readers.get(kind) or self._readers.setdefault(kind, self._executed.reader_of(kind))
@@ -375,7 +375,7 @@ class _Walk:
             if any("__iter__" in vars(base) or "__len__" in vars(base) for base in kind.__mro__ if base not in bases):
                 self._probe_members(functools.partial(bases[0].__iter__, value), path)  # type: ignore[attr-defined]
             else:
-                self._add(Row.of(Access.SEQUENCE, value, path, are_items=True))
+                self._add(Row.of(Accessor.SEQUENCE, value, path, are_items=True))
         elif issubclass(kind, (np.ndarray, np.void, bytearray, array.array, memoryview)):
             self._visit_buffer(value, path)
         elif kind is contextvars.ContextVar:
@@ -398,16 +398,16 @@ class _Walk:
         if value is sys.modules:
             self._refuse(path, "it finds a Python module through sys.modules, where no guard can follow")
             return
-        self._add(row := Row.of(Access.DICT, value, path, are_items=True))
+        self._add(row := Row.of(Accessor.DICT, value, path, are_items=True))
         for name in row.names:
             if not (
                 issubclass(type(name), type) and name in c_allowlist.c_bases(name)
             ):  # as in a table of handlers by type
                 self._reach(name, Path(path, name, is_item=True))
         if issubclass(type(value), collections.OrderedDict) and len(row.names) > 1:  # it keeps its order apart
-            self.snapshot.rows.append(Row.of(Access.SEQUENCE, collections.OrderedDict.keys(value), path))
+            self.snapshot.rows.append(Row.of(Accessor.SEQUENCE, collections.OrderedDict.keys(value), path))
         if issubclass(type(value), collections.defaultdict):
-            self._add(Row.of(Access.ATTRIBUTES, value, path, ["default_factory"]))
+            self._add(Row.of(Accessor.ATTRIBUTES, value, path, ["default_factory"]))
 
     def _visit_iterator(self, value: Any, path: Path) -> None:
         if type(value) is GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CREATED:

@@ -10,14 +10,14 @@ import dis
 from collections.abc import Iterable, Sequence
 from types import CodeType
 
-from rushlight._backends.cpu.identities import Access
+from rushlight._backends.cpu.identities import Accessor
 from rushlight._jit.guards.bytecode import plain_instructions
 from rushlight._jit.guards.snapshot import Snapshot
 
 
 def private_groups(snapshot: Snapshot) -> set[int]:
     """The ids of the parameter groups that can be reached only through an optimizer's `param_groups`."""
-    lists = [row for row in snapshot.rows if row.access is Access.SEQUENCE and id(row.holder) not in snapshot.aliased]
+    lists = [row for row in snapshot.rows if row.access is Accessor.SEQUENCE and id(row.holder) not in snapshot.aliased]
     groups = (group for row in lists if row.path and row.path.name == "param_groups" for group in row.values)
     return set(map(id, groups)) - snapshot.aliased
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rushlight._backends.cpu.identities import ANY, MISSING, Access
+from rushlight._backends.cpu.identities import ANY, MISSING, Accessor
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
@@ -43,7 +43,7 @@ class Path(NamedTuple):
 class Row:
     """What an object held under each name. A value of `ANY` is not compared."""
 
-    access: Access
+    access: Accessor
     holder: Any
     names: Sequence[Any]
     values: Sequence[Any]
@@ -52,7 +52,7 @@ class Row:
     owner: type | None = None  # the class, if `holder` is its dict
 
     @classmethod
-    def of(cls, access: Access, holder: Any, path: Path | None, names: Sequence[str] = (), **options: Any) -> Row:
+    def of(cls, access: Accessor, holder: Any, path: Path | None, names: Sequence[str] = (), **options: Any) -> Row:
         return cls(access, holder, *read(access, holder, names), path, **options)
 
     def places(self) -> Iterator[Place]:
@@ -65,7 +65,7 @@ class Row:
         names, values = read(self.access, self.holder, self.names)
         if not self.has_names(names):
             yield Change(self.path or Path(None, "a namespace"))
-            if self.access is Access.SEQUENCE:
+            if self.access is Accessor.SEQUENCE:
                 return
             values = [_read_one(self.access, self.holder, name) for name in self.names]
         for name, old, new in zip(self.names, self.values, values, strict=True):
@@ -74,20 +74,20 @@ class Row:
                 yield Change(place.path, place, new) if new is not MISSING and place.is_writable else Change(place.path)
 
 
-def read(access: Access, holder: Any, names: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+def read(access: Accessor, holder: Any, names: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
     """Names and values as they are now. It bypasses the methods that a subclass overrides."""
-    if access is Access.DICT:
+    if access is Accessor.DICT:
         return tuple(dict.keys(holder)), tuple(dict.values(holder))
-    if access is Access.SEQUENCE:
+    if access is Accessor.SEQUENCE:
         return range(len(values := tuple(holder))), values
     return names, [_read_one(access, holder, name) for name in names]
 
 
-def _read_one(access: Access, holder: Any, name: Any) -> Any:
-    if access is Access.DICT or access is Access.ITEMS:
+def _read_one(access: Accessor, holder: Any, name: Any) -> Any:
+    if access is Accessor.DICT or access is Accessor.ITEMS:
         return dict.get(holder, name, MISSING)
     with contextlib.suppress(AttributeError, IndexError, ValueError):  # the last is for a closure's empty cell
-        if access is Access.SEQUENCE:
+        if access is Accessor.SEQUENCE:
             return list.__getitem__(holder, name)
         return type(holder) if name == "__class__" else object.__getattribute__(holder, name)
     return MISSING
@@ -113,7 +113,7 @@ class Place(NamedTuple):
     @property
     def is_writable(self) -> bool:
         access = self.row.access
-        return isinstance(self.row.holder, list) if access is Access.SEQUENCE else access is not Access.INSTANCE
+        return isinstance(self.row.holder, list) if access is Accessor.SEQUENCE else access is not Accessor.INSTANCE
 
     def read(self) -> Any:
         return _read_one(self.row.access, self.row.holder, self.name)
@@ -122,10 +122,10 @@ class Place(NamedTuple):
         row = self.row
         if row.owner is not None:
             type.__setattr__(row.owner, self.name, value)
-        elif row.access is Access.ATTRIBUTES:
+        elif row.access is Accessor.ATTRIBUTES:
             object.__setattr__(row.holder, self.name, value)
         else:
-            (list if row.access is Access.SEQUENCE else dict).__setitem__(row.holder, self.name, value)
+            (list if row.access is Accessor.SEQUENCE else dict).__setitem__(row.holder, self.name, value)
 
 
 CELL_CONTENTS = "cell_contents"
@@ -203,7 +203,7 @@ class Snapshot:
 
     def subjects(self) -> set[int]:
         """The ids of the instances and tensors that it is about."""
-        return {id(row.holder) for row in self.rows if row.access is Access.INSTANCE}
+        return {id(row.holder) for row in self.rows if row.access is Accessor.INSTANCE}
 
     def changes(self) -> Iterator[Change]:
         """How things differ now. Changes within tensors are left out."""

@@ -1,4 +1,4 @@
-"""Replays that write to the same storage take turns.
+"""Replays that write to the same storage run one at a time.
 
 A plan that writes through a mask, or in a loop or branch, stores the whole tensor, and would undo another's writes.
 """

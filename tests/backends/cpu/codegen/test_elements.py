@@ -206,27 +206,23 @@ def test_constants(name, number, expected):
 
 @pytest.mark.parametrize("name", ["bool", "float16", "float32", "int64"])
 @pytest.mark.parametrize(("lanes", "indirect"), [(1, False), (8, False), (8, True)])
-def test_masked_lanes_read_zero_and_write_nothing(name, lanes, indirect):
+def test_lanes_are_read_and_written_in_a_row_or_through_pointers(name, lanes, indirect):
     dtype = BY_NAME[name]
     order = np.arange(lanes)[:: -1 if indirect else 1]
 
     def emit(function):
-        flags, source, loaded, stored = pointers(function, 4)
-        mask = elements.load(flags, dtypes.bool, lanes)
+        source, loaded, stored = pointers(function, 3)
         offsets = function.vector(I64, order.tolist()) if indirect else 0
         element = Type("u", 8 * dtype.itemsize)
-        value = elements.load(source.at(element, offsets), dtype, lanes, mask)
-        elements.store(loaded, value, dtype)
-        elements.store(stored.at(element, offsets), elements.constant(function, dtype, 0, lanes), dtype, mask)
+        elements.store(loaded, elements.load(source.at(element, offsets), dtype, lanes), dtype)
+        elements.store(stored.at(element, offsets), elements.load(source, dtype, lanes), dtype)
         function.returns(function.constant(I32, 0))
 
-    run = compile_routine(emit)
-    for mask in (np.arange(lanes) % 3 == 0, np.arange(lanes) % 3 != 0):
-        source = np.arange(1, lanes + 1).astype(name)
-        loaded, stored = np.ones_like(source), np.ones_like(source)
-        run(mask, source, loaded, stored)
-        np.testing.assert_array_equal(loaded, source[order] * mask)
-        np.testing.assert_array_equal(stored[order], ~mask)
+    source = (np.arange(1, lanes + 1) % 3).astype(name)
+    loaded, stored = np.zeros_like(source), np.zeros_like(source)
+    compile_routine(emit)(source, loaded, stored)
+    np.testing.assert_array_equal(loaded, source[order])
+    np.testing.assert_array_equal(stored[order], source)
 
 
 def test_any_nonzero_byte_is_true():

@@ -12,7 +12,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from rushlight._backends.cpu.codegen.builder import Module
-from rushlight._backends.cpu.codegen.matmul.routines import EMITTERS
+from rushlight._backends.cpu.codegen.routines import EMITTERS
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.machine import Machine

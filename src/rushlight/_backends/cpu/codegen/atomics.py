@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from rushlight._backends.cpu.codegen.builder import Function
-from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, PTR, Operand, Value
+from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, PTR, Value, ValueLike
 
 Ordering = Literal["monotonic", "acquire", "release", "seq_cst"]
 
@@ -14,7 +14,7 @@ def load(word: Value, ordering: Ordering) -> Value:
     return word.function.emit(I64, f"load atomic i64, {word} {ordering}, align 8")
 
 
-def store(word: Value, value: Operand, ordering: Ordering) -> None:
+def store(word: Value, value: ValueLike, ordering: Ordering) -> None:
     word.function.statement(f"store atomic {word.function.index(value)}, {word} {ordering}, align 8")
 
 
@@ -23,7 +23,7 @@ def subtract(word: Value, amount: Value, ordering: Ordering) -> Value:
     return word.function.emit(I64, f"atomicrmw sub {word}, {amount} {ordering}") - amount
 
 
-def replace(word: Value, expected: Operand, new: Operand, ordering: Ordering) -> Value:
+def replace(word: Value, expected: ValueLike, new: ValueLike, ordering: Ordering) -> Value:
     """Write `new` if the word holds `expected`, and tell whether it did."""
     function = word.function
     operands = f"{word}, {function.index(expected)}, {function.index(new)}"

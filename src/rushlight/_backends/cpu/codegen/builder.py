@@ -16,11 +16,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Operand, Type, Value
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value, ValueLike
 
 
 @dataclass(eq=False)
-class Variable:
+class Local:
     """A mutable local. It lives until the end of the loop or branch that made it."""
 
     value: Value
@@ -39,7 +39,7 @@ class Function:
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._block: str | None = "entry"  # None after a return
-        self._variables: list[Variable] = []
+        self._variables: list[Local] = []
         self._names = 0
 
     def __str__(self) -> str:
@@ -64,8 +64,12 @@ class Function:
         lanes = ", ".join(f"{scalar} {scalar.literal(number)}" for number in numbers)
         return Value(self, scalar.vector(len(numbers)), f"<{lanes}>")
 
-    def index(self, index: Operand) -> Value:
+    def index(self, index: ValueLike) -> Value:
         return index if isinstance(index, Value) else self.constant(I64, index)
+
+    def operands(self, count: int) -> list[Value]:
+        """The first pointers that a routine is given."""
+        return [self.arguments[0].at(PTR, index).load(PTR) for index in range(count)]
 
     def allocate(self, scalar: Type, count: int) -> Value:
         """Uninitialised memory on the call stack."""
@@ -92,11 +96,11 @@ class Function:
         self.statement("ret void" if value is None else f"ret {value}")
         self._block = None
 
-    def variable(self, initial: Value) -> Variable:
-        self._variables.append(Variable(initial))
+    def variable(self, initial: Value) -> Local:
+        self._variables.append(Local(initial))
         return self._variables[-1]
 
-    def retire(self, variable: Variable) -> Value:
+    def retire(self, variable: Local) -> Value:
         """End a variable's life early, so that later loops need not carry it, and give its last value."""
         self._variables.remove(variable)
         return variable.value
@@ -130,7 +134,7 @@ class Function:
 
         yield leave_if
         if exits and self._lines[-2].endswith(f"label %{after}, label %{self._block}"):
-            # A test that ends the body is the back edge itself, or LLVM would spend a second branch on each turn.
+            # A test that ends the body is the back edge itself, or LLVM would spend a second branch each time.
             del self._lines[-1]
             self._lines[-1] = self._lines[-1].removesuffix(str(self._block)) + head
             back = exits[-1][0], [variable.value for variable in self._variables[:live]]
@@ -141,7 +145,7 @@ class Function:
         self._join(after, exits, live)
 
     @contextmanager
-    def loop(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+    def loop(self, start: ValueLike, stop: ValueLike, step: int = 1) -> Iterator[Value]:
         """`for i in range(start, stop, step)`, with a positive step."""
         if isinstance(start, Value) or isinstance(stop, Value) or start >= stop:
             with self.when(self.index(start) < stop), self._loop_at_least_once(start, stop, step) as index:
@@ -153,7 +157,7 @@ class Function:
                 yield index
 
     @contextmanager
-    def _loop_at_least_once(self, start: Operand, stop: Operand, step: int) -> Iterator[Value]:
+    def _loop_at_least_once(self, start: ValueLike, stop: ValueLike, step: int) -> Iterator[Value]:
         counter = self.variable(self.index(start))
         with self.repeat() as leave_if:
             yield counter.value

@@ -6,7 +6,7 @@ import ctypes
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, I64, PTR, Value
-from rushlight._backends.cpu.identities import END, Access
+from rushlight._backends.cpu.identities import END, Accessor
 
 # As in the macros Py_TYPE and PyDict_GET_SIZE: an object's header ends with its type, and a dict's size follows it.
 _SIZE_OFFSET = object.__basicsize__
@@ -28,7 +28,7 @@ def comparison_module() -> Module:
         row = position.value
         leave_if(row.load(I64).eq(END))
         holder, count, pairs = row.at(I64, 1).load(PTR), row.at(I64, 2).load(I64), row.at(I64, 3)
-        for access in Access:
+        for access in Accessor:
             with function.when(row.load(I64).eq(access)):
                 differs = function.call(BOOL, access.name, holder, pairs, count).eq(0)
                 with function.when(differs):
@@ -100,9 +100,9 @@ def _fail_if(function: Function, condition: Value) -> None:
 
 
 _DEFINITIONS = {
-    Access.DICT: _dict,
-    Access.SEQUENCE: _sequence,
-    Access.ITEMS: _items,
-    Access.ATTRIBUTES: _attributes,
-    Access.INSTANCE: _instance,
+    Accessor.DICT: _dict,
+    Accessor.SEQUENCE: _sequence,
+    Accessor.ITEMS: _items,
+    Accessor.ATTRIBUTES: _attributes,
+    Accessor.INSTANCE: _instance,
 }

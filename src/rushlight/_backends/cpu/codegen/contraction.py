@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from rushlight._backends.cpu.codegen.builder import Function, Variable
+from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.matmul.microkernels import for_each_strip, rows_in_strip, store_tile, summed_across
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
@@ -73,7 +73,7 @@ class _Form(NamedTuple):
 
 
 class _Visit(NamedTuple):
-    """One panel's turn through a block's jobs: how many images' rows and terms they take, and if they all add to C."""
+    """One panel's pass through a block's jobs: how many images' rows and terms they take, and if they all add to C."""
 
     start: Value
     stop: Value
@@ -84,9 +84,8 @@ class _Visit(NamedTuple):
 
 
 def emit_contract(function: Function, routine: Contract, target: Target) -> None:
-    pointers, begin, end = function.arguments
-    operands = [pointers.at(PTR, index).load(PTR) for index in range(4 + routine.bias)]
-    operands += [function.constant(PTR, 0)] * (not routine.bias)
+    _, begin, end = function.arguments
+    operands = function.operands(4 + routine.bias) + [function.constant(PTR, 0)] * (not routine.bias)
     forms = [_Form(tile, routine.columnwise, routine.column_stride) for tile in routine.tiles]
     name = ".".join(["contract", *(form.name for form in forms)])
     function.call_shared(name, functools.partial(_walk, forms), begin, end, *operands)
@@ -159,7 +158,7 @@ def _jobs(form: _Form, *arguments: Value) -> None:
 
 
 def _add_run(
-    form: _Form, job: JobRecord, sums: list[list[Variable]], a_rows: list[Value], a_offset: Value, b: Value
+    form: _Form, job: JobRecord, sums: list[list[Local]], a_rows: list[Value], a_offset: Value, b: Value
 ) -> None:
     function = b.function
     a_term, b_row, terms = function.variable(a_offset), function.variable(b), function.variable(job.depth)

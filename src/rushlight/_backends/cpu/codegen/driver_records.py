@@ -6,7 +6,7 @@ import ctypes
 from ctypes import Structure, c_int64, c_void_p
 from enum import IntEnum, StrEnum
 
-from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Operand, Value
+from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Value, ValueLike
 
 CACHE_LINE = 128
 """Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
@@ -136,12 +136,12 @@ class Record:
         is_pointer = (name, c_void_p) in self.layout._fields_
         return self.address_of(name).load(PTR if is_pointer else I64)
 
-    def __setitem__(self, name: str, value: Operand) -> None:
+    def __setitem__(self, name: str, value: ValueLike) -> None:
         self.address_of(name).store(self.pointer.function.index(value))
 
     def address_of(self, name: str) -> Value:
         return self.pointer.at(I8, getattr(self.layout, name).offset)
 
-    def after(self, count: Operand) -> Record:
+    def after(self, count: ValueLike) -> Record:
         """The record `count` places further on in an array."""
         return Record(self.layout, self.pointer.at(I8, count * ctypes.sizeof(self.layout)))

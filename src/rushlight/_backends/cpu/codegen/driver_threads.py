@@ -20,7 +20,7 @@ from rushlight._backends.cpu.codegen.driver_records import (
     StepRecord,
     SystemFunction,
 )
-from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Operand, Value
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Value, ValueLike
 
 BURSTS_BEFORE_SLEEP = 200
 _BURSTS_OF_THE_CALLER = 20  # which does not yield between them
@@ -92,8 +92,8 @@ def _emit_work(module: Module) -> None:
     function = module.function("work", None, PTR, I64)
     pool, thread = Record(PoolRecord, function.arguments[0]), function.arguments[1]
     threads = pool["threads"]
-    with function.loop(thread, thread + threads) as turn:
-        seat, is_own = _seat(pool, (turn < threads).select(turn, turn - threads)), turn.eq(thread)
+    with function.loop(thread, thread + threads) as at:
+        seat, is_own = _seat(pool, (at < threads).select(at, at - threads)), at.eq(thread)
         finished = function.variable(function.index(0))
         with function.repeat() as leave_if:
             share = atomics.load(seat.address_of("share"), "monotonic")
@@ -159,7 +159,7 @@ def _emit_serve(module: Module) -> None:
     function.returns()
 
 
-def _seat(pool: Record, thread: Operand) -> Record:
+def _seat(pool: Record, thread: ValueLike) -> Record:
     return Record(SeatRecord, pool["seats"]).after(thread)
 
 

@@ -47,32 +47,16 @@ def constant(function: Function, dtype: DType, number: float, lanes: int) -> Val
     return function.constant(register_type(dtype).vector(lanes), number)
 
 
-def load(pointer: Value, dtype: DType, lanes: int, mask: Value | None = None) -> Value:
-    """Read consecutive elements, or one through each of a vector of pointers. Masked-off lanes are zero."""
+def load(pointer: Value, dtype: DType, lanes: int) -> Value:
+    """Read consecutive elements, or one through each of a vector of pointers."""
     if dtype is dtypes.bool:
-        return load(pointer, dtypes.uint8, lanes, mask).ne(0)
-    type = register_type(dtype).vector(lanes)
-    if mask is None:
-        return pointer.load(type)
-    if lanes > 1:
-        return pointer.load(type, mask.splat(lanes))
-    function = pointer.function
-    element = function.variable(function.constant(type, 0))
-    with function.when(mask):
-        element.value = pointer.load(type)
-    return function.retire(element)
+        return load(pointer, dtypes.uint8, lanes).ne(0)
+    return pointer.load(register_type(dtype).vector(lanes))
 
 
-def store(pointer: Value, value: Value, dtype: DType, mask: Value | None = None) -> None:
-    """Write consecutive elements, or one through each of a vector of pointers. Masked-off lanes touch nothing."""
-    value = (value.to(U8) if dtype is dtypes.bool else value).splat(pointer.type.lanes)
-    if mask is None:
-        pointer.store(value)
-    elif value.type.lanes > 1:
-        pointer.store(value, mask.splat(value.type.lanes))
-    else:
-        with pointer.function.when(mask):
-            pointer.store(value)
+def store(pointer: Value, value: Value, dtype: DType) -> None:
+    """Write consecutive elements, or one through each of a vector of pointers."""
+    pointer.store((value.to(U8) if dtype is dtypes.bool else value).splat(pointer.type.lanes))
 
 
 def cast(value: Value, source: DType, target: DType) -> Value:

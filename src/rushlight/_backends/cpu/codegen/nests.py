@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from rushlight._backends.cpu.codegen import elements
-from rushlight._backends.cpu.codegen.builder import Function, Variable
+from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import BOOL, F64, I32, I64, PTR, Value
 from rushlight._backends.loops.matmul.routines import divide_up
@@ -31,8 +31,8 @@ class _Point:
     lanes: int  # 1 outside the vector loop
     positions: dict[Shape, Value | None]  # the sum of stride times index so far, by strides; None for zero
     values: dict[int, Value]  # by instruction; one that does not change along the vector axis is a scalar
-    totals: dict[Output, Variable]
-    carried: dict[Output, Variable]  # the earlier runs of a long sum
+    totals: dict[Output, Local]
+    carried: dict[Output, Local]  # the earlier runs of a long sum
 
 
 def emit_nest(function: Function, nest: Nest, target: Target) -> None:
@@ -123,7 +123,7 @@ class _NestEmitter:
         with function.loop(begin * step, end * step, step) if splits else self._indices(point, whole) as index:
             self._inside(self._entered(point, index, step))
         if whole < size:
-            # The rest is one narrower vector, so nothing is masked and no lane holds rubbish.
+            # The rest is one narrower vector, so nothing is masked and no lane holds garbage.
             with function.when(end.eq(nest.rows) if splits else function.constant(BOOL, 1)):
                 self._inside(self._entered(point, function.index(whole), size - whole))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.contraction import emit_contract
-from rushlight._backends.cpu.codegen.matmul import routines as matmul
+from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.matmul.sized import emit_sized_multiply
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
@@ -16,6 +16,7 @@ from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.tight_loops import emit_tight_loop
 from rushlight._backends.cpu.codegen.twister import emit_twister
 from rushlight._backends.loops.convolution.contraction import Contract
+from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.matmul.sized import SizedMultiply
 from rushlight._backends.loops.nests import Nest
 from rushlight._backends.loops.program import Routine
@@ -23,13 +24,14 @@ from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
 from rushlight._backends.loops.twister import Twister
 
-_EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
+EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
     Nest: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
     SizedMultiply: emit_sized_multiply,
     Twister: emit_twister,
-    **matmul.EMITTERS,
+    Multiply: emit_multiply,
+    Pack: emit_pack,
 }
 
 
@@ -70,11 +72,11 @@ def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float
 def emit_alone(routine: object, name: str, target: Target) -> str:
     """The text of a module with one routine."""
     module = Module()
-    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    EMITTERS[type(routine)](module.routine(name), routine, target)
     return str(module)
 
 
 def _emit_into(module: Module, routine: Routine, number: int, target: Target) -> str:
     name = f"routine{number}"
-    _EMITTERS[type(routine)](module.routine(name), routine, target)
+    EMITTERS[type(routine)](module.routine(name), routine, target)
     return name

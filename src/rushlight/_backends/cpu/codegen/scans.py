@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Value
+from rushlight._backends.cpu.codegen.values import I8, I32, Value
 from rushlight._backends.loops.reductions import identity
 from rushlight._backends.loops.scans import Scan
 from rushlight._core import dtypes
@@ -15,8 +15,8 @@ _CHAINS = 4  # vectors of totals at a time, since each waits for its own last st
 
 
 def emit_scan(function: Function, scan: Scan, target: Target) -> None:
-    pointers, begin, end = function.arguments
-    source, result = (pointers.at(PTR, index).load(PTR) for index in range(2))
+    _, begin, end = function.arguments
+    source, result = function.operands(2)
     dtype, summed = scan.dtype, dtypes.float64 if scan.dtype.is_floating_point else scan.dtype
     start = -0.0 if scan.combine is add and dtype.is_floating_point else identity(scan.combine, summed)
 

@@ -7,7 +7,7 @@ from ctypes import Structure, c_int64
 
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import Record
-from rushlight._backends.cpu.codegen.values import I32, I64, PTR
+from rushlight._backends.cpu.codegen.values import I32, I64
 
 
 class WatchRecord(Structure):
@@ -31,9 +31,7 @@ def stopwatch_module() -> Module:
     function.returns(function.call(I64, "llvm.readcyclecounter"))
 
     function = module.routine("lap")
-    operands = function.arguments[0]
-    watch = Record(WatchRecord, operands.at(PTR, 0).load(PTR))
-    total = Record(TotalRecord, operands.at(PTR, 1).load(PTR))
+    watch, total = map(Record, (WatchRecord, TotalRecord), function.operands(2))
     now, laps = function.call(I64, "llvm.readcyclecounter"), watch["laps"]
     total["ticks"] += now - watch["last"]
     total["laps"] += 1

@@ -26,7 +26,7 @@ def emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routin
         if variable.local and variable.written:
             copied_back.append((outer, pointers[-1], variable.nbytes))
 
-    turns = function.variable(function.index(0))
+    iterations = function.variable(function.index(0))
     with function.repeat() as leave_if:
         for routine, places in loop.calls:
             operands = function.allocate(PTR, len(places))
@@ -35,9 +35,9 @@ def emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routin
             status = function.call(I32, callees[routine], operands, function.index(0), function.index(routine.rows))
             with function.when(status.ne(0)):
                 function.returns(status)
-        turns.value += 1
+        iterations.value += 1
         leave_if(pointers[loop.goes_on].load(I8).eq(0))
-        leave_if(turns.value >= loop.turns)
+        leave_if(iterations.value >= loop.iterations)
     for arguments in copied_back:
         copy(*arguments)
     function.returns(function.constant(I32, 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, PTR, U32, Value
+from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U32, Value
 from rushlight._backends.loops.twister import KEY_WORDS, Twister
 
 _MIDDLE = 397
@@ -14,8 +14,8 @@ _TOP_BIT = 0x80000000
 
 def emit_twister(function: Function, routine: Twister, target: Target) -> None:
     """Fill in a function made by `Module.routine`."""
-    operands, begin, end = function.arguments
-    old_state, state, output = (operands.at(PTR, index).load(PTR) for index in range(3))
+    _, begin, end = function.arguments
+    old_state, state, output = function.operands(3)
     lanes = target.machine.vector_bytes // 4
     with function.when(begin < end):
         with function.loop(0, KEY_WORDS, lanes) as index:

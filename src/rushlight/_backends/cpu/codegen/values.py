@@ -72,64 +72,64 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("a generated value is not known until the code runs; use Function.when or select")
 
-    def like(self, other: Operand) -> Value:
+    def like(self, other: ValueLike) -> Value:
         """`other` with this value's type and lanes."""
         return other.splat(self.type.lanes) if isinstance(other, Value) else self.function.constant(self.type, other)
 
-    def _binary(self, other: Operand, floating: str, signed: str, unsigned: str | None = None) -> Value:
+    def _binary(self, other: ValueLike, floating: str, signed: str, unsigned: str | None = None) -> Value:
         opcode = {"f": floating, "i": signed}.get(self.type.kind) or unsigned or signed
         left = self.splat(other.type.lanes) if isinstance(other, Value) and self.type.lanes == 1 else self
         result = BOOL.vector(left.type.lanes) if "cmp" in opcode else left.type
         return self.function.emit(result, f"{opcode} {left}, {left.like(other).name}")
 
-    def __add__(self, other: Operand) -> Value:
+    def __add__(self, other: ValueLike) -> Value:
         return self._binary(other, "fadd", "add")
 
-    def __sub__(self, other: Operand) -> Value:
+    def __sub__(self, other: ValueLike) -> Value:
         return self._binary(other, "fsub", "sub")
 
-    def __mul__(self, other: Operand) -> Value:
+    def __mul__(self, other: ValueLike) -> Value:
         return self._binary(other, "fmul", "mul")
 
-    def __truediv__(self, other: Operand) -> Value:
+    def __truediv__(self, other: ValueLike) -> Value:
         """Division; that of integers rounds towards zero."""
         return self._binary(other, "fdiv", "sdiv", "udiv")
 
-    def __mod__(self, other: Operand) -> Value:
+    def __mod__(self, other: ValueLike) -> Value:
         """The remainder, with the dividend's sign."""
         return self._binary(other, "frem", "srem", "urem")
 
-    def __and__(self, other: Operand) -> Value:
+    def __and__(self, other: ValueLike) -> Value:
         return self._binary(other, "", "and")
 
-    def __or__(self, other: Operand) -> Value:
+    def __or__(self, other: ValueLike) -> Value:
         return self._binary(other, "", "or")
 
-    def __xor__(self, other: Operand) -> Value:
+    def __xor__(self, other: ValueLike) -> Value:
         return self._binary(other, "", "xor")
 
-    def __lshift__(self, other: Operand) -> Value:
+    def __lshift__(self, other: ValueLike) -> Value:
         return self._binary(other, "", "shl")
 
-    def __rshift__(self, other: Operand) -> Value:
+    def __rshift__(self, other: ValueLike) -> Value:
         return self._binary(other, "", "ashr", "lshr")
 
-    def __lt__(self, other: Operand) -> Value:
+    def __lt__(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp olt", "icmp slt", "icmp ult")
 
-    def __le__(self, other: Operand) -> Value:
+    def __le__(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp ole", "icmp sle", "icmp ule")
 
-    def __gt__(self, other: Operand) -> Value:
+    def __gt__(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp ogt", "icmp sgt", "icmp ugt")
 
-    def __ge__(self, other: Operand) -> Value:
+    def __ge__(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp oge", "icmp sge", "icmp uge")
 
-    def eq(self, other: Operand) -> Value:
+    def eq(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp oeq", "icmp eq")
 
-    def ne(self, other: Operand) -> Value:
+    def ne(self, other: ValueLike) -> Value:
         return self._binary(other, "fcmp une", "icmp ne")
 
     __radd__ = __add__
@@ -147,15 +147,15 @@ class Value:
     def __invert__(self) -> Value:
         return self ^ -1
 
-    def intrinsic(self, name: str, *others: Operand) -> Value:
+    def intrinsic(self, name: str, *others: ValueLike) -> Value:
         """Call `llvm.<name>`, whose operands and result all have this value's type."""
         return self.function.call(self.type, f"llvm.{name}.{self.type.suffix}", self, *map(self.like, others))
 
-    def multiply_add(self, factor: Operand, addend: Operand) -> Value:
+    def multiply_add(self, factor: ValueLike, addend: ValueLike) -> Value:
         """self * factor + addend, in one rounding where the processor can."""
         return self.intrinsic("fmuladd", factor, addend) if self.type.kind == "f" else self * factor + addend
 
-    def select(self, if_true: Operand, if_false: Operand) -> Value:
+    def select(self, if_true: ValueLike, if_false: ValueLike) -> Value:
         """Choose by this condition. At least one choice must be a value."""
         choices = [choice for choice in (if_true, if_false) if isinstance(choice, Value)]
         model = max(choices, key=lambda choice: choice.type.lanes).splat(self.type.lanes)
@@ -196,12 +196,12 @@ class Value:
         first = self.function.emit(result, f"insertelement {result} poison, {self}, i32 0")
         return self.function.emit(result, f"shufflevector {first}, {result} poison, <{lanes} x i32> zeroinitializer")
 
-    def lane(self, index: Operand) -> Value:
+    def lane(self, index: ValueLike) -> Value:
         if self.type.lanes == 1:
             return self
         return self.function.emit(self.type.scalar, f"extractelement {self}, {self.function.index(index)}")
 
-    def with_lane(self, index: Operand, value: Value) -> Value:
+    def with_lane(self, index: ValueLike, value: Value) -> Value:
         if self.type.lanes == 1:
             return value
         return self.function.emit(self.type, f"insertelement {self}, {value}, {self.function.index(index)}")
@@ -214,7 +214,7 @@ class Value:
         mask = self.function.vector(I32, lanes)
         return self.function.emit(self.type.vector(len(lanes)), f"shufflevector {self}, {second}, {mask}")
 
-    def at(self, scalar: Type, index: Operand) -> Value:
+    def at(self, scalar: Type, index: ValueLike) -> Value:
         """This pointer moved by `index` elements. A vector of indices gives a vector of pointers."""
         if not isinstance(index, Value) and index == 0:
             return self
@@ -243,4 +243,4 @@ class Value:
         self.function.call_void(name, value, self, mask)
 
 
-Operand = Value | float
+ValueLike = Value | float

@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.runtime.loader import Library
-from rushlight._backends.loops.program import Address, HostNode, Place, Program, ProgramStep, Routine, Task
+from rushlight._backends.loops.program import Address, HostNode, HostOperand, Program, ProgramStep, Routine, Task
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph
 
@@ -44,7 +44,7 @@ class Image(NamedTuple):
         return addresses, libraries
 
 
-_RECORDS = {kind.__name__: kind for kind in (Program, *typing.get_args(ProgramStep), Address, Place, Symbol)}
+_RECORDS = {kind.__name__: kind for kind in (Program, *typing.get_args(ProgramStep), Address, HostOperand, Symbol)}
 
 
 def to_bytes(image: Image, graph: Graph) -> bytes | None:

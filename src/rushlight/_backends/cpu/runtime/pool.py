@@ -29,7 +29,7 @@ _free_lock = PYFUNCTYPE(None, c_void_p)(("PyThread_free_lock", ctypes.pythonapi)
 class Pool:
     """Seats for `threads` threads: whichever one calls the driver, and workers.
 
-    Kernels finish whether or not the workers turn up, so a frame may go on using a pool that has been dismissed.
+    Kernels finish whether or not the workers arrive, so a frame may go on using a pool that has been dismissed.
     """
 
     def __init__(self, threads: int) -> None:

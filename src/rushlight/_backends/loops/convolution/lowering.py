@@ -22,7 +22,7 @@ from rushlight._backends.loops.convolution.jobs import (
     plan_weight,
 )
 from rushlight._backends.loops.expressions import Buffer, Expr, cast, constant, dense, load
-from rushlight._backends.loops.matmul.routines import Pack, Panels, Split, divide_up
+from rushlight._backends.loops.matmul.routines import BatchSplit, Pack, Panels, divide_up
 from rushlight._backends.loops.matmul.tiling import BLOCK_DEPTH
 from rushlight._backends.loops.orders import Order, laid_out, row_major
 from rushlight._backends.loops.reductions import reduce
@@ -81,7 +81,7 @@ def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) ->
     total = reduce(block, load(dense(sums, shape)), shape, (0,), add)
     sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
     width = min(length, BLOCK_DEPTH)
-    split, target = Split((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
+    split, target = BatchSplit((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
     transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
     return _rearranged(block, transpose, sums, sums.size)
 
@@ -152,7 +152,7 @@ def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -
             axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
     sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
     target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size)
-    pack = Pack(conv.dtype, tile.lanes, Split(sizes[:-2], len(sizes) - 2), sizes[-2], sizes[-1], steps, target)
+    pack = Pack(conv.dtype, tile.lanes, BatchSplit(sizes[:-2], len(sizes) - 2), sizes[-2], sizes[-1], steps, target)
     return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
 
 

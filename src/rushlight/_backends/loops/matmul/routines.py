@@ -30,7 +30,7 @@ def cover(width: int, lanes: int) -> list[int]:
     return [min(start, width - size) for start in range(0, width, size)]
 
 
-class Split(NamedTuple):
+class BatchSplit(NamedTuple):
     """How a batch of matrices is counted as a routine's rows.
 
     A row is one position along the first `axes` batch axes or, if `parts` is above one, one part of one matrix.
@@ -96,7 +96,7 @@ class Multiply:
     """
 
     tile: Tile
-    split: Split
+    split: BatchSplit
     by_panels: bool
     m: int
     n: int
@@ -129,7 +129,7 @@ class Pack:
 
     dtype: DType
     lanes: int
-    split: Split
+    split: BatchSplit
     height: int
     width: int
     source_strides: tuple[int, ...]

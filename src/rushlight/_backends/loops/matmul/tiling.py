@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import Multiply, Pack, Panels, Split, Tile, divide_up
+from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, Panels, Tile, divide_up
 from rushlight._backends.loops.program import Routine
 from rushlight._core.dtypes import DType
 
@@ -60,7 +60,7 @@ class Product:
     a_strides: tuple[int, ...]
     b_strides: tuple[int, ...]
     bias: bool = False
-    b_is_invariant: bool = False  # in the loop around the product, so that it is packed once for all turns
+    b_is_invariant: bool = False  # in the loop around the product, so that it is packed only once
 
 
 class Use(NamedTuple):
@@ -265,15 +265,15 @@ def _pack(
     return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 
 
-def _split(batch: tuple[int, ...], parts: int) -> Split:
+def _split(batch: tuple[int, ...], parts: int) -> BatchSplit:
     """Rows along as few axes as give threads enough to share."""
     for axes in range(1, len(batch) + 1):
         if math.prod(batch[:axes]) >= FEW_MATRICES:
-            return Split(batch, axes)
-    return Split(batch, len(batch), parts)
+            return BatchSplit(batch, axes)
+    return BatchSplit(batch, len(batch), parts)
 
 
-def _row_stride(split: Split, shape: Sequence[int], strides: Sequence[int], by_rows: bool = False) -> int | None:
+def _row_stride(split: BatchSplit, shape: Sequence[int], strides: Sequence[int], by_rows: bool = False) -> int | None:
     """`Use.row_stride` for matrices of this shape. `by_rows` says that the parts of a matrix are its rows."""
     if split.parts > 1 and not by_rows:
         return None

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rushlight._backends.cpu.codegen.builder import Function, Variable
+from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.transpose import sum_each
-from rushlight._backends.cpu.codegen.values import BOOL, I32, Operand, Type, Value
+from rushlight._backends.cpu.codegen.values import BOOL, I32, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 
 
@@ -40,13 +40,12 @@ class TileBlock(NamedTuple):
 def multiply_block(function: Function, tile: Tile, block: TileBlock) -> None:
     form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
     name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.masked:d}"
-    arguments = [argument for argument in block if argument is not None]
-    if name not in function.module:
-        shared = function.module.function(name, None, *(argument.type for argument in arguments))
-        given = TileBlock(*shared.arguments)
-        for_each_strip(tile, given.rows, lambda row, height: _strip(shared, tile, given, row, height))
-        shared.returns()
-    function.call_void(name, *arguments)
+
+    def define(*arguments: Value) -> None:
+        given = TileBlock(*arguments)
+        for_each_strip(tile, given.rows, lambda row, height: _strip(row.function, tile, given, row, height))
+
+    function.call_shared(name, define, *(argument for argument in block if argument is not None))
 
 
 def _vector(tile: Tile) -> Type:
@@ -63,7 +62,7 @@ def for_each_strip(tile: Tile, rows: Value, emit: Callable[[Value, int], None]) 
         start = stop
 
 
-def rows_in_strip(tile: Tile, rows: Value, first_row: Value, height: int) -> list[Operand]:
+def rows_in_strip(tile: Tile, rows: Value, first_row: Value, height: int) -> list[ValueLike]:
     """How far each row is from the first. One past the end repeats the last, and so stores the same again."""
     if height != tile.heights[-1]:
         return list(range(height))
@@ -83,8 +82,8 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
     """One row of tiles."""
     scalar = _vector(tile).scalar
     rows = rows_in_strip(tile, block.rows, first_row, height)[1:]
-    a_offsets: list[Operand] = [0, *(row * block.a_row_stride for row in rows)]
-    c_offsets: list[Operand] = [0, *(row * block.c_row_stride for row in rows)]
+    a_offsets: list[ValueLike] = [0, *(row * block.a_row_stride for row in rows)]
+    c_offsets: list[ValueLike] = [0, *(row * block.c_row_stride for row in rows)]
     a = block.a.at(scalar, first_row * block.a_row_stride)
     c = block.c.at(scalar, first_row * block.c_row_stride)
     mask = None if block.last_lanes is None else function.vector(I32, range(tile.lanes)) < block.last_lanes.to(I32)
@@ -113,8 +112,14 @@ def _prefetch(address: Value) -> None:
 
 
 def _outer_products(
-    tile: Tile, block: TileBlock, a: Value, a_offsets: list[Operand], b: Value, ahead: Value | None, last: Value | None
-) -> list[list[Variable]]:
+    tile: Tile,
+    block: TileBlock,
+    a: Value,
+    a_offsets: list[ValueLike],
+    b: Value,
+    ahead: Value | None,
+    last: Value | None,
+) -> list[list[Local]]:
     function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
     pieces = _row_vectors(tile, last)
@@ -142,8 +147,8 @@ def _row_vectors(tile: Tile, last_mask: Value | None) -> list[tuple[int, Value |
 
 
 def _dot_products(
-    tile: Tile, block: TileBlock, a: Value, a_offsets: list[Operand], b: Value, tail: Value | None
-) -> list[list[Variable]]:
+    tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueLike], b: Value, tail: Value | None
+) -> list[list[Local]]:
     function, vector = a.function, _vector(tile)
     a_rows = [a.at(vector, offset) for offset in a_offsets]
     b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
@@ -167,7 +172,7 @@ def _dot_products(
     return summed_across(tile, partials)
 
 
-def summed_across(tile: Tile, partials: list[list[Variable]]) -> list[list[Variable]]:
+def summed_across(tile: Tile, partials: list[list[Local]]) -> list[list[Local]]:
     """The vectors of each row of a tile of dot products, from a vector of partial sums for each element."""
     function = partials[0][0].value.function
     size, starts = vector_size(tile.width, tile.lanes), cover(tile.width, tile.lanes)
@@ -177,7 +182,7 @@ def summed_across(tile: Tile, partials: list[list[Variable]]) -> list[list[Varia
 
 def store_tile(
     tile: Tile,
-    sums: list[list[Variable]],
+    sums: list[list[Local]],
     c_rows: list[Value],
     accumulate: Value,
     bias: Value,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.transpose import group_lanes, transpose
-from rushlight._backends.cpu.codegen.values import Operand, Type, Value
+from rushlight._backends.cpu.codegen.values import Type, Value, ValueLike
 
 
 class _Copy(NamedTuple):
@@ -32,8 +32,8 @@ def copy_matrix(
     strides: tuple[int, int],
     target: Value,
     target_row_stride: int,
-    height: Operand,
-    width: Operand,
+    height: ValueLike,
+    width: ValueLike,
 ) -> None:
     """Copy a matrix that is at least one `vector` wide."""
     function, group = source.function, group_lanes(vector)
@@ -51,7 +51,7 @@ def copy_any_matrix(
     source: Value,
     strides: tuple[Value, Value],
     target: Value,
-    target_row_stride: Operand,
+    target_row_stride: ValueLike,
     height: Value,
     width: Value,
 ) -> None:

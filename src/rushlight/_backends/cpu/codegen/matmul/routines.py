@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
 from rushlight._backends.cpu.codegen.matmul.packing import copy_matrix
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.codegen.values import I32, PTR, U64, Operand, Type, Value
-from rushlight._backends.loops.matmul.routines import Multiply, Pack, Split, divide_up, vector_size
+from rushlight._backends.cpu.codegen.values import I32, PTR, U64, Type, Value, ValueLike
+from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, divide_up, vector_size
 
 PACKED_ROWS = 32
 """A row-major matrix is packed this many rows at a time, so that both it and its copy are walked in long runs."""
@@ -33,7 +33,7 @@ class Interval(NamedTuple):
 def emit_multiply(function: Function, routine: Multiply, target: Target) -> None:
     tile, layout = routine.tile, routine.b
     scalar = Type("f", 8 * tile.dtype.itemsize)
-    a, b, c, *bias = _operands(function, 4 if routine.bias else 3)
+    a, b, c, *bias = function.operands(4 if routine.bias else 3)
     rows, panels = _whole(function, routine.m), _whole(function, divide_up(routine.n, tile.width))
     with _matrices(function, routine.split) as (matrix, parts):
         if parts:
@@ -91,14 +91,14 @@ def _rows_of_a(routine: Multiply, a: Value, rows: Interval, terms: Interval) -> 
 def emit_pack(function: Function, routine: Pack, target: Target) -> None:
     layout, scalar = routine.target, Type("f", 8 * routine.dtype.itemsize)
     *batch_strides, row_stride, column_stride = routine.source_strides
-    source, packed = _operands(function, 2)
+    source, packed = function.operands(2)
     all_panels = _whole(function, divide_up(routine.width, layout.width))
     step = PACKED_ROWS if column_stride == 1 else routine.height
     with _matrices(function, routine.split) as (matrix, parts):
         source = _matrix_at(source, scalar, matrix, routine.split.batch, batch_strides)
         packed = _matrix_at(packed, scalar, matrix, routine.split.batch, layout.batch_strides)
         with _pieces(_whole(function, routine.height), step) as rows:
-            height: Operand = rows.size if step < routine.height else routine.height
+            height: ValueLike = rows.size if step < routine.height else routine.height
 
             def copy(first_panel: Value, count: Value, width: int) -> None:
                 with function.loop(first_panel, first_panel + count) as panel:
@@ -116,10 +116,6 @@ def emit_pack(function: Function, routine: Pack, target: Target) -> None:
     function.returns(function.constant(I32, 0))
 
 
-def _operands(function: Function, count: int) -> list[Value]:
-    return [function.arguments[0].at(PTR, index).load(PTR) for index in range(count)]
-
-
 def _whole(function: Function, size: int) -> Interval:
     return Interval(function.index(0), function.index(size), size)
 
@@ -135,7 +131,7 @@ def _pieces(span: Interval, step: int) -> Iterator[Interval]:
 
 
 @contextmanager
-def _matrices(function: Function, split: Split) -> Iterator[tuple[Value, Interval | None]]:
+def _matrices(function: Function, split: BatchSplit) -> Iterator[tuple[Value, Interval | None]]:
     """Loop over the matrices in the routine's range of rows, with the parts of each if they are split."""
     _, begin, end = function.arguments
     if split.parts == 1:
@@ -173,6 +169,3 @@ def _for_each_width(panels: Interval, columns: int, width: int, emit: Callable[[
         emit(panels.start, panels.stop.intrinsic("smin", whole) - panels.start, width)
     with function.when(panels.stop > whole):
         emit(function.index(whole), function.index(1), edge)
-
-
-EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {Multiply: emit_multiply, Pack: emit_pack}

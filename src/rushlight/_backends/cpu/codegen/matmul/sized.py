@@ -11,16 +11,16 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multi
 from rushlight._backends.cpu.codegen.matmul.packing import copy_any_matrix
 from rushlight._backends.cpu.codegen.matmul.routines import PACKED_ROWS
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Operand, Type, Value
+from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import Tile
 from rushlight._backends.loops.matmul.sized import AxisRecord, ProductRecord, SizedMultiply
 from rushlight._backends.loops.matmul.tiling import STAGED_ROWS
 
 
 def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Target) -> None:
-    tile, (operands, begin, end) = routine.tile, function.arguments
+    tile, (_, begin, end) = routine.tile, function.arguments
     vector = Type("f", 8 * tile.dtype.itemsize, tile.lanes)
-    record, a, b, c, stage = (operands.at(PTR, index).load(PTR) for index in range(5))
+    record, a, b, c, stage = function.operands(5)
     sizes, packed = Record(ProductRecord, record), stage.at(I8, routine.stage_bytes)
     a_strides = sizes["a_row_stride"], sizes["a_column_stride"]
     b_strides = sizes["b_row_stride"], sizes["b_column_stride"]
@@ -116,7 +116,7 @@ def _piece(number: Value, size: Value, step: Value) -> tuple[Value, Value, Value
 
 
 @contextmanager
-def _pieces(size: Value, step: Operand) -> Iterator[tuple[Value, Value]]:
+def _pieces(size: Value, step: ValueLike) -> Iterator[tuple[Value, Value]]:
     """Loop over the starts and lengths of the pieces of a size that is not zero."""
     start = size.function.variable(size.function.index(0))
     with size.function.repeat() as leave_if:

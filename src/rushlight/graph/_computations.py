@@ -144,7 +144,7 @@ def _borrowed(streams: Sequence[Outside]) -> Iterator[dict[Outside, Loan]]:
 
 
 class Fetches:
-    """Nodes to compute, as the `values` that a program must give. Unsized ones are finished from those."""
+    """Nodes to compute, as the `values` that a computation must give. Unsized ones are finished from those."""
 
     def __init__(self, recorder: GraphRecorder, nodes: Sequence[Any]) -> None:
         self._nodes = nodes
