@@ -86,7 +86,7 @@ class Placement:
     def _check_placed(self, node: Node) -> None:
         """Control flow, and nodes that only hold or move values, need no evaluator on the device."""
         op = node.op
-        if node.subgraphs or not node.operands or (op.moves_only and not op.can_fail) or self._evaluator_of(node):
+        if node.subgraphs or not node.operands or (op.moves_only and not op.can_fail_for()) or self._evaluator_of(node):
             return
         names = ", ".join(repr(each.name) for each in self._evaluators) or "none"
         error = DeviceError(
@@ -121,9 +121,9 @@ class _Partition(KernelOp):
 
     def __init__(self, delegate: Evaluator, part: Graph) -> None:
         types = tuple(value.type for value in part.outputs)
-        super().__init__(_PARTITION, lambda _: types, None, None)
-        self.name, self.can_fail = delegate.name, True
-        self.has_effect = any(node.op.has_effect for node in part.all_nodes())
+        has_effect = any(node.op.has_effect for node in part.all_nodes())
+        super().__init__(_PARTITION, lambda _: types, None, None, {"can_fail": True, "has_effect": has_effect})
+        self.name = delegate.name
         self._executable = _compiled_by(delegate, prune(part), {})
 
     def compute(self, *args: Sequence[Array]) -> list[Array]:

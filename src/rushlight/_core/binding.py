@@ -161,6 +161,13 @@ class Binder:
         unambiguous = spelled if len(spelled) == len(kwargs) else kwargs
         return {_identifier(key): value for key, value in unambiguous.items()}
 
+    @functools.cached_property
+    def scales(self) -> list[str]:
+        """The keyword-only numbers of a method that otherwise takes only tensors, as `addmm` does."""
+        args = self.schema.args[1:] if "method" in self.schema.variants else ()
+        fits = all(arg.type == ("Tensor" if arg.positional else "Scalar") for arg in args)
+        return [arg.name for arg in args if fits and not arg.positional]
+
     def accepts(self, arg: Argument, value: Any) -> bool:
         exact, convert = self._conversion(arg)
         try:
@@ -239,21 +246,16 @@ def _describe(value: Any) -> str:
     return type(value).__name__
 
 
-# For each op: how many tensors it takes, and the keywords of the numbers that stood among them.
-_SCALES: dict[str, tuple[int, tuple[str, ...]]] = (
-    dict.fromkeys(("add", "sub"), (2, ("alpha",)))
-    | dict.fromkeys(("addcmul", "addcdiv"), (3, ("value",)))
-    | dict.fromkeys(("addmm", "addmv", "addr", "addbmm", "baddbmm"), (3, ("beta", "alpha")))
-)
-
-
-def modernized(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+def modernized(
+    binders: Sequence[Binder], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
     """The call with its scales given by keyword, if it has them in the order before PyTorch 1.5.
 
     Many optimizers still write `p.add_(-lr, grad)`.
     """
-    tensors, keywords = _SCALES.get(name.removesuffix("_"), (0, ()))
-    count = len(args) - tensors
+    binder = next((each for each in binders if each.scales), binders[0])
+    keywords = binder.scales
+    count = len(args) + len(keywords) - len(binder.schema.args)
     if not 0 < count <= len(keywords) or not kwargs.keys().isdisjoint(keywords):
         return args, kwargs
     if "beta" in keywords and not isinstance(args[0], Tensor):  # as a function, it takes beta first

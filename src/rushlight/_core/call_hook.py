@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError
-from rushlight._core.interpreters import NO_HOOK, Arguments, Disabled, thread, using
+from rushlight._core.interpreters import NO_HOOK, Arguments, AutocastPolicy, Disabled, thread, using
 from rushlight._core.layout import Size
 
 Function = Callable[..., Any]
@@ -89,12 +89,14 @@ def is_hooked(args: Arguments, kwargs: Keywords) -> bool:
     return False
 
 
-def call_hook(func: Function, body: Function, args: Arguments, kwargs: Keywords, op: str | None = None) -> Any:
-    """Call the public `func`, whose work `body` does. Autocast has a rule for each `op`, and none for other bodies."""
+def call_hook(
+    func: Function, body: Function, args: Arguments, kwargs: Keywords, policy: AutocastPolicy | None = None
+) -> Any:
+    """Call the public `func`, whose work `body` does. Only an op has an autocast `policy`."""
     if is_overridden(args, kwargs):
         return call_overrides(func, operands(args, kwargs), args, kwargs)
     autocast = thread.autocast
-    return body(*args, **kwargs) if autocast is None or op is None else autocast.call(op, body, args, kwargs)
+    return body(*args, **kwargs) if autocast is None or policy is None else autocast.call(policy, body, args, kwargs)
 
 
 def call_overrides(func: Function, relevant: Iterable[Any], args: Arguments, kwargs: Keywords) -> Any:

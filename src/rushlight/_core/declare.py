@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -12,30 +12,49 @@ from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
 from rushlight._core.errors import DeviceError
 from rushlight._core.interpreters import on_device, thread
 from rushlight._core.layout import Layout
-from rushlight._core.op import Composite, Function, KernelOp, Op, ViewOp
+from rushlight._core.op import Composite, Function, KernelOp, Op, Properties, ViewOp
 from rushlight._core.registry import Forms, parse, register
+from rushlight._core.result_types import with_named_results
 from rushlight._core.schema import Schema
 
+_Op = TypeVar("_Op", bound=Op)
+
 Derivatives = Function | Mapping[str, Function] | None
-"""One `Rule` function for each differentiable argument, by name. A lone function is that of the first argument."""
+"""`Rule` functions, each under the names of the arguments that it serves. A lone one is that of the first argument."""
 
 
-def composite(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
-    """The function is written in other ops."""
-    return lambda function: register(Composite(parse(schema, forms), function), **forms)
+class Options(Forms, Properties, total=False):
+    """All that the declaration of a `KernelOp` may say."""
 
 
-class _Formula(Composite):
-    def __init__(self, schema: Schema, function: Function, numbers: Collection[str] | bool) -> None:
-        self.accepts_numbers = numbers
-        super().__init__(schema, function)
+@overload
+def composite(
+    schema: str,
+    *,
+    numbers: Collection[str] | bool = False,
+    elementwise: bool = False,
+    doc: str | None = None,
+    **forms: Unpack[Forms],
+) -> Callable[[Function], Composite]: ...
+@overload
+def composite(
+    schema: str, *, vjp: Derivatives, infer: Function, **options: Unpack[Options]
+) -> Callable[[Function], KernelOp]: ...
+def composite(schema: str, **options: Any) -> Callable[[Function], Op]:
+    """The function is written in other ops. A Python number may stand for the tensors in `numbers`, or for any.
 
+    With a `vjp`, the op is one node to the tape and to graphs, so it needs a shape rule, and is decomposed afterwards.
+    """
 
-def formula(
-    schema: str, *, numbers: Collection[str] | bool = True, **forms: Unpack[Forms]
-) -> Callable[[Function], Composite]:
-    """A composite that, like a pointwise op, may be given a Python number for any of its tensors, or those named."""
-    return lambda function: register(_Formula(parse(schema, forms), function, numbers), **forms)
+    def declare(function: Function) -> Op:
+        said: Any = {"doc": function.__doc__, "decomposition": function} | options
+        parsed = parse(schema, said)
+        if "vjp" in said:
+            return _kernel_op(parsed, said["infer"], None, said["doc"], said["vjp"], said)
+        function, numbers = with_named_results(parsed, function), said.get("numbers", False)
+        return register(Composite(parsed, function, said["doc"], numbers, said.get("elementwise", False)), said)
+
+    return declare
 
 
 def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composite]:
@@ -60,46 +79,16 @@ def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composi
             with on_device(device):
                 return function(*args[:-3])
 
-        make.__doc__ = function.__doc__
-        return composite(text, **forms)(make)
+        return composite(text, doc=function.__doc__, **forms)(make)
 
     return declare
 
 
 def primitive(
-    schema: str,
-    *,
-    infer: Function | None,
-    vjp: Derivatives = None,
-    decomposition: Function | None = None,
-    moves_only: bool = False,
-    can_fail: bool = False,
-    **forms: Unpack[Forms],
+    schema: str, *, infer: Function | None, vjp: Derivatives = None, **options: Unpack[Options]
 ) -> Callable[[Function], KernelOp]:
-    """The function is the NumPy kernel; see `KernelOp`. One that `moves_only` gets 16-bit floats as they are."""
-
-    def declare(kernel: Function) -> KernelOp:
-        op = _kernel_op(parse(schema, forms), infer, kernel, kernel.__doc__)
-        op.decomposition, op.widens_halves, op.can_fail = decomposition, not moves_only, can_fail
-        op.moves_only = moves_only
-        _add_rules(op, vjp)
-        return register(op, **forms)
-
-    return declare
-
-
-def delicate(
-    schema: str, *, infer: Function, vjp: Derivatives = None, **forms: Unpack[Forms]
-) -> Callable[[Function], KernelOp]:
-    """The function is written in other ops, but the op has its own derivative and is decomposed only afterwards."""
-
-    def declare(decomposition: Function) -> KernelOp:
-        op = _kernel_op(parse(schema, forms), infer, None, decomposition.__doc__)
-        op.decomposition = decomposition
-        _add_rules(op, vjp)
-        return register(op, **forms)
-
-    return declare
+    """The function is the NumPy kernel; see `KernelOp`."""
+    return lambda kernel: _kernel_op(parse(schema, options), infer, kernel, kernel.__doc__, vjp, options)
 
 
 def pointwise(
@@ -107,10 +96,9 @@ def pointwise(
     *,
     promote: Promotion = SAME,
     vjp: Derivatives = None,
-    decomposition: Function | None = None,
     ufunc: np.ufunc | None = None,
     vjp_on_arrays: bool = False,
-    **forms: Unpack[Forms],
+    **options: Unpack[Options],
 ) -> Callable[[Function], PointwiseOp]:
     """The function is the NumPy kernel; see `PointwiseOp`. A `ufunc` that does the same lets it work in place.
 
@@ -119,30 +107,24 @@ def pointwise(
     """
 
     def declare(kernel: Function) -> PointwiseOp:
-        op = PointwiseOp(parse(schema, forms), kernel, promote, kernel.__doc__)
-        op.decomposition = decomposition
         if ufunc is not None:
-            op.inplace_kernel = lambda *args: op.write_in_place(ufunc, args)
-        _add_rules(op, vjp)
+            options["inplace_kernel"] = lambda *args: op.write_in_place(ufunc, args)
+        op = _with_rules(PointwiseOp(parse(schema, options), kernel, promote, options), vjp)
         for rule in op.rules if vjp_on_arrays else ():
             rule.set_kernel(rule.function)
-        return register(op, **forms)
+        return register(op, options)
 
     return declare
 
 
 def view(schema: str, *, vjp: Derivatives = None, **forms: Unpack[Forms]) -> Callable[[Function], ViewOp]:
     """The function maps a layout to the window of the view; see `ViewOp`."""
-
-    def declare(windows: Function) -> ViewOp:
-        op = ViewOp(parse(schema, forms), windows)
-        _add_rules(op, vjp)
-        return register(op, **forms)
-
-    return declare
+    return lambda windows: register(_with_rules(ViewOp(parse(schema, forms), windows), vjp), forms)
 
 
-def _kernel_op(schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> KernelOp:
+def _kernel_op(
+    schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None, vjp: Derivatives, options: Options
+) -> KernelOp:
     """The check for complex operands is part of the shape rule, and so is cached with it."""
 
     def checked_infer(*args: Any) -> Any:
@@ -153,12 +135,13 @@ def _kernel_op(schema: Schema, infer: Function | None, kernel: Function | None, 
                     op.refuse_complex(each.dtype)
         return infer(*args)
 
-    op = KernelOp(schema, infer and checked_infer, kernel, doc)
-    return op
+    op = KernelOp(schema, infer and checked_infer, kernel, doc, options)
+    return register(_with_rules(op, vjp), options)
 
 
-def _add_rules(op: Op, derivatives: Derivatives) -> None:
+def _with_rules(op: _Op, derivatives: Derivatives) -> _Op:
     if callable(derivatives):
         derivatives = {op.schema.args[0].name: derivatives}
-    for name, function in (derivatives or {}).items():
-        op.vjp(name)(function)
+    for names, function in (derivatives or {}).items():
+        op.vjp(*names.split())(function)
+    return op

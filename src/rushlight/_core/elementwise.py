@@ -15,7 +15,7 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_shape, dense_strides, device_of, layout, shared_order
-from rushlight._core.op import QUIET, Function, KernelOp, quietly, readable
+from rushlight._core.op import QUIET, Function, KernelOp, Properties, quietly, readable
 from rushlight._core.promotion import common_dtype
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, adopt
@@ -58,13 +58,15 @@ class PointwiseOp(KernelOp):
     The kernel gets arrays and NumPy scalars of one dtype. In a graph the operands have one shape as well.
     """
 
-    def __init__(self, schema: Schema, kernel: Function | None, promotion: Promotion, doc: str | None) -> None:
+    is_elementwise = True
+
+    def __init__(self, schema: Schema, kernel: Function, promotion: Promotion, properties: Properties) -> None:
         self._promoted = [at for at, arg in enumerate(schema.args) if arg.type == "Tensor"][promotion.conditions :]
         self.accepts_numbers = len(self._promoted) > 1
         self.promotion = promotion
         self._typing: Callable[..., Typing] = functools.lru_cache(maxsize=1024)(self._infer_typing)
-        super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, doc)
-        self.widens_halves = False
+        super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, kernel.__doc__, properties)
+        self.widens_halves = False  # promotion does
 
     def _infer_typing(self, *operands: Layout | type) -> Typing:
         promotion = self.promotion

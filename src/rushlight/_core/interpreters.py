@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:
     from rushlight._core.device import Device
@@ -21,14 +21,21 @@ class Interpreter(Protocol):
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
 
 
+Precision = Literal["unchanged", "lower_precision", "fp32", "promote", "inner_ops"]
+"""What autocast does to a call: nothing; cast its operands to 16 bits, to float32, or to float32 if they differ; or
+treat each op that it calls by that op's own policy."""
+AutocastPolicy = Precision | Callable[..., Precision]
+"""A function chooses by the call's arguments, before they are bound. It leaves bad ones for the op to refuse."""
+
+
 class Autocast(Protocol):
     """The last stage of the call hook, which casts operands."""
 
     @property
     def dtype(self) -> DType: ...
 
-    def call(self, op: str, body: Callable[..., Any], args: Arguments, kwargs: dict[str, Any]) -> Any:
-        """Run the body of a function that offers the op of this name."""
+    def call(self, policy: AutocastPolicy, body: Callable[..., Any], args: Arguments, kwargs: dict[str, Any]) -> Any:
+        """Run the body of a function whose op has this policy."""
 
     def __hash__(self) -> int: ...
 

@@ -111,7 +111,7 @@ class InPlace(Op):
     def apply(self, args: Arguments) -> Tensor:
         op, target = self.functional, args[0]
         tensors = op.tensors(args)
-        if len(tensors) > 1 and op.accepts_numbers is True and not thread.transforms:  # element by element
+        if len(tensors) > 1 and op.is_elementwise and not thread.transforms:
             for operand in tensors:
                 if operand is not target and operand._storage is target._storage:
                     check_apart(target, operand)

@@ -6,18 +6,17 @@ import contextvars
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypedDict, TypeVar
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
-from rushlight._core.complex_support import TAKE_COMPLEX
 from rushlight._core.derivatives import Rule
 from rushlight._core.device import CPU, RUNTIMES, Device
 from rushlight._core.errors import DTypeError
-from rushlight._core.interpreters import Arguments, Capturer, Interpreter, plainly, thread, using
+from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, Interpreter, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, device_of, layout
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, View, ViewStep, adopt, allocated, holding, layouts_of, make_tensor
@@ -41,10 +40,12 @@ class Op:
 
     tape: ClassVar[Interpreter]  # set by autograd
     accepts_numbers: Collection[str] | bool = False  # in place of all its tensors, or of those named
+    autocast: AutocastPolicy = "unchanged"
+    is_elementwise = False  # so its in-place form refuses an operand that partly overlaps the target
     is_view = False
     mutates = False  # its first argument
-    # Whether the tape keeps the memory of the tensor at this position, and not what its `.data` is later set to.
-    # That is so where PyTorch's op saves a view or a result.
+    # See `Properties`.
+    inplace_kernel: Function | None = None
     pins_operand: Callable[[int, Tensor], bool] | None = None
 
     def __init__(self, schema: Schema, doc: str | None) -> None:
@@ -56,8 +57,6 @@ class Op:
         self.rules: list[Rule] = []
         # Whether a tensor that requires a gradient sends the op to the tape.
         self.differentiable = False
-        # Takes the arguments and does `x.copy_(op(x, ...))` on their arrays. It returns False to decline.
-        self.inplace_kernel: Function | None = None
         # An op's own rules for transforms, by the transform's name. Most come from the op's family instead.
         self.transform_rules: dict[str, Function] = {}
         self._takes_lists = any(arg.base_type == "Tensor" and arg.is_list for arg in schema.args)
@@ -73,7 +72,7 @@ class Op:
                 pass
             else:
                 return self.apply(bound)
-        return call_hook(self.public or self, self._call, args, kwargs, self.schema.name.partition(".")[0])
+        return call_hook(self.public or self, self._call, args, kwargs, self.autocast)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.apply(self.binder(args, kwargs))
@@ -156,8 +155,16 @@ def needs_tape(tensors: Sequence[Tensor]) -> bool:
 class Composite(Op):
     """An op that is a function of other ops. No interpreter sees it, so its gradient comes for free."""
 
-    def __init__(self, schema: Schema, function: Function) -> None:
-        super().__init__(schema, function.__doc__)
+    def __init__(
+        self,
+        schema: Schema,
+        function: Function,
+        doc: str | None = None,
+        numbers: Collection[str] | bool = False,
+        elementwise: bool = False,
+    ) -> None:
+        self.accepts_numbers, self.is_elementwise = numbers, elementwise
+        super().__init__(schema, doc)
         self.function = function
         self._names_node = not self.name.startswith("_") and not any(each.alias for each in schema.returns)
 
@@ -174,41 +181,62 @@ class Composite(Op):
         return result
 
 
+class Properties(TypedDict, total=False):
+    """What the declaration of a `KernelOp` may say about it."""
+
+    decomposition: Function | None  # the same in simpler ops; an op with none is for evaluators to implement
+    can_fail: bool | Literal["zero_divisor"]  # on some values, or only if its second operand is an integer zero
+    has_effect: bool  # beyond its result, so that it runs as often as it was called
+    # The kernel and the decomposition hold for complex numbers, and the derivative either saves no complex value or
+    # is that of a holomorphic function. Any other op refuses them, so that none is wrong in silence.
+    takes_complex: bool
+    moves_only: bool  # it copies elements and does no arithmetic, so every evaluator gives the same bits
+    widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
+    inplace_kernel: Function  # takes the arguments and does `x.copy_(op(x, ...))` on their arrays, or returns False
+    overwriting_kernel: Function  # takes the kernel's arguments and turns the first into the result, or returns False
+    # Whether the tape keeps the memory of the tensor at this position, and not what its `.data` is later set to.
+    # That is so where PyTorch's op saves a view or a result.
+    pins_operand: Callable[[int, Tensor], bool]
+
+
 class KernelOp(Op):
     """An op that makes new tensors and is a node in graphs.
 
     `infer` takes the arguments with layouts for tensors, checks them, and gives the dense layout of the result (or a
     tuple of layouts). If it is None, the shape depends on values, and the kernel's result is taken as it is.
     `kernel` takes the arguments with arrays for tensors, and returns fresh memory; a result of another dtype or
-    memory order is converted. `decomposition` says the same in simpler ops, and stands in for a missing kernel.
+    memory order is converted. The decomposition stands in for a missing kernel.
     """
 
-    can_fail = False  # on some values, so that it runs even if its result is unused
-    can_fail_on_integers = False  # if its second operand has a zero
-    moves_only = False  # whether it only copies elements, and computes nothing
-    has_effect = False  # beyond its result, so that it also runs as often as it was called
-
-    def __init__(self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None) -> None:
+    def __init__(
+        self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None, properties: Properties
+    ) -> None:
         super().__init__(schema, doc)
         # An argument of type Any may be large, so no cache should keep it alive.
         cached = all(arg.base_type != "Any" for arg in schema.args)
         self.infer = functools.lru_cache(maxsize=1024, typed=True)(infer) if infer and cached else infer
         self.kernel = kernel or self._run_decomposition
         self._makes_from_nothing = all(arg.base_type != "Tensor" for arg in schema.args)
-        self.decomposition: Function | None = None
-        # Takes the kernel's arguments and turns the first into the result. It returns False to decline.
-        self.overwriting_kernel: Function | None = None
-        self.takes_complex = schema.name in TAKE_COMPLEX
-        self.widens_halves = True  # False where elements are only moved
+        self.decomposition = properties.get("decomposition")
+        self.can_fail = properties.get("can_fail", False)
+        self.has_effect = properties.get("has_effect", False)
+        self.takes_complex = properties.get("takes_complex", False)
+        self.moves_only = properties.get("moves_only", False)
+        self.widens_halves = properties.get("widens_halves", not self.moves_only)
+        self.inplace_kernel = properties.get("inplace_kernel")
+        self.overwriting_kernel = properties.get("overwriting_kernel")
+        self.pins_operand = properties.get("pins_operand")
 
     def decomposes(self, function: _F) -> _F:
-        """Declare the decomposition. An op with none is a primitive, for evaluators to implement."""
+        """Declare the decomposition, where it is too long to be an argument."""
         self.decomposition = function
         return function
 
-    def can_fail_for(self, results: Iterable[Layout]) -> bool:
-        """Whether some values would make a call with such results raise."""
-        return self.can_fail or (self.can_fail_on_integers and not any(each.dtype._is_inexact for each in results))
+    def can_fail_for(self, results: Iterable[Layout] = (), *, nonzero_divisor: bool = False) -> bool:
+        """Whether some values would make a call raise, given what is known of its results and its divisor."""
+        if self.can_fail == "zero_divisor":
+            return not nonzero_divisor and not any(each.dtype._is_inexact for each in results)
+        return self.can_fail
 
     def refuse_complex(self, dtype: dtypes.DType) -> None:
         if dtype.is_complex and not self.takes_complex:

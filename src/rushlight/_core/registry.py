@@ -6,15 +6,15 @@ import collections
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
 from rushlight._core import dtypes, observers, postponing
 from rushlight._core.binding import LazySignature, modernized, resolve
-from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overrides
+from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overridable, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import AutocastPolicy, thread
 from rushlight._core.layout import image_layout, mixed_devices
 from rushlight._core.methods import Methods
 from rushlight._core.mutation import InPlace, copy_into
@@ -24,6 +24,7 @@ from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor
 
 _Op = TypeVar("_Op", bound=Op)
+_F = TypeVar("_F", bound=Function)
 
 OPS: dict[str, Op] = {}
 """By name and overload, as in `add.Tensor`. A user's op has its namespace too, as in `mine::add.Tensor`."""
@@ -39,8 +40,10 @@ class Forms(TypedDict, total=False):
 
     module: str  # a function of this module, such as "nn", and not of the top level
     variants: str  # "function", "method" or both; by default, a method too if a top-level op starts with `self`
-    inplace: bool  # also the method with a trailing underscore
+    inplace: bool | Literal["function"]  # also the method with a trailing underscore, which may be a function too
     aliases: Sequence[str]
+    also: str  # more modules that have the function, as in "nn special.expit"; "top" is the top level
+    autocast: AutocastPolicy
     operator: str  # "add" gives `__add__`, with `__radd__` and `__iadd__` where Python has them
 
 
@@ -50,10 +53,11 @@ def parse(text: str, forms: Forms) -> Schema:
     return Schema.parse(text, variants=tuple(variants.split(", ")), python_module=forms.get("module"))
 
 
-def register(op: _Op, **forms: Unpack[Forms]) -> _Op:
+def register(op: _Op, forms: Forms) -> _Op:
     schema = op.schema
     assert schema.name not in OPS, f"{schema.name} is declared twice"
     OPS[schema.name] = op
+    op.autocast = forms.get("autocast", op.autocast)
     if op.name.startswith("_"):
         return op
     aliases = forms.get("aliases", ())
@@ -62,12 +66,24 @@ def register(op: _Op, **forms: Unpack[Forms]) -> _Op:
             FUNCTIONS[schema.python_module][name] = _offer(schema.python_module, name, op)
         if "method" in schema.variants:
             setattr(Methods, name, _offer("Tensor", name, op))
+        for place in forms.get("also", "").split():
+            module, _, other_name = place.partition(".")
+            owner = schema.python_module if "function" in schema.variants else "Tensor"
+            FUNCTIONS[None if module == "top" else module][other_name or name] = _OFFERED[owner, name]
     inplace = None
-    if forms.get("inplace"):
-        inplace = register(InPlace(_inplace_schema(schema), op), aliases=[f"{alias}_" for alias in aliases])
+    if offered := forms.get("inplace"):
+        also, names = "top" if offered == "function" else "", [f"{alias}_" for alias in aliases]
+        inplace = register(InPlace(_inplace_schema(schema), op), {"aliases": names, "also": also})
     if "operator" in forms:
         _bind_operator(forms["operator"], op, inplace)
     return op
+
+
+def top_level(body: _F) -> _F:
+    """Offer a function that has no schema at the top level, behind the call hook."""
+    hooked = FUNCTIONS[None][body.__name__] = overridable(body)
+    hooked.__module__ = "rushlight"  # where a pickle will look for it
+    return body
 
 
 def _inplace_schema(schema: Schema) -> Schema:
@@ -80,6 +96,7 @@ def _inplace_schema(schema: Schema) -> Schema:
 def _offer(module: str | None, name: str, op: Op) -> Function:
     overloads = OVERLOADS.setdefault((module, name), [])
     overloads.append(op)
+    assert op.autocast == overloads[0].autocast, f"the overloads of {name} differ in their autocast policy"
     function = _OFFERED[module, name] if len(overloads) > 1 else overloaded(name, overloads)
     _OFFERED[module, name], op.public = function, op.public or function
     _describe(function, overloads)
@@ -92,7 +109,7 @@ def _offer(module: str | None, name: str, op: Op) -> Function:
 
 def overloaded(name: str, overloads: Sequence[Op]) -> Function:
     """The Python function that calls the first of `overloads` whose schema fits."""
-    body, op_name = functools.partial(_call_with_extras, overloads), overloads[0].name
+    body, policy = functools.partial(_call_with_extras, overloads), overloads[0].autocast
 
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -103,7 +120,7 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
                     except TypeError:
                         continue
                     return op.apply(bound)
-            return call_hook(function, body, args, kwargs, op_name)
+            return call_hook(function, body, args, kwargs, policy)
         except RushlightError as error:
             if (result := postponing.rescue(error, function, args, kwargs)) is not NotImplemented:
                 return result
@@ -129,7 +146,8 @@ def _call_with_extras(overloads: Sequence[Op], /, *args: Any, **kwargs: Any) -> 
     out = kwargs.pop("out", None)
     is_asked = "requires_grad" in kwargs and any(op.schema.tensor_options for op in overloads)
     requires_grad = is_asked and kwargs.pop("requires_grad")
-    index, bound = resolve([op.binder for op in overloads], *modernized(overloads[0].name, args, kwargs))
+    binders = [op.binder for op in overloads]
+    index, bound = resolve(binders, *modernized(binders, args, kwargs))
     result = overloads[index].apply(bound)
     if out is not None:
         _check_out(out, result)
@@ -209,7 +227,7 @@ def _bind_binary_operator(name: str, op: Op, reflected: bool) -> None:
                 else:
                     return op.apply(bound)
             shown = _OFFERED["Tensor", op.name] if name in _SHOWN_AS_METHODS else operator
-            return call_hook(shown, body, (self, other), {}, op.name)
+            return call_hook(shown, body, (self, other), {}, op.autocast)
         except ArgumentError:
             return NotImplemented
         except RushlightError as error:

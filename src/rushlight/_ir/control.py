@@ -49,7 +49,7 @@ def _fresh(arrays: Sequence[Array]) -> Arrays:
     return tuple(array.copy() for array in arrays)
 
 
-@primitive("_call(Any body, Tensor[] operands) -> Tensor[]", infer=_infer_call)
+@primitive("_call(Any body, Tensor[] operands) -> Tensor[]", infer=_infer_call, takes_complex=True)
 def call(body: Graph, operands: Arrays, run: NodeRunner = run_node) -> Arrays:
     return _fresh(interpret(body, operands, run))
 
@@ -64,6 +64,7 @@ def _infer_cond(condition: Layout, if_true: Graph, if_false: Graph, for_true: Ty
 @primitive(
     "_cond(Tensor condition, Any if_true, Any if_false, Tensor[] for_true, Tensor[] for_false) -> Tensor[]",
     infer=_infer_cond,
+    takes_complex=True,
 )
 def cond(
     condition: Array, if_true: Graph, if_false: Graph, for_true: Arrays, for_false: Arrays, run: NodeRunner = run_node
@@ -107,7 +108,9 @@ def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_
 
 
 @primitive(
-    "_while(Any test, Any body, Tensor[] carried, Tensor[] for_test, Tensor[] for_body) -> Tensor[]", infer=_infer_while
+    "_while(Any test, Any body, Tensor[] carried, Tensor[] for_test, Tensor[] for_body) -> Tensor[]",
+    infer=_infer_while,
+    takes_complex=True,
 )
 def while_(
     test: Graph, body: Graph, carried: Arrays, for_test: Arrays, for_body: Arrays, run: NodeRunner = run_node
@@ -139,6 +142,7 @@ def _infer_unwind(
     "_unwind(Any test, Any body, Any back, Tensor[] carried, Tensor[] adjoints, "
     "Tensor[] for_test, Tensor[] for_body, Tensor[] for_back) -> Tensor[]",
     infer=_infer_unwind,
+    takes_complex=True,
 )
 def unwind(
     test: Graph,

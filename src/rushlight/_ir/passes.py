@@ -45,10 +45,10 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
 def _must_run(node: Node) -> bool:
     """Whether the node has an effect or might raise."""
     op = node.op
-    if op.can_fail_on_integers and _is_nonzero(node.args[1]):
-        return False
+    nonzero = op.can_fail == "zero_divisor" and _is_nonzero(node.args[1])
+    can_fail = op.can_fail_for((each.type for each in node.results), nonzero_divisor=nonzero)
     inner = (each for graph in node.subgraphs for each in graph.nodes)
-    return op.has_effect or op.can_fail_for(each.type for each in node.results) or any(map(_must_run, inner))
+    return op.has_effect or can_fail or any(map(_must_run, inner))
 
 
 def _is_nonzero(value: Value) -> bool:

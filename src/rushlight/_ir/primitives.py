@@ -88,6 +88,7 @@ def drops_imaginary(source: DType, target: DType) -> bool:
     infer=_infer_cast,
     vjp=lambda grad: grad,
     moves_only=True,
+    takes_complex=True,
 )
 def cast(x: Array, dtype: DType) -> Array:
     return converted(x, dtype)
@@ -113,7 +114,10 @@ def _infer_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> La
 
 
 @primitive(
-    "_window(Tensor self, int[] shape, int[] strides, int offset) -> Tensor", infer=_infer_window, moves_only=True
+    "_window(Tensor self, int[] shape, int[] strides, int offset) -> Tensor",
+    infer=_infer_window,
+    moves_only=True,
+    takes_complex=True,
 )
 def window(base: Array, shape: Shape, strides: Shape, offset: int) -> Array:
     """Element i is at `offset + strides . i` in the row-major order of `base`. Strides may be zero or negative.
@@ -129,7 +133,12 @@ def _infer_write(base: Layout, new: Layout, strides: Shape, offset: int) -> Layo
     return layout(base.shape, base.dtype)
 
 
-@primitive("_write(Tensor self, Tensor new, int[] strides, int offset) -> Tensor", infer=_infer_write, moves_only=True)
+@primitive(
+    "_write(Tensor self, Tensor new, int[] strides, int offset) -> Tensor",
+    infer=_infer_write,
+    moves_only=True,
+    takes_complex=True,
+)
 def write(base: Array, new: Array, strides: Shape, offset: int) -> Array:
     """`base` with `new` in a window."""
     result = base.copy()
@@ -137,7 +146,9 @@ def write(base: Array, new: Array, strides: Shape, offset: int) -> Array:
     return result
 
 
-@primitive("_to_pairs(Tensor self) -> Tensor", infer=lambda z: layout((*z.shape, 2), z.dtype.to_real()))
+@primitive(
+    "_to_pairs(Tensor self) -> Tensor", infer=lambda z: layout((*z.shape, 2), z.dtype.to_real()), takes_complex=True
+)
 def to_pairs(z: Array) -> Array:
     """Complex numbers as reals, with a last dimension for their two parts. Like `window`, it gives a view."""
     return z[..., None].view(z.real.dtype)

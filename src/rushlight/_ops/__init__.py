@@ -19,5 +19,3 @@ persistence     pickling and deep-copying tensors
 """
 
 from rushlight._ops import index, linalg, nn, persistence, pointwise, random, reduce, shape, signal, tensor
-
-import rushlight._ops.tensor.inplace_functions  # isort: skip

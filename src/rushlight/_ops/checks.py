@@ -46,7 +46,8 @@ class PlacementError(DomainError, BoundsError):
     "_check(Tensor valid, Tensor culprits, str message, bool bounds) -> ()",
     infer=lambda *_: (),
     can_fail=True,
-    moves_only=True,
+    widens_halves=False,
+    takes_complex=True,
 )
 def check(valid: Array, culprits: Array, message: str, bounds: bool) -> tuple[()]:
     """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `culprits` that is not."""

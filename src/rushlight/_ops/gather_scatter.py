@@ -22,7 +22,7 @@ def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:
     return layout(indices[0].shape + source.shape[len(indices) :], source.dtype)
 
 
-@primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True)
+@primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True, takes_complex=True)
 def _gather(source: Array, indices: tuple[Array, ...]) -> Array:
     """`source[*indices]`, for int64 indices of one shape into the leading dimensions, known to be in range."""
     if len(indices) == 1 and source.flags.c_contiguous:
@@ -33,25 +33,6 @@ def _gather(source: Array, indices: tuple[Array, ...]) -> Array:
 @_gather.vjp("self")
 def _gather_vjp(grad: Tensor, self_layout: Layout, indices: Indices) -> Tensor:
     return _scatter.apply((full.apply((self_layout.shape, 0, grad.dtype)), indices, grad, True))
-
-
-@primitive(
-    "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
-    infer=lambda base, *_: layout(base.shape, base.dtype),
-    vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
-)
-def _scatter(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> Array:
-    """`base` with `updates` put or added where `_gather` would read them, in row-major order of the indices."""
-    result = base.copy()
-    _put(result, indices, updates, accumulate)
-    return result
-
-
-@_scatter.vjp("self")
-def _scatter_vjp(grad: Tensor, indices: Indices, updates_layout: Layout, accumulate: bool) -> Tensor:
-    if accumulate:
-        return grad
-    return _scatter.apply((grad, indices, full.apply((updates_layout.shape, 0, grad.dtype)), False))
 
 
 def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> None:
@@ -85,7 +66,28 @@ def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: b
     return _overwrite(base._array, tuple([index._array for index in indices]), updates._array, accumulate)
 
 
-_scatter.overwriting_kernel, _scatter.inplace_kernel = _overwrite, _put_in_place
+@primitive(
+    "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
+    infer=lambda base, *_: layout(base.shape, base.dtype),
+    vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
+    takes_complex=True,
+    overwriting_kernel=_overwrite,
+    inplace_kernel=_put_in_place,
+)
+def _scatter(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> Array:
+    """`base` with `updates` put or added where `_gather` would read them, in row-major order of the indices."""
+    result = base.copy()
+    _put(result, indices, updates, accumulate)
+    return result
+
+
+@_scatter.vjp("self")
+def _scatter_vjp(grad: Tensor, indices: Indices, updates_layout: Layout, accumulate: bool) -> Tensor:
+    if accumulate:
+        return grad
+    return _scatter.apply((grad, indices, full.apply((updates_layout.shape, 0, grad.dtype)), False))
+
+
 scatter_in_place = InPlace(
     Schema.parse("_scatter_(Tensor(a!) self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor(a!)"),
     _scatter,

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.declare import pointwise
 from rushlight._core.dtypes import DType
+from rushlight._core.elementwise import TO_FLOAT
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
@@ -53,3 +56,7 @@ def fill_value(value: Operand, dtype: DType) -> Tensor:
 def no_slope(grad: Tensor) -> Tensor:
     """The derivative rule of an op that is constant between its jumps."""
     return full(grad.shape, 0, grad.dtype)
+
+
+analytic = functools.partial(pointwise, promote=TO_FLOAT, takes_complex=True, inplace="function")
+"""Declares an analytic function of one operand, such as `exp`: it gives floats, and holds for complex numbers."""

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,10 @@ def _same(x: Layout, *_: Any) -> Layout:
     return layout(x.shape, x.dtype)
 
 
-@primitive("_group_reduce(Tensor self, str reduction, int divisor, int group, str call) -> Tensor", infer=_same)
+_collective = functools.partial(primitive, has_effect=True, can_fail=True)
+
+
+@_collective("_group_reduce(Tensor self, str reduction, int divisor, int group, str call) -> Tensor", infer=_same)
 def reduced(x: Array, reduction: str, divisor: int, group: int, call: str) -> Array:
     """Every rank's elements combined, and then divided."""
 
@@ -46,13 +50,13 @@ def reduced(x: Array, reduction: str, divisor: int, group: int, call: str) -> Ar
     return _exchange(group, call, together, x.copy)
 
 
-@primitive("_group_broadcast(Tensor self, int root, int group, str call) -> Tensor", infer=_same, moves_only=True)
+@_collective("_group_broadcast(Tensor self, int root, int group, str call) -> Tensor", infer=_same, moves_only=True)
 def from_root(x: Array, root: int, group: int, call: str) -> Array:
     """The elements of the rank at this position in the group."""
     return _exchange(group, call, lambda channel: channel.broadcast(x, root), x.copy)
 
 
-@primitive(
+@_collective(
     "_group_gather(Tensor self, int size, int group, str call) -> Tensor",
     infer=lambda x, size, *_: layout((size, *x.shape), x.dtype),
     moves_only=True,
@@ -62,11 +66,7 @@ def stacked(x: Array, size: int, group: int, call: str) -> Array:
     return _exchange(group, call, lambda channel: channel.all_gather(x), x[None].copy)
 
 
-@primitive("_group_meet(int group, str call) -> ()", infer=lambda *_: ())
+@_collective("_group_meet(int group, str call) -> ()", infer=lambda *_: ())
 def meet(group: int, call: str) -> tuple[()]:
     """Wait for every rank."""
     return _exchange(group, call, lambda _: (), tuple)
-
-
-for _op in (reduced, from_root, stacked, meet):
-    _op.has_effect = _op.can_fail = True

@@ -58,15 +58,12 @@ def _check_numerics(x: Tensor, message: str) -> Any:
     return check(x.isfinite(), x, message, False)
 
 
-@primitive("_print(Tensor[] values, Any words) -> ()", infer=lambda *_: (), moves_only=True)
+@primitive("_print(Tensor[] values, Any words) -> ()", infer=lambda *_: (), widens_halves=False, has_effect=True)
 def print_values(values: tuple[Array, ...], words: tuple[str | None, ...]) -> tuple[()]:
     """Write a line, with the next of the values for each word that is None."""
     shown = (format_tensor(value, dtypes.from_numpy(value.dtype), []) for value in values)
     print(*[next(shown) if word is None else word for word in words], flush=True)
     return ()
-
-
-print_values.has_effect = True
 
 
 def is_explicit_check(op: KernelOp) -> bool:
@@ -90,7 +87,7 @@ def latest(x: Array, state: Any) -> Array:
     raise AssertionError("reads of state are resolved before a graph runs")
 
 
-@primitive("_assign(Tensor self, Any state) -> ()", infer=lambda *_: (), moves_only=True)
+@primitive("_assign(Tensor self, Any state) -> ()", infer=lambda *_: (), widens_halves=False)
 def assign(x: Array, state: Any) -> tuple[()]:
     """The state takes this value once the run has succeeded."""
     raise AssertionError("writes of state become outputs before a graph runs")

@@ -291,7 +291,9 @@ class _Typed:
         return "<calls on unknown sizes>"
 
 
-@primitive("_postponed(Any calls, Tensor[] operands) -> Tensor[]", infer=lambda calls, _: calls.types, moves_only=True)
+@primitive(
+    "_postponed(Any calls, Tensor[] operands) -> Tensor[]", infer=lambda calls, _: calls.types, widens_halves=False
+)
 def _postponed(calls: _Typed, operands: tuple[Array, ...]) -> tuple[Array, ...]:
     with plainly():
         return tuple(np.array(each._array) for each in calls.function(*(holding(each.copy()) for each in operands)))

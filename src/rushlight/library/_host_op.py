@@ -15,7 +15,7 @@ from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import Arguments, plainly, thread, using
 from rushlight._core.layout import Layout, layout
-from rushlight._core.op import Function, KernelOp, tracer_for
+from rushlight._core.op import Function, KernelOp, Properties, tracer_for
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, adopt, layouts_of
@@ -38,14 +38,12 @@ class HostOp(KernelOp):
     The user's code sees and makes only contiguous tensors, so it behaves alike however it is run.
     """
 
-    # Nothing is known of the code, which may count, log or raise, so a graph runs it as often as Python would.
-    can_fail = has_effect = True
-
     def __init__(self, schema: Schema) -> None:
-        super().__init__(schema, None, self._run_in_graph, None)
+        # Nothing is known of the code, which may count, log or raise, so a graph runs it as often as Python would.
+        properties = Properties(can_fail=True, has_effect=True, widens_halves=False)
+        super().__init__(schema, None, self._run_in_graph, None, properties)
         self.infer = self._result_layouts
         self.name = _signature.qualified_name(schema)
-        self.widens_halves = False
         self.implementation: Function | None = None
         self._fake: Function | None = None
         self._predicted = functools.lru_cache(maxsize=256, typed=True)(self._predict)

@@ -27,7 +27,7 @@ def tidied(graph: Graph) -> Graph:
 
 
 def _only_checks(node: Node) -> bool:
-    return not node.results and node.anywhere(lambda op: op.can_fail or op.can_fail_on_integers)
+    return not node.results and node.anywhere(lambda op: op.can_fail_for())
 
 
 class Translation(Wiring):

@@ -12,10 +12,10 @@ from rushlight._core.device import CPU, META, Device, MemoryFormat, StorageLayou
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.layout import Size
+from rushlight._core.result_types import RESULT_TYPES
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._core.untyped_storage import UntypedStorage
-from rushlight._ops.result_types import RESULT_TYPES
 from rushlight.serialization._class_paths import pytorch_path
 from rushlight.serialization._tensors import STORAGE_NAMES, as_bytes, own_attributes, parameter_class
 

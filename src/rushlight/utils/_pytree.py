@@ -15,7 +15,7 @@ from typing import Any
 
 from rushlight._core.layout import Size
 from rushlight._core.pytree import REGISTERED, Node
-from rushlight._ops.result_types import RESULT_TYPES
+from rushlight._core.result_types import RESULT_TYPES
 
 PyTree = Context = DumpableContext = KeyEntry = Any
 KeyPath = tuple[Any, ...]

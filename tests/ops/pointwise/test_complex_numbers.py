@@ -9,8 +9,6 @@ from support.comparison import assert_same
 from support.compiled import twins
 
 import rushlight
-from rushlight._core.complex_support import TAKE_COMPLEX
-from rushlight._core.registry import OPS
 from rushlight._ir import control  # noqa: F401  (declares its ops)
 from rushlight.errors import AutogradError, DomainError, DTypeError, ShapeError, TransformError
 
@@ -98,10 +96,6 @@ def test_dropping_the_imaginary_part_warns_and_copies():
     with pytest.warns(UserWarning, match="discards the imaginary part"):
         x = z.float()
     assert (x.add_(1).item(), z.item()) == (2, 1 + 2j)
-
-
-def test_every_op_that_is_said_to_take_complex_numbers_exists():
-    assert set(OPS) >= TAKE_COMPLEX
 
 
 def test_gradcheck_holds_functions_to_the_conjugate_convention():

@@ -15,7 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, Shape, layout
-from rushlight._core.op import Function, KernelOp
+from rushlight._core.op import Function, KernelOp, Properties
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Node, Value, map_values, substituted
@@ -67,9 +67,9 @@ class _OnPairs(KernelOp):
 
     def __init__(self, node: Node, types: tuple[Layout, ...]) -> None:
         op = self._op = node.op
-        super().__init__(op.schema, lambda *_: types[0] if len(types) == 1 else types, None, op.__doc__)
+        properties = Properties(can_fail=op.can_fail, has_effect=op.has_effect)
+        super().__init__(op.schema, lambda *_: types[0] if len(types) == 1 else types, None, op.__doc__, properties)
         self.name = f"_complex_{op.name.lstrip('_')}"
-        self.can_fail, self.has_effect = op.can_fail, op.has_effect
         self._given = map_values(node.args, lambda value: value.type)
         self._results = [value.type for value in node.results]
         self.decomposition = op if op in _ALIKE else _FORMULAS.get(op)

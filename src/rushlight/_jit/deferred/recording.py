@@ -150,7 +150,7 @@ class Deferral:
                     key.append((storage.slot, arg._layout, arg._offset))
                 else:
                     window = storage, arg._layout, arg._offset
-                    item = batch.inputs.get(window) or batch.enter(window, not has_variables and rules.only_picks(op))
+                    item = batch.inputs.get(window) or batch.enter(window, rules.moves_only(op))
                     key.append(item)
             elif has_variables and is_variable(arg):
                 batch.numbers.append(arg)

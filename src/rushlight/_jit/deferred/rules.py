@@ -39,14 +39,13 @@ def kind_of(op: Any) -> Kind:
     op = op.functional if type(op) is InPlace else op
     if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
         return Kind.UNDEFERRABLE
-    if isinstance(op, KernelOp) and op.can_fail:
+    if isinstance(op, KernelOp) and op.can_fail_for(nonzero_divisor=True):
         return Kind.CHECK
     return Kind.VARIABLES if isinstance(op, PointwiseOp) or op is primitives.full else Kind.ATTRIBUTES
 
 
-def only_picks(op: Any) -> bool:
-    """Whether the op moves elements without computing, as a lookup does."""
-    return not getattr(op, "widens_halves", True)
+def moves_only(op: Any) -> bool:
+    return isinstance(op, KernelOp) and op.moves_only
 
 
 def is_data(items: tuple[Any, ...]) -> bool:
@@ -56,7 +55,7 @@ def is_data(items: tuple[Any, ...]) -> bool:
 
 def is_exact(step: Step) -> bool:
     """Whether native code and the kernel give the same bits."""
-    if not isinstance(step.op, (PointwiseOp, InPlace)) and only_picks(step.op):
+    if moves_only(step.op):
         return True
     layouts = step.result_layouts or [each.layout for each in step.args[: step.written]]
     return not any(each.dtype._is_inexact for each in layouts)

@@ -156,7 +156,7 @@ class CallTracer(Tracer):
             result = unwatched(super().apply, op, args)
         except Exception as error:
             # If the function goes on, it has branched on values.
-            if isinstance(op, KernelOp) and (op.can_fail or (op.can_fail_on_integers and type(error) is DomainError)):
+            if isinstance(op, KernelOp) and op.can_fail_for(nonzero_divisor=type(error) is not DomainError):
                 self.problem = self.problem or Unreplayable(f"it handles an error of {op.name}", user_location())
             raise
         if op.mutates and origin(args[0]._storage) in self.borrowed_storages:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, factory, primitive
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape, dense_strides
-from rushlight._core.registry import FUNCTIONS
+from rushlight._core.registry import top_level
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant, full, iota
@@ -120,13 +119,11 @@ def _meshgrid(tensors: Sequence[Tensor], indexing: str) -> tuple[Tensor, ...]:
     )
 
 
+@top_level
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """A view of each vector, expanded to the grid of them all. With `indexing="xy"` the first two change places."""
     listed = len(tensors) == 1 and isinstance(tensors[0], (list, tuple))
     return _meshgrid(tensors[0] if listed else tensors, indexing or "ij")
-
-
-FUNCTIONS[None]["meshgrid"] = overridable(meshgrid)
 
 
 @composite("_cartesian_prod(Tensor[] tensors) -> Tensor")
@@ -138,9 +135,7 @@ def _cartesian_prod(tensors: Tensors) -> Tensor:
     return stack([each.reshape(math.prod(each.shape)) for each in meshgrid(tensors)], 1)
 
 
+@top_level
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """A row for each way to take one element from each vector, in the order of `itertools.product`."""
     return _cartesian_prod(tensors)
-
-
-FUNCTIONS[None]["cartesian_prod"] = overridable(cartesian_prod)

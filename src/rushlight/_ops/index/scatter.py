@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeError
+from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Shape, layout, wrap_dim
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
@@ -47,10 +48,13 @@ class Placement(NamedTuple):
 Placer = Callable[..., Placement]
 
 
-def scattering(name: str, arguments: str, *, keeps_order: bool = False) -> Callable[[Placer], Placer]:
+def scattering(
+    name: str, arguments: str, *, keeps_order: bool = False, autocast: Precision = "unchanged", also: str = ""
+) -> Callable[[Placer], Placer]:
     """Declare an op and its in-place form, which touches only the elements that are written.
 
-    The op's result is row-major, unless it `keeps_order` of its operand's axes in memory.
+    The op's result is row-major, unless it `keeps_order` of its operand's axes in memory. `also` is that of the
+    in-place form.
     """
 
     def declare(place: Placer) -> Placer:
@@ -66,9 +70,9 @@ def scattering(name: str, arguments: str, *, keeps_order: bool = False) -> Calla
             return x
 
         base, dot, overload = name.partition(".")
-        functional.__doc__, in_place.__doc__ = place.__doc__, f"In-place form of `{base}`."
-        composite(f"{name}(Tensor self, {arguments}) -> Tensor")(functional)
-        composite(f"{base}_{dot}{overload}(Tensor(a!) self, {arguments}) -> Tensor(a!)", variants="method")(in_place)
+        composite(f"{name}(Tensor self, {arguments}) -> Tensor", doc=place.__doc__, autocast=autocast)(functional)
+        schema = f"{base}_{dot}{overload}(Tensor(a!) self, {arguments}) -> Tensor(a!)"
+        composite(schema, doc=f"In-place form of `{base}`.", variants="method", also=also)(in_place)
         return place
 
     return declare
@@ -134,7 +138,7 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) 
     return _slices(x, dim, index_vector(index), source, True, bounds=x.ndim <= 1)
 
 
-@scattering("index_copy", "int dim, Tensor index, Tensor source")
+@scattering("index_copy", "int dim, Tensor index, Tensor source", autocast="promote")
 def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement:
     """A copy with each slice of `source` along a dimension in place of the slice that `index` names."""
     return _slices(x, dim, index_vector(index), source, False)
@@ -163,7 +167,7 @@ def index_fill_number(x: Tensor, dim: int, index: Tensor, value: float) -> Place
     return index_fill(x, dim, index, x.new_full((), value))
 
 
-@scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False", keeps_order=True)
+@scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False", keeps_order=True, also="top")
 def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, accumulate: bool) -> Placement:
     """A copy with `out[indices] = values`, or with the values added there. An index of None is a whole dimension."""
     _check_dtypes(x, values)

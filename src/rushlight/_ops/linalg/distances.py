@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from rushlight._core.declare import composite, delicate
+from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import broadcast_shape, layout, wrap_dim
 from rushlight._core.tensor import Tensor
@@ -31,7 +31,7 @@ def dist(x: Tensor, y: Tensor, order: float) -> Tensor:
     return (x - y).norm(order)
 
 
-@delicate(
+@composite(
     "_largest_gap(Tensor self) -> Tensor",
     infer=lambda gaps: layout(gaps.shape[:-1], gaps.dtype),
     vjp=lambda grad, self, out: (grad.unsqueeze(-1) * self.sign()).where(self.abs() == out.unsqueeze(-1), 0),
@@ -49,7 +49,10 @@ def _euclidean_by_product(x: Tensor, y: Tensor) -> Tensor:
     return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
-@composite('cdist(Tensor x1, Tensor x2, float p=2.0, str compute_mode="use_mm_for_euclid_dist_if_necessary") -> Tensor')
+@composite(
+    'cdist(Tensor x1, Tensor x2, float p=2.0, str compute_mode="use_mm_for_euclid_dist_if_necessary") -> Tensor',
+    autocast="fp32",
+)
 def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
     """The distance of order `p` from each row of one matrix to each row of another. Leading dimensions broadcast."""
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
@@ -68,7 +71,7 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
     return _largest_gap(gaps) if order == math.inf else gaps.norm(order, -1)
 
 
-@composite("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", module="nn")
+@composite("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", module="nn", also="top")
 def cosine_similarity(first: Tensor, second: Tensor, dim: int, eps: float) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
     if eps < 0:
@@ -89,14 +92,16 @@ def cosine_similarity(first: Tensor, second: Tensor, dim: int, eps: float) -> Te
 
 
 @composite(
-    "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) -> Tensor", module="nn"
+    "pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) -> Tensor",
+    module="nn",
+    also="top",
 )
 def pairwise_distance(first: Tensor, second: Tensor, p: float, eps: float, keepdim: bool) -> Tensor:
     """The p-norm of x1 - x2 + eps over the last dimension."""
     return (first - second + eps).norm(p, -1, keepdim)
 
 
-@composite("pdist(Tensor input, float p=2.0) -> Tensor", module="nn")
+@composite("pdist(Tensor input, float p=2.0) -> Tensor", module="nn", also="top")
 def pdist(x: Tensor, p: float) -> Tensor:
     """The p-norm distance from each row of a matrix to each later one, as a vector."""
     if x.ndim != 2:

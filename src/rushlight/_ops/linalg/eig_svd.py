@@ -22,15 +22,9 @@ from rushlight._ops.linalg.matrices import (
     jvp_of,
     padded,
     per_matrix,
-    results_of,
     symmetric_part,
 )
 from rushlight._ops.pointwise.selection import select
-
-_Eigh = results_of("linalg_eigh", "eigenvalues eigenvectors")
-_Eig = results_of("linalg_eig", "eigenvalues eigenvectors")
-_Svd = results_of("linalg_svd", "U S Vh")
-_OlderSvd = results_of("svd", "U S V")
 
 
 def converged(routine: Function, a: Array, **options: Any) -> Any:
@@ -80,16 +74,18 @@ def _eigh_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
     return diagonal_of(inner), vectors @ _over_gaps(inner, values)
 
 
-@composite('eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)', module="linalg")
+@composite(
+    'eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)', module="linalg", autocast="fp32"
+)
 def eigh(a: Tensor, triangle: str) -> Any:
     """The ascending eigenvalues of symmetric matrices, and their eigenvectors as columns. One triangle is read."""
     check_matrices(a, square=True)
     if triangle.upper() not in ("L", "U"):
         raise DomainError(f'UPLO must be "L" or "U", got {triangle!r}')
-    return _Eigh(*_eigh.apply((a, triangle.upper() == "U")))
+    return _eigh.apply((a, triangle.upper() == "U"))
 
 
-@composite('eigvalsh(Tensor self, str UPLO="L") -> Tensor', module="linalg")
+@composite('eigvalsh(Tensor self, str UPLO="L") -> Tensor', module="linalg", autocast="fp32")
 def eigvalsh(a: Tensor, triangle: str) -> Tensor:
     """The ascending eigenvalues of symmetric matrices. One triangle is read."""
     return eigh.function(a, triangle).eigenvalues
@@ -109,6 +105,7 @@ def _eig(a: Array) -> tuple[Array, Array]:
 @primitive(
     "_eig_gradient(Tensor for_values, Tensor for_vectors, Tensor values, Tensor vectors) -> Tensor",
     infer=lambda *operands: layout(operands[-1].shape, operands[-1].dtype.to_real()),
+    takes_complex=True,
 )
 def _eig_gradient(for_values: Array, for_vectors: Array, values: Array, vectors: Array) -> Array:
     """The tape conjugates the gradients first. What would stretch an eigenvector beyond length 1 is dropped."""
@@ -126,14 +123,14 @@ def _eig_gradient_vjp(grad: Tensor) -> NoReturn:
     raise UnsupportedError("linalg.eig has no second derivative")
 
 
-@composite("eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)", module="linalg")
+@composite("eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)", module="linalg", autocast="fp32")
 def eig(a: Tensor) -> Any:
     """The complex eigenvalues of each matrix, in no set order, and its eigenvectors as columns of length 1."""
     check_matrices(a, square=True)
-    return _Eig(*_eig.apply((a,)))
+    return _eig.apply((a,))
 
 
-@composite("eigvals(Tensor self) -> Tensor", module="linalg")
+@composite("eigvals(Tensor self) -> Tensor", module="linalg", autocast="fp32")
 def eigvals(a: Tensor) -> Tensor:
     """The complex eigenvalues of each matrix, in no set order."""
     return eig.function(a).eigenvalues
@@ -188,12 +185,14 @@ def _svd_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
 
 
 @batched
-@primitive("_svdvals(Tensor self) -> Tensor", infer=lambda a: per_matrix(a, min(a.shape[-2:])), can_fail=True)
+@primitive(
+    "_svdvals(Tensor self) -> Tensor",
+    infer=lambda a: per_matrix(a, min(a.shape[-2:])),
+    can_fail=True,
+    pins_operand=lambda *_: True,
+)
 def _svdvals(a: Array) -> Array:
     return converged(np.linalg.svd, a, compute_uv=False)
-
-
-_svdvals.pins_operand = lambda *_: True
 
 
 @_svdvals.vjp("self")
@@ -216,15 +215,16 @@ def _refuse_driver(driver: str | None) -> None:
 @composite(
     "svd.linalg(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
     module="linalg",
+    autocast="fp32",
 )
 def svd(a: Tensor, complete: bool, driver: str | None) -> Any:
     """The factors of A = U @ diag(S) @ Vh, with S descending. U and Vh are square if `full_matrices`."""
     check_matrices(a)
     _refuse_driver(driver)
-    return _Svd(*_svd.apply((a, complete)))
+    return _svd.apply((a, complete))
 
 
-@composite("svdvals(Tensor A, *, str? driver=None) -> Tensor", module="linalg")
+@composite("svdvals(Tensor A, *, str? driver=None) -> Tensor", module="linalg", autocast="fp32")
 def svdvals(a: Tensor, driver: str | None) -> Tensor:
     """The singular values, in descending order."""
     check_matrices(a)
@@ -232,12 +232,12 @@ def svdvals(a: Tensor, driver: str | None) -> Tensor:
     return _svdvals.apply((a,))
 
 
-@composite("svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)")
+@composite("svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)", autocast="fp32")
 def svd_of(a: Tensor, some: bool, with_vectors: bool) -> Any:
     """The older form of `linalg.svd`, which gives V for Vh. Without `compute_uv`, U and V are squares of zeros."""
     if with_vectors:
         u, values, vh = svd.function(a, not some, None)
-        return _OlderSvd(u, values, vh.mT)
+        return u, values, vh.mT
     values = svdvals.function(a, None)
     u, v = (a.new_zeros((*a.shape[:-2], size, size)) for size in a.shape[-2:])
-    return _OlderSvd(u, values, v)
+    return u, values, v

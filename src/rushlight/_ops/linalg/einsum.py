@@ -7,10 +7,9 @@ import string
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
-from rushlight._core.registry import FUNCTIONS
+from rushlight._core.registry import top_level
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.views import as_view, permuted, shaped, with_shape
 
@@ -88,7 +87,7 @@ def _contracted(left: Term, right: Term, wanted: set[Label]) -> Term:
     return Term(shaped(product, leading + left.sizes(rows) + right.sizes(columns)), batch + rows + columns)
 
 
-@composite("_einsum(str equation, Tensor[] tensors) -> Tensor")
+@composite("_einsum(str equation, Tensor[] tensors) -> Tensor", autocast="inner_ops")
 def _einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     subscripts = inputs.split(",")
@@ -114,6 +113,7 @@ def _spelled(sublist: Sequence[Any]) -> str:
     return "".join("..." if each is ... else _LETTERS[each] for each in sublist)
 
 
+@top_level
 def einsum(*args: Any) -> Tensor:
     """Multiply tensors and sum over the subscripts that the result lacks, as in `einsum("ij,jk->ik", a, b)`.
 
@@ -125,6 +125,3 @@ def einsum(*args: Any) -> Tensor:
         return _einsum(args[0], args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:])
     result = f"->{_spelled(args[-1])}" if len(args) % 2 else ""
     return _einsum(",".join(map(_spelled, args[1::2])) + result, args[:-1:2])
-
-
-FUNCTIONS[None]["einsum"] = overridable(einsum)

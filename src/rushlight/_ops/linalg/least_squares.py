@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, primitive
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.eig_svd import converged, svdvals
-from rushlight._ops.linalg.matrices import batched, check_matrices, jvp_of, per_matrix, results_of
+from rushlight._ops.linalg.matrices import batched, check_matrices, jvp_of, per_matrix
 from rushlight._ops.linalg.solve import is_vector_side
 from rushlight._ops.operands import Operand, in_dtype
 from rushlight._ops.pointwise.selection import select
 
-_Lstsq = results_of("linalg_lstsq", "solution residuals rank singular_values")
 _TOLERANCES = "*, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False"
 
 
@@ -44,14 +43,21 @@ def _rank(values: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
     return (values > absolute.unsqueeze(-1).maximum(relative.unsqueeze(-1) * values[..., :1])).sum(-1)
 
 
-@formula(f"matrix_rank(Tensor self, {_TOLERANCES}) -> Tensor", numbers=("atol", "rtol"), module="linalg")
+@composite(
+    f"matrix_rank(Tensor self, {_TOLERANCES}) -> Tensor", numbers=("atol", "rtol"), module="linalg", autocast="fp32"
+)
 def matrix_rank(a: Tensor, absolute: Operand, relative: Operand, hermitian: bool) -> Tensor:
     """How many singular values are above `atol`, and above `rtol` times the largest."""
     tolerances = _tolerances(a, absolute, relative)
     return _rank(svdvals(_symmetric(a.detach()) if hermitian else a.detach()), *tolerances)
 
 
-@formula("matrix_rank.tol(Tensor self, Tensor tol, bool hermitian=False) -> Tensor", numbers=("tol",), module="linalg")
+@composite(
+    "matrix_rank.tol(Tensor self, Tensor tol, bool hermitian=False) -> Tensor",
+    numbers=("tol",),
+    module="linalg",
+    autocast="fp32",
+)
 def matrix_rank_above(a: Tensor, absolute: Operand, hermitian: bool) -> Tensor:
     """How many singular values are above `tol`."""
     return matrix_rank.function(a, absolute, 0, hermitian)
@@ -92,20 +98,20 @@ def _pseudoinverse(a: Tensor, tolerances: tuple[Tensor, ...], hermitian: bool) -
     return _pinv.apply((a.expand(*batch, -1, -1), *(each.expand(batch) for each in tolerances), hermitian))
 
 
-@formula(f"pinv(Tensor self, {_TOLERANCES}) -> Tensor", numbers=("atol", "rtol"), module="linalg")
+@composite(f"pinv(Tensor self, {_TOLERANCES}) -> Tensor", numbers=("atol", "rtol"), module="linalg")
 def pinv(a: Tensor, absolute: Operand, relative: Operand, hermitian: bool) -> Tensor:
     """The Moore-Penrose pseudoinverse, from the singular values that `matrix_rank` counts."""
     check_matrices(a, square=hermitian)
     return _pseudoinverse(a, _tolerances(a, absolute, relative), hermitian)
 
 
-@formula("pinv.rcond(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor", numbers=("rcond",), module="linalg")
+@composite("pinv.rcond(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor", numbers=("rcond",), module="linalg")
 def pinv_above(a: Tensor, relative: Operand, hermitian: bool) -> Tensor:
     """`rcond` is NumPy's name for `rtol`."""
     return pinv.function(a, None, relative, hermitian)
 
 
-@composite("pinverse(Tensor self, float rcond=1e-15) -> Tensor")
+@composite("pinverse(Tensor self, float rcond=1e-15) -> Tensor", autocast="fp32")
 def pinverse(a: Tensor, relative: float) -> Tensor:
     """The Moore-Penrose pseudoinverse, from the singular values above `rcond` times the largest."""
     return pinv.function(a, None, relative, False)
@@ -115,6 +121,7 @@ def pinverse(a: Tensor, relative: float) -> Tensor:
     "lstsq(Tensor self, Tensor b, float? rcond=None, *, str? driver=None)"
     " -> (Tensor solution, Tensor residuals, Tensor rank, Tensor singular_values)",
     module="linalg",
+    autocast="fp32",
 )
 def lstsq(a: Tensor, b: Tensor, relative: float | None, driver: str | None) -> Any:
     """The shortest X that minimises the norm of A @ X - B.
@@ -140,4 +147,4 @@ def lstsq(a: Tensor, b: Tensor, relative: float | None, driver: str | None) -> A
     if a.shape[-2] > a.shape[-1] and driver != "gelsy" and (driver == "gels" or (rank == a.shape[-1]).all()):
         residuals = (a @ solution - sides).square().sum(-2)
     values = a.new_empty(0) if driver == "gelsy" else values
-    return _Lstsq(solution.squeeze(-1) if is_vector else solution, residuals, rank, values)
+    return solution.squeeze(-1) if is_vector else solution, residuals, rank, values

@@ -22,15 +22,9 @@ from rushlight._ops.linalg.matrices import (
     jvp_of,
     padded,
     per_matrix,
-    results_of,
 )
 from rushlight._ops.linalg.triangular_cholesky import substituted
 from rushlight._ops.operands import in_dtype
-
-_Lu = results_of("linalg_lu", "P L U")
-_LuUnpack = results_of("lu_unpack", "P L U")
-_LuFactor = results_of("linalg_lu_factor", "LU pivots")
-_LuFactorEx = results_of("linalg_lu_factor_ex", "LU pivots info")
 
 
 def _swap(rows: Array, at: int, partners: Array) -> None:
@@ -131,16 +125,16 @@ def lu_factor_ex(a: Tensor, pivot: bool, checked: bool) -> Any:
     check_matrices(a)
     if not pivot:
         raise UnsupportedError("pivot=False needs a GPU")
-    results = _LuFactorEx(*factored.apply((a,)))
+    results = factored.apply((a,))
     if checked:
-        require_regular(results.info)
+        require_regular(results[2])
     return results
 
 
 @composite("lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)", module="linalg")
 def lu_factor(a: Tensor, pivot: bool) -> Any:
     """The LU factorisation with both triangles in one matrix, and its pivots, for `lu_solve`."""
-    return _LuFactor(*lu_factor_ex.function(a, pivot, True)[:2])
+    return lu_factor_ex.function(a, pivot, True)[:2]
 
 
 @composite(
@@ -152,21 +146,22 @@ def lu_unpack(packed: Tensor, pivots: Tensor, with_factors: bool, with_permutati
     check_matrices(packed)
     permutation = _permutation(packed, pivots) if with_permutation else packed.new_empty(0)
     if not with_factors:
-        return _LuUnpack(permutation, packed.new_empty(0), packed.new_empty(0))
+        return permutation, packed.new_empty(0), packed.new_empty(0)
     steps = min(packed.shape[-2:])
     lower = packed[..., :steps].tril(-1) + identity(packed, packed.shape[-2])[:, :steps]
-    return _LuUnpack(permutation, lower, packed[..., :steps, :].triu())
+    return permutation, lower, packed[..., :steps, :].triu()
 
 
-@composite("lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)", module="linalg")
+@composite("lu(Tensor A, *, bool pivot=True) -> (Tensor P, Tensor L, Tensor U)", module="linalg", autocast="fp32")
 def lu(a: Tensor, pivot: bool) -> Any:
     """A permutation, a lower triangle with ones on its diagonal, and an upper triangle, whose product is A."""
-    return _Lu(*lu_unpack.function(*lu_factor_ex.function(a, pivot, False)[:2], True, True))
+    return lu_unpack.function(*lu_factor_ex.function(a, pivot, False)[:2], True, True)
 
 
 @composite(
     "lu_solve.linalg(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False) -> Tensor",
     module="linalg",
+    autocast="fp32",
 )
 def lu_solve(packed: Tensor, pivots: Tensor, b: Tensor, left: bool, adjoint: bool) -> Tensor:
     """`solve` for the A that `lu_factor` was given, or for its transpose if `adjoint`."""
@@ -179,7 +174,7 @@ def lu_solve(packed: Tensor, pivots: Tensor, b: Tensor, left: bool, adjoint: boo
     return substituted(packed, substituted(packed, permutation.mT @ b, upper=False, unit=True), upper=True)
 
 
-@composite("lu_solve(Tensor self, Tensor LU_data, Tensor LU_pivots) -> Tensor")
+@composite("lu_solve(Tensor self, Tensor LU_data, Tensor LU_pivots) -> Tensor", autocast="fp32")
 def lu_solve_for(b: Tensor, packed: Tensor, pivots: Tensor) -> Tensor:
     """The older form of `linalg.lu_solve`, with the right-hand side first."""
     return lu_solve.function(packed, pivots, b, True, False)

@@ -19,6 +19,7 @@ from rushlight._ops.shape.views import as_view, expanded, shaped, transpose, uns
 _matmul = primitive(
     "_matmul(Tensor self, Tensor other) -> Tensor",
     infer=lambda a, b: layout((*a.shape[:-1], b.shape[-1]), a.dtype),
+    takes_complex=True,
 )(matmul_arrays)
 
 
@@ -64,7 +65,7 @@ def _check_operands(a: Layout, b: Layout) -> None:
         raise DTypeError("expected integer or float operands, got torch.bool")
 
 
-@composite("matmul(Tensor self, Tensor other) -> Tensor", operator="matmul")
+@composite("matmul(Tensor self, Tensor other) -> Tensor", operator="matmul", autocast="lower_precision", also="linalg")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
     _check_operands(a._layout, b._layout)
@@ -90,14 +91,14 @@ def _check_ranks(a: Tensor, b: Tensor, left: int, right: int) -> None:
         raise ShapeError(f"expected {left} and {right} dimensions, got shapes {a._layout.shape} and {b._layout.shape}")
 
 
-@composite("mm(Tensor self, Tensor mat2) -> Tensor")
+@composite("mm(Tensor self, Tensor mat2) -> Tensor", autocast="lower_precision")
 def mm(a: Tensor, b: Tensor) -> Tensor:
     """The product of two matrices."""
     _check_ranks(a, b, 2, 2)
     return matmul.function(a, b)
 
 
-@composite("bmm(Tensor self, Tensor mat2) -> Tensor")
+@composite("bmm(Tensor self, Tensor mat2) -> Tensor", autocast="lower_precision")
 def bmm(a: Tensor, b: Tensor) -> Tensor:
     """The products of two equally long batches of matrices."""
     _check_ranks(a, b, 3, 3)
@@ -151,25 +152,31 @@ def _added(x: Tensor, multiply: Function, a: Tensor, b: Tensor, beta: float, alp
 _SCALES = "*, Scalar beta=1, Scalar alpha=1"
 
 
-@composite(f"addmm(Tensor self, Tensor mat1, Tensor mat2, {_SCALES}) -> Tensor", inplace=True)
+@composite(
+    f"addmm(Tensor self, Tensor mat1, Tensor mat2, {_SCALES}) -> Tensor", inplace=True, autocast="lower_precision"
+)
 def addmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * mm(mat1, mat2)."""
     return _added(x, mm.function, a, b, beta, alpha)
 
 
-@composite(f"addmv(Tensor self, Tensor mat, Tensor vec, {_SCALES}) -> Tensor", inplace=True)
+@composite(f"addmv(Tensor self, Tensor mat, Tensor vec, {_SCALES}) -> Tensor", inplace="function")
 def addmv(x: Tensor, matrix: Tensor, vector: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * mv(mat, vec)."""
     return _added(x, mv.function, matrix, vector, beta, alpha)
 
 
-@composite(f"baddbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
+@composite(
+    f"baddbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True, autocast="lower_precision"
+)
 def baddbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * bmm(batch1, batch2)."""
     return _added(x, bmm.function, a, b, beta, alpha)
 
 
-@composite(f"addbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True)
+@composite(
+    f"addbmm(Tensor self, Tensor batch1, Tensor batch2, {_SCALES}) -> Tensor", inplace=True, autocast="lower_precision"
+)
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * self + alpha * bmm(batch1, batch2).sum(0)."""
     return _added(x, lambda a, b: bmm.function(a, b).sum(0, dtype=a.dtype), a, b, beta, alpha)
@@ -192,7 +199,7 @@ def vdot(a: Tensor, b: Tensor) -> Tensor:
     return dot.function(a.conj() if a.dtype.is_complex else a, b)
 
 
-@composite("multi_dot(Tensor[] tensors) -> Tensor", module="linalg")
+@composite("multi_dot(Tensor[] tensors) -> Tensor", module="linalg", autocast="inner_ops")
 def multi_dot(factors: tuple[Tensor, ...]) -> Tensor:
     """The product of two or more matrices, in the cheapest order. The first and the last may be vectors."""
     ranks = [each.ndim for each in factors]

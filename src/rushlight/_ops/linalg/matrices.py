@@ -1,4 +1,4 @@
-"""What the ops on batches of matrices share: checks, small formulas, named results and rules for transforms."""
+"""What the ops on batches of matrices share: checks, small formulas and rules for transforms."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function, KernelOp
-from rushlight._core.registry import OPS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.operands import in_dtype
-from rushlight._ops.result_types import named_results
+from rushlight._ops.shape.padding import constant_pad
 
 
 def check_matrices(*operands: Tensor, square: bool = False) -> None:
@@ -65,7 +64,7 @@ def padded(matrices: Tensor, rows: int, columns: int) -> Tensor:
     """Matrices that are cut, or filled with zeros, to this size."""
     if matrices.shape[-2:] == (rows, columns):
         return matrices
-    return OPS["constant_pad_nd"](matrices, (0, columns - matrices.shape[-1], 0, rows - matrices.shape[-2]))
+    return constant_pad(matrices, (0, columns - matrices.shape[-1], 0, rows - matrices.shape[-2]))
 
 
 def batched(op: KernelOp) -> KernelOp:
@@ -86,8 +85,3 @@ def jvp_of(op: KernelOp) -> Callable[[Function], Function]:
         return function
 
     return declare
-
-
-def results_of(op: str, fields: str) -> Any:
-    """The class of an op's named results."""
-    return named_results(op, tuple(fields.split()), "rushlight.return_types")

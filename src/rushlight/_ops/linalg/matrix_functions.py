@@ -20,7 +20,7 @@ from rushlight._ops.shape.cat_split import cat
 _TAYLOR_DEGREE = 18  # enough for float64 where the norm is at most 1
 
 
-@composite("matrix_power(Tensor self, int n) -> Tensor")
+@composite("matrix_power(Tensor self, int n) -> Tensor", autocast="inner_ops", also="linalg")
 def matrix_power(a: Tensor, exponent: int) -> Tensor:
     """The product of `n` copies of each matrix, or of its inverse if `n` is negative."""
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
@@ -35,7 +35,7 @@ def matrix_power(a: Tensor, exponent: int) -> Tensor:
 
 
 @batched
-@primitive("_matrix_exp(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype))
+@primitive("_matrix_exp(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype), takes_complex=True)
 def _matrix_exp(a: Array) -> Array:
     """The Taylor series of a matrix that is halved until it is small, squared as often."""
     a, ones = in_double_precision(a), np.eye(a.shape[-1])
@@ -65,7 +65,7 @@ def _matrix_exp_vjp(grad: Tensor, self: Tensor) -> Tensor:
     return _matrix_exp_slope(grad, None, self.mT)
 
 
-@composite("matrix_exp(Tensor self) -> Tensor")
+@composite("matrix_exp(Tensor self) -> Tensor", also="linalg")
 def matrix_exp(a: Tensor) -> Tensor:
     """The sum of A^k / k! over all k, for each matrix."""
     wide = in_dtype(a, dtypes.computed_in(a.dtype))
@@ -99,7 +99,7 @@ def vander(x: Tensor, count: int | None, increasing: bool) -> Tensor:
     return x.unsqueeze(1) ** (powers if increasing else powers.flip(0))
 
 
-@composite("trace(Tensor self) -> Tensor")
+@composite("trace(Tensor self) -> Tensor", autocast="fp32")
 def trace(x: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if x.ndim != 2:

@@ -78,7 +78,7 @@ def norm_named(x: Tensor, order: str, dim: Shape | None, keepdim: bool, dtype: D
     return matrix_norm.function(x, order, dim or tuple(range(x.ndim)), keepdim, dtype)
 
 
-@composite("cond(Tensor self, Scalar? p=None) -> Tensor", module="linalg")
+@composite("cond(Tensor self, Scalar? p=None) -> Tensor", module="linalg", autocast="fp32")
 def cond(a: Tensor, order: float | str | None) -> Tensor:
     """The norm of each matrix times that of its inverse. By default, the largest singular value over the smallest."""
     is_ratio = order is None or order in (2, -2)
@@ -97,4 +97,4 @@ def cond(a: Tensor, order: float | str | None) -> Tensor:
     return (norm * inverse_norm).nan_to_num(math.inf, math.inf)
 
 
-composite("cond.named(Tensor self, str p) -> Tensor", module="linalg")(cond.function)
+composite("cond.named(Tensor self, str p) -> Tensor", module="linalg", autocast="fp32")(cond.function)

@@ -32,7 +32,7 @@ def _contracted(a: Tensor, b: Tensor, left: Shape, right: Shape) -> Tensor:
     return shaped(product, (*down, *across))
 
 
-@composite("tensordot(Tensor a, Tensor b, Any dims=2) -> Tensor")
+@composite("tensordot(Tensor a, Tensor b, Any dims=2) -> Tensor", autocast="inner_ops")
 def tensordot(a: Tensor, b: Tensor, dims: Any) -> Tensor:
     """Sum products over the last `dims` dimensions of a and the first of b, or over a list of dimensions of each."""
     if isinstance(dims, Tensor):
@@ -45,7 +45,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any) -> Tensor:
     return _contracted(a, b, left, right)
 
 
-@composite("inner(Tensor self, Tensor other) -> Tensor")
+@composite("inner(Tensor self, Tensor other) -> Tensor", autocast="inner_ops")
 def inner(a: Tensor, b: Tensor) -> Tensor:
     """Sum products over the last dimension of each. A tensor with no dimensions just multiplies the other."""
     if not a.ndim or not b.ndim:
@@ -83,7 +83,7 @@ def linalg_cross(x: Tensor, y: Tensor, dim: int) -> Tensor:
     return cross.function(x, y, dim)
 
 
-@composite("vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", module="linalg")
+@composite("vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", module="linalg", autocast="lower_precision")
 def vecdot(x: Tensor, y: Tensor, dim: int) -> Tensor:
     """The dot products of the vectors along a dimension. The operands broadcast."""
     if x.dtype is not y.dtype or not x.dtype._is_inexact:

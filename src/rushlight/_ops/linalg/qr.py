@@ -11,11 +11,8 @@ from rushlight._core.errors import AutogradError, DomainError, ShapeError, Unsup
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.linalg.matrices import batched, check_matrices, identity, jvp_of, padded, per_matrix, results_of
+from rushlight._ops.linalg.matrices import batched, check_matrices, identity, jvp_of, padded, per_matrix
 from rushlight._ops.linalg.triangular_cholesky import substituted
-
-_Qr = results_of("linalg_qr", "Q R")
-_Geqrf = results_of("geqrf", "a tau")
 
 
 def _infer_qr(a: Layout, complete: bool) -> tuple[Layout, Layout]:
@@ -54,17 +51,17 @@ def _qr_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
     return moved + q @ (turn - along), (q.mT @ tangent - turn @ r).triu()
 
 
-@composite('qr.linalg(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)', module="linalg")
+@composite('qr.linalg(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)', module="linalg", autocast="fp32")
 def qr(a: Tensor, mode: str) -> Any:
     """Orthonormal columns and an upper triangle whose product is A. Q is square if "complete", and empty if "r"."""
     check_matrices(a)
     if mode not in ("reduced", "complete", "r"):
         raise DomainError(f'mode must be "reduced", "complete" or "r", got {mode!r}')
     q, r = _qr.apply((a, mode == "complete"))
-    return _Qr(a.new_empty(0) if mode == "r" else q, r)
+    return a.new_empty(0) if mode == "r" else q, r
 
 
-@composite("qr(Tensor self, bool some=True) -> (Tensor Q, Tensor R)")
+@composite("qr(Tensor self, bool some=True) -> (Tensor Q, Tensor R)", autocast="fp32")
 def qr_of(a: Tensor, some: bool) -> Any:
     """The older form of `linalg.qr`, which is complete unless `some`."""
     return qr.function(a, "reduced" if some else "complete")
@@ -85,11 +82,11 @@ def _reflectors_vjp(grads: Any) -> NoReturn:
     raise UnsupportedError("geqrf has no derivative; use linalg.qr")
 
 
-@composite("geqrf(Tensor self) -> (Tensor a, Tensor tau)")
+@composite("geqrf(Tensor self) -> (Tensor a, Tensor tau)", autocast="fp32")
 def geqrf(a: Tensor) -> Any:
     """The QR factorisation as LAPACK keeps it: R with the reflections' vectors below it, and their scales."""
     check_matrices(a)
-    return _Geqrf(*_reflectors.apply((a,)))
+    return _reflectors.apply((a,))
 
 
 def _reflected(vectors: Tensor, scales: Tensor, x: Tensor, transpose: bool) -> Tensor:
@@ -106,7 +103,7 @@ def _reflected(vectors: Tensor, scales: Tensor, x: Tensor, transpose: bool) -> T
     return x - (mixed.mH @ (vectors.mH @ x) if transpose else vectors @ (mixed @ x))
 
 
-@composite("householder_product(Tensor self, Tensor tau) -> Tensor", module="linalg")
+@composite("householder_product(Tensor self, Tensor tau) -> Tensor", module="linalg", autocast="fp32")
 def householder_product(vectors: Tensor, scales: Tensor) -> Tensor:
     """The leading columns of the Q that the results of `geqrf` stand for."""
     check_matrices(vectors)
@@ -116,10 +113,12 @@ def householder_product(vectors: Tensor, scales: Tensor) -> Tensor:
     return _reflected(vectors, scales, identity(vectors, rows)[:, :columns], False)
 
 
-composite("orgqr(Tensor self, Tensor input2) -> Tensor")(householder_product.function)
+composite("orgqr(Tensor self, Tensor input2) -> Tensor", autocast="fp32")(householder_product.function)
 
 
-@composite("ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor")
+@composite(
+    "ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor", autocast="fp32"
+)
 def ormqr(vectors: Tensor, scales: Tensor, x: Tensor, left: bool, transpose: bool) -> Tensor:
     """Q @ x, or x @ Q unless `left`, for the Q that the results of `geqrf` stand for, or for its adjoint."""
     return _reflected(vectors, scales, x, transpose) if left else _reflected(vectors, scales, x.mH, not transpose).mH

@@ -23,19 +23,17 @@ from rushlight._ops.linalg.matrices import (
     in_double_precision,
     jvp_of,
     per_matrix,
-    results_of,
 )
 from rushlight._ops.linalg.triangular_cholesky import solved
 from rushlight._ops.pointwise.selection import select
 
-_SolveEx = results_of("linalg_solve_ex", "result info")
-_InvEx = results_of("linalg_inv_ex", "inverse info")
-_Slogdet = results_of("linalg_slogdet", "sign logabsdet")
-
 
 @batched
 @primitive(
-    "_solve(Tensor a, Tensor b, bool checked) -> Tensor", infer=lambda a, b, _: layout(b.shape, b.dtype), can_fail=True
+    "_solve(Tensor a, Tensor b, bool checked) -> Tensor",
+    infer=lambda a, b, _: layout(b.shape, b.dtype),
+    can_fail=True,
+    takes_complex=True,
 )
 def _solve(a: Array, b: Array, checked: bool) -> Array:
     """inv(a) @ b. A singular matrix is an error if `checked`, and otherwise gives NaN."""
@@ -82,7 +80,7 @@ def inverse_of(a: Tensor, checked: bool = True) -> Tensor:
     return _solve.apply((a, identity(a, a.shape[-1]).expand(a.shape), checked))
 
 
-@composite("solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", module="linalg")
+@composite("solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", module="linalg", autocast="fp32")
 def solve(a: Tensor, b: Tensor, left: bool) -> Tensor:
     """The X for which A @ X = B, or X @ A = B unless `left`. B may be a vector, or one for each matrix."""
     return solution_of(a, b, left)
@@ -94,22 +92,24 @@ def solve(a: Tensor, b: Tensor, left: bool) -> Tensor:
 )
 def solve_ex(a: Tensor, b: Tensor, left: bool, checked: bool) -> Any:
     """`solve`, and the `info` of `lu_factor_ex`, which is not 0 for a singular matrix."""
-    return _SolveEx(solution_of(a, b, left, checked), factored(a.detach())[2])
+    return solution_of(a, b, left, checked), factored(a.detach())[2]
 
 
-@composite("inv(Tensor A) -> Tensor", module="linalg")
+@composite("inv(Tensor A) -> Tensor", module="linalg", autocast="fp32")
 def inv(a: Tensor) -> Tensor:
     """The inverse of each matrix."""
     return inverse_of(a)
 
 
-@composite("inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)", module="linalg")
+@composite(
+    "inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)", module="linalg", autocast="fp32"
+)
 def inv_ex(a: Tensor, checked: bool) -> Any:
     """`inv`, and the `info` of `lu_factor_ex`, which is not 0 for a singular matrix."""
-    return _InvEx(inverse_of(a, checked), factored(a.detach())[2])
+    return inverse_of(a, checked), factored(a.detach())[2]
 
 
-@composite("tensorinv(Tensor self, int ind=2) -> Tensor", module="linalg")
+@composite("tensorinv(Tensor self, int ind=2) -> Tensor", module="linalg", autocast="fp32")
 def tensorinv(a: Tensor, split: int) -> Tensor:
     """The inverse of a tensor whose first `ind` dimensions count as rows, and the others as columns."""
     rows, columns = a.shape[:split], a.shape[split:]
@@ -120,7 +120,7 @@ def tensorinv(a: Tensor, split: int) -> Tensor:
     return inverse_of(a.reshape(rows.numel(), rows.numel())).view(columns + rows)
 
 
-@composite("tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor", module="linalg")
+@composite("tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor", module="linalg", autocast="fp32")
 def tensorsolve(a: Tensor, b: Tensor, dims: Shape | None) -> Tensor:
     """The X for which tensordot(A, X, X.ndim) = B. The `dims` of A are first moved to its end."""
     if dims:
@@ -132,7 +132,7 @@ def tensorsolve(a: Tensor, b: Tensor, dims: Shape | None) -> Tensor:
 
 
 @batched
-@primitive("_cofactors(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype))
+@primitive("_cofactors(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype), takes_complex=True)
 def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which a singular matrix has too."""
     a = in_double_precision(a)
@@ -159,13 +159,14 @@ jvp_of(_cofactors)(_cofactors_slope)
 
 @batched
 @primitive(
-    "_det(Tensor self) -> Tensor", infer=per_matrix, vjp=lambda grad, self: grad[..., None, None] * _cofactors(self)
+    "_det(Tensor self) -> Tensor",
+    infer=per_matrix,
+    vjp=lambda grad, self: grad[..., None, None] * _cofactors(self),
+    takes_complex=True,
+    pins_operand=lambda *_: True,
 )
 def _det(a: Array) -> Array:
     return np.asarray(np.linalg.det(a))
-
-
-_det.pins_operand = lambda *_: True
 
 
 @jvp_of(_det)
@@ -200,7 +201,7 @@ def det(a: Tensor) -> Tensor:
 def slogdet(a: Tensor) -> Any:
     """The sign of each determinant, and the logarithm of its magnitude."""
     check_matrices(a, square=True)
-    return _Slogdet(*_slogdet.apply((a,)))
+    return _slogdet.apply((a,))
 
 
 @composite("logdet(Tensor self) -> Tensor")
@@ -210,6 +211,6 @@ def logdet(a: Tensor) -> Tensor:
     return select(sign == -1, math.nan, logarithm)
 
 
-composite("inverse(Tensor self) -> Tensor")(inv.function)
+composite("inverse(Tensor self) -> Tensor", autocast="fp32")(inv.function)
 composite("det(Tensor self) -> Tensor")(det.function)
 composite("slogdet(Tensor self) -> (Tensor sign, Tensor logabsdet)")(slogdet.function)

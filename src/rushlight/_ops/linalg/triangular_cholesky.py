@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate, primitive
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import LinAlgError, ShapeError
 from rushlight._core.layout import broadcast_shape, layout
 from rushlight._core.op import KernelOp
@@ -21,12 +21,8 @@ from rushlight._ops.linalg.matrices import (
     in_batch,
     jvp_of,
     per_matrix,
-    results_of,
     symmetric_part,
 )
-
-_CholeskyEx = results_of("linalg_cholesky_ex", "L info")
-_TriangularSolve = results_of("triangular_solve", "solution cloned_coefficient")
 
 # LAPACK's general solver only substitutes when it is given an upper triangle, but takes cubic time to find that out.
 _LARGEST_BLOCK = 48
@@ -62,7 +58,9 @@ def _substituted_back(upper: Array, b: Array) -> Array:
 
 @batched
 @primitive(
-    "_substitute(Tensor a, Tensor b, bool upper, bool unit) -> Tensor", infer=lambda a, b, *_: layout(b.shape, b.dtype)
+    "_substitute(Tensor a, Tensor b, bool upper, bool unit) -> Tensor",
+    infer=lambda a, b, *_: layout(b.shape, b.dtype),
+    takes_complex=True,
 )
 def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> Array:
     """Solve with one triangle of `a`, whose diagonal counts as ones if `unit`."""
@@ -107,13 +105,14 @@ def solve_triangular(a: Tensor, b: Tensor, upper: bool, left: bool, unit: bool) 
 
 @composite(
     "triangular_solve(Tensor self, Tensor A, bool upper=True, bool transpose=False, bool unitriangular=False)"
-    " -> (Tensor solution, Tensor cloned_coefficient)"
+    " -> (Tensor solution, Tensor cloned_coefficient)",
+    autocast="fp32",
 )
 def triangular_solve(b: Tensor, a: Tensor, upper: bool, transpose: bool, unit: bool) -> Any:
     """The older form of `linalg.solve_triangular`, with the right-hand side first. It gives a copy of A too."""
     check_matrices(a, b, square=True)
     solution = substituted(a.mT if transpose else a, b, upper=upper != transpose, unit=unit)
-    return _TriangularSolve(solution, a.expand(*solution.shape[:-2], -1, -1).clone())
+    return solution, a.expand(*solution.shape[:-2], -1, -1).clone()
 
 
 def _cholesky_by_columns(a: Array) -> tuple[Array, Array]:
@@ -167,45 +166,52 @@ def _cholesky_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
 
 
 @composite(
-    "cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)", module="linalg"
+    "cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)",
+    module="linalg",
+    autocast="fp32",
 )
 def cholesky_ex(a: Tensor, upper: bool, checked: bool) -> Any:
     """`cholesky`, and the order of the first leading minor that is not positive-definite, or else 0."""
     check_matrices(a, square=True)
     factor, failures = _cholesky.apply((a.mT if upper else a, checked))
-    return _CholeskyEx(factor.mT if upper else factor, failures)
+    return factor.mT if upper else factor, failures
 
 
-@composite("cholesky(Tensor self, bool upper=False) -> Tensor")
+@composite("cholesky(Tensor self, bool upper=False) -> Tensor", autocast="fp32")
 def cholesky(a: Tensor, upper: bool) -> Tensor:
     """The lower triangular L for which L @ L.mT is a symmetric positive-definite matrix, or L.mT if `upper`."""
     return cholesky_ex.function(a, upper, True).L
 
 
-composite("cholesky.linalg(Tensor self, *, bool upper=False) -> Tensor", module="linalg")(cholesky.function)
+composite("cholesky.linalg(Tensor self, *, bool upper=False) -> Tensor", module="linalg", autocast="fp32")(
+    cholesky.function
+)
 
 
-@batched
-@delicate("_solve_factored(Tensor lower, Tensor b) -> Tensor", infer=lambda lower, b: layout(b.shape, b.dtype))
-def _solve_factored(lower: Tensor, b: Tensor) -> Tensor:
-    """As in PyTorch, the gradient is that of solving with lower @ lower.mT, and so fills both triangles."""
-    return substituted(lower.mT, substituted(lower, b, upper=False), upper=True)
-
-
-@_solve_factored.vjp("lower", "b")
 def _solve_factored_vjp(grad: Tensor, lower: Tensor, out: Tensor, needs: Any) -> Any:
     for_b = _solve_factored.apply((lower, grad))
     return -2 * symmetric_part(for_b @ out.mT) @ lower if needs[0] else None, for_b
 
 
-@composite("cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor")
+@batched
+@composite(
+    "_solve_factored(Tensor lower, Tensor b) -> Tensor",
+    infer=lambda lower, b: layout(b.shape, b.dtype),
+    vjp={"lower b": _solve_factored_vjp},
+)
+def _solve_factored(lower: Tensor, b: Tensor) -> Tensor:
+    """As in PyTorch, the gradient is that of solving with lower @ lower.mT, and so fills both triangles."""
+    return substituted(lower.mT, substituted(lower, b, upper=False), upper=True)
+
+
+@composite("cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor", autocast="fp32")
 def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
     """The X for which A @ X is the first argument, given the Cholesky factor of A."""
     check_matrices(factor, b, square=True)
     return solved(_solve_factored, factor.mT if upper else factor, b)
 
 
-@composite("cholesky_inverse(Tensor self, bool upper=False) -> Tensor")
+@composite("cholesky_inverse(Tensor self, bool upper=False) -> Tensor", autocast="fp32")
 def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
     """The inverse of a matrix, given its Cholesky factor."""
     check_matrices(factor, square=True)

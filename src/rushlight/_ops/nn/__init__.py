@@ -32,5 +32,3 @@ from rushlight._ops.nn import (
     pooling,
     softmax,
 )
-
-import rushlight._ops.nn.layer_aliases  # isort: skip

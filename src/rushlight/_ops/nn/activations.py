@@ -13,8 +13,7 @@ from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.generator import Generator
-from rushlight._core.op import Function
-from rushlight._core.registry import OPS
+from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -34,25 +33,28 @@ SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
 
 
-def _activate(function: Function, x: Tensor, inplace: bool, *settings: Any) -> Tensor:
-    if not inplace:
-        return function(x, *settings)
-    return x.copy_(function(x.clone() if x.requires_grad else x, *settings))  # the derivative needs the old values
+def _activation(name: str, *arguments: str, inplace: bool = False, also: str = "") -> Callable[[Function], Op]:
+    """Declare a function of `nn.functional` that has a last argument `inplace`, and with `inplace` its `name_` too."""
 
-
-def _activation(name: str, *arguments: str) -> Callable[[Function], Function]:
-    """Declare a function of `nn.functional` that also takes `inplace`."""
-
-    def declare(function: Function) -> Function:
+    def declare(function: Function) -> Op:
         def activate(x: Tensor, *settings: Any) -> Tensor:
-            return _activate(function, x, settings[-1], *settings[:-1])
+            if not settings[-1]:
+                return function(x, *settings[:-1])
+            return x.copy_(function(x.clone() if x.requires_grad else x, *settings[:-1]))  # the derivative needs x
 
-        activate.__doc__ = function.__doc__
         signature = ", ".join(["Tensor input", *arguments, "bool inplace=False"])
-        composite(f"{name}({signature}) -> Tensor", module="nn")(activate)
-        return function
+        op = composite(f"{name}({signature}) -> Tensor", doc=function.__doc__, module="nn", also=also)(activate)
+        if inplace:
+            _declare_in_place(op, also)
+        return op
 
     return declare
+
+
+def _declare_in_place(op: Op, also: str) -> None:
+    schema = f"{op.name}_.nn(Tensor(a!) input{''.join(f', {arg}' for arg in op.schema.args[1:-1])}) -> Tensor(a!)"
+    doc = f"In-place form of `{op.name}`."
+    composite(schema, doc=doc, module="nn", also=also)(lambda *args: op.apply((*args, True)))
 
 
 @pointwise(
@@ -74,6 +76,9 @@ relu.vjp_kernel("self")(lambda grad, out: keep.kernel(out != 0, grad))
 def functional_relu(x: Tensor, inplace: bool) -> Tensor:
     """max(x, 0)."""
     return x.relu_() if inplace else x.relu()
+
+
+_declare_in_place(functional_relu, also="top")
 
 
 @composite("tanh.nn(Tensor input) -> Tensor", module="nn")
@@ -99,8 +104,8 @@ def _hardtanh(x: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)
 
 
-@composite("hardtanh(Tensor input, Scalar min_val=-1.0, Scalar max_val=1.0, bool inplace=False) -> Tensor", module="nn")
-def hardtanh(x: Tensor, low: float, high: float, inplace: bool) -> Tensor:
+@_activation("hardtanh", "Scalar min_val=-1.0", "Scalar max_val=1.0", inplace=True)
+def hardtanh(x: Tensor, low: float, high: float) -> Tensor:
     """x clamped between `min_val` and `max_val`."""
     if low > high:
         raise ValueRangeError(f"min_val must not be above max_val, got {low} and {high}")
@@ -108,13 +113,13 @@ def hardtanh(x: Tensor, low: float, high: float, inplace: bool) -> Tensor:
         raise DomainError(f"{x.dtype} cannot hold the negative limit {low}")
     check_fits(low, x.dtype)
     check_fits(high, x.dtype)
-    return _activate(_hardtanh, x, inplace, low, high)
+    return _hardtanh(x, low, high)
 
 
-@composite("relu6(Tensor input, bool inplace=False) -> Tensor", module="nn")
-def relu6(x: Tensor, inplace: bool) -> Tensor:
+@_activation("relu6")
+def relu6(x: Tensor) -> Tensor:
     """x clamped between 0 and 6."""
-    return _activate(_hardtanh, x, inplace, 0, 6)
+    return _hardtanh(x, 0, 6)
 
 
 @pointwise(
@@ -127,10 +132,10 @@ def _leaky_relu(x: Array, slope: Array) -> Array:
     return select.kernel(x > 0, x, x * slope)
 
 
-@composite("leaky_relu(Tensor input, Scalar negative_slope=0.01, bool inplace=False) -> Tensor", module="nn")
-def leaky_relu(x: Tensor, slope: float, inplace: bool) -> Tensor:
+@_activation("leaky_relu", "Scalar negative_slope=0.01", inplace=True)
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
     """x where it is positive, and negative_slope * x elsewhere."""
-    return _activate(_leaky_relu, x, inplace, slope)
+    return _leaky_relu(x, slope)
 
 
 @pointwise(
@@ -143,10 +148,10 @@ def _elu(x: Array, alpha: Array) -> Array:
     return select.kernel(x > 0, x, np.expm1(np.minimum(x, 0)) * alpha)
 
 
-@composite("elu(Tensor input, Scalar alpha=1.0, bool inplace=False) -> Tensor", module="nn")
-def elu(x: Tensor, alpha: float, inplace: bool) -> Tensor:
+@_activation("elu", "Scalar alpha=1.0", inplace=True)
+def elu(x: Tensor, alpha: float) -> Tensor:
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
-    return _activate(_elu, x, inplace, alpha)
+    return _elu(x, alpha)
 
 
 @pointwise(
@@ -174,7 +179,9 @@ def logsigmoid(x: Array) -> Array:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
-@pointwise("_silu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * x.sigmoid())
+@pointwise(
+    "_silu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * x.sigmoid(), takes_complex=True
+)
 def _silu(x: Array) -> Array:
     return x / (1 + np.exp(-x))
 
@@ -186,16 +193,16 @@ def _silu_vjp(grad: Tensor, self: Tensor) -> Tensor:
     return grad * (gate * (1 + x * (1 - gate)))
 
 
-@composite("silu(Tensor input, bool inplace=False) -> Tensor", module="nn")
-def silu(x: Tensor, inplace: bool) -> Tensor:
+@_activation("silu")
+def silu(x: Tensor) -> Tensor:
     """x * sigmoid(x), also called swish."""
-    return _activate(_silu, x, inplace)
+    return _silu(x)
 
 
-@composite("mish(Tensor input, bool inplace=False) -> Tensor", module="nn")
-def mish(x: Tensor, inplace: bool) -> Tensor:
+@_activation("mish")
+def mish(x: Tensor) -> Tensor:
     """x * tanh(softplus(x))."""
-    return _activate(lambda x: in_dtype(x * softplus(widened(x)).tanh(), x.dtype), x, inplace)
+    return in_dtype(x * softplus(widened(x)).tanh(), x.dtype)
 
 
 def _normal_cdf(x: Tensor) -> Tensor:
@@ -260,13 +267,13 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
     return (_gelu if approximate == "none" else _gelu_tanh).apply((x,))
 
 
-@_activation("selu")
+@_activation("selu", inplace=True, also="top")
 def selu(x: Tensor) -> Tensor:
     """`elu`, scaled so that activations keep a mean of zero and a variance of one."""
     return in_dtype(_elu(widened(x), SELU_ALPHA) * SELU_SCALE, x.dtype)
 
 
-@_activation("celu", "Scalar alpha=1.0")
+@_activation("celu", "Scalar alpha=1.0", inplace=True, also="top")
 def celu(x: Tensor, alpha: float) -> Tensor:
     """x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere."""
     if not alpha:
@@ -297,7 +304,7 @@ def hardswish(x: Tensor) -> Tensor:
     return _hardswish(x)
 
 
-@_activation("threshold", "Scalar threshold", "Scalar value")
+@_activation("threshold", "Scalar threshold", "Scalar value", inplace=True, also="top")
 def threshold(x: Tensor, limit: float, value: float) -> Tensor:
     """x where it is above `threshold`, and `value` elsewhere."""
     if x.dtype is dtypes.bool:
@@ -306,7 +313,7 @@ def threshold(x: Tensor, limit: float, value: float) -> Tensor:
     return select(x <= (limit if x.dtype.is_floating_point else int(limit)), full((), value, x.dtype), x)
 
 
-def leak_randomly(x: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
+def _leak_randomly(x: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
     """Only the elements that leak draw a slope, so that later draws are PyTorch's too."""
     if lower > upper:
         raise DomainError(f"lower must not be above upper, got {lower} and {upper}")
@@ -320,26 +327,22 @@ def leak_randomly(x: Tensor, lower: float, upper: float, training: bool, generat
 @_activation("rrelu", f"Scalar lower={1 / 8}", f"Scalar upper={1 / 3}", "bool training=False")
 def rrelu(x: Tensor, lower: float, upper: float, training: bool) -> Tensor:
     """`leaky_relu` with slopes drawn between `lower` and `upper` in training, and otherwise with their mean."""
-    return leak_randomly(x, lower, upper, training, None)
+    return _leak_randomly(x, lower, upper, training, None)
 
 
-def _declare_in_place(name: str, overload: str = "") -> None:
-    op = OPS[name + overload]
-    arguments = "".join(f", {arg}" for arg in op.schema.args[1:-1])
-
-    def in_place(*args: Any) -> Tensor:
-        return op.apply((*args, True))
-
-    in_place.__doc__ = f"In-place form of `{name}`."
-    composite(f"{name}_.nn(Tensor(a!) input{arguments}) -> Tensor(a!)", module="nn")(in_place)
+_declare_in_place(rrelu, also="top")
 
 
-_declare_in_place("relu", ".nn")
-for _name in ("celu", "elu", "hardtanh", "leaky_relu", "rrelu", "selu", "threshold"):
-    _declare_in_place(_name)
+@composite(
+    f"rrelu.top(Tensor input, Scalar lower={1 / 8}, Scalar upper={1 / 3}, bool training=False, "
+    "Generator? generator=None) -> Tensor"
+)
+def top_level_rrelu(x: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
+    """`nn.functional.rrelu`, with a choice of generator."""
+    return _leak_randomly(x, lower, upper, training, generator)
 
 
-@composite("prelu(Tensor self, Tensor weight) -> Tensor")
+@composite("prelu(Tensor self, Tensor weight) -> Tensor", autocast="lower_precision", also="nn")
 def prelu(x: Tensor, weight: Tensor) -> Tensor:
     """x where it is positive, and weight * x elsewhere, with one weight or one for each channel of (N, C, *)."""
     if weight.dtype is not x.dtype or not x.dtype.is_floating_point:
@@ -352,7 +355,7 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
     return keep(positive, x) + keep(~positive, x) * slopes
 
 
-@composite("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor")
+@composite("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", also="nn")
 def hardshrink(x: Tensor, limit: float) -> Tensor:
     """Zero within `lambd` of zero, and x beyond."""
     return keep(~(widened(x).abs() <= limit), x)

@@ -82,6 +82,7 @@ def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
     "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
     "bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
     module="nn",
+    autocast="lower_precision",
 )
 def scaled_dot_product_attention(
     query: Tensor,
@@ -262,6 +263,7 @@ def _extended(
     "Tensor? v_proj_weight=None, Tensor? static_k=None, Tensor? static_v=None, bool average_attn_weights=True, "
     "bool is_causal=False) -> (Tensor, Tensor?)",
     module="nn",
+    autocast="inner_ops",
 )
 def multi_head_attention_forward(
     query: Tensor,

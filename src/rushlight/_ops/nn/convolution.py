@@ -38,6 +38,7 @@ def _with_bias(images: Array, bias: Array | None) -> Array:
     f"_conv(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
     infer=lambda x, weight, bias, size, *_: _images(x, weight, weight.shape[0], size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
+    takes_complex=True,
 )
 def _conv(
     x: Array,
@@ -56,6 +57,7 @@ def _conv(
     f"_conv_transpose(Tensor output, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
     infer=lambda output, weight, bias, size, *rest: _images(output, weight, weight.shape[1] * rest[-1], size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
+    takes_complex=True,
 )
 def _conv_transpose(
     y: Array,
@@ -73,6 +75,7 @@ def _conv_transpose(
 @primitive(
     f"_conv_weight(Tensor input, Tensor output, {_GEOMETRY}) -> Tensor",
     infer=lambda x, output, size, *rest: layout((output.shape[1], x.shape[1] // rest[-1], *size), x.dtype),
+    takes_complex=True,
 )
 def _conv_weight(x: Array, y: Array, size: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Array:
     return correlate(x, y, size, Sliding(stride, padding, dilation, groups))
@@ -200,7 +203,9 @@ def _total_padding(padding: Shape | str, stride: Shape, reach: Shape) -> Shape:
 def _declare_convolution(axes: int, overload: str, padding_argument: str) -> Composite:
     @composite(
         f"conv{axes}d{overload}(Tensor input, Tensor weight, Tensor? bias=None, SymInt[{axes}] stride=1, "
-        f"{padding_argument}, SymInt[{axes}] dilation=1, SymInt groups=1) -> Tensor"
+        f"{padding_argument}, SymInt[{axes}] dilation=1, SymInt groups=1) -> Tensor",
+        autocast="lower_precision",
+        also="nn",
     )
     def convolution(
         x: Tensor,
@@ -240,7 +245,9 @@ def _declare_transposed(axes: int) -> Composite:
     @composite(
         f"conv_transpose{axes}d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[{axes}] stride=1, "
         f"SymInt[{axes}] padding=0, SymInt[{axes}] output_padding=0, SymInt groups=1, SymInt[{axes}] dilation=1) "
-        "-> Tensor"
+        "-> Tensor",
+        autocast="lower_precision",
+        also="nn",
     )
     def transposed_convolution(
         x: Tensor,
@@ -275,5 +282,12 @@ for _axes in (1, 2, 3):
     _declare_convolution(_axes, "", f"SymInt[{_axes}] padding=0")
     _declare_convolution(_axes, ".padding", 'str padding="valid"')
     _declare_transposed(_axes)
-    for _name in (f"conv{_axes}d", f"conv_transpose{_axes}d"):
-        FUNCTIONS["nn"][_name] = FUNCTIONS[None][_name]
+
+
+@composite(
+    "conv_tbc(Tensor input, Tensor weight, Tensor bias, int pad=0) -> Tensor", also="nn", autocast="lower_precision"
+)
+def conv_tbc(x: Tensor, weight: Tensor, bias: Tensor, padding: int) -> Tensor:
+    """`conv1d` of an input (time, batch, in) with a weight (taps, in, out)."""
+    signals = FUNCTIONS[None]["conv1d"](x.permute(1, 2, 0), weight.permute(2, 1, 0), bias, 1, padding)
+    return signals.permute(2, 0, 1).contiguous()

@@ -22,8 +22,9 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.nn.linear import linear
-from rushlight._ops.nn.losses import REDUCTION, _shapes, chosen_reduction, reduce_losses
+from rushlight._ops.nn.losses import REDUCTION, _shapes, loss, reduce_losses
 from rushlight._ops.nn.softmax import log_softmax, shifted, shifted_array, softmax, softmax_along
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.reduce.reductions import _sum
@@ -60,15 +61,16 @@ def _pick(x: Array, labels: Array) -> Array:
     return np.where(present, rows[np.arange(len(rows)), columns * present], 0).reshape(labels.shape)
 
 
-@primitive("_cross_entropy(Tensor self, Tensor labels) -> Tensor", infer=_one_for_each_label)
+@primitive(
+    "_cross_entropy(Tensor self, Tensor labels) -> Tensor",
+    infer=_one_for_each_label,
+    pins_operand=lambda position, _: position == 0,
+)
 def _cross_entropy(x: Array, labels: Array) -> Array:
     """Minus each row's log-softmax at its label."""
     last = (x.ndim - 1,)
     x = shifted_array(x, last)
     return np.log(_sum.kernel(np.exp(x), last)[..., 0]) - _pick.kernel(x, labels)
-
-
-_cross_entropy.pins_operand = lambda position, _: position == 0
 
 
 @_cross_entropy.decomposes
@@ -166,16 +168,8 @@ def _reduce_counted(losses: Tensor, counted: Tensor, weights: Tensor | None, red
     return reduce_losses(keep(counted, losses), reduction, shares)
 
 
-@composite(f"nll_loss({_ARGUMENTS}) -> Tensor", module="nn")
-def nll_loss(
-    x: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    size_average: bool | None,
-    ignore_index: int,
-    reduce: bool | None,
-    reduction: str,
-) -> Tensor:
+@loss(f"nll_loss({_ARGUMENTS}) -> Tensor")
+def nll_loss(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str) -> Tensor:
     """-x[target] * weight[target], for log-probabilities (N, C, *) and class indices (N, *).
 
     Targets that equal `ignore_index` do not count. The mean divides by the total weight of those that do.
@@ -184,7 +178,6 @@ def nll_loss(
     labels, counted = _labels(x, rows, target, ignore_index)
     weights = None if weight is None else _label_weights(x, rows, labels, weight)
     losses = -_pick(rows, labels) if weights is None else -_pick(rows, labels) * weights
-    reduction = chosen_reduction(size_average, reduce, reduction)
     return in_dtype(_reduce_counted(losses, counted, weights, reduction), x.dtype)
 
 
@@ -194,22 +187,15 @@ def _against_distribution(rows: Tensor, chances: Tensor | None, weight: Tensor |
     return -(terms.mean(-1) if chances is None else (terms * chances).sum(-1))
 
 
-@composite(f"cross_entropy({_ARGUMENTS}, float label_smoothing=0.0) -> Tensor", module="nn")
+@loss(f"cross_entropy({_ARGUMENTS}, float label_smoothing=0.0) -> Tensor")
 def cross_entropy(
-    x: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    size_average: bool | None,
-    ignore_index: int,
-    reduce: bool | None,
-    reduction: str,
-    smoothing: float,
+    x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     """`nll_loss` of the log-softmax of logits (N, C, *), against class indices (N, *) or probabilities (N, C, *).
 
     `label_smoothing` is the share of each target that is spread evenly over all classes.
     """
-    rows, reduction = _checked_rows(x, weight), chosen_reduction(size_average, reduce, reduction)
+    rows = _checked_rows(x, weight)
     if smoothing > 1:
         raise DomainError(f"label_smoothing must be between 0 and 1, got {smoothing}")
     if target.shape == x.shape:
@@ -237,6 +223,7 @@ def cross_entropy(
     'Tensor? weight=None, str reduction="mean", int? ignore_index=None, float label_smoothing=0.0, Any options=None) '
     "-> Tensor",
     module="nn",
+    autocast="inner_ops",
 )
 def linear_cross_entropy(
     x: Tensor,
@@ -281,12 +268,8 @@ def _binary_entropy(x: Array, y: Array) -> Array:
     return (y - 1) * np.maximum(np.log1p(-x), _LOWEST_LOG) - y * np.maximum(np.log(x), _LOWEST_LOG)
 
 
-@composite(
-    f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor", module="nn"
-)
-def binary_cross_entropy(
-    x: Tensor, target: Tensor, weight: Tensor | None, size_average: bool | None, reduce: bool | None, reduction: str
-) -> Tensor:
+@loss(f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor")
+def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     """-weight * (target * log(x) + (1 - target) * log(1 - x)) for probabilities, with no logarithm below -100."""
     _check_binary(x, target, weight)
     if x.dtype is not target.dtype:
@@ -295,7 +278,7 @@ def binary_cross_entropy(
         check((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
     losses = _binary_entropy(widened(x), widened(target))
     losses = losses if weight is None else losses * weight
-    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), x.dtype)
+    return in_dtype(reduce_losses(losses, reduction), x.dtype)
 
 
 @pointwise(
@@ -310,19 +293,12 @@ def _logit_entropy(x: Array, target: Array) -> Array:
     return (1 - target) * x - logsigmoid.kernel(x)
 
 
-@composite(
+@loss(
     f"binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}, "
-    "Tensor? pos_weight=None) -> Tensor",
-    module="nn",
+    "Tensor? pos_weight=None) -> Tensor"
 )
 def binary_cross_entropy_with_logits(
-    x: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    size_average: bool | None,
-    reduce: bool | None,
-    reduction: str,
-    pos_weight: Tensor | None,
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: str, pos_weight: Tensor | None
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(x), accurate for large logits. `pos_weight` scales the positives' term."""
     _check_binary(x, target, weight, pos_weight)
@@ -332,4 +308,10 @@ def binary_cross_entropy_with_logits(
     else:
         losses = (chance - 1) * logsigmoid(-logits) - pos_weight * chance * logsigmoid(logits)
     losses = losses if weight is None else losses * weight
-    return in_dtype(reduce_losses(losses, chosen_reduction(size_average, reduce, reduction)), target.dtype)
+    return in_dtype(reduce_losses(losses, reduction), target.dtype)
+
+
+declare_top_level(
+    binary_cross_entropy_with_logits,
+    "Tensor input, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=0",
+)

@@ -17,6 +17,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
 from rushlight._ops.nn.losses import reduce_losses
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.tensor.construction import tensor
@@ -126,6 +127,7 @@ def _one_for_each_sample(name: str, given: Any, count: int) -> Tensor:
     "ctc_loss(Tensor log_probs, Tensor targets, Any input_lengths, Any target_lengths, int blank=0, "
     'str reduction="mean", bool zero_infinity=False) -> Tensor',
     module="nn",
+    autocast="fp32",
 )
 def ctc_loss(
     x: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any, blank: int, reduction: str, zero_infinity: bool
@@ -151,3 +153,10 @@ def ctc_loss(
     if reduction == "mean":
         losses = losses / lengths.clamp(min=1)
     return in_dtype(reduce_losses(losses if x.ndim == 3 else losses[0], reduction), x.dtype)
+
+
+declare_top_level(
+    ctc_loss,
+    "Tensor log_probs, Tensor targets, Any input_lengths, Any target_lengths, int blank=0, int reduction=0, "
+    "bool zero_infinity=False",
+)

@@ -7,6 +7,7 @@ from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.activations import SELU_ALPHA, SELU_SCALE
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.tensor.creation import empty_like
 
 _TRAINING = "(Tensor input, float p=0.5, bool training=True, bool inplace=False) -> Tensor"
@@ -88,3 +89,14 @@ def alpha_dropout(x: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
 def feature_alpha_dropout(x: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
     """`alpha_dropout` of whole channels of (N, C, *)."""
     return drop(x, p, training, inplace, 2, saturate=True)
+
+
+@composite("feature_dropout(Tensor input, float p, bool train) -> Tensor")
+def feature_dropout(x: Tensor, p: float, training: bool) -> Tensor:
+    """`dropout` of whole channels of (N, C, *)."""
+    return drop(x, p, training, False, 2)
+
+
+for _op in (dropout, alpha_dropout, feature_alpha_dropout):
+    declare_top_level(_op, "Tensor input, float p, bool train")
+    declare_top_level(_op, "Tensor input, float p, bool train", f"{_op.name}_", inplace=True)

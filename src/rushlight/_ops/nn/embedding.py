@@ -85,6 +85,16 @@ def embedding(
     return _embedding.apply((weight, rows, padding, by_frequency))
 
 
+@composite(
+    "embedding.top(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, "
+    "bool sparse=False) -> Tensor"
+)
+def top_level_embedding(weight: Tensor, indices: Tensor, padding_idx: int, by_frequency: bool, sparse: bool) -> Tensor:
+    """`nn.functional.embedding`, with the table first. A negative `padding_idx` means none."""
+    padding = None if padding_idx < 0 else padding_idx
+    return embedding(indices, weight, padding, scale_grad_by_freq=by_frequency, sparse=sparse)
+
+
 MODES = ("sum", "mean", "max")
 
 

@@ -68,7 +68,7 @@ def _rearranged(x: Tensor, split: Shape, channels: Shape, pixels: Shape, merged:
     return result if order is None else in_format_of(result, x)
 
 
-@composite("pixel_shuffle(Tensor input, int upscale_factor) -> Tensor", module="nn")
+@composite("pixel_shuffle(Tensor input, int upscale_factor) -> Tensor", module="nn", also="top")
 def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
     """(*, C r², H, W) as (*, C, H r, W r): each r² channels of a pixel become a square of pixels."""
     if x.ndim < 3 or factor < 1 or x.shape[-3] % factor**2:
@@ -78,7 +78,7 @@ def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
     return _rearranged(x, (channels, factor, factor, height, width), (0,), (3, 1, 4, 2), merged)
 
 
-@composite("pixel_unshuffle(Tensor input, int downscale_factor) -> Tensor", module="nn")
+@composite("pixel_unshuffle(Tensor input, int downscale_factor) -> Tensor", module="nn", also="top")
 def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`: (*, C, H r, W r) as (*, C r², H, W)."""
     if x.ndim < 3 or factor < 1 or x.shape[-2] % factor or x.shape[-1] % factor:
@@ -88,7 +88,9 @@ def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
     return _rearranged(x, (channels, height, factor, width, factor), (0, 2, 4), (1, 3), merged)
 
 
-@composite("channel_shuffle(Tensor input, int groups) -> Tensor", module="nn", aliases=["native_channel_shuffle"])
+@composite(
+    "channel_shuffle(Tensor input, int groups) -> Tensor", module="nn", aliases=["native_channel_shuffle"], also="top"
+)
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     """Interleave equal groups of the channels of (N, C, *)."""
     if x.ndim < 3 or groups < 1 or x.shape[1] % groups:

@@ -25,6 +25,7 @@ from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.nn.activations import _hardtanh
 from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.cat_split import stack
@@ -286,6 +287,7 @@ def _check_sampling(x: Tensor, grid: Tensor, mode: str, padding: str) -> None:
     'grid_sample(Tensor input, Tensor grid, str mode="bilinear", str padding_mode="zeros", bool? align_corners=None) '
     "-> Tensor",
     module="nn",
+    autocast="fp32",
 )
 def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool | None) -> Tensor:
     """Images (N, C, H, W) at the points (x, y) of a grid (N, h, w, 2), or volumes at points (x, y, z).
@@ -324,3 +326,13 @@ def affine_grid(theta: Tensor, size: Shape, align_corners: bool | None) -> Tenso
         columns.insert(0, centres.view(length, *[1] * (axes - axis - 1)).expand(lengths))
     points = stack(columns, -1).view(-1, axes + 1) @ matrices.mT
     return in_dtype(shaped(row_major(points), (size[0], *lengths, axes)), theta.dtype)
+
+
+declare_top_level(affine_grid, "Tensor theta, SymInt[] size, bool align_corners", "affine_grid_generator")
+for _name in ("grid_sampler", "grid_sampler_2d", "grid_sampler_3d"):
+    declare_top_level(
+        grid_sample,
+        "Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners",
+        _name,
+        {"interpolation_mode": ("mode", MODES), "padding_mode": ("padding_mode", PADDING_MODES)},
+    )

@@ -35,6 +35,9 @@ def _infer_linear(x: Layout, weight: Layout, bias: Layout | None) -> Layout:
     module="nn",
     infer=_infer_linear,
     vjp={"bias": lambda grad: grad},
+    takes_complex=True,
+    autocast="lower_precision",
+    pins_operand=lambda position, x: position == 1 or len(x._layout.shape) != 2,
 )
 def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     """x @ weight.T + bias, over the last dimension of x."""
@@ -66,9 +69,6 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return with_shape(product, shape) if bias is None else with_shape(product, shape) + bias
 
 
-linear.pins_operand = lambda position, x: position == 1 or len(x._layout.shape) != 2
-
-
 @linear.vjp("input")
 def _linear_input_vjp(grad: Tensor, input_layout: Layout, weight: Tensor) -> Tensor:
     return with_shape(_matmul.apply((_as_matrix(grad, input_layout.ndim - 1), _as_matrix(weight))), input_layout.shape)
@@ -97,7 +97,9 @@ def _linear_weight_kernel(grad: Array, input: Array, weight_layout: Layout) -> A
 linear.vjp_kernel("bias")(lambda grad: grad)
 
 
-@composite("bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor", module="nn")
+@composite(
+    "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor", module="nn", also="top"
+)
 def bilinear(first: Tensor, second: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """input1 @ weight[k] @ input2 + bias[k] for each k, over the last dimension of the inputs."""
     if (

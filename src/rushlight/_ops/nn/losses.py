@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.interpreters import Precision
 from rushlight._core.layout import broadcast_strides
 from rushlight._core.location import warn
-from rushlight._core.op import Function
+from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -23,6 +24,7 @@ from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.linalg.distances import pairwise_distance
 from rushlight._ops.nn.activations import logsigmoid
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import Operand, dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
 
@@ -51,16 +53,17 @@ def reduce_losses(losses: Tensor, reduction: str, weights: Tensor | None = None)
     return losses if reduction == "none" else losses.sum()
 
 
-def _loss(name: str, arguments: str) -> Callable[[Function], Function]:
-    """Declare a loss from a function that gives it for each sample. The arguments that reduce it come last."""
+def loss(schema: str, autocast: Precision = "fp32") -> Callable[[Function], Op]:
+    """Declare a loss. Its function takes neither `size_average` nor `reduce`, but the `reduction` that they choose."""
 
-    def declare(function: Function) -> Function:
-        def reduced(*args: Any) -> Tensor:
-            return reduce_losses(function(*args[:-3]), chosen_reduction(*args[-3:]))
+    def declare(function: Function) -> Op:
+        def call(*args: Any) -> Tensor:
+            reduction = chosen_reduction(args[first], args[last - 1], args[last])
+            return function(*args[:first], *args[first + 1 : last - 1], reduction, *args[last + 1 :])
 
-        reduced.__doc__ = function.__doc__
-        composite(f"{name}({arguments}, {REDUCTION}) -> Tensor", module="nn")(reduced)
-        return function
+        op = composite(schema, doc=function.__doc__, module="nn", autocast=autocast)(call)
+        first, last = map([arg.name for arg in op.schema.args].index, ("size_average", "reduction"))
+        return op
 
     return declare
 
@@ -83,22 +86,18 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * weight
 
 
-@composite(f"mse_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
-def mse_loss(
-    x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, weight: Tensor | None
-) -> Tensor:
+@loss(f"mse_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor")
+def mse_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     """The squared difference, reduced by "mean", "sum" or "none"."""
     losses = _weighted(_difference(x, target).square(), weight)
-    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction), weight)
+    return reduce_losses(losses, reduction, weight)
 
 
-@composite(f"l1_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor", module="nn")
-def l1_loss(
-    x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, weight: Tensor | None
-) -> Tensor:
+@loss(f"l1_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor")
+def l1_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     """The absolute difference, reduced by "mean", "sum" or "none"."""
     losses = _weighted(_difference(x, target).abs(), weight)
-    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction), weight)
+    return reduce_losses(losses, reduction, weight)
 
 
 @pointwise(
@@ -114,6 +113,7 @@ def _huber(x: Array, delta: Array) -> Array:
 @composite(
     'huber_loss(Tensor input, Tensor target, str reduction="mean", float delta=1.0, Tensor? weight=None) -> Tensor',
     module="nn",
+    autocast="fp32",
 )
 def huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float, weight: Tensor | None) -> Tensor:
     """d² / 2 for a difference d within `delta` of zero, and delta * (|d| - delta / 2) beyond."""
@@ -122,24 +122,20 @@ def huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float, weight: 
     return reduce_losses(_weighted(_huber(_difference(x, target), delta), weight), reduction)
 
 
-@composite(f"smooth_l1_loss(Tensor input, Tensor target, {REDUCTION}, float beta=1.0) -> Tensor", module="nn")
-def smooth_l1_loss(
-    x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, beta: float
-) -> Tensor:
+@loss(f"smooth_l1_loss(Tensor input, Tensor target, {REDUCTION}, float beta=1.0) -> Tensor")
+def smooth_l1_loss(x: Tensor, target: Tensor, reduction: str, beta: float) -> Tensor:
     """d² / (2 beta) for a difference d within `beta` of zero, and |d| - beta / 2 beyond."""
     if not beta >= 0:
         raise DomainError(f"beta must not be negative, got {beta}")
     difference = _difference(x, target)
     losses = in_dtype(_huber(widened(difference), beta) / beta, difference.dtype) if beta else difference.abs()
-    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction))
+    return reduce_losses(losses, reduction)
 
 
-@composite(f"kl_div(Tensor input, Tensor target, {REDUCTION}, bool log_target=False) -> Tensor", module="nn")
-def kl_div(
-    x: Tensor, target: Tensor, size_average: bool | None, reduce: bool | None, reduction: str, log_target: bool
-) -> Tensor:
+@loss(f"kl_div(Tensor input, Tensor target, {REDUCTION}, bool log_target=False) -> Tensor")
+def kl_div(x: Tensor, target: Tensor, reduction: str, log_target: bool) -> Tensor:
     """target * (log(target) - x) for log-probabilities x. The reduction "batchmean" gives the divergence per sample."""
-    dtype, reduction = dtype_of(x, target), chosen_reduction(size_average, reduce, reduction)
+    dtype = dtype_of(x, target)
     if reduction == "mean":
         warn("reduction='mean' averages over the classes as well; 'batchmean' gives the Kullback-Leibler divergence")
     x, target = widened(x), widened(target)
@@ -149,26 +145,16 @@ def kl_div(
     return in_dtype(reduce_losses(losses, reduction), dtype)
 
 
-@composite(
+@loss(
     "poisson_nll_loss(Tensor input, Tensor target, bool log_input=True, bool full=False, bool? size_average=None, "
-    'float eps=1e-08, bool? reduce=None, str reduction="mean") -> Tensor',
-    module="nn",
+    'float eps=1e-08, bool? reduce=None, str reduction="mean") -> Tensor'
 )
-def poisson_nll_loss(
-    x: Tensor,
-    target: Tensor,
-    log_input: bool,
-    full: bool,
-    size_average: bool | None,
-    eps: float,
-    reduce: bool | None,
-    reduction: str,
-) -> Tensor:
+def poisson_nll_loss(x: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: str) -> Tensor:
     """rate - target * log(rate), given the rate's logarithm or the rate. `full` adds Stirling's log(target!)."""
     losses = x.exp() - target * x if log_input else x - target * (x + eps).log()
     if full:
         losses = losses + keep(~(target <= 1), target * target.log() - target + 0.5 * (2 * math.pi * target).log())
-    return reduce_losses(losses, chosen_reduction(size_average, reduce, reduction))
+    return reduce_losses(losses, reduction)
 
 
 def _aligned_variance(x: Tensor, variance: Tensor) -> Tensor:
@@ -180,7 +166,7 @@ def _aligned_variance(x: Tensor, variance: Tensor) -> Tensor:
     return variance
 
 
-@formula(
+@composite(
     "gaussian_nll_loss(Tensor input, Tensor target, Tensor var, bool full=False, float eps=1e-06, "
     'str reduction="mean") -> Tensor',
     numbers=["var"],
@@ -206,42 +192,47 @@ def _check_same_rank(*tensors: Tensor) -> None:
         raise ShapeError(f"expected equally many dimensions, got shapes {shapes}")
 
 
-@_loss("margin_ranking_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
-def margin_ranking_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+@loss(f"margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, {REDUCTION}) -> Tensor")
+def margin_ranking_loss(first: Tensor, second: Tensor, target: Tensor, margin: float, reduction: str) -> Tensor:
     """max(0, margin - target * (input1 - input2)), where a target of 1 ranks the first higher and -1 the second."""
     _check_same_rank(first, second, target)
-    return (margin - target * (first - second)).clamp(min=0)
+    return reduce_losses((margin - target * (first - second)).clamp(min=0), reduction)
 
 
-@_loss("hinge_embedding_loss", "Tensor input, Tensor target, float margin=1.0")
-def hinge_embedding_loss(x: Tensor, target: Tensor, margin: float) -> Tensor:
+@loss(f"hinge_embedding_loss(Tensor input, Tensor target, float margin=1.0, {REDUCTION}) -> Tensor")
+def hinge_embedding_loss(x: Tensor, target: Tensor, margin: float, reduction: str) -> Tensor:
     """x where the target is 1, and max(0, margin - x) where it is -1."""
-    return keep(target != 1, (margin - x).clamp(min=0)) + keep(target != -1, x)
+    return reduce_losses(keep(target != 1, (margin - x).clamp(min=0)) + keep(target != -1, x), reduction)
 
 
-@_loss("cosine_embedding_loss", "Tensor input1, Tensor input2, Tensor target, float margin=0.0")
-def cosine_embedding_loss(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+@loss(f"cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, {REDUCTION}) -> Tensor")
+def cosine_embedding_loss(first: Tensor, second: Tensor, target: Tensor, margin: float, reduction: str) -> Tensor:
     """1 - cosine between rows where the target is 1, and max(0, cosine - margin) where it is -1."""
     if target.ndim > 1 or not first.ndim == second.ndim == target.ndim + 1:
         shapes = f"{tuple(first.shape)}, {tuple(second.shape)} and {tuple(target.shape)}"
         raise ShapeError(f"expected inputs ([N,] D) and a target ([N]), got {shapes}")
     first_square, second_square = ((each * each).sum(-1) + _TINY_SQUARE for each in (first, second))
     cosines = (first * second).sum(-1) / (first_square * second_square).sqrt()
-    return keep(target == 1, 1 - cosines) + keep(target == -1, (cosines - margin).clamp(min=0))
+    return reduce_losses(
+        keep(target == 1, 1 - cosines) + keep(target == -1, (cosines - margin).clamp(min=0)), reduction
+    )
 
 
-@_loss("soft_margin_loss", "Tensor input, Tensor target")
-def soft_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+@loss(f"soft_margin_loss(Tensor input, Tensor target, {REDUCTION}) -> Tensor")
+def soft_margin_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     """log(1 + exp(-target * x)), for targets of 1 and -1."""
     broadcast_strides(target._layout, x._layout.shape)
-    return -logsigmoid(x * in_dtype(target, x.dtype))
+    return reduce_losses(-logsigmoid(x * in_dtype(target, x.dtype)), reduction)
 
 
-@_loss("multilabel_soft_margin_loss", "Tensor input, Tensor target, Tensor? weight=None")
-def multilabel_soft_margin_loss(x: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+@loss(
+    f"multilabel_soft_margin_loss(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor",
+    autocast="unchanged",
+)
+def multilabel_soft_margin_loss(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     """The binary cross-entropy of logits (N, C) against targets of 0 and 1, averaged over the classes."""
     losses = (target - 1) * logsigmoid(-x) - target * logsigmoid(x)
-    return (losses if weight is None else losses * weight).sum(x.ndim - 1) / x.size(-1)
+    return reduce_losses((losses if weight is None else losses * weight).sum(x.ndim - 1) / x.size(-1), reduction)
 
 
 def _rows_of_scores(x: Tensor, target: Tensor) -> Tensor:
@@ -252,8 +243,13 @@ def _rows_of_scores(x: Tensor, target: Tensor) -> Tensor:
     return widened(x if x.ndim == 2 else x.reshape(1, -1))
 
 
-@_loss("multi_margin_loss", "Tensor input, Tensor target, Scalar p=1, float margin=1.0, Tensor? weight=None")
-def multi_margin_loss(x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None) -> Tensor:
+@loss(
+    f"multi_margin_loss(Tensor input, Tensor target, Scalar p=1, float margin=1.0, Tensor? weight=None, "
+    f"{REDUCTION}) -> Tensor"
+)
+def multi_margin_loss(
+    x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None, reduction: str
+) -> Tensor:
     """weight[target] * max(0, margin - x[target] + x[i]) ** p, summed over the other classes i and divided by C."""
     if power not in (1, 2):
         raise ValueRangeError(f"p must be 1 or 2, got {power}")
@@ -269,11 +265,11 @@ def multi_margin_loss(x: Tensor, target: Tensor, power: int, margin: float, weig
     losses = (shortfalls**power).sum(1) / classes
     if weight is not None:
         losses = losses * _gather(weight.flatten(), (labels[:, 0],))
-    return in_dtype(losses.reshape(target.shape), x.dtype)
+    return reduce_losses(in_dtype(losses.reshape(target.shape), x.dtype), reduction)
 
 
-@_loss("multilabel_margin_loss", "Tensor input, Tensor target")
-def multilabel_margin_loss(x: Tensor, target: Tensor) -> Tensor:
+@loss(f"multilabel_margin_loss(Tensor input, Tensor target, {REDUCTION}) -> Tensor")
+def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     """max(0, 1 - x[j] + x[i]) / C, summed over the classes j that a target lists before any -1, and the others i."""
     rows = _rows_of_scores(x, target)
     if target.shape != x.shape and (max(x.ndim, target.ndim) > 1 or target.numel() != x.numel()):
@@ -284,7 +280,9 @@ def multilabel_margin_loss(x: Tensor, target: Tensor) -> Tensor:
     listed = (places < select(labels < 0, places, classes).amin(1, True))[:, :, None]
     is_other = ~(listed & (labels[:, :, None] == places)).any(1, True)
     shortfalls = (1 - taken_along(rows, 1, labels.clamp(0, classes - 1))[:, :, None] + rows[:, None]).relu()
-    return in_dtype((keep(listed & is_other, shortfalls).sum((1, 2)) / classes).reshape(x.shape[:-1]), x.dtype)
+    return reduce_losses(
+        in_dtype((keep(listed & is_other, shortfalls).sum((1, 2)) / classes).reshape(x.shape[:-1]), x.dtype), reduction
+    )
 
 
 def _triplets(
@@ -300,21 +298,27 @@ def _triplets(
 _TRIPLET = "Tensor anchor, Tensor positive, Tensor negative"
 
 
-@_loss("triplet_margin_loss", f"{_TRIPLET}, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False")
+@loss(
+    f"triplet_margin_loss({_TRIPLET}, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False, "
+    f"{REDUCTION}) -> Tensor"
+)
 def triplet_margin_loss(
-    anchor: Tensor, positive: Tensor, negative: Tensor, margin: float, p: float, eps: float, swap: bool
+    anchor: Tensor, positive: Tensor, negative: Tensor, margin: float, p: float, eps: float, swap: bool, reduction: str
 ) -> Tensor:
     """max(0, margin + d(anchor, positive) - d(anchor, negative)), where d is `pairwise_distance`.
 
     With `swap`, the positive stands in for the anchor if it is nearer to the negative.
     """
-    return _triplets(anchor, positive, negative, lambda *pair: pairwise_distance(*pair, p, eps), margin, swap)
+    return reduce_losses(
+        _triplets(anchor, positive, negative, lambda *pair: pairwise_distance(*pair, p, eps), margin, swap), reduction
+    )
 
 
 @composite(
     f"triplet_margin_with_distance_loss({_TRIPLET}, *, Any distance_function=None, float margin=1.0, bool swap=False, "
     'str reduction="mean") -> Tensor',
     module="nn",
+    autocast="inner_ops",
 )
 def triplet_margin_with_distance_loss(
     anchor: Tensor, positive: Tensor, negative: Tensor, distance: Any, margin: float, swap: bool, reduction: str
@@ -322,3 +326,17 @@ def triplet_margin_with_distance_loss(
     """`triplet_margin_loss` with any function for the distance."""
     distance = pairwise_distance if distance is None else distance
     return reduce_losses(_triplets(anchor, positive, negative, distance, margin, swap), reduction)
+
+
+_PAIRS = "Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=0"
+# Called from Python, PyTorch's operators reduce no loss by default, whatever their schemas say.
+declare_top_level(cosine_embedding_loss, _PAIRS)
+declare_top_level(margin_ranking_loss, _PAIRS)
+declare_top_level(hinge_embedding_loss, "Tensor input, Tensor target, float margin=1.0, int reduction=0")
+declare_top_level(kl_div, "Tensor input, Tensor target, int reduction=0, *, bool log_target=False")
+declare_top_level(poisson_nll_loss, "Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction")
+declare_top_level(
+    triplet_margin_loss,
+    "Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, float eps=1e-06, bool swap=False, "
+    "int reduction=0",
+)

@@ -16,7 +16,7 @@ from rushlight._core.operand_views import standing_for
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.pooling import _declare_fractional, _declare_lp_pool, _declare_unpool, _declare_with_indices
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import Operand, in_dtype, widened
 from rushlight._ops.reduce.reductions import mean_along, sum_of_products
 from rushlight._ops.reduce.variance import array_moments, average, mean_and_variance, tensor_moments
@@ -114,7 +114,9 @@ def layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | No
 
 
 @composite(
-    "rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor", module="nn"
+    "rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor",
+    module="nn",
+    also="top",
 )
 def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None, eps: float | None) -> Tensor:
     """x / sqrt(mean(x²) + eps) * weight, over the last dimensions. By default `eps` is the machine epsilon."""
@@ -254,6 +256,7 @@ def normalize(x: Tensor, p: float, dim: Shape | None, eps: float) -> Tensor:
 @composite(
     "local_response_norm(Tensor input, int size, float alpha=0.0001, float beta=0.75, float k=1.0) -> Tensor",
     module="nn",
+    autocast=lambda input=None, *_, **__: "fp32" if isinstance(input, Tensor) and input.ndim > 3 else "unchanged",
 )
 def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
     """x / (k + alpha * mean(x²)) ** beta for (N, C, L, *), with the mean over `size` neighbouring channels."""
@@ -267,11 +270,44 @@ def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: floa
     return in_dtype(result, x.dtype) if x.dtype.is_floating_point else result
 
 
-for _rank in (1, 2, 3):
-    _declare_lp_pool(_rank)
-    _declare_unpool(_rank)
-    _declare_with_indices(f"max_pool{_rank}d")
-    _declare_with_indices(f"adaptive_max_pool{_rank}d")
-for _rank in (2, 3):
-    _declare_fractional(_rank)
-    _declare_with_indices(f"fractional_max_pool{_rank}d")
+_AFFINE = "Tensor? weight=None, Tensor? bias=None, float eps=1e-05"
+_RUNNING = "Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var"
+_WITH_MOMENTS = "float eps) -> (Tensor, Tensor, Tensor)"
+
+declare_top_level(layer_norm, f"Tensor input, SymInt[] normalized_shape, {_AFFINE}, bool cudnn_enable=True")
+declare_top_level(group_norm, f"Tensor input, int num_groups, {_AFFINE}, bool cudnn_enabled=True")
+declare_top_level(batch_norm, f"{_RUNNING}, bool training, float momentum, float eps, bool cudnn_enabled")
+declare_top_level(instance_norm, f"{_RUNNING}, bool use_input_stats, float momentum, float eps, bool cudnn_enabled")
+
+
+@composite(
+    "native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, "
+    + _WITH_MOMENTS
+)
+def native_group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, count: int, channels: int, area: int, groups: int, eps: float
+) -> tuple[Tensor, ...]:
+    """`group_norm`, the mean of each group of each sample, and the reciprocals of the standard deviations."""
+    if (*x.shape[:2], math.prod(x.shape[2:])) != (count, channels, area):
+        raise ShapeError(f"N={count}, C={channels} and HxW={area} do not describe shape {tuple(x.shape)}")
+    result = grouped_norm(x, groups, weight, bias, eps)
+    grouped = x.reshape(count, groups, channels // groups * area)
+    return result, *(each.squeeze(2) for each in mean_and_scale(grouped, (2,), eps))
+
+
+@composite(f"native_batch_norm({_RUNNING}, bool training, float momentum, {_WITH_MOMENTS}")
+def native_batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    """`batch_norm`, and in training the batch's means and the reciprocals of its standard deviations."""
+    result = batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
+    if not training:
+        return result, x.new_empty(0), x.new_empty(0)
+    return result, *(each.flatten() for each in mean_and_scale(x.detach(), (0, *range(2, x.ndim)), eps))

@@ -19,6 +19,7 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.nn.convolution import per_axis
 from rushlight._ops.nn.sliding_windows import Grid, Slide, window_max, window_sum
+from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.random.sampling import rand
@@ -211,14 +212,16 @@ def _declare(rank: int) -> None:
         return _from_planes(in_dtype(window_sum.apply((even, None, grid)) / counts, x.dtype), rank)
 
     override = ", int? divisor_override=None" if rank == 2 else ""
-    for function, arguments, result in (
-        (max_pool, f"{window}, int[{rank}] dilation=1, bool ceil_mode=False, bool return_indices=False", "Any"),
-        (avg_pool, f"{window}, bool ceil_mode=False, bool count_include_pad=True{override}", "Tensor"),
-        (adaptive_max_pool, "Tensor input, Any output_size, bool return_indices=False", "Any"),
-        (adaptive_avg_pool, "Tensor input, Any output_size", "Tensor"),
+    maximum = f"{window}, int[{rank}] dilation=1, bool ceil_mode=False, bool return_indices=False"
+    signals_only = "top" if rank == 1 else ""
+    for function, arguments, result, also in (
+        (max_pool, maximum, "Any", "top"),
+        (avg_pool, f"{window}, bool ceil_mode=False, bool count_include_pad=True{override}", "Tensor", signals_only),
+        (adaptive_max_pool, "Tensor input, Any output_size, bool return_indices=False", "Any", ""),
+        (adaptive_avg_pool, "Tensor input, Any output_size", "Tensor", signals_only),
     ):
-        function.__doc__ = (function.__doc__ or "").format(shape=shape)
-        composite(f"{function.__name__}{rank}d({arguments}) -> {result}", module="nn")(function)
+        doc = (function.__doc__ or "").format(shape=shape)
+        composite(f"{function.__name__}{rank}d({arguments}) -> {result}", doc=doc, module="nn", also=also)(function)
 
 
 _declare(1)
@@ -264,7 +267,10 @@ def _for_pass(window: Sequence[Shape], along_depth: bool) -> list[Shape]:
 
 
 @composite(
-    f"max_pool3d({_WINDOW}, int[3] dilation=1, bool ceil_mode=False, bool return_indices=False) -> Any", module="nn"
+    f"max_pool3d({_WINDOW}, int[3] dilation=1, bool ceil_mode=False, bool return_indices=False) -> Any",
+    module="nn",
+    autocast=lambda *args, return_indices=False, **_: "unchanged" if return_indices or any(args[6:7]) else "fp32",
+    also="top",
 )
 def max_pool3d(
     x: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool, indexed: bool
@@ -281,6 +287,7 @@ def max_pool3d(
 @composite(
     f"avg_pool3d({_WINDOW}, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor",
     module="nn",
+    autocast="fp32",
 )
 def avg_pool3d(
     x: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, ceil_mode: bool, include_padding: bool, divisor: Any
@@ -312,13 +319,15 @@ def _adaptively(pool: Callable[..., Any], x: Tensor, output_size: Any, *return_i
     )
 
 
-@composite("adaptive_max_pool3d(Tensor input, Any output_size, bool return_indices=False) -> Any", module="nn")
+@composite(
+    "adaptive_max_pool3d(Tensor input, Any output_size, bool return_indices=False) -> Any", module="nn", autocast="fp32"
+)
 def adaptive_max_pool3d(x: Tensor, output_size: Any, return_indices: bool) -> Any:
     """Max pooling of (N, C, D, H, W) or (C, D, H, W), with windows that give `output_size`."""
     return _adaptively(_NN["adaptive_max_pool2d"], x, output_size, return_indices)
 
 
-@composite("adaptive_avg_pool3d(Tensor input, Any output_size) -> Tensor", module="nn")
+@composite("adaptive_avg_pool3d(Tensor input, Any output_size) -> Tensor", module="nn", autocast="fp32")
 def adaptive_avg_pool3d(x: Tensor, output_size: Any) -> Tensor:
     """Average pooling of (N, C, D, H, W) or (C, D, H, W), with windows that give `output_size`."""
     return in_dtype(_adaptively(_NN["adaptive_avg_pool2d"], widened(x), output_size), x.dtype)
@@ -334,6 +343,7 @@ def _declare_lp_pool(rank: int) -> None:
         f"lp_pool{rank}d(Tensor input, float norm_type, int[{rank}] kernel_size, int[{rank}]? stride=None, "
         "bool ceil_mode=False) -> Tensor",
         module="nn",
+        autocast="fp32" if rank == 3 else "unchanged",
     )
     def lp_pool(x: Tensor, power: float, kernel: Shape, stride: Shape | None, ceil_mode: bool) -> Tensor:
         """sum(x ** norm_type) ** (1 / norm_type) over each window. One that is not whole is scaled up as if it were."""
@@ -351,6 +361,7 @@ def _declare_unpool(rank: int) -> None:
         f"max_unpool{rank}d(Tensor input, Tensor indices, int[{rank}] kernel_size, int[{rank}]? stride=None, "
         f"int[{rank}] padding=0, int[]? output_size=None) -> Tensor",
         module="nn",
+        autocast="fp32",
     )
     def max_unpool(
         x: Tensor, indices: Tensor, kernel: Shape, stride: Shape | None, padding: Shape, size: Shape | None
@@ -387,6 +398,7 @@ def _declare_fractional(rank: int) -> None:
         f"fractional_max_pool{rank}d(Tensor input, int[{rank}] kernel_size, int[{rank}]? output_size=None, "
         "Any output_ratio=None, bool return_indices=False, Tensor? _random_samples=None) -> Any",
         module="nn",
+        autocast="fp32",
     )
     def fractional_max_pool(
         x: Tensor, kernel: Shape, size: Shape | None, ratio: Any, return_indices: bool, samples: Tensor | None
@@ -414,12 +426,27 @@ def _declare_fractional(rank: int) -> None:
         return (best, starts + offsets[tap]) if return_indices else best
 
 
-def _declare_with_indices(name: str) -> None:
+def _declare_with_indices(name: str, also: str = "") -> None:
     op = OPS[name]
     flag = [arg.name for arg in op.schema.args].index("return_indices")
 
     def with_indices(*args: Any) -> Any:
         return op.apply((*args[:flag], True, *args[flag + 1 :]))
 
-    with_indices.__doc__ = f"`{name}` that always gives the indices too."
-    composite(str(op.schema).replace(name, f"{name}_with_indices", 1), module="nn")(with_indices)
+    schema, doc = (
+        str(op.schema).replace(name, f"{name}_with_indices", 1),
+        f"`{name}` that always gives the indices too.",
+    )
+    policy = op.autocast(return_indices=True) if callable(op.autocast) else op.autocast
+    composite(schema, doc=doc, module="nn", also=also, autocast=policy)(with_indices)
+
+
+for _rank in (1, 2, 3):
+    _declare_lp_pool(_rank)
+    _declare_unpool(_rank)
+    _declare_with_indices(f"max_pool{_rank}d", also="top" if _rank == 1 else "")
+    _declare_with_indices(f"adaptive_max_pool{_rank}d")
+for _rank in (2, 3):
+    _declare_fractional(_rank)
+    _declare_with_indices(f"fractional_max_pool{_rank}d")
+declare_top_level(OPS["adaptive_max_pool1d"], "Tensor input, int[1] output_size", return_indices=True)

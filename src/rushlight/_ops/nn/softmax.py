@@ -82,13 +82,13 @@ def _along(op: Op, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     return in_dtype(op.apply((x, dims)) if x.numel() else x.clone(), dtype)
 
 
-@composite("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor")
+@composite("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", also="special")
 def softmax(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
     return _along(softmax_along, x, dim, dtype)
 
 
-@composite("log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor")
+@composite("log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", also="special")
 def log_softmax(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     """The logarithm of `softmax`, accurate however small the probability is."""
     return _along(log_softmax_along, x, dim, dtype)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT
 from rushlight._core.errors import DTypeError
 from rushlight._core.methods import method
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import Operand, dtype_of, in_dtype, no_slope
@@ -22,6 +23,7 @@ from rushlight._ops.pointwise.selection import keep, select
     ufunc=np.add,
     inplace=True,
     operator="add",
+    takes_complex=True,
 )
 def add(x: Array, y: Array) -> Array:
     """x + y."""
@@ -37,6 +39,7 @@ def add(x: Array, y: Array) -> Array:
     inplace=True,
     operator="sub",
     aliases=["subtract"],
+    takes_complex=True,
 )
 def sub(x: Array, y: Array) -> Array:
     """x - y."""
@@ -51,6 +54,7 @@ def sub(x: Array, y: Array) -> Array:
     inplace=True,
     operator="mul",
     aliases=["multiply"],
+    takes_complex=True,
 )
 def mul(x: Array, y: Array) -> Array:
     """x * y."""
@@ -69,6 +73,7 @@ def mul(x: Array, y: Array) -> Array:
     inplace=True,
     operator="truediv",
     aliases=["divide", "true_divide"],
+    takes_complex=True,
 )
 def div(x: Array, y: Array) -> Array:
     """x / y, which is a float even for integers."""
@@ -81,9 +86,10 @@ def div(x: Array, y: Array) -> Array:
     vjp=lambda grad: -grad,
     vjp_on_arrays=True,
     # No `ufunc`: NumPy 2.4's negative reads the wrong elements at some strides if its output is strided too.
-    inplace=True,
+    inplace="function",
     operator="neg",
     aliases=["negative"],
+    takes_complex=True,
 )
 def neg(x: Array) -> Array:
     """-x."""
@@ -106,10 +112,14 @@ def positive(x: Tensor) -> Tensor:
     inplace=True,
     operator="abs",
     aliases=["absolute"],
+    takes_complex=True,
 )
 def absolute(x: Array) -> Array:
     """|x|."""
     return np.abs(x)
+
+
+FUNCTIONS[None]["abs_"] = Tensor.abs_  # and not its alias, as in PyTorch
 
 
 @pointwise(
@@ -150,26 +160,35 @@ def _check_alpha(alpha: float, x: Operand, y: Operand) -> None:
     "_add_scaled(Tensor self, Tensor other, Scalar alpha) -> Tensor",
     vjp={"self": lambda grad: grad, "other": lambda grad, alpha: grad * alpha},
     decomposition=lambda x, y, alpha: x + y * alpha,
+    takes_complex=True,
 )
 def _add_scaled(x: Array, y: Array, alpha: Array) -> Array:
     return x + y * alpha
 
 
-@formula("add.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True)
+@composite(
+    "add.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True, elementwise=True, numbers=True
+)
 def add_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
     """x + alpha * y."""
     _check_alpha(alpha, x, y)
     return add(x, y) if alpha == 1 else _add_scaled(x, y, alpha)
 
 
-@formula("sub.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True, aliases=["subtract"])
+@composite(
+    "sub.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor",
+    inplace=True,
+    aliases=["subtract"],
+    elementwise=True,
+    numbers=True,
+)
 def sub_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
     """x - alpha * y."""
     _check_alpha(alpha, x, y)
     return sub(x, y) if alpha == 1 else _add_scaled(x, y, -alpha)
 
 
-@formula("rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", variants="function")
+@composite("rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", variants="function", numbers=True)
 def rsub(x: Operand, y: Operand, alpha: float) -> Tensor:
     """y - alpha * x."""
     return sub_scaled(y, x, alpha=alpha)
@@ -184,6 +203,7 @@ def rsub(x: Operand, y: Operand, alpha: float) -> Tensor:
         "second": lambda grad, first, value: grad * (in_dtype(first, grad.dtype) * value),
     },
     decomposition=lambda x, first, second, value: x + value * first * second,
+    takes_complex=True,
 )
 def _addcmul(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first * second
@@ -204,6 +224,7 @@ def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
         "second": lambda grad, first, second, value: grad * (in_dtype(first, grad.dtype) * -value / (second * second)),
     },
     decomposition=lambda x, first, second, value: x + value * first / second,
+    takes_complex=True,
 )
 def _addcdiv(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first / second
@@ -232,6 +253,7 @@ def _from_nearer_end(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     },
     decomposition=_from_nearer_end,
     inplace=True,
+    takes_complex=True,
 )
 def lerp(start: Array, end: Array, weight: Array) -> Array:
     """x + weight * (end - x), which is exact at weights of 0 and 1."""

@@ -52,13 +52,13 @@ def bitwise_right_shift(x: Array, y: Array) -> Array:
     return np.right_shift(x, y)
 
 
-@pointwise("gcd(Tensor self, Tensor other) -> Tensor", promote=INTEGER_ONLY, inplace=True)
+@pointwise("gcd(Tensor self, Tensor other) -> Tensor", promote=INTEGER_ONLY, inplace="function")
 def gcd(x: Array, y: Array) -> Array:
     """The greatest common divisor, which is never negative."""
     return np.gcd(x, y)
 
 
-@composite("lcm(Tensor self, Tensor other) -> Tensor", inplace=True)
+@composite("lcm(Tensor self, Tensor other) -> Tensor", inplace="function")
 def lcm(x: Tensor, y: Tensor) -> Tensor:
     """The least common multiple, which is never negative."""
     divisor = gcd(x, y)

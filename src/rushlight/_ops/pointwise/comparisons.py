@@ -16,13 +16,13 @@ from rushlight._ops.operands import float_dtype_of, in_dtype
 _OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"
 
 
-@pointwise(f"eq.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="eq")
+@pointwise(f"eq.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="eq", takes_complex=True)
 def eq(x: Array, y: Array) -> Array:
     """x == y."""
     return np.equal(x, y)
 
 
-@pointwise(f"ne.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="ne", aliases=["not_equal"])
+@pointwise(f"ne.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="ne", aliases=["not_equal"], takes_complex=True)
 def ne(x: Array, y: Array) -> Array:
     """x != y."""
     return np.not_equal(x, y)
@@ -70,13 +70,13 @@ def _is_finite(x: Tensor) -> Tensor:
     return x.abs() < math.inf if x.dtype.is_floating_point else x == x
 
 
-@pointwise("isinf(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_infinite)
+@pointwise("isinf(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_infinite, takes_complex=True)
 def isinf(x: Array) -> Array:
     """Whether each element is infinite."""
     return np.isinf(x)
 
 
-@pointwise("isfinite(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_finite)
+@pointwise("isfinite(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_finite, takes_complex=True)
 def isfinite(x: Array) -> Array:
     """Whether each element is neither infinite nor NaN."""
     return np.isfinite(x)

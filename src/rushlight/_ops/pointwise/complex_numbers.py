@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Unpack
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, dense_strides, layout
 from rushlight._core.methods import method
 from rushlight._core.op import Function, ViewOp
-from rushlight._core.registry import parse, register
+from rushlight._core.registry import Forms, parse, register
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -42,11 +44,11 @@ class Reinterpretation(ViewOp):
         return self._view(source, (), (seen, offset - source._offset), None)
 
 
-def _reinterpretation(function: Function) -> Reinterpretation:
-    return register(Reinterpretation(function.__name__, function))
+def _reinterpretation(**forms: Unpack[Forms]) -> Callable[[Function], Reinterpretation]:
+    return lambda function: register(Reinterpretation(function.__name__, function), forms)
 
 
-@_reinterpretation
+@_reinterpretation()
 def view_as_real(z: Layout) -> Layout:
     """A view of complex numbers with a last dimension of size 2, which holds the real and the imaginary part."""
     if not z.dtype.is_complex:
@@ -54,7 +56,7 @@ def view_as_real(z: Layout) -> Layout:
     return z.as_pairs()
 
 
-@_reinterpretation
+@_reinterpretation(autocast="fp32")
 def view_as_complex(pairs: Layout) -> Layout:
     """A view of float32 or float64 pairs along the last dimension as complex numbers."""
     if pairs.dtype not in (dtypes.float32, dtypes.float64):
@@ -89,7 +91,7 @@ def complex_(real: Tensor, imag: Tensor) -> Tensor:
     return in_order_of(of_pairs(stack(parts, -1).contiguous()), parts[0])
 
 
-@composite("polar(Tensor abs, Tensor angle) -> Tensor")
+@composite("polar(Tensor abs, Tensor angle) -> Tensor", autocast="fp32")
 def polar(magnitude: Tensor, angle: Tensor) -> Tensor:
     """abs * exp(angle * 1j)."""
     _check_parts(magnitude, angle)
@@ -124,7 +126,7 @@ _add_property(real.function)
 _add_property(imag.function)
 
 
-@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: grad.conj_physical())
+@pointwise("_conj(Tensor self) -> Tensor", vjp=lambda grad: grad.conj_physical(), takes_complex=True)
 def _conj(z: Array) -> Array:
     return np.conjugate(z)
 
@@ -146,7 +148,7 @@ class Conjugation(Reinterpretation):
         return view
 
 
-_conjugate_view = register(Conjugation("_conjugate_view", lambda z: z))
+_conjugate_view = register(Conjugation("_conjugate_view", lambda z: z), {})
 _conjugate_view.vjp("self")(lambda grad: grad.conj_physical())
 
 

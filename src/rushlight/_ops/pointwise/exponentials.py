@@ -10,53 +10,49 @@ from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, TO_FLOAT
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, analytic, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, select
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
-@pointwise(
-    "exp(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out, vjp_on_arrays=True, inplace=True
-)
+@analytic("exp(Tensor self) -> Tensor", vjp=lambda grad, out: grad * out, vjp_on_arrays=True)
 def exp(x: Array) -> Array:
     """e to the power of each element."""
     return np.exp(x)
 
 
-@pointwise("exp2(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * out * LN2, inplace=True)
+@analytic("exp2(Tensor self) -> Tensor", vjp=lambda grad, out: grad * out * LN2, also="special")
 def exp2(x: Array) -> Array:
     """2 to the power of each element."""
     return np.exp2(x)
 
 
-@pointwise("expm1(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, out: grad * (out + 1), inplace=True)
+@analytic("expm1(Tensor self) -> Tensor", vjp=lambda grad, out: grad * (out + 1), also="special")
 def expm1(x: Array) -> Array:
     """exp(x) - 1, accurate for small x."""
     return np.expm1(x)
 
 
-@pointwise(
-    "log(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / self, vjp_on_arrays=True, inplace=True
-)
+@analytic("log(Tensor self) -> Tensor", vjp=lambda grad, self: grad / self, vjp_on_arrays=True)
 def log(x: Array) -> Array:
     """The natural logarithm of each element."""
     return np.log(x)
 
 
-@pointwise("log2(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self * LN2), inplace=True)
+@analytic("log2(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self * LN2))
 def log2(x: Array) -> Array:
     """The logarithm to base 2 of each element."""
     return np.log2(x)
 
 
-@pointwise("log10(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self * LN10), inplace=True)
+@analytic("log10(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self * LN10))
 def log10(x: Array) -> Array:
     """The logarithm to base 10 of each element."""
     return np.log10(x)
 
 
-@pointwise("log1p(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad / (self + 1), inplace=True)
+@analytic("log1p(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self + 1), also="special")
 def log1p(x: Array) -> Array:
     """log(1 + x), accurate for small x."""
     return np.log1p(x)
@@ -66,6 +62,7 @@ def log1p(x: Array) -> Array:
     "_sigmoid_slope(Tensor scale, Tensor value) -> Tensor",
     vjp={"value": lambda grad, scale, value: grad * scale * (1 - 2 * value)},
     decomposition=lambda scale, value: scale * (1 - value) * value,
+    takes_complex=True,
 )
 def _sigmoid_slope(scale: Array, value: Array) -> Array:
     """`scale` times the derivative of the sigmoid where it has this value, as one op for the sake of eager speed."""
@@ -75,12 +72,11 @@ def _sigmoid_slope(scale: Array, value: Array) -> Array:
 _sigmoid_slope.vjp("scale")(lambda grad, value: _sigmoid_slope(grad, value))
 
 
-@pointwise(
+@analytic(
     "sigmoid(Tensor self) -> Tensor",
-    promote=TO_FLOAT,
     vjp=lambda grad, out: _sigmoid_slope(grad, out),
     decomposition=lambda x: 1 / (1 + exp(-x)),
-    inplace=True,
+    also="special.expit",
 )
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x))."""
@@ -100,7 +96,7 @@ def _logit(x: Array) -> Array:
     return np.log(x / (1 - x))
 
 
-@composite("logit(Tensor self, float? eps=None) -> Tensor", inplace=True)
+@composite("logit(Tensor self, float? eps=None) -> Tensor", inplace="function", also="special")
 def logit(x: Tensor, eps: float | None) -> Tensor:
     """log(x / (1 - x)), the inverse of the sigmoid. With `eps`, x is first clamped to [eps, 1 - eps]."""
     if eps is None or eps < 0:
@@ -145,7 +141,8 @@ def _xlogy_slope(grad: Tensor, self: Tensor, other: Operand) -> Tensor:
     promote=TO_FLOAT,
     vjp={"self": _xlogy_slope, "other": lambda grad, self, other: grad * self / other},
     decomposition=lambda x, y: keep((x != 0) | (y != y), x * log(y)),
-    inplace=True,
+    inplace="function",
+    also="special",
 )
 def xlogy(x: Array, y: Array) -> Array:
     """x * log(y), which is 0 where x is 0 unless y is NaN."""

@@ -10,9 +10,6 @@ from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_floating
 from rushlight._ops.operands import dtype_of
-from rushlight._ops.result_types import named_results
-
-Frexp = named_results("Frexp", ("mantissa", "exponent"), __name__)
 
 # A power of two beyond this takes any float64 to zero or infinity, and a third of it is a float64 itself.
 _WIDEST_SHIFT = 2200
@@ -40,10 +37,10 @@ def frexp(x: Tensor) -> Any:
     """The mantissa, of a magnitude in [0.5, 1), and the int32 exponent for which x = mantissa * 2 ** exponent."""
     check_floating(x.dtype)
     exponent = _exponent(x)
-    return Frexp(_shifted(x, -exponent).to(x.dtype), exponent.int())
+    return _shifted(x, -exponent).to(x.dtype), exponent.int()
 
 
-@composite("ldexp(Tensor self, Tensor other) -> Tensor", inplace=True)
+@composite("ldexp(Tensor self, Tensor other) -> Tensor", inplace="function")
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     """x * 2 ** other."""
     if x.dtype.is_floating_point and not exponent.dtype.is_floating_point:

@@ -8,46 +8,34 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, pointwise
-from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_FLOAT, PointwiseOp
+from rushlight._core.declare import composite, pointwise
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, PointwiseOp
 from rushlight._core.errors import DomainError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, dtype_of, in_dtype
+from rushlight._ops.operands import Operand, analytic, dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, minimum, select
 
 
-@pointwise(
-    "sqrt(Tensor self) -> Tensor",
-    promote=TO_FLOAT,
-    vjp=lambda grad, out: grad / (2 * out),
-    ufunc=np.sqrt,
-    inplace=True,
-)
+@analytic("sqrt(Tensor self) -> Tensor", vjp=lambda grad, out: grad / (2 * out), ufunc=np.sqrt)
 def sqrt(x: Array) -> Array:
     """The square root of each element."""
     return np.sqrt(x)
 
 
-@pointwise(
-    "rsqrt(Tensor self) -> Tensor",
-    promote=TO_FLOAT,
-    vjp=lambda grad, out: -0.5 * grad * out**3,
-    decomposition=lambda x: 1 / sqrt(x),
-    inplace=True,
+@analytic(
+    "rsqrt(Tensor self) -> Tensor", vjp=lambda grad, out: -0.5 * grad * out**3, decomposition=lambda x: 1 / sqrt(x)
 )
 def rsqrt(x: Array) -> Array:
     """1 / sqrt(x)."""
     return 1 / np.sqrt(x)
 
 
-@pointwise(
+@analytic(
     "reciprocal(Tensor self) -> Tensor",
-    promote=TO_FLOAT,
     vjp=lambda grad, out: -grad * (out * out),
     decomposition=lambda x: 1 / x,
     ufunc=np.reciprocal,
-    inplace=True,
 )
 def reciprocal(x: Array) -> Array:
     """1 / x."""
@@ -73,6 +61,7 @@ def _exponent_slope(grad: Tensor, self: Operand, exponent: Tensor, out: Tensor) 
     "_pow(Tensor self, Tensor exponent) -> Tensor",
     promote=NUMERIC,
     vjp={"self": _base_slope, "exponent": _exponent_slope},
+    takes_complex=True,
 )
 def _pow(base: Array, exponent: Array) -> Array:
     if base.dtype.kind != "i":
@@ -109,7 +98,7 @@ _FIXED_POWERS = dict(
 _FIXED_POWERS[2].vjp_kernel("self")(lambda grad, self: grad * (2 * self))
 
 
-@formula("pow(Tensor self, Tensor exponent) -> Tensor", inplace=True, operator="pow")
+@composite("pow(Tensor self, Tensor exponent) -> Tensor", inplace=True, operator="pow", elementwise=True, numbers=True)
 def power(base: Operand, exponent: Operand) -> Tensor:
     """`self` to the power of `exponent`."""
     if isinstance(exponent, Tensor) or not isinstance(base, Tensor):
@@ -125,13 +114,13 @@ def power(base: Operand, exponent: Operand) -> Tensor:
     return _FIXED_POWERS[exponent](base) if exponent in _FIXED_POWERS else _pow(base, exponent)
 
 
-@composite("square(Tensor self) -> Tensor", inplace=True)
+@composite("square(Tensor self) -> Tensor", inplace="function")
 def square(x: Tensor) -> Tensor:
     """x * x."""
     return power(x, 2)
 
 
-@formula("float_power(Tensor self, Tensor exponent) -> Tensor", inplace=True)
+@composite("float_power(Tensor self, Tensor exponent) -> Tensor", inplace=True, elementwise=True, numbers=True)
 def float_power(base: Operand, exponent: Operand) -> Tensor:
     """`pow` in float64, or in complex128."""
     dtype = dtypes.complex128 if dtype_of(base, exponent).is_complex else dtypes.float64

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.storage import Array
@@ -14,25 +14,25 @@ from rushlight._ops.operands import Operand, in_dtype, no_slope
 from rushlight._ops.pointwise.arithmetic import div
 
 
-@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function")
 def floor(x: Array) -> Array:
     """Each element rounded down."""
     return np.floor(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function")
 def ceil(x: Array) -> Array:
     """Each element rounded up."""
     return np.ceil(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True, aliases=["fix"])
+@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function", aliases=["fix"])
 def trunc(x: Array) -> Array:
     """Each element rounded towards zero."""
     return np.trunc(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace=True)
+@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function", also="special")
 def round_to_even(x: Array) -> Array:
     """Each element rounded to the nearest integer, and to the even one in a tie."""
     return np.rint(x) if x.dtype.kind == "f" else x.copy()
@@ -55,7 +55,7 @@ def round_to_decimals(x: Tensor, decimals: int) -> Tensor:
     promote=FLOAT_ONLY,
     vjp=lambda grad: grad,
     decomposition=lambda x: x - trunc(x),
-    inplace=True,
+    inplace="function",
 )
 def frac(x: Array) -> Array:
     """x - trunc(x)."""
@@ -73,6 +73,7 @@ def _check_divisor(y: Array) -> None:
     vjp={"self": no_slope, "other": no_slope},
     inplace=True,
     operator="floordiv",
+    can_fail="zero_divisor",
 )
 def floor_divide(x: Array, y: Array) -> Array:
     """x // y: the quotient rounded down."""
@@ -81,14 +82,23 @@ def floor_divide(x: Array, y: Array) -> Array:
 
 
 @pointwise(
-    "_trunc_divide(Tensor self, Tensor other) -> Tensor", promote=NUMERIC, vjp={"self": no_slope, "other": no_slope}
+    "_trunc_divide(Tensor self, Tensor other) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": no_slope, "other": no_slope},
+    can_fail="zero_divisor",
 )
 def trunc_divide(x: Array, y: Array) -> Array:
     _check_divisor(y)
     return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
 
 
-@formula("div.mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor", inplace=True, aliases=["divide"])
+@composite(
+    "div.mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor",
+    inplace=True,
+    aliases=["divide"],
+    elementwise=True,
+    numbers=True,
+)
 def div_rounded(x: Operand, y: Operand, rounding_mode: str | None) -> Tensor:
     """x / y, rounded down for "floor" and towards zero for "trunc"."""
     divisions = {None: div, "floor": floor_divide, "trunc": trunc_divide}
@@ -103,6 +113,7 @@ def div_rounded(x: Operand, y: Operand, rounding_mode: str | None) -> Tensor:
     vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * floor_divide(self, other)},
     inplace=True,
     operator="mod",
+    can_fail="zero_divisor",
 )
 def remainder(x: Array, y: Array) -> Array:
     """x % y, which has the sign of y."""
@@ -115,12 +126,9 @@ def remainder(x: Array, y: Array) -> Array:
     promote=NUMERIC,
     vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * trunc_divide(self, other)},
     inplace=True,
+    can_fail="zero_divisor",
 )
 def fmod(x: Array, y: Array) -> Array:
     """The remainder of x / y that has the sign of x."""
     _check_divisor(y)
     return np.fmod(x, y)
-
-
-for _division in (floor_divide, trunc_divide, remainder, fmod):
-    _division.can_fail_on_integers = True

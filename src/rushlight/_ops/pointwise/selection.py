@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, pointwise
+from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import Promotion
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.limits import finfo
@@ -21,7 +21,7 @@ CONDITIONAL = Promotion(conditions=1)
 _MANY_CHOICES = 1 << 11  # from here on, three passes over the bits cost less than the branches of `np.where`
 
 
-@pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL)
+@pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL, takes_complex=True)
 def select(condition: Array, x: Array, y: Array) -> Array:
     if condition.size < _MANY_CHOICES or x.itemsize > 4:
         return np.where(condition, x, y)
@@ -35,6 +35,7 @@ def select(condition: Array, x: Array, y: Array) -> Array:
     "_keep(Tensor condition, Tensor self) -> Tensor",
     promote=CONDITIONAL,
     decomposition=lambda condition, x: select(condition, x, False),
+    takes_complex=True,
 )
 def keep(condition: Array, x: Array) -> Array:
     """x where the condition holds, and zero elsewhere."""
@@ -52,7 +53,7 @@ select.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
 select.vjp_kernel("other")(lambda grad, condition: keep.kernel(~condition, grad))
 
 
-@formula(
+@composite(
     "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", numbers=["self", "other"], variants="function"
 )
 def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
@@ -62,13 +63,13 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return select(condition, x, y)
 
 
-@formula("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
+@composite("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
 def where_self(x: Tensor, condition: Tensor, y: Operand) -> Tensor:
     """This tensor where the condition holds, and `other` elsewhere."""
     return where(condition, x, y)
 
 
-@formula("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", numbers=["value"], inplace=True)
+@composite("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", numbers=["value"], inplace=True)
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
     return select(mask, fill_value(value, x.dtype), x)
@@ -175,10 +176,10 @@ def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     return (_clamp_max if low is None else _clamp_min if high is None else _clamp)(x, *bounds)
 
 
-@formula(
+@composite(
     "clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
     numbers=["min", "max"],
-    inplace=True,
+    inplace="function",
     aliases=["clip"],
 )
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
@@ -186,19 +187,21 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     return _clamped(x, low, high)
 
 
-@formula("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace=True)
+@composite("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace="function")
 def clamp_min(x: Tensor, low: Operand) -> Tensor:
     """Each element raised to `min` if it is lower."""
     return _clamped(x, low, None)
 
 
-@formula("clamp_max(Tensor self, Tensor max) -> Tensor", numbers=["max"], inplace=True)
+@composite("clamp_max(Tensor self, Tensor max) -> Tensor", numbers=["max"], inplace="function")
 def clamp_max(x: Tensor, high: Operand) -> Tensor:
     """Each element lowered to `max` if it is higher."""
     return _clamped(x, None, high)
 
 
-@composite("nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace=True)
+@composite(
+    "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace="function"
+)
 def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
     """Replace NaN, by default with 0, and the infinities, by default with the dtype's extremes."""
     if x.dtype.is_complex:

@@ -55,7 +55,8 @@ _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
     "erf(Tensor self) -> Tensor",
     promote=TO_FLOAT,
     vjp=lambda grad, self: grad * (_SLOPE_AT_ZERO * (-(self * self)).exp()),
-    inplace=True,
+    inplace="function",
+    also="special",
 )
 def erf(x: Array) -> Array:
     """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
@@ -66,7 +67,8 @@ def erf(x: Array) -> Array:
     "erfc(Tensor self) -> Tensor",
     promote=TO_FLOAT,
     vjp=lambda grad, self: grad * (-_SLOPE_AT_ZERO * (-(self * self)).exp()),
-    inplace=True,
+    inplace="function",
+    also="special",
 )
 def erfc(x: Array) -> Array:
     """1 - erf(x), accurate for large x."""
@@ -74,7 +76,10 @@ def erfc(x: Array) -> Array:
 
 
 @by_decomposition(
-    "erfinv(Tensor self) -> Tensor", vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO), inplace=True
+    "erfinv(Tensor self) -> Tensor",
+    vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO),
+    inplace=True,
+    also="special",
 )
 def erfinv(y: Tensor) -> Tensor:
     """The inverse of the error function."""
@@ -160,7 +165,11 @@ def _log_gamma(x: float) -> float:
 
 
 @pointwise(
-    "lgamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * self.digamma(), inplace=True
+    "lgamma(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: grad * self.digamma(),
+    inplace=True,
+    also="special.gammaln",
 )
 def lgamma(x: Array) -> Array:
     """The logarithm of the magnitude of the gamma function."""
@@ -180,7 +189,11 @@ def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @pointwise(
-    "digamma(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=lambda grad, self: grad * trigamma(self), inplace=True
+    "digamma(Tensor self) -> Tensor",
+    promote=TO_FLOAT,
+    vjp=lambda grad, self: grad * trigamma(self),
+    inplace=True,
+    also="special special.psi",
 )
 def digamma(x: Array) -> Array:
     """The derivative of `lgamma`."""
@@ -261,7 +274,7 @@ def zeta(x: Tensor, q: Tensor) -> Tensor:
     return in_dtype(select(power < 1, math.nan, select(at_pole, math.inf, total)), x.dtype)
 
 
-@composite("polygamma(int n, Tensor self) -> Tensor", variants="function")
+@composite("polygamma(int n, Tensor self) -> Tensor", variants="function", also="special")
 def polygamma(order: int, x: Tensor) -> Tensor:
     """The n-th derivative of `digamma`."""
     if order < 0:
@@ -281,7 +294,7 @@ def polygamma_of_self(x: Tensor, order: int) -> Tensor:
     return polygamma.function(order, x)
 
 
-@composite("mvlgamma(Tensor self, int p) -> Tensor", inplace=True)
+@composite("mvlgamma(Tensor self, int p) -> Tensor", inplace=True, also="special.multigammaln")
 def mvlgamma(x: Tensor, dimensions: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension p, for x above (p - 1) / 2."""
     if dimensions < 1:
@@ -345,6 +358,7 @@ def _density(shape: Operand, x: Operand, like: Tensor) -> Tensor:
     promote=FLOAT_ONLY,
     vjp={"other": lambda grad, self, other: grad * _density(self, other, grad)},
     inplace=True,
+    also="special.gammainc",
 )
 def igamma(shape: Array, x: Array) -> Array:
     """The integral of t^(a - 1) exp(-t) / gamma(a) from 0 to x, where a is `self`. Only x can have a gradient."""
@@ -356,6 +370,7 @@ def igamma(shape: Array, x: Array) -> Array:
     promote=FLOAT_ONLY,
     vjp={"other": lambda grad, self, other: -grad * _density(self, other, grad)},
     inplace=True,
+    also="special.gammaincc",
 )
 def igammac(shape: Array, x: Array) -> Array:
     """1 - igamma(a, x), accurate for large x."""
@@ -389,7 +404,7 @@ def _over_argument(values: Tensor, x: Tensor) -> Tensor:
     return select(x == 0, 0.5, values / select(x == 0, 1, x))
 
 
-@by_decomposition("i0(Tensor self) -> Tensor", inplace=True)
+@by_decomposition("i0(Tensor self) -> Tensor", inplace=True, also="special")
 def i0(x: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
     return in_dtype(_undamped(x, 0), x.dtype)
@@ -448,8 +463,7 @@ def _declare_from_scipy(name: str, counterpart: str, doc: str) -> None:
         return values[0] if isinstance(values, tuple) else values  # the Airy functions come together
 
     kernel.__doc__ = f"{doc} It has no gradient, and needs SciPy."
-    op = pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, module="special")(kernel)
-    op.can_fail = True  # to import SciPy
+    pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, module="special", can_fail=True)(kernel)  # to import
 
 
 _declare_from_scipy("airy_ai", "airy", "The Airy function Ai.")

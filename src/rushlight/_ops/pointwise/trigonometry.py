@@ -12,14 +12,14 @@ from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, analytic, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, select
 
 
 def _function(name: str, vjp: Derivatives) -> Callable[[Function], PointwiseOp]:
     """Declare a function of one operand. An inverse, such as `asin`, is also offered as `arcsin`."""
     aliases = [f"arc{name[1:]}"] if name.startswith("a") else []
-    return pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, vjp=vjp, inplace=True, aliases=aliases)
+    return analytic(f"{name}(Tensor self) -> Tensor", vjp=vjp, aliases=aliases)
 
 
 @_function("sin", vjp=lambda grad, self: grad * self.cos())
@@ -96,6 +96,7 @@ def cosh(x: Array) -> Array:
     vjp={"value": lambda grad, scale, value: grad * scale * (-2 * value)},
     vjp_on_arrays=True,
     decomposition=lambda scale, value: scale * (1 - value * value),
+    takes_complex=True,
 )
 def _tanh_slope(scale: Array, value: Array) -> Array:
     """`scale` times the derivative of tanh where it has this value, as one op for the sake of eager speed."""
@@ -138,7 +139,7 @@ def atanh(x: Array) -> Array:
     return np.arctanh(x)
 
 
-@composite("sinc(Tensor self) -> Tensor", inplace=True)
+@composite("sinc(Tensor self) -> Tensor", inplace="function", also="special")
 def sinc(x: Tensor) -> Tensor:
     """sin(pi x) / (pi x), which is 1 at 0."""
     angle = in_dtype(x, float_dtype_of(x)) * math.pi
@@ -148,13 +149,13 @@ def sinc(x: Tensor) -> Tensor:
     return select(at_zero, 1 - keep(at_zero, angle) ** 2 / 6, sin(divisor) / divisor)
 
 
-@composite("deg2rad(Tensor self) -> Tensor", inplace=True)
+@composite("deg2rad(Tensor self) -> Tensor", inplace="function")
 def deg2rad(x: Tensor) -> Tensor:
     """Degrees as radians."""
     return x * (math.pi / 180)
 
 
-@composite("rad2deg(Tensor self) -> Tensor", inplace=True)
+@composite("rad2deg(Tensor self) -> Tensor", inplace="function")
 def rad2deg(x: Tensor) -> Tensor:
     """Radians as degrees."""
     return x * (180 / math.pi)

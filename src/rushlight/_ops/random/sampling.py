@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, factory, formula, pointwise, primitive, view
+from rushlight._core.declare import composite, factory, pointwise, primitive, view
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
@@ -49,6 +49,7 @@ def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
     "_drawn_with(Tensor self, Tensor parameter) -> Tensor",
     vjp={"self": no_slope, "parameter": no_slope},
     decomposition=lambda sample, parameter: sample,
+    takes_complex=True,
 )
 def _drawn_with(sample: Array, parameter: Array) -> Array:
     """A sample, which has a gradient of zero with respect to a parameter of its distribution."""
@@ -129,7 +130,7 @@ def normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> 
     return copy_into(x, _normal(x._layout, generator, mean, std))
 
 
-@formula(f"normal.Tensor(Tensor mean, Tensor std=1, {_SOURCE}) -> Tensor")
+@composite(f"normal.Tensor(Tensor mean, Tensor std=1, {_SOURCE}) -> Tensor", numbers=True)
 def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
     """Numbers drawn from normal distributions. One of `mean` and `std` may be a number."""
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
@@ -259,7 +260,7 @@ def bernoulli(x: Tensor, p: float | None, generator: Generator | None) -> Tensor
     return _bernoulli(layout(x._layout.shape, x.dtype), generator, x if p is None else p)
 
 
-@formula(f"bernoulli_(Tensor(a!) self, Tensor p=0.5, {_SOURCE}) -> Tensor(a!)", variants="method")
+@composite(f"bernoulli_(Tensor(a!) self, Tensor p=0.5, {_SOURCE}) -> Tensor(a!)", variants="method", numbers=True)
 def bernoulli_(x: Tensor, p: Operand, generator: Generator | None) -> Tensor:
     """Fill with ones with probability `p`, a number or a tensor, and otherwise with zeros."""
     return copy_into(x, _bernoulli(x._layout, generator, p))
@@ -315,7 +316,7 @@ def geometric_(x: Tensor, p: float, generator: Generator | None) -> Tensor:
 @primitive(
     "_quantiles(Tensor weights, Tensor fractions) -> Tensor",
     infer=lambda weights, fractions: layout(fractions.shape, dtypes.int64),
-    moves_only=True,
+    widens_halves=False,
 )
 def _quantiles(weights: Array, fractions: Array) -> Array:
     """For each row, the first categories at which its running total reaches these fractions of the whole."""

@@ -20,13 +20,9 @@ from rushlight._ops.checks import check
 from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.operands import widened
 from rushlight._ops.reduce.sorting import insertion_points
-from rushlight._ops.result_types import named_results
 from rushlight._ops.shape.cat_split import Tensors, cat
 from rushlight._ops.shape.views import existing_dim, replaced, row_major, shaped
 from rushlight._ops.tensor.creation import linspace
-
-Histogram = named_results("Histogram", ("hist", "bin_edges"), __name__)
-HistogramDD = named_results("HistogramDD", ("hist", "bin_edges"), __name__)
 
 
 @primitive("_lexical_order(Tensor rows) -> Tensor", infer=lambda rows: layout(rows.shape[:1], dtypes.int64))
@@ -163,7 +159,7 @@ _BINNED = "-> (Tensor hist, Tensor bin_edges)"
 @composite(f"histogram.bins_tensor(Tensor self, Tensor bins, *, {_WEIGHING}) {_BINNED}")
 def histogram(x: Tensor, edges: Tensor, weight: Tensor | None, density: bool) -> Any:
     """The count or weight of the elements between each two edges, and the edges. The last bin includes its end."""
-    return Histogram(_histogram(x.unsqueeze(-1), (edges,), weight, density), edges.clone())
+    return _histogram(x.unsqueeze(-1), (edges,), weight, density), edges.clone()
 
 
 @composite(f"histogram.bin_ct(Tensor self, int bins=100, *, float[]? range=None, {_WEIGHING}) {_BINNED}")
@@ -190,7 +186,7 @@ _GRIDDED = f"float[]? range=None, {_WEIGHING}) -> (Tensor hist, Tensor[] bin_edg
 def histogramdd(points: Tensor, edges: Tensors, bounds: Any, weight: Tensor | None, density: bool) -> Any:
     """`histogram` of points, whose coordinates are in the last dimension, with a vector of edges for each."""
     _check_points(points, len(edges))
-    return HistogramDD(_histogram(points, edges, weight, density), tuple(each.clone() for each in edges))
+    return _histogram(points, edges, weight, density), tuple(each.clone() for each in edges)
 
 
 @composite(f"histogramdd(Tensor self, int[] bins, {_GRIDDED}", variants="function")

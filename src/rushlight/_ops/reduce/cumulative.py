@@ -17,7 +17,6 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.index.gather import coordinate, taken_along
 from rushlight._ops.operands import widened
-from rushlight._ops.reduce.extrema import values_and_indices
 from rushlight._ops.reduce.reductions import accumulated
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.shape.padding import constant_pad
@@ -37,12 +36,13 @@ def _running(ufunc: np.ufunc, x: Array, dim: int) -> Array:
     "_cumsum(Tensor self, int dim) -> Tensor",
     infer=_same_shape,
     vjp=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
+    takes_complex=True,
 )
 def _cumsum(x: Array, dim: int) -> Array:
     return _running(np.add, x, dim)
 
 
-@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=_same_shape)
+@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=_same_shape, takes_complex=True)
 def _cumprod(x: Array, dim: int) -> Array:
     return _running(np.multiply, x, dim)
 
@@ -84,9 +84,6 @@ def cumprod(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     return _scan(_cumprod, x, dim, dtype)
 
 
-CumMax, CumMin = values_and_indices("CumMax", __name__), values_and_indices("CumMin", __name__)
-
-
 def _reaches(size: int) -> Iterator[int]:
     return (1 << turn for turn in range(max(size - 1, 0).bit_length()))
 
@@ -125,13 +122,13 @@ def _records(x: Tensor, dim: int, largest: bool) -> list[Tensor]:
 @composite("cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)")
 def cummax(x: Tensor, dim: int) -> Any:
     """The largest element so far along a dimension, and its last index so far."""
-    return CumMax(*_records(x, dim, largest=True))
+    return _records(x, dim, largest=True)
 
 
 @composite("cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)")
 def cummin(x: Tensor, dim: int) -> Any:
     """The smallest element so far along a dimension, and its last index so far."""
-    return CumMin(*_records(x, dim, largest=False))
+    return _records(x, dim, largest=False)
 
 
 @primitive("_logcumsumexp(Tensor self, int dim) -> Tensor", infer=_same_shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula
+from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
@@ -112,14 +112,14 @@ def _doubled_areas(y: Tensor, x: Tensor | None, width: Operand | None, dim: int)
 _SAMPLES = "Tensor y, Tensor? x=None, *, Tensor? dx=None, int dim=-1"
 
 
-@formula(f"trapezoid({_SAMPLES}) -> Tensor", numbers=["dx"], aliases=["trapz"])
+@composite(f"trapezoid({_SAMPLES}) -> Tensor", numbers=["dx"], aliases=["trapz"])
 def trapezoid(y: Tensor, x: Tensor | None, width: Operand | None, dim: int) -> Tensor:
     """The integral along a dimension by the trapezoid rule, for samples at `x`, or `dx` apart, by default 1."""
     areas, dim = _doubled_areas(y, x, width, dim)
     return areas.sum(dim) / 2
 
 
-@formula(f"cumulative_trapezoid({_SAMPLES}) -> Tensor", numbers=["dx"])
+@composite(f"cumulative_trapezoid({_SAMPLES}) -> Tensor", numbers=["dx"])
 def cumulative_trapezoid(y: Tensor, x: Tensor | None, width: Operand | None, dim: int) -> Tensor:
     """`trapezoid` from the first sample up to each later one."""
     areas, dim = _doubled_areas(y, x, width, dim)

@@ -14,16 +14,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.index.gather import coordinate
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
-from rushlight._ops.result_types import named_results
 from rushlight._ops.shape.views import shaped, with_shape
-
-
-def values_and_indices(name: str, module: str = __name__) -> Any:
-    return named_results(name, ("values", "indices"), module)
-
-
-Max, Min = values_and_indices("Max"), values_and_indices("Min")
-AMinMax = named_results("AMinMax", ("min", "max"), __name__)
 
 
 def check_not_empty(x: Tensor) -> None:
@@ -150,13 +141,13 @@ def min_other(x: Tensor, y: Tensor) -> Tensor:
 @composite("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
 def max_along(x: Tensor, dim: int, keepdim: bool) -> Any:
     """The largest elements along a dimension, and their indices. The first of a tie gets the gradient."""
-    return Max(*_extreme_and_place(x, dim, keepdim, largest=True))
+    return _extreme_and_place(x, dim, keepdim, largest=True)
 
 
 @composite("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
 def min_along(x: Tensor, dim: int, keepdim: bool) -> Any:
     """The smallest elements along a dimension, and their indices. The first of a tie gets the gradient."""
-    return Min(*_extreme_and_place(x, dim, keepdim, largest=False))
+    return _extreme_and_place(x, dim, keepdim, largest=False)
 
 
 @composite("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor")
@@ -174,4 +165,4 @@ def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
 @composite("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)")
 def aminmax(x: Tensor, dim: int | None, keepdim: bool) -> Any:
     """The smallest and the largest element along a dimension, or overall. Ties share the gradient."""
-    return AMinMax(x.amin(dim, keepdim), x.amax(dim, keepdim))
+    return x.amin(dim, keepdim), x.amax(dim, keepdim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate
+from rushlight._core.declare import composite
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
@@ -21,17 +21,6 @@ def _ratio(grad: Tensor, length: Tensor) -> Tensor:
     return grad / length.masked_fill(length == 0, math.inf)
 
 
-@delicate("_norm(Tensor self, int[] dims, float order) -> Tensor", infer=lambda x, dims, _: reduced(x, dims))
-def _norm(x: Tensor, dims: Shape, order: float) -> Tensor:
-    """The norm of a finite order other than 1."""
-    if order == 0:
-        return _sum(in_dtype(x != 0, x.dtype), dims)
-    if order == 2:
-        return _sum.apply((x * x, dims)).sqrt()
-    return _sum(x.abs() ** order, dims) ** (1 / order)
-
-
-@_norm.vjp("self")
 def _norm_vjp(grad: Tensor, self: Tensor, out: Tensor, order: float) -> Tensor:
     if order == 0:
         return self.new_zeros(self.shape)
@@ -40,6 +29,18 @@ def _norm_vjp(grad: Tensor, self: Tensor, out: Tensor, order: float) -> Tensor:
     flat = (self == 0) | (out == 0)
     shares = self.abs().masked_fill(flat, 1) / out.masked_fill(out == 0, 1)
     return (grad * self.sign() * shares ** (order - 1)).masked_fill(flat, 0)
+
+
+@composite(
+    "_norm(Tensor self, int[] dims, float order) -> Tensor", infer=lambda x, dims, _: reduced(x, dims), vjp=_norm_vjp
+)
+def _norm(x: Tensor, dims: Shape, order: float) -> Tensor:
+    """The norm of a finite order other than 1."""
+    if order == 0:
+        return _sum(in_dtype(x != 0, x.dtype), dims)
+    if order == 2:
+        return _sum.apply((x * x, dims)).sqrt()
+    return _sum(x.abs() ** order, dims) ** (1 / order)
 
 
 _NORM_OPTIONS = f"{OVER}, *, ScalarType? dtype=None) -> Tensor"

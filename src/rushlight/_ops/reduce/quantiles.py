@@ -18,13 +18,10 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
 from rushlight._ops.index.gather import coordinate, taken_along
 from rushlight._ops.reduce import tie_orders
-from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp, values_and_indices
+from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp
 from rushlight._ops.reduce.reductions import reduced, reduced_to_extreme, reduction
 from rushlight._ops.reduce.sorting import sorted_values
 from rushlight._ops.shape.views import shaped
-
-KthValue, Mode = values_and_indices("KthValue", __name__), values_and_indices("Mode", __name__)
-Median, NanMedian = values_and_indices("Median", __name__), values_and_indices("NanMedian", __name__)
 
 _CHOSEN = "bool keepdim=False) -> (Tensor values, Tensor indices)"
 
@@ -66,7 +63,7 @@ def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool) -> Any:
         return _place_of_rank.apply((rows, axis, k - 1))
 
     _refuse_bool(x)
-    return KthValue(*_chosen(x, dim, keepdim, choose))
+    return _chosen(x, dim, keepdim, choose)
 
 
 def _place_of_median(x: Tensor, dim: int, skips_nan: bool) -> Tensor:
@@ -88,7 +85,7 @@ def _middle(x: Array, skips_nan: bool) -> Array:
 _middle.vjp("self")(_overall_extreme_vjp)
 
 
-def _declare_median(name: str, results: Any, skips_nan: bool, about_nan: str) -> None:
+def _declare_median(name: str, skips_nan: bool, about_nan: str) -> None:
     def overall(x: Tensor) -> Tensor:
         _refuse_bool(x)
         if not x.numel():
@@ -98,7 +95,7 @@ def _declare_median(name: str, results: Any, skips_nan: bool, about_nan: str) ->
     def along(x: Tensor, dim: int, keepdim: bool) -> Any:
         """The same along a dimension, with the indices."""
         _refuse_bool(x)
-        return results(*_chosen(x, dim, keepdim, lambda rows, axis: _place_of_median(rows, axis, skips_nan)))
+        return _chosen(x, dim, keepdim, lambda rows, axis: _place_of_median(rows, axis, skips_nan))
 
     overall.__doc__ = f"The middle element, or the lower of the middle two. {about_nan}"
     composite(f"{name}(Tensor self) -> Tensor")(overall)
@@ -116,7 +113,7 @@ def _place_of_mode(x: Tensor, dim: int) -> Tensor:
 @composite(f"mode(Tensor self, int dim=-1, {_CHOSEN}")
 def mode(x: Tensor, dim: int, keepdim: bool) -> Any:
     """The commonest element along a dimension, or the smallest of the commonest, and an index of it."""
-    return Mode(*_chosen(x, dim, keepdim, _place_of_mode))
+    return _chosen(x, dim, keepdim, _place_of_mode)
 
 
 _ROUNDINGS = {"linear": "floor", "midpoint": "floor", "lower": "floor", "higher": "ceil", "nearest": "round"}
@@ -158,11 +155,11 @@ def _declare_quantile(name: str, skips_nan: bool, about_nan: str) -> None:
 
     several.__doc__ = f"The value below which each share in `q` of the elements lies. {about_nan}"
     options = 'int? dim=None, bool keepdim=False, *, str interpolation="linear") -> Tensor'
-    composite(f"{name}(Tensor self, Tensor q, {options}")(several)
-    composite(f"{name}.scalar(Tensor self, float q, {options}")(one)
+    composite(f"{name}(Tensor self, Tensor q, {options}", autocast="fp32")(several)
+    composite(f"{name}.scalar(Tensor self, float q, {options}", autocast="fp32")(one)
 
 
-_declare_median("median", Median, skips_nan=False, about_nan="It is NaN if any element is.")
-_declare_median("nanmedian", NanMedian, skips_nan=True, about_nan="NaNs are left out.")
+_declare_median("median", skips_nan=False, about_nan="It is NaN if any element is.")
+_declare_median("nanmedian", skips_nan=True, about_nan="NaNs are left out.")
 _declare_quantile("quantile", skips_nan=False, about_nan="They are NaN if any element is.")
 _declare_quantile("nanquantile", skips_nan=True, about_nan="NaNs are left out.")

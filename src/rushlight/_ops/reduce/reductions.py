@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, delicate, primitive
+from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
@@ -63,6 +63,7 @@ def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
     "_sum(Tensor self, int[] dims) -> Tensor",
     infer=reduced,
     vjp=lambda grad, self_layout: expanded(grad, self_layout.shape),
+    takes_complex=True,
 )
 def _sum(x: Array, dims: Shape) -> Array:
     if x.dtype.kind not in "fc" or not dims or not x.size:
@@ -142,6 +143,7 @@ def mean_along(x: Array, dims: Shape) -> Array:
     "_mean(Tensor self, int[] dims, int[] shape) -> Tensor",
     infer=lambda x, dims, shape: layout(shape, x.dtype),
     decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / _terms(x._layout, dims),
+    takes_complex=True,
 )
 def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
     """One op for the sake of eager speed."""
@@ -158,7 +160,7 @@ def _mean_vjp(grad: Tensor, self_layout: Layout, dims: Shape) -> Tensor:
     return expanded(shaped(share, reduced(self_layout, dims).shape) if share.ndim else share, self_layout.shape)
 
 
-@primitive("_prod(Tensor self, int[] dims) -> Tensor", infer=reduced)
+@primitive("_prod(Tensor self, int[] dims) -> Tensor", infer=reduced, takes_complex=True)
 def _prod(x: Array, dims: Shape) -> Array:
     return np.multiply.reduce(x, dims, x.dtype, keepdims=True)
 
@@ -260,7 +262,7 @@ def nanmean(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) ->
     return in_dtype(widened(total) / sum_.function(x == x, dim, keepdim, None), dtype or x.dtype)
 
 
-@composite(f"prod(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
+@composite(f"prod(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor", autocast="fp32")
 def prod(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Tensor:
     """The product over some dimensions, by default all. Integers and bools multiply in int64."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
@@ -301,7 +303,7 @@ def count_nonzero(x: Tensor, dim: Shape | None) -> Tensor:
     return sum_.function(in_dtype(x, dtypes.bool), dim, False, None)
 
 
-@delicate(
+@composite(
     "_logsumexp(Tensor self, int[] dims) -> Tensor",
     infer=reduced,
     vjp=lambda grad, self, out: grad * (self - out).exp(),
@@ -314,7 +316,7 @@ def _logsumexp(x: Tensor, dims: Shape) -> Tensor:
     return _sum((x - peak).exp(), dims).log() + peak
 
 
-@composite("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
+@composite("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", also="special")
 def logsumexp(x: Tensor, dim: Shape, keepdim: bool) -> Tensor:
     """log(sum(exp(x))) over some dimensions, without overflow."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)

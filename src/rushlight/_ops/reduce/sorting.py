@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, primitive
+from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
@@ -20,11 +20,8 @@ from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.operands import Operand, dtype_of, in_dtype
 from rushlight._ops.reduce import tie_orders
-from rushlight._ops.reduce.extrema import values_and_indices
 from rushlight._ops.shape.copies import in_order_of
 from rushlight._ops.shape.views import replaced, shaped
-
-Sort, TopK = values_and_indices("Sort", __name__), values_and_indices("TopK", __name__)
 
 # Below this share of a row, selecting the wanted elements and sorting only those is the quicker way.
 _SELECTED_SHARE = 1 / 4
@@ -100,7 +97,7 @@ def _ranked(x: Tensor, dim: int, count: int | None, descending: bool, ties: str)
 )
 def sort(x: Tensor, dim: int, descending: bool, stable: bool | None) -> Any:
     """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
-    return Sort(*(in_order_of(each, x) for each in _ranked(x, dim, None, descending, "stable" if stable else "sort")))
+    return tuple(in_order_of(each, x) for each in _ranked(x, dim, None, descending, "stable" if stable else "sort"))
 
 
 @composite("argsort(Tensor self, int dim=-1, bool descending=False, *, bool stable=False) -> Tensor")
@@ -130,7 +127,7 @@ def topk(x: Tensor, count: int, dim: int, largest: bool, in_order: bool) -> Any:
         raise ShapeError(f"k must be in [0, {size}], got {count}")
     if x.dtype is dtypes.bool:
         raise DTypeError("expected integers or floats, got torch.bool")
-    return TopK(*_ranked(x, dim, count, largest, "topk"))
+    return _ranked(x, dim, count, largest, "topk")
 
 
 # Up to this many pairs, or this many members, comparing each element with each member beats sorting the members.
@@ -162,7 +159,7 @@ def _bisected(sequences: Tensor, values: Tensor, right: bool) -> Tensor:
     return starts
 
 
-@formula(
+@composite(
     "searchsorted(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, bool right=False, str? side=None, "
     "Tensor? sorter=None) -> Tensor",
     numbers=["self"],
@@ -186,7 +183,7 @@ def searchsorted(
     return shaped(in_dtype(points, dtypes.int32 if out_int32 else dtypes.int64), wanted)
 
 
-@formula(
+@composite(
     "bucketize(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor",
     numbers=["self"],
     variants="function",
@@ -198,7 +195,10 @@ def bucketize(values: Operand, boundaries: Tensor, out_int32: bool, right: bool)
     return searchsorted.function(boundaries, values, out_int32, right, None, None)
 
 
-@formula("isin(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor")
+@composite(
+    "isin(Tensor elements, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor",
+    numbers=True,
+)
 def isin(elements: Operand, members: Operand, assume_unique: bool, invert: bool) -> Tensor:
     """Whether each element is among `test_elements`."""
     dtype = dtype_of(elements, members)

@@ -34,7 +34,7 @@ def _infer_cat(parts: tuple[Layout, ...], dim: int) -> Layout:
     return image_layout(shape, first.dtype, all(part.channels_last for part in parts))
 
 
-@primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True)
+@primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True, takes_complex=True)
 def _cat(parts: tuple[Array, ...], dim: int) -> Array:
     """The tensors have one dtype, and `dim` is not negative."""
     return np.concatenate(parts, dim)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, formula, primitive
+from rushlight._core.declare import composite, primitive
 from rushlight._core.device import CPU, META, Device, MemoryFormat, no_values
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
@@ -28,13 +28,12 @@ _CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_las
     vjp=lambda grad: grad,
     decomposition=lambda x, strides: x,
     moves_only=True,
+    takes_complex=True,
+    overwriting_kernel=lambda x, strides: True,
 )
 def clone_as(x: Array, strides: Shape) -> Array:
     """A copy with these dense strides."""
     return x.copy("C" if x.flags.c_contiguous or strides == dense_strides(x.shape) else "K")
-
-
-clone_as.overwriting_kernel = lambda x, strides: True
 
 
 def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
@@ -186,13 +185,13 @@ for _name, _dtype in SHORT_NAMES.items():
     method(_conversion(_name, _dtype))
 
 
-@formula("copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)", variants="method")
+@composite("copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)", variants="method", numbers=True)
 def copy_(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and cast."""
     return copy_into(x, source if isinstance(source, Tensor) else full((), source, x.dtype))
 
 
-@formula("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)", numbers=["value"])
+@composite("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)", numbers=["value"])
 def fill_(x: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`, a number or a tensor with no dimensions."""
     target = x
@@ -208,7 +207,7 @@ def zero_(x: Tensor) -> Tensor:
     return fill_(x, 0)
 
 
-@formula("fill(Tensor self, Tensor value) -> Tensor", numbers=["value"], variants="function")
+@composite("fill(Tensor self, Tensor value) -> Tensor", numbers=["value"], variants="function")
 def fill(x: Tensor, value: Operand) -> Tensor:
     """A tensor like this one with `value`, a number or a tensor with no dimensions, throughout."""
     return x.clone().fill_(value)

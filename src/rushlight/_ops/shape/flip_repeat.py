@@ -29,6 +29,7 @@ def _infer_flip(x: Layout, dims: Shape) -> Layout:
     infer=_infer_flip,
     vjp=lambda grad, dims: grad.flip(dims),
     moves_only=True,
+    takes_complex=True,
 )
 def flip(x: Array, dims: Shape) -> Array:
     """A copy with the elements of these dimensions in reverse order."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
+from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Layout, Shape, image_layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -51,6 +53,7 @@ def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
     decomposition=lambda x, pad, value: _place_inside(x.new_full(_padded_shape(x.shape, pad), value), x, pad),
     moves_only=True,
     variants="function",
+    takes_complex=True,
 )
 def constant_pad(x: Array, pad: Shape, value: float) -> Array:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
@@ -74,7 +77,15 @@ def _border(x: Tensor, dim: int, amount: int, mode: str, leading: bool) -> Tenso
     return x.narrow(dim, 1 if leading else limit - amount, amount).flip(dim)
 
 
-@composite('pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor', module="nn")
+def _pad_precision(input: Any = None, pad: Any = (), mode: Any = None, *_: Any, **__: Any) -> Precision:
+    return "fp32" if mode == "replicate" or (mode == "reflect" and length_hint(pad) < 6) else "unchanged"
+
+
+@composite(
+    'pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor',
+    module="nn",
+    autocast=_pad_precision,
+)
 def pad(x: Tensor, amounts: Shape, mode: str, value: float | None) -> Tensor:
     """Extend the last dimensions with a "constant", or from the tensor by "reflect", "replicate" or "circular".
 

@@ -7,23 +7,20 @@ import functools
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import BoundsError, ShapeError
 from rushlight._core.layout import Layout, layout, wrap_dim
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Op, ViewOp, Window
 from rushlight._core.promotion import promote_types
-from rushlight._core.registry import FUNCTIONS
+from rushlight._core.registry import top_level
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.shape.cat_split import Tensors
 from rushlight._ops.shape.views import (
-    _at_least_dims,
     _extended,
     axes,
-    broadcast_shapes,
     distinct_dims,
     existing_dim,
     replaced,
@@ -168,10 +165,7 @@ def _block_diag(tensors: Tensors) -> Tensor:
     return result
 
 
+@top_level
 def block_diag(*tensors: Tensor) -> Tensor:
     """The matrix with these matrices along its diagonal, and zeros elsewhere."""
     return _block_diag(tensors)
-
-
-for _function in (*map(_at_least_dims, (1, 2, 3)), broadcast_shapes, block_diag):
-    FUNCTIONS[None][_function.__name__] = overridable(_function)

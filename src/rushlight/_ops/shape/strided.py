@@ -214,7 +214,7 @@ def pin_memory(self: Tensor, device: Any = None) -> Tensor:
     return self.to(available_device("cuda"))
 
 
-def _declare_in_place(op: Op, arguments: str, *aliases: str) -> None:
+def _declare_in_place(op: Op, arguments: str, *aliases: str, also: str = "") -> None:
     def become_view(x: Tensor, *attributes: Any) -> Tensor:
         if thread.transforms:
             raise UnsupportedError(f"a transform cannot follow a change of shape in place; use {op.name}()")
@@ -231,8 +231,8 @@ def _declare_in_place(op: Op, arguments: str, *aliases: str) -> None:
             x._node, x._output_index = view._node, view._output_index
         return x
 
-    become_view.__doc__ = f"In-place form of `{op.name}`."
-    composite(f"{op.name}_(Tensor(a!) self{arguments}) -> Tensor(a!)", variants="method", aliases=aliases)(become_view)
+    schema = f"{op.name}_(Tensor(a!) self{arguments}) -> Tensor(a!)"
+    composite(schema, doc=f"In-place form of `{op.name}`.", variants="method", aliases=aliases, also=also)(become_view)
 
 
 _declare_in_place(squeeze, ", int[1]? dim=None")
@@ -240,4 +240,4 @@ _declare_in_place(unsqueeze, ", int dim")
 _declare_in_place(t, "")
 _declare_in_place(transpose, ", int dim0, int dim1", "swapdims_")
 _declare_in_place(swapaxes, ", int axis0, int axis1")
-_declare_in_place(as_strided, f", {WINDOW}")
+_declare_in_place(as_strided, f", {WINDOW}", also="top")

@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core.call_hook import overridable
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import ArgumentError, BoundsError, ShapeError
 from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadcast_strides, dense_strides, wrap_dim
 from rushlight._core.methods import method
 from rushlight._core.op import Window
-from rushlight._core.registry import FUNCTIONS
+from rushlight._core.registry import top_level
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -292,15 +291,13 @@ def broadcast_to(x: Tensor, size: Shape) -> Tensor:
     return expand.apply((x, size))
 
 
+@top_level
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, all expanded to one shape."""
     if not all(isinstance(each, Tensor) for each in tensors):
         raise ArgumentError(f"expected tensors, got {', '.join(type(each).__name__ for each in tensors)}")
     shape = broadcast_shape(*(each._layout.shape for each in tensors))
     return tuple(expanded(each, shape) for each in tensors)
-
-
-FUNCTIONS[None]["broadcast_tensors"] = overridable(broadcast_tensors)
 
 
 def first(dim: int, ndim: int) -> tuple[int, ...]:
@@ -312,6 +309,7 @@ def at_least_vector(x: Tensor) -> Tensor:
     return x if x._layout.ndim else with_shape(x, (1,))
 
 
+@top_level
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     """The shape that tensors of these shapes would be broadcast to."""
     listed = [tuple(map(operator.index, each if isinstance(each, Sequence) else (each,))) for each in shapes]
@@ -328,7 +326,7 @@ def _extended(x: Tensor, ndim: int) -> Tensor:
     return with_shape(x, shape + (1,) * (ndim - len(shape)))
 
 
-def _at_least_dims(ndim: int) -> Callable[..., Any]:
+def _declare_at_least(ndim: int) -> None:
     def extend(*tensors: Any) -> Any:
         given = tensors[0] if len(tensors) == 1 else tensors
         if isinstance(given, (tuple, list)):
@@ -337,4 +335,8 @@ def _at_least_dims(ndim: int) -> Callable[..., Any]:
 
     extend.__name__ = extend.__qualname__ = f"atleast_{ndim}d"
     extend.__doc__ = f"Each tensor, or a view of it with dimensions of size 1 added until it has {ndim}."
-    return extend
+    top_level(extend)
+
+
+for _ndim in (1, 2, 3):
+    _declare_at_least(_ndim)

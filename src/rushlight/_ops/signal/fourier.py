@@ -11,6 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.op import Function
 from rushlight._core.registry import FUNCTIONS
@@ -21,7 +22,7 @@ from rushlight._ops.checks import check
 from rushlight._ops.operands import float_dtype_of, in_dtype
 from rushlight._ops.pointwise.complex_numbers import view_as_real
 from rushlight._ops.pointwise.selection import select
-from rushlight._ops.shape.padding import constant_pad
+from rushlight._ops.shape.padding import constant_pad, pad
 from rushlight._ops.shape.views import distinct_dims, existing_dim
 
 # The primitives count `dims` from the back. Their `norm` is NumPy's: the direction that divides by the size.
@@ -56,7 +57,9 @@ def _multiplicities(size: int, dim: int, dtype: DType) -> Tensor:
 
 
 @primitive(
-    "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor", infer=lambda z, *_: layout(z.shape, z.dtype)
+    "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor",
+    infer=lambda z, *_: layout(z.shape, z.dtype),
+    takes_complex=True,
 )
 def _fft(z: Array, dims: Shape, norm: str, inverse: bool) -> Array:
     return _by_numpy(np.fft.ifftn if inverse else np.fft.fftn, z, _sizes(z, dims), dims, norm, inverse)
@@ -73,6 +76,7 @@ def _rfft(x: Array, dims: Shape, norm: str) -> Array:
 @primitive(
     "_irfft(Tensor self, int[] dims, str norm, int size) -> Tensor",
     infer=lambda z, dims, _, size: _with_size(z, dims[-1], size, z.dtype.to_real()),
+    takes_complex=True,
 )
 def _irfft(z: Array, dims: Shape, norm: str, size: int) -> Array:
     return _by_numpy(np.fft.irfftn, z, (*_sizes(z, dims[:-1]), size), dims, norm, True)
@@ -163,7 +167,9 @@ def _declare(transform: _Transform) -> None:
         ("2(Tensor self, SymInt[1]? s=None, int[1] dim=[-2,-1]", over),
         ("n(Tensor self, SymInt[1]? s=None, int[1]? dim=None", over),
     ):
-        composite(f"{transform.name}{signature}, str? norm=None) -> Tensor", module="fft")(function)
+        # PyTorch's autocast passes over the Hermitian transforms of several dimensions.
+        policy: Precision = "unchanged" if "h" in transform.name and function is over else "fp32"
+        composite(f"{transform.name}{signature}, str? norm=None) -> Tensor", module="fft", autocast=policy)(function)
 
 
 for _transform in (
@@ -234,7 +240,8 @@ def _framing(like: Tensor, size: int, hop: int | None, width: int | None, window
 
 @composite(
     f'stft(Tensor self, {_FRAMING}, str pad_mode="reflect", bool normalized=False, bool? onesided=None, '
-    "bool? return_complex=None, bool? align_to_window=None) -> Tensor"
+    "bool? return_complex=None, bool? align_to_window=None) -> Tensor",
+    autocast="fp32",
 )
 def stft(
     x: Tensor,
@@ -263,7 +270,7 @@ def stft(
     if onesided and is_complex:
         raise DomainError("the spectrum of a complex signal or window cannot be onesided")
     if center:
-        x = FUNCTIONS["nn"]["pad"](x.unsqueeze(0), (size // 2, size // 2), pad_mode).squeeze(0)
+        x = pad(x.unsqueeze(0), (size // 2, size // 2), pad_mode).squeeze(0)
     if size > x.shape[-1]:
         raise ShapeError(f"n_fft={size} exceeds the signal's {x.shape[-1]} samples")
     if align_to_window and width is not None:

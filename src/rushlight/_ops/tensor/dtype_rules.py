@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight._core import dtypes, promotion
-from rushlight._core.declare import composite, formula
+from rushlight._core.declare import composite
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError
 from rushlight._core.op import KernelOp
@@ -24,7 +24,7 @@ def can_cast(source: DType, target: DType) -> bool:
     return promotion.can_cast(source, target)
 
 
-@formula("result_type(Tensor tensor, Tensor other) -> ScalarType")
+@composite("result_type(Tensor tensor, Tensor other) -> ScalarType", numbers=True)
 def result_type(x: Operand, y: Operand) -> DType:
     """The dtype that arithmetic on two tensors or numbers gives."""
     return dtype_of(x, y)

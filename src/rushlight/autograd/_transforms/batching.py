@@ -12,7 +12,7 @@ from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import TransformError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_strides, layout
-from rushlight._core.op import KernelOp, Op, ViewOp, Window
+from rushlight._core.op import KernelOp, Op, Properties, ViewOp, Window
 from rushlight._core.registry import OPS
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import Tensor, layouts_of
@@ -255,8 +255,10 @@ def _lifted_kernel(op: KernelOp) -> Op:
             result = op.decomposition(*level.batched(args))
         return map_tensors(lambda each: each.clone(), level.stacked(result))
 
-    lifted = KernelOp(Schema.parse(f"_batched_{str(op.schema).lstrip('_')}"), infer, None, op.__doc__)
-    lifted.decomposition, lifted.widens_halves, lifted.can_fail = decomposition, op.widens_halves, op.can_fail
+    properties = Properties(
+        decomposition=decomposition, can_fail=op.can_fail, moves_only=op.moves_only, widens_halves=op.widens_halves
+    )
+    lifted = KernelOp(Schema.parse(f"_batched_{str(op.schema).lstrip('_')}"), infer, None, op.__doc__, properties)
     return _with_rules_of(op, lifted)
 
 

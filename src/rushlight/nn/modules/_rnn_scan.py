@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import delicate
+from rushlight._core.declare import composite
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import is_plain, thread
 from rushlight._core.layout import Layout, layout
@@ -90,40 +90,6 @@ def _infer(
     return tuple(layout(shape, fed.dtype) for shape in shapes)
 
 
-@delicate(
-    "_recurrence(Tensor fed, Tensor recurrent, Tensor? bias, Tensor? projection, Tensor hidden, Tensor? memory, "
-    "str mode, bool reverse, bool saves) -> Tensor[]",
-    infer=_infer,
-)
-def _recurrence(
-    fed: Tensor,
-    recurrent: Tensor,
-    bias: Tensor | None,
-    projection: Tensor | None,
-    hidden: Tensor,
-    memory: Tensor | None,
-    mode: str,
-    reverse: bool,
-    saves: bool,
-) -> Tensors:
-    """The last state, and then stacks: of the hidden states, and if it `saves` them, of what the derivative needs."""
-
-    def step(state: Matrices, row: Matrices, *weights: Matrix) -> tuple[Matrices, Matrices]:
-        recurrent, bias, projection = weights
-        (new, *rest), saved = CELLS[mode].forward(row[0], cells.linear(state[0], recurrent, bias), *state)
-        if projection is not None:
-            new, saved = cells.linear(new, projection, None), (*saved, new)
-        return (new, *rest), (new, *(saved if saves else ()))
-
-    first = (hidden,) if memory is None else (hidden, memory)
-    last, stacks = _scan(step, (recurrent, bias, projection), first, (fed,), reverse)
-    return (*last, *stacks)
-
-
-_recurrence.pins_operand = lambda *_: True
-
-
-@_recurrence.vjp("fed", "recurrent", "bias", "projection", "hidden", "memory")
 def _recurrence_vjp(
     grads: Tensors,
     fed: Tensor,
@@ -163,6 +129,38 @@ def _recurrence_vjp(
     to_bias = to_products.sum((0, 1)) if needs[2] else None
     to_projection = _weight_gradient(found[-1], saved[-1]) if needs[3] else None
     return found[0], to_recurrent, to_bias, to_projection, to_first[0], None if memory is None else to_first[1]
+
+
+@composite(
+    "_recurrence(Tensor fed, Tensor recurrent, Tensor? bias, Tensor? projection, Tensor hidden, Tensor? memory, "
+    "str mode, bool reverse, bool saves) -> Tensor[]",
+    infer=_infer,
+    vjp={"fed recurrent bias projection hidden memory": _recurrence_vjp},
+    pins_operand=lambda *_: True,
+)
+def _recurrence(
+    fed: Tensor,
+    recurrent: Tensor,
+    bias: Tensor | None,
+    projection: Tensor | None,
+    hidden: Tensor,
+    memory: Tensor | None,
+    mode: str,
+    reverse: bool,
+    saves: bool,
+) -> Tensors:
+    """The last state, and then stacks: of the hidden states, and if it `saves` them, of what the derivative needs."""
+
+    def step(state: Matrices, row: Matrices, *weights: Matrix) -> tuple[Matrices, Matrices]:
+        recurrent, bias, projection = weights
+        (new, *rest), saved = CELLS[mode].forward(row[0], cells.linear(state[0], recurrent, bias), *state)
+        if projection is not None:
+            new, saved = cells.linear(new, projection, None), (*saved, new)
+        return (new, *rest), (new, *(saved if saves else ()))
+
+    first = (hidden,) if memory is None else (hidden, memory)
+    last, stacks = _scan(step, (recurrent, bias, projection), first, (fed,), reverse)
+    return (*last, *stacks)
 
 
 def _weight_gradient(grads: Tensor, inputs: Tensor) -> Tensor:
