@@ -891,7 +891,10 @@ def max_pool2d(input: Tensor, kernel_size: _int | Sequence[_int], stride: _int |
     The stride is the kernel's size by default, and `ceil_mode` keeps a last window that is not whole. A NaN beats
     any number. The first of a tie, or the last NaN, gets the gradient."""
 def max_pool3d(input: Tensor, kernel_size: _int | Sequence[_int], stride: _int | Sequence[_int] | None = None, padding: _int | Sequence[_int] = ..., dilation: _int | Sequence[_int] = ..., ceil_mode: _bool = False, return_indices: _bool = False) -> Any:
-    """`max_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
+    """The largest element of each window of (N, C, D, H, W) or (C, D, H, W), and on request its index in its channel.
+
+    The stride is the kernel's size by default, and `ceil_mode` keeps a last window that is not whole. A NaN beats
+    any number. The first of a tie, or the last NaN, gets the gradient."""
 def maximum(input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """The larger of x and y, or NaN if either is."""
 def mean(input: Tensor, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: DType | None = None, out: Tensor | None = None) -> Tensor:

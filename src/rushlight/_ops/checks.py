@@ -9,8 +9,8 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import BoundsError, DomainError, DTypeError
-from rushlight._core.layout import layout
+from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeError
+from rushlight._core.layout import Layout, layout
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -19,6 +19,32 @@ from rushlight._core.tensor import Tensor
 def check_floating(dtype: DType) -> None:
     if not dtype.is_floating_point:
         raise DTypeError(f"expected a floating-point dtype, got {dtype}")
+
+
+def check_not_bool(dtype: DType) -> None:
+    if dtype is dtypes.bool:
+        raise DTypeError("expected integer or float operands, got torch.bool")
+
+
+def check_same_dtype(what: str, first: Tensor | Layout, *others: Tensor | Layout | None) -> None:
+    for other in others:
+        if other is not None and other.dtype is not first.dtype:
+            raise DTypeError(f"{what} must have the same dtype, got {first.dtype} and {other.dtype}")
+
+
+def check_min_ndim(x: Tensor, ndim: int) -> None:
+    if x.ndim < ndim:
+        raise ShapeError(f"expected at least {ndim} dimensions, got shape {x._layout.shape}")
+
+
+def check_not_negative(name: str, value: float) -> None:
+    if not value >= 0:
+        raise DomainError(f"{name} must not be negative, got {value}")
+
+
+def check_positive(name: str, value: float) -> None:
+    if not value > 0:
+        raise DomainError(f"{name} must be positive, got {value}")
 
 
 def check_fits(number: float, dtype: DType) -> None:
@@ -43,16 +69,16 @@ class PlacementError(DomainError, BoundsError):
 
 
 @primitive(
-    "_check(Tensor valid, Tensor culprits, str message, bool bounds) -> ()",
+    "_check(Tensor valid, Tensor values, str message, bool bounds) -> ()",
     infer=lambda *_: (),
     can_fail=True,
     widens_halves=False,
     takes_complex=True,
 )
-def check(valid: Array, culprits: Array, message: str, bounds: bool) -> tuple[()]:
-    """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `culprits` that is not."""
+def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
+    """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `values` that is not."""
     if not valid.all():
-        raise (PositionError if bounds else DomainError)(message.replace("{}", str(culprits[~valid][0]), 1))
+        raise (PositionError if bounds else DomainError)(message.replace("{}", str(values[~valid][0]), 1))
     return ()
 
 
@@ -65,8 +91,8 @@ def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bo
     """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""
     index = index.astype(np.int64, order="C")
     if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
-        if (culprits := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
-            raise (PositionError if bounds else PlacementError)(message.replace("{}", str(culprits[0]), 1))
+        if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
+            raise (PositionError if bounds else PlacementError)(message.replace("{}", str(values[0]), 1))
         index %= size
     return index
 

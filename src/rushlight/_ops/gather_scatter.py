@@ -14,6 +14,7 @@ from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
+from rushlight._ops.operands import same_shape
 
 Indices = tuple[Tensor, ...]
 
@@ -68,7 +69,7 @@ def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: b
 
 @primitive(
     "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
-    infer=lambda base, *_: layout(base.shape, base.dtype),
+    infer=same_shape,
     vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
     takes_complex=True,
     overwriting_kernel=_overwrite,

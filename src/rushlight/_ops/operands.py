@@ -10,6 +10,7 @@ from rushlight._core.declare import pointwise
 from rushlight._core.dtypes import DType
 from rushlight._core.elementwise import TO_FLOAT
 from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.layout import Layout, layout
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
@@ -53,7 +54,12 @@ def fill_value(value: Operand, dtype: DType) -> Tensor:
     return in_dtype(value, dtype)
 
 
-def no_slope(grad: Tensor) -> Tensor:
+def same_shape(x: Layout, *_: object) -> Layout:
+    """The shape rule of an op whose result is like its first argument, but contiguous."""
+    return layout(x.shape, x.dtype)
+
+
+def zero_gradient(grad: Tensor) -> Tensor:
     """The derivative rule of an op that is constant between its jumps."""
     return full(grad.shape, 0, grad.dtype)
 

@@ -61,7 +61,9 @@ def avg_pool2d(input: Tensor, kernel_size: int | Sequence[int], stride: int | Se
 
     The stride is the kernel's size by default, and `ceil_mode` keeps a last window that is not whole."""
 def avg_pool3d(input: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None, padding: int | Sequence[int] = ..., ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Tensor:
-    """`avg_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
+    """The mean of each window of (N, C, D, H, W) or (C, D, H, W), where the padding is zeros.
+
+    The stride is the kernel's size by default, and `ceil_mode` keeps a last window that is not whole."""
 def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None, bias: Tensor | None = None, training: bool = False, momentum: Any = 0.1, eps: float = 1e-05) -> Tensor:
     """Standardize each channel of (N, C, *), then scale it by `weight` and shift it by `bias`.
 
@@ -262,7 +264,10 @@ def max_pool2d(input: Tensor, kernel_size: int | Sequence[int], stride: int | Se
 def max_pool2d_with_indices(input: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None, padding: int | Sequence[int] = ..., dilation: int | Sequence[int] = ..., ceil_mode: bool = False, return_indices: bool = False) -> Any:
     """`max_pool2d` that always gives the indices too."""
 def max_pool3d(input: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None, padding: int | Sequence[int] = ..., dilation: int | Sequence[int] = ..., ceil_mode: bool = False, return_indices: bool = False) -> Any:
-    """`max_pool2d` for (N, C, D, H, W) or (C, D, H, W)."""
+    """The largest element of each window of (N, C, D, H, W) or (C, D, H, W), and on request its index in its channel.
+
+    The stride is the kernel's size by default, and `ceil_mode` keeps a last window that is not whole. A NaN beats
+    any number. The first of a tie, or the last NaN, gets the gradient."""
 def max_pool3d_with_indices(input: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None, padding: int | Sequence[int] = ..., dilation: int | Sequence[int] = ..., ceil_mode: bool = False, return_indices: bool = False) -> Any:
     """`max_pool3d` that always gives the indices too."""
 def max_unpool1d(input: Tensor, indices: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None, padding: int | Sequence[int] = ..., output_size: Sequence[int] | None = None) -> Tensor:

@@ -18,6 +18,7 @@ from rushlight._core.registry import top_level
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant, full, iota
+from rushlight._ops.checks import check_not_negative
 from rushlight._ops.gather_scatter import Indices, _gather, _scatter
 from rushlight._ops.shape.cat_split import Tensors, stack
 from rushlight._ops.shape.views import at_least_vector, replaced
@@ -93,8 +94,7 @@ def combinations(x: Tensor, length: int, with_replacement: bool) -> Tensor:
     """A row for each choice of `r` of a vector's elements, in the order of `itertools.combinations`."""
     if x.ndim != 1:
         raise ShapeError(f"expected a vector, got shape {x._layout.shape}")
-    if length < 0:
-        raise DomainError(f"r must not be negative, got {length}")
+    check_not_negative("r", length)
     if not length:
         return x.new_empty(0)
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations

@@ -12,7 +12,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeError
 from rushlight._core.interpreters import Precision
-from rushlight._core.layout import Shape, layout, wrap_dim
+from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -21,6 +21,7 @@ from rushlight._ops.checks import check, positions
 from rushlight._ops.gather_scatter import Indices, _gather, _scatter, scatter_in_place
 from rushlight._ops.index.gather import check_index_dtype, coordinates, index_vector, positions_along
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
+from rushlight._ops.operands import same_shape
 from rushlight._ops.shape.copies import in_order_of
 from rushlight._ops.shape.views import (
     at_least_vector,
@@ -155,9 +156,9 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
     if not value.requires_grad:
         return placement
     # A slice that is named twice is filled once, so only one of its updates may carry a gradient.
-    (places,), turns = placement.indices, iota(len(index))
-    last_turns = _scatter(turns.new_zeros(at_least_vector(x).size(dim)), (places,), turns, False)
-    counts = with_shape(_gather(last_turns, (places,)) == turns, (len(index), *(1,) * (len(shape) - 1)))
+    (places,), ranks = placement.indices, iota(len(index))
+    last_writers = _scatter(ranks.new_zeros(at_least_vector(x).size(dim)), (places,), ranks, False)
+    counts = with_shape(_gather(last_writers, (places,)) == ranks, (len(index), *(1,) * (len(shape) - 1)))
     return placement._replace(updates=placement.updates.where(counts, placement.updates.detach()))
 
 
@@ -200,8 +201,8 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {source.numel()}", False)
     if not source.numel():
         return x + source.sum(dtype=x.dtype)
-    turns = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
-    return _gather(source.flatten(), (turns.view(mask.shape),)).where(mask, x)
+    ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
+    return _gather(source.flatten(), (ranks.view(mask.shape),)).where(mask, x)
 
 
 _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum}
@@ -209,7 +210,7 @@ _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "mini
 
 @primitive(
     "_scatter_combined(Tensor self, Tensor[] indices, Tensor updates, str combine, Tensor rivals) -> Tensor",
-    infer=lambda base, *_: layout(base.shape, base.dtype),
+    infer=same_shape,
 )
 def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, combine: str, rivals: Array) -> Array:
     """`_scatter` by "mul", "maximum" or "minimum".

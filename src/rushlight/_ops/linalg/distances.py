@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from rushlight._core.declare import composite
-from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import broadcast_shape, layout, wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
+from rushlight._ops.checks import check_not_negative
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.operands import dtype_of, in_dtype, widened
 from rushlight._ops.shape.cat_split import cat
@@ -59,8 +60,7 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
         raise ShapeError(f"expected matrices with equally long rows, got {x._layout.shape} and {y._layout.shape}")
     if x.dtype is not y.dtype or not x.dtype.is_floating_point:
         raise DTypeError(f"expected one floating-point dtype, got {x.dtype} and {y.dtype}")
-    if order < 0:
-        raise DomainError(f"p must not be negative, got {order}")
+    check_not_negative("p", order)
     if mode not in _PRODUCT_ABOVE:
         raise ValueRangeError(f"compute_mode must be one of {', '.join(_PRODUCT_ABOVE)}, got {mode!r}")
     if order == 2 and max(x.shape[-2], y.shape[-2]) > _PRODUCT_ABOVE[mode]:
@@ -74,8 +74,7 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
 @composite("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", module="nn", also="top")
 def cosine_similarity(first: Tensor, second: Tensor, dim: int, eps: float) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
-    if eps < 0:
-        raise DomainError(f"eps must not be negative, got {eps}")
+    check_not_negative("eps", eps)
     dtype, shape = dtype_of(first, second), broadcast_shape(first.shape, second.shape)
     if dtype.is_complex:
         raise DTypeError(f"expected real operands, got {dtype}")
@@ -106,7 +105,6 @@ def pdist(x: Tensor, p: float) -> Tensor:
     """The p-norm distance from each row of a matrix to each later one, as a vector."""
     if x.ndim != 2:
         raise ShapeError(f"expected a matrix, got shape {tuple(x.shape)}")
-    if not p >= 0:
-        raise DomainError(f"p must not be negative, got {p}")
+    check_not_negative("p", p)
     earlier, later = (_gather(x, (constant(Literal(rows)),)) for rows in np.triu_indices(len(x), 1))
     return (earlier - later).norm(p, 1) if x.shape[1] else widened(earlier).sum(1).to(x.dtype)

@@ -12,6 +12,7 @@ from rushlight._core.op import Function
 from rushlight._core.operand_views import standing_for
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_bool, check_same_dtype
 from rushlight._ops.matmul_kernel import matmul_arrays
 from rushlight._ops.operands import dtype_of
 from rushlight._ops.shape.views import as_view, expanded, shaped, transpose, unsqueeze, with_shape
@@ -59,10 +60,9 @@ def _check_operands(a: Layout, b: Layout) -> None:
         raise ShapeError(f"both operands need at least one dimension, got {a.shape} @ {b.shape}")
     if a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
         raise ShapeError(f"inner sizes must match, got {a.shape} @ {b.shape}")
-    if a.dtype is not b.dtype:
-        raise DTypeError(f"both operands must have the same dtype, got {a.dtype} and {b.dtype}")
-    if a.dtype is dtypes.bool:
-        raise DTypeError("expected integer or float operands, got torch.bool")
+    if a.dtype is not b.dtype or a.dtype is dtypes.bool:  # one test on the way that every product takes
+        check_same_dtype("both operands", a, b)
+        check_not_bool(a.dtype)
 
 
 @composite("matmul(Tensor self, Tensor other) -> Tensor", operator="matmul", autocast="lower_precision", also="linalg")

@@ -15,6 +15,7 @@ from rushlight._core.op import Function, KernelOp
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.shape.padding import constant_pad
 
@@ -25,8 +26,7 @@ def check_matrices(*operands: Tensor, square: bool = False) -> None:
     for each in operands:
         if each.ndim < 2:
             raise ShapeError(f"expected a matrix or a batch of them, got shape {tuple(each.shape)}")
-        if each.dtype is not first.dtype:
-            raise DTypeError(f"the operands must have the same dtype, got {first.dtype} and {each.dtype}")
+        check_same_dtype("the operands", first, each)
     if first.dtype.to_real() not in (dtypes.float32, dtypes.float64):
         raise DTypeError(f"expected torch.float32 or torch.float64, got {first.dtype}")
     if square and first.shape[-1] != first.shape[-2]:

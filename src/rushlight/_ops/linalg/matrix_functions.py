@@ -7,13 +7,12 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import ShapeError
-from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.linalg.matrices import batched, check_matrices, identity, in_double_precision, jvp_of
 from rushlight._ops.linalg.solve import inverse_of
-from rushlight._ops.operands import in_dtype
+from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.cat_split import cat
 
@@ -35,7 +34,7 @@ def matrix_power(a: Tensor, exponent: int) -> Tensor:
 
 
 @batched
-@primitive("_matrix_exp(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype), takes_complex=True)
+@primitive("_matrix_exp(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
 def _matrix_exp(a: Array) -> Array:
     """The Taylor series of a matrix that is halved until it is small, squared as often."""
     a, ones = in_double_precision(a), np.eye(a.shape[-1])

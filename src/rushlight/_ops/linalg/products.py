@@ -9,6 +9,7 @@ from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.linalg.matmul import matmul
 from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.views import distinct_dims, permuted, row_major, shaped
@@ -71,8 +72,7 @@ def cross(a: Tensor, b: Tensor, dim: int | None) -> Tensor:
     dim = next((axis for axis, size in enumerate(a.shape) if size == 3), 0) if dim is None else wrap_dim(dim, a.ndim)
     if a.ndim != b.ndim or not a.ndim or a.shape[dim] != 3 or b.shape[dim] != 3:
         raise ShapeError(f"expected equal ranks and size 3 in dimension {dim}, got {a._layout} and {b._layout}")
-    if a.dtype is not b.dtype:
-        raise DTypeError(f"both operands must have the same dtype, got {a.dtype} and {b.dtype}")
+    check_same_dtype("both operands", a, b)
     u, v = a.unbind(dim), b.unbind(dim)
     return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
 

@@ -25,6 +25,7 @@ from rushlight._ops.linalg.matrices import (
     per_matrix,
 )
 from rushlight._ops.linalg.triangular_cholesky import solved
+from rushlight._ops.operands import same_shape
 from rushlight._ops.pointwise.selection import select
 
 
@@ -132,7 +133,7 @@ def tensorsolve(a: Tensor, b: Tensor, dims: Shape | None) -> Tensor:
 
 
 @batched
-@primitive("_cofactors(Tensor self) -> Tensor", infer=lambda a: layout(a.shape, a.dtype), takes_complex=True)
+@primitive("_cofactors(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
 def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which a singular matrix has too."""
     a = in_double_precision(a)

@@ -17,7 +17,7 @@ from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.checks import check_fits
+from rushlight._ops.checks import check_fits, check_not_bool, check_not_negative
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise import erf_kernel
 from rushlight._ops.pointwise.selection import keep, maximum, select
@@ -307,8 +307,7 @@ def hardswish(x: Tensor) -> Tensor:
 @_activation("threshold", "Scalar threshold", "Scalar value", inplace=True, also="top")
 def threshold(x: Tensor, limit: float, value: float) -> Tensor:
     """x where it is above `threshold`, and `value` elsewhere."""
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integers or floats, got torch.bool")
+    check_not_bool(x.dtype)
     check_fits(value, x.dtype)
     return select(x <= (limit if x.dtype.is_floating_point else int(limit)), full((), value, x.dtype), x)
 
@@ -364,8 +363,7 @@ def hardshrink(x: Tensor, limit: float) -> Tensor:
 @composite("softshrink(Tensor input, Scalar lambd=0.5) -> Tensor", module="nn")
 def softshrink(x: Tensor, limit: float) -> Tensor:
     """x moved towards zero by `lambd`, but not past it."""
-    if not limit >= 0:
-        raise DomainError(f"lambd must not be negative, got {limit}")
+    check_not_negative("lambd", limit)
     wide = widened(x)
     return in_dtype(keep(~(wide.abs() <= limit), wide - wide.detach().sign() * limit), x.dtype)
 

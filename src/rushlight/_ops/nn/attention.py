@@ -14,10 +14,11 @@ from rushlight._core.layout import broadcast_strides, dense_strides
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
+from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.nn.dropout import dropout
 from rushlight._ops.nn.linear import linear
-from rushlight._ops.nn.softmax import same_shape, softmax_array_slope, softmax_slope
-from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.nn.softmax import softmax_array_slope, softmax_slope
+from rushlight._ops.operands import in_dtype, same_shape, widened
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.reduce.reductions import _amax, _sum
 from rushlight._ops.shape.cat_split import cat
@@ -100,8 +101,7 @@ def scaled_dot_product_attention(
     allowed no key gives zeros. `scale` is 1 / sqrt(E) by default. With `enable_gqa`, several heads of the query
     (dimension -3) share one of the key and the value.
     """
-    if not query.dtype is key.dtype is value.dtype:
-        raise DTypeError(f"query, key and value must have one dtype, got {query.dtype}, {key.dtype} and {value.dtype}")
+    check_same_dtype("query, key and value", query, key, value)
     if (
         min(query.ndim, key.ndim, value.ndim) < 2
         or query.shape[-1] != key.shape[-1]

@@ -7,18 +7,21 @@ size of its result, and the input is zero beyond its edges.
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape, image_layout, layout
 from rushlight._core.op import Composite
 from rushlight._core.operand_views import standing_for
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_bool, check_positive, check_same_dtype
 from rushlight._ops.nn.axis_maps import map_axis, transpose_of, windows_map
 from rushlight._ops.nn.convolution_kernels import Sliding, convolve, correlate, spread
-from rushlight._ops.nn.sliding_windows import Slide
+from rushlight._ops.nn.sliding_windows import Slide, per_axis
 from rushlight._ops.shape.copies import in_format_of
 
 _GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"
@@ -40,17 +43,8 @@ def _with_bias(images: Array, bias: Array | None) -> Array:
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
 )
-def _conv(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    size: Shape,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    groups: int,
-) -> Array:
-    return _with_bias(convolve(x, weight, size, Sliding(stride, padding, dilation, groups)), bias)
+def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, *sliding: Any) -> Array:
+    return _with_bias(convolve(x, weight, size, Sliding(*sliding)), bias)
 
 
 @primitive(
@@ -59,17 +53,8 @@ def _conv(
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
 )
-def _conv_transpose(
-    y: Array,
-    weight: Array,
-    bias: Array | None,
-    size: Shape,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    groups: int,
-) -> Array:
-    return _with_bias(spread(y, weight, size, Sliding(stride, padding, dilation, groups)), bias)
+def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, *sliding: Any) -> Array:
+    return _with_bias(spread(y, weight, size, Sliding(*sliding)), bias)
 
 
 @primitive(
@@ -77,8 +62,8 @@ def _conv_transpose(
     infer=lambda x, output, size, *rest: layout((output.shape[1], x.shape[1] // rest[-1], *size), x.dtype),
     takes_complex=True,
 )
-def _conv_weight(x: Array, y: Array, size: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Array:
-    return correlate(x, y, size, Sliding(stride, padding, dilation, groups))
+def _conv_weight(x: Array, y: Array, size: Shape, *sliding: Any) -> Array:
+    return correlate(x, y, size, Sliding(*sliding))
 
 
 _conv.vjp("input")(
@@ -113,22 +98,13 @@ _conv_weight.vjp("output")(
 )
 
 
-def per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
-    if len(values) not in (1, axes):
-        raise ShapeError(f"{name} must be one number or {axes}, got {values}")
-    if min(values) < least:
-        raise DomainError(f"{name} must be at least {least}, got {values}")
-    return values * (axes // len(values))
-
-
 def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, axes: int, groups: int, transposed: bool) -> None:
     shapes = f"an input {x._layout.shape} and a weight {weight._layout.shape}"
     if x.ndim not in (axes + 1, axes + 2) or weight.ndim != axes + 2:
         raise ShapeError(
             f"expected an input of {axes + 1} or {axes + 2} dimensions and a weight of {axes + 2}, got {shapes}"
         )
-    if groups < 1:
-        raise DomainError(f"groups must be positive, got {groups}")
+    check_positive("groups", groups)
     if len(weight) < groups or len(weight) % groups:
         raise ShapeError(f"the weight's first size must be a positive multiple of groups={groups}, got {shapes}")
     if not all(weight.shape[2:]):
@@ -140,11 +116,9 @@ def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, axes: int, g
         raise ShapeError(f"only the batch or the channels of the input may be empty, got {shapes}")
     if bias is not None and bias.shape != (gives,):
         raise ShapeError(f"expected a bias of shape ({gives},), got {bias._layout.shape}")
-    for name, other in (("weight", weight), ("bias", bias)):
-        if other is not None and other.dtype is not x.dtype:
-            raise DTypeError(f"the input and the {name} must have the same dtype, got {x.dtype} and {other.dtype}")
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integer or float operands, got torch.bool")
+    check_same_dtype("the input and the weight", x, weight)
+    check_same_dtype("the input and the bias", x, bias)
+    check_not_bool(x.dtype)
 
 
 def reaches(kernel: Shape, dilation: Shape) -> Shape:

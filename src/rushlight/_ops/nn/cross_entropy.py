@@ -19,7 +19,7 @@ from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_same_dtype
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.nn.linear import linear
 from rushlight._ops.nn.losses import REDUCTION, _shapes, loss, reduce_losses
@@ -140,8 +140,7 @@ def _labels(x: Tensor, rows: Tensor, target: Tensor, ignore_index: int) -> tuple
 
 
 def _label_weights(x: Tensor, rows: Tensor, labels: Tensor, weight: Tensor) -> Tensor:
-    if weight.dtype is not x.dtype:
-        raise DTypeError(f"the input and weight must have the same dtype, got {x.dtype} and {weight.dtype}")
+    check_same_dtype("the input and weight", x, weight)
     if weight.requires_grad and thread.grad_enabled:
         raise AutogradError("the loss has no derivative for the weights of class indices; detach() them")
     return _pick(widened(weight).expand(rows.shape), labels)
@@ -272,8 +271,7 @@ def _binary_entropy(x: Array, y: Array) -> Array:
 def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     """-weight * (target * log(x) + (1 - target) * log(1 - x)) for probabilities, with no logarithm below -100."""
     _check_binary(x, target, weight)
-    if x.dtype is not target.dtype:
-        raise DTypeError(f"the input and the target must have the same dtype, got {x.dtype} and {target.dtype}")
+    check_same_dtype("the input and the target", x, target)
     for name, values in (("input", x.detach()), ("target", target.detach())):
         check((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
     losses = _binary_entropy(widened(x), widened(target))

@@ -18,7 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
 from rushlight._ops.nn.losses import reduce_losses
 from rushlight._ops.nn.top_level import declare_top_level
-from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.operands import in_dtype, same_shape, widened
 from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.tensor.construction import tensor
 
@@ -80,7 +80,7 @@ def _no_second_derivative(grad: Tensor) -> NoReturn:
     raise UnsupportedError("ctc_loss has no second derivative")
 
 
-@primitive(f"_ctc_slope({_LATTICE}) -> Tensor", infer=lambda x, *_: layout(x.shape, x.dtype), vjp=_no_second_derivative)
+@primitive(f"_ctc_slope({_LATTICE}) -> Tensor", infer=same_shape, vjp=_no_second_derivative)
 def _ctc_slope(log_probs: Array, targets: Array, durations: Array, lengths: Array, blank: int) -> Array:
     """Each class's probability less its posterior: as in PyTorch, the gradient for the logits under a log-softmax."""
     lattice = _Lattice(log_probs, targets, durations, lengths, blank)

@@ -7,8 +7,7 @@ from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.axis_maps import map_axis, transpose_of, windows_map
-from rushlight._ops.nn.convolution import per_axis
-from rushlight._ops.nn.sliding_windows import Slide
+from rushlight._ops.nn.sliding_windows import Slide, fitted_slide, per_axis, window_settings
 from rushlight._ops.shape.copies import clone_as, in_format_of
 from rushlight._ops.shape.views import row_major, shaped
 
@@ -16,20 +15,7 @@ _WINDOW = "int[2] kernel_size, int[2] dilation=1, int[2] padding=0, int[2] strid
 
 
 def _slides(size: Shape, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape) -> list[Slide]:
-    slides = []
-    for length, taps, gap, zeros, step in zip(
-        size,
-        per_axis("kernel_size", kernel, 2, 1),
-        per_axis("dilation", dilation, 2, 1),
-        per_axis("padding", padding, 2, 0),
-        per_axis("stride", stride, 2, 1),
-        strict=True,
-    ):
-        room = length + 2 * zeros - (taps - 1) * gap - 1
-        if room < 0:
-            raise ShapeError(f"a patch of {kernel} with dilation {dilation} does not fit in {size} padded by {padding}")
-        slides.append(Slide(length, room // step + 1, taps, step, zeros, gap))
-    return slides
+    return list(map(fitted_slide, size, *window_settings(2, kernel, stride, padding, dilation)))
 
 
 @composite(f"unfold.nn(Tensor input, {_WINDOW}) -> Tensor", module="nn")

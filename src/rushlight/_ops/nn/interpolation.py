@@ -14,16 +14,17 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.errors import ArgumentError, ShapeError, UnsupportedError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.location import warn
-from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
+from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.nn.activations import _hardtanh
 from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis
+from rushlight._ops.nn.pooling import adaptive_avg_pool
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
 from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, widened
@@ -192,7 +193,7 @@ def interpolate(
     _check_mode(x, mode, align_corners, antialias)
     sizes, steps = _sizes_and_steps(x, size, scale_factor, recompute)
     if mode == "area":
-        return FUNCTIONS["nn"][f"adaptive_avg_pool{len(sizes)}d"](x, sizes)
+        return adaptive_avg_pool(len(sizes), x, sizes)
     if mode in _NEAREST:
         return _nearest(x, sizes, steps, mode == "nearest-exact")
     return _blended(x, sizes, steps, mode, bool(align_corners), antialias)
@@ -279,8 +280,7 @@ def _check_sampling(x: Tensor, grid: Tensor, mode: str, padding: str) -> None:
         raise ShapeError(f"only the batch or the channels of the input may be empty, got {tuple(x.shape)}")
     if mode == "bicubic" and x.ndim == 5:
         raise ShapeError(f"mode 'bicubic' needs images (N, C, H, W), got {tuple(x.shape)}")
-    if grid.dtype is not x.dtype:
-        raise DTypeError(f"the input and the grid must have the same dtype, got {x.dtype} and {grid.dtype}")
+    check_same_dtype("the input and the grid", x, grid)
 
 
 @composite(

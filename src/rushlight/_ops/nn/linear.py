@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import HALVES
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_bool, check_same_dtype
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.operands import dtype_of, widened
 from rushlight._ops.shape.views import transpose, with_shape
@@ -19,11 +19,9 @@ from rushlight._ops.shape.views import transpose, with_shape
 def _infer_linear(x: Layout, weight: Layout, bias: Layout | None) -> Layout:
     if not x.ndim or weight.ndim not in (1, 2) or x.shape[-1] != weight.shape[-1]:
         raise ShapeError(f"expected an input (*, in) and a weight (out, in), got {x.shape} and {weight.shape}")
-    for name, other in (("weight", weight), ("bias", bias)):
-        if other is not None and other.dtype is not x.dtype:
-            raise DTypeError(f"the input and the {name} must have the same dtype, got {x.dtype} and {other.dtype}")
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integer or float operands, got torch.bool")
+    check_same_dtype("the input and the weight", x, weight)
+    check_same_dtype("the input and the bias", x, bias)
+    check_not_bool(x.dtype)
     shape = (*x.shape[:-1], *weight.shape[:-1])
     if bias is not None:
         broadcast_strides(bias, shape)
@@ -111,8 +109,7 @@ def bilinear(first: Tensor, second: Tensor, weight: Tensor, bias: Tensor | None)
         shapes = ", ".join(str(tuple(each.shape)) for each in (first, second, weight, bias) if each is not None)
         raise ShapeError(f"expected shapes (*, in1), (*, in2), (out, in1, in2) and (out), got {shapes}")
     dtype = first.dtype
-    if not dtype is second.dtype is weight.dtype:
-        raise DTypeError(f"the inputs and weight must have one dtype, got {dtype}, {second.dtype} and {weight.dtype}")
+    check_same_dtype("the inputs and weight", first, second, weight)
     if dtype in HALVES:
         result = bilinear.function(widened(first), widened(second), widened(weight), bias)
         return result.to(dtype if bias is None else dtype_of(first, bias))

@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY
-from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import Precision
 from rushlight._core.layout import broadcast_strides
 from rushlight._core.location import warn
@@ -19,7 +19,7 @@ from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.checks import check, checked_index
+from rushlight._ops.checks import check, check_not_negative, check_positive, checked_index
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.linalg.distances import pairwise_distance
@@ -117,16 +117,14 @@ def _huber(x: Array, delta: Array) -> Array:
 )
 def huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float, weight: Tensor | None) -> Tensor:
     """d² / 2 for a difference d within `delta` of zero, and delta * (|d| - delta / 2) beyond."""
-    if not delta > 0:
-        raise DomainError(f"delta must be positive, got {delta}")
+    check_positive("delta", delta)
     return reduce_losses(_weighted(_huber(_difference(x, target), delta), weight), reduction)
 
 
 @loss(f"smooth_l1_loss(Tensor input, Tensor target, {REDUCTION}, float beta=1.0) -> Tensor")
 def smooth_l1_loss(x: Tensor, target: Tensor, reduction: str, beta: float) -> Tensor:
     """d² / (2 beta) for a difference d within `beta` of zero, and |d| - beta / 2 beyond."""
-    if not beta >= 0:
-        raise DomainError(f"beta must not be negative, got {beta}")
+    check_not_negative("beta", beta)
     difference = _difference(x, target)
     losses = in_dtype(_huber(widened(difference), beta) / beta, difference.dtype) if beta else difference.abs()
     return reduce_losses(losses, reduction)

@@ -13,12 +13,12 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRan
 from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.operand_views import standing_for
-from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.nn.pooling import avg_pool
 from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import Operand, in_dtype, widened
-from rushlight._ops.reduce.reductions import mean_along, sum_of_products
+from rushlight._ops.reduce.reductions import count_along, mean_along, sum_of_products
 from rushlight._ops.reduce.variance import array_moments, average, mean_and_variance, tensor_moments
 from rushlight._ops.shape.copies import in_format_of
 from rushlight._ops.shape.padding import pad
@@ -31,14 +31,14 @@ def _deviations(x: Tensor, dims: Shape, eps: float, centred: bool) -> tuple[Tens
     return deviations, in_dtype((variance + eps).rsqrt(), x.dtype)
 
 
-def mean_and_scale(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
+def _mean_and_scale(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]:
     """The mean and the reciprocal of the standard deviation."""
     mean, _, variance = tensor_moments(widened(x), dims)
     return in_dtype(mean, x.dtype), in_dtype((variance + eps).rsqrt(), x.dtype)
 
 
 def _mean_of_products(x: Array, y: Array, dims: Shape) -> Array:
-    return sum_of_products(x, y, dims) / math.prod([x.shape[dim] for dim in dims])
+    return sum_of_products(x, y, dims) / count_along(x.shape, dims)
 
 
 def _array_deviations(x: Array, dims: Shape, eps: float, centred: bool) -> tuple[Array, Array]:
@@ -86,9 +86,9 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     return x if bias is None else x + bias
 
 
-def _check_companions(x: Tensor, shape: Shape, **companions: Tensor | None) -> None:
+def _check_parameters(x: Tensor, shape: Shape, **parameters: Tensor | None) -> None:
     """Each must have `shape`, and the input's dtype or the one that it is computed in."""
-    for name, tensor in companions.items():
+    for name, tensor in parameters.items():
         if tensor is not None and tensor.shape != shape:
             raise ShapeError(f"{name} must have shape {shape}, got {tuple(tensor.shape)}")
         if tensor is not None and tensor.dtype not in (x.dtype, dtypes.computed_in(x.dtype)):
@@ -109,7 +109,7 @@ def _trailing_dims(x: Tensor, shape: Shape) -> Shape:
 def layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions, which have `normalized_shape`."""
     dims = _trailing_dims(x, shape)
-    _check_companions(x, shape, weight=weight, bias=bias)
+    _check_parameters(x, shape, weight=weight, bias=bias)
     return in_dtype(_affine(_standardize(widened(x.contiguous()), dims, eps, True), weight, bias), x.dtype)
 
 
@@ -125,6 +125,12 @@ def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None, eps: float | None) 
         raise ShapeError(f"weight must have shape {shape}, got {tuple(weight.shape)}")
     scaled = _standardize(wide, dims, finfo(wide.dtype).eps if eps is None else eps, False)
     return in_dtype(_affine(scaled, weight, None), x.dtype)
+
+
+def _check_running(x: Tensor, mean: Tensor | None, var: Tensor | None, weight: Any, bias: Any) -> None:
+    _check_parameters(x, (x.shape[1],), running_mean=mean, running_var=var, weight=weight, bias=bias)
+    if (mean is None) != (var is None):
+        raise ValueRangeError("running_mean and running_var must be given together")
 
 
 def _track(running: Tensor, observed: Tensor, momentum: Operand) -> None:
@@ -156,18 +162,13 @@ def batch_norm(
         return x.clone()
     if x.ndim < 2:
         raise ShapeError(f"expected an input of shape (N, C, *), got {tuple(x.shape)}")
-    _check_companions(x, (x.shape[1],), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
+    _check_running(x, running_mean, running_var, weight, bias)
     if eps < 0 or (training and eps == 0):
         raise ValueRangeError(f"eps must be positive, got {eps}")
-    if (running_mean is None) != (running_var is None):
-        raise ValueRangeError("running_mean and running_var must be given together")
-
-    def per_channel(vector: Tensor | None) -> Any:
-        return vector if vector is None or x.ndim == 2 else vector.view(len(vector), *[1] * (x.ndim - 2))
 
     wide, dims = widened(x), (0, *range(2, x.ndim))
     if training:
-        count = math.prod(x.shape[dim] for dim in dims)
+        count = count_along(x.shape, dims)
         if count == 1:
             raise ValueRangeError(f"training needs more than one value for each channel, got shape {tuple(x.shape)}")
         if running_mean is not None and running_var is not None and count:
@@ -178,18 +179,18 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise DomainError("running_mean and running_var are needed unless training=True")
     else:
-        standard = (wide - per_channel(running_mean)) * per_channel((widened(running_var) + eps).rsqrt())
-    return in_dtype(_affine(standard, _scales(weight, x.ndim), per_channel(bias)), x.dtype)
+        standard = (wide - _by_channel(running_mean, x.ndim)) * _by_channel(
+            (widened(running_var) + eps).rsqrt(), x.ndim
+        )
+    return in_dtype(_affine(standard, _scales(weight, x.ndim), _by_channel(bias, x.ndim)), x.dtype)
+
+
+def _by_channel(vector: Tensor | None, ndim: int) -> Any:
+    return vector if vector is None or ndim == 2 else vector.view(len(vector), *[1] * (ndim - 2))
 
 
 def _scales(weight: Tensor | None, ndim: int) -> Tensor | None:
-    if weight is None or ndim == 2:
-        return weight
-    return standing_for(weight, weight.view(len(weight), *[1] * (ndim - 2)))
-
-
-def _by_channel(vector: Tensor | None, ndim: int) -> Tensor | None:
-    return None if vector is None else vector.view(len(vector), *[1] * (ndim - 2))
+    return weight if weight is None or ndim == 2 else standing_for(weight, _by_channel(weight, ndim))
 
 
 @composite(
@@ -200,13 +201,13 @@ def group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | Non
     """Standardize each group of channels in each sample of (N, C, *), then scale and shift each channel."""
     if x.ndim >= 2 and x.numel() == groups and len(x) == 1:
         raise ValueRangeError(f"expected more than one value for each group, got shape {tuple(x.shape)}")
-    return grouped_norm(x, groups, weight, bias, eps)
+    return _group_norm(x, groups, weight, bias, eps)
 
 
-def grouped_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+def _group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
         raise ShapeError(f"expected (N, C, *) with channels for {groups} equal groups, got {tuple(x.shape)}")
-    _check_companions(x, (x.shape[1],), weight=weight, bias=bias)
+    _check_parameters(x, (x.shape[1],), weight=weight, bias=bias)
     grouped = widened(x).unflatten(1, (groups, x.shape[1] // groups))
     standard = _standardize(grouped, tuple(range(2, grouped.ndim)), eps, True).flatten(1, 2)
     result = _affine(standard, _scales(weight, x.ndim), _by_channel(bias, x.ndim))
@@ -235,9 +236,7 @@ def instance_norm(
     count, dims = math.prod(x.shape[2:]), tuple(range(2, x.ndim))
     if count == 1:
         raise ValueRangeError(f"expected (N, C, *) with more than one value for each channel, got {tuple(x.shape)}")
-    _check_companions(x, (x.shape[1],), running_mean=running_mean, running_var=running_var, weight=weight, bias=bias)
-    if (running_mean is None) != (running_var is None):
-        raise ValueRangeError("running_mean and running_var must be given together")
+    _check_running(x, running_mean, running_var, weight, bias)
     wide = widened(x)
     if running_mean is not None and running_var is not None and x.numel():
         means, variances = mean_and_variance(wide.detach(), dims)
@@ -266,7 +265,8 @@ def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: floa
         return x
     wide = widened(x) if x.dtype.is_floating_point else x
     squares = pad(wide.square().flatten(2).unsqueeze(1), (0, 0, size // 2, (size - 1) // 2))
-    result = wide / (FUNCTIONS["nn"]["avg_pool2d"](squares, (size, 1), 1).reshape(x.shape) * alpha + k) ** beta
+    means = avg_pool(2, squares, (size, 1), (1,), (0,), False, True).reshape(x.shape)
+    result = wide / (means * alpha + k) ** beta
     return in_dtype(result, x.dtype) if x.dtype.is_floating_point else result
 
 
@@ -290,9 +290,9 @@ def native_group_norm(
     """`group_norm`, the mean of each group of each sample, and the reciprocals of the standard deviations."""
     if (*x.shape[:2], math.prod(x.shape[2:])) != (count, channels, area):
         raise ShapeError(f"N={count}, C={channels} and HxW={area} do not describe shape {tuple(x.shape)}")
-    result = grouped_norm(x, groups, weight, bias, eps)
+    result = _group_norm(x, groups, weight, bias, eps)
     grouped = x.reshape(count, groups, channels // groups * area)
-    return result, *(each.squeeze(2) for each in mean_and_scale(grouped, (2,), eps))
+    return result, *(each.squeeze(2) for each in _mean_and_scale(grouped, (2,), eps))
 
 
 @composite(f"native_batch_norm({_RUNNING}, bool training, float momentum, {_WITH_MOMENTS}")
@@ -310,4 +310,4 @@ def native_batch_norm(
     result = batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
     if not training:
         return result, x.new_empty(0), x.new_empty(0)
-    return result, *(each.flatten() for each in mean_and_scale(x.detach(), (0, *range(2, x.ndim)), eps))
+    return result, *(each.flatten() for each in _mean_and_scale(x.detach(), (0, *range(2, x.ndim)), eps))

@@ -16,6 +16,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
+from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape, image_layout
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
@@ -62,6 +63,35 @@ class Slide(NamedTuple):
     def starts(self) -> Tensor:
         """Where each window starts in the axis itself."""
         return iota(self.windows) * self.stride - self.padding
+
+
+def per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
+    if len(values) not in (1, axes):
+        raise ShapeError(f"{name} must be one number or {axes}, got {values}")
+    if min(values) < least:
+        raise DomainError(f"{name} must be at least {least}, got {values}")
+    return values * (axes // len(values))
+
+
+def fitted_slide(length: int, taps: int, stride: int, padding: int, dilation: int, ceil_mode: bool = False) -> Slide:
+    """As many windows as fit. With `ceil_mode`, also a last one that is not whole, unless it starts in the padding."""
+    extent = (taps - 1) * dilation + 1
+    count = (length + 2 * padding - extent + (stride - 1) * ceil_mode) // stride + 1
+    if ceil_mode and (count - 1) * stride >= length + padding:
+        count -= 1
+    if count < 1:
+        raise ShapeError(f"a window of {extent} does not fit in a size of {length} with padding {padding}")
+    return Slide(length, count, taps, stride, padding, dilation)
+
+
+def window_settings(rank: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> list[Shape]:
+    """The four, checked, each with a value for each axis."""
+    return [
+        per_axis("kernel_size", kernel, rank, 1),
+        per_axis("stride", stride, rank, 1),
+        per_axis("padding", padding, rank, 0),
+        per_axis("dilation", dilation, rank, 1),
+    ]
 
 
 class Grid(NamedTuple):
@@ -169,13 +199,13 @@ def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
 @_window_max.decomposes
 def _window_max_by_parts(x: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     padded = _padded(x, grid.margins, _lowest(x.dtype))
-    best, places = (_compare_in_turn if grid.taps <= MOST_CHAINED else _reduce_windows)(padded, grid)
+    best, places = (_compare_in_sequence if grid.taps <= MOST_CHAINED else _reduce_windows)(padded, grid)
     if grid.rows.padding or grid.columns.padding:
         places = places.maximum(_first_places(grid, [each.starts() for each in grid]).to(places.dtype))
     return best, places
 
 
-def _compare_in_turn(padded: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
+def _compare_in_sequence(padded: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     (_, best), *others = grid.slices(padded)
     places = full(best.shape, 0, grid.place_dtype)
     for place, each in others:

@@ -6,19 +6,14 @@ import numpy as np
 
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.layout import Shape
 from rushlight._core.location import warn
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.operands import in_dtype, same_shape, widened
 from rushlight._ops.reduce.reductions import _amax, _sum, reduction, sum_of_products
-
-
-def same_shape(x: Layout, *_: object) -> Layout:
-    """The shape rule of an op whose result is like its first argument, but contiguous."""
-    return layout(x.shape, x.dtype)
 
 
 def shifted(x: Tensor, dims: Shape) -> Tensor:

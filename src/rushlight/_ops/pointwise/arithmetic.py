@@ -12,7 +12,8 @@ from rushlight._core.methods import method
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, dtype_of, in_dtype, no_slope
+from rushlight._ops.checks import check_not_bool
+from rushlight._ops.operands import Operand, dtype_of, in_dtype, zero_gradient
 from rushlight._ops.pointwise.selection import keep, select
 
 
@@ -99,8 +100,7 @@ def neg(x: Array) -> Array:
 @composite("positive(Tensor(a) self) -> Tensor(a)", operator="pos")
 def positive(x: Tensor) -> Tensor:
     """The tensor itself."""
-    if x.dtype is dtypes.bool:
-        raise DTypeError(f"expected integer or float operands, got {x.dtype}")
+    check_not_bool(x.dtype)
     return x
 
 
@@ -124,7 +124,7 @@ FUNCTIONS[None]["abs_"] = Tensor.abs_  # and not its alias, as in PyTorch
 
 @pointwise(
     "sign(Tensor self) -> Tensor",
-    vjp=no_slope,
+    vjp=zero_gradient,
     decomposition=lambda x: x if x.dtype is dtypes.bool else in_dtype(x > 0, x.dtype) - in_dtype(x < 0, x.dtype),
     inplace=True,
 )
@@ -142,7 +142,7 @@ def signbit(x: Array) -> Array:
 @pointwise(
     "copysign.Tensor(Tensor self, Tensor other) -> Tensor",
     promote=TO_FLOAT,
-    vjp={"self": lambda grad, self, out: grad * keep(self != 0, out / self), "other": no_slope},
+    vjp={"self": lambda grad, self, out: grad * keep(self != 0, out / self), "other": zero_gradient},
     inplace=True,
 )
 def copysign(x: Array, y: Array) -> Array:

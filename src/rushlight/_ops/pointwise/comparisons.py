@@ -8,9 +8,10 @@ import numpy as np
 
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import TO_BOOL
-from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.errors import DomainError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.operands import float_dtype_of, in_dtype
 
 _OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"
@@ -100,8 +101,7 @@ _CLOSENESS = "Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, boo
 @composite(f"isclose({_CLOSENESS}) -> Tensor")
 def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> Tensor:
     """Whether |x - y| <= atol + rtol * |y|. An infinity is close only to itself."""
-    if x.dtype is not y.dtype:
-        raise DTypeError(f"the operands must have one dtype, got {x.dtype} and {y.dtype}")
+    check_same_dtype("the operands", x, y)
     if not (rtol >= 0 and atol >= 0):
         raise DomainError(f"tolerances must not be negative, got rtol={rtol} and atol={atol}")
     close = x == y

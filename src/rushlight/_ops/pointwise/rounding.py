@@ -10,29 +10,29 @@ from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, in_dtype, no_slope
+from rushlight._ops.operands import Operand, in_dtype, zero_gradient
 from rushlight._ops.pointwise.arithmetic import div
 
 
-@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function")
+@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function")
 def floor(x: Array) -> Array:
     """Each element rounded down."""
     return np.floor(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function")
+@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function")
 def ceil(x: Array) -> Array:
     """Each element rounded up."""
     return np.ceil(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function", aliases=["fix"])
+@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function", aliases=["fix"])
 def trunc(x: Array) -> Array:
     """Each element rounded towards zero."""
     return np.trunc(x) if x.dtype.kind == "f" else x.copy()
 
 
-@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=no_slope, inplace="function", also="special")
+@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function", also="special")
 def round_to_even(x: Array) -> Array:
     """Each element rounded to the nearest integer, and to the even one in a tie."""
     return np.rint(x) if x.dtype.kind == "f" else x.copy()
@@ -70,7 +70,7 @@ def _check_divisor(y: Array) -> None:
 @pointwise(
     "floor_divide(Tensor self, Tensor other) -> Tensor",
     promote=NUMERIC,
-    vjp={"self": no_slope, "other": no_slope},
+    vjp={"self": zero_gradient, "other": zero_gradient},
     inplace=True,
     operator="floordiv",
     can_fail="zero_divisor",
@@ -84,7 +84,7 @@ def floor_divide(x: Array, y: Array) -> Array:
 @pointwise(
     "_trunc_divide(Tensor self, Tensor other) -> Tensor",
     promote=NUMERIC,
-    vjp={"self": no_slope, "other": no_slope},
+    vjp={"self": zero_gradient, "other": zero_gradient},
     can_fail="zero_divisor",
 )
 def trunc_divide(x: Array, y: Array) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import Promotion
-from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.errors import DomainError
 from rushlight._core.limits import finfo
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import check_fits
+from rushlight._ops.checks import check_fits, check_same_dtype
 from rushlight._ops.operands import Operand, dtype_of, fill_value
 
 CONDITIONAL = Promotion(conditions=1)
@@ -217,6 +217,5 @@ def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float
 @composite("heaviside(Tensor self, Tensor values) -> Tensor", inplace=True)
 def heaviside(x: Tensor, values: Tensor) -> Tensor:
     """1 where x is positive, `values` where it is zero, and otherwise 0."""
-    if x.dtype is not values.dtype:
-        raise DTypeError(f"the operands must have one dtype, got {x.dtype} and {values.dtype}")
+    check_same_dtype("the operands", x, values)
     return select(x == 0, values, x > 0)

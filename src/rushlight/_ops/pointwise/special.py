@@ -13,12 +13,13 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import Derivatives, composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, TO_FLOAT, PointwiseOp
-from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.errors import DomainError
 from rushlight._core.op import Function
 from rushlight._core.registry import Forms
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.checks import check_not_bool, check_not_negative
 from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
 from rushlight._ops.pointwise import erf_kernel
 from rushlight._ops.pointwise.selection import keep, select
@@ -277,8 +278,7 @@ def zeta(x: Tensor, q: Tensor) -> Tensor:
 @composite("polygamma(int n, Tensor self) -> Tensor", variants="function", also="special")
 def polygamma(order: int, x: Tensor) -> Tensor:
     """The n-th derivative of `digamma`."""
-    if order < 0:
-        raise DomainError(f"the order must not be negative, got {order}")
+    check_not_negative("the order", order)
     if order == 0:
         return digamma(x)
     x = in_dtype(x, float_dtype_of(x))
@@ -299,8 +299,7 @@ def mvlgamma(x: Tensor, dimensions: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension p, for x above (p - 1) / 2."""
     if dimensions < 1:
         raise DomainError(f"p must be at least 1, got {dimensions}")
-    if x.dtype is dtypes.bool:
-        raise DTypeError(f"expected integer or float operands, got {x.dtype}")
+    check_not_bool(x.dtype)
     x = in_dtype(x, float_dtype_of(x))
     halves = in_dtype(iota(dimensions), x.dtype) / 2
     return lgamma(x.unsqueeze(-1) - halves).sum(-1) + dimensions * (dimensions - 1) / 4 * math.log(math.pi)

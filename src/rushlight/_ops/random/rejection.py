@@ -11,14 +11,13 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DTypeError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.layout import broadcast_shape, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_floating
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.random import streams
 from rushlight._ops.random.sampling import _drawn_with
@@ -149,8 +148,7 @@ def _one_by_one(state: Array, spare: Array, parameters: tuple[Array, ...], sampl
 def sampled(sampler: str, generator: Generator | None, *parameters: Tensor) -> Tensor:
     """Samples in float64, with no gradient."""
     for each in parameters:
-        if not each.dtype.is_floating_point:
-            raise DTypeError(f"expected a floating-point dtype, got {each.dtype}")
+        check_floating(each.dtype)
     generator, shape = generator or default_generator, broadcast_shape(*(each.shape for each in parameters))
     wide = tuple(in_dtype(each.detach(), dtypes.float64).expand(shape) for each in parameters)
     with lock:

@@ -21,8 +21,8 @@ from rushlight._core.op import Window
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.checks import check, check_fits, check_floating
-from rushlight._ops.operands import Operand, in_dtype, no_slope
+from rushlight._ops.checks import check, check_fits, check_floating, check_not_negative, check_positive
+from rushlight._ops.operands import Operand, in_dtype, zero_gradient
 from rushlight._ops.pointwise.complex_numbers import of_pairs
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.random import streams
@@ -47,7 +47,7 @@ def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
 
 @pointwise(
     "_drawn_with(Tensor self, Tensor parameter) -> Tensor",
-    vjp={"self": no_slope, "parameter": no_slope},
+    vjp={"self": zero_gradient, "parameter": zero_gradient},
     decomposition=lambda sample, parameter: sample,
     takes_complex=True,
 )
@@ -100,8 +100,7 @@ def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: f
     if wanted.dtype.is_complex:  # the parts share the variance
         return of_pairs(_normal(wanted.as_pairs(), generator, mean, std / math.sqrt(2)))
     check_floating(wanted.dtype)
-    if not std >= 0:
-        raise DomainError(f"std must not be negative, got {std}")
+    check_not_negative("std", std)
     if thread.transforms:
         level: Any = thread.transforms[-1]
         return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
@@ -270,14 +269,9 @@ def _doubles(wanted: Layout, generator: Generator | None) -> Tensor:
     return streams.uniforms(generator or default_generator, wanted.numel, dtypes.float64)
 
 
-def _require_positive(name: str, value: float) -> None:
-    if not value > 0:
-        raise DomainError(f"{name} must be positive, got {value}")
-
-
 def _exponential(wanted: Layout, generator: Generator | None, rate: float) -> Tensor:
     check_floating(wanted.dtype)
-    _require_positive("lambd", rate)
+    check_positive("lambd", rate)
     return _as_tensor((-_doubles(wanted, generator)).log1p() * (-1 / rate), wanted)
 
 
@@ -291,7 +285,7 @@ def exponential_(x: Tensor, rate: float, generator: Generator | None) -> Tensor:
 def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None) -> Tensor:
     """Fill with numbers drawn from a Cauchy distribution."""
     check_floating(x.dtype)
-    _require_positive("sigma", sigma)
+    check_positive("sigma", sigma)
     angles = (_doubles(x._layout, generator) - 0.5) * math.pi
     return copy_into(x, _as_tensor(median + sigma * angles.tan(), x._layout))
 
@@ -300,7 +294,7 @@ def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None)
 def log_normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
     """Fill with numbers whose logarithms are drawn from a normal distribution."""
     check_floating(x.dtype)
-    _require_positive("std", std)
+    check_positive("std", std)
     logarithms = streams.normals_in_pairs(generator or default_generator, x.numel()) * std + mean
     return copy_into(x, _as_tensor(logarithms.exp(), x._layout))
 
@@ -349,7 +343,7 @@ def multinomial(weights: Tensor, count: int, replacement: bool, generator: Gener
     check_floating(weights.dtype)
     if weights.ndim not in (1, 2) or not 0 < weights.shape[-1] <= _MOST_CATEGORIES:
         raise ShapeError(f"expected a vector or matrix of 1 to 2^24 categories, got shape {tuple(weights.shape)}")
-    _require_positive("num_samples", count)
+    check_positive("num_samples", count)
     if count > weights.shape[-1] and not replacement:
         raise DomainError(f"{count} samples cannot be drawn from {weights.shape[-1]} categories without replacement")
     weights = weights.detach()

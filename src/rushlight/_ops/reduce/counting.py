@@ -11,12 +11,12 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_not_negative, check_positive
 from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.operands import widened
 from rushlight._ops.reduce.sorting import insertion_points
@@ -76,8 +76,7 @@ def bincount(x: Tensor, weights: Tensor | None, minlength: int) -> Tensor:
     """How often each integer from 0 to the largest occurs, or the sum of its weights."""
     if x.ndim != 1 or (weights is not None and weights.shape != x.shape):
         raise ShapeError(f"expected a vector, and as many weights if any, got {x._layout} and {_describe(weights)}")
-    if minlength < 0:
-        raise DomainError(f"minlength must not be negative, got {minlength}")
+    check_not_negative("minlength", minlength)
     if not len(x):
         return full((minlength,), 0, dtypes.int64)
     if x.dtype._kind is not Kind.INTEGER:
@@ -107,15 +106,10 @@ def _extent(values: Tensor, bounds: Sequence[float] | None, margin: float) -> tu
     return low - spread, high + spread
 
 
-def _check_bin_count(count: int) -> None:
-    if count < 1:
-        raise DomainError(f"the number of bins must be positive, got {count}")
-
-
 @composite("histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor")
 def histc(x: Tensor, count: int, start: float, end: float) -> Tensor:
     """How many elements fall in each of equal bins from `min` to `max`, or over them all if those two are equal."""
-    _check_bin_count(count)
+    check_positive("the number of bins", count)
     values = widened(x.detach()).flatten()
     low, high = (edge.to(values.dtype) for edge in _extent(values, None if start == end else (start, end), 1))
     inside = (values >= low) & (values <= high)
@@ -124,7 +118,7 @@ def histc(x: Tensor, count: int, start: float, end: float) -> Tensor:
 
 
 def _even_edges(values: Tensor, count: int, bounds: Sequence[float] | None) -> Tensor:
-    _check_bin_count(count)
+    check_positive("the number of bins", count)
     low, high = _extent(values.detach(), bounds, 0.5)
     return low.lerp(high, linspace(0, 1, count + 1, dtype=dtypes.float64, device=values.device)).to(values.dtype)
 

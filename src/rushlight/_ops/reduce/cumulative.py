@@ -11,20 +11,16 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Layout, layout, wrap_dim
+from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.index.gather import coordinate, taken_along
-from rushlight._ops.operands import widened
+from rushlight._ops.operands import same_shape, widened
 from rushlight._ops.reduce.reductions import accumulated
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.shape.padding import constant_pad
 from rushlight._ops.shape.views import at_least_vector, replaced, shaped, with_shape
-
-
-def _same_shape(x: Layout, dim: int) -> Layout:
-    return layout(x.shape, x.dtype)
 
 
 def _running(ufunc: np.ufunc, x: Array, dim: int) -> Array:
@@ -34,7 +30,7 @@ def _running(ufunc: np.ufunc, x: Array, dim: int) -> Array:
 
 @primitive(
     "_cumsum(Tensor self, int dim) -> Tensor",
-    infer=_same_shape,
+    infer=same_shape,
     vjp=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
     takes_complex=True,
 )
@@ -42,7 +38,7 @@ def _cumsum(x: Array, dim: int) -> Array:
     return _running(np.add, x, dim)
 
 
-@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=_same_shape, takes_complex=True)
+@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=same_shape, takes_complex=True)
 def _cumprod(x: Array, dim: int) -> Array:
     return _running(np.multiply, x, dim)
 
@@ -51,19 +47,22 @@ def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:
     return constant_pad(x, (0, 0) * (x.ndim - 1 - dim) + (by, -by), fill)
 
 
+def _reaches(size: int) -> Iterator[int]:
+    return (1 << step for step in range(max(size - 1, 0).bit_length()))
+
+
 @_cumprod.vjp("self")
 def _cumprod_vjp(grad: Tensor, self: Tensor, out: Tensor, dim: int) -> Tensor:
     """out[i - 1] * tail[i], where tail[i] = grad[i] + self[i + 1] * tail[i + 1].
 
-    Each turn doubles how far the tails reach. Nothing is divided, so this and its derivatives are exact at zeros.
+    Each step doubles how far the tails reach. Nothing is divided, so this and its derivatives are exact at zeros.
     """
     if self.shape[dim] < 2:
         return grad
-    tails, factors, reach = widened(grad), _shifted(widened(self), dim, -1, 0), 1
-    while reach < self.shape[dim]:
+    tails, factors = widened(grad), _shifted(widened(self), dim, -1, 0)
+    for reach in _reaches(self.shape[dim]):
         tails = tails + factors * _shifted(tails, dim, -reach, 0)
         factors = factors * _shifted(factors, dim, -reach, 0)
-        reach *= 2
     return _shifted(out, dim, 1, 1) * tails
 
 
@@ -82,10 +81,6 @@ def cumsum(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
 def cumprod(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     """The running product along a dimension. Integers and bools multiply in int64."""
     return _scan(_cumprod, x, dim, dtype)
-
-
-def _reaches(size: int) -> Iterator[int]:
-    return (1 << turn for turn in range(max(size - 1, 0).bit_length()))
 
 
 def _earlier(x: Tensor, dim: int, reach: int) -> Tensor:
@@ -131,7 +126,7 @@ def cummin(x: Tensor, dim: int) -> Any:
     return _records(x, dim, largest=False)
 
 
-@primitive("_logcumsumexp(Tensor self, int dim) -> Tensor", infer=_same_shape)
+@primitive("_logcumsumexp(Tensor self, int dim) -> Tensor", infer=same_shape)
 def _logcumsumexp(x: Array, dim: int) -> Array:
     return _running(np.logaddexp, x, dim)
 

@@ -9,6 +9,7 @@ from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_negative
 from rushlight._ops.operands import Operand
 from rushlight._ops.shape.cat_split import Tensors, cat
 from rushlight._ops.shape.views import distinct_dims, existing_dim, replaced
@@ -33,8 +34,7 @@ def _lying_along(vector: Tensor, x: Tensor, dim: int) -> Tensor:
 def diff(x: Tensor, times: int, dim: int, prepend: Tensor | None, append: Tensor | None) -> Tensor:
     """Each element less the one before it along a dimension, `n` times over, once the ends are joined on."""
     dim = existing_dim(x._layout, dim)
-    if times < 0:
-        raise DomainError(f"n must not be negative, got {times}")
+    check_not_negative("n", times)
     if not times:
         return x.clone()
     if prepend is not None or append is not None:

@@ -8,36 +8,19 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_bool
 from rushlight._ops.index.gather import coordinate
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
 from rushlight._ops.shape.views import shaped, with_shape
 
 
-def check_not_empty(x: Tensor) -> None:
+def _check_not_empty(x: Tensor) -> None:
     if not x._layout.numel:
         raise ShapeError(f"a tensor of shape {x._layout.shape} has no elements to choose from; name a dimension")
-
-
-@composite(f"amax(Tensor self, {OVER}) -> Tensor")
-def amax(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
-    """The largest element over some dimensions, by default all. Ties share the gradient."""
-    if not dim:
-        check_not_empty(x)
-    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    return shaped(_amax.apply((x, dims)), shape)
-
-
-@composite(f"amin(Tensor self, {OVER}) -> Tensor")
-def amin(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
-    """The smallest element over some dimensions, by default all. Ties share the gradient."""
-    if not dim:
-        check_not_empty(x)
-    dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    return shaped(_amin.apply((x, dims)), shape)
 
 
 def _holds(x: Tensor, extreme: Tensor) -> Tensor:
@@ -73,14 +56,13 @@ def _extreme_vjp(grads: tuple[Tensor, Tensor], self_layout: Layout, dim: int, ou
     return grads[0].where(coordinate(self_layout.shape, dim) == out[1], 0)
 
 
-@primitive("_overall_extreme(Tensor self, bool largest) -> Tensor", infer=lambda x, _: layout((), x.dtype))
+@primitive(
+    "_overall_extreme(Tensor self, bool largest) -> Tensor",
+    infer=lambda x, _: layout((), x.dtype),
+    decomposition=lambda x, largest: x.amax() if largest else x.amin(),
+)
 def _overall_extreme(x: Array, largest: bool) -> Array:
     return (np.maximum if largest else np.minimum).reduce(x, None)
-
-
-@_overall_extreme.decomposes
-def _overall_extreme_by_parts(x: Tensor, largest: bool) -> Tensor:
-    return x.amax() if largest else x.amin()
 
 
 @_overall_extreme.vjp("self")
@@ -96,70 +78,53 @@ def _along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, int, Shape]:
     return (x, dims[0], shape) if dims else (with_shape(x, (1,)), 0, shape)
 
 
-def _extreme_and_place(x: Tensor, dim: int, keepdim: bool, largest: bool) -> list[Tensor]:
-    x, dim, shape = _along(x, dim, keepdim)
-    return [shaped(each, shape) for each in _extreme.apply((x, dim, largest))]
+def _declare(name: str, largest: bool) -> None:
+    """Declare `max`, `amax` and `argmax`, or `min`, `amin` and `argmin`."""
+    extreme, reduce = ("largest", _amax) if largest else ("smallest", _amin)
 
+    @composite(
+        f"a{name}(Tensor self, {OVER}) -> Tensor",
+        doc=f"The {extreme} element over some dimensions, by default all. Ties share the gradient.",
+    )
+    def over_dims(x: Tensor, dim: Shape | None, keepdim: bool) -> Tensor:
+        if not dim:
+            _check_not_empty(x)
+        dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
+        return shaped(reduce.apply((x, dims)), shape)
 
-def _place(x: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integers or floats, got torch.bool")
-    if dim is None:
-        x, dim, shape = with_shape(x, (x.numel(),)), 0, (1,) * x.ndim if keepdim else ()
-    else:
+    @composite(f"{name}(Tensor self) -> Tensor", doc=f"The {extreme} element. Ties share the gradient.")
+    def overall(x: Tensor) -> Tensor:
+        _check_not_empty(x)
+        return _overall_extreme.apply((x, largest))
+
+    # This comes before the overload with a dimension, which a tensor with no dimensions could also stand for.
+    @composite(f"{name}.other(Tensor self, Tensor other) -> Tensor", doc=f"The same as `{name}imum`.")
+    def of_two(x: Tensor, y: Tensor) -> Tensor:
+        return x.maximum(y) if largest else x.minimum(y)
+
+    @composite(
+        f"{name}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+        doc=f"The {extreme} elements along a dimension, and their indices. The first of a tie gets the gradient.",
+    )
+    def along(x: Tensor, dim: int, keepdim: bool) -> list[Tensor]:
         x, dim, shape = _along(x, dim, keepdim)
-    return shaped(_arg_extreme.apply((x, dim, largest)), shape)
+        return [shaped(each, shape) for each in _extreme.apply((x, dim, largest))]
+
+    @composite(
+        f"arg{name}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",
+        doc=f"The index of the first {extreme} element along a dimension, or in the flattened tensor.",
+    )
+    def index(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+        check_not_bool(x.dtype)
+        if dim is None:
+            x, dim, shape = with_shape(x, (x.numel(),)), 0, (1,) * x.ndim if keepdim else ()
+        else:
+            x, dim, shape = _along(x, dim, keepdim)
+        return shaped(_arg_extreme.apply((x, dim, largest)), shape)
 
 
-@composite("max(Tensor self) -> Tensor")
-def max_overall(x: Tensor) -> Tensor:
-    """The largest element. Ties share the gradient."""
-    check_not_empty(x)
-    return _overall_extreme.apply((x, True))
-
-
-@composite("min(Tensor self) -> Tensor")
-def min_overall(x: Tensor) -> Tensor:
-    """The smallest element. Ties share the gradient."""
-    check_not_empty(x)
-    return _overall_extreme.apply((x, False))
-
-
-# These come before the overloads with a dimension, which a tensor with no dimensions could also stand for.
-@composite("max.other(Tensor self, Tensor other) -> Tensor")
-def max_other(x: Tensor, y: Tensor) -> Tensor:
-    """The same as `maximum`."""
-    return x.maximum(y)
-
-
-@composite("min.other(Tensor self, Tensor other) -> Tensor")
-def min_other(x: Tensor, y: Tensor) -> Tensor:
-    """The same as `minimum`."""
-    return x.minimum(y)
-
-
-@composite("max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
-def max_along(x: Tensor, dim: int, keepdim: bool) -> Any:
-    """The largest elements along a dimension, and their indices. The first of a tie gets the gradient."""
-    return _extreme_and_place(x, dim, keepdim, largest=True)
-
-
-@composite("min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)")
-def min_along(x: Tensor, dim: int, keepdim: bool) -> Any:
-    """The smallest elements along a dimension, and their indices. The first of a tie gets the gradient."""
-    return _extreme_and_place(x, dim, keepdim, largest=False)
-
-
-@composite("argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor")
-def argmax(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    """The index of the first largest element along a dimension, or in the flattened tensor."""
-    return _place(x, dim, keepdim, largest=True)
-
-
-@composite("argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor")
-def argmin(x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    """The index of the first smallest element along a dimension, or in the flattened tensor."""
-    return _place(x, dim, keepdim, largest=False)
+_declare("max", largest=True)
+_declare("min", largest=False)
 
 
 @composite("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)")

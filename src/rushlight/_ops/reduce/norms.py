@@ -11,6 +11,7 @@ from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_min_ndim
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced, reduction
 from rushlight._ops.shape.views import shaped
@@ -79,8 +80,7 @@ def norm(x: Tensor, order: float | None, dim: Shape | None, keepdim: bool, dtype
 @composite("renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", inplace=True)
 def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
     """Scale down each slice along a dimension whose norm of order `p` is above `maxnorm`, to that norm."""
-    if x.ndim < 2:
-        raise ShapeError(f"expected at least 2 dimensions, got shape {x._layout.shape}")
+    check_min_ndim(x, 2)
     if order <= 0 or limit < 0:
         raise DomainError(f"p must be positive and maxnorm not negative, got {order} and {limit}")
     norms = widened(x).norm(order, [axis for axis in range(x.ndim) if axis != wrap_dim(dim, x.ndim)], True)

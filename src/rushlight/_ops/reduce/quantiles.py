@@ -15,7 +15,7 @@ from rushlight._core.layout import layout
 from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_not_bool
 from rushlight._ops.index.gather import coordinate, taken_along
 from rushlight._ops.reduce import tie_orders
 from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp
@@ -32,11 +32,6 @@ def _chosen(x: Tensor, dim: int, keepdim: bool, choose: Callable[[Tensor, int], 
     reduced_to_extreme(x._layout, (dim,))
     index = choose(x.detach(), dim)
     return [shaped(taken_along(x, dim, index), shape), shaped(index, shape)]
-
-
-def _refuse_bool(x: Tensor) -> None:
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integers or floats, got torch.bool")
 
 
 @primitive(
@@ -62,7 +57,7 @@ def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool) -> Any:
             raise ShapeError(f"k must be in [1, {rows.shape[axis]}], got {k}")
         return _place_of_rank.apply((rows, axis, k - 1))
 
-    _refuse_bool(x)
+    check_not_bool(x.dtype)
     return _chosen(x, dim, keepdim, choose)
 
 
@@ -87,18 +82,18 @@ _middle.vjp("self")(_overall_extreme_vjp)
 
 def _declare_median(name: str, skips_nan: bool, about_nan: str) -> None:
     def overall(x: Tensor) -> Tensor:
-        _refuse_bool(x)
+        check_not_bool(x.dtype)
         if not x.numel():
             return x.new_full((), math.nan if x.dtype.is_floating_point else iinfo(x.dtype).min)
         return _middle.apply((x, skips_nan))
 
     def along(x: Tensor, dim: int, keepdim: bool) -> Any:
         """The same along a dimension, with the indices."""
-        _refuse_bool(x)
+        check_not_bool(x.dtype)
         return _chosen(x, dim, keepdim, lambda rows, axis: _place_of_median(rows, axis, skips_nan))
 
-    overall.__doc__ = f"The middle element, or the lower of the middle two. {about_nan}"
-    composite(f"{name}(Tensor self) -> Tensor")(overall)
+    doc = f"The middle element, or the lower of the middle two. {about_nan}"
+    composite(f"{name}(Tensor self) -> Tensor", doc=doc)(overall)
     composite(f"{name}.dim(Tensor self, int dim, {_CHOSEN}")(along)
 
 
@@ -153,9 +148,9 @@ def _declare_quantile(name: str, skips_nan: bool, about_nan: str) -> None:
         """The same for one number."""
         return several(x, x.new_full((), share), *options)
 
-    several.__doc__ = f"The value below which each share in `q` of the elements lies. {about_nan}"
+    doc = f"The value below which each share in `q` of the elements lies. {about_nan}"
     options = 'int? dim=None, bool keepdim=False, *, str interpolation="linear") -> Tensor'
-    composite(f"{name}(Tensor self, Tensor q, {options}", autocast="fp32")(several)
+    composite(f"{name}(Tensor self, Tensor q, {options}", doc=doc, autocast="fp32")(several)
     composite(f"{name}.scalar(Tensor self, float q, {options}", autocast="fp32")(one)
 
 

@@ -74,7 +74,7 @@ def _sum(x: Array, dims: Shape) -> Array:
         return _down_columns(np.vecdot(x.reshape(-1, after), _ONES[:after]) if after > 1 else x, before).reshape(shape)
     # NumPy adds pairwise only along contiguous memory. Any other way, its error grows with the number of terms.
     pairwise = x.flags.c_contiguous and dims[0] == x.ndim - len(dims)
-    if pairwise or math.prod([x.shape[dim] for dim in dims]) <= _RUN:
+    if pairwise or count_along(x.shape, dims) <= _RUN:
         return np.add.reduce(x, dims, keepdims=True)
     return _sum.kernel(_shortened(x, max(dims, key=x.shape.__getitem__)), dims)
 
@@ -142,7 +142,7 @@ def mean_along(x: Array, dims: Shape) -> Array:
 @primitive(
     "_mean(Tensor self, int[] dims, int[] shape) -> Tensor",
     infer=lambda x, dims, shape: layout(shape, x.dtype),
-    decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / _terms(x._layout, dims),
+    decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / count_along(x._layout.shape, dims),
     takes_complex=True,
 )
 def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
@@ -150,13 +150,14 @@ def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
     return mean_along(x, dims).reshape(shape)
 
 
-def _terms(x: Layout, dims: Shape) -> int:
-    return math.prod([x.shape[dim] for dim in dims])
+def count_along(shape: Shape, dims: Shape) -> int:
+    """How many terms each result of a primitive has."""
+    return math.prod([shape[dim] for dim in dims])
 
 
 @_mean.vjp("self")
 def _mean_vjp(grad: Tensor, self_layout: Layout, dims: Shape) -> Tensor:
-    share = grad / _terms(self_layout, dims)
+    share = grad / count_along(self_layout.shape, dims)
     return expanded(shaped(share, reduced(self_layout, dims).shape) if share.ndim else share, self_layout.shape)
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_not_bool
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.operands import Operand, dtype_of, in_dtype
@@ -125,8 +126,7 @@ def topk(x: Tensor, count: int, dim: int, largest: bool, in_order: bool) -> Any:
     size = x.size(dim) if x.ndim else 1
     if not 0 <= count <= size:
         raise ShapeError(f"k must be in [0, {size}], got {count}")
-    if x.dtype is dtypes.bool:
-        raise DTypeError("expected integers or floats, got torch.bool")
+    check_not_bool(x.dtype)
     return _ranked(x, dim, count, largest, "topk")
 
 
@@ -202,8 +202,7 @@ def bucketize(values: Operand, boundaries: Tensor, out_int32: bool, right: bool)
 def isin(elements: Operand, members: Operand, assume_unique: bool, invert: bool) -> Tensor:
     """Whether each element is among `test_elements`."""
     dtype = dtype_of(elements, members)
-    if dtype is dtypes.bool:
-        raise DTypeError("expected integers or floats, got torch.bool")
+    check_not_bool(dtype)
     elements, members = in_dtype(elements, dtype).detach(), in_dtype(members, dtype).detach().flatten()
     if len(members) <= _FEW_MEMBERS or len(members) * elements.numel() <= _FEW_PAIRS:
         found = (members.view(len(members), *(1,) * elements.ndim) == elements).any(0)

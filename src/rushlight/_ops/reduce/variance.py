@@ -22,11 +22,11 @@ from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_not_bool
 from rushlight._ops.operands import float_dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._ops.reduce.norms import _norm, _ratio
-from rushlight._ops.reduce.reductions import _sum, mean_along, reduced, reduction, sum_of_products
+from rushlight._ops.reduce.reductions import _sum, count_along, mean_along, reduced, reduction, sum_of_products
 from rushlight._ops.shape.views import shaped
 
 _LEAST_SAFE_VARIANCE = 1e-30  # below it, the squares that underflow in float32 could matter
@@ -42,17 +42,13 @@ class Moments(NamedTuple, Generic[_T]):
     variance: _T
 
 
-def _terms(shape: Shape, dims: Shape) -> int:
-    return reduction(shape, dims, True).terms if dims else 1
-
-
 def _first(x: _T, dims: Shape) -> _T:
     return x[(*(slice(1 if dim in dims else None) for dim in range(x.ndim)), ...)]
 
 
 def average(x: Tensor, dims: Shape) -> Tensor:
     """The plain mean, which keeps every dimension."""
-    return _sum(x, dims) / _terms(x._layout.shape, dims)
+    return _sum(x, dims) / count_along(x._layout.shape, dims)
 
 
 def _finite_part(x: Tensor) -> Tensor:
@@ -78,7 +74,7 @@ def tensor_moments(x: Tensor, dims: Shape) -> Moments[Tensor]:
 
 def array_moments(x: Array, dims: Shape) -> Moments[Array]:
     """Extra passes are made only if some slice needs them, and change no bit of the others."""
-    mean, terms = mean_along(x, dims), np.float64(_terms(x.shape, dims))
+    mean, terms = mean_along(x, dims), np.float64(count_along(x.shape, dims))
     deviations = np.asarray(x - mean)
     variance = sum_of_products(deviations, deviations, dims) / terms
     is_settled = (mean * mean <= variance * 16) & (variance < math.inf)
@@ -115,7 +111,7 @@ def _mean_and_variance(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor]:
 )
 def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
     """The variance, or its square root."""
-    terms = math.prod([x.shape[dim] for dim in dims])
+    terms = count_along(x.shape, dims)
     variance = array_moments(x, dims).variance
     if x.dtype == np.float32 and (is_tiny := variance < _LEAST_SAFE_VARIANCE).any():
         variance = np.where(is_tiny, array_moments(x.astype(np.float64), dims).variance, variance)
@@ -125,7 +121,7 @@ def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
 
 @_spread.decomposes
 def _spread_in_ops(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
-    variance = tensor_moments(x, dims).variance * math.prod([x.shape[dim] for dim in dims]) / freedom
+    variance = tensor_moments(x, dims).variance * count_along(x.shape, dims) / freedom
     return in_dtype(variance.sqrt() if root else variance, x.dtype)
 
 
@@ -209,8 +205,7 @@ def cov(x: Tensor, correction: int, frequencies: Tensor | None, reliabilities: T
     """
     if x.ndim > 2:
         raise ShapeError(f"expected at most 2 dimensions, got shape {x._layout.shape}")
-    if x.dtype._kind is Kind.BOOL:
-        raise DTypeError("expected integers or floats, got torch.bool")
+    check_not_bool(x.dtype)
     dtype = float_dtype_of(x)
     # With reliabilities, the degrees of freedom and their gradient are differences of terms that nearly cancel.
     working = dtype if reliabilities is None else promote_types(dtype, float64)

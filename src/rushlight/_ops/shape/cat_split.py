@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import check_min_ndim
 from rushlight._ops.shape.views import _extended, existing_dim, replaced, shaped, unsqueeze, with_shape
 
 Tensors = tuple[Tensor, ...]
@@ -218,8 +218,7 @@ def split_by_tensor(x: Tensor, cuts: Tensor, dim: int) -> Tensors:
 
 def _declare_split(name: str, dim: int, fewest_dims: int) -> None:
     def axis(x: Tensor) -> int:
-        if x.ndim < fewest_dims:
-            raise ShapeError(f"expected at least {fewest_dims} dimensions, got shape {x._layout.shape}")
+        check_min_ndim(x, fewest_dims)
         return min(dim, x.ndim - 1)
 
     def evenly(x: Tensor, sections: int) -> Tensors:
@@ -231,8 +230,8 @@ def _declare_split(name: str, dim: int, fewest_dims: int) -> None:
         """The views between each two of the indices."""
         return split_at.function(x, indices, axis(x))
 
-    evenly.__doc__ = f"Equal views along dimension {dim}{', or along a vector' * (fewest_dims <= dim)}."
-    composite(f"{name}.int(Tensor(a -> *) self, int sections) {_PIECES}")(evenly)
+    doc = f"Equal views along dimension {dim}{', or along a vector' * (fewest_dims <= dim)}."
+    composite(f"{name}.int(Tensor(a -> *) self, int sections) {_PIECES}", doc=doc)(evenly)
     composite(f"{name}.array(Tensor(a -> *) self, int[] indices) {_PIECES}")(at)
 
 
@@ -241,14 +240,6 @@ _declare_split("hsplit", dim=1, fewest_dims=1)
 _declare_split("dsplit", dim=2, fewest_dims=3)
 
 
-def _declare_unsafe(name: str, argument: str) -> None:
-    def pieces(x: Tensor, *args: Any) -> Tensors:
-        return getattr(x, name)(*args)
-
-    pieces.__doc__ = f"The same as `{name}`."
-    composite(f"unsafe_{name}(Tensor(a -> *) self, {argument}, int dim=0) {_PIECES}")(pieces)
-
-
-_declare_unsafe("chunk", "int chunks")
-_declare_unsafe("split", "SymInt split_size")
-_declare_unsafe("split_with_sizes", "SymInt[] split_sizes")
+for _op in (chunk, split, split_with_sizes):
+    _schema = str(_op.schema).replace(_op.schema.name, f"unsafe_{_op.name}", 1)
+    composite(_schema, doc=f"The same as `{_op.name}`.")(_op)

@@ -8,12 +8,12 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, dense_strides, wrap_dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import window
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, check_min_ndim, check_not_negative
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.shape.views import distinct_dims, expanded, replaced, shaped, with_shape
@@ -47,22 +47,18 @@ def _flip(x: Tensor, dims: Shape) -> Tensor:
     return window(x, shape, strides, start)
 
 
-def _flipped(x: Tensor, dim: int) -> Tensor:
-    if x.ndim <= dim:
-        raise ShapeError(f"expected at least {dim + 1} dimensions, got shape {x._layout.shape}")
-    return x.flip(dim)
-
-
 @composite("flipud(Tensor self) -> Tensor")
 def flipud(x: Tensor) -> Tensor:
     """A copy with the rows in reverse order."""
-    return _flipped(x, 0)
+    check_min_ndim(x, 1)
+    return x.flip(0)
 
 
 @composite("fliplr(Tensor self) -> Tensor")
 def fliplr(x: Tensor) -> Tensor:
     """A copy with the columns in reverse order."""
-    return _flipped(x, 1)
+    check_min_ndim(x, 2)
+    return x.flip(1)
 
 
 @composite("rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor")
@@ -156,8 +152,7 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None, output_size: int
     if dim is None:
         x, dim = x.flatten(), 0
     shape, dim, size = x._layout.shape, wrap_dim(dim, x.ndim), x.size(dim)
-    if repeats < 0:
-        raise DomainError(f"repeats must not be negative, got {repeats}")
+    check_not_negative("repeats", repeats)
     _check_output_size(output_size, size * repeats)
     spaced, counts = replaced(shape, dim, size, 1), replaced(shape, dim, size, repeats)
     return _repeated(x, spaced, counts, replaced(shape, dim, size * repeats))

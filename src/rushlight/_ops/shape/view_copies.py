@@ -26,9 +26,9 @@ def _declare_copy(name: str, take_view: Viewer, arguments: str = "", returns: st
         return _packed(viewed) if isinstance(viewed, Tensor) else tuple(map(_packed, viewed))
 
     base, dot, overload = name.partition(".")
-    copy.__doc__ = f"A contiguous copy of what the view `{base}` shows."
+    doc = f"A contiguous copy of what the view `{base}` shows."
     schema = f"{base}_copy{dot}{overload}(Tensor self{arguments and ', '}{arguments}) -> {returns}"
-    composite(schema, variants="function, method" if base == "narrow" else "function")(copy)
+    composite(schema, doc=doc, variants="function, method" if base == "narrow" else "function")(copy)
 
 
 def _declare_scatter(name: str, take_view: Viewer, arguments: str) -> None:
@@ -40,8 +40,8 @@ def _declare_scatter(name: str, take_view: Viewer, arguments: str) -> None:
         part.copy_(source)
         return result
 
-    scatter.__doc__ = f"A copy with `src` in the part that the view `{name}` shows."
-    composite(f"{name}_scatter(Tensor self, Tensor src, {arguments}) -> Tensor")(scatter)
+    doc = f"A copy with `src` in the part that the view `{name}` shows."
+    composite(f"{name}_scatter(Tensor self, Tensor src, {arguments}) -> Tensor", doc=doc)(scatter)
 
 
 def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:

@@ -19,7 +19,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check
-from rushlight._ops.operands import float_dtype_of, in_dtype
+from rushlight._ops.operands import float_dtype_of, in_dtype, same_shape
 from rushlight._ops.pointwise.complex_numbers import view_as_real
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.padding import constant_pad, pad
@@ -58,7 +58,7 @@ def _multiplicities(size: int, dim: int, dtype: DType) -> Tensor:
 
 @primitive(
     "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor",
-    infer=lambda z, *_: layout(z.shape, z.dtype),
+    infer=same_shape,
     takes_complex=True,
 )
 def _fft(z: Array, dims: Shape, norm: str, inverse: bool) -> Array:

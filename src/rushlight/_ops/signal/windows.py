@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from rushlight._core import dtypes
 from rushlight._core.declare import factory
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.errors import ShapeError
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
+from rushlight._ops.checks import check_floating
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.special import i0e
 
@@ -23,8 +24,7 @@ BLACKMAN = (0.42, 0.5, 0.08)
 def sampled(profile: Profile, length: int, symmetric: bool, dtype: DType | None) -> Tensor:
     """A window that is not symmetric is periodic: the start of a symmetric one that has one more point."""
     dtype = dtype or dtypes.get_default_dtype()
-    if not dtype.is_floating_point:
-        raise DTypeError(f"expected a floating-point dtype, got {dtype}")
+    check_floating(dtype)
     if length < 0:
         raise ShapeError(f"a window's length must not be negative, got {length}")
     if length <= 1:
