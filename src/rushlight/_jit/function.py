@@ -25,13 +25,12 @@ from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
 from rushlight._jit.replay.cache import Cache, SignatureCache, sweep
-from rushlight._jit.replay.compiled_backward import CompiledBackward, is_observed
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
 from rushlight._jit.replay.numpy_inputs import with_fed_arrays
 from rushlight._jit.replay.recompiles import Compile, RecompileLog, of_changed_state
 from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Stats
 from rushlight._jit.replay.tracer import CallTracer
-from rushlight._jit.signatures import Description, containers, describe, modes
+from rushlight._jit.signatures import Description, containers, describe, is_observed, modes
 
 _MOST_SIGNATURES = 64
 _MOST_ARRAY_SETS = 3
@@ -71,9 +70,7 @@ class CompiledFunction:
         self._function = function
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
         self._compiler = Compiler(self.stats)
-        self._cache = Cache(
-            EntryBuilder(functools.partial(CompiledBackward, compiler=Compiler(self.stats, counts=False)))
-        )
+        self._cache = Cache(EntryBuilder(Compiler(self.stats, counts=False).compile))
         self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
         self._subjects: list[int] = []  # of the latest trace
         self._throttle = Throttle(_MOST_DEBT)

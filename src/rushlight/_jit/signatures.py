@@ -12,11 +12,12 @@ import numpy as np
 from rushlight._core import dtypes, pytree
 from rushlight._core.device import Device, defaults
 from rushlight._core.dtypes import DType
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.layout import Size
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import FedArray
 from rushlight.autograd import is_inference_mode_enabled
+from rushlight.autograd._watching import is_watched
 
 _EQUAL_MEANS_SAME = frozenset([type(None), type(...), bool, int, str, bytes, Size, DType, Device])
 _new = tuple.__new__  # several times quicker than calling a named tuple's class
@@ -26,6 +27,11 @@ def modes() -> Hashable:
     """The settings that change what ops do."""
     state, dtype, device = thread, dtypes.get_default_dtype(), defaults.devices[-1]._name
     return state.grad_enabled, is_inference_mode_enabled(), dtype, device, state.autocast, state.disabled
+
+
+def is_observed() -> bool:
+    """Whether ops on this thread are recorded, transformed, watched or overridden, so they must really be called."""
+    return is_capturing() or is_watched() or bool(thread.modes)
 
 
 def exact(value: Any) -> Hashable | None:

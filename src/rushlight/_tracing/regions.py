@@ -19,7 +19,7 @@ from rushlight._ir.primitives import full
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
 from rushlight.autograd._conditional import Gradient, Presence, or_zeros, settled
 from rushlight.autograd._engine import reachable
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach, layout_at, without_history
+from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach, layout_at, without_history
 from rushlight.autograd._tape import edge_of
 
 Tensors = Sequence[Tensor]
@@ -223,25 +223,25 @@ class _Record(GraphNode):
                 return False
         return True
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
+    def _flatten(self, held: list[Any]) -> Flattened:
         """The rule goes on with a trace that belongs to one call, so a copy has only the graph that it gives."""
         if not self._is_self_contained:
             raise CaptureError("has a custom Function, a user's op or a hook in its body")
-        held, count = [*self._operands, *self._outer.values()], len(self._operands)
+        kept, count = [*self._operands, *self._outer.values()], len(self._operands)
         seeds, given = Presence.unknown(len(self._active)), list[Presence]()
 
         def backward(*tensors: Tensor) -> Tensors:
-            outer = dict(zip(self._outer, tensors[count : len(held)], strict=True))
-            grads = self._rule(tensors[:count], outer, seeds.unpacked(tensors[len(held) :]))
+            outer = dict(zip(self._outer, tensors[count : len(kept)], strict=True))
+            grads = self._rule(tensors[:count], outer, seeds.unpacked(tensors[len(kept) :]))
             given.append(Presence.of(grads))
             return given[0].packed(grads, list(map(layout_at, self._edges)))
 
         with using(grad_enabled=False):
             like = map(zeros, seeds.types([self._layouts[at] for at in self._active]))
-            graph, captured = trace("backward", backward, [*held, *like]).close({})
+            graph, captured = trace("backward", backward, [*kept, *like]).close({})
         assert not captured
-        held_now = replace(tuple(map(without_history, held)))
-        return _Derivative(edges, self._layouts, self._active, graph, given[0], held_now)
+        held.append(tuple(map(without_history, kept)))
+        return _Derivative, self._layouts, self._active, graph, given[0]
 
     def release(self) -> None:
         super().release()
@@ -249,25 +249,16 @@ class _Record(GraphNode):
 
 
 class _Derivative(GraphNode):
-    """A region's first derivative, as a graph from what it `held` and a gradient for each active result."""
+    """A region's first derivative, as a graph from what it held and a gradient for each active result."""
 
     __slots__ = ("_active", "_graph", "_held", "_presence")
     _is_self_contained = _takes_conditionals = True
 
     def __init__(
-        self,
-        edges: Sequence[Edge],
-        layouts: Sequence[Layout],
-        active: Sequence[int],
-        graph: Graph,
-        presence: Presence,
-        held: Tensors,
+        self, edges: Sequence[Edge], take: Take, layouts: Any, active: Sequence[int], graph: Graph, presence: Presence
     ) -> None:
         super().__init__(edges, layouts)
-        self._active, self._graph, self._presence, self._held = active, graph, presence, held
-
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        return _Derivative(edges, self._layouts, self._active, self._graph, self._presence, replace(self._held))
+        self._active, self._graph, self._presence, self._held = active, graph, presence, take()
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Any:
         if thread.grad_enabled:

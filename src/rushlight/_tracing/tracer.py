@@ -77,6 +77,10 @@ class Tracer:
         """A tensor that stands for a new parameter."""
         return self.placeholder(self.graph.parameter(layout), layout.packed())
 
+    def strided_argument(self, like: Layout) -> Tensor:
+        """A tensor with these very strides, over a new parameter that is all the memory that it spans."""
+        return make_tensor(self.argument(layout((like.span,), like.dtype, None, like.device))._storage, like, 0, None)
+
     def placeholder(self, value: Value, layout: Layout) -> Tensor:
         """A tensor with no memory that stands for a value."""
         tensor: Tensor = make_tensor(Storage(None, self), layout, 0, None)

@@ -11,8 +11,10 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._context import FunctionCtx
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, Saved, attach, without_history
+from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Saved, Take, attach, without_history
 from rushlight.autograd._tape import base_of, check_rewritable, edge_of, reattach, rewrite_history
+
+_FREED: Any = weakref.ref(set[int]())
 
 
 class FunctionNode(GraphNode):
@@ -20,11 +22,11 @@ class FunctionNode(GraphNode):
 
     __slots__ = ("_context", "_function", "_positions")
 
-    def __init__(self, function: Any, context: FunctionCtx, args: Arguments, edges: dict[int, Edge], outputs: Any):
-        layouts: list[Any] = [output._layout if isinstance(output, Tensor) else None for output in outputs]
+    def __init__(self, function: Any, context: FunctionCtx, args: Arguments, edges: dict[int, Edge], layouts: Any):
         super().__init__(list(edges.values()), layouts)
         self._function, self._context, self._positions = function, context, list(edges)
         self._inputs = [weakref.ref(arg) if isinstance(arg, Tensor) else None for arg in args]
+        context._node = weakref.ref(self)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_context"), name)
@@ -60,13 +62,20 @@ class FunctionNode(GraphNode):
                 raise TypeError(f"{source} must return tensors or None, got {type(grad).__name__} at {position}")
         return [given[position] for position in self._positions]
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        twin, kept = self._with_edges(edges), ("_node", *self._function._constants)
-        context = twin._context = FunctionCtx()
-        for name, value in vars(self._context).items():
-            vars(context)[name] = value if name in kept else replace(value)
-        context._node = weakref.ref(twin)
-        return twin
+    def _flatten(self, held: list[Any]) -> Flattened:
+        attributes = {name: value for name, value in vars(self._context).items() if name != "_node"}
+        constants = {name: attributes.pop(name) for name in self._function._constants}
+        held.append(attributes)
+        inputs = [reference and _FREED for reference in self._inputs]
+        return FunctionNode._unflatten, self._function, constants, self._positions, self._layouts, inputs
+
+    @staticmethod
+    def _unflatten(edges: Sequence[Edge], take: Take, *fields: Any) -> GraphNode:
+        function, constants, positions, layouts, inputs = fields
+        node = FunctionNode(function, FunctionCtx(), (), dict(zip(positions, edges, strict=True)), layouts)
+        vars(node._context).update(take(), **constants)
+        node._inputs = inputs
+        return node
 
     def _certain_error(self) -> str | None:
         return super()._certain_error() or self._modified_error(self._context._saved or ())
@@ -74,6 +83,10 @@ class FunctionNode(GraphNode):
     def release(self) -> None:
         super().release()
         self._context._saved = None
+
+
+def output_layouts(outputs: Arguments) -> list[Any]:
+    return [output._layout if isinstance(output, Tensor) else None for output in outputs]
 
 
 def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx, Arguments]:
@@ -94,12 +107,12 @@ def run_forward(function: Any, args: Arguments) -> tuple[Any, FunctionCtx, Argum
         if not (_among(tensor, args) and _among(tensor, raw)):
             raise AutogradError(f"{function.__name__} marked as dirty a tensor that is not both an input and an output")
         tensor._version_counter[0] += 1  # the write may have gone through NumPy
-    node = FunctionNode(function, context, args, edges, raw) if edges else None
+    node = FunctionNode(function, context, args, edges, output_layouts(raw)) if edges else None
     outputs = [_output(node, context, args, raw, index) for index in range(len(raw))]
     if node is not None:
         node._outputs = [weakref.ref(output) if isinstance(output, Tensor) else None for output in outputs]
         context._saved = [None if tensor is None else _saved(tensor, node, args, raw) for tensor in context._to_save]
-        context._node, context._to_save = weakref.ref(node), ()
+        context._to_save = ()
     recorded = {id(each): output for each, output in zip(raw, outputs, strict=True) if not _among(each, args)}
     for_forward = tuple(recorded.get(id(tensor), tensor) for tensor in context._for_forward)
     context._dirty = context._non_differentiable = context._for_forward = ()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from rushlight._core import version_counters
 from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
@@ -23,12 +22,13 @@ Edge = tuple[Any, int]
 """Where a gradient goes: a node and which of its outputs, or a leaf tensor and 0."""
 Gradients = Sequence[Tensor | None]
 References = Sequence[weakref.ref[Tensor] | None]
-Replace = Callable[[Any], Any]
-"""Gives what a copy of a node holds in place of a value: a tensor, a `Saved`, a container of them or anything else."""
+Take = Callable[[], Any]
+"""Gives the values that flattened nodes held, one at a time and in order."""
+Flattened = tuple[Any, ...]
+"""`(unflatten, *fields)`, such that `unflatten(edges, take, *fields)` makes a node again."""
 
 # A node is made after those that its edges lead to, so descending numbers are an order to run them in.
 sequence_numbers = itertools.count()
-_FREED: Any = weakref.ref(set[int]())
 
 
 class GraphNode:
@@ -38,7 +38,7 @@ class GraphNode:
         *("_edges", "_hooks", "_inputs", "_layouts", "_outputs", "_released", "_sequence"),
         *("_called", "__weakref__"),
     )
-    _called: str  # the composite op that ends with this node, set only if there is one
+    _called: str  # the composite op that ends with this node, or else the op itself
     _takes_conditionals = False  # whether `_backward` may be given a `Conditional` for a gradient
 
     def __init__(self, edges: Sequence[Edge], layouts: Sequence[Layout]) -> None:
@@ -125,16 +125,12 @@ class GraphNode:
         """Whether `_backward` runs none of the user's code, and so depends only on what the node holds."""
         return False
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        """The same step with other edges, and with what it holds replaced. `compile` repeats a tape in this way."""
-        raise CaptureError("cannot be copied")
+    def _flatten(self, held: list[Any]) -> Flattened:
+        """Append to `held` what may differ from call to call, and give the rest. Backward passes are compiled so.
 
-    def _with_edges(self, edges: Sequence[Edge]) -> Self:
-        """A new node that holds what this one does, and whose inputs and outputs count as freed."""
-        twin = copy.copy(self)
-        GraphNode.__init__(twin, edges, self._layouts)
-        twin._inputs = [reference and _FREED for reference in self._inputs]
-        return twin
+        Each such value is a `Saved`, a tensor, a number or a container.
+        """
+        raise CaptureError("cannot be copied")
 
     def _certain_error(self) -> str | None:
         """What `_backward` is bound to raise, if that is known."""
@@ -201,8 +197,8 @@ class Passage(GraphNode):
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         return grads
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        return self._with_edges(edges)
+    def _flatten(self, held: list[Any]) -> Flattened:
+        return (lambda edges, _, layouts: Passage(edges, layouts)), self._layouts
 
     def _certain_error(self) -> str | None:
         return None
@@ -278,6 +274,14 @@ class Saved:
         self._version = tensor._version if version_counters.owed else tensor._version_counter[0]
         if watch.packer is not None and not thread.transforms:
             self._tensor = watch.packer(self._tensor)
+
+    @staticmethod
+    def restored(tensor: Tensor, output: int | None = None, version: int | None = None) -> Saved:
+        """One for a node that is made again, which `saved_tensors_hooks` must not hear of a second time."""
+        saved = Saved.__new__(Saved)
+        saved._tensor, saved._output = tensor if output is None else without_history(tensor), output
+        saved._version = tensor._version if version is None else version
+        return saved
 
     def unpack(self, node: GraphNode) -> Tensor:
         tensor = self._tensor

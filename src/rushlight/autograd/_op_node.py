@@ -16,13 +16,14 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import QUIET, Op, readable
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ops.reduce.reductions import summed_to
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, References, Replace, Saved, without_history
+from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, References, Saved, Take, without_history
 
 Place = int | tuple[int, int]
 """An op's operand: the position of its argument, and if that is a list, of its item too."""
 
 
 _KERNEL_DTYPES = (dtypes.float32, dtypes.float64)
+_REAL = (float, int, bool)
 
 
 class _Use(NamedTuple):
@@ -94,7 +95,7 @@ class OpNode(GraphNode):
     def __init__(self, form: Form, edges: Sequence[Edge], values: list[Any], saved: dict[int, Any]) -> None:
         result = values[-1]
         GraphNode.__init__(self, edges, result if type(result) is tuple else (result,))
-        self._form, self._values = form, values
+        self._form, self._values, self._called = form, values, form.op.name
         self._saved: dict[int, Any] | None = saved
 
     @property
@@ -102,7 +103,7 @@ class OpNode(GraphNode):
         return self._form.op
 
     def name(self) -> str:
-        return f"{getattr(self, '_called', self._form.op.name).title().replace('_', '')}Backward0"
+        return f"{self._called.title().replace('_', '')}Backward0"
 
     def _input_positions(self) -> Sequence[int]:
         tensors: list[tuple[int, ...]] = []
@@ -163,10 +164,40 @@ class OpNode(GraphNode):
         """Whether NumPy might widen a gradient that meets this tensor of another dtype. It is no mask and no index."""
         return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or isinstance(self._form.op, PointwiseOp))
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        twin = self._with_edges(edges)
-        twin._saved = self._saved and {position: replace(saved) for position, saved in self._saved.items()}
-        return twin
+    def _flatten(self, held: list[Any]) -> Flattened:
+        values, saved = self._values, self._saved or {}
+        for each in saved.values():
+            if type(each) is tuple:
+                held += filter(None, each)
+            else:
+                held.append(each)
+        # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
+        if (
+            len(values) > len(self._inputs) + 1
+            and isinstance(self._form.op, PointwiseOp)
+            and values[-1].dtype.itemsize > 2
+        ):
+            values = values.copy()
+            for position, value in enumerate(values):
+                if type(value) in _REAL:
+                    held.append(value)
+                    values[position] = type(value)
+        return OpNode._unflatten, self._form, self._called, tuple(values), *saved
+
+    @staticmethod
+    def _unflatten(edges: Sequence[Edge], take: Take, form: Form, called: str, fixed: Any, *saved_at: int) -> GraphNode:
+        saved = {
+            at: tuple([each and take() for each in fixed[at]]) if type(fixed[at]) is tuple else take()
+            for at in saved_at
+        }
+        values = list(fixed)
+        for position, value in enumerate(values):
+            if type(value) is type:
+                number = take()
+                values[position] = number.to(values[-1].dtype) if isinstance(number, Tensor) else number
+        node = OpNode(form, edges, values, saved)
+        node._called = called
+        return node
 
     def _certain_error(self) -> str | None:
         if self._saved is None:

@@ -17,7 +17,7 @@ from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
 from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._hooks import Hooks
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Replace, attach
+from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach
 from rushlight.autograd._op_node import Place, form_of, node_for
 
 _CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
@@ -166,8 +166,12 @@ class CopyBackwards(GraphNode):
         self._has_old, self._has_new = old is not None, new is not None
         self._last_step = last_step
 
-    def _copy(self, edges: Sequence[Edge], replace: Replace) -> GraphNode:
-        return self._with_edges(edges)
+    def _flatten(self, held: list[Any]) -> Flattened:
+        return CopyBackwards._unflatten, self._has_old, self._has_new, self._layouts[0], self._last_step
+
+    @staticmethod
+    def _unflatten(edges: Sequence[Edge], take: Take, has_old: bool, has_new: bool, *fields: Any) -> GraphNode:
+        return CopyBackwards(edges[0] if has_old else None, edges[-1] if has_new else None, *fields)
 
     def _certain_error(self) -> str | None:
         return None

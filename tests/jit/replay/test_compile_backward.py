@@ -1,6 +1,7 @@
 """Results that leave a compiled function while they still need a gradient."""
 
 import gc
+import random
 import weakref
 
 import pytest
@@ -8,7 +9,7 @@ from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn
-from rushlight._jit.replay.segments import Segment
+from rushlight._jit.replay.compiled_backward import Segment
 from rushlight.autograd import grad
 
 
@@ -89,6 +90,33 @@ def test_a_result_that_another_depends_on_sees_its_whole_gradient():
             yield grad(loss, square, retain_graph=True)
             (loss + features.sum()).backward()
             yield features.grad, weight.grad
+
+    assert twins(program).native_calls == 3
+
+
+@pytest.mark.parametrize("seed", [*range(10), 29, 36, 71])  # the last three return a view of a view
+def test_any_choice_of_results_from_a_tape_has_eagers_gradients(seed):
+    binary = [rl.mul, rl.add, lambda a, b: (a @ b).tanh(), lambda a, b: a.chunk(2)[0] * b.chunk(2)[1].expand(2, 2)]
+    unary = [rl.sin, rl.t, lambda a: a.view_as(a).t(), lambda a: Reverse.apply(a, {"strength": 0.5})]
+    choices = random.Random(seed)
+    steps = [(choices.randrange(8), choices.randrange(count), choices.randrange(count)) for count in range(2, 14)]
+    returned = choices.sample(range(2, 14), 5)
+
+    def program(compile):
+        weight = rl.randn(2, 2, dtype=rl.float64, requires_grad=True)
+
+        @compile
+        def function(x):
+            values = [x, weight]
+            for op, a, b in steps:
+                values.append(binary[op](values[a], values[b]) if op < 4 else unary[op - 4](values[a]))
+            return [values[at] for at in returned]
+
+        for step in range(5):
+            x = rl.randn(2, 2, dtype=rl.float64, requires_grad=True)
+            results = function(x * 2)
+            loss = sum((result * (at + 1)).sum() for at, result in enumerate(results[step % 2 :]))
+            yield grad(loss, [x, weight, *results], allow_unused=True)
 
     assert twins(program).native_calls == 3
 

@@ -7,7 +7,7 @@ from support.compiled import outcome, twins
 
 import rushlight as rl
 from rushlight import nn
-from rushlight._jit.replay.segments import Segment
+from rushlight._jit.replay.compiled_backward import Segment
 from rushlight.autograd import Function, grad
 
 
@@ -57,7 +57,7 @@ def training(make, *shape, between=lambda step: None):
 def walked(monkeypatch):
     """The nodes that were gone through in Python."""
     nodes, walk = [], Segment.walk
-    monkeypatch.setattr(Segment, "walk", lambda self, *args: nodes.extend(self._templates) or walk(self, *args))
+    monkeypatch.setattr(Segment, "walk", lambda self, *args: nodes.extend(self._template.nodes) or walk(self, *args))
     return nodes
 
 

@@ -3,40 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.interpreters import Arguments, undeferred
-from rushlight._core.layout import Layout
 from rushlight._core.operand_views import is_outdated
 from rushlight._core.tensor import Tensor
-from rushlight._jit.deferred.bundles import Bundles, Missing, is_variable
+from rushlight._jit.backward import TapeTemplate
+from rushlight._jit.deferred.bundles import Bundles, Missing
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._engine import key_of, needed_edges, propagate, reachable
-from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
+from rushlight.autograd._engine import propagate, reachable
+from rushlight.autograd._nodes import Edge, Saved, layout_at
 from rushlight.autograd._op_node import OpNode
 from rushlight.autograd._tape import CopyBackwards
 
 _MOST_NODES = 20_000
 _OPS_PER_NODE = 3
-
-
-class _Tape(NamedTuple):
-    """A tape with the tensors and numbers taken out.
-
-    `nodes` runs through the nodes from the oldest, each with its edges as pairs: the target's position among the
-    leaves and then the nodes, and its output.
-    """
-
-    leaves: tuple[Layout, ...]
-    nodes: tuple[Any, ...]
-    roots: tuple[tuple[int, int], ...]
-    seeds: tuple[Layout, ...]
-    targets: tuple[tuple[int, int], ...]
-
-
-class _Leaf(GraphNode):
-    __slots__ = ()
 
 
 def propagate_as_one(
@@ -51,28 +32,31 @@ def propagate_as_one(
     nodes, leaves = reachable(roots)
     if len(nodes) > _MOST_NODES:
         return None
-    positions = {id(leaf): position for position, (leaf, _) in enumerate(leaves)}
-    operands: list[Any] = list(seeds)
-    described: list[Any] = []
+    held: list[Any] = []
+    flattened = []
     for node in nodes:
-        description = _describe(node, operands)
-        if description is None:
+        is_built_in = (type(node) is OpNode and node._saved is not None) or type(node) is CopyBackwards
+        if not is_built_in or node._hooks is not None:
             return None
-        for target, index in node._edges:
-            description += positions[id(target)], index
-        positions[id(node)] = len(positions)
-        described.append(tuple(description))
-    wanted = [edge for edge in leaves if edge[0]._requires_grad] if targets is None else targets
-    wanted = [edge for edge in wanted if id(edge[0]) in positions]
-    tape = _Tape(
-        tuple([leaf._layout for leaf, _ in leaves]),
-        tuple(described),
-        tuple([(positions[id(target)], index) for target, index in roots]),
-        tuple([seed._layout for seed in seeds]),
-        tuple([(positions[id(target)], index) for target, index in wanted]),
-    )
-    args = tuple(operands)
-    bundle = bundles.find(tape, lambda: _Pass(tape), args, 0, _OPS_PER_NODE * len(nodes))
+        flattened.append(node._flatten(held))
+    operands = list(seeds)
+    for each in held:
+        if type(each) is Saved:
+            tensor = each._tensor
+            if not isinstance(tensor, Tensor) or tensor._version != each._version:
+                return None
+            if tensor._view is not None and is_outdated(tensor):
+                return None
+            each = tensor
+        operands.append(each)
+    if targets is None:
+        wanted = [edge for edge in leaves if edge[0]._requires_grad]
+    else:
+        reached = {*map(id, nodes), *(id(leaf) for leaf, _ in leaves)}
+        wanted = [edge for edge in targets if id(edge[0]) in reached]
+    template, args = TapeTemplate.of(nodes, flattened, leaves, roots, wanted), tuple(operands)
+    key = template, *[seed._layout for seed in seeds]
+    bundle = bundles.find(key, lambda: _BackwardPass(template, held, wanted), args, 0, _OPS_PER_NODE * len(nodes))
     if bundle is Missing.NEW:  # recording it op by op would be wasted, since it will come as a bundle or not at all
         with undeferred():
             return propagate(roots, seeds, targets, retain_graph=retain_graph, create_graph=False)
@@ -81,83 +65,24 @@ def propagate_as_one(
     backward: Any = bundle.function
     gradients = record(bundle, args)
     if not retain_graph:
-        for position in backward.run_nodes:
+        for position in backward.freed:
             nodes[position].release()
     return [(wanted[position], gradient) for position, gradient in zip(backward.reached, gradients, strict=True)]
 
 
-def _describe(node: GraphNode, operands: list[Any]) -> list[Any] | None:
-    """What `_rebuilt` needs. The node's tensors and numbers are added to `operands`."""
-    if node._hooks is not None:
-        return None
-    if type(node) is CopyBackwards:
-        return [None, (node._layouts[0], node._has_old, node._has_new, node._last_step)]
-    if type(node) is not OpNode or node._saved is None:
-        return None
-    form, values = node._form, node._values
-    for held in node._saved.values():
-        for saved in held if type(held) is tuple else (held,):
-            if saved is not None:
-                tensor = saved._tensor
-                if not isinstance(tensor, Tensor) or tensor._version != saved._version:
-                    return None
-                if tensor._view is not None and is_outdated(tensor):
-                    return None
-                operands.append(tensor)
-    # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
-    if len(values) > len(node._inputs) + 1 and isinstance(form.op, PointwiseOp) and values[-1].dtype.itemsize > 2:
-        values = values.copy()
-        for position, value in enumerate(values):
-            if type(value) is not Layout and is_variable(value):
-                operands.append(value)
-                values[position] = type(value)
-    return [form, (tuple(values), *node._saved)]
-
-
-def _rebuilt(form: Any, fields: tuple[Any, ...], edges: list[Edge], take: Callable[[], Any]) -> GraphNode:
-    if form is None:
-        base, has_old, has_new, last_step = fields
-        return CopyBackwards(edges[0] if has_old else None, edges[-1] if has_new else None, base, last_step)
-    values, *saved_at = fields
-    saved = {
-        at: tuple([each and _held(take()) for each in values[at]]) if type(values[at]) is tuple else _held(take())
-        for at in saved_at
-    }
-    values = list(values)
-    for position, value in enumerate(values):
-        if type(value) is type:
-            number = take()
-            values[position] = number.to(values[-1].dtype) if isinstance(number, Tensor) else number
-    return OpNode(form, edges, values, saved)
-
-
-def _held(tensor: Tensor) -> Saved:
-    """A flush may come within `saved_tensors_hooks`, which must not hear of this."""
-    saved = Saved.__new__(Saved)
-    saved._tensor, saved._output, saved._version = tensor, None, tensor._version
-    return saved
-
-
-class _Pass:
+class _BackwardPass:
     """The function of a bundle: from the seeds and what the nodes held, to the gradients of the targets it reaches."""
 
-    def __init__(self, tape: _Tape) -> None:
-        self._tape = tape
+    def __init__(self, template: TapeTemplate, held: Sequence[Any], targets: Sequence[Edge]) -> None:
+        self._template = template
+        self._are_saved = [type(each) is Saved for each in held]  # the others are numbers
+        self._strides = [layout_at(edge).packed().strides for edge in targets]
         self.reached: list[int] = []  # among the targets
-        self.run_nodes: list[int] = []
+        self.freed: list[int] = []  # among the nodes
 
     def __call__(self, *operands: Any) -> tuple[Tensor, ...]:
-        tape, take = self._tape, iter(operands).__next__
-        seeds = [take() for _ in tape.seeds]
-        nodes: list[Any] = [_Leaf((), [layout]) for layout in tape.leaves]
-        for form, fields, *links in tape.nodes:
-            edges = [(nodes[position], index) for position, index in zip(links[::2], links[1::2], strict=True)]
-            nodes.append(_rebuilt(form, fields, edges, take))
-        roots, targets = ([(nodes[at], index) for at, index in edges] for edges in (tape.roots, tape.targets))
-        if not self.run_nodes:
-            inner = nodes[len(tape.leaves) :]
-            needed = needed_edges(inner, set(map(key_of, targets)))
-            self.run_nodes = [position for position, node in enumerate(inner) if node in needed]
-        found = propagate(roots, seeds, targets, retain_graph=False, create_graph=False)
-        self.reached = [position for position, (_, gradient) in enumerate(found) if gradient is not None]
-        return tuple(clone_as(grad, layout_at(edge).packed().strides) for edge, grad in found if grad is not None)
+        seeds, rest = operands[: len(self._template.roots)], operands[len(self._template.roots) :]
+        held = [Saved.restored(each) if saved else each for each, saved in zip(rest, self._are_saved, strict=True)]
+        grads, self.freed = self._template.backward(held, seeds, [True] * len(self._strides))
+        self.reached = [position for position, grad in enumerate(grads) if grad is not None]
+        return tuple(clone_as(grads[position], self._strides[position]) for position in self.reached)

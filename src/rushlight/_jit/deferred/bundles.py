@@ -8,8 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from rushlight._core.interpreters import Arguments, plainly, using
-from rushlight._core.layout import layout
-from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import live_nodes
 from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Bundle
@@ -66,16 +65,14 @@ class Bundles:
 def _tried(function: Callable[..., Any], args: Arguments, written: int, size: int) -> Bundle | Missing:
     """Running on stand-ins shows that the function reads and checks no values, and gives its results' layouts."""
     tracer = Tracer("bundle")
-
-    def stand_in(tensor: Tensor) -> Tensor:
-        region = tracer.argument(layout((tensor._layout.span,), tensor.dtype))
-        return make_tensor(region._storage, tensor._layout, 0, None)
-
     if any(isinstance(arg, Tensor) and arg.dtype.is_complex for arg in args):
         return Missing.UNFIT
     try:
         with plainly(), using(tracer=tracer):
-            results = function(*[stand_in(arg) if isinstance(arg, Tensor) else arg for arg in args]) or ()
+            results = (
+                function(*[tracer.strided_argument(arg._layout) if isinstance(arg, Tensor) else arg for arg in args])
+                or ()
+            )
     except Exception:  # which the caller will meet for itself, if it is not one of capture
         return Missing.UNFIT
     checks, _ = live_nodes(tracer.graph.nodes, (), range(len(tracer.graph.nodes)))

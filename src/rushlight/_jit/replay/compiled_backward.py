@@ -1,71 +1,168 @@
-"""Compiling Rushlight's own functions of tensors, such as a backward pass. One trace is proof enough for those."""
+"""A stretch of the tape with only Rushlight's own nodes is replayed as one node, with a compiled backward pass."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
 
-from rushlight._core.interpreters import is_capturing, thread
-from rushlight._jit.guards.snapshot import Snapshot
-from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Replay
-from rushlight._jit.replay.tracer import CallTracer
-from rushlight._jit.signatures import describe, modes
-from rushlight.autograd._watching import is_watched
+from rushlight._backends.cache import ExecutableCache
+from rushlight._backends.executable import Executable, Updates
+from rushlight._core import effect_log
+from rushlight._core.conjugation import Conjugated
+from rushlight._core.interpreters import thread, using
+from rushlight._core.layout import Layout
+from rushlight._core.locking import lock
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor
+from rushlight._ir.graph import Graph
+from rushlight._ir.limits import MOST_NODES
+from rushlight._jit.backward import TapeTemplate
+from rushlight._jit.replay.outputs import new_storage, tensor_over
+from rushlight._jit.replay.templates import NodeTemplate, edge_at, fill_slots
+from rushlight._jit.signatures import is_observed, modes
+from rushlight._ops.shape.copies import clone_as
+from rushlight._tracing.tracer import Tracer
+from rushlight.autograd._conditional import Conditional, Gradient, Presence, or_zeros, settled
+from rushlight.autograd._engine import key_of
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at, without_history
 
-_MOST_REPLAYS = 16
+CompileGraph = Callable[[Graph, Updates], Executable]
 
 
-def is_observed() -> bool:
-    """Whether ops on this thread are recorded, transformed, watched or overridden, so they must really be called."""
-    return is_capturing() or is_watched() or bool(thread.modes)
+class Segment:
+    """The nodes between some results and a boundary, and the step of a replay that gives those results their node.
 
+    `results` and `boundary` pair each edge with the register of its tensor.
+    """
 
-class CompiledBackward:
-    """A function that depends on nothing but its arguments, and changes nothing."""
+    def __init__(
+        self,
+        nodes: dict[GraphNode, NodeTemplate],
+        results: Sequence[tuple[Edge, int]],
+        boundary: Sequence[tuple[Edge, int]],
+        compile_graph: CompileGraph,
+    ) -> None:
+        ends, roots = [edge for edge, _ in boundary], {key_of(edge): edge for edge, _ in results}
+        flattened = [each.flattened for each in nodes.values()]
+        self._template = TapeTemplate.of(list(nodes), flattened, ends, list(roots.values()), ends)
+        self._held = [slot for each in nodes.values() for slot in each.held]
+        self._saved = list(dict.fromkeys(register for each in nodes.values() for register in each.registers))
+        self._boundary = [register for _, register in boundary]
+        self._layouts = list(map(layout_at, roots.values()))
+        self._results = [(register, list(roots).index(key_of(edge))) for edge, register in results]
+        self._compile_graph = compile_graph
+        self._plans: ExecutableCache[_BackwardPlan] = ExecutableCache()
 
-    def __init__(self, function: Callable[..., Any], compiler: Compiler) -> None:
-        self._function = function
-        self._compiler = compiler
-        self._replays: dict[Hashable, list[Replay | None]] = {}
-        self._traces = 0
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        edges = [edge_at(made[register]) for register in self._boundary]
+        node = CompiledFunctionBackward(self, edges, self._layouts, [made[register] for register in self._saved])
+        for register, output in self._results:
+            attach(made[register], node, output)
 
-    def __call__(self, *args: Any) -> Any:
-        if is_observed():  # first, as a transform's tensors cannot be described
-            return self._function(*args)
-        description = describe(args)
-        if any(tensor._array is None for tensor in description.tensors):
-            return self._function(*args)
-        key = description.key, modes()
-        for replay in self._replays.get(key, ()):
-            if replay is None:
-                return self._function(*args)
-            inputs = description.tensors.copy()
-            if (addresses := replay.inputs.bind(inputs)) is not None:
-                if replay.needs_compiling:
-                    replay.compile(self._compiler)
-                if (result := replay.run(inputs, addresses)) is not UNFIT:
-                    return self._function(*args) if result is FAILED else result
-        if self._traces >= _MOST_REPLAYS:
-            return self._function(*args)
-        self._traces += 1
-        tracer = CallTracer("backward", description.tensors, None)
-        with tracer.watching():
-            result = self._function(*args)
-        replay = self._replay_of(tracer, result)
-        self._replays.setdefault(key, []).append(replay)
-        if (
-            replay is None
-            or replay.assumes
-            or any(node.anywhere(lambda op: op.has_effect) for node in tracer.graph.nodes)
-        ):
-            return result
-        return self(*args)  # so that the first call rounds as later ones do
+    def walk(
+        self,
+        saved: Sequence[Tensor],
+        grads: Gradients,
+        needs: Sequence[bool],
+        versions: Sequence[int] | None = None,
+        beyond: Sequence[Edge] | None = None,
+    ) -> list[Gradient]:
+        """Go backward op by op. `versions` are those of `saved`."""
+        tensors = dict(zip(self._saved, map(without_history, saved), strict=True))
+        saved_at = None if versions is None else dict(zip(self._saved, versions, strict=True))
+        held = [fill_slots(slot, tensors, (), saved_at) for slot in self._held]
+        return self._template.backward(held, grads, needs, beyond)[0]
 
-    def _replay_of(self, tracer: CallTracer, result: Any) -> Replay | None:
-        if tracer.problem is not None or any(region.leader is None for region in tracer.regions):
-            return None
+    def compiled(self, saved: Sequence[Tensor], grads: Gradients, needs: Sequence[bool]) -> list[Gradient]:
+        """The same in native code where that is possible, with a plan for each kind of call."""
+        seeds = [grad for grad in grads if grad is not None]
+        if not all(type(seed) is Tensor and seed._is_stored for seed in seeds):
+            return self.walk(saved, grads, needs)
+        key = *[each._layout for each in saved], *[grad is None or grad._layout for grad in grads], *needs, modes()
+        with lock:
+            plan = self._plans.get(key) or self._plans.put(key, self._planned(saved, grads, needs))
+        found = plan.run([*saved, *seeds])
+        # If a check has failed, going op by op raises the real error.
+        return effect_log.repeat(self.walk, (saved, grads, needs), {}) if found is None else found
+
+    def _planned(self, saved: Sequence[Tensor], grads: Gradients, needs: Sequence[bool]) -> _BackwardPlan:
+        tracer = Tracer("backward")
+        stand_ins = [tracer.strided_argument(each._layout) for each in saved]
+        seeds = [None if grad is None else tracer.strided_argument(grad._layout) for grad in grads]
         try:
-            return Replay(tracer, result, (), (), Snapshot(), lambda function: function)
-        except Unreplayable:
+            with using(tracer=tracer, deferral=None):
+                found = self.walk(stand_ins, seeds, needs)
+                reached = [grad is not None for grad in found]
+                sent = list(compress(found, reached))
+                presence = Presence.of(sent)
+                results = [
+                    clone_as(each, each._layout.packed().strides)
+                    for each in presence.packed(sent, list(compress(self._template.boundary, reached)))
+                ]
+        except Exception:  # which the walk will meet for itself, if it is not one of capture
+            return _BackwardPlan(None)
+        if len(tracer.graph.nodes) > MOST_NODES or any(each.cell.written for each in tracer.captures):
+            return _BackwardPlan(None)
+        outputs = tracer.graph.outputs = [tracer.contents(tracer.cell_of(each)) for each in results]
+        return _BackwardPlan(
+            self._compile_graph(tracer.graph, {}),
+            [each.whole for each in tracer.captures],
+            [(result._layout, output.type) for result, output in zip(results, outputs, strict=True)],
+            presence,
+            reached,
+        )
+
+
+class _BackwardPlan(NamedTuple):
+    executable: Executable | None  # if the pass could be traced
+    captured: Sequence[Tensor] = ()  # its parameters after the operands
+    results: Sequence[tuple[Layout, Layout]] = ()  # the layout of each, and the type of the output that fills it
+    presence: Presence = Presence(())
+    reached: Sequence[bool] = ()  # for each edge
+
+    def run(self, operands: Sequence[Tensor]) -> list[Gradient] | None:
+        """None if it cannot read these tensors, or if a check fails."""
+        if self.executable is None:
             return None
+        buffers = []
+        for each in (*operands, *self.captured):
+            itemsize = each._layout.dtype.itemsize
+            if type(each._storage) is Conjugated or (address := each._storage.address) % itemsize:
+                return None
+            buffers.append(address + each._offset * itemsize)
+        results = [tensor_over(new_storage(output), like, 0) for like, output in self.results]
+        if not self.executable.run(buffers + [each._storage.address for each in results]):
+            return None
+        take = iter(self.presence.unpacked(results)).__next__
+        return [take() if is_reached else None for is_reached in self.reached]
+
+
+class CompiledFunctionBackward(GraphNode):
+    """The backward pass of one replay."""
+
+    __slots__ = ("_saved", "_segment", "_versions")
+
+    def __init__(self, segment: Segment, edges: Sequence[Edge], layouts: Sequence[Layout], saved: list[Tensor]) -> None:
+        super().__init__(edges, layouts)
+        self._segment = segment
+        self._saved: list[Tensor] | None = saved
+        self._versions = [tensor._version for tensor in saved]
+
+    def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
+        saved = self._saved
+        if saved is None:
+            raise self._released_error()
+        # Only a walk tells whether a node that needs a modified tensor is among those that run.
+        if thread.grad_enabled or is_observed() or [tensor._version for tensor in saved] != self._versions:
+            found = self._segment.walk(
+                saved, grads, needs, self._versions, self._edges if thread.grad_enabled else None
+            )
+        else:
+            found = self._segment.compiled(saved, grads, needs)
+        return [or_zeros(settled(grad)) if type(grad) is Conditional else grad for grad in found]  # type: ignore[misc]
+
+    def release(self) -> None:
+        super().release()
+        if self._saved:
+            self._saved = None

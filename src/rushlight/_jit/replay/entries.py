@@ -20,9 +20,9 @@ from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor
 from rushlight._jit.guards.unreached import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import has_moved
 from rushlight._jit.replay.replay import Replay
-from rushlight._jit.replay.segments import Accelerator
 from rushlight._jit.replay.summaries import TraceSummary, find_escape
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 from rushlight._jit.signatures import container_identities, describe, exact, is_same, value_key
@@ -66,11 +66,11 @@ class TracedCall(NamedTuple):
 class EntryBuilder:
     """What has been learned about a function's Python state, over all its traces."""
 
-    def __init__(self, accelerate: Accelerator) -> None:
+    def __init__(self, compile_graph: CompileGraph) -> None:
         self.executed = Executed()  # by the latest trace
         self._unreached = UnreachedFunctions()
         self.latest_change: Path | None = None
-        self._accelerate = accelerate
+        self._compile_graph = compile_graph
         self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
         self._suspects: set[Hashable] = set()
         self._exempt: set[Hashable] = set()  # the places that the latest entry reads afresh on each replay
@@ -150,7 +150,7 @@ class EntryBuilder:
         if reason := tracer.host_ops.conflict(snapshot, changed):
             raise UnreplayableEffect(reason)
         live = _live_scalars(trace, snapshot, changed)
-        replay = Replay(tracer, result, assignments, live, snapshot, self._accelerate)
+        replay = Replay(tracer, result, assignments, live, snapshot, self._compile_graph)
         tracer.aliases.clear()
         tracer.selections.clear()
         kept = [*stored, *(each.tensor._grad for each in externals), *(each.tensor._storage for each in externals)]

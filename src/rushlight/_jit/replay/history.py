@@ -6,111 +6,90 @@ is after each replay. The stretches between such nodes, which is usually the who
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Container, Sequence
+import collections
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.replay.compiled_backward import CompileGraph, Segment
 from rushlight._jit.replay.outputs import OutputBuilder, OutputStep
-from rushlight._jit.replay.segments import Accelerator, ResultGroup, Segment
-from rushlight._jit.replay.templates import NodeCopy, Template, edge_at
+from rushlight._jit.replay.templates import NodeCopy, NodeTemplate, edge_at
 from rushlight.autograd._engine import Key, key_of, reachable
 from rushlight.autograd._nodes import Edge, ErrorNode, GraphNode, attach, layout_at
 
+_OLD_HISTORY = "one of its results has history from before the call that no argument leads to"
 
-def history_steps(builder: OutputBuilder, snapshot: Snapshot, accelerate: Accelerator) -> list[OutputStep]:
-    """The steps that give the blueprint's results their history and take its views, in a working order."""
+
+def history_steps(builder: OutputBuilder, snapshot: Snapshot, compile_graph: CompileGraph) -> list[OutputStep]:
+    """The steps that give the builder's results their history and take its views, in a working order."""
     tracer = builder.tracer
     older = [*(each for each in tracer.inputs if each._node), *(each.tensor for each in tracer.externals.values())]
     outside = {key_of(edge_at(each)): each for each in older}
-    views = {step.register: step for _, step in builder.views}
     freed = {register: _freed_step(tensor, register, builder, outside) for tensor, register in builder.with_history}
-    results = [(edge_at(tensor), register) for tensor, register in builder.with_history]
-    joints = _joints([edge for edge, register in results if not freed[register]], outside, tracer.since)
-    results += [(edge_at(view), step.register) for view, step in builder.views if view.grad_fn]
-    visible = {key_of(edge) for edge, _ in results}
-    results += [(edge, builder.stand_in(layout_at(edge))) for key, edge in joints.items() if key not in visible]
-
-    made: dict[Key, int] = {}  # the register of the result at an edge
-    levels: dict[int, int] = {}  # by register
-    steps: list[tuple[int, OutputStep]] = []
-    groups: list[ResultGroup] = []
-    for edge, register in sorted(results, key=lambda result: result[0][0]._sequence):
-        if register in views:
-            levels[register] = levels.get(views[register].anchor, 0) + 1
-            steps.append((levels[register], views.pop(register)))
-        elif step := freed.get(register):
-            levels[register] = 0
-            steps.append((0, step))
-        else:
-            group = _group_of(edge, register, outside, made, levels, tracer.since)
-            levels[register] = group.level
-            for other in [each for each in groups if each.level == group.level and each.nodes & group.nodes]:
-                groups.remove(other)
-                group.results[:0] = other.results
-                group.nodes |= other.nodes
-                group.boundary |= other.boundary
-            groups.append(group)
-        made.setdefault(key_of(edge), register)
+    results = [(edge_at(tensor), register) for tensor, register in builder.with_history if not freed[register]]
+    registers = {key_of(edge_at(view)): step.register for view, step in builder.views if view.grad_fn}
+    registers |= {key_of(edge): register for edge, register in results}
+    depths, segments, cuts = _cut([edge for edge, _ in results], registers, outside, tracer.since)
+    for edge in cuts:
+        if key_of(edge) not in registers:  # no result stands between the two segments, so a tensor without values does
+            registers[key_of(edge)] = builder.stand_in(layout_at(edge))
+            results.append((edge, registers[key_of(edge)]))
 
     def register_at(edge: Edge) -> int:
-        key = key_of(edge)
-        return made[key] if key in made else builder.register_of(outside[key] if key in outside else edge[0])
+        if key_of(edge) in registers:
+            return registers[key_of(edge)]
+        end = outside.get(key_of(edge), edge[0])
+        if not isinstance(end, Tensor):
+            raise Unreplayable(_OLD_HISTORY)
+        return builder.register_of(end)
 
-    template = functools.cache(lambda node: Template(node, builder, snapshot))
-    steps += [(group.level, _step_of(group, register_at, template, accelerate)) for group in groups]
-    return [*(step for _, step in sorted(steps, key=lambda pair: pair[0])), *views.values()]
+    def step_for(root: GraphNode, outputs: list[tuple[Edge, int]]) -> OutputStep:
+        nodes = sorted(segments[root], key=lambda node: node._sequence)
+        templates = {node: NodeTemplate(node, builder, snapshot) for node in nodes}
+        if not root._is_self_contained:
+            return NodeCopy(templates[root], list(map(register_at, root._edges)), [(at, n) for (_, n), at in outputs])
+        inner = set(map(id, nodes))
+        boundary = {key_of(edge): edge for node in nodes for edge in node._edges if id(edge[0]) not in inner}
+        return Segment(templates, outputs, [(edge, register_at(edge)) for edge in boundary.values()], compile_graph)
 
-
-def _joints(roots: Sequence[Edge], outside: Container[Key], since: int) -> dict[Key, Edge]:
-    """The edges at which the tape is cut: those of each node that runs Python, and those that go round one."""
-    joints: dict[Key, Edge] = {}
-    nodes = reachable(roots, since)[0]
-    inner = set(nodes)
-    edges = [(node, edge) for node in reversed(nodes) for edge in node._edges if key_of(edge) not in outside]
-    edges = [(node, edge) for node, edge in edges if not isinstance(edge[0], Tensor) and edge[0] in inner]
-    depths = dict.fromkeys(nodes, 0)  # the most nodes that run Python on a way from a root
-    for node, (target, _) in edges:
-        depths[target] = max(depths[target], depths[node] + (not node._is_self_contained))
-    for node, edge in edges:
-        if depths[node] != depths[edge[0]] or not edge[0]._is_self_contained:
-            joints[key_of(edge)] = edge
-    return joints
-
-
-def _group_of(
-    root: Edge, register: int, outside: dict[Key, Tensor], made: dict[Key, int], levels: dict[int, int], since: int
-) -> ResultGroup:
-    group = ResultGroup(1, [(root, register)], {root[0]})
-    pending = list(root[0]._edges)
-    while pending:
-        edge = pending.pop()
-        target, key = edge[0], key_of(edge)
-        if key in made or key in outside or isinstance(target, Tensor):
-            group.boundary[key] = edge
-            group.level = max(group.level, levels[made[key]] + 1 if key in made else 1)
-        elif target._sequence < since:
-            raise Unreplayable("one of its results has history from before the call that no argument leads to")
-        elif target not in group.nodes:
-            group.nodes.add(target)
-            pending += target._edges
-    return group
+    by_segment = collections.defaultdict(list)  # under its first node
+    for edge, register in results:
+        by_segment[segments[edge[0]][0]].append((edge, register))
+    steps = [(depths[root], step_for(root, outputs)) for root, outputs in by_segment.items()]
+    steps += [(depths.get(view._node, -1), step) for view, step in builder.views]
+    return [*filter(None, freed.values()), *(step for _, step in sorted(steps, key=lambda pair: -pair[0]))]
 
 
-def _step_of(
-    group: ResultGroup,
-    register_at: Callable[[Edge], int],
-    template: Callable[[GraphNode], Template],
-    accelerate: Accelerator,
-) -> OutputStep:
-    node = group.results[0][0][0]
-    if node._is_self_contained:
-        return Segment(group, list(map(register_at, group.boundary.values())), template, accelerate)
-    results = [(register, output) for (_, output), register in group.results]
-    return NodeCopy(template(node), list(map(register_at, node._edges)), results)
+def _cut(
+    roots: Sequence[Edge], visible: Container[Key], outside: Container[Key], since: int
+) -> tuple[dict[GraphNode, int], dict[GraphNode, list[GraphNode]], list[Edge]]:
+    """Each node's depth, which is the most cuts on a way to it from a root; its segment; and the edges between those.
+
+    The tape is cut around each node that runs Python, and at each `visible` result, whose hooks and `.grad` must see
+    its whole gradient. A segment is a connected set of nodes of one depth, so independent results get a node each.
+    """
+
+    def is_inside(edge: Edge) -> bool:
+        return not isinstance(edge[0], Tensor) and edge[0]._sequence >= since and key_of(edge) not in outside
+
+    if not all(map(is_inside, roots)):
+        raise Unreplayable(_OLD_HISTORY)
+    depths, links = {node: 0 for node, _ in roots}, []
+    for node in reversed(reachable(roots, since)[0]):
+        for edge in filter(is_inside, node._edges if node in depths else ()):
+            is_cut = key_of(edge) in visible or not (node._is_self_contained and edge[0]._is_self_contained)
+            depths[edge[0]] = max(depths.get(edge[0], 0), depths[node] + is_cut)
+            links.append((node, edge))
+    segments = {node: [node] for node in depths}
+    for node, (target, _) in links:
+        if depths[node] == depths[target] and segments[node] is not segments[target]:
+            smaller, larger = sorted([segments[node], segments[target]], key=len)
+            larger += smaller
+            segments.update(dict.fromkeys(smaller, larger))
+    return depths, segments, [edge for node, edge in links if depths[node] != depths[edge[0]]]
 
 
 def _freed_step(tensor: Tensor, register: int, builder: OutputBuilder, outside: dict[Key, Tensor]) -> OutputStep | None:

@@ -23,6 +23,7 @@ from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.selections import view_at
 from rushlight._jit.replay.tracer import CallTracer, Source
 from rushlight._jit.signatures import Route, containers
+from rushlight.autograd._engine import reachable
 from rushlight.autograd._nodes import without_history
 
 
@@ -163,6 +164,7 @@ class OutputBuilder:
         owners = [each for each in tensors.values() if each._grad is not None and not tracer.is_outside(each)]
         tensors |= {id(owner._grad): owner._grad for owner in owners if owner._grad is not None}
         self._kin = collections.Counter(id(each._view.base if each._view else each) for each in tensors.values())
+        self._wanted_views = {id(each._view.last_step): each for each in tensors.values() if each._view}
         self._parts = collections.defaultdict(set)  # the storages that would be one if `x[i]` were a view
         for tensor in tensors.values():
             self._parts[tracer.selections.origin(tensor)._storage].add(tensor._storage)
@@ -264,6 +266,10 @@ class OutputBuilder:
             if external := arrivals.get(id(steps[position])):
                 anchor, steps = external.tensor, steps[position + 1 :]
                 break
+            # A view of another result must send its gradient through that one, whose hooks and `.grad` see it.
+            if (earlier := self._wanted_views.get(id(steps[position]))) is not None and _leads_to(tensor, earlier):
+                anchor, steps = earlier, steps[position + 1 :]
+                break
         is_unknown = self.tracer.is_outside(anchor) and id(anchor) not in self.tracer.externals
         if is_unknown or not _gives(anchor, steps, tensor):
             raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
@@ -281,6 +287,17 @@ class OutputBuilder:
     def _new_register(self) -> int:
         self.size += 1
         return self.size - 1
+
+
+def _leads_to(view: Tensor, earlier: Tensor) -> bool:
+    """Whether the view's history goes through the other's. A write to their base gives each a history of its own."""
+    node, target = view.grad_fn, earlier.grad_fn
+    return (
+        node is not target
+        and node is not None
+        and target is not None
+        and target in reachable([(node, 0)], target._sequence)[0]
+    )
 
 
 def _gives(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:

@@ -23,10 +23,10 @@ from rushlight._ir.graph import Graph
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.guards.snapshot import Place, Snapshot
 from rushlight._jit.replay import writers
+from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import Effects, GradientPool
 from rushlight._jit.replay.history import history_steps
 from rushlight._jit.replay.inputs import Inputs, address_of
-from rushlight._jit.replay.segments import Accelerator
 from rushlight._jit.replay.sharing import Launch, SharedState
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 
@@ -94,11 +94,11 @@ class Replay:
         assignments: Sequence[tuple[Place, Any]],
         live_scalars: Sequence[ScalarInput],
         snapshot: Snapshot,
-        accelerate: Accelerator,
+        compile_graph: CompileGraph,
     ) -> None:
         effects = self._effects = Effects(tracer, result, assignments, snapshot)
         builder = effects.builder
-        history = history_steps(builder, snapshot, accelerate)
+        history = history_steps(builder, snapshot, compile_graph)
         self._steps = [step.run for step in (*builder.steps, *history, *builder.last_steps)]
         self._registers = builder.size
         if tracer.problem is not None:

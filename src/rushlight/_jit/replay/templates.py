@@ -1,4 +1,4 @@
-"""Nodes of the tape with slots where they hold tensors, to be made again for each replay."""
+"""What a traced call's nodes hold, with slots in place of tensors, which each replay fills from its registers."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ class TensorSlot(NamedTuple):
     """Where a node held a tensor."""
 
     register: int
-    history: int | None  # the node's edge that is the tensor's own, unless the register has that already
+    history: int | None  # the node's edge that is the tensor's own, if the user's code will see the tensor
     is_saved: bool  # so that it is checked for writes
-    output: int | None
+    output: int | None  # as in `Saved`
     view: ViewStep | None  # to take of the register's tensor, as that is by the time of the backward pass
 
 
@@ -36,7 +36,7 @@ class _Container(NamedTuple):
     items: list[Any]
 
 
-class Template:
+class NodeTemplate:
     """A node without its edges and tensors. `snapshot` tells which objects are there for every call."""
 
     def __init__(self, node: GraphNode, builder: OutputBuilder, snapshot: Snapshot) -> None:
@@ -64,7 +64,10 @@ class Template:
             else:
                 register = builder.register_of_values(tensor)
             self.registers.append(register)
-            return TensorSlot(register, history, saved is not None, saved._output if saved else None, last_step)
+            output = saved._output if saved else None
+            if node._is_self_contained and history is not None:  # which only `create_graph` needs
+                output, history = ~history, None
+            return TensorSlot(register, history, saved is not None, output, last_step)
 
         def checkpointed(packed: Any) -> Tensor:
             """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
@@ -89,35 +92,31 @@ class Template:
                 raise refuse(f"keeps a {kind.__name__} that may be another on each call")
             return _Container(kind, [again(each, again) for each in (value.items() if kind is dict else value)])
 
+        held: list[Any] = []
         try:
-            self._node = node._copy((), lambda value: emptied(value, emptied))
+            self.flattened = node._flatten(held)
         except CaptureError as error:
             raise refuse(error.args[0]) from None
+        self.held = [emptied(value, emptied) for value in held]
 
-    def filled(self, edges: Sequence[Edge], tensors: Any, versions: dict[int, int] | None = None) -> GraphNode:
-        """A node with the `tensors`, by register. They count as saved at those `versions`, or else now."""
 
-        def fill(value: Any) -> Any:
-            if type(value) is _Container:
-                items = map(fill, value.items)
-                return value.kind(items) if value.kind in (list, dict) else tuple.__new__(value.kind, items)
-            if type(value) is not TensorSlot:
-                return value
-            tensor = tensors[value.register]
-            if value.view is not None:
-                tensor = taken_again(value.view, tensor)
-            if value.history is not None:
-                tensor = without_history(tensor)
-                tensor._node, tensor._output_index = edges[value.history]
-                tensor._requires_grad = True
-            if not value.is_saved:
-                return tensor
-            saved = Saved(tensor, value.output)
-            if versions is not None:
-                saved._version = versions[value.register]
-            return saved
-
-        return self._node._copy(edges, fill)
+def fill_slots(value: Any, tensors: Any, edges: Sequence[Edge], versions: dict[int, int] | None = None) -> Any:
+    """What a node with these edges holds, given `tensors` by register. They count as saved at `versions`, or now."""
+    if type(value) is _Container:
+        items = [fill_slots(each, tensors, edges, versions) for each in value.items]
+        return value.kind(items) if value.kind in (list, dict) else tuple.__new__(value.kind, items)
+    if type(value) is not TensorSlot:
+        return value
+    tensor = tensors[value.register]
+    if value.view is not None:
+        tensor = taken_again(value.view, tensor)
+    if value.history is not None:
+        tensor = without_history(tensor)
+        tensor._node, tensor._output_index = edges[value.history]
+        tensor._requires_grad = True
+    if not value.is_saved:
+        return tensor
+    return Saved.restored(tensor, value.output, None if versions is None else versions[value.register])
 
 
 def _is_lasting(value: Any, snapshot: Snapshot) -> bool:
@@ -146,11 +145,12 @@ def edge_at(tensor: Tensor) -> Edge:
 class NodeCopy(NamedTuple):
     """The step that puts a node on the tape again as it is, so that the user's Python in it runs for real."""
 
-    template: Template
+    template: NodeTemplate
     boundary: list[int]
     results: list[tuple[int, int]]  # a register and the node's output
 
     def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        node = self.template.filled([edge_at(made[register]) for register in self.boundary], made)
+        edges, (unflatten, *fields) = [edge_at(made[register]) for register in self.boundary], self.template.flattened
+        node = unflatten(edges, (fill_slots(each, made, edges) for each in self.template.held).__next__, *fields)
         for register, output in self.results:
             attach(made[register], node, output)

@@ -6,7 +6,6 @@ transform or the ordinary tape, sees both passes as plain ops.
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from rushlight._ir.primitives import filled
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._engine import propagate, reachable
-from rushlight.autograd._function_node import FunctionNode
+from rushlight.autograd._function_node import FunctionNode, output_layouts
 from rushlight.autograd._hooks import Hook, HookHandle
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved
 from rushlight.autograd._op_node import OpNode, Place, form_of
@@ -201,9 +200,9 @@ class Reverse(Level):
         if context._dirty:
             raise UnsupportedError(f"{self.name} does not support {function.__name__}: the Function modifies an input")
         outputs = result if isinstance(result, tuple) else (result,)
-        node = FunctionNode(function, context, operands, edges, outputs)
+        node = FunctionNode(function, context, operands, edges, output_layouts(outputs))
         context._saved = [None if tensor is None else Saved(tensor) for tensor in context._to_save]
-        context._node, context._to_save, context._operands = weakref.ref(node), (), operands
+        context._to_save, context._operands = (), operands
 
         def wrapped(index: int, output: Any) -> Any:
             is_constant = any(output is each for each in context._non_differentiable)
