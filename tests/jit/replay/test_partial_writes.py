@@ -3,9 +3,9 @@
 import ctypes
 
 import pytest
-from rushlight._native import plan
 
 import rushlight
+from rushlight._backends.cpu.runtime import loader
 
 
 def by_slices(table, row):
@@ -32,7 +32,7 @@ def by_columns(table, row):
 @pytest.mark.parametrize("is_native", [True, False])
 @pytest.mark.parametrize("write", [by_slices, by_index, by_both, by_columns])
 def test_a_write_to_another_row_in_mid_step_survives(write, is_native, monkeypatch):
-    monkeypatch.setattr(plan, "can_run_code", lambda: is_native)
+    monkeypatch.setattr(loader, "can_run_code", lambda: is_native)
 
     def run(wrap):
         table, row = rushlight.zeros(4, 3), rushlight.tensor([1])
