@@ -27,7 +27,7 @@ from rushlight._core.limits import finfo, iinfo
 from rushlight._core.printing import set_printoptions
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.tensor.dtype_rules import set_default_dtype
+from rushlight._ops.tensor.dtype_rules import get_default_device, set_default_device, set_default_dtype
 from rushlight._ops.tensor.queries import is_tensor
 from rushlight._version import __version__
 from rushlight.autograd import (
@@ -54,41 +54,33 @@ globals().update(_registry.FUNCTIONS[None])
 globals().update(_ops.tensor.foreach.FUNCTIONS)
 
 # These are imported on first use, as submodules are, which keeps `import rushlight` quick.
-_DEFINED_IN = {
-    "OutOfMemoryError": "cuda",
-    "UntypedStorage": "_core.untyped_storage",
-    "GradScaler": "amp",
-    "are_deterministic_algorithms_enabled": "_core.settings",
-    "autocast": "amp",
-    "compile": "_jit.api",
-    "cond": "_tracing.control_flow",
-    "deferred": "_jit.deferred.mode",
-    "explain": "_jit.api",
-    "export_native": "_export.native",
-    "get_autocast_dtype": "amp.autocast_mode",
-    "get_default_device": "_core.settings",
-    "get_float32_matmul_precision": "_core.settings",
-    "get_num_interop_threads": "_core.settings",
-    "get_num_threads": "_core.threads",
-    "is_anomaly_check_nan_enabled": "autograd.anomaly_mode",
-    "is_anomaly_enabled": "autograd.anomaly_mode",
-    "is_autocast_enabled": "amp.autocast_mode",
-    "is_deterministic_algorithms_warn_only_enabled": "_core.settings",
-    "load": "serialization",
-    "ops": "library._namespaces",
-    "save": "serialization",
-    "scan": "_tracing.control_flow",
-    "set_anomaly_enabled": "autograd.anomaly_mode",
-    "set_default_device": "_core.settings",
-    "set_default_tensor_type": "_ops.tensor.tensor_types",
-    "set_float32_matmul_precision": "_core.settings",
-    "set_flush_denormal": "_core.settings",
-    "set_num_interop_threads": "_core.settings",
-    "set_num_threads": "_core.threads",
-    "use_deterministic_algorithms": "_core.settings",
-    "vmap": "func",
-    "while_loop": "_tracing.control_flow",
+_LAZY = {
+    "_core.threads": ["get_num_threads", "set_num_threads"],
+    "_core.untyped_storage": ["UntypedStorage"],
+    "_export.native": ["export_native"],
+    "_jit.api": ["compile", "explain"],
+    "_jit.deferred.mode": ["deferred"],
+    "_ops.tensor.tensor_types": ["set_default_tensor_type"],
+    "_tracing.control_flow": ["cond", "scan", "while_loop"],
+    "amp": ["GradScaler", "autocast"],
+    "amp.autocast_mode": ["get_autocast_dtype", "is_autocast_enabled"],
+    "autograd.anomaly_mode": ["is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"],
+    "compat._settings": [
+        "are_deterministic_algorithms_enabled",
+        "get_float32_matmul_precision",
+        "get_num_interop_threads",
+        "is_deterministic_algorithms_warn_only_enabled",
+        "set_float32_matmul_precision",
+        "set_flush_denormal",
+        "set_num_interop_threads",
+        "use_deterministic_algorithms",
+    ],
+    "cuda": ["OutOfMemoryError"],
+    "func": ["vmap"],
+    "library._namespaces": ["ops"],
+    "serialization": ["load", "save"],
 }
+_DEFINED_IN = {name: module for module, names in _LAZY.items() for name in names}
 
 
 def __getattr__(name: str) -> _Any:

@@ -12,7 +12,6 @@ from rushlight._core.layout import Size
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.methods import ValuesAndIndices
 from rushlight._core.printing import set_printoptions
-from rushlight._core.settings import are_deterministic_algorithms_enabled, get_default_device, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_default_device, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight._core.tensor import Tensor
 from rushlight._core.threads import get_num_threads, set_num_threads
 from rushlight._core.untyped_storage import UntypedStorage
@@ -20,7 +19,7 @@ from rushlight._export.native import export_native
 from rushlight._jit.api import compile, explain
 from rushlight._jit.deferred.mode import deferred
 from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
-from rushlight._ops.tensor.dtype_rules import set_default_dtype
+from rushlight._ops.tensor.dtype_rules import get_default_device, set_default_device, set_default_dtype
 from rushlight._ops.tensor.queries import is_tensor
 from rushlight._ops.tensor.tensor_types import TensorType, set_default_tensor_type
 from rushlight._tracing.control_flow import cond, scan, while_loop
@@ -29,6 +28,7 @@ from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
 from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, jit, mps, profiler, types, version, xpu
+from rushlight.compat._settings import are_deterministic_algorithms_enabled, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
 from rushlight.func import vmap
 from rushlight.library._namespaces import ops

@@ -26,6 +26,7 @@ _HOMES = {
     **{f"vision.transforms._random_{name}": "vision.transforms" for name in ("colours", "geometry")},
     **{f"vision.transforms._{name}": "vision.transforms.functional" for name in ("colours", "framing")},
     "_core.absent_devices": "compat._absent_devices",
+    "_core.settings": "",
     "distributions._joined_transforms": "distributions",
     "nn._classifiers": "nn",
 }

@@ -9,6 +9,10 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from rushlight._core import observers
+
+observers.STATELESS_FILES.add(__file__)  # `hasattr` of a module runs this code
+
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
 _PRIVATE_MODULES = ("torch._C", "torch._dynamo", "torch._inductor", "torch.utils._pytree", "torch.utils.data._utils")
 """Those of PyTorch's that scripts use. Any other private module may share a name with PyTorch's, but not contents."""

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import rushlight
-from rushlight._core import settings
 from rushlight._torch_names import alias_of
+from rushlight.compat import _settings as settings
 from rushlight.errors import DeviceError
 
 without_a_gpu = pytest.mark.skipif(

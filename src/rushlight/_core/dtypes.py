@@ -101,6 +101,12 @@ def get_default_dtype() -> DType:
     return _default
 
 
+def set_default(dtype: DType) -> None:
+    """The last step of `set_default_dtype`, which also clears what depends on the old one."""
+    global _default
+    _default = dtype
+
+
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     """The dtype whose elements are laid out as NumPy's `dtype`."""
     try:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
-if TYPE_CHECKING:
-    from rushlight._core.device import Device
-    from rushlight._core.dtypes import DType
-    from rushlight._core.observers import Observer
-    from rushlight._core.op import Op
+from rushlight._core.device import Device
+from rushlight._core.dtypes import DType
 
 Arguments = tuple[Any, ...]
+# Both classes are built on this module. The implementations of its protocols name them in full.
+_Op: TypeAlias = Any
+_Tensor: TypeAlias = Any
 
 
 class Interpreter(Protocol):
-    def apply(self, op: Op, args: Arguments) -> Any:
+    def apply(self, op: _Op, args: Arguments) -> Any:
         """Give the op's result. `args` has a value for each argument of the schema, in order."""
 
 
@@ -72,6 +72,75 @@ class Deferral(Interpreter, Protocol):
         Equal keys make equal functions. A function only calls ops, writes to no argument after the first `written`,
         and gives fresh tensors. A number may reach it as a float64 tensor.
         """
+
+
+class Selection(Protocol):
+    """Some elements of a tensor: those at `indices` along the first dimensions in `order`."""
+
+    indices: tuple[_Tensor, ...]
+    order: tuple[int, ...]
+
+    def read(self, target: _Tensor) -> _Tensor: ...
+
+    def write(self, target: _Tensor, values: _Tensor) -> None: ...
+
+
+class Observer(Protocol):
+    """Watches one call of a compiled function."""
+
+    def read_grad(self, tensor: _Tensor) -> None:
+        """`tensor.grad` is about to be read."""
+
+    def write_grad(self, tensor: _Tensor, grad: _Tensor | None) -> None:
+        """`tensor.grad` is about to be set."""
+
+    def read_fresh(self, tensor: _Tensor) -> None:
+        """`tensor._fresh`, whether a backward pass has reached it since the last step, is about to be read."""
+
+    def write_fresh(self, tensor: _Tensor, fresh: bool) -> None:
+        """`tensor._fresh` is about to be set."""
+
+    def restructure(self, tensor: _Tensor) -> None:
+        """A tensor is about to be changed other than in its values."""
+
+    def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> _Tensor:
+        """A float64 tensor of no dimensions that each replay fills from `mapping[key]`, or from that item of it."""
+
+    def read_settings(self) -> None:
+        """The code that called the caller is taking an optimizer's groups, and may use numbers without `scalar`."""
+
+    def choice(self, read: Callable[[], object], value: object) -> None:
+        """`value` decided which ops run, so the graph may be replayed only while `read()` returns its equal."""
+
+    def borrowed(self, tensor: _Tensor) -> None:
+        """A new tensor shares the memory of an array, which Python may change or replace between calls."""
+
+    def aliased(self, alias: _Tensor, tensor: _Tensor) -> None:
+        """A new tensor was made over the memory of another."""
+
+    def selected(self, copy: _Tensor, source: _Tensor, selection: Selection) -> None:
+        """A copy of some elements stands in for a view of them."""
+
+    def wrote(self, target: _Tensor) -> bool:
+        """A tensor was written. True if it is such a copy, and the write has been passed on."""
+
+    def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
+        """A backward pass is about to go through these nodes of the tape, towards these edges."""
+
+    def assume(self, flag: _Tensor) -> bool | None:
+        """The value of a bool that decides what Python does next, which a replay checks. None if it must stay open."""
+
+    def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
+        """The same nodes. The ops between one and the next are its derivative."""
+
+    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any] | None) -> Any:
+        """Make a call that runs the user's `code`, as each replay will. None if it is only put in a loop or branch."""
+
+    def traced_body(self, written: Sequence[_Tensor]) -> None:
+        """A loop's body or a branch has run on stand-ins, and writes to these tensors outside it."""
+
+    def unreplayable(self, reason: str) -> None:
+        """Something happened that a replay would not repeat."""
 
 
 class _Thread(threading.local):

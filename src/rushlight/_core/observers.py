@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from rushlight._core.interpreters import thread, using
-
-if TYPE_CHECKING:
-    from rushlight._core.tensor import Tensor
 
 Choice = TypeVar("Choice")
 
@@ -20,77 +17,18 @@ gradient_user: object = None
 _REMEMBERED = 64
 _recent_owners = [0] * _REMEMBERED
 
-
-class Selection(Protocol):
-    """Some elements of a tensor: those at `indices` along the first dimensions in `order`."""
-
-    indices: tuple[Tensor, ...]
-    order: tuple[int, ...]
-
-    def read(self, target: Tensor) -> Tensor: ...
-
-    def write(self, target: Tensor, values: Tensor) -> None: ...
-
-
-class Observer(Protocol):
-    """Watches one call of a compiled function."""
-
-    def read_grad(self, tensor: Tensor) -> None:
-        """`tensor.grad` is about to be read."""
-
-    def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
-        """`tensor.grad` is about to be set."""
-
-    def read_fresh(self, tensor: Tensor) -> None:
-        """`tensor._fresh`, whether a backward pass has reached it since the last step, is about to be read."""
-
-    def write_fresh(self, tensor: Tensor, fresh: bool) -> None:
-        """`tensor._fresh` is about to be set."""
-
-    def restructure(self, tensor: Tensor) -> None:
-        """A tensor is about to be changed other than in its values."""
-
-    def scalar(self, mapping: Mapping[str, Any], key: str, item: int | None) -> Tensor:
-        """A float64 tensor of no dimensions that each replay fills from `mapping[key]`, or from that item of it."""
-
-    def read_settings(self) -> None:
-        """The code that called the caller is taking an optimizer's groups, and may use numbers without `scalar`."""
-
-    def choice(self, read: Callable[[], object], value: object) -> None:
-        """`value` decided which ops run, so the graph may be replayed only while `read()` returns its equal."""
-
-    def borrowed(self, tensor: Tensor) -> None:
-        """A new tensor shares the memory of an array, which Python may change or replace between calls."""
-
-    def aliased(self, alias: Tensor, tensor: Tensor) -> None:
-        """A new tensor was made over the memory of another."""
-
-    def selected(self, copy: Tensor, source: Tensor, selection: Selection) -> None:
-        """A copy of some elements stands in for a view of them."""
-
-    def wrote(self, target: Tensor) -> bool:
-        """A tensor was written. True if it is such a copy, and the write has been passed on."""
-
-    def differentiate(self, nodes: Sequence[Any], targets: Sequence[tuple[Any, int]]) -> None:
-        """A backward pass is about to go through these nodes of the tape, towards these edges."""
-
-    def assume(self, flag: Tensor) -> bool | None:
-        """The value of a bool that decides what Python does next, which a replay checks. None if it must stay open."""
-
-    def going_through(self, nodes: Iterable[Any]) -> Iterator[Any]:
-        """The same nodes. The ops between one and the next are its derivative."""
-
-    def host_call(self, name: str, code: Callable[..., Any], call: Callable[[], Any] | None) -> Any:
-        """Make a call that runs the user's `code`, as each replay will. None if it is only put in a loop or branch."""
-
-    def traced_body(self, written: Sequence[Tensor]) -> None:
-        """A loop's body or a branch has run on stand-ins, and writes to these tensors outside it."""
-
-    def unreplayable(self, reason: str) -> None:
-        """Something happened that a replay would not repeat."""
+# Higher layers register here what `compile` must know of them.
+MODULE_CLASSES: list[type] = []
+"""`compile` wraps their instances as modules, and not as functions."""
+OPTIMIZER_PACKAGES: list[str] = []
+"""Their code applies common words such as "step" and "state" only to instances of their own classes."""
+BASE_CLASS_MODULES: set[str] = set()
+"""Their code reflects only on its own tables, which it names, and to pass on what other code assigns."""
+STATELESS_FILES: set[str] = set()
+"""Their code reads nothing that can change, so it needs no guards."""
 
 
-def restructure(tensor: Tensor) -> None:
+def restructure(tensor: object) -> None:
     """Report that a tensor's shape, memory, hooks or need for a gradient is about to change."""
     global structure_version
     identity = id(tensor)  # first, so that no other thread can run between the next two lines

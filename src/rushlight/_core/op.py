@@ -6,7 +6,7 @@ import contextvars
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,15 @@ QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
 
+_tape: Interpreter
+
+
+def register_tape(tape: Interpreter) -> None:
+    """Choose the interpreter that gets each op whose operands require a gradient."""
+    global _tape
+    _tape = tape
+
+
 def quietly(function: Function, *args: Any) -> Any:
     """Call NumPy code without floating-point warnings."""
     return QUIET.copy().run(function, *args)
@@ -38,7 +47,6 @@ def quietly(function: Function, *args: Any) -> Any:
 class Op:
     """One overload of an operator. Calling it binds the arguments by its schema and dispatches."""
 
-    tape: ClassVar[Interpreter]  # set by autograd
     accepts_numbers: Collection[str] | bool = False  # in place of all its tensors, or of those named
     autocast: AutocastPolicy = "unchanged"
     is_elementwise = False  # so its in-place form refuses an operand that partly overlaps the target
@@ -111,7 +119,7 @@ class Op:
             if isinstance(arg, Tensor):
                 has_history = arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad)
                 if has_history and self.differentiable and thread.grad_enabled:
-                    return Op.tape.apply(self, args)
+                    return _tape.apply(self, args)
                 if arg._storage.owner is not None:
                     in_graphs += (arg,)
         return self.execute(args, in_graphs)

@@ -10,9 +10,9 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
-from rushlight._core import dtypes, observers, postponing
+from rushlight._core import dtypes, observers
 from rushlight._core.binding import LazySignature, modernized, resolve
-from rushlight._core.call_hook import call_hook, hook_users, is_hooked, overridable, overrides
+from rushlight._core.call_hook import call_hook, handle_error, hook_users, is_hooked, overridable, overrides
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import AutocastPolicy, thread
 from rushlight._core.layout import image_layout, mixed_devices
@@ -122,7 +122,7 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
                     return op.apply(bound)
             return call_hook(function, body, args, kwargs, policy)
         except RushlightError as error:
-            if (result := postponing.rescue(error, function, args, kwargs)) is not NotImplemented:
+            if (result := handle_error(error, function, args, kwargs)) is not NotImplemented:
                 return result
             error.op = name
             raise

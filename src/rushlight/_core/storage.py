@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from rushlight._core.device import CPU, RUNTIMES, Device, available_device
+from rushlight._core.interpreters import Capturer
 from rushlight._core.layout import Layout
-
-if TYPE_CHECKING:
-    from rushlight._core.interpreters import Capturer
 
 Array = np.ndarray[Any, np.dtype[Any]]
 

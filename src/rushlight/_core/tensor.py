@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
 from rushlight._core.methods import Methods
 from rushlight._core.storage import Array, DeviceStorage, Storage
-
-if TYPE_CHECKING:
-    from rushlight._core.op import Op
 
 
 class Tensor(Methods):
@@ -183,7 +180,7 @@ class ViewStep(NamedTuple):
     """A call of a view op, on the result of the step before."""
 
     before: ViewStep | None
-    op: Op
+    op: Any  # a `ViewOp`
     attributes: tuple[Any, ...]
     output: int | None  # which of several results
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MethodType
 from typing import Any
 
+from rushlight._core import observers
 from rushlight._core.errors import ArgumentError
 from rushlight._jit.function import CompiledFunction
 
@@ -15,7 +16,7 @@ _PREFIX = "_orig_mod."
 
 
 def is_module(value: Any) -> bool:
-    return hasattr(value.__class__, "_call_impl")
+    return isinstance(value, tuple(observers.MODULE_CLASSES))
 
 
 class CompiledModule:

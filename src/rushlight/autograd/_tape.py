@@ -11,7 +11,7 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
-from rushlight._core.op import Op
+from rushlight._core.op import Op, register_tape
 from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
 from rushlight._ops.shape.copies import clone_as
@@ -115,7 +115,7 @@ class _TapeInterpreter:
         return result
 
 
-Op.tape = _TapeInterpreter()
+register_tape(_TapeInterpreter())
 
 
 def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:

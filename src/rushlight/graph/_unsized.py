@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, postponing, pytree
+from rushlight._core import dtypes, pytree
+from rushlight._core.call_hook import register_error_handler
 from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import CaptureError, RushlightError, ShapeError
@@ -320,10 +321,11 @@ def _postponed_vjp(grads: tuple[Tensor, ...], calls: _Typed, operands: tuple[Ten
 _WRITTEN_IN_OPS = tuple(PACKAGE_FOLDER + folder + os.sep for folder in ("_core", "_ops", "graph"))
 
 
-def _rescue(error: RushlightError, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _postpone_failed(error: RushlightError, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     has_unsized = any(isinstance(leaf, UnsizedNode) for leaf in pytree.flatten((args, kwargs))[0])
     # A function that is written in ops counts on sizes, so it is postponed whole and not op by op.
-    is_outermost = not sys._getframe(2).f_code.co_filename.startswith(_WRITTEN_IN_OPS)
+    caller = sys._getframe(3)  # of the function that called `handle_error`
+    is_outermost = not caller.f_code.co_filename.startswith(_WRITTEN_IN_OPS)
     if not has_unsized and not (isinstance(error, ValueDependentError) and is_outermost):
         return NotImplemented
     try:
@@ -332,4 +334,4 @@ def _rescue(error: RushlightError, function: Function, args: tuple[Any, ...], kw
         raise refusal from None
 
 
-postponing.rescue = _rescue
+register_error_handler(_postpone_failed)

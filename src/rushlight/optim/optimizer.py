@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from rushlight._core import observers
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
 from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
@@ -27,6 +28,9 @@ __all__ = [
 
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 StateDict: TypeAlias = dict[str, Any]
+
+observers.OPTIMIZER_PACKAGES.append(__package__)
+observers.BASE_CLASS_MODULES.add(__name__)
 
 required = object()
 """The default of a setting that every parameter group must give."""

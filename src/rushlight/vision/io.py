@@ -13,7 +13,8 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from rushlight._core import dtypes, observers, postponing
+from rushlight._core import dtypes, observers
+from rushlight._core.call_hook import handle_error
 from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
@@ -60,7 +61,7 @@ def _postponable(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
         try:
             return function(*args, **kwargs)
         except RushlightError as error:
-            if (result := postponing.rescue(error, function, args, kwargs)) is NotImplemented:
+            if (result := handle_error(error, function, args, kwargs)) is NotImplemented:
                 raise
             return result
 

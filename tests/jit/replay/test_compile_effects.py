@@ -286,3 +286,21 @@ def test_debuggers_and_profilers_keep_their_hooks():
     finally:
         sys.settrace(previous[0]), sys.setprofile(previous[1])
     assert (lines, function.stats.native_calls) == (["call", "call"], 1)
+
+
+@pytest.mark.filterwarnings("ignore::rushlight.errors.CompileWarning")
+@pytest.mark.parametrize(
+    ("choose", "read", "other"),
+    [
+        (rl.set_default_dtype, rl.get_default_dtype, rl.float64),
+        (rl.set_default_device, rl.get_default_device, rl.device("meta")),
+    ],
+)
+def test_a_default_that_a_call_sets_is_set_by_every_call(choose, read, other):
+    usual, step = read(), rl.compile(lambda x: (choose(other), x + 1)[1])
+    for _ in range(5):
+        try:
+            step(rl.ones(2))
+            assert read() == other
+        finally:
+            choose(usual)

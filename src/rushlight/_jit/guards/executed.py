@@ -10,6 +10,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from rushlight._core.location import Location
+from rushlight._core.observers import BASE_CLASS_MODULES, OPTIMIZER_PACKAGES
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.bytecode import Chain, Mentions, mentions_of, words
 from rushlight._jit.guards.origins import Origin, origin_of_class
@@ -18,12 +19,9 @@ from rushlight._jit.guards.snapshot import Path
 Reader = Callable[[Any, Any], bool]
 """Tells from its name and value whether the code can read an attribute."""
 
-_OPTIMIZERS = "rushlight.optim"
 LISTING_ATTRIBUTES = frozenset(["__dict__", "__getstate__", "__reduce__", "__reduce_ex__"])
 _REFLECTING_ATTRIBUTES = LISTING_ATTRIBUTES | {"__getattribute__", "__setattr__", "__delattr__", "__match_args__"}
 _PRESENCE_TESTS = frozenset(["getattr", "hasattr", "AttributeError", "Exception"])
-# They reach only their own tables, which they name, and pass on what other code assigns.
-_BASE_CLASSES = ("rushlight.nn.modules.module", "rushlight.nn._hooks", "rushlight.optim.optimizer")
 
 
 class ExecutedCode(NamedTuple):
@@ -73,11 +71,11 @@ class Executed:
         reflects = ran.reflected or not _REFLECTING_ATTRIBUTES.isdisjoint(mentions.attributes)
         tables: set[str] = set()
         if ran.origin is Origin.LAYERS:
-            self.layers_reflect |= (reflects and module not in _BASE_CLASSES) or ran.code.co_name == "extra_repr"
+            self.layers_reflect |= (reflects and module not in BASE_CLASS_MODULES) or ran.code.co_name == "extra_repr"
             tables.update(words(ran.globals.get(name) for name in mentions.globals))
         else:
             self.reflects |= reflects
-        groups = [self._optimizer_names] if module.startswith(_OPTIMIZERS) else [self._optimizer_names, self.names]
+        groups = [self._optimizer_names] if _is_optimizers(module) else [self._optimizer_names, self.names]
         for names in groups + [self.user_names] * (ran.origin is Origin.USER):
             names.attributes.update(mentions.attributes, tables)
             names.values.update(mentions.values, tables)
@@ -93,7 +91,7 @@ class Executed:
         is_listed = self.reflects and logging.Logger not in kind.__mro__
         if is_record or is_listed or (is_ours and Origin.USER not in origins):
             return lambda name, value: True
-        is_optimizer = any(str(base.__module__).startswith(_OPTIMIZERS) for base in kind.__mro__)
+        is_optimizer = any(_is_optimizers(str(base.__module__)) for base in kind.__mro__)
         names = self._optimizer_names if is_optimizer else self.names
 
         def is_read(name: Any, value: Any) -> bool:
@@ -124,3 +122,7 @@ class Executed:
         """The line that most likely used or changed the place."""
         tables = [each.mentions.writes for each in self.user_code] + [each.mentions.reads for each in self.user_code]
         return next((table[name] for name in path.names() for table in tables if name in table), None)
+
+
+def _is_optimizers(module: str) -> bool:
+    return any(map(module.startswith, OPTIMIZER_PACKAGES))

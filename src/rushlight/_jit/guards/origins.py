@@ -11,15 +11,12 @@ from types import FrameType
 import numpy as np
 
 from rushlight._core.location import PACKAGE_FOLDER
+from rushlight._core.observers import STATELESS_FILES
 
 _ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "_backends", "_jit")
-_ENGINE_FILES = (
-    *(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES),
-    PACKAGE_FOLDER + "_torch_names.py",  # which only words the error for a missing name, as under `hasattr`
-    "<rushlight",
-)
-# They keep settings in their globals, which matter when code outside the engine asks for them.
-_SETTINGS = tuple(os.path.join(PACKAGE_FOLDER, "_core", name) for name in ("settings.py", "threads.py"))
+_ENGINE_FILES = (*(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES), "<rushlight")
+# It keeps a setting in its globals, which matters when code outside the engine asks for it.
+_THREADS = os.path.join(PACKAGE_FOLDER, "_core", "threads.py")
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 _NUMPY_FOLDER = os.path.dirname(np.__file__) + os.sep
 
@@ -35,9 +32,9 @@ class Origin(enum.Enum):
 
 @functools.lru_cache(maxsize=1024)
 def origin_of(file: str) -> Origin:
-    if file in _SETTINGS:
+    if file == _THREADS:
         return Origin.STANDARD
-    if file.startswith(_ENGINE_FILES):
+    if file.startswith(_ENGINE_FILES) or file in STATELESS_FILES:
         return Origin.ENGINE
     if file.startswith(PACKAGE_FOLDER):
         return Origin.LAYERS

@@ -12,9 +12,8 @@ import numpy as np
 
 from rushlight._core import pytree
 from rushlight._core.conjugation import Conjugated, origin
-from rushlight._core.interpreters import plainly, using
+from rushlight._core.interpreters import Selection, plainly, using
 from rushlight._core.layout import Layout
-from rushlight._core.observers import Selection
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value

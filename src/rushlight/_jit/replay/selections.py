@@ -7,10 +7,9 @@ from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core import pytree
-from rushlight._core.interpreters import thread, using
+from rushlight._core.interpreters import Selection, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import copy_into
-from rushlight._core.observers import Selection
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ops.shape.slices import select

@@ -16,10 +16,9 @@ from rushlight._core.call_hook import has_own_handler
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU, META
 from rushlight._core.errors import CaptureError, DomainError
-from rushlight._core.interpreters import Arguments, thread, using
+from rushlight._core.interpreters import Arguments, Selection, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
-from rushlight._core.observers import Selection
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, fetched

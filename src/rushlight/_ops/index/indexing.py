@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, postponing
+from rushlight._core import dtypes
 from rushlight._core.binding import to_number
-from rushlight._core.call_hook import call_overrides, hook_users, is_hooked, is_overridden, operands
+from rushlight._core.call_hook import call_overrides, handle_error, hook_users, is_hooked, is_overridden, operands
 from rushlight._core.declare import view
 from rushlight._core.device import CPU
 from rushlight._core.errors import (
@@ -256,7 +256,7 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     except RushlightError as error:
         if is_overridden((self, key), {}):  # by a key that is no tensor
             return _overridden_item(self, key)
-        if (result := postponing.rescue(error, __getitem__, (self, key), {})) is NotImplemented:
+        if (result := handle_error(error, __getitem__, (self, key), {})) is NotImplemented:
             raise
         return result
     result = selection.read(target)

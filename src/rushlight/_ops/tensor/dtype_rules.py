@@ -1,9 +1,10 @@
-"""The public questions about dtypes, and the setting of the default one."""
+"""The public questions about dtypes, and the default dtype and device."""
 
 from __future__ import annotations
 
 from rushlight._core import dtypes, promotion
 from rushlight._core.declare import composite
+from rushlight._core.device import CPU, Device, available_device, defaults
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError
 from rushlight._core.op import KernelOp
@@ -35,8 +36,18 @@ def set_default_dtype(dtype: DType, /) -> None:
     if not isinstance(dtype, DType) or not dtype.is_floating_point:
         raise ArgumentError(f"the default dtype must be a floating-point one, got {dtype}")
     flush_all()
-    dtypes._default = dtype
+    dtypes.set_default(dtype)
     for op in OPS.values():
         if isinstance(op, KernelOp):  # a remembered shape rule may have used the old default
             for cache in filter(lambda member: hasattr(member, "cache_clear"), vars(op).values()):
                 cache.cache_clear()
+
+
+def set_default_device(device: str | int | Device | None) -> None:
+    """Choose where this thread's factories put tensors when they are given no device. None is the CPU."""
+    defaults.devices = (CPU if device is None else available_device(device), *defaults.devices[1:])
+
+
+def get_default_device() -> Device:
+    """Where factories put tensors when they are given no device."""
+    return defaults.devices[-1]

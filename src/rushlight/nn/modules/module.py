@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, observers
 from rushlight._core.device import META, MemoryFormat
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -352,3 +352,7 @@ def _joined(path: str, name: str) -> str:
 def settings(module: Module, *names: str) -> str:
     """Attributes as `name=value`, for `extra_repr`."""
     return ", ".join(f"{name}={getattr(module, name)!r}" for name in names)
+
+
+observers.MODULE_CLASSES.append(Module)
+observers.BASE_CLASS_MODULES.update([__name__, Hookable.__module__])

@@ -1,6 +1,5 @@
 """Datasets, samplers, and the loader that makes batches of them."""
 
-from rushlight.utils.data import _utils as _utils
 from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader

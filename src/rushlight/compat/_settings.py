@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from rushlight._core.device import CPU, Device, available_device, defaults
 from rushlight._core.errors import DomainError
 from rushlight._core.location import warn
 from rushlight._core.threads import get_num_threads
@@ -51,16 +50,6 @@ def set_num_interop_threads(count: int, /) -> None:
 def get_num_interop_threads() -> int:
     """What `set_num_interop_threads` was last given, or else `get_num_threads()`."""
     return _chosen["interop_threads"] or get_num_threads()
-
-
-def set_default_device(device: str | int | Device | None) -> None:
-    """Choose where this thread's factories put tensors when they are given no device. None is the CPU."""
-    defaults.devices = (CPU if device is None else available_device(device), *defaults.devices[1:])
-
-
-def get_default_device() -> Device:
-    """Where factories put tensors when they are given no device."""
-    return defaults.devices[-1]
 
 
 def set_flush_denormal(mode: bool, /) -> bool:
