@@ -40,7 +40,7 @@ def while_loop(cond_fn: Callable[..., Tensor], body_fn: Callable[..., Any], carr
     """Replace the state by `body_fn(*state)` for as long as `cond_fn(*state)` holds, and give the last state.
 
     `carried` is a tensor, or a tuple of tensors and containers of them. The body keeps its structure, shapes and
-    dtypes. Gradients flow through however many turns were taken, also to tensors that the body only refers to.
+    dtypes. Gradients flow through however many iterations ran, also to tensors that the body only refers to.
 
     >>> import rushlight
     >>> rushlight.while_loop(lambda x: x < 100, lambda x: x * 3, rushlight.tensor(1))
@@ -127,7 +127,7 @@ def scan(
 
 
 def pure_scan(combine_fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, reverse: bool) -> tuple[Any, Any]:
-    """`scan` for a function that writes to no tensor, so that an eager turn needs no copies."""
+    """`scan` for a function that writes to no tensor, so that an eager iteration needs no copies."""
     return _scan(combine_fn, init, xs, 0, reverse, list)
 
 
@@ -167,7 +167,7 @@ def _scan(
         function = trace("step", step, [*initial, *(each.new_zeros(each.shape[1:]) for each in sequences)])
         stacks = [blank((length, *y.shape), y.dtype) for y in function.results[kept:]]
 
-        def turn(count: Tensor, *state: Tensor) -> list[Tensor]:
+        def iteration(count: Tensor, *state: Tensor) -> list[Tensor]:
             at = (length - 1 - count if reverse else count,)
             results = regions.call(function, [*state[:kept], *(_gather(each, at) for each in sequences)])
             written = [_scatter(ys, at, y, False) for ys, y in zip(state[kept:], results[kept:], strict=True)]
@@ -176,7 +176,7 @@ def _scan(
         if not length:
             return _copies(initial) + stacks
         return regions.while_loop(
-            lambda count, *_: [count < length], turn, [full((), 0, dtypes.int64), *initial, *stacks]
+            lambda count, *_: [count < length], iteration, [full((), 0, dtypes.int64), *initial, *stacks]
         )[1:]
 
     def eagerly() -> list[Tensor]:

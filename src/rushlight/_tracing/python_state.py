@@ -1,7 +1,7 @@
-"""Taking back what a loop's body or a branch did to Python's state when it ran on stand-ins.
+"""Undoing what a loop's body or a branch did to Python's state when it ran on stand-ins.
 
-It runs once then, however many turns there are and whichever branch is taken. So if it changes anything, the change is
-undone and the loop runs as Python.
+It then runs once, whatever the number of iterations and whichever branch is taken. So if it changes anything, the
+change is undone and the loop runs as Python.
 """
 
 from __future__ import annotations

@@ -80,7 +80,7 @@ def _call(function: Subgraph, operands: Tensors, outer: Outer, repeats_effects: 
         derivative, presence = function.derivative(active, seeds, inputs, edges)
         return presence.unpacked(_call(derivative, [*saved, *seeds.packed(grads, _types(function, active))], outer))
 
-    record = _Record([function], operands, outer, inputs, edges, active, backward)
+    record = ControlFlowBackward([function], operands, outer, inputs, edges, active, backward)
     return record.run(control.call, graph, (*operands, *captured))
 
 
@@ -103,7 +103,7 @@ def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tens
 
         return either.unpacked(_cond(saved[0], back(*derivatives[0]), back(*derivatives[1])))
 
-    record = _Record([if_true, if_false], [condition], {}, (), edges, active, backward)
+    record = ControlFlowBackward([if_true, if_false], [condition], {}, (), edges, active, backward)
     return record.run(control.cond, condition, true_graph, false_graph, for_true, for_false)
 
 
@@ -116,7 +116,7 @@ def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
     edges = body.sources(active)[1]
 
     def backward(initial: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
-        back, presence, summed = body.turn_back(active, Presence.of(grads), edges)
+        back, presence, summed = body.loop_derivative(active, Presence.of(grads), edges)
         seeds = presence.packed(grads, _types(body, active))
         adjoints = (*seeds, *summed.packed([None] * len(edges), list(map(layout_at, edges))))
         if thread.grad_enabled:
@@ -127,31 +127,31 @@ def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
         first = presence.unpacked(found[: len(seeds)])
         return [*(first[active.index(at)] for at in inputs), *summed.unpacked(found[len(seeds) :])]
 
-    record = _Record([test, body], carried, {}, inputs, edges, active, backward)
+    record = ControlFlowBackward([test, body], carried, {}, inputs, edges, active, backward)
     return record.run(control.while_, test_graph, body_graph, tuple(carried), for_test, for_body)
 
 
 def _unwind_differentiably(
     test: Subgraph, body: Subgraph, back: Subgraph, initial: Tensors, adjoints: Tensors, outer: Outer
 ) -> Tensors:
-    """The backward pass in plain loops, which have derivatives in turn.
+    """The backward pass in plain loops, which can be differentiated again.
 
-    With no stack, it reaches each turn's state by running from the start, so its time is quadratic in the turns.
+    With no stack, it recomputes each iteration's state from the start, so its time is quadratic in their number.
     """
 
-    def forward(goes_on: Callable[..., Tensors]) -> list[Tensor]:
-        def turn(count: Tensor, *state: Tensor) -> Tensors:
+    def forward(continues: Callable[..., Tensors]) -> list[Tensor]:
+        def iteration(count: Tensor, *state: Tensor) -> Tensors:
             return [count + 1, *_call(body, state, outer, repeats_effects=False)]
 
-        return while_loop(goes_on, turn, [full((), 0, dtypes.int64), *initial])
+        return while_loop(continues, iteration, [full((), 0, dtypes.int64), *initial])
 
-    def turn_back(remaining: Tensor, *adjoints: Tensor) -> Tensors:
+    def iteration_back(remaining: Tensor, *adjoints: Tensor) -> Tensors:
         state = forward(lambda count, *_: [count < remaining - 1])[1:]
         return [remaining - 1, *_call(back, [*state, *adjoints], outer)]
 
     with using(grad_enabled=False):
-        turns = forward(lambda _, *state: _call(test, state, outer, repeats_effects=False))[0]
-    return while_loop(lambda remaining, *_: [remaining > 0], turn_back, [turns, *adjoints])[1:]
+        iterations = forward(lambda _, *state: _call(test, state, outer, repeats_effects=False))[0]
+    return while_loop(lambda remaining, *_: [remaining > 0], iteration_back, [iterations, *adjoints])[1:]
 
 
 def _types(function: Subgraph, results: Sequence[int]) -> list[Layout]:
@@ -170,7 +170,7 @@ def _reached(function: Subgraph, inputs: Sequence[int]) -> list[int]:
     return [at for at, (inner, outer) in enumerate(sources) if outer or not inner.isdisjoint(inputs)]
 
 
-class _Record(GraphNode):
+class ControlFlowBackward(GraphNode):
     """The node of one region. It keeps copies of all that the region read, which cost nothing in a graph."""
 
     __slots__ = ("_active", "_functions", "_operands", "_outer", "_rule")
@@ -195,9 +195,6 @@ class _Record(GraphNode):
                     self._outer[capture.whole._storage] = capture.whole.clone()
         own: list[Any] = [edge_of(operands[at]) for at in inputs]
         super().__init__([*own, *edges], [result.type for result in functions[-1].results])
-
-    def name(self) -> str:
-        return "ControlFlowBackward"
 
     def run(self, op: Op, *args: Any) -> list[Tensor]:
         results = list(op.apply(args))

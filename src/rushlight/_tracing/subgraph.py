@@ -182,13 +182,13 @@ class Subgraph:
             given = presence.packed(grads, list(map(layout_at, targets)))
             return Subgraph.of(tracer, [*self.parameters, *taken], given, start), presence
 
-    def turn_back(
+    def loop_derivative(
         self, state: Sequence[int], seeds: Presence, outer: Sequence[Edge]
     ) -> tuple[Subgraph, Presence, Presence]:
         """The derivative of a loop's body. After these parameters, it takes what it gives.
 
         That is the gradients of `state`, and a running total for each of `outer`. Each part comes with its presence,
-        which holds for every turn.
+        which holds for every iteration.
         """
         tracer, types = self.tracer, [self.results[at].type for at in state]
         targets = [*((self.parameters[at].leaf, 0) for at in state), *outer]

@@ -62,7 +62,7 @@ def _store(found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
             leaf, gradient = found.pop(key)  # each is freed as soon as it is stored
             if isinstance(leaf, Tensor):
                 accumulate(leaf, gradient)
-                for hook in list(leaf._hooks.after_accumulating.values()) if leaf._hooks else ():
+                for hook in list(leaf._hooks.after.values()) if leaf._hooks else ():
                     hook(leaf)
 
 

@@ -193,7 +193,7 @@ def _watched_backward(node: GraphNode, grads: Gradients, needs: Sequence[bool]) 
     for place, grad, edge in zip(places, sent, node._edges, strict=True):
         by_input[place] = None if grad is None else fitted(grad, layout_at(edge), node)
     shown: Gradients = by_input
-    for hook in list(hooks.after_accumulating.values()):
+    for hook in list(hooks.after.values()):
         shown = _replaced(node, shown, hook(tuple(shown), tuple(grads)))
     return [shown[place] for place in places]
 

@@ -18,15 +18,20 @@ WHOLE_NODE = -1
 class Hooks:
     """What watches the gradient of one leaf or of one output of a node, or else a whole node."""
 
-    __slots__ = ("__weakref__", "after_accumulating", "before", "retainer")
+    __slots__ = ("__weakref__", "after", "before", "retainer")
 
     def __init__(self) -> None:
         self.before: dict[HookHandle, Hook] = {}
-        self.after_accumulating: dict[HookHandle, Hook] = {}
+        self.after: dict[HookHandle, Hook] = {}  # a leaf's gradient is stored, or a node has run
         self.retainer: weakref.ref[Tensor] | None = None  # the result whose `.grad` gets the gradient
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Hooks, ()  # a copy of a tensor does not inherit its hooks
+
+    def add(self, hook: Hook, *, after: bool = False, leaf: Tensor | None = None) -> HookHandle:
+        handle = HookHandle(self, leaf)
+        (self.after if after else self.before)[handle] = hook
+        return handle
 
     def filter(self, grad: Tensor) -> Tensor:
         """The gradient as the hooks leave it."""
@@ -53,7 +58,7 @@ class HookHandle:
     def remove(self) -> None:
         """Stop calling the hook."""
         hooks = self._hooks()
-        for table in (hooks.before, hooks.after_accumulating) if hooks else ():
+        for table in (hooks.before, hooks.after) if hooks else ():
             if self in table:
                 if self._leaf is not None and (leaf := self._leaf()) is not None:
                     observers.restructure(leaf)

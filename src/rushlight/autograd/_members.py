@@ -118,9 +118,7 @@ def backward(
 @method
 def register_hook(self: Tensor, hook: Hook) -> HookHandle:
     """Call `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
-    hooks, handle = _new_hook(self, hook)
-    hooks.before[handle] = hook
-    return handle
+    return _add_hook(self, hook, after=False)
 
 
 @method
@@ -128,23 +126,20 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Hook) -> HookHandle:
     """Call `hook(tensor)` whenever a backward pass has updated this leaf's `.grad`."""
     if not self.is_leaf:
         raise AutogradError("only a leaf accumulates its gradient; use register_hook()")
-    hooks, handle = _new_hook(self, hook)
-    hooks.after_accumulating[handle] = hook
-    return handle
+    return _add_hook(self, hook, after=True)
 
 
-def _new_hook(tensor: Tensor, hook: Hook) -> tuple[Hooks, HookHandle]:
+def _add_hook(tensor: Tensor, hook: Hook, after: bool) -> HookHandle:
     if not callable(hook):
         raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
     edge = edge_of(tensor)
     if edge is None:
         raise AutogradError("cannot register a hook on a tensor that does not require grad")
     if edge[0] is not tensor:
-        hooks = edge[0]._hooks_of(edge[1])
-        return hooks, HookHandle(hooks, None)
+        return edge[0]._hooks_of(edge[1]).add(hook)
     observers.restructure(tensor)
     tensor._hooks = tensor._hooks or Hooks()
-    return tensor._hooks, HookHandle(tensor._hooks, tensor)
+    return tensor._hooks.add(hook, after=after, leaf=tensor)
 
 
 @method

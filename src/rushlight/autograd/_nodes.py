@@ -106,15 +106,11 @@ class GraphNode:
 
     def register_prehook(self, fn: Hook) -> HookHandle:
         """Call `fn(grad_outputs)` before the node runs. A tuple that it returns replaces those gradients."""
-        hooks = self._hooks_of(WHOLE_NODE)
-        hooks.before[handle := HookHandle(hooks, None)] = fn
-        return handle
+        return self._hooks_of(WHOLE_NODE).add(fn)
 
     def register_hook(self, fn: Hook) -> HookHandle:
         """Call `fn(grad_inputs, grad_outputs)` after the node runs. A tuple that it returns replaces `grad_inputs`."""
-        hooks = self._hooks_of(WHOLE_NODE)
-        hooks.after_accumulating[handle := HookHandle(hooks, None)] = fn
-        return handle
+        return self._hooks_of(WHOLE_NODE).add(fn, after=True)
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         """Map a gradient for each output (None for zeros) to one for each edge, or None where not needed."""

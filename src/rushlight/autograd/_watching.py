@@ -33,7 +33,7 @@ watch = _Watch()
 
 @contextmanager
 def rereading_outside() -> Iterator[None]:
-    """A context for differentiating a graph that reads ordinary tensors afresh on each run."""
+    """A context for differentiating a graph that reads ordinary tensors anew on each run."""
     outer, watch.rereads_outside = watch.rereads_outside, True
     try:
         yield

@@ -71,22 +71,22 @@ class _Evaluation:
             self.result = func(*self.inputs)
         self.outputs = _tupled(self.result, "the function's result")
 
-    def handed_out(self, tensors: Sequence[Tensor], like: Any) -> Any:
+    def returned(self, tensors: Sequence[Tensor], like: Any) -> Any:
         return _shaped([each if self.create_graph else each.detach() for each in tensors], like)
 
     def with_result(self, tensors: Sequence[Tensor], like: Any) -> tuple[Any, Any]:
-        return self.handed_out(self.outputs, self.result), self.handed_out(tensors, like)
+        return self.returned(self.outputs, self.result), self.returned(tensors, like)
 
     def backward(self, outputs: _Tensors, seeds: Sequence[Tensor], batch: int | None = None) -> _Tensors:
         return _gradients(outputs, self.inputs, seeds, self.create_graph, self.strict, batch)
 
-    def forward(self, outputs: _Tensors, tangents: _Tensors) -> _Tensors:
-        """A gradient is linear in its seeds, so its own gradient with respect to them maps tangents forth."""
+    def forward(self, outputs: _Tensors, tangents: Sequence[Tensor], batch: int | None = None) -> _Tensors:
+        """A gradient is linear in its seeds, so its own gradient with respect to them pushes tangents forward."""
         seeds = tuple(each.new_zeros(each.shape).requires_grad_() for each in outputs)
         gradients = _gradients(outputs, self.inputs, seeds, True, self.strict)
-        return _gradients(gradients, seeds, tangents, self.create_graph, self.strict)
+        return _gradients(gradients, seeds, tangents, self.create_graph, self.strict, batch)
 
-    def slopes(self) -> _Tensors:
+    def gradients(self) -> _Tensors:
         """The gradient of a function with one value, on the tape."""
         if isinstance(self.result, tuple) or self.result.numel() != 1:
             raise AutogradError("the function must return one tensor with one element")
@@ -138,13 +138,13 @@ def jvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False,
 def vhp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """The result, which has one element, and the product of `v` with the Hessian."""
     call = _Evaluation(func, inputs, create_graph, strict)
-    return call.with_result(call.backward(call.slopes(), _vectors(v, call.inputs)), inputs)
+    return call.with_result(call.backward(call.gradients(), _vectors(v, call.inputs)), inputs)
 
 
 def hvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """The result, and the product of the Hessian with `v`. For a smooth function `vhp` gives the same, more quickly."""
     call = _Evaluation(func, inputs, create_graph, strict)
-    return call.with_result(call.forward(call.slopes(), _vectors(v, call.inputs)), inputs)
+    return call.with_result(call.forward(call.gradients(), _vectors(v, call.inputs)), inputs)
 
 
 def jacobian(
@@ -162,7 +162,7 @@ def jacobian(
     if _is_forward(strategy, vectorize, strict):
         return _forward_jacobian(func, inputs, create_graph)
     call = _Evaluation(func, inputs, create_graph, strict)
-    return _shaped([call.handed_out(row, inputs) for row in call.blocks(call.outputs, vectorize)], call.result)
+    return _shaped([call.returned(row, inputs) for row in call.blocks(call.outputs, vectorize)], call.result)
 
 
 def hessian(
@@ -176,15 +176,14 @@ def hessian(
     """The `jacobian` of the gradient of a function whose result has one element."""
     is_forward = _is_forward(outer_jacobian_strategy, vectorize, strict)
     call = _Evaluation(func, inputs, create_graph, strict)
-    slopes = call.slopes()
+    gradients = call.gradients()
     if not is_forward:
-        return _shaped([call.handed_out(row, inputs) for row in call.blocks(slopes, vectorize)], inputs)
-    seeds = tuple(each.new_zeros(each.shape).requires_grad_() for each in slopes)
-    products, basis = _gradients(slopes, call.inputs, seeds, True, False), standard_basis(call.inputs)
-    stacks = _gradients(products, seeds, basis, create_graph, False, len(basis[0]))
+        return _shaped([call.returned(row, inputs) for row in call.blocks(gradients, vectorize)], inputs)
+    basis = standard_basis(call.inputs)
+    stacks = call.forward(gradients, basis, len(basis[0]))
     with using(grad_enabled=create_graph):
         rows = [blocks_of(stack.movedim(0, -1), call.inputs, -1) for stack in stacks]
-    return _shaped([call.handed_out(row, inputs) for row in rows], inputs)
+    return _shaped([call.returned(row, inputs) for row in rows], inputs)
 
 
 def _is_forward(strategy: str, vectorize: bool, strict: bool) -> bool:

@@ -261,7 +261,7 @@ class _Walk:
         else:
             self.snapshot.tensors[id(tensor)] = tensor, tensor_state(tensor)
         if (hooks := tensor._hooks) is not None:
-            for hook in (*hooks.before.values(), *hooks.after_accumulating.values()):
+            for hook in (*hooks.before.values(), *hooks.after.values()):
                 self._reach(hook, Path(None, "hook"))
         self.snapshot.rows.append(Row.of(Accessor.INSTANCE, tensor, path, ["__class__"]))
         self._add(Row.of(Accessor.DICT, tensor.__dict__, path), self._reader_of(type(tensor)))

@@ -178,7 +178,7 @@ class TensorState(NamedTuple):
 
 
 def tensor_state(tensor: Tensor) -> TensorState:
-    hooks = tensor._hooks and (*tensor._hooks.before, None, *tensor._hooks.after_accumulating)
+    hooks = tensor._hooks and (*tensor._hooks.before, None, *tensor._hooks.after)
     fields = tensor._storage, tensor._offset, tensor._layout, tensor_key(tensor), (tensor._overwrites_grad, hooks)
     return tuple.__new__(TensorState, fields)  # several times quicker than calling the class
 

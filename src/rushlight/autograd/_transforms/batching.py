@@ -19,10 +19,9 @@ from rushlight._core.tensor import Tensor, layouts_of
 from rushlight._ir.primitives import full
 from rushlight._ops.pointwise.complex_numbers import Reinterpretation
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._nodes import fitted
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
-from rushlight.autograd.function import Function
+from rushlight.autograd.function import Function, FunctionCtx
 
 
 class BatchInfo(NamedTuple):

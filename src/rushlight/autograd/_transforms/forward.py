@@ -15,12 +15,11 @@ from rushlight._core.op import KernelOp, Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import filled, full
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._context import FunctionCtx
-from rushlight.autograd._function_node import run_forward
 from rushlight.autograd._nodes import fitted
 from rushlight.autograd._op_node import form_of
 from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
 from rushlight.autograd._transforms.reverse import differentiated, pull_back
+from rushlight.autograd.function import FunctionCtx, run_forward
 
 
 class Dual(Wrapper):
@@ -111,7 +110,7 @@ class Forward(Level):
         return Dual(self, result, tangent)
 
     def _pointwise(self, op: PointwiseOp, args: Arguments, result: Tensor) -> Tensor | None:
-        """The Jacobian for each operand is diagonal, so the rule that maps gradients back also maps tangents forth."""
+        """Each operand's Jacobian is diagonal, so the rule that pulls gradients back also pushes tangents forward."""
         total, covered = None, set()
         for rule in op.rules:
             for slot, position in enumerate(rule.inputs):
@@ -137,7 +136,7 @@ class Forward(Level):
         return map_tensors(lambda each: self.tangent(each) if self.varies(each) else None, result)
 
     def _by_transposition(self, op: Op, args: Arguments, result: Any) -> Any:
-        """The op's gradient is linear in that of its result, and the transpose of that map takes tangents forth."""
+        """The op's gradient is linear in that of its result, and the transpose of that map pushes tangents forward."""
         operands, values = self.varying_operands(args), [*self.inner(args), result]
         several = type(result) is tuple
         zeros = [filled(each._layout, 0) for each in (result if several else (result,))]
@@ -204,11 +203,11 @@ def push_forward(
         leaves, spec = pytree.flatten(function(*duals), registered=True)
         with level.suspended():
             values = [level.inner(leaf) for leaf in leaves]
-            slopes = [_slope(level, leaf) if fills or level.varies(leaf) else None for leaf in leaves]
-    return pytree.unflatten(spec, values), pytree.unflatten(spec, slopes)
+            pushed = [_output_tangent(level, leaf) if fills or level.varies(leaf) else None for leaf in leaves]
+    return pytree.unflatten(spec, values), pytree.unflatten(spec, pushed)
 
 
-def _slope(level: Forward, leaf: Any) -> Tensor | None:
+def _output_tangent(level: Forward, leaf: Any) -> Tensor | None:
     if not isinstance(leaf, Tensor):
         return None
     return level.tangent(leaf) if level.varies(leaf) else filled(leaf._layout, 0)

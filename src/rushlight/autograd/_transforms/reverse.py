@@ -17,14 +17,13 @@ from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, ViewStep, layouts_of
 from rushlight._ir.primitives import filled
 from rushlight.autograd._conjugation import for_complex_results
-from rushlight.autograd._context import FunctionCtx
 from rushlight.autograd._engine import propagate, reachable
-from rushlight.autograd._function_node import FunctionNode, output_layouts
 from rushlight.autograd._hooks import Hook, HookHandle
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Passage, Saved
 from rushlight.autograd._op_node import OpNode, Place, form_of
 from rushlight.autograd._tape import CopyBackwards
 from rushlight.autograd._transforms.levels import Level, Wrapper
+from rushlight.autograd.function import FunctionCtx, FunctionNode, output_layouts
 
 
 @dataclass(eq=False, slots=True)
@@ -54,15 +53,7 @@ class Tracked(Wrapper):
         level: Any = self._level
         with level.suspended():
             node, output = level.edge(self)
-        hooks = node._hooks_of(output)
-        hooks.before[handle := HookHandle(hooks, None)] = hook
-        return handle
-
-
-class _Input(GraphNode):
-    """Where the gradient of a primal arrives."""
-
-    __slots__ = ()
+        return node._hooks_of(output).add(hook)
 
 
 class _SavedBelow(Saved):
@@ -106,7 +97,7 @@ def differentiated(op: Op, outputs: Sequence[Tensor]) -> Op:
 
 
 class Reverse(Level):
-    """It heeds a `no_grad` within the function. One around the transform holds only for the levels below."""
+    """A `no_grad` within the function applies to it. One around the transform applies only to the levels below."""
 
     name = "a reverse-mode transform"
     keeps_values = True
@@ -180,7 +171,7 @@ class Reverse(Level):
     def write(self, op: Op, target: Any, source: Tensor) -> None:
         history, new = target._history, self.edge(source)
         base = history.base or history
-        if self._records and base.edge is not None and type(base.edge[0]) is _Input:
+        if self._records and base.edge is not None and type(base.edge[0]) is Passage:
             raise AutogradError("an input that is being differentiated is being modified in place; clone() it first")
         op.apply(self.inner((target, source)))
         if self._records:
@@ -245,7 +236,7 @@ class Pullback:
 def pull_back(function: Callable[..., Any], primals: Sequence[Tensor]) -> tuple[Any, Pullback]:
     """The result of `function(*primals)`, and the transpose of its derivative there."""
     level = Reverse()
-    targets = [(_Input((), [primal._layout]), 0) for primal in primals]
+    targets = [(Passage((), [primal._layout]), 0) for primal in primals]
     with level.entered(), using(grad_enabled=True):
         inputs = (Tracked(level, _History(*pair)) for pair in zip(primals, targets, strict=True))
         leaves, spec = pytree.flatten(function(*inputs), registered=True)
