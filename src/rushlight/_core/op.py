@@ -200,6 +200,9 @@ class Properties(TypedDict, total=False):
     takes_complex: bool
     moves_only: bool  # it copies elements and does no arithmetic, so every evaluator gives the same bits
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
+    known_as: str  # the public functions behind it, for messages, where its name would not tell
+    infer_at_size: Function  # with no shape rule: takes a size to try for those that depend on values, then as `infer`
+    for_inference: Function  # maps the arguments to those of a call that saves nothing, and its number of results
     inplace_kernel: Function  # takes the arguments and does `x.copy_(op(x, ...))` on their arrays, or returns False
     overwriting_kernel: Function  # takes the kernel's arguments and turns the first into the result, or returns False
     # Whether the tape keeps the memory of the tensor at this position, and not what its `.data` is later set to.
@@ -231,6 +234,9 @@ class KernelOp(Op):
         self.takes_complex = properties.get("takes_complex", False)
         self.moves_only = properties.get("moves_only", False)
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
+        self.known_as = properties.get("known_as")
+        self.infer_at_size = properties.get("infer_at_size")
+        self.for_inference = properties.get("for_inference")
         self.inplace_kernel = properties.get("inplace_kernel")
         self.overwriting_kernel = properties.get("overwriting_kernel")
         self.pins_operand = properties.get("pins_operand")

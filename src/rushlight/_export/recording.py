@@ -226,11 +226,11 @@ def _for_inference(graph: Graph) -> Graph:
     used = {*graph.outputs, *(operand for node in graph.nodes for operand in node.operands)}
 
     def trim(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
-        if node.op.name == "_recurrence":
-            count = 2 if node.args[5] is None else 3
+        if node.op.for_inference is not None:
+            simpler, count = node.op.for_inference(*args)
             if used.isdisjoint(node.results[count:]):
                 types = [result.type for result in node.results[:count]]
-                return (*new.append(node.op, (*args[:-1], False), types, node.location), *node.results[count:])
+                return (*new.append(node.op, simpler, types, node.location), *node.results[count:])
         return keep(new, node, args)
 
     return rewrite(graph, trim, _for_inference)

@@ -143,6 +143,7 @@ def _infer_unwind(
     "Tensor[] for_test, Tensor[] for_body, Tensor[] for_back) -> Tensor[]",
     infer=_infer_unwind,
     takes_complex=True,
+    known_as="the gradient of a loop",
 )
 def unwind(
     test: Graph,

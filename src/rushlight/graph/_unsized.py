@@ -40,14 +40,6 @@ from rushlight.graph._values import differentiable
 _TRIAL_SIZES = (0, 1, 2, 5040)
 _LARGEST_TRIAL = 1 << 20
 _MOST_GUESSES = 1024
-_RESULT_AT_SIZE: dict[str, Callable[..., Layout]] = {
-    "_nonzero": lambda size, x: layout((size, x.ndim), dtypes.int64),
-    "_owners": lambda size, repeats: layout((size,), repeats.dtype),
-    "_encode_png": lambda size, *_: layout((size,), dtypes.uint8),
-    "_decode_image": lambda size, data, formats, channels, upright, sides: layout(
-        (channels or size, *(sides or (size, size))), dtypes.uint8
-    ),
-}
 _serials = itertools.count()
 
 
@@ -184,9 +176,9 @@ class _Trial(Tracer):
         return pytree.flatten(results)
 
     def apply(self, op: Op, args: Arguments) -> Any:
-        if isinstance(op, KernelOp) and op.infer is None and op.name in _RESULT_AT_SIZE:
+        if isinstance(op, KernelOp) and op.infer_at_size is not None:
             self.used_size = True
-            return self.argument(_RESULT_AT_SIZE[op.name](self.size, *args))
+            return self.argument(op.infer_at_size(self.size, *args))
         if isinstance(op, KernelOp) and op.has_effect:
             raise CaptureError("a node of unknown size cannot be printed; fetch it instead")
         return super().apply(op, args)

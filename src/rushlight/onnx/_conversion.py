@@ -25,7 +25,7 @@ from rushlight.onnx._translation import Translation, tidied
 from rushlight.onnx._wiring import Body, NoForm, Wire
 
 _OLDEST_OPSET = 11
-_RULES = {name: [*_layers.RULES.get(name, ()), *_rules.RULES.get(name, ())] for name in _layers.RULES | _rules.RULES}
+_RULES = {op: [*_layers.RULES.get(op, ()), *_rules.RULES.get(op, ())] for op in _layers.RULES | _rules.RULES}
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,14 @@ from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, broadcast_strides, layout
 from rushlight._core.limits import finfo
+from rushlight._core.op import Op
+from rushlight._ir import primitives
 from rushlight._ir.graph import Value
+from rushlight._ops.nn import attention, convolution, linear, normalization, sliding_windows, softmax
 from rushlight._ops.nn.sliding_windows import Grid
+from rushlight._ops.pointwise import arithmetic, powers
+from rushlight._ops.reduce import reductions
+from rushlight.nn.modules import _rnn_scan
 from rushlight.onnx._translation import Rule, Translation
 from rushlight.onnx._wiring import NoForm, Wire, constant
 
@@ -31,15 +37,15 @@ def _require(condition: object) -> None:
         raise NoForm
 
 
-def _made_by(name: str, value: Value) -> Arguments:
-    if value.node is None or value.node.op.name != name:
+def _made_by(op: Op, value: Value) -> Arguments:
+    if value.node is None or value.node.op is not op:
         raise NoForm
     return value.node.args
 
 
 def _spread(value: Value, axes: range) -> Value:
     """The smaller value that this one repeats along all but some adjacent axes."""
-    base, shape, strides, offset = _made_by("_window", value)
+    base, shape, strides, offset = _made_by(primitives.window, value)
     kept = layout((*shape[axes.start : axes.stop], *[1] * (len(shape) - axes.stop)), base.dtype)
     expected = broadcast_strides(kept, shape)
     _require(base.shape == shape[axes.start : axes.stop] and not offset)
@@ -133,17 +139,17 @@ def _pooled_sum(to: Translation, result: Value, x: Value, places: Value | None, 
 
 
 def _average_pool(to: Translation, result: Value, total: Value, count: Value) -> Wire:
-    x, places, grid = _made_by("_window_sum", total)
+    x, places, grid = _made_by(sliding_windows.window_sum, total)
     _require(to.number(count) == grid.taps)
     return _pooled_mean(to, result, x, places, grid)
 
 
 def _mean(to: Translation, result: Value, total: Value, count: Value) -> Wire:
-    if total.node is not None and total.node.op.name == "_window":  # it may only drop the axes that were summed
+    if total.node is not None and total.node.op is primitives.window:  # it may only drop the axes that were summed
         summed, shape, strides, _ = total.node.args
         _require(summed.type.numel == total.type.numel and layout(shape, total.dtype, strides).contiguous)
         total = summed
-    x, dims = _made_by("_sum", total)
+    x, dims = _made_by(reductions._sum, total)
     _require(dims and x.shape and x.type.numel and to.number(count) == math.prod(x.shape[dim] for dim in dims))
     return to.reshape(to.cast(to.reduce("ReduceMean", to.summable(to.whole(x)), dims), x.dtype), result.shape)
 
@@ -170,7 +176,7 @@ def _attention(to: Translation, result: Value, scores: Value, bias: Value | None
 
 
 def _normalized(to: Translation, standard: Value, weight: Value | None = None, bias: Value | None = None) -> Wire:
-    x, dims, eps, centred = _made_by("_standardize", standard)
+    x, dims, eps, centred = _made_by(normalization._standardize, standard)
     _require(centred and dims and dims == tuple(range(dims[0], len(x.shape))))
     affine = [to.whole(_spread(each, range(dims[0], len(x.shape)))) for each in (weight, bias) if each is not None]
     affine = affine or [to.expand(constant(1, x.dtype), x.shape[dims[0] :])]
@@ -178,17 +184,17 @@ def _normalized(to: Translation, standard: Value, weight: Value | None = None, b
 
 
 def _layer_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
-    standard, weight = _made_by("mul", scaled)
+    standard, weight = _made_by(arithmetic.mul, scaled)
     return _normalized(to, standard, weight, bias)
 
 
 def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
     _require(len(result.shape) > 1)
-    standard, weight = _made_by("mul", scaled)
-    centred, scale = _made_by("mul", standard)
-    x, mean = _made_by("sub", centred)
+    standard, weight = _made_by(arithmetic.mul, scaled)
+    centred, scale = _made_by(arithmetic.mul, standard)
+    x, mean = _made_by(arithmetic.sub, centred)
     weight, bias, mean, scale = (_spread(each, range(1, 2)) for each in (weight, bias, mean, scale))
-    variance, eps = _made_by("add", *_made_by("rsqrt", scale))
+    variance, eps = _made_by(arithmetic.add, *_made_by(powers.rsqrt, scale))
     # Runtimes multiply the mean by the weight, which turns an infinite one into NaN. An input's values are not known.
     _require(np.isfinite(to.known[weight]).all() if weight in to.known else to.compact(weight).name)
     operands = map(to.whole, (x, weight, bias, mean, variance))
@@ -198,7 +204,7 @@ def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> W
 def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *rest: Any) -> list[Wire]:
     """ONNX's layers take the sequence and both weights, so this reaches back through the product that made `fed`."""
     bias, projection, hidden, memory, mode, reverse, keeps = rest
-    sequence, weight, fed_bias = _made_by("linear", fed)
+    sequence, weight, fed_bias = _made_by(linear.linear, fed)
     _require(projection is None and not keeps and fed.dtype is dtypes.float32)
     _require(all(each is None or each in to.known for each in (weight, recurrent, fed_bias, bias)))
     (op, order, attributes), (steps, batch, products) = _RECURRENCES[mode], fed.shape
@@ -216,18 +222,18 @@ def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *r
     return [*(to.reshape(each, hidden.shape) for each in last), to.reshape(hiddens, (steps, batch, width))]
 
 
-RULES: dict[str, list[Rule]] = {
-    "linear": [_linear],
-    "_conv": [_conv],
-    "_conv_transpose": [_conv_transpose],
-    "_window_max": [_max_pool],
-    "_window_sum": [_pooled_sum],
-    "_softmax": [functools.partial(_softmax, "Softmax")],
-    "_log_softmax": [functools.partial(_softmax, "LogSoftmax")],
-    "_attention_weights": [_attention],
-    "_recurrence": [_recurrence],
-    "_standardize": [lambda to, result, *_: _normalized(to, result)],
-    "mul": [lambda to, result, standard, weight: _normalized(to, standard, weight)],
-    "add": [_layer_norm, _batch_norm],
-    "div": [_mean, _average_pool],
+RULES: dict[Op, list[Rule]] = {
+    linear.linear: [_linear],
+    convolution._conv: [_conv],
+    convolution._conv_transpose: [_conv_transpose],
+    sliding_windows._window_max: [_max_pool],
+    sliding_windows.window_sum: [_pooled_sum],
+    softmax.softmax_along: [functools.partial(_softmax, "Softmax")],
+    softmax.log_softmax_along: [functools.partial(_softmax, "LogSoftmax")],
+    attention._attention_weights: [_attention],
+    _rnn_scan._recurrence: [_recurrence],
+    normalization._standardize: [lambda to, result, *_: _normalized(to, result)],
+    arithmetic.mul: [lambda to, result, standard, weight: _normalized(to, standard, weight)],
+    arithmetic.add: [_layer_norm, _batch_norm],
+    arithmetic.div: [_mean, _average_pool],
 }

@@ -8,8 +8,11 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.elementwise import PointwiseOp
+from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Node
+from rushlight._ops.nn import activations
+from rushlight._ops.pointwise import arithmetic, comparisons, exponentials, rounding, selection, special, trigonometry
 from rushlight._ops.pointwise.selection import select
 
 NARROW = {
@@ -51,28 +54,28 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     return select(b == 0, a / b, select((rest != 0) & ((rest < 0) != (b < 0)), quotient - 1, quotient))
 
 
-_REWRITES: dict[str, Callable[..., Tensor]] = {
-    "ne": lambda a, b: ~(a == b),
-    "le": lambda a, b: (a < b) | (a == b),
-    "ge": lambda a, b: (a > b) | (a == b),
-    "maximum": lambda a, b: select(a < b, b, a),
-    "minimum": lambda a, b: select(a > b, b, a),
-    "signbit": lambda x: (x < 0) | (x.reciprocal() < 0) if x.dtype.is_floating_point else x < 0,
-    "copysign": lambda x, sign: x.abs() * (1 - 2 * sign.signbit().to(x.dtype)),
-    "trunc": lambda x: select(x < 0, x.ceil(), x.floor()),
-    "_trunc_divide": lambda a, b: (a / b).trunc(),
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
-    "fmod": lambda a, b: a - a.div(b, rounding_mode="trunc") * b,
-    "exp2": lambda x: 2**x,
-    "expm1": _expm1,
-    "log1p": _log1p,
-    "log2": lambda x: x.log() / math.log(2),
-    "log10": lambda x: x.log() / math.log(10),
-    "erfc": lambda x: 1 - x.erf(),
-    "atan2": _atan2,
-    "_silu": lambda x: x * x.sigmoid(),
-    "_gelu": lambda x: x * ((x / math.sqrt(2)).erf() + 1) * 0.5,
+_REWRITES: dict[Op, Callable[..., Tensor]] = {
+    comparisons.ne: lambda a, b: ~(a == b),
+    comparisons.le: lambda a, b: (a < b) | (a == b),
+    comparisons.ge: lambda a, b: (a > b) | (a == b),
+    selection.maximum: lambda a, b: select(a < b, b, a),
+    selection.minimum: lambda a, b: select(a > b, b, a),
+    arithmetic.signbit: lambda x: (x < 0) | (x.reciprocal() < 0) if x.dtype.is_floating_point else x < 0,
+    arithmetic.copysign: lambda x, sign: x.abs() * (1 - 2 * sign.signbit().to(x.dtype)),
+    rounding.trunc: lambda x: select(x < 0, x.ceil(), x.floor()),
+    rounding.trunc_divide: lambda a, b: (a / b).trunc(),
+    rounding.floor_divide: _floor_divide,
+    rounding.remainder: _remainder,
+    rounding.fmod: lambda a, b: a - a.div(b, rounding_mode="trunc") * b,
+    exponentials.exp2: lambda x: 2**x,
+    exponentials.expm1: _expm1,
+    exponentials.log1p: _log1p,
+    exponentials.log2: lambda x: x.log() / math.log(2),
+    exponentials.log10: lambda x: x.log() / math.log(10),
+    special.erfc: lambda x: 1 - x.erf(),
+    trigonometry.atan2: _atan2,
+    activations._silu: lambda x: x * x.sigmoid(),
+    activations._gelu: lambda x: x * ((x / math.sqrt(2)).erf() + 1) * 0.5,
 }
 
 
@@ -82,6 +85,6 @@ def rewrite_of(node: Node) -> Callable[..., Any] | None:
     if not isinstance(op, PointwiseOp) or op.schema.namespace is not None:
         return None
     if (wider := NARROW.get(node.operands[-1].dtype)) is None:
-        return _REWRITES.get(op.name)
+        return _REWRITES.get(op)
     conditions = op.promotion.conditions
     return lambda *args: op.apply((*args[:conditions], *(each.to(wider) for each in args[conditions:])))

@@ -14,8 +14,26 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import as_element
 from rushlight._core.layout import Shape, dense_strides
-from rushlight._core.op import quietly
+from rushlight._core.op import Op, quietly
+from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Value
+from rushlight._ops import checks, gather_scatter
+from rushlight._ops.index import scatter
+from rushlight._ops.linalg import matmul
+from rushlight._ops.nn import activations
+from rushlight._ops.pointwise import (
+    arithmetic,
+    bitwise,
+    comparisons,
+    exponentials,
+    powers,
+    rounding,
+    selection,
+    special,
+    trigonometry,
+)
+from rushlight._ops.reduce import cumulative, extrema, reductions, sorting
+from rushlight._ops.shape import cat_split, padding
 from rushlight.onnx import _windows
 from rushlight.onnx._rewrites import NARROW
 from rushlight.onnx._translation import Rule, Translation
@@ -266,62 +284,72 @@ def _while(
     return results
 
 
+# ONNX's names for these are their own, capitalized.
 _OF_FLOATS = (
-    *("Exp", "Log", "Sqrt", "Reciprocal", "Erf", "Sigmoid", "Relu"),
-    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
+    *(exponentials.exp, exponentials.log, exponentials.sigmoid, powers.sqrt, powers.reciprocal),
+    *(special.erf, activations.relu, trigonometry.sin, trigonometry.cos, trigonometry.tan),
+    *(trigonometry.asin, trigonometry.acos, trigonometry.atan, trigonometry.sinh, trigonometry.cosh),
+    *(trigonometry.tanh, trigonometry.asinh, trigonometry.acosh, trigonometry.atanh),
 )
+_ARITHMETIC = arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.div, arithmetic.neg, arithmetic.absolute
+_ROUNDINGS = rounding.floor, rounding.ceil, rounding.round_to_even
 _OF_NUMBERS = {
-    **{op.lower(): op for op in ("Add", "Sub", "Mul", "Div", "Neg", "Abs")},
-    "maximum": "Max",
-    "minimum": "Min",
-    "_where": "Where",
-    "eq": "Equal",
-    "lt": "Less",
-    "gt": "Greater",
-    "le": "LessOrEqual",
-    "ge": "GreaterOrEqual",
+    **{op: op.name.title() for op in _ARITHMETIC},
+    selection.maximum: "Max",
+    selection.minimum: "Min",
+    selection.select: "Where",
+    comparisons.eq: "Equal",
+    comparisons.lt: "Less",
+    comparisons.gt: "Greater",
+    comparisons.le: "LessOrEqual",
+    comparisons.ge: "GreaterOrEqual",
 }
-_REDUCTIONS = {"_sum": "ReduceSum", "_prod": "ReduceProd", "_amax": "ReduceMax", "_amin": "ReduceMin"}
+_LOGICAL = {
+    bitwise.bitwise_and: "And",
+    bitwise.bitwise_or: "Or",
+    bitwise.bitwise_xor: "Xor",
+    bitwise.bitwise_not: "Not",
+}
+_REDUCTIONS = {reductions._sum: "Sum", reductions._prod: "Prod", reductions._amax: "Max", reductions._amin: "Min"}
 
-RULES: dict[str, list[Rule]] = {
-    **{op.lower(): [_elementwise(op, _FLOATS)] for op in _OF_FLOATS},
-    **{name: [_elementwise(op, _NUMBERS)] for name, op in _OF_NUMBERS.items()},
-    **{op.lower(): [_elementwise(op, _FLOATS), _unchanged_integers] for op in ("Floor", "Ceil", "Round")},
-    **{
-        f"bitwise_{op.lower()}": [_elementwise(op, _BOOLS), _elementwise(f"Bitwise{op}", _INTEGERS)]
-        for op in ("And", "Or", "Xor", "Not")
-    },
-    **{name: [functools.partial(_reduction, op)] for name, op in _REDUCTIONS.items()},
-    "_pow": [_elementwise("Pow", _FLOATS), _integer_power],
-    "trunc": [_unchanged_integers],
-    "_trunc_divide": [_integer_division("Div")],
-    "remainder": [_integer_division("Mod")],
-    "fmod": [_elementwise("Mod", _FLOATS, fmod=1)],
-    "_gelu": [_elementwise("Gelu", _FLOATS)],
-    "_gelu_tanh": [_elementwise("Gelu", _FLOATS, approximate="tanh")],
-    "_hardswish": [_elementwise("HardSwish", _FLOATS)],
-    "_leaky_relu": [_with_alpha("LeakyRelu")],
-    "_elu": [_with_alpha("Elu")],
-    "_hardtanh": [_clip],
-    "_clamp": [_clip],
-    "_cast": [_cast],
-    "_check": [_check],
-    "_constant": [lambda to, result, data: constant(data.array, result.dtype)],
-    "_full": [lambda to, result, shape, value, dtype: constant(quietly(as_element, value, dtype), dtype)],
-    "_iota": [lambda to, result, size: to.iota(size)],
-    "_window": [lambda to, result, base, *place: _windows.window(to, to.whole(base), *place)],
-    "_write": [_write],
-    "_cat": [lambda to, _, parts, dim: to.emit("Concat", *[to.whole(x) for x in parts if x.type.numel], axis=dim)],
-    "constant_pad_nd": [_pad],
-    "_arg_extreme": [_arg_extreme],
-    "_extreme": [_extreme],
-    "_ranking": [_ranking],
-    "_cumsum": [functools.partial(_scan, "CumSum")],
-    "_cumprod": [functools.partial(_scan, "CumProd")],
-    "_matmul": [_matmul],
-    "_gather": [_gather],
-    "_scatter": [_scatter],
-    "_scatter_combined": [_scatter],
-    "_cond": [_cond],
-    "_while": [_while],
+RULES: dict[Op, list[Rule]] = {
+    **{op: [_elementwise(op.name.title(), _FLOATS)] for op in _OF_FLOATS},
+    **{op: [_elementwise(name, _NUMBERS)] for op, name in _OF_NUMBERS.items()},
+    **{op: [_elementwise(op.name.title(), _FLOATS), _unchanged_integers] for op in _ROUNDINGS},
+    **{op: [_elementwise(name, _BOOLS), _elementwise(f"Bitwise{name}", _INTEGERS)] for op, name in _LOGICAL.items()},
+    **{op: [functools.partial(_reduction, f"Reduce{name}")] for op, name in _REDUCTIONS.items()},
+    powers._pow: [_elementwise("Pow", _FLOATS), _integer_power],
+    rounding.trunc: [_unchanged_integers],
+    rounding.trunc_divide: [_integer_division("Div")],
+    rounding.remainder: [_integer_division("Mod")],
+    rounding.fmod: [_elementwise("Mod", _FLOATS, fmod=1)],
+    activations._gelu: [_elementwise("Gelu", _FLOATS)],
+    activations._gelu_tanh: [_elementwise("Gelu", _FLOATS, approximate="tanh")],
+    activations._hardswish: [_elementwise("HardSwish", _FLOATS)],
+    activations._leaky_relu: [_with_alpha("LeakyRelu")],
+    activations._elu: [_with_alpha("Elu")],
+    activations._hardtanh: [_clip],
+    selection._clamp: [_clip],
+    primitives.cast: [_cast],
+    checks.check: [_check],
+    primitives.constant: [lambda to, result, data: constant(data.array, result.dtype)],
+    primitives.full: [lambda to, result, shape, value, dtype: constant(quietly(as_element, value, dtype), dtype)],
+    primitives.iota: [lambda to, result, size: to.iota(size)],
+    primitives.window: [lambda to, result, base, *place: _windows.window(to, to.whole(base), *place)],
+    primitives.write: [_write],
+    cat_split._cat: [
+        lambda to, _, parts, dim: to.emit("Concat", *[to.whole(x) for x in parts if x.type.numel], axis=dim)
+    ],
+    padding.constant_pad: [_pad],
+    extrema._arg_extreme: [_arg_extreme],
+    extrema._extreme: [_extreme],
+    sorting._ranking: [_ranking],
+    cumulative._cumsum: [functools.partial(_scan, "CumSum")],
+    cumulative._cumprod: [functools.partial(_scan, "CumProd")],
+    matmul._matmul: [_matmul],
+    gather_scatter._gather: [_gather],
+    gather_scatter._scatter: [_scatter],
+    scatter.scatter_combined: [_scatter],
+    control.cond: [_cond],
+    control.while_: [_while],
 }

@@ -9,10 +9,13 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.errors import UnsupportedError
+from rushlight._core.op import Op
 from rushlight._export.constants import Constants
 from rushlight._export.missing import missing
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import prune, simplify
+from rushlight._ops.nn import sliding_windows
+from rushlight._ops.shape import copies
 from rushlight._tracing.decompose import decompose, trace_as
 from rushlight.onnx._rewrites import rewrite_of
 from rushlight.onnx._wiring import Body, NoForm, Wire, Wiring, constant
@@ -23,7 +26,9 @@ Rule = Callable[..., Any]
 
 def tidied(graph: Graph) -> Graph:
     """Without calls, repeats, and the ops that only give back one of their operands."""
-    return prune(simplify(decompose(graph, keeps=lambda node: node.op.name not in ("_clone", "_window_choice"))))
+    return prune(
+        simplify(decompose(graph, keeps=lambda node: node.op not in (copies.clone_as, sliding_windows._window_choice)))
+    )
 
 
 def _only_checks(node: Node) -> bool:
@@ -33,7 +38,7 @@ def _only_checks(node: Node) -> bool:
 class Translation(Wiring):
     """The wire of a value may be of any shape that broadcasts to the value's, so nothing is expanded without need."""
 
-    def __init__(self, body: Body, opset: int, rules: Mapping[str, Sequence[Rule]], known: Constants) -> None:
+    def __init__(self, body: Body, opset: int, rules: Mapping[Op, Sequence[Rule]], known: Constants) -> None:
         super().__init__(body, opset)
         self.known = known
         self.used: set[Value] = set()
@@ -99,7 +104,7 @@ class Translation(Wiring):
         if any(value.dtype.is_complex for value in (*node.operands, *node.results)):
             raise missing(node, "has no ONNX form for complex numbers")
         reason = ""
-        for rule in self._rules.get(node.op.name, ()) if node.op.schema.namespace is None else ():
+        for rule in self._rules.get(node.op, ()):
             try:
                 made = rule(self, node.results[0] if node.results else None, *node.args)
             except NoForm as obstacle:

@@ -18,7 +18,13 @@ def _declared_layout(data: Layout, formats: str, channels: int, upright: bool, s
     return layout((channels, *size), dtypes.uint8)
 
 
-@primitive("_decode_image(Tensor data, str formats, int channels, bool upright, int[]? size) -> Tensor", infer=None)
+@primitive(
+    "_decode_image(Tensor data, str formats, int channels, bool upright, int[]? size) -> Tensor",
+    infer=None,
+    infer_at_size=lambda size, data, formats, channels, upright, sides: layout(
+        (channels or size, *(sides or (size, size))), dtypes.uint8
+    ),
+)
 def decode(data: Array, formats: str, channels: int, upright: bool, size: Shape | None) -> Array:
     """The pixels, channels first, of a file in one of `formats` ("PNG or JPEG"). 0 channels keeps the file's own."""
     return decoded(data.tobytes(), formats, channels, upright, size, declared=False)
@@ -34,7 +40,11 @@ def decode_declared(data: Array, formats: str, channels: int, upright: bool, siz
     return decoded(data.tobytes(), formats, channels, upright, size, declared=True)
 
 
-@primitive("_encode_png(Tensor pixels, int compression_level) -> Tensor", infer=None)
+@primitive(
+    "_encode_png(Tensor pixels, int compression_level) -> Tensor",
+    infer=None,
+    infer_at_size=lambda size, *_: layout((size,), dtypes.uint8),
+)
 def encode(pixels: Array, compression_level: int) -> Array:
     """The bytes of a PNG file."""
     channels, height, width = pixels.shape

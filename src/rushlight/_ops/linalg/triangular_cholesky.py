@@ -61,6 +61,7 @@ def _substituted_back(upper: Array, b: Array) -> Array:
     "_substitute(Tensor a, Tensor b, bool upper, bool unit) -> Tensor",
     infer=lambda a, b, *_: layout(b.shape, b.dtype),
     takes_complex=True,
+    known_as="solve_triangular",
 )
 def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> Array:
     """Solve with one triangle of `a`, whose diagonal counts as ones if `unit`."""

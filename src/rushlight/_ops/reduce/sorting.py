@@ -33,6 +33,7 @@ _RADIX_SIZE = 1 << 15
 @primitive(
     "_ranking(Tensor self, int dim, int count, bool descending, str ties) -> Tensor",
     infer=lambda x, dim, count, *_: layout(replaced(x.shape, dim, count), dtypes.int64),
+    known_as="sort, argsort or topk",
 )
 def _ranking(x: Array, dim: int, count: int, descending: bool, ties: str) -> Array:
     """The indices of the first `count` elements in sorted order. `ties` is "stable", "sort" or "topk"."""

@@ -9,7 +9,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
-from rushlight._core.layout import Layout, Shape, dense_strides, wrap_dim
+from rushlight._core.layout import Layout, Shape, dense_strides, layout, wrap_dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import window
@@ -111,7 +111,9 @@ def _check_output_size(output_size: int | None, size: int) -> None:
         raise ShapeError(f"output_size is {output_size}, and the repeats add up to {size}")
 
 
-@primitive("_owners(Tensor repeats) -> Tensor", infer=None)
+@primitive(
+    "_owners(Tensor repeats) -> Tensor", infer=None, infer_at_size=lambda size, repeats: layout((size,), repeats.dtype)
+)
 def _owners(repeats: Array) -> Array:
     """Each position, as often as `repeats` says."""
     return np.repeat(np.arange(len(repeats), dtype=repeats.dtype), repeats)

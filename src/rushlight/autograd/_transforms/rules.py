@@ -8,9 +8,17 @@ from typing import Any
 
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function, KernelOp, Op
-from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
+from rushlight._ir import primitives
 from rushlight._ir.primitives import filled, full, iota
+from rushlight._ops import checks, gather_scatter
+from rushlight._ops.linalg import matmul
+from rushlight._ops.nn import convolution, sliding_windows
+from rushlight._ops.pointwise import arithmetic
+from rushlight._ops.random import streams
+from rushlight._ops.reduce import cumulative, extrema, norms, quantiles, reductions, sorting, variance
+from rushlight._ops.shape import cat_split, copies, flip_repeat
+from rushlight._ops.signal import fourier
 from rushlight.autograd._transforms.batching import Batching
 from rushlight.autograd._transforms.forward import Forward
 from rushlight.autograd._transforms.levels import map_tensors
@@ -18,49 +26,57 @@ from rushlight.autograd._transforms.levels import map_tensors
 Indices = tuple[Tensor, ...]
 
 
-def _rule(transform: str, *names: str) -> Callable[[Function], Function]:
-    """Give the named ops a rule, which takes the op before what the level passes."""
+def _rule(transform: str, *ops: Op) -> Callable[[Function], Function]:
+    """Give these ops a rule, which takes the op before what the level passes."""
 
     def declare(function: Function) -> Function:
-        for name in names:
-            OPS[name].transform_rules[transform] = functools.partial(function, OPS[name])
+        for op in ops:
+            op.transform_rules[transform] = functools.partial(function, op)
         return function
 
     return declare
 
 
-@_rule("vmap", "_cast", "_check", "_checked_index", "_fft", "_rfft", "_irfft")
+@_rule("vmap", primitives.cast, checks.check, checks.checked_index, fourier._fft, fourier._rfft, fourier._irfft)
 def _elementwise(op: Op, level: Batching, *args: Any) -> Any:
     return op.apply(level.stacked(args))
 
 
-@_rule("vmap", "_clone")
+@_rule("vmap", copies.clone_as)
 def _batched_clone(op: Op, level: Batching, x: Tensor, strides: Shape) -> Tensor:
     return op.apply((level.inner(x), (max(x.numel(), 1), *strides)))
 
 
-@_rule("vmap", "_sum", "_prod", "_amax", "_amin")
+@_rule("vmap", reductions._sum, reductions._prod, reductions._amax, reductions._amin)
 def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim + 1 for dim in dims)))
 
 
-@_rule("vmap", "_mean")
+@_rule("vmap", reductions._mean)
 def _batched_mean(op: Op, level: Batching, x: Tensor, dims: Shape, shape: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim + 1 for dim in dims), (level.size, *shape)))
 
 
-@_rule("vmap", "_cat", "_cumsum", "_cumprod", "_ranking", "_arg_extreme", "_extreme")
-@_rule("vmap", "_place_of_rank", "_record_holders", "_logcumsumexp")
+@_rule(
+    "vmap",
+    cat_split._cat,
+    cumulative._cumsum,
+    cumulative._cumprod,
+    sorting._ranking,
+    extrema._arg_extreme,
+    extrema._extreme,
+)
+@_rule("vmap", quantiles._place_of_rank, cumulative._record_holders, cumulative._logcumsumexp)
 def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) -> Any:
     return op.apply((level.stacked(operands), dim + 1 if dim >= 0 else dim, *options))
 
 
-@_rule("vmap", "flip")
+@_rule("vmap", flip_repeat.flip)
 def _batched_flip(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 
 
-@_rule("vmap", "_matmul")
+@_rule("vmap", matmul._matmul)
 def _batched_matmul(op: Op, level: Batching, a: Tensor, b: Tensor) -> Tensor:
     return level.inner(a) @ level.inner(b)
 
@@ -70,7 +86,7 @@ def _side_by_side(level: Batching, images: Tensor) -> Tensor:
     return level.stacked(images).transpose(0, 1).flatten(1, 2)
 
 
-@_rule("vmap", "_conv", "_conv_transpose")
+@_rule("vmap", convolution._conv, convolution._conv_transpose)
 def _batched_conv(op: KernelOp, level: Batching, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
     shape = op.result_layouts((x, weight, bias, *geometry)).shape
     if not level.size:
@@ -83,7 +99,7 @@ def _batched_conv(op: KernelOp, level: Batching, x: Tensor, weight: Tensor, bias
     return images.unflatten(1, (level.size, shape[1])).transpose(0, 1)
 
 
-@_rule("vmap", "_conv_weight")
+@_rule("vmap", convolution._conv_weight)
 def _batched_conv_weight(op: Op, level: Batching, x: Tensor, output: Tensor, *geometry: Any) -> Tensor:
     *sizes, groups = geometry
     if not level.size:
@@ -97,38 +113,49 @@ def _with_example_index(level: Batching, indices: Indices) -> Indices:
     return iota(level.size).view(level.size, *[1] * indices[0].ndim).expand(stacked[0].shape), *stacked
 
 
-@_rule("vmap", "_gather")
+@_rule("vmap", gather_scatter._gather)
 def _batched_gather(op: Op, level: Batching, source: Tensor, indices: Indices) -> Tensor:
     places = _with_example_index(level, indices) if level.varies(source) else level.stacked(indices)
     return op.apply((level.inner(source), places))
 
 
-@_rule("vmap", "_scatter")
+@_rule("vmap", gather_scatter._scatter)
 def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, updates: Tensor, adds: bool) -> Tensor:
     return op.apply((level.stacked(base), _with_example_index(level, indices), level.stacked(updates), adds))
 
 
-@_rule("draw", "_twister", "_box_muller_pairs")
+@_rule("draw", streams.twister, streams._box_muller_pairs)
 def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
     """Each example takes its own stretch of the stream. The count comes last, and so do the samples."""
     *state, samples = op.apply((*level.inner(args[:-1]), args[-1] * level.size))
     return *level.invariant(tuple(state)), level.batched(samples.view(level.size, args[-1]))
 
 
-@_rule("jvp", "_cast", "_clone", "_sum", "_mean", "_cumsum", "_cat", "flip", "_gather", "_scatter")
-@_rule("jvp", "_fft", "_rfft", "_irfft")
+@_rule(
+    "jvp",
+    primitives.cast,
+    copies.clone_as,
+    reductions._sum,
+    reductions._mean,
+    cumulative._cumsum,
+    cat_split._cat,
+    flip_repeat.flip,
+    gather_scatter._gather,
+    gather_scatter._scatter,
+)
+@_rule("jvp", fourier._fft, fourier._rfft, fourier._irfft)
 def _linear(op: Op, level: Forward, result: Any, *args: Any) -> Any:
     return op.apply(level.tangent(args))
 
 
-@_rule("jvp", "_matmul", "_conv_weight")
+@_rule("jvp", matmul._matmul, convolution._conv_weight)
 def _bilinear(op: Op, level: Forward, result: Tensor, a: Tensor, b: Tensor, *options: Any) -> Tensor:
     parts = [op.apply((level.tangent(a), level.inner(b), *options))] if level.varies(a) else []
     parts += [op.apply((level.inner(a), level.tangent(b), *options))] if level.varies(b) else []
     return sum(parts[1:], parts[0])
 
 
-@_rule("jvp", "_conv", "_conv_transpose")
+@_rule("jvp", convolution._conv, convolution._conv_transpose)
 def _biased(op: Op, level: Forward, result: Tensor, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> Tensor:
     parts = [level.tangent(bias)[:, None, None]] if level.varies(bias) else []
     if level.varies(x) or level.varies(weight):
@@ -136,7 +163,17 @@ def _biased(op: Op, level: Forward, result: Tensor, x: Tensor, weight: Tensor, b
     return sum(parts[1:], parts[0])
 
 
-@_rule("jvp", "_prod", "_amax", "_amin", "_extreme", "_overall_extreme", "_spread", "_norm", "_logsumexp")
+@_rule(
+    "jvp",
+    reductions._prod,
+    reductions._amax,
+    reductions._amin,
+    extrema._extreme,
+    extrema._overall_extreme,
+    variance._spread,
+    norms._norm,
+    reductions._logsumexp,
+)
 def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) -> Any:
     """Each element feeds one result, so the gradient for ones is the whole Jacobian. A second result is indices."""
     (rule,), several = op.rules, type(result) is tuple
@@ -146,12 +183,12 @@ def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) ->
     return (tangent, None) if several else tangent
 
 
-@_rule("jvp", "_window_choice")
+@_rule("jvp", sliding_windows._window_choice)
 def _chosen(op: Op, level: Forward, result: Tensor, x: Tensor, best: Tensor, places: Tensor, grid: Any) -> Tensor:
-    return OPS["_window_sum"].apply((level.tangent(x), level.inner(places), grid))
+    return sliding_windows.window_sum.apply((level.tangent(x), level.inner(places), grid))
 
 
-@_rule("jvp", "abs")
+@_rule("jvp", arithmetic.absolute)
 def _radial(op: Op, level: Forward, result: Tensor, z: Tensor) -> Tensor:
     """Only the part of a complex tangent that points away from zero changes the magnitude."""
     return (level.tangent(z) * level.inner(z).sgn().conj()).real

@@ -137,6 +137,7 @@ def _recurrence_vjp(
     infer=_infer,
     vjp={"fed recurrent bias projection hidden memory": _recurrence_vjp},
     pins_operand=lambda *_: True,
+    for_inference=lambda *args: ((*args[:-1], False), 2 if args[5] is None else 3),
 )
 def _recurrence(
     fed: Tensor,
