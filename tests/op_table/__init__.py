@@ -1,4 +1,4 @@
-"""The table of ops. Each module here lists the `ROWS` of one family, and `tests/ops/test_op_table.py` runs them all."""
+"""The table of ops. Its modules mirror `_ops` and list `ROWS`, and `tests/ops/test_op_table.py` runs them all."""
 
 import importlib
 import pkgutil
@@ -53,5 +53,6 @@ class Row:
 
 
 def rows():
-    modules = [importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+    found = pkgutil.walk_packages(__path__, f"{__name__}.")
+    modules = [importlib.import_module(module.name) for module in found if not module.ispkg]
     return [row for module in modules for row in module.ROWS]

@@ -1,15 +1,20 @@
-"""Rows for the ops that treat each element alike."""
+"""Rows for `_ops/pointwise`."""
 
 import operator
 
 from op_table import EVERY, FLOATS, NUMBERS, Input, Row
 
 ANY, ROW, SCALAR = (3, 5), (5,), ()
-POSITIVE, UNIT, FRACTION = Input(ANY, 1, 4), Input(ANY, -0.9, 0.9), Input(ANY, 0.1, 0.9)
 DIVISOR, MASK = Input(ROW, 1, 4), Input(ANY, dtype="bool")
+POSITIVE, UNIT, FRACTION = Input(ANY, 1, 4), Input(ANY, -0.9, 0.9), Input(ANY, 0.1, 0.9)
 INTEGERS = ("int64", "int8", "uint8")
 BITS = (*INTEGERS, "bool")
 WIDE = ("float32", "float64")
+ABOVE_ONE, DOUBLE = Input(ANY, 1.5, 4), ("float64",)
+
+
+def float_parts(torch, x, y):
+    return *x.frexp(), x.ldexp(y), x.detach().ldexp(y.int())
 
 
 def function(name, inputs, dtypes=FLOATS, **options):
@@ -30,7 +35,27 @@ def in_place(name, inputs, dtypes=FLOATS, **keywords):
     return Row(name, lambda _, x, *others: getattr(x.clone(), name)(*others, **keywords), inputs, dtypes)
 
 
+def each_special(name, names, inputs, dtypes=DOUBLE, **options):
+    def call(library, *tensors):
+        return [getattr(library.special, function)(*tensors) for function in names.split()]
+
+    return Row(f"special.{name}", call, inputs, dtypes, **options)
+
+
+def polynomials(library, x):
+    degrees = library.tensor([-1, 0, 1, 2, 7])
+    names = [name for name in dir(library.special) if "_polynomial_" in name]
+    return [getattr(library.special, name)(x.detach(), degrees) for name in sorted(names)]
+
+
+def incomplete_gammas(library, x):
+    shapes = library.tensor([0.5, 1, 2, 3.5, 9], dtype=x.dtype)
+    return library.igamma(shapes, x), library.igammac(shapes, x)
+
+
 ROWS = [
+    Row("float_parts", float_parts, ((3, 4), (4,)), ("float32", "float64")),
+    Row("gcd_and_lcm", lambda _, x, y: (x.gcd(y), x.lcm(y)), (Input((6, 9), -12, 12), (9,)), ("int64",), native=False),
     *each("add mul maximum minimum fmax fmin", (ANY, ROW), EVERY),
     *each("sub rsub copysign atan2", (ANY, ROW), NUMBERS),
     *each("div remainder fmod", (ANY, DIVISOR), NUMBERS),
@@ -81,4 +106,12 @@ ROWS = [
     in_place("lerp_", (ANY, ROW), weight=0.25),
     in_place("pow_", (ANY,), exponent=3),
     in_place("masked_fill_", (ANY, MASK), value=-1.0),
+    each_special("bessel", "i0 i0e i1 i1e", (ANY,)),
+    each_special("normal", "ndtr log_ndtr erfcx", (Input(ANY, -2, 4),)),
+    each_special("ndtri", "ndtri entr", (Input(ANY, 0.1, 0.9),)),
+    each_special("aliases", "expit gammaln psi", (ABOVE_ONE,), ("int64",)),
+    each_special("xlog1py", "xlog1py", (ANY, ABOVE_ONE)),
+    Row("special.zeta", lambda t, q: (t.special.zeta(2.5, q), q.polygamma(3), q.mvlgamma(3)), (ABOVE_ONE,), DOUBLE),
+    Row("special.polynomials", polynomials, (Input(ANY, -1, 1),), ("float32",), native=False),
+    Row("special.igamma", incomplete_gammas, (Input(ANY, 0.2, 8),), DOUBLE, native=False),
 ]

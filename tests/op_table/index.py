@@ -1,7 +1,20 @@
+"""Rows for `_ops/index`."""
+
 from op_table import Input, Row
 
+DOUBLE = ("float64",)
 MOVED = ("float32", "float64", "int64")
 BLOCK = (3, 4, 5)
+WITH_TIES = ("float64", "int64")
+
+
+def listings(torch, x, y):
+    pairs = torch.combinations(x), torch.combinations(x, 3, with_replacement=True), torch.cartesian_prod(x, y)
+    return *pairs, torch.tril_indices(4, 3, -1), torch.triu_indices(3, 5, 1, dtype=torch.int32)
+
+
+def row(name, call, *inputs, **options):
+    return Row(name, call, inputs, MOVED, **options)
 
 
 def index(*shape, low=0, high=3):
@@ -10,10 +23,6 @@ def index(*shape, low=0, high=3):
 
 def mask(*shape):
     return Input(shape, dtype="bool")
-
-
-def row(name, call, *inputs, **options):
-    return Row(name, call, inputs, MOVED, **options)
 
 
 def assigning(key):
@@ -49,7 +58,20 @@ def distinct(library):
     return library.tensor([2, 0, 3])
 
 
+def reducing(name, *ways):
+    def call(_, x, places, source):
+        return [getattr(x, name)(0, places, source, way, include_self=own) for way in ways for own in (True, False)]
+
+    return call
+
+
+def placed(_, x, source, chosen, places):
+    return x.masked_scatter(chosen, source), x.put(places, source[0], accumulate=True), chosen.nonzero_static(size=3)
+
+
 ROWS = [
+    Row("index_lists", listings, ((4,), (2,)), DOUBLE),
+    Row("unravel_index", lambda torch, x: torch.unravel_index(x, (2, 3, 4)), (Input((5,), 0, 24),), ("int64",)),
     row("getitem_basic", lambda _, x: (x[1], x[-1, 1:3], x[..., ::2], x[None, :, 2, None], x[2:1], x[()]), BLOCK),
     row("getitem_rows", lambda _, x, i: x[i], BLOCK, index(2, 4, low=-3)),
     row("getitem_adjacent", lambda _, x, i, j: x[:, i, j], BLOCK, index(2, 1), index(6, low=-5)),
@@ -92,4 +114,11 @@ ROWS = [
     row("nonzero", lambda library, x: (x.long().nonzero(), *library.where(x > 0)), BLOCK, native=False, smooth=False),
     row("masked_select", lambda _, x, m: x.masked_select(m), (3, 1), mask(4), native=False),
     Row("one_hot", lambda library, i: library.nn.functional.one_hot(i, 4), (index(2, 3),), ("int64",)),
+    Row(
+        "scatter_reduce",
+        reducing("scatter_reduce", "sum", "prod", "mean", "amax", "amin"),
+        ((4, 2), index(5, 2), (5, 2)),
+        WITH_TIES,
+    ),
+    Row("masked_scatter", placed, ((3, 4), (4, 4), Input((4,), dtype="bool"), index(4, high=12)), DOUBLE, native=False),
 ]

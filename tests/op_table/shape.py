@@ -1,10 +1,15 @@
-from op_table import Row
+"""Rows for `_ops/shape`."""
 
+from op_table import EVERY, Row
+
+CUBOID = ((2, 3, 4),)
 MOVED = ("float32", "float64", "int64")
-BLOCK = ((2, 3, 4),)
+DOUBLE = ("float64",)
+BRICK = (4, 6, 2)
+ANY, IMAGES = (3, 7), (2, 3, 4, 5)
 
 
-def row(name, call, inputs=BLOCK, **options):
+def row(name, call, inputs=CUBOID, **options):
     return Row(name, call, inputs, MOVED, **options)
 
 
@@ -12,6 +17,46 @@ def reshaped_in_place(library, x):
     y = x * 2
     y.unsqueeze_(1).transpose_(0, 2).squeeze_()
     return y, y[0].t_() * 3
+
+
+def splits(torch, x):
+    cuts = *x.tensor_split(4, 1), *x.tensor_split([1, -1, 9]), *x.hsplit(2), *x.vsplit([3]), *torch.dsplit(x, 2)
+    return *cuts, *x.unsafe_chunk(2), *x.unsafe_split(3), *x.unsafe_split_with_sizes([1, 3])
+
+
+def stacks(torch, x, vector):
+    extended = torch.atleast_1d(vector[0]), *torch.atleast_2d(vector, x), *torch.atleast_3d([vector, x])
+    return *extended, torch.dstack([x, x]), torch.block_diag(x, vector, vector[0]), x.diagflat(1)
+
+
+def turns(torch, x):
+    return x.fliplr(), x.flipud(), *(x.rot90(turns, (2, 0)) for turns in range(-1, 3)), torch.fill(x, 2)
+
+
+def copies(torch, x):
+    return (
+        *(
+            torch.alias_copy(x),
+            torch.expand_copy(x, (2, -1, -1, -1)),
+            torch.diagonal_copy(x, 1),
+            x.narrow_copy(1, 2, 3),
+        ),
+        *(torch.permute_copy(x, (2, 0, 1)), torch.select_copy(x, 1, -1), torch.slice_copy(x, 1, 1, None, 2)),
+        *(torch.squeeze_copy(x[:1]), torch.t_copy(x[0]), torch.transpose_copy(x, 0, 2), torch.unfold_copy(x, 1, 3, 2)),
+        *(torch.unsqueeze_copy(x, 1), torch.view_copy(x, (8, 6)), torch.detach_copy(x.detach())),
+        *(*torch.split_copy(x, 3), *torch.split_with_sizes_copy(x, [1, 3]), *torch.unbind_copy(x, 2)),
+    )
+
+
+def view_scatters(_, x, vector):
+    written = x.select_scatter(vector, 1, -2), x.diagonal_scatter(vector, 1)
+    return *written, x.slice_scatter(vector[:, None], 1, 1, 3, 2), (x * 2).fill_diagonal_(3)
+
+
+def strided(_, x, vector):
+    flat = x.flatten() * 2
+    windows = flat.as_strided((3, 4), (2, 1)), flat.as_strided((2, 2), (0, 5))
+    return *windows, flat.new_ones(12).as_strided_scatter(vector, (4,), (3,))
 
 
 ROWS = [
@@ -53,7 +98,19 @@ ROWS = [
     row("diag", lambda _, x: (x.diag(1), x[0].diag(-1), x.diag_embed(1, 0, 2)), ((3, 4),)),
     row("pad", lambda library, x: library.nn.functional.pad(x, (1, -2, 0, 2), value=3)),
     *(
-        Row(f"pad_{mode}", lambda library, x, mode=mode: library.nn.functional.pad(x, (2, -1, 1, 2), mode), BLOCK)
+        Row(f"pad_{mode}", lambda library, x, mode=mode: library.nn.functional.pad(x, (2, -1, 1, 2), mode), CUBOID)
         for mode in ("reflect", "replicate", "circular")
     ),
+    Row("tensor_split", splits, (BRICK,), DOUBLE),
+    Row("dstack_and_block_diag", stacks, ((2, 3), (4,)), DOUBLE),
+    Row("rot90", turns, (BRICK,), DOUBLE),
+    Row("view_copies", copies, (BRICK,), DOUBLE),
+    Row("view_scatters", view_scatters, ((4, 6), (4,)), DOUBLE),
+    Row("as_strided", strided, ((3, 4), (4,)), DOUBLE),
+    Row("clone", lambda t, x: (x.clone(), x.clone(memory_format=t.channels_last)), (IMAGES,), EVERY),
+    Row("contiguous", lambda _, x: (x.contiguous(), x.t().contiguous()), (ANY,), EVERY),
+    Row("to", lambda t, x: (x.to(t.float64), x.to("cpu"), x.to(x, copy=True), x.double()), (ANY,), EVERY),
+    Row("to_narrower", lambda _, x: (x.float(), x.long(), x.int(), x.char(), x.bool()), (ANY,), EVERY, smooth=False),
+    Row("copy_", lambda _, x, y: x.clone().copy_(y), (ANY, (7,)), EVERY),
+    Row("fill_", lambda _, x, y: (x.clone().fill_(3), x.clone().fill_(y), x.clone().zero_()), (ANY, ()), EVERY),
 ]

@@ -1,7 +1,10 @@
+"""Rows for `_ops/nn/convolution.py`."""
+
 from op_table import Input, Row
+from op_table.nn import double_row
 
+SHORT_SIGNALS, SMALL_IMAGES, VOLUMES = (2, 2, 7), (2, 2, 5, 6), (2, 2, 4, 5, 3)
 DTYPES = ("float32", "float64")
-
 # The function, the shapes of the input, weight and bias, and the options.
 CASES = {
     "plain": ("conv2d", [(2, 3, 6, 5), (4, 3, 3, 2), (4,)], {}),
@@ -16,7 +19,7 @@ CASES = {
 }
 
 
-def row(name, function, shapes, options, dtypes=DTYPES, **flags):
+def convolution_row(name, function, shapes, options, dtypes=DTYPES, **flags):
     def call(library, *tensors):
         return getattr(library.nn.functional, function)(*tensors, **options)
 
@@ -24,8 +27,10 @@ def row(name, function, shapes, options, dtypes=DTYPES, **flags):
 
 
 ROWS = [
-    *(row(name, *case) for name, case in CASES.items()),
-    row("bfloat16", *CASES["plain"], dtypes=("bfloat16",)),
-    row("integers", *CASES["plain"], dtypes=("int64",)),
-    row("no_images", "conv2d", [(0, 3, 4, 4), (2, 3, 3, 3), (2,)], {}, smooth=False),
+    double_row("conv3d", [VOLUMES, (4, 1, 3, 2, 2), (4,)], (2, 1, 1), 1, 1, 2),
+    double_row("conv_transpose3d", [VOLUMES, (2, 2, 3, 2, 1), (2,)], 2, (1, 0, 0), 1),
+    *(convolution_row(name, *case) for name, case in CASES.items()),
+    convolution_row("bfloat16", *CASES["plain"], dtypes=("bfloat16",)),
+    convolution_row("integers", *CASES["plain"], dtypes=("int64",)),
+    convolution_row("no_images", "conv2d", [(0, 3, 4, 4), (2, 3, 3, 3), (2,)], {}, smooth=False),
 ]

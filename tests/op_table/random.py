@@ -1,4 +1,4 @@
-"""Rows for factories, copies and random tensors."""
+"""Rows for `_ops/random`."""
 
 from op_table import EVERY, FLOATS, NUMBERS, Input, Row
 
@@ -21,25 +21,6 @@ def filled(name, *arguments, dtypes=FLOATS):
 
 
 ROWS = [
-    factory("zeros_ones", lambda t, dtype: (t.zeros(2, 3, dtype=dtype), t.ones((), dtype=dtype), t.zeros(0, 2))),
-    factory("full", lambda t, dtype: (t.full((2,), 2.5, dtype=dtype), t.full((2,), 3), t.full([1], True))),
-    factory("scalar_tensor", lambda t, dtype: (t.scalar_tensor(3, dtype=dtype), t.scalar_tensor(3))),
-    factory("eye", lambda t, dtype: (t.eye(3, dtype=dtype), t.eye(2, 4, dtype=dtype))),
-    factory("tensor", lambda t, dtype: t.tensor([[1, 0.0], [2.5, True]], dtype=dtype)),
-    factory("arange", lambda t, dtype: (t.arange(9, dtype=dtype), t.arange(20, 3, -4, dtype=dtype)), NUMBERS),
-    factory("arange_fractions", lambda t, dtype: t.arange(-1, 1.05, 0.1, dtype=dtype), FLOATS),
-    factory("linspace", lambda t, dtype: [t.linspace(1, 50, steps, dtype=dtype) for steps in (0, 1, 2, 9)], NUMBERS),
-    factory("logspace", lambda t, dtype: t.logspace(-2, 3, 7, base=2, dtype=dtype), FLOATS),
-    sampled("like", lambda t, x: (t.zeros_like(x), t.ones_like(x), t.full_like(x, 7)), EVERY),
-    sampled("new", lambda _, x: (x.new_zeros(2), x.new_ones(2, 1), x.new_full((2,), 3), x.new_tensor([1, 0])), EVERY),
-    Row("tril", lambda _, x: (x.tril(), x.tril(-1), x.tril(2)), ((2, 3, 4),), EVERY),
-    Row("triu", lambda _, x: (x.triu(), x.triu(1), x.clone().triu_(-1)), ((2, 4, 3),), EVERY),
-    Row("clone", lambda t, x: (x.clone(), x.clone(memory_format=t.channels_last)), (IMAGES,), EVERY),
-    Row("contiguous", lambda _, x: (x.contiguous(), x.t().contiguous()), (ANY,), EVERY),
-    Row("to", lambda t, x: (x.to(t.float64), x.to("cpu"), x.to(x, copy=True), x.double()), (ANY,), EVERY),
-    Row("to_narrower", lambda _, x: (x.float(), x.long(), x.int(), x.char(), x.bool()), (ANY,), EVERY, smooth=False),
-    Row("copy_", lambda _, x, y: x.clone().copy_(y), (ANY, (7,)), EVERY),
-    Row("fill_", lambda _, x, y: (x.clone().fill_(3), x.clone().fill_(y), x.clone().zero_()), (ANY, ()), EVERY),
     factory("rand", lambda t, dtype: t.rand(5, 7, dtype=dtype), FLOATS),
     factory("randn", lambda t, dtype: [t.randn(size, dtype=dtype) for size in (3, 32, 4, 37, 1, 1)], FLOATS),
     factory("normal_of_size", lambda t, dtype: t.normal(2.0, 3.0, (4, 5), dtype=dtype), FLOATS),

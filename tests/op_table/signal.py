@@ -1,4 +1,4 @@
-"""Rows for Fourier transforms, spectrograms and windows."""
+"""Rows for `_ops/signal`."""
 
 from op_table import Input, Row
 from op_table.complex_numbers import DOUBLE, WIDE, on_complex
