@@ -6,7 +6,6 @@ from rushlight.compat._absent_methods import ABSENT_METHODS
 
 @pytest.mark.parametrize("owner", [rushlight.Tensor, rushlight.ones(1), rushlight.nn.Parameter(rushlight.ones(1))])
 def test_each_says_that_rushlight_lacks_it(owner):
-    """This also fails for a method that has since been written, which `check` would still report."""
     for name in ABSENT_METHODS:
         with pytest.raises(AttributeError, match=rf"Rushlight has no 'Tensor\.{name}'"):
             getattr(owner, name)

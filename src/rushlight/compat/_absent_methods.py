@@ -18,7 +18,7 @@ ABSENT_METHODS = frozenset(
     refine_names rename_ sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type to_mkldnn
     to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr
     """.split()  # noqa: SIM905
-)
+).difference(vars(Methods))  # so declaring one is all that it takes to add it
 
 
 class _Absent:
