@@ -183,7 +183,7 @@ def is_capturing() -> bool:
 
 
 def undeferred() -> AbstractContextManager[None]:
-    """Run what is pending, and give a context in which ops run at once. A loop comes round where this is called."""
+    """Run what is pending, and give a context in which ops run at once. It marks the end of an iteration."""
     if thread.deferral is None:
         return nullcontext()
     thread.deferral.flush()

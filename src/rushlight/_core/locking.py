@@ -10,7 +10,7 @@ import numpy as np
 from rushlight._core.storage import Array
 
 lock = threading.RLock()
-"""Held from reading such state until it is written back, and while `compile` studies or compiles a call.
+"""Held from reading such state until it is written back, and while `compile` traces or compiles a call.
 
 There is only one, so no order of locks can go wrong, even in a signal handler. A plan with a user's op or a collective
 runs without it, since those may wait for another thread. A fork waits for it, so a child finds nothing half done.

@@ -1,4 +1,4 @@
-"""The class on which later layers hang Tensor's methods."""
+"""The class to which higher layers add Tensor's methods."""
 
 from __future__ import annotations
 
