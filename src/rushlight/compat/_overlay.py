@@ -21,7 +21,7 @@ _FOLDER = os.path.dirname(__file__)
 def install() -> None:
     """Do so for the public modules that are already imported, and for each later one as it is."""
     for name, module in list(sys.modules.items()):
-        if _is_public(name):
+        if "._" not in name and _is_public(name):  # the first test is only quicker
             _extend(name, vars(module).get("__path__"))
             make_public(module)
     sys.meta_path.insert(0, _PublicFinder())
