@@ -24,7 +24,8 @@ class ExecutableCache(Generic[_T]):
     owner. It empties itself when an evaluator or a kernel is registered or removed. The owner does the locking.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit
         self._entries: collections.OrderedDict[Hashable, _T] = collections.OrderedDict()
         self._revision = Evaluator._revision
 
@@ -41,7 +42,7 @@ class ExecutableCache(Generic[_T]):
     def put(self, key: Hashable, entry: _T) -> _T:
         """Add what was compiled since the last `get`."""
         self._entries[key] = entry
-        if len(self._entries) > MOST_EXECUTABLES:
+        if len(self._entries) > (self._limit or MOST_EXECUTABLES):
             self._entries.popitem(last=False)
         return entry
 

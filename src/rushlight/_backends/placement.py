@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from rushlight._backends.devices import DeviceRuntime
 from rushlight._backends.executable import Executable, Updates
-from rushlight._backends.protocol import BuiltInEvaluator, Evaluator, op_name
+from rushlight._backends.protocol import BuiltInEvaluator, Evaluator, compiled_by, unplaced
 from rushlight._backends.reference import ReferenceEvaluator
 from rushlight._backends.registry import Choice, devices_of, ranked
-from rushlight._core.device import CPU, Device, is_same_device
-from rushlight._core.errors import ArgumentError, DeviceError, RushlightError
+from rushlight._core.device import CPU, RUNTIMES, Device, is_same_device
+from rushlight._core.errors import RushlightError
 from rushlight._core.op import KernelOp
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
@@ -35,8 +36,14 @@ class Placement:
             each for each in ranked(choice) if any(is_same_device(device, own) for own in devices_of([each]))
         ]
 
-    def compile(self, graph: Graph, updates: Updates) -> Executable:
-        """The one way from a graph to an executable. It raises if a node has no evaluator."""
+    def compile(self, graph: Graph, updates: Updates, on_device: Collection[int] = ()) -> Executable:
+        """The one way from a graph to an executable. It raises if a node has no evaluator.
+
+        `on_device` has the positions of the buffers that will be in the device's own memory, and not in the CPU's.
+        """
+        for device, runtime in RUNTIMES.items():
+            if isinstance(runtime, DeviceRuntime) and is_same_device(device, self.device):
+                return runtime.compile(graph, updates, on_device)
         built_in = [each for each in self._evaluators if isinstance(each, BuiltInEvaluator)]
         host = built_in[0] if built_in else ReferenceEvaluator()
         # Then every node ends up with the host, which may find the graph on disk before it has run any pass.
@@ -45,7 +52,7 @@ class Placement:
         graph = prune(decompose(graph, keeps=self._stays_whole))
         delegates = set(map(self._delegate_of, graph.nodes))
         if len(delegates) == 1 and (delegate := delegates.pop()) is not None:
-            return _compiled_by(delegate, graph, updates)
+            return compiled_by(delegate, graph, updates)
         return host.compile(self._partitioned(graph), updates)
 
     def _has_users_code(self) -> bool:
@@ -88,22 +95,7 @@ class Placement:
         op = node.op
         if node.subgraphs or not node.operands or (op.moves_only and not op.can_fail_for()) or self._evaluator_of(node):
             return
-        names = ", ".join(repr(each.name) for each in self._evaluators) or "none"
-        error = DeviceError(
-            f"no evaluator supports the op {op_name(op)!r} on the device '{self.device}' "
-            f"(evaluators for that device: {names})"
-        )
-        error.location = node.location
-        raise error
-
-
-def _compiled_by(delegate: Evaluator, graph: Graph, updates: Updates) -> Executable:
-    if isinstance(delegate, BuiltInEvaluator):  # for the kernels that were registered with it
-        return Evaluator.compile(delegate, graph, updates)
-    executable = delegate.compile(graph, updates)
-    if not isinstance(executable, Executable):
-        raise ArgumentError(f"compile() of {delegate.name!r} must give an Executable, got {type(executable).__name__}")
-    return executable
+        raise unplaced(node, self.device, self._evaluators)
 
 
 def _cut(name: str, nodes: list[Node], uses: collections.Counter[Value]) -> Graph:
@@ -124,7 +116,7 @@ class _Partition(KernelOp):
         has_effect = any(node.op.has_effect for node in part.all_nodes())
         super().__init__(_PARTITION, lambda _: types, None, None, {"can_fail": True, "has_effect": has_effect})
         self.name = delegate.name
-        self._executable = _compiled_by(delegate, prune(part), {})
+        self._executable = compiled_by(delegate, prune(part), {})
 
     def compute(self, *args: Sequence[Array]) -> list[Array]:
         try:  # on copies, because the evaluator may keep what it is given, and the host reuses its memory

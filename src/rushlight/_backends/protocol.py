@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._backends.executable import ArrayExecutable, Executable, Updates, checked, kernel_error
 from rushlight._core import dtypes, pytree
 from rushlight._core.device import CPU, Device
-from rushlight._core.errors import ArgumentError, RushlightError, UnsupportedError
+from rushlight._core.errors import ArgumentError, DeviceError, RushlightError, UnsupportedError
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import layout
 from rushlight._core.op import Function, KernelOp
@@ -34,7 +34,8 @@ def op_name(op: KernelOp) -> str:
 class Evaluator:
     """A back end. A subclass sets `name` and `priority`, and is registered.
 
-    It either gains kernels by `register_op`, or overrides `claims` and `compile` to take whole graphs.
+    It either gains kernels by `register_op`, or overrides `claims` and `compile` to take whole graphs. One that
+    also overrides `allocate`, `free` and the two copies holds the tensors of its devices, and runs all their ops.
 
     >>> class Doubling(Evaluator):
     ...     name, priority = "doubling", 100
@@ -68,6 +69,21 @@ class Evaluator:
     def supported_devices(cls) -> Sequence[Device | str]:
         """The devices whose nodes this evaluator can take."""
         return [CPU]
+
+    def allocate(self, device: Device, nbytes: int) -> int:
+        """The address of new memory: a positive multiple of 16 that only this evaluator reads, with offsets added."""
+        raise NotImplementedError(f"{type(self).__name__} does not define allocate()")
+
+    def free(self, address: int) -> None:
+        """Release what `allocate` gave. Any thread may call this, from a finalizer."""
+
+    def copy_to_device(self, address: int, array: Array) -> None:
+        """Write a vector of bytes at an address, and keep no reference to it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define copy_to_device()")
+
+    def copy_to_host(self, array: Array, address: int) -> None:
+        """Fill a vector of bytes from an address, once all that has been run there is done."""
+        raise NotImplementedError(f"{type(self).__name__} does not define copy_to_host()")
 
     @classmethod
     def register_op(cls, op: str) -> Callable[[_F], _F]:
@@ -169,3 +185,22 @@ class BuiltInEvaluator(Evaluator):
 
     def _has_kernel(self, node: Node) -> bool:
         return not node.subgraphs and op_name(node.op) in self._kernels
+
+
+def compiled_by(delegate: Evaluator, graph: Graph, updates: Updates) -> Executable:
+    if isinstance(delegate, BuiltInEvaluator):  # for the kernels that were registered with it
+        return Evaluator.compile(delegate, graph, updates)
+    executable = delegate.compile(graph, updates)
+    if not isinstance(executable, Executable):
+        raise ArgumentError(f"compile() of {delegate.name!r} must give an Executable, got {type(executable).__name__}")
+    return executable
+
+
+def unplaced(node: Node, device: Device, evaluators: Sequence[Evaluator]) -> DeviceError:
+    names = ", ".join(repr(each.name) for each in evaluators) or "none"
+    error = DeviceError(
+        f"no evaluator supports the op {op_name(node.op)!r} on the device '{device}' "
+        f"(evaluators for that device: {names})"
+    )
+    error.location = node.location
+    return error

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import re
 from collections.abc import Sequence
 from typing import TypeVar
 
 from rushlight._backends.cpu.evaluator import NativeEvaluator
+from rushlight._backends.devices import DeviceRuntime
 from rushlight._backends.protocol import BuiltInEvaluator, Evaluator
 from rushlight._backends.reference import ReferenceEvaluator
-from rushlight._core.device import CPU, Device, is_same_device
+from rushlight._core.device import CPU, META, RUNTIMES, Device, is_same_device
 from rushlight._core.errors import ArgumentError, DeviceError, ValueRangeError
 
 Named = str | Evaluator | type[Evaluator]
@@ -43,16 +45,38 @@ def register(cls: _E) -> _E:
     earlier = _registered.get(evaluator.name)
     if evaluator.name in ("reference", "native") and earlier is not None and type(earlier) is not type(evaluator):
         raise ValueRangeError(f"the name {evaluator.name!r} belongs to a built-in evaluator")
+    if _has_memory(evaluator) and {CPU, META} & set(devices_of([evaluator])):
+        raise ValueRangeError(f"{evaluator.name!r} has memory of its own, so its devices cannot be the CPU or meta")
     _registered.pop(evaluator.name, None)
     _registered[evaluator.name] = evaluator
-    Evaluator._revision += 1
+    _note_change()
     return cls
 
 
 def unregister(name: Named) -> None:
     """Remove an evaluator. Only the results of `Graph.compile` keep using it."""
     del _registered[get(name if isinstance(name, str) else name.name).name]
+    _note_change()
+
+
+def _has_memory(evaluator: Evaluator) -> bool:
+    return type(evaluator).allocate is not Evaluator.allocate
+
+
+def _note_change() -> None:
+    """A device's tensors belong to the first evaluator that has memory there."""
     Evaluator._revision += 1
+    for device in RUNTIMES.keys() - {META}:
+        del RUNTIMES[device]
+    for evaluator in filter(_has_memory, ranked(None)):
+        for device in map(_interned, devices_of([evaluator])):
+            RUNTIMES.setdefault(device, DeviceRuntime(evaluator, device))
+
+
+@functools.cache
+def _interned(device: Device) -> Device:
+    """Layouts compare devices by identity, and outlive a registration."""
+    return device
 
 
 def get(name: str) -> Evaluator:

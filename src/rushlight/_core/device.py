@@ -77,7 +77,12 @@ def no_values(through: str) -> UnsupportedError:
     return UnsupportedError(f"{through} needs values, and a meta tensor has none; to_empty() gives a module memory")
 
 
-RUNTIMES: dict[Device, Runtime] = {META: Runtime()}
+class _Runtimes(dict[Device, Runtime]):
+    def __missing__(self, device: Device) -> Runtime:
+        raise DeviceError(f"the device '{device}' is no longer available, since its evaluator was unregistered")
+
+
+RUNTIMES = _Runtimes({META: Runtime()})
 """Back ends add theirs when they are registered. The keys, with `CPU`, are the objects that layouts hold."""
 
 

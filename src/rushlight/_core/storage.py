@@ -103,24 +103,31 @@ class Storage:
 class DeviceStorage(Storage):
     """Memory on a device other than the CPU. It has an address and no array."""
 
-    __slots__ = ("device", "nbytes", "runtime")
+    __slots__ = ("_base", "device", "nbytes", "runtime")
     nbytes: int
 
     def __init__(self, device: Device, nbytes: int, contents: Array | None = None) -> None:
         super().__init__(None)
         self.device, self.runtime, self.nbytes = device, RUNTIMES[device], nbytes
+        self._base: DeviceStorage | None = None  # of an alias
         if nbytes:
             self._address = self.runtime.allocate(nbytes)
             if contents is not None:
                 self.runtime.copy_to_device(self._address, contents.reshape(-1).view(np.uint8))
 
     def __del__(self) -> None:
-        if self._address:
+        if self._address and self._base is None:
             self.runtime.free(self._address)
 
     def __reduce__(self) -> tuple[Any, ...]:
         contents = self.read(0, self.nbytes) if self._address else None
         return _device_storage, (str(self.device), self.nbytes, contents)
+
+    def alias(self) -> DeviceStorage:
+        """Another storage on the same memory, for elements of another dtype. A tracer takes a storage to have one."""
+        other = DeviceStorage(self.device, 0)
+        other._base, other._address, other.nbytes = self, self._address, self.nbytes
+        return other
 
     def read(self, start: int, nbytes: int) -> Array:
         """A copy of some of the bytes."""

@@ -83,7 +83,7 @@ class UntypedDeviceStorage(UntypedStorage):
         return self._storage.nbytes
 
     def _as_storage(self, dtype: DType) -> Storage:
-        return self._storage
+        return self._storage.alias()
 
 
 class TypedStorage:

@@ -192,12 +192,20 @@ def _arguments(entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any])
         return {}
     replay, tensors = entry.replay, describe((args, kwargs) if kwargs else args).tensors + hidden
     places = zip(replay.inputs.parameters, replay.inputs.bind(tensors) or (), strict=False)
-    return {parameter: _read(replay._graph.parameters[parameter], address) for parameter, address in places}
+    return {
+        parameter: _read(replay._graph.parameters[parameter], address)
+        for parameter, address in places
+        if parameter not in replay._on_device
+    }
 
 
 def _inputs(replay: Replay, given: Mapping[int, Array]) -> list[Array]:
     parameters = replay._graph.parameters
-    known = {parameter: _read(parameters[parameter], address) for parameter, address, _ in replay._fixed}
+    known = {
+        parameter: _read(parameters[parameter], address)
+        for parameter, address, storage in replay._fixed
+        if storage.array is not None
+    }
     known |= {parameter: np.array(value, np.float64) for parameter, value in replay._scalars.items()} | dict(given)
     return [known[index] if index in known else _made_up(value) for index, value in enumerate(parameters)]
 

@@ -110,7 +110,7 @@ class CompiledFunction:
             arguments = (args, kwargs) if kwargs else args
             structure, tensor_keys, tensors, objects = description = describe(arguments)
         for tensor in tensors:
-            if tensor._array is None:  # it belongs to a graph that is being built
+            if tensor._array is None and (tensor.is_meta or not tensor._is_stored):  # as in a graph being built
                 return self._function(*args, **kwargs)
         key = structure, tensor_keys, not kwargs, modes()
         cached, expected, has_begun = self._cache.signatures.get(key), None, False

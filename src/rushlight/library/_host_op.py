@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import effect_log, observers, pytree
-from rushlight._core.device import META
+from rushlight._core.device import CPU, META
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import Arguments, plainly, thread, using
@@ -60,11 +60,14 @@ class HostOp(KernelOp):
             if _overlap(one, other):
                 raise OperatorError(f"{self.name} writes to two tensors that share elements; clone() one of them")
         tracer: Any = tracer_for(tensors)
-        is_meta = any(each.device is META for each in tensors)
+        device = next((each.device for each in tensors if each.device is not CPU), CPU)
+        is_meta = device is META
+        if not (is_meta or device is CPU):
+            raise UnsupportedError(f"{self.name} runs only on the CPU, got a tensor on {device}")
         if tracer is not None or is_meta:
             obstacle = self._obstacle()
             if obstacle is None:
-                if not tracer.eager and thread.observer is not None and self.implementation is not None:
+                if not is_meta and not tracer.eager and thread.observer is not None and self.implementation is not None:
                     thread.observer.host_call(self.name, self.implementation, None)
                 predicted, made = self._predicted(*map(layouts_of, args)), iter(self.execute(args, tensors))
                 return pytree.tree_map(lambda leaf: leaf and next(made), predicted)

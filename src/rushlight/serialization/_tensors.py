@@ -72,8 +72,9 @@ class SavedStorage(UntypedStorage):
         if self.device is not CPU:
             if not (self.is_filled or self.device is META):
                 raise Refusal(f"only the zip format loads to '{self.device}'; pass map_location='cpu'")
-            return self._on_device
-        if dtype not in self._typed:
+            if dtype not in self._typed:
+                self._typed[dtype] = self._on_device.alias()
+        elif dtype not in self._typed:
             whole = self._own[: self._own.size - self._own.size % dtype.itemsize]
             self._typed[dtype] = Storage(whole.view(dtype._numpy))
             self._typed[dtype].lend(self._loan)
@@ -83,7 +84,7 @@ class SavedStorage(UntypedStorage):
         return self._typed[dtype]
 
     @functools.cached_property
-    def _on_device(self) -> Storage:
+    def _on_device(self) -> DeviceStorage:
         return DeviceStorage(self.device, self._own.nbytes, self._own)
 
 

@@ -10,6 +10,7 @@ from rushlight._backends.cache import ExecutableCache
 from rushlight._backends.executable import Executable, Updates
 from rushlight._core import effect_log
 from rushlight._core.conjugation import Conjugated
+from rushlight._core.device import CPU, Device
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.locking import lock
@@ -27,7 +28,7 @@ from rushlight.autograd._conditional import Conditional, Gradient, Presence, or_
 from rushlight.autograd._engine import key_of
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at, without_history
 
-CompileGraph = Callable[[Graph, Updates], Executable]
+CompileGraph = Callable[[Graph, Updates, Device, tuple[int, ...]], Executable]
 
 
 class Segment:
@@ -105,10 +106,13 @@ class Segment:
         if len(tracer.graph.nodes) > MOST_NODES or any(each.cell.written for each in tracer.captures):
             return _BackwardPlan(None)
         outputs = tracer.graph.outputs = [tracer.contents(tracer.cell_of(each)) for each in results]
+        captured = [each.whole for each in tracer.captures]
+        buffers = [*saved, *(grad for grad in grads if grad is not None), *captured, *results]
+        on_device = tuple(at for at, each in enumerate(buffers) if each.device is not CPU)
         return _BackwardPlan(
-            self._compile_graph(tracer.graph, {}),
-            [each.whole for each in tracer.captures],
-            [(result._layout, output.type) for result, output in zip(results, outputs, strict=True)],
+            self._compile_graph(tracer.graph, {}, buffers[on_device[0]].device if on_device else CPU, on_device),
+            captured,
+            [(result._layout, output.type.on(result.device)) for result, output in zip(results, outputs, strict=True)],
             presence,
             reached,
         )

@@ -154,7 +154,9 @@ class GradientSet:
         self._version = observers.structure_version
         self._identities = set(map(id, self.tensors))
         # Every alias, a NumPy array or a DLPack capsule included, refers to one of these.
-        parts = ((each, each._array, each._storage.array) for each in self.tensors)
+        parts = (
+            (each, each._array, each._storage.array) if each.is_cpu else (each, each._storage) for each in self.tensors
+        )
         self._parts = list({id(part): part for some in parts for part in some}.values())
         self._references = sum(map(sys.getrefcount, self._parts))
 

@@ -83,7 +83,7 @@ class Inputs:
                 position = bisect_right(bounds, start)
                 if position & 1 or (position < len(bounds) and bounds[position] < start + nbytes):
                     return None
-                if start % itemsize or (written and not tensor._array.flags.writeable):
+                if start % itemsize or (written and (array := tensor._array) is not None and not array.flags.writeable):
                     return None
         if self._writes_inputs:
             pairs = zip(addresses, self._moving, strict=True)

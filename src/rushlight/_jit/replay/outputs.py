@@ -12,9 +12,10 @@ import numpy as np
 
 from rushlight._core import pytree
 from rushlight._core.conjugation import Conjugated, origin
+from rushlight._core.device import CPU
 from rushlight._core.interpreters import Selection, plainly, using
 from rushlight._core.layout import Layout
-from rushlight._core.storage import Storage
+from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
 from rushlight._jit.guards.snapshot import Snapshot
@@ -118,7 +119,8 @@ class _GradOf(NamedTuple):
 
 def tensor_over(storage: Storage, layout: Layout, offset: int, kind: type[Tensor] = Tensor) -> Any:
     array = storage.array
-    assert array is not None
+    if array is None:  # on another device
+        return make_tensor(storage, layout, offset, None, kind)
     is_whole = array.shape == layout.shape and layout.contiguous and array.strides == layout.byte_strides
     if not is_whole or array.itemsize != layout.dtype.itemsize:
         array = storage.window(layout, offset)
@@ -126,6 +128,8 @@ def tensor_over(storage: Storage, layout: Layout, offset: int, kind: type[Tensor
 
 
 def new_storage(type: Layout) -> Storage:
+    if type.device is not CPU:
+        return DeviceStorage(type.device, type.numel * type.dtype.itemsize)
     return Storage(np.empty(type.shape, type.dtype._numpy))
 
 
@@ -152,6 +156,7 @@ class OutputBuilder:
         self.changes_state = changes_state
         self.size = 0
         self.outputs: list[Value] = []
+        self.output_types: list[Layout] = []  # with their devices
         self.steps: list[OutputStep] = []
         self.with_history: list[tuple[Tensor, int]] = []
         self.views: list[tuple[Tensor, ViewOf | _ViewAt]] = []
@@ -238,6 +243,7 @@ class OutputBuilder:
             if storage not in self._output_of:
                 self._output_of[storage] = len(self.outputs)
                 self.outputs.append(tracer.contents(tracer.cells[storage]))
+                self.output_types.append(self.outputs[-1].type.on(storage.device))
             output, sharer = self._output_of[storage], self._version_sharers.get(id(counter))
         else:
             region = tracer.region_of(tensor)

@@ -16,6 +16,7 @@ from rushlight._backends.executable import Executable, Updates
 from rushlight._backends.placement import Placement
 from rushlight._backends.protocol import Evaluator
 from rushlight._core import observers
+from rushlight._core.device import CPU, Device
 from rushlight._core.locking import lock
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
@@ -27,6 +28,7 @@ from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import Effects, GradientPool
 from rushlight._jit.replay.history import history_steps
 from rushlight._jit.replay.inputs import Inputs, address_of
+from rushlight._jit.replay.outputs import new_storage
 from rushlight._jit.replay.sharing import Launch, SharedState
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 
@@ -66,12 +68,12 @@ class Compiler:
         self._counts = counts
         self._cache: ExecutableCache[Executable] = ExecutableCache()
 
-    def compile(self, graph: Graph, updates: Updates) -> Executable:
+    def compile(self, graph: Graph, updates: Updates, device: Device, on_device: tuple[int, ...]) -> Executable:
         started, stats = time.perf_counter(), self._stats
-        key = fingerprint(graph), tuple(updates.items())
+        key = fingerprint(graph), tuple(updates.items()), device, on_device
         with lock:
             if (executable := self._cache.get(key)) is None:
-                executable = self._cache.put(key, Placement().compile(graph, updates))
+                executable = self._cache.put(key, Placement(device).compile(graph, updates, on_device))
                 stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + executable.fallback_ops))
                 if self._counts:
                     stats.compiles += 1
@@ -109,11 +111,13 @@ class Replay:
         self._shared = SharedState(tracer)
 
         pooled = [tracer.contents(tracer.cells[grad._storage]) for grad in effects.pooled]
-        self._pooled_types = [(grad._layout, value.type) for grad, value in zip(effects.pooled, pooled, strict=True)]
+        self._pooled_types = [
+            (grad._layout, value.type.on(grad.device)) for grad, value in zip(effects.pooled, pooled, strict=True)
+        ]
         self._replaces_grads_first = tracer.replaces_grads_first
         # A gradient that is an input may live on in a result.
         self._takes_gradients = any(read.key is not None for read in tracer.grad_reads)
-        self._new_types = [value.type for value in builder.outputs]
+        self._new_types = builder.output_types
         graph = self._graph = tracer.graph
         graph.outputs = pooled + builder.outputs
         self._updates = {}
@@ -121,6 +125,9 @@ class Replay:
             if region.written and region.cell is not None:
                 self._updates[len(graph.outputs)] = region.parameter
                 graph.outputs.append(tracer.contents(region.cell))
+        made = enumerate([each for _, each in self._pooled_types] + self._new_types, len(graph.parameters))
+        buffers = [*((each.parameter, each.layout) for each in tracer.regions), *made]
+        self._device, self._on_device = tracer.device, tuple(at for at, each in buffers if each.device is not CPU)
         self._fixed = [
             (each.parameter, address_of(each), each.storage) for each in tracer.regions if each.leader is None
         ]
@@ -139,7 +146,7 @@ class Replay:
 
     def compile(self, compiler: Compiler) -> None:
         revision = Evaluator._revision
-        self.executable = compiler.compile(self._graph, self._updates)
+        self.executable = compiler.compile(self._graph, self._updates, self._device, self._on_device)
         self._idle, self._revision = [], revision  # a workspace that is in use goes back to the old list
 
     def free_workspaces(self) -> None:
@@ -194,8 +201,8 @@ class Replay:
         except (LookupError, TypeError):
             return UNFIT
         storages = []
-        for output, shape, dtype in workspace.new_outputs:
-            storages.append(storage := Storage(np.empty(shape, dtype)))
+        for output, shape, dtype, like in workspace.new_outputs:
+            storages.append(storage := Storage(np.empty(shape, dtype)) if like is None else new_storage(like))
             binding.outputs[output] = storage.locate()
         effects = self._effects
         if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run()):
@@ -243,7 +250,10 @@ class _Workspace:
         self.moving = list(enumerate(replay.inputs.parameters))
         pooled = len(replay._pooled_types)
         self.pooled_outputs = memoryview(binding.outputs).cast("B")[: pooled * _ADDRESS_BYTES]
-        self.new_outputs = [(at, each.shape, each.dtype._numpy) for at, each in enumerate(replay._new_types, pooled)]
+        self.new_outputs = [
+            (at, each.shape, each.dtype._numpy, None if each.device is CPU else each)
+            for at, each in enumerate(replay._new_types, pooled)
+        ]
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
         shared = replay._shared
         self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._backends.executable import Binding, array_at
 from rushlight._core import effect_log, generator
+from rushlight._core.device import CPU
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import Layout
@@ -52,6 +53,8 @@ class SharedState:
                 self._exposed.append((each.parameter, each.layout, name))
         effects = [node for node in tracer.graph.all_nodes() if node.anywhere(lambda op: op.has_effect)]
         self.has_effects = bool(effects)
+        if effects and tracer.device is not CPU:  # a loan is of the CPU's memory
+            raise Unreplayable(f"it has an op with an effect, and uses the device {tracer.device}")
         self.needs_lock = bool(self._streams or self._sums or (self._grads and self._assigned))
         self._repeats_effects = any(node.op is control.unwind for node in effects)  # more often than eager mode does
 

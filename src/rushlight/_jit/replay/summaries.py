@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from rushlight._core.location import Location
-from rushlight._core.storage import Storage
+from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.problems import Unreplayable
@@ -107,7 +107,7 @@ def _storages_under(roots: Iterable[Any], tracer: CallTracer, known: Container[i
         if id(value) in seen or id(value) in tracer.externals or id(value) in known:
             continue
         seen.add(id(value))
-        if kind is Storage:
+        if kind is Storage or kind is DeviceStorage:
             found.add(id(value))
         elif kind is FunctionType:
             pending += value.__closure__ or ()

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.conjugation import Conjugated, origin
-from rushlight._core.device import CPU, META
+from rushlight._core.device import CPU, META, Device
 from rushlight._core.errors import CaptureError, DomainError
 from rushlight._core.interpreters import Arguments, Selection, thread, using
 from rushlight._core.layout import Layout
@@ -115,6 +115,7 @@ class CallTracer(Tracer):
         self.aliasing = aliasing(inputs)
         self.since = next(sequence_numbers)
         self.problem: Unreplayable | None = None
+        self.device = CPU  # of the graph, which also does what the call did on the CPU
         self.regions: list[MemoryRegion] = []
         self.externals: dict[int, External] = {}
         self.aliases: dict[int, tuple[Tensor, MemoryRegion]] = {}  # of outside memory, made during the call
@@ -147,8 +148,9 @@ class CallTracer(Tracer):
         return using(tracer=self, observer=self, deferral=None)
 
     def apply(self, op: Op, args: Arguments) -> Any:
-        if thread.device is META or any(each._layout.device is META for each in op.tensors(args)):
-            self.unreplayable("it uses a meta tensor")
+        for device in (thread.device or CPU, *[each._layout.device for each in op.tensors(args)]):
+            if device is not CPU and device is not self.device:
+                self._use_device(device)
         if self.problem is not None:
             return op.evaluate(args)
         try:
@@ -163,6 +165,13 @@ class CallTracer(Tracer):
         if len(self.graph.nodes) > limits.MOST_NODES:
             self.unreplayable(limits.too_large())
         return result
+
+    def _use_device(self, device: Device) -> None:
+        if device is META:
+            self.unreplayable("it uses a meta tensor")
+        elif self.device is not CPU:
+            self.unreplayable(f"it uses both {self.device} and {device}")
+        self.device = device
 
     def _locate(self) -> Location | None:
         """An op of a derivative rule gets the line that it differentiates, which says more than that of `backward`."""

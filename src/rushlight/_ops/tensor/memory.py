@@ -52,7 +52,6 @@ def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
 
 def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     """What NumPy's `view` does on the CPU, with its ValueError."""
-    x._check_stored("view(dtype)")
     own, width = x._layout, dtype.itemsize
     shape, strides, start = own.shape, own.strides, x._offset * own.dtype.itemsize
     if width != own.dtype.itemsize:
@@ -62,7 +61,9 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
         if any(each % width for each in (*steps, row, start)):
             raise ValueError
         shape, strides = (*shape[:-1], row // width), (*[each // width for each in steps], 1)
-    return make_tensor(x._storage, layout(shape, dtype, strides, own.device), start // width, None)
+    return make_tensor(
+        x.untyped_storage()._as_storage(dtype), layout(shape, dtype, strides, own.device), start // width, None
+    )
 
 
 @method
