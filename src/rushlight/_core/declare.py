@@ -98,6 +98,7 @@ def pointwise(
     vjp: Derivatives = None,
     ufunc: np.ufunc | None = None,
     vjp_on_arrays: bool = False,
+    doc: str | None = None,
     **options: Unpack[Options],
 ) -> Callable[[Function], PointwiseOp]:
     """The function is the NumPy kernel; see `PointwiseOp`. A `ufunc` that does the same lets it work in place.
@@ -109,7 +110,7 @@ def pointwise(
     def declare(kernel: Function) -> PointwiseOp:
         if ufunc is not None:
             options["inplace_kernel"] = lambda *args: op.write_in_place(ufunc, args)
-        op = _with_rules(PointwiseOp(parse(schema, options), kernel, promote, options), vjp)
+        op = _with_rules(PointwiseOp(parse(schema, options), kernel, promote, doc or kernel.__doc__, options), vjp)
         for rule in op.rules if vjp_on_arrays else ():
             rule.set_kernel(rule.function)
         return register(op, options)

@@ -60,12 +60,14 @@ class PointwiseOp(KernelOp):
 
     is_elementwise = True
 
-    def __init__(self, schema: Schema, kernel: Function, promotion: Promotion, properties: Properties) -> None:
+    def __init__(
+        self, schema: Schema, kernel: Function, promotion: Promotion, doc: str | None, properties: Properties
+    ) -> None:
         self._promoted = [at for at, arg in enumerate(schema.args) if arg.type == "Tensor"][promotion.conditions :]
         self.accepts_numbers = len(self._promoted) > 1
         self.promotion = promotion
         self._typing: Callable[..., Typing] = functools.lru_cache(maxsize=1024)(self._infer_typing)
-        super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, kernel.__doc__, properties)
+        super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, doc, properties)
         self.widens_halves = False  # promotion does
 
     def _infer_typing(self, *operands: Layout | type) -> Typing:

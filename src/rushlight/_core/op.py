@@ -199,6 +199,7 @@ class Properties(TypedDict, total=False):
     # is that of a holomorphic function. Any other op refuses them, so that none is wrong in silence.
     takes_complex: bool
     moves_only: bool  # it copies elements and does no arithmetic, so every evaluator gives the same bits
+    batched: bool  # it treats leading dimensions alike, so `vmap` can add one
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
     known_as: str  # the public functions behind it, for messages, where its name would not tell
     infer_at_size: Function  # with no shape rule: takes a size to try for those that depend on values, then as `infer`
@@ -234,6 +235,7 @@ class KernelOp(Op):
         self.takes_complex = properties.get("takes_complex", False)
         self.moves_only = properties.get("moves_only", False)
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
+        self.batched = properties.get("batched", False)
         self.known_as = properties.get("known_as")
         self.infer_at_size = properties.get("infer_at_size")
         self.for_inference = properties.get("for_inference")

@@ -89,6 +89,7 @@ def drops_imaginary(source: DType, target: DType) -> bool:
     vjp=lambda grad: grad,
     moves_only=True,
     takes_complex=True,
+    batched=True,
 )
 def cast(x: Array, dtype: DType) -> Array:
     return converted(x, dtype)

@@ -74,6 +74,7 @@ class PlacementError(DomainError, BoundsError):
     can_fail=True,
     widens_halves=False,
     takes_complex=True,
+    batched=True,
 )
 def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     """Raise unless all of `valid` is true. A `{}` in the message becomes the first of `values` that is not."""
@@ -86,6 +87,7 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     "_checked_index(Tensor self, int size, bool wraps, str message, bool bounds=True) -> Tensor",
     infer=lambda index, *_: layout(index.shape, dtypes.int64),
     can_fail=True,
+    batched=True,
 )
 def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
     """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""

@@ -12,7 +12,6 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
-from rushlight._ops.linalg.matrices import batched
 
 
 def within(x: Any, low: Any, high: Any, ends: str, whole: bool) -> Any:
@@ -23,12 +22,12 @@ def within(x: Any, low: Any, high: Any, ends: str, whole: bool) -> Any:
     return valid & (x % 1 == 0) if whole else valid
 
 
-@batched
 @primitive(
     "_require(Tensor valid, str message) -> ()",
     infer=lambda *_: (),
     decomposition=lambda valid, message: check(valid, valid, message, False),
     can_fail=True,
+    batched=True,
 )
 def require(valid: Array, message: str) -> tuple[()]:
     """Raise a ValueError unless all of `valid` is true."""
@@ -38,12 +37,12 @@ def require(valid: Array, message: str) -> tuple[()]:
     return ()
 
 
-@batched
 @primitive(
     "_require_within(Tensor self, float low, float high, str ends, bool whole, str message) -> ()",
     infer=lambda *_: (),
     decomposition=lambda x, *others: require(within(x, *others[:-1]), others[-1]),
     can_fail=True,
+    batched=True,
 )
 def require_within(x: Array, low: float, high: float, ends: str, whole: bool, message: str) -> tuple[()]:
     """`_require` for `within`, in one op, since this runs for each distribution that is made."""

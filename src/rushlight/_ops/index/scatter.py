@@ -209,14 +209,14 @@ _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "mini
 
 
 @primitive(
-    "_scatter_combined(Tensor self, Tensor[] indices, Tensor updates, str combine, Tensor rivals) -> Tensor",
+    "_scatter_combined(Tensor self, Tensor[] indices, Tensor updates, str combine, Tensor original) -> Tensor",
     infer=same_shape,
 )
-def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, combine: str, rivals: Array) -> Array:
+def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, combine: str, original: Array) -> Array:
     """`_scatter` by "mul", "maximum" or "minimum".
 
     Ties for an extreme share its gradient. PyTorch counts an old value among them even if it was left out of the
-    reduction, so the old values come separately as `rivals`.
+    reduction, so the old values come separately, as `original`.
     """
     result = base.copy()
     if updates.size:  # `ufunc.at` is quick only on single elements of a vector
@@ -226,34 +226,26 @@ def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, co
     return result
 
 
-def partials(
-    base: Tensor, indices: Indices, updates: Tensor, combine: str, rivals: Tensor, out: Tensor
+@scatter_combined.vjp("self", "updates")
+def _combined_vjp(
+    grad: Tensor, self: Tensor, indices: Indices, updates: Tensor, combine: str, original: Tensor, out: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The derivative of each result by its old value, and that of the result that each update goes to by it."""
-
     def totals(terms: Tensor) -> Tensor:
-        return _scatter(terms.new_zeros(base.shape), indices, terms, True)
+        return _scatter(terms.new_zeros(self.shape), indices, terms, True)
 
     if combine != "mul":
         wins = (updates == _gather(out, indices)).to(out.dtype)
-        ties = totals(wins) + (rivals == out)
-        return (base == out) / ties, wins / _gather(ties, indices)
+        ties = totals(wins) + (original == out)
+        return grad * ((self == out) / ties), _gather(grad, indices) * (wins / _gather(ties, indices))
     # The product of the other factors is found without dividing by a zero. A lone zero among them is kept as a factor,
     # since the second derivative needs it.
     is_zero = updates == 0
     factors, zeros, counted = updates.masked_fill(is_zero, 1), updates.where(is_zero, 0), is_zero.long()
     other_zeros = _gather(totals(counted), indices) - counted
     lone_zero = (_gather(totals(zeros), indices) - zeros).where(other_zeros == 1, other_zeros == 0)
-    others = _gather(scatter_combined(base, indices, factors, combine, rivals), indices) / factors
-    return scatter_combined(base.new_ones(base.shape), indices, updates, combine, rivals), others * lone_zero
-
-
-@scatter_combined.vjp("self", "updates")
-def _combined_vjp(
-    grad: Tensor, self: Tensor, indices: Indices, updates: Tensor, combine: str, rivals: Tensor, out: Tensor
-) -> tuple[Tensor, Tensor]:
-    by_base, by_updates = partials(self, indices, updates, combine, rivals, out)
-    return grad * by_base, _gather(grad, indices) * by_updates
+    others = _gather(scatter_combined(self, indices, factors, combine, original), indices) / factors
+    product = scatter_combined(self.new_ones(self.shape), indices, updates, combine, original)
+    return grad * product, _gather(grad, indices) * (others * lone_zero)
 
 
 _COMBINATIONS = {"prod": "mul", "amax": "maximum", "amin": "minimum"}

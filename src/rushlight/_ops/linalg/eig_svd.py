@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, LinAlgError, UnsupportedError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function
@@ -15,11 +15,11 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.linalg.matrices import (
-    batched,
     check_matrices,
     diagonal_of,
     in_batch,
     jvp_of,
+    matrix_primitive,
     padded,
     per_matrix,
     symmetric_part,
@@ -50,8 +50,7 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     return _quotient(x, select(places.unsqueeze(1) == places, math.inf, values.unsqueeze(-2) - values.unsqueeze(-1)))
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_eigh(Tensor self, bool upper) -> (Tensor, Tensor)",
     infer=lambda a, _: (per_matrix(a, a.shape[-1]), layout(a.shape, a.dtype)),
     can_fail=True,
@@ -95,14 +94,12 @@ def _infer_eig(a: Layout) -> tuple[Layout, Layout]:
     return per_matrix(a, a.shape[-1], dtype=a.dtype.to_complex()), layout(a.shape, a.dtype.to_complex())
 
 
-@batched
-@primitive("_eig(Tensor self) -> (Tensor, Tensor)", infer=_infer_eig, can_fail=True)
+@matrix_primitive("_eig(Tensor self) -> (Tensor, Tensor)", infer=_infer_eig, can_fail=True)
 def _eig(a: Array) -> tuple[Array, Array]:
     return converged(np.linalg.eig, a)
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_eig_gradient(Tensor for_values, Tensor for_vectors, Tensor values, Tensor vectors) -> Tensor",
     infer=lambda *operands: layout(operands[-1].shape, operands[-1].dtype.to_real()),
     takes_complex=True,
@@ -110,8 +107,8 @@ def _eig(a: Array) -> tuple[Array, Array]:
 def _eig_gradient(for_values: Array, for_vectors: Array, values: Array, vectors: Array) -> Array:
     """The tape conjugates the gradients first. What would stretch an eigenvector beyond length 1 is dropped."""
     along = vectors.mT @ (for_vectors - vectors.conj() * (vectors * for_vectors).sum(-2, keepdims=True).real)
-    turn = np.where(along == 0, 0, along / (values[..., None, :] - values[..., None]))
-    inner = np.where(np.eye(values.shape[-1], dtype=bool), for_values[..., None], turn)
+    rotation = np.where(along == 0, 0, along / (values[..., None, :] - values[..., None]))
+    inner = np.where(np.eye(values.shape[-1], dtype=bool), for_values[..., None], rotation)
     return np.linalg.solve(vectors.mT, inner @ vectors.mT).real
 
 
@@ -142,8 +139,7 @@ def _infer_svd(a: Layout, complete: bool) -> tuple[Layout, ...]:
     return per_matrix(a, rows, left), per_matrix(a, count), per_matrix(a, right, columns)
 
 
-@batched
-@primitive("_svd(Tensor self, bool complete) -> (Tensor, Tensor, Tensor)", infer=_infer_svd, can_fail=True)
+@matrix_primitive("_svd(Tensor self, bool complete) -> (Tensor, Tensor, Tensor)", infer=_infer_svd, can_fail=True)
 def _svd(a: Array, complete: bool) -> tuple[Array, Array, Array]:
     return converged(np.linalg.svd, a, full_matrices=complete)
 
@@ -166,8 +162,8 @@ def _svd_vjp(grads: Any, out: Any) -> Tensor:
     def one_side(grad: Tensor, basis: Tensor, other: Tensor) -> Tensor:
         grad = grad[..., : values.shape[-1]]
         along = basis.mT @ grad
-        turn = _over_gaps(along - along.mT, values * values) * values.unsqueeze(-2)
-        return (basis @ turn + _across(grad, basis, values)) @ other.mT
+        rotation = _over_gaps(along - along.mT, values * values) * values.unsqueeze(-2)
+        return (basis @ rotation + _across(grad, basis, values)) @ other.mT
 
     return (u * grads[1].unsqueeze(-2)) @ v.mT + one_side(grads[0], u, v) + one_side(grads[2].mT, v, u).mT
 
@@ -184,8 +180,7 @@ def _svd_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
     return padded(for_u, *out[0].shape[-2:]), (u * (tangent @ v)).sum(-2), padded(for_vh, *out[2].shape[-2:])
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_svdvals(Tensor self) -> Tensor",
     infer=lambda a: per_matrix(a, min(a.shape[-2:])),
     can_fail=True,

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.eig_svd import converged, svdvals
-from rushlight._ops.linalg.matrices import batched, check_matrices, jvp_of, per_matrix
+from rushlight._ops.linalg.matrices import check_matrices, jvp_of, matrix_primitive, per_matrix
 from rushlight._ops.linalg.solve import is_vector_side
 from rushlight._ops.operands import Operand, in_dtype
 from rushlight._ops.pointwise.selection import select
@@ -63,8 +63,7 @@ def matrix_rank_above(a: Tensor, absolute: Operand, hermitian: bool) -> Tensor:
     return matrix_rank.function(a, absolute, 0, hermitian)
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_pinv(Tensor self, Tensor atol, Tensor rtol, bool hermitian) -> Tensor",
     infer=lambda a, *_: per_matrix(a, a.shape[-1], a.shape[-2]),
     can_fail=True,

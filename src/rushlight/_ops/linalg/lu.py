@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, LinAlgError, ShapeError, UnsupportedError
 from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.linalg.matrices import (
-    batched,
     check_matrices,
     identity,
     in_batch,
     jvp_of,
+    matrix_primitive,
     padded,
     per_matrix,
 )
@@ -33,8 +33,7 @@ def _swap(rows: Array, at: int, partners: Array) -> None:
     rows[each, at], rows[each, partners] = rows[each, partners], rows[each, at]
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_lu(Tensor self) -> (Tensor, Tensor, Tensor)",
     infer=lambda a: (
         layout(a.shape, a.dtype),
@@ -58,8 +57,7 @@ def factored(a: Array) -> tuple[Array, Array, Array]:
     return work.reshape(a.shape), (pivots + 1).reshape(*batch, steps), failures.reshape(batch)
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_row_order(Tensor pivots, int rows) -> Tensor",
     infer=lambda pivots, rows: layout((*pivots.shape[:-1], rows), dtypes.int64),
     can_fail=True,
@@ -106,8 +104,7 @@ def _lu_jvp(tangent: Tensor, out: Any, a: Tensor) -> Any:
     return lower @ inner.tril(-1) + inner.triu() @ upper, None, None
 
 
-@batched
-@primitive("_require_regular(Tensor failures) -> ()", infer=lambda _: (), can_fail=True)
+@matrix_primitive("_require_regular(Tensor failures) -> ()", infer=lambda _: (), can_fail=True)
 def require_regular(failures: Array) -> tuple[()]:
     """Raise if the factorisation has found a singular matrix."""
     if failures.any():

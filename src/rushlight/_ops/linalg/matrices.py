@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.declare import primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, layout
@@ -18,6 +20,8 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.shape.padding import constant_pad
+
+matrix_primitive = functools.partial(primitive, batched=True)
 
 
 def check_matrices(*operands: Tensor, square: bool = False) -> None:
@@ -65,12 +69,6 @@ def padded(matrices: Tensor, rows: int, columns: int) -> Tensor:
     if matrices.shape[-2:] == (rows, columns):
         return matrices
     return constant_pad(matrices, (0, columns - matrices.shape[-1], 0, rows - matrices.shape[-2]))
-
-
-def batched(op: KernelOp) -> KernelOp:
-    """Declare that an op treats leading dimensions as a batch, so that `vmap` can add one."""
-    op.transform_rules["vmap"] = lambda level, *args: op.apply(level.stacked(args))
-    return op
 
 
 def jvp_of(op: KernelOp) -> Callable[[Function], Function]:

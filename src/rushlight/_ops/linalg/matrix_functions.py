@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import ShapeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.linalg.matrices import batched, check_matrices, identity, in_double_precision, jvp_of
+from rushlight._ops.linalg.matrices import check_matrices, identity, in_double_precision, jvp_of, matrix_primitive
 from rushlight._ops.linalg.solve import inverse_of
 from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import select
@@ -33,8 +33,7 @@ def matrix_power(a: Tensor, exponent: int) -> Tensor:
     return power
 
 
-@batched
-@primitive("_matrix_exp(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
+@matrix_primitive("_matrix_exp(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
 def _matrix_exp(a: Array) -> Array:
     """The Taylor series of a matrix that is halved until it is small, squared as often."""
     a, ones = in_double_precision(a), np.eye(a.shape[-1])

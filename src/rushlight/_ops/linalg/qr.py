@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import AutogradError, DomainError, ShapeError, UnsupportedError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.linalg.matrices import batched, check_matrices, identity, jvp_of, padded, per_matrix
+from rushlight._ops.linalg.matrices import check_matrices, identity, jvp_of, matrix_primitive, padded, per_matrix
 from rushlight._ops.linalg.triangular_cholesky import substituted
 
 
@@ -21,8 +21,7 @@ def _infer_qr(a: Layout, complete: bool) -> tuple[Layout, Layout]:
     return per_matrix(a, rows, inner), per_matrix(a, inner, columns)
 
 
-@batched
-@primitive("_qr(Tensor self, bool complete) -> (Tensor, Tensor)", infer=_infer_qr)
+@matrix_primitive("_qr(Tensor self, bool complete) -> (Tensor, Tensor)", infer=_infer_qr)
 def _qr(a: Array, complete: bool) -> tuple[Array, ...]:
     return tuple(np.linalg.qr(a, "complete" if complete else "reduced"))
 
@@ -37,8 +36,8 @@ def _leading_square(r: Tensor) -> Tensor:
 def _qr_vjp(grads: Any, out: Any) -> Tensor:
     (q, r), (for_q, for_r), square = out, grads, _leading_square(out[1])
     along = q.mT @ for_q
-    turn = along - for_r @ r.mT
-    leading = substituted(square.mT, for_q + q @ ((turn - turn.mT).tril(-1) - along), upper=False, left=False)
+    rotation = along - for_r @ r.mT
+    leading = substituted(square.mT, for_q + q @ ((rotation - rotation.mT).tril(-1) - along), upper=False, left=False)
     return q @ for_r + padded(leading, q.shape[-2], r.shape[-1])
 
 
@@ -47,8 +46,8 @@ def _qr_jvp(tangent: Tensor, out: Any, *_: Any) -> Any:
     q, r = out
     moved = substituted(_leading_square(r), tangent[..., : r.shape[-2]], upper=True, left=False)
     along = q.mT @ moved
-    turn = along.tril(-1) - along.tril(-1).mT
-    return moved + q @ (turn - along), (q.mT @ tangent - turn @ r).triu()
+    rotation = along.tril(-1) - along.tril(-1).mT
+    return moved + q @ (rotation - along), (q.mT @ tangent - rotation @ r).triu()
 
 
 @composite('qr.linalg(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)', module="linalg", autocast="fp32")
@@ -67,8 +66,7 @@ def qr_of(a: Tensor, some: bool) -> Any:
     return qr.function(a, "reduced" if some else "complete")
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_reflectors(Tensor self) -> (Tensor, Tensor)",
     infer=lambda a: (layout(a.shape, a.dtype), per_matrix(a, min(a.shape[-2:]))),
 )

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import LinAlgError, ShapeError
 from rushlight._core.layout import Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.lu import factored
 from rushlight._ops.linalg.matrices import (
-    batched,
     check_matrices,
     diagonal_of,
     identity,
     in_batch,
     in_double_precision,
     jvp_of,
+    matrix_primitive,
     per_matrix,
 )
 from rushlight._ops.linalg.triangular_cholesky import solved
@@ -29,8 +29,7 @@ from rushlight._ops.operands import same_shape
 from rushlight._ops.pointwise.selection import select
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_solve(Tensor a, Tensor b, bool checked) -> Tensor",
     infer=lambda a, b, _: layout(b.shape, b.dtype),
     can_fail=True,
@@ -132,8 +131,7 @@ def tensorsolve(a: Tensor, b: Tensor, dims: Shape | None) -> Tensor:
     return solution_of(a.reshape(size, size), b.reshape(size)).view(shape)
 
 
-@batched
-@primitive("_cofactors(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
+@matrix_primitive("_cofactors(Tensor self) -> Tensor", infer=same_shape, takes_complex=True)
 def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which a singular matrix has too."""
     a = in_double_precision(a)
@@ -158,8 +156,7 @@ _cofactors.vjp("self")(_cofactors_slope)
 jvp_of(_cofactors)(_cofactors_slope)
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_det(Tensor self) -> Tensor",
     infer=per_matrix,
     vjp=lambda grad, self: grad[..., None, None] * _cofactors(self),
@@ -175,8 +172,7 @@ def _det_jvp(tangent: Tensor, out: Tensor, a: Tensor) -> Tensor:
     return (tangent * _cofactors(a)).sum((-2, -1))
 
 
-@batched
-@primitive("_slogdet(Tensor self) -> (Tensor, Tensor)", infer=lambda a: (per_matrix(a), per_matrix(a)))
+@matrix_primitive("_slogdet(Tensor self) -> (Tensor, Tensor)", infer=lambda a: (per_matrix(a), per_matrix(a)))
 def _slogdet(a: Array) -> tuple[Array, ...]:
     return tuple(map(np.asarray, np.linalg.slogdet(a)))
 

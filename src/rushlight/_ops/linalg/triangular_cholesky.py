@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import LinAlgError, ShapeError
 from rushlight._core.layout import broadcast_shape, layout
 from rushlight._core.op import KernelOp
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matrices import (
-    batched,
     check_matrices,
     identity,
     in_batch,
     jvp_of,
+    matrix_primitive,
     per_matrix,
     symmetric_part,
 )
@@ -56,8 +56,7 @@ def _substituted_back(upper: Array, b: Array) -> Array:
     return np.concatenate([head, tail], -2)
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_substitute(Tensor a, Tensor b, bool upper, bool unit) -> Tensor",
     infer=lambda a, b, *_: layout(b.shape, b.dtype),
     takes_complex=True,
@@ -126,8 +125,7 @@ def _cholesky_by_columns(a: Array) -> tuple[Array, Array]:
     return lower, failures
 
 
-@batched
-@primitive(
+@matrix_primitive(
     "_cholesky(Tensor self, bool checked) -> (Tensor, Tensor)",
     infer=lambda a, _: (layout(a.shape, a.dtype), per_matrix(a, dtype=dtypes.int32)),
     can_fail=True,
@@ -194,11 +192,11 @@ def _solve_factored_vjp(grad: Tensor, lower: Tensor, out: Tensor, needs: Any) ->
     return -2 * symmetric_part(for_b @ out.mT) @ lower if needs[0] else None, for_b
 
 
-@batched
 @composite(
     "_solve_factored(Tensor lower, Tensor b) -> Tensor",
     infer=lambda lower, b: layout(b.shape, b.dtype),
     vjp={"lower b": _solve_factored_vjp},
+    batched=True,
 )
 def _solve_factored(lower: Tensor, b: Tensor) -> Tensor:
     """As in PyTorch, the gradient is that of solving with lower @ lower.mT, and so fills both triangles."""

@@ -296,18 +296,10 @@ def native_group_norm(
 
 
 @composite(f"native_batch_norm({_RUNNING}, bool training, float momentum, {_WITH_MOMENTS}")
-def native_batch_norm(
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-) -> tuple[Tensor, ...]:
+def native_batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *others: Any) -> tuple[Tensor, ...]:
     """`batch_norm`, and in training the batch's means and the reciprocals of its standard deviations."""
-    result = batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
+    mean, var, training, momentum, eps = others
+    result = batch_norm(x, mean, var, weight, bias, training, momentum, eps)
     if not training:
         return result, x.new_empty(0), x.new_empty(0)
     return result, *(each.flatten() for each in _mean_and_scale(x.detach(), (0, *range(2, x.ndim)), eps))

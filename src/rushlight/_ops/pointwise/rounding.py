@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from rushlight._core import dtypes
@@ -67,13 +69,14 @@ def _check_divisor(y: Array) -> None:
         raise DomainError("ZeroDivisionError: integer division by zero")
 
 
-@pointwise(
+_division = functools.partial(pointwise, promote=NUMERIC, can_fail="zero_divisor")
+
+
+@_division(
     "floor_divide(Tensor self, Tensor other) -> Tensor",
-    promote=NUMERIC,
     vjp={"self": zero_gradient, "other": zero_gradient},
     inplace=True,
     operator="floordiv",
-    can_fail="zero_divisor",
 )
 def floor_divide(x: Array, y: Array) -> Array:
     """x // y: the quotient rounded down."""
@@ -81,12 +84,7 @@ def floor_divide(x: Array, y: Array) -> Array:
     return np.floor_divide(x, y)
 
 
-@pointwise(
-    "_trunc_divide(Tensor self, Tensor other) -> Tensor",
-    promote=NUMERIC,
-    vjp={"self": zero_gradient, "other": zero_gradient},
-    can_fail="zero_divisor",
-)
+@_division("_trunc_divide(Tensor self, Tensor other) -> Tensor", vjp={"self": zero_gradient, "other": zero_gradient})
 def trunc_divide(x: Array, y: Array) -> Array:
     _check_divisor(y)
     return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
@@ -107,13 +105,11 @@ def div_rounded(x: Operand, y: Operand, rounding_mode: str | None) -> Tensor:
     return divisions[rounding_mode](x, y)
 
 
-@pointwise(
+@_division(
     "remainder.Tensor(Tensor self, Tensor other) -> Tensor",
-    promote=NUMERIC,
     vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * floor_divide(self, other)},
     inplace=True,
     operator="mod",
-    can_fail="zero_divisor",
 )
 def remainder(x: Array, y: Array) -> Array:
     """x % y, which has the sign of y."""
@@ -121,12 +117,10 @@ def remainder(x: Array, y: Array) -> Array:
     return np.remainder(x, y)
 
 
-@pointwise(
+@_division(
     "fmod.Tensor(Tensor self, Tensor other) -> Tensor",
-    promote=NUMERIC,
     vjp={"self": lambda grad: grad, "other": lambda grad, self, other: -grad * trunc_divide(self, other)},
     inplace=True,
-    can_fail="zero_divisor",
 )
 def fmod(x: Array, y: Array) -> Array:
     """The remainder of x / y that has the sign of x."""

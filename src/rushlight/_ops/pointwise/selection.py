@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import operator
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
-from rushlight._core.elementwise import Promotion
+from rushlight._core.elementwise import PointwiseOp, Promotion
 from rushlight._core.errors import DomainError
 from rushlight._core.limits import finfo
+from rushlight._core.op import Function
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -80,38 +82,23 @@ def _share(grad: Tensor, loses: Tensor, tied: Tensor) -> Tensor:
     return keep(~loses, select(tied, grad * 0.5, grad))
 
 
-@pointwise(
-    "maximum(Tensor self, Tensor other) -> Tensor",
-    vjp={
-        "self": lambda grad, self, other: _share(grad, self < other, self == other),
-        "other": lambda grad, self, other: _share(grad, self > other, self == other),
-    },
-)
-def maximum(x: Array, y: Array) -> Array:
-    """The larger of x and y, or NaN if either is."""
-    return np.maximum(x, y)
-
-
-@pointwise(
-    "minimum(Tensor self, Tensor other) -> Tensor",
-    vjp={
-        "self": lambda grad, self, other: _share(grad, self > other, self == other),
-        "other": lambda grad, self, other: _share(grad, self < other, self == other),
-    },
-)
-def minimum(x: Array, y: Array) -> Array:
-    """The smaller of x and y, or NaN if either is."""
-    return np.minimum(x, y)
-
-
 def _array_share(grad: Array, loses: Array, tied: Array) -> Array:
     return keep.kernel(~loses, select.kernel(tied, grad * 0.5, grad) if tied.any() else grad)
 
 
-maximum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self < other, self == other))
-maximum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self > other, self == other))
-minimum.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, self > other, self == other))
-minimum.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, self < other, self == other))
+def _declare_extreme(ufunc: np.ufunc, loses: Function, doc: str) -> PointwiseOp:
+    vjp = {
+        "self": lambda grad, self, other: _share(grad, loses(self, other), self == other),
+        "other": lambda grad, self, other: _share(grad, loses(other, self), self == other),
+    }
+    op = pointwise(f"{ufunc.__name__}(Tensor self, Tensor other) -> Tensor", vjp=vjp, doc=doc)(ufunc)
+    op.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, loses(self, other), self == other))
+    op.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, loses(other, self), self == other))
+    return op
+
+
+maximum = _declare_extreme(np.maximum, operator.lt, "The larger of x and y, or NaN if either is.")
+minimum = _declare_extreme(np.minimum, operator.gt, "The smaller of x and y, or NaN if either is.")
 
 
 @composite("fmax(Tensor self, Tensor other) -> Tensor")

@@ -25,7 +25,7 @@ from rushlight._ops.pointwise import erf_kernel
 from rushlight._ops.pointwise.selection import keep, select
 
 
-def by_decomposition(
+def _by_decomposition(
     schema: str, *, vjp: Derivatives = None, **forms: Unpack[Forms]
 ) -> Callable[[Function], PointwiseOp]:
     """Declare a pointwise function that NumPy lacks."""
@@ -34,14 +34,15 @@ def by_decomposition(
         def kernel(*operands: Array) -> Array:
             return op._run_decomposition(*map(np.asarray, operands))
 
-        kernel.__doc__ = decomposition.__doc__
-        op = pointwise(schema, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, **forms)(kernel)
+        op = pointwise(
+            schema, doc=decomposition.__doc__, promote=TO_FLOAT, vjp=vjp, decomposition=decomposition, **forms
+        )(kernel)
         return op
 
     return declare
 
 
-def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     """The sum of coefficients[k] * x^k, of degree 1 or more."""
     total = x * coefficients[-1]
     for coefficient in reversed(coefficients[1:-1]):
@@ -76,7 +77,7 @@ def erfc(x: Array) -> Array:
     return erf_kernel.erfc(x)
 
 
-@by_decomposition(
+@_by_decomposition(
     "erfinv(Tensor self) -> Tensor",
     vjp=lambda grad, out: grad * ((out * out).exp() / _SLOPE_AT_ZERO),
     inplace=True,
@@ -104,13 +105,13 @@ _DOUBLE_FACTORIALS = (1, 1, 3, 15, 105, 945, 10395, 135135)
 _TAIL = 1e-3
 
 
-@by_decomposition(
+@_by_decomposition(
     "erfcx(Tensor self) -> Tensor", vjp=lambda grad, self, out: grad * 2 * (self * out - 1 / _ROOT_PI), module="special"
 )
 def erfcx(x: Tensor) -> Tensor:
     """exp(x^2) * erfc(x), without overflow for large x."""
     wide = in_dtype(x, dtypes.float64)
-    far = polynomial(-0.5 / (wide * wide), _DOUBLE_FACTORIALS) / (wide * _ROOT_PI)
+    far = _polynomial(-0.5 / (wide * wide), _DOUBLE_FACTORIALS) / (wide * _ROOT_PI)
     return in_dtype(select(wide > _ERFCX_ASYMPTOTIC_FROM, far, (wide * wide).exp() * erfc(wide)), x.dtype)
 
 
@@ -120,7 +121,7 @@ def ndtr(x: Tensor) -> Tensor:
     return erfc(in_dtype(x, float_dtype_of(x)) / -_ROOT_TWO) / 2
 
 
-@by_decomposition("log_ndtr(Tensor self) -> Tensor", vjp=lambda grad, self: grad * _hazard(self), module="special")
+@_by_decomposition("log_ndtr(Tensor self) -> Tensor", vjp=lambda grad, self: grad * _hazard(self), module="special")
 def log_ndtr(x: Tensor) -> Tensor:
     """log(ndtr(x)), without underflow."""
     scaled = in_dtype(x, dtypes.float64) / _ROOT_TWO
@@ -134,7 +135,7 @@ def _hazard(x: Tensor) -> Tensor:
     return select(x < 0, 2 / erfcx(below / -_ROOT_TWO), (above * above / -2).exp() / ndtr(above)) / _ROOT_TWO_PI
 
 
-@by_decomposition(
+@_by_decomposition(
     "ndtri(Tensor self) -> Tensor", vjp=lambda grad, out: grad * _ROOT_TWO_PI * (out * out / 2).exp(), module="special"
 )
 def ndtri(probability: Tensor) -> Tensor:
@@ -151,10 +152,10 @@ def ndtri(probability: Tensor) -> Tensor:
 
 
 # From this argument on, the terms with the Bernoulli numbers B2 to B14 give digamma and trigamma to 16 digits.
-ASYMPTOTIC_FROM = 12
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-_DIGAMMA_SERIES = [each / (2 * k + 2) for k, each in enumerate(BERNOULLI)]
-_LATER_STEPS = np.arange(1.0, ASYMPTOTIC_FROM)[:, None]
+_ASYMPTOTIC_FROM = 12
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_DIGAMMA_SERIES = [each / (2 * k + 2) for k, each in enumerate(_BERNOULLI)]
+_LATER_STEPS = np.arange(1.0, _ASYMPTOTIC_FROM)[:, None]
 _BLOCK = 4096  # elements, whose temporaries stay in the cache
 
 
@@ -177,11 +178,6 @@ def lgamma(x: Array) -> Array:
     return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape).astype(x.dtype)
 
 
-def _even_series(x: Tensor, coefficients: list[float]) -> Tensor:
-    """The sum of coefficients[k] / x^(2k + 2)."""
-    return polynomial(1 / (x * x), [0, *coefficients])
-
-
 def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """In float64: where x is negative, 1 - x there and x elsewhere, and pi times the fraction of the negative ones."""
     x = in_dtype(x, dtypes.float64)
@@ -192,7 +188,7 @@ def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 @pointwise(
     "digamma(Tensor self) -> Tensor",
     promote=TO_FLOAT,
-    vjp=lambda grad, self: grad * trigamma(self),
+    vjp=lambda grad, self: grad * _trigamma(self),
     inplace=True,
     also="special special.psi",
 )
@@ -207,7 +203,7 @@ def digamma(x: Array) -> Array:
 def _digamma_of_block(x: Array) -> Array:
     negative = x < 0
     positive = np.where(negative, 1 - x, x)
-    far = positive + ASYMPTOTIC_FROM
+    far = positive + _ASYMPTOTIC_FROM
     inverse_square, series = 1 / (far * far), 0.0
     for coefficient in reversed(_DIGAMMA_SERIES):
         series = (series + coefficient) * inverse_square
@@ -221,19 +217,19 @@ def _digamma_of_block(x: Array) -> Array:
 @digamma.decomposes
 def _digamma(x: Tensor) -> Tensor:
     negative, positive, angle = _reflected(x)
-    far = positive + ASYMPTOTIC_FROM
-    total = far.log() - 0.5 / far - _even_series(far, _DIGAMMA_SERIES)
+    far = positive + _ASYMPTOTIC_FROM
+    total = far.log() - 0.5 / far - _polynomial(1 / (far * far), [0, *_DIGAMMA_SERIES])
     total = total - 1 / positive
-    for step in range(1, ASYMPTOTIC_FROM):
+    for step in range(1, _ASYMPTOTIC_FROM):
         total = total - 1 / (positive + step)
     return in_dtype(select(angle == 0, math.nan, total - keep(negative, math.pi / angle.tan())), x.dtype)
 
 
-def trigamma(x: Tensor) -> Tensor:
+def _trigamma(x: Tensor) -> Tensor:
     negative, positive, angle = _reflected(x)
-    far = positive + ASYMPTOTIC_FROM
-    total = (1 + 0.5 / far + _even_series(far, list(BERNOULLI))) / far
-    for step in range(ASYMPTOTIC_FROM):
+    far = positive + _ASYMPTOTIC_FROM
+    total = (1 + 0.5 / far + _polynomial(1 / (far * far), [0, *_BERNOULLI])) / far
+    for step in range(_ASYMPTOTIC_FROM):
         total = total + (positive + step) ** -2
     return in_dtype(select(negative, (math.pi / angle.sin()) ** 2 - total, total), x.dtype)
 
@@ -245,14 +241,14 @@ _NORMAL_FROM = 1e7
 
 def _positive_zeta(power: Tensor, start: Tensor) -> Tensor:
     """The first terms one by one, and the rest by the Euler-Maclaurin formula."""
-    far = start + ASYMPTOTIC_FROM
+    far = start + _ASYMPTOTIC_FROM
     rest, factor = far / (power - 1) + 0.5, power / far
-    for k, bernoulli in enumerate(BERNOULLI, start=1):
+    for k, bernoulli in enumerate(_BERNOULLI, start=1):
         rest = rest + factor * (bernoulli / math.factorial(2 * k))
         factor = factor * (power + (2 * k - 1)) * (power + 2 * k) / (far * far)
     first = far**-power
     total = keep(first != 0, first * rest)
-    for step in reversed(range(ASYMPTOTIC_FROM)):
+    for step in reversed(range(_ASYMPTOTIC_FROM)):
         total = total + (start + step) ** -power
     return total
 
@@ -262,7 +258,7 @@ def _zeta_slope(grad: Tensor, self: Operand, other: Tensor) -> Tensor:
     return grad * -power * zeta(power + 1, other)
 
 
-@by_decomposition("zeta(Tensor self, Tensor other) -> Tensor", vjp={"other": _zeta_slope}, module="special")
+@_by_decomposition("zeta(Tensor self, Tensor other) -> Tensor", vjp={"other": _zeta_slope}, module="special")
 def zeta(x: Tensor, q: Tensor) -> Tensor:
     """The Hurwitz zeta function: the sum of (k + q)^-x for k from 0. Only q can have a gradient."""
     power, start = in_dtype(x, dtypes.float64), in_dtype(q, dtypes.float64)
@@ -283,7 +279,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
         return digamma(x)
     x = in_dtype(x, float_dtype_of(x))
     if order == 1:
-        return trigamma(x)
+        return _trigamma(x)
     factorial = lgamma(in_dtype(order + 1, dtypes.float64)).exp()
     return in_dtype((-1) ** (order + 1) * factorial * zeta(order + 1, in_dtype(x, dtypes.float64)), x.dtype)
 
@@ -390,8 +386,8 @@ def _damped(x: Tensor, order: int) -> Tensor:
     x = in_dtype(x, dtypes.float64).abs()
     powers = _running_products([1 / (k * (k + order)) for k in range(1, _POWER_TERMS)])
     inverses = _running_products([((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, _ASYMPTOTIC_TERMS)])
-    near = polynomial(x * x / 4, powers) * (x / 2) ** order * (-x).exp()
-    return select(x < _BESSEL_ASYMPTOTIC_FROM, near, polynomial(1 / x, inverses) / (2 * math.pi * x).sqrt())
+    near = _polynomial(x * x / 4, powers) * (x / 2) ** order * (-x).exp()
+    return select(x < _BESSEL_ASYMPTOTIC_FROM, near, _polynomial(1 / x, inverses) / (2 * math.pi * x).sqrt())
 
 
 def _undamped(x: Tensor, order: int) -> Tensor:
@@ -403,25 +399,25 @@ def _over_argument(values: Tensor, x: Tensor) -> Tensor:
     return select(x == 0, 0.5, values / select(x == 0, 1, x))
 
 
-@by_decomposition("i0(Tensor self) -> Tensor", inplace=True, also="special")
+@_by_decomposition("i0(Tensor self) -> Tensor", inplace=True, also="special")
 def i0(x: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
     return in_dtype(_undamped(x, 0), x.dtype)
 
 
-@by_decomposition("i0e(Tensor self) -> Tensor", module="special")
+@_by_decomposition("i0e(Tensor self) -> Tensor", module="special")
 def i0e(x: Tensor) -> Tensor:
     """exp(-|x|) * i0(x)."""
     return in_dtype(_damped(x, 0), x.dtype)
 
 
-@by_decomposition("i1(Tensor self) -> Tensor", module="special")
+@_by_decomposition("i1(Tensor self) -> Tensor", module="special")
 def i1(x: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 1."""
     return in_dtype(_undamped(x, 1), x.dtype).copysign(x)
 
 
-@by_decomposition("i1e(Tensor self) -> Tensor", module="special")
+@_by_decomposition("i1e(Tensor self) -> Tensor", module="special")
 def i1e(x: Tensor) -> Tensor:
     """exp(-|x|) * i1(x)."""
     return in_dtype(_damped(x, 1), x.dtype).copysign(x)
@@ -461,8 +457,8 @@ def _declare_from_scipy(name: str, counterpart: str, doc: str) -> None:
         values = getattr(special, counterpart)(x.astype(float))
         return values[0] if isinstance(values, tuple) else values  # the Airy functions come together
 
-    kernel.__doc__ = f"{doc} It has no gradient, and needs SciPy."
-    pointwise(f"{name}(Tensor self) -> Tensor", promote=TO_FLOAT, module="special", can_fail=True)(kernel)  # to import
+    schema, doc = f"{name}(Tensor self) -> Tensor", f"{doc} It has no gradient, and needs SciPy."
+    pointwise(schema, doc=doc, promote=TO_FLOAT, module="special", can_fail=True)(kernel)  # in importing SciPy
 
 
 _declare_from_scipy("airy_ai", "airy", "The Airy function Ai.")
@@ -492,8 +488,9 @@ def _declare_polynomial(
             previous, current = current, recurrence(x, k, current, previous)
         return values
 
-    kernel.__doc__ = f"{doc}{', at 2x - 1' * shifted}. It has no gradient."
-    pointwise(f"{'shifted_' * shifted}{name}(Tensor x, Tensor n) -> Tensor", promote=TO_FLOAT, module="special")(kernel)
+    schema = f"{'shifted_' * shifted}{name}(Tensor x, Tensor n) -> Tensor"
+    doc = f"{doc}{', at 2x - 1' * shifted}. It has no gradient."
+    pointwise(schema, doc=doc, promote=TO_FLOAT, module="special")(kernel)
 
 
 def _declare_chebyshev(letter: str, kind: str, slope: int, intercept: int) -> None:

@@ -102,9 +102,9 @@ def _record_holders(x: Array, dim: int, largest: bool) -> Array:
 def _record_holders_by_doubling(x: Tensor, dim: int, largest: bool) -> Tensor:
     holders = coordinate(x._layout.shape, dim).expand(x.shape)
     for reach in _reaches(x.shape[dim]):
-        rivals = _earlier(x, dim, reach)
-        holds = (x >= rivals if largest else x <= rivals) | (x != x)
-        x, holders = x.where(holds, rivals), holders.where(holds, _earlier(holders, dim, reach))
+        earlier = _earlier(x, dim, reach)
+        holds = (x >= earlier if largest else x <= earlier) | (x != x)
+        x, holders = x.where(holds, earlier), holders.where(holds, _earlier(holders, dim, reach))
     return holders
 
 

@@ -60,6 +60,7 @@ def _multiplicities(size: int, dim: int, dtype: DType) -> Tensor:
     "_fft(Tensor self, int[] dims, str norm, bool inverse) -> Tensor",
     infer=same_shape,
     takes_complex=True,
+    batched=True,
 )
 def _fft(z: Array, dims: Shape, norm: str, inverse: bool) -> Array:
     return _by_numpy(np.fft.ifftn if inverse else np.fft.fftn, z, _sizes(z, dims), dims, norm, inverse)
@@ -68,6 +69,7 @@ def _fft(z: Array, dims: Shape, norm: str, inverse: bool) -> Array:
 @primitive(
     "_rfft(Tensor self, int[] dims, str norm) -> Tensor",
     infer=lambda x, dims, _: _with_size(x, dims[-1], x.shape[dims[-1]] // 2 + 1, x.dtype.to_complex()),
+    batched=True,
 )
 def _rfft(x: Array, dims: Shape, norm: str) -> Array:
     return _by_numpy(np.fft.rfftn, x, _sizes(x, dims), dims, norm, False)
@@ -77,6 +79,7 @@ def _rfft(x: Array, dims: Shape, norm: str) -> Array:
     "_irfft(Tensor self, int[] dims, str norm, int size) -> Tensor",
     infer=lambda z, dims, _, size: _with_size(z, dims[-1], size, z.dtype.to_real()),
     takes_complex=True,
+    batched=True,
 )
 def _irfft(z: Array, dims: Shape, norm: str, size: int) -> Array:
     return _by_numpy(np.fft.irfftn, z, (*_sizes(z, dims[:-1]), size), dims, norm, True)

@@ -128,6 +128,8 @@ class Batching(Level):
         expected = op.result_layouts(args)
         if rule := op.transform_rules.get(self.name):
             result = rule(self, *args)
+        elif op.batched:
+            result = op.apply(self.stacked(args))
         elif isinstance(op, PointwiseOp):
             result = self._pointwise(op, args)
         elif op.decomposition is not None and not op.has_effect:

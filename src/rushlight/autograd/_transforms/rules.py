@@ -11,7 +11,7 @@ from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
 from rushlight._ir.primitives import filled, full, iota
-from rushlight._ops import checks, gather_scatter
+from rushlight._ops import gather_scatter
 from rushlight._ops.linalg import matmul
 from rushlight._ops.nn import convolution, sliding_windows
 from rushlight._ops.pointwise import arithmetic
@@ -35,11 +35,6 @@ def _rule(transform: str, *ops: Op) -> Callable[[Function], Function]:
         return function
 
     return declare
-
-
-@_rule("vmap", primitives.cast, checks.check, checks.checked_index, fourier._fft, fourier._rfft, fourier._irfft)
-def _elementwise(op: Op, level: Batching, *args: Any) -> Any:
-    return op.apply(level.stacked(args))
 
 
 @_rule("vmap", copies.clone_as)
