@@ -124,8 +124,9 @@ def test_many_tensors_can_be_kept_and_none_leaks(tmp_path):
             assert sum(each for (each,) in kept) == 200
             del kept
             pool.apply(int)  # its threads keep their last message
-            gc.collect()
+            deadline = time.monotonic() + 60
             while held() > before:
-                time.sleep(0.01)
+                assert time.monotonic() < deadline, f"{held() - before} segments or descriptors are still held"
+                gc.collect()  # each time, since it does nothing while another thread collects
     """
     run(tmp_path, script)
