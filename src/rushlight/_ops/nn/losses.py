@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -58,11 +59,13 @@ def loss(schema: str, autocast: Precision = "fp32") -> Callable[[Function], Op]:
 
     def declare(function: Function) -> Op:
         def call(*args: Any) -> Tensor:
-            reduction = chosen_reduction(args[first], args[last - 1], args[last])
-            return function(*args[:first], *args[first + 1 : last - 1], reduction, *args[last + 1 :])
+            if args[first] is not None or args[last - 1] is not None:
+                args = (*args[:last], chosen_reduction(args[first], args[last - 1], args[last]), *args[last + 1 :])
+            return function(*others(args))
 
         op = composite(schema, doc=function.__doc__, module="nn", autocast=autocast)(call)
         first, last = map([arg.name for arg in op.schema.args].index, ("size_average", "reduction"))
+        others = operator.itemgetter(*(at for at in range(len(op.schema.args)) if at not in (first, last - 1)))
         return op
 
     return declare

@@ -58,12 +58,15 @@ def _from_planes(pooled: Tensor, rank: int) -> Tensor:
     return shaped(pooled, (*pooled.shape[:-2], pooled.shape[-1])) if rank == 1 else pooled
 
 
-def _slides(x: Tensor, window: list[Shape], ceil_mode: bool) -> list[Slide]:
-    """The windows along each pooled axis. `window` is from `window_settings`."""
-    kernel, _, padding, _ = window
+@functools.lru_cache(maxsize=256)
+def _slides(
+    sizes: Shape, kernel: Shape, stride: Shape | None, padding: Shape, dilation: Shape, ceil_mode: bool
+) -> tuple[Slide, ...]:
+    """The windows along each pooled axis."""
+    window = kernel, _, padding, _ = window_settings(len(sizes), kernel, stride or kernel, padding, dilation)
     if any(2 * zeros > taps for zeros, taps in zip(padding, kernel, strict=True)):
         raise DomainError(f"padding must be at most half of kernel_size, got {padding} and {kernel}")
-    return list(map(fitted_slide, x.shape[-len(kernel) :], *window, itertools.repeat(ceil_mode)))
+    return tuple(map(fitted_slide, sizes, *window, itertools.repeat(ceil_mode)))
 
 
 def _identity(length: int) -> Slide:
@@ -120,7 +123,7 @@ def _max_pool(
     """
     _check_rank(x, rank)
     planes = _as_planes(x, rank)
-    slides = _slides(x, window_settings(rank, kernel, stride or kernel, padding, dilation), ceil_mode)
+    slides = _slides(x._layout.shape[-rank:], kernel, stride, padding, dilation, ceil_mode)
     if rank < 3:
         return _maxima(planes, _grid(slides), rank, indexed)
     found = _in_two_passes(x, lambda each, deep: _maxima(each, _pass_grid(each, slides, deep), 2, indexed), indexed)
@@ -145,7 +148,7 @@ def avg_pool(
     """
     _check_rank(x, rank)
     planes, is_integer = _as_planes(x, rank), x.dtype is dtypes.int64
-    slides = _slides(x, window_settings(rank, kernel, stride or kernel, padding, (1,)), ceil_mode)
+    slides = _slides(x._layout.shape[-rank:], kernel, stride, padding, (1,), ceil_mode)
     if divisor == 0:
         raise DomainError("divisor_override must not be zero")
     if divisor is None:

@@ -52,6 +52,12 @@ def reduced(x: Layout, dims: Shape) -> Layout:
     return layout(tuple(1 if dim in dims else size for dim, size in enumerate(x.shape)), x.dtype)
 
 
+@functools.lru_cache(maxsize=1024)
+def count_along(shape: Shape, dims: Shape) -> int:
+    """How many terms each result of a primitive has."""
+    return math.prod([shape[dim] for dim in dims])
+
+
 def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
     """The tensor in the dtype of its sum or product, which for integers is int64 unless one is asked for."""
     if dtype is None:
@@ -148,11 +154,6 @@ def mean_along(x: Array, dims: Shape) -> Array:
 def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
     """One op for the sake of eager speed."""
     return mean_along(x, dims).reshape(shape)
-
-
-def count_along(shape: Shape, dims: Shape) -> int:
-    """How many terms each result of a primitive has."""
-    return math.prod([shape[dim] for dim in dims])
 
 
 @_mean.vjp("self")
