@@ -18,6 +18,10 @@ _PRIVATE_MODULES = ("torch._C", "torch._dynamo", "torch._inductor", "torch.utils
 """Those of PyTorch's that scripts use. Any other private module may share a name with PyTorch's, but not contents."""
 WORKER_SETUP: list[Callable[[], None]] = []
 """What a spawned worker calls first, so that `torch` means there what it does here. `compat.install` adds itself."""
+PLACEHOLDER_FINDERS: list[Callable[[str, str], Any]] = []
+"""Given a module's name and one that it lacks, each gives what exists only to be imported, or None."""
+PLACEHOLDER_MARK = "_is_placeholder"
+"""An attribute that those have, and by which they count as lacking."""
 
 
 def own_module_name(alias: str) -> str | None:
@@ -39,9 +43,11 @@ def look_up(dotted: str) -> Any:
     found = importlib.import_module(ALIASES[path])
     for part in parts:
         path += f".{part}"
-        if not hasattr(found, part) or (isinstance(getattr(found, part), ModuleType) and not own_module_name(path)):
+        is_there = hasattr(found, part)
+        found = getattr(found, part, None)
+        is_hidden = isinstance(found, ModuleType) and not own_module_name(path)
+        if not is_there or is_hidden or PLACEHOLDER_MARK in getattr(found, "__dict__", ()):
             raise AttributeError(f"Rushlight lacks {path}", name=path)
-        found = getattr(found, part)
     return found
 
 
@@ -53,10 +59,13 @@ def lacks(owner: str, name: str) -> AttributeError:
     return AttributeError(message, name=name, obj=sys.modules.get(owner))
 
 
-def import_submodule(module: str, name: str) -> ModuleType:
+def import_submodule(module: str, name: str) -> Any:
     """The `__getattr__` of every public module, which is why a script need not import `utils.data` to use it."""
     if not name.startswith("__") and name in submodules(module):
         return importlib.import_module(f"{module}.{name}")
+    for find in PLACEHOLDER_FINDERS:
+        if (placeholder := find(module, name)) is not None:
+            return placeholder
     raise lacks(module, name)
 
 

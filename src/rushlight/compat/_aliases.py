@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from rushlight._torch_names import ALIASES, WORKER_SETUP, own_module_name
+from rushlight.compat import _import_only
 from rushlight.compat._version import VERSIONS
 
 # It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.
@@ -46,8 +47,12 @@ def take_over(alias: str) -> None:
     sys.modules[alias] = _aliased(alias)
 
 
+def _own_name(alias: str) -> str | None:
+    return own_module_name(alias) or _import_only.module_name(alias)
+
+
 def _aliased(alias: str) -> ModuleType:
-    own = own_module_name(alias)
+    own = _own_name(alias)
     assert own is not None
     module = importlib.import_module(own)
     if alias in VERSIONS:
@@ -62,7 +67,7 @@ class _Finder:
         package = name.partition(".")[0]
         if package not in ALIASES:
             return None
-        own_name = own_module_name(name)
+        own_name = _own_name(name)
         own = None if own_name is None else importlib.util.find_spec(own_name)
         if own is None:
             message = f"No module named {name!r}: {package} is Rushlight here, which lacks it"

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-from rushlight._torch_names import alias_of, make_public, own_module_name
+from rushlight._torch_names import PLACEHOLDER_FINDERS, alias_of, make_public, own_module_name
+from rushlight.compat import _import_only
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -25,6 +26,8 @@ def install() -> None:
             _extend(name, vars(module).get("__path__"))
             make_public(module)
     sys.meta_path.insert(0, _PublicFinder())
+    sys.meta_path.append(_import_only.Finder())
+    PLACEHOLDER_FINDERS.append(_import_only.find_member)
 
 
 def _is_public(name: str) -> bool:
@@ -40,6 +43,8 @@ def _extend(name: str, path: list[str] | None) -> None:
 class _PublicLoader(SourceFileLoader):
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         module = ModuleType(spec.name)
+        if spec.submodule_search_locations is not None:  # before `__getattr__` could answer for it
+            module.__path__ = spec.submodule_search_locations
         make_public(module)
         return module
 
