@@ -51,4 +51,4 @@ class Bernoulli(ProbsOrLogits, ExponentialFamily):
         return binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(iota(2).to(self._param.dtype), expand)
+        return self._enumerated(iota(2).to(self._param), expand)

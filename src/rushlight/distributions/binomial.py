@@ -66,4 +66,4 @@ class Binomial(ProbsOrLogits):
         count = int(self.total_count.max())
         if self.total_count.min() != count:
             raise UnsupportedError("the support can be listed only if total_count is the same throughout the batch")
-        return self._enumerated(iota(count + 1).to(self._param.dtype), expand)
+        return self._enumerated(iota(count + 1).to(self._param), expand)

@@ -45,4 +45,4 @@ class Categorical(OverCategories):
         return self._entropy_of_one()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(iota(self._num_events), expand)
+        return self._enumerated(iota(self._num_events).to(self._param.device), expand)

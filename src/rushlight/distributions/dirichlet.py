@@ -34,7 +34,7 @@ class Dirichlet(BuiltIn, ExponentialFamily):
     @property
     def mode(self) -> Tensor:
         excess = (self.concentration - 1).clamp(min=0)
-        first_corner = iota(excess.shape[-1]) == 0
+        first_corner = iota(excess.shape[-1]).to(excess.device) == 0
         in_corners = (self.concentration < 1).all(-1, keepdim=True)
         return rushlight.where(in_corners, first_corner.to(excess.dtype), excess / excess.sum(-1, keepdim=True))
 

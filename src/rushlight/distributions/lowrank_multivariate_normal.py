@@ -34,7 +34,9 @@ class LowRankMultivariateNormal(GaussianVectors):
         # Woodbury's identity needs only the factor of a matrix as small as the rank.
         self._factor, self._deviations = cov_factor, cov_diag.sqrt().unsqueeze(-1)
         scaled = cov_factor / self._deviations
-        self._core = linalg.cholesky(scaled.mT @ scaled + rushlight.eye(scaled.shape[-1], dtype=scaled.dtype))
+        self._core = linalg.cholesky(
+            scaled.mT @ scaled + rushlight.eye(scaled.shape[-1], dtype=scaled.dtype, device=scaled.device)
+        )
         self._directions = linalg.solve_triangular(self._core, scaled.mT, upper=False)
 
     @property
@@ -56,8 +58,15 @@ class LowRankMultivariateNormal(GaussianVectors):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape, dtype = self._extended_shape(sample_shape), self.loc.dtype
-        shared = rushlight.randn((*shape[:-1], 1, self._factor.shape[-1]), dtype=dtype) @ self._factor.mT
-        return self.loc + shared.squeeze(-2) + rushlight.randn(shape, dtype=dtype) * self._deviations.squeeze(-1)
+        shared = (
+            rushlight.randn((*shape[:-1], 1, self._factor.shape[-1]), dtype=dtype, device=self.loc.device)
+            @ self._factor.mT
+        )
+        return (
+            self.loc
+            + shared.squeeze(-2)
+            + rushlight.randn(shape, dtype=dtype, device=self.loc.device) * self._deviations.squeeze(-1)
+        )
 
     def _roots(self) -> list[Tensor]:
         return [self._factor, self._deviations.squeeze(-1).diag_embed()]

@@ -53,6 +53,6 @@ class Multinomial(OverCategories):
 
     def entropy(self) -> Tensor:
         marginal = Binomial(self.total_count, self.probs, validate_args=False)
-        counts = marginal._enumerated(iota(self.total_count + 1).to(self.probs.dtype), expand=False)
+        counts = marginal._enumerated(iota(self.total_count + 1).to(self.probs), expand=False)
         mean_log_factorials = (marginal.log_prob(counts).exp() * (counts + 1).lgamma()).sum((0, -1))
         return self.total_count * self._entropy_of_one() + mean_log_factorials - math.lgamma(self.total_count + 1)

@@ -55,7 +55,9 @@ class MultivariateNormal(GaussianVectors):
             matrix = linalg.cholesky(matrix)
         elif precision_matrix is not None:  # in reverse order, its factor is the inverse of that of the covariance
             inverse = linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT
-            matrix = linalg.solve_triangular(inverse, rushlight.eye(loc.shape[-1], dtype=matrix.dtype), upper=False)
+            matrix = linalg.solve_triangular(
+                inverse, rushlight.eye(loc.shape[-1], dtype=matrix.dtype, device=matrix.device), upper=False
+            )
         self._unbroadcasted_scale_tril = matrix
 
     def _for_each(self, matrix: Tensor) -> Tensor:
@@ -78,7 +80,7 @@ class MultivariateNormal(GaussianVectors):
         return self._unbroadcasted_scale_tril.square().sum(-1).expand(self.loc.shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = rushlight.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        noise = rushlight.randn(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device)
         return self.loc + (noise.unsqueeze(-2) @ self._unbroadcasted_scale_tril.mT).squeeze(-2)
 
     def _roots(self) -> list[Tensor]:

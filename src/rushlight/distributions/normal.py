@@ -55,7 +55,7 @@ class Normal(LocationScale, ExponentialFamily):
         return self.scale.square()
 
     def _noise(self, shape: Size) -> Tensor:
-        return rushlight.randn(shape, dtype=self.loc.dtype)
+        return rushlight.randn(shape, dtype=self.loc.dtype, device=self.loc.device)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)

@@ -22,7 +22,7 @@ class OneHotCategorical(OverCategories):
         self._take_categories(probs, logits, validate_args, vectors=True)
 
     def _encoded(self, indices: Tensor) -> Tensor:
-        return indices.unsqueeze(-1) == iota(self._num_events)
+        return indices.unsqueeze(-1) == iota(self._num_events).to(indices.device)
 
     @property
     def mean(self) -> Tensor:
@@ -46,7 +46,7 @@ class OneHotCategorical(OverCategories):
         return self._entropy_of_one()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(self._encoded(iota(self._num_events)).to(self._param.dtype), expand)
+        return self._enumerated(self._encoded(iota(self._num_events)).to(self._param), expand)
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):

@@ -32,7 +32,9 @@ class LogitRelaxedBernoulli(ProbsOrLogits):
         self._take(validate_args, **self._choose(probs, logits))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        fractions = rushlight.rand(self._extended_shape(sample_shape), dtype=self._param.dtype)
+        fractions = rushlight.rand(
+            self._extended_shape(sample_shape), dtype=self._param.dtype, device=self._param.device
+        )
         return (probs_to_logits(fractions, True) + probs_to_logits(self.probs, True)) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:

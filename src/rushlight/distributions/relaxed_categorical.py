@@ -31,7 +31,9 @@ class ExpRelaxedCategorical(OverCategories):
         self._take_categories(probs, logits, validate_args, vectors=True)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        waits = -clamp_probs(rushlight.rand(self._extended_shape(sample_shape), dtype=self._param.dtype)).log()
+        waits = -clamp_probs(
+            rushlight.rand(self._extended_shape(sample_shape), dtype=self._param.dtype, device=self._param.device)
+        ).log()
         return ((self.logits - waits.log()) / self.temperature).log_softmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class StudentT(LocationScale):
         return finite.where(self.df > 2, math.inf).where(self.df > 1, math.nan)
 
     def _noise(self, shape: Size) -> Tensor:
-        normal, half = rushlight.randn(shape, dtype=self.df.dtype), self.df / 2
+        normal, half = rushlight.randn(shape, dtype=self.df.dtype, device=self.df.device), self.df / 2
         return normal * (standard_gamma(half.expand(shape)) / half).rsqrt()
 
     def _log_constant(self) -> Tensor:

@@ -258,7 +258,7 @@ class StickBreakingTransform(Comparable):
 
     @staticmethod
     def _log_later_shares(x: Tensor) -> Tensor:
-        return (x.shape[-1] - iota(x.shape[-1])).to(x.dtype).log()
+        return (x.shape[-1] - iota(x.shape[-1])).to(x).log()
 
     def _call(self, x: Tensor) -> Tensor:
         odds, edge = x - self._log_later_shares(x), x.new_zeros((*x.shape[:-1], 1))

@@ -43,7 +43,9 @@ class Uniform(BuiltIn):
         return (self.high - self.low).square() / 12
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.icdf(rushlight.rand(self._extended_shape(sample_shape), dtype=self.low.dtype))
+        return self.icdf(
+            rushlight.rand(self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device)
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
         inside = (self._checked(value) >= self.low) & (value < self.high)

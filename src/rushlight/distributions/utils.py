@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,14 +23,15 @@ euler_constant = float(np.euler_gamma)
 
 
 def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
-    """Tensors and numbers as tensors of one shape. Numbers take the dtype of the first tensor."""
+    """Tensors and numbers as tensors of one shape. Numbers take the dtype and device of the first tensor."""
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) < len(values):
-        dtype = tensors[0].dtype if tensors else dtypes.get_default_dtype()
+        dtype, device = (tensors[0].dtype, tensors[0].device) if tensors else (dtypes.get_default_dtype(), None)
+        made = functools.partial(rushlight.full, (), dtype=dtype, device=device)
         for value in values:
             if not isinstance(value, (Tensor, int, float, np.number)):
                 raise ValueRangeError(f"expected tensors or numbers, got {type(value).__name__}")
-        tensors = [each if isinstance(each, Tensor) else rushlight.full((), each, dtype=dtype) for each in values]
+        tensors = [each if isinstance(each, Tensor) else made(each) for each in values]
     shapes = {each._layout.shape for each in tensors}
     if len(shapes) <= 1:
         return tuple(tensors)

@@ -276,7 +276,8 @@ def _names_and_tensors(params: Any) -> tuple[list[str], list[Tensor]]:
 def _cast_for(parameter: Tensor, kept: Any) -> Any:
     """Saved state in the parameter's dtype. A step count keeps its own, which must be wide enough to count in."""
     if isinstance(kept, Tensor):
-        return kept.to(parameter.device, parameter.dtype if parameter.dtype.is_floating_point else None)
+        device = parameter.device if kept.ndim or not parameter.ndim else None  # a scalar stays where it can be read
+        return kept.to(device, parameter.dtype if parameter.dtype.is_floating_point else None)
     if isinstance(kept, dict):
         return {key: value if key == "step" else _cast_for(parameter, value) for key, value in kept.items()}
     if type(kept) in (list, tuple):

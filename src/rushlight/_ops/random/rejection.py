@@ -11,8 +11,9 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
+from rushlight._core.device import CPU, META
 from rushlight._core.generator import Generator, default_generator
-from rushlight._core.layout import broadcast_shape, layout
+from rushlight._core.layout import broadcast_shape, device_of, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.storage import Array
@@ -21,6 +22,7 @@ from rushlight._ops.checks import check, check_floating
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.random import streams
 from rushlight._ops.random.sampling import _drawn_with
+from rushlight._ops.shape.copies import moved
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 32, 1 << 14
 _THIRD = float(np.float32(1 / 3))  # PyTorch's samples show this rounding, even in float64
@@ -150,12 +152,14 @@ def sampled(sampler: str, generator: Generator | None, *parameters: Tensor) -> T
     for each in parameters:
         check_floating(each.dtype)
     generator, shape = generator or default_generator, broadcast_shape(*(each.shape for each in parameters))
-    wide = tuple(in_dtype(each.detach(), dtypes.float64).expand(shape) for each in parameters)
+    if (device := device_of(each._layout for each in parameters)) is META:
+        return parameters[0].new_empty(shape, dtype=dtypes.float64, device=META)
+    wide = tuple(in_dtype(moved(each.detach(), CPU), dtypes.float64).expand(shape) for each in parameters)
     with lock:
         state, spare, samples = _one_by_one(generator._state, generator._spare, wide, sampler)
         copy_into(generator._state, state)
         copy_into(generator._spare, spare)
-    return samples
+    return moved(samples, device)
 
 
 @composite("poisson(Tensor self, Generator? generator=None) -> Tensor", variants="function")

@@ -93,7 +93,7 @@ def spectral_norm(
 
 
 def _identity(like: Tensor, rows: int, columns: int) -> Tensor:
-    return FUNCTIONS[None]["eye"](rows, columns, dtype=like.dtype)
+    return FUNCTIONS[None]["eye"](rows, columns, dtype=like.dtype, device=like.device)
 
 
 def _padded_to_square(tall: Tensor, fill: Callable[[Tensor], Tensor]) -> Tensor:

@@ -101,9 +101,13 @@ def pack_padded_sequence(
     order = np.arange(len(sizes)) if enforce_sorted else introsort(-sizes[None])[0]
     is_present = np.arange(sizes.max())[:, None] < sizes[order]
     steps, ranks = is_present.nonzero()
-    data = padded.flatten(0, 1).index_select(0, tensor(steps * len(sizes) + order[ranks], dtype=dtypes.int64))
-    batch_sizes = tensor(is_present.sum(1), dtype=dtypes.int64)
-    return PackedSequence(data, batch_sizes, None if enforce_sorted else tensor(order, dtype=dtypes.int64))
+    data = padded.flatten(0, 1).index_select(0, _indices(steps * len(sizes) + order[ranks], input.device))
+    return PackedSequence(data, _indices(is_present.sum(1)), None if enforce_sorted else _indices(order, input.device))
+
+
+def _indices(array: Any, device: Any = "cpu") -> Tensor:
+    """As in PyTorch, lengths and batch sizes stay on the CPU."""
+    return tensor(array, dtype=dtypes.int64, device=device)
 
 
 def pad_packed_sequence(
@@ -116,9 +120,9 @@ def pad_packed_sequence(
     is_present = np.arange(sizes[0]) < np.pad(sizes, (0, (total_length or len(sizes)) - len(sizes)))[:, None]
     sources = np.full(is_present.shape, len(data))
     sources[is_present] = np.arange(len(data))
-    rows, lengths = tensor(sources, dtype=dtypes.int64), tensor(is_present.sum(0), dtype=dtypes.int64)
+    rows, lengths = _indices(sources, data.device), _indices(is_present.sum(0))
     if sequence.unsorted_indices is not None:
-        rows, lengths = rows[:, sequence.unsorted_indices], lengths[sequence.unsorted_indices]
+        rows, lengths = rows[:, sequence.unsorted_indices], lengths[sequence.unsorted_indices.cpu()]
     table = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
     # The orders in memory are PyTorch's, which decide what can be viewed and how a dropout draws.
     if batch_first and sequence.unsorted_indices is not None:
