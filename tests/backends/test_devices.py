@@ -158,7 +158,7 @@ def test_every_op_gives_the_cpu_s_values(vault, row):
 
 def test_views_share_the_memory(vault):
     x = rushlight.arange(6.0, device="vault")
-    x[1:] = x[:-1].view(5)[...].clone()
+    x[1:] = x[:-1]
     x.view(2, 3).t()[0].copy_(x[1::3])
     x.view(rushlight.int32)[1] = 0
     x[2:4] = rushlight.tensor([7, 8])
@@ -204,3 +204,58 @@ def test_the_cpu_s_memory_cannot_be_replaced():
 
     with pytest.raises(ValueError, match="cannot be the CPU or meta"):
         evaluators.register(Greedy)
+
+
+def stepped(name):
+    def run(x):
+        optimizer = getattr(rushlight.optim, name)([x], lr=0.1)
+        for _ in range(2):
+            x.grad = rushlight.ones_like(x)
+            optimizer.step()
+            optimizer.load_state_dict(optimizer.state_dict())
+        return x
+
+    return run
+
+
+def scored(name, arguments):
+    def run(x):
+        made = getattr(rushlight.distributions, name)(*arguments(x[0]), validate_args=False)
+        is_listed = made.has_enumerate_support and name != "Binomial"  # whose support depends on values
+        return made.log_prob(made.enumerate_support() if is_listed else made.sample())
+
+    return run
+
+
+def packed(x):
+    sequence = nn.utils.rnn.pack_padded_sequence(x[..., None], [3, 2, 1])
+    return nn.utils.rnn.pad_packed_sequence(nn.LSTM(1, 2).to(x.device)(sequence)[0])[0]
+
+
+LIBRARY = {
+    "packed": packed,
+    "orthogonal": lambda x: nn.utils.parametrizations.orthogonal(nn.Linear(3, 3).to(x.device))(x),
+    "vmap": lambda x: rushlight.vmap(lambda row, at: row[at] + row.new_ones(3))(x, x.long()),
+    "hessian": lambda x: rushlight.func.hessian(lambda x: x.sin().sum())(x),
+    "scan": lambda x: rushlight.scan(lambda total, row: (total + row, total * row), x[0], x)[0],
+    "conjugate": lambda x: rushlight.complex(x, x).conj().imag + 1,
+    **{name: stepped(name) for name in ("SGD", "AdamW", "ASGD", "NAdam", "Rprop")},
+    **{name: scored(name, lambda x: (x,)) for name in ("Bernoulli", "OneHotCategorical", "Dirichlet", "Poisson")},
+    **{name: scored(name, lambda x: (x, 2.0)) for name in ("Normal", "Uniform", "StudentT", "LogisticNormal")},
+    **{name: scored(name, lambda x: (3, x)) for name in ("Binomial", "Multinomial")},
+    **{name: scored(name, lambda x: (x[0], x)) for name in ("RelaxedBernoulli", "RelaxedOneHotCategorical")},
+    "MultivariateNormal": scored("MultivariateNormal", lambda x: (x, None, x.diag())),
+    "LowRankMultivariateNormal": scored("LowRankMultivariateNormal", lambda x: (x, x[:, None], x)),
+}
+
+
+@pytest.mark.parametrize("device", ["meta", "vault"])
+@pytest.mark.parametrize("name", LIBRARY)
+def test_the_library_stays_on_its_operands_device(vault, name, device):
+    def result(device):
+        rushlight.manual_seed(0)
+        return LIBRARY[name](rushlight.rand(3, 3).to(device).requires_grad_())
+
+    found = result(device)
+    assert found.device.type == device
+    rushlight.testing.assert_close(found, result("cpu"), check_device=False)

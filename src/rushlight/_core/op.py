@@ -283,7 +283,8 @@ class KernelOp(Op):
                 for each in arg:
                     if isinstance(each, Tensor) and each._layout.device is not CPU:
                         return self.evaluate_on_device(args)
-                described[position], arrays[position] = layouts_of(arg), _arrays_of(arg)
+                described[position] = tuple([each._layout if isinstance(each, Tensor) else each for each in arg])
+                arrays[position] = _arrays_of(arg)
         layouts = self.infer and self.infer(*described)
         result = QUIET.copy().run(kernel, *arrays)
         if type(layouts) is Layout and getattr(result, "dtype", None) is layouts.dtype._numpy:

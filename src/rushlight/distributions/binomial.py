@@ -32,7 +32,7 @@ class Binomial(ProbsOrLogits):
     ) -> None:
         ((name, given),) = self._choose(probs, logits).items()
         (given,) = broadcast_all(given)
-        self._take(validate_args, total_count=in_dtype(total_count, given.dtype), **{name: given})
+        self._take(validate_args, total_count=in_dtype(total_count, given.dtype).to(given.device), **{name: given})
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:

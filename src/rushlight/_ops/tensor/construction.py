@@ -274,7 +274,8 @@ def _plain(data: Any, found: set[DType]) -> Any:
         found.add(dtypes.from_numpy(data.dtype))
         return data
     if isinstance(data, NUMBERS):
-        found.add(dtypes.of_number(next(kind for kind in (bool, int, float, complex) if isinstance(data, kind))))
+        own = type(data) if type(data) in NUMBERS else next(kind for kind in NUMBERS if isinstance(data, kind))
+        found.add(dtypes.of_number(own))
         return data
     if isinstance(data, Tensor):
         if data.numel() != 1:

@@ -35,19 +35,19 @@ def full(size: Shape, value: float, dtype: DType | None) -> Tensor:
     """A tensor with one value throughout, by default of the dtype that suits it."""
     dtype = dtype or dtypes.of_number(type(value))
     check_fits(value, dtype)
-    return primitives.full(size, value, dtype)
+    return primitives.full.apply((size, value, dtype))
 
 
 @factory("zeros(SymInt[] size) -> Tensor")
 def zeros(size: Shape, dtype: DType | None) -> Tensor:
     """A tensor of zeros."""
-    return primitives.full(size, 0, dtype or dtypes.get_default_dtype())
+    return primitives.full.apply((size, 0, dtype or dtypes.get_default_dtype()))
 
 
 @factory("ones(SymInt[] size) -> Tensor")
 def ones(size: Shape, dtype: DType | None) -> Tensor:
     """A tensor of ones."""
-    return primitives.full(size, 1, dtype or dtypes.get_default_dtype())
+    return primitives.full.apply((size, 1, dtype or dtypes.get_default_dtype()))
 
 
 @factory(f"empty(SymInt[] size, {FORMAT}) -> Tensor")
@@ -97,19 +97,19 @@ def new_full(x: Tensor, size: Shape, value: float, dtype: DType | None) -> Tenso
 @factory("new_zeros(Tensor self, SymInt[] size) -> Tensor", variants="method")
 def new_zeros(x: Tensor, size: Shape, dtype: DType | None) -> Tensor:
     """A tensor of zeros, by default of this tensor's dtype."""
-    return primitives.full(size, 0, dtype or x.dtype)
+    return primitives.full.apply((size, 0, dtype or x.dtype))
 
 
 @factory("new_ones(Tensor self, SymInt[] size) -> Tensor", variants="method")
 def new_ones(x: Tensor, size: Shape, dtype: DType | None) -> Tensor:
     """A tensor of ones, by default of this tensor's dtype."""
-    return primitives.full(size, 1, dtype or x.dtype)
+    return primitives.full.apply((size, 1, dtype or x.dtype))
 
 
 @factory("new_empty(Tensor self, SymInt[] size) -> Tensor", variants="method")
 def new_empty(x: Tensor, size: Shape, dtype: DType | None) -> Tensor:
     """A tensor whose values are not to be relied on, by default of this tensor's dtype."""
-    return primitives.full(size, 0, dtype or x.dtype)
+    return primitives.full.apply((size, 0, dtype or x.dtype))
 
 
 @factory("arange.end(Scalar end, *, Scalar step=1) -> Tensor")

@@ -105,7 +105,8 @@ def _batched_conv_weight(op: Op, level: Batching, x: Tensor, output: Tensor, *ge
 
 def _with_example_index(level: Batching, indices: Indices) -> Indices:
     stacked = level.stacked(indices)
-    return iota(level.size).view(level.size, *[1] * indices[0].ndim).expand(stacked[0].shape), *stacked
+    examples = iota(level.size).to(stacked[0].device)
+    return examples.view(level.size, *[1] * indices[0].ndim).expand(stacked[0].shape), *stacked
 
 
 @_rule("vmap", gather_scatter._gather)
