@@ -131,7 +131,7 @@ def run_case(seed, mode="compiled", is_native=True):
     counts, history = collections.Counter(calls=CALLS), []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=CompileWarning)
-        warnings.filterwarnings("error", ".*(studying it|the compiler) failed", CompileWarning)
+        warnings.filterwarnings("error", ".*(building its guards|the compiler) failed", CompileWarning)
         eager = [
             {name: _seen(value) for name, value in state.items()}
             for _, _, state in _calls(seed, _as_it_is, contextlib.nullcontext)

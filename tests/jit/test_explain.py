@@ -54,7 +54,7 @@ def test_kernels_have_times_shapes_and_the_users_lines(training):
     assert any(each.shapes == "float32[256, 64], float32[64, 96] -> float32[256, 96]" for each in of_first)
     assert any("sqrt" in each.ops and "optimizer.step()" in each.lines[-1] for each in report.kernels)
     assert report.arena_bytes == training.step._cache.latest.replay.executable.program.arena_bytes
-    assert "GFLOP/s" in str(report) and "made-up" in str(report)
+    assert "GFLOP/s" in str(report) and "dummy" in str(report)
 
 
 def test_without_arguments_nothing_changes(training):
@@ -137,14 +137,14 @@ def test_fallbacks_are_timed_and_users_ops_are_not_run():
     assert {"skipped", "fallback"} <= {each.kind for each in report.kernels if each.seconds and each.runs == 1}
 
 
-def test_a_loop_counts_its_turns_and_one_that_made_up_arguments_never_end_is_given_up(monkeypatch):
+def test_a_loop_counts_its_iterations_and_one_that_dummy_arguments_never_end_is_given_up(monkeypatch):
     @torch.compile(fullgraph=True)
     def function(count, x):
         return torch.while_loop(lambda n, y: n != 0, lambda n, y: (n - 1, (y @ y).tanh()), (count - 1, x))
 
     report = torch.explain(function, torch.tensor(8), torch.randn(48, 48))
     assert [each.runs for each in report.kernels if each.gflops] == [7]
-    monkeypatch.setattr(explanation, "_MOST_SECONDS_IF_MADE_UP", 0.02)
+    monkeypatch.setattr(explanation, "_MOST_SECONDS_WITH_DUMMIES", 0.02)
     report = torch.explain(function)
     assert report.kernels and report.seconds is None
     assert "not timed" in str(report)

@@ -59,7 +59,7 @@ def compile(
 def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None = None, **kwargs: Any) -> Report:
     """A report on a compiled function or module: where its time goes, what fell back, and why it compiled or did not.
 
-    Alone, it times the plan that ran last on copies of its state and made-up arguments, and changes nothing. Given
+    Alone, it times the plan that ran last on copies of its state and dummy arguments, and changes nothing. Given
     example arguments, it first calls `compiled` with them until a call runs in native code, at most six times, and then
     times that plan on copies of them. Those calls are real: a training step updates its parameters.
 

@@ -132,12 +132,12 @@ def _printable(line: str) -> str:
 
 
 _MOST_CALLS = 6
-# Made-up arguments may keep a loop going for ever.
-_MOST_SECONDS_IF_MADE_UP, _MOST_SECONDS = 10, 3600
+# Dummy arguments may keep a loop going for ever.
+_MOST_SECONDS_WITH_DUMMIES, _MOST_SECONDS = 10, 3600
 _COMPUTE_NOTHING = primitives.window, primitives.full, primitives.constant
 
-_NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call whose arguments look alike."
-_MADE_UP = "The times are for made-up arguments of the same shapes."
+_NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call with the same signature."
+_DUMMY_ARGUMENTS = "The times are for dummy arguments of the same shapes."
 _NOT_TIMED = "It was not timed, because a check failed or a loop did not end. Pass explain() arguments that work."
 _NOT_NATIVE = "It was not timed, because it does not run on the native evaluator."
 _SKIPPED = "Users' ops may have effects, so they were skipped, and gave zeros."
@@ -165,16 +165,16 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
 
     replay = entry.replay
     given = _arguments(entry, args, kwargs) if is_replayed else {}
-    is_made_up = len(given) < len(replay.inputs.parameters)
+    has_dummies = len(given) < len(replay.inputs.parameters)
     inputs = _inputs(replay, given)
     assert replay.executable is not None
     report = dataclasses.replace(report, fallback_ops=replay.executable.fallback_ops)
-    found = profile(replay.executable, inputs, _MOST_SECONDS_IF_MADE_UP if is_made_up else _MOST_SECONDS)
+    found = profile(replay.executable, inputs, _MOST_SECONDS_WITH_DUMMIES if has_dummies else _MOST_SECONDS)
     if found is None:
         return dataclasses.replace(report, notes=[_NOT_NATIVE])
     labels = list(map(_label, found.pieces))
     kernels, timing = _kernels(found, labels), found.timing
-    notes = [_NOT_TIMED] if timing is None else [_MADE_UP] * is_made_up
+    notes = [_NOT_TIMED] if timing is None else [_DUMMY_ARGUMENTS] * has_dummies
     return dataclasses.replace(
         report,
         kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
@@ -207,14 +207,14 @@ def _inputs(replay: Replay, given: Mapping[int, Array]) -> list[Array]:
         if storage.array is not None
     }
     known |= {parameter: np.array(value, np.float64) for parameter, value in replay._scalars.items()} | dict(given)
-    return [known[index] if index in known else _made_up(value) for index, value in enumerate(parameters)]
+    return [known[index] if index in known else _dummy(value) for index, value in enumerate(parameters)]
 
 
 def _read(value: Value, address: int) -> Array:
     return array_at(address, value.type).copy()
 
 
-def _made_up(value: Value) -> Array:
+def _dummy(value: Value) -> Array:
     """Zero is always a valid index, and numbers between zero and one are in most functions' domains."""
     if value.dtype.is_floating_point:
         return np.random.default_rng(0).uniform(0.1, 0.9, value.shape).astype(value.dtype._numpy)

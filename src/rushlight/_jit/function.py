@@ -28,7 +28,7 @@ from rushlight._jit.replay.cache import Cache, SignatureCache, sweep
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
 from rushlight._jit.replay.numpy_inputs import with_fed_arrays
 from rushlight._jit.replay.recompiles import Compile, RecompileLog, of_changed_state
-from rushlight._jit.replay.replay import FAILED, UNFIT, Compiler, Stats
+from rushlight._jit.replay.replay import GUARD_FAILED, OP_FAILED, Compiler, Stats
 from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import Description, containers, describe, is_observed, modes
 
@@ -40,11 +40,11 @@ _TRACE_SECONDS = SECONDS_PER_COMPILE / 3
 _REPLAY_CREDIT, _DEFERRED_CREDIT = SECONDS_PER_COMPILE / 120, SECONDS_PER_COMPILE / 1200
 _MOST_DEBT = 20 * SECONDS_PER_COMPILE
 _ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new constant; pass from_numpy(array)"
-_TOO_DEAR = "and compiling for each would cost more than it saves"
+_TOO_EXPENSIVE = "and compiling for each would cost more than it saves"
 
 
 class _CacheMiss(NamedTuple):
-    """A call that no entry could replay. `expected` is one whose guards held, but which is not yet trusted with it."""
+    """A call that no entry could replay. `expected` is one whose guards held, but which is not yet confirmed."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -57,15 +57,15 @@ class _CacheMiss(NamedTuple):
 
 
 class CompiledFunction:
-    """Does what the function does. Once it has seen a call twice, it does so in native code."""
+    """Runs a function. Once two traces of a call agree, it replays them in native code."""
 
     def __init__(self, function: Callable[..., Any], fullgraph: bool, verify: int | None = None) -> None:
         self.stats = Stats()
         self._fullgraph = fullgraph
         self._verify = verify
-        self._start_afresh(function)
+        self._reset(function)
 
-    def _start_afresh(self, function: Callable[..., Any]) -> None:
+    def _reset(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name: str = getattr(function, "__name__", None) or type(function).__name__
@@ -86,7 +86,7 @@ class CompiledFunction:
         return f"<compiled {self._function!r}>"
 
     def __reduce__(self) -> Any:
-        """A copy starts afresh. If the function's name now stands for this object, that name finds it."""
+        """A copy has an empty cache. If the function's name now stands for this object, that name finds it."""
         function = self._function
         if inspect.isfunction(function):
             first, *rest = function.__qualname__.split(".")
@@ -131,10 +131,10 @@ class CompiledFunction:
                 if replay.needs_compiling and not self._compile(cached, entry):
                     break
                 result = replay.run(inputs, addresses, arguments)
-                if result is FAILED:  # running it shows the error, from the line that causes it
+                if result is OP_FAILED:  # running it shows the error, from the line that causes it
                     with using(deferral=None):
                         return effect_log.repeat(self._function, args, kwargs)
-                if result is not UNFIT:
+                if result is not GUARD_FAILED:
                     self._count_replay(cached, entry)
                     return result
                 has_begun = has_begun or replay.assumes
@@ -183,7 +183,9 @@ class CompiledFunction:
         elif not self._throttle.is_open:
             self._throttle.credit(_DEFERRED_CREDIT)
             if self._fullgraph or not self._warned:
-                self._report(self._endless_tracing() if cached is not None else self._endless_arguments(call))
+                self._report(
+                    self._state_keeps_changing() if cached is not None else self._arguments_keep_changing(call)
+                )
         else:
             started = time.perf_counter()
             try:
@@ -203,12 +205,11 @@ class CompiledFunction:
         with lock:
             signatures = self._cache.signatures
             if len(signatures) >= _MOST_SIGNATURES:
-                unproven = (key for key, cached in signatures.items() if cached.traces or not cached.entries)
-                del signatures[next(unproven, next(iter(signatures)))]
+                unreplayed = (key for key, cached in signatures.items() if cached.traces or not cached.entries)
+                del signatures[next(unreplayed, next(iter(signatures)))]
             cause = self._recompiles.of_new_signature(call.args, call.kwargs)
-            return signatures.setdefault(
-                key, SignatureCache(call.description.objects, cause, self._cache.entry_builder.executed)
-            )
+            new = SignatureCache(call.description.objects, cause, self._cache.entry_builder.executed)
+            return signatures.setdefault(key, new)
 
     def _trace(self, cached: SignatureCache, call: _CacheMiss) -> Any:
         roots, entry_builder = self._roots(call), self._cache.entry_builder
@@ -249,7 +250,7 @@ class CompiledFunction:
     def _verified(self, cached: SignatureCache, call: _CacheMiss, entry: CacheEntry, hidden: list[Tensor]) -> Any:
         """Run the call eagerly. If the entry would have done something else, forget all entries and raise."""
         with lock:
-            before = self._cache.entry_builder.look(cached.executed, self._roots(call))
+            before = self._cache.entry_builder.current_state(cached.executed, self._roots(call))
         tracer = CallTracer(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
         trace = self._record(call, tracer)
         with lock:
@@ -264,11 +265,10 @@ class CompiledFunction:
     def _learn(self, cached: SignatureCache, call: _CacheMiss, trace: TracedCall, snapshot: Snapshot) -> None:
         entry_builder = self._cache.entry_builder
         if not cached.learn(entry_builder, trace, snapshot, call.expected):
-            entry_builder.snapshot(
-                cached.executed, self._roots(call), is_steady=False
-            )  # to tell the next one which places vary
-        if cached.is_endless:
-            raise self._endless_tracing()
+            # This tells the next trace which places vary.
+            entry_builder.snapshot(cached.executed, self._roots(call), is_steady=False)
+        if cached.keeps_retracing:
+            raise self._state_keeps_changing()
 
     def _attempt(self, cached: SignatureCache, action: Callable[[], Any]) -> Any:
         """The action's result, or None after reporting why the call cannot be replayed."""
@@ -279,22 +279,25 @@ class CompiledFunction:
             found.__traceback__ = None  # which holds the call's tensors, in a cycle
             cached.problem = found
         except Exception as error:  # an odd object among the state must not break a call that works eagerly
-            cached.problem, cause = Unreplayable(f"studying it failed with {type(error).__name__}: {error}"), error
+            cached.problem, cause = (
+                Unreplayable(f"building its guards failed with {type(error).__name__}: {error}"),
+                error,
+            )
         if not self._fullgraph:
             cached.back_off()
         self._report(cached.problem, cause)
         return None
 
-    def _endless_tracing(self) -> Unreplayable:
+    def _state_keeps_changing(self) -> Unreplayable:
         path = self._cache.entry_builder.latest_change
         if path is None:
-            return Unreplayable(f"the tensors that it uses keep changing in layout, gradient or aliasing, {_TOO_DEAR}")
+            return Unreplayable(f"its tensors keep changing in layout, gradient or aliasing, {_TOO_EXPENSIVE}")
         reason = f"{path} keeps changing; keep it in a tensor and update that in place"
         return Unreplayable(reason, self._cache.entry_builder.executed.line_naming(path))
 
-    def _endless_arguments(self, call: _CacheMiss) -> Unreplayable:
+    def _arguments_keep_changing(self, call: _CacheMiss) -> Unreplayable:
         latest = self._recompiles.of_new_signature(call.args, call.kwargs)
-        return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_DEAR}")
+        return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_EXPENSIVE}")
 
     def _report(self, problem: Unreplayable, cause: Exception | None = None) -> None:
         location = problem.location or self._location()

@@ -93,7 +93,7 @@ class CompiledModule:
         elif not is_module(value) or value is self:
             raise ArgumentError(f"_orig_mod must be another module, got {type(value).__name__}")
         elif value is not self._orig_mod:
-            self._compiled._start_afresh(value)  # and so does a `forward` that wraps it
+            self._compiled._reset(value)  # and so does a `forward` that wraps it
             vars(self)[name] = value
 
     def __delattr__(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""What a compiled function has learned, which it forgets once the objects that it was learned about are dropped.
+"""A compiled function's cache entries, by signature. An entry is evicted once an object that it guards is dropped.
 
 An entry holds all that it guards, and can never be used again when one of those objects is otherwise unreachable.
 Weak references cannot express that, since a model's parts often refer back to it. So the caches are swept before each
@@ -31,10 +31,13 @@ _MOST_ENTRIES = 8
 _MOST_TRACES_IN_A_ROW = 10
 _FREE_FAILURES = 2
 _LONGEST_BACKOFF = 4**8
+_MOST_VISITED = 400_000
+_OLDEST_GENERATION = 2
+_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
 
 class SignatureCache:
-    """The calls of one signature. `objects` are those whose ids are in it."""
+    """The entries for one signature, and when to trace it again. `objects` are those whose ids are in the signature."""
 
     def __init__(self, objects: list[Any], cause: str, executed: Executed) -> None:
         self.executed = executed  # the code that the next trace is expected to keep within
@@ -45,14 +48,14 @@ class SignatureCache:
         self.mismatches = 0  # since the last replay
         self.backoff: float = 0  # the calls to run deferred before tracing again
         self.problem: Unreplayable | None = None  # the latest
-        self._objects = objects
+        self._objects = objects  # kept alive, so that their ids stay theirs
         self._summaries: list[TraceSummary] = []
         self._assigned: dict[Hashable, Any] = {}
         self._failures = 0  # in a row
         self._had_effect = self._had_obstacle = False
 
     @property
-    def is_endless(self) -> bool:
+    def keeps_retracing(self) -> bool:
         return self.traces >= _MOST_TRACES_IN_A_ROW
 
     def learn(
@@ -83,7 +86,7 @@ class SignatureCache:
             if had_effect:
                 raise
         self.traces += 1
-        if not self.is_endless:
+        if not self.keeps_retracing:
             self._failures = 0
         if entry is not None and expected is not None and summary.assumptions == expected.summary.assumptions:
             self._compare(summary, expected)
@@ -98,7 +101,7 @@ class SignatureCache:
         return is_complete
 
     def _compare(self, summary: TraceSummary, expected: CacheEntry) -> None:
-        """A cache explains one contradiction, and so does an argument that is also reached in another way."""
+        """A cache explains one mismatch, and so does an argument that is also reached in another way."""
         difference = summary.difference(expected.summary)
         if difference is None or not expected.is_confirmed:
             self.entries = [each for each in self.entries if each is not expected]
@@ -117,11 +120,6 @@ class SignatureCache:
 
     def give_up(self) -> None:
         self.entries, self.backoff = [], math.inf
-
-
-_MOST_VISITED = 400_000
-_OLDEST_GENERATION = 2
-_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
 
 class Cache:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight._backends.cache import ExecutableCache
 from rushlight._backends.executable import Executable, Updates
@@ -55,11 +55,11 @@ class Segment:
         self._compile_graph = compile_graph
         self._plans: ExecutableCache[_BackwardPlan] = ExecutableCache()
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        edges = [edge_at(made[register]) for register in self._boundary]
-        node = CompiledFunctionBackward(self, edges, self._layouts, [made[register] for register in self._saved])
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        edges = [edge_at(registers[register]) for register in self._boundary]
+        node = CompiledFunctionBackward(self, edges, self._layouts, [registers[register] for register in self._saved])
         for register, output in self._results:
-            attach(made[register], node, output)
+            attach(registers[register], node, output)
 
     def walk(
         self,
@@ -82,64 +82,56 @@ class Segment:
             return self.walk(saved, grads, needs)
         key = *[each._layout for each in saved], *[grad is None or grad._layout for grad in grads], *needs, modes()
         with lock:
-            plan = self._plans.get(key) or self._plans.put(key, self._planned(saved, grads, needs))
+            plan = self._plans.get(key) or self._plans.put(key, _BackwardPlan(self, saved, grads, needs))
         found = plan.run([*saved, *seeds])
         # If a check has failed, going op by op raises the real error.
         return effect_log.repeat(self.walk, (saved, grads, needs), {}) if found is None else found
 
-    def _planned(self, saved: Sequence[Tensor], grads: Gradients, needs: Sequence[bool]) -> _BackwardPlan:
+
+class _BackwardPlan:
+    """A segment's backward pass, traced on stand-ins for tensors of these layouts."""
+
+    def __init__(self, segment: Segment, saved: Sequence[Tensor], grads: Gradients, needs: Sequence[bool]) -> None:
+        self._executable: Executable | None = None
         tracer = Tracer("backward")
         stand_ins = [tracer.strided_argument(each._layout) for each in saved]
         seeds = [None if grad is None else tracer.strided_argument(grad._layout) for grad in grads]
         try:
             with using(tracer=tracer, deferral=None):
-                found = self.walk(stand_ins, seeds, needs)
-                reached = [grad is not None for grad in found]
-                sent = list(compress(found, reached))
-                presence = Presence.of(sent)
-                results = [
-                    clone_as(each, each._layout.packed().strides)
-                    for each in presence.packed(sent, list(compress(self._template.boundary, reached)))
-                ]
+                found = segment.walk(stand_ins, seeds, needs)
+                self._reached = [grad is not None for grad in found]
+                self._presence = Presence.of(sent := list(compress(found, self._reached)))
+                results = self._presence.packed(sent, list(compress(segment._template.boundary, self._reached)))
+                results = [clone_as(each, each._layout.packed().strides) for each in results]
         except Exception:  # which the walk will meet for itself, if it is not one of capture
-            return _BackwardPlan(None)
+            return
         if len(tracer.graph.nodes) > MOST_NODES or any(each.cell.written for each in tracer.captures):
-            return _BackwardPlan(None)
+            return
         outputs = tracer.graph.outputs = [tracer.contents(tracer.cell_of(each)) for each in results]
-        captured = [each.whole for each in tracer.captures]
-        buffers = [*saved, *(grad for grad in grads if grad is not None), *captured, *results]
+        self._results = [
+            (each._layout, value.type.on(each.device)) for each, value in zip(results, outputs, strict=True)
+        ]
+        self._captured = [each.whole for each in tracer.captures]
+        buffers = [*saved, *(grad for grad in grads if grad is not None), *self._captured, *results]
         on_device = tuple(at for at, each in enumerate(buffers) if each.device is not CPU)
-        return _BackwardPlan(
-            self._compile_graph(tracer.graph, {}, buffers[on_device[0]].device if on_device else CPU, on_device),
-            captured,
-            [(result._layout, output.type.on(result.device)) for result, output in zip(results, outputs, strict=True)],
-            presence,
-            reached,
-        )
-
-
-class _BackwardPlan(NamedTuple):
-    executable: Executable | None  # if the pass could be traced
-    captured: Sequence[Tensor] = ()  # its parameters after the operands
-    results: Sequence[tuple[Layout, Layout]] = ()  # the layout of each, and the type of the output that fills it
-    presence: Presence = Presence(())
-    reached: Sequence[bool] = ()  # for each edge
+        device = buffers[on_device[0]].device if on_device else CPU
+        self._executable = segment._compile_graph(tracer.graph, {}, device, on_device)
 
     def run(self, operands: Sequence[Tensor]) -> list[Gradient] | None:
-        """None if it cannot read these tensors, or if a check fails."""
-        if self.executable is None:
+        """None if the pass could not be traced, if it cannot read these tensors, or if a check fails."""
+        if self._executable is None:
             return None
         buffers = []
-        for each in (*operands, *self.captured):
+        for each in (*operands, *self._captured):
             itemsize = each._layout.dtype.itemsize
             if type(each._storage) is Conjugated or (address := each._storage.address) % itemsize:
                 return None
             buffers.append(address + each._offset * itemsize)
-        results = [tensor_over(new_storage(output), like, 0) for like, output in self.results]
-        if not self.executable.run(buffers + [each._storage.address for each in results]):
+        results = [tensor_over(new_storage(output), like, 0) for like, output in self._results]
+        if not self._executable.run(buffers + [each._storage.address for each in results]):
             return None
-        take = iter(self.presence.unpacked(results)).__next__
-        return [take() if is_reached else None for is_reached in self.reached]
+        take = iter(self._presence.unpacked(results)).__next__
+        return [take() if is_reached else None for is_reached in self._reached]
 
 
 class CompiledFunctionBackward(GraphNode):
@@ -159,9 +151,8 @@ class CompiledFunctionBackward(GraphNode):
             raise self._released_error()
         # Only a walk tells whether a node that needs a modified tensor is among those that run.
         if thread.grad_enabled or is_observed() or [tensor._version for tensor in saved] != self._versions:
-            found = self._segment.walk(
-                saved, grads, needs, self._versions, self._edges if thread.grad_enabled else None
-            )
+            beyond = self._edges if thread.grad_enabled else None
+            found = self._segment.walk(saved, grads, needs, self._versions, beyond)
         else:
             found = self._segment.compiled(saved, grads, needs)
         return [or_zeros(settled(grad)) if type(grad) is Conditional else grad for grad in found]  # type: ignore[misc]

@@ -15,7 +15,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.outputs import Forest, OutputBuilder, new_storage, tensor_over
-from rushlight._jit.replay.tracer import CallTracer, External, Source, nodes_of
+from rushlight._jit.replay.tracer import CallTracer, External, Source, nodes_of, resolved
 from rushlight.autograd._nodes import without_history
 
 
@@ -66,13 +66,15 @@ class Effects:
         counters = (each.tensor._version_counter for each in bumped if each.source is each.tensor)
         self._fixed_counters = list({id(counter): counter for counter in counters}.values())
         self._bumped_inputs = [each.source for each in bumped if isinstance(each.source, int)]
-        self._flags = [(each.source, not each.requires_grad) for each in externals if _has_flipped(each)]
+        self._flags = [(each.source, not each.requires_grad) for each in externals if _changed_requires_grad(each)]
         fresh = [(each.source, each.tensor._fresh) for each in tracer.fresh_writes.values()]
         self._fixed_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, Tensor)]
         self._input_fresh = [(owner, flag) for owner, flag in fresh if isinstance(owner, int)]
         self.uses_gradients = bool(grads or fresh or tracer.grad_reads)
-        self.come_before = bool(self._fixed_counters or self._bumped_inputs or self._flags)
-        self.come_after = bool(self._grads or self._input_fresh or assignments or moves or self._forest.has_shared)
+        self.has_early_effects = bool(self._fixed_counters or self._bumped_inputs or self._flags)
+        self.has_late_effects = bool(
+            self._grads or self._input_fresh or assignments or moves or self._forest.has_shared
+        )
 
     def forget_trace(self) -> None:
         """Let go of the traced call's tensors."""
@@ -85,7 +87,7 @@ class Effects:
         for position in self._bumped_inputs:
             inputs[position]._version_counter[0] += 1
         for owner, flag in self._flags:
-            _resolved(owner, inputs).requires_grad_(flag)
+            resolved(owner, inputs).requires_grad_(flag)
 
     def give_pooled(self, pooled: Sequence[Tensor | None] | None) -> None:
         for tensor, grad in zip(self._pooled_owners, pooled or [None] * len(self._pooled_owners), strict=True):
@@ -98,24 +100,20 @@ class Effects:
         for tensor, flag in self._fixed_fresh:
             tensor._fresh = flag
 
-    def after_results(self, inputs: Sequence[Tensor], made: list[Any], arguments: Any) -> None:
+    def after_results(self, inputs: Sequence[Tensor], registers: list[Any], arguments: Any) -> None:
         if self._forest.has_shared:
-            self._forest.add_shared(made, arguments)
+            self._forest.add_shared(registers, arguments)
         for owner, register in self._grads:
-            _resolved(owner, inputs)._grad = None if register is None else made[register]
+            resolved(owner, inputs)._grad = None if register is None else registers[register]
         for position, flag in self._input_fresh:
             inputs[position]._fresh = flag
         for write, tree in self._assignments:
-            write(tree.build(made))
+            write(tree.build(registers))
         for owner, register in self._moves:
-            _resolved(owner, inputs).data = made[register]
+            resolved(owner, inputs).data = registers[register]
 
 
-def _resolved(source: Source, inputs: Sequence[Tensor]) -> Any:
-    return inputs[source] if isinstance(source, int) else source
-
-
-def _has_flipped(external: External) -> bool:
+def _changed_requires_grad(external: External) -> bool:
     return external.tensor.requires_grad != external.requires_grad
 
 
@@ -170,7 +168,7 @@ class GradientSet:
 
 
 class GradientPool:
-    """The last step's gradients must be whole until the next has succeeded, so two sets take turns.
+    """The last step's gradients must be whole until the next has succeeded, so two sets alternate.
 
     One set is enough while nothing else looks at them, if a step `replaces_first`: it would drop them before it failed.
     """
@@ -180,16 +178,16 @@ class GradientPool:
         self._replaces_first = replaces_first
         self._older: GradientSet | None = None
         self._newer: GradientSet | None = None
-        self._was_undisturbed = False
+        self._was_untouched = False
 
-    def take(self, is_undisturbed: bool) -> GradientSet | None:
+    def take(self, is_untouched: bool) -> GradientSet | None:
         """The set to fill, or None for the last one again.
 
-        `is_undisturbed` tells that the last step succeeded, and that nothing has used any `.grad` since it began.
+        `is_untouched` tells that the last step succeeded, and that nothing has used any `.grad` since it began.
         """
-        if is_undisturbed and self._replaces_first:
+        if is_untouched and self._replaces_first:
             return None
-        is_older_unseen, self._was_undisturbed = is_undisturbed and self._was_undisturbed, is_undisturbed
+        is_older_unseen, self._was_untouched = is_untouched and self._was_untouched, is_untouched
         if self._older is not None and (is_older_unseen or self._older.is_unused()):
             self._older, self._newer = self._newer, self._older
         elif self._newer is None or not self._newer.is_unused():

@@ -34,6 +34,8 @@ class UnreplayableEffect(Unreplayable):
 
 @dataclass(eq=False, slots=True)
 class CacheEntry:
+    """A replay and its guard. It is used once a second trace has confirmed it, with the same `pins` as inputs."""
+
     guard: Guard
     replay: Replay
     summary: TraceSummary
@@ -64,7 +66,7 @@ class TracedCall(NamedTuple):
 
 
 class EntryBuilder:
-    """What has been learned about a function's Python state, over all its traces."""
+    """Makes a function's cache entries. From one trace to the next, it learns which places hold changing tensors."""
 
     def __init__(self, compile_graph: CompileGraph) -> None:
         self.executed = Executed()  # by the latest trace
@@ -73,7 +75,7 @@ class EntryBuilder:
         self._compile_graph = compile_graph
         self._varying: dict[Hashable, Any] = {}  # the keys of places, with their holders
         self._suspects: set[Hashable] = set()
-        self._exempt: set[Hashable] = set()  # the places that the latest entry reads afresh on each replay
+        self._exempt: set[Hashable] = set()  # the places that the latest entry reads anew on each replay
         self._previous: Snapshot | None = None
 
     def snapshot(self, executed: Executed, roots: Sequence[tuple[str, Any]], is_steady: bool) -> Snapshot:
@@ -89,10 +91,10 @@ class EntryBuilder:
                 if tensor._storage is not state.storage and tensor._layout is state.layout:
                     self._suspect(key_of(tensor, "data"), tensor, is_steady)
         self._previous = previous = None
-        self._previous = snapshot = self.look(executed, roots)
+        self._previous = snapshot = self.current_state(executed, roots)
         return snapshot
 
-    def look(self, executed: Executed, roots: Sequence[tuple[str, Any]]) -> Snapshot:
+    def current_state(self, executed: Executed, roots: Sequence[tuple[str, Any]]) -> Snapshot:
         """The state as it is, with nothing learned from it."""
         return take_snapshot(executed, roots, self._varying, self._unreached)
 
@@ -119,7 +121,7 @@ class EntryBuilder:
         older = [*tracer.inputs, *(tensor for tensor, _ in snapshot.tensors.values())]
         if any(each.inspects_history for each in mentions) and any(tensor._node for tensor in older):
             location = trace.executed.line_naming(Path(None, "grad_fn"))
-            raise Unreplayable("it can look into the history of a tensor that existed before the call", location)
+            raise Unreplayable("it can inspect the grad_fn of a tensor that existed before the call", location)
         assignments = self._assignments(snapshot, assigned)
         summary.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
         hidden = {each.place.key for each in snapshot.hidden if each.place is not None}
@@ -135,7 +137,7 @@ class EntryBuilder:
             self._varying.update(rebound)
             return None
         if any(map(has_moved, fixed)):
-            raise Unreplayable("it points a tensor that no guard can reach at other memory")
+            raise Unreplayable("it assigns to the .data of a tensor that no guard can reach")
         for key, (tensor, state) in snapshot.tensors.items():
             if key not in tracer.externals and tensor_state(tensor) != state:
                 raise UnreplayableEffect("it changes a tensor that existed before the call, other than in its elements")
@@ -144,7 +146,7 @@ class EntryBuilder:
         for value in describe(stored).objects:
             if id(value) not in snapshot.objects and not isinstance(value, (Tensor, type, enum.Enum)):
                 raise Unreplayable(
-                    f"it returns a {type(value).__name__}, which a replay cannot make; return its tensors"
+                    f"it returns a {type(value).__name__}, which a replay cannot rebuild; return its tensors"
                 )
         changed = {place.key for place, _ in assignments}
         if reason := tracer.host_ops.conflict(snapshot, changed):
@@ -183,7 +185,7 @@ class EntryBuilder:
 
 
 def _live_scalars(trace: TracedCall, snapshot: Snapshot, changed: Container[Hashable]) -> list[ScalarInput]:
-    """The settings that a replay can read afresh. Other code may read or set the others at any point."""
+    """The settings that a replay can read anew. Other code may read or set the others at any point."""
     used = keys_used(trace.tracer.settings_readers)
     lists_attributes = trace.watcher.lists_attributes or LISTING_ATTRIBUTES & trace.executed.user_names.attributes
     private = set() if used is None or lists_attributes else private_groups(snapshot)

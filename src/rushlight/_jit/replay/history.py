@@ -115,10 +115,10 @@ class _AttachFreed(NamedTuple):
     fixed_edges: list[Edge]
     boundary: list[int]
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        tensor, edges = made[self.register], self.fixed_edges
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        tensor, edges = registers[self.register], self.fixed_edges
         if self.boundary:
-            edges = edges + [edge_at(made[register]) for register in self.boundary]
+            edges = edges + [edge_at(registers[register]) for register in self.boundary]
         node = ErrorNode(edges, tensor._layout, self.name, self.error)
         node.release()
         attach(tensor, node)

@@ -28,8 +28,8 @@ from rushlight.autograd._nodes import without_history
 
 
 class OutputStep(Protocol):
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        """Fill or complete registers in `made`. `storages` holds the plan's outputs."""
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        """Fill or complete registers in `registers`. `storages` holds the plan's outputs."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +37,8 @@ class _Existing:
     register: int
     source: Source
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        made[self.register] = inputs[self.source] if isinstance(self.source, int) else self.source
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        registers[self.register] = inputs[self.source] if isinstance(self.source, int) else self.source
 
 
 @dataclass(slots=True, eq=False)
@@ -56,23 +56,23 @@ class _Alias:
     fresh: bool
     is_conjugated: bool
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         if self.output is None:
-            anchor = made[self.anchor]
+            anchor = registers[self.anchor]
             storage = origin(anchor._storage)
             offset = (anchor._offset * anchor._layout.dtype.itemsize + self.offset) // self.layout.dtype.itemsize
         else:
             storage, offset = storages[self.output], self.offset
-        tensor = made[self.register] = tensor_over(storage, self.layout, offset, self.kind)
+        tensor = registers[self.register] = tensor_over(storage, self.layout, offset, self.kind)
         if self.is_conjugated:
             tensor._storage, tensor._window = Conjugated(storage, self.layout.dtype.to_complex()), None
         tensor._requires_grad, tensor._fresh = self.requires_grad, self.fresh
         if self.version_sharer is not None:
-            tensor._version_counter = made[self.version_sharer]._version_counter
+            tensor._version_counter = registers[self.version_sharer]._version_counter
 
 
 @dataclass(slots=True, eq=False)
-class ViewOf:
+class _View:
     """A view that is taken again, so that the tape knows of it as it would after an eager call."""
 
     register: int
@@ -81,9 +81,9 @@ class ViewOf:
     tracked: bool
     kind: type[Tensor]
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         with using(grad_enabled=self.tracked):
-            view = made[self.register] = _viewed(made[self.anchor], self.steps)
+            view = registers[self.register] = _viewed(registers[self.anchor], self.steps)
         view.__class__ = self.kind
 
 
@@ -97,24 +97,26 @@ class _ViewAt:
     indices: Sequence[int]
     tracked: bool
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        made[self.register] = view_at(made[self.anchor], self.order, [made[at] for at in self.indices], self.tracked)
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        registers[self.register] = view_at(
+            registers[self.anchor], self.order, [registers[at] for at in self.indices], self.tracked
+        )
 
 
 class _StandIn(NamedTuple):
     register: int
     layout: Layout
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        made[self.register] = make_tensor(Storage(None), self.layout, 0, None)
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        registers[self.register] = make_tensor(Storage(None), self.layout, 0, None)
 
 
 class _GradOf(NamedTuple):
     owner: int
     grad: int
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        made[self.owner]._grad = made[self.grad]
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        registers[self.owner]._grad = registers[self.grad]
 
 
 def tensor_over(storage: Storage, layout: Layout, offset: int, kind: type[Tensor] = Tensor) -> Any:
@@ -159,7 +161,7 @@ class OutputBuilder:
         self.output_types: list[Layout] = []  # with their devices
         self.steps: list[OutputStep] = []
         self.with_history: list[tuple[Tensor, int]] = []
-        self.views: list[tuple[Tensor, ViewOf | _ViewAt]] = []
+        self.views: list[tuple[Tensor, _View | _ViewAt]] = []
         self.last_steps: list[OutputStep] = []
         self._registers: dict[Hashable, int] = {}
         self._output_of: dict[Storage, int] = {}
@@ -167,23 +169,27 @@ class OutputBuilder:
         tensors = {id(tensor): tensor for tensor in wanted}
         owners = [each for each in tensors.values() if each._grad is not None and not tracer.is_outside(each)]
         tensors |= {id(owner._grad): owner._grad for owner in owners if owner._grad is not None}
-        self._kin = collections.Counter(id(each._view.base if each._view else each) for each in tensors.values())
+        self._results_per_base = collections.Counter(
+            id(each._view.base if each._view else each) for each in tensors.values()
+        )
         self._wanted_views = {id(each._view.last_step): each for each in tensors.values() if each._view}
         self._parts = collections.defaultdict(set)  # the storages that would be one if `x[i]` were a view
         for tensor in tensors.values():
             self._parts[tracer.selections.origin(tensor)._storage].add(tensor._storage)
         for tensor in tensors.values():
-            self._add(tensor)
+            self.register_of(tensor)
         self.last_steps += [_GradOf(self._registers[id(each)], self._registers[id(each._grad)]) for each in owners]
 
     def register_of(self, tensor: Tensor) -> int:
         """The register of a wanted tensor, of one from outside, or of a leaf."""
-        return self._add(tensor)
+        if id(tensor) not in self._registers:
+            self._registers[id(tensor)] = self._add_new(tensor)
+        return self._registers[id(tensor)]
 
     def register_of_values(self, tensor: Tensor) -> int:
         """The register of an alias, which has no history unless it is from outside."""
         if id(tensor) in self.tracer.externals:
-            return self._add(tensor)
+            return self.register_of(tensor)
         key = id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
             self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
@@ -206,11 +212,6 @@ class OutputBuilder:
         self.steps.append(_StandIn(register, layout))
         return register
 
-    def _add(self, tensor: Tensor) -> int:
-        if id(tensor) not in self._registers:
-            self._registers[id(tensor)] = self._add_new(tensor)
-        return self._registers[id(tensor)]
-
     def _add_new(self, tensor: Tensor) -> int:
         tracer, view = self.tracer, tensor._view
         if tracer.is_outside(tensor):
@@ -228,7 +229,7 @@ class OutputBuilder:
             raise Unreplayable("one of its results shares memory with a NumPy array; clone() it")
         node = tensor.grad_fn
         # Whether a tensor is a view shows only if something else of its base's can be seen.
-        is_view = view is not None and (self._kin[id(view.base)] > 1 or tracer.is_outside(view.base))
+        is_view = view is not None and (self._results_per_base[id(view.base)] > 1 or tracer.is_outside(view.base))
         if is_view and view is not None and (view.tracked or node is None):
             return self._add_view(tensor)
         register = self._add_alias(tensor, type(tensor), tensor.requires_grad)
@@ -250,7 +251,7 @@ class OutputBuilder:
             neighbours = [each for each in tracer.externals.values() if each.region is region]
             sharing = [each for each in neighbours if each.tensor._version_counter is counter]
             nearest = (sharing or neighbours)[0]
-            anchor = self._add(nearest.tensor)
+            anchor = self.register_of(nearest.tensor)
             offset = offset * tensor.dtype.itemsize - nearest.state.offset * nearest.state.layout.dtype.itemsize
             sharer = anchor if sharing else self._version_sharers.get(id(counter))
         register = self._new_register()
@@ -264,11 +265,11 @@ class OutputBuilder:
         assert view is not None
         anchor, steps = view.base, view.last_step.in_order()
         # An argument that is itself a view may be taken from another base, by other steps, on the next call.
-        arrivals = {
+        argument_views = {
             id(each.tensor._view.last_step): each for each in self.tracer.externals.values() if each.tensor._view
         }
         for position in reversed(range(len(steps))):
-            if external := arrivals.get(id(steps[position])):
+            if external := argument_views.get(id(steps[position])):
                 anchor, steps = external.tensor, steps[position + 1 :]
                 break
             # A view of another result must send its gradient through that one, whose hooks and `.grad` see it.
@@ -276,15 +277,15 @@ class OutputBuilder:
                 anchor, steps = earlier, steps[position + 1 :]
                 break
         is_unknown = self.tracer.is_outside(anchor) and id(anchor) not in self.tracer.externals
-        if is_unknown or not _gives(anchor, steps, tensor):
+        if is_unknown or not _takes_same_view(anchor, steps, tensor):
             raise Unreplayable("one of its results is a view of a tensor whose shape or memory it then changed")
-        anchor_register = self._add(anchor)
-        step = ViewOf(self._new_register(), anchor_register, steps, view.tracked, type(tensor))
+        anchor_register = self.register_of(anchor)
+        step = _View(self._new_register(), anchor_register, steps, view.tracked, type(tensor))
         self.views.append((tensor, step))
         return step.register
 
     def _add_view_at(self, tensor: Tensor, source: Tensor, selection: Selection) -> int:
-        anchor, indices = self._add(source), list(map(self.register_of_values, selection.indices))
+        anchor, indices = self.register_of(source), list(map(self.register_of_values, selection.indices))
         step = _ViewAt(self._new_register(), anchor, selection.order, indices, tensor.requires_grad)
         self.views.append((tensor, step))
         return step.register
@@ -297,15 +298,10 @@ class OutputBuilder:
 def _leads_to(view: Tensor, earlier: Tensor) -> bool:
     """Whether the view's history goes through the other's. A write to their base gives each a history of its own."""
     node, target = view.grad_fn, earlier.grad_fn
-    return (
-        node is not target
-        and node is not None
-        and target is not None
-        and target in reachable([(node, 0)], target._sequence)[0]
-    )
+    return node is not None and target is not None and target in reachable(node._edges, target._sequence)[0]
 
 
-def _gives(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:
+def _takes_same_view(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor) -> bool:
     if origin(anchor._storage) is not origin(expected._storage):
         return False
     try:
@@ -334,12 +330,12 @@ class Tree:
             self._leaves[position] = None
         self._only = self._registers[0][1] if isinstance(tree, Tensor) else None
 
-    def build(self, made: Sequence[Any], arguments: Any = None) -> Any:
+    def build(self, registers: Sequence[Any], arguments: Any = None) -> Any:
         if self._only is not None:
-            return made[self._only]
+            return registers[self._only]
         leaves = self._leaves.copy()
         for position, register in self._registers:
-            leaves[position] = made[register]
+            leaves[position] = registers[register]
         return leaves[0] if self._spec is None else pytree.unflatten(self._spec, leaves)
 
 
@@ -363,7 +359,7 @@ class Forest:
             if key in snapshot.passed:
                 self._finders.append(functools.partial(_passed, *snapshot.passed[key]))
             elif key in snapshot.objects:
-                self._finders.append(functools.partial(_itself, container))
+                self._finders.append(functools.partial(_existing, container))
             elif uses[key] > 1:
                 self._finders.append(Tree(container, builder, shared).build)
             else:
@@ -372,19 +368,19 @@ class Forest:
         self.trees = [Tree(value, builder, shared) for value in values]
         self.has_shared = bool(shared)
 
-    def add_shared(self, made: list[Any], arguments: Any) -> None:
+    def add_shared(self, registers: list[Any], arguments: Any) -> None:
         """Fill the registers of the shared containers, before anything is assigned."""
-        made += [None] * len(self._finders)
+        registers += [None] * len(self._finders)
         for count, find in enumerate(self._finders, 1):
-            made[-count] = find(made, arguments)
+            registers[-count] = find(registers, arguments)
 
 
-def _passed(read: Callable[[], Any] | None, route: Route, made: Sequence[Any], arguments: Any) -> Any:
+def _passed(read: Callable[[], Any] | None, route: Route, registers: Sequence[Any], arguments: Any) -> Any:
     value = arguments if read is None else read()
     for enter, key in route:
         value = enter(value, key)
     return value
 
 
-def _itself(container: Any, made: Sequence[Any], arguments: Any) -> Any:
+def _existing(container: Any, registers: Sequence[Any], arguments: Any) -> Any:
     return container

@@ -1,4 +1,4 @@
-"""Saying why a call had to be traced: what about it differed from the calls that could be replayed."""
+"""The reason for each recompile: how the call differed from those that could be replayed."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def of_changed_state(guards: Sequence[Guard]) -> str:
     try:
         guard = guards[0]
         watched = guard.watched
-        found = [*map(_spelled_change, watched.changes()), *_tensor_changes(watched), *guard.other_changes()]
+        found = [*map(_described_change, watched.changes()), *_tensor_changes(watched), *guard.other_changes()]
     except Exception as error:  # which the guard, too, takes for a change
         return f"reading the state that it depends on raised {type(error).__name__}"
     return _listed(list(dict.fromkeys(found))) or "its tensors differ in their gradients, or in the memory they share"
@@ -77,15 +77,15 @@ def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator
     if spec is None:
         value = next(leaves)
         is_by_value = isinstance(value, (Tensor, FedArray)) or exact(value)
-        yield name, _spelled(value) + ("" if is_by_value else f" at {id(value):#x}")
+        yield name, _described(value) + ("" if is_by_value else f" at {id(value):#x}")
         return
     kind, keys, children = spec
     yield name, f"a {kind.__name__} of {len(children)}"
     for key, child in zip(keys or range(len(children)), children, strict=True):
-        yield from _summarised(f"{name}[{_spelled(key)}]", child, leaves)
+        yield from _summarised(f"{name}[{_described(key)}]", child, leaves)
 
 
-def _spelled(value: Any) -> str:
+def _described(value: Any) -> str:
     """It calls none of the user's code."""
     if type(value) is FedArray:
         return f"an array of {value.source._layout}"
@@ -106,10 +106,10 @@ def _differences(new: Summary, old: Summary) -> list[str]:
     return [f"{name} was {now}, not {before}" for name, now, before in pairs if now != before]
 
 
-def _spelled_change(change: Change) -> str:
+def _described_change(change: Change) -> str:
     if change.place is None:
         return f"{change.path} changed"
-    now, before = _spelled(change.value), _spelled(change.place.value)
+    now, before = _described(change.value), _described(change.place.value)
     return f"{change.path} was replaced" if now == before else f"{change.path} was {now}, not {before}"
 
 

@@ -1,4 +1,4 @@
-"""Doing again in native code what a recorded call did."""
+"""Replaying a traced call: running its executable, and then repeating its effects and rebuilding its outputs."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ from rushlight._jit.replay.outputs import new_storage
 from rushlight._jit.replay.sharing import Launch, SharedState
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 
-FAILED = object()
+OP_FAILED = object()
 """What a replay gives if an op would raise. It has then changed nothing."""
-UNFIT = object()
+GUARD_FAILED = object()
 """What a replay gives if it is not the one for this call. It has then changed nothing.
 
 A setting is no longer a number, another thread has set a `.grad`, or a check failed in a replay that `assumes`.
@@ -83,7 +83,7 @@ class Compiler:
 
 
 class Replay:
-    """It takes over the recorder's graph, and keeps none of the tensors that the call made.
+    """It takes over the tracer's graph, and keeps none of the tensors that the call made.
 
     The graph's outputs are the pooled gradients, then the memory of other new tensors, then what is written in place.
     `live_scalars` are read on each call; the others keep their traced values.
@@ -154,7 +154,7 @@ class Replay:
         self._idle.clear()
 
     def run(self, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any = None) -> Any:
-        """The function's result, `FAILED` or `UNFIT`. The first two are as `self.inputs.bind` left and gave them."""
+        """The function's result, `OP_FAILED` or `GUARD_FAILED`. `inputs` and `addresses` come from `Inputs.bind`."""
         idle = self._idle
         try:
             workspace = idle.pop()
@@ -164,7 +164,7 @@ class Replay:
         try:
             if shared.has_effects:
                 replay = functools.partial(self._run_in, workspace, inputs, addresses, arguments)
-                return shared.run_on_loans(replay, binding, inputs, UNFIT)
+                return shared.run_on_loans(replay, binding, inputs, GUARD_FAILED)
             if writer is not None:
                 writer.thread = get_ident()
                 if shared.written_inputs:
@@ -176,7 +176,7 @@ class Replay:
                 return self._run_in(workspace, inputs, addresses, arguments, binding.run)
             with lock:
                 if not shared.is_ready(inputs):
-                    return UNFIT
+                    return GUARD_FAILED
                 return self._run_in(workspace, inputs, addresses, arguments, binding.run)
         finally:
             if writer in writers.queue:
@@ -196,38 +196,38 @@ class Replay:
             for position, mapping, key, item in self._live_scalars:
                 number = mapping[key] if item is None else mapping[key][item]
                 if type(number) is not float and not isinstance(number, (int, float, np.number)):
-                    return UNFIT
+                    return GUARD_FAILED
                 numbers[position] = number
         except (LookupError, TypeError):
-            return UNFIT
+            return GUARD_FAILED
         storages = []
         for output, shape, dtype, like in workspace.new_outputs:
             storages.append(storage := Storage(np.empty(shape, dtype)) if like is None else new_storage(like))
             binding.outputs[output] = storage.locate()
         effects = self._effects
         if not (self._run_with_gradients(workspace, run) if effects.uses_gradients else run()):
-            return UNFIT if self.assumes else FAILED
-        if effects.come_before:
+            return GUARD_FAILED if self.assumes else OP_FAILED
+        if effects.has_early_effects:
             effects.before_results(inputs)
-        made: list[Any] = [None] * self._registers
+        registers: list[Any] = [None] * self._registers
         for step in self._steps:
-            step(made, inputs, storages)
-        if effects.come_after:
-            effects.after_results(inputs, made, arguments)
-        return effects.result.build(made)
+            step(registers, inputs, storages)
+        if effects.has_late_effects:
+            effects.after_results(inputs, registers, arguments)
+        return effects.result.build(registers)
 
     def _run_with_gradients(self, workspace: _Workspace, run: Launch) -> bool:
         """While nothing else uses any gradient between steps, most of what a step does to them is still done."""
-        is_undisturbed = observers.gradient_user is workspace.token
+        is_untouched = observers.gradient_user is workspace.token
         observers.gradient_user = None if self._takes_gradients else workspace.token
-        effects, gradients, succeeded = self._effects, workspace.pool.take(is_undisturbed), False
+        effects, gradients, succeeded = self._effects, workspace.pool.take(is_untouched), False
         if gradients is not None:
             workspace.pooled_outputs[:] = gradients.addresses
         try:
             if run():
                 if gradients is not None:
                     effects.give_pooled(gradients.tensors)
-                if not is_undisturbed:
+                if not is_untouched:
                     effects.mark_gradients()
                 succeeded = True
         finally:

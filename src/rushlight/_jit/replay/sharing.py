@@ -1,4 +1,4 @@
-"""Replaying a call on state that others may change meanwhile: generators, gradients, and what a user's op reaches."""
+"""State that others may change while a replay runs: generators, gradients, and what a user's op reaches."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rushlight._core.storage import Array, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._jit.problems import Unreplayable
-from rushlight._jit.replay.tracer import CallTracer, Source
+from rushlight._jit.replay.tracer import CallTracer, resolved
 from rushlight.autograd._requests import accumulate
 
 Launch = Callable[[], bool]
@@ -37,7 +37,7 @@ class SharedState:
             (read.owner, read.known if read.key is None else next(taken)) for read in tracer.grad_reads
         ]
         self._assigned = [each.source for each in tracer.grad_writes.values()]
-        grads = (_resolved(grad, tracer.inputs) for _, grad in self._grads)
+        grads = (resolved(grad, tracer.inputs) for _, grad in self._grads)
         sums = {tracer.externals[id(grad)].region for grad in grads if id(grad) in tracer.externals}
         self._sums = [(each.parameter, each.layout) for each in sums if each.written]
         self._streams = [(each.parameter, each.layout) for each in tracer.regions if each.storage in generator.STATES]
@@ -63,25 +63,24 @@ class SharedState:
         if unflushed:
             flush_all()
         for owner, grad in self._grads:
-            if (inputs[owner] if type(owner) is int else owner)._grad is not (
-                inputs[grad] if type(grad) is int else grad
-            ):
+            current = (inputs[owner] if type(owner) is int else owner)._grad
+            if current is not (inputs[grad] if type(grad) is int else grad):
                 return False
         return True
 
     def run_on_loans(
-        self, replay: Callable[[Launch], Any], binding: Binding, inputs: Sequence[Tensor], unfit: Any
+        self, replay: Callable[[Launch], Any], binding: Binding, inputs: Sequence[Tensor], stale: Any
     ) -> Any:
-        """The result of the replay, which runs the plan with the function that it is given, or else `unfit`."""
+        """The result of the replay, which runs the plan with the function that it is given, or else `stale`."""
         with ExitStack() as held:
             held.enter_context(lock)
-            return self._borrowing(replay, binding, inputs, held) if self.is_ready(inputs) else unfit
+            return self._borrowing(replay, binding, inputs, held) if self.is_ready(inputs) else stale
 
     def _borrowing(
         self, replay: Callable[[Launch], Any], binding: Binding, inputs: Sequence[Tensor], held: ExitStack
     ) -> Any:
-        assigned = {id(_resolved(owner, inputs)) for owner in self._assigned}
-        empty = [_resolved(owner, inputs) for owner, grad in self._grads if grad is None]
+        assigned = {id(resolved(owner, inputs)) for owner in self._assigned}
+        empty = [resolved(owner, inputs) for owner, grad in self._grads if grad is None]
         empty = [each for each in empty if id(each) in assigned]
         overwritten: list[tuple[Tensor, Tensor]] = []  # the gradients that other threads set meanwhile
 
@@ -124,7 +123,3 @@ class SharedState:
             for owner, grad in overwritten:
                 accumulate(owner, grad)
         return result
-
-
-def _resolved(source: Source | None, inputs: Sequence[Tensor]) -> Any:
-    return inputs[source] if type(source) is int else source

@@ -96,7 +96,7 @@ def find_escape(tracer: CallTracer, kept: Sequence[Any], known: Container[int]) 
             return None
     nodes = (cell.value.node for storage, cell in tracer.cells.items() if id(storage) not in explained)
     location: Location | None = next((node.location for node in nodes if node is not None), None)
-    return Unreplayable("it leaves a tensor that it computed somewhere that a replay would not", location)
+    return Unreplayable("it leaves a tensor that it computed in a place that a replay cannot assign to", location)
 
 
 def _storages_under(roots: Iterable[Any], tracer: CallTracer, known: Container[int]) -> set[int]:

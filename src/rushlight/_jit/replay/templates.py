@@ -85,7 +85,7 @@ class NodeTemplate:
                 return slot(value._tensor if isinstance(value._tensor, Tensor) else checkpointed(value._tensor), value)
             if isinstance(value, Tensor):
                 return slot(value, None)
-            if _is_lasting(value, snapshot):
+            if _is_constant(value, snapshot):
                 return value
             is_tuple = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields"))
             if not is_tuple and (kind not in (list, dict) or id(value) in snapshot.passed):
@@ -119,7 +119,7 @@ def fill_slots(value: Any, tensors: Any, edges: Sequence[Edge], versions: dict[i
     return Saved.restored(tensor, value.output, None if versions is None else versions[value.register])
 
 
-def _is_lasting(value: Any, snapshot: Snapshot) -> bool:
+def _is_constant(value: Any, snapshot: Snapshot) -> bool:
     """Whether every call that the guards admit has this value, or one that does the same."""
     kind = type(value)
     if isinstance(value, Tensor):
@@ -129,11 +129,11 @@ def _is_lasting(value: Any, snapshot: Snapshot) -> bool:
     if id(value) in snapshot.objects:
         return id(value) not in snapshot.passed
     if kind is MethodType or kind is BuiltinFunctionType:
-        return _is_lasting(value.__self__, snapshot)
+        return _is_constant(value.__self__, snapshot)
     if kind is FunctionType:
         held = [cell.cell_contents for cell in value.__closure__ or ()]
         held += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        return all(each is value or _is_lasting(each, snapshot) for each in held)
+        return all(each is value or _is_constant(each, snapshot) for each in held)
     return False
 
 
@@ -149,8 +149,11 @@ class NodeCopy(NamedTuple):
     boundary: list[int]
     results: list[tuple[int, int]]  # a register and the node's output
 
-    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        edges, (unflatten, *fields) = [edge_at(made[register]) for register in self.boundary], self.template.flattened
-        node = unflatten(edges, (fill_slots(each, made, edges) for each in self.template.held).__next__, *fields)
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        edges, (unflatten, *fields) = (
+            [edge_at(registers[register]) for register in self.boundary],
+            self.template.flattened,
+        )
+        node = unflatten(edges, (fill_slots(each, registers, edges) for each in self.template.held).__next__, *fields)
         for register, output in self.results:
-            attach(made[register], node, output)
+            attach(registers[register], node, output)

@@ -40,6 +40,10 @@ Source = int | Tensor
 _BEYOND = "it uses the memory around an argument, as loops, branches and as_strided can; pass a clone() of it"
 
 
+def resolved(source: Source | None, inputs: Sequence[Tensor]) -> Any:
+    return inputs[source] if type(source) is int else source
+
+
 @dataclass(eq=False, slots=True)
 class MemoryRegion:
     """A run of memory from outside. That of inputs covers only their span, and moves with the input `leader`."""

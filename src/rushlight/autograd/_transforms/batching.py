@@ -188,10 +188,7 @@ class Batching(Level):
         return tuple(map(stack, zip(*results, strict=True))) if isinstance(results[0], tuple) else stack(results)
 
 
-def _map_layouts(function: Callable[[Layout], Any], value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(_map_layouts(function, item) for item in value)
-    return function(value) if isinstance(value, Layout) else value
+_map_layouts = functools.partial(map_tensors, kind=Layout)
 
 
 def _batch_size(value: Any) -> int:

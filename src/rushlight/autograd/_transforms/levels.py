@@ -297,8 +297,8 @@ class Level:
             old.become(new)
 
 
-def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
-    """The value with `function` applied to it, or to each tensor in it if it is a tuple."""
+def map_tensors(function: Callable[[Any], Any], value: Any, kind: type = Tensor) -> Any:
+    """The value with `function` applied to it, or to each tensor (or other `kind`) in it if it is a tuple."""
     if type(value) is tuple:
-        return tuple(map_tensors(function, item) for item in value)
-    return function(value) if isinstance(value, Tensor) else value
+        return tuple(map_tensors(function, item, kind) for item in value)
+    return function(value) if isinstance(value, kind) else value
