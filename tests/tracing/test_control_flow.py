@@ -232,6 +232,57 @@ def test_a_body_that_reads_values_runs_eagerly_with_a_warning():
         assert [compiled(rushlight.tensor(start)).item() for start in (1, 3, 5, 7)] == [16, 12, 10, 14]
 
 
+@pytest.mark.parametrize("place", ["class", "slot", "array", "bytes", "module", "function", "classmethod", "property"])
+def test_a_body_that_counts_anywhere_in_python_runs_once_for_each_iteration(place):
+    class Counter:
+        __slots__ = ("count",)
+        total = 0
+
+        @classmethod
+        def bump(cls):
+            cls.total += 1
+
+        @property
+        def bumped(self):
+            self.count += 1
+
+    counter, array, data, module = Counter(), np.zeros(1), bytearray(1), types.ModuleType("settings")
+
+    def in_class():
+        Counter.total += 1
+
+    def in_slot():
+        counter.count += 1
+
+    def in_array():
+        array[0] += 1
+
+    def in_bytes():
+        data[0] += 1
+
+    def in_module():
+        module.count += 1
+
+    def in_function():
+        in_function.count += 1
+
+    counter.count = module.count = in_function.count = 0
+    count = {
+        "class": in_class,
+        "slot": in_slot,
+        "array": in_array,
+        "bytes": in_bytes,
+        "module": in_module,
+        "function": in_function,
+        "classmethod": lambda: Counter.bump(),
+        "property": lambda: counter.bumped,
+    }[place]
+    compiled = rushlight.compile(lambda x: rushlight.while_loop(lambda y: y < 20, lambda y: count() or y * 2, x))
+    with pytest.warns(UserWarning, match="cannot be captured"):
+        assert [compiled(rushlight.tensor(1)).item() for _ in range(3)] == [32] * 3
+    assert Counter.total + counter.count + array[0] + data[0] + module.count + in_function.count == 15
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_stops_an_endless_native_loop():
     script = """if True:
