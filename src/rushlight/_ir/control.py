@@ -1,7 +1,4 @@
-"""Ops that run subgraphs. Each subgraph is followed, at the end of the arguments, by the outer values that it uses.
-
-Their kernels take `run`, so that an evaluator can have its own way with the nodes inside.
-"""
+"""Ops that run subgraphs. Each subgraph is followed, at the end of the arguments, by the outer values that it uses."""
 
 from __future__ import annotations
 
@@ -17,7 +14,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function, quietly
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph, Node
-from rushlight._ir.interpreter import NodeRunner, interpret, run_node
+from rushlight._ir.interpreter import interpret, run_node
 
 Arrays = tuple[Array, ...]
 Types = tuple[Layout, ...]
@@ -50,8 +47,8 @@ def _fresh(arrays: Sequence[Array]) -> Arrays:
 
 
 @primitive("_call(Any body, Tensor[] operands) -> Tensor[]", infer=_infer_call, takes_complex=True)
-def call(body: Graph, operands: Arrays, run: NodeRunner = run_node) -> Arrays:
-    return _fresh(interpret(body, operands, run))
+def call(body: Graph, operands: Arrays) -> Arrays:
+    return _fresh(interpret(body, operands))
 
 
 def _infer_cond(condition: Layout, if_true: Graph, if_false: Graph, for_true: Types, for_false: Types) -> Types:
@@ -66,24 +63,21 @@ def _infer_cond(condition: Layout, if_true: Graph, if_false: Graph, for_true: Ty
     infer=_infer_cond,
     takes_complex=True,
 )
-def cond(
-    condition: Array, if_true: Graph, if_false: Graph, for_true: Arrays, for_false: Arrays, run: NodeRunner = run_node
-) -> Arrays:
-    return _fresh(interpret(if_true, for_true, run) if condition else interpret(if_false, for_false, run))
+def cond(condition: Array, if_true: Graph, if_false: Graph, for_true: Arrays, for_false: Arrays) -> Arrays:
+    return _fresh(interpret(if_true, for_true) if condition else interpret(if_false, for_false))
 
 
-class _Turns:
-    """Runs a loop's body so that a turn which changes a few rows of its state does not copy the rest.
+class _Loop:
+    """Runs a loop's body so that an iteration which changes a few rows of its state does not copy the rest.
 
     The loop owns a part of the state that only passes through nodes which can overwrite it, since it then has no views.
     """
 
-    def __init__(self, body: Graph, candidates: Iterable[int], run: NodeRunner) -> None:
+    def __init__(self, body: Graph, candidates: Iterable[int]) -> None:
         uses = collections.Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
         self.owned: set[int] = set()
         self._overwriting: dict[Node, Function] = {}
-        self._run = run
-        for at in candidates if run is run_node else ():
+        for at in candidates:
             value, chain = body.outputs[at], {}
             while uses[value] == 1 and value.node and value.node.op.overwriting_kernel:
                 chain[value.node] = value.node.op.overwriting_kernel
@@ -97,7 +91,7 @@ class _Turns:
 
     def run(self, node: Node, args: Arguments) -> Sequence[Array]:
         kernel = self._overwriting.get(node)
-        return args[:1] if kernel and quietly(kernel, *args) else self._run(node, args)
+        return args[:1] if kernel and quietly(kernel, *args) else run_node(node, args)
 
 
 def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_body: Types) -> Types:
@@ -112,14 +106,12 @@ def _infer_while(test: Graph, body: Graph, carried: Types, for_test: Types, for_
     infer=_infer_while,
     takes_complex=True,
 )
-def while_(
-    test: Graph, body: Graph, carried: Arrays, for_test: Arrays, for_body: Arrays, run: NodeRunner = run_node
-) -> Arrays:
-    turns = _Turns(body, range(len(carried)), run)
-    carried = turns.begin(carried)
-    while interpret(test, carried + for_test, run)[0]:
-        carried = tuple(interpret(body, carried + for_body, turns.run))
-    return tuple(array if at in turns.owned else array.copy() for at, array in enumerate(carried))
+def while_(test: Graph, body: Graph, carried: Arrays, for_test: Arrays, for_body: Arrays) -> Arrays:
+    loop = _Loop(body, range(len(carried)))
+    carried = loop.begin(carried)
+    while interpret(test, carried + for_test)[0]:
+        carried = tuple(interpret(body, carried + for_body, loop.run))
+    return tuple(array if at in loop.owned else array.copy() for at, array in enumerate(carried))
 
 
 def _infer_unwind(
@@ -154,18 +146,17 @@ def unwind(
     for_test: Arrays,
     for_body: Arrays,
     for_back: Arrays,
-    run: NodeRunner = run_node,
 ) -> Arrays:
-    """Run a loop, stacking the state that each turn starts from; then fold `back` over those, from the last."""
+    """Run a loop, stacking the state that each iteration starts from; then fold `back` over those, from the last."""
     stack: list[list[Any]] = []
     used = used_parameters(back)
-    turns = _Turns(body, [at for at in range(len(carried)) if not used[at]], run)
-    carried = turns.begin(carried)
-    while interpret(test, carried + for_test, run)[0]:
+    loop = _Loop(body, [at for at in range(len(carried)) if not used[at]])
+    carried = loop.begin(carried)
+    while interpret(test, carried + for_test)[0]:
         stack.append([array if needed else None for array, needed in zip(carried, used, strict=False)])
-        carried = tuple(interpret(body, carried + for_body, turns.run))
+        carried = tuple(interpret(body, carried + for_body, loop.run))
     while stack:
-        adjoints = tuple(interpret(back, [*stack.pop(), *adjoints, *for_back], run))
+        adjoints = tuple(interpret(back, [*stack.pop(), *adjoints, *for_back]))
     return _fresh(adjoints)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterable
 
 from rushlight._core.layout import Shape
 
@@ -19,7 +20,8 @@ def compose(
     """
     if not all(shape):
         return (0,) * len(shape), 0
-    sizes, steps = _merged(inner_shape, inner_strides)
+    axes = coalesced(zip(inner_shape, inner_strides, strict=True))
+    sizes, steps = [size for size, _ in axes], [step for _, step in axes]
     start = _digits(offset, sizes)
     lowest, highest, composed = list(start), list(start), []
     for size, stride in zip(shape, strides, strict=True):
@@ -33,20 +35,16 @@ def compose(
     return tuple(composed), sum(digit * step for digit, step in zip(start, steps, strict=True))
 
 
-def _merged(shape: Shape, strides: Shape) -> tuple[list[int], list[int]]:
-    """The same access over as few axes as possible."""
-    sizes: list[int] = []
-    steps: list[int] = []
-    for size, stride in zip(shape, strides, strict=True):
+def coalesced(axes: Iterable[Shape]) -> list[Shape]:
+    """The same accesses over as few axes as possible. An axis is its size, and then its stride in each access."""
+    merged: list[Shape] = []
+    for size, *strides in axes:
         if size == 1:
             continue
-        if steps and steps[-1] == size * stride:
-            sizes[-1] *= size
-            steps[-1] = stride
-        else:
-            sizes.append(size)
-            steps.append(stride)
-    return sizes, steps
+        if merged and merged[-1][1:] == tuple([size * stride for stride in strides]):
+            size *= merged.pop()[0]
+        merged.append((size, *strides))
+    return merged
 
 
 def _digits(position: int, sizes: list[int]) -> list[int]:

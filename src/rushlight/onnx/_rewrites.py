@@ -74,7 +74,6 @@ _REWRITES: dict[Op, Callable[..., Tensor]] = {
     exponentials.log10: lambda x: x.log() / math.log(10),
     special.erfc: lambda x: 1 - x.erf(),
     trigonometry.atan2: _atan2,
-    activations._silu: lambda x: x * x.sigmoid(),
     activations._gelu: lambda x: x * ((x / math.sqrt(2)).erf() + 1) * 0.5,
 }
 

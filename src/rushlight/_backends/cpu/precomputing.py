@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -11,12 +10,13 @@ from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
 from rushlight._backends.cpu.runtime.allocation import allocate
 from rushlight._backends.cpu.runtime.frame import LoadedProgram
+from rushlight._backends.loops.control import split_invariant
 from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.grouping import flattened
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.planner import plan_items
 from rushlight._backends.loops.program import FIRST_EXTERNAL
-from rushlight._backends.loops.stages import Call, Item, Stage
+from rushlight._backends.loops.stages import Item
 
 _MOST_GROWTH = 2  # of a result over what it is made from, since the file has to hold it
 
@@ -24,23 +24,16 @@ _MOST_GROWTH = 2  # of a result over what it is made from, since the file has to
 def precomputed(items: Sequence[Item], machine: Machine) -> list[Item]:
     """The items that are left for each call. The buffers that they need of the others now have contents."""
     flat = list(flattened(items))
-    writers = collections.Counter(buffer for item in flat for buffer in _roots(item.writes))
-    known: set[Buffer] = set()
-    once: list[Item] = []
-    rest: list[Item] = []
-    for item in flat:
-        reads, writes = _roots(item.reads), _roots(item.writes)
-        is_known = all(buffer.contents is not None or buffer in known for buffer in reads)
-        is_final = all(writers[buffer] == 1 and buffer.slot is None for buffer in writes)
-        is_small = sum(each.nbytes for each in writes) <= _MOST_GROWTH * sum(each.nbytes for each in reads)
-        if isinstance(item, Stage | Call) and not item.can_fail and is_known and is_final and is_small:
-            once.append(item)
-            known |= writes
-        else:
-            rest.append(item)
+    external = [each for item in flat for each in _roots([*item.reads, *item.writes]) if each.slot is not None]
+    once, rest = split_invariant(flat, external, _is_small)
     if once:
-        _fill([buffer for buffer in writers if buffer in known], once, machine)
+        _fill([buffer.root for item in once for buffer in item.writes], once, machine)
     return rest
+
+
+def _is_small(item: Item) -> bool:
+    read, written = (sum(each.nbytes for each in _roots(buffers)) for buffers in (item.reads, item.writes))
+    return written <= _MOST_GROWTH * read
 
 
 def _roots(buffers: Sequence[Buffer]) -> set[Buffer]:

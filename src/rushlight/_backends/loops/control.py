@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Buffer, Expr, binary, cast, constant, dense, load
@@ -105,20 +105,26 @@ def _forward(
 
 def _loop(goes_on: Buffer, body: list[Item], state: Sequence[Buffer]) -> list[Item]:
     top, end = Label(), Label()
-    once, repeated = _hoisted(body, [*state, goes_on])
+    once, repeated = split_invariant(body, [*state, goes_on])
     return [*once, top, Goto(end, unless=goes_on), *repeated, Goto(top), end]
 
 
-def _hoisted(body: list[Item], state: Sequence[Buffer]) -> tuple[list[Item], list[Item]]:
-    """Split off the items that give the same result in every iteration, such as packing a weight."""
-    # The state is written before the loop as well.
-    writers = collections.Counter(buffer.root for buffer in (*state, *(each for item in body for each in item.writes)))
+def split_invariant(
+    items: Sequence[Item], varying: Sequence[Buffer], accepts: Callable[[Item], bool] = lambda item: True
+) -> tuple[list[Item], list[Item]]:
+    """The items that give the same result in every run, such as packing a weight, and the others.
+
+    The `varying` buffers are also written elsewhere, as a loop's state is before the loop.
+    """
+    writers = collections.Counter(
+        buffer.root for buffer in (*varying, *(each for item in items for each in item.writes))
+    )
     once: list[Item] = []
     repeated: list[Item] = []
-    for item in body:
+    for item in items:
         made = [buffer.root for buffer in item.writes]
         invariant = not any(writers[buffer.root] for buffer in item.reads) and all(writers[each] == 1 for each in made)
-        if isinstance(item, Stage | Call) and invariant and not item.can_fail:
+        if isinstance(item, Stage | Call) and invariant and not item.can_fail and accepts(item):
             once.append(item)
             writers.subtract(made)
         else:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
 from rushlight._backends.loops.stages import Store
 from rushlight._core import dtypes
 from rushlight._core.layout import Shape, dense_strides
-from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Value
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum, minimum
 
-_COMBINED_BY = {"mul": mul, "maximum": maximum, "minimum": minimum}
+_COMBINED_BY = {False: None, True: add, "mul": mul, "maximum": maximum, "minimum": minimum}
 
 
 def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
@@ -24,16 +24,9 @@ def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
     return load(*_addressed(block, block.in_memory(source), source.shape, indices))
 
 
-def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, accumulate: bool) -> Expr:
-    return _scattered(block, base, indices, updates, add if accumulate else None)
-
-
-def lower_combining(block: Block, base: Value, indices: Sequence[Value], updates: Value, how: str, _: Value) -> Expr:
-    return _scattered(block, base, indices, updates, _COMBINED_BY[how])
-
-
-def _scattered(block: Block, base: Value, indices: Sequence[Value], updates: Value, combine: KernelOp | None) -> Expr:
-    new = block.values[updates]
+def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, how: Any, *_: Value) -> Expr:
+    """`how` says whether to accumulate, or names another way to combine."""
+    new, combine = block.values[updates], _COMBINED_BY[how]
     if combine and base.dtype in dtypes.HALVES:
         new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
     else:

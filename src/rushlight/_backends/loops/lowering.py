@@ -222,7 +222,7 @@ RULES: dict[KernelOp, Rule] = {
     **convolution.RULES,
     _gather: indirect.lower_gather,
     _scatter: indirect.lower_scatter,
-    scatter_combined: indirect.lower_combining,
+    scatter_combined: indirect.lower_scatter,
     check: lambda block, valid, *_: block.require(block.values[valid], valid.shape),
     twister: _draws,
     cond: control.lower_cond,

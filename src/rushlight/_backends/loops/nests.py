@@ -15,6 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp
+from rushlight._ir.windows import coalesced
 
 # In the units of `OP_COSTS`.
 NANOSECONDS_PER_COST = 0.15
@@ -127,11 +128,16 @@ def _planned(
 ) -> tuple[Nest, dict[Shape, int | None]]:
     """The nest, and for each of the stage's sets of strides how far apart it puts rows."""
     all_strides = strides_in(body, outputs)
-    axes = _loops(shape, reduced, all_strides)
-    new = {old: tuple(axis.strides[at] for axis in axes) for at, old in enumerate(all_strides)}
+    axes = list(enumerate(zip(shape, *all_strides, strict=True)))
+    parallel = coalesced(axis for at, axis in axes if at not in reduced)
+    inner = coalesced(axis for at, axis in axes if at in reduced)
+    if not parallel and not inner:  # a nest has at least one loop
+        parallel = [(1, *[0] * len(all_strides))]
+    sizes, *new_strides = zip(*parallel, *inner, strict=True)
+    new = dict(zip(all_strides, new_strides, strict=True))
     nest = _vectorised(
-        tuple(axis.size for axis in axes),
-        sum(not axis.reduced for axis in axes),
+        sizes,
+        len(parallel),
         tuple(each if each.strides is None else each._replace(strides=new[each.strides]) for each in body),
         tuple(each if each.strides is None else each._replace(strides=new[each.strides]) for each in outputs),
         machine,
@@ -143,25 +149,6 @@ def strides_in(body: Sequence[Instruction], outputs: Sequence[Output]) -> list[S
     """The distinct strides of all accesses."""
     found = [each.strides for each in outputs] + [each.strides for each in body]
     return [strides for strides in dict.fromkeys(found) if strides is not None]
-
-
-class _Axis(NamedTuple):
-    size: int
-    reduced: bool
-    strides: Shape  # one for each access
-
-
-def _loops(shape: Shape, reduced: Shape, all_strides: Sequence[Shape]) -> list[_Axis]:
-    """At least one loop and as few as possible, with the reduced ones innermost."""
-    loops: list[_Axis] = []
-    for axis in sorted(range(len(shape)), key=lambda axis: axis in reduced):
-        inner = _Axis(shape[axis], axis in reduced, tuple(strides[axis] for strides in all_strides))
-        if inner.size == 1:
-            continue
-        if loops and loops[-1][1:] == (inner.reduced, tuple(inner.size * step for step in inner.strides)):
-            inner = inner._replace(size=loops.pop().size * inner.size)
-        loops.append(inner)
-    return loops or [_Axis(1, False, (0,) * len(all_strides))]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,6 +11,7 @@ from rushlight._backends.loops.stages import Stage, Store
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.limits import iinfo
 from rushlight._core.op import KernelOp
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum
@@ -28,9 +29,9 @@ def identity(combine: KernelOp, dtype: DType) -> float:
         return int(combine is mul)
     if dtype._kind is Kind.FLOAT:
         return -math.inf if combine is maximum else math.inf
-    bits = 1 if dtype is dtypes.bool else 8 * dtype.itemsize
-    lowest = -(1 << (bits - 1)) if dtype.is_signed else 0
-    return lowest if combine is maximum else lowest + (1 << bits) - 1
+    if dtype is dtypes.bool:
+        return int(combine is not maximum)
+    return iinfo(dtype).min if combine is maximum else iinfo(dtype).max
 
 
 def reduce(block: Block, expr: Expr, shape: Shape, axes: Shape, combine: KernelOp) -> Expr:

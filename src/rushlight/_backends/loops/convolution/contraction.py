@@ -21,6 +21,7 @@ from rushlight._backends.loops.matmul.routines import Tile
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
 from rushlight._core.dtypes import DType
 from rushlight._core.storage import Array
+from rushlight._ir.windows import coalesced
 
 NARROW_HEIGHTS = (8,)
 """A tile of one vector needs this many rows to keep the multipliers busy."""
@@ -162,7 +163,7 @@ def table_of(batch: ImageBatch, shares: Sequence[Sequence[Panel]], parts: Sequen
         return placed[axes]
 
     def record(job: Job) -> JobRecord:
-        *runs, run = _merged(job.terms)
+        *runs, run = map(Axis._make, coalesced(job.terms) or [(1, 0, 0)])
         if batch.summed:
             rows, all_runs = job.rows, (Axis(batch.together, batch.a_image_step, batch.b_image_step), *runs)
         else:
@@ -179,17 +180,6 @@ def table_of(batch: ImageBatch, shares: Sequence[Sequence[Panel]], parts: Sequen
 
 def _points(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
-
-
-def _merged(axes: Sequence[Axis]) -> list[Axis]:
-    """At least one axis, and as few as possible."""
-    merged: list[Axis] = []
-    for axis in axes:
-        if merged and merged[-1][1:] == (axis.size * axis.a_step, axis.size * axis.other_step):
-            merged[-1] = axis._replace(size=merged[-1].size * axis.size)
-        elif axis.size != 1:
-            merged.append(axis)
-    return merged or [Axis(1, 0, 0)]
 
 
 def _offsets(axes: Sequence[Axis]) -> list[int]:

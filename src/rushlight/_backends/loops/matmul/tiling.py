@@ -19,6 +19,8 @@ from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, Panels, Tile, divide_up
 from rushlight._backends.loops.program import Routine
 from rushlight._core.dtypes import DType
+from rushlight._core.layout import dense_strides
+from rushlight._ir.windows import coalesced
 
 # Any even number of rows from four is a sum of these, and either keeps the multipliers busy.
 TILE_HEIGHTS = (6, 4)
@@ -107,12 +109,7 @@ def simplified(product: Product) -> Product:
     b_column = 1 if product.n == 1 else b_column
 
     # The rows count as one more batch axis, along which B does not move.
-    axes: list[tuple[int, int, int]] = []
-    for size, a_stride, b_stride in zip((*product.batch, product.m), (*a_batch, a_row), (*b_batch, 0), strict=True):
-        if axes and axes[-1][1:] == (size * a_stride, size * b_stride) and size > 1:
-            axes[-1] = (axes[-1][0] * size, a_stride, b_stride)
-        elif size > 1:
-            axes.append((size, a_stride, b_stride))
+    axes = coalesced(zip((*product.batch, product.m), (*a_batch, a_row), (*b_batch, 0), strict=True))
     if not axes or axes[-1][2] != 0:
         axes.append((1, product.k * a_column, 0))
     sizes, a_strides, b_strides = zip(*axes, strict=True)
@@ -169,8 +166,10 @@ def _along_m(product: Product, machine: Machine) -> ProductPlan:
         return ProductPlan((RoutineCall(routine, (*uses, c)),), {})
 
     multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
-    source_strides = _swapped(_dense((*batch, n, m)))
-    pack = _pack(product, machine, ("transposed", "c"), (m, n), source_strides, _in_place(_dense((*batch, m, n)), n))
+    source_strides = _swapped(dense_strides((*batch, n, m)))
+    pack = _pack(
+        product, machine, ("transposed", "c"), (m, n), source_strides, _in_place(dense_strides((*batch, m, n)), n)
+    )
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})
 
 
@@ -242,7 +241,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> Routin
     uses = (
         Use("a", _row_stride(split, (m, k), product.a_strides, by_rows), False),
         Use(b_operand, _row_stride(split, b_shape, b_strides), False),
-        Use("c", _row_stride(split, (m, n), _dense((*batch, m, n)), by_rows), True),
+        Use("c", _row_stride(split, (m, n), dense_strides((*batch, m, n)), by_rows), True),
     )
     return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else uses)
 
@@ -283,7 +282,7 @@ def _row_stride(split: BatchSplit, shape: Sequence[int], strides: Sequence[int],
         return None
     extent = 1 + sum((size - 1) * stride for size, stride in inner)
     step = outer[-1][1] if outer else extent
-    evenly_spaced = [stride for _, stride in outer] == [step * unit for unit in _dense([size for size, _ in outer])]
+    evenly_spaced = len(coalesced(outer)) <= 1
     return step if evenly_spaced and extent <= step else None
 
 
@@ -302,13 +301,9 @@ def _in_place(strides: tuple[int, ...], width: int) -> Panels:
 def _packed_batch(product: Product, matrix_size: int) -> tuple[tuple[int, ...], int]:
     """The batch strides of a copy of B, which is broadcast where B is, and the elements in the copy."""
     sizes = [size if stride else 1 for size, stride in zip(product.batch, product.b_strides, strict=False)]
-    dense = _dense((*sizes, matrix_size))
+    dense = dense_strides((*sizes, matrix_size))
     strides = tuple(stride if size > 1 else 0 for size, stride in zip(sizes, dense, strict=False))
     return strides, math.prod(sizes) * matrix_size
-
-
-def _dense(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _swapped(strides: tuple[int, ...]) -> tuple[int, ...]:
