@@ -74,3 +74,23 @@ def test_the_default_dtype_reaches_ops_that_already_ran():
     assert dtypes() == {rushlight.float32}
     with pytest.raises(TypeError, match="floating-point"):
         rushlight.set_default_dtype(rushlight.int64)
+
+
+def starred(module):
+    names = {}
+    exec(f"from rushlight.{module} import *", names)
+    return set(names) - {"__builtins__"}
+
+
+def test_a_module_exports_what_it_defines_and_not_what_it_imports():
+    assert starred("nn.modules.flatten") == {"Flatten", "Unflatten"}
+    assert starred("distributions.normal") == {"Normal"}
+    assert {"real", "interval", "Constraint"} <= starred("distributions.constraints")
+    assert {"Linear", "functional", "Parameter"} <= starred("nn")
+    assert not {"Tensor", "annotations", "linear", "parameter"} & starred("nn")
+
+
+def test_a_package_exports_only_the_submodules_that_it_names():
+    assert {"Adam", "lr_scheduler"} <= starred("optim")
+    assert "adam" not in starred("optim")
+    assert not {"normal", "gamma", "beta"} & starred("distributions")

@@ -1,3 +1,4 @@
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -71,6 +72,15 @@ def test_the_stubs_are_current():
 
 def test_a_users_script_type_checks_and_its_mistakes_do_not(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
+    run("-m", "mypy", "--strict", "script.py", cwd=tmp_path)
+
+
+def test_a_type_checker_finds_every_exported_name(tmp_path):
+    lines = []
+    for name in ("nn", "nn.utils", "nn.modules.loss", "optim", "optim.lr_scheduler", "distributions", "utils.data"):
+        exported = importlib.import_module(f"rushlight.{name}").__all__
+        lines += [f"import rushlight.{name}", *(f"rushlight.{name}.{each}" for each in exported)]
+    (tmp_path / "script.py").write_text("\n".join([*lines, "rushlight.nn.Tensor  # type: ignore[attr-defined]"]))
     run("-m", "mypy", "--strict", "script.py", cwd=tmp_path)
 
 

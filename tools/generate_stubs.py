@@ -1,4 +1,4 @@
-"""Write the type stubs for the parts of the API that are made at import, from the ops' schemas.
+"""Write the type stubs for the parts of the API that are made at import, from the ops' schemas or a module's imports.
 
 Run it as `make stubs`. With `--check` it writes nothing, and fails if a stub is stale.
 """
@@ -221,8 +221,11 @@ def _comparison(self: rushlight.Tensor, other: object) -> rushlight.Tensor:
 def module_stub(module: ModuleType) -> str:
     """The module's public imports as they are written, and a declaration for each of its other public names."""
     imports = list(_public_imports(ast.parse(inspect.getsource(module)).body))
+    for statement in imports:
+        if [alias.name for alias in statement.names] == ["*"]:
+            statement.names = [ast.alias(name) for name in importlib.import_module(str(statement.module)).__all__]
     for each in pkgutil.iter_modules(getattr(module, "__path__", [])):  # some are imported only on first use
-        if not each.name.startswith("_"):
+        if not each.name.startswith("_") and inspect.ismodule(getattr(module, each.name)):
             imports.append(ast.ImportFrom(_by_file(getattr(module, each.name), 1), [ast.alias(each.name)], 0))
     for name, source in vars(module).get("_DEFINED_IN", {}).items():
         home = importlib.import_module(f"{module.__name__}.{source}")
@@ -238,12 +241,14 @@ def module_stub(module: ModuleType) -> str:
     for name in exported:
         if name in own:
             stub.declare(name, own[name])
+    if "__getattr__" in vars(module).get("__annotations__", {}):
+        stub.lines.append(stub.spell("def __getattr__(name: str) -> typing.Any: ..."))
     for statement in imports:
         for alias in statement.names:
             if (alias.asname or alias.name) in exported:
                 stub.imports["." * statement.level + (statement.module or "")].add(ast.unparse(alias))
     listed = textwrap.fill(" ".join(f'"{name}",' for name in exported), 116)
-    return stub.text(f"__all__ = [\n{textwrap.indent(listed, '    ')}\n]\n\n" + "\n".join(stub.lines))
+    return stub.text((f"__all__ = [\n{textwrap.indent(listed, '    ')}\n]\n\n" + "\n".join(stub.lines)).rstrip())
 
 
 def _by_file(module: ModuleType, levels_up: int) -> str:
@@ -260,11 +265,15 @@ def _public_imports(statements: list[ast.stmt]) -> Iterator[ast.ImportFrom]:
 
 
 def generated_modules() -> Iterator[tuple[Path, ModuleType]]:
-    """The public modules that offer functions from the registry."""
+    """The public modules that offer functions from the registry, and those that export what they import."""
     for path in sorted(PACKAGE.rglob("*.py")):
         parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
         parts = parts[:-1] if parts[-1] == "__init__" else parts
-        if not any(part.startswith("_") for part in parts) and "FUNCTIONS[" in path.read_text("utf-8"):
+        if any(part.startswith("_") for part in parts):
+            continue
+        if "\n# ruff: noqa: F40" in (source := path.read_text("utf-8")):  # unused imports are allowed in it
+            yield path, importlib.import_module(".".join(part for part in parts if part != "compat"))
+        elif "FUNCTIONS[" in source:
             module = importlib.import_module(".".join(parts))
             if any(inspect.isfunction(value) and hasattr(value, "_overloads") for value in vars(module).values()):
                 yield path, module

@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from rushlight._core import observers
 
@@ -54,7 +54,7 @@ def lacks(owner: str, name: str) -> AttributeError:
 
 
 def import_submodule(module: str, name: str) -> ModuleType:
-    """The `__getattr__` of every public module, which is why a script need not import `utils.data` to use it."""
+    """Every public module falls back on this, which is why a script need not import `utils.data` to use it."""
     if not name.startswith("__") and name in submodules(module):
         return importlib.import_module(f"{module}.{name}")
     raise lacks(module, name)
@@ -69,8 +69,22 @@ def submodules(module: str) -> frozenset[str]:
     return frozenset(each.name for each in found if own_module_name(alias_of(f"{module}.{each.name}")))
 
 
+def exports(module: ModuleType) -> list[str]:
+    """The `__all__` of a public module that lists none: what it defines or, if that is nothing, what it imports."""
+    public = {name: value for name, value in vars(module).items() if name[0] != "_" and type(value) is not TypeVar}
+    if defined := [name for name, value in public.items() if getattr(value, "__module__", None) == module.__name__]:
+        return sorted(defined)
+    # Python also binds a submodule in its package when anyone else imports it.
+    named = module.__loader__.get_code(module.__name__).co_names  # type: ignore[union-attr]
+    return sorted(name for name, value in public.items() if name in named or not isinstance(value, ModuleType))
+
+
+def _missing_attribute(module: ModuleType, name: str) -> Any:
+    return exports(module) if name == "__all__" else import_submodule(module.__name__, name)
+
+
 def make_public(module: ModuleType) -> None:
-    """Give a module `import_submodule`, and a `dir` that agrees with it. Its own code may replace either."""
+    """Give a module `exports`, `import_submodule`, and a `dir` that agrees. Its own code may replace each."""
     name, namespace = module.__name__, vars(module)
-    namespace.setdefault("__getattr__", functools.partial(import_submodule, name))
-    namespace.setdefault("__dir__", lambda: sorted({*namespace, *submodules(name)}))
+    namespace.setdefault("__getattr__", functools.partial(_missing_attribute, module))
+    namespace.setdefault("__dir__", lambda: sorted({*namespace, "__all__", *submodules(name)}))

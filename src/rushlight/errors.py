@@ -1,5 +1,6 @@
 """The errors that Rushlight raises. Each also subclasses the built-in class that PyTorch raises in the same place."""
 
+# ruff: noqa: F401
 from rushlight._core.errors import (
     ArgumentError,
     AutogradError,
@@ -21,25 +22,3 @@ from rushlight._core.errors import (
     ValueRangeError,
 )
 from rushlight._jit.problems import CompileWarning
-
-__all__ = [
-    "ArgumentError",
-    "AutogradError",
-    "BoundsError",
-    "CaptureError",
-    "CheckpointError",
-    "CompileWarning",
-    "ConsistencyError",
-    "DTypeError",
-    "DeviceError",
-    "DomainError",
-    "KernelError",
-    "LinAlgError",
-    "OperatorError",
-    "RushlightError",
-    "ShapeError",
-    "StoreError",
-    "TransformError",
-    "UnsupportedError",
-    "ValueRangeError",
-]

@@ -12,8 +12,6 @@ from rushlight._core.files import FilePath
 from rushlight.serialization._checkpoints import load_published
 from rushlight.utils._downloads import Checksum, download
 
-__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
-
 _chosen_folder: str | None = None
 
 

@@ -17,21 +17,6 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.subclasses import unconverted_getters
 from rushlight._torch_names import alias_of
 
-__all__ = [
-    "BaseTorchFunctionMode",
-    "TorchFunctionMode",
-    "get_default_nowrap_functions",
-    "get_overridable_functions",
-    "handle_torch_function",
-    "has_torch_function",
-    "has_torch_function_unary",
-    "has_torch_function_variadic",
-    "is_tensor_like",
-    "is_tensor_method_or_property",
-    "resolve_name",
-    "wrap_torch_function",
-]
-
 _NAMESPACES = ("", ".nn.functional", ".linalg", ".fft", ".special")
 
 

@@ -13,8 +13,6 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 
-__all__ = ["SobolEngine"]
-
 
 class SobolEngine:
     """Sobol's sequence in [0, 1)^dimension, which comes from SciPy.

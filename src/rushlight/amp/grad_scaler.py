@@ -16,7 +16,6 @@ from rushlight.autograd import no_grad
 if TYPE_CHECKING:
     from rushlight.optim import Optimizer
 
-__all__ = ["GradScaler"]
 
 _STATE = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 

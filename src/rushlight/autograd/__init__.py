@@ -1,9 +1,10 @@
 """Automatic differentiation."""
 
+# ruff: noqa: F401
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
-from rushlight.autograd import _members  # noqa: F401  (gives Tensor its attributes)
+from rushlight.autograd import _members  # gives Tensor its attributes
 from rushlight.autograd._backward import backward, grad
 from rushlight.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rushlight.autograd._modes import (
@@ -20,27 +21,5 @@ from rushlight.autograd._requests import mark_variables
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
 from rushlight.autograd.variable import Variable
-
-__all__ = [
-    "Function",
-    "GradInfo",
-    "GradcheckError",
-    "GraphNode",
-    "Variable",
-    "backward",
-    "detect_anomaly",
-    "enable_grad",
-    "grad",
-    "grad_info",
-    "gradcheck",
-    "gradgradcheck",
-    "inference_mode",
-    "is_grad_enabled",
-    "is_inference_mode_enabled",
-    "mark_variables",
-    "no_grad",
-    "set_detect_anomaly",
-    "set_grad_enabled",
-]
 
 __getattr__: _Callable[[str], _Any]  # imports a submodule on first use; every public package is given one

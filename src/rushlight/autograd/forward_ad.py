@@ -11,8 +11,6 @@ from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._transforms.forward import Forward
 
-__all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
-
 
 class UnpackedDualTensor(NamedTuple):
     """What `unpack_dual` gives."""

@@ -18,8 +18,6 @@ from rushlight.autograd._transforms.basis import blocks_of, standard_basis
 from rushlight.autograd._transforms.batching import Batching
 from rushlight.autograd._transforms.forward import push_forward
 
-__all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
-
 _Tensors = tuple[Tensor, ...]
 _Function = Callable[..., Any]
 

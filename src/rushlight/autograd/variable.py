@@ -8,8 +8,6 @@ from rushlight._core.errors import ArgumentError
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
 
-__all__ = ["Variable"]
-
 
 class _AnyTensor(type):
     def __instancecheck__(cls, instance: Any) -> bool:

@@ -2,8 +2,6 @@
 
 from rushlight._core import storage as _storage
 
-__all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
-
 
 def is_available() -> bool:
     """Whether tensors can live on the CPU."""

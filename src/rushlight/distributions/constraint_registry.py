@@ -9,8 +9,6 @@ from typing import Any
 from rushlight._core.errors import UnsupportedError
 from rushlight.distributions import constraints, transforms
 
-__all__ = ["ConstraintRegistry", "biject_to", "transform_to"]
-
 
 class ConstraintRegistry:
     """Calling it with a constraint gives the transform from the factory that is registered for its class."""

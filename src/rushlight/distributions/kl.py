@@ -36,8 +36,6 @@ from rushlight.distributions.transformed_distribution import TransformedDistribu
 from rushlight.distributions.uniform import Uniform
 from rushlight.distributions.utils import _sum_rightmost, broadcast_all, euler_constant
 
-__all__ = ["kl_divergence", "register_kl"]
-
 _Rule = TypeVar("_Rule", bound=Callable[[Any, Any], Tensor])
 _RULES: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 

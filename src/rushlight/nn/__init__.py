@@ -1,7 +1,5 @@
 """Neural networks: modules, layers, activations and losses."""
 
-import typing as _typing
-
 from rushlight.nn import functional, grad, init, modules, parallel, utils  # noqa: F401
 from rushlight.nn.modules import *  # noqa: F403
 from rushlight.nn.parallel import DataParallel as DataParallel
@@ -9,6 +7,3 @@ from rushlight.nn.parameter import Buffer as Buffer
 from rushlight.nn.parameter import Parameter as Parameter
 from rushlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
 from rushlight.nn.parameter import UninitializedParameter as UninitializedParameter
-
-if not _typing.TYPE_CHECKING:  # a type checker follows the imports, and cannot read a computed list
-    __all__ = sorted(name for name in globals() if not name.startswith("_") and name != "parameter")

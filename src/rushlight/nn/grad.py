@@ -8,8 +8,6 @@ from rushlight import autograd
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 
-__all__ = ["conv1d_input", "conv1d_weight", "conv2d_input", "conv2d_weight", "conv3d_input", "conv3d_weight"]
-
 _Sizes = int | Sequence[int]
 
 

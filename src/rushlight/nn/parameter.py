@@ -14,8 +14,6 @@ from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ops.tensor.creation import empty
 from rushlight._ops.tensor.subclasses import with_class
 
-__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
-
 
 class _ParameterKind(type):
     def __instancecheck__(cls, instance: object) -> bool:

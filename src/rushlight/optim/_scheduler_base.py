@@ -45,7 +45,7 @@ class LRScheduler:
         self.last_epoch -= 1
 
     def get_lr(self) -> list[Any]:
-        """Compute each group's rate for `last_epoch`, which `step` has just count_step."""
+        """Compute each group's rate for `last_epoch`, which `step` has just advanced."""
         raise NotImplementedError(f"{type(self).__name__} does not define get_lr()")
 
     def _get_closed_form_lr(self) -> list[Any]:

@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["Adadelta"]
-
 
 class Adadelta(BuiltinOptimizer):
     """Gradient descent whose steps take their size from the steps before.

@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, Initializers, filled_with, setting
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["Adagrad"]
-
 
 class Adagrad(BuiltinOptimizer):
     """Gradient descent scaled by all the gradients so far. At step t:

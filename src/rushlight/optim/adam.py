@@ -9,8 +9,6 @@ from rushlight.optim._array_updates import Elements, maximum, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, count_step, in_real_pairs, setting, switches, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["Adam"]
-
 
 class Adam(BuiltinOptimizer):
     """Gradient descent on a running mean of the gradient, scaled by its running root mean square. At step t:

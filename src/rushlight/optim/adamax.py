@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["Adamax"]
-
 
 class Adamax(BuiltinOptimizer):
     """`Adam` with a decaying maximum in place of the root mean square. At step t:

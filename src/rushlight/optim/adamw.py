@@ -9,8 +9,6 @@ from rushlight.optim._builtin import hyperparameters
 from rushlight.optim.adam import Adam
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["AdamW"]
-
 
 class AdamW(Adam):
     """`Adam` whose weight decay bypasses the running means: each step first does p = p * (1 - lr * weight_decay)."""

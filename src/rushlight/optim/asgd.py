@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, number, scalar_of, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["ASGD"]
-
 
 class ASGD(BuiltinOptimizer):
     """Gradient descent with a decaying rate, which keeps the parameters' mean since step `t0` in `state[p]["ax"]`.

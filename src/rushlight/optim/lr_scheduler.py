@@ -9,28 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsFloat
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._cyclic_schedulers import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
-from rushlight.optim._scheduler_base import LRScheduler, per_group, refuse_replay, set_rate
+from rushlight.optim._cyclic_schedulers import CosineAnnealingWarmRestarts as CosineAnnealingWarmRestarts
+from rushlight.optim._cyclic_schedulers import CyclicLR as CyclicLR
+from rushlight.optim._cyclic_schedulers import OneCycleLR as OneCycleLR
+from rushlight.optim._scheduler_base import LRScheduler as LRScheduler
+from rushlight.optim._scheduler_base import per_group, refuse_replay, set_rate
 from rushlight.optim.optimizer import Optimizer
 
-__all__ = [
-    "ChainedScheduler",
-    "ConstantLR",
-    "CosineAnnealingLR",
-    "CosineAnnealingWarmRestarts",
-    "CyclicLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "MultiplicativeLR",
-    "OneCycleLR",
-    "PolynomialLR",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-]
 _LRScheduler = LRScheduler  # the older name, which many published schedules subclass
 
 
@@ -363,5 +348,5 @@ class SequentialLR(_Combination):
         self._note_rates()
 
 
-for _name in __all__:  # pickles name each class by this module, as PyTorch's do
-    globals()[_name].__module__ = __name__
+for _imported in (CosineAnnealingWarmRestarts, CyclicLR, LRScheduler, OneCycleLR):
+    _imported.__module__ = __name__  # pickles name each class by this module, as PyTorch's do

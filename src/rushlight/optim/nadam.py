@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, number, scalar_of, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["NAdam"]
-
 
 class NAdam(BuiltinOptimizer):
     """`Adam` that looks one step ahead. With Adam's m and v, and P the product of every mu so far, at step t:

@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["RAdam"]
-
 
 class RAdam(BuiltinOptimizer):
     """`Adam` that needs no warm-up: its steps are unscaled at first, and then damped while v rests on few gradients.

@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, average_into, check_not_negative, setting, switches, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["RMSprop"]
-
 
 class RMSprop(BuiltinOptimizer):
     """Gradient descent scaled by the gradient's running root mean square.

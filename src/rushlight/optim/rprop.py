@@ -8,8 +8,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.optim._builtin import BuiltinOptimizer, filled_with, setting, zeros
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["Rprop"]
-
 
 class Rprop(BuiltinOptimizer):
     """Moves each element against its gradient's sign, by a step of its own that starts at `lr`.

@@ -12,8 +12,6 @@ from rushlight.optim._array_updates import Elements, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, setting, switches
 from rushlight.optim.optimizer import ParamsT
 
-__all__ = ["SGD"]
-
 
 class SGD(BuiltinOptimizer):
     """Gradient descent, with or without momentum.

@@ -14,16 +14,6 @@ from rushlight.nn import Module, modules
 from rushlight.optim._scheduler_base import LRScheduler, anneal_cosine, anneal_linear, per_group
 from rushlight.optim.optimizer import Optimizer
 
-__all__ = [
-    "SWALR",
-    "AveragedModel",
-    "get_ema_avg_fn",
-    "get_ema_multi_avg_fn",
-    "get_swa_avg_fn",
-    "get_swa_multi_avg_fn",
-    "update_bn",
-]
-
 Average = Callable[[Tensor, Tensor, Tensor], Tensor]
 ListAverage = Callable[[Sequence[Tensor], Sequence[Tensor], Tensor], None]
 

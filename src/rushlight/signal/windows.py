@@ -11,20 +11,6 @@ from rushlight._core.tensor import Tensor as _Tensor
 from rushlight._ops.signal import windows as _windows
 from rushlight._ops.tensor import creation as _creation
 
-__all__ = [
-    "bartlett",
-    "blackman",
-    "cosine",
-    "exponential",
-    "gaussian",
-    "general_cosine",
-    "general_hamming",
-    "hamming",
-    "hann",
-    "kaiser",
-    "nuttall",
-]
-
 
 def _window(profile: _windows.Profile, length: int, sym: bool, requires_grad: bool = False, **options: _Any) -> _Tensor:
     """`options` are the factories' `dtype`, `layout` and `device`."""

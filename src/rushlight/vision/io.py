@@ -23,20 +23,6 @@ from rushlight._ops.tensor.construction import tensor
 from rushlight.vision import _codecs
 from rushlight.vision._decoding import NotOneByteImage
 
-__all__ = [
-    "ImageReadMode",
-    "decode_gif",
-    "decode_image",
-    "decode_jpeg",
-    "decode_png",
-    "decode_webp",
-    "encode_png",
-    "read_file",
-    "read_image",
-    "write_file",
-    "write_png",
-]
-
 _FilePath = str | os.PathLike[str]
 _Bytes = Tensor | bytes | bytearray
 _P = ParamSpec("_P")

@@ -12,8 +12,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.vision.transforms.functional import to_pil_image
 
-__all__ = ["make_grid", "save_image"]
-
 _LEAST_RANGE = 1e-5
 
 

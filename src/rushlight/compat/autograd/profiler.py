@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import ContextDecorator
 from typing import Self
 
-__all__ = ["record_function"]
-
 
 class record_function(ContextDecorator):
     """Names a block or a function. No profiler listens, so the code runs as it would without it."""

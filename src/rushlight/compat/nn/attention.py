@@ -8,8 +8,6 @@ from contextlib import contextmanager
 
 from rushlight._core.errors import ConsistencyError
 
-__all__ = ["SDPBackend", "sdpa_kernel"]
-
 
 class SDPBackend(enum.Enum):
     """PyTorch's kernels for `scaled_dot_product_attention`."""

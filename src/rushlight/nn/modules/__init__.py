@@ -1,8 +1,6 @@
 """The layers, in the modules that PyTorch has them in, since scripts import them from there and pickles name those."""
 
 # ruff: noqa: F403
-import typing as _typing
-
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.adaptive import *
 from rushlight.nn.modules.batchnorm import *
@@ -25,6 +23,3 @@ from rushlight.nn.modules.rnn import *
 from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.upsampling import *
-
-if not _typing.TYPE_CHECKING:  # a type checker follows the imports, and cannot read a computed list
-    __all__ = sorted(name for name, member in globals().items() if isinstance(member, type))

@@ -15,16 +15,6 @@ from rushlight.nn.modules.lazy import _LazyLayer
 from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.normalization import _Affine
 
-__all__ = [
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "LazyBatchNorm1d",
-    "LazyBatchNorm2d",
-    "LazyBatchNorm3d",
-    "SyncBatchNorm",
-]
-
 
 class _NormBase(_Affine):
     _version = 2  # by which PyTorch knows that a state dict has `num_batches_tracked`

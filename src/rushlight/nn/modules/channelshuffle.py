@@ -6,8 +6,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 
-__all__ = ["ChannelShuffle"]
-
 
 class ChannelShuffle(Module):
     """Interleaves equal groups of the channels of (N, C, *)."""

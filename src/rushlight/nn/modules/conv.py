@@ -17,21 +17,6 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import Sizes, draw_parameters, new_parameter
 from rushlight.nn.parameter import Parameter
 
-__all__ = [
-    "Conv1d",
-    "Conv2d",
-    "Conv3d",
-    "ConvTranspose1d",
-    "ConvTranspose2d",
-    "ConvTranspose3d",
-    "LazyConv1d",
-    "LazyConv2d",
-    "LazyConv3d",
-    "LazyConvTranspose1d",
-    "LazyConvTranspose2d",
-    "LazyConvTranspose3d",
-]
-
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 

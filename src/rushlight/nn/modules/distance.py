@@ -6,8 +6,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module
 
-__all__ = ["CosineSimilarity", "PairwiseDistance"]
-
 
 class CosineSimilarity(Module):
     """The cosine of the angle between vectors along `dim`."""

@@ -7,8 +7,6 @@ from rushlight._ops.nn.dropout import check_probability
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 
-__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
-
 
 class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from rushlight._core.tensor import Tensor
 from rushlight.nn.modules.module import Module, settings
 
-__all__ = ["Flatten", "Unflatten"]
-
 
 class Flatten(Module):
     """Merges a range of dimensions, by default all but the first."""

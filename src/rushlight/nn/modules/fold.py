@@ -7,8 +7,6 @@ from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.utils import Sizes
 
-__all__ = ["Fold", "Unfold"]
-
 
 class _Patches(Module):
     def __init__(self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> None:

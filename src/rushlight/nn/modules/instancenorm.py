@@ -10,15 +10,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.batchnorm import _LazyNorm, _NormBase
 
-__all__ = [
-    "InstanceNorm1d",
-    "InstanceNorm2d",
-    "InstanceNorm3d",
-    "LazyInstanceNorm1d",
-    "LazyInstanceNorm2d",
-    "LazyInstanceNorm3d",
-]
-
 
 class _InstanceNorm(_NormBase):
     def __init__(

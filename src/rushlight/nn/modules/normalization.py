@@ -12,8 +12,6 @@ from rushlight.nn import functional, init
 from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.utils import as_tuple, new_parameter
 
-__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
-
 
 class _Affine(Module):
     """A layer that may end with a learned scale, `weight`, and a learned shift, `bias`."""

@@ -6,8 +6,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 
-__all__ = ["PixelShuffle", "PixelUnshuffle"]
-
 
 class PixelShuffle(Module):
     """(*, C r², H, W) as (*, C, H r, W r): each r² channels of a pixel become a square of pixels."""

@@ -22,8 +22,6 @@ from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
-
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 _WEIGHT_LISTS = ("_all_weights", "_flat_weights_names", "_flat_weights")
 

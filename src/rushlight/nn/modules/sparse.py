@@ -12,8 +12,6 @@ from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["Embedding", "EmbeddingBag"]
-
 
 class _Table(Module):
     def __init__(

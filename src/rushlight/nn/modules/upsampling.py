@@ -9,8 +9,6 @@ from rushlight.nn import functional
 from rushlight.nn.modules.module import Module, settings
 from rushlight.nn.modules.utils import Sizes
 
-__all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
-
 Factors = float | Sequence[float]
 
 

@@ -9,9 +9,11 @@ from typing import Any
 from rushlight._core.dtypes import DType
 from rushlight._core.registry import FUNCTIONS
 from rushlight.nn import init
-from rushlight.nn._state import consume_prefix_in_state_dict_if_present  # noqa: F401
+from rushlight.nn._state import consume_prefix_in_state_dict_if_present
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
+
+__all__ = ["consume_prefix_in_state_dict_if_present"]
 
 Sizes = int | Sequence[int]
 """A number for each axis, or one for all."""

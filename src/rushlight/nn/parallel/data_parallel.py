@@ -6,8 +6,6 @@ from typing import Any
 
 from rushlight.nn.modules.module import Module
 
-__all__ = ["DataParallel"]
-
 
 class DataParallel(Module):
     """Calls `module`, as PyTorch's does without a GPU. The keys of its state dict start with "module."."""

@@ -17,8 +17,6 @@ from rushlight.distributed._errors import DistError
 from rushlight.distributed._groups import ProcessGroup, resolve
 from rushlight.nn.modules.module import Module
 
-__all__ = ["DistributedDataParallel"]
-
 _DEFAULT_BUCKET_MB = 25
 
 

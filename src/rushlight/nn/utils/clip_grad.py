@@ -18,8 +18,6 @@ from rushlight._ops.checks import check
 from rushlight._ops.pointwise.selection import maximum, minimum
 from rushlight.autograd import no_grad
 
-__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
-
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)

@@ -8,8 +8,6 @@ from rushlight._core.errors import ArgumentError, ShapeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.cat_split import cat
 
-__all__ = ["parameters_to_vector", "vector_to_parameters"]
-
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     """Their elements, one after another. Gradients flow back through it."""

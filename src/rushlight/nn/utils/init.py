@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 from rushlight.nn.modules.module import Module
 
-__all__ = ["skip_init"]
-
 Made = TypeVar("Made", bound=Module)
 
 

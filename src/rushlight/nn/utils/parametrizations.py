@@ -13,8 +13,6 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.utils import _norms
 from rushlight.nn.utils.parametrize import register_parametrization
 
-__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
-
 Layer = TypeVar("Layer", bound=Module)
 
 _FIRST_ITERATIONS = 15

@@ -15,15 +15,6 @@ from rushlight.nn.modules.container import ModuleDict, ModuleList
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = [
-    "ParametrizationList",
-    "cached",
-    "is_parametrized",
-    "register_parametrization",
-    "remove_parametrizations",
-    "type_before_parametrizations",
-]
-
 Layer = TypeVar("Layer", bound=Module)
 
 # For each open `cached` block: whether it began outside any compiled function, and what it has computed.

@@ -14,17 +14,6 @@ from rushlight._ops.reduce.tie_orders import introsort
 from rushlight._ops.shape.cat_split import cat, stack
 from rushlight._ops.tensor.construction import tensor
 
-__all__ = [
-    "PackedSequence",
-    "invert_permutation",
-    "pack_padded_sequence",
-    "pack_sequence",
-    "pad_packed_sequence",
-    "pad_sequence",
-    "unpack_sequence",
-    "unpad_sequence",
-]
-
 
 class _Packing(NamedTuple):
     data: Tensor

@@ -9,8 +9,6 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils import _norms
 
-__all__ = ["SpectralNorm", "remove_spectral_norm", "spectral_norm"]
-
 Layer = TypeVar("Layer", bound=Module)
 
 

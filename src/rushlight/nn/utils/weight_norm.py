@@ -9,8 +9,6 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils._norms import find_hook, norm_except, take_hook, with_magnitude
 
-__all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
-
 Layer = TypeVar("Layer", bound=Module)
 
 

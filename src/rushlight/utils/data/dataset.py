@@ -17,17 +17,6 @@ from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
 from rushlight.utils.data._fetching import collated_at_once, samples_at
 
-__all__ = [
-    "ChainDataset",
-    "ConcatDataset",
-    "Dataset",
-    "IterableDataset",
-    "StackDataset",
-    "Subset",
-    "TensorDataset",
-    "random_split",
-]
-
 _Sample = TypeVar("_Sample", covariant=True)
 
 

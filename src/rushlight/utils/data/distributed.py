@@ -11,8 +11,6 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.generator import Generator
 from rushlight.utils.data.sampler import Sampler, _Index
 
-__all__ = ["DistributedSampler"]
-
 
 class DistributedSampler(Sampler[_Index]):
     """This process's share of the indices. Call `set_epoch` before each epoch, or every epoch has the same order.

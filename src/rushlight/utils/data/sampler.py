@@ -10,15 +10,6 @@ import rushlight
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.generator import Generator
 
-__all__ = [
-    "BatchSampler",
-    "RandomSampler",
-    "Sampler",
-    "SequentialSampler",
-    "SubsetRandomSampler",
-    "WeightedRandomSampler",
-]
-
 _Index = TypeVar("_Index", covariant=True)
 _UNIFORM_DRAWS = 32  # at a time, as in PyTorch: it shows in the stream when a generator is shared
 _WEIGHTED_DRAWS = 1 << 22

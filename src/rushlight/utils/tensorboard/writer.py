@@ -23,8 +23,6 @@ from rushlight.utils.tensorboard import _media
 from rushlight.utils.tensorboard._events import EventFile
 from rushlight.utils.tensorboard._projector import Projector
 
-__all__ = ["SummaryWriter"]
-
 _Step = int | Tensor | None
 _Time = float | None
 # The edges of TensorFlow's buckets grow by a tenth, from 1e-12 to 1e20.

@@ -18,8 +18,6 @@ from rushlight.vision.datasets._in_memory import InMemory, not_found, unreadable
 from rushlight.vision.datasets._pickles import as_text, read_dict
 from rushlight.vision.datasets.utils import check_integrity
 
-__all__ = ["CIFAR10", "CIFAR100"]
-
 _Files = Sequence[Sequence[str]]  # a name and an MD5 checksum for each
 _SIDE = 32
 

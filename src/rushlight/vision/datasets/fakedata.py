@@ -11,8 +11,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.vision.datasets.vision import VisionDataset, _Transform
 from rushlight.vision.transforms.functional import to_pil_image
 
-__all__ = ["FakeData"]
-
 
 class FakeData(VisionDataset):
     """Noise with random classes. Sample i depends only on `i + random_offset`."""

@@ -20,8 +20,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.utils._downloads import Checksum, download
 from rushlight.vision.datasets._in_memory import InMemory, not_found, unreadable
 
-__all__ = ["KMNIST", "MNIST", "FashionMNIST"]
-
 _ARCHIVES = [f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _GZIP_SIGNATURE = b"\x1f\x8b"

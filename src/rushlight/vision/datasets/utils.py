@@ -8,8 +8,6 @@ from pathlib import Path
 from rushlight._core.files import FilePath
 from rushlight.utils._downloads import Checksum, download
 
-__all__ = ["check_integrity", "download_url"]
-
 
 def check_integrity(fpath: FilePath, md5: str | None = None) -> bool:
     """Whether the file is there, and has this checksum if one is given."""

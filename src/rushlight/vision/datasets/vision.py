@@ -10,8 +10,6 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.files import FilePath
 from rushlight.utils.data import Dataset
 
-__all__ = ["VisionDataset"]
-
 _Transform = Callable[[Any], Any] | None
 
 

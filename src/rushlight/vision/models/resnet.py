@@ -10,24 +10,6 @@ from rushlight._core.errors import UnsupportedError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.vision.models._weights import Published, Weights
 
-__all__ = [
-    "BasicBlock",
-    "Bottleneck",
-    "ResNet",
-    "ResNet18_Weights",
-    "ResNet34_Weights",
-    "ResNet50_Weights",
-    "ResNet101_Weights",
-    "ResNet152_Weights",
-    "conv1x1",
-    "conv3x3",
-    "resnet18",
-    "resnet34",
-    "resnet50",
-    "resnet101",
-    "resnet152",
-]
-
 _Norm = Callable[[int], nn.Module] | None
 _STEM_WIDTH = 64
 _HOST = "https://download.pytorch.org/models"

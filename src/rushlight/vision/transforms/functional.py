@@ -1,5 +1,6 @@
 """Transforms as functions. Each takes and gives a Pillow image or a tensor of (..., channels, height, width)."""
 
+# ruff: noqa: F401
 from rushlight.vision.transforms._color import (
     adjust_brightness,
     adjust_contrast,
@@ -43,42 +44,3 @@ from rushlight.vision.transforms._images import (
 from rushlight.vision.transforms._warping import affine, perspective, rotate
 
 to_grayscale = rgb_to_grayscale
-
-__all__ = [
-    "InterpolationMode",
-    "adjust_brightness",
-    "adjust_contrast",
-    "adjust_gamma",
-    "adjust_hue",
-    "adjust_saturation",
-    "adjust_sharpness",
-    "affine",
-    "autocontrast",
-    "center_crop",
-    "convert_image_dtype",
-    "crop",
-    "equalize",
-    "erase",
-    "five_crop",
-    "gaussian_blur",
-    "get_dimensions",
-    "get_image_num_channels",
-    "get_image_size",
-    "hflip",
-    "invert",
-    "normalize",
-    "pad",
-    "perspective",
-    "pil_to_tensor",
-    "posterize",
-    "resize",
-    "resized_crop",
-    "rgb_to_grayscale",
-    "rotate",
-    "solarize",
-    "ten_crop",
-    "to_grayscale",
-    "to_pil_image",
-    "to_tensor",
-    "vflip",
-]

@@ -1,5 +1,6 @@
 """The transform classes, under the module that torchvision has them in."""
 
+# ruff: noqa: F401
 from rushlight.vision.transforms._color import (
     ColorJitter,
     GaussianBlur,
@@ -35,41 +36,3 @@ from rushlight.vision.transforms._geometry import (
 )
 from rushlight.vision.transforms._images import InterpolationMode
 from rushlight.vision.transforms._warping import RandomAffine, RandomPerspective, RandomRotation
-
-__all__ = [
-    "CenterCrop",
-    "ColorJitter",
-    "Compose",
-    "ConvertImageDtype",
-    "FiveCrop",
-    "GaussianBlur",
-    "Grayscale",
-    "InterpolationMode",
-    "Lambda",
-    "LinearTransformation",
-    "Normalize",
-    "PILToTensor",
-    "Pad",
-    "RandomAdjustSharpness",
-    "RandomAffine",
-    "RandomApply",
-    "RandomAutocontrast",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomEqualize",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomInvert",
-    "RandomOrder",
-    "RandomPerspective",
-    "RandomPosterize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Resize",
-    "TenCrop",
-    "ToPILImage",
-    "ToTensor",
-]

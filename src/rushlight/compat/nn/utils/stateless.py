@@ -7,8 +7,6 @@ from typing import Any
 from rushlight import func
 from rushlight._core.tensor import Tensor
 
-__all__ = ["functional_call"]
-
 
 def functional_call(
     module: Any,
