@@ -39,6 +39,7 @@ class GraphNode:
         *("_called", "__weakref__"),
     )
     _called: str  # the composite op that ends with this node, or else the op itself
+    _is_reusable = False  # whether it saves nothing, and so can run again once released
     _takes_conditionals = False  # whether `_backward` may be given a `Conditional` for a gradient
 
     def __init__(self, edges: Sequence[Edge], layouts: Sequence[Layout]) -> None:
@@ -130,7 +131,7 @@ class GraphNode:
 
     def _certain_error(self) -> str | None:
         """What `_backward` is bound to raise, if that is known."""
-        return self._released_error().args[0] if self._released else None
+        return self._released_error().args[0] if self._released and not self._is_reusable else None
 
     def _modified_error(self, held: Iterable[Any]) -> str | None:
         if any(type(each) is Saved and each._tensor._version != each._version for each in held):
@@ -188,16 +189,13 @@ class Passage(GraphNode):
     """Passes a gradient on as it is."""
 
     __slots__ = ()
-    _is_self_contained = True
+    _is_self_contained = _is_reusable = True
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         return grads
 
     def _flatten(self, held: list[Any]) -> Flattened:
         return (lambda edges, _, layouts: Passage(edges, layouts)), self._layouts
-
-    def _certain_error(self) -> str | None:
-        return None
 
 
 class ErrorNode(GraphNode):

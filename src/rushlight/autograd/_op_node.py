@@ -102,6 +102,10 @@ class OpNode(GraphNode):
     def function(self) -> Op:
         return self._form.op
 
+    @property
+    def _is_reusable(self) -> bool:  # type: ignore[override]
+        return self._saved == {}
+
     def name(self) -> str:
         return f"{self._called.title().replace('_', '')}Backward0"
 

@@ -159,7 +159,7 @@ class CopyBackwards(GraphNode):
     """Splits a base's gradient between its old values and those that were written to a view of it."""
 
     __slots__ = ("_has_new", "_has_old", "_last_step")
-    _is_self_contained = True
+    _is_self_contained = _is_reusable = True
 
     def __init__(self, old: Edge | None, new: Edge | None, base: Layout, last_step: ViewStep | None) -> None:
         super().__init__([edge for edge in (old, new) if edge], [base])
@@ -172,9 +172,6 @@ class CopyBackwards(GraphNode):
     @staticmethod
     def _unflatten(edges: Sequence[Edge], take: Take, has_old: bool, has_new: bool, *fields: Any) -> GraphNode:
         return CopyBackwards(edges[0] if has_old else None, edges[-1] if has_new else None, *fields)
-
-    def _certain_error(self) -> str | None:
-        return None
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         (grad,) = grads

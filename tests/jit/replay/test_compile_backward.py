@@ -74,6 +74,23 @@ def test_independent_results_go_backward_one_by_one():
     assert twins(program).native_calls == 3
 
 
+def test_results_that_share_only_nodes_which_save_nothing_go_backward_one_by_one():
+    def program(compile):
+        first, second, weight = leaf(3), leaf(3), leaf(3)
+
+        @compile
+        def function(x):
+            shared, features = (first + second).view(1, 3), (x * weight).sin()
+            return (shared * x).exp().sum(), (shared * x).cos().sum(), (shared * features).sum(), features
+
+        for _ in range(5):
+            for loss in function(rl.randn(3))[:3]:
+                loss.backward()
+            yield first.grad, second.grad, weight.grad
+
+    assert twins(program).native_calls == 3
+
+
 def test_a_result_that_another_depends_on_sees_its_whole_gradient():
     def program(compile):
         weight = leaf(4)

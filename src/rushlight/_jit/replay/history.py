@@ -70,6 +70,7 @@ def _cut(
 
     The tape is cut around each node that runs Python, and at each `visible` result, whose hooks and `.grad` must see
     its whole gradient. A segment is a connected set of nodes of one depth, so independent results get a node each.
+    Results that share only nodes which save nothing can go backward one by one, so those are cut off as well.
     """
 
     def is_inside(edge: Edge) -> bool:
@@ -77,12 +78,23 @@ def _cut(
 
     if not all(map(is_inside, roots)):
         raise Unreplayable(_OLD_HISTORY)
-    depths, links = {node: 0 for node, _ in roots}, []
-    for node in reversed(reachable(roots, since)[0]):
-        for edge in filter(is_inside, node._edges if node in depths else ()):
-            is_cut = key_of(edge) in visible or not (node._is_self_contained and edge[0]._is_self_contained)
-            depths[edge[0]] = max(depths.get(edge[0], 0), depths[node] + is_cut)
+    nodes = reachable(roots, since)[0]
+    reached_by = {node: 1 << position for position, (node, _) in enumerate(roots)}  # a bit for each root
+    links = []
+    for node in reversed(nodes):
+        for edge in filter(is_inside, node._edges if node in reached_by else ()):
+            reached_by[edge[0]] = reached_by.get(edge[0], 0) | reached_by[node]
             links.append((node, edge))
+    can_be_freed = {node for node in reached_by if not node._is_reusable}  # or lead to one that can
+    for node, (target, _) in reversed(links):
+        if target in can_be_freed:
+            can_be_freed.add(node)
+    depths = dict.fromkeys(reached_by, 0)
+    for node, edge in links:
+        target = edge[0]
+        is_shared = reached_by[target] != reached_by[node] and target not in can_be_freed
+        is_cut = is_shared or key_of(edge) in visible or not (node._is_self_contained and target._is_self_contained)
+        depths[target] = max(depths[target], depths[node] + is_cut)
     segments = {node: [node] for node in depths}
     for node, (target, _) in links:
         if depths[node] == depths[target] and segments[node] is not segments[target]:
