@@ -15,7 +15,7 @@ from support.compiled import frozen
 def fresh_deferred(impatient=True):
     """Deferred mode that has seen nothing yet. If `impatient`, it compiles whatever comes a third time."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(mode._own, "deferral", recording.Deferral(), create=True))
+        stack.enter_context(mock.patch.object(mode._own, "deferral", recording.DeferredInterpreter(), create=True))
         if impatient:
             stack.enter_context(mock.patch.multiple(cache, SECONDS_PER_COMPILE=0, SECONDS_PER_OP=0))
             stack.enter_context(mock.patch.object(recording, "_TRIVIAL_COST", 0))

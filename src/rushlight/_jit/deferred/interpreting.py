@@ -57,7 +57,7 @@ def over_same_memory(storage: Storage, layout: Layout, offset: int) -> Tensor:
     return make_tensor(private, layout, offset, private.window(layout, offset))
 
 
-class Failure:
+class FlushFailure:
     """Stands for the pending ops of a result that will never be computed, since memory ran out before it."""
 
     def flush(self) -> None:
@@ -76,4 +76,4 @@ def interpret(batch: Batch, wanted: dict[int, Storage]) -> None:
                         wanted[slot].memory = results[slot]._storage.memory
                     results[slot] = None
     finally:
-        batch.release(wanted, Failure())
+        batch.release(wanted, FlushFailure())

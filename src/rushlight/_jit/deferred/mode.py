@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
-from rushlight._jit.deferred.recording import Deferral
+from rushlight._jit.deferred.recording import DeferredInterpreter
 from rushlight._jit.deferred.runner import DeferredStats
 
 _own = threading.local()
 
 
-def own_deferral() -> Deferral:
+def own_deferral() -> DeferredInterpreter:
     """This thread's, which keeps its plans from one use of the mode to the next."""
     if not hasattr(_own, "deferral"):
-        _own.deferral = Deferral()
+        _own.deferral = DeferredInterpreter()
     return _own.deferral
 
 

@@ -26,7 +26,7 @@ from rushlight._jit.deferred.budget import Budget
 from rushlight._jit.deferred.bundles import Bundles, is_variable
 from rushlight._jit.deferred.interpreting import as_results
 from rushlight._jit.deferred.previews import preview_of
-from rushlight._jit.deferred.rules import Kind
+from rushlight._jit.deferred.rules import OpKind
 from rushlight._jit.deferred.runner import Runner
 from rushlight._jit.deferred.steps import Bundle, Number, Step, TensorRef, prune
 
@@ -46,17 +46,17 @@ class _Instead(enum.Enum):
     FLUSH_FIRST = enum.auto()
 
 
-_UNDEFERRABLE, _CHECK, _VARIABLES = Kind.UNDEFERRABLE, Kind.CHECK, Kind.VARIABLES  # an enum is slow to look into
+_UNDEFERRABLE, _CHECK, _VARIABLES = OpKind.UNDEFERRABLE, OpKind.CHECK, OpKind.VARIABLES  # an enum is slow to look into
 
 
-class Deferral:
+class DeferredInterpreter:
     """Records one thread's ops. One that might raise runs at its call instead, so no recording fails on its values."""
 
     def __init__(self) -> None:
         self.runner = Runner()
         self._roots: dict[dtypes.DType, Step] = {}  # the default dtype decides some results' dtypes
         self._batch: Batch | None = None
-        self._kinds: dict[Any, Kind] = {}
+        self._kinds: dict[Any, OpKind] = {}
         self._bundles = Bundles()
         self._new_steps = 0  # since the tree was last pruned
         self._budget = Budget()
@@ -107,7 +107,7 @@ class Deferral:
         self._cut()
         return self.apply(op, args)
 
-    def _learn_kind(self, op: Any) -> Kind:
+    def _learn_kind(self, op: Any) -> OpKind:
         return self._kinds.setdefault(op, rules.kind_of(op))
 
     def _previewed(self, op: Any, args: Arguments) -> Arguments:

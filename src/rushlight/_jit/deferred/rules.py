@@ -26,7 +26,7 @@ _MANY = 8
 _LARGE = 1 << 24  # bytes
 
 
-class Kind(enum.Enum):
+class OpKind(enum.Enum):
     """What the numbers among an op's arguments are, if it can be recorded at all."""
 
     UNDEFERRABLE = enum.auto()
@@ -35,13 +35,13 @@ class Kind(enum.Enum):
     VARIABLES = enum.auto()
 
 
-def kind_of(op: Any) -> Kind:
+def kind_of(op: Any) -> OpKind:
     op = op.functional if type(op) is InPlace else op
     if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
-        return Kind.UNDEFERRABLE
+        return OpKind.UNDEFERRABLE
     if isinstance(op, KernelOp) and op.can_fail_for(nonzero_divisor=True):
-        return Kind.CHECK
-    return Kind.VARIABLES if isinstance(op, PointwiseOp) or op is primitives.full else Kind.ATTRIBUTES
+        return OpKind.CHECK
+    return OpKind.VARIABLES if isinstance(op, PointwiseOp) or op is primitives.full else OpKind.ATTRIBUTES
 
 
 def moves_only(op: Any) -> bool:

@@ -13,7 +13,7 @@ from rushlight._core.location import Location
 from rushlight._core.storage import Storage
 from rushlight._jit.deferred.batch import Batch
 from rushlight._jit.deferred.compiling import Compiled
-from rushlight._jit.deferred.interpreting import Failure, interpret
+from rushlight._jit.deferred.interpreting import FlushFailure, interpret
 from rushlight._jit.deferred.steps import Bundle, Number, Step
 from rushlight._jit.problems import CompileWarning
 
@@ -137,7 +137,7 @@ class Runner:
                 for storage in wanted.values():
                     storage.memory, storage._address = None, 0
             if succeeded is not False:
-                batch.release(wanted, None if succeeded else Failure())
+                batch.release(wanted, None if succeeded else FlushFailure())
         self.stats.native_seconds += perf_counter() - started
         self.stats.native_flushes += succeeded
         return succeeded
