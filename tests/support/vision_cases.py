@@ -13,6 +13,10 @@ def each(make, kinds=KINDS):
     return make, kinds
 
 
+def v2_call(function, kinds=KINDS):
+    return (lambda t, torch: lambda image: function(t.v2.functional, torch, image)), kinds
+
+
 def flips(t):
     return [t.RandomHorizontalFlip(), t.RandomVerticalFlip(), t.RandomInvert(1)]
 
@@ -72,6 +76,22 @@ CASES = {
     "v2_order": each(lambda t, torch: t.v2.RandomOrder(flips(t.v2))),
     "v2_blur": each(lambda t, torch: t.v2.GaussianBlur(3), ["float32"]),
     "v2_perspective": each(lambda t, torch: t.v2.RandomPerspective(p=0.9), PILLOW),
+    "v2_resize": each(lambda t, torch: t.v2.Resize(7)),
+    "v2_resize_bicubic": each(lambda t, torch: t.v2.Resize((13, 6), PIL.Image.BICUBIC)),
+    "v2_resize_lanczos": each(lambda t, torch: t.v2.Resize((4, 17), t.InterpolationMode.LANCZOS)),
+    "v2_resize_long_side": each(lambda t, torch: t.v2.Resize(None, max_size=9, antialias=False)),
+    "v2_resized_crop": each(lambda t, torch: t.v2.RandomResizedCrop(6)),
+    "v2_rgb": each(lambda t, torch: t.v2.Compose([t.v2.Grayscale(), t.v2.RGB()])),
+    "v2_posterize": each(lambda t, torch: t.v2.RandomPosterize(3, 1)),
+    "v2_equalize": each(lambda t, torch: t.v2.Compose([t.v2.Pad(7, padding_mode="edge"), t.v2.RandomEqualize(1)])),
+    "v2_video": v2_call(lambda f, torch, x: f.resize_video(torch.stack([x, x.flip(0)])[None], [3, 4]), TENSORS),
+    "v2_mask": v2_call(lambda f, torch, x: f.resize(x > x.flip(0), [12, 9]), TENSORS),
+    "v2_resize_function": v2_call(lambda f, torch, x: f.resized_crop(x, 1, 2, 7, 9, [4, 5])),
+    "v2_pad_by_tensors": v2_call(lambda f, torch, x: f.pad(x, (torch.tensor(1), np.int64(2)), fill=None)),
+    "v2_to_bytes": v2_call(lambda f, torch, x: f.to_dtype_image(x, torch.uint8, scale=True), TENSORS),
+    "v2_to_double": v2_call(lambda f, torch, x: f.to_dtype(x, torch.float64), ["uint8"]),
+    "v2_sizes": v2_call(lambda f, torch, x: np.array([f.get_num_channels(x), *f.get_size(x)])),
+    "v2_permute": v2_call(lambda f, torch, x: f.permute_channels(x, [2, 0, 1]), ["RGB", *TENSORS]),
 }
 
 

@@ -1,7 +1,7 @@
 """Rows for `_ops/nn/interpolation.py`."""
 
 from op_table import Input, Row
-from op_table.nn import double_row
+from op_table.nn import double_row, row
 
 SHORT_SIGNALS, SMALL_IMAGES, VOLUMES = (2, 2, 7), (2, 2, 5, 6), (2, 2, 4, 5, 3)
 POINTS = Input((2, 3, 4, 2), -1.8, 1.8)
@@ -24,6 +24,7 @@ ROWS = [
     double_row("interpolate-bicubic", [SMALL_IMAGES], (3, 23), mode="bicubic", align_corners=True),
     double_row("interpolate-antialiased", [(1, 2, 20, 6)], (3, 8), mode="bicubic", antialias=True),
     double_row("interpolate-lanczos", [SMALL_IMAGES], (8, 4), mode="lanczos", antialias=True),
+    row("interpolate-bytes", [Input((1, 2, 20, 6), 0, 256)], (3, 8), mode="bicubic", antialias=True, dtypes=("uint8",)),
     Row("nn.interpolate-channels-last", channels_last, ((1, 4, 3, 2),), ("float32",)),
     double_row("grid_sample", [SMALL_IMAGES, POINTS], align_corners=False),
     double_row("grid_sample-reflected", [SMALL_IMAGES, POINTS], "nearest", "reflection", False),

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 import pickle
 
@@ -46,14 +47,18 @@ def test_every_way_to_resize_an_image(method, target):
     assert_same(*both(run))
 
 
-@pytest.mark.parametrize("antialias", [False, True])
-def test_resized_bytes_are_within_one_of_pytorchs(antialias):
+@pytest.mark.parametrize("target", [{"size": (4, 130)}, {"size": (9, 2)}, {"scale_factor": (1.05, 0.37)}])
+@pytest.mark.parametrize(
+    ("mode", "antialias", "aligned"),
+    [*itertools.product(["bilinear", "bicubic"], [False, True], [False, True]), ("lanczos", True, False)],
+)
+def test_resized_bytes_are_exactly_pytorchs(mode, antialias, aligned, target):
     def run(t):
-        image = t.randint(256, (1, 3, 9, 8), dtype=t.uint8)
-        return t.nn.functional.interpolate(image, (4, 13), mode="bilinear", antialias=antialias).numpy()
+        image = t.randint(256, (2, 3, 9, 80), dtype=t.uint8)
+        return t.nn.functional.interpolate(image, **target, mode=mode, antialias=antialias, align_corners=aligned)
 
     got, expected = both(run)
-    assert got.dtype == expected.dtype and abs(got.astype(int) - expected).max() <= 1
+    assert got.dtype is rushlight.uint8 and got.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("aligned", [False, True])

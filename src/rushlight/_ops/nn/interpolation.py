@@ -23,7 +23,7 @@ from rushlight._ir.primitives import full, iota
 from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.nn.activations import _hardtanh
-from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis
+from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis, transpose_of
 from rushlight._ops.nn.pooling import adaptive_avg_pool
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
 from rushlight._ops.nn.top_level import declare_top_level
@@ -35,6 +35,7 @@ from rushlight._ops.shape.views import row_major, shaped
 _NEAREST = ("nearest", "nearest-exact")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
 CUBIC_SLOPE = -0.75
+_MOST_FRACTION_BITS = 22  # an int32 also holds a byte, a sign and the overshoot of a filter
 
 
 def cubic_inner(distance: Any, slope: float) -> Any:
@@ -86,6 +87,23 @@ def _filtering_map(length: int, size: int, step: float, mode: str) -> AxisMap:
     distances = np.abs(sources - centres) / width
     weights = value_at(distances) * ((distances < radius) & (sources >= 0) & (sources < length))
     return axis_map(sources, weights / weights.sum(0), length)
+
+
+@functools.lru_cache(maxsize=256)
+def _fixed_point_map(mapping: AxisMap) -> tuple[AxisMap, int]:
+    """The map with whole weights, and their bits after the point: as many as leave the largest within an int16."""
+    merged = transpose_of(transpose_of(mapping))  # so that each element has one weight, which is rounded once
+    weights = merged.weights.array
+    bits = max(each for each in range(_MOST_FRACTION_BITS + 1) if weights.max() * 2**each + 0.5 < 2**15)
+    whole = np.trunc(weights * 2**bits + np.copysign(0.5, weights))
+    return axis_map(merged.sources.array, whole, merged.length), bits
+
+
+def _map_bytes(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
+    """Bytes are blended in fixed point and rounded after each axis, which gives PyTorch's pixels exactly."""
+    whole, bits = _fixed_point_map(mapping)
+    total = map_axis.apply((x.int(), dim, whole))
+    return ((total + (1 << bits - 1)) >> bits).clamp(0, 255)
 
 
 def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
@@ -151,20 +169,19 @@ def _repeats_evenly(mapping: AxisMap) -> bool:
 
 def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned: bool, antialias: bool) -> Tensor:
     is_bytes = x.dtype is dtypes.uint8 and x.ndim == 4
-    result = x.float() if is_bytes else widened(x)
+    result = x if is_bytes else widened(x)
+    precision = dtypes.float64 if is_bytes else result.dtype
     for dim in reversed(range(2, x.ndim)):
         length, size, step = x.shape[dim], sizes[dim - 2], steps[dim - 2]
-        if size == length and (antialias or mode != "bicubic"):
+        if size == length and (antialias or is_bytes or mode != "bicubic"):
             continue
         if aligned:
             step = (length - 1) / (size - 1) if size > 1 else 0.0
         if antialias:
             mapping = _filtering_map(length, size, step, mode)
         else:
-            mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, result.dtype)
-        result = map_axis.apply((result, dim, mapping))
-        if is_bytes:
-            result = (result + 0.5).floor().clamp(0, 255)
+            mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, precision)
+        result = _map_bytes(result, dim, mapping) if is_bytes else map_axis.apply((result, dim, mapping))
     return x.clone() if result is x else in_dtype(result, x.dtype)
 
 

@@ -6,8 +6,8 @@ Random transforms draw from the default generator in torchvision's order.
 from __future__ import annotations
 
 import math
-import numbers
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,19 +48,34 @@ def resize(
     antialias: bool | None = True,
 ) -> Image:
     """Resize to (height, width), or in proportion to a short side of `size` and a long one within `max_size`."""
+    return resize_through(as_float_batch, img, size, interpolation, max_size, antialias)
+
+
+def resize_through(
+    batched: Callable[..., Tensor],
+    img: Image,
+    size: Extent | None,
+    interpolation: Interpolation,
+    max_size: int | None,
+    antialias: bool | None,
+) -> Image:
+    """`resize`, where `batched` decides the dtype that a tensor is interpolated in."""
     mode, (_, height, width) = interpolation_mode(interpolation), get_dimensions(img)
     wanted = _resized_shape(height, width, size, max_size)
     if wanted == (height, width):
         return img
     if not is_tensor_image(img):
         return img.resize(wanted[::-1], PILLOW_FILTERS[mode])
-    if mode.value not in ("nearest", "nearest-exact", "bilinear", "bicubic"):
+    if mode in (InterpolationMode.BOX, InterpolationMode.HAMMING):
         raise UnsupportedError(f"{mode.value} interpolation is only for Pillow's images")
     smooths = bool(antialias) and not mode.value.startswith("nearest")
-    return as_float_batch(img, lambda batch: functional.interpolate(batch, wanted, mode=mode.value, antialias=smooths))
+    return batched(img, lambda batch: functional.interpolate(batch, wanted, mode=mode.value, antialias=smooths))
 
 
 def _resized_shape(height: int, width: int, size: Any, max_size: int | None) -> tuple[int, int]:
+    if size is None and max_size is not None:
+        short = int(max_size * min(height, width) / max(height, width))
+        return (max_size, short) if width <= height else (short, max_size)
     sides = as_pair(size)
     if min(sides) <= 0:
         raise ValueRangeError(f"size must be positive, got {size}")
@@ -82,11 +97,11 @@ def margins_of(padding: Any, padding_mode: str) -> tuple[int, ...]:
     if padding_mode not in _PADDING_MODES:
         raise ValueRangeError(f"padding_mode must be one of {_PADDING_MODES}, got {padding_mode!r}")
     margins = tuple(padding) if isinstance(padding, (tuple, list)) else (padding,)
-    if not all(isinstance(each, numbers.Integral) for each in margins):
+    if not all(hasattr(each, "__index__") for each in margins):
         raise ArgumentError(f"padding must be whole numbers, got {padding!r}")
     if len(margins) not in (1, 2, 4):
         raise ValueRangeError(f"padding must be 1, 2 or 4 numbers, got {padding}")
-    return margins * (4 // len(margins))
+    return tuple(map(operator.index, margins)) * (4 // len(margins))
 
 
 def pad(img: Image, padding: Extent, fill: Fill = 0, padding_mode: str = "constant") -> Image:
@@ -187,20 +202,22 @@ def erase(img: Tensor, i: int, j: int, h: int, w: int, v: Tensor | float, inplac
 class Resize(Transform):
     """Resize to (height, width), or in proportion so that the short side is `size`."""
 
+    _resize: Callable[..., Image] = staticmethod(resize)
+
     def __init__(
         self,
-        size: Extent,
+        size: Extent | None,
         interpolation: Interpolation = InterpolationMode.BILINEAR,
         max_size: int | None = None,
         antialias: bool | None = True,
     ) -> None:
         super().__init__()
-        as_pair(size)
+        _resized_shape(1, 1, size, max_size)
         self.size, self.max_size = size, max_size
         self.interpolation, self.antialias = interpolation_mode(interpolation), antialias
 
     def forward(self, img: Image) -> Image:
-        return resize(img, self.size, self.interpolation, self.max_size, self.antialias)
+        return self._resize(img, self.size, self.interpolation, self.max_size, self.antialias)
 
 
 class _Crop(Transform):
@@ -313,6 +330,8 @@ def _rectangles(area: int, scale: Sequence[float], ratio: Sequence[float]) -> It
 class RandomResizedCrop(Transform):
     """A box with a random share of the area and a random ratio of width to height, resized to `size`."""
 
+    _resize: Callable[..., Image] = staticmethod(resize)
+
     def __init__(
         self,
         size: Extent,
@@ -338,7 +357,7 @@ class RandomResizedCrop(Transform):
 
     def forward(self, img: Image) -> Image:
         box = self.get_params(img, self.scale, self.ratio)
-        return resized_crop(img, *box, self.size, self.interpolation, self.antialias)
+        return self._resize(crop(img, *box), self.size, self.interpolation, antialias=self.antialias)
 
 
 class RandomErasing(WithProbability):

@@ -19,7 +19,7 @@ Fill = float | Sequence[float] | None
 
 
 class InterpolationMode(enum.Enum):
-    """How to find a colour between pixels. The last three are only for Pillow's images."""
+    """How to find a colour between pixels. BOX and HAMMING are only for Pillow's images."""
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
@@ -90,7 +90,7 @@ def as_pair(size: Any, name: str = "size") -> tuple[Any, Any]:
 
 def white(dtype: DType) -> int:
     """The value of full intensity."""
-    return 1 if dtype.is_floating_point else iinfo(dtype).max
+    return 1 if dtype.is_floating_point or dtype is dtypes.bool else iinfo(dtype).max
 
 
 def fill_by_channel(fill: Fill, channels: int) -> list[float]:
@@ -105,10 +105,15 @@ def pillow_fill(img: Image, fill: Fill) -> Any:
     return colour if len(colour) > 1 else colour[0]
 
 
+def as_batch(img: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a function of (batch, channels, height, width) to an image of any rank."""
+    result = change(img.reshape(-1, *get_dimensions(img)))
+    return result.reshape(*img.shape[:-2], *result.shape[-2:])
+
+
 def as_float_batch(img: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    """Apply a function of (batch, channels, height, width) floats to an image of any rank and dtype."""
-    batch = img.reshape(-1, *get_dimensions(img))
-    result = change(batch if img.dtype in (dtypes.float32, dtypes.float64) else batch.float())
-    if not img.dtype.is_floating_point:
+    """The same for a function of floats, and an image of any dtype."""
+    result = as_batch(img if img.dtype in (dtypes.float32, dtypes.float64) else img.float(), change)
+    if not img.dtype.is_floating_point and img.dtype is not dtypes.bool:
         result = (result.clamp(0, 255) if img.dtype is dtypes.uint8 else result).round()
-    return result.to(img.dtype).reshape(*img.shape[:-2], *result.shape[-2:])
+    return result.to(img.dtype)

@@ -1,4 +1,4 @@
-"""The transforms that torchvision's second version adds, or in which it draws differently."""
+"""The transforms that torchvision's second version adds, or in which it draws or rounds differently."""
 
 from __future__ import annotations
 
@@ -9,12 +9,26 @@ import rushlight
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.tensor import Tensor
-from rushlight.vision.transforms import _composition, _conversions, _geometry
+from rushlight.vision.transforms import _color, _composition, _conversions, _geometry
 from rushlight.vision.transforms._images import Image
 from rushlight.vision.transforms._random import integer
 from rushlight.vision.transforms._transform import Transform
+from rushlight.vision.transforms.v2 import functional
 
-__all__ = ["Identity", "RandomChoice", "RandomCrop", "RandomOrder", "ToDtype", "ToImage", "ToPureTensor"]
+__all__ = [
+    "RGB",
+    "Identity",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomEqualize",
+    "RandomOrder",
+    "RandomPosterize",
+    "RandomResizedCrop",
+    "Resize",
+    "ToDtype",
+    "ToImage",
+    "ToPureTensor",
+]
 
 
 class Identity(Transform):
@@ -46,6 +60,38 @@ class ToDtype(Transform):
 
     def forward(self, inpt: Tensor) -> Tensor:
         return _conversions.to_dtype(inpt, self.dtype, self.scale)
+
+
+class RGB(Transform):
+    """A grey image becomes three equal channels, and any other stays as it is."""
+
+    def forward(self, inpt: Image) -> Image:
+        return functional.grayscale_to_rgb(inpt)
+
+
+class Resize(_geometry.Resize):
+    """Resize to (height, width), or in proportion: the short side to `size`, or without that the long to `max_size`."""
+
+    _resize = staticmethod(functional.resize)
+
+
+class RandomResizedCrop(_geometry.RandomResizedCrop):
+    """A box with a random share of the area and a random ratio of width to height, resized to `size`."""
+
+    _resize = staticmethod(functional.resize)
+
+
+class RandomEqualize(_color.RandomEqualize):
+    """With probability `p`, make each channel's histogram flat."""
+
+    _changed = staticmethod(functional.equalize)
+
+
+class RandomPosterize(_color.RandomPosterize):
+    """With probability `p`, keep only the highest bits of each value."""
+
+    def _changed(self, img: Image) -> Image:
+        return functional.posterize(img, self.bits)
 
 
 class RandomCrop(_geometry.RandomCrop):
