@@ -12,10 +12,8 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
-
-def position(index: Any, length: int) -> int:
+def _position(index: Any, length: int) -> int:
     """An index counted from the front."""
     index = operator.index(index)
     if not -length <= index < length:
@@ -33,7 +31,7 @@ class _ModuleSequence(Module):
         return iter(self._modules.values())
 
     def _name_at(self, index: int) -> str:
-        return list(self._modules)[position(index, len(self))]
+        return list(self._modules)[_position(index, len(self))]
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(self._name_at(index), module)
@@ -68,7 +66,7 @@ class _ModuleSequence(Module):
         if not isinstance(module, Module):
             raise TypeError(f"expected a Module, got {type(module).__name__}")
         modules = list(self)
-        modules.insert(index if index == len(self) else position(index, len(self)), module)
+        modules.insert(index if index == len(self) else _position(index, len(self)), module)
         self._renumber(modules)
         return self
 
@@ -222,10 +220,10 @@ class ParameterList(Module):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return type(self)(list(self)[index])
-        return getattr(self, str(position(index, len(self))))
+        return getattr(self, str(_position(index, len(self))))
 
     def __setitem__(self, index: int, value: Any) -> None:
-        setattr(self, str(position(index, len(self))), _as_parameter(value))
+        setattr(self, str(_position(index, len(self))), _as_parameter(value))
 
     def __iadd__(self, values: Iterable[Any]) -> Self:
         return self.extend(values)
