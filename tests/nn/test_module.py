@@ -184,7 +184,7 @@ def test_conversion_keeps_parameters_and_spares_integers():
     assert [each.dtype for each in (weight, weight.grad, model.cache)] == [rushlight.float64] * 3
     assert model.count.dtype is rushlight.int64
     assert model.to(device="cpu", dtype=rushlight.bfloat16).scale.dtype is rushlight.bfloat16
-    with pytest.raises(RuntimeError, match="CPU"):
+    with pytest.raises(RuntimeError, match="is not available"):
         model.cuda()
 
 
