@@ -40,7 +40,7 @@ from rushlight.autograd import (
 )
 
 newaxis = None
-contiguous_format = memory_format.contiguous_format
+contiguous_format = legacy_contiguous_format = memory_format.contiguous_format
 preserve_format = memory_format.preserve_format
 channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
@@ -65,8 +65,11 @@ _LAZY = {
     "amp": ["GradScaler", "autocast"],
     "amp.autocast_mode": ["get_autocast_dtype", "is_autocast_enabled"],
     "autograd.anomaly_mode": ["is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"],
+    "compat._checks": ["_assert", "_check", "_check_tensor_all", "_check_tensor_all_with", "_check_with"],
+    "compat._internals": ["_softmax_backward_data", "get_device_module", "sym_max", "sym_min", "typename"],
     "compat._settings": [
         "are_deterministic_algorithms_enabled",
+        "get_deterministic_debug_mode",
         "get_float32_matmul_precision",
         "get_num_interop_threads",
         "is_deterministic_algorithms_warn_only_enabled",

@@ -14,7 +14,15 @@ from rushlight._core import observers
 observers.STATELESS_FILES.add(__file__)  # `hasattr` of a module runs this code
 
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
-_PRIVATE_MODULES = ("torch._C", "torch._dynamo", "torch._inductor", "torch.utils._pytree", "torch.utils.data._utils")
+_PRIVATE_MODULES = (
+    "torch._C",
+    "torch._dynamo",
+    "torch._inductor",
+    "torch._tensor_str",
+    "torch.utils._python_dispatch",
+    "torch.utils._pytree",
+    "torch.utils.data._utils",
+)
 """Those of PyTorch's that scripts use. Any other private module may share a name with PyTorch's, but not contents."""
 WORKER_SETUP: list[Callable[[], None]] = []
 """What a spawned worker calls first, so that `torch` means there what it does here. `compat.install` adds itself."""

@@ -101,4 +101,4 @@ def test_names_that_are_not_listed_stay_missing():
 def test_check_reports_them(tmp_path, capsys):
     (tmp_path / "script.py").write_text("from torch.distributed.tensor import DTensor\n")
     assert check([tmp_path / "script.py"]) == 1
-    assert "torch.distributed.tensor" in capsys.readouterr().out
+    assert "torch.distributed.tensor.DTensor" in capsys.readouterr().out

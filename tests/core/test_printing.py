@@ -7,7 +7,8 @@ import torch
 from rushlight._core import dtypes
 from rushlight._core.printing import format_tensor, set_printoptions
 
-FLOAT_DTYPES = [dtype for dtype in dtypes.BY_NAME.values() if dtype.is_floating_point]
+DTYPES = [dtype for dtype in dtypes.BY_NAME.values() if dtype not in dtypes.FLOAT8S]
+FLOAT_DTYPES = [dtype for dtype in DTYPES if dtype.is_floating_point]
 SPECIAL_VALUES = [0.0, -0.0, math.nan, math.inf, -math.inf]
 
 
@@ -50,7 +51,7 @@ def random_floats(generator, shape):
 
 
 def check_random_tensor(generator, shape):
-    dtype = generator.choice(FLOAT_DTYPES if generator.random() < 0.5 else list(dtypes.BY_NAME.values()))
+    dtype = generator.choice(FLOAT_DTYPES if generator.random() < 0.5 else DTYPES)
     if dtype.is_floating_point:
         assert_prints_like_torch(random_floats(generator, shape), dtype, requires_grad=generator.random() < 0.5)
     else:
@@ -89,7 +90,7 @@ def test_large_tensors_are_summarised(shape):
         check_random_tensor(generator, shape)
 
 
-@pytest.mark.parametrize("dtype", dtypes.BY_NAME.values(), ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(), (0,), (0, 3), (2, 0, 1)], ids=str)
 def test_scalars_and_empty_tensors(shape, dtype):
     assert_prints_like_torch(np.ones(shape), dtype)

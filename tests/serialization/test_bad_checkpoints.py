@@ -74,7 +74,7 @@ BAD_FILES = {
     "no memory could hold": with_tensor(2, 0, 2**62, 0),
     "cannot be rebuilt": archive({"data.pkl": b"ctorch\ndevice\n(V?\ntR."}),
     "sparse tensor": archive({"data.pkl": b"ctorch._utils\n_rebuild_sparse_tensor\n."}),
-    "torch.float8_e5m2, which Rushlight lacks": archive({"data.pkl": b"ctorch\nfloat8_e5m2\n."}),
+    "torch.complex32, which Rushlight lacks": archive({"data.pkl": b"ctorch\ncomplex32\n."}),
 }
 
 

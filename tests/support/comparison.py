@@ -6,6 +6,7 @@ import rushlight
 
 # Relative to each element, and to the largest.
 TOLERANCES = {"float64": (1e-9, 1e-12), "float32": (1e-4, 2e-6), "float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
+TOLERANCES |= {f"float8_{name}": (0, 0) for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")}
 
 
 def both(program):

@@ -51,22 +51,23 @@ class DType:
         return self._name
 
 
-class _BFloat16(DType):
-    """NumPy's type for this one comes from ml_dtypes, which can take a second to import, so it waits for first use."""
+class _ExtendedFloat(DType):
+    """NumPy's type for these comes from ml_dtypes, which can take a second to import, so it waits for first use."""
 
     __slots__ = ()
 
-    def __init__(self) -> None:
-        self._name, self._kind, self.itemsize = "bfloat16", Kind.FLOAT, 2
-        self.is_floating_point = self._is_inexact = self.is_signed = True
-        self.is_complex = False
+    def __init__(self, name: str, itemsize: int, is_signed: builtins.bool = True) -> None:
+        self._name, self._kind, self.itemsize = name, Kind.FLOAT, itemsize
+        self.is_floating_point = self._is_inexact = True
+        self.is_complex, self.is_signed = False, is_signed
         BY_NAME[self._name] = self
 
     def __getattr__(self, name: str) -> Any:
         if name == "_numpy":
             import ml_dtypes
 
-            super().__init__(self._name, ml_dtypes.bfloat16, self._kind)
+            self._numpy = np.dtype(getattr(ml_dtypes, self._name))
+            _BY_NUMPY[self._numpy] = self
         return object.__getattribute__(self, name)
 
 
@@ -83,7 +84,12 @@ int16 = DType("int16", np.int16, Kind.INTEGER)
 int32 = DType("int32", np.int32, Kind.INTEGER)
 int64 = DType("int64", np.int64, Kind.INTEGER)
 float16 = DType("float16", np.float16, Kind.FLOAT)
-bfloat16: DType = _BFloat16()
+bfloat16: DType = _ExtendedFloat("bfloat16", 2)
+float8_e4m3fn: DType = _ExtendedFloat("float8_e4m3fn", 1)
+float8_e4m3fnuz: DType = _ExtendedFloat("float8_e4m3fnuz", 1)
+float8_e5m2: DType = _ExtendedFloat("float8_e5m2", 1)
+float8_e5m2fnuz: DType = _ExtendedFloat("float8_e5m2fnuz", 1)
+float8_e8m0fnu: DType = _ExtendedFloat("float8_e8m0fnu", 1, is_signed=False)
 float32 = DType("float32", np.float32, Kind.FLOAT)
 float64 = DType("float64", np.float64, Kind.FLOAT)
 complex64 = DType("complex64", np.complex64, Kind.COMPLEX)
@@ -92,6 +98,8 @@ complex128 = DType("complex128", np.complex128, Kind.COMPLEX)
 ALIASES = {"short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64}
 ALIASES |= {"cfloat": complex64, "cdouble": complex128}
 HALVES = (float16, bfloat16)
+FLOAT8S = frozenset({float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz, float8_e8m0fnu})
+BEYOND_NUMPY = FLOAT8S | {bfloat16}
 
 _default = float32
 
@@ -112,8 +120,8 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
     try:
         return _BY_NUMPY[dtype]
     except KeyError:
-        if dtype.name == "bfloat16" and dtype == bfloat16._numpy:
-            return bfloat16
+        if (named := BY_NAME.get(dtype.name)) and dtype == named._numpy:
+            return named
         raise TypeError(f"NumPy's {dtype} has no tensor dtype; the supported ones are {', '.join(BY_NAME)}") from None
 
 
@@ -125,5 +133,15 @@ def of_number(kind: type) -> DType:
 
 
 def computed_in(dtype: DType) -> DType:
-    """The dtype that arithmetic on `dtype` runs in: 16-bit floats are only a storage format."""
-    return float32 if dtype in HALVES else dtype
+    """The dtype that arithmetic on `dtype` runs in: narrower floats are only storage formats."""
+    return float32 if dtype.itemsize <= 2 and dtype.is_floating_point else dtype
+
+
+def within_range(values: Any, dtype: DType) -> Any:
+    """What to hand NumPy to convert, where it would make NaN of a value that PyTorch rounds to the nearest."""
+    if dtype not in FLOAT8S or getattr(values, "dtype", None) == dtype._numpy:
+        return values
+    wide = np.asarray(values, np.float32)
+    if dtype is float8_e8m0fnu:  # powers of two, with no sign and no zero
+        return np.asarray(np.maximum(np.abs(wide), np.float32(2.0**-127)))
+    return np.asarray(wide.clip(-448, 448)) if dtype is float8_e4m3fn else wide

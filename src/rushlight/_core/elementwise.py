@@ -104,7 +104,7 @@ class PointwiseOp(KernelOp):
         result = QUIET.copy().run(self.kernel, *operands)
         if getattr(result, "dtype", None) is typing.result.dtype._numpy:
             return adopt(result, typing.result)
-        return quietly(adopt, result, typing.result)
+        return quietly(adopt, dtypes.within_range(result, typing.result.dtype), typing.result)
 
     def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
         """Compute straight into the first argument, if it has the result's shape and dtype."""

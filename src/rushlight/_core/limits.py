@@ -58,12 +58,12 @@ def iinfo(type: DType | type[int]) -> IntegerLimits:
 @functools.cache
 def _float_limits(dtype: DType) -> FloatLimits:
     describe: type[np.finfo] = np.finfo
-    if dtype is dtypes.bfloat16:
+    if dtype in dtypes.BEYOND_NUMPY:
         from ml_dtypes import finfo as describe
     known = describe(dtype._numpy)
     eps, largest, smallest = float(known.eps), float(known.max), float(known.smallest_normal)
-    resolution = 10.0 ** -int(known.precision)
-    return FloatLimits(8 * dtype.itemsize, eps, largest, -largest, resolution, smallest, smallest, dtype._name)
+    resolution = 1.0 if dtype in dtypes.FLOAT8S else 10.0 ** -int(known.precision)
+    return FloatLimits(8 * dtype.itemsize, eps, largest, float(known.min), resolution, smallest, smallest, dtype._name)
 
 
 @functools.cache

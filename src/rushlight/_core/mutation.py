@@ -8,6 +8,7 @@ import numpy as np
 
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU, META, RUNTIMES
+from rushlight._core.dtypes import within_range
 from rushlight._core.errors import DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides, mixed_devices
@@ -62,7 +63,7 @@ class Write(Op):
         elif type(target._storage) is Conjugated:
             quietly(target._storage.store, values, target._layout, target._offset)
         else:
-            quietly(np.copyto, target._array, values, "unsafe")
+            quietly(np.copyto, target._array, within_range(values, target._layout.dtype), "unsafe")
 
     def _evaluate_on_device(self, target: Tensor, source: Tensor, values: Any) -> None:
         device = target._layout.device

@@ -277,7 +277,7 @@ class KernelOp(Op):
                 if own.device is not CPU:
                     return self.evaluate_on_device(args)
                 arrays[position] = readable(arg)
-                if own.dtype.itemsize == 2:
+                if own.dtype.itemsize <= 2 and own.dtype.is_floating_point:
                     kernel = self.compute
             elif type(arg) is tuple and self._takes_lists:
                 for each in arg:
@@ -304,7 +304,7 @@ class KernelOp(Op):
         return results if type(found) is tuple else results[0]
 
     def compute(self, *args: Any) -> Any:
-        """Run the kernel on arrays. It sees 16-bit floats as float32."""
+        """Run the kernel on arrays. It sees narrower floats as float32."""
         return self.kernel(*map(_widened, args)) if self.widens_halves else self.kernel(*args)
 
     def _run_decomposition(self, *args: Any) -> Any:
@@ -322,7 +322,7 @@ def readable(tensor: Tensor) -> Any:
 def _adopted(result: Any, layouts: Any) -> Any:
     if type(layouts) is tuple:
         return tuple(adopt(array, each) for array, each in zip(result, layouts, strict=True))
-    return adopt(result, layouts)
+    return adopt(dtypes.within_range(result, layouts.dtype), layouts)
 
 
 def _arrays_of(value: Any) -> Any:
@@ -346,7 +346,7 @@ def _tensors_of(value: Any) -> Any:
 
 
 def _widened(value: Any) -> Any:
-    if type(value) is np.ndarray and value.itemsize == 2 and dtypes.from_numpy(value.dtype).is_floating_point:
+    if type(value) is np.ndarray and value.itemsize <= 2 and dtypes.from_numpy(value.dtype).is_floating_point:
         return value.astype(np.float32)
     return value
 

@@ -15,6 +15,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype that is of no lower category and no smaller than either."""
     if type1 is type2:
         return type1
+    if type1 in dtypes.FLOAT8S or type2 in dtypes.FLOAT8S:
+        raise DTypeError(f"{type1} and {type2} have no common dtype; cast one of them")
     low, high = sorted((type1, type2), key=lambda dtype: (dtype._kind, dtype.itemsize))
     if high.is_complex:
         return dtypes.complex128 if low is dtypes.float64 else high

@@ -162,7 +162,7 @@ class Tensor(Methods):
         if self._layout.device is not CPU:
             raise ArgumentError(f"{through} needs a tensor on the CPU, got one on {self.device}; use cpu() first")
         values = self._values(through)
-        loan = values.view(np.uint16) if values.itemsize == 2 else values.view()  # no buffer can hold bfloat16
+        loan = values.view(f"u{values.itemsize}" if values.itemsize <= 2 else values.dtype)  # buffers lack bfloat16
         self._storage.lend(loan)
         # Every array that derives from a buffer keeps its exporter alive.
         return np.asarray(loan.data).view(values.dtype)

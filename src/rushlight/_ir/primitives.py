@@ -99,7 +99,7 @@ def converted(x: Array, dtype: DType) -> Array:
     """A copy in another dtype. A float reaches a narrow integer through int64, and so wraps around."""
     if x.dtype.kind not in "biu" and dtype._kind is Kind.INTEGER and dtype.itemsize < 8:
         x = x.astype(np.int64)
-    return x.astype(dtype._numpy)
+    return dtypes.within_range(x, dtype).astype(dtype._numpy)
 
 
 def _check_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> None:

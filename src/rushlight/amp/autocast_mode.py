@@ -126,3 +126,8 @@ def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> An
             return bwd(ctx, *grads)
 
     return backward
+
+
+def _cast(value: Any, device_type: str, dtype: DType) -> Any:
+    """What autocast does to an op's arguments. Models written for PyTorch call it under this name."""
+    return cast(value, dtype) if device_type == "cpu" else value

@@ -40,6 +40,11 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return _chosen["warn_only"]
 
 
+def get_deterministic_debug_mode() -> int:
+    """The same two settings as a number: 0 for off, 1 for `warn_only` and 2 for on."""
+    return _chosen["deterministic"] * (2 - _chosen["warn_only"])
+
+
 def set_num_interop_threads(count: int, /) -> None:
     """Limit the threads that run separate ops at once. Ops always run one after another."""
     if operator.index(count) <= 0:

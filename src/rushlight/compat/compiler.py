@@ -5,7 +5,17 @@ from typing import Any, TypeVar
 
 from rushlight._jit.api import compile
 
-__all__ = ["allow_in_graph", "compile", "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "is_exporting",
+    "reset",
+]
 
 _Function = TypeVar("_Function")
 
@@ -18,6 +28,15 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, rea
 def allow_in_graph(fn: _Function) -> _Function:
     """Mark a function that PyTorch's compiler should not look into. It is given back as it is."""
     return fn
+
+
+def assume_constant_result(fn: _Function) -> _Function:
+    """Mark a function that PyTorch's compiler may call only once. It is given back as it is."""
+    return fn
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Say that CUDA graphs may reuse their memory. There are none."""
 
 
 def reset() -> None:

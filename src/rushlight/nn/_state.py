@@ -110,10 +110,18 @@ class Stateful:
         """Call `hook(module, incompatible_keys)` once it and its children are loaded. That may change the lists."""
         return add_hook(self, "_load_state_dict_post_hooks", hook)
 
+    def get_extra_state(self) -> Any:
+        """Override it, with `set_extra_state`, to keep any other object in the state dict."""
+        raise NotImplementedError(f"{type(self).__name__} has no extra state")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Override it to take back what `get_extra_state` gave."""
+        raise NotImplementedError(f"{type(self).__name__} has no extra state")
+
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for name, tensor in _saved_tensors(self):
             destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if hasattr(self, "get_extra_state"):
+        if type(self).get_extra_state is not Stateful.get_extra_state:
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
     def _load_from_state_dict(
@@ -179,7 +187,7 @@ def _load_own(
 ) -> None:
     """Load what the module holds itself, and note the keys under `prefix` that neither it nor a child can take."""
     own: dict[str, Any] = dict(_saved_tensors(module))
-    if hasattr(module, "set_extra_state"):
+    if type(module).set_extra_state is not Stateful.set_extra_state:
         own[EXTRA_STATE] = None
     for name, tensor in own.items():
         key = prefix + name

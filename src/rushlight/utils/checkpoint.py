@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from rushlight._core.call_hook import hook_settings
-from rushlight._core.errors import AutogradError
+from rushlight._core.errors import AutogradError, DeviceError
 from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import thread, using
 from rushlight._core.location import warn
@@ -19,7 +19,14 @@ from rushlight.autograd._nodes import GraphNode, Saved, without_history
 from rushlight.autograd._watching import watch
 from rushlight.autograd.graph import saved_tensors_hooks
 
-__all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential", "noop_context_fn"]
+__all__ = [
+    "CheckpointError",
+    "checkpoint",
+    "checkpoint_sequential",
+    "get_device_states",
+    "noop_context_fn",
+    "set_device_states",
+]
 
 _Contexts = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
 
@@ -94,6 +101,17 @@ def _in_turn(layers: Sequence[Callable[[Any], Any]], value: Any) -> Any:
     for layer in layers:
         value = layer(value)
     return value
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The accelerators that have a generator of their own, and its states. Every draw here is from the CPU's."""
+    return [], []
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Restore what `get_device_states` gave."""
+    if devices:
+        raise DeviceError(f"no accelerator has a generator to restore, got the devices {list(devices)}")
 
 
 def _random_state() -> list[Tensor]:

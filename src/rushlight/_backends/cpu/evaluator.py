@@ -5,6 +5,7 @@ from __future__ import annotations
 from rushlight._backends.executable import Executable, Updates
 from rushlight._backends.protocol import BuiltInEvaluator
 from rushlight._backends.reference import ReferenceEvaluator
+from rushlight._core.dtypes import FLOAT8S
 from rushlight._core.op import KernelOp
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
@@ -23,8 +24,11 @@ class NativeEvaluator(BuiltInEvaluator):
         return op is control.call or op.decomposition is not None or supports(op)
 
     def compile(self, graph: Graph, updates: Updates) -> Executable:
-        """Where the system forbids machine code, the reference evaluator stands in."""
+        """Where the system forbids machine code, or the graph has 8-bit floats, the reference evaluator stands in."""
         from rushlight._backends.cpu.plan import Plan
         from rushlight._backends.cpu.runtime.loader import can_run_code
 
-        return Plan(graph, updates) if can_run_code() else ReferenceEvaluator().compile(graph, updates)
+        values = (value for node in graph.all_nodes() for value in (*node.operands, *node.results))
+        if can_run_code() and not any(value.dtype in FLOAT8S for value in (*graph.parameters, *values)):
+            return Plan(graph, updates)
+        return ReferenceEvaluator().compile(graph, updates)

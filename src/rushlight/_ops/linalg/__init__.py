@@ -8,6 +8,7 @@ triangular_cholesky  solve_triangular, cholesky, cholesky_solve
 lu                   lu, lu_factor, lu_solve
 qr                   qr, geqrf, householder_product
 eig_svd              eig, eigh, svd
+low_rank             svd_lowrank, pca_lowrank
 least_squares        lstsq, pinv, matrix_rank
 matrix_functions     matrix_power, matrix_exp, trace, vander
 norms                matrix_norm, linalg.norm, cond
@@ -19,6 +20,7 @@ from rushlight._ops.linalg import (
     eig_svd,
     einsum,
     least_squares,
+    low_rank,
     lu,
     matmul,
     matrix_functions,

@@ -257,7 +257,7 @@ def _copied(data: Any, dtype: DType | None) -> Array:
     dtype = dtype or (functools.reduce(promote_types, found) if found else dtypes.get_default_dtype())
     try:
         if dtype._kind is not Kind.INTEGER or dtype in (dtypes.int64, dtypes.uint64):
-            return np.array(plain, dtype._numpy)
+            return np.array(dtypes.within_range(plain, dtype), dtype._numpy)
         wide = np.array(plain, np.int64)
     except OverflowError as error:
         raise _OutOfRangeError(f"the data does not fit in {dtype}: {error}") from None

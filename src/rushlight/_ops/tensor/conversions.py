@@ -89,8 +89,8 @@ def __repr__(self: Tensor) -> str:
 
 
 def _shared_array(x: Tensor, through: str) -> Array:
-    if x.dtype is dtypes.bfloat16:
-        raise ArgumentError(f"{through} does not support bfloat16, which NumPy lacks; convert with float() first")
+    if x.dtype in dtypes.BEYOND_NUMPY:
+        raise ArgumentError(f"{through} does not support {x.dtype._name}, which NumPy lacks; use float() first")
     return x._lent(through)
 
 

@@ -33,8 +33,8 @@ def result_type(x: Operand, y: Operand) -> DType:
 
 def set_default_dtype(dtype: DType, /) -> None:
     """Set the floating-point dtype that Python floats become, and that factories give unless told otherwise."""
-    if not isinstance(dtype, DType) or not dtype.is_floating_point:
-        raise ArgumentError(f"the default dtype must be a floating-point one, got {dtype}")
+    if not isinstance(dtype, DType) or not dtype.is_floating_point or dtype in dtypes.FLOAT8S:
+        raise ArgumentError(f"the default dtype must be a floating-point one of 16 bits or more, got {dtype}")
     flush_all()
     dtypes.set_default(dtype)
     for op in OPS.values():

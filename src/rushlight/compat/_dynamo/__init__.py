@@ -2,10 +2,20 @@
 
 from rushlight._core.tensor import Tensor
 
-from ..compiler import allow_in_graph, disable, is_compiling, reset
+from ..compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
 from . import config
 
-__all__ = ["allow_in_graph", "config", "disable", "graph_break", "is_compiling", "mark_dynamic", "reset"]
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "config",
+    "disable",
+    "graph_break",
+    "is_compiling",
+    "mark_dynamic",
+    "mark_static_address",
+    "reset",
+]
 
 
 def graph_break() -> None:
@@ -14,3 +24,7 @@ def graph_break() -> None:
 
 def mark_dynamic(t: Tensor, index: int | list[int], *, min: int | None = None, max: int | None = None) -> None:
     """Say that a size will vary. `compile` notices by itself, and compiles for each."""
+
+
+def mark_static_address(t: Tensor, guard: bool = False) -> None:
+    """Say that a tensor's memory will not move. `compile` checks that by itself."""

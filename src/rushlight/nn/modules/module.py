@@ -22,6 +22,7 @@ from rushlight.nn._hooks import (  # noqa: F401  (PyTorch has the global hooks h
     register_module_full_backward_hook,
     register_module_full_backward_pre_hook,
 )
+from rushlight.nn._state import EXTRA_STATE as _EXTRA_STATE_KEY_SUFFIX  # noqa: F401
 from rushlight.nn._state import STATE_TABLES, Stateful, _IncompatibleKeys, _WrappedHook
 from rushlight.nn.parameter import Buffer, Parameter
 

@@ -150,7 +150,7 @@ def compile_cast(source, result, lanes, target=None):
 
 
 # Complex values are pairs of reals by the time that code is generated.
-REAL_DTYPES = {name: dtype for name, dtype in BY_NAME.items() if not dtype.is_complex}
+REAL_DTYPES = {name: dtype for name, dtype in BY_NAME.items() if not (dtype.is_complex or dtype in dtypes.FLOAT8S)}
 
 
 @pytest.mark.parametrize("source", REAL_DTYPES)

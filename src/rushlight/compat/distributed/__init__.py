@@ -1,0 +1,1 @@
+"""Modules of `rushlight.distributed` that exist only because PyTorch has them."""
