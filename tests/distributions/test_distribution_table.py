@@ -59,10 +59,13 @@ DISTRIBUTIONS = {
     "Categorical-logits": lambda m: m.Categorical(logits=m.real(5)),
     "Cauchy": lambda m: m.Cauchy(m.real(), m.positive()),
     "Chi2": lambda m: m.Chi2(m.positive()),
+    "ContinuousBernoulli": lambda m: m.ContinuousBernoulli(m.chance()),
+    "ContinuousBernoulli-logits": lambda m: m.ContinuousBernoulli(logits=m.between(-9, 9)),
     "Dirichlet": lambda m: m.Dirichlet(m.positive()),
     "Exponential": lambda m: m.Exponential(m.positive()),
     "FisherSnedecor": lambda m: m.FisherSnedecor(m.between(2.5, 6), m.between(4.5, 9)),
     "Gamma": lambda m: m.Gamma(m.positive(), m.positive(3)),
+    "GeneralizedPareto": lambda m: m.GeneralizedPareto(m.real(), m.positive(3), m.between(-0.9, 0.45)),
     "Geometric": lambda m: m.Geometric(m.chance()),
     "Gumbel": lambda m: m.Gumbel(m.real(), m.positive()),
     "HalfCauchy": lambda m: m.HalfCauchy(m.positive()),
@@ -70,6 +73,7 @@ DISTRIBUTIONS = {
     "Independent": lambda m: m.Independent(m.Normal(m.real(), m.positive()), 1),
     "InverseGamma": lambda m: m.InverseGamma(m.between(2.5, 6), m.positive()),
     "Kumaraswamy": lambda m: m.Kumaraswamy(m.between(1.1, 3), m.between(1.1, 3)),
+    "LKJCholesky": lambda m: m.LKJCholesky(4, m.positive()),
     "Laplace": lambda m: m.Laplace(m.real(), m.positive()),
     "LogNormal": lambda m: m.LogNormal(m.real(), m.chance()),
     "LogisticNormal": lambda m: m.LogisticNormal(m.real(), m.chance()),
@@ -98,7 +102,10 @@ DISTRIBUTIONS = {
         m.Normal(m.real(), 1), m.StickBreakingTransform()
     ),
     "Uniform": lambda m: m.Uniform(m.between(0.1, 0.4), m.between(0.6, 0.9)),
+    "VonMises": lambda m: m.VonMises(m.real(), m.between(0.1, 9)),
     "Weibull": lambda m: m.Weibull(m.positive(), m.between(1.5, 3)),
+    "Wishart": lambda m: m.Wishart(m.between(5, 9, 2), m.definite()),
+    "Wishart-precision": lambda m: m.Wishart(m.between(5, 9, 2), precision_matrix=m.definite(2)),
 }
 
 TRANSFORMS = {
@@ -107,11 +114,13 @@ TRANSFORMS = {
     "Affine-numbers": lambda m: m.AffineTransform(1, -2.5),
     "Cat": lambda m: m.CatTransform([m.ExpTransform(), m.TanhTransform()], -1, [1, 2]),
     "Compose": lambda m: m.ComposeTransform([m.ExpTransform(), m.AffineTransform(1, 2, 1), m.SigmoidTransform()]),
+    "CorrCholesky": lambda m: m.CorrCholeskyTransform(),
     "CumulativeDistribution": lambda m: m.CumulativeDistributionTransform(m.Normal(m.chance(3), 2)),
     "Exp": lambda m: m.ExpTransform(),
     "Exp-inverse": lambda m: m.ExpTransform(cache_size=1).inv,
     "Independent": lambda m: m.IndependentTransform(m.TanhTransform(), 2),
     "LowerCholesky": lambda m: m.LowerCholeskyTransform(),
+    "PositiveDefinite": lambda m: m.transform_to(m.constraints.positive_definite),
     "Power": lambda m: m.PowerTransform(m.positive(3)),
     "Reshape": lambda m: m.ReshapeTransform((3, 3), (9,)),
     "Sigmoid": lambda m: m.SigmoidTransform(),
@@ -126,11 +135,23 @@ TRANSFORMS = {
 }
 
 # PyTorch only approximates the gradients of these samples. They are held to exact ones in test_distribution_usage.py.
-IMPLICIT = ("Beta", "Chi2", "Dirichlet", "FisherSnedecor", "Gamma", "InverseGamma", "StudentT")
+IMPLICIT = (
+    "Beta",
+    "Chi2",
+    "Dirichlet",
+    "FisherSnedecor",
+    "Gamma",
+    "InverseGamma",
+    "StudentT",
+    "Wishart",
+    "Wishart-precision",
+)
+# PyTorch's divergence of two Wishart distributions can be negative.
 PAIRS = [
     (p, q)
     for p, q in itertools.product([name for name in DISTRIBUTIONS if "-" not in name], repeat=2)
-    if p == q or tuple(getattr(torch.distributions, name) for name in (p, q)) in torch.distributions.kl._KL_REGISTRY
+    if (p == q != "Wishart")
+    or tuple(getattr(torch.distributions, name) for name in (p, q)) in torch.distributions.kl._KL_REGISTRY
 ]
 
 
@@ -175,26 +196,30 @@ def described(maker, distribution):
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.filterwarnings("ignore:Singular sample")
 def test_distribution_agrees_with_pytorch(name):
     def answers(library, batch):
-        maker = Maker(library)
+        maker = Maker(library, "float32" if name == "GeneralizedPareto" else "float64")  # PyTorch's raises in float64
         distribution = DISTRIBUTIONS[name](maker)
         return described(maker, distribution.expand((*batch, *distribution.batch_shape)) if batch else distribution)
 
     # PyTorch's trigamma has nine digits, and it takes the factorial of a multinomial's count in float32.
     coarse = ["entropy"] if name in (*IMPLICIT, "Kumaraswamy", "Multinomial") else []
+    coarse += ["log_prob", "variance", "stddev"] if name == "VonMises" else []  # its Bessel functions have seven
     for batch in ((), (2,)):
         assert_same_answers(*(answers(library, batch) for library in LIBRARIES), coarse)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.filterwarnings("ignore:Singular sample")
 def test_seeded_samples_and_their_gradients_agree_with_pytorch(name, dtype):
     def drawn(library):
         maker = Maker(library, dtype)
         distribution = DISTRIBUTIONS[name](maker)
         library.manual_seed(2)
-        samples = (distribution.rsample if distribution.has_rsample else distribution.sample)((20,))
+        has_gradient = distribution.has_rsample and not name.startswith("Wishart")  # PyTorch's backward pass raises
+        samples = (distribution.rsample if has_gradient else distribution.sample)((20,))
         return [library.rand(2), *maker.with_gradients(samples)]
 
     got, expected = map(drawn, LIBRARIES)

@@ -213,3 +213,83 @@ def test_log_prob_under_vmap_is_validated():
     assert_same(log_probs(scales), Normal(0, scales).log_prob(scales))
     with pytest.raises(ValueError, match="parameter scale"):
         log_probs(-scales)
+
+
+def test_wishart_samples_have_the_gradient_of_the_mean():
+    rushlight.manual_seed(0)
+    df, scale = rushlight.tensor(5.0, requires_grad=True), rushlight.tensor(2.0, requires_grad=True)
+    samples = rushlight.distributions.Wishart(df, scale * rushlight.eye(2)).rsample((4000,))
+    samples.mean(0).trace().backward()
+    assert (df.grad.item(), scale.grad.item()) == pytest.approx((2 * 2, 2 * 5), rel=0.03)
+
+
+def test_the_divergence_of_wisharts_is_the_mean_of_the_log_ratio():
+    rushlight.manual_seed(0)
+    p = rushlight.distributions.Wishart(5, rushlight.eye(2) + 0.5)
+    q = rushlight.distributions.Wishart(7, rushlight.eye(2))
+    samples = p.sample((8000,))
+    estimate = (p.log_prob(samples) - q.log_prob(samples)).mean()
+    assert rushlight.distributions.kl_divergence(p, q).item() == pytest.approx(estimate.item(), rel=0.1)
+
+
+@pytest.mark.parametrize("probs", [0.0, 1e-4, 0.48, 0.4995, 0.5, 0.52, 1.0])
+def test_the_continuous_bernoulli_is_smooth_at_one_half_and_finite_at_the_ends(probs):
+    def moments(library):
+        given = library.tensor(probs, dtype=library.float64, requires_grad=True)
+        distribution = library.distributions.ContinuousBernoulli(given)
+        log_prob = distribution.log_prob(given.new_tensor(0.3))
+        results = distribution.mean, distribution.variance, log_prob, *library.autograd.grad(log_prob, given)
+        return [each.item() for each in results]
+
+    assert moments(rushlight) == pytest.approx(moments(torch), rel=1e-8)
+
+
+@pytest.mark.parametrize("diag", [-2, -1, 0, 1])
+def test_a_triangle_becomes_a_vector_and_a_triangle_again(diag):
+    utils, matrices = rushlight.distributions.utils, rushlight.randn(2, 4, 4)
+    vectors = utils.tril_matrix_to_vec(matrices, diag)
+    assert (
+        vectors.tolist() == torch.distributions.utils.tril_matrix_to_vec(torch.tensor(matrices.tolist()), diag).tolist()
+    )
+    assert utils.vec_to_tril_matrix(vectors, diag).equal(matrices.tril(diag))
+
+
+@pytest.mark.parametrize("name", ["Normal", "Cauchy", "Laplace"])
+def test_a_subclass_can_skip_its_parents_constructor(name):
+    parent = getattr(rushlight.distributions, name)
+
+    class Unset(parent):
+        def __init__(self):
+            super(parent, self).__init__((2,), validate_args=False)
+
+    assert Unset().batch_shape == (2,)
+
+
+def test_a_transform_that_is_also_a_module_keeps_its_parameters():
+    class Learned(rushlight.distributions.ExpTransform, rushlight.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = rushlight.nn.Parameter(rushlight.ones(1))
+
+    assert len(list(Learned().with_cache(1).parameters())) == 1
+
+
+def test_expanding_forgets_what_a_subclass_computed_for_the_old_shape():
+    class Doubled(rushlight.distributions.Normal):
+        @rushlight.distributions.utils.lazy_property
+        def twice(self):
+            return 2 * self.loc
+
+    distribution = Doubled(0.0, 1.0)
+    assert distribution.twice.shape == ()
+    assert distribution.expand((3,)).twice.shape == (3,)
+
+
+def test_constraints_are_told_apart_by_their_classes():
+    def table(constraints):
+        kinds = "greater_than greater_than_eq interval half_open_interval integer_interval cat stack".split()  # noqa: SIM905
+        examples = [constraints.positive, constraints.nonnegative_integer, constraints.cat([constraints.real])]
+        examples += [constraints.integer_interval(0, 1), constraints.half_open_interval(0, 1)]
+        return [isinstance(each, getattr(constraints, kind)) for each in examples for kind in kinds]
+
+    assert table(rushlight.distributions.constraints) == table(torch.distributions.constraints)

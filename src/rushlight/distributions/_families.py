@@ -30,23 +30,31 @@ def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
 
 
 class BuiltIn(Distribution):
-    """A distribution whose parameters are attributes that start with its batch shape, so that it can expand them."""
+    """A distribution whose parameters are attributes that start with its batch shape, so that it can expand them.
+
+    No class in this file defines `__init__`, since subclasses call `super(Normal, self).__init__(batch_shape)`.
+    """
 
     def _take(self, validate_args: bool | None, **parameters: Any) -> None:
         """Initialise from parameters that broadcast to the batch shape."""
         tensors = broadcast_all(*parameters.values())
-        self.__dict__.update(zip(parameters, tensors, strict=True))
-        Distribution.__init__(self, tensors[0]._layout.shape, validate_args=validate_args)
+        for name, tensor in zip(parameters, tensors, strict=True):
+            setattr(self, name, tensor)
+        super().__init__(tensors[0].shape, validate_args=validate_args)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
-        built_in = next(each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}."))
-        new, parameters = self._get_checked_instance(built_in, _instance), self.arg_constraints
+        kinds = [each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}.")]
+        new, parameters = self._get_checked_instance(kinds[0], _instance), set(self.arg_constraints)
+        for kind in kinds:  # a subclass may declare other parameters than those that it inherits
+            parameters.update(declared if isinstance(declared := kind.arg_constraints, dict) else ())
         for name, value in vars(self).items():
             if isinstance(value, Distribution):
                 extra = value.batch_shape[len(self._batch_shape) :]
                 value = value.expand((*batch_shape, *extra))
-            elif name in parameters:
+            elif name in parameters and isinstance(value, Tensor):
                 value = value.expand((*batch_shape, *value.shape[len(self._batch_shape) :]))
+            elif isinstance(getattr(type(self), name, None), lazy_property):
+                continue  # it has the old shape
             vars(new).setdefault(name, value)
         new._batch_shape = Size(batch_shape)
         return new
@@ -64,9 +72,6 @@ class LocationScale(BuiltIn):
     has_rsample = True
     loc: Tensor
     scale: Tensor
-
-    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self._take(validate_args, loc=loc, scale=scale)
 
     @property
     def mean(self) -> Tensor:
@@ -129,7 +134,7 @@ class OverCategories(ProbsOrLogits):
         given = given if given.dtype.is_floating_point else given.to(dtypes.get_default_dtype())
         setattr(self, name, given.log_softmax(-1) if probs is None else given / given.sum(-1, keepdim=True))
         self._num_events = shape[-1]
-        Distribution.__init__(self, shape[:-1], shape[-1:] if vectors else (), validate_args)
+        super().__init__(shape[:-1], shape[-1:] if vectors else (), validate_args)
 
     def _indices(self, sample_shape: Sequence[int]) -> Tensor:
         rows, shape = self.probs.detach().reshape(-1, self._num_events), (*sample_shape, *self._batch_shape)

@@ -7,9 +7,8 @@ import math
 import rushlight
 from rushlight._core.tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._families import LocationScale, of_base
+from rushlight.distributions._families import of_base
 from rushlight.distributions.transformed_distribution import TransformedDistribution
-from rushlight.distributions.transforms import AbsTransform
 
 
 class Folded(TransformedDistribution):
@@ -18,10 +17,6 @@ class Folded(TransformedDistribution):
     arg_constraints = {"scale": constraints.positive}
     support, has_rsample = constraints.nonnegative, True
     scale = of_base("scale")
-    _whole: type[LocationScale]
-
-    def __init__(self, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        super().__init__(self._whole(0, scale, validate_args=False), AbsTransform(), validate_args)
 
     @property
     def mode(self) -> Tensor:

@@ -34,11 +34,14 @@ class Transform:
     codomain: Any
 
     def __init__(self, cache_size: int = 0) -> None:
+        self._start_cache(cache_size)
+        super().__init__()
+
+    def _start_cache(self, cache_size: int) -> None:
         if cache_size not in (0, 1):
             raise ValueRangeError(f"cache_size must be 0 or 1, got {cache_size}")
         self._cache_size = cache_size
         self._cached_x_y: tuple[Any, Any] = (None, None)
-        super().__init__()
 
     @property
     def event_dim(self) -> int:
@@ -60,7 +63,7 @@ class Transform:
         if cache_size == self._cache_size:
             return self
         twin = copy.copy(self)
-        Transform.__init__(twin, cache_size)
+        twin._start_cache(cache_size)
         return twin
 
     def __call__(self, x: Tensor) -> Tensor:

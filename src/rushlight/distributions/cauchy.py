@@ -13,6 +13,9 @@ from rushlight.distributions._families import LocationScale
 class Cauchy(LocationScale):
     """The ratio of two normal variables, with median `loc` and half its mass within `scale` of that."""
 
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._take(validate_args, loc=loc, scale=scale)
+
     @property
     def mean(self) -> Tensor:
         return rushlight.full_like(self.loc, math.nan)

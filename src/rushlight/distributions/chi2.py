@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Self
-
 from rushlight._core.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.gamma import Gamma
@@ -21,8 +18,3 @@ class Chi2(Gamma):
     @property
     def df(self) -> Tensor:
         return 2 * self.concentration
-
-    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
-        new = super().expand(batch_shape, _instance)
-        new.concentration, new.rate = self.concentration.expand(batch_shape), self.rate.expand(batch_shape)
-        return new

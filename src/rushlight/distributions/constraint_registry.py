@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.errors import UnsupportedError
+from rushlight._core.tensor import Tensor
 from rushlight.distributions import constraints, transforms
 
 
@@ -37,7 +38,8 @@ def _beyond(bound: Any, direction: int) -> transforms.Transform:
 
 
 def _between(constraint: Any) -> transforms.Transform:
-    if constraint is constraints.unit_interval:
+    bounds = constraint.lower_bound, constraint.upper_bound
+    if not any(isinstance(each, Tensor) for each in bounds) and bounds == (0, 1):
         return transforms.SigmoidTransform()
     stretch = transforms.AffineTransform(constraint.lower_bound, constraint.upper_bound - constraint.lower_bound)
     return transforms.ComposeTransform([transforms.SigmoidTransform(), stretch])
@@ -50,6 +52,7 @@ def _standard_registry() -> ConstraintRegistry:
         constraints.greater_than: lambda each: _beyond(each.lower_bound, 1),
         constraints.greater_than_eq: lambda each: _beyond(each.lower_bound, 1),
         constraints.less_than: lambda each: _beyond(each.upper_bound, -1),
+        type(constraints.corr_cholesky): lambda _: transforms.CorrCholeskyTransform(),
         constraints.interval: _between,
         constraints.half_open_interval: _between,
         constraints.independent: lambda each: transforms.IndependentTransform(
@@ -69,3 +72,5 @@ transform_to = _standard_registry()
 """Its transforms may be many to one, where that is simpler."""
 transform_to.register(constraints.simplex, lambda _: transforms.SoftmaxTransform())
 transform_to.register(constraints.lower_cholesky, lambda _: transforms.LowerCholeskyTransform())
+transform_to.register(constraints.positive_definite, lambda _: transforms.PositiveDefiniteTransform())
+transform_to.register(constraints.positive_semidefinite, lambda _: transforms.PositiveDefiniteTransform())

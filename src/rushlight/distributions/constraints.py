@@ -101,6 +101,20 @@ class _IndependentConstraint(Constraint):
         return f"IndependentConstraint({self.base_constraint!r}, {self.reinterpreted_batch_ndims})"
 
 
+class MixtureSameFamilyConstraint(Constraint):
+    """Values that are valid for every component. The components lie along the last batch dimension of the base."""
+
+    def __init__(self, base_constraint: Constraint) -> None:
+        self.base_constraint = base_constraint
+        self.is_discrete, self.event_dim = base_constraint.is_discrete, base_constraint.event_dim
+
+    def check(self, value: Tensor) -> Tensor:
+        return self.base_constraint.check(value.unsqueeze(-1 - self.event_dim)).all(-1)
+
+    def __repr__(self) -> str:
+        return f"MixtureSameFamilyConstraint({self.base_constraint!r})"
+
+
 class _Range(Constraint):
     """Numbers between bounds, which may be tensors. A subclass has as attributes only the bounds that it needs."""
 
@@ -129,16 +143,23 @@ class _Real(_Range):
     """Any number but NaN."""
 
 
-class _GreaterThanEq(_Range):
+# Libraries tell constraints apart with `isinstance`, so `integer_interval` must not derive from `interval`.
+
+
+class _Above(_Range):
     def __init__(self, lower_bound: Any) -> None:
         self.lower_bound = lower_bound
 
 
-class _GreaterThan(_GreaterThanEq):
+class _GreaterThanEq(_Above):
+    pass
+
+
+class _GreaterThan(_Above):
     _ends = "(]"
 
 
-class _IntegerGreaterThan(_GreaterThanEq):
+class _IntegerGreaterThan(_Above):
     is_discrete = True
 
 
@@ -149,16 +170,20 @@ class _LessThan(_Range):
         self.upper_bound = upper_bound
 
 
-class _Interval(_Range):
+class _Between(_Range):
     def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
 
-class _HalfOpenInterval(_Interval):
+class _Interval(_Between):
+    pass
+
+
+class _HalfOpenInterval(_Between):
     _ends = "[)"
 
 
-class _IntegerInterval(_Interval):
+class _IntegerInterval(_Between):
     is_discrete = True
 
 
@@ -202,15 +227,19 @@ class _LowerTriangular(Constraint):
         return (value.tril() == value).flatten(-2).all(-1)
 
 
-class _LowerCholesky(_LowerTriangular):
+class _LowerCholesky(Constraint):
+    event_dim = 2
+
     def check(self, value: Tensor) -> Tensor:
-        return super().check(value) & (linalg.diagonal(value) > 0).all(-1)
+        return lower_triangular.check(value) & (linalg.diagonal(value) > 0).all(-1)
 
 
-class _CorrCholesky(_LowerCholesky):
+class _CorrCholesky(Constraint):
+    event_dim = 2
+
     def check(self, value: Tensor) -> Tensor:
         slack = 10 * finfo(value.dtype).eps * value.shape[-1]
-        return super().check(value) & ((value.detach().norm(dim=-1) - 1).abs() <= slack).all(-1)
+        return lower_cholesky.check(value) & ((value.detach().norm(dim=-1) - 1).abs() <= slack).all(-1)
 
 
 class _Square(Constraint):
@@ -254,11 +283,12 @@ class _Stack(Constraint):
         return rushlight.stack([each.check(part) for each, part in parts], self.dim)
 
 
-class _Cat(_Stack):
+class _Cat(Constraint):
     """A constraint for each stretch of a dimension. The stretches have these `lengths`, by default 1."""
 
     def __init__(self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None) -> None:
-        super().__init__(cseq, dim)
+        self.cseq, self.dim = list(cseq), dim
+        self.is_discrete = any(each.is_discrete for each in cseq)
         self.lengths = [1] * len(cseq) if lengths is None else list(lengths)
         self.event_dim = max(each.event_dim for each in cseq)
 

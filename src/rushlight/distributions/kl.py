@@ -18,6 +18,7 @@ from rushlight.distributions.beta import Beta
 from rushlight.distributions.binomial import Binomial
 from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.cauchy import Cauchy
+from rushlight.distributions.continuous_bernoulli import ContinuousBernoulli
 from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.exp_family import ExponentialFamily
@@ -198,12 +199,12 @@ def _mean_decay(p: Any, scale: Tensor) -> Tensor:
     return -p.mean * p.rate * (1 / (p.rate * scale)).log1p()
 
 
-@_for_pairs([Beta, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], [Normal])
+@_for_pairs([Beta, ContinuousBernoulli, Exponential, Gamma, Gumbel, Laplace, Pareto, Uniform], [Normal])
 def _to_normal(p: Distribution, q: Normal) -> Tensor:
     return p.variance / (2 * q.variance) + ((p.mean - q.loc) / q.scale).square() / 2 + q.entropy() - 0.5 - p.entropy()
 
 
-@_for_pairs([Beta, Exponential, Gamma, Pareto, Uniform], [Exponential])
+@_for_pairs([Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform], [Exponential])
 def _to_exponential(p: Distribution, q: Exponential) -> Tensor:
     return _if_inside(p, q, q.rate * p.mean - q.rate.log())
 
@@ -213,7 +214,12 @@ def _to_gamma(p: Distribution, q: Gamma) -> Tensor:
     return _if_inside(p, q, q.rate * p.mean - (q.concentration - 1) * _mean_logarithm(p) + q._log_constant())
 
 
-@_for_pairs([Beta, Uniform], [Uniform])
+@_for_pairs([Beta, ContinuousBernoulli, Uniform], [ContinuousBernoulli])
+def _to_continuous_bernoulli(p: Distribution, q: ContinuousBernoulli) -> Tensor:
+    return _if_inside(p, q, -q._log_density(p.mean))
+
+
+@_for_pairs([Beta, ContinuousBernoulli, Uniform], [Uniform])
 def _to_uniform(p: Distribution, q: Uniform) -> Tensor:
     return _if_inside(p, q, q.entropy())
 
@@ -245,10 +251,10 @@ def _to_laplace(p: Laplace | Normal, q: Laplace) -> Tensor:
     return distance * p.scale / q.scale + (2 * q.scale).log() - p.entropy()
 
 
-@_for_pairs([Gumbel, Laplace, Normal], [Beta, Exponential, Gamma, Pareto, Uniform])
-@_for_pairs([Exponential, Gamma], [Beta, Pareto, Uniform])
-@_for_pairs([Pareto], [Beta, Uniform])
-@_for_pairs([Beta], [Pareto])
+@_for_pairs([Gumbel, Laplace, Normal], [Beta, ContinuousBernoulli, Exponential, Gamma, Pareto, Uniform])
+@_for_pairs([Exponential, Gamma], [Beta, ContinuousBernoulli, Pareto, Uniform])
+@_for_pairs([Pareto], [Beta, ContinuousBernoulli, Uniform])
+@_for_pairs([Beta, ContinuousBernoulli], [Pareto])
 @_for_pairs([Poisson], [Bernoulli, Binomial])
 def _beyond_the_support(p: Distribution, q: Distribution) -> Tensor:
     return rushlight.full_like(p.mean + q.mean, math.inf)

@@ -11,6 +11,9 @@ from rushlight.distributions._families import LocationScale
 class Laplace(LocationScale):
     """A density that falls exponentially on both sides of `loc`, by a factor of e for each `scale`."""
 
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._take(validate_args, loc=loc, scale=scale)
+
     @property
     def variance(self) -> Tensor:
         return 2 * self.scale.square()

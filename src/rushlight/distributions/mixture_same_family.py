@@ -13,15 +13,6 @@ from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.distribution import Distribution
 
 
-class _InAllComponents(constraints.Constraint):
-    def __init__(self, base_constraint: constraints.Constraint) -> None:
-        self.base_constraint = base_constraint
-        self.is_discrete, self.event_dim = base_constraint.is_discrete, base_constraint.event_dim
-
-    def check(self, value: Tensor) -> Tensor:
-        return self.base_constraint.check(value.unsqueeze(-1 - self.event_dim)).all(-1)
-
-
 class MixtureSameFamily(BuiltIn):
     """A `Categorical` chooses among the components, which lie along the last batch dimension of one distribution."""
 
@@ -44,7 +35,11 @@ class MixtureSameFamily(BuiltIn):
 
     @constraints.dependent_property
     def support(self) -> constraints.Constraint:
-        return _InAllComponents(self.component_distribution.support)
+        return constraints.MixtureSameFamilyConstraint(self.component_distribution.support)
+
+    def _pad(self, value: Tensor) -> Tensor:
+        """The value with a dimension for the components."""
+        return value.unsqueeze(self._component_dim)
 
     def _average(self, of_components: Tensor) -> Tensor:
         weights = self.mixture_distribution.probs
@@ -56,7 +51,7 @@ class MixtureSameFamily(BuiltIn):
 
     @property
     def variance(self) -> Tensor:
-        offsets = self.component_distribution.mean - self.mean.unsqueeze(self._component_dim)
+        offsets = self.component_distribution.mean - self._pad(self.mean)
         return self._average(self.component_distribution.variance + offsets.square())
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -71,11 +66,11 @@ class MixtureSameFamily(BuiltIn):
         return candidates.gather(self._component_dim, choices).squeeze(self._component_dim)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        log_probs = self.component_distribution.log_prob(self._checked(value).unsqueeze(self._component_dim))
+        log_probs = self.component_distribution.log_prob(self._pad(self._checked(value)))
         return (log_probs + self.mixture_distribution.logits.log_softmax(-1)).logsumexp(-1)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._average(self.component_distribution.cdf(value.unsqueeze(self._component_dim)))
+        return self._average(self.component_distribution.cdf(self._pad(value)))
 
     def __repr__(self) -> str:
         return f"MixtureSameFamily(\n  {self.mixture_distribution},\n  {self.component_distribution})"

@@ -46,6 +46,9 @@ def _log_density_vjp(grad: Tensor, self: Tensor, loc: Tensor, scale: Tensor, nee
 class Normal(LocationScale, ExponentialFamily):
     """The bell curve with mean `loc` and standard deviation `scale`."""
 
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self._take(validate_args, loc=loc, scale=scale)
+
     @property
     def stddev(self) -> Tensor:
         return self.scale

@@ -24,20 +24,29 @@ from rushlight.distributions._transform import (
     IndependentTransform,
     StackTransform,
     Transform,
+    _InverseTransform,  # noqa: F401 (libraries look for it here)
     _reinterpreted,
 )
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import _sum_rightmost, broadcast_all
+from rushlight.distributions.utils import (
+    _sum_rightmost,
+    _triangle_size,
+    broadcast_all,
+    tril_matrix_to_vec,
+    vec_to_tril_matrix,
+)
 
 __all__ = [
     "AbsTransform",
     "AffineTransform",
     "CatTransform",
     "ComposeTransform",
+    "CorrCholeskyTransform",
     "CumulativeDistributionTransform",
     "ExpTransform",
     "IndependentTransform",
     "LowerCholeskyTransform",
+    "PositiveDefiniteTransform",
     "PowerTransform",
     "ReshapeTransform",
     "SigmoidTransform",
@@ -288,6 +297,59 @@ class LowerCholeskyTransform(Comparable):
 
     def _inverse(self, y: Tensor) -> Tensor:
         return linalg.diagonal(y).log().diag_embed() + y.tril(-1)
+
+
+class PositiveDefiniteTransform(Comparable):
+    """L @ L.mT, where L is what `LowerCholeskyTransform` gives."""
+
+    domain, codomain = LowerCholeskyTransform.domain, constraints.positive_definite
+
+    def _call(self, x: Tensor) -> Tensor:
+        factor = LowerCholeskyTransform()(x)
+        return factor @ factor.mT
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return LowerCholeskyTransform().inv(linalg.cholesky(y))
+
+
+class CorrCholeskyTransform(Transform):
+    """From n (n - 1) / 2 numbers to the Cholesky factor of an n by n correlation matrix, whose rows have length 1.
+
+    The numbers fill the rows left of the diagonal. The tanh of each is its share of the length that its row has left.
+    """
+
+    domain, codomain, bijective = constraints.real_vector, constraints.corr_cholesky, True
+
+    @staticmethod
+    def _moved_right(matrix: Tensor) -> Tensor:
+        return cat([matrix.new_ones((*matrix.shape[:-1], 1)), matrix[..., :-1]], -1)
+
+    def _squares_left(self, y: Tensor) -> Tensor:
+        """The square of the length that is left before each element."""
+        return tril_matrix_to_vec(self._moved_right(1 - y.square().cumsum(-1)), -1)
+
+    def _call(self, x: Tensor) -> Tensor:
+        edge = 1 - finfo(x.dtype).eps
+        shares = vec_to_tril_matrix(x.tanh().clamp(-edge, edge), -1)
+        lengths = self._moved_right((1 - shares.square()).sqrt().cumprod(-1))
+        return shares * lengths + linalg.diagonal(lengths).diag_embed()
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return (tril_matrix_to_vec(y, -1) / self._squares_left(y).sqrt()).atanh()
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return (TanhTransform().log_abs_det_jacobian(x, y) + self._squares_left(y).log() / 2).sum(-1)
+
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        if not shape:
+            raise ValueRangeError("expected at least 1 dimension, got 0")
+        size = _triangle_size(shape[-1], -1)
+        return Size((*shape[:-1], size, size))
+
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        if len(shape) < 2 or shape[-2] != shape[-1]:
+            raise ValueRangeError(f"expected square matrices, got the shape {tuple(shape)}")
+        return Size((*shape[:-2], shape[-1] * (shape[-1] - 1) // 2))
 
 
 class CumulativeDistributionTransform(Transform):

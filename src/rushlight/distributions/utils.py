@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,16 @@ from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import enable_grad
 
-__all__ = ["broadcast_all", "clamp_probs", "euler_constant", "lazy_property", "logits_to_probs", "probs_to_logits"]
+__all__ = [
+    "broadcast_all",
+    "clamp_probs",
+    "euler_constant",
+    "lazy_property",
+    "logits_to_probs",
+    "probs_to_logits",
+    "tril_matrix_to_vec",
+    "vec_to_tril_matrix",
+]
 
 euler_constant = float(np.euler_gamma)
 
@@ -68,11 +78,38 @@ def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
     return inside.log() - (-inside).log1p() if is_binary else inside.log()
 
 
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    """The elements of square matrices on and below a diagonal, row by row."""
+    size = mat.shape[-1]
+    if not -size <= diag < size:
+        raise ValueRangeError(f"diag must be from {-size} to {size - 1}, got {diag}")
+    rows, columns = rushlight.tril_indices(size, size, diag, device=mat.device)
+    return mat.flatten(-2).index_select(-1, rows * size + columns)
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    """The inverse of `tril_matrix_to_vec`, with zeros above the diagonal."""
+    size = _triangle_size(vec.shape[-1], diag)
+    rows, columns = rushlight.tril_indices(size, size, diag, device=vec.device)
+    flat = vec.new_zeros((*vec.shape[:-1], size * size)).index_copy(-1, rows * size + columns, vec)
+    return flat.unflatten(-1, (size, size))
+
+
+def _triangle_size(count: int, diag: int) -> int:
+    """The size of a square matrix that has `count` elements on and below a diagonal."""
+    whole = count + max(diag, 0) * (diag + 1)  # with the corners that a diagonal above the main one cuts off
+    side = math.isqrt(2 * whole)
+    if side * (side + 1) != 2 * whole:
+        raise ValueRangeError(f"no square matrix has {count} elements on and below its diagonal {diag}")
+    return side - diag
+
+
 class lazy_property:
     """A property that is computed once, with gradients on, and may be assigned to."""
 
     def __init__(self, wrapped: Callable[[Any], Any]) -> None:
-        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+        self.wrapped = wrapped
+        functools.update_wrapper(self, wrapped)  # type: ignore[arg-type]
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
