@@ -80,6 +80,7 @@ _LAZY = {
     ],
     "cuda": ["OutOfMemoryError"],
     "func": ["vmap"],
+    "jit": ["ScriptModule"],
     "library._namespaces": ["ops"],
     "serialization": ["load", "save"],
 }

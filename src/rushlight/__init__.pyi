@@ -31,6 +31,7 @@ from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functio
 from rushlight.compat._internals import get_device_module, sym_max, sym_min, typename
 from rushlight.compat._settings import are_deterministic_algorithms_enabled, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
+from rushlight.compat.jit import ScriptModule
 from rushlight.func import vmap
 from rushlight.library._namespaces import ops
 from rushlight.serialization import load, save
@@ -38,8 +39,8 @@ from typing import Any, overload
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "Generator",
-    "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError", "ShortTensor", "Size", "Tensor",
-    "UntypedStorage", "abs", "abs_", "absolute", "accelerator", "acos", "acos_", "acosh", "acosh_",
+    "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError", "ScriptModule", "ShortTensor", "Size",
+    "Tensor", "UntypedStorage", "abs", "abs_", "absolute", "accelerator", "acos", "acos_", "acosh", "acosh_",
     "adaptive_avg_pool1d", "adaptive_max_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_",
     "addr", "adjoint", "affine_grid_generator", "alias_copy", "all", "allclose", "alpha_dropout", "alpha_dropout_",
     "amax", "amin", "aminmax", "amp", "angle", "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin",

@@ -164,3 +164,12 @@ def test_a_dlpack_capsule_shares_memory():
     x = rushlight.zeros(3)
     from_dlpack(to_dlpack(x))[1] = 5
     np.testing.assert_array_equal(x, [0, 5, 0])
+
+
+def test_summaries_of_hyperparameters_can_be_written_to_the_runs_own_file(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        for summary in rushlight.utils.tensorboard.summary.hparams({"rate": rushlight.tensor(0.5)}, {"reward": 0}):
+            writer.file_writer.add_summary(summary)
+    assert set(logged(tmp_path)) == {
+        f"_hparams_/{tag}" for tag in ("experiment", "session_start_info", "session_end_info")
+    }

@@ -19,8 +19,8 @@ Spec = tuple[type, Any, tuple["Spec", ...]] | None
 class Node(NamedTuple):
     """How a class is taken apart into children and a context, and put together from them."""
 
-    flatten: Callable[[Any], tuple[Iterable[Any], Any]]
-    unflatten: Callable[[Any, Any], Any]
+    flatten_fn: Callable[[Any], tuple[Iterable[Any], Any]]
+    unflatten_fn: Callable[[Any, Any], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None
     kind = type(tree)
     keys: Any = None
     if registered and kind in REGISTERED:
-        children, context = REGISTERED[kind].flatten(tree)
+        children, context = REGISTERED[kind].flatten_fn(tree)
         keys = Context(context)
     elif kind is tuple or kind is list or _is_named_tuple(tree):
         children = tree
@@ -100,7 +100,7 @@ def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
     if keys is None:
         return children if kind is list else tuple.__new__(kind, children)
     if type(keys) is Context:
-        return REGISTERED[kind].unflatten(children, keys.value)
+        return REGISTERED[kind].unflatten_fn(children, keys.value)
     if kind is dict or kind is OrderedDict:
         return kind(zip(keys, children, strict=True))
     instance: Any = object.__new__(kind)  # `__init__` has already done its work on the fields

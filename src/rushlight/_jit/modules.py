@@ -44,6 +44,10 @@ class CompiledModule:
         """The counts of calls and compiles, unless the module has an attribute of this name. See `forward.stats`."""
         return getattr(self._orig_mod, "stats", self._outermost().stats)
 
+    def dynamo_ctx(self, function: Callable[..., Any]) -> CompiledFunction:
+        """Compile another function with this module's options, as trainers do with its other methods."""
+        return CompiledFunction(function, self._compiled._fullgraph, self._compiled._verify)
+
     def _is_plain(self) -> bool:
         """Whether a call does just what one of the module does."""
         return self._compiled._function is self._orig_mod and self.forward is self._compiled

@@ -2,4 +2,9 @@
 
 from .autograd.profiler import record_function
 
-__all__ = ["record_function"]
+__all__ = ["kineto_available", "record_function"]
+
+
+def kineto_available() -> bool:
+    """Whether the library behind PyTorch's profiler is there, which it never is."""
+    return False

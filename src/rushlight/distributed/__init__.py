@@ -33,5 +33,6 @@ from rushlight.distributed._groups import (
     new_group,
 )
 from rushlight.distributed._launchers import adopt_launch as _adopt_launch
+from rushlight.distributed._launchers import is_torchelastic_launched
 
 _adopt_launch()  # now, since scripts read RANK to decide whether to call init_process_group

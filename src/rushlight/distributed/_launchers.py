@@ -44,6 +44,11 @@ def launcher_rank_info() -> RankInfo | None:
     return rank_info
 
 
+def is_torchelastic_launched() -> bool:
+    """Whether `torchrun` started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def may_have_peers() -> bool:
     """False for a process that was started on its own, which then needs no MPI."""
     if (rank_info := launcher_rank_info()) is not None:

@@ -74,7 +74,7 @@ def _for_each_leaf(dims: Any, spec: pytree.Spec, name: str) -> list[int | None]:
     if spec is not None:
         kind, keys, children = spec
         if type(keys) is pytree.Context:
-            dims, context = pytree.REGISTERED[kind].flatten(dims) if type(dims) is kind else ((), None)
+            dims, context = pytree.REGISTERED[kind].flatten_fn(dims) if type(dims) is kind else ((), None)
             dims = list(dims) if context == keys.value else None
         elif isinstance(dims, dict) and keys is not None and set(dims) == set(keys):
             dims = [dims[key] for key in keys]

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 import types
-from collections import OrderedDict, defaultdict, deque, namedtuple
+from collections import ChainMap, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -80,6 +80,8 @@ _BUILT_IN: dict[Any, Node] = {
     **{kind: _mapping(kind) for kind in (dict, OrderedDict)},
     namedtuple: Node(lambda tree: (tree, type(tree)), lambda values, kind: kind(*values)),
 }
+SUPPORTED_NODES = ChainMap(REGISTERED, _BUILT_IN)
+"""How each kind of container is taken apart, for libraries that walk trees themselves."""
 _WITH_KEYS: dict[Any, Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]]] = {}
 """For each registered class that has one, a `flatten` that pairs each child with the step to it."""
 
@@ -107,8 +109,13 @@ def _kind_of(tree: Any, is_leaf: _LeafTest = None) -> Any:
     return type(tree) if _node_of(type(tree)) else namedtuple if is_namedtuple_class(type(tree)) else None
 
 
+def _get_node_type(tree: Any) -> Any:
+    """The key that it would have in `SUPPORTED_NODES`."""
+    return _kind_of(tree) or type(tree)
+
+
 def _flatten_once(tree: Any, kind: Any) -> tuple[list[Any], Any]:
-    children, context = (REGISTERED.get(kind) or _BUILT_IN[kind]).flatten(tree)
+    children, context = (REGISTERED.get(kind) or _BUILT_IN[kind]).flatten_fn(tree)
     return list(children), context
 
 
@@ -161,7 +168,7 @@ class TreeSpec:
 
         def build(spec: TreeSpec) -> Any:
             node = _node_of(spec.type)
-            return node.unflatten(list(map(build, spec.children_specs)), spec.context) if node else next(remaining)
+            return node.unflatten_fn([*map(build, spec.children_specs)], spec.context) if node else next(remaining)
 
         return build(self)
 

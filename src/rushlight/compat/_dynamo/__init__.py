@@ -4,8 +4,10 @@ from rushlight._core.tensor import Tensor
 
 from ..compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
 from . import config
+from .eval_frame import OptimizedModule
 
 __all__ = [
+    "OptimizedModule",
     "allow_in_graph",
     "assume_constant_result",
     "config",

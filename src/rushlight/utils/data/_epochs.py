@@ -60,13 +60,17 @@ class ParallelEpoch(Epoch):
             ],
             loader.multiprocessing_context,
         )
-        self.restart()
+        self._reset(loader)
 
     @property
     def has_workers(self) -> bool:
         return self._pool.close.alive
 
-    def restart(self) -> None:
+    def _shutdown_workers(self) -> None:
+        self._pool.close()
+
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        """Start another pass. Libraries that wrap a loader's iterator call it with these arguments."""
         self._epoch += 1
         self._round_robin = itertools.cycle(range(self._count))
         self._finished: set[int] = set()  # the workers whose streams have ended

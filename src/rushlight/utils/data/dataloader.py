@@ -17,6 +17,8 @@ from rushlight.utils.data.sampler import BatchSampler, RandomSampler, Sampler, S
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
+_BaseDataLoaderIter, _SingleProcessDataLoaderIter, _MultiProcessingDataLoaderIter = Epoch, LocalEpoch, ParallelEpoch
+
 # The samplers are built from these, so a later change would have no effect.
 _FIXED = frozenset({"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"})
 
@@ -88,7 +90,7 @@ class DataLoader(Generic[_Sample]):
         self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
         self.timeout, self.in_order = timeout, in_order
         self.multiprocessing_context = _context(multiprocessing_context)
-        self._iterator: ParallelEpoch | None = None
+        self._iterator: Any = None
         self._is_built = True
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -101,17 +103,19 @@ class DataLoader(Generic[_Sample]):
         return {**vars(self), "_iterator": None}
 
     def __iter__(self) -> Epoch:
+        if not self.persistent_workers:
+            return self._get_iterator()
+        if self._iterator is not None and getattr(self._iterator, "has_workers", True):
+            self._iterator._reset(self)
+        else:
+            self._iterator = self._get_iterator()
+        return self._iterator  # type: ignore[no-any-return]
+
+    def _get_iterator(self) -> Epoch:
+        """A new pass, which subclasses may wrap."""
         is_stream = isinstance(self.dataset, IterableDataset)
         source = Source(self.dataset, self.collate_fn, is_stream, self.batch_sampler is not None, self.drop_last)
-        if not self.num_workers:
-            return LocalEpoch(self, source)
-        if not self.persistent_workers:
-            return ParallelEpoch(self, source)
-        if self._iterator is not None and self._iterator.has_workers:
-            self._iterator.restart()
-        else:
-            self._iterator = ParallelEpoch(self, source)
-        return self._iterator
+        return (ParallelEpoch if self.num_workers else LocalEpoch)(self, source)
 
     def __len__(self) -> int:
         """The number of batches. For a stream it goes by the dataset's length, as if there were one worker."""

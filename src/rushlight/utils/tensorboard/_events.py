@@ -47,6 +47,9 @@ class EventFile:
         if time.monotonic() - self._flushed_at >= self._interval:
             self.flush()
 
+    def add_summary(self, summary: Any, global_step: Any = None, walltime: float | None = None) -> None:
+        self.add(None if global_step is None else int(global_step), walltime, summary=summary)
+
     def flush(self) -> None:
         self._file.flush()
         self._flushed_at = time.monotonic()

@@ -62,6 +62,17 @@ def _setting(value: Any) -> Any:
     return plain if plain is None or isinstance(plain, int | float | str) or callable(plain) else str(value)
 
 
+def hparams(
+    hparam_dict: Mapping[str, Any],
+    metric_dict: Mapping[str, Any],
+    hparam_domain_discrete: Mapping[str, list[Any]] | None = None,
+) -> Any:
+    """The three summaries that enter a run in the table of hyperparameters: the experiment, its start and its end."""
+    if hparam_domain_discrete:
+        raise UnsupportedError("add_hparams cannot store hparam_domain_discrete; leave it out")
+    return summaries.hparams({name: _setting(value) for name, value in hparam_dict.items()}, metric_dict)
+
+
 class SummaryWriter:
     """Writes events to `log_dir`, by default `runs/` with the time, the host's name and `comment`.
 
@@ -93,8 +104,13 @@ class SummaryWriter:
             self._files[run] = EventFile(os.path.join(self.log_dir, run), self.filename_suffix, self.flush_secs)
         return self._files[run]
 
+    def _get_file_writer(self) -> EventFile:
+        return self._file("")
+
+    file_writer = property(_get_file_writer, doc="The file of events, which takes ready summaries.")
+
     def _add(self, summary: Any, step: _Step = None, walltime: _Time = None, run: str = "") -> None:
-        self._file(run).add(None if step is None else int(step), walltime, summary=summary)
+        self._file(run).add_summary(summary, step, walltime)
 
     @functools.cached_property
     def _projector(self) -> Projector:
@@ -134,11 +150,9 @@ class SummaryWriter:
         global_step: _Step = None,
     ) -> None:
         """Add a run's settings and results to the table of hyperparameters."""
-        if hparam_domain_discrete:
-            raise UnsupportedError("add_hparams cannot store hparam_domain_discrete; leave it out")
-        settings = {name: _setting(value) for name, value in hparam_dict.items()}
+        table = hparams(hparam_dict, metric_dict, hparam_domain_discrete)
         with SummaryWriter(os.path.join(self.log_dir, run_name or str(time.time()))) as run:
-            for summary in summaries.hparams(settings, metric_dict):
+            for summary in table:
                 run._add(summary)
             for tag, value in metric_dict.items():
                 run.add_scalar(tag, value, global_step)

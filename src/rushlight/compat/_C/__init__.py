@@ -1,4 +1,4 @@
-"""Stands for `torch._C`, of which only what subclasses of Tensor use is here."""
+"""Stands for `torch._C`, of which only what subclasses of Tensor and libraries use is here."""
 
 from __future__ import annotations
 
@@ -44,3 +44,7 @@ def _is_torch_function_enabled() -> bool:
 def _is_torch_function_mode_enabled() -> bool:
     """Whether that of a mode would be."""
     return bool(thread.modes) and thread.disabled != Disabled.ALL
+
+
+def _log_api_usage_once(event: str) -> None:
+    """Tell a usage logger, if the build of PyTorch has one. Rushlight has none, as PyTorch's own releases do not."""

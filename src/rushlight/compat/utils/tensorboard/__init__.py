@@ -1,0 +1,1 @@
+"""Modules of `rushlight.utils.tensorboard` that exist only because PyTorch has them."""
