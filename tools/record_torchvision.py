@@ -4,6 +4,7 @@ Run it where torchvision is installed: python tools/record_torchvision.py
 """
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,11 @@ TESTS = Path(__file__).parent.parent / "tests"
 sys.path.insert(0, str(TESTS))
 
 from support.vision_cases import CASES, OTHER_CASES, outcome  # noqa: E402
+from support.vision_op_cases import OP_CASES, op_outcome  # noqa: E402
 
+warnings.filterwarnings("ignore", "Anti-alias option")
 recorded = {name: case(torchvision, torch) for name, case in OTHER_CASES.items()}
+recorded |= {f"ops-{name}": op_outcome(name, torchvision, torch) for name in OP_CASES}
 draws = []
 for name, (_, kinds) in CASES.items():
     for kind in kinds:

@@ -1,25 +1,18 @@
 import io
 import pickle
-from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 from support.vision_cases import CASES, OTHER_CASES, image_of, outcome
+from support.vision_recordings import RECORDED, assert_recorded
 
 import rushlight
 from rushlight import vision
 from rushlight.vision import transforms
 from rushlight.vision.transforms import _random, functional
 
-with np.load(Path(__file__).with_name("torchvision.npz")) as _file:
-    RECORDED = dict(_file)
 DRAWS = dict(RECORDED["draws"].tolist())
-
-
-def assert_recorded(got, key):
-    assert (got.shape, got.dtype) == (RECORDED[key].shape, RECORDED[key].dtype)
-    np.testing.assert_allclose(got, RECORDED[key], rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "kind"), [(name, kind) for name, (_, kinds) in CASES.items() for kind in kinds])

@@ -1,0 +1,1 @@
+"""Modules of `rushlight.nn` that exist only because PyTorch has them."""

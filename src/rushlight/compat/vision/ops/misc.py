@@ -1,0 +1,23 @@
+"""Small layers, under the module that torchvision has them in."""
+
+from rushlight.nn.functional import interpolate
+from rushlight.vision.ops._layers import (
+    MLP,
+    Conv2dNormActivation,
+    Conv3dNormActivation,
+    ConvNormActivation,
+    FrozenBatchNorm2d,
+    Permute,
+    SqueezeExcitation,
+)
+
+__all__ = [
+    "MLP",
+    "Conv2dNormActivation",
+    "Conv3dNormActivation",
+    "ConvNormActivation",
+    "FrozenBatchNorm2d",
+    "Permute",
+    "SqueezeExcitation",
+    "interpolate",
+]
