@@ -25,14 +25,13 @@ import rushlight
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
 from rushlight._core.schema import Argument, Return
+from rushlight.compat._forwarding import forwarding_files, public_modules
 
 PACKAGE = Path(rushlight.__file__).parent
 
+NOTICE = "# Written by tools/generate_stubs.py. Do not edit; run `make stubs`.\n"
 # Overloads are tried in order at run time too, so they may overlap. Tensor's == does not give a bool.
-HEADER = """\
-# Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
-# mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
-"""
+HEADER = NOTICE + '# mypy: disable-error-code="overload-overlap, overload-cannot-match, override"\n'
 
 # Annotations are built with full dotted names, which `Stub.spell` shortens and imports.
 TENSOR = "rushlight._core.tensor.Tensor"
@@ -279,17 +278,31 @@ def generated_modules() -> Iterator[tuple[Path, ModuleType]]:
                 yield path, module
 
 
+def overlay_stubs() -> dict[Path, str]:
+    """Those by which `import rushlight.cuda` leads a type checker to `compat/cuda`."""
+    homes = {name: _by_file(importlib.import_module(name), 0) for name in public_modules()}
+    files = forwarding_files({name: home for name, home in homes.items() if home != name}, ".pyi")
+    return {PACKAGE.parent / name: NOTICE + text for name, text in files.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="fail if a stub is stale")
     check = parser.parse_args().check
     stubs = {PACKAGE / "_core" / "methods.pyi": methods_stub()}
     stubs |= {path.with_suffix(".pyi"): module_stub(module) for path, module in generated_modules()}
+    stubs |= overlay_stubs()
     stale = [path for path, text in stubs.items() if not path.exists() or path.read_text("utf-8") != text]
+    written = [path for path in PACKAGE.rglob("*.pyi") if path.read_text("utf-8").startswith(NOTICE)]
+    stale += [path for path in written if path not in stubs]
     if check and stale:
         sys.exit(f"stale: {', '.join(str(path.relative_to(PACKAGE)) for path in stale)}; run `make stubs`")
     for path in stale:
-        path.write_text(stubs[path], "utf-8", newline="\n")
+        if path in stubs:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(stubs[path], "utf-8", newline="\n")
+        else:
+            path.unlink()
 
 
 if __name__ == "__main__":

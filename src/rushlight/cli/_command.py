@@ -12,6 +12,7 @@ from typing import NoReturn
 from rushlight._version import __version__
 from rushlight.cli import _demo, _run
 from rushlight.cli._text import TextError, read_text, reference_text
+from rushlight.compat._aliases import is_eager_requested
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -28,7 +29,8 @@ def _run_program(arguments: argparse.Namespace) -> int:
     try:
         if not command:
             raise _run.LaunchError("expected a script, or -m and a module (see --help)", 2)
-        _run.run(command[0], command[1:], arguments.is_module, arguments.eager, arguments.report)
+        eager = arguments.eager or (is_eager_requested() and not arguments.report)
+        _run.run(command[0], command[1:], arguments.is_module, eager, arguments.report)
     except _run.LaunchError as error:
         print(f"rushlight run: {error}", file=sys.stderr)
         return error.status
@@ -43,6 +45,22 @@ def _check_scripts(arguments: argparse.Namespace) -> int:
     except _check.SourceError as error:
         print(f"rushlight check: {error}", file=sys.stderr)
         return 2
+
+
+def _change_stand_in(arguments: argparse.Namespace) -> int:
+    from rushlight.compat import _stand_in
+
+    try:
+        folder = _stand_in.environment_folder(arguments.break_system_packages)
+        if arguments.remove:
+            print(f"{'Removed the' if _stand_in.remove(folder) else 'There is no'} stand-in in {folder}")
+        else:
+            _stand_in.install(folder)
+            print(f"torch and torchvision are now Rushlight in {folder}")
+    except _stand_in.StandInError as error:
+        print(f"rushlight stand-in: {error}", file=sys.stderr)
+        return 1
+    return 0
 
 
 def _run_demo(arguments: argparse.Namespace) -> int:
@@ -83,6 +101,14 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help=summary, description=summary)
     check.set_defaults(perform=_check_scripts)
     check.add_argument("scripts", nargs="+", type=Path, metavar="SCRIPT")
+
+    summary = "make Rushlight this environment's torch and torchvision, for installers and for every program"
+    stand_in = commands.add_parser("stand-in", help=summary, description=summary)
+    stand_in.set_defaults(perform=_change_stand_in)
+    stand_in.add_argument("--remove", action="store_true", help="undo it")
+    stand_in.add_argument(
+        "--break-system-packages", action="store_true", help="change an externally managed environment, as with pip"
+    )
 
     summary = "train a small character-level transformer and print what it writes"
     demo = commands.add_parser("demo", help=summary, description=summary)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -16,7 +17,7 @@ from rushlight.compat import _import_only
 from rushlight.compat._version import VERSIONS
 
 # It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.
-_SEARCH_PATH = os.path.join(os.path.dirname(__file__), "_search_path")
+SEARCH_PATH = os.path.join(os.path.dirname(__file__), "_search_path")
 
 
 def install() -> None:
@@ -36,15 +37,35 @@ def install() -> None:
 def install_for_children() -> None:
     """Extend the aliases to the Python processes that this one starts."""
     inherited = os.environ.get("PYTHONPATH")
-    os.environ["PYTHONPATH"] = _SEARCH_PATH + os.pathsep + inherited if inherited else _SEARCH_PATH
-    sys.path.insert(0, _SEARCH_PATH)  # multiprocessing replaces a child's path with its parent's
+    os.environ["PYTHONPATH"] = SEARCH_PATH + os.pathsep + inherited if inherited else SEARCH_PATH
+    sys.path.insert(0, SEARCH_PATH)  # multiprocessing replaces a child's path with its parent's
 
 
 def take_over(alias: str) -> None:
     """Replace the placeholder that is being imported under this name."""
-    del sys.modules[alias]
+    placeholder = sys.modules.pop(alias)
     install()
-    sys.modules[alias] = _aliased(alias)
+    module = sys.modules[alias] = _aliased(alias)
+    # Another thread that imported it meanwhile is given the placeholder.
+    vars(placeholder)["__getattr__"] = functools.partial(getattr, module)
+
+
+def stand_in(alias: str) -> None:
+    """Take over, and defer as `rushlight run` does. Stand-ins that earlier releases wrote call this, by this name."""
+    if alias != "torch":
+        importlib.import_module("torch")
+        if _FINDER not in sys.meta_path:
+            message = f"{alias} is Rushlight's stand-in, but torch is not; run `rushlight stand-in --remove`"
+            raise ImportError(message, name=alias)
+    take_over(alias)
+    if alias == "torch" and not is_eager_requested():
+        from rushlight._jit.deferred.process import defer_until_exit
+
+        defer_until_exit()
+
+
+def is_eager_requested() -> bool:
+    return os.environ.get("RUSHLIGHT_EAGER", "") not in ("", "0")
 
 
 def _own_name(alias: str) -> str | None:

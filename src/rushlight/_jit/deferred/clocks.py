@@ -8,6 +8,7 @@ import sysconfig
 import time
 import timeit
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from rushlight._core.interpreters import thread
@@ -40,6 +41,15 @@ class _FlushingClock:
 def watch_clocks() -> None:
     """From now on, pending ops run before the program's own code reads a clock of the `time` module."""
     libraries = (PACKAGE_FOLDER, "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-    for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
-        setattr(time, name, _FlushingClock(getattr(time, name), libraries))
-    timeit.default_timer = time.perf_counter
+    names = (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS))
+    watched = {id(getattr(time, name)): _FlushingClock(getattr(time, name), libraries) for name in names}
+    # The program may already have run `from time import time`.
+    loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
+    own = [each for each in loaded if each.get("__name__") == "__main__" or _is_outside(each, libraries)]
+    for namespace in (vars(time), vars(timeit), *own):
+        namespace.update({name: watched[id(value)] for name, value in list(namespace.items()) if id(value) in watched})
+
+
+def _is_outside(namespace: dict[str, Any], folders: tuple[str, ...]) -> bool:
+    file = namespace.get("__file__")
+    return isinstance(file, str) and not file.startswith(folders)
