@@ -280,8 +280,13 @@ def generated_modules() -> Iterator[tuple[Path, ModuleType]]:
 
 def overlay_stubs() -> dict[Path, str]:
     """Those by which `import rushlight.cuda` leads a type checker to `compat/cuda`."""
-    homes = {name: _by_file(importlib.import_module(name), 0) for name in public_modules()}
-    files = forwarding_files({name: home for name, home in homes.items() if home != name}, ".pyi")
+    paths = {name: PACKAGE.parent.joinpath(*name.split(".")) for name in public_modules()}
+    laid_over = [
+        name
+        for name, path in paths.items()
+        if not (path.with_suffix(".py").exists() or (path / "__init__.py").exists())
+    ]
+    files = forwarding_files({name: name.replace(".", ".compat.", 1) for name in laid_over}, ".pyi")
     return {PACKAGE.parent / name: NOTICE + text for name, text in files.items()}
 
 
