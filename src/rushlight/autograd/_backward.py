@@ -10,11 +10,12 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import is_capturing, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._conditional import Conditional, or_zeros, settled
-from rushlight.autograd._engine import Key, key_of, propagate
+from rushlight.autograd._engine import Key, key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge
 from rushlight.autograd._requests import accumulate
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._transforms.batching import Batching
+from rushlight.autograd._transforms.dual_level import DualLevel
 from rushlight.autograd._transforms.reverse import edges_within
 from rushlight.autograd._watching import anomalies, watch
 
@@ -40,18 +41,33 @@ def backward(
         targets = [_edge(each, "input") for each in inputs]
         for each in inputs:
             each.retain_grad()  # which is how a result gets a `.grad`
+    if level := _dual_level_of(tensors := _listed(tensors), grad_tensors := _seeds(tensors, grad_tensors)):
+        found = _run_dual(level, tensors, grad_tensors, inputs, retain_graph, create_graph)
+        _then_last_calls(_store_duals, level, found, create_graph)
+    else:
+        _then_last_calls(_run_and_store, tensors, grad_tensors, targets, retain_graph, create_graph)
+
+
+def _run_and_store(
+    outputs: Tensors, seeds: OptionalTensors, targets: list[Edge] | None, retain_graph: bool | None, create_graph: bool
+) -> None:
+    _store(_run(outputs, seeds, targets, retain_graph, create_graph, stores=True), create_graph)
+
+
+def _then_last_calls(function: Callable[..., Any], *args: Any) -> Any:
     outer = watch.last_calls
     last_calls = watch.last_calls = {} if outer is None else outer
     try:
-        _store(_run(tensors, grad_tensors, targets, retain_graph, create_graph, stores=True), create_graph)
+        result = function(*args)
     finally:
         watch.last_calls = outer
     for call in last_calls if outer is None else ():
         call()
+    return result
 
 
 def after_backward(call: Callable[[], None]) -> None:
-    """From a hook, ask for one call once every gradient is stored, however many hooks ask for it."""
+    """From a hook, ask for one call once every gradient is computed and stored, however many hooks ask for it."""
     assert watch.last_calls is not None
     watch.last_calls[call] = None
 
@@ -89,9 +105,15 @@ def grad(
     inputs = _listed(inputs.values() if isinstance(inputs, Mapping) else inputs)
     outputs = _listed(outputs)
     known = edges_within(outputs, inputs, create_graph)
-    targets = [_edge(each, "input", known) for each in inputs]
-    run = _run_batched if is_grads_batched else _run
-    found = run(outputs, grad_outputs, targets, retain_graph, create_graph, known, materialize_grads)
+    if not is_grads_batched and (level := _dual_level_of(outputs, grad_outputs := _seeds(outputs, grad_outputs))):
+        targets = [_edge(level.inner(each), "input") for each in inputs]
+        found = _run_dual(level, outputs, grad_outputs, inputs, retain_graph, create_graph)
+    else:
+        targets = [_edge(each, "input", known) for each in inputs]
+        run = _run_batched if is_grads_batched else _run
+        found = _then_last_calls(
+            run, outputs, grad_outputs, targets, retain_graph, create_graph, known, materialize_grads
+        )
     grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:
@@ -112,6 +134,44 @@ def _run_batched(outputs: Tensors, seeds: OptionalTensors, *options: Any) -> dic
     return {key: (target, level.stacked(gradient)) for key, (target, gradient) in found.items()}
 
 
+def _dual_level_of(outputs: list[Tensor], seeds: list[Tensor | None]) -> DualLevel | None:
+    level = thread.transforms[-1] if thread.transforms else None
+    return level if type(level) is DualLevel and level.varies((*outputs, *seeds)) else None
+
+
+def _run_dual(
+    level: DualLevel,
+    outputs: list[Tensor],
+    seeds: list[Tensor | None],
+    inputs: list[Tensor] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Key, tuple[Any, Tensor]]:
+    """`_run` for outputs that have tangents. The gradients have them too."""
+    grads = tuple(map(_seed, outputs, seeds))
+    with level.suspended():
+        values = level.inner(tuple(outputs))
+        if inputs is None:
+            ends = reachable([_edge(each, "output") for each in values])[1]
+            inputs = [leaf for leaf, _ in ends if leaf._requires_grad]
+        targets = [_edge(level.inner(each), "input") for each in inputs]
+        tangents = level.gradient_tangents(outputs, grads, inputs, create_graph)
+        found = _run(values, level.inner(grads), targets, retain_graph, create_graph)
+        return {key: (target, level.dual(gradient, tangents[key])) for key, (target, gradient) in found.items()}
+
+
+def _store_duals(level: DualLevel, found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
+    with level.suspended(), using(grad_enabled=create_graph):
+        for key, (leaf, gradient) in found.items():
+            if isinstance(leaf, Tensor):
+                terms = [gradient] if leaf._overwrites_grad else [gradient, leaf.grad]
+                tangents = [level.tangent(each) for each in terms if level.varies(each)]
+                leaf.grad = level.inner(leaf.grad)
+                _store({key: (leaf, level.inner(gradient))}, create_graph)
+                if tangents and leaf.grad is not None:
+                    leaf.grad = level.dual(leaf.grad, sum(tangents))
+
+
 def _run(
     outputs: Tensors,
     seeds: OptionalTensors,
@@ -128,9 +188,7 @@ def _run(
         _store(_finished(complete, create_graph, materializes), create_graph)
 
     outputs = _listed(outputs)
-    given = [None] * len(outputs) if seeds is None else _listed(seeds)
-    if len(given) != len(outputs):
-        raise AutogradError(f"got {len(given)} gradients for {len(outputs)} outputs")
+    given = _seeds(outputs, seeds)
     if targets == []:
         raise AutogradError("the list of inputs is empty")
     roots = [_edge(output, "output", known) for output in outputs]
@@ -183,6 +241,13 @@ def _edge(tensor: Tensor, role: str, known: _Edges = None) -> Edge:
     if edge is None:
         raise AutogradError(f"an {role} does not require grad and does not have a grad_fn")
     return edge
+
+
+def _seeds(outputs: list[Tensor], seeds: OptionalTensors) -> list[Tensor | None]:
+    given = [None] * len(outputs) if seeds is None else _listed(seeds)
+    if len(given) != len(outputs):
+        raise AutogradError(f"got {len(given)} gradients for {len(outputs)} outputs")
+    return given
 
 
 def _seed(output: Tensor, given: Tensor | None) -> Tensor:

@@ -24,7 +24,7 @@ class _Watch(threading.local):
     packer: Callable[[Any], Any] | None = None  # gives what a `Saved` holds in place of a tensor
     has_targets = False  # whether the backward pass that is running was given its inputs
     rereads_outside = False  # whether ordinary tensors count as they will be when a graph runs, whatever was saved
-    last_calls: dict[Callable[[], None], None] | None = None  # of the outermost call of `backward`, in order
+    last_calls: dict[Callable[[], None], None] | None = None  # of the outermost `backward` or `grad`, in order
 
 
 anomalies = Anomalies()

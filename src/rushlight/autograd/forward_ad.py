@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rushlight._core.errors import TransformError
 from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
-from rushlight.autograd._transforms.forward import Forward
+from rushlight.autograd._transforms.dual_level import DualLevel, current_dual_level
 
 
 class UnpackedDualTensor(NamedTuple):
@@ -19,27 +19,18 @@ class UnpackedDualTensor(NamedTuple):
     tangent: Tensor | None
 
 
-class _DualLevel(Forward):
-    name = "dual_level"
-    keeps_values = True
-
-
-def _current() -> _DualLevel | None:
-    return next((level for level in thread.transforms if isinstance(level, _DualLevel)), None)
-
-
 @contextmanager
 def dual_level() -> Iterator[int]:
     """Within, ops carry the tangents of `make_dual` forward. Afterwards each tensor is only its value."""
-    if _current() is not None:
+    if current_dual_level() is not None:
         raise TransformError("dual_level cannot be nested; nest func.jvp")
-    with _DualLevel().entered():
+    with DualLevel().entered():
         yield 0
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
     """An alias of the tensor that carries a copy of the tangent."""
-    current = _current()
+    current = current_dual_level()
     if current is None or level not in (None, 0) or thread.transforms[-1] is not current:
         raise TransformError("make_dual must be called directly within dual_level(), whose level is 0")
     if not (current.can_vary(tensor) and current.can_vary(tangent)):
@@ -54,7 +45,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
     """The tensor's value, and its tangent or None."""
-    current = _current()
+    current = current_dual_level()
     if current is None or not current.varies(tensor):
         return UnpackedDualTensor(tensor, None)
     return UnpackedDualTensor(current.inner(tensor), current.tangent(tensor))
