@@ -82,7 +82,7 @@ class VariableStore(MutableMapping[str, Tensor]):
             if type_of(array).dtype not in _safetensors.FILE_DTYPES.values():
                 raise StoreError(f"safetensors cannot hold the variable {name!r}, which is {type_of(array)}")
         with replacing(path) as file:
-            file.write(_safetensors.encoded(arrays))
+            _safetensors.write(file, arrays)
 
     @_also_on_class
     def load(self, path: FilePath, strict: bool = True) -> VariableStore:

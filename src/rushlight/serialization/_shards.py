@@ -9,7 +9,7 @@ import re
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from rushlight._core import files
 from rushlight._core.errors import ValueRangeError
@@ -21,7 +21,7 @@ INDEX_SUFFIX = ".safetensors.index.json"
 Arrays = Mapping[str, Array]
 
 
-def write(arrays: Arrays, index: Path, limit: int, encode: Callable[[Arrays], bytes]) -> None:
+def write(arrays: Arrays, index: Path, limit: int, write_shard: Callable[[IO[bytes], Arrays], None]) -> None:
     """At every moment the index names one whole set, whose files do not change while it does.
 
     So new shards that need the names of old ones take interim names first, with an index of their own.
@@ -33,7 +33,7 @@ def write(arrays: Arrays, index: Path, limit: int, encode: Callable[[Arrays], by
         interims = _shard_paths(folder, f"{stem}.interim-{stage.owner}", len(shards))
         for shard, final in zip(shards, finals, strict=True):
             with stage.successor(final) as file:
-                file.write(encode(shard))
+                write_shard(file, shard)
 
         def publish(paths: list[Path]) -> None:
             with index_stage.successor(real_index) as file:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import io
+import mmap
 import os
 from collections.abc import Iterator
 from typing import IO, Any
@@ -37,10 +38,11 @@ class Refusal(Exception):
 
 
 class Source:
-    """A binary stream that can seek, and where it ends."""
+    """A binary stream that can seek, and where it ends. `mapping` has the same bytes, if the file is to be mapped."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self.stream = stream
+        self.mapping: Array | None = None
         start = stream.tell()
         self.head = stream.read(512)
         stream.seek(0, os.SEEK_END)
@@ -51,9 +53,13 @@ class Source:
     def remaining(self) -> int:
         return self._end - self.stream.tell()
 
+    def mapped(self, start: int, size: int, alignment: int) -> Array | None:
+        """These bytes in the mapping, if there is one and numbers can be used where they lie."""
+        return None if self.mapping is None or start % alignment else self.mapping[start : start + size]
+
 
 @contextlib.contextmanager
-def opened(file: FileLike) -> Iterator[Source]:
+def opened(file: FileLike, maps: bool = False) -> Iterator[Source]:
     """A path or a file object to read, in a context that turns a `Refusal` into an error that names the file."""
     with contextlib.ExitStack() as closing:
         stream: Any = closing.enter_context(open(file, "rb")) if isinstance(file, (str, os.PathLike)) else file
@@ -63,6 +69,8 @@ def opened(file: FileLike) -> Iterator[Source]:
         source = Source(stream if is_seekable else io.BytesIO(stream.read()))
         try:
             _check_kind(source)
+            if maps and is_seekable and stream is not file:
+                source.mapping = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
             yield source
         except Refusal as refusal:
             name = getattr(stream, "name", None)

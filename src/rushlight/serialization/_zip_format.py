@@ -22,6 +22,7 @@ from rushlight.serialization._unpickling import Options, unpickle
 SIGNATURE = b"PK\x03\x04"
 _ALIGNMENT = 64  # of each record's bytes, so that PyTorch can map them into memory
 _LOCAL_HEADER, _ZIP64_FIELD, _FIELD_HEADER = 30, 20, 4
+_WIDEST_ELEMENT = 16
 _BEST_DEFLATION = 1032
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError, struct.error)
 
@@ -81,6 +82,7 @@ class _Records:
     def __init__(self, source: Source) -> None:
         with _reporting_damage("it is truncated or damaged: the directory at the end of its zip archive is unreadable"):
             self._zip = zipfile.ZipFile(source.stream)
+        self._source = source
         self._end = source.stream.seek(0, io.SEEK_END)
         self._unread = source.size
         self.entries = {entry.filename: entry for entry in self._zip.infolist()}
@@ -88,7 +90,8 @@ class _Records:
     def __contains__(self, name: str) -> bool:
         return self._folder + name in self.entries
 
-    def record(self, name: str) -> Array:
+    def record(self, name: str, alignment: int | None = None) -> Array:
+        """With an `alignment`, the bytes may be mapped. Their checksum is then left alone, as it needs them all."""
         if name not in self:
             raise Refusal(f"it is damaged: it has no record {name!r}")
         entry = self.entries[self._folder + name]
@@ -104,10 +107,19 @@ class _Records:
             raise Refusal(f"it is damaged: its record {name!r} lies outside the file")
         if not getattr(entry, "CRC", 1):  # PyTorch can be told to skip the checksums, and then so must `zipfile`
             del entry.CRC
-        memory = np.empty(entry.file_size, np.uint8)
         with _reporting_damage(f"its record {name!r} is damaged"), self._zip.open(entry) as record:
-            fill(memory, record)
+            memory = self._mapped(entry, alignment) if alignment and expansion == 1 else None
+            if memory is None:
+                fill(memory := np.empty(entry.file_size, np.uint8), record)
         return memory
+
+    def _mapped(self, entry: zipfile.ZipInfo, alignment: int) -> Array | None:
+        if (header := self._source.mapped(entry.header_offset, _LOCAL_HEADER, 1)) is None:
+            return None
+        name_and_extra = struct.unpack("<2H", header[-4:].tobytes())
+        return self._source.mapped(
+            entry.header_offset + _LOCAL_HEADER + sum(name_and_extra), entry.file_size, alignment
+        )
 
 
 class _Archive(_Records):
@@ -124,7 +136,7 @@ class _Archive(_Records):
             raise Refusal("it is damaged: its byte order is neither little nor big")
 
     def storage(self, key: str, dtype: DType, size: int) -> SavedStorage:
-        memory = self.record(f"data/{key}")
+        memory = self.record(f"data/{key}", _WIDEST_ELEMENT)
         if memory.size != size:
             raise Refusal(f"it is damaged: its storage {key!r} should have {size} bytes, and has {memory.size}")
         if self._byte_order.decode() != sys.byteorder:
