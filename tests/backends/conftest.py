@@ -2,6 +2,7 @@ import dataclasses
 
 import pytest
 
+import rushlight
 from rushlight import evaluators
 from rushlight._backends.cpu import plan
 from rushlight._backends.cpu.codegen.target import host
@@ -24,3 +25,10 @@ def machine(request, monkeypatch):
     target = dataclasses.replace(host(), machine=request.param)
     monkeypatch.setattr(plan, "host", lambda: target)
     return request.param
+
+
+@pytest.fixture
+def threads():
+    before = rushlight.get_num_threads()
+    yield rushlight.set_num_threads
+    rushlight.set_num_threads(before)

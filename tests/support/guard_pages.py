@@ -34,7 +34,7 @@ def guard_pages():
     plain_bind = Plan.bind
 
     def guarded_bind(plan):
-        frame, graph = plan._loaded.frame(plan._constants), plan.graph
+        frame, graph = frames.Frame(plan._table, plan._constants), plan.graph
         values = enumerate([*graph.parameters, *graph.outputs], FIRST_EXTERNAL)
         sizes = {slot: value.type.numel * value.dtype.itemsize for slot, value in values}
         sizes |= {slot: array.nbytes for slot, array in plan._constants.items()}
@@ -50,7 +50,7 @@ def guard_pages():
             return succeeded
 
         frame.run = run
-        with mock.patch.object(plan._loaded, "frame", lambda _: frame):
+        with mock.patch("rushlight._backends.cpu.plan.Frame", lambda *_: frame):
             return plain_bind(plan)
 
     with mock.patch.object(Plan, "bind", guarded_bind):
@@ -61,7 +61,7 @@ def _run_fenced(frame, host_call, contents, at_end):
     copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
     callers_slots = frame.slots
     with mock.patch.object(frames, "allocate", lambda size, _: fenced(size, at_end)):
-        frames.Frame.__init__(frame, frame._loaded, {})
+        frames.Frame.__init__(frame, frame._table, {})
         for slot, copy in copies.items():
             copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
         succeeded = frames.Frame.run(frame, host_call)

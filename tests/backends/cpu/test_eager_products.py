@@ -138,7 +138,7 @@ def test_the_first_large_product_loads_llvm_even_in_a_traced_call_and_a_second_p
         assert "llvmlite" not in sys.modules
         step = torch.compile(lambda x: x @ x, fullgraph=True)
         assert step(x).eq(200).all() and "llvmlite" in sys.modules
-        print("rushlight._backends.cpu.codegen.routines" in sys.modules, flush=True)
+        print("rushlight._backends.cpu.codegen.matmul.sized" in sys.modules, flush=True)
         if hasattr(os, "fork"):
             if not os.fork():
                 os._exit(int((x @ x).ne(200).any()))

@@ -162,4 +162,4 @@ def test_a_chain_of_convolutions_has_no_barrier_inside(machine):
 def test_generates_convolutions_for_aarch64():
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
     routines = [task.routine for kernel in planned_kernels(target.machine, 3) for task in kernel.tasks]
-    assert all(target.emit_object(unit.source).startswith(b"\x7fELF") for unit in emit_routines(routines, target))
+    assert all(target.emit_object(unit.source).startswith(b"\x7fELF") for unit in emit_routines(routines))

@@ -17,13 +17,6 @@ from rushlight.nn import functional as F
 pytestmark = pytest.mark.usefixtures("machine")
 
 
-@pytest.fixture
-def threads():
-    before = rushlight.get_num_threads()
-    yield rushlight.set_num_threads
-    rushlight.set_num_threads(before)
-
-
 def every_reduction(x):
     dims = [*range(x.ndim), tuple(range(x.ndim)), (0, x.ndim - 1)]
     return [result for dim in dims for result in (x.sum(dim), x.amax(dim), (x * 5).to(rushlight.int8).amin(dim))]
@@ -67,7 +60,7 @@ def test_generates_code_for_aarch64():
     target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
     graph = checked_plan(transformer_step, *transformer_inputs(2)).planned_graph
     steps = plan_program(graph, {}, target.machine, threads=2).program.steps
-    (unit,) = emit_routines([task.routine for step in steps for task in step.tasks], target)
+    (unit,) = emit_routines([task.routine for step in steps for task in step.tasks])
     assert target.emit_object(unit.source)[18:20] == (183).to_bytes(2, "little")  # the ELF header's number for AArch64
 
 
@@ -75,7 +68,7 @@ def test_a_row_wise_chain_is_one_parallel_kernel_with_its_intermediates_in_scrat
     threads(2)
     weights = [normal(64, 64, seed=seed) / 8 for seed in range(2)]
     plan = checked_plan(lambda x: [((x @ weights[0]).tanh() @ weights[1]).softmax(-1)], normal(256, 64))
-    (kernel,) = [step for step in plan.program.steps if isinstance(step, Kernel) and step.parallel]
+    (kernel,) = [step for step in plan.program.steps if isinstance(step, Kernel) and step.blocks > 1]
     assert len(kernel.tasks) == plan.kernel_count
     assert any(operand.slot == SCRATCH for task in kernel.tasks for operand in task.operands)
     assert plan.program.arena_bytes == 0

@@ -22,7 +22,7 @@ def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, thre
 def generate_code(planned: Planned, target: Target) -> Image:
     symbols: dict[Routine, Symbol] = {}
     objects: list[bytes] = []
-    for unit in emit_routines([task.routine for task in planned.program.tasks], target, LINES_PER_MODULE):
+    for unit in emit_routines([task.routine for task in planned.program.tasks], LINES_PER_MODULE):
         symbols |= {each: Symbol(len(objects), name, each.rows, each.cost) for each, name in unit.names.items()}
         objects.append(target.emit_object(unit.source, unit.optimize))
     return Image(planned.program, symbols, objects, planned.constants, planned.host_nodes)

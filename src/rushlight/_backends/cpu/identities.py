@@ -75,9 +75,10 @@ def _encoded(row: Expectation) -> array.array[int]:
 
 @functools.cache
 def _routine() -> tuple[Any, Any]:
-    from rushlight._backends.cpu.runtime.entry_points import load_comparison  # which loads LLVM
+    from rushlight._backends.cpu.codegen.comparison import comparison_module
+    from rushlight._backends.cpu.runtime.entry_points import cached_library  # which loads LLVM
 
-    library = load_comparison()
+    library = cached_library("the comparison", comparison_module, optimize=True)
     function = ctypes.PYFUNCTYPE(ctypes.c_void_p)(library.address("first_difference"))  # which keeps the GIL
     function.argtypes = None  # type: ignore[assignment]  # since converting an argument would double a call's cost
     return library, function

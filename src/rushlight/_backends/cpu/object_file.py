@@ -42,7 +42,7 @@ def object_code(graph: Graph, name: str, target: Target) -> bytes:
     # A plan for two threads works through chains block by block, which suits the cache of one as well.
     planned = plan_program(graph, {}, target.machine, threads=2, prepare=precomputed)
     arrays = len(graph.parameters) + len(graph.outputs)
-    units = emit_routines([task.routine for task in planned.program.tasks], target)
+    units = emit_routines([task.routine for task in planned.program.tasks])
     routines = {routine: symbol for unit in units for routine, symbol in unit.names.items()}
     context = llvm.create_context()
     module = target.parse(standalone_source(planned.program, routines, planned.constants, arrays), False, context)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
 from rushlight._backends.cpu.runtime import disk_cache
-from rushlight._backends.cpu.runtime.frame import Frame, LoadedProgram
+from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
 from rushlight._backends.loops.program import FIRST_EXTERNAL, HostNode, HostOperand
@@ -32,7 +32,7 @@ class Plan(Executable):
         super().__init__(graph, updates)
         target = target or host()
         image = self._cached_or_compiled(target)
-        self._loaded = LoadedProgram(image.program, *image.load(target))
+        self._table = image.load(target)
         self.program, self._host_nodes, self._constants = image.program, image.host_nodes, image.constants
         self.kernel_count = len(self.program.tasks)
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in image.host_nodes))
@@ -57,7 +57,7 @@ class Plan(Executable):
         return self._launch(buffers)
 
     def bind(self) -> Binding:
-        frame = self._loaded.frame(self._constants)
+        frame = Frame(self._table, self._constants)
         buffers = ctypes.c_uint64 * (len(self.graph.parameters) + len(self.graph.outputs))
         call_host = functools.partial(run_on_host, self._host_nodes, frame, run_node)
         start = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)

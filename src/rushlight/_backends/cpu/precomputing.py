@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
 from rushlight._backends.cpu.runtime.allocation import allocate
-from rushlight._backends.cpu.runtime.frame import LoadedProgram
+from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.loops.control import split_invariant
 from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.grouping import flattened
@@ -47,9 +46,7 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
         buffer.slot = next(slots)
         memory[buffer.slot] = allocate(buffer.nbytes, "a packed weight").array
     planned = plan_items(items, slots, machine, 1, set())
-    target = dataclasses.replace(host(), machine=machine)
-    loaded = LoadedProgram(planned.program, *generate_code(planned, target).load(target))
-    loaded.frame(memory | planned.constants).run(lambda index: None)
+    Frame(generate_code(planned, host()).load(host()), memory | planned.constants).run()
     for buffer, array in zip(results, memory.values(), strict=True):
         buffer.contents = array[: buffer.nbytes].view(buffer.dtype._numpy)
     for buffer in (*results, *(each for item in items for each in _roots(item.reads))):

@@ -52,12 +52,12 @@ def profile(plan: Executable, inputs: Sequence[Array], most_seconds: float) -> P
     if not isinstance(plan, Plan):
         return None
     graph, planned = plan.graph, plan_program(plan.planned_graph, plan.updates, host().machine, threads_to_plan_for())
-    addresses, _libraries = generate_code(planned, host()).load(host())
+    table = generate_code(planned, host()).load(host())
     sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
     memory = [allocate(size, "the copies that are timed").array for size in sizes]
     for copy, array in zip(memory, inputs, strict=False):
         copy[: array.nbytes] = array.reshape(-1).view(np.uint8)
-    stopwatch = Stopwatch(planned.program, addresses, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants)
+    stopwatch = Stopwatch(table, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants)
     call_host = functools.partial(run_on_host, planned.host_nodes, stopwatch.frame, _run_without_effects)
     timings: list[Timing] = []
     stop = time.perf_counter() + _ENOUGH_SECONDS

@@ -14,8 +14,10 @@ import numpy as np
 from rushlight._backends.cpu.codegen.stopwatch import TotalRecord, WatchRecord, stopwatch_module
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
-from rushlight._backends.cpu.runtime.frame import LoadedProgram
+from rushlight._backends.cpu.runtime.frame import Frame
+from rushlight._backends.cpu.runtime.image import Symbol
 from rushlight._backends.cpu.runtime.loader import Library
+from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.program import (
     SCRATCH,
     Address,
@@ -24,7 +26,6 @@ from rushlight._backends.loops.program import (
     Kernel,
     Program,
     ProgramStep,
-    Routine,
     Task,
 )
 from rushlight._core.storage import Array
@@ -54,16 +55,11 @@ class Timing(NamedTuple):
     spans: Iterator[Span]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Lap:
-    rows: int  # those of its kernel's units, so that it runs once in each block
-    cost = 0.0
-
-
 class Stopwatch:
     """The program with a lap before and after each piece. Each thread keeps its times behind its scratch memory."""
 
-    def __init__(self, program: Program, addresses: Mapping[Routine, int], arrays: Mapping[int, Array]) -> None:
+    def __init__(self, table: Table, arrays: Mapping[int, Array]) -> None:
+        program, addresses = table.program, table.addresses
         self._library = Library(str(stopwatch_module()), host())
         self._now = ctypes.CFUNCTYPE(ctypes.c_int64)(self._library.address("now"))
         self._origin = self._now(), time.perf_counter()
@@ -76,13 +72,14 @@ class Stopwatch:
         self._end = self._totals_at + (sum(sizes) + 1) * ctypes.sizeof(TotalRecord)
         timed = dataclasses.replace(program, steps=self._with_laps(program), scratch_bytes=self._end)
         lap = self._library.address("lap")
-        code = {task.routine: lap if type(task.routine) is _Lap else addresses[task.routine] for task in timed.tasks}
-        self.frame = LoadedProgram(timed, code, None).frame(arrays)
+        code = {task.routine: addresses.get(task.routine, lap) for task in timed.tasks}
+        self.frame = Frame(Table(timed, code, table), arrays)
 
     def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
         def lap(piece: int, units: int = 1) -> Task:
             total = self._totals_at + piece % (len(self._step_of) + 1) * ctypes.sizeof(TotalRecord)
-            return Task(_Lap(units), (Address(SCRATCH, self._watch_at), Address(SCRATCH, total)))
+            routine = Symbol(0, "lap", rows=units, cost=0)  # so that it runs once in each block
+            return Task(routine, (Address(SCRATCH, self._watch_at), Address(SCRATCH, total)))
 
         moved = list(itertools.accumulate((1 + 2 * isinstance(step, HostCall) for step in program.steps), initial=0))
         steps: list[ProgramStep] = []

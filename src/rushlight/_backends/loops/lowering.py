@@ -198,7 +198,7 @@ def _constant(block: Block, data: primitives.Literal) -> Expr:
 def _draws(block: Block, state: Value, count: int) -> list[Expr]:
     results = [block.allocate(dtypes.uint32, size) for size in (state.type.numel, count)]
     operands = [Operand(buffer, 0, buffer in results, False) for buffer in (block.whole(state), *results)]
-    block.schedule.append(Call(Twister(count), operands))
+    block.schedule.append(Call(Twister(count, block.machine.lanes(dtypes.uint32)), operands))
     return [load(dense(buffer, (buffer.size,))) for buffer in results]
 
 

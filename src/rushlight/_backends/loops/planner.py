@@ -75,7 +75,7 @@ def plan_items(
                     program.Task(call.routine, tuple([address(each.buffer, each.offset) for each in call.operands]))
                     for call in step.calls
                 )
-                steps.append(program.Kernel(tasks, step.units, step.blocks, parallel=step.blocks > 1))
+                steps.append(program.Kernel(tasks, step.units, step.blocks))
             case Fallback():
                 inputs = [
                     HostOperand(address(buffer), buffer.nbytes, offset, strides)

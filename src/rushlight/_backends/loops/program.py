@@ -82,13 +82,12 @@ class Kernel:
 
     The work is `units` equal parts. Block b of `blocks` takes the units from `units * b // blocks` up to the next
     block's first, and runs every task in order on the rows from `rows * first_unit // units` up to the next block's
-    first. Blocks are independent. Unless `parallel`, the calling thread runs them all.
+    first. Blocks are independent, and threads share them.
     """
 
     tasks: tuple[Task, ...]
     units: int = 1
     blocks: int = 1
-    parallel: bool = False
 
 
 @dataclass(frozen=True)

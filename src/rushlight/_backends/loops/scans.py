@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Expr, dense, load
 from rushlight._backends.loops.stages import Call, Operand
-from rushlight._core.dtypes import DType
+from rushlight._core.dtypes import DType, float64
 from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Value
 
@@ -22,6 +22,7 @@ class Scan:
     rows: int
     length: int
     width: int
+    lanes: int  # of a vector of totals
 
     @property
     def cost(self) -> float:
@@ -30,7 +31,8 @@ class Scan:
 
 def lower_scan(combine: KernelOp, block: Block, value: Value, dim: int) -> Expr:
     shape = value.shape
-    routine = Scan(combine, value.dtype, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
+    sizes = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
+    routine = Scan(combine, value.dtype, *sizes, block.machine.lanes(float64))
     source, result = block.whole(value), block.allocate(value.dtype, value.type.numel)
     block.schedule.append(Call(routine, [Operand(source, 0, False, True), Operand(result, 0, True, True)]))
     return load(dense(result, shape))

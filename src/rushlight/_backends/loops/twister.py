@@ -15,10 +15,8 @@ class Twister:
     """
 
     count: int
-
-    @property
-    def rows(self) -> int:
-        return 1
+    lanes: int
+    rows = 1
 
     @property
     def cost(self) -> float:

@@ -88,7 +88,7 @@ def build_module(products, target):
     for call in (call for each in products for call in plan_product(each, target.machine).calls):
         if call.routine not in names:
             names[call.routine] = f"routine{len(names)}"
-            EMITTERS[type(call.routine)](module.routine(names[call.routine]), call.routine, target)
+            EMITTERS[type(call.routine)](module.routine(names[call.routine]), call.routine)
     return module, names
 
 

@@ -1,20 +1,15 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from support.element_kernels import compile_routine
 
-from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.codegen.twister import emit_twister
-from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.twister import Twister
 
 GUARD = 0xDEADBEEF
 
 
 def compile_twister(count, vector_bytes=32):
-    target = dataclasses.replace(host(), machine=Machine(vector_bytes, 16))
-    return compile_routine(lambda function: emit_twister(function, Twister(count), target), target)
+    return compile_routine(lambda function: emit_twister(function, Twister(count, vector_bytes // 4)))
 
 
 def generator_at(position):

@@ -9,8 +9,9 @@ import numpy as np
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR
-from rushlight._backends.cpu.runtime.frame import LoadedProgram
+from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.loader import Library
+from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.program import FIRST_EXTERNAL, Address, Kernel, Program, Task
 
 FIRST, SECOND, THIRD = (Address(FIRST_EXTERNAL + index) for index in range(3))
@@ -35,7 +36,7 @@ def serial(*tasks):
 
 
 def parallel(*tasks, blocks):
-    return Kernel(tasks, units=blocks, blocks=blocks, parallel=True)
+    return Kernel(tasks, units=blocks, blocks=blocks)
 
 
 def _operands(function, count):
@@ -68,6 +69,11 @@ def _library():
     return Library(str(module), host())
 
 
+class _Executable(Table):
+    def frame(self):
+        return Frame(self)
+
+
 def executable_of(*steps, externals=3, arena_bytes=64, scratch_bytes=0):
     routines = {task.routine for step in steps if isinstance(step, Kernel) for task in step.tasks}
     callbacks, addresses = [], {}
@@ -77,7 +83,7 @@ def executable_of(*steps, externals=3, arena_bytes=64, scratch_bytes=0):
         else:
             callbacks.append(_SIGNATURE(lambda *arguments, body=routine.body: body(*arguments) or 0))
             addresses[routine] = ctypes.cast(callbacks[-1], ctypes.c_void_p).value
-    return LoadedProgram(Program(steps, FIRST_EXTERNAL + externals, arena_bytes, scratch_bytes), addresses, callbacks)
+    return _Executable(Program(steps, FIRST_EXTERNAL + externals, arena_bytes, scratch_bytes), addresses, callbacks)
 
 
 def bind(frame, *arrays):

@@ -26,6 +26,11 @@ FLAG = Address(ARENA)
 INCREMENT = task("increment", FIRST, FIRST)
 
 
+@pytest.fixture(autouse=True)
+def one_thread(threads):
+    threads(1)
+
+
 def test_slots_keep_their_values_and_can_be_changed():
     one, other = integers(0), integers(10)
     frame = bind(executable_of(serial(INCREMENT)).frame(), one)
@@ -42,7 +47,7 @@ def test_slots_keep_their_values_and_can_be_changed():
         [],
         [serial()],
         [serial(task("increment", FIRST, FIRST, rows=0))],
-        [Kernel((INCREMENT,), units=0, blocks=2, parallel=True)],
+        [Kernel((INCREMENT,), units=0, blocks=2)],
         [Kernel((INCREMENT,), units=0, blocks=0)],
         [Push(FLAG, 0), Pop(FLAG, 0)],
     ],

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.matmul.microkernels import for_each_strip, rows_in_strip, store_tile, summed_across
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import (
     Contract,
@@ -83,7 +82,7 @@ class _Visit(NamedTuple):
     adds: Value
 
 
-def emit_contract(function: Function, routine: Contract, target: Target) -> None:
+def emit_contract(function: Function, routine: Contract) -> None:
     _, begin, end = function.arguments
     operands = function.operands(4 + routine.bias) + [function.constant(PTR, 0)] * (not routine.bias)
     forms = [_Form(tile, routine.columnwise, routine.column_stride) for tile in routine.tiles]

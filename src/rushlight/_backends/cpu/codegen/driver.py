@@ -19,7 +19,6 @@ from rushlight._backends.cpu.codegen.driver_records import (
     Outcome,
     Record,
     StepRecord,
-    SystemFunction,
     TaskRecord,
 )
 from rushlight._backends.cpu.codegen.driver_threads import emit_thread_functions
@@ -30,7 +29,6 @@ from rushlight._backends.loops.program import PAUSE_INTERVAL, SCRATCH
 def driver_module(triple: str) -> Module:
     module = Module()
     _emit_run_block(module)
-    _emit_run_alone(module)
     emit_thread_functions(module, triple)
     _emit_drive(module)
     return module
@@ -99,15 +97,6 @@ def _emit_run_block(module: Module) -> None:
     function.returns()
 
 
-def _emit_run_alone(module: Module) -> None:
-    """run_alone(frame, kernel): run every block on the calling thread."""
-    function = module.function("run_alone", None, PTR, PTR)
-    frame, kernel = Record(FrameRecord, function.arguments[0]), Record(StepRecord, function.arguments[1])
-    with function.loop(0, kernel["blocks"]) as block:
-        function.call_void("run_block", frame.pointer, kernel.pointer, block, function.index(0))
-    function.returns()
-
-
 def _emit_drive(module: Module) -> None:
     function = module.function("drive", I64, PTR, I64)
     frame, resume = Record(FrameRecord, function.arguments[0]), function.arguments[1]
@@ -137,16 +126,14 @@ def _emit_drive(module: Module) -> None:
             frame["request"] = used + size
             leave(Outcome.STACK_FULL, step.pointer)
         frame["stack_used"] = used + size
-        function.call(PTR, SystemFunction.COPY, frame["stack"].at(I8, used), _resolve(slots, step), size)
+        function.call(PTR, "memmove", frame["stack"].at(I8, used), _resolve(slots, step), size)
 
     def pop(step: Record) -> None:
         remaining = frame["stack_used"] - step["argument"]
         with function.when(remaining < 0):
             leave(Outcome.STACK_EMPTY, step.pointer)
         frame["stack_used"] = remaining
-        function.call(
-            PTR, SystemFunction.COPY, _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"]
-        )
+        function.call(PTR, "memmove", _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"])
 
     with function.repeat():
         step = Record(StepRecord, cursor.value)
@@ -160,8 +147,6 @@ def _emit_drive(module: Module) -> None:
         with function.when(opcode.eq(Opcode.JUMP_UNLESS)), function.when(_resolve(slots, step).load(I8).eq(0)):
             jump(step)
         with function.when(opcode > Opcode.JUMP_UNLESS):
-            with function.when(opcode.eq(Opcode.SERIAL_BLOCKS)):
-                function.call_void("run_alone", frame.pointer, step.pointer)
             with function.when(opcode.eq(Opcode.PARALLEL_BLOCKS)):
                 function.call_void("run_together", frame.pointer, step.pointer)
             with function.when(frame["failed"].ne(0)):

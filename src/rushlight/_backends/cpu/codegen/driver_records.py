@@ -1,15 +1,17 @@
-"""What Python and the driver share: records in memory, codes, and the system's functions."""
+"""What Python and the driver share: records in memory, and codes."""
 
 from __future__ import annotations
 
 import ctypes
 from ctypes import Structure, c_int64, c_void_p
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 
 from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Value, ValueLike
 
 CACHE_LINE = 128
 """Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
+YIELD_PROCESSOR = "rushlight_yield_processor"
+"""The name under which the loader binds the function that each system has for this."""
 
 
 class Opcode(IntEnum):
@@ -18,12 +20,11 @@ class Opcode(IntEnum):
     SINGLE_BLOCK = 0  # a kernel that is encoded as one unit, so that its rows need no arithmetic
     JUMP = 1
     JUMP_UNLESS = 2
-    SERIAL_BLOCKS = 3
-    PARALLEL_BLOCKS = 4
-    PUSH = 5
-    POP = 6
-    HOST_CALL = 7
-    END = 8
+    PARALLEL_BLOCKS = 3
+    PUSH = 4
+    POP = 5
+    HOST_CALL = 6
+    END = 7
 
 
 class Outcome(IntEnum):
@@ -114,15 +115,6 @@ class PoolRecord(Structure):
         ("padding_before_unfinished", ctypes.c_byte * (CACHE_LINE - 8)),
         ("unfinished", c_int64),
     )
-
-
-class SystemFunction(StrEnum):
-    """The C functions that the driver calls. The loader binds these names, so its code holds no address."""
-
-    COPY = "rushlight_copy"
-    ACQUIRE_LOCK = "rushlight_acquire_lock"
-    RELEASE_LOCK = "rushlight_release_lock"
-    YIELD_PROCESSOR = "rushlight_yield_processor"
 
 
 class Record:

@@ -13,12 +13,12 @@ from __future__ import annotations
 from rushlight._backends.cpu.codegen import atomics
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import (
+    YIELD_PROCESSOR,
     FrameRecord,
     PoolRecord,
     Record,
     SeatRecord,
     StepRecord,
-    SystemFunction,
 )
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Value, ValueLike
 
@@ -57,7 +57,7 @@ def _emit_wait(module: Module) -> None:
             function.returns()
         # An idle worker may be keeping a thread with work off this processor.
         with function.when(thread.ne(CALLER)):
-            function.call(I32, SystemFunction.YIELD_PROCESSOR)
+            function.call(I32, YIELD_PROCESSOR)
 
     # The sleeper sets its flag and then reads the word; a waker does the reverse, so one of them sees the other.
     # Whoever clears the flag decides: a waker will release the lock, and the sleeper must then take it.
@@ -67,7 +67,7 @@ def _emit_wait(module: Module) -> None:
     with function.when(needed), function.when(atomics.replace(seat.address_of("asleep"), 1, 0, "seq_cst")):
         function.returns()
     blocking = function.constant(I32, 1)
-    function.call(I32, SystemFunction.ACQUIRE_LOCK, seat["lock"], blocking)
+    function.call(I32, "PyThread_acquire_lock", seat["lock"], blocking)
     function.returns()
 
 
@@ -77,7 +77,7 @@ def _emit_wake(module: Module) -> None:
     seat = Record(SeatRecord, function.arguments[0])
     asleep = seat.address_of("asleep")
     with function.when(atomics.load(asleep, "seq_cst").ne(0)), function.when(atomics.replace(asleep, 1, 0, "seq_cst")):
-        function.call_void(SystemFunction.RELEASE_LOCK, seat["lock"])
+        function.call_void("PyThread_release_lock", seat["lock"])
     function.returns()
 
     function = module.function("dismiss", None, PTR)
@@ -117,7 +117,8 @@ def _emit_run_together(module: Module) -> None:
     frame, kernel = Record(FrameRecord, function.arguments[0]), Record(StepRecord, function.arguments[1])
     pool = Record(PoolRecord, frame["pool"])
     with function.when(~atomics.replace(pool.address_of("busy"), 0, 1, "acquire")):
-        function.call_void("run_alone", frame.pointer, kernel.pointer)
+        with function.loop(0, kernel["blocks"]) as block:
+            function.call_void("run_block", frame.pointer, kernel.pointer, block, function.index(CALLER))
         function.returns()
 
     # With fewer blocks than threads, the same low seats get them every time and the rest can sleep.

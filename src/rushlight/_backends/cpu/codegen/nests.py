@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Function, Local
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import BOOL, F64, I32, I64, PTR, Value
 from rushlight._backends.loops.matmul.routines import divide_up
 from rushlight._backends.loops.nests import Instruction, Nest, Output, strides_in, varying
@@ -35,7 +34,7 @@ class _Point:
     carried: dict[Output, Local]  # the earlier runs of a long sum
 
 
-def emit_nest(function: Function, nest: Nest, target: Target) -> None:
+def emit_nest(function: Function, nest: Nest) -> None:
     _NestEmitter(function, nest).emit()
 
 

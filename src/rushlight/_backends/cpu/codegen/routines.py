@@ -9,26 +9,22 @@ from typing import Any, NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.contraction import emit_contract
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
-from rushlight._backends.cpu.codegen.matmul.sized import emit_sized_multiply
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.tight_loops import emit_tight_loop
 from rushlight._backends.cpu.codegen.twister import emit_twister
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
-from rushlight._backends.loops.matmul.sized import SizedMultiply
 from rushlight._backends.loops.nests import Nest
 from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
 from rushlight._backends.loops.twister import Twister
 
-EMITTERS: dict[type, Callable[[Function, Any, Target], None]] = {
+EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Nest: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
-    SizedMultiply: emit_sized_multiply,
     Twister: emit_twister,
     Multiply: emit_multiply,
     Pack: emit_pack,
@@ -43,7 +39,7 @@ class Unit(NamedTuple):
     optimize: bool
 
 
-def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float = math.inf) -> list[Unit]:
+def emit_routines(routines: Iterable[Routine], most_lines: float = math.inf) -> list[Unit]:
     """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser.
 
     A new module is begun after `most_lines`, with its own copy of the functions that routines share.
@@ -55,12 +51,12 @@ def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float
         if module.lines > most_lines:
             units.append(Unit(str(module), names, optimize=False))
             module, names = Module(), {}
-        names[routine] = _emit_into(module, routine, len(names), target)
+        names[routine] = _emit_into(module, routine, len(names))
     units.append(Unit(str(module), names, optimize=False))
     if loops := [routine for routine in distinct if isinstance(routine, TightLoop)]:
         module = Module()
         called = dict.fromkeys(routine for loop in loops for routine, _ in loop.calls)
-        callees = {routine: _emit_into(module, routine, number, target) for number, routine in enumerate(called)}
+        callees = {routine: _emit_into(module, routine, number) for number, routine in enumerate(called)}
         module.inline_all()
         names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
         for loop in loops:
@@ -69,14 +65,7 @@ def emit_routines(routines: Iterable[Routine], target: Target, most_lines: float
     return units
 
 
-def emit_alone(routine: object, name: str, target: Target) -> str:
-    """The text of a module with one routine."""
-    module = Module()
-    EMITTERS[type(routine)](module.routine(name), routine, target)
-    return str(module)
-
-
-def _emit_into(module: Module, routine: Routine, number: int, target: Target) -> str:
+def _emit_into(module: Module, routine: Routine, number: int) -> str:
     name = f"routine{number}"
-    EMITTERS[type(routine)](module.routine(name), routine, target)
+    EMITTERS[type(routine)](module.routine(name), routine)
     return name

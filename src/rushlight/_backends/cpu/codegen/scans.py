@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Function
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I8, I32, Value
 from rushlight._backends.loops.reductions import identity
 from rushlight._backends.loops.scans import Scan
@@ -14,7 +13,7 @@ from rushlight._ops.pointwise.arithmetic import add
 _CHAINS = 4  # vectors of totals at a time, since each waits for its own last step
 
 
-def emit_scan(function: Function, scan: Scan, target: Target) -> None:
+def emit_scan(function: Function, scan: Scan) -> None:
     _, begin, end = function.arguments
     source, result = function.operands(2)
     dtype, summed = scan.dtype, dtypes.float64 if scan.dtype.is_floating_point else scan.dtype
@@ -29,7 +28,7 @@ def emit_scan(function: Function, scan: Scan, target: Target) -> None:
             elements.store(result.at(I8, offset), elements.cast(total.value, summed, dtype), dtype)
         function.retire(total)
 
-    lanes = _CHAINS * target.machine.lanes(dtypes.float64)
+    lanes = _CHAINS * scan.lanes
     rest = scan.width % lanes
     with function.loop(begin, end) as row:
         corner = row * (scan.length * scan.width)

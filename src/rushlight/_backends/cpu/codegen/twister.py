@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rushlight._backends.cpu.codegen.builder import Function
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U32, Value
 from rushlight._backends.loops.twister import KEY_WORDS, Twister
 
@@ -12,11 +11,11 @@ _TWIST_MATRIX = 0x9908B0DF
 _TOP_BIT = 0x80000000
 
 
-def emit_twister(function: Function, routine: Twister, target: Target) -> None:
+def emit_twister(function: Function, routine: Twister) -> None:
     """Fill in a function made by `Module.routine`."""
     _, begin, end = function.arguments
     old_state, state, output = function.operands(3)
-    lanes = target.machine.vector_bytes // 4
+    lanes = routine.lanes
     with function.when(begin < end):
         with function.loop(0, KEY_WORDS, lanes) as index:
             state.at(U32, index).store(old_state.at(U32, index).load(U32.vector(lanes)))

@@ -9,8 +9,9 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.eager import loading
-from rushlight._backends.cpu.eager.launcher import Launch, launcher_for
-from rushlight._backends.loops.matmul.sized import Preparation, plan_sized_product, preparation_for
+from rushlight._backends.cpu.eager.launcher import Launcher, launcher_for
+from rushlight._backends.cpu.runtime.table import Table
+from rushlight._backends.loops.matmul.sized import Preparation, ProductRecord, plan_sized_product, preparation_for
 from rushlight._backends.loops.matmul.tiling import Product
 from rushlight._core import dtypes
 from rushlight._core.layout import Shape
@@ -19,19 +20,20 @@ from rushlight._core.threads import get_num_threads
 
 
 class _Prepared(NamedTuple):
-    launch: Launch
+    launcher: Launcher
+    table: Table
+    record: ProductRecord
     shape: Shape  # of the partial results, which is the product's unless its sums are cut into parts
-    has_parts: bool
 
 
 def multiply(a: Array, b: Array) -> Array | None:
     """[*batch, m, k] @ [*batch, k, n] in float32 or float64, with no empty axis. None if machine code cannot run."""
     plan = _plan(a.dtype, a.shape, b.shape[-1], a.strides, b.strides, get_num_threads())
     if type(plan) is _Prepared:
-        launch, shape, has_parts = plan
+        launcher, table, record, shape = plan
         result = np.empty(shape, a.dtype)
-        launch.launcher.run(launch, (a, b, result))
-        return np.add.reduce(result, 0, np.float64).astype(a.dtype) if has_parts else result
+        launcher.run(table, record, (a, b, result))
+        return np.add.reduce(result, 0, np.float64).astype(a.dtype) if record.parts > 1 else result
     match plan:
         case Preparation.TRANSPOSE:
             transposed = multiply(b.mT, a.mT)
@@ -55,7 +57,7 @@ def _plan(
     if (preparation := preparation_for(product, target.machine)) is not None:
         return preparation
     routine, record, jobs = plan_sized_product(product, target.machine, threads)
-    if (launcher := launcher_for(routine, target)) is None:
+    if (launcher := launcher_for(routine)) is None:
         return None
     parts = (record.parts,) if record.parts > 1 else ()
-    return _Prepared(launcher.prepare(record, jobs, threads), (*parts, *batch, m, n), bool(parts))
+    return _Prepared(launcher, launcher.table(jobs, threads), record, (*parts, *batch, m, n))

@@ -13,7 +13,6 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable
 
 import llvmlite
 import numpy as np
@@ -46,14 +45,6 @@ def load(key: str | None) -> bytes | None:
 def store(key: str | None, payload: bytes) -> None:
     if key is not None and not _may_mix_versions():
         _current_folder().store(key, payload)
-
-
-def object_code(target: Target, description: str, make: Callable[[], bytes]) -> bytes:
-    """What is stored for `description`, or else what `make` gives, which is then stored."""
-    key = key_for(target, description)
-    if (code := load(key)) is None:
-        store(key, code := make())
-    return code
 
 
 @functools.cache

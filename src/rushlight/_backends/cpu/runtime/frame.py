@@ -1,4 +1,4 @@
-"""A program with its machine code, and the memory to run it in."""
+"""The memory that a program runs in."""
 
 from __future__ import annotations
 
@@ -10,29 +10,12 @@ from numpy.typing import NDArray
 
 from rushlight._backends.cpu.codegen.driver_records import FrameRecord, Outcome
 from rushlight._backends.cpu.runtime.allocation import SLACK, allocate, bytes_at, whole_lines
-from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.cpu.runtime.pool import Pool, shared_pool
 from rushlight._backends.cpu.runtime.table import Table
-from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Address, Program, Routine
+from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Address
 from rushlight._core.storage import Array
 
 _FIRST_STACK_BYTES = 1 << 16
-
-
-class LoadedProgram:
-    """A program that is ready to run. It never changes, so threads can share it.
-
-    `addresses` gives each routine's machine code, and `keep_alive` is whatever owns that code.
-    """
-
-    def __init__(self, program: Program, addresses: Mapping[Routine, int], keep_alive: object) -> None:
-        self.program = program
-        self.table = Table(program, addresses)
-        self.driver = load_driver()
-        self._keep_alive = keep_alive
-
-    def frame(self, arrays: Mapping[int, Array] | None = None) -> Frame:
-        return Frame(self, arrays or {})
 
 
 class Frame:
@@ -42,10 +25,10 @@ class Frame:
     and the arena keep their values between runs.
     """
 
-    def __init__(self, loaded: LoadedProgram, arrays: Mapping[int, Array]) -> None:
-        program, table = loaded.program, loaded.table
-        self._loaded, self._arrays = loaded, arrays
-        self._drive = loaded.driver.drive
+    def __init__(self, table: Table, arrays: Mapping[int, Array] | None = None) -> None:
+        program = table.program
+        self._table, self._arrays = table, arrays or {}
+        self._drive = table.driver.drive
         self._is_parallel = table.is_parallel
         self._pool: Pool | None = None
 
@@ -78,7 +61,7 @@ class Frame:
             return self._arena.array[address.offset : address.offset + nbytes]
         return bytes_at(self.slots[address.slot] + address.offset, nbytes)
 
-    def run(self, host_call: Callable[[int], None]) -> bool:
+    def run(self, host_call: Callable[[int], None] | None = None) -> bool:
         """Run the program from its first step. False means that a routine failed a check, and no later step ran."""
         if self._is_parallel and shared_pool() is not self._pool:
             self._join(shared_pool())
@@ -86,6 +69,7 @@ class Frame:
         while outcome:  # FINISHED is zero
             match outcome:
                 case Outcome.HOST_CALL:
+                    assert host_call is not None
                     host_call(self._record.request)
                 case Outcome.FAILED:
                     return False

@@ -29,9 +29,9 @@ def can_run_code() -> bool:
 class Library:
     """A loaded module of LLVM IR, or its object code. Its functions can be called for as long as this object lives."""
 
-    def __init__(self, source: str | bytes, target: Target, optimize: bool = False) -> None:
+    def __init__(self, source: str | bytes, target: Target) -> None:
         llvm.check_jit_execution()  # LLVM itself would load the code, and calling it would crash
-        code = source if isinstance(source, bytes) else target.emit_object(source, optimize)
+        code = source if isinstance(source, bytes) else target.emit_object(source)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()

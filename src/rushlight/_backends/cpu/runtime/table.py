@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Mapping
 
 from rushlight._backends.cpu.codegen.driver_records import Opcode, StepRecord
+from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.loops.program import HostCall, Jump, Kernel, Pop, Program, ProgramStep, Push, Routine
 
 # Estimates in nanoseconds, which only decide how often a run pauses for Ctrl-C.
@@ -17,12 +18,16 @@ _LARGEST_COST = 1e12
 
 
 class Table:
-    """Holds no address of data, so every frame of a program shares it."""
+    """A program that is ready to run. It holds no address of data and never changes, so frames and threads share it.
 
-    def __init__(self, program: Program, addresses: Mapping[Routine, int]) -> None:
+    `addresses` gives each routine's machine code, and `keep_alive` is whatever owns that code.
+    """
+
+    def __init__(self, program: Program, addresses: Mapping[Routine, int], keep_alive: object) -> None:
+        self.program, self.addresses, self._keep_alive = program, addresses, keep_alive
+        self.driver = load_driver()
         self.most_operands = 0
         self.is_parallel = False
-        self._addresses = addresses
         self._routines: dict[int, tuple[int, int, float]] = {}
         self._task_records: list[array[int]] = []
         records = [self._encode(step, position) for position, step in enumerate(program.steps)]
@@ -50,11 +55,9 @@ class Table:
         cost: float = _DISPATCH_COST * (1 + blocks * len(tasks))
         if blocks == 1 or not tasks:
             opcode, units = Opcode.SINGLE_BLOCK, 1
-        elif kernel.parallel:
+        else:
             opcode, self.is_parallel = Opcode.PARALLEL_BLOCKS, True
             cost += _HAND_OFF_COST
-        else:
-            opcode = Opcode.SERIAL_BLOCKS
 
         words: list[int] = []
         for routine, operands in tasks:
@@ -76,5 +79,5 @@ class Table:
     def _describe(self, routine: Routine) -> tuple[int, int, float]:
         """A routine's address, rows and cost, remembered by identity since hashing one may walk its whole body."""
         if id(routine) not in self._routines:
-            self._routines[id(routine)] = self._addresses[routine], routine.rows, routine.cost
+            self._routines[id(routine)] = self.addresses[routine], routine.rows, routine.cost
         return self._routines[id(routine)]

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
 from rushlight._backends.cpu.codegen.matmul.packing import copy_matrix
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I32, PTR, U64, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, divide_up, vector_size
 
@@ -30,7 +29,7 @@ class Interval(NamedTuple):
         return self.stop - self.start
 
 
-def emit_multiply(function: Function, routine: Multiply, target: Target) -> None:
+def emit_multiply(function: Function, routine: Multiply) -> None:
     tile, layout = routine.tile, routine.b
     scalar = Type("f", 8 * tile.dtype.itemsize)
     a, b, c, *bias = function.operands(4 if routine.bias else 3)
@@ -88,7 +87,7 @@ def _rows_of_a(routine: Multiply, a: Value, rows: Interval, terms: Interval) -> 
     return stage.at(vector, rows.start - first), routine.staged_rows
 
 
-def emit_pack(function: Function, routine: Pack, target: Target) -> None:
+def emit_pack(function: Function, routine: Pack) -> None:
     layout, scalar = routine.target, Type("f", 8 * routine.dtype.itemsize)
     *batch_strides, row_stride, column_stride = routine.source_strides
     source, packed = function.operands(2)

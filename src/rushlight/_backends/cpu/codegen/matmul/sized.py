@@ -10,14 +10,13 @@ from rushlight._backends.cpu.codegen.driver_records import Record
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
 from rushlight._backends.cpu.codegen.matmul.packing import copy_any_matrix
 from rushlight._backends.cpu.codegen.matmul.routines import PACKED_ROWS
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import Tile
 from rushlight._backends.loops.matmul.sized import AxisRecord, ProductRecord, SizedMultiply
 from rushlight._backends.loops.matmul.tiling import STAGED_ROWS
 
 
-def emit_sized_multiply(function: Function, routine: SizedMultiply, target: Target) -> None:
+def emit_sized_multiply(function: Function, routine: SizedMultiply) -> None:
     tile, (_, begin, end) = routine.tile, function.arguments
     vector = Type("f", 8 * tile.dtype.itemsize, tile.lanes)
     record, a, b, c, stage = function.operands(5)
