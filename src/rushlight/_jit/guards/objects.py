@@ -301,9 +301,8 @@ class _Walk:
     def _visit_class(self, kind: type, path: Path) -> None:
         if kind in c_allowlist.c_bases(kind):
             self._check_c_class(kind, path)
-        if (
-            c_allowlist.is_immutable(kind) or kind is Methods
-        ):  # a method that is assigned to `Tensor` hides that of its base
+        # A method that is assigned to `Tensor` hides that of its base, `Methods`.
+        if c_allowlist.is_immutable(kind) or kind is Methods:
             return
         (members,) = gc.get_referents(vars(kind))  # the dict behind the read-only view
         is_mentioned, origin = self._reader_of(kind), origin_of_class(kind)
@@ -400,9 +399,8 @@ class _Walk:
             return
         self._add(row := Row.of(Accessor.DICT, value, path, are_items=True))
         for name in row.names:
-            if not (
-                issubclass(type(name), type) and name in c_allowlist.c_bases(name)
-            ):  # as in a table of handlers by type
+            # A class written in C may be a key, as in a table of handlers by type.
+            if not (issubclass(type(name), type) and name in c_allowlist.c_bases(name)):
                 self._reach(name, Path(path, name, is_item=True))
         if issubclass(type(value), collections.OrderedDict) and len(row.names) > 1:  # it keeps its order apart
             self.snapshot.rows.append(Row.of(Accessor.SEQUENCE, collections.OrderedDict.keys(value), path))

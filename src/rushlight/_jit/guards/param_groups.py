@@ -49,16 +49,15 @@ def _keys_of_groups(code: CodeType, instructions: Sequence[dis.Instruction], pos
             inner = plain_instructions(before[-1])
             loop = next(at for at, each in enumerate(inner) if each.opname == "FOR_ITER")
             return _keys_of_variable(before[-1], inner, inner[loop + 1])
-        if not each.opname.startswith(("GET_ITER", "LOAD_FAST_AND_CLEAR", "SWAP", "BUILD_")) or not _leads_to_loop(
-            each
-        ):
+        if not _leads_to_loop(each):
             break
     return None
 
 
 def _leads_to_loop(instruction: dis.Instruction) -> bool:
     """An inlined comprehension starts its empty result between taking the iterator and its loop."""
-    return not instruction.opname.startswith("BUILD_") or instruction.arg == 0
+    starts_result = instruction.opname.startswith("BUILD_") and instruction.arg == 0
+    return starts_result or instruction.opname.startswith(("GET_ITER", "LOAD_FAST_AND_CLEAR", "SWAP"))
 
 
 def _keys_of_variable(

@@ -157,11 +157,17 @@ class Function:
                 yield index
 
     @contextmanager
-    def _loop_at_least_once(self, start: ValueLike, stop: ValueLike, step: int) -> Iterator[Value]:
+    def pieces(self, start: ValueLike, stop: Value, step: ValueLike) -> Iterator[tuple[Value, Value]]:
+        """Loop over the starts and lengths of pieces of at most `step`."""
+        with self.when(self.index(start) < stop), self._loop_at_least_once(start, stop, step) as first:
+            yield first, (stop - first).intrinsic("smin", step)
+
+    @contextmanager
+    def _loop_at_least_once(self, start: ValueLike, stop: ValueLike, step: ValueLike) -> Iterator[Value]:
         counter = self.variable(self.index(start))
         with self.repeat() as leave_if:
             yield counter.value
-            counter.value = self.emit(I64, f"add nsw {counter.value}, {step}")
+            counter.value = self.emit(I64, f"add nsw {counter.value}, {self.index(step).name}")
             leave_if(counter.value >= stop)
         self._variables.remove(counter)
 

@@ -12,7 +12,6 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import for_each_strip, 
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import (
     Contract,
-    Header,
     ImageBatch,
     JobRecord,
     Panel,
@@ -21,7 +20,7 @@ from rushlight._backends.loops.convolution.contraction import (
 )
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 
-_Record = TypeVar("_Record", ImageBatch, Header, JobRecord, Panel, PartRecord, Records)
+_Record = TypeVar("_Record", ImageBatch, JobRecord, Panel, PartRecord, Records)
 _PAIR = 2
 
 
@@ -102,30 +101,22 @@ def _each(record: type[_Record], table: Value, start: Value, stop: Value) -> Ite
         yield _read(record, table, position)
 
 
-@contextmanager
-def _pieces(start: Value, stop: Value, step: Value) -> Iterator[tuple[Value, Value]]:
-    """Loop over the starts and sizes of pieces of at most `step`."""
-    with start.function.loop(0, (stop - start + step - 1) / step) as index:
-        first = start + index * step
-        yield first, (stop - first).intrinsic("smin", step)
-
-
 def _walk(forms: list[_Form], begin: Value, end: Value, *pointers: Value) -> None:
     operands = _Operands(*pointers)
     function, table, scalar = begin.function, operands.table, forms[0].vector
-    batch, header = _read(ImageBatch, table, 0), _read(Header, table, len(ImageBatch._fields))
+    batch = _read(ImageBatch, table, 0)
     summed = batch.summed.ne(0)
     # Images that are not summed have a row each, so that it takes several rows to have them together.
-    with _pieces(begin, end, summed.select(1, batch.together)) as (row, rows):
-        chunk = row / header.part_count
-        part = _read(PartRecord, table, header.parts + row % header.part_count * len(PartRecord._fields))
+    with function.pieces(begin, end, summed.select(1, batch.together)) as (row, rows):
+        chunk = row / batch.part_count
+        part = _read(PartRecord, table, batch.parts + row % batch.part_count * len(PartRecord._fields))
         first = chunk * batch.chunk
+        stop = (first + rows * batch.chunk).intrinsic("smin", batch.images)
         with (
-            _pieces(first, (first + rows * batch.chunk).intrinsic("smin", batch.images), batch.together) as images,
+            function.pieces(first, stop, batch.together) as (image, count),
             _each(Records, table, part.first_block, part.blocks_end) as block,
             _each(Panel, table, part.first_panel, part.panels_end) as panel,
         ):
-            image, count = images
             a, b = image * batch.a_image_step + panel.a, image * batch.b_image_step + panel.b
             here = operands.moved(scalar, a, b, chunk * batch.c_chunk_step + panel.c)
             visit = _Visit(*block, panel.c, summed.select(1, count), summed.select(count, 1), image - first)

@@ -66,9 +66,9 @@ def _emit_entry(module: Module, program: Program, constants: list[int], arrays: 
     function = module.function(ENTRY, I32, *[PTR] * arrays)
     scratch_bytes = whole_lines(program.scratch_bytes + SLACK)
     memory = function.call(PTR, "malloc", function.index(ALIGNMENT + scratch_bytes + program.arena_bytes + SLACK))
-    with function.when(_address_of(memory).eq(0)):
+    with function.when(memory.eq(0)):
         _returns(function, Status.OUT_OF_MEMORY)
-    aligned = memory.at(I8, (0 - _address_of(memory)) & (ALIGNMENT - 1))
+    aligned = memory.at(I8, -function.emit(I64, f"ptrtoint {memory} to i64") & (ALIGNMENT - 1))
 
     slots, words = function.allocate(PTR, program.slots), function.allocate(I64, 3)
     addresses = {SCRATCH: aligned, ARENA: aligned.at(I8, scratch_bytes)}
@@ -77,7 +77,7 @@ def _emit_entry(module: Module, program: Program, constants: list[int], arrays: 
     for slot, address in addresses.items():
         slots.at(PTR, slot).store(address)
     stack = _Stack(words)
-    stack.memory.store(Value(function, PTR, "null"))
+    stack.memory.store(function.constant(PTR, 0))
     for count in (stack.used, stack.capacity):
         count.store(function.index(0))
 
@@ -143,7 +143,7 @@ def _emit_push(module: Module) -> None:
     with function.when(used + size > stack.capacity.load(I64)):
         capacity = (used + size) * 2
         grown = function.call(PTR, "realloc", stack.memory.load(PTR), capacity)
-        with function.when(_address_of(grown).eq(0)):
+        with function.when(grown.eq(0)):
             _returns(function, Status.OUT_OF_MEMORY)
         stack.memory.store(grown)
         stack.capacity.store(capacity)
@@ -154,10 +154,6 @@ def _emit_push(module: Module) -> None:
 
 def _resolve(slots: Value, address: Address) -> Value:
     return slots.at(PTR, address.slot).load(PTR).at(I8, address.offset)
-
-
-def _address_of(pointer: Value) -> Value:
-    return pointer.function.emit(I64, f"ptrtoint {pointer} to i64")
 
 
 def _stop_unless_zero(result: Value, status: Status) -> None:

@@ -22,9 +22,6 @@ class Target:
     features: str
     machine: Machine
 
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
-
     def emit_object(self, source: str, optimize: bool = False) -> bytes:
         """Machine code for a module of LLVM IR."""
         return bytes(self.target_machine().emit_object(self.parse(source, optimize, llvm.create_context())))

@@ -138,9 +138,6 @@ class Value:
     def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
 
-    def __rtruediv__(self, other: float) -> Value:
-        return self.like(other) / self
-
     def __neg__(self) -> Value:
         return self.function.emit(self.type, f"fneg {self}") if self.type.kind == "f" else 0 - self
 

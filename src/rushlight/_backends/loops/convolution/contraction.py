@@ -51,7 +51,7 @@ Part = Sequence[Sequence[Job]]
 
 
 class ImageBatch(NamedTuple):
-    """How jobs repeat for each image. A row of the routine is one part of one chunk of images.
+    """The start of a table: how jobs repeat for each image. A row of the routine is one part of one chunk of images.
 
     Up to `together` images go through a job at once, as more terms if `summed` and as more rows if not.
     """
@@ -63,14 +63,12 @@ class ImageBatch(NamedTuple):
     a_image_step: Any
     b_image_step: Any
     c_chunk_step: Any
+    # `table_of` fills these in.
+    part_count: Any = 0
+    parts: Any = 0  # where the first `PartRecord` is
 
 
 # The records of a table, whose fields are numbers when it is written and values when code is generated to read it.
-class Header(NamedTuple):
-    """Follows the `ImageBatch`. `parts` is where the first `PartRecord` is, and the others follow."""
-
-    part_count: Any
-    parts: Any
 
 
 class PartRecord(NamedTuple):
@@ -149,7 +147,7 @@ def dot_tile(columns: int, dtype: DType, machine: Machine) -> Tile:
 
 def table_of(batch: ImageBatch, shares: Sequence[Sequence[Panel]], parts: Sequence[Part]) -> Array:
     """The table, in which each part appears once for each share of the panels, and each list of offsets once."""
-    table = [0] * (len(ImageBatch._fields) + len(Header._fields))
+    table = [0] * len(batch)
     placed: dict[tuple[Axis, ...], int] = {}
 
     def append(records: Iterable[Iterable[int]]) -> Records:
@@ -173,8 +171,7 @@ def table_of(batch: ImageBatch, shares: Sequence[Sequence[Panel]], parts: Sequen
 
     blocks = [append([append([record(job) for job in block]) for block in part]) for part in parts]
     listed = append([PartRecord(*part, *panels) for panels in map(append, shares) for part in blocks])
-    header = (*batch, *Header(len(parts) * len(shares), listed.start))
-    table[: len(header)] = header
+    table[: len(batch)] = batch._replace(part_count=len(parts) * len(shares), parts=listed.start)
     return np.array(table, np.int64)
 
 

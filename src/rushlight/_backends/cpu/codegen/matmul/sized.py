@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.driver_records import Record
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
 from rushlight._backends.cpu.codegen.matmul.packing import copy_any_matrix
 from rushlight._backends.cpu.codegen.matmul.routines import PACKED_ROWS
-from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value, ValueLike
+from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value
 from rushlight._backends.loops.matmul.routines import Tile
 from rushlight._backends.loops.matmul.sized import AxisRecord, ProductRecord, SizedMultiply
 from rushlight._backends.loops.matmul.tiling import STAGED_ROWS
@@ -33,12 +30,12 @@ def emit_sized_multiply(function: Function, routine: SizedMultiply) -> None:
         a = a.at(vector, a_offset + row * a_strides[0] + first_term * a_strides[1])
         b = b.at(vector, b_offset + first_term * b_strides[0] + column * b_strides[1])
 
-        with _pieces(terms, sizes["block_depth"]) as (term, depth):
+        with function.pieces(0, terms, sizes["block_depth"]) as (term, depth):
             a, b = a.at(vector, term * a_strides[1]), b.at(vector, term * b_strides[0])
             if not tile.dot:
                 with function.when(packs):
                     _pack(vector, b, b_strides, packed, depth, width, tile.width)
-            with _pieces(height, stages.select(STAGED_ROWS, height)) as (row, rows):
+            with function.pieces(0, height, stages.select(STAGED_ROWS, height)) as (row, rows):
                 a = a.at(vector, row * a_strides[0])
                 if not tile.dot:
                     with function.when(stages):
@@ -85,8 +82,8 @@ def _pack(
     vector: Type, b: Value, strides: tuple[Value, Value], packed: Value, depth: Value, width: Value, panel_width: int
 ) -> None:
     with (
-        _pieces(depth, strides[1].eq(1).select(PACKED_ROWS, depth)) as (row, rows),
-        _pieces(width, panel_width) as (column, columns),
+        b.function.pieces(0, depth, strides[1].eq(1).select(PACKED_ROWS, depth)) as (row, rows),
+        b.function.pieces(0, width, panel_width) as (column, columns),
     ):
         source = b.at(vector, row * strides[0] + column * strides[1])
         target = packed.at(vector, column * depth + row * panel_width)
@@ -112,14 +109,3 @@ def _piece(number: Value, size: Value, step: Value) -> tuple[Value, Value, Value
     count = (size + step - 1) / step
     start = number % count * step
     return number / count, start, (size - start).intrinsic("smin", step)
-
-
-@contextmanager
-def _pieces(size: Value, step: ValueLike) -> Iterator[tuple[Value, Value]]:
-    """Loop over the starts and lengths of the pieces of a size that is not zero."""
-    start = size.function.variable(size.function.index(0))
-    with size.function.repeat() as leave_if:
-        yield start.value, (size - start.value).intrinsic("smin", step)
-        start.value += step
-        leave_if(start.value >= size)
-    size.function.retire(start)
