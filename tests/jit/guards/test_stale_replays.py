@@ -451,7 +451,7 @@ def the_clock_of_numpy():
 
 def a_retained_gradient():
     result = rl.ones(1, requires_grad=True) * 2
-    return lambda: result.retains_grad, lambda value: value > 1 and result.retain_grad(), "history"
+    return lambda: result.retains_grad, lambda value: value > 1 and result.retain_grad(), "grad_fn"
 
 
 DEFERRED = [
@@ -535,7 +535,7 @@ def test_the_history_of_an_argument():
         function, leaf = compile(lambda x: x * len(x.grad_fn.name())), rl.ones(2, requires_grad=True)
         yield [function(op(leaf)) for op in [rl.exp] * 5 + [rl.sigmoid]]
 
-    assert twins(program, warns=["history"]).native_calls == 0
+    assert twins(program, warns=["grad_fn"]).native_calls == 0
 
 
 def test_a_list_from_a_cache_keeps_its_identity():
