@@ -45,8 +45,9 @@ class Plain:
 @pytest.fixture(autouse=True)
 def restored_globals():
     threads = rl.get_num_threads()
-    with mock.patch.dict(os.environ), mock.patch.dict(sys.modules), mock.patch.dict(globals()):
+    with mock.patch.dict(os.environ), mock.patch.dict(globals()):
         yield
+    sys.modules.pop("guard_test_settings", None)
     rl.set_num_threads(threads)
 
 
