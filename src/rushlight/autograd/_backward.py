@@ -105,15 +105,14 @@ def grad(
     inputs = _listed(inputs.values() if isinstance(inputs, Mapping) else inputs)
     outputs = _listed(outputs)
     known = edges_within(outputs, inputs, create_graph)
-    if not is_grads_batched and (level := _dual_level_of(outputs, grad_outputs := _seeds(outputs, grad_outputs))):
+    seeds = _seeds(outputs, grad_outputs)
+    if not is_grads_batched and (level := _dual_level_of(outputs, seeds)):
         targets = [_edge(level.inner(each), "input") for each in inputs]
-        found = _run_dual(level, outputs, grad_outputs, inputs, retain_graph, create_graph)
+        found = _run_dual(level, outputs, seeds, inputs, retain_graph, create_graph)
     else:
         targets = [_edge(each, "input", known) for each in inputs]
         run = _run_batched if is_grads_batched else _run
-        found = _then_last_calls(
-            run, outputs, grad_outputs, targets, retain_graph, create_graph, known, materialize_grads
-        )
+        found = _then_last_calls(run, outputs, seeds, targets, retain_graph, create_graph, known, materialize_grads)
     grads = [found[key][1] if key in found else None for key in map(key_of, targets)]
     for index, (tensor, gradient) in enumerate(zip(inputs, grads, strict=True)):
         if gradient is None and materialize_grads:

@@ -156,6 +156,6 @@ def unwrapped(source: Source) -> Source:
         return source
     start, records = source.stream.tell(), _Records(source)
     if len(records.entries) == 1:
-        return Source(io.BytesIO(records.record(*records.entries).data))
+        return Source(io.BytesIO(records.record(next(iter(records.entries))).data))
     source.stream.seek(start)
     return source
