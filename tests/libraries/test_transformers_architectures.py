@@ -3,6 +3,7 @@
 import inspect
 import os
 
+import numpy as np
 import pytest
 
 transformers = pytest.importorskip("transformers")
@@ -79,7 +80,6 @@ def inputs_of(model):
 def summary(tensors):
     """The size of all of them together, and a few projections of it that depend on every element's place."""
     values = torch.cat([each.detach().flatten() for each in tensors]).double().numpy()
-    import numpy as np
     size = np.linalg.norm(values)
     return [float(np.log(size)), *(float(values @ np.sin(np.arange(len(values)) * step) / size) for step in (1.1, 2.3))]
 

@@ -347,3 +347,11 @@ def test_a_training_step_reports_no_change():
     model.zero_grad()
     model.load_state_dict(model.state_dict())
     assert observers.structure_version == version
+
+
+def test_assigning_a_parameter_goes_through_register_parameter():
+    class Empty(nn.Linear):
+        def register_parameter(self, name, param):
+            super().register_parameter(name, nn.Parameter(param.to("meta")))
+
+    assert Empty(2, 3).weight.is_meta

@@ -119,11 +119,16 @@ def _flatten_once(tree: Any, kind: Any) -> tuple[list[Any], Any]:
     return list(children), context
 
 
+def _dict_flatten_with_keys(tree: Any) -> tuple[list[tuple[MappingKey, Any]], list[Any]]:
+    """A `flatten_with_keys_fn` for any mapping. Libraries register their own with it."""
+    return [(MappingKey(key), value) for key, value in tree.items()], list(tree)
+
+
 def _keyed_children(tree: Any, kind: Any) -> Iterable[tuple[Any, Any]]:
     if kind in _WITH_KEYS:
         return _WITH_KEYS[kind](tree)[0]
     if kind in _DICTS:
-        return zip(map(MappingKey, tree), tree.values(), strict=True)
+        return _dict_flatten_with_keys(tree)[0]
     if kind is namedtuple:
         return zip(map(GetAttrKey, tree._fields), tree, strict=True)
     if kind in _BUILT_IN or kind is deque:

@@ -80,7 +80,9 @@ class Module(Hookable, Stateful):
     def __setattr__(self, name: str, value: Any) -> None:
         table = self._table_of(name)
         if isinstance(value, Parameter) or table == "_parameters":
-            self._enter("_parameters", name, value, Parameter, displace=True)
+            if table != "_parameters" and (table or name in self.__dict__):
+                Module.__delattr__(self, name)
+            self.register_parameter(name, value)  # which libraries replace, to build a model without memory
         elif isinstance(value, Module) or table == "_modules":
             self._enter("_modules", name, value, Module, displace=True)
         elif isinstance(value, Buffer):
