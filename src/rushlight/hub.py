@@ -12,6 +12,9 @@ from rushlight._core.files import FilePath
 from rushlight.serialization._checkpoints import load_published
 from rushlight.utils._downloads import Checksum, download
 
+HASH_REGEX = re.compile(r"-([0-9a-f]+)\.")
+"""Finds the start of a file's SHA-256 in its name."""
+
 _chosen_folder: str | None = None
 
 
@@ -49,6 +52,6 @@ def load_state_dict_from_url(
     folder = Path(get_dir(), "checkpoints") if model_dir is None else Path(model_dir)
     path = folder / (file_name or Path(urlparse(url).path).name)
     if not path.is_file():
-        named = re.search(r"-([0-9a-f]+)\.", path.name) if check_hash else None
+        named = HASH_REGEX.search(path.name) if check_hash else None
         download_url_to_file(url, path, named[1] if named else None, progress)
     return load_published(path, map_location, weights_only)

@@ -232,15 +232,16 @@ def test_cifar_is_downloaded_and_only_its_files_are_unpacked(tmp_path, server):
 
 def test_weights_are_downloaded_to_pytorchs_cache(tmp_path, server, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    monkeypatch.setattr(models.resnet, "ResNet", lambda block, layers: rushlight.nn.Linear(1, 1, bias=False))
+    monkeypatch.setattr(models._registry, "_MODELS", {})
+    resnet18 = models._registry.builder(models.ResNet18_Weights, rushlight.nn.Linear, 1, 1, bias=False)
     rushlight.save({"weight": rushlight.tensor([[7.0]])}, saved := io.BytesIO())
     name = f"resnet18-{hashlib.sha256(saved.getvalue()).hexdigest()[:8]}.pth"
     monkeypatch.setattr(models.ResNet18_Weights.DEFAULT.value, "url", server.url + name)
     with pytest.raises(RuntimeError, match=r"could not download .* fetch it yourself to .*hub.checkpoints"):
-        models.resnet18(weights="DEFAULT")
+        resnet18(weights="DEFAULT")
     server.files[name] = saved.getvalue()
     for options in ({"weights": models.ResNet18_Weights.IMAGENET1K_V1}, {"pretrained": True}):
-        assert models.resnet18(**options).weight.item() == 7
+        assert resnet18(**options).weight.item() == 7
     assert (len(server.requests), files_in(tmp_path)) == (2, [name])
 
 

@@ -1,1 +1,1 @@
-"""Modules of `rushlight.nn` that exist only because PyTorch has them."""
+"""Modules of `rushlight.vision` that exist only because torchvision has them."""

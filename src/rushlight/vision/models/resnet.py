@@ -8,11 +8,11 @@ from typing import Any
 from rushlight import nn
 from rushlight._core.errors import UnsupportedError, ValueRangeError
 from rushlight._core.tensor import Tensor
-from rushlight.vision.models._weights import Published, Weights
+from rushlight.vision.models._registry import builder
+from rushlight.vision.models._weights import HOST, Published, WeightsEnum
 
 _Norm = Callable[[int], nn.Module] | None
 _STEM_WIDTH = 64
-_HOST = "https://download.pytorch.org/models"
 
 
 def conv3x3(in_planes: int, out_planes: int, stride: int = 1, groups: int = 1, dilation: int = 1) -> nn.Conv2d:
@@ -145,52 +145,72 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))
 
 
-class ResNet18_Weights(Weights):
-    IMAGENET1K_V1 = Published(f"{_HOST}/resnet18-f37072fd.pth")
+class ResNet18_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnet18-f37072fd.pth")
     DEFAULT = IMAGENET1K_V1
 
 
-class ResNet34_Weights(Weights):
-    IMAGENET1K_V1 = Published(f"{_HOST}/resnet34-b627a593.pth")
+class ResNet34_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnet34-b627a593.pth")
     DEFAULT = IMAGENET1K_V1
 
 
-class ResNet50_Weights(Weights):
-    IMAGENET1K_V1 = Published(f"{_HOST}/resnet50-0676ba61.pth")
-    IMAGENET1K_V2 = Published(f"{_HOST}/resnet50-11ad3fa6.pth", resize_size=232)
+class ResNet50_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnet50-0676ba61.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/resnet50-11ad3fa6.pth", resize_size=232)
     DEFAULT = IMAGENET1K_V2
 
 
-class ResNet101_Weights(Weights):
-    IMAGENET1K_V1 = Published(f"{_HOST}/resnet101-63fe2227.pth")
-    IMAGENET1K_V2 = Published(f"{_HOST}/resnet101-cd907fc2.pth", resize_size=232)
+class ResNet101_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnet101-63fe2227.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/resnet101-cd907fc2.pth", resize_size=232)
     DEFAULT = IMAGENET1K_V2
 
 
-class ResNet152_Weights(Weights):
-    IMAGENET1K_V1 = Published(f"{_HOST}/resnet152-394f9c45.pth")
-    IMAGENET1K_V2 = Published(f"{_HOST}/resnet152-f82ba261.pth", resize_size=232)
+class ResNet152_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnet152-394f9c45.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/resnet152-f82ba261.pth", resize_size=232)
     DEFAULT = IMAGENET1K_V2
 
 
-def _builder(depth: int, block: type[_Block], layers: Sequence[int], choices: type[Weights]) -> Callable[..., ResNet]:
-    def build(pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any) -> ResNet:
-        if weights is None and pretrained:  # the older spelling
-            weights = pretrained if isinstance(pretrained, (str, Weights)) else "IMAGENET1K_V1"
-        chosen = choices.verify(weights or None)
-        state = None if chosen is None else chosen.get_state_dict(progress)
-        model = ResNet(block, layers, **kwargs)
-        if state is not None:
-            model.load_state_dict(state)
-        return model
-
-    build.__name__ = build.__qualname__ = f"resnet{depth}"
-    build.__doc__ = f"ResNet-{depth}, with `weights` from {choices.__name__} or untrained. `ResNet` takes the rest."
-    return build
+class ResNeXt50_32X4D_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnext50_32x4d-7cdf4587.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/resnext50_32x4d-1a0047aa.pth", resize_size=232)
+    DEFAULT = IMAGENET1K_V2
 
 
-resnet18 = _builder(18, BasicBlock, (2, 2, 2, 2), ResNet18_Weights)
-resnet34 = _builder(34, BasicBlock, (3, 4, 6, 3), ResNet34_Weights)
-resnet50 = _builder(50, Bottleneck, (3, 4, 6, 3), ResNet50_Weights)
-resnet101 = _builder(101, Bottleneck, (3, 4, 23, 3), ResNet101_Weights)
-resnet152 = _builder(152, Bottleneck, (3, 8, 36, 3), ResNet152_Weights)
+class ResNeXt101_32X8D_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnext101_32x8d-8ba56ff5.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/resnext101_32x8d-110c445d.pth", resize_size=232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class ResNeXt101_64X4D_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/resnext101_64x4d-173b62eb.pth", resize_size=232)
+    DEFAULT = IMAGENET1K_V1
+
+
+class Wide_ResNet50_2_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/wide_resnet50_2-95faca4d.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/wide_resnet50_2-9ba9bcbe.pth", resize_size=232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class Wide_ResNet101_2_Weights(WeightsEnum):
+    IMAGENET1K_V1 = Published(f"{HOST}/wide_resnet101_2-32ee1156.pth")
+    IMAGENET1K_V2 = Published(f"{HOST}/wide_resnet101_2-d733dc28.pth", resize_size=232)
+    DEFAULT = IMAGENET1K_V2
+
+
+_DEPTH_50, _DEPTH_101 = (Bottleneck, (3, 4, 6, 3)), (Bottleneck, (3, 4, 23, 3))
+
+resnet18 = builder(ResNet18_Weights, ResNet, BasicBlock, (2, 2, 2, 2))
+resnet34 = builder(ResNet34_Weights, ResNet, BasicBlock, (3, 4, 6, 3))
+resnet50 = builder(ResNet50_Weights, ResNet, *_DEPTH_50)
+resnet101 = builder(ResNet101_Weights, ResNet, *_DEPTH_101)
+resnet152 = builder(ResNet152_Weights, ResNet, Bottleneck, (3, 8, 36, 3))
+resnext50_32x4d = builder(ResNeXt50_32X4D_Weights, ResNet, *_DEPTH_50, groups=32, width_per_group=4)
+resnext101_32x8d = builder(ResNeXt101_32X8D_Weights, ResNet, *_DEPTH_101, groups=32, width_per_group=8)
+resnext101_64x4d = builder(ResNeXt101_64X4D_Weights, ResNet, *_DEPTH_101, groups=64, width_per_group=4)
+wide_resnet50_2 = builder(Wide_ResNet50_2_Weights, ResNet, *_DEPTH_50, width_per_group=128)
+wide_resnet101_2 = builder(Wide_ResNet101_2_Weights, ResNet, *_DEPTH_101, width_per_group=128)

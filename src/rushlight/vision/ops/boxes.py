@@ -15,20 +15,6 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.vision.ops._overlap import Overlap, area, corners, widened
 
-__all__ = [
-    "batched_nms",
-    "box_area",
-    "box_convert",
-    "box_iou",
-    "clip_boxes_to_image",
-    "complete_box_iou",
-    "distance_box_iou",
-    "generalized_box_iou",
-    "masks_to_boxes",
-    "nms",
-    "remove_small_boxes",
-]
-
 _FORMATS = ("xyxy", "xywh", "cxcywh")
 _ROTATED_FORMATS = ("xywhr", "cxcywhr", "xyxyxyxy")
 

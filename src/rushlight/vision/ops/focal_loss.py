@@ -7,8 +7,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.vision.ops._box_losses import reduced
 
-__all__ = ["sigmoid_focal_loss"]
-
 
 def sigmoid_focal_loss(
     inputs: Tensor, targets: Tensor, alpha: float = 0.25, gamma: float = 2, reduction: str = "none"

@@ -11,8 +11,6 @@ from rushlight._core.tensor import Tensor
 from rushlight.vision.ops._overlap import corners, widened
 from rushlight.vision.transforms._images import as_pair
 
-__all__ = ["RoIAlign", "roi_align"]
-
 _MOST_GATHERED = 1 << 24  # elements at once, since each region takes a copy of its image
 
 

@@ -6,8 +6,6 @@ from rushlight import nn
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 
-__all__ = ["StochasticDepth", "stochastic_depth"]
-
 
 def stochastic_depth(input: Tensor, p: float, mode: str, training: bool = True) -> Tensor:
     """With probability `p`, zero the whole "batch" or each "row" of it. What is left is scaled by 1 / (1 - p)."""

@@ -1,5 +1,6 @@
 """Small layers, under the module that torchvision has them in."""
 
+# ruff: noqa: F401
 from rushlight.nn.functional import interpolate
 from rushlight.vision.ops._layers import (
     MLP,
@@ -10,14 +11,3 @@ from rushlight.vision.ops._layers import (
     Permute,
     SqueezeExcitation,
 )
-
-__all__ = [
-    "MLP",
-    "Conv2dNormActivation",
-    "Conv3dNormActivation",
-    "ConvNormActivation",
-    "FrozenBatchNorm2d",
-    "Permute",
-    "SqueezeExcitation",
-    "interpolate",
-]

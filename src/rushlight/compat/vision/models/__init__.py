@@ -1,0 +1,1 @@
+"""Modules of `rushlight.vision.models` that exist only because torchvision has them."""
