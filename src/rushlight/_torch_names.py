@@ -16,8 +16,10 @@ observers.STATELESS_FILES.add(__file__)  # `hasattr` of a module runs this code
 ALIASES = {"torchvision": "rushlight.vision", "torch": "rushlight"}
 _PRIVATE_MODULES = (
     "torch._C",
+    "torch.__config__",
     "torch._dynamo",
     "torch._inductor",
+    "torch.fx._symbolic_trace",
     "torch._tensor_str",
     "torch.utils._python_dispatch",
     "torch.utils._pytree",
@@ -69,7 +71,7 @@ def lacks(owner: str, name: str) -> AttributeError:
 
 def import_submodule(module: str, name: str) -> Any:
     """Every public module falls back on this, which is why a script need not import `utils.data` to use it."""
-    if not name.startswith("__") and name in submodules(module):
+    if (name == "__config__" or not name.startswith("__")) and name in submodules(module):
         return importlib.import_module(f"{module}.{name}")
     for find in PLACEHOLDER_FINDERS:
         if (placeholder := find(module, name)) is not None:

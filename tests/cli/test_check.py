@@ -34,7 +34,7 @@ def test_a_script_that_needs_nothing_more_is_not_run(check):
 
 def test_names_are_followed_through_aliases(check):
     source = """
-        import torch as th, torch.fx.passes
+        import torch as th, torch.package.passes
         from torch.nn import functional as F, NoSuchLayer
         import torchvision
         layers = th.nn
@@ -46,7 +46,7 @@ def test_names_are_followed_through_aliases(check):
     assert check(source) == (
         1,
         [
-            "train.py:1: torch.fx",
+            "train.py:1: torch.package",
             "train.py:2: torch.nn.NoSuchLayer",
             "train.py:6: torch.nn.Unheard",
             "train.py:6: torch.nn.functional.unheard",
@@ -62,7 +62,7 @@ def test_local_imports_are_followed(check):
         "models_in_net": "from . import parts\nfrom .parts import nn\nnn.Unheard",
         "models_in_parts": "import train\nfrom torch import nn\nimport torch\ntorch.unheard()",
         "shared": "from models.parts import *",
-        "unused": "import torch.fx",
+        "unused": "import torch.package",
     }
     assert check("from models import net\nfrom shared import *\nnn.Other", **modules) == (
         1,
@@ -74,13 +74,13 @@ def test_a_guarded_use_is_listed_and_is_no_failure(check):
     source = """
         import torch
         try:
-            import torch.fx
+            import torch.package
         except ImportError:
             pass
         if hasattr(torch, "unheard"):
             torch.unheard()
     """
-    assert check(source) == (0, ["train.py:3: torch.fx (guarded)", "train.py:7: torch.unheard (guarded)"])
+    assert check(source) == (0, ["train.py:3: torch.package (guarded)", "train.py:7: torch.unheard (guarded)"])
 
 
 @pytest.mark.parametrize(("name", "cause"), [("none.py", "cannot read"), ("bad.py", "not valid Python")])
