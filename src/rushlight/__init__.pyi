@@ -27,7 +27,7 @@ from rushlight.amp import GradScaler, autocast
 from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
-from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, jit, masked, mps, profiler, types, version, xpu
+from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, profiler, types, version, xpu
 from rushlight.compat._internals import get_device_module, sym_max, sym_min, typename
 from rushlight.compat._settings import are_deterministic_algorithms_enabled, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
@@ -69,7 +69,7 @@ __all__ = [
     "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float8_e4m3fn",
     "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float_power", "floor", "floor_",
     "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_dlpack", "from_numpy", "frombuffer", "full",
-    "full_like", "func", "functional", "gather", "gcd", "gcd_", "ge", "geqrf", "ger", "get_autocast_dtype",
+    "full_like", "func", "functional", "fx", "gather", "gcd", "gcd_", "ge", "geqrf", "ger", "get_autocast_dtype",
     "get_default_device", "get_default_dtype", "get_deterministic_debug_mode", "get_device", "get_device_module",
     "get_float32_matmul_precision", "get_num_interop_threads", "get_num_threads", "get_rng_state", "gradient", "graph",
     "greater", "greater_equal", "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "group_norm", "gt", "half",
@@ -100,8 +100,8 @@ __all__ = [
     "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "resize_as_", "resolve_conj", "resolve_neg",
     "result_type", "return_types", "rms_norm", "roll", "rot90", "round", "round_", "row_stack", "rrelu", "rrelu_",
     "rsqrt", "rsqrt_", "rsub", "save", "scalar_tensor", "scan", "scatter", "scatter_add", "scatter_reduce",
-    "searchsorted", "seed", "select", "select_copy", "select_scatter", "selu", "selu_", "serialization",
-    "set_anomaly_enabled", "set_default_device", "set_default_dtype", "set_default_tensor_type",
+    "searchsorted", "seed", "segment_reduce", "select", "select_copy", "select_scatter", "selu", "selu_",
+    "serialization", "set_anomaly_enabled", "set_default_device", "set_default_dtype", "set_default_tensor_type",
     "set_float32_matmul_precision", "set_flush_denormal", "set_grad_enabled", "set_num_interop_threads",
     "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sigmoid_", "sign", "signal",
     "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_copy", "slice_scatter", "slogdet", "softmax",
@@ -1198,6 +1198,8 @@ def scatter_reduce(input: Tensor, dim: _int, index: Tensor, src: Tensor, reduce:
     """`scatter`, where all that goes to one place is reduced by 'sum', 'prod', 'mean', 'amax' or 'amin'."""
 def searchsorted(sorted_sequence: Tensor, input: Tensor | _float, *, out_int32: _bool = False, right: _bool = False, side: str | None = None, sorter: Tensor | None = None, out: Tensor | None = None) -> Tensor:
     """Where each value would go in the sorted last dimension: before its equals, or after them if `right`."""
+def segment_reduce(data: Tensor, reduce: str, *, lengths: Tensor | None = None, offsets: Tensor | None = None, axis: _int = 0, unsafe: _bool = False, initial: _float | Tensor | None = None, out: Tensor | None = None) -> Tensor:
+    """The sum, mean, prod, max or min of each segment of an axis. Each reduction starts from `initial`."""
 def select(input: Tensor, dim: _int, index: _int) -> Tensor:
     """The slice at one index of a dimension, without that dimension."""
 def select_copy(input: Tensor, dim: _int, index: _int, *, out: Tensor | None = None) -> Tensor:

@@ -20,6 +20,8 @@ LISTED = dict(map(str.split, LINES))
 
 
 def placeholder(dotted):
+    if dotted == "torch.ops":
+        return rushlight.ops
     if _import_only.kinds()[dotted] == "module":
         return importlib.import_module(_import_only.module_name(dotted))
     owner, _, name = dotted.rpartition(".")

@@ -90,3 +90,12 @@ def test_an_array_may_be_the_first_use_of_bfloat16():
         print(rushlight.from_numpy(numpy.ones(1, ml_dtypes.bfloat16)) * 1.5)
     """
     assert output_of(program) == ["tensor([1.5000], dtype=torch.bfloat16)"]
+
+
+def test_the_package_answers_to_both_names():
+    program = """
+        import pickle, torch
+        print("torch" == torch.__name__ == "rushlight", torch.__name__ != "torch", torch.__name__ == "jax")
+        print(type(pickle.loads(pickle.dumps(torch.__name__))), "Rushlight" in torch.__config__.show())
+    """
+    assert output_of(program) == ["True False False", "<class 'str'> True"]

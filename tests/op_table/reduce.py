@@ -107,6 +107,13 @@ def histograms(torch, x, weight):
     )
 
 
+def segmented(torch, x):
+    lengths, offsets = torch.tensor([[2, 3], [4, 1]]), torch.tensor([1, 3, 3, 4])
+    ways = ("sum", "mean", "prod", "max", "amin")
+    by_length = [torch.segment_reduce(x, way, lengths=lengths, axis=1) for way in ways]
+    return by_length + [torch._segment_reduce(x[0], way, offsets=offsets, initial=0.5) for way in ways]
+
+
 ROWS = [
     Row("finite_differences", differences, ((3, 5), Input((5,), 0, 0.5)), DOUBLE),
     Row(
@@ -167,4 +174,5 @@ ROWS = [
     Row("searchsorted", searches, ((2, 7), (2, 9)), ("float32", "int64")),
     Row("unique", distinct, (index(12, 2, high=2),), ("int64",), native=False),
     Row("histograms", histograms, ((30, 2), Input((30,), 0, 1)), ("float32",)),
+    Row("segment_reduce", segmented, [(2, 5, 3)], ("float32", "float64")),
 ]

@@ -101,6 +101,12 @@ class Tensor(Methods):
         observers.unreplayable("it reads a tensor's _base")
         return None if self._view is None else self._view.base
 
+    @property
+    def _cdata(self) -> int:
+        """Its identity, which in PyTorch is the address of the object that Python's wraps."""
+        observers.unreplayable("it reads a tensor's _cdata")
+        return id(self)
+
     def dim(self) -> int:
         """The number of dimensions."""
         return self._layout.ndim

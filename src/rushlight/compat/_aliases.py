@@ -20,6 +20,21 @@ from rushlight.compat._version import VERSIONS
 SEARCH_PATH = os.path.join(os.path.dirname(__file__), "_search_path")
 
 
+class _BothNames(str):
+    """The package's `__name__`, which also equals "torch" for code that checks what it has imported."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), "torch") if type(other) is str else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+
 def install() -> None:
     """Make `import torch`, `import torchvision` and imports of their submodules give Rushlight's modules from now on.
 
@@ -31,7 +46,7 @@ def install() -> None:
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)  # ahead of any PyTorch on the path
         WORKER_SETUP.append(install)
-    vars(sys.modules["rushlight"])["__version__"] = VERSIONS["torch"]
+    vars(sys.modules["rushlight"]).update(__version__=VERSIONS["torch"], __name__=_BothNames("rushlight"))
 
 
 def install_for_children() -> None:

@@ -29,7 +29,7 @@ def kinds() -> dict[str, str]:
     with open(TABLE, encoding="utf-8") as lines:
         listed = dict(line.split() for line in lines if line.strip() and not line.startswith("#"))
     owners = {name[:end] for name in listed for end, letter in enumerate(name) if letter == "."}
-    return dict.fromkeys(owners, "module") | listed
+    return dict.fromkeys(owners - {"torch.ops"}, "module") | listed  # which is an object that asks for its own
 
 
 @functools.cache

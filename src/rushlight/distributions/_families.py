@@ -46,7 +46,7 @@ class BuiltIn(Distribution):
         kinds = [each for each in type(self).__mro__ if each.__module__.startswith(f"{__package__}.")]
         new, parameters = self._get_checked_instance(kinds[0], _instance), set(self.arg_constraints)
         for kind in kinds:  # a subclass may declare other parameters than those that it inherits
-            parameters.update(declared if isinstance(declared := kind.arg_constraints, dict) else ())
+            parameters.update(declared if isinstance(declared := vars(kind).get("arg_constraints"), dict) else ())
         for name, value in vars(self).items():
             if isinstance(value, Distribution):
                 extra = value.batch_shape[len(self._batch_shape) :]

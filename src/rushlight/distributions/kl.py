@@ -44,8 +44,8 @@ _RULES: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[_Rule], _Rule]:
     """A decorator that gives `kl_divergence` a rule for two classes and their subclasses."""
     for each in (type_p, type_q):
-        if not (isinstance(each, type) and issubclass(each, Distribution)):
-            raise TypeError(f"expected a subclass of Distribution, got {each!r}")
+        if not isinstance(each, type):  # any class will do, since a library may have a base of its own
+            raise TypeError(f"expected a class of distributions, got {each!r}")
 
     def register(rule: _Rule) -> _Rule:
         _RULES[type_p, type_q] = rule

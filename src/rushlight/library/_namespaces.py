@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from rushlight._torch_names import PLACEHOLDER_FINDERS
 from rushlight.library._user_op import DEFINED, OpOverload, call_first
 
 
@@ -66,9 +67,10 @@ class Namespace:
 class Namespaces:
     """The ops that were defined through `rushlight.library`."""
 
-    def __getattr__(self, name: str) -> Namespace:
+    def __getattr__(self, name: str) -> Any:
         _refuse_special(name)
-        return Namespace(name)
+        placeholders = (find("rushlight.ops", name) for find in PLACEHOLDER_FINDERS)
+        return next(filter(None, placeholders), None) or Namespace(name)
 
     def __dir__(self) -> list[str]:
         return list({namespace for namespace, _ in DEFINED})

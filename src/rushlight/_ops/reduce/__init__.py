@@ -8,6 +8,7 @@ cumulative   cumsum, cumprod, cummax, logcumsumexp
 sorting      sort, topk, searchsorted, bucketize, isin
 quantiles    median, quantile, kthvalue, mode
 counting     unique, bincount, histograms
+segments     segment_reduce
 differences  diff, gradient, trapezoid
 """
 
@@ -19,6 +20,7 @@ from rushlight._ops.reduce import (
     norms,
     quantiles,
     reductions,
+    segments,
     sorting,
     variance,
 )

@@ -48,3 +48,7 @@ def _is_torch_function_mode_enabled() -> bool:
 
 def _log_api_usage_once(event: str) -> None:
     """Tell a usage logger, if the build of PyTorch has one. Rushlight has none, as PyTorch's own releases do not."""
+
+
+def _get_tracing_state() -> None:
+    """That of TorchScript's tracer, which never runs. See `jit.is_tracing`."""
