@@ -13,8 +13,8 @@ def test_every_public_name_is_pytorchs_or_a_known_addition():
 
 
 def test_a_missing_name_says_so():
-    with pytest.raises(AttributeError, match="Rushlight has no 'sparse_coo_tensor'"):
-        rushlight.sparse_coo_tensor  # noqa: B018
+    with pytest.raises(AttributeError, match="Rushlight has no 'quantize_per_tensor'"):
+        rushlight.quantize_per_tensor  # noqa: B018
 
 
 def test_every_error_class_is_public():

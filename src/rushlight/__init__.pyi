@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, special, testing, utils, vision
+from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _ExtendedFloat, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -62,7 +62,7 @@ __all__ = [
     "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "default_generator", "deferred", "deg2rad", "deg2rad_",
     "det", "detach", "detach_copy", "device", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_copy",
     "diagonal_scatter", "diff", "digamma", "dist", "distributed", "distributions", "div", "divide", "dot", "double",
-    "dropout", "dropout_", "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "empty", "empty_like",
+    "dropout", "dropout_", "dsmm", "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "empty", "empty_like",
     "empty_strided", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "errors", "evaluators",
     "exp", "exp2", "exp2_", "exp_", "expand_copy", "explain", "expm1", "expm1_", "export_native", "eye",
     "feature_alpha_dropout", "feature_alpha_dropout_", "feature_dropout", "fft", "fill", "fill_", "finfo", "fix",
@@ -105,11 +105,13 @@ __all__ = [
     "set_float32_matmul_precision", "set_flush_denormal", "set_grad_enabled", "set_num_interop_threads",
     "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sigmoid_", "sign", "signal",
     "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_copy", "slice_scatter", "slogdet", "softmax",
-    "sort", "special", "split", "split_copy", "split_with_sizes", "split_with_sizes_copy", "sqrt", "sqrt_", "square",
-    "square_", "squeeze", "squeeze_copy", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum",
-    "svd", "svd_lowrank", "swapaxes", "swapdims", "sym_max", "sym_min", "t", "t_copy", "take", "take_along_dim", "tan",
-    "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile",
-    "topk", "trace", "transpose", "transpose_copy", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices",
+    "sort", "sparse", "sparse_bsc", "sparse_bsr", "sparse_compressed_tensor", "sparse_coo", "sparse_coo_tensor",
+    "sparse_csc", "sparse_csc_tensor", "sparse_csr", "sparse_csr_tensor", "special", "split", "split_copy",
+    "split_with_sizes", "split_with_sizes_copy", "spmm", "sqrt", "sqrt_", "square", "square_", "squeeze",
+    "squeeze_copy", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum", "svd", "svd_lowrank",
+    "swapaxes", "swapdims", "sym_max", "sym_min", "t", "t_copy", "take", "take_along_dim", "tan", "tan_", "tanh",
+    "tanh_", "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile", "topk", "trace",
+    "transpose", "transpose_copy", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices",
     "triplet_margin_loss", "triu", "triu_indices", "true_divide", "trunc", "trunc_", "typename", "types", "uint16",
     "uint32", "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique", "unique_consecutive",
     "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze", "unsqueeze_copy",
@@ -517,6 +519,8 @@ def dropout(input: Tensor, p: _float, train: _bool, *, out: Tensor | None = None
     """`nn.functional.dropout`, with the arguments that PyTorch's operator takes."""
 def dropout_(input: Tensor, p: _float, train: _bool, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.dropout`, with the arguments that PyTorch's operator takes."""
+def dsmm(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
 @overload
 def dsplit(input: Tensor, sections: _int) -> tuple[Tensor, ...]:
     """Equal views along dimension 2."""
@@ -1243,6 +1247,19 @@ def softmax(input: Tensor, dim: _int, dtype: DType | None = None, *, out: Tensor
     """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
 def sort(input: Tensor, dim: _int = -1, descending: _bool = False, *, stable: _bool | None = None, out: Sequence[Tensor] | None = None) -> ValuesAndIndices:
     """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
+sparse_bsc: StorageLayout
+sparse_bsr: StorageLayout
+def sparse_compressed_tensor(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
+sparse_coo: StorageLayout
+def sparse_coo_tensor(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
+sparse_csc: StorageLayout
+def sparse_csc_tensor(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
+sparse_csr: StorageLayout
+def sparse_csr_tensor(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
 @overload
 def split(input: Tensor, split_size: _int, dim: _int = 0) -> tuple[Tensor, ...]:
     """Pieces of one size along a dimension. The last may be shorter."""
@@ -1258,6 +1275,8 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) 
     """Pieces of the given sizes along a dimension."""
 def split_with_sizes_copy(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
     """A contiguous copy of what the view `split_with_sizes` shows."""
+def spmm(*args: Any, **kwargs: Any) -> Any:
+    """A function of sparse tensors; see docs/sparse.md."""
 def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square root of each element."""
 def sqrt_(input: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def test_names_are_followed_through_aliases(check):
         layers = th.nn
         def build(x):
             return layers.Unheard(F.unheard(x).sum()), torchvision.no_such.name
-        th.zeros(1).to_sparse()
+        th.zeros(1).to_mkldnn()
         th._ops.anything
     """
     assert check(source) == (
@@ -51,7 +51,7 @@ def test_names_are_followed_through_aliases(check):
             "train.py:6: torch.nn.Unheard",
             "train.py:6: torch.nn.functional.unheard",
             "train.py:6: torchvision.no_such",
-            "train.py:7: torch.Tensor.to_sparse",
+            "train.py:7: torch.Tensor.to_mkldnn",
             "train.py:8: torch._ops",
         ],
     )

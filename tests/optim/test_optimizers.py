@@ -99,8 +99,9 @@ def test_a_key_that_the_optimizer_has_no_setting_for_changes_nothing(name):
 
 def test_every_optimizer_has_a_row():
     offered = {name for name in rushlight.optim.__all__ if name[0].isupper()}
-    assert offered - {"Optimizer", "LBFGS"} == {name for name, _ in ROWS}  # LBFGS has a table of its own
-    assert all(getattr(rushlight.optim, name).__module__ == f"rushlight.optim.{name.lower()}" for name in offered)
+    assert offered - {"Optimizer", "LBFGS", "SparseAdam"} == {name for name, _ in ROWS}  # those have their own
+    files = {name: "sparse_adam" if name == "SparseAdam" else name.lower() for name in offered}
+    assert all(getattr(rushlight.optim, name).__module__ == f"rushlight.optim.{file}" for name, file in files.items())
 
 
 @each_row

@@ -73,7 +73,7 @@ BAD_FILES = {
     "description of a tensor is malformed": with_tensor(2, 1, 2, -1),
     "no memory could hold": with_tensor(2, 0, 2**62, 0),
     "cannot be rebuilt": archive({"data.pkl": b"ctorch\ndevice\n(V?\ntR."}),
-    "sparse tensor": archive({"data.pkl": b"ctorch._utils\n_rebuild_sparse_tensor\n."}),
+    "quantized tensor": archive({"data.pkl": b"ctorch._utils\n_rebuild_qtensor\n."}),
     "torch.complex32, which Rushlight lacks": archive({"data.pkl": b"ctorch\ncomplex32\n."}),
 }
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
 
-from rushlight._core.device import CPU, defaults
+from rushlight._core.device import CPU, STRIDED, defaults
 from rushlight._core.elementwise import SAME, PointwiseOp, Promotion
 from rushlight._core.errors import DeviceError
 from rushlight._core.interpreters import on_device, thread
@@ -72,14 +72,17 @@ def factory(schema: str, **forms: Unpack[Forms]) -> Callable[[Function], Composi
         def make(*args: Any) -> Any:
             if args[-1]:
                 raise DeviceError("pin_memory=True needs a GPU")
+            if args[-3] is not None and args[-3] is not STRIDED:
+                return op.apply_sparse(args)
             default = thread.device or defaults.devices[-1]
             device = args[-2] or (args[0]._layout.device if has_self else default)
             if device is default is CPU:
-                return function(*args[:-3])  # binding has checked the layout
+                return function(*args[:-3])
             with on_device(device):
                 return function(*args[:-3])
 
-        return composite(text, doc=function.__doc__, **forms)(make)
+        op = composite(text, doc=function.__doc__, **forms)(make)
+        return op
 
     return declare
 

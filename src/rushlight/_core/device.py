@@ -125,6 +125,14 @@ class MemoryFormat(_Symbol):
 
 
 class StorageLayout(_Symbol):
-    """PyTorch's `layout`. Every tensor here is strided."""
+    """PyTorch's `layout`. No tensor here has either of the last two, which store blocks."""
 
     strided = enum.auto()
+    sparse_coo = enum.auto()
+    sparse_csr = enum.auto()
+    sparse_csc = enum.auto()
+    sparse_bsr = enum.auto()
+    sparse_bsc = enum.auto()
+
+
+STRIDED = StorageLayout.strided  # an enum is slow to look into

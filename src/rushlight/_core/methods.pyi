@@ -150,6 +150,12 @@ class Methods:
         """x / y, which is a float even for integers."""
     def __xor__(self, other: Tensor | _float | number | ndarray) -> Tensor:
         """x ^ y."""
+    def _coalesced_(self, coalesced: _bool) -> Tensor:
+        """Declare whether a COO tensor is coalesced."""
+    def _indices(self) -> Tensor:
+        """`indices`, whether or not the tensor is coalesced."""
+    def _nnz(self) -> _int:
+        """The number of entries that a sparse tensor stores."""
     def abs(self) -> Tensor:
         """|x|."""
     def abs_(self) -> Self:
@@ -338,6 +344,8 @@ class Methods:
         """The tensor in uint8, or itself if it has that dtype."""
     def cauchy_(self, median: _float = 0, sigma: _float = 1, *, generator: Generator | None = None) -> Self:
         """Fill with numbers drawn from a Cauchy distribution."""
+    def ccol_indices(self) -> Tensor:
+        """Where the entries of each column of a CSC matrix start, and those of the last end."""
     def cdouble(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in complex128, or itself if it has that dtype."""
     def ceil(self) -> Tensor:
@@ -374,6 +382,10 @@ class Methods:
         """In-place form of `clamp`."""
     def clone(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """A copy in memory of its own."""
+    def coalesce(self) -> Tensor:
+        """The COO tensor with its entries in order, and those in one place added up."""
+    def col_indices(self) -> Tensor:
+        """The column of each entry of a CSR matrix."""
     def combinations(self, r: _int = 2, with_replacement: _bool = False) -> Tensor:
         """A row for each choice of `r` of a vector's elements, in the order of `itertools.combinations`."""
     def conj(self) -> Tensor:
@@ -410,6 +422,8 @@ class Methods:
         """The tensor on the CPU, which is itself if it is there."""
     def cross(self, other: Tensor, dim: _int | None = None) -> Tensor:
         """The cross product of vectors that lie along a dimension, by default the first of size 3."""
+    def crow_indices(self) -> Tensor:
+        """Where the entries of each row of a CSR matrix start, and those of the last end."""
     def cuda(self, device: object = None, non_blocking: _bool = False) -> Tensor:
         """The same as `to('cuda')`, which needs a back end for that device."""
     def cummax(self, dim: _int) -> ValuesAndIndices:
@@ -435,6 +449,8 @@ class Methods:
         """Degrees as radians."""
     def deg2rad_(self) -> Self:
         """In-place form of `deg2rad`."""
+    def dense_dim(self) -> _int:
+        """The number of dimensions after the sparse ones."""
     def det(self) -> Tensor:
         """The determinant of each matrix."""
     def detach(self) -> Tensor:
@@ -714,12 +730,16 @@ class Methods:
         """In-place form of `index_reduce`."""
     def index_select(self, dim: _int, index: Tensor) -> Tensor:
         """The slices of a dimension at a vector of indices."""
+    def indices(self) -> Tensor:
+        """Those of a coalesced COO tensor, with a row for each sparse dimension and a column for each entry."""
     def inner(self, other: Tensor) -> Tensor:
         """Sum products over the last dimension of each. A tensor with no dimensions just multiplies the other."""
     def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in int32, or itself if it has that dtype."""
     def inverse(self) -> Tensor:
         """The inverse of each matrix."""
+    def is_coalesced(self) -> _bool:
+        """Whether the entries of a COO tensor are known to be in order, with no two in one place."""
     def is_complex(self) -> _bool:
         """Whether the dtype is a complex one."""
     def is_conj(self) -> _bool:
@@ -770,7 +790,7 @@ class Methods:
         """Whether the dtype has negative numbers."""
     @property
     def is_sparse_csr(self) -> _bool:
-        """Whether the tensor is in compressed sparse rows."""
+        """Whether the layout is `sparse_csr`."""
     @property
     def is_xla(self) -> _bool:
         """Whether the tensor is on an XLA device."""
@@ -1197,6 +1217,8 @@ class Methods:
     @overload
     def round_(self, *, decimals: _int) -> Self:
         """In-place form of `round`."""
+    def row_indices(self) -> Tensor:
+        """The row of each entry of a CSC matrix."""
     def rsqrt(self) -> Tensor:
         """1 / sqrt(x)."""
     def rsqrt_(self) -> Self:
@@ -1265,6 +1287,12 @@ class Methods:
         """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
     def sort(self, dim: _int = -1, descending: _bool = False, *, stable: _bool | None = None) -> ValuesAndIndices:
         """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
+    def sparse_dim(self) -> _int:
+        """The number of leading dimensions that a sparse tensor's indices cover."""
+    def sparse_mask(self, mask: Tensor) -> Tensor:
+        """A sparse tensor with the indices of `mask`, and this tensor's values there."""
+    def sparse_resize_(self, size: Sequence[_int], sparse_dim: _int, dense_dim: _int) -> Tensor:
+        """Enlarge the sparse dimensions of a COO tensor."""
     @overload
     def split(self, split_size: _int, dim: _int = 0) -> tuple[Tensor, ...]:
         """Pieces of one size along a dimension. The last may be shorter."""
@@ -1387,7 +1415,15 @@ class Methods:
     def to(self, device: Device | str | _int | None = None, dtype: DType | None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor on another device, or itself if it is there and `copy` is false."""
     def to_dense(self) -> Tensor:
-        """The tensor itself, since none here is sparse."""
+        """The tensor with all its elements in memory, which is itself unless it is sparse."""
+    def to_sparse(self, sparse_dim: _int | None = None, *, layout: StorageLayout | None = None, dense_dim: _int | None = None) -> Tensor:
+        """The elements that are not zero, in a sparse layout, by default COO. Either count of dimensions may be given."""
+    def to_sparse_coo(self) -> Tensor:
+        """`to_sparse` in the COO layout."""
+    def to_sparse_csc(self, dense_dim: _int | None = None) -> Tensor:
+        """`to_sparse` in compressed columns."""
+    def to_sparse_csr(self, dense_dim: _int | None = None) -> Tensor:
+        """`to_sparse` in compressed rows."""
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
     def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> ValuesAndIndices:
@@ -1444,6 +1480,8 @@ class Methods:
         """In-place form of `unsqueeze`."""
     def untyped_storage(self) -> Any:
         """The memory that the tensor shares with its views, which has `data_ptr()` and `nbytes()`."""
+    def values(self) -> Tensor:
+        """Those of a sparse tensor's entries, in its memory. A COO tensor must be coalesced."""
     @overload
     def var(self, dim: _int | Sequence[_int] | None = None, *, correction: _float | Tensor | None = None, keepdim: _bool = False) -> Tensor:
         """The variance. The squared deviations are divided by their count less `correction`, by default 1."""

@@ -12,7 +12,7 @@ from rushlight._core.dtypes import within_range
 from rushlight._core.errors import DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides, mixed_devices
-from rushlight._core.op import QUIET, Op, needs_tape, quietly, readable, tracer_for
+from rushlight._core.op import QUIET, Op, has_sparse, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
 from rushlight._core.storage import ReadOnly, Storage
@@ -126,6 +126,8 @@ class InPlace(Op):
             self.evaluate(args) if thread.deferral is None else thread.deferral.apply(self, args)
             target._version_counter[0] += 1
             return target
+        if has_sparse(tensors):
+            return self.apply_sparse((target, *args[1:]))
         result = op.apply(args)
         check_result_fits(result._layout, target._layout)
         return store_result.apply((target, result))

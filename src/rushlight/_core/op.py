@@ -14,7 +14,7 @@ from rushlight._core import dtypes
 from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
 from rushlight._core.derivatives import Rule
-from rushlight._core.device import CPU, RUNTIMES, Device
+from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, Interpreter, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, device_of, layout
@@ -39,6 +39,22 @@ def register_tape(tape: Interpreter) -> None:
     _tape = tape
 
 
+_sparse_rules: Callable[[Op, Arguments], Any]
+
+
+def register_sparse_rules(apply: Callable[[Op, Arguments], Any]) -> None:
+    """Choose the function that gets each op with a sparse operand, ahead of the transforms and the tape."""
+    global _sparse_rules
+    _sparse_rules = apply
+
+
+def has_sparse(tensors: Iterable[Tensor]) -> bool:
+    for tensor in tensors:  # noqa: SIM110
+        if tensor._storage.format is not STRIDED:
+            return True
+    return False
+
+
 def quietly(function: Function, *args: Any) -> Any:
     """Call NumPy code without floating-point warnings."""
     return QUIET.copy().run(function, *args)
@@ -52,6 +68,7 @@ class Op:
     is_elementwise = False  # so its in-place form refuses an operand that partly overlaps the target
     is_view = False
     mutates = False  # its first argument
+    takes_sparse = False  # as it is, so that the tape records it and no sparse rule stands in for it
     # See `Properties`.
     inplace_kernel: Function | None = None
     pins_operand: Callable[[int, Tensor], bool] | None = None
@@ -113,7 +130,9 @@ class Op:
     def apply(self, args: Arguments) -> Any:
         """Dispatch bound arguments."""
         if thread.transforms:
-            return thread.transforms[-1].apply(self, args)
+            return (
+                self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
+            )
         in_graphs: tuple[Tensor, ...] = ()
         for arg in self.tensors(args) if self._takes_lists else args:
             if isinstance(arg, Tensor):
@@ -123,6 +142,9 @@ class Op:
                 if arg._storage.owner is not None:
                     in_graphs += (arg,)
         return self.execute(args, in_graphs)
+
+    def apply_sparse(self, args: Arguments) -> Any:
+        return _sparse_rules(self, args)
 
     def execute(self, args: Arguments, tensors: Sequence[Tensor]) -> Any:
         """Dispatch from below the tape. `tensors` may leave out those that belong to no graph."""
@@ -179,7 +201,9 @@ class Composite(Op):
     def apply(self, args: Arguments) -> Any:
         for arg in self.tensors(args) if self._takes_lists else args:
             if isinstance(arg, Tensor) and (arg._storage.owner is not None or arg._layout.device is not CPU):
-                with beside(self.tensors(args)):
+                if has_sparse(tensors := self.tensors(args)):
+                    return self.apply_sparse(args)
+                with beside(tensors):
                     result = self.function(*args)
                 break
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core import dtypes, observers
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Layout
+from rushlight._core.layout import Layout, Shape
 
 # Floats switch to scientific notation once their magnitudes leave this range or spread wider than this ratio.
 _SMALLEST_FIXED = 1e-4
@@ -97,10 +97,30 @@ def format_meta(layout: Layout, suffixes: Sequence[str], name: str) -> str:
     return _append_notes(f"{name}(...", [*notes, *suffixes], len(name) + 1, _options.linewidth) + ")"
 
 
-def _append_notes(text: str, notes: Sequence[str], indent: int, linewidth: int) -> str:
+def format_sparse(parts: Mapping[str, np.ndarray | Shape], notes: Sequence[str], name: str) -> str:
+    """The `repr` of a sparse tensor, given the elements of each of its parts, or its shape if it has none."""
+    indent, lines = len(name) + 1, []
+    for label, part in parts.items():
+        opening = f"{label}=tensor("
+        if isinstance(part, tuple):
+            lines.append(f"{opening}..., size={part})")
+        elif not part.size:
+            lines.append(f"{opening}[], size={part.shape})")
+        else:
+            lines.append(
+                f"{opening}{_Grid(part, dtypes.from_numpy(part.dtype), _options, indent + len(opening)).render()})"
+            )
+    text = f"{name}(" + f",\n{' ' * indent}".join(lines)
+    if "indices" in parts:  # the notes of a COO tensor start a line
+        text, notes = f"{text},\n{' ' * indent}{notes[0]}", notes[1:]
+        return _append_notes(text, notes, indent, _options.linewidth, reserved=0) + ")"
+    return _append_notes(text, notes, indent, _options.linewidth) + ")"
+
+
+def _append_notes(text: str, notes: Sequence[str], indent: int, linewidth: int, reserved: int = 2) -> str:
     """Add each note to the last line, or start a new line if it does not fit there."""
     # PyTorch keeps two more columns free on the line that ends the elements than on the lines after it.
-    room = linewidth - len(text.rpartition("\n")[2]) - 2
+    room = linewidth - len(text.rpartition("\n")[2]) - reserved
     for note in notes:
         if len(addition := f", {note}") <= room:
             text += addition

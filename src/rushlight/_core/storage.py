@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rushlight._core.device import CPU, RUNTIMES, Device, available_device
+from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device, available_device
+from rushlight._core.errors import DomainError
 from rushlight._core.interpreters import Capturer
 from rushlight._core.layout import Layout
 
@@ -40,6 +41,7 @@ class Storage:
 
     __slots__ = ("__weakref__", "_address", "is_stale", "loans", "memory", "owner", "pending", "slot")
     device: Device = CPU
+    format = STRIDED
     slot: int  # which of the pending ops' results it is, while it has no memory
 
     def __init__(self, array: Array | None, owner: Capturer | None = None) -> None:
@@ -85,6 +87,9 @@ class Storage:
             return None
         start = offset * layout.dtype.itemsize if layout.numel else 0
         return np.ndarray(layout.shape, layout.dtype._numpy, self.memory, start, layout.byte_strides)
+
+    def sparse_values(self, through: str) -> Any:
+        raise DomainError("_values() needs a sparse tensor, got one of layout torch.strided")
 
     def lend(self, array: Any) -> None:
         """Note that the memory may be read or changed at any time, for as long as the array lives."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight._core import dtypes, observers, version_counters
 from rushlight._core.conjugation import Conjugated, conjugate, origin
-from rushlight._core.device import CPU, META, Device, StorageLayout, no_values
+from rushlight._core.device import CPU, META, STRIDED, Device, StorageLayout, no_values
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, CaptureError
 from rushlight._core.interpreters import thread
@@ -18,6 +18,8 @@ from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
 from rushlight._core.methods import Methods
 from rushlight._core.storage import Array, DeviceStorage, Storage
+
+_SPARSE_COO = StorageLayout.sparse_coo
 
 
 class Tensor(Methods):
@@ -49,9 +51,6 @@ class Tensor(Methods):
     _is_wrapper: ClassVar[bool] = False  # whether it belongs to a transform
     _subclass: ClassVar[type[Tensor] | None] = None  # the user's class, if this one is mixed from it and a wrapper's
 
-    layout = StorageLayout.strided
-    is_sparse = False
-
     __array_priority__ = 1000  # above NumPy's own, so that `array + tensor` is left to the tensor
     __hash__ = object.__hash__
 
@@ -70,6 +69,15 @@ class Tensor(Methods):
     @property
     def ndim(self) -> int:
         return self._layout.ndim
+
+    @property
+    def layout(self) -> StorageLayout:
+        return self._storage.format
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the layout is `sparse_coo`."""
+        return self._storage.format is _SPARSE_COO
 
     @property
     def _array(self) -> Any:
@@ -141,9 +149,14 @@ class Tensor(Methods):
             raise TypeError("a tensor with no dimensions has no len()")
         return self._layout.shape[0]
 
-    def _values(self, through: str) -> Array:
-        """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
+    def _values(self, through: str = "") -> Any:
+        """The elements, for Python to use. What it does with them no graph can follow, so that is reported.
+
+        With no argument it is PyTorch's method of this name: the values that a sparse tensor stores, without history.
+        """
         array = self._array
+        if not through or self._storage.format is not STRIDED:
+            return self._storage.sparse_values(through)
         if array is None and self._layout.device is META:
             raise no_values(through)
         if array is None and type(origin(self._storage)) is DeviceStorage:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes, pytree
-from rushlight._core.device import Device, defaults
+from rushlight._core.device import STRIDED, Device, defaults
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.layout import Size
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import FedArray
 from rushlight.autograd import is_inference_mode_enabled
@@ -75,6 +76,13 @@ def tensor_key(tensor: Tensor) -> tuple[Any, ...]:
     return *kinds, tensor._layout, tensor.requires_grad, history, view is not None and view.base._requires_grad
 
 
+def gradient_inputs(grad: Tensor) -> tuple[Sequence[Tensor], Hashable]:
+    """The inputs that a `.grad` from before the call becomes, and their key."""
+    if type(storage := grad._storage) is SparseStorage:
+        return storage.parts, (storage.form, grad._requires_grad, *map(tensor_key, storage.parts))
+    return (grad,), tensor_key(grad)
+
+
 class Description(NamedTuple):
     """A tree of values. Two are alike to a compiled function if their `key`s are equal."""
 
@@ -90,7 +98,11 @@ class Description(NamedTuple):
 
 def describe(tree: Any) -> Description:
     if type(tree) is tuple:  # of plain tensors, as arguments mostly are
-        keys = [tensor_key(each) for each in tree if type(each) is Tensor and not each.__dict__]
+        keys = [
+            tensor_key(each)
+            for each in tree
+            if type(each) is Tensor and not each.__dict__ and each._storage.format is STRIDED
+        ]
         if len(keys) == len(tree):
             return _new(Description, (len(keys), tuple(keys), list(tree), []))
     leaves, spec = pytree.flatten(tree)
@@ -98,7 +110,7 @@ def describe(tree: Any) -> Description:
     tensor_keys: list[Hashable] = []
     tensors, objects = [], []
     for leaf in leaves:
-        if isinstance(leaf, Tensor):
+        if isinstance(leaf, Tensor) and leaf._storage.format is STRIDED:  # a sparse one is guarded as any object is
             structure.append(None)
             tensors.append(leaf)
             tensor_keys.append(tensor_key(leaf))

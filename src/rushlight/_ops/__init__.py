@@ -11,6 +11,7 @@ linalg/         matrix products and linear algebra
 random/         random tensors
 nn/             nn.functional: activations, layers, attention and losses
 signal/         Fourier transforms and windows
+sparse/         sparse tensors; it is imported on first use, through `tensor/sparse_methods`
 checks          (shared) checks of arguments and of values
 operands        (shared) the dtypes that ops work in
 gather_scatter  (shared) the primitives behind all indexing

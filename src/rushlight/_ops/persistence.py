@@ -9,6 +9,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import AutogradError
 from rushlight._core.layout import Shape, layout
 from rushlight._core.methods import method
+from rushlight._core.sparse import flatten_sparse
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 
@@ -24,7 +25,8 @@ def rebuild_tensor(
 
 
 def _fields(x: Tensor, through: str) -> tuple[Any, ...]:
-    x._check_stored(through)
+    for part in flatten_sparse([x])[0]:
+        part._check_stored(through)
     return type(x), x._storage, x.dtype, x._layout.shape, x._layout.strides, x._offset, x.requires_grad
 
 

@@ -63,7 +63,7 @@ class GradScaler:
         if id(optimizer) in self._overflowed:
             raise AutogradError("this optimizer's gradients have been unscaled already since the last update()")
         grads = [each.grad for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
-        self._overflowed[id(optimizer)] = not all(grad.isfinite().all() for grad in grads)
+        self._overflowed[id(optimizer)] = not all(_elements(grad).isfinite().all() for grad in grads)
         inverse = float(quietly(np.float32, quietly(np.divide, 1.0, self.get_scale())))
         with no_grad():
             for grad in grads:
@@ -148,3 +148,7 @@ class GradScaler:
         if not state_dict:
             raise DomainError("the state is empty, as that of a disabled GradScaler is")
         self._state = {key: state_dict[key] for key in _STATE}
+
+
+def _elements(grad: Tensor) -> Tensor:
+    return grad.coalesce().values() if grad.is_sparse else grad

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from rushlight._core import observers
+from rushlight._core.device import STRIDED
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import thread
 from rushlight._core.locking import lock
 from rushlight._core.methods import method, query
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
+from rushlight._ops.tensor.creation import zeros_like
 
 REQUESTS = ("write", "add", "null")
 
@@ -22,10 +24,12 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
         current = tensor.grad
         if current is None:
             tensor.grad = clone_as.apply((gradient, tensor._layout.packed().strides))  # the gradient may be shared
+        elif current._storage.format is not STRIDED:  # whose entries cannot change in place under capture
+            tensor.grad = gradient.clone() if tensor._overwrites_grad else current + gradient
         elif tensor._overwrites_grad:
             if current._node is not None and current._view is None:
                 current.detach_()  # the history of an earlier pass
-            current.copy_(gradient)
+            current.copy_(gradient) if gradient.layout is STRIDED else current.zero_().add_(gradient)
         elif thread.grad_enabled:
             tensor.grad = current + gradient
         else:
@@ -37,7 +41,9 @@ def reset_grad(tensor: Tensor, set_to_none: bool) -> None:
     """What `zero_grad` does. A "write" buffer is never dropped, since its owner may be holding it."""
     if set_to_none and not tensor._overwrites_grad:
         tensor.grad = None
-    elif (grad := tensor.grad) is not None:
+    elif (grad := tensor.grad) is not None and grad._storage.format is not STRIDED:
+        tensor.grad = zeros_like(grad)
+    elif grad is not None:
         if grad.requires_grad and grad._view is not None:
             tensor.grad = grad = grad.detach()
         elif grad.requires_grad:

@@ -11,7 +11,7 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
-from rushlight._core.op import Op, register_tape
+from rushlight._core.op import Op, has_sparse, register_tape
 from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
 from rushlight._ops.shape.copies import clone_as
@@ -102,6 +102,8 @@ class _TapeInterpreter:
                             places.append((position, index))
                         inputs.append(weakref.ref(item))
                 values[position], in_graphs = layouts_of(arg), op.tensors(args)
+        if in_graphs and has_sparse(in_graphs) and not op.takes_sparse:
+            return op.apply_sparse(args)
         result = op.execute(args, in_graphs)
         if not edges:
             return result

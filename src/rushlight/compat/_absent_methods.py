@@ -13,10 +13,9 @@ from rushlight._torch_names import lacks
 
 ABSENT_METHODS = frozenset(
     """
-    align_as align_to ccol_indices chalf coalesce col_indices crow_indices dense_dim int_repr is_coalesced
-    q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qscheme record_stream
-    refine_names rename_ sparse_dim sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm storage_type to_mkldnn
-    to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc to_sparse_csr
+    align_as align_to chalf int_repr q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
+    q_zero_point qscheme record_stream refine_names rename_ sparse_resize_and_clear_ sspaddmm storage_type to_mkldnn
+    to_padded_tensor to_sparse_bsc to_sparse_bsr
     """.split()  # noqa: SIM905
 ).difference(vars(Methods))  # so declaring one is all that it takes to add it
 

@@ -205,7 +205,7 @@ def _load_own(
             if tensor.is_meta and not value.is_meta:
                 warn(f"for {key}: copying from a non-meta parameter to a meta one does nothing; pass assign=True")
             with no_grad():
-                tensor.copy_(value.reshape(tensor.shape))
+                tensor.copy_(value if value.ndim == tensor.ndim else value.reshape(tensor.shape))
         elif isinstance(tensor, Parameter):
             parameter = value if isinstance(value, Parameter) else Parameter(value, requires_grad=False)
             setattr(module, name, parameter.requires_grad_(tensor.requires_grad))

@@ -163,8 +163,8 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max
     """The rows of `weight` at the indices in `input`.
 
     The row at `padding_idx` gets no gradient, and `scale_grad_by_freq` divides each row's by how often it is used.
-    With `max_norm`, a longer row that is used is first shortened to that norm, in place. The gradient is dense
-    even with `sparse`, and has the same values."""
+    With `max_norm`, a longer row that is used is first shortened to that norm, in place. With `sparse`, the
+    gradient is a sparse tensor of the rows that were used."""
 def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = 'mean', sparse: bool = False, per_sample_weights: Tensor | None = None, include_last_offset: bool = False, padding_idx: int | None = None) -> Tensor:
     """The 'sum', 'mean' or 'max' of the `embedding` of each bag of indices. An empty bag gives zeros.
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rushlight._core import dtypes, observers
-from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.device import STRIDED
+from rushlight._core.errors import AutogradError, DomainError, UnsupportedError
 from rushlight._core.interpreters import is_capturing, is_plain, thread, undeferred
 from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
@@ -39,6 +40,7 @@ class BuiltinOptimizer(Optimizer):
     # A group may hold any key, as when several optimizers share one function that makes groups.
     _has_weight_decay: ClassVar[bool] = True
     _can_decouple: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False  # gradients
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         """`arguments` is the `locals()` of a subclass's constructor, so only its signature lists the settings."""
@@ -64,7 +66,17 @@ class BuiltinOptimizer(Optimizer):
         skips = self._stale_policy() == "skip"
         for parameter in group["params"]:
             if (grad := parameter.grad) is not None and (not skips or parameter.fresh_grad):
+                if grad._storage.format is not STRIDED:
+                    self._check_sparse(group, parameter)
                 yield parameter, grad
+
+    def _check_sparse(self, group: dict[str, Any], parameter: Tensor) -> None:
+        if not self._takes_sparse:
+            raise DomainError(
+                f"{type(self).__name__} does not support sparse gradients; use SGD, Adagrad or SparseAdam"
+            )
+        if parameter.layout is STRIDED and switches(group, "weight_decay")[0] and self._has_weight_decay:
+            raise DomainError("weight_decay is not compatible with sparse gradients, since it changes every row")
 
     def _each_update(
         self, group: dict[str, Any], lr: Any, initializers: Initializers
@@ -121,7 +133,7 @@ class BuiltinOptimizer(Optimizer):
             self._refuse_stale()
         with no_grad():
             for group in groups_to_update(self):
-                if group["differentiable"]:
+                if group.get("differentiable"):
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
                 if thread.deferral is None or is_capturing():
                     self._update(group)

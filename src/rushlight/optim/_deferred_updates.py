@@ -12,6 +12,8 @@ import numpy as np
 from rushlight._core.call_hook import has_own_handler, hook_users
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Deferral, thread
+from rushlight._core.op import has_sparse
+from rushlight._core.sparse import Forms, flatten_sparse, unflatten_sparse
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import without_history
 
@@ -39,6 +41,7 @@ class _Update(NamedTuple):
 
     kind: type
     states: tuple[tuple[str, ...], ...]  # the names in each parameter's state
+    grads: Forms
     switches: tuple[tuple[str, Hashable], ...]
     numbers: tuple[tuple[str, int | None], ...]
 
@@ -65,28 +68,30 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
             numbers.update({(key, item): float(number) for item, number in enumerate(value)})
         else:
             switches.append((key, value if value is None or isinstance(value, str) else _UNKNOWN))
-    if not all(isinstance(each, Tensor) for each in written):
+    if not all(isinstance(each, Tensor) for each in written) or has_sparse(written):
         return False
     if hook_users and (thread.modes or any(map(has_own_handler, (*written, *grads)))):
         return False  # a handler must see each op
     if 1 in (numbers.get(("betas", 0)), numbers.get(("betas", 1))):
         return False  # where a schedule has taken it. Correcting the bias then divides by zero, which must raise.
-    update = _Update(type(optimizer), tuple(states), tuple(switches), tuple(numbers))
+    grads, forms = flatten_sparse(grads)
+    update = _Update(type(optimizer), tuple(states), forms, tuple(switches), tuple(numbers))
     args = (*written, *grads, *numbers.values())
     return deferral.bundle(update, lambda: functools.partial(_run, update), args, len(written)) is not None
 
 
 def _run(update: _Update, *args: Any) -> None:
     """Update a stand-in of the optimizer. It raises if it needs a setting that is unknown."""
-    take = iter(args).__next__
+    remaining = iter(args)
+    take = remaining.__next__
     optimizer: Any = object.__new__(update.kind)
     optimizer.state, optimizer.stale_grad = collections.defaultdict(dict), "allow"  # the stale ones were left out
     group = GroupStandIn(update.switches, params=[])
     for names in update.states:
         group["params"].append(parameter := without_history(take()))
         optimizer.state[parameter] = {name: take() for name in names}
-    for parameter in group["params"]:
-        parameter._grad = take()
+    for parameter, grad in zip(group["params"], unflatten_sparse(remaining, update.grads), strict=True):
+        parameter._grad = grad
     group.numbers = {place: take() for place in update.numbers}
     before = [list(map(id, state.values())) for state in optimizer.state.values()]
     optimizer._update(group)

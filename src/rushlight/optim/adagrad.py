@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
+from rushlight.optim._array_updates import Elements, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, Initializers, filled_with, setting
+from rushlight.optim._sparse_updates import update_rows
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -15,8 +17,10 @@ class Adagrad(BuiltinOptimizer):
         s = s + g * g
         p = p - lr / (1 + (t - 1) * lr_decay) * g / (sqrt(s) + eps)
 
-    s starts at `initial_accumulator_value`. See `Adam` for the other settings.
+    s starts at `initial_accumulator_value`. A sparse gradient updates only its rows. See `Adam` for the other settings.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -39,10 +43,15 @@ class Adagrad(BuiltinOptimizer):
                 self._state_of(parameter, self._initializers())
 
     def _initializers(self) -> Initializers:
-        return {"sum": filled_with(self.defaults["initial_accumulator_value"])}
+        return {"sum": lambda parameter: filled_with(self.defaults["initial_accumulator_value"])(parameter)}
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, lr_decay, eps = (setting(group, key) for key in ("lr", "lr_decay", "eps"))
+
+        def move(grad: Elements, parameter: Elements, squares: Elements, rate: Any) -> None:
+            squares += grad * grad
+            parameter -= grad / (squares**0.5 + eps) * rate
+
         for parameter, grad, state, count in self._each_update(group, lr, self._initializers()):
-            scale = state["sum"].add_(grad * grad).sqrt().add_(eps)
-            parameter.sub_((grad / scale).mul_(lr / (1 + (count - 1) * lr_decay)))
+            update = update_rows if grad.is_sparse else update_elements
+            update(move, grad, [parameter, state["sum"]], lr / (1 + (count - 1) * lr_decay))

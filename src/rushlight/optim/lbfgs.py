@@ -100,7 +100,7 @@ class LBFGS(Optimizer):
         with enable_grad():
             result = closure()
         self.state[self._params[0]]["func_evals"] += 1
-        grads = [each.new_zeros(each.shape) if each.grad is None else each.grad for each in self._params]
+        grads = [each.new_zeros(each.shape) if each.grad is None else each.grad.to_dense() for each in self._params]
         return result, cat([_real(grad).reshape(-1) for grad in grads])
 
     def _move(self, direction: Tensor, length: Any) -> None:

@@ -6,11 +6,15 @@ import functools
 from typing import Any
 
 from rushlight._core import observers
+from rushlight._core.device import STRIDED
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._array_updates import Elements, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, setting, switches
 from rushlight.optim.optimizer import ParamsT
+
+# What a sparse update costs for each element, and besides, in elements of a dense one.
+_SPARSE_COST, _SPARSE_OVERHEAD = 8, 10_000
 
 
 class SGD(BuiltinOptimizer):
@@ -25,6 +29,7 @@ class SGD(BuiltinOptimizer):
     """
 
     _scalars = ()
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -63,15 +68,26 @@ class SGD(BuiltinOptimizer):
         for parameter, grad in self._with_gradients(group):
             # The first gradient enters undamped. Without dampening, starting from zeros has that effect.
             damps = has_momentum and dampens and self._has_velocity(parameter)
-            written = [parameter, self._velocity(parameter)] if has_momentum else [parameter]
+            written = [parameter, self._velocity(parameter, grad)] if has_momentum else [parameter]
             update_elements(functools.partial(move, damps), grad, written)
 
     def _has_velocity(self, parameter: Tensor) -> bool:
         return observers.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)
 
-    def _velocity(self, parameter: Tensor) -> Tensor:
+    def _velocity(self, parameter: Tensor, grad: Tensor) -> Tensor:
         state = self.state[parameter]
-        if state.get("momentum_buffer") is None:
+        velocity = state.get("momentum_buffer")
+        if velocity is None or velocity.is_sparse:
             with observers.before_capture():
-                state["momentum_buffer"] = zeros_like(parameter)
+                if velocity is None:
+                    velocity = zeros_like(grad if grad.is_sparse else parameter)
+                state["momentum_buffer"] = velocity if _stays_sparse(velocity, parameter, grad) else velocity.to_dense()
         return state["momentum_buffer"]
+
+
+def _stays_sparse(velocity: Tensor, parameter: Tensor, grad: Tensor) -> bool:
+    """It holds every row that has had a gradient. Once those are many, a dense one is quicker, and compiles."""
+    if not (velocity.is_sparse and grad.is_sparse) or parameter.is_sparse:
+        return parameter.layout is not STRIDED
+    entries = velocity._values().numel() + grad._values().numel()
+    return (entries + _SPARSE_OVERHEAD) * _SPARSE_COST < parameter.numel()

@@ -13,7 +13,7 @@ from rushlight.serialization._tensors import REBUILDERS, STORAGE_TYPES
 _WITHOUT_COUNTERPART = ("rushlight.graph", "rushlight._backends", "rushlight.errors")
 _FUNCTION_MODULES = ("rushlight.nn.functional", "rushlight.linalg", "rushlight.special", "rushlight.fft")
 _PUBLIC_HOMES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional"}  # of what PyTorch writes in C++
-_LACKING_KINDS = {"sparse": "sparse", "qtensor": "quantized", "nested": "nested", "meta_tensor": "meta"}
+_LACKING_KINDS = {"qtensor": "quantized", "nested": "nested", "meta_tensor": "meta"}
 
 
 def is_pytorchs(module: str) -> bool:

@@ -13,6 +13,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.layout import Size
 from rushlight._core.result_types import RESULT_TYPES
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._core.untyped_storage import UntypedStorage
@@ -102,7 +103,10 @@ def _reduce_tensor(tensor: Tensor) -> Any:
         return _Global("torch._utils", "_rebuild_parameter"), arguments
 
     own, is_typed = tensor._layout, tensor.dtype._name in STORAGE_NAMES
-    if own.device is META:
+    if type(sparse := tensor._storage) is SparseStorage:
+        rebuild = _Global("torch._utils", "_rebuild_sparse_tensor")
+        arguments = tensor.layout, (*sparse.parts, own.size, *[sparse.form.is_coalesced] * tensor.is_sparse)
+    elif own.device is META:
         rebuild = _Global("torch._utils", "_rebuild_meta_tensor_no_storage")
         arguments = own.dtype, own.shape, own.strides, tensor.requires_grad
     elif own.device is not CPU:

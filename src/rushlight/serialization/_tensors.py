@@ -14,12 +14,13 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.device import CPU, META, Device, StorageLayout, available_device
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import DeviceError
+from rushlight._core.errors import DeviceError, RushlightError
 from rushlight._core.layout import Layout, Shape, Size, layout
 from rushlight._core.storage import Array, DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, allocated, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ops.tensor.construction import tensor as new_tensor
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 from rushlight.serialization._sources import Refusal
 
 MapLocation = Callable[[Any, str], Any] | Device | str | Mapping[str, str] | None
@@ -42,6 +43,8 @@ STORAGE_NAMES = {
 _MOST_DIMENSIONS = 64
 _MOST_BYTES = 2**63 - 1
 _map_location: contextvars.ContextVar[MapLocation] = contextvars.ContextVar("map_location", default=None)
+_unchecked: contextvars.ContextVar[list[Tensor]] = contextvars.ContextVar("unchecked")
+"""The sparse tensors of one load. In the older format their indices are read last."""
 
 
 class StorageType(NamedTuple):
@@ -110,10 +113,14 @@ class Storages:
 @contextlib.contextmanager
 def mapping_locations(map_location: MapLocation) -> Iterator[None]:
     """The context of one load. A pickle calls rebuilders by name, so they cannot be given its `map_location`."""
-    token = _map_location.set(map_location)
+    token, unchecked = _map_location.set(map_location), _unchecked.set([])
     try:
         yield
+        with _refusing_sparse():
+            for tensor in _unchecked.get():
+                sparse_ops().construction.check_indices(tensor)
     finally:
+        _unchecked.reset(unchecked)
         _map_location.reset(token)
 
 
@@ -222,12 +229,42 @@ def _rebuild_meta_tensor(dtype: DType, shape: tuple[int, ...], strides: tuple[in
     return allocated(_checked_layout(shape, dtype, strides, 0, META)).requires_grad_(requires_grad is True)
 
 
+def _rebuild_sparse_tensor(layout: StorageLayout, data: object) -> Tensor:
+    match data:
+        case (Tensor() as indices, Tensor() as values, size, *flag) if (
+            layout is StorageLayout.sparse_coo and _is_counts(size)
+        ):
+            make = functools.partial(sparse_ops().construction.unchecked_coo, indices, values, size, flag == [True])
+        case (Tensor(), Tensor(), Tensor(), size) if _is_counts(size):
+            make = functools.partial(sparse_ops().construction.unchecked_compressed, layout, *data)
+        case _:
+            raise Refusal("it is damaged: the description of a sparse tensor is malformed")
+    with _refusing_sparse():
+        tensor: Tensor = make()
+    _unchecked.get().append(tensor)
+    return tensor
+
+
+@contextlib.contextmanager
+def _refusing_sparse() -> Iterator[None]:
+    try:
+        yield
+    except RushlightError as error:
+        raise Refusal(f"it holds a sparse tensor that cannot be made: {error}") from None
+
+
 def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Tensor:
     return _with_state(parameter_class()(data, requires_grad), state)
 
 
 def _rebuild_from_type(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: Any, state: object) -> Tensor:
-    rebuilders = rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_device_tensor, _rebuild_meta_tensor
+    rebuilders = (
+        rebuild_tensor_v2,
+        _rebuild_tensor_v3,
+        _rebuild_device_tensor,
+        _rebuild_meta_tensor,
+        _rebuild_sparse_tensor,
+    )
     if rebuild not in rebuilders or not issubclass(cls, Tensor):
         raise Refusal("it is damaged: the description of a tensor's class is malformed")
     plain = rebuild(*arguments)
@@ -264,9 +301,9 @@ def parameter_class() -> Any:
 
 
 def _get_layout(name: str) -> StorageLayout:
-    if name != "torch.strided":
-        raise Refusal(f"it holds the layout {name}, and Rushlight has only strided tensors")
-    return StorageLayout.strided
+    if (found := StorageLayout.__members__.get(str(name).removeprefix("torch."))) is None:
+        raise Refusal(f"it holds the layout {name}, which Rushlight lacks")
+    return found
 
 
 def as_bytes(memory: Array) -> Array:
@@ -286,6 +323,7 @@ REBUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_device_tensor_from_numpy": _rebuild_device_tensor,
     "torch._utils._rebuild_xla_tensor": _rebuild_device_tensor,
     "torch._utils._rebuild_meta_tensor_no_storage": _rebuild_meta_tensor,
+    "torch._utils._rebuild_sparse_tensor": _rebuild_sparse_tensor,
     "torch._utils._rebuild_parameter": _rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
     "torch._tensor._rebuild_from_type": _rebuild_from_type,

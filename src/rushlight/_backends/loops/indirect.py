@@ -12,6 +12,7 @@ from rushlight._backends.loops.stages import Store
 from rushlight._core import dtypes
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._ir.graph import Value
+from rushlight._ir.primitives import blank
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum, minimum
 
@@ -29,6 +30,8 @@ def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: 
     new, combine = block.values[updates], _COMBINED_BY[how]
     if combine and base.dtype in dtypes.HALVES:
         new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
+    elif base.node is not None and base.node.op is blank:  # only what is written will be read
+        target = dense(block.allocate(base.dtype, base.type.numel), base.shape)
     else:
         target = dense(block.mutable_copy(base), base.shape)
     if updates.type.numel:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.interpreters import Arguments, undeferred
+from rushlight._core.op import has_sparse
 from rushlight._core.operand_views import is_outdated
+from rushlight._core.sparse import Forms, flatten_sparse, unflatten_sparse
 from rushlight._core.tensor import Tensor
 from rushlight._jit.backward import TapeTemplate
 from rushlight._jit.deferred.bundles import Bundles, Missing
@@ -49,6 +51,8 @@ def propagate_as_one(
                 return None
             each = tensor
         operands.append(each)
+    if has_sparse([each for each in operands if isinstance(each, Tensor)]):
+        return None
     if targets is None:
         wanted = [edge for edge in leaves if edge[0]._requires_grad]
     else:
@@ -63,7 +67,7 @@ def propagate_as_one(
     if bundle is Missing.UNFIT:
         return None
     backward: Any = bundle.function
-    gradients = record(bundle, args)
+    gradients = unflatten_sparse(iter(record(bundle, args) or ()), backward.forms)
     if not retain_graph:
         for position in backward.freed:
             nodes[position].release()
@@ -79,10 +83,12 @@ class _BackwardPass:
         self._strides = [layout_at(edge).packed().strides for edge in targets]
         self.reached: list[int] = []  # among the targets
         self.freed: list[int] = []  # among the nodes
+        self.forms: Forms = ()
 
     def __call__(self, *operands: Any) -> tuple[Tensor, ...]:
         seeds, rest = operands[: len(self._template.roots)], operands[len(self._template.roots) :]
         held = [Saved.restored(each) if saved else each for each, saved in zip(rest, self._are_saved, strict=True)]
         grads, self.freed = self._template.backward(held, seeds, [True] * len(self._strides))
         self.reached = [position for position, grad in enumerate(grads) if grad is not None]
-        return tuple(clone_as(grads[position], self._strides[position]) for position in self.reached)
+        flat, self.forms = flatten_sparse([clone_as(grads[at], self._strides[at]) for at in self.reached])
+        return tuple(flat)

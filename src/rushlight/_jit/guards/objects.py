@@ -36,6 +36,7 @@ import numpy as np
 from rushlight._backends.cpu.identities import ANY, MISSING, Accessor
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards import c_allowlist
 from rushlight._jit.guards.bytecode import Chain, words
@@ -256,7 +257,9 @@ class _Walk:
             self._reach(owner, path)
 
     def _visit_tensor(self, tensor: Tensor, path: Path) -> None:
-        if key_of(tensor, "data") in self._varying:
+        if type(storage := tensor._storage) is SparseStorage:
+            self.snapshot.tensors |= {id(each): (each, tensor_state(each)) for each in (tensor, *storage.parts)}
+        elif key_of(tensor, "data") in self._varying:
             self._hide(None, tensor, path)
         else:
             self.snapshot.tensors[id(tensor)] = tensor, tensor_state(tensor)

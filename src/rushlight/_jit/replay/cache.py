@@ -25,7 +25,6 @@ from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, UnreplayableEffect
 from rushlight._jit.replay.summaries import TraceSummary
-from rushlight._jit.signatures import describe
 
 _MOST_ENTRIES = 8
 _MOST_TRACES_IN_A_ROW = 10
@@ -76,7 +75,7 @@ class SignatureCache:
         had_obstacle, self._had_obstacle = self._had_obstacle, trace.watcher.obstacle is not None
         if obstacle is not None and (is_same_code or (had_obstacle and self._had_obstacle)):
             raise obstacle
-        summary, entry = TraceSummary(trace.tracer, describe(trace.result)), None
+        summary, entry = TraceSummary(trace.tracer, trace.result), None
         had_effect, self._had_effect = self._had_effect, False
         try:
             if is_complete and obstacle is None:

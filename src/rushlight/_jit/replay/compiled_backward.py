@@ -14,6 +14,7 @@ from rushlight._core.device import CPU, Device
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.locking import lock
+from rushlight._core.sparse import flatten_sparse, unflatten_sparse
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
@@ -102,7 +103,7 @@ class _BackwardPlan:
                 self._reached = [grad is not None for grad in found]
                 self._presence = Presence.of(sent := list(compress(found, self._reached)))
                 results = self._presence.packed(sent, list(compress(segment._template.boundary, self._reached)))
-                results = [clone_as(each, each._layout.packed().strides) for each in results]
+                results, self._forms = flatten_sparse(clone_as(each, each._layout.packed().strides) for each in results)
         except Exception:  # which the walk will meet for itself, if it is not one of capture
             return
         if len(tracer.graph.nodes) > MOST_NODES or any(each.cell.written for each in tracer.captures):
@@ -130,7 +131,7 @@ class _BackwardPlan:
         results = [tensor_over(new_storage(output), like, 0) for like, output in self._results]
         if not self._executable.run(buffers + [each._storage.address for each in results]):
             return None
-        take = iter(self._presence.unpacked(results)).__next__
+        take = iter(self._presence.unpacked(unflatten_sparse(iter(results), self._forms))).__next__
         return [take() if is_reached else None for is_reached in self._reached]
 
 

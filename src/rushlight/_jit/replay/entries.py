@@ -209,7 +209,7 @@ def mismatch(entry: CacheEntry, trace: TracedCall, before: Snapshot) -> Unreplay
         return tracer.problem
     if tracer.assumptions != entry.summary.assumptions:  # the entry's own checks would have refused the call
         return None
-    summary, changes = TraceSummary(tracer, describe(trace.result)), list(before.changes())
+    summary, changes = TraceSummary(tracer, trace.result), list(before.changes())
     for path, place, _ in changes:
         if place is None or place.key not in entry.assigned:
             return Unreplayable(f"it changes {path}, which a replay would not do", trace.executed.line_naming(path))

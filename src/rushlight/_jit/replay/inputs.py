@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from rushlight._core.tensor import Tensor
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer, MemoryRegion
-from rushlight._jit.signatures import aliasing, tensor_key
+from rushlight._jit.signatures import aliasing, gradient_inputs
 
 Span = tuple[int, int, bool]
 """The addresses at which some memory starts and ends, and whether it is written."""
@@ -49,15 +49,15 @@ class Inputs:
 
     def bind(self, inputs: list[Tensor]) -> list[int] | None:
         """The addresses of the inputs, or None if they do not fit. The gradients that are inputs too are appended."""
-        for owner, known, key in self._grad_reads:
+        for owner, known, key, _ in self._grad_reads:
             grad = (inputs[owner] if isinstance(owner, int) else owner)._grad
             if key is None:
                 if grad is not (inputs[known] if isinstance(known, int) else known):
                     return None
-            elif grad is None or tensor_key(grad) != key:
+            elif grad is None or (found := gradient_inputs(grad))[1] != key:
                 return None
             else:
-                inputs.append(grad)
+                inputs += found[0]
         for owner, fresh in self._fresh_reads:
             if (inputs[owner] if isinstance(owner, int) else owner)._fresh is not fresh:
                 return None

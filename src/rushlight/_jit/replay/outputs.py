@@ -15,6 +15,7 @@ from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU
 from rushlight._core.interpreters import Selection, plainly, using
 from rushlight._core.layout import Layout
+from rushlight._core.sparse import SparseForm, SparseStorage, sparse_tensor
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
@@ -101,6 +102,15 @@ class _ViewAt:
         registers[self.register] = view_at(
             registers[self.anchor], self.order, [registers[at] for at in self.indices], self.tracked
         )
+
+
+class _Sparse(NamedTuple):
+    register: int
+    form: SparseForm
+    parts: Sequence[int]
+
+    def run(self, made: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        made[self.register] = sparse_tensor(self.form, [without_history(made[part]) for part in self.parts])
 
 
 class _StandIn(NamedTuple):
@@ -220,6 +230,8 @@ class OutputBuilder:
             return register
         if names := own_attributes(tensor):
             raise Unreplayable(f"it gives one of its results the attribute {names[0]!r}")
+        if type(tensor._storage) is SparseStorage:
+            return self._add_sparse(tensor, tensor._storage)
         if link := tracer.selections.link_to_outside(tensor, tracer.cells):
             return self._add_view_at(tensor, link.source, link.selection)
         whole = tracer.selections.origin(tensor)._storage
@@ -237,7 +249,16 @@ class OutputBuilder:
             self.with_history.append((tensor, register))
         return register
 
+    def _add_sparse(self, tensor: Tensor, storage: SparseStorage) -> int:
+        if tensor._requires_grad or type(tensor) is not Tensor or not storage.is_made_by(self.tracer):
+            raise Unreplayable("one of its results is a sparse tensor that needs a gradient or existed before the call")
+        parts = list(map(self.register_of, storage.parts))
+        self.steps.append(_Sparse(register := self._new_register(), storage.form, parts))
+        return register
+
     def _add_alias(self, tensor: Tensor, kind: type[Tensor], requires_grad: bool) -> int:
+        if type(tensor._storage) is SparseStorage:
+            raise Unreplayable("it saves a sparse tensor for a later backward pass")
         tracer, counter = self.tracer, tensor._version_counter
         output, anchor, offset = None, -1, tensor._offset
         if (storage := origin(tensor._storage)) in tracer.cells:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -13,6 +14,7 @@ from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import Layout
 from rushlight._core.locking import Loan, SumLoan, lock
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Array, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
@@ -32,9 +34,10 @@ class SharedState:
     """
 
     def __init__(self, tracer: CallTracer) -> None:
-        taken = iter(range(tracer.leading_inputs, len(tracer.inputs)))
+        ends = itertools.accumulate(read.parts for read in tracer.grad_reads)  # a sparse gradient's values come last
         self._grads: list[tuple[Any, Any]] = [
-            (read.owner, read.known if read.key is None else next(taken)) for read in tracer.grad_reads
+            (read.owner, read.known if read.key is None else tracer.leading_inputs + end - 1)
+            for read, end in zip(tracer.grad_reads, ends, strict=True)
         ]
         self._assigned = [each.source for each in tracer.grad_writes.values()]
         grads = (resolved(grad, tracer.inputs) for _, grad in self._grads)
@@ -55,6 +58,8 @@ class SharedState:
         self.has_effects = bool(effects)
         if effects and tracer.device is not CPU:  # a loan is of the CPU's memory
             raise Unreplayable(f"it has an op with an effect, and uses the device {tracer.device}")
+        if effects and any(read.parts > 1 for read in tracer.grad_reads):
+            raise Unreplayable("it has an op with an effect, and uses a sparse gradient from before the call")
         self.needs_lock = bool(self._streams or self._sums or (self._grads and self._assigned))
         self._repeats_effects = any(node.op is control.unwind for node in effects)  # more often than eager mode does
 
@@ -64,6 +69,8 @@ class SharedState:
             flush_all()
         for owner, grad in self._grads:
             current = (inputs[owner] if type(owner) is int else owner)._grad
+            if current is not None and type(current._storage) is SparseStorage:
+                current = current._storage.parts[-1]
             if current is not (inputs[grad] if type(grad) is int else grad):
                 return False
         return True

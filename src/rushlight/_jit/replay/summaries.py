@@ -9,19 +9,22 @@ from collections.abc import Container, Hashable, Iterable, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from rushlight._core import pytree
 from rushlight._core.location import Location
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer
-from rushlight._jit.signatures import Description
+from rushlight._jit.signatures import describe
 
 
 class TraceSummary:
     """What one traced call computed, and from which tensors. It keeps none of them alive."""
 
-    def __init__(self, tracer: CallTracer, result: Description) -> None:
+    def __init__(self, tracer: CallTracer, returned: Any) -> None:
+        result = describe(pytree.tree_map(_by_parts, returned))
         cells = list(map(tracer.cell_of, result.tensors))
         graph = tracer.graph
         graph.outputs = [cell.value for cell in cells]
@@ -80,6 +83,12 @@ class TraceSummary:
 
     def _is_same_tensor(self, earlier: TraceSummary, index: int) -> bool:
         return self._tensors[index]() is earlier._tensors[index]()
+
+
+def _by_parts(leaf: Any) -> Any:
+    """A sparse result is new on each call, so it counts by what it is made of."""
+    storage = leaf._storage if isinstance(leaf, Tensor) else None
+    return (storage.form, storage.parts) if type(storage) is SparseStorage else leaf
 
 
 def _differs(what: str) -> str:

@@ -20,6 +20,7 @@ from rushlight._core.interpreters import Arguments, Selection, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import KernelOp, Op
+from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, fetched
 from rushlight._ir import limits, primitives
@@ -28,7 +29,7 @@ from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.host_ops import HostOps
 from rushlight._jit.replay.selections import Selections
-from rushlight._jit.signatures import aliasing, overlapping_groups, tensor_key
+from rushlight._jit.signatures import aliasing, gradient_inputs, overlapping_groups
 from rushlight._ops.checks import check
 from rushlight._tracing.control_flow import is_tracing_body
 from rushlight._tracing.tracer import Cell, Tracer, run_of, whole_of
@@ -93,6 +94,7 @@ class GradRead(NamedTuple):
     owner: Source
     known: Source | None
     key: Hashable | None
+    parts: int = 0  # of further inputs, since a sparse one has several parts
 
 
 def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
@@ -268,7 +270,12 @@ class CallTracer(Tracer):
     def wrote(self, target: Tensor) -> bool:
         return not thread.transforms and self.selections.pass_on(target)
 
+    def _refuse_sparse(self, tensor: Tensor) -> None:
+        if type(storage := tensor._storage) is SparseStorage and not storage.is_made_by(self):
+            self.unreplayable("it changes the entries of a sparse tensor from before the call, or uses its .grad")
+
     def read_grad(self, tensor: Tensor) -> None:
+        self._refuse_sparse(tensor)
         if not self.is_outside(tensor) or id(tensor) in self.grad_writes or id(tensor) in self._read_grads:
             return
         self._read_grads.add(id(tensor))
@@ -278,12 +285,17 @@ class CallTracer(Tracer):
         elif id(grad) in self.externals or id(grad) in self._input_regions:
             self.grad_reads.append(GradRead(owner, self.external(grad).source, None))
         else:
-            self.inputs.append(grad)
-            self._add_inputs([len(self.inputs) - 1])
             with using(tracer=None, observer=None):
-                self.grad_reads.append(GradRead(owner, None, tensor_key(grad)))
+                parts, key = gradient_inputs(grad)
+            for part in parts:
+                if id(part) in self.externals:
+                    self.unreplayable("it reaches a sparse gradient in two ways")
+                self.inputs.append(part)
+                self._add_inputs([len(self.inputs) - 1])
+            self.grad_reads.append(GradRead(owner, None, key, len(parts)))
 
     def write_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        self._refuse_sparse(tensor)
         if self.is_outside(tensor):
             if self.graph.nodes and id(tensor) not in self.grad_writes:
                 self.replaces_grads_first = False
@@ -299,6 +311,7 @@ class CallTracer(Tracer):
 
     def restructure(self, tensor: Tensor) -> None:
         """Only the state afterwards counts, so this notes the state before."""
+        self._refuse_sparse(tensor)
         if self.is_outside(tensor):
             self.external(tensor)
             self.restructured_at[id(tensor)] = user_location()

@@ -7,26 +7,28 @@ import math
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError, ValueRangeError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.checks import check, checked_index, positions
-from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.gather_scatter import _gather, _scatter, scatter_in_place
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.padding import constant_pad
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 
 
 @primitive(
-    "_embedding(Tensor weight, Tensor rows, int? padding, bool by_frequency) -> Tensor",
+    "_embedding(Tensor weight, Tensor rows, int? padding, bool by_frequency, bool sparse) -> Tensor",
     infer=lambda weight, rows, *_: layout((*rows.shape, weight.shape[1]), weight.dtype),
     decomposition=lambda weight, rows, *_: _gather(weight, (rows,)),
     moves_only=True,
 )
-def _embedding(weight: Array, rows: Array, padding: int | None, by_frequency: bool) -> Array:
+def _embedding(weight: Array, rows: Array, padding: int | None, by_frequency: bool, sparse: bool) -> Array:
     return _gather.kernel(weight, (rows,))
 
 
@@ -35,12 +37,25 @@ def _uses(rows: Tensor, count: int) -> Tensor:
     return _scatter(full((count, 1), 0, dtypes.int64), (rows,), full((*rows.shape, 1), 1, dtypes.int64), True)
 
 
+def _sparse_gradient(grad: Tensor, table: Layout, rows: Tensor, padding: int | None) -> Tensor:
+    """It has an entry for each lookup, so its size is fixed. The zeros for padding go to another row that is used."""
+    if padding is not None and rows.numel():
+        used = select(rows != padding, rows, -1).amax()
+        rows = select((rows != padding) | (used < 0), rows, used)
+    count = rows.numel()
+    return sparse_ops().entries.coo(rows.reshape(1, count), grad.reshape(count, table.shape[1]), table.shape)
+
+
 @_embedding.vjp("weight")
 def _embedding_vjp(
-    grad: Tensor, weight_layout: Layout, rows: Tensor, padding: int | None, by_frequency: bool
+    grad: Tensor, weight_layout: Layout, rows: Tensor, padding: int | None, by_frequency: bool, sparse: bool
 ) -> Tensor:
     if padding is not None:
         grad = keep((rows != padding).unsqueeze(-1), grad)
+    if sparse:
+        if by_frequency:
+            raise UnsupportedError("scale_grad_by_freq is not supported with sparse gradients")
+        return _sparse_gradient(grad, weight_layout, rows, padding)
     total = _scatter(full(weight_layout.shape, 0, grad.dtype), (rows,), grad, True)
     return total / _uses(rows, weight_layout.shape[0]).clamp(min=1) if by_frequency else total
 
@@ -69,8 +84,8 @@ def embedding(
     """The rows of `weight` at the indices in `input`.
 
     The row at `padding_idx` gets no gradient, and `scale_grad_by_freq` divides each row's by how often it is used.
-    With `max_norm`, a longer row that is used is first shortened to that norm, in place. The gradient is dense
-    even with `sparse`, and has the same values.
+    With `max_norm`, a longer row that is used is first shortened to that norm, in place. With `sparse`, the
+    gradient is a sparse tensor of the rows that were used.
     """
     if indices.dtype not in (dtypes.int64, dtypes.int32):
         raise DTypeError(f"the indices must be torch.int64 or torch.int32, got {indices.dtype}")
@@ -80,9 +95,12 @@ def embedding(
     padding, rows = padding_row(padding_idx, count), positions(indices, 0, count)
     if max_norm is not None:
         table = weight.detach()
-        norms = table.norm(norm_type, 1, True)
-        table.mul_(select((_uses(rows, count) > 0) & (norms > max_norm), max_norm / (norms + 1e-7), 1))
-    return _embedding.apply((weight, rows, padding, by_frequency))
+        used = _gather(table, (rows,))
+        norms = used.norm(norm_type, -1, True)
+        scatter_in_place.apply((table, (rows,), used * select(norms > max_norm, max_norm / (norms + 1e-7), 1), False))
+    # Transforms, graphs that are being built and the bodies of control flow hold only dense gradients.
+    sparse = sparse and not thread.transforms and thread.tracer is thread.observer
+    return _embedding.apply((weight, rows, padding, by_frequency, sparse))
 
 
 @composite(
@@ -172,6 +190,8 @@ def embedding_bag(
         raise ValueRangeError(f"mode must be one of {MODES}, got {mode!r}")
     if mode == "max" and by_frequency:
         raise ValueRangeError("mode 'max' does not take scale_grad_by_freq=True")
+    if mode == "max" and sparse:
+        raise ValueRangeError("mode 'max' does not take sparse=True")
     if factors is not None and mode != "sum":
         raise UnsupportedError(f"per_sample_weights need mode 'sum', got {mode!r}")
     if factors is not None and factors.shape != indices.shape:

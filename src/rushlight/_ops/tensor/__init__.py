@@ -8,6 +8,7 @@ from rushlight._ops.tensor import (
     foreach,
     memory,
     queries,
+    sparse_methods,
     subclasses,
     tensor_types,
 )

@@ -30,6 +30,7 @@ from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.shape.copies import clone_as, moved
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 from rushlight._ops.tensor.subclasses import alias, with_class
 
 _NOT_WRITABLE = (
@@ -188,7 +189,8 @@ def new_tensor(
 @method
 def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
     """What `Tensor(...)` makes, with this tensor's dtype and device."""
-    return construct(arguments, self.dtype, device or self.device)
+    make = sparse_ops().construction.legacy_coo if self.is_sparse else construct
+    return make(arguments, self.dtype, device or self.device)
 
 
 def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.device import CPU, META
+from rushlight._core.device import CPU, META, STRIDED
 from rushlight._core.errors import ArgumentError, AutogradError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method
@@ -15,6 +15,7 @@ from rushlight._core.printing import format_meta, format_tensor
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import as_tensor
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 
 _DLPACK_CPU = 1
 
@@ -79,6 +80,8 @@ def __repr__(self: Tensor) -> str:
     notes = [f"grad_fn=<{grad_fn.name()}>"] if grad_fn else ["requires_grad=True"] if self.requires_grad else []
     is_subclass = not type(self).__module__.startswith("rushlight.")
     name = type(self).__name__ if is_subclass else "tensor"
+    if self.layout is not STRIDED:
+        return sparse_ops().conversions.describe(self, notes, name)
     if not self._is_stored:
         return f"{name}({', '.join(['...', f'size={self._layout.shape}', f'dtype={self.dtype}', *notes])})"
     if self.device is META:

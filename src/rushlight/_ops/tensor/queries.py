@@ -29,7 +29,6 @@ for _name, _kind in {
     "is_mps": "on an Apple GPU",
     "is_nested": "a list of tensors of different shapes",
     "is_quantized": "quantized",
-    "is_sparse_csr": "in compressed sparse rows",
     "is_xla": "on an XLA device",
     "is_xpu": "on an Intel GPU",
 }.items():
@@ -113,12 +112,6 @@ method(property(nbytes))
 def dim_order(self: Tensor) -> tuple[int, ...]:
     """The dimensions from outermost in memory to innermost."""
     return tuple(range(self.ndim)) if self._layout.contiguous else self._layout.order
-
-
-@method
-def to_dense(self: Tensor) -> Tensor:
-    """The tensor itself, since none here is sparse."""
-    return self
 
 
 def _mapped_in_place(x: Tensor, others: tuple[Tensor, ...], function: Callable[..., Any]) -> Tensor:

@@ -6,7 +6,7 @@ import builtins
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.device import CPU, StorageLayout
+from rushlight._core.device import CPU, STRIDED
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.methods import method
@@ -14,19 +14,26 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import SHORT_NAMES
 from rushlight._ops.tensor.construction import construct
 from rushlight._ops.tensor.dtype_rules import set_default_dtype
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 
 
 class TensorType(builtins.type):
     """Calling one makes a plain `Tensor`, and any tensor of its dtype counts as an instance."""
 
     dtype: DType
-    device, layout, is_cuda = CPU, StorageLayout.strided, False
+    device, layout, is_cuda = CPU, STRIDED, False
 
     def __call__(cls, *arguments: Any, device: Any = None) -> Tensor:
+        if cls.layout is not STRIDED:
+            return sparse_ops().construction.legacy_coo(arguments, cls.dtype, device)
         return construct(arguments, cls.dtype, device)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.device is CPU
+        return isinstance(instance, Tensor) and (instance.dtype, instance.device, instance.layout) == (
+            cls.dtype,
+            CPU,
+            cls.layout,
+        )
 
 
 def _type_name(dtype: DType) -> str:
@@ -55,7 +62,8 @@ def set_default_tensor_type(t: builtins.type | str, /) -> None:
 def type(self: Tensor, dtype: DType | builtins.type | str | None = None, non_blocking: bool = False) -> Any:
     """The tensor in another dtype, given also as a tensor type or its name. With no argument, the name of its type."""
     if dtype is None:
-        return f"torch.{'' if self.device is CPU else f'{self.device.type}.'}{_type_name(self.dtype)}"
+        place = "" if self.device is CPU else f"{self.device.type}."
+        return f"torch.{place}{'sparse.' * self.is_sparse}{_type_name(self.dtype)}"
     if dtype is Tensor or dtype == "torch.Tensor":
         return self.to(CPU, dtypes.get_default_dtype())
     if isinstance(dtype, str):

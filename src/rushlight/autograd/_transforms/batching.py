@@ -48,7 +48,7 @@ class Batched(Wrapper):
     def __init__(self, level: Level, inner: Tensor) -> None:
         super().__init__(level, inner, one_example(inner._layout))
 
-    def _values(self, through: str) -> Any:
+    def _values(self, through: str = "") -> Any:
         self._level.check_active()
         raise TransformError(f"{through} is not possible inside vmap, where a tensor has a value for each example")
 

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.location import warn
+from rushlight._core.op import has_sparse
 from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -23,7 +25,10 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     if not listed and isinstance(parameters, Iterator):
         warn("no gradients are clipped, since the iterator of parameters is empty or was already used up")
-    return [grad for parameter in listed if (grad := parameter.grad) is not None]
+    grads = [grad for parameter in listed if (grad := parameter.grad) is not None]
+    if has_sparse(grads):
+        raise UnsupportedError("sparse gradients cannot be clipped, as in PyTorch; leave out the sparse embeddings")
+    return grads
 
 
 def _total_norm(grads: list[Tensor], order: float) -> Tensor:
