@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import dtypes
 from rushlight._core.declare import pointwise
 from rushlight._core.dtypes import DType
-from rushlight._core.elementwise import TO_FLOAT
+from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, layout
+from rushlight._core.op import Function
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
@@ -66,3 +69,8 @@ def zero_gradient(grad: Tensor) -> Tensor:
 
 analytic = functools.partial(pointwise, promote=TO_FLOAT, takes_complex=True, inplace="function")
 """Declares an analytic function of one operand, such as `exp`: it gives floats, and holds for complex numbers."""
+
+
+def elementary(name: str, ufunc: np.ufunc, doc: str, vjp: Function, /, **options: Any) -> PointwiseOp:
+    """Declare an `analytic` function that NumPy has."""
+    return analytic(f"{name}(Tensor self) -> Tensor", doc=doc, vjp=vjp, **options)(ufunc)

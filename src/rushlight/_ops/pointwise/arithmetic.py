@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
-from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT, PointwiseOp
 from rushlight._core.errors import DTypeError
 from rushlight._core.methods import method
 from rushlight._core.registry import FUNCTIONS
@@ -17,68 +19,42 @@ from rushlight._ops.operands import Operand, dtype_of, in_dtype, zero_gradient
 from rushlight._ops.pointwise.selection import keep, select
 
 
-@pointwise(
-    "add.Tensor(Tensor self, Tensor other) -> Tensor",
-    vjp={"self": lambda grad: grad, "other": lambda grad: grad},
-    vjp_on_arrays=True,
-    ufunc=np.add,
-    inplace=True,
-    operator="add",
-    takes_complex=True,
-)
-def add(x: Array, y: Array) -> Array:
-    """x + y."""
-    return np.add(x, y)
+def _arithmetic(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
+    schema = f"{name}.Tensor(Tensor self, Tensor other) -> Tensor"
+    declare = pointwise(schema, doc=doc, ufunc=ufunc, vjp_on_arrays=True, inplace=True, takes_complex=True, **options)
+    return declare(ufunc)
 
 
-@pointwise(
-    "sub.Tensor(Tensor self, Tensor other) -> Tensor",
+add = _arithmetic("add", np.add, "x + y.", vjp={"self": lambda grad: grad, "other": lambda grad: grad}, operator="add")
+sub = _arithmetic(
+    "sub",
+    np.subtract,
+    "x - y.",
     promote=NUMERIC,
     vjp={"self": lambda grad: grad, "other": lambda grad: -grad},
-    vjp_on_arrays=True,
-    ufunc=np.subtract,
-    inplace=True,
     operator="sub",
     aliases=["subtract"],
-    takes_complex=True,
 )
-def sub(x: Array, y: Array) -> Array:
-    """x - y."""
-    return np.subtract(x, y)
-
-
-@pointwise(
-    "mul.Tensor(Tensor self, Tensor other) -> Tensor",
+mul = _arithmetic(
+    "mul",
+    np.multiply,
+    "x * y.",
     vjp={"self": lambda grad, other: grad * other, "other": lambda grad, self: grad * self},
-    vjp_on_arrays=True,
-    ufunc=np.multiply,
-    inplace=True,
     operator="mul",
     aliases=["multiply"],
-    takes_complex=True,
 )
-def mul(x: Array, y: Array) -> Array:
-    """x * y."""
-    return np.multiply(x, y)
-
-
-@pointwise(
-    "div.Tensor(Tensor self, Tensor other) -> Tensor",
+div = _arithmetic(
+    "div",
+    np.divide,
+    "x / y, which is a float even for integers.",
     promote=TO_FLOAT,
     vjp={
         "self": lambda grad, other: grad / other,
         "other": lambda grad, self, other: -grad * (self / other / other),
     },
-    vjp_on_arrays=True,
-    ufunc=np.divide,
-    inplace=True,
     operator="truediv",
     aliases=["divide", "true_divide"],
-    takes_complex=True,
 )
-def div(x: Array, y: Array) -> Array:
-    """x / y, which is a float even for integers."""
-    return np.divide(x, y)
 
 
 @pointwise(

@@ -7,49 +7,36 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.dtypes import Kind
-from rushlight._core.elementwise import BITWISE, Promotion
+from rushlight._core.elementwise import BITWISE, PointwiseOp, Promotion
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.operands import in_dtype
 
 INTEGER_ONLY = Promotion(accepts=(Kind.INTEGER,))
-_OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"
 
 
-@pointwise(f"bitwise_and.{_OPERANDS}", promote=BITWISE, ufunc=np.bitwise_and, inplace=True, operator="and")
-def bitwise_and(x: Array, y: Array) -> Array:
-    """x & y."""
-    return np.bitwise_and(x, y)
+def _bitwise(operator: str, ufunc: np.ufunc, doc: str) -> PointwiseOp:
+    schema = f"bitwise_{operator}.Tensor(Tensor self, Tensor other) -> Tensor"
+    return pointwise(schema, doc=doc, promote=BITWISE, ufunc=ufunc, inplace=True, operator=operator)(ufunc)
 
 
-@pointwise(f"bitwise_or.{_OPERANDS}", promote=BITWISE, ufunc=np.bitwise_or, inplace=True, operator="or")
-def bitwise_or(x: Array, y: Array) -> Array:
-    """x | y."""
-    return np.bitwise_or(x, y)
+def _shift(operator: str, ufunc: np.ufunc, doc: str) -> PointwiseOp:
+    schema = f"bitwise_{ufunc.__name__}.Tensor(Tensor self, Tensor other) -> Tensor"
+    doc = f"{doc} A shift that is negative, or of the dtype's width or more, shifts every bit out."
+    return pointwise(schema, doc=doc, promote=INTEGER_ONLY, inplace=True, operator=operator)(ufunc)
 
 
-@pointwise(f"bitwise_xor.{_OPERANDS}", promote=BITWISE, ufunc=np.bitwise_xor, inplace=True, operator="xor")
-def bitwise_xor(x: Array, y: Array) -> Array:
-    """x ^ y."""
-    return np.bitwise_xor(x, y)
+bitwise_and = _bitwise("and", np.bitwise_and, "x & y.")
+bitwise_or = _bitwise("or", np.bitwise_or, "x | y.")
+bitwise_xor = _bitwise("xor", np.bitwise_xor, "x ^ y.")
+bitwise_left_shift = _shift("lshift", np.left_shift, "x << y.")
+bitwise_right_shift = _shift("rshift", np.right_shift, "x >> y, keeping the sign.")
 
 
 @pointwise("bitwise_not(Tensor self) -> Tensor", promote=BITWISE, inplace=True, operator="invert")
 def bitwise_not(x: Array) -> Array:
     """~x."""
     return np.invert(x)
-
-
-@pointwise(f"bitwise_left_shift.{_OPERANDS}", promote=INTEGER_ONLY, inplace=True, operator="lshift")
-def bitwise_left_shift(x: Array, y: Array) -> Array:
-    """x << y. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
-    return np.left_shift(x, y)
-
-
-@pointwise(f"bitwise_right_shift.{_OPERANDS}", promote=INTEGER_ONLY, inplace=True, operator="rshift")
-def bitwise_right_shift(x: Array, y: Array) -> Array:
-    """x >> y, keeping the sign. A shift that is negative, or of the dtype's width or more, shifts every bit out."""
-    return np.right_shift(x, y)
 
 
 @pointwise("gcd(Tensor self, Tensor other) -> Tensor", promote=INTEGER_ONLY, inplace="function")

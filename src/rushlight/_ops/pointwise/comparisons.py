@@ -3,54 +3,30 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from rushlight._core.declare import composite, pointwise
-from rushlight._core.elementwise import TO_BOOL
+from rushlight._core.elementwise import TO_BOOL, PointwiseOp
 from rushlight._core.errors import DomainError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.operands import float_dtype_of, in_dtype
 
-_OPERANDS = "Tensor(Tensor self, Tensor other) -> Tensor"
+
+def _comparison(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
+    schema = f"{name}.Tensor(Tensor self, Tensor other) -> Tensor"
+    return pointwise(schema, doc=doc, promote=TO_BOOL, inplace=True, operator=name, **options)(ufunc)
 
 
-@pointwise(f"eq.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="eq", takes_complex=True)
-def eq(x: Array, y: Array) -> Array:
-    """x == y."""
-    return np.equal(x, y)
-
-
-@pointwise(f"ne.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="ne", aliases=["not_equal"], takes_complex=True)
-def ne(x: Array, y: Array) -> Array:
-    """x != y."""
-    return np.not_equal(x, y)
-
-
-@pointwise(f"lt.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="lt", aliases=["less"])
-def lt(x: Array, y: Array) -> Array:
-    """x < y."""
-    return np.less(x, y)
-
-
-@pointwise(f"le.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="le", aliases=["less_equal"])
-def le(x: Array, y: Array) -> Array:
-    """x <= y."""
-    return np.less_equal(x, y)
-
-
-@pointwise(f"gt.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="gt", aliases=["greater"])
-def gt(x: Array, y: Array) -> Array:
-    """x > y."""
-    return np.greater(x, y)
-
-
-@pointwise(f"ge.{_OPERANDS}", promote=TO_BOOL, inplace=True, operator="ge", aliases=["greater_equal"])
-def ge(x: Array, y: Array) -> Array:
-    """x >= y."""
-    return np.greater_equal(x, y)
+eq = _comparison("eq", np.equal, "x == y.", takes_complex=True)
+ne = _comparison("ne", np.not_equal, "x != y.", aliases=["not_equal"], takes_complex=True)
+lt = _comparison("lt", np.less, "x < y.", aliases=["less"])
+le = _comparison("le", np.less_equal, "x <= y.", aliases=["less_equal"])
+gt = _comparison("gt", np.greater, "x > y.", aliases=["greater"])
+ge = _comparison("ge", np.greater_equal, "x >= y.", aliases=["greater_equal"])
 
 
 @composite("isnan(Tensor self) -> Tensor")

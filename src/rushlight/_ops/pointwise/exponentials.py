@@ -10,52 +10,29 @@ from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, TO_FLOAT
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, analytic, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, analytic, elementary, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, select
 
 LN2, LN10 = math.log(2), math.log(10)
 
+exp = elementary("exp", np.exp, "e to the power of each element.", lambda grad, out: grad * out, vjp_on_arrays=True)
+exp2 = elementary(
+    "exp2", np.exp2, "2 to the power of each element.", lambda grad, out: grad * out * LN2, also="special"
+)
+expm1 = elementary(
+    "expm1", np.expm1, "exp(x) - 1, accurate for small x.", lambda grad, out: grad * (out + 1), also="special"
+)
 
-@analytic("exp(Tensor self) -> Tensor", vjp=lambda grad, out: grad * out, vjp_on_arrays=True)
-def exp(x: Array) -> Array:
-    """e to the power of each element."""
-    return np.exp(x)
-
-
-@analytic("exp2(Tensor self) -> Tensor", vjp=lambda grad, out: grad * out * LN2, also="special")
-def exp2(x: Array) -> Array:
-    """2 to the power of each element."""
-    return np.exp2(x)
-
-
-@analytic("expm1(Tensor self) -> Tensor", vjp=lambda grad, out: grad * (out + 1), also="special")
-def expm1(x: Array) -> Array:
-    """exp(x) - 1, accurate for small x."""
-    return np.expm1(x)
-
-
-@analytic("log(Tensor self) -> Tensor", vjp=lambda grad, self: grad / self, vjp_on_arrays=True)
-def log(x: Array) -> Array:
-    """The natural logarithm of each element."""
-    return np.log(x)
-
-
-@analytic("log2(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self * LN2))
-def log2(x: Array) -> Array:
-    """The logarithm to base 2 of each element."""
-    return np.log2(x)
-
-
-@analytic("log10(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self * LN10))
-def log10(x: Array) -> Array:
-    """The logarithm to base 10 of each element."""
-    return np.log10(x)
-
-
-@analytic("log1p(Tensor self) -> Tensor", vjp=lambda grad, self: grad / (self + 1), also="special")
-def log1p(x: Array) -> Array:
-    """log(1 + x), accurate for small x."""
-    return np.log1p(x)
+log = elementary(
+    "log", np.log, "The natural logarithm of each element.", lambda grad, self: grad / self, vjp_on_arrays=True
+)
+log2 = elementary("log2", np.log2, "The logarithm to base 2 of each element.", lambda grad, self: grad / (self * LN2))
+log10 = elementary(
+    "log10", np.log10, "The logarithm to base 10 of each element.", lambda grad, self: grad / (self * LN10)
+)
+log1p = elementary(
+    "log1p", np.log1p, "log(1 + x), accurate for small x.", lambda grad, self: grad / (self + 1), also="special"
+)
 
 
 @pointwise(

@@ -13,14 +13,12 @@ from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, PointwiseOp
 from rushlight._core.errors import DomainError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, analytic, dtype_of, in_dtype
+from rushlight._ops.operands import Operand, analytic, dtype_of, elementary, in_dtype
 from rushlight._ops.pointwise.selection import keep, maximum, minimum, select
 
-
-@analytic("sqrt(Tensor self) -> Tensor", vjp=lambda grad, out: grad / (2 * out), ufunc=np.sqrt)
-def sqrt(x: Array) -> Array:
-    """The square root of each element."""
-    return np.sqrt(x)
+sqrt = elementary(
+    "sqrt", np.sqrt, "The square root of each element.", lambda grad, out: grad / (2 * out), ufunc=np.sqrt
+)
 
 
 @analytic(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
-from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, PointwiseOp
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -16,28 +17,16 @@ from rushlight._ops.operands import Operand, in_dtype, zero_gradient
 from rushlight._ops.pointwise.arithmetic import div
 
 
-@pointwise("floor(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function")
-def floor(x: Array) -> Array:
-    """Each element rounded down."""
-    return np.floor(x) if x.dtype.kind == "f" else x.copy()
+def _rounding(name: str, ufunc: np.ufunc, how: str, **forms: Any) -> PointwiseOp:
+    schema, doc = f"{name}(Tensor self) -> Tensor", f"Each element rounded {how}."
+    declare = pointwise(schema, doc=doc, promote=NUMERIC, vjp=zero_gradient, inplace="function", **forms)
+    return declare(lambda x: ufunc(x) if x.dtype.kind == "f" else x.copy())
 
 
-@pointwise("ceil(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function")
-def ceil(x: Array) -> Array:
-    """Each element rounded up."""
-    return np.ceil(x) if x.dtype.kind == "f" else x.copy()
-
-
-@pointwise("trunc(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function", aliases=["fix"])
-def trunc(x: Array) -> Array:
-    """Each element rounded towards zero."""
-    return np.trunc(x) if x.dtype.kind == "f" else x.copy()
-
-
-@pointwise("round(Tensor self) -> Tensor", promote=NUMERIC, vjp=zero_gradient, inplace="function", also="special")
-def round_to_even(x: Array) -> Array:
-    """Each element rounded to the nearest integer, and to the even one in a tie."""
-    return np.rint(x) if x.dtype.kind == "f" else x.copy()
+floor = _rounding("floor", np.floor, "down")
+ceil = _rounding("ceil", np.ceil, "up")
+trunc = _rounding("trunc", np.trunc, "towards zero", aliases=["fix"])
+round_to_even = _rounding("round", np.rint, "to the nearest integer, and to the even one in a tie", also="special")
 
 
 @composite("round.decimals(Tensor self, *, int decimals) -> Tensor", inplace=True)

@@ -3,59 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from rushlight._core.declare import Derivatives, composite, pointwise
+from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.operands import Operand, analytic, float_dtype_of, in_dtype
+from rushlight._ops.operands import Operand, elementary, float_dtype_of, in_dtype
 from rushlight._ops.pointwise.selection import keep, select
 
 
-def _function(name: str, vjp: Derivatives) -> Callable[[Function], PointwiseOp]:
-    """Declare a function of one operand. An inverse, such as `asin`, is also offered as `arcsin`."""
-    aliases = [f"arc{name[1:]}"] if name.startswith("a") else []
-    return analytic(f"{name}(Tensor self) -> Tensor", vjp=vjp, aliases=aliases)
+def _inverse(name: str, ufunc: np.ufunc, of: str, vjp: Function) -> PointwiseOp:
+    """Such as `asin`, which is also offered as `arcsin`."""
+    return elementary(name, ufunc, f"The inverse {of} of each element.", vjp, aliases=[f"arc{name[1:]}"])
 
 
-@_function("sin", vjp=lambda grad, self: grad * self.cos())
-def sin(x: Array) -> Array:
-    """The sine of each element, in radians."""
-    return np.sin(x)
+sin = elementary("sin", np.sin, "The sine of each element, in radians.", lambda grad, self: grad * self.cos())
+cos = elementary("cos", np.cos, "The cosine of each element, in radians.", lambda grad, self: grad * -sin(self))
+tan = elementary("tan", np.tan, "The tangent of each element, in radians.", lambda grad, out: grad * (1 + out * out))
 
-
-@_function("cos", vjp=lambda grad, self: grad * -sin(self))
-def cos(x: Array) -> Array:
-    """The cosine of each element, in radians."""
-    return np.cos(x)
-
-
-@_function("tan", vjp=lambda grad, out: grad * (1 + out * out))
-def tan(x: Array) -> Array:
-    """The tangent of each element, in radians."""
-    return np.tan(x)
-
-
-@_function("asin", vjp=lambda grad, self: grad / (1 - self * self).sqrt())
-def asin(x: Array) -> Array:
-    """The inverse sine of each element."""
-    return np.arcsin(x)
-
-
-@_function("acos", vjp=lambda grad, self: -grad / (1 - self * self).sqrt())
-def acos(x: Array) -> Array:
-    """The inverse cosine of each element."""
-    return np.arccos(x)
-
-
-@_function("atan", vjp=lambda grad, self: grad / (1 + self * self))
-def atan(x: Array) -> Array:
-    """The inverse tangent of each element."""
-    return np.arctan(x)
+asin = _inverse("asin", np.arcsin, "sine", lambda grad, self: grad / (1 - self * self).sqrt())
+acos = _inverse("acos", np.arccos, "cosine", lambda grad, self: -grad / (1 - self * self).sqrt())
+atan = _inverse("atan", np.arctan, "tangent", lambda grad, self: grad / (1 + self * self))
 
 
 def _over_squared_radius(scaled: Tensor, y: Operand, x: Operand) -> Tensor:
@@ -79,18 +50,6 @@ def atan2(y: Array, x: Array) -> Array:
     return np.arctan2(y, x)
 
 
-@_function("sinh", vjp=lambda grad, self: grad * self.cosh())
-def sinh(x: Array) -> Array:
-    """The hyperbolic sine of each element."""
-    return np.sinh(x)
-
-
-@_function("cosh", vjp=lambda grad, self: grad * sinh(self))
-def cosh(x: Array) -> Array:
-    """The hyperbolic cosine of each element."""
-    return np.cosh(x)
-
-
 @pointwise(
     "_tanh_slope(Tensor scale, Tensor value) -> Tensor",
     vjp={"value": lambda grad, scale, value: grad * scale * (-2 * value)},
@@ -106,20 +65,10 @@ def _tanh_slope(scale: Array, value: Array) -> Array:
 _tanh_slope.vjp("scale")(lambda grad, value: _tanh_slope(grad, value))
 _tanh_slope.vjp_kernel("scale")(lambda grad, value: _tanh_slope.kernel(grad, value))
 
-
-@_function("tanh", vjp=lambda grad, out: _tanh_slope(grad, out))
-def tanh(x: Array) -> Array:
-    """The hyperbolic tangent of each element."""
-    return np.tanh(x)
-
-
+sinh = elementary("sinh", np.sinh, "The hyperbolic sine of each element.", lambda grad, self: grad * self.cosh())
+cosh = elementary("cosh", np.cosh, "The hyperbolic cosine of each element.", lambda grad, self: grad * sinh(self))
+tanh = elementary("tanh", np.tanh, "The hyperbolic tangent of each element.", lambda grad, out: _tanh_slope(grad, out))
 tanh.vjp_kernel("self")(lambda grad, out: _tanh_slope.kernel(grad, out))
-
-
-@_function("asinh", vjp=lambda grad, self: grad / (self * self + 1).sqrt())
-def asinh(x: Array) -> Array:
-    """The inverse hyperbolic sine of each element."""
-    return np.arcsinh(x)
 
 
 def _acosh_slope(grad: Tensor, self: Tensor) -> Tensor:
@@ -127,16 +76,9 @@ def _acosh_slope(grad: Tensor, self: Tensor) -> Tensor:
     return grad / ((self + 1).sqrt() * (self - 1).sqrt() if self.dtype.is_complex else (self * self - 1).sqrt())
 
 
-@_function("acosh", vjp=_acosh_slope)
-def acosh(x: Array) -> Array:
-    """The inverse hyperbolic cosine of each element."""
-    return np.arccosh(x)
-
-
-@_function("atanh", vjp=lambda grad, self: grad / (1 - self * self))
-def atanh(x: Array) -> Array:
-    """The inverse hyperbolic tangent of each element."""
-    return np.arctanh(x)
+asinh = _inverse("asinh", np.arcsinh, "hyperbolic sine", lambda grad, self: grad / (self * self + 1).sqrt())
+acosh = _inverse("acosh", np.arccosh, "hyperbolic cosine", _acosh_slope)
+atanh = _inverse("atanh", np.arctanh, "hyperbolic tangent", lambda grad, self: grad / (1 - self * self))
 
 
 @composite("sinc(Tensor self) -> Tensor", inplace="function", also="special")
