@@ -17,7 +17,7 @@ from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.checks import check, positions
+from rushlight._ops.checks import check, check_same_dtype, positions
 from rushlight._ops.gather_scatter import Indices, _gather, _scatter, scatter_in_place
 from rushlight._ops.index.gather import check_index_dtype, coordinates, index_vector, positions_along
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
@@ -79,11 +79,6 @@ def scattering(
     return declare
 
 
-def _check_dtypes(x: Tensor, source: Tensor) -> None:
-    if source.dtype is not x.dtype:
-        raise DTypeError(f"the values must be {x.dtype} as the tensor is, got {source.dtype}")
-
-
 def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str | None) -> Placement:
     if reduce not in (None, "add", "multiply"):
         raise DomainError(f'reduce must be None, "add" or "multiply", got {reduce!r}')
@@ -92,7 +87,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
     shape = index._layout.shape
     if not isinstance(source, Tensor):
         source = x.new_full(shape, source)
-    _check_dtypes(x, source)
+    check_same_dtype("the tensor and the values", x, source)
     source = at_least_vector(source) if index.numel() else source.flatten()[:0].view(shape)
     if source.shape != shape:
         if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
@@ -124,7 +119,7 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement
 
 def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, **checking: bool) -> Placement:
     x, dim, source = at_least_vector(x), wrap_dim(dim, x.ndim), at_least_vector(source)
-    _check_dtypes(x, source)
+    check_same_dtype("the tensor and the values", x, source)
     shape, order = x._layout.shape, first(dim, x.ndim)
     if source.shape != (wanted := replaced(shape, dim, len(index))):
         raise ShapeError(f"expected values of shape {wanted} for {len(index)} indices, got {source._layout.shape}")
@@ -171,7 +166,7 @@ def index_fill_number(x: Tensor, dim: int, index: Tensor, value: float) -> Place
 @scattering("index_put", "Tensor?[] indices, Tensor values, bool accumulate=False", keeps_order=True, also="top")
 def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, accumulate: bool) -> Placement:
     """A copy with `out[indices] = values`, or with the values added there. An index of None is a whole dimension."""
-    _check_dtypes(x, values)
+    check_same_dtype("the tensor and the values", x, values)
     target, tensors = split_key(x, tuple(WHOLE if index is None else index for index in indices))
     if not tensors or target.ndim != at_least_vector(x).ndim:
         raise BoundsError("expected at least one index, and that masks have dimensions")
@@ -183,7 +178,7 @@ def index_put(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, acc
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     """A copy with the elements of `source` put or added at indices into the flattened tensor."""
     check_index_dtype(index)
-    _check_dtypes(x, source)
+    check_same_dtype("the tensor and the values", x, source)
     if index.numel() != source.numel():
         raise BoundsError(f"expected as many values as indices, got {source.numel()} and {index.numel()}")
     places = positions(index.flatten(), 0, x.numel(), wraps=True)
@@ -193,7 +188,7 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
 @composite("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", inplace=True)
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy with the elements of `source`, one after another, wherever the mask is true."""
-    _check_dtypes(x, source)
+    check_same_dtype("the tensor and the values", x, source)
     if mask.dtype is not dtypes.bool:
         raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
     x, mask = broadcast_tensors(x, mask)

@@ -312,21 +312,10 @@ def threshold(x: Tensor, limit: float, value: float) -> Tensor:
     return select(x <= (limit if x.dtype.is_floating_point else int(limit)), full((), value, x.dtype), x)
 
 
-def _leak_randomly(x: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
-    """Only the elements that leak draw a slope, so that later draws are PyTorch's too."""
-    if lower > upper:
-        raise DomainError(f"lower must not be above upper, got {lower} and {upper}")
-    if not training:
-        return _leaky_relu(x, (lower + upper) / 2)
-    (leaks,) = (widened(x) <= 0).flatten().nonzero(as_tuple=True)
-    slopes = full(leaks.shape, 0, dtypes.float64).uniform_(lower, upper, generator=generator)
-    return x * full((x.numel(),), 1, x.dtype).index_copy(0, leaks, slopes.to(x.dtype)).view(x.shape)
-
-
 @_activation("rrelu", f"Scalar lower={1 / 8}", f"Scalar upper={1 / 3}", "bool training=False")
 def rrelu(x: Tensor, lower: float, upper: float, training: bool) -> Tensor:
     """`leaky_relu` with slopes drawn between `lower` and `upper` in training, and otherwise with their mean."""
-    return _leak_randomly(x, lower, upper, training, None)
+    return top_level_rrelu.function(x, lower, upper, training, None)
 
 
 _declare_in_place(rrelu, also="top")
@@ -338,7 +327,14 @@ _declare_in_place(rrelu, also="top")
 )
 def top_level_rrelu(x: Tensor, lower: float, upper: float, training: bool, generator: Generator | None) -> Tensor:
     """`nn.functional.rrelu`, with a choice of generator."""
-    return _leak_randomly(x, lower, upper, training, generator)
+    if lower > upper:
+        raise DomainError(f"lower must not be above upper, got {lower} and {upper}")
+    if not training:
+        return _leaky_relu(x, (lower + upper) / 2)
+    # Only the elements that leak draw a slope, so that later draws are PyTorch's too.
+    (leaks,) = (widened(x) <= 0).flatten().nonzero(as_tuple=True)
+    slopes = full(leaks.shape, 0, dtypes.float64).uniform_(lower, upper, generator=generator)
+    return x * full((x.numel(),), 1, x.dtype).index_copy(0, leaks, slopes.to(x.dtype)).view(x.shape)
 
 
 @composite("prelu(Tensor self, Tensor weight) -> Tensor", autocast="lower_precision", also="nn")

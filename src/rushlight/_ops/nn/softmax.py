@@ -71,7 +71,10 @@ def _log_softmax(x: Tensor, dims: Shape) -> Tensor:
     return x - _sum(x.exp(), dims).log()
 
 
-def _along(op: Op, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+def _along(op: Op, x: Tensor, dim: int | None, dtype: DType | None) -> Tensor:
+    if dim is None:
+        dim = 0 if x.ndim in (0, 1, 3) else 1
+        warn(f"no dim was given for the softmax, so dim={dim} is taken; pass the one that you mean")
     dtype = dtype or x.dtype
     x, dims = widened(in_dtype(x, dtype)), reduction(x._layout.shape, (dim,), True).dims
     return in_dtype(op.apply((x, dims)) if x.numel() else x.clone(), dtype)
@@ -89,25 +92,19 @@ def log_softmax(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     return _along(log_softmax_along, x, dim, dtype)
 
 
-def _implicit_dim(x: Tensor) -> int:
-    dim = 0 if x.ndim in (0, 1, 3) else 1
-    warn(f"no dim was given for the softmax, so dim={dim} is taken; pass the one that you mean")
-    return dim
-
-
 _OPTIONAL_DIM = "(Tensor input, int? dim=None, int _stacklevel=3, ScalarType? dtype=None) -> Tensor"
 
 
 @composite(f"softmax.nn{_OPTIONAL_DIM}", module="nn")
 def functional_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
     """exp(x), scaled to sum to one along `dim`. The tensor is first cast to `dtype`."""
-    return _along(softmax_along, x, _implicit_dim(x) if dim is None else dim, dtype)
+    return _along(softmax_along, x, dim, dtype)
 
 
 @composite(f"log_softmax.nn{_OPTIONAL_DIM}", module="nn")
 def functional_log_softmax(x: Tensor, dim: int | None, _stacklevel: int, dtype: DType | None) -> Tensor:
     """The logarithm of `softmax`, accurate however small the probability is."""
-    return _along(log_softmax_along, x, _implicit_dim(x) if dim is None else dim, dtype)
+    return _along(log_softmax_along, x, dim, dtype)
 
 
 @composite("softmin(Tensor input, int? dim=None, int _stacklevel=3, ScalarType? dtype=None) -> Tensor", module="nn")

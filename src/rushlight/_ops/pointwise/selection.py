@@ -153,7 +153,14 @@ def _clamp(x: Array, low: Array, high: Array) -> Array:
 _clamp.vjp_kernel("self")(lambda grad, self, low, high: keep.kernel((self >= low) & (self <= high), grad))
 
 
-def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+@composite(
+    "clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+    numbers=["min", "max"],
+    inplace="function",
+    aliases=["clip"],
+)
+def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
+    """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
     bounds = [bound for bound in (low, high) if bound is not None]
     if not bounds:
         raise DomainError("at least one of min and max must be given")
@@ -163,27 +170,16 @@ def _clamped(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     return (_clamp_max if low is None else _clamp_min if high is None else _clamp)(x, *bounds)
 
 
-@composite(
-    "clamp(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
-    numbers=["min", "max"],
-    inplace="function",
-    aliases=["clip"],
-)
-def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
-    """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
-    return _clamped(x, low, high)
-
-
 @composite("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace="function")
 def clamp_min(x: Tensor, low: Operand) -> Tensor:
     """Each element raised to `min` if it is lower."""
-    return _clamped(x, low, None)
+    return clamp.function(x, low, None)
 
 
 @composite("clamp_max(Tensor self, Tensor max) -> Tensor", numbers=["max"], inplace="function")
 def clamp_max(x: Tensor, high: Operand) -> Tensor:
     """Each element lowered to `max` if it is higher."""
-    return _clamped(x, None, high)
+    return clamp.function(x, None, high)
 
 
 @composite(

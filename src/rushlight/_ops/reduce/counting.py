@@ -75,7 +75,8 @@ def _tally(bins: Tensor, size: int, weights: Tensor) -> Tensor:
 def bincount(x: Tensor, weights: Tensor | None, minlength: int) -> Tensor:
     """How often each integer from 0 to the largest occurs, or the sum of its weights."""
     if x.ndim != 1 or (weights is not None and weights.shape != x.shape):
-        raise ShapeError(f"expected a vector, and as many weights if any, got {x._layout} and {_describe(weights)}")
+        given = "no weights" if weights is None else weights._layout
+        raise ShapeError(f"expected a vector, and as many weights if any, got {x._layout} and {given}")
     check_not_negative("minlength", minlength)
     if not len(x):
         return full((minlength,), 0, dtypes.int64)
@@ -87,10 +88,6 @@ def bincount(x: Tensor, weights: Tensor | None, minlength: int) -> Tensor:
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
     return _tally(x.long(), max(x.max().item() + 1, minlength), weights)
-
-
-def _describe(weights: Tensor | None) -> str:
-    return "no weights" if weights is None else str(weights._layout)
 
 
 def _extent(values: Tensor, bounds: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:

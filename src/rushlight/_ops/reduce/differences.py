@@ -12,15 +12,11 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_negative
 from rushlight._ops.operands import Operand
 from rushlight._ops.shape.cat_split import Tensors, cat
-from rushlight._ops.shape.views import distinct_dims, existing_dim, replaced
-
-
-def _part(x: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
-    return x[(*(slice(None),) * dim, slice(start, stop))]
+from rushlight._ops.shape.views import between, distinct_dims, existing_dim, replaced
 
 
 def _steps(x: Tensor, dim: int) -> Tensor:
-    later, earlier = _part(x, dim, 1, None), _part(x, dim, None, -1)
+    later, earlier = between(x, dim, 1, None), between(x, dim, None, -1)
     return later ^ earlier if x.dtype is dtypes.bool else later - earlier
 
 
@@ -51,14 +47,14 @@ def _slope_along(y: Tensor, dim: int, spacing: Operand, edge_order: int) -> Tens
     if isinstance(spacing, Tensor) and spacing.ndim:
         widths = _steps(_lying_along(spacing, y, dim), dim)
         chords = _steps(y, dim) / widths
-        before, after = _part(widths, dim, None, -1), _part(widths, dim, 1, None)
-        inner = (_part(chords, dim, None, -1) * after + _part(chords, dim, 1, None) * before) / (before + after)
+        before, after = between(widths, dim, None, -1), between(widths, dim, 1, None)
+        inner = (between(chords, dim, None, -1) * after + between(chords, dim, 1, None) * before) / (before + after)
     else:
         chords = _steps(y, dim) / spacing
-        inner = (_part(y, dim, 2, None) - _part(y, dim, None, -2)) / spacing / 2
-    first, last = _part(chords, dim, None, 1), _part(chords, dim, -1, None)
+        inner = (between(y, dim, 2, None) - between(y, dim, None, -2)) / spacing / 2
+    first, last = between(chords, dim, None, 1), between(chords, dim, -1, None)
     if edge_order == 2:
-        first, last = 2 * first - _part(inner, dim, None, 1), 2 * last - _part(inner, dim, -1, None)
+        first, last = 2 * first - between(inner, dim, None, 1), 2 * last - between(inner, dim, -1, None)
     return cat((first, inner, last), dim)
 
 
@@ -105,7 +101,7 @@ def _doubled_areas(y: Tensor, x: Tensor | None, width: Operand | None, dim: int)
             raise DomainError("only one of x and dx may be given")
         x = _lying_along(x, y, dim) if x.ndim == 1 else x.view((1,) * (y.ndim - x.ndim) + x._layout.shape)
         width = _steps(x, dim + x.ndim - y.ndim)
-    heights = _part(y, dim, None, -1) + _part(y, dim, 1, None)
+    heights = between(y, dim, None, -1) + between(y, dim, 1, None)
     return heights if width is None else heights * width, dim - y.ndim
 
 

@@ -18,7 +18,7 @@ from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
-from rushlight._ops.shape.views import _extended, existing_dim, replaced, shaped, unsqueeze, with_shape
+from rushlight._ops.shape.views import _extended, between, existing_dim, replaced, shaped, unsqueeze, with_shape
 
 Tensors = tuple[Tensor, ...]
 
@@ -204,8 +204,7 @@ def split_evenly(x: Tensor, sections: int, dim: int) -> Tensors:
 @composite(f"tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) {_PIECES}")
 def split_at(x: Tensor, indices: Shape, dim: int) -> Tensors:
     """The views between each two of the indices."""
-    before = (slice(None),) * existing_dim(x._layout, dim)
-    return tuple(x[(*before, slice(*ends))] for ends in itertools.pairwise((0, *indices, None)))
+    return tuple(between(x, dim, *ends) for ends in itertools.pairwise((0, *indices, None)))
 
 
 @composite(f"tensor_split.tensor(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0) {_PIECES}")

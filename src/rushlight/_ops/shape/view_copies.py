@@ -11,7 +11,6 @@ from rushlight._core.errors import ShapeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape import cat_split, slices, views
 from rushlight._ops.shape.strided import WINDOW, as_strided
-from rushlight._ops.shape.views import existing_dim
 
 Viewer = Callable[..., Any]
 
@@ -44,13 +43,9 @@ def _declare_scatter(name: str, take_view: Viewer, arguments: str) -> None:
     composite(f"{name}_scatter(Tensor self, Tensor src, {arguments}) -> Tensor", doc=doc)(scatter)
 
 
-def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
-    return x[(*(slice(None),) * existing_dim(x._layout, dim), slice(start, end, step))]
-
-
 _PARTS: dict[str, tuple[Viewer, str]] = {
     "select": (slices.select, "int dim, SymInt index"),
-    "slice": (_slice, "int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1"),
+    "slice": (views.between, "int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1"),
     "diagonal": (slices.diagonal, "int offset=0, int dim1=0, int dim2=1"),
 }
 for _name, (_take_view, _arguments) in _PARTS.items():

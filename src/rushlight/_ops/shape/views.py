@@ -37,6 +37,11 @@ def existing_dim(x: Layout, dim: int, error: type[BoundsError | ShapeError] = Sh
     return wrap_dim(dim, x.ndim)
 
 
+def between(x: Tensor, dim: int, start: int | None, stop: int | None, step: int | None = None) -> Tensor:
+    """`start:stop:step` along one dimension."""
+    return x[(*(slice(None),) * existing_dim(x._layout, dim), slice(start, stop, step))]
+
+
 def _reshaped_back(grad: Tensor, self_layout: Layout) -> Tensor:
     return reshape.function(grad, self_layout.shape)
 

@@ -8,11 +8,11 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError, DTypeError, ShapeError
+from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
-from rushlight._ops.checks import check_fits
+from rushlight._ops.checks import check_fits, check_min_ndim
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.copies import clone_as, strides_in
@@ -194,19 +194,15 @@ def eye(rows: int, columns: int | None, dtype: DType | None) -> Tensor:
     return in_dtype(on_diagonal, dtype or dtypes.get_default_dtype())
 
 
-def _matrix_shape(x: Tensor) -> Shape:
-    if x.ndim < 2:
-        raise ShapeError(f"expected at least 2 dimensions, got shape {tuple(x.shape)}")
-    return x._layout.shape[-2:]
-
-
 @composite("tril(Tensor self, int diagonal=0) -> Tensor", inplace=True)
 def tril(x: Tensor, diagonal: int) -> Tensor:
     """Each matrix with zeros above the given diagonal."""
-    return keep(_diagonal_numbers(*_matrix_shape(x)) <= diagonal, x).contiguous()
+    check_min_ndim(x, 2)
+    return keep(_diagonal_numbers(*x._layout.shape[-2:]) <= diagonal, x).contiguous()
 
 
 @composite("triu(Tensor self, int diagonal=0) -> Tensor", inplace=True)
 def triu(x: Tensor, diagonal: int) -> Tensor:
     """Each matrix with zeros below the given diagonal."""
-    return keep(_diagonal_numbers(*_matrix_shape(x)) >= diagonal, x).contiguous()
+    check_min_ndim(x, 2)
+    return keep(_diagonal_numbers(*x._layout.shape[-2:]) >= diagonal, x).contiguous()

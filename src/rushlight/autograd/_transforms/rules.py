@@ -42,9 +42,9 @@ def _batched_clone(op: Op, level: Batching, x: Tensor, strides: Shape) -> Tensor
     return op.apply((level.inner(x), (max(x.numel(), 1), *strides)))
 
 
-@_rule("vmap", reductions._sum, reductions._prod, reductions._amax, reductions._amin)
+@_rule("vmap", reductions._sum, reductions._prod, reductions._amax, reductions._amin, flip_repeat.flip)
 def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
-    return op.apply((level.inner(x), tuple(dim + 1 for dim in dims)))
+    return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 
 
 @_rule("vmap", reductions._mean)
@@ -64,11 +64,6 @@ def _batched_mean(op: Op, level: Batching, x: Tensor, dims: Shape, shape: Shape)
 @_rule("vmap", quantiles._place_of_rank, cumulative._record_holders, cumulative._logcumsumexp)
 def _along_dim(op: Op, level: Batching, operands: Any, dim: int, *options: Any) -> Any:
     return op.apply((level.stacked(operands), dim + 1 if dim >= 0 else dim, *options))
-
-
-@_rule("vmap", flip_repeat.flip)
-def _batched_flip(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
-    return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 
 
 @_rule("vmap", matmul._matmul)
