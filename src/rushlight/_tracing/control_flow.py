@@ -101,13 +101,9 @@ def cond(
         return regions.cond(condition, *branches)
 
     def eagerly() -> list[Tensor]:
-        return _copies(branch(true_fn if condition else false_fn))
+        return _copies(branch(true_fn if pred else false_fn))
 
-    results = (
-        _either("cond", [condition], captured, eagerly)
-        if isinstance(pred, Tensor)
-        else _copies(branch(true_fn if pred else false_fn))
-    )
+    results = _either("cond", [condition], captured, eagerly) if isinstance(pred, Tensor) else eagerly()
     return pytree.unflatten(structures[-1], results)
 
 

@@ -15,8 +15,8 @@ from rushlight._core.op import Op, tracer_for
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
-from rushlight._ir.primitives import full
-from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace, zeros
+from rushlight._ir.primitives import filled, full
+from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace
 from rushlight.autograd._conditional import Gradient, Presence, or_zeros, settled
 from rushlight.autograd._engine import reachable
 from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach, layout_at, without_history
@@ -234,7 +234,7 @@ class ControlFlowBackward(GraphNode):
             return given[0].packed(grads, list(map(layout_at, self._edges)))
 
         with using(grad_enabled=False):
-            like = map(zeros, seeds.types([self._layouts[at] for at in self._active]))
+            like = [filled(each, 0) for each in seeds.types([self._layouts[at] for at in self._active])]
             graph, captured = trace("backward", backward, [*kept, *like]).close({})
         assert not captured
         held.append(tuple(map(without_history, kept)))

@@ -203,7 +203,7 @@ class Subgraph:
             summed, layouts = Presence.of(terms) | Presence.of([None] * len(terms)), list(map(layout_at, outer))
             totals = list(map(tracer.parameter, summed.types(layouts)))
             values = [
-                zeros(like) if term is None else or_zeros(term) for term, like in zip(terms, layouts, strict=True)
+                filled(like, 0) if term is None else or_zeros(term) for term, like in zip(terms, layouts, strict=True)
             ]
             addends: list[Any] = [
                 *values,
@@ -254,10 +254,6 @@ def trace(
     with using(tracer=tracer):
         outputs = function(*[parameter.leaf.clone() for parameter in parameters])  # which it may change in place
     return Subgraph.of(tracer, parameters, outputs)
-
-
-def zeros(like: Layout) -> Tensor:
-    return filled(like, 0)
 
 
 def distinct(edges: Sequence[Edge]) -> list[Edge]:

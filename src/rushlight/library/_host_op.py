@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, adopt, layouts_of
 from rushlight._ops.tensor.construction import from_numpy
 from rushlight._tracing.tracer import Tracer
+from rushlight.autograd._transforms.levels import map_tensors
 from rushlight.library import _signature
 from rushlight.library._signature import Results, tensors_in, written_by
 
@@ -108,7 +108,7 @@ class HostOp(KernelOp):
         source, observer = f"the implementation of {self.name}", thread.observer
         with plainly():
             given = tuple(
-                _replaced(value, Tensor, _private_copy if arg.is_mutable else _read_only)
+                map_tensors(_private_copy if arg.is_mutable else _read_only, value)
                 for arg, value in zip(self.schema.args, args, strict=True)
             )
             promised = layouts_of(tuple(written_by(self.schema, given)))
@@ -125,12 +125,12 @@ class HostOp(KernelOp):
                 raise OperatorError(f"{source} changed the shape or strides of an argument")
             # Copies, since the user's code may keep these and write to them later.
             outcome = Outcome(results, written_by(self.schema, given))
-            return pytree.tree_map(lambda leaf: _replaced(leaf, Tensor, _private_copy), outcome)
+            return pytree.tree_map(lambda leaf: map_tensors(_private_copy, leaf), outcome)
 
     def _run_in_graph(self, *args: Any) -> tuple[Array, ...]:
         """The arrays are a plan's temporary memory, and the user's code may keep what it is given."""
         with using(observer=None):  # which would take them for constants of the call that it is tracing
-            tensors = _replaced(args, np.ndarray, lambda array: from_numpy(array.copy()))
+            tensors = map_tensors(lambda array: from_numpy(array.copy()), args, np.ndarray)
         return tuple(result._array for result in self._as_predicted(self._run_on_tensors(tensors), tensors))
 
     def _own_results(self, returned: Any, given: Arguments, source: str) -> Results:
@@ -148,7 +148,7 @@ class HostOp(KernelOp):
         """The outcome with layouts for tensors, from the fake run on tensors that have no values."""
         tracer = Tracer(f"the fake of {self.name}")
         with plainly(), using(tracer=tracer):
-            given = _replaced(args, Layout, lambda each: tracer.argument(_contiguous(each)))
+            given = map_tensors(lambda each: tracer.argument(_contiguous(each)), args, Layout)
             results: Results = (None,) * len(self.schema.returns)
             if self._fake is not None:
                 results = self._own_results(_signature.call(self._fake, self.schema, given), given, tracer.graph.name)
@@ -161,12 +161,6 @@ class HostOp(KernelOp):
             got, expected = (_signature.packed(each.results) for each in (found, predicted))
             raise OperatorError(f"the implementation of {self.name} returned {got}, and its fake {expected}")
         return tuple(tensors_in(outcome))
-
-
-def _replaced(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
-    if isinstance(value, kind):
-        return function(value)
-    return tuple([_replaced(item, kind, function) for item in value]) if type(value) is tuple else value
 
 
 def _contiguous(like: Layout) -> Layout:
