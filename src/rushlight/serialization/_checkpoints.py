@@ -62,11 +62,11 @@ def load(
     a `pickle_module` is given: then the file can run any code. TORCH_FORCE_WEIGHTS_ONLY_LOAD=1 in the environment makes
     `weights_only` true, and TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 makes it false by default.
 
-    Tensors that were saved from a device that is not available need a `map_location`. The file is read into
-    memory whatever `mmap` says.
+    Tensors that were saved from a device that is not available need a `map_location`. With `mmap`, those of a zip
+    or safetensors file at a path are read only as they are used, and writes to them do not reach the file.
     """
     options = Options(_unpickling_module(_forced(weights_only), pickle_module), pickle_load_args)
-    with opened(f) as source:
+    with opened(f, maps=bool(mmap)) as source:
         return _read(source, map_location, options, takes_tar=options.pickle_module is not None)
 
 
