@@ -293,3 +293,9 @@ def test_constraints_are_told_apart_by_their_classes():
         return [isinstance(each, getattr(constraints, kind)) for each in examples for kind in kinds]
 
     assert table(rushlight.distributions.constraints) == table(torch.distributions.constraints)
+
+
+def test_von_mises_sampling_ends_for_any_concentration():
+    concentrations = rushlight.tensor([1e13, 1e20, float("inf"), -1, float("nan")])
+    samples = rushlight.distributions.VonMises(1.0, concentrations, validate_args=False).sample()
+    assert samples[:3].tolist() == pytest.approx([1, 1, 1], abs=1e-5) and samples[3:].isnan().all()

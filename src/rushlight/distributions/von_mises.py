@@ -12,6 +12,7 @@ from rushlight.distributions import constraints
 from rushlight.distributions._families import BuiltIn
 
 _NEARLY_UNIFORM = 1e-5
+_NEARLY_A_POINT = 1e14  # beyond this, rounding would have every proposal rejected
 
 
 class VonMises(BuiltIn):
@@ -47,7 +48,9 @@ class VonMises(BuiltIn):
         tau = 1 + (1 + 4 * kappa.square()).sqrt()
         rho = (tau - (2 * tau).sqrt()) / (2 * kappa)
         spread = rushlight.where(kappa < _NEARLY_UNIFORM, 1 / kappa + kappa, (1 + rho.square()) / (2 * rho))
-        angles, is_done = kappa.new_full(shape, math.nan), ~spread.isfinite().expand(shape)
+        is_point = kappa > _NEARLY_A_POINT
+        angles = kappa.new_full(shape, math.nan).masked_fill(is_point, 0)
+        is_done = (is_point | ~(spread > 1) | spread.isinf()).expand(shape)
         while not kappa.is_meta and not is_done.all():
             turn, level, side = kappa.new_empty((3, *shape)).uniform_()
             cosine = (math.pi * turn).cos()
