@@ -242,3 +242,13 @@ def test_an_older_pickle_gains_the_newer_tables():
     module = object.__new__(nn.Identity)
     module.__setstate__(old | hooks)
     assert module(0) == 4 and module.state_dict() == {}
+
+
+def test_a_handle_can_be_made_for_any_dict_of_hooks():
+    hooks, options = {}, {}
+    with rushlight.utils.hooks.RemovableHandle(hooks, extra_dict=[options]) as handle:
+        hooks[handle.id], options[handle.id] = print, True
+        copied_hooks, copied = copy.deepcopy((hooks, handle))
+        copied.remove()
+        assert hooks and not copied_hooks
+    assert not hooks and not options

@@ -13,13 +13,22 @@ Hook = Callable[..., Any]
 _hook_ids = itertools.count()
 
 
-class RemovableHandle:
-    """Removes a hook when `remove()` is called, or at the end of a `with` block."""
+class _LooseTables(SimpleNamespace):
+    """The owner of dicts that were given with no other."""
 
-    def __init__(self, owner: object, table: str, id: int) -> None:
-        self.id = id
-        self._owner: Callable[[], object] = weakref.ref(owner)
-        self._table = table
+
+class RemovableHandle:
+    """Removes a hook when `remove()` is called, or at the end of a `with` block.
+
+    Code that keeps its own hooks makes one for their dict, and enters the hook under the handle's `id`. That key is
+    also removed from `extra_dict`, which is a dict or a list of them.
+    """
+
+    def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
+        extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
+        owner = _LooseTables(hooks=hooks_dict, **{f"hooks_{index}": each for index, each in enumerate(extras)})
+        id = next(id for id in _hook_ids if id not in hooks_dict)  # a pickle may hold ids that another process gave out
+        self.__setstate__((owner, "hooks", id))
 
     def remove(self) -> None:
         owner = self._owner()
@@ -40,21 +49,23 @@ class RemovableHandle:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         owner, self._table, self.id = state
-        self._owner = (lambda: None) if owner is None else weakref.ref(owner)
+        is_kept = owner is None or type(owner) is _LooseTables
+        self._owner: Callable[[], object] = (lambda: owner) if is_kept else weakref.ref(owner)
 
 
 def add_hook(owner: object, table: str, hook: Hook, prepend: bool = False, **options: bool) -> RemovableHandle:
     """Enter a hook in the owner's dict of that name, and its id in `<table>_<option>` for each option that is on."""
     hooks = vars(owner)[table]
-    id = next(id for id in _hook_ids if id not in hooks)  # a pickle may hold ids that another process gave out
+    handle = RemovableHandle(hooks)
+    handle.__setstate__((owner, table, handle.id))
     later = list(hooks) if prepend else []
-    hooks[id] = hook
+    hooks[handle.id] = hook
     for other in later:
         hooks[other] = hooks.pop(other)
     for option, is_on in options.items():
         if is_on:
-            vars(owner)[f"{table}_{option}"][id] = True
-    return RemovableHandle(owner, table, id)
+            vars(owner)[f"{table}_{option}"][handle.id] = True
+    return handle
 
 
 class GlobalHooks(SimpleNamespace):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 import operator
 from collections.abc import Collection
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from rushlight._core.device import CPU
+from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.storage import Array, DeviceStorage, Storage
@@ -29,6 +30,13 @@ class UntypedStorage:
         """The first bytes of a file, mapped into memory. Writes reach the file only if it is `shared`."""
         mapped = np.memmap(filename, np.uint8, "r+" if shared else "c", shape=nbytes) if nbytes else b""
         return UntypedStorage(np.frombuffer(mapped, np.uint8))
+
+    @staticmethod
+    def _new_shared(size: int, *, device: Any = CPU) -> UntypedStorage:
+        """Bytes that a forked child shares. Libraries collate batches into these in a loader's worker."""
+        if Device(device) != CPU:
+            raise UnsupportedError(f"only memory on the CPU can be shared, got {device}")
+        return UntypedStorage(np.frombuffer(mmap.mmap(-1, size) if size else bytearray(), np.uint8))
 
     def __getitem__(self, index: int | slice) -> Any:
         """One byte, or a storage over a stretch of them."""

@@ -179,3 +179,14 @@ def test_a_compiled_view_in_another_dtype_runs_eagerly():
 def test_another_librarys_array_is_copied():
     for foreign in (torch.tensor(2.5), torch.arange(6, dtype=torch.int16).view(2, 3)):
         assert_same(rushlight.tensor(foreign), foreign)
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_batch_can_be_joined_in_new_shared_memory(rows):
+    def joined(torch):
+        part = torch.arange(rows * 3.0).view(rows, 3)
+        storage = part.untyped_storage()._new_shared(2 * part.numel() * part.element_size(), device=part.device)
+        torch.cat([part, -part], out=part.new(storage).resize_(2 * rows, 3))
+        return part.new(storage).tolist()
+
+    assert joined(rushlight) == joined(torch)

@@ -194,7 +194,7 @@ def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
 
 
 def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:
-    """What the constructors make: from sizes an empty tensor, from data a copy, and from a tensor an alias."""
+    """What the constructors make: from sizes an empty tensor, from data a copy, and otherwise an alias."""
     device = CPU if device is None else available_device(device)  # as in PyTorch, whatever the default device
     if len(arguments) == 1 and isinstance(arguments[0], Size):
         return primitives.filled(layout(tuple(arguments[0]), dtype, None, device), 0)
@@ -204,6 +204,8 @@ def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:
         given = ", ".join(type(each).__name__ for each in arguments)
         raise ArgumentError(f"a tensor's constructor takes sizes or one sequence, got {given}; try tensor(data)")
     (data,) = arguments
+    if isinstance(data, UntypedStorage):
+        return primitives.filled(layout((0,), dtype, None, device), 0).set_(data)
     if not isinstance(data, Tensor):
         return as_tensor(data, dtype, device)
     if data.dtype is not dtype:
