@@ -2,10 +2,11 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+LIBRARIES := .venv/libraries/bin
 # For example: make demo ARGS="book.txt --steps 2000", or make bench ARGS="--workloads gpt"
 ARGS ?=
 
-.PHONY: demo test test-capture fuzz lint stubs compatibility bench
+.PHONY: demo test test-capture test-libraries fuzz lint stubs compatibility bench
 .NOTPARALLEL:
 
 demo: .venv/installed
@@ -21,6 +22,13 @@ test-capture:
 	.venv/capture/bin/pytest -n auto tests/jit tests/tracing/test_branches_not_taken.py \
 		tests/optim/test_compiled_optimizers.py tests/fuzz/test_stateful_fuzzer.py \
 		--ignore tests/jit/deferred/test_deferred_errors.py $(ARGS)
+
+# Real libraries, where there is no PyTorch. `stand-in` fails if installing them brought one.
+# uv writes no bytecode, so the tests must, or each of their processes would compile the libraries again.
+test-libraries: .venv/libraries/installed
+	$(LIBRARIES)/rushlight stand-in
+	$(LIBRARIES)/pip check
+	PYTHONDONTWRITEBYTECODE= $(LIBRARIES)/pytest -n auto --dist loadfile tests/libraries --require-libraries $(ARGS)
 
 fuzz: .venv/installed-test
 	$(BIN)/python tests/fuzz/test_program_fuzzer.py 0 20000 --guard-pages
@@ -54,3 +62,11 @@ $(BIN)/pip:
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check --editable '.[$*]'
 	@touch $@ .venv/installed
+
+.venv/libraries/installed: pyproject.toml tests/libraries/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(LIBRARIES)/pip install --disable-pip-version-check --quiet uv
+	$(LIBRARIES)/uv pip install --python $(@D) --quiet --editable .
+	$(LIBRARIES)/rushlight stand-in
+	$(LIBRARIES)/uv pip install --python $(@D) --quiet --requirement tests/libraries/requirements.txt pytest pytest-xdist
+	@touch $@

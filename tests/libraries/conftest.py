@@ -28,6 +28,7 @@ def is_recording(config):
 
 def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="record what the library tests give under PyTorch")
+    parser.addoption("--require-libraries", action="store_true", help="fail where a library does not import")
 
 
 def pytest_configure(config):
@@ -41,6 +42,15 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(config):
     return (pytorch_is_installed() and not is_recording(config)) or None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """`importorskip` cannot tell a library that is absent from one that lacks a module of `torch`."""
+    report = yield
+    if report.skipped and collector.config.getoption("require_libraries", False):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report
 
 
 @pytest.fixture(autouse=True)
