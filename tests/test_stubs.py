@@ -10,8 +10,10 @@ SCRIPT = """
 from typing import assert_type
 
 import rushlight as torch
+import rushlight.cuda.amp
 import rushlight.nn.functional as F
 from rushlight import Tensor, nn
+from rushlight.backends import cudnn
 
 
 class Net(nn.Module):
@@ -47,6 +49,7 @@ assert_type(torch.linalg.vector_norm(scale(x, 2)), Tensor)
 assert_type(torch.long, torch.dtype)
 assert_type(torch.cuda.is_available() or torch.backends.mps.is_available(), bool)
 assert_type(torch.backends.cudnn.benchmark, bool)
+assert_type(cudnn.deterministic or rushlight.cuda.is_available(), bool)
 with torch.no_grad():
     assert_type(model.weight.mul_(0.5), nn.Parameter)
 

@@ -10,7 +10,6 @@ from rushlight._core.location import PACKAGE_FOLDER
 from rushlight._torch_names import alias_of, own_module_name
 
 _FOLDERS = (Path(PACKAGE_FOLDER), Path(__file__).parent)
-_ONLY_RUSHLIGHTS = ("rushlight.cli", "rushlight.compat")
 
 
 def public_modules(package: str = "rushlight") -> Iterator[str]:
@@ -18,7 +17,7 @@ def public_modules(package: str = "rushlight") -> Iterator[str]:
     yield package
     path = [str(folder.joinpath(*package.split(".")[1:])) for folder in _FOLDERS]
     for name in sorted(each.name for each in pkgutil.iter_modules(path, f"{package}.")):
-        if own_module_name(alias_of(name)) and name not in _ONLY_RUSHLIGHTS:
+        if own_module_name(alias_of(name)) and name != __package__:
             yield from public_modules(name)
 
 

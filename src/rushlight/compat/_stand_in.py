@@ -84,7 +84,7 @@ def remove(folder: Path) -> bool:
 
 def _files() -> dict[str, bytes]:
     texts = forwarding_files({alias_of(name): name for name in public_modules()}, ".py")
-    files = {}
+    files: dict[str, bytes] = {}
     for alias, version in VERSIONS.items():
         record = f"{alias}-{version}.dist-info"
         own = {name: text for name, text in texts.items() if name.startswith(f"{alias}/")} | {
