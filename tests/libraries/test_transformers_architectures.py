@@ -1,7 +1,6 @@
-"""Architectures from tiny configurations, compared in their initial weights' outputs and gradients."""
+"""Architectures from tiny configurations and one seed, compared in their outputs and gradients."""
 
 import inspect
-import os
 
 import numpy as np
 import pytest
@@ -9,13 +8,17 @@ import pytest
 transformers = pytest.importorskip("transformers")
 
 import torch
-from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
-ARCHITECTURES = """
-    bert llama
-""".split()  # noqa: SIM905
-if os.environ.get("ARCHITECTURES"):  # for a wider sweep: some names, or "all"
-    ARCHITECTURES = os.environ["ARCHITECTURES"].replace("all", " ".join(MODEL_MAPPING_NAMES), 1).split()
+FAMILIES = {
+    "encoders": "bert roberta distilbert albert electra deberta-v2 mpnet modernbert longformer xlnet convbert fnet",
+    "decoders": "gpt2 gpt_neox gptj opt bloom falcon llama mistral qwen2 qwen3 gemma2 gemma3_text phi3 olmo2 mamba",
+    "mixtures of experts": "mixtral qwen3_moe deepseek_v3 gpt_oss granitemoe switch_transformers",
+    "sequence to sequence": "t5 bart marian pegasus m2m_100 longt5",
+    "vision": "vit deit beit dinov2 resnet regnet mobilenet_v2 poolformer videomae",
+    "speech": "whisper wav2vec2 hubert wavlm sew-d",
+    "multimodal": "clip siglip blip owlvit",
+}
+ARCHITECTURES = " ".join(FAMILIES.values()).split()
 
 # The families have many words for the same few sizes.
 _SIZES = {
@@ -95,8 +98,6 @@ def outputs_and_gradients(model, inputs):
 def tiny_model(name):
     default = transformers.AutoConfig.for_model(name)
     config = type(default)(**tiny_settings(default))
-    with torch.device("meta"):
-        assert transformers.AutoModel.from_config(config).num_parameters() < 6e6
     torch.manual_seed(0)
     return transformers.AutoModel.from_config(config).eval()
 

@@ -19,6 +19,7 @@ is_initialized = _absent.is_initialized
 manual_seed = manual_seed_all = _absent.manual_seed
 memory_allocated = max_memory_allocated = memory_reserved = max_memory_reserved = _absent.memory_allocated
 seed = seed_all = _absent.seed
+default_generators = ()
 
 current_device = _needing_a_device("cuda.current_device")
 current_stream = _needing_a_device("cuda.current_stream")
