@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.call_hook import overridable
 from rushlight._core.device import StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError
+from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.sparse import products, reductions
+from rushlight._ops.sparse.construction import check_sparse_tensor_invariants
 from rushlight._ops.sparse.rules import is_sparse
 from rushlight._ops.tensor.tensor_types import TENSOR_TYPES, TensorType
 
-__all__ = ["Tensor", "addmm", "log_softmax", "mm", "sampled_addmm", "softmax", "sum", *TENSOR_TYPES]
+__all__ = [
+    "Tensor",
+    "addmm",
+    "check_sparse_tensor_invariants",
+    "log_softmax",
+    "mm",
+    "sampled_addmm",
+    "softmax",
+    "sum",
+    *TENSOR_TYPES,
+]
 
 for _name, _dense in TENSOR_TYPES.items():
     globals()[_name] = TensorType(
@@ -27,19 +40,30 @@ def _checked(name: str, x: Any) -> Tensor:
     return x
 
 
+def _autocast(product: Callable[..., Tensor], *args: Any) -> Tensor:
+    autocast = thread.autocast
+    return product(*args) if autocast is None else autocast.call("lower_precision", product, args, {})
+
+
 @overridable
 def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
     """The matrix product, which is sparse if both factors are.
 
     For a CSR matrix, `reduce` may combine each element's terms by "mean", "amax" or "amin" instead.
     """
-    return products.mm(sparse, dense, True) if reduce == "sum" else products.reduced_product(sparse, dense, reduce)
+    return (
+        _autocast(products.mm, sparse, dense, True)
+        if reduce == "sum"
+        else products.reduced_product(sparse, dense, reduce)
+    )
 
 
 @overridable
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * mat + alpha * mm(mat1, mat2)."""
-    return products.plus(mat, products.mm(mat1, mat2, True), beta, alpha)
+    return _autocast(
+        lambda bias, *factors: products.plus(bias, products.mm(*factors, True), beta, alpha), mat, mat1, mat2
+    )
 
 
 @overridable

@@ -150,6 +150,15 @@ def replicas(rank, make, **options):
     return nn.parallel.DistributedDataParallel(model, **options), make()
 
 
+@check
+def sparse_gradients_are_averaged(rank):
+    model, whole = replicas(rank, lambda: nn.Embedding(9, 2, sparse=True))
+    batches = [torch.tensor([1, 4, 1]), torch.tensor([4])]
+    model(batches[rank]).square().sum().backward()
+    (whole(torch.cat(batches)).square().sum() / 2).backward()
+    torch.testing.assert_close(model.module.weight.grad, whole.weight.grad)
+
+
 def perceptron():
     return nn.Sequential(nn.Embedding(9, 6), nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 3))
 

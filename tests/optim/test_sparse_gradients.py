@@ -186,3 +186,26 @@ def test_a_scaler_unscales_sparse_gradients():
         return table.weight
 
     assert_same(*both(program))
+
+
+def test_lookups_that_only_some_branches_use():
+    def program(compile):
+        table = rushlight.nn.Embedding(6, 2, sparse=True)
+
+        @compile
+        def step(indices):
+            table.zero_grad()
+            first, second = table(indices), table(indices // 2)
+            rushlight.cond(indices.sum() > 2, first.sum, lambda: second.square().sum(), ()).backward()
+
+        for index in range(12):
+            step(rushlight.tensor([index % 6]))
+            yield table.weight.grad.to_dense()
+
+    assert twins(program).native_calls
+
+
+def test_anomaly_detection_sees_a_sparse_gradient():
+    table = rushlight.nn.Embedding(6, 2, sparse=True)
+    with rushlight.autograd.set_detect_anomaly(True), pytest.raises(RuntimeError, match="nan values"):
+        table(rushlight.tensor([1])).backward(rushlight.full((1, 2), rushlight.nan))

@@ -46,9 +46,12 @@ def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bo
         base[indices] = updates
     elif base.flags.c_contiguous:  # `add.at` is quick only on single elements of a vector
         places = indices[0] if len(indices) == 1 else np.ravel_multi_index(indices, indexed)
-        if (width := math.prod(row)) > 1:
+        width, base, updates = math.prod(row), base.ravel(), updates.ravel()
+        if not width % 2 and base.dtype == updates.dtype == np.float32:  # the same sums, with half as many indices
+            width, base, updates = width // 2, base.view(np.complex64), updates.view(np.complex64)
+        if width > 1:
             places = np.add.outer(places * width, np.arange(width)).ravel()
-        np.add.at(base.ravel(), places, updates.ravel())
+        np.add.at(base, places, updates)
     else:
         np.add.at(base, indices, updates)
 

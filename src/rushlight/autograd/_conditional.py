@@ -15,6 +15,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import filled, full
 from rushlight._ops.pointwise.selection import where
+from rushlight._ops.tensor.sparse_methods import sparse_ops
 from rushlight.autograd._nodes import GraphNode
 
 _NEVER, _ALWAYS = -2, -1
@@ -105,6 +106,9 @@ def _only_if(flag: Tensor, grad: Gradient) -> Gradient:
 
 
 def _zeros_unless(flag: Tensor | None, value: Tensor) -> Tensor:
+    if flag is not None and value.is_sparse:
+        entries = sparse_ops().entries
+        return entries.with_values(value, where(flag, entries.values_of(value), 0))
     return value if flag is None else where(flag, value, 0)
 
 

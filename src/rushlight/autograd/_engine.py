@@ -221,7 +221,7 @@ def _checked_backward(node: GraphNode, grads: Gradients, needs: Sequence[bool]) 
         raise
     if anomalies.checks_nan and not thread.transforms:  # where a gradient may have no one value to read
         for position, grad, needed in zip(node._input_positions(), map(or_zeros, sent), needs, strict=True):
-            if needed and grad is not None and (grad != grad).any():
+            if needed and grad is not None and grad.isnan().any():
                 raise AutogradError(
                     f"Function '{node.name()}' returned nan values in its {position}th output;\n  {forward}"
                 )

@@ -79,7 +79,7 @@ def broadcast(
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, async_op: bool = False) -> Work | None:
     """Fill each tensor of the list with that rank's `tensor`."""
     if (group := resolve(group)).rank() >= 0:
-        _fill(tensor_list, _stacked(tensor, group, "all_gather"), "tensor_list")
+        _fill(tensor_list, stacked(tensor, group, "all_gather"), "tensor_list")
     return _finished(async_op)
 
 
@@ -88,7 +88,7 @@ def all_gather_into_tensor(
 ) -> Work | None:
     """Fill the output with every rank's input, stacked or joined along the first dimension."""
     if (group := resolve(group)).rank() >= 0:
-        result = _stacked(input_tensor, group, "all_gather_into_tensor")
+        result = stacked(input_tensor, group, "all_gather_into_tensor")
         is_joined = _checked(output_tensor).ndim != result.ndim and result.ndim > 1
         result = result.flatten(0, 1) if is_joined else result
         _check_fits(output_tensor, result, "output_tensor")
@@ -107,7 +107,7 @@ def gather(
     """In the rank `dst`, by default 0, fill each tensor of the list with that rank's `tensor`."""
     if (group := resolve(group)).rank() >= 0:
         root = _position(group, "dst", dst, group_dst, default=0)
-        result = _stacked(tensor, group, f"gather to rank {group._ranks[root]}")
+        result = stacked(tensor, group, f"gather to rank {group._ranks[root]}")
         if group.rank() == root:
             _fill(gather_list, result, "gather_list")
     return _finished(async_op)
@@ -179,7 +179,7 @@ def received(tensor: Tensor, root: int, group: ProcessGroup, name: str) -> Tenso
     return _as_dtype(_exchanges.from_root(_as_reals(tensor), root, group._number, call), tensor.dtype)
 
 
-def _stacked(tensor: Tensor, group: ProcessGroup, name: str) -> Tensor:
+def stacked(tensor: Tensor, group: ProcessGroup, name: str) -> Tensor:
     call = f"{name} of {_described(tensor)}"
     return _as_dtype(_exchanges.stacked(_as_reals(tensor), group.size(), group._number, call), tensor.dtype)
 
@@ -191,8 +191,8 @@ def _pickled(value: Any) -> Tensor:
 
 def _pickles(value: Any, group: ProcessGroup, name: str) -> list[Tensor]:
     data = _pickled(value)
-    sizes = _stacked(rushlight.tensor(len(data)), group, name).tolist()
-    rows = _stacked(rushlight.cat([data, data.new_zeros(max(sizes) - len(data))]), group, name)
+    sizes = stacked(rushlight.tensor(len(data)), group, name).tolist()
+    rows = stacked(rushlight.cat([data, data.new_zeros(max(sizes) - len(data))]), group, name)
     return [row[:size] for row, size in zip(rows, sizes, strict=True)]
 
 

@@ -11,8 +11,10 @@ from rushlight._core.interpreters import plainly, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
 from rushlight.distributed import _exchanges
-from rushlight.distributed._collectives import ReduceOp, combined, received
+from rushlight.distributed._collectives import ReduceOp, combined, received, stacked
 from rushlight.distributed._groups import ProcessGroup
+
+_DENSE, _SPARSE = 1, 2  # the kinds of gradient, where 0 is none
 
 
 def check_alike(tensors: Sequence[Tensor], group: ProcessGroup) -> None:
@@ -36,13 +38,28 @@ def average_gradients(parameters: Sequence[Tensor], group: ProcessGroup, bucket_
     if unused := [position for position, gradient in enumerate(gradients) if gradient is None]:
         advice = "if ranks differ in that, pass find_unused_parameters=True"
         name += f" (the parameters at {unused} have no gradient; {advice})"
-    present = [gradient for gradient in gradients if gradient is not None]
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        if gradient is not None and gradient.is_sparse:
+            parameter.grad = _sparse_mean(gradient, group, name)
+    present = [gradient for gradient in gradients if gradient is not None and not gradient.is_sparse]
     _replace(present, bucket_bytes, lambda flat: combined(flat, ReduceOp.AVG, group, name))
+
+
+def _sparse_mean(gradient: Tensor, group: ProcessGroup, name: str) -> Tensor:
+    """The entries of every rank, which travel padded to the same number."""
+    counts = stacked(rushlight.tensor(gradient._nnz()), group, name).tolist()
+
+    def joined(part: Tensor) -> Tensor:
+        padded = rushlight.cat([part, part.new_zeros(max(counts) - len(part), *part.shape[1:])])
+        return rushlight.cat([each[:count] for each, count in zip(stacked(padded, group, name), counts, strict=True)])
+
+    indices, values = joined(gradient._indices().t()).t(), joined(gradient._values())
+    return rushlight.sparse_coo_tensor(indices, values / len(counts), gradient.shape)
 
 
 def _add_missing_gradients(parameters: Sequence[Tensor], group: ProcessGroup) -> None:
     """A parameter that only other ranks used gets zeros. One that no rank used keeps None."""
-    here = [parameter.grad is not None for parameter in parameters]
+    here = [0 if (grad := each.grad) is None else _SPARSE if grad.is_sparse else _DENSE for each in parameters]
     anywhere = combined(rushlight.tensor(here), ReduceOp.MAX, group, "DistributedDataParallel's search for unused")
     if all(here):
         return
@@ -52,7 +69,8 @@ def _add_missing_gradients(parameters: Sequence[Tensor], group: ProcessGroup) ->
         check(anywhere == rushlight.tensor(used), anywhere, "other parameters are used than in the traced call", False)
     for parameter, is_here, is_used in zip(parameters, here, used, strict=True):
         if is_used and not is_here:
-            parameter.grad = rushlight.zeros_like(parameter)
+            zeros = rushlight.zeros_like(parameter)
+            parameter.grad = zeros.to_sparse(1) if is_used == _SPARSE else zeros
 
 
 def _replace(tensors: Iterable[Tensor], bucket_bytes: float, exchange: Callable[[Tensor], Tensor]) -> None:

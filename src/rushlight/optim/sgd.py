@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._core import observers
 from rushlight._core.device import STRIDED
 from rushlight._core.tensor import Tensor
+from rushlight._ops.sparse.arithmetic import add_entries
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.optim._array_updates import Elements, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, setting, switches
@@ -51,7 +52,7 @@ class SGD(BuiltinOptimizer):
         super().__init__(locals())
 
     def _update(self, group: dict[str, Any]) -> None:
-        has_momentum, dampens, nesterov = switches(group, "momentum", "dampening", "nesterov")
+        has_momentum, dampens, nesterov, maximize = switches(group, "momentum", "dampening", "nesterov", "maximize")
         lr = setting(group, "lr")
         regularized = self._regularizer(group, lr)
         momentum: Any = setting(group, "momentum") if has_momentum else None
@@ -66,6 +67,9 @@ class SGD(BuiltinOptimizer):
             parameter -= grad * lr
 
         for parameter, grad in self._with_gradients(group):
+            if grad.is_sparse and not (has_momentum or parameter.is_sparse):  # `move`, in fewer ops
+                add_entries(parameter, grad, lr if maximize else -lr)
+                continue
             # The first gradient enters undamped. Without dampening, starting from zeros has that effect.
             damps = has_momentum and dampens and self._has_velocity(parameter)
             written = [parameter, self._velocity(parameter, grad)] if has_momentum else [parameter]

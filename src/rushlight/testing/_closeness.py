@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core.device import STRIDED
 from rushlight._core.op import quietly
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -42,13 +43,16 @@ def assert_close(
     """Raise AssertionError unless |actual - expected| <= atol + rtol * |expected| everywhere, and the shapes agree.
 
     Both are tensors, arrays or numbers, or sequences or mappings of those. By default the tolerances suit the dtype.
-    `msg` replaces the message, or is a function of it. All tensors have one layout, and meta ones no values to differ.
+    `msg` replaces the message, or is a function of it.
+    Sparse tensors are compared by their elements, and meta ones have none.
     """
     __tracebackhide__ = True  # so that pytest points at the caller
     if (rtol is None) != (atol is None):
         raise ValueError("rtol and atol must both be given, or neither")
     tolerances = None if rtol is None or atol is None else (rtol, atol)
-    comparison = _Comparison(allow_subclasses, tolerances, equal_nan, check_device, check_dtype, check_stride)
+    comparison = _Comparison(
+        allow_subclasses, tolerances, equal_nan, check_device, check_dtype, check_layout, check_stride
+    )
     for path, complaint in comparison.differences(actual, expected, ""):
         message = f"{complaint}\n\nThe failure occurred for item {path}" if path else complaint
         raise AssertionError(msg(message) if callable(msg) else message if msg is None else msg)
@@ -61,6 +65,7 @@ class _Comparison:
     equal_nan: bool
     check_device: bool
     check_dtype: bool
+    check_layout: bool
     check_stride: bool
 
     def differences(self, actual: Any, expected: Any, path: str) -> Iterator[tuple[str, str]]:
@@ -99,6 +104,8 @@ class _Comparison:
         attributes: dict[str, tuple[Any, Any]] = {"shape": (actual.shape, expected.shape)}
         if self.check_device:
             attributes["device"] = actual.device, expected.device
+        if self.check_layout:
+            attributes["layout"] = actual.layout, expected.layout
         if self.check_stride:
             attributes["stride()"] = actual.stride(), expected.stride()
         if self.check_dtype:
@@ -108,13 +115,16 @@ class _Comparison:
                 return f"The values for attribute '{name}' do not match: {one} != {other}."
         if actual.is_meta or expected.is_meta:
             return None
+        if STRIDED not in (actual.layout, expected.layout):
+            places = actual.to_sparse().bool() + expected.to_sparse().bool()
+            actual, expected = (each.sparse_mask(places.coalesce()).values() for each in (actual, expected))
         usual = [_TOLERANCES.get(each.dtype._name, (0, 0)) for each in (actual, expected)]
         rtol, atol = self.tolerances or map(max, *usual)
         return quietly(_of_values, _values(actual), _values(expected), rtol, atol, self.equal_nan)
 
 
 def _values(x: Tensor) -> Array:
-    values = x._values("assert_close()")
+    values = x.to_dense()._values("assert_close()")
     return values.astype(np.float64) if x.dtype.is_floating_point else values
 
 

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tracemalloc
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from support.comparison import assert_same, both
 from support.sparse import INDICES, LAYOUTS, QUIET, sample, seen
 
 import rushlight
+import rushlight.multiprocessing
 from rushlight.errors import UnsupportedError
 
 pytestmark = pytest.mark.filterwarnings(QUIET)
@@ -30,11 +32,13 @@ EXPRESSIONS = {
         a - b; d - a; a * d[0]; a * d[:, :1]; (a * b).to_dense(); a / 2; a / d[0, 0]; a // 0.25; a ** 3; a.T
         a.coalesce(); a.sum(0); a.sum((0, 1)); t.sparse.sum(a); t.sparse.sum(a, 1); t.sparse.softmax(a, 1)
         t.sparse.log_softmax(a, 0); a.index_select(0, t.tensor([2, 4, 2, 0])); a.index_select(1, t.tensor([1]))
-        a.narrow_copy(1, 1, 3); a[:, 0]; a.unsqueeze(1); t.cat([a, b]); t.cat([a, b], 1); t.stack([a, b], 1); a.norm()
+        a.narrow_copy(1, 1, 3); a[:, 0]; a.mH; list(a)[2]
+        a.unsqueeze(1); t.cat([a, b]); t.cat([a, b], 1); t.stack([a, b], 1); a.norm()
         a.any(); a.clone().t_(); t.bmm(t.stack([a, b]), t.stack([d, -d])); t.sparse.addmm(d, a, d, beta=0.5)
         a.clone().sparse_resize_((6, 7), 2, 0); a.new(a._indices(), a._values(), a.size())
         t.sparse.FloatTensor(a._indices(), a._values(), a.size())
     """,
+    "coo csr": "a * b",
     "csr": """
         t.sparse.mm(a, d, "mean"); t.sparse.mm(a, d, "amax"); t.sparse.mm(a, d, "min")
         t.sparse.sampled_addmm(a, d, d, beta=2); a.crow_indices(); a.col_indices(); a.values()
@@ -251,6 +255,39 @@ def test_on_meta(layout):
     (a.t() @ d).sum().backward()
     assert (d.grad.shape, d.grad.is_meta, a.to_dense().is_meta) == ((5, 2), True, True)
     assert "device='meta'" in repr(a)
+
+
+def test_the_order_of_indices_is_checked_on_request():
+    unordered = [0, 2], [1, 0], [1.0, 2.0]
+    with rushlight.sparse.check_sparse_tensor_invariants(), pytest.raises(RuntimeError, match="in order"):
+        rushlight.sparse_csr_tensor(*unordered)
+    assert rushlight.sparse_csr_tensor(*unordered).to_dense().tolist() == [[2, 1]]
+
+
+def test_assert_close_compares_elements_and_layouts():
+    a = sample(rushlight, "uncoalesced")
+    rushlight.testing.assert_close(a, a.coalesce())
+    rushlight.testing.assert_close(a, a.to_dense(), check_layout=False)
+    for other in (a * 2, a.t(), a.to_sparse_csr()):
+        with pytest.raises(AssertionError):
+            rushlight.testing.assert_close(a, other)
+
+
+def test_products_follow_autocast():
+    def program(t):
+        a, d = sample(t, "coo", t.arange(6.0)), t.ones(5, 2)
+        with t.autocast("cpu"):
+            return [a @ d, t.sparse.mm(a, d.bfloat16())]
+
+    assert_same(*both(program))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_other_processes_can_be_sent_one(layout):
+    a = sample(rushlight, layout)
+    (loaded,) = rushlight.utils.data.DataLoader([a], batch_size=None, num_workers=1)
+    sent = pickle.loads(ForkingPickler.dumps(a))
+    assert_same([seen(loaded), seen(sent)], [seen(a)] * 2)
 
 
 def test_memory_grows_with_the_entries():

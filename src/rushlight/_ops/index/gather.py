@@ -68,7 +68,7 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
 def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     """For dim=0, out[i, j] = self[index[i, j], j], and likewise along other dimensions."""
     if sparse_grad:
-        raise UnsupportedError("sparse_grad=True needs sparse tensors")
+        raise UnsupportedError("sparse_grad=True is not supported; the gradient is always dense")
     x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
     return shaped(taken_along(x, dim, positions_along(x, dim, index)), index._layout.shape)
 

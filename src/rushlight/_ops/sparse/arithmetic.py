@@ -11,11 +11,13 @@ from rushlight._core.op import Op
 from rushlight._core.promotion import can_cast
 from rushlight._core.registry import OPS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.gather_scatter import _scatter, scatter_in_place
+from rushlight._ops.gather_scatter import _gather, _scatter, scatter_in_place
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.sparse.conversions import coalesced, in_layout
+from rushlight._ops.sparse.duplicates import keys_of, ranks_of
 from rushlight._ops.sparse.entries import (
+    CSC,
     are_same,
     become,
     check_unrecorded,
@@ -32,6 +34,7 @@ from rushlight._ops.sparse.entries import (
     with_values,
 )
 from rushlight._ops.sparse.rules import RULES, is_sparse, rule, unsupported
+from rushlight._ops.sparse.shape import matches
 
 _KEEP_ZERO = """
     abs angle asin asinh atan atanh ceil conj_physical deg2rad erf erfinv expm1 floor frac isinf isnan isneginf isposinf
@@ -52,6 +55,8 @@ def _check_scalar(what: str, x: Any, other: Any) -> None:
 for _name in _KEEP_ZERO.split():
     RULES[OPS[_name]] = lambda *args, op=OPS[_name]: _mapped(op, *args)
 
+rule("conj")(lambda x: x.conj_physical() if x.dtype.is_complex else x)
+rule("adjoint")(lambda x: x.mT.conj())
 rule("relu.nn")(lambda x, inplace: x.relu_() if inplace else x.relu())
 
 
@@ -91,8 +96,31 @@ def _mul(x: Any, other: Any) -> Tensor:
         return with_values(x, values_of(x) * other)
     if x.shape != (other.shape if is_sparse(other) else broadcast_shape(x.shape, other.shape)):
         raise ShapeError(f"a sparse tensor does not broadcast, got shapes {tuple(x.shape)} and {tuple(other.shape)}")
-    factors = values_at(other if is_sparse(other) else other.expand(x.shape), indices_of(x), form_of(x))
-    return with_values(x, values_of(x) * factors)
+    if is_sparse(other):
+        return _intersection(x, other)
+    return with_values(x, values_of(x) * values_at(other.expand(x.shape), indices_of(x), form_of(x)))
+
+
+def _intersection(x: Tensor, other: Tensor) -> Tensor:
+    """The product, with an entry wherever both have one."""
+    x, other = coalesced(x), coalesced(other)
+    if _have_same_entries(x, other):
+        return with_values(x, values_of(x) * values_of(other))
+    count, coordinates = nnz_of(x), _joined_coordinates(x, other)
+    ranks = ranks_of(keys_of(coordinates, x._layout.shape))
+    ours, theirs = matches(ranks[count:], len(ranks), ranks[:count])
+    values = _gather(values_of(x), (ours,)) * _gather(values_of(other), (theirs,))
+    return in_layout(coo(coordinates.index_select(1, ours), values, x.shape, x.layout is not CSC), x.layout)
+
+
+def _have_same_entries(x: Tensor, other: Tensor) -> bool:
+    return form_of(x) == form_of(other) and are_same(indices_of(x), indices_of(other))
+
+
+def _joined_coordinates(x: Tensor, other: Tensor) -> Tensor:
+    if sparse_dim_of(x) != sparse_dim_of(other):
+        raise unsupported("mixing different numbers of sparse dimensions", x, other)
+    return cat((coordinates_of(x), coordinates_of(other)), 1)
 
 
 @rule("div.Tensor", "div.mode")
@@ -104,14 +132,6 @@ def _div(x: Any, divisor: Any, rounding_mode: str | None = None) -> Tensor:
 
 
 rule("floor_divide")(lambda x, divisor: _div(x, divisor, "floor"))
-
-
-def concatenated(x: Tensor, other: Tensor) -> Tensor:
-    """The sum of two sparse tensors as all their entries, whose number does not depend on values."""
-    if sparse_dim_of(x) != sparse_dim_of(other):
-        raise unsupported("adding different numbers of sparse dimensions", x, other)
-    coordinates = cat((coordinates_of(x), coordinates_of(other)), 1)
-    return coo(coordinates, cat((values_of(x), values_of(other))), x.shape)
 
 
 def _placed(dense: Tensor, x: Tensor, alpha: Any = 1) -> tuple[Tensor, tuple[Tensor, ...], Tensor, bool]:
@@ -127,10 +147,12 @@ def _sum_of(x: Tensor, other: Tensor) -> Tensor:
     if not is_sparse(x):
         dtype = (x.new_zeros(0) + storage_of(other).parts[-1].new_zeros(0)).dtype
         return _scatter(*_placed(x.to(dtype), other)).view(other.shape)
-    if form_of(x) == form_of(other) and are_same(indices_of(x), indices_of(other)):
+    if _have_same_entries(x, other):
         return with_values(x, values_of(x) + values_of(other))
-    total = concatenated(x, other)
-    return in_layout(coalesced(total), x.layout) if form_of(x).is_coalesced and form_of(other).is_coalesced else total
+    total = coo(_joined_coordinates(x, other), cat((values_of(x), values_of(other))), x.shape)
+    # The gradient of one lookup counts as coalesced, and a sum of those must keep a fixed size to be compiled.
+    are_coalesced = form_of(x).is_coalesced and form_of(other).is_coalesced and max(nnz_of(x), nnz_of(other)) > 1
+    return in_layout(coalesced(total) if are_coalesced else total, x.layout)
 
 
 def _check_addends(x: Any, other: Any) -> None:
@@ -141,7 +163,7 @@ def _check_addends(x: Any, other: Any) -> None:
 
 
 def _scaled(x: Any, alpha: Any) -> Any:
-    return x if alpha == 1 else x * alpha
+    return x if not isinstance(alpha, Tensor) and alpha == 1 else x * alpha
 
 
 @rule("add.Tensor", "add.alpha")
@@ -163,8 +185,13 @@ def _add_(x: Tensor, other: Any, alpha: Any = 1) -> Tensor:
                 total = with_values(x, values_of(total))
         return _store(x, total)
     _check_cast(other, x)
-    scatter_in_place.apply(_placed(x, other, alpha))
+    add_entries(x, other, alpha)
     return x
+
+
+def add_entries(dense: Tensor, x: Tensor, factor: Any) -> None:
+    """`dense += x * factor`, where the factor is a number or a tensor that stands for one."""
+    scatter_in_place.apply(_placed(dense, x, factor))
 
 
 rule("sub.Tensor", "sub.alpha")(lambda x, other, alpha=1: _add(x, other, -alpha))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, observers
 from rushlight._core.call_hook import overridable
 from rushlight._core.device import Device, StorageLayout
 from rushlight._core.dtypes import DType
@@ -38,6 +39,41 @@ from rushlight._ops.tensor.construction import as_tensor
 from rushlight._ops.tensor.creation import zeros
 
 _Device = Device | str | None
+
+
+class check_sparse_tensor_invariants(contextlib.ContextDecorator):
+    """Set the default of the constructors' `check_invariants`, for a block, for a function or for good.
+
+    That checks the order of the indices. Their range is always checked.
+    """
+
+    _is_on = False
+
+    def __init__(self, enable: bool = True) -> None:
+        self._wanted = enable
+        self._previous: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._previous.append(self.is_enabled())
+        check_sparse_tensor_invariants._is_on = self._wanted
+
+    def __exit__(self, *_: object) -> None:
+        check_sparse_tensor_invariants._is_on = self._previous.pop()
+
+    @staticmethod
+    def is_enabled() -> bool:
+        """Whether the order is checked by default."""
+        return check_sparse_tensor_invariants._is_on
+
+    @staticmethod
+    def enable() -> None:
+        """Check the order by default."""
+        check_sparse_tensor_invariants._is_on = True
+
+    @staticmethod
+    def disable() -> None:
+        """Do not check the order by default."""
+        check_sparse_tensor_invariants._is_on = False
 
 
 def no_entries(shape: Shape, layout: StorageLayout, dtype: Any, device: Any, sparse_dim: int | None = None) -> Tensor:
@@ -124,6 +160,8 @@ def check_indices(x: Tensor, must_be_in_order: bool | None = None) -> None:
 
 
 def _finished(x: Tensor, check_invariants: bool | None, requires_grad: bool) -> Tensor:
+    if check_invariants is None:
+        check_invariants = observers.choice(check_sparse_tensor_invariants.is_enabled)
     check_indices(x, check_invariants)
     return x.requires_grad_() if requires_grad else x
 

@@ -138,6 +138,9 @@ def _select(x: Tensor, dim: int, index: int) -> Tensor:
     )
 
 
+rule("unbind.int")(lambda x, dim: tuple([_select(x, dim, index) for index in range(x.size(dim))]))
+
+
 @rule("_slice")
 def _item(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """Square brackets, which take only integers, None and whole dimensions."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rushlight._core.device import STRIDED
 from rushlight._core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _PIECE = 1 << 18  # bytes; a connection reads a long message slowly, since it al
 class _Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A view would take its whole storage along, which may be the whole dataset."""
-        if type(value) is Tensor and value.untyped_storage().nbytes() > value.nbytes:
+        if type(value) is Tensor and value.layout is STRIDED and value.untyped_storage().nbytes() > value.nbytes:
             return value.detach().clone().requires_grad_(value.requires_grad).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         return NotImplemented
 
