@@ -35,6 +35,13 @@ def batched_index(torch):
         return torch.vmap(lambda at: torch.arange(6).view(2, 3)[1, at])(torch.tensor([2, 0])).tolist()
 
 
+def grouped_by_dtype(torch):
+    single, double = torch.ones(1), torch.zeros(2, dtype=torch.float64)
+    lists = [[single, double, single], [None, double, single], []]
+    groups = torch.optim.Optimizer._group_tensors_by_device_and_dtype(lists, with_indices=True)
+    return sorted(map(str, groups.items()))
+
+
 CALLS = {
     "batched index": batched_index,
     "cast": lambda torch: str(torch.amp.autocast_mode._cast([torch.ones(1)], "cpu", torch.bfloat16)),
@@ -52,6 +59,7 @@ CALLS = {
     "device module of meta": lambda torch: torch.get_device_module("meta"),
     "device states": lambda torch: module(torch, "utils.checkpoint").get_device_states(torch.ones(1)),
     "extra state": lambda torch: torch.nn.Linear.get_extra_state is torch.nn.Module.get_extra_state,
+    "grouped by dtype": grouped_by_dtype,
     "masked mean": lambda torch: masked(torch, "mean", 1, keepdim=True),
     "masked std": lambda torch: masked(torch, "std", 1),
     "masked sum": lambda torch: masked(torch, "sum"),

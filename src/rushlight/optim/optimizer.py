@@ -111,6 +111,19 @@ class Optimizer:
         """Call `hook(optimizer)` once a state dict is loaded."""
         return self._add_hook("_optimizer_load_state_dict_post_hooks", hook, prepend)
 
+    @staticmethod
+    def _group_tensors_by_device_and_dtype(
+        tensorlistlist: list[list[Any]], with_indices: bool = False
+    ) -> dict[tuple[Any, Any], tuple[list[list[Any]], list[int]]]:
+        """Split parallel lists by the first one's tensors. Optimizers written for PyTorch call this by name."""
+        groups = defaultdict(list)
+        for position, tensor in enumerate(tensorlistlist[0]):
+            groups[tensor.device, tensor.dtype].append(position)
+        return {
+            kind: ([each and [each[i] for i in places] for each in tensorlistlist], places if with_indices else [])
+            for kind, places in groups.items()
+        }
+
     def _call_hooks(self, hooks: Mapping[int, Hook]) -> None:
         for hook in list(hooks.values()):
             hook(self)
