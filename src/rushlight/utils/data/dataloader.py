@@ -109,7 +109,7 @@ class DataLoader(Generic[_Sample]):
             self._iterator._reset(self)
         else:
             self._iterator = self._get_iterator()
-        return self._iterator  # type: ignore[no-any-return]
+        return self._iterator
 
     def _get_iterator(self) -> Epoch:
         """A new pass, which subclasses may wrap."""
