@@ -172,16 +172,15 @@ def shared_order(shape: Shape, operands: Iterable[Layout]) -> list[int]:
         opinions = (each[axis] > each[other] for each in all_strides if 0 != each[axis] != each[other] != 0)
         return next(opinions, None)
 
-    order: list[int] = []
+    order = list(range(len(shape)))
     for axis in reversed(range(len(shape))):
-        place = 0
-        for position, other in enumerate(order):
-            verdict = is_outside(axis, other)
+        place = axis
+        for position in range(axis + 1, len(shape)):
+            verdict = is_outside(axis, order[position])
             if verdict:
                 break
-            if verdict is not None:
-                place = position + 1
-        order.insert(place, axis)
+            if verdict is not None:  # they change places, so an axis that no operand orders stays where it is
+                order[place], order[position], place = order[position], axis, position
     return order
 
 

@@ -212,7 +212,7 @@ class Selection:
     def read(self, target: Tensor) -> Tensor:
         picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
         source = target._layout
-        if not source.channels_last:
+        if source.contiguous:
             return row_major(picked)
         # The dimensions that are not indexed keep their order in memory.
         kept = [source.strides[dim] for dim in self.order[len(self.indices) :]]
@@ -244,7 +244,7 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     if hook_users and is_hooked((self, key), {}) and is_overridden((self, key), {}):
         return _overridden_item(self, key)
     picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
-    if picks_rows and self._layout.ndim and not self._layout.channels_last:
+    if picks_rows and self._layout.ndim and (self._layout.contiguous or self._layout.ndim < 3):
         rows = positions(key, 0, self._layout.shape[0], wraps=True)
         return _gather.apply((self, (rows if self._layout.device is CPU else _beside(self, rows),)))
     try:
