@@ -299,3 +299,16 @@ def test_an_operand_that_partly_overlaps_the_target_is_refused(write, overlaps, 
         y = library.arange(9.0, requires_grad=tracked).view(3, 3) + 1
         assert isinstance(outcome(write, y), str) == overlaps
         assert not overlaps or y.flatten().tolist() == list(range(1, 10))
+
+
+@pytest.mark.parametrize("name", ["relu", "relu6", "leaky_relu", "hardtanh"])
+@pytest.mark.parametrize("trains", [True, False])
+def test_the_curvature_of_a_piecewise_linear_network_is_zero(name, trains):
+    def program(library):
+        library.manual_seed(0)
+        x, weight = library.randn(4, 3, requires_grad=True), library.randn(3, 3, requires_grad=trains)
+        (slope,) = library.autograd.grad(getattr(library.nn.functional, name)(x @ weight).sum(), x, create_graph=True)
+        (curvature,) = library.autograd.grad(slope.sum(), x, create_graph=True)
+        return curvature.tolist(), curvature.requires_grad or name == "relu"
+
+    assert program(rushlight) == program(torch)

@@ -13,12 +13,13 @@ from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.generator import Generator
+from rushlight._core.interpreters import thread
 from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops.checks import check_fits, check_not_bool, check_not_negative
-from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.operands import in_dtype, widened, zero_gradient
 from rushlight._ops.pointwise import erf_kernel
 from rushlight._ops.pointwise.selection import keep, maximum, select
 
@@ -58,9 +59,24 @@ def _declare_in_place(op: Op, also: str) -> None:
 
 
 @pointwise(
+    "_step_function(Tensor self, Tensor variable) -> Tensor",
+    promote=NUMERIC,
+    vjp={"self": lambda grad: grad, "variable": zero_gradient},
+    decomposition=lambda steps, variable: steps.clone(),
+)
+def _step_function(steps: Array, variable: Array) -> Array:
+    return steps.copy()
+
+
+def _stepwise_in(x: Tensor, gradient: Tensor) -> Tensor:
+    """Keep a piecewise linear op's gradient in the graph of x, so that a second derivative is zero and no error."""
+    return _step_function(gradient, x) if thread.grad_enabled and not thread.transforms else gradient
+
+
+@pointwise(
     "relu(Tensor self) -> Tensor",
     promote=NUMERIC,
-    vjp=lambda grad, out: keep(out != 0, grad),
+    vjp=lambda grad, out: _stepwise_in(out, keep(out != 0, grad)),
     decomposition=lambda x: maximum(x, 0),
     inplace=True,
 )
@@ -96,7 +112,7 @@ def sigmoid(x: Tensor) -> Tensor:
 @pointwise(
     "_hardtanh(Tensor self, Scalar low, Scalar high) -> Tensor",
     promote=NUMERIC,
-    vjp=lambda grad, self, low, high: keep(~((self <= low) | (self >= high)), grad),
+    vjp=lambda grad, self, low, high: _stepwise_in(self, keep(~((self <= low) | (self >= high)), grad)),
     decomposition=lambda x, low, high: x.maximum(low).minimum(high),
 )
 def _hardtanh(x: Array, low: Array, high: Array) -> Array:
@@ -125,7 +141,7 @@ def relu6(x: Tensor) -> Tensor:
 @pointwise(
     "_leaky_relu(Tensor self, Scalar slope) -> Tensor",
     promote=FLOAT_ONLY,
-    vjp=lambda grad, self, slope: select(self > 0, grad, grad * slope),
+    vjp=lambda grad, self, slope: _stepwise_in(self, select(self > 0, grad, grad * slope)),
     decomposition=lambda x, slope: select(x > 0, x, x * slope),
 )
 def _leaky_relu(x: Array, slope: Array) -> Array:
