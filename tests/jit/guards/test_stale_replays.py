@@ -341,6 +341,19 @@ def tidied():
         del rl.Tensor.guard_test
 
 
+def test_whether_a_python_module_is_imported_is_guarded(monkeypatch):
+    def assign(value):
+        if value > 1:
+            monkeypatch.setitem(sys.modules, "guard_test_present", math)
+        else:
+            monkeypatch.delitem(sys.modules, "guard_test_present", raising=False)
+
+    def place():
+        return lambda: 2.0 if "guard_test_present" in sys.modules else 1.0, assign
+
+    assert twins(changing(place, (1.0, 3.0, 1.0, 3.0))).native_calls >= 5
+
+
 @pytest.mark.parametrize("place", NOTICED)
 def test_a_change_is_noticed(place, tidied):
     assert twins(changing(place)).native_calls >= 5

@@ -22,6 +22,8 @@ _MUTATORS = frozenset(
     ["add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "setdefault", "update"]
 )
 _BY_NAME = frozenset(["getattr", "hasattr", "setattr", "delattr"])
+MEMBERSHIP = "__contains__"
+"""Ends the chain of what stands after `in`."""
 
 
 class Chain(NamedTuple):
@@ -127,6 +129,8 @@ def _chain(instructions: Sequence[dis.Instruction], position: int, is_called: bo
         is_called |= _loads_a_method(following)
     if following.opname in ("STORE_ATTR", "DELETE_ATTR"):
         last = following.argval
+    elif following.opname == "CONTAINS_OP":
+        last = MEMBERSHIP
     return Chain(tuple(attributes), is_called) if last is None else Chain((*attributes, last), False)
 
 

@@ -39,7 +39,7 @@ from rushlight._core.op import Op
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards import c_allowlist
-from rushlight._jit.guards.bytecode import Chain, words
+from rushlight._jit.guards.bytecode import MEMBERSHIP, Chain, words
 from rushlight._jit.guards.executed import Executed, ExecutedCode, Reader
 from rushlight._jit.guards.origins import Origin, origin_of, origin_of_class
 from rushlight._jit.guards.snapshot import (
@@ -200,6 +200,8 @@ class _Walk:
                 self._follow_variable(vars(value), attributes[0], path, [Chain(attributes[1:], is_called)])
                 if attributes[0] not in vars(value):
                     self._follow_variable(vars(value), "__getattr__", path, [Chain((), True)])
+            elif value is sys.modules and attributes == (MEMBERSHIP,):  # which leads to none of them
+                self.snapshot.rows.append(Row.of(Accessor.DICT, value, path, are_items=True))
             elif attributes or not is_called or issubclass(type(value), ModuleType):
                 self._reach(value, path)
             elif c_allowlist.is_pure(value):  # the watcher sees a call of any other
@@ -435,7 +437,7 @@ class _Walk:
 
 
 def _is_ordinary(name: Any, value: Any) -> bool:
-    return not issubclass(type(value), (ModuleType, BuiltinFunctionType))
+    return not issubclass(type(value), (ModuleType, BuiltinFunctionType)) and value is not sys.modules
 
 
 def _opaque(path: Path) -> str:
