@@ -88,3 +88,16 @@ def test_a_compiled_module_is_known_by_its_class_and_compiles_other_methods():
         for _ in range(6):
             rushlight.testing.assert_close(layer(x), layer.weight @ x + layer.bias)
     assert layer.forward.stats.native_calls
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script:DeprecationWarning")
+def test_a_scripted_module_keeps_its_mode_and_shares_its_parameters():
+    def program(torch):
+        model = torch.nn.Sequential(torch.nn.Linear(2, 8), torch.nn.Dropout())
+        scripted = torch.jit.script(model.eval())
+        model.train()
+        for each in model.parameters():
+            each.data.fill_(1)
+        return scripted(torch.ones(2)).tolist(), scripted.training, model[1].training, list(scripted.state_dict())
+
+    assert program(rushlight) == program(torch)

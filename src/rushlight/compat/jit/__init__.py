@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from typing import Any, Final, NamedTuple, TypeVar
+
+from rushlight.nn import Module
 
 from ._tracing import (
     ScriptFunction,
@@ -53,8 +56,15 @@ class Attribute(NamedTuple):
 
 
 def script(obj: _Value, optimize: bool | None = None, *, example_inputs: object = None) -> _Value:
-    """The function, class or module itself."""
-    return obj
+    """The function or class itself. For a module, a copy that shares its tensors but has its own `training`."""
+    if not issubclass(type(obj), Module) or isinstance(obj, ScriptModule):
+        return obj
+    twin = object.__new__(type(obj))
+    vars(twin).update(
+        {name: value.copy() if type(value) in (dict, OrderedDict, set) else value for name, value in vars(obj).items()}
+    )
+    vars(twin)["_modules"].update({name: script(child) for name, child in vars(obj)["_modules"].items()})
+    return twin
 
 
 def export(fn: _Value) -> _Value:
