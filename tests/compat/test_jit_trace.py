@@ -97,3 +97,10 @@ def test_what_cannot_be_done_raises(tmp_path):
     with pytest.raises(RuntimeError, match="eval mode"):
         jit.freeze(traced)
     assert not path.exists()
+
+
+def test_a_function_that_cannot_be_replayed_warns_and_then_runs_as_it_is():
+    with pytest.warns(rushlight.errors.CompileWarning, match="reads a tensor's values"):
+        traced = jit.trace(lambda x: x if x > 0 else -x, rushlight.ones(()))
+    assert [traced(rushlight.tensor(float(each))).item() for each in range(-9, 9)] == list(map(abs, range(-9, 9)))
+    assert traced.stats.calls < 10

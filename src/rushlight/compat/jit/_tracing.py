@@ -14,11 +14,13 @@ from typing import Any, NoReturn
 from rushlight._core import pytree
 from rushlight._core.errors import ArgumentError, UnsupportedError
 from rushlight._core.tensor import Tensor
-from rushlight._jit.api import compile
+from rushlight._jit.function import CompiledFunction
+from rushlight._jit.replay.replay import Stats
 from rushlight.autograd import no_grad
 from rushlight.nn import Module
 
 _CALLS_PER_CHECK = 3  # as many as PyTorch makes, so that the random stream goes on from the same place
+_CALLS_TO_SETTLE = 8
 
 
 def _refuse_to_save(self: object, *args: Any, **kwargs: Any) -> NoReturn:
@@ -34,14 +36,21 @@ class ScriptModule(Module):
 
 
 class ScriptFunction:
-    """A traced function. `stats` is that of `compile`."""
+    """A traced function. It runs as plain Python once `compile` has proved unable to replay it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._compiled = compile(function)
-        self.name, self.stats = getattr(function, "__name__", type(function).__name__), self._compiled.stats
+        self._compiled = CompiledFunction(function, fullgraph=False)
+        self.name = self._compiled._name
+
+    @property
+    def stats(self) -> Stats:
+        """The counts of calls and compiles."""
+        return self._compiled.stats
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
+        # `compile` would trace such a function again now and then, which costs seconds for a probabilistic program.
+        is_hopeless = self._compiled._warned and not self.stats.native_calls and self.stats.calls >= _CALLS_TO_SETTLE
+        return (self._compiled._function if is_hopeless else self._compiled)(*args, **kwargs)
 
     save = save_to_buffer = _refuse_to_save
 
@@ -57,7 +66,7 @@ class _TracedMethod(ScriptFunction):
         switched = [each for each, training in self._modes if each.training != training]
         _switch_modes(switched)
         try:
-            return self._compiled(*args, **kwargs)
+            return super().__call__(*args, **kwargs)
         finally:
             _switch_modes(switched)
 
