@@ -43,6 +43,7 @@ def grouped_by_dtype(torch):
 
 
 CALLS = {
+    "accelerator": lambda torch: str(torch._C._get_accelerator()),
     "batched index": batched_index,
     "cast": lambda torch: str(torch.amp.autocast_mode._cast([torch.ones(1)], "cpu", torch.bfloat16)),
     "check": lambda torch: torch._check(False),

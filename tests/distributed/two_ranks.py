@@ -107,6 +107,8 @@ def roots_and_gathering(rank):
     dist.all_gather_into_tensor(stacked, own)
     dist.all_gather_into_tensor(joined, own)
     assert [row.tolist() for row in rows] == stacked.tolist() == joined.view(2, 2).tolist() == both
+    dist.all_gather_into_tensor(flat := own.new_zeros(4), own[None])
+    assert flat.equal(joined)
     rows = [own * 0, own * 0] if rank == 0 else None
     dist.gather(own, rows)
     assert rank or [row.tolist() for row in rows] == both

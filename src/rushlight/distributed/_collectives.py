@@ -86,11 +86,11 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: Group = None, async_op: bool = False
 ) -> Work | None:
-    """Fill the output with every rank's input, stacked or joined along the first dimension."""
+    """Fill the output with every rank's input, stacked, joined along the first dimension, or flattened."""
     if (group := resolve(group)).rank() >= 0:
         result = stacked(input_tensor, group, "all_gather_into_tensor")
-        is_joined = _checked(output_tensor).ndim != result.ndim and result.ndim > 1
-        result = result.flatten(0, 1) if is_joined else result
+        if _checked(output_tensor).ndim != result.ndim and result.ndim > 1:
+            result = result.flatten(0, -1 if output_tensor.ndim == 1 else 1)
         _check_fits(output_tensor, result, "output_tensor")
         _write(output_tensor, result)
     return _finished(async_op)

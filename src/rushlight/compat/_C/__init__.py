@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from rushlight._core.call_hook import no_override as _disabled_torch_function_impl
+from rushlight._core.device import CPU, Device
 from rushlight._core.interpreters import Disabled, thread
 from rushlight._core.tensor import Tensor
 
@@ -52,3 +53,8 @@ def _log_api_usage_once(event: str) -> None:
 
 def _get_tracing_state() -> None:
     """That of TorchScript's tracer, which never runs. See `jit.is_tracing`."""
+
+
+def _get_accelerator() -> Device:
+    """The device that a model would be spread over, which without an accelerator is the CPU."""
+    return CPU
