@@ -62,7 +62,7 @@ def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value
 
 
 def _conv(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Wire:
-    size, stride, padding, dilation, groups = geometry
+    size, (stride, padding, dilation, groups) = geometry
     excess = _excess(x.shape[2:], size, weight.shape[2:], stride, padding, dilation)
     pads = [*padding, *map(max, padding, excess)]
     operands = to.whole(x), to.whole(weight), *to.optional(bias)
@@ -72,7 +72,7 @@ def _conv(to: Translation, result: Value, x: Value, weight: Value, bias: Value |
 def _conv_transpose(
     to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any
 ) -> Wire:
-    size, stride, padding, dilation, groups = geometry
+    size, (stride, padding, dilation, groups) = geometry
     excess = _excess(size, x.shape[2:], weight.shape[2:], stride, padding, dilation)
     ends = list(map(max, padding, excess))
     extra = [end - reached for end, reached in zip(ends, excess, strict=True)]

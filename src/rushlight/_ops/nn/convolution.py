@@ -7,8 +7,6 @@ size of its result, and the input is zero beyond its edges.
 
 from __future__ import annotations
 
-from typing import Any
-
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, ShapeError
@@ -24,8 +22,6 @@ from rushlight._ops.nn.convolution_kernels import Sliding, convolve, correlate, 
 from rushlight._ops.nn.sliding_windows import Slide, per_axis
 from rushlight._ops.shape.copies import in_format_of
 
-_GEOMETRY = "int[] size, int[] stride, int[] padding, int[] dilation, int groups"
-
 
 def _images(x: Layout, weight: Layout, channels: int, size: Shape) -> Layout:
     return image_layout((x.shape[0], channels, *size), x.dtype, x.channels_last or weight.channels_last)
@@ -38,63 +34,55 @@ def _with_bias(images: Array, bias: Array | None) -> Array:
 
 
 @primitive(
-    f"_conv(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
-    infer=lambda x, weight, bias, size, *_: _images(x, weight, weight.shape[0], size),
+    "_conv(Tensor input, Tensor weight, Tensor? bias, int[] size, Any sliding) -> Tensor",
+    infer=lambda x, weight, bias, size, sliding: _images(x, weight, weight.shape[0], size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
 )
-def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, *sliding: Any) -> Array:
-    return _with_bias(convolve(x, weight, size, Sliding(*sliding)), bias)
+def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
+    return _with_bias(convolve(x, weight, size, sliding), bias)
 
 
 @primitive(
-    f"_conv_transpose(Tensor output, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
-    infer=lambda output, weight, bias, size, *rest: _images(output, weight, weight.shape[1] * rest[-1], size),
+    "_conv_transpose(Tensor output, Tensor weight, Tensor? bias, int[] size, Any sliding) -> Tensor",
+    infer=lambda output, weight, bias, size, sliding: _images(output, weight, weight.shape[1] * sliding.groups, size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
 )
-def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, *sliding: Any) -> Array:
-    return _with_bias(spread(y, weight, size, Sliding(*sliding)), bias)
+def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
+    return _with_bias(spread(y, weight, size, sliding), bias)
 
 
 @primitive(
-    f"_conv_weight(Tensor input, Tensor output, {_GEOMETRY}) -> Tensor",
-    infer=lambda x, output, size, *rest: layout((output.shape[1], x.shape[1] // rest[-1], *size), x.dtype),
+    "_conv_weight(Tensor input, Tensor output, int[] size, Any sliding) -> Tensor",
+    infer=lambda x, output, size, sliding: layout((output.shape[1], x.shape[1] // sliding.groups, *size), x.dtype),
     takes_complex=True,
 )
-def _conv_weight(x: Array, y: Array, size: Shape, *sliding: Any) -> Array:
-    return correlate(x, y, size, Sliding(*sliding))
+def _conv_weight(x: Array, y: Array, size: Shape, sliding: Sliding) -> Array:
+    return correlate(x, y, size, sliding)
 
 
 _conv.vjp("input")(
-    lambda grad, input_layout, weight, stride, padding, dilation, groups: _conv_transpose.apply(
-        (grad, weight, None, input_layout.shape[2:], stride, padding, dilation, groups)
+    lambda grad, input_layout, weight, sliding: _conv_transpose.apply(
+        (grad, weight, None, input_layout.shape[2:], sliding)
     )
 )
 _conv.vjp("weight")(
-    lambda grad, input, weight_layout, stride, padding, dilation, groups: _conv_weight.apply(
-        (input, grad, weight_layout.shape[2:], stride, padding, dilation, groups)
-    )
+    lambda grad, input, weight_layout, sliding: _conv_weight.apply((input, grad, weight_layout.shape[2:], sliding))
 )
 _conv_transpose.vjp("output")(
-    lambda grad, output_layout, weight, stride, padding, dilation, groups: _conv.apply(
-        (grad, weight, None, output_layout.shape[2:], stride, padding, dilation, groups)
-    )
+    lambda grad, output_layout, weight, sliding: _conv.apply((grad, weight, None, output_layout.shape[2:], sliding))
 )
 _conv_transpose.vjp("weight")(
-    lambda grad, output, weight_layout, stride, padding, dilation, groups: _conv_weight.apply(
-        (grad, output, weight_layout.shape[2:], stride, padding, dilation, groups)
-    )
+    lambda grad, output, weight_layout, sliding: _conv_weight.apply((grad, output, weight_layout.shape[2:], sliding))
 )
 _conv_weight.vjp("input")(
-    lambda grad, input_layout, output, stride, padding, dilation, groups: _conv_transpose.apply(
-        (output, grad, None, input_layout.shape[2:], stride, padding, dilation, groups)
+    lambda grad, input_layout, output, sliding: _conv_transpose.apply(
+        (output, grad, None, input_layout.shape[2:], sliding)
     )
 )
 _conv_weight.vjp("output")(
-    lambda grad, input, output_layout, stride, padding, dilation, groups: _conv.apply(
-        (input, grad, None, output_layout.shape[2:], stride, padding, dilation, groups)
-    )
+    lambda grad, input, output_layout, sliding: _conv.apply((input, grad, None, output_layout.shape[2:], sliding))
 )
 
 
@@ -139,7 +127,7 @@ def _on_images(
         return rows.squeeze(2).contiguous()
     if len(size) == 3:
         return in_format_of(_on_volumes(x, weight, bias, size, sliding, transposed), x, weight)
-    return (_conv_transpose if transposed else _conv).apply((x, weight, bias, size, *sliding))
+    return (_conv_transpose if transposed else _conv).apply((x, weight, bias, size, sliding))
 
 
 def _on_volumes(
@@ -152,7 +140,7 @@ def _on_volumes(
     taps, (stride, padding, dilation, groups) = weight.shape[2], sliding
     depth = windows_map(Slide(length, windows, taps, stride[0], padding[0], dilation[0]))
     filters = standing_for(weight, weight.flatten(1, 2))
-    planar = filters, None if transposed else bias, size[1:], stride[1:], padding[1:], dilation[1:], groups
+    planar = filters, None if transposed else bias, size[1:], Sliding(stride[1:], padding[1:], dilation[1:], groups)
     if not transposed:
         x = map_axis(x, 2, depth).unflatten(2, (taps, windows)).flatten(1, 2)
     images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))

@@ -14,6 +14,7 @@ from rushlight._ir.primitives import filled, full, iota
 from rushlight._ops import gather_scatter
 from rushlight._ops.linalg import matmul
 from rushlight._ops.nn import convolution, sliding_windows
+from rushlight._ops.nn.convolution_kernels import Sliding
 from rushlight._ops.pointwise import arithmetic
 from rushlight._ops.random import streams
 from rushlight._ops.reduce import cumulative, extrema, norms, quantiles, reductions, sorting, variance
@@ -85,16 +86,17 @@ def _batched_conv(op: KernelOp, level: Batching, x: Tensor, weight: Tensor, bias
         images = op.apply((level.inner(x).flatten(0, 1), level.inner(weight), level.inner(bias), *geometry))
         return images.unflatten(0, (level.size, shape[0]))
     filters = [each if each is None else level.stacked(each).flatten(0, 1) for each in (weight, bias)]
-    images = op.apply((_side_by_side(level, x), *filters, *geometry[:-1], geometry[-1] * level.size))
+    size, sliding = geometry
+    images = op.apply((_side_by_side(level, x), *filters, size, sliding._replace(groups=sliding.groups * level.size)))
     return images.unflatten(1, (level.size, shape[1])).transpose(0, 1)
 
 
 @_rule("vmap", convolution._conv_weight)
-def _batched_conv_weight(op: Op, level: Batching, x: Tensor, output: Tensor, *geometry: Any) -> Tensor:
-    *sizes, groups = geometry
+def _batched_conv_weight(op: Op, level: Batching, x: Tensor, output: Tensor, size: Shape, sliding: Sliding) -> Tensor:
     if not level.size:
-        return full((0, output.shape[1], x.shape[1] // groups, *sizes[0]), 0, x.dtype)
-    filters = op.apply((_side_by_side(level, x), _side_by_side(level, output), *sizes, groups * level.size))
+        return full((0, output.shape[1], x.shape[1] // sliding.groups, *size), 0, x.dtype)
+    sliding = sliding._replace(groups=sliding.groups * level.size)
+    filters = op.apply((_side_by_side(level, x), _side_by_side(level, output), size, sliding))
     return filters.unflatten(0, (level.size, output.shape[1]))
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution.jobs import (
@@ -34,6 +33,7 @@ from rushlight._core.op import KernelOp
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Value
 from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
+from rushlight._ops.nn.convolution_kernels import Sliding
 from rushlight._ops.pointwise.arithmetic import add
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -43,13 +43,14 @@ FEW_TAPS = 4
 """Fewer taps than this do not fill the vectors that transpose them."""
 
 
-def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Expr:
-    size, *_, groups = geometry
-    shape = (x.shape[0], weight.shape[1] * groups if transposed else weight.shape[0], *size)
+def _lower_images(
+    transposed: bool, block: Block, x: Value, weight: Value, bias: Value | None, size: Shape, sliding: Sliding
+) -> Expr:
+    shape = (x.shape[0], weight.shape[1] * sliding.groups if transposed else weight.shape[0], *size)
     if not x.type.numel or not weight.type.numel:
         return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
     inputs, outputs = (shape, x.shape) if transposed else (x.shape, shape)
-    conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], *geometry[1:])
+    conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], sliding)
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
     filters = _packed(block, conv, _operand(block, weight), transposed)
@@ -60,10 +61,10 @@ def _lower_images(transposed: bool, block: Block, x: Value, weight: Value, bias:
     return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
 
 
-def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, *geometry: Any) -> Expr:
+def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, sliding: Sliding) -> Expr:
     if not x.type.numel or not output.type.numel:
         return constant(0, x.dtype)
-    conv = _convolution(x.dtype, x.shape, output.shape, kernel, *geometry)
+    conv = _convolution(x.dtype, x.shape, output.shape, kernel, sliding)
     images, outputs = (_operand(block, each, CHANNELS_LAST) for each in (x, output))
     shape, mirror = (output.shape[1], conv.channels, *kernel), conv.mirrored()
     if mirror is None or conv.groups > 1 or not conv.filters <= MOST_DOT_COLUMNS < conv.channels:
@@ -98,9 +99,8 @@ def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffe
     return sums
 
 
-def _convolution(
-    dtype: DType, x: Shape, output: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
-) -> Convolution:
+def _convolution(dtype: DType, x: Shape, output: Shape, kernel: Shape, sliding: Sliding) -> Convolution:
+    stride, padding, dilation, groups = sliding
     down, across = map(Line, x[2:], kernel, output[2:], stride, padding, dilation)
     return Convolution(_summed_in(dtype), x[0], groups, x[1] // groups, output[1] // groups, (down, across))
 
