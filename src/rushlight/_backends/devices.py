@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from rushlight._core.layout import layout
 from rushlight._core.locking import lock
 from rushlight._core.op import Op, quietly
 from rushlight._core.storage import Array, DeviceStorage
-from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.passes import prune
 from rushlight._tracing.decompose import decompose
@@ -68,12 +68,12 @@ class DeviceRuntime(Runtime):
             numbers = _numbers(op, args) if is_pointwise else []
             buffers = [*map(_start_of, op.tensors(args)), *[each.ctypes.data for each in numbers]]
             if not executable._launch(buffers + [_start_of(each) for each in results or args[: op.mutates]]):
-                op.evaluate(_mapped(args, Tensor.cpu))  # which raises the error of the check that failed
+                op.evaluate(map_tensors(Tensor.cpu, args))  # which raises the error of the check that failed
                 raise KernelError(f"{self.evaluator.name!r} reported a failed check, and the CPU finds none")
 
     def _compile_op(self, op: Op, args: Arguments) -> Executable:
         tracer, tensors = _OpTracer(op.name), op.tensors(args)
-        given = _mapped(args, tracer.stand_in)
+        given = map_tensors(tracer.stand_in, args)
         made = tracer.apply(op, given)
         outputs = given[:1] if op.mutates else made if type(made) is tuple else (made,)
         graph = tracer.graph
@@ -113,13 +113,6 @@ def _start_of(tensor: Tensor) -> int:
 def _may_overlap(*tensors: Tensor) -> bool:
     first, second = sorted(tensors, key=_start_of)
     return _start_of(second) < _start_of(first) + (_lead(first) + first._layout.span) * first.dtype.itemsize
-
-
-def _mapped(args: Arguments, function: Callable[[Tensor], Any]) -> Arguments:
-    return tuple(
-        function(arg) if isinstance(arg, Tensor) else _mapped(arg, function) if type(arg) is tuple else arg
-        for arg in args
-    )
 
 
 def _key(arg: Any) -> Hashable:

@@ -19,7 +19,17 @@ from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, Interpreter, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, device_of, layout
 from rushlight._core.schema import Schema
-from rushlight._core.tensor import Tensor, View, ViewStep, adopt, allocated, holding, layouts_of, make_tensor
+from rushlight._core.tensor import (
+    Tensor,
+    View,
+    ViewStep,
+    adopt,
+    allocated,
+    holding,
+    layouts_of,
+    make_tensor,
+    map_tensors,
+)
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -310,7 +320,7 @@ class KernelOp(Op):
     def _run_decomposition(self, *args: Any) -> Any:
         assert self.decomposition is not None
         with plainly():
-            return _arrays_of(self.decomposition(*map(_tensors_of, args)))
+            return _arrays_of(self.decomposition(*map_tensors(holding, args, np.ndarray)))
 
 
 def readable(tensor: Tensor) -> Any:
@@ -337,12 +347,6 @@ def _layout_of(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_layout_of, value))
     return layout(value.shape, dtypes.from_numpy(value.dtype))
-
-
-def _tensors_of(value: Any) -> Any:
-    if type(value) is np.ndarray:
-        return holding(value)
-    return tuple(map(_tensors_of, value)) if type(value) is tuple else value
 
 
 def _widened(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -267,6 +268,13 @@ def move_users(old: Storage, new: Storage, only_user: Tensor | None = None) -> N
         elif isinstance(user, Tensor) and user._storage is old:
             observers.restructure(user)
             user._storage, user._window = new, new.window(user._layout, user._offset)
+
+
+def map_tensors(function: Callable[[Any], Any], value: Any, kind: type = Tensor) -> Any:
+    """The value with `function` applied to it, or to each tensor (or other `kind`) in it if it is a tuple."""
+    if type(value) is tuple:
+        return tuple([map_tensors(function, item, kind) for item in value])
+    return function(value) if isinstance(value, kind) else value
 
 
 def layouts_of(value: Any) -> Any:

@@ -10,6 +10,7 @@ from rushlight._core.dtypes import HALVES
 from rushlight._core.interpreters import Arguments, plainly, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import KernelOp
+from rushlight._core.tensor import map_tensors
 from rushlight._ir import control
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, rewrite
@@ -40,17 +41,12 @@ def trace_as(op: KernelOp, function: Callable[..., Any] | None, args: Arguments)
     assert function is not None and op.infer is not None
     tracer = Tracer(op.name)
 
-    def stand_in(arg: Any) -> Any:
-        if isinstance(arg, Layout):
-            return tracer.argument(arg)
-        return tuple(map(stand_in, arg)) if type(arg) is tuple else arg
-
     def widened(arg: Any) -> Any:
         return arg.float() if op.widens_halves and getattr(arg, "dtype", None) in HALVES else arg
 
     types = op.infer(*args)
     with plainly(), using(tracer=tracer):
-        results = function(*[widened(stand_in(arg)) for arg in args])
+        results = function(*[widened(map_tensors(tracer.argument, arg, Layout)) for arg in args])
         pairs = zip(results, types, strict=True) if type(types) is tuple else [(results, types)]
         tracer.graph.outputs = [tracer.read(result.to(expected.dtype)) for result, expected in pairs]
     assert not tracer.captures, f"the decomposition of {op.name} uses a tensor that is not its argument"

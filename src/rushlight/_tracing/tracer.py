@@ -21,7 +21,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
 from rushlight._core.op import KernelOp, Op, quietly
 from rushlight._core.storage import Storage
-from rushlight._core.tensor import Tensor, make_tensor
+from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Value
 from rushlight._ops.pointwise.arithmetic import mul
@@ -179,7 +179,7 @@ class Tracer:
 
     def _record(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> tuple[Value, ...]:
         if not isinstance(op, PointwiseOp):
-            return self.graph.append(op, tuple(map(self._read_within, args)), layouts, self._location)
+            return self.graph.append(op, map_tensors(self.read, tuple(args)), layouts, self._location)
         typing, operands = op.typing(args), []
         shape = typing.result.shape
         for position, arg in enumerate(args):
@@ -219,11 +219,6 @@ class Tracer:
             )
             cell.layout = cell.value.type
         cell.written = True
-
-    def _read_within(self, arg: Any) -> Any:
-        if isinstance(arg, Tensor):
-            return self.read(arg)
-        return tuple(map(self._read_within, arg)) if type(arg) is tuple else arg
 
     def _add(self, op: KernelOp, *args: Any) -> Value:
         return self.graph.add(op, *args, at=self._location)

@@ -17,10 +17,9 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function, KernelOp, Properties, tracer_for
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor, adopt, layouts_of
+from rushlight._core.tensor import Tensor, adopt, layouts_of, map_tensors
 from rushlight._ops.tensor.construction import from_numpy
 from rushlight._tracing.tracer import Tracer
-from rushlight.autograd._transforms.levels import map_tensors
 from rushlight.library import _signature
 from rushlight.library._signature import Results, tensors_in, written_by
 

@@ -15,12 +15,12 @@ from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.op import KernelOp, Op, Properties, ViewOp, Window
 from rushlight._core.registry import OPS
 from rushlight._core.schema import Schema
-from rushlight._core.tensor import Tensor, layouts_of
+from rushlight._core.tensor import Tensor, layouts_of, map_tensors
 from rushlight._ir.primitives import full
 from rushlight._ops.pointwise.complex_numbers import Reinterpretation
 from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._nodes import fitted
-from rushlight.autograd._transforms.levels import Level, Wrapper, map_tensors
+from rushlight.autograd._transforms.levels import Level, Wrapper
 from rushlight.autograd.function import Function, FunctionCtx
 
 

@@ -18,7 +18,7 @@ from rushlight._core.errors import TransformError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, map_tensors
 from rushlight.autograd._op_node import Place
 from rushlight.autograd._tape import edge_of
 
@@ -295,10 +295,3 @@ class Level:
             views = [view for reference in old._views if (view := reference()) is not None]
             pending += [(view, view._remake(new)) for view in views]
             old.become(new)
-
-
-def map_tensors(function: Callable[[Any], Any], value: Any, kind: type = Tensor) -> Any:
-    """The value with `function` applied to it, or to each tensor (or other `kind`) in it if it is a tuple."""
-    if type(value) is tuple:
-        return tuple(map_tensors(function, item, kind) for item in value)
-    return function(value) if isinstance(value, kind) else value

@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function, KernelOp, Op
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, map_tensors
 from rushlight._ir import primitives
 from rushlight._ir.primitives import filled, full, iota
 from rushlight._ops import gather_scatter
@@ -22,7 +22,6 @@ from rushlight._ops.shape import cat_split, copies, flip_repeat
 from rushlight._ops.signal import fourier
 from rushlight.autograd._transforms.batching import Batching
 from rushlight.autograd._transforms.forward import Forward
-from rushlight.autograd._transforms.levels import map_tensors
 
 Indices = tuple[Tensor, ...]
 
