@@ -50,14 +50,13 @@ def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, rep
 def _deferring(reports: bool) -> Iterator[None]:
     from rushlight._jit.deferred.clocks import watch_clocks
     from rushlight._jit.deferred.mode import deferred
-    from rushlight._jit.deferred.report import report
 
     started = perf_counter()
     watch_clocks()
     with contextlib.ExitStack() as afterwards, deferred() as stats:
         if reports:
             stats._lines = collections.Counter()
-            afterwards.callback(lambda: print(report(stats, perf_counter() - started), file=sys.stderr))
+            afterwards.callback(lambda: print(stats._report(perf_counter() - started), file=sys.stderr))
         yield
 
 

@@ -18,6 +18,7 @@ from rushlight._jit.deferred.steps import Bundle, Number, Step
 from rushlight._jit.problems import CompileWarning
 
 _MOST_OVERLAP_PATTERNS = 8  # of one recording
+_MOST_LINES = 10  # in a report
 
 
 @dataclass(slots=True)
@@ -34,6 +35,21 @@ class DeferredStats:
     native_seconds: float = 0.0
     compile_seconds: float = 0.0
     _lines: collections.Counter[Location | None] | None = field(default=None, repr=False)  # that needed values
+
+    def _report(self, seconds: float) -> str:
+        """What `rushlight run --report` prints of a run that took this long."""
+        native, compiling = self.native_seconds, self.compile_seconds
+        lines = [
+            f"Rushlight: {native / seconds:.0%} of the time in native code ({native:.1f} s of {seconds:.1f} s)",
+            f"  graphs compiled: {self.compiles}, in {compiling:.1f} s",
+            f"  flushes: {self.flushes:,}, of which {self.native_flushes:,} ran natively",
+        ]
+        if self.fallback_ops:
+            lines.append(f"  ops that compiled graphs leave to NumPy: {', '.join(self.fallback_ops)}")
+        if self._lines:
+            lines.append("  lines that forced a flush:")
+            lines += [f"{count:12,}  {line or '(a library)'}" for line, count in self._lines.most_common(_MOST_LINES)]
+        return "\n".join(lines)
 
 
 class Recording:

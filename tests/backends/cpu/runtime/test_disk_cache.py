@@ -14,9 +14,8 @@ from rushlight._backends.cpu import compiler
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import Plan
 from rushlight._backends.cpu.runtime import disk_cache
-from rushlight._backends.cpu.runtime import source_digest as sources
+from rushlight._backends.cpu.runtime.disk_cache import source_digest
 from rushlight._backends.cpu.runtime.entry_points import load_driver
-from rushlight._backends.cpu.runtime.source_digest import source_digest
 from rushlight._backends.loops.machine import Machine
 from rushlight._ir.digest import digest
 
@@ -118,10 +117,10 @@ def test_a_stored_plan_runs_the_present_kernel_of_a_users_op(compiles):
 def test_source_that_was_edited_after_the_import_has_no_digest(tmp_path, monkeypatch):
     def digest_of(text, imported_at):
         (tmp_path / "module.py").write_text(text)
-        monkeypatch.setattr(sources, "IMPORTED_AT", imported_at)
+        monkeypatch.setattr(disk_cache, "IMPORTED_AT", imported_at)
         return source_digest.__wrapped__()
 
-    monkeypatch.setattr(sources, "PACKAGE_FOLDER", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "PACKAGE_FOLDER", str(tmp_path))
     later = time.time_ns() + 10**12
     assert digest_of("a = 1", later) == digest_of("a = 1", later) != digest_of("a = 2", later)
     assert digest_of("a = 1", 0) is None

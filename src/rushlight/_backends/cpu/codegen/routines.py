@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
@@ -11,8 +11,8 @@ from rushlight._backends.cpu.codegen.contraction import emit_contract
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
-from rushlight._backends.cpu.codegen.tight_loops import emit_tight_loop
 from rushlight._backends.cpu.codegen.twister import emit_twister
+from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.nests import Nest
@@ -60,7 +60,7 @@ def emit_routines(routines: Iterable[Routine], most_lines: float = math.inf) -> 
         module.inline_all()
         names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
         for loop in loops:
-            emit_tight_loop(module.routine(names[loop]), loop, callees)
+            _emit_tight_loop(module.routine(names[loop]), loop, callees)
         units.append(Unit(str(module), names, optimize=True))
     return units
 
@@ -69,3 +69,38 @@ def _emit_into(module: Module, routine: Routine, number: int) -> str:
     name = f"routine{number}"
     EMITTERS[type(routine)](module.routine(name), routine)
     return name
+
+
+def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routine, str]) -> None:
+    """Plain calls on local copies, which LLVM then inlines and keeps in registers."""
+
+    def copy(target: Value, source: Value, nbytes: int) -> None:
+        function.call_void("llvm.memcpy.p0.p0.i64", target, source, function.index(nbytes), function.constant(BOOL, 0))
+
+    pointers, copied_back = [], []
+    for variable in loop.variables:
+        if variable.operand is None:
+            pointers.append(function.allocate(I8, variable.nbytes))
+            continue
+        outer = function.arguments[0].at(PTR, variable.operand).load(PTR)
+        pointers.append(function.allocate(I8, variable.nbytes) if variable.local else outer)
+        if variable.local:
+            copy(pointers[-1], outer, variable.nbytes)
+        if variable.local and variable.written:
+            copied_back.append((outer, pointers[-1], variable.nbytes))
+
+    iterations = function.variable(function.index(0))
+    with function.repeat() as leave_if:
+        for routine, places in loop.calls:
+            operands = function.allocate(PTR, len(places))
+            for position, (index, offset) in enumerate(places):
+                operands.at(PTR, position).store(pointers[index].at(I8, offset))
+            status = function.call(I32, callees[routine], operands, function.index(0), function.index(routine.rows))
+            with function.when(status.ne(0)):
+                function.returns(status)
+        iterations.value += 1
+        leave_if(pointers[loop.goes_on].load(I8).eq(0))
+        leave_if(iterations.value >= loop.iterations)
+    for arguments in copied_back:
+        copy(*arguments)
+    function.returns(function.constant(I32, 0))

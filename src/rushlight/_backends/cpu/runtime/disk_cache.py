@@ -13,14 +13,14 @@ import os
 import re
 import stat
 import sys
+import time
 
 import llvmlite
 import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.runtime.source_digest import edited_since_import, source_digest
 from rushlight._core.files import replacing
-from rushlight._core.location import warn
+from rushlight._core.location import IMPORTED_AT, PACKAGE_FOLDER, warn
 
 MOST_BYTES = 256 << 20
 LEAST_CHARGE = 64 << 10
@@ -38,6 +38,42 @@ def key_for(target: Target, description: str) -> str | None:
     return hashlib.sha256(f"{versions!a} {target!a} {description}".encode()).hexdigest()
 
 
+@functools.cache
+def source_digest() -> str | None:
+    """A digest of the package's source files. None if there are none, or they may not be the ones that are running.
+
+    The version number does not change between releases, so it cannot tell one state of the code from another.
+    """
+    digest = hashlib.sha256()
+    try:
+        paths = _source_files()
+        for path in paths:
+            with open(path, "rb", buffering=0) as file:
+                text = file.read()
+            digest.update(f"{path.removeprefix(PACKAGE_FOLDER)!a} {len(text)} ".encode() + text)
+    except OSError:
+        return None
+    return digest.hexdigest() if paths and not _edited_since_import() else None
+
+
+def _edited_since_import() -> bool:
+    """If so, this process may be running a mixture of old and new modules."""
+    try:
+        times = [os.stat(path).st_mtime_ns for path in _source_files()]
+    except OSError:
+        return True
+    now = time.time_ns()  # a date in the future comes from a wrong clock, not from an edit
+    return any(IMPORTED_AT < each <= now for each in times)
+
+
+def _source_files() -> list[str]:
+    found = []
+    for folder, subfolders, names in os.walk(PACKAGE_FOLDER):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        found += [os.path.join(folder, name) for name in names if name.endswith(".py")]
+    return sorted(found)
+
+
 def load(key: str | None) -> bytes | None:
     return None if key is None else _current_folder().load(key)
 
@@ -50,7 +86,7 @@ def store(key: str | None, payload: bytes) -> None:
 @functools.cache
 def _may_mix_versions() -> bool:
     """Asked again at the first store, since the compiler's modules are imported only after the first miss."""
-    return edited_since_import()
+    return _edited_since_import()
 
 
 def _current_folder() -> _Folder:
