@@ -18,7 +18,7 @@ from rushlight._core.layout import layout
 from rushlight._core.op import Function, KernelOp
 from rushlight._core.registry import FUNCTIONS, OPS
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, map_tensors
 from rushlight._ir.graph import Graph, Node
 from rushlight._ir.interpreter import interpret
 from rushlight._tracing.tracer import Tracer
@@ -128,7 +128,7 @@ class Evaluator:
         name, who = op_name(node.op), f"the kernel of {self.name!r}"
         try:
             try:
-                returned = self.invoke(name, *_copied(args))
+                returned = self.invoke(name, *map_tensors(np.ndarray.copy, args, np.ndarray))
             except Exception as error:
                 if isinstance(error, RushlightError) and node.op.can_fail_for(each.type for each in node.results):
                     raise  # a failed check
@@ -138,10 +138,6 @@ class Evaluator:
         except RushlightError as error:
             error.op, error.location = name, node.location
             raise
-
-
-def _copied(arg: Any) -> Any:
-    return tuple(map(_copied, arg)) if type(arg) is tuple else arg.copy() if type(arg) is np.ndarray else arg
 
 
 class BuiltInEvaluator(Evaluator):

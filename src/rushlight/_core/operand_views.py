@@ -6,6 +6,8 @@ old ones.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from rushlight._core.tensor import Tensor, View, ViewStep
 
 
@@ -28,9 +30,9 @@ def is_outdated(tensor: Tensor) -> bool:
     return view.base._storage is not tensor._storage or view.base._offset != tensor._offset
 
 
-def taken_again(last_step: ViewStep, base: Tensor) -> Tensor:
+def taken_again(steps: Iterable[ViewStep], base: Tensor) -> Tensor:
     """The same view of another base."""
-    for step in last_step.in_order():
+    for step in steps:
         result = step.op.apply((base, *step.attributes))
         base = result if step.output is None else result[step.output]
     return base

@@ -287,7 +287,7 @@ class Saved:
         if not isinstance(tensor, Tensor):
             tensor = tensor.unpacked()
         elif tensor._view is not None and is_outdated(tensor):
-            tensor = taken_again(tensor._view.last_step, tensor._view.base)
+            tensor = taken_again(tensor._view.last_step.in_order(), tensor._view.base)
         if (output := self._output) is not None and thread.grad_enabled and tensor.dtype._is_inexact:
             return _with_history(tensor, (node, output) if output >= 0 else node._edges[~output])
         return tensor

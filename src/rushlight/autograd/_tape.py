@@ -55,7 +55,7 @@ def _refresh(tensor: Tensor, view: View) -> None:
         raise AutogradError(f"the base of {_CUT_OFF} has been modified in place with gradients enabled; clone() it")
     _check_replayable(view)
     with using(grad_enabled=True, transforms=()):
-        fresh = taken_again(view.last_step, view.base)
+        fresh = taken_again(view.last_step.in_order(), view.base)
     reattach(tensor, fresh._node, fresh._output_index)
     tensor._view = view._replace(base_node=view.base._node, tracked=True)
 
@@ -180,7 +180,7 @@ class CopyBackwards(GraphNode):
             old, new = grad.new_zeros(grad.shape) if self._has_old else None, grad
         else:
             old = clone_as(grad, self._layouts[0].packed().strides)  # the view's ops need the strides that they had
-            window = taken_again(self._last_step, old)
+            window = taken_again(self._last_step.in_order(), old)
             new = window.clone()
             window.zero_()
         return [each for each, present in ((old, self._has_old), (new, self._has_new)) if present]

@@ -15,6 +15,7 @@ from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU
 from rushlight._core.interpreters import Selection, plainly, using
 from rushlight._core.layout import Layout
+from rushlight._core.operand_views import taken_again
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
@@ -83,7 +84,7 @@ class _View:
 
     def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         with using(grad_enabled=self.tracked):
-            view = registers[self.register] = _viewed(registers[self.anchor], self.steps)
+            view = registers[self.register] = taken_again(self.steps, registers[self.anchor])
         view.__class__ = self.kind
 
 
@@ -137,13 +138,6 @@ def new_storage(type: Layout) -> Storage:
 
 def own_attributes(tensor: Tensor) -> list[str]:
     return [name for name in tensor.__dict__ if name != "_write_back"]
-
-
-def _viewed(tensor: Tensor, steps: Sequence[ViewStep]) -> Tensor:
-    for step in steps:
-        result = step.op.apply((tensor, *step.attributes))
-        tensor = result if step.output is None else result[step.output]
-    return tensor
 
 
 class OutputBuilder:
@@ -306,7 +300,7 @@ def _takes_same_view(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor
         return False
     try:
         with plainly():
-            view = _viewed(anchor, steps)
+            view = taken_again(steps, anchor)
     except (RuntimeError, IndexError):
         return False
     return view._layout is expected._layout and view._offset == expected._offset

@@ -109,7 +109,7 @@ def fill_slots(value: Any, tensors: Any, edges: Sequence[Edge], versions: dict[i
         return value
     tensor = tensors[value.register]
     if value.view is not None:
-        tensor = taken_again(value.view, tensor)
+        tensor = taken_again(value.view.in_order(), tensor)
     if value.history is not None:
         tensor = without_history(tensor)
         tensor._node, tensor._output_index = edges[value.history]
