@@ -1,4 +1,4 @@
-"""Dicts of hooks that modules and optimizers keep by id, and the handles that remove their entries."""
+"""Dicts of hooks that modules, optimizers and the tape keep by id, and the handles that remove their entries."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
 
+from rushlight._core import observers
+
 Hook = Callable[..., Any]
 
 _hook_ids = itertools.count()
@@ -15,6 +17,8 @@ _hook_ids = itertools.count()
 
 class RemovableHandle:
     """Removes a hook when `remove()` is called, or at the end of a `with` block."""
+
+    _leaf: weakref.ref[Any] | None = None  # the tensor that has the hook, which compiled code may depend on
 
     def __init__(self, owner: object, table: str, id: int) -> None:
         self.id = id
@@ -24,6 +28,8 @@ class RemovableHandle:
     def remove(self) -> None:
         owner = self._owner()
         if owner is not None and self.id in vars(owner).get(self._table, ()):
+            if self._leaf is not None and (leaf := self._leaf()) is not None:
+                observers.restructure(leaf)
             for name, table in vars(owner).items():
                 if name.startswith(self._table):  # the hooks, and the tables of their options
                     table.pop(self.id, None)

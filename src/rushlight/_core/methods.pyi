@@ -7,8 +7,8 @@ from numpy import dtype, ndarray, number
 from rushlight._core.device import Device, MemoryFormat, StorageLayout
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import Generator
+from rushlight._core.hook_tables import RemovableHandle
 from rushlight._core.tensor import Tensor
-from rushlight.autograd._hooks import HookHandle
 from rushlight.autograd._nodes import GraphNode
 from typing import Any, NamedTuple, Self, TypeVar, overload
 
@@ -1121,9 +1121,9 @@ class Methods:
         """1 / x."""
     def reciprocal_(self) -> Self:
         """In-place form of `reciprocal`."""
-    def register_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
-    def register_post_accumulate_grad_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_post_accumulate_grad_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(tensor)` whenever a backward pass has updated this leaf's `.grad`."""
     def relu(self) -> Tensor:
         """max(x, 0)."""

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import Any
 
-from rushlight._core import observers
 from rushlight._core.errors import AutogradError
+from rushlight._core.hook_tables import Hook, RemovableHandle, add_hook
 from rushlight._core.tensor import Tensor
 
-Hook = Callable[..., Any]
 WHOLE_NODE = -1
 """In place of an output's number, for the hooks that run before and after the node itself."""
 
@@ -18,19 +16,17 @@ WHOLE_NODE = -1
 class Hooks:
     """What watches the gradient of one leaf or of one output of a node, or else a whole node."""
 
-    __slots__ = ("__weakref__", "after", "before", "retainer")
-
     def __init__(self) -> None:
-        self.before: dict[HookHandle, Hook] = {}
-        self.after: dict[HookHandle, Hook] = {}  # a leaf's gradient is stored, or a node has run
+        self.before: dict[int, Hook] = {}
+        self.after: dict[int, Hook] = {}  # a leaf's gradient is stored, or a node has run
         self.retainer: weakref.ref[Tensor] | None = None  # the result whose `.grad` gets the gradient
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Hooks, ()  # a copy of a tensor does not inherit its hooks
 
-    def add(self, hook: Hook, *, after: bool = False, leaf: Tensor | None = None) -> HookHandle:
-        handle = HookHandle(self, leaf)
-        (self.after if after else self.before)[handle] = hook
+    def add(self, hook: Hook, *, after: bool = False, leaf: Tensor | None = None) -> RemovableHandle:
+        handle = add_hook(self, "after" if after else "before", hook)
+        handle._leaf = None if leaf is None else weakref.ref(leaf)
         return handle
 
     def filter(self, grad: Tensor) -> Tensor:
@@ -46,26 +42,3 @@ class Hooks:
                 raise AutogradError(f"the hook {name} changed a {grad._layout} gradient to {given._layout}")
             grad = given
         return grad
-
-
-class HookHandle:
-    """Removes a hook, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, hooks: Hooks, leaf: Tensor | None) -> None:
-        self._hooks = weakref.ref(hooks)
-        self._leaf = None if leaf is None else weakref.ref(leaf)
-
-    def remove(self) -> None:
-        """Stop calling the hook."""
-        hooks = self._hooks()
-        for table in (hooks.before, hooks.after) if hooks else ():
-            if self in table:
-                if self._leaf is not None and (leaf := self._leaf()) is not None:
-                    observers.restructure(leaf)
-                del table[self]
-
-    def __enter__(self) -> HookHandle:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.remove()

@@ -7,11 +7,12 @@ import weakref
 from rushlight._core import observers
 from rushlight._core.device import META
 from rushlight._core.errors import AutogradError
+from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import thread
 from rushlight._core.methods import method, query
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _backward
-from rushlight.autograd._hooks import Hook, HookHandle, Hooks
+from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import GraphNode
 from rushlight.autograd._requests import check_grad
 from rushlight.autograd._tape import edge_of, retainer_of
@@ -116,20 +117,20 @@ def backward(
 
 
 @method
-def register_hook(self: Tensor, hook: Hook) -> HookHandle:
+def register_hook(self: Tensor, hook: Hook) -> RemovableHandle:
     """Call `hook(grad)` whenever this tensor's gradient is computed. A tensor that it returns replaces the gradient."""
     return _add_hook(self, hook, after=False)
 
 
 @method
-def register_post_accumulate_grad_hook(self: Tensor, hook: Hook) -> HookHandle:
+def register_post_accumulate_grad_hook(self: Tensor, hook: Hook) -> RemovableHandle:
     """Call `hook(tensor)` whenever a backward pass has updated this leaf's `.grad`."""
     if not self.is_leaf:
         raise AutogradError("only a leaf accumulates its gradient; use register_hook()")
     return _add_hook(self, hook, after=True)
 
 
-def _add_hook(tensor: Tensor, hook: Hook, after: bool) -> HookHandle:
+def _add_hook(tensor: Tensor, hook: Hook, after: bool) -> RemovableHandle:
     if not callable(hook):
         raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
     edge = edge_of(tensor)

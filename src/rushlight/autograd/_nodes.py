@@ -9,13 +9,14 @@ from typing import Any, ClassVar
 
 from rushlight._core import version_counters
 from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
+from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.operand_views import is_outdated, taken_again
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import filled
-from rushlight.autograd._hooks import WHOLE_NODE, Hook, HookHandle, Hooks
+from rushlight.autograd._hooks import WHOLE_NODE, Hooks
 from rushlight.autograd._watching import anomalies, watch
 
 Edge = tuple[Any, int]
@@ -105,11 +106,11 @@ class GraphNode:
         """Free what was saved for the backward pass."""
         self._released = True
 
-    def register_prehook(self, fn: Hook) -> HookHandle:
+    def register_prehook(self, fn: Hook) -> RemovableHandle:
         """Call `fn(grad_outputs)` before the node runs. A tuple that it returns replaces those gradients."""
         return self._hooks_of(WHOLE_NODE).add(fn)
 
-    def register_hook(self, fn: Hook) -> HookHandle:
+    def register_hook(self, fn: Hook) -> RemovableHandle:
         """Call `fn(grad_inputs, grad_outputs)` after the node runs. A tuple that it returns replaces `grad_inputs`."""
         return self._hooks_of(WHOLE_NODE).add(fn, after=True)
 

@@ -12,13 +12,13 @@ from typing import Any
 
 from rushlight._core import pytree
 from rushlight._core.errors import AutogradError, UnsupportedError
+from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, ViewStep, layouts_of
 from rushlight._ir.primitives import filled
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._engine import propagate, reachable
-from rushlight.autograd._hooks import Hook, HookHandle
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Passage, Saved
 from rushlight.autograd._op_node import OpNode, Place, form_of
 from rushlight.autograd._tape import CopyBackwards
@@ -49,7 +49,7 @@ class Tracked(Wrapper):
 
     _requires_grad: Any = property(lambda self: True, vars(Wrapper)["_requires_grad"].fset)
 
-    def register_hook(self, hook: Hook) -> HookHandle:
+    def register_hook(self, hook: Hook) -> RemovableHandle:
         level: Any = self._level
         with level.suspended():
             node, output = level.edge(self)
