@@ -8,8 +8,7 @@ from typing import Any
 
 from rushlight._core.files import FilePath, replacing, sync
 from rushlight._export.constants import folded, with_weights_inside
-from rushlight._export.missing import missing
-from rushlight._export.recording import Example, evaluating
+from rushlight._export.recording import Example, evaluating, missing
 
 
 def export_native(

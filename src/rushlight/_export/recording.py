@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import pytree
-from rushlight._core.errors import ArgumentError, CaptureError
+from rushlight._core.errors import ArgumentError, CaptureError, UnsupportedError
 from rushlight._core.generator import STATES
 from rushlight._core.interpreters import Arguments, is_capturing, undeferred
 from rushlight._core.layout import layout
@@ -86,6 +86,13 @@ def _refuse(problem: Unreplayable) -> None:
 def refusal(reason: str, location: Location | None = None) -> CaptureError:
     error = CaptureError(f"the model cannot be exported, because {reason}")
     error.location = location or error.location
+    return error
+
+
+def missing(node: Node, lack: str) -> UnsupportedError:
+    """The error for an op that an exporter has no form for. It names the op as users know it, and its line."""
+    error = UnsupportedError(f"{node.op.known_as or node.op.name.lstrip('_')} {lack}")
+    error.location = node.location or error.location
     return error
 
 

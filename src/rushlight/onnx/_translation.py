@@ -11,7 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.op import Op
 from rushlight._export.constants import Constants
-from rushlight._export.missing import missing
+from rushlight._export.recording import missing
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import prune, simplify
 from rushlight._ops.nn import sliding_windows

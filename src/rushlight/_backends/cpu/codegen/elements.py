@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from rushlight._backends.cpu.codegen import halves, libm, maths
+from rushlight._backends.cpu.codegen import halves, maths
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U8, U16, U64, Type, Value
 from rushlight._backends.loops.expressions import FROM_LIBM
@@ -140,7 +140,7 @@ def _safe_divisor(a: Value, b: Value) -> Value:
 
 
 def _fmod(a: Value, b: Value) -> Value:
-    return libm.call("fmod", a, b) if a.type.kind == "f" else a % _safe_divisor(a, b)
+    return maths.from_libm("fmod", a, b) if a.type.kind == "f" else a % _safe_divisor(a, b)
 
 
 def _rounded_up(leftover: Value, divisor: Value) -> Value:
@@ -250,7 +250,7 @@ _FOR_FLOATS: _Emitters = {
     rounding.round_to_even: _intrinsic("rint"),
     **{op: _intrinsic(op.name) for op in (rounding.floor, rounding.ceil, rounding.trunc)},
     **{op: _intrinsic(op.name) for op in (powers.sqrt, arithmetic.copysign)},
-    **{op: partial(libm.call, op.name.lstrip("_")) for op in FROM_LIBM},
+    **{op: partial(maths.from_libm, op.name.lstrip("_")) for op in FROM_LIBM},
     exponentials.exp: maths.exp,
     exponentials.expm1: maths.expm1,
     exponentials.log: maths.log,

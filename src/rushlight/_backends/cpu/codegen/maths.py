@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.cpu.codegen import coefficients, libm
+from rushlight._backends.cpu.codegen import coefficients
 from rushlight._backends.cpu.codegen.values import BOOL, I32, Type, Value
 from rushlight._ops.pointwise.erf_coefficients import ERF, ERF_KNEE, ERF_LIMIT
 
@@ -129,7 +129,7 @@ def _unless_huge(x: Value, name: str, result: Value) -> Value:
     huge = x.intrinsic("fabs") > coefficients.HALF_PI_REACH[x.type.bits]
     patched = function.variable(result)
     with function.when(huge.any()):
-        patched.value = huge.select(libm.call(name, x), result)
+        patched.value = huge.select(from_libm(name, x), result)
     return function.retire(patched)
 
 
@@ -181,3 +181,18 @@ def _format(x: Value) -> np.finfo[Any]:
 
 def _bias(x: Value) -> int:
     return _format(x).maxexp - 1
+
+
+def from_libm(name: str, *operands: Value) -> Value:
+    """Apply a C99 function to each lane in turn, for what is too rare to deserve vector code.
+
+    `name` is that of its `double` form. Only C99 names are safe: the loader must find them in the process on Linux,
+    macOS and Windows alike.
+    """
+    function, type = operands[0].function, operands[0].type
+    symbol = f"{name}f" if type.bits == 32 else name
+    result = function.variable(operands[0])
+    with function.loop(0, type.lanes) as lane:
+        element = function.call(type.scalar, symbol, *(operand.lane(lane) for operand in operands))
+        result.value = result.value.with_lane(lane, element)
+    return function.retire(result)
