@@ -18,12 +18,12 @@ _hook_ids = itertools.count()
 class RemovableHandle:
     """Removes a hook when `remove()` is called, or at the end of a `with` block."""
 
-    _leaf: weakref.ref[Any] | None = None  # the tensor that has the hook, which compiled code may depend on
-
     def __init__(self, owner: object, table: str, id: int) -> None:
         self.id = id
         self._owner: Callable[[], object] = weakref.ref(owner)
         self._table = table
+
+    _leaf: weakref.ref[Any] | None = None  # the tensor that has the hook, which compiled code may depend on
 
     def remove(self) -> None:
         owner = self._owner()

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rushlight._core import pytree
+from rushlight._core import operand_views, pytree
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU
 from rushlight._core.interpreters import Selection, plainly, using
 from rushlight._core.layout import Layout
-from rushlight._core.operand_views import taken_again
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
@@ -84,7 +83,7 @@ class _View:
 
     def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
         with using(grad_enabled=self.tracked):
-            view = registers[self.register] = taken_again(self.steps, registers[self.anchor])
+            view = registers[self.register] = operand_views.taken_again(self.steps, registers[self.anchor])
         view.__class__ = self.kind
 
 
@@ -300,7 +299,7 @@ def _takes_same_view(anchor: Tensor, steps: Sequence[ViewStep], expected: Tensor
         return False
     try:
         with plainly():
-            view = taken_again(steps, anchor)
+            view = operand_views.taken_again(steps, anchor)
     except (RuntimeError, IndexError):
         return False
     return view._layout is expected._layout and view._offset == expected._offset

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from rushlight._core.dtypes import DType
@@ -14,7 +14,7 @@ from rushlight._ops.nn.convolution import reaches, transposed_size
 from rushlight.nn import functional
 from rushlight.nn.modules.lazy import _LazyLayer
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import Sizes, draw_parameters, new_parameter
+from rushlight.nn.modules.utils import Sizes, as_tuple, draw_parameters, new_parameter
 from rushlight.nn.parameter import Parameter
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
@@ -69,7 +69,7 @@ class _ConvNd(Module):
         return first, second // self.groups, *self.kernel_size
 
     def _per_axis(self, sizes: Sizes) -> Shape:
-        return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * self._axes
+        return as_tuple(sizes, self._axes)
 
     def reset_parameters(self) -> None:
         """Draw the weight and then the bias afresh, uniform within ±1/√(the elements of weight[0])."""
