@@ -7,7 +7,7 @@ from support.deferred import agrees_with_eager, fresh_deferred
 import rushlight
 from rushlight import nn, optim
 from rushlight._backends import cache
-from rushlight._jit.deferred import budget, recording, rules
+from rushlight._jit.deferred import recording, rules
 from rushlight.nn import functional
 from rushlight.utils.data import DataLoader, TensorDataset
 
@@ -289,7 +289,7 @@ def test_samples_that_repeat_in_a_batch_need_one_graph():
 
 
 def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
-    monkeypatch.setattr(budget, "_ALLOWANCE", 20)
+    monkeypatch.setattr(recording, "_ALLOWANCE", 20)
 
     def program():
         context = rushlight.ones(1)
@@ -303,7 +303,7 @@ def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
 
 
 def test_an_update_is_compiled_though_the_shapes_before_it_keep_changing(monkeypatch):
-    monkeypatch.setattr(budget, "_ALLOWANCE", 10)
+    monkeypatch.setattr(recording, "_ALLOWANCE", 10)
 
     def program():
         weight = rushlight.ones(3, requires_grad=True)
