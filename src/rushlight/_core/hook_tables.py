@@ -1,4 +1,4 @@
-"""Dicts of hooks that modules and optimizers keep by id, and the handles that remove their entries."""
+"""Dicts of hooks that modules, optimizers and the tape keep by id, and the handles that remove their entries."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
+
+from rushlight._core import observers
 
 Hook = Callable[..., Any]
 
@@ -30,9 +32,13 @@ class RemovableHandle:
         id = next(id for id in _hook_ids if id not in hooks_dict)  # a pickle may hold ids that another process gave out
         self.__setstate__((owner, "hooks", id))
 
+    _leaf: weakref.ref[Any] | None = None  # the tensor that has the hook, which compiled code may depend on
+
     def remove(self) -> None:
         owner = self._owner()
         if owner is not None and self.id in vars(owner).get(self._table, ()):
+            if self._leaf is not None and (leaf := self._leaf()) is not None:
+                observers.restructure(leaf)
             for name, table in vars(owner).items():
                 if name.startswith(self._table):  # the hooks, and the tables of their options
                     table.pop(self.id, None)
