@@ -61,9 +61,7 @@ def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
 @overridable
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * mat + alpha * mm(mat1, mat2)."""
-    return _autocast(
-        lambda bias, *factors: products.plus(bias, products.mm(*factors, True), beta, alpha), mat, mat1, mat2
-    )
+    return _autocast(lambda bias, x, y: products.plus(bias, products.mm(x, y, True), beta, alpha), mat, mat1, mat2)
 
 
 @overridable
