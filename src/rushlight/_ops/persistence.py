@@ -9,7 +9,6 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import AutogradError
 from rushlight._core.layout import Shape, layout
 from rushlight._core.methods import method
-from rushlight._core.sparse import flatten_sparse
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 
@@ -25,7 +24,7 @@ def rebuild_tensor(
 
 
 def _fields(x: Tensor, through: str) -> tuple[Any, ...]:
-    for part in flatten_sparse([x])[0]:
+    for part in getattr(x._storage, "parts", (x,)):  # a sparse tensor has several
         part._check_stored(through)
     return type(x), x._storage, x.dtype, x._layout.shape, x._layout.strides, x._offset, x.requires_grad
 
