@@ -27,6 +27,7 @@ _HOMES = {
     **{f"vision.transforms._{name}": "vision.transforms.functional" for name in ("colours", "framing")},
     "_core.absent_devices": "compat._absent_devices",
     "_core.settings": "",
+    "_jit.modules": "_jit.module_wrapper",
     **{f"autograd.{name}": "autograd.function" for name in ("_context", "_function_node")},
     "distributions._joined_transforms": "distributions",
     "nn._classifiers": "nn",

@@ -50,7 +50,7 @@ def alias_of(own: str) -> str:
 def look_up(dotted: str) -> Any:
     """What stands for a name such as `torch.nn.Linear`. The AttributeError's `name` is the prefix that is lacking."""
     path, *parts = dotted.split(".")
-    found = importlib.import_module(ALIASES[path])
+    found: Any = importlib.import_module(ALIASES[path])
     for part in parts:
         path += f".{part}"
         is_there = hasattr(found, part)

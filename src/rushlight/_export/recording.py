@@ -20,7 +20,7 @@ from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import fingerprint, keep, live_nodes, prune, rewrite
-from rushlight._jit.modules import CompiledModule, is_module
+from rushlight._jit.module_wrapper import CompiledModule, is_module
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer
 

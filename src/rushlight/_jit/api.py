@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._jit.function import CompiledFunction
-from rushlight._jit.modules import CompiledModule, is_module
+from rushlight._jit.module_wrapper import CompiledModule, is_module
 
 if TYPE_CHECKING:
     from rushlight._jit.explanation import Report

@@ -72,9 +72,9 @@ def _placeholder(dotted: str, module: str) -> Any:
         setattr(constant, PLACEHOLDER_MARK, True)
         return constant
     members = {each: _placeholder(f"{dotted}.{each}", module) for each in _members(dotted)}
-    methods = {"__new__": refuse, "__class_getitem__": classmethod(GenericAlias)}
+    hooks = {"__new__": refuse, "__class_getitem__": classmethod(GenericAlias)}
     base = {"class": object, "exception": RuntimeError}[kind]
-    return type(name, (base,), labels | methods | members | {PLACEHOLDER_MARK: True})
+    return type(name, (base,), labels | hooks | members | {PLACEHOLDER_MARK: True})
 
 
 class Finder:

@@ -1,5 +1,5 @@
 """The native evaluator: graphs become loop kernels, LLVM IR and one native call.
 
 Higher layers reach it through the evaluator protocol, apart from four modules: `object_file` for export to C, `profile`
-for `explain`, `identities` for guards, and `eager`, which plugs itself in under large ops.
+for `explain`, `pointer_comparison` for guards, and `eager`, which plugs itself in under large ops.
 """

@@ -24,11 +24,11 @@ from rushlight._backends.loops.expressions import (
 )
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.lowering import lower_product, with_bias
+from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.reuse import without_copies, without_dead_stores
 from rushlight._backends.loops.scans import lower_scan
 from rushlight._backends.loops.stages import Call, Fallback, Item, Operand
-from rushlight._backends.loops.twister import Twister
 from rushlight._backends.loops.write_back import changes_to, with_partial_copies
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType, Kind

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from rushlight._backends.cpu.identities import ANY, Accessor, Identities
+from rushlight._backends.cpu.pointer_comparison import ANY, Accessor, Identities
 from rushlight._core import observers
 from rushlight._core.locking import lock
 from rushlight._core.tensor import Tensor

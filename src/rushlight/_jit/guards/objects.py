@@ -33,7 +33,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.cpu.identities import ANY, MISSING, Accessor
+from rushlight._backends.cpu.pointer_comparison import ANY, MISSING, Accessor
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
 from rushlight._core.sparse import SparseStorage
@@ -53,7 +53,7 @@ from rushlight._jit.guards.snapshot import (
     key_of,
     tensor_state,
 )
-from rushlight._jit.guards.unreached import UnreachedFunctions
+from rushlight._jit.guards.unreached_functions import UnreachedFunctions
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import containers, describe, value_key
 

@@ -10,7 +10,7 @@ import dis
 from collections.abc import Iterable, Sequence
 from types import CodeType
 
-from rushlight._backends.cpu.identities import Accessor
+from rushlight._backends.cpu.pointer_comparison import Accessor
 from rushlight._jit.guards.bytecode import plain_instructions
 from rushlight._jit.guards.snapshot import Snapshot
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rushlight._backends.cpu.identities import ANY, MISSING, Accessor
+from rushlight._backends.cpu.pointer_comparison import ANY, MISSING, Accessor
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor

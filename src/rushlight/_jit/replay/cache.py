@@ -17,7 +17,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import MethodType, ModuleType
 from typing import Any
 
-from rushlight._backends.cpu.identities import Identities
+from rushlight._backends.cpu.pointer_comparison import Identities
 from rushlight._core.op import Op
 from rushlight._jit.guards.executed import Executed
 from rushlight._jit.guards.origins import Origin, origin_of_class

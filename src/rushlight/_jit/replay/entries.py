@@ -17,7 +17,7 @@ from rushlight._jit.guards.executed import LISTING_ATTRIBUTES, Executed
 from rushlight._jit.guards.objects import take_snapshot
 from rushlight._jit.guards.param_groups import keys_used, private_groups
 from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor_state
-from rushlight._jit.guards.unreached import UnreachedFunctions
+from rushlight._jit.guards.unreached_functions import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.compiled_backward import CompileGraph

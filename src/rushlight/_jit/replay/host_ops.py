@@ -19,7 +19,7 @@ from rushlight._jit.guards.executed import Executed, ExecutedCode
 from rushlight._jit.guards.objects import take_snapshot
 from rushlight._jit.guards.origins import Origin, is_user_program
 from rushlight._jit.guards.snapshot import Path, Place, Snapshot
-from rushlight._jit.guards.unreached import UnreachedFunctions
+from rushlight._jit.guards.unreached_functions import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 
 # What an op can reach is known only once it has run, so its writes are seen from its second traced call on.

@@ -1,4 +1,5 @@
 """The types that older TorchScript code takes from here. They are Python's own."""
 
-# ruff: noqa: F401, UP035
-from typing import Any, Dict, List, Optional, Tuple, Union
+from typing import Any, Dict, List, Optional, Tuple, Union  # noqa: UP035
+
+__all__ = ["Any", "Dict", "List", "Optional", "Tuple", "Union"]

@@ -1,4 +1,4 @@
-"""The routine behind `cpu.identities`. It reads objects through Python's C API, and compares addresses."""
+"""The routine behind `cpu.pointer_comparison`. It reads objects through Python's C API, and compares addresses."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ctypes
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, I64, PTR, Value
-from rushlight._backends.cpu.identities import END, Accessor
+from rushlight._backends.cpu.pointer_comparison import END, Accessor
 
 # As in the macros Py_TYPE and PyDict_GET_SIZE: an object's header ends with its type, and a dict's size follows it.
 _SIZE_OFFSET = object.__basicsize__

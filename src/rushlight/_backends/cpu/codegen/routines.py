@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.contraction import emit_contract
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
+from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
-from rushlight._backends.cpu.codegen.twister import emit_twister
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
+from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.nests import Nest
 from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
-from rushlight._backends.loops.twister import Twister
 
 EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Nest: emit_nest,

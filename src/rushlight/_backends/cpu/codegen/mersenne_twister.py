@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.values import BOOL, I32, I64, U32, Value
-from rushlight._backends.loops.twister import KEY_WORDS, Twister
+from rushlight._backends.loops.mersenne_twister import KEY_WORDS, Twister
 
 _MIDDLE = 397
 _TWIST_MATRIX = 0x9908B0DF

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support.element_kernels import compile_routine
 
-from rushlight._backends.cpu.codegen.twister import emit_twister
-from rushlight._backends.loops.twister import Twister
+from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
+from rushlight._backends.loops.mersenne_twister import Twister
 
 GUARD = 0xDEADBEEF
 
