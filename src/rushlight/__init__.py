@@ -44,9 +44,9 @@ contiguous_format = legacy_contiguous_format = memory_format.contiguous_format
 preserve_format = memory_format.preserve_format
 channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
-strided = layout.strided
 
 # These hide built-in names such as `float`, `abs` and `sum`, so no code in this module may rely on those.
+globals().update(layout.__members__)
 globals().update(_dtypes.BY_NAME)
 globals().update(_dtypes.ALIASES)
 globals().update(_ops.tensor.tensor_types.TENSOR_TYPES)
@@ -60,6 +60,15 @@ _LAZY = {
     "_export.native": ["export_native"],
     "_jit.api": ["compile", "explain"],
     "_jit.deferred.mode": ["deferred"],
+    "_ops.sparse.construction": [
+        "_convert_indices_from_coo_to_csr",
+        "_convert_indices_from_csr_to_coo",
+        "sparse_compressed_tensor",
+        "sparse_coo_tensor",
+        "sparse_csc_tensor",
+        "sparse_csr_tensor",
+    ],
+    "_ops.sparse.products": ["dsmm", "spmm"],
     "_ops.tensor.tensor_types": ["set_default_tensor_type"],
     "_tracing.control_flow": ["cond", "scan", "while_loop"],
     "amp": ["GradScaler", "autocast"],

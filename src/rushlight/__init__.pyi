@@ -18,6 +18,8 @@ from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._export.native import export_native
 from rushlight._jit.api import compile, explain
 from rushlight._jit.deferred.mode import deferred
+from rushlight._ops.sparse.construction import sparse_compressed_tensor, sparse_coo_tensor, sparse_csc_tensor, sparse_csr_tensor
+from rushlight._ops.sparse.products import dsmm, spmm
 from rushlight._ops.tensor.construction import as_tensor, asarray, from_dlpack, from_numpy, frombuffer, tensor
 from rushlight._ops.tensor.dtype_rules import get_default_device, set_default_device, set_default_dtype
 from rushlight._ops.tensor.queries import is_tensor
@@ -519,8 +521,6 @@ def dropout(input: Tensor, p: _float, train: _bool, *, out: Tensor | None = None
     """`nn.functional.dropout`, with the arguments that PyTorch's operator takes."""
 def dropout_(input: Tensor, p: _float, train: _bool, *, out: Tensor | None = None) -> Tensor:
     """`nn.functional.dropout`, with the arguments that PyTorch's operator takes."""
-def dsmm(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 @overload
 def dsplit(input: Tensor, sections: _int) -> tuple[Tensor, ...]:
     """Equal views along dimension 2."""
@@ -1249,17 +1249,9 @@ def sort(input: Tensor, dim: _int = -1, descending: _bool = False, *, stable: _b
     """The elements in order along a dimension, and where each came from. Equal ones keep their order if `stable`."""
 sparse_bsc: StorageLayout
 sparse_bsr: StorageLayout
-def sparse_compressed_tensor(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 sparse_coo: StorageLayout
-def sparse_coo_tensor(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 sparse_csc: StorageLayout
-def sparse_csc_tensor(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 sparse_csr: StorageLayout
-def sparse_csr_tensor(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 @overload
 def split(input: Tensor, split_size: _int, dim: _int = 0) -> tuple[Tensor, ...]:
     """Pieces of one size along a dimension. The last may be shorter."""
@@ -1275,8 +1267,6 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) 
     """Pieces of the given sizes along a dimension."""
 def split_with_sizes_copy(input: Tensor, split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor, ...]:
     """A contiguous copy of what the view `split_with_sizes` shows."""
-def spmm(*args: Any, **kwargs: Any) -> Any:
-    """A function of sparse tensors; see docs/sparse.md."""
 def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square root of each element."""
 def sqrt_(input: Tensor) -> Tensor:

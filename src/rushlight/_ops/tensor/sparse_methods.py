@@ -10,7 +10,6 @@ from rushlight._core.device import StorageLayout
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.methods import method, query
 from rushlight._core.op import register_sparse_rules
-from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 
 _COO, _CSR, _CSC = StorageLayout.sparse_coo, StorageLayout.sparse_csr, StorageLayout.sparse_csc
@@ -174,23 +173,3 @@ def to_sparse_csc(self: Tensor, dense_dim: int | None = None) -> Tensor:
 def sparse_mask(self: Tensor, mask: Tensor) -> Tensor:
     """A sparse tensor with the indices of `mask`, and this tensor's values there."""
     return sparse_ops().conversions.sparse_mask(self, mask)
-
-
-def _offer(file: str, name: str) -> None:
-    """Put a function of `_ops/sparse` at the top level, without importing it yet."""
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return getattr(getattr(sparse_ops(), file), name)(*args, **kwargs)
-
-    function.__name__ = function.__qualname__ = name
-    function.__module__, function.__doc__ = "rushlight", "A function of sparse tensors; see docs/sparse.md."
-    FUNCTIONS[None][name] = function
-
-
-for _name in ("coo", "csr", "csc", "compressed"):
-    _offer("construction", f"sparse_{_name}_tensor")
-for _name in ("coo_to_csr", "csr_to_coo"):
-    _offer("construction", f"_convert_indices_from_{_name}")
-for _name in ("spmm", "dsmm"):
-    _offer("products", _name)
-FUNCTIONS[None].update(StorageLayout.__members__)  # type: ignore[arg-type]
