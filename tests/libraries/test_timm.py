@@ -57,6 +57,11 @@ def test_features_only(name, mode, recorded):
     recorded([summary(each) for each in model(torch.rand(1, 3, 32, 32))])
 
 
+def test_features_by_tracing(recorded):
+    model = timm.create_model("test_vit", features_only=True, feature_cls="fx", **SIZED).eval()
+    recorded([summary(each) for each in model(torch.rand(1, 3, 32, 32))])
+
+
 def test_freezing_and_fusing(recorded):
     images, model = torch.rand(2, 3, 32, 32), timm.create_model("test_efficientnet", num_classes=4)
     model(images)

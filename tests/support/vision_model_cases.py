@@ -50,6 +50,12 @@ MODEL_CASES = {
 }
 
 
+def node_names(vision, torch):
+    with torch.device("meta"):
+        networks = vision.models.resnet18(), fused(vision.models), MODEL_CASES["mobilenet_v2"](vision.models)
+    return np.array([digest(vision.models.feature_extraction.get_graph_node_names(each)) for each in networks])
+
+
 def model_outcome(make, vision, torch, size=32):
     """The initial weights' norms; then in float64, and with no weight left at zero, outputs and gradients' norms."""
     torch.manual_seed(0)

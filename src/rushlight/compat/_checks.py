@@ -7,13 +7,16 @@ from collections.abc import Callable
 from rushlight._core import dtypes
 from rushlight._core.errors import ArgumentError
 from rushlight._core.tensor import Tensor
+from rushlight.overrides import handle_torch_function, has_torch_function
 
 Message = Callable[[], object] | None
 
 
 def _assert(condition: object, message: str) -> None:
-    """An `assert` that `python -O` keeps."""
-    if not condition:
+    """An `assert` that `python -O` keeps, and that symbolic tracing records."""
+    if not isinstance(condition, bool | Tensor) and has_torch_function((condition,)):
+        handle_torch_function(_assert, (condition,), condition, message)
+    elif not condition:
         raise AssertionError(message)
 
 

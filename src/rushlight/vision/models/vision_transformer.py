@@ -10,6 +10,7 @@ import rushlight
 from rushlight import nn
 from rushlight._core.errors import ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
+from rushlight.overrides import wrap_torch_function
 from rushlight.vision.models._registry import builder
 from rushlight.vision.models._weights import HOST, Published, WeightsEnum
 from rushlight.vision.ops._layers import MLP, Conv2dNormActivation, Layer
@@ -110,6 +111,13 @@ def _initialize_by_inputs(layer: nn.Module) -> None:
     nn.init.zeros_(layer.bias)
 
 
+@wrap_torch_function(lambda images, side: (images,))  # so that symbolic tracing records it, having no shape to test
+def _checked(images: Tensor, side: int) -> Tensor:
+    if images.shape[2:] != (side, side):
+        raise ShapeError(f"expected images (N, C, {side}, {side}), got {tuple(images.shape)}")
+    return images
+
+
 class VisionTransformer(nn.Module):
     """`conv_proj` makes tokens of a square image, and `heads` classifies the class token that `encoder` gives."""
 
@@ -161,9 +169,7 @@ class VisionTransformer(nn.Module):
 
     def _process_input(self, x: Tensor) -> Tensor:
         """The tokens of the patches. Scripts that take features from torchvision's model call this by name."""
-        if x.shape[2:] != (self.image_size, self.image_size):
-            raise ShapeError(f"expected images (N, C, {self.image_size}, {self.image_size}), got {tuple(x.shape)}")
-        return self.conv_proj(x).flatten(2).mT
+        return self.conv_proj(_checked(x, self.image_size)).flatten(2).mT
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = rushlight.cat([self.class_token.expand(x.shape[0], -1, -1), self._process_input(x)], 1)
