@@ -1,12 +1,12 @@
 import copy
 
 import pytest
-from rushlight.vision.models.feature_extraction import create_feature_extractor, get_graph_node_names
 from support.vision_model_cases import node_names, transformer
 from support.vision_recordings import RECORDED
 
 import rushlight
 from rushlight import nn, vision
+from rushlight.vision.models.feature_extraction import create_feature_extractor, get_graph_node_names
 
 
 class Twice(nn.Module):
