@@ -74,7 +74,14 @@ _LAZY = {
     "amp": ["GradScaler", "autocast"],
     "amp.autocast_mode": ["get_autocast_dtype", "is_autocast_enabled"],
     "autograd.anomaly_mode": ["is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"],
-    "compat._checks": ["_assert", "_check", "_check_tensor_all", "_check_tensor_all_with", "_check_with"],
+    "compat._checks": [
+        "_assert",
+        "_assert_async",
+        "_check",
+        "_check_tensor_all",
+        "_check_tensor_all_with",
+        "_check_with",
+    ],
     "compat._internals": ["_softmax_backward_data", "get_device_module", "sym_max", "sym_min", "typename"],
     "compat._settings": [
         "are_deterministic_algorithms_enabled",

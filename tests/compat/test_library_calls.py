@@ -52,6 +52,8 @@ CALLS = {
     "check of a tensor": lambda torch: torch._check_tensor_all_with(KeyError, torch.arange(2) > 0, lambda: "no"),
     "check of floats": lambda torch: torch._check_tensor_all(torch.ones(2)),
     "assert": lambda torch: torch._assert(False, "no"),
+    "assert of a tensor": lambda torch: torch._assert_async(torch.tensor(0), "no"),
+    "assert of a tensor holds": lambda torch: torch._assert_async(torch.tensor([True])),
     "debug mode": lambda torch: torch.get_deterministic_debug_mode(),
     "device module": lambda torch: (
         torch.get_device_module() is torch.cpu,

@@ -20,6 +20,11 @@ def _assert(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
+def _assert_async(input: Tensor, assert_msg: str = "a tensor that must be nonzero is zero") -> None:
+    """Raise if the tensor's one element is zero. It is checked at once, as PyTorch does on the CPU."""
+    _check(bool(input), lambda: assert_msg)
+
+
 def _check_with(error_type: type[Exception], cond: bool, message: Message = None) -> None:
     """Unless the condition holds, raise that error with what `message()` gives."""
     if not isinstance(cond, bool):
