@@ -15,6 +15,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
 from rushlight._ops.index.gather import coordinate
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
+from rushlight._ops.shape.copies import free_to_change
 from rushlight._ops.shape.views import shaped, with_shape
 
 
@@ -108,7 +109,8 @@ def _declare(name: str, largest: bool) -> None:
     )
     def along(x: Tensor, dim: int, keepdim: bool) -> list[Tensor]:
         x, dim, shape = _along(x, dim, keepdim)
-        return [shaped(each, shape) for each in _extreme.apply((x, dim, largest))]
+        values, indices = _extreme.apply((x, dim, largest))
+        return [shaped(free_to_change(values), shape), shaped(indices, shape)]
 
     @composite(
         f"arg{name}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor",

@@ -27,6 +27,7 @@ from rushlight._ops.operands import float_dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._ops.reduce.norms import _norm, _ratio
 from rushlight._ops.reduce.reductions import _sum, count_along, mean_along, reduced, reduction, sum_of_products
+from rushlight._ops.shape.copies import free_to_change
 from rushlight._ops.shape.views import shaped
 
 _LEAST_SAFE_VARIANCE = 1e-30  # below it, the squares that underflow in float32 could matter
@@ -142,7 +143,8 @@ def _spread_kernel(grad: Array, self: Array, out: Array, dims: Shape, freedom: f
 def _spread_of(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
     """The variance of complex numbers is the sum of those of their parts."""
     if not x._layout.dtype.is_complex:
-        return _spread.apply((x, dims, freedom, root))
+        spread = _spread.apply((x, dims, freedom, root))
+        return spread if root else free_to_change(spread)
     parts = _spread(view_as_real(x), dims, freedom, root)
     return _norm(parts, (x.ndim,), 2) if root else parts.sum(-1)
 

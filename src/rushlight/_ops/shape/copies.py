@@ -52,6 +52,11 @@ def with_strides(result: Tensor, strides: Shape) -> Tensor:
     return result if result._layout.strides == strides else clone_as.apply((result, strides))
 
 
+def free_to_change(result: Tensor) -> Tensor:
+    """An op's fresh result, copied if the tape holds it. PyTorch's does not, so users change it in place."""
+    return clone_as.apply((result, result._layout.strides)) if result._requires_grad else result
+
+
 def in_format_of(result: Tensor, *operands: Tensor) -> Tensor:
     """An op's fresh result with its channels last if any operand has them so, and otherwise row-major."""
     made, follows = result._layout, any(each._layout.channels_last for each in operands)
