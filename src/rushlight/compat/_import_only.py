@@ -67,8 +67,8 @@ def _placeholder(dotted: str, module: str) -> Any:
             setattr(refuse, key, label)
         return refuse
     if kind == "constant":
-        methods = {"__repr__": lambda self: dotted, "__bool__": refuse, "__call__": refuse}
-        constant = type(name, (), labels | methods)()
+        uses = {"__repr__": lambda self: dotted, "__bool__": refuse, "__call__": refuse}
+        constant = type(name, (), labels | uses)()
         setattr(constant, PLACEHOLDER_MARK, True)
         return constant
     members = {each: _placeholder(f"{dotted}.{each}", module) for each in _members(dotted)}
