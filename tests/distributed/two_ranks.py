@@ -330,6 +330,26 @@ def a_collective_runs_once_when_a_later_check_fails(rank):
 
 
 @check
+def a_gathered_tensor_has_the_sum_of_the_ranks_gradients(rank):
+    x = torch.tensor([rank + 1.0], requires_grad=True)
+    everyones = torch.stack(dist.nn.functional.all_gather(x))
+    (everyones.square() * (rank + 1)).sum().backward()
+    assert (everyones.tolist(), x.grad.tolist()) == ([[1], [2]], [6 * (rank + 1)])
+
+
+@check
+def a_trainer_can_copy_the_state_and_announce_backward_passes_itself(rank):
+    torch.manual_seed(rank)
+    layer = nn.Linear(1, 1)
+    dist.utils._sync_module_states(layer, dist.distributed_c10d._get_default_group(), 2**20, 0, {"bias"})
+    assert [len(set(gathered(each.item()))) for each in (layer.weight, layer.bias)] == [1, 2]
+    wrapper = nn.parallel.DistributedDataParallel(layer)
+    wrapper.reducer.prepare_for_backward([])
+    layer(torch.tensor([float(rank)])).backward()
+    assert layer.weight.grad.item() == 0.5
+
+
+@check
 def a_rank_that_has_exited_is_not_waited_for(rank):
     """This must come last, as the second rank goes on to exit."""
     if rank == 0:

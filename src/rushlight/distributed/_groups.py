@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from rushlight._core import observers
 from rushlight._core.errors import ArgumentError, DeviceError, UnsupportedError, ValueRangeError
@@ -30,6 +30,7 @@ class Backend:
     """The names of backends. Both of those for CPUs stand for MPI."""
 
     GLOO, MPI, NCCL = "gloo", "mpi", "nccl"
+    default_device_backend_map: ClassVar[dict[str, str]] = {"cpu": GLOO}
 
 
 @dataclass(frozen=True)

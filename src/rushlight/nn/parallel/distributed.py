@@ -6,7 +6,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight._core.errors import DeviceError, ValueRangeError
 from rushlight._core.interpreters import thread
@@ -82,6 +82,15 @@ class DistributedDataParallel(Module):
         finally:
             self.require_backward_grad_sync = previous
 
+    @property
+    def reducer(self) -> _Reducer:
+        """For trainers that run backward passes inside `forward`, and announce each."""
+        return _Reducer(self)
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        """PyTorch's statistics and advice, of which there are none."""
+        return {}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._watch_gradients()  # a copy of a tensor has no hooks
@@ -104,6 +113,18 @@ class DistributedDataParallel(Module):
         parameters = [parameter for parameter in self.module.parameters() if parameter.requires_grad]
         may_differ = self.find_unused_parameters or self.static_graph
         _replicas.average_gradients(parameters, self.process_group, self.bucket_bytes_cap, may_differ)
+
+
+class _Reducer(NamedTuple):
+    wrapper: DistributedDataParallel
+
+    def prepare_for_backward(self, outputs: list[Tensor]) -> None:
+        """Have the next backward pass average the gradients."""
+        self.wrapper._set("_averages", True)
+
+    def _rebuild_buckets(self) -> bool:
+        """Whether the buckets changed. They are made for each exchange, so there are none to rebuild."""
+        return False
 
 
 def _on_gradient(reference: weakref.ref[DistributedDataParallel], parameter: Tensor) -> None:

@@ -1,0 +1,1 @@
+"""Collectives that give their results, and have gradients."""
