@@ -10,6 +10,7 @@ from support.compiled import twins
 
 import rushlight as rl
 from rushlight import nn
+from rushlight._jit.function import CompiledFunction
 
 
 @rl.compile
@@ -207,3 +208,17 @@ def test_a_parameter_made_inside():
 def test_importing_loads_no_compiler():
     script = "import sys, rushlight; rushlight.compile(abs)(rushlight.ones(1)); assert 'llvmlite' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_unreplayable_code_is_rarely_traced_though_every_call_has_a_new_signature(monkeypatch):
+    traces, trace = [], CompiledFunction._trace
+    monkeypatch.setattr(CompiledFunction, "_trace", lambda *args: traces.append(1) or trace(*args))
+    step = rl.compile(lambda x, index: x * (2 if index is None else x.sum().item()))
+
+    with pytest.warns(rl.errors.CompileWarning):
+        for index in range(200):
+            assert step(rl.ones(2), index % 50).tolist() == [2, 2]
+    assert len(traces) <= 6
+    for _ in range(300):
+        step(rl.ones(2), None)
+    assert step.stats.native_calls > 0

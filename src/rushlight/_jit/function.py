@@ -24,7 +24,7 @@ from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, Unreplayable
-from rushlight._jit.replay.cache import Cache, SignatureCache, sweep
+from rushlight._jit.replay.cache import Backoff, Cache, SignatureCache, sweep
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
 from rushlight._jit.replay.numpy_inputs import with_fed_arrays
 from rushlight._jit.replay.recompiles import Compile, RecompileLog, of_changed_state
@@ -74,6 +74,8 @@ class CompiledFunction:
         self._array_sets: set[tuple[int, ...]] = set()  # the ids of the arrays among a call's arguments
         self._subjects: list[int] = []  # of the latest trace
         self._throttle = Throttle(_MOST_DEBT)
+        self._backoff = Backoff()  # for code that fails under one signature after another, as with a step's index
+        self._latest_failure = 0  # the id of that signature's cache
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._recompiles = RecompileLog(function)
@@ -174,10 +176,11 @@ class CompiledFunction:
 
     def _miss(self, key: Hashable, call: _CacheMiss) -> Any:
         cached = self._cache.signatures.get(key)
-        if cached is not None and cached.backoff > 0:
-            cached.backoff -= 1
+        if cached is not None and cached.backoff.skips_call():
             if self._fullgraph and cached.problem is not None:
                 self._report(cached.problem)
+        elif not (cached and cached.entries) and self._backoff.skips_call():
+            pass  # it runs deferred, and the failure has been reported
         elif cached is None and self._has_too_many_arrays(call):
             self._report(Unreplayable(_ARRAYS_DIFFER))
         elif not self._throttle.is_open:
@@ -269,6 +272,8 @@ class CompiledFunction:
             entry_builder.snapshot(cached.executed, self._roots(call), is_steady=False)
         if cached.keeps_retracing:
             raise self._state_keeps_changing()
+        if cached.entries:
+            self._backoff.failures = 0
 
     def _attempt(self, cached: SignatureCache, action: Callable[[], Any]) -> Any:
         """The action's result, or None after reporting why the call cannot be replayed."""
@@ -284,7 +289,10 @@ class CompiledFunction:
                 error,
             )
         if not self._fullgraph:
-            cached.back_off()
+            cached.backoff.fail()
+            if self._latest_failure != id(cached):
+                self._latest_failure = id(cached)
+                self._backoff.fail()
         self._report(cached.problem, cause)
         return None
 

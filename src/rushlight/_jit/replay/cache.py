@@ -35,6 +35,23 @@ _OLDEST_GENERATION = 2
 _caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
 
+class Backoff:
+    """The cause of a failure may pass, so tracing is tried again, but ever more rarely."""
+
+    def __init__(self) -> None:
+        self.failures = 0  # in a row
+        self.calls: float = 0  # to run deferred before tracing again
+
+    def fail(self) -> None:
+        self.failures += 1
+        if self.failures > _FREE_FAILURES:
+            self.calls = max(self.calls, min(4 ** (self.failures - 1), _LONGEST_BACKOFF))
+
+    def skips_call(self) -> bool:
+        skips, self.calls = self.calls > 0, max(self.calls - 1, 0)
+        return skips
+
+
 class SignatureCache:
     """The entries for one signature, and when to trace it again. `objects` are those whose ids are in the signature."""
 
@@ -45,12 +62,11 @@ class SignatureCache:
         self.entries: list[CacheEntry] = []  # replaced, never changed, as other threads may be reading it
         self.traces = 0  # of replayable calls, since the last replay
         self.mismatches = 0  # since the last replay
-        self.backoff: float = 0  # the calls to run deferred before tracing again
+        self.backoff = Backoff()
         self.problem: Unreplayable | None = None  # the latest
         self._objects = objects  # kept alive, so that their ids stay theirs
         self._summaries: list[TraceSummary] = []
         self._assigned: dict[Hashable, Any] = {}
-        self._failures = 0  # in a row
         self._had_effect = self._had_obstacle = False
 
     @property
@@ -86,7 +102,7 @@ class SignatureCache:
                 raise
         self.traces += 1
         if not self.keeps_retracing:
-            self._failures = 0
+            self.backoff.failures = 0
         if entry is not None and expected is not None and summary.assumptions == expected.summary.assumptions:
             self._compare(summary, expected)
         agreeing = [each for each in self._summaries if summary.difference(each) is None]
@@ -111,14 +127,8 @@ class SignatureCache:
                 self.give_up()  # further traces would agree by chance, sooner or later
                 raise difference
 
-    def back_off(self) -> None:
-        """The cause of a failure may pass, so tracing is tried again, but ever more rarely."""
-        self._failures += 1
-        if self._failures > _FREE_FAILURES:
-            self.backoff = max(self.backoff, min(4 ** (self._failures - 1), _LONGEST_BACKOFF))
-
     def give_up(self) -> None:
-        self.entries, self.backoff = [], math.inf
+        self.entries, self.backoff.calls = [], math.inf
 
 
 class Cache:
