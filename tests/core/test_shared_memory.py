@@ -130,3 +130,15 @@ def test_many_tensors_can_be_kept_and_none_leaks(tmp_path):
                 gc.collect()  # each time, since it does nothing while another thread collects
     """
     run(tmp_path, script)
+
+
+def test_many_tensors_can_wait_for_a_slow_receiver(tmp_path):
+    script = """
+        import resource
+        from multiprocessing.reduction import ForkingPickler
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        messages = [ForkingPickler.dumps(torch.tensor(number)) for number in range(200)]
+        assert [ForkingPickler.loads(each).item() for each in messages] == list(range(200))
+    """
+    run(tmp_path, script)

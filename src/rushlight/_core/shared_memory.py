@@ -90,12 +90,13 @@ def _attach(segment: _Segment, shape: Shape, dtype: np.dtype[Any]) -> Storage:
 
 
 def _keep_descriptors_free(arena: Arena) -> None:
-    """A segment holds two descriptors, and a program may keep more tensors than the usual soft limit of 1,024."""
+    """A segment holds two descriptors and a message one, and a program may need more than the usual limit of 1,024."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < 2 * arena.fd:
+        os.close(lowest_free := os.dup(arena.fd))
+        if 0 < soft < 2 * lowest_free:
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard) if hard > 0 else 2 * soft, hard))
 
@@ -122,6 +123,7 @@ def _reduce_storage(storage: Storage) -> Any:
     # A worker may send its results and exit before they are received. The copy is what then arrives.
     may_exit = multiprocessing.parent_process() is not None and get_spawning_popen() is None
     copy = array if may_exit and not segment.is_requested else None
+    _keep_descriptors_free(segment.arena)
     handle = bytes(ForkingPickler.dumps(segment.arena))
     return _received, (segment.key, handle, segment.is_requested, array.shape, array.dtype, copy)
 
