@@ -6,14 +6,13 @@ docs/architecture.md explains the output. Stages 2 to 5 call the native evaluato
 import rushlight as torch
 from rushlight import evaluators
 from rushlight._backends.cpu.codegen.routines import emit_routines
-from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.plan import after_passes
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.planner import plan_program
 from rushlight._backends.loops.program import ARENA, SCRATCH
 from rushlight._backends.loops.stages import Stage
 
-AVX2 = Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma", Machine(vector_bytes=32, registers=16))
+AVX2 = Machine(vector_bytes=32, registers=16)
 
 weight = torch.zeros(64, 32, requires_grad=True)
 
@@ -37,10 +36,10 @@ class Showing(evaluators.Evaluator):
         primitives = after_passes(graph)
         print(f"\n2. In primitives\n{primitives}")
         print("\n3. The loop IR")
-        program = plan_program(primitives, updates, AVX2.machine, threads=2, prepare=show_loops).program
+        program = plan_program(primitives, updates, AVX2, threads=2, prepare=show_loops).program
         print("\n4. The loop program")
         show_program(program)
-        (unit,) = emit_routines([program.tasks[-1].routine], AVX2, 1000)
+        (unit,) = emit_routines([program.tasks[-1].routine])
         print(f"\n5. LLVM IR for the last routine\n{unit.source}")
         return evaluators.get("native").compile(graph, updates)
 
