@@ -168,7 +168,7 @@ class BuiltInEvaluator(Evaluator):
         def stand_in(leaf: Any) -> Any:
             if not isinstance(leaf, (np.ndarray, Tensor)):
                 return leaf
-            inputs.append(leaf._values("invoke()") if isinstance(leaf, Tensor) else leaf)
+            inputs.append(leaf._elements("invoke()") if isinstance(leaf, Tensor) else leaf)
             return tracer.argument(layout(inputs[-1].shape, dtypes.from_numpy(inputs[-1].dtype)))
 
         args, kwargs = pytree.tree_map(stand_in, (args, kwargs))

@@ -75,7 +75,7 @@ class Generator:
         """The place in the stream, as a tensor of bytes."""
         saved = np.zeros(1, _SAVED)
         with lock:
-            state, spare = self._state._values("get_state()"), self._spare._values("get_state()")
+            state, spare = self._state._elements("get_state()"), self._spare._elements("get_state()")
             saved["seed"], saved["seeded"], saved["words"] = self.initial_seed(), 1, state[:WORDS]
             saved["position"], saved["left"] = state[WORDS], WORDS + 1 - state[WORDS]
             if not np.isnan(spare):
@@ -88,7 +88,7 @@ class Generator:
             raise ArgumentError("a generator's state must be the uint8 tensor that get_state() gave")
         if new_state.shape != (_SAVED.itemsize,):
             raise ShapeError(f"a generator's state has {_SAVED.itemsize} bytes, got shape {tuple(new_state.shape)}")
-        (saved,) = new_state._values("set_state()").copy().view(_SAVED)
+        (saved,) = new_state._elements("set_state()").copy().view(_SAVED)
         if not (saved["seeded"] and 1 <= saved["left"] <= WORDS):
             raise DomainError("these bytes are not the state of a generator")
         state = np.append(saved["words"].astype(np.uint32), np.uint32(WORDS + 1 - saved["left"]))

@@ -156,6 +156,8 @@ class Methods:
         """`indices`, whether or not the tensor is coalesced."""
     def _nnz(self) -> _int:
         """The number of entries that a sparse tensor stores."""
+    def _values(self) -> Tensor:
+        """`values` without history, whether or not the tensor is coalesced."""
     def abs(self) -> Tensor:
         """|x|."""
     def abs_(self) -> Self:

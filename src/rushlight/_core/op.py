@@ -329,7 +329,7 @@ class KernelOp(Op):
         """`evaluate`, off the CPU. If the result's shape depends on values, the CPU computes it from copies."""
         device = self.device_of(args)
         if self.infer is None:
-            arrays = [arg._values("the result's shape") if isinstance(arg, Tensor) else arg for arg in args]
+            arrays = [arg._elements("the result's shape") if isinstance(arg, Tensor) else arg for arg in args]
             result = quietly(self.compute, *arrays)
             return allocated(_layout_of(result).on(device), result)
         found = self.result_layouts(args)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from rushlight._core.device import StorageLayout
 from rushlight._core.errors import UnsupportedError
@@ -55,12 +55,8 @@ class SparseStorage(Storage):
     def device(self) -> Any:  # type: ignore[override]
         return self.parts[-1].device
 
-    def sparse_values(self, through: str) -> Tensor:
-        if through:
-            raise _NotDenseError(
-                f"{through} needs a dense tensor, got one of layout {self.format}; use to_dense() first"
-            )
-        return self.parts[-1].detach()
+    def refuse_reading(self, through: str) -> NoReturn:
+        raise _NotDenseError(f"{through} needs a dense tensor, got one of layout {self.format}; use to_dense() first")
 
     def is_made_by(self, tracer: Any) -> bool:
         """Whether it was made while that tracer was recording."""

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device, available_device
-from rushlight._core.errors import DomainError
 from rushlight._core.interpreters import Capturer
 from rushlight._core.layout import Layout
 
@@ -88,8 +87,8 @@ class Storage:
         start = offset * layout.dtype.itemsize if layout.numel else 0
         return np.ndarray(layout.shape, layout.dtype._numpy, self.memory, start, layout.byte_strides)
 
-    def sparse_values(self, through: str) -> Any:
-        raise DomainError("_values() needs a sparse tensor, got one of layout torch.strided")
+    def refuse_reading(self, through: str) -> None:
+        """Raise if its tensors' elements are not an array, as those of sparse ones are not."""
 
     def lend(self, array: Any) -> None:
         """Note that the memory may be read or changed at any time, for as long as the array lives."""

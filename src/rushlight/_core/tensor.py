@@ -150,14 +150,11 @@ class Tensor(Methods):
             raise TypeError("a tensor with no dimensions has no len()")
         return self._layout.shape[0]
 
-    def _values(self, through: str = "") -> Any:
-        """The elements, for Python to use. What it does with them no graph can follow, so that is reported.
-
-        With no argument it is PyTorch's method of this name: the values that a sparse tensor stores, without history.
-        """
+    def _elements(self, through: str) -> Any:
+        """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
         array = self._array
-        if not through or self._storage.format is not STRIDED:
-            return self._storage.sparse_values(through)
+        if self._storage.format is not STRIDED:
+            self._storage.refuse_reading(through)
         if array is None and self._layout.device is META:
             raise no_values(through)
         if array is None and type(origin(self._storage)) is DeviceStorage:
@@ -173,7 +170,7 @@ class Tensor(Methods):
     def _check_stored(self, through: str) -> None:
         """`_values` for code that needs only the storage, as a meta tensor has too."""
         if self._layout.device is CPU or not self._is_stored:
-            self._values(through)
+            self._elements(through)
         else:
             observers.unreplayable(f"it reaches a tensor's storage with {through}")
 
@@ -181,7 +178,7 @@ class Tensor(Methods):
         """`_values` for code that may keep them, and so may read or change them at any later time."""
         if self._layout.device is not CPU:
             raise ArgumentError(f"{through} needs a tensor on the CPU, got one on {self.device}; use cpu() first")
-        values = self._values(through)
+        values = self._elements(through)
         loan = values.view(f"u{values.itemsize}" if values.itemsize <= 2 else values.dtype)  # buffers lack bfloat16
         self._storage.lend(loan)
         # Every array that derives from a buffer keeps its exporter alive.

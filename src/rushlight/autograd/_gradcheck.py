@@ -157,7 +157,7 @@ class _Probe:
 
     def _evaluate_moved(self, position: int, step: Array) -> list[Array]:
         """The input moves in its own memory, so a function that reads it from a closure sees that too."""
-        memory = self.inputs[position]._values("gradcheck")
+        memory = self.inputs[position]._elements("gradcheck")
         original = memory.copy()
         try:
             memory[...] = original + _as_elements(step, self.inputs[position])
@@ -223,7 +223,7 @@ def _real_count(tensor: Tensor) -> int:
 
 def _flat(tensor: Tensor) -> Array:
     wide = np.complex128 if tensor.dtype.is_complex else np.float64
-    return tensor._values("gradcheck").astype(wide).ravel().view(np.float64)
+    return tensor._elements("gradcheck").astype(wide).ravel().view(np.float64)
 
 
 def _as_elements(vector: Array, like: Tensor) -> Array:

@@ -34,5 +34,5 @@ PRINT_OPTS = _CurrentOptions()
 
 def _tensor_str(self: Tensor, indent: int) -> str:
     """The elements in their brackets, for a text in which they start at this column."""
-    values = self._values("_tensor_str")
+    values = self._elements("_tensor_str")
     return printing._Grid(values, self.dtype, printing._options, indent).render() if values.size else "[]"

@@ -56,7 +56,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     They are converted to `dtype` only if that drops no fraction and wraps no integer around.
     """
     if isinstance(value, Tensor):
-        array = value._values("a graph's input")
+        array = value._elements("a graph's input")
     elif isinstance(value, (np.ndarray, np.generic)):
         array = np.asarray(value, value.dtype.newbyteorder("="))
     elif dtype is None:

@@ -171,7 +171,7 @@ def _layouts_in(outcome: Outcome) -> Outcome:
 
 
 def _private_copy(tensor: Tensor) -> Tensor:
-    return adopt(tensor._values("a user's op").copy(), _contiguous(tensor._layout))
+    return adopt(tensor._elements("a user's op").copy(), _contiguous(tensor._layout))
 
 
 def _read_only(tensor: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class ONNXProgram:
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         """Run the model on the tensors among the arguments, in ONNX Runtime if that is installed."""
-        arrays = [each._values("an ONNXProgram") for _, each in named_tensors("", (args, kwargs))]
+        arrays = [each._elements("an ONNXProgram") for _, each in named_tensors("", (args, kwargs))]
         return tuple(map(tensor, self._run(arrays)))
 
     @functools.cached_property

@@ -113,7 +113,7 @@ def _reduce_tensor(tensor: Tensor) -> Any:
         rebuild = _Global("torch._utils", "_rebuild_device_tensor_from_cpu_tensor")
         arguments = tensor.detach().cpu(), own.dtype, str(own.device), tensor.requires_grad
     else:
-        tensor._values("save()")
+        tensor._elements("save()")
         assert tensor._storage.array is not None
         storage = _StorageReference(tensor._storage.array, own.dtype if is_typed else None)
         rebuild = _Global("torch._utils", "_rebuild_tensor_v2" if is_typed else "_rebuild_tensor_v3")

@@ -107,7 +107,7 @@ def _array_of(name: object, tensor: object) -> Array:
         raise ValueRangeError("safetensors reserves the name '__metadata__'")
     if tensor.dtype not in FILE_DTYPES.values():
         raise DTypeError(f"safetensors cannot hold {name!r}, whose dtype is {tensor.dtype}")
-    return tensor._values("save_safetensors()")
+    return tensor._elements("save_safetensors()")
 
 
 def load_safetensors(path: FileLike) -> dict[str, Tensor]:

@@ -124,7 +124,7 @@ class _Comparison:
 
 
 def _values(x: Tensor) -> Array:
-    values = x.to_dense()._values("assert_close()")
+    values = x.to_dense()._elements("assert_close()")
     return values.astype(np.float64) if x.dtype.is_floating_point else values
 
 

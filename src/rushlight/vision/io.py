@@ -62,7 +62,7 @@ def read_file(path: _FilePath) -> Tensor:
 
 def write_file(filename: _FilePath, data: _Bytes) -> None:
     """Write a uint8 vector as a file's bytes."""
-    Path(filename).write_bytes(_as_bytes(data)._values("write_file()").tobytes())
+    Path(filename).write_bytes(_as_bytes(data)._elements("write_file()").tobytes())
 
 
 def decode_image(

@@ -180,7 +180,7 @@ def test_an_op_with_no_rule_says_so(expression):
         ("t.sparse_csc_tensor([0, 1], [2], [1], (2, 1))", "index 2 is out of bounds for dimension 0"),
         ("a.values()", "coalesce"),
         ("a.crow_indices()", "sparse_csr"),
-        ("a.to_dense()._values()", "needs a sparse tensor"),
+        ("a.to_dense()._values()", "needs a tensor of layout torch.sparse_coo"),
         ("a @ t.ones(4, 2)", "inner sizes"),
         ("a @ t.ones(5, 2).double()", "same dtype"),
         ("a * t.ones(2, 5, 5)", "does not broadcast"),

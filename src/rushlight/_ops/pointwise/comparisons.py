@@ -93,10 +93,10 @@ def isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> 
 @composite(f"allclose({_CLOSENESS}) -> bool")
 def allclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) -> bool:
     """Whether `isclose` holds for every element."""
-    return bool(isclose(x, y, rtol, atol, equal_nan)._values("allclose()").all())
+    return bool(isclose(x, y, rtol, atol, equal_nan)._elements("allclose()").all())
 
 
 @composite("equal(Tensor self, Tensor other) -> bool")
 def equal(x: Tensor, y: Tensor) -> bool:
     """Whether the tensors have the same shape and elements."""
-    return x.shape == y.shape and bool(eq(x, y)._values("equal()").all())
+    return x.shape == y.shape and bool(eq(x, y)._elements("equal()").all())

@@ -187,7 +187,7 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
         return False
     if self.device is not CPU:
         return self._storage is tensor._storage and self._offset == tensor._offset
-    mine, theirs = (each._values(".is_set_to()").ctypes.data for each in (self, tensor))
+    mine, theirs = (each._elements(".is_set_to()").ctypes.data for each in (self, tensor))
     return mine == theirs or not self._layout.numel
 
 
@@ -203,7 +203,7 @@ def share_memory_(self: Tensor) -> Tensor:
     """Move the storage to memory that is shared with child processes, and with those that are sent the tensor."""
     if self.device is not CPU:
         raise DeviceError(f"only a tensor on the CPU can be moved to shared memory, got one on {self.device}")
-    self._values("share_memory_()")
+    self._elements("share_memory_()")
     shared_memory.share(self)
     return self
 

@@ -47,7 +47,7 @@ def _merged(coordinates: Tensor, values: Tensor, shape: Sequence[int]) -> tuple[
     if len(values) < 2 or values.is_meta:
         return coordinates, values
     ranks = ranks_of(keys_of(coordinates, tuple(shape)))
-    count = int(ranks.max()._values("coalesce(), whose result's size depends on them")) + 1
+    count = int(ranks.max()._elements("coalesce(), whose result's size depends on them")) + 1
     sources = _scatter(ranks.new_zeros(count), (ranks,), numbering(ranks), False)
     return coordinates.index_select(1, sources), summed(values, ranks, count)
 
@@ -185,7 +185,7 @@ def describe(x: Tensor, suffixes: Sequence[str], name: str) -> str:
     notes += [f"size={x._layout.shape}", *([] if x.device is META else [f"nnz={nnz_of(x)}"])]
     notes += [] if x.dtype in (default, default.to_complex(), dtypes.int64, dtypes.bool) else [f"dtype={x.dtype}"]
     arrays = [
-        each._values("print() or repr()") if each._is_stored and not each.is_meta else each._layout.shape
+        each._elements("print() or repr()") if each._is_stored and not each.is_meta else each._layout.shape
         for each in storage_of(x).parts
     ]
     parts = dict(zip((*PART_NAMES[x.layout], "values"), arrays, strict=True))

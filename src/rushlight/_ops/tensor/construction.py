@@ -287,7 +287,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
                 f"a tensor within the data must have one element, got shape {tuple(data.shape)}; try stack"
             )
         found.add(data.dtype)
-        return data._values("tensor()").item()
+        return data._elements("tensor()").item()
     if hasattr(data, "__array__") and getattr(data, "ndim", None) == 0:  # an element of another library's array
         return _plain(np.asarray(data), found)
     if isinstance(data, (str, bytes, dict)) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):

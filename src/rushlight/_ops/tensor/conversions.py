@@ -23,7 +23,7 @@ _DLPACK_CPU = 1
 def _only_element(x: Tensor, through: str, error: type[Exception] = ShapeError) -> Any:
     if x._layout.numel != 1:
         raise error(f"{through} needs a tensor with one element, got shape {x._layout.shape}")
-    return x._values(through).item()
+    return x._elements(through).item()
 
 
 @method
@@ -35,7 +35,7 @@ def item(self: Tensor) -> Any:
 @method
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    return self._values(".tolist()").tolist()
+    return self._elements(".tolist()").tolist()
 
 
 @method
@@ -87,7 +87,7 @@ def __repr__(self: Tensor) -> str:
     if self.device is META:
         text = format_meta(self._layout, notes, name)
     else:
-        text = format_tensor(self._values("print() or repr()"), self.dtype, notes, name, self.device)
+        text = format_tensor(self._elements("print() or repr()"), self.dtype, notes, name, self.device)
     return f"Parameter({text})" if is_subclass and getattr(self, "_is_param", False) else text
 
 

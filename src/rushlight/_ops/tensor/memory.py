@@ -27,7 +27,7 @@ def data_ptr(self: Tensor) -> int:
         return 0
     if self.device is not CPU:
         return self.untyped_storage().data_ptr() + self._offset * self.dtype.itemsize
-    address = int(self._values(".data_ptr()").ctypes.data)
+    address = int(self._elements(".data_ptr()").ctypes.data)
     self._storage.lend_for_good()
     return address
 

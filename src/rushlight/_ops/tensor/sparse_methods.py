@@ -86,6 +86,12 @@ def _indices(self: Tensor) -> Tensor:
 
 
 @method
+def _values(self: Tensor) -> Tensor:
+    """`values` without history, whether or not the tensor is coalesced."""
+    return _parts(self, "_values", _COO)[-1].detach()
+
+
+@method
 def values(self: Tensor) -> Tensor:
     """Those of a sparse tensor's entries, in its memory. A COO tensor must be coalesced."""
     _parts(self, "values", _COO, _CSR, _CSC)

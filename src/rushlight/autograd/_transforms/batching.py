@@ -48,12 +48,12 @@ class Batched(Wrapper):
     def __init__(self, level: Level, inner: Tensor) -> None:
         super().__init__(level, inner, one_example(inner._layout))
 
-    def _values(self, through: str = "") -> Any:
+    def _elements(self, through: str) -> Any:
         self._level.check_active()
         raise TransformError(f"{through} is not possible inside vmap, where a tensor has a value for each example")
 
     def __format__(self, spec: str) -> str:
-        return format(self._values("formatting") if spec else repr(self), spec)
+        return format(self._elements("formatting") if spec else repr(self), spec)
 
 
 class Batching(Level):

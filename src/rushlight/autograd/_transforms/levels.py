@@ -70,8 +70,8 @@ class Wrapper(Tensor):
     _output_index: Any = property(_touch_tape, _touch_tape)
     grad_fn: Any = property(lambda self: self._inner.grad_fn)
 
-    def _values(self, through: str = "") -> Any:
-        return self._inner._values(through)
+    def _elements(self, through: str) -> Any:
+        return self._inner._elements(through)
 
     def __repr__(self) -> str:
         with using(transforms=self._level.below):
