@@ -23,7 +23,7 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 class _ConvNd(Module):
     """What a convolution shares with its transpose: the settings and the parameters."""
 
-    _axes: ClassVar[int]
+    _axes: ClassVar[int] = 1  # how often a lone number is repeated; a class built on this one alone passes tuples
     _function: ClassVar[Callable[..., Tensor]]
     transposed: bool
     weight: Parameter
