@@ -85,6 +85,7 @@ _LAZY = {
     "compat._internals": ["_softmax_backward_data", "get_device_module", "sym_max", "sym_min", "typename"],
     "compat._settings": [
         "are_deterministic_algorithms_enabled",
+        "clear_autocast_cache",
         "get_deterministic_debug_mode",
         "get_float32_matmul_precision",
         "get_num_interop_threads",

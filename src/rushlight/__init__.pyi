@@ -31,7 +31,7 @@ from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
 from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, profiler, types, version, xpu
 from rushlight.compat._internals import get_device_module, sym_max, sym_min, typename
-from rushlight.compat._settings import are_deterministic_algorithms_enabled, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
+from rushlight.compat._settings import are_deterministic_algorithms_enabled, clear_autocast_cache, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
 from rushlight.compat.jit import ScriptModule
 from rushlight.func import vmap
@@ -56,10 +56,10 @@ __all__ = [
     "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "cartesian_prod", "cat", "cdist",
     "cdouble", "ceil", "ceil_", "celu", "celu_", "cfloat", "channel_shuffle", "channels_last", "channels_last_3d",
     "cholesky", "cholesky_inverse", "cholesky_solve", "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_",
-    "clamp_min", "clamp_min_", "cli", "clip", "clip_", "clone", "column_stack", "combinations", "compat", "compile",
-    "compiler", "complex", "complex128", "complex64", "concat", "concatenate", "cond", "conj", "conj_physical",
-    "constant_pad_nd", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_tbc", "conv_transpose1d",
-    "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_",
+    "clamp_min", "clamp_min_", "clear_autocast_cache", "cli", "clip", "clip_", "clone", "column_stack", "combinations",
+    "compat", "compile", "compiler", "complex", "complex128", "complex64", "concat", "concatenate", "cond", "conj",
+    "conj_physical", "constant_pad_nd", "contiguous_format", "conv1d", "conv2d", "conv3d", "conv_tbc",
+    "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos", "cos_", "cosh", "cosh_",
     "cosine_embedding_loss", "cosine_similarity", "count_nonzero", "cov", "cpu", "cross", "ctc_loss", "cuda", "cummax",
     "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "default_generator", "deferred", "deg2rad", "deg2rad_",
     "det", "detach", "detach_copy", "device", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_copy",

@@ -198,3 +198,18 @@ def test_it_stays_on_in_the_hooks_of_a_backward_pass_within_it():
         return seen
 
     assert dtypes_seen(rushlight) == dtypes_seen(torch)
+
+
+def test_a_weight_used_without_gradients_first_still_gets_one():
+    def program(t):
+        t.manual_seed(0)
+        layer, x = t.nn.Linear(3, 3), t.ones(2, 3)
+        with t.autocast("cpu"):
+            with t.no_grad():
+                x = layer(x)
+            t.clear_autocast_cache()
+            x = layer(x)
+        x.float().sum().backward()
+        return layer.weight.grad
+
+    assert_same(program(rushlight), program(torch))

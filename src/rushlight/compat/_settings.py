@@ -60,3 +60,7 @@ def get_num_interop_threads() -> int:
 def set_flush_denormal(mode: bool, /) -> bool:
     """Ask that subnormal numbers be flushed to zero, and learn whether that is supported. It is not."""
     return False
+
+
+def clear_autocast_cache() -> None:
+    """Autocast casts a weight at each use and keeps no copy, so its cache is always clear."""
