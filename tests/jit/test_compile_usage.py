@@ -222,3 +222,13 @@ def test_unreplayable_code_is_rarely_traced_though_every_call_has_a_new_signatur
     for _ in range(300):
         step(rl.ones(2), None)
     assert step.stats.native_calls > 0
+
+
+def test_a_layer_that_looks_its_op_up_by_name_costs_no_more_guards():
+    def guarded_objects(layer):
+        compiled = rl.compile(layer)
+        for _ in range(3):
+            compiled(rl.ones(2))
+        return len(compiled.forward._cache.latest.guard.watched.objects)
+
+    assert guarded_objects(nn.Tanh()) < 2 * guarded_objects(nn.Identity())

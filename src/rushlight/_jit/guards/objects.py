@@ -36,6 +36,7 @@ import numpy as np
 from rushlight._backends.cpu.pointer_comparison import ANY, MISSING, Accessor
 from rushlight._core.methods import Methods
 from rushlight._core.op import Op
+from rushlight._core.registry import FUNCTIONS
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards import c_allowlist
@@ -127,7 +128,7 @@ class _Walk:
                 self._visit(value, path)
 
     def _reach(self, value: Any, path: Path) -> None:
-        if type(value) in _ATOMS:
+        if type(value) in _ATOMS or value is FUNCTIONS:  # the built-in ops by name, which never change
             return
         if id(value) not in self.snapshot.objects:
             self.snapshot.objects[id(value)] = value
@@ -337,7 +338,8 @@ class _Walk:
             return
         own, names, is_op = _own_attributes(value), self._executed.user_names.values, issubclass(type(value), Op)
         used = [name for name, member in own.items() if name in names or (callable(member) and not is_op)]
-        self._add(Row.of(Accessor.ITEMS, own, path, used))
+        if used:
+            self._add(Row.of(Accessor.ITEMS, own, path, used))
 
     def _visit_attributes(self, instance: Any, path: Path) -> None:
         kind = type(instance)
