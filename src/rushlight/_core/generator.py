@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import operator
 import os
 import weakref
@@ -119,6 +118,8 @@ TYPES["Generator"] = (Generator,), instance_of(Generator)
 def loan_of(part: Array) -> Loan:
     """Take a part of a generator's state away. Whoever draws meanwhile gets an unrelated stream, and so no repeats."""
     if part.dtype == np.uint32:
+        import hashlib  # which is slow to import
+
         words = np.frombuffer(hashlib.shake_128(part.tobytes()).digest(WORDS * part.itemsize), np.uint32)
         return Loan(part, np.append(words, np.uint32(WORDS)))
     return Loan(part, np.array(np.nan) if part.dtype == np.float64 else None)

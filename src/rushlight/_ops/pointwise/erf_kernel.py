@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rushlight._core.storage import Array
 from rushlight._ops.pointwise.erf_coefficients import ERF, ERF_KNEE, ERF_LIMIT, ERFC, ERFC_CENTRE, ERFC_LIMIT
-
-Array = NDArray[Any]
 
 # A chunk and its two temporaries stay in cache through some twenty passes.
 _CHUNK_BYTES = 1 << 18
