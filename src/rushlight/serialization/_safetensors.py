@@ -27,7 +27,7 @@ from rushlight._core.tensor import Tensor, adopt
 from rushlight.serialization import _shards
 from rushlight.serialization._shards import INDEX_SUFFIX
 from rushlight.serialization._sources import FileLike, Refusal, Source, fill, opened
-from rushlight.serialization._tensors import as_bytes, located, swap_bytes
+from rushlight.serialization._tensors import MOST_DIMENSIONS, as_bytes, located, swap_bytes
 
 FILE_DTYPES = {
     "BOOL": dtypes.bool,
@@ -43,7 +43,6 @@ FILE_DTYPES = {
     **{f"U{bits}": dtypes.BY_NAME[f"uint{bits}"] for bits in (8, 16, 32, 64)},
 }
 _METADATA = "__metadata__"
-_MOST_DIMENSIONS = 64  # of an array
 _LONGEST_HEADER = 100_000_000  # by the format's rule
 
 
@@ -172,7 +171,7 @@ def _entry(name: str, fields: object) -> _Entry:
         ):
             if (dtype := FILE_DTYPES.get(kind)) is None:
                 raise Refusal(f"{name!r} has the dtype {kind}, which Rushlight lacks")
-            if len(shape) <= _MOST_DIMENSIONS and math.prod(shape) * dtype.itemsize == end - start:
+            if len(shape) <= MOST_DIMENSIONS and math.prod(shape) * dtype.itemsize == end - start:
                 return _Entry(start, end, name, dtype, shape)
             raise _damaged(f"{name!r} has a shape that does not fit its {end - start} bytes")
     raise _damaged(f"the description of {name!r} is malformed")

@@ -40,7 +40,7 @@ STORAGE_NAMES = {
     "complex64": "ComplexFloat",
     "complex128": "ComplexDouble",
 }
-_MOST_DIMENSIONS = 64
+MOST_DIMENSIONS = 64
 _MOST_BYTES = 2**63 - 1
 _map_location: contextvars.ContextVar[MapLocation] = contextvars.ContextVar("map_location", default=None)
 _unchecked: contextvars.ContextVar[list[Tensor]] = contextvars.ContextVar("unchecked")
@@ -170,7 +170,7 @@ def _is_counts(value: Any) -> bool:
 
 
 def _is_window(shape: Any, strides: Any) -> bool:
-    return _is_counts(shape) and _is_counts(strides) and len(shape) == len(strides) <= _MOST_DIMENSIONS
+    return _is_counts(shape) and _is_counts(strides) and len(shape) == len(strides) <= MOST_DIMENSIONS
 
 
 def _checked_layout(shape: Shape, dtype: DType, strides: Shape, offset: int, device: Device) -> Layout:
