@@ -1,0 +1,408 @@
+"""Sizes that vary from run to run.
+
+A size is an `int` or a `Dim`, and both are annotated `int`. A comparison that the bounds cannot decide is answered by
+the traced values and leaves a guard, and so does any use that needs the number itself. So code that knows nothing of
+`Dim` stays right, though what it makes may then serve only one size.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+Monomial = tuple[int, ...]
+"""A product of factors, by their numbers in the scope, in descending order."""
+Terms = dict[Monomial, int]
+"""A polynomial: the coefficient of each monomial, which is not zero."""
+
+OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {"//": operator.floordiv, "%": operator.mod}
+
+
+class Factor(NamedTuple):
+    """What polynomials are made of: a symbol, or one of `OPERATIONS` on two sizes."""
+
+    operation: str | None
+    operands: tuple[int, ...]  # a symbol's is its position in the scope
+    value: int
+    lower: int
+    upper: int
+    estimate: int
+
+
+class Guard(NamedTuple):
+    """`size` is "==", "!=" or ">=" zero."""
+
+    size: Dim
+    relation: str
+
+    def __repr__(self) -> str:
+        return f"{self.size!r} {self.relation} 0"
+
+
+class _Thread(threading.local):
+    only_proofs = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def only_proofs(enabled: bool = True) -> Iterator[None]:
+    """A context in which `==` on sizes asks whether they are known to be equal, and leaves no guard.
+
+    It is for optimisations, whose general case is right for equal sizes too.
+    """
+    previous, _thread.only_proofs = _thread.only_proofs, enabled
+    try:
+        yield
+    finally:
+        _thread.only_proofs = previous
+
+
+class SizeScope:
+    """The symbols of one trace, and the guards under which that trace holds."""
+
+    def __init__(self) -> None:
+        self.symbols: list[Dim] = []
+        self.guards: dict[Guard, None] = {}
+        self.factors: list[Factor] = []
+        self._dims: dict[frozenset[tuple[Monomial, int]], Dim] = {}
+        self._applied: dict[tuple[Any, ...], Dim] = {}
+
+    def symbol(self, value: int, lower: int, upper: int, estimate: int | None = None) -> Any:
+        """A new size, which has this value in the trace. Plans are tuned for the `estimate`."""
+        assert lower <= value <= upper
+        estimate = max(upper // 2, lower) if estimate is None else estimate
+        self.symbols.append(self._factor(Factor(None, (len(self.symbols),), value, lower, upper, estimate)))
+        return self.symbols[-1]
+
+    def checker(self) -> Callable[..., bool]:
+        """A function of a value for each symbol, which tells whether the bounds and the guards so far hold."""
+        bounds = [f"{each.lower} <= {each!r} <= {each.upper}" for each in self.symbols]
+        condition = " and ".join([*bounds, *map(repr, self.guards)]) or "True"
+        return eval(f"lambda {', '.join(map(repr, self.symbols))}: {condition}", {"minimum": min, "maximum": max})
+
+    def solved(self) -> dict[Dim, int]:
+        """The symbols that the guards determine, each in terms of those that stay free."""
+        found: dict[Dim, int] = {}
+        for size, relation in list(self.guards):
+            rest = substituted(size, found) if relation == "==" else 0
+            if type(rest) is Dim and (solution := _solution(rest)):
+                found = {symbol: substituted(each, solution) for symbol, each in found.items()} | solution
+        return found
+
+    def _factor(self, factor: Factor) -> Any:
+        self.factors.append(factor)
+        return self._size({(len(self.factors) - 1,): 1})
+
+    def _size(self, terms: Terms) -> Any:
+        if not any(terms):
+            return terms.get((), 0)
+        key = frozenset(terms.items())
+        if key not in self._dims:
+            self._dims[key] = Dim(self, terms)
+        return self._dims[key]
+
+    def _apply(self, operation: str, left: int, right: int, lower: int, upper: int) -> Any:
+        if lower == upper:
+            return lower
+        key = operation, *[id(each) if type(each) is Dim else (each,) for each in (left, right)]
+        if key not in self._applied:
+            value, typical = (OPERATIONS[operation](read(left), read(right)) for read in (traced, estimate))
+            self._applied[key] = self._factor(Factor(operation, (left, right), value, lower, upper, typical))
+        return self._applied[key]
+
+
+def _fixing(operation: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """An operator and its reflection that need the number itself."""
+    return lambda size, other: operation(int(size), other), lambda size, other: operation(other, int(size))
+
+
+class Dim:
+    """A polynomial in the factors of a scope. It is interned there, so equal ones are identical."""
+
+    __hash__ = object.__hash__
+
+    def __init__(self, scope: SizeScope, terms: Terms) -> None:
+        self.scope, self.terms = scope, terms
+        self.value: int = self.evaluate(lambda factor: factor.value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """It passes `isinstance(size, int)`. A subclass would let C code read the number with no guard."""
+        return int
+
+    def evaluate(self, value_of: Callable[[Factor], Any]) -> Any:
+        factors = self.scope.factors
+        return sum([math.prod([value_of(factors[at]) for at in each], start=c) for each, c in self.terms.items()])
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[int, int]:
+        """With each factor measured from its lower bound, what cancels there does, as in `rows * n - n`."""
+        factors, shifted = self.scope.factors, collections.Counter[Monomial]()
+        for monomial, coefficient in self.terms.items():
+            term: Terms = {(): coefficient}
+            for at in monomial:
+                term = _product(term, {(at,): 1, (): factors[at].lower})
+            shifted.update(term)
+        least = shifted.pop((), 0)
+        spans = [math.prod([factors[at].upper - factors[at].lower for at in each]) * c for each, c in shifted.items()]
+        return least + sum([min(each, 0) for each in spans]), least + sum([max(each, 0) for each in spans])
+
+    @property
+    def lower(self) -> int:
+        return self._bounds[0]
+
+    @property
+    def upper(self) -> int:
+        return self._bounds[1]
+
+    def __repr__(self) -> str:
+        """Python's source for it, in which the symbols are s0, s1 and so on."""
+        factors, parts = self.scope.factors, []
+        for monomial, coefficient in sorted(self.terms.items(), reverse=True):
+            names = [_spelled(factors[at]) for at in reversed(monomial)]
+            parts.append("*".join(names if coefficient == 1 and names else [str(coefficient), *names]))
+        return " + ".join(parts).replace("+ -", "- ")
+
+    def _terms_of(self, other: Any) -> Terms | None:
+        if type(other) is Dim:
+            assert other.scope is self.scope, "sizes of two traces have met"
+            return other.terms
+        return ({(): int(other)} if other else {}) if isinstance(other, int) else None
+
+    def __add__(self, other: Any) -> Any:
+        terms = self._terms_of(other)
+        return int(self) + other if terms is None else self.scope._size(_sum(self.terms, terms))
+
+    def __sub__(self, other: Any) -> Any:
+        terms = self._terms_of(other)
+        return int(self) - other if terms is None else self.scope._size(_sum(self.terms, terms, -1))
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Any:
+        terms = self._terms_of(other)
+        return int(self) * other if terms is None else self.scope._size(_product(self.terms, terms))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __abs__(self) -> Any:
+        return self if self >= 0 else -self
+
+    def __divmod__(self, other: Any) -> Any:
+        return _divided(self, self, other) if isinstance(other, int) else divmod(int(self), other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return _divided(self, other, self) if isinstance(other, int) else divmod(other, int(self))
+
+    def __floordiv__(self, other: Any) -> Any:
+        return self.__divmod__(other)[0] if isinstance(other, int) else int(self) // other
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return self.__rdivmod__(other)[0]
+
+    def __mod__(self, other: Any) -> Any:
+        return self.__divmod__(other)[1] if isinstance(other, int) else int(self) % other
+
+    def __rmod__(self, other: Any) -> Any:
+        return self.__rdivmod__(other)[1]
+
+    __truediv__, __rtruediv__ = _fixing(operator.truediv)
+    __pow__, __rpow__ = _fixing(operator.pow)
+    __and__, __rand__ = _fixing(operator.and_)
+    __lshift__, __rlshift__ = _fixing(operator.lshift)
+    __rshift__, __rrshift__ = _fixing(operator.rshift)
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, int):
+            return self is other or _is_zero(self - other)
+        return int(self) == other if isinstance(other, float) else NotImplemented
+
+    def __bool__(self) -> bool:
+        return not _is_zero(self, may_guard=True)
+
+    def __ge__(self, other: Any) -> Any:
+        return _is_natural(self - other)
+
+    def __le__(self, other: Any) -> Any:
+        return _is_natural(other - self)
+
+    def __gt__(self, other: Any) -> Any:
+        return not self <= other
+
+    def __lt__(self, other: Any) -> Any:
+        return not self >= other
+
+    def __index__(self) -> int:
+        _is_zero(self - self.value, may_guard=True)
+        return self.value
+
+    __int__ = __index__
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+
+def traced(size: Any) -> int:
+    """The value in the trace, with no guard: for messages, and for computing alongside the trace."""
+    return size.value if type(size) is Dim else size
+
+
+def estimate(size: Any) -> int:
+    """A typical value, for choices that change only the speed."""
+    return size.evaluate(lambda factor: factor.estimate) if type(size) is Dim else size
+
+
+def lower_bound(size: Any) -> int:
+    return size.lower if type(size) is Dim else size
+
+
+def upper_bound(size: Any) -> int:
+    return size.upper if type(size) is Dim else size
+
+
+def is_same(left: int, right: int) -> bool:
+    """Whether two sizes are known to be equal, with no new guard."""
+    return _is_zero(left - right, may_guard=False)
+
+
+def is_at_most(left: int, right: int) -> bool:
+    """Whether the bounds show that `left <= right`."""
+    return lower_bound(right - left) >= 0
+
+
+def minimum(left: Any, right: Any) -> Any:
+    """`min` with no guard."""
+    if is_at_most(left, right) or is_at_most(right, left):
+        return left if is_at_most(left, right) else right
+    bounds = min(lower_bound(left), lower_bound(right)), min(upper_bound(left), upper_bound(right))
+    return (left - right).scope._apply("minimum", left, right, *bounds)
+
+
+def maximum(left: Any, right: Any) -> Any:
+    """`max` with no guard."""
+    if is_at_most(left, right) or is_at_most(right, left):
+        return right if is_at_most(left, right) else left
+    bounds = max(lower_bound(left), lower_bound(right)), max(upper_bound(left), upper_bound(right))
+    return (left - right).scope._apply("maximum", left, right, *bounds)
+
+
+OPERATIONS |= {"minimum": minimum, "maximum": maximum}
+
+
+def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
+    """The size with other sizes in place of some symbols."""
+    if type(size) is not Dim:
+        return size
+
+    def value_of(factor: Factor) -> Any:
+        if factor.operation is None:
+            return values.get(symbol := size.scope.symbols[factor.operands[0]], symbol)
+        return OPERATIONS[factor.operation](*[substituted(each, values) for each in factor.operands])
+
+    return size.evaluate(value_of)
+
+
+def _is_zero(size: Any, may_guard: bool | None = None) -> bool:
+    if type(size) is not Dim:
+        return size == 0
+    if size.lower > 0 or size.upper < 0:
+        return False
+    common = math.gcd(*size.terms.values()) * (1 if size.terms[max(size.terms)] > 0 else -1)
+    size = size.scope._size({monomial: coefficient // common for monomial, coefficient in size.terms.items()})
+    if not (may_guard or (may_guard is None and not _thread.only_proofs)):
+        return Guard(size, "==") in size.scope.guards
+    size.scope.guards[Guard(size, "!=" if size.value else "==")] = None
+    return not size.value
+
+
+def _is_natural(size: Any) -> bool:
+    if type(size) is not Dim:
+        return size >= 0
+    if size.lower < 0 <= size.upper:
+        size.scope.guards[Guard(size if size.value >= 0 else -size - 1, ">=")] = None
+    return size.value >= 0
+
+
+def _sum(left: Terms, right: Terms, sign: int = 1) -> Terms:
+    total = dict(left)
+    for monomial, coefficient in right.items():
+        total[monomial] = total.get(monomial, 0) + sign * coefficient
+        if not total[monomial]:
+            del total[monomial]
+    return total
+
+
+def _product(left: Terms, right: Terms) -> Terms:
+    total: Terms = {}
+    for first, a in left.items():
+        for second, b in right.items():
+            monomial = tuple(sorted(first + second, reverse=True)) if first and second else first or second
+            total[monomial] = total.get(monomial, 0) + a * b
+    return {monomial: coefficient for monomial, coefficient in total.items() if coefficient}
+
+
+def _without(monomial: Monomial, divisor: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for factor in divisor:
+        if factor not in rest:
+            return None
+        rest.remove(factor)
+    return tuple(rest)
+
+
+def _divided(some: Dim, dividend: Any, divisor: Any) -> tuple[Any, Any]:
+    """Long division takes out what divides exactly. Only the rest, if its bounds leave it open, is a new factor."""
+    if lower_bound(divisor) < 1:
+        return divmod(int(dividend), int(divisor)) if divisor <= 0 else _divided(some, dividend, maximum(divisor, 1))
+    scope, rest, by = some.scope, some._terms_of(dividend) or {}, some._terms_of(divisor) or {}
+    leading, whole = max(by), {}
+    while divisible := [m for m, c in rest.items() if not c % by[leading] and _without(m, leading) is not None]:
+        term = {_without(max(divisible), leading) or (): rest[max(divisible)] // by[leading]}
+        whole, rest = _sum(whole, term), _sum(rest, _product(term, by), -1)
+    quotient, remainder = scope._size(whole), scope._size(rest)
+    near = traced(remainder) // traced(divisor)
+    if is_at_most(near * divisor, remainder) and is_at_most(remainder + 1, (near + 1) * divisor):
+        return quotient + near, remainder - near * divisor
+    corners = [top // bottom for top in _range_of(remainder) for bottom in _range_of(divisor)]
+    quotient += scope._apply("//", remainder, divisor, min(corners), max(corners))
+    return quotient, scope._apply("%", remainder, divisor, 0, upper_bound(divisor) - 1)
+
+
+def _range_of(size: int) -> Sequence[int]:
+    return lower_bound(size), upper_bound(size)
+
+
+def _solution(size: Dim) -> dict[Dim, int] | None:
+    """The latest symbol for which `size == 0` can be solved without dividing."""
+    scope = size.scope
+    if any(scope.factors[at].operation for monomial in size.terms for at in monomial):
+        return None
+    for monomial, coefficient in sorted(size.terms.items(), reverse=True):
+        others = {each: c for each, c in size.terms.items() if each != monomial}
+        if len(monomial) == 1 and all(monomial[0] not in each and not c % coefficient for each, c in others.items()):
+            return {scope._size({monomial: 1}): scope._size({each: -c // coefficient for each, c in others.items()})}
+    return None
+
+
+def _spelled(factor: Factor) -> str:
+    if factor.operation is None:
+        return f"s{factor.operands[0]}"
+    left, right = factor.operands
+    if factor.operation.isalpha():
+        return f"{factor.operation}({left!r}, {right!r})"
+    return f"(({left!r}) {factor.operation} ({right!r}))"
