@@ -1,11 +1,14 @@
 import dataclasses
+import re
 
 import pytest
 
 import rushlight
 from rushlight import evaluators
 from rushlight._backends.cpu import plan
-from rushlight._backends.cpu.codegen.target import host
+from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.runtime import linker
+from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.loops.machine import Machine
 
 
@@ -25,6 +28,21 @@ def machine(request, monkeypatch):
     target = dataclasses.replace(host(), machine=request.param)
     monkeypatch.setattr(plan, "host", lambda: target)
     return request.param
+
+
+@pytest.fixture
+def generated(monkeypatch):
+    """The names of the functions in each module that LLVM compiles, in a process that has loaded no routine."""
+    modules, emit = [], Target.emit_object
+
+    def recording(target, source, optimize=False):
+        modules.append(re.findall(r"^define (?:i32|void) @([\w.]+)", source, re.MULTILINE))
+        return emit(target, source, optimize)
+
+    load_driver()
+    monkeypatch.setattr(Target, "emit_object", recording)
+    monkeypatch.setattr(linker, "_loaded", type(linker._loaded)())
+    return modules
 
 
 @pytest.fixture

@@ -98,18 +98,16 @@ def test_ctrl_c_stops_a_long_plan_that_has_no_loop_before_it_writes():
     assert not inputs[0].any()
 
 
-def test_a_large_plan_is_compiled_in_parts_so_that_ctrl_c_gets_through(monkeypatch):
+def test_a_large_plan_is_compiled_in_parts_so_that_ctrl_c_gets_through(monkeypatch, generated):
     def products(x, y):
         return [(x @ y).tanh(), (y @ x).exp(), x.t() @ x]
 
-    sources, emit = [], Target.emit_object
     monkeypatch.setattr(compiler, "LINES_PER_MODULE", 0)
-    monkeypatch.setattr(Target, "emit_object", lambda *arguments: sources.append(arguments) or emit(*arguments))
     checked_plan(products, normal(24, 40) / 9, normal(40, 24))
-    assert len(sources) >= 5
+    assert len(generated) >= 5
 
 
-def test_ctrl_c_while_compiling_loses_nothing(monkeypatch):
+def test_ctrl_c_while_compiling_loses_nothing(monkeypatch, generated):
     total = rushlight.zeros(3)
     step = rushlight.compile(lambda: total.add_(1).sum(), fullgraph=True)
     step(), step()

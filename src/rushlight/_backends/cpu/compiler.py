@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from rushlight._backends.cpu.codegen.routines import emit_routines
+from rushlight._backends.compiling import compiling
+from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions
+from rushlight._backends.cpu.codegen.routines import emit_routine
 from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.runtime.image import Image, Symbol
+from rushlight._backends.cpu.runtime.linker import Linker, Unit
+from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.planner import Planned, plan_program
-from rushlight._backends.loops.program import Routine
 from rushlight._ir.graph import Graph
 
-LINES_PER_MODULE = 20_000
-"""LLVM cannot be interrupted, and takes about a second for these."""
+LINES_PER_MODULE = 2_000
+"""LLVM takes about 0.1 s for these. It can be neither interrupted nor shared with another thread meanwhile."""
+
+_generating = threading.RLock()  # LLVM serves one thread at a time anyway, and the second may find its work done
 
 
 def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, threads: int) -> Image:
@@ -20,9 +26,37 @@ def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, thre
 
 
 def generate_code(planned: Planned, target: Target) -> Image:
-    symbols: dict[Routine, Symbol] = {}
-    objects: list[bytes] = []
-    for unit in emit_routines([task.routine for task in planned.program.tasks], LINES_PER_MODULE):
-        symbols |= {each: Symbol(len(objects), name, each.rows, each.cost) for each, name in unit.names.items()}
-        objects.append(target.emit_object(unit.source, unit.optimize))
-    return Image(planned.program, symbols, objects, planned.constants, planned.host_nodes)
+    with compiling():
+        definitions = {each: emit_routine(each) for each in {task.routine: None for task in planned.program.tasks}}
+        libraries = _found_or_compiled(list(definitions.values()), target)
+    symbols = {routine: Symbol(each.name, routine.rows, routine.cost) for routine, each in definitions.items()}
+    return Image(planned.program, symbols, libraries, planned.constants, planned.host_nodes)
+
+
+def _found_or_compiled(routines: Sequence[Definition], target: Target) -> dict[str, Library]:
+    linker, by_name = Linker(target), {each.name: each for each in routines}
+    if all(map(linker.finds, by_name)):
+        return linker.load(by_name)
+    with _generating:
+        missing = [each for each in by_name.values() if not linker.finds(each.name)]
+        # Shared functions have units of their own, so that one graph's routines never bring in another's.
+        for batch in (*_batches(shared_functions(missing, linker.finds)), *_batches(missing)):
+            names = tuple(each.name for each in batch)
+            calls = tuple({name: None for each in batch for name in each.calls if name not in names})
+            linker.add(Unit(target.emit_object(module_text(batch), batch[0].optimize), names, calls))
+        return linker.load(by_name)
+
+
+def _batches(definitions: Iterable[Definition]) -> Iterator[list[Definition]]:
+    batch: list[Definition] = []
+    lines = 0
+    for each in definitions:
+        if each.optimize:
+            yield [each]
+            continue
+        batch.append(each)
+        if (lines := lines + each.text.count("\n")) > LINES_PER_MODULE:
+            yield batch
+            batch, lines = [], 0
+    if batch:
+        yield batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._backends.compiling import compiling
 from rushlight._backends.executable import Executable, Updates
 from rushlight._backends.protocol import BuiltInEvaluator
 from rushlight._backends.reference import ReferenceEvaluator
@@ -23,6 +24,7 @@ class NativeEvaluator(BuiltInEvaluator):
 
         return op is control.call or op.decomposition is not None or supports(op)
 
+    @compiling()
     def compile(self, graph: Graph, updates: Updates) -> Executable:
         """Where the system forbids machine code, or the graph has 8-bit floats, the reference evaluator stands in."""
         from rushlight._backends.cpu.plan import Plan

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import llvmlite.binding as llvm
 
-from rushlight._backends.cpu.codegen.routines import emit_routines
+from rushlight._backends.compiling import compiling
+from rushlight._backends.cpu.codegen.routines import emit_routine, emit_routines
 from rushlight._backends.cpu.codegen.standalone import ENTRY, Status, standalone_source
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import after_passes
@@ -27,6 +28,7 @@ _TARGETS = {
 _OTHER_NAMES = {"amd64": "x86-64", "arm64": "aarch64"}
 
 
+@compiling()
 def target_named(name: str | None) -> Target:
     """A processor by its name or by its triple for Linux, or this machine's own."""
     if name is None:
@@ -37,16 +39,16 @@ def target_named(name: str | None) -> Target:
     return target
 
 
+@compiling()
 def object_code(graph: Graph, name: str, target: Target) -> bytes:
     """The graph is `after_passes`, in ops that it `supports`. The function takes inputs, then outputs."""
     # A plan for two threads works through chains block by block, which suits the cache of one as well.
     planned = plan_program(graph, {}, target.machine, threads=2, prepare=precomputed)
     arrays = len(graph.parameters) + len(graph.outputs)
-    units = emit_routines([task.routine for task in planned.program.tasks])
-    routines = {routine: symbol for unit in units for routine, symbol in unit.names.items()}
+    routines = {task.routine: emit_routine(task.routine).name for task in planned.program.tasks}
     context = llvm.create_context()
     module = target.parse(standalone_source(planned.program, routines, planned.constants, arrays), False, context)
-    for unit in units:
+    for unit in emit_routines(routines):
         module.link_in(target.parse(unit.source, unit.optimize, context))
     entry = module.get_function(ENTRY)
     for symbol in (*module.functions, *module.global_variables):

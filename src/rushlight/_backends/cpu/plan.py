@@ -30,27 +30,31 @@ class Plan(Executable):
     def __init__(self, graph: Graph, updates: Updates | None = None, target: Target | None = None) -> None:
         check_size(sum(1 for _ in graph.all_nodes()))
         super().__init__(graph, updates)
+        self._planned_graph: Graph | None = None
         target = target or host()
         image = self._cached_or_compiled(target)
-        self._table = image.load(target)
+        self._table = image.table()
         self.program, self._host_nodes, self._constants = image.program, image.host_nodes, image.constants
         self.kernel_count = len(self.program.tasks)
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in image.host_nodes))
 
-    @functools.cached_property
+    @property
     def planned_graph(self) -> Graph:
-        return after_passes(self.graph)
+        """Not a `cached_property`, which before Python 3.12 has one lock for all instances."""
+        if self._planned_graph is None:
+            self._planned_graph = after_passes(self.graph)
+        return self._planned_graph
 
     def _cached_or_compiled(self, target: Target) -> Image:
         threads, name, updates = threads_to_plan_for(), digest(self.graph), self.updates
         key = name and disk_cache.key_for(target, f"the graph {name} with {list(updates.items())} on {threads} threads")
-        if (stored := disk_cache.load(key)) is not None:
-            return from_bytes(stored, lambda: self.planned_graph)
+        if (stored := disk_cache.load(key)) and (image := from_bytes(stored, lambda: self.planned_graph, target)):
+            return image
         from rushlight._backends.cpu.compiler import compile_graph
 
         image = compile_graph(self.planned_graph, updates, target, threads)
         if key and (stored := to_bytes(image, self.planned_graph)) is not None:
-            disk_cache.store(key, stored)
+            disk_cache.store([key], stored)
         return image
 
     def run(self, buffers: Sequence[int]) -> bool:

@@ -9,6 +9,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from rushlight._backends.compiling import compiling
+
 ANY = object()
 """Stands for a value that is not compared."""
 MISSING = object()
@@ -74,11 +76,12 @@ def _encoded(row: Expectation) -> array.array[int]:
 
 
 @functools.cache
+@compiling()
 def _routine() -> tuple[Any, Any]:
     from rushlight._backends.cpu.codegen.comparison import comparison_module
     from rushlight._backends.cpu.runtime.entry_points import cached_library  # which loads LLVM
 
-    library = cached_library("the comparison", comparison_module, optimize=True)
+    library = cached_library("the comparison", comparison_module)
     function = ctypes.PYFUNCTYPE(ctypes.c_void_p)(library.address("first_difference"))  # which keeps the GIL
     function.argtypes = None  # type: ignore[assignment]  # since converting an argument would double a call's cost
     return library, function

@@ -46,7 +46,7 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
         buffer.slot = next(slots)
         memory[buffer.slot] = allocate(buffer.nbytes, "a packed weight").array
     planned = plan_items(items, slots, machine, 1, set())
-    Frame(generate_code(planned, host()).load(host()), memory | planned.constants).run()
+    Frame(generate_code(planned, host()).table(), memory | planned.constants).run()
     for buffer, array in zip(results, memory.values(), strict=True):
         buffer.contents = array[: buffer.nbytes].view(buffer.dtype._numpy)
     for buffer in (*results, *(each for item in items for each in _roots(item.reads))):

@@ -52,7 +52,7 @@ def profile(plan: Executable, inputs: Sequence[Array], most_seconds: float) -> P
     if not isinstance(plan, Plan):
         return None
     graph, planned = plan.graph, plan_program(plan.planned_graph, plan.updates, host().machine, threads_to_plan_for())
-    table = generate_code(planned, host()).load(host())
+    table = generate_code(planned, host()).table()
     sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
     memory = [allocate(size, "the copies that are timed").array for size in sizes]
     for copy, array in zip(memory, inputs, strict=False):

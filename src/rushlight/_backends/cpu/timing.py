@@ -78,7 +78,7 @@ class Stopwatch:
     def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
         def lap(piece: int, units: int = 1) -> Task:
             total = self._totals_at + piece % (len(self._step_of) + 1) * ctypes.sizeof(TotalRecord)
-            routine = Symbol(0, "lap", rows=units, cost=0)  # so that it runs once in each block
+            routine = Symbol("lap", rows=units, cost=0)  # so that it runs once in each block
             return Task(routine, (Address(SCRATCH, self._watch_at), Address(SCRATCH, total)))
 
         moved = list(itertools.accumulate((1 + 2 * isinstance(step, HostCall) for step in program.steps), initial=0))

@@ -13,7 +13,7 @@ import rushlight
 from rushlight._backends.cpu import compiler
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import Plan
-from rushlight._backends.cpu.runtime import disk_cache
+from rushlight._backends.cpu.runtime import disk_cache, linker
 from rushlight._backends.cpu.runtime.disk_cache import source_digest
 from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.loops.machine import Machine
@@ -131,17 +131,18 @@ def test_source_that_was_edited_after_the_import_has_no_digest(tmp_path, monkeyp
     [lambda data: b"", lambda data: data[:-1], lambda data: data[:-99] + bytes([data[-99] ^ 1]) + data[-98:]],
     ids=["empty", "cut short", "one bit"],
 )
-def test_a_damaged_file_is_replaced(damage, folder, compiles):
+def test_a_damaged_file_is_replaced(damage, folder, compiles, generated):
     checked_plan(layer, normal(5, 7))
-    (file,) = folder.iterdir()
-    file.write_bytes(damage(file.read_bytes()))
+    for file in folder.glob("?" * 64):
+        file.write_bytes(damage(file.read_bytes()))
     for _ in range(2):
+        linker._loaded.clear()
         checked_plan(layer, normal(5, 7))
     assert len(compiles) == 2
 
 
 def test_a_file_under_another_name_is_refused(folder):
-    disk_cache.store("a" * 64, b"code")
+    disk_cache.store(["a" * 64], b"code")
     (folder / ("a" * 64)).rename(folder / ("b" * 64))
     assert disk_cache.load("b" * 64) is None
 
@@ -156,7 +157,7 @@ def test_a_full_or_read_only_disk_costs_one_warning(code, folder, monkeypatch):
         for rows in (2, 3):
             checked_plan(lambda x: [x.exp()], normal(rows))
     assert len(caught) == 1
-    assert not list(folder.iterdir())
+    assert os.listdir(folder) == ["tally"]
 
 
 def test_a_file_in_place_of_the_folder_costs_one_warning(tmp_path, monkeypatch):
@@ -170,7 +171,7 @@ def test_a_file_in_place_of_the_folder_costs_one_warning(tmp_path, monkeypatch):
 @posix_only
 def test_only_what_is_private_to_the_user_is_believed(folder, monkeypatch):
     key = "a" * 64
-    disk_cache.store(key, b"code")
+    disk_cache.store([key], b"code")
     assert (folder.stat().st_mode & 0o777, (folder / key).stat().st_mode & 0o777) == (0o700, 0o600)
     for path in (folder, folder / key):
         mode = path.stat().st_mode
@@ -181,7 +182,7 @@ def test_only_what_is_private_to_the_user_is_believed(folder, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
     assert disk_cache.load(key) is None
     with pytest.warns(UserWarning, match="other users"):
-        disk_cache.store(key, b"code")
+        disk_cache.store([key], b"code")
 
 
 def test_the_least_recently_used_files_make_room(tmp_path, monkeypatch):
@@ -189,13 +190,38 @@ def test_the_least_recently_used_files_make_room(tmp_path, monkeypatch):
     monkeypatch.setattr(disk_cache, "MOST_BYTES", 4 * disk_cache.LEAST_CHARGE)
     keys, folder = [f"{number:064x}" for number in range(6)], tmp_path / "code"
     for age, key in enumerate(keys[:4]):
-        disk_cache.store(key, b"code")
+        disk_cache.store([key], b"code")
         os.utime(folder / key, (age, age))
     (folder / "notes.txt").touch()
     disk_cache.load(keys[0])
     for key in keys[4:]:
-        disk_cache.store(key, b"code")
-    assert sorted(os.listdir(folder)) == [keys[0], *keys[3:], "notes.txt"]
+        disk_cache.store([key], b"code")
+    assert sorted(os.listdir(folder)) == [keys[0], *keys[3:], "notes.txt", "tally"]
+
+
+def test_the_folder_is_measured_only_after_much_has_been_stored_by_any_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 64 * disk_cache.LEAST_CHARGE)
+    measured, files = [], disk_cache._Folder._files
+    monkeypatch.setattr(disk_cache._Folder, "_files", lambda folder: measured.append(folder) or files(folder))
+    for number in range(0, 200, 2):
+        disk_cache._folder_at.cache_clear()
+        disk_cache.store([f"{number:064x}", f"{number + 1:064x}"], b"code")
+        assert len(list(tmp_path.glob("code/" + "?" * 64))) <= 64
+    assert len(measured) == 50
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_one_payload_can_have_several_keys(has_links, folder, monkeypatch):
+    def refuse(*args):
+        raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+    if not has_links:
+        monkeypatch.setattr(os, "link", refuse)
+    first, second, third = (letter * 64 for letter in "abc")
+    disk_cache.store([first, second], b"old\ncode")
+    disk_cache.store([third, second], b"new")
+    assert list(map(disk_cache.load, (first, second, third))) == [b"old\ncode", b"new", b"new"]
 
 
 TRAINING = """
@@ -232,4 +258,4 @@ def test_processes_can_write_at_once_and_a_later_one_imports_no_compiler(tmp_pat
     assert "True" in (first[0], second[0])
     assert first[1] == second[1]
     assert train() == ["False", first[1]]
-    assert len(os.listdir(tmp_path / "code")) == 3  # the plan, the driver and the comparison that guards use
+    assert not list(tmp_path.glob("code/.*"))  # no partial file

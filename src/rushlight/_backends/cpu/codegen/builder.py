@@ -12,10 +12,12 @@ Variables are turned into SSA form as they are written, so that no optimisation 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value, ValueLike
 
 
@@ -34,7 +36,6 @@ class Function:
     def __init__(self, module: Module, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
         self.module = module
         self.arguments = [Value(self, type, f"%a{index}") for index, type in enumerate(parameters)]
-        self.inlined = False
         self._signature = f"{result or 'void'} @{name}({', '.join(map(str, self.arguments))}) #0"
         self._allocations: list[str] = []
         self._lines: list[str] = []
@@ -43,8 +44,7 @@ class Function:
         self._names = 0
 
     def __str__(self) -> str:
-        header = f"define internal {self._signature} alwaysinline" if self.inlined else f"define {self._signature}"
-        return "\n".join([f"{header} {{", "entry:", *self._allocations, *self._lines, "}"])
+        return "\n".join([f"define {self._signature} {{", "entry:", *self._allocations, *self._lines, "}"])
 
     def statement(self, text: str) -> None:
         self._lines.append(text)
@@ -85,11 +85,11 @@ class Function:
         self.statement(self._call(None, callee, arguments))
 
     def call_shared(self, name: str, define: Callable[..., None], *arguments: Value) -> None:
-        """Call a function that gives nothing. If the module lacks it, `define` writes its body from its arguments."""
-        if name not in self.module:
-            shared = self.module.function(name, None, *(argument.type for argument in arguments))
-            define(*shared.arguments)
-            shared.returns()
+        """Call a function that gives nothing, and that routines share. Its name must tell it from every other.
+
+        If there is no code for it yet, `define` is later asked to write its body from its arguments.
+        """
+        self.module.shared[name] = functools.partial(_shared, name, define, [argument.type for argument in arguments])
         self.call_void(name, *arguments)
 
     def returns(self, value: Value | None = None) -> None:
@@ -208,24 +208,31 @@ def _phi(edges: list[_Edge], index: int) -> str:
     return f"phi {edges[0][1][index].type} {incoming}"
 
 
+def _shared(name: str, define: Callable[..., None], parameters: Sequence[Type]) -> Definition:
+    module = Module()
+    function = module.function(name, None, *parameters)
+    define(*function.arguments)
+    function.returns()
+    return module.definition(name)
+
+
 class Module:
     """Functions that are compiled together. Their names are the compiler's own, never a user's text."""
 
     def __init__(self) -> None:
         self._functions: dict[str, Function] = {}
         self._declarations: dict[str, str] = {}
+        self.shared: dict[str, Callable[[], Definition]] = {}
 
     def __str__(self) -> str:
-        external = [text for name, text in self._declarations.items() if name not in self._functions]
-        attributes = 'attributes #0 = { nounwind "no-builtins" }'
-        return "\n".join([*external, *map(str, self._functions.values()), attributes])
+        """With the shared functions that it calls."""
+        own = self.definition("")
+        return module_text([*shared_functions([own]), own])
 
-    @property
-    def lines(self) -> int:
-        return sum([len(function._lines) for function in self._functions.values()])
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._functions
+    def definition(self, name: str) -> Definition:
+        """Its functions under the name of the one that is called from outside, without the shared ones."""
+        external = {callee: text for callee, text in self._declarations.items() if callee not in self._functions}
+        return Definition(name, "\n".join(map(str, self._functions.values())), external, self.shared)
 
     def function(self, name: str, result: Type | None, *parameters: Type) -> Function:
         self._functions[name] = Function(self, name, result, parameters)
@@ -234,11 +241,6 @@ class Module:
     def routine(self, name: str) -> Function:
         """A function with the signature that the driver calls: (operands, begin, end) -> status."""
         return self.function(name, I32, PTR, I64, I64)
-
-    def inline_all(self) -> None:
-        """Have the optimiser put the functions so far into their callers."""
-        for function in self._functions.values():
-            function.inlined = True
 
     def declare(self, name: str, result: Type | None, parameters: Sequence[Type]) -> None:
         if name not in self._declarations:

@@ -20,7 +20,6 @@ def comparison_module() -> Module:
         function = module.function(access.name, BOOL, PTR, PTR, I64)
         define(function, *function.arguments)
         function.returns(function.constant(BOOL, 1))
-    module.inline_all()
 
     function = module.function("first_difference", PTR, PTR)
     position = function.variable(function.arguments[0])

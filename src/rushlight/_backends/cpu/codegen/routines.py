@@ -1,13 +1,15 @@
-"""Modules of LLVM IR for the routines of a program."""
+"""LLVM IR for the routines of a program."""
 
 from __future__ import annotations
 
-import math
+import functools
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.contraction import emit_contract
+from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions, with_inlined
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
@@ -30,45 +32,37 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Pack: emit_pack,
 }
 
+_UNNAMED = "routine"
 
-class Unit(NamedTuple):
-    """A module's text, the function for each routine in it, and whether it counts on LLVM's optimiser."""
+
+@functools.lru_cache(maxsize=1024)
+def emit_routine(routine: Routine) -> Definition:
+    """It is named after a digest of its text, so routines that differ only in what the code does not show are one."""
+    function = Module().routine(_UNNAMED)
+    if isinstance(routine, TightLoop):
+        callees = {callee: emit_routine(callee) for callee, _ in routine.calls}
+        _emit_tight_loop(function, routine, {callee: each.name for callee, each in callees.items()})
+        unnamed = with_inlined(function.module.definition(_UNNAMED), list(callees.values()))
+    else:
+        EMITTERS[type(routine)](function, routine)
+        unnamed = function.module.definition(_UNNAMED)
+    name = f"{_UNNAMED}.{hashlib.sha256(unnamed.text.encode()).hexdigest()[:32]}"
+    return unnamed._replace(name=name, text=unnamed.text.replace(f"@{_UNNAMED}(", f"@{name}("))
+
+
+class Source(NamedTuple):
+    """A module's text, and whether it counts on LLVM's optimiser."""
 
     source: str
-    names: dict[Routine, str]
     optimize: bool
 
 
-def emit_routines(routines: Iterable[Routine], most_lines: float = math.inf) -> list[Unit]:
-    """Each distinct routine once. Tight loops go in a module of their own, since only they need the optimiser.
-
-    A new module is begun after `most_lines`, with its own copy of the functions that routines share.
-    """
-    distinct = dict.fromkeys(routines)
-    units, module = [], Module()
-    names: dict[Routine, str] = {}
-    for routine in (each for each in distinct if not isinstance(each, TightLoop)):
-        if module.lines > most_lines:
-            units.append(Unit(str(module), names, optimize=False))
-            module, names = Module(), {}
-        names[routine] = _emit_into(module, routine, len(names))
-    units.append(Unit(str(module), names, optimize=False))
-    if loops := [routine for routine in distinct if isinstance(routine, TightLoop)]:
-        module = Module()
-        called = dict.fromkeys(routine for loop in loops for routine, _ in loop.calls)
-        callees = {routine: _emit_into(module, routine, number) for number, routine in enumerate(called)}
-        module.inline_all()
-        names = {loop: f"loop{number}" for number, loop in enumerate(loops)}
-        for loop in loops:
-            _emit_tight_loop(module.routine(names[loop]), loop, callees)
-        units.append(Unit(str(module), names, optimize=True))
-    return units
-
-
-def _emit_into(module: Module, routine: Routine, number: int) -> str:
-    name = f"routine{number}"
-    EMITTERS[type(routine)](module.routine(name), routine)
-    return name
+def emit_routines(routines: Iterable[Routine]) -> list[Source]:
+    """Modules that hold all that the routines need, for code that stands alone."""
+    definitions = {each.name: each for each in map(emit_routine, routines)}.values()
+    plain = [each for each in definitions if not each.optimize]
+    optimized = [Source(module_text([each]), optimize=True) for each in definitions if each.optimize]
+    return [Source(module_text([*shared_functions(plain), *plain]), optimize=False), *optimized]
 
 
 def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routine, str]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from rushlight._backends.compiling import compiling
 from rushlight._backends.loops.machine import Machine
 
 
@@ -43,15 +44,20 @@ class Target:
         return module
 
     def target_machine(self) -> llvm.TargetMachine:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
+        _initialize_targets()
         return llvm.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, jit=True)
 
 
 @functools.cache
+def _initialize_targets() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+@functools.cache
+@compiling()
 def host() -> Target:
     """The processor that this process runs on."""
-    llvm.initialize_native_target()
     triple = llvm.get_process_triple()
     try:
         features = llvm.get_host_cpu_features()

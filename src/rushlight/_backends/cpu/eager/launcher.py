@@ -10,8 +10,8 @@ import ctypes
 import functools
 from collections.abc import Sequence
 
+from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.codegen.builder import Module
-from rushlight._backends.cpu.eager import loading
 from rushlight._backends.cpu.runtime.entry_points import cached_library, load_driver
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Symbol
@@ -43,7 +43,7 @@ class Launcher:
         return module
 
     def table(self, jobs: int, threads: int) -> Table:
-        symbol, slots = Symbol(0, _NAME, jobs, 0), FIRST_EXTERNAL + 1 + self._routine.arrays
+        symbol, slots = Symbol(_NAME, jobs, 0), FIRST_EXTERNAL + 1 + self._routine.arrays
         task = Task(symbol, tuple(map(Address, (*range(FIRST_EXTERNAL, slots), SCRATCH))))
         blocks = min(jobs, threads * _BLOCKS_PER_THREAD) if threads > 1 else 1
         program = Program((Kernel((task,), blocks, blocks),), slots, 0, self._routine.scratch_bytes)
@@ -63,7 +63,7 @@ class Launcher:
 @functools.cache
 def launcher_for(routine: SizedMultiply) -> Launcher | None:
     """None where the system forbids machine code."""
-    with loading:
+    with compiling():
         return Launcher(routine) if can_run_code() else None
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends.cpu.codegen.target import host
-from rushlight._backends.cpu.eager import loading
 from rushlight._backends.cpu.eager.launcher import Launcher, launcher_for
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.matmul.sized import Preparation, ProductRecord, plan_sized_product, preparation_for
@@ -52,8 +51,7 @@ def _plan(
     (*batch, m, k), dtype = a_shape, dtypes.float32 if element == np.float32 else dtypes.float64
     a_strides, b_strides = (tuple([stride // dtype.itemsize for stride in each]) for each in (a_bytes, b_bytes))
     product = Product(dtype, tuple(batch), m, n, k, a_strides, b_strides)
-    with loading:
-        target = host()
+    target = host()
     if (preparation := preparation_for(product, target.machine)) is not None:
         return preparation
     routine, record, jobs = plan_sized_product(product, target.machine, threads)

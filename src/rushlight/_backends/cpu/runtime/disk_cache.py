@@ -1,7 +1,8 @@
 """A folder of byte strings that outlive the process.
 
 They hold machine code, so one is believed only if nobody but this user can have written it and its checksum is right.
-Files are replaced whole and never changed, so processes need no lock. Whatever goes wrong only makes a miss.
+Files are replaced whole and never changed, so processes need no lock. Whatever goes wrong only makes a miss. A string
+that has several keys is one file with a link for each.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import re
 import stat
 import sys
 import time
+from collections.abc import Sequence
 
 import llvmlite
 import numpy as np
@@ -23,19 +25,27 @@ from rushlight._core.files import replacing
 from rushlight._core.location import IMPORTED_AT, PACKAGE_FOLDER, warn
 
 MOST_BYTES = 256 << 20
-LEAST_CHARGE = 64 << 10
-"""Each file counts as at least this many bytes, which bounds their number too."""
+LEAST_CHARGE = 16 << 10
+"""Each key counts as at least this many bytes, which bounds their number too."""
 
-_MAGIC = b"rushlight cache\n"
+_MAGIC = b"rushlight cache "
 _OWN_FILE = re.compile(r"[0-9a-f]{64}")
+_TALLY = "tally"
+"""A file that has a byte for each `LEAST_CHARGE` stored since the folder was last measured, which is slow."""
 
 
 def key_for(target: Target, description: str) -> str | None:
     """The name of the code that this Rushlight makes for `description`. None if its own source cannot be identified."""
     if (own := source_digest()) is None:
         return None
-    versions = own, llvmlite.__version__, np.__version__, sys.version_info[:2]
-    return hashlib.sha256(f"{versions!a} {target!a} {description}".encode()).hexdigest()
+    return hashlib.sha256(f"{_circumstances(own, target)} {description}".encode()).hexdigest()
+
+
+@functools.cache
+def _circumstances(source: str, target: Target) -> str:
+    return hashlib.sha256(
+        ascii((source, llvmlite.__version__, np.__version__, sys.version_info[:2], target)).encode()
+    ).hexdigest()
 
 
 @functools.cache
@@ -78,9 +88,10 @@ def load(key: str | None) -> bytes | None:
     return None if key is None else _current_folder().load(key)
 
 
-def store(key: str | None, payload: bytes) -> None:
-    if key is not None and not _may_mix_versions():
-        _current_folder().store(key, payload)
+def store(keys: Sequence[str | None], payload: bytes) -> None:
+    """Keep the payload under each of the keys."""
+    if (known := [key for key in keys if key is not None]) and not _may_mix_versions():
+        _current_folder().store(known, payload)
 
 
 @functools.cache
@@ -106,7 +117,6 @@ def _folder_at(path: str) -> _Folder:
 class _Folder:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._room = 0  # the bytes that may be added before the folder is measured again
         self._has_warned = False
 
     def load(self, key: str) -> bytes | None:
@@ -117,26 +127,29 @@ class _Folder:
             with open(path, "rb") as file:
                 if not _is_private(os.fstat(file.fileno())):
                     return None
-                header, payload = file.read(len(_header(key, b""))), file.read()
+                checksum, keys, payload = file.readline(), file.readline(), file.read()
         except OSError:
             return None
-        if header != _header(key, payload):
+        if checksum != _checksum(keys + payload) or key.encode() not in keys.split():
             return None
         with contextlib.suppress(OSError):
             os.utime(path)  # the time of the last use
         return payload
 
-    def store(self, key: str, payload: bytes) -> None:
+    def store(self, keys: Sequence[str], payload: bytes) -> None:
         if len(payload) > MOST_BYTES // 4:
             return
-        contents = _header(key, payload) + payload
+        contents = f"{' '.join(keys)}\n".encode() + payload
+        contents = _checksum(contents) + contents
+        first, *others = (os.path.join(self._path, key) for key in keys)
         try:
             os.makedirs(self._path, mode=0o700, exist_ok=True)
             if not _is_private(os.stat(self._path)):
                 raise OSError("other users can write to it")
-            self._make_room(max(len(contents), LEAST_CHARGE))
-            with replacing(os.path.join(self._path, key), is_cache=True) as file:
-                file.write(contents)
+            self._make_room(len(keys) * _charge(len(contents), len(keys)))
+            _write(first, contents)
+            for path in others:
+                _link(first, path, contents)
         except OSError as error:
             if not self._has_warned:
                 self._has_warned = True
@@ -144,18 +157,20 @@ class _Folder:
                 warn(f"compiled code cannot be cached in {self._path} ({cause}); RUSHLIGHT_CACHE_DIR sets the folder")
 
     def _make_room(self, size: int) -> None:
-        """Remove the files that were used longest ago. Other processes write too, so it is measured now and then."""
-        if size > self._room:
-            self._room = max(size, MOST_BYTES // 16)
-            files = self._files()
-            excess = sum(charge for _, charge, _ in files) + self._room - MOST_BYTES
-            for _, charge, path in sorted(files):
-                if excess <= 0:
-                    break
-                with contextlib.suppress(FileNotFoundError):
-                    os.remove(path)
-                excess -= charge
-        self._room -= size
+        """Remove the files that were used longest ago, until there is room for more than this."""
+        room, path = MOST_BYTES // 16, os.path.join(self._path, _TALLY)
+        with open(path, "ab", buffering=0, opener=functools.partial(os.open, mode=0o600)) as tally:
+            if not 0 < tally.tell() * LEAST_CHARGE <= room - size:
+                tally.truncate(0)
+                files = self._files()
+                excess = sum(charge for _, charge, _ in files) + max(room, size) - MOST_BYTES
+                for _, charge, file in sorted(files):
+                    if excess <= 0:
+                        break
+                    with contextlib.suppress(FileNotFoundError):
+                        os.remove(file)
+                    excess -= charge
+            tally.write(bytes(-(-size // LEAST_CHARGE)))
 
     def _files(self) -> list[tuple[int, int, str]]:
         """The time of last use, the charge and the path of each."""
@@ -164,13 +179,29 @@ class _Folder:
             path = os.path.join(self._path, name)
             with contextlib.suppress(FileNotFoundError):
                 status = os.stat(path)
-                found.append((status.st_mtime_ns, max(status.st_size, LEAST_CHARGE), path))
+                found.append((status.st_mtime_ns, _charge(status.st_size, status.st_nlink), path))
         return found
 
 
-def _header(key: str, payload: bytes) -> bytes:
-    """The checksum covers the key, so a file under another's name is refused too."""
-    return _MAGIC + hashlib.sha256(key.encode() + payload).digest()
+def _charge(size: int, links: int) -> int:
+    return max(size // max(links, 1), LEAST_CHARGE)
+
+
+def _checksum(contents: bytes) -> bytes:
+    """A file's first line. The second lists its keys, so a file under another's name is refused too."""
+    return _MAGIC + hashlib.sha256(contents).hexdigest().encode() + b"\n"
+
+
+def _write(path: str, contents: bytes) -> None:
+    with replacing(path, is_cache=True) as file:
+        file.write(contents)
+
+
+def _link(original: str, path: str, contents: bytes) -> None:
+    try:
+        os.link(original, path)
+    except OSError:  # the name is taken by a file that was of no use, or the file system has no links
+        _write(path, contents)
 
 
 def _is_private(status: os.stat_result) -> bool:

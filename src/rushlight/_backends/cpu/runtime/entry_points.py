@@ -11,6 +11,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import YIELD_PROCESSOR
 from rushlight._backends.cpu.codegen.target import host
@@ -25,13 +26,14 @@ _PYTHON_FUNCTIONS = (
 )
 
 
-def cached_library(description: str, module: Callable[[], Module], optimize: bool = False) -> Library:
+@compiling()
+def cached_library(description: str, module: Callable[[], Module]) -> Library:
     """The code that is on disk for `description`, or else the module's, which is then stored."""
     key = disk_cache.key_for(host(), description)
     if (code := disk_cache.load(key)) is None:
-        disk_cache.store(key, code := host().emit_object(str(module()), optimize))
+        disk_cache.store([key], code := host().emit_object(str(module())))
     _bind_functions()
-    return Library(code, host())
+    return Library([code], host())
 
 
 class Driver:
@@ -46,6 +48,7 @@ class Driver:
 
 
 @functools.cache
+@compiling()
 def load_driver() -> Driver:
     return Driver()
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.cpu.runtime.linker import Linker
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.program import (
@@ -24,27 +25,25 @@ from rushlight._ir.graph import Graph
 
 
 class Symbol(NamedTuple):
-    """Where a routine's machine code is. It stands in for the routine in a program that was read from bytes."""
+    """The name of a routine's machine code. It stands in for the routine in a program that was read from bytes."""
 
-    unit: int
     name: str
     rows: int
     cost: float
 
 
 class Image(NamedTuple):
-    """All that the compiler makes of a graph. It holds no address."""
+    """All that the compiler makes of a graph."""
 
     program: Program
     symbols: Mapping[Routine, Symbol]
-    objects: Sequence[bytes]  # by unit
+    libraries: Mapping[str, Library]  # by a symbol's name
     constants: Mapping[int, Array]  # by slot
     host_nodes: Sequence[HostNode]  # by the index of their host call
 
-    def load(self, target: Target) -> Table:
-        libraries = [Library(code, target) for code in self.objects]
-        addresses = {routine: libraries[each.unit].address(each.name) for routine, each in self.symbols.items()}
-        return Table(self.program, addresses, libraries)
+    def table(self) -> Table:
+        addresses = {routine: self.libraries[each.name].address(each.name) for routine, each in self.symbols.items()}
+        return Table(self.program, addresses, self.libraries)
 
 
 def to_bytes(image: Image, graph: Graph) -> bytes | None:
@@ -61,11 +60,15 @@ def to_bytes(image: Image, graph: Graph) -> bytes | None:
     program, symbols = dataclasses.replace(image.program, steps=steps), {each: each for each in image.symbols.values()}
     constants = {slot: array.reshape(-1).view(np.uint8) for slot, array in image.constants.items()}
     sites = [(positions[node], inputs, outputs) for node, inputs, outputs in image.host_nodes]
-    return pickle.dumps((program, symbols, image.objects, constants, sites))
+    return pickle.dumps((program, symbols, constants, sites))
 
 
-def from_bytes(data: bytes, graph: Callable[[], Graph]) -> Image:
-    """The inverse of `to_bytes`. The planned graph is asked for only if there are host nodes."""
-    program, symbols, objects, constants, sites = pickle.loads(data)  # trusted, as the machine code in it must be
+def from_bytes(data: bytes, graph: Callable[[], Graph], target: Target) -> Image | None:
+    """The inverse of `to_bytes`, or None if a routine has left the cache. Only host nodes need the planned graph."""
+    program, symbols, constants, sites = pickle.loads(data)  # trusted, as the machine code that it names must be
+    linker, names = Linker(target), [each.name for each in symbols.values()]
+    if not all(map(linker.finds, names)):
+        return None
     nodes = list(graph().all_nodes()) if sites else []
-    return Image(program, symbols, objects, constants, [HostNode(nodes[node], *places) for node, *places in sites])
+    host_nodes = [HostNode(nodes[node], *places) for node, *places in sites]
+    return Image(program, symbols, linker.load(names), constants, host_nodes)
