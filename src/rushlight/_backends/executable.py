@@ -17,10 +17,11 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout
 from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
+from rushlight._core.sizes import substituted
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.interpreter import interpret
-from rushlight._ir.passes import keep, prune, rewrite
+from rushlight._ir.passes import keep, prune, rewrite, with_sizes
 
 Updates = Mapping[int, int]
 """From the index of an output to that of the parameter whose memory it replaces."""
@@ -55,24 +56,29 @@ class Executable:
         buffers = (ctypes.c_uint64 * (len(self.graph.parameters) + len(self.graph.outputs)))()
         return Binding(self, buffers, lambda: self.run(list(buffers)) is not False)
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        """The outputs, in fresh arrays. No input changes, and a failed check raises the reference evaluator's error."""
+    def __call__(self, inputs: Sequence[Array], sizes: Sequence[int] = ()) -> list[Array]:
+        """The outputs, in fresh arrays. No input changes, and a failed check raises the reference evaluator's error.
+
+        `sizes` has a value for each of `graph.sizes`.
+        """
+        values = dict(zip(self.graph.sizes, sizes, strict=True))
         arrays = [np.require(array, requirements=["C", "ALIGNED"]) for array in inputs]
-        outputs = [np.empty(value.shape, value.dtype._numpy) for value in self.graph.outputs]
+        outputs = [np.empty(substituted(value.shape, values), value.dtype._numpy) for value in self.graph.outputs]
         for output, parameter in self.updates.items():
             outputs[output] = arrays[parameter] = arrays[parameter].copy()
-        if self._launch([each.ctypes.data for each in arrays + outputs]):
+        if self._launch([each.ctypes.data for each in arrays + outputs], sizes):
             return outputs
         # Compiled code knows only that a check failed. Interpreting finds which, on what value and from what line.
-        return [np.array(output, order="C") for output in interpret(prune(_without_prints(self.graph)), inputs)]
+        graph = prune(_without_prints(with_sizes(self.graph, values)))
+        return [np.array(output, order="C") for output in interpret(graph, inputs)]
 
-    def _launch(self, buffers: Sequence[int]) -> bool:
+    def _launch(self, buffers: Sequence[int], sizes: Sequence[int] = ()) -> bool:
         """Run in a binding that no other thread is using."""
         try:
             binding = self._idle.pop()
         except IndexError:
             binding = self.bind()
-        binding.buffers[:] = list(buffers)
+        binding.buffers[:], binding.sizes[:] = list(buffers), list(sizes)
         succeeded = effect_log.attempt(binding.launch) if self._has_effects else binding.launch()
         self._idle.append(binding)
         return succeeded
@@ -81,14 +87,22 @@ class Executable:
 class Binding:
     """An executable with an address for each buffer. They stay from run to run, so a caller sets only what changes.
 
-    `inputs` and `outputs` are the two parts of `buffers`. The caller keeps the memory alive. If `run()` gives False, an
-    op would raise and no input has changed, and the caller is to run the ops eagerly. `launch()` lets such errors out.
+    `inputs` and `outputs` are the two parts of `buffers`, and `sizes` has an int64 for each of the graph's. The caller
+    keeps the memory alive. If `run()` gives False, an op would raise and no input has changed, and the caller is to run
+    the ops eagerly. `launch()` lets such errors out.
     """
 
-    __slots__ = ("_scalars", "buffers", "inputs", "launch", "outputs", "run")
+    __slots__ = ("_scalars", "buffers", "inputs", "launch", "outputs", "run", "sizes")
 
-    def __init__(self, executable: Executable, buffers: ctypes.Array[Any], launch: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        executable: Executable,
+        buffers: ctypes.Array[Any],
+        launch: Callable[[], bool],
+        sizes: ctypes.Array[Any] | None = None,
+    ) -> None:
         self.buffers, self.launch = buffers, launch
+        self.sizes = (ctypes.c_int64 * len(executable.graph.sizes))() if sizes is None else sizes
         run = functools.partial(_attempt, launch)
         self.run = functools.partial(effect_log.attempt, run) if executable._has_effects else run
         self.inputs = (ctypes.c_uint64 * len(executable.graph.parameters)).from_buffer(buffers)
@@ -123,7 +137,7 @@ class ArrayExecutable(Executable):
         super().__init__(graph, updates)
         self._function = function
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, inputs: Sequence[Array], sizes: Sequence[int] = ()) -> list[Array]:
         results = checked(self._function(inputs), self.graph.outputs, "the function of an ArrayExecutable")
         return [np.array(result, order="C") for result in results]
 
@@ -139,6 +153,24 @@ class ArrayExecutable(Executable):
             copies.append((target, result, "no", changed))
         list(itertools.starmap(np.copyto, copies))  # no signal is handled halfway
         return True
+
+
+class Specializing(Executable):
+    """A graph whose sizes vary, for an evaluator that takes only fixed ones. It compiles for each that it meets."""
+
+    def __init__(self, graph: Graph, updates: Updates, compile: Callable[[Graph], Executable]) -> None:
+        super().__init__(graph, updates)
+        graph = self.graph
+        self._specialized = functools.lru_cache(maxsize=16)(
+            lambda *sizes: compile(with_sizes(graph, dict(zip(graph.sizes, sizes, strict=True))))
+        )
+        first = self._specialized(*[size.value for size in graph.sizes])
+        self.fallback_ops, self.kernel_count = first.fallback_ops, first.kernel_count
+
+    def bind(self) -> Binding:
+        buffers = (ctypes.c_uint64 * (len(self.graph.parameters) + len(self.graph.outputs)))()
+        sizes = (ctypes.c_int64 * len(self.graph.sizes))()
+        return Binding(self, buffers, lambda: self._specialized(*sizes)._launch(buffers[:]), sizes)
 
 
 def array_at(address: int, layout: Layout) -> Array:

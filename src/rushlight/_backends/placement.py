@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 from collections.abc import Collection, Sequence
 
 from rushlight._backends.devices import DeviceRuntime
-from rushlight._backends.executable import Executable, Updates
+from rushlight._backends.executable import Executable, Specializing, Updates
 from rushlight._backends.protocol import BuiltInEvaluator, Evaluator, compiled_by, unplaced
 from rushlight._backends.reference import ReferenceEvaluator
 from rushlight._backends.registry import Choice, devices_of, ranked
@@ -40,14 +41,21 @@ class Placement:
         """The one way from a graph to an executable. It raises if a node has no evaluator.
 
         `on_device` has the positions of the buffers that will be in the device's own memory, and not in the CPU's.
+        Compiling may add guards to the scope of `graph.sizes`, and the executable serves the sizes that pass them all.
         """
-        for device, runtime in RUNTIMES.items():
-            if isinstance(runtime, DeviceRuntime) and is_same_device(device, self.device):
-                return runtime.compile(graph, updates, on_device)
+        runtimes = [each for device, each in RUNTIMES.items() if is_same_device(device, self.device)]
+        runtime = next((each for each in runtimes if isinstance(each, DeviceRuntime)), None)
         built_in = [each for each in self._evaluators if isinstance(each, BuiltInEvaluator)]
         host = built_in[0] if built_in else ReferenceEvaluator()
         # Then every node ends up with the host, which may find the graph on disk before it has run any pass.
-        if any(isinstance(each, ReferenceEvaluator) for each in built_in) and not self._has_users_code():
+        is_built_in = any(isinstance(each, ReferenceEvaluator) for each in built_in) and not self._has_users_code()
+        if graph.sizes and (runtime or not host._takes_sizes or self._has_users_code()):
+            for size in graph.sizes:
+                operator.index(size)  # which fixes it by a guard, so that nothing is compiled while it runs
+            return Specializing(graph, updates, lambda fixed: self.compile(fixed, updates, on_device))
+        if runtime is not None:
+            return runtime.compile(graph, updates, on_device)
+        if is_built_in:
             return host.compile(graph, updates)
         graph = prune(decompose(graph, keeps=self._stays_whole))
         delegates = set(map(self._delegate_of, graph.nodes))
@@ -71,7 +79,7 @@ class Placement:
         return self._delegate_of(node) is not None or isinstance(self._evaluator_of(node), ReferenceEvaluator)
 
     def _partitioned(self, graph: Graph) -> Graph:
-        new = Graph(graph.name)
+        new = Graph(graph.name, graph.sizes)
         values = {parameter: new.parameter(parameter.type) for parameter in graph.parameters}
         uses = collections.Counter([*graph.outputs, *(each for node in graph.nodes for each in node.operands)])
         # A node with an effect stands alone, so that a print can be left out when a failed run is repeated.

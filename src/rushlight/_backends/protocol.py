@@ -48,6 +48,7 @@ class Evaluator:
     priority: float = 10
 
     _kernels: ClassVar[ChainMap[str, Function]] = ChainMap()  # its own, then those of each base class
+    _takes_sizes: ClassVar[bool] = False  # whether `compile` takes a graph whose sizes vary
     _revision: ClassVar[int] = 0  # rises with each change to the registry or to kernels, which may move nodes
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -15,17 +15,20 @@ from rushlight._core import dtypes
 from rushlight._core.device import Device, MemoryFormat, StorageLayout, available_device
 from rushlight._core.errors import ArgumentError
 from rushlight._core.schema import Argument, Schema
+from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 
 Converter = Callable[[Any], Any]
 NUMBERS = (float, int, bool, complex)
+_INTS = (int, Dim)
+_SCALARS = (*NUMBERS, Dim)
 
 # Other spellings of keywords, tried only after a call has failed to bind as it stands.
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x2": "other"} | dict.fromkeys(("input", "x", "a", "x1"), "self")
 
 
 def to_number(value: Any) -> Any:
-    if type(value) in NUMBERS:
+    if type(value) in _SCALARS:
         return value
     if isinstance(value, (np.bool_, np.integer, np.inexact)):
         return value.item()
@@ -41,6 +44,8 @@ def _to_scalar(value: Any) -> Any:
 
 
 def _to_int(value: Any) -> int:
+    if type(value) in _INTS:
+        return value
     if isinstance(value, bool) or (isinstance(value, Tensor) and value.ndim):
         raise TypeError
     return operator.index(value)
@@ -72,8 +77,8 @@ def _to_dtype(value: Any) -> dtypes.DType:
 # For each type in a schema: the Python types that pass as they are, and what converts the others or raises TypeError.
 TYPES: dict[str, tuple[tuple[type, ...], Converter]] = {
     "Tensor": ((Tensor,), instance_of(Tensor)),
-    "Scalar": (NUMBERS, _to_scalar),
-    "int": ((int,), _to_int),
+    "Scalar": (_SCALARS, _to_scalar),
+    "int": (_INTS, _to_int),
     "float": ((float,), lambda value: float(_to_scalar(value))),
     "complex": ((complex,), _to_complex),
     "bool": ((bool,), lambda value: bool(instance_of((bool, np.bool_))(value))),
@@ -90,10 +95,13 @@ TYPES |= {"DeviceIndex": TYPES["int"], "Dimname": TYPES["str"]}
 
 def _list_converter(arg: Argument, item: Converter) -> Converter:
     """Lists become tuples, so that they can be keys of caches."""
+    exact = frozenset(TYPES[arg.base_type][0])
     item = _to_listed_int if item is _to_int else item
 
     def convert(value: Any) -> tuple[Any, ...]:
         if isinstance(value, (tuple, list)):
+            if exact.issuperset(map(type, value)):
+                return tuple(value)
             return tuple([None if each is None and arg.has_optional_items else item(each) for each in value])
         if arg.size is None:
             raise TypeError
@@ -129,7 +137,7 @@ class Binder:
         if arg.is_list:
             exact, convert = (), _list_converter(arg, convert)
         elif arg.base_type == "Tensor" and arg.name in self._numeric:
-            exact, convert = (Tensor, *NUMBERS), lambda value: value if isinstance(value, Tensor) else to_number(value)
+            exact, convert = (Tensor, *_SCALARS), lambda value: value if isinstance(value, Tensor) else to_number(value)
         return (*exact, type(None)) if arg.is_optional else exact, convert
 
     @functools.cached_property

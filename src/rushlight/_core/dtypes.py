@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core.sizes import Dim
+
 
 class Kind(enum.IntEnum):
     """The categories of dtype, in the order that promotion climbs them."""
@@ -129,7 +131,7 @@ def of_number(kind: type) -> DType:
     """The dtype that a Python number of this type gets by default."""
     if kind is complex:
         return _default.to_complex()
-    return bool if kind is builtins.bool else int64 if kind is int else _default
+    return bool if kind is builtins.bool else int64 if kind is int or kind is Dim else _default
 
 
 def computed_in(dtype: DType) -> DType:

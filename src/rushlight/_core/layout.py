@@ -8,14 +8,16 @@ import math
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DeviceError, ShapeError
+from rushlight._core.sizes import Dim, identical, is_same, substituted, traced
 
 Shape = tuple[int, ...]
+_T = TypeVar("_T")
 
 
 class Size(tuple[int, ...]):
@@ -37,47 +39,96 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
+class _lazy(Generic[_T]):
+    """`functools.cached_property` without its lock, which costs more than the fields that it would guard."""
+
+    def __init__(self, compute: Callable[[Layout], _T]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Layout, owner: type | None = None) -> _T:
+        if instance is None:
+            return self
+        value = instance.__dict__[self._name] = self._compute(instance)
+        return value
+
+
 class Layout:
     """A dtype, a shape, strides in elements and a device: all that a shape rule sees of a tensor.
 
     Layouts are interned by `layout`, so they hash and compare by identity. Shape rules need not mind the device:
-    `device_of` their operands decides it.
+    `device_of` their operands decides it. Sizes and strides may be `Dim`s. Then `contiguous` and `dense` say what is
+    known to hold, and leave no guard.
     """
 
     __slots__ = (
-        *("shape", "dtype", "strides", "device", "size", "ndim", "numel"),
-        *("span", "byte_strides", "order", "contiguous", "dense", "channels_last", "__weakref__"),
+        *("shape", "dtype", "strides", "device", "size", "ndim", "numel", "contiguous"),
+        *("__dict__", "__weakref__"),
     )
 
-    def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: Device) -> None:
-        if any(size < 0 for size in shape):
-            raise ShapeError(f"sizes must not be negative, got {shape}")
-        self.shape, self.dtype, self.strides, self.device = shape, dtype, strides, device
+    def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: Device, row_major: bool) -> None:
+        numel = 1
+        for size in shape:
+            if size < 0:
+                raise ShapeError(f"sizes must not be negative, got {shape}")
+            numel *= size
+        self.shape = shape
+        self.dtype = dtype
+        self.strides = strides
+        self.device = device
         self.size = Size(shape)
         self.ndim = len(shape)
-        self.numel = math.prod(shape)
-        if self.numel * dtype.itemsize > sys.maxsize:  # below this, NumPy's own error gives the size
-            raise MemoryError(f"cannot allocate {self.numel * dtype.itemsize:,} bytes for {self!r}")
-        self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
-        # The elements of storage from the first that is used to the last.
-        self.span = self.numel and 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        # The axes from outermost in memory to innermost.
-        self.order = tuple(sorted(range(self.ndim), key=lambda axis: -strides[axis]))
-        self.contiguous = self._packed_in(range(self.ndim))
-        # Whether the elements fill their span, in any order of axes.
-        self.dense = self.contiguous or self._packed_in(self.order)
-        # Whether these are images or volumes whose channels are innermost, gaps or not. Many ops keep them so.
-        self.channels_last = self.ndim in (4, 5) and self._has_channels_last()
+        self.numel = numel
+        if numel > sys.maxsize // dtype.itemsize:  # below this, NumPy's own error gives the size
+            raise MemoryError(f"cannot allocate {traced(numel) * dtype.itemsize:,} bytes for {self!r}")
+        self.contiguous = row_major or self._packed_in(range(len(shape)))
 
-    def _has_channels_last(self) -> bool:
-        """The stride of an axis of size 1 counts, since it may be all that tells the two formats apart."""
-        order, shape, strides = channels_last_order(self.ndim), self.shape, self.strides
-        nested = all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in itertools.pairwise(order))
-        return nested and self.numel > 0 and 0 < strides[1] < strides[2] * shape[2]
+    @_lazy
+    def byte_strides(self) -> Shape:
+        itemsize = self.dtype.itemsize
+        return tuple([stride * itemsize for stride in self.strides])
+
+    @_lazy
+    def span(self) -> int:
+        """The elements of storage from the first that is used to the last."""
+        if self.contiguous:
+            return self.numel
+        return 1 + sum([(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)])
+
+    @_lazy
+    def order(self) -> Shape:
+        """The axes from outermost in memory to innermost."""
+        return tuple(sorted(range(self.ndim), key=self.strides.__getitem__, reverse=True))
+
+    @_lazy
+    def dense(self) -> bool:
+        """Whether the elements fill their span, in any order of axes."""
+        return self.contiguous or (is_same(self.span, self.numel) and self._packed_in(self.order))
+
+    @_lazy
+    def channels_last(self) -> bool:
+        """Whether these are images or volumes whose channels are innermost, gaps or not. Many ops keep them so.
+
+        The stride of an axis of size 1 counts, since it may be all that tells the two formats apart.
+        """
+        shape, strides = self.shape, self.strides
+        if self.ndim not in (4, 5) or not self.numel or not 0 < strides[1] < strides[2] * shape[2]:
+            return False
+        pairs = itertools.pairwise(channels_last_order(self.ndim))
+        return all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in pairs)
 
     def _packed_in(self, order: Sequence[int]) -> bool:
-        packed = dense_strides(self.shape, order)
-        return self.numel == 0 or all(self.shape[axis] == 1 or self.strides[axis] == packed[axis] for axis in order)
+        shape, strides, step = self.shape, self.strides, 1
+        for axis in reversed(order):
+            if not (is_same(strides[axis], step) or is_same(shape[axis], 1)):
+                return not self.numel
+            step *= shape[axis]
+        return True
+
+    def with_sizes(self, values: Mapping[Dim, int]) -> Layout:
+        """The layout with other sizes in place of some symbols."""
+        shape = substituted(self.shape, values)
+        is_row_major = identical(self.strides, dense_strides(self.shape))
+        return layout(shape, self.dtype, None if is_row_major else substituted(self.strides, values), self.device)
 
     def packed(self, dtype: DType | None = None) -> Layout:
         """The layout of a copy: no gaps or overlaps, and the axes in the same order."""
@@ -99,24 +150,46 @@ class Layout:
         return f"{self.dtype._name}{list(self.shape)}{'' if self.device is CPU else f' on {self.device}'}"
 
 
-_layouts: weakref.WeakValueDictionary[tuple[Shape, DType, Shape, Device], Layout] = weakref.WeakValueDictionary()
+class _Interned(dict[tuple[Any, ...], weakref.ref[Layout]]):
+    """Live layouts by their fields. The dead are swept in bulk, at a tenth of the cost of a callback for each."""
+
+    limit = 0
+
+    def sweep(self) -> None:
+        for key in [key for key, reference in self.items() if reference() is None]:
+            del self[key]
+        self.limit = 2 * len(self) + 4096
+
+
+_layouts = _Interned()
 _interning = threading.RLock()
 
 
 @functools.lru_cache(maxsize=4096)
 def layout(shape: Shape, dtype: DType, strides: Shape | None = None, device: Device = CPU) -> Layout:
     """The one layout with these fields. It is contiguous unless strides are given."""
-    key = tuple(shape), dtype, dense_strides(shape) if strides is None else strides, device
+    shape, steps = tuple(shape), dense_strides(shape) if strides is None else strides
+    key = shape, dtype, steps, device._name
     with _interning:
-        return _layouts.get(key) or _layouts.setdefault(key, Layout(*key))
+        reference = _layouts.get(key)
+        found = reference and reference()
+        if found is None:
+            found = Layout(shape, dtype, steps, device, strides is None)
+            _layouts[key] = weakref.ref(found)
+            if len(_layouts) > _layouts.limit:
+                _layouts.sweep()
+    return found
 
 
 def device_of(operands: Iterable[Layout]) -> Device:
     """The device that an op on these runs on. A CPU tensor with no dimensions goes with any, as a number does."""
-    devices = {each.device: None for each in operands if each.ndim or each.device is not CPU}
-    if len(devices) > 1:
-        raise mixed_devices(*devices)
-    return next(iter(devices), CPU)
+    found = None
+    for each in operands:
+        if each.device is not found and (each.ndim or each.device is not CPU):
+            if found is not None and each.device != found:
+                raise mixed_devices(found, each.device)
+            found = each.device
+    return found or CPU
 
 
 def mixed_devices(*devices: Device) -> DeviceError:
@@ -128,7 +201,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
-        step *= max(shape[axis], 1)
+        step *= shape[axis] or 1
     return tuple(strides)
 
 
@@ -144,24 +217,39 @@ def image_layout(shape: Shape, dtype: DType, channels_last: bool) -> Layout:
 
 def broadcast_shape(*shapes: Shape) -> Shape:
     """The shape that all of `shapes` expand to."""
-    result = [1] * max(map(len, shapes), default=0)
+    result: Shape = ()
     for shape in shapes:
-        for axis, size in enumerate(shape, start=len(result) - len(shape)):
-            if size != 1:
-                if result[axis] not in (1, size):
-                    given = " and ".join(str(tuple(each)) for each in shapes)
-                    raise ShapeError(f"sizes must match or be 1 at dimension {axis}, got {given}")
-                result[axis] = size
-    return tuple(result)
+        if len(shape) > len(result):
+            shape, result = result, tuple(shape)
+        added = len(result) - len(shape)
+        if shape and not identical(shape, result[added:]):
+            sizes = list(result)
+            for axis, size in enumerate(shape, added):
+                if not is_same(size, 1) and sizes[axis] is not size:
+                    if sizes[axis] == 1:
+                        sizes[axis] = size
+                    elif size != sizes[axis] and size != 1:
+                        given = " and ".join(str(tuple(each)) for each in shapes)
+                        raise ShapeError(f"sizes must match or be 1 at dimension {axis}, got {given}")
+            result = tuple(sizes)
+    return result
 
 
 def broadcast_strides(source: Layout, shape: Shape) -> Shape:
     """The strides that repeat `source` to fill `shape`."""
     added = len(shape) - source.ndim
-    if added < 0 or any(size not in (1, wanted) for size, wanted in zip(source.shape, shape[added:], strict=True)):
-        raise ShapeError(f"a tensor of shape {source.shape} cannot be expanded to {tuple(shape)}")
-    axes = zip(source.shape, shape[added:], source.strides, strict=True)
-    return (0,) * added + tuple(stride if size == wanted else 0 for size, wanted, stride in axes)
+    if added >= 0:
+        strides = [0] * added
+        for size, wanted, stride in zip(source.shape, shape[added:], source.strides, strict=True):
+            if is_same(size, 1):
+                strides.append(stride if is_same(wanted, 1) else 0)
+            elif size == wanted or size == 1:
+                strides.append(stride if size == wanted else 0)
+            else:
+                break
+        else:
+            return tuple(strides)
+    raise ShapeError(f"a tensor of shape {source.shape} cannot be expanded to {tuple(shape)}")
 
 
 def shared_order(shape: Shape, operands: Iterable[Layout]) -> list[int]:
@@ -169,8 +257,10 @@ def shared_order(shape: Shape, operands: Iterable[Layout]) -> list[int]:
     all_strides = [broadcast_strides(operand, shape) for operand in operands]
 
     def is_outside(axis: int, other: int) -> bool | None:
-        opinions = (each[axis] > each[other] for each in all_strides if 0 != each[axis] != each[other] != 0)
-        return next(opinions, None)
+        for strides in all_strides:
+            if strides[axis] and strides[other] and strides[axis] != strides[other]:
+                return strides[axis] > strides[other]
+        return None
 
     order = list(range(len(shape)))
     for axis in reversed(range(len(shape))):

@@ -88,6 +88,35 @@ class SizeScope:
         condition = " and ".join([*bounds, *map(repr, self.guards)]) or "True"
         return eval(f"lambda {', '.join(map(repr, self.symbols))}: {condition}", {"minimum": min, "maximum": max})
 
+    def evaluator(self, sizes: Any, symbols: Sequence[Dim] | None = None) -> Callable[..., Any]:
+        """A function of a value for each symbol, which gives a size or nested tuples of them at those values.
+
+        Anything else in the tuples stays as it is. The function holds no `Dim`, and computes each distinct one once.
+        """
+        names = {symbol: repr(symbol) for symbol in (self.symbols if symbols is None else symbols)}
+        parameters, lines = ", ".join(names.values()), []
+        namespace: dict[str, Any] = {"minimum": min, "maximum": max, "new": tuple.__new__}
+
+        def constant(value: Any) -> str:
+            namespace[name := f"c{len(namespace)}"] = value
+            return name
+
+        def source(item: Any) -> str:
+            if not symbols_in(item):
+                return repr(item) if type(item) is int else constant(item)
+            if type(item) is not Dim:
+                items = f"({', '.join(map(source, item))},)"
+                return items if type(item) is tuple else f"new({constant(type(item))}, {items})"
+            if item not in names:
+                assert item.symbols <= names.keys(), f"{item!r} depends on a symbol that is not given"
+                names[item] = f"d{len(names)}"
+                lines.append(f"{names[item]} = {item!r}")
+            return names[item]
+
+        result = source(sizes)
+        exec("\n    ".join([f"def evaluate({parameters}):", *lines, f"return {result}"]), namespace)
+        return namespace.pop("evaluate")
+
     def solved(self) -> dict[Dim, int]:
         """The symbols that the guards determine, each in terms of those that stay free."""
         found: dict[Dim, int] = {}
@@ -119,9 +148,14 @@ class SizeScope:
         return self._applied[key]
 
 
+def _with_number(operation: Callable[[Any, Any], Any], size: Dim, other: Any) -> Any:
+    """An operation that needs the number itself, unless it is with a tensor, whose ops take sizes as they are."""
+    return NotImplemented if hasattr(other, "_layout") else operation(int(size), other)
+
+
 def _fixing(operation: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     """An operator and its reflection that need the number itself."""
-    return lambda size, other: operation(int(size), other), lambda size, other: operation(other, int(size))
+    return lambda size, other: _with_number(operation, size, other), lambda size, other: operation(other, int(size))
 
 
 class Dim:
@@ -132,6 +166,9 @@ class Dim:
     def __init__(self, scope: SizeScope, terms: Terms) -> None:
         self.scope, self.terms = scope, terms
         self.value: int = self.evaluate(lambda factor: factor.value)
+        # A trace repeats the same few steps of arithmetic for every op.
+        self._sums: dict[int, Any] = {}
+        self._products: dict[int, Any] = {}
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -155,42 +192,64 @@ class Dim:
         spans = [math.prod([factors[at].upper - factors[at].lower for at in each]) * c for each, c in shifted.items()]
         return least + sum([min(each, 0) for each in spans]), least + sum([max(each, 0) for each in spans])
 
-    @property
+    @functools.cached_property
     def lower(self) -> int:
         return self._bounds[0]
 
-    @property
+    @functools.cached_property
     def upper(self) -> int:
         return self._bounds[1]
 
-    def __repr__(self) -> str:
-        """Python's source for it, in which the symbols are s0, s1 and so on."""
-        factors, parts = self.scope.factors, []
+    @functools.cached_property
+    def symbols(self) -> frozenset[Dim]:
+        """Those that it depends on."""
+        found: set[Dim] = set()
+        for factor in [self.scope.factors[at] for monomial in self.terms for at in monomial]:
+            found |= symbols_in(factor.operands) if factor.operation else {self.scope.symbols[factor.operands[0]]}
+        return frozenset(found)
+
+    @property
+    def real(self) -> Dim:
+        return self
+
+    imag = 0
+
+    def spelled(self, names: Mapping[Dim, str]) -> str:
+        """Python's source for it. A symbol with no name is s0, s1 and so on, by its position in the scope."""
+        parts = []
         for monomial, coefficient in sorted(self.terms.items(), reverse=True):
-            names = [_spelled(factors[at]) for at in reversed(monomial)]
-            parts.append("*".join(names if coefficient == 1 and names else [str(coefficient), *names]))
+            factors = [_spelled(self.scope, at, names) for at in reversed(monomial)]
+            parts.append("*".join(factors if coefficient == 1 and factors else [str(coefficient), *factors]))
         return " + ".join(parts).replace("+ -", "- ")
 
-    def _terms_of(self, other: Any) -> Terms | None:
+    def __repr__(self) -> str:
+        return self.spelled({})
+
+    def _terms_of(self, other: Any) -> Terms:
         if type(other) is Dim:
             assert other.scope is self.scope, "sizes of two traces have met"
             return other.terms
-        return ({(): int(other)} if other else {}) if isinstance(other, int) else None
+        return {(): int(other)} if other else {}
 
     def __add__(self, other: Any) -> Any:
-        terms = self._terms_of(other)
-        return int(self) + other if terms is None else self.scope._size(_sum(self.terms, terms))
+        if not isinstance(other, int):
+            return _with_number(operator.add, self, other)
+        if other not in self._sums:
+            self._sums[other] = self.scope._size(_sum(self.terms, self._terms_of(other)))
+        return self._sums[other]
 
     def __sub__(self, other: Any) -> Any:
-        terms = self._terms_of(other)
-        return int(self) - other if terms is None else self.scope._size(_sum(self.terms, terms, -1))
+        return self + -other if isinstance(other, int) else _with_number(operator.sub, self, other)
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
 
     def __mul__(self, other: Any) -> Any:
-        terms = self._terms_of(other)
-        return int(self) * other if terms is None else self.scope._size(_product(self.terms, terms))
+        if not isinstance(other, int):
+            return _with_number(operator.mul, self, other)
+        if other not in self._products:
+            self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
+        return self._products[other]
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -210,13 +269,13 @@ class Dim:
         return _divided(self, other, self) if isinstance(other, int) else divmod(other, int(self))
 
     def __floordiv__(self, other: Any) -> Any:
-        return self.__divmod__(other)[0] if isinstance(other, int) else int(self) // other
+        return self.__divmod__(other)[0] if isinstance(other, int) else _with_number(operator.floordiv, self, other)
 
     def __rfloordiv__(self, other: Any) -> Any:
         return self.__rdivmod__(other)[0]
 
     def __mod__(self, other: Any) -> Any:
-        return self.__divmod__(other)[1] if isinstance(other, int) else int(self) % other
+        return self.__divmod__(other)[1] if isinstance(other, int) else _with_number(operator.mod, self, other)
 
     def __rmod__(self, other: Any) -> Any:
         return self.__rdivmod__(other)[1]
@@ -230,22 +289,27 @@ class Dim:
     def __eq__(self, other: object) -> Any:
         if isinstance(other, int):
             return self is other or _is_zero(self - other)
-        return int(self) == other if isinstance(other, float) else NotImplemented
+        return other.is_integer() and self == int(other) if isinstance(other, float) else NotImplemented
 
     def __bool__(self) -> bool:
         return not _is_zero(self, may_guard=True)
 
     def __ge__(self, other: Any) -> Any:
-        return _is_natural(self - other)
+        return _is_natural(self - other) if isinstance(other, int) else self._compare(operator.ge, other, math.ceil)
 
     def __le__(self, other: Any) -> Any:
-        return _is_natural(other - self)
+        return _is_natural(other - self) if isinstance(other, int) else self._compare(operator.le, other, math.floor)
 
     def __gt__(self, other: Any) -> Any:
-        return not self <= other
+        return not self <= other if isinstance(other, int) else self._compare(operator.gt, other, math.floor)
 
     def __lt__(self, other: Any) -> Any:
-        return not self >= other
+        return not self >= other if isinstance(other, int) else self._compare(operator.lt, other, math.ceil)
+
+    def _compare(self, relation: Callable[[Any, Any], Any], other: Any, rounded: Callable[[float], int]) -> Any:
+        if not isinstance(other, float):
+            return _with_number(relation, self, other)
+        return relation(self, rounded(other)) if math.isfinite(other) else relation(self.value, other)
 
     def __index__(self) -> int:
         _is_zero(self - self.value, may_guard=True)
@@ -277,7 +341,12 @@ def upper_bound(size: Any) -> int:
 
 def is_same(left: int, right: int) -> bool:
     """Whether two sizes are known to be equal, with no new guard."""
-    return _is_zero(left - right, may_guard=False)
+    return left == right if type(left) is int is type(right) else _is_zero(left - right, may_guard=False)
+
+
+def identical(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
+    """Whether two shapes are the very same sizes, with no guard. It is for shortcuts, and costs little on ints."""
+    return hash(left) == hash(right) and left == right
 
 
 def is_at_most(left: int, right: int) -> bool:
@@ -305,7 +374,9 @@ OPERATIONS |= {"minimum": minimum, "maximum": maximum}
 
 
 def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
-    """The size with other sizes in place of some symbols."""
+    """The size, or the tuples of them, with other sizes in place of some symbols. Anything else stays as it is."""
+    if isinstance(size, tuple):
+        return tuple.__new__(type(size), [substituted(each, values) for each in size])
     if type(size) is not Dim:
         return size
 
@@ -315,6 +386,13 @@ def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
         return OPERATIONS[factor.operation](*[substituted(each, values) for each in factor.operands])
 
     return size.evaluate(value_of)
+
+
+def symbols_in(size: Any) -> frozenset[Dim]:
+    """Those that a size, or tuples of them, depend on."""
+    if isinstance(size, tuple):
+        return frozenset().union(*map(symbols_in, size))
+    return size.symbols if type(size) is Dim else frozenset()
 
 
 def _is_zero(size: Any, may_guard: bool | None = None) -> bool:
@@ -365,16 +443,24 @@ def _without(monomial: Monomial, divisor: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+def long_division(dividend: Any, divisor: Any) -> tuple[Any, Any]:
+    """The terms that divide exactly, divided, and the rest, which may be negative or larger than the divisor."""
+    some = dividend if type(dividend) is Dim else divisor
+    if type(some) is not Dim:
+        return divmod(dividend, divisor)
+    rest, by = some._terms_of(dividend), some._terms_of(divisor)
+    leading, whole = max(by), dict[Monomial, int]()
+    while divisible := [m for m, c in rest.items() if not c % by[leading] and _without(m, leading) is not None]:
+        term = {_without(max(divisible), leading) or (): rest[max(divisible)] // by[leading]}
+        whole, rest = _sum(whole, term), _sum(rest, _product(term, by), -1)
+    return some.scope._size(whole), some.scope._size(rest)
+
+
 def _divided(some: Dim, dividend: Any, divisor: Any) -> tuple[Any, Any]:
     """Long division takes out what divides exactly. Only the rest, if its bounds leave it open, is a new factor."""
     if lower_bound(divisor) < 1:
         return divmod(int(dividend), int(divisor)) if divisor <= 0 else _divided(some, dividend, maximum(divisor, 1))
-    scope, rest, by = some.scope, some._terms_of(dividend) or {}, some._terms_of(divisor) or {}
-    leading, whole = max(by), {}
-    while divisible := [m for m, c in rest.items() if not c % by[leading] and _without(m, leading) is not None]:
-        term = {_without(max(divisible), leading) or (): rest[max(divisible)] // by[leading]}
-        whole, rest = _sum(whole, term), _sum(rest, _product(term, by), -1)
-    quotient, remainder = scope._size(whole), scope._size(rest)
+    scope, (quotient, remainder) = some.scope, long_division(dividend, divisor)
     near = traced(remainder) // traced(divisor)
     if is_at_most(near * divisor, remainder) and is_at_most(remainder + 1, (near + 1) * divisor):
         return quotient + near, remainder - near * divisor
@@ -399,10 +485,9 @@ def _solution(size: Dim) -> dict[Dim, int] | None:
     return None
 
 
-def _spelled(factor: Factor) -> str:
-    if factor.operation is None:
-        return f"s{factor.operands[0]}"
-    left, right = factor.operands
-    if factor.operation.isalpha():
-        return f"{factor.operation}({left!r}, {right!r})"
-    return f"(({left!r}) {factor.operation} ({right!r}))"
+def _spelled(scope: SizeScope, number: int, names: Mapping[Dim, str]) -> str:
+    operation, operands, *_ = scope.factors[number]
+    if operation is None:
+        return names.get(scope.symbols[operands[0]], f"s{operands[0]}")
+    left, right = (each.spelled(names) if type(each) is Dim else each for each in operands)
+    return f"{operation}({left}, {right})" if operation.isalpha() else f"(({left}) {operation} ({right}))"

@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rushlight._core.dtypes import DType, get_default_dtype
-from rushlight._core.layout import Size
+from rushlight._core.layout import Layout, Size
 from rushlight._core.location import PACKAGE_FOLDER
 from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
+from rushlight._core.sizes import Dim, estimate
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.primitives import Literal
 
-_PRINTED_EXACTLY = frozenset([type(None), bool, int, complex, str, Size, DType])
+_PRINTED_EXACTLY = frozenset([type(None), bool, int, complex, str, DType])
 
 
 class _Unnameable(Exception):
@@ -29,16 +30,30 @@ def digest(graph: Graph) -> str | None:
     Names and locations are left out, and so is what the kernel of a user's op does. None if the graph holds anything
     else that Rushlight's source does not define.
     """
+    symbols = {symbol: f"${number}" for number, symbol in enumerate(graph.sizes)}
     try:
-        text = "\n".join(_lines(graph, {}))
+        text = "\n".join([*_known_of(symbols), *_lines(graph, {}, symbols)])
     except _Unnameable:
         return None
     return hashlib.sha256(f"{get_default_dtype()}\n{text}".encode()).hexdigest()  # a decomposition may use that dtype
 
 
-def _lines(graph: Graph, ops: dict[KernelOp, int]) -> Iterator[str]:
+def _known_of(symbols: Mapping[Dim, str]) -> Iterator[str]:
+    """All that a pass may rely on, which includes the guards so far and leaves out the traced values."""
+    for symbol in symbols:
+        yield f"{symbol.lower} {estimate(symbol)} {symbol.upper}"
+    guards = next(iter(symbols)).scope.guards if symbols else {}
+    yield from sorted(
+        f"{size.spelled(symbols)}{relation}" for size, relation in guards if size.symbols <= symbols.keys()
+    )
+
+
+def _lines(graph: Graph, ops: dict[KernelOp, int], symbols: Mapping[Dim, str]) -> Iterator[str]:
     names = {parameter: f"%{number}" for number, parameter in enumerate(graph.parameters)}
-    spell_type = functools.cache(repr)
+
+    @functools.cache
+    def spell_type(type: Layout) -> str:
+        return f"{type.dtype._name}{spell(type.shape)}"
 
     def spell(arg: Any) -> str:
         kind = type(arg)
@@ -46,19 +61,21 @@ def _lines(graph: Graph, ops: dict[KernelOp, int]) -> Iterator[str]:
             return names[arg]
         if kind in _PRINTED_EXACTLY:
             return ascii(arg)
-        if kind is tuple:
+        if kind is Dim:
+            return arg.spelled(symbols)
+        if kind is tuple or kind is Size:
             return f"({','.join(map(spell, arg))})"
         if kind is float:
             return f"#{struct.pack('<d', arg).hex()}"
         if kind is Graph:
-            return f"{{{';'.join(_lines(arg, ops))}}}"
+            return f"{{{';'.join(_lines(arg, ops, symbols))}}}"
         if kind is Literal:
             return f"<{arg.array.dtype.name}{arg.array.shape} {hashlib.sha256(arg.array.tobytes()).hexdigest()}>"
         if issubclass(kind, tuple) and kind.__module__.startswith("rushlight."):
             return f"{kind.__name__}{spell(tuple(arg))}"
         raise _Unnameable
 
-    yield repr([parameter.type for parameter in graph.parameters])
+    yield repr([spell_type(parameter.type) for parameter in graph.parameters])
     for node in graph.nodes:
         if node.op not in ops:
             ops[node.op] = len(ops)

@@ -10,6 +10,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.location import Location
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import Dim
 from rushlight._ir.printer import format_graph
 
 
@@ -58,12 +59,16 @@ class Node:
 
 
 class Graph:
-    """Nodes in an order that they can run in. A graph uses no value but its own, so a subgraph is closed."""
+    """Nodes in an order that they can run in. A graph uses no value but its own, so a subgraph is closed.
 
-    __slots__ = ("name", "nodes", "outputs", "parameters")
+    Types and attributes may depend on the symbols in `sizes`. A subgraph lists none, and uses those around it.
+    """
 
-    def __init__(self, name: str) -> None:
+    __slots__ = ("name", "nodes", "outputs", "parameters", "sizes")
+
+    def __init__(self, name: str, sizes: tuple[Dim, ...] = ()) -> None:
         self.name = name
+        self.sizes = sizes
         self.parameters: list[Value] = []
         self.nodes: list[Node] = []
         self.outputs: list[Value] = []
@@ -92,7 +97,7 @@ class Graph:
 
     def copy(self) -> Graph:
         """A graph of the same values and nodes, which stays as it is when this one grows."""
-        other = Graph(self.name)
+        other = Graph(self.name, self.sizes)
         other.parameters, other.nodes, other.outputs = self.parameters.copy(), self.nodes.copy(), list(self.outputs)
         return other
 

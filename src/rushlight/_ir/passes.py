@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from rushlight._core import sizes
 from rushlight._core.interpreters import Arguments
+from rushlight._core.sizes import Dim, identical, is_same, symbols_in
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value, substituted
 from rushlight._ir.windows import compose
@@ -16,7 +19,7 @@ Rewriter = Callable[[Graph, Node, Arguments], Sequence[Value]]
 
 def rewrite(graph: Graph, rewriter: Rewriter, recurse: Callable[[Graph], Graph]) -> Graph:
     """Rebuild a graph node by node, after `recurse` has rebuilt each node's subgraphs."""
-    new = Graph(graph.name)
+    new = Graph(graph.name, graph.sizes)
     values = {parameter: new.parameter(parameter.type) for parameter in graph.parameters}
     for node in graph.nodes:
         args = tuple([recurse(arg) if type(arg) is Graph else arg for arg in substituted(node.args, values)])
@@ -28,6 +31,32 @@ def rewrite(graph: Graph, rewriter: Rewriter, recurse: Callable[[Graph], Graph])
 def keep(graph: Graph, node: Node, args: Arguments) -> Sequence[Value]:
     """The rewriter that changes nothing."""
     return graph.append(node.op, args, [result.type for result in node.results], node.location)
+
+
+def with_sizes(graph: Graph, values: Mapping[Dim, int]) -> Graph:
+    """The graph with other sizes in place of some symbols. The other symbols keep their order, and new ones follow."""
+    typed = functools.cache(lambda type: type.with_sizes(values))
+    sized = functools.cache(lambda size: sizes.substituted(size, values))
+
+    def attribute(arg: Any) -> Any:
+        if isinstance(arg, tuple):
+            return tuple.__new__(type(arg), map(attribute, arg))
+        return sized(arg) if type(arg) is Dim else rebuilt(arg) if type(arg) is Graph else arg
+
+    def rebuilt(old: Graph) -> Graph:
+        new = Graph(old.name)
+        copies = {parameter: new.parameter(typed(parameter.type)) for parameter in old.parameters}
+        for node in old.nodes:
+            args, types = attribute(substituted(node.args, copies)), [typed(each.type) for each in node.results]
+            copies.update(zip(node.results, new.append(node.op, args, types, node.location), strict=True))
+        new.outputs = [copies[output] for output in old.outputs]
+        return new
+
+    result = rebuilt(graph)
+    kept = [symbol for symbol in graph.sizes if symbol not in values]
+    used = symbols_in(tuple(map(sized, graph.sizes)))
+    result.sizes = tuple(dict.fromkeys([*kept, *sorted(used, key=lambda symbol: max(symbol.terms))]))
+    return result
 
 
 def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -> tuple[list[Node], set[Value]]:
@@ -56,12 +85,15 @@ def _is_nonzero(value: Value) -> bool:
     node = value.node
     if node is not None and node.op is primitives.window:
         return _is_nonzero(node.args[0])
-    return node is not None and node.op is primitives.full and node.args[1] % 256 != 0
+    if node is None or node.op is not primitives.full:
+        return False
+    number = node.args[1]
+    return 0 < number.lower <= number.upper < 256**value.dtype.itemsize if type(number) is Dim else number % 256 != 0
 
 
 def prune(graph: Graph) -> Graph:
     """Drop the nodes that no output needs, unless they have an effect or might raise."""
-    live = Graph(graph.name)
+    live = Graph(graph.name, graph.sizes)
     live.nodes, _ = live_nodes(graph.nodes, graph.outputs, range(len(graph.nodes)))
     live.parameters, live.outputs = graph.parameters, graph.outputs
     return rewrite(live, keep, prune)
@@ -75,7 +107,7 @@ def simplify(graph: Graph) -> Graph:
         if node.op is primitives.window:
             args = _shortened(*args)
             base, shape, strides, offset = args
-            if shape == base.shape and offset == 0 and strides == _without_unit_axes(shape, base.type.strides):
+            if identical((shape, strides, offset), (base.shape, _without_unit_axes(base.shape, base.type.strides), 0)):
                 return [base]
         if node.anywhere(lambda op: op.has_effect):
             return keep(new, node, args)
@@ -96,7 +128,7 @@ def _shortened(base: Value, shape: tuple[int, ...], strides: tuple[int, ...], of
 
 
 def _without_unit_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple([0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True)])
+    return tuple([0 if is_same(size, 1) else stride for size, stride in zip(shape, strides, strict=True)])
 
 
 def _exact(attribute: Any) -> Any:
@@ -116,4 +148,4 @@ def fingerprint(graph: Graph) -> Hashable:
         for result in node.results:
             numbers[result] = (len(numbers),)
     parameters = tuple(parameter.type for parameter in graph.parameters)
-    return parameters, tuple(nodes), tuple(numbers[output] for output in graph.outputs)
+    return graph.sizes, parameters, tuple(nodes), tuple(numbers[output] for output in graph.outputs)

@@ -12,6 +12,7 @@ from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.interpreters import on_device, thread
 from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.sizes import traced
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 
@@ -103,9 +104,11 @@ def converted(x: Array, dtype: DType) -> Array:
 
 
 def _check_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> None:
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    lowest, highest = offset + sum(min(each, 0) for each in reaches), offset + sum(max(each, 0) for each in reaches)
-    if all(shape) and not 0 <= lowest <= highest < base.numel:
+    """It finds a fault in a tracer or a pass, so it needs no guard."""
+    reaches = [(traced(size) - 1) * traced(stride) for size, stride in zip(shape, strides, strict=True)]
+    lowest = traced(offset) + sum([each for each in reaches if each < 0])
+    highest = traced(offset) + sum([each for each in reaches if each > 0])
+    if all(shape) and not 0 <= lowest <= highest < traced(base.numel):
         raise ShapeError(f"a window over elements {lowest} to {highest} does not fit in {base.numel}")
 
 

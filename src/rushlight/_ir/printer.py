@@ -35,6 +35,8 @@ def _lines(graph: Graph, names: dict[int, str], numbers: Iterator[int]) -> Itera
     name = re.sub(r"\W", "_", graph.name)
     names[id(graph)] = f"{name}_{next(numbers)}" if name in names.values() else name
     yield f"def {names[id(graph)]}({', '.join(map(define, graph.parameters))}):"
+    if graph.sizes:
+        yield f"    # {', '.join(f'{each.lower} <= {each} <= {each.upper}' for each in graph.sizes)}"
     for node in graph.nodes:
         for subgraph in node.subgraphs:
             yield from (f"    {line}" for line in _lines(subgraph, names, numbers))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import RushlightError
+from rushlight._core.sizes import Dim, symbols_in
 from rushlight._ir.graph import Graph, Node, result_types
 
 
@@ -11,21 +12,25 @@ class MalformedGraphError(AssertionError):
     """A tracer or a pass has a bug."""
 
 
-def verify(graph: Graph) -> Graph:
+def verify(graph: Graph, outer_sizes: frozenset[Dim] = frozenset()) -> Graph:
     """Give the graph back if each value is defined once before it is used, and has the type that its op infers."""
-    defined = set(graph.parameters)
+    defined, sizes = set(graph.parameters), outer_sizes.union(graph.sizes)
+    if not sizes >= symbols_in(tuple(each.shape for each in graph.parameters)):
+        raise MalformedGraphError(f"a parameter of {graph.name!r} has a size that the graph does not list")
     for position, node in enumerate(graph.nodes):
         if not defined.issuperset(node.operands):
             problem = "uses a value that is not defined before it in its graph"
         elif not defined.isdisjoint(node.results):
             problem = "defines a value again"
+        elif not sizes >= symbols_in((*node.args, *(each.shape for each in node.results))):
+            problem = "has a size that the graph does not list"
         else:
             problem = _type_problem(node)
         if problem:
             raise MalformedGraphError(f"node {position} ({node.op.name}) of {graph.name!r} {problem}")
         defined.update(node.results)
         for subgraph in node.subgraphs:
-            verify(subgraph)
+            verify(subgraph, sizes)
     if not defined.issuperset(graph.outputs):
         raise MalformedGraphError(f"an output of {graph.name!r} is not defined in it")
     return graph

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable
 
 from rushlight._core.layout import Shape
+from rushlight._core.sizes import estimate, identical, is_at_most, is_same, long_division
 
 
 @functools.lru_cache(maxsize=8192)
@@ -17,6 +18,7 @@ def compose(
 
     The window indexes the inner array in row-major order. The result is the strides and the extra offset that reach
     the same elements directly, or None if a step along one of the window's axes would carry between inner axes.
+    With sizes that vary, it is None unless that is known not to happen.
     """
     if not all(shape):
         return (0,) * len(shape), 0
@@ -25,13 +27,16 @@ def compose(
     start = _digits(offset, sizes)
     lowest, highest, composed = list(start), list(start), []
     for size, stride in zip(shape, strides, strict=True):
-        sign = 0 if size == 1 else 1 if stride > 0 else -1
-        moves = [sign * digit for digit in _digits(abs(stride), sizes)]
+        sign = 0 if is_same(size, 1) else 1 if estimate(stride) > 0 else -1
+        moves = [sign * digit for digit in _digits(sign * stride, sizes)]
         composed.append(sum(move * step for move, step in zip(moves, steps, strict=True)))
         for axis, move in enumerate(moves):
-            (highest if move > 0 else lowest)[axis] += move * (size - 1)
-    if any(low < 0 or high >= size for low, high, size in zip(lowest, highest, sizes, strict=True)):
-        return None
+            if not is_at_most(0, sign * move):
+                return None
+            (highest if sign > 0 else lowest)[axis] += move * (size - 1)
+    for low, high, size in zip(lowest, highest, sizes, strict=True):
+        if not (is_at_most(0, low) and is_at_most(high + 1, size)):
+            return None
     return tuple(composed), sum(digit * step for digit, step in zip(start, steps, strict=True))
 
 
@@ -39,18 +44,21 @@ def coalesced(axes: Iterable[Shape]) -> list[Shape]:
     """The same accesses over as few axes as possible. An axis is its size, and then its stride in each access."""
     merged: list[Shape] = []
     for size, *strides in axes:
-        if size == 1:
+        if is_same(size, 1):
             continue
-        if merged and merged[-1][1:] == tuple([size * stride for stride in strides]):
+        if merged and identical(merged[-1][1:], tuple([size * stride for stride in strides])):
             size *= merged.pop()[0]
         merged.append((size, *strides))
     return merged
 
 
 def _digits(position: int, sizes: list[int]) -> list[int]:
-    """A row-major position as coordinates."""
+    """A row-major position as coordinates. Where sizes vary they add up to it, but may not always be in range."""
     digits = []
     for axis in range(len(sizes)):
-        digit, position = divmod(position, math.prod(sizes[axis + 1 :]))
+        unit = math.prod(sizes[axis + 1 :])
+        digit, rest = long_division(position, unit)
+        digit += estimate(rest) // max(estimate(unit), 1)
         digits.append(digit)
+        position -= digit * unit
     return digits

@@ -20,6 +20,7 @@ from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
 from rushlight._core.op import KernelOp, Op, quietly
+from rushlight._core.sizes import Dim, identical, is_same
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
@@ -51,7 +52,7 @@ class Capture:
 
 def run_of(size: int, dtype: DType, like: Layout) -> Layout:
     """A contiguous layout of that many elements, in the shape of `like` if it fits, which saves a window."""
-    return layout(like.shape if like.contiguous and like.numel == size else (size,), dtype, None, like.device)
+    return layout(like.shape if like.contiguous and is_same(like.numel, size) else (size,), dtype, None, like.device)
 
 
 def whole_of(storage: Storage, like: Layout) -> Layout:
@@ -133,7 +134,7 @@ class Tracer:
 
     def _stored(self, tensor: Tensor) -> Value:
         cell = self.cell_of(tensor)
-        if tensor._layout is cell.layout and tensor._offset == cell.start:
+        if tensor._layout is cell.layout and is_same(tensor._offset, cell.start):
             return cell.value
         own = tensor._layout
         if own.dtype is cell.layout.dtype:
@@ -192,6 +193,9 @@ class Tracer:
         return (self._cast(self._add(op, *operands), typing.result.dtype),)
 
     def _number(self, op: PointwiseOp, position: int, number: float, typing: Typing) -> Value:
+        if type(number) is Dim:
+            rounded_to = typing.common if op.promotion.gives_bool else typing.computed
+            return self._cast(self._add(primitives.full, typing.result.shape, number, rounded_to), typing.computed)
         element = quietly(op.number, number, typing).item()
         return self._add(primitives.full, typing.result.shape, element, typing.computed)
 
@@ -211,7 +215,7 @@ class Tracer:
             written = self._add(primitives.write, reals, new, place.strides, offset)
             cell.value = written if window.dtype.is_complex else self._add(primitives.from_pairs, written)
             cell.layout = cell.value.type
-        elif window.dense and window.numel == cell.layout.numel:
+        elif is_same(window.numel, cell.layout.numel) and window.dense:
             cell.value, cell.layout = new, window
         else:
             cell.value = self._add(
@@ -227,7 +231,9 @@ class Tracer:
         return self._add(primitives.window, value, shape, strides, offset if all(shape) else 0)
 
     def _broadcast(self, value: Value, shape: Shape) -> Value:
-        return value if value.shape == shape else self._window(value, shape, broadcast_strides(value.type, shape), 0)
+        if identical(value.shape, shape):
+            return value
+        return self._window(value, shape, broadcast_strides(value.type, shape), 0)
 
     def _cast(self, value: Value, *dtypes: DType) -> Value:
         for dtype in dtypes:

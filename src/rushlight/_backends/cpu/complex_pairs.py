@@ -46,7 +46,7 @@ def _paired(value: Value) -> Layout:
 
 def as_pairs(graph: Graph) -> Graph:
     """From a graph of primitives. An op with a formula below then has it as its decomposition."""
-    new = Graph(graph.name)
+    new = Graph(graph.name, graph.sizes)
     values = {parameter: new.parameter(_paired(parameter)) for parameter in graph.parameters}
     for node in graph.nodes:
         op, args, types = node.op, substituted(node.args, values), tuple(map(_paired, node.results))
