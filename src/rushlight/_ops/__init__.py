@@ -13,6 +13,7 @@ nn/             nn.functional: activations, layers, attention and losses
 signal/         Fourier transforms and windows
 sparse/         sparse tensors; it is imported on first use, through `tensor/sparse_methods`
 checks          (shared) checks of arguments and of values
+chunks          (shared) bounding temporaries
 operands        (shared) the dtypes that ops work in
 gather_scatter  (shared) the primitives behind all indexing
 matmul_kernel   (shared) the matrix product of arrays

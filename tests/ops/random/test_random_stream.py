@@ -8,6 +8,7 @@ import torch
 from support.comparison import assert_same, values
 
 import rushlight
+from rushlight._ops.random import sampling
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 
@@ -199,3 +200,15 @@ def test_bad_arguments(call, message):
         call(torch)
     with pytest.raises(RuntimeError, match=message):
         call(rushlight)
+
+
+def test_a_long_permutation_is_shuffled_inside_out_by_pairs_of_words(monkeypatch):
+    """PyTorch does so from 214,748,364 items on, which is too many to compare with here."""
+    monkeypatch.setattr(sampling, "_LONG_PERMUTATION", 100)
+    halves = np.random.RandomState(5).randint(1 << 32, size=(300, 2), dtype=np.uint32).tolist()
+    expected = []
+    for place, (high, low) in enumerate(halves):
+        partner = (high << 32 | low) % (place + 1)
+        expected.append(place)
+        expected[place], expected[partner] = expected[partner], place
+    assert rushlight.randperm(300, generator=rushlight.Generator().manual_seed(5)).tolist() == expected

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from rushlight._core.layout import broadcast_shape, layout, wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
 from rushlight._ops.checks import check_not_negative
+from rushlight._ops.chunks import in_chunks
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.operands import dtype_of, in_dtype, widened
+from rushlight._ops.pointwise.selection import keep
+from rushlight._ops.reduce.norms import _norm_vjp
 from rushlight._ops.shape.cat_split import cat
-from rushlight._ops.shape.views import replaced
+from rushlight._ops.shape.views import expanded, replaced
 
 # With more points than this on either side, a matrix product is the default way to Euclidean distances.
 _FEW_POINTS = 25
@@ -32,14 +36,41 @@ def dist(x: Tensor, y: Tensor, order: float) -> Tensor:
     return (x - y).norm(order)
 
 
+def _over_gaps(x: Tensor, y: Tensor, compute: Callable[..., Tensor], *of_pairs: Tensor) -> Tensor:
+    """`compute` of x[i] - y[j] for all pairs of rows, and of the same rows i of the other tensors."""
+
+    def rows(start: int, count: int) -> Tensor:
+        own, *others = (each.narrow(-2, start, count).unsqueeze(-2) for each in (x, *of_pairs))
+        return compute(own - y.unsqueeze(-3), *(each.mT for each in others))
+
+    return in_chunks(rows, x.shape[-2], y.numel(), -2)
+
+
+def _distances_vjp(grad: Tensor, x: Tensor, y: Tensor, distances: Tensor, order: float) -> Tensor:
+    """With respect to x. Unlike in a norm, each of the largest gaps gets the whole gradient."""
+
+    def pull(gaps: Tensor, grad: Tensor, distances: Tensor) -> Tensor:
+        if order == 1:
+            return (grad * gaps.sign()).sum(-2)
+        if order == math.inf:
+            return keep(gaps.abs() == distances, grad * gaps.sign()).sum(-2)
+        return _norm_vjp(grad, gaps, distances, order).sum(-2)
+
+    return _over_gaps(x, y, pull, grad, distances)
+
+
 @composite(
-    "_largest_gap(Tensor self) -> Tensor",
-    infer=lambda gaps: layout(gaps.shape[:-1], gaps.dtype),
-    vjp=lambda grad, self, out: (grad.unsqueeze(-1) * self.sign()).where(self.abs() == out.unsqueeze(-1), 0),
+    "_distances(Tensor self, Tensor other, float order) -> Tensor",
+    infer=lambda x, y, _: layout((*x.shape[:-1], y.shape[-2]), x.dtype),
+    vjp={
+        "self": lambda grad, self, other, out, order: _distances_vjp(grad, self, other, out, order),
+        "other": lambda grad, self, other, out, order: _distances_vjp(grad.mT, other, self, out.mT, order),
+    },
+    batched=True,
 )
-def _largest_gap(gaps: Tensor) -> Tensor:
-    """The largest magnitude in each row. Unlike in a norm, each of a tie gets the whole gradient."""
-    return gaps.abs().amax(-1)
+def _distances(x: Tensor, y: Tensor, order: float) -> Tensor:
+    """Between the rows of equally many matrices. The gradient computes the gaps again, so they are never all kept."""
+    return _over_gaps(x, y, lambda gaps: gaps.norm(order, -1) if x.shape[-1] else gaps.sum(-1))
 
 
 def _euclidean_by_product(x: Tensor, y: Tensor) -> Tensor:
@@ -65,10 +96,9 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
         raise ValueRangeError(f"compute_mode must be one of {', '.join(_PRODUCT_ABOVE)}, got {mode!r}")
     if order == 2 and max(x.shape[-2], y.shape[-2]) > _PRODUCT_ABOVE[mode]:
         return _euclidean_by_product(x, y)
-    gaps = x.unsqueeze(-2) - y.unsqueeze(-3)
-    if not x.shape[-1]:
-        return gaps.sum(-1)
-    return _largest_gap(gaps) if order == math.inf else gaps.norm(order, -1)
+    batch = broadcast_shape(x.shape[:-2], y.shape[:-2])
+    own, other = (expanded(widened(each), batch + each._layout.shape[-2:]) for each in (x, y))
+    return in_dtype(_distances(own, other, order), x.dtype)
 
 
 @composite("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor", module="nn", also="top")
@@ -106,5 +136,5 @@ def pdist(x: Tensor, p: float) -> Tensor:
     if x.ndim != 2:
         raise ShapeError(f"expected a matrix, got shape {tuple(x.shape)}")
     check_not_negative("p", p)
-    earlier, later = (_gather(x, (constant(Literal(rows)),)) for rows in np.triu_indices(len(x), 1))
-    return (earlier - later).norm(p, 1) if x.shape[1] else widened(earlier).sum(1).to(x.dtype)
+    rows, later = widened(x), np.flatnonzero(~np.tri(len(x), dtype=np.bool_))
+    return in_dtype(_gather(_distances(rows, rows, p).flatten(), (constant(Literal(later)),)), x.dtype)

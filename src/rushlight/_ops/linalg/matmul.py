@@ -7,15 +7,16 @@ import math
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
-from rushlight._core.layout import Layout, broadcast_shape, broadcast_strides, layout
+from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, layout
 from rushlight._core.op import Function
 from rushlight._core.operand_views import standing_for
+from rushlight._core.sizes import estimate, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool, check_same_dtype
 from rushlight._ops.matmul_kernel import matmul_arrays
 from rushlight._ops.operands import dtype_of
-from rushlight._ops.shape.views import as_view, expanded, shaped, transpose, unsqueeze, with_shape
+from rushlight._ops.shape.views import as_view, expanded, row_major, shaped, transpose, unsqueeze, with_shape
 
 _matmul = primitive(
     "_matmul(Tensor self, Tensor other) -> Tensor",
@@ -65,6 +66,12 @@ def _check_operands(a: Layout, b: Layout) -> None:
         check_not_bool(a.dtype)
 
 
+def _is_shared(shape: Shape, across: int) -> bool:
+    """Whether an operand is one matrix for the whole batch, and is larger than each other operand and result."""
+    rows, columns = map(estimate, shape[-2:])
+    return is_same(math.prod(shape[:-2]), 1) and rows * columns > (rows + columns) * estimate(across)
+
+
 @composite("matmul(Tensor self, Tensor other) -> Tensor", operator="matmul", autocast="lower_precision", also="linalg")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product. Leading dimensions broadcast; a vector is a row on the left and a column on the right."""
@@ -83,6 +90,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if len(left) == 1:
         return shaped(matmul.function(standing_for(a, unsqueeze.apply((a, 0))), b), right[:-2] + right[-1:])
     batch = broadcast_shape(left[:-2], right[:-2])
+    height, width = left[-2], right[-1]
+    if _is_shared(left, width):  # its gradient is then one product, and not the sum of one for each of the batch
+        product = _transposed(matmul.function(_transposed(b), _transposed(with_shape(a, left[-2:]))))
+        return shaped(row_major(product), (*batch, height, width))
+    if _is_shared(right, height):
+        return shaped(matmul.function(a, with_shape(b, right[-2:])), (*batch, height, width))
     return _matmul.apply((as_view(expanded(a, batch + left[-2:])), as_view(expanded(b, batch + right[-2:]))))
 
 

@@ -14,7 +14,7 @@ from rushlight._core.storage import Array
 from rushlight._ops.matmul_kernel import matmul_arrays
 
 PATCH_BYTES = 1 << 22
-"""The size of a matrix of patches, unless one row of the output or the weight is larger."""
+"""The size of a matrix of patches, unless the weight is larger."""
 _FEW_TERMS = 24  # a product of fewer is too short for BLAS
 
 
@@ -28,24 +28,29 @@ class Sliding(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    """Some images and some of their output rows."""
+    """Some images, and some rows and columns of their output."""
 
     images: slice
     rows: range
+    columns: range
 
     def of(self, output: Array) -> Array:
         """This part of an output, as [channel, row, image, column]."""
-        return output[self.images, :, self.rows.start : self.rows.stop].transpose(1, 2, 0, 3)
+        rows, columns = (slice(each.start, each.stop) for each in (self.rows, self.columns))
+        return output[self.images, :, rows, columns].transpose(1, 2, 0, 3)
 
 
 def _chunks(output: Shape, weight: Shape, groups: int, itemsize: int) -> Iterator[_Chunk]:
     count, channels, height, width = output
     patch = max(groups * weight[1] * weight[2] * weight[3], channels, 1)
     # The weight is read once a chunk, so a chunk has at least as many patches as it has filters.
-    rows = max(max(PATCH_BYTES // (patch * itemsize), channels // groups) // max(width, 1), 1)
+    columns = max(PATCH_BYTES // (patch * itemsize), channels // groups, 1)
+    rows = max(columns // max(width, 1), 1)
     images = max(rows // max(height, 1), 1)
-    for image, row in itertools.product(range(0, count, images), range(0, height, rows)):
-        yield _Chunk(slice(image, image + images), range(row, min(row + rows, height)))
+    for image, row, column in itertools.product(
+        range(0, count, images), range(0, height, rows), range(0, width, columns)
+    ):
+        yield _Chunk(slice(image, image + images), range(height)[row:][:rows], range(width)[column:][:columns])
 
 
 def _taps(axis: int, outputs: range, size: int, taps: int, sliding: Sliding) -> Iterator[tuple[int, slice, slice]]:
@@ -58,7 +63,7 @@ def _taps(axis: int, outputs: range, size: int, taps: int, sliding: Sliding) -> 
             yield tap, slice(first, stop), slice(origin + first * stride, origin + (stop - 1) * stride + 1, stride)
 
 
-def _patches(x: Array, chunk: _Chunk, width: int, kernel: Shape, sliding: Sliding) -> Array:
+def _patches(x: Array, chunk: _Chunk, kernel: Shape, sliding: Sliding) -> Array:
     """As [group, tap down, channel and tap across, row, image and column].
 
     Only the taps across are copies. With rows outermost, a tap down is the same memory from a later row.
@@ -66,10 +71,10 @@ def _patches(x: Array, chunk: _Chunk, width: int, kernel: Shape, sliding: Slidin
     images, stride, dilation = x[chunk.images].transpose(1, 2, 0, 3), sliding.stride[0], sliding.dilation[0]
     top = chunk.rows.start * stride - sliding.padding[0]
     height = (len(chunk.rows) - 1) * stride + (kernel[0] - 1) * dilation + 1
-    band: Array = np.zeros((len(images), kernel[1], height, images.shape[2], width), x.dtype)
+    band: Array = np.zeros((len(images), kernel[1], height, images.shape[2], len(chunk.columns)), x.dtype)
     images = images[:, max(top, 0) : max(top + height, 0)]
     rows = slice(max(-top, 0), max(-top, 0) + images.shape[1])
-    for tap, outputs, inputs in _taps(1, range(width), x.shape[3], kernel[1], sliding):
+    for tap, outputs, inputs in _taps(1, chunk.columns, x.shape[3], kernel[1], sliding):
         band[:, tap, rows, :, outputs] = images[..., inputs]
     band = band.reshape(sliding.groups, len(band) * kernel[1] // sliding.groups, height, math.prod(band.shape[3:]))
     group, term, row, item = band.strides
@@ -95,7 +100,7 @@ def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
     runs = _tap_runs(weight.shape, sliding)
     filters = [_by_group(weight[:, :, run].swapaxes(1, 2), groups) for run in runs]
     for chunk in _chunks(result.shape, weight.shape, groups, x.itemsize):
-        patches, part = _patches(x, chunk, size[1], weight.shape[2:], sliding), chunk.of(result)
+        patches, part = _patches(x, chunk, weight.shape[2:], sliding), chunk.of(result)
         total = matmul_arrays(filters[0], _by_group(patches[:, runs[0]], groups, 3))
         for run, matrix in zip(runs[1:], filters[1:], strict=True):
             total += matmul_arrays(matrix, _by_group(patches[:, run], groups, 3))
@@ -123,7 +128,7 @@ def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array
         band = np.zeros((len(images), kernel[1], bottom - top, *part.shape[2:]), output.dtype)
         for tap, outputs, rows in downs:
             band[:, :, rows.start - top : rows.stop - top : rows.step] += patches[:, tap, :, outputs]
-        for tap, outputs, columns in _taps(1, range(output.shape[3]), size[1], kernel[1], sliding):
+        for tap, outputs, columns in _taps(1, chunk.columns, size[1], kernel[1], sliding):
             images[:, top:bottom, :, columns] += band[:, tap, ..., outputs]
     return result
 
@@ -135,7 +140,7 @@ def correlate(x: Array, output: Array, kernel: Shape, sliding: Sliding) -> Array
     parts = [result[:, :, run].swapaxes(1, 2) for run in runs]
     totals = [np.zeros(_by_group(part, groups).shape, x.dtype) for part in parts]
     for chunk in _chunks(output.shape, result.shape, groups, x.itemsize):
-        patches, grads = _patches(x, chunk, output.shape[3], kernel, sliding), _by_group(chunk.of(output), groups)
+        patches, grads = _patches(x, chunk, kernel, sliding), _by_group(chunk.of(output), groups)
         for run, total in zip(runs, totals, strict=True):
             total += matmul_arrays(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
     for part, total in zip(parts, totals, strict=True):

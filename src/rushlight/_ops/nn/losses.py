@@ -21,13 +21,15 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check, check_not_negative, check_positive, checked_index
-from rushlight._ops.gather_scatter import _gather
-from rushlight._ops.index.gather import taken_along
+from rushlight._ops.chunks import chunks, in_chunks
+from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.index.gather import coordinates, taken_along
 from rushlight._ops.linalg.distances import pairwise_distance
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.nn.top_level import declare_top_level
-from rushlight._ops.operands import Operand, dtype_of, in_dtype, widened
+from rushlight._ops.operands import Operand, dtype_of, in_dtype, same_shape, widened
 from rushlight._ops.pointwise.selection import keep, select
+from rushlight._ops.shape.cat_split import cat
 
 REDUCTION = 'bool? size_average=None, bool? reduce=None, str reduction="mean"'
 
@@ -269,6 +271,37 @@ def multi_margin_loss(
     return reduce_losses(in_dtype(losses.reshape(target.shape), x.dtype), reduction)
 
 
+def _shortfalls(chosen: Tensor, listed: Tensor, scores: Tensor, is_other: Tensor) -> Tensor:
+    """max(0, 1 - chosen[n, j] + scores[n, i]) as [n, j, i], where j is listed and i is another class."""
+    return keep(listed[:, :, None] & is_other[:, None], (1 - chosen[:, :, None] + scores[:, None]).relu())
+
+
+def _total_shortfalls_vjp(
+    grad: Tensor, chosen: Tensor, listed: Tensor, scores: Tensor, is_other: Tensor
+) -> tuple[Tensor, Tensor]:
+    of_chosen, of_scores = [], scores.new_zeros(scores.shape)
+    for start, count in chunks(chosen.shape[1], scores.numel()):
+        labels = chosen.detach().narrow(1, start, count), listed.narrow(1, start, count)
+        passed = keep(_shortfalls(*labels, scores.detach(), is_other) > 0, grad.narrow(1, start, count)[:, :, None])
+        of_chosen.append(-passed.sum(2))
+        of_scores = of_scores + passed.sum(1)
+    return cat(of_chosen, 1), of_scores
+
+
+@composite(
+    "_total_shortfalls(Tensor chosen, Tensor listed, Tensor scores, Tensor is_other) -> Tensor",
+    infer=same_shape,
+    vjp={"chosen scores": _total_shortfalls_vjp},
+)
+def _total_shortfalls(chosen: Tensor, listed: Tensor, scores: Tensor, is_other: Tensor) -> Tensor:
+    """The sum of `_shortfalls` for each label. The gradient computes them again, so they are never all kept."""
+
+    def totals(start: int, count: int) -> Tensor:
+        return _shortfalls(chosen.narrow(1, start, count), listed.narrow(1, start, count), scores, is_other).sum(2)
+
+    return in_chunks(totals, chosen.shape[1], scores.numel(), 1)
+
+
 @loss(f"multilabel_margin_loss(Tensor input, Tensor target, {REDUCTION}) -> Tensor")
 def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     """max(0, 1 - x[j] + x[i]) / C, summed over the classes j that a target lists before any -1, and the others i."""
@@ -278,12 +311,10 @@ def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: str) -> Tensor:
     labels, classes = target.reshape(rows.shape), rows.shape[1]
     check((labels >= -1) & (labels < classes), labels, f"target {{}} is out of bounds for {classes} classes", False)
     places = iota(classes)
-    listed = (places < select(labels < 0, places, classes).amin(1, True))[:, :, None]
-    is_other = ~(listed & (labels[:, :, None] == places)).any(1, True)
-    shortfalls = (1 - taken_along(rows, 1, labels.clamp(0, classes - 1))[:, :, None] + rows[:, None]).relu()
-    return reduce_losses(
-        in_dtype((keep(listed & is_other, shortfalls).sum((1, 2)) / classes).reshape(x.shape[:-1]), x.dtype), reduction
-    )
+    listed, labels = places < select(labels < 0, places, classes).amin(1, True), labels.clamp(0, classes - 1)
+    is_other = _scatter(labels.new_zeros(rows.shape), coordinates(labels, 1), listed.to(labels.dtype), True) == 0
+    totals = _total_shortfalls(taken_along(rows, 1, labels), listed, rows, is_other).sum(1)
+    return reduce_losses(in_dtype((totals / classes).reshape(x.shape[:-1]), x.dtype), reduction)
 
 
 def _triplets(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,19 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory, pointwise, primitive, view
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
+from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
 from rushlight._core.limits import finfo, iinfo
+from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops.checks import check, check_fits, check_floating, check_not_negative, check_positive
+from rushlight._ops.chunks import in_chunks
 from rushlight._ops.operands import Operand, in_dtype, zero_gradient
 from rushlight._ops.pointwise.complex_numbers import of_pairs
 from rushlight._ops.pointwise.selection import select
@@ -30,7 +34,8 @@ from rushlight._ops.tensor.creation import layout_like
 
 _SOURCE = "*, Generator? generator=None"
 _LIKE = f"{_SOURCE}, MemoryFormat? memory_format=None"
-_LONGEST_PERMUTATION = (1 << 32) // 20  # beyond this, one word for each swap would bias the result noticeably
+_LONG_PERMUTATION = (1 << 32) // 20  # from here on, one word for each swap would bias the result noticeably
+_SWAPS = 1 << 14  # at a time, as a list of Python's integers
 _MOST_CATEGORIES = 1 << 24
 
 
@@ -43,6 +48,13 @@ def _laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
 def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
     strides = wanted.strides if wanted.dense else wanted.packed().strides
     return _laid_out(in_dtype(samples, wanted.dtype), wanted.shape, strides)
+
+
+def _drawn(wanted: Layout, draw: Callable[[int], Tensor]) -> Tensor:
+    """`draw` gives the next so many samples, and needs several words and wider numbers for each."""
+    with lock:
+        samples = in_chunks(lambda _, count: in_dtype(draw(count), wanted.dtype), wanted.numel)
+    return _as_tensor(samples, wanted)
 
 
 @pointwise(
@@ -66,16 +78,20 @@ def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: 
     check_floating(wanted.dtype)
     if not 0 <= high - low <= finfo(wanted.dtype).max:
         raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
-    samples = streams.uniforms(generator or default_generator, wanted.numel, wanted.dtype)
-    if (low, high) == (0, 1) and samples.dtype is wanted.dtype:
-        return _as_tensor(samples, wanted)
-    for bound in (low, high):
+    for bound in (low, high) if (low, high) != (0, 1) else ():
         check_fits(bound, wanted.dtype)
-    drawn = samples.dtype._numpy.type
-    start, width = drawn(low).item(), (drawn(high) - drawn(low)).item()
-    samples = in_dtype(streams.stretched(samples, start, width), wanted.dtype)
-    stop = wanted.dtype._numpy.type(high).item()
-    return _as_tensor(select(samples == stop, start, samples), wanted)  # rounding may reach the excluded bound
+
+    def draw(count: int) -> Tensor:
+        samples = streams.uniforms(generator or default_generator, count, wanted.dtype)
+        if (low, high) == (0, 1) and samples.dtype is wanted.dtype:
+            return samples
+        drawn = samples.dtype._numpy.type
+        start, width = drawn(low).item(), (drawn(high) - drawn(low)).item()
+        samples = in_dtype(streams.stretched(samples, start, width), wanted.dtype)
+        stop = wanted.dtype._numpy.type(high).item()
+        return select(samples == stop, start, samples)  # rounding may reach the excluded bound
+
+    return _drawn(wanted, draw)
 
 
 @factory(f"rand(SymInt[] size, {_SOURCE}) -> Tensor")
@@ -104,11 +120,15 @@ def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: f
     if thread.transforms:
         level: Any = thread.transforms[-1]
         return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
-    if wanted.contiguous and wanted.numel >= streams.NORMAL_BLOCK:
-        samples = streams.normals_in_blocks(generator or default_generator, wanted.numel, wanted.dtype)
-    else:
-        samples = streams.normals_in_pairs(generator or default_generator, wanted.numel)
-    return _as_tensor(samples if (mean, std) == (0, 1) else samples * std + mean, wanted)
+
+    def draw(count: int) -> Tensor:
+        if wanted.contiguous and count >= streams.NORMAL_BLOCK:
+            samples = streams.normals_in_blocks(generator or default_generator, count, wanted.dtype)
+        else:
+            samples = streams.normals_in_pairs(generator or default_generator, count)
+        return samples if (mean, std) == (0, 1) else samples * std + mean
+
+    return _drawn(wanted, draw)
 
 
 @factory(f"randn(SymInt[] size, {_SOURCE}) -> Tensor")
@@ -165,10 +185,12 @@ def _integers(wanted: Layout, generator: Generator | None, low: int, high: int, 
         raise DomainError(f"the lower bound must be less than the upper, got {low} and {high}")
     if low < lowest or high - 1 > highest:
         raise DomainError(f"{wanted.dtype} does not hold every integer from {low} up to {high}")
-    samples = streams.integers(generator or default_generator, wanted.numel, high - low, wide)
-    if low and high - low < 1 << 64:
-        samples = samples + low
-    return _as_tensor(samples, wanted)
+
+    def draw(count: int) -> Tensor:
+        samples = streams.integers(generator or default_generator, count, high - low, wide)
+        return samples + low if low and high - low < 1 << 64 else samples
+
+    return _drawn(wanted, draw)
 
 
 @factory(f"randint(SymInt high, SymInt[] size, {_SOURCE}) -> Tensor")
@@ -217,14 +239,27 @@ def random_(x: Tensor, low: int, high: int | None, generator: Generator | None) 
     return copy_into(x, _integers(x._layout, generator, low, _exact_integers(x.dtype)[1] + 1 if high is None else high))
 
 
-@primitive("_shuffled(Tensor words) -> Tensor", infer=lambda words: layout((words.numel + 1,), dtypes.int64))
-def _shuffled(words: Array) -> Array:
-    """The Fisher-Yates shuffle of 0 to n - 1 that n - 1 random words choose."""
-    places = np.arange(len(words))
-    order = list(range(len(words) + 1))
-    for place, partner in enumerate((places + words % (len(order) - places)).tolist()):
-        order[place], order[partner] = order[partner], order[place]
-    return np.array(order)
+@primitive(
+    "_shuffled(Tensor words, bool inside_out) -> Tensor",
+    infer=lambda words, inside_out: layout((words.numel // 2 if inside_out else words.numel + 1,), dtypes.int64),
+)
+def _shuffled(words: Array, inside_out: bool) -> Array:
+    """The Fisher-Yates shuffle of 0 to n - 1 that random words choose.
+
+    Each place but the last swaps with itself or a later one, chosen by a word. Inside out, each place swaps with itself
+    or an earlier one, chosen by two words.
+    """
+    result = np.arange(len(words) // 2 if inside_out else len(words) + 1, dtype=np.int64)
+    order, swaps = result.data, len(result) - (not inside_out)
+    for start in range(0, swaps, _SWAPS):
+        places = np.arange(start, min(start + _SWAPS, swaps), dtype=np.uint64)
+        if inside_out:
+            partners = (words[2 * places].astype(np.uint64) << 32 | words[2 * places + 1]) % (places + 1)
+        else:
+            partners = places + words[places] % (len(result) - places)
+        for place, partner in enumerate(partners.tolist(), start):
+            order[place], order[partner] = order[partner], order[place]
+    return result
 
 
 @factory(f"randperm(SymInt n, {_SOURCE}) -> Tensor")
@@ -233,11 +268,11 @@ def randperm(n: int, generator: Generator | None, dtype: DType | None) -> Tensor
     dtype = dtype or dtypes.int64
     if not 0 <= n <= _exact_integers(dtype)[1] + 1:
         raise DomainError(f"n must not be negative, and {dtype} must hold every integer below it, got {n}")
-    if n >= _LONGEST_PERMUTATION:
-        raise UnsupportedError(f"n must be less than {_LONGEST_PERMUTATION}, got {n}")
     if n <= 1:
         return full((n,), 0, dtype)
-    return in_dtype(_shuffled(streams.words(generator or default_generator, n - 1)), dtype)
+    inside_out, source = n >= _LONG_PERMUTATION, generator or default_generator
+    words = _drawn(layout((2 * n if inside_out else n - 1,), dtypes.uint32), functools.partial(streams.words, source))
+    return in_dtype(_shuffled(words, inside_out), dtype)
 
 
 def _bernoulli(wanted: Layout, generator: Generator | None, p: Operand) -> Tensor:
@@ -245,11 +280,11 @@ def _bernoulli(wanted: Layout, generator: Generator | None, p: Operand) -> Tenso
     if not isinstance(p, Tensor):
         if not 0 <= p <= 1:
             raise DomainError(f"a probability must be in [0, 1], got {p}")
-        return _as_tensor(streams.trials(generator, wanted.numel, p), wanted)
+        return _drawn(wanted, lambda count: streams.trials(generator, count, p))
     check_floating(p.dtype)
     check((p >= 0) & (p <= 1), p.detach(), "a probability must be in [0, 1], got {}", False)
-    fractions = streams.uniforms(generator, wanted.numel, p.dtype)
-    samples = in_dtype(_as_tensor(fractions, wanted.packed(fractions.dtype)) < p.expand(wanted.shape), wanted.dtype)
+    fractions = _uniform(wanted.packed(dtypes.float64 if p.dtype is dtypes.float64 else dtypes.float32), generator)
+    samples = in_dtype(fractions < p.expand(wanted.shape), wanted.dtype)
     return _drawn_with(samples, in_dtype(p, wanted.dtype)) if p.requires_grad else samples
 
 
@@ -265,14 +300,16 @@ def bernoulli_(x: Tensor, p: Operand, generator: Generator | None) -> Tensor:
     return copy_into(x, _bernoulli(x._layout, generator, p))
 
 
-def _doubles(wanted: Layout, generator: Generator | None) -> Tensor:
-    return streams.uniforms(generator or default_generator, wanted.numel, dtypes.float64)
+def _of_doubles(wanted: Layout, generator: Generator | None, transform: Callable[[Tensor], Tensor]) -> Tensor:
+    """A function of each of some uniform numbers in float64."""
+    source = generator or default_generator
+    return _drawn(wanted, lambda count: transform(streams.uniforms(source, count, dtypes.float64)))
 
 
 def _exponential(wanted: Layout, generator: Generator | None, rate: float) -> Tensor:
     check_floating(wanted.dtype)
     check_positive("lambd", rate)
-    return _as_tensor((-_doubles(wanted, generator)).log1p() * (-1 / rate), wanted)
+    return _of_doubles(wanted, generator, lambda share: (-share).log1p() * (-1 / rate))
 
 
 @composite(f"exponential_(Tensor(a!) self, float lambd=1, {_SOURCE}) -> Tensor(a!)", variants="method")
@@ -286,8 +323,8 @@ def cauchy_(x: Tensor, median: float, sigma: float, generator: Generator | None)
     """Fill with numbers drawn from a Cauchy distribution."""
     check_floating(x.dtype)
     check_positive("sigma", sigma)
-    angles = (_doubles(x._layout, generator) - 0.5) * math.pi
-    return copy_into(x, _as_tensor(median + sigma * angles.tan(), x._layout))
+    samples = _of_doubles(x._layout, generator, lambda share: median + sigma * ((share - 0.5) * math.pi).tan())
+    return copy_into(x, samples)
 
 
 @composite(f"log_normal_(Tensor(a!) self, float mean=1, float std=2, {_SOURCE}) -> Tensor(a!)", variants="method")
@@ -295,8 +332,8 @@ def log_normal_(x: Tensor, mean: float, std: float, generator: Generator | None)
     """Fill with numbers whose logarithms are drawn from a normal distribution."""
     check_floating(x.dtype)
     check_positive("std", std)
-    logarithms = streams.normals_in_pairs(generator or default_generator, x.numel()) * std + mean
-    return copy_into(x, _as_tensor(logarithms.exp(), x._layout))
+    source = generator or default_generator
+    return copy_into(x, _drawn(x._layout, lambda count: (streams.normals_in_pairs(source, count) * std + mean).exp()))
 
 
 @composite(f"geometric_(Tensor(a!) self, float p, {_SOURCE}) -> Tensor(a!)", variants="method")
@@ -304,7 +341,7 @@ def geometric_(x: Tensor, p: float, generator: Generator | None) -> Tensor:
     """Fill with the numbers of trials, each of probability `p`, up to and including the first success."""
     if not 0 < p < 1:
         raise DomainError(f"p must be in (0, 1), got {p}")
-    return copy_into(x, _as_tensor((_doubles(x._layout, generator).log() / math.log1p(-p)).ceil(), x._layout))
+    return copy_into(x, _of_doubles(x._layout, generator, lambda share: (share.log() / math.log1p(-p)).ceil()))
 
 
 @primitive(
@@ -350,7 +387,7 @@ def multinomial(weights: Tensor, count: int, replacement: bool, generator: Gener
     _check_weights.apply((weights,))
     if replacement and count > 1:
         wanted = layout((*weights.shape[:-1], count), dtypes.float64)
-        return _quantiles(weights, _as_tensor(_doubles(wanted, generator), wanted))
+        return _quantiles(weights, _uniform(wanted, generator))
     # The categories race with exponential waiting times, and the first to finish win.
     speeds = weights / _exponential(weights._layout, generator, 1)
     return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count)[1]

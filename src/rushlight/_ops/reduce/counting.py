@@ -17,7 +17,8 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops.checks import check, check_not_negative, check_positive
-from rushlight._ops.gather_scatter import _gather, _scatter
+from rushlight._ops.chunks import chunks
+from rushlight._ops.gather_scatter import _gather, _scatter, scatter_in_place
 from rushlight._ops.operands import widened
 from rushlight._ops.reduce.sorting import insertion_points
 from rushlight._ops.shape.cat_split import Tensors, cat
@@ -68,7 +69,12 @@ def unique_consecutive(x: Tensor, return_inverse: bool, return_counts: bool, dim
 
 def _tally(bins: Tensor, size: int, weights: Tensor) -> Tensor:
     """The sum of the weights in each bin, for a vector of bins that are known to be in range."""
-    return _scatter(weights.new_zeros(size), (bins,), weights.expand(bins.shape), True)
+    totals, weights, every = weights.new_zeros(size), weights.expand(bins.shape), chunks(bins.shape[0])
+    if len(every) == 1:
+        return _scatter(totals, (bins.long(),), weights, True)
+    for start, count in every:
+        scatter_in_place(totals, (bins.narrow(0, start, count).long(),), weights.narrow(0, start, count), True)
+    return totals
 
 
 @composite("bincount(Tensor self, Tensor? weights=None, SymInt minlength=0) -> Tensor")
@@ -87,7 +93,7 @@ def bincount(x: Tensor, weights: Tensor | None, minlength: int) -> Tensor:
         weights = full((), 1, dtypes.int64)
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
-    return _tally(x.long(), max(x.max().item() + 1, minlength), weights)
+    return _tally(x, max(x.max().item() + 1, minlength), weights)
 
 
 def _extent(values: Tensor, bounds: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:

@@ -85,6 +85,18 @@ def _sum(x: Array, dims: Shape) -> Array:
     return _sum.kernel(_shortened(x, max(dims, key=x.shape.__getitem__)), dims)
 
 
+@primitive(
+    "_integer_sum(Tensor self, int[] dims) -> Tensor",
+    infer=lambda x, dims: layout(reduced(x, dims).shape, dtypes.int64),
+    decomposition=lambda x, dims: _sum(in_dtype(x, dtypes.int64), dims),
+)
+def _integer_sum(x: Array, dims: Shape) -> Array:
+    """The sum in int64 of bools or narrower integers, which are never all widened at once."""
+    if x.dtype == np.bool_ and len(dims) == x.ndim:
+        return np.array(np.count_nonzero(x), np.int64, ndmin=x.ndim)
+    return np.add.reduce(x, dims, np.int64, keepdims=True)
+
+
 def _shortened(x: Array, axis: int) -> Array:
     """Partial sums along an axis, each of at most a run of terms, or added pairwise."""
     runs, extra = divmod(x.shape[axis], _RUN)
@@ -225,6 +237,8 @@ def sum_(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
     if dtype is dtypes.bool:
         return any_.function(x, dim or None, keepdim).to(dtypes.bool)
+    if x._layout.dtype.itemsize < 8 and not x._layout.dtype._is_inexact and dtype in (None, dtypes.int64):
+        return shaped(_integer_sum.apply((x, dims)), shape)
     return shaped(_sum.apply((accumulated(x, dtype), dims)), shape)
 
 

@@ -14,9 +14,11 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
+from rushlight._core.sizes import estimate
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
+from rushlight._ops.chunks import in_chunks
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.operands import Operand, dtype_of, in_dtype
@@ -205,12 +207,19 @@ def isin(elements: Operand, members: Operand, assume_unique: bool, invert: bool)
     dtype = dtype_of(elements, members)
     check_not_bool(dtype)
     elements, members = in_dtype(elements, dtype).detach(), in_dtype(members, dtype).detach().flatten()
-    if len(members) <= _FEW_MEMBERS or len(members) * elements.numel() <= _FEW_PAIRS:
-        found = (members.view(len(members), *(1,) * elements.ndim) == elements).any(0)
-    else:
+    flat, count = elements.flatten(), members.shape[0]
+    is_few = count <= _FEW_MEMBERS or count * estimate(flat.shape[0]) <= _FEW_PAIRS
+    if not is_few:
         if dtype.is_floating_point:  # a NaN equals nothing, and would mislead the search
             members = members.where(members == members, members.nanmedian())
         members = sorted_values(members, 0)
-        points = searchsorted(members, elements).clamp_max(len(members) - 1)
-        found = _gather(members, (points,)) == elements
-    return ~found if invert else found
+
+    def search(start: int, length: int) -> Tensor:
+        sought = flat.narrow(0, start, length)
+        if is_few:
+            found = (members.unsqueeze(1) == sought).any(0)
+        else:
+            found = _gather(members, (insertion_points(members, sought, False).clamp_max(count - 1),)) == sought
+        return ~found if invert else found
+
+    return shaped(in_chunks(search, flat.shape[0]), elements._layout.shape)

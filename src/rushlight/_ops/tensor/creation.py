@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory
@@ -182,27 +184,28 @@ def logspace(start: float, end: float, steps: int, base: float, dtype: DType | N
     return in_dtype(base ** _evenly_spaced(start, end, steps), dtype)
 
 
-def _diagonal_numbers(rows: int, columns: int) -> Tensor:
-    """For each place in a matrix, how far above the main diagonal it is."""
-    return primitives.iota(columns) - primitives.iota(rows).unsqueeze(1)
-
-
 @factory("eye(SymInt n, SymInt? m=None) -> Tensor")
 def eye(rows: int, columns: int | None, dtype: DType | None) -> Tensor:
     """A matrix of n rows and m columns, by default square, with ones on the diagonal and zeros elsewhere."""
-    on_diagonal = _diagonal_numbers(rows, rows if columns is None else columns) == 0
-    return in_dtype(on_diagonal, dtype or dtypes.get_default_dtype())
+    result = primitives.full((rows, rows if columns is None else columns), 0, dtype or dtypes.get_default_dtype())
+    result.diagonal().fill_(1)
+    return result
+
+
+def _triangle(x: Tensor, diagonal: int, compare: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Each matrix, where a column's number, counted from the diagonal's first column, compares so with the row's."""
+    check_min_ndim(x, 2)
+    rows, columns = x._layout.shape[-2:]
+    return keep(compare(primitives.iota(columns) - diagonal, primitives.iota(rows).unsqueeze(1)), x).contiguous()
 
 
 @composite("tril(Tensor self, int diagonal=0) -> Tensor", inplace=True)
 def tril(x: Tensor, diagonal: int) -> Tensor:
     """Each matrix with zeros above the given diagonal."""
-    check_min_ndim(x, 2)
-    return keep(_diagonal_numbers(*x._layout.shape[-2:]) <= diagonal, x).contiguous()
+    return _triangle(x, diagonal, operator.le)
 
 
 @composite("triu(Tensor self, int diagonal=0) -> Tensor", inplace=True)
 def triu(x: Tensor, diagonal: int) -> Tensor:
     """Each matrix with zeros below the given diagonal."""
-    check_min_ndim(x, 2)
-    return keep(_diagonal_numbers(*x._layout.shape[-2:]) >= diagonal, x).contiguous()
+    return _triangle(x, diagonal, operator.ge)

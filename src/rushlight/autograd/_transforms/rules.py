@@ -43,6 +43,7 @@ def _batched_clone(op: Op, level: Batching, x: Tensor, strides: Shape) -> Tensor
 
 
 @_rule("vmap", reductions._sum, reductions._prod, reductions._amax, reductions._amin, flip_repeat.flip)
+@_rule("vmap", reductions._integer_sum)
 def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 

@@ -9,10 +9,12 @@ from typing import Any, Generic, TypeVar
 import rushlight
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._core.generator import Generator
+from rushlight._core.tensor import Tensor
 
 _Index = TypeVar("_Index", covariant=True)
 _UNIFORM_DRAWS = 32  # at a time, as in PyTorch: it shows in the stream when a generator is shared
 _WEIGHTED_DRAWS = 1 << 22
+_LISTED = 1 << 14
 _MOST_SKIPPED = 1 << 28  # draws, which take seconds; PyTorch needs 4 GB or more to hold as many
 
 
@@ -28,6 +30,11 @@ def _require_count(name: str, value: Any) -> None:
 def _pieces(total: int, size: int) -> Iterator[int]:
     """Whole pieces, and then the remainder even if it is 0."""
     return itertools.chain(itertools.repeat(size, total // size), [total % size])
+
+
+def _items(indices: Tensor) -> Iterator[int]:
+    """A list of them all would take five times the tensor's memory."""
+    return itertools.chain.from_iterable(piece.tolist() for piece in indices.split(_LISTED))
 
 
 class Sampler(Generic[_Index]):
@@ -87,7 +94,7 @@ class RandomSampler(Sampler[int]):
             return
         for count in _pieces(self.num_samples, size):
             if count or self.generator:  # PyTorch shuffles even for no samples, which only the user's generator shows
-                yield from rushlight.randperm(size, generator=generator).tolist()[:count]
+                yield from _items(rushlight.randperm(size, generator=generator)[:count])
 
     def __len__(self) -> int:
         return self.num_samples
@@ -101,7 +108,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        for position in rushlight.randperm(len(self.indices), generator=self.generator).tolist():
+        for position in _items(rushlight.randperm(len(self.indices), generator=self.generator)):
             yield self.indices[position]
 
     def __len__(self) -> int:
