@@ -1,5 +1,8 @@
+import multiprocessing
 import subprocess
 import sys
+
+import pytest
 
 SCRIPT = """
 import time
@@ -21,8 +24,8 @@ for _ in range(3):
 """
 
 
-def run(folder, *options):
-    (folder / "train.py").write_text(SCRIPT)
+def run(folder, *options, script=SCRIPT):
+    (folder / "train.py").write_text(script)
     command = [sys.executable, "-m", "rushlight", "run", *options, "train.py"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
 
@@ -37,3 +40,26 @@ def test_a_script_is_deferred_up_to_its_clocks_and_reported_on(tmp_path):
 def test_eager_turns_that_off(tmp_path):
     done = run(tmp_path, "--eager")
     assert (done.stdout.split(), done.stderr) == (["False", "False", "True"], "")
+
+
+CHILDREN = """
+import multiprocessing, subprocess, sys
+import torch
+from rushlight._core.storage import unflushed
+
+def report(*_):
+    x = torch.ones(3) * 2
+    print(bool(unflushed), x.sum().item(), flush=True)
+
+if __name__ == "__main__":
+    for method in multiprocessing.get_all_start_methods():
+        child = multiprocessing.get_context(method).Process(target=report)
+        child.start(), child.join()
+    subprocess.run([sys.executable, "-c", "import torchvision, train; train.report()"])
+"""
+
+
+@pytest.mark.parametrize(("options", "expected"), [([], "True 6.0"), (["--eager"], "False 6.0")])
+def test_child_processes_run_in_their_parents_mode(options, expected, tmp_path):
+    lines = run(tmp_path, *options, script=CHILDREN).stdout.splitlines()
+    assert lines == [expected] * (len(multiprocessing.get_all_start_methods()) + 1)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
+from rushlight._backends.compiling import claiming
 from rushlight._backends.protocol import Evaluator
+from rushlight._core.locking import lock
 
 _T = TypeVar("_T")
 
@@ -15,6 +17,10 @@ MOST_EXECUTABLES = 64
 # What compiling is taken to cost. No clock is read, so a seeded run compiles at the same step every time.
 SECONDS_PER_COMPILE = 0.1
 SECONDS_PER_OP = 5e-4
+
+
+class StillCompiling(Exception):
+    """Another thread is compiling what was asked for. This one should run the ops in another way meanwhile."""
 
 
 class ExecutableCache(Generic[_T]):
@@ -45,6 +51,22 @@ class ExecutableCache(Generic[_T]):
         if len(self._entries) > (self._limit or MOST_EXECUTABLES):
             self._entries.popitem(last=False)
         return entry
+
+    def get_or_compile(self, key: Hashable, compile: Callable[[], _T]) -> _T:
+        """It does its own locking, and holds no lock while it compiles. It raises `StillCompiling` and never waits."""
+        with lock:
+            if (entry := self.get(key)) is not None:
+                return entry
+        with claiming((self, key)) as is_mine:
+            with lock:
+                entry, revision = self.get(key), self._revision
+            if entry is not None:
+                return entry
+            if not is_mine:
+                raise StillCompiling
+            entry = compile()
+            with lock:
+                return self.put(key, entry) if revision == self._revision else entry
 
     def clear(self) -> None:
         self._revision = Evaluator._revision

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from rushlight._core.locking import lock
 
@@ -16,10 +17,42 @@ SWITCH_INTERVAL = 1e-4
 
 At Python's usual 5 ms, a request of a hundred kernels would last as long as the compile.
 """
+COLLECTION_THRESHOLD = 100_000
+"""Planning makes many objects that live until it ends.
 
+At Python's usual threshold they bring on full collections, which free none of them and stop every thread.
+"""
+
+
+class _Override:
+    """A setting of Python's that has another value for a while."""
+
+    def __init__(self, read: Callable[[], float], write: Callable[..., None], change: Callable[[float], float]) -> None:
+        self._read, self._write, self._change = read, write, change
+        self._values: tuple[float, float] | None = None  # the program's own, and the one that has replaced it
+
+    def begin(self) -> None:
+        own = self._read()
+        self._values = own, self._change(own)
+        self._write(self._values[1])
+
+    def end(self) -> None:
+        values, self._values = self._values, None
+        if values is not None and self._read() == values[1]:  # unless the program has set it since
+            self._write(values[0])
+
+
+_OVERRIDES = (
+    _Override(  # in whole microseconds, to which Python rounds it down
+        lambda: round(sys.getswitchinterval() * 1e6),
+        lambda microseconds: sys.setswitchinterval((microseconds + 0.5) / 1e6),
+        lambda own: min(own, round(SWITCH_INTERVAL * 1e6)),
+    ),
+    _Override(lambda: gc.get_threshold()[0], gc.set_threshold, lambda own: own and max(own, COLLECTION_THRESHOLD)),
+)
 _threads: list[int] = []  # an entry for each context that is open
 _entrance = threading.RLock()
-_intervals = (0.0, 0.0)  # the program's own, and the one that has replaced it
+_claims: dict[Hashable, object] = {}
 
 
 @contextlib.contextmanager
@@ -28,29 +61,28 @@ def compiling() -> Iterator[None]:
     thread, depth = threading.get_ident(), _threads.count(threading.get_ident())
     try:
         with _entrance:
-            if not _threads:
-                _shorten_turns()
+            for override in () if _threads else _OVERRIDES:
+                override.begin()
             _threads.append(thread)
         yield
     finally:
         with _entrance:
             if _threads.count(thread) > depth:  # unless Ctrl-C came first
                 _threads.remove(thread)
-            if not _threads:
-                _restore_turns()
+            for override in () if _threads else _OVERRIDES:
+                override.end()
 
 
-def _shorten_turns() -> None:
-    global _intervals
-    own = sys.getswitchinterval()
-    sys.setswitchinterval(min(own, SWITCH_INTERVAL))
-    _intervals = own, sys.getswitchinterval()
-
-
-def _restore_turns() -> None:
-    own, shortened = _intervals
-    if sys.getswitchinterval() == shortened:  # unless the program has set it since
-        sys.setswitchinterval(own + 1e-7)  # it is kept in whole microseconds, rounded down
+@contextlib.contextmanager
+def claiming(work: Hashable) -> Iterator[bool]:
+    """`compiling`, for work that one thread does for all. It gives False if another is at it: do without, meanwhile."""
+    mine = object()
+    with compiling():
+        try:
+            yield _claims.setdefault(work, mine) is mine
+        finally:
+            if _claims.get(work) is mine:
+                del _claims[work]
 
 
 def _before_fork() -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._backends.cache import SECONDS_PER_COMPILE, Throttle
+from rushlight._backends.cache import SECONDS_PER_COMPILE, StillCompiling, Throttle
 from rushlight._core import effect_log
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
@@ -130,18 +130,24 @@ class CompiledFunction:
                     continue
                 if self._verify and not self.stats.calls % self._verify:
                     return self._verified(cached, _CacheMiss(args, kwargs, description, entry), entry, hidden)
-                if replay.needs_compiling and not self._compile(cached, entry):
-                    break
+                if replay.needs_compiling:
+                    if not self._compile(cached, entry):
+                        break
+                    if replay.needs_compiling:  # another thread is at it
+                        return self._call_eagerly(args, kwargs, has_begun)
                 result = replay.run(inputs, addresses, arguments)
                 if result is OP_FAILED:  # running it shows the error, from the line that causes it
-                    with using(deferral=None):
-                        return effect_log.repeat(self._function, args, kwargs)
+                    return self._call_eagerly(args, kwargs, has_begun=True)
                 if result is not GUARD_FAILED:
                     self._count_replay(cached, entry)
                     return result
                 has_begun = has_begun or replay.assumes
         call = _CacheMiss(args, kwargs, description, expected)
         return effect_log.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
+
+    def _call_eagerly(self, args: tuple[Any, ...], kwargs: dict[str, Any], has_begun: bool) -> Any:
+        with using(deferral=None):
+            return effect_log.repeat(self._function, args, kwargs) if has_begun else self._function(*args, **kwargs)
 
     def _count_replay(self, cached: SignatureCache, entry: CacheEntry) -> None:
         self.stats.native_calls += 1
@@ -159,6 +165,8 @@ class CompiledFunction:
         try:
             entry.replay.compile(self._compiler)
             entry.guard.compile()
+        except StillCompiling:
+            return True
         except MemoryError:
             raise
         except Exception as error:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from rushlight._version import __version__
-from rushlight.cli import _demo, _run
-from rushlight.cli._text import TextError, read_text, reference_text
+from rushlight.cli import _run
 from rushlight.compat._aliases import is_eager_requested
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+DEMO_STEPS = 800
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,6 +64,9 @@ def _change_stand_in(arguments: argparse.Namespace) -> int:
 
 
 def _run_demo(arguments: argparse.Namespace) -> int:
+    from rushlight.cli import _demo
+    from rushlight.cli._text import TextError, read_text, reference_text
+
     try:
         text = reference_text() if arguments.file is None else read_text(arguments.file, _demo.SHORTEST_TEXT)
         _demo.run(text, arguments.steps, compiled=not arguments.eager)
@@ -123,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--steps",
         type=_step_count,
-        default=_demo.DEFAULT_STEPS,
+        default=DEMO_STEPS,
         metavar="N",
         help="how many training steps to take (default: %(default)s)",
     )

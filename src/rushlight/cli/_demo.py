@@ -14,7 +14,6 @@ from rushlight.cli._text import printable
 from rushlight.cli._transformer import Transformer
 from rushlight.nn import functional as F
 
-DEFAULT_STEPS = 800
 CONTEXT = 64  # how many characters the model sees
 BATCH = 12
 PEAK_RATE = 3e-3

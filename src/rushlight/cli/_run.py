@@ -31,7 +31,7 @@ def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, rep
     if not sys.flags.safe_path:
         del sys.path[0]  # the launcher's folder
     install()
-    install_for_children()
+    install_for_children(eager)
     sys.argv[:] = [target, *arguments]
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})

@@ -16,8 +16,9 @@ from rushlight._torch_names import ALIASES, WORKER_SETUP, own_module_name
 from rushlight.compat import _import_only
 from rushlight.compat._version import VERSIONS
 
-# It holds a `torch` and a `torchvision` that call `take_over`, so a child process pays only if it imports one.
+# It holds a `torch` and a `torchvision` that call `stand_in`, so a child process pays only if it imports one.
 SEARCH_PATH = os.path.join(os.path.dirname(__file__), "_search_path")
+_EAGER_VARIABLE = "RUSHLIGHT_EAGER"
 
 
 class _BothNames(str):
@@ -49,14 +50,16 @@ def install() -> None:
     vars(sys.modules["rushlight"]).update(__version__=VERSIONS["torch"], __name__=_BothNames("rushlight"))
 
 
-def install_for_children() -> None:
-    """Extend the aliases to the Python processes that this one starts."""
+def install_for_children(eager: bool) -> None:
+    """Extend the aliases, and deferred mode unless `eager`, to the Python processes that this one starts."""
+    if eager:
+        os.environ[_EAGER_VARIABLE] = "1"
     inherited = os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = SEARCH_PATH + os.pathsep + inherited if inherited else SEARCH_PATH
     sys.path.insert(0, SEARCH_PATH)  # multiprocessing replaces a child's path with its parent's
 
 
-def take_over(alias: str) -> None:
+def _take_over(alias: str) -> None:
     """Replace the placeholder that is being imported under this name."""
     placeholder = sys.modules.pop(alias)
     install()
@@ -72,7 +75,7 @@ def stand_in(alias: str) -> None:
         if _FINDER not in sys.meta_path:
             message = f"{alias} is Rushlight's stand-in, but torch is not; run `rushlight stand-in --remove`"
             raise ImportError(message, name=alias)
-    take_over(alias)
+    _take_over(alias)
     if alias == "torch" and not is_eager_requested():
         from rushlight._jit.deferred.process import defer_until_exit
 
@@ -80,7 +83,7 @@ def stand_in(alias: str) -> None:
 
 
 def is_eager_requested() -> bool:
-    return os.environ.get("RUSHLIGHT_EAGER", "") not in ("", "0")
+    return os.environ.get(_EAGER_VARIABLE, "") not in ("", "0")
 
 
 def _own_name(alias: str) -> str | None:

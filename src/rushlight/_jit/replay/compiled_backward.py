@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
-from rushlight._backends.cache import ExecutableCache
+from rushlight._backends.cache import ExecutableCache, StillCompiling
 from rushlight._backends.executable import Executable, Updates
 from rushlight._core import effect_log
 from rushlight._core.conjugation import Conjugated
 from rushlight._core.device import CPU, Device
 from rushlight._core.interpreters import thread, using
 from rushlight._core.layout import Layout
-from rushlight._core.locking import lock
 from rushlight._core.sparse import flatten_sparse, unflatten_sparse
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
@@ -82,8 +82,11 @@ class Segment:
         if not all(type(seed) is Tensor and seed._is_stored for seed in seeds):
             return self.walk(saved, grads, needs)
         key = *[each._layout for each in saved], *[grad is None or grad._layout for grad in grads], *needs, modes()
-        with lock:
-            plan = self._plans.get(key) or self._plans.put(key, _BackwardPlan(self, saved, grads, needs))
+        plan = None
+        with contextlib.suppress(StillCompiling):
+            plan = self._plans.get_or_compile(key, lambda: _BackwardPlan(self, saved, grads, needs))
+        if plan is None:
+            return self.walk(saved, grads, needs)
         found = plan.run([*saved, *seeds])
         # If a check has failed, going op by op raises the real error.
         return effect_log.repeat(self.walk, (saved, grads, needs), {}) if found is None else found

@@ -70,15 +70,19 @@ class Compiler:
 
     def compile(self, graph: Graph, updates: Updates, device: Device, on_device: tuple[int, ...]) -> Executable:
         started, stats = time.perf_counter(), self._stats
-        key = fingerprint(graph), tuple(updates.items()), device, on_device
-        with lock:
-            if (executable := self._cache.get(key)) is None:
-                executable = self._cache.put(key, Placement(device).compile(graph, updates, on_device))
+
+        def compile_and_count() -> Executable:
+            executable = Placement(device).compile(graph, updates, on_device)
+            with lock:
                 stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + executable.fallback_ops))
                 if self._counts:
                     stats.compiles += 1
                     stats.kernels = executable.kernel_count
-            stats.compile_seconds += time.perf_counter() - started
+            return executable
+
+        key = fingerprint(graph), tuple(updates.items()), device, on_device
+        executable = self._cache.get_or_compile(key, compile_and_count)
+        stats.compile_seconds += time.perf_counter() - started
         return executable
 
 

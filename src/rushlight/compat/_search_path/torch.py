@@ -1,5 +1,5 @@
 """What `import torch` finds in a process that descends from `rushlight run`."""
 
-from rushlight.compat._aliases import take_over
+from rushlight.compat._aliases import stand_in
 
-take_over("torch")
+stand_in("torch")

@@ -63,13 +63,13 @@ def source_digest() -> str | None:
             digest.update(f"{path.removeprefix(PACKAGE_FOLDER)!a} {len(text)} ".encode() + text)
     except OSError:
         return None
-    return digest.hexdigest() if paths and not _edited_since_import() else None
+    return digest.hexdigest() if paths and not _edited_since_import(paths) else None
 
 
-def _edited_since_import() -> bool:
+def _edited_since_import(paths: Sequence[str]) -> bool:
     """If so, this process may be running a mixture of old and new modules."""
     try:
-        times = [os.stat(path).st_mtime_ns for path in _source_files()]
+        times = [os.stat(path).st_mtime_ns for path in paths]
     except OSError:
         return True
     now = time.time_ns()  # a date in the future comes from a wrong clock, not from an edit
@@ -97,7 +97,7 @@ def store(keys: Sequence[str | None], payload: bytes) -> None:
 @functools.cache
 def _may_mix_versions() -> bool:
     """Asked again at the first store, since the compiler's modules are imported only after the first miss."""
-    return _edited_since_import()
+    return _edited_since_import(_source_files())
 
 
 def _current_folder() -> _Folder:
