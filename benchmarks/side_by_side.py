@@ -92,7 +92,7 @@ def compare(name, size, part, common, runners, budget, clock=None):
     return Result(name, size, part, common, seconds, megabytes)
 
 
-def _print_rows(title, results):
+def print_rows(title, results):
     print(f"\n{title:64}{'speed':>7}{'us':>10}{'PyTorch':>10}{'peak MB':>9}{'PyTorch':>9}")
     for each in results:
         times = "".join(f"{seconds * 1e6:10.1f}" for seconds in each.seconds)
@@ -105,12 +105,12 @@ def report(results, worst):
     by_speed = sorted(results, key=lambda each: each.speed)
     for size in ("large", "small"):
         if rows := [each for each in by_speed if each.size == size]:
-            _print_rows(
+            print_rows(
                 f"slowest on {size} inputs (* is commonly used)", rows[: worst if size == "large" else worst // 4]
             )
     hungry = sorted((each for each in results if each.extra_memory > 1), key=lambda each: -each.extra_memory)
     if hungry:
-        _print_rows("most memory beyond PyTorch's", hungry[: worst // 4])
+        print_rows("most memory beyond PyTorch's", hungry[: worst // 4])
 
     print(f"\n{'':26}{'rows':>6}{'mean':>7}{'median':>8}{f'under {BAR}':>11}")
     groups = {}
