@@ -18,6 +18,7 @@ import torch
 import rushlight
 from rushlight import serialization
 from rushlight.errors import CheckpointError
+from rushlight.serialization import _zip_writing
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DTYPES = (
@@ -233,10 +234,20 @@ def test_pytorch_maps_our_file_into_memory(tmp_path):
 
 
 def test_offsets_beyond_the_plain_zip_format(monkeypatch):
-    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    monkeypatch.setattr(_zip_writing, "_LARGEST_NARROW", 100)
     contents = saved(rushlight, rushlight.arange(100)).getvalue()
-    assert b"PK\6\6" in contents
+    assert [len(each.extra) for each in zipfile.ZipFile(io.BytesIO(contents)).infolist()] == [20, 12, 28, 12]
     assert [each.load(io.BytesIO(contents)).tolist() for each in (torch, rushlight)] == [list(range(100))] * 2
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("reader", [torch, rushlight])
+def test_lists_of_numbers_keep_their_values_and_identity(reader, protocol):
+    history = [None, True, -(2**70), -0.0, *range(70_000)]
+    value = {"name": "run", "history": history, "again": [history, "run", (), [], (1.5,), rushlight.float16]}
+    loaded = reader.load(saved(rushlight, value, pickle_protocol=protocol), weights_only=False)
+    assert repr(loaded) == repr(value)
+    assert loaded["again"][0] is loaded["history"]
 
 
 def test_streams_that_cannot_seek_back(tmp_path):

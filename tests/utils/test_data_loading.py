@@ -167,6 +167,28 @@ def test_a_subclass_that_changes_samples_is_obeyed(base):
     assert next(iter(data.DataLoader(dataset, 3))).tolist() == [0, -1, -2]
 
 
+@pytest.mark.parametrize("as_samples", [False, True])
+def test_a_batch_has_its_own_memory_and_is_made_by_ops_that_modes_see(as_samples):
+    x, called = rushlight.arange(8.0).view(4, 2), []
+    loader = data.DataLoader([(row,) for row in x] if as_samples else data.TensorDataset(x), 4)
+    next(iter(loader))[0].zero_()
+    assert next(iter(loader))[0].flatten().tolist() == list(range(8))
+
+    class Watching(rushlight.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            called.append(func.__name__)
+            return func(*args, **kwargs or {})
+
+    with Watching():
+        next(iter(loader))
+    assert {"stack", "__getitem__"} & set(called)
+
+
+def test_an_index_beyond_a_tensor_dataset_is_named():
+    with pytest.raises(IndexError, match="index 9 is out of bounds for dimension 0"):
+        next(iter(data.DataLoader(data.TensorDataset(rushlight.ones(3)), batch_sampler=[[-1, 9]])))
+
+
 def test_gradients_reach_a_datasets_tensor():
     def gradient(lib):
         x = lib.arange(5.0, requires_grad=True)

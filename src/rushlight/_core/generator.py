@@ -47,7 +47,7 @@ class Generator:
             raise DeviceError("the meta device has no generator, since nothing is drawn there")
         # These are only ever written in place, so that a compiled function sees them as state like any other.
         self._seed = _constant(_seed_bits(_FIRST_SEED))
-        self._state = _constant(_seeded_state(_FIRST_SEED))  # the words, then the position of the next to be used
+        self._state = _constant(_FIRST_STATE.copy())  # the words, then the position of the next to be used
         self._state._is_random_state = True
         self._spare = _constant(np.full((), np.nan))  # the unused second of a pair of normal samples, or NaN
         STATES.update([self._seed._storage, self._state._storage, self._spare._storage])
@@ -146,6 +146,7 @@ def _seeded_state(seed: int) -> Array:
     return np.array([*words, WORDS], np.uint32)
 
 
+_FIRST_STATE = _seeded_state(_FIRST_SEED)
 default_generator = Generator()
 default_generator.seed()
 

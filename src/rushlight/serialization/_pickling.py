@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import io
 import pickle
-from types import FunctionType, ModuleType
+from collections.abc import Callable
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from rushlight._core.device import CPU, META, Device, MemoryFormat, StorageLayout
@@ -36,36 +37,74 @@ class _StorageReference(NamedTuple):
     dtype: DType | None  # None if it is untyped
 
 
+_NUMBERS = frozenset({bool, int, float, type(None)})
+
+
 class _Pickler(pickle._Pickler):
-    """Built on the pickler that is written in Python, since the one in C imports every module that it names."""
+    """Built on the pickler that is written in Python, since the one in C imports every module that it names.
+
+    The one in C still writes the numbers, which are most of a pickle.
+    """
+
+    write: Callable[[bytes], None]
+    memoize: Callable[[object], None]
 
     def __init__(self, file: io.BytesIO, protocol: int) -> None:
         super().__init__(file, protocol)
         self.memories: list[Array] = []
         self._keys: dict[tuple[int, DType | None], str] = {}
+        self._named: dict[tuple[str, str], _Global] = {}
+        self._pieces: list[bytes] = []
+        # Without a memo or frames, what it writes can go anywhere in another pickle.
+        self._in_c = pickle.Pickler(SimpleNamespace(write=self._pieces.append), 2)
+        self._in_c.fast = True
 
-    def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, UntypedStorage):
-            value = _StorageReference(value._memory, None)
-        if type(value) is not _StorageReference:
-            return None
-        memory, dtype = value
+    def save(self, value: Any, save_persistent_id: bool = True) -> None:
+        kind = type(value)
+        if kind in _NUMBERS:
+            self.write(self._instructions(value))
+        elif (kind is tuple or kind is list) and id(value) not in self.memo and _NUMBERS.issuperset(map(type, value)):
+            self.write(self._instructions(value))
+            if kind is list:
+                self.memoize(value)
+        elif kind is _StorageReference:
+            self._save_storage(*value)
+        elif isinstance(value, UntypedStorage):
+            self._save_storage(value._memory, None)
+        elif path := _path_of(value):
+            self._save_global(path)
+        elif isinstance(value, str) and kind.__module__.startswith("rushlight."):
+            self.save(str(value))  # a checkpoint that records `__version__` is still plain data
+        else:
+            super().save(value, save_persistent_id)  # type: ignore[misc]
+
+    def _instructions(self, plain: object) -> bytes:
+        """Those that push a value which has no cycle and needs no globals."""
+        self._in_c.dump(plain)
+        whole = b"".join(self._pieces)
+        self._pieces.clear()
+        return whole[len(pickle.PROTO) + 1 : -len(pickle.STOP)]
+
+    def _save_global(self, path: tuple[str, str]) -> None:
+        if path in self._named:
+            self.write(pickle.LONG_BINGET + self.memo[id(self._named[path])][0].to_bytes(4, "little"))
+            return
+        self.write(pickle.GLOBAL + "{}\n{}\n".format(*path).encode())
+        self._named[path] = _Global(*path)
+        self.memoize(self._named[path])
+
+    def _save_storage(self, memory: Array, dtype: DType | None) -> None:
+        """As the persistent ID ("storage", its class, its key, its device, its length)."""
         key = self._keys.setdefault((id(memory), dtype), str(len(self.memories)))
         if int(key) == len(self.memories):
             self.memories.append(memory)
+        self.write(pickle.MARK + self._instructions("storage"))
         if dtype is None:
-            return "storage", _Global("torch.storage", "UntypedStorage"), key, "cpu", memory.nbytes
-        kind = _Global("torch", f"{STORAGE_NAMES[dtype._name]}Storage")
-        return "storage", kind, key, "cpu", memory.nbytes // dtype.itemsize
-
-    def save(self, value: Any, save_persistent_id: bool = True) -> None:
-        if isinstance(value, str) and type(value).__module__.startswith("rushlight."):
-            value = str(value)  # a checkpoint that records `__version__` is still plain data
-        path = _path_of(value)
-        if path is None:
-            super().save(value, save_persistent_id)  # type: ignore[misc]
+            self._save_global(("torch.storage", "UntypedStorage"))
         else:
-            self.write(pickle.GLOBAL + "{}\n{}\n".format(*path).encode())  # type: ignore[attr-defined]
+            self._save_global(("torch", f"{STORAGE_NAMES[dtype._name]}Storage"))
+        rest = self._instructions((key, "cpu", memory.nbytes // (dtype.itemsize if dtype else 1)))
+        self.write(rest.removesuffix(pickle.TUPLE3) + pickle.TUPLE + pickle.BINPERSID)
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Tensor):

@@ -17,7 +17,7 @@ from rushlight._core.files import FilePath
 from rushlight._core.storage import Array
 
 FileLike = FilePath | IO[bytes]
-CHUNK = 1 << 20
+CHUNK = 1 << 18  # bytes, which stay in the cache between a checksum and a copy
 
 _FAILED_DOWNLOADS = {
     b"version https://git-lfs": "it is a Git LFS pointer, and not the file itself; fetch that with `git lfs pull`",

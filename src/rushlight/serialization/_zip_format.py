@@ -15,37 +15,15 @@ import numpy as np
 
 from rushlight._core.dtypes import DType
 from rushlight._core.storage import Array
-from rushlight.serialization._sources import CHUNK, Refusal, Source, fill
+from rushlight.serialization._sources import Refusal, Source, fill
 from rushlight.serialization._tensors import SavedStorage, Storages, swap_bytes
 from rushlight.serialization._unpickling import Options, unpickle
+from rushlight.serialization._zip_writing import SIGNATURE, write_archive
 
-SIGNATURE = b"PK\x03\x04"
-_ALIGNMENT = 64  # of each record's bytes, so that PyTorch can map them into memory
-_LOCAL_HEADER, _ZIP64_FIELD, _FIELD_HEADER = 30, 20, 4
+_LOCAL_HEADER = 30
 _WIDEST_ELEMENT = 16
 _BEST_DEFLATION = 1032
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError, struct.error)
-
-
-class _ForwardOnly:
-    """Keeps `zipfile` from seeking, which pipes and compressed streams cannot do, and counts from the start."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._position = stream, 0
-
-    def write(self, data: bytes) -> int:
-        rest = memoryview(data)
-        while rest:  # an unbuffered stream may take only a part
-            taken = self._stream.write(rest)
-            rest = rest[len(rest) if taken is None else taken :]
-        self._position += len(data)
-        return len(data)
-
-    def tell(self) -> int:
-        return self._position
-
-    def flush(self) -> None:
-        self._stream.flush()
 
 
 def write(stream: IO[bytes], pickle: bytes, memories: Sequence[Array]) -> None:
@@ -55,15 +33,7 @@ def write(stream: IO[bytes], pickle: bytes, memories: Sequence[Array]) -> None:
         **{f"data/{key}": memory.data for key, memory in enumerate(memories)},
         "version": memoryview(b"3\n"),
     }
-    output: Any = _ForwardOnly(stream)
-    with zipfile.ZipFile(output, "w") as archive:
-        for name, contents in records.items():
-            entry = zipfile.ZipInfo(f"archive/{name}")
-            padding = -(output.tell() + _LOCAL_HEADER + len(entry.filename) + _FIELD_HEADER + _ZIP64_FIELD) % _ALIGNMENT
-            entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
-            with archive.open(entry, "w", force_zip64=True) as record:
-                for start in range(0, len(contents), CHUNK):
-                    record.write(contents[start : start + CHUNK])
+    write_archive(stream, {f"archive/{name}": contents for name, contents in records.items()})
 
 
 @contextlib.contextmanager

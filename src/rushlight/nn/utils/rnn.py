@@ -11,7 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.reduce.tie_orders import introsort
-from rushlight._ops.shape.cat_split import cat, stack
+from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.tensor.construction import tensor
 
 
@@ -129,10 +129,13 @@ def pad_sequence(
         raise DomainError("expected at least one sequence")
     if padding_side not in ("left", "right"):
         raise DomainError(f"padding_side must be 'left' or 'right', got {padding_side!r}")
-    first, longest = listed[0], max(map(len, listed))
-    padding = first.new_full((longest, *first.shape[1:]), padding_value)
-    pairs = [[each.to(first.dtype), padding[len(each) :]] for each in listed]
-    return stack([cat(pair if padding_side == "right" else pair[::-1]) for pair in pairs], 0 if batch_first else 1)
+    first, lengths = listed[0], np.array([len(each) for each in listed])
+    listed = [each if each.dtype is first.dtype else each.to(first.dtype) for each in listed]
+    table = cat([*listed, first.new_full((1, *first.shape[1:]), padding_value)])
+    steps = np.arange(lengths.max())[:, None] - (lengths.max() - lengths if padding_side == "left" else 0)
+    rows = np.where((steps >= 0) & (steps < lengths), steps + lengths.cumsum() - lengths, lengths.sum())
+    rows = rows.T if batch_first else rows
+    return table.index_select(0, _indices(rows.ravel(), first.device)).unflatten(0, rows.shape)
 
 
 def unpad_sequence(

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
 import numpy as np
 
 import rushlight
 from rushlight._core.errors import ArgumentError, ShapeError
-from rushlight._core.tensor import Tensor
+from rushlight._core.interpreters import is_capturing, thread
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor, holding
 
 _NOT_NUMBERS = "SUO"  # NumPy's kinds for bytes, text and objects
 
@@ -36,7 +38,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, Mapping):
         return _mapping_like(first, {key: default_collate([each[key] for each in batch]) for key in first})
     if isinstance(first, Sequence):
-        if any(len(each) != len(first) for each in batch):
+        if len(set(map(len, batch))) > 1:
             raise _unequal("length", [len(each) for each in batch])
         return _sequence_like(first, [default_collate(field) for field in zip(*batch, strict=True)])
     found = f"an array of {first.dtype}" if isinstance(first, np.ndarray) else type(first)
@@ -57,7 +59,19 @@ def default_convert(data: Any) -> Any:
     return data
 
 
+def are_plain(tensors: Iterable[Any]) -> bool:
+    """Whether these are tensors whose elements can be moved as arrays, with nothing to see that no op was called."""
+    if thread.modes or thread.deferral is not None or is_capturing():
+        return False
+    for each in tensors:
+        if type(each) is not Tensor or each.requires_grad or type(each._storage) is not Storage or each._array is None:
+            return False
+    return True
+
+
 def _stacked(tensors: Sequence[Any]) -> Tensor:
+    if are_plain(tensors) and len({each._layout for each in tensors}) == 1 and tensors[0].is_contiguous():
+        return holding(np.array([each._array for each in tensors]))
     if any(isinstance(each, Tensor) and each.shape != tensors[0].shape for each in tensors):
         raise _unequal("shape", [tuple(np.shape(each)) for each in tensors])
     return rushlight.stack(list(tensors))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +15,8 @@ import rushlight
 from rushlight._core.errors import ArgumentError, BoundsError, ValueRangeError
 from rushlight._core.generator import Generator, default_generator
 from rushlight._core.location import warn
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
+from rushlight.utils.data._collate import are_plain
 from rushlight.utils.data._fetching import collated_at_once, samples_at
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -60,8 +62,11 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     def _collated(self, indices: list[int]) -> list[Tensor] | None:
         if not all(isinstance(each, Tensor) for each in self.tensors):
             return None
-        rows = rushlight.from_numpy(np.array(indices, np.int64))
-        return [each[rows].contiguous() for each in self.tensors]
+        rows = np.array(indices, np.int64)
+        if are_plain(self.tensors) and all(each.is_contiguous() for each in self.tensors):
+            with contextlib.suppress(IndexError):  # which the op explains
+                return [holding(each._array.take(rows, 0)) for each in self.tensors]
+        return [each[rushlight.from_numpy(rows)].contiguous() for each in self.tensors]
 
 
 class StackDataset(Dataset[Any]):
