@@ -252,3 +252,24 @@ def test_a_handle_can_be_made_for_any_dict_of_hooks():
         copied.remove()
         assert hooks and not copied_hooks
     assert not hooks and not options
+
+
+def test_a_layers_weight_is_whatever_its_table_an_attribute_or_getattr_says():
+    class Doubled(nn.Linear):
+        def __getattr__(self, name):
+            found = super().__getattr__(name)
+            return found * 2 if name == "weight" else found
+
+    layer, other = nn.Linear(2, 2), nn.Parameter(rushlight.ones(2, 2))
+    layer._parameters["weight"] = other
+    assert layer.weight is other
+    vars(layer)["weight"] = shadow = rushlight.zeros(2, 2)
+    assert layer.weight is shadow
+    del vars(layer)["weight"], layer.weight
+    assert not hasattr(layer, "weight")
+    assert "weight" not in dir(layer)
+    layer.register_buffer("weight", shadow)
+    assert layer.weight is shadow
+    assert dir(layer).count("weight") == 1
+    doubled = Doubled(2, 2)
+    assert rushlight.equal(doubled.weight, doubled._parameters["weight"] * 2)

@@ -69,9 +69,21 @@ def instance_of(kinds: Any) -> Converter:
     return check
 
 
+_PYTHON_DTYPES = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool, complex: dtypes.complex128}
+
+
 def _to_dtype(value: Any) -> dtypes.DType:
-    python_types = {float: dtypes.float64, int: dtypes.int64, bool: dtypes.bool, complex: dtypes.complex128}
-    return instance_of(dtypes.DType)(python_types.get(value, value) if isinstance(value, type) else value)
+    if isinstance(value, dtypes.DType):
+        return value
+    if type(value) is type and value in _PYTHON_DTYPES:
+        return _PYTHON_DTYPES[value]
+    raise TypeError
+
+
+def _to_device(value: Any) -> Device:
+    if not isinstance(value, (Device, str, int)):
+        raise TypeError
+    return available_device(value)
 
 
 # For each type in a schema: the Python types that pass as they are, and what converts the others or raises TypeError.
@@ -84,9 +96,9 @@ TYPES: dict[str, tuple[tuple[type, ...], Converter]] = {
     "bool": ((bool,), lambda value: bool(instance_of((bool, np.bool_))(value))),
     "str": ((str,), instance_of(str)),
     "ScalarType": ((dtypes.DType,), _to_dtype),
-    "Device": ((), lambda value: available_device(instance_of((Device, str, int))(value))),
-    "Layout": ((), instance_of(StorageLayout)),
-    "MemoryFormat": ((), instance_of(MemoryFormat)),
+    "Device": ((), _to_device),
+    "Layout": ((StorageLayout,), instance_of(StorageLayout)),
+    "MemoryFormat": ((MemoryFormat,), instance_of(MemoryFormat)),
     "Any": ((), lambda value: value),
 }
 TYPES |= {"SymInt": TYPES["int"], "SymFloat": TYPES["float"], "SymBool": TYPES["bool"]}
@@ -142,11 +154,13 @@ class Binder:
 
     @functools.cached_property
     def bind(self) -> Callable[..., tuple[Any, ...]]:
-        scope: dict[str, Any] = {"_sizes": _sizes, "_type": type}
+        scope: dict[str, Any] = {"_sizes": _sizes, "_type": type, "_isinstance": isinstance, "_Tensor": Tensor}
+        scope |= {"_int": int, "_tuple": tuple}  # since arguments may have such names
         names = [_identifier(arg.name) for arg in self.schema.args]
         parameters, body, keywords_only = [], [], False
         for index, (name, arg) in enumerate(zip(names, self.schema.args, strict=True)):
-            scope[f"_exact{index}"], scope[f"_convert{index}"] = self._conversion(arg)
+            exact, scope[f"_convert{index}"] = self._conversion(arg)
+            scope[f"_exact{index}"] = frozenset(exact)
             scope[f"_default{index}"] = default_of(arg)
             if not arg.positional and not keywords_only:
                 parameters.append("*")
@@ -154,9 +168,9 @@ class Binder:
             parameters.append(f"{name}=_default{index}" if arg.has_default else name)
             if arg.positional and arg.name != "self" and self.spreads_sizes:
                 parameters.append("*_more")
-                body.append(f"{name} = _sizes({name}, _more)")
+                body.append(f"{name} = ({name},) + _more if _type({name}) is _int else _sizes({name}, _more)")
                 keywords_only = True
-            body.append(f"if _type({name}) not in _exact{index}: {name} = _convert{index}({name})")
+            body += _check_source(arg, name, index)
         body.append(f"return ({''.join(f'{name}, ' for name in names)})")
         source = f"def bind({', '.join(parameters)}):\n    " + "\n    ".join(body)
         exec(compile(source, "<rushlight binder>", "exec"), scope)
@@ -168,6 +182,14 @@ class Binder:
         spelled = {spellings.get(key, key): value for key, value in kwargs.items()}
         unambiguous = spelled if len(spelled) == len(kwargs) else kwargs
         return {_identifier(key): value for key, value in unambiguous.items()}
+
+    @functools.cached_property
+    def operand_types(self) -> frozenset[type]:
+        """If it takes just two tensors, the types that pass as they are in place of either. Else there are none."""
+        if [arg.type for arg in self.schema.args] != ["Tensor", "Tensor"]:
+            return frozenset()
+        first, second = (frozenset(self._conversion(arg)[0]) for arg in self.schema.args)
+        return first & second
 
     @functools.cached_property
     def scales(self) -> list[str]:
@@ -214,6 +236,22 @@ class Binder:
     def _accepts_given(self, arg: Argument, value: Any) -> bool:
         is_spread = self.spreads_sizes and arg.positional and arg.name != "self"
         return self.accepts(arg, _sizes(value, ()) if is_spread else value)
+
+
+def _check_source(arg: Argument, name: str, index: int) -> list[str]:
+    """The lines of a `bind` that check one argument. The usual values pass without a call of the converter."""
+    convert, is_inexact = f"{name} = _convert{index}({name})", f"_type({name}) not in _exact{index}"
+    if arg.is_list and arg.base_type in ("int", "SymInt"):
+        return [
+            f"if _type({name}) is _tuple:",
+            f"    for _item in {name}:",
+            f"        if _type(_item) is not _int: {convert}; break",
+            *([f"elif _type({name}) is _int: {name} = ({name},) * {arg.size}"] if arg.size else []),
+            f"elif {is_inexact}: {convert}",
+        ]
+    if arg.base_type == "Tensor" and not arg.is_list:
+        return [f"if not _isinstance({name}, _Tensor) and {is_inexact}: {convert}"]
+    return [] if arg.type == "Any" else [f"if {is_inexact}: {convert}"]
 
 
 def resolve(binders: Sequence[Binder], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, tuple[Any, ...]]:

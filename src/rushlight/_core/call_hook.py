@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
+from rushlight._core.device import Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, RushlightError
 from rushlight._core.interpreters import NO_HOOK, Arguments, AutocastPolicy, Disabled, thread, using
@@ -23,8 +24,9 @@ _F = TypeVar("_F", bound=Function)
 
 hook_users: set[str] = set()
 """Which of "autocast", "modes" and "subclasses" the process has had. Until it has one, a call tests only this."""
-PLAIN_TYPES: set[type] = {type(None), type(...), bool, int, float, str, slice, DType, Size}
+PLAIN_TYPES: set[type] = {type(None), type(...), bool, int, float, str, slice, DType, Device, Size}
 """Of arguments that override nothing. Tensor and the library's own subclasses of it are added."""
+_LISTS = (tuple, list)
 
 
 def no_override(func: Function, types: Any, args: Arguments = (), kwargs: Keywords | None = None) -> Any:
@@ -79,13 +81,19 @@ def is_overridden(args: Arguments, kwargs: Keywords) -> bool:
     return not disabled and any(map(overrides, operands(args, kwargs)))
 
 
+def is_intercepted() -> bool:
+    """Whether a call must take `call_hook` whatever its arguments."""
+    return thread.autocast is not None or thread.modes != ()
+
+
 def is_hooked(args: Arguments, kwargs: Keywords) -> bool:
     """Whether a call must take `call_hook`. One that fails without it takes it too, in case of a tensor-like object."""
     if thread.autocast is not None or thread.modes:
         return True
-    for arg in (*args, *kwargs.values()) if kwargs else args:
-        if type(arg) not in PLAIN_TYPES:
-            return "subclasses" in hook_users and is_overridden(args, kwargs)
+    if "subclasses" in hook_users:
+        for arg in (*args, *kwargs.values()) if kwargs else args:
+            if type(arg) not in PLAIN_TYPES and not (type(arg) in _LISTS and PLAIN_TYPES.issuperset(map(type, arg))):
+                return is_overridden(args, kwargs)
     return False
 
 
@@ -139,7 +147,7 @@ def overridable(body: _F, shown: Callable[[], Function] | None = None) -> _F:
     def function(*args: Any, **kwargs: Any) -> Any:
         if not (hook_users and is_hooked(args, kwargs)):
             try:
-                return body(*args, **kwargs)
+                return body(*args, **kwargs) if kwargs else body(*args)
             except Exception:
                 if not is_overridden(args, kwargs):
                     raise

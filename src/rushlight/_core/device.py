@@ -94,6 +94,8 @@ def available_device(name: str | int | Device) -> Device:
     """The one object for the device of that name, which must be able to hold tensors."""
     if name is CPU or name is META:
         return name
+    if (name._name if type(name) is Device else name) == "cpu":
+        return CPU
     wanted, devices = Device(name), (CPU, *RUNTIMES)
     for device in devices:
         if is_same_device(device, wanted) or wanted.type == device.type in ("cpu", "meta"):

@@ -1408,14 +1408,14 @@ class Methods:
     def tile(self, *dims: _int) -> Tensor:
         """`repeat`, where leading counts of 1 may be left out."""
     @overload
+    def to(self, device: Device | str | _int | None = None, dtype: DType | None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor on another device, or itself if it is there and `copy` is false."""
+    @overload
     def to(self, dtype: DType, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor in another dtype, or itself if it has that one and `copy` is false."""
     @overload
     def to(self, other: Tensor, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor with the dtype and device of `other`."""
-    @overload
-    def to(self, device: Device | str | _int | None = None, dtype: DType | None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """The tensor on another device, or itself if it is there and `copy` is false."""
     def to_dense(self) -> Tensor:
         """The tensor with all its elements in memory, which is itself unless it is sparse."""
     def to_sparse(self, sparse_dim: _int | None = None, *, layout: StorageLayout | None = None, dense_dim: _int | None = None) -> Tensor:

@@ -102,7 +102,7 @@ class Op:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not (hook_users and is_hooked(args, kwargs)):
             try:
-                bound = self.binder.bind(*args, **kwargs)
+                bound = self.binder.bind(*args, **kwargs) if kwargs else self.binder.bind(*args)
             except TypeError:
                 pass
             else:
@@ -133,9 +133,12 @@ class Op:
         return declare
 
     def tensors(self, args: Arguments) -> list[Tensor]:
+        items: Any = args
         if self._takes_lists:
-            args = tuple(item for arg in args for item in (arg if type(arg) is tuple else (arg,)))
-        return [arg for arg in args if isinstance(arg, Tensor)]
+            items = []
+            for arg in args:
+                items += arg if type(arg) is tuple else (arg,)
+        return [item for item in items if isinstance(item, Tensor)]
 
     def apply(self, args: Arguments) -> Any:
         """Dispatch bound arguments."""
@@ -206,10 +209,14 @@ class Composite(Op):
         self.accepts_numbers, self.is_elementwise = numbers, elementwise
         super().__init__(schema, doc)
         self.function = function
+        # No argument after the first so many can be a tensor.
+        self._operands = max(
+            [at + 1 for at, arg in enumerate(schema.args) if arg.base_type in ("Tensor", "Any")], default=0
+        )
         self._names_node = not self.name.startswith("_") and not any(each.alias for each in schema.returns)
 
     def apply(self, args: Arguments) -> Any:
-        for arg in self.tensors(args) if self._takes_lists else args:
+        for arg in self.tensors(args) if self._takes_lists else args[: self._operands]:
             if isinstance(arg, Tensor) and (arg._storage.owner is not None or arg._layout.device is not CPU):
                 if has_sparse(tensors := self.tensors(args)):
                     return self.apply_sparse(args)

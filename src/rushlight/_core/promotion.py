@@ -40,12 +40,16 @@ def common_dtype(operands: Iterable[Layout | type]) -> DType:
     Tensors with dimensions outrank those with none, which outrank numbers. A lower rank counts only if it is of a
     higher category, and a complex one then takes the precision of the floats above it.
     """
-    ranks: tuple[list[DType], ...] = ([], [], [])
-    for operand in operands:
-        if isinstance(operand, Layout):
-            ranks[0 if operand.ndim else 1].append(operand.dtype)
-        else:
-            ranks[2].append(dtypes.of_number(operand))
+    ranked = [
+        (0 if each.ndim else 1, each.dtype) if isinstance(each, Layout) else (2, dtypes.of_number(each))
+        for each in operands
+    ]
+    return _highest(*ranked)
+
+
+@functools.lru_cache(maxsize=1024)
+def _highest(*ranked: tuple[int, DType]) -> DType:
+    ranks = [[dtype for own, dtype in ranked if own == rank] for rank in range(3)]
     candidates = [functools.reduce(promote_types, rank) for rank in ranks if rank]
     highest = max(candidates, key=lambda dtype: dtype._kind)
     return next(each for each in candidates if each._is_inexact).to_complex() if highest.is_complex else highest

@@ -12,7 +12,15 @@ import numpy as np
 
 from rushlight._core import dtypes, observers
 from rushlight._core.binding import LazySignature, modernized, resolve
-from rushlight._core.call_hook import call_hook, handle_error, hook_users, is_hooked, overridable, overrides
+from rushlight._core.call_hook import (
+    call_hook,
+    handle_error,
+    hook_users,
+    is_hooked,
+    is_intercepted,
+    overridable,
+    overrides,
+)
 from rushlight._core.errors import ArgumentError, AutogradError, DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import AutocastPolicy, thread
 from rushlight._core.layout import image_layout, mixed_devices
@@ -116,7 +124,7 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
             if not (hook_users and is_hooked(args, kwargs)):
                 for op in overloads:
                     try:
-                        bound = op.binder.bind(*args, **kwargs)
+                        bound = op.binder.bind(*args, **kwargs) if kwargs else op.binder.bind(*args)
                     except TypeError:
                         continue
                     return op.apply(bound)
@@ -214,10 +222,14 @@ def _bind_binary_operator(name: str, op: Op, reflected: bool) -> None:
     def body(self: Tensor, other: Any) -> Any:
         return op.apply(op.binder((other, self) if reflected else (self, other), {}))
 
+    as_they_are = op.binder.operand_types
+
     def operator(self: Tensor, other: Tensor | float | np.number | np.ndarray) -> Tensor:
-        if type(other) is np.ndarray:
-            other = self.new_tensor(other, dtype=dtypes.from_numpy(other.dtype))
         try:
+            if type(other) in as_they_are and type(self) is Tensor and not (hook_users and is_intercepted()):
+                return op.apply((other, self) if reflected else (self, other))
+            if type(other) is np.ndarray:
+                other = self.new_tensor(other, dtype=dtypes.from_numpy(other.dtype))
             if not (hook_users and is_hooked((self, other), {})):
                 try:
                     bound = op.binder.bind(other, self) if reflected else op.binder.bind(self, other)

@@ -25,7 +25,7 @@ Operand = Any
 
 def dtype_of(*operands: Operand) -> DType:
     """The dtype that the operands are combined in."""
-    return common_dtype(each._layout if isinstance(each, Tensor) else type(each) for each in operands)
+    return common_dtype([each._layout if isinstance(each, Tensor) else type(each) for each in operands])
 
 
 def float_dtype_of(*operands: Operand) -> DType:
@@ -38,14 +38,14 @@ def in_dtype(operand: Operand, dtype: DType) -> Tensor:
     """The operand as a tensor of `dtype`, which is itself if it is one."""
     if not isinstance(operand, Tensor):
         return full((), operand, dtype)
-    return operand if operand._layout.dtype is dtype else cast(operand, dtype)
+    return operand if operand._layout.dtype is dtype else cast.apply((operand, dtype))
 
 
 def widened(x: Tensor) -> Tensor:
     """A floating-point or complex tensor in the dtype that arithmetic on it runs in."""
     if not x._layout.dtype._is_inexact:
         raise DTypeError(f"expected a floating-point dtype, got {x.dtype}")
-    return in_dtype(x, dtypes.computed_in(x._layout.dtype))
+    return x if x._layout.dtype.itemsize > 2 else in_dtype(x, dtypes.computed_in(x._layout.dtype))
 
 
 def fill_value(value: Operand, dtype: DType) -> Tensor:

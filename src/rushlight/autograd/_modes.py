@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from rushlight._core.interpreters import thread, using
+from rushlight._core.interpreters import thread
 
 
 def is_grad_enabled() -> bool:
@@ -23,7 +23,7 @@ class _GradMode:
     _enabled: bool
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)
+        return cls()(args[0]) if args and callable(args[0]) else object.__new__(cls)
 
     def __init__(self) -> None:
         self._previous: list[bool] = []
@@ -37,7 +37,7 @@ class _GradMode:
 
     def _scope(self) -> AbstractContextManager[None]:
         """A new context for each call of a decorated function, since several threads may be in it at once."""
-        return using(grad_enabled=self._enabled)
+        return enable_grad() if self._enabled else no_grad()
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:

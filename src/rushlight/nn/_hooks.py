@@ -18,6 +18,9 @@ CALL_TABLES = (
     "_forward_pre_hooks_with_kwargs",
 )
 EVERY_MODULE = GlobalHooks(*CALL_TABLES)
+# Each call of a module tests these.
+_ALL_FORWARD_PRE, _ALL_FORWARD = EVERY_MODULE._forward_pre_hooks, EVERY_MODULE._forward_hooks
+_ALL_BACKWARD_PRE, _ALL_BACKWARD = EVERY_MODULE._backward_pre_hooks, EVERY_MODULE._backward_hooks
 
 
 class Hookable:
@@ -35,15 +38,15 @@ class Hookable:
         if self._compiled_call_impl is not None:
             return self._compiled_call_impl(*args, **kwargs)
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
-        if own or any(EVERY_MODULE.tables):
+        if own or _ALL_FORWARD_PRE or _ALL_FORWARD or _ALL_BACKWARD_PRE or _ALL_BACKWARD:
             return _call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return self.forward(args[0]) if len(args) == 1 and not kwargs else self.forward(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         own = self._forward_pre_hooks or self._forward_hooks or self._backward_hooks or self._backward_pre_hooks
-        if own or any(EVERY_MODULE.tables):
+        if own or _ALL_FORWARD_PRE or _ALL_FORWARD or _ALL_BACKWARD_PRE or _ALL_BACKWARD:
             return _call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return self.forward(args[0]) if len(args) == 1 and not kwargs else self.forward(*args, **kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile this module's calls in place. The arguments are those of `rushlight.compile`."""

@@ -91,12 +91,12 @@ def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
     if type(key) is int:
         return (key,), False
     if not isinstance(key, tuple):
-        key = key if _stands_for_tuple(key) else (key,)
+        key = key if type(key) is list and _stands_for_tuple(key) else (key,)
     items, advanced = [], False
     for item in key:
         if type(item) is slice:
             item = start, stop, step = item.start, item.stop, item.step
-            if not {type(start), type(stop), type(step)} <= _PLAIN_BOUNDS:
+            if not (start is stop is step is None or {type(start), type(stop), type(step)} <= _PLAIN_BOUNDS):
                 item = tuple(None if bound is None else operator.index(bound) for bound in item)
         elif type(item) is not int and item is not None and item is not ...:
             item = _converted(x, item)
@@ -105,10 +105,10 @@ def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
     return tuple(items), advanced
 
 
-def _stands_for_tuple(key: Any) -> bool:
+def _stands_for_tuple(key: list[Any]) -> bool:
     """PyTorch reads a short list of anything but numbers as one index for each dimension."""
     nested = (list, tuple, slice, Tensor, np.ndarray, type(None), type(...))
-    return type(key) is list and len(key) < 32 and any(isinstance(item, nested) for item in key)
+    return len(key) < 32 and any(isinstance(item, nested) for item in key)
 
 
 def _is_one_position(index: Tensor) -> bool:

@@ -101,7 +101,7 @@ def power(base: Operand, exponent: Operand) -> Tensor:
     """`self` to the power of `exponent`."""
     if isinstance(exponent, Tensor) or not isinstance(base, Tensor):
         return _pow(base, exponent)
-    if not base.dtype.is_floating_point or type(exponent) is complex:
+    if not base._layout.dtype.is_floating_point or type(exponent) is complex:
         base = in_dtype(base, dtype_of(base, exponent))
         if base.dtype.is_complex:
             return _pow(base, exponent)
@@ -109,13 +109,13 @@ def power(base: Operand, exponent: Operand) -> Tensor:
             raise DomainError(f"integers cannot be raised to a negative integer power, got {exponent}")
     if exponent == 1:
         return base.clone()
-    return _FIXED_POWERS[exponent](base) if exponent in _FIXED_POWERS else _pow(base, exponent)
+    return _FIXED_POWERS[exponent].apply((base,)) if exponent in _FIXED_POWERS else _pow(base, exponent)
 
 
 @composite("square(Tensor self) -> Tensor", inplace="function")
 def square(x: Tensor) -> Tensor:
     """x * x."""
-    return power(x, 2)
+    return power.function(x, 2)
 
 
 @composite("float_power(Tensor self, Tensor exponent) -> Tensor", inplace=True, elementwise=True, numbers=True)

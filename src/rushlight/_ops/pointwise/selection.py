@@ -62,19 +62,19 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """`self` where the condition holds, and `other` elsewhere."""
     if condition.dtype is dtypes.uint8:
         condition = condition != 0
-    return select(condition, x, y)
+    return select.apply((condition, x, y))
 
 
 @composite("where.method(Tensor self, Tensor condition, Tensor other) -> Tensor", numbers=["other"], variants="method")
 def where_self(x: Tensor, condition: Tensor, y: Operand) -> Tensor:
     """This tensor where the condition holds, and `other` elsewhere."""
-    return where(condition, x, y)
+    return where.function(condition, x, y)
 
 
 @composite("masked_fill(Tensor self, Tensor mask, Tensor value) -> Tensor", numbers=["value"], inplace=True)
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """The tensor with `value`, a number or a tensor with no dimensions, wherever `mask` is true."""
-    return select(mask, fill_value(value, x.dtype), x)
+    return select.apply((mask, fill_value(value, x._layout.dtype), x))
 
 
 def _share(grad: Tensor, loses: Tensor, tied: Tensor) -> Tensor:
@@ -161,13 +161,14 @@ _clamp.vjp_kernel("self")(lambda grad, self, low, high: keep.kernel((self >= low
 )
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
-    bounds = [bound for bound in (low, high) if bound is not None]
-    if not bounds:
+    if low is None and high is None:
         raise DomainError("at least one of min and max must be given")
-    if not x.dtype.is_floating_point:
-        for number in (bound for bound in bounds if not isinstance(bound, Tensor)):
-            check_fits(number, dtype_of(x, *bounds))
-    return (_clamp_max if low is None else _clamp_min if high is None else _clamp)(x, *bounds)
+    op, *bounds = (_clamp_max, high) if low is None else (_clamp_min, low) if high is None else (_clamp, low, high)
+    if not x._layout.dtype.is_floating_point:
+        for bound in bounds:
+            if not isinstance(bound, Tensor):
+                check_fits(bound, dtype_of(x, *bounds))
+    return op.apply((x, *bounds))
 
 
 @composite("clamp_min(Tensor self, Tensor min) -> Tensor", numbers=["min"], inplace="function")

@@ -20,6 +20,7 @@ from rushlight._ir.primitives import blank, drops_imaginary, full
 from rushlight._ops.operands import Operand, fill_value, in_dtype
 
 _CHANNELS_LAST_RANKS = {MemoryFormat.channels_last: 4, MemoryFormat.channels_last_3d: 5}
+_ROW_MAJOR = MemoryFormat.contiguous_format  # an enum is slow to look into, and to hash
 
 
 @primitive(
@@ -38,7 +39,7 @@ def clone_as(x: Array, strides: Shape) -> Array:
 
 def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
     """The strides of a new tensor that is shaped like another. By default its axes keep their order in memory."""
-    if memory_format is MemoryFormat.contiguous_format:
+    if memory_format is _ROW_MAJOR:
         return dense_strides(like.shape)
     if memory_format is None or memory_format is MemoryFormat.preserve_format:
         return like.strides if like.dense else like.packed().strides
@@ -73,13 +74,13 @@ def in_order_of(result: Tensor, x: Tensor) -> Tensor:
 @composite("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
 def clone(x: Tensor, memory_format: MemoryFormat | None) -> Tensor:
     """A copy in memory of its own."""
-    return clone_as(x, strides_in(memory_format, x._layout))
+    return clone_as.apply((x, strides_in(memory_format, x._layout)))
 
 
 @composite("is_contiguous(Tensor self, *, MemoryFormat memory_format=contiguous_format) -> bool", variants="method")
 def is_contiguous(x: Tensor, memory_format: MemoryFormat) -> bool:
     """Whether the elements lie without gaps in the given order, by default row-major."""
-    if rank := _CHANNELS_LAST_RANKS.get(memory_format):
+    if memory_format is not _ROW_MAJOR and (rank := _CHANNELS_LAST_RANKS.get(memory_format)):
         return x.ndim == rank and x._layout._packed_in(channels_last_order(rank))
     return x._layout.contiguous
 
@@ -98,7 +99,7 @@ def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
 
 def _has_format(x: Layout, memory_format: MemoryFormat) -> bool:
     """Unlike `is_contiguous`, this tells the formats apart for a tensor that is packed in both."""
-    if memory_format is MemoryFormat.contiguous_format:
+    if memory_format is _ROW_MAJOR:
         return x.contiguous and not x.channels_last
     rank = _CHANNELS_LAST_RANKS.get(memory_format)
     return rank is None or (x.channels_last and x.ndim == rank)
@@ -127,6 +128,18 @@ def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat 
 _TO_OPTIONS = "bool non_blocking=False, bool copy=False, *, MemoryFormat? memory_format=None"
 
 
+@composite(
+    f"to.device(Tensor(a) self, Device? device=None, ScalarType? dtype=None, {_TO_OPTIONS}) -> Tensor(a)",
+    variants="method",
+)
+def to_device(
+    x: Tensor, device: Device | None, dtype: DType | None, non_blocking: bool, copy: bool, order: MemoryFormat | None
+) -> Tensor:
+    """The tensor on another device, or itself if it is there and `copy` is false."""
+    there = x if device is None else moved(x, device)
+    return _converted(there, dtype or x._layout.dtype, copy and there is x, order)
+
+
 @composite(f"to.dtype(Tensor(a) self, ScalarType dtype, {_TO_OPTIONS}) -> Tensor(a)", variants="method")
 def to(x: Tensor, dtype: DType, non_blocking: bool, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
     """The tensor in another dtype, or itself if it has that one and `copy` is false."""
@@ -139,22 +152,10 @@ def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_fo
     return to_device.function(x, other.device, other.dtype, non_blocking, copy, memory_format)
 
 
-@composite(
-    f"to.device(Tensor(a) self, Device? device=None, ScalarType? dtype=None, {_TO_OPTIONS}) -> Tensor(a)",
-    variants="method",
-)
-def to_device(
-    x: Tensor, device: Device | None, dtype: DType | None, non_blocking: bool, copy: bool, order: MemoryFormat | None
-) -> Tensor:
-    """The tensor on another device, or itself if it is there and `copy` is false."""
-    there = moved(x, device or x.device)
-    return _converted(there, dtype or x.dtype, copy and there is x, order)
-
-
 @composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
 def type_as(x: Tensor, other: Tensor) -> Tensor:
     """The tensor with the dtype and device of `other`."""
-    return _converted(moved(x, other.device), other.dtype, False, None)
+    return _converted(moved(x, other._layout.device), other._layout.dtype, False, None)
 
 
 @method
@@ -193,7 +194,7 @@ for _name, _dtype in SHORT_NAMES.items():
 @composite("copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)", variants="method", numbers=True)
 def copy_(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and cast."""
-    return copy_into(x, source if isinstance(source, Tensor) else full((), source, x.dtype))
+    return copy_into.apply((x, source if isinstance(source, Tensor) else full((), source, x.dtype)))
 
 
 @composite("fill_(Tensor(a!) self, Tensor value) -> Tensor(a!)", numbers=["value"])
@@ -202,14 +203,14 @@ def fill_(x: Tensor, value: Operand) -> Tensor:
     target = x
     if 0 in x._layout.strides:  # an expanded tensor can be filled, since its repeats all get the same value
         target = x[tuple(slice(None if stride else 1) for stride in x._layout.strides)]
-    copy_into(target, fill_value(value, x.dtype))
+    copy_into.apply((target, fill_value(value, x._layout.dtype)))
     return x
 
 
 @composite("zero_(Tensor(a!) self) -> Tensor(a!)")
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
-    return fill_(x, 0)
+    return fill_.function(x, 0)
 
 
 @composite("fill(Tensor self, Tensor value) -> Tensor", numbers=["value"], variants="function")

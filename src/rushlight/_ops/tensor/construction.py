@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import numbers
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -37,6 +38,8 @@ _NOT_WRITABLE = (
     "The given NumPy array is not writable, and the tensor shares its memory. A write to the tensor will change the "
     "array all the same, or raise if that is impossible. Use tensor(), which copies."
 )
+_NUMBERS, _LISTS = frozenset(NUMBERS), frozenset({list, tuple})
+_LEVELS_AT_ONCE = 4  # of nested lists that are looked through with no call for each. A list may contain itself.
 
 
 class _OutOfRangeError(DTypeError, ValueError):
@@ -274,6 +277,8 @@ def _copied(data: Any, dtype: DType | None) -> Array:
 
 def _plain(data: Any, found: set[DType]) -> Any:
     """Nested data in a form that NumPy reads. The dtype of each element is added to `found`."""
+    if type(data) in _LISTS:
+        return _plain_items(data, found)
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtypes.from_numpy(data.dtype))
         return data
@@ -293,9 +298,17 @@ def _plain(data: Any, found: set[DType]) -> Any:
     if isinstance(data, (str, bytes, dict)) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         error = ArgumentError if isinstance(data, (str, bytes)) else DTypeError
         raise error(f"a tensor cannot be made from {type(data).__name__}")
-    items = data if type(data) in (list, tuple) else list(data)
-    kinds = set(map(type, items))
-    if kinds.issubset(NUMBERS):
-        found.update(map(dtypes.of_number, kinds))
-        return items
+    return _plain_items(list(data), found)
+
+
+def _plain_items(items: Sequence[Any], found: set[DType]) -> Sequence[Any]:
+    level = items
+    for _ in range(_LEVELS_AT_ONCE):
+        kinds = set(map(type, level))
+        if kinds <= _NUMBERS:
+            found.update(map(dtypes.of_number, kinds))
+            return items
+        if not kinds <= _LISTS:
+            break
+        level = list(itertools.chain.from_iterable(level))
     return [_plain(item, found) for item in items]

@@ -28,7 +28,7 @@ def layout_like(x: Tensor, memory_format: MemoryFormat | None, dtype: DType | No
 
 
 def _filled(wanted: Layout, value: float) -> Tensor:
-    result = primitives.full(wanted.shape, value, wanted.dtype)
+    result = primitives.full.apply((wanted.shape, value, wanted.dtype))
     return result if result._layout is wanted else clone_as(result, wanted.strides)
 
 

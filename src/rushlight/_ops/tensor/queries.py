@@ -13,8 +13,10 @@ from rushlight._ops.tensor.construction import tensor
 
 
 def _declare_kind(name: str, kind: str) -> None:
+    device_type = name.removeprefix("is_")
+
     def answer(self: Tensor) -> bool:
-        return self._layout.device.type == name.removeprefix("is_")
+        return self._layout.device.type == device_type
 
     answer.__doc__ = f"Whether the tensor is {kind}."
     setattr(Methods, name, property(answer))

@@ -12,13 +12,14 @@ from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.lazy import _LazyLayer
-from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.module import Module, registered, settings
 from rushlight.nn.modules.normalization import _Affine
 
 
 class _NormBase(_Affine):
     _version = 2  # by which PyTorch knows that a state dict has `num_batches_tracked`
     _ranks: ClassVar[tuple[int, ...]]
+    running_mean, running_var, num_batches_tracked = (registered(buffer=True) for _ in range(3))
 
     def __init__(
         self,

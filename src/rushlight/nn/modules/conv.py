@@ -13,7 +13,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.convolution import reaches, transposed_size
 from rushlight.nn import functional
 from rushlight.nn.modules.lazy import _LazyLayer
-from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.module import Module, registered
 from rushlight.nn.modules.utils import Sizes, as_tuple, draw_parameters, new_parameter
 from rushlight.nn.parameter import Parameter
 
@@ -26,8 +26,8 @@ class _ConvNd(Module):
     _axes: ClassVar[int] = 1  # how often a lone number is repeated; a class built on this one alone passes tuples
     _function: ClassVar[Callable[..., Tensor]]
     transposed: bool
-    weight: Parameter
-    bias: Parameter | None
+    weight: Parameter = registered()
+    bias: Parameter | None = registered()
 
     def __init__(
         self,

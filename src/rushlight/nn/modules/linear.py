@@ -8,7 +8,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.lazy import _LazyLayer
-from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.module import Module, registered, settings
 from rushlight.nn.modules.utils import draw_parameters, new_parameter
 from rushlight.nn.parameter import Parameter, is_lazy
 
@@ -28,8 +28,8 @@ class Identity(Module):
 class Linear(Module):
     """x @ weight.T + bias over the last dimension. Both start uniform within ±1/√in_features."""
 
-    weight: Parameter
-    bias: Parameter | None
+    weight: Parameter = registered()
+    bias: Parameter | None = registered()
 
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: DType | None = None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 from rushlight._core import dtypes, observers
@@ -31,6 +32,7 @@ __all__ = ["Module"]
 _IncompatibleKeys.__module__ = _WrappedHook.__module__ = __name__  # where PyTorch's pickles have them
 
 _TABLES = ("_parameters", "_buffers", "_modules")
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def _blank_state() -> dict[str, Any]:
@@ -72,14 +74,16 @@ class Module(Hookable, Stateful):
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
         for table in _TABLES:
-            if table in state and name in state[table]:
-                return state[table][name]
+            if name in (entries := state.get(table, _NOTHING)):
+                return entries[name]
         advice = "" if "_parameters" in state else "; call super().__init__() first"
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'{advice}", name=name, obj=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         table = self._table_of(name)
-        if isinstance(value, Parameter) or table == "_parameters":
+        if table is None and not isinstance(value, (Tensor, Module)):
+            super().__setattr__(name, value)
+        elif isinstance(value, Parameter) or table == "_parameters":
             if table != "_parameters" and (table or name in self.__dict__):
                 Module.__delattr__(self, name)
             self.register_parameter(name, value)  # which libraries replace, to build a model without memory
@@ -101,11 +105,16 @@ class Module(Hookable, Stateful):
             super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
-        names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
+        names = {name for name in super().__dir__() if type(getattr(type(self), name, None)) is not _Registered}
+        names.update(vars(self), self._parameters, self._buffers, self._modules)
         return sorted(name for name in names if not name[0].isdigit())
 
     def _table_of(self, name: str) -> str | None:
-        return next((table for table in _TABLES if name in self.__dict__.get(table, ())), None)
+        state = self.__dict__
+        for table in _TABLES:
+            if name in state.get(table, _NOTHING):
+                return table
+        return None
 
     def _enter(self, table: str, name: str, value: Any, kind: builtins.type, displace: bool = False) -> None:
         """Put a parameter, buffer or child in its table. With `displace` it may take another attribute's name."""
@@ -159,7 +168,7 @@ class Module(Hookable, Stateful):
         yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
-                yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
+                yield from child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
 
     def _named_members(
         self,
@@ -173,7 +182,7 @@ class Module(Hookable, Stateful):
             for name, member in get_members_fn(module):
                 if member is not None and not (remove_duplicate and id(member) in seen):
                     seen.add(id(member))
-                    yield _joined(path, name), member
+                    yield f"{path}.{name}" if path else name, member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -354,8 +363,35 @@ class Module(Hookable, Stateful):
         return f"{self._get_name()}(\n  {body}\n)"
 
 
-def _joined(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+_plain_getattr = Module.__getattr__
+
+
+class _Registered:
+    """Reads a layer's parameter or buffer ahead of `__getattr__`, which Python reaches only by raising an error.
+
+    It gives way to an attribute of the instance, and to any other `__getattr__` than `Module`'s own.
+    """
+
+    def __init__(self, is_buffer: bool) -> None:
+        self._is_buffer = is_buffer
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, module: Module | None, owner: Any = None) -> Any:
+        if module is None:
+            return self
+        try:
+            if type(module).__getattr__ is _plain_getattr:  # the tables are named here, where `compile` will look
+                return module.__dict__["_buffers" if self._is_buffer else "_parameters"][self._name]
+        except KeyError:
+            pass
+        raise AttributeError(self._name)  # which sends Python on to `__getattr__`
+
+
+def registered(*, buffer: bool = False) -> Any:
+    """Declare in a layer's class a parameter or a buffer that its `forward` reads."""
+    return _Registered(buffer)
 
 
 def settings(module: Module, *names: str) -> str:

@@ -9,12 +9,14 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight.nn import functional, init
-from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.module import Module, registered, settings
 from rushlight.nn.modules.utils import as_tuple, new_parameter
 
 
 class _Affine(Module):
     """A layer that may end with a learned scale, `weight`, and a learned shift, `bias`."""
+
+    weight, bias = registered(), registered()
 
     def _add_parameters(self, shape: Sequence[int], device: Any, dtype: DType | None, **wanted: bool) -> None:
         for name, present in wanted.items():

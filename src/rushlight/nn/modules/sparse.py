@@ -8,12 +8,14 @@ from rushlight._core.dtypes import DType
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.embedding import padding_row
 from rushlight.nn import functional, init
-from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.module import Module, registered, settings
 from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
 
 
 class _Table(Module):
+    weight: Parameter = registered()
+
     def __init__(
         self,
         num_embeddings: int,
