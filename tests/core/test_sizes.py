@@ -74,3 +74,17 @@ def test_random_arithmetic_holds_wherever_its_guards_do(scope, seed):
             expected.append(operation(expected[left], expected[right]))
         assert [substituted(size, dict(zip(symbols, point, strict=True))) for size in sizes] == expected
         assert all(lower_bound(size) <= each <= upper_bound(size) for size, each in zip(sizes, expected, strict=True))
+
+
+def test_quotients_and_extremes_are_bounded_by_their_operands(scope):
+    a, b = scope.symbol(5, 2, 64), scope.symbol(7, 2, 64)
+    assert -(-a // 4) is (a + 3) // 4 and (8 * a + 4) // 16 is a // 2 and (a - a % 16) // 16 is a // 16
+    assert is_at_most(2 * ((a - 3) // 2) + 3, a) and is_at_most(b * (a // 2) * 2, a * b + b)
+    assert is_at_most(minimum(a, b), a) and is_at_most(b, maximum(a, b)) and is_same(a // 2 + (a + 1) // 2, a)
+    assert (lower_bound(a % 16), upper_bound(a % 16)) == (0, 15) and not scope.guards
+
+
+def test_what_a_guard_implies_needs_no_other(scope):
+    a, b = scope.symbol(5, 2, 64), scope.symbol(7, 2, 64)
+    assert not is_at_most(a, b) and a < b
+    assert is_at_most(8 * a, 8 * b) and a != b and a <= b + 3 and minimum(a, b) is a and len(scope.guards) == 1

@@ -8,16 +8,16 @@ import math
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DeviceError, ShapeError
+from rushlight._core.lazy import lazy
 from rushlight._core.sizes import Dim, identical, is_same, substituted, traced
 
 Shape = tuple[int, ...]
-_T = TypeVar("_T")
 
 
 class Size(tuple[int, ...]):
@@ -37,19 +37,6 @@ class Size(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
-
-
-class _lazy(Generic[_T]):
-    """`functools.cached_property` without its lock, which costs more than the fields that it would guard."""
-
-    def __init__(self, compute: Callable[[Layout], _T]) -> None:
-        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
-
-    def __get__(self, instance: Layout, owner: type | None = None) -> _T:
-        if instance is None:
-            return self
-        value = instance.__dict__[self._name] = self._compute(instance)
-        return value
 
 
 class Layout:
@@ -82,29 +69,29 @@ class Layout:
             raise MemoryError(f"cannot allocate {traced(numel) * dtype.itemsize:,} bytes for {self!r}")
         self.contiguous = row_major or self._packed_in(range(len(shape)))
 
-    @_lazy
+    @lazy
     def byte_strides(self) -> Shape:
         itemsize = self.dtype.itemsize
         return tuple([stride * itemsize for stride in self.strides])
 
-    @_lazy
+    @lazy
     def span(self) -> int:
         """The elements of storage from the first that is used to the last."""
         if self.contiguous:
             return self.numel
         return 1 + sum([(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)])
 
-    @_lazy
+    @lazy
     def order(self) -> Shape:
         """The axes from outermost in memory to innermost."""
         return tuple(sorted(range(self.ndim), key=self.strides.__getitem__, reverse=True))
 
-    @_lazy
+    @lazy
     def dense(self) -> bool:
         """Whether the elements fill their span, in any order of axes."""
         return self.contiguous or (is_same(self.span, self.numel) and self._packed_in(self.order))
 
-    @_lazy
+    @lazy
     def channels_last(self) -> bool:
         """Whether these are images or volumes whose channels are innermost, gaps or not. Many ops keep them so.
 

@@ -7,14 +7,14 @@ the traced values and leaves a guard, and so does any use that needs the number 
 
 from __future__ import annotations
 
-import collections
-import functools
 import math
 import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+from rushlight._core.lazy import lazy
 
 Monomial = tuple[int, ...]
 """A product of factors, by their numbers in the scope, in descending order."""
@@ -33,6 +33,9 @@ class Factor(NamedTuple):
     lower: int
     upper: int
     estimate: int
+
+
+_value_of = operator.attrgetter("value")
 
 
 class Guard(NamedTuple):
@@ -74,6 +77,7 @@ class SizeScope:
         self.factors: list[Factor] = []
         self._dims: dict[frozenset[tuple[Monomial, int]], Dim] = {}
         self._applied: dict[tuple[Any, ...], Dim] = {}
+        self._floors: dict[Dim, int] = {}  # the least that the guards allow, for sizes with no constant term
 
     def symbol(self, value: int, lower: int, upper: int, estimate: int | None = None) -> Any:
         """A new size, which has this value in the trace. Plans are tuned for the `estimate`."""
@@ -134,9 +138,8 @@ class SizeScope:
         if not any(terms):
             return terms.get((), 0)
         key = frozenset(terms.items())
-        if key not in self._dims:
-            self._dims[key] = Dim(self, terms)
-        return self._dims[key]
+        found = self._dims.get(key)
+        return self._dims.setdefault(key, Dim(self, terms)) if found is None else found
 
     def _apply(self, operation: str, left: int, right: int, lower: int, upper: int) -> Any:
         if lower == upper:
@@ -165,7 +168,7 @@ class Dim:
 
     def __init__(self, scope: SizeScope, terms: Terms) -> None:
         self.scope, self.terms = scope, terms
-        self.value: int = self.evaluate(lambda factor: factor.value)
+        self.value: int = self.evaluate(_value_of)
         # A trace repeats the same few steps of arithmetic for every op.
         self._sums: dict[int, Any] = {}
         self._products: dict[int, Any] = {}
@@ -177,30 +180,44 @@ class Dim:
 
     def evaluate(self, value_of: Callable[[Factor], Any]) -> Any:
         factors = self.scope.factors
-        return sum([math.prod([value_of(factors[at]) for at in each], start=c) for each, c in self.terms.items()])
-
-    @functools.cached_property
-    def _bounds(self) -> tuple[int, int]:
-        """With each factor measured from its lower bound, what cancels there does, as in `rows * n - n`."""
-        factors, shifted = self.scope.factors, collections.Counter[Monomial]()
-        for monomial, coefficient in self.terms.items():
-            term: Terms = {(): coefficient}
+        total: Any = 0
+        for monomial, term in self.terms.items():
             for at in monomial:
-                term = _product(term, {(at,): 1, (): factors[at].lower})
-            shifted.update(term)
-        least = shifted.pop((), 0)
-        spans = [math.prod([factors[at].upper - factors[at].lower for at in each]) * c for each, c in shifted.items()]
-        return least + sum([min(each, 0) for each in spans]), least + sum([max(each, 0) for each in spans])
+                term = term * value_of(factors[at])
+            total = total + term
+        return total
 
-    @functools.cached_property
+    @lazy
+    def _bounds(self) -> tuple[int, int]:
+        found = [_independent_bounds(self), *_dependent_bounds(self)]
+        return max([lower for lower, _ in found]), min([upper for _, upper in found])
+
+    @lazy
     def lower(self) -> int:
         return self._bounds[0]
 
-    @functools.cached_property
+    @lazy
     def upper(self) -> int:
         return self._bounds[1]
 
-    @functools.cached_property
+    @lazy
+    def _estimate(self) -> int:
+        return self.evaluate(operator.attrgetter("estimate"))
+
+    @lazy
+    def _reduced(self) -> Dim:
+        """The one size that stands for all its multiples, in asking whether they are zero."""
+        common = math.gcd(*self.terms.values()) * (1 if self.terms[max(self.terms)] > 0 else -1)
+        return self.scope._size({monomial: coefficient // common for monomial, coefficient in self.terms.items()})
+
+    @lazy
+    def _parts(self) -> tuple[Dim, int, int]:
+        """It is the first times the second, which is positive, plus the third."""
+        terms = {monomial: coefficient for monomial, coefficient in self.terms.items() if monomial}
+        common = math.gcd(*terms.values())
+        return self.scope._size({each: c // common for each, c in terms.items()}), common, self.terms.get((), 0)
+
+    @lazy
     def symbols(self) -> frozenset[Dim]:
         """Those that it depends on."""
         found: set[Dim] = set()
@@ -232,20 +249,20 @@ class Dim:
         return {(): int(other)} if other else {}
 
     def __add__(self, other: Any) -> Any:
-        if not isinstance(other, int):
+        if type(other) not in _SIZES:
             return _with_number(operator.add, self, other)
         if other not in self._sums:
             self._sums[other] = self.scope._size(_sum(self.terms, self._terms_of(other)))
         return self._sums[other]
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other if isinstance(other, int) else _with_number(operator.sub, self, other)
+        return self + -other if type(other) in _SIZES else _with_number(operator.sub, self, other)
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
 
     def __mul__(self, other: Any) -> Any:
-        if not isinstance(other, int):
+        if type(other) not in _SIZES:
             return _with_number(operator.mul, self, other)
         if other not in self._products:
             self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
@@ -263,19 +280,19 @@ class Dim:
         return self if self >= 0 else -self
 
     def __divmod__(self, other: Any) -> Any:
-        return _divided(self, self, other) if isinstance(other, int) else divmod(int(self), other)
+        return _divided(self, self, other) if type(other) in _SIZES else divmod(int(self), other)
 
     def __rdivmod__(self, other: Any) -> Any:
-        return _divided(self, other, self) if isinstance(other, int) else divmod(other, int(self))
+        return _divided(self, other, self) if type(other) in _SIZES else divmod(other, int(self))
 
     def __floordiv__(self, other: Any) -> Any:
-        return self.__divmod__(other)[0] if isinstance(other, int) else _with_number(operator.floordiv, self, other)
+        return self.__divmod__(other)[0] if type(other) in _SIZES else _with_number(operator.floordiv, self, other)
 
     def __rfloordiv__(self, other: Any) -> Any:
         return self.__rdivmod__(other)[0]
 
     def __mod__(self, other: Any) -> Any:
-        return self.__divmod__(other)[1] if isinstance(other, int) else _with_number(operator.mod, self, other)
+        return self.__divmod__(other)[1] if type(other) in _SIZES else _with_number(operator.mod, self, other)
 
     def __rmod__(self, other: Any) -> Any:
         return self.__rdivmod__(other)[1]
@@ -287,24 +304,24 @@ class Dim:
     __rshift__, __rrshift__ = _fixing(operator.rshift)
 
     def __eq__(self, other: object) -> Any:
-        if isinstance(other, int):
+        if type(other) in _SIZES:
             return self is other or _is_zero(self - other)
         return other.is_integer() and self == int(other) if isinstance(other, float) else NotImplemented
 
     def __bool__(self) -> bool:
-        return not _is_zero(self, may_guard=True)
+        return self.lower > 0 or not _is_zero(self, may_guard=True)
 
     def __ge__(self, other: Any) -> Any:
-        return _is_natural(self - other) if isinstance(other, int) else self._compare(operator.ge, other, math.ceil)
+        return _is_natural(self - other) if type(other) in _SIZES else self._compare(operator.ge, other, math.ceil)
 
     def __le__(self, other: Any) -> Any:
-        return _is_natural(other - self) if isinstance(other, int) else self._compare(operator.le, other, math.floor)
+        return _is_natural(other - self) if type(other) in _SIZES else self._compare(operator.le, other, math.floor)
 
     def __gt__(self, other: Any) -> Any:
-        return not self <= other if isinstance(other, int) else self._compare(operator.gt, other, math.floor)
+        return not self <= other if type(other) in _SIZES else self._compare(operator.gt, other, math.floor)
 
     def __lt__(self, other: Any) -> Any:
-        return not self >= other if isinstance(other, int) else self._compare(operator.lt, other, math.ceil)
+        return not self >= other if type(other) in _SIZES else self._compare(operator.lt, other, math.ceil)
 
     def _compare(self, relation: Callable[[Any, Any], Any], other: Any, rounded: Callable[[float], int]) -> Any:
         if not isinstance(other, float):
@@ -321,6 +338,9 @@ class Dim:
         return float(int(self))
 
 
+_SIZES = frozenset([int, bool, Dim])
+
+
 def traced(size: Any) -> int:
     """The value in the trace, with no guard: for messages, and for computing alongside the trace."""
     return size.value if type(size) is Dim else size
@@ -328,7 +348,7 @@ def traced(size: Any) -> int:
 
 def estimate(size: Any) -> int:
     """A typical value, for choices that change only the speed."""
-    return size.evaluate(lambda factor: factor.estimate) if type(size) is Dim else size
+    return size._estimate if type(size) is Dim else size
 
 
 def lower_bound(size: Any) -> int:
@@ -341,7 +361,9 @@ def upper_bound(size: Any) -> int:
 
 def is_same(left: int, right: int) -> bool:
     """Whether two sizes are known to be equal, with no new guard."""
-    return left == right if type(left) is int is type(right) else _is_zero(left - right, may_guard=False)
+    if type(left) is int is type(right):
+        return left == right
+    return left is right or (traced(left) == traced(right) and _is_zero(left - right, may_guard=False))
 
 
 def identical(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
@@ -350,12 +372,16 @@ def identical(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
 
 
 def is_at_most(left: int, right: int) -> bool:
-    """Whether the bounds show that `left <= right`."""
-    return lower_bound(right - left) >= 0
+    """Whether the bounds or the guards so far show that `left <= right`."""
+    if type(left) is int is type(right):
+        return left <= right
+    return traced(left) <= traced(right) and _least(right - left) >= 0
 
 
 def minimum(left: Any, right: Any) -> Any:
     """`min` with no guard."""
+    if type(left) is int is type(right):
+        return left if left <= right else right
     if is_at_most(left, right) or is_at_most(right, left):
         return left if is_at_most(left, right) else right
     bounds = min(lower_bound(left), lower_bound(right)), min(upper_bound(left), upper_bound(right))
@@ -364,6 +390,8 @@ def minimum(left: Any, right: Any) -> Any:
 
 def maximum(left: Any, right: Any) -> Any:
     """`max` with no guard."""
+    if type(left) is int is type(right):
+        return right if left <= right else left
     if is_at_most(left, right) or is_at_most(right, left):
         return right if is_at_most(left, right) else left
     bounds = max(lower_bound(left), lower_bound(right)), max(upper_bound(left), upper_bound(right))
@@ -395,25 +423,74 @@ def symbols_in(size: Any) -> frozenset[Dim]:
     return size.symbols if type(size) is Dim else frozenset()
 
 
+def _least(size: Any) -> int:
+    """A lower bound under the guards so far."""
+    if type(size) is not Dim:
+        return size
+    if size.lower < 1 and size.scope._floors:
+        varying, scale, constant = size._parts
+        if varying in size.scope._floors:
+            return max(size.lower, size.scope._floors[varying] * scale + constant)
+    return size.lower
+
+
 def _is_zero(size: Any, may_guard: bool | None = None) -> bool:
     if type(size) is not Dim:
         return size == 0
-    if size.lower > 0 or size.upper < 0:
-        return False
-    common = math.gcd(*size.terms.values()) * (1 if size.terms[max(size.terms)] > 0 else -1)
-    size = size.scope._size({monomial: coefficient // common for monomial, coefficient in size.terms.items()})
+    if size.lower > 0 or size.upper < 0 or size.lower == size.upper:
+        return not size.value
+    size = size._reduced
     if not (may_guard or (may_guard is None and not _thread.only_proofs)):
         return Guard(size, "==") in size.scope.guards
-    size.scope.guards[Guard(size, "!=" if size.value else "==")] = None
+    if not size.value or _least(size if size.value > 0 else -size) < 1:
+        size.scope.guards[Guard(size, "!=" if size.value else "==")] = None
     return not size.value
 
 
 def _is_natural(size: Any) -> bool:
     if type(size) is not Dim:
         return size >= 0
-    if size.lower < 0 <= size.upper:
-        size.scope.guards[Guard(size if size.value >= 0 else -size - 1, ">=")] = None
+    if size.lower < 0 <= size.upper and _least(natural := size if size.value >= 0 else -size - 1) < 0:
+        varying, scale, constant = natural._parts
+        size.scope.guards[Guard(varying + constant // scale, ">=")] = None
+        size.scope._floors[varying] = -(constant // scale)
     return size.value >= 0
+
+
+def _independent_bounds(size: Dim) -> tuple[int, int]:
+    """With each factor measured from its lower bound, what cancels there does, as in `rows * n - n`."""
+    factors, shifted = size.scope.factors, dict[Monomial, int]()
+    for monomial, coefficient in size.terms.items():
+        expansion: list[tuple[Monomial, int]] = [((), coefficient)]
+        for at in monomial:
+            lower = factors[at].lower
+            expansion = [term for each, c in expansion for term in (((*each, at), c), (each, c * lower))]
+        for each, c in expansion:
+            shifted[each] = shifted.get(each, 0) + c
+    least = most = shifted.pop((), 0)
+    for monomial, span in shifted.items():
+        for at in monomial:
+            span *= factors[at].upper - factors[at].lower
+        least, most = (least + span, most) if span < 0 else (least, most + span)
+    return least, most
+
+
+def _dependent_bounds(size: Dim) -> Iterator[tuple[int, int]]:
+    """With the latest factor that is no symbol put in terms of its operands, as `n - 2 * (n // 2)` needs."""
+    scope = size.scope
+    latest = max([at for monomial in size.terms for at in monomial if scope.factors[at].operation], default=None)
+    if latest is None or len(size.terms) == 1 or any(monomial.count(latest) > 1 for monomial in size.terms):
+        return
+    operation, (left, right), *_ = scope.factors[latest]
+    weight, rest = long_division(size, scope._size({(latest,): 1}))
+    low, high = _range_of(weight)
+    if operation == "//" and type(right) is int:  # the factor is (left - r) / right, for some r below right
+        lower, upper = _range_of(right * rest + weight * left)
+        yield -((max(high, 0) * (right - 1) - lower) // right), (upper - min(low, 0) * (right - 1)) // right
+    elif operation in ("minimum", "maximum"):
+        lowers, uppers = zip(_range_of(rest + weight * left), _range_of(rest + weight * right), strict=True)
+        is_least, is_most = (low >= 0, high <= 0) if operation == "minimum" else (high <= 0, low >= 0)
+        yield (max if is_most else min)(lowers), (min if is_least else max)(uppers)
 
 
 def _sum(left: Terms, right: Terms, sign: int = 1) -> Terms:
@@ -458,15 +535,33 @@ def long_division(dividend: Any, divisor: Any) -> tuple[Any, Any]:
 
 def _divided(some: Dim, dividend: Any, divisor: Any) -> tuple[Any, Any]:
     """Long division takes out what divides exactly. Only the rest, if its bounds leave it open, is a new factor."""
-    if lower_bound(divisor) < 1:
-        return divmod(int(dividend), int(divisor)) if divisor <= 0 else _divided(some, dividend, maximum(divisor, 1))
+    if divisor <= 0:
+        return divmod(int(dividend), int(divisor))
     scope, (quotient, remainder) = some.scope, long_division(dividend, divisor)
     near = traced(remainder) // traced(divisor)
     if is_at_most(near * divisor, remainder) and is_at_most(remainder + 1, (near + 1) * divisor):
         return quotient + near, remainder - near * divisor
+    if type(divisor) is not Dim:
+        part = _floor_quotient(remainder, int(divisor))
+        return quotient + part, remainder - part * divisor
+    if divisor.lower < 1:  # so that it can be evaluated even where the guards fail
+        bounds = 1, max(divisor.upper, 1)
+        divisor = scope._apply("maximum", divisor, 1, *bounds)
     corners = [top // bottom for top in _range_of(remainder) for bottom in _range_of(divisor)]
     quotient += scope._apply("//", remainder, divisor, min(corners), max(corners))
     return quotient, scope._apply("%", remainder, divisor, 0, upper_bound(divisor) - 1)
+
+
+def _floor_quotient(dividend: Dim, divisor: int) -> Any:
+    """In lowest terms, so that the same quotient, reached in two ways, tends to be the same factor."""
+    if dividend.terms[max(dividend.terms)] < 0:
+        return -_floor_quotient(divisor - 1 - dividend, divisor)
+    varying, scale, constant = dividend._parts
+    common = math.gcd(scale, divisor)
+    divisor //= common
+    whole, constant = divmod(constant // common, divisor)
+    dividend = varying * (scale // common) + constant
+    return whole + dividend.scope._apply("//", dividend, divisor, dividend.lower // divisor, dividend.upper // divisor)
 
 
 def _range_of(size: int) -> Sequence[int]:
