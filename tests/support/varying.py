@@ -7,8 +7,9 @@ from rushlight._backends.placement import Placement
 from rushlight._core.interpreters import using
 from rushlight._core.layout import layout
 from rushlight._core.sizes import SizeScope
-from rushlight._ir.passes import prune, with_sizes
+from rushlight._ir.passes import prune, simplify, with_sizes
 from rushlight._ir.verifier import verify
+from rushlight._tracing.decompose import decompose
 from rushlight._tracing.tracer import Tracer
 from support.tracing import assert_arrays_close
 
@@ -19,10 +20,10 @@ class Varying:
     Each input is a shape, or a shape and a dtype. A size in it is an int, or an expression such as "n" or "2 * n + 1"
     in the keywords, each of which is a symbol's `(traced value, lower bound, upper bound)`. Floats are normal, and
     require a gradient if `grad`; the results are then followed by the gradients of a weighted sum of them. Integers
-    lie in [0, `below`), which may be an expression too.
+    lie in [0, `below`), which may be an expression too. If `decomposed`, the graph is taken down to primitives first.
     """
 
-    def __init__(self, function, *inputs, grad=False, below=2, evaluator=None, **symbols):
+    def __init__(self, function, *inputs, grad=False, below=2, evaluator=None, decomposed=False, **symbols):
         self._function, self._grad, self._below = function, grad, below
         self._inputs = [each if each and isinstance(each[0], tuple) else (each, rushlight.float32) for each in inputs]
         self.scope = SizeScope()
@@ -33,8 +34,10 @@ class Varying:
             tracer.graph.outputs = [tracer.read(result) for result in self._step(arguments)]
         tracer.graph.sizes = tuple(self.scope.symbols)
         self._captured = [each.whole for each in tracer.captures]
-        self.graph = verify(with_sizes(prune(tracer.graph), self.scope.solved()))
+        graph = simplify(decompose(tracer.graph)) if decomposed else tracer.graph
+        self.graph = verify(with_sizes(prune(graph), self.scope.solved()))
         self.executable = Placement(choice=evaluator).compile(self.graph, {})
+        self._checker = self.scope.checker()
 
     @property
     def guards(self):
@@ -42,18 +45,21 @@ class Varying:
         return list(map(repr, self.scope.guards))
 
     def serves(self, **sizes):
-        return self.scope.checker()(*[sizes[name] for name in self.symbols])
+        return self._checker(*[sizes[name] for name in self.symbols])
 
     def check(self, **sizes):
         """The guards hold at these sizes, and the executable agrees with eager mode."""
         assert self.serves(**sizes), f"{sizes} fail the bounds or the guards {self.guards}"
-        random = np.random.default_rng(list(sizes.values()))
-        (below,) = _sizes((self._below,), sizes)
-        tensors = [_random(random, _sizes(shape, sizes), dtype, below) for shape, dtype in self._inputs]
+        tensors = self._tensors(np.random.default_rng(list(sizes.values())), sizes)
+        rushlight.manual_seed(0)
         arrays = [np.array(each._array, order="C") for each in (*tensors, *self._captured)]
         values = {symbol: sizes[name] for name, symbol in self.symbols.items()}
         got = self.executable(arrays, [values[symbol] for symbol in self.graph.sizes])
         assert_arrays_close(got, [each._array for each in self._step(tensors)])
+
+    def _tensors(self, random, sizes):
+        (below,) = _sizes((self._below,), sizes)
+        return [_random(random, _sizes(shape, sizes), dtype, below) for shape, dtype in self._inputs]
 
     def _step(self, tensors):
         leaves = [each.requires_grad_() for each in tensors if self._grad and each.dtype.is_floating_point]

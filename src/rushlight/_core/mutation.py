@@ -15,6 +15,7 @@ from rushlight._core.layout import Layout, broadcast_strides, mixed_devices
 from rushlight._core.op import QUIET, Op, has_sparse, needs_tape, quietly, readable, tracer_for
 from rushlight._core.promotion import can_cast
 from rushlight._core.schema import Schema
+from rushlight._core.sizes import identical
 from rushlight._core.storage import ReadOnly, Storage
 from rushlight._core.tensor import Tensor, allocated, fetched
 
@@ -48,7 +49,7 @@ class Write(Op):
                 "this tensor shares the memory of a read-only array or buffer, so it cannot be written to; "
                 "clone() it first, or make it with tensor(), which copies"
             )
-        if source._layout.shape != target._layout.shape:
+        if source._layout is not target._layout and not identical(source._layout.shape, target._layout.shape):
             broadcast_strides(source._layout, target._layout.shape)
         super().execute(args, tensors)
         target._version_counter[0] += 1
@@ -80,7 +81,7 @@ store_result = Write("_store_(Tensor(a!) self, Tensor result) -> Tensor(a!)")
 
 
 def check_writable(target: Layout) -> None:
-    if not target.dense and any(size > 1 and not step for size, step in zip(target.shape, target.strides, strict=True)):
+    if not target.dense and any(not step and size > 1 for size, step in zip(target.shape, target.strides, strict=True)):
         raise ShapeError("several elements of the tensor being written share one location; clone() it first")
 
 

@@ -34,7 +34,8 @@ def compose(
             if not is_at_most(0, sign * move):
                 return None
             (highest if sign > 0 else lowest)[axis] += move * (size - 1)
-    for low, high, size in zip(lowest, highest, sizes, strict=True):
+    # The window lies within the array, so if nothing carries, the outermost coordinate is in range as well.
+    for low, high, size in zip(lowest[1:], highest[1:], sizes[1:], strict=True):
         if not (is_at_most(0, low) and is_at_most(high + 1, size)):
             return None
     return tuple(composed), sum(digit * step for digit, step in zip(start, steps, strict=True))

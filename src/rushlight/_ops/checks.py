@@ -90,11 +90,15 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     batched=True,
 )
 def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
-    """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last."""
+    """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last.
+
+    A `{size}` in the message becomes the size, so that calls at different sizes have the same message.
+    """
     index = index.astype(np.int64, order="C")
     if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
         if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
-            raise (PositionError if bounds else PlacementError)(message.replace("{}", str(values[0]), 1))
+            message = message.replace("{size}", str(size)).replace("{}", str(values[0]), 1)
+            raise (PositionError if bounds else PlacementError)(message)
         index %= size
     return index
 
@@ -102,11 +106,11 @@ def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bo
 @checked_index.decomposes
 def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> Tensor:
     index = index.to(dtypes.int64)
-    check((index >= (-size if wraps else 0)) & (index < size), index, message, True)
+    check((index >= (-size if wraps else 0)) & (index < size), index, message.replace("{size}", str(size)), True)
     return (index + size).where(index < 0, index) if wraps else index
 
 
 def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
     """Checked indices into a dimension. A bad one is first an IndexError if `bounds`, and else a RuntimeError."""
-    message = f"index {{}} is out of bounds for dimension {dim} with size {size}"
+    message = f"index {{}} is out of bounds for dimension {dim} with size {{size}}"
     return checked_index.apply((index, size, wraps, message, bounds))

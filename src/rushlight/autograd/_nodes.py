@@ -14,6 +14,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.operand_views import is_outdated, taken_again
+from rushlight._core.sizes import identical
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import filled
 from rushlight.autograd._hooks import WHOLE_NODE, Hooks
@@ -223,7 +224,7 @@ def layout_at(edge: Edge) -> Layout:
 def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
     """Undo broadcasting, promotion and a change of device."""
     shape = grad._layout.shape
-    if shape != layout.shape:
+    if shape is not layout.shape and not identical(shape, layout.shape):
         trailing = zip(reversed(layout.shape), reversed(shape), strict=False)
         if len(shape) < layout.ndim or any(wanted not in (1, size) for wanted, size in trailing):
             source = sender.name() if sender else "the caller"

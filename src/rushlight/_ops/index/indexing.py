@@ -31,6 +31,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
+from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
@@ -44,13 +45,20 @@ BasicKey = tuple[Any, ...]
 
 WHOLE = (None, None, None)
 _MASKS = (dtypes.bool, dtypes.uint8)
-_PLAIN_BOUNDS = frozenset({int, type(None)})
+_PLAIN_BOUNDS = frozenset({int, Dim, type(None)})
 
 
 def _dims_skipped(ndim: int, indexed: int) -> int:
     if indexed > ndim:
         raise BoundsError(f"too many indices: {indexed} for a tensor with {ndim} dimensions")
     return ndim - indexed
+
+
+def _clamped(bound: int, size: int) -> int:
+    """A slice's start or stop, counted from the front. `range` would do the same, but would fix a size that varies."""
+    if bound < 0:
+        return bound + size if bound >= -size else 0
+    return bound if bound <= size else size
 
 
 @view("_slice(Tensor(a) self, Any key) -> Tensor(a)")
@@ -68,16 +76,22 @@ def sliced(x: Layout, key: BasicKey) -> Window:
             shape += x.shape[dim : dim + skipped]
             strides += x.strides[dim : dim + skipped]
             dim, skipped = dim + skipped, 0
-        elif type(item) is int:
+        elif type(item) is not tuple:
             offset += position(item, dim, x.shape[dim]) * x.strides[dim]
             dim += 1
         else:
-            if item[2] is not None and item[2] < 1:
-                raise ValueRangeError(f"the step of a slice must be positive, got {item[2]}; use flip() to reverse")
-            taken = range(x.shape[dim])[slice(*item)]
-            shape.append(len(taken))
-            strides.append(taken.step * x.strides[dim])
-            offset += taken.start * x.strides[dim]
+            start, stop, step = item
+            size, stride = x.shape[dim], x.strides[dim]
+            start = 0 if start is None else _clamped(start, size)
+            length = (size if stop is None else _clamped(stop, size)) - start
+            length = length if length >= 0 else 0
+            offset += start * stride
+            if step is not None:
+                if step < 1:
+                    raise ValueRangeError(f"the step of a slice must be positive, got {step}; use flip() to reverse")
+                length, stride = (length + step - 1) // step, step * stride
+            shape.append(length)
+            strides.append(stride)
             dim += 1
     return (*shape, *x.shape[dim:]), (*strides, *x.strides[dim:]), offset
 
@@ -100,7 +114,7 @@ def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
                 item = tuple(None if bound is None else operator.index(bound) for bound in item)
         elif type(item) is not int and item is not None and item is not ...:
             item = _converted(x, item)
-            advanced = advanced or type(item) is not int
+            advanced = advanced or isinstance(item, Tensor)
         items.append(item)
     return tuple(items), advanced
 
@@ -116,6 +130,8 @@ def _is_one_position(index: Tensor) -> bool:
 
 
 def _converted(x: Tensor, item: Any) -> Tensor | int:
+    if type(item) is Dim:
+        return item
     if isinstance(item, (bool, np.bool_)):
         return x.new_full((), bool(item), dtype=dtypes.bool)
     if isinstance(item, np.ndarray) and not item.ndim:
@@ -162,7 +178,7 @@ def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
         else:
             added = [item]
         basic += added
-        dim += 0 if type(item) is int else len(added)
+        dim += 0 if isinstance(item, int) else len(added)
     target = x if basic.count(WHOLE) == len(basic) else sliced.apply((x, tuple(basic)))
     for dim, mask in tensors.items():
         if mask.dtype in _MASKS and mask.shape != target.shape[dim : dim + mask.ndim]:

@@ -87,7 +87,7 @@ def nonzero_static(x: Tensor, size: int, fill_value: int) -> Tensor:
     found = x.flatten().bool()
     # What is zero or surplus goes to a spare row.
     rows = (found.cumsum(0) - 1).where(found, size).clamp_max(size)
-    places = _scatter(full((size + 1,), -1, dtypes.int64), (rows,), iota(len(found)), False)[:size]
+    places = _scatter(full((size + 1,), -1, dtypes.int64), (rows,), iota(found.numel()), False)[:size]
     return stack(unravel_index(places, x.shape), 1).masked_fill(places.unsqueeze(1) < 0, fill_value)
 
 

@@ -14,6 +14,7 @@ from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeEr
 from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.limits import iinfo
+from rushlight._core.sizes import identical
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -89,7 +90,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
         source = x.new_full(shape, source)
     check_same_dtype("the tensor and the values", x, source)
     source = at_least_vector(source) if index.numel() else source.flatten()[:0].view(shape)
-    if source.shape != shape:
+    if not identical(source._layout.shape, shape):
         if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
             raise ShapeError(f"an index of shape {shape} must fit in the values' shape {source._layout.shape}")
         source = source[tuple(map(slice, shape))]
@@ -121,8 +122,8 @@ def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool
     x, dim, source = at_least_vector(x), wrap_dim(dim, x.ndim), at_least_vector(source)
     check_same_dtype("the tensor and the values", x, source)
     shape, order = x._layout.shape, first(dim, x.ndim)
-    if source.shape != (wanted := replaced(shape, dim, len(index))):
-        raise ShapeError(f"expected values of shape {wanted} for {len(index)} indices, got {source._layout.shape}")
+    if source.shape != (wanted := replaced(shape, dim, index.numel())):
+        raise ShapeError(f"expected values of shape {wanted} for {index.numel()} indices, got {source._layout.shape}")
     return Placement(order, (positions(index, dim, shape[dim], **checking),), permuted(source, order), accumulate)
 
 
@@ -146,14 +147,14 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
     if value.ndim:
         raise ShapeError(f"the value must have no dimensions, got shape {value._layout.shape}")
     index = index_vector(index)
-    shape = replaced(at_least_vector(x)._layout.shape, wrap_dim(dim, x.ndim), len(index))
+    shape = replaced(at_least_vector(x)._layout.shape, wrap_dim(dim, x.ndim), index.numel())
     placement = _slices(x, dim, index, expanded(value.to(x.dtype), shape), False, wraps=True)
     if not value.requires_grad:
         return placement
     # A slice that is named twice is filled once, so only one of its updates may carry a gradient.
-    (places,), ranks = placement.indices, iota(len(index))
+    (places,), ranks = placement.indices, iota(index.numel())
     last_writers = _scatter(ranks.new_zeros(at_least_vector(x).size(dim)), (places,), ranks, False)
-    counts = with_shape(_gather(last_writers, (places,)) == ranks, (len(index), *(1,) * (len(shape) - 1)))
+    counts = with_shape(_gather(last_writers, (places,)) == ranks, (index.numel(), *(1,) * (len(shape) - 1)))
     return placement._replace(updates=placement.updates.where(counts, placement.updates.detach()))
 
 
@@ -193,7 +194,7 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
     x, mask = broadcast_tensors(x, mask)
     wanted = mask.sum()
-    check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {source.numel()}", False)
+    check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {int(source.numel())}", False)
     if not source.numel():
         return x + source.sum(dtype=x.dtype)
     ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)

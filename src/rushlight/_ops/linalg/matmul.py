@@ -10,7 +10,7 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, layout
 from rushlight._core.op import Function
 from rushlight._core.operand_views import standing_for
-from rushlight._core.sizes import estimate, is_same
+from rushlight._core.sizes import estimate, identical, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool, check_same_dtype
@@ -30,7 +30,7 @@ def _transposed(x: Tensor) -> Tensor:
 
 
 def _is_column_major(x: Layout) -> bool:
-    return 0 < x.strides[-2] < x.strides[-1] and x.shape[-2] > 1 and x.shape[-1] > 1
+    return not x.contiguous and x.shape[-2] > 1 and x.shape[-1] > 1 and 0 < x.strides[-2] < x.strides[-1]
 
 
 # Each gradient comes out in its operand's memory order, so that no transposing copy follows.
@@ -115,7 +115,7 @@ def mm(a: Tensor, b: Tensor) -> Tensor:
 def bmm(a: Tensor, b: Tensor) -> Tensor:
     """The products of two equally long batches of matrices."""
     _check_ranks(a, b, 3, 3)
-    if len(a) != len(b):
+    if a._layout.shape[0] != b._layout.shape[0]:
         raise ShapeError(f"batch sizes must match, got {a._layout.shape} @ {b._layout.shape}")
     _check_operands(a._layout, b._layout)
     return _matmul.apply((a, b))
@@ -153,7 +153,7 @@ def _added(x: Tensor, multiply: Function, a: Tensor, b: Tensor, beta: float, alp
     if (wide := dtypes.computed_in(dtype)) is not dtype:
         return _added(x.to(wide), multiply, a.to(wide), b.to(wide), beta, alpha).to(dtype)
     product = multiply(a, b)
-    if x._layout.shape != product._layout.shape[-1:]:
+    if not identical(x._layout.shape, product._layout.shape[-1:]):
         broadcast_strides(x._layout, product._layout.shape)
     if not dtype._is_inexact:
         beta, alpha = int(beta), int(alpha)

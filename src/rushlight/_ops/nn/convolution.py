@@ -144,7 +144,7 @@ def _on_volumes(
     if not transposed:
         x = map_axis(x, 2, depth).unflatten(2, (taps, windows)).flatten(1, 2)
     images = (_conv_transpose if transposed else _conv).apply((x.transpose(1, 2).flatten(0, 1), *planar))
-    volumes = images.unflatten(0, (len(x), windows)).transpose(1, 2)
+    volumes = images.unflatten(0, (x.shape[0], windows)).transpose(1, 2)
     if not transposed:
         return volumes
     volumes = map_axis(volumes.unflatten(1, (volumes.shape[1] // taps, taps)).flatten(2, 3), 2, transpose_of(depth))
@@ -189,7 +189,7 @@ def _declare_convolution(axes: int, overload: str, padding_argument: str) -> Com
         zeros = _total_padding(padding, stride, reach)
         padded = tuple(length + extra for length, extra in zip(x.shape[-axes:], zeros, strict=True))
         size = tuple((length - far - 1) // step + 1 for length, far, step in zip(padded, reach, stride, strict=True))
-        if min(size) < 1:
+        if any(length < 1 for length in size):
             raise ShapeError(f"the kernel spans {tuple(far + 1 for far in reach)}, more than the padded input {padded}")
         sliding = Sliding(stride, tuple(total // 2 for total in zeros), dilation, groups)
         return _on_images(x, weight, bias, size, sliding, transposed=False)
@@ -233,7 +233,7 @@ def _declare_transposed(axes: int) -> Composite:
             raise DomainError(f"output_padding {extra} must be less than the stride {stride} or dilation {dilation}")
         least = transposed_size(x.shape[-axes:], weight.shape[2:], stride, padding, dilation)
         size = tuple(length + amount for length, amount in zip(least, extra, strict=True))
-        if min(size) < 0:
+        if any(length < 0 for length in size):
             raise ShapeError(f"padding {padding} leaves a result of size {size}")
         return _on_images(x, weight, bias, size, Sliding(stride, padding, dilation, groups), transposed=True)
 

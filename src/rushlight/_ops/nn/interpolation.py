@@ -17,6 +17,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, ShapeError, UnsupportedError, ValueRangeError
 from rushlight._core.layout import Shape
 from rushlight._core.location import warn
+from rushlight._core.sizes import Dim, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -113,25 +114,27 @@ def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
     return values
 
 
-def _sizes_and_steps(x: Tensor, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, list[float]]:
-    """The result's sizes, and how many elements of the input each of its own spans."""
+def _scaled(length: int, factor: float) -> int:
+    return length * int(factor) if factor.is_integer() else int(length * factor)
+
+
+def _sizes_and_factors(x: Tensor, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, Any]:
+    """The result's sizes, and the scale of each axis, or None if that is the ratio of the sizes."""
     if (size is None) == (scale_factor is None):
         raise ValueRangeError("exactly one of size and scale_factor must be given")
     lengths, factors = x.shape[2:], None
     if size is None:
         factors = [float(each) for each in _for_each_axis("scale_factor", scale_factor, x)]
-        sizes = tuple(int(length * factor) for length, factor in zip(lengths, factors, strict=True))
+        sizes = tuple(map(_scaled, lengths, factors))
     elif recompute:
         raise ValueRangeError("recompute_scale_factor needs a scale_factor, and a size was given")
     elif all(hasattr(each, "__index__") for each in _for_each_axis("size", size, x)):
-        sizes = tuple(map(operator.index, _for_each_axis("size", size, x)))
+        sizes = tuple(each if type(each) is Dim else operator.index(each) for each in _for_each_axis("size", size, x))
     else:
         raise ArgumentError(f"size must be integers, got {size!r}")
-    if min(*x.shape[1:], *sizes) < 1:
+    if any(each < 1 for each in (*x.shape[1:], *sizes)):
         raise ShapeError(f"only the batch may be empty, got an input {tuple(x.shape)} and sizes {sizes}")
-    if factors is None or recompute:
-        return sizes, [length / size for length, size in zip(lengths, sizes, strict=True)]
-    return sizes, [1 / factor for factor in factors]
+    return sizes, None if recompute else factors
 
 
 def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
@@ -148,14 +151,20 @@ def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: boo
         raise ValueRangeError("mode 'lanczos' needs antialias=True, and does not take align_corners=True")
 
 
+def _repeated(x: Tensor, sizes: Shape) -> Tensor:
+    """Images in which each pixel has become a tile."""
+    axes = zip(x.shape[2:], sizes, strict=True)
+    tiles = (Slide(size, length, size // length, size // length) for length, size in axes)
+    return _window_spread.apply((x, None, Grid(*tiles)))
+
+
 def _nearest(x: Tensor, sizes: Shape, steps: Sequence[float], exact: bool) -> Tensor:
     axes = list(zip(x.shape[2:], sizes, steps, strict=True))
     if x.ndim == 4 and not exact:  # PyTorch keeps or doubles an image's axis evenly, whatever factor led to that
         axes = [(length, size, length / size if size in (length, 2 * length) else step) for length, size, step in axes]
     maps = [_nearest_map(*axis, exact) for axis in axes]
     if x.ndim == 4 and all(map(_repeats_evenly, maps)):
-        tiles = (Slide(size, length, size // length, size // length) for length, size, _ in axes)
-        return _window_spread.apply((x, None, Grid(*tiles)))
+        return _repeated(x, sizes)
     for dim, mapping in reversed(list(enumerate(maps, 2))):
         x = map_axis.apply((x, dim, mapping))
     return x
@@ -208,9 +217,14 @@ def interpolate(
     smooths an image as it shrinks. `recompute_scale_factor` scales by the ratio of the sizes once they are rounded.
     """
     _check_mode(x, mode, align_corners, antialias)
-    sizes, steps = _sizes_and_steps(x, size, scale_factor, recompute)
+    sizes, factors = _sizes_and_factors(x, size, scale_factor, recompute)
     if mode == "area":
         return adaptive_avg_pool(len(sizes), x, sizes)
+    axes = list(zip(x.shape[2:], sizes, strict=True))
+    if mode == "nearest" and x.ndim == 4 and all(is_same(size, 2 * length) for length, size in axes):
+        return _repeated(x, sizes)  # with no table of sources, which would hold for only one size
+    # How many elements of the input each of the result's spans.
+    steps = [length / size for length, size in axes] if factors is None else [1 / factor for factor in factors]
     if mode in _NEAREST:
         return _nearest(x, sizes, steps, mode == "nearest-exact")
     return _blended(x, sizes, steps, mode, bool(align_corners), antialias)
@@ -290,7 +304,7 @@ def _check_sampling(x: Tensor, grid: Tensor, mode: str, padding: str) -> None:
     for name, given, allowed in (("mode", mode, MODES), ("padding_mode", padding, PADDING_MODES)):
         if given not in allowed:
             raise ValueRangeError(f"{name} must be one of {allowed}, got {given!r}")
-    if x.ndim not in (4, 5) or grid.ndim != x.ndim or len(grid) != len(x) or grid.shape[-1] != x.ndim - 2:
+    if x.ndim not in (4, 5) or grid.ndim != x.ndim or grid.shape[0] != x.shape[0] or grid.shape[-1] != x.ndim - 2:
         expected = "(N, C, H, W) with a grid (N, h, w, 2), or (N, C, D, H, W) with a grid (N, d, h, w, 3)"
         raise ShapeError(f"expected {expected}, got {tuple(x.shape)} and {tuple(grid.shape)}")
     if not all(x.shape[2:]):
@@ -316,7 +330,7 @@ def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners:
     aligned, points = _alignment(align_corners), grid.shape[:-1]
     axes = zip(reversed(widened(grid).unbind(-1)), x.shape[2:], strict=True)
     taps = [_taps(coordinates, length, mode, padding, aligned) for coordinates, length in axes]
-    samples, pixels = iota(len(x)).view(len(x), *[1] * (x.ndim - 2)).expand(points), widened(x).movedim(1, -1)
+    samples, pixels = iota(points[0]).view(points[0], *[1] * (x.ndim - 2)).expand(points), widened(x).movedim(1, -1)
 
     def term(corner: tuple[_Tap, ...]) -> Tensor:
         indices, inside, weights = zip(*corner, strict=True)
@@ -333,7 +347,7 @@ def affine_grid(theta: Tensor, size: Shape, align_corners: bool | None) -> Tenso
     axes = len(size) - 2
     if not theta.dtype.is_floating_point:
         raise ValueRangeError(f"theta must hold floats, got {theta.dtype}")
-    if axes not in (2, 3) or min(size) < 1 or theta.shape != (size[0], axes, axes + 1):
+    if axes not in (2, 3) or any(each < 1 for each in size) or theta.shape != (size[0], axes, axes + 1):
         expected = "theta (N, 2, 3) for a size (N, C, H, W), or (N, 3, 4) for (N, C, D, H, W), with no size of 0"
         raise ValueRangeError(f"expected {expected}, got {tuple(theta.shape)} and {size}")
     aligned, matrices, lengths = _alignment(align_corners), widened(theta), size[2:]

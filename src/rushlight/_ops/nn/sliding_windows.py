@@ -19,6 +19,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape, image_layout
 from rushlight._core.limits import iinfo
+from rushlight._core.sizes import is_at_most, is_same, maximum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -68,7 +69,7 @@ class Slide(NamedTuple):
 def per_axis(name: str, values: Shape, axes: int, least: int) -> Shape:
     if len(values) not in (1, axes):
         raise ShapeError(f"{name} must be one number or {axes}, got {values}")
-    if min(values) < least:
+    if any(value < least for value in values):
         raise DomainError(f"{name} must be at least {least}, got {values}")
     return values * (axes // len(values))
 
@@ -115,7 +116,7 @@ class Grid(NamedTuple):
     @property
     def margins(self) -> Shape:
         """The padding that makes every window whole."""
-        return self.columns.padding, max(self.columns.excess, 0), self.rows.padding, max(self.rows.excess, 0)
+        return self.columns.padding, maximum(self.columns.excess, 0), self.rows.padding, maximum(self.rows.excess, 0)
 
     def slices(self, padded: Any) -> Iterator[tuple[int, Any]]:
         """Each place, with the element there in every window of an array or a tensor."""
@@ -144,7 +145,7 @@ def _pooled_layout(x: Layout, grid: Grid, dtype: DType | None = None) -> Layout:
 
 
 def _padded(x: Tensor, margins: Shape, fill: float) -> Tensor:
-    return constant_pad(x, margins, fill) if any(margins) else x
+    return x if all(is_same(each, 0) for each in margins) else constant_pad(x, margins, fill)
 
 
 def _framed(like: Array, grid: Grid, fill: float) -> tuple[Array, Array]:
@@ -199,7 +200,7 @@ def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
 @_window_max.decomposes
 def _window_max_by_parts(x: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     padded = _padded(x, grid.margins, _lowest(x.dtype))
-    best, places = (_compare_in_sequence if grid.taps <= MOST_CHAINED else _reduce_windows)(padded, grid)
+    best, places = (_compare_in_sequence if is_at_most(grid.taps, MOST_CHAINED) else _reduce_windows)(padded, grid)
     if grid.rows.padding or grid.columns.padding:
         places = places.maximum(_first_places(grid, [each.starts() for each in grid]).to(places.dtype))
     return best, places
@@ -265,7 +266,7 @@ def window_sum(x: Array, places: Array | None, grid: Grid) -> Array:
 @window_sum.decomposes
 def _window_sum_by_parts(x: Tensor, places: Tensor | None, grid: Grid) -> Tensor:
     padded = _padded(x, grid.margins, 0)
-    if places is None and grid.taps <= MOST_CHAINED:
+    if places is None and is_at_most(grid.taps, MOST_CHAINED):
         first, *others = (each for _, each in grid.slices(padded))
         return sum(others, first)
     windows = grid.unfolded(padded)
@@ -315,5 +316,5 @@ def _window_spread_by_parts(x: Tensor, places: Tensor | None, grid: Grid) -> Ten
     tiles = shares.sum((-2, -1), dtype=x.dtype).expand(*shares.shape[:-5], rows.stride, -1, columns.stride)
     plane = tiles.flatten(-2).flatten(-3, -2)
     bottom, right = (each.length + each.padding - size for each, size in zip(grid, plane.shape[-2:], strict=True))
-    plane = _padded(plane, (0, max(right, 0), 0, max(bottom, 0)), 0)
+    plane = _padded(plane, (0, maximum(right, 0), 0, maximum(bottom, 0)), 0)
     return plane.narrow(-2, rows.padding, rows.length).narrow(-1, columns.padding, columns.length)

@@ -17,6 +17,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
+from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
@@ -128,7 +129,7 @@ def integers(generator: Generator, count: int, span: int, wide: bool | None = No
         drawn = (pairs[0::2] << 32) | pairs[1::2]
     else:
         drawn = words(generator, count)
-    return in_dtype(drawn % span if span & (span - 1) else drawn & (span - 1), dtypes.int64)
+    return in_dtype(drawn % span if type(span) is Dim or span & (span - 1) else drawn & (span - 1), dtypes.int64)
 
 
 def normals_in_blocks(generator: Generator, count: int, dtype: DType) -> Tensor:

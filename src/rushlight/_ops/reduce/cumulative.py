@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -48,7 +49,7 @@ def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:
 
 
 def _reaches(size: int) -> Iterator[int]:
-    return (1 << step for step in range(max(size - 1, 0).bit_length()))
+    return itertools.takewhile(lambda reach: reach < size, (1 << step for step in itertools.count()))
 
 
 @_cumprod.vjp("self")

@@ -14,6 +14,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.methods import method
+from rushlight._core.sizes import identical, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -41,15 +42,26 @@ class Reduction(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def reduction(shape: Shape, dim: Shape | None, keepdim: bool) -> Reduction:
     """No dimensions at all, like None, mean every one."""
-    named = distinct_dims(dim, len(shape)) if dim else range(len(shape))
-    dims = tuple(axis for axis in range(len(shape)) if axis in named)
-    result = tuple(1 if axis in dims else size for axis, size in enumerate(shape) if keepdim or axis not in dims)
-    return Reduction(dims, result, math.prod(shape[axis] for axis in dims))
+    dims = _ascending(dim, len(shape))
+    result, terms = list(shape), 1
+    for axis in reversed(dims):
+        terms *= shape[axis]
+        result[axis : axis + 1] = (1,) if keepdim else ()
+    return Reduction(dims, tuple(result), terms)
+
+
+@functools.lru_cache(maxsize=256)
+def _ascending(dim: Shape | None, ndim: int) -> Shape:
+    named = distinct_dims(dim, ndim) if dim else range(ndim)
+    return tuple([axis for axis in range(ndim) if axis in named])
 
 
 def reduced(x: Layout, dims: Shape) -> Layout:
     """The primitives keep the dtype and every dimension. `dims` is ascending and not negative, and may be empty."""
-    return layout(tuple(1 if dim in dims else size for dim, size in enumerate(x.shape)), x.dtype)
+    shape = list(x.shape)
+    for dim in dims:
+        shape[dim] = 1
+    return layout(tuple(shape), x.dtype)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -181,7 +193,7 @@ def _prod(x: Array, dims: Shape) -> Array:
 
 @_prod.vjp("self")
 def _prod_vjp(grad: Tensor, self: Tensor, dims: Shape) -> Tensor:
-    if self.numel() in (0, grad.numel()):
+    if not self.numel() or is_same(self.numel(), grad.numel()):
         return expanded(grad, self._layout.shape)
     order = (*(dim for dim in range(self.ndim) if dim not in dims), *dims)
     moved = permuted(widened(self), order)
@@ -251,7 +263,7 @@ def nansum(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> 
 @composite("sum_to_size(Tensor self, SymInt[] size) -> Tensor", variants="method")
 def sum_to_size(x: Tensor, size: Shape) -> Tensor:
     """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
-    if size and size == x._layout.shape:
+    if size and identical(size, x._layout.shape):
         return x
     return shaped(_sum.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape))), size)
 
@@ -260,7 +272,7 @@ def sum_to_size(x: Tensor, size: Shape) -> Tensor:
 def _broadcast_dims(size: Shape, shape: Shape) -> Shape:
     broadcast_strides(layout(size, dtypes.bool), shape)
     padded = (1,) * (len(shape) - len(size)) + size
-    return tuple(dim for dim in range(len(shape)) if padded[dim] != shape[dim])
+    return tuple([dim for dim in range(len(shape)) if padded[dim] != shape[dim]])
 
 
 @composite(f"mean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")

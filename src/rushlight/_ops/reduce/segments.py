@@ -28,7 +28,7 @@ def _offsets(x: Tensor, lengths: Tensor | None, offsets: Tensor | None, axis: in
     if not unsafe:
         check(given >= 0, given, "a length must not be negative, got {}", False)
         total = given.sum(-1)
-        check(total == x.shape[axis], total, f"the lengths must add up to {x.shape[axis]}, got {{}}", False)
+        check(total == x.shape[axis], total, f"the lengths must add up to {int(x.shape[axis])}, got {{}}", False)
     return cat([given.new_zeros((*given.shape[:-1], 1)), given], -1).cumsum(-1)
 
 

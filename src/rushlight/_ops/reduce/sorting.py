@@ -14,7 +14,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
-from rushlight._core.sizes import estimate
+from rushlight._core.sizes import estimate, upper_bound
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
@@ -154,7 +154,7 @@ def _bisected(sequences: Tensor, values: Tensor, right: bool) -> Tensor:
     size = sequences.shape[-1]
     starts = values.new_zeros(values.shape, dtype=dtypes.int64)
     stops = starts + size
-    for _ in range(size.bit_length()):
+    for _ in range(upper_bound(size).bit_length()):
         middles = (starts + stops) >> 1
         probes = taken_along(sequences, sequences.ndim - 1, middles.clamp_max(size - 1))
         is_before = (probes > values if right else probes >= values) | (starts == stops)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -24,14 +25,17 @@ Tensors = tuple[Tensor, ...]
 
 
 def _infer_cat(parts: tuple[Layout, ...], dim: int) -> Layout:
-    first = parts[0]
+    first, length = parts[0], 0
+    before, after = first.shape[:dim], first.shape[dim + 1 :]
     for place, part in enumerate(parts):
-        if part.ndim != first.ndim or replaced(part.shape, dim) != replaced(first.shape, dim):
+        shape = part.shape
+        if part.ndim != first.ndim or shape[:dim] != before or shape[dim + 1 :] != after:
             raise ShapeError(
-                f"sizes must match except in dimension {dim}, got {first.shape} and, for tensor {place}, {part.shape}"
+                f"sizes must match except in dimension {dim}, got {first.shape} and, for tensor {place}, {shape}"
             )
-    shape = replaced(first.shape, dim, sum(part.shape[dim] for part in parts))
-    return image_layout(shape, first.dtype, all(part.channels_last for part in parts))
+        length += shape[dim]
+    channels_last = first.ndim > 3 and all(part.channels_last for part in parts)
+    return image_layout((*before, length, *after), first.dtype, channels_last)
 
 
 @primitive("_cat(Tensor[] tensors, int dim) -> Tensor", infer=_infer_cat, moves_only=True, takes_complex=True)
@@ -121,6 +125,12 @@ def _pieces(x: Layout, sizes: Sequence[int], dim: int) -> list[Window]:
     return [(replaced(x.shape, dim, size), x.strides, next(starts) * x.strides[dim]) for size in sizes]
 
 
+def _cut(length: int, size: int) -> list[int]:
+    """Pieces of `size`, and a last that may be shorter. Of sizes that vary, it fixes only the number of pieces."""
+    whole = operator.index((length - 1) // size)
+    return [*[size] * whole, length - whole * size]
+
+
 def _joined(grads: Tensors, dim: int) -> Tensor:
     return cat.function(grads, dim)
 
@@ -132,7 +142,7 @@ def split(x: Layout, size: int, dim: int) -> list[Window]:
     length = x.shape[dim]
     if size < 0 or (length and not size):
         raise ShapeError(f"the size of the pieces must be positive, got {size}")
-    return _pieces(x, [min(size, length - start) for start in range(0, length, size or 1)] or [0], dim)
+    return _pieces(x, _cut(length, size) if length else [0], dim)
 
 
 @view("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]", vjp=_joined)
@@ -165,8 +175,7 @@ def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
     if chunks < 1:
         raise ShapeError(f"the number of chunks must be positive, got {chunks}")
     length = x.shape[dim]
-    size = -(-length // chunks)
-    return _pieces(x, [min(size, length - start) for start in range(0, length, size)] if size else [0] * chunks, dim)
+    return _pieces(x, _cut(length, -(-length // chunks)) if length else [0] * chunks, dim)
 
 
 @view("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", vjp=lambda grads, dim: stack.function(grads, dim))
@@ -197,8 +206,8 @@ def split_evenly(x: Tensor, sections: int, dim: int) -> Tensors:
     """A number of views along a dimension, of which the first may be one longer than the rest."""
     if sections < 1:
         raise ShapeError(f"the number of sections must be positive, got {sections}")
-    size, longer = divmod(x.shape[existing_dim(x._layout, dim)], sections)
-    return split_with_sizes(x, [size + (place < longer) for place in range(sections)], dim)
+    length = x.shape[existing_dim(x._layout, dim)]
+    return split_with_sizes(x, [(length + sections - 1 - place) // sections for place in range(sections)], dim)
 
 
 @composite(f"tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) {_PIECES}")

@@ -14,6 +14,7 @@ from rushlight._core.layout import Layout, Shape, channels_last_order, dense_str
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
+from rushlight._core.sizes import identical
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import blank, drops_imaginary, full
@@ -50,7 +51,7 @@ def strides_in(memory_format: MemoryFormat | None, like: Layout) -> Shape:
 
 def with_strides(result: Tensor, strides: Shape) -> Tensor:
     """An op's fresh result with these dense strides, copied only if it has others."""
-    return result if result._layout.strides == strides else clone_as.apply((result, strides))
+    return result if identical(result._layout.strides, strides) else clone_as.apply((result, strides))
 
 
 def free_to_change(result: Tensor) -> Tensor:

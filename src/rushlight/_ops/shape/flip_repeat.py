@@ -93,7 +93,7 @@ def _repeated(x: Tensor, spaced: Shape, counts: Shape, shape: Shape) -> Tensor:
 @composite("repeat(Tensor self, SymInt[] repeats) -> Tensor", variants="method")
 def repeat(x: Tensor, repeats: Shape) -> Tensor:
     """Copies of the whole tensor, side by side along each dimension."""
-    if len(repeats) < x.ndim or min(repeats, default=0) < 0:
+    if len(repeats) < x.ndim or any(count < 0 for count in repeats):
         raise ShapeError(f"expected at least {x.ndim} counts that are not negative, got {repeats}")
     pairs = list(zip(repeats, (1,) * (len(repeats) - x.ndim) + x._layout.shape, strict=True))
     spaced = tuple(each for _, size in pairs for each in (1, size))
@@ -130,7 +130,7 @@ def repeat_positions(repeats: Tensor, output_size: int | None) -> Tensor:
     if repeats.is_meta and output_size is not None:
         return repeats.new_empty(output_size)
     owners = _owners(repeats)
-    _check_output_size(output_size, len(owners))
+    _check_output_size(output_size, owners.numel())
     return owners
 
 
@@ -143,7 +143,7 @@ def repeat_each(x: Tensor, repeats: Tensor, dim: int | None, output_size: int | 
     if dim is None:
         x, dim = x.flatten(), 0
     size = x.size(dim)
-    if repeats.shape not in ((), (1,), (size,)):
+    if repeats.ndim > 1 or repeats.numel() not in (1, size):
         raise ShapeError(f"expected 1 or {size} repeats, got shape {repeats._layout.shape}")
     return x.index_select(dim, repeat_positions.function(repeats.expand(size), output_size))
 

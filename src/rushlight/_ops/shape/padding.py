@@ -13,6 +13,7 @@ from rushlight._core.elementwise import as_element
 from rushlight._core.errors import DomainError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Layout, Shape, image_layout
+from rushlight._core.sizes import maximum, minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.cat_split import cat
@@ -33,7 +34,7 @@ def _padded_shape(shape: Shape, pad: Shape) -> Shape:
 
 
 def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
-    if any(size + min(before, 0) + min(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
+    if any(size + minimum(before, 0) + minimum(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
         raise ShapeError(f"a padding of {pad} removes more than a tensor of shape {x.shape} has")
     return image_layout(_padded_shape(x.shape, pad), x.dtype, x.channels_last)
 
@@ -41,8 +42,8 @@ def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
 def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
     """Copy what is not cropped from an array or tensor into the padded one."""
     margins = _margins(tuple(x.shape), pad)
-    kept = tuple(slice(max(-before, 0), size + min(after, 0)) for size, before, after in margins)
-    inside = tuple(slice(max(before, 0), before + size + min(after, 0)) for size, before, after in margins)
+    kept = tuple(slice(maximum(-before, 0), size + minimum(after, 0)) for size, before, after in margins)
+    inside = tuple(slice(maximum(before, 0), before + size + minimum(after, 0)) for size, before, after in margins)
     result[inside] = x[kept]
     return result
 

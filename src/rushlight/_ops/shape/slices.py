@@ -14,6 +14,7 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.op import Op, ViewOp, Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.registry import top_level
+from rushlight._core.sizes import maximum, minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -47,7 +48,7 @@ def position(index: int, dim: int, size: int) -> int:
     """An index counted from the front."""
     if not -size <= index < size:
         raise BoundsError(f"index {index} is out of bounds for dimension {dim} with size {size}")
-    return index % size
+    return index + size if index < 0 else index
 
 
 @view("select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)")
@@ -66,7 +67,7 @@ def narrow(x: Layout, dim: int, start: int, length: int) -> Window:
     """`length` consecutive slices of a dimension, from `start`."""
     dim = existing_dim(x, dim)
     size = x.shape[dim]
-    start = size if start == size else position(start, dim, size)
+    start = start if 0 <= start <= size else position(start, dim, size)
     if not 0 <= length <= size - start:
         raise ShapeError(f"a length of {length} from {start} does not fit in dimension {dim} with size {size}")
     return replaced(x.shape, dim, length), x.strides, start * x.strides[dim]
@@ -80,7 +81,7 @@ def diagonal(x: Layout, offset: int, dim1: int, dim2: int) -> Window:
     """The diagonal of two dimensions, as a new last one. A positive offset is above the main diagonal."""
     rows, columns = distinct_dims((dim1, dim2), x.ndim)
     row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(x.shape[rows] - row, x.shape[columns] - column), 0)
+    length = maximum(minimum(x.shape[rows] - row, x.shape[columns] - column), 0)
     shape, strides, _ = axes(x, [dim for dim in range(x.ndim) if dim not in (rows, columns)])
     start = row * x.strides[rows] + column * x.strides[columns] if length else 0
     return (*shape, length), (*strides, x.strides[rows] + x.strides[columns]), start

@@ -28,7 +28,7 @@ WINDOW = "SymInt[] size, SymInt[] stride, SymInt? storage_offset=None"
 
 
 def _checked_layout(size: Shape, strides: Shape, dtype: DType) -> Layout:
-    if len(size) != len(strides) or min(strides, default=0) < 0:
+    if len(size) != len(strides) or any(stride < 0 for stride in strides):
         raise ShapeError(f"expected a stride that is not negative for each size, got {strides} for {size}")
     return layout(size, dtype, strides)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.declare import composite, view
@@ -14,6 +14,7 @@ from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadca
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import top_level
+from rushlight._core.sizes import identical, is_same
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -25,7 +26,7 @@ def replaced(values: Shape, dim: int, *new: int) -> Shape:
 
 def distinct_dims(dims: Sequence[int], ndim: int) -> Shape:
     """The dimensions counted from the front, each of which may be named once."""
-    wrapped = tuple(wrap_dim(dim, ndim) for dim in dims)
+    wrapped = tuple([wrap_dim(dim, ndim) for dim in dims])
     if len(set(wrapped)) < len(wrapped):
         raise ShapeError(f"a dimension may be named only once, got {tuple(dims)}")
     return wrapped
@@ -54,14 +55,19 @@ def detach(x: Layout) -> Window:
 
 def _completed(size: Shape, numel: int) -> Shape:
     """`size`, with a -1 replaced by what makes it hold `numel` elements."""
-    if size.count(-1) > 1 or any(each < -1 for each in size):
-        raise ShapeError(f"one size may be -1 and the others must not be negative, got {size}")
-    known = abs(math.prod(size))
-    if -1 in size and known and not numel % known:
-        return replaced(size, size.index(-1), numel // known)
+    known, unknown = 1, None
+    for dim, each in enumerate(size):
+        if each >= 0:
+            known *= each
+        elif each == -1 and unknown is None:
+            unknown = dim
+        else:
+            raise ShapeError(f"one size may be -1 and the others must not be negative, got {size}")
+    if unknown is not None and known and not numel % known:
+        return replaced(size, unknown, numel // known)
     if known != numel:
         raise ShapeError(f"{numel} elements do not fit the shape {size}")
-    if -1 in size:
+    if unknown is not None:
         raise ShapeError(f"the -1 in {size} could be any size, since there are no elements")
     return size
 
@@ -72,21 +78,29 @@ def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
     shape = _completed(size, x.numel)
     if not x.numel or not x.ndim:
         return shape, x.strides if shape == x.shape else dense_strides(shape)
+    if x.contiguous and x.strides[-1] == 1:
+        return shape, dense_strides(shape)
+    # A view that is found without asking whether strides happen to line up needs no guard on that.
+    return shape, _strides_through(x, shape, is_same) or _strides_through(x, shape, operator.eq)
+
+
+def _strides_through(x: Layout, shape: Shape, equal: Callable[[int, int], bool]) -> Shape | None:
     runs = [(1, x.strides[-1])]  # stretches of evenly spaced elements, as a length and a step, innermost first
     for length, stride in zip(reversed(x.shape), reversed(x.strides), strict=True):
-        if length == 1 or stride == math.prod(runs[-1]):
-            runs[-1] = runs[-1][0] * length, runs[-1][1]
+        count, step = runs[-1]
+        if equal(length, 1) or equal(stride, count * step):
+            runs[-1] = count * length, step
         else:
             runs.append((length, stride))
     pending, strides = list(shape), []
     for length, step in runs:
         covered = 1
-        while pending and (covered < length or pending[-1] == 1):
+        while pending and (not equal(covered, length) or equal(pending[-1], 1)):
             strides.append(covered * step)
             covered *= pending.pop()
-        if covered != length:
-            return shape, None
-    return shape, tuple(reversed(strides))
+        if not equal(covered, length):
+            return None
+    return tuple(reversed(strides))
 
 
 @view("view(Tensor(a) self, SymInt[] size) -> Tensor(a)", vjp=_reshaped_back, variants="method")
@@ -100,7 +114,7 @@ def view_shaped(x: Layout, size: Shape) -> Window:
 
 def shaped(temporary: Tensor, shape: Shape) -> Tensor:
     """A result that nothing else refers to, in its final shape. To the tape it is no view, so writes to it are free."""
-    if temporary._layout.shape == shape:
+    if identical(temporary._layout.shape, shape):
         return temporary
     result = view_shaped.apply((temporary, shape))
     result._view = None
@@ -121,7 +135,7 @@ def reshape(x: Tensor, size: Shape) -> Tensor:
 
 def with_shape(x: Tensor, shape: Shape) -> Tensor:
     """`reshape`, which records nothing if the tensor has that shape already."""
-    return x if x._layout.shape == shape else reshape.function(x, shape)
+    return x if identical(x._layout.shape, shape) else reshape.function(x, shape)
 
 
 def as_view(x: Tensor) -> Tensor:
@@ -169,14 +183,14 @@ def unflatten(x: Tensor, dim: int, sizes: Shape) -> Tensor:
 
 def axes(x: Layout, dims: Sequence[int]) -> Window:
     """The window with only these dimensions, in this order."""
-    return tuple(x.shape[dim] for dim in dims), tuple(x.strides[dim] for dim in dims), 0
+    return tuple(map(x.shape.__getitem__, dims)), tuple(map(x.strides.__getitem__, dims)), 0
 
 
 @view("squeeze(Tensor(a) self, int[1]? dim=None) -> Tensor(a)", vjp=_reshaped_back)
 def squeeze(x: Layout, dims: Shape | None) -> Window:
     """Drop the dimensions of size 1, or only those of them that are named."""
     named = range(x.ndim) if dims is None else distinct_dims(dims, x.ndim)
-    return axes(x, [dim for dim, size in enumerate(x.shape) if size != 1 or dim not in named])
+    return axes(x, [dim for dim, size in enumerate(x.shape) if dim not in named or size != 1])
 
 
 @composite("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", variants="method")
@@ -218,7 +232,10 @@ def permuted(x: Tensor, order: Shape) -> Tensor:
 def transpose(x: Layout, dim0: int, dim1: int) -> Window:
     """Exchange two dimensions."""
     first, second = wrap_dim(dim0, x.ndim), wrap_dim(dim1, x.ndim)
-    return axes(x, [{first: second, second: first}.get(dim, dim) for dim in range(x.ndim)])
+    order = list(range(x.ndim))
+    if order:
+        order[first], order[second] = second, first
+    return axes(x, order)
 
 
 transpose.vjp("self")(lambda grad, dim0, dim1: transpose.apply((grad, dim0, dim1)))
@@ -271,7 +288,7 @@ def movedim(x: Tensor, source: Shape, destination: Shape) -> Tensor:
 def expand(x: Layout, size: Shape) -> Window:
     """Repeat dimensions of size 1, and add leading ones, without copying. A size of -1 stays as it is."""
     added = len(size) - x.ndim
-    shape = tuple(x.shape[dim - added] if each == -1 and dim >= added >= 0 else each for dim, each in enumerate(size))
+    shape = tuple([x.shape[at - added] if each == -1 and at >= added >= 0 else each for at, each in enumerate(size)])
     strides = list(broadcast_strides(x, shape))
     for dim in reversed(range(added if x.ndim else 0)):
         if shape[dim] == 1:
@@ -281,7 +298,7 @@ def expand(x: Layout, size: Shape) -> Window:
 
 def expanded(x: Tensor, shape: Shape) -> Tensor:
     """`expand`, which records nothing if the tensor has that shape already."""
-    return x if x._layout.shape == shape else expand.apply((x, shape))
+    return x if identical(x._layout.shape, shape) else expand.apply((x, shape))
 
 
 @composite("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", variants="method")

@@ -12,6 +12,7 @@ from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits, check_min_ndim
@@ -123,16 +124,16 @@ def arange_from_zero(end: float, step: float, dtype: DType | None) -> Tensor:
 @factory("arange(Scalar start, Scalar end, Scalar step=1) -> Tensor")
 def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor:
     """The numbers from `start` up to but not including `end`, `step` apart. They are int64 if all three are ints."""
-    if dtype is dtypes.int64 and all(map(math.isfinite, (start, end, step))):
-        start, end, step = int(start), int(end), int(step)  # for narrower integers, PyTorch counts before truncating
+    if dtype is dtypes.int64 and all(map(_is_finite, (start, end, step))):
+        start, end, step = map(_whole, (start, end, step))  # for narrower integers, PyTorch counts before truncating
     whole = not any(type(number) is float for number in (start, end, step))
     dtype = dtype or (dtypes.int64 if whole else dtypes.get_default_dtype())
     if dtype is dtypes.bool:
         raise DTypeError(f"expected an integer or float dtype, got {dtype}")
     _check_steps(start, end, step)
-    steps = primitives.iota(int(-((start - end) // step)) if whole else math.ceil((end - start) / step))
+    steps = primitives.iota(_whole(-((start - end) // step)) if whole else math.ceil((end - start) / step))
     if dtype._kind is Kind.INTEGER:
-        start, step = int(start), int(step)
+        start, step = _whole(start), _whole(step)
     elif not whole:
         steps = in_dtype(steps, dtypes.float64)
     scaled = steps if step == 1 else steps * step
@@ -147,8 +148,16 @@ def inclusive_range(start: float, end: float, step: float, dtype: DType | None) 
     return in_dtype(steps * step + start, dtype or dtypes.get_default_dtype())
 
 
+def _whole(number: float) -> int:
+    return number if type(number) is Dim else int(number)
+
+
+def _is_finite(number: float) -> bool:
+    return type(number) is Dim or math.isfinite(number)
+
+
 def _check_steps(start: float, end: float, step: float) -> None:
-    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * math.copysign(1, step) >= 0):
+    if not (_is_finite(start) and _is_finite(end) and (start <= end if step > 0 else step < 0 and start >= end)):
         raise DomainError(f"steps of {step} do not lead from {start} to {end}")
 
 
