@@ -80,8 +80,8 @@ def test_an_op_with_no_native_code_may_act_on_weights(tmp_path):
 
 def test_an_op_with_no_native_code_is_named_and_old_files_stay(tmp_path):
     (tmp_path / "net.o").write_text("old")
-    with pytest.raises(UnsupportedError, match=r"(?s)topk has no native code.*x\.topk\(2\)"):
-        rushlight.export_native(lambda x: x.topk(2).values, normal(5), tmp_path / "net")
+    with pytest.raises(UnsupportedError, match=r"(?s)kthvalue or median has no native code.*x\.kthvalue\(2\)"):
+        rushlight.export_native(lambda x: x.kthvalue(2).values, normal(5), tmp_path / "net")
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"net.o": "old"}
 
 

@@ -130,7 +130,7 @@ def test_fallbacks_are_timed_and_users_ops_are_not_run():
         return x + 1
 
     noting.register_fake(torch.empty_like)
-    function = called(torch.compile(lambda x: noting(x).sort().values * 2), torch.randn(9))
+    function = called(torch.compile(lambda x: noting(x).kthvalue(2).values * 2), torch.randn(9))
     report = torch.explain(function)
     assert len(seen) == 4
     assert report.fallback_ops == function.stats.fallback_ops

@@ -101,7 +101,7 @@ ROWS = [
         BLOCK,
         index(1, 2, 5),
     ),
-    row("scatter", lambda _, x, y: x.scatter(1, y.argsort(1), y), (3, 4), (2, 3), native=False),
+    row("scatter", lambda _, x, y: x.scatter(1, y.argsort(1), y), (3, 4), (2, 3)),
     row("scatter_value", lambda _, x, i: x.scatter(0, i, 2), BLOCK, index(2, 2, 2)),
     row("scatter_add", lambda _, x, i, y: x.scatter_add(1, i, y), BLOCK, index(2, 6, 5), (2, 6, 5)),
     row("scatter_add_", in_place("scatter_add_"), BLOCK, index(2, 6, 5), (2, 6, 5)),

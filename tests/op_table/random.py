@@ -25,7 +25,7 @@ ROWS = [
     factory("randn", lambda t, dtype: [t.randn(size, dtype=dtype) for size in (3, 32, 4, 37, 1, 1)], FLOATS),
     factory("normal_of_size", lambda t, dtype: t.normal(2.0, 3.0, (4, 5), dtype=dtype), FLOATS),
     factory("randint", lambda t, dtype: (t.randint(7, (9,), dtype=dtype), t.randint(-(2**40), 3**30, (5,))), NUMBERS),
-    factory("randperm", lambda t, dtype: t.randperm(20, dtype=dtype), ("int64", "float32"), native=False),
+    factory("randperm", lambda t, dtype: t.randperm(20, dtype=dtype), ("int64", "float32")),
     sampled("random_like", lambda t, x: (t.rand_like(x), t.randn_like(x), t.randint_like(x, 2, 9))),
     sampled("bernoulli", lambda t, x: (t.bernoulli(x), t.bernoulli(x, 0.3)), operand=Input(ANY, 0, 1)),
     Row(

@@ -99,8 +99,8 @@ def test_the_arena_reuses_the_memory_of_dead_values():
 
 
 def test_an_op_with_no_native_code_runs_within_the_plan():
-    plan = checked_plan(lambda x: [each * 2 for each in x.exp().t().sort(-1)], normal(5, 7))
-    assert plan.fallback_ops == ("ranking",)
+    plan = checked_plan(lambda x: [each * 2 for each in x.exp().t().kthvalue(2)], normal(5, 7))
+    assert plan.fallback_ops == ("place_of_rank",)
 
 
 @pytest.mark.parametrize("dtype", [rushlight.bfloat16, rushlight.float16], ids=str)

@@ -211,4 +211,8 @@ def test_a_long_permutation_is_shuffled_inside_out_by_pairs_of_words(monkeypatch
         partner = (high << 32 | low) % (place + 1)
         expected.append(place)
         expected[place], expected[partner] = expected[partner], place
-    assert rushlight.randperm(300, generator=rushlight.Generator().manual_seed(5)).tolist() == expected
+    shuffled = rushlight.compile(lambda: rushlight.randperm(300), fullgraph=True)
+    for _ in range(3):
+        rushlight.manual_seed(5)
+        assert shuffled().tolist() == expected
+    assert (shuffled.stats.compiles, shuffled.stats.fallback_ops) == (1, ())

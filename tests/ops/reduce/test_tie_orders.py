@@ -31,6 +31,33 @@ def test_ties_fall_as_in_pytorch(name, size, dtype):
     assert_same(*(CALLS[name](library.from_numpy(array)) for library in (rushlight, torch)))
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8", "f2", "f4", "f8"])
+def test_native_code_orders_as_pytorch_does(dtype):
+    def ranked(*arrays):
+        counts = [(x, k) for x in arrays if dtype != "?" for k in (1, 3, x.shape[1] // 2, x.shape[1])]
+        return [CALLS["sort"](x) for x in arrays], [x.topk(k, largest=k % 2 == 0) for x, k in counts]
+
+    arrays = [tied_rows(size, dtype) for size in (4, 17, 1500)]
+    compiled = rushlight.compile(ranked, fullgraph=True)
+    for _ in range(3):
+        got = compiled(*map(rushlight.from_numpy, arrays))
+    assert (compiled.stats.compiles, compiled.stats.fallback_ops) == (1, ())
+    assert_same(got, ranked(*map(torch.from_numpy, arrays)))
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u8", "f4", "f8"])
+@pytest.mark.parametrize("shift", [0, 1, 12])
+def test_a_stable_sort_of_keys_from_all_over_their_range(dtype, shift):
+    def ranked(x):
+        return x.argsort(stable=True), x.argsort(descending=True, stable=True)
+
+    bits = np.random.default_rng(0).integers(0, 256, (700, np.dtype(dtype).itemsize), np.uint8).view(f"u{dtype[1]}")
+    array = np.tile(~(bits.ravel() >> shift), 2).view(dtype)
+    compiled = rushlight.compile(ranked, fullgraph=True)
+    for _ in range(3):
+        assert_same(compiled(rushlight.from_numpy(array)), ranked(torch.from_numpy(array)))
+
+
 def test_packing_orders_equal_lengths_as_pytorch_does():
     def order(library):
         pack = library.nn.utils.rnn.pack_padded_sequence

@@ -25,6 +25,7 @@ from rushlight._backends.loops.expressions import (
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.lowering import lower_product, with_bias
 from rushlight._backends.loops.mersenne_twister import Twister
+from rushlight._backends.loops.permutations import lower_ranking, lower_shuffle
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.reuse import without_copies, without_dead_stores
 from rushlight._backends.loops.scans import lower_scan
@@ -44,9 +45,11 @@ from rushlight._ops.index.scatter import scatter_combined
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum, minimum
+from rushlight._ops.random.sampling import _shuffled
 from rushlight._ops.random.streams import twister
 from rushlight._ops.reduce.cumulative import _cumprod, _cumsum
 from rushlight._ops.reduce.reductions import _amax, _amin, _prod, _sum
+from rushlight._ops.reduce.sorting import _ranking
 from rushlight._ops.shape.cat_split import _cat
 
 # An expression is computed again at each use only if that costs no more than this, and reads one array at most.
@@ -225,6 +228,8 @@ RULES: dict[KernelOp, Rule] = {
     scatter_combined: indirect.lower_scatter,
     check: lambda block, valid, *_: block.require(block.values[valid], valid.shape),
     twister: _draws,
+    _shuffled: lower_shuffle,
+    _ranking: lower_ranking,
     cond: control.lower_cond,
     while_: control.lower_while,
     unwind: control.lower_unwind,

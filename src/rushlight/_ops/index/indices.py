@@ -28,7 +28,18 @@ from rushlight._ops.shape.views import at_least_vector, replaced
     "_nonzero(Tensor self) -> Tensor", infer=None, infer_at_size=lambda size, x: layout((size, x.ndim), dtypes.int64)
 )
 def _nonzero(x: Array) -> Array:
-    return np.argwhere(x)
+    if not x.ndim or not x.size:
+        return np.argwhere(x)
+    # Only on a vector of bools does NumPy search without a branch for each element.
+    places = x.astype(np.bool_, copy=False).ravel().nonzero()[0]
+    if x.ndim == 1:
+        return places[:, None]
+    result = np.empty((len(places), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = places // x.shape[axis]
+        result[:, axis], places = places - outer * x.shape[axis], outer
+    result[:, 0] = places
+    return result
 
 
 @composite("nonzero(Tensor self, *, bool as_tuple=False) -> Tensor")

@@ -37,7 +37,7 @@ def _runs(x: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_
     slices = x.flatten() if dim is None else x.movedim(existing_dim(x._layout, dim), 0)
     rows = slices.detach().reshape(len(slices), math.prod(slices.shape[1:]))
     if sorts:
-        order = _lexical_order(rows)
+        order = rows[:, 0].argsort(stable=True) if rows.shape[1] == 1 else _lexical_order(rows)
         rows = _gather(rows, (order,))
     begins = cat((full((min(len(rows), 1),), True, dtypes.bool), (rows[1:] != rows[:-1]).any(1)))
     starts = begins.nonzero().view(-1)

@@ -30,6 +30,8 @@ from rushlight._ops.shape.views import replaced, shaped
 _SELECTED_SHARE = 1 / 4
 # PyTorch sorts a vector of this many integers upward by radix, which is stable.
 _RADIX_SIZE = 1 << 15
+# Up to these, NumPy's stable sort is the quicker.
+_SHORT_ROW, _FEW_ELEMENTS = 16, 1000
 
 
 @primitive(
@@ -64,8 +66,19 @@ def _equal_neighbours(rows: Array) -> Array:
 
 
 def _stable_order(rows: Array, descending: bool) -> Array:
+    """NumPy's unstable sorts are vectorised. With its position in its low bits, no key is equal to another."""
+    length = rows.shape[-1]
+    if length > _SHORT_ROW and rows.size > _FEW_ELEMENTS and rows.itemsize > 1:
+        keys, bits = tie_orders.integer_keys(rows, descending), length.bit_length()
+        if int(keys.max()) - int(lowest := keys.min()) < 1 << 63 - bits:
+            packed = np.subtract(keys, lowest, dtype=np.int64, casting="unsafe")
+            packed <<= bits
+            packed |= np.arange(length)
+            packed.sort()
+            packed &= (1 << bits) - 1
+            return packed
     if descending:
-        return rows.shape[-1] - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
+        return length - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
     return rows.argsort(kind="stable")
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from rushlight._core.storage import Array
 
 # Ranges up to these lengths are finished by insertion, which is stable.
-SHORT_SORT, _SHORT_SELECTION = 16, 3
+SHORT_SORT, SHORT_SELECTION = 16, 3
 # A heap selects from rows that are at least this many times as long as it is.
-_HEAP_RATIO = 64
+HEAP_RATIO = 64
 # Python partitions this many keys in the time that NumPy's calls take to start.
 _FEW_KEYS = 3000
 
@@ -193,7 +193,7 @@ def introsort(keys: Array, ties: Array | None = None) -> Array:
 
 def smallest(keys: Array, count: int) -> Array:
     """Where the `count` smallest keys of each row are, in order."""
-    if count * _HEAP_RATIO <= keys.shape[1]:
+    if count * HEAP_RATIO <= keys.shape[1]:
         return np.array([_heapsort(row, count) for row in keys])
     keys, origins = _introselect(keys, count - 1)
     if count > 1:
@@ -206,13 +206,13 @@ def _introselect(keys: Array, rank: int) -> tuple[Array, Array]:
     state = _Arrangement(keys)
     starts, stops, targets = state.row_starts.copy(), state.row_starts + state.width, state.row_starts + rank
     for _ in range(state.depth_limit):
-        long = np.flatnonzero(stops - starts > _SHORT_SELECTION)
+        long = np.flatnonzero(stops - starts > SHORT_SELECTION)
         if not len(long):
             break
         cuts = state.split(starts[long], stops[long])
         below = cuts <= targets[long]
         starts[long[below]], stops[long[~below]] = cuts[below], cuts[~below]
-    short = stops - starts <= _SHORT_SELECTION
+    short = stops - starts <= SHORT_SELECTION
     for step in (0, 1, 0):
         firsts = starts[short & (starts + step + 1 < stops)] + step
         state.put_in_order(firsts, firsts + 1)

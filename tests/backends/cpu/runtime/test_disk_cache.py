@@ -55,7 +55,7 @@ def differentiated_loop(x):
 
 
 def sorting(x):
-    return [each * 2 for each in x.exp().t().sort(-1)]
+    return [each * 2 for each in x.exp().t().kthvalue(2)]
 
 
 def image_layers(x):

@@ -14,11 +14,14 @@ from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
 from rushlight._backends.cpu.codegen.scans import emit_scan
+from rushlight._backends.cpu.codegen.shuffle import emit_shuffle
+from rushlight._backends.cpu.codegen.sorting import emit_rank
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.nests import Nest
+from rushlight._backends.loops.permutations import Rank, Shuffle
 from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
@@ -27,6 +30,8 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Nest: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
+    Rank: emit_rank,
+    Shuffle: emit_shuffle,
     Twister: emit_twister,
     Multiply: emit_multiply,
     Pack: emit_pack,
