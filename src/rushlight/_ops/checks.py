@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,12 @@ def check_fits(number: float, dtype: DType) -> None:
         fits = dtype is dtypes.bool or not finfo(dtype).max < abs(number) < math.inf
     if not fits:
         raise DomainError(f"{number} cannot be converted to {dtype} without overflow")
+
+
+def extremes(x: Array) -> tuple[Any, Any]:
+    """The least and the greatest of some elements, or NaN if any is. On a few, this is far quicker than a reduction."""
+    flat = x.ravel("K")
+    return flat[flat.argmin()], flat[flat.argmax()]
 
 
 class PositionError(BoundsError, DomainError):

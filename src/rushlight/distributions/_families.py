@@ -8,10 +8,15 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from rushlight._core import dtypes
+from rushlight._core.declare import composite
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.layout import Size, broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
+from rushlight._ops.checks import positions
+from rushlight._ops.index.gather import taken_along
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.random.sampling import draw_category
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all, lazy_property, logits_to_probs, probs_to_logits
@@ -27,6 +32,14 @@ def log_beta(first: Tensor, second: Tensor) -> Tensor:
 def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
     """A weight times a logarithm, where 0 times minus infinity is 0."""
     return weight * logarithm.clamp_min(finfo(logarithm.dtype).min)
+
+
+@composite("_at_categories(Tensor self, Tensor indices) -> Tensor")
+def _at_categories(x: Tensor, indices: Tensor) -> Tensor:
+    """The element of each vector at its index."""
+    last = x._layout.ndim - 1
+    places = positions(in_dtype(indices, dtypes.int64), last, x._layout.shape[last], bounds=False)
+    return taken_along(x, last, places)
 
 
 class BuiltIn(Distribution):
@@ -137,15 +150,17 @@ class OverCategories(ProbsOrLogits):
         super().__init__(shape[:-1], shape[-1:] if vectors else (), validate_args)
 
     def _indices(self, sample_shape: Sequence[int]) -> Tensor:
+        if not sample_shape and self.probs._layout.contiguous and self._num_events:
+            return draw_category(self.probs, None, False)
         rows, shape = self.probs.detach().reshape(-1, self._num_events), (*sample_shape, *self._batch_shape)
         return rows.multinomial(math.prod(sample_shape), True).t().reshape(shape)
 
     def _log_probs_at(self, indices: Tensor) -> Tensor:
         logits = self.logits
-        if indices.shape != logits.shape[:-1]:
+        if indices._layout.shape != logits._layout.shape[:-1]:
             shape = broadcast_shape(indices._layout.shape, logits._layout.shape[:-1])
             indices, logits = indices.expand(shape), logits.expand(*shape, -1)
-        return logits.gather(-1, indices.long().unsqueeze(-1)).squeeze(-1)
+        return _at_categories(logits, indices)
 
     def _entropy_of_one(self) -> Tensor:
         return -weighted(self.probs, self.logits).sum(-1)

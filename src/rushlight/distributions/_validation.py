@@ -11,7 +11,10 @@ from rushlight._core.declare import primitive
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import check
+from rushlight._ops.checks import check, extremes
+from rushlight._ops.reduce.reductions import _sum
+
+SLACK = 1e-6
 
 
 def within(x: Any, low: Any, high: Any, ends: str, whole: bool) -> Any:
@@ -46,7 +49,31 @@ def require(valid: Array, message: str) -> tuple[()]:
 )
 def require_within(x: Array, low: float, high: float, ends: str, whole: bool, message: str) -> tuple[()]:
     """`_require` for `within`, in one op, since this runs for each distribution that is made."""
+    if not x.size or (not whole and all([within(each, low, high, ends, False) for each in extremes(x)])):  # noqa: C419
+        return ()
     valid = within(x, low, high, ends, whole)
     if np.count_nonzero(valid) != x.size:
         raise ValueRangeError(f"{message}, but found {x[~valid][0]!s}")
     return ()
+
+
+def on_simplex(x: Tensor) -> Tensor:
+    """Whether each vector has no negative element, and adds up to 1."""
+    return (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < SLACK)
+
+
+@primitive(
+    "_require_simplex(Tensor self, str message) -> ()",
+    infer=lambda *_: (),
+    decomposition=lambda x, message: require(on_simplex(x), message),
+    can_fail=True,
+    widens_halves=False,
+    batched=True,
+)
+def require_simplex(x: Array, message: str) -> tuple[()]:
+    """`_require` for `on_simplex`, in one op."""
+    if x.ndim and x.size and x.dtype.kind == "f" and x.itemsize > 2 and extremes(x)[0] >= 0:
+        least, most = extremes(_sum.kernel(x, (x.ndim - 1,)))
+        if 1 - least < SLACK and most - 1 < SLACK:
+            return ()
+    return require_simplex._run_decomposition(x, message)

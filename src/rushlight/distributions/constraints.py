@@ -12,9 +12,7 @@ from rushlight._core import dtypes
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
-from rushlight.distributions._validation import require, require_within, within
-
-_SLACK = 1e-6
+from rushlight.distributions._validation import SLACK, on_simplex, require, require_simplex, require_within, within
 
 
 class Constraint:
@@ -198,7 +196,13 @@ class _Simplex(Constraint):
     event_dim = 1
 
     def check(self, value: Tensor) -> Tensor:
-        return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < _SLACK)
+        return on_simplex(value)
+
+    def _enforce(self, value: Tensor, subject: str) -> None:
+        if type(self) is _Simplex:
+            require_simplex.apply((value, self._demand(subject, "Simplex")))
+        else:
+            super()._enforce(value, subject)
 
 
 class _OneHot(Constraint):
@@ -256,7 +260,7 @@ class _Square(Constraint):
 
 class _Symmetric(_Square):
     def _check_square(self, value: Tensor) -> Tensor:
-        return value.isclose(value.mT, atol=_SLACK).flatten(-2).all(-1)
+        return value.isclose(value.mT, atol=SLACK).flatten(-2).all(-1)
 
 
 class _PositiveSemidefinite(_Symmetric):

@@ -11,11 +11,15 @@ import numpy as np
 
 import rushlight
 from rushlight._core import dtypes
+from rushlight._core.declare import pointwise
 from rushlight._core.dtypes import DType
+from rushlight._core.elementwise import FLOAT_ONLY
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.layout import Shape, broadcast_shape
 from rushlight._core.limits import finfo
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.pointwise.selection import keep
 from rushlight.autograd import enable_grad
 
 __all__ = [
@@ -67,6 +71,22 @@ def clamp_probs(probs: Tensor) -> Tensor:
     return probs.clamp(eps, 1 - eps)
 
 
+@pointwise(
+    "_clamped_log(Tensor self, Scalar eps) -> Tensor",
+    promote=FLOAT_ONLY,
+    decomposition=lambda x, eps: x.clamp(eps, 1 - eps).log(),
+)
+def _clamped_log(x: Array, eps: Array) -> Array:
+    """The logarithm of `clamp_probs` as one op, since a policy takes this at each step."""
+    return np.log(np.minimum(np.maximum(x, eps), 1 - eps))
+
+
+@_clamped_log.vjp("self")
+def _clamped_log_vjp(grad: Tensor, self: Tensor, eps: float) -> Tensor:
+    inside = self.clamp(eps, 1 - eps)
+    return keep(inside == self, grad / inside)
+
+
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
     """Probabilities from log-odds if `is_binary`, and otherwise from logarithms along the last dimension."""
     return logits.sigmoid() if is_binary else logits.softmax(-1)
@@ -74,8 +94,10 @@ def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
 
 def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
     """The inverse of `logits_to_probs`, after `clamp_probs`."""
+    if not is_binary:
+        return _clamped_log(probs, finfo(probs.dtype).eps)
     inside = clamp_probs(probs)
-    return inside.log() - (-inside).log1p() if is_binary else inside.log()
+    return inside.log() - (-inside).log1p()
 
 
 def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:

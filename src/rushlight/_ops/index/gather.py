@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.layout import Shape, broadcast_shape, wrap_dim
+from rushlight._core.layout import Shape, broadcast_shape, layout, wrap_dim
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import positions
-from rushlight._ops.gather_scatter import Indices, _gather
+from rushlight._ops.gather_scatter import Indices, _gather, _gather_vjp
 from rushlight._ops.index.indices import where_true
 from rushlight._ops.shape.views import (
     at_least_vector,
@@ -42,14 +45,31 @@ def index_vector(index: Tensor) -> Tensor:
 
 
 def coordinates(index: Tensor, dim: int) -> Indices:
-    """The full position that each element of `index` stands for: its own, but for one dimension."""
-    shape = index._layout.shape
-    return tuple([index if axis == dim else expanded(coordinate(shape, axis), shape) for axis in range(len(shape))])
+    """The full position that each element of `index` stands for: its own, but for one dimension, or one more."""
+    shape, axes = index._layout.shape, range(max(index._layout.ndim, dim + 1))
+    return tuple([index if axis == dim else expanded(coordinate(shape, axis), shape) for axis in axes])
+
+
+@primitive(
+    "_gather_along(Tensor self, int dim, Tensor index) -> Tensor",
+    infer=lambda x, dim, index: layout(index.shape, x.dtype),
+    decomposition=lambda x, dim, index: _gather.apply((x, coordinates(index, dim))),
+    vjp=lambda grad, self_layout, dim, index: _gather_vjp(grad, self_layout, coordinates(index, dim)),
+    moves_only=True,
+    takes_complex=True,
+)
+def _gather_along(x: Array, dim: int, index: Array) -> Array:
+    """`_gather` at `coordinates`, which take three ops for each dimension."""
+    places: list[Array] = [index] * x.ndim
+    for axis, size in enumerate(index.shape):
+        if axis != dim:
+            places[axis] = np.arange(size).reshape((size,) + (1,) * (index.ndim - axis - 1))
+    return x[tuple(places)]
 
 
 def taken_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """`gather`, for indices that are known to be in range."""
-    return _gather.apply((x, coordinates(index, dim)))
+    """`gather`, for indices that are known to be in range. If `dim` is the last, the index may lack it."""
+    return _gather.apply((x, (index,))) if x._layout.ndim == 1 else _gather_along.apply((x, dim, index))
 
 
 def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:

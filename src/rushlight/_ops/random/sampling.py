@@ -24,8 +24,8 @@ from rushlight._core.op import Window
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.checks import check, check_fits, check_floating, check_not_negative, check_positive
-from rushlight._ops.chunks import in_chunks
+from rushlight._ops.checks import check, check_fits, check_floating, check_not_negative, check_positive, extremes
+from rushlight._ops.chunks import chunks, in_chunks
 from rushlight._ops.operands import Operand, in_dtype, zero_gradient
 from rushlight._ops.pointwise.complex_numbers import of_pairs
 from rushlight._ops.pointwise.selection import select
@@ -46,8 +46,8 @@ def _laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
 
 
 def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
-    strides = wanted.strides if wanted.dense else wanted.packed().strides
-    return _laid_out(in_dtype(samples, wanted.dtype), wanted.shape, strides)
+    samples, strides = in_dtype(samples, wanted.dtype), wanted.strides if wanted.dense else wanted.packed().strides
+    return samples if samples._layout is wanted else _laid_out.apply((samples, wanted.shape, strides))
 
 
 def _drawn(wanted: Layout, draw: Callable[[int], Tensor]) -> Tensor:
@@ -149,6 +149,18 @@ def normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> 
     return copy_into(x, _normal(x._layout, generator, mean, std))
 
 
+@primitive(
+    "_check_deviations(Tensor std) -> ()",
+    infer=lambda _: (),
+    decomposition=lambda std: check(std >= 0, std, "std must not be negative, got {}", False),
+    can_fail=True,
+    batched=True,
+)
+def _check_deviations(std: Array) -> tuple[()]:
+    """Its decomposition as one op, since a policy draws at each step."""
+    return _check_deviations._run_decomposition(std) if std.size and not extremes(std)[0] >= 0 else ()
+
+
 @composite(f"normal.Tensor(Tensor mean, Tensor std=1, {_SOURCE}) -> Tensor", numbers=True)
 def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
     """Numbers drawn from normal distributions. One of `mean` and `std` may be a number."""
@@ -157,7 +169,7 @@ def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
         raise ShapeError("a size is needed when both mean and std are numbers")
     wanted = layout(broadcast_shape(*(each.shape for each in tensors)), tensors[0].dtype)
     if isinstance(std, Tensor):
-        check(std >= 0, std.detach(), "std must not be negative, got {}", False)
+        _check_deviations.apply((std,))
         spread = _normal(wanted, generator) * std
     else:
         spread = _normal(wanted, generator, 0, std)
@@ -362,7 +374,8 @@ def _quantiles(weights: Array, fractions: Array) -> Array:
 @primitive("_check_weights(Tensor weights) -> ()", infer=lambda _: (), can_fail=True)
 def _check_weights(weights: Array) -> tuple[()]:
     """Its decomposition as one op, since a policy draws at each step."""
-    if weights.size and not (weights.min() >= 0 and weights.max() < math.inf and weights.any(-1).all()):
+    least, most = extremes(weights) if weights.size else (1, 1)
+    if not (least >= 0 and most < math.inf and (least > 0 or weights.any(-1).all())):
         _check_weights._run_decomposition(weights)
     return ()
 
@@ -374,6 +387,38 @@ def _check_weights_in_ops(weights: Tensor) -> tuple[()]:
     return check(largest > 0, largest, "each row needs a positive weight", False)
 
 
+def _first_to_finish(weights: Tensor, words: Tensor, keepdim: bool) -> Tensor:
+    waits = in_dtype(-(-streams._fractions(words, True)).log1p(), weights.dtype)
+    return (weights / waits.view(weights.shape)).argmax(-1, keepdim)
+
+
+@primitive(
+    "_race(Tensor weights, Tensor words, bool keepdim) -> Tensor",
+    infer=lambda weights, words, keepdim: layout(weights.shape[:-1] + (1,) * keepdim, dtypes.int64),
+    decomposition=_first_to_finish,
+)
+def _race(weights: Array, words: Array, keepdim: bool) -> Array:
+    """Its decomposition as one op, since a policy or a language model draws at each step."""
+    waits = -np.log1p(-streams._fractions.kernel(words, True))
+    return (weights / waits.astype(weights.dtype).reshape(weights.shape)).argmax(-1, keepdims=keepdim)
+
+
+@composite("_draw_category(Tensor weights, Generator? generator, bool keepdim) -> Tensor")
+def draw_category(weights: Tensor, generator: Generator | None, keepdim: bool) -> Tensor:
+    """An index for each vector of weights. The categories race with exponential waiting times, and the first wins."""
+    own = weights._layout
+    if own.contiguous and own.dtype.itemsize > 2 and not thread.transforms and len(chunks(own.numel)) == 1:
+        _check_weights.apply((weights,))
+        return _race.apply((weights, streams.words(generator or default_generator, 2 * own.numel), keepdim))
+    return _speeds(weights, generator).argmax(-1, keepdim)
+
+
+def _speeds(weights: Tensor, generator: Generator | None) -> Tensor:
+    weights = weights.detach()
+    _check_weights.apply((weights,))
+    return weights / _exponential(weights._layout, generator, 1)
+
+
 @composite(f"multinomial(Tensor self, SymInt num_samples, bool replacement=False, {_SOURCE}) -> Tensor")
 def multinomial(weights: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
     """Indices drawn from each row, with probabilities in proportion to its elements."""
@@ -383,11 +428,10 @@ def multinomial(weights: Tensor, count: int, replacement: bool, generator: Gener
     check_positive("num_samples", count)
     if count > weights.shape[-1] and not replacement:
         raise DomainError(f"{count} samples cannot be drawn from {weights.shape[-1]} categories without replacement")
+    if count == 1:
+        return draw_category.function(weights, generator, True)
+    if not replacement:
+        return _speeds(weights, generator).topk(count)[1]
     weights = weights.detach()
     _check_weights.apply((weights,))
-    if replacement and count > 1:
-        wanted = layout((*weights.shape[:-1], count), dtypes.float64)
-        return _quantiles(weights, _uniform(wanted, generator))
-    # The categories race with exponential waiting times, and the first to finish win.
-    speeds = weights / _exponential(weights._layout, generator, 1)
-    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count)[1]
+    return _quantiles(weights, _uniform(layout((*weights.shape[:-1], count), dtypes.float64), generator))

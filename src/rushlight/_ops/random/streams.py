@@ -68,9 +68,9 @@ def words(generator: Generator, count: int) -> Tensor:
     if thread.device is META:
         return primitives.full((count,), 0, dtypes.uint32)
     with lock:
-        state, drawn = twister(generator._state, count)
-        copy_into(generator._state, state)
-    return moved(drawn, thread.device or drawn.device)
+        state, drawn = twister.apply((generator._state, count))
+        copy_into.apply((generator._state, state))
+    return drawn if thread.device is None else moved(drawn, thread.device)
 
 
 @primitive(

@@ -12,14 +12,14 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive, view
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, ValueRangeError
-from rushlight._core.layout import Layout, Shape, image_layout, wrap_dim
+from rushlight._core.layout import Layout, Shape, image_layout, layout, wrap_dim
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
-from rushlight._ops.shape.views import _extended, between, existing_dim, replaced, shaped, unsqueeze, with_shape
+from rushlight._ops.shape.views import _extended, between, existing_dim, replaced, shaped, with_shape
 
 Tensors = tuple[Tensor, ...]
 
@@ -49,11 +49,31 @@ def _cat_vjp(grad: Tensor, tensors_layout: tuple[Layout, ...], dim: int) -> Tens
     return split_with_sizes.apply((grad, tuple([part.shape[dim] for part in tensors_layout]), dim))
 
 
+@primitive(
+    "_stack_last(Tensor[] tensors) -> Tensor",
+    infer=lambda parts: _infer_cat(
+        tuple([layout((*each.shape, 1), each.dtype, (*each.strides, 1)) for each in parts]), parts[0].ndim
+    ),
+    decomposition=lambda parts: _cat(tuple([each.unsqueeze(-1) for each in parts]), parts[0].ndim),
+    moves_only=True,
+    takes_complex=True,
+)
+def _stack_last(parts: tuple[Array, ...]) -> Array:
+    """`stack` along a new last dimension, with no view of each tensor for the tape to hold."""
+    return np.concatenate([each[..., None] for each in parts], -1)
+
+
+_stack_last.vjp("tensors")(lambda grad: unbind.apply((grad, -1)))
+
+
 def _promoted(tensors: Tensors) -> Tensors:
-    found = {each._layout.dtype: None for each in tensors}
-    if len(found) == 1:
+    first = tensors[0]._layout.dtype
+    for each in tensors:
+        if each._layout.dtype is not first:
+            break
+    else:
         return tensors
-    dtype = functools.reduce(promote_types, found)
+    dtype = functools.reduce(promote_types, [each.dtype for each in tensors])
     return tuple(each.to(dtype) for each in tensors)
 
 
@@ -63,6 +83,8 @@ def cat(tensors: Tensors, dim: int) -> Tensor:
     if not tensors:
         raise ValueRangeError("expected at least one tensor")
     tensors = _promoted(tensors)
+    if (ndim := tensors[0]._layout.ndim) > 1 and all([each._layout.ndim == ndim for each in tensors]):  # noqa: C419
+        return _cat.apply((tensors, wrap_dim(dim, ndim)))
     shapes = [each._layout.shape for each in tensors]
     if () in shapes:
         raise ShapeError(f"tensor {shapes.index(())} has no dimensions to be joined along; use stack()")
@@ -88,7 +110,7 @@ def stack(tensors: Tensors, dim: int) -> Tensor:
             raise ShapeError(f"shapes must be equal, got {shape} and, for tensor {place}, {each._layout.shape}")
     dim = wrap_dim(dim, len(shape) + 1)
     if dim == len(shape):
-        return _cat.apply((tuple([unsqueeze.apply((each, dim)) for each in tensors]), dim))
+        return _stack_last.apply((tensors,))
     return shaped(_cat.apply((tensors, dim)), (*shape[:dim], len(tensors), *shape[dim:]))
 
 
