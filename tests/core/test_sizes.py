@@ -6,7 +6,9 @@ import pytest
 
 from rushlight._core.sizes import (
     SizeScope,
+    assume,
     estimate,
+    guards_on,
     is_at_most,
     is_same,
     lower_bound,
@@ -88,3 +90,20 @@ def test_what_a_guard_implies_needs_no_other(scope):
     a, b = scope.symbol(5, 2, 64), scope.symbol(7, 2, 64)
     assert not is_at_most(a, b) and a < b
     assert is_at_most(8 * a, 8 * b) and a != b and a <= b + 3 and minimum(a, b) is a and len(scope.guards) == 1
+
+
+def test_a_symbol_is_solved_in_terms_of_a_quotient(scope):
+    half, a = scope.symbol(3, 2, 64), scope.symbol(7, 2, 64)
+    assert half == a // 2 and a == a // 7 + 6
+    assert scope.solved() == {half: a // 2}
+
+
+def test_guards_carry_over_to_another_trace(scope):
+    _, a, b = (scope.symbol(value, 2, 64) for value in (3, 5, 7))
+    assert a % 2 and minimum(a, b) > 3
+    for value, holds in (9, True), (8, False):
+        other = SizeScope()
+        symbols = other.symbol(value, 2, 64), other.symbol(11, 2, 64)
+        assert assume(symbols, guards_on((a, b))) is holds
+        assert [other.checker()(each, 9) for each in (7, 6)] == [holds, not holds]
+        assert not holds or guards_on(symbols) == guards_on((a, b))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -423,6 +423,20 @@ def symbols_in(size: Any) -> frozenset[Dim]:
     return size.symbols if type(size) is Dim else frozenset()
 
 
+def guards_on(symbols: Sequence[Dim]) -> list[str]:
+    """The guards so far on these symbols alone, as source in which they are s0, s1 and so on."""
+    names = {symbol: f"s{number}" for number, symbol in enumerate(symbols)}
+    guards = symbols[0].scope.guards if symbols else {}
+    return [f"{size.spelled(names)} {relation} 0" for size, relation in guards if size.symbols <= names.keys()]
+
+
+def assume(symbols: Sequence[Dim], guards: Iterable[str]) -> bool:
+    """Take on the `guards_on` the symbols of another trace, if they hold here. One that fails leaves its opposite."""
+    names = {f"s{number}": symbol for number, symbol in enumerate(symbols)}
+    with only_proofs(False):
+        return all(eval(guard, OPERATIONS | names) for guard in guards)
+
+
 def _least(size: Any) -> int:
     """A lower bound under the guards so far."""
     if type(size) is not Dim:
@@ -570,13 +584,11 @@ def _range_of(size: int) -> Sequence[int]:
 
 def _solution(size: Dim) -> dict[Dim, int] | None:
     """The latest symbol for which `size == 0` can be solved without dividing."""
-    scope = size.scope
-    if any(scope.factors[at].operation for monomial in size.terms for at in monomial):
-        return None
-    for monomial, coefficient in sorted(size.terms.items(), reverse=True):
-        others = {each: c for each, c in size.terms.items() if each != monomial}
-        if len(monomial) == 1 and all(monomial[0] not in each and not c % coefficient for each, c in others.items()):
-            return {scope._size({monomial: 1}): scope._size({each: -c // coefficient for each, c in others.items()})}
+    for symbol in reversed(size.scope.symbols):
+        if coefficient := size.terms.get(max(symbol.terms)):
+            solution, rest = long_division(symbol * coefficient - size, coefficient)
+            if type(rest) is int and not rest and symbol not in symbols_in(solution):
+                return {symbol: solution}
     return None
 
 

@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout, Size
 from rushlight._core.location import PACKAGE_FOLDER
 from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
-from rushlight._core.sizes import Dim, estimate
+from rushlight._core.sizes import Dim, estimate, guards_on
 from rushlight._ir.graph import Graph, Value
 from rushlight._ir.primitives import Literal
 
@@ -42,10 +42,7 @@ def _known_of(symbols: Mapping[Dim, str]) -> Iterator[str]:
     """All that a pass may rely on, which includes the guards so far and leaves out the traced values."""
     for symbol in symbols:
         yield f"{symbol.lower} {estimate(symbol)} {symbol.upper}"
-    guards = next(iter(symbols)).scope.guards if symbols else {}
-    yield from sorted(
-        f"{size.spelled(symbols)}{relation}" for size, relation in guards if size.symbols <= symbols.keys()
-    )
+    yield from sorted(guards_on(list(symbols)))
 
 
 def _lines(graph: Graph, ops: dict[KernelOp, int], symbols: Mapping[Dim, str]) -> Iterator[str]:
