@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.calls import Call, Run
 from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
@@ -58,7 +59,7 @@ class PointwiseOp(KernelOp):
     The kernel gets arrays and NumPy scalars of one dtype. In a graph the operands have one shape as well.
     """
 
-    is_elementwise = True
+    is_elementwise = takes_numbers = True
 
     def __init__(
         self, schema: Schema, kernel: Function, promotion: Promotion, doc: str | None, properties: Properties
@@ -97,48 +98,45 @@ class PointwiseOp(KernelOp):
     def result_layouts(self, args: Arguments) -> Layout:
         return self.typing(args).result
 
-    def evaluate(self, args: Arguments) -> Tensor:
-        typing, operands = self._operands(args)
-        if not operands:
-            return self.evaluate_on_device(args)
-        result = QUIET.copy().run(self.kernel, *operands)
-        if getattr(result, "dtype", None) is typing.result.dtype._numpy:
-            return adopt(result, typing.result)
-        return quietly(adopt, dtypes.within_range(result, typing.result.dtype), typing.result)
+    def prepare(self, call: Call) -> Run:
+        typing = self._typing(*call.args)
+        if typing.result.device is not CPU:
+            return self.evaluate_on_device
+        kernel, given, tensors_at, numbers_at = self.kernel, typing.result, call.tensors_at, call.numbers_at
+        expected, operands = given.dtype._numpy, self._operands
+
+        def run(args: Arguments) -> Tensor:
+            result = QUIET.copy().run(kernel, *operands(args, typing, tensors_at, numbers_at))
+            if getattr(result, "dtype", None) is expected:
+                return adopt(result, given)
+            return quietly(adopt, dtypes.within_range(result, given.dtype), given)
+
+        return run
 
     def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
         """Compute straight into the first argument, if it has the result's shape and dtype."""
-        (typing, operands), target = self._operands(args), args[0]._layout
+        call, target = self.call_of(args), args[0]._layout
+        typing = self._typing(*call.args)
         if not typing.uniform or typing.result.shape != target.shape or typing.result.dtype is not target.dtype:
             return False
-        ufunc(*operands, out=args[0]._array)
+        ufunc(*self._operands(args, typing, call.tensors_at, call.numbers_at), out=args[0]._array)
         return True
 
-    def _operands(self, args: Arguments) -> tuple[Typing, list[Any]]:
-        """A call's typing, and what its kernel is given, which off the CPU is nothing."""
-        described: list[Layout | type] = []
-        operands, number_at = [], []
-        for arg in args:
-            if isinstance(arg, Tensor):
-                described.append(arg._layout)
-                operands.append(readable(arg))
-            else:
-                number_at.append(len(operands))
-                described.append(type(arg))
-                operands.append(arg)
-        typing = self._typing(*described)
-        for at in number_at:
+    def _operands(self, args: Arguments, typing: Typing, tensors_at: list[int], numbers_at: list[int]) -> list[Any]:
+        """What the kernel is given."""
+        operands = [*args]
+        for at in tensors_at:
+            operands[at] = readable(args[at])
+        for at in numbers_at:
             if typing.common.is_floating_point and typing.common is typing.computed and abs(args[at]) < _SAFE_NUMBER:
                 operands[at] = np.asarray(args[at], typing.computed._numpy)  # which a ufunc takes faster than a scalar
             else:
                 operands[at] = quietly(self.number, args[at], typing)
         if not typing.uniform:
-            if typing.result.device is not CPU:
-                return typing, []
-            for at in range(self.promotion.conditions, len(args)):
-                if at not in number_at:
+            for at in tensors_at:
+                if at >= self.promotion.conditions:
                     operands[at] = quietly(_rounded, operands[at], typing)
-        return typing, operands
+        return operands
 
     def number(self, number: float, typing: Typing) -> Any:
         """The NumPy scalar that a Python number is to this op. Arithmetic keeps more of its bits than a half has."""

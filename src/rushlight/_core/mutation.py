@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core import op as dispatch
+from rushlight._core.calls import Call, Run
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU, META, RUNTIMES
 from rushlight._core.dtypes import within_range
@@ -34,7 +36,13 @@ class Write(Op):
         self.differentiable = True
 
     def apply(self, args: Arguments) -> Tensor:
-        target = super().apply(args)
+        target = args[0]
+        if thread.transforms:
+            target = self._transformed(args)
+        elif thread.grad_enabled and needs_tape(args):
+            dispatch.tape.write(self, *args)
+        else:
+            self.execute(args, args)
         base = target if target._view is None else target._view.base
         is_passed_on = thread.observer is not None and thread.observer.wrote(target)
         if base._write_back is not None and not is_passed_on:
@@ -55,7 +63,10 @@ class Write(Op):
         target._version_counter[0] += 1
         return target
 
-    def evaluate(self, args: Arguments) -> None:
+    def prepare(self, call: Call) -> Run:
+        return self._copy
+
+    def _copy(self, args: Arguments) -> None:
         target, values = args[0], readable(args[1])
         if values is None and target._layout.device is CPU:
             values = fetched(args[1])
@@ -106,7 +117,7 @@ class InPlace(Op):
     """The form of an op that stores its result in its first argument."""
 
     def __init__(self, schema: Schema, functional: Op) -> None:
-        self.accepts_numbers = functional.accepts_numbers
+        self.accepts_numbers, self.takes_numbers = functional.accepts_numbers, functional.takes_numbers
         super().__init__(schema, f"In-place form of `{functional.name}`.")
         self.functional = functional
 
@@ -133,7 +144,10 @@ class InPlace(Op):
         check_result_fits(result._layout, target._layout)
         return store_result.apply((target, result))
 
-    def evaluate(self, args: Arguments) -> None:
+    def prepare(self, call: Call) -> Run:
+        return self._overwrite
+
+    def _overwrite(self, args: Arguments) -> None:
         op = self.functional
         if not QUIET.copy().run(op.inplace_kernel, *args):  # type: ignore[arg-type]
             result = op.evaluate(args)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextvars
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
+from rushlight._core.calls import Call, Run, exactly, is_small, remember
 from rushlight._core.derivatives import Rule
 from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device
 from rushlight._core.errors import DTypeError
-from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, Interpreter, plainly, thread, using
+from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, device_of, layout
 from rushlight._core.schema import Schema
 from rushlight._core.tensor import (
@@ -40,13 +41,22 @@ QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
 
-_tape: Interpreter
+class Tape(Protocol):
+    """Gets each op that has an operand which requires a gradient."""
+
+    def record(self, call: Call, args: Arguments, result: Any) -> None:
+        """Give the result its history."""
+
+    def write(self, op: Op, target: Tensor, source: Tensor) -> None:
+        """Execute a write, and give the target its new history."""
 
 
-def register_tape(tape: Interpreter) -> None:
-    """Choose the interpreter that gets each op whose operands require a gradient."""
-    global _tape
-    _tape = tape
+tape: Tape
+
+
+def register_tape(chosen: Tape) -> None:
+    global tape
+    tape = chosen
 
 
 _sparse_rules: Callable[[Op, Arguments], Any]
@@ -70,6 +80,9 @@ def quietly(function: Function, *args: Any) -> Any:
     return QUIET.copy().run(function, *args)
 
 
+_LOOSE_TYPES = ("Scalar", "float", "SymFloat", "complex", "Any")
+
+
 class Op:
     """One overload of an operator. Calling it binds the arguments by its schema and dispatches."""
 
@@ -78,6 +91,7 @@ class Op:
     is_elementwise = False  # so its in-place form refuses an operand that partly overlaps the target
     is_view = False
     mutates = False  # its first argument
+    takes_numbers = False  # its `Scalar` arguments are data, as a tensor's elements are, and change no layout
     takes_sparse = False  # as it is, so that the tape records it and no sparse rule stands in for it
     # See `Properties`.
     inplace_kernel: Function | None = None
@@ -94,7 +108,17 @@ class Op:
         self.differentiable = False
         # An op's own rules for transforms, by the transform's name. Most come from the op's family instead.
         self.transform_rules: dict[str, Function] = {}
-        self._takes_lists = any(arg.base_type == "Tensor" and arg.is_list for arg in schema.args)
+        self._calls: dict[Hashable, Call] = {}
+        self._data_at: list[int] = []  # the positions of tensors, and of numbers that are data
+        self._lists_at: list[int] = []  # of tensors
+        self._loose_at: list[int] = []  # of attributes that may be equal and yet differ
+        for position, arg in enumerate(schema.args):
+            if arg.base_type == "Tensor" or (self.takes_numbers and arg.base_type == "Scalar"):
+                (self._lists_at if arg.is_list else self._data_at).append(position)
+            elif arg.base_type in _LOOSE_TYPES:
+                self._loose_at.append(position)
+        self._takes_lists = bool(self._lists_at)
+        self._has_plain_key = not (self._lists_at or self._loose_at)
 
     def __repr__(self) -> str:
         return f"<op {self.schema}>"
@@ -143,18 +167,70 @@ class Op:
     def apply(self, args: Arguments) -> Any:
         """Dispatch bound arguments."""
         if thread.transforms:
-            return (
-                self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
-            )
-        in_graphs: tuple[Tensor, ...] = ()
-        for arg in self.tensors(args) if self._takes_lists else args:
+            return self._transformed(args)
+        key = [*args]
+        has_history = is_captured = False
+        for position in self._data_at:
+            arg = args[position]
             if isinstance(arg, Tensor):
-                has_history = arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad)
-                if has_history and self.differentiable and thread.grad_enabled:
-                    return _tape.apply(self, args)
+                key[position] = arg._layout
+                if arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad):
+                    has_history = True
                 if arg._storage.owner is not None:
-                    in_graphs += (arg,)
-        return self.execute(args, in_graphs)
+                    is_captured = True
+            else:
+                key[position] = type(arg)
+        if self._has_plain_key:
+            call = self._calls.get(tuple(key)) or self._find_call(key, args)
+        else:
+            call = self._find_call(key, args)
+            for position in self._lists_at:
+                for arg in args[position] or ():
+                    if arg is not None:
+                        if arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad):
+                            has_history = True
+                        if arg._storage.owner is not None:
+                            is_captured = True
+        is_taped = has_history and self.differentiable and thread.grad_enabled
+        if is_captured or thread.tracer is not None:
+            tensors = self.tensors(args)
+            if is_taped and has_sparse(tensors) and not self.takes_sparse:
+                return self.apply_sparse(args)
+            result = self.execute(args, tensors)
+        elif (deferral := thread.deferral) is None or self.is_view:
+            result = (call.run or call.prepared())(args)
+        else:
+            result = deferral.apply(self, args)
+        if is_taped:
+            tape.record(call, args, result)
+        return result
+
+    def _transformed(self, args: Arguments) -> Any:
+        return self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
+
+    def call_of(self, args: Arguments) -> Call:
+        key = [*args]
+        for position in self._data_at:
+            arg = args[position]
+            key[position] = arg._layout if isinstance(arg, Tensor) else type(arg)
+        return self._find_call(key, args)
+
+    def _find_call(self, key: list[Any], args: Arguments) -> Call:
+        """`key` is the arguments, of which those at `_data_at` have been described."""
+        for position in self._lists_at:
+            if args[position] is not None:
+                key[position] = tuple([None if each is None else each._layout for each in args[position]])
+        for position in self._loose_at:
+            key[position] = exactly(args[position])
+        try:
+            call = self._calls.get(found := tuple(key))
+        except TypeError:  # an argument of type Any
+            return Call(self, args)
+        if call is None:
+            call = Call(self, args)
+            if all([is_small(args[position]) for position in self._loose_at]):  # noqa: C419
+                remember(self._calls, found, call)
+        return call
 
     def apply_sparse(self, args: Arguments) -> Any:
         return _sparse_rules(self, args)
@@ -169,6 +245,11 @@ class Op:
 
     def evaluate(self, args: Arguments) -> Any:
         """Compute the result at once."""
+        call = self.call_of(args)
+        return (call.run or call.prepared())(args)
+
+    def prepare(self, call: Call) -> Run:
+        """A function that computes the results of such calls, or the error that they all would raise."""
         raise NotImplementedError
 
 
@@ -235,6 +316,7 @@ class Properties(TypedDict, total=False):
 
     decomposition: Function | None  # the same in simpler ops; an op with none is for evaluators to implement
     can_fail: bool | Literal["zero_divisor"]  # on some values, or only if its second operand is an integer zero
+    takes_numbers: bool  # see `Op`
     has_effect: bool  # beyond its result, so that it runs as often as it was called
     # The kernel and the decomposition hold for complex numbers, and the derivative either saves no complex value or
     # is that of a holomorphic function. Any other op refuses them, so that none is wrong in silence.
@@ -264,12 +346,12 @@ class KernelOp(Op):
     def __init__(
         self, schema: Schema, infer: Function | None, kernel: Function | None, doc: str | None, properties: Properties
     ) -> None:
+        self.takes_numbers = properties.get("takes_numbers", self.takes_numbers)
         super().__init__(schema, doc)
         # An argument of type Any may be large, so no cache should keep it alive.
         cached = all(arg.base_type != "Any" for arg in schema.args)
         self.infer = functools.lru_cache(maxsize=1024, typed=True)(infer) if infer and cached else infer
         self.kernel = kernel or self._run_decomposition
-        self._makes_from_nothing = all(arg.base_type != "Tensor" for arg in schema.args)
         self.decomposition = properties.get("decomposition")
         self.can_fail = properties.get("can_fail", False)
         self.has_effect = properties.get("has_effect", False)
@@ -308,29 +390,30 @@ class KernelOp(Op):
         tensors = self.tensors(args)
         return device_of([each._layout for each in tensors]) if tensors else thread.device or CPU
 
-    def evaluate(self, args: Arguments) -> Any:
-        if self._makes_from_nothing and (thread.device or CPU) is not CPU:
-            return self.evaluate_on_device(args)
-        described, arrays, kernel = list(args), list(args), self.kernel
-        for position, arg in enumerate(args):
-            if isinstance(arg, Tensor):
-                described[position] = own = arg._layout
-                if own.device is not CPU:
-                    return self.evaluate_on_device(args)
-                arrays[position] = readable(arg)
-                if own.dtype.itemsize <= 2 and own.dtype.is_floating_point:
-                    kernel = self.compute
-            elif type(arg) is tuple and self._takes_lists:
-                for each in arg:
-                    if isinstance(each, Tensor) and each._layout.device is not CPU:
-                        return self.evaluate_on_device(args)
-                described[position] = tuple([each._layout if isinstance(each, Tensor) else each for each in arg])
-                arrays[position] = _arrays_of(arg)
-        layouts = self.infer and self.infer(*described)
-        result = QUIET.copy().run(kernel, *arrays)
-        if type(layouts) is Layout and getattr(result, "dtype", None) is layouts.dtype._numpy:
-            return adopt(result, layouts)
-        return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
+    def prepare(self, call: Call) -> Run:
+        if not call.is_on_cpu:
+            return self.evaluate_on_device
+        layouts = self.infer and self.infer(*call.args)
+        has_halves = any([each.dtype.itemsize <= 2 and each.dtype.is_floating_point for each in call.layouts])  # noqa: C419
+        kernel = self.compute if has_halves else self.kernel
+        expected = layouts.dtype._numpy if type(layouts) is Layout else NotImplemented
+        tensors_at, lists_at = [place for place in call.places if isinstance(place, int)], self._lists_at
+        makes_from_nothing = not call.places
+
+        def run(args: Arguments) -> Any:
+            if makes_from_nothing and (thread.device or CPU) is not CPU:
+                return self.evaluate_on_device(args)
+            arrays = [*args]
+            for position in tensors_at:
+                arrays[position] = readable(args[position])
+            for position in lists_at:
+                arrays[position] = _arrays_of(args[position])
+            result = QUIET.copy().run(kernel, *arrays)
+            if getattr(result, "dtype", None) is expected:
+                return adopt(result, layouts)
+            return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
+
+        return run
 
     def evaluate_on_device(self, args: Arguments) -> Any:
         """`evaluate`, off the CPU. If the result's shape depends on values, the CPU computes it from copies."""
@@ -357,7 +440,7 @@ class KernelOp(Op):
 def readable(tensor: Tensor) -> Any:
     """The tensor's `_array`, without waiting for pending ops that only read it too."""
     window = tensor._window
-    return tensor._array if window is None or tensor._storage.is_stale else window
+    return tensor._readable if window is None or tensor._storage.is_stale else window
 
 
 def _adopted(result: Any, layouts: Any) -> Any:
@@ -403,7 +486,6 @@ class ViewOp(Op):
     def __init__(self, schema: Schema, windows: Function) -> None:
         super().__init__(schema, windows.__doc__)
         self._windows = windows
-        self._placements = functools.lru_cache(maxsize=1024)(self._place)
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
         def place(shape: Shape, strides: Shape, offset: int) -> tuple[Layout, int]:
@@ -412,16 +494,14 @@ class ViewOp(Op):
         windows = self._windows(source, *attributes)
         return [place(*window) for window in windows] if type(windows) is list else place(*windows)
 
-    def evaluate(self, args: Arguments) -> Any:
-        source, attributes = args[0], args[1:]
-        placed = self._placements(source._layout, *attributes)
+    def prepare(self, call: Call) -> Run:
+        attributes, placed, view = call.args[1:], self._place(*call.args), self._view
         if type(placed) is list:
-            return tuple(self._view(source, attributes, each, index) for index, each in enumerate(placed))
-        return self._view(source, attributes, placed, None)
+            return lambda args: tuple([view(args[0], attributes, each, index) for index, each in enumerate(placed)])
+        return lambda args: view(args[0], attributes, placed, None)
 
     def _view(self, source: Tensor, attributes: Arguments, placed: tuple[Layout, int], output: int | None) -> Tensor:
-        storage, layout, offset = source._storage, placed[0], source._offset + placed[1]
-        view: Tensor = make_tensor(storage, layout, offset, storage.window(layout, offset))
+        view: Tensor = make_tensor(source._storage, placed[0], source._offset + placed[1], None)
         view._version_counter = source._version_counter
         if self.differentiable:
             parent = source._view

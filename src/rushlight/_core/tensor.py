@@ -34,7 +34,7 @@ class Tensor(Methods):
     _storage: Storage
     _layout: Layout
     _offset: int
-    _window: Any  # into the storage's memory, or None if it had none; read it through `_array`
+    _window: Any  # into the storage's memory, or None until it is first needed; read it through `_array`
     _version_counter: list[int]  # one item, shared with views; read it through `_version`
     _requires_grad: bool  # may lag behind the base's for a view
     _node: Any  # the tape's node that made this tensor, if any
@@ -85,6 +85,14 @@ class Tensor(Methods):
         """The elements, once pending ops have run, or None if they are on another device or in a graph."""
         storage = self._storage
         if storage.pending is not None:
+            storage.pending.flush()
+        return self._readable
+
+    @property
+    def _readable(self) -> Any:
+        """`_array`, without waiting for pending ops that only read it too."""
+        storage = self._storage
+        if storage.is_stale:
             storage.pending.flush()
         if self._window is None:
             if type(storage) is Conjugated:
@@ -222,7 +230,7 @@ _new = object.__new__
 
 
 def make_tensor(storage: Storage, layout: Layout, offset: int, array: Array | None, cls: type[Tensor] = Tensor) -> Any:
-    """A tensor with no history. `array` is `storage.window(layout, offset)`."""
+    """A tensor with no history. `array` is `storage.window(layout, offset)`, or None."""
     tensor = _new(cls)
     tensor._storage = storage
     tensor._layout = layout

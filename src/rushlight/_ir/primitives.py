@@ -45,7 +45,9 @@ def constant(data: Literal) -> Array:
 
 
 @primitive(
-    "_full(int[] shape, Scalar value, ScalarType dtype) -> Tensor", infer=lambda shape, _, dtype: layout(shape, dtype)
+    "_full(int[] shape, Scalar value, ScalarType dtype) -> Tensor",
+    infer=lambda shape, _, dtype: layout(shape, dtype),
+    takes_numbers=True,
 )
 def full(shape: Shape, value: float, dtype: DType) -> Array:
     return np.full(shape, as_element(value, dtype))

@@ -12,7 +12,6 @@ from rushlight._core.errors import AutogradError, CaptureError, UnsupportedError
 from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
-from rushlight._core.location import user_location
 from rushlight._core.operand_views import is_outdated, taken_again
 from rushlight._core.sizes import identical
 from rushlight._core.tensor import Tensor, make_tensor
@@ -53,7 +52,7 @@ class GraphNode:
         self._hooks: dict[int, Hooks] | None = None  # by output
         self._released = False
         if anomalies.enabled:
-            anomalies.origins[self] = user_location()
+            anomalies.note_origin(self)
 
     def name(self) -> str:
         """What the node is called in printed tensors and in errors."""

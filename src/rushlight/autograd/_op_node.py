@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
+from rushlight._core.calls import Call, Place
 from rushlight._core.derivatives import Rule
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError
@@ -16,11 +17,20 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.op import QUIET, Op, readable
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ops.reduce.reductions import summed_to
-from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, References, Saved, Take, without_history
-
-Place = int | tuple[int, int]
-"""An op's operand: the position of its argument, and if that is a list, of its item too."""
-
+from rushlight.autograd._conjugation import for_complex_results
+from rushlight.autograd._nodes import (
+    Edge,
+    Flattened,
+    Gradients,
+    GraphNode,
+    References,
+    Saved,
+    Take,
+    attach,
+    sequence_numbers,
+    without_history,
+)
+from rushlight.autograd._watching import anomalies
 
 _KERNEL_DTYPES = (dtypes.float32, dtypes.float64)
 _REAL = (float, int, bool)
@@ -83,58 +93,111 @@ class Form:
 form_of = functools.lru_cache(maxsize=4096)(Form)
 
 
-class OpNode(GraphNode):
-    """`_values` is the op's arguments and then its result, with layouts for tensors.
+class Blueprint:
+    """What the nodes of a `Call` share if the same operands need gradients.
 
-    `_saved` has what the rules need of those, by position: a `Saved`, or for a list a tuple of them.
+    `values` is the op's arguments and then its result, with layouts for tensors and a type for each number that
+    a node holds.
     """
 
-    __slots__ = ("_form", "_saved", "_values")
+    __slots__ = ("attached", "form", "general", "layouts", "numbers_at", "saved_at", "saves", "values")
+
+    def __init__(self, form: Form, values: tuple[Any, ...], numbers_at: Sequence[int] = ()) -> None:
+        self.form, self.values, self.numbers_at = form, values, numbers_at
+        self.layouts: tuple[Layout, ...] = values[-1] if type(values[-1]) is tuple else (values[-1],)
+        self.attached = [index for index, each in enumerate(self.layouts) if each.dtype._is_inexact]
+        wanted = [*form.saves, len(values) - 1] if form.saves_result else form.saves
+        self.saved_at = [position for position in wanted if _has_tensors(values[position])]
+        # For each of `saved_at`, its position and the `output` of its `Saved`, or else how it is saved.
+        self.saves: list[tuple[int, Any]] = []
+        self.general: Any = None  # deferred mode's
+
+
+def _has_tensors(value: Any) -> bool:
+    return type(value) is Layout or (type(value) is tuple and Layout in map(type, value))
+
+
+_EACH, _DETACHED = object(), object()
+
+
+def blueprint_of(call: Call, needs: int, args: Sequence[Any], given: Any) -> Blueprint:
+    """`needs` has a bit for each of the call's `tensors_at`, and `given` has the layouts of the results."""
+    places = [place for place, position in zip(call.places, call.tensors_at, strict=True) if needs >> position & 1]
+    first = next((each for each in (given if type(given) is tuple else (given,)) if each.dtype._is_inexact), None)
+    form = form_of(for_complex_results(call.op) if first and first.dtype.is_complex else call.op, *places)
+    blueprint = Blueprint(form, (*call.args, given), call.numbers_at)
+    for position in blueprint.saved_at:
+        if type(blueprint.values[position]) is tuple:
+            how = _EACH
+        elif position == len(args):
+            how = 0
+        elif form.pins is not None and form.pins(position, args[position]):
+            how = ~form.edge_numbers[position] if position in form.edge_numbers else _DETACHED
+        else:
+            how = None
+        blueprint.saves.append((position, how))
+    return blueprint
+
+
+class OpNode(GraphNode):
+    """`_saved` has the tensors that the rules need, in the order of their positions."""
+
+    __slots__ = ("_blueprint", "_numbers", "_saved")
     _is_self_contained = True
 
-    def __init__(self, form: Form, edges: Sequence[Edge], values: list[Any], saved: dict[int, Any]) -> None:
-        result = values[-1]
-        GraphNode.__init__(self, edges, result if type(result) is tuple else (result,))
-        self._form, self._values, self._called = form, values, form.op.name
-        self._saved: dict[int, Any] | None = saved
+    def __init__(self, blueprint: Blueprint, edges: Sequence[Edge], saved: list[Saved]) -> None:
+        GraphNode.__init__(self, edges, blueprint.layouts)
+        self._blueprint, self._called = blueprint, blueprint.form.op.name
+        self._numbers: Sequence[Any] = ()
+        self._saved: Sequence[Saved] | None = saved
 
     @property
     def function(self) -> Op:
-        return self._form.op
+        return self._blueprint.form.op
 
     @property
     def _is_reusable(self) -> bool:  # type: ignore[override]
-        return self._saved == {}
+        return not self._blueprint.saved_at
+
+    @property
+    def _values(self) -> list[Any]:
+        """The blueprint's, with the node's numbers."""
+        values = [*self._blueprint.values]
+        if self._numbers:
+            for position, number in zip(self._blueprint.numbers_at, self._numbers, strict=True):
+                values[position] = number
+        return values
 
     def name(self) -> str:
         return f"{self._called.title().replace('_', '')}Backward0"
 
     def _input_positions(self) -> Sequence[int]:
         tensors: list[tuple[int, ...]] = []
-        for position, value in enumerate(self._values):
+        for position, value in enumerate(self._blueprint.values):
             if type(value) is tuple:
                 tensors += [(position, item) for item, each in enumerate(value) if type(each) is Layout]
             elif type(value) is Layout:
                 tensors.append((position,))
         numbers = {place: number for number, place in enumerate(tensors)}
-        return [numbers[place] for place in self._form.places]
+        return [numbers[place] for place in self._blueprint.form.places]
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         if self._saved is None:
             raise self._released_error()
-        values = self._values.copy()
-        for position, saved in self._saved.items():
-            if type(saved) is tuple:
-                values[position] = tuple([each and each.unpack(self) for each in saved])
+        blueprint, values, saved = self._blueprint, self._values, iter(self._saved)
+        for position in blueprint.saved_at:
+            if type(values[position]) is tuple:
+                values[position] = tuple([each and next(saved).unpack(self) for each in values[position]])
             else:
-                values[position] = saved.unpack(self)
+                values[position] = next(saved).unpack(self)
+        form = blueprint.form
         if type(values[-1]) is tuple:
             grad: Any = self._filled(grads)
         else:
             grad = grads[0]
-            if self._form.kernels and is_plain() and (given := QUIET.copy().run(self._by_kernels, grad, values, needs)):
+            if form.kernels and is_plain() and (given := QUIET.copy().run(self._by_kernels, grad, values, needs)):
                 return given
-        return self._form.gradients(grad, values, needs)
+        return form.gradients(grad, values, needs)
 
     def _by_kernels(self, grad: Tensor, values: list[Any], needs: Sequence[bool]) -> Gradients | None:
         """The same by the rules' kernels, or None if they do not take these tensors."""
@@ -142,17 +205,17 @@ class OpNode(GraphNode):
         if array is None or dtype not in _KERNEL_DTYPES:
             return None
         operands = [array, *values, *self._values]
-        for position in self._saved or ():
+        for position in self._blueprint.saved_at:
             tensor = values[position]
             operands[position + 1] = saved = readable(tensor)
             if saved is None or (tensor._layout.dtype is not dtype and self._promotes(tensor)):
                 return None
         sent: list[Tensor | None] = []
-        for edge, (position, rule) in enumerate(self._form.kernels or ()):
+        for edge, (position, rule) in enumerate(self._blueprint.form.kernels or ()):
             if not needs[edge]:
                 sent.append(None)
                 continue
-            found, wanted = rule.kernel(*rule.kernel_arguments(operands)), self._values[position]  # type: ignore[misc]
+            found, wanted = rule.kernel(*rule.kernel_arguments(operands)), self._blueprint.values[position]  # type: ignore[misc]
             if found.shape != wanted.shape:
                 found = summed_to(found, wanted.shape)
             if found is array:
@@ -166,48 +229,32 @@ class OpNode(GraphNode):
 
     def _promotes(self, saved: Tensor) -> bool:
         """Whether NumPy might widen a gradient that meets this tensor of another dtype. It is no mask and no index."""
-        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or isinstance(self._form.op, PointwiseOp))
+        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or isinstance(self.function, PointwiseOp))
 
     def _flatten(self, held: list[Any]) -> Flattened:
-        values, saved = self._values, self._saved or {}
-        for each in saved.values():
-            if type(each) is tuple:
-                held += filter(None, each)
-            else:
-                held.append(each)
+        values = self._values
+        held += self._saved or ()
         # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
-        if (
-            len(values) > len(self._inputs) + 1
-            and isinstance(self._form.op, PointwiseOp)
-            and values[-1].dtype.itemsize > 2
-        ):
-            values = values.copy()
+        if isinstance(self.function, PointwiseOp) and values[-1].dtype.itemsize > 2:
             for position, value in enumerate(values):
                 if type(value) in _REAL:
                     held.append(value)
                     values[position] = type(value)
-        return OpNode._unflatten, self._form, self._called, tuple(values), *saved
+        return OpNode._unflatten, self._blueprint.form, self._called, tuple(values)
 
     @staticmethod
-    def _unflatten(edges: Sequence[Edge], take: Take, form: Form, called: str, fixed: Any, *saved_at: int) -> GraphNode:
-        saved = {
-            at: tuple([each and take() for each in fixed[at]]) if type(fixed[at]) is tuple else take()
-            for at in saved_at
-        }
-        values = list(fixed)
-        for position, value in enumerate(values):
-            if type(value) is type:
-                number = take()
-                values[position] = number.to(values[-1].dtype) if isinstance(number, Tensor) else number
-        node = OpNode(form, edges, values, saved)
+    def _unflatten(edges: Sequence[Edge], take: Take, form: Form, called: str, fixed: tuple[Any, ...]) -> GraphNode:
+        numbers_at = [position for position, value in enumerate(fixed) if type(value) is type]
+        blueprint = Blueprint(form, fixed, numbers_at)
+        groups = [fixed[at] if type(fixed[at]) is tuple else (fixed[at],) for at in blueprint.saved_at]
+        node = OpNode(blueprint, edges, [take() for group in groups for each in group if each])
+        numbers = [take() for _ in numbers_at]
+        node._numbers = [each.to(fixed[-1].dtype) if isinstance(each, Tensor) else each for each in numbers]
         node._called = called
         return node
 
     def _certain_error(self) -> str | None:
-        if self._saved is None:
-            return super()._certain_error()
-        held = self._saved.values()
-        return self._modified_error(each for value in held for each in (value if type(value) is tuple else [value]))
+        return super()._certain_error() if self._saved is None else self._modified_error(self._saved)
 
     def release(self) -> None:
         self._released = True
@@ -215,26 +262,44 @@ class OpNode(GraphNode):
             self._saved = None
 
 
-def node_for(
-    form: Form, args: Sequence[Any], result: Any, edges: list[Edge], values: list[Any], inputs: References
-) -> OpNode:
-    """The node of a call. `values` is `args` with layouts for tensors, and is taken over."""
-    saved: dict[int, Any] = {}
-    pins = form.pins
-    for position in form.saves:
-        arg = args[position]
-        if isinstance(arg, Tensor):
-            if pins is None or not pins(position, arg):
-                saved[position] = Saved(arg)
-            else:
-                edge = form.edge_numbers.get(position)
-                saved[position] = Saved(without_history(arg)) if edge is None else Saved(arg, ~edge)
-        elif type(arg) is tuple and any(isinstance(item, Tensor) for item in arg):
-            saved[position] = tuple([None if item is None else Saved(item) for item in arg])
-    several = type(result) is tuple
-    if form.saves_result:
-        saved[len(args)] = tuple(map(Saved, result, itertools.count())) if several else Saved(result, 0)
-    values.append(tuple([output._layout for output in result]) if several else result._layout)
-    node = OpNode(form, edges, values, saved)
+_new, _reference, _next = object.__new__, weakref.ref, sequence_numbers.__next__
+
+
+def record_node(blueprint: Blueprint, args: Sequence[Any], result: Any, edges: list[Edge], inputs: References) -> None:
+    """Make the node of a call, and attach its results. This runs for every op, so it calls no constructor."""
+    node = _new(OpNode)
+    node._blueprint = blueprint
+    node._edges = edges
+    node._layouts = blueprint.layouts
     node._inputs = inputs
-    return node
+    node._sequence = _next()
+    node._called = blueprint.form.op.name
+    node._hooks = None
+    node._released = False
+    node._numbers = node._saved = ()
+    if blueprint.numbers_at:
+        node._numbers = numbers = []
+        for position in blueprint.numbers_at:
+            numbers.append(args[position])
+    if blueprint.saves:
+        node._saved = saved = []
+        for position, how in blueprint.saves:
+            if how is _EACH and position == len(args):
+                saved += [Saved(each, index) for index, each in enumerate(result)]
+            elif how is _EACH:
+                saved += [Saved(each) for each in args[position] if each is not None]
+            elif how is _DETACHED:
+                saved.append(Saved(without_history(args[position])))
+            else:
+                saved.append(Saved(result if how == 0 else args[position], how))
+    if anomalies.enabled:
+        anomalies.note_origin(node)
+    if type(result) is tuple:
+        node._outputs = [None] * len(result)
+        for index in blueprint.attached:
+            attach(result[index], node, index)
+    else:
+        result._node = node
+        result._output_index = 0
+        result._requires_grad = True
+        node._outputs = [_reference(result)]

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import observers
+from rushlight._core.calls import Call
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
-from rushlight._core.op import Op, has_sparse, register_tape
+from rushlight._core.op import Op, register_tape
 from rushlight._core.operand_views import taken_again
-from rushlight._core.tensor import Tensor, View, ViewStep, layouts_of
+from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach
-from rushlight.autograd._op_node import Place, form_of, node_for
+from rushlight.autograd._op_node import blueprint_of, record_node
 
 _CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
 
@@ -74,66 +74,46 @@ def reattach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
     attach(tensor, node, index)
 
 
-class _TapeInterpreter:
-    def apply(self, op: Op, args: Arguments) -> Any:
-        if op.mutates:
-            return _write(op, *args)
+class _Tape:
+    def record(self, call: Call, args: Arguments, result: Any) -> None:
+        operands = call.op.tensors(args) if call.op._takes_lists else args
         edges: list[Edge] = []
-        places: list[Place] = []
-        inputs: list[weakref.ref[Tensor]] = []
-        values = list(args)
-        in_graphs: Sequence[Tensor] = ()
-        for position, arg in enumerate(args):
-            if isinstance(arg, Tensor):
-                if arg._view is not None:
-                    edge_of(arg)  # which brings it up to date
-                if arg._requires_grad:
-                    edges.append((arg, 0) if arg._node is None else (arg._node, arg._output_index))
-                    places.append(position)
-                if arg._storage.owner is not None:
-                    in_graphs = op.tensors(args)
-                inputs.append(weakref.ref(arg))
-                values[position] = arg._layout
-            elif type(arg) is tuple and op._takes_lists:
-                for index, item in enumerate(arg):
-                    if isinstance(item, Tensor):
-                        if edge := edge_of(item):
-                            edges.append(edge)
-                            places.append((position, index))
-                        inputs.append(weakref.ref(item))
-                values[position], in_graphs = layouts_of(arg), op.tensors(args)
-        if in_graphs and has_sparse(in_graphs) and not op.takes_sparse:
-            return op.apply_sparse(args)
-        result = op.execute(args, in_graphs)
-        if not edges:
-            return result
-        node = None
-        for index, output in enumerate(result) if type(result) is tuple else ((0, result),):
-            if output._layout.dtype._is_inexact:
-                if node is None:
-                    form = form_of(for_complex_results(op) if output._layout.dtype.is_complex else op, *places)
-                    node = node_for(form, args, result, edges, values, inputs)
-                attach(output, node, index)
-        return result
+        references = []
+        needs = 0
+        for position in call.tensors_at:
+            tensor = operands[position]
+            view = tensor._view
+            if view is not None and view.base._requires_grad:
+                edge_of(tensor)  # which brings it up to date
+            if tensor._requires_grad:
+                edges.append((tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index))
+                needs |= 1 << position
+            references.append(weakref.ref(tensor))
+        if not needs:
+            return
+        blueprint = call.blueprints.get(needs)
+        given = tuple([each._layout for each in result]) if type(result) is tuple else result._layout
+        if blueprint is None or blueprint.values[-1] != given:  # as it may be if it depends on values
+            blueprint = call.blueprints[needs] = blueprint_of(call, needs, args, given)
+        if blueprint.attached:
+            record_node(blueprint, args, result, edges, references)
+
+    def write(self, op: Op, target: Tensor, source: Tensor) -> None:
+        base = base_of(target)
+        old, new = edge_of(base), edge_of(source)
+        recorded = (old or new) and target.dtype._is_inexact
+        if recorded:
+            check_rewritable(target)
+            if old is None:
+                observers.restructure(base)
+        op.execute((target, source), (target, source))
+        if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
+            reattach(target, source._node, source._output_index)
+        elif recorded:
+            rewrite_history(target, new, old)
 
 
-register_tape(_TapeInterpreter())
-
-
-def _write(op: Op, target: Tensor, source: Tensor) -> Tensor:
-    base = base_of(target)
-    old, new = edge_of(base), edge_of(source)
-    recorded = (old or new) and target.dtype._is_inexact
-    if recorded:
-        check_rewritable(target)
-        if old is None:
-            observers.restructure(base)
-    op.execute((target, source), (target, source))
-    if recorded and op is store_result and target is base and source._node and source.dtype is target.dtype:
-        reattach(target, source._node, source._output_index)
-    elif recorded:
-        rewrite_history(target, new, old)
-    return target
+register_tape(_Tape())
 
 
 def check_rewritable(target: Tensor) -> None:

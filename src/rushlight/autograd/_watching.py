@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rushlight._core.location import Location
+from rushlight._core.location import Location, user_location
 
 
 class Anomalies:
@@ -18,6 +18,9 @@ class Anomalies:
         self.enabled = False
         self.checks_nan = True
         self.origins: weakref.WeakKeyDictionary[Any, Location | None] = weakref.WeakKeyDictionary()  # by node
+
+    def note_origin(self, node: Any) -> None:
+        self.origins[node] = user_location()
 
 
 class _Watch(threading.local):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import effect_log, observers, pytree
+from rushlight._core.calls import Call, Run
 from rushlight._core.device import CPU, META
 from rushlight._core.errors import CaptureError, OperatorError, UnsupportedError
 from rushlight._core.generator import default_generator
@@ -87,7 +88,10 @@ class HostOp(KernelOp):
             return "has no fake to give the shapes of its results (see library.register_fake)"
         return None
 
-    def evaluate(self, args: Arguments) -> tuple[Tensor, ...]:
+    def prepare(self, call: Call) -> Run:
+        return self._evaluate
+
+    def _evaluate(self, args: Arguments) -> tuple[Tensor, ...]:
         """Serves meta tensors, and a tracer that runs what it records."""
         if self.device_of(args) is META:
             return self.evaluate_on_device(args)

@@ -37,7 +37,7 @@ class OpKind(enum.Enum):
 
 def kind_of(op: Any) -> OpKind:
     op = op.functional if type(op) is InPlace else op
-    if isinstance(op, KernelOp) and (op.infer is None or op.has_effect):
+    if op.takes_sparse or (isinstance(op, KernelOp) and (op.infer is None or op.has_effect)):
         return OpKind.UNDEFERRABLE
     if isinstance(op, KernelOp) and op.can_fail_for(nonzero_divisor=True):
         return OpKind.CHECK

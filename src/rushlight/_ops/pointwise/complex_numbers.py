@@ -10,6 +10,7 @@ from typing import Unpack
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.calls import Call, Run
 from rushlight._core.conjugation import Conjugated
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.errors import DTypeError, ShapeError
@@ -33,11 +34,13 @@ class Reinterpretation(ViewOp):
 
     def __init__(self, name: str, function: Function) -> None:
         super().__init__(parse(f"{name}(Tensor(a) self) -> Tensor(a)", {"variants": "function"}), function)
-        self._seen_as = functools.lru_cache(maxsize=1024)(function)
 
-    def evaluate(self, args: Arguments) -> Tensor:
+    def prepare(self, call: Call) -> Run:
+        (source,) = call.args
+        return functools.partial(self._reinterpret, self._windows(source).on(source.device))
+
+    def _reinterpret(self, seen: Layout, args: Arguments) -> Tensor:
         (source,) = args
-        seen = self._seen_as(source._layout).on(source.device)
         offset, misalignment = divmod(source._offset * source.dtype.itemsize, seen.dtype.itemsize)
         if misalignment:
             raise ShapeError(f"the storage offset must be even, got {source._offset}; clone() the tensor first")
@@ -140,11 +143,10 @@ def conj_physical(z: Tensor) -> Tensor:
 class Conjugation(Reinterpretation):
     """A view of the same elements, through a storage that conjugates them."""
 
-    def evaluate(self, args: Arguments) -> Tensor:
-        view = super().evaluate(args)
+    def _reinterpret(self, seen: Layout, args: Arguments) -> Tensor:
+        view = super()._reinterpret(seen, args)
         storage = view._storage
         view._storage = storage.source if type(storage) is Conjugated else Conjugated(storage, view.dtype)
-        view._window = view._storage.window(view._layout, view._offset)
         return view
 
 

@@ -39,7 +39,7 @@ def spread_array(grad: Array, source: Layout, op: ViewOp, *attributes: object) -
     """`spread` as a kernel."""
     whole = np.zeros(source.shape, grad.dtype)
     if grad.size:
-        window, offset = op._placements(layout(source.shape, source.dtype), *attributes)
+        window, offset = op._place(layout(source.shape, source.dtype), *attributes)
         np.ndarray(window.shape, grad.dtype, whole, offset * grad.itemsize, window.byte_strides)[...] = grad
     return whole
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from rushlight._core.calls import Call, Run
 from rushlight._core.device import StorageLayout
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
@@ -67,6 +68,9 @@ class TapedOp(Op):
         if thread.grad_enabled and not thread.transforms and self.is_recorded(self.tensors(args)):
             return super().apply(args)
         return self.function(*args)
+
+    def prepare(self, call: Call) -> Run:
+        return lambda args: self.execute(args, ())
 
     def execute(self, args: Arguments, tensors: Sequence[Tensor]) -> Any:
         with using(grad_enabled=False):

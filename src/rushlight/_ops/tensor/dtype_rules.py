@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight._core import dtypes, promotion
+from rushlight._core.calls import forget_calls
 from rushlight._core.declare import composite
 from rushlight._core.device import CPU, Device, available_device, defaults
 from rushlight._core.dtypes import DType
@@ -37,6 +38,7 @@ def set_default_dtype(dtype: DType, /) -> None:
         raise ArgumentError(f"the default dtype must be a floating-point one of 16 bits or more, got {dtype}")
     flush_all()
     dtypes.set_default(dtype)
+    forget_calls()
     for op in OPS.values():
         if isinstance(op, KernelOp):  # a remembered shape rule may have used the old default
             for cache in filter(lambda member: hasattr(member, "cache_clear"), vars(op).values()):

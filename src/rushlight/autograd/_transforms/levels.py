@@ -14,12 +14,12 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, NoReturn
 
 from rushlight._core.call_hook import hook_users, unhooked
+from rushlight._core.calls import Place
 from rushlight._core.errors import TransformError, UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, map_tensors
-from rushlight.autograd._op_node import Place
 from rushlight.autograd._tape import edge_of
 
 _STATE = [name for name in Tensor.__slots__ if not name.startswith("__")]
@@ -118,6 +118,7 @@ class Invariant(Wrapper):
         level.wrappers[id(self)] = self
 
     _array: Any = property(lambda self: self._inner._array)
+    _readable: Any = property(lambda self: self._inner._readable)
     _window: Any = property(lambda self: self._inner._window, _touch_memory)
     _offset: Any = property(lambda self: self._inner._offset, _touch_memory)
     _node: Any = property(lambda self: edge_of(self._inner) and self._inner._node, _touch_tape)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import pytree
+from rushlight._core.calls import Place
 from rushlight._core.errors import AutogradError, UnsupportedError
 from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import Arguments, thread, using
@@ -20,7 +21,7 @@ from rushlight._ir.primitives import filled
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._engine import propagate, reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Passage, Saved
-from rushlight.autograd._op_node import OpNode, Place, form_of
+from rushlight.autograd._op_node import Blueprint, OpNode, form_of
 from rushlight.autograd._tape import CopyBackwards
 from rushlight.autograd._transforms.levels import Level, Wrapper
 from rushlight.autograd.function import FunctionCtx, FunctionNode, output_layouts
@@ -79,16 +80,14 @@ def _node_for(level: Level, op: Op, args: Arguments, result: Any, edges: dict[Pl
     numbers = {place: ~edge for place, edge in form.edge_numbers.items()}
     numbers |= {(len(args), at): at for at in range(len(result))} if type(result) is tuple else {len(args): 0}
 
-    def save(value: Any, place: Place) -> Saved | None:
-        return None if value is None else _SavedBelow(level, value, numbers.get(place))
-
-    saved: dict[int, Any] = {}
-    for position in form.saves + [len(args)] * form.saves_result:
-        if isinstance(value := values[position], Tensor):
-            saved[position] = save(value, position)
-        elif type(value) is tuple and any(isinstance(item, Tensor) for item in value):
-            saved[position] = tuple(save(item, (position, at)) for at, item in enumerate(value))
-    return OpNode(form, list(edges.values()), list(map(layouts_of, values)), saved)
+    blueprint, saved = Blueprint(form, tuple(map(layouts_of, values))), list[Saved]()
+    for position in blueprint.saved_at:
+        if type(value := values[position]) is tuple:
+            items = [(item, (position, at)) for at, item in enumerate(value) if item is not None]
+            saved += [_SavedBelow(level, item, numbers.get(place)) for item, place in items]
+        else:
+            saved.append(_SavedBelow(level, value, numbers.get(position)))
+    return OpNode(blueprint, list(edges.values()), saved)
 
 
 def differentiated(op: Op, outputs: Sequence[Tensor]) -> Op:

@@ -1,0 +1,107 @@
+"""What is worked out once for all the calls of an op that differ only in their elements and numbers."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from rushlight._core.device import CPU
+from rushlight._core.dtypes import DType
+from rushlight._core.interpreters import Arguments
+from rushlight._core.layout import Layout
+from rushlight._core.tensor import Tensor
+
+Run = Callable[[Arguments], Any]
+Place = int | tuple[int, int]
+"""An op's operand: the position of its argument, and if that is a list, of its item too."""
+
+MOST_CALLS = 8192
+
+
+class Call:
+    """An op and its `args`, with a layout for each tensor and a type for each number that is data.
+
+    Each interpreter keeps here what it would otherwise work out on every call.
+    """
+
+    __slots__ = ("args", "blueprints", "numbers_at", "op", "places", "run", "step", "tensors_at")
+
+    def __init__(self, op: Any, args: Arguments) -> None:
+        described, places, numbers_at = list(args), list[Place](), []
+        for position, arg in enumerate(args):
+            if isinstance(arg, Tensor):
+                described[position] = arg._layout
+                places.append(position)
+            elif position in op._lists_at and arg is not None:
+                described[position] = tuple([None if each is None else each._layout for each in arg])
+                places += [(position, item) for item, each in enumerate(arg) if each is not None]
+            elif position in op._data_at and arg is not None:
+                described[position] = type(arg)
+                numbers_at.append(position)
+        self.op = op
+        self.args = tuple(described)
+        self.places = places
+        # Positions among the arguments, or if the op takes lists, among `op.tensors(args)`.
+        self.tensors_at: Any = range(len(places)) if op._lists_at else places
+        self.numbers_at = numbers_at
+        self.run: Run | None = None
+        self.blueprints: dict[int, Any] = {}  # the tape's, by which tensors require gradients
+        self.step: Any = None  # deferred mode's
+
+    @property
+    def layouts(self) -> list[Layout]:
+        """Those of its tensors."""
+        args = self.args
+        return [args[place] if isinstance(place, int) else args[place[0]][place[1]] for place in self.places]
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return all([each.device is CPU for each in self.layouts])  # noqa: C419
+
+    def prepared(self) -> Run:
+        """Make `run`, which computes the result at once."""
+        run: Run = self.op.prepare(self)
+        for accelerate in _accelerators:
+            run = accelerate(self, run)
+        self.run = run
+        return run
+
+
+_accelerators: list[Callable[[Call, Run], Run]] = []
+register_accelerator = _accelerators.append
+"""Add a function that may give a faster way to run a call than the one that it is given."""
+
+_remembered: list[dict[Hashable, Call]] = []  # an op's table, once for each call in it
+
+
+def remember(table: dict[Hashable, Call], key: Hashable, call: Call) -> None:
+    if len(_remembered) >= MOST_CALLS:
+        forget_calls()
+    table[key] = call
+    _remembered.append(table)
+
+
+def forget_calls() -> None:
+    """For a setting that changes what ops do, such as the default dtype."""
+    while _remembered:
+        tables, _remembered[:] = _remembered[:], ()
+        for table in tables:
+            table.clear()
+
+
+def exactly(value: Any) -> Hashable:
+    """A key for an attribute that tells 1 from 1.0, and 0.0 from -0.0."""
+    kind = type(value)
+    if kind is float:
+        return kind, value if value and value == value else repr(value)
+    if kind is tuple:
+        return tuple(map(exactly, value))
+    return kind, repr(value) if kind is complex else value
+
+
+def is_small(value: Any) -> bool:
+    """Whether a cache may keep this attribute alive. An array or a graph may be large."""
+    if isinstance(value, tuple):
+        return all(map(is_small, value))
+    return value is None or isinstance(value, (int, float, complex, str, type, DType, Layout, enum.Enum))
