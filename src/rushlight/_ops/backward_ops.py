@@ -1,0 +1,37 @@
+"""Calling an op that is a whole derivative, such as `_softmax_backward`. It has a decomposition and no derivative.
+
+So a backward pass makes one call where it would make dozens, and one that is differentiated in turn makes the dozens.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core.dtypes import HALVES
+from rushlight._core.interpreters import thread
+from rushlight._core.layout import Layout, layout
+from rushlight._core.op import KernelOp
+from rushlight._core.tensor import Tensor
+
+Gradients = tuple[Tensor | None, ...]
+Needs = tuple[bool, ...]
+
+
+def gradient(op: KernelOp, *args: Any) -> Any:
+    """The op's result, from its decomposition if the tape or a transform is watching."""
+    if not (thread.grad_enabled or thread.transforms):
+        return op.apply(args)
+    assert op.decomposition is not None
+    return op.decomposition(*[arg.float() if isinstance(arg, Tensor) and arg.dtype in HALVES else arg for arg in args])
+
+
+def gradients(op: KernelOp, *args: Any, needs: Sequence[bool]) -> Gradients:
+    """The same for an op that takes `needs` last and gives only those gradients. The others come back as None."""
+    found = iter(gradient(op, *args, tuple(needs)))
+    return tuple([next(found) if need else None for need in needs])
+
+
+def needed(needs: Needs, *operands: Layout | None) -> tuple[Layout, ...]:
+    """The shape rule of such an op: a contiguous gradient for each operand that needs one."""
+    return tuple([layout(each.shape, each.dtype) for each, need in zip(operands, needs, strict=True) if each and need])
