@@ -10,7 +10,6 @@ from typing import Any
 
 from rushlight._core.dtypes import HALVES
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import Layout, layout
 from rushlight._core.op import KernelOp
 from rushlight._core.tensor import Tensor
 
@@ -30,8 +29,3 @@ def gradients(op: KernelOp, *args: Any, needs: Sequence[bool]) -> Gradients:
     """The same for an op that takes `needs` last and gives only those gradients. The others come back as None."""
     found = iter(gradient(op, *args, tuple(needs)))
     return tuple([next(found) if need else None for need in needs])
-
-
-def needed(needs: Needs, *operands: Layout | None) -> tuple[Layout, ...]:
-    """The shape rule of such an op: a contiguous gradient for each operand that needs one."""
-    return tuple([layout(each.shape, each.dtype) for each, need in zip(operands, needs, strict=True) if each and need])

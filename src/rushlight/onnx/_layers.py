@@ -10,14 +10,14 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
-from rushlight._core.layout import Shape, broadcast_strides, layout
+from rushlight._core.layout import Shape, layout
 from rushlight._core.limits import finfo
 from rushlight._core.op import Op
 from rushlight._ir import primitives
 from rushlight._ir.graph import Value
-from rushlight._ops.nn import attention, convolution, linear, normalization, sliding_windows, softmax
+from rushlight._ops.nn import attention, convolution, linear, sliding_windows, softmax, standardize
 from rushlight._ops.nn.sliding_windows import Grid
-from rushlight._ops.pointwise import arithmetic, powers
+from rushlight._ops.pointwise import arithmetic
 from rushlight._ops.reduce import reductions
 from rushlight.nn.modules import _rnn_scan
 from rushlight.onnx._translation import Rule, Translation
@@ -41,16 +41,6 @@ def _made_by(op: Op, value: Value) -> Arguments:
     if value.node is None or value.node.op is not op:
         raise NoForm
     return value.node.args
-
-
-def _spread(value: Value, axes: range) -> Value:
-    """The smaller value that this one repeats along all but some adjacent axes."""
-    base, shape, strides, offset = _made_by(primitives.window, value)
-    kept = layout((*shape[axes.start : axes.stop], *[1] * (len(shape) - axes.stop)), base.dtype)
-    expected = broadcast_strides(kept, shape)
-    _require(base.shape == shape[axes.start : axes.stop] and not offset)
-    _require(all(size == 1 or one == other for size, one, other in zip(shape, strides, expected, strict=True)))
-    return base
 
 
 def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None) -> Wire:
@@ -175,30 +165,27 @@ def _attention(to: Translation, result: Value, scores: Value, bias: Value | None
     return to.each("Where", is_blind, zero, weights)
 
 
-def _normalized(to: Translation, standard: Value, weight: Value | None = None, bias: Value | None = None) -> Wire:
-    x, dims, eps, centred = _made_by(normalization._standardize, standard)
-    _require(centred and dims and dims == tuple(range(dims[0], len(x.shape))))
-    affine = [to.whole(_spread(each, range(dims[0], len(x.shape)))) for each in (weight, bias) if each is not None]
-    affine = affine or [to.expand(constant(1, x.dtype), x.shape[dims[0] :])]
-    return to.emit("LayerNormalization", to.whole(x), *affine, axis=dims[0] - len(x.shape), epsilon=float(eps))
+def _widened(to: Translation, *wires: Wire) -> list[Wire]:
+    return [to.cast(each, dtypes.computed_in(each.dtype)) for each in wires]
 
 
-def _layer_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
-    standard, weight = _made_by(arithmetic.mul, scaled)
-    return _normalized(to, standard, weight, bias)
+def _layer_norm(to: Translation, result: Value, x: Value, weight: Value | None, bias: Value | None, *rest: Any) -> Wire:
+    kind, count, eps = rest
+    _require(kind == "layer")
+    scale = to.expand(constant(1, x.dtype), x.shape[-count:]) if weight is None else to.whole(weight)
+    operands = _widened(to, to.whole(x), scale, *to.optional(bias))
+    return to.cast(to.each("LayerNormalization", *operands, axis=-count, epsilon=eps), x.dtype)
 
 
-def _batch_norm(to: Translation, result: Value, scaled: Value, bias: Value) -> Wire:
-    _require(len(result.shape) > 1)
-    standard, weight = _made_by(arithmetic.mul, scaled)
-    centred, scale = _made_by(arithmetic.mul, standard)
-    x, mean = _made_by(arithmetic.sub, centred)
-    weight, bias, mean, scale = (_spread(each, range(1, 2)) for each in (weight, bias, mean, scale))
-    variance, eps = _made_by(arithmetic.add, *_made_by(powers.rsqrt, scale))
+def _batch_norm(to: Translation, result: Value, x: Value, mean: Value, variance: Value, *rest: Any) -> Wire:
+    weight, bias, eps = rest
+    _require(weight is not None and bias is not None)
     # Runtimes multiply the mean by the weight, which turns an infinite one into NaN. An input's values are not known.
     _require(np.isfinite(to.known[weight]).all() if weight in to.known else to.compact(weight).name)
-    operands = map(to.whole, (x, weight, bias, mean, variance))
-    return to.emit("BatchNormalization", *operands, epsilon=to.number(eps))
+    operands = _widened(to, *map(to.whole, (x, weight, bias, mean, variance)))
+    return to.cast(
+        to.emit("BatchNormalization", *operands, gives=Wire(operands[0].dtype, x.shape), epsilon=eps), x.dtype
+    )
 
 
 def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *rest: Any) -> list[Wire]:
@@ -232,8 +219,7 @@ RULES: dict[Op, list[Rule]] = {
     softmax.log_softmax_along: [functools.partial(_softmax, "LogSoftmax")],
     attention._attention_weights: [_attention],
     _rnn_scan._recurrence: [_recurrence],
-    normalization._standardize: [lambda to, result, *_: _normalized(to, result)],
-    arithmetic.mul: [lambda to, result, standard, weight: _normalized(to, standard, weight)],
-    arithmetic.add: [_layer_norm, _batch_norm],
+    standardize.standardize: [_layer_norm],
+    standardize.standardize_by: [_batch_norm],
     arithmetic.div: [_mean, _average_pool],
 }

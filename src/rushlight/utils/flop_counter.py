@@ -13,6 +13,7 @@ from rushlight._core.interpreters import Arguments, Capturer, thread, undeferred
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.nn.attention import _attention, _attention_backward
 from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
 from rushlight._ops.nn.linear import linear
 from rushlight.autograd._nodes import GraphNode, sequence_numbers
@@ -34,12 +35,25 @@ def _of_recurrence(out: Any, fed: Tensor, recurrent: Tensor, bias: Any, projecti
     return fed.shape[:2].numel() * (recurrent.numel() + (0 if projection is None else projection.numel()))
 
 
+def _of_attention(out: Tensor, query: Tensor, key: Tensor, *_: Any) -> int:
+    return (query.numel() + out.numel()) * key.shape[-2]
+
+
+def _of_attention_backward(out: Any, grad: Tensor, query: Tensor, key: Tensor, *rest: Any) -> int:
+    """The scores, which are computed again, do not count again."""
+    to_query, to_key, to_value, to_mask = rest[-1]
+    with_grad = to_value + (to_query or to_key or to_mask)
+    return (query.numel() * (to_query + to_key) + grad.numel() * with_grad) * key.shape[-2]
+
+
 _MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
     _matmul: lambda out, a, b: out.numel() * a.shape[-1],
     linear: lambda out, x, *_: out.numel() * x.shape[-1],
     _conv: lambda out, x, weight, *_: _per_output(out, weight),
     _conv_transpose: lambda out, y, weight, *_: _per_output(y, weight),
     _conv_weight: lambda out, x, y, *_: _per_output(y, out),
+    _attention: _of_attention,
+    _attention_backward: _of_attention_backward,
     _recurrence: _of_recurrence,
 }
 """Each takes the op's result and then its arguments."""

@@ -8,7 +8,8 @@ convolution    conv1d to conv_transpose3d
 pooling        all pooling and unpooling
 normalization  layer_norm, batch_norm and their kin, normalize
 dropout        all kinds of dropout
-attention      scaled_dot_product_attention, multi_head_attention_forward
+attention      scaled_dot_product_attention
+multi_head     multi_head_attention_forward
 interpolation  interpolate, grid_sample, affine_grid
 fold_shuffle   unfold, fold, pixel_shuffle, channel_shuffle
 cross_entropy  cross_entropy, nll_loss, binary_cross_entropy
@@ -28,6 +29,7 @@ from rushlight._ops.nn import (
     interpolation,
     linear,
     losses,
+    multi_head,
     normalization,
     pooling,
     softmax,

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from rushlight._core.declare import composite
+import functools
+
+from rushlight._core import dtypes
+from rushlight._core.declare import composite, pointwise
+from rushlight._core.dtypes import DType, computed_in
+from rushlight._core.elementwise import as_element
 from rushlight._core.errors import ShapeError, ValueRangeError
+from rushlight._core.generator import default_generator
+from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
+from rushlight._core.op import quietly
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
 from rushlight._ops.checks import check_floating
 from rushlight._ops.nn.activations import SELU_ALPHA, SELU_SCALE
 from rushlight._ops.nn.top_level import declare_top_level
-from rushlight._ops.tensor.creation import empty_like
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.pointwise.selection import CONDITIONAL, select
+from rushlight._ops.random.streams import trials
+from rushlight._ops.shape.copies import in_order_of
 
 _TRAINING = "(Tensor input, float p=0.5, bool training=True, bool inplace=False) -> Tensor"
 _EVALUATING = _TRAINING.replace("training=True", "training=False")
@@ -20,27 +33,50 @@ def check_probability(p: float) -> None:
         raise ValueRangeError(f"the dropout probability must be between 0 and 1, got {p}")
 
 
+@pointwise(
+    "_dropped(Tensor kept, Tensor self, Scalar boost) -> Tensor",
+    promote=CONDITIONAL,
+    vjp={"self": lambda grad, kept, boost: dropped.apply((kept, grad, boost))},
+    decomposition=lambda kept, x, boost: select(kept, x * boost, x * 0),
+)
+def dropped(kept: Array, x: Array, boost: Array) -> Array:
+    """x times `boost` where it is kept, and times zero elsewhere. A graph stores only the bools for the derivative."""
+    return x * (kept * boost)
+
+
+@functools.lru_cache(maxsize=256)
+def boost_for(p: float, dtype: DType) -> float:
+    """1 / (1 - p), rounded as a tensor of that dtype would hold it."""
+    return 0.0 if p == 1 else float(quietly(as_element, 1 / as_element(1 - p, computed_in(dtype)), dtype))
+
+
+def survivors(like: Layout, p: float) -> Tensor:
+    """Which elements are kept. As in PyTorch, nothing is drawn if none is."""
+    return full(like.shape, False, dtypes.bool) if p == 1 else trials(default_generator, like, 1 - p)
+
+
 def _drop(x: Tensor, p: float, training: bool, inplace: bool, leading: int | None, saturate: bool = False) -> Tensor:
     """One draw decides for each element, or for each position in the `leading` dimensions.
 
     What is dropped becomes zero, or with `saturate` SELU's lowest value, and then mean and variance are restored.
     """
     check_probability(p)
-    if not training or p == 0 or not x.numel():
+    own = x._layout
+    if not training or p == 0 or not own.numel:
         return x
-    check_floating(x.dtype)
-    if leading is not None and x.ndim < leading:
-        raise ShapeError(f"expected an input of shape (N, C, *), got {tuple(x.shape)}")
-    if p == 1:
-        return x.mul_(0) if inplace else x * 0
-    draws = empty_like(x) if leading is None else x.new_empty(*x.shape[:leading], *[1] * (x.ndim - leading))
-    kept = draws.bernoulli_(1 - p)
-    if not saturate:
-        return x.mul_(kept.div_(1 - p)) if inplace else x * kept.div_(1 - p)
-    depth = SELU_ALPHA * SELU_SCALE
-    scale = ((1 - p) * (1 + p * depth**2)) ** -0.5
-    shift = (kept + (p - 1)) * (depth * scale)
-    return x.mul_(kept * scale).add_(shift) if inplace else x * (kept * scale) + shift
+    check_floating(own.dtype)
+    if leading is not None and own.ndim < leading:
+        raise ShapeError(f"expected an input of shape (N, C, *), got {own.shape}")
+    like = own.packed() if leading is None else layout(own.shape[:leading] + (1,) * (own.ndim - leading), own.dtype)
+    if saturate and p < 1:
+        kept, depth = in_dtype(survivors(like, p), own.dtype), SELU_ALPHA * SELU_SCALE
+        scale = ((1 - p) * (1 + p * depth**2)) ** -0.5
+        result = x * (kept * scale) + (kept + (p - 1)) * (depth * scale)
+    else:
+        result = dropped.apply((survivors(like, p), x, boost_for(p, own.dtype)))
+    if inplace:
+        return x.copy_(result)
+    return result if leading is None and p < 1 else in_order_of(result, x)
 
 
 @composite(f"dropout{_TRAINING}", module="nn")

@@ -12,6 +12,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.mutation import copy_into
+from rushlight._core.op import needs_tape
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.pooling import avg_pool
 from rushlight._ops.nn.standardize import moved_moments, running_moments, standardize, standardize_by
@@ -107,8 +108,11 @@ def batch_norm(
     if eps < 0 or (training and eps == 0):
         raise ValueRangeError(f"eps must be positive, got {eps}")
     if not training:
-        if running_mean is None:
+        if running_mean is None or running_var is None:
             raise DomainError("running_mean and running_var are needed unless training=True")
+        if thread.grad_enabled and needs_tape([each for each in (x, weight) if each is not None]):
+            # The tape saves them, and a call in training may move them before the backward pass.
+            running_mean, running_var = running_mean.clone(), running_var.clone()
         return standardize_by.apply((x, running_mean, running_var, weight, bias, eps))
     if own.shape[0] == 1 == math.prod(own.shape[2:]):
         raise ValueRangeError(f"training needs more than one value for each channel, got shape {own.shape}")

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
-from rushlight._core.dtypes import float64
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
@@ -31,7 +29,6 @@ class Axes(NamedTuple):
     shared: Shape  # the dimensions of the input that they are repeated along
 
 
-@functools.lru_cache(maxsize=1024)
 def axes_of(shape: Shape, kind: str, count: int) -> Axes:
     """`count` is the number of dimensions that "layer" and "rms" standardize, and the number of groups of "group"."""
     ndim = len(shape)
@@ -159,10 +156,10 @@ def _standardize_backward_in_ops(
     shape = x._layout.shape
     axes, found = axes_of(shape, kind, count), []
     standard, scale = _standard(x, axes, kind, eps)
+    if needs[1]:
+        found.append(_sum(grad * with_shape(standard, shape), axes.shared))
     if needs[2]:
         found.append(_sum(grad, axes.shared))
-    if needs[1]:
-        found.insert(0, _sum(grad * with_shape(standard, shape), axes.shared))
     found = [with_shape(each, _parameter_shape(shape, kind, count)) for each in found]
     if not needs[0]:
         return tuple(found)
@@ -193,9 +190,8 @@ def running_moments(x: Array, mean: Array, var: Array, kind: str, momentum: floa
 def moved_moments(x: Tensor, mean: Tensor, var: Tensor, kind: str, momentum: Operand) -> tuple[Tensor, Tensor]:
     dims = axes_of(x._layout.shape, kind, 0).dims
     (means, _, variances), count = tensor_moments(x, dims), count_along(x._layout.shape, dims)
-    variances = in_dtype(variances, x.dtype)
+    variances = in_dtype(variances * count / (count - 1), x.dtype)
     means, variances = [each.flatten() if kind == "batch" else each.mean(0).flatten() for each in (means, variances)]
-    variances = variances * (count / (count - 1) if type(count) is int else in_dtype(count, float64) / (count - 1))
     return mean * (1 - momentum) + means * momentum, var * (1 - momentum) + variances * momentum
 
 

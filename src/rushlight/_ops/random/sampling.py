@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, factory, pointwise, primitive, view
+from rushlight._core.declare import composite, factory, pointwise, primitive
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, ShapeError
@@ -20,7 +20,6 @@ from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Window
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -39,15 +38,9 @@ _SWAPS = 1 << 14  # at a time, as a list of Python's integers
 _MOST_CATEGORIES = 1 << 24
 
 
-@view("_laid_out(Tensor(a) self, int[] shape, int[] strides) -> Tensor(a)")
-def _laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
-    """A contiguous vector as the memory of a dense tensor."""
-    return shape, strides, 0
-
-
 def _as_tensor(samples: Tensor, wanted: Layout) -> Tensor:
     samples, strides = in_dtype(samples, wanted.dtype), wanted.strides if wanted.dense else wanted.packed().strides
-    return samples if samples._layout is wanted else _laid_out.apply((samples, wanted.shape, strides))
+    return samples if samples._layout is wanted else streams.laid_out.apply((samples, wanted.shape, strides))
 
 
 def _drawn(wanted: Layout, draw: Callable[[int], Tensor]) -> Tensor:
@@ -292,7 +285,7 @@ def _bernoulli(wanted: Layout, generator: Generator | None, p: Operand) -> Tenso
     if not isinstance(p, Tensor):
         if not 0 <= p <= 1:
             raise DomainError(f"a probability must be in [0, 1], got {p}")
-        return _drawn(wanted, lambda count: streams.trials(generator, count, p))
+        return in_dtype(streams.trials(generator, wanted.packed(), float(p)), wanted.dtype)
     check_floating(p.dtype)
     check((p >= 0) & (p <= 1), p.detach(), "a probability must be in [0, 1], got {}", False)
     fractions = _uniform(wanted.packed(dtypes.float64 if p.dtype is dtypes.float64 else dtypes.float32), generator)

@@ -5,26 +5,29 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
+from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import primitive
+from rushlight._core.declare import primitive, view
 from rushlight._core.device import META
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
 from rushlight._core.interpreters import thread
-from rushlight._core.layout import layout
+from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
+from rushlight._core.op import Window
 from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
+from rushlight._ops.chunks import CHUNK
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.cat_split import cat
-from rushlight._ops.shape.copies import moved
+from rushlight._ops.shape.copies import moved, with_strides
 
 NORMAL_BLOCK = 16
 _FLOAT_BITS, _DOUBLE_BITS = 24, 53
@@ -112,14 +115,49 @@ def stretched(fractions: Tensor, start: float, width: float) -> Tensor:
     return total + (rounded_away + leading * (width - leading_width) + (fractions - leading) * width)
 
 
-def trials(generator: Generator, count: int, probability: float) -> Tensor:
-    """Whether each of `uniforms` in float64 is below the probability, found without leaving 32-bit integers."""
+def trials(generator: Generator, wanted: Layout, probability: float) -> Tensor:
+    """Whether each of `uniforms` in float64 is below the probability, in the memory order of a dense layout."""
+    if thread.device is META:
+        return with_strides(primitives.full(wanted.shape, False, dtypes.bool), wanted.strides)
+    with lock:
+        state, outcomes = _trials.apply((generator._state, wanted.shape, wanted.strides, probability))
+        copy_into.apply((generator._state, state))
+    return outcomes if thread.device is None else moved(outcomes, thread.device)
+
+
+def _successes(pairs: Any, probability: float) -> Any:
+    """For an array or a tensor of words, without leaving 32-bit integers."""
     high_limit, low_limit = divmod(math.ceil(probability * 2**_DOUBLE_BITS), 1 << 32)
-    pairs = words(generator, 2 * count)
     high = pairs[0::2] & _HIGH_MASK
     if not low_limit:
         return high < high_limit
     return (high < high_limit) | ((high == high_limit) & (pairs[1::2] < low_limit))
+
+
+@primitive(
+    "_trials(Tensor state, int[] shape, int[] strides, float probability) -> (Tensor, Tensor)",
+    infer=lambda state, shape, strides, _: (state.packed(), layout(shape, dtypes.bool, strides)),
+)
+def _trials(state: Array, shape: Shape, strides: Shape, probability: float) -> tuple[Array, Array]:
+    """The new state and the outcomes."""
+    outcomes = np.empty(math.prod(shape), np.bool_)
+    for start in range(0, max(len(outcomes), 1), CHUNK):
+        part = outcomes[start : start + CHUNK]
+        state, pairs = twister.kernel(state, 2 * len(part))
+        part[:] = _successes(pairs, probability)
+    return state, np.ndarray(shape, np.bool_, outcomes, 0, strides)
+
+
+@_trials.decomposes
+def _trials_in_ops(state: Tensor, shape: Shape, strides: Shape, probability: float) -> tuple[Tensor, Tensor]:
+    state, pairs = twister(state, 2 * math.prod(shape))
+    return state, laid_out(_successes(pairs, probability), shape, strides)
+
+
+@view("_laid_out(Tensor(a) self, int[] shape, int[] strides) -> Tensor(a)")
+def laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
+    """A contiguous vector as the memory of a dense tensor."""
+    return shape, strides, 0
 
 
 def integers(generator: Generator, count: int, span: int, wide: bool | None = None) -> Tensor:

@@ -94,19 +94,6 @@ def array_moments(x: Array, dims: Shape) -> Moments[Array]:
     return Moments(*(np.where(fits, each, wide).astype(each.dtype) for each, wide in pairs))
 
 
-@primitive("_moments(Tensor self, int[] dims) -> (Tensor, Tensor)", infer=lambda x, dims: (reduced(x, dims),) * 2)
-def mean_and_variance(x: Array, dims: Shape) -> tuple[Array, Array]:
-    """For a normalization layer's running statistics. They have no gradient."""
-    mean, _, variance = array_moments(x, dims)
-    return mean, variance
-
-
-@mean_and_variance.decomposes
-def _mean_and_variance(x: Tensor, dims: Shape) -> tuple[Tensor, Tensor]:
-    mean, _, variance = tensor_moments(x, dims)
-    return mean, in_dtype(variance, x.dtype)
-
-
 @primitive(
     "_spread(Tensor self, int[] dims, float freedom, bool root) -> Tensor", infer=lambda x, dims, *_: reduced(x, dims)
 )

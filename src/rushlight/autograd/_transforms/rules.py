@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -123,6 +124,12 @@ def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
     """Each example takes its own stretch of the stream. The count comes last, and so do the samples."""
     *state, samples = op.apply((*level.inner(args[:-1]), args[-1] * level.size))
     return *level.invariant(tuple(state)), level.batched(samples.view(level.size, args[-1]))
+
+
+@_rule("draw", streams._trials)
+def _trials_in_turn(op: Op, level: Batching, state: Tensor, shape: Shape, strides: Shape, chance: float) -> Any:
+    state, outcomes = op.apply((level.inner(state), (level.size, *shape), (max(math.prod(shape), 1), *strides), chance))
+    return level.invariant(state), level.batched(outcomes)
 
 
 @_rule(

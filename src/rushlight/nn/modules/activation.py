@@ -8,7 +8,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ConsistencyError, ValueRangeError
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.attention import Projections, attend
+from rushlight._ops.nn.multi_head import Projections, attend
 from rushlight.nn import functional, init
 from rushlight.nn.modules.linear import NonDynamicallyQuantizableLinear
 from rushlight.nn.modules.module import Module, settings

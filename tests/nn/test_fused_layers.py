@@ -1,0 +1,118 @@
+"""Layers are few ops, and one trace of each serves every batch size and length."""
+
+import pytest
+import torch
+from support.comparison import assert_same
+from support.varying import Varying
+
+import rushlight
+from rushlight import nn
+from rushlight._core.interpreters import using
+from rushlight._tracing.tracer import Tracer
+from rushlight.nn import functional as F
+
+TOKENS, FLAGS = (("n", "t"), rushlight.int64), (("n", "t"), rushlight.bool)
+SEQUENCE, HEADS = ("n", "t", 4), ("n", 2, "t", 3)
+
+
+def batch_norm(x, weight, bias, training=True):
+    mean, variance = rushlight.zeros(4), rushlight.ones(4)
+    return F.batch_norm(x, mean, variance, weight, bias, training), mean, variance
+
+
+def layer(kind, *args, call=lambda module, *inputs: module(*inputs), **options):
+    return lambda: lambda *inputs, module=kind(*args, **options): call(module, *inputs)
+
+
+def function(body):
+    return lambda: body
+
+
+# What makes the function, the most ops that its forward pass may record, and its inputs.
+LAYERS = {
+    "layer_norm": (function(lambda x, w, b: F.layer_norm(x, (4,), w, b)), 1, SEQUENCE, (4,), (4,)),
+    "rms_norm": (function(lambda x, w: F.rms_norm(x, (4,), w)), 1, SEQUENCE, (4,)),
+    "group_norm": (function(lambda x, w, b: F.group_norm(x, 2, w, b)), 1, ("n", 4, "t"), (4,), (4,)),
+    "instance_norm": (function(F.instance_norm), 1, ("n", 4, "t")),
+    "batch_norm": (function(batch_norm), 6, ("n", 4, "t"), (4,), (4,)),
+    "batch_norm-eval": (function(lambda *args: batch_norm(*args, False)), 5, ("n", 4, "t"), (4,), (4,)),
+    "attention": (function(F.scaled_dot_product_attention), 1, ("n", 2, 1, 3), HEADS, HEADS),
+    "attention-causal": (function(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True)), 1, HEADS),
+    "attention-biased": (function(F.scaled_dot_product_attention), 1, HEADS, HEADS, HEADS, ("t", "t")),
+    "encoder": (
+        layer(
+            nn.TransformerEncoderLayer,
+            *(4, 2, 8, 0.0),
+            batch_first=True,
+            call=lambda module, x, padding: module(x, src_key_padding_mask=padding),
+        ),
+        15,
+        SEQUENCE,
+        FLAGS,
+    ),
+    "decoder": (layer(nn.TransformerDecoderLayer, 4, 2, 8, 0.0), 25, ("t", "n", 4), ("t + 1", "n", 4)),
+}
+
+
+class Counting(Tracer):
+    count = 0
+
+    def apply(self, op, args):
+        self.count += 1
+        return super().apply(op, args)
+
+
+def count_ops(body, *inputs):
+    tracer = Counting("counted", eager=True)
+    with using(tracer=tracer):
+        body(*inputs)
+    return tracer.count
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_is_few_ops(name):
+    make, most, *inputs = LAYERS[name]
+
+    def tensor(shape, dtype=rushlight.float32):
+        sizes = [eval(str(size), {"n": 3, "t": 5}) for size in shape]
+        return rushlight.zeros(sizes, dtype=dtype, requires_grad=dtype.is_floating_point)
+
+    tensors = [tensor(*each) if each and isinstance(each[0], tuple) else tensor(each) for each in inputs]
+    assert count_ops(make(), *tensors) <= most
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_one_trace_serves_other_sizes(name):
+    make, _, *inputs = LAYERS[name]
+    rushlight.manual_seed(0)
+    varying = Varying(make(), *inputs, grad=True, evaluator="reference", n=(5, 2, 64), t=(7, 2, 64))
+    varying.check(n=9, t=6)
+    varying.check(n=7, t=11)
+
+
+def test_dropout_is_three_ops_at_any_size():
+    assert count_ops(F.dropout, rushlight.ones(3, 4).t()) == 3
+    varying = Varying(F.dropout, SEQUENCE, grad=True, evaluator="reference", n=(5, 2, 64), t=(7, 2, 64))
+    assert varying.serves(n=9, t=6)
+
+
+def test_a_mask_may_change_before_the_backward_pass():
+    def gradient(library):
+        library.manual_seed(0)
+        attention, x = library.nn.MultiheadAttention(4, 2, batch_first=True), library.randn(2, 3, 4, requires_grad=True)
+        visited, total = library.zeros(2, 3, dtype=library.bool), 0
+        for step in range(2):
+            total = total + attention(x, x, x, key_padding_mask=visited, need_weights=False)[0].square().sum()
+            total = total + library.nn.functional.scaled_dot_product_attention(x, x, x, visited[:, None]).sum()
+            visited[:, step] = True
+        return library.autograd.grad(total, x)
+
+    assert_same(gradient(rushlight), gradient(torch))
+
+
+def test_running_statistics_may_move_before_the_backward_pass():
+    norm, x = nn.BatchNorm1d(2, eps=1e-12), rushlight.tensor([[1.0, 2.0], [3.0, 8.0]], requires_grad=True)
+    frozen = norm.eval()(x)
+    norm.train()(x)
+    frozen.sum().backward()
+    assert x.grad.tolist() == [[1, 1], [1, 1]] and norm.weight.grad.tolist() == [4, 10]
