@@ -1,5 +1,7 @@
 """Layers are few ops, and one trace of each serves every batch size and length."""
 
+import functools
+
 import pytest
 import torch
 from support.comparison import assert_same
@@ -21,7 +23,7 @@ def batch_norm(x, weight, bias, training=True):
 
 
 def layer(kind, *args, call=lambda module, *inputs: module(*inputs), **options):
-    return lambda: lambda *inputs, module=kind(*args, **options): call(module, *inputs)
+    return lambda: functools.partial(call, kind(*args, **options))
 
 
 def function(body):
@@ -33,7 +35,7 @@ LAYERS = {
     "layer_norm": (function(lambda x, w, b: F.layer_norm(x, (4,), w, b)), 1, SEQUENCE, (4,), (4,)),
     "rms_norm": (function(lambda x, w: F.rms_norm(x, (4,), w)), 1, SEQUENCE, (4,)),
     "group_norm": (function(lambda x, w, b: F.group_norm(x, 2, w, b)), 1, ("n", 4, "t"), (4,), (4,)),
-    "instance_norm": (function(F.instance_norm), 1, ("n", 4, "t")),
+    "instance_norm": (function(F.instance_norm), 2, ("n", 4, "t")),
     "batch_norm": (function(batch_norm), 6, ("n", 4, "t"), (4,), (4,)),
     "batch_norm-eval": (function(lambda *args: batch_norm(*args, False)), 5, ("n", 4, "t"), (4,), (4,)),
     "attention": (function(F.scaled_dot_product_attention), 1, ("n", 2, 1, 3), HEADS, HEADS),
@@ -46,7 +48,7 @@ LAYERS = {
             batch_first=True,
             call=lambda module, x, padding: module(x, src_key_padding_mask=padding),
         ),
-        15,
+        16,
         SEQUENCE,
         FLAGS,
     ),

@@ -11,7 +11,9 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, layout
+from rushlight._core.op import needs_tape
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -23,6 +25,7 @@ from rushlight._ops.nn.softmax import softmax_array_slope, softmax_slope
 from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.reduce.reductions import _amax, _sum
+from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.shape.views import expanded
 
 _SETTINGS = "Tensor? mask, Tensor? kept, bool forbids, bool causal, float scale, float boost, int[]? order"
@@ -210,6 +213,10 @@ def attended(
         check_probability(dropout_p)
         kept = survivors(layout((*batch, queries[-2], keys[-2]), dtypes.bool), dropout_p)
         boost = boost_for(dropout_p, dtypes.float64 if query.dtype is dtypes.float64 else dtypes.float32)
+    # Decoders update a mask in place from step to step. PyTorch saves only a float mask, and only without dropout.
+    is_taped = thread.grad_enabled and needs_tape((query, key, value))
+    if mask is not None and is_taped and (forbids or dropout_p or mask._layout.dtype is dtypes.bool):
+        mask = clone_as.apply((mask, mask._layout.packed().strides))
     if scale is None:
         scale = 1 / math.sqrt(queries[-1] or 1)
     return _attention.apply((query, key, value, mask, kept, forbids, causal, scale, boost, order))
