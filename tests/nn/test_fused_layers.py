@@ -14,6 +14,7 @@ from rushlight._tracing.tracer import Tracer
 from rushlight.nn import functional as F
 
 TOKENS, FLAGS = (("n", "t"), rushlight.int64), (("n", "t"), rushlight.bool)
+LABELS, WEIGHTS = (("n",), rushlight.int64), rushlight.tensor([1.0, 2.0, 0.5, 3.0])
 SEQUENCE, HEADS = ("n", "t", 4), ("n", 2, "t", 3)
 
 
@@ -41,6 +42,23 @@ LAYERS = {
     "attention": (function(F.scaled_dot_product_attention), 1, ("n", 2, 1, 3), HEADS, HEADS),
     "attention-causal": (function(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True)), 1, HEADS),
     "attention-biased": (function(F.scaled_dot_product_attention), 1, HEADS, HEADS, HEADS, ("t", "t")),
+    "cross_entropy": (function(F.cross_entropy), 2, ("n", "t"), LABELS),
+    "cross_entropy-smoothed": (
+        function(lambda x, y: F.cross_entropy(x, y, WEIGHTS, ignore_index=1, label_smoothing=0.1)),
+        3,
+        ("n", 4, "t"),
+        TOKENS,
+    ),
+    "nll_loss": (function(F.nll_loss), 2, ("n", "t"), LABELS),
+    "mse_loss": (function(F.mse_loss), 1, SEQUENCE, SEQUENCE),
+    "logits": (function(F.binary_cross_entropy_with_logits), 1, SEQUENCE, SEQUENCE),
+    "embedding": (function(lambda tokens, table: F.embedding(tokens, table, 0)), 2, TOKENS, (3, 4)),
+    "embedding_bag": (
+        function(lambda tags, table: F.embedding_bag(tags, table, rushlight.tensor([0, 1, 1, 2]))),
+        5,
+        LABELS,
+        (3, 4),
+    ),
     "encoder": (
         layer(
             nn.TransformerEncoderLayer,

@@ -13,7 +13,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.elementwise import TO_FLOAT, PointwiseOp
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, layout
-from rushlight._core.op import Function
+from rushlight._core.op import Function, KernelOp
 from rushlight._core.promotion import common_dtype
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import cast, full
@@ -55,6 +55,11 @@ def fill_value(value: Operand, dtype: DType) -> Tensor:
     elif value.ndim:
         raise ShapeError(f"the value must have no dimensions, got shape {tuple(value.shape)}")
     return in_dtype(value, dtype)
+
+
+def on_either(op: KernelOp) -> Function:
+    """The op on tensors and its kernel on arrays, so that one function can be both a decomposition and a kernel."""
+    return lambda *args: op(*args) if isinstance(args[0], Tensor) else op.kernel(*args)
 
 
 def same_shape(x: Layout, *_: object) -> Layout:

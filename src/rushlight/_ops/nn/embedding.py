@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
@@ -10,11 +13,12 @@ from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError, Val
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.checks import check, checked_index, positions
-from rushlight._ops.gather_scatter import _gather, _scatter, scatter_in_place
+from rushlight._ops.gather_scatter import _gather, _put, _scatter, scatter_in_place
 from rushlight._ops.index.gather import taken_along
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
@@ -33,8 +37,29 @@ def _embedding(weight: Array, rows: Array, padding: int | None, by_frequency: bo
 
 
 def _uses(rows: Tensor, count: int) -> Tensor:
-    """A column that says how often each row of a table is looked up."""
-    return _scatter(full((count, 1), 0, dtypes.int64), (rows,), full((*rows.shape, 1), 1, dtypes.int64), True)
+    """How often each row of a table is looked up."""
+    return _summed_rows(full((*rows.shape, 1), 1, dtypes.int64), rows, count, None)
+
+
+@primitive(
+    "_summed_rows(Tensor vectors, Tensor rows, int count, int? skipped) -> Tensor",
+    infer=lambda vectors, rows, count, _: layout((count, vectors.shape[-1]), vectors.dtype),
+    vjp=lambda grad, rows, skipped: _without(_gather(grad, (rows,)), rows, skipped),
+    decomposition=lambda vectors, rows, count, skipped: _scatter(
+        full((count, vectors.shape[-1]), 0, vectors.dtype), (rows,), _without(vectors, rows, skipped), True
+    ),
+)
+def _summed_rows(vectors: Array, rows: Array, count: int, skipped: int | None) -> Array:
+    """A table with each vector added to its row, except that the `skipped` row stays zero."""
+    table = np.zeros((count, vectors.shape[-1]), vectors.dtype)
+    _put(table, (rows,), vectors, True)
+    if skipped is not None:
+        table[skipped] = 0
+    return table
+
+
+def _without(vectors: Tensor, rows: Tensor, skipped: int | None) -> Tensor:
+    return vectors if skipped is None else keep((rows != skipped).unsqueeze(-1), vectors)
 
 
 def _sparse_gradient(grad: Tensor, table: Layout, rows: Tensor, padding: int | None) -> Tensor:
@@ -50,13 +75,11 @@ def _sparse_gradient(grad: Tensor, table: Layout, rows: Tensor, padding: int | N
 def _embedding_vjp(
     grad: Tensor, weight_layout: Layout, rows: Tensor, padding: int | None, by_frequency: bool, sparse: bool
 ) -> Tensor:
-    if padding is not None:
-        grad = keep((rows != padding).unsqueeze(-1), grad)
     if sparse:
         if by_frequency:
             raise UnsupportedError("scale_grad_by_freq is not supported with sparse gradients")
-        return _sparse_gradient(grad, weight_layout, rows, padding)
-    total = _scatter(full(weight_layout.shape, 0, grad.dtype), (rows,), grad, True)
+        return _sparse_gradient(_without(grad, rows, padding), weight_layout, rows, padding)
+    total = _summed_rows.apply((grad, rows, weight_layout.shape[0], padding))
     return total / _uses(rows, weight_layout.shape[0]).clamp(min=1) if by_frequency else total
 
 
@@ -87,11 +110,11 @@ def embedding(
     With `max_norm`, a longer row that is used is first shortened to that norm, in place. With `sparse`, the
     gradient is a sparse tensor of the rows that were used.
     """
-    if indices.dtype not in (dtypes.int64, dtypes.int32):
+    if indices._layout.dtype not in (dtypes.int64, dtypes.int32):
         raise DTypeError(f"the indices must be torch.int64 or torch.int32, got {indices.dtype}")
-    if weight.ndim != 2:
+    if weight._layout.ndim != 2:
         raise ShapeError(f"the weight must be a matrix, got shape {tuple(weight.shape)}")
-    count = weight.shape[0]
+    count = weight._layout.shape[0]
     padding, rows = padding_row(padding_idx, count), positions(indices, 0, count)
     if max_norm is not None:
         table = weight.detach()
@@ -124,24 +147,37 @@ def _checked_offsets(indices: Tensor, offsets: Tensor | None) -> Tensor:
         )
     if offsets.dtype not in (dtypes.int64, dtypes.int32):
         raise DTypeError(f"the offsets must be torch.int64 or torch.int32, got {offsets.dtype}")
-    check(offsets[:1] == 0, offsets[:1], "the first offset must be 0, got {}", False)
-    in_order = (offsets[1:] >= offsets[:-1]) & (offsets[1:] <= len(indices))
-    check(in_order, offsets[1:], f"the offsets must rise to at most {len(indices)}, got {{}}", False)
     return offsets
 
 
-def _bag_of_each(count: int, offsets: Tensor) -> Tensor:
-    """For each of `count` places, the last offset that is not beyond it, by bisection."""
-    places, bags, last = iota(count), full((count,), 0, dtypes.int64), len(offsets) - 1
-    for bit in reversed(range(last.bit_length())):
-        further = (bags + (1 << bit)).clamp(max=last)
-        bags = select(_gather(offsets, (further,)) <= places, further, bags)
-    return bags
+def _check_order(offsets: Any, count: int, report: Function) -> None:
+    """Serves arrays and tensors alike."""
+    report(offsets[:1] == 0, offsets[:1], "the first offset must be 0, got {}", False)
+    in_order = (offsets[1:] >= offsets[:-1]) & (offsets[1:] <= count)
+    report(in_order, offsets[1:], f"the offsets must rise to at most {count}, got {{}}", False)
+
+
+@primitive(
+    "_bag_of_each(Tensor offsets, int count) -> Tensor",
+    infer=lambda offsets, count: layout((count,), dtypes.int64),
+    can_fail=True,
+)
+def _bag_of_each(offsets: Array, count: int) -> Array:
+    """For each of `count` places, the last offset that is not beyond it. The offsets are checked."""
+    _check_order(offsets, count, check.kernel)
+    return np.bincount(offsets[1:], minlength=count)[:count].cumsum()
+
+
+@_bag_of_each.decomposes
+def _bag_of_each_in_ops(offsets: Tensor, count: int) -> Tensor:
+    _check_order(offsets, count, check)
+    starts = in_dtype(offsets[1:], dtypes.int64).clamp(0, count)
+    return _uses(starts, count + 1)[:count, 0].cumsum(0)
 
 
 def _maxima(vectors: Tensor, bags: Tensor, counted: Tensor, count: int) -> Tensor:
     """The first of a tie gets the gradient. An empty bag takes a row of zeros that is added after the last."""
-    nowhere, values, present = len(vectors), vectors.detach(), counted[:, None]
+    nowhere, values, present = vectors.shape[0], vectors.detach(), counted[:, None]
     shape, owners = (count, values.shape[1]), bags[:, None].expand(values.shape)
     peaks = full(shape, -math.inf, values.dtype).scatter_reduce(0, owners, select(present, values, -math.inf), "amax")
     wins = present & ((values == _gather(peaks, (bags,))) | (values != values))
@@ -150,13 +186,35 @@ def _maxima(vectors: Tensor, bags: Tensor, counted: Tensor, count: int) -> Tenso
     return taken_along(constant_pad(vectors, (0, 0, 0, 1)), 0, winners)
 
 
-def _pooled(vectors: Tensor, bags: Tensor, counted: Tensor, count: int, mode: str) -> Tensor:
+@primitive(
+    "_mean_rows(Tensor vectors, Tensor bags, Tensor? counted, int count) -> Tensor",
+    infer=lambda vectors, bags, counted, count: layout((count, vectors.shape[1]), vectors.dtype),
+    vjp=lambda grad, bags, counted, count: _gather(grad / _bag_sizes(bags, counted, count), (bags,)),
+    decomposition=lambda vectors, bags, counted, count: (
+        _summed_rows(vectors, bags, count, None) / _bag_sizes(bags, counted, count)
+    ),
+)
+def _mean_rows(vectors: Array, bags: Array, counted: Array | None, count: int) -> Array:
+    """The sum of each bag's vectors, over the number of those that are counted."""
+    sums = _summed_rows.kernel(vectors, bags, count, None)
+    sums /= np.bincount(bags if counted is None else bags[counted], minlength=count).clip(1)[:, None].astype(sums.dtype)
+    return sums
+
+
+def _bag_sizes(bags: Tensor, counted: Tensor | None, count: int) -> Tensor:
+    """A column, with 1 for an empty bag."""
+    sizes = _uses(bags, count) if counted is None else _summed_rows(counted.long()[:, None], bags, count, None)
+    return sizes.clamp(min=1)
+
+
+def _pooled(vectors: Tensor, bags: Tensor, counted: Tensor | None, count: int, mode: str) -> Tensor:
     if mode == "max":
-        return _maxima(vectors, bags, counted, count)
-    sums = _scatter(full((count, vectors.shape[1]), 0, vectors.dtype), (bags,), keep(counted[:, None], vectors), True)
+        return _maxima(vectors, bags, full(bags.shape, True, dtypes.bool) if counted is None else counted, count)
+    if counted is not None:
+        vectors = keep(counted[:, None], vectors)
     if mode == "sum":
-        return sums
-    return sums / _scatter(full((count,), 0, dtypes.int64), (bags,), counted.long(), True).clamp(min=1)[:, None]
+        return _summed_rows.apply((vectors, bags, count, None))
+    return _mean_rows.apply((vectors, bags, counted, count))
 
 
 @composite(
@@ -197,18 +255,19 @@ def embedding_bag(
     if factors is not None and factors.shape != indices.shape:
         raise ValueRangeError(f"per_sample_weights must have shape {tuple(indices.shape)}, got {tuple(factors.shape)}")
     if indices.ndim == 2 and offsets is None:
-        count = kept = len(indices)
+        count = kept = indices.shape[0]
         bags = iota(count)[:, None].expand(indices.shape).flatten()
     else:
         offsets = _checked_offsets(indices, offsets)
-        count, kept = max(len(offsets), 1), len(offsets) - include_last_offset
+        count, kept = offsets.shape[0] or 1, offsets.shape[0] - include_last_offset
         if kept < 0:
             raise ShapeError("include_last_offset=True needs at least one offset")
-        bags = _bag_of_each(len(indices), offsets) if len(offsets) else full(indices.shape, 0, dtypes.int64)
-    vectors = widened(embedding(indices.flatten(), weight, padding_idx, max_norm, norm_type, by_frequency, sparse))
+        bags = _bag_of_each.apply((offsets, indices.shape[0]))
+    indices = indices.flatten()
+    vectors = widened(embedding.function(indices, weight, padding_idx, max_norm, norm_type, by_frequency, sparse))
     if factors is not None:
         vectors = vectors * factors.flatten()[:, None]
-    counted = indices.flatten() != (-1 if padding_idx is None else padding_row(padding_idx, len(weight)))
+    counted = None if padding_idx is None else indices != padding_row(padding_idx, weight.shape[0])
     pooled = _pooled(vectors, bags, counted, count, mode)
     return in_dtype(pooled if kept == count else pooled[:kept], weight.dtype)
 

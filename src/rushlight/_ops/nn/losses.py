@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, pointwise
+from rushlight._core.declare import composite, pointwise, primitive
 from rushlight._core.elementwise import FLOAT_ONLY
 from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import Precision
-from rushlight._core.layout import broadcast_strides
+from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.location import warn
-from rushlight._core.op import Function, Op
+from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check, check_not_negative, check_positive, checked_index
 from rushlight._ops.chunks import chunks, in_chunks
 from rushlight._ops.gather_scatter import _gather, _scatter
@@ -45,14 +46,18 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
     return reduction
 
 
+def check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "none", "sum"):
+        raise ValueRangeError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+
+
 def reduce_losses(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
     """With `weights`, which the losses already include, the mean is a weighted one."""
     if losses._layout.dtype.is_complex:
         raise DTypeError(f"expected real operands, got {losses.dtype}; use abs(), .real or view_as_real()")
     if reduction == "mean":
         return losses.mean() if weights is None else losses.sum() / weights.sum()
-    if reduction not in ("none", "sum"):
-        raise ValueRangeError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+    check_reduction(reduction)
     return losses if reduction == "none" else losses.sum()
 
 
@@ -91,9 +96,57 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * weight
 
 
+def are_alike(x: Tensor, target: Tensor) -> bool:
+    """Whether an op from `reduced_loss` takes them."""
+    own, other = x._layout, target._layout
+    return own.dtype is other.dtype and own.dtype.is_floating_point and own.shape == other.shape
+
+
+def reduced_loss(name: str, losses: Function, slope: Function, target_slope: Function) -> KernelOp:
+    """Declare one op for a loss of each element and its reduction, and one for its derivative.
+
+    Each function takes the input and the target, as tensors or as arrays.
+    """
+
+    def infer(x: Layout, target: Layout, reduction: str) -> Layout:
+        check_reduction(reduction)
+        return x.packed() if reduction == "none" else layout((), x.dtype)
+
+    def forward(x: Array, target: Array, reduction: str) -> Array:
+        found = np.asarray(losses(x, target))
+        return found if reduction == "none" else np.add.reduce(found, None) / (x.size if reduction == "mean" else 1)
+
+    def backward(grad: Any, x: Any, target: Any, reduction: str, of_target: bool) -> Any:
+        share = grad / math.prod(x.shape) if reduction == "mean" else grad
+        return (target_slope if of_target else slope)(x, target) * share
+
+    operands = "Tensor self, Tensor target, str reduction"
+    backward_op = primitive(
+        f"{name}_backward(Tensor grad, {operands}, bool of_target) -> Tensor",
+        infer=lambda grad, x, *_: x.packed(),
+        decomposition=backward,
+    )(backward)
+    return primitive(
+        f"{name}({operands}) -> Tensor",
+        infer=infer,
+        decomposition=lambda x, target, reduction: reduce_losses(losses(x, target), reduction),
+        vjp={
+            "self": lambda grad, self, target, reduction: gradient(backward_op, grad, self, target, reduction, False),
+            "target": lambda grad, self, target, reduction: gradient(backward_op, grad, self, target, reduction, True),
+        },
+    )(forward)
+
+
+_squared_error = reduced_loss(
+    "_squared_error", lambda x, y: (x - y) ** 2, lambda x, y: (x - y) * 2, lambda x, y: (y - x) * 2
+)
+
+
 @loss(f"mse_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor")
 def mse_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     """The squared difference, reduced by "mean", "sum" or "none"."""
+    if weight is None and are_alike(x, target):
+        return _squared_error.apply((x, target, reduction))
     losses = _weighted(_difference(x, target).square(), weight)
     return reduce_losses(losses, reduction, weight)
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._core.op import Function, KernelOp
 from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.nn import activations
 from rushlight._ops.nn import linear as layers
+from rushlight._ops.operands import on_either
 from rushlight._ops.pointwise import exponentials, selection, trigonometry
 from rushlight._ops.shape import cat_split
 
@@ -25,13 +25,9 @@ Matrix = Any
 Matrices = tuple[Matrix, ...]
 
 
-def _for_either(op: KernelOp) -> Function:
-    return lambda *args: op(*args) if isinstance(args[0], Tensor) else op.kernel(*args)
-
-
-linear, relu, keep = _for_either(layers.linear), _for_either(activations.relu), _for_either(selection.keep)
-sigmoid, sigmoid_slope = _for_either(exponentials.sigmoid), _for_either(exponentials._sigmoid_slope)
-tanh, tanh_slope = _for_either(trigonometry.tanh), _for_either(trigonometry._tanh_slope)
+linear, relu, keep = on_either(layers.linear), on_either(activations.relu), on_either(selection.keep)
+sigmoid, sigmoid_slope = on_either(exponentials.sigmoid), on_either(exponentials._sigmoid_slope)
+tanh, tanh_slope = on_either(trigonometry.tanh), on_either(trigonometry._tanh_slope)
 
 
 def product(a: Matrix, b: Matrix) -> Matrix:
