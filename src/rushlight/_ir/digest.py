@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
+import itertools
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from rushlight._core.location import PACKAGE_FOLDER
 from rushlight._core.op import Function, KernelOp, Op
 from rushlight._core.registry import OPS
 from rushlight._core.sizes import Dim, estimate, guards_on
-from rushlight._ir.graph import Graph, Value
+from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import Literal
 
 _PRINTED_EXACTLY = frozenset([type(None), bool, int, complex, str, DType])
@@ -46,16 +46,20 @@ def _known_of(symbols: Mapping[Dim, str]) -> Iterator[str]:
 
 
 def _lines(graph: Graph, ops: dict[KernelOp, int], symbols: Mapping[Dim, str]) -> Iterator[str]:
-    names = {parameter: f"%{number}" for number, parameter in enumerate(graph.parameters)}
-
-    @functools.cache
-    def spell_type(type: Layout) -> str:
-        return f"{type.dtype._name}{spell(type.shape)}"
+    # By identity, since 1 equals True and 1.0. The graph keeps each of them alive.
+    spelled = {id(parameter): f"%{number}" for number, parameter in enumerate(graph.parameters)}
+    numbers = itertools.count(len(spelled))
 
     def spell(arg: Any) -> str:
+        text = spelled.get(id(arg))
+        if text is None:
+            text = spelled[id(arg)] = spelling(arg)
+        return text
+
+    def spelling(arg: Any) -> str:
         kind = type(arg)
-        if kind is Value:
-            return names[arg]
+        if kind is Layout:
+            return f"{arg.dtype._name}{spell(arg.shape)}"
         if kind in _PRINTED_EXACTLY:
             return ascii(arg)
         if kind is Dim:
@@ -69,18 +73,20 @@ def _lines(graph: Graph, ops: dict[KernelOp, int], symbols: Mapping[Dim, str]) -
         if kind is Literal:
             return f"<{arg.array.dtype.name}{arg.array.shape} {hashlib.sha256(arg.array.tobytes()).hexdigest()}>"
         if issubclass(kind, tuple) and kind.__module__.startswith("rushlight."):
-            return f"{kind.__name__}{spell(tuple(arg))}"
+            return f"{kind.__name__}{spelling(tuple(arg))}"
         raise _Unnameable
 
-    yield repr([spell_type(parameter.type) for parameter in graph.parameters])
+    yield repr([spell(parameter.type) for parameter in graph.parameters])
     for node in graph.nodes:
         if node.op not in ops:
             ops[node.op] = len(ops)
             yield _described(node.op)
-        yield f"{ops[node.op]}{spell(node.args)}{''.join([spell_type(result.type) for result in node.results])}"
+        text = f"{ops[node.op]}{spelling(node.args)}"
         for result in node.results:
-            names[result] = f"%{len(names)}"
-    yield spell(tuple(graph.outputs))
+            spelled[id(result)] = f"%{next(numbers)}"
+            text += spell(result.type)
+        yield text
+    yield spelling(tuple(graph.outputs))
 
 
 def _described(op: KernelOp) -> str:

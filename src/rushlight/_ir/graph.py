@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments
@@ -12,6 +13,10 @@ from rushlight._core.location import Location
 from rushlight._core.op import KernelOp
 from rushlight._core.sizes import Dim
 from rushlight._ir.printer import format_graph
+
+_T = TypeVar("_T")
+_type_of = operator.attrgetter("type")
+_SIZES = (int, Dim)  # a list of them is long and holds no value
 
 
 class Value:
@@ -35,23 +40,23 @@ class Value:
 class Node:
     """An op and its arguments, with values where its schema has tensors and graphs for the bodies of control flow."""
 
-    __slots__ = ("args", "location", "op", "operands", "results")
+    __slots__ = ("args", "location", "op", "operands", "results", "subgraphs")
 
-    def __init__(self, op: KernelOp, args: Arguments, types: Iterable[Layout], location: Location | None) -> None:
+    def __init__(self, op: KernelOp, args: Arguments, types: Sequence[Layout], location: Location | None) -> None:
         self.op = op
         self.args = args
         self.location = location
         self.operands: list[Value] = []
+        self.subgraphs: tuple[Graph, ...] = ()
         for arg in args:
-            if type(arg) is Value:
+            kind = type(arg)
+            if kind is Value:
                 self.operands.append(arg)
-            elif type(arg) is tuple and arg and type(arg[0]) is not int:
+            elif kind is tuple and arg and type(arg[0]) not in _SIZES:
                 self.operands += [item for item in arg if type(item) is Value]
-        self.results = tuple([Value(each, self) for each in types])
-
-    @property
-    def subgraphs(self) -> list[Graph]:
-        return [arg for arg in self.args if type(arg) is Graph]
+            elif kind is Graph:
+                self.subgraphs += (arg,)
+        self.results = (Value(types[0], self),) if len(types) == 1 else tuple([Value(each, self) for each in types])
 
     def anywhere(self, test: Callable[[KernelOp], bool]) -> bool:
         """Whether the test holds for this node's op or for one in its subgraphs."""
@@ -77,10 +82,17 @@ class Graph:
         self.parameters.append(Value(type))
         return self.parameters[-1]
 
-    def append(self, op: KernelOp, args: Arguments, types: Iterable[Layout], at: Location | None) -> tuple[Value, ...]:
+    def append(self, op: KernelOp, args: Arguments, types: Sequence[Layout], at: Location | None) -> tuple[Value, ...]:
         """Add a node whose result types are known."""
-        self.nodes.append(Node(op, args, types, at))
-        return self.nodes[-1].results
+        self.nodes.append(node := Node(op, args, types, at))
+        return node.results
+
+    def append_like(self, node: Node, args: Arguments, at: Location | None = None) -> tuple[Value, ...]:
+        """Add a copy of a node, with other arguments of the same types."""
+        results = node.results
+        types = (results[0].type,) if len(results) == 1 else [each.type for each in results]
+        self.nodes.append(copy := Node(node.op, args, types, at or node.location))
+        return copy.results
 
     def add(self, op: KernelOp, *args: Any, at: Location | None = None) -> Value:
         """Add a node with one result."""
@@ -90,9 +102,7 @@ class Graph:
         """Add a copy of another graph's nodes, and give its outputs."""
         copies = dict(zip(graph.parameters, operands, strict=True))
         for node in graph.nodes:
-            types = [result.type for result in node.results]
-            results = self.append(node.op, substituted(node.args, copies), types, at or node.location)
-            copies.update(zip(node.results, results, strict=True))
+            define(copies, node, self.append_like(node, map_values(node.args, copies.__getitem__), at))
         return [copies[output] for output in graph.outputs]
 
     def copy(self) -> Graph:
@@ -112,9 +122,17 @@ class Graph:
         return format_graph(self)
 
 
+def define(replacements: dict[Value, _T], node: Node, results: Sequence[_T]) -> None:
+    """Note what stands for each result of a node."""
+    if len(node.results) == 1:
+        (replacements[node.results[0]],) = results
+    else:
+        replacements.update(zip(node.results, results, strict=True))
+
+
 def result_types(op: KernelOp, args: Arguments) -> tuple[Layout, ...]:
     assert op.infer is not None
-    types = op.infer(*map_values(args, lambda value: value.type))
+    types = op.infer(*map_values(args, _type_of))
     return types if type(types) is tuple else (types,)
 
 
@@ -122,9 +140,10 @@ def map_values(args: Arguments, function: Callable[[Value], Any]) -> Arguments:
     """The arguments with `function(value)` in place of each value."""
     mapped = list(args)
     for position, arg in enumerate(args):
-        if type(arg) is Value:
+        kind = type(arg)
+        if kind is Value:
             mapped[position] = function(arg)
-        elif type(arg) is tuple and arg and type(arg[0]) is not int:  # a list of ints is long and holds no value
+        elif kind is tuple and arg and type(arg[0]) not in _SIZES:
             mapped[position] = map_values(arg, function)
     return tuple(mapped)
 

@@ -10,7 +10,7 @@ from rushlight._core import sizes
 from rushlight._core.interpreters import Arguments
 from rushlight._core.sizes import Dim, identical, is_same, symbols_in
 from rushlight._ir import primitives
-from rushlight._ir.graph import Graph, Node, Value, substituted
+from rushlight._ir.graph import Graph, Node, Value, define, map_values, substituted
 from rushlight._ir.windows import compose
 
 Rewriter = Callable[[Graph, Node, Arguments], Sequence[Value]]
@@ -22,19 +22,22 @@ def rewrite(graph: Graph, rewriter: Rewriter, recurse: Callable[[Graph], Graph])
     new = Graph(graph.name, graph.sizes)
     values = {parameter: new.parameter(parameter.type) for parameter in graph.parameters}
     for node in graph.nodes:
-        args = tuple([recurse(arg) if type(arg) is Graph else arg for arg in substituted(node.args, values)])
-        values.update(zip(node.results, rewriter(new, node, args), strict=True))
+        args = map_values(node.args, values.__getitem__)
+        if node.subgraphs:
+            args = tuple([recurse(arg) if type(arg) is Graph else arg for arg in args])
+        define(values, node, rewriter(new, node, args))
     new.outputs = [values[output] for output in graph.outputs]
     return new
 
 
-def keep(graph: Graph, node: Node, args: Arguments) -> Sequence[Value]:
-    """The rewriter that changes nothing."""
-    return graph.append(node.op, args, [result.type for result in node.results], node.location)
+keep: Rewriter = Graph.append_like
+"""The rewriter that changes nothing."""
 
 
 def with_sizes(graph: Graph, values: Mapping[Dim, int]) -> Graph:
     """The graph with other sizes in place of some symbols. The other symbols keep their order, and new ones follow."""
+    if not values:
+        return graph.copy()
     typed = functools.cache(lambda type: type.with_sizes(values))
     sized = functools.cache(lambda size: sizes.substituted(size, values))
 
@@ -48,7 +51,7 @@ def with_sizes(graph: Graph, values: Mapping[Dim, int]) -> Graph:
         copies = {parameter: new.parameter(typed(parameter.type)) for parameter in old.parameters}
         for node in old.nodes:
             args, types = attribute(substituted(node.args, copies)), [typed(each.type) for each in node.results]
-            copies.update(zip(node.results, new.append(node.op, args, types, node.location), strict=True))
+            define(copies, node, new.append(node.op, args, types, node.location))
         new.outputs = [copies[output] for output in old.outputs]
         return new
 
@@ -74,6 +77,8 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
 def _must_run(node: Node) -> bool:
     """Whether the node has an effect or might raise."""
     op = node.op
+    if not (op.has_effect or op.can_fail or node.subgraphs):
+        return False
     nonzero = op.can_fail == "zero_divisor" and _is_nonzero(node.args[1])
     can_fail = op.can_fail_for((each.type for each in node.results), nonzero_divisor=nonzero)
     inner = (each for graph in node.subgraphs for each in graph.nodes)
@@ -92,11 +97,12 @@ def _is_nonzero(value: Value) -> bool:
 
 
 def prune(graph: Graph) -> Graph:
-    """Drop the nodes that no output needs, unless they have an effect or might raise."""
+    """Drop the nodes that no output needs, unless they have an effect or might raise. It may share the rest."""
     live = Graph(graph.name, graph.sizes)
     live.nodes, _ = live_nodes(graph.nodes, graph.outputs, range(len(graph.nodes)))
-    live.parameters, live.outputs = graph.parameters, graph.outputs
-    return rewrite(live, keep, prune)
+    live.parameters, live.outputs = list(graph.parameters), list(graph.outputs)
+    is_closed = not any(each.node for each in graph.parameters)
+    return live if is_closed and not any(node.subgraphs for node in live.nodes) else rewrite(live, keep, prune)
 
 
 def simplify(graph: Graph) -> Graph:
@@ -109,12 +115,13 @@ def simplify(graph: Graph) -> Graph:
             base, shape, strides, offset = args
             if identical((shape, strides, offset), (base.shape, _without_unit_axes(base.shape, base.type.strides), 0)):
                 return [base]
-        if node.anywhere(lambda op: op.has_effect):
+        if node.op.has_effect or (node.subgraphs and node.anywhere(lambda op: op.has_effect)):
             return keep(new, node, args)
-        key = node.op, tuple(map(_exact, args))
-        if key not in known:
-            known[key] = keep(new, node, args)
-        return known[key]
+        key = node.op, args if _INEXACT.isdisjoint(map(type, args)) else tuple(map(_exact, args))
+        found = known.get(key)
+        if found is None:
+            found = known[key] = keep(new, node, args)
+        return found
 
     return rewrite(graph, deduplicate, simplify)
 
@@ -127,8 +134,12 @@ def _shortened(base: Value, shape: tuple[int, ...], strides: tuple[int, ...], of
     return base, shape, _without_unit_axes(shape, strides), offset
 
 
+@functools.lru_cache(maxsize=1024)
 def _without_unit_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
     return tuple([0 if is_same(size, 1) else stride for size, stride in zip(shape, strides, strict=True)])
+
+
+_INEXACT = frozenset([float, complex])
 
 
 def _exact(attribute: Any) -> Any:

@@ -31,9 +31,12 @@ def decompose(graph: Graph, keeps: Callable[[Node], bool] = lambda node: False) 
 
     @functools.lru_cache(maxsize=None, typed=True)
     def expansion(op: KernelOp, *args: Any) -> Graph:
-        return decompose(trace_as(op, op.decomposition, args), keeps)
+        return decomposed(trace_as(op, op.decomposition, args))
 
-    return rewrite(graph, expand, lambda subgraph: decompose(subgraph, keeps))
+    def decomposed(graph: Graph) -> Graph:
+        return rewrite(graph, expand, decomposed)
+
+    return decomposed(graph)
 
 
 def trace_as(op: KernelOp, function: Callable[..., Any] | None, args: Arguments) -> Graph:

@@ -20,7 +20,7 @@ from rushlight._core.op import Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph, Value
-from rushlight._ir.passes import live_nodes, prune
+from rushlight._ir.passes import keep, live_nodes, prune, rewrite
 from rushlight._ir.primitives import filled
 from rushlight._tracing.tracer import Capture, Tracer
 from rushlight.autograd._conditional import Gradient, Presence, or_zeros
@@ -157,7 +157,8 @@ class Subgraph:
         captures = [capture for capture in self.tracer.captures if capture.parameter in needed]
         part.parameters += [capture.parameter for capture in captures]
         late = self.tracer.late
-        return prune(part), tuple(_stand_in(each.whole, {} if each.parameter in late else outer) for each in captures)
+        operands = tuple(_stand_in(each.whole, {} if each.parameter in late else outer) for each in captures)
+        return rewrite(part, keep, prune), operands
 
     def sources(self, results: Sequence[int]) -> tuple[set[int], list[Edge]]:
         """Where the gradients of some results go: to which parameters, and along which edges out of the function."""

@@ -24,7 +24,7 @@ from rushlight._core.sizes import Dim, identical, is_same
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
-from rushlight._ir.graph import Graph, Value
+from rushlight._ir.graph import Graph, Value, result_types
 from rushlight._ops.pointwise.arithmetic import mul
 from rushlight._ops.pointwise.complex_numbers import _conj
 
@@ -111,9 +111,10 @@ class Tracer:
         layouts = found if type(found) is tuple else (found,)
         results = op.evaluate(args) if self.eager else None  # first, so that an op that raises leaves no node
         values = self._record(op, args, layouts)
+        if not self.eager and type(found) is tuple:
+            return tuple(map(self.placeholder, values, layouts))
         if not self.eager:
-            placeholders = tuple(map(self.placeholder, values, layouts))
-            return placeholders if type(found) is tuple else placeholders[0]
+            return self.placeholder(values[0], found)
         for result, value in zip(results if type(results) is tuple else (results,), values, strict=True):
             self.cells[result._storage] = Cell(value, result._layout)
         return results
@@ -134,7 +135,7 @@ class Tracer:
 
     def _stored(self, tensor: Tensor) -> Value:
         cell = self.cell_of(tensor)
-        if tensor._layout is cell.layout and is_same(tensor._offset, cell.start):
+        if tensor._layout is cell.layout and (tensor._offset is cell.start or is_same(tensor._offset, cell.start)):
             return cell.value
         own = tensor._layout
         if own.dtype is cell.layout.dtype:
@@ -181,16 +182,19 @@ class Tracer:
     def _record(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> tuple[Value, ...]:
         if not isinstance(op, PointwiseOp):
             return self.graph.append(op, map_tensors(self.read, tuple(args)), layouts, self._location)
-        typing, operands = op.typing(args), []
-        shape = typing.result.shape
+        typing, operands, conditions = op.typing(args), [], op.promotion.conditions
+        shape, dtype = typing.result.shape, typing.result.dtype
         for position, arg in enumerate(args):
             if not isinstance(arg, Tensor):
                 operands.append(self._number(op, position, arg, typing))
-            elif position < op.promotion.conditions:
-                operands.append(self._broadcast(self.read(arg), shape))
-            else:
-                operands.append(self._broadcast(self._cast(self.read(arg), typing.common, typing.computed), shape))
-        return (self._cast(self._add(op, *operands), typing.result.dtype),)
+                continue
+            value = self.read(arg)
+            if position >= conditions and not value.type.dtype is typing.common is typing.computed:
+                value = self._cast(value, typing.common, typing.computed)
+            operands.append(value if value.type is typing.result else self._broadcast(value, shape))
+        if dtype is typing.computed:
+            return self.graph.append(op, tuple(operands), layouts, self._location)
+        return (self._cast(self._add(op, *operands), dtype),)
 
     def _number(self, op: PointwiseOp, position: int, number: float, typing: Typing) -> Value:
         if type(number) is Dim:
@@ -225,7 +229,7 @@ class Tracer:
         cell.written = True
 
     def _add(self, op: KernelOp, *args: Any) -> Value:
-        return self.graph.add(op, *args, at=self._location)
+        return self.graph.append(op, args, result_types(op, args), self._location)[0]
 
     def _window(self, value: Value, shape: Shape, strides: Shape, offset: int) -> Value:
         return self._add(primitives.window, value, shape, strides, offset if all(shape) else 0)
