@@ -12,6 +12,7 @@ from rushlight import nn
 from rushlight._core.interpreters import using
 from rushlight._tracing.tracer import Tracer
 from rushlight.nn import functional as F
+from rushlight.nn.utils.rnn import pack_padded_sequence
 
 TOKENS, FLAGS = (("n", "t"), rushlight.int64), (("n", "t"), rushlight.bool)
 LABELS, WEIGHTS = (("n",), rushlight.int64), rushlight.tensor([1.0, 2.0, 0.5, 3.0])
@@ -21,6 +22,11 @@ SEQUENCE, HEADS = ("n", "t", 4), ("n", 2, "t", 3)
 def batch_norm(x, weight, bias, training=True):
     mean, variance = rushlight.zeros(4), rushlight.ones(4)
     return F.batch_norm(x, mean, variance, weight, bias, training), mean, variance
+
+
+def output_and_state(module, x):
+    output, state = module(x)
+    return output, *(state if isinstance(state, tuple) else [state])
 
 
 def layer(kind, *args, call=lambda module, *inputs: module(*inputs), **options):
@@ -59,6 +65,10 @@ LAYERS = {
         LABELS,
         (3, 4),
     ),
+    "lstm": (layer(nn.LSTM, 4, 3, batch_first=True, bidirectional=True, call=output_and_state), 19, SEQUENCE),
+    "gru": (layer(nn.GRU, 4, 3, 2, call=output_and_state), 10, SEQUENCE),
+    "lstm_cell": (layer(nn.LSTMCell, 4, 3, call=lambda cell, x, *state: cell(x, state)), 3, ("n", 4), *[("n", 3)] * 2),
+    "gru_cell": (layer(nn.GRUCell, 4, 3), 3, ("n", 4), ("n", 3)),
     "encoder": (
         layer(
             nn.TransformerEncoderLayer,
@@ -136,3 +146,35 @@ def test_running_statistics_may_move_before_the_backward_pass():
     norm.train()(x)
     frozen.sum().backward()
     assert x.grad.tolist() == [[1, 1], [1, 1]] and norm.weight.grad.tolist() == [4, 10]
+
+
+@pytest.mark.parametrize("lengths", [[5, 3, 4, 1, 2, 5, 2, 1], [40, 1, 1, 12, 1, 1, 1, 1]], ids=["even", "skewed"])
+@pytest.mark.parametrize(("kind", "options"), [("LSTM", {"proj_size": 2}), ("GRU", {}), ("RNN", {})])
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_packed_sequences_of_any_lengths_agree_with_pytorch(kind, options, lengths):
+    def results(library):
+        library.manual_seed(0)
+        model = getattr(library.nn, kind)(4, 3, 2, dropout=0.2, bidirectional=True, **options).double()
+        x = library.randn(40, 8, 4, dtype=library.float64, requires_grad=True)
+        packed, *state = output_and_state(model, library.nn.utils.rnn.pack_padded_sequence(x, lengths, False, False))
+        total = sum(each.square().sum() for each in (packed.data, *state))
+        return [packed.data, *state, *library.autograd.grad(total, [x, *model.parameters()])]
+
+    assert_same(results(rushlight), results(torch))
+
+
+def test_packed_sequences_take_as_many_ops_whatever_their_lengths():
+    model, x = nn.LSTM(4, 3), rushlight.zeros(6, 4, 4)
+    counts = [count_ops(model, pack_padded_sequence(x, lengths)) for lengths in ([6, 5, 3, 1], [4, 2, 2, 2])]
+    assert counts[0] == counts[1] <= 20
+
+
+@pytest.mark.parametrize("kind", ["RNNCell", "GRUCell"])
+def test_a_cell_takes_complex_numbers(kind):
+    def results(library):
+        library.manual_seed(0)
+        cell, x = getattr(library.nn, kind)(4, 3, dtype=library.complex128), library.randn(2, 4, dtype=library.cdouble)
+        hidden = cell(x, cell(x))
+        return [hidden, *library.autograd.grad(hidden.abs().sum(), list(cell.parameters()))]
+
+    assert_same(results(rushlight), results(torch))

@@ -22,7 +22,9 @@ def gradient(op: KernelOp, *args: Any) -> Any:
     if not (thread.grad_enabled or thread.transforms):
         return op.apply(args)
     assert op.decomposition is not None
-    return op.decomposition(*[arg.float() if isinstance(arg, Tensor) and arg.dtype in HALVES else arg for arg in args])
+    if op.widens_halves:
+        args = tuple([arg.float() if isinstance(arg, Tensor) and arg.dtype in HALVES else arg for arg in args])
+    return op.decomposition(*args)
 
 
 def gradients(op: KernelOp, *args: Any, needs: Sequence[bool]) -> Gradients:

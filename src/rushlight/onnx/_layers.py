@@ -190,9 +190,9 @@ def _batch_norm(to: Translation, result: Value, x: Value, mean: Value, variance:
 
 def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *rest: Any) -> list[Wire]:
     """ONNX's layers take the sequence and both weights, so this reaches back through the product that made `fed`."""
-    bias, projection, hidden, memory, mode, reverse, keeps = rest
+    bias, projection, hidden, memory, live, mode, reverse, keeps = rest
     sequence, weight, fed_bias = _made_by(linear.linear, fed)
-    _require(projection is None and not keeps and fed.dtype is dtypes.float32)
+    _require(projection is None and live is None and not keeps and fed.dtype is dtypes.float32)
     _require(all(each is None or each in to.known for each in (weight, recurrent, fed_bias, bias)))
     (op, order, attributes), (steps, batch, products) = _RECURRENCES[mode], fed.shape
 

@@ -19,7 +19,7 @@ from rushlight._ops.nn.linear import linear
 from rushlight.autograd._nodes import GraphNode, sequence_numbers
 from rushlight.nn import Module
 from rushlight.nn._hooks import register_module_forward_hook, register_module_forward_pre_hook
-from rushlight.nn.modules._rnn_scan import _recurrence
+from rushlight.nn.modules._rnn_scan import _recurrence, _recurrence_backward
 
 __all__ = ["FlopCounterMode"]
 
@@ -33,6 +33,11 @@ def _per_output(outputs: Tensor, weight: Tensor) -> int:
 
 def _of_recurrence(out: Any, fed: Tensor, recurrent: Tensor, bias: Any, projection: Tensor | None, *_: Any) -> int:
     return fed.shape[:2].numel() * (recurrent.numel() + (0 if projection is None else projection.numel()))
+
+
+def _of_recurrence_backward(out: Any, grads: Any, stacks: Any, recurrent: Tensor, projection: Any, *rest: Any) -> int:
+    needs, projected = rest[-1], 0 if projection is None else projection.numel()
+    return stacks[0].shape[:2].numel() * (recurrent.numel() * (1 + needs[1]) + projected * (1 + needs[3]))
 
 
 def _of_attention(out: Tensor, query: Tensor, key: Tensor, *_: Any) -> int:
@@ -55,6 +60,7 @@ _MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
     _attention: _of_attention,
     _attention_backward: _of_attention_backward,
     _recurrence: _of_recurrence,
+    _recurrence_backward: _of_recurrence_backward,
 }
 """Each takes the op's result and then its arguments."""
 

@@ -7,12 +7,17 @@ it is written to run on arrays too, which avoids dispatch when nothing records i
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._core.declare import primitive
+from rushlight._core.layout import Layout, layout
+from rushlight._core.promotion import promote_types
 from rushlight._core.tensor import Tensor
+from rushlight._ops.backward_ops import Gradients, Needs, gradients
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.nn import activations
 from rushlight._ops.nn import linear as layers
@@ -26,6 +31,7 @@ Matrices = tuple[Matrix, ...]
 
 
 linear, relu, keep = on_either(layers.linear), on_either(activations.relu), on_either(selection.keep)
+select = on_either(selection.select)
 sigmoid, sigmoid_slope = on_either(exponentials.sigmoid), on_either(exponentials._sigmoid_slope)
 tanh, tanh_slope = on_either(trigonometry.tanh), on_either(trigonometry._tanh_slope)
 
@@ -123,3 +129,57 @@ CELLS = {
     "GRU": Cell(3, 5, _gru_forward, _gru_backward, only_adds=False),
     "LSTM": Cell(4, 6, _lstm_forward, _lstm_backward),
 }
+
+
+def _step(
+    fed: Matrix, recurrent: Matrix, hidden: Matrix, memory: Matrix | None, mode: str
+) -> tuple[Matrices, Matrices]:
+    return CELLS[mode].forward(fed, recurrent, hidden, *([] if memory is None else [memory]))
+
+
+def _new_state(*args: Any) -> Matrices:
+    return _step(*args)[0]
+
+
+def _step_gradients(to_hidden: Matrix, to_memory: Matrix | None, *args: Any) -> Matrices:
+    *operands, mode, needs = args
+    grads = (to_hidden,) if to_memory is None else (to_hidden, to_memory)
+    to_fed, to_recurrent, to_hidden, rest = CELLS[mode].backward(_step(*operands, mode)[1], *grads)
+    if to_recurrent is to_fed and needs[0] and needs[1] and not isinstance(to_fed, Tensor):
+        to_recurrent = to_fed.copy()
+    return tuple(itertools.compress((to_fed, to_recurrent, to_hidden, *rest), needs))
+
+
+def _infer_step(fed: Layout, recurrent: Layout, hidden: Layout, memory: Layout | None, mode: str) -> tuple[Layout, ...]:
+    """Under autocast the products are narrower than the state."""
+    if mode == "RNN_RELU":
+        activations.relu.refuse_complex(fed.dtype)
+    carried = hidden if mode == "GRU" else memory or fed
+    return (layout(hidden.shape, promote_types(fed.dtype, carried.dtype)),) * (1 if memory is None else 2)
+
+
+def _infer_step_backward(*args: Any) -> tuple[Layout, ...]:
+    return tuple([layout(each.shape, each.dtype) for each in itertools.compress(args[2:6], args[-1])])
+
+
+_STEP = "Tensor fed, Tensor recurrent, Tensor hidden, Tensor? memory, str mode"
+cell_step = primitive(
+    f"_cell_step({_STEP}) -> Tensor[]", infer=_infer_step, decomposition=_new_state, takes_complex=True
+)(_new_state)
+"""The new state, from both sets of products and the old one."""
+_cell_step_backward = primitive(
+    f"_cell_step_backward(Tensor to_hidden, Tensor? to_memory, {_STEP}, bool[] needs) -> Tensor[]",
+    infer=_infer_step_backward,
+    decomposition=_step_gradients,
+    takes_complex=True,
+)(_step_gradients)
+
+
+@cell_step.vjp("fed", "recurrent", "hidden", "memory")
+def _cell_step_vjp(
+    grads: Matrices, fed: Tensor, recurrent: Tensor, hidden: Tensor, memory: Tensor | None, mode: str, needs: Needs
+) -> Gradients:
+    """Only a GRU's hidden state has a gradient other than through its products."""
+    needs = needs[0], needs[1], needs[2] and mode == "GRU", needs[3]
+    to_memory = None if memory is None else grads[1]
+    return gradients(_cell_step_backward, grads[0], to_memory, fed, recurrent, hidden, memory, mode, needs=needs)

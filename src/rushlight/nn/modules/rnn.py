@@ -14,9 +14,11 @@ from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.dropout import check_probability
 from rushlight._ops.shape.cat_split import cat, stack
+from rushlight._ops.shape.copies import free_to_change
 from rushlight.nn import functional, init
-from rushlight.nn.modules._rnn_cells import CELLS
-from rushlight.nn.modules._rnn_scan import Tensors, Weights, run_layer, run_packed_layer
+from rushlight.nn.modules._rnn_cells import CELLS, cell_step
+from rushlight.nn.modules._rnn_packed import run_packed_layer, stretches
+from rushlight.nn.modules._rnn_scan import Tensors, Weights, run_layer
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
@@ -125,11 +127,8 @@ class RNNBase(_Recurrent):
     def _places(self) -> list[tuple[int, int]]:
         return [(layer, direction) for layer in range(self.num_layers) for direction in range(self._directions)]
 
-    def _names(self, layer: int, direction: int) -> list[str | None]:
-        """In the order of `Weights`, with None for those that there are not."""
-        kinds = {"weight_ih": True, "weight_hh": True, "bias_ih": self.bias, "bias_hh": self.bias}
-        kinds["weight_hr"] = self.proj_size > 0
-        return [_name(kind, layer, direction) if used else None for kind, used in kinds.items()]
+    def _names(self, layer: int, direction: int) -> tuple[str | None, ...]:
+        return _weight_names(layer, direction, bool(self.bias), self.proj_size > 0)
 
     def _weights(self, layer: int, direction: int) -> list[Any]:
         return [name and getattr(self, name) for name in self._names(layer, direction)]
@@ -160,10 +159,12 @@ class RNNBase(_Recurrent):
         self._check_input(input, 3)
         batched = input.ndim == 3
         sequence = input.unsqueeze(1) if not batched else input.transpose(0, 1) if self.batch_first else input
-        if not len(sequence):
+        if not sequence.shape[0]:
             raise ShapeError(f"a sequence needs at least one step, got shape {tuple(input.shape)}")
         state = self._stacked_state(input, hx, sequence.shape[1:2] if batched else ())
         output, state = self._run(sequence, state if batched else tuple(each.unsqueeze(1) for each in state))
+        if not self.bidirectional:
+            output = free_to_change(output)
         if not batched:
             output, state = output.squeeze(1), tuple(each.squeeze(1) for each in state)
         elif self.batch_first:
@@ -174,8 +175,9 @@ class RNNBase(_Recurrent):
         data, sizes = packed.data, packed.batch_sizes.tolist()
         if data.shape != (shape := (sum(sizes), self.input_size)):
             raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
+        parts = stretches(sizes, data.device)
         state = _reordered(self._stacked_state(data, hx, sizes[:1]), packed.sorted_indices)
-        output, state = self._run(data, state, functools.partial(run_packed_layer, sizes))
+        output, state = self._run(data, state, functools.partial(run_packed_layer, parts))
         state = _reordered(state, packed.unsorted_indices)
         return packed._replace(data=output), state if len(state) > 1 else state[0]
 
@@ -213,6 +215,13 @@ def _reordered(state: Tensors, order: Tensor | None) -> Tensors:
 
 def _name(kind: str, layer: int, direction: int) -> str:
     return f"{kind}_l{layer}{'_reverse' if direction else ''}"
+
+
+@functools.cache
+def _weight_names(layer: int, direction: int, has_bias: bool, projects: bool) -> tuple[str | None, ...]:
+    """In the order of `Weights`, with None for those that there are not."""
+    kinds = {"weight_ih": True, "weight_hh": True, "bias_ih": has_bias, "bias_hh": has_bias, "weight_hr": projects}
+    return tuple([_name(kind, layer, direction) if used else None for kind, used in kinds.items()])
 
 
 class RNN(RNNBase):
@@ -282,7 +291,7 @@ class RNNCellBase(_Recurrent):
         rows, *state_rows = (each.unsqueeze(0) if input.ndim == 1 else each for each in (input, *state))
         fed = functional.linear(rows, self.weight_ih, self.bias_ih)
         recurrent = functional.linear(state_rows[0], self.weight_hh, self.bias_hh)
-        state = CELLS[mode].forward(fed, recurrent, *state_rows)[0]
+        state = cell_step(fed, recurrent, state_rows[0], state_rows[1] if mode == "LSTM" else None, mode)
         if input.ndim == 1:
             state = tuple(each.squeeze(0) for each in state)
         return state if len(state) > 1 else state[0]
