@@ -8,9 +8,11 @@ from unittest import mock
 import numpy as np
 
 from rushlight._backends.cpu.plan import Plan
-from rushlight._backends.cpu.runtime import frame as frames
+from rushlight._backends.cpu.runtime import arenas
 from rushlight._backends.cpu.runtime.allocation import Allocation
+from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.loops.program import FIRST_EXTERNAL
+from rushlight._core.sizes import substituted
 
 AVAILABLE = hasattr(mmap, "PROT_READ")
 _NO_ACCESS, _RUBBISH = 0, 0xFF
@@ -34,12 +36,13 @@ def guard_pages():
     plain_bind = Plan.bind
 
     def guarded_bind(plan):
-        frame, graph = frames.Frame(plan._table, plan._constants), plan.graph
-        values = enumerate([*graph.parameters, *graph.outputs], FIRST_EXTERNAL)
-        sizes = {slot: value.type.numel * value.dtype.itemsize for slot, value in values}
-        sizes |= {slot: array.nbytes for slot, array in plan._constants.items()}
+        frame, graph = Frame(plan._table, plan._constants), plan.graph
+        values = list(enumerate([*graph.parameters, *graph.outputs], FIRST_EXTERNAL))
 
         def run(host_call):
+            actual = dict(zip(graph.sizes, frame.sizes, strict=True))
+            sizes = {slot: substituted(value.type.numel, actual) * value.dtype.itemsize for slot, value in values}
+            sizes |= {slot: array.nbytes for slot, array in plan._constants.items()}
             given = {slot: frame.slots[slot] for slot in sizes if frame.slots[slot]}
             before = {slot: ctypes.string_at(address, sizes[slot]) for slot, address in given.items()}
             for at_end in (False, True):
@@ -59,11 +62,12 @@ def guard_pages():
 
 def _run_fenced(frame, host_call, contents, at_end):
     copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
-    callers_slots = frame.slots
-    with mock.patch.object(frames, "allocate", lambda size, _: fenced(size, at_end)):
-        frames.Frame.__init__(frame, frame._table, {})
-        for slot, copy in copies.items():
-            copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
-        succeeded = frames.Frame.run(frame, host_call)
-    frame.slots = callers_slots
+    callers_slots, frame.arenas = frame.slots[:], []  # a new arena has just the memory that this run asks for
+    for slot, copy in copies.items():
+        copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
+    try:
+        with mock.patch.object(arenas, "allocate", lambda size, _: fenced(size, at_end)):
+            succeeded = Frame.run(frame, host_call)
+    finally:
+        frame.slots[:] = callers_slots
     return succeeded, {slot: copy.array.tobytes() for slot, copy in copies.items()}

@@ -130,6 +130,10 @@ class SizeScope:
                 found = {symbol: substituted(each, solution) for symbol, each in found.items()} | solution
         return found
 
+    def product(self, factors: Iterable[int]) -> Any:
+        """Of the factors with these numbers."""
+        return self._size({tuple(sorted(factors, reverse=True)): 1})
+
     def _factor(self, factor: Factor) -> Any:
         self.factors.append(factor)
         return self._size({(len(self.factors) - 1,): 1})

@@ -30,7 +30,7 @@ def test_a_turn_of_a_scan_is_one_chain_and_a_count():
     plan = checked_plan(recur, normal(48, 160), normal(160, 160) / 16, normal(5, 48, 160))
     turn = kernels_of_a_turn(plan)
     assert len(turn) <= 2
-    assert all(task.routine.rows > 1 for task in turn[0].tasks)
+    assert all(task.rows > 1 for task in turn[0].tasks)
 
     def packs(kernels):
         return sum(isinstance(task.routine, Pack) for each in kernels for task in getattr(each, "tasks", ()))

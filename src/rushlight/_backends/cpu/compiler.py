@@ -9,7 +9,7 @@ from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions
 from rushlight._backends.cpu.codegen.routines import emit_routine
 from rushlight._backends.cpu.codegen.target import Target
-from rushlight._backends.cpu.runtime.image import Image, Symbol
+from rushlight._backends.cpu.runtime.image import Image
 from rushlight._backends.cpu.runtime.linker import Linker, Unit
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.planner import Planned, plan_program
@@ -29,8 +29,8 @@ def generate_code(planned: Planned, target: Target) -> Image:
     with compiling():
         definitions = {each: emit_routine(each) for each in {task.routine: None for task in planned.program.tasks}}
         libraries = _found_or_compiled(list(definitions.values()), target)
-    symbols = {routine: Symbol(each.name, routine.rows, routine.cost) for routine, each in definitions.items()}
-    return Image(planned.program, symbols, libraries, planned.constants, planned.host_nodes)
+    names = {routine: each.name for routine, each in definitions.items()}
+    return Image(planned.program, names, libraries, planned.constants, planned.host_nodes)
 
 
 def _found_or_compiled(routines: Sequence[Definition], target: Target) -> dict[str, Library]:

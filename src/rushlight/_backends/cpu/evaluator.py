@@ -17,6 +17,7 @@ class NativeEvaluator(BuiltInEvaluator):
 
     name = "native"
     priority = 1
+    _takes_sizes = True
 
     @classmethod
     def _knows(cls, op: KernelOp) -> bool:

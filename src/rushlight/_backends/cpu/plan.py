@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import pickle
 from collections.abc import Sequence
 
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
+from rushlight._backends.cpu.host_calls import HostCalls
 from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
-from rushlight._backends.loops.program import FIRST_EXTERNAL, HostNode, HostOperand
-from rushlight._core.storage import Array
+from rushlight._backends.loops.program import FIRST_EXTERNAL
+from rushlight._core.sizes import assume, guards_on, symbols_in, traced
 from rushlight._core.threads import get_num_threads
 from rushlight._ir.digest import digest
-from rushlight._ir.graph import Graph, Value, substituted
-from rushlight._ir.interpreter import NodeRunner, run_node
+from rushlight._ir.graph import Graph
+from rushlight._ir.interpreter import run_node
 from rushlight._ir.limits import check_size
-from rushlight._ir.passes import prune, simplify
-from rushlight._ir.primitives import blank, window
+from rushlight._ir.passes import prune, simplify, with_sizes
+from rushlight._ir.primitives import blank
 from rushlight._tracing.decompose import decompose
+
+_NEED_FIXED_SIZES = ("_matmul", "_conv")
+"""How the names begin of the ops whose routines take no sizes."""
 
 
 class Plan(Executable):
@@ -34,7 +39,8 @@ class Plan(Executable):
         target = target or host()
         image = self._cached_or_compiled(target)
         self._table = image.table()
-        self.program, self._host_nodes, self._constants = image.program, image.host_nodes, image.constants
+        self.program, self._constants = image.program, image.constants
+        self._host_calls = HostCalls(image.host_nodes, graph.sizes, run_node)
         self.kernel_count = len(self.program.tasks)
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in image.host_nodes))
 
@@ -42,20 +48,31 @@ class Plan(Executable):
     def planned_graph(self) -> Graph:
         """Not a `cached_property`, which before Python 3.12 has one lock for all instances."""
         if self._planned_graph is None:
-            self._planned_graph = after_passes(self.graph)
+            self._planned_graph = _with_fixed_products(after_passes(self.graph))
         return self._planned_graph
 
     def _cached_or_compiled(self, target: Target) -> Image:
-        threads, name, updates = threads_to_plan_for(), digest(self.graph), self.updates
-        key = name and disk_cache.key_for(target, f"the graph {name} with {list(updates.items())} on {threads} threads")
-        if (stored := disk_cache.load(key)) and (image := from_bytes(stored, lambda: self.planned_graph, target)):
-            return image
+        """Planning may leave guards. One of a stored plan that fails leaves its opposite, which is in the next key."""
+        threads, sizes, key = threads_to_plan_for(), self.graph.sizes, None
+        while key != (key := self._key(target, threads)) and (stored := disk_cache.load(key)):
+            guards, data = pickle.loads(stored)
+            # The passes that find the host nodes again must not know more than they did the first time.
+            holds = assume(list(map(traced, sizes)), guards)
+            image = from_bytes(data, lambda: self.planned_graph, target) if holds else None
+            if holds and image is None:
+                break
+            if assume(sizes, guards) and image:
+                return image
         from rushlight._backends.cpu.compiler import compile_graph
 
-        image = compile_graph(self.planned_graph, updates, target, threads)
-        if key and (stored := to_bytes(image, self.planned_graph)) is not None:
-            disk_cache.store([key], stored)
+        image = compile_graph(self.planned_graph, self.updates, target, threads)
+        if key and (data := to_bytes(image, self.planned_graph)) is not None:
+            disk_cache.store([key], pickle.dumps((guards_on(sizes), data)))
         return image
+
+    def _key(self, target: Target, threads: int) -> str | None:
+        name, updates = digest(self.graph), list(self.updates.items())
+        return name and disk_cache.key_for(target, f"the graph {name} with {updates} on {threads} threads")
 
     def run(self, buffers: Sequence[int]) -> bool:
         return self._launch(buffers)
@@ -63,9 +80,10 @@ class Plan(Executable):
     def bind(self) -> Binding:
         frame = Frame(self._table, self._constants)
         buffers = ctypes.c_uint64 * (len(self.graph.parameters) + len(self.graph.outputs))
-        call_host = functools.partial(run_on_host, self._host_nodes, frame, run_node)
+        call_host = functools.partial(self._host_calls.run, frame)
         start = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)
-        return Binding(self, buffers.from_buffer(frame.slots, start), functools.partial(frame.run, call_host))
+        launch = functools.partial(frame.run, call_host)
+        return Binding(self, buffers.from_buffer(frame.slots, start), launch, frame.sizes)
 
 
 def after_passes(graph: Graph) -> Graph:
@@ -81,13 +99,11 @@ def threads_to_plan_for() -> int:
     return max(get_num_threads(), 2)
 
 
-def run_on_host(host_nodes: Sequence[HostNode], frame: Frame, run: NodeRunner, index: int) -> None:
-    node, inputs, outputs = host_nodes[index]
-
-    def array(value: Value, place: HostOperand) -> Array:
-        memory = frame.view(place.address, place.nbytes).view(value.dtype._numpy)
-        return window.kernel(memory, value.shape, place.strides or value.type.strides, place.offset)
-
-    arrays = {value: array(value, place) for value, place in zip(node.operands, inputs, strict=True)}
-    for value, place, result in zip(node.results, outputs, run(node, substituted(node.args, arrays)), strict=True):
-        array(value, place)[...] = result
+def _with_fixed_products(graph: Graph) -> Graph:
+    nodes = [node for node in graph.all_nodes() if node.op.name.startswith(_NEED_FIXED_SIZES)] if graph.sizes else []
+    used = symbols_in(tuple(value.shape for node in nodes for value in (*node.operands, *node.results)))
+    if not used:
+        return graph
+    fixed = with_sizes(graph, {symbol: int(symbol) for symbol in graph.sizes})
+    fixed.sizes = graph.sizes
+    return fixed

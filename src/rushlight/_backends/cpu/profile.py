@@ -12,7 +12,8 @@ import numpy as np
 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
-from rushlight._backends.cpu.plan import Plan, run_on_host, threads_to_plan_for
+from rushlight._backends.cpu.host_calls import HostCalls
+from rushlight._backends.cpu.plan import Plan, threads_to_plan_for
 from rushlight._backends.cpu.runtime.allocation import allocate
 from rushlight._backends.cpu.timing import Stopwatch, Timing
 from rushlight._backends.executable import Executable
@@ -58,7 +59,7 @@ def profile(plan: Executable, inputs: Sequence[Array], most_seconds: float) -> P
     for copy, array in zip(memory, inputs, strict=False):
         copy[: array.nbytes] = array.reshape(-1).view(np.uint8)
     stopwatch = Stopwatch(table, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants)
-    call_host = functools.partial(run_on_host, planned.host_nodes, stopwatch.frame, _run_without_effects)
+    call_host = functools.partial(HostCalls(planned.host_nodes, (), _run_without_effects).run, stopwatch.frame)
     timings: list[Timing] = []
     stop = time.perf_counter() + _ENOUGH_SECONDS
     with contextlib.suppress(RushlightError):
@@ -76,16 +77,16 @@ def _run_without_effects(node: Node, args: Arguments) -> Sequence[Array]:
 
 
 def _pieces(planned: Planned) -> Iterator[Piece]:
-    stored = {node for origins in planned.origins for node in origins} | {each.node for each in planned.host_nodes}
-    origins = iter(planned.origins)
+    stored = {node for call in planned.calls for node in call.origins} | {each.node for each in planned.host_nodes}
+    calls = iter(planned.calls)
     for step in planned.program.steps:
         if isinstance(step, HostCall):
             node = planned.host_nodes[step.index].node
             yield Piece("skipped" if node.anywhere(lambda op: op.has_effect) else "fallback", [node], [node], 0)
         elif isinstance(step, Kernel):
-            for task, results in zip(step.tasks, origins, strict=False):
-                kind, flops = type(task.routine).__name__.lower(), getattr(task.routine, "flops", 0)
-                yield Piece(kind, results, _with_inlined(results, stored), flops)
+            for _, call in zip(step.tasks, calls, strict=False):
+                kind, flops = type(call.routine).__name__.lower(), getattr(call.routine, "flops", 0)
+                yield Piece(kind, call.origins, _with_inlined(call.origins, stored), flops)
 
 
 def _with_inlined(results: Sequence[Node], stored: Collection[Node]) -> list[Node]:

@@ -15,7 +15,6 @@ from rushlight._backends.cpu.codegen.stopwatch import TotalRecord, WatchRecord, 
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
 from rushlight._backends.cpu.runtime.frame import Frame
-from rushlight._backends.cpu.runtime.image import Symbol
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.program import (
@@ -78,8 +77,8 @@ class Stopwatch:
     def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
         def lap(piece: int, units: int = 1) -> Task:
             total = self._totals_at + piece % (len(self._step_of) + 1) * ctypes.sizeof(TotalRecord)
-            routine = Symbol("lap", rows=units, cost=0)  # so that it runs once in each block
-            return Task(routine, (Address(SCRATCH, self._watch_at), Address(SCRATCH, total)))
+            operands = Address(SCRATCH, self._watch_at), Address(SCRATCH, total)
+            return Task("lap", operands, rows=units)  # so that it runs once in each block
 
         moved = list(itertools.accumulate((1 + 2 * isinstance(step, HostCall) for step in program.steps), initial=0))
         steps: list[ProgramStep] = []

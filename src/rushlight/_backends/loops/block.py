@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 
 from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, load
+from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.fusion import Schedule
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.orders import Order, laid_out, order_of, order_read, permuted, row_major, transposed
@@ -43,7 +44,7 @@ class Block:
         """Compute an expression into a new buffer, by default in the memory order of what it reads."""
         order = order or order_read(expr, shape) or row_major(shape)
         buffer, points = self.allocate(expr.dtype, math.prod(shape)), permuted(shape, order)
-        if all(shape):
+        if not is_empty(shape):
             self.schedule.fuse(
                 Stage(points, [Store(dense(buffer, points), transposed(expr, shape, order))]), overwrites
             )
@@ -84,7 +85,7 @@ class Block:
 
     def overlay(self, shape: Shape, store: Store) -> None:
         """Write to part of a buffer, going through it in memory order unless the places are known only at run time."""
-        if not all(shape):
+        if is_empty(shape):
             return
         if store.access and store.indirect is None:
             order = order_of(store.access.strides, shape)
@@ -97,7 +98,7 @@ class Block:
 
     def require(self, condition: Expr, shape: Shape) -> None:
         """Fail the run unless the condition holds at every point."""
-        if all(shape):
+        if not is_empty(shape):
             self.schedule.append(Stage(shape, [Store(None, condition)]))
 
     def lower_subgraph(

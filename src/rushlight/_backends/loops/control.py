@@ -10,6 +10,7 @@ from rushlight._backends.loops.expressions import Buffer, Expr, binary, cast, co
 from rushlight._backends.loops.stages import Call, Goto, Item, Label, Region, Stack, Stage, Store
 from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
+from rushlight._core.sizes import is_same, minimum, only_proofs
 from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import keep, prune, rewrite
@@ -52,7 +53,7 @@ def lower_unwind(
     for_back: Values,
 ) -> list[Expr]:
     state, sums = ([_first_state(block, value) for value in values] for values in (carried, adjoints))
-    saved = [buffer for buffer, used in zip(state, used_parameters(back), strict=False) if used and buffer.size]
+    saved = [buffer for buffer, used in zip(state, used_parameters(back), strict=False) if used and buffer.size != 0]
     trips, more = dense(block.allocate(dtypes.int64, 1), ()), dense(block.allocate(dtypes.bool, 1), ())
 
     def count(value: Expr) -> Stage:
@@ -69,13 +70,15 @@ def lower_unwind(
 
 
 def _first_state(block: Block, value: Value) -> Buffer:
-    if value.node is None or value.node.op is not blank or not value.type.numel:
+    if value.node is None or value.node.op is not blank or value.type.numel == 0:
         return block.mutable_copy(value)
     buffer = block.allocate(value.dtype, value.type.numel)
-    block.overlay((), Store(dense(buffer, ()), constant(0, value.dtype)))  # so that its life starts before the loop
+    first = (minimum(buffer.size, 1),)
+    block.overlay(first, Store(dense(buffer, first), constant(0, value.dtype)))  # so that it lives before the loop
     return buffer
 
 
+@only_proofs(False)
 def _adding_in_place(back: Graph) -> Graph:
     """Turn `total + scatter(zeros, ...)` into `scatter(total, ...)`, so that an iteration touches only its rows."""
 
@@ -83,7 +86,7 @@ def _adding_in_place(back: Graph) -> Graph:
         scatter = args[1].node if node.op is add else None
         if scatter and scatter.op is _scatter:
             base, indices, updates, accumulate = scatter.args
-            if accumulate and base.node and base.node.op is full and base.node.args[1] == 0:
+            if accumulate and base.node and base.node.op is full and is_same(base.node.args[1], 0):
                 return [new.add(scatter.op, args[0], indices, updates, True, at=node.location)]
         return keep(new, node, args)
 

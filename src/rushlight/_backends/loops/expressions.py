@@ -9,6 +9,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._ir import primitives
 from rushlight._ir.windows import compose
@@ -104,6 +105,7 @@ class Expr:
     """One of:
 
     - "constant", with the number as its detail;
+    - "size", with a `Dim` as its detail;
     - "index", the position of the `Access` in its detail;
     - "load" from the `Access` in its detail, moved on by the value of its argument if it has one;
     - the cast or a pointwise primitive, applied to its arguments.
@@ -127,6 +129,8 @@ class Expr:
 
 
 def constant(number: float, dtype: DType) -> Expr:
+    if type(number) is Dim:
+        return cast(Expr("size", dtypes.int64, (), number), dtype)
     return Expr("constant", dtype, (), number)
 
 

@@ -6,14 +6,19 @@ the whole chain, while they are still in its cache.
 
 from __future__ import annotations
 
+import collections
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rushlight._backends.loops.expressions import Buffer
+from rushlight._backends.loops.extents import common_divisor, constant_factor
+from rushlight._backends.loops.formulas import Formulas, Number
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.nests import as_call
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Region, Stack, Stage
+from rushlight._core.sizes import Dim, estimate, upper_bound
 
 # Nanoseconds. Less work than this is not worth moving data between cores for.
 WORTH_THREADS = 8_000
@@ -23,31 +28,27 @@ MOST_BLOCKS_PER_THREAD = 4
 STREAMED_BYTES, BYTES_PER_NANOSECOND = 256 << 10, 30
 # A call joins an earlier kernel only across this many bytes of results, since its own then live that much longer.
 REORDER_BYTES = 8 << 20
+_FRACTION = 1 << 12  # the cost of a unit of work is a multiple of one over this
 
 
 @dataclass(eq=False)
 class Group:
     calls: list[Call] = field(default_factory=list)
     units: int = 0  # divides the rows of every call that depends on another here; 0 if none does
-    blocks: int = 1
+    blocks: Number = 1
+    cost: Number = 0
 
     @property
-    def cost(self) -> float:
-        return sum(call.routine.cost for call in self.calls)
-
-    @property
-    def streaming_cost(self) -> float:
-        """The time to read the operands that are too large to stay in one core's cache, which two may hold."""
-        large = {
-            each.buffer.root for call in self.calls for each in call.operands if each.buffer.nbytes >= STREAMED_BYTES
-        }
-        return sum(buffer.nbytes for buffer in large) / BYTES_PER_NANOSECOND
+    def greatest_cost(self) -> float:
+        return sum(call.greatest_cost for call in self.calls)
 
 
 Grouped = Group | Fallback | Label | Goto | Stack
 
 
-def group(items: Sequence[Item], machine: Machine, threads: int, protected: set[Buffer]) -> list[Grouped]:
+def group(
+    items: Sequence[Item], machine: Machine, threads: int, protected: set[Buffer], formulas: Formulas
+) -> list[Grouped]:
     """`threads` is only a hint: the result is right, and gives the same bits, for any number."""
     grouped: list[Grouped] = []
     run: list[Call] = []
@@ -55,7 +56,7 @@ def group(items: Sequence[Item], machine: Machine, threads: int, protected: set[
         if isinstance(item, Stage | Call):
             run.append(as_call(item, machine) if isinstance(item, Stage) else item)
             continue
-        grouped += _with_blocks(_chains(run, threads, protected), threads)
+        grouped += _with_blocks(_chains(run, threads, protected), threads, formulas)
         grouped += [item] if item else []
         run = []
     return grouped
@@ -78,7 +79,7 @@ class _Uses:
 
     def add(self, group: int, rows: int) -> None:
         if group >= self.group:
-            self.group, self.rows = group, math.gcd(rows, self.rows) if group == self.group else rows
+            self.group, self.rows = group, common_divisor(rows, self.rows) if group == self.group else rows
 
 
 def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list[Group]:
@@ -93,12 +94,12 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
         for buffer, written, rows in operands:
             for earlier in (writers.get(buffer), readers.get(buffer) if written else None):
                 if earlier is not None:
-                    after.add(earlier.group, math.gcd(rows, earlier.rows))
+                    after.add(earlier.group, common_divisor(rows, earlier.rows))
             if written and buffer in protected:
                 after.add(can_fail_in, 1)
         index = max(after.group, floor)
         if index == after.group:
-            units = math.gcd(after.rows, groups[index].units)
+            units = common_divisor(after.rows, groups[index].units)
             if _shares_evenly(units, threads):
                 groups[index].units = units
             else:
@@ -108,7 +109,7 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
         groups[index].calls.append(call)
         for buffer, written, rows in operands:
             (writers if written else readers).setdefault(buffer, _Uses()).add(index, rows)
-            moved += buffer.nbytes if written else 0
+            moved += estimate(buffer.nbytes) if written else 0
         can_fail_in = max(can_fail_in, index) if call.can_fail else can_fail_in
         if moved > REORDER_BYTES:
             floor, moved = len(groups) - 1, 0
@@ -116,22 +117,58 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
 
 
 def _shares_evenly(units: int, threads: int) -> bool:
-    return units > 1 and (units % threads == 0 or units >= 4 * threads)
+    if constant_factor(units) % threads == 0:
+        return estimate(units) > 1
+    return estimate(units) >= (2 if type(units) is Dim else 4) * threads
 
 
-def _with_blocks(groups: Sequence[Group], threads: int) -> list[Group]:
-    """Divide each group that is worth it into blocks, and join neighbours that are not."""
+def _with_blocks(groups: Sequence[Group], threads: int, formulas: Formulas) -> list[Group]:
+    """Divide each group that may be worth it into blocks, and join neighbours that are not."""
     result: list[Group] = []
     for each in groups:
-        cost, most_rows = max(each.cost, each.streaming_cost), max(call.routine.rows for call in each.calls)
-        if cost >= WORTH_THREADS and most_rows > 1:
-            each.units = each.units or most_rows
-            rounds = min(max(1, round(cost / (threads * BLOCK_COST))), MOST_BLOCKS_PER_THREAD)
-            even = [count for count in range(rounds, 0, -1) if each.units % (count * threads) == 0]
-            each.blocks = min(each.units, threads * (even[0] if even else rounds))
+        each.cost = _cost(each.calls, formulas)
+        if each.units == 0:
+            each.units = max((call.routine.rows for call in each.calls), key=estimate)
+        large = _large_buffers(each.calls)
+        if upper_bound(each.units) > 1 and (large or each.greatest_cost >= WORTH_THREADS):
+            cost = formulas.maximum(each.cost, _streaming_cost(large, formulas))
+            each.blocks = _blocks(cost, each.units, threads, formulas)
+        if each.blocks != 1:
             result.append(each)
         elif result and result[-1].blocks == 1:
             result[-1].calls += each.calls
+            result[-1].cost = formulas.add(result[-1].cost, each.cost)
         else:
-            result.append(Group(each.calls, units=1))
+            result.append(Group(each.calls, units=1, cost=each.cost))
     return result
+
+
+def _cost(calls: Sequence[Call], formulas: Formulas) -> Number:
+    fixed, by_work = 0.0, collections.defaultdict[int, float](float)
+    for call in calls:
+        if type(work := call.work) is Dim:
+            by_work[work] += call.routine.cost / max(estimate(work), 1)
+        else:
+            fixed += call.routine.cost
+    terms = [formulas.multiply(work, math.ceil(each * _FRACTION)) for work, each in by_work.items()]
+    return formulas.divide(functools.reduce(formulas.add, terms, int(fixed * _FRACTION)), _FRACTION)
+
+
+def _large_buffers(calls: Sequence[Call]) -> list[Buffer]:
+    """Those that may be too large to stay in one core's cache, which two may hold."""
+    buffers = {each.buffer.root: None for call in calls for each in call.operands}
+    return [buffer for buffer in buffers if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
+
+
+def _streaming_cost(buffers: Sequence[Buffer], formulas: Formulas) -> Number:
+    sizes = [formulas.multiply(formulas.reaches(each.nbytes, STREAMED_BYTES), each.nbytes) for each in buffers]
+    return formulas.divide(functools.reduce(formulas.add, sizes, 0), BYTES_PER_NANOSECOND)
+
+
+def _blocks(cost: Number, units: int, threads: int, formulas: Formulas) -> Number:
+    rounds = formulas.divide(formulas.add(cost, threads * BLOCK_COST // 2), threads * BLOCK_COST)
+    rounds = formulas.minimum(formulas.maximum(rounds, formulas.reaches(cost, WORTH_THREADS)), MOST_BLOCKS_PER_THREAD)
+    if isinstance(rounds, int):
+        even = [count for count in range(rounds, 0, -1) if constant_factor(units) % (count * threads) == 0]
+        rounds = even[0] if even else rounds
+    return formulas.maximum(formulas.minimum(formulas.multiply(rounds, threads), units), 1)

@@ -8,8 +8,9 @@ from typing import Any
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
+from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.stages import Store
-from rushlight._core import dtypes
+from rushlight._core import dtypes, sizes
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._ir.graph import Value
 from rushlight._ir.primitives import blank
@@ -20,7 +21,7 @@ _COMBINED_BY = {False: None, True: add, "mul": mul, "maximum": maximum, "minimum
 
 
 def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
-    if not source.type.numel:  # every index is out of range, and a check says so
+    if not all(source.shape):  # every index is out of range, and a check says so; sizes that vary need the guard
         return constant(0, source.dtype)
     return load(*_addressed(block, block.in_memory(source), source.shape, indices))
 
@@ -34,7 +35,7 @@ def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: 
         target = dense(block.allocate(base.dtype, base.type.numel), base.shape)
     else:
         target = dense(block.mutable_copy(base), base.shape)
-    if updates.type.numel:
+    if not is_empty(updates.shape) and all(base.shape):
         access, indirect = _addressed(block, target, base.shape, indices)
         block.overlay(updates.shape, Store(access, new, combine, indirect or constant(0, dtypes.int64)))
     return cast(load(target), base.dtype)
@@ -56,7 +57,7 @@ def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Exp
         if expr.op == "index" and _stays_below(expr.detail, spread[0], size):
             offset += expr.detail.offset * stride
             strides = [own + step * stride for own, step in zip(strides, expr.detail.strides, strict=True)]
-        elif stride:
+        elif stride != 0:
             # A check has its own stage, and other threads may get here before its failure stops them.
             clamped = cast(binary(minimum, cast(expr, dtypes.uint64), size - 1), dtypes.int64)
             terms.append(binary(mul, clamped, stride))
@@ -66,6 +67,5 @@ def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Exp
 
 def _stays_below(index: Access, shape: Shape, limit: int) -> bool:
     # An index is a window of a count from zero, so it is never negative.
-    return (
-        index.offset + sum(max(step, 0) * (size - 1) for size, step in zip(shape, index.strides, strict=True)) < limit
-    )
+    reaches = [sizes.maximum(step, 0) * (size - 1) for size, step in zip(shape, index.strides, strict=True)]
+    return sizes.is_at_most(index.offset + sum(reaches) + 1, limit)

@@ -36,6 +36,7 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import PointwiseOp, as_element
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp, quietly
+from rushlight._core.sizes import Dim, estimate
 from rushlight._ir import primitives
 from rushlight._ir.control import cond, unwind, while_
 from rushlight._ir.graph import Graph, Node, Value
@@ -136,7 +137,7 @@ def _lower_node(block: Block, node: Node) -> None:
         outputs = [block.allocate(value.dtype, value.type.numel) for value in node.results]
         block.schedule.append(Fallback(node, [block.in_memory(operand) for operand in node.operands], outputs))
         block.bind(node.results, outputs)
-    elif len(node.results) == 1 and not node.results[0].type.numel and not node.subgraphs:
+    elif len(node.results) == 1 and node.results[0].type.numel == 0 and not node.subgraphs:
         block.values[node.results[0]] = constant(0, node.results[0].dtype)
     else:
         made = rule(block, *node.args)
@@ -146,7 +147,9 @@ def _lower_node(block: Block, node: Node) -> None:
 def _with_bases(value: Value) -> list[Value]:
     """The value, and those that it shows all of through windows."""
     chain = [value]
-    while (node := chain[-1].node) and node.op is primitives.window and node.args[0].type.numel <= value.type.numel:
+    while (node := chain[-1].node) and node.op is primitives.window:
+        if estimate(node.args[0].type.numel) > estimate(value.type.numel):
+            break
         chain.append(node.args[0])
     return chain
 
@@ -169,7 +172,8 @@ def _needed_in_memory(graph: Graph) -> set[Value]:
 def _is_cheap(expr: Expr, value: Value) -> bool:
     if expr.cost > CHEAP:
         return False
-    return len({each.detail for each in loads([expr]) if each.detail.buffer.size >= value.type.numel}) <= 1
+    points = estimate(value.type.numel)
+    return len({each.detail for each in loads([expr]) if estimate(each.detail.buffer.size) >= points}) <= 1
 
 
 def _pointwise(op: PointwiseOp, block: Block, *operands: Value) -> Expr:
@@ -188,7 +192,7 @@ def _reduction(combine: KernelOp, block: Block, value: Value, dims: Shape) -> Ex
 
 
 def _full(block: Block, shape: Shape, number: float, dtype: DType) -> Expr:
-    return constant(quietly(as_element, number, dtype).item(), dtype)
+    return constant(number if type(number) is Dim else quietly(as_element, number, dtype).item(), dtype)
 
 
 def _constant(block: Block, data: primitives.Literal) -> Expr:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
+
+from rushlight._backends.loops.size_slots import Parameterized, SizeSlot
+from rushlight._core.sizes import estimate
 
 KEY_WORDS = 624
 
@@ -19,5 +23,12 @@ class Twister:
     rows = 1
 
     @property
+    def work(self) -> int:
+        return self.count + 100
+
+    @property
     def cost(self) -> float:
-        return 40 + 0.4 * self.count
+        return 0.4 * estimate(self.work)
+
+    def parameterized(self) -> Parameterized:
+        return Twister(cast(int, SizeSlot(0)), self.lanes), (self.count,)

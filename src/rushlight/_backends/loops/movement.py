@@ -14,7 +14,7 @@ from rushlight._ir.windows import compose
 
 
 def lower_window(block: Block, base: Value, shape: Shape, strides: Shape, offset: int) -> Expr:
-    repeats = any(size > 1 and not stride for size, stride in zip(shape, strides, strict=True))
+    repeats = any(size != 1 and stride == 0 for size, stride in zip(shape, strides, strict=True))
     if repeats and block.values[base].cost > 1:
         block.materialize(base)
     seen = reindexed([block.values[base]], base.shape, shape, strides, offset)

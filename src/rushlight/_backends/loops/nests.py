@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._backends.loops.expressions import INDIRECT_COST, OP_COSTS, Access, Buffer, Expr, walk
+from rushlight._backends.loops.extents import constant_factor, exact_quotient
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.size_slots import Parameterized, with_slots
 from rushlight._backends.loops.stages import Call, Stage, Store, operand
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import Dim, estimate, is_at_most, lower_bound, maximum, upper_bound
 from rushlight._ir.windows import coalesced
 
 # In the units of `OP_COSTS`.
@@ -29,7 +32,7 @@ SHORT_BODY = 24
 class Instruction(NamedTuple):
     """An `Expr` whose arguments are the numbers of earlier instructions.
 
-    `detail` is a constant's number as text, the operand of a load, or the offset of an index.
+    `detail` is a constant's number as text, a size, the operand of a load, or the offset of an index.
     """
 
     op: KernelOp | str
@@ -49,39 +52,66 @@ class Output(NamedTuple):
     indirect: int | None
 
 
-@dataclass(frozen=True, eq=False)
-class Nest:
+class Ragged(NamedTuple):
+    """At the last step along `axis`, the first reduced axis has only this extent."""
+
+    axis: int
+    extent: int
+
+
+class Vectors(NamedTuple):
+    """How a nest advances along the axis that it vectorises.
+
+    After the whole steps of `lanes`, a fixed extent leaves one narrower vector. One that varies leaves vectors of
+    `masked_lanes`, unless that is zero since nothing can be left. With `only_masked`, those are all that it takes.
+    """
+
+    axis: int
+    lanes: int
+    masked_lanes: int = 0
+    only_masked: bool = False
+
+
+@dataclass(frozen=True)
+class Loops:
     """Loops over `shape`, of which the first `parallel` are independent and the others are reduced.
 
-    Axis `vector_axis` advances by `lanes`. Nests are interned, so they compare by identity.
+    A row goes `row_step` along the first axis, and the last also takes what is left over. If that is zero, there is
+    one row.
     """
 
     shape: Shape
     parallel: int
     body: tuple[Instruction, ...]
     outputs: tuple[Output, ...]
-    vector_axis: int
-    lanes: int
+    ragged: Ragged | None
+    vectors: Vectors
+    row_step: int
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.shape, self.body, self.outputs))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """The routine for some loops. Nests are interned, so they compare by identity."""
+
+    loops: Loops
+    rows: int
+    work: int
     cost: float
 
-    @property
-    def row_step(self) -> int:
-        """How far along the first axis a row goes. The last row also takes what is left over."""
-        if not self.parallel or not all(map(self._keeps_rows_apart, self.outputs)):
-            return self.shape[0]
-        return self.lanes if self.vector_axis == 0 else 1
+    def parameterized(self) -> Parameterized:
+        return _parameterized(self)
 
-    def _keeps_rows_apart(self, output: Output) -> bool:
-        """A scatter does if all of it moves by one index, and each row ends before the next begins."""
-        if output.indirect is None or output.strides is None:
-            return True
-        reach = sum(abs(step) * (size - 1) for size, step in zip(self.shape[1:], output.strides[1:], strict=True))
-        moves = any(varying(self.body, axis)[output.indirect] for axis in range(len(self.shape)))
-        return not moves and reach < output.strides[0]
 
-    @property
-    def rows(self) -> int:
-        return self.shape[0] // self.row_step
+@functools.lru_cache(maxsize=4096)
+def _parameterized(nest: Nest) -> Parameterized:
+    return with_slots(nest.loops)
 
 
 def as_call(stage: Stage, machine: Machine) -> Call:
@@ -98,6 +128,8 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         detail: Any = None
         if expr.op == "constant":
             detail = repr(expr.detail)  # as text, 0.0 differs from -0.0 and NaN equals itself
+        elif expr.op == "size":
+            detail = expr.detail
         elif expr.op == "load":
             detail = pointer(expr.detail, False, bool(expr.args))
         elif expr.op == "index":
@@ -114,9 +146,14 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         return Output(target, store.access.strides, numbered[store.value], store.combine, indirect)
 
     outputs = tuple(map(output, stage.stores))
-    nest, row_strides = _planned(stage.shape, stage.reduced_axes, tuple(numbers), outputs, machine)
+    nest, row_strides = _planned(stage.shape, stage.reduced_axes, stage.last_chunk, tuple(numbers), outputs, machine)
+
+    def spacing(strides: Shape, written: bool) -> int | None:
+        """That of the rows which are read proves nothing if the last is short."""
+        return row_strides[strides] if written or stage.last_chunk is None else None
+
     operands = [
-        operand(buffer, offset, written, nest.rows, None if indirect else row_strides[strides])
+        operand(buffer, offset, written, nest.rows, None if indirect else spacing(strides, written))
         for buffer, offset, strides, written, indirect in pointers
     ]
     return Call(nest, operands, stage.can_fail, stage.origins)
@@ -124,13 +161,24 @@ def as_call(stage: Stage, machine: Machine) -> Call:
 
 @functools.lru_cache(maxsize=4096)
 def _planned(
-    shape: Shape, reduced: Shape, body: tuple[Instruction, ...], outputs: tuple[Output, ...], machine: Machine
+    shape: Shape,
+    reduced: Shape,
+    last_chunk: int | None,
+    body: tuple[Instruction, ...],
+    outputs: tuple[Output, ...],
+    machine: Machine,
 ) -> tuple[Nest, dict[Shape, int | None]]:
     """The nest, and for each of the stage's sets of strides how far apart it puts rows."""
     all_strides = strides_in(body, outputs)
-    axes = list(enumerate(zip(shape, *all_strides, strict=True)))
-    parallel = coalesced(axis for at, axis in axes if at not in reduced)
-    inner = coalesced(axis for at, axis in axes if at in reduced)
+    axes = list(zip(shape, *all_strides, strict=True))
+    kept = [axis for at, axis in enumerate(axes) if at not in reduced]
+    inner, ragged = coalesced([axes[at] for at in reduced]), None
+    if last_chunk is None:
+        parallel = coalesced(kept)
+    else:
+        before, chunks, after = coalesced(kept[: reduced[0] - 1]), kept[reduced[0] - 1], coalesced(kept[reduced[0] :])
+        parallel = [*before, chunks, *after]
+        ragged = Ragged(len(before), last_chunk * exact_quotient(inner[0][0], shape[reduced[0]]))
     if not parallel and not inner:  # a nest has at least one loop
         parallel = [(1, *[0] * len(all_strides))]
     sizes, *new_strides = zip(*parallel, *inner, strict=True)
@@ -140,9 +188,11 @@ def _planned(
         len(parallel),
         tuple(each if each.strides is None else each._replace(strides=new[each.strides]) for each in body),
         tuple(each if each.strides is None else each._replace(strides=new[each.strides]) for each in outputs),
+        ragged,
         machine,
     )
-    return nest, {old: strides[0] * nest.row_step if min(strides) >= 0 else None for old, strides in new.items()}
+    step = nest.loops.row_step or sizes[0]
+    return nest, {old: each[0] * step if min(map(lower_bound, each)) >= 0 else None for old, each in new.items()}
 
 
 def strides_in(body: Sequence[Instruction], outputs: Sequence[Output]) -> list[Shape]:
@@ -153,45 +203,82 @@ def strides_in(body: Sequence[Instruction], outputs: Sequence[Output]) -> list[S
 
 @functools.lru_cache(maxsize=4096)
 def _vectorised(
-    shape: Shape, parallel: int, body: tuple[Instruction, ...], outputs: tuple[Output, ...], machine: Machine
+    shape: Shape,
+    parallel: int,
+    body: tuple[Instruction, ...],
+    outputs: tuple[Output, ...],
+    ragged: Ragged | None,
+    machine: Machine,
 ) -> Nest:
     """The cheapest choice of vector axis."""
     floats = [dtypes.computed_in(each.dtype) for each in body if each.dtype.is_floating_point]
     width = machine.lanes(min(floats, key=lambda dtype: dtype.itemsize, default=dtypes.int32))
     scatters = any(output.indirect is not None for output in outputs)
-    choices = []
+    typical = [max(estimate(size), 1) for size in shape]
+    choices: list[tuple[float, Vectors]] = []
     for axis in reversed(range(len(shape))):
-        varies = varying(body, axis)
-        lanes = min(width, shape[axis])
+        varies, size = varying(body, axis), shape[axis]
+        is_fixed = type(size) is not Dim and not (ragged and axis == parallel)
+        lanes = min(width, size) if is_fixed else width
         if scatters and (axis < len(shape) - 1 or not all(_apart(output, axis, varies) for output in outputs)):
             lanes = 1  # in order, one at a time, since two points may write one element
+        if ragged and axis == ragged.axis:
+            lanes = 1
         cost = _iteration_cost(body, outputs, axis, varies, lanes)
-        total = cost * math.prod(shape) / shape[axis] * math.ceil(shape[axis] / lanes)
+        total = cost * math.prod(typical) / typical[axis] * math.ceil(typical[axis] / lanes)
         if axis >= parallel:
-            total += math.prod(shape[:parallel]) * len(outputs) * LANE_COST * math.log2(lanes)
+            total += math.prod(typical[:parallel]) * len(outputs) * LANE_COST * math.log2(lanes)
+        factor = constant_factor(size)
+        if ragged and axis == parallel:
+            factor = math.gcd(factor, constant_factor(ragged.extent))
         if lanes > 1 and cost <= SHORT_BODY and axis < parallel < len(shape):
             lanes *= 4 if len(outputs) == 1 else 2  # each vector of sums is one chain through all the reduced loops
-        elif lanes > 1 and cost <= SHORT_BODY and (shape[axis] >= 8 * width or shape[axis] % (2 * width) == 0):
+        elif lanes > 1 and cost <= SHORT_BODY and (typical[axis] >= 8 * width or factor % (2 * width) == 0):
             lanes *= 2
-        if lanes > 1 and shape[axis] < lanes + width:
-            lanes = shape[axis]
-        choices.append(Nest(shape, parallel, body, outputs, axis, lanes, total * NANOSECONDS_PER_COST))
-    return min(choices, key=lambda nest: nest.cost)
+        if is_fixed:
+            choices.append((total, Vectors(axis, size if lanes > 1 and size < lanes + width else lanes)))
+        elif factor % lanes == 0:
+            choices.append((total, Vectors(axis, lanes)))
+        else:
+            choices.append((total, Vectors(axis, lanes, width, only_masked=lanes == width and machine.has_masks)))
+    total, vectors = min(choices, key=lambda choice: choice[0])
+    step = (
+        _row_step(shape, vectors) if parallel and all(_keeps_rows_apart(each, shape, body) for each in outputs) else 0
+    )
+    rows = shape[0] // step if step else 1
+    loops = Loops(shape, parallel, body, outputs, ragged, vectors, 0 if rows == 1 else step)
+    return Nest(loops, rows, math.prod(shape), total * NANOSECONDS_PER_COST)
+
+
+def _row_step(shape: Shape, vectors: Vectors) -> int:
+    """It divides an extent that varies, so that the rows line up with those of other routines."""
+    if vectors.axis:
+        return 1
+    return math.gcd(vectors.lanes, constant_factor(shape[0])) if vectors.masked_lanes else vectors.lanes
+
+
+def _keeps_rows_apart(output: Output, shape: Shape, body: Sequence[Instruction]) -> bool:
+    """A scatter does if all of it moves by one index, and each row ends before the next begins."""
+    if output.indirect is None or output.strides is None:
+        return True
+    if any(varying(body, axis)[output.indirect] for axis in range(len(shape))):
+        return False
+    reaches = [maximum(step, -step) * (size - 1) for size, step in zip(shape[1:], output.strides[1:], strict=True)]
+    return is_at_most(sum(reaches) + 1, output.strides[0])
 
 
 def varying(body: Sequence[Instruction], axis: int) -> list[bool]:
     """Whether each instruction's value changes along the axis."""
     varies: list[bool] = []
     for each in body:
-        varies.append(bool(each.strides and each.strides[axis]) or any(varies[arg] for arg in each.args))
+        varies.append(bool(each.strides and each.strides[axis] != 0) or any(varies[arg] for arg in each.args))
     return varies
 
 
 def _apart(output: Output, axis: int, varies: Sequence[bool]) -> bool:
     """Whether steps along the axis reach different elements."""
-    return bool(output.strides and output.strides[axis]) and not (
-        output.indirect is not None and varies[output.indirect]
-    )
+    step = output.strides[axis] if output.strides else 0
+    return (lower_bound(step) > 0 or upper_bound(step) < 0) and (output.indirect is None or not varies[output.indirect])
 
 
 def _iteration_cost(

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, loads, reindexed
 from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.sizes import estimate
 
 Order = tuple[int, ...]
 
@@ -21,7 +22,8 @@ def row_major(shape: Shape) -> Order:
 
 def order_of(strides: Shape, shape: Shape) -> Order:
     """Axes of size one stay where they are, so that equal layouts have equal orders."""
-    moving = iter(sorted((axis for axis, size in enumerate(shape) if size != 1), key=lambda axis: -abs(strides[axis])))
+    axes = [axis for axis, size in enumerate(shape) if size != 1]
+    moving = iter(sorted(axes, key=lambda axis: -abs(estimate(strides[axis]))))
     return tuple(axis if size == 1 else next(moving) for axis, size in enumerate(shape))
 
 
@@ -32,7 +34,7 @@ def order_read(expr: Expr, shape: Shape) -> Order | None:
     votes: collections.Counter[Order] = collections.Counter()
     for access in (each.access for each in loads([expr])):
         if access and access.strides.count(0) == shape.count(1):
-            votes[order_of(access.strides, shape)] += access.buffer.size
+            votes[order_of(access.strides, shape)] += estimate(access.buffer.size)
     return max(votes, key=votes.__getitem__, default=None)
 
 
@@ -41,13 +43,13 @@ def order_merging(expr: Expr, shape: Shape, strides: Shape) -> Order | None:
     accesses = [each.access for each in loads([expr]) if each.access]
     if not accesses or expr.access:
         return None
-    read = max(accesses, key=lambda access: access.buffer.size).strides
+    read = max(accesses, key=lambda access: estimate(access.buffer.size)).strides
     groups: list[list[int]] = [[]]
     for axis, step in enumerate(dense_strides(shape)):
         groups[-1].append(axis)
         if step in strides and axis + 1 < len(shape):
             groups.append([])
-    groups.sort(key=lambda group: -max(abs(read[axis]) for axis in group))
+    groups.sort(key=lambda group: -max(abs(estimate(read[axis])) for axis in group))
     return tuple(axis for group in groups for axis in group)
 
 

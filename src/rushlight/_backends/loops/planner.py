@@ -7,25 +7,29 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rushlight._backends.loops import program
-from rushlight._backends.loops.expressions import Buffer
+from rushlight._backends.loops.expressions import Access, Buffer, dense
+from rushlight._backends.loops.formulas import Formulas
 from rushlight._backends.loops.grouping import Group, Grouped, group
 from rushlight._backends.loops.lowering import lower
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.memory import plan_memory
 from rushlight._backends.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, HostOperand, Program
-from rushlight._backends.loops.stages import Fallback, Goto, Item, Label, Stack
+from rushlight._backends.loops.size_slots import parameterized
+from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Stack
 from rushlight._backends.loops.tight_loops import tighten_loops
+from rushlight._core.sizes import Dim, only_proofs
 from rushlight._core.storage import Array
-from rushlight._ir.graph import Graph, Node
+from rushlight._ir.graph import Graph, Value
 
 
 class Planned(NamedTuple):
     program: Program
     host_nodes: list[HostNode]  # by the index of their host call
     constants: dict[int, Array]  # by slot
-    origins: list[tuple[Node, ...]]  # of each task
+    calls: list[Call]  # of each task
 
 
+@only_proofs()
 def plan_program(
     graph: Graph,
     updates: Mapping[int, int],
@@ -41,11 +45,16 @@ def plan_program(
         outputs[output] = parameters[parameter]
     protected = set(parameters)
     items = prepare(lower(graph, machine, parameters, outputs, protected), machine)
-    return plan_items(items, slots, machine, threads, protected)
+    return plan_items(items, slots, machine, threads, protected, graph.sizes)
 
 
 def plan_items(
-    items: Sequence[Item], slots: Iterator[int], machine: Machine, threads: int, protected: set[Buffer]
+    items: Sequence[Item],
+    slots: Iterator[int],
+    machine: Machine,
+    threads: int,
+    protected: set[Buffer],
+    symbols: Sequence[Dim] = (),
 ) -> Planned:
     """`slots` gives those that no buffer has yet."""
     constants = {}
@@ -54,15 +63,26 @@ def plan_items(
             buffer.slot = next(slots)
             constants[buffer.slot] = buffer.contents
 
-    grouped = group(items, machine, threads, protected)
+    formulas = Formulas(symbols)
+    grouped = group(items, machine, threads, protected, formulas)
     tighten_loops(grouped)
     grouped = list(_with_pauses(grouped, protected))
-    memory = plan_memory(grouped)
+    memory = plan_memory(grouped, formulas)
 
     def address(buffer: Buffer, offset: int = 0) -> Address:
         root = buffer.root
         slot, start, unit_bytes = memory.addresses[root] if root.slot is None else Address(root.slot)
-        return Address(slot, start + offset * buffer.dtype.itemsize, unit_bytes)
+        return Address(slot, formulas.add(start, offset * buffer.dtype.itemsize), unit_bytes)
+
+    def task(call: Call) -> program.Task:
+        code, sizes = parameterized(call.routine)
+        operands = tuple([address(each.buffer, each.offset) for each in call.operands])
+        return program.Task(code, operands, formulas.of(call.routine.rows), tuple(map(formulas.of, sizes)))
+
+    def on_host(value: Value, access: Access) -> HostOperand:
+        shape, strides = tuple(map(formulas.of, value.shape)), tuple(map(formulas.of, access.strides))
+        nbytes, offset = formulas.of(access.buffer.nbytes), formulas.of(access.offset)
+        return HostOperand(address(access.buffer), nbytes, shape, strides, offset)
 
     positions = itertools.accumulate((not isinstance(step, Label) for step in grouped), initial=0)
     labels = {step: position for step, position in zip(grouped, positions, strict=False) if isinstance(step, Label)}
@@ -71,27 +91,24 @@ def plan_items(
     for step in grouped:
         match step:
             case Group():
-                tasks = tuple(
-                    program.Task(call.routine, tuple([address(each.buffer, each.offset) for each in call.operands]))
-                    for call in step.calls
-                )
-                steps.append(program.Kernel(tasks, step.units, step.blocks))
-            case Fallback():
-                inputs = [
-                    HostOperand(address(buffer), buffer.nbytes, offset, strides)
-                    for buffer, offset, strides in step.inputs
-                ]
+                tasks = tuple(map(task, step.calls))
+                steps.append(program.Kernel(tasks, formulas.of(step.units), step.blocks, step.cost))
+            case Fallback(node=node):
+                inputs = list(map(on_host, node.operands, step.inputs))
+                results = zip(node.results, step.writes, strict=True)
+                outputs = [on_host(value, dense(buffer, value.shape)) for value, buffer in results]
                 steps.append(program.HostCall(len(host_nodes)))
-                host_nodes.append(
-                    HostNode(step.node, inputs, [HostOperand(address(each), each.nbytes) for each in step.writes])
-                )
+                host_nodes.append(HostNode(node, inputs, outputs))
             case Goto():
                 steps.append(program.Jump(labels[step.label], address(step.unless) if step.unless else None))
             case Stack():
-                steps.append((program.Pop if step.pops else program.Push)(address(step.buffer), step.buffer.nbytes))
-    whole = Program(tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes)
-    origins = [call.origins for step in grouped if isinstance(step, Group) for call in step.calls]
-    return Planned(whole, host_nodes, constants, origins)
+                kind = program.Pop if step.pops else program.Push
+                steps.append(kind(address(step.buffer), formulas.of(step.buffer.nbytes)))
+    whole = Program(
+        tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes, len(symbols), formulas.in_order
+    )
+    calls = [call for step in grouped if isinstance(step, Group) for call in step.calls]
+    return Planned(whole, host_nodes, constants, calls)
 
 
 def _with_pauses(steps: Sequence[Grouped], protected: Collection[Buffer]) -> Iterator[Grouped]:
@@ -105,5 +122,5 @@ def _with_pauses(steps: Sequence[Grouped], protected: Collection[Buffer]) -> Ite
             if any(buffer.root in protected for call in step.calls for buffer in call.writes):
                 yield from steps[position:]
                 return
-            elapsed += step.cost
+            elapsed += step.greatest_cost
         yield step

@@ -6,14 +6,16 @@ All computing is done by routines. A routine becomes one function,
 
 where `operands` is an array of pointers and [begin, end) is a range of the routine's rows. Rows can run in any order
 and on any thread, and how they are split never changes a bit of the result. A nonzero return is a failed check.
+The pointer before the first operand is to the routine's sizes, which are int64.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from rushlight._backends.loops.formulas import Formula, Number
 from rushlight._ir.graph import Node
 
 ALIGNMENT = 64
@@ -30,9 +32,11 @@ FIRST_EXTERNAL = 2
 
 
 class Routine(Protocol):
-    """A hashable description of a function. Equal routines are compiled once.
+    """A hashable description of a function, in which any size may be a `Dim`. It may also have:
 
-    One that multiplies and adds may also have `flops`, the count of those operations, for `explain` to show.
+    - `work`, the size to which its cost is proportional, if that is not `rows`;
+    - `parameterized()`, to choose which sizes are arguments, if not the `Dim`s (see `size_slots`);
+    - `flops`, the count of its multiplications and additions, for `explain` to show.
     """
 
     @property
@@ -41,7 +45,7 @@ class Routine(Protocol):
 
     @property
     def cost(self) -> float:
-        """Roughly the nanoseconds that one thread takes for all rows."""
+        """Roughly the nanoseconds that one thread takes for all rows, at the estimates of the sizes."""
 
 
 class Address(NamedTuple):
@@ -52,17 +56,18 @@ class Address(NamedTuple):
     """
 
     slot: int
-    offset: int = 0
-    unit_bytes: int = 0
+    offset: Number = 0
+    unit_bytes: Number = 0
 
 
 class HostOperand(NamedTuple):
     """Where a value is: in `nbytes` bytes from `address`, at an offset and with strides in elements."""
 
     address: Address
-    nbytes: int
-    offset: int = 0
-    strides: tuple[int, ...] | None = None
+    nbytes: Number
+    shape: tuple[Number, ...]
+    strides: tuple[Number, ...]
+    offset: Number
 
 
 class HostNode(NamedTuple):
@@ -72,8 +77,10 @@ class HostNode(NamedTuple):
 
 
 class Task(NamedTuple):
-    routine: Routine
+    routine: Hashable  # without its sizes
     operands: tuple[Address, ...]
+    rows: Number = 1
+    sizes: tuple[Number, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,8 +93,9 @@ class Kernel:
     """
 
     tasks: tuple[Task, ...]
-    units: int = 1
-    blocks: int = 1
+    units: Number = 1
+    blocks: Number = 1
+    cost: Number = 0  # nanoseconds, roughly
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,7 @@ class Push:
     """Copy bytes to the top of the growable stack."""
 
     source: Address
-    size: int
+    size: Number
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,7 @@ class Pop:
     """Move bytes off the top of the growable stack."""
 
     target: Address
-    size: int
+    size: Number
 
 
 @dataclass(frozen=True)
@@ -126,10 +134,14 @@ ProgramStep = Kernel | Jump | Push | Pop | HostCall
 
 @dataclass(frozen=True)
 class Program:
+    """A run gives it a value for each of its `symbols` sizes, from which the `formulas` compute all that varies."""
+
     steps: tuple[ProgramStep, ...]
     slots: int
-    arena_bytes: int
-    scratch_bytes: int
+    arena_bytes: Number
+    scratch_bytes: Number
+    symbols: int = 0
+    formulas: tuple[Formula, ...] = ()
 
     @property
     def tasks(self) -> list[Task]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.expressions import Access, Expr, constant, dense, load, reindexed
+from rushlight._backends.loops.expressions import Access, Expr, constant, dense, load, rebuilt
+from rushlight._backends.loops.extents import constant_factor, is_empty
 from rushlight._backends.loops.orders import laid_out, order_read, permuted, row_major, transposed
 from rushlight._backends.loops.stages import Stage, Store
-from rushlight._core import dtypes
+from rushlight._core import dtypes, sizes
 from rushlight._core.dtypes import DType, Kind
-from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.layout import Shape
 from rushlight._core.limits import iinfo
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import Dim, estimate
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum
 
@@ -36,7 +38,7 @@ def identity(combine: KernelOp, dtype: DType) -> float:
 
 def reduce(block: Block, expr: Expr, shape: Shape, axes: Shape, combine: KernelOp) -> Expr:
     """An expression over `shape` with size one along `axes`."""
-    if not all(shape):
+    if is_empty(shape):
         return constant(identity(combine, expr.dtype), expr.dtype)
     if all(shape[axis] == 1 for axis in axes):
         return expr
@@ -54,39 +56,53 @@ def _kept(shape: Shape, axes: Shape) -> Shape:
 def _reduce_into(
     block: Block, target: Access, expr: Expr, shape: Shape, axes: Shape, combine: KernelOp, longest: int
 ) -> None:
-    axes = tuple(axis for axis in axes if shape[axis] > 1)
+    axes = tuple(axis for axis in axes if shape[axis] != 1)
     length = axes and _chunk_length(shape, axes, longest)
     if not length:
-        stage = Stage(shape, [Store(target, expr, combine if axes else None)])
-        stage.partial = target.buffer.size != math.prod(_kept(shape, axes))
-        add = block.schedule.append if stage.partial else block.schedule.fuse
-        add(stage)
+        block.schedule.fuse(Stage(shape, [Store(target, expr, combine if axes else None)]))
         return
 
-    axis, strides = axes[0], dense_strides(shape)
-    before, after = shape[:axis], shape[axis + 1 :]
-    whole, rest = divmod(shape[axis], length)
-    partial_shape = _kept((*before, whole + bool(rest), *after), axes[1:])
+    axis, before, after = axes[0], shape[: axes[0]], shape[axes[0] + 1 :]
+    count = (shape[axis] + length - 1) // length
+    is_even = count * length == shape[axis]
+    count = count if is_even else sizes.maximum(count, 1)
+    partial_shape, split_shape = _kept((*before, count, *after), axes[1:]), (*before, count, length, *after)
     partials = dense(block.allocate(expr.dtype, math.prod(partial_shape)), partial_shape)
-    for first, count, size in ((0, whole, length), (whole, 1, rest))[: 1 + bool(rest)]:
-        split_shape = (*before, count, size, *after)
-        split_strides = (*strides[:axis], length * strides[axis], *strides[axis:])
-        chunks = reindexed([expr], shape, split_shape, split_strides, first * length * strides[axis])
-        assert chunks is not None, "splitting an axis keeps every access affine"
-        spread = (*partials.strides[: axis + 1], 0, *partials.strides[axis + 1 :])
-        place = dense(partials.buffer, split_shape, first * partials.strides[axis], spread)
-        _reduce_into(block, place, chunks[0], split_shape, tuple(each + 1 for each in axes), combine, longest)
-    _reduce_into(block, target, load(partials), partial_shape, (axis,), combine, CHUNK_POINTS)
+    place = partials._replace(strides=(*partials.strides[: axis + 1], 0, *partials.strides[axis + 1 :]))
+    chunks = _in_chunks(expr, split_shape, axis)
+    if is_even:
+        _reduce_into(block, place, chunks, split_shape, tuple(each + 1 for each in axes), combine, longest)
+    else:
+        last = shape[axis] - (count - 1) * length
+        block.schedule.append(Stage(split_shape, [Store(place, chunks, combine)], partial=True, last_chunk=last))
+    if type(count) is Dim:  # a nest carries long sums in float64, so one level of chunks will do
+        block.schedule.fuse(Stage(partial_shape, [Store(target, load(partials), combine)]))
+    else:
+        _reduce_into(block, target, load(partials), partial_shape, (axis,), combine, CHUNK_POINTS)
+
+
+def _in_chunks(expr: Expr, split_shape: Shape, axis: int) -> Expr:
+    """The expression with an axis split in two."""
+
+    def split(leaf: Expr) -> Expr:
+        buffer, offset, strides = leaf.detail
+        strides = (*strides[:axis], split_shape[axis + 1] * strides[axis], *strides[axis:])
+        return Expr(leaf.op, leaf.dtype, leaf.args, dense(buffer, split_shape, offset, strides))
+
+    chunks = rebuilt([expr], split)
+    assert chunks is not None
+    return chunks[0]
 
 
 def _chunk_length(shape: Shape, axes: Shape, longest: int) -> int:
     """How much of the first reduced axis goes in a chunk, or 0 for no chunks."""
-    axis, run = axes[0], math.prod(shape[axis] for axis in axes)
-    leading = math.prod(shape[:axis]) == 1
-    if run <= longest and not (leading and math.prod(shape) >= LARGE):
+    axis, known_factor = axes[0], constant_factor(shape[axes[0]])
+    shape = tuple(map(estimate, shape))
+    run, leading = math.prod(shape[axis] for axis in axes), math.prod(shape[:axis]) == 1
+    if not all(shape) or (run <= longest and not (leading and math.prod(shape) >= LARGE)):
         return 0
     ideal = max(1, CHUNK_RUN * shape[axis] // run, CHUNK_POINTS // math.prod(shape[axis + 1 :]))
     if shape[axis] < 2 * ideal:
         return 0
-    divisors = [length for length in range((ideal + 1) // 2, 2 * ideal) if shape[axis] % length == 0]
+    divisors = [length for length in range((ideal + 1) // 2, 2 * ideal) if known_factor % length == 0]
     return min(divisors, key=lambda length: abs(length - ideal), default=ideal)

@@ -10,6 +10,7 @@ from rushlight._backends.loops.expressions import Expr, dense, load
 from rushlight._backends.loops.stages import Call, Operand
 from rushlight._core.dtypes import DType, float64
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import estimate
 from rushlight._ir.graph import Value
 
 
@@ -25,8 +26,12 @@ class Scan:
     lanes: int  # of a vector of totals
 
     @property
+    def work(self) -> int:
+        return self.rows * self.length * (4 + self.width)
+
+    @property
     def cost(self) -> float:
-        return self.rows * self.length * (1 + self.width / 4)
+        return estimate(self.work) / 4
 
 
 def lower_scan(combine: KernelOp, block: Block, value: Value, dim: int) -> Expr:

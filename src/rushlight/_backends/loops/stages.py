@@ -11,6 +11,7 @@ from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, l
 from rushlight._backends.loops.program import Routine
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import KernelOp
+from rushlight._core.sizes import Dim, estimate
 from rushlight._ir.graph import Node
 
 
@@ -35,6 +36,7 @@ class Stage:
     stores: list[Store]
     partial: bool = False  # it writes only some of a buffer, so its place among the other writers is fixed
     origins: tuple[Node, ...] = ()  # the nodes that it is for, without those that are inlined in their expressions
+    last_chunk: int | None = None  # the extent of the first reduced axis at the last step of the axis before it
 
     @property
     def expressions(self) -> list[Expr]:
@@ -57,7 +59,7 @@ class Stage:
         for store in self.stores:
             if store.combine and store.access and not store.indirect:
                 strides = store.access.strides
-                return tuple(axis for axis, size in enumerate(self.shape) if size > 1 and not strides[axis])
+                return tuple(axis for axis, size in enumerate(self.shape) if size != 1 and strides[axis] == 0)
         return ()
 
     @property
@@ -105,6 +107,16 @@ class Call:
     operands: list[Operand]
     can_fail: bool = False
     origins: tuple[Node, ...] = ()
+
+    @property
+    def work(self) -> int:
+        return getattr(self.routine, "work", self.routine.rows)
+
+    @property
+    def greatest_cost(self) -> float:
+        """At the upper bounds of the sizes."""
+        work = self.work
+        return self.routine.cost * (work.upper / max(estimate(work), 1) if type(work) is Dim else 1)
 
     @property
     def reads(self) -> list[Buffer]:

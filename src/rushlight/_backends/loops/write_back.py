@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Buffer, constant, dense, load
+from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.indirect import addressed
 from rushlight._backends.loops.reuse import without_dead_stores
 from rushlight._backends.loops.stages import Item, Stage, Store
@@ -35,7 +36,7 @@ def changes_to(block: Block, target: Buffer, parameter: Value, value: Value) -> 
     source, changes = block.whole(value), Changes([], [])
     for node, place in writes:
         shape, indirect = node.args[1 if node.op is primitives.write else 2].shape, None
-        if not all(shape):
+        if is_empty(shape):
             continue
         if node.op is not primitives.write:
             base, indices = node.args[:2]

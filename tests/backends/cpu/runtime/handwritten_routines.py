@@ -23,20 +23,19 @@ class Handwritten:
     """`body` names a native routine, or is a Python function of (operands, begin, end) that stands in for one."""
 
     body: object
-    rows: int
     cost: float
 
 
 def task(body, *operands, rows=1, cost=1.0):
-    return Task(Handwritten(body, rows, cost), operands)
+    return Task(Handwritten(body, cost), operands, rows)
 
 
 def serial(*tasks):
-    return Kernel(tasks)
+    return parallel(*tasks, blocks=1)
 
 
 def parallel(*tasks, blocks):
-    return Kernel(tasks, units=blocks, blocks=blocks)
+    return Kernel(tasks, units=blocks, blocks=blocks, cost=int(sum(each.routine.cost for each in tasks)))
 
 
 def _operands(function, count):

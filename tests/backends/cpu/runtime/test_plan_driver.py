@@ -2,6 +2,7 @@
 
 import _thread
 import threading
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,7 @@ from backends.cpu.runtime.handwritten_routines import (
 
 from rushlight._backends.cpu.codegen.driver import driver_module
 from rushlight._backends.cpu.codegen.target import Target, host
+from rushlight._backends.cpu.runtime.arenas import IDLE
 from rushlight._backends.loops.program import ALIGNMENT, ARENA, SCRATCH, Address, HostCall, Jump, Kernel, Pop, Push
 
 FLAG = Address(ARENA)
@@ -92,19 +94,37 @@ def test_scratch_moves_back_with_the_block():
     assert seen[0][0] % ALIGNMENT == 0
 
 
-def test_each_frame_has_an_aligned_arena_with_slack():
-    executable = executable_of(arena_bytes=100)
-    one, other = (executable.frame().view(Address(ARENA), 164) for _ in range(2))
-    assert one.size == 164
-    assert one.ctypes.data % ALIGNMENT == 0
-    assert not np.shares_memory(one, other)
+def arena_in_run(frame, meanwhile=lambda: None):
+    seen = []
+    frame.run(lambda _: (seen.append(frame.view(Address(ARENA), 164)), meanwhile()))
+    return seen[0]
+
+
+def test_runs_share_an_aligned_arena_with_slack_unless_they_overlap():
+    first, second = (executable_of(HostCall(0), arena_bytes=100).frame() for _ in range(2))
+    inner = []
+    outer = arena_in_run(first, lambda: inner.append(arena_in_run(second)))
+    assert outer.size == 164
+    assert outer.ctypes.data % ALIGNMENT == 0
+    assert not np.shares_memory(outer, inner[0])
+    assert np.shares_memory(arena_in_run(first), arena_in_run(second))
+
+
+def test_an_arena_goes_with_the_frame_that_it_grew_for():
+    size = 1 + max((each.array.size for arena in IDLE for each in arena.memory.values()), default=164)
+    frame = executable_of(HostCall(0), arena_bytes=size).frame()
+    memory = weakref.ref(arena_in_run(frame).base)
+    assert memory() is not None
+    del frame
+    assert memory() is None
 
 
 @pytest.mark.parametrize("field", ["arena_bytes", "scratch_bytes"])
-@pytest.mark.parametrize("size", [10**18, 10**24])
-def test_an_impossible_allocation_gives_its_size(field, size):
+def test_an_impossible_allocation_gives_its_size(field):
     with pytest.raises(MemoryError, match="cannot allocate 1,000,000,000,000,000,"):
-        executable_of(**{field: size}).frame()
+        executable_of(**{field: 10**18}).frame().run()
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        executable_of(**{field: 10**24}).frame().run()
 
 
 @pytest.mark.parametrize("blocks", [1, 2])
@@ -139,13 +159,13 @@ def test_host_calls_see_and_change_memory():
 @pytest.mark.parametrize(("flag", "expected"), [(0, [1]), (1, [0]), (255, [0])])
 def test_a_branch(flag, expected):
     calls = []
-    frame = executable_of(Jump(3, unless=Address(ARENA, 1)), HostCall(0), Jump(4), HostCall(1)).frame()
-    frame.view(Address(ARENA), 3)[:] = 1, flag, 1
-    frame.run(calls.append)
+    flags = np.array([1, flag, 1], np.uint8)
+    executable = executable_of(Jump(3, unless=FIRST._replace(offset=1)), HostCall(0), Jump(4), HostCall(1))
+    bind(executable.frame(), flags).run(calls.append)
     assert calls == expected
 
 
-@pytest.mark.parametrize("cost", [1.0, 1e9, float("inf")])
+@pytest.mark.parametrize("cost", [1.0, 1e9, 1e30])
 def test_the_stack_grows_and_survives_pauses(cost):
     """The first loop starts at step 0 and pushes a counter; the second pops each value."""
     length = 30_000

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 
 from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value, ValueLike
+from rushlight._backends.loops.size_slots import SizeSlot
 
 
 @dataclass(eq=False)
@@ -64,12 +65,36 @@ class Function:
         lanes = ", ".join(f"{scalar} {scalar.literal(number)}" for number in numbers)
         return Value(self, scalar.vector(len(numbers)), f"<{lanes}>")
 
-    def index(self, index: ValueLike) -> Value:
+    def index(self, index: ValueLike | SizeSlot) -> Value:
+        if isinstance(index, SizeSlot):
+            return self.arguments[0].at(PTR, -1).load(PTR).at(I64, index.number).load(I64)
         return index if isinstance(index, Value) else self.constant(I64, index)
 
     def operands(self, count: int) -> list[Value]:
         """The first pointers that a routine is given."""
         return [self.arguments[0].at(PTR, index).load(PTR) for index in range(count)]
+
+    def sizes(self, count: int) -> list[Value]:
+        """The first sizes that a routine is given."""
+        sizes = self.arguments[0].at(PTR, -1).load(PTR)
+        return [sizes.at(I64, index).load(I64) for index in range(count)]
+
+    def size(self, size: int | SizeSlot) -> int | Value:
+        """A number as it is, or the size that a routine is given in a slot."""
+        return self.index(size) if isinstance(size, SizeSlot) else size
+
+    def first_lanes(self, lanes: int, count: Value) -> Value:
+        """A mask of the first `count` lanes, or of all if there are fewer."""
+        return self.vector(I32, range(lanes)) < count.intrinsic("smin", lanes).to(I32)
+
+    def routine_arguments(self, operands: Sequence[Value], sizes: Sequence[ValueLike]) -> Value:
+        """What a routine takes as its first argument, on the call stack."""
+        pointers, words = self.allocate(PTR, 1 + len(operands)), self.allocate(I64, len(sizes))
+        for position, size in enumerate(sizes):
+            words.at(I64, position).store(self.index(size))
+        for position, pointer in enumerate((words, *operands)):
+            pointers.at(PTR, position).store(pointer)
+        return pointers.at(PTR, 1)
 
     def allocate(self, scalar: Type, count: int) -> Value:
         """Uninitialised memory on the call stack."""

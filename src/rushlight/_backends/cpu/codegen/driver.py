@@ -1,8 +1,9 @@
 """The driver: native code that walks a program's table of steps.
 
-    i64 drive(ptr frame, i64 resume)
+    i64 drive(ptr frame, ptr regions)
 
-runs from the first step, or from where it left off, until the program ends or needs Python. It returns an `Outcome`.
+runs from the first step, or with no regions from where it left off, until the program ends or needs Python. It
+returns an `Outcome`.
 """
 
 from __future__ import annotations
@@ -13,23 +14,32 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen import atomics
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import (
+    CACHE_LINE,
+    WORD,
     FrameRecord,
     Opcode,
     OperandRecord,
     Outcome,
     Record,
+    Region,
+    RegionRecord,
     StepRecord,
+    TableRecord,
     TaskRecord,
 )
+from rushlight._backends.cpu.codegen.driver_sizes import emit_resize
 from rushlight._backends.cpu.codegen.driver_threads import emit_thread_functions
 from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR, U64, Value
-from rushlight._backends.loops.program import PAUSE_INTERVAL, SCRATCH
+from rushlight._backends.loops.program import ARENA, PAUSE_INTERVAL, SCRATCH
+
+_BYTES_COPIED_PER_NANOSECOND = 8
 
 
 def driver_module(triple: str) -> Module:
     module = Module()
     _emit_run_block(module)
     emit_thread_functions(module, triple)
+    emit_resize(module)
     _emit_drive(module)
     return module
 
@@ -42,12 +52,12 @@ class _Block(NamedTuple):
     workspace_offset: Value
 
     def rows(self, task: Record, kernel: Record) -> tuple[Value, Value]:
-        function = task.pointer.function
-        begin = function.variable(task["rows_per_unit"] * self.first_unit)
-        end = function.variable(task["rows_per_unit"] * self.end_unit)
-        with function.when(task["spare_rows"].ne(0)):
-            begin.value += _fraction(task["spare_rows"], self.first_unit, kernel["units"])
-            end.value += _fraction(task["spare_rows"], self.end_unit, kernel["units"])
+        function, units = task.pointer.function, kernel["units"]
+        per_unit, spare = task["rows"] / units, task["rows"] % units
+        begin, end = (function.variable(per_unit * unit) for unit in (self.first_unit, self.end_unit))
+        with function.when(spare.ne(0)):
+            begin.value += _fraction(spare, self.first_unit, units)
+            end.value += _fraction(spare, self.end_unit, units)
         return begin.value, end.value
 
     def shift(self, operand: Record) -> Value:
@@ -58,18 +68,18 @@ class _Block(NamedTuple):
 def _run_tasks(frame: Record, kernel: Record, block: _Block | None, on_failure: Callable[[], None]) -> None:
     """Run each task in turn on a block's rows, or on all of its rows if there is no block."""
     function, slots = frame.pointer.function, frame["slots"]
-    resolved = slots.at(PTR, SCRATCH).load(PTR).at(I8, frame["operands_offset"])
-    if block:
-        resolved = resolved.at(I8, block.workspace_offset)
-
-    cursor = function.variable(kernel["tasks"])
+    resolved = frame["operands"].at(I8, block.workspace_offset if block else 0)
+    first, last = (kernel.pointer.at(I8, kernel[name]) for name in ("tasks", "tasks_end"))
+    cursor = function.variable(first)
     with function.repeat() as leave_if:
-        leave_if(cursor.value.eq(kernel["tasks_end"]))
+        leave_if(cursor.value.eq(last))
         task = Record(TaskRecord, cursor.value)
-        operands, operand_count = Record(OperandRecord, task.after(1).pointer), task["operand_count"]
+        sizes, operand_count = task.after(1).pointer, task["operand_count"]
+        operands = Record(OperandRecord, sizes.at(I64, task["size_count"]))
         cursor.value = operands.after(operand_count).pointer
-        begin, end = block.rows(task, kernel) if block else (function.index(0), task["rows_per_unit"])
+        begin, end = block.rows(task, kernel) if block else (function.index(0), task["rows"])
         with function.when(begin < end):
+            resolved.at(PTR, -1).store(sizes)
             with function.loop(0, operand_count) as position:
                 operand = operands.after(position)
                 pointer = _resolve(slots, operand)
@@ -98,11 +108,12 @@ def _emit_run_block(module: Module) -> None:
 
 
 def _emit_drive(module: Module) -> None:
-    function = module.function("drive", I64, PTR, I64)
-    frame, resume = Record(FrameRecord, function.arguments[0]), function.arguments[1]
-    slots = frame["slots"]
-    with function.when(resume.eq(0)):
-        frame["next_step"] = frame["steps"]
+    function = module.function("drive", I64, PTR, PTR)
+    frame, regions = Record(FrameRecord, function.arguments[0]), function.arguments[1]
+    slots, table = frame["slots"], Record(TableRecord, frame["table"])
+    with function.when(regions.ne(0)):
+        frame["regions"] = regions
+        frame["next_step"] = table.pointer.at(I8, table["first_step"])
         frame["stack_used"] = 0
         frame["failed"] = 0
     cursor = function.variable(frame["next_step"])
@@ -120,37 +131,63 @@ def _emit_drive(module: Module) -> None:
         with function.when(elapsed.value > PAUSE_INTERVAL):
             leave(Outcome.PAUSED, cursor.value)
 
+    def memory(region: Region, needed: Value | None, step: Record) -> Value:
+        """Where a region is. If it is too small, Python enlarges it and the step begins again."""
+        record = Record(RegionRecord, frame["regions"]).after(region.value)
+        if needed is not None:
+            with function.when(needed > record["capacity"]):
+                frame["request"], frame["region"] = needed, region.value
+                leave(Outcome.REGION_FULL, step.pointer)
+        return record["address"]
+
+    def start(step: Record) -> None:
+        with function.when(table["symbols"].ne(0)):
+            function.call_void("resize", table.pointer, frame["sizes"])
+        frame["workspace_bytes"] = workspace_bytes = table["lead_bytes"] + table["scratch_bytes"]
+        workspace = memory(Region.WORKSPACES, workspace_bytes * frame["threads"], step)
+        frame["operands"] = workspace.at(I8, CACHE_LINE + WORD)
+        slots.at(PTR, SCRATCH).store(workspace.at(I8, table["lead_bytes"]))
+        slots.at(PTR, ARENA).store(memory(Region.VALUES, table["arena_bytes"], step))
+
+    def kernel(step: Record) -> None:
+        is_shared = step["blocks"] > 1
+        with function.when(~is_shared):
+            _run_tasks(frame, step, None, fail)
+        with function.when(is_shared):
+            function.call_void("run_together", frame.pointer, step.pointer)
+            with function.when(frame["failed"].ne(0)):
+                fail()
+
     def push(step: Record) -> None:
         used, size = frame["stack_used"], step["argument"]
-        with function.when(used + size > frame["stack_capacity"]):
-            frame["request"] = used + size
-            leave(Outcome.STACK_FULL, step.pointer)
+        top = memory(Region.STACK, used + size, step).at(I8, used)
         frame["stack_used"] = used + size
-        function.call(PTR, "memmove", frame["stack"].at(I8, used), _resolve(slots, step), size)
+        elapsed.value += size / _BYTES_COPIED_PER_NANOSECOND
+        function.call(PTR, "memmove", top, _resolve(slots, step), size)
 
     def pop(step: Record) -> None:
         remaining = frame["stack_used"] - step["argument"]
         with function.when(remaining < 0):
             leave(Outcome.STACK_EMPTY, step.pointer)
         frame["stack_used"] = remaining
-        function.call(PTR, "memmove", _resolve(slots, step), frame["stack"].at(I8, remaining), step["argument"])
+        elapsed.value += step["argument"] / _BYTES_COPIED_PER_NANOSECOND
+        top = memory(Region.STACK, None, step).at(I8, remaining)
+        function.call(PTR, "memmove", _resolve(slots, step), top, step["argument"])
 
     with function.repeat():
         step = Record(StepRecord, cursor.value)
         opcode = step["opcode"]
         cursor.value = step.after(1).pointer
         elapsed.value += step["cost"]
-        with function.when(opcode.eq(Opcode.SINGLE_BLOCK)):
-            _run_tasks(frame, step, None, fail)
+        with function.when(opcode.eq(Opcode.KERNEL)):
+            kernel(step)
         with function.when(opcode.eq(Opcode.JUMP)):
             jump(step)
         with function.when(opcode.eq(Opcode.JUMP_UNLESS)), function.when(_resolve(slots, step).load(I8).eq(0)):
             jump(step)
         with function.when(opcode > Opcode.JUMP_UNLESS):
-            with function.when(opcode.eq(Opcode.PARALLEL_BLOCKS)):
-                function.call_void("run_together", frame.pointer, step.pointer)
-            with function.when(frame["failed"].ne(0)):
-                fail()
+            with function.when(opcode.eq(Opcode.START)):
+                start(step)
             with function.when(opcode.eq(Opcode.PUSH)):
                 push(step)
             with function.when(opcode.eq(Opcode.POP)):

@@ -8,6 +8,7 @@ from enum import IntEnum
 
 from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Value, ValueLike
 
+WORD = 8
 CACHE_LINE = 128
 """Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
 YIELD_PROCESSOR = "rushlight_yield_processor"
@@ -17,10 +18,10 @@ YIELD_PROCESSOR = "rushlight_yield_processor"
 class Opcode(IntEnum):
     """The kind of a step. Those that every loop runs come first, so that one comparison skips all the others."""
 
-    SINGLE_BLOCK = 0  # a kernel that is encoded as one unit, so that its rows need no arithmetic
+    KERNEL = 0
     JUMP = 1
     JUMP_UNLESS = 2
-    PARALLEL_BLOCKS = 3
+    START = 3  # the first of every table, which takes in the sizes and the arena
     PUSH = 4
     POP = 5
     HOST_CALL = 6
@@ -33,9 +34,47 @@ class Outcome(IntEnum):
     FINISHED = 0
     FAILED = 1
     HOST_CALL = 2
-    STACK_FULL = 3
+    REGION_FULL = 3
     STACK_EMPTY = 4
     PAUSED = 5
+
+
+class Region(IntEnum):
+    """The parts of an arena."""
+
+    VALUES = 0
+    WORKSPACES = 1
+    STACK = 2
+
+
+class RegionRecord(Structure):
+    _fields_ = (("address", c_void_p), ("capacity", c_int64))
+
+
+class TableRecord(Structure):
+    """The start of a table. The registers follow it."""
+
+    _fields_ = (
+        ("first_step", c_int64),  # in bytes from here
+        ("arena_bytes", c_int64),
+        ("scratch_bytes", c_int64),
+        ("lead_bytes", c_int64),  # the part of a workspace before its scratch memory
+        ("symbols", c_int64),
+        ("formulas", c_void_p),
+        ("formula_count", c_int64),
+        ("copies", c_void_p),
+        ("copy_count", c_int64),
+    )
+
+
+class FormulaRecord(Structure):
+    """Its operands are the numbers of words in the table, and its result goes in the next register."""
+
+    _fields_ = (("operation", c_int64), ("left", c_int64), ("right", c_int64))
+
+
+class CopyRecord(Structure):
+    _fields_ = (("target", c_int64), ("source", c_int64))
 
 
 class StepRecord(Structure):
@@ -45,22 +84,17 @@ class StepRecord(Structure):
         ("argument", c_int64),  # a jump's distance in steps, the bytes to push or pop, or a host call's index
         ("slot", c_int64),
         ("offset", c_int64),
-        ("tasks", c_void_p),
-        ("tasks_end", c_void_p),
+        ("tasks", c_int64),  # in bytes from here
+        ("tasks_end", c_int64),
         ("units", c_int64),
         ("blocks", c_int64),
     )
 
 
 class TaskRecord(Structure):
-    """Its operands follow it, and then the kernel's next task."""
+    """Its sizes follow it, then its operands, and then the kernel's next task."""
 
-    _fields_ = (
-        ("routine", c_void_p),
-        ("rows_per_unit", c_int64),
-        ("spare_rows", c_int64),  # the remainder of rows / units; most tasks have none, and so need no division
-        ("operand_count", c_int64),
-    )
+    _fields_ = (("routine", c_void_p), ("rows", c_int64), ("operand_count", c_int64), ("size_count", c_int64))
 
 
 class OperandRecord(Structure):
@@ -70,22 +104,24 @@ class OperandRecord(Structure):
 class FrameRecord(Structure):
     """The state of one run.
 
-    Each thread has a workspace: scratch memory, then room for one task's operands. The scratch slot points at the
-    calling thread's, and the others follow it.
+    Each thread has a workspace: a gap, room for one task's operands, and then scratch memory. The scratch slot points
+    at the calling thread's, and the others follow it.
     """
 
     _fields_ = (
-        ("steps", c_void_p),
+        ("table", c_void_p),
         ("slots", c_void_p),
+        ("sizes", c_void_p),
         ("pool", c_void_p),
+        ("threads", c_int64),
+        ("regions", c_void_p),
         ("workspace_bytes", c_int64),
-        ("operands_offset", c_int64),
+        ("operands", c_void_p),  # in the calling thread's workspace
         ("failed", c_int64),
-        ("stack", c_void_p),
-        ("stack_capacity", c_int64),
         ("stack_used", c_int64),
         ("next_step", c_void_p),
-        ("request", c_int64),  # the host call to make, or the stack capacity needed
+        ("request", c_int64),  # the host call to make, or the capacity that a region needs
+        ("region", c_int64),
     )
 
 

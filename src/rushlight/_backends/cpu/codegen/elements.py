@@ -47,16 +47,16 @@ def constant(function: Function, dtype: DType, number: float, lanes: int) -> Val
     return function.constant(register_type(dtype).vector(lanes), number)
 
 
-def load(pointer: Value, dtype: DType, lanes: int) -> Value:
+def load(pointer: Value, dtype: DType, lanes: int, mask: Value | None = None) -> Value:
     """Read consecutive elements, or one through each of a vector of pointers."""
     if dtype is dtypes.bool:
-        return load(pointer, dtypes.uint8, lanes).ne(0)
-    return pointer.load(register_type(dtype).vector(lanes))
+        return load(pointer, dtypes.uint8, lanes, mask).ne(0)
+    return pointer.load(register_type(dtype).vector(lanes), mask)
 
 
-def store(pointer: Value, value: Value, dtype: DType) -> None:
+def store(pointer: Value, value: Value, dtype: DType, mask: Value | None = None) -> None:
     """Write consecutive elements, or one through each of a vector of pointers."""
-    pointer.store((value.to(U8) if dtype is dtypes.bool else value).splat(pointer.type.lanes))
+    pointer.store((value.to(U8) if dtype is dtypes.bool else value).splat(pointer.type.lanes), mask)
 
 
 def cast(value: Value, source: DType, target: DType) -> Value:

@@ -15,18 +15,18 @@ def emit_twister(function: Function, routine: Twister) -> None:
     """Fill in a function made by `Module.routine`."""
     _, begin, end = function.arguments
     old_state, state, output = function.operands(3)
-    lanes = routine.lanes
+    lanes, count = routine.lanes, function.size(routine.count)
     with function.when(begin < end):
         with function.loop(0, KEY_WORDS, lanes) as index:
             state.at(U32, index).store(old_state.at(U32, index).load(U32.vector(lanes)))
         position = function.variable(old_state.at(U32, KEY_WORDS).load(U32).to(I64))
         drawn = function.variable(function.index(0))
         with function.repeat() as leave_if:
-            leave_if(drawn.value >= routine.count)
+            leave_if(drawn.value >= count)
             with function.when(position.value >= KEY_WORDS):
                 _twist(state, lanes)
                 position.value = function.index(0)
-            batch = (KEY_WORDS - position.value).intrinsic("smin", routine.count - drawn.value)
+            batch = (KEY_WORDS - position.value).intrinsic("smin", count - drawn.value)
             _draw(state.at(U32, position.value), output.at(U32, drawn.value), batch, lanes)
             position.value += batch
             drawn.value += batch

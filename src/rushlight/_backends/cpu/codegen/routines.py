@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
@@ -20,14 +20,13 @@ from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.mersenne_twister import Twister
-from rushlight._backends.loops.nests import Nest
+from rushlight._backends.loops.nests import Loops
 from rushlight._backends.loops.permutations import Rank, Shuffle
-from rushlight._backends.loops.program import Routine
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
 
 EMITTERS: dict[type, Callable[[Function, Any], None]] = {
-    Nest: emit_nest,
+    Loops: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
     Rank: emit_rank,
@@ -41,11 +40,11 @@ _UNNAMED = "routine"
 
 
 @functools.lru_cache(maxsize=1024)
-def emit_routine(routine: Routine) -> Definition:
+def emit_routine(routine: Hashable) -> Definition:
     """It is named after a digest of its text, so routines that differ only in what the code does not show are one."""
     function = Module().routine(_UNNAMED)
     if isinstance(routine, TightLoop):
-        callees = {callee: emit_routine(callee) for callee, _ in routine.calls}
+        callees = {callee: emit_routine(callee) for callee, *_ in routine.calls}
         _emit_tight_loop(function, routine, {callee: each.name for callee, each in callees.items()})
         unnamed = with_inlined(function.module.definition(_UNNAMED), list(callees.values()))
     else:
@@ -62,7 +61,7 @@ class Source(NamedTuple):
     optimize: bool
 
 
-def emit_routines(routines: Iterable[Routine]) -> list[Source]:
+def emit_routines(routines: Iterable[Hashable]) -> list[Source]:
     """Modules that hold all that the routines need, for code that stands alone."""
     definitions = {each.name: each for each in map(emit_routine, routines)}.values()
     plain = [each for each in definitions if not each.optimize]
@@ -70,7 +69,7 @@ def emit_routines(routines: Iterable[Routine]) -> list[Source]:
     return [Source(module_text([*shared_functions(plain), *plain]), optimize=False), *optimized]
 
 
-def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routine, str]) -> None:
+def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Hashable, str]) -> None:
     """Plain calls on local copies, which LLVM then inlines and keeps in registers."""
 
     def copy(target: Value, source: Value, nbytes: int) -> None:
@@ -90,16 +89,16 @@ def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Routi
 
     iterations = function.variable(function.index(0))
     with function.repeat() as leave_if:
-        for routine, places in loop.calls:
-            operands = function.allocate(PTR, len(places))
-            for position, (index, offset) in enumerate(places):
-                operands.at(PTR, position).store(pointers[index].at(I8, offset))
-            status = function.call(I32, callees[routine], operands, function.index(0), function.index(routine.rows))
-            with function.when(status.ne(0)):
-                function.returns(status)
+        for routine, places, rows, sizes in loop.calls:
+            operands = [pointers[index].at(I8, function.size(offset)) for index, offset in places]
+            arguments = function.routine_arguments(operands, sizes)
+            with function.when((end := function.index(rows)) > 0):
+                status = function.call(I32, callees[routine], arguments, function.index(0), end)
+                with function.when(status.ne(0)):
+                    function.returns(status)
         iterations.value += 1
         leave_if(pointers[loop.goes_on].load(I8).eq(0))
         leave_if(iterations.value >= loop.iterations)
-    for arguments in copied_back:
-        copy(*arguments)
+    for each in copied_back:
+        copy(*each)
     function.returns(function.constant(I32, 0))

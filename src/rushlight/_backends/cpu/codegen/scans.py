@@ -18,23 +18,27 @@ def emit_scan(function: Function, scan: Scan) -> None:
     source, result = function.operands(2)
     dtype, summed = scan.dtype, dtypes.float64 if scan.dtype.is_floating_point else scan.dtype
     start = -0.0 if scan.combine is add and dtype.is_floating_point else identity(scan.combine, summed)
+    length, width = function.size(scan.length), function.size(scan.width)
 
-    def run_down(first: Value, lanes: int) -> None:
+    def run_down(first: Value, lanes: int, mask: Value | None = None) -> None:
         total = function.variable(elements.constant(function, summed, start, lanes))
-        with function.loop(0, scan.length) as step:
-            offset = (first + step * scan.width) * dtype.itemsize
-            term = elements.cast(elements.load(source.at(I8, offset), dtype, lanes), dtype, summed)
+        with function.loop(0, length) as step:
+            offset = (first + step * width) * dtype.itemsize
+            term = elements.cast(elements.load(source.at(I8, offset), dtype, lanes, mask), dtype, summed)
             total.value = elements.apply(scan.combine, summed, total.value, term)
-            elements.store(result.at(I8, offset), elements.cast(total.value, summed, dtype), dtype)
+            elements.store(result.at(I8, offset), elements.cast(total.value, summed, dtype), dtype, mask)
         function.retire(total)
 
     lanes = _CHAINS * scan.lanes
-    rest = scan.width % lanes
+    whole = width & -lanes
     with function.loop(begin, end) as row:
-        corner = row * (scan.length * scan.width)
-        if scan.width >= lanes:
-            with function.loop(0, scan.width - rest, lanes) as column:
+        corner = row * length * width
+        if isinstance(whole, Value) or whole:
+            with function.loop(0, whole, lanes) as column:
                 run_down(corner + column, lanes)
-        if rest:
-            run_down(corner + (scan.width - rest), rest)
+        if isinstance(width, Value):
+            with function.loop(whole, width, scan.lanes) as column:
+                run_down(corner + column, scan.lanes, function.first_lanes(scan.lanes, width - column))
+        elif width > whole:
+            run_down(corner + whole, width % lanes)
     function.returns(function.constant(I32, 0))

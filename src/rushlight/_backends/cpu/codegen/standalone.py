@@ -8,7 +8,7 @@ global, so any number of calls can run at once.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from enum import IntEnum
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
@@ -25,7 +25,6 @@ from rushlight._backends.loops.program import (
     Pop,
     Program,
     Push,
-    Routine,
 )
 from rushlight._core.storage import Array
 
@@ -46,7 +45,7 @@ class _Stack:
 
 
 def standalone_source(
-    program: Program, routines: Mapping[Routine, str], constants: Mapping[int, Array], arrays: int
+    program: Program, routines: Mapping[Hashable, str], constants: Mapping[int, Array], arrays: int
 ) -> str:
     """A module that only declares the routines."""
     module = Module()
@@ -87,7 +86,7 @@ def _emit_entry(module: Module, program: Program, constants: list[int], arrays: 
     function.returns(status)
 
 
-def _emit_steps(module: Module, program: Program, routines: Mapping[Routine, str]) -> None:
+def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, str]) -> None:
     """steps(slots, stack). It has no variables, so its jumps need no phi nodes."""
     function = module.function("steps", I32, PTR, PTR)
     slots, words = function.arguments
@@ -118,19 +117,18 @@ def _emit_steps(module: Module, program: Program, routines: Mapping[Routine, str
     _returns(function, Status.OK)
 
 
-def _emit_kernel(function: Function, kernel: Kernel, routines: Mapping[Routine, str]) -> None:
+def _emit_kernel(function: Function, kernel: Kernel, routines: Mapping[Hashable, str]) -> None:
     (slots,), tasks = function.arguments, kernel.tasks if kernel.units else ()
-    operands = function.allocate(PTR, max((len(task.operands) for task in tasks), default=1))
     with function.loop(0, kernel.blocks) as block:
         first_unit, end_unit = (index * kernel.units / kernel.blocks for index in (block, block + 1))
-        for routine, addresses in tasks:
-            begin, end = (unit * routine.rows / kernel.units for unit in (first_unit, end_unit))
+        for routine, addresses, rows, sizes in tasks:
+            begin, end = (unit * rows / kernel.units for unit in (first_unit, end_unit))
             with function.when(begin < end):
-                for position, address in enumerate(addresses):
-                    pointer = _resolve(slots, address)
-                    if address.unit_bytes:
-                        pointer = pointer.at(I8, first_unit * -address.unit_bytes)
-                    operands.at(PTR, position).store(pointer)
+                pointers = [
+                    _resolve(slots, each).at(I8, each.unit_bytes and first_unit * -each.unit_bytes)
+                    for each in addresses
+                ]
+                operands = function.routine_arguments(pointers, sizes)
                 _stop_unless_zero(function.call(I32, routines[routine], operands, begin, end), Status.CHECK_FAILED)
     _returns(function, Status.OK)
 

@@ -14,7 +14,6 @@ from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.runtime.entry_points import cached_library, load_driver
 from rushlight._backends.cpu.runtime.frame import Frame
-from rushlight._backends.cpu.runtime.image import Symbol
 from rushlight._backends.cpu.runtime.loader import can_run_code
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.loops.matmul.sized import SizedMultiply
@@ -43,11 +42,11 @@ class Launcher:
         return module
 
     def table(self, jobs: int, threads: int) -> Table:
-        symbol, slots = Symbol(_NAME, jobs, 0), FIRST_EXTERNAL + 1 + self._routine.arrays
-        task = Task(symbol, tuple(map(Address, (*range(FIRST_EXTERNAL, slots), SCRATCH))))
+        slots = FIRST_EXTERNAL + 1 + self._routine.arrays
+        task = Task(_NAME, tuple(map(Address, (*range(FIRST_EXTERNAL, slots), SCRATCH))), jobs)
         blocks = min(jobs, threads * _BLOCKS_PER_THREAD) if threads > 1 else 1
         program = Program((Kernel((task,), blocks, blocks),), slots, 0, self._routine.scratch_bytes)
-        return Table(program, {symbol: self._address}, self._library)
+        return Table(program, {_NAME: self._address}, self._library)
 
     def run(self, table: Table, record: ctypes.Structure, arrays: Sequence[Array]) -> None:
         try:

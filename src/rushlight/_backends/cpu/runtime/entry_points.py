@@ -41,7 +41,7 @@ class Driver:
 
     def __init__(self) -> None:
         self._library = library = cached_library("the driver", _driver_module)
-        self.drive = CFUNCTYPE(c_int64, c_void_p, c_int64)(library.address("drive"))
+        self.drive = CFUNCTYPE(c_int64, c_void_p, c_void_p)(library.address("drive"))
         self.serve = CFUNCTYPE(None, c_void_p, c_int64)(library.address("serve"))
         self.dismiss = CFUNCTYPE(None, c_void_p)(library.address("dismiss"))
         self.spin = CFUNCTYPE(c_int64, c_void_p, c_int64, c_int64)(library.address("spin"))

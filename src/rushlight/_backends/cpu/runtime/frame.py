@@ -1,4 +1,4 @@
-"""The memory that a program runs in."""
+"""The state of a program's run."""
 
 from __future__ import annotations
 
@@ -8,96 +8,101 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from rushlight._backends.cpu.codegen.driver_records import FrameRecord, Outcome
-from rushlight._backends.cpu.runtime.allocation import SLACK, allocate, bytes_at, whole_lines
+from rushlight._backends.cpu.codegen.driver_records import FrameRecord, Outcome, Region
+from rushlight._backends.cpu.runtime.allocation import bytes_at, whole_lines
+from rushlight._backends.cpu.runtime.arenas import IDLE, Arena
 from rushlight._backends.cpu.runtime.pool import Pool, shared_pool
-from rushlight._backends.cpu.runtime.table import Table
-from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, SCRATCH, Address
+from rushlight._backends.cpu.runtime.table import Table, word_of
+from rushlight._backends.loops.formulas import Computed, Number, estimated
+from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, Address
 from rushlight._core.storage import Array
-
-_FIRST_STACK_BYTES = 1 << 16
 
 
 class Frame:
-    """The memory for one run at a time. Different frames can run at once, from different threads.
+    """For one run at a time. Different frames can run at once, from different threads.
 
     The slots from `FIRST_EXTERNAL` on hold the addresses of `arrays`, by slot, and those that the caller fills in. They
-    and the arena keep their values between runs.
+    and `sizes` keep their values between runs. Each run borrows one of `arenas`.
     """
 
     def __init__(self, table: Table, arrays: Mapping[int, Array] | None = None) -> None:
-        program = table.program
-        self._table, self._arrays = table, arrays or {}
+        self._arrays = arrays or {}
         self._drive = table.driver.drive
-        self._is_parallel = table.is_parallel
         self._pool: Pool | None = None
+        self._arena: Arena | None = None  # while a run is paused
+        self.arenas = IDLE
 
-        self.slots = (ctypes.c_uint64 * max(program.slots, FIRST_EXTERNAL))()
+        self.slots = (ctypes.c_uint64 * max(table.program.slots, FIRST_EXTERNAL))()
         for slot, array in self._arrays.items():
             self.slots[slot] = array.ctypes.data
-        self._arena = allocate(program.arena_bytes, "a compiled function's intermediate values")
-        self.slots[ARENA] = self._arena.address
-        self._stack = allocate(0, "the values that a loop saves")
-
-        operands_offset = whole_lines(program.scratch_bytes + SLACK)
-        self._workspace_bytes = operands_offset + whole_lines(table.most_operands * ctypes.sizeof(ctypes.c_void_p))
-        self._record = FrameRecord(
-            steps=table.address,
-            slots=ctypes.addressof(self.slots),
-            operands_offset=operands_offset,
-            workspace_bytes=self._workspace_bytes,
-            stack=self._stack.address,
-        )
+        self.sizes = (ctypes.c_int64 * table.program.symbols)()
+        self._record = FrameRecord(slots=ctypes.addressof(self.slots), sizes=ctypes.addressof(self.sizes), threads=1)
         self._address = ctypes.addressof(self._record)
-        self._allocate_workspaces(threads=1)
+        self.switch_to(table)
 
     def switch_to(self, table: Table) -> None:
-        """Run another program from now on. It needs no more slots, operands or memory than the frame's own."""
-        self._table, self._record.steps, self._is_parallel = table, table.address, table.is_parallel
+        """Run another program from now on. It needs no more slots or sizes than the frame's own."""
+        self._table, self._is_parallel = table, table.is_parallel
+        self._words = table.words[:] if table.program.symbols else table.words
+        self._record.table = self._words.buffer_info()[0]
+
+    def value_of(self, number: Number) -> int:
+        """In the latest run."""
+        return self._words[word_of(number)] if isinstance(number, Computed) else number
 
     def view(self, address: Address, nbytes: int) -> NDArray[np.uint8]:
-        """The bytes at an address, without a copy."""
-        if address.slot == ARENA:
-            return self._arena.array[address.offset : address.offset + nbytes]
-        return bytes_at(self.slots[address.slot] + address.offset, nbytes)
+        """The bytes at an address, without a copy. The arena's are there only during a host call."""
+        offset = self.value_of(address.offset)
+        if address.slot == ARENA and nbytes:
+            assert self._arena is not None
+            return self._arena.memory[Region.VALUES].array[offset : offset + nbytes]
+        return bytes_at(self.slots[address.slot] + offset, nbytes) if nbytes else np.empty(0, np.uint8)
 
     def run(self, host_call: Callable[[int], None] | None = None) -> bool:
         """Run the program from its first step. False means that a routine failed a check, and no later step ran."""
         if self._is_parallel and shared_pool() is not self._pool:
             self._join(shared_pool())
-        outcome = self._drive(self._address, False)
-        while outcome:  # FINISHED is zero
+        try:
+            arena = self.arenas.pop()
+        except IndexError:
+            arena = Arena()
+        try:
+            outcome = self._drive(self._address, arena.address)
+            return not outcome or self._resume(outcome, arena, host_call)  # FINISHED is zero
+        finally:
+            self._arena = None
+            self.arenas.append(arena)
+
+    def _resume(self, outcome: int, arena: Arena, host_call: Callable[[int], None] | None) -> bool:
+        self._arena, record = arena, self._record
+        while outcome:
             match outcome:
                 case Outcome.HOST_CALL:
                     assert host_call is not None
-                    host_call(self._record.request)
+                    host_call(record.request)
                 case Outcome.FAILED:
                     return False
-                case Outcome.STACK_FULL:
-                    self._grow_stack(self._record.request)
+                case Outcome.REGION_FULL:
+                    kept = record.stack_used if record.region == Region.STACK else 0
+                    arena.grow(record.region, record.request, kept, self)
                 case Outcome.STACK_EMPTY:
                     raise RuntimeError("a compiled loop popped more values than it pushed")
                 case Outcome.PAUSED:
                     pass  # being back in Python is enough to run signal handlers
-            outcome = self._drive(self._address, True)
+            outcome = self._drive(self._address, None)
         return True
 
     def scratches(self) -> list[NDArray[np.uint8]]:
-        """The scratch memory of each thread that the next run will use, without a copy."""
+        """The scratch memory of each thread that the next run will use, without a copy. Its size must be fixed."""
         if self._is_parallel and shared_pool() is not self._pool:
             self._join(shared_pool())
-        return list(self._workspaces.array[:-SLACK].reshape(-1, self._workspace_bytes))
+        if self.arenas is IDLE:
+            self.arenas = [Arena()]
+        (arena,), lead, threads = self.arenas, self._table.lead_bytes, self._record.threads
+        needed = threads * (lead + whole_lines(estimated(self._table.program.scratch_bytes)))
+        if Region.WORKSPACES not in arena.memory or arena.memory[Region.WORKSPACES].array.size < needed:
+            arena.grow(Region.WORKSPACES, needed, 0, self)
+        return list(arena.memory[Region.WORKSPACES].array[:needed].reshape(threads, -1)[:, lead:])
 
     def _join(self, pool: Pool) -> None:
-        self._allocate_workspaces(pool.threads)
-        self._pool, self._record.pool = pool, pool.address
-
-    def _allocate_workspaces(self, threads: int) -> None:
-        workspaces = allocate(threads * self._workspace_bytes, "a compiled function's scratch memory")
-        self._workspaces, self.slots[SCRATCH] = workspaces, workspaces.address
-
-    def _grow_stack(self, needed: int) -> None:
-        capacity = max(needed, 2 * self._record.stack_capacity, _FIRST_STACK_BYTES)
-        stack, used = allocate(capacity, "the values that a loop saves"), self._record.stack_used
-        stack.array[:used] = self._stack.array[:used]
-        self._stack, self._record.stack, self._record.stack_capacity = stack, stack.address, capacity
+        self._pool, self._record.pool, self._record.threads = pool, pool.address, pool.threads

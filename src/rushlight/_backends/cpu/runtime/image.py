@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,36 +13,22 @@ from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.runtime.linker import Linker
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.cpu.runtime.table import Table
-from rushlight._backends.loops.program import (
-    HostNode,
-    Kernel,
-    Program,
-    Routine,
-    Task,
-)
+from rushlight._backends.loops.program import HostNode, Kernel, Program, Task
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph
-
-
-class Symbol(NamedTuple):
-    """The name of a routine's machine code. It stands in for the routine in a program that was read from bytes."""
-
-    name: str
-    rows: int
-    cost: float
 
 
 class Image(NamedTuple):
     """All that the compiler makes of a graph."""
 
     program: Program
-    symbols: Mapping[Routine, Symbol]
-    libraries: Mapping[str, Library]  # by a symbol's name
+    names: Mapping[Hashable, str]  # of each routine's machine code, which stand in for the routines on disk
+    libraries: Mapping[str, Library]  # by name
     constants: Mapping[int, Array]  # by slot
     host_nodes: Sequence[HostNode]  # by the index of their host call
 
     def table(self) -> Table:
-        addresses = {routine: self.libraries[each.name].address(each.name) for routine, each in self.symbols.items()}
+        addresses = {routine: self.libraries[name].address(name) for routine, name in self.names.items()}
         return Table(self.program, addresses, self.libraries)
 
 
@@ -52,23 +38,23 @@ def to_bytes(image: Image, graph: Graph) -> bytes | None:
     if any(each.node not in positions for each in image.host_nodes):
         return None
 
-    def with_symbols(kernel: Kernel) -> Kernel:
-        tasks = tuple(Task(image.symbols[routine], operands) for routine, operands in kernel.tasks)
+    def with_names(kernel: Kernel) -> Kernel:
+        tasks = tuple([Task(image.names[routine], *rest) for routine, *rest in kernel.tasks])
         return dataclasses.replace(kernel, tasks=tasks)
 
-    steps = tuple(with_symbols(step) if isinstance(step, Kernel) else step for step in image.program.steps)
-    program, symbols = dataclasses.replace(image.program, steps=steps), {each: each for each in image.symbols.values()}
+    steps = tuple(with_names(step) if isinstance(step, Kernel) else step for step in image.program.steps)
+    program, names = dataclasses.replace(image.program, steps=steps), {each: each for each in image.names.values()}
     constants = {slot: array.reshape(-1).view(np.uint8) for slot, array in image.constants.items()}
     sites = [(positions[node], inputs, outputs) for node, inputs, outputs in image.host_nodes]
-    return pickle.dumps((program, symbols, constants, sites))
+    return pickle.dumps((program, names, constants, sites))
 
 
 def from_bytes(data: bytes, graph: Callable[[], Graph], target: Target) -> Image | None:
     """The inverse of `to_bytes`, or None if a routine has left the cache. Only host nodes need the planned graph."""
-    program, symbols, constants, sites = pickle.loads(data)  # trusted, as the machine code that it names must be
-    linker, names = Linker(target), [each.name for each in symbols.values()]
+    program, names, constants, sites = pickle.loads(data)  # trusted, as the machine code that it names must be
+    linker = Linker(target)
     if not all(map(linker.finds, names)):
         return None
     nodes = list(graph().all_nodes()) if sites else []
     host_nodes = [HostNode(nodes[node], *places) for node, *places in sites]
-    return Image(program, symbols, linker.load(names), constants, host_nodes)
+    return Image(program, names, linker.load(names), constants, host_nodes)

@@ -4,80 +4,105 @@ from __future__ import annotations
 
 import ctypes
 from array import array
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
-from rushlight._backends.cpu.codegen.driver_records import Opcode, StepRecord
+from rushlight._backends.cpu.codegen.driver_records import CACHE_LINE, WORD, Opcode, StepRecord, TableRecord
+from rushlight._backends.cpu.runtime.allocation import whole_lines
 from rushlight._backends.cpu.runtime.entry_points import load_driver
-from rushlight._backends.loops.program import HostCall, Jump, Kernel, Pop, Program, ProgramStep, Push, Routine
+from rushlight._backends.loops.formulas import Computed, Number
+from rushlight._backends.loops.program import HostCall, Jump, Kernel, Pop, Program, ProgramStep, Push
 
-# Estimates in nanoseconds, which only decide how often a run pauses for Ctrl-C.
-_DISPATCH_COST = 3
-_HAND_OFF_COST = 300
-_COPY_COST_PER_BYTE = 0.1
-_LARGEST_COST = 1e12
+_HEADER_WORDS, _STEP_WORDS = ctypes.sizeof(TableRecord) // WORD, ctypes.sizeof(StepRecord) // WORD
+_DISPATCH_COST = 3  # nanoseconds, which only decide how often a run pauses for Ctrl-C
+_NO_SIZE = -1  # so that the first run finds that the sizes have changed
+_LARGEST = 1 << 60  # more than any memory or time
 
 
 class Table:
     """A program that is ready to run. It holds no address of data and never changes, so frames and threads share it.
 
-    `addresses` gives each routine's machine code, and `keep_alive` is whatever owns that code.
+    Its `words` are a header, the registers, the steps, and then each kernel's tasks. Where sizes vary, each frame has
+    a copy in which the driver fills in the computed numbers. `addresses` gives each routine's machine code, and
+    `keep_alive` is whatever owns that code.
     """
 
-    def __init__(self, program: Program, addresses: Mapping[Routine, int], keep_alive: object) -> None:
+    def __init__(self, program: Program, addresses: Mapping[Hashable, int], keep_alive: object) -> None:
         self.program, self.addresses, self._keep_alive = program, addresses, keep_alive
         self.driver = load_driver()
-        self.most_operands = 0
-        self.is_parallel = False
-        self._routines: dict[int, tuple[int, int, float]] = {}
-        self._task_records: list[array[int]] = []
-        records = [self._encode(step, position) for position, step in enumerate(program.steps)]
-        self._step_records = (StepRecord * (len(records) + 1))(*records, StepRecord(Opcode.END))
-        self.address = ctypes.addressof(self._step_records)
+        kernels = [step for step in program.steps if isinstance(step, Kernel)]
+        self.is_parallel = any(kernel.blocks != 1 for kernel in kernels)
+        most_operands = max((len(task.operands) for kernel in kernels for task in kernel.tasks), default=0)
+        self.lead_bytes = CACHE_LINE + whole_lines((1 + most_operands) * WORD)
 
-    def _encode(self, step: ProgramStep, position: int) -> StepRecord:
-        match step:
-            case Kernel():
-                return self._encode_kernel(step)
-            case Jump(target, None):
-                return StepRecord(Opcode.JUMP, _DISPATCH_COST, target - position)
-            case Jump(target, flag) if flag is not None:
-                return StepRecord(Opcode.JUMP_UNLESS, _DISPATCH_COST, target - position, flag.slot, flag.offset)
-            case Push(address, size) | Pop(address, size):
-                opcode = Opcode.PUSH if isinstance(step, Push) else Opcode.POP
-                cost = _DISPATCH_COST + int(size * _COPY_COST_PER_BYTE)
-                return StepRecord(opcode, cost, size, address.slot, address.offset)
-            case HostCall(index):
-                return StepRecord(Opcode.HOST_CALL, _DISPATCH_COST, index)
-        raise TypeError(f"not a step: {step!r}")
+        words: list[Number] = [0] * _HEADER_WORDS + [_NO_SIZE] * (program.symbols + len(program.formulas))
+        self._formulas = array("q", _encode_formulas(program, words))
+        first_step = len(words)
+        self._encode_steps(program.steps, words)
+        header = TableRecord(first_step=first_step * WORD, lead_bytes=self.lead_bytes, symbols=program.symbols)
+        words[:_HEADER_WORDS] = memoryview(header).cast("B").cast("q")
+        scratch_bytes = program.scratch_bytes
+        scratch_bytes = whole_lines(scratch_bytes) if isinstance(scratch_bytes, int) else scratch_bytes
+        for field, size in ((TableRecord.arena_bytes, program.arena_bytes), (TableRecord.scratch_bytes, scratch_bytes)):
+            words[field.offset // WORD] = min(size, _LARGEST) if isinstance(size, int) else size
 
-    def _encode_kernel(self, kernel: Kernel) -> StepRecord:
-        tasks, units, blocks = kernel.tasks if kernel.units else (), kernel.units, kernel.blocks
-        cost: float = _DISPATCH_COST * (1 + blocks * len(tasks))
-        if blocks == 1 or not tasks:
-            opcode, units = Opcode.SINGLE_BLOCK, 1
-        else:
-            opcode, self.is_parallel = Opcode.PARALLEL_BLOCKS, True
-            cost += _HAND_OFF_COST
+        self._copies = array("q")
+        for position, word in enumerate(words) if program.symbols else ():
+            if type(word) is Computed:
+                self._copies.extend((position, word_of(word)))
+                words[position] = 0
+        self.words = array("q", words)  # type: ignore[type-var]
+        header = TableRecord.from_buffer(self.words)
+        header.formulas, header.formula_count = self._formulas.buffer_info()[0], len(program.formulas)
+        header.copies, header.copy_count = self._copies.buffer_info()[0], len(self._copies) // 2
 
-        words: list[int] = []
-        for routine, operands in tasks:
-            address, rows, routine_cost = self._describe(routine)
-            words += address, rows // units, rows % units, len(operands)  # a TaskRecord
-            for operand in operands:
-                words += operand  # an OperandRecord
-            cost += routine_cost
-            if len(operands) > self.most_operands:
-                self.most_operands = len(operands)
-        self._task_records.append(records := array("q", words))
+    def _encode_steps(self, steps: tuple[ProgramStep, ...], words: list[Number]) -> None:
+        records: list[tuple[Number, ...]] = [(Opcode.START, 0)]
+        tasks: list[Number] = []
+        for position, step in enumerate(steps):
+            if not isinstance(step, Kernel):
+                records.append(_encode(step, position))
+                continue
+            start = (len(steps) + 1 - position) * _STEP_WORDS + len(tasks)
+            before = len(tasks)
+            for routine, operands, rows, sizes in step.tasks if step.units else ():
+                tasks += self.addresses[routine], rows, len(operands), len(sizes), *sizes  # a TaskRecord
+                for operand in operands:
+                    tasks += operand  # an OperandRecord
+            end = start + len(tasks) - before
+            cost = min(step.cost + _DISPATCH_COST, _LARGEST) if isinstance(step.cost, int) else step.cost
+            records.append((Opcode.KERNEL, cost, 0, 0, 0, start * WORD, end * WORD, step.units, step.blocks))
+        for record in (*records, (Opcode.END,)):
+            words += *record, *[0] * (_STEP_WORDS - len(record))
+        words += tasks
 
-        step = StepRecord(opcode, int(min(cost, _LARGEST_COST)))
-        step.tasks = start = records.buffer_info()[0]
-        step.tasks_end = start + len(records) * records.itemsize
-        step.units, step.blocks = units, blocks
-        return step
 
-    def _describe(self, routine: Routine) -> tuple[int, int, float]:
-        """A routine's address, rows and cost, remembered by identity since hashing one may walk its whole body."""
-        if id(routine) not in self._routines:
-            self._routines[id(routine)] = self.addresses[routine], routine.rows, routine.cost
-        return self._routines[id(routine)]
+def word_of(number: Computed) -> int:
+    return _HEADER_WORDS + number.register
+
+
+def _encode(step: ProgramStep, position: int) -> tuple[Number, ...]:
+    """The first fields of a `StepRecord`."""
+    match step:
+        case Jump(target, None):
+            return Opcode.JUMP, _DISPATCH_COST, target - position
+        case Jump(target, flag) if flag is not None:
+            return Opcode.JUMP_UNLESS, _DISPATCH_COST, target - position, flag.slot, flag.offset
+        case Push(address, size) | Pop(address, size):
+            opcode = Opcode.PUSH if isinstance(step, Push) else Opcode.POP
+            return opcode, _DISPATCH_COST, size, address.slot, address.offset
+        case HostCall(index):
+            return Opcode.HOST_CALL, _DISPATCH_COST, index
+    raise TypeError(f"not a step: {step!r}")
+
+
+def _encode_formulas(program: Program, words: list[Number]) -> list[int]:
+    """As `FormulaRecord`s. Their constants join the words."""
+    constants: dict[int, int] = {}
+    records: list[int] = []
+    for operation, *operands in program.formulas:
+        records.append(operation)
+        for each in operands:
+            is_computed = isinstance(each, Computed)
+            records.append(word_of(each) if is_computed else constants.setdefault(each, len(words) + len(constants)))
+    words += constants
+    return records
