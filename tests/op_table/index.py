@@ -65,6 +65,16 @@ def reducing(name, *ways):
     return call
 
 
+def with_expanded_indices(_, x, i, y):
+    """Repeated across whole slices, across parts of them, and along the dimension that it indexes."""
+    found = []
+    for dim, shape, repeated in [(0, (3, 1, 1), (3, 4, 5)), (1, (1, 3, 1), (3, 3, 2)), (1, (3, 1, 1), (3, 2, 5))]:
+        index = i[0].view(shape).expand(repeated)
+        found += x.gather(dim, index), x.clone().scatter_add_(dim, index, y)
+        found.append(x.scatter_reduce(dim, index, y[tuple(map(slice, repeated))], "mean"))
+    return *found, x.gather(1, i[:, :, None].expand(3, 3, 5)), x[:, i[1]], x[..., i[2]]
+
+
 def placed(_, x, source, chosen, places):
     return x.masked_scatter(chosen, source), x.put(places, source[0], accumulate=True), chosen.nonzero_static(size=3)
 
@@ -102,6 +112,7 @@ ROWS = [
         index(1, 2, 5),
     ),
     row("scatter", lambda _, x, y: x.scatter(1, y.argsort(1), y), (3, 4), (2, 3)),
+    row("expanded_index", with_expanded_indices, BLOCK, index(3, 3), BLOCK),
     row("scatter_value", lambda _, x, i: x.scatter(0, i, 2), BLOCK, index(2, 2, 2)),
     row("scatter_add", lambda _, x, i, y: x.scatter_add(1, i, y), BLOCK, index(2, 6, 5), (2, 6, 5)),
     row("scatter_add_", in_place("scatter_add_"), BLOCK, index(2, 6, 5), (2, 6, 5)),

@@ -14,7 +14,7 @@ from rushlight._core.layout import Size, broadcast_shape
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import positions
-from rushlight._ops.index.gather import taken_along
+from rushlight._ops.index.along import taken_along
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.random.sampling import draw_category
 from rushlight.distributions import constraints

@@ -18,7 +18,7 @@ from rushlight._core.op import Op, quietly
 from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Value
 from rushlight._ops import checks, gather_scatter
-from rushlight._ops.index import scatter
+from rushlight._ops.index import along, scatter
 from rushlight._ops.linalg import matmul
 from rushlight._ops.nn import activations
 from rushlight._ops.pointwise import (
@@ -228,6 +228,12 @@ def _gather(to: Translation, result: Value, source: Value, indices: Values) -> W
     return to.emit("Gather", table, _rows(to, source, indices))
 
 
+def _gather_along(to: Translation, result: Value, source: Value, dim: int, index: Value) -> Wire:
+    if to.compact(index).shape == index.shape[dim:] != () and index.shape[:-1] == source.shape[:dim]:
+        return to.emit("Gather", to.whole(source), to.compact(index), axis=dim)
+    raise NoForm
+
+
 def _scatter(to: Translation, result: Value, base: Value, indices: Values, updates: Value, how: Any, *_: Value) -> Wire:
     if not updates.type.numel:
         return to.compact(base)
@@ -348,6 +354,7 @@ RULES: dict[Op, list[Rule]] = {
     cumulative._cumprod: [functools.partial(_scan, "CumProd")],
     matmul._matmul: [_matmul],
     gather_scatter._gather: [_gather],
+    along._gather_along: [_gather_along],
     gather_scatter._scatter: [_scatter],
     scatter.scatter_combined: [_scatter],
     control.cond: [_cond],

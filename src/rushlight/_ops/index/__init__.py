@@ -3,6 +3,7 @@
 indexing  x[key] and x[key] = value
 gather    gather, index_select, take, masked_select
 scatter   scatter, index_add, index_put, masked_scatter, scatter_reduce
+along     the primitives behind gather and scatter
 indices   nonzero, tril_indices, unravel_index, combinations, meshgrid
 """
 

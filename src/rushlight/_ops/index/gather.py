@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, primitive
+from rushlight._core.declare import composite
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.layout import Shape, broadcast_shape, layout, wrap_dim
-from rushlight._core.storage import Array
+from rushlight._core.layout import broadcast_shape, wrap_dim
+from rushlight._core.sizes import is_same
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import iota
 from rushlight._ops.checks import positions
-from rushlight._ops.gather_scatter import Indices, _gather, _gather_vjp
+from rushlight._ops.gather_scatter import _gather
+from rushlight._ops.index.along import taken_along
 from rushlight._ops.index.indices import where_true
 from rushlight._ops.shape.views import (
     at_least_vector,
     broadcast_tensors,
     expanded,
-    first,
-    inverse,
-    permuted,
     replaced,
-    row_major,
     shaped,
 )
-
-
-def coordinate(shape: Shape, dim: int) -> Tensor:
-    """The index along one dimension, ready to be broadcast to `shape`."""
-    return shaped(iota.apply((shape[dim],)), replaced((1,) * len(shape), dim, shape[dim]))
 
 
 def check_index_dtype(index: Tensor) -> None:
@@ -44,36 +33,11 @@ def index_vector(index: Tensor) -> Tensor:
     return at_least_vector(index)
 
 
-def coordinates(index: Tensor, dim: int) -> Indices:
-    """The full position that each element of `index` stands for: its own, but for one dimension, or one more."""
-    shape, axes = index._layout.shape, range(max(index._layout.ndim, dim + 1))
-    return tuple([index if axis == dim else expanded(coordinate(shape, axis), shape) for axis in axes])
-
-
-@primitive(
-    "_gather_along(Tensor self, int dim, Tensor index) -> Tensor",
-    infer=lambda x, dim, index: layout(index.shape, x.dtype),
-    decomposition=lambda x, dim, index: _gather.apply((x, coordinates(index, dim))),
-    vjp=lambda grad, self_layout, dim, index: _gather_vjp(grad, self_layout, coordinates(index, dim)),
-    moves_only=True,
-    takes_complex=True,
-)
-def _gather_along(x: Array, dim: int, index: Array) -> Array:
-    """`_gather` at `coordinates`, which take three ops for each dimension."""
-    places: list[Array] = [index] * x.ndim
-    for axis, size in enumerate(index.shape):
-        if axis != dim:
-            places[axis] = np.arange(size).reshape((size,) + (1,) * (index.ndim - axis - 1))
-    return x[tuple(places)]
-
-
-def taken_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """`gather`, for indices that are known to be in range. If `dim` is the last, the index may lack it."""
-    return _gather.apply((x, (index,))) if x._layout.ndim == 1 else _gather_along.apply((x, dim, index))
-
-
 def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The checked index of `gather` or `scatter`, for a tensor with at least one dimension."""
+    """The checked index of `gather` or `scatter`, for a tensor with at least one dimension.
+
+    An expanded index is checked once. It loses the last dimensions in which it only repeats, if it spans the tensor's.
+    """
     check_index_dtype(index)
     if not index.numel():
         return index.new_zeros((0,) * x.ndim, dtype=dtypes.int64)
@@ -81,7 +45,16 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     shape, wanted = x._layout.shape, index._layout.shape
     if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
         raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
-    return positions(index, dim, shape[dim], bounds=False)
+    if index._layout.contiguous:
+        return positions(index, dim, shape[dim], bounds=False)
+    repeats = [axis for axis, stride in enumerate(index._layout.strides) if is_same(stride, 0)]
+    for axis in repeats:
+        index = index.narrow(axis, 0, 1)
+    kept = len(shape)
+    while kept - 1 > dim and kept - 1 in repeats and is_same(wanted[kept - 1], shape[kept - 1]):
+        kept -= 1
+    index = positions(index, dim, shape[dim], bounds=False)
+    return expanded(shaped(index, index._layout.shape[:kept]), wanted[:kept])
 
 
 @composite("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
@@ -93,14 +66,18 @@ def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     return shaped(taken_along(x, dim, positions_along(x, dim, index)), index._layout.shape)
 
 
+def slices_at(x: Tensor, dim: int, places: Tensor) -> Tensor:
+    """`index_select`, for indices that are known to be in range."""
+    return taken_along(x, dim, expanded(places, x._layout.shape[:dim] + places._layout.shape))
+
+
 @composite("index_select(Tensor self, int dim, Tensor index) -> Tensor")
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices of a dimension at a vector of indices."""
     dim, index = wrap_dim(dim, x.ndim), index_vector(index)
     if not x.ndim:
         return shaped(index_select.function(at_least_vector(x), 0, index), ())
-    order, places = first(dim, x.ndim), positions(index, dim, x._layout.shape[dim], bounds=dim == 0)
-    return row_major(permuted(_gather.apply((permuted(x, order), (places,))), inverse(order)))
+    return slices_at(x, dim, positions(index, dim, x._layout.shape[dim], bounds=dim == 0))
 
 
 @composite("take(Tensor self, Tensor index) -> Tensor")

@@ -35,6 +35,7 @@ from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
+from rushlight._ops.index.gather import slices_at
 from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import moved, with_strides
 from rushlight._ops.shape.slices import position, spread, spread_array
@@ -226,8 +227,10 @@ class Selection:
         self._shape = tuple([gathered[dim] for dim in self._placing])
 
     def read(self, target: Tensor) -> Tensor:
-        picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
         source = target._layout
+        if source.contiguous and len(self.indices) == 1 == self.indices[0]._layout.ndim:
+            return slices_at(target, self.order[0], self.indices[0])
+        picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
         if source.contiguous:
             return row_major(picked)
         # The dimensions that are not indexed keep their order in memory.

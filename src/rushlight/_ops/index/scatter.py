@@ -20,7 +20,8 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check, check_same_dtype, positions
 from rushlight._ops.gather_scatter import Indices, _gather, _scatter, scatter_in_place
-from rushlight._ops.index.gather import check_index_dtype, coordinates, index_vector, positions_along
+from rushlight._ops.index.along import coordinates, scatter_along, scatter_along_in_place, taken_along
+from rushlight._ops.index.gather import check_index_dtype, index_vector, positions_along
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
 from rushlight._ops.operands import same_shape
 from rushlight._ops.shape.copies import in_order_of
@@ -39,12 +40,28 @@ from rushlight._ops.shape.views import (
 
 
 class Placement(NamedTuple):
-    """A call of `_scatter` on a tensor with at least one dimension, once its dimensions are in `order`."""
+    """A call of `_scatter` on a tensor with at least one dimension, once its dimensions are in `order`.
+
+    If it is `along` a dimension, it has only that one's index, and the others are its `coordinates`.
+    """
 
     order: Shape
     indices: Indices
     updates: Tensor
     accumulate: bool
+    along: int | None = None
+
+    def applied(self, x: Tensor, in_place: bool) -> Tensor:
+        order, indices, updates, accumulate, dim = self
+        target = permuted(at_least_vector(x), order)
+        if dim is None:
+            return (scatter_in_place if in_place else _scatter).apply((target, indices, updates, accumulate))
+        return (scatter_along_in_place if in_place else scatter_along).apply(
+            (target, dim, *indices, updates, accumulate)
+        )
+
+    def all_indices(self) -> Indices:
+        return self.indices if self.along is None else coordinates(self.indices[0], self.along)
 
 
 Placer = Callable[..., Placement]
@@ -61,14 +78,13 @@ def scattering(
 
     def declare(place: Placer) -> Placer:
         def functional(x: Tensor, *args: Any) -> Tensor:
-            order, *placed = place(x, *args)
-            result = _scatter.apply((permuted(at_least_vector(x), order), *placed))
-            result = shaped(row_major(permuted(result, inverse(order))), x._layout.shape)
+            placement = place(x, *args)
+            result = permuted(placement.applied(x, in_place=False), inverse(placement.order))
+            result = shaped(row_major(result), x._layout.shape)
             return in_order_of(result, x) if keeps_order else result
 
         def in_place(x: Tensor, *args: Any) -> Tensor:
-            order, *placed = place(x, *args)
-            scatter_in_place.apply((permuted(at_least_vector(x), order), *placed))
+            place(x, *args).applied(x, in_place=True)
             return x
 
         base, dot, overload = name.partition(".")
@@ -85,7 +101,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
         raise DomainError(f'reduce must be None, "add" or "multiply", got {reduce!r}')
     x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
     index = positions_along(x, dim, index)
-    shape = index._layout.shape
+    shape = index._layout.shape + x._layout.shape[index.ndim :]
     if not isinstance(source, Tensor):
         source = x.new_full(shape, source)
     check_same_dtype("the tensor and the values", x, source)
@@ -94,10 +110,9 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
         if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
             raise ShapeError(f"an index of shape {shape} must fit in the values' shape {source._layout.shape}")
         source = source[tuple(map(slice, shape))]
-    places = coordinates(index, dim)
     if reduce == "multiply":
-        source = _gather(scatter_combined(x, places, source, "mul", x.detach()), places)
-    return Placement(tuple(range(x.ndim)), places, source, reduce == "add")
+        source = taken_along(scatter_combined(x, coordinates(index, dim), source, "mul", x.detach()), dim, index)
+    return Placement(tuple(range(x.ndim)), (index,), source, reduce == "add", dim if index.ndim > 1 else None)
 
 
 @scattering("scatter.src", "int dim, Tensor index, Tensor src, *, str? reduce=None")
@@ -257,7 +272,7 @@ def _neutral(reduce: str, dtype: dtypes.DType) -> float:
 
 
 def _reduced_into(x: Tensor, placement: Placement, reduce: str, include_self: bool) -> Tensor:
-    order, places, updates, _ = placement
+    order, places, updates = placement.order, placement.all_indices(), placement.updates
     reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     if reduce not in ("sum", "mean", *_COMBINATIONS):
         raise DomainError(f"reduce must be one of sum, mean, {', '.join(_COMBINATIONS)}, got {reduce!r}")

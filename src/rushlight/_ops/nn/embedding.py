@@ -19,7 +19,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.checks import check, checked_index, positions
 from rushlight._ops.gather_scatter import _gather, _put, _scatter, scatter_in_place
-from rushlight._ops.index.gather import taken_along
+from rushlight._ops.index.along import taken_along
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.padding import constant_pad

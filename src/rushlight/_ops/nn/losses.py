@@ -24,7 +24,7 @@ from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check, check_not_negative, check_positive, checked_index
 from rushlight._ops.chunks import chunks, in_chunks
 from rushlight._ops.gather_scatter import _gather, _scatter
-from rushlight._ops.index.gather import coordinates, taken_along
+from rushlight._ops.index.along import coordinates, taken_along
 from rushlight._ops.linalg.distances import pairwise_distance
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.nn.top_level import declare_top_level

@@ -21,7 +21,7 @@ from rushlight._core.registry import Forms
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check_floating, check_not_bool
-from rushlight._ops.index.gather import taken_along
+from rushlight._ops.index.along import taken_along
 from rushlight._ops.nn.sliding_windows import (
     Grid,
     Slide,

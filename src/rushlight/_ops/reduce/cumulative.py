@@ -16,7 +16,7 @@ from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.index.gather import coordinate, taken_along
+from rushlight._ops.index.along import coordinate, taken_along
 from rushlight._ops.operands import same_shape, widened
 from rushlight._ops.reduce.reductions import accumulated
 from rushlight._ops.shape.cat_split import cat

@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
-from rushlight._ops.index.gather import coordinate
+from rushlight._ops.index.along import coordinate
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
 from rushlight._ops.shape.copies import free_to_change
 from rushlight._ops.shape.views import shaped, with_shape

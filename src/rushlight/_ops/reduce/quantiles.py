@@ -16,7 +16,7 @@ from rushlight._core.limits import iinfo
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check, check_not_bool
-from rushlight._ops.index.gather import coordinate, taken_along
+from rushlight._ops.index.along import coordinate, taken_along
 from rushlight._ops.reduce import tie_orders
 from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp
 from rushlight._ops.reduce.reductions import reduced, reduced_to_extreme, reduction

@@ -20,7 +20,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
 from rushlight._ops.chunks import in_chunks
 from rushlight._ops.gather_scatter import _gather
-from rushlight._ops.index.gather import taken_along
+from rushlight._ops.index.along import taken_along
 from rushlight._ops.operands import Operand, dtype_of, in_dtype
 from rushlight._ops.reduce import tie_orders
 from rushlight._ops.shape.copies import in_order_of
