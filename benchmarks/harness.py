@@ -36,12 +36,12 @@ def best_seconds(runners, seconds):
     return best
 
 
-def run_apart(script, *arguments, cache=None, threads=None):
+def run_apart(script, *arguments, cache=None, threads=None, via=()):
     """The JSON that a script here prints last, in a fresh process. Its cache is empty unless a folder is given."""
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"RUSHLIGHT_CACHE_DIR": cache or empty}
         environment |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
-        command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
+        command = [sys.executable, *via, Path(__file__).with_name(script), *map(str, arguments)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{script} {' '.join(map(str, arguments))} failed:\n{done.stderr}")

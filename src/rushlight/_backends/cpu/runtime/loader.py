@@ -51,7 +51,7 @@ class Library:
     ) -> None:
         llvm.check_jit_execution()  # LLVM itself would load the code, and calling it would crash
         self._called = called or {}
-        engine = self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.target_machine())
+        engine = self._engine = _empty_engine(target)
         # Freeing an engine waits for LLVM too, so it is left to the next thread that loads code.
         weakref.finalize(self, _unused_engines.append, engine).atexit = False
         for each in [target.emit_object(code)] if isinstance(code, str) else code:
@@ -66,3 +66,12 @@ class Library:
 
     def address(self, name: str) -> int:
         return self._addresses.get(name) or int(self._engine.get_function_address(name))
+
+
+def _empty_engine(target: Target) -> llvm.ExecutionEngine:
+    """LLVM asks for a first module, and compiling even an empty one would take longer than all the loading."""
+    module = llvm.parse_assembly("")
+    engine = llvm.create_mcjit_compiler(module, target.target_machine())
+    engine.remove_module(module)
+    module.close()
+    return engine
