@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import weakref
 
@@ -44,8 +43,11 @@ IDLE: list[Arena] = []
 """The last is taken first, since it is the likeliest to be in the cache."""
 
 
-def _drop_arena_of(owner: weakref.ref[object]) -> None:
-    for arena in IDLE.copy():
+def _drop_arena_of(owner: weakref.ref[object], idle: list[Arena] = IDLE) -> None:
+    """It uses no global, since it may be called while Python exits."""
+    for arena in idle.copy():
         if any(each is owner for each in list(arena.owners.values())):
-            with contextlib.suppress(ValueError):  # another thread has just taken it
-                IDLE.remove(arena)
+            try:  # noqa: SIM105
+                idle.remove(arena)
+            except ValueError:  # another thread has just taken it
+                pass
