@@ -64,8 +64,8 @@ def show_loops(items, machine):
             print(f"for i, j in {item.shape}: {element(store.access)} = {spell(store.value)}")
         else:
             product, operands = item.routine, ", ".join(map(name, item.reads))
-            sizes = f"m={product.m}, n={product.n}, k={product.k}"
-            print(f"{name(item.writes[0])} = {type(product).__name__}({operands}, {sizes})")
+            m, n, k = product.sizes[:3]
+            print(f"{name(item.writes[0])} = {type(product.code).__name__}({operands}, {m=}, {n=}, {k=})")
     return items
 
 

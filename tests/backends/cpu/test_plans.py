@@ -84,8 +84,7 @@ def test_a_row_times_a_large_matrix_is_summed_in_chunks():
         return [x @ weight + bias, x.exp() @ weight]
 
     plan = checked_plan(step, normal(1, 520) / 20, normal(520, 1021), normal(1021))
-    routines = [task.routine for task in plan.program.tasks]
-    assert [each.k for each in routines if type(each).__name__ == "Multiply"] == [65, 65]
+    assert [task.sizes[2] for task in plan.program.tasks if type(task.routine).__name__ == "Multiply"] == [65, 65]
 
 
 def test_the_arena_reuses_the_memory_of_dead_values():

@@ -15,18 +15,15 @@ from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
 from rushlight._backends.loops.program import FIRST_EXTERNAL
-from rushlight._core.sizes import assume, guards_on, symbols_in, traced
+from rushlight._core.sizes import assume, guards_on, traced
 from rushlight._core.threads import get_num_threads
 from rushlight._ir.digest import digest
 from rushlight._ir.graph import Graph
 from rushlight._ir.interpreter import run_node
 from rushlight._ir.limits import check_size
-from rushlight._ir.passes import prune, simplify, with_sizes
+from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank
 from rushlight._tracing.decompose import decompose
-
-_NEED_FIXED_SIZES = ("_matmul", "_conv")
-"""How the names begin of the ops whose routines take no sizes."""
 
 
 class Plan(Executable):
@@ -48,7 +45,7 @@ class Plan(Executable):
     def planned_graph(self) -> Graph:
         """Not a `cached_property`, which before Python 3.12 has one lock for all instances."""
         if self._planned_graph is None:
-            self._planned_graph = _with_fixed_products(after_passes(self.graph))
+            self._planned_graph = after_passes(self.graph)
         return self._planned_graph
 
     def _cached_or_compiled(self, target: Target) -> Image:
@@ -97,13 +94,3 @@ def after_passes(graph: Graph) -> Graph:
 def threads_to_plan_for() -> int:
     """Planning for two threads on one core still works through chains block by block, which suits the cache."""
     return max(get_num_threads(), 2)
-
-
-def _with_fixed_products(graph: Graph) -> Graph:
-    nodes = [node for node in graph.all_nodes() if node.op.name.startswith(_NEED_FIXED_SIZES)] if graph.sizes else []
-    used = symbols_in(tuple(value.shape for node in nodes for value in (*node.operands, *node.results)))
-    if not used:
-        return graph
-    fixed = with_sizes(graph, {symbol: int(symbol) for symbol in graph.sizes})
-    fixed.sizes = graph.sizes
-    return fixed

@@ -85,8 +85,8 @@ def _pieces(planned: Planned) -> Iterator[Piece]:
             yield Piece("skipped" if node.anywhere(lambda op: op.has_effect) else "fallback", [node], [node], 0)
         elif isinstance(step, Kernel):
             for _, call in zip(step.tasks, calls, strict=False):
-                kind, flops = type(call.routine).__name__.lower(), getattr(call.routine, "flops", 0)
-                yield Piece(kind, call.origins, _with_inlined(call.origins, stored), flops)
+                code, flops = getattr(call.routine, "code", call.routine), getattr(call.routine, "flops", 0)
+                yield Piece(type(code).__name__.lower(), call.origins, _with_inlined(call.origins, stored), flops)
 
 
 def _with_inlined(results: Sequence[Node], stored: Collection[Node]) -> list[Node]:

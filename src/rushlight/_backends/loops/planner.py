@@ -12,8 +12,18 @@ from rushlight._backends.loops.formulas import Formulas
 from rushlight._backends.loops.grouping import Group, Grouped, group
 from rushlight._backends.loops.lowering import lower
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.routines import divide_up
 from rushlight._backends.loops.memory import plan_memory
-from rushlight._backends.loops.program import FIRST_EXTERNAL, PAUSE_INTERVAL, Address, HostNode, HostOperand, Program
+from rushlight._backends.loops.program import (
+    ALIGNMENT,
+    FIRST_EXTERNAL,
+    PAUSE_INTERVAL,
+    SCRATCH,
+    Address,
+    HostNode,
+    HostOperand,
+    Program,
+)
 from rushlight._backends.loops.size_slots import parameterized
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Stack
 from rushlight._backends.loops.tight_loops import tighten_loops
@@ -77,6 +87,7 @@ def plan_items(
     def task(call: Call) -> program.Task:
         code, sizes = parameterized(call.routine)
         operands = tuple([address(each.buffer, each.offset) for each in call.operands])
+        operands += (Address(SCRATCH, memory.scratch_bytes),) if call.workspace else ()
         return program.Task(code, operands, formulas.of(call.routine.rows), tuple(map(formulas.of, sizes)))
 
     def on_host(value: Value, access: Access) -> HostOperand:
@@ -104,10 +115,10 @@ def plan_items(
             case Stack():
                 kind = program.Pop if step.pops else program.Push
                 steps.append(kind(address(step.buffer), formulas.of(step.buffer.nbytes)))
-    whole = Program(
-        tuple(steps), next(slots), memory.arena_bytes, memory.scratch_bytes, len(symbols), formulas.in_order
-    )
     calls = [call for step in grouped if isinstance(step, Group) for call in step.calls]
+    workspace = divide_up(max([call.workspace for call in calls], default=0), ALIGNMENT) * ALIGNMENT
+    scratch_bytes = formulas.add(memory.scratch_bytes, workspace)
+    whole = Program(tuple(steps), next(slots), memory.arena_bytes, scratch_bytes, len(symbols), formulas.in_order)
     return Planned(whole, host_nodes, constants, calls)
 
 

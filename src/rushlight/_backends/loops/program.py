@@ -36,6 +36,7 @@ class Routine(Protocol):
 
     - `work`, the size to which its cost is proportional, if that is not `rows`;
     - `parameterized()`, to choose which sizes are arguments, if not the `Dim`s (see `size_slots`);
+    - `workspace`, the bytes of the thread's own memory that it takes as a last operand;
     - `flops`, the count of its multiplications and additions, for `explain` to show.
     """
 

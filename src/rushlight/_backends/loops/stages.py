@@ -113,6 +113,10 @@ class Call:
         return getattr(self.routine, "work", self.routine.rows)
 
     @property
+    def workspace(self) -> int:
+        return getattr(self.routine, "workspace", 0)
+
+    @property
     def greatest_cost(self) -> float:
         """At the upper bounds of the sizes."""
         work = self.work

@@ -55,7 +55,8 @@ def tighten_loops(steps: Sequence[Grouped]) -> None:
     for window in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
         match window:
             case Label() as top, Goto(unless=Buffer() as goes_on), Group() as body, Goto() as back if back.label is top:
-                if body.greatest_cost <= TINY_BODY and len(body.calls) <= MOST_CALLS:
+                is_tiny = body.greatest_cost <= TINY_BODY and len(body.calls) <= MOST_CALLS
+                if is_tiny and not any(call.workspace for call in body.calls):
                     body.calls = [_as_one_call(body, goes_on.root, users)]
 
 

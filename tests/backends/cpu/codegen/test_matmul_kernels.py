@@ -18,6 +18,7 @@ from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.tiling import Product, plan_product
 from rushlight._core.dtypes import float32, float64
+from rushlight._core.sizes import SizeScope, only_proofs, substituted
 
 AVX2 = Machine(32, 16)
 MACHINES = [Machine(16, 16), Machine(16, 32), AVX2, Machine(64, 32)]
@@ -83,12 +84,16 @@ def fenced(count, dtype, fence_after):
     return array
 
 
+def at_sizes(product, values):
+    return Product(*(substituted(getattr(product, each.name), values) for each in dataclasses.fields(product)))
+
+
 def build_module(products, target):
     module, names = Module(), {}
     for call in (call for each in products for call in plan_product(each, target.machine).calls):
-        if call.routine not in names:
-            names[call.routine] = f"routine{len(names)}"
-            EMITTERS[type(call.routine)](module.routine(names[call.routine]), call.routine)
+        if (code := call.routine.code) not in names:
+            names[code] = f"routine{len(names)}"
+            EMITTERS[type(code)](module.routine(names[code]), code)
     return module, names
 
 
@@ -99,20 +104,24 @@ class Compiled:
         self.library = Library(str(module), self.target)
 
     def call(self, routine, arrays, begin, end):
-        pointers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-        assert ROUTINE(self.library.address(self.names[routine]))(pointers, begin, end) == 0
+        workspace = [fenced(routine.workspace // 4, np.float32, True)] if routine.workspace else []
+        arrays = [np.array(routine.sizes, np.int64), *arrays, *workspace]
+        pointers = np.array([array.ctypes.data for array in arrays], np.uint64)
+        assert ROUTINE(self.library.address(self.names[routine.code]))(pointers[1:].ctypes.data, begin, end) == 0
 
-    def run(self, product, inputs, rng=None):
+    def run(self, product, inputs, rng=None, values=None):
         """The result from all rows at once or, given `rng`, from random blocks in random order."""
-        plan, dtype = plan_product(product, self.target.machine), inputs["a"].dtype
+        calls, temporaries = plan_product(product, self.target.machine)
+        calls, product, dtype = substituted(calls, values), at_sizes(product, values), inputs["a"].dtype
         shape = (*product.batch, product.m, product.n)
-        sizes = {"c": math.prod(shape), **plan.temporaries}
+        sizes = {"c": math.prod(shape), **{name: substituted(size, values) for name, size in temporaries.items()}}
         arrays = inputs | {name: fenced(size, dtype, rng is None) for name, size in sizes.items()}
-        for routine, uses in plan.calls:
+        for routine, uses in calls:
             cuts = [] if rng is None else sorted(rng.integers(0, routine.rows + 1, 4).tolist())
             blocks = list(itertools.pairwise([0, *cuts, routine.rows]))
             for begin, end in blocks if rng is None else rng.permutation(blocks).tolist():
-                self.run_confined(routine, uses, arrays, begin, end)
+                if begin < end:
+                    self.run_confined(routine, uses, arrays, begin, end)
         return arrays["c"].reshape(shape)
 
     def run_confined(self, routine, uses, arrays, begin, end):
@@ -140,7 +149,7 @@ def random_inputs(product, seed, fence_after):
     rng, dtype = np.random.default_rng(seed), np.dtype(f"f{product.dtype.itemsize}")
 
     def strided(shape, strides):
-        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+        reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
         memory = fenced(1 + sum(map(abs, reaches)), dtype, fence_after)
         origin = -sum(reach for reach in reaches if reach < 0)
         array = as_strided(memory[origin:], shape, [stride * dtype.itemsize for stride in strides])
@@ -157,13 +166,20 @@ def random_inputs(product, seed, fence_after):
 def check(products, machine):
     compiled = Compiled(products, machine)
     for seed, each in enumerate(products):
-        inputs = random_inputs(each, seed, fence_after=True)
-        result = compiled.run(each, inputs)
-        expected = inputs["a"].astype(np.float64) @ inputs["b"].astype(np.float64) + inputs.get("bias", 0)
-        tolerance = 40 * np.finfo(result.dtype).eps * max(math.sqrt(each.k), np.abs(expected).max())
-        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=str(each))
-        in_blocks = compiled.run(each, random_inputs(each, seed, fence_after=False), np.random.default_rng(seed))
-        assert in_blocks.tobytes() == result.tobytes(), each
+        check_at(compiled, each, seed)
+
+
+def check_at(compiled, product, seed, values=None):
+    fixed = at_sizes(product, values)
+    inputs = random_inputs(fixed, seed, fence_after=True)
+    result = compiled.run(product, inputs, None, values)
+    expected = inputs["a"].astype(np.float64) @ inputs["b"].astype(np.float64) + inputs.get("bias", 0)
+    tolerance = 40 * np.finfo(result.dtype).eps * max(math.sqrt(fixed.k), np.abs(expected).max(initial=0))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=str(fixed))
+    in_blocks = compiled.run(
+        product, random_inputs(fixed, seed, fence_after=False), np.random.default_rng(seed), values
+    )
+    assert in_blocks.tobytes() == result.tobytes(), fixed
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=str)
@@ -186,6 +202,32 @@ def test_products_of_several_cache_blocks(machine, dtype):
     check(products, machine)
 
 
+@pytest.mark.parametrize(("machine", "dtype"), [*zip(MACHINES, [float64, float32] * 2, strict=True)], ids=str)
+def test_one_plan_serves_every_size(machine, dtype):
+    """Whatever was estimated, and with no guard."""
+    rng, scope, lanes = np.random.default_rng(0), SizeScope(), machine.lanes(dtype)
+    edges = {0, 1, 2, 3, 5, 6, 7, 49, 97, 257, 300}
+    edges |= {vectors * lanes + side for vectors in range(1, 5) for side in (-1, 0, 1)}
+    estimates = [(50, 50, 50), (200, 200, 200), (3, 200, 200), (200, 3, 200), (1, 100, 32), (1, 32, 100), (200, 1, 64)]
+    products = []
+    for sizes, layouts in itertools.product(estimates, ["rr", "rc", "cr", "cc"]):
+        m, n, k = (scope.symbol(size, 0, 300, size) if size > 1 else 1 for size in sizes)
+        batch = [(), (), (scope.symbol(9, 0, 9, 9),), (scope.symbol(2, 0, 3, 2), 2)][rng.integers(4)]
+        products.append(product(m, n, k, layouts, batch, dtype, bias=bool(rng.integers(2))))
+    with only_proofs():
+        compiled = Compiled(products, machine)
+    for seed, each in enumerate(products * 6):
+        values = {symbol: min(int(rng.choice(sorted(edges))), symbol.upper) for symbol in scope.symbols}
+        check_at(compiled, each, seed, values)
+    assert not scope.guards
+
+
+def test_a_large_operand_that_is_used_once_is_packed_block_by_block():
+    products = [product(50, 1030, 530, "rc", bias=True), product(50, 1030, 530)]
+    assert [plan_product(each, AVX2).temporaries for each in products] == [{}, {}]
+    check(products, AVX2)
+
+
 def test_training_shapes():
     layers = [(96, 128, 65), (64, 784, 256), (64, 256, 10), (128, 64, 4), (128, 64, 1), (32, 2, 64), (32, 64, 2)]
     check([*attention(), *(each for sizes in layers for each in layer(*sizes))], host().machine)
@@ -198,7 +240,7 @@ def test_every_number_of_rows():
         inputs = random_inputs(each, 0, fence_after=True)
         whole = compiled.run(each, inputs)
         ((routine, _),) = plan_product(each, AVX2).calls
-        for end in range(21):
+        for end in range(1, 21):
             part = np.zeros_like(whole)
             compiled.call(routine, [inputs["a"], inputs["b"], part], 0, end)
             assert np.array_equal(part[:end], whole[:end]) and not part[end:].any()
@@ -241,9 +283,8 @@ def test_a_linear_layer_is_local_to_its_rows():
 
 
 def test_attention_is_local_to_its_first_axis():
-    pack, multiply = plan_product(attention()[0], AVX2).calls
-    assert row_strides(pack) == (12, {"b": 64 * 384, "packed": 4 * 32 * 64})
-    assert row_strides(multiply) == (12, {"a": 64 * 384, "packed": 4 * 32 * 64, "c": 4 * 64 * 64})
+    (multiply,) = plan_product(attention()[0], AVX2).calls
+    assert row_strides(multiply) == (12, {"a": 64 * 384, "b": 64 * 384, "c": 4 * 64 * 64})
 
 
 def test_a_batch_that_shares_b_is_one_matrix():

@@ -67,16 +67,19 @@ class Function:
 
     def index(self, index: ValueLike | SizeSlot) -> Value:
         if isinstance(index, SizeSlot):
-            return self.arguments[0].at(PTR, -1).load(PTR).at(I64, index.number).load(I64)
+            return self.sizes_address().at(I64, index.number).load(I64)
         return index if isinstance(index, Value) else self.constant(I64, index)
 
     def operands(self, count: int) -> list[Value]:
         """The first pointers that a routine is given."""
         return [self.arguments[0].at(PTR, index).load(PTR) for index in range(count)]
 
+    def sizes_address(self) -> Value:
+        return self.arguments[0].at(PTR, -1).load(PTR)
+
     def sizes(self, count: int) -> list[Value]:
         """The first sizes that a routine is given."""
-        sizes = self.arguments[0].at(PTR, -1).load(PTR)
+        sizes = self.sizes_address()
         return [sizes.at(I64, index).load(I64) for index in range(count)]
 
     def size(self, size: int | SizeSlot) -> int | Value:
@@ -114,8 +117,13 @@ class Function:
 
         If there is no code for it yet, `define` is later asked to write its body from its arguments.
         """
-        self.module.shared[name] = functools.partial(_shared, name, define, [argument.type for argument in arguments])
-        self.call_void(name, *arguments)
+        self.call_void(self.shared_pointer(name, define, [argument.type for argument in arguments]), *arguments)
+
+    def shared_pointer(self, name: str, define: Callable[..., None], parameters: Sequence[Type]) -> Value:
+        """The address of such a function."""
+        self.module.shared[name] = functools.partial(_shared, name, define, parameters)
+        self.module.declare(name, None, parameters)
+        return Value(self, PTR, f"@{name}")
 
     def returns(self, value: Value | None = None) -> None:
         self.statement("ret void" if value is None else f"ret {value}")

@@ -1,35 +1,33 @@
-"""The code that walks a contraction's table. A routine is only a call, since all that sets it apart is in the table."""
+"""The code of a contraction. A routine is only a call, since all that sets it apart is in its sizes."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Local
-from rushlight._backends.cpu.codegen.matmul.microkernels import for_each_strip, rows_in_strip, store_tile, summed_across
-from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
-from rushlight._backends.loops.convolution.contraction import (
-    Contract,
-    ImageBatch,
-    JobRecord,
-    Panel,
-    PartRecord,
-    Records,
+from rushlight._backends.cpu.codegen.contraction_jobs import Area, Job, list_jobs, read_contraction, read_record
+from rushlight._backends.cpu.codegen.matmul.microkernels import (
+    for_each_strip,
+    row_vectors,
+    rows_in_strip,
+    store_tile,
+    summed_across,
 )
+from rushlight._backends.cpu.codegen.matmul.routines import quotient
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
+from rushlight._backends.loops.convolution.contraction import JOB_WORDS, ROW_WORDS, Columns, Contract, Contraction
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
-
-_Record = TypeVar("_Record", ImageBatch, JobRecord, Panel, PartRecord, Records)
-_PAIR = 2
 
 
 class _Operands(NamedTuple):
-    table: Value
     a: Value
     b: Value
     c: Value
     bias: Value
+    workspace: Value
 
     def moved(self, scalar: Type, a: Value, b: Value, c: Value) -> _Operands:
         return self._replace(a=self.a.at(scalar, a), b=self.b.at(scalar, b), c=self.c.at(scalar, c))
@@ -57,7 +55,7 @@ class _Form(NamedTuple):
     @property
     def name(self) -> str:
         kind = f"dot{self.column_stride}" if self.tile.dot else "columnwise" if self.columnwise else "outer"
-        return f"{kind}.{self.vector.suffix}.{self.tile.heights[0]}x{self.tile.width}"
+        return f"{kind}.{self.vector.suffix}.{'.'.join(map(str, self.tile.heights))}x{self.tile.width}"
 
     def vectors_at(self, address: Value) -> list[Value]:
         return [address.at(self.vector, start).load(self.vector) for start in self.starts]
@@ -70,86 +68,115 @@ class _Form(NamedTuple):
         return [factor] * len(self.starts)
 
 
-class _Visit(NamedTuple):
-    """One panel's pass through a block's jobs: how many images' rows and terms they take, and if they all add to C."""
-
-    start: Value
-    stop: Value
-    column: Value
-    row_images: Value
-    term_images: Value
-    adds: Value
-
-
 def emit_contract(function: Function, routine: Contract) -> None:
-    _, begin, end = function.arguments
-    operands = function.operands(4 + routine.bias) + [function.constant(PTR, 0)] * (not routine.bias)
+    a, b, c, *bias, workspace = function.operands(4 + routine.bias)
+    operands = _Operands(a, b, c, bias[0] if bias else function.constant(PTR, 0), workspace)
     forms = [_Form(tile, routine.columnwise, routine.column_stride) for tile in routine.tiles]
-    name = ".".join(["contract", *(form.name for form in forms)])
-    function.call_shared(name, functools.partial(_walk, forms), begin, end, *operands)
+    whole, edge = (
+        function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), _JOBS)
+        for form in (forms[0], forms[-1])
+    )
+    scalar = forms[0].vector.scalar
+    arguments = function.sizes_address(), *function.arguments[1:], whole, edge, function.index(routine.tiles[0].width)
+    function.call_shared(f"contract.{scalar.suffix}", functools.partial(_walk, scalar), *arguments, *operands)
     function.returns(function.constant(I32, 0))
 
 
-def _read(record: type[_Record], table: Value, position: Any) -> _Record:
-    start = table.at(I64, position)
-    return record(*[start.at(I64, field).load(I64) for field in range(len(record._fields))])
+_JOBS = (PTR,) * len(_Operands._fields) + (I64, I64)
+
+
+def _walk(
+    scalar: Type, words: Value, begin: Value, end: Value, whole: Value, edge: Value, width: Value, *pointers: Value
+) -> None:
+    """`whole` and `edge` are the functions that take a panel through the jobs, and `width` is that of the first."""
+    operands, function, sizes = _Operands(*pointers), begin.function, read_contraction(words)
+    shares, images, channels, columns = sizes.shares, sizes.images, sizes.channels, sizes.columns
+    summed = sizes.summed.ne(0)
+    # Rows that are whole images are taken all at once, so that several can go through a job together.
+    are_images = ~summed & (shares.panels * shares.areas).eq(1)
+    with function.pieces(begin, end, are_images.select(end, 1)) as (row, rows):
+        row, (first_channel, end_channel), _ = _share(row, shares.channels, channels.size)
+        row, (first_area, end_area), area_share = _share(row, shares.areas, sizes.down.cuts * sizes.across.cuts)
+        row, panels, _ = _share(row, shares.panels, columns.groups * columns.panels)
+        first_image, end_image = (quotient(images.size * each, shares.images) for each in (row, row + rows))
+        partial = (row * shares.areas + area_share) * sizes.partial_step
+        corner = operands.moved(
+            scalar, first_channel * channels.a_step, function.index(0), first_channel * channels.c_step + partial
+        )
+        with function.loop(first_area, end_area) as area:
+            ranges, listed = _ranges(sizes, area), function.variable(function.index(0))
+            with function.pieces(first_image, end_image, sizes.together) as (image, count):
+                with function.when(count.ne(listed.value)):
+                    list_jobs(words, operands.workspace, Area(*ranges, count, end_channel - first_channel))
+                    listed.value = count
+                here = corner.moved(scalar, *(image * step for step in images[1:]))
+                adds = (summed & ((area > first_area) | (image > first_image))).to(I64)
+                with _panels(columns, width, *panels) as (offsets, is_edge):
+                    function.call_void(is_edge.select(edge, whole), *here.moved(scalar, *offsets), offsets[2], adds)
+
+
+def _share(number: Value, shares: Value, size: Value) -> tuple[Value, tuple[Value, Value], Value]:
+    """Take a number's last digit for a share of `size`. Give the other digits, the share's range and the digit."""
+    rest = quotient(number, shares)
+    digit = number - rest * shares
+    return rest, (quotient(size * digit, shares), quotient(size * (digit + 1), shares)), digit
+
+
+def _ranges(sizes: Contraction, area: Value) -> tuple[Value, ...]:
+    area, across, _ = _share(area, sizes.across.cuts, sizes.across.extent)
+    return *_share(area, sizes.down.cuts, sizes.down.extent)[1], *across
 
 
 @contextmanager
-def _each(record: type[_Record], table: Value, start: Value, stop: Value) -> Iterator[_Record]:
-    with table.function.loop(start, stop, len(record._fields)) as position:
-        yield _read(record, table, position)
-
-
-def _walk(forms: list[_Form], begin: Value, end: Value, *pointers: Value) -> None:
-    operands = _Operands(*pointers)
-    function, table, scalar = begin.function, operands.table, forms[0].vector
-    batch = _read(ImageBatch, table, 0)
-    summed = batch.summed.ne(0)
-    # Images that are not summed have a row each, so that it takes several rows to have them together.
-    with function.pieces(begin, end, summed.select(1, batch.together)) as (row, rows):
-        chunk = row / batch.part_count
-        part = _read(PartRecord, table, batch.parts + row % batch.part_count * len(PartRecord._fields))
-        first = chunk * batch.chunk
-        stop = (first + rows * batch.chunk).intrinsic("smin", batch.images)
-        with (
-            function.pieces(first, stop, batch.together) as (image, count),
-            _each(Records, table, part.first_block, part.blocks_end) as block,
-            _each(Panel, table, part.first_panel, part.panels_end) as panel,
-        ):
-            a, b = image * batch.a_image_step + panel.a, image * batch.b_image_step + panel.b
-            here = operands.moved(scalar, a, b, chunk * batch.c_chunk_step + panel.c)
-            visit = _Visit(*block, panel.c, summed.select(1, count), summed.select(count, 1), image - first)
-            for is_edge, form in enumerate(forms):
-                with function.when(panel.is_edge.eq(is_edge)):
-                    function.call_shared(f"jobs.{form.name}", functools.partial(_jobs, form), *here, *visit)
+def _panels(columns: Columns, width: Value, start: Value, stop: Value) -> Iterator[tuple[list[Value], Value]]:
+    """Loop over how far each panel moves A, B and C, and whether it is the narrow one at a group's edge."""
+    with width.function.loop(start, stop) as number:
+        group = quotient(number, columns.panels)
+        panel = number - group * columns.panels
+        a = group * columns.a_group_step + panel * columns.a_panel_step
+        b = group * columns.b_group_step + panel * columns.b_panel_step
+        yield [a, b, group * columns.size + panel * width], (panel + 1) * width > columns.size
 
 
 def _jobs(form: _Form, *arguments: Value) -> None:
-    operands, visit = _Operands(*arguments[: len(_Operands._fields)]), _Visit(*arguments[len(_Operands._fields) :])
-    function, table, tile, vector = visit.start.function, operands.table, form.tile, form.vector
-    with _each(JobRecord, table, visit.start, visit.stop) as job:
-        here = operands.moved(vector, job.a, job.b, job.c)
-        count, runs_end = job.row_count * visit.row_images, job.runs + job.run_count * visit.term_images * _PAIR
-        adds = job.adds | visit.adds
+    """One panel's pass through the listed jobs. With `adds`, the results are added to what C holds."""
+    *pointers, column, adds = arguments
+    operands, function, tile, vector = _Operands(*pointers), column.function, form.tile, form.vector
+    workspace = operands.workspace
+    with function.loop(1, workspace.load(I64), JOB_WORDS) as position:
+        job = read_record(Job, workspace.at(I64, position))
 
         def strip(first_row: Value, height: int) -> None:
-            top = table.at(I64, job.rows + first_row * _PAIR)
-            rows = [top.at(I64, row * _PAIR) for row in rows_in_strip(tile, count, first_row, height)]
-            a_rows = [here.a.at(vector, row.load(I64)) for row in rows]
+            top = workspace.at(I64, job.rows + first_row * ROW_WORDS)
+            rows = [top.at(I64, row * ROW_WORDS) for row in rows_in_strip(tile, job.row_count, first_row, height)]
+            a_rows = [operands.a.at(vector, row.load(I64)) for row in rows]
             sums = [[function.variable(function.constant(vector, 0)) for _ in form.starts] for _ in rows]
-            with function.loop(job.runs, runs_end, _PAIR) as position:
-                run = table.at(I64, position)
-                _add_run(form, job, sums, a_rows, run.load(I64), here.b.at(vector, run.at(I64, 1).load(I64)))
-            c_rows = [here.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
-            store_tile(tile, summed_across(tile, sums) if tile.dot else sums, c_rows, adds, operands.bias, visit.column)
+            with _runs(job) as (a_offset, b_offset):
+                _add_run(form, job, sums, a_rows, a_offset, operands.b.at(vector, b_offset))
+            c_rows = [operands.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
+            totals = summed_across(tile, sums) if tile.dot else sums
+            store_tile(totals, c_rows, row_vectors(tile), adds, operands.bias, column)
 
-        for_each_strip(tile, count, strip)
+        for_each_strip(tile, job.row_count, strip)
 
 
-def _add_run(
-    form: _Form, job: JobRecord, sums: list[list[Local]], a_rows: list[Value], a_offset: Value, b: Value
-) -> None:
+@contextmanager
+def _runs(job: Job) -> Iterator[tuple[Value, Value]]:
+    """Loop over where each run of terms starts in A and in B."""
+    function = job.b.function
+    a, b, in_line = map(function.variable, (function.index(0), job.b, job.runs_in_line))
+    with function.loop(0, job.runs):
+        yield a.value, b.value
+        in_line.value -= 1
+        ends_line = in_line.value.eq(0)
+        a.value += ends_line.select(job.a_line_step, job.a_run_step)
+        b.value += ends_line.select(job.b_line_step, job.b_run_step)
+        in_line.value = ends_line.select(job.runs_in_line, in_line.value)
+    for variable in (a, b, in_line):
+        function.retire(variable)
+
+
+def _add_run(form: _Form, job: Job, sums: list[list[Local]], a_rows: list[Value], a_offset: Value, b: Value) -> None:
     function = b.function
     a_term, b_row, terms = function.variable(a_offset), function.variable(b), function.variable(job.depth)
     with function.repeat() as leave_if:

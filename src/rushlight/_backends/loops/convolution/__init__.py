@@ -1,1 +1,1 @@
-"""Convolutions: their lowering to jobs of one table-driven contraction."""
+"""Convolutions: their lowering to one routine, the contraction."""

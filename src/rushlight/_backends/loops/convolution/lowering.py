@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.convolution.jobs import (
+from rushlight._backends.loops.convolution.passes import (
     MOST_DOT_COLUMNS,
     Convolution,
     Line,
-    Pass,
     image_tiles,
     plan_images,
     plan_weight,
 )
 from rushlight._backends.loops.expressions import Buffer, Expr, cast, constant, dense, load
-from rushlight._backends.loops.matmul.routines import BatchSplit, Pack, Panels, divide_up
+from rushlight._backends.loops.extents import is_empty
+from rushlight._backends.loops.matmul.routines import BatchSplit, Panels, SizedRoutine, divide_up, pack_routine
 from rushlight._backends.loops.matmul.tiling import BLOCK_DEPTH
 from rushlight._backends.loops.orders import Order, laid_out, row_major
 from rushlight._backends.loops.reductions import reduce
@@ -30,7 +30,7 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp
-from rushlight._core.storage import Array
+from rushlight._core.sizes import maximum
 from rushlight._ir.graph import Value
 from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
 from rushlight._ops.nn.convolution_kernels import Sliding
@@ -47,7 +47,7 @@ def _lower_images(
     transposed: bool, block: Block, x: Value, weight: Value, bias: Value | None, size: Shape, sliding: Sliding
 ) -> Expr:
     shape = (x.shape[0], weight.shape[1] * sliding.groups if transposed else weight.shape[0], *size)
-    if not x.type.numel or not weight.type.numel:
+    if is_empty((*x.shape, *weight.shape)):
         return load(dense(block.whole(bias), shape, 0, (0, 1, 0, 0))) if bias else constant(0, x.dtype)
     inputs, outputs = (shape, x.shape) if transposed else (x.shape, shape)
     conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], sliding)
@@ -57,12 +57,12 @@ def _lower_images(
     planned = plan_images(conv, transposed, bool(addends), block.machine)
     a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
     b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
-    _contract(block, planned, [a, b, c, *others])
+    block.schedule.append(Call(planned.routine, [a, b, c, *others]))
     return cast(load(laid_out(result, shape, CHANNELS_LAST)), x.dtype)
 
 
 def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, sliding: Sliding) -> Expr:
-    if not x.type.numel or not output.type.numel:
+    if is_empty((*x.shape, *output.shape)):
         return constant(0, x.dtype)
     conv = _convolution(x.dtype, x.shape, output.shape, kernel, sliding)
     images, outputs = (_operand(block, each, CHANNELS_LAST) for each in (x, output))
@@ -82,27 +82,32 @@ def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) ->
     total = reduce(block, load(dense(sums, shape)), shape, (0,), add)
     sums = (total.access or block.evaluate(total, (1, shape[1]))).buffer
     width = min(length, BLOCK_DEPTH)
-    split, target = BatchSplit((), 0, divide_up(length, width)), Panels((), length, 1, width, width)
-    transpose = Pack(conv.dtype, block.machine.lanes(conv.dtype), split, filters, length, (1, filters), target)
+    split, target = BatchSplit((), 0, divide_up(length, width), in_parts=True), Panels((), length, 1, width, width)
+    transpose = pack_routine(
+        conv.dtype, block.machine.lanes(conv.dtype), split, (filters, length), (1, filters), target
+    )
     return _rearranged(block, transpose, sums, sums.size)
 
 
 def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
     """Arrays [channel, tap down, tap across, filter] that add up to the weight."""
     size = conv.channels * conv.taps * conv.groups * conv.filters
-    if conv.channels < FEW_CHANNELS and all(line.padding >= 0 for line in conv.lines):
+    paddings = [line.padding for line in conv.lines]
+    if conv.channels < FEW_CHANNELS and min(paddings) >= 0 and any(paddings):
         conv, images = _padded(block, conv, images)
     planned = plan_weight(conv, block.machine)
     sums = block.allocate(conv.dtype, planned.partials * size)
     read = [Operand(each, 0, False, planned.by_images) for each in (images, output)]
-    _contract(block, planned, [*read, Operand(sums, 0, True, False)])
+    block.schedule.append(Call(planned.routine, [*read, Operand(sums, 0, True, False)]))
     return sums
 
 
 def _convolution(dtype: DType, x: Shape, output: Shape, kernel: Shape, sliding: Sliding) -> Convolution:
-    stride, padding, dilation, groups = sliding
-    down, across = map(Line, x[2:], kernel, output[2:], stride, padding, dilation)
-    return Convolution(_summed_in(dtype), x[0], groups, x[1] // groups, output[1] // groups, (down, across))
+    """All but the number of images and their size is fixed, by a guard if it could vary."""
+    taps, stride, padding, dilation = (map(int, each) for each in (kernel, *sliding[:3]))
+    down, across = map(Line, x[2:], taps, output[2:], stride, padding, dilation)
+    groups = int(sliding.groups)
+    return Convolution(_summed_in(dtype), x[0], groups, int(x[1]) // groups, int(output[1]) // groups, (down, across))
 
 
 def _summed_in(dtype: DType) -> DType:
@@ -116,16 +121,7 @@ def _operand(block: Block, value: Value, order: Order | None = None) -> Buffer:
     return block.evaluate(cast(block.values[value], dtype), value.shape, order=order).buffer
 
 
-def _contract(block: Block, planned: Pass, operands: Sequence[Operand]) -> None:
-    block.schedule.append(Call(planned.routine, [Operand(_constant(block, planned.table), 0, False, False), *operands]))
-
-
-def _constant(block: Block, array: Array) -> Buffer:
-    buffer = Buffer(dtypes.from_numpy(array.dtype), array.size, contents=array)
-    return block.computed.setdefault((buffer.dtype, array.tobytes()), buffer)
-
-
-def _rearranged(block: Block, routine: Pack, source: Buffer, size: int, start: int = 0) -> Buffer:
+def _rearranged(block: Block, routine: SizedRoutine, source: Buffer, size: int, start: int = 0) -> Buffer:
     """What a routine makes of a buffer, from the element at `start`. It runs once, however often it is asked for."""
     if (routine, source) not in block.computed:
         target = block.computed[routine, source] = block.allocate(source.dtype, size)
@@ -150,9 +146,10 @@ def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -
         axes, width = [*[(*reads, tile.width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)], tile.width
         if not transposed and columns[0] % width == 0:  # panel by panel, so that a few filters are each read in order
             axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
-    sizes, steps, packed_steps = zip((groups, weight.size // groups, group_size), *axes, strict=True)
-    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size)
-    pack = Pack(conv.dtype, tile.lanes, BatchSplit(sizes[:-2], len(sizes) - 2), sizes[-2], sizes[-1], steps, target)
+    sizes, steps, packed_steps = zip((groups, reads[0] * columns[0] * taps, group_size), *axes, strict=True)
+    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size, padded=not tile.dot)
+    split = BatchSplit(sizes[:-2], len(sizes) - 2, divide_up(sizes[-1], width), in_parts=False)
+    pack = pack_routine(conv.dtype, tile.lanes, split, (sizes[-2], sizes[-1]), steps, target)
     return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)
 
 
@@ -161,11 +158,9 @@ def _padded(block: Block, conv: Convolution, images: Buffer) -> tuple[Convolutio
 
     def whole(line: Line) -> Line:
         reach = (line.outputs - 1) * line.stride + (line.taps - 1) * line.dilation + 1
-        return line._replace(inputs=max(line.padding + line.inputs, reach), padding=0)
+        return line._replace(inputs=maximum(line.padding + line.inputs, reach), padding=0)
 
     padded = conv._replace(lines=(whole(conv.lines[0]), whole(conv.lines[1])))
-    if padded == conv:
-        return conv, images
     inner, outer = (
         (conv.images, *(line.inputs for line in each.lines), conv.groups * conv.channels) for each in (conv, padded)
     )

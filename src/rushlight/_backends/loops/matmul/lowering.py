@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import (
@@ -18,6 +19,7 @@ from rushlight._backends.loops.expressions import (
     reindexed,
     widened,
 )
+from rushlight._backends.loops.matmul.routines import divide_up
 from rushlight._backends.loops.matmul.tiling import DISTANT_BYTES, FEW_ROWS, Product, plan_product
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.stages import Call, operand
@@ -46,20 +48,20 @@ def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node,
 def _is_generated_product(value: Value) -> bool:
     if value.node is None or value.node.op is not _matmul:
         return False
-    return value.dtype in (dtypes.float32, dtypes.float64) and all(each.type.numel for each in value.node.operands)
+    return value.dtype in (dtypes.float32, dtypes.float64) and all(each.type.numel != 0 for each in value.node.operands)
 
 
 def _repeats_a_row(value: Value) -> bool:
     if value.node is None or value.node.op is not primitives.window:
         return False
     base, shape, strides, offset = value.node.args
-    return base.type.numel == shape[-1] and not offset and not any(strides[:-1]) and strides[-1] == (shape[-1] > 1)
+    return base.type.numel == shape[-1] and (offset, *strides) == (*[0] * len(shape), int(shape[-1] != 1))
 
 
 def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -> Expr:
     *batch, m, k = a.shape
     shape = (*batch, m, b.shape[-1])
-    if not k:
+    if k == 0:
         return constant(0, a.dtype)
     if not a.dtype.is_floating_point:
         return _as_reduction(block, a, b, shape)
@@ -67,37 +69,44 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
     if bias is not None:
         arrays["bias"] = dense(block.whole(bias), (n,))
-    strides, invariant = (arrays["a"].strides, arrays["b"].strides), arrays["b"].buffer in block.invariant
-    product = Product(dtype, tuple(batch), m, n, k, *strides, bias is not None, invariant)
-    depth = _chunk_depth(product)
-    if depth == k:
+    strides, b_buffer = (arrays["a"].strides, arrays["b"].strides), arrays["b"].buffer
+    # A constant is packed once, at export. Of other products with one B, only the first cannot know of the rest.
+    is_shared = b_buffer.contents is not None or ("read as B", arrays["b"]) in block.computed
+    block.computed["read as B", arrays["b"]] = b_buffer
+    product = Product(dtype, tuple(batch), m, n, k, *strides, bias is not None, b_buffer in block.invariant, is_shared)
+    chunks = _chunks(product)
+    if chunks == 1:
         return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)
-    a_strides, b_strides = (
-        (depth * product.a_strides[1], *product.a_strides),
-        (depth * product.b_strides[0], *product.b_strides),
-    )
-    partials = _multiply(block, Product(dtype, (k // depth,), m, n, depth, a_strides, b_strides), arrays)
-    points = (k // depth, m, n)
+    partials, points = _multiply(block, _in_chunks(product, chunks), arrays), (chunks, m, n)
     total = _summed(block, load(dense(partials, points)), points, 0)
     if bias is not None:
         total = binary(add, total, load(dense(block.whole(bias), shape, 0, (0, 1))))
     return cast(total, a.dtype)
 
 
-def _chunk_depth(product: Product) -> int:
+def _chunks(product: Product) -> int:
     """A small result of a long sum, such as a weight's gradient, is summed in chunks.
 
     Threads can share those, and each can do its own while the rows that it has just made are in its cache.
     So is a row times a large row-major matrix, of which each chunk is then one run of memory.
     """
-    k = product.k
-    is_streamed = product.m == product.b_strides[-1] == 1 and k * product.n * product.dtype.itemsize > DISTANT_BYTES
-    if product.batch or (not is_streamed and (product.bias or product.m * product.n > SMALL_RESULT)):
-        return k
-    if product.a_strides[-1] == 1 and product.m >= FEW_ROWS:  # threads share the rows, as in what made them
-        return k
-    counts = range(FEWEST_CHUNKS, min(k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
-    return k // next((count for count in counts if k % count == 0), 1)
+    usual = product.typical
+    is_streamed = usual.m == usual.b_strides[-1] == 1 and usual.b_bytes > DISTANT_BYTES
+    if usual.batch or (not is_streamed and (usual.bias or usual.m * usual.n > SMALL_RESULT)):
+        return 1
+    if usual.a_strides[-1] == 1 and usual.m >= FEW_ROWS:  # threads share the rows, as in what made them
+        return 1
+    counts = range(FEWEST_CHUNKS, min(usual.k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
+    equal = (count for count in counts if type(product.k) is int and product.k % count == 0)
+    return next(equal, FEWEST_CHUNKS if counts else 1)
+
+
+def _in_chunks(product: Product, chunks: int) -> Product:
+    """A batch of products that add up to this one without its bias."""
+    depth, a_strides, b_strides = divide_up(product.k, chunks), product.a_strides, product.b_strides
+    strides = (depth * a_strides[1], *a_strides), (depth * b_strides[0], *b_strides)
+    chunked = Product(product.dtype, (chunks,), product.m, product.n, depth, *strides)
+    return chunked if chunks * depth == product.k else replace(chunked, all_terms=product.k)
 
 
 def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buffer:

@@ -1,19 +1,33 @@
-"""The two routines that matrix products are made of: one multiplies, the other rearranges an operand for it."""
+"""The two routines that matrix products are made of: one multiplies, the other rearranges an operand for it.
+
+Their sizes and strides are arguments, so a few of them serve all graphs.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rushlight._core.dtypes import DType
+from rushlight._core.sizes import estimate
 
 CYCLES_PER_NANOSECOND = 3.0
 CALL_CYCLES = 50
+MASKED_BYTES = 64
+"""Vectors this wide come with masks that cost nothing."""
+STAGED_ROWS, STAGED_DEPTH = 48, 96
+"""The piece of a column-major A that is copied to the stack, which fits the first-level cache."""
 
 
 def divide_up(size: int, step: int) -> int:
-    return -(-size // step)
+    return (size + step - 1) // step
+
+
+def typical(size: int) -> int:
+    """The estimate of a size that is never zero."""
+    return max(estimate(size), 1)
 
 
 def vector_size(width: int, lanes: int) -> int:
@@ -30,38 +44,12 @@ def cover(width: int, lanes: int) -> list[int]:
     return [min(start, width - size) for start in range(0, width, size)]
 
 
-class BatchSplit(NamedTuple):
-    """How a batch of matrices is counted as a routine's rows.
-
-    A row is one position along the first `axes` batch axes or, if `parts` is above one, one part of one matrix.
-    """
-
-    batch: tuple[int, ...]
-    axes: int
-    parts: int = 1
-
-    @property
-    def rows(self) -> int:
-        return math.prod(self.batch[: self.axes]) * self.parts
-
-
-class Panels(NamedTuple):
-    """A batch of matrices, seen as strips of `width` columns that lie `panel_stride` elements apart."""
-
-    batch_strides: tuple[int, ...]
-    row_stride: int
-    column_stride: int
-    width: int
-    panel_stride: int
-
-
 class Tile(NamedTuple):
     """The piece of a product that is summed in registers. Strides are not part of it, so products share its code.
 
-    A vector holds neighbouring columns of B and C or, if `dot`, neighbouring terms of one sum. In that case `tail`
-    terms are left after the last whole vector. Rows are taken by the first of `heights`, and the rest by the second.
-    With `prefetch`, C and the next rows of A are requested ahead of their use. If `masked`, the last vector of a
-    row, or of a dot product, has only as many lanes as each call says.
+    A vector holds neighbouring columns of B and C or, if `dot`, neighbouring terms of one sum. Rows are taken by the
+    first of `heights`, and the rest by the second. With `prefetch`, C and the next rows of A are requested ahead of
+    their use. If `ragged`, each call says how much of the last vector it needs.
     """
 
     dtype: DType
@@ -69,14 +57,19 @@ class Tile(NamedTuple):
     heights: tuple[int, ...]
     width: int
     dot: bool = False
-    tail: int = 0
     prefetch: bool = False
-    masked: bool = False
+    ragged: bool = False
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. One that is too narrow to be fast is not worth the code for a second height."""
         slow = width == 1 if self.dot else width <= self.lanes
-        return self._replace(width=width, heights=self.heights[:1] if slow else self.heights)
+        tile = self._replace(heights=self.heights[:1] if slow else self.heights, prefetch=False)
+        if self.dot:
+            return tile._replace(width=width)
+        if self.lanes * self.dtype.itemsize >= MASKED_BYTES or width >= self.lanes:
+            return tile._replace(width=divide_up(width, self.lanes) * self.lanes)
+        size = vector_size(width, self.lanes)
+        return tile._replace(lanes=size, width=divide_up(width, size) * size, ragged=width > size)
 
     def cycles(self, depth: int) -> float:
         """For one row, on a core that starts two loads and two multiply-adds a cycle and waits four for each sum."""
@@ -85,62 +78,137 @@ class Tile(NamedTuple):
         step = max(vectors * height / 2, (vectors + height) / 2, 4) / height
         return step * divide_up(depth, self.lanes) + 3 * vectors if self.dot else step * depth + vectors
 
+    def row_cycles(self, columns: int, depth: int) -> float:
+        panels, edge = divmod(columns, self.width)
+        return panels * self.cycles(depth) + (self.narrowed(edge).cycles(depth) if edge else 0)
 
-@dataclass(frozen=True)
-class Multiply:
-    """C = A @ B (+ bias), with operands in the order A, B, C, bias. The parts of a matrix are its rows or its panels.
 
-    B is taken in blocks of `block_depth` rows and `block_width` columns, which stay in the second-level cache while
-    the rows of A pass by. Each block's sums start from zero and are then added to C, which keeps long sums accurate.
-    If `staged_rows` is not zero, that many rows of a column-major A at a time are first copied to the stack.
+class Panels(NamedTuple):
+    """A batch of matrices, seen as strips of `width` columns that lie `panel_stride` elements apart.
+
+    If `padded`, the last strip has room for as many columns as the others.
     """
 
-    tile: Tile
-    split: BatchSplit
-    by_panels: bool
+    batch_strides: tuple[int, ...]
+    row_stride: int
+    column_stride: int
+    width: int
+    panel_stride: int
+    padded: bool = False
+
+
+class SizedRoutine(NamedTuple):
+    """Code that takes all its sizes as arguments, fixed ones too, and those of one call."""
+
+    code: Hashable
+    sizes: tuple[int, ...]
+    rows: int
+    cost: float
+    work: int
+    flops: int = 0
+    workspace: int = 0
+
+    def parameterized(self) -> tuple[Hashable, tuple[int, ...]]:
+        return self.code, self.sizes
+
+
+class MultiplySizes(NamedTuple):
+    """B is taken in blocks, which stay in the second-level cache while the rows of A pass by. Strides count elements.
+
+    The matrices along the batch's last axis start `terms_step` terms apart in a sum of `all_terms`, and end with it.
+    """
+
     m: int
     n: int
     k: int
-    a_strides: tuple[int, ...]
-    b: Panels
-    bias: bool
+    all_terms: int
+    terms_step: int
+    a_row_stride: int
+    a_column_stride: int
+    b_row_stride: int
+    b_column_stride: int
+    b_panel_stride: int
     block_depth: int
     block_width: int
-    staged_rows: int
 
-    @property
-    def rows(self) -> int:
-        return self.split.rows
 
-    @property
-    def flops(self) -> int:
-        return 2 * math.prod(self.split.batch) * self.m * self.n * self.k
+@dataclass(frozen=True)
+class Multiply:
+    """C = A @ B (+ bias), with operands in the order A, B, C, bias, workspace, and `MultiplySizes` and a batch.
 
-    @property
-    def cost(self) -> float:
-        panels, edge = divmod(self.n, self.tile.width)
-        row = panels * self.tile.cycles(self.k) + (self.tile.narrowed(edge).cycles(self.k) if edge else 0)
-        return math.prod(self.split.batch) * (self.m * row + CALL_CYCLES) / CYCLES_PER_NANOSECOND
+    The parts of a matrix are its rows or its panels, which are `panel_width` wide. `tile` takes the whole panels, if
+    there can be any, and the narrowest of `edges` that is wide enough takes the rest. Each block's sums start from
+    zero and are then added to C, which keeps long sums accurate. If `packs`, each block of B is first copied to the
+    thread's workspace, and if `stages`, some rows of a column-major A at a time are copied to the stack.
+    """
+
+    lanes: int
+    panel_width: int
+    tile: Tile | None
+    edges: tuple[Tile, ...]
+    by_panels: bool
+    bias: bool
+    packs: bool
+    stages: bool
+    batch_rank: int
+
+
+class PackSizes(NamedTuple):
+    height: int
+    width: int
+    row_stride: int
+    column_stride: int
+    target_row_stride: int
+    panel_width: int
+    panel_stride: int
+    padded: int
 
 
 @dataclass(frozen=True)
 class Pack:
-    """Copy matrices of any strides, the first operand, into the second. The parts of a matrix are its panels."""
+    """Copy matrices of any strides, the first operand, into the second. It takes `PackSizes` and a batch.
+
+    The parts of a matrix are its panels.
+    """
 
     dtype: DType
     lanes: int
-    split: BatchSplit
-    height: int
-    width: int
-    source_strides: tuple[int, ...]
-    target: Panels
+    batch_rank: int
+
+
+class BatchSplit(NamedTuple):
+    """How a batch of matrices is counted as a routine's rows.
+
+    A row is one position along the first `axes` batch axes or, if `in_parts`, one part of one matrix.
+    """
+
+    shape: tuple[int, ...]
+    axes: int
+    parts: int
+    in_parts: bool
 
     @property
     def rows(self) -> int:
-        return self.split.rows
+        return math.prod(self.shape[: self.axes]) * (self.parts if self.in_parts else 1)
 
-    @property
-    def cost(self) -> float:
-        vectorised = 1 in self.source_strides[-2:] and min(self.height, self.width) >= 4
-        cycles = self.height * self.width * (self.dtype.itemsize / 12 if vectorised else 1.5)
-        return math.prod(self.split.batch) * (cycles + CALL_CYCLES) / CYCLES_PER_NANOSECOND
+    def sizes(self, *strides: Sequence[int]) -> tuple[int, ...]:
+        """The parts in a matrix and in a row, and then each axis's size and its stride in each operand."""
+        parts_per_row = 1 if self.in_parts else math.prod(self.shape[self.axes :]) * self.parts
+        return self.parts, parts_per_row, *(each for axis in zip(self.shape, *strides, strict=True) for each in axis)
+
+
+def copy_cycles(dtype: DType, height: int, width: int, strides: Sequence[int]) -> float:
+    height, width = typical(height), typical(width)
+    vectorised = 1 in map(estimate, strides[-2:]) and min(height, width) >= 4
+    return height * width * (dtype.itemsize / 12 if vectorised else 1.5) + CALL_CYCLES
+
+
+def pack_routine(
+    dtype: DType, lanes: int, split: BatchSplit, shape: tuple[int, int], strides: Sequence[int], target: Panels
+) -> SizedRoutine:
+    """The copy of matrices of this shape and these strides."""
+    code = Pack(dtype, vector_size(target.width, lanes), len(split.shape))
+    sizes = PackSizes(*shape, *strides[-2:], target.row_stride, target.width, target.panel_stride, int(target.padded))
+    batch, matrices = split.sizes(strides[:-2], target.batch_strides), math.prod(split.shape)
+    cost = typical(matrices) * copy_cycles(dtype, *shape, strides) / CYCLES_PER_NANOSECOND
+    return SizedRoutine(code, (*sizes, *batch), split.rows, cost, matrices * math.prod(shape))

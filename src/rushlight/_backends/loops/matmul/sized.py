@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import Tile, divide_up
+from rushlight._backends.loops.matmul.routines import STAGED_DEPTH, STAGED_ROWS, Tile, divide_up
 from rushlight._backends.loops.matmul.tiling import (
     BLOCK_BYTES,
     BLOCK_DEPTH,
@@ -23,8 +23,6 @@ from rushlight._backends.loops.matmul.tiling import (
     FIRST_LEVEL_BYTES,
     MANY_ROWS,
     NEAR_ROW_BYTES,
-    STAGED_DEPTH,
-    STAGED_ROWS,
     STREAMED_DEPTH,
     TILE_HEIGHTS,
     Product,
@@ -150,8 +148,8 @@ def _tile(product: Product, machine: Machine) -> Tile:
     heights, vectors = ((1,), tile_vectors(1, machine)) if m == 1 else (TILE_HEIGHTS, tile_vectors(MANY_ROWS, machine))
     is_thin = product.n < lanes or m < FEW_ROWS
     if is_thin and product.a_strides[-1] == product.b_strides[-2] == 1 and product.k >= 2 * lanes:
-        return Tile(dtype, lanes, heights, vectors, dot=True, masked=True)
-    return Tile(dtype, lanes, heights, vectors * lanes, prefetch=m > 1)
+        return Tile(dtype, lanes, heights, vectors, dot=True)
+    return Tile(dtype, lanes, heights, vectors * lanes, prefetch=m > 1, ragged=True)
 
 
 def _jobs_wanted(work: int, threads: int) -> int:

@@ -1,10 +1,12 @@
-"""The matmul tile chooser: the routines, register tiles, cache blocks and packing for a product of known sizes.
+"""The matmul tile chooser: the routines, register tiles, cache blocks and packing for a product.
 
 There are up to three ways, which differ in the axis that vectors lie along, and the cheapest by estimate is taken:
 
 - n: each element of A multiplies a row of B. This suits most products, but B's rows must be contiguous or be packed.
 - k: each element of C is a dot product. This suits a few columns, or too few rows to repay transposing B.
 - m: the first way, on the transposed product. This suits a few columns when A is column-major.
+
+Where sizes vary, their estimates make the choices, and every choice is right for all sizes, zero included.
 """
 
 from __future__ import annotations
@@ -16,10 +18,24 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, Panels, Tile, divide_up
-from rushlight._backends.loops.program import Routine
+from rushlight._backends.loops.matmul.routines import (
+    CALL_CYCLES,
+    CYCLES_PER_NANOSECOND,
+    STAGED_DEPTH,
+    STAGED_ROWS,
+    BatchSplit,
+    Multiply,
+    MultiplySizes,
+    Panels,
+    SizedRoutine,
+    Tile,
+    copy_cycles,
+    divide_up,
+    pack_routine,
+    typical,
+)
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import dense_strides
+from rushlight._core.sizes import estimate, is_at_most, is_same, upper_bound
 from rushlight._ir.windows import coalesced
 
 # Any even number of rows from four is a sum of these, and either keeps the multipliers busy.
@@ -37,21 +53,22 @@ BLOCK_DEPTH = 256
 DOT_BLOCK_BYTES = 4 << 10
 STREAMED_DEPTH = 8
 """The block depth for a wide B that is read once: as many rows as a prefetcher can follow."""
-STAGED_ROWS, STAGED_DEPTH = 48, 96
-"""The piece of a column-major A that is copied to the stack, which fits the first-level cache."""
 FEW_ROWS = 16
 """With fewer rows than this, splitting them among threads would leave tiles part empty."""
 SOME_ROWS, MANY_ROWS = 48, 96
 """With this many rows, B is read often enough to repay a copy: the first if it is distant, the second if in cache."""
+COUNTLESS_ROWS = 512
+"""With this many rows, writing a copy of B to distant memory is little of the work."""
 FEW_MATRICES = 8
 """With fewer matrices than this, threads could not share them evenly."""
 
 
 @dataclass(frozen=True)
 class Product:
-    """C[*batch, m, n] = A[*batch, m, k] @ B[*batch, k, n], where C is dense and no size is zero.
+    """C[*batch, m, n] = A[*batch, m, k] @ B[*batch, k, n], where C is dense.
 
     Strides count elements, with the batch axes first. With `bias`, a dense vector of n is added to each finished row.
+    With `all_terms`, the batch is a sum of that many terms in chunks of k, of which the last ones are short or empty.
     """
 
     dtype: DType
@@ -63,6 +80,19 @@ class Product:
     b_strides: tuple[int, ...]
     bias: bool = False
     b_is_invariant: bool = False  # in the loop around the product, so that it is packed only once
+    b_is_shared: bool = False  # with other products, which could use one packed copy
+    all_terms: int | None = None
+
+    @functools.cached_property
+    def typical(self) -> Product:
+        """With an estimate for each size that varies."""
+        batch, (m, n, k) = (tuple(map(typical, each)) for each in (self.batch, (self.m, self.n, self.k)))
+        a_strides, b_strides = (tuple(map(estimate, each)) for each in (self.a_strides, self.b_strides))
+        return replace(self, batch=batch, m=m, n=n, k=k, a_strides=a_strides, b_strides=b_strides)
+
+    @property
+    def b_bytes(self) -> int:
+        return self.k * self.n * self.dtype.itemsize
 
 
 class Use(NamedTuple):
@@ -77,7 +107,7 @@ class Use(NamedTuple):
 
 
 class RoutineCall(NamedTuple):
-    routine: Routine
+    routine: SizedRoutine
     uses: tuple[Use, ...]
 
 
@@ -91,26 +121,29 @@ class ProductPlan(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
     product = simplified(product)
-    lanes = machine.lanes(product.dtype)
+    usual, lanes = product.typical, machine.lanes(product.dtype)
     a_row_stride, a_column_stride = product.a_strides[-2:]
     plans = [_along_n(product, machine)]
-    if a_column_stride == 1 and product.k >= 2 * lanes:
+    can_dot = is_same(a_column_stride, 1) and (product.all_terms is None or is_same(product.b_strides[-2], 1))
+    if can_dot and usual.k >= lanes:
         plans.append(_along_k(product, machine))
-    if a_row_stride == 1 and product.n < min(product.m, lanes) and not product.bias:
+    if is_same(a_row_stride, 1) and usual.n < min(usual.m, lanes) and not product.bias:
         plans.append(_along_m(product, machine))
     return min(plans, key=lambda plan: sum(call.routine.cost for call in plan.calls))
 
 
 def simplified(product: Product) -> Product:
     """The same product with the fewest batch axes, and with the most useful stride on each axis of size one."""
+    if product.all_terms is not None:
+        return product
     *a_batch, a_row, a_column = product.a_strides
     *b_batch, b_row, b_column = product.b_strides
-    a_column, b_row = (1, product.n) if product.k == 1 else (a_column, b_row)
-    b_column = 1 if product.n == 1 else b_column
+    a_column, b_row = (1, product.n) if is_same(product.k, 1) else (a_column, b_row)
+    b_column = 1 if is_same(product.n, 1) else b_column
 
     # The rows count as one more batch axis, along which B does not move.
     axes = coalesced(zip((*product.batch, product.m), (*a_batch, a_row), (*b_batch, 0), strict=True))
-    if not axes or axes[-1][2] != 0:
+    if not axes or not is_same(axes[-1][2], 0):
         axes.append((1, product.k * a_column, 0))
     sizes, a_strides, b_strides = zip(*axes, strict=True)
     return replace(
@@ -123,58 +156,84 @@ def simplified(product: Product) -> Product:
 
 
 def _along_n(product: Product, machine: Machine) -> ProductPlan:
-    packs = product.b_strides[-1] != 1 or repays_packing(product)
-    lanes = machine.lanes(product.dtype)
+    usual = product.typical
+    packs = not is_same(product.b_strides[-1], 1) or repays_packing(usual)
+    distant = usual.m * max(usual.k, usual.n) * product.dtype.itemsize > DISTANT_BYTES
     # A packed B has one layout for every m, so that all the products with one weight share it.
-    vectors = tile_vectors(MANY_ROWS if packs else product.m, machine)
-    distant = product.m * max(product.k, product.n) * product.dtype.itemsize > DISTANT_BYTES
-    tile = Tile(product.dtype, lanes, _tile_heights(product.m), vectors * lanes, prefetch=distant)
-    if not packs:
-        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width)),), {})
+    tile = _outer_tile(product, machine, MANY_ROWS if packs else usual.m)._replace(prefetch=distant)
+    if not packs or _packs_as_it_goes(usual, tile):
+        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width), packs),), {})
 
-    width = min(tile.width, product.n)
+    k, n = product.k, product.n
+    width = tile.width if not is_at_most(n, tile.width) else upper_bound(n)
     # Panels an odd number of blocks apart spread over the whole cache, even when k is a power of two.
-    depth = product.k if product.k <= 2 * BLOCK_DEPTH else (divide_up(product.k, BLOCK_DEPTH) | 1) * BLOCK_DEPTH
-    batch_strides, size = _packed_batch(product, divide_up(product.n, width) * depth * width)
-    packed = Panels(batch_strides, width, 1, width, depth * width)
-    pack = _pack(product, machine, ("b", "packed"), (product.k, product.n), product.b_strides, packed)
+    depth = k if usual.k <= 2 * BLOCK_DEPTH else (divide_up(k, BLOCK_DEPTH) // 2 * 2 + 1) * BLOCK_DEPTH
+    batch_strides, size = _packed_batch(product, divide_up(n, width) * depth * width)
+    packed = Panels(batch_strides, width, 1, width, depth * width, padded=True)
+    pack = _pack(product, machine, ("b", "packed"), (k, n), product.b_strides, packed)
     return ProductPlan((pack, _multiply(product, tile, "packed", packed)), {"packed": size})
 
 
+def _packs_as_it_goes(product: Product, tile: Tile) -> bool:
+    """Whether each block of B is needed by one thread and once, so that its copy need never leave the cache."""
+    if product.all_terms is not None:
+        return True
+    if product.b_is_invariant or product.b_is_shared or 0 in product.b_strides[:-2]:
+        return False
+    if math.prod(product.batch) >= FEW_MATRICES:
+        return True
+    return product.b_bytes > DISTANT_BYTES and product.m < COUNTLESS_ROWS and product.n >= FEW_MATRICES * tile.width
+
+
 def _along_k(product: Product, machine: Machine) -> ProductPlan:
-    lanes = machine.lanes(product.dtype)
     width = tile_vectors(product.m, machine)
-    tile = Tile(product.dtype, lanes, _tile_heights(product.m), width, dot=True, tail=product.k % lanes)
-    if product.b_strides[-2] == 1:
+    tile = Tile(product.dtype, machine.lanes(product.dtype), _tile_heights(product.m), width, dot=True)
+    if is_same(product.b_strides[-2], 1):
         return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, width)),), {})
 
     batch_strides, size = _packed_batch(product, product.n * product.k)
     dense = (*batch_strides, product.k, 1)
-    target = _in_place(dense, min(product.k, BLOCK_DEPTH))
+    target = _in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
     pack = _pack(product, machine, ("b", "packed"), (product.n, product.k), _swapped(product.b_strides), target)
-    return ProductPlan((pack, _multiply(product, tile, "packed", _in_place(_swapped(dense), width))), {"packed": size})
+    multiply = _multiply(product, tile, "packed", _in_place(_swapped(dense), width))
+    return ProductPlan((pack, multiply), {"packed": size})
 
 
 def _along_m(product: Product, machine: Machine) -> ProductPlan:
     batch, m, n = product.batch, product.m, product.n
     swapped = replace(product, m=n, n=m, a_strides=_swapped(product.b_strides), b_strides=_swapped(product.a_strides))
-    lanes = machine.lanes(product.dtype)
-    tile = Tile(product.dtype, lanes, _tile_heights(n), tile_vectors(n, machine) * lanes)
+    tile = _outer_tile(swapped, machine, n)
     routine, (b, a, c) = _multiply(swapped, tile, "a", _in_place(swapped.b_strides, tile.width))
     uses = b._replace(operand="b"), a
-    if n == 1:
+    if is_same(n, 1):
         return ProductPlan((RoutineCall(routine, (*uses, c)),), {})
 
     multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
-    source_strides = _swapped(dense_strides((*batch, n, m)))
-    pack = _pack(
-        product, machine, ("transposed", "c"), (m, n), source_strides, _in_place(dense_strides((*batch, m, n)), n)
-    )
+    source_strides = _swapped(_dense((*batch, n, m)))
+    target = _in_place(_dense((*batch, m, n)), upper_bound(n))
+    pack = _pack(product, machine, ("transposed", "c"), (m, n), source_strides, target)
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})
 
 
+def _outer_tile(product: Product, machine: Machine, rows: int) -> Tile:
+    """As wide as suits so many `rows`. If the columns vary, a wider one would need too many tiles for its edges."""
+    lanes, vectors = machine.lanes(product.dtype), tile_vectors(rows if type(product.n) is int else MANY_ROWS, machine)
+    return Tile(product.dtype, lanes, _tile_heights(product.m), vectors * lanes, ragged=True)
+
+
 def _tile_heights(m: int) -> tuple[int, ...]:
-    return TILE_HEIGHTS if m > max(TILE_HEIGHTS) else (m,)
+    return (upper_bound(m),) if is_at_most(m, max(TILE_HEIGHTS)) else TILE_HEIGHTS
+
+
+def _edge_tiles(tile: Tile, n: int) -> tuple[Tile, ...]:
+    """For the columns that whole panels leave over, from the narrowest."""
+    if type(n) is int and not n % tile.width:
+        return ()
+    if tile.dot:
+        return (tile.narrowed(n % tile.width if type(n) is int and n < 2 * tile.width else 1),)
+    if type(n) is int:
+        return (tile.narrowed(n % tile.width),)
+    return tuple(tile.narrowed(fewer + tile.lanes) for fewer in range(0, min(tile.width, upper_bound(n)), tile.lanes))
 
 
 def tile_vectors(m: int, machine: Machine) -> int:
@@ -183,7 +242,7 @@ def tile_vectors(m: int, machine: Machine) -> int:
     A single row uses each vector of B once, straight from memory, and needs more sums to keep the multipliers busy.
     """
     fitting = (machine.registers - 2) // (_tile_heights(m)[0] + 1)
-    return 8 if m == 1 else 4 if fitting >= 4 else 2
+    return 8 if is_same(m, 1) else 4 if fitting >= 4 else 2
 
 
 def repays_packing(product: Product) -> bool:
@@ -198,8 +257,7 @@ def repays_packing(product: Product) -> bool:
 
 def dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
     """Whether reading B once is much of the work: it is large, and there are not many rows to use it."""
-    size = product.k * product.n * product.dtype.itemsize
-    return product.m < SOME_ROWS and size > (few_rows_bytes if product.m < FEW_ROWS else DISTANT_BYTES)
+    return product.m < SOME_ROWS and product.b_bytes > (few_rows_bytes if product.m < FEW_ROWS else DISTANT_BYTES)
 
 
 def repays_staging(product: Product, tile: Tile) -> bool:
@@ -210,40 +268,69 @@ def repays_staging(product: Product, tile: Tile) -> bool:
     return column_major and spread > FIRST_LEVEL_BYTES and product.n > 2 * tile.width
 
 
-def _blocks(product: Product, tile: Tile, b: Panels, staged: bool) -> tuple[int, int]:
-    """The depth and width of the blocks of B. They are made even, since a sliver would run slowly."""
+def _blocks(product: Product, tile: Tile, b: Panels, packs: bool, stages: bool) -> tuple[int, int]:
+    """The depth and width of the blocks of B. Where they can be, they are even, since a sliver would run slowly."""
     itemsize = product.dtype.itemsize
+    is_wide = not packs and abs(estimate(b.row_stride)) * itemsize > NEAR_ROW_BYTES
     if tile.dot:
         depth = even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
-    elif abs(b.row_stride) * itemsize > NEAR_ROW_BYTES and dominated_by_b(product, BLOCK_BYTES):
+    elif is_wide and dominated_by_b(product.typical, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
-        depth = even_step(product.k, STAGED_DEPTH if staged else BLOCK_DEPTH, 1)
+        depth = even_step(product.k, STAGED_DEPTH if stages else BLOCK_DEPTH, 1)
     return depth, even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
 
 
 def even_step(size: int, limit: int, multiple: int) -> int:
-    return divide_up(divide_up(size, divide_up(size, limit)), multiple) * multiple
+    most = max(upper_bound(size), 1)
+    step = divide_up(most, divide_up(most, limit)) if type(size) is int else min(most, limit)
+    return divide_up(step, multiple) * multiple
 
 
-def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels) -> RoutineCall:
-    batch, m, n, k = product.batch, product.m, product.n, product.k
-    panels = divide_up(n, tile.width)
+def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bool = False) -> RoutineCall:
+    batch, m, n, k, usual = product.batch, product.m, product.n, product.k, product.typical
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
-    by_panels = panels > max(1, m // min(TILE_HEIGHTS)) and dominated_by_b(product, FIRST_LEVEL_BYTES)
-    split = _split(batch, panels if by_panels else m)
-    staged_rows = STAGED_ROWS if repays_staging(product, tile) else 0
-    blocks = _blocks(product, tile, b, staged_rows > 0)
-    routine = Multiply(tile, split, by_panels, m, n, k, product.a_strides, b, product.bias, *blocks, staged_rows)
-
-    by_rows = split.parts > 1 and not by_panels
-    b_shape, b_strides = _axes(b, k, n)
-    uses = (
-        Use("a", _row_stride(split, (m, k), product.a_strides, by_rows), False),
-        Use(b_operand, _row_stride(split, b_shape, b_strides), False),
-        Use("c", _row_stride(split, (m, n), dense_strides((*batch, m, n)), by_rows), True),
+    has_more_panels = divide_up(usual.n, tile.width) > max(1, usual.m // min(TILE_HEIGHTS))
+    by_panels = (has_more_panels and dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
+    split = _split(batch, divide_up(n, tile.width) if by_panels else m)
+    stages = is_same(product.a_strides[-2], 1) and repays_staging(usual, tile)
+    depth, width = _blocks(product, tile, b, packs, stages)
+    terms = (k, 0) if product.all_terms is None else (product.all_terms, k)
+    strides = *product.a_strides[-2:], b.row_stride, b.column_stride, b.panel_stride
+    c_strides = _dense((*batch, m, n))
+    cycles = usual.m * tile.row_cycles(usual.n, usual.k) + CALL_CYCLES
+    cycles += copy_cycles(product.dtype, k, n, product.b_strides) if packs else 0
+    code = Multiply(
+        lanes=tile.lanes,
+        panel_width=tile.width,
+        tile=tile if upper_bound(n) >= tile.width else None,
+        edges=_edge_tiles(tile, n),
+        by_panels=by_panels,
+        bias=product.bias,
+        packs=packs,
+        stages=stages,
+        batch_rank=len(batch),
     )
-    return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else uses)
+    sizes = MultiplySizes(m, n, k, *terms, *strides, depth, width)
+    routine = SizedRoutine(
+        code,
+        sizes=(*sizes, *split.sizes(product.a_strides[:-2], b.batch_strides, c_strides[:-2])),
+        rows=split.rows,
+        cost=math.prod(usual.batch) * cycles / CYCLES_PER_NANOSECOND,
+        work=math.prod(batch) * m * n * k,
+        flops=2 * math.prod(usual.batch) * usual.m * usual.n * usual.k,
+        workspace=depth * width * product.dtype.itemsize if packs else 0,
+    )
+
+    by_rows = split.in_parts and not by_panels
+    uses = [
+        Use("a", _row_stride(split, (m, k), product.a_strides, by_rows), False),
+        Use(b_operand, _row_stride(split, *_axes(b, k, n)), False),
+        Use("c", _row_stride(split, (m, n), c_strides, by_rows), True),
+    ]
+    if product.all_terms is not None:  # rows that are spaced to fill a buffer would hold more terms than there are
+        uses[:2] = [use._replace(row_stride=None) for use in uses[:2]]
+    return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else tuple(uses))
 
 
 def _pack(
@@ -255,11 +342,11 @@ def _pack(
     target: Panels,
 ) -> RoutineCall:
     # A matrix that is broadcast along an axis is copied once.
-    kept = [axis for axis, stride in enumerate(target.batch_strides) if stride]
+    kept = [axis for axis, stride in enumerate(target.batch_strides) if not is_same(stride, 0)]
     strides = (*(strides[axis] for axis in kept), *strides[-2:])
     target = target._replace(batch_strides=tuple(target.batch_strides[axis] for axis in kept))
     split = _split(tuple(product.batch[axis] for axis in kept), divide_up(shape[1], target.width))
-    routine = Pack(product.dtype, machine.lanes(product.dtype), split, *shape, strides, target)
+    routine = pack_routine(product.dtype, machine.lanes(product.dtype), split, shape, strides, target)
     read = Use(operands[0], _row_stride(split, shape, strides), False)
     return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 
@@ -267,29 +354,29 @@ def _pack(
 def _split(batch: tuple[int, ...], parts: int) -> BatchSplit:
     """Rows along as few axes as give threads enough to share."""
     for axes in range(1, len(batch) + 1):
-        if math.prod(batch[:axes]) >= FEW_MATRICES:
-            return BatchSplit(batch, axes)
-    return BatchSplit(batch, len(batch), parts)
+        if typical(math.prod(batch[:axes])) >= FEW_MATRICES:
+            return BatchSplit(batch, axes, parts, in_parts=False)
+    return BatchSplit(batch, len(batch), parts, in_parts=not is_same(parts, 1))
 
 
 def _row_stride(split: BatchSplit, shape: Sequence[int], strides: Sequence[int], by_rows: bool = False) -> int | None:
     """`Use.row_stride` for matrices of this shape. `by_rows` says that the parts of a matrix are its rows."""
-    if split.parts > 1 and not by_rows:
+    if split.in_parts and not by_rows:
         return None
-    axes = list(zip((*split.batch, *shape), strides, strict=True))
+    axes = list(zip((*split.shape, *shape), strides, strict=True))
     outer, inner = axes[: split.axes + by_rows], axes[split.axes + by_rows :]
-    if any(stride < 0 for size, stride in inner if size > 1):
+    if not all(is_at_most(0, stride) or is_same(size, 1) for size, stride in inner):
         return None
     extent = 1 + sum((size - 1) * stride for size, stride in inner)
     step = outer[-1][1] if outer else extent
     evenly_spaced = len(coalesced(outer)) <= 1
-    return step if evenly_spaced and extent <= step else None
+    return step if evenly_spaced and is_at_most(extent, step) else None
 
 
 def _axes(panels: Panels, height: int, width: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """A shape and strides that reach every element of matrices laid out as `panels`."""
     strides = (*panels.batch_strides, panels.row_stride, panels.column_stride)
-    if panels.panel_stride == panels.width * panels.column_stride:
+    if not panels.padded and is_same(panels.panel_stride, panels.width * panels.column_stride):
         return (height, width), strides
     return (height, panels.width, divide_up(width, panels.width)), (*strides, panels.panel_stride)
 
@@ -300,11 +387,16 @@ def _in_place(strides: tuple[int, ...], width: int) -> Panels:
 
 def _packed_batch(product: Product, matrix_size: int) -> tuple[tuple[int, ...], int]:
     """The batch strides of a copy of B, which is broadcast where B is, and the elements in the copy."""
-    sizes = [size if stride else 1 for size, stride in zip(product.batch, product.b_strides, strict=False)]
-    dense = dense_strides((*sizes, matrix_size))
-    strides = tuple(stride if size > 1 else 0 for size, stride in zip(sizes, dense, strict=False))
+    sizes = [1 if is_same(stride, 0) else size for size, stride in zip(product.batch, product.b_strides, strict=False)]
+    dense = _dense((*sizes, matrix_size))
+    strides = tuple(0 if is_same(size, 1) else stride for size, stride in zip(sizes, dense, strict=False))
     return strides, math.prod(sizes) * matrix_size
 
 
 def _swapped(strides: tuple[int, ...]) -> tuple[int, ...]:
     return (*strides[:-2], strides[-1], strides[-2])
+
+
+def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Unlike a layout's strides, these need not know whether a size is zero."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

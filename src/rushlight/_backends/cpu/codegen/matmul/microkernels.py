@@ -1,16 +1,16 @@
 """The inner loops of a matrix product, which sum one tile of C at a time in registers.
 
-Sizes and strides are arguments, so all the products in a module that have the same `Tile` share one function.
+Sizes and strides are arguments, so all the products that have the same `Tile` share one function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.transpose import sum_each
-from rushlight._backends.cpu.codegen.values import BOOL, I32, Type, Value, ValueLike
+from rushlight._backends.cpu.codegen.values import I32, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 
 
@@ -18,7 +18,7 @@ class TileBlock(NamedTuple):
     """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
 
     `b_stride` is the stride along the axis that vectors do not lie on. The product is added to C if `accumulate`,
-    and then the bias is added unless it is null. Only a masked tile has `last_lanes`, and it takes no bias.
+    and then the bias is added unless it is null. Only a ragged tile reads `width`, the columns in a panel.
     """
 
     a: Value
@@ -27,6 +27,7 @@ class TileBlock(NamedTuple):
     bias: Value
     rows: Value
     panels: Value
+    width: Value
     depth: Value
     a_row_stride: Value
     a_column_stride: Value
@@ -34,18 +35,24 @@ class TileBlock(NamedTuple):
     b_panel_stride: Value
     c_row_stride: Value
     accumulate: Value
-    last_lanes: Value | None = None
+
+
+class RowVector(NamedTuple):
+    """A vector in a row of a tile: its first column, and the lanes that it uses unless it uses all."""
+
+    start: ValueLike
+    mask: Value | None = None
 
 
 def multiply_block(function: Function, tile: Tile, block: TileBlock) -> None:
-    form = f"dot{tile.tail}" if tile.dot else "prefetching" if tile.prefetch else "outer"
-    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.masked:d}"
+    form = "dot" if tile.dot else "prefetching" if tile.prefetch else "outer"
+    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.ragged:d}"
 
     def define(*arguments: Value) -> None:
         given = TileBlock(*arguments)
         for_each_strip(tile, given.rows, lambda row, height: _strip(row.function, tile, given, row, height))
 
-    function.call_shared(name, define, *(argument for argument in block if argument is not None))
+    function.call_shared(name, define, *block)
 
 
 def _vector(tile: Tile) -> Type:
@@ -86,7 +93,7 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
     c_offsets: list[ValueLike] = [0, *(row * block.c_row_stride for row in rows)]
     a = block.a.at(scalar, first_row * block.a_row_stride)
     c = block.c.at(scalar, first_row * block.c_row_stride)
-    mask = None if block.last_lanes is None else function.vector(I32, range(tile.lanes)) < block.last_lanes.to(I32)
+    vectors = row_vectors(tile, block.width)
     with function.loop(0, block.panels) as panel:
         b = block.b.at(scalar, panel * block.b_panel_stride)
         column = panel * tile.width
@@ -99,10 +106,10 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
             # Each of the first panels fetches one row of the next strip.
             ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
         if tile.dot:
-            sums = _dot_products(tile, block, a, a_offsets, b, mask)
+            sums = _dot_products(tile, block, a, a_offsets, b)
         else:
-            sums = _outer_products(tile, block, a, a_offsets, b, ahead, mask)
-        store_tile(tile, sums, c_rows, block.accumulate, block.bias, column, None if tile.dot else mask)
+            sums = _outer_products(tile, block, a, a_offsets, b, ahead, vectors)
+        store_tile(sums, c_rows, vectors, block.accumulate, block.bias, column)
 
 
 def _prefetch(address: Value) -> None:
@@ -118,11 +125,10 @@ def _outer_products(
     a_offsets: list[ValueLike],
     b: Value,
     ahead: Value | None,
-    last: Value | None,
+    pieces: Sequence[RowVector],
 ) -> list[list[Local]]:
     function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
-    pieces = _row_vectors(tile, last)
     sums = [[function.variable(function.constant(vector, 0)) for _ in pieces] for _ in a_offsets]
     a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
     with function.repeat() as leave_if:
@@ -140,15 +146,17 @@ def _outer_products(
     return sums
 
 
-def _row_vectors(tile: Tile, last_mask: Value | None) -> list[tuple[int, Value | None]]:
-    """The start and the mask of each."""
-    *starts, last = cover(tile.width, tile.lanes)
-    return [*((start, None) for start in starts), (last, last_mask)]
+def row_vectors(tile: Tile, width: Value | None = None) -> list[RowVector]:
+    """The last vector of a ragged tile overlaps the one before it. Only where there is none does it need a mask."""
+    vectors = [RowVector(start) for start in cover(tile.width, tile.lanes)]
+    if width is None or not tile.ragged:
+        return vectors
+    if len(vectors) == 1:
+        return [RowVector(0, width.function.first_lanes(tile.lanes, width))]
+    return [*vectors[:-1], RowVector(width - tile.lanes)]
 
 
-def _dot_products(
-    tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueLike], b: Value, tail: Value | None
-) -> list[list[Local]]:
+def _dot_products(tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueLike], b: Value) -> list[list[Local]]:
     function, vector = a.function, _vector(tile)
     a_rows = [a.at(vector, offset) for offset in a_offsets]
     b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
@@ -164,11 +172,8 @@ def _dot_products(
     whole = block.depth & -tile.lanes
     with function.loop(0, whole, tile.lanes) as first:
         add_terms(first, None)
-    if tile.tail:
-        tail = function.vector(BOOL, [lane < tile.tail for lane in range(tile.lanes)])
-    if tail is not None:
-        with function.when(whole < block.depth):
-            add_terms(whole, tail)
+    with function.when(whole < block.depth):
+        add_terms(whole, function.first_lanes(tile.lanes, block.depth - whole))
     return summed_across(tile, partials)
 
 
@@ -181,27 +186,24 @@ def summed_across(tile: Tile, partials: list[list[Local]]) -> list[list[Local]]:
 
 
 def store_tile(
-    tile: Tile,
     sums: list[list[Local]],
     c_rows: list[Value],
+    vectors: Sequence[RowVector],
     accumulate: Value,
     bias: Value,
     column: Value,
-    last_mask: Value | None = None,
 ) -> None:
     """Vectors and rows may overlap, so all of the old tile is read before any of the new one is written."""
-    function, vector, starts = column.function, sums[0][0].value.type, cover(tile.width, tile.lanes)
+    function, vector = column.function, sums[0][0].value.type
     totals = [total for row in sums for total in row]
-    targets = [
-        (row.at(vector, start), last_mask if start == starts[-1] else None) for row in c_rows for start in starts
-    ]
+    targets = [(row.at(vector, start), mask) for row in c_rows for start, mask in vectors]
     with function.when(accumulate.ne(0)):
         for total, (target, mask) in zip(totals, targets, strict=True):
             total.value += target.load(vector, mask)
     with function.when(bias.ne(0)):
         bias = bias.at(vector, column)
-        for index, start in enumerate(starts):
-            addend = bias.at(vector, start).load(vector)
+        for index, (start, mask) in enumerate(vectors):
+            addend = bias.at(vector, start).load(vector, mask)
             for row in sums:
                 row[index].value += addend
     for total, (target, mask) in zip(totals, targets, strict=True):

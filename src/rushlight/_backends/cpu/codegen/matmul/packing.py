@@ -1,21 +1,24 @@
 """Copying a matrix of any strides into one with contiguous rows.
 
-Sizes and strides are arguments, so a module holds at most one function for each way of copying and vector size.
+Sizes and strides are arguments, so there is one function for each way of copying and vector size.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.transpose import group_lanes, transpose
-from rushlight._backends.cpu.codegen.values import Type, Value, ValueLike
+from rushlight._backends.cpu.codegen.values import Type, Value
+
+PACKED_ROWS = 32
+"""A row-major matrix is packed this many rows at a time, so that both it and its copy are walked in long runs."""
 
 
-class _Copy(NamedTuple):
-    """The arguments of a copying function. Strides count elements."""
+class Copy(NamedTuple):
+    """A matrix to copy. Strides count elements."""
 
     source: Value
     target: Value
@@ -26,67 +29,66 @@ class _Copy(NamedTuple):
     width: Value
 
 
-def copy_matrix(
-    vector: Type,
-    source: Value,
-    strides: tuple[int, int],
-    target: Value,
-    target_row_stride: int,
-    height: ValueLike,
-    width: ValueLike,
-) -> None:
-    """Copy a matrix that is at least one `vector` wide."""
-    function, group = source.function, group_lanes(vector)
-    copy = _Copy(source, target, *map(function.index, (*strides, target_row_stride, height, width)))
-    if strides[1] == 1:
-        _call(_copy_rows, vector, copy)
-    elif strides[0] == 1 and vector.lanes >= group and not isinstance(height, Value) and height >= group:
-        _call(_transpose_groups, vector, copy)
-    else:
-        _call(_gather_elements, vector.scalar, copy)
+def copy_panels(vector: Type, copy: Copy, panel_width: Value, panel_stride: Value, padded: Value) -> None:
+    """Copy to panels that lie `panel_stride` apart. Unless `padded` is zero, their rows have room for a vector."""
+    define = functools.partial(_copy_panels, vector)
+    copy.source.function.call_shared(f"pack.panels.{vector.suffix}", define, *copy, panel_width, panel_stride, padded)
 
 
-def copy_any_matrix(
-    vector: Type,
-    source: Value,
-    strides: tuple[Value, Value],
-    target: Value,
-    target_row_stride: ValueLike,
-    height: Value,
-    width: Value,
-) -> None:
-    """Copy a matrix of any size, in a way that is chosen when the code runs."""
-    function, is_wide = source.function, width >= vector.lanes
-    copy = _Copy(source, target, *strides, function.index(target_row_stride), height, width)
-    by_rows = is_wide & strides[1].eq(1)
-    by_columns = is_wide & ~by_rows & strides[0].eq(1) & (height >= group_lanes(vector))
-    with function.when(by_rows):
-        _call(_copy_rows, vector, copy)
-    with function.when(by_columns):
-        _call(_transpose_groups, vector, copy)
-    with function.when(~(by_rows | by_columns)):
-        _call(_gather_elements, vector.scalar, copy)
+def _copy_panels(vector: Type, *arguments: Value) -> None:
+    *fields, panel_width, panel_stride, padded = arguments
+    whole, function, group = Copy(*fields), padded.function, group_lanes(vector)
+    has_rows = whole.column_stride.eq(1)
+    with function.pieces(0, whole.height, has_rows.select(PACKED_ROWS, whole.height)) as (row, rows):
+        target = function.variable(whole.target.at(vector, row * whole.target_row_stride))
+        with function.pieces(0, whole.width, panel_width) as (column, columns):
+            source = whole.source.at(vector, row * whole.row_stride + column * whole.column_stride)
+            copy, remaining = whole._replace(source=source, target=target.value, height=rows, width=columns), ~has_rows
+            with function.when(has_rows):
+                copy_rows(vector, copy)
+            if vector.lanes >= group:
+                has_room = (columns >= vector.lanes) | padded.ne(0)
+                by_columns = remaining & copy.row_stride.eq(1) & (rows >= group) & has_room
+                with function.when(by_columns):
+                    _call(_transpose_groups, vector, copy)
+                remaining &= ~by_columns
+            with function.when(remaining):
+                _call(_gather_elements, vector.scalar, copy)
+            target.value = target.value.at(vector, panel_stride)
 
 
-def _call(way: Callable[[Function, Type, _Copy], None], vector: Type, copy: _Copy) -> None:
-    def define(*arguments: Value) -> None:
-        way(arguments[0].function, vector, _Copy(*arguments))
-
-    copy.source.function.call_shared(f"pack.{way.__name__}.{vector.suffix}", define, *copy)
+def copy_rows(vector: Type, copy: Copy) -> None:
+    """Copy a matrix whose own rows are contiguous."""
+    _call(_copy_rows, vector, copy)
 
 
-def _copy_rows(function: Function, vector: Type, copy: _Copy) -> None:
-    with function.loop(0, copy.height) as row:
-        source = copy.source.at(vector, row * copy.row_stride)
-        target = copy.target.at(vector, row * copy.target_row_stride)
-        with _covering(copy.width, vector.lanes) as column:
-            target.at(vector, column).store(source.at(vector, column).load(vector))
+def _call(way: Callable[[Type, Copy], None], vector: Type, copy: Copy) -> None:
+    name = f"pack.{way.__name__}.{vector.suffix}"
+    copy.source.function.call_shared(name, lambda *arguments: way(vector, Copy(*arguments)), *copy)
 
 
-def _transpose_groups(function: Function, vector: Type, copy: _Copy) -> None:
-    group = vector.vector(group_lanes(vector))
-    with _covering(copy.width, vector.lanes) as column:
-        sources = [copy.source.at(vector, (column + lane) * copy.column_stride) for lane in range(vector.lanes)]
+def _copy_rows(vector: Type, copy: Copy) -> None:
+    function, is_wide = copy.source.function, copy.width >= vector.lanes
+    with function.when(is_wide), _rows(vector, copy) as (source, target), _covering(copy.width, vector.lanes) as column:
+        target.at(vector, column).store(source.at(vector, column).load(vector))
+    if vector.lanes > 1:
+        mask = function.first_lanes(vector.lanes, copy.width)
+        with function.when(~is_wide), _rows(vector, copy) as (source, target):
+            target.store(source.load(vector, mask), mask)
+
+
+@contextmanager
+def _rows(scalar: Type, copy: Copy) -> Iterator[tuple[Value, Value]]:
+    with copy.source.function.loop(0, copy.height) as row:
+        yield copy.source.at(scalar, row * copy.row_stride), copy.target.at(scalar, row * copy.target_row_stride)
+
+
+def _transpose_groups(vector: Type, copy: Copy) -> None:
+    """A matrix that is narrower than a vector has its last column repeated to fill one."""
+    group, last = vector.vector(group_lanes(vector)), copy.width - 1
+    with _covering(copy.width.intrinsic("smax", vector.lanes), vector.lanes) as column:
+        columns = [(column + lane).intrinsic("smin", last) for lane in range(vector.lanes)]
+        sources = [copy.source.at(vector, each * copy.column_stride) for each in columns]
         with _covering(copy.height, group.lanes) as row:
             target = copy.target.at(vector, row * copy.target_row_stride + column)
             for values in transpose([source.at(vector, row).load(group) for source in sources]):
@@ -94,10 +96,9 @@ def _transpose_groups(function: Function, vector: Type, copy: _Copy) -> None:
                 target = target.at(vector, copy.target_row_stride)
 
 
-def _gather_elements(function: Function, scalar: Type, copy: _Copy) -> None:
-    with function.loop(0, copy.height) as row, function.loop(0, copy.width) as column:
-        element = copy.source.at(scalar, row * copy.row_stride + column * copy.column_stride).load(scalar)
-        copy.target.at(scalar, row * copy.target_row_stride + column).store(element)
+def _gather_elements(scalar: Type, copy: Copy) -> None:
+    with _rows(scalar, copy) as (source, target), copy.source.function.loop(0, copy.width) as column:
+        target.at(scalar, column).store(source.at(scalar, column * copy.column_stride).load(scalar))
 
 
 @contextmanager

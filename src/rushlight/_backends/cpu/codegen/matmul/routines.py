@@ -2,169 +2,197 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
-from rushlight._backends.cpu.codegen.matmul.packing import copy_matrix
-from rushlight._backends.cpu.codegen.values import I32, PTR, U64, Type, Value, ValueLike
-from rushlight._backends.loops.matmul.routines import BatchSplit, Multiply, Pack, divide_up, vector_size
+from rushlight._backends.cpu.codegen.matmul.packing import Copy, copy_panels, copy_rows
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, U64, Type, Value, ValueLike
+from rushlight._backends.loops.matmul.routines import (
+    STAGED_DEPTH,
+    STAGED_ROWS,
+    Multiply,
+    MultiplySizes,
+    Pack,
+    PackSizes,
+)
 
-PACKED_ROWS = 32
-"""A row-major matrix is packed this many rows at a time, so that both it and its copy are walked in long runs."""
 
+class _Matrix(NamedTuple):
+    """A matrix in each operand, its position along the batch's last axis, and the range of its parts to do."""
 
-class Interval(NamedTuple):
-    """A range that is not empty, and whose size is known to be at most `limit`."""
-
-    start: Value
-    stop: Value
-    limit: int
-
-    @property
-    def size(self) -> Value:
-        return self.stop - self.start
+    pointers: Sequence[Value]
+    position: Value
+    first_part: Value
+    end_part: Value
 
 
 def emit_multiply(function: Function, routine: Multiply) -> None:
-    tile, layout = routine.tile, routine.b
-    scalar = Type("f", 8 * tile.dtype.itemsize)
-    a, b, c, *bias = function.operands(4 if routine.bias else 3)
-    rows, panels = _whole(function, routine.m), _whole(function, divide_up(routine.n, tile.width))
-    with _matrices(function, routine.split) as (matrix, parts):
-        if parts:
-            rows, panels = (rows, parts) if routine.by_panels else (parts, panels)
-        a = _matrix_at(a, scalar, matrix, routine.split.batch, routine.a_strides[:-2])
-        b = _matrix_at(b, scalar, matrix, routine.split.batch, layout.batch_strides)
-        c = c.at(scalar, matrix * (routine.m * routine.n))
+    tile, width = routine.tile or routine.edges[0], routine.panel_width
+    vector, null = Type("f", 8 * tile.dtype.itemsize, routine.lanes), function.constant(PTR, 0)
+    operands = function.operands(3 + routine.bias + routine.packs)
+    sizes, batch = _sizes(function, MultiplySizes, routine.batch_rank, arrays=3)
+    with _matrices(batch, vector, operands[:3]) as matrix:
+        a, b, c = matrix.pointers
+        if routine.by_panels:
+            rows, left = sizes.m, matrix.first_part * width
+            right = (matrix.end_part * width).intrinsic("smin", sizes.n)
+        else:
+            rows, left, right = matrix.end_part - matrix.first_part, function.index(0), sizes.n
+            a, c = a.at(vector, matrix.first_part * sizes.a_row_stride), c.at(vector, matrix.first_part * sizes.n)
+        terms = (sizes.all_terms - matrix.position * sizes.terms_step).intrinsic("smin", sizes.k)
+        bias = operands[3] if routine.bias else null
+        with function.when(terms <= 0):
+            define = functools.partial(_no_terms, vector.scalar)
+            function.call_shared(f"no_terms.{vector.scalar.suffix}", define, c, bias, sizes.n, rows, left, right)
         with (
-            _pieces(panels, routine.block_width // tile.width) as panels,
-            _pieces(_whole(function, routine.k), routine.block_depth) as terms,
-            _pieces(rows, routine.staged_rows or routine.m) as rows,
+            function.pieces(left, right, sizes.block_width) as (column, columns),
+            function.pieces(0, terms, sizes.block_depth) as (term, depth),
         ):
-            a, a_column_stride = _rows_of_a(routine, a, rows, terms)
-            b = b.at(scalar, terms.start * layout.row_stride)
-            c = c.at(scalar, rows.start * routine.n)
-
-            def multiply(first_panel: Value, count: Value, width: int) -> None:
-                column, null = first_panel * tile.width, function.constant(PTR, 0)
-                block = TileBlock(
-                    a=a,
-                    b=b.at(scalar, first_panel * layout.panel_stride),
-                    c=c.at(scalar, column),
-                    bias=terms.stop.eq(routine.k).select(bias[0].at(scalar, column), null) if bias else null,
-                    rows=rows.size,
-                    panels=count,
-                    depth=terms.size,
-                    a_row_stride=function.index(routine.a_strides[-2]),
-                    a_column_stride=function.index(a_column_stride),
-                    b_stride=function.index(layout.column_stride if tile.dot else layout.row_stride),
-                    b_panel_stride=function.index(layout.panel_stride),
-                    c_row_stride=function.index(routine.n),
-                    accumulate=terms.start,
-                )
-                multiply_block(function, tile.narrowed(width), block)
-
-            _for_each_width(panels, routine.n, tile.width, multiply)
+            block = TileBlock(
+                a=a.at(vector, term * sizes.a_column_stride),
+                b=b.at(vector, term * sizes.b_row_stride + quotient(column, width) * sizes.b_panel_stride),
+                c=c.at(vector, column),
+                bias=(term + depth).eq(terms).select(bias.at(vector, column), null) if routine.bias else null,
+                rows=rows,
+                panels=quotient(columns, width),
+                width=function.index(width),
+                depth=depth,
+                a_row_stride=sizes.a_row_stride,
+                a_column_stride=sizes.a_column_stride,
+                b_stride=sizes.b_column_stride if tile.dot else sizes.b_row_stride,
+                b_panel_stride=sizes.b_panel_stride,
+                c_row_stride=sizes.n,
+                accumulate=term,
+            )
+            if routine.packs:
+                copy = Copy(block.b, operands[-1], block.b_stride, sizes.b_column_stride, block.width, depth, columns)
+                block = block._replace(b=copy.target, b_stride=block.width, b_panel_stride=depth * width)
+                copy_panels(vector, copy, block.width, block.b_panel_stride, padded=function.index(1))
+            with _staged(vector, block, routine.stages) as block:
+                _multiply_panels(vector, routine, block, columns - block.panels * width)
     function.returns(function.constant(I32, 0))
 
 
-def _rows_of_a(routine: Multiply, a: Value, rows: Interval, terms: Interval) -> tuple[Value, int]:
-    """Where a block of A is to be read from, and its column stride there."""
-    vector = Type("f", 8 * routine.tile.dtype.itemsize, routine.tile.lanes)
-    row_stride, column_stride = routine.a_strides[-2:]
-    a = a.at(vector, terms.start * column_stride)
-    if not routine.staged_rows:
-        return a.at(vector, rows.start * row_stride), column_stride
-    # Too few rows to fill a vector are copied along with their neighbours.
-    count = rows.size.intrinsic("smax", vector.lanes)
-    first = rows.start.intrinsic("smin", routine.m - count)
-    stage = a.function.allocate(vector.scalar, routine.block_depth * routine.staged_rows)
-    copy_matrix(vector, a.at(vector, first), (column_stride, 1), stage, routine.staged_rows, terms.size, count)
-    return stage.at(vector, rows.start - first), routine.staged_rows
+def _no_terms(scalar: Type, c: Value, bias: Value, row_stride: Value, rows: Value, left: Value, right: Value) -> None:
+    function = c.function
+    with function.loop(0, rows) as row, function.loop(left, right) as column:
+        total = function.variable(function.constant(scalar, 0))
+        with function.when(bias.ne(0)):
+            total.value += bias.at(scalar, column).load(scalar)
+        c.at(scalar, row * row_stride + column).store(total.value)
+
+
+@contextmanager
+def _staged(vector: Type, block: TileBlock, stages: bool) -> Iterator[TileBlock]:
+    """The block itself or, if `stages`, a loop over its pieces with their rows of A on the stack."""
+    if not stages:
+        yield block
+        return
+    function = block.a.function
+    stage, stride = function.allocate(vector.scalar, STAGED_DEPTH * STAGED_ROWS), function.index(STAGED_ROWS)
+    with function.pieces(0, block.rows, STAGED_ROWS) as (row, rows):
+        source = block.a.at(vector, row)
+        copy_rows(vector, Copy(source, stage, block.a_column_stride, block.a_row_stride, stride, block.depth, rows))
+        yield block._replace(a=stage, c=block.c.at(vector, row * block.c_row_stride), rows=rows, a_column_stride=stride)
+
+
+def _multiply_panels(vector: Type, routine: Multiply, block: TileBlock, spare: Value) -> None:
+    """The block's whole panels, and then its `spare` columns."""
+    function, done = spare.function, block.panels * routine.panel_width
+    if routine.tile:
+        with function.when(block.panels > 0):
+            multiply_block(function, routine.tile, block)
+    if not routine.edges:
+        return
+    edge = block._replace(
+        b=block.b.at(vector, block.panels * block.b_panel_stride),
+        c=block.c.at(vector, done),
+        bias=block.bias.ne(0).select(block.bias.at(vector, done), block.bias),
+        panels=function.index(1),
+        width=spare,
+    )
+    if routine.edges[0].dot and routine.edges[0].width == 1:  # which takes any number of columns, one by one
+        with function.when(spare > 0):
+            multiply_block(function, routine.edges[0], edge._replace(panels=spare, b_panel_stride=block.b_stride))
+        return
+    narrower = 0
+    for tile in routine.edges:
+        with function.when((spare > narrower) & (spare <= tile.width)):
+            multiply_block(function, tile, edge)
+        narrower = tile.width
 
 
 def emit_pack(function: Function, routine: Pack) -> None:
-    layout, scalar = routine.target, Type("f", 8 * routine.dtype.itemsize)
-    *batch_strides, row_stride, column_stride = routine.source_strides
-    source, packed = function.operands(2)
-    all_panels = _whole(function, divide_up(routine.width, layout.width))
-    step = PACKED_ROWS if column_stride == 1 else routine.height
-    with _matrices(function, routine.split) as (matrix, parts):
-        source = _matrix_at(source, scalar, matrix, routine.split.batch, batch_strides)
-        packed = _matrix_at(packed, scalar, matrix, routine.split.batch, layout.batch_strides)
-        with _pieces(_whole(function, routine.height), step) as rows:
-            height: ValueLike = rows.size if step < routine.height else routine.height
-
-            def copy(first_panel: Value, count: Value, width: int) -> None:
-                with function.loop(first_panel, first_panel + count) as panel:
-                    copy_matrix(
-                        scalar.vector(vector_size(width, routine.lanes)),
-                        source.at(scalar, rows.start * row_stride + panel * (layout.width * column_stride)),
-                        (row_stride, column_stride),
-                        packed.at(scalar, rows.start * layout.row_stride + panel * layout.panel_stride),
-                        layout.row_stride,
-                        height,
-                        width,
-                    )
-
-            _for_each_width(parts or all_panels, routine.width, layout.width, copy)
+    vector = Type("f", 8 * routine.dtype.itemsize, routine.lanes)
+    sizes, batch = _sizes(function, PackSizes, routine.batch_rank, arrays=2)
+    with _matrices(batch, vector, function.operands(2)) as matrix:
+        source, target = matrix.pointers
+        left, right = (part * sizes.panel_width for part in (matrix.first_part, matrix.end_part))
+        copy = Copy(
+            source=source.at(vector, left * sizes.column_stride),
+            target=target.at(vector, matrix.first_part * sizes.panel_stride),
+            row_stride=sizes.row_stride,
+            column_stride=sizes.column_stride,
+            target_row_stride=sizes.target_row_stride,
+            height=sizes.height,
+            width=right.intrinsic("smin", sizes.width) - left,
+        )
+        copy_panels(vector, copy, sizes.panel_width, sizes.panel_stride, sizes.padded)
     function.returns(function.constant(I32, 0))
 
 
-def _whole(function: Function, size: int) -> Interval:
-    return Interval(function.index(0), function.index(size), size)
+def _sizes(function: Function, record: Any, batch_rank: int, arrays: int) -> tuple[Any, list[Value]]:
+    """The routine's own sizes as a record, and those of its batch, as `BatchSplit` lists them."""
+    own = len(record._fields)
+    values = function.sizes(own + 2 + batch_rank * (1 + arrays))
+    return record(*values[:own]), values[own:]
+
+
+def quotient(size: Value, divisor: ValueLike) -> Value:
+    """Of numbers that are not negative."""
+    return (size.to(U64) / divisor).to(I64)
 
 
 @contextmanager
-def _pieces(span: Interval, step: int) -> Iterator[Interval]:
-    """Loop over a span in pieces of at most `step`."""
-    if span.limit <= step:
-        yield span
+def _matrices(batch: Sequence[Value], scalar: Type, operands: Sequence[Value]) -> Iterator[_Matrix]:
+    """Loop over the matrices in the routine's range of rows."""
+    parts, parts_per_row, *rest = batch
+    function, per_axis = parts.function, 1 + len(operands)
+    begin, end = (row * parts_per_row for row in function.arguments[1:])
+    axes = [rest[start : start + per_axis] for start in range(0, len(rest), per_axis)]
+    if not axes:
+        yield _Matrix(operands, function.index(0), begin, end)
         return
-    with span.start.function.loop(span.start, span.stop, step) as start:
-        yield Interval(start, (start + step).intrinsic("smin", span.stop), step)
+    # Matrices can be tiny, so only the first of each run along the last axis is found by dividing.
+    (length, *steps), part = axes[-1], function.variable(begin)
+    with function.repeat() as leave_if:
+        leave_if(part.value >= end)
+        matrix = quotient(part.value, parts)
+        first, pointers = _located(matrix, axes, scalar, operands)
+        origin, position, *moving = map(function.variable, (matrix * parts, first, *pointers))
+        with function.repeat() as end_run_if:
+            stop = (origin.value + parts).intrinsic("smin", end)
+            here = [each.value for each in moving]
+            yield _Matrix(here, position.value, part.value - origin.value, stop - origin.value)
+            part.value = origin.value = stop
+            for pointer, step in zip(moving, steps, strict=True):
+                pointer.value = pointer.value.at(scalar, step)
+            position.value += 1
+            end_run_if(stop.eq(end) | position.value.eq(length))
 
 
-@contextmanager
-def _matrices(function: Function, split: BatchSplit) -> Iterator[tuple[Value, Interval | None]]:
-    """Loop over the matrices in the routine's range of rows, with the parts of each if they are split."""
-    _, begin, end = function.arguments
-    if split.parts == 1:
-        per_row = math.prod(split.batch[split.axes :])
-        with function.loop(begin * per_row, end * per_row) as matrix:
-            yield matrix, None
-        return
-    with function.when(begin < end):
-        if not split.batch:
-            yield function.index(0), Interval(begin, end, split.parts)
-            return
-        with function.loop(begin / split.parts, (end + (split.parts - 1)) / split.parts) as matrix:
-            first = matrix * split.parts
-            start, stop = (begin - first).intrinsic("smax", 0), (end - first).intrinsic("smin", split.parts)
-            yield matrix, Interval(start, stop, split.parts)
-
-
-def _matrix_at(base: Value, scalar: Type, matrix: Value, batch: Sequence[int], strides: Sequence[int]) -> Value:
-    """The address of a matrix, given its position in the flattened batch."""
-    for axis, stride in enumerate(strides):
-        if stride:
-            position = matrix.to(U64) / math.prod(batch[axis + 1 :])
-            base = base.at(scalar, (position % batch[axis] if axis else position) * stride)
-    return base
-
-
-def _for_each_width(panels: Interval, columns: int, width: int, emit: Callable[[Value, Value, int], None]) -> None:
-    """Call `emit(first panel, count, width)` for the whole panels in the span, and for a narrower last one."""
-    function = panels.start.function
-    whole, edge = divmod(columns, width)
-    if not (whole and edge):
-        emit(panels.start, panels.size, edge or width)
-        return
-    with function.when(panels.start < whole):
-        emit(panels.start, panels.stop.intrinsic("smin", whole) - panels.start, width)
-    with function.when(panels.stop > whole):
-        emit(function.index(whole), function.index(1), edge)
+def _located(
+    matrix: Value, axes: Sequence[Sequence[Value]], scalar: Type, operands: Sequence[Value]
+) -> tuple[Value, Sequence[Value]]:
+    """The position along the last axis and the addresses, given the position in the flattened batch."""
+    positions = [matrix]
+    for size, *_ in reversed(axes[1:]):
+        outer = quotient(positions[0], size)
+        positions[:1] = outer, positions[0] - outer * size
+    for position, (_, *strides) in zip(positions, axes, strict=True):
+        operands = [pointer.at(scalar, position * stride) for pointer, stride in zip(operands, strides, strict=True)]
+    return positions[-1], operands

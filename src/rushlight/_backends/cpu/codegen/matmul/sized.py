@@ -5,12 +5,10 @@ from __future__ import annotations
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.driver_records import Record
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
-from rushlight._backends.cpu.codegen.matmul.packing import copy_any_matrix
-from rushlight._backends.cpu.codegen.matmul.routines import PACKED_ROWS
+from rushlight._backends.cpu.codegen.matmul.packing import Copy, copy_panels, copy_rows
 from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value
-from rushlight._backends.loops.matmul.routines import Tile
+from rushlight._backends.loops.matmul.routines import STAGED_ROWS, Tile
 from rushlight._backends.loops.matmul.sized import AxisRecord, ProductRecord, SizedMultiply
-from rushlight._backends.loops.matmul.tiling import STAGED_ROWS
 
 
 def emit_sized_multiply(function: Function, routine: SizedMultiply) -> None:
@@ -34,12 +32,13 @@ def emit_sized_multiply(function: Function, routine: SizedMultiply) -> None:
             a, b = a.at(vector, term * a_strides[1]), b.at(vector, term * b_strides[0])
             if not tile.dot:
                 with function.when(packs):
-                    _pack(vector, b, b_strides, packed, depth, width, tile.width)
+                    row = function.index(tile.width)
+                    copy_panels(vector, Copy(b, packed, *b_strides, row, depth, width), row, depth * row, row)
             with function.pieces(0, height, stages.select(STAGED_ROWS, height)) as (row, rows):
                 a = a.at(vector, row * a_strides[0])
                 if not tile.dot:
                     with function.when(stages):
-                        copy_any_matrix(vector, a, a_strides[::-1], stage, STAGED_ROWS, depth, rows)
+                        copy_rows(vector, Copy(a, stage, *a_strides[::-1], function.index(STAGED_ROWS), depth, rows))
                 block = TileBlock(
                     a=stages.select(stage, a),
                     b=packs.select(packed, b),
@@ -54,7 +53,7 @@ def emit_sized_multiply(function: Function, routine: SizedMultiply) -> None:
                     b_panel_stride=packs.select(depth, b_strides[1]) * tile.width,
                     c_row_stride=sizes["n"],
                     accumulate=term,
-                    last_lanes=depth % tile.lanes if tile.dot else None,
+                    width=function.index(tile.width),
                 )
                 _multiply(vector, tile, block, width % tile.width)
     function.returns(function.constant(I32, 0))
@@ -74,20 +73,8 @@ def _multiply(vector: Type, tile: Tile, block: TileBlock, spare: Value) -> None:
     for width in range(tile.lanes, tile.width + 1, tile.lanes):
         last_lanes = spare - (width - tile.lanes)
         with function.when((last_lanes > 0) & (last_lanes <= tile.lanes)):
-            edge = block._replace(b=b, c=c, panels=function.index(1), last_lanes=last_lanes)
-            multiply_block(function, tile.narrowed(width)._replace(masked=True, prefetch=False), edge)
-
-
-def _pack(
-    vector: Type, b: Value, strides: tuple[Value, Value], packed: Value, depth: Value, width: Value, panel_width: int
-) -> None:
-    with (
-        b.function.pieces(0, depth, strides[1].eq(1).select(PACKED_ROWS, depth)) as (row, rows),
-        b.function.pieces(0, width, panel_width) as (column, columns),
-    ):
-        source = b.at(vector, row * strides[0] + column * strides[1])
-        target = packed.at(vector, column * depth + row * panel_width)
-        copy_any_matrix(vector, source, strides, target, panel_width, rows, columns)
+            edge = block._replace(b=b, c=c, panels=function.index(1), width=spare)
+            multiply_block(function, tile.narrowed(width), edge)
 
 
 def _matrix_offsets(sizes: Record, matrix: Value) -> tuple[Value, Value]:

@@ -1,0 +1,264 @@
+"""The passes of a convolution as contractions, on images whose channels are last.
+
+Each pass computes one of the input, the weight and the output from the other two. The number of images and their size
+may vary. Their estimates then decide how large an area is, and whether threads share images or parts of one.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rushlight._backends.loops.convolution.contraction import (
+    JOB_WORDS,
+    ROW_WORDS,
+    Axis,
+    Columns,
+    Contract,
+    Contraction,
+    Direction,
+    Shares,
+    Sweep,
+    dot_tile,
+    tiles_for,
+)
+from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, Tile, divide_up, typical
+from rushlight._backends.loops.matmul.tiling import BLOCK_BYTES, FEW_MATRICES
+from rushlight._core.dtypes import DType, int64
+from rushlight._core.layout import Shape
+from rushlight._core.sizes import is_same, maximum, minimum, upper_bound
+
+MOST_BLOCK_PIXELS = 2048
+"""Their offsets are listed, which should take little of the cache."""
+LEAST_BLOCK_PIXELS = 96
+"""Enough uses of a panel of filters to repay fetching it."""
+LEAST_PART_PIXELS, MOST_UNCUT_PIXELS = 24, 256
+SUMMED_BLOCK_BYTES = 24 << 10
+"""The pixels of both images that a weight's sums take in one go fit the first-level cache."""
+LEAST_SUMMED_PIXELS = 128
+LEAST_PARTIAL_TERMS, MOST_PARTIALS = 256, 16
+"""A partial sum of the weight has to be stored and read again, so it must stand for this much work."""
+LEAST_PART_CHANNELS = 24
+MOST_DOT_COLUMNS = 3
+"""So few channels would leave most of a vector empty, so vectors go along the channels that are read instead."""
+
+
+class Line(NamedTuple):
+    """One axis of a convolution, in which tap t joins output o with input o * stride + t * dilation - padding."""
+
+    inputs: int
+    taps: int
+    outputs: int
+    stride: int
+    padding: int
+    dilation: int
+
+    def phases(self, steps: Shape) -> list[Sweep]:
+        """The inputs from the outputs, with the taps reversed. Inputs that are a stride apart have the same taps."""
+        common, (a_step, b_step, c_step) = math.gcd(self.stride, self.dilation), steps
+        sweeps = []
+        for phase in range(self.stride):
+            taps = [tap for tap in range(self.taps) if (phase + self.padding - tap * self.dilation) % self.stride == 0]
+            last = max(taps, default=0)
+            origin = (phase + self.padding - last * self.dilation) // self.stride
+            reads = origin, 1, self.dilation // common, self.outputs, a_step
+            b = (self.taps - 1 - last) * b_step, self.stride // common * b_step
+            positions = divide_up(self.inputs - phase, self.stride)
+            sweeps.append(Sweep(positions, len(taps), *reads, *b, phase * c_step, self.stride * c_step))
+        return sweeps
+
+    def sweep(self, steps: Shape, makes_taps: bool) -> Sweep:
+        """The outputs from the inputs and the taps, or the taps from the inputs and the outputs."""
+        made, summed = ((self.outputs, self.stride), (self.taps, self.dilation))[:: -1 if makes_taps else 1]
+        reads = -self.padding, made[1], summed[1], self.inputs, steps[0]
+        return Sweep(made[0], summed[0], *reads, 0, steps[1], 0, steps[2])
+
+
+class Convolution(NamedTuple):
+    """`channels` and `filters` are the input's and the output's channels in each group. No size is zero."""
+
+    dtype: DType
+    images: int
+    groups: int
+    channels: int
+    filters: int
+    lines: tuple[Line, Line]
+
+    @property
+    def depthwise(self) -> bool:
+        return self.channels == self.filters == 1
+
+    @property
+    def taps(self) -> int:
+        return self.lines[0].taps * self.lines[1].taps
+
+    def mirrored(self) -> Convolution | None:
+        """The convolution from the output to the input that joins the same elements, with the taps reversed."""
+        if any(line.stride > 1 for line in self.lines):
+            return None
+        down, across = (
+            Line(outputs, taps, inputs, 1, (taps - 1) * dilation - padding, dilation)
+            for inputs, taps, outputs, _, padding, dilation in self.lines
+        )
+        return self._replace(channels=self.filters, filters=self.channels, lines=(down, across))
+
+
+class Pass(NamedTuple):
+    """Only if `by_images` does each row of the routine have an equal share of the images."""
+
+    routine: SizedRoutine
+    by_images: bool
+    partials: int = 1
+
+
+def image_tiles(conv: Convolution, transposed: bool, machine: Machine) -> tuple[Tile, ...]:
+    reads, makes = (conv.channels, conv.filters)[:: -1 if transposed else 1]
+    if makes <= MOST_DOT_COLUMNS and makes < machine.lanes(conv.dtype) and reads % machine.lanes(conv.dtype) == 0:
+        return (dot_tile(makes, conv.dtype, machine),)
+    return tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
+
+
+@functools.lru_cache(maxsize=256)
+def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machine) -> Pass:
+    """The output from the input or, if `transposed`, the input from the output.
+
+    B is the weight as [group, panel, tap down, tap across, channel read, column], with the taps reversed if transposed.
+    For dot products it is [group, column, tap down, tap across, channel read].
+    """
+    lines, reads, makes = conv.lines, *(conv.channels, conv.filters)[:: -1 if transposed else 1]
+    inputs, outputs = [line.inputs for line in lines], [line.outputs for line in lines]
+    source, size = (outputs, inputs) if transposed else (inputs, outputs)
+    tiles = image_tiles(conv, transposed, machine)
+    lanes, width, dot = tiles[0].lanes, tiles[0].width, tiles[0].dot
+    a_steps, c_steps = _steps(source, conv.groups * reads), _steps(size, conv.groups * makes)
+    b_steps = _steps([line.taps for line in lines], reads if dot else reads * width)
+
+    steps = zip(lines, zip(a_steps[1:], b_steps[1:], c_steps[1:], strict=True), strict=True)
+    sweeps = [line.phases(each) if transposed else [line.sweep(each, makes_taps=False)] for line, each in steps]
+    extents, phases = [each[0].positions for each in sweeps], math.prod(map(len, sweeps))
+
+    images, area = typical(conv.images), typical(math.prod(extents))
+    pixels = BLOCK_BYTES * area // (typical(a_steps[0] + c_steps[0]) * conv.dtype.itemsize)
+    pixels = max(min(pixels, MOST_BLOCK_PIXELS // phases), LEAST_BLOCK_PIXELS // phases, LEAST_PART_PIXELS)
+    by_images, panel_shares = images >= FEW_MATRICES or area < 2 * LEAST_PART_PIXELS, 1
+    columns = _columns(conv, width, reads, makes, conv.taps * reads * width)
+    panels, weight_size = columns.groups * columns.panels, conv.taps * reads * makes * conv.groups
+    # Cutting a small image would leave tiles part empty, and have each piece fetch all of a weight that is far larger.
+    if images < FEW_MATRICES <= panels and weight_size > typical(a_steps[0]):
+        by_images, panel_shares = False, divide_up(panels, panels // FEW_MATRICES)
+        pixels = max(pixels, MOST_UNCUT_PIXELS // phases)
+    elif not by_images:
+        pixels = min(pixels, max(area // divide_up(FEW_MATRICES, images), LEAST_PART_PIXELS))
+
+    down, across = _cut_image(extents, pixels, sweeps)
+    contraction = Contraction(
+        summed=0,
+        together=maximum(pixels // math.prod(extents), 1),
+        partial_step=0,
+        rows_start=1 + _most_jobs(sweeps, pixels * phases) * JOB_WORDS,
+        images=Axis(conv.images, a_steps[0], 0, c_steps[0]),
+        channels=Axis(reads // lanes, lanes, lanes, 0) if dot else Axis(reads, 1, width, 0),
+        down=down,
+        across=across,
+        columns=columns,
+        shares=Shares(conv.images, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
+    )
+    code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1)
+    routine = _routine(conv, code, contraction, sweeps, pixels * phases)
+    return Pass(routine, is_same(routine.rows, conv.images))
+
+
+@functools.lru_cache(maxsize=256)
+def plan_weight(conv: Convolution, machine: Machine) -> Pass:
+    """Partial sums of the weight, each as [channel, tap down, tap across, filter], from the input and the output.
+
+    How the terms are shared among them depends only on the sizes, so the result does not depend on the threads.
+    """
+    lines, size = conv.lines, [line.outputs for line in conv.lines]
+    tiles = tiles_for(conv.groups if conv.depthwise else conv.filters, conv.dtype, machine)
+    a_steps = _steps([line.inputs for line in lines], conv.groups * conv.channels)
+    b_steps, c_steps = (_steps(each, conv.groups * conv.filters) for each in (size, [line.taps for line in lines]))
+    weight_size = conv.channels * c_steps[0]
+
+    steps = zip(lines, zip(a_steps[1:], b_steps[1:], c_steps[1:], strict=True), strict=True)
+    sweeps = [[line.sweep(each, makes_taps=True)] for line, each in steps]
+
+    image_bytes = typical(a_steps[0] + b_steps[0]) * conv.dtype.itemsize
+    pixels = max(SUMMED_BLOCK_BYTES * typical(math.prod(size)) // image_bytes, LEAST_SUMMED_PIXELS)
+    down, across = _cut_image(size, pixels, sweeps)
+    wanted = minimum(maximum(conv.images * math.prod(size) // LEAST_PARTIAL_TERMS, 1), MOST_PARTIALS)
+    chunks = _chunks(conv.images, wanted)
+    # A few images are shared among threads by area and then, if they are also small, by channel.
+    area_shares = (
+        minimum(down.cuts * across.cuts, maximum(wanted // chunks, 1)) if typical(chunks) < FEW_MATRICES else 1
+    )
+    most_channels = divide_up(conv.channels, max(FEW_MATRICES // typical(chunks * area_shares), 1))
+    channel_shares = divide_up(conv.channels, max(most_channels, LEAST_PART_CHANNELS))
+
+    columns = _columns(conv, tiles[0].width, conv.channels, conv.filters, tiles[0].width)
+    contraction = Contraction(
+        summed=1,
+        together=maximum(pixels // math.prod(size), 1),
+        partial_step=weight_size,
+        rows_start=1 + conv.taps * JOB_WORDS,
+        images=Axis(conv.images, a_steps[0], b_steps[0], 0),
+        channels=Axis(conv.channels, 1, 0, c_steps[0]),
+        down=down,
+        across=across,
+        columns=columns._replace(b_group_step=columns.size),
+        shares=Shares(chunks, 1, area_shares, channel_shares),
+    )
+    routine = _routine(
+        conv, Contract(tiles, conv.depthwise, bias=False), contraction, sweeps, conv.taps * conv.channels
+    )
+    by_images = is_same(routine.rows, chunks) and is_same(conv.images % chunks, 0)
+    return Pass(routine, by_images, chunks * area_shares)
+
+
+def _routine(
+    conv: Convolution, code: Contract, sizes: Contraction, sweeps: Sequence[Sequence[Sweep]], most_rows: int
+) -> SizedRoutine:
+    pixels = conv.images * math.prod(line.outputs for line in conv.lines)
+    products = typical(pixels) * conv.taps * conv.groups * conv.channels * conv.filters
+    cost = code.tiles[0].cycles(products // code.tiles[0].width) / CYCLES_PER_NANOSECOND
+    records = (*sizes, *sweeps[0], *sweeps[1])
+    words = tuple(word for each in records for word in (each if isinstance(each, tuple) else (each,)))
+    workspace = (sizes.rows_start + most_rows * ROW_WORDS) * int64.itemsize
+    return SizedRoutine(code, words, math.prod(sizes.shares), cost, pixels, 2 * products, workspace)
+
+
+def _steps(size: Sequence[int], inner: int) -> Shape:
+    """The elements in an array [down, across, inner], and its steps down and across."""
+    return size[0] * size[1] * inner, size[1] * inner, inner
+
+
+def _cut_image(extents: Sequence[int], pixels: int, sweeps: Sequence[Sequence[Sweep]]) -> tuple[Direction, Direction]:
+    """Into areas of at most so many pixels, in whole rows if one fits."""
+    height, width = extents
+    down = Direction(height, divide_up(height, maximum(pixels // width, 1)), len(sweeps[0]))
+    return down, Direction(width, divide_up(width, pixels), len(sweeps[1]))
+
+
+def _most_jobs(sweeps: Sequence[Sequence[Sweep]], pixels: int) -> int:
+    """In an area. A stretch ends only where a term enters the image or leaves it, and has at least one position."""
+    stretches = (sum(min(upper_bound(sweep.positions), 2 * sweep.terms + 1) for sweep in each) for each in sweeps)
+    return min(math.prod(stretches), pixels)
+
+
+def _chunks(images: int, most: int) -> int:
+    """The shares of the images to sum apart. An even number of equal ones lets threads keep to their own images."""
+    if type(images) is not int or type(most) is not int:
+        return minimum(images, most)
+    least = divide_up(images, most)
+    length = next((length for length in range(least, 2 * least + 1) if images % (2 * length) == 0), least)
+    return divide_up(images, length)
+
+
+def _columns(conv: Convolution, width: int, reads: int, makes: int, panel_size: int) -> Columns:
+    """A depthwise convolution is one group, in which each column reads its own channel."""
+    groups, columns = (1, conv.groups) if conv.depthwise else (conv.groups, makes)
+    panels = divide_up(columns, width)
+    return Columns(groups, columns, panels, reads, panels * panel_size, width if conv.depthwise else 0, panel_size)
