@@ -70,8 +70,9 @@ def with_expanded_indices(_, x, i, y):
     found = []
     for dim, shape, repeated in [(0, (3, 1, 1), (3, 4, 5)), (1, (1, 3, 1), (3, 3, 2)), (1, (3, 1, 1), (3, 2, 5))]:
         index = i[0].view(shape).expand(repeated)
-        found += x.gather(dim, index), x.clone().scatter_add_(dim, index, y)
-        found.append(x.scatter_reduce(dim, index, y[tuple(map(slice, repeated))], "mean"))
+        values = y[tuple(map(slice, repeated))]
+        found += x.gather(dim, index), x.clone().scatter_add_(dim, index, values)
+        found.append(x.scatter_reduce(dim, index, values, "mean"))
     return *found, x.gather(1, i[:, :, None].expand(3, 3, 5)), x[:, i[1]], x[..., i[2]]
 
 

@@ -58,6 +58,7 @@ CASES = {
     "sums": (lambda x: (x.sum(), x.sum(1), x.mean(), x.mean((0, 2), True), x.logsumexp(0), x.prod(2)), BATCH),
     "extremes": (lambda x: (x.max(), *x.max(1), x.amin(0), x.argmax(), (x > 0).any(1), x.norm(dim=0)), SQUARE),
     "cumsum": (lambda x: (x.cumsum(0), x.cumsum(1), x.diff(dim=1)), SQUARE),
+    "long_sort": (lambda x: (x.flatten().round().argsort(), x.flatten().topk(x.shape[0])[1]), SQUARE),
     "topk": (lambda x: (*x.topk(2), *x.sort(dim=0, stable=True)), SQUARE),
     "searchsorted": (lambda x, y: torch.searchsorted(x.abs().cumsum(0), y), (N,), (M,)),
     "index": (lambda x, at: (x[at], x[at, at], x[:, at], x.index_select(0, at), x.T[:, at]), ROWS, PICKS),

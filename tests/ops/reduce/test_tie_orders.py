@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from support.comparison import assert_same
+from support.varying import Varying
 
 import rushlight
 
@@ -43,6 +44,16 @@ def test_native_code_orders_as_pytorch_does(dtype):
         got = compiled(*map(rushlight.from_numpy, arrays))
     assert (compiled.stats.compiles, compiled.stats.fallback_ops) == (1, ())
     assert_same(got, ranked(*map(torch.from_numpy, arrays)))
+
+
+def test_one_plan_orders_rows_of_any_length():
+    def ranked(x, k):
+        tied = x.mul(3).round()
+        return *tied.sort(), *tied.sort(0, stable=True), *tied.topk(k.shape[0]), rushlight.randperm(x.shape[1])
+
+    traced = Varying(ranked, ("m", "n"), ("k",), m=(3, 2, 64), n=(40, 2, 512), k=(5, 2, 64))
+    for m, n, k in (2, 2, 2), (17, 16, 3), (3, 17, 17), (33, 512, 8), (2, 511, 8):
+        traced.check(m=m, n=n, k=k)
 
 
 @pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u8", "f4", "f8"])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Expr, dense, load
 from rushlight._backends.loops.orders import laid_out
+from rushlight._backends.loops.size_slots import Parameterized
 from rushlight._backends.loops.stages import Call, Operand
 from rushlight._core.dtypes import DType, int64
 from rushlight._core.sizes import estimate
@@ -20,12 +21,19 @@ WORK_ARRAYS = 4
 
 
 @dataclass(frozen=True)
-class Rank:
-    """`_ranking` of each row. Its operands are (rows, indices, working memory for each row)."""
+class Ranking:
+    """The code of every `Rank` with these settings. Its sizes are (length, count)."""
 
     dtype: DType
     descending: bool
     ties: str
+
+
+@dataclass(frozen=True)
+class Rank:
+    """`_ranking` of each row. Its operands are (rows, indices, working memory for each row)."""
+
+    code: Ranking
     rows: int
     length: int
     count: int
@@ -37,8 +45,11 @@ class Rank:
     @property
     def cost(self) -> float:
         length, count = estimate(self.length), estimate(self.count)
-        by_heap = self.ties == "topk" and count * HEAP_RATIO <= length
+        by_heap = self.code.ties == "topk" and count * HEAP_RATIO <= length
         return estimate(self.rows) * (20 + (0.4 * length + 80 * count if by_heap else 8 * length))
+
+    def parameterized(self) -> Parameterized:
+        return self.code, (self.length, self.count)
 
 
 def lower_ranking(block: Block, value: Value, dim: int, count: int, descending: bool, ties: str) -> Expr:
@@ -48,8 +59,15 @@ def lower_ranking(block: Block, value: Value, dim: int, count: int, descending: 
     source, result = block.in_order(value, order).buffer, block.allocate(int64, rows * count)
     memory = block.allocate(int64, rows * (WORK_ARRAYS * shape[dim] + SHORT_SORT))
     operands = [Operand(buffer, 0, buffer is not source, True) for buffer in (source, result, memory)]
-    block.schedule.append(Call(Rank(value.dtype, descending, ties, rows, shape[dim], count), operands))
+    block.schedule.append(Call(Rank(Ranking(value.dtype, descending, ties), rows, shape[dim], count), operands))
     return load(laid_out(result, replaced(shape, dim, count), order))
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """The code of a `Shuffle` of any length, which is its one size."""
+
+    inside_out: bool
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,9 @@ class Shuffle:
     @property
     def cost(self) -> float:
         return 2 * estimate(self.work)
+
+    def parameterized(self) -> Parameterized:
+        return Shuffling(self.inside_out), (self.work,)
 
 
 def lower_shuffle(block: Block, words: Value, inside_out: bool) -> Expr:

@@ -10,7 +10,8 @@ normalization  layer_norm, batch_norm and their kin, normalize
 dropout        all kinds of dropout
 attention      scaled_dot_product_attention
 multi_head     multi_head_attention_forward
-interpolation  interpolate, grid_sample, affine_grid
+interpolation  interpolate
+grid_sampling  grid_sample, affine_grid
 fold_shuffle   unfold, fold, pixel_shuffle, channel_shuffle
 cross_entropy  cross_entropy, nll_loss, binary_cross_entropy
 ctc_loss       ctc_loss
@@ -26,6 +27,7 @@ from rushlight._ops.nn import (
     dropout,
     embedding,
     fold_shuffle,
+    grid_sampling,
     interpolation,
     linear,
     losses,

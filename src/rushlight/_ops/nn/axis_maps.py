@@ -7,69 +7,99 @@ do, and nothing is scattered.
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.layout import Layout, image_layout
+from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
-from rushlight._ops.gather_scatter import _gather
+from rushlight._ops.index.gather import slices_at
 from rushlight._ops.nn.sliding_windows import MOST_CHAINED, Slide
 from rushlight._ops.pointwise.selection import keep
-from rushlight._ops.shape.views import first, inverse, permuted, replaced
+from rushlight._ops.shape.views import replaced
+
+_P = ParamSpec("_P")
 
 
-class AxisMap(NamedTuple):
+class Table(NamedTuple):
     """result[i] is the sum over terms t of weights[t, i] * x[sources[t, i]], for an x of `length`.
 
     A term of weight zero is absent, even if its element is not finite.
     """
 
-    sources: Literal
-    weights: Literal
+    sources: Array
+    weights: Array
     length: int
 
 
-def axis_map(sources: Array, weights: Array, length: int) -> AxisMap:
+def table(sources: Array, weights: Array, length: int) -> Table:
     """A source beyond either end of the axis stands for that end."""
     sources, weights = np.broadcast_arrays(np.clip(sources, 0, max(length - 1, 0)), weights)
-    return AxisMap(Literal(sources.astype(np.int64)), Literal(weights.astype(np.float64)), length)
+    return Table(sources.astype(np.int64), weights.astype(np.float64), length)
 
 
-@functools.lru_cache(maxsize=256)
-def transpose_of(mapping: AxisMap) -> AxisMap:
-    count = mapping.sources.array.shape[1]
-    terms, results = np.nonzero(mapping.weights.array)
-    pairs, pair_of_term = np.unique(mapping.sources.array[terms, results] * count + results, return_inverse=True)
+class AxisMap(NamedTuple):
+    """The name of the function that makes a map's table, and its arguments. So a map is cheap to compare and keep."""
+
+    maker: str
+    args: tuple[Any, ...]
+
+    @property
+    def table(self) -> Table:
+        return _table_of(self)
+
+
+_MAKERS: dict[str, Callable[..., Table]] = {}
+
+
+def axis_map(make: Callable[_P, Table]) -> Callable[_P, AxisMap]:
+    """Declare a kind of map by the function that makes its tables."""
+    _MAKERS[make.__name__] = make
+    return lambda *args, **_: AxisMap(make.__name__, args)
+
+
+@functools.lru_cache(maxsize=512)
+def _table_of(mapping: AxisMap) -> Table:
+    return _MAKERS[mapping.maker](*[int(each) if type(each) is Dim else each for each in mapping.args])
+
+
+@axis_map
+def transpose_of(mapping: AxisMap) -> Table:
+    own = mapping.table
+    count = own.sources.shape[1]
+    terms, results = np.nonzero(own.weights)
+    pairs, pair_of_term = np.unique(own.sources[terms, results] * count + results, return_inverse=True)
     sources, results = np.divmod(pairs, max(count, 1))
     ranks = np.arange(len(pairs)) - np.searchsorted(sources, sources)
-    readers, weights = np.zeros((2, ranks.max(initial=0) + 1, mapping.length))
+    readers, weights = np.zeros((2, ranks.max(initial=0) + 1, own.length))
     readers[ranks, sources] = results
-    weights[ranks, sources] = np.bincount(pair_of_term, mapping.weights.array[mapping.weights.array != 0])
-    return axis_map(readers, weights, count)
+    weights[ranks, sources] = np.bincount(pair_of_term, own.weights[own.weights != 0])
+    return table(readers, weights, count)
 
 
-@functools.lru_cache(maxsize=256)
-def windows_map(slide: Slide) -> AxisMap:
+@axis_map
+def windows_map(slide: Slide) -> Table:
     """Lays out the first element of every window, then the second of every window, and so on. Padding is zeros."""
-    starts = np.arange(slide.windows) * slide.stride - slide.padding
-    sources = np.add.outer(np.arange(slide.taps) * slide.dilation, starts).reshape(1, -1)
-    return axis_map(sources, (sources >= 0) & (sources < slide.length), slide.length)
+    length, windows, taps, stride, padding, dilation = map(int, slide)
+    sources = np.add.outer(np.arange(taps) * dilation, np.arange(windows) * stride - padding).reshape(1, -1)
+    return table(sources, (sources >= 0) & (sources < length), length)
 
 
-def _infer_mapped(x: Layout, dim: int, mapping: AxisMap) -> Layout:
-    return image_layout(replaced(x.shape, dim, mapping.sources.array.shape[1]), x.dtype, x.channels_last)
+def infer_mapped(x: Layout, dim: int, mapping: AxisMap) -> Layout:
+    return image_layout(replaced(x.shape, dim, mapping.table.sources.shape[1]), x.dtype, x.channels_last)
 
 
 def _only_picks(weights: Array) -> bool:
     return bool(((weights == 0) | (weights == 1)).all())
 
 
-@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=_infer_mapped, takes_complex=True)
+@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, takes_complex=True)
 def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
     """Apply a map along a dimension, which is counted from the front."""
     if x.ndim == 4 and not x.flags.c_contiguous and (pixels := x.transpose(0, 2, 3, 1)).flags.c_contiguous:
@@ -83,7 +113,7 @@ def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
             picked *= weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - dim - 1))
         return picked
 
-    terms = map(term, mapping.sources.array, mapping.weights.array)
+    terms = map(term, mapping.table.sources, mapping.table.weights)
     total = next(terms)
     for each in terms:
         total += each
@@ -95,18 +125,14 @@ map_axis.vjp("self")(lambda grad, dim, mapping: map_axis(grad, dim, transpose_of
 
 @map_axis.decomposes
 def _map_axis(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
-    order = first(dim, x.ndim)
-    slices = permuted(x, order)
-
     def terms(sources: Array, weights: Array) -> Tensor:
-        picked = _gather(slices, (constant(Literal(sources)),))
-        weights = weights.reshape(*weights.shape, *[1] * (x.ndim - 1))
+        picked = slices_at(x, dim, constant(Literal(sources)))
+        weights = weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))
         if not _only_picks(weights):
             picked = picked * constant(Literal(weights.astype(dtypes.computed_in(x.dtype)._numpy)))
         return picked if weights.all() else keep(constant(Literal(weights != 0)), picked)
 
-    if len(mapping.sources.array) > MOST_CHAINED:
-        total = terms(mapping.sources.array, mapping.weights.array).sum(0)
-    else:
-        total = functools.reduce(Tensor.add, map(terms, mapping.sources.array, mapping.weights.array))
-    return permuted(total.to(x.dtype), inverse(order))
+    sources, weights, _ = mapping.table
+    if len(sources) > MOST_CHAINED:
+        return terms(sources.ravel(), weights.ravel()).unflatten(dim, sources.shape).sum(dim).to(x.dtype)
+    return functools.reduce(Tensor.add, map(terms, sources, weights)).to(x.dtype)

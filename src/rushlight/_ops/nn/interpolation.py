@@ -1,13 +1,12 @@
-"""Interpolation: resizing signals, images and volumes axis by axis, and sampling them at a grid of points."""
+"""Resizing signals, images and volumes, axis by axis."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +19,10 @@ from rushlight._core.location import warn
 from rushlight._core.sizes import Dim, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full, iota
-from rushlight._ops.checks import check_same_dtype
-from rushlight._ops.gather_scatter import _gather
-from rushlight._ops.nn.activations import _hardtanh
-from rushlight._ops.nn.axis_maps import AxisMap, axis_map, map_axis, transpose_of
+from rushlight._ops.nn.axis_maps import AxisMap, Table, axis_map, infer_mapped, map_axis, table, transpose_of
 from rushlight._ops.nn.pooling import adaptive_avg_pool
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
-from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, widened
-from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.shape.cat_split import stack
-from rushlight._ops.shape.views import row_major, shaped
 
 _NEAREST = ("nearest", "nearest-exact")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
@@ -61,50 +52,54 @@ _FILTERS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 }
 
 
-@functools.lru_cache(maxsize=256)
-def _nearest_map(length: int, size: int, step: float, exact: bool) -> AxisMap:
+@axis_map
+def _nearest_map(length: int, size: int, step: float, exact: bool) -> Table:
     """Float32 decides which element is nearest, whatever the dtype, as it does in PyTorch."""
     places = np.arange(size, dtype=np.float32) + np.float32(exact / 2)
-    return axis_map(np.floor(places * np.float32(step))[None], np.ones(()), length)
+    return table(np.floor(places * np.float32(step))[None], np.ones(()), length)
 
 
-@functools.lru_cache(maxsize=256)
-def _interpolating_map(length: int, size: int, step: float, cubic: bool, aligned: bool, dtype: DType) -> AxisMap:
+@axis_map
+def _interpolating_map(length: int, size: int, step: float, cubic: bool, aligned: bool, dtype: DType) -> Table:
     counts, step = np.arange(size, dtype=dtype._numpy), dtype._numpy.type(step)
     places = counts * step if aligned else (counts + 0.5) * step - 0.5
     if not cubic:
         places = places.clip(0, length - 1)
     sources = np.floor(places) + (np.arange(-1, 3) if cubic else np.arange(2))[:, None]
     distances = np.abs(sources - places)
-    return axis_map(sources, _cubic(distances, CUBIC_SLOPE) if cubic else 1 - distances, length)
+    return table(sources, _cubic(distances, CUBIC_SLOPE) if cubic else 1 - distances, length)
 
 
-@functools.lru_cache(maxsize=256)
-def _filtering_map(length: int, size: int, step: float, mode: str) -> AxisMap:
+@axis_map
+def _filtering_map(length: int, size: int, step: float, mode: str) -> Table:
     """When shrinking, the filter widens so that every element counts. What falls outside the axis is left out."""
     (radius, value_at), width = _FILTERS[mode], max(step, 1)
     centres = (np.arange(size) + 0.5) * step - 0.5
     sources = np.floor(centres - radius * width) + np.arange(1, math.ceil(2 * radius * width) + 1)[:, None]
     distances = np.abs(sources - centres) / width
     weights = value_at(distances) * ((distances < radius) & (sources >= 0) & (sources < length))
-    return axis_map(sources, weights / weights.sum(0), length)
+    return table(sources, weights / weights.sum(0), length)
 
 
 @functools.lru_cache(maxsize=256)
-def _fixed_point_map(mapping: AxisMap) -> tuple[AxisMap, int]:
-    """The map with whole weights, and their bits after the point: as many as leave the largest within an int16."""
-    merged = transpose_of(transpose_of(mapping))  # so that each element has one weight, which is rounded once
-    weights = merged.weights.array
-    bits = max(each for each in range(_MOST_FRACTION_BITS + 1) if weights.max() * 2**each + 0.5 < 2**15)
-    whole = np.trunc(weights * 2**bits + np.copysign(0.5, weights))
-    return axis_map(merged.sources.array, whole, merged.length), bits
+def _fraction_bits(mapping: AxisMap) -> int:
+    """As many as leave the largest weight within an int16."""
+    largest = mapping.table.weights.max()
+    return max(each for each in range(_MOST_FRACTION_BITS + 1) if largest * 2**each + 0.5 < 2**15)
 
 
+@axis_map
+def _fixed_point_map(mapping: AxisMap) -> Table:
+    sources, weights, length = mapping.table
+    return table(sources, np.trunc(weights * 2 ** _fraction_bits(mapping) + np.copysign(0.5, weights)), length)
+
+
+@composite("_map_bytes(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, vjp=None)
 def _map_bytes(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
     """Bytes are blended in fixed point and rounded after each axis, which gives PyTorch's pixels exactly."""
-    whole, bits = _fixed_point_map(mapping)
-    total = map_axis.apply((x.int(), dim, whole))
-    return ((total + (1 << bits - 1)) >> bits).clamp(0, 255)
+    merged = transpose_of(transpose_of(mapping))  # so that each element has one weight, which is rounded once
+    total, bits = map_axis.apply((x.int(), dim, _fixed_point_map(merged))), _fraction_bits(merged)
+    return ((total + (1 << bits - 1)) >> bits).clamp(0, 255).to(dtypes.uint8)
 
 
 def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
@@ -172,8 +167,8 @@ def _nearest(x: Tensor, sizes: Shape, steps: Sequence[float], exact: bool) -> Te
 
 @functools.lru_cache(maxsize=256)
 def _repeats_evenly(mapping: AxisMap) -> bool:
-    (sources,) = mapping.sources.array
-    return np.array_equal(sources, np.arange(mapping.length).repeat(len(sources) // mapping.length))
+    (sources,), _, length = mapping.table
+    return np.array_equal(sources, np.arange(length).repeat(len(sources) // length))
 
 
 def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned: bool, antialias: bool) -> Tensor:
@@ -190,7 +185,7 @@ def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned
             mapping = _filtering_map(length, size, step, mode)
         else:
             mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, precision)
-        result = _map_bytes(result, dim, mapping) if is_bytes else map_axis.apply((result, dim, mapping))
+        result = (_map_bytes if is_bytes else map_axis).apply((result, dim, mapping))
     return x.clone() if result is x else in_dtype(result, x.dtype)
 
 
@@ -247,123 +242,3 @@ def upsample_nearest(x: Tensor, size: Any, scale_factor: Any) -> Tensor:
 def upsample_bilinear(x: Tensor, size: Any, scale_factor: Any) -> Tensor:
     """An older name for `interpolate` with mode="bilinear" and align_corners=True."""
     return upsample(x, size, scale_factor, "bilinear", True)
-
-
-MODES = ("bilinear", "nearest", "bicubic")
-PADDING_MODES = ("zeros", "border", "reflection")
-
-
-class _Tap(NamedTuple):
-    """One neighbour of each point along one axis."""
-
-    position: Tensor  # always in range
-    inside: Tensor
-    weight: Tensor
-
-
-def _brought_inside(places: Tensor, length: int, padding: str, aligned: bool) -> Tensor:
-    if padding == "zeros":
-        return places
-    low, span = (0, length - 1) if aligned else (-0.5, length)
-    if padding == "reflection" and span:
-        phases = select(places < low, low - places, places - low).fmod(2 * span)
-        places = select(phases < span, phases, 2 * span - phases) + low
-    return _hardtanh(places, 0, length - 1)
-
-
-def _taps(coordinates: Tensor, length: int, mode: str, padding: str, aligned: bool) -> list[_Tap]:
-    places = (coordinates + 1) * ((length - 1) / 2) if aligned else (coordinates + 1) * (length / 2) - 0.5
-
-    def tap(place: Tensor, weight: Tensor) -> _Tap:
-        inside = (place >= 0) & (place < length)
-        return _Tap(keep(inside, place.detach()).long(), inside, weight)
-
-    if mode != "bicubic":
-        places = _brought_inside(places, length, padding, aligned)
-    if mode == "nearest":
-        nearest = places.round()
-        return [tap(nearest, select(nearest == nearest, 1, nearest))]  # so the grid has a gradient, of zero
-    before = places.detach().floor()
-    past = places - before
-    if mode == "bilinear":
-        return [tap(before, 1 - past), tap(before + 1, past)]
-    pieces = (cubic_outer, past + 1), (cubic_inner, past), (cubic_inner, 1 - past), (cubic_outer, 2 - past)
-    return [
-        tap(_brought_inside(before + offset, length, padding, aligned), piece(distance, CUBIC_SLOPE))
-        for offset, (piece, distance) in enumerate(pieces, -1)
-    ]
-
-
-def _alignment(align_corners: bool | None) -> bool:
-    if align_corners is None:
-        warn("align_corners was not given, so False is taken; code from before PyTorch 1.3 means True")
-    return bool(align_corners)
-
-
-def _check_sampling(x: Tensor, grid: Tensor, mode: str, padding: str) -> None:
-    for name, given, allowed in (("mode", mode, MODES), ("padding_mode", padding, PADDING_MODES)):
-        if given not in allowed:
-            raise ValueRangeError(f"{name} must be one of {allowed}, got {given!r}")
-    if x.ndim not in (4, 5) or grid.ndim != x.ndim or grid.shape[0] != x.shape[0] or grid.shape[-1] != x.ndim - 2:
-        expected = "(N, C, H, W) with a grid (N, h, w, 2), or (N, C, D, H, W) with a grid (N, d, h, w, 3)"
-        raise ShapeError(f"expected {expected}, got {tuple(x.shape)} and {tuple(grid.shape)}")
-    if not all(x.shape[2:]):
-        raise ShapeError(f"only the batch or the channels of the input may be empty, got {tuple(x.shape)}")
-    if mode == "bicubic" and x.ndim == 5:
-        raise ShapeError(f"mode 'bicubic' needs images (N, C, H, W), got {tuple(x.shape)}")
-    check_same_dtype("the input and the grid", x, grid)
-
-
-@composite(
-    'grid_sample(Tensor input, Tensor grid, str mode="bilinear", str padding_mode="zeros", bool? align_corners=None) '
-    "-> Tensor",
-    module="nn",
-    autocast="fp32",
-)
-def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool | None) -> Tensor:
-    """Images (N, C, H, W) at the points (x, y) of a grid (N, h, w, 2), or volumes at points (x, y, z).
-
-    -1 and 1 are the input's edges, or with `align_corners` the centres of its outermost elements. Beyond them lie
-    "zeros", the "border" or a "reflection". `mode` is "bilinear", "nearest" or "bicubic".
-    """
-    _check_sampling(x, grid, mode, padding)
-    aligned, points = _alignment(align_corners), grid.shape[:-1]
-    axes = zip(reversed(widened(grid).unbind(-1)), x.shape[2:], strict=True)
-    taps = [_taps(coordinates, length, mode, padding, aligned) for coordinates, length in axes]
-    samples, pixels = iota(points[0]).view(points[0], *[1] * (x.ndim - 2)).expand(points), widened(x).movedim(1, -1)
-
-    def term(corner: tuple[_Tap, ...]) -> Tensor:
-        indices, inside, weights = zip(*corner, strict=True)
-        values = keep(functools.reduce(Tensor.logical_and, inside).unsqueeze(-1), _gather(pixels, (samples, *indices)))
-        return values * functools.reduce(Tensor.mul, weights).unsqueeze(-1)
-
-    total = functools.reduce(Tensor.add, map(term, itertools.product(*taps)))
-    return in_dtype(row_major(total.movedim(-1, 1)), x.dtype)
-
-
-@composite("affine_grid(Tensor theta, SymInt[] size, bool? align_corners=None) -> Tensor", module="nn")
-def affine_grid(theta: Tensor, size: Shape, align_corners: bool | None) -> Tensor:
-    """The grid for `grid_sample` that maps a result of `size` through affine matrices, (N, 2, 3) or (N, 3, 4)."""
-    axes = len(size) - 2
-    if not theta.dtype.is_floating_point:
-        raise ValueRangeError(f"theta must hold floats, got {theta.dtype}")
-    if axes not in (2, 3) or any(each < 1 for each in size) or theta.shape != (size[0], axes, axes + 1):
-        expected = "theta (N, 2, 3) for a size (N, C, H, W), or (N, 3, 4) for (N, C, D, H, W), with no size of 0"
-        raise ValueRangeError(f"expected {expected}, got {tuple(theta.shape)} and {size}")
-    aligned, matrices, lengths = _alignment(align_corners), widened(theta), size[2:]
-    columns = [full(lengths, 1, matrices.dtype)]
-    for axis, length in enumerate(lengths):
-        centres = in_dtype(2 * iota(length) + (1 - length), matrices.dtype) / max(length - aligned, 1)
-        columns.insert(0, centres.view(length, *[1] * (axes - axis - 1)).expand(lengths))
-    points = stack(columns, -1).view(-1, axes + 1) @ matrices.mT
-    return in_dtype(shaped(row_major(points), (size[0], *lengths, axes)), theta.dtype)
-
-
-declare_top_level(affine_grid, "Tensor theta, SymInt[] size, bool align_corners", "affine_grid_generator")
-for _name in ("grid_sampler", "grid_sampler_2d", "grid_sampler_3d"):
-    declare_top_level(
-        grid_sample,
-        "Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners",
-        _name,
-        {"interpolation_mode": ("mode", MODES), "padding_mode": ("padding_mode", PADDING_MODES)},
-    )

@@ -14,7 +14,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
-from rushlight._core.sizes import estimate, upper_bound
+from rushlight._core.sizes import estimate, is_at_most, upper_bound
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
@@ -99,7 +99,7 @@ def _order(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) 
         return x.new_zeros((), dtype=dtypes.int64)
     size = x.shape[dim]
     by_radix = x.ndim == 1 and size >= _RADIX_SIZE and x.dtype._kind is Kind.INTEGER and not descending
-    if ties == "sort" and (size <= tie_orders.SHORT_SORT or by_radix):
+    if ties == "sort" and (is_at_most(size, tie_orders.SHORT_SORT) or by_radix):
         ties = "stable"
     return _ranking.apply((x, dim, size if count is None else count, descending, ties))
 

@@ -21,7 +21,7 @@ from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.nests import Loops
-from rushlight._backends.loops.permutations import Rank, Shuffle
+from rushlight._backends.loops.permutations import Ranking, Shuffling
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
 
@@ -29,8 +29,8 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Loops: emit_nest,
     Contract: emit_contract,
     Scan: emit_scan,
-    Rank: emit_rank,
-    Shuffle: emit_shuffle,
+    Ranking: emit_rank,
+    Shuffling: emit_shuffle,
     Twister: emit_twister,
     Multiply: emit_multiply,
     Pack: emit_pack,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.values import I32, I64, U32, U64
-from rushlight._backends.loops.permutations import Shuffle
+from rushlight._backends.loops.permutations import Shuffling
 
 
-def emit_shuffle(function: Function, routine: Shuffle) -> None:
+def emit_shuffle(function: Function, routine: Shuffling) -> None:
     words, result = function.operands(2)
-    length = function.index(routine.work)
+    (length,) = function.sizes(1)
     with function.loop(0, length) as place:
         result.at(I64, place).store(place)
     with function.loop(0, length if routine.inside_out else length - 1) as place:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen import elements
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, I64, U64, Type, Value, ValueLike
-from rushlight._backends.loops.permutations import WORK_ARRAYS, Rank
+from rushlight._backends.loops.permutations import WORK_ARRAYS, Ranking
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._ops.reduce.tie_orders import HEAP_RATIO, SHORT_SELECTION, SHORT_SORT
@@ -47,10 +47,10 @@ class _Entries(NamedTuple):
         self.put(first, entries[1])
 
 
-def emit_rank(function: Function, routine: Rank) -> None:
+def emit_rank(function: Function, routine: Ranking) -> None:
     _, begin, end = function.arguments
     source, result, memory = function.operands(3)
-    length, count, dtype = function.index(routine.length), function.index(routine.count), routine.dtype
+    (length, count), dtype = function.sizes(2), routine.dtype
     memory = memory.at(I64, begin * (WORK_ARRAYS * length + SHORT_SORT))  # the first row's, which stays in the cache
     keys, origins, *spare = (memory.at(I64, number * length) for number in range(WORK_ARRAYS))
     with function.loop(begin, end) as row:
