@@ -84,6 +84,11 @@ class Argument(_Typed):
         return self.default_text is not None
 
     @property
+    def names_axes(self) -> bool:
+        """Whether its ints say which dimensions are meant. Unlike a size, such a number can never be a `Dim`."""
+        return self.name.startswith("dim") or self.name == "order"
+
+    @property
     def default(self) -> Any:
         """The default as a Python value, or None if there is none. A symbolic one, such as `Mean`, is its name."""
         # Schemas share their arguments, so a list is made afresh for each caller.

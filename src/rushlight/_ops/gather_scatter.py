@@ -8,19 +8,29 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
+from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.mutation import InPlace
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
-from rushlight._ops.operands import same_shape
 
 Indices = tuple[Tensor, ...]
 
 
 def _infer_gather(source: Layout, indices: tuple[Layout, ...]) -> Layout:
-    return layout(indices[0].shape + source.shape[len(indices) :], source.dtype)
+    shape = indices[0].shape
+    for index in indices:
+        if index.shape != shape:  # which also tells a trace that sizes that vary are the same
+            raise ShapeError(f"indices must have one shape, got {shape} and {index.shape}")
+    return layout(shape + source.shape[len(indices) :], source.dtype)
+
+
+def infer_scatter(base: Layout, indices: tuple[Layout, ...], updates: Layout, *_: object) -> Layout:
+    if updates.shape != (shape := _infer_gather(base, indices).shape):
+        raise ShapeError(f"expected updates of shape {shape}, got {updates.shape}")
+    return layout(base.shape, base.dtype)
 
 
 @primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True, takes_complex=True)
@@ -72,7 +82,7 @@ def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: b
 
 @primitive(
     "_scatter(Tensor self, Tensor[] indices, Tensor updates, bool accumulate) -> Tensor",
-    infer=same_shape,
+    infer=infer_scatter,
     vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
     takes_complex=True,
     overwriting_kernel=_overwrite,

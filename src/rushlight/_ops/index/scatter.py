@@ -19,11 +19,10 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check, check_same_dtype, positions
-from rushlight._ops.gather_scatter import Indices, _gather, _scatter, scatter_in_place
+from rushlight._ops.gather_scatter import Indices, _gather, _scatter, infer_scatter, scatter_in_place
 from rushlight._ops.index.along import coordinates, scatter_along, scatter_along_in_place, taken_along
 from rushlight._ops.index.gather import check_index_dtype, index_vector, positions_along
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
-from rushlight._ops.operands import same_shape
 from rushlight._ops.shape.copies import in_order_of
 from rushlight._ops.shape.views import (
     at_least_vector,
@@ -221,7 +220,7 @@ _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "mini
 
 @primitive(
     "_scatter_combined(Tensor self, Tensor[] indices, Tensor updates, str combine, Tensor original) -> Tensor",
-    infer=same_shape,
+    infer=infer_scatter,
 )
 def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, combine: str, original: Array) -> Array:
     """`_scatter` by "mul", "maximum" or "minimum".

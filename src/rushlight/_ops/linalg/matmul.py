@@ -18,11 +18,16 @@ from rushlight._ops.matmul_kernel import matmul_arrays
 from rushlight._ops.operands import dtype_of
 from rushlight._ops.shape.views import as_view, expanded, row_major, shaped, transpose, unsqueeze, with_shape
 
-_matmul = primitive(
-    "_matmul(Tensor self, Tensor other) -> Tensor",
-    infer=lambda a, b: layout((*a.shape[:-1], b.shape[-1]), a.dtype),
-    takes_complex=True,
-)(matmul_arrays)
+
+def _infer_matmul(a: Layout, b: Layout) -> Layout:
+    if a.shape[-1] != b.shape[-2]:  # which also tells a trace that two sizes that vary are one
+        raise ShapeError(f"inner sizes must match, got {a.shape} @ {b.shape}")
+    return layout((*a.shape[:-1], b.shape[-1]), a.dtype)
+
+
+_matmul = primitive("_matmul(Tensor self, Tensor other) -> Tensor", infer=_infer_matmul, takes_complex=True)(
+    matmul_arrays
+)
 
 
 def _transposed(x: Tensor) -> Tensor:
