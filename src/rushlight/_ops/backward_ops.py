@@ -1,4 +1,4 @@
-"""Calling an op that is a whole derivative, such as `_softmax_backward`. It has a decomposition and no derivative.
+"""Ops that are a whole derivative, such as `_softmax_backward`. Each has a decomposition, and needs no derivative.
 
 So a backward pass makes one call where it would make dozens, and one that is differentiated in turn makes the dozens.
 """
@@ -18,11 +18,11 @@ Needs = tuple[bool, ...]
 
 
 def gradient(op: KernelOp, *args: Any) -> Any:
-    """The op's result, from its decomposition if the tape or a transform is watching."""
-    if not (thread.grad_enabled or thread.transforms):
+    """The op's result, from its decomposition if a transform is watching, or a tape that could not differentiate it."""
+    if not thread.transforms and (op.differentiable or not thread.grad_enabled):
         return op.apply(args)
     assert op.decomposition is not None
-    if op.widens_halves:
+    if op.widens_halves or op.is_elementwise:
         args = tuple([arg.float() if isinstance(arg, Tensor) and arg.dtype in HALVES else arg for arg in args])
     return op.decomposition(*args)
 

@@ -15,7 +15,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.nn.attention import _attention, _attention_backward
 from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
-from rushlight._ops.nn.linear import linear
+from rushlight._ops.nn.linear import linear, linear_input, linear_weight
 from rushlight.autograd._nodes import GraphNode, sequence_numbers
 from rushlight.nn import Module
 from rushlight.nn._hooks import register_module_forward_hook, register_module_forward_pre_hook
@@ -54,6 +54,8 @@ def _of_attention_backward(out: Any, grad: Tensor, query: Tensor, key: Tensor, *
 _MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
     _matmul: lambda out, a, b: out.numel() * a.shape[-1],
     linear: lambda out, x, *_: out.numel() * x.shape[-1],
+    linear_input: lambda out, grad, weight: out.numel() * grad.shape[-1],
+    linear_weight: lambda out, grad, x: grad.numel() * x.shape[-1],
     _conv: lambda out, x, weight, *_: _per_output(out, weight),
     _conv_transpose: lambda out, y, weight, *_: _per_output(y, weight),
     _conv_weight: lambda out, x, y, *_: _per_output(y, out),

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
-from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC
+from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, PointwiseOp
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.generator import Generator
 from rushlight._core.interpreters import thread
@@ -18,9 +18,10 @@ from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check_fits, check_not_bool, check_not_negative
-from rushlight._ops.operands import in_dtype, widened, zero_gradient
-from rushlight._ops.pointwise import erf_kernel
+from rushlight._ops.operands import in_dtype, on_either, widened, zero_gradient
+from rushlight._ops.pointwise import erf_kernel, exponentials
 from rushlight._ops.pointwise.selection import keep, maximum, select
 
 _SQRT_HALF = math.sqrt(0.5)
@@ -68,24 +69,31 @@ def _step_function(steps: Array, variable: Array) -> Array:
     return steps.copy()
 
 
-def _stepwise_in(x: Tensor, gradient: Tensor) -> Tensor:
+def _stepwise_in(x: Tensor, steps: Tensor) -> Tensor:
     """Keep a piecewise linear op's gradient in the graph of x, so that a second derivative is zero and no error."""
-    return _step_function(gradient, x) if thread.grad_enabled and not thread.transforms else gradient
+    return _step_function(steps, x) if thread.grad_enabled and not thread.transforms else steps
+
+
+def _backward_op(signature: str, function: Function, **options: Any) -> PointwiseOp:
+    """Declare a derivative from one function that serves tensors and arrays alike."""
+    return pointwise(f"{signature} -> Tensor", decomposition=function, **options)(function)
+
+
+_keep, _select, _exp, _sigmoid = map(on_either, (keep, select, exponentials.exp, exponentials.sigmoid))
+
+_relu_backward = _backward_op("_relu_backward(Tensor grad, Tensor out)", lambda grad, out: _keep(out != 0, grad))
 
 
 @pointwise(
     "relu(Tensor self) -> Tensor",
     promote=NUMERIC,
-    vjp=lambda grad, out: _stepwise_in(out, keep(out != 0, grad)),
+    vjp=lambda grad, out: _stepwise_in(out, gradient(_relu_backward, grad, out)),
     decomposition=lambda x: maximum(x, 0),
     inplace=True,
 )
 def relu(x: Array) -> Array:
     """max(x, 0)."""
     return np.maximum(x, 0)
-
-
-relu.vjp_kernel("self")(lambda grad, out: keep.kernel(out != 0, grad))
 
 
 @composite("relu.nn(Tensor input, bool inplace=False) -> Tensor", module="nn")
@@ -109,10 +117,16 @@ def sigmoid(x: Tensor) -> Tensor:
     return x.sigmoid()
 
 
+_hardtanh_backward = _backward_op(
+    "_hardtanh_backward(Tensor grad, Tensor self, Scalar low, Scalar high)",
+    lambda grad, x, low, high: _keep(~((x <= low) | (x >= high)), grad),
+)
+
+
 @pointwise(
     "_hardtanh(Tensor self, Scalar low, Scalar high) -> Tensor",
     promote=NUMERIC,
-    vjp=lambda grad, self, low, high: _stepwise_in(self, keep(~((self <= low) | (self >= high)), grad)),
+    vjp=lambda grad, self, low, high: _stepwise_in(self, gradient(_hardtanh_backward, grad, self, low, high)),
     decomposition=lambda x, low, high: x.maximum(low).minimum(high),
 )
 def _hardtanh(x: Array, low: Array, high: Array) -> Array:
@@ -138,10 +152,16 @@ def relu6(x: Tensor) -> Tensor:
     return _hardtanh(x, 0, 6)
 
 
+_leaky_relu_backward = _backward_op(
+    "_leaky_relu_backward(Tensor grad, Tensor self, Scalar slope)",
+    lambda grad, x, slope: _select(x > 0, grad, grad * slope),
+)
+
+
 @pointwise(
     "_leaky_relu(Tensor self, Scalar slope) -> Tensor",
     promote=FLOAT_ONLY,
-    vjp=lambda grad, self, slope: _stepwise_in(self, select(self > 0, grad, grad * slope)),
+    vjp=lambda grad, self, slope: _stepwise_in(self, gradient(_leaky_relu_backward, grad, self, slope)),
     decomposition=lambda x, slope: select(x > 0, x, x * slope),
 )
 def _leaky_relu(x: Array, slope: Array) -> Array:
@@ -154,10 +174,16 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
     return _leaky_relu(x, slope)
 
 
+_elu_backward = _backward_op(
+    "_elu_backward(Tensor grad, Tensor self, Scalar alpha)",
+    lambda grad, x, alpha: _select(x > 0, grad, grad * (_exp(_keep(~(x > 0), x)) * alpha)),
+)
+
+
 @pointwise(
     "_elu(Tensor self, Scalar alpha) -> Tensor",
     promote=FLOAT_ONLY,
-    vjp=lambda grad, self, alpha: grad * select(self > 0, 1, self.clamp(max=0).exp() * alpha),
+    vjp=lambda grad, self, alpha: gradient(_elu_backward, grad, self, alpha),
     decomposition=lambda x, alpha: select(x > 0, x, x.expm1() * alpha),
 )
 def _elu(x: Array, alpha: Array) -> Array:
@@ -170,11 +196,17 @@ def elu(x: Tensor, alpha: float) -> Tensor:
     return _elu(x, alpha)
 
 
+_softplus_backward = _backward_op(
+    "_softplus_backward(Tensor grad, Tensor self, Scalar beta, Scalar threshold)",
+    lambda grad, x, beta, threshold: _select(x * beta > threshold, grad, grad * _sigmoid(x * beta)),
+)
+
+
 @pointwise(
     "softplus(Tensor input, Scalar beta=1.0, Scalar threshold=20.0) -> Tensor",
     module="nn",
     promote=FLOAT_ONLY,
-    vjp=lambda grad, input, beta, threshold: grad * select(input * beta > threshold, 1, (input * beta).sigmoid()),
+    vjp=lambda grad, input, beta, threshold: gradient(_softplus_backward, grad, input, beta, threshold),
     decomposition=lambda x, beta, threshold: select(x * beta > threshold, x, (x * beta).exp().log1p() / beta),
 )
 def softplus(x: Array, beta: Array, threshold: Array) -> Array:
@@ -202,11 +234,13 @@ def _silu(x: Array) -> Array:
     return x / (1 + np.exp(-x))
 
 
-@_silu.vjp("self")
-def _silu_vjp(grad: Tensor, self: Tensor) -> Tensor:
-    x = widened(self)
-    gate = x.sigmoid()
+def _silu_slope(grad: Any, x: Any) -> Any:
+    gate = _sigmoid(x)
     return grad * (gate * (1 + x * (1 - gate)))
+
+
+_silu_backward = _backward_op("_silu_backward(Tensor grad, Tensor self)", _silu_slope, takes_complex=True)
+_silu.vjp("self")(lambda grad, self: gradient(_silu_backward, grad, self))
 
 
 @_activation("silu")
@@ -249,18 +283,20 @@ def _gelu_slope_in_place(x: Array) -> None:
     x += cdf
 
 
-@_gelu.vjp("self")
-def _gelu_vjp(grad: Tensor, self: Tensor) -> Tensor:
-    x = widened(self)
-    return grad * (_normal_cdf(x) + x * (x * x * -0.5).exp() * _NORMAL_PEAK)
+@pointwise(
+    "_gelu_backward(Tensor grad, Tensor self) -> Tensor",
+    decomposition=lambda grad, x: grad * (_normal_cdf(x) + x * (x * x * -0.5).exp() * _NORMAL_PEAK),
+)
+def _gelu_backward(grad: Array, x: Array) -> Array:
+    return grad * erf_kernel.in_chunks(_gelu_slope_in_place, x)
 
 
-_gelu.vjp_kernel("self")(lambda grad, self: grad * erf_kernel.in_chunks(_gelu_slope_in_place, self))
+_gelu.vjp("self")(lambda grad, self: gradient(_gelu_backward, grad, self))
 
 
-def _tanh_gate(x: Tensor) -> Tensor:
+def _tanh_gate(x: Any) -> Any:
     """(1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper, and keeps its accuracy in the lower tail."""
-    return (x * (x * x * (2 * _CUBIC) + 2 * _LINEAR)).sigmoid()
+    return _sigmoid(x * (x * x * (2 * _CUBIC) + 2 * _LINEAR))
 
 
 @pointwise("_gelu_tanh(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _tanh_gate(x))
@@ -268,11 +304,13 @@ def _gelu_tanh(x: Array) -> Array:
     return x / (1 + np.exp(x * (x * x * (-2 * _CUBIC) - 2 * _LINEAR)))
 
 
-@_gelu_tanh.vjp("self")
-def _gelu_tanh_vjp(grad: Tensor, self: Tensor) -> Tensor:
-    x = widened(self)
+def _gelu_tanh_slope(grad: Any, x: Any) -> Any:
     gate = _tanh_gate(x)
     return grad * (gate + gate * (1 - gate) * x * (x * x * (6 * _CUBIC) + 2 * _LINEAR))
+
+
+_gelu_tanh_backward = _backward_op("_gelu_tanh_backward(Tensor grad, Tensor self)", _gelu_tanh_slope)
+_gelu_tanh.vjp("self")(lambda grad, self: gradient(_gelu_tanh_backward, grad, self))
 
 
 @composite('gelu(Tensor input, *, str approximate="none") -> Tensor', module="nn")

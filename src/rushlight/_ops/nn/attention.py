@@ -21,7 +21,7 @@ from rushlight._ops.backward_ops import Gradients, Needs, gradients
 from rushlight._ops.checks import check_floating, check_same_dtype
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.nn.dropout import boost_for, check_probability, dropped, survivors
-from rushlight._ops.nn.softmax import softmax_array_slope, softmax_slope
+from rushlight._ops.nn.softmax import softmax_backward, softmax_slope
 from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.reduce.reductions import _amax, _sum
@@ -178,7 +178,7 @@ def _backward(grad: Any, query: Any, key: Any, value: Any, mask: Any, kept: Any,
 
 
 _ON_TENSORS: Any = _weights, _matmul, softmax_slope
-_ON_ARRAYS: Any = _array_weights, _matmul.kernel, softmax_array_slope
+_ON_ARRAYS: Any = _array_weights, _matmul.kernel, softmax_backward.kernel
 _attention_backward = primitive(
     f"_attention_backward(Tensor grad, Tensor query, Tensor key, Tensor value, {_SETTINGS}, bool[] needs) -> Tensor[]",
     infer=_infer_backward,

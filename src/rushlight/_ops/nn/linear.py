@@ -10,10 +10,11 @@ from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check_not_bool, check_same_dtype
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.operands import dtype_of, widened
-from rushlight._ops.shape.views import transpose, with_shape
+from rushlight._ops.shape.views import with_shape
 
 
 def _infer_linear(x: Layout, weight: Layout, bias: Layout | None) -> Layout:
@@ -48,15 +49,15 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     return result
 
 
-def _as_rows(x: Array, leading: int = -1) -> Array:
-    """The dimensions before `leading` become the rows, and the rest the columns."""
-    return x.reshape(math.prod(x.shape[:leading]), math.prod(x.shape[leading:]))
+def _as_rows(x: Array) -> Array:
+    """The leading dimensions become one."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def _as_matrix(x: Tensor, leading: int = -1) -> Tensor:
+def _as_matrix(x: Tensor) -> Tensor:
     """`_as_rows` of a tensor."""
     shape = x._layout.shape
-    return with_shape(x, (math.prod(shape[:leading]), math.prod(shape[leading:])))
+    return with_shape(x, (math.prod(shape[:-1]), shape[-1]))
 
 
 @linear.decomposes
@@ -67,32 +68,50 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return with_shape(product, shape) if bias is None else with_shape(product, shape) + bias
 
 
+@primitive(
+    "_linear_input(Tensor grad, Tensor weight) -> Tensor",
+    infer=lambda grad, weight: layout((*grad.shape[:-1], weight.shape[1]), grad.dtype),
+    vjp={
+        "grad": lambda outer, weight: linear.apply((outer, weight, None)),
+        "weight": lambda outer, grad: gradient(linear_weight, grad, outer),
+    },
+    takes_complex=True,
+)
+def linear_input(grad: Array, weight: Array) -> Array:
+    """The gradient of `linear`'s input. These three ops are each other's derivatives."""
+    return linear.kernel(grad, weight.T, None)
+
+
+@linear_input.decomposes
+def _linear_input(grad: Tensor, weight: Tensor) -> Tensor:
+    return with_shape(_matmul(_as_matrix(grad), weight), (*grad.shape[:-1], weight.shape[1]))
+
+
+@primitive(
+    "_linear_weight(Tensor grad, Tensor input) -> Tensor",
+    infer=lambda grad, x: layout((grad.shape[-1], x.shape[-1]), grad.dtype),
+    vjp={
+        "grad": lambda outer, input: linear.apply((input, outer, None)),
+        "input": lambda outer, grad: gradient(linear_input, grad, outer),
+    },
+    decomposition=lambda grad, x: _matmul(_as_matrix(grad).t(), _as_matrix(x)),
+    takes_complex=True,
+)
+def linear_weight(grad: Array, x: Array) -> Array:
+    """The gradient of `linear`'s weight."""
+    return _matmul.kernel(grad.T, x) if x.ndim == 2 else _matmul.kernel(_as_rows(grad).T, _as_rows(x))
+
+
 @linear.vjp("input")
-def _linear_input_vjp(grad: Tensor, input_layout: Layout, weight: Tensor) -> Tensor:
-    return with_shape(_matmul.apply((_as_matrix(grad, input_layout.ndim - 1), _as_matrix(weight))), input_layout.shape)
+def _linear_input_vjp(grad: Tensor, weight: Tensor) -> Tensor:
+    return gradient(linear_input, grad, weight) if weight._layout.ndim == 2 else grad.unsqueeze(-1) * weight
 
 
 @linear.vjp("weight")
 def _linear_weight_vjp(grad: Tensor, input: Tensor, weight_layout: Layout) -> Tensor:
-    columns = transpose.apply((_as_matrix(grad, input.ndim - 1), 0, 1))
-    return with_shape(_matmul.apply((columns, _as_matrix(input))), weight_layout.shape)
-
-
-@linear.vjp_kernel("input")
-def _linear_input_kernel(grad: Array, input_layout: Layout, weight: Array) -> Array:
-    if grad.ndim == weight.ndim == 2:
-        return _matmul.kernel(grad, weight)
-    return _matmul.kernel(_as_rows(grad, input_layout.ndim - 1), _as_rows(weight)).reshape(input_layout.shape)
-
-
-@linear.vjp_kernel("weight")
-def _linear_weight_kernel(grad: Array, input: Array, weight_layout: Layout) -> Array:
-    if grad.ndim == input.ndim == 2:
-        return _matmul.kernel(grad.T, input)
-    return _matmul.kernel(_as_rows(grad, input.ndim - 1).T, _as_rows(input)).reshape(weight_layout.shape)
-
-
-linear.vjp_kernel("bias")(lambda grad: grad)
+    if weight_layout.ndim == 2:
+        return gradient(linear_weight, grad, input)
+    return gradient(linear_weight, grad.unsqueeze(-1), input).squeeze(0)
 
 
 @composite(

@@ -6,14 +6,15 @@ import numpy as np
 
 from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Shape
+from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.location import warn
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.operands import in_dtype, same_shape, widened
-from rushlight._ops.reduce.reductions import _amax, _sum, reduction, sum_of_products
+from rushlight._ops.reduce.reductions import _amax, _sum, sum_of_products
 
 
 def shifted(x: Tensor, dims: Shape) -> Tensor:
@@ -24,15 +25,20 @@ def shifted_array(x: Array, dims: Shape) -> Array:
     return x - _amax.kernel(x, dims)
 
 
-def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
-    """The derivative rule of a softmax that gave `out`."""
-    return out * (grad - _sum(grad * out, dims))
-
-
-def softmax_array_slope(grad: Array, out: Array, dims: Shape) -> Array:
+@primitive(
+    "_softmax_backward(Tensor grad, Tensor out, int[] dims) -> Tensor",
+    infer=same_shape,
+    decomposition=lambda grad, out, dims: out * (grad - _sum(grad * out, dims)),
+)
+def softmax_backward(grad: Array, out: Array, dims: Shape) -> Array:
     slope = grad - sum_of_products(grad, out, dims)
     slope *= out
     return slope
+
+
+def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
+    """The derivative rule of a softmax that gave `out`."""
+    return gradient(softmax_backward, grad, out, dims)
 
 
 @primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope)
@@ -40,9 +46,6 @@ def softmax_along(x: Array, dims: Shape) -> Array:
     powers = np.exp(shifted_array(x, dims))
     powers *= 1 / _sum.kernel(powers, dims)
     return powers
-
-
-softmax_along.vjp_kernel("self")(softmax_array_slope)
 
 
 @softmax_along.decomposes
@@ -54,7 +57,7 @@ def _softmax(x: Tensor, dims: Shape) -> Tensor:
 @primitive(
     "_log_softmax(Tensor self, int[] dims) -> Tensor",
     infer=same_shape,
-    vjp=lambda grad, out, dims: grad - out.exp() * _sum(grad, dims),
+    vjp=lambda grad, out, dims: gradient(_log_softmax_backward, grad, out, dims),
 )
 def log_softmax_along(x: Array, dims: Shape) -> Array:
     x = shifted_array(x, dims)
@@ -62,7 +65,13 @@ def log_softmax_along(x: Array, dims: Shape) -> Array:
     return x
 
 
-log_softmax_along.vjp_kernel("self")(lambda grad, out, dims: grad - np.exp(out) * _sum.kernel(grad, dims))
+@primitive(
+    "_log_softmax_backward(Tensor grad, Tensor out, int[] dims) -> Tensor",
+    infer=same_shape,
+    decomposition=lambda grad, out, dims: grad - out.exp() * _sum(grad, dims),
+)
+def _log_softmax_backward(grad: Array, out: Array, dims: Shape) -> Array:
+    return grad - np.exp(out) * _sum.kernel(grad, dims)
 
 
 @log_softmax_along.decomposes
@@ -75,9 +84,13 @@ def _along(op: Op, x: Tensor, dim: int | None, dtype: DType | None) -> Tensor:
     if dim is None:
         dim = 0 if x.ndim in (0, 1, 3) else 1
         warn(f"no dim was given for the softmax, so dim={dim} is taken; pass the one that you mean")
-    dtype = dtype or x.dtype
-    x, dims = widened(in_dtype(x, dtype)), reduction(x._layout.shape, (dim,), True).dims
-    return in_dtype(op.apply((x, dims)) if x.numel() else x.clone(), dtype)
+    if dtype is not None:
+        x = in_dtype(x, dtype)
+    own = x._layout
+    dim = wrap_dim(dim, own.ndim)
+    if not own.numel:
+        return in_dtype(widened(x).clone(), own.dtype)
+    return in_dtype(op.apply((widened(x), (dim,) if own.ndim else ())), own.dtype)
 
 
 @composite("softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", also="special")

@@ -20,8 +20,10 @@ from rushlight._core.dtypes import Kind, float64
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
+from rushlight._core.sizes import maximum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check, check_not_bool
 from rushlight._ops.operands import float_dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
@@ -94,45 +96,60 @@ def array_moments(x: Array, dims: Shape) -> Moments[Array]:
     return Moments(*(np.where(fits, each, wide).astype(each.dtype) for each, wide in pairs))
 
 
+def _freedom(terms: int, correction: float) -> Any:
+    """A whole correction keeps a size that varies from being fixed."""
+    return maximum(terms - int(correction), 0) if correction.is_integer() else max(terms - correction, 0)
+
+
 @primitive(
-    "_spread(Tensor self, int[] dims, float freedom, bool root) -> Tensor", infer=lambda x, dims, *_: reduced(x, dims)
+    "_spread(Tensor self, int[] dims, float correction, bool root) -> Tensor",
+    infer=lambda x, dims, *_: reduced(x, dims),
 )
-def _spread(x: Array, dims: Shape, freedom: float, root: bool) -> Array:
+def _spread(x: Array, dims: Shape, correction: float, root: bool) -> Array:
     """The variance, or its square root."""
     terms = count_along(x.shape, dims)
     variance = array_moments(x, dims).variance
     if x.dtype == np.float32 and (is_tiny := variance < _LEAST_SAFE_VARIANCE).any():
         variance = np.where(is_tiny, array_moments(x.astype(np.float64), dims).variance, variance)
-    variance = variance * terms / freedom
+    variance = variance * terms / _freedom(terms, correction)
     return np.sqrt(variance) if root else variance
 
 
 @_spread.decomposes
-def _spread_in_ops(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
-    variance = tensor_moments(x, dims).variance * count_along(x.shape, dims) / freedom
+def _spread_in_ops(x: Tensor, dims: Shape, correction: float, root: bool) -> Tensor:
+    terms = count_along(x.shape, dims)
+    variance = tensor_moments(x, dims).variance * terms / _freedom(terms, correction)
     return in_dtype(variance.sqrt() if root else variance, x.dtype)
 
 
 @_spread.vjp("self")
-def _spread_vjp(grad: Tensor, self: Tensor, out: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
-    deviations = tensor_moments(self, dims).deviations
-    return (_ratio(deviations, out) if root else deviations * 2) * (grad / freedom)
+def _spread_vjp(grad: Tensor, self: Tensor, out: Tensor, dims: Shape, correction: float, root: bool) -> Tensor:
+    return gradient(_spread_backward, grad, self, out, dims, correction, root)
 
 
-@_spread.vjp_kernel("self")
-def _spread_kernel(grad: Array, self: Array, out: Array, dims: Shape, freedom: float, root: bool) -> Array:
-    slope = array_moments(self, dims).deviations
+@primitive(
+    "_spread_backward(Tensor grad, Tensor self, Tensor out, int[] dims, float correction, bool root) -> Tensor",
+    infer=lambda grad, x, *_: x.packed(),
+)
+def _spread_backward(grad: Array, x: Array, out: Array, dims: Shape, correction: float, root: bool) -> Array:
+    slope = array_moments(x, dims).deviations
     slope /= np.where(out == 0, math.inf, out) if root else 0.5
-    slope *= grad / freedom
+    slope *= grad / _freedom(count_along(x.shape, dims), correction)
     return slope
 
 
-def _spread_of(x: Tensor, dims: Shape, freedom: float, root: bool) -> Tensor:
+@_spread_backward.decomposes
+def _spread_backward_in_ops(grad: Tensor, x: Tensor, out: Tensor, dims: Shape, correction: float, root: bool) -> Tensor:
+    deviations, freedom = tensor_moments(x, dims).deviations, _freedom(count_along(x.shape, dims), correction)
+    return (_ratio(deviations, out) if root else deviations * 2) * (grad / freedom)
+
+
+def _spread_of(x: Tensor, dims: Shape, correction: float, root: bool) -> Tensor:
     """The variance of complex numbers is the sum of those of their parts."""
     if not x._layout.dtype.is_complex:
-        spread = _spread.apply((x, dims, freedom, root))
+        spread = _spread.apply((x, dims, correction, root))
         return spread if root else free_to_change(spread)
-    parts = _spread(view_as_real(x), dims, freedom, root)
+    parts = _spread(view_as_real(x), dims, correction, root)
     return _norm(parts, (x.ndim,), 2) if root else parts.sum(-1)
 
 
@@ -148,9 +165,9 @@ def _declare_spread(name: str, root: bool, with_mean: bool, doc: str) -> None:
 
     def corrected(x: Tensor, dim: Shape | None, correction: float | None, keepdim: bool) -> Any:
         dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
-        freedom = max(terms - (1 if correction is None else correction), 0)
-        spread = in_dtype(shaped(_spread_of(widened(x), dims, float(freedom), root), shape), x.dtype.to_real())
-        if not freedom:
+        correction = 1.0 if correction is None else float(correction)
+        spread = in_dtype(shaped(_spread_of(widened(x), dims, correction, root), shape), x.dtype.to_real())
+        if terms <= correction:
             warnings.warn(f"{name}: {terms} elements leave no degrees of freedom", stacklevel=4)
         return (spread, in_dtype(shaped(_exact_mean(widened(x), dims), shape), x.dtype)) if with_mean else spread
 
