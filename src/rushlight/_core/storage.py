@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -48,7 +49,7 @@ class Storage:
         self.owner = owner
         self.pending: Pending | None = None  # the ops that read or write it
         self.is_stale = False  # whether they write it
-        self.loans: tuple[weakref.ref[Array], ...] = ()  # arrays through which code other than ops can reach it
+        self.loans: tuple[Callable[[], object], ...] = ()  # weakly, the ways in which code other than ops can reach it
         self._address = 0
 
     def __reduce__(self) -> tuple[Any, ...]:

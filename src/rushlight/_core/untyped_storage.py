@@ -12,6 +12,7 @@ import numpy as np
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import UnsupportedError
+from rushlight._core.mapped_files import Stretch
 from rushlight._core.storage import Array, DeviceStorage, Storage
 
 
@@ -19,17 +20,20 @@ class UntypedStorage:
     """The memory that a tensor shares with its views."""
 
     device = CPU
+    _stretch: Stretch | None = None
 
-    def __init__(self, memory: Array, lenders: Collection[Storage] = ()) -> None:
+    def __init__(self, memory: Array, lenders: Collection[Storage] = (), stretch: Stretch | None = None) -> None:
         if not isinstance(memory, np.ndarray):
             raise UnsupportedError("a storage comes only from a tensor's untyped_storage(), or from from_file()")
-        self._memory, self._lenders = memory, lenders
+        self._memory, self._lenders, self._stretch = memory, lenders, stretch
 
     @staticmethod
     def from_file(filename: str, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
         """The first bytes of a file, mapped into memory. Writes reach the file only if it is `shared`."""
         mapped = np.memmap(filename, np.uint8, "r+" if shared else "c", shape=nbytes) if nbytes else b""
-        return UntypedStorage(np.frombuffer(mapped, np.uint8))
+        memory = np.frombuffer(mapped, np.uint8)
+        memory, stretch = (memory, None) if shared or not nbytes else Stretch.of_mapping(memory)
+        return UntypedStorage(memory, (), stretch)
 
     @staticmethod
     def _new_shared(size: int, *, device: Any = CPU) -> UntypedStorage:
@@ -41,7 +45,10 @@ class UntypedStorage:
     def __getitem__(self, index: int | slice) -> Any:
         """One byte, or a storage over a stretch of them."""
         chosen = self._memory.reshape(-1).view(np.uint8)[index]
-        return UntypedStorage(chosen, self._lenders) if isinstance(index, slice) else int(chosen)
+        if not isinstance(index, slice):
+            return int(chosen)
+        chosen, stretch = (chosen, None) if self._stretch is None else self._stretch.part(chosen)
+        return UntypedStorage(chosen, self._lenders, stretch)
 
     def untyped(self) -> UntypedStorage:
         """Itself."""

@@ -36,7 +36,7 @@ def infer_scatter(base: Layout, indices: tuple[Layout, ...], updates: Layout, *_
 @primitive("_gather(Tensor self, Tensor[] indices) -> Tensor", infer=_infer_gather, moves_only=True, takes_complex=True)
 def _gather(source: Array, indices: tuple[Array, ...]) -> Array:
     """`source[*indices]`, for int64 indices of one shape into the leading dimensions, known to be in range."""
-    if len(indices) == 1 and source.flags.c_contiguous:
+    if len(indices) == 1 and source.flags.c_contiguous and source.flags.aligned:  # or `take` copies it all
         return source.take(indices[0], 0)
     return np.array(source[indices], copy=None if indices[0].ndim else True)
 

@@ -21,6 +21,7 @@ from rushlight._core.errors import ArgumentError, DeviceError, DTypeError, Value
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Size, layout
 from rushlight._core.location import warn
+from rushlight._core.mapped_files import Stretch
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
@@ -90,8 +91,9 @@ def from_numpy(array: Array, /) -> Tensor:
     return array.source.data if type(array) is FedArray else tensor_on(array)
 
 
-def tensor_on(array: Array) -> Tensor:
-    """`from_numpy`, for an array that the user has not just handed over."""
+def tensor_on(array: Array, within: Stretch | None = None) -> Tensor:
+    """`from_numpy`, for an array that the user has not just handed over. It may be `within` a mapped file."""
+    array, stretch = (array, None) if within is None else within.part(array)
     dtype = dtypes.from_numpy(array.dtype)
     if not _can_share(array):
         raise ValueRangeError(
@@ -107,7 +109,10 @@ def tensor_on(array: Array) -> Tensor:
         first = memory[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
         memory = np.lib.stride_tricks.as_strided(first, (shared.span * array.itemsize,), (1,)).view(array.dtype)
     storage = Storage(memory) if memory.flags.writeable else ReadOnly(memory)
-    storage.lend_for_good()  # since whoever has the array may keep it
+    if stretch is None:
+        storage.lend_for_good()  # since whoever has the array may keep it
+    else:
+        storage.loans = (stretch,)
     result: Tensor = make_tensor(storage, shared, 0, storage.window(shared, 0))
     if thread.observer is not None:
         thread.observer.borrowed(result)
@@ -142,7 +147,7 @@ def asarray(
     if isinstance(obj, (bytes, bytearray, memoryview)):
         obj = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
     elif isinstance(obj, UntypedStorage):
-        obj = frombuffer(obj[:]._memory, dtype=dtype or dtypes.get_default_dtype())
+        obj = tensor_on(np.frombuffer(obj[:]._memory, (dtype or dtypes.get_default_dtype())._numpy), obj._stretch)
     elif isinstance(obj, np.ndarray) and _can_share(obj):
         obj = from_numpy(obj)
     elif hasattr(obj, "__dlpack__") and not isinstance(obj, (Tensor, np.ndarray)):

@@ -13,6 +13,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import ShapeError, UnsupportedError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import layout
+from rushlight._core.mapped_files import Stretch
 from rushlight._core.methods import method
 from rushlight._core.storage import DeviceStorage
 from rushlight._core.tensor import Tensor, make_tensor
@@ -40,13 +41,21 @@ def view_as_dtype(x: Tensor, dtype: DType) -> Tensor:
     if thread.transforms:
         raise UnsupportedError("a transform cannot follow the bytes of a tensor into another dtype")
     try:
-        alias = tensor_on(x._lent("view(dtype)").view(dtype._numpy)) if x.device is CPU else _reinterpreted(x, dtype)
+        alias = _same_bytes(x, dtype) if x.device is CPU else _reinterpreted(x, dtype)
     except ValueError:
         raise ShapeError(
             f"the last dimension must be contiguous and fill whole elements of {dtype}, "
             f"got {x._layout} with strides {x.stride()}"
         ) from None
     alias._version_counter = x._version_counter
+    return alias
+
+
+def _same_bytes(x: Tensor, dtype: DType) -> Tensor:
+    stretch = next((loan for loan in x._storage.loans if type(loan) is Stretch), None)
+    alias = tensor_on(x._lent("view(dtype)").view(dtype._numpy), stretch)
+    if stretch is not None and stretch not in x._storage.loans:  # it had no alias until now
+        x._storage.loans += (stretch,)
     return alias
 
 
