@@ -135,11 +135,11 @@ def _kernel_op(
         assert infer is not None
         for arg in args:
             for each in arg if type(arg) is tuple else (arg,):
-                if type(each) is Layout:
+                if type(each) is Layout and each.dtype.is_complex:
                     op.refuse_complex(each.dtype)
         return infer(*args)
 
-    op = KernelOp(schema, infer and checked_infer, kernel, doc, options)
+    op = KernelOp(schema, infer if options.get("takes_complex") else infer and checked_infer, kernel, doc, options)
     return register(_with_rules(op, vjp), options)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments
-from rushlight._core.layout import Layout, broadcast_shape, dense_strides, device_of, layout, shared_order
+from rushlight._core.layout import Layout, broadcast_layout
 from rushlight._core.op import QUIET, Function, KernelOp, Properties, quietly, readable
 from rushlight._core.promotion import common_dtype
 from rushlight._core.schema import Schema
@@ -43,7 +43,7 @@ TO_BOOL = Promotion(gives_bool=True)
 _SAFE_NUMBER = 1e38  # anything smaller becomes a float32 without a warning of overflow
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Typing:
     """What a call works in, given the layouts of its tensors and the types of its numbers."""
 
@@ -67,11 +67,29 @@ class PointwiseOp(KernelOp):
         self._promoted = [at for at, arg in enumerate(schema.args) if arg.type == "Tensor"][promotion.conditions :]
         self.accepts_numbers = len(self._promoted) > 1
         self.promotion = promotion
+        self._dtypes: dict[tuple[Any, ...], tuple[DType, DType, DType, bool]] = {}
         self._typing: Callable[..., Typing] = functools.lru_cache(maxsize=1024)(self._infer_typing)
         super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, doc, properties)
         self.widens_halves = False  # promotion does
 
     def _infer_typing(self, *operands: Layout | type) -> Typing:
+        tensors: list[Layout] = []
+        kinds: list[Any] = [dtypes.get_default_dtype()]
+        for operand in operands:
+            if type(operand) is Layout:
+                tensors.append(operand)
+                kinds += operand.dtype, operand.ndim > 0
+            else:
+                kinds.append(operand)
+        key = tuple(kinds)
+        if key not in self._dtypes:
+            self._dtypes[key] = self._infer_dtypes(operands)
+        given, common, computed, uniform = self._dtypes[key]
+        result = broadcast_layout(tensors, given)
+        return Typing(result, common, computed, uniform and result.device is CPU)
+
+    def _infer_dtypes(self, operands: Sequence[Layout | type]) -> tuple[DType, DType, DType, bool]:
+        """The part of a `Typing` that does not depend on sizes, with a dtype for the result."""
         promotion = self.promotion
         for condition in operands[: promotion.conditions]:
             if not isinstance(condition, Layout) or condition.dtype is not dtypes.bool:
@@ -83,14 +101,10 @@ class PointwiseOp(KernelOp):
         if common.to_real()._kind not in promotion.accepts:
             kinds = " or ".join(kind.name.lower() for kind in promotion.accepts)
             raise DTypeError(f"expected {kinds} operands, got {common}")
-        tensors = [operand for operand in operands if isinstance(operand, Layout)]
-        shape = broadcast_shape(*(tensor.shape for tensor in tensors))
-        order = None if all(tensor.contiguous for tensor in tensors) else shared_order(shape, tensors)
         given = dtypes.bool if promotion.gives_bool else common.to_real() if promotion.gives_real else common
-        result = layout(shape, given, dense_strides(shape, order), device_of(tensors))
         computed = dtypes.computed_in(common)
-        uniform = result.device is CPU and all(tensor.dtype is computed for tensor in tensors[promotion.conditions :])
-        return Typing(result, common, computed, uniform)
+        uniform = all(each.dtype is computed for each in operands[promotion.conditions :] if isinstance(each, Layout))
+        return given, common, computed, uniform
 
     def typing(self, args: Arguments) -> Typing:
         return self._typing(*[arg._layout if isinstance(arg, Tensor) else type(arg) for arg in args])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import os
 import sys
 import threading
 import weakref
@@ -124,6 +125,12 @@ class Layout:
         strides = self.strides if self.dense else dense_strides(self.shape, shared_order(self.shape, [self]))
         return layout(self.shape, dtype or self.dtype, strides, self.device)
 
+    def restrided(self, shape: Shape, strides: Shape) -> Layout:
+        """Another layout of this dtype and device."""
+        if self.device is CPU:  # leaving it out saves hashing it
+            return layout(tuple(shape), self.dtype, tuple(strides))
+        return layout(tuple(shape), self.dtype, tuple(strides), self.device)
+
     def on(self, device: Device) -> Layout:
         return self if device is self.device else layout(self.shape, self.dtype, self.strides, device)
 
@@ -141,15 +148,18 @@ class _Interned(dict[tuple[Any, ...], weakref.ref[Layout]]):
     """Live layouts by their fields. The dead are swept in bulk, at a tenth of the cost of a callback for each."""
 
     limit = 0
+    lock = threading.RLock()
 
     def sweep(self) -> None:
-        for key in [key for key, reference in self.items() if reference() is None]:
-            del self[key]
+        for key, reference in list(self.items()):  # a copy, since a finalizer or a signal handler may make a layout
+            if reference() is None and self.get(key) is reference:
+                del self[key]
         self.limit = 2 * len(self) + 4096
 
 
 _layouts = _Interned()
-_interning = threading.RLock()
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread that it does not have
+    os.register_at_fork(after_in_child=lambda: setattr(_layouts, "lock", threading.RLock()))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -157,7 +167,7 @@ def layout(shape: Shape, dtype: DType, strides: Shape | None = None, device: Dev
     """The one layout with these fields. It is contiguous unless strides are given."""
     shape, steps = tuple(shape), dense_strides(shape) if strides is None else strides
     key = shape, dtype, steps, device._name
-    with _interning:
+    with _layouts.lock:
         reference = _layouts.get(key)
         found = reference and reference()
         if found is None:
@@ -222,6 +232,20 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return result
 
 
+def broadcast_layout(operands: Sequence[Layout], dtype: DType) -> Layout:
+    """The dense layout of an element-wise op's result, whose axes are in the memory order of its operands."""
+    shape: Shape = ()
+    is_row_major, device = True, CPU
+    for each in operands:
+        if each.ndim and each.shape is not shape:
+            shape = broadcast_shape(*[each.shape for each in operands]) if shape else each.shape
+        is_row_major = is_row_major and each.contiguous
+        if each.device is not CPU:
+            device = device_of(operands)
+    strides = None if is_row_major else dense_strides(shape, shared_order(shape, operands))
+    return layout(shape, dtype, strides) if device is CPU else layout(shape, dtype, strides, device)
+
+
 def broadcast_strides(source: Layout, shape: Shape) -> Shape:
     """The strides that repeat `source` to fill `shape`."""
     added = len(shape) - source.ndim
@@ -239,8 +263,11 @@ def broadcast_strides(source: Layout, shape: Shape) -> Shape:
     raise ShapeError(f"a tensor of shape {source.shape} cannot be expanded to {tuple(shape)}")
 
 
-def shared_order(shape: Shape, operands: Iterable[Layout]) -> list[int]:
+def shared_order(shape: Shape, operands: Sequence[Layout]) -> Sequence[int]:
     """The memory order of axes that follows the operands, where the first to have an opinion decides."""
+    first = operands[0]
+    if first.shape is shape and len({0, *first.strides}) > first.ndim:
+        return first.order
     all_strides = [broadcast_strides(operand, shape) for operand in operands]
 
     def is_outside(axis: int, other: int) -> bool | None:

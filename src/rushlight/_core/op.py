@@ -488,11 +488,10 @@ class ViewOp(Op):
         self._windows = windows
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
-        def place(shape: Shape, strides: Shape, offset: int) -> tuple[Layout, int]:
-            return layout(tuple(shape), source.dtype, tuple(strides), source.device), offset
-
         windows = self._windows(source, *attributes)
-        return [place(*window) for window in windows] if type(windows) is list else place(*windows)
+        if type(windows) is list:
+            return [(source.restrided(shape, strides), offset) for shape, strides, offset in windows]
+        return source.restrided(windows[0], windows[1]), windows[2]
 
     def prepare(self, call: Call) -> Run:
         attributes, placed, view = call.args[1:], self._place(*call.args), self._view
