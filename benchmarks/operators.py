@@ -12,6 +12,7 @@ import functools
 import inspect
 import itertools
 import math
+import resource
 import warnings
 
 import common_operators
@@ -20,6 +21,7 @@ import torch
 from side_by_side import LIBRARIES, compare, parser_with_options, report, use_threads
 
 LARGE = 1 << 18
+MOST_BYTES = 6 << 30  # so that an op that wants more raises, and is listed
 BUDGETS = {"small": 0.002, "large": 0.008}  # seconds for each library, and three times that for a common op
 
 
@@ -127,15 +129,12 @@ def enlarged(name, samples):
     for arguments in samples:
         first = next((each for each in leaves(arguments) if isinstance(each, torch.Tensor)), None)
         for grow in growths(name, first) if elements(first) > 1 else ():
-            # A trial tells how fast the result grows, which for an outer product is faster than its operands.
-            trial = map_tensors(functools.partial(grow, 16), arguments)
-            if (result := run_in_pytorch(name, trial)) is None:
-                continue
-            before, after = max(elements(arguments), run_in_pytorch(name, arguments)), max(elements(trial), result)
-            power = max(math.log(after / before) / math.log(elements(trial) / elements(arguments) + 1e-9), 1)
-            grown = map_tensors(functools.partial(grow, math.ceil((LARGE / before) ** (1 / power))), arguments)
-            if run_in_pytorch(name, grown) is not None:
-                return grown
+            for doublings in range(1, LARGE.bit_length()):  # since an outer product grows faster than its operands
+                grown = map_tensors(functools.partial(grow, 1 << doublings), arguments)
+                if (result := run_in_pytorch(name, grown)) is None:
+                    break
+                if max(elements(grown), result) > LARGE * 2 // 3:
+                    return grown
     return None
 
 
@@ -162,6 +161,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     use_threads(options.threads)
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     sizes = [options.size] if options.size else list(BUDGETS)
     others = () if options.common else conformance_cases(options.only, sizes)
     results, refused = [], {}
