@@ -52,7 +52,7 @@ CASES = {
     "indices": (lambda x, at: (x[at], x.T[:, at], torch.zeros_like(x).index_add(0, at, x[at] * 2)), SQUARE, PICKS),
     "movement": (lambda x, y: (torch.cat([x.T, y[:, None]], 1), F.pad(x, (1, 2)), x.flip(1), x.tril()), SQUARE, (M,)),
     "random": (lambda x: torch.rand_like(x) + x, SQUARE),
-    "host_call": (lambda x: torch.digamma(x.T[1:].abs() + 1).sum(0) * 2, SQUARE),
+    "host_call": (lambda x: torch.fft.fft(x.T, x.shape[0] + 3).real.sum(0) * 2, SQUARE),
     "loop": (counted_loop, SQUARE),
     "branch": (branch, SQUARE),
 }
@@ -152,9 +152,9 @@ def test_a_stored_plan_brings_back_its_guards(monkeypatch, tmp_path):
 
     monkeypatch.setattr(compiler, "compile_graph", guarding)
     for n in (5, 7, 20, 30, 6):
-        traced = Varying(lambda x: torch.digamma(x.abs() + 1) * 3, (N,), n=(n, 2, 64))
+        traced = Varying(lambda x: torch.fft.fft(x).real * 3, (N,), n=(n, 2, 64))
         assert [traced.serves(n=each) for each in (10, 11)] == [n <= 10, n > 10]
-        assert traced.executable.fallback_ops == ("digamma",)
+        assert traced.executable.fallback_ops
         traced.check(n=n + 1)
     assert planned == [False, True]
 

@@ -185,6 +185,18 @@ def rebuilt(roots: Iterable[Expr], replace: Callable[[Expr], Expr | None]) -> li
     return [new[root] for root in roots]
 
 
+def restrided(expr: Expr, change: Callable[[Shape], Shape]) -> Expr:
+    """The expression over other axes, given what becomes of the strides of each access."""
+
+    def moved(leaf: Expr) -> Expr:
+        buffer, offset, strides = leaf.detail
+        return Expr(leaf.op, leaf.dtype, leaf.args, Access(buffer, offset, change(strides)))
+
+    changed = rebuilt([expr], moved)
+    assert changed is not None
+    return changed[0]
+
+
 def reindexed(roots: Iterable[Expr], source: Shape, shape: Shape, strides: Shape, offset: int) -> list[Expr] | None:
     """Expressions over `source` seen through a window, or None if some access would not be affine."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rushlight._backends.loops.expressions import Buffer
@@ -60,6 +60,13 @@ def group(
         grouped += [item] if item else []
         run = []
     return grouped
+
+
+def buffers_in(step: Grouped) -> Collection[Buffer]:
+    """Each root that a step reads or writes."""
+    if isinstance(step, Group):
+        return {each.buffer.root: None for call in step.calls for each in call.operands}
+    return {buffer.root: None for buffer in (*step.reads, *step.writes)}
 
 
 def flattened(items: Sequence[Item]) -> Iterator[Stage | Call | Fallback | Label | Goto | Stack]:
@@ -129,7 +136,7 @@ def _with_blocks(groups: Sequence[Group], threads: int, formulas: Formulas) -> l
         each.cost = _cost(each.calls, formulas)
         if each.units == 0:
             each.units = max((call.routine.rows for call in each.calls), key=estimate)
-        large = _large_buffers(each.calls)
+        large = [buffer for buffer in buffers_in(each) if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
         if upper_bound(each.units) > 1 and (large or each.greatest_cost >= WORTH_THREADS):
             cost = formulas.maximum(each.cost, _streaming_cost(large, formulas))
             each.blocks = _blocks(cost, each.units, threads, formulas)
@@ -154,13 +161,8 @@ def _cost(calls: Sequence[Call], formulas: Formulas) -> Number:
     return formulas.divide(functools.reduce(formulas.add, terms, int(fixed * _FRACTION)), _FRACTION)
 
 
-def _large_buffers(calls: Sequence[Call]) -> list[Buffer]:
-    """Those that may be too large to stay in one core's cache, which two may hold."""
-    buffers = {each.buffer.root: None for call in calls for each in call.operands}
-    return [buffer for buffer in buffers if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
-
-
 def _streaming_cost(buffers: Sequence[Buffer], formulas: Formulas) -> Number:
+    """The time to read those that are too large to stay in one core's cache, which two may hold."""
     sizes = [formulas.multiply(formulas.reaches(each.nbytes, STREAMED_BYTES), each.nbytes) for each in buffers]
     return formulas.divide(functools.reduce(formulas.add, sizes, 0), BYTES_PER_NANOSECOND)
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, reindexed, widened
+from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, restrided, widened
 from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.stages import Store
 from rushlight._core import dtypes, sizes
-from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.layout import Shape
 from rushlight._ir.graph import Value
 from rushlight._ir.primitives import blank
 from rushlight._ops.pointwise.arithmetic import add, mul
@@ -48,13 +48,10 @@ def _addressed(block: Block, array: Access, shape: Shape, indices: Sequence[Valu
 def addressed(array: Access, shape: Shape, leading: Shape, indices: Sequence[Expr]) -> tuple[Access, Expr | None]:
     """The affine and the run-time part of the position of `array[*indices]`, for indices of shape `leading`."""
     trailing = shape[len(indices) :]
-    spread = leading + trailing, dense_strides(leading) + (0,) * len(trailing), 0
     offset, strides, terms = array.offset, [0] * len(leading) + list(array.strides[len(indices) :]), []
     for index, size, stride in zip(indices, shape, array.strides, strict=False):
-        seen = reindexed([index], leading, *spread)
-        assert seen is not None, "adding axes keeps every access affine"
-        expr = seen[0]
-        if expr.op == "index" and _stays_below(expr.detail, spread[0], size):
+        expr = restrided(index, lambda steps: steps + (0,) * len(trailing)) if trailing else index
+        if expr.op == "index" and _stays_below(expr.detail, leading + trailing, size):
             offset += expr.detail.offset * stride
             strides = [own + step * stride for own, step in zip(strides, expr.detail.strides, strict=True)]
         elif stride != 0:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.extents import constant_factor, divides, exact_quotient
 from rushlight._backends.loops.formulas import Computed, Formulas, Number, estimated
-from rushlight._backends.loops.grouping import Group, Grouped
+from rushlight._backends.loops.grouping import Group, Grouped, buffers_in
 from rushlight._backends.loops.program import ALIGNMENT, ARENA, SCRATCH, Address
 from rushlight._backends.loops.stages import Goto, Label
 
@@ -63,21 +63,21 @@ def plan_memory(steps: Sequence[Grouped], formulas: Formulas) -> MemoryPlan:
 
 def _lives(steps: Sequence[Grouped]) -> dict[Buffer, _Life]:
     """In steps. The calls of a group overlap in time, so it counts as one."""
-    lives: dict[Buffer, _Life] = {}
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
     labels: dict[Label, int] = {}
+    used: list[list[Buffer]] = []
     for position, step in enumerate(steps):
-        for item in step.calls if isinstance(step, Group) else (step,):
-            for buffer in (each.root for each in (*item.reads, *item.writes)):
-                if buffer.slot is None:
-                    lives[buffer] = _Life(lives[buffer].first if buffer in lives else position, position)
+        used.append([root for root in buffers_in(step) if root.slot is None])
+        for buffer in used[-1]:
+            first.setdefault(buffer, position)
+            last[buffer] = position
         if isinstance(step, Label):
             labels[step] = position
-        elif isinstance(step, Goto) and step.label in labels:
+        elif isinstance(step, Goto) and (top := labels.get(step.label)) is not None:
             # What enters a loop is needed again by its next iteration.
-            for buffer, life in lives.items():
-                if life.first < labels[step.label] <= life.last:
-                    lives[buffer] = life._replace(last=position)
-    return lives
+            last.update((buffer, position) for buffers in used[top:] for buffer in buffers if first[buffer] < top)
+    return {buffer: _Life(position, last[buffer]) for buffer, position in first.items()}
 
 
 def _scratch_lives(group: Group, position: int, lives: Mapping[Buffer, _Life]) -> dict[Buffer, _Life]:

@@ -34,7 +34,8 @@ def lower_write(block: Block, base: Value, new: Value, strides: Shape, offset: i
     if any(expr.detail.buffer is source for expr in loads([block.values[new]])):
         block.materialize(new)
     result = laid_out(block.mutable_copy(base, order), base.shape, order)
-    block.overlay(new.shape, Store(result.through(base.shape, new.shape, strides, offset), block.values[new]))
+    place = result.through(base.shape, new.shape, strides, offset) or dense(result.buffer, new.shape, offset, strides)
+    block.overlay(new.shape, Store(place, block.values[new]))
     return load(result)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
-from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, loads, reindexed
+from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, loads, restrided
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.sizes import estimate
 
@@ -61,9 +61,7 @@ def transposed(expr: Expr, shape: Shape, order: Order) -> Expr:
     """The expression over `permuted(shape, order)`."""
     if order == row_major(shape):
         return expr
-    seen = reindexed([expr], shape, permuted(shape, order), permuted(dense_strides(shape), order), 0)
-    assert seen is not None, "reordering axes keeps every access affine"
-    return seen[0]
+    return restrided(expr, lambda strides: permuted(strides, order))
 
 
 def laid_out(buffer: Buffer, shape: Shape, order: Order) -> Access:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.expressions import Access, Expr, constant, dense, load, rebuilt
+from rushlight._backends.loops.expressions import Access, Expr, constant, dense, load, restrided
 from rushlight._backends.loops.extents import constant_factor, is_empty
 from rushlight._backends.loops.orders import laid_out, order_read, permuted, row_major, transposed
 from rushlight._backends.loops.stages import Stage, Store
@@ -69,7 +69,11 @@ def _reduce_into(
     partial_shape, split_shape = _kept((*before, count, *after), axes[1:]), (*before, count, length, *after)
     partials = dense(block.allocate(expr.dtype, math.prod(partial_shape)), partial_shape)
     place = partials._replace(strides=(*partials.strides[: axis + 1], 0, *partials.strides[axis + 1 :]))
-    chunks = _in_chunks(expr, split_shape, axis)
+
+    def split(strides: Shape) -> Shape:
+        return (*strides[:axis], length * strides[axis], strides[axis] if length > 1 else 0, *strides[axis + 1 :])
+
+    chunks = restrided(expr, split)
     if is_even:
         _reduce_into(block, place, chunks, split_shape, tuple(each + 1 for each in axes), combine, longest)
     else:
@@ -79,19 +83,6 @@ def _reduce_into(
         block.schedule.fuse(Stage(partial_shape, [Store(target, load(partials), combine)]))
     else:
         _reduce_into(block, target, load(partials), partial_shape, (axis,), combine, CHUNK_POINTS)
-
-
-def _in_chunks(expr: Expr, split_shape: Shape, axis: int) -> Expr:
-    """The expression with an axis split in two."""
-
-    def split(leaf: Expr) -> Expr:
-        buffer, offset, strides = leaf.detail
-        strides = (*strides[:axis], split_shape[axis + 1] * strides[axis], *strides[axis:])
-        return Expr(leaf.op, leaf.dtype, leaf.args, dense(buffer, split_shape, offset, strides))
-
-    chunks = rebuilt([expr], split)
-    assert chunks is not None
-    return chunks[0]
 
 
 def _chunk_length(shape: Shape, axes: Shape, longest: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import dataclasses
 from collections.abc import Collection, Sequence
 
 from rushlight._backends.loops.expressions import Buffer, loads
@@ -17,7 +18,8 @@ def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> l
     for item in reversed(items):
         dead = {buffer for buffer in item.writes if buffer in private and buffer not in read}
         if dead and isinstance(item, Stage):
-            item.stores = [store for store in item.stores if not store.access or store.access.buffer not in dead]
+            stores = [store for store in item.stores if not store.access or store.access.buffer not in dead]
+            item = dataclasses.replace(item, stores=stores)
         if item.can_fail or not dead.issuperset(item.writes):
             read.update(item.reads)
             kept.append(item)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,7 @@ class Stage:
     def expressions(self) -> list[Expr]:
         return [expr for store in self.stores for expr in (store.value, store.indirect) if expr]
 
-    @property
+    @functools.cached_property
     def reads(self) -> list[Buffer]:
         return [expr.detail.buffer for expr in loads(self.expressions)]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rushlight._backends.loops.expressions import Buffer
-from rushlight._backends.loops.grouping import Group, Grouped
+from rushlight._backends.loops.grouping import Group, Grouped, buffers_in
 from rushlight._backends.loops.size_slots import parameterized
 from rushlight._backends.loops.stages import Call, Goto, Label, Operand
 from rushlight._core.sizes import Dim
@@ -51,18 +51,13 @@ class TightLoop:
 
 def tighten_loops(steps: Sequence[Grouped]) -> None:
     """Replace the calls of each tiny body by one. The jumps around it stay, and start each time slice."""
-    users = collections.Counter(buffer for step in steps for buffer in _buffers(step))
+    users = collections.Counter(buffer for step in steps for buffer in buffers_in(step))
     for window in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
         match window:
             case Label() as top, Goto(unless=Buffer() as goes_on), Group() as body, Goto() as back if back.label is top:
                 is_tiny = body.greatest_cost <= TINY_BODY and len(body.calls) <= MOST_CALLS
                 if is_tiny and not any(call.workspace for call in body.calls):
                     body.calls = [_as_one_call(body, goes_on.root, users)]
-
-
-def _buffers(step: Grouped) -> set[Buffer]:
-    items = step.calls if isinstance(step, Group) else [step]
-    return {buffer.root for item in items for buffer in (*item.reads, *item.writes)}
 
 
 def _as_one_call(body: Group, goes_on: Buffer, users: Mapping[Buffer, int]) -> Call:

@@ -16,7 +16,7 @@ from rushlight._backends.loops.expressions import (
     constant,
     dense,
     load,
-    reindexed,
+    restrided,
     widened,
 )
 from rushlight._backends.loops.matmul.routines import divide_up
@@ -24,7 +24,7 @@ from rushlight._backends.loops.matmul.tiling import DISTANT_BYTES, FEW_ROWS, Pro
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.stages import Call, operand
 from rushlight._core import dtypes
-from rushlight._core.layout import Shape, dense_strides
+from rushlight._core.layout import Shape
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ops.linalg.matmul import _matmul
@@ -142,7 +142,4 @@ def _as_reduction(block: Block, a: Value, b: Value, shape: Shape) -> Expr:
 
 def _summed(block: Block, expr: Expr, points: Shape, axis: int) -> Expr:
     """The sum along an axis, which is dropped."""
-    sums, rest = reduce(block, expr, points, (axis,), add), points[:axis] + points[axis + 1 :]
-    squeezed = reindexed([sums], (*points[:axis], 1, *points[axis + 1 :]), rest, dense_strides(rest), 0)
-    assert squeezed is not None
-    return squeezed[0]
+    return restrided(reduce(block, expr, points, (axis,), add), lambda strides: strides[:axis] + strides[axis + 1 :])
