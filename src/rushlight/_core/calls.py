@@ -62,15 +62,9 @@ class Call:
     def prepared(self) -> Run:
         """Make `run`, which computes the result at once."""
         run: Run = self.op.prepare(self)
-        for accelerate in _accelerators:
-            run = accelerate(self, run)
         self.run = run
         return run
 
-
-_accelerators: list[Callable[[Call, Run], Run]] = []
-register_accelerator = _accelerators.append
-"""Add a function that may give a faster way to run a call than the one that it is given."""
 
 _remembered: list[dict[Hashable, Call]] = []  # an op's table, once for each call in it
 

@@ -125,7 +125,7 @@ class PointwiseOp(KernelOp):
                 return adopt(result, given)
             return quietly(adopt, dtypes.within_range(result, given.dtype), given)
 
-        return run
+        return self._accelerated(call, given, run)
 
     def write_in_place(self, ufunc: np.ufunc, args: Arguments) -> bool:
         """Compute straight into the first argument, if it has the result's shape and dtype."""

@@ -154,6 +154,7 @@ class _Thread(threading.local):
     observer: Observer | None = None
     deferral: Deferral | None = None
     device: Device | None = None  # see `on_device`
+    is_below_capture = False  # whether `plainly` has set a tracer or a deferral aside
 
 
 thread = _Thread()
@@ -196,6 +197,12 @@ def is_plain() -> bool:
     return not (state.grad_enabled or state.transforms) and state.tracer is state.observer is state.deferral is None
 
 
+def precedes_graph() -> bool:
+    """Whether the ops that this thread runs are also recorded, so that a compiled graph may soon take their place."""
+    return thread.deferral is not None or thread.tracer is not None or thread.is_below_capture
+
+
 def plainly() -> Any:
     """A context in which ops go straight to their kernels."""
-    return using(**NO_HOOK, transforms=(), grad_enabled=False, tracer=None, observer=None, deferral=None, device=None)
+    cleared: dict[str, Any] = dict.fromkeys(["tracer", "observer", "deferral", "device"])
+    return using(**NO_HOOK, **cleared, transforms=(), grad_enabled=False, is_below_capture=precedes_graph())

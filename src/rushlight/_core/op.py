@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, TypedDict, TypeVar
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.acceleration import LEAST_WORK, Request, accelerated
 from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
 from rushlight._core.calls import Call, Run, exactly, is_small, remember
@@ -80,6 +81,7 @@ def quietly(function: Function, *args: Any) -> Any:
     return QUIET.copy().run(function, *args)
 
 
+_SLOWNESS_OF_HALVES = 4  # NumPy widens and narrows them an element at a time
 _LOOSE_TYPES = ("Scalar", "float", "SymFloat", "complex", "Any")
 
 
@@ -322,6 +324,10 @@ class Properties(TypedDict, total=False):
     # is that of a holomorphic function. Any other op refuses them, so that none is wrong in silence.
     takes_complex: bool
     moves_only: bool  # it copies elements and does no arithmetic, so every evaluator gives the same bits
+    is_exact: bool  # its kernel and machine code give the same bits all the same, as they do for any op on integers
+    # What machine code saves a call (see `acceleration`): so many passes over the largest operand or result, or a
+    # function of the shape rule's arguments. By default one pass, or four if arithmetic is decomposed.
+    work: float | Function
     batched: bool  # it treats leading dimensions alike, so `vmap` can add one
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
     known_as: str  # the public functions behind it, for messages, where its name would not tell
@@ -357,6 +363,8 @@ class KernelOp(Op):
         self.has_effect = properties.get("has_effect", False)
         self.takes_complex = properties.get("takes_complex", False)
         self.moves_only = properties.get("moves_only", False)
+        self.is_exact = properties.get("is_exact", self.moves_only)
+        self.work = properties.get("work")
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
         self.batched = properties.get("batched", False)
         self.known_as = properties.get("known_as")
@@ -413,7 +421,22 @@ class KernelOp(Op):
                 return adopt(result, layouts)
             return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
 
-        return run
+        return run if layouts is None or makes_from_nothing else self._accelerated(call, layouts, run)
+
+    def _accelerated(self, call: Call, results: Any, run: Run) -> Run:
+        made = results if type(results) is tuple else (results,)
+        layouts, work = [*call.layouts, *made], self.work
+        if callable(work):
+            work = work(*call.args)
+        else:
+            passes = (1 if self.is_exact or self.decomposition is None else 4) if work is None else work
+            work = passes * max([each.numel for each in (made if self.moves_only else layouts)], default=0)
+        if work * _SLOWNESS_OF_HALVES < LEAST_WORK or self.has_effect or not made:
+            return run
+        if not self.moves_only and any(each.dtype in dtypes.HALVES for each in layouts):
+            work *= _SLOWNESS_OF_HALVES
+        is_exact = self.is_exact or not any(each.dtype._is_inexact for each in layouts)
+        return accelerated(Request(self, call.args, results, work, is_exact, self.is_elementwise), run)
 
     def evaluate_on_device(self, args: Arguments) -> Any:
         """`evaluate`, off the CPU. If the result's shape depends on values, the CPU computes it from copies."""

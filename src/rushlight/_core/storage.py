@@ -31,6 +31,14 @@ def flush_all() -> None:
         pending.flush()
 
 
+def address_of(array: Array) -> int:
+    """That of its first element."""
+    try:  # a quarter of the cost of the general way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array if array.flags.c_contiguous else array.T))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only, empty, strided or bfloat16
+        return array.ctypes.data
+
+
 class Storage:
     """A run of elements that tensors share.
 
@@ -75,10 +83,7 @@ class Storage:
     def locate(self) -> int:
         """The address of the memory, whatever is pending."""
         if not self._address and self.memory is not None:
-            try:  # a quarter of the cost of the general way
-                self._address = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))  # type: ignore[arg-type]
-            except (TypeError, ValueError):  # read-only, empty or bfloat16
-                self._address = self.memory.ctypes.data
+            self._address = address_of(self.memory)
         return self._address
 
     def window(self, layout: Layout, offset: int) -> Array | None:

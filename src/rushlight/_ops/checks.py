@@ -95,6 +95,7 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     infer=lambda index, *_: layout(index.shape, dtypes.int64),
     can_fail=True,
     batched=True,
+    work=1,
 )
 def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> Array:
     """Integers as int64 positions in [0, size), or the error of `_check`. If it `wraps`, -1 is the last.

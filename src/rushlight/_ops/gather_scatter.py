@@ -87,6 +87,7 @@ def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: b
     takes_complex=True,
     overwriting_kernel=_overwrite,
     inplace_kernel=_put_in_place,
+    work=lambda base, indices, updates, _: base.numel + 4 * updates.numel,
 )
 def _scatter(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> Array:
     """`base` with `updates` put or added where `_gather` would read them, in row-major order of the indices."""

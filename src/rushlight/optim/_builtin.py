@@ -15,7 +15,6 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.autograd import enable_grad, no_grad
-from rushlight.optim._array_updates import Elements
 from rushlight.optim._deferred_updates import GroupStandIn, defer_update
 from rushlight.optim.optimizer import Optimizer, groups_to_update, mark_stale
 
@@ -82,27 +81,21 @@ class BuiltinOptimizer(Optimizer):
         self, group: dict[str, Any], lr: Any, initializers: Initializers
     ) -> Iterator[tuple[Tensor, Tensor, State, Any]]:
         """Each parameter, its gradient after `maximize` and weight decay, its state, and the number of this step."""
-        regularized = self._regularizer(group, lr)
+        regularization = self._regularization(group, lr)
         for parameter, grad in self._with_gradients(group):
             state = self._state_of(parameter, initializers)
-            yield *in_real_pairs(parameter, regularized(grad, parameter), state), count_step(state["step"])
+            yield (
+                *in_real_pairs(parameter, regularized(grad, parameter, *regularization), state),
+                count_step(state["step"]),
+            )
 
-    def _regularizer(self, group: dict[str, Any], lr: Any) -> Callable[[Elements, Elements], Elements]:
-        """The function that applies `maximize` and weight decay to a gradient, or decoupled decay to its parameter."""
+    def _regularization(self, group: dict[str, Any], lr: Any) -> tuple[bool, Any, Any]:
+        """The last arguments of `regularized`."""
         maximize, decays, decoupled = switches(group, "maximize", "weight_decay", "decoupled_weight_decay")
         decay = setting(group, "weight_decay") if decays and self._has_weight_decay else None
-        shrinkage = 1 - lr * decay if decay is not None and decoupled and self._can_decouple else None
-
-        def regularized(grad: Elements, parameter: Elements) -> Elements:
-            if maximize:
-                grad = -grad
-            if shrinkage is not None:
-                parameter *= shrinkage
-            elif decay is not None:
-                grad = grad + parameter * decay
-            return grad
-
-        return regularized
+        if decay is not None and decoupled and self._can_decouple:
+            return maximize, None, 1 - lr * decay
+        return maximize, decay, None
 
     def _state_of(self, parameter: Tensor, initializers: Initializers) -> State:
         state: State = self.state[parameter]
@@ -206,6 +199,15 @@ def in_real_pairs(parameter: Tensor, grad: Tensor, state: State) -> tuple[Tensor
         return parameter, grad, state
     pairs = {name: view_as_real(kept) if kept.dtype.is_complex else kept for name, kept in state.items()}
     return view_as_real(parameter), view_as_real(grad), pairs
+
+
+def regularized(grad: Tensor, parameter: Tensor, maximize: bool, decay: Any, shrinkage: Any) -> Tensor:
+    """The gradient after `maximize` and weight decay. Decoupled decay, by `shrinkage`, changes the parameter."""
+    if maximize:
+        grad = -grad
+    if shrinkage is not None:
+        parameter *= shrinkage
+    return grad if decay is None else grad + parameter * decay
 
 
 def count_step(counter: Tensor) -> Any:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.tensor import Tensor
 from rushlight._ops.gather_scatter import _gather, scatter_in_place
 from rushlight._ops.sparse.duplicates import keys_of, last_equal, totals
 from rushlight._ops.sparse.entries import coordinates_of, values_of
-from rushlight.optim._array_updates import update_elements
+from rushlight.optim._fused_updates import Formula, update_elements
 
 
-def update_rows(formula: Callable[..., None], grad: Tensor, written: Sequence[Tensor], *settings: Any) -> None:
+def update_rows(formula: Formula, written: Sequence[Tensor], grad: Tensor, *settings: Any) -> None:
     """`update_elements` where the gradient has entries.
 
     Entries in one place all take their sum, and so write the same result. Merging them would give a size that depends
@@ -23,6 +23,6 @@ def update_rows(formula: Callable[..., None], grad: Tensor, written: Sequence[Te
     groups = last_equal(keys_of(coordinates, shape), math.prod(shape[: len(coordinates)]))
     places = coordinates.unbind()
     rows = [_gather.apply((each, places)) for each in written]
-    update_elements(formula, totals(values_of(grad), groups), rows, *settings)
+    update_elements(formula, rows, totals(values_of(grad), groups), *settings)
     for each, updated in zip(written, rows, strict=True):
         scatter_in_place.apply((each, places, updated, False))

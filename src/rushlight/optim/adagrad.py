@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._array_updates import Elements, update_elements
 from rushlight.optim._builtin import BuiltinOptimizer, Initializers, filled_with, setting
+from rushlight.optim._fused_updates import update_elements
 from rushlight.optim._sparse_updates import update_rows
 from rushlight.optim.optimizer import ParamsT
 
@@ -47,11 +47,11 @@ class Adagrad(BuiltinOptimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, lr_decay, eps = (setting(group, key) for key in ("lr", "lr_decay", "eps"))
-
-        def move(grad: Elements, parameter: Elements, squares: Elements, rate: Any) -> None:
-            squares += grad * grad
-            parameter -= grad / (squares**0.5 + eps) * rate
-
         for parameter, grad, state, count in self._each_update(group, lr, self._initializers()):
             update = update_rows if grad.is_sparse else update_elements
-            update(move, grad, [parameter, state["sum"]], lr / (1 + (count - 1) * lr_decay))
+            update(_move, [parameter, state["sum"]], grad, lr / (1 + (count - 1) * lr_decay), eps)
+
+
+def _move(parameter: Tensor, squares: Tensor, grad: Tensor, rate: Any, eps: Any) -> None:
+    squares += grad * grad
+    parameter -= grad / (squares.sqrt() + eps) * rate

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._array_updates import Elements, maximum, update_elements
-from rushlight.optim._builtin import BuiltinOptimizer, count_step, in_real_pairs, setting, switches, zeros
+from rushlight.optim._builtin import BuiltinOptimizer, count_step, in_real_pairs, regularized, setting, switches, zeros
+from rushlight.optim._fused_updates import update_elements
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -48,23 +48,26 @@ class Adam(BuiltinOptimizer):
         (amsgrad,) = switches(group, "amsgrad")
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
-        gain1, gain2, regularized = 1 - beta1, 1 - beta2, self._regularizer(group, lr)
-
-        def move(grad: Elements, parameter: Elements, mean: Elements, mean_square: Elements, *rest: Any) -> None:
-            *largest, step_size, root_correction = rest
-            grad = regularized(grad, parameter)
-            mean *= beta1
-            mean += grad * gain1
-            mean_square *= beta2
-            mean_square += grad * gain2 * grad
-            if amsgrad:
-                largest[0][...] = mean_square = maximum(largest[0], mean_square)
-            parameter -= mean / (mean_square**0.5 * root_correction + eps) * step_size
-
+        settings = beta1, 1 - beta1, beta2, 1 - beta2, eps, *self._regularization(group, lr)
         means = zeros("exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * amsgrad)
         for parameter, grad in self._with_gradients(group):
             parameter, grad, state = in_real_pairs(parameter, grad, self._state_of(parameter, means))
             count = count_step(state["step"])
             # Both means start at zero. Correcting that in two scalars leaves one root and one division per element.
             corrections = lr / (1 - beta1**count), (1 - beta2**count) ** -0.5
-            update_elements(move, grad, [parameter, *[state[name] for name in means]], *corrections)
+            written = parameter, state["exp_avg"], state["exp_avg_sq"], state["max_exp_avg_sq"] if amsgrad else None
+            update_elements(_move, written, grad, *corrections, *settings)
+
+
+def _move(
+    parameter: Tensor, mean: Tensor, mean_square: Tensor, largest: Tensor | None, grad: Tensor, *settings: Any
+) -> None:
+    step_size, root_correction, beta1, gain1, beta2, gain2, eps, *regularization = settings
+    grad = regularized(grad, parameter, *regularization)
+    mean *= beta1
+    mean += grad * gain1
+    mean_square *= beta2
+    mean_square += grad * gain2 * grad
+    if largest is not None:
+        largest.copy_(mean_square := largest.maximum(mean_square))
+    parameter -= mean / (mean_square.sqrt() * root_correction + eps) * step_size

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.tensor import Tensor
-from rushlight.optim._builtin import BuiltinOptimizer, average_into, check_not_negative, setting, switches, zeros
+from rushlight.optim._builtin import BuiltinOptimizer, check_not_negative, setting, switches, zeros
+from rushlight.optim._fused_updates import update_elements
 from rushlight.optim.optimizer import ParamsT
 
 
@@ -43,11 +44,20 @@ class RMSprop(BuiltinOptimizer):
         lr, alpha, eps, momentum = (setting(group, key) for key in ("lr", "alpha", "eps", "momentum"))
         initializers = zeros("square_avg", *["momentum_buffer"] * has_momentum, *["grad_avg"] * centered)
         for parameter, grad, state, _ in self._each_update(group, lr, initializers):
-            spread = average_into(state["square_avg"], alpha, grad * grad)
-            if centered:
-                mean = average_into(state["grad_avg"], alpha, grad)
-                spread = spread - mean * mean
-            move = grad / spread.sqrt().add_(eps)
-            if has_momentum:
-                move = state["momentum_buffer"].mul_(momentum).add_(move)
-            parameter.sub_(move * lr)
+            square, mean, velocity = state["square_avg"], state.get("grad_avg"), state.get("momentum_buffer")
+            written = parameter, square, mean if centered else None, velocity if has_momentum else None
+            update_elements(_move, written, grad, lr, alpha, 1 - alpha, eps, momentum)
+
+
+def _move(
+    parameter: Tensor, square: Tensor, mean: Tensor | None, velocity: Tensor | None, grad: Tensor, *settings: Any
+) -> None:
+    lr, alpha, gain, eps, momentum = settings
+    spread = square.mul_(alpha).add_(grad * grad * gain)
+    if mean is not None:
+        mean.mul_(alpha).add_(grad * gain)
+        spread = spread - mean * mean
+    move = grad / spread.sqrt().add_(eps)
+    if velocity is not None:
+        move = velocity.mul_(momentum).add_(move)
+    parameter.sub_(move * lr)

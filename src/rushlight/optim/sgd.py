@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from rushlight._core import observers
@@ -10,8 +9,8 @@ from rushlight._core.device import STRIDED
 from rushlight._core.tensor import Tensor
 from rushlight._ops.sparse.arithmetic import add_entries
 from rushlight._ops.tensor.creation import zeros_like
-from rushlight.optim._array_updates import Elements, update_elements
-from rushlight.optim._builtin import BuiltinOptimizer, setting, switches
+from rushlight.optim._builtin import BuiltinOptimizer, regularized, setting, switches
+from rushlight.optim._fused_updates import update_elements
 from rushlight.optim.optimizer import ParamsT
 
 # What a sparse update costs for each element, and besides, in elements of a dense one.
@@ -54,26 +53,17 @@ class SGD(BuiltinOptimizer):
     def _update(self, group: dict[str, Any]) -> None:
         has_momentum, dampens, nesterov, maximize = switches(group, "momentum", "dampening", "nesterov", "maximize")
         lr = setting(group, "lr")
-        regularized = self._regularizer(group, lr)
+        regularization = self._regularization(group, lr)
         momentum: Any = setting(group, "momentum") if has_momentum else None
         undamped: Any = 1 - setting(group, "dampening") if dampens else None
-
-        def move(damps: bool, grad: Elements, parameter: Elements, velocity: Elements = None) -> None:
-            grad = regularized(grad, parameter)
-            if has_momentum:
-                velocity *= momentum
-                velocity += grad * undamped if damps else grad
-                grad = grad + velocity * momentum if nesterov else velocity
-            parameter -= grad * lr
-
         for parameter, grad in self._with_gradients(group):
-            if grad.is_sparse and not (has_momentum or parameter.is_sparse):  # `move`, in fewer ops
+            if grad.is_sparse and not (has_momentum or parameter.is_sparse):  # `_move`, in fewer ops
                 add_entries(parameter, grad, lr if maximize else -lr)
                 continue
             # The first gradient enters undamped. Without dampening, starting from zeros has that effect.
             damps = has_momentum and dampens and self._has_velocity(parameter)
-            written = [parameter, self._velocity(parameter, grad)] if has_momentum else [parameter]
-            update_elements(functools.partial(move, damps), grad, written)
+            written = parameter, self._velocity(parameter, grad) if has_momentum else None
+            update_elements(_move, written, grad, lr, momentum, undamped if damps else None, nesterov, *regularization)
 
     def _has_velocity(self, parameter: Tensor) -> bool:
         return observers.choice(lambda: self.state.get(parameter, {}).get("momentum_buffer") is not None)
@@ -87,6 +77,16 @@ class SGD(BuiltinOptimizer):
                     velocity = zeros_like(grad if grad.is_sparse else parameter)
                 state["momentum_buffer"] = velocity if _stays_sparse(velocity, parameter, grad) else velocity.to_dense()
         return state["momentum_buffer"]
+
+
+def _move(parameter: Tensor, velocity: Tensor | None, grad: Tensor, *settings: Any) -> None:
+    lr, momentum, undamped, nesterov, *regularization = settings
+    grad = regularized(grad, parameter, *regularization)
+    if velocity is not None:
+        velocity *= momentum
+        velocity += grad if undamped is None else grad * undamped
+        grad = grad + velocity * momentum if nesterov else velocity
+    parameter -= grad * lr
 
 
 def _stays_sparse(velocity: Tensor, parameter: Tensor, grad: Tensor) -> bool:

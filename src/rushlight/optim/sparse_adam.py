@@ -7,7 +7,6 @@ from typing import Any
 from rushlight._core.device import StorageLayout
 from rushlight._core.errors import DomainError
 from rushlight._core.tensor import Tensor
-from rushlight.optim._array_updates import Elements
 from rushlight.optim._builtin import BuiltinOptimizer, count_step, setting, switches, zeros
 from rushlight.optim._sparse_updates import update_rows
 from rushlight.optim.optimizer import ParamsT
@@ -46,13 +45,7 @@ class SparseAdam(BuiltinOptimizer):
         (maximize,) = switches(group, "maximize")
         lr, eps = setting(group, "lr"), setting(group, "eps")
         beta1, beta2 = setting(group, "betas", 0), setting(group, "betas", 1)
-        gain1, gain2 = 1 - beta1, 1 - beta2
-
-        def move(grad: Elements, parameter: Elements, mean: Elements, mean_square: Elements, step_size: Any) -> None:
-            mean += ((-grad if maximize else grad) - mean) * gain1
-            mean_square += (grad * grad - mean_square) * gain2
-            parameter -= mean / (mean_square**0.5 + eps) * step_size
-
+        settings = 1 - beta1, 1 - beta2, eps, maximize
         means = zeros("exp_avg", "exp_avg_sq")
         for parameter, grad in self._with_gradients(group):
             if not grad.is_sparse:
@@ -60,4 +53,11 @@ class SparseAdam(BuiltinOptimizer):
             state = self._state_of(parameter, means)
             count = count_step(state["step"])
             step_size = lr * (1 - beta2**count) ** 0.5 / (1 - beta1**count)
-            update_rows(move, grad, [parameter, *[state[name] for name in means]], step_size)
+            update_rows(_move, [parameter, *[state[name] for name in means]], grad, step_size, *settings)
+
+
+def _move(parameter: Tensor, mean: Tensor, mean_square: Tensor, grad: Tensor, *settings: Any) -> None:
+    step_size, gain1, gain2, eps, maximize = settings
+    mean += ((-grad if maximize else grad) - mean) * gain1
+    mean_square += (grad * grad - mean_square) * gain2
+    parameter -= mean / (mean_square.sqrt() + eps) * step_size

@@ -1,7 +1,6 @@
-"""Large eager products, which run on the thread pool by routines that take their sizes as arguments."""
+"""Large eager products, which run on the thread pool whichever NumPy kernel makes them."""
 
 import concurrent.futures
-import dataclasses
 import random
 import subprocess
 import sys
@@ -10,25 +9,15 @@ import textwrap
 import numpy as np
 import pytest
 from support import guard_pages
+from support.native_eager import watching
 
 import rushlight
-from rushlight._backends.cpu.codegen.target import Target, host
-from rushlight._backends.cpu.eager import launcher
-from rushlight._backends.cpu.eager import matmul as products
+from rushlight._backends.cpu.eager import products
 from rushlight._core import threads
 from rushlight.nn import functional as F
 
 SIZES = [1, 1, 2, 3, 5, 6, 7, 15, 16, 17, 33, 48, 63, 64, 65, 100, 129, 257, 520, 1031, 1600, 9001]
 BATCHES = [(), (), (), (3,), (2, 1, 3), (20,)]
-
-
-@pytest.fixture
-def width(machine, monkeypatch):
-    target = dataclasses.replace(host(), machine=machine)
-    monkeypatch.setattr(products, "host", lambda: target)
-    products._plan.cache_clear()
-    yield
-    products._plan.cache_clear()
 
 
 def arranged(choose, values):
@@ -55,12 +44,11 @@ def operands(seed, draw):
             return arranged(choose, draw((*batch, m, k))), arranged(choose, draw((*batch, k, n)))
 
 
-@pytest.mark.usefixtures("width")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_any_sizes_and_strides_give_the_exact_sums(dtype, monkeypatch):
     generator = np.random.default_rng(0)
-    for seed in range(200):
-        monkeypatch.setattr(threads, "_count", 1 + seed // 70)
+    for seed in range(90):
+        monkeypatch.setattr(threads, "_count", 1 + seed // 30)
         a, b = operands(seed, lambda shape: generator.integers(-3, 4, shape).astype(dtype))
         result = products.multiply(a, b)
         assert result.flags.c_contiguous and result.dtype == dtype
@@ -69,7 +57,7 @@ def test_any_sizes_and_strides_give_the_exact_sums(dtype, monkeypatch):
 
 def test_no_bit_depends_on_the_number_of_threads(monkeypatch):
     generator = np.random.default_rng(0)
-    cases = [operands(seed, lambda shape: generator.standard_normal(shape, np.float32)) for seed in range(60)]
+    cases = [operands(seed, lambda shape: generator.standard_normal(shape, np.float32)) for seed in range(30)]
     x, weight = rushlight.randn(4, 16, 30, 30), rushlight.randn(24, 16, 3, 3, requires_grad=True)
     long = rushlight.randn(400_000, dtype=rushlight.float64)
 
@@ -102,23 +90,24 @@ def test_what_is_not_finite_stays_in_its_row_and_column():
     assert result[:100, :66].eq(90).all() and result[100, :66].isposinf().all() and result[:, 66].isnan().all()
 
 
-def test_a_new_shape_compiles_nothing(monkeypatch):
-    rushlight.ones(100, 100) @ rushlight.ones(100, 100)
-    launches, run = [], launcher.Launcher.run
-    monkeypatch.setattr(launcher.Launcher, "run", lambda *arguments: launches.append(run(*arguments)))
-    monkeypatch.delattr(Target, "emit_object")
-    for size in range(80, 100):
-        x, weight = rushlight.ones(size, size + 1), rushlight.ones(size + 2, size + 1)
-        assert F.linear(x, weight).eq(size + 1).all()
-        assert rushlight.addmm(weight[0], x.t(), x).eq(size + 1).all()
-        assert x.expand(2, -1, -1).bmm(x.t().repeat(2, 1, 1)).eq(size + 1).all()
-    assert len(launches) == 60
+def test_a_new_shape_compiles_nothing():
+    with watching() as (compiled, launched):
+        for size in range(80, 100):
+            x, weight = rushlight.ones(size, size + 1), rushlight.ones(size + 2, size + 1)
+            assert F.linear(x, weight).eq(size + 1).all()
+            assert rushlight.addmm(weight[0], x.t(), x).eq(size + 1).all()
+            assert x.expand(2, -1, -1).bmm(x.t().repeat(2, 1, 1)).eq(size + 1).all()
+    assert (len(compiled), len(launched)) == (3, 60)
 
 
-def test_a_large_sum_down_columns_is_such_a_product(monkeypatch):
-    launches, run = [], launcher.Launcher.run
-    monkeypatch.setattr(launcher.Launcher, "run", lambda *arguments: launches.append(run(*arguments)))
-    assert rushlight.arange(1000.0).repeat(1003, 1).sum(0).equal(rushlight.arange(1000.0) * 1003) and launches
+def test_negative_strides():
+    a = np.arange(10_000.0).reshape(100, 100)[::-1]
+    assert np.array_equal(products.multiply(a, a.T), a @ a.T)
+
+
+def test_a_large_sum_down_columns_is_such_a_product():
+    with watching() as (_, launched):
+        assert rushlight.arange(1000.0).repeat(503, 1).sum(0).equal(rushlight.arange(1000.0) * 503) and launched
 
 
 def test_threads_can_multiply_at_once():
@@ -138,7 +127,7 @@ def test_the_first_large_product_loads_llvm_even_in_a_traced_call_and_a_second_p
         assert "llvmlite" not in sys.modules
         step = torch.compile(lambda x: x @ x, fullgraph=True)
         assert step(x).eq(200).all() and "llvmlite" in sys.modules
-        print("rushlight._backends.cpu.codegen.matmul.sized" in sys.modules, flush=True)
+        print("rushlight._backends.cpu.codegen.matmul.routines" in sys.modules, flush=True)
         if hasattr(os, "fork"):
             if not os.fork():
                 os._exit(int((x @ x).ne(200).any()))

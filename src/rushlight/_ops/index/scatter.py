@@ -221,6 +221,7 @@ _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "mini
 @primitive(
     "_scatter_combined(Tensor self, Tensor[] indices, Tensor updates, str combine, Tensor original) -> Tensor",
     infer=infer_scatter,
+    work=8,
 )
 def scatter_combined(base: Array, indices: tuple[Array, ...], updates: Array, combine: str, original: Array) -> Array:
     """`_scatter` by "mul", "maximum" or "minimum".

@@ -25,9 +25,12 @@ def _infer_matmul(a: Layout, b: Layout) -> Layout:
     return layout((*a.shape[:-1], b.shape[-1]), a.dtype)
 
 
-_matmul = primitive("_matmul(Tensor self, Tensor other) -> Tensor", infer=_infer_matmul, takes_complex=True)(
-    matmul_arrays
-)
+_matmul = primitive(
+    "_matmul(Tensor self, Tensor other) -> Tensor",
+    infer=_infer_matmul,
+    takes_complex=True,
+    work=lambda a, b: a.numel * b.shape[-1],
+)(matmul_arrays)
 
 
 def _transposed(x: Tensor) -> Tensor:

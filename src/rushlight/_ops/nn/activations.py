@@ -64,6 +64,7 @@ def _declare_in_place(op: Op, also: str) -> None:
     promote=NUMERIC,
     vjp={"self": lambda grad: grad, "variable": zero_gradient},
     decomposition=lambda steps, variable: steps.clone(),
+    is_exact=True,
 )
 def _step_function(steps: Array, variable: Array) -> Array:
     return steps.copy()
@@ -81,7 +82,9 @@ def _backward_op(signature: str, function: Function, **options: Any) -> Pointwis
 
 _keep, _select, _exp, _sigmoid = map(on_either, (keep, select, exponentials.exp, exponentials.sigmoid))
 
-_relu_backward = _backward_op("_relu_backward(Tensor grad, Tensor out)", lambda grad, out: _keep(out != 0, grad))
+_relu_backward = _backward_op(
+    "_relu_backward(Tensor grad, Tensor out)", lambda grad, out: _keep(out != 0, grad), is_exact=True, work=2
+)
 
 
 @pointwise(
@@ -90,10 +93,12 @@ _relu_backward = _backward_op("_relu_backward(Tensor grad, Tensor out)", lambda 
     vjp=lambda grad, out: _stepwise_in(out, gradient(_relu_backward, grad, out)),
     decomposition=lambda x: maximum(x, 0),
     inplace=True,
+    is_exact=True,
+    work=2,
 )
 def relu(x: Array) -> Array:
     """max(x, 0)."""
-    return np.maximum(x, 0)
+    return np.maximum(0, x)  # in this order -0.0 stays, as it does in machine code
 
 
 @composite("relu.nn(Tensor input, bool inplace=False) -> Tensor", module="nn")
@@ -120,6 +125,7 @@ def sigmoid(x: Tensor) -> Tensor:
 _hardtanh_backward = _backward_op(
     "_hardtanh_backward(Tensor grad, Tensor self, Scalar low, Scalar high)",
     lambda grad, x, low, high: _keep(~((x <= low) | (x >= high)), grad),
+    is_exact=True,
 )
 
 
@@ -128,6 +134,8 @@ _hardtanh_backward = _backward_op(
     promote=NUMERIC,
     vjp=lambda grad, self, low, high: _stepwise_in(self, gradient(_hardtanh_backward, grad, self, low, high)),
     decomposition=lambda x, low, high: x.maximum(low).minimum(high),
+    is_exact=True,
+    work=2,
 )
 def _hardtanh(x: Array, low: Array, high: Array) -> Array:
     """Unlike `clamp`, it passes no gradient at the bounds."""
@@ -155,6 +163,8 @@ def relu6(x: Tensor) -> Tensor:
 _leaky_relu_backward = _backward_op(
     "_leaky_relu_backward(Tensor grad, Tensor self, Scalar slope)",
     lambda grad, x, slope: _select(x > 0, grad, grad * slope),
+    is_exact=True,
+    work=3,
 )
 
 
@@ -163,6 +173,8 @@ _leaky_relu_backward = _backward_op(
     promote=FLOAT_ONLY,
     vjp=lambda grad, self, slope: _stepwise_in(self, gradient(_leaky_relu_backward, grad, self, slope)),
     decomposition=lambda x, slope: select(x > 0, x, x * slope),
+    is_exact=True,
+    work=2,
 )
 def _leaky_relu(x: Array, slope: Array) -> Array:
     return select.kernel(x > 0, x, x * slope)
@@ -259,7 +271,7 @@ def _normal_cdf(x: Tensor) -> Tensor:
     return (x * _SQRT_HALF).erf() * 0.5 + 0.5
 
 
-@pointwise("_gelu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _normal_cdf(x))
+@pointwise("_gelu(Tensor self) -> Tensor", promote=FLOAT_ONLY, decomposition=lambda x: x * _normal_cdf(x), work=10)
 def _gelu(x: Array) -> Array:
     return erf_kernel.in_chunks(_gelu_in_place, x)
 
@@ -286,6 +298,7 @@ def _gelu_slope_in_place(x: Array) -> None:
 @pointwise(
     "_gelu_backward(Tensor grad, Tensor self) -> Tensor",
     decomposition=lambda grad, x: grad * (_normal_cdf(x) + x * (x * x * -0.5).exp() * _NORMAL_PEAK),
+    work=12,
 )
 def _gelu_backward(grad: Array, x: Array) -> Array:
     return grad * erf_kernel.in_chunks(_gelu_slope_in_place, x)

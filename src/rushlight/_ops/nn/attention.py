@@ -110,6 +110,11 @@ def _infer(query: Layout, key: Layout, value: Layout, mask: Layout | None, *sett
     return _in_order((*query.shape[:-1], value.shape[-1]), query, settings[-1])
 
 
+def _work(query: Layout, key: Layout, *_: Any) -> int:
+    """The passes over the scores, and NumPy's call of BLAS for each head."""
+    return math.prod(query.shape[:-2]) * (12 * query.shape[-2] * key.shape[-2] + 2_000) + key.numel
+
+
 def _unfit(*operands: Layout) -> ShapeError:
     shapes = ", ".join(str(each.shape) for each in operands)
     return ShapeError(f"expected shapes (*, L, E), (*, S, E) and (*, S, V), got {shapes}")
@@ -120,6 +125,7 @@ def _unfit(*operands: Layout) -> ShapeError:
     infer=_infer,
     pins_operand=lambda *_: True,
     known_as="scaled_dot_product_attention",
+    work=_work,
 )
 def _attention(query: Array, key: Array, value: Array, mask: Array | None, kept: Array | None, *settings: Any) -> Array:
     """Attention for operands with the same leading dimensions. The result's axes are in `order` in memory.
@@ -183,6 +189,7 @@ _attention_backward = primitive(
     f"_attention_backward(Tensor grad, Tensor query, Tensor key, Tensor value, {_SETTINGS}, bool[] needs) -> Tensor[]",
     infer=_infer_backward,
     decomposition=_backward,
+    work=lambda grad, *operands: 2 * _work(*operands),
 )(_backward)
 
 

@@ -99,7 +99,7 @@ def _only_picks(weights: Array) -> bool:
     return bool(((weights == 0) | (weights == 1)).all())
 
 
-@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, takes_complex=True)
+@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, takes_complex=True, work=0)
 def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
     """Apply a map along a dimension, which is counted from the front."""
     if x.ndim == 4 and not x.flags.c_contiguous and (pixels := x.transpose(0, 2, 3, 1)).flags.c_contiguous:

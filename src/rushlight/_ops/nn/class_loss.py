@@ -73,6 +73,7 @@ def _infer(x: Layout, labels: Layout, weight: Layout | None, *settings: Any) -> 
     infer=_infer,
     pins_operand=lambda position, _: position == 0,
     known_as="cross_entropy or nll_loss",
+    work=6,
 )
 def class_loss(
     x: Array, labels: Array, weight: Array | None, logits: bool, ignored: int, smoothing: float, reduction: str
@@ -134,7 +135,7 @@ def _class_loss_vjp(
     return gradient(_class_loss_backward, grad, self, labels, weight, logits, ignored, smoothing, reduction)
 
 
-@primitive(f"_class_loss_backward(Tensor grad, {_OPERANDS}) -> Tensor", infer=lambda grad, x, *_: same_shape(x))
+@primitive(f"_class_loss_backward(Tensor grad, {_OPERANDS}) -> Tensor", infer=lambda grad, x, *_: same_shape(x), work=8)
 def _class_loss_backward(grad: Array, x: Array, labels: Array, weight: Array | None, *settings: Any) -> Array:
     logits, ignored, smoothing, reduction = settings
     rows, count = x.reshape(labels.size, x.shape[-1]), x.shape[-1]

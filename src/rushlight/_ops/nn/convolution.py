@@ -7,6 +7,8 @@ size of its result, and the input is zero beyond its edges.
 
 from __future__ import annotations
 
+import math
+
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, ShapeError
@@ -27,6 +29,12 @@ def _images(x: Layout, weight: Layout, channels: int, size: Shape) -> Layout:
     return image_layout((x.shape[0], channels, *size), x.dtype, x.channels_last or weight.channels_last)
 
 
+def _work(images: int, size: Shape, weight: Shape, sliding: Sliding) -> int:
+    """NumPy copies a patch for each place in an output of this size, and then multiplies and moves the results."""
+    filters, patch = weight[0], math.prod(weight[1:])
+    return images * math.prod(size) * (2 * patch * sliding.groups + 2 * filters + patch * filters // 32)
+
+
 def _with_bias(images: Array, bias: Array | None) -> Array:
     if bias is not None:
         images += bias[:, None, None]
@@ -38,6 +46,7 @@ def _with_bias(images: Array, bias: Array | None) -> Array:
     infer=lambda x, weight, bias, size, sliding: _images(x, weight, weight.shape[0], size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
+    work=lambda x, weight, bias, size, sliding: _work(x.shape[0], size, weight.shape, sliding),
 )
 def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
     return _with_bias(convolve(x, weight, size, sliding), bias)
@@ -48,6 +57,7 @@ def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sli
     infer=lambda output, weight, bias, size, sliding: _images(output, weight, weight.shape[1] * sliding.groups, size),
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
+    work=lambda y, weight, bias, size, sliding: _work(y.shape[0], y.shape[2:], weight.shape, sliding),
 )
 def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
     return _with_bias(spread(y, weight, size, sliding), bias)
@@ -57,6 +67,9 @@ def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, sl
     "_conv_weight(Tensor input, Tensor output, int[] size, Any sliding) -> Tensor",
     infer=lambda x, output, size, sliding: layout((output.shape[1], x.shape[1] // sliding.groups, *size), x.dtype),
     takes_complex=True,
+    work=lambda x, y, size, sliding: _work(
+        y.shape[0], y.shape[2:], (y.shape[1], x.shape[1] // sliding.groups, *size), sliding
+    ),
 )
 def _conv_weight(x: Array, y: Array, size: Shape, sliding: Sliding) -> Array:
     return correlate(x, y, size, sliding)

@@ -38,6 +38,8 @@ def check_probability(p: float) -> None:
     promote=CONDITIONAL,
     vjp={"self": lambda grad, kept, boost: dropped.apply((kept, grad, boost))},
     decomposition=lambda kept, x, boost: select(kept, x * boost, x * 0),
+    is_exact=True,
+    work=2,
 )
 def dropped(kept: Array, x: Array, boost: Array) -> Array:
     """x times `boost` where it is kept, and times zero elsewhere. A graph stores only the bools for the derivative."""

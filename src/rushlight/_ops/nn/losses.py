@@ -163,6 +163,7 @@ def l1_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) ->
     promote=FLOAT_ONLY,
     vjp=lambda grad, self, delta: grad * self.clamp(-delta, delta),
     decomposition=lambda x, delta: select(x.abs() < delta, 0.5 * x * x, delta * (x.abs() - 0.5 * delta)),
+    work=8,
 )
 def _huber(x: Array, delta: Array) -> Array:
     return np.where(np.abs(x) < delta, 0.5 * x * x, delta * (np.abs(x) - 0.5 * delta))

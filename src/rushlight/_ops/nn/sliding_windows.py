@@ -176,6 +176,8 @@ def _first_places(grid: Grid, starts: list[Any]) -> Any:
 @primitive(
     "_window_max(Tensor self, Any grid) -> (Tensor, Tensor)",
     infer=lambda x, grid: (_pooled_layout(x, grid), _pooled_layout(x, grid, grid.place_dtype)),
+    is_exact=True,
+    work=4,
 )
 def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
     """The largest element of each window, and its place: the first of a tie, or the last NaN."""
@@ -232,6 +234,7 @@ def _spread_back(grad: Tensor, places: Tensor | None, grid: Grid) -> Tensor:
     vjp=_spread_back,
     decomposition=lambda x, best, *_: best,
     moves_only=True,
+    work=0,
 )
 def _window_choice(x: Array, best: Array, places: Array, grid: Grid) -> Array:
     """`best`, known to be the elements of x at `places`. Its derivative keeps neither, so both may be overwritten."""

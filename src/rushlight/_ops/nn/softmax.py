@@ -41,7 +41,7 @@ def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
     return gradient(softmax_backward, grad, out, dims)
 
 
-@primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope)
+@primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope, work=6)
 def softmax_along(x: Array, dims: Shape) -> Array:
     powers = np.exp(shifted_array(x, dims))
     powers *= 1 / _sum.kernel(powers, dims)
@@ -58,6 +58,7 @@ def _softmax(x: Tensor, dims: Shape) -> Tensor:
     "_log_softmax(Tensor self, int[] dims) -> Tensor",
     infer=same_shape,
     vjp=lambda grad, out, dims: gradient(_log_softmax_backward, grad, out, dims),
+    work=6,
 )
 def log_softmax_along(x: Array, dims: Shape) -> Array:
     x = shifted_array(x, dims)

@@ -96,6 +96,7 @@ def _standard_array(x: Array, axes: Axes, kind: str, eps: float) -> tuple[Array,
 @primitive(
     "_standardize(Tensor self, Tensor? weight, Tensor? bias, str kind, int count, float eps) -> Tensor",
     infer=_infer,
+    work=6,
 )
 def standardize(x: Array, weight: Array | None, bias: Array | None, kind: str, count: int, eps: float) -> Array:
     """(x - mean) / sqrt(variance + eps) * weight + bias. For "rms" the mean is taken to be zero. See `axes_of`."""
@@ -126,6 +127,7 @@ def _infer_backward(grad: Layout, x: Layout, weight: Any, kind: str, count: int,
     "_standardize_backward(Tensor grad, Tensor self, Tensor? weight, str kind, int count, float eps, bool[] needs) "
     "-> Tensor[]",
     infer=_infer_backward,
+    work=10,
 )
 def _standardize_backward(
     grad: Array, x: Array, weight: Array | None, kind: str, count: int, eps: float, needs: Needs

@@ -21,7 +21,9 @@ from rushlight._ops.pointwise.selection import keep, select
 
 def _arithmetic(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
     schema = f"{name}.Tensor(Tensor self, Tensor other) -> Tensor"
-    declare = pointwise(schema, doc=doc, ufunc=ufunc, vjp_on_arrays=True, inplace=True, takes_complex=True, **options)
+    declare = pointwise(
+        schema, doc=doc, ufunc=ufunc, vjp_on_arrays=True, inplace=True, takes_complex=True, is_exact=True, **options
+    )
     return declare(ufunc)
 
 
@@ -67,6 +69,7 @@ div = _arithmetic(
     operator="neg",
     aliases=["negative"],
     takes_complex=True,
+    is_exact=True,
 )
 def neg(x: Array) -> Array:
     """-x."""
@@ -89,6 +92,7 @@ def positive(x: Tensor) -> Tensor:
     operator="abs",
     aliases=["absolute"],
     takes_complex=True,
+    is_exact=True,
 )
 def absolute(x: Array) -> Array:
     """|x|."""
@@ -103,6 +107,7 @@ FUNCTIONS[None]["abs_"] = Tensor.abs_  # and not its alias, as in PyTorch
     vjp=zero_gradient,
     decomposition=lambda x: x if x.dtype is dtypes.bool else in_dtype(x > 0, x.dtype) - in_dtype(x < 0, x.dtype),
     inplace=True,
+    is_exact=True,
 )
 def sign(x: Array) -> Array:
     """1 where x is positive, -1 where it is negative, and otherwise 0."""
@@ -137,6 +142,8 @@ def _check_alpha(alpha: float, x: Operand, y: Operand) -> None:
     vjp={"self": lambda grad: grad, "other": lambda grad, alpha: grad * alpha},
     decomposition=lambda x, y, alpha: x + y * alpha,
     takes_complex=True,
+    is_exact=True,
+    work=2,
 )
 def _add_scaled(x: Array, y: Array, alpha: Array) -> Array:
     return x + y * alpha
@@ -180,6 +187,8 @@ def rsub(x: Operand, y: Operand, alpha: float) -> Tensor:
     },
     decomposition=lambda x, first, second, value: x + value * first * second,
     takes_complex=True,
+    is_exact=True,
+    work=2,
 )
 def _addcmul(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first * second
@@ -201,6 +210,8 @@ def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
     },
     decomposition=lambda x, first, second, value: x + value * first / second,
     takes_complex=True,
+    is_exact=True,
+    work=2,
 )
 def _addcdiv(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first / second
@@ -230,6 +241,7 @@ def _from_nearer_end(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     decomposition=_from_nearer_end,
     inplace=True,
     takes_complex=True,
+    work=1,
 )
 def lerp(start: Array, end: Array, weight: Array) -> Array:
     """x + weight * (end - x), which is exact at weights of 0 and 1."""

@@ -18,7 +18,7 @@ from rushlight._ops.operands import float_dtype_of, in_dtype
 
 def _comparison(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
     schema = f"{name}.Tensor(Tensor self, Tensor other) -> Tensor"
-    return pointwise(schema, doc=doc, promote=TO_BOOL, inplace=True, operator=name, **options)(ufunc)
+    return pointwise(schema, doc=doc, promote=TO_BOOL, inplace=True, operator=name, is_exact=True, **options)(ufunc)
 
 
 eq = _comparison("eq", np.equal, "x == y.", takes_complex=True)
@@ -47,13 +47,17 @@ def _is_finite(x: Tensor) -> Tensor:
     return x.abs() < math.inf if x.dtype.is_floating_point else x == x
 
 
-@pointwise("isinf(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_infinite, takes_complex=True)
+@pointwise(
+    "isinf(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_infinite, takes_complex=True, is_exact=True
+)
 def isinf(x: Array) -> Array:
     """Whether each element is infinite."""
     return np.isinf(x)
 
 
-@pointwise("isfinite(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_finite, takes_complex=True)
+@pointwise(
+    "isfinite(Tensor self) -> Tensor", promote=TO_BOOL, decomposition=_is_finite, takes_complex=True, is_exact=True
+)
 def isfinite(x: Array) -> Array:
     """Whether each element is neither infinite nor NaN."""
     return np.isfinite(x)

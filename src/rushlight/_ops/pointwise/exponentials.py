@@ -40,6 +40,8 @@ log1p = elementary(
     vjp={"value": lambda grad, scale, value: grad * scale * (1 - 2 * value)},
     decomposition=lambda scale, value: scale * (1 - value) * value,
     takes_complex=True,
+    is_exact=True,
+    work=2,
 )
 def _sigmoid_slope(scale: Array, value: Array) -> Array:
     """`scale` times the derivative of the sigmoid where it has this value, as one op for the sake of eager speed."""

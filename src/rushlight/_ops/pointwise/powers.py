@@ -17,12 +17,20 @@ from rushlight._ops.operands import Operand, analytic, dtype_of, elementary, in_
 from rushlight._ops.pointwise.selection import keep, maximum, minimum, select
 
 sqrt = elementary(
-    "sqrt", np.sqrt, "The square root of each element.", lambda grad, out: grad / (2 * out), ufunc=np.sqrt
+    "sqrt",
+    np.sqrt,
+    "The square root of each element.",
+    lambda grad, out: grad / (2 * out),
+    ufunc=np.sqrt,
+    is_exact=True,
 )
 
 
 @analytic(
-    "rsqrt(Tensor self) -> Tensor", vjp=lambda grad, out: -0.5 * grad * out**3, decomposition=lambda x: 1 / sqrt(x)
+    "rsqrt(Tensor self) -> Tensor",
+    vjp=lambda grad, out: -0.5 * grad * out**3,
+    decomposition=lambda x: 1 / sqrt(x),
+    is_exact=True,
 )
 def rsqrt(x: Array) -> Array:
     """1 / sqrt(x)."""
@@ -34,6 +42,7 @@ def rsqrt(x: Array) -> Array:
     vjp=lambda grad, out: -grad * (out * out),
     decomposition=lambda x: 1 / x,
     ufunc=np.reciprocal,
+    is_exact=True,
 )
 def reciprocal(x: Array) -> Array:
     """1 / x."""
@@ -76,6 +85,7 @@ def _fixed_power(name: str, exponent: float, compute: Callable[[Any, Any], Any])
         promote=NUMERIC,
         vjp=lambda grad, self: _base_slope(grad, self, exponent),
         decomposition=lambda x: compute(x, sqrt),
+        is_exact=True,
     )
     return exponent, declare(lambda x: compute(x, np.sqrt))
 

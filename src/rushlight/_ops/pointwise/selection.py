@@ -23,7 +23,12 @@ CONDITIONAL = Promotion(conditions=1)
 _MANY_CHOICES = 1 << 11  # from here on, three passes over the bits cost less than the branches of `np.where`
 
 
-@pointwise("_where(Tensor condition, Tensor self, Tensor other) -> Tensor", promote=CONDITIONAL, takes_complex=True)
+@pointwise(
+    "_where(Tensor condition, Tensor self, Tensor other) -> Tensor",
+    promote=CONDITIONAL,
+    takes_complex=True,
+    is_exact=True,
+)
 def select(condition: Array, x: Array, y: Array) -> Array:
     if condition.size < _MANY_CHOICES or x.itemsize > 4:
         return np.where(condition, x, y)
@@ -38,6 +43,7 @@ def select(condition: Array, x: Array, y: Array) -> Array:
     promote=CONDITIONAL,
     decomposition=lambda condition, x: select(condition, x, False),
     takes_complex=True,
+    is_exact=True,
 )
 def keep(condition: Array, x: Array) -> Array:
     """x where the condition holds, and zero elsewhere."""
@@ -91,7 +97,7 @@ def _declare_extreme(ufunc: np.ufunc, loses: Function, doc: str) -> PointwiseOp:
         "self": lambda grad, self, other: _share(grad, loses(self, other), self == other),
         "other": lambda grad, self, other: _share(grad, loses(other, self), self == other),
     }
-    op = pointwise(f"{ufunc.__name__}(Tensor self, Tensor other) -> Tensor", vjp=vjp, doc=doc)(ufunc)
+    op = pointwise(f"{ufunc.__name__}(Tensor self, Tensor other) -> Tensor", vjp=vjp, doc=doc, is_exact=True)(ufunc)
     op.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, loses(self, other), self == other))
     op.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, loses(other, self), self == other))
     return op
@@ -120,6 +126,7 @@ def fmin(x: Tensor, y: Tensor) -> Tensor:
         "low": lambda grad, self, low: keep(self < low, grad),
     },
     decomposition=maximum,
+    is_exact=True,
 )
 def _clamp_min(x: Array, low: Array) -> Array:
     return np.maximum(x, low)
@@ -132,6 +139,7 @@ def _clamp_min(x: Array, low: Array) -> Array:
         "high": lambda grad, self, high: keep(self > high, grad),
     },
     decomposition=minimum,
+    is_exact=True,
 )
 def _clamp_max(x: Array, high: Array) -> Array:
     return np.minimum(x, high)
@@ -145,6 +153,8 @@ def _clamp_max(x: Array, high: Array) -> Array:
         "high": lambda grad, self, low, high: keep((self > high) | (high < low), grad),
     },
     decomposition=lambda x, low, high: minimum(maximum(x, low), high),
+    is_exact=True,
+    work=2,
 )
 def _clamp(x: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)

@@ -59,6 +59,7 @@ _SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
     vjp=lambda grad, self: grad * (_SLOPE_AT_ZERO * (-(self * self)).exp()),
     inplace="function",
     also="special",
+    work=8,
 )
 def erf(x: Array) -> Array:
     """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""

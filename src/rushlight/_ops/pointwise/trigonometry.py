@@ -56,6 +56,8 @@ def atan2(y: Array, x: Array) -> Array:
     vjp_on_arrays=True,
     decomposition=lambda scale, value: scale * (1 - value * value),
     takes_complex=True,
+    is_exact=True,
+    work=2,
 )
 def _tanh_slope(scale: Array, value: Array) -> Array:
     """`scale` times the derivative of tanh where it has this value, as one op for the sake of eager speed."""

@@ -247,6 +247,7 @@ def random_(x: Tensor, low: int, high: int | None, generator: Generator | None) 
 @primitive(
     "_shuffled(Tensor words, bool inside_out) -> Tensor",
     infer=lambda words, inside_out: layout((words.numel // 2 if inside_out else words.numel + 1,), dtypes.int64),
+    work=500,
 )
 def _shuffled(words: Array, inside_out: bool) -> Array:
     """The Fisher-Yates shuffle of 0 to n - 1 that random words choose.

@@ -55,6 +55,8 @@ _per_thread = threading.local()
 @primitive(
     "_twister(Tensor state, int count) -> (Tensor, Tensor)",
     infer=lambda state, count: (layout(state.shape, state.dtype), layout((count,), dtypes.uint32)),
+    is_exact=True,
+    work=lambda state, count: 12 * count,
 )
 def twister(state: Array, count: int) -> tuple[Array, Array]:
     """The state after `count` more words of a Mersenne Twister, and those words."""
@@ -79,6 +81,7 @@ def words(generator: Generator, count: int) -> Tensor:
 @primitive(
     "_fractions(Tensor words, bool double) -> Tensor",
     infer=lambda words, double: layout((words.numel // (1 + double),), dtypes.float64 if double else dtypes.float32),
+    is_exact=True,
 )
 def _fractions(drawn: Array, double: bool) -> Array:
     """Numbers in [0, 1) from the low bits of each word, or of each two for float64."""
@@ -137,6 +140,8 @@ def _successes(pairs: Any, probability: float) -> Any:
 @primitive(
     "_trials(Tensor state, int[] shape, int[] strides, float probability) -> (Tensor, Tensor)",
     infer=lambda state, shape, strides, _: (state.packed(), layout(shape, dtypes.bool, strides)),
+    is_exact=True,
+    work=25,
 )
 def _trials(state: Array, shape: Shape, strides: Shape, probability: float) -> tuple[Array, Array]:
     """The new state and the outcomes."""

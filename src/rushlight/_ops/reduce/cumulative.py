@@ -34,12 +34,13 @@ def _running(ufunc: np.ufunc, x: Array, dim: int) -> Array:
     infer=same_shape,
     vjp=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
     takes_complex=True,
+    work=4,
 )
 def _cumsum(x: Array, dim: int) -> Array:
     return _running(np.add, x, dim)
 
 
-@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=same_shape, takes_complex=True)
+@primitive("_cumprod(Tensor self, int dim) -> Tensor", infer=same_shape, takes_complex=True, work=4)
 def _cumprod(x: Array, dim: int) -> Array:
     return _running(np.multiply, x, dim)
 

@@ -32,7 +32,7 @@ def _infer_arg_extreme(x: Layout, dim: int, largest: bool) -> Layout:
     return layout(reduced_to_extreme(x, (dim,)).shape, dtypes.int64)
 
 
-@primitive("_arg_extreme(Tensor self, int dim, bool largest) -> Tensor", infer=_infer_arg_extreme)
+@primitive("_arg_extreme(Tensor self, int dim, bool largest) -> Tensor", infer=_infer_arg_extreme, is_exact=True)
 def _arg_extreme(x: Array, dim: int, largest: bool) -> Array:
     return (x.argmax if largest else x.argmin)(dim, keepdims=True)
 
@@ -47,6 +47,8 @@ def _first_holder(x: Tensor, dim: int, largest: bool) -> Tensor:
     "_extreme(Tensor self, int dim, bool largest) -> (Tensor, Tensor)",
     infer=lambda x, dim, largest: (reduced_to_extreme(x, (dim,)), _infer_arg_extreme(x, dim, largest)),
     decomposition=lambda x, dim, largest: ((_amax if largest else _amin)(x, (dim,)), _first_holder(x, dim, largest)),
+    is_exact=True,
+    work=2,
 )
 def _extreme(x: Array, dim: int, largest: bool) -> tuple[Array, Array]:
     return (_amax if largest else _amin).kernel(x, (dim,)), _arg_extreme.kernel(x, dim, largest)
@@ -61,6 +63,7 @@ def _extreme_vjp(grads: tuple[Tensor, Tensor], self_layout: Layout, dim: int, ou
     "_overall_extreme(Tensor self, bool largest) -> Tensor",
     infer=lambda x, _: layout((), x.dtype),
     decomposition=lambda x, largest: x.amax() if largest else x.amin(),
+    is_exact=True,
 )
 def _overall_extreme(x: Array, largest: bool) -> Array:
     return (np.maximum if largest else np.minimum).reduce(x, None)

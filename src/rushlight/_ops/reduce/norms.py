@@ -33,7 +33,10 @@ def _norm_vjp(grad: Tensor, self: Tensor, out: Tensor, order: float) -> Tensor:
 
 
 @composite(
-    "_norm(Tensor self, int[] dims, float order) -> Tensor", infer=lambda x, dims, _: reduced(x, dims), vjp=_norm_vjp
+    "_norm(Tensor self, int[] dims, float order) -> Tensor",
+    infer=lambda x, dims, _: reduced(x, dims),
+    vjp=_norm_vjp,
+    work=1,
 )
 def _norm(x: Tensor, dims: Shape, order: float) -> Tensor:
     """The norm of a finite order other than 1."""

@@ -101,6 +101,7 @@ def _sum(x: Array, dims: Shape) -> Array:
     "_integer_sum(Tensor self, int[] dims) -> Tensor",
     infer=lambda x, dims: layout(reduced(x, dims).shape, dtypes.int64),
     decomposition=lambda x, dims: _sum(in_dtype(x, dtypes.int64), dims),
+    work=1,
 )
 def _integer_sum(x: Array, dims: Shape) -> Array:
     """The sum in int64 of bools or narrower integers, which are never all widened at once."""
@@ -174,6 +175,7 @@ def mean_along(x: Array, dims: Shape) -> Array:
     infer=lambda x, dims, shape: layout(shape, x.dtype),
     decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / count_along(x._layout.shape, dims),
     takes_complex=True,
+    work=1,
 )
 def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
     """One op for the sake of eager speed."""
@@ -227,14 +229,14 @@ def reduced_to_extreme(x: Layout, dims: Shape) -> Layout:
     return reduced(x, dims)
 
 
-@primitive("_amax(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
+@primitive("_amax(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties, is_exact=True)
 def _amax(x: Array, dims: Shape) -> Array:
     if dims == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW and x.size > _FEW_ELEMENTS:
         return np.maximum.reduce(x.reshape(-1, x.shape[-1]).T.copy()).reshape(*x.shape[:-1], 1)
     return np.maximum.reduce(x, dims, keepdims=True)
 
 
-@primitive("_amin(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties)
+@primitive("_amin(Tensor self, int[] dims) -> Tensor", infer=reduced_to_extreme, vjp=_shared_among_ties, is_exact=True)
 def _amin(x: Array, dims: Shape) -> Array:
     return np.minimum.reduce(x, dims, keepdims=True)
 

@@ -38,6 +38,8 @@ _SHORT_ROW, _FEW_ELEMENTS = 16, 1000
     "_ranking(Tensor self, int dim, int count, bool descending, str ties) -> Tensor",
     infer=lambda x, dim, count, *_: layout(replaced(x.shape, dim, count), dtypes.int64),
     known_as="sort, argsort or topk",
+    is_exact=True,
+    work=20,
 )
 def _ranking(x: Array, dim: int, count: int, descending: bool, ties: str) -> Array:
     """The indices of the first `count` elements in sorted order. `ties` is "stable", "sort" or "topk"."""
@@ -153,6 +155,8 @@ _FEW_PAIRS, _FEW_MEMBERS = 1 << 14, 8
 @primitive(
     "_insertion_points(Tensor sequences, Tensor values, bool right) -> Tensor",
     infer=lambda _, values, right: layout(values.shape, dtypes.int64),
+    is_exact=True,
+    work=20,
 )
 def insertion_points(sequences: Array, values: Array, right: bool) -> Array:
     """The two have one dtype, and one shape but for the last dimension."""

@@ -104,6 +104,7 @@ def _freedom(terms: int, correction: float) -> Any:
 @primitive(
     "_spread(Tensor self, int[] dims, float correction, bool root) -> Tensor",
     infer=lambda x, dims, *_: reduced(x, dims),
+    work=2,
 )
 def _spread(x: Array, dims: Shape, correction: float, root: bool) -> Array:
     """The variance, or its square root."""

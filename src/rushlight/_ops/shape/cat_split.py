@@ -57,6 +57,7 @@ def _cat_vjp(grad: Tensor, tensors_layout: tuple[Layout, ...], dim: int) -> Tens
     decomposition=lambda parts: _cat(tuple([each.unsqueeze(-1) for each in parts]), parts[0].ndim),
     moves_only=True,
     takes_complex=True,
+    work=0,
 )
 def _stack_last(parts: tuple[Array, ...]) -> Array:
     """`stack` along a new last dimension, with no view of each tensor for the tape to hold."""

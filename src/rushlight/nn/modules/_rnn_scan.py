@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.acceleration import WORK_OF_A_CALL
 from rushlight._core.declare import composite
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import is_plain, thread
@@ -81,6 +82,11 @@ def _infer(
     return tuple(layout(shape, fed.dtype) for shape in shapes)
 
 
+def _work(steps: int, gates: int) -> int:
+    """Each step takes NumPy a dozen calls, and as many passes over its share of the elements of the gates."""
+    return 2 * WORK_OF_A_CALL * steps + 12 * gates
+
+
 def _recurrence_vjp(
     grads: Tensors,
     fed: Tensor,
@@ -110,6 +116,7 @@ def _recurrence_vjp(
     vjp={"fed recurrent bias projection hidden memory": _recurrence_vjp},
     pins_operand=lambda *_: True,
     for_inference=lambda *args: ((*args[:-1], False), 2 if args[5] is None else 3),
+    work=lambda fed, *_: _work(fed.shape[0], fed.numel),
 )
 def _recurrence(
     fed: Tensor,
@@ -156,6 +163,7 @@ def _infer_backward(grads: tuple[Layout, ...], stacks: Any, recurrent: Layout, p
     infer=_infer_backward,
     vjp=None,
     widens_halves=False,
+    work=lambda grads, stacks, *_: _work(stacks[0].shape[0], 4 * stacks[0].numel),
 )
 def _recurrence_backward(
     grads: Tensors,

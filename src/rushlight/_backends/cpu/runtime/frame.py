@@ -38,10 +38,6 @@ class Frame:
         self.sizes = (ctypes.c_int64 * table.program.symbols)()
         self._record = FrameRecord(slots=ctypes.addressof(self.slots), sizes=ctypes.addressof(self.sizes), threads=1)
         self._address = ctypes.addressof(self._record)
-        self.switch_to(table)
-
-    def switch_to(self, table: Table) -> None:
-        """Run another program from now on. It needs no more slots or sizes than the frame's own."""
         self._table, self._is_parallel = table, table.is_parallel
         self._words = table.words[:] if table.program.symbols else table.words
         self._record.table = self._words.buffer_info()[0]
