@@ -290,6 +290,8 @@ def shared_order(shape: Shape, operands: Sequence[Layout]) -> Sequence[int]:
 
 def wrap_dim(dim: int, ndim: int) -> int:
     """`dim` counted from the front. A tensor with no dimensions is treated as having one."""
+    if 0 <= dim < ndim:
+        return dim
     limit = ndim or 1
     if not -limit <= dim < limit:
         raise BoundsError(f"expected a dimension in [{-limit}, {limit - 1}], got {dim}")

@@ -12,7 +12,11 @@ import numpy as np
 
 from rushlight._core import dtypes, observers
 from rushlight._core.errors import DomainError
+from rushlight._core.interpreters import undeferred
+from rushlight._core.op import quietly
 from rushlight._core.tensor import Tensor
+from rushlight._ops.matmul_kernel import matmul_arrays
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.complex_numbers import view_as_real
 from rushlight._ops.shape.cat_split import cat
 from rushlight.autograd import enable_grad, no_grad
@@ -75,9 +79,9 @@ class LBFGS(Optimizer):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
             direction = _direction(state, grad, group["history_size"])
-            length = float(group["lr"]) * (min(1.0, 1 / _scalar(grad.abs().sum())) if state["n_iter"] == 1 else 1)
+            length = float(group["lr"]) * (min(1.0, 1 / _values(grad.abs().sum())[()]) if state["n_iter"] == 1 else 1)
             state.update(d=direction, t=float(length), prev_flat_grad=grad, prev_loss=loss)
-            start, reach = Trial(0, loss, grad, _scalar(grad.dot(direction))), _largest(direction)
+            start, reach = Trial(0, loss, grad, _dot(grad, direction)), _largest(direction)
             if start.slope > -tolerance:
                 break
             if search:
@@ -117,7 +121,7 @@ class LBFGS(Optimizer):
             self._move(direction, step)
             try:
                 result, grad = self._evaluate(closure)
-                return Trial(step, float(result), grad, _scalar(grad.dot(direction)))
+                return Trial(step, float(result), grad, _dot(grad, direction))
             finally:
                 for parameter, saved in zip(self._params, origin, strict=True):
                     parameter.copy_(saved)
@@ -130,16 +134,16 @@ def _real(tensor: Tensor) -> Tensor:
 
 
 def _values(tensor: Tensor) -> np.ndarray:
-    wide = dtypes.computed_in(tensor.dtype)
-    return (tensor if tensor.dtype is wide else tensor.to(wide)).numpy()
+    """The step branches on each number that it works out. As an op, each would end a recording of deferred mode."""
+    return in_dtype(tensor, dtypes.computed_in(tensor._layout.dtype))._elements("LBFGS")
 
 
-def _scalar(tensor: Tensor) -> Any:
-    return _values(tensor)[()]
+def _dot(one: Tensor, other: Tensor) -> Any:
+    return quietly(matmul_arrays, _values(one)[None], _values(other)[:, None])[0, 0]
 
 
 def _largest(vector: Tensor) -> Any:
-    return _scalar(vector.abs().max())
+    return np.abs(_values(vector)).max()
 
 
 def _direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
@@ -148,11 +152,12 @@ def _direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor
     if state["n_iter"] == 1:
         state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
         return -grad
-    change, move = grad - state["prev_flat_grad"], state["d"] * state["t"]
-    if (curvature := change.dot(move)) > _LEAST_CURVATURE:
-        for name, newest in (("old_dirs", change), ("old_stps", move), ("ro", 1 / curvature)):
-            state[name] = [*state[name], newest][-history_size:]
-        state["H_diag"] = curvature / change.dot(change)
+    with undeferred():
+        change, move = grad - state["prev_flat_grad"], state["d"] * state["t"]
+        if (curvature := change.dot(move)) > _LEAST_CURVATURE:
+            for name, newest in (("old_dirs", change), ("old_stps", move), ("ro", 1 / curvature)):
+                state[name] = [*state[name], newest][-history_size:]
+            state["H_diag"] = curvature / change.dot(change)
 
     # Each iteration needs the last one's number, so as ops this would be hundreds of tiny ones, each read back.
     changes, moves = ([_values(each) for each in state[name]] for name in ("old_dirs", "old_stps"))

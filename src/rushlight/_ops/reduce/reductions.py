@@ -21,7 +21,7 @@ from rushlight._ir.primitives import full
 from rushlight._ops.matmul_kernel import LARGE_PRODUCT, matmul_arrays
 from rushlight._ops.operands import in_dtype, widened
 from rushlight._ops.shape.padding import constant_pad
-from rushlight._ops.shape.views import distinct_dims, expanded, inverse, permuted, replaced, shaped
+from rushlight._ops.shape.views import distinct_dims, expanded, inverse, permuted, replaced, shaped, with_shape
 
 # How many terms are added one after another. A longer sum is a sum of such sums, since its error grows with its terms.
 _RUN = 32
@@ -171,6 +171,22 @@ def mean_along(x: Array, dims: Shape) -> Array:
 
 
 @primitive(
+    "_total(Tensor self, int[] dims, int[] shape) -> Tensor",
+    infer=lambda x, dims, shape: layout(shape, x.dtype),
+    vjp=lambda grad, self_layout, dims: _spread_over(grad, self_layout, dims),
+    decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape),
+    takes_complex=True,
+)
+def _total(x: Array, dims: Shape, shape: Shape) -> Array:
+    """A sum that drops its dimensions, with no view to record and differentiate."""
+    return _sum.kernel(x, dims).reshape(shape)
+
+
+def _spread_over(grad: Tensor, source: Layout, dims: Shape) -> Tensor:
+    return expanded(with_shape(grad, reduced(source, dims).shape) if grad.ndim else grad, source.shape)
+
+
+@primitive(
     "_mean(Tensor self, int[] dims, int[] shape) -> Tensor",
     infer=lambda x, dims, shape: layout(shape, x.dtype),
     decomposition=lambda x, dims, shape: shaped(_sum(x, dims), shape) / count_along(x._layout.shape, dims),
@@ -184,8 +200,7 @@ def _mean(x: Array, dims: Shape, shape: Shape) -> Array:
 
 @_mean.vjp("self")
 def _mean_vjp(grad: Tensor, self_layout: Layout, dims: Shape) -> Tensor:
-    share = grad / count_along(self_layout.shape, dims)
-    return expanded(shaped(share, reduced(self_layout, dims).shape) if share.ndim else share, self_layout.shape)
+    return _spread_over(grad / count_along(self_layout.shape, dims), self_layout, dims)
 
 
 @primitive("_prod(Tensor self, int[] dims) -> Tensor", infer=reduced, takes_complex=True)
@@ -253,7 +268,7 @@ def sum_(x: Tensor, dim: Shape | None, keepdim: bool, dtype: DType | None) -> Te
         return any_.function(x, dim or None, keepdim).to(dtypes.bool)
     if x._layout.dtype.itemsize < 8 and not x._layout.dtype._is_inexact and dtype in (None, dtypes.int64):
         return shaped(_integer_sum.apply((x, dims)), shape)
-    return shaped(_sum.apply((accumulated(x, dtype), dims)), shape)
+    return _sum.apply((accumulated(x, dtype), dims)) if keepdim else _total.apply((accumulated(x, dtype), dims, shape))
 
 
 @composite(f"nansum(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")

@@ -50,7 +50,7 @@ def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 
 
-@_rule("vmap", reductions._mean)
+@_rule("vmap", reductions._mean, reductions._total)
 def _batched_mean(op: Op, level: Batching, x: Tensor, dims: Shape, shape: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim + 1 for dim in dims), (level.size, *shape)))
 
@@ -138,6 +138,7 @@ def _trials_in_turn(op: Op, level: Batching, state: Tensor, shape: Shape, stride
     copies.clone_as,
     reductions._sum,
     reductions._mean,
+    reductions._total,
     cumulative._cumsum,
     cat_split._cat,
     cat_split._stack_last,

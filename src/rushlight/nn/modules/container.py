@@ -31,7 +31,7 @@ class _ModuleSequence(Module):
         return iter(self._modules.values())
 
     def _get_abs_string_index(self, index: int) -> str:
-        return list(self._modules)[_position(index, len(self))]
+        return next(itertools.islice(self._modules, _position(index, len(self._modules)), None))
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(self._get_abs_string_index(index), module)
@@ -121,6 +121,8 @@ class ModuleList(_ModuleSequence):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return type(self)(list(self)[index])
+        if type(index) is int and (module := self._modules.get(str(index))) is not None:  # its name is its position
+            return module
         return self._modules[self._get_abs_string_index(index)]
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:

@@ -9,15 +9,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.declare import primitive
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import is_capturing, thread
+from rushlight._core.layout import layout
 from rushlight._core.location import warn
 from rushlight._core.op import has_sparse
 from rushlight._core.promotion import promote_types
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
 from rushlight._ops.checks import check
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import maximum, minimum
+from rushlight._ops.reduce.reductions import _sum
 from rushlight.autograd import no_grad
 
 
@@ -31,10 +36,18 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return grads
 
 
+@primitive(
+    "_squared_norm(Tensor self) -> Tensor", infer=lambda x: layout((), x.dtype), decomposition=lambda x: (x * x).sum()
+)
+def _squared_norm(x: Array) -> Array:
+    """One op, which on a large gradient stores no squares."""
+    return _sum.kernel(x * x, tuple(range(x.ndim))).reshape(())
+
+
 def _total_norm(grads: list[Tensor], order: float) -> Tensor:
-    wide = [grad.abs() if grad.dtype.is_complex else grad.to(dtypes.computed_in(grad.dtype)) for grad in grads]
+    wide = [grad.abs() if grad.dtype.is_complex else in_dtype(grad, dtypes.computed_in(grad.dtype)) for grad in grads]
     if order == 2:
-        return functools.reduce(operator.add, [(grad * grad).sum() for grad in wide]).sqrt()
+        return functools.reduce(operator.add, map(_squared_norm, wide)).sqrt()
     norms = [grad.norm(order) for grad in wide]
     if math.isinf(order):
         return functools.reduce(maximum if order > 0 else minimum, norms)
