@@ -140,6 +140,17 @@ def erfc_fit(terms: int) -> Fit:
     return Fit(lambda x: (1 / scaled(x) - 1) / x, lambda x: x * scaled(x), 0, ERFC_LIMIT, terms, variable)
 
 
+def erfinv_fit(in_tail: bool, terms: int) -> Fit:
+    """erfinv(y) = y P(u), where w = -log(1 - y^2), and u is w - 2 for w up to 4, and sqrt(w) - 3 from there to 16."""
+
+    def ratio(u: mpf) -> mpf:
+        y = mp.sqrt(-mp.expm1(-((u + 3) ** 2 if in_tail else u + 2)))
+        return mp.erfinv(y) / y
+
+    reach = 1 if in_tail else 2
+    return Fit(ratio, lambda u: 1 / ratio(u), -reach, reach, terms)
+
+
 def table(name: str, entries: dict[int, Fit] | dict[int, list[mpf]]) -> str:
     """The source of a dict from a float's width in bits to a tuple of numbers."""
     lines = [f"{name}: dict[int, tuple[float, ...]] = {{"]
@@ -168,6 +179,8 @@ def main() -> None:
         table("ERF", {32: erf_fit(8, bits=32), 64: erf_fit(28, bits=64)}),
         f"ERFC_LIMIT = {ERFC_LIMIT}\nERFC_CENTRE = {ERFC_CENTRE}",
         table("ERFC", {64: erfc_fit(25)}),
+        table("ERFINV", {32: erfinv_fit(False, 9)}),
+        table("ERFINV_TAIL", {32: erfinv_fit(True, 10)}),
     )
     write(
         "_backends/cpu/codegen/coefficients.py",

@@ -22,6 +22,7 @@ from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check_not_bool, check_not_negative
 from rushlight._ops.operands import Operand, float_dtype_of, in_dtype
 from rushlight._ops.pointwise import erf_kernel
+from rushlight._ops.pointwise.erf_coefficients import ERFINV, ERFINV_TAIL
 from rushlight._ops.pointwise.selection import keep, select
 
 
@@ -86,15 +87,20 @@ def erfc(x: Array) -> Array:
 )
 def erfinv(y: Tensor) -> Tensor:
     """The inverse of the error function."""
+    if y.dtype is not dtypes.float64:
+        narrow = y.float()
+        depth = -((1 - narrow) * (1 + narrow)).log()
+        ratio = select(depth < 4, _polynomial(depth - 2, ERFINV[32]), _polynomial(depth.sqrt() - 3, ERFINV_TAIL[32]))
+        return in_dtype(narrow * ratio, y.dtype)
     # Winitzki's closed form is good to a few digits, and each step of Halley's method triples them.
-    target = in_dtype(y, dtypes.float64).abs()
+    target = y.abs()
     logarithm = (-(target * target)).log1p()
     centre = 2 / (math.pi * 0.147) + logarithm / 2
     x = ((centre * centre - logarithm / 0.147).sqrt() - centre).sqrt()
     for _ in range(3):
         excess = select(target < 0.5, erf(x) - target, (1 - target) - erfc(x))
         x = x - excess / (_SLOPE_AT_ZERO * (-(x * x)).exp() + x * excess)
-    return in_dtype(select(target == 1, math.inf, x), y.dtype).copysign(y)
+    return select(target == 1, math.inf, x).copysign(y)
 
 
 _ROOT_TWO, _ROOT_PI, _ROOT_TWO_PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)

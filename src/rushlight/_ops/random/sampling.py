@@ -82,6 +82,8 @@ def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: 
         start, width = drawn(low).item(), (drawn(high) - drawn(low)).item()
         samples = in_dtype(streams.stretched(samples, start, width), wanted.dtype)
         stop = wanted.dtype._numpy.type(high).item()
+        if samples.dtype is dtypes.float32 and drawn(start + width * (1 - 2**-24)) < stop:  # even the largest sample
+            return samples
         return select(samples == stop, start, samples)  # rounding may reach the excluded bound
 
     return _drawn(wanted, draw)

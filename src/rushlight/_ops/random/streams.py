@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import primitive, view
+from rushlight._core.declare import pointwise, primitive, view
 from rushlight._core.device import META
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
@@ -103,10 +103,21 @@ def uniforms(generator: Generator, count: int, dtype: DType) -> Tensor:
     return _fractions(words(generator, 2 * count if double else count), double)
 
 
+@pointwise(
+    "_stretched(Tensor self, Tensor start, Tensor width) -> Tensor",
+    decomposition=lambda fractions, start, width: (fractions.double() * width.double() + start.double()).float(),
+)
+def _stretched(fractions: Array, start: Array, width: Array) -> Array:
+    """For float32, whose products are exact in float64."""
+    wide = np.multiply(fractions, width, dtype=np.float64)
+    wide += start
+    return wide.astype(np.float32)
+
+
 def stretched(fractions: Tensor, start: float, width: float) -> Tensor:
     """`uniforms` times `width` plus `start` in one rounding, as PyTorch's fused multiply-add gives."""
     if fractions.dtype is not dtypes.float64:
-        return (fractions.double() * width + start).float()  # the product of two float32 is exact in float64
+        return _stretched(fractions, start, width)
     # The leading halves have an exact product. The rest of it, and what its sum rounds away, are added last.
     mantissa, exponent = math.frexp(width)
     leading_width = math.ldexp(math.floor(mantissa * 2**_HALF_DOUBLE_BITS), exponent - _HALF_DOUBLE_BITS)
