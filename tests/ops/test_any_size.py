@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import random
 
 import op_table
 import pytest
@@ -85,10 +86,9 @@ CASES = {
 def test_one_trace_serves_every_size(name):
     """The traced sizes equal each other and a fixed one, so that a needless comparison would leave a guard."""
     function, *inputs = CASES[name]
-    for n, m in (8, 8), (5, 11):
-        traced = Varying(
-            function, *inputs, grad=True, evaluator="reference", decomposed=True, n=(n, 2, 32), m=(m, 2, 32)
-        )
+    for n, m, evaluator in (8, 8, "reference"), (5, 11, "native"):
+        symbols = {"n": (n, 2, 32), "m": (m, 2, 32)}
+        traced = Varying(function, *inputs, grad=True, evaluator=evaluator, decomposed=True, **symbols)
         refused = [
             each for each in itertools.product(range(3, 33), repeat=2) if not traced.serves(n=each[0], m=each[1])
         ]
@@ -124,3 +124,47 @@ def test_every_op_is_right_wherever_its_guards_hold(row):
         larger = (sizes | {name: size + extra} for extra in (3, 2, 1))
         sizes = next((each for each in larger if traced.serves(**each)), sizes)
     traced.check(**sizes)
+
+
+def random_step(rng, x, n, m):
+    """Its choices depend on the rank alone, so it is the same step at every size."""
+    dim, other = rng.randrange(x.ndim), rng.randrange(x.ndim)
+    size = x.shape[dim]
+    bound = lambda: rng.choice([None, None, 1, 2, -1, n, m - 1, -m, size // 2])  # noqa: E731
+    part = (*[slice(None)] * dim, slice(bound(), bound(), rng.choice([None, None, 2, 3])))
+
+    def written():
+        copy = x * 1
+        copy[part] *= 2
+        return copy
+
+    steps = [
+        lambda: x[part],
+        written,
+        lambda: x.transpose(dim, other),
+        lambda: x.flatten(min(dim, other), max(dim, other)),
+        lambda: x.unsqueeze(dim).expand(*x.shape[:dim], rng.choice([1, 2, n]), *x.shape[dim:]),
+        lambda: x.narrow(dim, 0, size - size % 2).unflatten(dim, (size // 2, 2)),
+        lambda: x.flip(dim),
+        lambda: x.roll(rng.choice([1, m]), dim),
+        lambda: x.sum(dim, keepdim=True) + x.cumsum(other),
+        lambda: torch.cat([x[part], x], dim),
+        lambda: F.pad(x, (1, n - 2)),
+        lambda: x.chunk(2, dim)[0],
+    ]
+    return rng.choice(steps)()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_chain_of_views_is_right_wherever_its_guards_hold(seed):
+    def chain(x):
+        rng, (n, m, _) = random.Random(seed), x.shape
+        for _ in range(6):
+            x = random_step(rng, x, n, m)
+        return x
+
+    n, m = 2 + seed % 5, 2 + seed // 5 % 5
+    traced = Varying(chain, (N, M, 4), grad=True, evaluator="reference", decomposed=True, n=(n, 2, 7), m=(m, 2, 7))
+    served = [(n, m) for n, m in itertools.product(range(2, 8), repeat=2) if traced.serves(n=n, m=m)]
+    for n, m in served[::5] + served[-1:]:
+        traced.check(n=n, m=m)
