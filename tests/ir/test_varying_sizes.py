@@ -105,6 +105,15 @@ def test_with_sizes_substitutes_types_and_attributes():
         verify(graph)
 
 
+def test_a_window_that_rearranges_axes_composes_whatever_is_known_of_their_sizes():
+    scope = SizeScope()
+    n, m = scope.symbol(5, 2, 64), scope.symbol(7, 2, 64)
+    shape = (n, 8 - m, 6 - n, m - n)
+    inner = layout(shape, rushlight.float32).strides
+    assert shape[1] == 1
+    assert compose(shape, (1, *inner[1:]), shape[::-1], inner[::-1], 0) == ((1, m - n, 0, 1), 0)
+
+
 def test_windows_compose_by_proof_alone():
     scope = SizeScope()
     n, m = scope.symbol(5, 2, 64), scope.symbol(7, 2, 64)
