@@ -60,7 +60,7 @@ class Line(NamedTuple):
         """The inputs from the outputs, with the taps reversed. Inputs that are a stride apart have the same taps."""
         common, (a_step, b_step, c_step) = math.gcd(self.stride, self.dilation), steps
         sweeps = []
-        for phase in range(self.stride):
+        for phase in range(min(self.stride, upper_bound(self.inputs))):
             taps = [tap for tap in range(self.taps) if (phase + self.padding - tap * self.dilation) % self.stride == 0]
             last = max(taps, default=0)
             origin = (phase + self.padding - last * self.dilation) // self.stride
@@ -154,11 +154,12 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
         pixels = min(pixels, max(area // divide_up(FEW_MATRICES, images), LEAST_PART_PIXELS))
 
     down, across = _cut_image(extents, pixels, sweeps)
+    most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
     contraction = Contraction(
         summed=0,
         together=maximum(pixels // math.prod(extents), 1),
         partial_step=0,
-        rows_start=1 + _most_jobs(sweeps, pixels * phases) * JOB_WORDS,
+        rows_start=1 + _most_jobs(sweeps, most_rows) * JOB_WORDS,
         images=Axis(conv.images, a_steps[0], 0, c_steps[0]),
         channels=Axis(reads // lanes, lanes, lanes, 0) if dot else Axis(reads, 1, width, 0),
         down=down,
@@ -167,7 +168,7 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
         shares=Shares(conv.images, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
     )
     code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1)
-    routine = _routine(conv, code, contraction, sweeps, pixels * phases)
+    routine = _routine(conv, code, contraction, sweeps, most_rows)
     return Pass(routine, is_same(routine.rows, conv.images))
 
 
@@ -242,10 +243,10 @@ def _cut_image(extents: Sequence[int], pixels: int, sweeps: Sequence[Sequence[Sw
     return down, Direction(width, divide_up(width, pixels), len(sweeps[1]))
 
 
-def _most_jobs(sweeps: Sequence[Sequence[Sweep]], pixels: int) -> int:
+def _most_jobs(sweeps: Sequence[Sequence[Sweep]], most_rows: int) -> int:
     """In an area. A stretch ends only where a term enters the image or leaves it, and has at least one position."""
     stretches = (sum(min(upper_bound(sweep.positions), 2 * sweep.terms + 1) for sweep in each) for each in sweeps)
-    return min(math.prod(stretches), pixels)
+    return min(math.prod(stretches), most_rows)
 
 
 def _chunks(images: int, most: int) -> int:

@@ -31,7 +31,10 @@ from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.pointwise.arithmetic import add, mul
 
 SMALL_RESULT = 4096  # elements
-FEWEST_CHUNKS, SHALLOWEST_CHUNK = 8, 64
+FEWEST_CHUNKS, MOST_CHUNKS = 8, 64
+SHALLOWEST_CHUNK, DEEP_CHUNK = 64, 2048
+TERMS_PER_ROW = 4
+"""A chunk this deep has a result that is small beside its share of B."""
 
 
 def with_bias(graph: Graph, uses: Mapping[Value, int]) -> dict[Node, tuple[Node, Value]]:
@@ -91,14 +94,17 @@ def _chunks(product: Product) -> int:
     So is a row times a large row-major matrix, of which each chunk is then one run of memory.
     """
     usual = product.typical
-    is_streamed = usual.m == usual.b_strides[-1] == 1 and usual.b_bytes > DISTANT_BYTES
-    if usual.batch or (not is_streamed and (usual.bias or usual.m * usual.n > SMALL_RESULT)):
+    is_distant = usual.b_bytes > DISTANT_BYTES
+    is_streamed = is_distant and usual.m == usual.b_strides[-1] == 1
+    affordable = usual.k // (TERMS_PER_ROW * usual.m) if is_distant else 0
+    is_small = not usual.bias and (usual.m * usual.n <= SMALL_RESULT or affordable >= FEWEST_CHUNKS)
+    if usual.batch or not (is_streamed or is_small) or usual.k < FEWEST_CHUNKS * SHALLOWEST_CHUNK:
         return 1
     if usual.a_strides[-1] == 1 and usual.m >= FEW_ROWS:  # threads share the rows, as in what made them
         return 1
-    counts = range(FEWEST_CHUNKS, min(usual.k // SHALLOWEST_CHUNK, 8 * FEWEST_CHUNKS) + 1)
-    equal = (count for count in counts if type(product.k) is int and product.k % count == 0)
-    return next(equal, FEWEST_CHUNKS if counts else 1)
+    fewest = min(max(usual.k // DEEP_CHUNK, FEWEST_CHUNKS), max(affordable, FEWEST_CHUNKS), MOST_CHUNKS)
+    counts = range(fewest, min(usual.k // SHALLOWEST_CHUNK, MOST_CHUNKS) + 1)
+    return next((count for count in counts if type(product.k) is int and product.k % count == 0), fewest)
 
 
 def _in_chunks(product: Product, chunks: int) -> Product:
