@@ -14,12 +14,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import Tile
+from rushlight._backends.loops.matmul.routines import NARROW_HEIGHTS, Tile
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
 from rushlight._core.dtypes import DType
-
-NARROW_HEIGHTS = (8,)
-"""A tile of one vector needs this many rows to keep the multipliers busy."""
 
 
 # The fields of these records are sizes when a routine is planned, and values when its code is generated.

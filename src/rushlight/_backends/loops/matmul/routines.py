@@ -15,6 +15,8 @@ from rushlight._core.sizes import estimate
 
 CYCLES_PER_NANOSECOND = 3.0
 CALL_CYCLES = 50
+NARROW_HEIGHTS = (8,)
+"""A tile of one vector needs this many rows to keep the multipliers busy."""
 MASKED_BYTES = 64
 """Vectors this wide come with masks that cost nothing."""
 STAGED_ROWS, STAGED_DEPTH = 48, 96
@@ -61,9 +63,10 @@ class Tile(NamedTuple):
     ragged: bool = False
 
     def narrowed(self, width: int) -> Tile:
-        """The tile for fewer columns. One that is too narrow to be fast is not worth the code for a second height."""
-        slow = width == 1 if self.dot else width <= self.lanes
-        tile = self._replace(heights=self.heights[:1] if slow else self.heights, prefetch=False)
+        """The tile for fewer columns. An outer product's are rounded up to whole vectors, so that few tiles serve all."""
+        is_narrow = width == 1 if self.dot else width <= self.lanes
+        heights = NARROW_HEIGHTS if is_narrow and len(self.heights) > 1 else self.heights
+        tile = self._replace(heights=heights, prefetch=False)
         if self.dot:
             return tile._replace(width=width)
         if self.lanes * self.dtype.itemsize >= MASKED_BYTES or width >= self.lanes:
