@@ -59,6 +59,8 @@ SOME_ROWS, MANY_ROWS = 48, 96
 """With this many rows, B is read often enough to repay a copy: the first if it is distant, the second if in cache."""
 COUNTLESS_ROWS = 512
 """With this many rows, writing a copy of B to distant memory is little of the work."""
+ITERATIONS = 8
+"""A guess at those of a loop, which share the cost of what is done before it."""
 FEW_MATRICES = 8
 """With fewer matrices than this, threads could not share them evenly."""
 
@@ -129,7 +131,12 @@ def plan_product(product: Product, machine: Machine) -> ProductPlan:
         plans.append(_along_k(product, machine))
     if is_same(a_row_stride, 1) and usual.n < min(usual.m, lanes) and not product.bias:
         plans.append(_along_m(product, machine))
-    return min(plans, key=lambda plan: sum(call.routine.cost for call in plan.calls))
+
+    def cost(call: RoutineCall) -> float:
+        is_hoisted = product.b_is_invariant and usual.m >= min(TILE_HEIGHTS) and call.uses[-1].operand == "packed"
+        return call.routine.cost / (ITERATIONS if is_hoisted else 1)
+
+    return min(plans, key=lambda plan: sum(map(cost, plan.calls)))
 
 
 def simplified(product: Product) -> Product:
