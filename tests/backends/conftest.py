@@ -1,7 +1,9 @@
+import contextlib
 import dataclasses
 import re
 
 import pytest
+from support import guard_pages
 
 import rushlight
 from rushlight import evaluators
@@ -28,6 +30,12 @@ def machine(request, monkeypatch):
     target = dataclasses.replace(host(), machine=request.param)
     monkeypatch.setattr(plan, "host", lambda: target)
     return request.param
+
+
+@pytest.fixture
+def fenced_plans():
+    with guard_pages.guard_pages() if guard_pages.AVAILABLE else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -32,6 +32,8 @@ LAYERS = {
     "three_by_three": ((10, 19, 9, 12), (67, 19, 3, 3), {"padding": (1, 0)}),
     "three_by_three_one_image": ((1, 32, 21, 26), (16, 32, 3, 3), {"padding": (3, 1)}),
     "three_by_three_uneven_chunks": ((37, 16, 10, 10), (17, 16, 3, 3), {}),
+    "every_position_a_border": ((3, 4, 12, 11), (5, 4, 13, 13), {"padding": 12}),
+    "stride_past_the_image": ((3, 4, 6, 5), (5, 4, 2, 3), {"stride": 100_000}),
     "uneven_chunks": ((37, 4, 9, 9), (4, 4, 3, 3), {}),
 }
 
@@ -48,7 +50,7 @@ def leaves(*shapes, dtype=np.float32):
     return [normal(*shape, dtype=dtype).requires_grad_() for shape in shapes]
 
 
-@pytest.mark.usefixtures("machine")
+@pytest.mark.usefixtures("machine", "fenced_plans")
 @pytest.mark.parametrize("name", LAYERS)
 def test_all_three_passes(name):
     x, weight, options = LAYERS[name]
@@ -60,7 +62,7 @@ def test_all_three_passes(name):
     assert kinds.count("Contract") == 3
 
 
-@pytest.mark.usefixtures("machine")
+@pytest.mark.usefixtures("machine", "fenced_plans")
 @pytest.mark.parametrize("seed", range(16))
 def test_random_geometries(seed):
     random = np.random.default_rng(seed)

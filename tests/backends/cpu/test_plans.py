@@ -79,6 +79,12 @@ def test_a_small_product_over_many_rows(rows):
     checked_plan(lambda grad, x: [grad.t() @ x, x.t().contiguous() @ grad], normal(rows, 5), normal(rows, 19))
 
 
+@pytest.mark.parametrize("rows", [4096, 4099])
+def test_a_weights_gradient_over_many_rows_copies_neither_operand(rows):
+    plan = checked_plan(lambda grad, x: [grad.t() @ x], normal(rows, 70), normal(rows, 160))
+    assert plan.program.arena_bytes < rows * 160 * 4 // 2
+
+
 def test_a_row_times_a_large_matrix_is_summed_in_chunks():
     def step(x, weight, bias):
         return [x @ weight + bias, x.exp() @ weight]

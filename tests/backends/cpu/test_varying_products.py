@@ -1,10 +1,7 @@
 """Products and convolutions whose sizes vary: one plan against eager mode, with guard pages round its memory."""
 
-import contextlib
-
 import numpy as np
 import pytest
-from support import guard_pages
 from support.varying import Varying
 
 import rushlight
@@ -12,13 +9,9 @@ from rushlight._backends.cpu.plan import Plan
 from rushlight._core.sizes import substituted
 from rushlight.nn import functional as F
 
+pytestmark = pytest.mark.usefixtures("fenced_plans")
+
 EDGES = [2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 63, 64, 65, 127, 128]
-
-
-@pytest.fixture(autouse=True)
-def guarded():
-    with guard_pages.guard_pages() if guard_pages.AVAILABLE else contextlib.nullcontext():
-        yield
 
 
 def check(varying, values, count=12):

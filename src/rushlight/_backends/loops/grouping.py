@@ -16,6 +16,7 @@ from rushlight._backends.loops.expressions import Buffer
 from rushlight._backends.loops.extents import common_divisor, constant_factor
 from rushlight._backends.loops.formulas import Formulas, Number
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.transposes import as_transpose
 from rushlight._backends.loops.nests import as_call
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Region, Stack, Stage
 from rushlight._core.sizes import Dim, estimate, upper_bound
@@ -54,7 +55,7 @@ def group(
     run: list[Call] = []
     for item in (*flattened(items), None):
         if isinstance(item, Stage | Call):
-            run.append(as_call(item, machine) if isinstance(item, Stage) else item)
+            run.append(item if isinstance(item, Call) else as_transpose(item, machine) or as_call(item, machine))
             continue
         grouped += _with_blocks(_chains(run, threads, protected), threads, formulas)
         grouped += [item] if item else []

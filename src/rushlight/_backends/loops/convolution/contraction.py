@@ -18,7 +18,6 @@ from rushlight._backends.loops.matmul.routines import NARROW_HEIGHTS, Tile
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
 from rushlight._core.dtypes import DType
 
-
 # The fields of these records are sizes when a routine is planned, and values when its code is generated.
 
 

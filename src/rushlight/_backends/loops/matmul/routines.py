@@ -63,7 +63,7 @@ class Tile(NamedTuple):
     ragged: bool = False
 
     def narrowed(self, width: int) -> Tile:
-        """The tile for fewer columns. An outer product's are rounded up to whole vectors, so that few tiles serve all."""
+        """The tile for fewer columns. Outer products round them up to vectors, so that few tiles serve all."""
         is_narrow = width == 1 if self.dot else width <= self.lanes
         heights = NARROW_HEIGHTS if is_narrow and len(self.heights) > 1 else self.heights
         tile = self._replace(heights=heights, prefetch=False)

@@ -177,7 +177,7 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
     depth = k if usual.k <= 2 * BLOCK_DEPTH else (divide_up(k, BLOCK_DEPTH) // 2 * 2 + 1) * BLOCK_DEPTH
     batch_strides, size = _packed_batch(product, divide_up(n, width) * depth * width)
     packed = Panels(batch_strides, width, 1, width, depth * width, padded=True)
-    pack = _pack(product, machine, ("b", "packed"), (k, n), product.b_strides, packed)
+    pack = plan_pack(product.dtype, product.batch, (k, n), product.b_strides, packed, machine)
     return ProductPlan((pack, _multiply(product, tile, "packed", packed)), {"packed": size})
 
 
@@ -201,7 +201,7 @@ def _along_k(product: Product, machine: Machine) -> ProductPlan:
     batch_strides, size = _packed_batch(product, product.n * product.k)
     dense = (*batch_strides, product.k, 1)
     target = _in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
-    pack = _pack(product, machine, ("b", "packed"), (product.n, product.k), _swapped(product.b_strides), target)
+    pack = plan_pack(product.dtype, product.batch, (product.n, product.k), _swapped(product.b_strides), target, machine)
     multiply = _multiply(product, tile, "packed", _in_place(_swapped(dense), width))
     return ProductPlan((pack, multiply), {"packed": size})
 
@@ -218,7 +218,7 @@ def _along_m(product: Product, machine: Machine) -> ProductPlan:
     multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
     source_strides = _swapped(_dense((*batch, n, m)))
     target = _in_place(_dense((*batch, m, n)), upper_bound(n))
-    pack = _pack(product, machine, ("transposed", "c"), (m, n), source_strides, target)
+    pack = plan_pack(product.dtype, batch, (m, n), source_strides, target, machine, ("transposed", "c"))
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})
 
 
@@ -340,20 +340,21 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else tuple(uses))
 
 
-def _pack(
-    product: Product,
-    machine: Machine,
-    operands: tuple[str, str],
+def plan_pack(
+    dtype: DType,
+    batch: tuple[int, ...],
     shape: tuple[int, int],
     strides: tuple[int, ...],
     target: Panels,
+    machine: Machine,
+    operands: tuple[str, str] = ("b", "packed"),
 ) -> RoutineCall:
     # A matrix that is broadcast along an axis is copied once.
     kept = [axis for axis, stride in enumerate(target.batch_strides) if not is_same(stride, 0)]
     strides = (*(strides[axis] for axis in kept), *strides[-2:])
     target = target._replace(batch_strides=tuple(target.batch_strides[axis] for axis in kept))
-    split = _split(tuple(product.batch[axis] for axis in kept), divide_up(shape[1], target.width))
-    routine = pack_routine(product.dtype, machine.lanes(product.dtype), split, shape, strides, target)
+    split = _split(tuple(batch[axis] for axis in kept), divide_up(shape[1], target.width))
+    routine = pack_routine(dtype, machine.lanes(dtype), split, shape, strides, target)
     read = Use(operands[0], _row_stride(split, shape, strides), False)
     return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 

@@ -15,6 +15,8 @@ from rushlight._backends.cpu.codegen.values import Type, Value
 
 PACKED_ROWS = 32
 """A row-major matrix is packed this many rows at a time, so that both it and its copy are walked in long runs."""
+NEAR_ROWS, FAR_ROWS, FAR_BYTES = 256, 16, 1024
+"""Any other, this many rows at a time, fewer if their copies lie far apart and so crowd into few cache sets."""
 
 
 class Copy(NamedTuple):
@@ -39,7 +41,9 @@ def _copy_panels(vector: Type, *arguments: Value) -> None:
     *fields, panel_width, panel_stride, padded = arguments
     whole, function, group = Copy(*fields), padded.function, group_lanes(vector)
     has_rows = whole.column_stride.eq(1)
-    with function.pieces(0, whole.height, has_rows.select(PACKED_ROWS, whole.height)) as (row, rows):
+    is_far = whole.target_row_stride >= FAR_BYTES * 8 // vector.bits
+    step = has_rows.select(PACKED_ROWS, is_far.select(function.index(FAR_ROWS), NEAR_ROWS))
+    with function.pieces(0, whole.height, step) as (row, rows):
         target = function.variable(whole.target.at(vector, row * whole.target_row_stride))
         with function.pieces(0, whole.width, panel_width) as (column, columns):
             source = whole.source.at(vector, row * whole.row_stride + column * whole.column_stride)
