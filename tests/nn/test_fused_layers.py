@@ -119,7 +119,7 @@ def test_a_layer_is_few_ops(name):
 def test_one_trace_serves_other_sizes(name):
     make, _, *inputs = LAYERS[name]
     rushlight.manual_seed(0)
-    varying = Varying(make(), *inputs, grad=True, evaluator="reference", n=(5, 2, 64), t=(7, 2, 64))
+    varying = Varying(make(), *inputs, grad=True, n=(5, 2, 64), t=(7, 2, 64))
     varying.check(n=9, t=6)
     varying.check(n=7, t=11)
 
@@ -128,6 +128,19 @@ def test_dropout_is_three_ops_at_any_size():
     assert count_ops(F.dropout, rushlight.ones(3, 4).t()) == 3
     varying = Varying(F.dropout, SEQUENCE, grad=True, evaluator="reference", n=(5, 2, 64), t=(7, 2, 64))
     assert varying.serves(n=9, t=6)
+
+
+def test_machine_code_drops_what_eager_mode_drops():
+    def step(x):
+        return F.dropout(x, 0.3), F.dropout(x.mT, 0.5)
+
+    compiled = rushlight.compile(step, fullgraph=True)
+    for shape in [(3, 37)] * 4 + [(2, 64)] * 4:
+        rushlight.manual_seed(0)
+        expected = step(x := rushlight.ones(shape))
+        rushlight.manual_seed(0)
+        assert all(map(rushlight.equal, compiled(x), expected))
+    assert compiled.stats.native_calls
 
 
 def test_a_mask_may_change_before_the_backward_pass():

@@ -17,6 +17,7 @@ resource = pytest.importorskip("resource", reason="needs a POSIX system, for mpr
 # A function, and the shapes of its operands.
 CASES = {
     "maps": (lambda x, y: (x.tanh() * y).t().softmax(0).cumsum(0).exp(), [(37, 19), (19,)]),
+    "every other": (lambda x, y: x[:, ::2].exp() * x[:, 2::2].sum(1, True) + y[::2].sum(), [(5, 73), (127,)]),
     "products": (lambda x, y, z: (x @ y).t() @ z, [(67, 33), (33, 19), (67, 1)]),
     "batched": (lambda x, y: x @ y.mT, [(3, 7, 515), (3, 3, 515)]),
     "convolution": (lambda x, w: F.conv2d(x, w, stride=2, padding=1), [(3, 3, 9, 7), (5, 3, 3, 2)]),

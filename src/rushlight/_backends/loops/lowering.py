@@ -173,7 +173,9 @@ def _is_cheap(expr: Expr, value: Value) -> bool:
     if expr.cost > CHEAP:
         return False
     points = estimate(value.type.numel)
-    return len({each.detail for each in loads([expr]) if estimate(each.detail.buffer.size) >= points}) <= 1
+    large = {each.detail for each in loads([expr]) if estimate(each.detail.buffer.size) >= points}
+    skips_elements = any(2 in each.strides and 1 not in each.strides for each in large)  # as draws of two words do
+    return len(large) <= 1 and not (expr.args and skips_elements)
 
 
 def _pointwise(op: PointwiseOp, block: Block, *operands: Value) -> Expr:

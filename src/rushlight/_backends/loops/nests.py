@@ -289,7 +289,9 @@ def _iteration_cost(
 
     cost: float = ITERATION_COST + sum(access(output.strides, False) for output in outputs)
     for each, changes in zip(body, varies, strict=True):
-        if each.op == "load":
+        if each.op == "load" and changes and not each.args and each.strides and each.strides[axis] == 2:
+            cost += 3 * ACCESS_COST
+        elif each.op == "load":
             cost += access(each.strides, any(varies[arg] for arg in each.args)) if changes else 1
         elif changes:
             cost += OP_COSTS.get(each.op, INDIRECT_COST)

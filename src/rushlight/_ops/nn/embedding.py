@@ -281,5 +281,5 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
         classes = max(labels.max().item(), 0) + 1
     if classes < 1:
         raise ShapeError(f"num_classes must be positive, or -1 if there are labels to tell it from, got {classes}")
-    labels = checked_index(labels, classes, False, f"labels must be in [0, {classes - 1}], got {{}}", False)
+    labels = checked_index(labels, classes, False, "labels must be in [0, {size}), got {}", False)
     return (labels.unsqueeze(-1) == iota(classes)).to(dtypes.int64)

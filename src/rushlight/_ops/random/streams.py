@@ -139,13 +139,13 @@ def trials(generator: Generator, wanted: Layout, probability: float) -> Tensor:
     return outcomes if thread.device is None else moved(outcomes, thread.device)
 
 
-def _successes(pairs: Any, probability: float) -> Any:
-    """For an array or a tensor of words, without leaving 32-bit integers."""
+def _successes(high: Any, low: Any, probability: float) -> Any:
+    """For arrays or tensors of words, without leaving 32-bit integers."""
     high_limit, low_limit = divmod(math.ceil(probability * 2**_DOUBLE_BITS), 1 << 32)
-    high = pairs[0::2] & _HIGH_MASK
+    high = high & _HIGH_MASK
     if not low_limit:
         return high < high_limit
-    return (high < high_limit) | ((high == high_limit) & (pairs[1::2] < low_limit))
+    return (high < high_limit) | ((high == high_limit) & (low < low_limit))
 
 
 @primitive(
@@ -160,19 +160,20 @@ def _trials(state: Array, shape: Shape, strides: Shape, probability: float) -> t
     for start in range(0, max(len(outcomes), 1), CHUNK):
         part = outcomes[start : start + CHUNK]
         state, pairs = twister.kernel(state, 2 * len(part))
-        part[:] = _successes(pairs, probability)
+        part[:] = _successes(pairs[0::2], pairs[1::2], probability)
     return state, np.ndarray(shape, np.bool_, outcomes, 0, strides)
 
 
 @_trials.decomposes
 def _trials_in_ops(state: Tensor, shape: Shape, strides: Shape, probability: float) -> tuple[Tensor, Tensor]:
     state, pairs = twister(state, 2 * math.prod(shape))
-    return state, laid_out(_successes(pairs, probability), shape, strides)
+    steps = tuple([2 * stride for stride in strides])  # in their shape, the outcomes fuse with what uses them
+    return state, _successes(laid_out(pairs, shape, steps), laid_out(pairs[1:], shape, steps), probability)
 
 
 @view("_laid_out(Tensor(a) self, int[] shape, int[] strides) -> Tensor(a)")
 def laid_out(samples: Layout, shape: Shape, strides: Shape) -> Window:
-    """A contiguous vector as the memory of a dense tensor."""
+    """A contiguous vector as the memory of a tensor."""
     return shape, strides, 0
 
 

@@ -11,8 +11,9 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.multi_head import Projections, attend
 from rushlight.nn import functional, init
 from rushlight.nn.modules.linear import NonDynamicallyQuantizableLinear
-from rushlight.nn.modules.module import Module, settings
+from rushlight.nn.modules.module import Module, registered, settings
 from rushlight.nn.modules.utils import new_parameter
+from rushlight.nn.parameter import Parameter
 
 
 class _Activation(Module):
@@ -329,6 +330,10 @@ class MultiheadAttention(Module):
     Inputs are (length, batch, width), or (batch, length, width) if `batch_first`, or (length, width). `add_bias_kv`
     appends a learned position to the key and the value, and `add_zero_attn` one of zeros.
     """
+
+    in_proj_weight: Parameter = registered()
+    in_proj_bias: Parameter | None = registered()
+    out_proj: NonDynamicallyQuantizableLinear = registered(module=True)
 
     def __init__(
         self,

@@ -367,13 +367,13 @@ _plain_getattr = Module.__getattr__
 
 
 class _Registered:
-    """Reads a layer's parameter or buffer ahead of `__getattr__`, which Python reaches only by raising an error.
+    """Reads what a layer has registered ahead of `__getattr__`, which Python reaches only by raising an error.
 
     It gives way to an attribute of the instance, and to any other `__getattr__` than `Module`'s own.
     """
 
-    def __init__(self, is_buffer: bool) -> None:
-        self._is_buffer = is_buffer
+    def __init__(self, is_buffer: bool, is_module: bool) -> None:
+        self._is_buffer, self._is_module = is_buffer, is_module
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -383,15 +383,16 @@ class _Registered:
             return self
         try:
             if type(module).__getattr__ is _plain_getattr:  # the tables are named here, where `compile` will look
-                return module.__dict__["_buffers" if self._is_buffer else "_parameters"][self._name]
+                table = "_buffers" if self._is_buffer else "_modules" if self._is_module else "_parameters"
+                return module.__dict__[table][self._name]
         except KeyError:
             pass
         raise AttributeError(self._name)  # which sends Python on to `__getattr__`
 
 
-def registered(*, buffer: bool = False) -> Any:
-    """Declare in a layer's class a parameter or a buffer that its `forward` reads."""
-    return _Registered(buffer)
+def registered(*, buffer: bool = False, module: bool = False) -> Any:
+    """Declare in a layer's class a parameter, a buffer or a module that its `forward` reads."""
+    return _Registered(buffer, module)
 
 
 def settings(module: Module, *names: str) -> str:

@@ -17,7 +17,7 @@ from rushlight.nn.modules.activation import GELU, MultiheadAttention, ReLU
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.dropout import Dropout
 from rushlight.nn.modules.linear import Linear
-from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.module import Module, registered
 from rushlight.nn.modules.normalization import LayerNorm
 
 Activation = str | Callable[[Tensor], Tensor]
@@ -33,6 +33,14 @@ class _Block(Module):
     """Some attentions and then a feed-forward network, each with dropout, a residual connection and a norm."""
 
     _attentions: ClassVar[tuple[str, ...]]
+    self_attn: Module = registered(module=True)
+    linear1: Module = registered(module=True)
+    linear2: Module = registered(module=True)
+    norm1: Module = registered(module=True)
+    norm2: Module = registered(module=True)
+    dropout: Module = registered(module=True)
+    dropout1: Module = registered(module=True)
+    dropout2: Module = registered(module=True)
 
     def __init__(
         self,

@@ -191,6 +191,8 @@ class _NestEmitter:
             position = point.positions[strides]
             counts = self._lane_steps(strides, lanes) + self._size(detail)
             return counts if position is None else counts + position
+        if strides is not None and lanes > 1 and not operands and strides[self.vector_axis] == 2:
+            return _every_other(self._address(detail, dtype, strides, 1, point), dtype, lanes, point.mask)
         if strides is not None:
             address = self._address(detail, dtype, strides, lanes, point, *operands)
             return elements.load(address, dtype, lanes, point.mask if lanes > 1 else None)
@@ -273,3 +275,12 @@ class _NestEmitter:
         while (half := total.type.lanes // 2) > 0:
             total = self._combined(output, total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         return total
+
+
+def _every_other(first: Value, dtype: DType, lanes: int, mask: Value | None) -> Value:
+    """Two loads and a shuffle, where a gather would take a load for each lane. Nothing past the last lane is read."""
+    halves = []
+    for start in (0, lanes - 1):
+        part = None if mask is None else mask.shuffle([(at + 1) // 2 for at in range(start, start + lanes)])
+        halves.append(elements.load(first.at(I64._replace(bits=8 * dtype.itemsize), start), dtype, lanes, part))
+    return halves[0].shuffle([at + (at >= lanes) for at in range(0, 2 * lanes, 2)], halves[1])
