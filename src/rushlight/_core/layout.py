@@ -169,7 +169,7 @@ def layout(shape: Shape, dtype: DType, strides: Shape | None = None, device: Dev
     key = shape, dtype, steps, device._name
     with _layouts.lock:
         reference = _layouts.get(key)
-        found = reference and reference()
+        found = None if reference is None else reference()
         if found is None:
             found = Layout(shape, dtype, steps, device, strides is None)
             _layouts[key] = weakref.ref(found)

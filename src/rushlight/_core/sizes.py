@@ -145,7 +145,7 @@ class SizeScope:
         found = self._dims.get(key)
         return self._dims.setdefault(key, Dim(self, terms)) if found is None else found
 
-    def _apply(self, operation: str, left: int, right: int, lower: int, upper: int) -> Any:
+    def _apply(self, operation: str, left: Any, right: Any, lower: int, upper: int) -> Any:
         if lower == upper:
             return lower
         key = operation, *[id(each) if type(each) is Dim else (each,) for each in (left, right)]

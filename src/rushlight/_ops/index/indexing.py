@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -131,10 +131,10 @@ def _is_one_position(index: Tensor) -> bool:
 
 
 def _converted(x: Tensor, item: Any) -> Tensor | int:
-    if type(item) is Dim:
-        return item
     if isinstance(item, (bool, np.bool_)):
         return x.new_full((), bool(item), dtype=dtypes.bool)
+    if type(item) is Dim:
+        return cast(int, item)
     if isinstance(item, np.ndarray) and not item.ndim:
         return _converted(x, item.item())
     if isinstance(item, (list, tuple, range, np.ndarray)):

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -124,7 +124,8 @@ def _sizes_and_factors(x: Tensor, size: Any, scale_factor: Any, recompute: bool 
     elif recompute:
         raise ValueRangeError("recompute_scale_factor needs a scale_factor, and a size was given")
     elif all(hasattr(each, "__index__") for each in _for_each_axis("size", size, x)):
-        sizes = tuple(each if type(each) is Dim else operator.index(each) for each in _for_each_axis("size", size, x))
+        given = _for_each_axis("size", size, x)
+        sizes = tuple(cast(int, each) if type(each) is Dim else operator.index(each) for each in given)
     else:
         raise ArgumentError(f"size must be integers, got {size!r}")
     if any(each < 1 for each in (*x.shape[1:], *sizes)):
