@@ -103,7 +103,8 @@ def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bo
     A `{size}` in the message becomes the size, so that calls at different sizes have the same message.
     """
     index = index.astype(np.int64, order="C")
-    if index.size and np.maximum.reduce(index.view(np.uint64), None) >= size:  # a negative index reads as a huge one
+    unsigned = index.ravel().view(np.uint64)  # in which a negative index is a huge one
+    if index.size and unsigned.item(unsigned.argmax()) >= size:
         if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
             message = message.replace("{size}", str(size)).replace("{}", str(values[0]), 1)
             raise (PositionError if bounds else PlacementError)(message)

@@ -12,7 +12,7 @@ from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import Arguments, Capturer, thread, undeferred, using
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
-from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.linalg.matmul import _matmul, _matvec
 from rushlight._ops.nn.attention import _attention, _attention_backward
 from rushlight._ops.nn.convolution import _conv, _conv_transpose, _conv_weight
 from rushlight._ops.nn.linear import linear, linear_input, linear_weight
@@ -53,6 +53,7 @@ def _of_attention_backward(out: Any, grad: Tensor, query: Tensor, key: Tensor, *
 
 _MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
     _matmul: lambda out, a, b: out.numel() * a.shape[-1],
+    _matvec: lambda out, x, vector: x.numel(),
     linear: lambda out, x, *_: out.numel() * x.shape[-1],
     linear_input: lambda out, grad, weight: out.numel() * grad.shape[-1],
     linear_weight: lambda out, grad, x: grad.numel() * x.shape[-1],

@@ -64,6 +64,29 @@ _matmul.vjp_kernel("self")(lambda grad, self_layout, other: _product_like(self_l
 _matmul.vjp_kernel("other")(lambda grad, self, other_layout: _product_like(other_layout, self.mT, grad))
 
 
+def _as_rows(x: Tensor) -> Tensor:
+    shape = x._layout.shape
+    return with_shape(x, (math.prod(shape[:-1]), shape[-1]))
+
+
+@primitive(
+    "_matvec(Tensor self, Tensor vector) -> Tensor",
+    infer=lambda x, vector: layout(x.shape[:-1], x.dtype),
+    decomposition=lambda x, vector: with_shape(_matmul(_as_rows(x), vector.unsqueeze(1)), x._layout.shape[:-1]),
+    vjp={"self": lambda grad, vector: (grad.unsqueeze(-1) if grad.ndim else grad) * vector},
+    takes_complex=True,
+    pins_operand=lambda position, x: x._layout.ndim > 2,
+)
+def _matvec(x: Array, vector: Array) -> Array:
+    """A product with a vector on the right, which as one of matrices would take three views."""
+    return _matmul.kernel(x.reshape(math.prod(x.shape[:-1]), len(vector)), vector[:, None]).reshape(x.shape[:-1])
+
+
+@_matvec.vjp("vector")
+def _matvec_vjp(grad: Tensor, self: Tensor) -> Tensor:
+    return _matvec.apply((_transposed(_as_rows(self)), with_shape(grad, (grad.numel(),)))) if grad.ndim else grad * self
+
+
 def _check_operands(a: Layout, b: Layout) -> None:
     if not a.ndim or not b.ndim:
         raise ShapeError(f"both operands need at least one dimension, got {a.shape} @ {b.shape}")
@@ -87,14 +110,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     left, right = a._layout.shape, b._layout.shape
     if len(left) == len(right) > 1 and left[:-2] == right[:-2]:
         return _matmul.apply((a, b) if len(left) == 2 else (as_view(a), as_view(b)))
-    inner = left[-1]
-    if len(right) <= 2:  # one product for the whole batch, and so one for the gradient of a weight
-        rows, columns = with_shape(a, (math.prod(left[:-1]), inner)), with_shape(b, (inner, math.prod(right[1:])))
-        if len(right) == 1:
-            columns = standing_for(b, columns)
-        if len(left) == 1 and len(right) == 1:
-            rows = standing_for(a, rows)
-        return shaped(_matmul.apply((rows, columns)), left[:-1] + right[1:])
+    if len(right) == 1:
+        return _matvec.apply((a, b))
+    if len(right) == 2:  # one product for the whole batch, and so one for the gradient of a weight
+        return shaped(_matmul.apply((_as_rows(a), b)), left[:-1] + right[1:])
     if len(left) == 1:
         return shaped(matmul.function(standing_for(a, unsqueeze.apply((a, 0))), b), right[:-2] + right[-1:])
     batch = broadcast_shape(left[:-2], right[:-2])
