@@ -15,6 +15,7 @@ from backends.cpu.runtime.handwritten_routines import (
     executable_of,
     integers,
     no_host_call,
+    parallel,
     serial,
     task,
 )
@@ -22,6 +23,7 @@ from backends.cpu.runtime.handwritten_routines import (
 from rushlight._backends.cpu.codegen.driver import driver_module
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.runtime.arenas import IDLE
+from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.loops.program import ALIGNMENT, ARENA, SCRATCH, Address, HostCall, Jump, Kernel, Pop, Push
 
 FLAG = Address(ARENA)
@@ -230,3 +232,14 @@ def test_ctrl_c_stops_an_endless_loop(loop):
 def test_the_driver_compiles_for_other_systems(triple, features):
     source = str(driver_module(triple))
     assert Target(triple, "", features, host().machine).emit_object(source)
+
+
+@pytest.mark.parametrize(("cost", "blocks", "begun"), [(100, 1, 1), (1e6, 1, 0), (100, 2, 0)])
+def test_only_a_short_run_on_one_thread_keeps_the_gil(cost, blocks, begun, monkeypatch):
+    values, seen = integers(0), []
+    frame = bind(executable_of(parallel(task("increment", FIRST, FIRST, cost=cost), blocks=blocks)).frame(), values)
+    frame.run()  # so that the arena is large enough
+    values[0], driver = 0, load_driver()
+    monkeypatch.setattr(driver, "begin", lambda *given, begin=driver.begin: (begin(*given), seen.append(values[0]))[0])
+    assert frame.run()
+    assert (seen, values[0]) == ([begun], 1)

@@ -3,7 +3,7 @@
     i64 drive(ptr frame, ptr regions)
 
 runs from the first step, or with no regions from where it left off, until the program ends or needs Python. It
-returns an `Outcome`.
+returns an `Outcome`. A run begins with the GIL held, so it pauses before it takes long or needs another thread.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR, U64, Value
 from rushlight._backends.loops.program import ARENA, PAUSE_INTERVAL, SCRATCH
 
 _BYTES_COPIED_PER_NANOSECOND = 8
+_LONGEST_WITH_GIL = 10_000  # nanoseconds; handing it to another thread and getting it back takes longer
 
 
 def driver_module(triple: str) -> Module:
@@ -111,7 +112,7 @@ def _emit_drive(module: Module) -> None:
     function = module.function("drive", I64, PTR, PTR)
     frame, regions = Record(FrameRecord, function.arguments[0]), function.arguments[1]
     slots, table = frame["slots"], Record(TableRecord, frame["table"])
-    with function.when(regions.ne(0)):
+    with function.when(has_gil := regions.ne(0)):
         frame["regions"] = regions
         frame["next_step"] = table.pointer.at(I8, table["first_step"])
         frame["stack_used"] = 0
@@ -151,6 +152,8 @@ def _emit_drive(module: Module) -> None:
 
     def kernel(step: Record) -> None:
         is_shared = step["blocks"] > 1
+        with function.when(has_gil & (is_shared | (elapsed.value > _LONGEST_WITH_GIL))):
+            leave(Outcome.PAUSED, step.pointer)
         with function.when(~is_shared):
             _run_tasks(frame, step, None, fail)
         with function.when(is_shared):

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, c_int64, c_void_p
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int64, c_void_p
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -37,11 +37,12 @@ def cached_library(description: str, module: Callable[[], Module]) -> Library:
 
 
 class Driver:
-    """The driver's entry points. Each releases the GIL while it runs, and is valid while this object lives."""
+    """The driver's entry points, valid while this object lives. Each but `begin` releases the GIL while it runs."""
 
     def __init__(self) -> None:
         self._library = library = cached_library("the driver", _driver_module)
-        self.drive = CFUNCTYPE(c_int64, c_void_p, c_void_p)(library.address("drive"))
+        self.begin = PYFUNCTYPE(c_int64, c_void_p, c_void_p)(library.address("drive"))
+        self.resume = CFUNCTYPE(c_int64, c_void_p, c_void_p)(library.address("drive"))
         self.serve = CFUNCTYPE(None, c_void_p, c_int64)(library.address("serve"))
         self.dismiss = CFUNCTYPE(None, c_void_p)(library.address("dismiss"))
         self.spin = CFUNCTYPE(c_int64, c_void_p, c_int64, c_int64)(library.address("spin"))

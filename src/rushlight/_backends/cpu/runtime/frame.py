@@ -27,7 +27,7 @@ class Frame:
 
     def __init__(self, table: Table, arrays: Mapping[int, Array] | None = None) -> None:
         self._arrays = arrays or {}
-        self._drive = table.driver.drive
+        self._driver = table.driver
         self._pool: Pool | None = None
         self._arena: Arena | None = None  # while a run is paused
         self.arenas = IDLE
@@ -63,7 +63,7 @@ class Frame:
         except IndexError:
             arena = Arena()
         try:
-            outcome = self._drive(self._address, arena.address)
+            outcome = self._driver.begin(self._address, arena.address)
             return not outcome or self._resume(outcome, arena, host_call)  # FINISHED is zero
         finally:
             self._arena = None
@@ -85,7 +85,7 @@ class Frame:
                     raise RuntimeError("a compiled loop popped more values than it pushed")
                 case Outcome.PAUSED:
                     pass  # being back in Python is enough to run signal handlers
-            outcome = self._drive(self._address, None)
+            outcome = self._driver.resume(self._address, None)
         return True
 
     def scratches(self) -> list[NDArray[np.uint8]]:
