@@ -122,7 +122,7 @@ class ProductPlan(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
-    product = simplified(product)
+    product = _simplified(product)
     usual, lanes = product.typical, machine.lanes(product.dtype)
     a_row_stride, a_column_stride = product.a_strides[-2:]
     plans = [_along_n(product, machine)]
@@ -139,7 +139,7 @@ def plan_product(product: Product, machine: Machine) -> ProductPlan:
     return min(plans, key=lambda plan: sum(map(cost, plan.calls)))
 
 
-def simplified(product: Product) -> Product:
+def _simplified(product: Product) -> Product:
     """The same product with the fewest batch axes, and with the most useful stride on each axis of size one."""
     if product.all_terms is not None:
         return product
@@ -164,7 +164,7 @@ def simplified(product: Product) -> Product:
 
 def _along_n(product: Product, machine: Machine) -> ProductPlan:
     usual = product.typical
-    packs = not is_same(product.b_strides[-1], 1) or repays_packing(usual)
+    packs = not is_same(product.b_strides[-1], 1) or _repays_packing(usual)
     distant = usual.m * max(usual.k, usual.n) * product.dtype.itemsize > DISTANT_BYTES
     # A packed B has one layout for every m, so that all the products with one weight share it.
     tile = _outer_tile(product, machine, MANY_ROWS if packs else usual.m)._replace(prefetch=distant)
@@ -252,7 +252,7 @@ def tile_vectors(m: int, machine: Machine) -> int:
     return 8 if is_same(m, 1) else 4 if fitting >= 4 else 2
 
 
-def repays_packing(product: Product) -> bool:
+def _repays_packing(product: Product) -> bool:
     """Whether B's rows, though contiguous, are too far apart to prefetch well, and are read often enough to care."""
     row_bytes = abs(product.b_strides[-2]) * product.dtype.itemsize
     spread = row_bytes * product.k
@@ -262,12 +262,12 @@ def repays_packing(product: Product) -> bool:
     return row_bytes > NEAR_ROW_BYTES and spread > 2 * FIRST_LEVEL_BYTES and product.m >= enough_rows
 
 
-def dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
+def _dominated_by_b(product: Product, few_rows_bytes: int) -> bool:
     """Whether reading B once is much of the work: it is large, and there are not many rows to use it."""
     return product.m < SOME_ROWS and product.b_bytes > (few_rows_bytes if product.m < FEW_ROWS else DISTANT_BYTES)
 
 
-def repays_staging(product: Product, tile: Tile) -> bool:
+def _repays_staging(product: Product, tile: Tile) -> bool:
     """Whether a tile's share of a column-major A would fall out of the first-level cache between panels."""
     row_stride, column_stride = product.a_strides[-2:]
     spread = abs(column_stride) * product.dtype.itemsize * min(product.k, BLOCK_DEPTH)
@@ -280,15 +280,15 @@ def _blocks(product: Product, tile: Tile, b: Panels, packs: bool, stages: bool) 
     itemsize = product.dtype.itemsize
     is_wide = not packs and abs(estimate(b.row_stride)) * itemsize > NEAR_ROW_BYTES
     if tile.dot:
-        depth = even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
-    elif is_wide and dominated_by_b(product.typical, BLOCK_BYTES):
+        depth = _even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
+    elif is_wide and _dominated_by_b(product.typical, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
-        depth = even_step(product.k, STAGED_DEPTH if stages else BLOCK_DEPTH, 1)
-    return depth, even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
+        depth = _even_step(product.k, STAGED_DEPTH if stages else BLOCK_DEPTH, 1)
+    return depth, _even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
 
 
-def even_step(size: int, limit: int, multiple: int) -> int:
+def _even_step(size: int, limit: int, multiple: int) -> int:
     most = max(upper_bound(size), 1)
     step = divide_up(most, divide_up(most, limit)) if type(size) is int else min(most, limit)
     return divide_up(step, multiple) * multiple
@@ -298,9 +298,9 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     batch, m, n, k, usual = product.batch, product.m, product.n, product.k, product.typical
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
     has_more_panels = divide_up(usual.n, tile.width) > max(1, usual.m // min(TILE_HEIGHTS))
-    by_panels = (has_more_panels and dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
+    by_panels = (has_more_panels and _dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
     split = _split(batch, divide_up(n, tile.width) if by_panels else m)
-    stages = is_same(product.a_strides[-2], 1) and repays_staging(usual, tile)
+    stages = is_same(product.a_strides[-2], 1) and _repays_staging(usual, tile)
     depth, width = _blocks(product, tile, b, packs, stages)
     terms = (k, 0) if product.all_terms is None else (product.all_terms, k)
     strides = *product.a_strides[-2:], b.row_stride, b.column_stride, b.panel_stride
