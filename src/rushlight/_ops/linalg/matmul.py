@@ -18,6 +18,9 @@ from rushlight._ops.matmul_kernel import matmul_arrays
 from rushlight._ops.operands import dtype_of
 from rushlight._ops.shape.views import as_view, expanded, row_major, shaped, transpose, unsqueeze, with_shape
 
+_WORK_PER_MATRIX = 256
+"""NumPy calls BLAS once for each matrix of a batch, however small."""
+
 
 def _infer_matmul(a: Layout, b: Layout) -> Layout:
     if a.shape[-1] != b.shape[-2]:  # which also tells a trace that two sizes that vary are one
@@ -29,7 +32,7 @@ _matmul = primitive(
     "_matmul(Tensor self, Tensor other) -> Tensor",
     infer=_infer_matmul,
     takes_complex=True,
-    work=lambda a, b: a.numel * b.shape[-1],
+    work=lambda a, b: a.numel * b.shape[-1] + _WORK_PER_MATRIX * math.prod(a.shape[:-2]),
 )(matmul_arrays)
 
 

@@ -72,17 +72,12 @@ def emit_contract(function: Function, routine: Contract) -> None:
     a, b, c, *bias, workspace = function.operands(4 + routine.bias)
     operands = _Operands(a, b, c, bias[0] if bias else function.constant(PTR, 0), workspace)
     forms = [_Form(tile, routine.columnwise, routine.column_stride) for tile in routine.tiles]
-    whole, edge = (
-        function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), _JOBS)
-        for form in (forms[0], forms[-1])
-    )
-    scalar = forms[0].vector.scalar
-    arguments = function.sizes_address(), *function.arguments[1:], whole, edge, function.index(routine.tiles[0].width)
+    parameters = (*[PTR] * len(operands), I64, I64)
+    jobs = [function.shared_pointer(f"jobs.{each.name}", functools.partial(_jobs, each), parameters) for each in forms]
+    scalar, width = forms[0].vector.scalar, function.index(routine.tiles[0].width)
+    arguments = function.sizes_address(), *function.arguments[1:], jobs[0], jobs[-1], width
     function.call_shared(f"contract.{scalar.suffix}", functools.partial(_walk, scalar), *arguments, *operands)
     function.returns(function.constant(I32, 0))
-
-
-_JOBS = (PTR,) * len(_Operands._fields) + (I64, I64)
 
 
 def _walk(
@@ -122,7 +117,7 @@ def _share(number: Value, shares: Value, size: Value) -> tuple[Value, tuple[Valu
     return rest, (quotient(size * digit, shares), quotient(size * (digit + 1), shares)), digit
 
 
-def _ranges(sizes: Contraction, area: Value) -> tuple[Value, ...]:
+def _ranges(sizes: Contraction, area: Value) -> tuple[Value, Value, Value, Value]:
     area, across, _ = _share(area, sizes.across.cuts, sizes.across.extent)
     return *_share(area, sizes.down.cuts, sizes.down.extent)[1], *across
 

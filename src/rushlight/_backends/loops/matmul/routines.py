@@ -64,15 +64,13 @@ class Tile(NamedTuple):
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. Outer products round them up to vectors, so that few tiles serve all."""
-        is_narrow = width == 1 if self.dot else width <= self.lanes
-        heights = NARROW_HEIGHTS if is_narrow and len(self.heights) > 1 else self.heights
-        tile = self._replace(heights=heights, prefetch=False)
-        if self.dot:
-            return tile._replace(width=width)
-        if self.lanes * self.dtype.itemsize >= MASKED_BYTES or width >= self.lanes:
-            return tile._replace(width=divide_up(width, self.lanes) * self.lanes)
-        size = vector_size(width, self.lanes)
-        return tile._replace(lanes=size, width=divide_up(width, size) * size, ragged=width > size)
+        tile = self._replace(width=width, prefetch=False)
+        if not self.dot:
+            has_masks = self.lanes * self.dtype.itemsize >= MASKED_BYTES
+            size = self.lanes if has_masks else vector_size(width, self.lanes)
+            tile = tile._replace(lanes=size, width=divide_up(width, size) * size, ragged=has_masks or width > size)
+        is_one_vector = tile.width == (1 if self.dot else tile.lanes)
+        return tile._replace(heights=NARROW_HEIGHTS) if is_one_vector and len(self.heights) > 1 else tile
 
     def cycles(self, depth: int) -> float:
         """For one row, on a core that starts two loads and two multiply-adds a cycle and waits four for each sum."""
@@ -211,7 +209,9 @@ def pack_routine(
 ) -> SizedRoutine:
     """The copy of matrices of this shape and these strides."""
     code = Pack(dtype, vector_size(target.width, lanes), len(split.shape))
-    sizes = PackSizes(*shape, *strides[-2:], target.row_stride, target.width, target.panel_stride, int(target.padded))
+    sizes = PackSizes(
+        *shape, strides[-2], strides[-1], target.row_stride, target.width, target.panel_stride, int(target.padded)
+    )
     batch, matrices = split.sizes(strides[:-2], target.batch_strides), math.prod(split.shape)
     cost = typical(matrices) * copy_cycles(dtype, *shape, strides) / CYCLES_PER_NANOSECOND
     return SizedRoutine(code, (*sizes, *batch), split.rows, cost, matrices * math.prod(shape))

@@ -240,7 +240,8 @@ def _edge_tiles(tile: Tile, n: int) -> tuple[Tile, ...]:
         return (tile.narrowed(n % tile.width if type(n) is int and n < 2 * tile.width else 1),)
     if type(n) is int:
         return (tile.narrowed(n % tile.width),)
-    return tuple(tile.narrowed(fewer + tile.lanes) for fewer in range(0, min(tile.width, upper_bound(n)), tile.lanes))
+    widths = range(tile.lanes, min(tile.width, upper_bound(n)) + tile.lanes, tile.lanes)
+    return tuple(tile.narrowed(width)._replace(ragged=True) for width in widths)
 
 
 def tile_vectors(m: int, machine: Machine) -> int:
@@ -303,7 +304,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     stages = is_same(product.a_strides[-2], 1) and _repays_staging(usual, tile)
     depth, width = _blocks(product, tile, b, packs, stages)
     terms = (k, 0) if product.all_terms is None else (product.all_terms, k)
-    strides = *product.a_strides[-2:], b.row_stride, b.column_stride, b.panel_stride
+    strides = product.a_strides[-2], product.a_strides[-1], b.row_stride, b.column_stride, b.panel_stride
     c_strides = _dense((*batch, m, n))
     cycles = usual.m * tile.row_cycles(usual.n, usual.k) + CALL_CYCLES
     cycles += copy_cycles(product.dtype, k, n, product.b_strides) if packs else 0
