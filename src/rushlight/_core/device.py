@@ -9,6 +9,8 @@ from typing import Any
 
 from rushlight._core.errors import DeviceError, UnsupportedError
 
+_NAME = re.compile(r"([a-z]+)(?::(\d+))?")
+
 
 class Device:
     """A place for tensors, such as `device("cpu")`. Any may be named, whether or not it is available."""
@@ -19,7 +21,7 @@ class Device:
 
     def __init__(self, type: str | int | Device, index: int | None = None) -> None:
         text = f"cuda:{type}" if isinstance(type, int) else str(type)
-        match = re.fullmatch(r"([a-z]+)(?::(\d+))?", text if index is None else f"{text}:{index}")
+        match = _NAME.fullmatch(text if index is None else f"{text}:{index}")
         if match is None:
             raise DeviceError(f"expected a device such as 'cpu' or 'cpu:0', got {text!r}")
         self.type = match[1]

@@ -165,8 +165,10 @@ def _rounded(array: Any, typing: Typing) -> Any:
 
 def as_element(number: float, dtype: DType) -> Any:
     """A Python number as a NumPy scalar of `dtype`. An integer that does not fit wraps around."""
-    if dtype._kind is not Kind.INTEGER:
+    if dtype._is_inexact or dtype is dtypes.bool or 0 <= number < 128:
         return dtype._numpy.type(number)
+    if dtype is dtypes.int64 and -(1 << 63) <= number < 1 << 63:
+        return np.int64(number)
     if not -(1 << 63) <= number < 1 << 64:
         raise DTypeError(f"{number} does not fit in {dtype}")
     return np.uint64(int(number) % (1 << 64)).astype(dtype._numpy)

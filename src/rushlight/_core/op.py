@@ -509,6 +509,7 @@ class ViewOp(Op):
     def __init__(self, schema: Schema, windows: Function) -> None:
         super().__init__(schema, windows.__doc__)
         self._windows = windows
+        self._loose_at, self._has_plain_key = [], True  # even a key of type Any holds no number but an int
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
         windows = self._windows(source, *attributes)

@@ -154,8 +154,11 @@ def _call_with_extras(overloads: Sequence[Op], /, *args: Any, **kwargs: Any) -> 
     out = kwargs.pop("out", None)
     is_asked = "requires_grad" in kwargs and any(op.schema.tensor_options for op in overloads)
     requires_grad = is_asked and kwargs.pop("requires_grad")
-    binders = [op.binder for op in overloads]
-    index, bound = resolve(binders, *modernized(binders, args, kwargs))
+    try:
+        index, bound = 0, overloads[0].binder.bind(*args, **kwargs)
+    except TypeError:
+        binders = [op.binder for op in overloads]
+        index, bound = resolve(binders, *modernized(binders, args, kwargs))
     result = overloads[index].apply(bound)
     if out is not None:
         _check_out(out, result)

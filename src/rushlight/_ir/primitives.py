@@ -50,7 +50,9 @@ def constant(data: Literal) -> Array:
     takes_numbers=True,
 )
 def full(shape: Shape, value: float, dtype: DType) -> Array:
-    return np.full(shape, as_element(value, dtype))
+    result = np.empty(shape, dtype._numpy)
+    result[...] = as_element(value, dtype)
+    return result
 
 
 def filled(like: Layout, value: float) -> Tensor:

@@ -50,6 +50,8 @@ def check_positive(name: str, value: float) -> None:
 
 def check_fits(number: float, dtype: DType) -> None:
     """Refuse a number that would overflow when stored. A negative one may wrap around in an unsigned dtype."""
+    if type(number) in (int, float, bool) and -100 < number < 100:  # which every dtype takes
+        return
     if type(number) is complex and not dtype.is_complex:
         fits = False
     elif dtype._kind is Kind.INTEGER:

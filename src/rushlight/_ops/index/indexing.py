@@ -6,8 +6,9 @@ that view or scatter into it. Unlike in NumPy, integers never count as advanced 
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -123,7 +124,11 @@ def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:
 def _stands_for_tuple(key: list[Any]) -> bool:
     """PyTorch reads a short list of anything but numbers as one index for each dimension."""
     nested = (list, tuple, slice, Tensor, np.ndarray, type(None), type(...))
-    return len(key) < 32 and any(isinstance(item, nested) for item in key)
+    return len(key) < 32 and _holds(key, nested)
+
+
+def _holds(items: Sequence[Any], kinds: Any) -> bool:
+    return any([issubclass(kind, kinds) for kind in set(map(type, items))])  # noqa: C419
 
 
 def _is_one_position(index: Tensor) -> bool:
@@ -131,6 +136,9 @@ def _is_one_position(index: Tensor) -> bool:
 
 
 def _converted(x: Tensor, item: Any) -> Tensor | int:
+    if isinstance(item, Tensor):
+        is_known = _is_one_position(item) and not thread.transforms and tracer_for((x, item)) is None
+        return item.item() if is_known else item
     if isinstance(item, (bool, np.bool_)):
         return x.new_full((), bool(item), dtype=dtypes.bool)
     if type(item) is Dim:
@@ -139,9 +147,6 @@ def _converted(x: Tensor, item: Any) -> Tensor | int:
         return _converted(x, item.item())
     if isinstance(item, (list, tuple, range, np.ndarray)):
         return _index_tensor(x, item)
-    if isinstance(item, Tensor):
-        is_known = _is_one_position(item) and not thread.transforms and tracer_for((x, item)) is None
-        return item.item() if is_known else item
     try:
         return operator.index(item)
     except TypeError:
@@ -151,7 +156,7 @@ def _converted(x: Tensor, item: Any) -> Tensor | int:
 
 
 def _index_tensor(x: Tensor, data: Any) -> Tensor:
-    if isinstance(data, (list, tuple)) and any(isinstance(each, Tensor) for each in data):
+    if isinstance(data, (list, tuple)) and _holds(data, Tensor):
         return stack([each if isinstance(each, Tensor) else _index_tensor(x, each) for each in data])
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
@@ -194,6 +199,18 @@ def _beside(target: Tensor, index: Tensor) -> Tensor:
     return moved(index, target._layout.device) if index._layout.device is CPU else index
 
 
+@functools.lru_cache(maxsize=256)
+def _arrangement(ndim: int, indexed: Shape, spanned: Shape, count: int) -> tuple[Shape, Shape]:
+    """The order of a target's dimensions that puts the indexed ones first, and that of the result's after a gather.
+
+    The `count` dimensions of the indices replace those that are `spanned` if these are adjacent, and else come first.
+    """
+    rest = [dim for dim in range(ndim) if dim not in indexed]
+    places = {sum(other < dim for other in rest) for dim in spanned}
+    before = places.pop() if len(places) == 1 else 0
+    return (*indexed, *rest), (*range(count, count + before), *range(count), *range(count + before, count + len(rest)))
+
+
 class Selection:
     """The elements that tensors pick from `target`, arranged for `_gather` and `_scatter`."""
 
@@ -214,17 +231,9 @@ class Selection:
             if index.dtype not in _MASKS:
                 by_dim[dim] = positions(index if all(picked) else expanded(index, picked), dim, sizes[dim], wraps=True)
         self.indices: Indices = tuple([expanded(_beside(target, index), picked) for index in by_dim.values()])
-
-        # The order of the target's dimensions that puts the indexed ones first.
-        rest = [dim for dim in range(len(sizes)) if dim not in by_dim]
-        self.order: Shape = (*by_dim, *rest)
-        # The indices' dimensions replace those that they index if these are adjacent, and otherwise come first.
-        spanned = [dim for dim, index in by_dim.items() if dim not in tensors or tensors[dim].ndim]
-        places = {sum(other < dim for other in rest) for dim in spanned}
-        before, count = places.pop() if len(places) == 1 else 0, len(picked)
-        gathered = (*picked, *[sizes[dim] for dim in rest])
-        self._placing = (*range(count, count + before), *range(count), *range(count + before, len(gathered)))
-        self._shape = tuple([gathered[dim] for dim in self._placing])
+        spanned = tuple([dim for dim in by_dim if dim not in tensors or tensors[dim]._layout.ndim])
+        self.order, self._placing = _arrangement(len(sizes), tuple(by_dim), spanned, len(picked))
+        self._picked, self._sizes = picked, sizes
 
     def read(self, target: Tensor) -> Tensor:
         source = target._layout
@@ -236,15 +245,18 @@ class Selection:
         # The dimensions that are not indexed keep their order in memory.
         kept = [source.strides[dim] for dim in self.order[len(self.indices) :]]
         strides = [0] * (picked.ndim - len(kept)) + kept
-        seen = layout(self._shape, source.dtype, tuple([strides[dim] for dim in self._placing]))
-        return with_strides(picked, dense_strides(self._shape, shared_order(self._shape, [seen])))
+        shape = picked._layout.shape
+        seen = layout(shape, source.dtype, tuple([strides[dim] for dim in self._placing]))
+        return with_strides(picked, dense_strides(shape, shared_order(shape, [seen])))
 
     def write(self, target: Tensor, values: Tensor) -> None:
         scatter_in_place.apply((permuted(target, self.order), self.indices, self.updates(values), False))
 
     def updates(self, values: Tensor) -> Tensor:
         """Values that broadcast to what `read` gives, as `_scatter` takes them."""
-        return permuted(expanded(_trimmed(values, len(self._shape)), self._shape), inverse(self._placing))
+        gathered = (*self._picked, *[self._sizes[dim] for dim in self.order[len(self.indices) :]])
+        shape = tuple([gathered[dim] for dim in self._placing])
+        return permuted(expanded(_trimmed(values, len(shape)), shape), inverse(self._placing))
 
 
 def _trimmed(values: Tensor, ndim: int) -> Tensor:

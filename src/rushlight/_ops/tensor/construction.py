@@ -94,12 +94,12 @@ def from_numpy(array: Array, /) -> Tensor:
 def tensor_on(array: Array, within: Stretch | None = None) -> Tensor:
     """`from_numpy`, for an array that the user has not just handed over. It may be `within` a mapped file."""
     array, stretch = (array, None) if within is None else within.part(array)
-    dtype = dtypes.from_numpy(array.dtype)
+    dtype, width = dtypes.from_numpy(array.dtype), array.itemsize
     if not _can_share(array):
         raise ValueRangeError(
             f"strides must be whole elements and not negative, got {array.strides}; copy() the array first"
         )
-    shared = layout(array.shape, dtype, tuple(abs(stride) // array.itemsize for stride in array.strides))
+    shared = layout(array.shape, dtype, tuple([abs(stride) // width for stride in array.strides]))
     memory = array.view(np.ndarray)
     if not memory.flags.writeable:
         with contextlib.suppress(ValueError):  # which NumPy raises unless the memory's owner is writable
@@ -113,7 +113,7 @@ def tensor_on(array: Array, within: Stretch | None = None) -> Tensor:
         storage.lend_for_good()  # since whoever has the array may keep it
     else:
         storage.loans = (stretch,)
-    result: Tensor = make_tensor(storage, shared, 0, storage.window(shared, 0))
+    result: Tensor = make_tensor(storage, shared, 0, None)
     if thread.observer is not None:
         thread.observer.borrowed(result)
     return result
@@ -246,8 +246,10 @@ def _checked_options(dtype: Any, device: Any, pin_memory: bool = False) -> tuple
 
 
 def _can_share(array: Array) -> bool:
+    if array.flags.c_contiguous:
+        return True
     steps = zip(array.shape, array.strides, strict=True)
-    return array.flags.c_contiguous or all(size == 1 or step >= 0 == step % array.itemsize for size, step in steps)
+    return all(size == 1 or step >= 0 == step % array.itemsize for size, step in steps)
 
 
 def _owning(array: Array) -> Tensor:

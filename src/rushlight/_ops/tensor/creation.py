@@ -94,7 +94,8 @@ def empty_like(x: Tensor, memory_format: MemoryFormat | None, dtype: DType | Non
 @factory("new_full(Tensor self, SymInt[] size, Scalar fill_value) -> Tensor", variants="method")
 def new_full(x: Tensor, size: Shape, value: float, dtype: DType | None) -> Tensor:
     """A tensor with one value throughout, by default of this tensor's dtype."""
-    return full(size, value, dtype=dtype or x.dtype)
+    check_fits(value, dtype or x._layout.dtype)
+    return primitives.full.apply((size, value, dtype or x._layout.dtype))
 
 
 @factory("new_zeros(Tensor self, SymInt[] size) -> Tensor", variants="method")
