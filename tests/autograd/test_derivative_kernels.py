@@ -1,4 +1,4 @@
-"""An eager backward pass runs rules as kernels on arrays, and one that records runs them as ops. Both must agree."""
+"""A backward pass that records nothing runs ops that are whole derivatives, and one that records their parts."""
 
 import math
 

@@ -44,9 +44,9 @@ def natively(enabled=True):
     """Every call that can is run as machine code, or else none is. It gives the list of what is run."""
     least = 1 if enabled else math.inf
     with (
-        mock.patch.object(acceleration, "LEAST_WORK", least),
+        mock.patch.multiple(acceleration, LEAST_WORK=least, HEAVY_WORK=least),
         mock.patch.object(op, "LEAST_WORK", least),
-        mock.patch.multiple(policy, HEAVY_WORK=0, COMPILE_WORK=0, LOADING_WORK=0),
+        mock.patch.multiple(policy, COMPILE_WORK=0, LOADING_WORK=0),
         watching() as (_, launched),
     ):
         yield launched

@@ -15,6 +15,8 @@ WORK_OF_A_CALL = 1 << 14
 """What it takes to call an op, however small."""
 LEAST_WORK = 1 << 17
 """Below this, starting machine code costs about as much as it saves."""
+HEAVY_WORK = 1 << 19
+"""The least for code that changes a result's last bits, which must be compiled for the very first call."""
 
 
 class Request(NamedTuple):
@@ -28,6 +30,10 @@ class Request(NamedTuple):
     is_elementwise: bool = False  # whether it may be given the same elements in any shape and order
     written: int = 0  # how many of the first tensors it changes
 
+    @property
+    def is_large(self) -> bool:
+        return self.work >= (LEAST_WORK if self.is_exact else HEAVY_WORK)
+
 
 _accelerator: Callable[[Request, Run], Run] | None = None
 
@@ -39,4 +45,4 @@ def register_accelerator(accelerator: Callable[[Request, Run], Run]) -> None:
 
 def accelerated(request: Request, run: Run) -> Run:
     """A function that does what `run` does for these calls. It compiles nothing until it is called."""
-    return run if request.work < LEAST_WORK or _accelerator is None else _accelerator(request, run)
+    return run if _accelerator is None or not request.is_large else _accelerator(request, run)

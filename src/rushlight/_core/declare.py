@@ -100,22 +100,18 @@ def pointwise(
     promote: Promotion = SAME,
     vjp: Derivatives = None,
     ufunc: np.ufunc | None = None,
-    vjp_on_arrays: bool = False,
     doc: str | None = None,
     **options: Unpack[Options],
 ) -> Callable[[Function], PointwiseOp]:
     """The function is the NumPy kernel; see `PointwiseOp`. A `ufunc` that does the same lets it work in place.
 
-    Each derivative scales its gradient element by element, so it serves forward mode as well. With `vjp_on_arrays`,
-    they use only operators, and so are their own kernels.
+    Each derivative scales its gradient element by element, so it serves forward mode as well.
     """
 
     def declare(kernel: Function) -> PointwiseOp:
         if ufunc is not None:
             options["inplace_kernel"] = lambda *args: op.write_in_place(ufunc, args)
         op = _with_rules(PointwiseOp(parse(schema, options), kernel, promote, doc or kernel.__doc__, options), vjp)
-        for rule in op.rules if vjp_on_arrays else ():
-            rule.set_kernel(rule.function)
         return register(op, options)
 
     return declare

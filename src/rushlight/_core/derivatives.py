@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,33 +23,16 @@ class Rule:
 
     It returns one gradient, or a tuple of them if it has several inputs. The tape sums a gradient over broadcast
     dimensions and casts it to its input's dtype.
-
-    A rule with one input may have a `kernel`, which an eager pass that records nothing runs in place of the function's
-    several ops. It names its parameters in the same way, and gets arrays for tensors: float32 or float64 ones alike,
-    and any of integers or bools. It returns the gradient that it was given, or fresh memory of that dtype.
     """
 
-    kernel: Callable[..., Any] | None = None
-
     def __init__(self, function: Callable[..., Any], inputs: Sequence[str], arguments: Sequence[str]) -> None:
-        self._names = [*arguments, "out", "needs"]
+        names = [*arguments, "out", "needs"]
         self.function = function
-        self.inputs = tuple(map(self._names.index, inputs))
-        self._parameters = self._parameters_of(function)
+        self.inputs = tuple(map(names.index, inputs))
+        wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+        self._parameters = [(names.index(name.removesuffix("_layout")), name.endswith("_layout")) for name in wanted]
         # Positions among the arguments; the result comes after the last.
         self.saves = frozenset(at for at, only_layout in self._parameters if not only_layout and at <= len(arguments))
-
-    def _parameters_of(self, function: Callable[..., Any]) -> list[tuple[int, bool]]:
-        wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
-        return [(self._names.index(name.removesuffix("_layout")), name.endswith("_layout")) for name in wanted]
-
-    def set_kernel(self, kernel: Callable[..., Any]) -> None:
-        parameters, count = self._parameters_of(kernel), len(self._names) - 1
-        assert len(self.inputs) == 1 and all(only_layout or at in self.saves for at, only_layout in parameters)
-        places = [1 + at + count * only_layout for at, only_layout in parameters]
-        self.kernel = kernel
-        # Picks from the gradient, the op's arguments and result, and those again with layouts for tensors.
-        self.kernel_arguments = operator.itemgetter(0, *places) if places else operator.itemgetter(slice(1))
 
     def __call__(self, grad: Any, values: Sequence[Any]) -> Any:
         """`values` is the op's arguments, then its result, then `needs`."""

@@ -90,6 +90,7 @@ class Op:
 
     accepts_numbers: Collection[str] | bool = False  # in place of all its tensors, or of those named
     autocast: AutocastPolicy = "unchanged"
+    is_built_in = False  # and not a user's, or one that a transform has made
     is_elementwise = False  # so its in-place form refuses an operand that partly overlaps the target
     is_view = False
     mutates = False  # its first argument
@@ -145,16 +146,6 @@ class Op:
             self.rules.append(Rule(function, inputs, [arg.name for arg in self.schema.args]))
             self.differentiable = True
             return function
-
-        return declare
-
-    def vjp_kernel(self, name: str) -> Callable[[_F], _F]:
-        """Declare the kernel of the derivative with respect to one argument; see `Rule`."""
-
-        def declare(kernel: _F) -> _F:
-            position = [arg.name for arg in self.schema.args].index(name)
-            next(rule for rule in self.rules if rule.inputs == (position,)).set_kernel(kernel)
-            return kernel
 
         return declare
 
@@ -424,6 +415,11 @@ class KernelOp(Op):
         return run if layouts is None or makes_from_nothing else self._accelerated(call, layouts, run)
 
     def _accelerated(self, call: Call, results: Any, run: Run) -> Run:
+        request = self.request_for(call, results)
+        return run if request is None else accelerated(request, run)
+
+    def request_for(self, call: Call, results: Any) -> Request | None:
+        """None if the call is too small for machine code."""
         made = results if type(results) is tuple else (results,)
         layouts, work = [*call.layouts, *made], self.work
         if callable(work):
@@ -432,11 +428,12 @@ class KernelOp(Op):
             passes = (1 if self.is_exact or self.decomposition is None else 4) if work is None else work
             work = passes * max([each.numel for each in (made if self.moves_only else layouts)], default=0)
         if work * _SLOWNESS_OF_HALVES < LEAST_WORK or self.has_effect or not made:
-            return run
+            return None
         if not self.moves_only and any(each.dtype in dtypes.HALVES for each in layouts):
             work *= _SLOWNESS_OF_HALVES
         is_exact = self.is_exact or not any(each.dtype._is_inexact for each in layouts)
-        return accelerated(Request(self, call.args, results, work, is_exact, self.is_elementwise), run)
+        request = Request(self, call.args, results, work, is_exact, self.is_elementwise)
+        return request if request.is_large and self.is_built_in else None
 
     def evaluate_on_device(self, args: Arguments) -> Any:
         """`evaluate`, off the CPU. If the result's shape depends on values, the CPU computes it from copies."""

@@ -65,6 +65,7 @@ def register(op: _Op, forms: Forms) -> _Op:
     schema = op.schema
     assert schema.name not in OPS, f"{schema.name} is declared twice"
     OPS[schema.name] = op
+    op.is_built_in = schema.namespace is None
     op.autocast = forms.get("autocast", op.autocast)
     if op.name.startswith("_"):
         return op

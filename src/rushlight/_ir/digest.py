@@ -12,7 +12,6 @@ from rushlight._core.dtypes import DType, get_default_dtype
 from rushlight._core.layout import Layout, Size
 from rushlight._core.location import PACKAGE_FOLDER
 from rushlight._core.op import Function, KernelOp, Op
-from rushlight._core.registry import OPS
 from rushlight._core.sizes import Dim, estimate, guards_on
 from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import Literal
@@ -98,6 +97,6 @@ def _described(op: KernelOp) -> str:
 def _is_built_in(function: Function) -> bool:
     """An op that a transform has made is not registered, and its name does not tell what it does."""
     if isinstance(function, Op):
-        return function.schema.namespace is None and OPS.get(function.schema.name) is function
+        return function.is_built_in
     code = getattr(function, "__code__", None)
     return code is not None and code.co_filename.startswith(PACKAGE_FOLDER)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import functools
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rushlight._core import dtypes
 from rushlight._core.calls import Call, Place
 from rushlight._core.derivatives import Rule
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import is_plain
-from rushlight._core.layout import Layout, layout
-from rushlight._core.op import QUIET, Op, readable
-from rushlight._core.tensor import Tensor, adopt
-from rushlight._ops.reduce.reductions import summed_to
+from rushlight._core.kernel_scripts import Script, script_of
+from rushlight._core.layout import Layout
+from rushlight._core.op import Op
+from rushlight._core.tensor import Tensor
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._nodes import (
     Edge,
@@ -27,12 +27,15 @@ from rushlight.autograd._nodes import (
     Saved,
     Take,
     attach,
+    fitted,
     sequence_numbers,
     without_history,
 )
 from rushlight.autograd._watching import anomalies
 
-_KERNEL_DTYPES = (dtypes.float32, dtypes.float64)
+_CALLS_BEFORE_SCRIPT = 40
+"""Writing a script takes about as long as it saves in so many."""
+_MOST_SCRIPTS = 64  # for one blueprint, whose numbers may keep changing
 _REAL = (float, int, bool)
 
 
@@ -47,7 +50,7 @@ class _Use(NamedTuple):
 class Form:
     """What the nodes of an op share if the same operands need gradients."""
 
-    __slots__ = ("edge_numbers", "kernels", "op", "pins", "places", "saves", "saves_result", "uses")
+    __slots__ = ("edge_numbers", "op", "pins", "places", "saves", "saves_result", "uses")
 
     def __init__(self, op: Op, *places: Place) -> None:
         self.op = op
@@ -58,10 +61,6 @@ class Form:
         self.saves = sorted(saves - {len(op.schema.args)})
         self.saves_result = len(op.schema.args) in saves
         self.uses = functools.cache(self._find_uses)
-        # For each edge, the position of its argument and its rule, if they all have kernels.
-        by_input = {rule.inputs[0]: rule for rule in op.rules if rule.kernel is not None}
-        found = [(place, by_input[place]) for place in places if isinstance(place, int) and place in by_input]
-        self.kernels = found if len(found) == len(places) else None
 
     def gradients(self, grad: Any, values: Sequence[Any], needs: Sequence[bool]) -> Gradients:
         """What the op's rules give for each edge. `values` is the op's arguments and then its result."""
@@ -100,7 +99,7 @@ class Blueprint:
     a node holds.
     """
 
-    __slots__ = ("attached", "form", "general", "layouts", "numbers_at", "saved_at", "saves", "values")
+    __slots__ = ("attached", "form", "general", "layouts", "numbers_at", "saved_at", "saves", "scripts", "values")
 
     def __init__(self, form: Form, values: tuple[Any, ...], numbers_at: Sequence[int] = ()) -> None:
         self.form, self.values, self.numbers_at = form, values, numbers_at
@@ -110,7 +109,13 @@ class Blueprint:
         self.saved_at = [position for position in wanted if _has_tensors(values[position])]
         # For each of `saved_at`, its position and the `output` of its `Saved`, or else how it is saved.
         self.saves: list[tuple[int, Any]] = []
+        # By the gradient's layout, the edges needed and the numbers: a count of calls, then their script or None.
+        self.scripts: dict[tuple[Any, ...], Any] = {}
         self.general: Any = None  # deferred mode's
+
+    @property
+    def edge_layouts(self) -> list[Layout]:
+        return [functools.reduce(operator.getitem, place, self.values) for place in self.form.places]  # type: ignore[arg-type,misc]
 
 
 def _has_tensors(value: Any) -> bool:
@@ -184,52 +189,43 @@ class OpNode(GraphNode):
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
         if self._saved is None:
             raise self._released_error()
-        blueprint, values, saved = self._blueprint, self._values, iter(self._saved)
+        saved = []
+        for each in self._saved:
+            saved.append(each.unpack(self))
+        if len(grads) == 1 and (grad := grads[0]) is not None and is_plain():
+            key = grad._layout, *needs, *self._numbers
+            script = self._blueprint.scripts.get(key, 0)
+            if type(script) is int:
+                script = self._counted(key, script + 1, needs, [grad, *saved])
+            if script is not None and (given := script(grad, *saved)) is not None:
+                return given
+        return self._by_rules(grads, needs, saved)
+
+    def _by_rules(self, grads: Gradients, needs: Sequence[bool], saved: Sequence[Tensor]) -> Gradients:
+        blueprint, values, remaining = self._blueprint, self._values, iter(saved)
         for position in blueprint.saved_at:
             if type(values[position]) is tuple:
-                values[position] = tuple([each and next(saved).unpack(self) for each in values[position]])
+                values[position] = tuple([each and next(remaining) for each in values[position]])
             else:
-                values[position] = next(saved).unpack(self)
-        form = blueprint.form
-        if type(values[-1]) is tuple:
-            grad: Any = self._filled(grads)
-        else:
-            grad = grads[0]
-            if form.kernels and is_plain() and (given := QUIET.copy().run(self._by_kernels, grad, values, needs)):
-                return given
-        return form.gradients(grad, values, needs)
+                values[position] = next(remaining)
+        return blueprint.form.gradients(self._filled(grads) if type(values[-1]) is tuple else grads[0], values, needs)
 
-    def _by_kernels(self, grad: Tensor, values: list[Any], needs: Sequence[bool]) -> Gradients | None:
-        """The same by the rules' kernels, or None if they do not take these tensors."""
-        dtype, array = grad._layout.dtype, readable(grad)
-        if array is None or dtype not in _KERNEL_DTYPES:
+    def _counted(self, key: tuple[Any, ...], count: int, needs: Sequence[bool], given: list[Tensor]) -> Script | None:
+        """Note a call that has no script yet, and write one if it is time."""
+        scripts = self._blueprint.scripts
+        if len(scripts) > _MOST_SCRIPTS:
+            scripts.clear()
+        if count < _CALLS_BEFORE_SCRIPT:
+            scripts[key] = count
             return None
-        operands = [array, *values, *self._values]
-        for position in self._blueprint.saved_at:
-            tensor = values[position]
-            operands[position + 1] = saved = readable(tensor)
-            if saved is None or (tensor._layout.dtype is not dtype and self._promotes(tensor)):
-                return None
-        sent: list[Tensor | None] = []
-        for edge, (position, rule) in enumerate(self._blueprint.form.kernels or ()):
-            if not needs[edge]:
-                sent.append(None)
-                continue
-            found, wanted = rule.kernel(*rule.kernel_arguments(operands)), self._blueprint.values[position]  # type: ignore[misc]
-            if found.shape != wanted.shape:
-                found = summed_to(found, wanted.shape)
-            if found is array:
-                sent.append(grad)
-            elif found.flags.c_contiguous:
-                sent.append(adopt(found, layout(wanted.shape, dtype)))
-            else:
-                strides = tuple([stride // dtype.itemsize for stride in found.strides])
-                sent.append(adopt(found, layout(wanted.shape, dtype, strides).packed()))
-        return sent
 
-    def _promotes(self, saved: Tensor) -> bool:
-        """Whether NumPy might widen a gradient that meets this tensor of another dtype. It is no mask and no index."""
-        return saved.dtype is not dtypes.bool and (saved.dtype._is_inexact or isinstance(self.function, PointwiseOp))
+        def gradients(grad: Tensor, *saved: Tensor) -> Gradients:
+            sent = zip(self._by_rules([grad], needs, saved), self._blueprint.edge_layouts, strict=True)
+            return [each if each is None else fitted(each, wanted, self) for each, wanted in sent]
+
+        is_known = self.function.is_built_in and all(self._numbers)  # a key does not tell 0.0 from -0.0
+        script = scripts[key] = script_of(gradients, [each._layout for each in given]) if is_known else None
+        return script
 
     def _flatten(self, held: list[Any]) -> Flattened:
         values = self._values

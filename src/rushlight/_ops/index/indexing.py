@@ -39,7 +39,7 @@ from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
 from rushlight._ops.index.gather import slices_at
 from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import moved, with_strides
-from rushlight._ops.shape.slices import position, spread, spread_array
+from rushlight._ops.shape.slices import position, spread
 from rushlight._ops.shape.views import expanded, inverse, permuted, row_major, with_shape
 
 BasicKey = tuple[Any, ...]
@@ -99,7 +99,6 @@ def sliced(x: Layout, key: BasicKey) -> Window:
 
 
 sliced.vjp("self")(lambda grad, self_layout, key: spread(grad, self_layout, sliced, key))
-sliced.vjp_kernel("self")(lambda grad, self_layout, key: spread_array(grad, self_layout, sliced, key))
 
 
 def _parsed(x: Tensor, key: Any) -> tuple[BasicKey, bool]:

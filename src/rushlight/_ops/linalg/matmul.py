@@ -59,14 +59,6 @@ def _right_vjp(grad: Tensor, self: Tensor, other_layout: Layout) -> Tensor:
     return _matmul.apply((_transposed(self), grad))
 
 
-def _product_like(wanted: Layout, a: Array, b: Array) -> Array:
-    return _matmul.kernel(b.mT, a.mT).mT if _is_column_major(wanted) else _matmul.kernel(a, b)
-
-
-_matmul.vjp_kernel("self")(lambda grad, self_layout, other: _product_like(self_layout, grad, other.mT))
-_matmul.vjp_kernel("other")(lambda grad, self, other_layout: _product_like(other_layout, self.mT, grad))
-
-
 def _as_rows(x: Tensor) -> Tensor:
     shape = x._layout.shape
     return with_shape(x, (math.prod(shape[:-1]), shape[-1]))

@@ -21,9 +21,7 @@ from rushlight._ops.pointwise.selection import keep, select
 
 def _arithmetic(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
     schema = f"{name}.Tensor(Tensor self, Tensor other) -> Tensor"
-    declare = pointwise(
-        schema, doc=doc, ufunc=ufunc, vjp_on_arrays=True, inplace=True, takes_complex=True, is_exact=True, **options
-    )
+    declare = pointwise(schema, doc=doc, ufunc=ufunc, inplace=True, takes_complex=True, is_exact=True, **options)
     return declare(ufunc)
 
 
@@ -63,7 +61,6 @@ div = _arithmetic(
     "neg(Tensor self) -> Tensor",
     promote=NUMERIC,
     vjp=lambda grad: -grad,
-    vjp_on_arrays=True,
     # No `ufunc`: NumPy 2.4's negative reads the wrong elements at some strides if its output is strided too.
     inplace="function",
     operator="neg",

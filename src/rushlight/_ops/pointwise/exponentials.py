@@ -15,7 +15,7 @@ from rushlight._ops.pointwise.selection import keep, maximum, select
 
 LN2, LN10 = math.log(2), math.log(10)
 
-exp = elementary("exp", np.exp, "e to the power of each element.", lambda grad, out: grad * out, vjp_on_arrays=True)
+exp = elementary("exp", np.exp, "e to the power of each element.", lambda grad, out: grad * out)
 exp2 = elementary(
     "exp2", np.exp2, "2 to the power of each element.", lambda grad, out: grad * out * LN2, also="special"
 )
@@ -23,9 +23,7 @@ expm1 = elementary(
     "expm1", np.expm1, "exp(x) - 1, accurate for small x.", lambda grad, out: grad * (out + 1), also="special"
 )
 
-log = elementary(
-    "log", np.log, "The natural logarithm of each element.", lambda grad, self: grad / self, vjp_on_arrays=True
-)
+log = elementary("log", np.log, "The natural logarithm of each element.", lambda grad, self: grad / self)
 log2 = elementary("log2", np.log2, "The logarithm to base 2 of each element.", lambda grad, self: grad / (self * LN2))
 log10 = elementary(
     "log10", np.log10, "The logarithm to base 10 of each element.", lambda grad, self: grad / (self * LN10)
@@ -60,9 +58,6 @@ _sigmoid_slope.vjp("scale")(lambda grad, value: _sigmoid_slope(grad, value))
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x))."""
     return 1 / (1 + np.exp(-x))
-
-
-sigmoid.vjp_kernel("self")(lambda grad, out: _sigmoid_slope.kernel(grad, out))
 
 
 @pointwise(

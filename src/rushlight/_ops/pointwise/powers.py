@@ -103,7 +103,6 @@ _FIXED_POWERS = dict(
         _fixed_power("minus_three", -3, lambda x, root: 1 / (x * x * x)),
     ]
 )
-_FIXED_POWERS[2].vjp_kernel("self")(lambda grad, self: grad * (2 * self))
 
 
 @composite("pow(Tensor self, Tensor exponent) -> Tensor", inplace=True, operator="pow", elementwise=True, numbers=True)

@@ -54,11 +54,8 @@ def keep(condition: Array, x: Array) -> Array:
 
 
 keep.vjp("self")(lambda grad, condition: keep(condition, grad))
-keep.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
 select.vjp("self")(lambda grad, condition: keep(condition, grad))
 select.vjp("other")(lambda grad, condition: keep(~condition, grad))
-select.vjp_kernel("self")(lambda grad, condition: keep.kernel(condition, grad))
-select.vjp_kernel("other")(lambda grad, condition: keep.kernel(~condition, grad))
 
 
 @composite(
@@ -88,19 +85,12 @@ def _share(grad: Tensor, loses: Tensor, tied: Tensor) -> Tensor:
     return keep(~loses, select(tied, grad * 0.5, grad))
 
 
-def _array_share(grad: Array, loses: Array, tied: Array) -> Array:
-    return keep.kernel(~loses, select.kernel(tied, grad * 0.5, grad) if tied.any() else grad)
-
-
 def _declare_extreme(ufunc: np.ufunc, loses: Function, doc: str) -> PointwiseOp:
     vjp = {
         "self": lambda grad, self, other: _share(grad, loses(self, other), self == other),
         "other": lambda grad, self, other: _share(grad, loses(other, self), self == other),
     }
-    op = pointwise(f"{ufunc.__name__}(Tensor self, Tensor other) -> Tensor", vjp=vjp, doc=doc, is_exact=True)(ufunc)
-    op.vjp_kernel("self")(lambda grad, self, other: _array_share(grad, loses(self, other), self == other))
-    op.vjp_kernel("other")(lambda grad, self, other: _array_share(grad, loses(other, self), self == other))
-    return op
+    return pointwise(f"{ufunc.__name__}(Tensor self, Tensor other) -> Tensor", vjp=vjp, doc=doc, is_exact=True)(ufunc)
 
 
 maximum = _declare_extreme(np.maximum, operator.lt, "The larger of x and y, or NaN if either is.")
@@ -158,9 +148,6 @@ def _clamp_max(x: Array, high: Array) -> Array:
 )
 def _clamp(x: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)
-
-
-_clamp.vjp_kernel("self")(lambda grad, self, low, high: keep.kernel((self >= low) & (self <= high), grad))
 
 
 @composite(

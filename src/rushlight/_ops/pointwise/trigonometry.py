@@ -53,7 +53,6 @@ def atan2(y: Array, x: Array) -> Array:
 @pointwise(
     "_tanh_slope(Tensor scale, Tensor value) -> Tensor",
     vjp={"value": lambda grad, scale, value: grad * scale * (-2 * value)},
-    vjp_on_arrays=True,
     decomposition=lambda scale, value: scale * (1 - value * value),
     takes_complex=True,
     is_exact=True,
@@ -65,12 +64,10 @@ def _tanh_slope(scale: Array, value: Array) -> Array:
 
 
 _tanh_slope.vjp("scale")(lambda grad, value: _tanh_slope(grad, value))
-_tanh_slope.vjp_kernel("scale")(lambda grad, value: _tanh_slope.kernel(grad, value))
 
 sinh = elementary("sinh", np.sinh, "The hyperbolic sine of each element.", lambda grad, self: grad * self.cosh())
 cosh = elementary("cosh", np.cosh, "The hyperbolic cosine of each element.", lambda grad, self: grad * sinh(self))
 tanh = elementary("tanh", np.tanh, "The hyperbolic tangent of each element.", lambda grad, out: _tanh_slope(grad, out))
-tanh.vjp_kernel("self")(lambda grad, out: _tanh_slope.kernel(grad, out))
 
 
 def _acosh_slope(grad: Tensor, self: Tensor) -> Tensor:

@@ -160,11 +160,6 @@ def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
     return _down_columns(np.vecdot(x.reshape(-1, after), y.reshape(-1, after)), before).reshape(shape)
 
 
-def summed_to(x: Array, size: Shape) -> Array:
-    """`sum_to_size` of an array."""
-    return _sum.kernel(x, _broadcast_dims(size, x.shape)).reshape(size)
-
-
 def mean_along(x: Array, dims: Shape) -> Array:
     """The mean of an array, which keeps every dimension."""
     return _sum.kernel(x, dims) / reduction(x.shape, dims, True).terms if dims else x.copy()

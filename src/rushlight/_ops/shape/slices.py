@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, view
 from rushlight._core.errors import BoundsError, ShapeError
-from rushlight._core.layout import Layout, layout, wrap_dim
+from rushlight._core.layout import Layout, wrap_dim
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Op, ViewOp, Window
+from rushlight._core.op import Op, Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.registry import top_level
 from rushlight._core.sizes import maximum, minimum
-from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.shape.cat_split import Tensors
@@ -35,15 +32,6 @@ def spread(grad: Tensor, source: Layout, op: Op, *attributes: object) -> Tensor:
     return whole
 
 
-def spread_array(grad: Array, source: Layout, op: ViewOp, *attributes: object) -> Array:
-    """`spread` as a kernel."""
-    whole = np.zeros(source.shape, grad.dtype)
-    if grad.size:
-        window, offset = op._place(layout(source.shape, source.dtype), *attributes)
-        np.ndarray(window.shape, grad.dtype, whole, offset * grad.itemsize, window.byte_strides)[...] = grad
-    return whole
-
-
 def position(index: int, dim: int, size: int) -> int:
     """An index counted from the front."""
     if not -size <= index < size:
@@ -59,7 +47,6 @@ def select(x: Layout, dim: int, index: int) -> Window:
 
 
 select.vjp("self")(lambda grad, self_layout, dim, index: spread(grad, self_layout, select, dim, index))
-select.vjp_kernel("self")(lambda grad, self_layout, dim, index: spread_array(grad, self_layout, select, dim, index))
 
 
 @view("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")

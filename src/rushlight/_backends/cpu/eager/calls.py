@@ -20,19 +20,12 @@ from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.op import Function, Op, quietly
-from rushlight._core.registry import OPS
 from rushlight._core.storage import Storage, address_of
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.windows import coalesced
 
 
 def accelerate(request: Request, run: Run) -> Run:
-    function = request.function
-    # A user's op is what its kernel does, and one that a transform has made serves a single call.
-    if isinstance(function, Op) and (function.schema.namespace or OPS.get(function.schema.name) is not function):
-        return run
-    if not request.is_exact and request.work < policy.HEAVY_WORK:
-        return run
     try:
         return _Calls(request, run).run
     except Unsuitable:

@@ -18,8 +18,6 @@ from rushlight._core.interpreters import precedes_graph
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function
 
-HEAVY_WORK = 1 << 19
-"""The least for which bits are worth changing."""
 COMPILE_WORK = 1 << 26
 """About as long as compiling takes."""
 LOADING_WORK = 1 << 30
