@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
@@ -24,6 +24,8 @@ from rushlight._ir.limits import check_size
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank
 from rushlight._tracing.decompose import decompose
+
+_SHARED_VARIANTS = 4
 
 
 class Plan(Executable):
@@ -49,16 +51,20 @@ class Plan(Executable):
         return self._planned_graph
 
     def _cached_or_compiled(self, target: Target) -> Image:
-        """Planning may leave guards. One of a stored plan that fails leaves its opposite, which is in the next key."""
+        """Planning may leave guards, so a graph may have several stored plans.
+
+        One whose guards hold is what planning would give. The others leave no trace, so the cache changes no result.
+        """
         threads, sizes, key = threads_to_plan_for(), self.graph.sizes, None
-        while key != (key := self._key(target, threads)) and (stored := disk_cache.load(key)):
-            guards, data = pickle.loads(stored)
-            # The passes that find the host nodes again must not know more than they did the first time.
-            holds = assume(list(map(traced, sizes)), guards)
-            image = from_bytes(data, lambda: self.planned_graph, target) if holds else None
-            if holds and image is None:
+        for key in self._keys(target, threads):
+            if (stored := disk_cache.load(key)) is None:
                 break
-            if assume(sizes, guards) and image:
+            guards, data = pickle.loads(stored)
+            if assume(list(map(traced, sizes)), guards):
+                # The passes that find the host nodes again must not know more than they did the first time.
+                if (image := from_bytes(data, lambda: self.planned_graph, target)) is None:
+                    break
+                assume(sizes, guards)
                 return image
         from rushlight._backends.cpu.compiler import compile_graph
 
@@ -67,9 +73,11 @@ class Plan(Executable):
             disk_cache.store([key], pickle.dumps((guards_on(sizes), data)))
         return image
 
-    def _key(self, target: Target, threads: int) -> str | None:
+    def _keys(self, target: Target, threads: int) -> Iterator[str | None]:
+        """The last is for the traced sizes alone, which keeps the search short where guards fix a size."""
         name, updates = digest(self.graph), list(self.updates.items())
-        return name and disk_cache.key_for(target, f"the graph {name} with {updates} on {threads} threads")
+        for variant in (*range(_SHARED_VARIANTS), list(map(traced, self.graph.sizes))) if name else ():
+            yield disk_cache.key_for(target, f"plan {variant} of the graph {name} with {updates} on {threads} threads")
 
     def run(self, buffers: Sequence[int]) -> bool:
         return self._launch(buffers)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.tracing import capture, checked_plan, normal
+from support.varying import Varying
 
 import rushlight
 from rushlight._backends.cpu import compiler
@@ -112,6 +113,23 @@ def test_a_stored_plan_runs_the_present_kernel_of_a_users_op(compiles):
         graph, inputs = capture(lambda x: [scaled(x) + 1], normal(4))
         np.testing.assert_allclose(Plan(graph)(inputs)[0], inputs[0] * factor + 1)
     assert len(compiles) == 1
+
+
+@pytest.mark.parametrize(("decide", "plans"), [(lambda size: size > 5 and size > 7, 3), (int, 7)])
+def test_a_stored_plan_leaves_the_guards_that_planning_would(decide, plans, compiles, monkeypatch):
+    def guards(size):
+        varying = Varying(lambda x: x.exp().sum(0), ("n", 3), n=(size, 2, 64, 8))
+        varying.check(n=size)
+        return varying.guards
+
+    compile_graph, sizes = compiler.compile_graph, range(3, 10)
+    monkeypatch.setattr(compiler, "compile_graph", lambda *args: (decide(*args[0].sizes), compile_graph(*args))[1])
+    with monkeypatch.context() as patch:
+        patch.setattr(disk_cache, "source_digest", lambda: None)
+        expected = list(map(guards, sizes))
+    compiles.clear()
+    assert [list(map(guards, sizes)) for _ in range(2)] == [expected] * 2
+    assert len(compiles) == plans
 
 
 def test_source_that_was_edited_after_the_import_has_no_digest(tmp_path, monkeypatch):

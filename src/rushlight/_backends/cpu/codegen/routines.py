@@ -39,7 +39,7 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
 _UNNAMED = "routine"
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024, typed=True)
 def emit_routine(routine: Hashable) -> Definition:
     """It is named after a digest of its text, so routines that differ only in what the code does not show are one."""
     function = Module().routine(_UNNAMED)
