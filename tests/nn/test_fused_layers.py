@@ -15,6 +15,7 @@ from rushlight.nn import functional as F
 from rushlight.nn.utils.rnn import pack_padded_sequence
 
 TOKENS, FLAGS = (("n", "t"), rushlight.int64), (("n", "t"), rushlight.bool)
+ATTEND = F.scaled_dot_product_attention
 LABELS, WEIGHTS = (("n",), rushlight.int64), rushlight.tensor([1.0, 2.0, 0.5, 3.0])
 SEQUENCE, HEADS = ("n", "t", 4), ("n", 2, "t", 3)
 
@@ -49,9 +50,10 @@ LAYERS = {
     "softmax": (function(lambda x: (x.softmax(1), F.log_softmax(x, -1))), 2, SEQUENCE),
     "spread": (function(lambda x: (x.std(), x.var(1, correction=0), x.mean(0))), 6, SEQUENCE),
     "activations": (function(lambda x: [each(x) for each in (F.gelu, F.silu, F.elu, F.softplus)]), 4, SEQUENCE),
-    "attention": (function(F.scaled_dot_product_attention), 1, ("n", 2, 1, 3), HEADS, HEADS),
-    "attention-causal": (function(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True)), 1, HEADS),
-    "attention-biased": (function(F.scaled_dot_product_attention), 1, HEADS, HEADS, HEADS, ("t", "t")),
+    "attention": (function(ATTEND), 1, ("n", 2, 1, 3), HEADS, HEADS),
+    "attention-causal": (function(lambda x: ATTEND(x, x, x, is_causal=True)), 1, HEADS),
+    "attention-grouped": (function(lambda x, y: ATTEND(x, y, y, enable_gqa=True)), 3, ("n", 6, 1, 3), HEADS),
+    "attention-biased": (function(ATTEND), 1, HEADS, HEADS, HEADS, ("t", "t")),
     "cross_entropy": (function(F.cross_entropy), 2, ("n", "t"), LABELS),
     "cross_entropy-smoothed": (
         function(lambda x, y: F.cross_entropy(x, y, WEIGHTS, ignore_index=1, label_smoothing=0.1)),
@@ -61,6 +63,8 @@ LAYERS = {
     ),
     "nll_loss": (function(F.nll_loss), 2, ("n", "t"), LABELS),
     "mse_loss": (function(F.mse_loss), 1, SEQUENCE, SEQUENCE),
+    "robust": (function(lambda *pair: [F.huber_loss(*pair), F.smooth_l1_loss(*pair)]), 2, SEQUENCE, SEQUENCE),
+    "binary": (function(lambda x, y: F.binary_cross_entropy(x.sigmoid(), y.sigmoid())), 5, SEQUENCE, SEQUENCE),
     "logits": (function(F.binary_cross_entropy_with_logits), 1, SEQUENCE, SEQUENCE),
     "embedding": (function(lambda tokens, table: F.embedding(tokens, table, 0)), 2, TOKENS, (3, 4)),
     "embedding_bag": (
@@ -193,5 +197,17 @@ def test_a_cell_takes_complex_numbers(kind):
         cell, x = getattr(library.nn, kind)(4, 3, dtype=library.complex128), library.randn(2, 4, dtype=library.cdouble)
         hidden = cell(x, cell(x))
         return [hidden, *library.autograd.grad(hidden.abs().sum(), list(cell.parameters()))]
+
+    assert_same(results(rushlight), results(torch))
+
+
+@pytest.mark.parametrize("mask", [None, (2, 1, 1, 5), (6, 1, 5), (5,)])
+def test_decoding_with_grouped_heads_agrees_with_pytorch(mask):
+    def results(library):
+        library.manual_seed(0)
+        inputs = [library.randn(shape, requires_grad=True) for shape in [(2, 6, 1, 4), (2, 2, 5, 4), (2, 2, 5, 3)]]
+        attend = library.nn.functional.scaled_dot_product_attention
+        result = attend(*inputs, mask and library.randn(mask), 0.3, enable_gqa=True)
+        return [result, *library.autograd.grad(result.square().sum(), inputs)]
 
     assert_same(results(rushlight), results(torch))

@@ -14,6 +14,7 @@ from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, PointwiseOp
 from rushlight._core.errors import DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.generator import Generator
 from rushlight._core.interpreters import thread
+from rushlight._core.mutation import store_result
 from rushlight._core.op import Function, Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -42,7 +43,8 @@ def _activation(name: str, *arguments: str, inplace: bool = False, also: str = "
         def activate(x: Tensor, *settings: Any) -> Tensor:
             if not settings[-1]:
                 return function(x, *settings[:-1])
-            return x.copy_(function(x.clone() if x.requires_grad else x, *settings[:-1]))  # the derivative needs x
+            old = x.clone() if x.requires_grad else x  # the derivative needs it
+            return store_result.apply((x, function(old, *settings[:-1])))
 
         signature = ", ".join(["Tensor input", *arguments, "bool inplace=False"])
         op = composite(f"{name}({signature}) -> Tensor", doc=function.__doc__, module="nn", also=also)(activate)
@@ -355,10 +357,16 @@ def hardsigmoid(x: Tensor) -> Tensor:
     return in_dtype(_hardtanh(widened(x) + 3, 0, 6) / 6, x.dtype)
 
 
+_hardswish_backward = _backward_op(
+    "_hardswish_backward(Tensor grad, Tensor self)",
+    lambda grad, x: _keep(~(x <= -3), _select(x < 3, grad * (x / 3 + 0.5), grad)),
+)
+
+
 @pointwise(
     "_hardswish(Tensor self) -> Tensor",
     promote=FLOAT_ONLY,
-    vjp=lambda grad, self: keep(~(self <= -3), select(self < 3, grad * (widened(self) / 3 + 0.5), grad)),
+    vjp=lambda grad, self: gradient(_hardswish_backward, grad, self),
     decomposition=lambda x: x * _hardtanh(x + 3, 0, 6) / 6,
 )
 def _hardswish(x: Array) -> Array:

@@ -26,7 +26,7 @@ from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.reduce.reductions import _amax, _sum
 from rushlight._ops.shape.copies import clone_as
-from rushlight._ops.shape.views import expanded
+from rushlight._ops.shape.views import expanded, shaped, with_shape
 
 _SETTINGS = "Tensor? mask, Tensor? kept, bool forbids, bool causal, float scale, float boost, int[]? order"
 _SPLIT_BY_TRANSPOSE = (0, 2, 1, 3)
@@ -229,6 +229,14 @@ def attended(
     return _attention.apply((query, key, value, mask, kept, forbids, causal, scale, boost, order))
 
 
+def _share_heads_evenly(query: Layout, key: Layout, value: Layout, mask: Tensor | None) -> bool:
+    """Whether it is one query for each head, as in decoding, and the heads of a group have all else in common."""
+    if min(query.ndim, key.ndim, value.ndim) < 3 or query.shape[-2] != 1 or key.shape[-3] != value.shape[-3]:
+        return False
+    is_one_row = mask is None or all(size == 1 for size in mask._layout.shape[-3:-1])
+    return is_one_row and key.shape[-3] > 0 and not query.shape[-3] % key.shape[-3]
+
+
 def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
     if min(x.ndim, query.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
         shapes = f"{tuple(query.shape)} and {tuple(x.shape)}"
@@ -262,6 +270,13 @@ def scaled_dot_product_attention(
     own = query._layout
     if own.ndim < 2 or key._layout.ndim < 2 or value._layout.ndim < 2:
         raise _unfit(own, key._layout, value._layout)
+    if grouped and not causal and _share_heads_evenly(own, key._layout, value._layout, mask):
+        # The queries of a group become the rows of one head, which then reads its keys and values once, in place.
+        *batch, heads, _, width = own.shape
+        shared = key._layout.shape[-3]
+        rows = with_shape(query, (*batch, shared, heads // shared, width))
+        result = attended.function(rows, key, value, mask, False, False, dropout_p, scale, None)
+        return shaped(result, (*result._layout.shape[:-3], heads, 1, result._layout.shape[-1]))
     if grouped:
         key, value = _for_each_query_head(key, query), _for_each_query_head(value, query)
     # As in PyTorch, heads that were split off by a transpose can be merged again by a view.

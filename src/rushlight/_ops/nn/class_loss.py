@@ -18,7 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check, check_floating, check_same_dtype
-from rushlight._ops.nn.losses import check_reduction, reduce_losses
+from rushlight._ops.nn.reduced_loss import check_reduction, reduce_losses
 from rushlight._ops.nn.softmax import log_softmax_along, shifted, softmax_along
 from rushlight._ops.operands import in_dtype, same_shape
 from rushlight._ops.pointwise.selection import keep

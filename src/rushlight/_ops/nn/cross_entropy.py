@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, pointwise
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import AutogradError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import broadcast_strides
+from rushlight._core.op import Function
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check, check_same_dtype
 from rushlight._ops.nn.activations import logsigmoid
 from rushlight._ops.nn.class_loss import check_labels, class_loss
 from rushlight._ops.nn.linear import linear
-from rushlight._ops.nn.losses import REDUCTION, _shapes, are_alike, loss, reduce_losses, reduced_loss
+from rushlight._ops.nn.losses import REDUCTION, _shapes, loss
+from rushlight._ops.nn.reduced_loss import are_alike, reduce_losses, reduced_loss
 from rushlight._ops.nn.softmax import log_softmax
 from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import dtype_of, in_dtype, on_either, widened
-from rushlight._ops.pointwise.exponentials import sigmoid
+from rushlight._ops.pointwise.exponentials import log, log1p, sigmoid
 
 _LOWEST_LOG = -100  # keeps the cross-entropy of a certain and wrong prediction finite
 
@@ -138,16 +138,29 @@ def _check_binary(x: Tensor, target: Tensor, *weights: Tensor | None) -> None:
             broadcast_strides(weight._layout, x._layout.shape)
 
 
-@pointwise(
-    "_binary_entropy(Tensor self, Tensor target) -> Tensor",
-    vjp={
-        "self": lambda grad, self, target: grad * (self - target) / ((1 - self) * self).clamp(min=1e-12),
-        "target": lambda grad, self: -grad * self.logit(),
-    },
-    decomposition=lambda x, y: (y - 1) * (-x).log1p().clamp(min=_LOWEST_LOG) - y * x.log().clamp(min=_LOWEST_LOG),
+def _report_improbable(values: Any, name: str, report: Function = check) -> tuple[()]:
+    """Serves arrays and tensors alike."""
+    return report((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
+
+
+@primitive(
+    "_check_probabilities(Tensor values, str name) -> ()",
+    infer=lambda *_: (),
+    decomposition=_report_improbable,
+    can_fail=True,
+    batched=True,
 )
-def _binary_entropy(x: Array, y: Array) -> Array:
-    return (y - 1) * np.maximum(np.log1p(-x), _LOWEST_LOG) - y * np.maximum(np.log(x), _LOWEST_LOG)
+def _check_probabilities(values: Array, name: str) -> tuple[()]:
+    return _report_improbable(values, name, check.kernel)
+
+
+_log, _log1p, _sigmoid, _logsigmoid = map(on_either, (log, log1p, sigmoid, logsigmoid))
+_binary_entropy = reduced_loss(
+    "_binary_entropy",
+    lambda x, y, _: (y - 1) * _log1p(-x).clip(_LOWEST_LOG) - y * _log(x).clip(_LOWEST_LOG),
+    lambda x, y, _: (x - y) / ((1 - x) * x).clip(1e-12),
+    lambda x, y, _: _log1p(-x) - _log(x),
+)
 
 
 @loss(f"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, {REDUCTION}) -> Tensor")
@@ -155,18 +168,19 @@ def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None, reduc
     """-weight * (target * log(x) + (1 - target) * log(1 - x)) for probabilities, with no logarithm below -100."""
     _check_binary(x, target, weight)
     check_same_dtype("the input and the target", x, target)
-    for name, values in (("input", x.detach()), ("target", target.detach())):
-        check((values >= 0) & (values <= 1), values, f"the {name} must be between 0 and 1, got {{}}", False)
-    losses = _binary_entropy(widened(x), widened(target))
-    losses = losses if weight is None else losses * weight
+    _check_probabilities.apply((x, "input"))
+    _check_probabilities.apply((target, "target"))
+    if weight is None:
+        return _binary_entropy.apply((x, target, reduction, 0.0))
+    losses = _binary_entropy(widened(x), widened(target), "none", 0.0) * weight
     return in_dtype(reduce_losses(losses, reduction), x.dtype)
 
 
 _logit_entropy = reduced_loss(
     "_logit_entropy",
-    lambda x, target: (1 - target) * x - on_either(logsigmoid)(x),
-    lambda x, target: on_either(sigmoid)(x) - target,
-    lambda x, target: -x,
+    lambda x, y, _: (1 - y) * x - _logsigmoid(x),
+    lambda x, y, _: _sigmoid(x) - y,
+    lambda x, y, _: -x,
 )
 
 
@@ -180,11 +194,11 @@ def binary_cross_entropy_with_logits(
     """`binary_cross_entropy` of sigmoid(x), accurate for large logits. `pos_weight` scales the positives' term."""
     _check_binary(x, target, weight, pos_weight)
     if weight is None and pos_weight is None and are_alike(x, target):
-        return _logit_entropy.apply((x, target, reduction))
+        return _logit_entropy.apply((x, target, reduction, 0.0))
     logits, chance = widened(x), widened(target)
     if pos_weight is None:
         common = dtype_of(logits, chance)
-        losses = _logit_entropy(in_dtype(logits, common), in_dtype(chance, common), "none")
+        losses = _logit_entropy(in_dtype(logits, common), in_dtype(chance, common), "none", 0.0)
     else:
         losses = (chance - 1) * logsigmoid(-logits) - pos_weight * chance * logsigmoid(logits)
     losses = losses if weight is None else losses * weight

@@ -16,7 +16,7 @@ from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check
-from rushlight._ops.nn.losses import reduce_losses
+from rushlight._ops.nn.reduced_loss import reduce_losses
 from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import in_dtype, same_shape, widened
 from rushlight._ops.pointwise.selection import keep

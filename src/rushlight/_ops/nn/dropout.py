@@ -12,6 +12,7 @@ from rushlight._core.errors import ShapeError, ValueRangeError
 from rushlight._core.generator import default_generator
 from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
+from rushlight._core.mutation import store_result
 from rushlight._core.op import quietly
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -77,7 +78,7 @@ def _drop(x: Tensor, p: float, training: bool, inplace: bool, leading: int | Non
     else:
         result = dropped.apply((survivors(like, p), x, boost_for(p, own.dtype)))
     if inplace:
-        return x.copy_(result)
+        return store_result.apply((x, result))
     return result if leading is None and p < 1 else in_order_of(result, x)
 
 

@@ -1,4 +1,4 @@
-"""Regression, likelihood and margin losses, and the reductions that all losses share."""
+"""Regression, likelihood and margin losses."""
 
 from __future__ import annotations
 
@@ -7,26 +7,22 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from rushlight._core import dtypes
-from rushlight._core.declare import composite, pointwise, primitive
-from rushlight._core.elementwise import FLOAT_ONLY
+from rushlight._core.declare import composite
 from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import Precision
-from rushlight._core.layout import Layout, broadcast_strides, layout
+from rushlight._core.layout import broadcast_strides
 from rushlight._core.location import warn
-from rushlight._core.op import Function, KernelOp, Op
-from rushlight._core.storage import Array
+from rushlight._core.op import Function, Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check, check_not_negative, check_positive, checked_index
 from rushlight._ops.chunks import chunks, in_chunks
 from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.index.along import coordinates, taken_along
 from rushlight._ops.linalg.distances import pairwise_distance
 from rushlight._ops.nn.activations import logsigmoid
+from rushlight._ops.nn.reduced_loss import are_alike, reduce_losses, reduced_loss
 from rushlight._ops.nn.top_level import declare_top_level
 from rushlight._ops.operands import Operand, dtype_of, in_dtype, same_shape, widened
 from rushlight._ops.pointwise.selection import keep, select
@@ -44,21 +40,6 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
     reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
     warn(f"size_average and reduce are deprecated; pass reduction={reduction!r}")
     return reduction
-
-
-def check_reduction(reduction: str) -> None:
-    if reduction not in ("mean", "none", "sum"):
-        raise ValueRangeError(f"reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
-
-
-def reduce_losses(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
-    """With `weights`, which the losses already include, the mean is a weighted one."""
-    if losses._layout.dtype.is_complex:
-        raise DTypeError(f"expected real operands, got {losses.dtype}; use abs(), .real or view_as_real()")
-    if reduction == "mean":
-        return losses.mean() if weights is None else losses.sum() / weights.sum()
-    check_reduction(reduction)
-    return losses if reduction == "none" else losses.sum()
 
 
 def loss(schema: str, autocast: Precision = "fp32") -> Callable[[Function], Op]:
@@ -96,57 +77,34 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * weight
 
 
-def are_alike(x: Tensor, target: Tensor) -> bool:
-    """Whether an op from `reduced_loss` takes them."""
-    own, other = x._layout, target._layout
-    return own.dtype is other.dtype and own.dtype.is_floating_point and own.shape == other.shape
+def _huber(x: Any, target: Any, delta: float) -> Any:
+    limited = _huber_slope(x, target, delta)
+    return limited * (x - target - 0.5 * limited)
 
 
-def reduced_loss(name: str, losses: Function, slope: Function, target_slope: Function) -> KernelOp:
-    """Declare one op for a loss of each element and its reduction, and one for its derivative.
-
-    Each function takes the input and the target, as tensors or as arrays.
-    """
-
-    def infer(x: Layout, target: Layout, reduction: str) -> Layout:
-        check_reduction(reduction)
-        return x.packed() if reduction == "none" else layout((), x.dtype)
-
-    def forward(x: Array, target: Array, reduction: str) -> Array:
-        found = np.asarray(losses(x, target))
-        return found if reduction == "none" else np.add.reduce(found, None) / (x.size if reduction == "mean" else 1)
-
-    def backward(grad: Any, x: Any, target: Any, reduction: str, of_target: bool) -> Any:
-        share = grad / math.prod(x.shape) if reduction == "mean" else grad
-        return (target_slope if of_target else slope)(x, target) * share
-
-    operands = "Tensor self, Tensor target, str reduction"
-    backward_op = primitive(
-        f"{name}_backward(Tensor grad, {operands}, bool of_target) -> Tensor",
-        infer=lambda grad, x, *_: x.packed(),
-        decomposition=backward,
-    )(backward)
-    return primitive(
-        f"{name}({operands}) -> Tensor",
-        infer=infer,
-        decomposition=lambda x, target, reduction: reduce_losses(losses(x, target), reduction),
-        vjp={
-            "self": lambda grad, self, target, reduction: gradient(backward_op, grad, self, target, reduction, False),
-            "target": lambda grad, self, target, reduction: gradient(backward_op, grad, self, target, reduction, True),
-        },
-    )(forward)
+def _huber_slope(x: Any, target: Any, delta: float) -> Any:
+    return (x - target).clip(-delta, delta)
 
 
-_squared_error = reduced_loss(
-    "_squared_error", lambda x, y: (x - y) ** 2, lambda x, y: (x - y) * 2, lambda x, y: (y - x) * 2
+_squared_error = reduced_loss("_squared_error", lambda x, y, _: (x - y) ** 2, lambda x, y, _: (x - y) * 2)
+_huber_error = reduced_loss("_huber_error", _huber, _huber_slope)
+_smooth_error = reduced_loss(
+    "_smooth_error", lambda x, y, beta: _huber(x, y, beta) / beta, lambda x, y, beta: _huber_slope(x, y, beta) / beta
 )
+
+
+def _of_difference(op: Op, x: Tensor, target: Tensor, reduction: str, setting: float) -> Tensor:
+    if not are_alike(x, target):
+        x = _difference(x, target)
+        target = x.new_zeros(()).expand(x.shape)
+    return op.apply((x, target, reduction, setting))
 
 
 @loss(f"mse_loss(Tensor input, Tensor target, {REDUCTION}, Tensor? weight=None) -> Tensor")
 def mse_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) -> Tensor:
     """The squared difference, reduced by "mean", "sum" or "none"."""
     if weight is None and are_alike(x, target):
-        return _squared_error.apply((x, target, reduction))
+        return _squared_error.apply((x, target, reduction, 0.0))
     losses = _weighted(_difference(x, target).square(), weight)
     return reduce_losses(losses, reduction, weight)
 
@@ -158,17 +116,6 @@ def l1_loss(x: Tensor, target: Tensor, reduction: str, weight: Tensor | None) ->
     return reduce_losses(losses, reduction, weight)
 
 
-@pointwise(
-    "_huber(Tensor self, Scalar delta) -> Tensor",
-    promote=FLOAT_ONLY,
-    vjp=lambda grad, self, delta: grad * self.clamp(-delta, delta),
-    decomposition=lambda x, delta: select(x.abs() < delta, 0.5 * x * x, delta * (x.abs() - 0.5 * delta)),
-    work=8,
-)
-def _huber(x: Array, delta: Array) -> Array:
-    return np.where(np.abs(x) < delta, 0.5 * x * x, delta * (np.abs(x) - 0.5 * delta))
-
-
 @composite(
     'huber_loss(Tensor input, Tensor target, str reduction="mean", float delta=1.0, Tensor? weight=None) -> Tensor',
     module="nn",
@@ -177,16 +124,17 @@ def _huber(x: Array, delta: Array) -> Array:
 def huber_loss(x: Tensor, target: Tensor, reduction: str, delta: float, weight: Tensor | None) -> Tensor:
     """d² / 2 for a difference d within `delta` of zero, and delta * (|d| - delta / 2) beyond."""
     check_positive("delta", delta)
-    return reduce_losses(_weighted(_huber(_difference(x, target), delta), weight), reduction)
+    losses = _of_difference(_huber_error, x, target, reduction if weight is None else "none", delta)
+    return losses if weight is None else reduce_losses(_weighted(losses, weight), reduction)
 
 
 @loss(f"smooth_l1_loss(Tensor input, Tensor target, {REDUCTION}, float beta=1.0) -> Tensor")
 def smooth_l1_loss(x: Tensor, target: Tensor, reduction: str, beta: float) -> Tensor:
     """d² / (2 beta) for a difference d within `beta` of zero, and |d| - beta / 2 beyond."""
     check_not_negative("beta", beta)
-    difference = _difference(x, target)
-    losses = in_dtype(_huber(widened(difference), beta) / beta, difference.dtype) if beta else difference.abs()
-    return reduce_losses(losses, reduction)
+    if not beta:
+        return reduce_losses(_difference(x, target).abs(), reduction)
+    return _of_difference(_smooth_error, x, target, reduction, beta)
 
 
 @loss(f"kl_div(Tensor input, Tensor target, {REDUCTION}, bool log_target=False) -> Tensor")
@@ -198,7 +146,7 @@ def kl_div(x: Tensor, target: Tensor, reduction: str, log_target: bool) -> Tenso
     x, target = widened(x), widened(target)
     losses = target.exp() * (target - x) if log_target else target.xlogy(target) - target * x
     if reduction == "batchmean":
-        return in_dtype(losses.sum() / (len(x) if x.ndim else 1), dtype)
+        return in_dtype(losses.sum() / (x.shape[0] if x.ndim else 1), dtype)
     return in_dtype(reduce_losses(losses, reduction), dtype)
 
 

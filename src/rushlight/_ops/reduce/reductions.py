@@ -277,7 +277,7 @@ def sum_to_size(x: Tensor, size: Shape) -> Tensor:
     """Undo broadcasting: sum over the dimensions along which `size` would be expanded to this tensor's shape."""
     if size and identical(size, x._layout.shape):
         return x
-    return shaped(_sum.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape))), size)
+    return _total.apply((accumulated(x, None), _broadcast_dims(size, x._layout.shape), size))
 
 
 @functools.lru_cache(maxsize=1024)
