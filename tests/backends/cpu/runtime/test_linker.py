@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 from support.tracing import capture, checked_plan, normal
 
+import rushlight
+from rushlight._backends.cpu.codegen.definitions import shared_functions
+from rushlight._backends.cpu.codegen.routines import emit_routine
 from rushlight._backends.cpu.codegen.target import host
-from rushlight._backends.cpu.plan import Plan
+from rushlight._backends.cpu.plan import Plan, after_passes
 from rushlight._backends.cpu.runtime import disk_cache, linker, loader
 from rushlight._backends.cpu.runtime.linker import Linker, Unit
+from rushlight._backends.loops.planner import plan_program
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +37,8 @@ def both(x, y):
     return [*sums(x, y), *product(x, y)]
 
 
-def operands(depth=40):
-    return normal(24, depth) / 9, normal(depth, 48)
+def operands(*batch):
+    return normal(*batch, 24, 40) / 9, normal(*batch, 40, 48)
 
 
 def names(generated):
@@ -59,19 +63,19 @@ def test_a_new_graph_of_known_routines_compiles_nothing(source, generated, monke
     assert not generated
 
 
-def test_products_of_other_sizes_share_their_tiles(generated):
+def test_other_kinds_of_product_share_their_tiles(generated):
     checked_plan(product, *operands())
     assert any(name.startswith("tile.") for name in names(generated))
     generated.clear()
     linker._loaded.clear()
-    checked_plan(product, *operands(depth=41))
+    checked_plan(product, *operands(2, 3))
     assert generated and all(name.startswith("routine.") for name in names(generated))
 
 
 @pytest.mark.parametrize("kind", ["tile.", "routine."])
 def test_code_that_has_left_the_disk_is_compiled_again(kind, generated, cache_folder):
     checked_plan(product, *operands())
-    lost = [name for name in names(generated) if name.startswith(kind)]
+    lost = names([module for module in generated if any(name.startswith(kind) for name in module)])
     for name in lost:
         path_of(name, cache_folder).unlink()
     for is_missing in (True, False):
@@ -105,7 +109,7 @@ def test_units_that_call_each_other_are_a_miss():
 def test_code_lives_as_long_as_its_plans_and_the_latest_a_little_longer(generated, monkeypatch):
     monkeypatch.setattr(linker, "_latest", collections.deque(maxlen=2))
     checked_plan(product, *operands())
-    graph, inputs = capture(product, *operands(depth=41))
+    graph, inputs = capture(product, *operands(2, 3))
     kept = Plan(graph)  # whose tiles are in the first plan's library
     expected = kept(inputs)
     for size in range(2, 8):
@@ -127,3 +131,19 @@ def test_threads_that_want_the_same_routines_compile_each_once(generated):
         first, *others = pool.map(results, traces)
     assert others == [first] * 3
     assert len(names(generated)) == len(set(names(generated))) > 0
+
+
+def test_the_name_of_a_shared_function_stands_for_one_body(machine):
+    def step(x, y, images, kernel):
+        products = x @ y, y.t() @ x.t(), x @ y.t().contiguous().t(), x.t().contiguous()
+        return [*products, rushlight.nn.functional.conv2d(images, kernel, padding=1)]
+
+    bodies, random = collections.defaultdict(set), np.random.default_rng(0)
+    for dtype in (rushlight.float32, rushlight.float64) * 10:
+        m, n, k = random.choice([1, 3, 10, 17, 48, 130, 600], 3).tolist()
+        shapes = (m, k), (k, n), (2, min(k, 20), 6, 6), (n, min(k, 20), 3, 3)
+        graph, _ = capture(step, *[rushlight.zeros(shape, dtype=dtype) for shape in shapes])
+        for task in plan_program(after_passes(graph), {}, machine, threads=2).program.tasks:
+            for each in shared_functions([emit_routine(task.routine)]):
+                bodies[each.name].add(each.text)
+    assert len(bodies) > 10 and [name for name, texts in bodies.items() if len(texts) > 1] == []
