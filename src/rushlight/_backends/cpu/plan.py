@@ -6,6 +6,7 @@ import ctypes
 import functools
 import pickle
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
@@ -60,7 +61,8 @@ class Plan(Executable):
             if (stored := disk_cache.load(key)) is None:
                 break
             guards, data = pickle.loads(stored)
-            if assume(list(map(traced, sizes)), guards):
+            values: list[Any] = list(map(traced, sizes))
+            if assume(values, guards):
                 # The passes that find the host nodes again must not know more than they did the first time.
                 if (image := from_bytes(data, lambda: self.planned_graph, target)) is None:
                     break

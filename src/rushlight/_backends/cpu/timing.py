@@ -17,6 +17,7 @@ from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.cpu.runtime.table import Table
+from rushlight._backends.loops.formulas import Number, fixed
 from rushlight._backends.loops.program import (
     SCRATCH,
     Address,
@@ -65,7 +66,7 @@ class Stopwatch:
         sizes = [len(step.tasks) if isinstance(step, Kernel) else isinstance(step, HostCall) for step in program.steps]
         self._step_of = np.repeat(np.arange(len(sizes)), sizes)
         self._blocks = np.array([getattr(step, "blocks", 1) for step in program.steps], int)[self._step_of]
-        self._watch_at = whole_lines(program.scratch_bytes + SLACK)
+        self._watch_at = whole_lines(fixed(program.scratch_bytes) + SLACK)
         self._log_at = self._watch_at + ctypes.sizeof(WatchRecord)
         self._totals_at = self._log_at + 2 * _WORD * MOST_SPANS
         self._end = self._totals_at + (sum(sizes) + 1) * ctypes.sizeof(TotalRecord)
@@ -75,7 +76,7 @@ class Stopwatch:
         self.frame = Frame(Table(timed, code, table), arrays)
 
     def _with_laps(self, program: Program) -> tuple[ProgramStep, ...]:
-        def lap(piece: int, units: int = 1) -> Task:
+        def lap(piece: int, units: Number = 1) -> Task:
             total = self._totals_at + piece % (len(self._step_of) + 1) * ctypes.sizeof(TotalRecord)
             operands = Address(SCRATCH, self._watch_at), Address(SCRATCH, total)
             return Task("lap", operands, rows=units)  # so that it runs once in each block

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
+import operator
 from typing import Any
 
 from rushlight._core.layout import Shape
@@ -16,7 +17,7 @@ def is_empty(shape: Shape) -> bool:
     return any(is_same(size, 0) for size in shape)
 
 
-def constant_factor(size: int) -> int:
+def constant_factor(size: Any) -> int:
     """The largest number that is known to divide the size."""
     return math.gcd(*size.terms.values()) if type(size) is Dim else size
 
@@ -51,5 +52,5 @@ def _common_divisor(left: Any, right: Any) -> int:
 
 def _factored(size: Any) -> tuple[collections.Counter[int], int]:
     """The factors that all the terms have, and what is left without those and the constant factor."""
-    shared = functools.reduce(collections.Counter.__and__, map(collections.Counter, size.terms))
+    shared: collections.Counter[int] = functools.reduce(operator.and_, map(collections.Counter, size.terms))
     return shared, exact_quotient(size, size.scope.product(shared.elements()) * constant_factor(size))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -44,6 +44,12 @@ def estimated(number: Number) -> int:
     return number.estimate if isinstance(number, Computed) else number
 
 
+def fixed(number: Number) -> int:
+    """A number of a program that has no sizes."""
+    assert isinstance(number, int)
+    return number
+
+
 class Formulas:
     """Arithmetic on ints, `Dim`s and computed numbers. What is known is folded, and nothing is computed twice."""
 
@@ -65,11 +71,17 @@ class Formulas:
                 functools.reduce(self.multiply, [*(self._of_factor(size, factors[at]) for at in monomial), coefficient])
                 for monomial, coefficient in size.terms.items()
             ]
-            self._of[size] = functools.reduce(self.add, terms)
+            self._of[size] = self.total(terms)
         return self._of[size]
 
     def add(self, left: Number, right: Number) -> Number:
         return self._apply(Operation.ADD, left, right)
+
+    def total(self, numbers: Iterable[Number]) -> Number:
+        result: Number = 0
+        for number in numbers:
+            result = self.add(result, number)
+        return result
 
     def multiply(self, left: Number, right: Number) -> Number:
         return self._apply(Operation.MULTIPLY, left, right)

@@ -7,7 +7,6 @@ the whole chain, while they are still in its cache.
 from __future__ import annotations
 
 import collections
-import functools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -159,13 +158,13 @@ def _cost(calls: Sequence[Call], formulas: Formulas) -> Number:
         else:
             fixed += call.routine.cost
     terms = [formulas.multiply(work, math.ceil(each * _FRACTION)) for work, each in by_work.items()]
-    return formulas.divide(functools.reduce(formulas.add, terms, int(fixed * _FRACTION)), _FRACTION)
+    return formulas.divide(formulas.total([*terms, int(fixed * _FRACTION)]), _FRACTION)
 
 
 def _streaming_cost(buffers: Sequence[Buffer], formulas: Formulas) -> Number:
     """The time to read those that are too large to stay in one core's cache, which two may hold."""
     sizes = [formulas.multiply(formulas.reaches(each.nbytes, STREAMED_BYTES), each.nbytes) for each in buffers]
-    return formulas.divide(functools.reduce(formulas.add, sizes, 0), BYTES_PER_NANOSECOND)
+    return formulas.divide(formulas.total(sizes), BYTES_PER_NANOSECOND)
 
 
 def _blocks(cost: Number, units: int, threads: int, formulas: Formulas) -> Number:

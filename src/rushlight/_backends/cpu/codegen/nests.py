@@ -146,7 +146,7 @@ class _NestEmitter:
             self._inside(self._entered(point, index, step))
         if rest:
             # The rest is one narrower vector, so nothing is masked and no lane holds garbage.
-            with function.when(end.eq(size // step) if splits else function.constant(BOOL, 1)):
+            with function.when(end.eq(nest.shape[axis] // step) if splits else function.constant(BOOL, 1)):
                 self._inside(self._entered(point, function.index(size - rest), rest))
 
     def _loop_with_masks(self, point: _Point, start: Any, stop: Value) -> None:

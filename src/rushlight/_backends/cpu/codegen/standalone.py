@@ -14,6 +14,7 @@ from enum import IntEnum
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR, Value
 from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
+from rushlight._backends.loops.formulas import fixed
 from rushlight._backends.loops.program import (
     ALIGNMENT,
     ARENA,
@@ -63,8 +64,10 @@ def _constant(slot: int, array: Array) -> str:
 
 def _emit_entry(module: Module, program: Program, constants: list[int], arrays: int) -> None:
     function = module.function(ENTRY, I32, *[PTR] * arrays)
-    scratch_bytes = whole_lines(program.scratch_bytes + SLACK)
-    memory = function.call(PTR, "malloc", function.index(ALIGNMENT + scratch_bytes + program.arena_bytes + SLACK))
+    scratch_bytes = whole_lines(fixed(program.scratch_bytes) + SLACK)
+    memory = function.call(
+        PTR, "malloc", function.index(ALIGNMENT + scratch_bytes + fixed(program.arena_bytes) + SLACK)
+    )
     with function.when(memory.eq(0)):
         _returns(function, Status.OUT_OF_MEMORY)
     aligned = memory.at(I8, -function.emit(I64, f"ptrtoint {memory} to i64") & (ALIGNMENT - 1))
@@ -103,13 +106,13 @@ def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, st
             case Jump(target, flag) if flag is not None:
                 onward = f"{_resolve(slots, flag).load(I8).eq(0)}, label %step{target}, {onward}"
             case Push(source, size):
-                failed = function.call(I32, "push", words, _resolve(slots, source), function.index(size))
+                failed = function.call(I32, "push", words, _resolve(slots, source), function.index(fixed(size)))
                 _stop_unless_zero(failed, Status.OUT_OF_MEMORY)
             case Pop(destination, size):
                 stack = _Stack(words)
-                stack.used.store(remaining := stack.used.load(I64) - size)
+                stack.used.store(remaining := stack.used.load(I64) - fixed(size))
                 top = stack.memory.load(PTR).at(I8, remaining)
-                function.call(PTR, "memcpy", _resolve(slots, destination), top, function.index(size))
+                function.call(PTR, "memcpy", _resolve(slots, destination), top, function.index(fixed(size)))
             case _:
                 raise TypeError(f"this step needs Python: {step!r}")
         function.statement(f"br {onward}")
@@ -118,17 +121,14 @@ def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, st
 
 
 def _emit_kernel(function: Function, kernel: Kernel, routines: Mapping[Hashable, str]) -> None:
-    (slots,), tasks = function.arguments, kernel.tasks if kernel.units else ()
-    with function.loop(0, kernel.blocks) as block:
-        first_unit, end_unit = (index * kernel.units / kernel.blocks for index in (block, block + 1))
-        for routine, addresses, rows, sizes in tasks:
-            begin, end = (unit * rows / kernel.units for unit in (first_unit, end_unit))
+    (slots,), units, blocks = function.arguments, fixed(kernel.units), fixed(kernel.blocks)
+    with function.loop(0, blocks) as block:
+        first_unit, end_unit = (index * units / blocks for index in (block, block + 1))
+        for routine, addresses, rows, sizes in kernel.tasks if units else ():
+            begin, end = (unit * fixed(rows) / units for unit in (first_unit, end_unit))
             with function.when(begin < end):
-                pointers = [
-                    _resolve(slots, each).at(I8, each.unit_bytes and first_unit * -each.unit_bytes)
-                    for each in addresses
-                ]
-                operands = function.routine_arguments(pointers, sizes)
+                pointers = [_resolve(slots, each, first_unit) for each in addresses]
+                operands = function.routine_arguments(pointers, list(map(fixed, sizes)))
                 _stop_unless_zero(function.call(I32, routines[routine], operands, begin, end), Status.CHECK_FAILED)
     _returns(function, Status.OK)
 
@@ -150,8 +150,11 @@ def _emit_push(module: Module) -> None:
     _returns(function, Status.OK)
 
 
-def _resolve(slots: Value, address: Address) -> Value:
-    return slots.at(PTR, address.slot).load(PTR).at(I8, address.offset)
+def _resolve(slots: Value, address: Address, first_unit: Value | None = None) -> Value:
+    pointer = slots.at(PTR, address.slot).load(PTR).at(I8, fixed(address.offset))
+    if first_unit is None or not address.unit_bytes:
+        return pointer
+    return pointer.at(I8, first_unit * -fixed(address.unit_bytes))
 
 
 def _stop_unless_zero(result: Value, status: Status) -> None:

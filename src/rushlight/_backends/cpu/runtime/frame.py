@@ -13,7 +13,7 @@ from rushlight._backends.cpu.runtime.allocation import bytes_at, whole_lines
 from rushlight._backends.cpu.runtime.arenas import IDLE, Arena
 from rushlight._backends.cpu.runtime.pool import Pool, shared_pool
 from rushlight._backends.cpu.runtime.table import Table, word_of
-from rushlight._backends.loops.formulas import Computed, Number, estimated
+from rushlight._backends.loops.formulas import Computed, Number, fixed
 from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, Address
 from rushlight._core.storage import Array
 
@@ -95,7 +95,7 @@ class Frame:
         if self.arenas is IDLE:
             self.arenas = [Arena()]
         (arena,), lead, threads = self.arenas, self._table.lead_bytes, self._record.threads
-        needed = threads * (lead + whole_lines(estimated(self._table.program.scratch_bytes)))
+        needed = threads * (lead + whole_lines(fixed(self._table.program.scratch_bytes)))
         if Region.WORKSPACES not in arena.memory or arena.memory[Region.WORKSPACES].array.size < needed:
             arena.grow(Region.WORKSPACES, needed, 0, self)
         return list(arena.memory[Region.WORKSPACES].array[:needed].reshape(threads, -1)[:, lead:])

@@ -39,7 +39,7 @@ def to_bytes(image: Image, graph: Graph) -> bytes | None:
         return None
 
     def with_names(kernel: Kernel) -> Kernel:
-        tasks = tuple([Task(image.names[routine], *rest) for routine, *rest in kernel.tasks])
+        tasks = tuple([Task(image.names[task.routine], task.operands, task.rows, task.sizes) for task in kernel.tasks])
         return dataclasses.replace(kernel, tasks=tasks)
 
     steps = tuple(with_names(step) if isinstance(step, Kernel) else step for step in image.program.steps)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from array import array
 from collections.abc import Hashable, Mapping
+from typing import cast
 
 from rushlight._backends.cpu.codegen.driver_records import CACHE_LINE, WORD, Opcode, StepRecord, TableRecord
 from rushlight._backends.cpu.runtime.allocation import whole_lines
@@ -34,7 +35,8 @@ class Table:
         most_operands = max((len(task.operands) for kernel in kernels for task in kernel.tasks), default=0)
         self.lead_bytes = CACHE_LINE + whole_lines((1 + most_operands) * WORD)
 
-        words: list[Number] = [0] * _HEADER_WORDS + [_NO_SIZE] * (program.symbols + len(program.formulas))
+        words: list[Number] = [0] * _HEADER_WORDS
+        words += [_NO_SIZE] * (program.symbols + len(program.formulas))
         self._formulas = array("q", _encode_formulas(program, words))
         first_step = len(words)
         self._encode_steps(program.steps, words)
@@ -50,7 +52,7 @@ class Table:
             if type(word) is Computed:
                 self._copies.extend((position, word_of(word)))
                 words[position] = 0
-        self.words = array("q", words)  # type: ignore[type-var]
+        self.words = array("q", cast(list[int], words))
         header = TableRecord.from_buffer(self.words)
         header.formulas, header.formula_count = self._formulas.buffer_info()[0], len(program.formulas)
         header.copies, header.copy_count = self._copies.buffer_info()[0], len(self._copies) // 2
@@ -102,7 +104,9 @@ def _encode_formulas(program: Program, words: list[Number]) -> list[int]:
     for operation, *operands in program.formulas:
         records.append(operation)
         for each in operands:
-            is_computed = isinstance(each, Computed)
-            records.append(word_of(each) if is_computed else constants.setdefault(each, len(words) + len(constants)))
+            if isinstance(each, Computed):
+                records.append(word_of(each))
+            else:
+                records.append(constants.setdefault(each, len(words) + len(constants)))
     words += constants
     return records
