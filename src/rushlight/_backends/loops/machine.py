@@ -14,10 +14,5 @@ class Machine:
     vector_bytes: int
     registers: int
 
-    @property
-    def has_masks(self) -> bool:
-        """Whether a masked load or store costs no more than a whole one, as with AVX-512."""
-        return self.vector_bytes == 64
-
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize

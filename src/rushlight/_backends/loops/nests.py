@@ -63,13 +63,13 @@ class Vectors(NamedTuple):
     """How a nest advances along the axis that it vectorises.
 
     After the whole steps of `lanes`, a fixed extent leaves one narrower vector. One that varies leaves vectors of
-    `masked_lanes`, unless that is zero since nothing can be left. With `only_masked`, those are all that it takes.
+    `masked_lanes`, unless that is zero since nothing can be left. Masks are kept to the end, since they
+    make a loop over memory that is not in the cache several times slower.
     """
 
     axis: int
     lanes: int
     masked_lanes: int = 0
-    only_masked: bool = False
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ def _vectorised(
         elif factor % lanes == 0:
             choices.append((total, Vectors(axis, lanes)))
         else:
-            choices.append((total, Vectors(axis, lanes, width, only_masked=lanes == width and machine.has_masks)))
+            choices.append((total, Vectors(axis, lanes, width)))
     total, vectors = min(choices, key=lambda choice: choice[0])
     step = (
         _row_step(shape, vectors) if parallel and all(_keeps_rows_apart(each, shape, body) for each in outputs) else 0

@@ -150,21 +150,13 @@ class _NestEmitter:
                 self._inside(self._entered(point, function.index(size - rest), rest))
 
     def _loop_with_masks(self, point: _Point, start: Any, stop: Value) -> None:
-        function, (_, lanes, masked_lanes, only_masked) = self.function, self.nest.vectors
-
-        def masked(index: Value) -> None:
-            mask = function.first_lanes(masked_lanes, stop - index)
-            self._inside(replace(self._entered(point, index, masked_lanes), mask=mask))
-
-        if only_masked:
-            with self._indices(point, start, stop) as index:
-                masked(index)
-            return
+        function, (_, lanes, masked_lanes) = self.function, self.nest.vectors
         whole = stop - ((stop - start) & (lanes - 1))
         with self._indices(point, start, whole) as index:
             self._inside(self._entered(point, index, lanes))
         with function.loop(whole, stop, masked_lanes) as index:
-            masked(index)
+            mask = function.first_lanes(masked_lanes, stop - index)
+            self._inside(replace(self._entered(point, index, masked_lanes), mask=mask))
         if self._ends_runs(point) and point.depth > self.nest.parallel:
             _carry(point)
 
