@@ -69,7 +69,7 @@ def test_a_random_plan_agrees_with_eager_mode_at_other_sizes(seed, monkeypatch):
     choose = random.Random(seed)
     target = dataclasses.replace(host(), machine=choose.choice([Machine(16, 16), Machine(32, 16), Machine(64, 32)]))
     monkeypatch.setattr(plan, "host", lambda: target)
-    monkeypatch.setattr(plan.Plan, "_key", lambda *_: None)
+    monkeypatch.setattr(plan.Plan, "_keys", lambda *_: ())
     monkeypatch.setattr(grouping, "WORTH_THREADS", choose.choice([1, 200, 8000]))
     monkeypatch.setattr(grouping, "BLOCK_COST", choose.choice([10, 150_000]))
     symbols = {name: (choose.randint(3, 9), 2, 70, choose.choice([2, 8, 32, 70])) for name in "nmk"}
