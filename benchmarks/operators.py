@@ -5,6 +5,9 @@
 The ops that models commonly use run on the shapes in common_operators.py, and are starred. The rest are those of
 conformance.py. Each runs on its fullest sample, and on that sample repeated to about 260,000 elements where its
 arguments allow. Speeds are multiples of PyTorch's.
+
+These are the figures of a loop that has run for a while: code that eager mode would compile after some calls is
+compiled at the first, which is not timed. A peak leaves out the arena that all compiled code shares and keeps.
 """
 
 import contextlib
@@ -19,6 +22,8 @@ import common_operators
 import numpy as np
 import torch
 from side_by_side import LIBRARIES, compare, parser_with_options, report, use_threads
+
+from rushlight._backends.cpu.eager import policy
 
 LARGE = 1 << 18
 MOST_BYTES = 6 << 30  # so that an op that wants more raises, and is listed
@@ -161,6 +166,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     use_threads(options.threads)
+    policy.COMPILE_WORK = policy.LOADING_WORK = 0
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     sizes = [options.size] if options.size else list(BUDGETS)
     others = () if options.common else conformance_cases(options.only, sizes)

@@ -53,6 +53,7 @@ def use_threads(count):
 
 def least_seconds(run, budget, clock):
     """The best of a burst of calls. A library's threads spin after its last call, so turns call by call are unfair."""
+    run()
     started = time.perf_counter()
     run()
     first = time.perf_counter() - started

@@ -106,6 +106,7 @@ def uniforms(generator: Generator, count: int, dtype: DType) -> Tensor:
 @pointwise(
     "_stretched(Tensor self, Tensor start, Tensor width) -> Tensor",
     decomposition=lambda fractions, start, width: (fractions.double() * width.double() + start.double()).float(),
+    is_exact=True,
 )
 def _stretched(fractions: Array, start: Array, width: Array) -> Array:
     """For float32, whose products are exact in float64."""
