@@ -289,7 +289,7 @@ def _iteration_cost(
 
     cost: float = ITERATION_COST + sum(access(output.strides, False) for output in outputs)
     for each, changes in zip(body, varies, strict=True):
-        if each.op == "load" and changes and not each.args and each.strides and each.strides[axis] == 2:
+        if each.op == "load" and changes and not each.args and each.strides and each.strides[axis] in (2, -1):
             cost += 3 * ACCESS_COST
         elif each.op == "load":
             cost += access(each.strides, any(varies[arg] for arg in each.args)) if changes else 1

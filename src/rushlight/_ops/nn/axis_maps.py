@@ -21,6 +21,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
 from rushlight._ops.index.gather import slices_at
 from rushlight._ops.nn.sliding_windows import MOST_CHAINED, Slide
+from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.shape.views import replaced
 
@@ -99,7 +100,19 @@ def _only_picks(weights: Array) -> bool:
     return bool(((weights == 0) | (weights == 1)).all())
 
 
-@primitive("_map_axis(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, takes_complex=True, work=0)
+def _work(x: Layout, dim: int, mapping: AxisMap) -> int:
+    """None is saved where the terms are too many to chain, and native code would add them in another order."""
+    terms = len(mapping.table.sources)
+    return 3 * terms * infer_mapped(x, dim, mapping).numel if terms <= MOST_CHAINED else 0
+
+
+@primitive(
+    "_map_axis(Tensor self, int dim, Any mapping) -> Tensor",
+    infer=infer_mapped,
+    takes_complex=True,
+    is_exact=True,
+    work=_work,
+)
 def map_axis(x: Array, dim: int, mapping: AxisMap) -> Array:
     """Apply a map along a dimension, which is counted from the front."""
     if x.ndim == 4 and not x.flags.c_contiguous and (pixels := x.transpose(0, 2, 3, 1)).flags.c_contiguous:
@@ -126,10 +139,10 @@ map_axis.vjp("self")(lambda grad, dim, mapping: map_axis(grad, dim, transpose_of
 @map_axis.decomposes
 def _map_axis(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
     def terms(sources: Array, weights: Array) -> Tensor:
-        picked = slices_at(x, dim, constant(Literal(sources)))
+        picked = in_dtype(slices_at(x, dim, constant(Literal(sources))), dtypes.computed_in(x.dtype))
         weights = weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))
         if not _only_picks(weights):
-            picked = picked * constant(Literal(weights.astype(dtypes.computed_in(x.dtype)._numpy)))
+            picked = picked * constant(Literal(weights.astype(picked.dtype._numpy)))
         return picked if weights.all() else keep(constant(Literal(weights != 0)), picked)
 
     sources, weights, _ = mapping.table

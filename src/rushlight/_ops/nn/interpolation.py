@@ -94,7 +94,7 @@ def _fixed_point_map(mapping: AxisMap) -> Table:
     return table(sources, np.trunc(weights * 2 ** _fraction_bits(mapping) + np.copysign(0.5, weights)), length)
 
 
-@composite("_map_bytes(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, vjp=None)
+@composite("_map_bytes(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, vjp=None, work=12)
 def _map_bytes(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
     """Bytes are blended in fixed point and rounded after each axis, which gives PyTorch's pixels exactly."""
     merged = transpose_of(transpose_of(mapping))  # so that each element has one weight, which is rounded once

@@ -12,11 +12,12 @@ from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check_not_bool
 from rushlight._ops.index.along import coordinate
 from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced_to_extreme, reduction
 from rushlight._ops.shape.copies import free_to_change
-from rushlight._ops.shape.views import shaped, with_shape
+from rushlight._ops.shape.views import replaced, shaped, with_shape
 
 
 def _check_not_empty(x: Tensor) -> None:
@@ -54,9 +55,19 @@ def _extreme(x: Array, dim: int, largest: bool) -> tuple[Array, Array]:
     return (_amax if largest else _amin).kernel(x, (dim,)), _arg_extreme.kernel(x, dim, largest)
 
 
+@composite(
+    "_extreme_backward(Tensor grad, Tensor index, int dim, int size) -> Tensor",
+    infer=lambda grad, index, dim, size: layout(replaced(grad.shape, dim, size), grad.dtype),
+    vjp=None,
+    moves_only=True,
+)
+def _extreme_backward(grad: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+    return grad.where(coordinate(replaced(grad._layout.shape, dim, size), dim) == index, 0)
+
+
 @_extreme.vjp("self")
 def _extreme_vjp(grads: tuple[Tensor, Tensor], self_layout: Layout, dim: int, out: tuple[Tensor, Tensor]) -> Tensor:
-    return grads[0].where(coordinate(self_layout.shape, dim) == out[1], 0)
+    return gradient(_extreme_backward, grads[0], out[1], dim, self_layout.shape[dim])
 
 
 @primitive(

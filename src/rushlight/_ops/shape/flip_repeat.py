@@ -30,7 +30,6 @@ def _infer_flip(x: Layout, dims: Shape) -> Layout:
     vjp=lambda grad, dims: grad.flip(dims),
     moves_only=True,
     takes_complex=True,
-    work=0,
 )
 def flip(x: Array, dims: Shape) -> Array:
     """A copy with the elements of these dimensions in reverse order."""

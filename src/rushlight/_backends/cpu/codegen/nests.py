@@ -183,8 +183,8 @@ class _NestEmitter:
             position = point.positions[strides]
             counts = self._lane_steps(strides, lanes) + self._size(detail)
             return counts if position is None else counts + position
-        if strides is not None and lanes > 1 and not operands and strides[self.vector_axis] == 2:
-            return _every_other(self._address(detail, dtype, strides, 1, point), dtype, lanes, point.mask)
+        if strides is not None and lanes > 1 and not operands and (load := _SHUFFLED.get(strides[self.vector_axis])):
+            return load(self._address(detail, dtype, strides, 1, point), dtype, lanes, point.mask)
         if strides is not None:
             address = self._address(detail, dtype, strides, lanes, point, *operands)
             return elements.load(address, dtype, lanes, point.mask if lanes > 1 else None)
@@ -276,3 +276,12 @@ def _every_other(first: Value, dtype: DType, lanes: int, mask: Value | None) -> 
         part = None if mask is None else mask.shuffle([(at + 1) // 2 for at in range(start, start + lanes)])
         halves.append(elements.load(first.at(I64._replace(bits=8 * dtype.itemsize), start), dtype, lanes, part))
     return halves[0].shuffle([at + (at >= lanes) for at in range(0, 2 * lanes, 2)], halves[1])
+
+
+def _backwards(first: Value, dtype: DType, lanes: int, mask: Value | None) -> Value:
+    order, last = range(lanes)[::-1], first.at(I64._replace(bits=8 * dtype.itemsize), 1 - lanes)
+    return elements.load(last, dtype, lanes, None if mask is None else mask.shuffle(order)).shuffle(order)
+
+
+_SHUFFLED = {2: _every_other, -1: _backwards}
+"""The loads that need no gather, by their stride."""
