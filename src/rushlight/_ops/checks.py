@@ -92,6 +92,18 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     return ()
 
 
+def _has_negatives(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> bool:
+    """It raises if any of these int64 is out of range."""
+    unsigned = index.ravel().view(np.uint64)  # in which a negative index is a huge one
+    # `argmax` starts sooner, and `max` runs faster.
+    if not index.size or (unsigned.item(unsigned.argmax()) if index.size < 8192 else unsigned.max()) < size:
+        return False
+    if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
+        message = message.replace("{size}", str(size)).replace("{}", str(values[0]), 1)
+        raise (PositionError if bounds else PlacementError)(message)
+    return True
+
+
 @primitive(
     "_checked_index(Tensor self, int size, bool wraps, str message, bool bounds=True) -> Tensor",
     infer=lambda index, *_: layout(index.shape, dtypes.int64),
@@ -105,11 +117,7 @@ def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bo
     A `{size}` in the message becomes the size, so that calls at different sizes have the same message.
     """
     index = index.astype(np.int64, order="C")
-    unsigned = index.ravel().view(np.uint64)  # in which a negative index is a huge one
-    if index.size and unsigned.item(unsigned.argmax()) >= size:
-        if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
-            message = message.replace("{size}", str(size)).replace("{}", str(values[0]), 1)
-            raise (PositionError if bounds else PlacementError)(message)
+    if _has_negatives(index, size, wraps, message, bounds):
         index %= size
     return index
 
@@ -121,7 +129,30 @@ def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: 
     return (index + size).where(index < 0, index) if wraps else index
 
 
+@primitive("_check_index(Tensor self, int size, str message) -> ()", infer=lambda *_: (), can_fail=True, batched=True)
+def _check_index(index: Array, size: int, message: str) -> tuple[()]:
+    _has_negatives(index, size, False, message, False)
+    return ()
+
+
+@_check_index.decomposes
+def _check_index_in_ops(index: Tensor, size: int, message: str) -> tuple[()]:
+    _checked_index(index, size, False, message, False)
+    return ()
+
+
+def _out_of_bounds(dim: int) -> str:
+    return f"index {{}} is out of bounds for dimension {dim} with size {{size}}"
+
+
 def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
     """Checked indices into a dimension. A bad one is first an IndexError if `bounds`, and else a RuntimeError."""
-    message = f"index {{}} is out of bounds for dimension {dim} with size {{size}}"
-    return checked_index.apply((index, size, wraps, message, bounds))
+    return checked_index.apply((index, size, wraps, _out_of_bounds(dim), bounds))
+
+
+def as_positions(index: Tensor, dim: int, size: int) -> Tensor:
+    """`positions` without `bounds`, which makes no copy if it can. An index may be twice as large as what it picks."""
+    if index._layout.dtype is not dtypes.int64:
+        return positions(index, dim, size, bounds=False)
+    _check_index.apply((index, size, _out_of_bounds(dim)))
+    return index

@@ -8,7 +8,7 @@ from rushlight._core.errors import BoundsError, DTypeError, ShapeError, Unsuppor
 from rushlight._core.layout import broadcast_shape, wrap_dim
 from rushlight._core.sizes import is_same
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import positions
+from rushlight._ops.checks import as_positions, positions
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.along import taken_along
 from rushlight._ops.index.indices import where_true
@@ -46,14 +46,14 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
         raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
     if index._layout.contiguous:
-        return positions(index, dim, shape[dim], bounds=False)
+        return as_positions(index, dim, shape[dim])
     repeats = [axis for axis, stride in enumerate(index._layout.strides) if is_same(stride, 0)]
     for axis in repeats:
         index = index.narrow(axis, 0, 1)
     kept = len(shape)
     while kept - 1 > dim and kept - 1 in repeats and is_same(wanted[kept - 1], shape[kept - 1]):
         kept -= 1
-    index = positions(index, dim, shape[dim], bounds=False)
+    index = as_positions(index, dim, shape[dim])
     return expanded(shaped(index, index._layout.shape[:kept]), wanted[:kept])
 
 

@@ -55,13 +55,17 @@ def _extreme(x: Array, dim: int, largest: bool) -> tuple[Array, Array]:
     return (_amax if largest else _amin).kernel(x, (dim,)), _arg_extreme.kernel(x, dim, largest)
 
 
-@composite(
+@primitive(
     "_extreme_backward(Tensor grad, Tensor index, int dim, int size) -> Tensor",
     infer=lambda grad, index, dim, size: layout(replaced(grad.shape, dim, size), grad.dtype),
-    vjp=None,
     moves_only=True,
 )
-def _extreme_backward(grad: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
+def _extreme_backward(grad: Array, index: Array, dim: int, size: int) -> Array:
+    return np.where(np.arange(size).reshape(replaced((1,) * grad.ndim, dim, size)) == index, grad, grad.dtype.type(0))
+
+
+@_extreme_backward.decomposes
+def _to_first_holder(grad: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     return grad.where(coordinate(replaced(grad._layout.shape, dim, size), dim) == index, 0)
 
 

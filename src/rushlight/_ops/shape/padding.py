@@ -18,7 +18,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.shape.copies import in_format_of
-from rushlight._ops.shape.views import replaced, row_major
+from rushlight._ops.shape.views import inverse, replaced, row_major
 
 
 def _margins(shape: Shape, pad: Shape) -> list[tuple[int, int, int]]:
@@ -37,6 +37,10 @@ def _infer_pad(x: Layout, pad: Shape, value: float) -> Layout:
     if any(size + minimum(before, 0) + minimum(after, 0) < 0 for size, before, after in _margins(x.shape, pad)):
         raise ShapeError(f"a padding of {pad} removes more than a tensor of shape {x.shape} has")
     return image_layout(_padded_shape(x.shape, pad), x.dtype, x.channels_last)
+
+
+def _has_channels_inside(x: Array) -> bool:
+    return x.ndim > 3 and x.strides[1] < x.strides[-1]
 
 
 def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
@@ -59,23 +63,75 @@ def _place_inside(result: Any, x: Any, pad: Shape) -> Any:
 def constant_pad(x: Array, pad: Shape, value: float) -> Array:
     """Surround with a value. `pad` has the amounts before and after each dimension from the last; negative crops."""
     element = as_element(value, dtypes.from_numpy(x.dtype))
-    shape, has_channels_inside = _padded_shape(x.shape, pad), x.ndim > 3 and x.strides[1] < x.strides[-1]
-    return _place_inside(np.full_like(x, element, order="K" if has_channels_inside else "C", shape=shape), x, pad)
+    result = np.full_like(x, element, order="K" if _has_channels_inside(x) else "C", shape=_padded_shape(x.shape, pad))
+    return _place_inside(result, x, pad)
 
 
 constant_pad.vjp("self")(lambda grad, pad: constant_pad(grad, [-amount for amount in pad]))
 
 
-def _border(x: Tensor, dim: int, amount: int, mode: str, leading: bool) -> Tensor:
-    size = x.size(dim)
+_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def _origin(size: int, amount: int, mode: str, leading: bool) -> tuple[int, int]:
+    """The start and the length of the part of a dimension that a border repeats."""
     if mode == "replicate":
-        return x.narrow(dim, 0 if leading else -1, 1).expand(replaced(x._layout.shape, dim, amount))
-    limit = size if mode == "circular" else size - 1
-    if amount > limit:
-        raise ShapeError(f"{mode} padding can add at most {limit} to dimension {dim} with size {size}, got {amount}")
+        return 0 if leading else size - 1, 1
     if mode == "circular":
-        return x.narrow(dim, size - amount if leading else 0, amount)
-    return x.narrow(dim, 1 if leading else limit - amount, amount).flip(dim)
+        return size - amount if leading else 0, amount
+    return 1 if leading else size - 1 - amount, amount
+
+
+def _infer_bordered(x: Layout, pad: Shape, mode: str) -> Layout:
+    for dim, (size, *amounts) in enumerate(_margins(x.shape, pad)):
+        limit = size - 1 if mode == "reflect" else size
+        for amount in amounts:
+            if amount > 0 and (size == 0 if mode == "replicate" else amount > limit):
+                raise ShapeError(
+                    f"{mode} padding can add at most {limit} to dimension {dim} with size {size}, got {amount}"
+                )
+    return image_layout(_padded_shape(x.shape, pad), x.dtype, x.channels_last and mode != "circular")
+
+
+@primitive(
+    "_bordered(Tensor self, int[] pad, str mode) -> Tensor",
+    infer=_infer_bordered,
+    moves_only=True,
+    takes_complex=True,
+    batched=True,
+    work=2,
+)
+def _bordered(x: Array, pad: Shape, mode: str) -> Array:
+    """No amount is negative."""
+    order = (0, *range(2, x.ndim), 1) if _has_channels_inside(x) else tuple(range(x.ndim))
+    amounts = [_margins(x.shape, pad)[dim][1:] for dim in order]
+    return np.pad(x.transpose(order), amounts, _NUMPY_MODES[mode]).transpose(inverse(order))
+
+
+@_bordered.decomposes
+def _with_borders(x: Tensor, pad: Shape, mode: str) -> Tensor:
+    def border(dim: int, amount: int, leading: bool) -> Tensor:
+        origin = x.narrow(dim, *_origin(x.shape[dim], amount, mode, leading))
+        return origin.flip(dim) if mode == "reflect" else origin.expand(replaced(x._layout.shape, dim, amount))
+
+    for dim, (_, before, after) in enumerate(_margins(x._layout.shape, pad)):
+        if before or after:
+            x = cat((border(dim, before, True), x, border(dim, after, False)), dim)
+    return x
+
+
+@_bordered.vjp("self")
+def _bordered_vjp(grad: Tensor, self_layout: Layout, pad: Shape, mode: str) -> Tensor:
+    """Each border is added to where it came from."""
+    for dim, (size, before, after) in enumerate(_margins(self_layout.shape, pad)):
+        whole, grad = grad, grad.narrow(dim, before, size)
+        for first, amount, leading in ((0, before, True), (before + size, after, False)):
+            if amount:
+                border, (start, length) = whole.narrow(dim, first, amount), _origin(size, amount, mode, leading)
+                if mode != "circular":
+                    border = border.flip(dim) if mode == "reflect" else border.sum(dim, True)
+                grad = grad + constant_pad(border, (0, 0) * (grad.ndim - 1 - dim) + (start, size - start - length))
+    return grad
 
 
 def _pad_precision(input: Any = None, pad: Any = (), mode: Any = None, *_: Any, **__: Any) -> Precision:
@@ -94,19 +150,14 @@ def pad(x: Tensor, amounts: Shape, mode: str, value: float | None) -> Tensor:
     """
     if mode == "constant":
         return constant_pad.apply((x, amounts, 0 if value is None else value))
-    if mode not in ("reflect", "replicate", "circular"):
+    if mode not in _NUMPY_MODES:
         raise UnsupportedError(f'mode must be "constant", "reflect", "replicate" or "circular", got {mode!r}')
     if value:
         raise DomainError(f"{mode} padding takes no value, got {value}")
     crop = tuple(min(amount, 0) for amount in amounts)
     result = constant_pad(x, crop) if mode == "circular" and any(crop) else x
-    for dim, (_, before, after) in enumerate(_margins(x._layout.shape, amounts)):
-        if before > 0 or after > 0:
-            first, last = (
-                _border(result, dim, max(before, 0), mode, True),
-                _border(result, dim, max(after, 0), mode, False),
-            )
-            result = cat((first, result, last), dim)
+    if any(amount > 0 for amount in amounts):
+        result = _bordered.apply((result, tuple(max(amount, 0) for amount in amounts), mode))
     if result is x or (mode != "circular" and any(crop)):
         result = constant_pad(result, crop)
     return row_major(result) if mode == "circular" else in_format_of(result, x)
