@@ -66,6 +66,10 @@ def test_an_op_that_is_declared_exact_gives_the_bits_of_its_kernel(op, dtype):
         lambda x: rushlight.cat([x.t(), x.t()[:, 3:]], 1)[rushlight.arange(30) * 7 % 50],
         lambda x: F.max_pool2d(x.view(2, 2, 20, 25), 3, 2, 1),
         lambda x: x.argmax(0) + x.sort(0).indices,
+        lambda x: F.pad((x > 0).flip(1)[None], (3, 17, 0, 2), "reflect") * x.flip(0, 1).sum(dtype=rushlight.int8),
+        lambda x: F.interpolate(x.view(2, 2, 20, 25), (33, 17), mode="bicubic"),
+        lambda x: F.interpolate(x.view(1, 40, 25, 2).permute(0, 3, 1, 2).half(), scale_factor=1.7, mode="bilinear"),
+        lambda x: x.scatter_add(1, (x.abs() * 9).long(), x).gather(0, (x[:, :1].abs() * 9).long().expand(40, 50)),
         lambda x: F.dropout(x, 0.3) + rushlight.rand(50) + rushlight.randperm(50),
     ],
 )
