@@ -10,7 +10,6 @@ import faulthandler
 import gc
 import random
 import sys
-import threading
 import time
 import traceback
 import warnings
@@ -28,6 +27,7 @@ from fuzz.program_steps import write_program
 from fuzz.program_writer import RUNS, globals_for
 from support import guard_pages
 from support.comparison import TOLERANCES, dtype_name, values
+from support.deferred import having_seen_nothing
 from support.tracing import capture
 
 import rushlight
@@ -37,8 +37,7 @@ from rushlight._backends.loops import grouping
 from rushlight._backends.loops.lowering import RULES
 from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
-from rushlight._jit.deferred import mode as deferred_mode
-from rushlight._jit.deferred import recording
+from rushlight._jit.deferred import pacing
 
 MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
 SMOOTH_TOLERANCE = 1e-9
@@ -63,8 +62,8 @@ def deferred(program, check):
 
     with (
         mock.patch.multiple(cache, SECONDS_PER_COMPILE=-1, SECONDS_PER_OP=0),
-        mock.patch.object(recording, "_TRIVIAL_COST", 0),
-        mock.patch.object(deferred_mode, "_own", threading.local()),  # so that no program pays another's debt
+        mock.patch.object(pacing, "_TRIVIAL_COST", 0),
+        having_seen_nothing(),  # so that no program pays another's debt
     ):
         for call in range(4 * RUNS):
             check(function, call)

@@ -9,7 +9,6 @@ import contextlib
 import gc
 import math
 import sys
-import threading
 import time
 import warnings
 from pathlib import Path
@@ -25,12 +24,12 @@ if __name__ == "__main__":
 
 from fuzz.stateful_changes import CHANGES
 from fuzz.stateful_training import Training
+from support.deferred import having_seen_nothing
 
 import rushlight as rl
 from rushlight._backends import cache
 from rushlight._backends.cpu.evaluator import NativeEvaluator
 from rushlight._backends.reference import ReferenceEvaluator
-from rushlight._jit.deferred import mode as deferred_mode
 from rushlight.errors import CompileWarning, RushlightError
 
 CALLS = 32
@@ -121,7 +120,7 @@ def _engine(seed, mode, is_native, counts):
             patches.enter_context(mock.patch.object(NativeEvaluator, "compile", ReferenceEvaluator.compile))
         price = 0 if seed % 2 == 0 else math.inf
         patches.enter_context(mock.patch.multiple(cache, SECONDS_PER_COMPILE=price, SECONDS_PER_OP=0))
-        patches.enter_context(mock.patch.object(deferred_mode, "_own", threading.local()))  # no case follows another
+        patches.enter_context(having_seen_nothing())  # no case follows another
         yield (_as_it_is, deferred) if mode == "deferred" else (compile, contextlib.nullcontext)
     counts["replays"] += sum(each.stats.native_calls for each in functions)
 

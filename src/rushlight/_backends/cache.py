@@ -26,8 +26,8 @@ class StillCompiling(Exception):
 class ExecutableCache(Generic[_T]):
     """The most recently used executables, each within whatever its owner needs to run it.
 
-    A compiled function, a session and a thread's deferred mode each own one, so that executables are freed with their
-    owner. It empties itself when an evaluator or a kernel is registered or removed. The owner does the locking.
+    A compiled function, a session and deferred mode each own one, so that executables are freed with their owner. It
+    empties itself when an evaluator or a kernel is registered or removed.
     """
 
     def __init__(self, limit: int | None = None) -> None:
@@ -36,13 +36,16 @@ class ExecutableCache(Generic[_T]):
         self._revision = Evaluator._revision
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._entries)
+        return iter(list(self._entries))
 
     def get(self, key: Hashable) -> _T | None:
         if self._revision != Evaluator._revision:
             self.clear()
         if (entry := self._entries.get(key)) is not None:
-            self._entries.move_to_end(key)
+            try:  # noqa: SIM105
+                self._entries.move_to_end(key)
+            except KeyError:  # another thread has just evicted it
+                pass
         return entry
 
     def put(self, key: Hashable, entry: _T) -> _T:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -57,20 +57,27 @@ class Capturer(Interpreter, Protocol):
 class Deferral(Interpreter, Protocol):
     """The interpreter that stands in for kernels in deferred mode, and runs them once a value is needed."""
 
+    def step_of(self, call: Any) -> Any:
+        """Make the `step` of a `Call`."""
+
+    def record(self, step: Any, args: Arguments, is_taped: bool) -> Any:
+        """`apply`, for a caller that has found the step."""
+
     def note_read(self) -> None:
         """Python has read a value."""
 
     def flush(self) -> None:
         """Run what is pending."""
 
-    def propagate(self, roots: Any, grads: Any, targets: Any, retain_graph: bool) -> Any:
-        """Record a backward pass as one unit, and give what the engine would in memory of its own, or else None."""
+    def going_through(self, nodes: Sequence[Any], state: Any) -> Generator[Any]:
+        """Record what it can of a backward pass in units, and give the other nodes in turn for the engine to run."""
 
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
         """Record a call of `make()` as one unit and give the tuple of its results, or else None.
 
-        Equal keys make equal functions. A function only calls ops, writes to no argument after the first `written`,
-        and gives fresh tensors. A number may reach it as a float64 tensor.
+        Equal keys make equal functions. A function takes tensors and then numbers, which may reach it as float64
+        tensors. It only calls ops, writes to no argument after the first `written`, and gives fresh tensors. Neither
+        their layouts nor its errors depend on the sizes of the other arguments.
         """
 
 

@@ -52,6 +52,7 @@ class Layout:
         *("shape", "dtype", "strides", "device", "size", "ndim", "numel", "contiguous"),
         *("__dict__", "__weakref__"),
     )
+    split: Any = None  # deferred mode's: its pattern and its sizes
 
     def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: Device, row_major: bool) -> None:
         numel = 1

@@ -190,10 +190,10 @@ class Op:
             if is_taped and has_sparse(tensors) and not self.takes_sparse:
                 return self.apply_sparse(args)
             result = self.execute(args, tensors)
-        elif (deferral := thread.deferral) is None or self.is_view:
+        elif (deferral := thread.deferral) is None:
             result = (call.run or call.prepared())(args)
         else:
-            result = deferral.apply(self, args)
+            result = deferral.record(call.step or deferral.step_of(call), args, is_taped)
         if is_taped:
             tape.record(call, args, result)
         return result
@@ -233,7 +233,7 @@ class Op:
         tracer = tracer_for(tensors) if tensors else thread.tracer
         if tracer is not None:
             return tracer.apply(self, args)
-        deferral = None if self.is_view else thread.deferral
+        deferral = thread.deferral
         return self.evaluate(args) if deferral is None else deferral.apply(self, args)
 
     def evaluate(self, args: Arguments) -> Any:
@@ -460,7 +460,7 @@ class KernelOp(Op):
 def readable(tensor: Tensor) -> Any:
     """The tensor's `_array`, without waiting for pending ops that only read it too."""
     window = tensor._window
-    return tensor._readable if window is None or tensor._storage.is_stale else window
+    return tensor._readable if window is None or tensor._storage.pending is not None else window
 
 
 def _adopted(result: Any, layouts: Any) -> Any:

@@ -19,6 +19,8 @@ Array = np.ndarray[Any, np.dtype[Any]]
 class Pending(Protocol):
     """Ops that deferred mode has recorded and not yet run."""
 
+    storages: set[Storage]  # that they read or write, and do not make
+
     def flush(self) -> None: ...
 
 
@@ -47,32 +49,39 @@ class Storage:
     does not. Storages made from NumPy arrays may overlap, so only addresses tell whether two are apart.
     """
 
-    __slots__ = ("__weakref__", "_address", "is_stale", "loans", "memory", "owner", "pending", "slot")
+    __slots__ = ("__weakref__", "_address", "loans", "made_as", "memory", "owner", "pending", "slot")
     device: Device = CPU
     format = STRIDED
-    slot: int  # which of the pending ops' results it is, while it has no memory
+    slot: int  # which of the pending ops' results it is
 
     def __init__(self, array: Array | None, owner: Capturer | None = None) -> None:
         self.memory = array
         self.owner = owner
-        self.pending: Pending | None = None  # the ops that read or write it
-        self.is_stale = False  # whether they write it
+        self.pending: Pending | None = None  # the ops that write it
+        self.made_as: Layout | None = None  # of the result that it is for, while they are to make it
         self.loans: tuple[Callable[[], object], ...] = ()  # weakly, the ways in which code other than ops can reach it
         self._address = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Storage, (self.array,)
 
-    @property
-    def array(self) -> Array | None:
+    def wait(self) -> None:
+        """Run the pending ops that write or read it."""
         if self.pending is not None:
             self.pending.flush()
+        if unflushed:
+            for pending in list(unflushed):
+                if self in pending.storages:
+                    pending.flush()
+
+    @property
+    def array(self) -> Array | None:
+        self.wait()
         return self.memory
 
     @property
     def address(self) -> int:
-        if self.pending is not None:
-            self.pending.flush()
+        self.wait()
         return self._address or self.locate()
 
     @property

@@ -18,7 +18,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Size, layout, wrap_dim
 from rushlight._core.location import user_frame
 from rushlight._core.methods import Methods
-from rushlight._core.storage import Array, DeviceStorage, Storage
+from rushlight._core.storage import Array, DeviceStorage, Storage, unflushed
 
 _SPARSE_COO = StorageLayout.sparse_coo
 
@@ -83,16 +83,16 @@ class Tensor(Methods):
     @property
     def _array(self) -> Any:
         """The elements, once pending ops have run, or None if they are on another device or in a graph."""
-        storage = self._storage
-        if storage.pending is not None:
-            storage.pending.flush()
-        return self._readable
+        if unflushed:
+            self._storage.wait()
+        window = self._window
+        return self._readable if window is None or self._storage.pending is not None else window
 
     @property
     def _readable(self) -> Any:
         """`_array`, without waiting for pending ops that only read it too."""
         storage = self._storage
-        if storage.is_stale:
+        if storage.pending is not None:
             storage.pending.flush()
         if self._window is None:
             if type(storage) is Conjugated:
@@ -103,7 +103,7 @@ class Tensor(Methods):
     @property
     def _is_stored(self) -> bool:
         """Whether it has memory, on any device. One that stands for a value of a graph has none."""
-        return self._array is not None or type(origin(self._storage)) is DeviceStorage
+        return self._readable is not None or type(origin(self._storage)) is DeviceStorage
 
     @property
     def _version(self) -> int:
@@ -159,8 +159,8 @@ class Tensor(Methods):
         return self._layout.shape[0]
 
     def _elements(self, through: str) -> Any:
-        """The elements, for Python to use. What it does with them no graph can follow, so that is reported."""
-        array = self._array
+        """The elements, for Python to read. What it does with them no graph can follow, so that is reported."""
+        array = self._readable
         if self._storage.format is not STRIDED:
             self._storage.refuse_reading(through)
         if array is None and self._layout.device is META:
@@ -187,6 +187,7 @@ class Tensor(Methods):
         if self._layout.device is not CPU:
             raise ArgumentError(f"{through} needs a tensor on the CPU, got one on {self.device}; use cpu() first")
         values = self._elements(through)
+        self._storage.wait()
         loan = values.view(f"u{values.itemsize}" if values.itemsize <= 2 else values.dtype)  # buffers lack bfloat16
         self._storage.lend(loan)
         # Every array that derives from a buffer keeps its exporter alive.

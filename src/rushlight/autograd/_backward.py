@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rushlight._core.call_hook import overridable
 from rushlight._core.errors import AutogradError
-from rushlight._core.interpreters import is_capturing, thread, using
+from rushlight._core.interpreters import thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._conditional import Conditional, or_zeros, settled
 from rushlight.autograd._engine import Key, key_of, propagate, reachable
@@ -17,7 +18,7 @@ from rushlight.autograd._tape import edge_of
 from rushlight.autograd._transforms.batching import Batching
 from rushlight.autograd._transforms.dual_level import DualLevel
 from rushlight.autograd._transforms.reverse import edges_within
-from rushlight.autograd._watching import anomalies, watch
+from rushlight.autograd._watching import watch
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -73,11 +74,12 @@ def after_backward(call: Callable[[], None]) -> None:
 
 
 def _store(found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
+    alone = object()  # has as many references as a gradient that nothing else refers to
     with using(grad_enabled=create_graph):
         for key in list(found):
             leaf, gradient = found.pop(key)  # each is freed as soon as it is stored
             if isinstance(leaf, Tensor):
-                accumulate(leaf, gradient)
+                accumulate(leaf, gradient, is_given=sys.getrefcount(gradient) == sys.getrefcount(alone))
                 for hook in list(leaf._hooks.after.values()) if leaf._hooks else ():
                     hook(leaf)
 
@@ -195,19 +197,15 @@ def _run(
     grads = list(map(_seed, outputs, given))
     outer, watch.has_targets = watch.has_targets, targets is not None
     try:
-        reached = None
-        if thread.deferral is not None and not (create_graph or is_capturing() or anomalies.enabled):
-            reached = thread.deferral.propagate(roots, grads, targets, retain_graph)
-        if reached is None:
-            reached = propagate(
-                roots,
-                grads,
-                targets,
-                retain_graph=retain_graph,
-                create_graph=create_graph,
-                keeps_flags=True,
-                on_error=keep if stores else None,
-            )
+        reached = propagate(
+            roots,
+            grads,
+            targets,
+            retain_graph=retain_graph,
+            create_graph=create_graph,
+            keeps_flags=True,
+            on_error=keep if stores else None,
+        )
     finally:
         watch.has_targets = outer
     return _finished(reached, create_graph, materializes)

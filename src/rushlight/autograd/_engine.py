@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core.errors import AutogradError
-from rushlight._core.interpreters import is_plain, thread, using
+from rushlight._core.interpreters import is_capturing, is_plain, thread, using
 from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -80,17 +80,68 @@ def propagate(
     wanted = set(map(key_of, targets))
     needs_all = wanted.issuperset(map(key_of, boundary)) and all(map(operator.attrgetter("_edges"), nodes))
     plan = None if needs_all else needed_edges(nodes, wanted)
-    sums: dict[Key, Tensor] = {}
-    owned: dict[Key, Array] = {}  # the elements of sums that nothing else refers to
-    flags = Flags(sums)
-    flagged = flags.by_edge
+    with using(grad_enabled=create_graph):
+        state = Pass(plan, targets, wanted, retain_graph)
+        for root, grad in zip(roots, grads, strict=True):
+            state.deliver(root, grad, None)
+        order: Any = reversed(nodes)
+        if thread.observer is not None:
+            order = thread.observer.going_through(order)
+        elif thread.deferral is not None and not (create_graph or is_capturing() or anomalies.enabled):
+            order = thread.deferral.going_through(nodes, state)
+        try:
+            for node in order:
+                try:
+                    state.run(node)
+                except Exception:
+                    if on_error is not None:
+                        awaited = {key_of(edge) for each in nodes[: nodes.index(node) + 1] for edge in each._edges}
+                        complete = state.sums.keys() - awaited - state.flags.keys()
+                        on_error([(edge, state.sums[key_of(edge)]) for edge in targets if key_of(edge) in complete])
+                    raise
+        finally:
+            order = None  # which ends a generator
+        if not state.flags:
+            return [(edge, state.sums.get(key_of(edge))) for edge in targets]
+        found = [(edge, state.conditions.gradient_at(key_of(edge))) for edge in targets]
+        return found if keeps_flags else [(edge, or_zeros(settled(grad))) for edge, grad in found]
 
-    def deliver(edge: Edge, grad: Any, sender: GraphNode | None) -> None:
+
+class Pass:
+    """The gradients that a backward pass has summed so far. `plan` is that of `needed_edges`, or None for all."""
+
+    def __init__(
+        self, plan: dict[GraphNode, list[bool]] | None, targets: Sequence[Edge], wanted: set[Key], retain_graph: bool
+    ) -> None:
+        self.plan, self.retain_graph, self._wanted = plan, retain_graph, wanted
+        self.wanted_nodes = {target for target, _ in targets if not isinstance(target, Tensor)}
+        self.sums: dict[Key, Tensor] = {}
+        self.conditions = Flags(self.sums)
+        self.flags = self.conditions.by_edge
+        self._owned: dict[Key, Array] = {}  # the elements of sums that nothing else refers to
+        self._adds_in_place = is_plain()
+
+    def needs(self, edge: Edge) -> bool:
+        return self.plan is None or key_of(edge) in self._wanted or edge[0] in self.plan
+
+    def arrived_at(self, nodes: Sequence[GraphNode]) -> list[Edge]:
+        """The outputs of these nodes that have a gradient so far."""
+        sums = self.sums
+        likely = [node for node in nodes if (id(node), 0) in sums or len(node._layouts) > 1]
+        return [(node, index) for node in likely for index in range(len(node._layouts)) if (id(node), index) in sums]
+
+    def consume(self, edge: Edge) -> Tensor | None:
+        key = id(edge[0]), edge[1]
+        self._owned.pop(key, None)
+        return self.sums.get(key) if key in self._wanted else self.sums.pop(key, None)
+
+    def deliver(self, edge: Edge, grad: Any, sender: GraphNode | None) -> None:
         target, index = edge
         key, layout = (id(target), index), target._layout if isinstance(target, Tensor) else target._layouts[index]
-        if flagged or type(grad) is Conditional:
+        sums, owned = self.sums, self._owned
+        if self.flags or type(grad) is Conditional:
             value, flag = grad if type(grad) is Conditional else (grad, None)
-            grad = flags.addend(key, fitted(value, layout, sender), flag)
+            grad = self.conditions.addend(key, fitted(value, layout, sender), flag)
         elif grad._layout is not layout:
             grad = fitted(grad, layout, sender)
         if key not in sums:
@@ -99,59 +150,38 @@ def propagate(
             quietly(np.add, total := owned[key], array, total)
         else:
             sums[key] = result = add.apply((sums[key], grad))
-            if adds_in_place and result._window is not None:
+            if self._adds_in_place and result._window is not None:
                 owned[key] = result._window
             else:
                 owned.pop(key, None)
 
-    with using(grad_enabled=create_graph):
-        adds_in_place = is_plain()
-        for root, grad in zip(roots, grads, strict=True):
-            deliver(root, grad, None)
-        for node in reversed(nodes) if thread.observer is None else thread.observer.going_through(reversed(nodes)):
-            try:
-                if flagged:
-                    flags.settle_for(node)
-                if node._hooks is not None:
-                    _run_hooks(node, node._hooks, sums)
-                needs = [True] * len(node._edges) if plan is None else plan.get(node)
-                if needs is None:
-                    continue
-                arrived: list[Tensor | None] = []
-                reached = False
-                for index in range(len(node._layouts)):
-                    key = id(node), index
-                    if key in sums:
-                        reached = True
-                        owned.pop(key, None)
-                        arrived.append(sums[key] if key in wanted else sums.pop(key))
-                    else:
-                        arrived.append(None)
-                if reached:
-                    is_watched = node._hooks is not None or anomalies.enabled
-                    given: Sequence[Gradient]
-                    if flagged:
-                        given = flags.through(node, arrived, functools.partial(_watched_backward, node, needs=needs))
-                    else:
-                        given = (
-                            _watched_backward(node, arrived, needs) if is_watched else node._backward(arrived, needs)
-                        )
-                    for position, sent in enumerate(given):
-                        if sent is not None and needs[position]:
-                            deliver(node._edges[position], sent, node)
-            except Exception:
-                if on_error is not None:
-                    awaited = {key_of(edge) for each in nodes[: nodes.index(node) + 1] for edge in each._edges}
-                    complete = sums.keys() - awaited - flagged.keys()
-                    on_error([(edge, sums[key_of(edge)]) for edge in targets if key_of(edge) in complete])
-                raise
-            if not retain_graph:
-                node.release()
-                node._released = True
-        if not flagged:
-            return [(edge, sums.get(key_of(edge))) for edge in targets]
-        found = [(edge, flags.gradient_at(key_of(edge))) for edge in targets]
-        return found if keeps_flags else [(edge, or_zeros(settled(grad))) for edge, grad in found]
+    def run(self, node: GraphNode) -> None:
+        """Run a node whose outputs have all their gradients, and its hooks."""
+        if self.flags:
+            self.conditions.settle_for(node)
+        if node._hooks is not None:
+            _run_hooks(node, node._hooks, self.sums)
+        needs = [True] * len(node._edges) if self.plan is None else self.plan.get(node)
+        if needs is None:
+            return
+        arrived, reached = [], False
+        for index in range(len(node._layouts)):
+            arrived.append(grad := self.consume((node, index)))
+            reached = reached or grad is not None
+        if reached:
+            given: Sequence[Gradient]
+            if self.flags:
+                given = self.conditions.through(node, arrived, functools.partial(_watched_backward, node, needs=needs))
+            elif node._hooks is not None or anomalies.enabled:
+                given = _watched_backward(node, arrived, needs)
+            else:
+                given = node._backward(arrived, needs)
+            for edge, sent, is_needed in zip(node._edges, given, needs, strict=False):
+                if sent is not None and is_needed:
+                    self.deliver(edge, sent, node)
+        if not self.retain_graph:
+            node.release()
+            node._released = True
 
 
 def _run_hooks(node: GraphNode, watchers: dict[int, Hooks], sums: dict[Key, Tensor]) -> None:

@@ -99,7 +99,10 @@ class Blueprint:
     a node holds.
     """
 
-    __slots__ = ("attached", "form", "general", "layouts", "numbers_at", "saved_at", "saves", "scripts", "values")
+    __slots__ = (
+        *("form", "values", "numbers_at", "layouts", "attached", "saved_at", "saves"),
+        *("holds_numbers", "scripts", "general"),
+    )
 
     def __init__(self, form: Form, values: tuple[Any, ...], numbers_at: Sequence[int] = ()) -> None:
         self.form, self.values, self.numbers_at = form, values, numbers_at
@@ -112,6 +115,18 @@ class Blueprint:
         # By the gradient's layout, the edges needed and the numbers: a count of calls, then their script or None.
         self.scripts: dict[tuple[Any, ...], Any] = {}
         self.general: Any = None  # deferred mode's
+        # Whether its nodes' numbers can be inputs of a graph. A tensor that stands for a number is rounded to its op's
+        # dtype, and beside a 16-bit float the number is not.
+        self.holds_numbers = not numbers_at or (
+            isinstance(form.op, PointwiseOp)
+            and values[-1].dtype.itemsize > 2
+            and all([values[position] in _REAL for position in numbers_at])  # noqa: C419
+        )
+
+    @property
+    def saved_layouts(self) -> list[Layout]:
+        groups = [self.values[position] for position in self.saved_at]
+        return [each for group in groups for each in (group if type(group) is tuple else (group,)) if each]
 
     @property
     def edge_layouts(self) -> list[Layout]:
@@ -228,22 +243,18 @@ class OpNode(GraphNode):
         return script
 
     def _flatten(self, held: list[Any]) -> Flattened:
-        values = self._values
+        blueprint = self._blueprint
         held += self._saved or ()
-        # A tensor that stands for a number is rounded to its op's dtype, and beside a 16-bit float the number is not.
-        if isinstance(self.function, PointwiseOp) and values[-1].dtype.itemsize > 2:
-            for position, value in enumerate(values):
-                if type(value) in _REAL:
-                    held.append(value)
-                    values[position] = type(value)
-        return OpNode._unflatten, self._blueprint.form, self._called, tuple(values)
+        if blueprint.holds_numbers:
+            held += self._numbers
+        values = blueprint.values if blueprint.holds_numbers else tuple(self._values)
+        return OpNode._unflatten, blueprint.form, self._called, values
 
     @staticmethod
     def _unflatten(edges: Sequence[Edge], take: Take, form: Form, called: str, fixed: tuple[Any, ...]) -> GraphNode:
         numbers_at = [position for position, value in enumerate(fixed) if type(value) is type]
         blueprint = Blueprint(form, fixed, numbers_at)
-        groups = [fixed[at] if type(fixed[at]) is tuple else (fixed[at],) for at in blueprint.saved_at]
-        node = OpNode(blueprint, edges, [take() for group in groups for each in group if each])
+        node = OpNode(blueprint, edges, [take() for _ in blueprint.saved_layouts])
         numbers = [take() for _ in numbers_at]
         node._numbers = [each.to(fixed[-1].dtype) if isinstance(each, Tensor) else each for each in numbers]
         node._called = called

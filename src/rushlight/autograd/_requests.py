@@ -8,22 +8,28 @@ from typing import Any
 from rushlight._core import observers
 from rushlight._core.device import STRIDED
 from rushlight._core.errors import AutogradError
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.locking import lock
 from rushlight._core.methods import method, query
-from rushlight._core.tensor import Tensor
+from rushlight._core.storage import Storage
+from rushlight._core.tensor import Tensor, is_only_user
 from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.tensor.creation import zeros_like
 
 REQUESTS = ("write", "add", "null")
 
 
-def accumulate(tensor: Tensor, gradient: Tensor) -> None:
-    """Put the whole of one pass's gradient in `.grad`. Gradients are enabled only under `create_graph`."""
+def accumulate(tensor: Tensor, gradient: Tensor, is_given: bool = False) -> None:
+    """Put the whole of one pass's gradient in `.grad`. Gradients are enabled only under `create_graph`.
+
+    The gradient `is_given` if the caller has the only reference to it, so that it may need no copy.
+    """
     with lock:
         current = tensor.grad
         if current is None:
-            tensor.grad = clone_as.apply((gradient, tensor._layout.packed().strides))  # the gradient may be shared
+            wanted = tensor._layout.packed()
+            is_kept = is_given and gradient._layout is wanted and _stands_alone(gradient)
+            tensor.grad = gradient if is_kept else clone_as.apply((gradient, wanted.strides))
         elif current._storage.format is not STRIDED:  # whose entries cannot change in place under capture
             tensor.grad = gradient.clone() if tensor._overwrites_grad else current + gradient
         elif tensor._overwrites_grad:
@@ -35,6 +41,18 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
         else:
             current.add_(gradient)
         tensor.fresh_grad = True
+
+
+def _stands_alone(gradient: Tensor) -> bool:
+    """Whether it is a plain tensor that has all of its memory to itself."""
+    if type(gradient) is not Tensor or gradient._requires_grad or is_capturing() or not is_only_user(gradient):
+        return False
+    storage = gradient._storage
+    if type(storage) is not Storage or storage.loans or gradient._version_counter[0]:
+        return False
+    return storage.made_as is gradient._layout or (
+        storage.memory is not None and storage.memory.size == gradient.numel()
+    )
 
 
 def reset_grad(tensor: Tensor, set_to_none: bool) -> None:

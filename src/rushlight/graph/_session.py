@@ -215,6 +215,7 @@ def _write(results: Sequence[Any], buffers: Sequence[Any]) -> None:
             continue
         if isinstance(buffer, Tensor):
             check_writable(buffer._layout)
+            buffer._storage.wait()
         source, target = as_array(result), buffer._elements("out=") if isinstance(buffer, Tensor) else buffer
         if target.shape != source.shape:
             raise ShapeError(f"a buffer in out= must have shape {source.shape}, got {target.shape}")

@@ -12,7 +12,7 @@ from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim
-from rushlight._jit.deferred import compiling, interpreting, recording
+from rushlight._jit.deferred import compiling, interpreting, previews
 from rushlight.errors import CaptureError
 from rushlight.nn import functional
 
@@ -321,12 +321,12 @@ def test_checks_that_share_operands_see_the_writes_between_them():
 
 
 def test_the_search_for_previews_grows_only_as_a_recording_does(monkeypatch):
-    def preview_of(end, *args, **options):
-        searched.append(end.length)
-        return original(end, *args, **options)
+    def needed(log, *args, **options):
+        searched.append(len(log) // previews.FIELDS)
+        return original(log, *args, **options)
 
-    original, searched = recording.preview_of, []
-    monkeypatch.setattr(recording, "preview_of", preview_of)
+    original, searched = previews._needed, []
+    monkeypatch.setattr(previews, "_needed", needed)
     with fresh_deferred():
         table, at, total = rushlight.ones(3, requires_grad=True), rushlight.arange(600) % 2, 0
         for each in at.split(1):
@@ -369,7 +369,7 @@ def test_a_plan_that_finds_no_memory_loses_nothing(monkeypatch):
     def exhausted(*args):
         raise MemoryError
 
-    monkeypatch.setattr(compiling.Compiled, "prepare", exhausted)
+    monkeypatch.setattr(compiling.Compiled, "run", exhausted)
     with fresh_deferred() as stats:
         total = rushlight.tensor(0.0)
         assert [(total.add_(1) * 2).item() for _ in range(5)] == [2, 4, 6, 8, 10]

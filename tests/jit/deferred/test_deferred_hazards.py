@@ -16,7 +16,7 @@ import pytest
 from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
-from rushlight._jit.deferred import compiling, interpreting, recording, rules, runner
+from rushlight._jit.deferred import compiling, interpreting, pacing, recording, runner
 from rushlight.overrides import TorchFunctionMode
 
 
@@ -26,9 +26,9 @@ def test_only_results_that_are_referred_to_are_written_out():
         for _ in range(5):
             kept = (x.exp() * 2).log() + x
             kept[0].item()
-        compiled = rushlight._core.interpreters.thread.deferral.runner.compiled
-        (recording,) = compiled
-    assert recording.end.slots == 4 and len(compiled.get(recording).outputs) == 1
+        (program,) = runner.shared.compiled
+        (compiled,) = runner.shared.compiled.get(program)
+    assert sum(kind.size for kind in program.kinds) == 4 and len(compiled.outputs) == 1
 
 
 def test_a_result_that_is_kept_only_later_is_there():
@@ -297,7 +297,7 @@ def test_a_pending_write_is_made_once_on_each_side_of_a_fork():
         assert shared.tolist() == weight.tolist() == [2, 2]
 
 
-@pytest.mark.parametrize(("owner", "name"), [(runner.Recording, "compile"), (recording, "_pending")])
+@pytest.mark.parametrize(("owner", "name"), [(runner, "Compiled"), (recording, "make_tensor")])
 def test_an_interruption_loses_nothing(monkeypatch, owner, name):
     def interrupted(*args):
         monkeypatch.undo()
@@ -318,7 +318,7 @@ def test_an_interruption_loses_nothing(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(interpreting, "as_results"), (runner.Recording, "compile"), (compiling.Compiled, "prepare")]
+    ("owner", "name"), [(interpreting, "as_results"), (runner, "Compiled"), (compiling.Compiled, "run")]
 )
 def test_ctrl_c_waits_for_the_flush(monkeypatch, owner, name):
     def interrupted(*args):
@@ -375,7 +375,7 @@ def test_handlers_find_every_op_done_however_many_signals_come(monkeypatch, name
 
 
 def test_inputs_are_let_go_of(monkeypatch):
-    monkeypatch.setattr(rules, "_MOST_INPUT_BYTES", 1000)
+    monkeypatch.setattr(pacing, "_MOST_INPUT_BYTES", 1000)
     with fresh_deferred():
         total, chunks = rushlight.zeros(()), weakref.WeakSet()
         for _ in range(20):

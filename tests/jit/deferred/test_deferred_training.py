@@ -6,8 +6,7 @@ from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
 from rushlight import nn, optim
-from rushlight._backends import cache
-from rushlight._jit.deferred import recording, rules
+from rushlight._jit.deferred import pacing, runner
 from rushlight.nn import functional
 from rushlight.utils.data import DataLoader, TensorDataset
 
@@ -237,7 +236,7 @@ def test_a_known_backward_pass_still_makes_its_checks():
 
 
 def test_a_loop_that_reads_nothing_settles(monkeypatch):
-    monkeypatch.setattr(rules, "_LIMITS", (64, 200))
+    monkeypatch.setattr(pacing, "_UNTAPED", (64, 200))
 
     def simulation():
         position, speed = rushlight.ones(5), rushlight.zeros(5)
@@ -289,33 +288,18 @@ def test_samples_that_repeat_in_a_batch_need_one_graph():
 
 
 def test_what_never_recurs_is_soon_run_at_once(monkeypatch):
-    monkeypatch.setattr(recording, "_ALLOWANCE", 20)
+    monkeypatch.setattr(pacing, "_ALLOWANCE", 40)
 
     def program():
-        context = rushlight.ones(1)
+        x, picks = rushlight.ones(3), np.random.default_rng(0)
         for _ in range(100):
-            context = rushlight.cat([context, context.mean().cos().view(1)])
-            context[-1].item()
-        yield context
+            for name in picks.choice(["sin", "cos", "tanh", "neg"], 10):
+                x = getattr(x, name)()
+            x[-1].item()
+        yield x
 
     stats = agrees_with_eager(program)
-    assert stats.compiles == 0 and stats.flushes < 10
-
-
-def test_an_update_is_compiled_though_the_shapes_before_it_keep_changing(monkeypatch):
-    monkeypatch.setattr(recording, "_ALLOWANCE", 10)
-
-    def program():
-        weight = rushlight.ones(3, requires_grad=True)
-        optimizer = optim.Adam([weight])
-        for rows in range(1, 20):
-            optimizer.zero_grad()
-            (rushlight.rand(rows, 3) * weight).sin().sum().backward()
-            optimizer.step()
-        yield weight
-
-    stats = agrees_with_eager(program)
-    assert stats.compiles <= 2 and stats.native_flushes > 12
+    assert stats.compiles == 0 and stats.flushes < 20
 
 
 def test_a_few_small_ops_between_reads_run_at_once_until_they_grow():
@@ -345,17 +329,15 @@ def test_a_short_script_compiles_nothing():
     assert agrees_with_eager(program, impatient=False).compiles == 0
 
 
-def test_plans_and_steps_are_bounded(monkeypatch):
-    monkeypatch.setattr(cache, "MOST_EXECUTABLES", 2)
-    monkeypatch.setattr(recording, "_MOST_STEPS", 12)
+def test_plans_and_recordings_are_bounded(monkeypatch):
+    monkeypatch.setattr(runner, "_MOST_PROGRAMS", 2)
+    monkeypatch.setattr(runner, "_MOST_WORDS", 2000)
     with fresh_deferred():
-        deferral = rushlight._core.interpreters.thread.deferral
-        for size in range(1, 40):
-            for _ in range(4 if size < 5 else 1):
-                assert (rushlight.ones(size) * 2).sum().item() == 2 * size
-        (root,) = deferral._roots.values()
-        assert len(list(deferral.runner.compiled)) == 2 and len(root.next) < 10
-        whole = rushlight.tensor([1])
-        for huge in range(2**60, 2**60 + 40):  # each of which runs at once
-            whole * huge
-        assert len(root.next) < 20
+        for length in range(1, 40):
+            for _ in range(4 if length < 5 else 1):
+                x = rushlight.ones(2)
+                for _ in range(length):
+                    x = x + 1
+                assert x.sum().item() == 2 + 2 * length
+        shared = runner.shared
+        assert len(list(shared.compiled)) == 2 and len(shared.programs) < 10 and len(shared.recordings) < 10

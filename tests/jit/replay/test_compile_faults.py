@@ -20,7 +20,7 @@ import rushlight as rl
 from rushlight import nn
 from rushlight._backends import cache
 from rushlight._core.interpreters import thread
-from rushlight._jit.deferred.batch import lock
+from rushlight._core.locking import lock
 from rushlight.utils.checkpoint import checkpoint
 
 needs_unix = pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork and interval timers")

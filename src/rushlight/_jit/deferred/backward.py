@@ -1,94 +1,263 @@
-"""Recording a backward pass as one step. Finding that a tape has been seen before costs far less than running it."""
+"""Recording each stretch of built-in nodes in a backward pass as one step.
+
+Finding that a stretch has been seen before costs far less than running it. A long tape is cut into pieces, which recur.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
+from rushlight._core import version_counters
+from rushlight._core.device import STRIDED
 from rushlight._core.interpreters import Arguments, undeferred
-from rushlight._core.op import has_sparse
+from rushlight._core.layout import Layout, Shape
 from rushlight._core.operand_views import is_outdated
-from rushlight._core.sparse import Forms, flatten_sparse, unflatten_sparse
 from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import filled
 from rushlight._jit.backward import TapeTemplate
-from rushlight._jit.deferred.bundles import Bundles, Missing
+from rushlight._jit.deferred import bundles
+from rushlight._jit.deferred.bundles import Missing, Table, tried
+from rushlight._jit.deferred.patterns import resized, split
+from rushlight._jit.deferred.steps import Bundle, Kind, Step, bundle_kind, bundle_step
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._engine import propagate, reachable
-from rushlight.autograd._nodes import Edge, Saved, layout_at
+from rushlight.autograd._engine import Pass, key_of
+from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
 from rushlight.autograd._op_node import OpNode
 from rushlight.autograd._tape import CopyBackwards
 
-_MOST_NODES = 20_000
 _OPS_PER_NODE = 3
+_ALWAYS_WHOLE = 256  # nodes
+_PIECE = 96, 256  # a piece ends where its first node recurs, once it has the first number of nodes, or at the second
+_MOST_EDGES = 16  # of a node in a piece; one that joins a loop's results has as many as the loop had iterations
 
 
-def propagate_as_one(
-    bundles: Bundles,
-    record: Callable[[Any, Arguments], Any],
-    roots: Sequence[Edge],
-    seeds: Sequence[Tensor],
-    targets: Sequence[Edge] | None,
-    retain_graph: bool,
-) -> list[tuple[Edge, Tensor | None]] | None:
-    """What `propagate` gives, or None if the tape runs the user's code or is going to raise."""
-    nodes, leaves = reachable(roots)
-    if len(nodes) > _MOST_NODES:
-        return None
-    held: list[Any] = []
-    flattened = []
-    for node in nodes:
-        is_built_in = (type(node) is OpNode and node._saved is not None) or type(node) is CopyBackwards
-        if not is_built_in or node._hooks is not None:
-            return None
-        flattened.append(node._flatten(held))
-    operands = list(seeds)
-    for each in held:
-        if type(each) is Saved:
-            tensor = each._tensor
-            if not isinstance(tensor, Tensor) or tensor._version != each._version:
-                return None
-            if tensor._view is not None and is_outdated(tensor):
-                return None
-            each = tensor
-        operands.append(each)
-    if has_sparse([each for each in operands if isinstance(each, Tensor)]):
-        return None
-    if targets is None:
-        wanted = [edge for edge in leaves if edge[0]._requires_grad]
+class _Recorder(Protocol):
+    def record(self, step: Step, args: Arguments, is_taped: bool) -> Any: ...
+
+    def cut(self) -> None: ...
+
+
+class _NodeKind:
+    """All of a node but its sizes and what it holds."""
+
+    is_plain = True  # until one has given a sparse gradient, whose layouts the sizes do not tell
+
+
+class _Description:
+    """All of a node but what it holds. Equal ones are nearly always the same object."""
+
+    __slots__ = ("kind", "saved", "sizes")
+
+    def __init__(self, kind: _NodeKind, sizes: Shape, saved: list[Layout]) -> None:
+        self.kind, self.sizes, self.saved = kind, sizes, saved
+
+
+_node_kinds: Table[_NodeKind] = Table()
+_descriptions: Table[_Description] = Table()
+_OTHER = _Description(_NodeKind(), (), [])
+_OTHER.kind.is_plain = False
+
+
+def _describe(node: GraphNode) -> _Description:
+    if type(node) is OpNode and not node.function.takes_sparse:
+        blueprint = node._blueprint
+        fields: Any = blueprint.form, blueprint.values if blueprint.holds_numbers else tuple(node._values)
+    elif type(node) is CopyBackwards:
+        fields = node._flatten([])
     else:
-        reached = {*map(id, nodes), *(id(leaf) for leaf, _ in leaves)}
-        wanted = [edge for edge in targets if id(edge[0]) in reached]
-    template, args = TapeTemplate.of(nodes, flattened, leaves, roots, wanted), tuple(operands)
-    key = template, *[seed._layout for seed in seeds]
-    bundle = bundles.find(key, lambda: _BackwardPass(template, held, wanted), args, 0, _OPS_PER_NODE * len(nodes))
-    if bundle is Missing.NEW:  # recording it op by op would be wasted, since it will come as a bundle or not at all
+        return _OTHER
+    sizes: list[int] = []
+    pattern = split(fields, sizes)
+    try:
+        kind = _node_kinds.get(pattern) or _node_kinds.put(pattern, _NodeKind(), len(sizes))
+    except TypeError:  # an argument of type Any
+        return _OTHER
+    description = _Description(kind, tuple(sizes), node._blueprint.saved_layouts if type(node) is OpNode else [])
+    if type(node) is OpNode and node._blueprint.holds_numbers:
+        node._blueprint.general = description
+        return description
+    key = kind, description.sizes
+    return _descriptions.get(key) or _descriptions.put(key, description, len(sizes))
+
+
+def going_through(recorder: _Recorder, nodes: Sequence[Any], state: Pass, longest: int) -> Iterator[GraphNode]:
+    """The nodes that the engine is to run itself, from the newest on. The stretches between them are recorded.
+
+    A tape is kept whole if its forward pass may have been: if it is not much longer than the `longest` recording.
+    """
+    in_pieces = len(nodes) > max(_ALWAYS_WHOLE, 2 * longest)
+    enough, most = _PIECE if in_pieces else (len(nodes), len(nodes))
+    stretch: list[GraphNode] = []
+    descriptions: list[_Description] = []
+    for node in reversed(nodes):
+        description = (type(node) is OpNode and node._blueprint.general) or _describe(node)
+        is_plain = description.kind.is_plain and node._hooks is None
+        if in_pieces and len(node._edges) > _MOST_EDGES:
+            is_plain = False
+        if stretch and (
+            not is_plain
+            or node in state.wanted_nodes
+            or (len(stretch) >= enough and (len(stretch) >= most or description is descriptions[0]))
+        ):
+            yield from _through(recorder, stretch, descriptions, state, in_pieces)
+            stretch, descriptions = [], []
+        if not is_plain:
+            yield node
+        elif state.plan is None or node in state.plan:
+            stretch.append(node)
+            descriptions.append(description)
+    if stretch:
+        yield from _through(recorder, stretch, descriptions, state, in_pieces)
+
+
+def _through(
+    recorder: _Recorder, nodes: list[GraphNode], descriptions: list[_Description], state: Pass, is_piece: bool
+) -> Iterator[GraphNode]:
+    outcome = Missing.UNFIT if state.flags else _record(recorder, nodes[::-1], descriptions[::-1], state, is_piece)
+    if outcome is None and is_piece:
+        recorder.cut()
+    elif outcome is Missing.UNFIT:
+        yield from nodes
+    elif outcome is Missing.NEW:  # recording it op by op would be wasted, since it will come as a bundle or not at all
         with undeferred():
-            return propagate(roots, seeds, targets, retain_graph=retain_graph, create_graph=False)
-    if bundle is Missing.UNFIT:
-        return None
-    backward: Any = bundle.function
-    gradients = unflatten_sparse(iter(record(bundle, args) or ()), backward.forms)
-    if not retain_graph:
-        for position in backward.freed:
-            nodes[position].release()
-    return [(wanted[position], gradient) for position, gradient in zip(backward.reached, gradients, strict=True)]
+            for node, description in zip(nodes, descriptions, strict=True):
+                yield node
+                for grad in map(state.sums.get, map(key_of, node._edges)):
+                    if grad is not None and grad._storage.format is not STRIDED:
+                        description.kind.is_plain = False
+
+
+class _Found(NamedTuple):
+    """What a stretch that has a bundle gives."""
+
+    kind: Kind
+    reached: list[int]  # the positions, among the edges that leave it, of those that get a gradient
+
+
+def _record(
+    recorder: _Recorder, nodes: list[Any], descriptions: list[_Description], state: Pass, is_piece: bool
+) -> Missing | None:
+    """`nodes` starts with the oldest."""
+    if version_counters.owed:
+        version_counters.settle()
+    positions = dict(zip(nodes, itertools.count()))
+    position_of, sums = positions.get, state.sums
+    leaving: dict[Edge, int] = {}
+    wiring: list[int] = []
+    tensors: list[Tensor] = []
+    numbers: list[float] = []
+    for node in nodes:
+        for edge in node._edges:
+            position = position_of(edge[0])
+            if position is None:
+                wiring.append(leaving.get(edge) or leaving.setdefault(edge, ~len(leaving)))
+            else:
+                wiring.append(position + (edge[1] << 32))
+        if type(node) is OpNode:
+            if node._saved is None:
+                return Missing.UNFIT
+            for saved in node._saved:
+                tensor = saved._tensor
+                if not isinstance(tensor, Tensor) or tensor._version_counter[0] != saved._version:
+                    return Missing.UNFIT
+                if tensor._view is not None and is_outdated(tensor):
+                    return Missing.UNFIT
+                tensors.append(tensor)
+            if node._numbers and node._blueprint.holds_numbers:
+                numbers += node._numbers
+    roots = state.arrived_at(nodes)
+    if not roots:
+        return Missing.UNFIT
+    seeds = [sums[key_of(root)] for root in roots]
+    if any(each._storage.owner is not None for each in seeds):
+        return Missing.UNFIT
+    ends, operands = list(leaving), [*seeds, *tensors]
+    needs = None if state.plan is None else tuple(map(state.needs, ends))
+    outline = tuple(wiring), tuple([(positions[node], index) for node, index in roots]), needs
+    key = tuple(descriptions), outline, tuple(map(layout_at, ends)), tuple([each._layout for each in operands])
+    known = bundles.known.steps.get(key) or _new_step(key, nodes, ends, roots, numbers)
+    if isinstance(known, Missing):
+        return known
+    step, reached = known
+    if is_piece:
+        recorder.cut()
+    gradients = recorder.record(step, (*operands, *numbers), False)
+    for root in roots:
+        state.consume(root)
+    if not state.retain_graph:
+        for node in nodes:
+            node.release()
+    for position, gradient in zip(reached, gradients, strict=True):
+        state.deliver(ends[position], gradient, None)
+    return None
+
+
+def _new_step(
+    key: tuple[Any, ...], nodes: list[Any], ends: list[Edge], roots: list[Edge], numbers: list[float]
+) -> tuple[Step, list[int]] | Missing:
+    descriptions, outline, boundary, layouts = key
+    seeds = layouts[: len(roots)]
+    if list(layouts[len(roots) :]) != [layout for each in descriptions for layout in each.saved] or _has_moved(nodes):
+        return Missing.UNFIT  # `.data` has been assigned, so it may raise
+    sizes: list[int] = []
+    pattern: Hashable = split(boundary, sizes)
+    for each in descriptions:
+        sizes += each.sizes
+
+    def attempt() -> _Found | None:
+        held: list[Any] = []
+        flattened = [node._flatten(held) for node in nodes]
+        needed = [at for at in range(len(ends)) if outline[2] is None or outline[2][at]]
+        template = TapeTemplate.of(nodes, flattened, ends, roots, [ends[at] for at in needed])
+        function = _BackwardPass(template, [type(each) is Saved for each in held])
+        if tried(functools.partial(function.run, template), layouts, numbers) is None:
+            return None
+        kind = bundle_kind(Bundle(function.at, _OPS_PER_NODE * len(nodes)), len(layouts), len(numbers), 0)
+        return _Found(kind, [needed[position] for position in function.reached or ()])
+
+    general = tuple([each.kind for each in descriptions]), outline, pattern, split(seeds, [])
+    found = bundles.known.find(general, 32 * len(nodes), attempt)
+    if isinstance(found, Missing):
+        return found
+    step = bundle_step(found.kind, sizes, layouts, tuple([boundary[position].packed() for position in found.reached]))
+    return bundles.known.steps.put(key, (step, found.reached), len(sizes) + len(layouts))
+
+
+def _has_moved(nodes: list[Any]) -> bool:
+    """Whether a leaf has another layout than its op saw."""
+    for node in nodes:
+        if type(node) is OpNode:
+            for (target, _), layout in zip(node._edges, node._blueprint.edge_layouts, strict=True):
+                if isinstance(target, Tensor) and target._layout is not layout:
+                    return True
+    return False
 
 
 class _BackwardPass:
     """The function of a bundle: from the seeds and what the nodes held, to the gradients of the targets it reaches."""
 
-    def __init__(self, template: TapeTemplate, held: Sequence[Any], targets: Sequence[Edge]) -> None:
-        self._template = template
-        self._are_saved = [type(each) is Saved for each in held]  # the others are numbers
-        self._strides = [layout_at(edge).packed().strides for edge in targets]
-        self.reached: list[int] = []  # among the targets
-        self.freed: list[int] = []  # among the nodes
-        self.forms: Forms = ()
+    def __init__(self, template: TapeTemplate, are_saved: list[bool]) -> None:
+        self._example, self._are_saved = template, are_saved  # the others are numbers
+        self.reached: list[int] | None = None  # among the targets
 
-    def __call__(self, *operands: Any) -> tuple[Tensor, ...]:
-        seeds, rest = operands[: len(self._template.roots)], operands[len(self._template.roots) :]
-        held = [Saved.restored(each) if saved else each for each, saved in zip(rest, self._are_saved, strict=True)]
-        grads, self.freed = self._template.backward(held, seeds, [True] * len(self._strides))
-        self.reached = [position for position, grad in enumerate(grads) if grad is not None]
-        flat, self.forms = flatten_sparse([clone_as(grads[at], self._strides[at]) for at in self.reached])
-        return tuple(flat)
+    def at(self, sizes: Sequence[int]) -> Callable[..., tuple[Tensor, ...]]:
+        example, take = self._example, iter(sizes).__next__
+        template = example._replace(boundary=resized(example.boundary, take), nodes=resized(example.nodes, take))
+        return functools.partial(self.run, template)
+
+    def run(self, template: TapeTemplate, *operands: Any) -> tuple[Tensor, ...]:
+        first, count = len(template.roots), sum(self._are_saved)
+        tensors, numbers = iter(operands[first : first + count]), iter(operands[first + count :])
+        held = [Saved.restored(next(tensors)) if is_saved else next(numbers) for is_saved in self._are_saved]
+        grads: Any = template.backward(held, operands[:first], [True] * len(template.targets))[0]
+        if self.reached is None:
+            self.reached = [position for position, grad in enumerate(grads) if grad is not None]
+        layouts = [template.boundary[template.targets[position]].packed() for position in self.reached]
+        return tuple(map(_in_own_memory, map(grads.__getitem__, self.reached), layouts))
+
+
+def _in_own_memory(grad: Tensor | None, like: Layout) -> Tensor:
+    return clone_as(filled(like, 0) if grad is None else grad, like.strides)

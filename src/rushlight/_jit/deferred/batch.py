@@ -1,96 +1,149 @@
-"""The ops that are pending, with the memory and the numbers that they are to run on."""
+"""The ops that are pending, with the memory and the numbers that they are to run on.
+
+Only its own thread adds to a batch, with no lock, and any thread may flush it. So a step is added by one extension of
+a list, straight after a test of `is_closed`. Whatever was noted for a step that was not added does no harm.
+"""
 
 from __future__ import annotations
 
+import os
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rushlight._core.conjugation import Conjugated
-from rushlight._core.device import CPU
+from rushlight._core.errors import CaptureError
+from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
-from rushlight._core.locking import lock
-from rushlight._core.storage import Array, Storage, unflushed
+from rushlight._core.op import ViewOp
+from rushlight._core.schema import Schema
+from rushlight._core.storage import Array, Storage, flush_all, unflushed
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.signals import HeldSignals
-from rushlight._jit.deferred.steps import Step
+from rushlight._jit.deferred.steps import MORE_VIEWS, Step, step_of
 
 Window = tuple[Storage, Layout, int]
 Overlaps = tuple[tuple[tuple[int, int], ...], ...]
-"""Groups of inputs that share written memory: the number of each, with its distance in bytes from the group's start."""
+"""Groups of inputs that share written memory: the number of each, with its distance from the group's start."""
+
+FIELDS = 4
+"""The items that a step has in the log."""
+NO_RESULT: Any = type(None)
+"""Gives None when called, as the weak reference to a result does once nothing refers to that."""
 
 _ALWAYS_COPIED = 1 << 14  # elements
 _MOST_WASTE = 16
+
+_any_view = ViewOp(
+    Schema.parse("_any_view(Tensor(a) self, int[] shape, int[] strides, int offset) -> Tensor(a)"),
+    lambda _, shape, strides, offset: (shape, strides, offset),
+)
 
 
 class Undeferrable(Exception):
     """This call of an op has to run at once."""
 
 
-class Batch:
-    """A path of steps, up to `step`, and what its operands stand for this time. It is flushed once."""
+class FlushFailure:
+    """Stands for the pending ops of a result that will never be computed, as when memory ran out before it."""
 
-    __slots__ = (
-        *("step", "inputs", "numbers", "results", "previews", "previewed", "follows_backward", "is_flushed"),
-        *("_copies", "_repeats", "_reserved", "_run"),
-    )
-
-    def __init__(self, root: Step, run: Callable[[Batch], None]) -> None:
-        self.step = root
-        self.inputs: dict[Window, tuple[int, Layout, int]] = {}  # in order, with the fields of each one's operand
-        self.numbers: list[float] = []
-        self.results: list[weakref.ref[Storage]] = []  # by slot
-        self.previews = 0
-        self.previewed: dict[int, Tensor] = {}  # results as their steps made them, by slot
-        self.follows_backward = self.is_flushed = False
-        self._copies: dict[Window, tuple[bytearray, Window]] = {}
-        self._repeats: set[Storage] = set()  # that several inputs are windows on
-        self._reserved: weakref.WeakKeyDictionary[Storage, Array] | None = None
-        self._run = run
+    storages: Any = ()
 
     def flush(self) -> None:
-        with lock, HeldSignals():
-            if not self.is_flushed:
+        raise CaptureError("this tensor has no values, since the flush that was to compute it ended in an error")
+
+
+class Batch:
+    """For each slot, the `log` has a step, its operands, its numbers, and a weak reference to the result's storage.
+
+    An operand is a slot, or if it is negative, the input `~operand`. A view of a result has a slot, so that its window
+    follows from the sizes, and a view of an input is another input.
+    """
+
+    __slots__ = (
+        *("log", "inputs", "storages", "written", "views", "previews", "previewed", "input_bytes", "heavy_cost"),
+        *("limit", "is_taped", "follows_backward", "is_cut", "is_closed", "owner", "_copies", "_reserved", "_lock"),
+    )
+
+    def __init__(self, owner: Any, limit: int) -> None:
+        """`owner.run(batch)` runs it."""
+        self.log: list[Any] = []
+        self.inputs: dict[Window, int] = {}  # in order
+        self.storages: set[Storage] = set()  # of the inputs
+        self.written: set[Storage] = set()  # among those
+        self.views: dict[tuple[int, Layout, int], int] = {}  # slots, by that of the result and the window on it
+        self.previews = self.input_bytes = 0
+        self.previewed: dict[int, Tensor] = {}  # results as their steps made them, by slot
+        self.heavy_cost = 0.0  # of the steps that are special
+        self.limit = limit  # the length of the log from which the recorder asks whether to end it
+        self.is_taped = self.follows_backward = self.is_cut = self.is_closed = False
+        self.owner = owner
+        self._copies: dict[Window, tuple[bytearray, Window]] = {}
+        self._reserved: weakref.WeakKeyDictionary[Storage, Array] | None = None
+        self._lock = threading.RLock()
+
+    def flush(self) -> None:
+        if self not in unflushed:
+            return
+        with self._lock, HeldSignals():
+            if not self.is_closed:
+                deferral = thread.deferral
                 try:
-                    self.is_flushed, self._reserved = True, None  # already, for a finalizer that calls ops meanwhile
-                    self._run(self)
+                    thread.deferral = None  # for a finalizer that calls ops meanwhile
+                    self.is_closed, self.limit, self._reserved = True, 0, None
+                    self.owner.run(self)
                 finally:
-                    self.is_flushed = self not in unflushed  # an error while compiling leaves it pending
+                    thread.deferral = deferral
+                    self.is_closed = self not in unflushed  # an error while compiling leaves it pending
 
     def makes(self, tensor: Tensor) -> bool:
         """Whether the tensor is a window on one of the results."""
-        return tensor._storage.memory is None and tensor._storage.pending is self
+        return tensor._storage.pending is self and tensor._storage.made_as is not None
 
-    def may_write_through_alias(self, storage: Storage) -> bool:
-        """Whether a write to one input may change another, which the steps do not show."""
-        return storage.is_stale and storage in self._repeats
+    def operand(self, tensor: Tensor, only_picks: bool = False) -> int:
+        """An op that `only_picks` elements may read far fewer than there are."""
+        storage, layout = tensor._storage, tensor._layout
+        made_as = storage.made_as
+        if made_as is None or storage.pending is not self:
+            window = storage, layout, tensor._offset
+            return self.inputs.get(window) or self._enter(window, only_picks)
+        if made_as is layout:
+            return storage.slot
+        return self.views.get((storage.slot, layout, tensor._offset)) or self._unseen_view(tensor, made_as)
 
-    def reserve(self, result: Tensor) -> None:
-        """Hold untouched memory for as long as eager mode would hold the result's, to run out where it would."""
-        if self._reserved is None:
-            self._reserved = weakref.WeakKeyDictionary()
-        try:
-            self._reserved[result._storage] = np.empty(result._layout.numel, result.dtype._numpy)
-        except MemoryError:
-            raise Undeferrable from None
-
-    def enter(self, window: Window, only_picks: bool) -> tuple[int, Layout, int]:
-        """Make a new input of a tensor. An op that `only_picks` elements may read far fewer than there are."""
-        storage, layout, _ = window
-        if layout.dtype.is_complex or type(storage) is Conjugated or layout.device is not CPU:
+    def _unseen_view(self, view: Tensor, made_as: Layout) -> int:
+        """One that the recorder did not make, as on another thread."""
+        if view.dtype is not made_as.dtype:
             raise Undeferrable
-        if storage.pending is self:
-            self._repeats.add(storage)
-        elif storage.pending is not None:
+        call = _any_view.call_of((_with_layout(made_as), view._layout.shape, view._layout.strides, view._offset))
+        return self.add_views(call.step or step_of(call), view._storage.slot, (view,))
+
+    def add_views(self, step: Step, source: int, views: Sequence[Tensor]) -> int:
+        """Give the slot of the first."""
+        first = len(self.log) // FIELDS
+        entries = (step, (source,), (), NO_RESULT) + (MORE_VIEWS, (first,), (), NO_RESULT) * (len(views) - 1)
+        if not self.is_closed:
+            self.log += entries
+            for slot, view in enumerate(views, first):
+                self.views[view._storage.slot, view._layout, view._offset] = slot
+        return first
+
+    def _enter(self, window: Window, only_picks: bool) -> int:
+        storage, layout, _ = window
+        if storage.pending is not None and storage.pending is not self:
             storage.pending.flush()
+        if storage.memory is None or type(storage) is Conjugated:
+            raise Undeferrable
         if storage.loans and storage.is_lent():
             window = self._copy(window, only_picks)
             if window in self.inputs:
                 return self.inputs[window]
-        operand = self.inputs[window] = ~len(self.inputs), layout, 0
-        window[0].pending = self
+        self.storages.add(window[0])
+        self.input_bytes += layout.numel * layout.dtype.itemsize
+        operand = self.inputs[window] = ~len(self.inputs)
         return operand
 
     def _copy(self, window: Window, only_picks: bool) -> Window:
@@ -106,45 +159,81 @@ class Batch:
             copy = self._copies[window] = data, (Storage(np.frombuffer(data, layout.dtype._numpy)), layout, 0)
         return copy[1]
 
-    def roll_back(self) -> None:
-        """Forget whatever was added since the last step."""
-        step = self.step
-        del self.numbers[step.numbers :], self.results[step.slots :]
-        while len(self.inputs) > step.inputs:
-            (storage, _, _), _ = self.inputs.popitem()
-            if storage not in self._repeats or self not in unflushed:
-                storage.pending, storage.is_stale = None, False
+    def mark_written(self, targets: Sequence[Tensor]) -> None:
+        storages = [each._storage for each in targets if each._storage.pending is not self]
+        for storage in storages:
+            if storage.loans:
+                raise Undeferrable  # NumPy must see the write at once
+        if len(unflushed) > 1:
+            for other in list(unflushed):
+                if other is not self and not other.storages.isdisjoint(storages):
+                    other.flush()
+        self.written.update(storages)
+        for storage in storages:
+            storage.pending = self
 
-    def overlaps(self) -> Overlaps:
-        spans: dict[Storage, list[tuple[int, int, int]]] = {each: [] for each in self._repeats if each.is_stale}
-        if not spans:
+    def reserve(self, result: Tensor) -> None:
+        """Hold untouched memory for as long as eager mode would hold the result's, to run out where it would."""
+        if self._reserved is None:
+            self._reserved = weakref.WeakKeyDictionary()
+        try:
+            self._reserved[result._storage] = np.empty(result._layout.numel, result.dtype._numpy)
+        except MemoryError:
+            raise Undeferrable from None
+
+    def overlaps(self, inputs: Sequence[Window]) -> Overlaps:
+        if not self.written or len(inputs) == len(self.storages):
             return ()
-        for number, (storage, layout, offset) in enumerate(self.inputs):
-            if storage in spans:
+        spans: dict[Storage, list[tuple[int, int, int, int]]] = {}
+        for number, (storage, layout, offset) in enumerate(inputs):
+            if storage in self.written:
                 size = layout.dtype.itemsize
-                spans[storage].append((offset * size, (offset + layout.span) * size, number))
+                spans.setdefault(storage, []).append((offset * size, (offset + layout.span) * size, number, size))
         groups: list[list[tuple[int, int]]] = []
         for windows in spans.values():
             origin = end = -1
-            for start, stop, number in sorted(windows):
+            for start, stop, number, size in sorted(windows) if len(windows) > 1 else ():
                 if start >= end:
                     groups.append([])
                     origin = start
-                groups[-1].append((number, start - origin))
+                groups[-1].append((number, (start - origin) // size))
                 end = max(end, stop)
-        return tuple(sorted(tuple(group) for group in groups if len(group) > 1))
+        return tuple(sorted([tuple(sorted(group)) for group in groups if len(group) > 1]))
 
-    def wanted(self) -> dict[int, Storage]:
-        """The results that something still refers to, by slot."""
-        return {slot: storage for slot, result in enumerate(self.results) if (storage := result()) is not None}
+    def wanted(self) -> list[Storage]:
+        """The results that something still refers to."""
+        return [storage for result in self.log[3::FIELDS] if (storage := result()) is not None]
 
-    def release(self, wanted: dict[int, Storage], failure: Any = None) -> None:
-        """Let go of the memory. A result that has none by now raises the `failure` when it is used."""
-        unflushed.discard(self)
-        for storage, _, _ in self.inputs:
-            storage.pending, storage.is_stale = None, False
-        for storage in self._repeats:
+    def release(self, wanted: Sequence[Storage] = ()) -> None:
+        """Let go of the memory. A result that has none by now raises when it is used."""
+        for storage in wanted:
+            storage.made_as = None
+            storage.pending = FlushFailure() if storage.memory is None else None
+        for storage in list(self.written):
             if storage.pending is self:
                 storage.pending = None
-        for storage in wanted.values():
-            storage.pending, storage.is_stale = (failure, True) if storage.memory is None else (None, False)
+        unflushed.discard(self)
+        self.log, self.inputs, self.storages, self.written = [], {}, set(), set()
+        self.previewed, self._copies = {}, {}
+
+
+def _with_layout(layout: Layout) -> Tensor:
+    tensor = object.__new__(Tensor)
+    tensor._layout = layout
+    return tensor
+
+
+def _in_child() -> None:
+    """Another thread may have begun a flush since the fork ran all that was pending. No thread here will end it."""
+    for batch in list(unflushed):
+        assert isinstance(batch, Batch)
+        batch._lock = threading.RLock()
+        if batch.is_closed:
+            wanted = batch.wanted()
+            for storage in wanted:
+                storage.memory = None
+            batch.release(wanted)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=flush_all, after_in_child=_in_child)

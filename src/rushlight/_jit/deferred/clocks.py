@@ -13,7 +13,7 @@ from typing import Any
 
 from rushlight._core.interpreters import thread
 from rushlight._core.location import PACKAGE_FOLDER
-from rushlight._jit.deferred.mode import own_deferral
+from rushlight._jit.deferred import runner
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 
@@ -30,7 +30,7 @@ class _FlushingClock:
         if thread.deferral is not None:
             file = sys._getframe(1).f_code.co_filename
             if file == timeit.__file__ or not file.startswith(self._libraries):
-                own_deferral().runner.computes_unused = True
+                runner.shared.computes_unused = True
                 thread.deferral.flush()
         return self._clock()
 

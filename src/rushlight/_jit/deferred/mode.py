@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from rushlight._core.interpreters import thread, using
-from rushlight._jit.deferred.recording import DeferredInterpreter
-from rushlight._jit.deferred.runner import DeferredStats
+from rushlight._jit.deferred.recording import Recorder
+from rushlight._jit.deferred.stats import DeferredStats
 
 _own = threading.local()
 
 
-def own_deferral() -> DeferredInterpreter:
-    """This thread's, which keeps its plans from one use of the mode to the next."""
+def own_deferral() -> Recorder:
+    """This thread's."""
     if not hasattr(_own, "deferral"):
-        _own.deferral = DeferredInterpreter()
+        _own.deferral = Recorder()
     return _own.deferral
 
 
@@ -35,10 +35,10 @@ def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
     """
     deferral = own_deferral()
     if enabled and thread.deferral is None:
-        deferral.runner.stats = DeferredStats()
+        deferral.stats = DeferredStats()
     try:
         with using(deferral=deferral if enabled else None):
-            yield deferral.runner.stats
+            yield deferral.stats
     finally:
         deferral.flush()
 

@@ -1,159 +1,167 @@
-"""Running batches: each recording is interpreted until that has cost as much as compiling it would."""
+"""Running batches: each program is interpreted until that has cost as much as compiling it would."""
 
 from __future__ import annotations
 
-import collections
+import itertools
+import operator
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
 from time import perf_counter
+from typing import Any
 
-from rushlight._backends.cache import ExecutableCache, Throttle, compile_seconds
+from rushlight._backends.cache import ExecutableCache
+from rushlight._backends.compiling import claiming
+from rushlight._core import dtypes
 from rushlight._core.errors import CaptureError, KernelError
-from rushlight._core.location import Location
+from rushlight._core.layout import Layout
+from rushlight._core.location import user_location
 from rushlight._core.storage import Storage
-from rushlight._jit.deferred.batch import Batch
-from rushlight._jit.deferred.compiling import Compiled
-from rushlight._jit.deferred.interpreting import FlushFailure, interpret
-from rushlight._jit.deferred.steps import Bundle, Number, Step
+from rushlight._jit.deferred.batch import FIELDS, Batch, Overlaps, Window
+from rushlight._jit.deferred.compiling import Compiled, Launch
+from rushlight._jit.deferred.interpreting import interpret
+from rushlight._jit.deferred.pacing import Pace
+from rushlight._jit.deferred.patterns import split, split_layout
+from rushlight._jit.deferred.programs import Operands, Program, Recording
+from rushlight._jit.deferred.stats import DeferredStats
+from rushlight._jit.deferred.steps import Step
 from rushlight._jit.problems import CompileWarning
 
-_MOST_OVERLAP_PATTERNS = 8  # of one recording
-_MOST_LINES = 10  # in a report
+_MOST_PROGRAMS = 256  # that have executables
+_MOST_VARIANTS = 8  # executables of one program
+_MOST_WORDS = 1 << 20  # in the keys of the recordings that are remembered, and again in those of the programs
 
-
-@dataclass(slots=True)
-class DeferredStats:
-    """What deferred mode has done so far."""
-
-    flushes: int = 0
-    """How often pending ops were run."""
-    native_flushes: int = 0
-    """How often that was one call of native code."""
-    compiles: int = 0
-    fallback_ops: tuple[str, ...] = ()
-    """The ops in its plans that run on the reference evaluator."""
-    native_seconds: float = 0.0
-    compile_seconds: float = 0.0
-    _lines: collections.Counter[Location | None] | None = field(default=None, repr=False)  # that needed values
-
-    def _report(self, seconds: float) -> str:
-        """What `rushlight run --report` prints of a run that took this long."""
-        native, compiling = self.native_seconds, self.compile_seconds
-        lines = [
-            f"Rushlight: {native / seconds:.0%} of the time in native code ({native:.1f} s of {seconds:.1f} s)",
-            f"  graphs compiled: {self.compiles}, in {compiling:.1f} s",
-            f"  flushes: {self.flushes:,}, of which {self.native_flushes:,} ran natively",
-        ]
-        if self.fallback_ops:
-            lines.append(f"  ops that compiled graphs leave to NumPy: {', '.join(self.fallback_ops)}")
-        if self._lines:
-            lines.append("  lines that forced a flush:")
-            lines += [f"{count:12,}  {line or '(a library)'}" for line, count in self._lines.most_common(_MOST_LINES)]
-        return "\n".join(lines)
-
-
-class Recording:
-    """A recording, for one way in which its inputs overlap, with what its runs so far have had in common."""
-
-    def __init__(self, end: Step, numbers: list[float]) -> None:
-        self.end = end
-        self.runs = 0
-        self.throttle = Throttle(limit=0)  # so that each compile is paid for in advance, by interpreting
-        self.throttle.charge(compile_seconds(end.size))
-        self.outputs: set[int] = set()
-        self.numbers = numbers
-        self.varying: set[int] = set()  # positions among the numbers
-        self.is_compilable = True
-
-    def observe(self, batch: Batch, wanted: dict[int, Storage]) -> None:
-        self.runs += 1
-        self.throttle.credit(self.end.cost)
-        self.outputs.update(wanted)
-        if batch.numbers != self.numbers:
-            self.varying.update(at for at, number in enumerate(batch.numbers) if number != self.numbers[at])
-
-    @property
-    def is_worth_compiling(self) -> bool:
-        return self.is_compilable and self.runs > 2 and self.throttle.is_open
-
-    def compile(self, batch: Batch, computes_unused: bool) -> Compiled:
-        self.throttle.charge(compile_seconds(self.end.size))
-        steps, outputs = self.end.path(), self.outputs
-        if computes_unused:
-            read = {each.slot for step in steps for each in step.operands}
-            outputs = outputs | (set(range(self.end.slots)) - read)
-        # An optimizer's numbers are bound to change with its schedule.
-        updates = (step for step in steps if type(step.op) is Bundle and step.written)
-        self.varying.update(arg.position for step in updates for arg in step.args if type(arg) is Number)
-        return Compiled(batch, steps, outputs, self.varying)
+_layout_of, _kind_of, _sizes_of = operator.itemgetter(1), operator.attrgetter("kind"), operator.attrgetter("sizes")
+_flattened = itertools.chain.from_iterable
 
 
 class Runner:
-    """Runs the batches of one thread, and keeps their executables."""
+    """Keeps the programs and the executables of all threads. It takes no lock: a race only repeats some work."""
 
     def __init__(self) -> None:
-        self.stats = DeferredStats()
         self.computes_unused = False  # results, for the sake of a script that times them
-        self.compiled: ExecutableCache[Compiled] = ExecutableCache()  # by recording
+        self.compiled: ExecutableCache[list[Compiled]] = ExecutableCache(_MOST_PROGRAMS)  # by program, oldest first
+        self.programs: dict[Hashable, Program] = {}
+        self.recordings: dict[Hashable, Recording] = {}
+        self._program_words = self._recording_words = 0
 
-    def run(self, batch: Batch) -> bool:
-        """Whether it ran natively."""
-        recording, wanted = self._recording_of(batch), batch.wanted()
-        compiled = self.compiled.get(recording)
-        if compiled is None or not compiled.serves(batch, wanted):
-            recording.observe(batch, wanted)
-            compiled = self._compile(recording, batch) if recording.is_worth_compiling else None
-        self.stats.flushes += 1
+    def run(self, batch: Batch, stats: DeferredStats, pace: Pace) -> None:
+        log, inputs = batch.log, list(batch.inputs)
+        steps, operands, layouts = tuple(log[::FIELDS]), tuple(log[1::FIELDS]), tuple(map(_layout_of, inputs))
+        key = steps, operands, layouts, batch.overlaps(inputs), dtypes.get_default_dtype()
+        recording = self.recordings.get(key) or self._new_recording(*key)
+        program, numbers = recording.program, list(_flattened(log[2::FIELDS]))
+        wanted = {storage.slot: storage for storage in batch.wanted()}
+        program.runs += 1
+        compiled, launch = self._serving(recording, numbers, wanted)
+        if compiled is None:
+            program.observe(recording, numbers, list(wanted))
+            if program.is_worth_compiling:
+                self._compile(recording, numbers, stats)
+                compiled, launch = self._serving(recording, numbers, wanted)
+        pace.settle(batch, recording.cost, program.runs, compiled is not None, not program.is_compilable)
+        stats.flushes += 1
         try:
-            if compiled is not None and self._run_natively(compiled, batch, wanted):
-                return True
+            if compiled is not None and _ran_natively(compiled, launch, batch, inputs, numbers, wanted, stats):
+                return
         except KernelError:  # so that the results and the writes are not lost
-            interpret(batch, wanted)
+            interpret(batch, recording, inputs, wanted)
             raise
-        interpret(batch, wanted)
-        return False
+        interpret(batch, recording, inputs, wanted)
 
-    def _recording_of(self, batch: Batch) -> Recording:
-        recordings, overlaps = batch.step.recordings, batch.overlaps()
-        recording = recordings.get(overlaps) or Recording(batch.step, batch.numbers)
-        if len(recordings) < _MOST_OVERLAP_PATTERNS:
-            recordings[overlaps] = recording
+    def _serving(self, recording: Recording, numbers: Sequence[float], wanted: dict[int, Storage]) -> tuple[Any, Any]:
+        for compiled in self.compiled.get(recording.program) or ():
+            launch = compiled.launch_of(recording)
+            if launch is not None and compiled.serves(numbers, wanted):
+                return compiled, launch
+        return None, None
+
+    def _new_recording(
+        self, steps: Sequence[Step], operands: Operands, layouts: Sequence[Layout], overlaps: Overlaps, dtype: Any
+    ) -> Recording:
+        patterns, sizes = [], list[int]()
+        for each in layouts:
+            pattern, own = each.split or split_layout(each)
+            patterns.append(pattern)
+            sizes += own
+        groups = tuple([tuple([(number, split(apart, sizes)) for number, apart in group]) for group in overlaps])
+        sizes += _flattened(map(_sizes_of, steps))
+        key = tuple(map(_kind_of, steps)), operands, tuple(patterns), groups, dtype
+        program = self.programs.get(key) or self._new_program(key)
+        self._recording_words += len(steps) + len(layouts) + len(sizes) + 64
+        if self._recording_words > _MOST_WORDS:
+            self.recordings, self._recording_words = {}, 0
+        recording = Recording(program, steps, layouts, overlaps, tuple(sizes))
+        self.recordings[steps, program.operands, layouts, overlaps, dtype] = recording
         return recording
 
-    def _compile(self, recording: Recording, batch: Batch) -> Compiled | None:
-        started, stats, compiled = perf_counter(), self.stats, None
-        try:
-            compiled = self.compiled.put(recording, recording.compile(batch, self.computes_unused))
-        except (CaptureError, MemoryError):
-            recording.is_compilable = False
-        except Exception as error:
-            recording.is_compilable = False
-            reason = f"the compiler failed with {type(error).__name__}: {error}"
-            message = f"the ops from this line on are interpreted, because {reason}"
-            warnings.warn_explicit(message, CompileWarning, *(recording.end.first.location or ("<unknown>", 0)))
-        else:
-            stats.compiles += 1
-            stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + compiled.executable.fallback_ops))
-        stats.compile_seconds += perf_counter() - started
-        return compiled
+    def _new_program(self, key: tuple[Any, ...]) -> Program:
+        self._program_words += 16 * len(key[0]) + 256
+        if self._program_words > _MOST_WORDS:
+            kept = set(self.compiled)
+            self.programs = {key: each for key, each in list(self.programs.items()) if each in kept}
+            self.recordings, self._program_words, self._recording_words = {}, 0, 0
+        return self.programs.setdefault(key, Program(key[0], key[1]))
 
-    def _run_natively(self, compiled: Compiled, batch: Batch, wanted: dict[int, Storage]) -> bool:
-        succeeded, started = None, perf_counter()
+    def _compile(self, recording: Recording, numbers: Sequence[float], stats: DeferredStats) -> None:
+        program, started = recording.program, perf_counter()
+        with claiming(program) as is_mine:
+            if not is_mine:
+                return
+            compiled = self._attempt(recording, numbers)
+            if compiled is None and program.is_compilable:
+                compiled = self._attempt(recording, numbers)
+            if compiled is not None:
+                others = [each for each in self.compiled.get(program) or () if each.launch_of(recording) is None]
+                self.compiled.put(program, [*others[1 - _MOST_VARIANTS :], compiled])
+                program.note_compile(len(others))
+                stats.compiles += 1
+                stats.fallback_ops = tuple(dict.fromkeys(stats.fallback_ops + compiled.executable.fallback_ops))
+        stats.compile_seconds += perf_counter() - started
+
+    def _attempt(self, recording: Recording, numbers: Sequence[float]) -> Compiled | None:
+        """A failure with symbols leaves the program to be compiled for fixed sizes, and one with none ends that too."""
+        program, samples = recording.program, recording.program.samples_ending_with(recording.sizes)
+        outputs = set(program.outputs)
+        if self.computes_unused:
+            outputs.update(slot for slot in program.unread if recording.layout_at(slot) is not None)
         try:
-            outputs = compiled.prepare(batch, wanted)
-            succeeded = compiled.binding.run()
-            del outputs
-        except MemoryError:  # before any input was written. Interpreting holds fewer results at once.
-            succeeded = False
-        except KernelError:
-            succeeded = False
-            raise
-        finally:
-            if not succeeded:
-                for storage in wanted.values():
-                    storage.memory, storage._address = None, 0
-            if succeeded is not False:
-                batch.release(wanted, None if succeeded else FlushFailure())
-        self.stats.native_seconds += perf_counter() - started
-        self.stats.native_flushes += succeeded
-        return succeeded
+            return Compiled(recording, samples, numbers, outputs, program.varying.union(program.scheduled))
+        except Exception as error:
+            program.takes_sizes, program.is_compilable = False, len(samples) > 1
+            if not isinstance(error, (CaptureError, MemoryError)):
+                outcome = "compiled for each size" if program.is_compilable else "interpreted"
+                reason = f"the compiler failed with {type(error).__name__}: {error}"
+                message = f"the ops up to this line are {outcome}, because {reason}"
+                warnings.warn_explicit(message, CompileWarning, *(user_location() or ("<unknown>", 0)))
+        return None
+
+
+def _ran_natively(
+    compiled: Compiled,
+    launch: Launch,
+    batch: Batch,
+    inputs: Sequence[Window],
+    numbers: Sequence[float],
+    wanted: dict[int, Storage],
+    stats: DeferredStats,
+) -> bool:
+    succeeded, started = None, perf_counter()
+    try:
+        succeeded = compiled.run(launch, inputs, numbers, wanted)
+    except MemoryError:  # before any input was written. Interpreting holds fewer results at once.
+        succeeded = False
+    except KernelError:
+        succeeded = False
+        raise
+    finally:
+        if not succeeded:
+            for storage in wanted.values():
+                storage.memory, storage._address = None, 0
+        if succeeded is not False:
+            batch.release(list(wanted.values()))
+    stats.native_seconds += perf_counter() - started
+    stats.native_flushes += succeeded
+    return succeeded
+
+
+shared = Runner()

@@ -1,138 +1,216 @@
-"""Recorded ops. Recordings that begin alike share steps, so one that recurs only follows a path through a tree."""
+"""What a recording is made of. A step is a call of an op or of a bundle, and its kind is all of it but its sizes."""
 
 from __future__ import annotations
 
+import enum
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
+from rushlight._core.calls import Call, Place, Run
 from rushlight._core.interpreters import Arguments, undeferred
 from rushlight._core.layout import Layout
-from rushlight._core.location import Location
+from rushlight._core.location import user_location
+from rushlight._core.mutation import InPlace, Write, check_result_fits
+from rushlight._core.op import KernelOp, ViewOp
+from rushlight._ir.graph import Graph
+from rushlight._jit.deferred.patterns import resized, split
 
 # What interpreting is taken to cost. No clock is read, so a seeded run compiles at the same step every time.
 _SECONDS_PER_OP = 1e-5
+_SECONDS_PER_VIEW = 2e-6
 _SECONDS_PER_ELEMENT = 1e-9
 
-
-class TensorRef(NamedTuple):
-    """A tensor: a window on the result in `slot`, or if that is negative, the input `~slot` as it is."""
-
-    slot: int
-    layout: Layout
-    offset: int
+_HEAVY = 1e-3  # seconds
+_LARGE = 1 << 24  # bytes
+_EXACT = 2**53
 
 
-class Number(NamedTuple):
-    """A Python number that may be another each time, by its position among those of the recording."""
+class Role(enum.Enum):
+    """What the recorder does with a step."""
 
-    position: int
+    RECORD = enum.auto()
+    VIEW = enum.auto()  # is made at once, and recorded only if its source is a pending result
+    CHECK = enum.auto()  # fails on some values, so it runs at its call, where the program may be ready for the error
+    RUN = enum.auto()
 
 
 class Bundle:
     """A function that only calls ops, and is recorded as one step in place of about `size` of them.
 
-    It writes to no argument after the first `written`. Its results are dense, and in memory of their own.
+    `at` gives the function for some sizes. It takes tensors and then numbers, and its results are dense and fresh.
     """
 
-    def __init__(self, function: Callable[..., Any], results: tuple[Layout, ...], written: int, size: int) -> None:
-        self.function, self.results, self.written, self.size = function, results, written, size
+    def __init__(self, at: Callable[[Sequence[int]], Callable[..., Any]], size: int) -> None:
+        self.at, self.size = at, size
 
-    def apply(self, args: Arguments) -> Any:
-        return self.function(*args)
 
-    def evaluate(self, args: Arguments) -> Any:
-        with undeferred():
-            return self.function(*args)
+class Kind:
+    """An op and an example of its attributes, or a bundle. It writes to no operand after the first `written`."""
+
+    def __init__(
+        self, op: Any, example: Arguments, places: Sequence[Place], numbers_at: Sequence[int], written: int
+    ) -> None:
+        self.op, self.example, self.places, self.numbers_at, self.written = op, example, places, numbers_at, written
+        self.location = user_location()  # where it first came
+        self.has_lists = tuple in map(type, places)
+        self.is_view = isinstance(op, ViewOp)
+        self.size: int = op.size if type(op) is Bundle else not self.is_view  # in ops
+
+    def arguments(self, attributes: Arguments, operands: Iterable[Any], numbers: Iterable[Any]) -> Arguments:
+        args = [*attributes]
+        if self.has_lists:
+            take = iter(operands).__next__
+            for position in dict.fromkeys([place if isinstance(place, int) else place[0] for place in self.places]):
+                given = args[position]
+                args[position] = tuple([each and take() for each in given]) if type(given) is tuple else take()
+        else:
+            for place, operand in zip(self.places, operands, strict=True):
+                args[place] = operand  # type: ignore[index]
+        if numbers:
+            for position, number in zip(self.numbers_at, numbers, strict=True):
+                args[position] = number
+        return tuple(args)
+
+    def apply(self, sizes: Sequence[int], operands: Iterable[Any], numbers: Iterable[Any]) -> Any:
+        """Dispatch the call that has these sizes."""
+        if type(self.op) is Bundle:
+            return self.op.at(sizes)(*operands, *numbers)
+        return self.op.apply(self.arguments(resized(self.example, iter(sizes).__next__), operands, numbers))
 
 
 class Step:
-    """An op or a bundle, and the recording that ends with it. The root stands for the empty recording."""
+    """A kind at some sizes, on operands of some layouts."""
 
     __slots__ = (
-        *("before", "key", "op", "args", "results", "written", "location", "divides", "is_large"),
-        *("first", "length", "size", "cost", "inputs", "numbers", "slots", "input_bytes", "is_taped"),
-        *("most_cost", "is_skipped", "next", "recordings"),
+        *("kind", "sizes", "role", "call", "run", "results", "result", "tensors_at", "numbers_at", "is_special"),
+        *("cost", "divides", "is_large", "is_inexact", "most_cost", "is_skipped"),
     )
+    kind: Kind
+    sizes: tuple[int, ...]
+    run: Run  # of a bundle
+    results: tuple[Layout, ...]
+    result: Layout | None  # if it gives a tensor and not a tuple
+    tensors_at: Sequence[int]  # as in a `Call`
+    numbers_at: Sequence[int]
+    cost: float
+    is_large: bool  # in its results, so that there may be no memory for them
+    is_inexact: bool  # whether it works on floats, and so takes any float as a number
 
-    def __init__(self) -> None:
-        self.before: Step | None = None
-        self.key: Hashable = None  # of this step in the `next` of the one before
-        self.op: Any = None
-        self.args: Arguments = ()  # with an `TensorRef` for each tensor
-        self.results: Any = None  # a layout, a tuple of them, or None
-        self.written = 0  # how many of the leading arguments
-        self.location: Location | None = None  # where it was first recorded
+    def __init__(self, role: Role, call: Call | None = None) -> None:
+        self.role, self.call = role, call
+        self.is_special = True  # whether the recorder must look at more than its operands
         self.divides = False  # integers, so that it is recorded only when the divisor is known to have no zero
-        self.is_large = False  # in its results, so that there may be no memory for them
-
-        # These describe the whole recording.
-        self.first = self
-        self.length = self.size = 0  # in steps, and in ops
-        self.cost = 0.0
-        self.inputs = self.numbers = self.slots = 0
-        self.input_bytes = 0  # of its ops. A bundle's are kept alive anyway, by a tape or an optimizer.
-        self.is_taped = False
-
         # These describe the recordings that begin with it.
         self.most_cost = 0.0
         self.is_skipped = False  # whether their ops run at once, all being too cheap to gain from native code
 
-        self.next: dict[Hashable, Any] = {}  # a step, what to do in place of recording one, or a check's preview
-        self.recordings: dict[Hashable, Any] = {}  # by how the inputs overlap
-
-    def followed_by(self, key: Hashable, op: Any, args: Arguments, results: Any, written: int) -> Step:
-        step = Step()
-        step.before, step.key, step.op, step.args, step.results, step.written = self, key, op, args, results, written
-        elements, step.inputs, step.numbers, step.input_bytes = 0, self.inputs, self.numbers, self.input_bytes
-        for each in (*_leaves(args), *step.result_layouts):
-            if type(each) is TensorRef:
-                elements += each.layout.numel
-                if -each.slot > step.inputs:
-                    step.inputs = -each.slot
-                    step.input_bytes += 0 if type(op) is Bundle else each.layout.span * each.layout.dtype.itemsize
-            elif type(each) is Layout:
-                elements += each.numel
-            elif type(each) is Number:
-                step.numbers += 1
-        size = op.size if type(op) is Bundle else 1
-        step.first, step.length, step.size = self.first if self.length else step, self.length + 1, self.size + size
-        step.slots = self.slots + len(step.result_layouts)
+    def describe(self, kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], results: Any) -> Step:
+        self.kind, self.sizes = kind, tuple(sizes)
+        self.result, self.results = (results, (results,)) if type(results) is Layout else (None, results)
+        self.tensors_at = range(len(kind.places)) if self.call is None else self.call.tensors_at
+        self.numbers_at = kind.numbers_at
+        elements, self.is_large, self.is_inexact = 0, False, False
+        for each in self.results:
+            if each.numel * each.dtype.itemsize >= _LARGE:
+                self.is_large = True
+        for each in (*operands, *self.results):
+            elements += each.numel
+            if each.dtype._is_inexact:
+                self.is_inexact = True
         # The more ops a bundle has, the more of its elements are in temporaries, which are not seen here.
-        step.cost = self.cost + size * _SECONDS_PER_OP + elements * _SECONDS_PER_ELEMENT * math.log2(1 + size)
-        return step
+        work = elements * _SECONDS_PER_ELEMENT * math.log2(1 + kind.size)
+        self.cost = (kind.size * _SECONDS_PER_OP or _SECONDS_PER_VIEW) + work
+        return self
 
-    @property
-    def result_layouts(self) -> tuple[Layout, ...]:
-        return (self.results,) if type(self.results) is Layout else self.results or ()
+    def fits(self, number: float) -> bool:
+        """Whether no dtype would refuse the number, and a float64 input can stand for it."""
+        return -_EXACT < number < _EXACT or (type(number) is float and self.is_inexact)
 
-    @property
-    def result_slots(self) -> range:
-        return range(self.slots - len(self.result_layouts), self.slots)
-
-    @property
-    def operands(self) -> list[TensorRef]:
-        return [each for each in _leaves(self.args) if type(each) is TensorRef]
-
-    def path(self) -> list[Step]:
-        """The steps of the recording, in order."""
-        steps, step = [], self
-        while step.before is not None:
-            steps.append(step)
-            step = step.before
-        return steps[::-1]
+    def evaluate(self, args: Arguments) -> Any:
+        call = self.call
+        return self.run(args) if call is None else (call.run or call.prepared())(args)
 
 
-def _leaves(args: Arguments) -> Iterator[Any]:
-    for arg in args:
-        if type(arg) is tuple:
-            yield from arg
-        else:
-            yield arg
+def _filler(is_view: bool) -> Step:
+    step = Step(Role.RECORD).describe(Kind(None, (), (), (), 0), (), (), ())
+    step.kind.is_view, step.kind.size, step.cost = is_view, 0, 0.0
+    return step
 
 
-def prune(roots: Iterable[Step], ends: Iterable[Step]) -> None:
-    """Drop all that leads to none of `ends`."""
-    kept = {step for end in ends for step in end.path()}
-    for step in (*roots, *kept):
-        step.next = {key: each for key, each in step.next.items() if each in kept}
+MORE_RESULTS, MORE_VIEWS = _filler(False), _filler(True)
+"""Hold the slots of a step's results after the first. Their one operand is that step."""
+
+_OPERAND = object()
+_kinds: weakref.WeakValueDictionary[Hashable, Kind] = weakref.WeakValueDictionary()
+
+
+def step_of(call: Call) -> Step:
+    """Make a call's step, or raise what eager mode would for its layouts."""
+    op, layouts = call.op, call.layouts
+    role = _role_of(op.functional if type(op) is InPlace else op, call, layouts)
+    step = Step(role, call)
+    if role is Role.RECORD or role is Role.VIEW:
+        example, sizes = [*call.args], list[int]()
+        for position in op._data_at:
+            if type(example[position]) is Layout:
+                example[position] = _OPERAND
+        for position in op._lists_at:
+            example[position] = example[position] and tuple([each and _OPERAND for each in example[position]])
+        key = op, *[split(each, sizes) for each in example]
+        written = int(op.mutates or type(op) is InPlace)
+        try:
+            kind = _kinds.get(key) or _kinds.setdefault(
+                key, Kind(op, tuple(example), call.places, call.numbers_at, written)
+            )
+        except TypeError:  # an argument of type Any
+            return Step(Role.RUN, call)
+        step.describe(kind, sizes, layouts, () if role is Role.VIEW else _results_of(call))
+        step.divides = isinstance(op, KernelOp) and op.can_fail_for(step.results)
+        is_usual = role is Role.RECORD and step.result is not None and step.cost < _HEAVY
+        step.is_special = not is_usual or op._takes_lists or step.divides or step.is_large
+        for each in step.results:
+            if each.dtype.is_complex:
+                step.role, step.is_special = Role.RUN, True
+        for position in op._loose_at:
+            if type(number := call.args[position]) in (int, float) and not step.fits(number):
+                step.role, step.is_special = Role.RUN, True
+    call.step = step
+    return step
+
+
+def _role_of(op: Any, call: Call, layouts: Sequence[Layout]) -> Role:
+    if type(op) is not ViewOp and type(op) is not Write:
+        if not isinstance(op, KernelOp) or op.infer is None or op.has_effect:
+            return Role.RUN
+        if op.can_fail_for(nonzero_divisor=True):
+            return Role.CHECK
+    for each in layouts:
+        if each.dtype.is_complex:
+            return Role.RUN
+    for arg in call.args:
+        if type(arg) is Graph or arg is complex or type(arg) is complex:  # a subgraph may hold a check
+            return Role.RUN
+    return Role.RUN if not call.is_on_cpu else Role.VIEW if type(op) is ViewOp else Role.RECORD
+
+
+def _results_of(call: Call) -> Any:
+    op = call.op
+    if type(op) is InPlace:
+        check_result_fits(op.functional.infer(*call.args), call.args[0])  # type: ignore[attr-defined]
+    return () if op.mutates or type(op) is InPlace else op.infer(*call.args)
+
+
+def bundle_kind(bundle: Bundle, tensors: int, numbers: int, written: int) -> Kind:
+    return Kind(bundle, (None,) * (tensors + numbers), range(tensors), range(tensors, tensors + numbers), written)
+
+
+def bundle_step(kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], results: tuple[Layout, ...]) -> Step:
+    def run(args: Arguments) -> Any:
+        with undeferred():
+            return kind.op.at(sizes)(*args)
+
+    step = Step(Role.RECORD).describe(kind, sizes, operands, results)
+    step.run = run
+    return step

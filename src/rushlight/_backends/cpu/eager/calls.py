@@ -71,7 +71,7 @@ class _Calls:
         tensors, addresses, made = self._tensors(args), [], []
         for tensor in tensors:
             storage = tensor._storage
-            if (storage.is_stale and storage.array is None) or storage.memory is None:
+            if (storage.pending is not None and storage.array is None) or storage.memory is None:
                 return None
             addresses.append((storage._address or storage.locate()) + tensor._offset * tensor._layout.dtype.itemsize)
         if self._written and not _claim(tensors, addresses, self._written):
