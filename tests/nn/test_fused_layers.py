@@ -69,7 +69,7 @@ LAYERS = {
     "embedding": (function(lambda tokens, table: F.embedding(tokens, table, 0)), 2, TOKENS, (3, 4)),
     "embedding_bag": (
         function(lambda tags, table: F.embedding_bag(tags, table, rushlight.tensor([0, 1, 1, 2]))),
-        5,
+        6,
         LABELS,
         (3, 4),
     ),

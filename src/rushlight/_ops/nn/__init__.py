@@ -3,7 +3,8 @@
 activations    relu, elu, selu, gelu, silu and the rest
 softmax        softmax, log_softmax, softmin, gumbel_softmax
 linear         linear, bilinear
-embedding      embedding, embedding_bag, one_hot
+embedding      embedding, one_hot
+embedding_bag  embedding_bag
 convolution    conv1d to conv_transpose3d
 pooling        all pooling and unpooling
 normalization  layer_norm, batch_norm and their kin, normalize
@@ -26,6 +27,7 @@ from rushlight._ops.nn import (
     ctc_loss,
     dropout,
     embedding,
+    embedding_bag,
     fold_shuffle,
     grid_sampling,
     interpolation,

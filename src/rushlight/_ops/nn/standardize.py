@@ -12,7 +12,7 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.backward_ops import Gradients, Needs, gradients
+from rushlight._ops.backward_ops import Gradients, Needs, gradient, gradients
 from rushlight._ops.checks import check_floating
 from rushlight._ops.operands import Operand, in_dtype, widened
 from rushlight._ops.reduce.reductions import _sum, count_along, mean_along, sum_of_products
@@ -220,19 +220,30 @@ def _standardize_by(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any
     return _affine((x - with_shape(mean, shape)) * with_shape((var + eps).rsqrt(), shape), weight, bias, shape)
 
 
-def _channel_sums(x: Tensor) -> Tensor:
-    return widened(x).sum((0, *range(2, x.ndim)))
-
-
 @standardize_by.vjp("self")
 def _standardize_by_vjp(grad: Tensor, var: Tensor, weight: Tensor | None, eps: float) -> Tensor:
-    shape = axes_of(grad._layout.shape, "batch", 0).parameters
-    return _affine(widened(grad), weight, None, shape) * with_shape((widened(var) + eps).rsqrt(), shape)
+    return standardize_by.apply((grad, var.new_zeros(var.shape), var, weight, None, eps))
 
 
 @standardize_by.vjp("weight")
 def _standardize_by_weight_vjp(grad: Tensor, self: Tensor, mean: Tensor, var: Tensor, eps: float) -> Tensor:
-    return _channel_sums(grad * standardize_by.apply((widened(self), widened(mean), widened(var), None, None, eps)))
+    return gradient(_channel_products, grad, self, mean) * (widened(var) + eps).rsqrt()
 
 
-standardize_by.vjp("bias")(lambda grad: _channel_sums(grad))
+@primitive(
+    "_channel_products(Tensor grad, Tensor self, Tensor mean) -> Tensor",
+    infer=lambda grad, x, mean: layout(mean.shape, dtypes.computed_in(x.dtype)),
+)
+def _channel_products(grad: Array, x: Array, mean: Array) -> Array:
+    """The sum for each channel of `grad` times the distance from the mean."""
+    axes = axes_of(x.shape, "batch", 0)
+    return sum_of_products(grad, x - mean.reshape(axes.parameters), axes.shared).ravel()
+
+
+@_channel_products.decomposes
+def _channel_products_in_ops(grad: Tensor, x: Tensor, mean: Tensor) -> Tensor:
+    axes = axes_of(x._layout.shape, "batch", 0)
+    return (grad * (x - with_shape(mean, axes.parameters))).sum(axes.shared)
+
+
+standardize_by.vjp("bias")(lambda grad: widened(grad).sum((0, *range(2, grad.ndim))))

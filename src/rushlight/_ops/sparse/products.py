@@ -17,7 +17,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_same_dtype
 from rushlight._ops.gather_scatter import _gather, _scatter
-from rushlight._ops.nn.embedding import _pooled
+from rushlight._ops.nn.embedding_bag import maxima
 from rushlight._ops.operands import widened
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.sparse.conversions import coalesced, in_layout
@@ -166,9 +166,8 @@ def reduced_product(x: Tensor, dense: Tensor, reduce: str) -> Tensor:
         return _times_dense(x, dense) / x.crow_indices().diff().clamp(min=1)[:, None]
     sign = 1 if mode == "max" else -1
     with beside([rows]):
-        return (
-            _pooled(_gather(dense, (columns,)) * (values_of(x) * sign)[:, None], rows, rows >= 0, len(x), "max") * sign
-        )
+        products = _gather(dense, (columns,)) * (values_of(x) * sign)[:, None]
+        return maxima(products, rows, rows >= 0, len(x)) * sign
 
 
 def sampled_addmm(pattern: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:
