@@ -14,7 +14,6 @@ from rushlight._core.interpreters import thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.dropout import check_probability
 from rushlight._ops.shape.cat_split import cat, stack
-from rushlight._ops.shape.copies import free_to_change
 from rushlight.nn import functional, init
 from rushlight.nn.modules._rnn_cells import CELLS, cell_step
 from rushlight.nn.modules._rnn_packed import run_packed_layer, stretches
@@ -163,8 +162,8 @@ class RNNBase(_Recurrent):
             raise ShapeError(f"a sequence needs at least one step, got shape {tuple(input.shape)}")
         state = self._stacked_state(input, hx, sequence.shape[1:2] if batched else ())
         output, state = self._run(sequence, state if batched else tuple(each.unsqueeze(1) for each in state))
-        if not self.bidirectional:
-            output = free_to_change(output)
+        if output.requires_grad and not self.bidirectional:
+            output = output.clone()  # the tape holds it, and the caller may change it
         if not batched:
             output, state = output.squeeze(1), tuple(each.squeeze(1) for each in state)
         elif self.batch_first:
