@@ -6,7 +6,7 @@ from unittest import mock
 
 from rushlight._backends.cpu.eager import policy, products
 from rushlight._backends.cpu.eager.specialization import Specialization
-from rushlight._core import acceleration, calls, op
+from rushlight._core import acceleration, calls, mutation, op
 from rushlight.optim import _fused_updates
 
 
@@ -46,6 +46,7 @@ def natively(enabled=True):
     with (
         mock.patch.multiple(acceleration, LEAST_WORK=least, HEAVY_WORK=least),
         mock.patch.object(op, "LEAST_WORK", least),
+        mock.patch.object(mutation, "LEAST_WORK", least),
         mock.patch.multiple(policy, COMPILE_WORK=0, LOADING_WORK=0),
         watching() as (_, launched),
     ):

@@ -28,7 +28,7 @@ class Request(NamedTuple):
     work: float
     is_exact: bool  # whether NumPy and machine code give the same bits
     is_elementwise: bool = False  # whether it may be given the same elements in any shape and order
-    written: int = 0  # how many of the first tensors it changes
+    written: int = 0  # how many of the first tensors it changes. The caller sees to their versions.
 
     @property
     def is_large(self) -> bool:

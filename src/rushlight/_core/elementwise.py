@@ -71,6 +71,7 @@ class PointwiseOp(KernelOp):
         self._typing: Callable[..., Typing] = functools.lru_cache(maxsize=1024)(self._infer_typing)
         super().__init__(schema, lambda *operands: self._typing(*operands).result, kernel, doc, properties)
         self.widens_halves = False  # promotion does
+        self.as_pointwise = lambda *args: (self, args)
 
     def _infer_typing(self, *operands: Layout | type) -> Typing:
         tensors: list[Layout] = []

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from rushlight._core import op as dispatch
+from rushlight._core.acceleration import LEAST_WORK, Request, accelerated
 from rushlight._core.calls import Call, Run
 from rushlight._core.conjugation import Conjugated, origin
 from rushlight._core.device import CPU, META, RUNTIMES
 from rushlight._core.dtypes import within_range
+from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import DTypeError, RushlightError, ShapeError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, broadcast_strides, mixed_devices
@@ -64,7 +67,12 @@ class Write(Op):
         return target
 
     def prepare(self, call: Call) -> Run:
-        return self._copy
+        target, source = call.args
+        # NumPy takes a float that is out of range to another integer than a cast does.
+        if not (call.is_on_cpu and target.dense) or (source.dtype._is_inexact and not target.dtype._is_inexact):
+            return self._copy
+        request = Request(_write, call.args, (), target.numel, is_exact=True, is_elementwise=True, written=1)
+        return accelerated(request, self._copy)
 
     def _copy(self, args: Arguments) -> None:
         target, values = args[0], readable(args[1])
@@ -89,6 +97,10 @@ copy_into = Write("_copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)")
 """The old values get a gradient of zero."""
 store_result = Write("_store_(Tensor(a!) self, Tensor result) -> Tensor(a!)")
 """The old values get their gradient through `result`, which was computed from them."""
+
+
+def _write(target: Tensor, source: Tensor) -> None:
+    copy_into.apply((target, source))
 
 
 def check_writable(target: Layout) -> None:
@@ -138,6 +150,12 @@ class InPlace(Op):
             self.evaluate(args) if thread.deferral is None else thread.deferral.apply(self, args)
             target._version_counter[0] += 1
             return target
+        elif op.as_pointwise is not None and _is_large_and_plain(target, tensors):
+            check_writable(target._layout)
+            pointwise, operands = op.as_pointwise(*args)
+            _in_place(pointwise).evaluate(operands)
+            target._version_counter[0] += 1
+            return target
         if has_sparse(tensors):
             return self.apply_sparse((target, *args[1:]))
         result = op.apply(args)
@@ -145,11 +163,18 @@ class InPlace(Op):
         return store_result.apply((target, result))
 
     def prepare(self, call: Call) -> Run:
+        op, target = self.functional, call.args[0]
+        if isinstance(op, PointwiseOp) and call.is_on_cpu and target.dense:
+            result = op._typing(*call.args).result
+            check_result_fits(result, target)
+            # The work and the exactness are those of the op, so that both of its forms give the same bits.
+            if result.dtype is target.dtype and (request := op.request_for(call, result)) is not None:
+                return accelerated(request._replace(results=(), written=1), self._overwrite)
         return self._overwrite
 
     def _overwrite(self, args: Arguments) -> None:
         op = self.functional
-        if not QUIET.copy().run(op.inplace_kernel, *args):  # type: ignore[arg-type]
+        if op.inplace_kernel is None or not QUIET.copy().run(op.inplace_kernel, *args):
             result = op.evaluate(args)
             check_result_fits(result._layout, args[0]._layout)
             store_result.evaluate((args[0], result))
@@ -157,3 +182,15 @@ class InPlace(Op):
 
 def _is_plain(tensors: list[Tensor]) -> bool:
     return not thread.transforms and tracer_for(tensors) is None
+
+
+def _is_large_and_plain(target: Tensor, tensors: list[Tensor]) -> bool:
+    base = target if target._view is None else target._view.base
+    is_direct = type(target._storage) is Storage and base._write_back is None and thread.deferral is None
+    return is_direct and _is_plain(tensors) and target._layout.numel >= LEAST_WORK
+
+
+@functools.cache
+def _in_place(op: PointwiseOp) -> InPlace:
+    """It is only evaluated, so the op's own schema serves."""
+    return InPlace(op.schema, op)

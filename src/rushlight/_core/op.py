@@ -96,6 +96,8 @@ class Op:
     mutates = False  # its first argument
     takes_numbers = False  # its `Scalar` arguments are data, as a tensor's elements are, and change no layout
     takes_sparse = False  # as it is, so that the tape records it and no sparse rule stands in for it
+    # Maps the arguments to a pointwise op that gives the same result, and to its arguments. `self` stays first.
+    as_pointwise: Callable[..., tuple[Any, Arguments]] | None = None
     # See `Properties`.
     inplace_kernel: Function | None = None
     pins_operand: Callable[[int, Tensor], bool] | None = None

@@ -32,6 +32,9 @@ def update_elements(formula: Formula, written: Sequence[Tensor | None], grad: Te
         return
     described = [each._layout if isinstance(each, Tensor) else _KINDS.get(type(each), each) for each in args]
     _prepared(formula, len(written), *described)(args)
+    for each in written:
+        if each is not None:
+            each._version_counter[0] += 1
 
 
 @functools.lru_cache(maxsize=4096)

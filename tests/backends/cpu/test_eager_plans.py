@@ -78,6 +78,43 @@ def test_layouts_promotion_and_numbers(function):
     assert_same_bits(*both_ways(lambda: rushlight.manual_seed(0) and function(x)))
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, y: x.add_(y, alpha=0.3).sub_(y[0], alpha=2).relu_(),
+        lambda x, y: x.t().addcmul_(y, y.t(), value=3).addcdiv_(y, y[:, :1] + 9),
+        lambda x, y: x[1:].mul_(x[1:]).mul_(y[1:].double()).lerp_(y[0], 1),
+        lambda x, y: x[:, ::2].add_(y[:, 1::2], alpha=2),
+        lambda x, y: x.copy_(y.t())[2:].copy_(y[0].long())[3:].fill_(0.1),
+        lambda x, y: x.copy_(x.t().clone()).view(-1)[::2].copy_(x.view(-1)[1::2]),
+    ],
+)
+def test_writes(write):
+    def written():
+        x, y = rushlight.from_numpy(np.random.default_rng(0).standard_normal((2, 40, 40), np.float32))
+        write(x, y)
+        return x
+
+    found, expected = both_ways(written)
+    assert_same_bits(found, expected)
+    assert found._version == expected._version > 0
+
+
+def test_a_write_takes_no_temporary_and_refuses_what_does_not_fit():
+    x, y = rushlight.ones(1 << 18), rushlight.ones(1 << 18)
+    with natively():
+        x.add_(y, alpha=2)
+        tracemalloc.start()
+        x.add_(y, alpha=3)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        with pytest.raises(RuntimeError, match="does not fit"):
+            x.add_(y.expand(2, -1), alpha=2)
+        with pytest.raises(RuntimeError, match="cannot be stored"):
+            x.long().addcmul_(y, y)
+    assert x.eq(6).all() and peak < 1 << 16
+
+
 LAYERS = {
     "convolution": (lambda: nn.Conv2d(3, 20, 3, 2, 1), (24, 3, 18, 21)),
     "batch norm": (lambda: nn.Sequential(nn.BatchNorm2d(3), nn.SiLU(), nn.AvgPool2d(2)), (24, 3, 18, 21)),

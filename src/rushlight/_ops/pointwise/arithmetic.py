@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,17 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, pointwise
 from rushlight._core.elementwise import FLOAT_ONLY, NUMERIC, TO_BOOL, TO_FLOAT, PointwiseOp
 from rushlight._core.errors import DTypeError
+from rushlight._core.interpreters import Arguments
 from rushlight._core.methods import method
+from rushlight._core.op import Composite, Function
 from rushlight._core.registry import FUNCTIONS
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
 from rushlight._ops.operands import Operand, dtype_of, in_dtype, zero_gradient
 from rushlight._ops.pointwise.selection import keep, select
+
+_Chosen = tuple[PointwiseOp, Arguments]
 
 
 def _arithmetic(name: str, ufunc: np.ufunc, doc: str, **options: Any) -> PointwiseOp:
@@ -146,26 +151,38 @@ def _add_scaled(x: Array, y: Array, alpha: Array) -> Array:
     return x + y * alpha
 
 
-@composite(
-    "add.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", inplace=True, elementwise=True, numbers=True
-)
-def add_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+def _by_pointwise(schema: str, **options: Any) -> Callable[[Function], Composite]:
+    """Declare an op whose function checks the arguments and gives a pointwise op with its own; see `as_pointwise`."""
+
+    def declare(choose: Function) -> Composite:
+        def apply(*args: Any) -> Tensor:
+            chosen, operands = choose(*args)
+            return chosen.apply(operands)
+
+        op = composite(schema, doc=choose.__doc__, inplace=True, **options)(apply)
+        op.as_pointwise = choose
+        return op
+
+    return declare
+
+
+@_by_pointwise("add.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor", elementwise=True, numbers=True)
+def add_scaled(x: Operand, y: Operand, alpha: float) -> _Chosen:
     """x + alpha * y."""
     _check_alpha(alpha, x, y)
-    return add(x, y) if alpha == 1 else _add_scaled(x, y, alpha)
+    return (add, (x, y)) if alpha == 1 else (_add_scaled, (x, y, alpha))
 
 
-@composite(
+@_by_pointwise(
     "sub.alpha(Tensor self, Tensor other, *, Scalar alpha) -> Tensor",
-    inplace=True,
     aliases=["subtract"],
     elementwise=True,
     numbers=True,
 )
-def sub_scaled(x: Operand, y: Operand, alpha: float) -> Tensor:
+def sub_scaled(x: Operand, y: Operand, alpha: float) -> _Chosen:
     """x - alpha * y."""
     _check_alpha(alpha, x, y)
-    return sub(x, y) if alpha == 1 else _add_scaled(x, y, -alpha)
+    return (sub, (x, y)) if alpha == 1 else (_add_scaled, (x, y, -alpha))
 
 
 @composite("rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", variants="function", numbers=True)
@@ -191,10 +208,10 @@ def _addcmul(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first * second
 
 
-@composite("addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", inplace=True)
-def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+@_by_pointwise("addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor")
+def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> _Chosen:
     """x + value * tensor1 * tensor2."""
-    return _addcmul(x, first, second, value)
+    return _addcmul, (x, first, second, value)
 
 
 @pointwise(
@@ -214,12 +231,12 @@ def _addcdiv(x: Array, first: Array, second: Array, value: Array) -> Array:
     return x + value * first / second
 
 
-@composite("addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", inplace=True)
-def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+@_by_pointwise("addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor")
+def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> _Chosen:
     """x + value * tensor1 / tensor2."""
     if not (first.dtype._is_inexact or second.dtype._is_inexact):
         raise DTypeError(f"tensor1 or tensor2 must be floating-point, got {first.dtype} and {second.dtype}")
-    return _addcdiv(x, first, second, value)
+    return _addcdiv, (x, first, second, value)
 
 
 def _from_nearer_end(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:

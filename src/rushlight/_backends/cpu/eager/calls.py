@@ -19,6 +19,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_strides, layout
+from rushlight._core.mutation import copy_into
 from rushlight._core.op import Function, Op, quietly
 from rushlight._core.storage import Storage, address_of
 from rushlight._core.tensor import Tensor, make_tensor
@@ -41,12 +42,14 @@ class _Calls:
         self._results = results = results if self._gives_tuple else (results,)
         self._tensors: Callable[[Arguments], Sequence[Tensor]] = _picking(args, Layout)
         self._numbers, number = _picking(args, type) if type in map(type, args) else None, Number(dtypes.float64)
+        spans = [arg.span * arg.dtype.itemsize for arg in args if type(arg) is Layout] if self._written else []
+        self._pairs = [(a, b, spans[a], spans[b]) for a in range(self._written) for b in range(a + 1, len(spans))]
         if is_elementwise:
             args, results = _flattened(args, results)
         if isinstance(function, PointwiseOp):
             typing = function._typing(*request.args)
             self._numbers = self._numbers and functools.partial(_converted, self._numbers, function, typing)
-            function, args = _promoting(function), (typing.common, typing.computed, *args)
+            function, args = _promoting(function, bool(self._written)), (typing.common, typing.computed, *args)
             number = Number(typing.computed)
         elif isinstance(function, Op):
             if self._numbers:  # the op would not take a tensor for one
@@ -74,7 +77,7 @@ class _Calls:
             if (storage.pending is not None and storage.array is None) or storage.memory is None:
                 return None
             addresses.append((storage._address or storage.locate()) + tensor._offset * tensor._layout.dtype.itemsize)
-        if self._written and not _claim(tensors, addresses, self._written):
+        if self._written and not self._can_write(tensors, addresses):
             return None
         if self._numbers:
             numbers = np.array(self._numbers(args), self._number_dtype)
@@ -86,26 +89,21 @@ class _Calls:
             made.append(make_tensor(storage, each, 0, storage.memory if each.contiguous else storage.window(each, 0)))
         return made if code.run(addresses, self._sizes, self._work) else None
 
+    def _can_write(self, tensors: Sequence[Tensor], addresses: Sequence[int]) -> bool:
+        """Whether the written tensors have plain memory that no other operand shares. It waits for their readers."""
+        for written, other, length, other_length in self._pairs:
+            if -other_length < addresses[other] - addresses[written] < length:
+                return False
+        for tensor in tensors[: self._written]:
+            if type(tensor._storage) is not Storage or tensor._write_back is not None or tensor._storage.array is None:
+                return False
+        return True
+
 
 def _picking(args: Arguments, kind: type) -> Callable[[Arguments], Sequence[Any]]:
     """The function that takes from a call's arguments those that are described by an object of this kind."""
     places = [place for place, arg in enumerate(args) if type(arg) is kind]
     return operator.itemgetter(*places) if len(places) > 1 else lambda args: [args[place] for place in places]
-
-
-def _claim(tensors: Sequence[Tensor], addresses: Sequence[int], written: int) -> bool:
-    """Count a write to the first tensors, if it can go straight to their memory and no other operand shares that."""
-    end = 0
-    for start, place in sorted(zip(addresses, range(len(tensors)), strict=True)):
-        if start < end:
-            return False
-        own = tensors[place]._layout
-        end = start + own.span * own.dtype.itemsize
-    for tensor in tensors[:written]:
-        if type(tensor._storage) is not Storage or tensor._write_back is not None or tensor._storage.array is None:
-            return False
-        tensor._version_counter[0] += 1
-    return True
 
 
 def _flattened(args: Arguments, results: Sequence[Layout]) -> tuple[Arguments, list[Layout]]:
@@ -129,12 +127,15 @@ def _converted(numbers: Callable[[Arguments], Sequence[Any]], op: PointwiseOp, t
 
 
 @functools.cache
-def _promoting(op: PointwiseOp) -> Function:
+def _promoting(op: PointwiseOp, in_place: bool) -> Function:
     """The dtypes are given, since they depend on which operands had dimensions before all were flattened."""
 
     def apply(common: DType, computed: DType, *operands: Tensor) -> Any:
         conditions = op.promotion.conditions
         others = [each.to(common).to(computed) if each.ndim else each for each in operands[conditions:]]
-        return op.apply((*operands[:conditions], *others))
+        result = op.apply((*operands[:conditions], *others))
+        if in_place:
+            copy_into.apply((operands[0], result))
+        return None if in_place else result
 
     return apply
