@@ -321,6 +321,7 @@ class Properties(TypedDict, total=False):
     # What machine code saves a call (see `acceleration`): so many passes over the largest operand or result, or a
     # function of the shape rule's arguments. By default one pass, or four if arithmetic is decomposed.
     work: float | Function
+    few_valued: Function  # maps the arguments to sizes for each of whose values eager mode is to make its own code
     batched: bool  # it treats leading dimensions alike, so `vmap` can add one
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
     known_as: str  # the public functions behind it, for messages, where its name would not tell
@@ -357,6 +358,7 @@ class KernelOp(Op):
         self.takes_complex = properties.get("takes_complex", False)
         self.moves_only = properties.get("moves_only", False)
         self.is_exact = properties.get("is_exact", self.moves_only)
+        self.few_valued = properties.get("few_valued")
         self.work = properties.get("work")
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
         self.batched = properties.get("batched", False)

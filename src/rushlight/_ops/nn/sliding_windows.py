@@ -144,6 +144,11 @@ def _pooled_layout(x: Layout, grid: Grid, dtype: DType | None = None) -> Layout:
     return _plane_layout(x, grid.rows.windows, grid.columns.windows, dtype)
 
 
+def _excesses(*args: Any) -> list[int]:
+    """With these known, the lengths follow from the numbers of windows, and most padding is seen to be none."""
+    return [each.excess for each in args[-1]]
+
+
 def _padded(x: Tensor, margins: Shape, fill: float) -> Tensor:
     return x if all(is_same(each, 0) for each in margins) else constant_pad(x, margins, fill)
 
@@ -178,6 +183,7 @@ def _first_places(grid: Grid, starts: list[Any]) -> Any:
     infer=lambda x, grid: (_pooled_layout(x, grid), _pooled_layout(x, grid, grid.place_dtype)),
     is_exact=True,
     work=4,
+    few_valued=_excesses,
 )
 def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
     """The largest element of each window, and its place: the first of a tie, or the last NaN."""
@@ -251,6 +257,7 @@ def window_max(x: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     "_window_sum(Tensor self, Tensor? places, Any grid) -> Tensor",
     infer=lambda x, places, grid: _pooled_layout(x, grid),
     vjp=_spread_back,
+    few_valued=_excesses,
 )
 def window_sum(x: Array, places: Array | None, grid: Grid) -> Array:
     """The sum of each window, or only its element at the given place."""
@@ -282,6 +289,7 @@ def _window_sum_by_parts(x: Tensor, places: Tensor | None, grid: Grid) -> Tensor
     "_window_spread(Tensor self, Tensor? places, Any grid) -> Tensor",
     infer=lambda x, places, grid: _plane_layout(places or x, grid.rows.length, grid.columns.length, x.dtype),
     vjp=lambda grad, places, grid: window_sum.apply((grad, places, grid)),
+    few_valued=_excesses,
 )
 def _window_spread(x: Array, places: Array | None, grid: Grid) -> Array:
     """The transpose of `window_sum`: each element is added to all of its window, which is not dilated, or one place."""

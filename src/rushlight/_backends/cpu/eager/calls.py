@@ -20,7 +20,7 @@ from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Function, Op, quietly
+from rushlight._core.op import Function, KernelOp, quietly
 from rushlight._core.storage import Storage, address_of
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.windows import coalesced
@@ -51,7 +51,7 @@ class _Calls:
             self._numbers = self._numbers and functools.partial(_converted, self._numbers, function, typing)
             function, args = _promoting(function, bool(self._written)), (typing.common, typing.computed, *args)
             number = Number(typing.computed)
-        elif isinstance(function, Op):
+        elif isinstance(function, KernelOp):
             if self._numbers:  # the op would not take a tensor for one
                 raise Unsuitable
             function, self._tensors = applying(function), function.tensors
@@ -118,8 +118,13 @@ def _flattened(args: Arguments, results: Sequence[Layout]) -> tuple[Arguments, l
 
 
 @functools.cache
-def applying(op: Op) -> Function:
-    return lambda *args: op.apply(args)
+def applying(op: KernelOp) -> Function:
+    def apply(*args: Any) -> Any:
+        for size in op.few_valued(*args) if op.few_valued else ():
+            int(size)  # which leaves a guard
+        return op.apply(args)
+
+    return apply
 
 
 def _converted(numbers: Callable[[Arguments], Sequence[Any]], op: PointwiseOp, typing: Typing, args: Arguments) -> Any:

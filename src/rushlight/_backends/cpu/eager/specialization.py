@@ -13,6 +13,7 @@ from rushlight._core.op import Function
 from rushlight._core.sizes import SizeScope
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.graph import Graph
+from rushlight._ir.passes import with_sizes
 from rushlight._tracing.tracer import Tracer
 
 _MOST_KEPT = 1 << 26
@@ -29,6 +30,9 @@ class Specialization:
     def __init__(self, function: Function, signature: Signature, sizes: Shape, written: int) -> None:
         with plainly():
             scope, graph, updates = _trace(function, signature, sizes, written)
+            if solved := scope.solved():
+                graph = with_sizes(graph, solved)
+                graph.sizes = tuple(scope.symbols)  # a run still gives them all
             self.executable = _compile(graph, updates)
         self.serves = scope.checker()
         self._idle: list[Binding] = []
