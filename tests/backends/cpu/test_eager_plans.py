@@ -15,6 +15,7 @@ from support.native_eager import natively, watching
 import rushlight
 from rushlight import nn
 from rushlight._backends.cpu.eager import policy
+from rushlight._backends.cpu.evaluator import NativeEvaluator
 from rushlight._backends.cpu.runtime import arenas
 from rushlight._core import threads
 from rushlight._core.elementwise import PointwiseOp
@@ -190,6 +191,13 @@ def test_what_has_no_machine_code_or_no_plain_memory_is_left_to_numpy():
     with natively() as launched:
         assert rushlight.linalg.svdvals(x).tolist() == [4, 2] and (imaginary * 2).tolist() == [[-4, 0], [0, -8]]
         assert (x[:0] + 1).shape == (0, 2) and not launched
+
+
+def test_a_compiler_that_fails_leaves_the_op_to_numpy(monkeypatch):
+    monkeypatch.setattr(NativeEvaluator, "compile", lambda *_: 1 / 0)
+    x = rushlight.ones(400, 500)
+    with watching(), pytest.warns(UserWarning, match="left to NumPy.*ZeroDivisionError") as warned:
+        assert all(x.softmax(1).eq(1 / 500).all() for _ in range(3)) and len(warned) == 1
 
 
 def test_threads_share_the_code():

@@ -17,6 +17,7 @@ from rushlight._backends.cpu.eager.specialization import Specialization
 from rushlight._core.interpreters import precedes_graph
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function
+from rushlight._core.threads import get_num_threads
 
 COMPILE_WORK = 1 << 26
 """About as long as compiling takes."""
@@ -66,7 +67,7 @@ class Family:
         if (found := self.serving(sizes)) is not None:
             return found
         if self._is_exact and "llvmlite" not in sys.modules:
-            _waiting_for_compiler.amount += work
+            _waiting_for_compiler.amount += work if get_num_threads() > 1 else work / 4  # the gain is mostly threads'
             if _waiting_for_compiler.amount < LOADING_WORK:
                 return None
         if self._work.amount < COMPILE_WORK * (len(self._made) + 1):

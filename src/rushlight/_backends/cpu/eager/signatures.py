@@ -106,7 +106,7 @@ def signature_of(args: Arguments, results: Sequence[Layout], is_one_run: bool) -
     def general(arg: Any) -> Any:
         kind = type(arg)
         if kind is int:
-            return symbols.setdefault(arg, _Symbol(len(symbols))) if arg >= least else arg
+            return symbols.setdefault(arg, _Symbol(len(symbols))) if least <= arg <= _LARGEST_SIZE else arg
         if kind is Layout:
             _check(arg)
             return _Pattern(arg.dtype, general(arg.shape), None if arg.contiguous else general(_nested_strides(arg)))
@@ -127,7 +127,7 @@ def signature_of(args: Arguments, results: Sequence[Layout], is_one_run: bool) -
 
 
 def _check(operand: Layout) -> None:
-    if not operand.numel or operand.dtype.is_complex or operand.dtype in FLOAT8S:
+    if not 0 < operand.numel <= _LARGEST_SIZE or operand.dtype.is_complex or operand.dtype in FLOAT8S:
         raise Unsuitable
 
 

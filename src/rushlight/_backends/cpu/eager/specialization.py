@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.eager.signatures import Signature
 from rushlight._backends.cpu.evaluator import NativeEvaluator
@@ -9,6 +11,7 @@ from rushlight._backends.executable import Binding, Executable
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.location import warn
 from rushlight._core.op import Function
 from rushlight._core.sizes import SizeScope
 from rushlight._core.tensor import Tensor, make_tensor
@@ -28,14 +31,17 @@ class Specialization:
 
     @compiling()
     def __init__(self, function: Function, signature: Signature, sizes: Shape, written: int) -> None:
-        with plainly():
-            scope, graph, updates = _trace(function, signature, sizes, written)
-            if solved := scope.solved():
-                graph = with_sizes(graph, solved)
-                graph.sizes = tuple(scope.symbols)  # a run still gives them all
-            self.executable = _compile(graph, updates)
-        self.serves = scope.checker()
+        self.executable: Executable | None = None
+        self.serves: Callable[..., bool] = lambda *_: True
         self._idle: list[Binding] = []
+        try:
+            with plainly():
+                scope, graph, updates = _trace(function, signature, sizes, written)
+                self.executable = _compile(graph, updates)
+            self.serves = scope.checker()
+        except Exception as error:
+            self.executable = None
+            warn(f"an op is left to NumPy, because the compiler failed with {type(error).__name__}: {error}")
 
     def run(self, addresses: list[int], sizes: Shape, work: float) -> bool:
         """Given those of the tensors, the numbers and the results. False if a check fails, which changes nothing."""
@@ -71,7 +77,6 @@ def _trace(
     scope, args = signature.stand_ins(sizes, stand_in, number)
     graph = tracer.graph
     graph.parameters = [tracer.cells[each._storage].value for each in (*tensors, *numbers)]
-    graph.sizes = tuple(scope.symbols)
     with using(tracer=tracer):
         given = function(*args)
         results = (given,) if isinstance(given, Tensor) else given or ()
@@ -81,6 +86,8 @@ def _trace(
     assert not tracer.captures, f"{function} uses a tensor that is not its argument"
     updates = {len(graph.outputs) + position: position for position in range(written)}
     graph.outputs += [tracer.contents(tracer.cells[each._storage]) for each in tensors[:written]]
+    graph = with_sizes(graph, scope.solved())
+    graph.sizes = tuple(scope.symbols)  # a run gives them all, those that guards determine included
     return scope, graph, updates
 
 
