@@ -1,6 +1,6 @@
 """Every operator beside PyTorch's, in eager mode: forward and backward, on small and large inputs, with peak memory.
 
-    python benchmarks/operators.py [--common] [--only 'sort|topk'] [--threads 1] [--size large] [--worst 40]
+    python benchmarks/operators.py [--[no-]common] [--only 'sort|topk'] [--threads 1] [--size large] [--worst 40]
 
 The ops that models commonly use run on the shapes in common_operators.py, and are starred. The rest are those of
 conformance.py. Each runs on its fullest sample, and on that sample repeated to about 260,000 elements where its
@@ -10,6 +10,7 @@ These are the figures of a loop that has run for a while: code that eager mode w
 compiled at the first, which is not timed. A peak leaves out the arena that all compiled code shares and keeps.
 """
 
+import argparse
 import contextlib
 import functools
 import inspect
@@ -161,7 +162,7 @@ def common_cases(only, sizes):
 
 def main():
     parser = parser_with_options(__doc__)
-    parser.add_argument("--common", action="store_true", help="only the ops that models commonly use")
+    parser.add_argument("--common", action=argparse.BooleanOptionalAction, help="only the common ops, or only the rest")
     parser.add_argument("--size", choices=list(BUDGETS))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -169,9 +170,10 @@ def main():
     policy.COMPILE_WORK = policy.LOADING_WORK = 0
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     sizes = [options.size] if options.size else list(BUDGETS)
+    common = () if options.common is False else common_cases(options.only, sizes)
     others = () if options.common else conformance_cases(options.only, sizes)
     results, refused = [], {}
-    for name, *case in itertools.chain(common_cases(options.only, sizes), others):
+    for name, *case in itertools.chain(common, others):
         try:
             results += measure(name, *case)
         except Exception as error:
