@@ -143,6 +143,13 @@ def test_special_functions_across_their_range(dtype):
         np.testing.assert_allclose(values(got), values(expected), rtol=1e-5 if dtype == "float32" else 1e-12)
 
 
+def test_lgamma_of_many_floats_is_rounded_correctly():
+    edges = [0, -0.0, 1, 2, -3, np.inf, -np.inf, np.nan, 1 + 2**-23, 2 - 2**-23]
+    points = np.concatenate([np.logspace(-44, 38, 3000), np.linspace(-5, 15, 3000), edges]).astype(np.float32)
+    expected = torch.from_numpy(points).double().lgamma().float()
+    np.testing.assert_allclose(values(rushlight.from_numpy(points).lgamma()), values(expected), rtol=2**-23)
+
+
 @pytest.mark.parametrize("exponent", [2, 3, 4, 0.5, -0.5, -1, -2])
 def test_small_powers_and_their_gradients_need_no_general_power(exponent):
     tracer = Tracer("power")

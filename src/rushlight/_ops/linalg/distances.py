@@ -12,6 +12,7 @@ from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import broadcast_shape, layout, wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check_not_negative
 from rushlight._ops.chunks import in_chunks
 from rushlight._ops.gather_scatter import _gather
@@ -46,7 +47,14 @@ def _over_gaps(x: Tensor, y: Tensor, compute: Callable[..., Tensor], *of_pairs: 
     return in_chunks(rows, x.shape[-2], y.numel(), -2)
 
 
-def _distances_vjp(grad: Tensor, x: Tensor, y: Tensor, distances: Tensor, order: float) -> Tensor:
+@composite(
+    "_distances_backward(Tensor grad, Tensor self, Tensor other, Tensor distances, float order) -> Tensor",
+    infer=lambda grad, x, *_: layout(x.shape, x.dtype),
+    vjp=None,
+    # Other orders would keep a temporary of every gap.
+    work=lambda grad, x, y, distances, order: 4 * grad.numel * x.shape[-1] * (order in (1, 2, math.inf)),
+)
+def _distances_backward(grad: Tensor, x: Tensor, y: Tensor, distances: Tensor, order: float) -> Tensor:
     """With respect to x. Unlike in a norm, each of the largest gaps gets the whole gradient."""
 
     def pull(gaps: Tensor, grad: Tensor, distances: Tensor) -> Tensor:
@@ -63,8 +71,10 @@ def _distances_vjp(grad: Tensor, x: Tensor, y: Tensor, distances: Tensor, order:
     "_distances(Tensor self, Tensor other, float order) -> Tensor",
     infer=lambda x, y, _: layout((*x.shape[:-1], y.shape[-2]), x.dtype),
     vjp={
-        "self": lambda grad, self, other, out, order: _distances_vjp(grad, self, other, out, order),
-        "other": lambda grad, self, other, out, order: _distances_vjp(grad.mT, other, self, out.mT, order),
+        "self": lambda grad, self, other, out, order: gradient(_distances_backward, grad, self, other, out, order),
+        "other": lambda grad, self, other, out, order: gradient(
+            _distances_backward, grad.mT, other, self, out.mT, order
+        ),
     },
     batched=True,
 )

@@ -412,6 +412,21 @@ def top_level_rrelu(x: Tensor, lower: float, upper: float, training: bool, gener
     return x * full((x.numel(),), 1, x.dtype).index_copy(0, leaks, slopes.to(x.dtype)).view(x.shape)
 
 
+@pointwise(
+    "_prelu(Tensor self, Tensor slope) -> Tensor",
+    promote=FLOAT_ONLY,
+    vjp={
+        "self": lambda grad, self, slope: select(self > 0, grad, grad * slope),
+        "slope": lambda grad, self: select(self > 0, 0, grad * self),
+    },
+    decomposition=_leaky_relu.decomposition,
+    is_exact=True,
+    work=2,
+)
+def _prelu(x: Array, slope: Array) -> Array:
+    return _leaky_relu.kernel(x, slope)
+
+
 @composite("prelu(Tensor self, Tensor weight) -> Tensor", autocast="lower_precision", also="nn")
 def prelu(x: Tensor, weight: Tensor) -> Tensor:
     """x where it is positive, and weight * x elsewhere, with one weight or one for each channel of (N, C, *)."""
@@ -420,9 +435,8 @@ def prelu(x: Tensor, weight: Tensor) -> Tensor:
     channels = x.shape[1] if x.ndim > 1 else 1
     if weight.ndim > 1 or weight.numel() not in (1, channels):
         raise ShapeError(f"expected one weight or one for each of {channels} channels, got {tuple(weight.shape)}")
-    positive = x > 0
     slopes = weight.view(weight.numel(), *[1] * (x.ndim - 2)) if x.ndim else weight.view(())
-    return keep(positive, x) + keep(~positive, x) * slopes
+    return _prelu(x, slopes)
 
 
 @composite("hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", also="nn")
@@ -456,5 +470,5 @@ def glu(x: Tensor, dim: int) -> Tensor:
     """The first half of x along `dim`, times the sigmoid of the second half."""
     if not x.ndim or x.size(dim) % 2:
         raise ShapeError(f"dimension {dim} must have an even size, got shape {tuple(x.shape)}")
-    half, wide = x.size(dim) // 2, widened(x)
-    return in_dtype(wide.narrow(dim, 0, half) * wide.narrow(dim, half, half).sigmoid(), x.dtype)
+    values, gates = widened(x).split([x.size(dim) // 2] * 2, dim)
+    return in_dtype(values * gates.sigmoid(), x.dtype)

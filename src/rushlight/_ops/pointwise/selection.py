@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from typing import Any
 
 import numpy as np
 
@@ -180,6 +181,22 @@ def clamp_max(x: Tensor, high: Operand) -> Tensor:
     return clamp.function(x, None, high)
 
 
+def _replacing(choose: Function, x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
+    """For arrays or tensors."""
+    return choose(x != x, nan, choose(x == math.inf, posinf, choose(x == -math.inf, neginf, x)))
+
+
+@pointwise(
+    "_nan_to_num(Tensor self, Scalar nan, Scalar posinf, Scalar neginf) -> Tensor",
+    vjp=lambda grad, self: keep(self.isfinite(), grad),
+    decomposition=lambda *operands: _replacing(select, *operands),
+    is_exact=True,
+    work=6,
+)
+def _nan_to_num(x: Array, nan: Array, posinf: Array, neginf: Array) -> Array:
+    return _replacing(select.kernel, x, nan, posinf, neginf)
+
+
 @composite(
     "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", inplace="function"
 )
@@ -190,9 +207,8 @@ def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float
     if not x.dtype.is_floating_point:
         return x.clone()
     limits = finfo(x.dtype)
-    result = select(x != x, 0.0 if nan is None else nan, x)
-    result = select(x == math.inf, limits.max if posinf is None else posinf, result)
-    return select(x == -math.inf, limits.min if neginf is None else neginf, result)
+    highest, lowest = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    return _nan_to_num(x, 0.0 if nan is None else nan, highest, lowest)
 
 
 @composite("heaviside(Tensor self, Tensor values) -> Tensor", inplace=True)

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -162,6 +162,8 @@ def ndtri(probability: Tensor) -> Tensor:
 _ASYMPTOTIC_FROM = 12
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _DIGAMMA_SERIES = [each / (2 * k + 2) for k, each in enumerate(_BERNOULLI)]
+_STIRLING_SERIES = [each / (2 * k + 1) for k, each in enumerate(_DIGAMMA_SERIES[:5])]
+_FEW_GAMMAS = 256  # Python finds as many in the time that NumPy's calls take to start
 _LATER_STEPS = np.arange(1.0, _ASYMPTOTIC_FROM)[:, None]
 _BLOCK = 4096  # elements, whose temporaries stay in the cache
 
@@ -173,6 +175,36 @@ def _log_gamma(x: float) -> float:
         return math.inf
 
 
+def _log_gammas(x: Array) -> Array:
+    return np.fromiter(map(_log_gamma, x.tolist()), np.float64, x.size)
+
+
+def _rough_log_gammas(x: Array) -> Array:
+    """By Stirling's series at x + 6. Its error of up to 1e-11 shows in float32 only near the zeros, at 1 and 2."""
+    far, ends = x + 6, x * (x + 5)
+    rising = ends * (ends + 4) * (ends + 6)  # x (x + 1) ... (x + 5)
+    total = (far - 0.5) * np.log(far) + far * (_series(_STIRLING_SERIES, far) - 1) - np.log(rising / _ROOT_TWO_PI)
+    unsure = np.flatnonzero(~((x > 0) & (x < 1e20) & (np.abs(total) > 1e-3)))
+    total[unsure] = _log_gammas(x[unsure])
+    return total
+
+
+def _series(coefficients: Sequence[float], x: Array) -> Any:
+    """The sum of coefficients[k] / x^(2k + 2)."""
+    inverse_square, total = 1 / (x * x), 0.0
+    for coefficient in reversed(coefficients):
+        total = (total + coefficient) * inverse_square
+    return total
+
+
+def _in_blocks(function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply a function of float64 vectors."""
+    flat, result = x.reshape(-1), np.empty(x.size, x.dtype)
+    for start in range(0, x.size, _BLOCK):
+        result[start : start + _BLOCK] = function(flat[start : start + _BLOCK].astype(np.float64))
+    return result.reshape(x.shape)
+
+
 @pointwise(
     "lgamma(Tensor self) -> Tensor",
     promote=TO_FLOAT,
@@ -182,7 +214,9 @@ def _log_gamma(x: float) -> float:
 )
 def lgamma(x: Array) -> Array:
     """The logarithm of the magnitude of the gamma function."""
-    return np.fromiter(map(_log_gamma, x.ravel().tolist()), np.float64, x.size).reshape(x.shape).astype(x.dtype)
+    if x.dtype == np.float32 and x.size > _FEW_GAMMAS:
+        return _in_blocks(_rough_log_gammas, x)
+    return _log_gammas(x.ravel()).reshape(x.shape)
 
 
 def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -201,20 +235,16 @@ def _reflected(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 )
 def digamma(x: Array) -> Array:
     """The derivative of `lgamma`."""
-    flat, result = x.reshape(-1), np.empty(x.size)
-    for start in range(0, x.size, _BLOCK):
-        result[start : start + _BLOCK] = _digamma_of_block(flat[start : start + _BLOCK].astype(np.float64))
-    return result.reshape(x.shape)
+    return _in_blocks(_digamma_of_block, x)
 
 
 def _digamma_of_block(x: Array) -> Array:
     negative = x < 0
     positive = np.where(negative, 1 - x, x)
     far = positive + _ASYMPTOTIC_FROM
-    inverse_square, series = 1 / (far * far), 0.0
-    for coefficient in reversed(_DIGAMMA_SERIES):
-        series = (series + coefficient) * inverse_square
-    total = np.log(far) - 0.5 / far - series - 1 / positive - (1 / (positive + _LATER_STEPS)).sum(0)
+    total = (
+        np.log(far) - 0.5 / far - _series(_DIGAMMA_SERIES, far) - 1 / positive - (1 / (positive + _LATER_STEPS)).sum(0)
+    )
     if negative.any():
         angle = np.pi * (x[negative] - x[negative].round())
         total[negative] -= np.where(angle == 0, np.nan, np.pi / np.tan(angle))

@@ -16,6 +16,7 @@ from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.op import Op
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ops.backward_ops import gradient
 from rushlight._ops.index.along import coordinate, taken_along
 from rushlight._ops.operands import same_shape, widened
 from rushlight._ops.reduce.reductions import accumulated
@@ -53,19 +54,27 @@ def _reaches(size: int) -> Iterator[int]:
     return itertools.takewhile(lambda reach: reach < size, (1 << step for step in itertools.count()))
 
 
-@_cumprod.vjp("self")
-def _cumprod_vjp(grad: Tensor, self: Tensor, out: Tensor, dim: int) -> Tensor:
+@composite(
+    "_cumprod_backward(Tensor grad, Tensor self, Tensor out, int dim) -> Tensor",
+    infer=same_shape,
+    vjp=None,
+    takes_complex=True,
+)
+def _cumprod_backward(grad: Tensor, self: Tensor, out: Tensor, dim: int) -> Tensor:
     """out[i - 1] * tail[i], where tail[i] = grad[i] + self[i + 1] * tail[i + 1].
 
     Each step doubles how far the tails reach. Nothing is divided, so this and its derivatives are exact at zeros.
     """
     if self.shape[dim] < 2:
-        return grad
+        return grad.clone()
     tails, factors = widened(grad), _shifted(widened(self), dim, -1, 0)
     for reach in _reaches(self.shape[dim]):
         tails = tails + factors * _shifted(tails, dim, -reach, 0)
         factors = factors * _shifted(factors, dim, -reach, 0)
     return _shifted(out, dim, 1, 1) * tails
+
+
+_cumprod.vjp("self")(lambda grad, self, out, dim: gradient(_cumprod_backward, grad, self, out, dim))
 
 
 def _scan(op: Op, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
