@@ -12,6 +12,7 @@ from rushlight._ir.graph import Graph
 from rushlight._ir.passes import prune, simplify, with_sizes
 from rushlight._ir.verifier import MalformedGraphError, verify
 from rushlight._ir.windows import compose
+from rushlight._ops.reduce.cumulative import _cumsum
 from rushlight._tracing.decompose import decompose
 
 
@@ -51,6 +52,12 @@ def test_a_size_is_a_number_to_ops():
     traced = reference(function, ("n",), n=(5, 2, 64))
     assert not traced.guards
     traced.check(n=9)
+
+
+def test_an_axis_is_never_a_symbol():
+    traced = reference(lambda x, y: _cumsum(x, y.shape[0]), (3, 3, 3, 3), ("n",), n=(2, 2, 3))
+    assert type(traced.graph.nodes[0].args[1]) is int
+    assert not traced.serves(n=3)
 
 
 def test_sizes_that_must_match_become_one():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import itertools
-import operator
 from collections.abc import Collection, Sequence
 
 from rushlight._backends.devices import DeviceRuntime
@@ -20,6 +19,7 @@ from rushlight._core.device import CPU, RUNTIMES, Device, is_same_device
 from rushlight._core.errors import RushlightError
 from rushlight._core.op import KernelOp
 from rushlight._core.schema import Schema
+from rushlight._core.sizes import fixed
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph, Node, Value, substituted
 from rushlight._ir.passes import keep, prune
@@ -50,9 +50,8 @@ class Placement:
         # Then every node ends up with the host, which may find the graph on disk before it has run any pass.
         is_built_in = any(isinstance(each, ReferenceEvaluator) for each in built_in) and not self._has_users_code()
         if graph.sizes and (runtime or not host._takes_sizes or self._has_users_code()):
-            for size in graph.sizes:
-                operator.index(size)  # which fixes it by a guard, so that nothing is compiled while it runs
-            return Specializing(graph, updates, lambda fixed: self.compile(fixed, updates, on_device))
+            fixed(graph.sizes)  # so that nothing is compiled while it runs
+            return Specializing(graph, updates, lambda sized: self.compile(sized, updates, on_device))
         if runtime is not None:
             return runtime.compile(graph, updates, on_device)
         if is_built_in:

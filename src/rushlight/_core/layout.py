@@ -296,4 +296,4 @@ def wrap_dim(dim: int, ndim: int) -> int:
     limit = ndim or 1
     if not -limit <= dim < limit:
         raise BoundsError(f"expected a dimension in [{-limit}, {limit - 1}], got {dim}")
-    return dim % limit
+    return int(dim) % limit

@@ -85,7 +85,7 @@ class Argument(_Typed):
 
     @property
     def names_axes(self) -> bool:
-        """Whether its ints say which dimensions are meant. Unlike a size, such a number can never be a `Dim`."""
+        """Whether its ints say which dimensions are meant. In a graph such a number is never a `Dim`."""
         return self.name.startswith("dim") or self.name == "order"
 
     @property

@@ -350,6 +350,13 @@ def traced(size: Any) -> int:
     return size.value if type(size) is Dim else size
 
 
+def fixed(size: Any) -> Any:
+    """The size, or a tuple of them, as plain ints. A guard holds each `Dim` to its value."""
+    if type(size) is tuple:
+        return tuple(map(fixed, size))
+    return int(size) if type(size) is Dim else size
+
+
 def estimate(size: Any) -> int:
     """A typical value, for choices that change only the speed."""
     return size._estimate if type(size) is Dim else size

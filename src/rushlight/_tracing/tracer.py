@@ -6,6 +6,7 @@ records nothing, a read takes a window of the cell's value, and a write gives it
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
 from rushlight._core.op import KernelOp, Op, quietly
-from rushlight._core.sizes import Dim, identical, is_same
+from rushlight._core.sizes import Dim, fixed, identical, is_same
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
@@ -59,6 +60,11 @@ def whole_of(storage: Storage, like: Layout) -> Layout:
     """The run of all of a storage that has memory. Off the CPU it is only bytes, so `like` gives the dtype."""
     dtype = like.dtype if storage.array is None else from_numpy(storage.array.dtype)
     return run_of(storage.nbytes // dtype.itemsize, dtype, like)
+
+
+@functools.lru_cache(maxsize=1024)
+def _axes_at(op: Op) -> list[int]:
+    return [position for position, arg in enumerate(op.schema.args) if arg.names_axes]
 
 
 class Tracer:
@@ -181,7 +187,10 @@ class Tracer:
 
     def _record(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> tuple[Value, ...]:
         if not isinstance(op, PointwiseOp):
-            return self.graph.append(op, map_tensors(self.read, tuple(args)), layouts, self._location)
+            recorded = list(map_tensors(self.read, tuple(args)))
+            for position in _axes_at(op):
+                recorded[position] = fixed(recorded[position])
+            return self.graph.append(op, tuple(recorded), layouts, self._location)
         typing, operands, conditions = op.typing(args), [], op.promotion.conditions
         shape, dtype = typing.result.shape, typing.result.dtype
         for position, arg in enumerate(args):
