@@ -1,12 +1,15 @@
 """Ops whose plain formulas need temporaries many times their operands and result."""
 
+import math
 import tracemalloc
+from unittest import mock
 
 import pytest
 import torch
 from support.comparison import assert_same, both
 
 import rushlight
+from rushlight._backends.cpu.eager import policy
 from rushlight._ops import chunks
 from rushlight._ops.nn import convolution_kernels
 
@@ -58,6 +61,7 @@ ON_BYTES = {
 }
 
 
+@mock.patch.object(policy, "COMPILE_WORK", math.inf)  # or an exact op might earn its compile in the second run
 def peak_bytes(run):
     run()  # for what is imported or compiled
     tracemalloc.start()

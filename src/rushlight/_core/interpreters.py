@@ -161,7 +161,7 @@ class _Thread(threading.local):
     observer: Observer | None = None
     deferral: Deferral | None = None
     device: Device | None = None  # see `on_device`
-    is_below_capture = False  # whether `plainly` has set a tracer or a deferral aside
+    is_below_capture = False  # whether a tracer or a deferral has been set aside while kernels run
 
 
 thread = _Thread()

@@ -90,13 +90,13 @@ class Batch:
             return
         with self._lock, HeldSignals():
             if not self.is_closed:
-                deferral = thread.deferral
+                deferral, was_below = thread.deferral, thread.is_below_capture
                 try:
-                    thread.deferral = None  # for a finalizer that calls ops meanwhile
+                    thread.deferral, thread.is_below_capture = None, True  # a finalizer may call ops meanwhile
                     self.is_closed, self.limit, self._reserved = True, 0, None
                     self.owner.run(self)
                 finally:
-                    thread.deferral = deferral
+                    thread.deferral, thread.is_below_capture = deferral, was_below
                     self.is_closed = self not in unflushed  # an error while compiling leaves it pending
 
     def makes(self, tensor: Tensor) -> bool:

@@ -18,12 +18,12 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Window
+from rushlight._core.op import Window, readable
 from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ir import primitives
-from rushlight._ops.chunks import CHUNK
+from rushlight._ops import chunks
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.cat_split import cat
@@ -153,15 +153,18 @@ def _successes(high: Any, low: Any, probability: float) -> Any:
     "_trials(Tensor state, int[] shape, int[] strides, float probability) -> (Tensor, Tensor)",
     infer=lambda state, shape, strides, _: (state.packed(), layout(shape, dtypes.bool, strides)),
     is_exact=True,
-    work=25,
+    work=lambda state, shape, *_: 25 * math.prod(shape) * (math.prod(shape) <= chunks.CHUNK),
 )
 def _trials(state: Array, shape: Shape, strides: Shape, probability: float) -> tuple[Array, Array]:
-    """The new state and the outcomes."""
-    outcomes = np.empty(math.prod(shape), np.bool_)
-    for start in range(0, max(len(outcomes), 1), CHUNK):
-        part = outcomes[start : start + CHUNK]
-        state, pairs = twister.kernel(state, 2 * len(part))
-        part[:] = _successes(pairs[0::2], pairs[1::2], probability)
+    """The new state and the outcomes. Many are drawn a chunk at a time, since their words take eight times the room."""
+    if (count := math.prod(shape)) <= chunks.CHUNK:
+        state, pairs = twister.kernel(state, 2 * count)
+        outcomes = _successes(pairs[0::2], pairs[1::2], probability)
+    else:
+        outcomes = np.empty(count, np.bool_)
+        for start in range(0, count, chunks.CHUNK):
+            part = outcomes[start : start + chunks.CHUNK]
+            state, part[:] = map(readable, _trials.evaluate((holding(state), part.shape, (1,), probability)))
     return state, np.ndarray(shape, np.bool_, outcomes, 0, strides)
 
 
