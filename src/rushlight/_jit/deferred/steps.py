@@ -115,8 +115,11 @@ class Step:
         for each in self.results:
             if each.numel * each.dtype.itemsize >= _LARGE:
                 self.is_large = True
+        # A lookup in a large table reads no more than it gives.
+        only_moves = isinstance(kind.op, KernelOp) and kind.op.moves_only
+        most = sum([each.numel for each in self.results]) if only_moves else math.inf
         for each in (*operands, *self.results):
-            elements += each.numel
+            elements += each.numel if each.numel < most else int(most)
             if each.dtype._is_inexact:
                 self.is_inexact = True
         # The more ops a bundle has, the more of its elements are in temporaries, which are not seen here.
