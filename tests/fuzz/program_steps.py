@@ -102,7 +102,8 @@ def creation(w):
     shape = w.pick().shape
     forms = [f"torch.arange({math.prod(shape)}).view({shape})", f"torch.full({shape}, {w.scalar((0, 1, 2, 3))})"]
     forms += [f"torch.tensor({[w.random.randrange(4) for _ in range(w.one_of(1, 3, 9))]})"]
-    forms += [f"torch.rand({shape}, generator=generator)"] * (not w.depth)
+    drawn = f"torch.rand({shape}, generator=generator)", f"torch.randperm({math.prod(shape)}, generator=generator)"
+    forms += drawn * (not w.depth)
     return w.cast(w.let(w.one_of(*forms)), w.dtype()) if w.is_smooth else w.let(w.one_of(*forms))
 
 

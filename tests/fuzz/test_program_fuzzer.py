@@ -80,7 +80,7 @@ def some_machine(seed):
     target = dataclasses.replace(plan.host(), machine=choose(MACHINES))
     with (
         mock.patch.multiple(plan, host=lambda: target, digest=lambda graph: None),
-        mock.patch.object(grouping, "WORTH_THREADS", choose([0, grouping.WORTH_THREADS])),
+        mock.patch.object(grouping, "WORTH_THREADS", choose([1, grouping.WORTH_THREADS])),
         mock.patch.object(threads, "_count", choose([1, 2, 2, 3])),
     ):
         yield
