@@ -175,7 +175,7 @@ class RNNBase(_Recurrent):
         if data.shape != (shape := (sum(sizes), self.input_size)):
             raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
         parts = stretches(sizes, data.device)
-        state = _reordered(self._stacked_state(data, hx, sizes[:1]), packed.sorted_indices)
+        state = _reordered(self._stacked_state(data, hx, sizes[:1]), None if hx is None else packed.sorted_indices)
         output, state = self._run(data, state, functools.partial(run_packed_layer, parts))
         state = _reordered(state, packed.unsorted_indices)
         return packed._replace(data=output), state if len(state) > 1 else state[0]

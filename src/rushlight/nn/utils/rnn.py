@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
+from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.reduce.tie_orders import introsort
 from rushlight._ops.shape.cat_split import cat
 from rushlight._ops.tensor.construction import tensor
@@ -80,23 +81,24 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Pack a (time, batch, *) or (batch, time, *) tensor. With `enforce_sorted`, the lengths must not increase."""
-    sizes, padded = np.array(_listed(lengths), np.int64), input.transpose(0, 1) if batch_first else input
-    if padded.ndim < 2 or len(sizes) != padded.shape[1] or not len(sizes):
+    sizes, leading = np.array(_listed(lengths), np.int64), input.shape[:2][:: -1 if batch_first else 1]
+    if len(leading) < 2 or len(sizes) != leading[1] or not len(sizes):
         raise ShapeError(f"expected a length for each sequence, got {len(sizes)} for shape {tuple(input.shape)}")
-    if sizes.min() < 1 or sizes.max() > len(padded):
-        raise DomainError(f"each length must be from 1 to {len(padded)}, got {sizes.tolist()}")
+    if sizes.min() < 1 or sizes.max() > leading[0]:
+        raise DomainError(f"each length must be from 1 to {leading[0]}, got {sizes.tolist()}")
     if enforce_sorted and (np.diff(sizes) > 0).any():
         raise DomainError(f"lengths must not increase, got {sizes.tolist()}; pass enforce_sorted=False")
     order = np.arange(len(sizes)) if enforce_sorted else introsort(-sizes[None])[0]
     is_present = np.arange(sizes.max())[:, None] < sizes[order]
     steps, ranks = is_present.nonzero()
-    data = padded.flatten(0, 1).index_select(0, _indices(steps * len(sizes) + order[ranks], input.device))
-    return PackedSequence(data, _indices(is_present.sum(1)), None if enforce_sorted else _indices(order, input.device))
+    places = _indices(steps, input.device), _indices(order[ranks], input.device)
+    orders = [] if enforce_sorted else [_indices(each, input.device) for each in (order, order.argsort())]
+    return PackedSequence(_gather(input, places[::-1] if batch_first else places), _indices(is_present.sum(1)), *orders)
 
 
 def _indices(array: Any, device: Any = "cpu") -> Tensor:
     """As in PyTorch, lengths and batch sizes stay on the CPU."""
-    return tensor(array, dtype=dtypes.int64, device=device)
+    return tensor(np.ascontiguousarray(array), dtype=dtypes.int64, device=device)
 
 
 def pad_packed_sequence(
@@ -109,14 +111,13 @@ def pad_packed_sequence(
     is_present = np.arange(sizes[0]) < np.pad(sizes, (0, (total_length or len(sizes)) - len(sizes)))[:, None]
     sources = np.full(is_present.shape, len(data))
     sources[is_present] = np.arange(len(data))
-    rows, lengths = _indices(sources, data.device), _indices(is_present.sum(0))
-    if sequence.unsorted_indices is not None:
-        rows, lengths = rows[:, sequence.unsorted_indices], lengths[sequence.unsorted_indices.cpu()]
+    order = slice(None) if sequence.unsorted_indices is None else _listed(sequence.unsorted_indices)
+    sources, lengths = sources[:, order], _indices(is_present.sum(0)[order])
     table = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
     # The orders in memory are PyTorch's, which decide what can be viewed and how a dropout draws.
     if batch_first and sequence.unsorted_indices is not None:
-        return table.index_select(0, rows.t().flatten()).unflatten(0, rows.shape[::-1]), lengths
-    padded = table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return _gather(table, (_indices(sources.T, data.device),)), lengths
+    padded = _gather(table, (_indices(sources, data.device),))
     return padded.transpose(0, 1) if batch_first else padded, lengths
 
 
