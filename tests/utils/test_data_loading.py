@@ -10,6 +10,7 @@ import torch
 from support.comparison import assert_same
 
 import rushlight
+from rushlight._core import calls
 from rushlight.utils import data
 
 pytestmark = [
@@ -182,6 +183,18 @@ def test_a_batch_has_its_own_memory_and_is_made_by_ops_that_modes_see(as_samples
     with Watching():
         next(iter(loader))
     assert {"stack", "__getitem__"} & set(called)
+
+
+def test_a_sweep_over_a_tensors_rows_is_right_and_leaves_the_cache_of_calls_alone():
+    def batches(lib):
+        x = lib.arange(3000.0).view(500, 2, 3)[7:]
+        samples = [(x[at], x[at, 1], x[at : at + 2], x[at, 0, 2], x[at, :0], x.mT[at]) for at in range(490, 99, -2)]
+        samples[3][0].mul_(2)
+        return list(lib.utils.data.DataLoader(samples, 32)), x
+
+    calls.forget_calls()
+    assert_same(batches(rushlight), batches(torch))
+    assert len(calls._remembered) < 100
 
 
 def test_an_index_beyond_a_tensor_dataset_is_named():

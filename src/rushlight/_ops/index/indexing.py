@@ -46,6 +46,7 @@ BasicKey = tuple[Any, ...]
 """Integers, None, Ellipsis, and (start, stop, step) for slices, which cannot be hashed before Python 3.12."""
 
 WHOLE = (None, None, None)
+_FEW_POSITIONS = 64  # that a model's code may name again and again
 _MASKS = (dtypes.bool, dtypes.uint8)
 _PLAIN_BOUNDS = frozenset({int, Dim, type(None)})
 
@@ -265,6 +266,24 @@ def _trimmed(values: Tensor, ndim: int) -> Tensor:
     return with_shape(values, shape[extra:]) if extra > 0 and shape[:extra] == (1,) * extra else values
 
 
+def _is_unrecorded(x: Tensor) -> bool:
+    """Whether no interpreter would see a view of it. A dataset takes each view once, so a `Call` would not pay."""
+    if x._requires_grad or x._storage.owner is not None or (x._view is not None and x._view.base._requires_grad):
+        return False
+    return thread.deferral is None and thread.tracer is None and not thread.transforms
+
+
+def _starts_far(key: BasicKey) -> bool:
+    start = key and (key[0][0] if type(key[0]) is tuple else key[0])
+    return type(start) is int and start >= _FEW_POSITIONS
+
+
+@functools.lru_cache(maxsize=256)
+def _rows_of(x: Layout, count: int | None) -> Layout:
+    """With no count, one row without its dimension."""
+    return x.restrided(x.shape[1:], x.strides[1:]) if count is None else x.restrided((count, *x.shape[1:]), x.strides)
+
+
 def _overridden_item(x: Tensor, key: Any) -> Any:
     return call_overrides(__getitem__, operands((x, key), {}), (x, key), {})
 
@@ -273,6 +292,13 @@ def _overridden_item(x: Tensor, key: Any) -> Any:
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     if hook_users and is_hooked((self, key), {}) and is_overridden((self, key), {}):
         return _overridden_item(self, key)
+    if type(key) is int and (own := self._layout).ndim and _is_unrecorded(self) and 0 <= key < own.shape[0]:
+        return sliced._view(self, ((key,),), (_rows_of(own, None), key * own.strides[0]), None)
+    if type(key) is slice and type(start := key.start) is type(stop := key.stop) is int and key.step is None:
+        own = self._layout
+        if own.ndim and _is_unrecorded(self) and 0 <= start <= stop <= own.shape[0]:
+            placed = _rows_of(own, stop - start), start * own.strides[0]
+            return sliced._view(self, (((start, stop, None),),), placed, None)
     picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
     if picks_rows and self._layout.ndim and (self._layout.contiguous or self._layout.ndim < 3):
         rows = positions(key, 0, self._layout.shape[0], wraps=True)
@@ -280,6 +306,8 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     try:
         items, advanced = _parsed(self, key)
         if not advanced:
+            if _starts_far(items) and _is_unrecorded(self):
+                return sliced._view(self, (items,), sliced._place(self._layout, items), None)
             return sliced.apply((self, items))
         target, tensors = split_key(self, items)
         selection = Selection(target, tensors)

@@ -130,8 +130,9 @@ def pad_sequence(
         raise DomainError("expected at least one sequence")
     if padding_side not in ("left", "right"):
         raise DomainError(f"padding_side must be 'left' or 'right', got {padding_side!r}")
-    first, lengths = listed[0], np.array([len(each) for each in listed])
-    listed = [each if each.dtype is first.dtype else each.to(first.dtype) for each in listed]
+    first, lengths = listed[0], np.array(list(map(len, listed)))
+    if len({each._layout.dtype for each in listed}) > 1:
+        listed = [each.to(first.dtype) for each in listed]
     table = cat([*listed, first.new_full((1, *first.shape[1:]), padding_value)])
     steps = np.arange(lengths.max())[:, None] - (lengths.max() - lengths if padding_side == "left" else 0)
     rows = np.where((steps >= 0) & (steps < lengths), steps + lengths.cumsum() - lengths, lengths.sum())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 import rushlight
 from rushlight._core.errors import ArgumentError, ShapeError
 from rushlight._core.interpreters import is_capturing, thread
-from rushlight._core.storage import Storage
+from rushlight._core.op import needs_tape, readable
+from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, holding
 
 _NOT_NUMBERS = "SUO"  # NumPy's kinds for bytes, text and objects
@@ -59,19 +60,27 @@ def default_convert(data: Any) -> Any:
     return data
 
 
-def are_plain(tensors: Iterable[Any]) -> bool:
+def are_plain(tensors: Sequence[Any]) -> bool:
     """Whether these are tensors whose elements can be moved as arrays, with nothing to see that no op was called."""
-    if thread.modes or thread.deferral is not None or is_capturing():
+    if thread.modes or thread.deferral is not None or is_capturing() or set(map(type, tensors)) != {Tensor}:
         return False
-    for each in tensors:
-        if type(each) is not Tensor or each.requires_grad or type(each._storage) is not Storage or each._array is None:
-            return False
-    return True
+    storages = {each._storage for each in tensors}
+    return not needs_tape(tensors) and all(type(each) is Storage and each.memory is not None for each in storages)
+
+
+def _stacked_arrays(tensors: Sequence[Tensor]) -> Array:
+    """They have one layout. The rows of one tensor are picked from it at once, with no array for each."""
+    own, storage = tensors[0]._layout, tensors[0]._storage
+    offsets = [each._offset for each in tensors if each._storage is storage]
+    if len(offsets) < len(tensors) or not own.numel:
+        return np.array([readable(each) for each in tensors])
+    shape, strides = (max(offsets) + 1, *own.shape), (own.dtype.itemsize, *own.byte_strides)
+    return np.ndarray(shape, own.dtype._numpy, storage.array, 0, strides)[np.array(offsets)]
 
 
 def _stacked(tensors: Sequence[Any]) -> Tensor:
     if are_plain(tensors) and len({each._layout for each in tensors}) == 1 and tensors[0].is_contiguous():
-        return holding(np.array([each._array for each in tensors]))
+        return holding(_stacked_arrays(tensors))
     if any(isinstance(each, Tensor) and each.shape != tensors[0].shape for each in tensors):
         raise _unequal("shape", [tuple(np.shape(each)) for each in tensors])
     return rushlight.stack(list(tensors))
