@@ -17,6 +17,7 @@ from rushlight._core.kernel_scripts import Script, script_of
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._collector import STRIDE, allowance
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._nodes import (
     Edge,
@@ -279,7 +280,9 @@ def record_node(blueprint: Blueprint, args: Sequence[Any], result: Any, edges: l
     node._edges = edges
     node._layouts = blueprint.layouts
     node._inputs = inputs
-    node._sequence = _next()
+    node._sequence = sequence = _next()
+    if not sequence % STRIDE:
+        allowance.sample(node)
     node._called = blueprint.form.op.name
     node._hooks = None
     node._released = False

@@ -61,7 +61,6 @@ class _StepTracer(Tracer):
 
     def run(self, kind: Kind, sizes: Shape, operands: list[Tensor], numbers: list[Any], scalars: list[Any]) -> Any:
         """`scalars` has a tensor for each number that is an input, and None for the others."""
-        self.step_location = kind.location
         self.varying = {at: each for at, each in zip(kind.numbers_at, scalars, strict=True) if each is not None}
         if self.varying and kind.op is primitives.full:
             shape, _, dtype = resized(kind.example, iter(sizes).__next__)
@@ -94,6 +93,7 @@ def _traced(
             if (kind := step.kind).op is not None:
                 own, used = tuple([take() for _ in step.sizes]), list(itertools.islice(positions, len(kind.numbers_at)))
                 given = [values[each] for each in operands], [numbers[at] for at in used], list(map(scalars.get, used))
+                tracer.step_location = step.location
                 results = as_results(kind, tracer.run(kind, own, *given))
                 values[slot : slot + len(results)] = results
     assert not tracer.captures, "a bundle uses a tensor that is not its argument"

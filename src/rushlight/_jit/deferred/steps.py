@@ -53,7 +53,6 @@ class Kind:
         self, op: Any, example: Arguments, places: Sequence[Place], numbers_at: Sequence[int], written: int
     ) -> None:
         self.op, self.example, self.places, self.numbers_at, self.written = op, example, places, numbers_at, written
-        self.location = user_location()  # where it first came
         self.has_lists = tuple in map(type, places)
         self.is_view = isinstance(op, ViewOp)
         self.size: int = op.size if type(op) is Bundle else not self.is_view  # in ops
@@ -85,7 +84,7 @@ class Step:
 
     __slots__ = (
         *("kind", "sizes", "role", "call", "run", "results", "result", "tensors_at", "numbers_at", "is_special"),
-        *("cost", "divides", "is_large", "is_inexact", "most_cost", "is_skipped"),
+        *("cost", "divides", "is_large", "is_inexact", "most_cost", "is_skipped", "location"),
     )
     kind: Kind
     sizes: tuple[int, ...]
@@ -100,6 +99,7 @@ class Step:
 
     def __init__(self, role: Role, call: Call | None = None) -> None:
         self.role, self.call = role, call
+        self.location = user_location() if role is Role.RECORD else None  # where it first came
         self.is_special = True  # whether the recorder must look at more than its operands
         self.divides = False  # integers, so that it is recorded only when the divisor is known to have no zero
         # These describe the recordings that begin with it.
