@@ -37,7 +37,6 @@ def check_probability(p: float) -> None:
 @pointwise(
     "_dropped(Tensor kept, Tensor self, Scalar boost) -> Tensor",
     promote=CONDITIONAL,
-    vjp={"self": lambda grad, kept, boost: dropped.apply((kept, grad, boost))},
     decomposition=lambda kept, x, boost: select(kept, x * boost, x * 0),
     is_exact=True,
     work=2,
@@ -45,6 +44,9 @@ def check_probability(p: float) -> None:
 def dropped(kept: Array, x: Array, boost: Array) -> Array:
     """x times `boost` where it is kept, and times zero elsewhere. A graph stores only the bools for the derivative."""
     return x * (kept * boost)
+
+
+dropped.vjp("self")(lambda grad, kept, boost: dropped.apply((kept, grad, boost)))
 
 
 @functools.lru_cache(maxsize=256)

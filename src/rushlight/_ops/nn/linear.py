@@ -71,10 +71,6 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @primitive(
     "_linear_input(Tensor grad, Tensor weight) -> Tensor",
     infer=lambda grad, weight: layout((*grad.shape[:-1], weight.shape[1]), grad.dtype),
-    vjp={
-        "grad": lambda outer, weight: linear.apply((outer, weight, None)),
-        "weight": lambda outer, grad: gradient(linear_weight, grad, outer),
-    },
     takes_complex=True,
 )
 def linear_input(grad: Array, weight: Array) -> Array:
@@ -90,16 +86,18 @@ def _linear_input(grad: Tensor, weight: Tensor) -> Tensor:
 @primitive(
     "_linear_weight(Tensor grad, Tensor input) -> Tensor",
     infer=lambda grad, x: layout((grad.shape[-1], x.shape[-1]), grad.dtype),
-    vjp={
-        "grad": lambda outer, input: linear.apply((input, outer, None)),
-        "input": lambda outer, grad: gradient(linear_input, grad, outer),
-    },
     decomposition=lambda grad, x: _matmul(_as_matrix(grad).t(), _as_matrix(x)),
     takes_complex=True,
 )
 def linear_weight(grad: Array, x: Array) -> Array:
     """The gradient of `linear`'s weight."""
     return _matmul.kernel(grad.T, x) if x.ndim == 2 else _matmul.kernel(_as_rows(grad).T, _as_rows(x))
+
+
+linear_input.vjp("grad")(lambda outer, weight: linear.apply((outer, weight, None)))
+linear_input.vjp("weight")(lambda outer, grad: gradient(linear_weight, grad, outer))
+linear_weight.vjp("grad")(lambda outer, input: linear.apply((input, outer, None)))
+linear_weight.vjp("input")(lambda outer, grad: gradient(linear_input, grad, outer))
 
 
 @linear.vjp("input")

@@ -57,7 +57,6 @@ def _softmax(x: Tensor, dims: Shape) -> Tensor:
 @primitive(
     "_log_softmax(Tensor self, int[] dims) -> Tensor",
     infer=same_shape,
-    vjp=lambda grad, out, dims: gradient(_log_softmax_backward, grad, out, dims),
     work=6,
 )
 def log_softmax_along(x: Array, dims: Shape) -> Array:
@@ -73,6 +72,9 @@ def log_softmax_along(x: Array, dims: Shape) -> Array:
 )
 def _log_softmax_backward(grad: Array, out: Array, dims: Shape) -> Array:
     return grad - np.exp(out) * _sum.kernel(grad, dims)
+
+
+log_softmax_along.vjp("self")(lambda grad, out, dims: gradient(_log_softmax_backward, grad, out, dims))
 
 
 @log_softmax_along.decomposes

@@ -142,9 +142,9 @@ def _new_state(*args: Any) -> Matrices:
 
 
 def _step_gradients(to_hidden: Matrix, to_memory: Matrix | None, *args: Any) -> Matrices:
-    *operands, mode, needs = args
+    fed, recurrent, hidden, memory, mode, needs = args
     grads = (to_hidden,) if to_memory is None else (to_hidden, to_memory)
-    to_fed, to_recurrent, to_hidden, rest = CELLS[mode].backward(_step(*operands, mode)[1], *grads)
+    to_fed, to_recurrent, to_hidden, rest = CELLS[mode].backward(_step(fed, recurrent, hidden, memory, mode)[1], *grads)
     if to_recurrent is to_fed and needs[0] and needs[1] and not isinstance(to_fed, Tensor):
         to_recurrent = to_fed.copy()
     return tuple(itertools.compress((to_fed, to_recurrent, to_hidden, *rest), needs))
