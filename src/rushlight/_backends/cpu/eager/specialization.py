@@ -12,7 +12,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.location import warn
-from rushlight._core.op import Function
+from rushlight._core.op import Function, KernelOp
 from rushlight._core.sizes import SizeScope
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.graph import Graph
@@ -92,10 +92,17 @@ def _trace(
 
 
 def _compile(graph: Graph, updates: dict[int, int]) -> Executable | None:
-    from rushlight._backends.loops.expressions import DIVISIONS, FROM_LIBM
-
-    # These take a call for each element, where NumPy has vector code.
-    if not all(NativeEvaluator._knows(node.op) and node.op not in (*FROM_LIBM, *DIVISIONS) for node in graph.nodes):
+    if not all(_is_native(node.op) for node in graph.nodes):
         return None
     executable = NativeEvaluator().compile(graph, updates)
     return executable if executable.kernel_count and not executable.fallback_ops else None
+
+
+def _is_native(op: KernelOp) -> bool:
+    """Most ops say so, which spares a plan that is on disk the import of the planner."""
+    if op.decomposition is not None or op.is_exact or op.work:
+        return True
+    from rushlight._backends.loops.expressions import DIVISIONS, FROM_LIBM
+
+    # These take a call for each element, where NumPy has vector code.
+    return NativeEvaluator._knows(op) and op not in (*FROM_LIBM, *DIVISIONS)
