@@ -62,3 +62,13 @@ def test_kernels_overflow_in_silence():
     x = rushlight.tensor([0.0, 1e38], requires_grad=True)
     (x.log() + x * 3e38 + x * 3e38 + x * 3e38).sum().backward()
     assert x.grad.tolist() == [math.inf, math.inf]
+
+
+def test_a_gradient_is_copied_only_if_something_else_has_it():
+    kept, shared, seen = rushlight.ones(3, requires_grad=True), rushlight.ones(3, requires_grad=True), []
+    kept.register_hook(lambda grad: seen.append(id(grad)))
+    shared.register_hook(seen.append)
+    ((kept * 2).sum() + (shared * 2).sum()).backward()
+    (held,) = [each for each in seen if rushlight.is_tensor(each)]
+    shared.grad.zero_()
+    assert held.eq(2).all() and id(kept.grad) in [each for each in seen if each is not held]

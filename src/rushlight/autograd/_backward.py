@@ -79,7 +79,8 @@ def _store(found: dict[Key, tuple[Any, Tensor]], create_graph: bool) -> None:
         for key in list(found):
             leaf, gradient = found.pop(key)  # each is freed as soon as it is stored
             if isinstance(leaf, Tensor):
-                accumulate(leaf, gradient, is_given=sys.getrefcount(gradient) == sys.getrefcount(alone))
+                is_given = sys.getrefcount(gradient) == sys.getrefcount(alone)  # before it is an argument too
+                accumulate(leaf, gradient, is_given)
                 for hook in list(leaf._hooks.after.values()) if leaf._hooks else ():
                     hook(leaf)
 
