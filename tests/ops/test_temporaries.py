@@ -103,6 +103,14 @@ def test_values_and_the_random_stream_across_chunks(name, monkeypatch):
     assert_same(*both(lambda t: [ON_BYTES[name](t, small_integers(t, 64 * 23)), t.rand(2)]))
 
 
+def test_a_weight_is_initialised_with_no_second_copy(monkeypatch):
+    shrink_chunks(monkeypatch, 1 << 12)
+    weight = rushlight.nn.Parameter(rushlight.empty(512, 512))
+    assert peak_bytes(lambda: rushlight.nn.init.kaiming_normal_(weight)) < weight.nbytes // 4
+    with pytest.raises(RuntimeError, match="leaf"):
+        weight.uniform_()
+
+
 @pytest.mark.parametrize("name", ON_BYTES)
 def test_no_temporary_is_much_wider_than_the_data(name, monkeypatch):
     shrink_chunks(monkeypatch, 1 << 13)

@@ -20,6 +20,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_shape, layout
 from rushlight._core.limits import finfo, iinfo
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
+from rushlight._core.op import needs_tape
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -48,6 +49,17 @@ def _drawn(wanted: Layout, draw: Callable[[int], Tensor]) -> Tensor:
     with lock:
         samples = in_chunks(lambda _, count: in_dtype(draw(count), wanted.dtype), wanted.numel)
     return _as_tensor(samples, wanted)
+
+
+def _fill(x: Tensor, sample: Callable[[Layout], Tensor]) -> Tensor:
+    """A chunk at a time if that changes nothing, so that a large weight is initialised with no second copy."""
+    every = chunks(x._layout.numel)
+    if len(every) == 1 or not x._layout.contiguous or (thread.grad_enabled and needs_tape([x])):
+        return copy_into(x, sample(x._layout))
+    with lock:
+        for part in x.view(-1).split([count for _, count in every]):
+            copy_into(part, sample(part._layout))
+    return x
 
 
 @pointwise(
@@ -104,7 +116,7 @@ def rand_like(x: Tensor, generator: Generator | None, order: MemoryFormat | None
 @composite(f"uniform_(Tensor(a!) self, float from=0, float to=1, {_SOURCE}) -> Tensor(a!)", variants="method")
 def uniform_(x: Tensor, low: float, high: float, generator: Generator | None) -> Tensor:
     """Fill with numbers drawn uniformly from [from, to)."""
-    return copy_into(x, _uniform(x._layout, generator, low, high))
+    return _fill(x, lambda wanted: _uniform(wanted, generator, low, high))
 
 
 def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: float = 1) -> Tensor:
@@ -141,7 +153,7 @@ def randn_like(x: Tensor, generator: Generator | None, order: MemoryFormat | Non
 @composite(f"normal_(Tensor(a!) self, float mean=0, float std=1, {_SOURCE}) -> Tensor(a!)", variants="method")
 def normal_(x: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
     """Fill with numbers drawn from a normal distribution."""
-    return copy_into(x, _normal(x._layout, generator, mean, std))
+    return _fill(x, lambda wanted: _normal(wanted, generator, mean, std))
 
 
 @primitive(
@@ -231,19 +243,23 @@ def randint_like(
 @composite(f"random_(Tensor(a!) self, {_SOURCE}) -> Tensor(a!)", variants="method")
 def random_any_(x: Tensor, generator: Generator | None) -> Tensor:
     """Fill with integers drawn uniformly from 0 to the last that the dtype holds without gaps."""
-    return copy_into(x, _integers(x._layout, generator, 0, _exact_integers(x.dtype)[1] + 1, x.dtype.itemsize == 8))
+    return _fill(
+        x, lambda wanted: _integers(wanted, generator, 0, _exact_integers(x.dtype)[1] + 1, x.dtype.itemsize == 8)
+    )
 
 
 @composite(f"random_.to(Tensor(a!) self, int to, {_SOURCE}) -> Tensor(a!)", variants="method")
 def random_below_(x: Tensor, high: int, generator: Generator | None) -> Tensor:
     """Fill with integers drawn uniformly from [0, to)."""
-    return copy_into(x, _integers(x._layout, generator, 0, high))
+    return _fill(x, lambda wanted: _integers(wanted, generator, 0, high))
 
 
 @composite(f"random_.from(Tensor(a!) self, int from, int? to, {_SOURCE}) -> Tensor(a!)", variants="method")
 def random_(x: Tensor, low: int, high: int | None, generator: Generator | None) -> Tensor:
     """Fill with integers drawn uniformly from [from, to), where None is as far as the dtype goes."""
-    return copy_into(x, _integers(x._layout, generator, low, _exact_integers(x.dtype)[1] + 1 if high is None else high))
+    return _fill(
+        x, lambda wanted: _integers(wanted, generator, low, _exact_integers(x.dtype)[1] + 1 if high is None else high)
+    )
 
 
 @primitive(
@@ -323,7 +339,7 @@ def _exponential(wanted: Layout, generator: Generator | None, rate: float) -> Te
 @composite(f"exponential_(Tensor(a!) self, float lambd=1, {_SOURCE}) -> Tensor(a!)", variants="method")
 def exponential_(x: Tensor, rate: float, generator: Generator | None) -> Tensor:
     """Fill with numbers drawn from the exponential distribution of mean 1 / lambd."""
-    return copy_into(x, _exponential(x._layout, generator, rate))
+    return _fill(x, lambda wanted: _exponential(wanted, generator, rate))
 
 
 @composite(f"cauchy_(Tensor(a!) self, float median=0, float sigma=1, {_SOURCE}) -> Tensor(a!)", variants="method")

@@ -87,7 +87,9 @@ def _fractions(drawn: Array, double: bool) -> Array:
     """Numbers in [0, 1) from the low bits of each word, or of each two for float64."""
     if double:
         return ((drawn[0::2] & _HIGH_MASK) * 2.0**32 + drawn[1::2]) * 2.0**-_DOUBLE_BITS
-    return (drawn & _FLOAT_MASK).view(np.int32).astype(np.float32) * 2.0**-_FLOAT_BITS
+    fractions = (drawn & _FLOAT_MASK).view(np.int32).astype(np.float32)
+    fractions *= 2.0**-_FLOAT_BITS
+    return fractions
 
 
 @_fractions.decomposes
