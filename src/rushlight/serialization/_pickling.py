@@ -47,6 +47,7 @@ class _Pickler(pickle._Pickler):
     """
 
     write: Callable[[bytes], None]
+    memo: dict[int, tuple[int, object]]
     memoize: Callable[[object], None]
 
     def __init__(self, file: io.BytesIO, protocol: int) -> None:

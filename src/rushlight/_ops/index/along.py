@@ -54,7 +54,6 @@ def _zeros(like: Layout) -> Tensor:
     "_gather_along(Tensor self, int dim, Tensor index) -> Tensor",
     infer=lambda x, dim, index: layout(index.shape + x.shape[max(index.ndim, dim + 1) :], x.dtype),
     decomposition=lambda x, dim, index: _gather.apply((x, coordinates(index, dim))),
-    vjp=lambda grad, self_layout, dim, index: scatter_along.apply((_zeros(self_layout), dim, index, grad, True)),
     moves_only=True,
     takes_complex=True,
 )
@@ -93,6 +92,11 @@ def _put_along(base: Tensor, dim: int, index: Tensor, updates: Tensor, accumulat
 )
 def scatter_along(base: Array, dim: int, index: Array, updates: Array, accumulate: bool) -> Array:
     return _scatter.kernel(base, _whole_places(index, dim), updates, accumulate)
+
+
+@_gather_along.vjp("self")
+def _gather_along_vjp(grad: Tensor, self_layout: Layout, dim: int, index: Tensor) -> Tensor:
+    return scatter_along.apply((_zeros(self_layout), dim, index, grad, True))
 
 
 @scatter_along.vjp("self")
