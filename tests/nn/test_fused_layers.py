@@ -128,8 +128,8 @@ def test_one_trace_serves_other_sizes(name):
     varying.check(n=7, t=11)
 
 
-def test_dropout_is_three_ops_at_any_size():
-    assert count_ops(F.dropout, rushlight.ones(3, 4).t()) == 3
+def test_dropout_is_four_ops_at_any_size():
+    assert count_ops(F.dropout, rushlight.ones(3, 4).t()) == 4
     varying = Varying(F.dropout, SEQUENCE, grad=True, evaluator="reference", n=(5, 2, 64), t=(7, 2, 64))
     assert varying.serves(n=9, t=6)
 
@@ -145,6 +145,18 @@ def test_machine_code_drops_what_eager_mode_drops():
         rushlight.manual_seed(0)
         assert all(map(rushlight.equal, compiled(x), expected))
     assert compiled.stats.native_calls
+
+
+def test_a_probability_that_follows_a_schedule_needs_no_new_graph():
+    def run():
+        rushlight.manual_seed(0)
+        x = rushlight.ones(256, 256)
+        return [(F.dropout(x, 0.1 + step / 1000) > 0).sum().item() for step in range(300)]
+
+    expected = run()
+    with rushlight.deferred() as stats:
+        assert run() == expected
+    assert stats.compiles <= 2 and stats.native_flushes > 100
 
 
 def test_a_mask_may_change_before_the_backward_pass():

@@ -34,6 +34,7 @@ _FLOAT_BITS, _DOUBLE_BITS = 24, 53
 _FLOAT_MASK = (1 << _FLOAT_BITS) - 1
 _HALF_DOUBLE_BITS = _DOUBLE_BITS // 2
 _HIGH_MASK = (1 << (_DOUBLE_BITS - 32)) - 1  # of two words, the first is the high one
+_LIMIT = layout((), dtypes.int64)
 _LARGEST_RANGE_OF_ONE_WORD = (1 << 28) - 1
 
 
@@ -136,45 +137,46 @@ def trials(generator: Generator, wanted: Layout, probability: float) -> Tensor:
     """Whether each of `uniforms` in float64 is below the probability, in the memory order of a dense layout."""
     if thread.device is META:
         return with_strides(primitives.full(wanted.shape, False, dtypes.bool), wanted.strides)
+    # As a tensor it is data to a recording, so a probability that follows a schedule needs no new graph.
+    limit = primitives.filled(_LIMIT, math.ceil(probability * 2**_DOUBLE_BITS))
     with lock:
-        state, outcomes = _trials.apply((generator._state, wanted.shape, wanted.strides, probability))
+        state, outcomes = _trials.apply((generator._state, wanted.shape, wanted.strides, limit))
         copy_into.apply((generator._state, state))
     return outcomes if thread.device is None else moved(outcomes, thread.device)
 
 
-def _successes(high: Any, low: Any, probability: float) -> Any:
+def _successes(high: Any, low: Any, high_limit: Any, low_limit: Any) -> Any:
     """For arrays or tensors of words, without leaving 32-bit integers."""
-    high_limit, low_limit = divmod(math.ceil(probability * 2**_DOUBLE_BITS), 1 << 32)
     high = high & _HIGH_MASK
-    if not low_limit:
-        return high < high_limit
     return (high < high_limit) | ((high == high_limit) & (low < low_limit))
 
 
 @primitive(
-    "_trials(Tensor state, int[] shape, int[] strides, float probability) -> (Tensor, Tensor)",
+    "_trials(Tensor state, int[] shape, int[] strides, Tensor limit) -> (Tensor, Tensor)",
     infer=lambda state, shape, strides, _: (state.packed(), layout(shape, dtypes.bool, strides)),
     is_exact=True,
     work=lambda state, shape, *_: 25 * math.prod(shape) * (math.prod(shape) <= chunks.CHUNK),
 )
-def _trials(state: Array, shape: Shape, strides: Shape, probability: float) -> tuple[Array, Array]:
+def _trials(state: Array, shape: Shape, strides: Shape, limit: Array) -> tuple[Array, Array]:
     """The new state and the outcomes. Many are drawn a chunk at a time, since their words take eight times the room."""
     if (count := math.prod(shape)) <= chunks.CHUNK:
         state, pairs = twister.kernel(state, 2 * count)
-        outcomes = _successes(pairs[0::2], pairs[1::2], probability)
+        outcomes = _successes(pairs[0::2], pairs[1::2], *divmod(int(limit), 1 << 32))
     else:
         outcomes = np.empty(count, np.bool_)
         for start in range(0, count, chunks.CHUNK):
             part = outcomes[start : start + chunks.CHUNK]
-            state, part[:] = map(readable, _trials.evaluate((holding(state), part.shape, (1,), probability)))
+            state, part[:] = map(readable, _trials.evaluate((holding(state), part.shape, (1,), holding(limit))))
     return state, np.ndarray(shape, np.bool_, outcomes, 0, strides)
 
 
 @_trials.decomposes
-def _trials_in_ops(state: Tensor, shape: Shape, strides: Shape, probability: float) -> tuple[Tensor, Tensor]:
+def _trials_in_ops(state: Tensor, shape: Shape, strides: Shape, limit: Tensor) -> tuple[Tensor, Tensor]:
     state, pairs = twister(state, 2 * math.prod(shape))
     steps = tuple([2 * stride for stride in strides])  # in their shape, the outcomes fuse with what uses them
-    return state, _successes(laid_out(pairs, shape, steps), laid_out(pairs[1:], shape, steps), probability)
+    limit = limit.expand(shape)  # so that splitting it is part of the loop, and no kernel of its own
+    limits = in_dtype(limit >> 32, dtypes.uint32), in_dtype(limit, dtypes.uint32)
+    return state, _successes(laid_out(pairs, shape, steps), laid_out(pairs[1:], shape, steps), *limits)
 
 
 @view("_laid_out(Tensor(a) self, int[] shape, int[] strides) -> Tensor(a)")

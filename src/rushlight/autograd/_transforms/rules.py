@@ -127,8 +127,9 @@ def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
 
 
 @_rule("draw", streams._trials)
-def _trials_in_turn(op: Op, level: Batching, state: Tensor, shape: Shape, strides: Shape, chance: float) -> Any:
-    state, outcomes = op.apply((level.inner(state), (level.size, *shape), (max(math.prod(shape), 1), *strides), chance))
+def _trials_in_turn(op: Op, level: Batching, state: Tensor, shape: Shape, strides: Shape, limit: Tensor) -> Any:
+    batch = (level.size, *shape), (max(math.prod(shape), 1), *strides)
+    state, outcomes = op.apply((level.inner(state), *batch, level.inner(limit)))
     return level.invariant(state), level.batched(outcomes)
 
 
