@@ -68,6 +68,7 @@ def noisy(x):
 
 
 def test_pythons_settings_change_until_the_last_compile_ends():
+    gc.collect()
     sys.setswitchinterval(0.0041)
     before = settings()
     with compiling():
@@ -76,6 +77,16 @@ def test_pythons_settings_change_until_the_last_compile_ends():
         assert sys.getswitchinterval() == pytest.approx(SWITCH_INTERVAL)
         assert gc.get_threshold() == (COLLECTION_THRESHOLD, *before[1][1:])
     assert settings() == before
+
+
+def test_the_programs_threshold_comes_back_after_new_calls_and_tapes_in_a_compile():
+    gc.collect()
+    before = gc.get_threshold()
+    with compiling():
+        sums = [rushlight.ones(size, 7, 3, requires_grad=True).sum() for size in range(200)]
+    sums += [rushlight.ones(size, 7, 5).sum() for size in range(200)]
+    gc.collect()
+    assert gc.get_threshold() == before
 
 
 def test_settings_that_the_program_chooses_are_kept():

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 
+from rushlight._core.collector import allowance
 from rushlight._core.locking import lock
 
 SWITCH_INTERVAL = 1e-4
@@ -42,13 +42,10 @@ class _Override:
             self._write(values[0])
 
 
-_OVERRIDES = (
-    _Override(  # in whole microseconds, to which Python rounds it down
-        lambda: round(sys.getswitchinterval() * 1e6),
-        lambda microseconds: sys.setswitchinterval((microseconds + 0.5) / 1e6),
-        lambda own: min(own, round(SWITCH_INTERVAL * 1e6)),
-    ),
-    _Override(lambda: gc.get_threshold()[0], gc.set_threshold, lambda own: own and max(own, COLLECTION_THRESHOLD)),
+_switching = _Override(  # in whole microseconds, to which Python rounds it down
+    lambda: round(sys.getswitchinterval() * 1e6),
+    lambda microseconds: sys.setswitchinterval((microseconds + 0.5) / 1e6),
+    lambda own: min(own, round(SWITCH_INTERVAL * 1e6)),
 )
 _threads: list[int] = []  # an entry for each context that is open
 _entrance = threading.RLock()
@@ -61,16 +58,18 @@ def compiling() -> Iterator[None]:
     thread, depth = threading.get_ident(), _threads.count(threading.get_ident())
     try:
         with _entrance:
-            for override in () if _threads else _OVERRIDES:
-                override.begin()
+            if not _threads:
+                _switching.begin()
+                allowance.hold(COLLECTION_THRESHOLD)
             _threads.append(thread)
         yield
     finally:
         with _entrance:
             if _threads.count(thread) > depth:  # unless Ctrl-C came first
                 _threads.remove(thread)
-            for override in () if _threads else _OVERRIDES:
-                override.end()
+            if not _threads:
+                _switching.end()
+                allowance.hold(0)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from rushlight._core.collector import STRIDE, allowance
 from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments
@@ -25,7 +26,7 @@ class Call:
     Each interpreter keeps here what it would otherwise work out on every call.
     """
 
-    __slots__ = ("args", "blueprints", "numbers_at", "op", "places", "run", "step", "tensors_at")
+    __slots__ = ("__weakref__", "args", "blueprints", "numbers_at", "op", "places", "run", "step", "tensors_at")
 
     def __init__(self, op: Any, args: Arguments) -> None:
         described, places, numbers_at = list(args), list[Place](), []
@@ -74,6 +75,8 @@ def remember(table: dict[Hashable, Call], key: Hashable, call: Call) -> None:
         forget_calls()
     table[key] = call
     _remembered.append(table)
+    if len(_remembered) % STRIDE == 1:
+        allowance.sample(call)
 
 
 def forget_calls() -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core.calls import Call, Place
+from rushlight._core.collector import STRIDE, allowance
 from rushlight._core.derivatives import Rule
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError
@@ -17,7 +18,6 @@ from rushlight._core.kernel_scripts import Script, script_of
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
-from rushlight.autograd._collector import STRIDE, allowance
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._nodes import (
     Edge,

@@ -1,8 +1,9 @@
-"""Keeping the tape's objects from setting off Python's garbage collector.
+"""Keeping the objects of the tape and of the cache of calls from setting off Python's garbage collector.
 
 The collector runs when a program has made some hundreds of objects more than it has freed. A tape has thousands, with
 no cycle among them, and looking through them again and again would take as long as the ops do. So the threshold is
-raised by what a tape has added to the count, for as long as it lives. Other objects set the collector off as before.
+raised by what a tape has added to the count, for as long as it lives. The same goes for the calls that new sizes add
+to the cache, which would bring on collections of the whole heap. Other objects set the collector off as before.
 """
 
 from __future__ import annotations
@@ -12,15 +13,15 @@ import weakref
 from typing import Any
 
 STRIDE = 32
-"""One in so many nodes stands for those before it."""
-_MOST_A_STRIDE = 24 * STRIDE  # objects
-_MOST_SAMPLES = 512
+"""One in so many nodes or calls stands for those before it."""
+_MOST_A_STRIDE = 32 * STRIDE  # objects
+_MOST_SAMPLES = 768
 
 
 class _Allowance:
     def __init__(self) -> None:
         self._samples: dict[weakref.ref[Any], int] = {}  # nodes, and the objects that each stands for
-        self._total = self._count = 0
+        self._total = self._count = self._least = 0
         self._own = self._raised = -1  # the program's threshold, and the one in its place
 
     def sample(self, node: Any) -> None:
@@ -40,13 +41,18 @@ class _Allowance:
             self._samples, self._count = {}, 0
             self._set(0)
 
+    def hold(self, least: int) -> None:
+        """Keep the threshold at least so high, until this is called again."""
+        self._least = least
+        self._set(self._total)
+
     def _set(self, total: int) -> None:
-        threshold = gc.get_threshold()[0]
-        if threshold != self._raised:
+        raised, threshold = self._raised, gc.get_threshold()[0]
+        if threshold != raised == self._raised:  # the program has set it, and no other thread came in between
             self._own = threshold
         self._total = total = max(total, 0) if self._samples else 0
         # Zero turns the collector off. The next stride's objects are allowed for in advance.
-        self._raised = self._own and self._own + total + (_MOST_A_STRIDE if self._samples else 0)
+        self._raised = self._own and max(self._own + total + (_MOST_A_STRIDE if self._samples else 0), self._least)
         gc.set_threshold(self._raised)
 
 
