@@ -23,6 +23,8 @@ from rushlight._ops.nn.axis_maps import AxisMap, Table, axis_map, infer_mapped, 
 from rushlight._ops.nn.pooling import adaptive_avg_pool
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
 from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.shape.copies import in_format_of
+from rushlight._ops.shape.views import inverse, row_major
 
 _NEAREST = ("nearest", "nearest-exact")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
@@ -94,12 +96,26 @@ def _fixed_point_map(mapping: AxisMap) -> Table:
     return table(sources, np.trunc(weights * 2 ** _fraction_bits(mapping) + np.copysign(0.5, weights)), length)
 
 
-@composite("_map_bytes(Tensor self, int dim, Any mapping) -> Tensor", infer=infer_mapped, vjp=None, work=12)
+@composite(
+    "_map_bytes(Tensor self, int dim, Any mapping) -> Tensor",
+    infer=lambda x, dim, mapping: infer_mapped(x, dim, mapping).packed(dtypes.uint8),
+    vjp=None,
+    work=12,
+)
 def _map_bytes(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
     """Bytes are blended in fixed point and rounded after each axis, which gives PyTorch's pixels exactly."""
     merged = transpose_of(transpose_of(mapping))  # so that each element has one weight, which is rounded once
     total, bits = map_axis.apply((x.int(), dim, _fixed_point_map(merged))), _fraction_bits(merged)
     return ((total + (1 << bits - 1)) >> bits).clamp(0, 255).to(dtypes.uint8)
+
+
+def _resized_bytes(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
+    """Whole rows are blended a vector at a time, which repays transposing an image to make rows of its columns."""
+    if dim == 2:
+        return _map_bytes.apply((x, dim, mapping))
+    order = (3, 1, 0, 2) if x._layout.channels_last else (3, 0, 1, 2)
+    columns = _map_bytes.apply((row_major(x.int().permute(order)), 0, mapping))
+    return in_format_of(columns.int().permute(inverse(order)), x)
 
 
 def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
@@ -186,8 +202,8 @@ def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned
             mapping = _filtering_map(length, size, step, mode)
         else:
             mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, precision)
-        result = (_map_bytes if is_bytes else map_axis).apply((result, dim, mapping))
-    return x.clone() if result is x else in_dtype(result, x.dtype)
+        result = _resized_bytes(result, dim, mapping) if is_bytes else map_axis.apply((result, dim, mapping))
+    return x.clone() if result is x else in_format_of(in_dtype(result, x.dtype), x)
 
 
 _TARGET = "Tensor input, Any size=None, Any scale_factor=None"
