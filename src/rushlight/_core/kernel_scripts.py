@@ -96,7 +96,8 @@ class _Writer:
                 given.setdefault(result, f"_alias(tensor{at}, {self._constant(result._layout)}, {result._offset})")
         self._lines.append(f"return [{', '.join(['None' if each is None else given[each] for each in results])}]")
         header = f"def script({', '.join([given[each] for each in arguments])}):"
-        exec("\n    ".join([header, *self._lines]), self._constants)
+        # Under a name in the package, so that no error or warning takes it for the user's code.
+        exec(compile("\n    ".join([header, *self._lines]), f"{__file__}:script", "exec"), self._constants)
         return functools.partial(quietly, self._constants.pop("script"))
 
     def _placeholder(self, layout: Layout) -> tuple[Tensor, int]:

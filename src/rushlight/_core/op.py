@@ -396,7 +396,7 @@ class KernelOp(Op):
     def prepare(self, call: Call) -> Run:
         if not call.is_on_cpu:
             return self.evaluate_on_device
-        layouts = self.infer and self.infer(*call.args)
+        layouts: Any = self.infer and self.infer(*call.args)
         has_halves = any([each.dtype.itemsize <= 2 and each.dtype.is_floating_point for each in call.layouts])  # noqa: C419
         kernel = self.compute if has_halves else self.kernel
         expected = layouts.dtype._numpy if type(layouts) is Layout else NotImplemented

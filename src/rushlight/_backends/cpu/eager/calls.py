@@ -54,7 +54,8 @@ class _Calls:
         elif isinstance(function, KernelOp):
             if self._numbers:  # the op would not take a tensor for one
                 raise Unsuitable
-            function, self._tensors = applying(function), function.tensors
+            self._tensors = function.tensors
+            function = applying(function)
         self._number_dtype = number.dtype._numpy
         is_one_run = is_elementwise and all(each.ndim == 1 for each in args if type(each) is Layout)
         args = tuple([number if type(arg) is type else arg for arg in args])
