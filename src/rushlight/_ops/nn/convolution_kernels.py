@@ -15,7 +15,6 @@ from rushlight._ops.matmul_kernel import matmul_arrays
 
 PATCH_BYTES = 1 << 22
 """The size of a matrix of patches, unless the weight is larger."""
-_FEW_TERMS = 24  # a product of fewer is too short for BLAS
 
 
 class Sliding(NamedTuple):
@@ -82,14 +81,6 @@ def _patches(x: Array, chunk: _Chunk, kernel: Shape, sliding: Sliding) -> Array:
     return np.ndarray(shape, x.dtype, band, 0, (group, row * dilation, term, row * stride, item))
 
 
-def _tap_runs(weight: Shape, sliding: Sliding) -> list[slice]:
-    """The taps down that each product takes. One at a time spares copying patches, at the price of adding results."""
-    filters, channels, down, across = weight
-    if sliding.stride[0] == 1 and channels * across >= max(filters // sliding.groups, _FEW_TERMS):
-        return [slice(tap, tap + 1) for tap in range(down)]
-    return [slice(down)]
-
-
 def _by_group(array: Array, groups: int, row_axes: int = 1) -> Array:
     """One matrix for each group, whose rows are its share of the leading axes."""
     return array.reshape(groups, math.prod(array.shape[:row_axes]) // groups, math.prod(array.shape[row_axes:]))
@@ -97,14 +88,10 @@ def _by_group(array: Array, groups: int, row_axes: int = 1) -> Array:
 
 def convolve(x: Array, weight: Array, size: Shape, sliding: Sliding) -> Array:
     result, groups = np.empty((len(x), len(weight), *size), x.dtype), sliding.groups
-    runs = _tap_runs(weight.shape, sliding)
-    filters = [_by_group(weight[:, :, run].swapaxes(1, 2), groups) for run in runs]
+    filters = _by_group(weight.swapaxes(1, 2), groups)
     for chunk in _chunks(result.shape, weight.shape, groups, x.itemsize):
         patches, part = _patches(x, chunk, weight.shape[2:], sliding), chunk.of(result)
-        total = matmul_arrays(filters[0], _by_group(patches[:, runs[0]], groups, 3))
-        for run, matrix in zip(runs[1:], filters[1:], strict=True):
-            total += matmul_arrays(matrix, _by_group(patches[:, run], groups, 3))
-        part[...] = total.reshape(part.shape)
+        part[...] = matmul_arrays(filters, _by_group(patches, groups, 3)).reshape(part.shape)
     return result
 
 
@@ -136,13 +123,8 @@ def spread(output: Array, weight: Array, size: Shape, sliding: Sliding) -> Array
 def correlate(x: Array, output: Array, kernel: Shape, sliding: Sliding) -> Array:
     """The transpose of `convolve` as a map of its weight."""
     result, groups = np.zeros((output.shape[1], x.shape[1] // sliding.groups, *kernel), x.dtype), sliding.groups
-    runs = _tap_runs(result.shape, sliding)
-    parts = [result[:, :, run].swapaxes(1, 2) for run in runs]
-    totals = [np.zeros(_by_group(part, groups).shape, x.dtype) for part in parts]
+    by_row = result.swapaxes(1, 2)
     for chunk in _chunks(output.shape, result.shape, groups, x.itemsize):
         patches, grads = _patches(x, chunk, kernel, sliding), _by_group(chunk.of(output), groups)
-        for run, total in zip(runs, totals, strict=True):
-            total += matmul_arrays(grads, _by_group(patches[:, run], groups, 3).swapaxes(1, 2))
-    for part, total in zip(parts, totals, strict=True):
-        part[...] = total.reshape(part.shape)
+        by_row += matmul_arrays(grads, _by_group(patches, groups, 3).swapaxes(1, 2)).reshape(by_row.shape)
     return result
