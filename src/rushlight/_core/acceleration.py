@@ -29,6 +29,7 @@ class Request(NamedTuple):
     is_exact: bool  # whether NumPy and machine code give the same bits
     is_elementwise: bool = False  # whether it may be given the same elements in any shape and order
     written: int = 0  # how many of the first tensors it changes. The caller sees to their versions.
+    is_urgent: bool = False  # see `Properties`
 
     @property
     def is_large(self) -> bool:

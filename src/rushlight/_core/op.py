@@ -321,6 +321,7 @@ class Properties(TypedDict, total=False):
     # What machine code saves a call (see `acceleration`): so many passes over the largest operand or result, or a
     # function of the shape rule's arguments. By default one pass, or four if arithmetic is decomposed.
     work: float | Function
+    is_urgent: bool  # its kernel needs as much compiled, for products, so a heavy call never waits for its own code
     few_valued: Function  # maps the arguments to sizes for each of whose values eager mode is to make its own code
     batched: bool  # it treats leading dimensions alike, so `vmap` can add one
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
@@ -359,6 +360,7 @@ class KernelOp(Op):
         self.moves_only = properties.get("moves_only", False)
         self.is_exact = properties.get("is_exact", self.moves_only)
         self.few_valued = properties.get("few_valued")
+        self.is_urgent = properties.get("is_urgent", False)
         self.work = properties.get("work")
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
         self.batched = properties.get("batched", False)
@@ -436,7 +438,7 @@ class KernelOp(Op):
         if not self.moves_only and any(each.dtype in dtypes.HALVES for each in layouts):
             work *= _SLOWNESS_OF_HALVES
         is_exact = self.is_exact or not any(each.dtype._is_inexact for each in layouts)
-        request = Request(self, call.args, results, work, is_exact, self.is_elementwise)
+        request = Request(self, call.args, results, work, is_exact, self.is_elementwise, is_urgent=self.is_urgent)
         return request if request.is_large and self.is_built_in else None
 
     def evaluate_on_device(self, args: Arguments) -> Any:

@@ -47,6 +47,7 @@ def _with_bias(images: Array, bias: Array | None) -> Array:
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
     work=lambda x, weight, bias, size, sliding: _work(x.shape[0], size, weight.shape, sliding),
+    is_urgent=True,
 )
 def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
     return _with_bias(convolve(x, weight, size, sliding), bias)
@@ -58,6 +59,7 @@ def _conv(x: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sli
     vjp={"bias": lambda grad: grad.sum((0, 2, 3))},
     takes_complex=True,
     work=lambda y, weight, bias, size, sliding: _work(y.shape[0], y.shape[2:], weight.shape, sliding),
+    is_urgent=True,
 )
 def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, sliding: Sliding) -> Array:
     return _with_bias(spread(y, weight, size, sliding), bias)
@@ -70,6 +72,7 @@ def _conv_transpose(y: Array, weight: Array, bias: Array | None, size: Shape, sl
     work=lambda x, y, size, sliding: _work(
         y.shape[0], y.shape[2:], (y.shape[1], x.shape[1] // sliding.groups, *size), sliding
     ),
+    is_urgent=True,
 )
 def _conv_weight(x: Array, y: Array, size: Shape, sliding: Sliding) -> Array:
     return correlate(x, y, size, sliding)

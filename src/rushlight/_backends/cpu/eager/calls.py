@@ -37,7 +37,7 @@ class _Calls:
     """Threads can share it."""
 
     def __init__(self, request: Request, fallback: Run) -> None:
-        function, args, results, self._work, is_exact, is_elementwise, self._written = request
+        function, args, results, self._work, is_exact, is_elementwise, self._written, is_urgent = request
         self._fallback, self._gives_tuple = fallback, type(results) is tuple
         self._results = results = results if self._gives_tuple else (results,)
         self._tensors: Callable[[Arguments], Sequence[Tensor]] = _picking(args, Layout)
@@ -60,7 +60,7 @@ class _Calls:
         is_one_run = is_elementwise and all(each.ndim == 1 for each in args if type(each) is Layout)
         args = tuple([number if type(arg) is type else arg for arg in args])
         signature, self._sizes = signature_of(args, results, is_one_run)
-        self._family = policy.family_of(function, signature, self._written, is_exact)
+        self._family = policy.family_of(function, signature, self._written, is_exact, is_urgent)
         self._code: Specialization | None = None
 
     def run(self, args: Arguments) -> Any:

@@ -46,10 +46,10 @@ def _unpaid_compiles(function: Function, operands: Signature) -> _Total:
 class Family:
     """The calls of a function that have one signature, and the code that has been made for them."""
 
-    def __init__(self, function: Function, signature: Signature, written: int, is_exact: bool) -> None:
+    def __init__(self, function: Function, signature: Signature, written: int, is_exact: bool, is_urgent: bool) -> None:
         self._specialize = functools.partial(Specialization, function, signature, written=written)
         self._made: list[Specialization] = []
-        self._is_exact = is_exact
+        self._is_exact, self._is_urgent = is_exact, is_urgent
         self._work: Any = _Total() if is_exact else _TotalOfThread()  # how threads interleave must change no bit
         self._unpaid = _unpaid_compiles(function, signature.without_attributes())
 
@@ -57,10 +57,10 @@ class Family:
         """Count a call, and tell whether it is to run as machine code."""
         total = self._work
         total.amount += work
-        return total.amount >= COMPILE_WORK or self._must_keep_bits()
+        return total.amount >= COMPILE_WORK or self._cannot_wait()
 
-    def _must_keep_bits(self) -> bool:
-        return not self._is_exact and not precedes_graph()
+    def _cannot_wait(self) -> bool:
+        return not self._is_exact and (self._is_urgent or not precedes_graph())
 
     def code_for(self, sizes: Shape, work: float) -> Specialization | None:
         """None if there is none yet, and too much has been compiled."""
@@ -71,7 +71,7 @@ class Family:
             if _waiting_for_compiler.amount < LOADING_WORK:
                 return None
         if self._work.amount < COMPILE_WORK * (len(self._made) + 1):
-            if not self._must_keep_bits() or self._unpaid.amount >= MOST_UNPAID:
+            if not self._cannot_wait() or self._unpaid.amount >= MOST_UNPAID:
                 return None
             self._unpaid.amount += 1
         return self.specialized(sizes)

@@ -40,5 +40,5 @@ def _prepared(element: np.dtype[Any], *geometry: Shape) -> tuple[Specialization,
         operands.append(layout(shape, dtype, tuple([stride // dtype.itemsize for stride in strides])))
     result = layout((*geometry[0][:-1], geometry[2][-1]), dtype)
     signature, sizes = signature_of(tuple(operands), [result], is_one_run=False)
-    family = family_of(applying(_matmul), signature, 0, False)
+    family = family_of(applying(_matmul), signature, 0, False, False)
     return family.serving(sizes) or family.specialized(sizes), sizes, result.shape
