@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight._backends.executable import ArrayExecutable, Executable, Updates, checked, kernel_error
 from rushlight._core import dtypes, pytree
+from rushlight._core.calls import forget_calls
 from rushlight._core.device import CPU, Device
 from rushlight._core.errors import ArgumentError, DeviceError, RushlightError, UnsupportedError
 from rushlight._core.interpreters import Arguments, plainly, using
@@ -50,6 +51,11 @@ class Evaluator:
     _kernels: ClassVar[ChainMap[str, Function]] = ChainMap()  # its own, then those of each base class
     _takes_sizes: ClassVar[bool] = False  # whether `compile` takes a graph whose sizes vary
     _revision: ClassVar[int] = 0  # rises with each change to the registry or to kernels, which may move nodes
+
+    @staticmethod
+    def _revise() -> None:
+        Evaluator._revision += 1
+        forget_calls()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -101,7 +107,7 @@ class Evaluator:
             if not callable(kernel):
                 raise ArgumentError(f"the kernel of {op!r} must be callable, got {type(kernel).__name__}")
             cls._kernels[op] = kernel
-            Evaluator._revision += 1
+            Evaluator._revise()
             return kernel
 
         return add

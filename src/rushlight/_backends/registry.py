@@ -65,7 +65,7 @@ def _has_memory(evaluator: Evaluator) -> bool:
 
 def _note_change() -> None:
     """A device's tensors belong to the first evaluator that has memory there."""
-    Evaluator._revision += 1
+    Evaluator._revise()
     for device in RUNTIMES.keys() - {META}:
         del RUNTIMES[device]
     for evaluator in filter(_has_memory, ranked(None)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -26,20 +27,23 @@ class Call:
     Each interpreter keeps here what it would otherwise work out on every call.
     """
 
-    __slots__ = ("__weakref__", "args", "blueprints", "numbers_at", "op", "places", "run", "step", "tensors_at")
+    __slots__ = ("__weakref__", "args", "blueprint", "numbers_at", "op", "places", "run", "step", "tensors_at")
 
     def __init__(self, op: Any, args: Arguments) -> None:
-        described, places, numbers_at = list(args), list[Place](), []
-        for position, arg in enumerate(args):
+        described = [*args]
+        places: tuple[Place, ...] = ()
+        numbers_at: tuple[int, ...] = ()
+        for position in op._operands_at:
+            arg = args[position]
             if isinstance(arg, Tensor):
                 described[position] = arg._layout
-                places.append(position)
-            elif position in op._lists_at and arg is not None:
+                places += (position,)
+            elif type(arg) is tuple:
                 described[position] = tuple([None if each is None else each._layout for each in arg])
-                places += [(position, item) for item, each in enumerate(arg) if each is not None]
-            elif position in op._data_at and arg is not None:
+                places += tuple([(position, item) for item, each in enumerate(arg) if each is not None])
+            elif arg is not None:
                 described[position] = type(arg)
-                numbers_at.append(position)
+                numbers_at += (position,)
         self.op = op
         self.args = tuple(described)
         self.places = places
@@ -47,7 +51,7 @@ class Call:
         self.tensors_at: Any = range(len(places)) if op._lists_at else places
         self.numbers_at = numbers_at
         self.run: Run | None = None
-        self.blueprints: dict[int, Any] = {}  # the tape's, by which tensors require gradients
+        self.blueprint: Any = None  # the tape's
         self.step: Any = None  # deferred mode's
 
     @property
@@ -67,24 +71,28 @@ class Call:
         return run
 
 
-_remembered: list[dict[Hashable, Call]] = []  # an op's table, once for each call in it
+_oldest_first: collections.deque[tuple[dict[Hashable, Call], Hashable]] = collections.deque()
 
 
 def remember(table: dict[Hashable, Call], key: Hashable, call: Call) -> None:
-    if len(_remembered) >= MOST_CALLS:
-        forget_calls()
+    """Each new call displaces the oldest, so that sizes which keep changing give the garbage collector no work."""
     table[key] = call
-    _remembered.append(table)
-    if len(_remembered) % STRIDE == 1:
+    _oldest_first.append((table, key))
+    if len(_oldest_first) > MOST_CALLS:
+        _forget(*_oldest_first.popleft())
+    elif not len(_oldest_first) % STRIDE:
         allowance.sample(call)
+
+
+def _forget(table: dict[Hashable, Call], key: Hashable) -> None:
+    if (call := table.pop(key, None)) is not None:
+        call.step = None  # which refers to it
 
 
 def forget_calls() -> None:
     """For a setting that changes what ops do, such as the default dtype."""
-    while _remembered:
-        tables, _remembered[:] = _remembered[:], ()
-        for table in tables:
-            table.clear()
+    for entry in list(_oldest_first):
+        _forget(*entry)
 
 
 def exactly(value: Any) -> Hashable:

@@ -60,8 +60,8 @@ class Deferral(Interpreter, Protocol):
     def step_of(self, call: Any) -> Any:
         """Make the `step` of a `Call`."""
 
-    def record(self, step: Any, args: Arguments, is_taped: bool) -> Any:
-        """`apply`, for a caller that has found the step."""
+    def record(self, step: Any, args: Arguments, operands: Sequence[Any], is_taped: bool) -> Any:
+        """`apply`, for a caller that has found the step. The call's `tensors_at` are positions in `operands`."""
 
     def note_read(self) -> None:
         """Python has read a value."""

@@ -45,8 +45,8 @@ QUIET.run(np.seterr, all="ignore")
 class Tape(Protocol):
     """Gets each op that has an operand which requires a gradient."""
 
-    def record(self, call: Call, args: Arguments, result: Any) -> None:
-        """Give the result its history."""
+    def record(self, call: Call, args: Arguments, operands: Sequence[Any], result: Any) -> None:
+        """Give the result its history. The call's `tensors_at` are positions in `operands`."""
 
     def write(self, op: Op, target: Tensor, source: Tensor) -> None:
         """Execute a write, and give the target its new history."""
@@ -82,6 +82,7 @@ def quietly(function: Function, *args: Any) -> Any:
 
 
 _SLOWNESS_OF_HALVES = 4  # NumPy widens and narrows them an element at a time
+_NOT_TENSORS = frozenset([type(None), bool, int, float])  # which `isinstance` is slow to refuse
 _LOOSE_TYPES = ("Scalar", "float", "SymFloat", "complex", "Any")
 
 
@@ -122,8 +123,9 @@ class Op:
                 (self._lists_at if arg.is_list else self._data_at).append(position)
             elif arg.base_type in _LOOSE_TYPES:
                 self._loose_at.append(position)
+        self._operands_at = sorted(self._data_at + self._lists_at)
+        self._attributes_at = [at for at in range(len(schema.args)) if at not in self._operands_at]
         self._takes_lists = bool(self._lists_at)
-        self._has_plain_key = not (self._lists_at or self._loose_at)
 
     def __repr__(self) -> str:
         return f"<op {self.schema}>"
@@ -165,27 +167,23 @@ class Op:
             return self._transformed(args)
         key = [*args]
         has_history = is_captured = False
-        for position in self._data_at:
-            arg = args[position]
-            if isinstance(arg, Tensor):
+        operands, positions = args, self._data_at
+        if self._takes_lists:
+            operands, positions = self._listed(args, key)
+        for position in positions:
+            arg = operands[position]
+            if type(arg) in _NOT_TENSORS or not isinstance(arg, Tensor):
+                key[position] = type(arg)
+            else:
                 key[position] = arg._layout
                 if arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad):
                     has_history = True
                 if arg._storage.owner is not None:
                     is_captured = True
-            else:
-                key[position] = type(arg)
-        if self._has_plain_key:
-            call = self._calls.get(tuple(key)) or self._find_call(key, args)
-        else:
+        if self._loose_at:
             call = self._find_call(key, args)
-            for position in self._lists_at:
-                for arg in args[position] or ():
-                    if arg is not None:
-                        if arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad):
-                            has_history = True
-                        if arg._storage.owner is not None:
-                            is_captured = True
+        else:
+            call = self._calls.get(tuple(key)) or self._find_call(key, args)
         is_taped = has_history and self.differentiable and thread.grad_enabled
         if is_captured or thread.tracer is not None:
             tensors = self.tensors(args)
@@ -195,35 +193,53 @@ class Op:
         elif (deferral := thread.deferral) is None:
             result = (call.run or call.prepared())(args)
         else:
-            result = deferral.record(call.step or deferral.step_of(call), args, is_taped)
+            result = deferral.record(call.step or deferral.step_of(call), args, operands, is_taped)
         if is_taped:
-            tape.record(call, args, result)
+            tape.record(call, args, operands, result)
         return result
+
+    def _listed(self, args: Arguments, key: list[Any]) -> tuple[Any, Any]:
+        """The tensors and their positions, for which room is made at the start of the key."""
+        tensors: list[Tensor] = []
+        for position in self._operands_at:
+            arg = args[position]
+            if type(arg) is tuple:
+                key[position] = len(arg)
+                for item in arg:
+                    if item is None:
+                        key[position] = key[position], len(tensors)
+                    else:
+                        tensors.append(item)
+            elif arg is not None:
+                key[position] = True
+                tensors.append(arg)
+        key[:0] = tensors
+        return tensors, range(len(tensors))
 
     def _transformed(self, args: Arguments) -> Any:
         return self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
 
     def call_of(self, args: Arguments) -> Call:
         key = [*args]
-        for position in self._data_at:
-            arg = args[position]
+        operands, positions = self._listed(args, key) if self._takes_lists else (args, self._data_at)
+        for position in positions:
+            arg = operands[position]
             key[position] = arg._layout if isinstance(arg, Tensor) else type(arg)
         return self._find_call(key, args)
 
     def _find_call(self, key: list[Any], args: Arguments) -> Call:
-        """`key` is the arguments, of which those at `_data_at` have been described."""
-        for position in self._lists_at:
-            if args[position] is not None:
-                key[position] = tuple([None if each is None else each._layout for each in args[position]])
+        """`key` has described the operands so far."""
         for position in self._loose_at:
-            key[position] = exactly(args[position])
+            arg = args[position]
+            if type(arg) is not float or not arg > 0:
+                key[position - len(args)] = exactly(arg)
         try:
             call = self._calls.get(found := tuple(key))
         except TypeError:  # an argument of type Any
             return Call(self, args)
         if call is None:
             call = Call(self, args)
-            if all([is_small(args[position]) for position in self._loose_at]):  # noqa: C419
+            if not self._loose_at or all(is_small(args[position]) for position in self._loose_at):
                 remember(self._calls, found, call)
         return call
 
@@ -512,7 +528,7 @@ class ViewOp(Op):
     def __init__(self, schema: Schema, windows: Function) -> None:
         super().__init__(schema, windows.__doc__)
         self._windows = windows
-        self._loose_at, self._has_plain_key = [], True  # even a key of type Any holds no number but an int
+        self._loose_at = []  # even a key of type Any holds no number but an int
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
         windows = self._windows(source, *attributes)
@@ -521,21 +537,28 @@ class ViewOp(Op):
         return source.restrided(windows[0], windows[1]), windows[2]
 
     def prepare(self, call: Call) -> Run:
-        attributes, placed, view = call.args[1:], self._place(*call.args), self._view
-        if type(placed) is list:
-            return lambda args: tuple([view(args[0], attributes, each, index) for index, each in enumerate(placed)])
-        return lambda args: view(args[0], attributes, placed, None)
+        attributes, placed = call.args[1:], self._place(*call.args)
+        if type(placed) is not list:
+            step = self.first_step(attributes)
+            return lambda args: view_of(args[0], placed, step)
+        steps = [self.first_step(attributes, index) for index in range(len(placed))]
+        return lambda args: tuple(map(view_of, [args[0]] * len(steps), placed, steps))
 
-    def _view(self, source: Tensor, attributes: Arguments, placed: tuple[Layout, int], output: int | None) -> Tensor:
-        view: Tensor = make_tensor(source._storage, placed[0], source._offset + placed[1], None)
-        view._version_counter = source._version_counter
-        if self.differentiable:
-            parent = source._view
-            if parent is None:
-                base, before, base_layout, tracked = source, None, source._layout, thread.grad_enabled
-            else:
-                base, before, _, base_layout, tracked = parent
-                tracked = tracked and thread.grad_enabled
-            step = _new_tuple(ViewStep, (before, self, attributes, output))
-            view._view = _new_tuple(View, (base, step, base._node, base_layout, tracked))
+    def first_step(self, attributes: Arguments, output: int | None = None) -> ViewStep | None:
+        """None if views are not to be made again."""
+        return _new_tuple(ViewStep, (None, self, attributes, output)) if self.differentiable else None
+
+
+def view_of(source: Tensor, placed: tuple[Layout, int], step: ViewStep | None) -> Tensor:
+    """A view of this layout, at this distance from the source."""
+    view: Tensor = make_tensor(source._storage, placed[0], source._offset + placed[1], None)
+    view._version_counter = source._version_counter
+    if step is None:
         return view
+    if source._view is None:
+        view._view = _new_tuple(View, (source, step, source._node, source._layout, thread.grad_enabled))
+    else:
+        base, before, _, base_layout, tracked = source._view
+        step = _new_tuple(ViewStep, (before, step[1], step[2], step[3]))
+        view._view = _new_tuple(View, (base, step, base._node, base_layout, tracked and thread.grad_enabled))
+    return view

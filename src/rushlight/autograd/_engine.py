@@ -37,17 +37,19 @@ def reachable(
     Those older than sequence number `since` and those in `outside` are not entered.
     """
     nodes: set[GraphNode] = set()
-    boundary: dict[Key, Edge] = {}
-    pending = list(roots[::-1])
+    boundary: dict[Edge, None] = {}
+    pending, is_bounded = list(roots[::-1]), bool(since or outside)
     while pending:
         edge = pending.pop()
         target = edge[0]
-        if isinstance(target, Tensor) or target._sequence < since or target in outside:
-            boundary[id(target), edge[1]] = edge
-        elif target not in nodes:
+        if target in nodes:
+            continue
+        if not isinstance(target, GraphNode) or (is_bounded and (target._sequence < since or target in outside)):
+            boundary[edge] = None
+        else:
             nodes.add(target)
-            pending += target._edges[::-1]
-    return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary.values())
+            pending += reversed(target._edges)
+    return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary)
 
 
 def propagate(

@@ -23,6 +23,8 @@ Edge = tuple[Any, int]
 """Where a gradient goes: a node and which of its outputs, or a leaf tensor and 0."""
 Gradients = Sequence[Tensor | None]
 References = Sequence[weakref.ref[Tensor] | None]
+FREED: Any = type(None)
+"""Gives None when called, as a reference to a tensor that is gone does."""
 Take = Callable[[], Any]
 """Gives the values that flattened nodes held, one at a time and in order."""
 Flattened = tuple[Any, ...]
@@ -36,7 +38,7 @@ class GraphNode:
     """One step of the backward pass: the `grad_fn` that all the outputs of one call share."""
 
     __slots__ = (
-        *("_edges", "_hooks", "_inputs", "_layouts", "_outputs", "_released", "_sequence"),
+        *("_edges", "_hooks", "_references", "_layouts", "_outputs", "_released", "_sequence"),
         *("_called", "__weakref__"),
     )
     _called: str  # the composite op that ends with this node, or else the op itself
@@ -47,7 +49,7 @@ class GraphNode:
         self._edges = edges
         self._layouts = layouts  # of the outputs
         self._sequence = next(sequence_numbers)
-        self._inputs: References = ()
+        self._references: References = ()
         self._outputs: list[weakref.ref[Tensor] | None] = [None] * len(layouts)
         self._hooks: dict[int, Hooks] | None = None  # by output
         self._released = False
@@ -70,6 +72,11 @@ class GraphNode:
     def context(self) -> Any:
         """The `ctx` of a Function's call, and otherwise None."""
         return None
+
+    @property
+    def _inputs(self) -> References:
+        """With None for one that is no tensor, and empty if they are not known."""
+        return self._references
 
     @property
     def inputs(self) -> tuple[Tensor | None, ...]:

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rushlight._core import version_counters
 from rushlight._core.calls import Call, Place
-from rushlight._core.collector import STRIDE, allowance
 from rushlight._core.derivatives import Rule
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import AutogradError
@@ -20,6 +20,7 @@ from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._nodes import (
+    FREED,
     Edge,
     Flattened,
     Gradients,
@@ -27,17 +28,21 @@ from rushlight.autograd._nodes import (
     References,
     Saved,
     Take,
-    attach,
     fitted,
-    sequence_numbers,
     without_history,
 )
-from rushlight.autograd._watching import anomalies
+from rushlight.autograd._watching import watch
 
 _CALLS_BEFORE_SCRIPT = 40
 """Writing a script takes about as long as it saves in so many."""
 _MOST_SCRIPTS = 64  # for one blueprint, whose numbers may keep changing
-_REAL = (float, int, bool)
+_REAL = frozenset([float, int, bool])
+_MOST_BLUEPRINTS = 8  # of one call
+
+
+Saves = tuple[tuple[int, Any], ...]
+"""Positions among the arguments and the result, each with the `output` of its `Saved`, or else one of these."""
+_EACH, _DETACHED = "each", "detached"
 
 
 class _Use(NamedTuple):
@@ -51,7 +56,7 @@ class _Use(NamedTuple):
 class Form:
     """What the nodes of an op share if the same operands need gradients."""
 
-    __slots__ = ("edge_numbers", "op", "pins", "places", "saves", "saves_result", "uses")
+    __slots__ = ("edge_numbers", "op", "pins", "places", "saves", "saves_result", "saving", "uses")
 
     def __init__(self, op: Op, *places: Place) -> None:
         self.op = op
@@ -62,6 +67,20 @@ class Form:
         self.saves = sorted(saves - {len(op.schema.args)})
         self.saves_result = len(op.schema.args) in saves
         self.uses = functools.cache(self._find_uses)
+        self.saving = functools.cache(self._find_saving)
+
+    def _find_saving(self, pinned: tuple[int, ...], *kinds: type) -> tuple[tuple[int, ...], Saves]:
+        """The positions of what a node saves, and how, if the op's arguments and result are of these types."""
+        result_at = len(kinds) - 1
+        saves: list[tuple[int, Any]] = []
+        for position in [*self.saves, result_at] if self.saves_result else self.saves:
+            if kinds[position] is tuple and (position == result_at or position in self.op._lists_at):
+                saves.append((position, _EACH))
+            elif kinds[position] is Layout and position in pinned:
+                saves.append((position, ~self.edge_numbers[position] if position in self.edge_numbers else _DETACHED))
+            elif kinds[position] is Layout:
+                saves.append((position, 0 if position == result_at else None))
+        return tuple([position for position, _ in saves]), tuple(saves)
 
     def gradients(self, grad: Any, values: Sequence[Any], needs: Sequence[bool]) -> Gradients:
         """What the op's rules give for each edge. `values` is the op's arguments and then its result."""
@@ -101,18 +120,23 @@ class Blueprint:
     """
 
     __slots__ = (
-        *("form", "values", "numbers_at", "layouts", "attached", "saved_at", "saves"),
-        *("holds_numbers", "scripts", "general"),
+        *("form", "name", "values", "numbers_at", "given", "layouts", "attached", "saved_at", "saves"),
+        *("holds_numbers", "needs", "previous", "scripts", "general"),
     )
+    needs: int  # a bit for each of the call's `tensors_at`
+    previous: Blueprint | None  # of the same call
 
-    def __init__(self, form: Form, values: tuple[Any, ...], numbers_at: Sequence[int] = ()) -> None:
-        self.form, self.values, self.numbers_at = form, values, numbers_at
-        self.layouts: tuple[Layout, ...] = values[-1] if type(values[-1]) is tuple else (values[-1],)
-        self.attached = [index for index, each in enumerate(self.layouts) if each.dtype._is_inexact]
-        wanted = [*form.saves, len(values) - 1] if form.saves_result else form.saves
-        self.saved_at = [position for position in wanted if _has_tensors(values[position])]
-        # For each of `saved_at`, its position and the `output` of its `Saved`, or else how it is saved.
-        self.saves: list[tuple[int, Any]] = []
+    def __init__(
+        self, form: Form, values: tuple[Any, ...], numbers_at: Sequence[int] = (), pinned: tuple[int, ...] = ()
+    ) -> None:
+        self.form, self.name, self.values, self.numbers_at = form, form.op.name, values, numbers_at
+        self.given = given = values[-1]
+        self.layouts: tuple[Layout, ...] = given if type(given) is tuple else (given,)
+        self.attached: tuple[int, ...] = ()  # the results that get a history
+        for index, each in enumerate(self.layouts):
+            if each.dtype._is_inexact:
+                self.attached += (index,)
+        self.saved_at, self.saves = form.saving(pinned, *map(type, values))
         # By the gradient's layout, the edges needed and the numbers: a count of calls, then their script or None.
         self.scripts: dict[tuple[Any, ...], Any] = {}
         self.general: Any = None  # deferred mode's
@@ -120,48 +144,80 @@ class Blueprint:
         # dtype, and beside a 16-bit float the number is not.
         self.holds_numbers = not numbers_at or (
             isinstance(form.op, PointwiseOp)
-            and values[-1].dtype.itemsize > 2
-            and all([values[position] in _REAL for position in numbers_at])  # noqa: C419
+            and given.dtype.itemsize > 2
+            and _REAL.issuperset(map(values.__getitem__, numbers_at))
         )
 
     @property
     def saved_layouts(self) -> list[Layout]:
-        groups = [self.values[position] for position in self.saved_at]
-        return [each for group in groups for each in (group if type(group) is tuple else (group,)) if each]
+        layouts: list[Layout] = []
+        for position, how in self.saves:
+            layouts += filter(None, self.values[position]) if how is _EACH else (self.values[position],)
+        return layouts
 
     @property
     def edge_layouts(self) -> list[Layout]:
         return [functools.reduce(operator.getitem, place, self.values) for place in self.form.places]  # type: ignore[arg-type,misc]
 
 
-def _has_tensors(value: Any) -> bool:
-    return type(value) is Layout or (type(value) is tuple and Layout in map(type, value))
-
-
-_EACH, _DETACHED = object(), object()
-
-
 def blueprint_of(call: Call, needs: int, args: Sequence[Any], given: Any) -> Blueprint:
-    """`needs` has a bit for each of the call's `tensors_at`, and `given` has the layouts of the results."""
-    places = [place for place, position in zip(call.places, call.tensors_at, strict=True) if needs >> position & 1]
-    first = next((each for each in (given if type(given) is tuple else (given,)) if each.dtype._is_inexact), None)
-    form = form_of(for_complex_results(call.op) if first and first.dtype.is_complex else call.op, *places)
-    blueprint = Blueprint(form, (*call.args, given), call.numbers_at)
-    for position in blueprint.saved_at:
-        if type(blueprint.values[position]) is tuple:
-            how = _EACH
-        elif position == len(args):
-            how = 0
-        elif form.pins is not None and form.pins(position, args[position]):
-            how = ~form.edge_numbers[position] if position in form.edge_numbers else _DETACHED
-        else:
-            how = None
-        blueprint.saves.append((position, how))
+    """`given` has the layouts of the results."""
+    blueprint, count = call.blueprint, 0
+    while blueprint is not None:
+        if blueprint.needs == needs and blueprint.given == given:
+            return blueprint
+        blueprint, count = blueprint.previous, count + 1
+    form, pinned = _form_of_call(call.op, call.places, needs, _is_complex(given)), ()
+    if form.pins is not None:
+        pinned = tuple([at for at in form.saves if at in call.places and form.pins(at, args[at])])
+    blueprint = Blueprint(form, (*call.args, given), call.numbers_at, pinned)
+    blueprint.needs, blueprint.previous = needs, call.blueprint if count < _MOST_BLUEPRINTS else None
+    call.blueprint = blueprint
     return blueprint
 
 
+def _is_complex(given: Any) -> bool:
+    """Whether the first result that gets a history is."""
+    if type(given) is Layout:
+        return given.dtype.is_complex
+    return next((each.dtype.is_complex for each in given if each.dtype._is_inexact), False)
+
+
+@functools.lru_cache(maxsize=4096)
+def _form_of_call(op: Op, places: tuple[Place, ...], needs: int, is_complex: bool) -> Form:
+    positions: Any = range(len(places)) if op._takes_lists else places
+    needed = [place for place, position in zip(places, positions, strict=True) if needs >> position & 1]
+    return form_of(for_complex_results(op) if is_complex else op, *needed)
+
+
+def saved_for(blueprint: Blueprint, args: Sequence[Any], result: Any) -> list[Saved]:
+    saved = []
+    for position, how in blueprint.saves:
+        if how is None and not (watch.packer or version_counters.owed):  # as most are, at a third of the cost
+            each = _new(Saved)
+            each._tensor = tensor = args[position]
+            each._output = None
+            each._version = tensor._version_counter[0]
+            saved.append(each)
+        elif how is _EACH and position == len(args):
+            saved += [Saved(each, index) for index, each in enumerate(result)]
+        elif how is _EACH:
+            saved += [Saved(each) for each in args[position] if each is not None]
+        elif how is _DETACHED:
+            saved.append(Saved(without_history(args[position])))
+        else:
+            saved.append(Saved(result if how == 0 else args[position], how))
+    return saved
+
+
+_new = object.__new__
+
+
 class OpNode(GraphNode):
-    """`_saved` has the tensors that the rules need, in the order of their positions."""
+    """`_saved` has the tensors that the rules need, in the order of their positions.
+
+    `_references` has only the inputs that have no edge, since an edge leads to the others.
+    """
 
     __slots__ = ("_blueprint", "_numbers", "_saved")
     _is_self_contained = True
@@ -178,7 +234,13 @@ class OpNode(GraphNode):
 
     @property
     def _is_reusable(self) -> bool:  # type: ignore[override]
-        return not self._blueprint.saved_at
+        return not self._blueprint.saved_layouts
+
+    @property
+    def _inputs(self) -> References:
+        edges, others = dict(zip(self._input_positions(), self._edges, strict=True)), iter(self._references)
+        count = len(self._tensor_places())
+        return [_sender(edges[at]) if at in edges else next(others, FREED) for at in range(count)]
 
     @property
     def _values(self) -> list[Any]:
@@ -192,14 +254,17 @@ class OpNode(GraphNode):
     def name(self) -> str:
         return f"{self._called.title().replace('_', '')}Backward0"
 
-    def _input_positions(self) -> Sequence[int]:
+    def _tensor_places(self) -> list[tuple[int, ...]]:
         tensors: list[tuple[int, ...]] = []
-        for position, value in enumerate(self._blueprint.values):
+        for position, value in enumerate(self._blueprint.values[:-1]):
             if type(value) is tuple:
                 tensors += [(position, item) for item, each in enumerate(value) if type(each) is Layout]
             elif type(value) is Layout:
                 tensors.append((position,))
-        numbers = {place: number for number, place in enumerate(tensors)}
+        return tensors
+
+    def _input_positions(self) -> Sequence[int]:
+        numbers = {place: number for number, place in enumerate(self._tensor_places())}
         return [numbers[place] for place in self._blueprint.form.places]
 
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Gradients:
@@ -270,46 +335,7 @@ class OpNode(GraphNode):
             self._saved = None
 
 
-_new, _reference, _next = object.__new__, weakref.ref, sequence_numbers.__next__
-
-
-def record_node(blueprint: Blueprint, args: Sequence[Any], result: Any, edges: list[Edge], inputs: References) -> None:
-    """Make the node of a call, and attach its results. This runs for every op, so it calls no constructor."""
-    node = _new(OpNode)
-    node._blueprint = blueprint
-    node._edges = edges
-    node._layouts = blueprint.layouts
-    node._inputs = inputs
-    node._sequence = sequence = _next()
-    if not sequence % STRIDE:
-        allowance.sample(node)
-    node._called = blueprint.form.op.name
-    node._hooks = None
-    node._released = False
-    node._numbers = node._saved = ()
-    if blueprint.numbers_at:
-        node._numbers = numbers = []
-        for position in blueprint.numbers_at:
-            numbers.append(args[position])
-    if blueprint.saves:
-        node._saved = saved = []
-        for position, how in blueprint.saves:
-            if how is _EACH and position == len(args):
-                saved += [Saved(each, index) for index, each in enumerate(result)]
-            elif how is _EACH:
-                saved += [Saved(each) for each in args[position] if each is not None]
-            elif how is _DETACHED:
-                saved.append(Saved(without_history(args[position])))
-            else:
-                saved.append(Saved(result if how == 0 else args[position], how))
-    if anomalies.enabled:
-        anomalies.note_origin(node)
-    if type(result) is tuple:
-        node._outputs = [None] * len(result)
-        for index in blueprint.attached:
-            attach(result[index], node, index)
-    else:
-        result._node = node
-        result._output_index = 0
-        result._requires_grad = True
-        node._outputs = [_reference(result)]
+def _sender(edge: Edge) -> Any:
+    """A weak reference to the tensor whose gradient takes this edge."""
+    target, index = edge
+    return weakref.ref(target) if isinstance(target, Tensor) else target._outputs[index] or FREED

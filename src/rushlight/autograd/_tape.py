@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._core import observers
 from rushlight._core.calls import Call
+from rushlight._core.collector import STRIDE, allowance
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
@@ -17,8 +18,11 @@ from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._hooks import Hooks
-from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach
-from rushlight.autograd._op_node import blueprint_of, record_node
+from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach, sequence_numbers
+from rushlight.autograd._op_node import OpNode, blueprint_of, saved_for
+from rushlight.autograd._watching import anomalies
+
+_new, _reference, _next = object.__new__, weakref.ref, sequence_numbers.__next__
 
 _CUT_OFF = "a view that was made under no_grad() or returned by a custom Function"
 
@@ -75,28 +79,57 @@ def reattach(tensor: Tensor, node: GraphNode, index: int = 0) -> None:
 
 
 class _Tape:
-    def record(self, call: Call, args: Arguments, result: Any) -> None:
-        operands = call.op.tensors(args) if call.op._takes_lists else args
-        edges: list[Edge] = []
-        references = []
+    def record(self, call: Call, args: Arguments, operands: Sequence[Any], result: Any) -> None:
+        """This runs for every op, and so calls no constructor."""
+        edges = []
+        others: Any = ()
         needs = 0
         for position in call.tensors_at:
             tensor = operands[position]
             view = tensor._view
-            if view is not None and view.base._requires_grad:
+            if view is not None and (view.base._node is not view.base_node or not tensor._requires_grad):
                 edge_of(tensor)  # which brings it up to date
             if tensor._requires_grad:
                 edges.append((tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index))
-                needs |= 1 << position
-            references.append(weakref.ref(tensor))
+                needs += 1 << position
+            else:
+                others += (_reference(tensor),)
         if not needs:
             return
-        blueprint = call.blueprints.get(needs)
-        given = tuple([each._layout for each in result]) if type(result) is tuple else result._layout
-        if blueprint is None or blueprint.values[-1] != given:  # as it may be if it depends on values
-            blueprint = call.blueprints[needs] = blueprint_of(call, needs, args, given)
-        if blueprint.attached:
-            record_node(blueprint, args, result, edges, references)
+        is_single = type(result) is not tuple
+        given = result._layout if is_single else tuple([each._layout for each in result])
+        blueprint = call.blueprint
+        if blueprint is None or blueprint.needs != needs or blueprint.given != given:  # which values may decide
+            blueprint = blueprint_of(call, needs, args, given)
+        if not blueprint.attached:
+            return
+        node = _new(OpNode)
+        node._blueprint = blueprint
+        node._edges = edges
+        node._layouts = blueprint.layouts
+        node._references = others
+        node._called = blueprint.name
+        node._hooks = None
+        node._released = False
+        node._sequence = sequence = _next()
+        if not sequence % STRIDE:
+            allowance.sample(node)
+        numbers: Any = ()
+        for position in blueprint.numbers_at:
+            numbers += (args[position],)
+        node._numbers = numbers
+        node._saved = saved_for(blueprint, args, result) if blueprint.saves else ()
+        if anomalies.enabled:
+            anomalies.note_origin(node)
+        if is_single:
+            result._node = node
+            result._output_index = 0
+            result._requires_grad = True
+            node._outputs = [_reference(result)]
+        else:
+            node._outputs = [None] * len(result)
+            for index in blueprint.attached:
+                attach(result[index], node, index)
 
     def write(self, op: Op, target: Tensor, source: Tensor) -> None:
         base = base_of(target)

@@ -13,6 +13,7 @@ from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import (
+    FREED,
     Edge,
     ErrorNode,
     Flattened,
@@ -28,7 +29,6 @@ from rushlight.autograd._tape import base_of, check_rewritable, edge_of, reattac
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
 _TWICE = "{} is marked @once_differentiable, and is being differentiated twice"
-_FREED: Any = weakref.ref(set[int]())
 
 
 class FunctionCtx:
@@ -226,7 +226,7 @@ class FunctionNode(GraphNode):
     def __init__(self, function: Any, context: FunctionCtx, args: Arguments, edges: dict[int, Edge], layouts: Any):
         super().__init__(list(edges.values()), layouts)
         self._function, self._context, self._positions = function, context, list(edges)
-        self._inputs = [weakref.ref(arg) if isinstance(arg, Tensor) else None for arg in args]
+        self._references = [weakref.ref(arg) if isinstance(arg, Tensor) else None for arg in args]
         context._node = weakref.ref(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -267,7 +267,7 @@ class FunctionNode(GraphNode):
         attributes = {name: value for name, value in vars(self._context).items() if name != "_node"}
         constants = {name: attributes.pop(name) for name in self._function._constants}
         held.append(attributes)
-        inputs = [reference and _FREED for reference in self._inputs]
+        inputs = [reference and FREED for reference in self._inputs]
         return FunctionNode._unflatten, self._function, constants, self._positions, self._layouts, inputs
 
     @staticmethod
@@ -275,7 +275,7 @@ class FunctionNode(GraphNode):
         function, constants, positions, layouts, inputs = fields
         node = FunctionNode(function, FunctionCtx(), (), dict(zip(positions, edges, strict=True)), layouts)
         vars(node._context).update(take(), **constants)
-        node._inputs = inputs
+        node._references = inputs
         return node
 
     def _certain_error(self) -> str | None:

@@ -16,7 +16,7 @@ import pytest
 from support.deferred import agrees_with_eager, fresh_deferred
 
 import rushlight
-from rushlight._jit.deferred import compiling, interpreting, pacing, recording, runner
+from rushlight._jit.deferred import batch, compiling, interpreting, recording, runner
 from rushlight.overrides import TorchFunctionMode
 
 
@@ -375,7 +375,7 @@ def test_handlers_find_every_op_done_however_many_signals_come(monkeypatch, name
 
 
 def test_inputs_are_let_go_of(monkeypatch):
-    monkeypatch.setattr(pacing, "_MOST_INPUT_BYTES", 1000)
+    monkeypatch.setattr(batch, "_MOST_INPUT_BYTES", 1000)
     with fresh_deferred():
         total, chunks = rushlight.zeros(()), weakref.WeakSet()
         for _ in range(20):

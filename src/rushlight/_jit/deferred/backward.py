@@ -35,7 +35,7 @@ _MOST_EDGES = 16  # of a node in a piece; one that joins a loop's results has as
 
 
 class _Recorder(Protocol):
-    def record(self, step: Step, args: Arguments, is_taped: bool) -> Any: ...
+    def record(self, step: Step, args: Arguments, operands: Sequence[Any], is_taped: bool) -> Any: ...
 
     def cut(self) -> None: ...
 
@@ -51,13 +51,13 @@ class _Description:
 
     __slots__ = ("kind", "saved", "sizes")
 
-    def __init__(self, kind: _NodeKind, sizes: Shape, saved: list[Layout]) -> None:
+    def __init__(self, kind: _NodeKind, sizes: Shape, saved: tuple[Layout, ...]) -> None:
         self.kind, self.sizes, self.saved = kind, sizes, saved
 
 
 _node_kinds: Table[_NodeKind] = Table()
 _descriptions: Table[_Description] = Table()
-_OTHER = _Description(_NodeKind(), (), [])
+_OTHER = _Description(_NodeKind(), (), ())
 _OTHER.kind.is_plain = False
 
 
@@ -75,7 +75,7 @@ def _describe(node: GraphNode) -> _Description:
         kind = _node_kinds.get(pattern) or _node_kinds.put(pattern, _NodeKind(), len(sizes))
     except TypeError:  # an argument of type Any
         return _OTHER
-    description = _Description(kind, tuple(sizes), node._blueprint.saved_layouts if type(node) is OpNode else [])
+    description = _Description(kind, tuple(sizes), tuple(node._blueprint.saved_layouts) if type(node) is OpNode else ())
     if type(node) is OpNode and node._blueprint.holds_numbers:
         node._blueprint.general = description
         return description
@@ -184,7 +184,7 @@ def _record(
     step, reached = known
     if is_piece:
         recorder.cut()
-    gradients = recorder.record(step, (*operands, *numbers), False)
+    gradients = recorder.record(step, (*operands, *numbers), operands, False)
     for root in roots:
         state.consume(root)
     if not state.retain_graph:

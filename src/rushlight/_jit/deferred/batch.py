@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core.conjugation import Conjugated
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.op import ViewOp
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array, Storage, flush_all, unflushed
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import MORE_VIEWS, Step, step_of
+from rushlight.autograd._nodes import FREED
 
 Window = tuple[Storage, Layout, int]
 Overlaps = tuple[tuple[tuple[int, int], ...], ...]
@@ -31,9 +31,8 @@ Overlaps = tuple[tuple[tuple[int, int], ...], ...]
 
 FIELDS = 4
 """The items that a step has in the log."""
-NO_RESULT: Any = type(None)
-"""Gives None when called, as the weak reference to a result does once nothing refers to that."""
 
+_MOST_INPUT_BYTES = 1 << 28  # which eager mode might have freed one by one, if there is no tape
 _ALWAYS_COPIED = 1 << 14  # elements
 _MOST_WASTE = 16
 
@@ -64,8 +63,30 @@ class Batch:
     """
 
     __slots__ = (
-        *("log", "inputs", "storages", "written", "views", "previews", "previewed", "input_bytes", "heavy_cost"),
-        *("limit", "is_taped", "follows_backward", "is_cut", "is_closed", "owner", "_copies", "_reserved", "_lock"),
+        *(
+            "log",
+            "inputs",
+            "storages",
+            "written",
+            "views",
+            "passed",
+            "previews",
+            "previewed",
+            "input_bytes",
+            "heavy_cost",
+        ),
+        *(
+            "limit",
+            "is_taped",
+            "follows_backward",
+            "is_cut",
+            "holds_too_much",
+            "is_closed",
+            "owner",
+            "_copies",
+            "_reserved",
+            "_lock",
+        ),
     )
 
     def __init__(self, owner: Any, limit: int) -> None:
@@ -75,11 +96,12 @@ class Batch:
         self.storages: set[Storage] = set()  # of the inputs
         self.written: set[Storage] = set()  # among those
         self.views: dict[tuple[int, Layout, int], int] = {}  # slots, by that of the result and the window on it
+        self.passed: set[tuple[Any, ...]] = set()  # checks and their operands, since the last write
         self.previews = self.input_bytes = 0
         self.previewed: dict[int, Tensor] = {}  # results as their steps made them, by slot
         self.heavy_cost = 0.0  # of the steps that are special
         self.limit = limit  # the length of the log from which the recorder asks whether to end it
-        self.is_taped = self.follows_backward = self.is_cut = self.is_closed = False
+        self.is_taped = self.follows_backward = self.is_cut = self.holds_too_much = self.is_closed = False
         self.owner = owner
         self._copies: dict[Window, tuple[bytearray, Window]] = {}
         self._reserved: weakref.WeakKeyDictionary[Storage, Array] | None = None
@@ -103,13 +125,12 @@ class Batch:
         """Whether the tensor is a window on one of the results."""
         return tensor._storage.pending is self and tensor._storage.made_as is not None
 
-    def operand(self, tensor: Tensor, only_picks: bool = False) -> int:
-        """An op that `only_picks` elements may read far fewer than there are."""
+    def operand(self, tensor: Tensor, reader: Step) -> int:
         storage, layout = tensor._storage, tensor._layout
         made_as = storage.made_as
         if made_as is None or storage.pending is not self:
             window = storage, layout, tensor._offset
-            return self.inputs.get(window) or self._enter(window, only_picks)
+            return self.inputs.get(window) or self.enter(window, reader)
         if made_as is layout:
             return storage.slot
         return self.views.get((storage.slot, layout, tensor._offset)) or self._unseen_view(tensor, made_as)
@@ -118,38 +139,50 @@ class Batch:
         """One that the recorder did not make, as on another thread."""
         if view.dtype is not made_as.dtype:
             raise Undeferrable
-        call = _any_view.call_of((_with_layout(made_as), view._layout.shape, view._layout.strides, view._offset))
-        return self.add_views(call.step or step_of(call), view._storage.slot, (view,))
+        source = make_tensor(view._storage, made_as, 0, None)
+        call, slot = _any_view.call_of((source, view._layout.shape, view._layout.strides, view._offset)), len(self.log)
+        self.add_views(call.step or step_of(call), view._storage.slot, view)
+        return slot // FIELDS
 
-    def add_views(self, step: Step, source: int, views: Sequence[Tensor]) -> int:
-        """Give the slot of the first."""
-        first = len(self.log) // FIELDS
-        entries = (step, (source,), (), NO_RESULT) + (MORE_VIEWS, (first,), (), NO_RESULT) * (len(views) - 1)
+    def add_views(self, step: Step, source: int, views: Any) -> None:
+        log = self.log
+        slot = len(log) // FIELDS
+        entries: tuple[Any, ...] = step, (source,), (), FREED
+        if type(views) is tuple:
+            entries = views and entries + (MORE_VIEWS, (slot,), (), FREED) * (len(views) - 1)
+        else:
+            views = (views,)
         if not self.is_closed:
-            self.log += entries
-            for slot, view in enumerate(views, first):
+            log += entries
+            for view in views:
                 self.views[view._storage.slot, view._layout, view._offset] = slot
-        return first
+                slot += 1
 
-    def _enter(self, window: Window, only_picks: bool) -> int:
+    def enter(self, window: Window, reader: Step) -> int:
+        """Make a new input."""
         storage, layout, _ = window
         if storage.pending is not None and storage.pending is not self:
             storage.pending.flush()
-        if storage.memory is None or type(storage) is Conjugated:
+        if storage.memory is None:
             raise Undeferrable
         if storage.loans and storage.is_lent():
-            window = self._copy(window, only_picks)
+            window = self._copy(window, reader)
             if window in self.inputs:
                 return self.inputs[window]
         self.storages.add(window[0])
         self.input_bytes += layout.numel * layout.dtype.itemsize
+        if self.input_bytes > _MOST_INPUT_BYTES and not self.is_taped:
+            self.holds_too_much, self.limit = True, 0
         operand = self.inputs[window] = ~len(self.inputs)
         return operand
 
-    def _copy(self, window: Window, only_picks: bool) -> Window:
-        """Memory that NumPy shares may change before the op runs, so the op gets what is there now."""
+    def _copy(self, window: Window, reader: Step) -> Window:
+        """Memory that NumPy shares may change before the op runs, so the op gets what is there now.
+
+        One that only moves elements may read far fewer than there are.
+        """
         storage, layout, offset = window
-        if layout.span > _ALWAYS_COPIED and (only_picks or layout.span > _MOST_WASTE * layout.numel):
+        if layout.span > _ALWAYS_COPIED and (reader.kind.only_moves or layout.span > _MOST_WASTE * layout.numel):
             raise Undeferrable
         size = layout.dtype.itemsize
         now = np.ndarray(layout.span * size, np.uint8, storage.memory, layout.span and offset * size).data
@@ -164,6 +197,7 @@ class Batch:
         for storage in storages:
             if storage.loans:
                 raise Undeferrable  # NumPy must see the write at once
+        self.passed.clear()
         if len(unflushed) > 1:
             for other in list(unflushed):
                 if other is not self and not other.storages.isdisjoint(storages):
@@ -215,12 +249,6 @@ class Batch:
         unflushed.discard(self)
         self.log, self.inputs, self.storages, self.written = [], {}, set(), set()
         self.previewed, self._copies = {}, {}
-
-
-def _with_layout(layout: Layout) -> Tensor:
-    tensor = object.__new__(Tensor)
-    tensor._layout = layout
-    return tensor
 
 
 def _in_child() -> None:

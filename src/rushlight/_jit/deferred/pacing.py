@@ -13,7 +13,6 @@ _PIECE = 128, 384
 _UNTAPED = 256, 2048
 _MOST_TAPED = 4096  # and one with gradients goes on to its backward pass, unless it gets as long as this
 _MOST_COST = 2.0
-_MOST_INPUT_BYTES = 1 << 28  # which eager mode might have freed one by one, if there is no tape
 _BETWEEN_LOOKS = 16  # steps
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
@@ -67,7 +66,7 @@ class Pace:
     def cuts(self, batch: Batch, step: Step, is_taped: bool) -> bool:
         """Whether the recording ends before this step. If not, this sets the length at which to ask again."""
         length = len(batch.log) // FIELDS
-        if batch.heavy_cost > _MOST_COST or (batch.input_bytes > _MOST_INPUT_BYTES and not batch.is_taped):
+        if batch.heavy_cost > _MOST_COST or batch.holds_too_much:
             return length > 0
         if batch.follows_backward:
             return is_taped or length >= 2 * _MOST_TAPED

@@ -7,7 +7,6 @@ from typing import Any
 
 from rushlight._core.interpreters import Arguments, plainly
 from rushlight._core.layout import layout
-from rushlight._core.op import KernelOp
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._jit.deferred.batch import FIELDS, Batch, Undeferrable
@@ -21,19 +20,18 @@ _UNFUSED_SHARE = 1 / 32
 _MOST_PREVIEWS = 64  # in a recording, since finding each one may search all of it
 
 
-def previewed(batch: Batch, check: Step, args: Arguments) -> Arguments:
+def previewed(batch: Batch, check: Step, args: Arguments, tensors: list[Tensor]) -> Arguments:
     """The arguments with copies for the pending results, or else as they are, so that reading them flushes.
 
     The steps that those results depend on stay recorded, and are run here on the side.
     """
-    assert check.call is not None
-    op, log, windows = check.call.op, batch.log, batch.inputs
-    pending = [tensor for tensor in op.tensors(args) if tensor._storage.pending is not None]
+    log, windows = batch.log, batch.inputs
+    pending = [tensor for tensor in tensors if tensor._storage.pending is not None]
     if not pending or batch.previews == _MOST_PREVIEWS or not all(map(batch.makes, pending)):
         return args
     batch.previews += 1
     try:
-        slots, written = _needed(log, {each._storage.slot for each in pending}, must_be_exact=bool(op.schema.returns))
+        slots, written = _needed(log, {each._storage.slot for each in pending}, must_be_exact=check.gives_results)
         values = {} if written else batch.previewed  # which are kept for later checks
         with plainly():
             for slot in slots:
@@ -97,7 +95,6 @@ def _needed(log: list[Any], results: Collection[int], must_be_exact: bool) -> tu
 
 def _is_exact(step: Step) -> bool:
     """Whether native code and the kernel give the same bits."""
-    op = step.kind.op
-    if step.call is None or step.kind.is_view or (isinstance(op, KernelOp) and op.moves_only):
+    if step.call is None or step.kind.is_view or step.kind.only_moves:
         return True
     return not any(each.dtype._is_inexact for each in step.results or step.call.args[:1])

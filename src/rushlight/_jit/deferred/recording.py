@@ -12,21 +12,19 @@ from rushlight._core.elementwise import as_element
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
-from rushlight._core.op import KernelOp, quietly, readable
+from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred import runner
 from rushlight._jit.deferred.backward import going_through
-from rushlight._jit.deferred.batch import FIELDS, NO_RESULT, Batch, Undeferrable
+from rushlight._jit.deferred.batch import FIELDS, Batch, Undeferrable
 from rushlight._jit.deferred.bundles import step_of_function
 from rushlight._jit.deferred.pacing import Pace
 from rushlight._jit.deferred.previews import previewed
 from rushlight._jit.deferred.stats import DeferredStats
-from rushlight._jit.deferred.steps import MORE_RESULTS, Role, Step, step_of
+from rushlight._jit.deferred.steps import MANY, MORE_RESULTS, Role, Step, step_of
 from rushlight.autograd._engine import Pass
-from rushlight.autograd._nodes import GraphNode
-
-_MANY = 8  # tensors in a list
+from rushlight.autograd._nodes import FREED, GraphNode
 
 _RECORD, _VIEW, _CHECK = Role.RECORD, Role.VIEW, Role.CHECK  # an enum is slow to look into
 _new, _reference = object.__new__, weakref.ref
@@ -48,45 +46,47 @@ class Recorder:
 
     def apply(self, op: Any, args: Arguments) -> Any:
         call = op.call_of(args)
-        return self.record(call.step or step_of(call), args, False)
+        return self.record(call.step or step_of(call), args, op.tensors(args) if op._takes_lists else args, False)
 
     step_of = staticmethod(step_of)
 
-    def record(self, step: Step, args: Arguments, is_taped: bool) -> Any:
+    def record(self, step: Step, args: Arguments, operands: Sequence[Any], is_taped: bool) -> Any:
         """Give the step's results, which have no memory yet. This runs for every op, and so makes few calls."""
-        batch, operands = self._batch, args
+        batch = self._batch
         if step.is_special or len(batch.log) >= batch.limit or self._is_busy:
             if step.role is _VIEW:
                 return self._view(step, args)
+            if step.role is _CHECK:
+                return self._check(step, args, operands)
             if step.role is not _RECORD or not self._admits(step, args, is_taped):
-                return step.evaluate(self._checked(step, args) if step.role is _CHECK else args)
+                return step.evaluate(args)
             batch = self._batch
-            if step.call is not None and step.call.op._takes_lists:
-                operands = tuple(step.call.op.tensors(args))
         try:
             self._is_busy = True
             found, numbers = [], ()
             for position in step.tensors_at:
                 tensor = operands[position]
                 storage = tensor._storage
-                if storage.made_as is tensor._layout and storage.pending is batch:
+                if storage.pending is not batch:
+                    window = storage, tensor._layout, tensor._offset
+                    found.append(batch.inputs.get(window) or batch.enter(window, step))
+                elif storage.made_as is tensor._layout:
                     found.append(storage.slot)
                 else:
-                    known = batch.inputs.get((storage, tensor._layout, tensor._offset))
-                    found.append(known or batch.operand(tensor, storage.loans and _only_picks(step)))
+                    found.append(batch.operand(tensor, step))
             for position in step.numbers_at:
                 number = args[position]
                 if not (type(number) is float and step.is_inexact) and not step.fits(number):
                     raise Undeferrable
                 numbers += (number,)
-            log = batch.log
-            if step.is_special:
+            log, layout = batch.log, step.result
+            if layout is None or step.is_special:
                 result, entries = _special(batch, step, operands, tuple(found), numbers)
             else:
                 storage = _new(Storage)
                 storage.memory = storage.owner = None
                 storage.pending = batch
-                storage.made_as = layout = step.result
+                storage.made_as = layout
                 storage.slot = len(log) // FIELDS
                 storage.loans = ()
                 storage._address = 0
@@ -104,7 +104,7 @@ class Recorder:
         if not batch.is_closed:
             return step.evaluate(args)
         batch.limit = 0  # another thread or a signal handler has flushed it
-        return self.record(step, args, is_taped)
+        return self.record(step, args, operands, is_taped)
 
     def _admits(self, step: Step, args: Arguments, is_taped: bool) -> bool:
         """Whether the step is to be recorded. If so, the batch is ready for it."""
@@ -114,7 +114,7 @@ class Recorder:
             return False
         if self._is_busy or (step.divides and _may_be_zero(args[1], step.results[0])):
             return False
-        if step.kind.has_lists and any(map(_is_data, args)):
+        if len(step.tensors_at) >= MANY and step.kind.has_lists and any(map(_is_data, args)):
             return False
         if not batch.is_closed and pace.cuts(batch, step, is_taped):
             self.cut()
@@ -129,30 +129,41 @@ class Recorder:
         return True
 
     def _view(self, step: Step, args: Arguments) -> Any:
-        batch, source, views = self._batch, args[0], step.evaluate(args)
-        storage = source._storage
+        call, source, batch = step.call, args[0], self._batch
+        storage, views = source._storage, (call.run or call.prepared())(args)  # type: ignore[union-attr]
         if storage.pending is batch and storage.made_as is not None and not self._is_busy:
             try:
                 self._is_busy = True
-                slot = storage.slot if storage.made_as is source._layout else batch.operand(source)
-                if made := views if type(views) is tuple else (views,):
-                    batch.add_views(step, slot, made)
+                batch.add_views(
+                    step, storage.slot if storage.made_as is source._layout else batch.operand(source, step), views
+                )
             except Undeferrable:
                 pass
             finally:
                 self._is_busy = False
         return views
 
-    def _checked(self, step: Step, args: Arguments) -> Arguments:
-        """A check's arguments, with values for those that are pending if computing only them is better than a flush."""
+    def _check(self, step: Step, args: Arguments, operands: Sequence[Any]) -> Any:
+        """Run a check, on values for its pending operands if computing only those is better than a flush."""
+        batch, key = self._batch, None
         self.pace.note_read()  # which may be all that made a recording trivial
-        if self._batch.is_closed or self._is_busy:
-            return args
-        try:
-            self._is_busy = True
-            return previewed(self._batch, step, args)
-        finally:
-            self._is_busy = False
+        if not (batch.is_closed or self._is_busy):
+            try:
+                self._is_busy = True
+                tensors = [operands[position] for position in step.tensors_at]
+                if not step.gives_results and not any([each._storage.loans for each in tensors]):  # noqa: C419
+                    key = step, *[batch.operand(each, step) for each in tensors]
+                    if key in batch.passed:
+                        return ()
+                args = previewed(batch, step, args, tensors)
+            except Undeferrable:
+                key = None
+            finally:
+                self._is_busy = False
+        result = step.evaluate(args)
+        if key is not None:
+            batch.passed.add(key)
+        return result
 
     def run(self, batch: Batch) -> None:
         """Run one of its batches, on whichever thread needs that."""
@@ -189,7 +200,7 @@ class Recorder:
         step = step_of_function(key, make, args, written)
         if step is None:
             return None
-        results = self.record(step, args, False)
+        results = self.record(step, args, args, False)
         for tensor in args[:written]:
             tensor._version_counter[0] += 1
         return results or ()
@@ -201,10 +212,12 @@ def _special(
     """The results of any step, and its entries in the log."""
     first = len(batch.log) // FIELDS
     results: list[Tensor] = []
-    entries = [] if step.results else [step, found, numbers, NO_RESULT]
+    entries = [] if step.results else [step, found, numbers, FREED]
     for slot, layout in enumerate(step.results, first):
         storage = Storage(None)
-        storage.pending, storage.made_as, storage.slot = batch, layout, slot
+        storage.pending = batch
+        storage.made_as = layout
+        storage.slot = slot
         results.append(make_tensor(storage, layout, 0, None))
         entries += (MORE_RESULTS, (first,), ()) if entries else (step, found, numbers)
         entries.append(_reference(storage))
@@ -216,13 +229,9 @@ def _special(
     return tuple(results) if step.result is None else results[0], entries
 
 
-def _only_picks(step: Step) -> bool:
-    return isinstance(step.kind.op, KernelOp) and step.kind.op.moves_only
-
-
 def _is_data(arg: Any) -> bool:
     """Whether these are many tensors that exist already, as a batch's samples do. Joining them at once costs less."""
-    if type(arg) is not tuple or len(arg) < _MANY:
+    if type(arg) is not tuple or len(arg) < MANY:
         return False
     return all(isinstance(each, Tensor) and each._storage.pending is None for each in arg)
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from rushlight._core.calls import Call, Place, Run
+from rushlight._backends.placement import Placement
+from rushlight._backends.protocol import Evaluator
+from rushlight._core.calls import Call, Place, Run, is_small
+from rushlight._core.device import CPU
 from rushlight._core.interpreters import Arguments, undeferred
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
@@ -22,6 +26,7 @@ _SECONDS_PER_OP = 1e-5
 _SECONDS_PER_VIEW = 2e-6
 _SECONDS_PER_ELEMENT = 1e-9
 
+MANY = 8  # operands
 _HEAVY = 1e-3  # seconds
 _LARGE = 1 << 24  # bytes
 _EXACT = 2**53
@@ -50,12 +55,19 @@ class Kind:
     """An op and an example of its attributes, or a bundle. It writes to no operand after the first `written`."""
 
     def __init__(
-        self, op: Any, example: Arguments, places: Sequence[Place], numbers_at: Sequence[int], written: int
+        self, op: Any, role: Role, example: Arguments, places: Sequence[Place], numbers_at: Sequence[int], written: int
     ) -> None:
-        self.op, self.example, self.places, self.numbers_at, self.written = op, example, places, numbers_at, written
+        self.op, self.role, self.example, self.written = op, role, example, written
+        self.places, self.numbers_at = places, numbers_at
         self.has_lists = tuple in map(type, places)
-        self.is_view = isinstance(op, ViewOp)
-        self.size: int = op.size if type(op) is Bundle else not self.is_view  # in ops
+        self.is_view = role is Role.VIEW
+        self.size: int = op.size if type(op) is Bundle else op is not None and not self.is_view  # in ops
+        self.only_moves = isinstance(op, KernelOp) and op.moves_only
+        self.may_divide = isinstance(op, KernelOp) and op.can_fail == "zero_divisor"
+        self.is_inexact = False  # whether an operand holds floats
+        self.least_cost = self.size * _SECONDS_PER_OP if self.size else _SECONDS_PER_VIEW * (op is not None)
+        # The more ops a bundle has, the more of its elements are in temporaries, which a step does not see.
+        self.element_cost = _SECONDS_PER_ELEMENT * math.log2(1 + self.size)
 
     def arguments(self, attributes: Arguments, operands: Iterable[Any], numbers: Iterable[Any]) -> Arguments:
         args = [*attributes]
@@ -80,52 +92,49 @@ class Kind:
 
 
 class Step:
-    """A kind at some sizes, on operands of some layouts."""
+    """A kind at some sizes, on operands of some layouts. `run` is a bundle's, and `call` an op's."""
 
     __slots__ = (
         *("kind", "sizes", "role", "call", "run", "results", "result", "tensors_at", "numbers_at", "is_special"),
         *("cost", "divides", "is_large", "is_inexact", "most_cost", "is_skipped", "location"),
     )
-    kind: Kind
-    sizes: tuple[int, ...]
-    run: Run  # of a bundle
-    results: tuple[Layout, ...]
-    result: Layout | None  # if it gives a tensor and not a tuple
-    tensors_at: Sequence[int]  # as in a `Call`
-    numbers_at: Sequence[int]
-    cost: float
-    is_large: bool  # in its results, so that there may be no memory for them
-    is_inexact: bool  # whether it works on floats, and so takes any float as a number
+    run: Run
 
-    def __init__(self, role: Role, call: Call | None = None) -> None:
-        self.role, self.call = role, call
-        self.location = user_location() if role is Role.RECORD else None  # where it first came
-        self.is_special = True  # whether the recorder must look at more than its operands
-        self.divides = False  # integers, so that it is recorded only when the divisor is known to have no zero
+    def __init__(self, kind: Kind, sizes: Sequence[int], elements: int, given: Any, call: Call | None = None) -> None:
+        """The operands have so many `elements`, and `given` has the layout of the result, or a tuple of them."""
+        self.kind, self.sizes, self.role, self.call = kind, tuple(sizes), kind.role, call
+        self.result: Layout | None = given if type(given) is Layout else None
+        self.results: tuple[Layout, ...] = (given,) if type(given) is Layout else given
+        self.tensors_at: Sequence[int] = kind.places if call is None else call.tensors_at  # type: ignore[assignment]
+        self.numbers_at = kind.numbers_at
+        self.is_inexact = kind.is_inexact  # so that it takes any float as a number
+        self.is_large = False  # in its results, so that there may be no memory for them
+        made = 0
+        for each in self.results:
+            made += each.numel
+            if each.numel * each.dtype.itemsize >= _LARGE:
+                self.is_large = True
+            if each.dtype._is_inexact:
+                self.is_inexact = True
+                if each.dtype.is_complex:
+                    self.role = Role.RUN
+        if kind.only_moves and elements > 2 * made:  # a lookup in a large table reads no more than it gives
+            elements = 2 * made
+        self.cost: float = kind.least_cost + (elements + made) * kind.element_cost
+        # Integers, so that it is recorded only when the divisor is known to have no zero.
+        self.divides = kind.may_divide and kind.op.can_fail_for(self.results)
+        # Whether the recorder must look at more than its operands.
+        self.is_special = self.role is not _RECORD or self.cost >= _HEAVY or self.divides or self.is_large
+        if call is None or len(kind.places) >= MANY:
+            self.is_special = True
+        self.location = user_location() if _names_lines(Evaluator._revision) else None  # where it first came
         # These describe the recordings that begin with it.
         self.most_cost = 0.0
         self.is_skipped = False  # whether their ops run at once, all being too cheap to gain from native code
 
-    def describe(self, kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], results: Any) -> Step:
-        self.kind, self.sizes = kind, tuple(sizes)
-        self.result, self.results = (results, (results,)) if type(results) is Layout else (None, results)
-        self.tensors_at = range(len(kind.places)) if self.call is None else self.call.tensors_at
-        self.numbers_at = kind.numbers_at
-        elements, self.is_large, self.is_inexact = 0, False, False
-        for each in self.results:
-            if each.numel * each.dtype.itemsize >= _LARGE:
-                self.is_large = True
-        # A lookup in a large table reads no more than it gives.
-        only_moves = isinstance(kind.op, KernelOp) and kind.op.moves_only
-        most = sum([each.numel for each in self.results]) if only_moves else math.inf
-        for each in (*operands, *self.results):
-            elements += each.numel if each.numel < most else int(most)
-            if each.dtype._is_inexact:
-                self.is_inexact = True
-        # The more ops a bundle has, the more of its elements are in temporaries, which are not seen here.
-        work = elements * _SECONDS_PER_ELEMENT * math.log2(1 + kind.size)
-        self.cost = (kind.size * _SECONDS_PER_OP or _SECONDS_PER_VIEW) + work
-        return self
+    @property
+    def gives_results(self) -> bool:
+        return bool(self.kind.op.schema.returns)
 
     def fits(self, number: float) -> bool:
         """Whether no dtype would refuse the number, and a float64 input can stand for it."""
@@ -136,66 +145,81 @@ class Step:
         return self.run(args) if call is None else (call.run or call.prepared())(args)
 
 
-def _filler(is_view: bool) -> Step:
-    step = Step(Role.RECORD).describe(Kind(None, (), (), (), 0), (), (), ())
-    step.kind.is_view, step.kind.size, step.cost = is_view, 0, 0.0
-    return step
+@functools.lru_cache(maxsize=1)
+def _names_lines(revision: int) -> bool:
+    """A flush raises only if a user's evaluator does, so only then are lines worth the time to find."""
+    return Placement()._has_users_code()
 
 
-MORE_RESULTS, MORE_VIEWS = _filler(False), _filler(True)
+_RECORD, _VIEW = Role.RECORD, Role.VIEW  # an enum is slow to look into
+MORE_RESULTS, MORE_VIEWS = (Step(Kind(None, role, (), (), (), 0), (), 0, ()) for role in (_RECORD, _VIEW))
 """Hold the slots of a step's results after the first. Their one operand is that step."""
 
 _OPERAND = object()
-_kinds: weakref.WeakValueDictionary[Hashable, Kind] = weakref.WeakValueDictionary()
+_MOST_KINDS = 4096
+_kinds: dict[Hashable, Kind] = {}
+_kinds_in_use: weakref.WeakValueDictionary[Hashable, Kind] = weakref.WeakValueDictionary()
 
 
 def step_of(call: Call) -> Step:
     """Make a call's step, or raise what eager mode would for its layouts."""
-    op, layouts = call.op, call.layouts
-    role = _role_of(op.functional if type(op) is InPlace else op, call, layouts)
-    step = Step(role, call)
-    if role is Role.RECORD or role is Role.VIEW:
-        example, sizes = [*call.args], list[int]()
-        for position in op._data_at:
-            if type(example[position]) is Layout:
-                example[position] = _OPERAND
-        for position in op._lists_at:
-            example[position] = example[position] and tuple([each and _OPERAND for each in example[position]])
-        key = op, *[split(each, sizes) for each in example]
-        written = int(op.mutates or type(op) is InPlace)
-        try:
-            kind = _kinds.get(key) or _kinds.setdefault(
-                key, Kind(op, tuple(example), call.places, call.numbers_at, written)
-            )
-        except TypeError:  # an argument of type Any
-            return Step(Role.RUN, call)
-        step.describe(kind, sizes, layouts, () if role is Role.VIEW else _results_of(call))
-        step.divides = isinstance(op, KernelOp) and op.can_fail_for(step.results)
-        is_usual = role is Role.RECORD and step.result is not None and step.cost < _HEAVY
-        step.is_special = not is_usual or op._takes_lists or step.divides or step.is_large
-        for each in step.results:
-            if each.dtype.is_complex:
-                step.role, step.is_special = Role.RUN, True
-        for position in op._loose_at:
-            if type(number := call.args[position]) in (int, float) and not step.fits(number):
-                step.role, step.is_special = Role.RUN, True
-    call.step = step
+    op, args = call.op, call.args
+    key, elements = [*args, op], 0
+    sizes: list[int] = []
+    for position in op._operands_at:
+        arg = args[position]
+        if type(arg) is Layout:
+            key[position] = arg.dtype if arg.device is CPU else arg.device
+            elements += arg.numel
+        elif type(arg) is tuple:
+            key[position] = tuple([each and (each.dtype if each.device is CPU else each.device) for each in arg])
+            elements += sum([each.numel for each in arg if each])
+    for position in op._attributes_at:
+        key[position] = split(args[position], sizes)
+    try:
+        kind = _kinds.get(tuple(key)) or _new_kind(tuple(key), call)
+    except TypeError:  # an argument of type Any
+        kind = _kind_of(call, Role.RUN)
+    call.step = step = Step(kind, sizes, elements, _results_of(call) if kind.role is _RECORD else (), call)
+    for position in op._loose_at:
+        if type(number := args[position]) in (int, float) and step.role is _RECORD and not step.fits(number):
+            step.role, step.is_special = Role.RUN, True
     return step
 
 
-def _role_of(op: Any, call: Call, layouts: Sequence[Layout]) -> Role:
+def _new_kind(key: Hashable, call: Call) -> Kind:
+    """Programs tell kinds apart by identity, so one that is in use is not made again."""
+    role = _role_of(call.op.functional if type(call.op) is InPlace else call.op, call)
+    kind = _kinds_in_use.get(key) or _kinds_in_use.setdefault(key, _kind_of(call, role))
+    if all(map(is_small, call.args)):
+        if len(_kinds) > _MOST_KINDS:
+            _kinds.clear()
+        _kinds[key] = kind
+    return kind
+
+
+def _kind_of(call: Call, role: Role) -> Kind:
+    op, example = call.op, [*call.args]
+    for position in op._operands_at:
+        if type(arg := example[position]) is Layout:
+            example[position] = _OPERAND
+        elif type(arg) is tuple:
+            example[position] = tuple([each and _OPERAND for each in arg])
+    kind = Kind(op, role, tuple(example), call.places, call.numbers_at, int(op.mutates or type(op) is InPlace))
+    kind.is_inexact = any(each.dtype._is_inexact for each in call.layouts)
+    return kind
+
+
+def _role_of(op: Any, call: Call) -> Role:
     if type(op) is not ViewOp and type(op) is not Write:
         if not isinstance(op, KernelOp) or op.infer is None or op.has_effect:
             return Role.RUN
         if op.can_fail_for(nonzero_divisor=True):
             return Role.CHECK
-    for each in layouts:
-        if each.dtype.is_complex:
-            return Role.RUN
-    for arg in call.args:
-        if type(arg) is Graph or arg is complex or type(arg) is complex:  # a subgraph may hold a check
-            return Role.RUN
-    return Role.RUN if not call.is_on_cpu else Role.VIEW if type(op) is ViewOp else Role.RECORD
+    is_complex = any(each.dtype.is_complex for each in call.layouts) or any(arg is complex for arg in call.args)
+    if is_complex or not call.is_on_cpu or any(type(arg) in (Graph, complex) for arg in call.args):
+        return Role.RUN  # a subgraph may hold a check
+    return Role.VIEW if type(op) is ViewOp else Role.RECORD
 
 
 def _results_of(call: Call) -> Any:
@@ -206,7 +230,11 @@ def _results_of(call: Call) -> Any:
 
 
 def bundle_kind(bundle: Bundle, tensors: int, numbers: int, written: int) -> Kind:
-    return Kind(bundle, (None,) * (tensors + numbers), range(tensors), range(tensors, tensors + numbers), written)
+    kind = Kind(
+        bundle, Role.RECORD, (None,) * (tensors + numbers), range(tensors), range(tensors, tensors + numbers), written
+    )
+    kind.is_inexact = True
+    return kind
 
 
 def bundle_step(kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], results: tuple[Layout, ...]) -> Step:
@@ -214,6 +242,6 @@ def bundle_step(kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], re
         with undeferred():
             return kind.op.at(sizes)(*args)
 
-    step = Step(Role.RECORD).describe(kind, sizes, operands, results)
+    step = Step(kind, sizes, sum([each.numel for each in operands]), results)
     step.run = run
     return step
