@@ -537,28 +537,19 @@ class ViewOp(Op):
         return source.restrided(windows[0], windows[1]), windows[2]
 
     def prepare(self, call: Call) -> Run:
-        attributes, placed = call.args[1:], self._place(*call.args)
+        attributes, placed, view = call.args[1:], self._place(*call.args), self._view
         if type(placed) is not list:
-            step = self.first_step(attributes)
-            return lambda args: view_of(args[0], placed, step)
-        steps = [self.first_step(attributes, index) for index in range(len(placed))]
-        return lambda args: tuple(map(view_of, [args[0]] * len(steps), placed, steps))
+            return lambda args: view(args[0], attributes, placed, None)
+        return lambda args: tuple([view(args[0], attributes, each, index) for index, each in enumerate(placed)])
 
-    def first_step(self, attributes: Arguments, output: int | None = None) -> ViewStep | None:
-        """None if views are not to be made again."""
-        return _new_tuple(ViewStep, (None, self, attributes, output)) if self.differentiable else None
-
-
-def view_of(source: Tensor, placed: tuple[Layout, int], step: ViewStep | None) -> Tensor:
-    """A view of this layout, at this distance from the source."""
-    view: Tensor = make_tensor(source._storage, placed[0], source._offset + placed[1], None)
-    view._version_counter = source._version_counter
-    if step is None:
+    def _view(self, source: Tensor, attributes: Arguments, placed: tuple[Layout, int], output: int | None) -> Tensor:
+        view: Tensor = make_tensor(source._storage, placed[0], source._offset + placed[1], None)
+        view._version_counter = source._version_counter
+        if self.differentiable:
+            if source._view is None:
+                base, before, base_layout, tracked = source, None, source._layout, True
+            else:
+                base, before, _, base_layout, tracked = source._view
+            step = _new_tuple(ViewStep, (before, self, attributes, output))
+            view._view = _new_tuple(View, (base, step, base._node, base_layout, tracked and thread.grad_enabled))
         return view
-    if source._view is None:
-        view._view = _new_tuple(View, (source, step, source._node, source._layout, thread.grad_enabled))
-    else:
-        base, before, _, base_layout, tracked = source._view
-        step = _new_tuple(ViewStep, (before, step[1], step[2], step[3]))
-        view._view = _new_tuple(View, (base, step, base._node, base_layout, tracked and thread.grad_enabled))
-    return view

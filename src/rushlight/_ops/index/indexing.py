@@ -31,7 +31,7 @@ from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides, layout, shared_order
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Window, tracer_for, view_of
+from rushlight._core.op import Window, tracer_for
 from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import positions
@@ -293,12 +293,12 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     if hook_users and is_hooked((self, key), {}) and is_overridden((self, key), {}):
         return _overridden_item(self, key)
     if type(key) is int and (own := self._layout).ndim and _is_unrecorded(self) and 0 <= key < own.shape[0]:
-        return view_of(self, (_rows_of(own, None), key * own.strides[0]), sliced.first_step(((key,),)))
+        return sliced._view(self, ((key,),), (_rows_of(own, None), key * own.strides[0]), None)
     if type(key) is slice and type(start := key.start) is type(stop := key.stop) is int and key.step is None:
         own = self._layout
         if own.ndim and _is_unrecorded(self) and 0 <= start <= stop <= own.shape[0]:
             placed = _rows_of(own, stop - start), start * own.strides[0]
-            return view_of(self, placed, sliced.first_step((((start, stop, None),),)))
+            return sliced._view(self, (((start, stop, None),),), placed, None)
     picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
     if picks_rows and self._layout.ndim and (self._layout.contiguous or self._layout.ndim < 3):
         rows = positions(key, 0, self._layout.shape[0], wraps=True)
@@ -307,7 +307,7 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         items, advanced = _parsed(self, key)
         if not advanced:
             if _starts_far(items) and _is_unrecorded(self):
-                return view_of(self, sliced._place(self._layout, items), sliced.first_step((items,)))
+                return sliced._view(self, (items,), sliced._place(self._layout, items), None)
             return sliced.apply((self, items))
         target, tensors = split_key(self, items)
         selection = Selection(target, tensors)

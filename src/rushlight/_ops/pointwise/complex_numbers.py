@@ -17,7 +17,7 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, dense_strides, layout
 from rushlight._core.methods import method
-from rushlight._core.op import Function, ViewOp, view_of
+from rushlight._core.op import Function, ViewOp
 from rushlight._core.registry import Forms, parse, register
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -44,7 +44,7 @@ class Reinterpretation(ViewOp):
         offset, misalignment = divmod(source._offset * source.dtype.itemsize, seen.dtype.itemsize)
         if misalignment:
             raise ShapeError(f"the storage offset must be even, got {source._offset}; clone() the tensor first")
-        return view_of(source, (seen, offset - source._offset), self.first_step(()))
+        return self._view(source, (), (seen, offset - source._offset), None)
 
 
 def _reinterpretation(**forms: Unpack[Forms]) -> Callable[[Function], Reinterpretation]:
