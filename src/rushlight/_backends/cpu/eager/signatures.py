@@ -16,7 +16,7 @@ from rushlight._core.sizes import SizeScope
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal
 
-LEAST_VARIABLE = 16
+LEAST_VARIABLE = 8
 """Smaller integers stay as they are: they are axes, or the extents of loops that are best unrolled."""
 
 _LARGEST_SIZE = 1 << 40
@@ -132,9 +132,9 @@ def _check(operand: Layout) -> None:
 
 
 def _range_around(size: int) -> tuple[int, int, int]:
-    """Between two powers of four."""
-    lower = 1 << ((size.bit_length() - 1) & ~1)
-    return lower, 4 * lower - 1, 2 * lower
+    """Between two powers of eight."""
+    lower = 8 ** ((size.bit_length() - 1) // 3)
+    return lower, 8 * lower - 1, 3 * lower
 
 
 def _nested_strides(of: Layout) -> tuple[int | _Around, ...]:
