@@ -79,7 +79,7 @@ def test_simplify_merges_equal_nodes_but_not_the_two_zeros():
 
 def test_prune_keeps_what_might_raise():
     graph, _ = capture(lambda x, index: [(x.exp(), x[index], x)[2]], normal(3), rushlight.tensor([1]))
-    assert names(prune(graph)) == ["_checked_index"]
+    assert names(prune(graph)) == ["_check_index"]
 
 
 def test_prune_keeps_only_the_divisions_that_might_raise():

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, M
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Literal, Protocol, TypeAlias
 
-from rushlight._core.device import Device
+from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 
 Arguments = tuple[Any, ...]
@@ -202,6 +202,12 @@ def is_plain() -> bool:
     """Whether ops on this thread go straight to their kernels, so that working on arrays instead hides nothing."""
     state = thread
     return not (state.grad_enabled or state.transforms) and state.tracer is state.observer is state.deferral is None
+
+
+def makes_data() -> bool:
+    """Whether a tensor that is made from nothing may come straight from an array, with no op for a graph to hold."""
+    state = thread
+    return state.tracer is state.observer is None and not state.transforms and (state.device or CPU) is CPU
 
 
 def precedes_graph() -> bool:

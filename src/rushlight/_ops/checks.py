@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -94,6 +95,8 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
 
 def _has_negatives(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> bool:
     """It raises if any of these int64 is out of range."""
+    if index.size == 1 and 0 <= index.item() < size:
+        return False
     unsigned = index.ravel().view(np.uint64)  # in which a negative index is a huge one
     # `argmax` starts sooner, and `max` runs faster.
     if not index.size or (unsigned.item(unsigned.argmax()) if index.size < 8192 else unsigned.max()) < size:
@@ -125,22 +128,32 @@ def checked_index(index: Array, size: int, wraps: bool, message: str, bounds: bo
 @checked_index.decomposes
 def _checked_index(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> Tensor:
     index = index.to(dtypes.int64)
-    check((index >= (-size if wraps else 0)) & (index < size), index, message.replace("{size}", str(size)), True)
-    return (index + size).where(index < 0, index) if wraps else index
+    _check_index_in_ops(index, size, wraps, message, bounds)
+    return from_front(index, size) if wraps else index
 
 
-@primitive("_check_index(Tensor self, int size, str message) -> ()", infer=lambda *_: (), can_fail=True, batched=True)
-def _check_index(index: Array, size: int, message: str) -> tuple[()]:
-    _has_negatives(index, size, False, message, False)
+def from_front(index: Tensor, size: int) -> Tensor:
+    return (index + size).where(index < 0, index)
+
+
+@primitive(
+    "_check_index(Tensor self, int size, bool wraps, str message, bool bounds) -> ()",
+    infer=lambda *_: (),
+    can_fail=True,
+    batched=True,
+)
+def _check_index(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> tuple[()]:
+    _has_negatives(index, size, wraps, message, bounds)
     return ()
 
 
 @_check_index.decomposes
-def _check_index_in_ops(index: Tensor, size: int, message: str) -> tuple[()]:
-    _checked_index(index, size, False, message, False)
-    return ()
+def _check_index_in_ops(index: Tensor, size: int, wraps: bool, message: str, bounds: bool) -> tuple[()]:
+    valid = (index >= (-size if wraps else 0)) & (index < size)
+    return check(valid, index, message.replace("{size}", str(size)), True)
 
 
+@functools.cache
 def _out_of_bounds(dim: int) -> str:
     return f"index {{}} is out of bounds for dimension {dim} with size {{size}}"
 
@@ -150,9 +163,9 @@ def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds
     return checked_index.apply((index, size, wraps, _out_of_bounds(dim), bounds))
 
 
-def as_positions(index: Tensor, dim: int, size: int) -> Tensor:
-    """`positions` without `bounds`, which makes no copy if it can. An index may be twice as large as what it picks."""
-    if index._layout.dtype is not dtypes.int64:
-        return positions(index, dim, size, bounds=False)
-    _check_index.apply((index, size, _out_of_bounds(dim)))
+def in_range(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
+    """`positions`, which makes no copy if it can, and so may leave an index negative."""
+    if index._layout.dtype is not dtypes.int64 or index._storage.loans:  # NumPy could change it after the check
+        return positions(index, dim, size, wraps=wraps, bounds=bounds)
+    _check_index.apply((index, size, wraps, _out_of_bounds(dim), bounds))
     return index

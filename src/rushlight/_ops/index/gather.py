@@ -5,13 +5,14 @@ from __future__ import annotations
 from rushlight._core import dtypes
 from rushlight._core.declare import composite
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.layout import broadcast_shape, wrap_dim
+from rushlight._core.layout import Layout, broadcast_shape, wrap_dim
 from rushlight._core.sizes import is_same
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import as_positions, positions
+from rushlight._ops.checks import in_range, positions
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.index.along import taken_along
 from rushlight._ops.index.indices import where_true
+from rushlight._ops.index.whole_slices import take_slices
 from rushlight._ops.shape.views import (
     at_least_vector,
     broadcast_tensors,
@@ -27,10 +28,18 @@ def check_index_dtype(index: Tensor) -> None:
 
 
 def index_vector(index: Tensor) -> Tensor:
+    if index._layout.ndim == 1 and index._layout.dtype is dtypes.int64:
+        return index
     check_index_dtype(index)
     if index.ndim > 1:
         raise BoundsError(f"the index must be a vector, got shape {index._layout.shape}")
     return at_least_vector(index)
+
+
+def _check_fit(x: Layout, dim: int, index: Layout) -> None:
+    for axis, size in enumerate(x.shape):
+        if index.ndim != x.ndim or (axis != dim and index.shape[axis] > size):
+            raise ShapeError(f"an index of shape {index.shape} must fit in shape {x.shape}, except in dimension {dim}")
 
 
 def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -38,22 +47,21 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
     An expanded index is checked once. It loses the last dimensions in which it only repeats, if it spans the tensor's.
     """
-    check_index_dtype(index)
-    if not index.numel():
+    if not index._layout.numel:
         return index.new_zeros((0,) * x.ndim, dtype=dtypes.int64)
+    check_index_dtype(index)
     index = at_least_vector(index)
+    _check_fit(x._layout, dim, index._layout)
     shape, wanted = x._layout.shape, index._layout.shape
-    if len(wanted) != len(shape) or any(wanted[axis] > size for axis, size in enumerate(shape) if axis != dim):
-        raise ShapeError(f"an index of shape {wanted} must fit in shape {shape}, except in dimension {dim}")
     if index._layout.contiguous:
-        return as_positions(index, dim, shape[dim])
+        return in_range(index, dim, shape[dim], bounds=False)
     repeats = [axis for axis, stride in enumerate(index._layout.strides) if is_same(stride, 0)]
     for axis in repeats:
         index = index.narrow(axis, 0, 1)
     kept = len(shape)
     while kept - 1 > dim and kept - 1 in repeats and is_same(wanted[kept - 1], shape[kept - 1]):
         kept -= 1
-    index = as_positions(index, dim, shape[dim])
+    index = in_range(index, dim, shape[dim], bounds=False)
     return expanded(shaped(index, index._layout.shape[:kept]), wanted[:kept])
 
 
@@ -62,22 +70,17 @@ def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
     """For dim=0, out[i, j] = self[index[i, j], j], and likewise along other dimensions."""
     if sparse_grad:
         raise UnsupportedError("sparse_grad=True is not supported; the gradient is always dense")
-    x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    x, dim = at_least_vector(x), wrap_dim(dim, x._layout.ndim)
     return shaped(taken_along(x, dim, positions_along(x, dim, index)), index._layout.shape)
-
-
-def slices_at(x: Tensor, dim: int, places: Tensor) -> Tensor:
-    """`index_select`, for indices that are known to be in range."""
-    return taken_along(x, dim, expanded(places, x._layout.shape[:dim] + places._layout.shape))
 
 
 @composite("index_select(Tensor self, int dim, Tensor index) -> Tensor")
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices of a dimension at a vector of indices."""
-    dim, index = wrap_dim(dim, x.ndim), index_vector(index)
-    if not x.ndim:
+    dim, index = wrap_dim(dim, x._layout.ndim), index_vector(index)
+    if not x._layout.ndim:
         return shaped(index_select.function(at_least_vector(x), 0, index), ())
-    return slices_at(x, dim, positions(index, dim, x._layout.shape[dim], bounds=dim == 0))
+    return take_slices.apply((x, dim, in_range(index, dim, x._layout.shape[dim], bounds=dim == 0), False))
 
 
 @composite("take(Tensor self, Tensor index) -> Tensor")

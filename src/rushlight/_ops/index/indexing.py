@@ -34,13 +34,15 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
 from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import positions
+from rushlight._ops.checks import in_range, positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
-from rushlight._ops.index.gather import slices_at
+from rushlight._ops.index.whole_slices import take_slices
+from rushlight._ops.operands import in_dtype
+from rushlight._ops.pointwise.selection import select
 from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import moved, with_strides
 from rushlight._ops.shape.slices import position, spread
-from rushlight._ops.shape.views import expanded, inverse, permuted, row_major, with_shape
+from rushlight._ops.shape.views import at_least_vector, expanded, inverse, permuted, row_major, with_shape
 
 BasicKey = tuple[Any, ...]
 """Integers, None, Ellipsis, and (start, stop, step) for slices, which cannot be hashed before Python 3.12."""
@@ -166,32 +168,44 @@ def _index_tensor(x: Tensor, data: Any) -> Tensor:
 
 def split_key(x: Tensor, items: BasicKey) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic items select, and each tensor of the key under the first dimension that it indexes."""
+    described = tuple([item._layout if isinstance(item, Tensor) else item for item in items])
+    basic, places = _split(x._layout.ndim, described)
+    target = x if basic is None else sliced.apply((x, basic))
+    tensors = {}
+    for place, dim in places:
+        index = items[place]
+        if index._layout.dtype in _MASKS:
+            index = at_least_vector(index)
+            shape, whole = index._layout.shape, target._layout.shape
+            if shape != whole[dim : dim + len(shape)]:
+                raise BoundsError(f"a mask of shape {shape} does not match shape {whole} at dimension {dim}")
+        tensors[dim] = index
+    return target, tensors
+
+
+@functools.lru_cache(maxsize=256)
+def _split(ndim: int, items: BasicKey) -> tuple[BasicKey | None, list[tuple[int, int]]]:
+    """For a key with layouts for tensors: its basic part unless that takes all, and each tensor's place and dim."""
     widths = [
-        (item.ndim if item.dtype in _MASKS else 1) if isinstance(item, Tensor) else item is not None and item is not ...
+        (item.ndim if item.dtype in _MASKS else 1) if type(item) is Layout else item is not None and item is not ...
         for item in items
     ]
-    skipped = _dims_skipped(x.ndim, sum(widths))
+    skipped = _dims_skipped(ndim, sum(widths))
     basic: list[Any] = []
-    tensors, dim = {}, 0
-    for item, width in zip(items, widths, strict=True):
-        if isinstance(item, Tensor):
+    places, dim = [], 0
+    for place, (item, width) in enumerate(zip(items, widths, strict=True)):
+        if type(item) is Layout:
             if item.dtype._is_inexact:
                 raise BoundsError(f"a tensor that is used as an index must hold integers or bools, got {item.dtype}")
-            tensors[dim] = item if width else item.unsqueeze(0)  # a lone bool is a mask on a new dimension
-            added: list[Any] = [WHOLE] * width or [None]
+            places.append((place, dim))
+            added: list[Any] = [WHOLE] * width or [None]  # a lone bool is a mask on a new dimension
         elif item is ...:
             added, skipped = [WHOLE] * skipped, 0
         else:
             added = [item]
         basic += added
         dim += 0 if isinstance(item, int) else len(added)
-    target = x if basic.count(WHOLE) == len(basic) else sliced.apply((x, tuple(basic)))
-    for dim, mask in tensors.items():
-        if mask.dtype in _MASKS and mask.shape != target.shape[dim : dim + mask.ndim]:
-            raise BoundsError(
-                f"a mask of shape {mask._layout.shape} does not match shape {target._layout.shape} at dimension {dim}"
-            )
-    return target, tensors
+    return None if basic.count(WHOLE) == len(basic) else tuple(basic), places
 
 
 def _beside(target: Tensor, index: Tensor) -> Tensor:
@@ -238,7 +252,7 @@ class Selection:
     def read(self, target: Tensor) -> Tensor:
         source = target._layout
         if source.contiguous and len(self.indices) == 1 == self.indices[0]._layout.ndim:
-            return slices_at(target, self.order[0], self.indices[0])
+            return take_slices.apply((target, self.order[0], self.indices[0], False))
         picked = permuted(_gather.apply((permuted(target, self.order), self.indices)), self._placing)
         if source.contiguous:
             return row_major(picked)
@@ -284,6 +298,18 @@ def _rows_of(x: Layout, count: int | None) -> Layout:
     return x.restrided(x.shape[1:], x.strides[1:]) if count is None else x.restrided((count, *x.shape[1:]), x.strides)
 
 
+def _picks_slices(x: Layout, dim: int, index: Layout) -> bool:
+    """Whether `_slices_at` gives what a `Selection` would, in the same order in memory."""
+    if index.dtype is not dtypes.int64 or not (index.ndim and x.ndim):
+        return False
+    return x.contiguous and index.ndim == 1 if dim else x.contiguous or x.ndim < 3
+
+
+def _slices_at(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    index = in_range(index, dim, x._layout.shape[dim], wraps=True)
+    return take_slices.apply((x, dim, index if x._layout.device is CPU else _beside(x, index), True))
+
+
 def _overridden_item(x: Tensor, key: Any) -> Any:
     return call_overrides(__getitem__, operands((x, key), {}), (x, key), {})
 
@@ -299,10 +325,8 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         if own.ndim and _is_unrecorded(self) and 0 <= start <= stop <= own.shape[0]:
             placed = _rows_of(own, stop - start), start * own.strides[0]
             return sliced._view(self, (((start, stop, None),),), placed, None)
-    picks_rows = isinstance(key, Tensor) and key._layout.dtype is dtypes.int64 and key._layout.ndim
-    if picks_rows and self._layout.ndim and (self._layout.contiguous or self._layout.ndim < 3):
-        rows = positions(key, 0, self._layout.shape[0], wraps=True)
-        return _gather.apply((self, (rows if self._layout.device is CPU else _beside(self, rows),)))
+    if isinstance(key, Tensor) and _picks_slices(self._layout, 0, key._layout):
+        return _slices_at(self, 0, key)
     try:
         items, advanced = _parsed(self, key)
         if not advanced:
@@ -310,6 +334,9 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
                 return sliced._view(self, (items,), sliced._place(self._layout, items), None)
             return sliced.apply((self, items))
         target, tensors = split_key(self, items)
+        (dim, index), *others = tensors.items()
+        if not others and _picks_slices(target._layout, dim, index._layout):
+            return _slices_at(target, dim, index)
         selection = Selection(target, tensors)
     except RushlightError as error:
         if is_overridden((self, key), {}):  # by a key that is no tensor
@@ -349,16 +376,15 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         copy_into.apply((target, _trimmed(value, target._layout.ndim)))
         return
     target, tensors = split_key(self, items)
-    if value.dtype is not self.dtype:
+    if value._layout.dtype is not self._layout.dtype:
         if value.numel() != 1 and any(index.ndim for index in tensors.values()):
             raise DTypeError(f"values that are put at indices must be {self.dtype} as the tensor is, got {value.dtype}")
         value = value.to(self.dtype)
-    (dim, mask), *others = tensors.items()
-    if not others and mask.dtype in _MASKS and value.numel() == 1:  # how many are picked need not be known
-        mask = with_shape(
-            _beside(target, mask).to(dtypes.bool), mask._layout.shape + (1,) * (target.ndim - dim - mask.ndim)
-        )
-        copy_into.apply((target, with_shape(value, ()).where(mask, target)))
+    (dim, index), *others = tensors.items()
+    if not others and index._layout.dtype in _MASKS and value._layout.numel == 1:  # so no count of them is needed
+        mask = in_dtype(_beside(target, index), dtypes.bool)
+        mask = with_shape(mask, mask._layout.shape + (1,) * (target._layout.ndim - dim - mask._layout.ndim))
+        copy_into.apply((target, select.apply((mask, with_shape(value, ()), target))))
         return
     Selection(target, tensors).write(target, value)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from rushlight._core.sizes import identical
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
-from rushlight._ops.checks import check, check_same_dtype, positions
+from rushlight._ops.checks import check, check_same_dtype, in_range, positions
 from rushlight._ops.gather_scatter import Indices, _gather, _scatter, infer_scatter, scatter_in_place
 from rushlight._ops.index.along import coordinates, scatter_along, scatter_along_in_place, taken_along
 from rushlight._ops.index.gather import check_index_dtype, index_vector, positions_along
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
+from rushlight._ops.index.whole_slices import put_slices, put_slices_in_place
 from rushlight._ops.shape.copies import in_order_of
 from rushlight._ops.shape.views import (
     at_least_vector,
@@ -39,12 +40,12 @@ from rushlight._ops.shape.views import (
 
 
 class Placement(NamedTuple):
-    """A call of `_scatter` on a tensor with at least one dimension, once its dimensions are in `order`.
+    """A call of `_scatter` on a tensor with at least one dimension, once its dimensions are in `order`, if any.
 
     If it is `along` a dimension, it has only that one's index, and the others are its `coordinates`.
     """
 
-    order: Shape
+    order: Shape | None
     indices: Indices
     updates: Tensor
     accumulate: bool
@@ -52,18 +53,32 @@ class Placement(NamedTuple):
 
     def applied(self, x: Tensor, in_place: bool) -> Tensor:
         order, indices, updates, accumulate, dim = self
-        target = permuted(at_least_vector(x), order)
+        target = x if order is None else permuted(x, order)
         if dim is None:
-            return (scatter_in_place if in_place else _scatter).apply((target, indices, updates, accumulate))
-        return (scatter_along_in_place if in_place else scatter_along).apply(
-            (target, dim, *indices, updates, accumulate)
-        )
+            result = (scatter_in_place if in_place else _scatter).apply((target, indices, updates, accumulate))
+        else:
+            op = scatter_along_in_place if in_place else scatter_along
+            result = op.apply((target, dim, *indices, updates, accumulate))
+        return result if in_place or target is x else row_major(permuted(result, inverse(order)))
 
     def all_indices(self) -> Indices:
         return self.indices if self.along is None else coordinates(self.indices[0], self.along)
 
 
-Placer = Callable[..., Placement]
+class SlicePlacement(NamedTuple):
+    """The same for `put_slices`."""
+
+    dim: int
+    places: Tensor
+    source: Tensor
+    accumulate: bool
+
+    def applied(self, x: Tensor, in_place: bool) -> Tensor:
+        dim, places, source, accumulate = self
+        return (put_slices_in_place if in_place else put_slices).apply((x, dim, places, False, source, accumulate))
+
+
+Placer = TypeVar("Placer", bound=Callable[..., Placement | SlicePlacement])
 
 
 def scattering(
@@ -77,13 +92,11 @@ def scattering(
 
     def declare(place: Placer) -> Placer:
         def functional(x: Tensor, *args: Any) -> Tensor:
-            placement = place(x, *args)
-            result = permuted(placement.applied(x, in_place=False), inverse(placement.order))
-            result = shaped(row_major(result), x._layout.shape)
+            result = shaped(place(x, *args).applied(at_least_vector(x), False), x._layout.shape)
             return in_order_of(result, x) if keeps_order else result
 
         def in_place(x: Tensor, *args: Any) -> Tensor:
-            place(x, *args).applied(x, in_place=True)
+            place(x, *args).applied(at_least_vector(x), True)
             return x
 
         base, dot, overload = name.partition(".")
@@ -98,9 +111,9 @@ def scattering(
 def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str | None) -> Placement:
     if reduce not in (None, "add", "multiply"):
         raise DomainError(f'reduce must be None, "add" or "multiply", got {reduce!r}')
-    x, dim = at_least_vector(x), wrap_dim(dim, x.ndim)
+    x, dim = at_least_vector(x), wrap_dim(dim, x._layout.ndim)
     index = positions_along(x, dim, index)
-    shape = index._layout.shape + x._layout.shape[index.ndim :]
+    shape = index._layout.shape + x._layout.shape[index._layout.ndim :]
     if not isinstance(source, Tensor):
         source = x.new_full(shape, source)
     check_same_dtype("the tensor and the values", x, source)
@@ -111,7 +124,7 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
         source = source[tuple(map(slice, shape))]
     if reduce == "multiply":
         source = taken_along(scatter_combined(x, coordinates(index, dim), source, "mul", x.detach()), dim, index)
-    return Placement(tuple(range(x.ndim)), (index,), source, reduce == "add", dim if index.ndim > 1 else None)
+    return Placement(None, (index,), source, reduce == "add", dim if index._layout.ndim > 1 else None)
 
 
 @scattering("scatter.src", "int dim, Tensor index, Tensor src, *, str? reduce=None")
@@ -132,27 +145,34 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement
     return _elements(x, dim, index, source, "add")
 
 
-def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, **checking: bool) -> Placement:
+def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor, **checking: bool) -> Placement:
     x, dim, source = at_least_vector(x), wrap_dim(dim, x.ndim), at_least_vector(source)
     check_same_dtype("the tensor and the values", x, source)
     shape, order = x._layout.shape, first(dim, x.ndim)
     if source.shape != (wanted := replaced(shape, dim, index.numel())):
         raise ShapeError(f"expected values of shape {wanted} for {index.numel()} indices, got {source._layout.shape}")
-    return Placement(order, (positions(index, dim, shape[dim], **checking),), permuted(source, order), accumulate)
+    return Placement(order, (positions(index, dim, shape[dim], **checking),), permuted(source, order), False)
+
+
+def _whole_slices(x: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool, bounds: bool) -> SlicePlacement:
+    shape = x._layout.shape or (1,)
+    dim = wrap_dim(dim, len(shape))
+    places = in_range(index_vector(index), dim, shape[dim], bounds=bounds)
+    return SlicePlacement(dim, places, at_least_vector(source), accumulate)
 
 
 @scattering("index_add", "int dim, Tensor index, Tensor source, *, Scalar alpha=1")
-def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Placement:
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> SlicePlacement:
     """A copy with alpha times each slice of `source` along a dimension added to the slice that `index` names."""
     if alpha != 1:
         source = source * source.new_full((), alpha)
-    return _slices(x, dim, index_vector(index), source, True, bounds=x.ndim <= 1)
+    return _whole_slices(x, dim, index, source, True, x._layout.ndim <= 1)
 
 
 @scattering("index_copy", "int dim, Tensor index, Tensor source", autocast="promote")
-def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Placement:
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> SlicePlacement:
     """A copy with each slice of `source` along a dimension in place of the slice that `index` names."""
-    return _slices(x, dim, index_vector(index), source, False)
+    return _whole_slices(x, dim, index, source, False, True)
 
 
 @scattering("index_fill.int_Tensor", "int dim, Tensor index, Tensor value", keeps_order=True)
@@ -162,7 +182,7 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor) -> Placement:
         raise ShapeError(f"the value must have no dimensions, got shape {value._layout.shape}")
     index = index_vector(index)
     shape = replaced(at_least_vector(x)._layout.shape, wrap_dim(dim, x.ndim), index.numel())
-    placement = _slices(x, dim, index, expanded(value.to(x.dtype), shape), False, wraps=True)
+    placement = _slices(x, dim, index, expanded(value.to(x.dtype), shape), wraps=True)
     if not value.requires_grad:
         return placement
     # A slice that is named twice is filled once, so only one of its updates may carry a gradient.
@@ -272,7 +292,7 @@ def _neutral(reduce: str, dtype: dtypes.DType) -> float:
 
 
 def _reduced_into(x: Tensor, placement: Placement, reduce: str, include_self: bool) -> Tensor:
-    order, places, updates = placement.order, placement.all_indices(), placement.updates
+    order, places, updates = placement.order or tuple(range(x.ndim)), placement.all_indices(), placement.updates
     reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     if reduce not in ("sum", "mean", *_COMBINATIONS):
         raise DomainError(f"reduce must be one of sum, mean, {', '.join(_COMBINATIONS)}, got {reduce!r}")
@@ -303,5 +323,5 @@ def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: s
 @composite(f"index_reduce(Tensor self, int dim, Tensor index, Tensor source, {_REDUCING}", inplace=True)
 def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool) -> Tensor:
     """`index_add`, where all that goes to one slice is reduced by "prod", "mean", "amax" or "amin"."""
-    placement = _slices(x, dim, index_vector(index), source, False, bounds=x.ndim <= 1)
+    placement = _slices(x, dim, index_vector(index), source, bounds=x.ndim <= 1)
     return _reduced_into(x, placement, reduce, include_self)

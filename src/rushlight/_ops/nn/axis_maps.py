@@ -19,7 +19,7 @@ from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
-from rushlight._ops.index.gather import slices_at
+from rushlight._ops.index.whole_slices import take_slices
 from rushlight._ops.nn.sliding_windows import MOST_CHAINED, Slide
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import keep
@@ -139,7 +139,7 @@ map_axis.vjp("self")(lambda grad, dim, mapping: map_axis(grad, dim, transpose_of
 @map_axis.decomposes
 def _map_axis(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
     def terms(sources: Array, weights: Array) -> Tensor:
-        picked = in_dtype(slices_at(x, dim, constant(Literal(sources))), dtypes.computed_in(x.dtype))
+        picked = in_dtype(take_slices(x, dim, constant(Literal(sources)), False), dtypes.computed_in(x.dtype))
         weights = weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))
         if not _only_picks(weights):
             picked = picked * constant(Literal(weights.astype(picked.dtype._numpy)))

@@ -12,7 +12,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
-from rushlight._ops.checks import checked_index, positions
+from rushlight._ops.checks import checked_index, in_range
 from rushlight._ops.gather_scatter import _gather, _put, _scatter, scatter_in_place
 from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.tensor.sparse_methods import sparse_ops
@@ -59,7 +59,7 @@ def sparse_gradient(grad: Tensor, table: Layout, rows: Tensor, padding: int | No
     if padding is not None and rows.numel():
         used = select(rows != padding, rows, -1).amax()
         rows = select((rows != padding) | (used < 0), rows, used)
-    count = rows.numel()
+    count, rows = rows.numel(), rows.clone()  # the caller may go on to change its indices
     return sparse_ops().entries.coo(rows.reshape(1, count), grad.reshape(count, table.shape[1]), table.shape)
 
 
@@ -88,7 +88,7 @@ def checked_rows(indices: Tensor, weight: Tensor, max_norm: float | None, norm_t
         raise DTypeError(f"the indices must be torch.int64 or torch.int32, got {indices.dtype}")
     if weight._layout.ndim != 2:
         raise ShapeError(f"the weight must be a matrix, got shape {tuple(weight.shape)}")
-    rows = positions(indices, 0, weight._layout.shape[0])
+    rows = in_range(indices, 0, weight._layout.shape[0])
     if max_norm is not None:
         table = weight.detach()
         used = _gather(table, (rows,))

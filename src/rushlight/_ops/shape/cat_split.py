@@ -19,7 +19,7 @@ from rushlight._core.promotion import promote_types
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
-from rushlight._ops.shape.views import _extended, between, existing_dim, replaced, shaped, with_shape
+from rushlight._ops.shape.views import _extended, between, existing_dim, replaced, shaped, view_shaped, with_shape
 
 Tensors = tuple[Tensor, ...]
 
@@ -49,22 +49,41 @@ def _cat_vjp(grad: Tensor, tensors_layout: tuple[Layout, ...], dim: int) -> Tens
     return split_with_sizes.apply((grad, tuple([part.shape[dim] for part in tensors_layout]), dim))
 
 
+def _infer_stack(parts: tuple[Layout, ...], dim: int) -> Layout:
+    first = parts[0]
+    for place, part in enumerate(parts):
+        if part is not first and part.shape != first.shape:
+            raise ShapeError(f"shapes must be equal, got {first.shape} and, for tensor {place}, {part.shape}")
+    shape = (*first.shape[:dim], len(parts), *first.shape[dim:])
+    if first.ndim < 3:
+        return layout(shape, first.dtype)
+    if dim == first.ndim:
+        return _infer_cat(tuple([layout((*each.shape, 1), each.dtype, (*each.strides, 1)) for each in parts]), dim)
+    return layout(shape, first.dtype, view_shaped._windows(_infer_cat(parts, dim), shape)[1])
+
+
 @primitive(
-    "_stack_last(Tensor[] tensors) -> Tensor",
-    infer=lambda parts: _infer_cat(
-        tuple([layout((*each.shape, 1), each.dtype, (*each.strides, 1)) for each in parts]), parts[0].ndim
-    ),
-    decomposition=lambda parts: _cat(tuple([each.unsqueeze(-1) for each in parts]), parts[0].ndim),
+    "_stack(Tensor[] tensors, int dim) -> Tensor",
+    infer=_infer_stack,
+    vjp={"tensors": lambda grad, dim: unbind.apply((grad, dim))},
     moves_only=True,
     takes_complex=True,
-    work=0,
+    work=lambda parts, dim: len(parts) * parts[0].numel * (dim < parts[0].ndim),
 )
-def _stack_last(parts: tuple[Array, ...]) -> Array:
-    """`stack` along a new last dimension, with no view of each tensor for the tape to hold."""
+def _stack(parts: tuple[Array, ...], dim: int) -> Array:
+    """The tensors have one dtype, and `dim` is not negative."""
+    shape = parts[0].shape
+    if dim < len(shape):
+        return np.concatenate(parts, dim).reshape(*shape[:dim], len(parts), *shape[dim:])
     return np.concatenate([each[..., None] for each in parts], -1)
 
 
-_stack_last.vjp("tensors")(lambda grad: unbind.apply((grad, -1)))
+@_stack.decomposes
+def _stack_in_ops(parts: Tensors, dim: int) -> Tensor:
+    shape = parts[0]._layout.shape
+    if dim < len(shape):
+        return shaped(_cat.apply((parts, dim)), (*shape[:dim], len(parts), *shape[dim:]))
+    return _cat.apply((tuple([each.unsqueeze(-1) for each in parts]), dim))
 
 
 def _promoted(tensors: Tensors) -> Tensors:
@@ -83,9 +102,14 @@ def cat(tensors: Tensors, dim: int) -> Tensor:
     """Join tensors along an existing dimension. An empty vector may stand among tensors of any shape."""
     if not tensors:
         raise ValueRangeError("expected at least one tensor")
+    dtype, ndim = tensors[0]._layout.dtype, tensors[0]._layout.ndim
+    for each in tensors:
+        if each._layout.dtype is not dtype or each._layout.ndim != ndim:
+            break
+    else:
+        if -ndim <= dim < ndim:
+            return _cat.apply((tensors, wrap_dim(dim, ndim)))
     tensors = _promoted(tensors)
-    if (ndim := tensors[0]._layout.ndim) > 1 and all([each._layout.ndim == ndim for each in tensors]):  # noqa: C419
-        return _cat.apply((tensors, wrap_dim(dim, ndim)))
     shapes = [each._layout.shape for each in tensors]
     if () in shapes:
         raise ShapeError(f"tensor {shapes.index(())} has no dimensions to be joined along; use stack()")
@@ -104,15 +128,7 @@ def stack(tensors: Tensors, dim: int) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     if not tensors:
         raise ShapeError("expected at least one tensor")
-    tensors = _promoted(tensors)
-    shape = tensors[0]._layout.shape
-    for place, each in enumerate(tensors):
-        if each._layout.shape != shape:
-            raise ShapeError(f"shapes must be equal, got {shape} and, for tensor {place}, {each._layout.shape}")
-    dim = wrap_dim(dim, len(shape) + 1)
-    if dim == len(shape):
-        return _stack_last.apply((tensors,))
-    return shaped(_cat.apply((tensors, dim)), (*shape[:dim], len(tensors), *shape[dim:]))
+    return _stack.apply((_promoted(tensors), wrap_dim(dim, tensors[0]._layout.ndim + 1)))
 
 
 def _at_least(ndim: int, tensors: Tensors) -> Tensors:

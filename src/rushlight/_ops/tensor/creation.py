@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
+
+import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory
 from rushlight._core.device import MemoryFormat
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, DTypeError
+from rushlight._core.interpreters import makes_data
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.sizes import Dim
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, adopt
 from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits, check_min_ndim
 from rushlight._ops.operands import in_dtype
@@ -21,6 +25,8 @@ from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.copies import clone_as, strides_in
 
 FORMAT = "*, MemoryFormat? memory_format=None"
+# So many are made at once in deferred mode too. They are often indices, whose check needs their values.
+_FEW_POSITIONS = 4096
 
 
 def layout_like(x: Tensor, memory_format: MemoryFormat | None, dtype: DType | None) -> Layout:
@@ -119,12 +125,19 @@ def new_empty(x: Tensor, size: Shape, dtype: DType | None) -> Tensor:
 @factory("arange.end(Scalar end, *, Scalar step=1) -> Tensor")
 def arange_from_zero(end: float, step: float, dtype: DType | None) -> Tensor:
     """The numbers from 0 up to but not including `end`."""
-    return arange(0, end, step, dtype=dtype)
+    return _arange(0, end, step, dtype)
 
 
 @factory("arange(Scalar start, Scalar end, Scalar step=1) -> Tensor")
 def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor:
     """The numbers from `start` up to but not including `end`, `step` apart. They are int64 if all three are ints."""
+    return _arange(start, end, step, dtype)
+
+
+def _arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor:
+    is_count = type(start) is type(end) is type(step) is int and step == 1 and dtype in (None, dtypes.int64)
+    if is_count and 0 <= start <= end <= min(start + _FEW_POSITIONS, sys.maxsize) and makes_data():
+        return adopt(np.arange(start, end), layout((int(end - start),), dtypes.int64))
     if dtype is dtypes.int64 and all(map(_is_finite, (start, end, step))):
         start, end, step = map(_whole, (start, end, step))  # for narrower integers, PyTorch counts before truncating
     whole = not any(type(number) is float for number in (start, end, step))
@@ -132,7 +145,7 @@ def arange(start: float, end: float, step: float, dtype: DType | None) -> Tensor
     if dtype is dtypes.bool:
         raise DTypeError(f"expected an integer or float dtype, got {dtype}")
     _check_steps(start, end, step)
-    steps = primitives.iota(_whole(-((start - end) // step)) if whole else math.ceil((end - start) / step))
+    steps = primitives.iota.apply((_whole(-((start - end) // step)) if whole else math.ceil((end - start) / step),))
     if dtype._kind is Kind.INTEGER:
         start, step = _whole(start), _whole(step)
     elif not whole:

@@ -13,7 +13,7 @@ from rushlight._core.tensor import Tensor, map_tensors
 from rushlight._ir import primitives
 from rushlight._ir.primitives import filled, full, iota
 from rushlight._ops import gather_scatter
-from rushlight._ops.index import along
+from rushlight._ops.index import along, whole_slices
 from rushlight._ops.linalg import matmul
 from rushlight._ops.nn import convolution, sliding_windows
 from rushlight._ops.nn.convolution_kernels import Sliding
@@ -142,10 +142,12 @@ def _trials_in_turn(op: Op, level: Batching, state: Tensor, shape: Shape, stride
     reductions._total,
     cumulative._cumsum,
     cat_split._cat,
-    cat_split._stack_last,
+    cat_split._stack,
     flip_repeat.flip,
     along._gather_along,
     along.scatter_along,
+    whole_slices.take_slices,
+    whole_slices.put_slices,
     gather_scatter._gather,
     gather_scatter._scatter,
 )
