@@ -220,11 +220,11 @@ def _finished(reached: _Reached, create_graph: bool, materializes: bool) -> dict
         if type(gradient) is Conditional:
             with using(grad_enabled=create_graph, autocast=None):
                 gradient = or_zeros(gradient if materializes and target._hooks is None else settled(gradient))
-        if gradient is not None and key_of(edge) not in found:
-            if isinstance(target, Tensor) and target._hooks is not None:
+        if gradient is not None and (key := (id(target), edge[1])) not in found:
+            if target._hooks is not None and isinstance(target, Tensor):
                 with using(grad_enabled=create_graph):
                     gradient = target._hooks.filter(gradient)
-            found[key_of(edge)] = target, gradient
+            found[key] = target, gradient
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,19 +37,16 @@ def reachable(
     Those older than sequence number `since` and those in `outside` are not entered.
     """
     nodes: set[GraphNode] = set()
-    boundary: dict[Edge, None] = {}
+    boundary: dict[Key, Edge] = {}
     pending, is_bounded = list(roots[::-1]), bool(since or outside)
     while pending:
-        edge = pending.pop()
-        target = edge[0]
-        if target in nodes:
-            continue
+        target, index = edge = pending.pop()
         if not isinstance(target, GraphNode) or (is_bounded and (target._sequence < since or target in outside)):
-            boundary[edge] = None
-        else:
+            boundary[id(target), index] = edge
+        elif target not in nodes:
             nodes.add(target)
-            pending += reversed(target._edges)
-    return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary)
+            pending += target._edges[::-1]
+    return sorted(nodes, key=operator.attrgetter("_sequence")), list(boundary.values())
 
 
 def propagate(
@@ -75,12 +72,17 @@ def propagate(
     if targets and not any(isinstance(target, Tensor) for target, _ in targets):
         oldest = max(since, min(target._sequence for target, _ in targets))  # no older node leads to a target
     nodes, boundary = reachable(roots, oldest, outside)
+    is_every_end = False
     if targets is None:
         targets = [edge for edge in boundary if isinstance(edge[0], Tensor) and edge[0]._requires_grad]
+        is_every_end = len(targets) == len(boundary)
     if thread.observer is not None:
         thread.observer.differentiate(nodes, targets)
-    wanted = set(map(key_of, targets))
-    needs_all = wanted.issuperset(map(key_of, boundary)) and all(map(operator.attrgetter("_edges"), nodes))
+    keys = [(id(target), index) for target, index in targets]
+    wanted = set(keys)
+    needs_all = (is_every_end or wanted.issuperset(map(key_of, boundary))) and all(
+        map(operator.attrgetter("_edges"), nodes)
+    )
     plan = None if needs_all else needed_edges(nodes, wanted)
     with using(grad_enabled=create_graph):
         state = Pass(plan, targets, wanted, retain_graph)
@@ -104,7 +106,7 @@ def propagate(
         finally:
             order = None  # which ends a generator
         if not state.flags:
-            return [(edge, state.sums.get(key_of(edge))) for edge in targets]
+            return list(zip(targets, map(state.sums.get, keys), strict=True))
         found = [(edge, state.conditions.gradient_at(key_of(edge))) for edge in targets]
         return found if keeps_flags else [(edge, or_zeros(settled(grad))) for edge, grad in found]
 
@@ -124,13 +126,18 @@ class Pass:
         self._adds_in_place = is_plain()
 
     def needs(self, edge: Edge) -> bool:
-        return self.plan is None or key_of(edge) in self._wanted or edge[0] in self.plan
+        return (
+            self.plan is None
+            or key_of(edge) in self._wanted
+            or (isinstance(edge[0], GraphNode) and edge[0] in self.plan)
+        )
 
-    def arrived_at(self, nodes: Sequence[GraphNode]) -> list[Edge]:
-        """The outputs of these nodes that have a gradient so far."""
-        sums = self.sums
-        likely = [node for node in nodes if (id(node), 0) in sums or len(node._layouts) > 1]
-        return [(node, index) for node in likely for index in range(len(node._layouts)) if (id(node), index) in sums]
+    def arrived_at(self, nodes: Sequence[GraphNode], positions: Mapping[int, int]) -> list[tuple[int, int]]:
+        """The outputs of these nodes that have a gradient so far. `positions` has the position of each, by its id."""
+        keys: Iterable[Key] = self.sums
+        if len(self.sums) > 4 * len(nodes):  # so that each piece of a tape costs no more than its length
+            keys = [(id(node), at) for node in nodes for at in range(len(node._layouts)) if (id(node), at) in self.sums]
+        return sorted([(positions[node], index) for node, index in keys if node in positions])
 
     def consume(self, edge: Edge) -> Tensor | None:
         key = id(edge[0]), edge[1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -155,9 +154,10 @@ class Blueprint:
             layouts += filter(None, self.values[position]) if how is _EACH else (self.values[position],)
         return layouts
 
-    @property
-    def edge_layouts(self) -> list[Layout]:
-        return [functools.reduce(operator.getitem, place, self.values) for place in self.form.places]  # type: ignore[arg-type,misc]
+    def layout_at(self, edge: int) -> Layout:
+        """That of the operand whose gradient takes this edge."""
+        place = self.form.places[edge]
+        return self.values[place[0]] if len(place) == 1 else self.values[place[0]][place[1]]
 
 
 def blueprint_of(call: Call, needs: int, args: Sequence[Any], given: Any) -> Blueprint:
@@ -301,8 +301,8 @@ class OpNode(GraphNode):
             return None
 
         def gradients(grad: Tensor, *saved: Tensor) -> Gradients:
-            sent = zip(self._by_rules([grad], needs, saved), self._blueprint.edge_layouts, strict=True)
-            return [each if each is None else fitted(each, wanted, self) for each, wanted in sent]
+            sent, wanted = enumerate(self._by_rules([grad], needs, saved)), self._blueprint.layout_at
+            return [each if each is None else fitted(each, wanted(edge), self) for edge, each in sent]
 
         is_known = self.function.is_built_in and all(self._numbers)  # a key does not tell 0.0 from -0.0
         script = scripts[key] = script_of(gradients, [each._layout for each in given]) if is_known else None

@@ -27,7 +27,7 @@ def accumulate(tensor: Tensor, gradient: Tensor, is_given: bool = False) -> None
     with lock:
         current = tensor.grad
         if current is None:
-            wanted = tensor._layout.packed()
+            wanted = tensor._layout if tensor._layout.contiguous else tensor._layout.packed()
             is_kept = is_given and gradient._layout is wanted and _stands_alone(gradient)
             tensor.grad = gradient if is_kept else clone_as.apply((gradient, wanted.strides))
         elif current._storage.format is not STRIDED:  # whose entries cannot change in place under capture

@@ -174,6 +174,7 @@ class CopyBackwards(GraphNode):
     """Splits a base's gradient between its old values and those that were written to a view of it."""
 
     __slots__ = ("_has_new", "_has_old", "_last_step")
+    _saved = _numbers = ()  # as an op's node has
     _is_self_contained = _is_reusable = True
 
     def __init__(self, old: Edge | None, new: Edge | None, base: Layout, last_step: ViewStep | None) -> None:

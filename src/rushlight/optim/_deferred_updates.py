@@ -68,7 +68,7 @@ def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> b
             numbers.update({(key, item): float(number) for item, number in enumerate(value)})
         else:
             switches.append((key, value if value is None or isinstance(value, str) else _UNKNOWN))
-    if not all(isinstance(each, Tensor) for each in written) or has_sparse(written):
+    if not all(issubclass(kind, Tensor) for kind in set(map(type, written))) or has_sparse(written):
         return False
     if hook_users and (thread.modes or any(map(has_own_handler, (*written, *grads)))):
         return False  # a handler must see each op

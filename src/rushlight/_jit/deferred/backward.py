@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -23,15 +24,20 @@ from rushlight._jit.deferred.bundles import Missing, Table, tried
 from rushlight._jit.deferred.patterns import resized, split
 from rushlight._jit.deferred.steps import Bundle, Kind, Step, bundle_kind, bundle_step
 from rushlight._ops.shape.copies import clone_as
-from rushlight.autograd._engine import Pass, key_of
+from rushlight.autograd._engine import Key, Pass, key_of
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
-from rushlight.autograd._op_node import OpNode
+from rushlight.autograd._op_node import Blueprint, OpNode
 from rushlight.autograd._tape import CopyBackwards
 
 _OPS_PER_NODE = 3
 _ALWAYS_WHOLE = 256  # nodes
 _PIECE = 96, 256  # a piece ends where its first node recurs, once it has the first number of nodes, or at the second
 _MOST_EDGES = 16  # of a node in a piece; one that joins a loop's results has as many as the loop had iterations
+
+
+_flattened = itertools.chain.from_iterable
+_edges_of, _saved_of, _numbers_of, _layout_of = map(operator.attrgetter, ("_edges", "_saved", "_numbers", "_layout"))
+_holds_numbers = operator.attrgetter("holds_numbers")
 
 
 class _Recorder(Protocol):
@@ -49,24 +55,26 @@ class _NodeKind:
 class _Description:
     """All of a node but what it holds. Equal ones are nearly always the same object."""
 
-    __slots__ = ("kind", "saved", "sizes")
+    __slots__ = ("holds_numbers", "kind", "saved", "sizes")
 
-    def __init__(self, kind: _NodeKind, sizes: Shape, saved: tuple[Layout, ...]) -> None:
-        self.kind, self.sizes, self.saved = kind, sizes, saved
+    def __init__(self, kind: _NodeKind, sizes: Shape, blueprint: Blueprint | None) -> None:
+        self.kind, self.sizes = kind, sizes
+        self.holds_numbers = blueprint is not None and blueprint.holds_numbers
+        self.saved = () if blueprint is None else tuple(blueprint.saved_layouts)
 
 
 _node_kinds: Table[_NodeKind] = Table()
 _descriptions: Table[_Description] = Table()
-_OTHER = _Description(_NodeKind(), (), ())
+_OTHER = _Description(_NodeKind(), (), None)
 _OTHER.kind.is_plain = False
 
 
 def _describe(node: GraphNode) -> _Description:
-    if type(node) is OpNode and not node.function.takes_sparse:
-        blueprint = node._blueprint
-        fields: Any = blueprint.form, blueprint.values if blueprint.holds_numbers else tuple(node._values)
-    elif type(node) is CopyBackwards:
+    blueprint = node._blueprint if type(node) is OpNode else None
+    if blueprint is None and type(node) is CopyBackwards:
         fields = node._flatten([])
+    elif blueprint is not None and not blueprint.form.op.takes_sparse:
+        fields = blueprint.form, *(blueprint.values if blueprint.holds_numbers else node._values)  # type: ignore[attr-defined]
     else:
         return _OTHER
     sizes: list[int] = []
@@ -75,9 +83,9 @@ def _describe(node: GraphNode) -> _Description:
         kind = _node_kinds.get(pattern) or _node_kinds.put(pattern, _NodeKind(), len(sizes))
     except TypeError:  # an argument of type Any
         return _OTHER
-    description = _Description(kind, tuple(sizes), tuple(node._blueprint.saved_layouts) if type(node) is OpNode else ())
-    if type(node) is OpNode and node._blueprint.holds_numbers:
-        node._blueprint.general = description
+    description = _Description(kind, tuple(sizes), blueprint)
+    if blueprint is not None and blueprint.holds_numbers:
+        blueprint.general = description
         return description
     key = kind, description.sizes
     return _descriptions.get(key) or _descriptions.put(key, description, len(sizes))
@@ -90,23 +98,22 @@ def going_through(recorder: _Recorder, nodes: Sequence[Any], state: Pass, longes
     """
     in_pieces = len(nodes) > max(_ALWAYS_WHOLE, 2 * longest)
     enough, most = _PIECE if in_pieces else (len(nodes), len(nodes))
+    wanted_nodes, plan = state.wanted_nodes, state.plan
     stretch: list[GraphNode] = []
     descriptions: list[_Description] = []
     for node in reversed(nodes):
         description = (type(node) is OpNode and node._blueprint.general) or _describe(node)
         is_plain = description.kind.is_plain and node._hooks is None
-        if in_pieces and len(node._edges) > _MOST_EDGES:
-            is_plain = False
-        if stretch and (
-            not is_plain
-            or node in state.wanted_nodes
-            or (len(stretch) >= enough and (len(stretch) >= most or description is descriptions[0]))
-        ):
-            yield from _through(recorder, stretch, descriptions, state, in_pieces)
-            stretch, descriptions = [], []
-        if not is_plain:
-            yield node
-        elif state.plan is None or node in state.plan:
+        if in_pieces or wanted_nodes or not is_plain:
+            is_plain = is_plain and not (in_pieces and len(node._edges) > _MOST_EDGES)
+            is_long = len(stretch) >= enough and (len(stretch) >= most or description is descriptions[0])
+            if stretch and (not is_plain or is_long or node in wanted_nodes):
+                yield from _through(recorder, stretch, descriptions, state, in_pieces)
+                stretch, descriptions = [], []
+            if not is_plain:
+                yield node
+                continue
+        if plan is None or node in plan:
             stretch.append(node)
             descriptions.append(description)
     if stretch:
@@ -143,41 +150,35 @@ def _record(
     """`nodes` starts with the oldest."""
     if version_counters.owed:
         version_counters.settle()
-    positions = dict(zip(nodes, itertools.count()))
-    position_of, sums = positions.get, state.sums
-    leaving: dict[Edge, int] = {}
-    wiring: list[int] = []
-    tensors: list[Tensor] = []
-    numbers: list[float] = []
-    for node in nodes:
-        for edge in node._edges:
-            position = position_of(edge[0])
-            if position is None:
-                wiring.append(leaving.get(edge) or leaving.setdefault(edge, ~len(leaving)))
-            else:
-                wiring.append(position + (edge[1] << 32))
-        if type(node) is OpNode:
-            if node._saved is None:
-                return Missing.UNFIT
-            for saved in node._saved:
-                tensor = saved._tensor
-                if not isinstance(tensor, Tensor) or tensor._version_counter[0] != saved._version:
-                    return Missing.UNFIT
-                if tensor._view is not None and is_outdated(tensor):
-                    return Missing.UNFIT
-                tensors.append(tensor)
-            if node._numbers and node._blueprint.holds_numbers:
-                numbers += node._numbers
-    roots = state.arrived_at(nodes)
-    if not roots:
+    positions = dict(zip(map(id, nodes), itertools.count()))
+    leaving: dict[Key, int] = {}
+    ends: list[Edge] = []
+    wiring: list[Any] = []
+    for edge in _flattened(map(_edges_of, nodes)):
+        target = id(edge[0])
+        if target in positions:
+            wiring.append((positions[target], edge[1]) if edge[1] else positions[target])
+        else:
+            if (target, edge[1]) not in leaving:
+                leaving[target, edge[1]] = ~len(ends)
+                ends.append(edge)
+            wiring.append(leaving[target, edge[1]])
+    arrived = state.arrived_at(nodes, positions)
+    roots = [(nodes[position], index) for position, index in arrived]
+    operands = [state.sums[key_of(root)] for root in roots]
+    held = list(map(_saved_of, nodes))
+    if not roots or None in held or any(each._storage.owner is not None for each in operands):
         return Missing.UNFIT
-    seeds = [sums[key_of(root)] for root in roots]
-    if any(each._storage.owner is not None for each in seeds):
-        return Missing.UNFIT
-    ends, operands = list(leaving), [*seeds, *tensors]
-    needs = None if state.plan is None else tuple(map(state.needs, ends))
-    outline = tuple(wiring), tuple([(positions[node], index) for node, index in roots]), needs
-    key = tuple(descriptions), outline, tuple(map(layout_at, ends)), tuple([each._layout for each in operands])
+    for saved in _flattened(held):
+        tensor = saved._tensor
+        if not isinstance(tensor, Tensor) or tensor._version_counter[0] != saved._version:
+            return Missing.UNFIT
+        if tensor._view is not None and is_outdated(tensor):
+            return Missing.UNFIT
+        operands.append(tensor)
+    numbers = list(_flattened(itertools.compress(map(_numbers_of, nodes), map(_holds_numbers, descriptions))))
+    outline = tuple(wiring), tuple(arrived), None if state.plan is None else tuple(map(state.needs, ends))
+    key = tuple(descriptions), outline, tuple(map(layout_at, ends)), tuple(map(_layout_of, operands))
     known = bundles.known.steps.get(key) or _new_step(key, nodes, ends, roots, numbers)
     if isinstance(known, Missing):
         return known
@@ -200,7 +201,7 @@ def _new_step(
 ) -> tuple[Step, list[int]] | Missing:
     descriptions, outline, boundary, layouts = key
     seeds = layouts[: len(roots)]
-    if list(layouts[len(roots) :]) != [layout for each in descriptions for layout in each.saved] or _has_moved(nodes):
+    if layouts[len(roots) :] != tuple(_flattened([each.saved for each in descriptions])) or _has_moved(nodes):
         return Missing.UNFIT  # `.data` has been assigned, so it may raise
     sizes: list[int] = []
     pattern: Hashable = split(boundary, sizes)
@@ -229,10 +230,10 @@ def _new_step(
 def _has_moved(nodes: list[Any]) -> bool:
     """Whether a leaf has another layout than its op saw."""
     for node in nodes:
-        if type(node) is OpNode:
-            for (target, _), layout in zip(node._edges, node._blueprint.edge_layouts, strict=True):
-                if isinstance(target, Tensor) and target._layout is not layout:
-                    return True
+        for edge, (target, _) in enumerate(node._edges):
+            is_op_on_leaf = type(node) is OpNode and not isinstance(target, GraphNode)
+            if is_op_on_leaf and target._layout is not node._blueprint.layout_at(edge):
+                return True
     return False
 
 

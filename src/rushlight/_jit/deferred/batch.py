@@ -6,6 +6,7 @@ a list, straight after a test of `is_closed`. Whatever was noted for a step that
 
 from __future__ import annotations
 
+import operator
 import os
 import threading
 import weakref
@@ -236,7 +237,7 @@ class Batch:
 
     def wanted(self) -> list[Storage]:
         """The results that something still refers to."""
-        return [storage for result in self.log[3::FIELDS] if (storage := result()) is not None]
+        return list(filter(None, map(operator.call, self.log[3::FIELDS])))
 
     def release(self, wanted: Sequence[Storage] = ()) -> None:
         """Let go of the memory. A result that has none by now raises when it is used."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -85,8 +86,10 @@ def tried(function: Callable[..., Any], layouts: Sequence[Layout], numbers: Sequ
 
 def step_of_function(key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
     """The step for `Deferral.bundle`, or None."""
-    layouts = tuple([each._layout for each in args if isinstance(each, Tensor)])
-    numbers = args[len(layouts) :]
+    count = len(args)
+    while count and not isinstance(args[count - 1], Tensor):
+        count -= 1
+    layouts, numbers = tuple(map(operator.attrgetter("_layout"), args[:count])), args[count:]
     step: Step | None = known.steps.get((key, layouts))
     if step is not None:
         return step

@@ -11,7 +11,7 @@ from typing import Any
 from rushlight._core.calls import exactly
 from rushlight._core.layout import Layout, Shape, dense_strides, layout
 
-_SIZE, _NEGATED = "n", "-n"
+_SIZE, _NEGATED = "\0n", "\0-n"  # unlike any attribute
 
 
 def split(value: Any, sizes: list[int]) -> Hashable:
@@ -26,9 +26,17 @@ def split(value: Any, sizes: list[int]) -> Hashable:
         pattern, own = value.split or split_layout(value)
         sizes += own
         return pattern
-    if isinstance(value, tuple):
-        return kind, *[split(each, sizes) for each in value]
-    return exactly(value)
+    if not isinstance(value, tuple):
+        return exactly(value) if isinstance(value, (int, float, complex)) else value
+    pattern: list[Hashable] = [kind]
+    for each in value:
+        if type(each) is Layout:  # the commonest item, for which a call would double the cost
+            own = each.split or split_layout(each)
+            pattern.append(own[0])
+            sizes += own[1]
+        else:
+            pattern.append(split(each, sizes))
+    return tuple(pattern)
 
 
 def split_layout(of: Layout) -> tuple[Hashable, Shape]:
