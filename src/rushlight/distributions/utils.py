@@ -41,7 +41,7 @@ def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) < len(values):
         dtype, device = (tensors[0].dtype, tensors[0].device) if tensors else (dtypes.get_default_dtype(), None)
-        made = functools.partial(rushlight.full, (), dtype=dtype, device=device)
+        made = functools.partial(rushlight.tensor, dtype=dtype, device=device)  # no op, so validating it waits for none
         for value in values:
             if not isinstance(value, (Tensor, int, float, np.number)):
                 raise ValueRangeError(f"expected tensors or numbers, got {type(value).__name__}")

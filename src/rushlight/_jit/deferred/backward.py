@@ -45,6 +45,8 @@ class _Recorder(Protocol):
 
     def cut(self) -> None: ...
 
+    def declines(self, bundle: Step) -> bool: ...
+
 
 class _NodeKind:
     """All of a node but its sizes and what it holds."""
@@ -185,6 +187,8 @@ def _record(
     step, reached = known
     if is_piece:
         recorder.cut()
+    if recorder.declines(step):
+        return Missing.NEW  # and so runs at once
     gradients = recorder.record(step, (*operands, *numbers), operands, False)
     for root in roots:
         state.consume(root)

@@ -17,6 +17,7 @@ _BETWEEN_LOOKS = 16  # steps
 
 # Native code could save no more on so cheap a recording than recording and flushing it would cost.
 _TRIVIAL_COST = 2.5e-4
+_PREVIEW_COST = 5e-5  # which a recording costs on top, for each check that it must compute operands for
 _MOST_SKIPPED = 100  # ops
 
 _ALLOWANCE = 8000  # steps that may be recorded for nothing, before a rest
@@ -92,7 +93,7 @@ class Pace:
             opening = _opening(batch)
             _novelty[opening] = _novelty.get(opening, 0) * _FADING + (runs == 1)
         self._is_in_pieces = self._is_in_pieces and batch.is_cut
-        first.most_cost = max(first.most_cost, cost)
+        first.most_cost = max(first.most_cost, cost - batch.previews * _PREVIEW_COST)
         first.is_skipped = first.most_cost < _TRIVIAL_COST and runs > 2
         if is_native:
             self._waste, self._rests = max(self._waste - length, 0), _RESTS[0]

@@ -193,12 +193,16 @@ class Recorder:
         self.pace.end_pieces()
         self._batch.follows_backward, self._batch.limit = True, 0
 
+    def declines(self, bundle: Step) -> bool:
+        """Whether the bundle would begin a recording too trivial to gain, as one small parameter's update does."""
+        return bundle.is_skipped and self._batch.is_closed
+
     def bundle(self, key: Hashable, make: Callable[[], Callable[..., Any]], args: Arguments, written: int) -> Any:
         if hook_users and is_overridden(args, {}):
             return None  # a `__torch_function__` must see each call
         self.pace.note_read()
         step = step_of_function(key, make, args, written)
-        if step is None:
+        if step is None or self.declines(step):
             return None
         results = self.record(step, args, args, False)
         for tensor in args[:written]:
