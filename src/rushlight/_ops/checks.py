@@ -67,6 +67,8 @@ def check_fits(number: float, dtype: DType) -> None:
 def extremes(x: Array) -> tuple[Any, Any]:
     """The least and the greatest of some elements, or NaN if any is. On a few, this is far quicker than a reduction."""
     flat = x.ravel("K")
+    if x.size == 1:
+        return flat[0], flat[0]
     return flat[flat.argmin()], flat[flat.argmax()]
 
 
@@ -93,14 +95,21 @@ def check(valid: Array, values: Array, message: str, bounds: bool) -> tuple[()]:
     return ()
 
 
-def _has_negatives(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> bool:
-    """It raises if any of these int64 is out of range."""
-    if index.size == 1 and 0 <= index.item() < size:
-        return False
+def are_below(index: Array, size: int) -> bool:
+    """Whether all of these int64 are in [0, size)."""
+    if index.size < 2:
+        return not index.size or 0 <= index.item() < size
     unsigned = index.ravel().view(np.uint64)  # in which a negative index is a huge one
     # `argmax` starts sooner, and `max` runs faster.
-    if not index.size or (unsigned.item(unsigned.argmax()) if index.size < 8192 else unsigned.max()) < size:
+    return (unsigned.item(unsigned.argmax()) if index.size < 8192 else int(unsigned.max())) < size
+
+
+def _has_negatives(index: Array, size: int, wraps: bool, message: str, bounds: bool) -> bool:
+    """It raises if any of these int64 is out of range."""
+    if are_below(index, size):
         return False
+    if index.size == 1 and wraps and -size <= index.item() < 0:
+        return True
     if (values := index[(index < (-size if wraps else 0)) | (index >= size)]).size:
         message = message.replace("{size}", str(size)).replace("{}", str(values[0]), 1)
         raise (PositionError if bounds else PlacementError)(message)

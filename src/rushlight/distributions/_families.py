@@ -7,19 +7,25 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
+from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import ValueRangeError
-from rushlight._core.layout import Size, broadcast_shape
+from rushlight._core.layout import Size, broadcast_shape, layout
 from rushlight._core.limits import finfo
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.checks import positions
-from rushlight._ops.index.along import taken_along
+from rushlight._ir.primitives import iota
+from rushlight._ops.checks import in_range
+from rushlight._ops.index.along import _gather_along, taken_along
 from rushlight._ops.operands import in_dtype
+from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.random.sampling import draw_category
+from rushlight._ops.reduce.reductions import _sum
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
-from rushlight.distributions.utils import broadcast_all, lazy_property, logits_to_probs, probs_to_logits
+from rushlight.distributions.utils import _clamped_log, broadcast_all, lazy_property, logits_to_probs, probs_to_logits
 
 HALF_LOG_TAU = math.log(math.tau) / 2
 
@@ -34,12 +40,48 @@ def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
     return weight * logarithm.clamp_min(finfo(logarithm.dtype).min)
 
 
-@composite("_at_categories(Tensor self, Tensor indices) -> Tensor")
-def _at_categories(x: Tensor, indices: Tensor) -> Tensor:
-    """The element of each vector at its index."""
-    last = x._layout.ndim - 1
-    places = positions(in_dtype(indices, dtypes.int64), last, x._layout.shape[last], bounds=False)
-    return taken_along(x, last, places)
+@primitive(
+    "_normalized(Tensor self) -> Tensor",
+    infer=lambda x: x.packed(),
+    decomposition=lambda x: x / _sum(x, (x.ndim - 1,)),
+    work=2,
+)
+def _normalized(x: Array) -> Array:
+    """Each vector divided by its sum. This and the next are one op each, since a policy takes them at each step."""
+    return x / _sum.kernel(x, (x.ndim - 1,))
+
+
+@_normalized.vjp("self")
+def _normalized_vjp(grad: Tensor, self: Tensor) -> Tensor:
+    last = (self.ndim - 1,)
+    total = _sum(self, last)
+    return (grad - _sum(grad * self, last) / total) / total
+
+
+@primitive(
+    "_clamped_log_at(Tensor self, Tensor places, float eps) -> Tensor",
+    infer=lambda x, places, _: layout(places.shape, x.dtype),
+    decomposition=lambda x, places, eps: _clamped_log(taken_along(x, places.ndim, places), eps),
+    work=0,
+)
+def _clamped_log_at(x: Array, places: Array, eps: float) -> Array:
+    if not places.ndim:
+        return np.log(min(max(x[places.item()], x.dtype.type(eps)), x.dtype.type(1 - eps)))
+    return _clamped_log.kernel(_gather_along.kernel(x, places.ndim, places), eps)
+
+
+@_clamped_log_at.vjp("self")
+def _clamped_log_at_vjp(grad: Tensor, self: Tensor, places: Tensor, eps: float) -> Tensor:
+    inside = self.clamp(eps, 1 - eps)
+    return keep((places.unsqueeze(-1) == iota(self.shape[-1])) & (inside == self), grad.unsqueeze(-1) / inside)
+
+
+@composite("_log_at_categories(Tensor self, Tensor indices, bool is_log) -> Tensor")
+def _log_at_categories(x: Tensor, indices: Tensor, is_log: bool) -> Tensor:
+    """The logit of each vector at its index, from logits or from probabilities."""
+    own = x._layout
+    places = in_range(in_dtype(indices, dtypes.int64), own.ndim - 1, own.shape[-1], bounds=False)
+    return taken_along(x, own.ndim - 1, places) if is_log else _clamped_log_at.apply((x, places, finfo(own.dtype).eps))
 
 
 class BuiltIn(Distribution):
@@ -145,7 +187,10 @@ class OverCategories(ProbsOrLogits):
         if not shape:
             raise ValueRangeError(f"`{name}` must have at least one dimension")
         given = given if given.dtype.is_floating_point else given.to(dtypes.get_default_dtype())
-        setattr(self, name, given.log_softmax(-1) if probs is None else given / given.sum(-1, keepdim=True))
+        if probs is None:
+            self.logits = given.log_softmax(-1)
+        else:
+            self.probs = _normalized(given) if given.dtype.itemsize > 2 else given / given.sum(-1, keepdim=True)
         self._num_events = shape[-1]
         super().__init__(shape[:-1], shape[-1:] if vectors else (), validate_args)
 
@@ -156,11 +201,12 @@ class OverCategories(ProbsOrLogits):
         return rows.multinomial(math.prod(sample_shape), True).t().reshape(shape)
 
     def _log_probs_at(self, indices: Tensor) -> Tensor:
-        logits = self.logits
-        if indices._layout.shape != logits._layout.shape[:-1]:
-            shape = broadcast_shape(indices._layout.shape, logits._layout.shape[:-1])
-            indices, logits = indices.expand(shape), logits.expand(*shape, -1)
-        return _at_categories(logits, indices)
+        is_log = "logits" in vars(self) or type(self).logits is not ProbsOrLogits.logits
+        vectors = self.logits if is_log else self.probs
+        if indices._layout.shape != vectors._layout.shape[:-1]:
+            shape = broadcast_shape(indices._layout.shape, vectors._layout.shape[:-1])
+            indices, vectors, is_log = indices.expand(shape), self.logits.expand(*shape, -1), True
+        return _log_at_categories(vectors, indices, is_log)
 
     def _entropy_of_one(self) -> Tensor:
         return -weighted(self.probs, self.logits).sum(-1)

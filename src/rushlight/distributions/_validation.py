@@ -49,7 +49,11 @@ def require(valid: Array, message: str) -> tuple[()]:
 )
 def require_within(x: Array, low: float, high: float, ends: str, whole: bool, message: str) -> tuple[()]:
     """`_require` for `within`, in one op, since this runs for each distribution that is made."""
-    if not x.size or (not whole and all([within(each, low, high, ends, False) for each in extremes(x)])):  # noqa: C419
+    if not x.size:
+        return ()
+    least, most = extremes(x)
+    is_above = least > low if ends[0] == "(" else least >= low
+    if is_above and not whole and (most < high if ends[1] == ")" else most <= high):
         return ()
     valid = within(x, low, high, ends, whole)
     if np.count_nonzero(valid) != x.size:
@@ -72,7 +76,7 @@ def on_simplex(x: Tensor) -> Tensor:
 )
 def require_simplex(x: Array, message: str) -> tuple[()]:
     """`_require` for `on_simplex`, in one op."""
-    if x.ndim and x.size and x.dtype.kind == "f" and x.itemsize > 2 and extremes(x)[0] >= 0:
+    if x.ndim and x.size and x.dtype.kind == "f" and x.itemsize > 2 and x.item(x.argmin()) >= 0:
         least, most = extremes(_sum.kernel(x, (x.ndim - 1,)))
         if 1 - least < SLACK and most - 1 < SLACK:
             return ()

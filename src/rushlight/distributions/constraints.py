@@ -14,6 +14,9 @@ from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor
 from rushlight.distributions._validation import SLACK, on_simplex, require, require_simplex, require_within, within
 
+_demands: dict[tuple[Any, ...], str] = {}  # since writing one out costs as much as the check
+_MOST_DEMANDS = 256
+
 
 class Constraint:
     """A set of values, each of which spans the last `event_dim` dimensions of a tensor."""
@@ -129,7 +132,11 @@ class _Range(Constraint):
         if isinstance(low, Tensor) or isinstance(high, Tensor) or type(self).check is not _Range.check:
             super()._enforce(value, subject)
         else:
-            whole, message = self.is_discrete and value.dtype.is_floating_point, self._demand(subject, repr(self))
+            whole = self.is_discrete and value._layout.dtype.is_floating_point
+            if (message := _demands.get(key := (subject, type(self), low, high))) is None:
+                if len(_demands) > _MOST_DEMANDS:
+                    _demands.clear()
+                message = _demands[key] = self._demand(subject, repr(self))
             require_within.apply((value, float(low), float(high), self._ends, whole, message))
 
     def __repr__(self) -> str:

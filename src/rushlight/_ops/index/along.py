@@ -58,6 +58,8 @@ def _zeros(like: Layout) -> Tensor:
     takes_complex=True,
 )
 def _gather_along(x: Array, dim: int, index: Array) -> Array:
+    if index.ndim == x.ndim == 2 == dim + 1 and len(index) == 1:
+        return x[0][index]
     is_one_vector = index.ndim == dim + 1 and index.size and not any(index.strides[:dim])
     if is_one_vector and x.flags.c_contiguous and index.shape[:dim] == x.shape[:dim]:
         return x.take(index[(0,) * dim], dim)

@@ -47,10 +47,11 @@ def _weights_in_place(weights: Array, bias: Array | None, scale: float, causal: 
         limits = np.where(np.tri(*weights.shape[-2:], dtype=np.bool_), math.nan, -math.inf)
         np.fmin(weights, limits.astype(weights.dtype), out=weights)
     peak = _amax.kernel(weights, last)
-    attends = peak != -math.inf
-    weights -= keep.kernel(attends, peak)
+    attends = None if peak.item(peak.argmin()) > -math.inf else peak != -math.inf  # None if every row does
+    weights -= peak if attends is None else keep.kernel(attends, peak)
     np.exp(weights, out=weights)
-    weights *= keep.kernel(attends, 1 / _sum.kernel(weights, last))
+    shares = np.reciprocal(_sum.kernel(weights, last))
+    weights *= shares if attends is None else keep.kernel(attends, shares)
     return weights
 
 

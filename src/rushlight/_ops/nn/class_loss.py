@@ -17,7 +17,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.backward_ops import gradient
-from rushlight._ops.checks import check, check_floating, check_same_dtype
+from rushlight._ops.checks import are_below, check, check_floating, check_same_dtype
 from rushlight._ops.nn.reduced_loss import check_reduction, reduce_losses
 from rushlight._ops.nn.softmax import log_softmax_along, shifted, softmax_along
 from rushlight._ops.operands import in_dtype, same_shape
@@ -42,7 +42,7 @@ def _report_invalid(labels: Any, classes: int, ignored: int, report: Function = 
 )
 def check_labels(labels: Array, classes: int, ignored: int) -> tuple[()]:
     """Raise if a label is neither a class nor ignored. It reads no scores, so it need not wait for them."""
-    if labels.size and np.maximum.reduce(labels.view(np.uint64), None) >= classes:  # a negative one reads as huge
+    if not are_below(labels, classes):
         _report_invalid(labels, classes, ignored, check.kernel)
     return ()
 
@@ -79,7 +79,7 @@ def class_loss(
     x: Array, labels: Array, weight: Array | None, logits: bool, ignored: int, smoothing: float, reduction: str
 ) -> Array:
     """Minus each row's log-probability at its label, weighted and reduced. Only `logits` can be smoothed."""
-    rows, losses = x.reshape(labels.size, x.shape[-1]), np.zeros(labels.size, x.dtype)
+    rows = x.reshape(labels.size, x.shape[-1])
     if logits:
         rows = log_softmax_along.kernel(rows, (1,))
     counted, classes = _counted(labels, ignored, x.shape[-1])
@@ -90,6 +90,7 @@ def class_loss(
         found = found * (1 - smoothing) - (rows if weight is None else rows * weight).mean(1)[counted] * smoothing
     if reduction != "none":
         return np.add.reduce(found) / _divisor(classes, weight, reduction)
+    losses = np.zeros(labels.size, x.dtype)
     losses[counted] = found
     return losses.reshape(labels.shape)
 
@@ -97,6 +98,8 @@ def class_loss(
 def _counted(labels: Array, ignored: int, count: int) -> tuple[Array, Array]:
     """The rows that count, and their labels."""
     labels = labels.ravel()
+    if not 0 <= ignored < count and are_below(labels, count):
+        return np.arange(len(labels)), labels
     (rows,) = ((labels != ignored) & (labels.view(np.uint64) < count)).nonzero()
     return rows, labels[rows]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Axes(NamedTuple):
     shared: Shape  # the dimensions of the input that they are repeated along
 
 
+@functools.lru_cache(maxsize=256)
 def axes_of(shape: Shape, kind: str, count: int) -> Axes:
     """`count` is the number of dimensions that "layer" and "rms" standardize, and the number of groups of "group"."""
     ndim = len(shape)
@@ -88,7 +90,7 @@ def _standard_array(x: Array, axes: Axes, kind: str, eps: float) -> tuple[Array,
     """`_standard` of an array, in fresh memory."""
     x, dims = x.reshape(axes.grouped), axes.dims
     standard, variance = (x.copy("K"), _mean_of_products(x, x, dims)) if kind == "rms" else array_moments(x, dims)[1:]
-    scale = (1 / np.sqrt(variance + eps)).astype(x.dtype)
+    scale = x.dtype.type(1.0 / np.sqrt(variance + eps))
     standard *= scale
     return standard, scale
 
@@ -183,7 +185,7 @@ def running_moments(x: Array, mean: Array, var: Array, kind: str, momentum: floa
     """The running statistics of a "batch" or "instance" layer after this input. They have no gradient."""
     dims = axes_of(x.shape, kind, 0).dims
     (means, _, variances), count = array_moments(x, dims), count_along(x.shape, dims)
-    means, variances = [mean_along(each, (0,)).ravel() for each in (means, variances.astype(x.dtype))]
+    means, variances = [mean_along(np.array(each, x.dtype, ndmin=1), (0,)).ravel() for each in (means, variances)]
     variances *= count / (count - 1)
     return mean * (1 - momentum) + means * momentum, var * (1 - momentum) + variances * momentum
 

@@ -81,10 +81,11 @@ def _uniform(wanted: Layout, generator: Generator | None, low: float = 0, high: 
     if wanted.dtype.is_complex:
         return of_pairs(_uniform(wanted.as_pairs(), generator, low, high))
     check_floating(wanted.dtype)
-    if not 0 <= high - low <= finfo(wanted.dtype).max:
-        raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
-    for bound in (low, high) if (low, high) != (0, 1) else ():
-        check_fits(bound, wanted.dtype)
+    if (low, high) != (0, 1):
+        if not 0 <= high - low <= finfo(wanted.dtype).max:
+            raise DomainError(f"expected bounds in order whose distance fits in {wanted.dtype}, got {low} and {high}")
+        check_fits(low, wanted.dtype)
+        check_fits(high, wanted.dtype)
 
     def draw(count: int) -> Tensor:
         samples = streams.uniforms(generator or default_generator, count, wanted.dtype)
@@ -174,14 +175,14 @@ def normal(mean: Operand, std: Operand, generator: Generator | None) -> Tensor:
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
     if not tensors:
         raise ShapeError("a size is needed when both mean and std are numbers")
-    wanted = layout(broadcast_shape(*(each.shape for each in tensors)), tensors[0].dtype)
+    wanted = layout(broadcast_shape(*[each._layout.shape for each in tensors]), tensors[0].dtype)
     if isinstance(std, Tensor):
         _check_deviations.apply((std,))
         spread = _normal(wanted, generator) * std
     else:
         spread = _normal(wanted, generator, 0, std)
     samples = in_dtype(spread + mean, wanted.dtype)
-    return _drawn_with(samples, samples) if samples.requires_grad or thread.transforms else samples
+    return _drawn_with(samples, samples) if samples._requires_grad or thread.transforms else samples
 
 
 @factory(f"normal.size(float mean, float std, SymInt[] size, {_SOURCE}) -> Tensor")
@@ -387,9 +388,13 @@ def _quantiles(weights: Array, fractions: Array) -> Array:
 def _check_weights(weights: Array) -> tuple[()]:
     """Its decomposition as one op, since a policy draws at each step."""
     least, most = extremes(weights) if weights.size else (1, 1)
-    if not (least >= 0 and most < math.inf and (least > 0 or weights.any(-1).all())):
+    if not (least >= 0 and most < math.inf and (least > 0 or _has_weight_in_each_row(weights, most))):
         _check_weights._run_decomposition(weights)
     return ()
+
+
+def _has_weight_in_each_row(weights: Array, most: float) -> bool:
+    return most > 0 if weights.size == weights.shape[-1] else np.maximum.reduce(weights, -1).all()
 
 
 @_check_weights.decomposes
@@ -411,8 +416,8 @@ def _first_to_finish(weights: Tensor, words: Tensor, keepdim: bool) -> Tensor:
 )
 def _race(weights: Array, words: Array, keepdim: bool) -> Array:
     """Its decomposition as one op, since a policy or a language model draws at each step."""
-    waits = -np.log1p(-streams._fractions.kernel(words, True))
-    return (weights / waits.astype(weights.dtype).reshape(weights.shape)).argmax(-1, keepdims=keepdim)
+    minus_waits = np.log1p(-streams._fractions.kernel(words, True)).astype(weights.dtype)
+    return (weights / minus_waits.reshape(weights.shape)).argmin(-1, keepdims=keepdim)
 
 
 @composite("_draw_category(Tensor weights, Generator? generator, bool keepdim) -> Tensor")
@@ -434,16 +439,17 @@ def _speeds(weights: Tensor, generator: Generator | None) -> Tensor:
 @composite(f"multinomial(Tensor self, SymInt num_samples, bool replacement=False, {_SOURCE}) -> Tensor")
 def multinomial(weights: Tensor, count: int, replacement: bool, generator: Generator | None) -> Tensor:
     """Indices drawn from each row, with probabilities in proportion to its elements."""
-    check_floating(weights.dtype)
-    if weights.ndim not in (1, 2) or not 0 < weights.shape[-1] <= _MOST_CATEGORIES:
-        raise ShapeError(f"expected a vector or matrix of 1 to 2^24 categories, got shape {tuple(weights.shape)}")
+    shape = weights._layout.shape
+    check_floating(weights._layout.dtype)
+    if len(shape) not in (1, 2) or not 0 < shape[-1] <= _MOST_CATEGORIES:
+        raise ShapeError(f"expected a vector or matrix of 1 to 2^24 categories, got shape {shape}")
     check_positive("num_samples", count)
-    if count > weights.shape[-1] and not replacement:
-        raise DomainError(f"{count} samples cannot be drawn from {weights.shape[-1]} categories without replacement")
+    if count > shape[-1] and not replacement:
+        raise DomainError(f"{count} samples cannot be drawn from {shape[-1]} categories without replacement")
     if count == 1:
         return draw_category.function(weights, generator, True)
     if not replacement:
         return _speeds(weights, generator).topk(count)[1]
     weights = weights.detach()
     _check_weights.apply((weights,))
-    return _quantiles(weights, _uniform(layout((*weights.shape[:-1], count), dtypes.float64), generator))
+    return _quantiles(weights, _uniform(layout((*shape[:-1], count), dtypes.float64), generator))

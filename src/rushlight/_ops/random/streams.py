@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from typing import Any
 
 import numpy as np
 
@@ -14,14 +13,14 @@ from rushlight._core.declare import pointwise, primitive, view
 from rushlight._core.device import META
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import makes_data, thread
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
-from rushlight._core.op import Window, readable
+from rushlight._core.op import KernelOp, Window, readable
 from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
-from rushlight._core.tensor import Tensor, holding
+from rushlight._core.tensor import Tensor, adopt, holding
 from rushlight._ir import primitives
 from rushlight._ops import chunks
 from rushlight._ops.operands import in_dtype
@@ -34,7 +33,11 @@ _FLOAT_BITS, _DOUBLE_BITS = 24, 53
 _FLOAT_MASK = (1 << _FLOAT_BITS) - 1
 _HALF_DOUBLE_BITS = _DOUBLE_BITS // 2
 _HIGH_MASK = (1 << (_DOUBLE_BITS - 32)) - 1  # of two words, the first is the high one
+# A ufunc takes a 0-d array sooner than a Python number.
+_DOUBLE_MASK, _DOUBLE_STEP = np.array((1 << _DOUBLE_BITS) - 1), np.array(2.0**-_DOUBLE_BITS)
+_FLOAT_STEP = np.array(2.0**-_FLOAT_BITS, np.float32)
 _LIMIT = layout((), dtypes.int64)
+_FEW_SAMPLES = 1024
 _LARGEST_RANGE_OF_ONE_WORD = (1 << 28) - 1
 
 
@@ -61,22 +64,40 @@ _per_thread = threading.local()
 )
 def twister(state: Array, count: int) -> tuple[Array, Array]:
     """The state after `count` more words of a Mersenne Twister, and those words."""
-    if not hasattr(_per_thread, "engine"):
-        _per_thread.engine = _Engine()
-    engine = _per_thread.engine
+    try:
+        engine = _per_thread.engine
+    except AttributeError:
+        engine = _per_thread.engine = _Engine()
     engine.state[:] = state
     drawn = engine.twister.random_raw(count).astype(np.uint32)
     return engine.state.copy(), drawn
+
+
+def _advanced(op: KernelOp, states: tuple[Tensor, ...], count: int) -> Tensor:
+    """The samples of an op that gives the new states and then `count` samples. The states are updated.
+
+    A few are drawn at once, in deferred mode too, unless earlier draws are pending: the ops would cost more.
+    """
+    storage = states[0]._storage
+    with lock:
+        if makes_data() and count <= _FEW_SAMPLES and storage.pending is storage.owner is None:
+            arrays = [state._array for state in states]
+            *changed, samples = op.kernel(*arrays, count)
+            for place, state in enumerate(states):
+                arrays[place][...] = changed[place]
+                state._version_counter[0] += 1
+            return holding(samples)
+        *changed, samples = op.apply((*states, count))
+        for pair in zip(states, changed, strict=True):
+            copy_into.apply(pair)
+    return samples if thread.device is None else moved(samples, thread.device)
 
 
 def words(generator: Generator, count: int) -> Tensor:
     """The next words of the stream, in uint32. Every device takes them from the CPU's stream, and meta takes none."""
     if thread.device is META:
         return primitives.full((count,), 0, dtypes.uint32)
-    with lock:
-        state, drawn = twister.apply((generator._state, count))
-        copy_into.apply((generator._state, state))
-    return drawn if thread.device is None else moved(drawn, thread.device)
+    return _advanced(twister, (generator._state,), count)
 
 
 @primitive(
@@ -87,10 +108,14 @@ def words(generator: Generator, count: int) -> Tensor:
 def _fractions(drawn: Array, double: bool) -> Array:
     """Numbers in [0, 1) from the low bits of each word, or of each two for float64."""
     if double:
-        return ((drawn[0::2] & _HIGH_MASK) * 2.0**32 + drawn[1::2]) * 2.0**-_DOUBLE_BITS
+        return (_joined(drawn) & _DOUBLE_MASK) * _DOUBLE_STEP
     fractions = (drawn & _FLOAT_MASK).view(np.int32).astype(np.float32)
-    fractions *= 2.0**-_FLOAT_BITS
+    fractions *= _FLOAT_STEP
     return fractions
+
+
+def _joined(pairs: Array) -> Array:
+    return pairs.astype(">u4").view(">i8")
 
 
 @_fractions.decomposes
@@ -103,7 +128,7 @@ def _fractions_in_ops(drawn: Tensor, double: bool) -> Tensor:
 def uniforms(generator: Generator, count: int, dtype: DType) -> Tensor:
     """Numbers in [0, 1): in float64 if that is the dtype, and otherwise in float32."""
     double = dtype is dtypes.float64
-    return _fractions(words(generator, 2 * count if double else count), double)
+    return _fractions.apply((words(generator, 2 * count if double else count), double))
 
 
 @pointwise(
@@ -138,15 +163,16 @@ def trials(generator: Generator, wanted: Layout, probability: float) -> Tensor:
     if thread.device is META:
         return with_strides(primitives.full(wanted.shape, False, dtypes.bool), wanted.strides)
     # As a tensor it is data to a recording, so a probability that follows a schedule needs no new graph.
-    limit = primitives.filled(_LIMIT, math.ceil(probability * 2**_DOUBLE_BITS))
+    steps = math.ceil(probability * 2**_DOUBLE_BITS)
+    limit = adopt(np.array(steps), _LIMIT) if makes_data() else primitives.filled(_LIMIT, steps)
     with lock:
         state, outcomes = _trials.apply((generator._state, wanted.shape, wanted.strides, limit))
         copy_into.apply((generator._state, state))
     return outcomes if thread.device is None else moved(outcomes, thread.device)
 
 
-def _successes(high: Any, low: Any, high_limit: Any, low_limit: Any) -> Any:
-    """For arrays or tensors of words, without leaving 32-bit integers."""
+def _successes(high: Tensor, low: Tensor, high_limit: Tensor, low_limit: Tensor) -> Tensor:
+    """Without leaving 32-bit integers."""
     high = high & _HIGH_MASK
     return (high < high_limit) | ((high == high_limit) & (low < low_limit))
 
@@ -161,7 +187,7 @@ def _trials(state: Array, shape: Shape, strides: Shape, limit: Array) -> tuple[A
     """The new state and the outcomes. Many are drawn a chunk at a time, since their words take eight times the room."""
     if (count := math.prod(shape)) <= chunks.CHUNK:
         state, pairs = twister.kernel(state, 2 * count)
-        outcomes = _successes(pairs[0::2], pairs[1::2], *divmod(int(limit), 1 << 32))
+        outcomes = (_joined(pairs) & _DOUBLE_MASK) < limit
     else:
         outcomes = np.empty(count, np.bool_)
         for start in range(0, count, chunks.CHUNK):
@@ -199,7 +225,7 @@ def normals_in_blocks(generator: Generator, count: int, dtype: DType) -> Tensor:
     """At least a block of standard normal numbers. If the blocks do not come out even, the last overlaps."""
     whole = count - count % NORMAL_BLOCK
     if whole == count:
-        return _box_muller_blocks(uniforms(generator, count, dtype))
+        return _box_muller_blocks.apply((uniforms(generator, count, dtype),))
     taken = whole if dtype in dtypes.HALVES else count
     body = _box_muller_blocks(uniforms(generator, taken, dtype)[:whole])
     last = _box_muller_blocks(uniforms(generator, NORMAL_BLOCK, dtype))
@@ -225,11 +251,7 @@ def normals_in_pairs(generator: Generator, count: int) -> Tensor:
     """Standard normal numbers in float64, made two at a time. One that is left over starts the next call."""
     if not count or thread.device is META:
         return primitives.full((count,), 0, dtypes.float64)
-    with lock:
-        state, spare, samples = _box_muller_pairs(generator._state, generator._spare, count)
-        copy_into(generator._state, state)
-        copy_into(generator._spare, spare)
-    return moved(samples, thread.device or samples.device)
+    return _advanced(_box_muller_pairs, (generator._state, generator._spare), count)
 
 
 @primitive(
@@ -238,12 +260,14 @@ def normals_in_pairs(generator: Generator, count: int) -> Tensor:
 )
 def _box_muller_pairs(state: Array, spare: Array, count: int) -> tuple[Array, Array, Array]:
     """The new state, the new spare and the samples. Each pair draws its angle and then its radius."""
-    ready = [] if math.isnan(spare) else [spare]
-    state, drawn = twister.kernel(state, 4 * ((count - len(ready) + 1) // 2))
-    fractions = _fractions.kernel(drawn, True).reshape(-1, 2)
-    radius, angle = np.sqrt(-2 * np.log1p(-fractions[:, 1:])), fractions[:, :1] * math.tau
-    fresh = radius * np.concatenate([np.cos(angle), np.sin(angle)], 1)
-    samples = np.concatenate([ready, fresh.ravel(), [math.nan]])
+    ready = not math.isnan(spare)
+    pairs = (count - ready + 1) // 2
+    state, drawn = twister.kernel(state, 4 * pairs)
+    fractions, samples = _fractions.kernel(drawn, True), np.empty(2 * pairs + 2)
+    radius, angle = np.sqrt(-2.0 * np.log1p(-fractions[1::2])), fractions[::2] * math.tau
+    samples[0], samples[-1] = spare, math.nan
+    samples[1:-1:2], samples[2:-1:2] = radius * np.cos(angle), radius * np.sin(angle)
+    samples = samples[1 - ready :]
     return state, samples[count], samples[:count].copy()
 
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
+from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.promotion import promote_types
+from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
 from rushlight._ops.operands import in_dtype, widened
-from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced, reduction
+from rushlight._ops.reduce.reductions import OVER, _amax, _amin, _sum, reduced, reduction, sum_of_products
 from rushlight._ops.shape.views import shaped
 
 
@@ -32,14 +35,19 @@ def _norm_vjp(grad: Tensor, self: Tensor, out: Tensor, order: float) -> Tensor:
     return (grad * self.sign() * shares ** (order - 1)).masked_fill(flat, 0)
 
 
-@composite(
+@primitive(
     "_norm(Tensor self, int[] dims, float order) -> Tensor",
     infer=lambda x, dims, _: reduced(x, dims),
     vjp=_norm_vjp,
     work=1,
 )
-def _norm(x: Tensor, dims: Shape, order: float) -> Tensor:
+def _norm(x: Array, dims: Shape, order: float) -> Array:
     """The norm of a finite order other than 1."""
+    return np.sqrt(sum_of_products(x, x, dims)) if order == 2 else _norm._run_decomposition(x, dims, order)
+
+
+@_norm.decomposes
+def _norm_in_ops(x: Tensor, dims: Shape, order: float) -> Tensor:
     if order == 0:
         return _sum(in_dtype(x != 0, x.dtype), dims)
     if order == 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def accumulated(x: Tensor, dtype: DType | None) -> Tensor:
 def _sum(x: Array, dims: Shape) -> Array:
     if x.dtype.kind not in "fc" or not dims or not x.size:
         return np.add.reduce(x, dims, x.dtype, keepdims=True)
-    if x.dtype == np.float32 and x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
+    if x.dtype == _ONES.dtype and x.flags.c_contiguous and (plan := _by_products(x.shape, dims)) is not None:
         before, after, shape = plan
         # Row by row, so that equal rows have equal sums.
         return _down_columns(np.vecdot(x.reshape(-1, after), _ONES[:after]) if after > 1 else x, before).reshape(shape)
@@ -153,16 +153,25 @@ def _sum_of_rows(matrix: Array) -> Array:
 
 def sum_of_products(x: Array, y: Array, dims: Shape) -> Array:
     """`_sum` of the product of two real arrays of one shape and dtype, which is not stored if that can be helped."""
-    plan = _by_products(x.shape, dims) if x.dtype == np.float32 and x.size and dims else None
+    plan = _by_products(x.shape, dims) if x.dtype == _ONES.dtype and x.size and dims else None
     if plan is None or plan[1] == 1 or not (x.flags.c_contiguous and y.flags.c_contiguous):
         return _sum.kernel(x * y, dims)
     before, after, shape = plan
     return _down_columns(np.vecdot(x.reshape(-1, after), y.reshape(-1, after)), before).reshape(shape)
 
 
+def is_one_row(x: Array, terms: int) -> bool:
+    """Whether a sum of so many terms is all of a short vector. NumPy's scalars cost a tenth of what its arrays do."""
+    return 0 < x.size == terms <= len(_ONES) and x.dtype == _ONES.dtype
+
+
+def sum_of_row(row: Array) -> Any:
+    return row.dot(_ONES[: len(row)])
+
+
 def mean_along(x: Array, dims: Shape) -> Array:
     """The mean of an array, which keeps every dimension."""
-    return _sum.kernel(x, dims) / reduction(x.shape, dims, True).terms if dims else x.copy()
+    return _sum.kernel(x, dims) / float(count_along(x.shape, dims)) if dims else x.copy()
 
 
 @primitive(
@@ -343,12 +352,22 @@ def count_nonzero(x: Tensor, dim: Shape | None) -> Tensor:
     return sum_.function(in_dtype(x, dtypes.bool), dim, False, None)
 
 
-@composite(
+@primitive(
     "_logsumexp(Tensor self, int[] dims) -> Tensor",
     infer=reduced,
     vjp=lambda grad, self, out: grad * (self - out).exp(),
 )
-def _logsumexp(x: Tensor, dims: Shape) -> Tensor:
+def _logsumexp(x: Array, dims: Shape) -> Array:
+    if not x.size:
+        return np.log(_sum.kernel(x, dims))
+    peak = _amax.kernel(x, dims)
+    if np.count_nonzero(is_infinite := np.isinf(peak)):
+        peak = np.where(is_infinite, 0, peak)
+    return np.log(_sum.kernel(np.exp(x - peak), dims)) + peak
+
+
+@_logsumexp.decomposes
+def _logsumexp_in_ops(x: Tensor, dims: Shape) -> Tensor:
     if not x.numel():
         return _sum(x, dims).log()
     peak = _amax(x, dims)

@@ -48,8 +48,8 @@ def _ranking(x: Array, dim: int, count: int, descending: bool, ties: str) -> Arr
         return _stable_order(moved, descending)[..., :count].swapaxes(dim, -1)
     rows = moved.reshape(-1, moved.shape[-1])
     order = _leading(rows, count + 1, descending)
-    equal = _equal_neighbours(rows[np.arange(len(rows))[:, None], order])
-    if equal.any():
+    equal = _equal_neighbours(_picked(rows, order))
+    if np.count_nonzero(equal):
         tied = equal.any(1)
         keys = tie_orders.integer_keys(rows[tied], descending)
         if ties == "topk":
@@ -59,10 +59,14 @@ def _ranking(x: Array, dim: int, count: int, descending: bool, ties: str) -> Arr
     return order[:, :count].reshape(*moved.shape[:-1], count).swapaxes(dim, -1)
 
 
+def _picked(rows: Array, places: Array) -> Array:
+    return rows[0][places] if len(rows) == 1 else rows[np.arange(len(rows))[:, None], places]
+
+
 def _equal_neighbours(rows: Array) -> Array:
     """Whether each element ties with the next."""
     equal = rows[:, 1:] == rows[:, :-1]
-    if rows.dtype.kind == "f" and (missing := np.isnan(rows)).any():
+    if rows.dtype.kind == "f" and np.count_nonzero(missing := np.isnan(rows)):
         equal |= missing[:, 1:] & missing[:, :-1]
     return equal
 
@@ -88,8 +92,7 @@ def _leading(rows: Array, count: int, descending: bool) -> Array:
     """The indices of each row's first `count` elements in sorted order, with ties in any order."""
     if count < _SELECTED_SHARE * rows.shape[1]:
         places = rows.argpartition(-count)[:, -count:] if descending else rows.argpartition(count - 1)[:, :count]
-        each = np.arange(len(rows))[:, None]
-        order = places[each, rows[each, places].argsort()]
+        order = _picked(places, _picked(rows, places).argsort())
     else:
         order = rows.argsort()
     return (order[:, ::-1] if descending else order)[:, :count]
@@ -99,7 +102,7 @@ def _order(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) 
     dim = wrap_dim(dim, x.ndim)
     if not x.ndim:
         return x.new_zeros((), dtype=dtypes.int64)
-    size = x.shape[dim]
+    size = x._layout.shape[dim]
     by_radix = x.ndim == 1 and size >= _RADIX_SIZE and x.dtype._kind is Kind.INTEGER and not descending
     if ties == "sort" and (is_at_most(size, tie_orders.SHORT_SORT) or by_radix):
         ties = "stable"

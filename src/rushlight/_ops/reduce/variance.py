@@ -28,11 +28,21 @@ from rushlight._ops.checks import check, check_not_bool
 from rushlight._ops.operands import float_dtype_of, in_dtype, widened
 from rushlight._ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from rushlight._ops.reduce.norms import _norm, _ratio
-from rushlight._ops.reduce.reductions import _sum, count_along, mean_along, reduced, reduction, sum_of_products
+from rushlight._ops.reduce.reductions import (
+    _sum,
+    count_along,
+    is_one_row,
+    mean_along,
+    reduced,
+    reduction,
+    sum_of_products,
+    sum_of_row,
+)
 from rushlight._ops.shape.copies import free_to_change
 from rushlight._ops.shape.views import shaped
 
 _LEAST_SAFE_VARIANCE = 1e-30  # below it, the squares that underflow in float32 could matter
+_MOST_OFFSET = 16.0  # the square of a mean, in variances, up to which its rounding does no harm
 
 _T = TypeVar("_T", Tensor, Array)
 
@@ -76,12 +86,22 @@ def tensor_moments(x: Tensor, dims: Shape) -> Moments[Tensor]:
 
 
 def array_moments(x: Array, dims: Shape) -> Moments[Array]:
-    """Extra passes are made only if some slice needs them, and change no bit of the others."""
-    mean, terms = mean_along(x, dims), np.float64(count_along(x.shape, dims))
+    """Extra passes are made only if some slice needs them, and change no bit of the others.
+
+    The mean and the variance of a lone row may be scalars.
+    """
+    terms = np.float64(count := count_along(x.shape, dims))
+    if is_one_row(x, count):
+        mean = sum_of_row(row := x.ravel()) / count
+        row = row - mean
+        variance = row.dot(row) / terms
+        if mean * mean <= variance * _MOST_OFFSET < math.inf:
+            return Moments(mean, row.reshape(x.shape), variance)
+    mean = mean_along(x, dims)
     deviations = np.asarray(x - mean)
     variance = sum_of_products(deviations, deviations, dims) / terms
-    is_settled = (mean * mean <= variance * 16) & (variance < math.inf)
-    if is_settled.all() or not x.size:
+    is_settled = (mean * mean <= variance * _MOST_OFFSET) & (variance < math.inf)
+    if np.count_nonzero(is_settled) == is_settled.size or not x.size:
         return Moments(mean, deviations, variance)
     if not np.isfinite(mean).all():
         mean = np.where(np.isfinite(mean), mean, np.nan_to_num(_first(x, dims), posinf=0, neginf=0))
@@ -110,10 +130,10 @@ def _spread(x: Array, dims: Shape, correction: float, root: bool) -> Array:
     """The variance, or its square root."""
     terms = count_along(x.shape, dims)
     variance = array_moments(x, dims).variance
-    if x.dtype == np.float32 and (is_tiny := variance < _LEAST_SAFE_VARIANCE).any():
+    if x.dtype == np.float32 and np.count_nonzero(is_tiny := variance < _LEAST_SAFE_VARIANCE):
         variance = np.where(is_tiny, array_moments(x.astype(np.float64), dims).variance, variance)
     variance = variance * terms / _freedom(terms, correction)
-    return np.sqrt(variance) if root else variance
+    return np.array(np.sqrt(variance) if root else variance, x.dtype, ndmin=x.ndim)
 
 
 @_spread.decomposes
