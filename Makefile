@@ -32,9 +32,10 @@ test-libraries: .venv/libraries/installed
 
 fuzz: .venv/installed-test
 	$(BIN)/python tests/fuzz/test_program_fuzzer.py 0 20000 --guard-pages
-	$(BIN)/python tests/fuzz/test_program_fuzzer.py 20000 5000 --mode deferred
+	$(BIN)/python tests/fuzz/test_program_fuzzer.py 20000 5000 --mode deferred --guard-pages
+	$(BIN)/python tests/fuzz/test_program_fuzzer.py 25000 2000 --mode eager --guard-pages
 	$(BIN)/python tests/fuzz/test_stateful_fuzzer.py 0 20000 --native-every 11
-	$(BIN)/python tests/fuzz/test_stateful_fuzzer.py 20000 5000 --mode deferred --native-every 11
+	$(BIN)/python tests/fuzz/test_stateful_fuzzer.py 20000 5000 --mode deferred --guard-pages
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

@@ -3,17 +3,14 @@
 import contextlib
 import math
 
-from fuzz.program_writer import FLOATS, MOST_ELEMENTS, SIZES, Unfit, Writer
+from fuzz.named_sizes import least, most
+from fuzz.program_layers import attention, convolution, embedding, loss, normalization, pooling, product
+from fuzz.program_writer import FLOATS, MOST_ELEMENTS, SIZES, Spoiled, Unfit, Writer, plain_zeros
 
 ROUNDED_FUNCTIONS = (
     *("exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sqrt", "erf", "erfc", "lgamma", "sigmoid"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
-
-
-def _plain_zeros(expression, x):
-    """Which zero a sum or an extreme gives depends on the order, and adding zero makes both the same."""
-    return f"({expression}) + 0.0" if x.is_float else expression
 
 
 def _axis(w, x):
@@ -22,10 +19,10 @@ def _axis(w, x):
 
 def _slices(w, shape):
     def part(size):
-        start, stop = w.one_of("", 0, 1, w.random.randint(0, size // 2)), w.one_of("", "", -1, size - size // 3)
-        return w.one_of(
-            ":", f"{start}:{stop}", f"{start}:{stop}:{w.one_of(2, 3)}", *[w.random.randrange(size or 1)] * bool(size)
-        )
+        start = w.one_of("", 0, 1, w.one_of(w.random.randint(0, least(size) // 2), size // 2, -3, 2))
+        stop = w.one_of("", "", -1, size - size // 3, w.size(3, 8, 16, 64))
+        index = w.one_of(w.random.randrange(least(size) or 1), -1, size // 2)
+        return w.one_of(":", f"{start}:{stop}", f"{start}:{stop}:{w.one_of(2, 3)}", *[index] * bool(size))
 
     return ", ".join(str(part(size)) for size in shape) or "..."
 
@@ -64,7 +61,7 @@ def comparison(w):
 def extreme(w):
     x = w.pick()
     y = w.shaped(x.shape, x.dtype, True)
-    forms = [_plain_zeros(each, x) for each in (f"{x}.maximum({y})", f"{x}.minimum({y})", f"{x}.relu()")]
+    forms = [plain_zeros(each, x) for each in (f"{x}.maximum({y})", f"{x}.minimum({y})", f"{x}.relu()")]
     return w.let(w.one_of(*forms, f"{x}.copysign({y}.nan_to_num())"))
 
 
@@ -81,7 +78,7 @@ def division(w):
     y = w.summable(w.shaped(x.shape, x.dtype, True), 1)
     if not x.is_float:
         y = w.let(f"torch.where(({y} == 0) | ({y} == -1) & ({x} == -{x}), 3, {y})")
-    forms = f"{x} // {y}", f"{x}.div({y}, rounding_mode='trunc')", f"{x}.fmod({y})", _plain_zeros(f"{x} % {y}", x)
+    forms = f"{x} // {y}", f"{x}.div({y}, rounding_mode='trunc')", f"{x}.fmod({y})", plain_zeros(f"{x} % {y}", x)
     return w.let(w.one_of(*forms))
 
 
@@ -118,7 +115,7 @@ def view(w):
     axis = _axis(w, x)
     forms = [f"{x}[{_slices(w, x.shape)}]"] * 3 + [f"{x}.permute({w.random.sample(range(x.ndim), x.ndim)})"] * 2
     if x.ndim < 4:
-        spread = (*x.shape[:axis], w.one_of(1, 2, 3, 8), *x.shape[axis:])
+        spread = (*x.shape[:axis], w.size(1, 2, 3, 8), *x.shape[axis:])
         forms += [
             f"{x}.unsqueeze({axis}).expand({spread})",
             f"{x}.unfold({axis}, {w.one_of(1, 2, 3)}, {w.one_of(1, 2)})",
@@ -128,13 +125,32 @@ def view(w):
 
 def rearrangement(w):
     x = w.pick(lambda each: each.ndim)
-    axis, factor = _axis(w, x), w.one_of(*(size for size in SIZES[1:] if x.numel % size == 0))
+    axis, factor = _axis(w, x), w.one_of(*(size for size in SIZES[1:] + x.shape * 4 if size and x.numel % size == 0))
     shape = w.one_of(x.shape[::-1], (x.numel,), (factor, x.numel // factor), (x.numel // factor, factor))
     if w.chance(0.25):
-        other = w.shaped((*x.shape[:axis], w.one_of(x.shape[axis], 0, 1, 5), *x.shape[axis + 1 :]), x.dtype)
+        other = w.shaped((*x.shape[:axis], w.size(x.shape[axis], 0, 1, 5), *x.shape[axis + 1 :]), x.dtype)
         return w.let(f"torch.cat([{x}, {other}{w.one_of('', f', {x}')}], {axis})")
-    forms = f"{x}.flip({axis})", f"{x}.roll({w.one_of(1, -3)}, {axis})", f"F.pad({x}, (1, {w.one_of(0, 2, -1)}))"
+    forms = f"{x}.flip({axis})", f"{x}.roll({w.size(1, -3)}, {axis})", f"F.pad({x}, (1, {w.size(0, 2, -1)}))"
+    forms += (
+        w.one_of(f"{x}.chunk(3, {axis})[-1]", f"{x}.repeat_interleave(2, {axis})", f"{x}.repeat(2, *[1] * {x.ndim})"),
+    )
     return w.let(w.one_of(*forms, *[f"{x}.reshape({shape}).clone()"] * 2, *[f"{x}.tril()"] * (x.ndim > 1)))
+
+
+def coincidence(w):
+    """A window whose place or length makes a special case in some runs only: all of the axis, one element or none."""
+    x = w.pick(lambda each: each.ndim and each.numel)
+    axis = _axis(w, x)
+    size, before = x.shape[axis], ":, " * axis
+    if w.chance(0.3):  # as long as the axis, or one element that is broadcast
+        y = w.shaped((*x.shape[:axis], size + 2, *x.shape[axis + 1 :]), x.dtype)
+        return w.let(f"{x} + {y}[{before}{w.changing(*w.random.sample([2, size + 1], 2))}:]")
+    cut = w.changing(*w.random.sample([size, size, size - 1, size + 1, size + 3, size // 2 + 1, 2, 3], 4))
+    part = w.one_of(f"{x}[{before}:{cut}]", f"{x}[{before}{cut}:]", f"{x}[{before}-{cut}:]", f"{x}[{before}::{cut}]")
+    forms = [part, f"{part}.flatten().clone()", f"torch.cat([{part}, {x}], {axis})", f"{x}.roll({cut}, {axis})"]
+    forms += [f"{x}.split({cut}, {axis})[-1]", f"F.pad({x}, (3 - {cut}, 2))", f"{x}[{before}{cut} % {size} - 2]"]
+    forms += [f"{x}.diagonal({cut} - 2)", f"{x}.triu({cut} - 2)"] * (x.ndim > 1)
+    return w.let(w.one_of(*forms))
 
 
 def _moved(w, x):
@@ -164,13 +180,26 @@ def write(w):
     return x
 
 
+def overlapping_writes(w):
+    """Windows that overlap in some runs and not in others are written in turn, and each is read in between."""
+    x = w.writable(w.pick(lambda each: each.ndim))
+    axis = _axis(w, x)
+    cut, size = w.size(1, 2, 4, 8), x.shape[axis]
+    pair = w.one_of(("1:", ":-1"), (f":{cut}", f"{size // 2}:"), (f"{cut}:", f":{size - size // 3}"), ("::2", "1::2"))
+    first, second = (w.let(f"{x}[{':, ' * axis}{each}]") for each in pair)
+    w.do(f"{first}.add_({w.apart(w.shaped(first.shape, x.dtype), first)})")
+    w.pool.append(w.let(f"{second}.clone()"))
+    w.do(f"{second}.mul_({w.scalar((2, 3))})")
+    return w.one_of(x, first)
+
+
 def _indices(w, shape, size, negative=False):
     return w.argument(shape, "int64", (-size * negative, size))
 
 
 def gather(w):
     x = w.pick(lambda each: each.ndim and each.numel)
-    axis, count = _axis(w, x), w.one_of(*SIZES[:-4])
+    axis, count = _axis(w, x), w.size(*SIZES[:-4])
     if w.chance(0.3):
         shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
         return w.let(f"{x}.gather({axis}, {_indices(w, shape, x.shape[axis])})")
@@ -182,7 +211,7 @@ def gather(w):
 
 def scatter(w):
     x = w.pick(lambda each: each.ndim and each.numel)
-    axis, count = _axis(w, x), w.one_of(*SIZES[:-4])
+    axis, count = _axis(w, x), w.size(*SIZES[:-4])
     x, shape = w.summable(x, count + 1), (*x.shape[:axis], count, *x.shape[axis + 1 :])
     new = w.summable(w.shaped(shape, x.dtype), 1)
     x = w.writable(x)
@@ -192,7 +221,7 @@ def scatter(w):
         w.one_of("rows", "sum", "copy", *["amax", "amin"] * (not w.is_smooth)),
     )
     if how == "copy":  # which of several writes to one element wins is not defined
-        order = w.random.sample(range(size), min(size, count))
+        order = w.random.sample(range(least(size)), min(least(size), least(count)))
         w.do(
             f"{x}.index_copy_({axis}, torch.tensor({order}, dtype=torch.int64), {new}.narrow({axis}, 0, {len(order)}))"
         )
@@ -214,6 +243,7 @@ def reduction(w):
     terms = math.prod(x.shape[axis] for axis in axes)
     if w.is_smooth:
         forms = f"{x}.sum({axes}, {keeps}) / {terms + 1}", f"{x}.softmax({axes[0]})", f"{x}.tanh().cumsum({axes[0]})"
+        forms += (f"{x}.mean({axes}, {keeps})", f"{x}.logsumexp({axes}, {keeps})") * bool(terms)
         return w.let(w.one_of(*forms, f"{x} - {x}.sum({axes}, True) / {terms + 1}"))
     name = w.one_of(
         "sum", "sum", "sum", "prod", "cumsum", "cumprod", "any", "all", *["amax", "amin", "argmax"] * bool(terms)
@@ -223,52 +253,12 @@ def reduction(w):
         x = w.let(f"{x}.clamp(-1, 1)") if x.is_float and name.endswith("prod") else x
     arguments = axes[0] if name.startswith("cum") else f"{axes[0] if name in ('prod', 'argmax') else axes}, {keeps}"
     call = f"{x}.{name}({arguments})"
-    return w.let(call if name in ("any", "all", "argmax") else _plain_zeros(call, x))
+    return w.let(call if name in ("any", "all", "argmax") else plain_zeros(call, x))
 
 
 def sorting(w):
-    """It has no native code, so the plan calls back to NumPy."""
     x = w.pick(lambda each: each.ndim)
     return w.let(f"{x}.sort(dim={_axis(w, x)}, stable=True)[{w.one_of(0, 1)}]")
-
-
-def _sum_of_products(w, expression, x, terms):
-    return w.let(f"({expression} / {terms + 1}).tanh()" if w.is_smooth else _plain_zeros(expression, x))
-
-
-def product(w):
-    x = w.pick(lambda each: each.ndim and each.dtype != "bool")
-    depth, width = x.shape[-1], w.one_of(*SIZES, x.shape[-1] if x.shape[-1] < 200 else 1)
-    x, batch = w.summable(x, depth + 1), x.shape[:-2] if w.chance(0.5) else ()
-    y = w.summable(w.shaped((depth,) if w.chance(0.1) else (*batch, depth, width), x.dtype), 1)
-    if y.ndim == 2 and w.chance(0.3):
-        bias = w.summable(w.shaped((width,), x.dtype), 1)
-        return _sum_of_products(w, f"F.linear({x}, {y}.t(), {bias})", x, depth)
-    return _sum_of_products(
-        w, f"{y}.mT @ {x}.mT" if min(x.ndim, y.ndim) > 1 and w.chance(0.3) else f"{x} @ {y}", x, depth
-    )
-
-
-def convolution(w):
-    """Weights are finite, since whether an infinite one meets the padding's zeros differs within PyTorch too."""
-    pairs = ([w.one_of(*choices) for _ in range(2)] for choices in ((1, 2, 3, 3), (1, 1, 2, 3), (0, 1, 2), (1, 1, 2)))
-    (kernel, stride, padding, dilation), filters = pairs, w.one_of(1, 2, 3, 8, 9, 17)
-    dtype = "float64" if w.is_smooth else w.one_of("float32", "float32", "float64")
-    if w.chance(0.15):  # the commonest layer, with whole vectors of channels
-        kernel, stride, dilation, filters = [3, 3], [1, 1], [1, 1], w.one_of(17, 24, 32)
-        x = w.shaped((w.one_of(3, 9), w.one_of(17, 32), w.one_of(9, 12), w.one_of(10, 11)), dtype)
-    else:
-        fitting = [each for each in w.pool if each.ndim == 4 and each.numel]
-        sizes = (w.one_of(*choices) for choices in ((1, 2, 9), (1, 2, 3, 8, 9, 18), (3, 5, 8), (4, 7, 9, 17)))
-        x = w.cast(fitting[-1], dtype) if fitting else w.shaped(tuple(sizes), dtype)
-    channels, transposed = x.shape[1], w.chance(0.3)
-    groups = w.one_of(1, 1, *(count for count in (2, 3, channels) if channels % count == 0))
-    filters = filters if groups == 1 else groups * w.one_of(1, 1, 2, 3)
-    shape = (channels, filters // groups) if transposed else (filters, channels // groups)
-    weight, bias = (w.summable(w.shaped(each, dtype), 1, finite=True) for each in ((*shape, *kernel), (filters,)))
-    options = f"{w.one_of(bias, None)}, {stride}, {padding}, dilation={dilation}, groups={groups}"
-    call = f"F.conv{'_transpose' * transposed}2d({w.summable(x, 1)}, {weight}, {options})"
-    return _sum_of_products(w, call, x, channels * math.prod(kernel))
 
 
 def _result_like(w, x):
@@ -276,7 +266,7 @@ def _result_like(w, x):
     take_steps(w, w.random.randint(1, 3))
     last = w.cast(w.pool[-1], x.dtype)
     if last.shape != x.shape and last.numel:
-        last = w.let(f"{last}.flatten().repeat({-(-x.numel // last.numel)})[:{x.numel}].view({x.shape})")
+        last = w.let(f"{last}.flatten().repeat({-(-most(x.numel) // least(last.numel))})[:{x.numel}].view({x.shape})")
     last = last if last.shape == x.shape else x
     return w.let(f"{last}.tanh()") if w.is_smooth else last
 
@@ -317,6 +307,12 @@ def reading(w):
     )
 
 
+def selection(w):
+    """Its size comes from the values."""
+    x = w.pick(lambda each: not w.depth and each.ndim)
+    return w.let(f"{x}[{w.argument(x.shape[:1], 'int64', (0, 4))} > 0]")
+
+
 def sharing(w):
     """NumPy's view of a tensor stays live, so it is read and written steps later."""
     if w.depth or w.is_smooth:
@@ -335,13 +331,28 @@ def sharing(w):
 # Each with its weight.
 _FOR_ANY = {unary: 4, arithmetic: 8, creation: 1, complex_product: 0.3, view: 8, rearrangement: 5, write: 8}
 _FOR_ANY |= {gather: 2, scatter: 3, reduction: 7, product: 4, convolution: 1, loop: 1.5, scan: 1, branch: 1}
+_FOR_ANY |= {overlapping_writes: 2, pooling: 1, embedding: 1}
+_FOR_SMOOTH = {normalization: 6, attention: 4, loss: 3, convolution: 2}
 _FOR_EXACT = {comparison: 3, extreme: 2, bits: 2, division: 2, conversion: 3, rounded_function: 5, sorting: 0.5}
 _FOR_EXACT |= {update: 2.5}
-_FOR_INTERACTIVE = {reading: 3, sharing: 7}
+_FOR_INTERACTIVE = {
+    coincidence: 8,
+    reading: 1,
+    selection: 1,
+    sharing: 3,
+    loop: 0.3,
+    scan: 0.3,
+    branch: 0.3,
+    convolution: 2.5,
+}
+
+
+def weighted_steps(w):
+    return _FOR_ANY | (_FOR_SMOOTH if w.is_smooth else _FOR_EXACT) | (_FOR_INTERACTIVE if w.is_interactive else {})
 
 
 def take_steps(w, count):
-    steps = _FOR_ANY | ({} if w.is_smooth else _FOR_EXACT) | (_FOR_INTERACTIVE if w.is_interactive else {})
+    steps = weighted_steps(w)
     while count:
         with contextlib.suppress(Unfit):
             result = w.random.choices(list(steps), list(steps.values()))[0](w)
@@ -357,9 +368,15 @@ def _gradients(w, results):
     return [w.let(f"gradients[{at}]") for at in range(len(leaves))]
 
 
-def write_program(seed, is_interactive=False):
+def write_program(seed, choose_sizes=None):
     """The writer, whose scopes hold PyTorch's values, and the names of the program's results."""
-    w = Writer(seed, is_interactive)
+    try:
+        return _written(Writer(seed, choose_sizes))
+    except (Spoiled, Unfit):
+        return write_program(f"{seed} again", choose_sizes)
+
+
+def _written(w):
     w.pool.append(w.argument(w.shape(), w.dtype()))
     take_steps(w, w.random.randint(2, 6 if w.is_smooth else 12))
     results = w.results()

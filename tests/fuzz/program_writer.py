@@ -13,6 +13,7 @@ import re
 
 import numpy as np
 import torch
+from fuzz.named_sizes import WARM_UPS, Size, at, most, size_of
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64")
@@ -20,19 +21,23 @@ COMMON_DTYPES = (*FLOATS, *INTEGERS[:5], "bool", *["float32"] * 5, "float64", "i
 SIZES = (0, *[1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17] * 2, 31, 32, 33, 48, 63, 64, 65, 131)
 MOST_ELEMENTS = 40_000
 SMALL = 4
-RUNS = 2
+RUNS = 2  # where no size changes
 
 
 class Unfit(Exception):
     """A step cannot be made from the values at hand, or PyTorch refuses it."""
 
 
+class Spoiled(Exception):
+    """PyTorch has refused a write in one run after making it in another."""
+
+
 class Variable(str):
     """A tensor's name in the program."""
 
-    def __new__(cls, name, tensor):
+    def __new__(cls, name, tensor, shape):
         self = super().__new__(cls, name)
-        self.shape, self.ndim, self.numel = tuple(tensor.shape), tensor.ndim, tensor.numel()
+        self.shape, self.ndim, self.numel = shape, len(shape), math.prod(shape)
         self.dtype, self.is_float = str(tensor.dtype).removeprefix("torch."), tensor.is_floating_point()
         return self
 
@@ -45,8 +50,8 @@ def _while_loop(test, body, state):
 
 def _scan(combine, carry, xs, reverse):
     ys = [None] * len(xs)
-    for at in range(len(xs))[:: -1 if reverse else 1]:
-        carry, ys[at] = combine(carry, xs[at])
+    for turn in range(len(xs))[:: -1 if reverse else 1]:
+        carry, ys[turn] = combine(carry, xs[turn])
     return carry.clone(), torch.stack(ys)
 
 
@@ -65,17 +70,42 @@ def _special_values(dtype):
     return [limits.min, limits.max, limits.min + 1, limits.max - 1]
 
 
+def plain_zeros(expression, x):
+    """Which zero a sum or an extreme gives depends on the order, and adding zero makes both the same."""
+    return f"({expression}) + 0.0" if x.is_float else expression
+
+
+def _overlaps_itself(tensor):
+    if 0 in tensor.stride() or tensor.is_contiguous():
+        return 0 in tensor.stride()
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return len(torch.arange(size).as_strided(tensor.shape, tensor.stride()).unique()) < tensor.numel()
+
+
+def _share_memory(*tensors):
+    first, second = (each.untyped_storage() for each in tensors)
+    return abs(first.data_ptr() - second.data_ptr()) < max(first.nbytes(), second.nbytes())
+
+
 class Writer:
-    def __init__(self, seed, is_interactive):
-        """An interactive program may read values, share memory with NumPy, and get other scalars on each run."""
-        self.random, self._numbers = random.Random(seed), np.random.default_rng(seed)
-        self.is_smooth, self.is_interactive = self.random.random() < 0.2, is_interactive
-        self.scopes = [globals_for(torch) for _ in range(RUNS)]
+    def __init__(self, seed, choose_sizes=None):
+        """`choose_sizes(random)` gives named sizes, and makes the program interactive.
+
+        That one may read values, share memory with NumPy, and get other scalars on each run.
+        """
+        self.random = random.Random(seed)
+        self._numbers, self.is_interactive = np.random.default_rng(self.random.getrandbits(32)), bool(choose_sizes)
+        self.is_smooth = self.chance(0.4 if choose_sizes else 0.2)
+        named = choose_sizes(self.random) if choose_sizes else {}
+        self.sizes = [each for each in named.values() if type(each) is Size]
+        self.scopes = [globals_for(torch) for _ in (self.sizes[0].runs if self.sizes else range(RUNS))]
         for run, scope in enumerate(self.scopes):
             scope["generator"].manual_seed(run)
         self.arguments = {}  # by name: for each run, a scalar or an array with its dtype
         self.lines, self.pool, self.rounded, self.shared_arrays = [], [], [], []
         self.depth = self._names = 0
+        for size in self.sizes:
+            self._add_number(str(size), size.values)
 
     def name(self, prefix):
         self._names += 1
@@ -87,26 +117,44 @@ class Writer:
     def chance(self, probability):
         return self.random.random() < probability
 
+    def size(self, *fixed):
+        """One of these, or as often one that changes between runs."""
+        if not self.sizes or self.chance(0.45):
+            return self.one_of(*fixed)
+        size = self.one_of(*self.sizes)
+        return self.one_of(size + 1, size + 2, 2 * size, size // 2 + 1) if self.chance(0.15) else size
+
+    def changing(self, usual, *others):
+        """A new size. It is the `usual` one in the warm-ups, and later any of these."""
+        choices = [usual if run < WARM_UPS else self.one_of(usual, *others) for run in range(len(self.scopes))]
+        values = [at(each, run) for run, each in enumerate(choices)]
+        return size_of(values, self._add_number(self.name("n"), values))
+
     def shape(self, ndim=None):
-        ndim = self.one_of(0, 1, 1, 2, 2, 2, 2, 3, 3, 4) if ndim is None else ndim
+        ndim = self.one_of(*[0] * (not self.sizes), 1, 1, 2, 2, 2, 2, 3, 3, 4) if ndim is None else ndim
         if ndim in (1, 2) and self.chance(0.04):
-            return self.one_of((4099,), (9001,)) if ndim == 1 else self.one_of((2051, 3), (5, 2051), (384, 33))
-        while math.prod(shape := tuple(self.random.choices(SIZES, k=ndim))) > MOST_ELEMENTS // 4:
-            pass
-        return shape
+            short = self.one_of(*self.sizes) if self.sizes else self.one_of(3, 5)
+            return self.one_of((4099,), (9001,)) if ndim == 1 else self.one_of((2051, short), (short, 2051), (384, 33))
+        while True:
+            shape = tuple(self.size(*SIZES) for _ in range(ndim))
+            if math.prod(shape) <= MOST_ELEMENTS // 4 and (not self.sizes or Size in map(type, shape)):
+                return shape
 
     def dtype(self):
         return "float64" if self.is_smooth else self.one_of(*(INTEGERS[5:] if self.chance(0.03) else COMMON_DTYPES))
 
     def argument(self, shape, dtype, between=None):
         """A new input. `between` bounds its values, which are then whole numbers."""
+        if self.sizes and not math.prod(shape) <= 4 * MOST_ELEMENTS:
+            raise Unfit("too large in some run")
         name, style = self.name("x"), self.one_of("small", "small", "wide")
         self.arguments[name] = []
-        for scope in self.scopes:
-            array = self._numbers.integers(*between, shape) if between else self._values(shape, dtype, style)
+        for run, scope in enumerate(self.scopes):
+            own = at(shape, run)
+            array = self._numbers.integers(*at(between, run), own) if between else self._values(own, dtype, style)
             self.arguments[name].append((np.array(array, "float32" if dtype == "bfloat16" else dtype), dtype))
             scope[name] = self.made(torch, self.arguments[name][-1])
-        return Variable(name, self.scopes[0][name])
+        return self.variable(name)
 
     def _values(self, shape, dtype, style):
         if self.is_smooth:
@@ -133,29 +181,34 @@ class Writer:
     def scalar(self, choices):
         if not self.is_interactive:
             return f"({self.one_of(*choices)})"
-        name = self.name("s")
-        self.arguments[name] = [self.one_of(*choices) for _ in self.scopes]
-        for scope, number in zip(self.scopes, self.arguments[name], strict=True):
+        pair = self.one_of(*choices), self.one_of(*choices)
+        return self._add_number(self.name("s"), [self.one_of(*pair) for _ in self.scopes])
+
+    def _add_number(self, name, numbers):
+        self.arguments[name] = numbers
+        for scope, number in zip(self.scopes, numbers, strict=True):
             scope[name] = number
         return name
 
-    def do(self, statement):
+    def do(self, statement, writes=True):
         code = compile(statement, "<line>", "exec")
-        try:
-            exec(code, self.scopes[0])
-        except RuntimeError as error:
-            raise Unfit(f"{statement}: {error}") from None
-        for scope in self.scopes[1:]:
-            exec(code, scope)
+        for run, scope in enumerate(self.scopes):
+            try:
+                exec(code, scope)
+            except (RuntimeError, IndexError, ValueError) as error:
+                raise (Spoiled if run and writes else Unfit)(f"{statement}: {error}") from None
         self.lines += statement.splitlines()
 
     def let(self, expression):
         name = self.name("v")
-        self.do(f"{name} = {expression}")
+        self.do(f"{name} = {expression}", writes=False)
         return self.variable(name)
 
     def variable(self, name):
-        return Variable(name, self.scopes[0][name])
+        columns = zip(*[scope[name].shape for scope in self.scopes], strict=True)
+        shape = [size_of(column, f"{name}.shape[{axis}]") for axis, column in enumerate(columns)]
+        named = {size: size for size in self.sizes}
+        return Variable(name, self.scopes[0][name], tuple(named.get(size, size) for size in shape))
 
     def pick(self, fits=lambda variable: True):
         """A value so far, most often a recent one."""
@@ -186,7 +239,7 @@ class Writer:
         """`x` as whole numbers so small that `terms` products of two add up exactly. NaN and infinities stay."""
         if self.is_smooth or not x.is_float:
             return x
-        if x.dtype in FLOATS[2:] and terms * SMALL**2 > 256:
+        if x.dtype in FLOATS[2:] and most(terms) * SMALL**2 > 256:
             x = self.cast(x, "float32")
         if not self.depth and all(self._is_small(scope[x], finite) for scope in self.scopes):
             return x  # inside a loop, only the first turn's values are known
@@ -200,17 +253,13 @@ class Writer:
 
     def writable(self, x):
         """`x`, or a copy where writing to it would be refused or its meaning undefined."""
-        tensor = self.scopes[0][x]
-        size = tensor.untyped_storage().nbytes() // tensor.element_size()
-        places = torch.arange(size).as_strided(x.shape, tensor.stride())
-        if self.is_smooth or self.depth or 0 in tensor.stride() or len(places.unique()) < x.numel:
+        if self.is_smooth or self.depth or any(_overlaps_itself(scope[x]) for scope in self.scopes):
             return self.let(f"{x}.clone()")
         return x
 
     def apart(self, source, target):
         """`source`, or a copy if writing to `target` could change it."""
-        first, second = (self.scopes[0][each].untyped_storage() for each in (source, target))
-        overlaps = abs(first.data_ptr() - second.data_ptr()) < max(first.nbytes(), second.nbytes())
+        overlaps = any(_share_memory(scope[source], scope[target]) for scope in self.scopes)
         return self.let(f"{source}.clone()") if overlaps or self.is_smooth or self.shared_arrays else source
 
     @contextlib.contextmanager
@@ -230,9 +279,14 @@ class Writer:
 
     def results(self):
         """Each value that nothing uses, and a few more, so that most others are free to be fused away."""
-        words = re.findall(r"\w+", "\n".join(self.lines))
+        words = re.findall(r"\w+(?:\.shape)?", "\n".join(self.lines))
         kept = [each for each in self.pool if words.count(each) == 1 or self.chance(0.1)]
         return list(dict.fromkeys([*kept, *self.pool[-1:]]))
+
+    def described(self, results):
+        inputs = [self.variable(name) for name, each in self.arguments.items() if type(each[0]) is tuple]
+        types = ", ".join(f"{each}: {each.dtype}{list(each.shape)}" for each in inputs)
+        return "\n".join([*(f"{size}: {size.values}" for size in self.sizes), types, self.source(results)])
 
     def source(self, results):
         lines = [f"def program({', '.join(self.arguments)}):", *self.lines, f"return [{', '.join(results)}]"]

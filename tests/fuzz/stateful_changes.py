@@ -161,6 +161,10 @@ def replaced_memory(training, random):
     training.model.memory = random.choice([None, training.random_tensor(WIDTH)])
 
 
+def _damped(module, inputs, output):
+    return output * 0.9 if isinstance(output, rl.Tensor) else output
+
+
 @change
 def module_hook(training, random):
     layer = a_layer(training, random)
@@ -169,7 +173,7 @@ def module_hook(training, random):
             (layer.register_forward_hook, lambda module, inputs, output: output * 0.5),
             (layer.register_forward_pre_hook, lambda module, inputs: inputs[0].sin()),
             (training.model.activation.register_full_backward_pre_hook, lambda module, grads: (grads[0] * 2,)),
-            (nn.modules.module.register_module_forward_hook, lambda module, inputs, output: output * 0.9),
+            (nn.modules.module.register_module_forward_hook, _damped),
         ]
     )
     training.handles.append(register(hook))

@@ -142,6 +142,8 @@ class Feed:
 class Training:
     """`compile` is applied to a part that is chosen at random: all of the step, the loss, the model or the update."""
 
+    make_network = Network
+
     def __init__(self, random, compile):
         globals().update(LOSS_SCALE=1.0, TARGET_SHIFT=None)
         self.numbers = np.random.RandomState(random.getrandbits(32))
@@ -151,7 +153,7 @@ class Training:
         is_double = self.takes_signs or random.random() < 0.5
         self.is_exact = is_double
         """Whether nothing has been computed in float32."""
-        self.model = Network(random).to(rl.float64 if is_double else rl.float32)
+        self.model = self.make_network(random).to(rl.float64 if is_double else rl.float32)
         self.optimizer = self.make_optimizer(self.model.parameters(), lr=0.05)
         self.make_schedule = random.choice([None, None, *SCHEDULES]) if self.make_optimizer in OPTIMIZERS[:-1] else None
         self.schedule = self.make_schedule and self.make_schedule(self.optimizer)
@@ -245,7 +247,7 @@ class Training:
         if feed.needs_grad:
             x = x.detach().requires_grad_()
         labels = self.numbers.randint(WIDTH, size=size)
-        labels[0] += WIDTH * feed.bad_label
+        labels[:1] += WIDTH * feed.bad_label
         feed.is_short = feed.bad_label = False
         return x, target, rl.tensor(labels)
 

@@ -1,14 +1,13 @@
 """Random programs on PyTorch, on the reference evaluator and in native code.
 
-python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|deferred] [--guard-pages]
+python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|deferred|eager] [--guard-pages]
 """
 
 import argparse
+import collections
 import contextlib
-import dataclasses
 import faulthandler
 import gc
-import random
 import sys
 import time
 import traceback
@@ -23,67 +22,65 @@ import torch
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from fuzz.machines import some_machine
+from fuzz.named_sizes import sizes_for_deferred, sizes_for_eager
 from fuzz.program_steps import write_program
-from fuzz.program_writer import RUNS, globals_for
+from fuzz.program_writer import globals_for
+from fuzz.reach import counting
 from support import guard_pages
 from support.comparison import TOLERANCES, dtype_name, values
 from support.deferred import having_seen_nothing
+from support.native_eager import natively
 from support.tracing import capture
 
 import rushlight
 from rushlight._backends import cache
 from rushlight._backends.cpu import plan
-from rushlight._backends.loops import grouping
 from rushlight._backends.loops.lowering import RULES
-from rushlight._backends.loops.machine import Machine
-from rushlight._core import threads
 from rushlight._jit.deferred import pacing
 
-MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
 SMOOTH_TOLERANCE = 1e-9
 
 
-def compiled(program, check):
+def compiled(program, check, runs, counts):
     """The first two calls are traced, on the reference evaluator's kernels, and the others are native."""
     function = rushlight.compile(program, fullgraph=True)
-    for call in range(2 + RUNS):
-        check(function, call)
-    assert function.stats.native_calls == RUNS
+    for call in range(2 + runs):
+        check(function, call % runs)
+    assert function.stats.native_calls == runs
 
 
-def deferred(program, check):
+def deferred(program, check, runs, counts):
     """A graph is interpreted twice, and is native from then on."""
-    calls = []
 
     def function(*arguments):
+        before = counts["flushes with symbols"]
         with rushlight.deferred() as stats:
-            calls.append(stats)
-            return program(*arguments)
+            results = program(*arguments)
+        counts.update({"flushes": stats.flushes, "native flushes": stats.native_flushes, "compiles": stats.compiles})
+        counts["calls with symbols"] += counts["flushes with symbols"] > before
+        return results
 
     with (
-        mock.patch.multiple(cache, SECONDS_PER_COMPILE=-1, SECONDS_PER_OP=0),
+        mock.patch.multiple(cache, SECONDS_PER_COMPILE=0, SECONDS_PER_OP=0),
         mock.patch.object(pacing, "_TRIVIAL_COST", 0),
         having_seen_nothing(),  # so that no program pays another's debt
+        counting(counts),
     ):
-        for call in range(4 * RUNS):
-            check(function, call)
-    assert calls[-1].native_flushes or not calls[-1].flushes
+        for run in range(runs):
+            check(function, run)
 
 
-ENGINES = {"compiled": compiled, "deferred": deferred}
+def eager(program, check, runs, counts):
+    """Each op that can is run as a plan of its own."""
+    with natively() as launched:
+        for run in range(runs):
+            check(program, run)
+    counts.update({"native ops": len(launched), "compiles": len(set(launched))})
 
 
-@contextlib.contextmanager
-def some_machine(seed):
-    """Any vector width and thread count, with small kernels often split as large ones are. No plan goes to disk."""
-    choose = random.Random(f"machine {seed}").choice
-    target = dataclasses.replace(plan.host(), machine=choose(MACHINES))
-    with (
-        mock.patch.multiple(plan, host=lambda: target, digest=lambda graph: None),
-        mock.patch.object(grouping, "WORTH_THREADS", choose([1, grouping.WORTH_THREADS])),
-        mock.patch.object(threads, "_count", choose([1, 2, 2, 3])),
-    ):
-        yield
+ENGINES = {"compiled": compiled, "deferred": deferred, "eager": eager}
+SIZES_OF = {"deferred": sizes_for_deferred, "eager": sizes_for_eager}
 
 
 def assert_agree(got, expected, is_rounded, is_smooth, what):
@@ -92,7 +89,7 @@ def assert_agree(got, expected, is_rounded, is_smooth, what):
     if one.tobytes() == other.tobytes():
         return
     if is_smooth:
-        scale = np.abs(other).max(initial=1.0)
+        scale = np.abs(other[np.isfinite(other)]).max(initial=1.0)
         np.testing.assert_allclose(one, other, rtol=0, atol=SMOOTH_TOLERANCE * scale, err_msg=what)
     elif is_rounded:
         np.testing.assert_allclose(one, other, *TOLERANCES[dtype_name(expected)], err_msg=what)
@@ -108,40 +105,50 @@ def defined(writer, results):
 
 
 def check_program(seed, mode="compiled"):
-    writer, results = write_program(seed, is_interactive=mode == "deferred")
-    program, generator = defined(writer, results)
+    """Gives counts of what the calls did."""
+    with some_machine(seed):
+        writer, results = write_program(seed, SIZES_OF.get(mode))
+        (program, generator), counts = defined(writer, results), collections.Counter()
 
-    def check(function, call):
-        run = call % RUNS
-        generator.manual_seed(run)
-        arguments = [writer.made(rushlight, each[run]) for each in writer.arguments.values()]
-        found = zip([*results, *writer.arguments], [*function(*arguments), *arguments], strict=True)
-        for name, got in found:
-            if isinstance(got, rushlight.Tensor):
-                what = f"{name} in call {call}"
-                assert_agree(got, writer.scopes[run][name], name in writer.rounded, writer.is_smooth, what)
+        def check(function, run):
+            counts["calls"] += 1
+            generator.manual_seed(run)
+            arguments = [writer.made(rushlight, each[run]) for each in writer.arguments.values()]
+            for name, got in zip([*results, *writer.arguments], [*function(*arguments), *arguments], strict=True):
+                if isinstance(got, rushlight.Tensor):
+                    assert_agree(got, writer.scopes[run][name], name in writer.rounded, writer.is_smooth, name)
 
-    try:
-        with some_machine(seed):
-            ENGINES[mode](program, check)
-    except Exception as error:
-        inputs = {name: writer.variable(name) for name, each in writer.arguments.items() if type(each[0]) is tuple}
-        error.add_note(", ".join(f"{name}: {each.dtype}{list(each.shape)}" for name, each in inputs.items()))
-        error.add_note(writer.source(results))
-        raise
+        try:
+            ENGINES[mode](program, check, len(writer.scopes), counts)
+        except Exception as error:
+            error.add_note(f"in call {counts['calls'] - 1} of seed {seed}\n{writer.described(results)}")
+            raise
+    return counts
 
 
-@pytest.mark.parametrize("mode", ENGINES)
+def _counts_of(seeds, mode):
+    with guard_pages.guard_pages() if guard_pages.AVAILABLE else contextlib.nullcontext():
+        return sum([check_program(seed, mode) for seed in seeds], collections.Counter())
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_programs(seed, mode):
-    check_program(seed, mode)
+def test_compiled_programs(seed):
+    check_program(seed)
 
 
-@pytest.mark.skipif(not guard_pages.AVAILABLE, reason="needs mprotect")
-@pytest.mark.parametrize("seed", range(20, 35))
-def test_programs_stay_within_guard_pages(seed):
-    with guard_pages.guard_pages():
-        check_program(seed)
+def test_compiled_programs_stay_within_guard_pages():
+    assert _counts_of(range(20, 35), "compiled")["calls"] == 15 * 4
+
+
+def test_deferred_programs_are_served_by_executables_with_symbols():
+    counts = _counts_of(range(30), "deferred")
+    assert counts["calls with symbols"] > 0.6 * counts["calls"]
+    assert min(counts[f"sizes {each}"] for each in ("on a bound", "one past a bound", "refused by a guard")) > 0
+
+
+def test_eager_programs_share_their_plans_between_sizes():
+    counts = _counts_of(range(8), "eager")
+    assert counts["native ops"] > 1.5 * counts["compiles"] > 0
 
 
 def test_the_programs_reach_every_primitive_that_has_native_code():
@@ -167,16 +174,17 @@ def main():
     warnings.simplefilter("error")
     torch.set_num_threads(1)
     gc.freeze()  # PyTorch's many objects would slow each collection
-    failed, started = [], time.process_time()
+    counts, failed, started = collections.Counter(), [], time.process_time()
     with guard_pages.guard_pages() if options.guard_pages else contextlib.nullcontext():
         for seed in range(options.first, options.first + options.count):
             print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # which a crash leaves on the screen
             try:
-                check_program(seed, options.mode)
+                counts.update(check_program(seed, options.mode))
             except Exception:
                 failed.append(seed)
                 print(f"seed {seed} failed\n{traceback.format_exc(limit=-3)}", flush=True)
     each = (time.process_time() - started) / max(options.count, 1)
+    print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
     print(f"{options.count} programs at {1000 * each:.0f} ms of CPU each; the seeds that failed: {failed or 'none'}")
     return bool(failed)
 

@@ -1,15 +1,17 @@
 """Drives an eager and a compiled or deferred copy of a random training step, and changes things between the calls.
 
-python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [--native-every N]
+python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [--native-every N] [--guard-pages]
 """
 
 import argparse
 import collections
 import contextlib
+import faulthandler
 import gc
 import math
 import sys
 import time
+import traceback
 import warnings
 from pathlib import Path
 from random import Random
@@ -22,9 +24,14 @@ import pytest
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from fuzz.machines import short_pieces, some_machine
+from fuzz.reach import counting
 from fuzz.stateful_changes import CHANGES
+from fuzz.stateful_sequences import SEQUENCE_CHANGES, SequenceTraining
 from fuzz.stateful_training import Training
+from support import guard_pages
 from support.deferred import having_seen_nothing
+from support.native_eager import natively
 
 import rushlight as rl
 from rushlight._backends import cache
@@ -32,9 +39,16 @@ from rushlight._backends.cpu.evaluator import NativeEvaluator
 from rushlight._backends.reference import ReferenceEvaluator
 from rushlight.errors import CompileWarning, RushlightError
 
-CALLS = 32
-MODES = ("compiled", "deferred")
-_CHANCE_OF_A_CHANGE = 0.3
+
+class Mode(NamedTuple):
+    make_training: type
+    changes: list
+    calls: int
+    chance_of_a_change: float
+
+
+# Deferred mode takes more calls to compile after a change, and its sizes change at every call.
+MODES = {"compiled": Mode(Training, CHANGES, 32, 0.3), "deferred": Mode(SequenceTraining, SEQUENCE_CHANGES, 20, 0.1)}
 _QUIET_CALLS = 3  # at the start, and mostly after a change, so that the next one meets a replay
 
 
@@ -53,16 +67,17 @@ def _as_it_is(function):
     return function
 
 
-def _calls(seed, compile, context):
+def _calls(seed, mode, compile, context):
     """For each call: the program, the changes made before it, and everything by name after it."""
     random = Random(seed)
     rl.manual_seed(seed)
-    training, quiet = Training(random, compile), _QUIET_CALLS
+    make_training, possible, calls, chance = MODES[mode]
+    training, quiet = make_training(random, compile), _QUIET_CALLS
     try:
-        for _ in range(CALLS):
+        for _ in range(calls):
             changes, quiet = [], quiet - 1
-            if quiet < 0 and random.random() < _CHANCE_OF_A_CHANGE:
-                changes, quiet = random.sample(CHANGES, random.choice([1, 1, 2])), random.choice([0, 2, _QUIET_CALLS])
+            if quiet < 0 and random.random() < chance:
+                changes, quiet = random.sample(possible, random.choice([1, 1, 2])), random.choice([0, 2, _QUIET_CALLS])
             with context():
                 for change in changes:
                     change(training, random)
@@ -102,7 +117,7 @@ def _disagreement(got, expected, tolerance):
 
 @contextlib.contextmanager
 def _engine(seed, mode, is_native, counts):
-    """The `compile` and the context of a mode. In half of the cases, deferred graphs are compiled once they recur."""
+    """The `compile` and the context of a mode. Deferred graphs are compiled once they recur."""
     functions = []
 
     def compile(function):
@@ -113,29 +128,34 @@ def _engine(seed, mode, is_native, counts):
     def deferred():
         with rl.deferred() as stats:
             yield
-        counts["planned flushes"] += stats.native_flushes
+        counts.update({"flushes": stats.flushes, "planned flushes": stats.native_flushes, "compiles": stats.compiles})
 
     with contextlib.ExitStack() as patches:
         if not is_native:  # guards and replay are tested as ever, without LLVM's time
             patches.enter_context(mock.patch.object(NativeEvaluator, "compile", ReferenceEvaluator.compile))
-        price = 0 if seed % 2 == 0 else math.inf
+        price = 0 if seed % 2 == 0 or mode == "deferred" else math.inf
         patches.enter_context(mock.patch.multiple(cache, SECONDS_PER_COMPILE=price, SECONDS_PER_OP=0))
         patches.enter_context(having_seen_nothing())  # no case follows another
+        patches.enter_context(counting(counts))
+        if mode == "deferred":
+            patches.enter_context(some_machine(seed))
+            if seed % 3 == 0:
+                patches.enter_context(short_pieces())
         yield (_as_it_is, deferred) if mode == "deferred" else (compile, contextlib.nullcontext)
     counts["replays"] += sum(each.stats.native_calls for each in functions)
 
 
 def run_case(seed, mode="compiled", is_native=True):
     """Raise `Difference` unless the copies agree after every call. Gives counts of what the calls did."""
-    counts, history = collections.Counter(calls=CALLS), []
-    with warnings.catch_warnings():
+    counts, history = collections.Counter(calls=MODES[mode].calls), []
+    with warnings.catch_warnings(), natively(False):
         warnings.filterwarnings("ignore", category=CompileWarning)
         warnings.filterwarnings("error", ".*(building its guards|the compiler) failed", CompileWarning)
         eager = [
             {name: _seen(value) for name, value in state.items()}
-            for _, _, state in _calls(seed, _as_it_is, contextlib.nullcontext)
+            for _, _, state in _calls(seed, mode, _as_it_is, contextlib.nullcontext)
         ]
-        with _engine(seed, mode, is_native, counts) as engine, contextlib.closing(_calls(seed, *engine)) as calls:
+        with _engine(seed, mode, is_native, counts) as engine, contextlib.closing(_calls(seed, mode, *engine)) as calls:
             for call, (expected, (training, changes, state)) in enumerate(zip(eager, calls, strict=True)):
                 history += [f"{name} before call {call}" for name in changes]
                 for name in {"error": None} | expected | state:
@@ -154,15 +174,22 @@ def run_case(seed, mode="compiled", is_native=True):
     return counts
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_cases_in_native_code(mode):
-    assert run_case(0, mode)["replays" if mode == "compiled" else "planned flushes"] > CALLS / 4
+def test_a_compiled_case_in_native_code():
+    counts = run_case(0)
+    assert counts["replays"] > counts["calls"] / 4
+
+
+def test_deferred_cases_in_native_code_reach_symbols_pieces_and_previews():
+    with guard_pages.guard_pages() if guard_pages.AVAILABLE else contextlib.nullcontext():
+        counts = sum([run_case(seed, "deferred") for seed in range(4)], collections.Counter())
+    assert counts["flushes with symbols"] > counts["calls"] / 2
+    assert min(counts["pieces of tapes"], counts["stretches of tapes"], counts["previews"]) > 0
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("seed", range(6, 9))
 def test_cases_with_interpreted_plans(seed, mode):
-    assert run_case(seed, mode, is_native=False)["changes"] > 0
+    assert run_case(seed, mode, is_native=False)["changes" if mode == "compiled" else "planned flushes"] > 0
 
 
 def test_a_dropped_guard_is_found():
@@ -183,20 +210,24 @@ def main():
         metavar="N",
         help="compile to machine code only for seeds that N divides, and interpret the other cases' graphs",
     )
+    parser.add_argument("--guard-pages", action="store_true", help="crash on an access out of bounds")
     args = parser.parse_args()
+    faulthandler.enable()
     gc.freeze()  # a trace may search the heap
     counts, started = collections.Counter(differences=0), time.process_time()
     for seed in range(args.first, args.first + args.count):
         is_native = seed % args.native_every == 0
         counts.update({"cases": 1, "native cases": is_native})
+        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # which a crash leaves on the screen
         try:
-            counts.update(run_case(seed, args.mode, is_native))
+            with guard_pages.guard_pages() if args.guard_pages else contextlib.nullcontext():
+                counts.update(run_case(seed, args.mode, is_native))
         except Difference as difference:
             counts["differences"] += 1
             print(difference, flush=True)
-        except Exception as error:
-            error.add_note(f"in the case with seed {seed}")
-            raise
+        except Exception:
+            counts["differences"] += 1
+            print(f"seed {seed} failed\n{traceback.format_exc(limit=-4)}", flush=True)
     print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
     print(f"{(time.process_time() - started) / max(args.count, 1):.3f} s of CPU a case")
     return counts["differences"] > 0

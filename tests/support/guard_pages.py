@@ -1,5 +1,6 @@
 """Running plans with an unreadable page hard against all their memory, so that a stray access ends the process."""
 
+import collections
 import contextlib
 import ctypes
 import mmap
@@ -16,18 +17,30 @@ from rushlight._core.sizes import substituted
 
 AVAILABLE = hasattr(mmap, "PROT_READ")
 _NO_ACCESS, _RUBBISH = 0, 0xFF
+_unused = collections.defaultdict(list)  # small regions by their length, since mapping one costs more than a run
+_MOST_KEPT = 1 << 16  # bytes
+
+
+def _region(length):
+    """Whole pages between two guard pages."""
+    with contextlib.suppress(IndexError):
+        return _unused[length].pop()
+    page, protect = mmap.PAGESIZE, ctypes.CDLL(None).mprotect
+    memory = np.frombuffer(mmap.mmap(-1, length + 2 * page), np.uint8)
+    for start in (0, page + length):
+        assert protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), _NO_ACCESS) == 0
+    return Allocation(memory[page : page + length], memory.ctypes.data + page)
 
 
 def fenced(size, at_end):
     """Bytes between two guard pages, which end at the second or else start at the first."""
-    page, protect = mmap.PAGESIZE, ctypes.CDLL(None).mprotect
-    inner = size + -size % page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    memory[page : page + inner] = _RUBBISH
-    for start in (0, page + inner):
-        assert protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), _NO_ACCESS) == 0
-    start = page + (inner - size) * at_end
-    return Allocation(memory[start : start + size], memory.ctypes.data + start)
+    return _placed(_region(size + -size % mmap.PAGESIZE), size, at_end)
+
+
+def _placed(region, size, at_end):
+    region.array.fill(_RUBBISH)
+    start = (len(region.array) - size) * at_end
+    return Allocation(region.array[start : start + size], region.address + start)
 
 
 @contextlib.contextmanager
@@ -61,7 +74,8 @@ def guard_pages():
 
 
 def _run_fenced(frame, host_call, contents, at_end):
-    copies = {slot: fenced(len(data), at_end) for slot, data in contents.items()}
+    regions = {slot: _region(len(data) + -len(data) % mmap.PAGESIZE) for slot, data in contents.items()}
+    copies = {slot: _placed(regions[slot], len(data), at_end) for slot, data in contents.items()}
     callers_slots, frame.arenas = frame.slots[:], []  # a new arena has just the memory that this run asks for
     for slot, copy in copies.items():
         copy.array[:], frame.slots[slot] = np.frombuffer(contents[slot], np.uint8), copy.address
@@ -70,4 +84,8 @@ def _run_fenced(frame, host_call, contents, at_end):
             succeeded = Frame.run(frame, host_call)
     finally:
         frame.slots[:] = callers_slots
-    return succeeded, {slot: copy.array.tobytes() for slot, copy in copies.items()}
+    after = {slot: copy.array.tobytes() for slot, copy in copies.items()}
+    for region in regions.values():
+        if len(region.array) <= _MOST_KEPT:
+            _unused[len(region.array)].append(region)
+    return succeeded, after
