@@ -47,6 +47,13 @@ def test_bad_probabilities_are_refused_at_their_line(mode, dtype, row):
 
 
 @MODES
+@pytest.mark.parametrize(("action", "words"), [([0, 3], "found 3"), ([-1, 0], "found -1"), ([0, 1, 2], "broadcast")])
+def test_a_bad_action_fails_validation(mode, action, words):
+    with mode(), pytest.raises(ValueError, match=words):
+        rushlight.distributions.Categorical(logits=rushlight.ones(2, 3)).log_prob(rushlight.tensor(action) * 1)
+
+
+@MODES
 @pytest.mark.parametrize("bad", [-1.0, math.nan])
 def test_a_bad_deviation_is_refused_wherever_it_is(mode, bad):
     with mode():

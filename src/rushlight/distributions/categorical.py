@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rushlight._core import dtypes
+from rushlight._core.errors import ShapeError
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
+from rushlight._ops.checks import PlacementError
 from rushlight.distributions import constraints
 from rushlight.distributions._families import OverCategories
 
@@ -39,7 +42,14 @@ class Categorical(OverCategories):
         return self._indices(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._log_probs_at(self._checked(value))
+        if type(self) is not Categorical or not isinstance(value, Tensor) or value.dtype is not dtypes.int64:
+            return self._log_probs_at(self._checked(value))
+        try:  # looking the integers up checks all that validation would, which then only words the error
+            return self._log_probs_at(value)
+        except (PlacementError, ShapeError) as error:
+            failure = error
+        self._checked(value)
+        raise failure
 
     def entropy(self) -> Tensor:
         return self._entropy_of_one()
