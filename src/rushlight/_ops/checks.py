@@ -66,9 +66,9 @@ def check_fits(number: float, dtype: DType) -> None:
 
 def extremes(x: Array) -> tuple[Any, Any]:
     """The least and the greatest of some elements, or NaN if any is. On a few, this is far quicker than a reduction."""
+    if not x.ndim:
+        return (x[()],) * 2 if type(x) is np.ndarray else (x, x)
     flat = x.ravel("K")
-    if x.size == 1:
-        return flat[0], flat[0]
     return flat[flat.argmin()], flat[flat.argmax()]
 
 

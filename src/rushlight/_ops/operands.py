@@ -37,7 +37,7 @@ def float_dtype_of(*operands: Operand) -> DType:
 def in_dtype(operand: Operand, dtype: DType) -> Tensor:
     """The operand as a tensor of `dtype`, which is itself if it is one."""
     if not isinstance(operand, Tensor):
-        return full((), operand, dtype)
+        return full.apply(((), operand, dtype))
     return operand if operand._layout.dtype is dtype else cast.apply((operand, dtype))
 
 

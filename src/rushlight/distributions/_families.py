@@ -22,7 +22,7 @@ from rushlight._ops.index.along import _gather_along, taken_along
 from rushlight._ops.operands import in_dtype
 from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.random.sampling import draw_category
-from rushlight._ops.reduce.reductions import _sum
+from rushlight._ops.reduce.reductions import _sum, sums_along
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import _clamped_log, broadcast_all, lazy_property, logits_to_probs, probs_to_logits
@@ -48,7 +48,7 @@ def weighted(weight: Tensor, logarithm: Tensor) -> Tensor:
 )
 def _normalized(x: Array) -> Array:
     """Each vector divided by its sum. This and the next are one op each, since a policy takes them at each step."""
-    return x / _sum.kernel(x, (x.ndim - 1,))
+    return x / sums_along(x, (x.ndim - 1,))
 
 
 @_normalized.vjp("self")

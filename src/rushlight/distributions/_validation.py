@@ -12,7 +12,7 @@ from rushlight._core.errors import ValueRangeError
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check, extremes
-from rushlight._ops.reduce.reductions import _sum
+from rushlight._ops.reduce.reductions import sums_along
 
 SLACK = 1e-6
 
@@ -77,7 +77,7 @@ def on_simplex(x: Tensor) -> Tensor:
 def require_simplex(x: Array, message: str) -> tuple[()]:
     """`_require` for `on_simplex`, in one op."""
     if x.ndim and x.size and x.dtype.kind == "f" and x.itemsize > 2 and x.item(x.argmin()) >= 0:
-        least, most = extremes(_sum.kernel(x, (x.ndim - 1,)))
+        least, most = extremes(sums_along(x, (x.ndim - 1,)))
         if 1 - least < SLACK and most - 1 < SLACK:
             return ()
     return require_simplex._run_decomposition(x, message)

@@ -27,13 +27,13 @@ from rushlight._core.errors import (
     ShapeError,
     ValueRangeError,
 )
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import makes_data, thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides, layout, shared_order
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
 from rushlight._core.sizes import Dim
-from rushlight._core.tensor import Tensor
+from rushlight._core.tensor import Tensor, holding
 from rushlight._ops.checks import in_range, positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
 from rushlight._ops.index.whole_slices import take_slices
@@ -130,7 +130,8 @@ def _stands_for_tuple(key: list[Any]) -> bool:
 
 
 def _holds(items: Sequence[Any], kinds: Any) -> bool:
-    return any([issubclass(kind, kinds) for kind in set(map(type, items))])  # noqa: C419
+    found = set(map(type, items))
+    return found != {int} and any([issubclass(kind, kinds) for kind in found])  # noqa: C419
 
 
 def _is_one_position(index: Tensor) -> bool:
@@ -138,6 +139,8 @@ def _is_one_position(index: Tensor) -> bool:
 
 
 def _converted(x: Tensor, item: Any) -> Tensor | int:
+    if type(item) is list:
+        return _index_tensor(x, item)
     if isinstance(item, Tensor):
         is_known = _is_one_position(item) and not thread.transforms and tracer_for((x, item)) is None
         return item.item() if is_known else item
@@ -163,6 +166,8 @@ def _index_tensor(x: Tensor, data: Any) -> Tensor:
     array = np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise BoundsError(f"a sequence that is used as an index must hold integers or bools, got {array.dtype}")
+    if type(data) is list and array.size and x._layout.device is CPU and makes_data():
+        return holding(array)
     return x.new_tensor(array, dtype=dtypes.from_numpy(array.dtype) if array.size or array is data else dtypes.int64)
 
 

@@ -42,6 +42,8 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     """x @ weight.T + bias, over the last dimension of x."""
     if x.ndim == weight.ndim == 2:
         result = _matmul.kernel(x, weight.T)
+    elif x.ndim == 1 and weight.ndim == 2:
+        result = _matmul.kernel(x[None], weight.T)[0]
     else:
         result = _matmul.kernel(_as_rows(x), _as_rows(weight).T).reshape(x.shape[:-1] + weight.shape[:-1])
     if bias is not None:

@@ -14,7 +14,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.backward_ops import gradient
 from rushlight._ops.operands import in_dtype, same_shape, widened
-from rushlight._ops.reduce.reductions import _amax, _sum, is_one_row, sum_of_products, sum_of_row
+from rushlight._ops.reduce.reductions import _amax, _sum, sum_of_products, sums_along
 
 
 def shifted(x: Tensor, dims: Shape) -> Tensor:
@@ -24,11 +24,6 @@ def shifted(x: Tensor, dims: Shape) -> Tensor:
 def shifted_array(x: Array, dims: Shape) -> Array:
     is_lone = dims and x.size == x.shape[dims[0]] > 0
     return x - (x.flat[x.argmax()] if is_lone else _amax.kernel(x, dims))
-
-
-def _sums(x: Array, dims: Shape) -> Array:
-    """The dimensions are none or one."""
-    return sum_of_row(x.ravel()) if dims and is_one_row(x, x.shape[dims[0]]) else _sum.kernel(x, dims)
 
 
 @primitive(
@@ -50,7 +45,7 @@ def softmax_slope(grad: Tensor, out: Tensor, dims: Shape) -> Tensor:
 @primitive("_softmax(Tensor self, int[] dims) -> Tensor", infer=same_shape, vjp=softmax_slope, work=6)
 def softmax_along(x: Array, dims: Shape) -> Array:
     powers = np.exp(shifted_array(x, dims))
-    powers *= 1.0 / _sums(powers, dims)
+    powers *= 1.0 / sums_along(powers, dims)
     return powers
 
 
@@ -67,7 +62,7 @@ def _softmax(x: Tensor, dims: Shape) -> Tensor:
 )
 def log_softmax_along(x: Array, dims: Shape) -> Array:
     x = shifted_array(x, dims)
-    x -= np.log(_sums(np.exp(x), dims))
+    x -= np.log(sums_along(np.exp(x), dims))
     return x
 
 

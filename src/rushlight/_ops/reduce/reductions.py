@@ -169,6 +169,11 @@ def sum_of_row(row: Array) -> Any:
     return row.dot(_ONES[: len(row)])
 
 
+def sums_along(x: Array, dims: Shape) -> Any:
+    """`_sum` over at most one dimension, which for a lone row is a scalar."""
+    return sum_of_row(x.ravel()) if dims and is_one_row(x, x.shape[dims[0]]) else _sum.kernel(x, dims)
+
+
 def mean_along(x: Array, dims: Shape) -> Array:
     """The mean of an array, which keeps every dimension."""
     return _sum.kernel(x, dims) / float(count_along(x.shape, dims)) if dims else x.copy()
