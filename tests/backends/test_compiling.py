@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.deferred import fresh_deferred
 
 import rushlight
 from rushlight._backends.cache import ExecutableCache
@@ -134,6 +135,24 @@ def test_other_threads_go_on_while_a_backward_pass_compiles(stalled):
         second.backward()
         assert x.grad.tolist() == [2, 2, 2]
     assert x.grad.tolist() == [4, 4, 4]
+
+
+def test_other_threads_go_on_while_a_flush_compiles_and_run_it_if_they_need_it(stalled):
+    def count(times):
+        with rushlight.deferred():
+            for _ in range(times):
+                results.append(total.add_(1) * 2)
+                results[-1].tolist()
+
+    total, results = rushlight.zeros(3), []
+    with fresh_deferred() as stats:
+        with stalled(lambda: count(3)):
+            assert results[-1].tolist() == [6, 6, 6]
+            count(1)
+            assert (stats.compiles, stats.native_flushes) == (0, 0)
+        count(1)
+        assert (stats.compiles, stats.native_flushes) == (0, 1)
+    assert [each[0].item() for each in results] == [2, 4, 6, 8, 10]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")

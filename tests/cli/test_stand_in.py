@@ -165,7 +165,8 @@ def test_threads_may_race_to_import_it(environment):
 
         def work(size):
             import torch
-            return torch.ones(size).sum().item()
+            total = torch.ones(size).sum()
+            return total._storage.pending is not None and total.item()
 
         print(*ThreadPoolExecutor(3).map(work, [1, 2, 3]))
     """

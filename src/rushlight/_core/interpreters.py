@@ -163,7 +163,13 @@ class _Thread(threading.local):
     device: Device | None = None  # see `on_device`
     is_below_capture = False  # whether a tracer or a deferral has been set aside while kernels run
 
+    def __init__(self) -> None:
+        """Python calls this on each thread, when that first looks at its stack."""
+        if _first_deferral is not None:
+            self.deferral = _first_deferral()
 
+
+_first_deferral: Callable[[], Deferral] | None = None
 thread = _Thread()
 NO_HOOK: dict[str, Any] = {"modes": (), "disabled": Disabled.SUBCLASSES, "autocast": None}
 """The fields that the call hook reads, with the values under which it does nothing."""
@@ -178,6 +184,12 @@ def using(**settings: Any) -> Iterator[None]:
         yield
     finally:
         vars(thread).update(previous)
+
+
+def defer_new_threads(make: Callable[[], Deferral] | None) -> None:
+    """Have each thread that has run no op yet begin with the deferral that `make` gives there."""
+    global _first_deferral
+    _first_deferral = make
 
 
 def on_device(device: Device) -> AbstractContextManager[None]:

@@ -48,15 +48,14 @@ def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, rep
 
 @contextlib.contextmanager
 def _deferring(reports: bool) -> Iterator[None]:
-    from rushlight._jit.deferred.clocks import watch_clocks
-    from rushlight._jit.deferred.mode import deferred
+    from rushlight._jit.deferred.process import defer_every_thread, stop_deferring
 
-    started = perf_counter()
-    watch_clocks()
-    with contextlib.ExitStack() as afterwards, deferred() as stats:
+    started, stats = perf_counter(), defer_every_thread()
+    with contextlib.ExitStack() as afterwards:
         if reports:
             stats._lines = collections.Counter()
             afterwards.callback(lambda: print(stats._report(perf_counter() - started), file=sys.stderr))
+        afterwards.callback(stop_deferring)
         yield
 
 

@@ -6,11 +6,12 @@ a list, straight after a test of `is_closed`. Whatever was noted for a step that
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,30 +65,9 @@ class Batch:
     """
 
     __slots__ = (
-        *(
-            "log",
-            "inputs",
-            "storages",
-            "written",
-            "views",
-            "passed",
-            "previews",
-            "previewed",
-            "input_bytes",
-            "heavy_cost",
-        ),
-        *(
-            "limit",
-            "is_taped",
-            "follows_backward",
-            "is_cut",
-            "holds_too_much",
-            "is_closed",
-            "owner",
-            "_copies",
-            "_reserved",
-            "_lock",
-        ),
+        *("log", "inputs", "storages", "written", "views", "passed", "previews", "previewed"),
+        *("input_bytes", "heavy_cost", "limit", "is_taped", "follows_backward", "is_cut", "holds_too_much"),
+        *("is_closed", "owner", "_is_running", "_copies", "_reserved", "_lock"),
     )
 
     def __init__(self, owner: Any, limit: int) -> None:
@@ -102,7 +82,8 @@ class Batch:
         self.previewed: dict[int, Tensor] = {}  # results as their steps made them, by slot
         self.heavy_cost = 0.0  # of the steps that are special
         self.limit = limit  # the length of the log from which the recorder asks whether to end it
-        self.is_taped = self.follows_backward = self.is_cut = self.holds_too_much = self.is_closed = False
+        self.is_taped = self.follows_backward = self.is_cut = self.holds_too_much = False
+        self.is_closed = self._is_running = False
         self.owner = owner
         self._copies: dict[Window, tuple[bytearray, Window]] = {}
         self._reserved: weakref.WeakKeyDictionary[Storage, Array] | None = None
@@ -112,15 +93,26 @@ class Batch:
         if self not in unflushed:
             return
         with self._lock, HeldSignals():
-            if not self.is_closed:
+            if self in unflushed and not self._is_running:
                 deferral, was_below = thread.deferral, thread.is_below_capture
                 try:
                     thread.deferral, thread.is_below_capture = None, True  # a finalizer may call ops meanwhile
-                    self.is_closed, self.limit, self._reserved = True, 0, None
+                    self._is_running, self.is_closed, self.limit, self._reserved = True, True, 0, None
                     self.owner.run(self)
                 finally:
-                    thread.deferral, thread.is_below_capture = deferral, was_below
+                    thread.deferral, thread.is_below_capture, self._is_running = deferral, was_below, False
                     self.is_closed = self not in unflushed  # an error while compiling leaves it pending
+
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """A pause in a flush, during which a thread that needs the batch runs it instead of waiting."""
+        self._is_running = False
+        self._lock.release()
+        try:
+            yield
+        finally:
+            self._lock.acquire()
+            self._is_running = True
 
     def makes(self, tensor: Tensor) -> bool:
         """Whether the tensor is a window on one of the results."""
@@ -257,7 +249,7 @@ def _in_child() -> None:
     for batch in list(unflushed):
         assert isinstance(batch, Batch)
         batch._lock = threading.RLock()
-        if batch.is_closed:
+        if batch._is_running:
             wanted = batch.wanted()
             for storage in wanted:
                 storage.memory = None

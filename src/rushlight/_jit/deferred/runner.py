@@ -15,7 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.errors import CaptureError, KernelError
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
-from rushlight._core.storage import Storage
+from rushlight._core.storage import Storage, unflushed
 from rushlight._jit.deferred.batch import FIELDS, Batch, Overlaps, Window
 from rushlight._jit.deferred.compiling import Compiled, Launch
 from rushlight._jit.deferred.interpreting import interpret
@@ -56,7 +56,9 @@ class Runner:
         if compiled is None:
             program.observe(recording, numbers, list(wanted))
             if program.is_worth_compiling:
-                self._compile(recording, numbers, stats)
+                self._compile(batch, recording, numbers, stats)
+                if batch not in unflushed:
+                    return
                 compiled, launch = self._serving(recording, numbers, wanted)
         pace.settle(batch, recording.cost, program.runs, compiled is not None, not program.is_compilable)
         stats.flushes += 1
@@ -102,14 +104,15 @@ class Runner:
             self.recordings, self._program_words, self._recording_words = {}, 0, 0
         return self.programs.setdefault(key, Program(key[0], key[1]))
 
-    def _compile(self, recording: Recording, numbers: Sequence[float], stats: DeferredStats) -> None:
+    def _compile(self, batch: Batch, recording: Recording, numbers: Sequence[float], stats: DeferredStats) -> None:
         program, started = recording.program, perf_counter()
         with claiming(program) as is_mine:
             if not is_mine:
                 return
-            compiled = self._attempt(recording, numbers)
-            if compiled is None and program.is_compilable:
+            with batch.set_aside():
                 compiled = self._attempt(recording, numbers)
+                if compiled is None and program.is_compilable:
+                    compiled = self._attempt(recording, numbers)
             if compiled is not None:
                 others = [each for each in self.compiled.get(program) or () if each.launch_of(recording) is None]
                 self.compiled.put(program, [*others[1 - _MOST_VARIANTS :], compiled])

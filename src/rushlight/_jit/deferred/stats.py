@@ -28,8 +28,9 @@ class DeferredStats:
     def _report(self, seconds: float) -> str:
         """What `rushlight run --report` prints of a run that took this long."""
         native, compiling = self.native_seconds, self.compile_seconds
+        summed = ", summed over threads" if native > seconds else ""
         lines = [
-            f"Rushlight: {native / seconds:.0%} of the time in native code ({native:.1f} s of {seconds:.1f} s)",
+            f"Rushlight: {native / seconds:.0%} of the time in native code ({native:.1f} s of {seconds:.1f} s{summed})",
             f"  graphs compiled: {self.compiles}, in {compiling:.1f} s",
             f"  flushes: {self.flushes:,}, of which {self.native_flushes:,} ran natively",
         ]

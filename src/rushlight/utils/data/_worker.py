@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import rushlight
-from rushlight._core.interpreters import thread
+from rushlight._core.interpreters import defer_new_threads, thread
 from rushlight.utils.data import _signals
 from rushlight.utils.data._fetching import Fetch, Source
 from rushlight.utils.data._messages import Message, pack, receive, send, unpack
@@ -95,6 +95,7 @@ def serve(spec: WorkerSpec, requests: Connection, replies: Connection) -> None:
     """Answer tasks in order, until an empty message says to stop."""
     _signals.drop_handlers()
     thread.deferral = None  # which a fork hands down
+    defer_new_threads(None)
     inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
     stopping = threading.Event()
