@@ -60,7 +60,10 @@ def pooling(w):
 def normalization(w):
     """A large `eps` keeps rounding small where there is hardly any variance."""
     x = w.pick(lambda each: each.ndim)
-    kind = w.one_of("layer", "layer", "rms", *["variance"] * bool(x.numel), *["batch", "batch", "group"] * (x.ndim > 1))
+    kinds = ["layer", "layer", "rms", *["batch", "batch"] * (x.ndim > 1)]
+    if x.numel:  # PyTorch warns of a variance of nothing, or makes gradients NaN
+        kinds += ["variance", *["group"] * (x.ndim > 1)]
+    kind = w.one_of(*kinds)
     if kind == "variance":
         axis = w.random.randrange(x.ndim)
         return w.let(f"({x} - {x}.mean({axis}, True)) / ({x}.var({axis}, correction=0, keepdim=True) + 0.1).sqrt()")

@@ -1,17 +1,11 @@
 """Random programs on PyTorch, on the reference evaluator and in native code.
 
-python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|deferred|eager] [--guard-pages]
+python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|deferred|eager] [OPTIONS]
 """
 
-import argparse
 import collections
 import contextlib
-import faulthandler
-import gc
 import sys
-import time
-import traceback
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +16,7 @@ import torch
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from fuzz.campaign import parser_for, run_campaign
 from fuzz.machines import some_machine
 from fuzz.named_sizes import sizes_for_deferred, sizes_for_eager
 from fuzz.program_steps import write_program
@@ -164,29 +159,9 @@ def test_the_programs_reach_every_primitive_that_has_native_code():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("count", type=int)
-    parser.add_argument("--mode", choices=ENGINES, default="compiled")
-    parser.add_argument("--guard-pages", action="store_true", help="crash on an access out of bounds")
-    options = parser.parse_args()
-    faulthandler.enable()
-    warnings.simplefilter("error")
+    options = parser_for(__doc__, ENGINES).parse_args()
     torch.set_num_threads(1)
-    gc.freeze()  # PyTorch's many objects would slow each collection
-    counts, failed, started = collections.Counter(), [], time.process_time()
-    with guard_pages.guard_pages() if options.guard_pages else contextlib.nullcontext():
-        for seed in range(options.first, options.first + options.count):
-            print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # which a crash leaves on the screen
-            try:
-                counts.update(check_program(seed, options.mode))
-            except Exception:
-                failed.append(seed)
-                print(f"seed {seed} failed\n{traceback.format_exc(limit=-3)}", flush=True)
-    each = (time.process_time() - started) / max(options.count, 1)
-    print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    print(f"{options.count} programs at {1000 * each:.0f} ms of CPU each; the seeds that failed: {failed or 'none'}")
-    return bool(failed)
+    return run_campaign(lambda seed: check_program(seed, options.mode), options)
 
 
 if __name__ == "__main__":

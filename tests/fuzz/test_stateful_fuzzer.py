@@ -1,17 +1,12 @@
 """Drives an eager and a compiled or deferred copy of a random training step, and changes things between the calls.
 
-python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [--native-every N] [--guard-pages]
+python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [OPTIONS]
 """
 
-import argparse
 import collections
 import contextlib
-import faulthandler
-import gc
 import math
 import sys
-import time
-import traceback
 import warnings
 from pathlib import Path
 from random import Random
@@ -24,6 +19,7 @@ import pytest
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from fuzz.campaign import parser_for, run_campaign
 from fuzz.machines import short_pieces, some_machine
 from fuzz.reach import counting
 from fuzz.stateful_changes import CHANGES
@@ -147,7 +143,7 @@ def _engine(seed, mode, is_native, counts):
 
 def run_case(seed, mode="compiled", is_native=True):
     """Raise `Difference` unless the copies agree after every call. Gives counts of what the calls did."""
-    counts, history = collections.Counter(calls=MODES[mode].calls), []
+    counts, history = collections.Counter({"native cases": int(is_native), "calls": MODES[mode].calls}), []
     with warnings.catch_warnings(), natively(False):
         warnings.filterwarnings("ignore", category=CompileWarning)
         warnings.filterwarnings("error", ".*(building its guards|the compiler) failed", CompileWarning)
@@ -199,10 +195,7 @@ def test_a_dropped_guard_is_found():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("first", type=int, help="the first seed")
-    parser.add_argument("count", type=int)
-    parser.add_argument("--mode", choices=MODES, default="compiled")
+    parser = parser_for(__doc__, MODES)
     parser.add_argument(
         "--native-every",
         type=int,
@@ -210,27 +203,8 @@ def main():
         metavar="N",
         help="compile to machine code only for seeds that N divides, and interpret the other cases' graphs",
     )
-    parser.add_argument("--guard-pages", action="store_true", help="crash on an access out of bounds")
-    args = parser.parse_args()
-    faulthandler.enable()
-    gc.freeze()  # a trace may search the heap
-    counts, started = collections.Counter(differences=0), time.process_time()
-    for seed in range(args.first, args.first + args.count):
-        is_native = seed % args.native_every == 0
-        counts.update({"cases": 1, "native cases": is_native})
-        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # which a crash leaves on the screen
-        try:
-            with guard_pages.guard_pages() if args.guard_pages else contextlib.nullcontext():
-                counts.update(run_case(seed, args.mode, is_native))
-        except Difference as difference:
-            counts["differences"] += 1
-            print(difference, flush=True)
-        except Exception:
-            counts["differences"] += 1
-            print(f"seed {seed} failed\n{traceback.format_exc(limit=-4)}", flush=True)
-    print(", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    print(f"{(time.process_time() - started) / max(args.count, 1):.3f} s of CPU a case")
-    return counts["differences"] > 0
+    options = parser.parse_args()
+    return run_campaign(lambda seed: run_case(seed, options.mode, seed % options.native_every == 0), options)
 
 
 if __name__ == "__main__":
