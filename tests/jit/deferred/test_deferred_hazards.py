@@ -399,3 +399,12 @@ def test_the_mode_can_be_turned_off_within():
         with rushlight.deferred(False):
             assert (x + 1).tolist() == [3, 3] and (x + 2).tolist() == [4, 4]
         assert stats.flushes == 1
+
+
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (1,), ()])
+def test_a_changing_number_fills_no_more_memory_than_its_tensor_has(shape):
+    def program():
+        for step in range(6):
+            yield rushlight.full(shape, step / 2).tolist()
+
+    assert agrees_with_eager(program).native_flushes  # compiling checks the size of each result

@@ -16,9 +16,9 @@ from rushlight._core import dtypes
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import plainly, using
-from rushlight._core.layout import Layout, Shape, layout
+from rushlight._core.layout import Layout, Shape, dense_strides, layout
 from rushlight._core.location import Location
-from rushlight._core.sizes import Dim, SizeScope, is_same, maximum
+from rushlight._core.sizes import Dim, SizeScope, is_same, maximum, traced
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir import primitives
@@ -30,7 +30,8 @@ from rushlight._jit.deferred.patterns import resized
 from rushlight._jit.deferred.programs import Recording
 from rushlight._jit.deferred.steps import Bundle, Kind
 from rushlight._jit.deferred.symbols import generalized
-from rushlight._ops.shape.views import expanded, row_major
+from rushlight._ops.shape.copies import clone_as
+from rushlight._ops.shape.views import expanded
 from rushlight._tracing.tracer import Tracer
 
 _SCALAR = layout((), dtypes.float64)
@@ -64,7 +65,7 @@ class _StepTracer(Tracer):
         self.varying = {at: each for at, each in zip(kind.numbers_at, scalars, strict=True) if each is not None}
         if self.varying and kind.op is primitives.full:
             shape, _, dtype = resized(kind.example, iter(sizes).__next__)
-            return row_major(expanded(self.varying.pop(1).to(dtype, copy=True), shape))
+            return clone_as(expanded(self.varying.pop(1).to(dtype), shape), dense_strides(shape))
         if type(kind.op) is Bundle:
             numbers = [number if each is None else each for number, each in zip(numbers, scalars, strict=True)]
             self.varying = {}
@@ -99,6 +100,8 @@ def _traced(
     assert not tracer.captures, "a bundle uses a tensor that is not its argument"
     graph, updates = tracer.graph, {}
     graph.outputs = [tracer.contents(tracer.cells[values[slot]._storage]) for slot in outputs]
+    for value, result in zip(graph.outputs, map(recording.layout_at, outputs), strict=True):
+        assert result and traced(value.type.numel) == result.numel, "a result would not fit its memory"
     for parameter, cell in enumerate(regions):
         if cell.written:
             updates[len(graph.outputs)] = parameter
