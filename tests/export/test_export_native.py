@@ -73,6 +73,17 @@ def test_narrow_integers_in_a_last_vector_of_any_length_on_aarch64(tmp_path):
     check(tmp_path, lambda *rows: [(row + 1).byte() for row in rows], rows, target="aarch64")
 
 
+def test_sorting_selecting_and_medians(tmp_path):
+    def function(x):
+        medians = x.median(), x.nanmedian(), x.long().clamp(-9, 9).median(), *x.median(1), *x.nanmedian(0)
+        return *x.sort(descending=True), *x.topk(3), x.argsort(dim=0, stable=True), *medians
+
+    tied, gapped = (normal(6, 40) * 3).round(), normal(6, 40, seed=1)
+    check(tmp_path, function, (tied,), (tied,), (gapped,))
+    gapped[2, 5] = np.nan
+    check(tmp_path, lambda x: (x.median(), x.nanmedian(), *x.median(1), *x.topk(2)), (gapped,))
+
+
 def test_an_op_with_no_native_code_may_act_on_weights(tmp_path):
     weight = normal(3, 3)
     check(tmp_path, lambda x: (x @ weight.inverse() + rushlight.ones(3).cumsum(0), x, weight), (normal(2, 3),))
@@ -80,7 +91,7 @@ def test_an_op_with_no_native_code_may_act_on_weights(tmp_path):
 
 def test_an_op_with_no_native_code_is_named_and_old_files_stay(tmp_path):
     (tmp_path / "net.o").write_text("old")
-    with pytest.raises(UnsupportedError, match=r"(?s)kthvalue or median has no native code.*x\.kthvalue\(2\)"):
+    with pytest.raises(UnsupportedError, match=r"(?s)kthvalue has no native code.*x\.kthvalue\(2\)"):
         rushlight.export_native(lambda x: x.kthvalue(2).values, normal(5), tmp_path / "net")
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"net.o": "old"}
 

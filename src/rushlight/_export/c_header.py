@@ -7,13 +7,14 @@ import ctypes.util
 import functools
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from rushlight._backends.cpu.object_file import Status
+from rushlight._backends.cpu.object_file import Status, function_names
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ValueRangeError
 from rushlight._core.layout import Layout
+from rushlight._core.sizes import Dim
 
 # The keywords of C and C++, and what compilers and the standard headers define without giving it a symbol.
 _RESERVED = re.compile(
@@ -35,6 +36,7 @@ _MEANINGS = {
     Status.OK: "the outputs are written",
     Status.CHECK_FAILED: "an index is out of range, an integer divisor is zero, or another check failed",
     Status.OUT_OF_MEMORY: "the working memory could not be allocated",
+    Status.BAD_SIZE: "a size is out of its range, or is one that the model does not take",
 }
 
 
@@ -77,26 +79,75 @@ def _c_type(dtype: DType) -> str:
     return {"float32": "float", "float64": "double", "bool": "bool"}.get(dtype._name, f"{dtype._name}_t")
 
 
-def _size_of(type: Layout) -> str:
-    return f"{type.numel} /* {type}{', each as its bits' * (type.dtype in dtypes.HALVES)} */"
+def _expression(size: int, names: Mapping[Dim, str]) -> str:
+    """C's source for a size, in a macro whose parameters have these names."""
+    if type(size) is not Dim:
+        return str(size)
+
+    def factor(number: int) -> str:
+        operation, operands, *_ = size.scope.factors[number]
+        if operation is None:
+            return f"(int64_t)({names[size.scope.symbols[operands[0]]]})"
+        return f"RUSHLIGHT_{_OPERATIONS[operation]}({', '.join(_expression(each, names) for each in operands)})"
+
+    terms = [
+        " * ".join([*map(factor, reversed(monomial)), *[str(coefficient)] * (coefficient != 1 or not monomial)])
+        for monomial, coefficient in sorted(size.terms.items(), reverse=True)
+    ]
+    return f"({' + '.join(terms)})"
+
+
+def _spelled(size: int, names: Mapping[Dim, str]) -> str:
+    return size.spelled(names) if type(size) is Dim else str(size)
+
+
+def _size_macro(macro: str, type: Layout, names: Mapping[Dim, str]) -> str:
+    shape = ", ".join(_spelled(size, names) for size in type.shape)
+    comment = f"{type.dtype._name}[{shape}]{', each as its bits' * (type.dtype in dtypes.HALVES)}"
+    parameters = f"({', '.join(names.values())})" if names else ""
+    return f"#define {macro}{parameters} {_expression(type.numel, names)} /* {comment} */"
 
 
 def header(
-    name: str, processor: str, inputs: Sequence[tuple[str, Layout]], outputs: Sequence[tuple[str, Layout]]
+    name: str,
+    processor: str,
+    inputs: Sequence[tuple[str, Layout]],
+    outputs: Sequence[tuple[str, Layout]],
+    sizes: Mapping[Dim, str],
 ) -> str:
+    """`sizes` has the name of each that is an argument."""
     wanted, types = zip(*inputs, *outputs, strict=True)
-    arrays = list(zip(parameter_names(wanted), types, strict=True))
-    parameters = [
+    *identifiers, workspace, capacity = parameter_names([*wanted, *sizes.values(), "workspace", "workspace_size"])
+    arrays, names = (
+        list(zip(identifiers, types, strict=False)),
+        dict(zip(sizes, identifiers[len(types) :], strict=True)),
+    )
+    size_parameters = [f"int64_t {each}" for each in names.values()]
+    parameters = size_parameters + [
         f"{'const ' * (at < len(inputs))}{_c_type(type.dtype)} *{each}" for at, (each, type) in enumerate(arrays)
     ]
-    sizes = [f"#define {name.upper()}_{each.upper()}_SIZE {_size_of(type)}" for each, type in arrays]
+    prefix = name.upper()
+    macros = "\n".join(_size_macro(f"{prefix}_{each.upper()}_SIZE", type, names) for each, type in arrays)
     statuses = [f"#define RUSHLIGHT_{status.name} {status.value} /* {text} */" for status, text in _MEANINGS.items()]
+    ranges = [
+        f"#define {prefix}_{each.upper()}_{end} {bound}"
+        for symbol, each in names.items()
+        for end, bound in (("MIN", symbol.lower), ("MAX", symbol.upper))
+    ]
+    _, workspace_size, with_workspace = function_names(name, has_sizes=True)
+    more_functions = _WORKSPACE_FUNCTIONS.format(
+        workspace_size=f"{workspace_size}({', '.join(size_parameters)})",
+        with_workspace=f"{with_workspace}({', '.join([*parameters, f'void *{workspace}', f'int64_t {capacity}'])})",
+    )
     return _TEMPLATE.format(
         name=name,
         processor=processor,
         statuses="\n".join(statuses),
-        sizes="\n".join(sizes),
+        ranges=_RANGES.format(ranges="\n".join(ranges)) if names else "",
+        arithmetic=_ARITHMETIC if re.search(rf"RUSHLIGHT_({'|'.join(_OPERATIONS.values())})\(", macros) else "",
+        sizes=macros,
         parameters=", ".join(parameters),
+        more_functions=more_functions if names else "",
     )
 
 
@@ -110,7 +161,7 @@ _TEMPLATE = """\
 
 /* What the function returns. */
 {statuses}
-
+{ranges}{arithmetic}
 /* The elements of each array, which is row-major. */
 {sizes}
 
@@ -120,10 +171,32 @@ extern "C" {{
 
 /* No output may overlap another array. Any number of threads may call this at once. */
 int {name}({parameters});
-
+{more_functions}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
+"""
+
+_RANGES = """
+/* The range of each size. */
+{ranges}
+"""
+
+_OPERATIONS = {"//": "QUOTIENT", "%": "REMAINDER", "minimum": "LEAST", "maximum": "GREATEST"}
+_ARITHMETIC = """
+/* Arithmetic on sizes. A quotient rounds down. */
+#define RUSHLIGHT_QUOTIENT(a, b) ((a) / (b) - ((a) % (b) < 0))
+#define RUSHLIGHT_REMAINDER(a, b) (((a) % (b) + (b)) % (b))
+#define RUSHLIGHT_LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define RUSHLIGHT_GREATEST(a, b) ((a) < (b) ? (b) : (a))
+"""
+
+_WORKSPACE_FUNCTIONS = """
+/* The bytes of working memory that a call needs at these sizes, or -1 if it would refuse them. */
+int64_t {workspace_size};
+
+/* The same call in the caller's working memory, which needs no alignment and serves one call at a time. */
+int {with_workspace};
 """

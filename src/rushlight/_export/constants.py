@@ -21,7 +21,7 @@ class Constants:
         self._nodes: list[Node] = []
         self._known = set(given)
         for node in graph.nodes:
-            if self._known.issuperset(node.operands) and not node.anywhere(lambda op: op.has_effect):
+            if self._known.issuperset(node.operands) and not node.anywhere(lambda op: op.has_effect) and not node.sizes:
                 self._nodes.append(node)
                 self._known.update(node.results)
 
@@ -41,7 +41,7 @@ class Constants:
 
 def with_weights_inside(trace: Trace) -> Graph:
     """The graph of the inputs alone."""
-    graph = Graph(trace.graph.name)
+    graph = Graph(trace.graph.name, trace.graph.sizes)
     inputs = [graph.parameter(value.type) for value in trace.graph.parameters[: len(trace.inputs)]]
     weights = [graph.add(constant, Literal(weight.values)) for weight in trace.weights]
     graph.outputs = graph.inline(trace.graph, inputs + weights)

@@ -34,7 +34,7 @@ def export_native(
     with evaluating(example.model):
         trace = example.settled_trace()
 
-    graph = after_passes(with_weights_inside(trace))
+    graph = after_passes(with_weights_inside(trace), calls_host=False)
     graph = folded(graph, forced={node for node in graph.nodes if node.anywhere(lambda op: not supports(op))})
     for node in graph.all_nodes():
         if not supports(node.op):
@@ -42,7 +42,7 @@ def export_native(
     code = object_code(graph, function, processor)
     inputs = list(zip(example.input_names, [value.type for value in graph.parameters], strict=True))
     outputs = list(zip(trace.output_names, [value.type for value in graph.outputs], strict=True))
-    text = header(function, f"{processor.triple} ({processor.cpu})", inputs, outputs)
+    text = header(function, f"{processor.triple} ({processor.cpu})", inputs, outputs, {})
 
     with replacing(f"{stem}.o") as object_file, replacing(f"{stem}.h") as header_file:
         object_file.write(code)

@@ -11,7 +11,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.location import Location
 from rushlight._core.op import KernelOp
-from rushlight._core.sizes import Dim
+from rushlight._core.sizes import Dim, symbols_in
 from rushlight._ir.printer import format_graph
 
 _T = TypeVar("_T")
@@ -57,6 +57,12 @@ class Node:
             elif kind is Graph:
                 self.subgraphs += (arg,)
         self.results = (Value(types[0], self),) if len(types) == 1 else tuple([Value(each, self) for each in types])
+
+    @property
+    def sizes(self) -> frozenset[Dim]:
+        """The symbols in its types and attributes, and in those of its subgraphs."""
+        own = symbols_in((*self.args, *[each.shape for each in (*self.operands, *self.results)]))
+        return own.union(*[node.sizes for graph in self.subgraphs for node in graph.nodes])
 
     def anywhere(self, test: Callable[[KernelOp], bool]) -> bool:
         """Whether the test holds for this node's op or for one in its subgraphs."""

@@ -1,12 +1,15 @@
-"""A program as an object file that needs no runtime: its routines, its constants and one global function."""
+"""A program as an object file that needs no runtime: its routines, its constants and a few global functions."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 import llvmlite.binding as llvm
 
 from rushlight._backends.compiling import compiling
 from rushlight._backends.cpu.codegen.routines import emit_routine, emit_routines
-from rushlight._backends.cpu.codegen.standalone import ENTRY, Status, standalone_source
+from rushlight._backends.cpu.codegen.standalone import ENTRY, WITH_WORKSPACE, WORKSPACE_SIZE, Status, standalone_source
+from rushlight._backends.cpu.codegen.standalone_sizes import Limits
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import after_passes
 from rushlight._backends.cpu.precomputing import precomputed
@@ -16,7 +19,7 @@ from rushlight._backends.loops.planner import plan_program
 from rushlight._core.errors import ValueRangeError
 from rushlight._ir.graph import Graph
 
-__all__ = ["Status", "after_passes", "object_code", "supports", "target_named"]
+__all__ = ["Status", "after_passes", "function_names", "object_code", "supports", "target_named"]
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _TARGETS = {
@@ -39,24 +42,39 @@ def target_named(name: str | None) -> Target:
     return target
 
 
+def function_names(name: str, has_sizes: bool) -> list[str]:
+    """The global symbols of an object file."""
+    return [name, name + WORKSPACE_SIZE, name + WITH_WORKSPACE] if has_sizes else [name]
+
+
 @compiling()
-def object_code(graph: Graph, name: str, target: Target) -> bytes:
-    """The graph is `after_passes`, in ops that it `supports`. The function takes inputs, then outputs."""
+def object_code(graph: Graph, name: str, target: Target, conditions: Callable[[], Sequence[int]] = list) -> bytes:
+    """The graph is `after_passes`, in ops that it `supports`. The function takes sizes, inputs, and then outputs.
+
+    It refuses sizes at which one of the `conditions` is negative. They are asked for once planning has left its guards.
+    """
     # A plan for two threads works through chains block by block, which suits the cache of one as well.
     planned = plan_program(graph, {}, target.machine, threads=2, prepare=precomputed)
-    arrays = len(graph.parameters) + len(graph.outputs)
+    nbytes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
+    limits = Limits(graph.sizes, [*conditions(), *nbytes])
     routines = {task.routine: emit_routine(task.routine).name for task in planned.program.tasks}
     context = llvm.create_context()
-    module = target.parse(standalone_source(planned.program, routines, planned.constants, arrays), False, context)
+    source = standalone_source(planned.program, routines, planned.constants, len(nbytes), limits)
+    module = target.parse(source, False, context)
     for unit in emit_routines(routines):
         module.link_in(target.parse(unit.source, unit.optimize, context))
-    entry = module.get_function(ENTRY)
+    public = dict(zip(*[function_names(each, bool(graph.sizes)) for each in (ENTRY, name)], strict=True))
+    entries = [(module.get_function(own), wanted) for own, wanted in public.items()]
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
-            symbol.linkage, symbol.name = "internal", f"{name}.{symbol.name}"
-    entry.name = name
-    if entry.name != name:  # LLVM has kept it apart from a function that the code calls
-        raise ValueRangeError(f"{name!r} cannot be the name of a C function: it would replace the C library's own")
+        if not symbol.is_declaration:
+            symbol.linkage = "external" if symbol.name in public else "internal"
+            symbol.name = f"{name}.{symbol.name}"
+    for entry, wanted in entries:
+        entry.name = wanted
+        if entry.name != wanted:  # LLVM has kept it apart from a function that the code calls
+            raise ValueRangeError(
+                f"{wanted!r} cannot be the name of a C function: it would replace the C library's own"
+            )
     module.verify()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2, reloc="pic", codemodel="small"

@@ -24,6 +24,7 @@ from rushlight._ir.interpreter import run_node
 from rushlight._ir.limits import check_size
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank
+from rushlight._ops.reduce.quantiles import _middle
 from rushlight._tracing.decompose import decompose
 
 _SHARED_VARIANTS = 4
@@ -93,9 +94,12 @@ class Plan(Executable):
         return Binding(self, buffers.from_buffer(frame.slots, start), launch, frame.sizes)
 
 
-def after_passes(graph: Graph) -> Graph:
+def after_passes(graph: Graph, calls_host: bool = True) -> Graph:
+    """If it `calls_host`, an op stays whole whose NumPy kernel is quicker than its decomposition."""
+    kept = (blank, _middle) if calls_host else (blank,)
+
     def in_primitives(graph: Graph) -> Graph:
-        return prune(simplify(decompose(graph, keeps=lambda node: node.op is blank)))
+        return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept)))
 
     graph = in_primitives(prune(graph))
     return in_primitives(as_pairs(graph)) if has_complex(graph) else graph

@@ -37,7 +37,7 @@ def _chosen(x: Tensor, dim: int, keepdim: bool, choose: Callable[[Tensor, int], 
 @primitive(
     "_place_of_rank(Tensor self, int dim, int rank) -> Tensor",
     infer=lambda x, dim, _: layout(reduced(x, (dim,)).shape, dtypes.int64),
-    known_as="kthvalue or median",
+    known_as="kthvalue",
 )
 def _place_of_rank(x: Array, dim: int, rank: int) -> Array:
     moved = x.swapaxes(dim, -1)
@@ -71,7 +71,18 @@ def _place_of_median(x: Tensor, dim: int, skips_nan: bool) -> Tensor:
     return taken_along(x.argsort(dim, stable=True), dim, rank)
 
 
-@primitive("_middle(Tensor self, bool skips_nan) -> Tensor", infer=lambda x, _: layout((), x.dtype), known_as="median")
+def _middle_by_sorting(x: Tensor, skips_nan: bool) -> Tensor:
+    flat = x.flatten()
+    return shaped(taken_along(flat, 0, _place_of_median(flat, 0, skips_nan)), ())
+
+
+@primitive(
+    "_middle(Tensor self, bool skips_nan) -> Tensor",
+    infer=lambda x, _: layout((), x.dtype),
+    known_as="median",
+    decomposition=_middle_by_sorting,
+    work=0,  # selecting is quicker than sorting
+)
 def _middle(x: Array, skips_nan: bool) -> Array:
     numbers = np.count_nonzero(x == x)
     rank = (numbers - 1) // 2 if skips_nan or numbers == x.size else -1

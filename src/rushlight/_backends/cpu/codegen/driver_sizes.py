@@ -6,8 +6,13 @@ import ctypes
 
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import CopyRecord, FormulaRecord, Record, TableRecord
-from rushlight._backends.cpu.codegen.values import BOOL, I8, I64, PTR
+from rushlight._backends.cpu.codegen.values import BOOL, I8, I64, PTR, Value
 from rushlight._backends.loops.formulas import Operation
+
+
+def floor_quotient(left: Value, right: Value) -> Value:
+    divisor = right.intrinsic("smax", 1)
+    return left / divisor - (left % divisor < 0).to(I64)
 
 
 def emit_resize(module: Module) -> None:
@@ -32,8 +37,7 @@ def emit_resize(module: Module) -> None:
         extreme = operation.eq(Operation.MINIMUM).select(left.intrinsic("smin", right), left.intrinsic("smax", right))
         result = function.variable((operation < Operation.MINIMUM).select(ring, extreme))
         with function.when(operation.eq(Operation.FLOOR_DIVIDE)):
-            divisor = right.intrinsic("smax", 1)
-            result.value = left / divisor - (left % divisor < 0).to(I64)
+            result.value = floor_quotient(left, right)
         results.at(I64, position).store(function.retire(result))
 
     copies = Record(CopyRecord, table["copies"])

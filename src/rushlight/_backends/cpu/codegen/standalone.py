@@ -1,20 +1,24 @@
 """A program's steps as code, in place of the table that the driver walks.
 
-    i32 entry(ptr array, ...)
+    i64 standalone_workspace_size(i64 size, ...)
+    i32 standalone_with_workspace(i64 size, ..., ptr array, ..., ptr workspace, i64 bytes)
+    i32 standalone(i64 size, ..., ptr array, ...)
 
-takes its memory from `malloc`, runs every block on the calling thread, and returns a `Status`. It has no mutable
-global, so any number of calls can run at once.
+The last takes its workspace from `malloc`. A run does every block on the calling thread, and returns a `Status`. There
+is no mutable global, so any number of calls can run at once.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from enum import IntEnum
+from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
+from rushlight._backends.cpu.codegen.standalone_sizes import Limits, emit_resize, scratch_bytes
 from rushlight._backends.cpu.codegen.values import I8, I32, I64, PTR, Value
-from rushlight._backends.cpu.runtime.allocation import SLACK, whole_lines
-from rushlight._backends.loops.formulas import fixed
+from rushlight._backends.cpu.runtime.allocation import SLACK
+from rushlight._backends.loops.formulas import Computed, Number
 from rushlight._backends.loops.program import (
     ALIGNMENT,
     ARENA,
@@ -30,12 +34,15 @@ from rushlight._backends.loops.program import (
 from rushlight._core.storage import Array
 
 ENTRY = "standalone"
+WORKSPACE_SIZE, WITH_WORKSPACE = "_workspace_size", "_with_workspace"
+"""What follows the entry's name in those of the other two functions."""
 
 
 class Status(IntEnum):
     OK = 0
     CHECK_FAILED = 1
     OUT_OF_MEMORY = 2
+    BAD_SIZE = 3
 
 
 class _Stack:
@@ -45,14 +52,35 @@ class _Stack:
         self.memory, self.used, self.capacity = (words.at(I64, at) for at in range(3))
 
 
+class _Frame(NamedTuple):
+    """Where a run has the address of each slot, and the numbers that depend on its sizes."""
+
+    slots: Value
+    registers: Value
+
+    def number(self, number: Number) -> Value:
+        if isinstance(number, Computed):
+            return self.registers.at(I64, number.register).load(I64)
+        return self.slots.function.index(number)
+
+    def resolve(self, address: Address, first_unit: Value | None = None) -> Value:
+        pointer = self.slots.at(PTR, address.slot).load(PTR).at(I8, self.number(address.offset))
+        if first_unit is None or not address.unit_bytes:
+            return pointer
+        return pointer.at(I8, -first_unit * self.number(address.unit_bytes))
+
+
 def standalone_source(
-    program: Program, routines: Mapping[Hashable, str], constants: Mapping[int, Array], arrays: int
+    program: Program, routines: Mapping[Hashable, str], constants: Mapping[int, Array], arrays: int, limits: Limits
 ) -> str:
     """A module that only declares the routines."""
     module = Module()
     _emit_push(module)
     _emit_steps(module, program, routines)
-    _emit_entry(module, program, list(constants), arrays)
+    emit_resize(module, program, limits)
+    _emit_workspace_size(module, program)
+    _emit_with_workspace(module, program, list(constants), arrays)
+    _emit_entry(module, program.symbols, arrays)
     return "\n".join([*(_constant(slot, array) for slot, array in constants.items()), str(module)])
 
 
@@ -62,57 +90,79 @@ def _constant(slot: int, array: Array) -> str:
     return f'@constant{slot} = constant [{len(data)} x i8] c"\\{escaped}", align {ALIGNMENT}'
 
 
-def _emit_entry(module: Module, program: Program, constants: list[int], arrays: int) -> None:
-    function = module.function(ENTRY, I32, *[PTR] * arrays)
-    scratch_bytes = whole_lines(fixed(program.scratch_bytes) + SLACK)
-    memory = function.call(
-        PTR, "malloc", function.index(ALIGNMENT + scratch_bytes + fixed(program.arena_bytes) + SLACK)
-    )
-    with function.when(memory.eq(0)):
+def _emit_entry(module: Module, symbols: int, arrays: int) -> None:
+    function = module.function(ENTRY, I32, *[I64] * symbols, *[PTR] * arrays)
+    needed = function.call(I64, ENTRY + WORKSPACE_SIZE, *function.arguments[:symbols])
+    with function.when(needed < 0):
+        _returns(function, Status.BAD_SIZE)
+    memory = function.call(PTR, "malloc", needed)
+    status = function.call(I32, ENTRY + WITH_WORKSPACE, *function.arguments, memory, needed)
+    function.call_void("free", memory)
+    function.returns(status)
+
+
+def _resized(function: Function, program: Program) -> tuple[Value, Value]:
+    """The registers at the sizes that are the function's first arguments, and what `resize` gives."""
+    registers = function.allocate(I64, program.symbols + len(program.formulas))
+    return registers, function.call(I64, "resize", registers, *function.arguments[: program.symbols])
+
+
+def _emit_workspace_size(module: Module, program: Program) -> None:
+    function = module.function(ENTRY + WORKSPACE_SIZE, I64, *[I64] * program.symbols)
+    function.returns(_resized(function, program)[1])
+
+
+def _emit_with_workspace(module: Module, program: Program, constants: list[int], arrays: int) -> None:
+    function = module.function(ENTRY + WITH_WORKSPACE, I32, *[I64] * program.symbols, *[PTR] * arrays, PTR, I64)
+    *given, memory, capacity = function.arguments[program.symbols :]
+    registers, needed = _resized(function, program)
+    with function.when(needed < 0):
+        _returns(function, Status.BAD_SIZE)
+    with function.when(memory.eq(0) | (capacity < needed)):
         _returns(function, Status.OUT_OF_MEMORY)
     aligned = memory.at(I8, -function.emit(I64, f"ptrtoint {memory} to i64") & (ALIGNMENT - 1))
 
-    slots, words = function.allocate(PTR, program.slots), function.allocate(I64, 3)
-    addresses = {SCRATCH: aligned, ARENA: aligned.at(I8, scratch_bytes)}
-    addresses.update(enumerate(function.arguments, FIRST_EXTERNAL))
+    frame, words = _Frame(function.allocate(PTR, program.slots), registers), function.allocate(I64, 3)
+    addresses = {SCRATCH: aligned, ARENA: aligned.at(I8, scratch_bytes(frame.number, program))}
+    addresses.update(enumerate(given, FIRST_EXTERNAL))
     addresses.update({slot: Value(function, PTR, f"@constant{slot}") for slot in constants})
     for slot, address in addresses.items():
-        slots.at(PTR, slot).store(address)
+        frame.slots.at(PTR, slot).store(address)
     stack = _Stack(words)
     stack.memory.store(function.constant(PTR, 0))
     for count in (stack.used, stack.capacity):
         count.store(function.index(0))
 
-    status = function.call(I32, "steps", slots, words)
-    function.call_void("free", stack.memory.load(PTR))
-    function.call_void("free", memory)
+    status = function.call(I32, "steps", *frame, words)
+    if any(isinstance(step, Push) for step in program.steps):
+        function.call_void("free", stack.memory.load(PTR))
     function.returns(status)
 
 
 def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, str]) -> None:
-    """steps(slots, stack). It has no variables, so its jumps need no phi nodes."""
-    function = module.function("steps", I32, PTR, PTR)
-    slots, words = function.arguments
+    """steps(slots, registers, stack). It has no variables, so its jumps need no phi nodes."""
+    function = module.function("steps", I32, PTR, PTR, PTR)
+    frame, words = _Frame(*function.arguments[:2]), function.arguments[2]
     function.statement("br label %step0")
     for position, step in enumerate(program.steps):
         function.statement(f"step{position}:")
         onward = f"label %step{position + 1}"
         match step:
             case Kernel():
-                _emit_kernel(module.function(f"kernel{position}", I32, PTR), step, routines)
-                _stop_unless_zero(function.call(I32, f"kernel{position}", slots), Status.CHECK_FAILED)
+                _emit_kernel(module.function(f"kernel{position}", I32, PTR, PTR), step, routines)
+                _stop_unless_zero(function.call(I32, f"kernel{position}", *frame), Status.CHECK_FAILED)
             case Jump(target, None):
                 onward = f"label %step{target}"
             case Jump(target, flag) if flag is not None:
-                onward = f"{_resolve(slots, flag).load(I8).eq(0)}, label %step{target}, {onward}"
+                onward = f"{frame.resolve(flag).load(I8).eq(0)}, label %step{target}, {onward}"
             case Push(source, size):
-                failed = function.call(I32, "push", words, _resolve(slots, source), function.index(fixed(size)))
+                failed = function.call(I32, "push", words, frame.resolve(source), frame.number(size))
                 _stop_unless_zero(failed, Status.OUT_OF_MEMORY)
             case Pop(destination, size):
                 stack = _Stack(words)
-                stack.used.store(remaining := stack.used.load(I64) - fixed(size))
+                stack.used.store(remaining := stack.used.load(I64) - frame.number(size))
                 top = stack.memory.load(PTR).at(I8, remaining)
-                function.call(PTR, "memcpy", _resolve(slots, destination), top, function.index(fixed(size)))
+                function.call(PTR, "memcpy", frame.resolve(destination), top, frame.number(size))
             case _:
                 raise TypeError(f"this step needs Python: {step!r}")
         function.statement(f"br {onward}")
@@ -121,14 +171,15 @@ def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, st
 
 
 def _emit_kernel(function: Function, kernel: Kernel, routines: Mapping[Hashable, str]) -> None:
-    (slots,), units, blocks = function.arguments, fixed(kernel.units), fixed(kernel.blocks)
-    with function.loop(0, blocks) as block:
-        first_unit, end_unit = (index * units / blocks for index in (block, block + 1))
-        for routine, addresses, rows, sizes in kernel.tasks if units else ():
-            begin, end = (unit * fixed(rows) / units for unit in (first_unit, end_unit))
+    frame = _Frame(*function.arguments)
+    units, blocks = frame.number(kernel.units), frame.number(kernel.blocks)
+    with function.when(units > 0), function.loop(0, blocks) as block:
+        first_unit, end_unit = (_share(units, index, blocks) for index in (block, block + 1))
+        for routine, addresses, rows, sizes in kernel.tasks:
+            begin, end = (_share(frame.number(rows), unit, units) for unit in (first_unit, end_unit))
             with function.when(begin < end):
-                pointers = [_resolve(slots, each, first_unit) for each in addresses]
-                operands = function.routine_arguments(pointers, list(map(fixed, sizes)))
+                pointers = [frame.resolve(each, first_unit) for each in addresses]
+                operands = function.routine_arguments(pointers, list(map(frame.number, sizes)))
                 _stop_unless_zero(function.call(I32, routines[routine], operands, begin, end), Status.CHECK_FAILED)
     _returns(function, Status.OK)
 
@@ -150,11 +201,9 @@ def _emit_push(module: Module) -> None:
     _returns(function, Status.OK)
 
 
-def _resolve(slots: Value, address: Address, first_unit: Value | None = None) -> Value:
-    pointer = slots.at(PTR, address.slot).load(PTR).at(I8, fixed(address.offset))
-    if first_unit is None or not address.unit_bytes:
-        return pointer
-    return pointer.at(I8, first_unit * -fixed(address.unit_bytes))
+def _share(total: Value, part: Value, parts: Value) -> Value:
+    """`total * part // parts`, without a product that could overflow."""
+    return total / parts * part + total % parts * part / parts
 
 
 def _stop_unless_zero(result: Value, status: Status) -> None:
