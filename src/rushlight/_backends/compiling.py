@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from rushlight._core.collector import allowance
 from rushlight._core.locking import lock
@@ -24,29 +24,34 @@ At Python's usual threshold they bring on full collections, which free none of t
 """
 
 
-class _Override:
-    """A setting of Python's that has another value for a while."""
+def _switch_interval() -> int:
+    """In whole microseconds, to which Python rounds it down."""
+    return round(sys.getswitchinterval() * 1e6)
 
-    def __init__(self, read: Callable[[], float], write: Callable[..., None], change: Callable[[float], float]) -> None:
-        self._read, self._write, self._change = read, write, change
-        self._values: tuple[float, float] | None = None  # the program's own, and the one that has replaced it
+
+def _set_switch_interval(microseconds: int) -> None:
+    sys.setswitchinterval((microseconds + 0.5) / 1e6)
+
+
+class _Settings:
+    """Those of Python's that have other values while any thread compiles."""
+
+    _intervals: tuple[int, int] | None = None  # the program's own, and the one that has replaced it
 
     def begin(self) -> None:
-        own = self._read()
-        self._values = own, self._change(own)
-        self._write(self._values[1])
+        own = _switch_interval()
+        self._intervals = own, min(own, round(SWITCH_INTERVAL * 1e6))
+        _set_switch_interval(self._intervals[1])
+        allowance.hold(COLLECTION_THRESHOLD)
 
     def end(self) -> None:
-        values, self._values = self._values, None
-        if values is not None and self._read() == values[1]:  # unless the program has set it since
-            self._write(values[0])
+        intervals, self._intervals = self._intervals, None
+        if intervals is not None and _switch_interval() == intervals[1]:  # unless the program has set it since
+            _set_switch_interval(intervals[0])
+        allowance.hold(0)
 
 
-_switching = _Override(  # in whole microseconds, to which Python rounds it down
-    lambda: round(sys.getswitchinterval() * 1e6),
-    lambda microseconds: sys.setswitchinterval((microseconds + 0.5) / 1e6),
-    lambda own: min(own, round(SWITCH_INTERVAL * 1e6)),
-)
+_settings = _Settings()
 _threads: list[int] = []  # an entry for each context that is open
 _entrance = threading.RLock()
 _claims: dict[Hashable, object] = {}
@@ -59,8 +64,7 @@ def compiling() -> Iterator[None]:
     try:
         with _entrance:
             if not _threads:
-                _switching.begin()
-                allowance.hold(COLLECTION_THRESHOLD)
+                _settings.begin()
             _threads.append(thread)
         yield
     finally:
@@ -68,8 +72,7 @@ def compiling() -> Iterator[None]:
             if _threads.count(thread) > depth:  # unless Ctrl-C came first
                 _threads.remove(thread)
             if not _threads:
-                _switching.end()
-                allowance.hold(0)
+                _settings.end()
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ class Storage:
 
     def lend_for_good(self) -> None:
         """For a borrower that leaves no sign of when it is done, such as one that has only the address."""
-        self.loans = (weakref.ref(self.array),)  # type: ignore[arg-type]
+        self.loans = (weakref.ref(self.array),)
 
     def is_lent(self) -> bool:
         if all(loan() is None for loan in self.loans):

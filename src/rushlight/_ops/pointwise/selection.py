@@ -161,7 +161,8 @@ def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Tensor:
     """Each element raised to `min` if it is lower, and then lowered to `max` if it is higher."""
     if low is None and high is None:
         raise DomainError("at least one of min and max must be given")
-    op, *bounds = (_clamp_max, high) if low is None else (_clamp_min, low) if high is None else (_clamp, low, high)
+    op = _clamp_max if low is None else _clamp_min if high is None else _clamp
+    bounds: tuple[Operand, ...] = (high,) if low is None else (low,) if high is None else (low, high)
     if not x._layout.dtype.is_floating_point:
         for bound in bounds:
             if not isinstance(bound, Tensor):

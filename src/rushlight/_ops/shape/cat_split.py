@@ -65,7 +65,7 @@ def _infer_stack(parts: tuple[Layout, ...], dim: int) -> Layout:
 @primitive(
     "_stack(Tensor[] tensors, int dim) -> Tensor",
     infer=_infer_stack,
-    vjp={"tensors": lambda grad, dim: unbind.apply((grad, dim))},
+    vjp={"tensors": lambda grad, dim: grad.unbind(dim)},
     moves_only=True,
     takes_complex=True,
     work=lambda parts, dim: len(parts) * parts[0].numel * (dim < parts[0].ndim),
