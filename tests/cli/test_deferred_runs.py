@@ -63,3 +63,24 @@ if __name__ == "__main__":
 def test_child_processes_run_in_their_parents_mode(options, expected, tmp_path):
     lines = run(tmp_path, *options, script=CHILDREN).stdout.splitlines()
     assert lines == [expected] * (len(multiprocessing.get_all_start_methods()) + 1)
+
+
+SEEDED = """
+import torch
+from rushlight._backends import cache
+
+cache.SECONDS_PER_COMPILE, cache.SECONDS_PER_OP = 0.005, 0
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.GELU(), torch.nn.Dropout(), torch.nn.Linear(64, 5))
+optimizer = torch.optim.Adam(model.parameters())
+for step in range(60):
+    loss = model(torch.randn(2 + step * 7 % 40, 32)).logsumexp(1).mean()
+    optimizer.zero_grad(), loss.backward(), optimizer.step()
+    print(loss.item().hex())
+"""
+
+
+def test_a_seeded_run_gives_the_same_bits_cold_and_warm(tmp_path):
+    cold, warm = (run(tmp_path, "--report", script=SEEDED) for _ in range(2))
+    assert "graphs compiled: 0" not in cold.stderr
+    assert cold.stdout == warm.stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -18,7 +19,8 @@ from rushlight._ir.graph import Graph
 LINES_PER_MODULE = 2_000
 """LLVM takes about 0.1 s for these. It can be neither interrupted nor shared with another thread meanwhile."""
 
-_generating = threading.RLock()  # LLVM serves one thread at a time anyway, and the second may find its work done
+_reserved: dict[object, tuple[int, set[str]]] = {}  # for each compile, its thread and its functions
+_progress = threading.Condition()
 
 
 def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, threads: int) -> Image:
@@ -37,14 +39,34 @@ def _found_or_compiled(routines: Sequence[Definition], target: Target) -> dict[s
     linker, by_name = Linker(target), {each.name: each for each in routines}
     if all(map(linker.finds, by_name)):
         return linker.load(by_name)
-    with _generating:
-        missing = [each for each in by_name.values() if not linker.finds(each.name)]
-        # Shared functions have units of their own, so that one graph's routines never bring in another's.
-        for batch in (*_batches(shared_functions(missing, linker.finds)), *_batches(missing)):
+    with _reserving(list(by_name.values()), linker) as batches:
+        for batch in batches:
             names = tuple(each.name for each in batch)
             calls = tuple({name: None for each in batch for name in each.calls if name not in names})
             linker.add(Unit(target.emit_object(module_text(batch), batch[0].optimize), names, calls))
         return linker.load(by_name)
+
+
+@contextlib.contextmanager
+def _reserving(routines: Sequence[Definition], linker: Linker) -> Iterator[list[list[Definition]]]:
+    """What is missing, in batches. It waits only for a thread that is compiling some of the same functions."""
+    thread, token = threading.get_ident(), object()
+    try:
+        with _progress:
+            while True:
+                missing = [each for each in routines if not linker.finds(each.name)]
+                shared = shared_functions(missing, linker.finds)
+                names = {each.name for each in (*shared, *missing)}
+                if all(other == thread or names.isdisjoint(taken) for other, taken in _reserved.values()):
+                    break
+                _progress.wait()
+            _reserved[token] = thread, names
+        # Shared functions have units of their own, so that one graph's routines never bring in another's.
+        yield [*_batches(shared), *_batches(missing)]
+    finally:
+        with _progress:
+            _reserved.pop(token, None)
+            _progress.notify_all()
 
 
 def _batches(definitions: Iterable[Definition]) -> Iterator[list[Definition]]:

@@ -11,7 +11,7 @@ from support.tracing import capture, checked_plan, normal
 import rushlight
 from rushlight._backends.cpu.codegen.definitions import shared_functions
 from rushlight._backends.cpu.codegen.routines import emit_routine
-from rushlight._backends.cpu.codegen.target import host
+from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.plan import Plan, after_passes
 from rushlight._backends.cpu.runtime import disk_cache, linker, loader
 from rushlight._backends.cpu.runtime.linker import Linker, Unit
@@ -131,6 +131,19 @@ def test_threads_that_want_the_same_routines_compile_each_once(generated):
         first, *others = pool.map(results, traces)
     assert others == [first] * 3
     assert len(names(generated)) == len(set(names(generated))) > 0
+
+
+def test_a_thread_does_not_wait_for_routines_that_it_does_not_need(generated, monkeypatch):
+    def emit_after_another_compile(*arguments):
+        monkeypatch.setattr(Target, "emit_object", emit)
+        pool.submit(checked_plan, sums, *operands()).result(timeout=60)
+        return emit(*arguments)
+
+    emit = Target.emit_object
+    monkeypatch.setattr(Target, "emit_object", emit_after_another_compile)
+    with ThreadPoolExecutor(1) as pool:
+        checked_plan(product, *operands())
+    assert len(generated) >= 3
 
 
 def test_the_name_of_a_shared_function_stands_for_one_body(machine):
