@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from rushlight._core import dtypes
-from rushlight._core.declare import composite
+from rushlight._core.declare import composite, view
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
-from rushlight._core.layout import Layout, broadcast_shape, wrap_dim
+from rushlight._core.layout import Layout, Shape, broadcast_shape, wrap_dim
+from rushlight._core.op import Window
 from rushlight._core.sizes import is_same
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import in_range, positions
@@ -21,9 +22,11 @@ from rushlight._ops.shape.views import (
     shaped,
 )
 
+_INDEX_DTYPES = (dtypes.int64, dtypes.int32)
+
 
 def check_index_dtype(index: Tensor) -> None:
-    if index._layout.dtype not in (dtypes.int64, dtypes.int32) and index._layout.numel:
+    if index._layout.dtype not in _INDEX_DTYPES and index._layout.numel:
         raise DTypeError(f"indices must be int64 or int32, got {index.dtype}")
 
 
@@ -52,17 +55,26 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     check_index_dtype(index)
     index = at_least_vector(index)
     _check_fit(x._layout, dim, index._layout)
-    shape, wanted = x._layout.shape, index._layout.shape
+    size = x._layout.shape[dim]
     if index._layout.contiguous:
-        return in_range(index, dim, shape[dim], bounds=False)
-    repeats = [axis for axis, stride in enumerate(index._layout.strides) if is_same(stride, 0)]
-    for axis in repeats:
-        index = index.narrow(axis, 0, 1)
-    kept = len(shape)
-    while kept - 1 > dim and kept - 1 in repeats and is_same(wanted[kept - 1], shape[kept - 1]):
+        return in_range(index, dim, size, bounds=False)
+    shape = _without_repeats(x._layout, dim, index._layout)
+    return expanded(in_range(_unrepeated.apply((index, len(shape))), dim, size, bounds=False), shape)
+
+
+def _without_repeats(x: Layout, dim: int, index: Layout) -> Shape:
+    kept = index.ndim
+    while kept - 1 > dim and is_same(index.strides[kept - 1], 0) and is_same(index.shape[kept - 1], x.shape[kept - 1]):
         kept -= 1
-    index = in_range(index, dim, shape[dim], bounds=False)
-    return expanded(shaped(index, index._layout.shape[:kept]), wanted[:kept])
+    return index.shape[:kept]
+
+
+@view("_unrepeated(Tensor(a) self, int ndim) -> Tensor(a)")
+def _unrepeated(index: Layout, ndim: int) -> Window:
+    """The first dimensions of an expanded tensor, with a size of 1 for those in which it repeats."""
+    strides = index.strides[:ndim]
+    shape = [1 if is_same(step, 0) else size for size, step in zip(index.shape, strides, strict=False)]
+    return tuple(shape), strides, 0
 
 
 @composite("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")

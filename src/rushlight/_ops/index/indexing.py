@@ -310,6 +310,15 @@ def _picks_slices(x: Layout, dim: int, index: Layout) -> bool:
     return x.contiguous and index.ndim == 1 if dim else x.contiguous or x.ndim < 3
 
 
+def _are_coordinates(x: Layout, tensors: dict[int, Tensor]) -> bool:
+    """Whether they index the leading dimensions and need no broadcasting, as in `scores[rows, labels]`."""
+    first = next(iter(tensors.values()))._layout
+    for place, (dim, index) in enumerate(tensors.items()):
+        if dim != place or index._layout is not first:
+            return False
+    return first.dtype is dtypes.int64 and first.ndim > 0 and x.contiguous and x.device is first.device
+
+
 def _slices_at(x: Tensor, dim: int, index: Tensor) -> Tensor:
     index = in_range(index, dim, x._layout.shape[dim], wraps=True)
     return take_slices.apply((x, dim, index if x._layout.device is CPU else _beside(x, index), True))
@@ -342,6 +351,10 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         (dim, index), *others = tensors.items()
         if not others and _picks_slices(target._layout, dim, index._layout):
             return _slices_at(target, dim, index)
+        if others and _are_coordinates(target._layout, tensors):
+            sizes = target._layout.shape
+            places = [positions(index, dim, sizes[dim], wraps=True) for dim, index in tensors.items()]
+            return _gather.apply((target, tuple(places)))
         selection = Selection(target, tensors)
     except RushlightError as error:
         if is_overridden((self, key), {}):  # by a key that is no tensor

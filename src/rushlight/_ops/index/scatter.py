@@ -116,8 +116,8 @@ def _elements(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce
     shape = index._layout.shape + x._layout.shape[index._layout.ndim :]
     if not isinstance(source, Tensor):
         source = x.new_full(shape, source)
-    check_same_dtype("the tensor and the values", x, source)
-    source = at_least_vector(source) if index.numel() else source.flatten()[:0].view(shape)
+    check_same_dtype("the tensor and the values", x._layout, source._layout)
+    source = at_least_vector(source) if index._layout.numel else source.flatten()[:0].view(shape)
     if not identical(source._layout.shape, shape):
         if source.ndim != len(shape) or any(size < wanted for size, wanted in zip(source.shape, shape, strict=True)):
             raise ShapeError(f"an index of shape {shape} must fit in the values' shape {source._layout.shape}")

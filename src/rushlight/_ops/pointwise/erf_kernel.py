@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from rushlight._core.op import quietly
 from rushlight._core.storage import Array
 from rushlight._ops.pointwise.erf_coefficients import ERF, ERF_KNEE, ERF_LIMIT, ERFC, ERFC_CENTRE, ERFC_LIMIT
 
@@ -14,6 +15,9 @@ _CHUNK_BYTES = 1 << 18
 
 # A ufunc takes a 0-d array of the right dtype sooner than a Python float.
 _ERF_TERMS = {bits: [np.array(term, f"f{bits // 8}") for term in terms] for bits, terms in ERF.items()}
+_ERF_BOUNDS = {
+    bits: [np.array(each, f"f{bits // 8}") for each in (-limit, limit, ERF_KNEE)] for bits, limit in ERF_LIMIT.items()
+}
 _ERFC_TERMS = [np.array(term) for term in ERFC[64]]
 
 
@@ -31,23 +35,23 @@ def in_chunks(kernel: Callable[[Array], None], x: Array) -> Array:
     """Run `kernel` in place on flat pieces of a copy of x, which is dense with its axes in the order of x's strides."""
     result = np.array(x, order="K")
     elements, step = result.ravel("K"), _CHUNK_BYTES // x.itemsize
-    with np.errstate(under="ignore", invalid="ignore"):
-        for start in range(0, x.size, step):
-            kernel(elements[start : start + step])
+    for start in range(0, x.size, step):
+        quietly(kernel, elements[start : start + step])
     return result
 
 
 def erf_in_place(x: Array) -> None:
     """u / sqrt(u^2 + knee), where u = x + x^3 P(x^2): the formula of the compiled erf."""
     bits = 8 * x.itemsize
-    x.clip(-ERF_LIMIT[bits], ERF_LIMIT[bits], out=x)
+    low, high, knee = _ERF_BOUNDS[bits]
+    np.minimum(np.maximum(x, low, out=x), high, out=x)
     square = np.square(x)
     tail = _polynomial(square, _ERF_TERMS[bits])
     tail *= square
     tail *= x
     x += tail
     np.square(x, out=square)
-    square += ERF_KNEE
+    square += knee
     x /= np.sqrt(square, out=square)
 
 

@@ -45,6 +45,17 @@ def _first_holder(x: Tensor, dim: int, largest: bool) -> Tensor:
 
 
 @primitive(
+    "_index_of_extreme(Tensor self, int dim, bool largest, int[] shape) -> Tensor",
+    infer=lambda x, dim, largest, shape: layout(shape, _infer_arg_extreme(x, dim, largest).dtype),
+    decomposition=lambda x, dim, largest, shape: shaped(_arg_extreme(x, dim, largest), shape),
+    is_exact=True,
+)
+def _index_of_extreme(x: Array, dim: int, largest: bool, shape: Shape) -> Array:
+    """`_arg_extreme` in its final shape, with no view to record."""
+    return _arg_extreme.kernel(x, dim, largest).reshape(shape)
+
+
+@primitive(
     "_extreme(Tensor self, int dim, bool largest) -> (Tensor, Tensor)",
     infer=lambda x, dim, largest: (reduced_to_extreme(x, (dim,)), _infer_arg_extreme(x, dim, largest)),
     decomposition=lambda x, dim, largest: ((_amax if largest else _amin)(x, (dim,)), _first_holder(x, dim, largest)),
@@ -140,7 +151,7 @@ def _declare(name: str, largest: bool) -> None:
             x, dim, shape = with_shape(x, (x.numel(),)), 0, (1,) * x.ndim if keepdim else ()
         else:
             x, dim, shape = _along(x, dim, keepdim)
-        return shaped(_arg_extreme.apply((x, dim, largest)), shape)
+        return _index_of_extreme.apply((x, dim, largest, shape))
 
 
 _declare("max", largest=True)

@@ -358,32 +358,36 @@ def count_nonzero(x: Tensor, dim: Shape | None) -> Tensor:
 
 
 @primitive(
-    "_logsumexp(Tensor self, int[] dims) -> Tensor",
-    infer=reduced,
-    vjp=lambda grad, self, out: grad * (self - out).exp(),
+    "_logsumexp(Tensor self, int[] dims, int[] shape) -> Tensor", infer=lambda x, _, shape: layout(shape, x.dtype)
 )
-def _logsumexp(x: Array, dims: Shape) -> Array:
+def _logsumexp(x: Array, dims: Shape, shape: Shape) -> Array:
     if not x.size:
-        return np.log(_sum.kernel(x, dims))
+        return np.log(_total.kernel(x, dims, shape))
     peak = _amax.kernel(x, dims)
     if np.count_nonzero(is_infinite := np.isinf(peak)):
         peak = np.where(is_infinite, 0, peak)
-    return np.log(_sum.kernel(np.exp(x - peak), dims)) + peak
+    return (np.log(_sum.kernel(np.exp(x - peak), dims)) + peak).reshape(shape)
 
 
 @_logsumexp.decomposes
-def _logsumexp_in_ops(x: Tensor, dims: Shape) -> Tensor:
+def _logsumexp_in_ops(x: Tensor, dims: Shape, shape: Shape) -> Tensor:
     if not x.numel():
-        return _sum(x, dims).log()
+        return _total(x, dims, shape).log()
     peak = _amax(x, dims)
     peak = peak.masked_fill(peak.abs() == math.inf, 0)
-    return _sum((x - peak).exp(), dims).log() + peak
+    return shaped(_sum((x - peak).exp(), dims).log() + peak, shape)
+
+
+@_logsumexp.vjp("self")
+def _logsumexp_vjp(grad: Tensor, self: Tensor, out: Tensor, dims: Shape) -> Tensor:
+    kept = reduced(self._layout, dims).shape
+    return with_shape(grad, kept) * (self - with_shape(out, kept)).exp()
 
 
 @composite("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", also="special")
 def logsumexp(x: Tensor, dim: Shape, keepdim: bool) -> Tensor:
     """log(sum(exp(x))) over some dimensions, without overflow."""
     dims, shape, _ = reduction(x._layout.shape, dim, keepdim)
-    if not x.dtype._is_inexact:
+    if not x._layout.dtype._is_inexact:
         x = x.to(dtypes.get_default_dtype())
-    return shaped(_logsumexp.apply((x, dims)), shape)
+    return _logsumexp.apply((x, dims, shape))

@@ -50,7 +50,7 @@ def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim % x.ndim + 1 for dim in dims if x.ndim)))
 
 
-@_rule("vmap", reductions._mean, reductions._total)
+@_rule("vmap", reductions._mean, reductions._total, reductions._logsumexp)
 def _batched_mean(op: Op, level: Batching, x: Tensor, dims: Shape, shape: Shape) -> Tensor:
     return op.apply((level.inner(x), tuple(dim + 1 for dim in dims), (level.size, *shape)))
 
@@ -180,7 +180,6 @@ def _biased(op: Op, level: Forward, result: Tensor, x: Tensor, weight: Tensor, b
     extrema._overall_extreme,
     variance._spread,
     norms._norm,
-    reductions._logsumexp,
 )
 def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) -> Any:
     """Each element feeds one result, so the gradient for ones is the whole Jacobian. A second result is indices."""
@@ -189,6 +188,12 @@ def _reduction(op: Op, level: Forward, result: Any, x: Tensor, *options: Any) ->
     partials = rule(ones, [level.inner(x), *options, result, [True]])
     tangent = (partials * level.tangent(x)).sum_to_size((result[0] if several else result).shape)
     return (tangent, None) if several else tangent
+
+
+@_rule("jvp", reductions._logsumexp)
+def _softly_weighted(op: Op, level: Forward, result: Tensor, x: Tensor, dims: Shape, shape: Shape) -> Tensor:
+    shares = reductions._logsumexp_vjp(filled(result._layout, 1), level.inner(x), result, dims)
+    return reductions._total.apply((shares * level.tangent(x), dims, shape))
 
 
 @_rule("jvp", sliding_windows._window_choice)
