@@ -15,6 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.device import Device, MemoryFormat, StorageLayout, available_device
 from rushlight._core.errors import ArgumentError
 from rushlight._core.schema import Argument, Schema
+from rushlight._core.size_floats import SizeFloat
 from rushlight._core.sizes import Dim
 from rushlight._core.tensor import Tensor
 
@@ -149,7 +150,8 @@ class Binder:
         if arg.is_list:
             exact, convert = (), _list_converter(arg, convert)
         elif arg.base_type == "Tensor" and arg.name in self._numeric:
-            exact, convert = (Tensor, *_SCALARS), lambda value: value if isinstance(value, Tensor) else to_number(value)
+            exact = (Tensor, *_SCALARS, SizeFloat)
+            convert = lambda value: value if isinstance(value, Tensor) else to_number(value)  # noqa: E731
         return (*exact, type(None)) if arg.is_optional else exact, convert
 
     @functools.cached_property

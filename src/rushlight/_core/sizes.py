@@ -8,6 +8,7 @@ the traced values and leaves a guard, and so does any use that needs the number 
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._core.lazy import lazy
+from rushlight._core.location import Location, user_location
+from rushlight._core.size_floats import SizeFloat, StandIn, computed, fixing, floating
 
 Monomial = tuple[int, ...]
 """A product of factors, by their numbers in the scope, in descending order."""
@@ -45,7 +48,7 @@ class Guard(NamedTuple):
     relation: str
 
     def __repr__(self) -> str:
-        return f"{self.size!r} {self.relation} 0"
+        return f"{self.size.spelled({})} {self.relation} 0"
 
 
 class _Thread(threading.local):
@@ -73,7 +76,9 @@ class SizeScope:
 
     def __init__(self) -> None:
         self.symbols: list[Dim] = []
-        self.guards: dict[Guard, None] = {}
+        self.guards: dict[Guard, Location | None] = {}  # with the user's line that made each
+        self.is_shown = False  # to a user's code; see `shown_sizes`
+        self.floats: list[SizeFloat] = []
         self.factors: list[Factor] = []
         self._dims: dict[frozenset[tuple[Monomial, int]], Dim] = {}
         self._applied: dict[tuple[Any, ...], Dim] = {}
@@ -86,18 +91,44 @@ class SizeScope:
         self.symbols.append(self._factor(Factor(None, (len(self.symbols),), value, lower, upper, estimate)))
         return self.symbols[-1]
 
+    def add_guard(self, guard: Guard) -> None:
+        if guard not in self.guards:
+            self.guards[guard] = user_location()
+
+    def numbers(self) -> list[StandIn]:
+        """All that have been computed from its symbols."""
+        return [*self._dims.values(), *self.floats]
+
+    def copy(self, known: Mapping[Dim, int] | None = None) -> tuple[SizeScope, dict[Dim, int]]:
+        """A new scope with the same guards, and each symbol here as a size there.
+
+        Symbols that are `known` in terms of the others, as from `solved`, get none of their own.
+        """
+        new, known = SizeScope(), known or {}
+        free = [each for each in self.symbols if each not in known]
+        sizes = {each: new.symbol(each.value, each.lower, each.upper, estimate(each)) for each in free}
+        sizes |= {symbol: substituted(size, sizes) for symbol, size in known.items()}
+        for (size, relation), location in list(self.guards.items()):
+            before = len(new.guards)
+            (_is_natural if relation == ">=" else bool)(substituted(size, sizes))
+            new.guards |= dict.fromkeys(list(new.guards)[before:], location)
+        for symbol in known:
+            _is_natural(sizes[symbol] - symbol.lower)
+            _is_natural(symbol.upper - sizes[symbol])
+        return new, sizes
+
     def checker(self) -> Callable[..., bool]:
         """A function of a value for each symbol, which tells whether the bounds and the guards so far hold."""
-        bounds = [f"{each.lower} <= {each!r} <= {each.upper}" for each in self.symbols]
+        bounds = [f"{each.lower} <= {_source(each)} <= {each.upper}" for each in self.symbols]
         condition = " and ".join([*bounds, *map(repr, self.guards)]) or "True"
-        return eval(f"lambda {', '.join(map(repr, self.symbols))}: {condition}", {"minimum": min, "maximum": max})
+        return eval(f"lambda {', '.join(map(_source, self.symbols))}: {condition}", {"minimum": min, "maximum": max})
 
     def evaluator(self, sizes: Any, symbols: Sequence[Dim] | None = None) -> Callable[..., Any]:
         """A function of a value for each symbol, which gives a size or nested tuples of them at those values.
 
         Anything else in the tuples stays as it is. The function holds no `Dim`, and computes each distinct one once.
         """
-        names = {symbol: repr(symbol) for symbol in (self.symbols if symbols is None else symbols)}
+        names = {symbol: _source(symbol) for symbol in (self.symbols if symbols is None else symbols)}
         parameters, lines = ", ".join(names.values()), []
         namespace: dict[str, Any] = {"minimum": min, "maximum": max, "new": tuple.__new__}
 
@@ -108,13 +139,15 @@ class SizeScope:
         def source(item: Any) -> str:
             if not symbols_in(item):
                 return repr(item) if type(item) is int else constant(item)
+            if type(item) is SizeFloat:
+                return f"{constant(item.operation)}({', '.join(map(source, item.operands))})"
             if type(item) is not Dim:
                 items = f"({', '.join(map(source, item))},)"
                 return items if type(item) is tuple else f"new({constant(type(item))}, {items})"
             if item not in names:
                 assert item.symbols <= names.keys(), f"{item!r} depends on a symbol that is not given"
                 names[item] = f"d{len(names)}"
-                lines.append(f"{names[item]} = {item!r}")
+                lines.append(f"{names[item]} = {_source(item)}")
             return names[item]
 
         result = source(sizes)
@@ -155,17 +188,16 @@ class SizeScope:
         return self._applied[key]
 
 
+def _source(size: Dim) -> str:
+    return size.spelled({})
+
+
 def _with_number(operation: Callable[[Any, Any], Any], size: Dim, other: Any) -> Any:
     """An operation that needs the number itself, unless it is with a tensor, whose ops take sizes as they are."""
     return NotImplemented if hasattr(other, "_layout") else operation(int(size), other)
 
 
-def _fixing(operation: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    """An operator and its reflection that need the number itself."""
-    return lambda size, other: _with_number(operation, size, other), lambda size, other: operation(other, int(size))
-
-
-class Dim:
+class Dim(StandIn):
     """A polynomial in the factors of a scope. It is interned there, so equal ones are identical."""
 
     __hash__ = object.__hash__
@@ -229,10 +261,6 @@ class Dim:
             found |= symbols_in(factor.operands) if factor.operation else {self.scope.symbols[factor.operands[0]]}
         return frozenset(found)
 
-    @property
-    def real(self) -> Dim:
-        return self
-
     imag = 0
 
     def spelled(self, names: Mapping[Dim, str]) -> str:
@@ -244,7 +272,7 @@ class Dim:
         return " + ".join(parts).replace("+ -", "- ")
 
     def __repr__(self) -> str:
-        return self.spelled({})
+        return repr(self.fixed()) if self.scope.is_shown else self.spelled({})
 
     def _terms_of(self, other: Any) -> Terms:
         if type(other) is Dim:
@@ -254,31 +282,40 @@ class Dim:
 
     def __add__(self, other: Any) -> Any:
         if type(other) not in _SIZES:
-            return _with_number(operator.add, self, other)
+            return computed(operator.add, self, other)
         if other not in self._sums:
             self._sums[other] = self.scope._size(_sum(self.terms, self._terms_of(other)))
         return self._sums[other]
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other if type(other) in _SIZES else _with_number(operator.sub, self, other)
+        return self + -other if type(other) in _SIZES else computed(operator.sub, self, other)
 
     def __rsub__(self, other: Any) -> Any:
-        return -self + other
+        return -self + other if type(other) in _SIZES else computed(operator.sub, other, self)
 
     def __mul__(self, other: Any) -> Any:
         if type(other) not in _SIZES:
-            return _with_number(operator.mul, self, other)
+            return computed(operator.mul, self, other)
         if other not in self._products:
             self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
         return self._products[other]
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __radd__(self, other: Any) -> Any:
+        return self + other if type(other) in _SIZES else computed(operator.add, other, self)
+
+    def __rmul__(self, other: Any) -> Any:
+        return self * other if type(other) in _SIZES else computed(operator.mul, other, self)
 
     def __neg__(self) -> Any:
         return self * -1
 
-    def __pos__(self) -> Any:
-        return self
+    def __invert__(self) -> Any:
+        return -self - 1
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self if digits is None else round(self.fixed(), digits)
+
+    __floor__ = __ceil__ = __trunc__ = StandIn.__pos__
 
     def __abs__(self) -> Any:
         return self if self >= 0 else -self
@@ -301,16 +338,34 @@ class Dim:
     def __rmod__(self, other: Any) -> Any:
         return self.__rdivmod__(other)[1]
 
-    __truediv__, __rtruediv__ = _fixing(operator.truediv)
-    __pow__, __rpow__ = _fixing(operator.pow)
-    __and__, __rand__ = _fixing(operator.and_)
-    __lshift__, __rlshift__ = _fixing(operator.lshift)
-    __rshift__, __rrshift__ = _fixing(operator.rshift)
+    def __pow__(self, other: Any, modulus: Any = None) -> Any:
+        if modulus is not None:
+            return pow(self.fixed(), other, modulus)
+        if type(other) is int and 0 <= other <= _HIGHEST_POWER:
+            return math.prod([self] * other)
+        return computed(operator.pow, self, other)
+
+    def __lshift__(self, other: Any) -> Any:
+        return self * (1 << other) if type(other) is int else _with_number(operator.lshift, self, other)
+
+    def __rshift__(self, other: Any) -> Any:
+        return self // (1 << other) if type(other) is int else _with_number(operator.rshift, self, other)
+
+    __truediv__, __rtruediv__ = floating(operator.truediv)
+    __rpow__ = floating(operator.pow)[1]
+    __and__, __rand__ = fixing(operator.and_)
+    __or__, __ror__ = fixing(operator.or_)
+    __xor__, __rxor__ = fixing(operator.xor)
+    __rlshift__, __rrshift__ = fixing(operator.lshift)[1], fixing(operator.rshift)[1]
 
     def __eq__(self, other: object) -> Any:
         if type(other) in _SIZES:
             return self is other or _is_zero(self - other)
-        return other.is_integer() and self == int(other) if isinstance(other, float) else NotImplemented
+        if isinstance(other, float):
+            return other.is_integer() and self == int(other)
+        if isinstance(other, numbers.Integral):
+            return self == int(other)
+        return self.fixed() == other if isinstance(other, numbers.Number) else NotImplemented
 
     def __bool__(self) -> bool:
         return self.lower > 0 or not _is_zero(self, may_guard=True)
@@ -336,18 +391,17 @@ class Dim:
         _is_zero(self - self.value, may_guard=True)
         return self.value
 
-    __int__ = __index__
-
-    def __float__(self) -> float:
-        return float(int(self))
+    __int__ = fixed = __index__
 
 
 _SIZES = frozenset([int, bool, Dim])
+SYMBOLIC = frozenset([Dim, SizeFloat])
+_HIGHEST_POWER = 4
 
 
 def traced(size: Any) -> int:
     """The value in the trace, with no guard: for messages, and for computing alongside the trace."""
-    return size.value if type(size) is Dim else size
+    return size.value if type(size) in SYMBOLIC else size
 
 
 def fixed(size: Any) -> Any:
@@ -416,6 +470,13 @@ def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
     """The size, or the tuples of them, with other sizes in place of some symbols. Anything else stays as it is."""
     if isinstance(size, tuple):
         return tuple.__new__(type(size), [substituted(each, values) for each in size])
+    if type(size) is SizeFloat:
+        operands = substituted(size.operands, values)
+        return (
+            SizeFloat(size.operation, operands, size.lower, size.upper)
+            if symbols_in(operands)
+            else size.operation(*operands)
+        )
     if type(size) is not Dim:
         return size
 
@@ -431,6 +492,8 @@ def symbols_in(size: Any) -> frozenset[Dim]:
     """Those that a size, or tuples of them, depend on."""
     if isinstance(size, tuple):
         return frozenset().union(*map(symbols_in, size))
+    if type(size) is SizeFloat:
+        return symbols_in(size.operands)
     return size.symbols if type(size) is Dim else frozenset()
 
 
@@ -468,7 +531,7 @@ def _is_zero(size: Any, may_guard: bool | None = None) -> bool:
     if not (may_guard or (may_guard is None and not _thread.only_proofs)):
         return Guard(size, "==") in size.scope.guards
     if not size.value or _least(size if size.value > 0 else -size) < 1:
-        size.scope.guards[Guard(size, "!=" if size.value else "==")] = None
+        size.scope.add_guard(Guard(size, "!=" if size.value else "=="))
     return not size.value
 
 
@@ -477,7 +540,7 @@ def _is_natural(size: Any) -> bool:
         return size >= 0
     if size.lower < 0 <= size.upper and _least(natural := size if size.value >= 0 else -size - 1) < 0:
         varying, scale, constant = natural._parts
-        size.scope.guards[Guard(varying + constant // scale, ">=")] = None
+        size.scope.add_guard(Guard(varying + constant // scale, ">="))
         size.scope._floors[varying] = -(constant // scale)
     return size.value >= 0
 

@@ -8,28 +8,32 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import observers
 from rushlight._core.conjugation import Conjugated, origin, signs
-from rushlight._core.dtypes import DType, from_numpy
+from rushlight._core.dtypes import DType, float64, from_numpy
 from rushlight._core.elementwise import PointwiseOp, Typing
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, thread
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
 from rushlight._core.op import KernelOp, Op, quietly
+from rushlight._core.size_floats import SizeFloat
 from rushlight._core.sizes import Dim, fixed, identical, is_same
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Value, result_types
-from rushlight._ops.pointwise.arithmetic import mul
+from rushlight._ops.pointwise.arithmetic import add, div, mul, sub
 from rushlight._ops.pointwise.complex_numbers import _conj
+from rushlight._ops.pointwise.powers import _pow
 
 _serials = itertools.count()
+_ARITHMETIC = {operator.add: add, operator.sub: sub, operator.mul: mul, operator.truediv: div, operator.pow: _pow}
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +69,13 @@ def whole_of(storage: Storage, like: Layout) -> Layout:
 @functools.lru_cache(maxsize=1024)
 def _axes_at(op: Op) -> list[int]:
     return [position for position, arg in enumerate(op.schema.args) if arg.names_axes]
+
+
+def _without_floats(attribute: Any) -> Any:
+    """A float that is computed from sizes fixes them if it is an attribute."""
+    if isinstance(attribute, tuple):
+        return tuple.__new__(type(attribute), map(_without_floats, attribute))
+    return attribute.fixed() if type(attribute) is SizeFloat else attribute
 
 
 class Tracer:
@@ -187,7 +198,7 @@ class Tracer:
 
     def _record(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> tuple[Value, ...]:
         if not isinstance(op, PointwiseOp):
-            recorded = list(map_tensors(self.read, tuple(args)))
+            recorded = list(map_tensors(self.read, _without_floats(tuple(args))))
             for position in _axes_at(op):
                 recorded[position] = fixed(recorded[position])
             return self.graph.append(op, tuple(recorded), layouts, self._location)
@@ -206,11 +217,19 @@ class Tracer:
         return (self._cast(self._add(op, *operands), dtype),)
 
     def _number(self, op: PointwiseOp, position: int, number: float, typing: Typing) -> Value:
+        if type(number) is SizeFloat:
+            rounded_to = typing.common if op.promotion.gives_bool else typing.computed
+            return self._broadcast(self._cast(self._float(number), rounded_to, typing.computed), typing.result.shape)
         if type(number) is Dim:
             rounded_to = typing.common if op.promotion.gives_bool else typing.computed
             return self._cast(self._add(primitives.full, typing.result.shape, number, rounded_to), typing.computed)
         element = quietly(op.number, number, typing).item()
         return self._add(primitives.full, typing.result.shape, element, typing.computed)
+
+    def _float(self, number: Any) -> Value:
+        if type(number) is SizeFloat:
+            return self._add(_ARITHMETIC[number.operation], *map(self._float, number.operands))
+        return self._add(primitives.full, (), number if type(number) is Dim else float(number), float64)
 
     def _write(self, op: Op, target: Tensor, source: Tensor) -> None:
         if target._storage.owner is not self and thread.tracer is not self:

@@ -25,12 +25,15 @@ from rushlight._core.mapped_files import Stretch
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import quietly
 from rushlight._core.promotion import promote_types
+from rushlight._core.size_floats import StandIn
+from rushlight._core.sizes import SYMBOLIC, Dim
 from rushlight._core.storage import Array, ReadOnly, Storage
 from rushlight._core.tensor import Tensor, adopt, make_tensor
 from rushlight._core.untyped_storage import UntypedStorage
 from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits
 from rushlight._ops.operands import in_dtype
+from rushlight._ops.shape.cat_split import stack
 from rushlight._ops.shape.copies import clone_as, moved
 from rushlight._ops.tensor.sparse_methods import sparse_ops
 from rushlight._ops.tensor.subclasses import alias, with_class
@@ -40,6 +43,7 @@ _NOT_WRITABLE = (
     "array all the same, or raise if that is impossible. Use tensor(), which copies."
 )
 _NUMBERS, _LISTS = frozenset(NUMBERS), frozenset({list, tuple})
+_MOST_SIZES = 64
 _LEVELS_AT_ONCE = 4  # of nested lists that are looked through with no call for each. A list may contain itself.
 
 
@@ -73,7 +77,8 @@ def tensor(
     if isinstance(data, Tensor):
         result = data.detach().to(device, dtype, copy=True)
     else:
-        result = _owning(quietly(_copied, data, dtype))
+        is_symbolic = thread.tracer is not None and _holds_sizes(data)
+        result = _of_sizes(data, dtype) if is_symbolic else _owning(quietly(_copied, data, dtype))
         result = result if device is None else moved(result, device)
     return result.requires_grad_(requires_grad) if requires_grad is not False else result
 
@@ -207,7 +212,12 @@ def construct(arguments: Sequence[Any], dtype: DType, device: Any) -> Tensor:
     if len(arguments) == 1 and isinstance(arguments[0], Size):
         return primitives.filled(layout(tuple(arguments[0]), dtype, None, device), 0)
     if all(isinstance(each, numbers.Integral) for each in arguments):
-        return primitives.filled(layout(tuple(map(int, arguments)) or (0,), dtype, None, device), 0)
+        return primitives.filled(
+            layout(
+                tuple([each if type(each) is Dim else int(each) for each in arguments]) or (0,), dtype, None, device
+            ),
+            0,
+        )
     if len(arguments) > 1 or isinstance(arguments[0], numbers.Number):
         given = ", ".join(type(each).__name__ for each in arguments)
         raise ArgumentError(f"a tensor's constructor takes sizes or one sequence, got {given}; try tensor(data)")
@@ -262,6 +272,25 @@ def _owning(array: Array) -> Tensor:
     return constant if strides is None else clone_as(constant, strides)
 
 
+def _holds_sizes(data: Any) -> bool:
+    """Whether it is a number or a short list of them, and depends on sizes that vary."""
+    items = data if type(data) in (list, tuple, Size) and len(data) <= _MOST_SIZES else [data]
+    kinds = set(map(type, items))
+    return not kinds.isdisjoint(SYMBOLIC) and kinds <= SYMBOLIC | {int, float}
+
+
+def _of_sizes(data: Any, dtype: DType | None) -> Tensor:
+    items = [data] if type(data) in SYMBOLIC else data
+    dtype = dtype or (dtypes.int64 if all(isinstance(each, int) for each in items) else dtypes.get_default_dtype())
+    if dtype not in (dtypes.int64, dtypes.float32, dtypes.float64):  # which might not hold them
+        return _owning(quietly(_copied, data, dtype))
+    elements = [
+        primitives.full((), 1, dtypes.int64 if isinstance(each, int) else dtypes.float64) * each for each in items
+    ]
+    elements = [in_dtype(each, dtype) for each in elements]
+    return stack(elements) if items is data else elements[0]
+
+
 def _copied(data: Any, dtype: DType | None) -> Array:
     if isinstance(data, (np.ndarray, np.generic)):
         own = dtypes.from_numpy(data.dtype)
@@ -292,7 +321,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
     if isinstance(data, NUMBERS):
         own = type(data) if type(data) in NUMBERS else next(kind for kind in NUMBERS if isinstance(data, kind))
         found.add(dtypes.of_number(own))
-        return data
+        return data.fixed() if isinstance(data, StandIn) else data
     if isinstance(data, Tensor):
         if data.numel() != 1:
             raise ValueRangeError(
