@@ -210,6 +210,14 @@ def undeferred() -> AbstractContextManager[None]:
     return using(deferral=None)
 
 
+def at_once() -> AbstractContextManager[None]:
+    """`undeferred`, for ops that a compiled recording may soon take over, so that they make no code of their own."""
+    if thread.deferral is None:
+        return nullcontext()
+    thread.deferral.flush()
+    return using(deferral=None, is_below_capture=True)
+
+
 def is_plain() -> bool:
     """Whether ops on this thread go straight to their kernels, so that working on arrays instead hides nothing."""
     state = thread

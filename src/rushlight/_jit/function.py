@@ -20,6 +20,7 @@ from rushlight._core.location import Location, user_location
 from rushlight._core.locking import lock
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._core.tensor import Tensor
+from rushlight._ir import limits
 from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
@@ -297,7 +298,7 @@ class CompiledFunction:
                 error,
             )
         if not self._fullgraph:
-            cached.backoff.fail()
+            cached.backoff.fail(is_costly=cached.problem.reason == limits.too_large())
             if self._latest_failure != id(cached):
                 self._latest_failure = id(cached)
                 self._backoff.fail()

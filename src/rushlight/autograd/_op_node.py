@@ -318,11 +318,11 @@ class OpNode(GraphNode):
 
     @staticmethod
     def _unflatten(edges: Sequence[Edge], take: Take, form: Form, called: str, fixed: tuple[Any, ...]) -> GraphNode:
-        numbers_at = [position for position, value in enumerate(fixed) if type(value) is type]
-        blueprint = Blueprint(form, fixed, numbers_at)
-        node = OpNode(blueprint, edges, [take() for _ in blueprint.saved_layouts])
-        numbers = [take() for _ in numbers_at]
-        node._numbers = [each.to(fixed[-1].dtype) if isinstance(each, Tensor) else each for each in numbers]
+        blueprint, saves = _rebuilt(form, fixed)
+        node = OpNode(blueprint, edges, [take() for _ in range(saves)])
+        if blueprint.numbers_at:
+            numbers = [take() for _ in blueprint.numbers_at]
+            node._numbers = [each.to(fixed[-1].dtype) if isinstance(each, Tensor) else each for each in numbers]
         node._called = called
         return node
 
@@ -333,6 +333,21 @@ class OpNode(GraphNode):
         self._released = True
         if self._saved:
             self._saved = None
+
+
+_REBUILT: dict[tuple[Form, int], tuple[Blueprint, int]] = {}
+_MOST_REBUILT = 2048
+
+
+def _rebuilt(form: Form, values: tuple[Any, ...]) -> tuple[Blueprint, int]:
+    """The blueprint of a flattened node, and how many tensors it saves. It keeps the values, and so their id."""
+    found = _REBUILT.get((form, id(values)))
+    if found is None:
+        if len(_REBUILT) > _MOST_REBUILT:
+            _REBUILT.clear()
+        blueprint = Blueprint(form, values, tuple([at for at, value in enumerate(values) if type(value) is type]))
+        found = _REBUILT[form, id(values)] = blueprint, len(blueprint.saved_layouts)
+    return found
 
 
 def _sender(edge: Edge) -> Any:

@@ -10,12 +10,12 @@ import numpy as np
 from rushlight._core import dtypes, observers
 from rushlight._core.device import STRIDED
 from rushlight._core.errors import AutogradError, DomainError, UnsupportedError
-from rushlight._core.interpreters import is_capturing, is_plain, thread, undeferred
+from rushlight._core.interpreters import is_capturing, is_plain, thread
 from rushlight._core.tensor import Tensor
 from rushlight._ops.pointwise.complex_numbers import view_as_real
 from rushlight._ops.tensor.creation import zeros_like
 from rushlight.autograd import enable_grad, no_grad
-from rushlight.optim._deferred_updates import GroupStandIn, defer_update
+from rushlight.optim._deferred_updates import GroupStandIn, update_deferred
 from rushlight.optim.optimizer import Optimizer, groups_to_update, mark_stale
 
 State = dict[str, Tensor]
@@ -130,9 +130,8 @@ class BuiltinOptimizer(Optimizer):
                     raise UnsupportedError("an optimizer's step cannot be differentiated; pass differentiable=False")
                 if thread.deferral is None or is_capturing():
                     self._update(group)
-                elif not defer_update(thread.deferral, self, group):
-                    with undeferred():
-                        self._update(group)
+                else:
+                    update_deferred(thread.deferral, self, group)
         mark_stale(self)
         return loss
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from rushlight._core.call_hook import has_own_handler, hook_users
 from rushlight._core.errors import CaptureError
-from rushlight._core.interpreters import Deferral, thread
+from rushlight._core.interpreters import Deferral, at_once, thread
 from rushlight._core.op import has_sparse
 from rushlight._core.sparse import Forms, flatten_sparse, unflatten_sparse
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import without_history
 
+_MOST_WHOLE, _PART = 512, 96  # parameters; a part holds whole layers of many sizes
 _NUMBERS = (int, float, np.floating, np.integer, np.bool_)
 
 
@@ -46,10 +47,22 @@ class _Update(NamedTuple):
     numbers: tuple[tuple[str, int | None], ...]
 
 
-def defer_update(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> bool:
+def update_deferred(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> None:
+    """A very large group is updated in parts, each a recording of its own, since those of a deep model recur."""
+    is_built_in = getattr(optimizer._update, "__module__", "").startswith(f"{__package__}.")  # another may do anything
+    parameters, parts = group["params"], [group]
+    if is_built_in and len(parameters) > _MOST_WHOLE:
+        parts = [group | {"params": parameters[at : at + _PART]} for at in range(0, len(parameters), _PART)]
+    for part in parts:
+        if part is not group:
+            deferral.flush()
+        if not (is_built_in and _record(deferral, optimizer, part)):
+            with at_once():
+                optimizer._update(part)
+
+
+def _record(deferral: Deferral, optimizer: Any, group: dict[str, Any]) -> bool:
     """False if the caller must update the group itself, as it must when that makes state."""
-    if not getattr(optimizer._update, "__module__", "").startswith(f"{__package__}."):
-        return False  # a subclass's may depend on anything
     written: list[Tensor] = []
     grads, states = [], []
     for parameter, grad in optimizer._with_gradients(group):

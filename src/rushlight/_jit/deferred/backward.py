@@ -13,16 +13,17 @@ from typing import Any, NamedTuple, Protocol
 
 from rushlight._core import version_counters
 from rushlight._core.device import STRIDED
-from rushlight._core.interpreters import Arguments, undeferred
+from rushlight._core.interpreters import Arguments, at_once
 from rushlight._core.layout import Layout, Shape
 from rushlight._core.operand_views import is_outdated
+from rushlight._core.sizes import identical
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import filled
 from rushlight._jit.backward import TapeTemplate
 from rushlight._jit.deferred import bundles
 from rushlight._jit.deferred.bundles import Missing, Table, tried
 from rushlight._jit.deferred.patterns import resized, split
-from rushlight._jit.deferred.steps import Bundle, Kind, Step, bundle_kind, bundle_step
+from rushlight._jit.deferred.steps import SECONDS_PER_OP, Bundle, Kind, Step, bundle_kind, bundle_step
 from rushlight._ops.shape.copies import clone_as
 from rushlight.autograd._engine import Key, Pass, key_of
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
@@ -93,6 +94,10 @@ def _describe(node: GraphNode) -> _Description:
     return _descriptions.get(key) or _descriptions.put(key, description, len(sizes))
 
 
+def cost_of(nodes: Sequence[GraphNode]) -> float:
+    return len(nodes) * _OPS_PER_NODE * SECONDS_PER_OP
+
+
 def going_through(recorder: _Recorder, nodes: Sequence[Any], state: Pass, longest: int) -> Iterator[GraphNode]:
     """The nodes that the engine is to run itself, from the newest on. The stretches between them are recorded.
 
@@ -131,7 +136,7 @@ def _through(
     elif outcome is Missing.UNFIT:
         yield from nodes
     elif outcome is Missing.NEW:  # recording it op by op would be wasted, since it will come as a bundle or not at all
-        with undeferred():
+        with at_once():
             for node, description in zip(nodes, descriptions, strict=True):
                 yield node
                 for grad in map(state.sums.get, map(key_of, node._edges)):
@@ -217,7 +222,7 @@ def _new_step(
         flattened = [node._flatten(held) for node in nodes]
         needed = [at for at in range(len(ends)) if outline[2] is None or outline[2][at]]
         template = TapeTemplate.of(nodes, flattened, ends, roots, [ends[at] for at in needed])
-        function = _BackwardPass(template, [type(each) is Saved for each in held])
+        function = _BackwardPass(template, tuple(sizes), [type(each) is Saved for each in held])
         if tried(functools.partial(function.run, template), layouts, numbers) is None:
             return None
         kind = bundle_kind(Bundle(function.at, _OPS_PER_NODE * len(nodes)), len(layouts), len(numbers), 0)
@@ -244,11 +249,14 @@ def _has_moved(nodes: list[Any]) -> bool:
 class _BackwardPass:
     """The function of a bundle: from the seeds and what the nodes held, to the gradients of the targets it reaches."""
 
-    def __init__(self, template: TapeTemplate, are_saved: list[bool]) -> None:
+    def __init__(self, template: TapeTemplate, sizes: Shape, are_saved: list[bool]) -> None:
+        self._sizes = sizes
         self._example, self._are_saved = template, are_saved  # the others are numbers
         self.reached: list[int] | None = None  # among the targets
 
     def at(self, sizes: Sequence[int]) -> Callable[..., tuple[Tensor, ...]]:
+        if identical(tuple(sizes), self._sizes):
+            return functools.partial(self.run, self._example)
         example, take = self._example, iter(sizes).__next__
         template = example._replace(boundary=resized(example.boundary, take), nodes=resized(example.nodes, take))
         return functools.partial(self.run, template)

@@ -34,6 +34,8 @@ def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
     12 1
     """
     deferral = own_deferral()
+    if enabled:
+        deferral.pace.grace = 0
     if enabled and thread.deferral is None:
         deferral.stats = DeferredStats()
     try:

@@ -20,6 +20,10 @@ _TRIVIAL_COST = 2.5e-4
 _PREVIEW_COST = 5e-5  # which a recording costs on top, for each check that it must compute operands for
 _MOST_SKIPPED = 100  # ops
 
+_GRACE = 0.4
+"""The seconds of ops that a whole process runs eagerly first. A shorter program would not earn a compile back."""
+_grace_left = _GRACE
+
 _ALLOWANCE = 8000  # steps that may be recorded for nothing, before a rest
 _RESTS = 4, 64  # as multiples of those
 
@@ -42,12 +46,28 @@ class Pace:
     """
 
     def __init__(self) -> None:
+        self.grace = 0.0
+        self.savings = 0.0  # the cost of what has run in Python, less that of the compiles that it has paid for
         self.rest = 0  # how many ops are to run at once
         self.skipping: Step | None = None  # the first of them, if they are trivial, so that a read ends the rest
-        self.longest = 0  # of the recordings since the last backward pass, in steps
+        self.longest = 0  # of the forward passes' recordings since the last backward pass, in steps
         self._is_in_pieces = False
         self._waste = 0
         self._rests = _RESTS[0]
+
+    def begin_with_grace(self) -> None:
+        """Each thread counts for itself, so that no other can change where a seeded run begins to defer."""
+        self.grace = _grace_left
+
+    def runs_at_once(self, cost: float) -> bool:
+        """Whether the grace lasts. If so, this counts ops that are to run now."""
+        global _grace_left
+        if self.grace <= 0:
+            return False
+        self.grace -= cost
+        self.savings += cost
+        _grace_left -= cost
+        return True
 
     def skips(self, first: Step) -> bool:
         """Whether to run the ops at once that would make a recording from this step on."""
@@ -86,7 +106,8 @@ class Pace:
     def settle(self, batch: Batch, cost: float, runs: int, is_native: bool, is_hopeless: bool) -> None:
         """Learn from a batch that is about to run, whose program has come `runs` times."""
         length, first = len(batch.log) // FIELDS, batch.log[0]
-        self.longest = max(self.longest, length)
+        if batch.is_taped and not batch.follows_backward:
+            self.longest = max(self.longest, length)
         if length >= _PIECE[0] and not self._is_in_pieces:
             if len(_novelty) > _MOST_OPENINGS:
                 _novelty.clear()

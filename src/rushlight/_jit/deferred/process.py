@@ -17,6 +17,7 @@ def defer_every_thread() -> DeferredStats:
     def deferral() -> Deferral:
         own = own_deferral()
         own.stats = stats
+        own.pace.begin_with_grace()
         return own
 
     stats = DeferredStats()

@@ -17,6 +17,7 @@ Operands = Sequence[tuple[int, ...]]
 """Those of each slot's step; see `Batch`."""
 
 _SAMPLES = 12
+_MOST_ADVANCED = 7 / 8
 _serials = itertools.count()
 
 
@@ -54,12 +55,15 @@ class Program:
 
     def note_compile(self, others: int) -> None:
         """Each further executable for other sizes must be earned twice over, since it may serve as few as the last."""
+        self.throttle.credit(self.throttle.debt)
         self.throttle.charge(self.compile_seconds * 2 ** max(others - 1, 0))
         self.earlier_samples += [max(self.samples, key=sum), *list(self.samples)[-3:]]
 
-    @property
-    def is_worth_compiling(self) -> bool:
-        return self.is_compilable and self.runs > 2 and self.throttle.is_open
+    def is_worth_compiling(self, savings: float) -> bool:
+        """It must have paid for a compile itself, or for a part of it if other ops have saved up the rest."""
+        debt = self.throttle.debt
+        is_paid = self.throttle.is_open or (debt <= savings and debt <= self.compile_seconds * _MOST_ADVANCED)
+        return is_paid and self.is_compilable and self.runs > 2
 
     @property
     def scheduled(self) -> list[int]:

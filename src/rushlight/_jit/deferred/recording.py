@@ -9,20 +9,20 @@ from typing import Any
 
 from rushlight._core.call_hook import hook_users, is_overridden
 from rushlight._core.elementwise import as_element
-from rushlight._core.interpreters import Arguments
+from rushlight._core.interpreters import Arguments, at_once
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.op import quietly, readable
 from rushlight._core.storage import Storage, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._jit.deferred import runner
-from rushlight._jit.deferred.backward import going_through
+from rushlight._jit.deferred.backward import cost_of, going_through
 from rushlight._jit.deferred.batch import FIELDS, Batch, Undeferrable
 from rushlight._jit.deferred.bundles import step_of_function
 from rushlight._jit.deferred.pacing import Pace
 from rushlight._jit.deferred.previews import previewed
 from rushlight._jit.deferred.stats import DeferredStats
-from rushlight._jit.deferred.steps import MANY, MORE_RESULTS, Role, Step, step_of
+from rushlight._jit.deferred.steps import MANY, MORE_RESULTS, SECONDS_PER_OP, Role, Step, step_of
 from rushlight.autograd._engine import Pass
 from rushlight.autograd._nodes import FREED, GraphNode
 
@@ -109,6 +109,8 @@ class Recorder:
     def _admits(self, step: Step, args: Arguments, is_taped: bool) -> bool:
         """Whether the step is to be recorded. If so, the batch is ready for it."""
         pace, batch = self.pace, self._batch
+        if pace.grace > 0 and step.call is not None:
+            return not pace.runs_at_once(step.cost)
         if pace.rest and step.call is not None:
             pace.rest -= 1
             return False
@@ -188,6 +190,10 @@ class Recorder:
 
     def going_through(self, nodes: Sequence[GraphNode], state: Pass) -> Generator[GraphNode]:
         self.pace.note_read()
+        if self.pace.runs_at_once(cost_of(nodes)):
+            with at_once():
+                yield from reversed(nodes)
+            return
         longest, self.pace.longest = max(self.pace.longest, len(self._batch.log) // FIELDS), 0
         yield from going_through(self, nodes, state, longest)
         self.pace.end_pieces()
@@ -201,6 +207,8 @@ class Recorder:
         if hook_users and is_overridden(args, {}):
             return None  # a `__torch_function__` must see each call
         self.pace.note_read()
+        if self.pace.runs_at_once(written * SECONDS_PER_OP):
+            return None
         step = step_of_function(key, make, args, written)
         if step is None or self.declines(step):
             return None

@@ -55,7 +55,9 @@ class Runner:
         compiled, launch = self._serving(recording, numbers, wanted)
         if compiled is None:
             program.observe(recording, numbers, list(wanted))
-            if program.is_worth_compiling:
+            pace.savings += recording.cost
+            if program.is_worth_compiling(pace.savings):
+                pace.savings -= program.throttle.debt
                 self._compile(batch, recording, numbers, stats)
                 if batch not in unflushed:
                     return

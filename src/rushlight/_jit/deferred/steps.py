@@ -13,7 +13,7 @@ from rushlight._backends.placement import Placement
 from rushlight._backends.protocol import Evaluator
 from rushlight._core.calls import Call, Place, Run, is_small
 from rushlight._core.device import CPU
-from rushlight._core.interpreters import Arguments, undeferred
+from rushlight._core.interpreters import Arguments, at_once
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.mutation import InPlace, Write, check_result_fits
@@ -22,7 +22,7 @@ from rushlight._ir.graph import Graph
 from rushlight._jit.deferred.patterns import resized, split
 
 # What interpreting is taken to cost. No clock is read, so a seeded run compiles at the same step every time.
-_SECONDS_PER_OP = 1e-5
+SECONDS_PER_OP = 1e-5
 _SECONDS_PER_VIEW = 2e-6
 _SECONDS_PER_ELEMENT = 1e-9
 
@@ -65,7 +65,7 @@ class Kind:
         self.only_moves = isinstance(op, KernelOp) and op.moves_only
         self.may_divide = isinstance(op, KernelOp) and op.can_fail == "zero_divisor"
         self.is_inexact = False  # whether an operand holds floats
-        self.least_cost = self.size * _SECONDS_PER_OP if self.size else _SECONDS_PER_VIEW * (op is not None)
+        self.least_cost = self.size * SECONDS_PER_OP if self.size else _SECONDS_PER_VIEW * (op is not None)
         # The more ops a bundle has, the more of its elements are in temporaries, which a step does not see.
         self.element_cost = _SECONDS_PER_ELEMENT * math.log2(1 + self.size)
 
@@ -238,9 +238,13 @@ def bundle_kind(bundle: Bundle, tensors: int, numbers: int, written: int) -> Kin
 
 
 def bundle_step(kind: Kind, sizes: Sequence[int], operands: Sequence[Layout], results: tuple[Layout, ...]) -> Step:
+    function = None
+
     def run(args: Arguments) -> Any:
-        with undeferred():
-            return kind.op.at(sizes)(*args)
+        nonlocal function
+        function = function or kind.op.at(sizes)
+        with at_once():
+            return function(*args)
 
     step = Step(kind, sizes, sum([each.numel for each in operands]), results)
     step.run = run

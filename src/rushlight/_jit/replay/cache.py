@@ -42,8 +42,8 @@ class Backoff:
         self.failures = 0  # in a row
         self.calls: float = 0  # to run deferred before tracing again
 
-    def fail(self) -> None:
-        self.failures += 1
+    def fail(self, is_costly: bool = False) -> None:
+        self.failures += _LONGEST_BACKOFF.bit_length() if is_costly else 1
         if self.failures > _FREE_FAILURES:
             self.calls = max(self.calls, min(4 ** (self.failures - 1), _LONGEST_BACKOFF))
 
