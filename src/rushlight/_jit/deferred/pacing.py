@@ -11,7 +11,7 @@ from rushlight._jit.deferred.steps import Step
 # A recording ends where its first step recurs, once it has the first number of steps, or else at the second.
 _PIECE = 128, 384
 _UNTAPED = 256, 2048
-_MOST_TAPED = 4096  # and one with gradients goes on to its backward pass, unless it gets as long as this
+_MOST_TAPED = 1536  # and one with gradients goes on to its backward pass, unless it gets as long as this
 _MOST_COST = 2.0
 _BETWEEN_LOOKS = 16  # steps
 
