@@ -13,6 +13,8 @@ from rushlight._core.storage import unflushed
 class Timer:
     clock = time.time
 
+with torch.deferred():
+    pass  # which ends the eager start
 x = torch.ones(3) * 2
 print(bool(unflushed))
 perf_counter()
@@ -34,7 +36,20 @@ def test_a_script_is_deferred_up_to_its_clocks_and_reported_on(tmp_path):
     done = run(tmp_path, "--report")
     assert done.stdout.split() == ["True", "False", "True"]
     assert "0% of the time in native code" in done.stderr and "graphs compiled: 0" in done.stderr
-    assert done.stderr.splitlines()[-1].strip() == "3  train.py:16  if x.sum() > 100:"
+    assert done.stderr.splitlines()[-1].strip() == "3  train.py:18  if x.sum() > 100:"
+
+
+def test_a_script_runs_eagerly_until_it_has_done_enough_to_gain(tmp_path):
+    script = """
+import torch
+from rushlight._core.storage import unflushed
+
+x, steps = torch.ones(100_000), 0
+while not unflushed:
+    x, steps = x + 1, steps + 1
+print(100 < steps < 10_000, x[0].item() == steps + 1)
+"""
+    assert run(tmp_path, script=script).stdout.split() == ["True", "True"]
 
 
 def test_eager_turns_that_off(tmp_path):
@@ -48,6 +63,8 @@ import torch
 from rushlight._core.storage import unflushed
 
 def report(*_):
+    with torch.deferred():
+        pass
     x = torch.ones(3) * 2
     print(bool(unflushed), x.sum().item(), flush=True)
 

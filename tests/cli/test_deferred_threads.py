@@ -15,6 +15,8 @@ from rushlight._core.interpreters import thread
 from rushlight._jit.deferred import pacing, runner
 
 cache.SECONDS_PER_COMPILE = cache.SECONDS_PER_OP = pacing._TRIVIAL_COST = 0
+with torch.deferred():
+    pass  # which ends the eager start
 
 def is_pending(tensor):
     return tensor._storage.pending is not None

@@ -107,6 +107,8 @@ def test_any_first_import_gives_rushlight_in_deferred_mode(environment, first):
         {first}
         import torch.nn.functional, torchvision
         from rushlight._core.storage import unflushed
+        with torch.deferred():
+            pass  # which ends the eager start
         x = torch.ones(2) * 2
         print(torch.__name__, torchvision.__name__, torch.__version__ == installed, bool(unflushed), x.sum().item())
     """
@@ -127,6 +129,8 @@ TIMED = """
     atexit.register(lambda: print(bool(unflushed), (x + 1).sum().item()))
     import torch
     from rushlight._core.storage import unflushed
+    with torch.deferred():
+        pass
     x = torch.ones(2) * 2
     print(bool(unflushed))
     perf_counter()
@@ -165,6 +169,8 @@ def test_threads_may_race_to_import_it(environment):
 
         def work(size):
             import torch
+            with torch.deferred():
+                pass
             total = torch.ones(size).sum()
             return total._storage.pending is not None and total.item()
 

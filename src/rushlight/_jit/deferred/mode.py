@@ -35,7 +35,7 @@ def deferred(enabled: bool = True) -> Iterator[DeferredStats]:
     """
     deferral = own_deferral()
     if enabled:
-        deferral.pace.grace = 0
+        deferral.pace.end_grace()
     if enabled and thread.deferral is None:
         deferral.stats = DeferredStats()
     try:

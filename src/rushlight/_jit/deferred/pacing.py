@@ -59,6 +59,11 @@ class Pace:
         """Each thread counts for itself, so that no other can change where a seeded run begins to defer."""
         self.grace = _grace_left
 
+    def end_grace(self) -> None:
+        """For a program that has asked for deferred mode itself."""
+        global _grace_left
+        self.grace = _grace_left = 0
+
     def runs_at_once(self, cost: float) -> bool:
         """Whether the grace lasts. If so, this counts ops that are to run now."""
         global _grace_left
