@@ -289,7 +289,7 @@ def _is_unrecorded(x: Tensor) -> bool:
     """Whether no interpreter would see a view of it. A dataset takes each view once, so a `Call` would not pay."""
     if x._requires_grad or x._storage.owner is not None or (x._view is not None and x._view.base._requires_grad):
         return False
-    return thread.deferral is None and thread.tracer is None and not thread.transforms
+    return x._storage.pending is None and thread.tracer is None and not thread.transforms
 
 
 def _starts_far(key: BasicKey) -> bool:

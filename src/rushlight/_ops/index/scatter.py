@@ -59,7 +59,7 @@ class Placement(NamedTuple):
         else:
             op = scatter_along_in_place if in_place else scatter_along
             result = op.apply((target, dim, *indices, updates, accumulate))
-        return result if in_place or target is x else row_major(permuted(result, inverse(order)))
+        return result if in_place or order is None else row_major(permuted(result, inverse(order)))
 
     def all_indices(self) -> Indices:
         return self.indices if self.along is None else coordinates(self.indices[0], self.along)

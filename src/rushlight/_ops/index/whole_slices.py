@@ -6,6 +6,8 @@ last slice. The index is a vector, unless the dimension is the first.
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight._core.declare import primitive
 from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, layout
@@ -31,7 +33,8 @@ def _infer_take(x: Layout, dim: int, index: Layout, wraps: bool) -> Layout:
 def take_slices(x: Array, dim: int, index: Array, wraps: bool) -> Array:
     if x.flags.c_contiguous and x.flags.aligned:  # or `take` copies it all
         return x.take(index, dim)
-    return x[(*[slice(None)] * dim, index)]
+    key: Any = (*[slice(None)] * dim, index)
+    return x[key]
 
 
 @take_slices.decomposes
