@@ -172,9 +172,14 @@ def positions(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds
     return checked_index.apply((index, size, wraps, _out_of_bounds(dim), bounds))
 
 
-def in_range(index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True) -> Tensor:
-    """`positions`, which makes no copy if it can, and so may leave an index negative."""
-    if index._layout.dtype is not dtypes.int64 or index._storage.loans:  # NumPy could change it after the check
+def in_range(
+    index: Tensor, dim: int, size: int, *, wraps: bool = False, bounds: bool = True, shares: bool = False
+) -> Tensor:
+    """`positions`, which makes no copy if it can, and so may leave an index negative.
+
+    An index that NumPy could change later is copied, unless the result `shares` even that.
+    """
+    if index._layout.dtype is not dtypes.int64 or (index._storage.loans and not shares):
         return positions(index, dim, size, wraps=wraps, bounds=bounds)
     _check_index.apply((index, size, wraps, _out_of_bounds(dim), bounds))
     return index

@@ -56,8 +56,8 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     index = at_least_vector(index)
     _check_fit(x._layout, dim, index._layout)
     size = x._layout.shape[dim]
-    if index._layout.contiguous:
-        return in_range(index, dim, size, bounds=False)
+    if index._layout.contiguous:  # it may be twice as large as what it picks
+        return in_range(index, dim, size, bounds=False, shares=True)
     shape = _without_repeats(x._layout, dim, index._layout)
     return expanded(in_range(_unrepeated.apply((index, len(shape))), dim, size, bounds=False), shape)
 
