@@ -3,7 +3,10 @@
 The collector runs when a program has made some hundreds of objects more than it has freed. A tape has thousands, with
 no cycle among them, and looking through them again and again would take as long as the ops do. So the threshold is
 raised by what a tape has added to the count, for as long as it lives. The same goes for the calls that new sizes add
-to the cache, which would bring on collections of the whole heap. Other objects set the collector off as before.
+to the cache, which would bring on collections of the whole heap.
+
+A tape that only a reference cycle keeps alive looks like any other, and may hold large tensors. So the nodes that are
+allowed for are at most twice as many as a collection has found to be in use.
 """
 
 from __future__ import annotations
@@ -15,30 +18,43 @@ from typing import Any
 STRIDE = 32
 """One in so many nodes or calls stands for those before it."""
 _MOST_A_STRIDE = 32 * STRIDE  # objects
-_MOST_SAMPLES = 768
+_FEWEST_NODES, _MOST_NODES = 4, 768  # samples
 
 
 class _Allowance:
     def __init__(self) -> None:
-        self._samples: dict[weakref.ref[Any], int] = {}  # nodes, and the objects that each stands for
+        self._samples: dict[weakref.ref[Any], int] = {}  # nodes and calls, and the objects that each stands for
+        self._nodes: set[weakref.ref[Any]] = set()  # among those
+        self._most_nodes, self._nodes_before = _FEWEST_NODES, 0
         self._total = self._count = self._least = 0
         self._own = self._raised = -1  # the program's threshold, and the one in its place
 
-    def sample(self, node: Any) -> None:
-        if len(self._samples) < _MOST_SAMPLES:
-            count = gc.get_count()[0]
-            added = self._samples[weakref.ref(node, self._freed)] = min(max(count - self._count, 0), _MOST_A_STRIDE)
-            self._count = count
-            self._set(self._total + added)
+    def sample_node(self, node: Any) -> None:
+        if len(self._nodes) < self._most_nodes:
+            self._nodes.add(self.sample(node))
+
+    def sample(self, made: Any) -> weakref.ref[Any]:
+        count, sample = gc.get_count()[0], weakref.ref(made, self._freed)
+        added = self._samples[sample] = min(max(count - self._count, 0), _MOST_A_STRIDE)
+        self._count = count
+        self._set(self._total + added)
+        return sample
 
     def _freed(self, sample: weakref.ref[Any]) -> None:
+        self._nodes.discard(sample)
         added = self._samples.pop(sample, 0)
         self._count -= added
         self._set(self._total - added)
 
     def collected(self, phase: str, details: Any) -> None:
-        if self._samples:
-            self._samples, self._count = {}, 0
+        alive = len(self._nodes)
+        if phase == "start":
+            self._nodes_before = alive
+            return
+        wanted = min(max(2 * alive, _FEWEST_NODES), _MOST_NODES)
+        self._most_nodes = wanted if alive < self._nodes_before else max(wanted, self._most_nodes)
+        if self._samples or self._count:
+            self._samples, self._nodes, self._count = {}, set(), 0
             self._set(0)
 
     def hold(self, least: int) -> None:

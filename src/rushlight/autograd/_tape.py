@@ -113,7 +113,7 @@ class _Tape:
         node._released = False
         node._sequence = sequence = _next()
         if not sequence % STRIDE:
-            allowance.sample(node)
+            allowance.sample_node(node)
         numbers: Any = ()
         for position in blueprint.numbers_at:
             numbers += (args[position],)
