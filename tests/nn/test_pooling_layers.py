@@ -52,3 +52,13 @@ def test_refuses_what_pytorch_refuses(call):
     for t in (torch, rushlight):
         with pytest.raises(RuntimeError):
             call(t.nn.functional, t.zeros(IMAGES))
+
+
+@pytest.mark.parametrize("name", ["adaptive_avg_pool", "adaptive_max_pool"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("size", [1, 2])
+def test_adaptive_pooling_of_no_channels(name, rank, size):
+    x = rushlight.ones(0, *[3] * rank, requires_grad=True)
+    result = getattr(rushlight.nn.functional, f"{name}{rank}d")(x, size)
+    result.sum().backward()
+    assert (result.shape, x.grad.shape) == ((0, *[size] * rank), x.shape)

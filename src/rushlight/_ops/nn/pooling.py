@@ -44,9 +44,10 @@ Pool = Callable[[Tensor, bool], Any]
 _SHAPES = {rank: f"(N, C, {sizes}) or (C, {sizes})" for rank, sizes in enumerate(("L", "H, W", "D, H, W"), 1)}
 
 
-def _check_rank(x: Tensor, rank: int) -> None:
-    if x.ndim - rank not in (1, 2) or not all(x.shape[-rank - 1 :]):
-        raise ShapeError(f"expected {_SHAPES[rank]} where only N may be 0, got {tuple(x.shape)}")
+def _check_rank(x: Tensor, rank: int, needs_channels: bool = True) -> None:
+    if x.ndim - rank not in (1, 2) or not all(x.shape[-rank - needs_channels :]):
+        may_be_zero = "N" if needs_channels else "N and C"
+        raise ShapeError(f"expected {_SHAPES[rank]} where only {may_be_zero} may be 0, got {tuple(x.shape)}")
 
 
 def _as_planes(x: Tensor, rank: int) -> Tensor:
@@ -166,7 +167,7 @@ def avg_pool(
 
 def _output_sizes(x: Tensor, rank: int, output_size: Any) -> tuple[Any, ...]:
     """A size of None keeps the input's."""
-    _check_rank(x, rank)
+    _check_rank(x, rank, needs_channels=False)
     sizes = tuple(output_size) if isinstance(output_size, Sequence) else (output_size,) * rank
     if len(sizes) != rank or not all(size is None or (hasattr(size, "__index__") and size >= 0) for size in sizes):
         raise ShapeError(f"output_size must be one size, or one for each of {rank} dimensions, got {output_size!r}")
