@@ -63,6 +63,9 @@ class Deferral(Interpreter, Protocol):
     def record(self, step: Any, args: Arguments, operands: Sequence[Any], is_taped: bool) -> Any:
         """`apply`, for a caller that has found the step. The call's `tensors_at` are positions in `operands`."""
 
+    def note_views(self, step: Any, source: _Tensor, views: Any) -> None:
+        """A view, or a tuple of them, has been made of a tensor that may be a pending result."""
+
     def note_read(self) -> None:
         """Python has read a value."""
 

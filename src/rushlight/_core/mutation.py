@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import op as dispatch
+from rushlight._core import dispatch
 from rushlight._core.acceleration import LEAST_WORK, Request, accelerated
 from rushlight._core.calls import Call, Run
 from rushlight._core.conjugation import Conjugated, origin

@@ -6,21 +6,21 @@ import contextvars
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Protocol, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dispatch, dtypes
 from rushlight._core.acceleration import LEAST_WORK, Request, accelerated
 from rushlight._core.binding import Binder
 from rushlight._core.call_hook import call_hook, hook_users, is_hooked
-from rushlight._core.calls import Call, Run, exactly, is_small, remember
+from rushlight._core.calls import Call, Run, is_small, remember
 from rushlight._core.derivatives import Rule
 from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments, AutocastPolicy, Capturer, plainly, thread, using
 from rushlight._core.layout import Layout, Shape, device_of, layout
-from rushlight._core.schema import Schema
+from rushlight._core.schema import Argument, Schema
 from rushlight._core.tensor import (
     Tensor,
     View,
@@ -40,24 +40,6 @@ _F = TypeVar("_F", bound=Function)
 # already set to that costs a twentieth of `np.errstate`.
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
-
-
-class Tape(Protocol):
-    """Gets each op that has an operand which requires a gradient."""
-
-    def record(self, call: Call, args: Arguments, operands: Sequence[Any], result: Any) -> None:
-        """Give the result its history. The call's `tensors_at` are positions in `operands`."""
-
-    def write(self, op: Op, target: Tensor, source: Tensor) -> None:
-        """Execute a write, and give the target its new history."""
-
-
-tape: Tape
-
-
-def register_tape(chosen: Tape) -> None:
-    global tape
-    tape = chosen
 
 
 _sparse_rules: Callable[[Op, Arguments], Any]
@@ -82,7 +64,6 @@ def quietly(function: Function, *args: Any) -> Any:
 
 
 _SLOWNESS_OF_HALVES = 4  # NumPy widens and narrows them an element at a time
-_NOT_TENSORS = frozenset([type(None), bool, int, float])  # which `isinstance` is slow to refuse
 _LOOSE_TYPES = ("Scalar", "float", "SymFloat", "complex", "Any")
 
 
@@ -115,17 +96,22 @@ class Op:
         # An op's own rules for transforms, by the transform's name. Most come from the op's family instead.
         self.transform_rules: dict[str, Function] = {}
         self._calls: dict[Hashable, Call] = {}
-        self._data_at: list[int] = []  # the positions of tensors, and of numbers that are data
-        self._lists_at: list[int] = []  # of tensors
-        self._loose_at: list[int] = []  # of attributes that may be equal and yet differ
-        for position, arg in enumerate(schema.args):
-            if arg.base_type == "Tensor" or (self.takes_numbers and arg.base_type == "Scalar"):
-                (self._lists_at if arg.is_list else self._data_at).append(position)
-            elif arg.base_type in _LOOSE_TYPES:
-                self._loose_at.append(position)
-        self._operands_at = sorted(self._data_at + self._lists_at)
-        self._attributes_at = [at for at in range(len(schema.args)) if at not in self._operands_at]
+        self._treatments = treatments = tuple(map(self._treatment_of, schema.args))
+        self._lists_at = [at for at, each in enumerate(treatments) if each == "list"]
+        self._loose_at = [at for at, each in enumerate(treatments) if each == "loose"]
+        self._attributes_at = [at for at, each in enumerate(treatments) if each in ("loose", "plain")]
+        self._operands_at = [at for at, each in enumerate(treatments) if each not in ("loose", "plain")]
         self._takes_lists = bool(self._lists_at)
+
+    def _treatment_of(self, arg: Argument) -> dispatch.Treatment:
+        if arg.base_type == "Tensor" and arg.is_list:
+            return "list"
+        if arg.base_type == "Tensor" and not (self.takes_numbers or self.accepts_numbers):
+            return "optional" if arg.is_optional else "tensor"
+        if arg.base_type == "Tensor" or (self.takes_numbers and arg.base_type == "Scalar"):
+            return "tensor or number"
+        # A view's key holds no number but an int, even if it is of type Any.
+        return "loose" if arg.base_type in _LOOSE_TYPES and not self.is_view else "plain"
 
     def __repr__(self) -> str:
         return f"<op {self.schema}>"
@@ -162,86 +148,37 @@ class Op:
         return [item for item in items if isinstance(item, Tensor)]
 
     def apply(self, args: Arguments) -> Any:
-        """Dispatch bound arguments."""
-        if thread.transforms:
-            return self._transformed(args)
-        key = [*args]
-        has_history = is_captured = False
-        operands, positions = args, self._data_at
-        if self._takes_lists:
-            operands, positions = self._listed(args, key)
-        for position in positions:
-            arg = operands[position]
-            if type(arg) in _NOT_TENSORS or not isinstance(arg, Tensor):
-                key[position] = type(arg)
-            else:
-                key[position] = arg._layout
-                if arg._requires_grad or (arg._view is not None and arg._view.base._requires_grad):
-                    has_history = True
-                if arg._storage.owner is not None:
-                    is_captured = True
-        if self._loose_at:
-            call = self._find_call(key, args)
-        else:
-            call = self._calls.get(tuple(key)) or self._find_call(key, args)
-        is_taped = has_history and self.differentiable and thread.grad_enabled
-        if is_captured or thread.tracer is not None:
-            tensors = self.tensors(args)
-            if is_taped and has_sparse(tensors) and not self.takes_sparse:
-                return self.apply_sparse(args)
-            result = self.execute(args, tensors)
-        elif (deferral := thread.deferral) is None:
-            result = (call.run or call.prepared())(args)
-        else:
-            result = deferral.record(call.step or deferral.step_of(call), args, operands, is_taped)
-        if is_taped:
-            tape.record(call, args, operands, result)
-        return result
-
-    def _listed(self, args: Arguments, key: list[Any]) -> tuple[Any, Any]:
-        """The tensors and their positions, for which room is made at the start of the key."""
-        tensors: list[Tensor] = []
-        for position in self._operands_at:
-            arg = args[position]
-            if type(arg) is tuple:
-                key[position] = len(arg)
-                for item in arg:
-                    if item is None:
-                        key[position] = key[position], len(tensors)
-                    else:
-                        tensors.append(item)
-            elif arg is not None:
-                key[position] = True
-                tensors.append(arg)
-        key[:0] = tensors
-        return tensors, range(len(tensors))
-
-    def _transformed(self, args: Arguments) -> Any:
-        return self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
+        """Dispatch bound arguments. The generated function takes this method's place."""
+        apply = vars(self)["apply"] = dispatch.functions_for(self)[0]
+        return apply(args)
 
     def call_of(self, args: Arguments) -> Call:
-        key = [*args]
-        operands, positions = self._listed(args, key) if self._takes_lists else (args, self._data_at)
-        for position in positions:
-            arg = operands[position]
-            key[position] = arg._layout if isinstance(arg, Tensor) else type(arg)
-        return self._find_call(key, args)
+        call_of = vars(self)["call_of"] = dispatch.functions_for(self)[1]
+        return call_of(args)
 
-    def _find_call(self, key: list[Any], args: Arguments) -> Call:
-        """`key` has described the operands so far."""
-        for position in self._loose_at:
-            arg = args[position]
-            if type(arg) is not float or not arg > 0:
-                key[position - len(args)] = exactly(arg)
+    def _call_for(self, key: tuple[Any, ...], args: Arguments) -> Call:
         try:
-            call = self._calls.get(found := tuple(key))
+            call = self._calls.get(key)
         except TypeError:  # an argument of type Any
             return Call(self, args)
         if call is None:
             call = Call(self, args)
             if not self._loose_at or all(is_small(args[position]) for position in self._loose_at):
-                remember(self._calls, found, call)
+                remember(self._calls, key, call)
         return call
+
+    def _transformed(self, args: Arguments) -> Any:
+        return self.apply_sparse(args) if has_sparse(self.tensors(args)) else thread.transforms[-1].apply(self, args)
+
+    def _captured(self, call: Call, args: Arguments, operands: Sequence[Any], is_taped: bool) -> Any:
+        """The rest of `apply`, if there is a tracer, or an operand belongs to a graph or is sparse."""
+        tensors = self.tensors(args)
+        if is_taped and has_sparse(tensors) and not self.takes_sparse:
+            return self.apply_sparse(args)
+        result = self.execute(args, tensors)
+        if is_taped:
+            dispatch.tape.record(call, args, operands, result)
+        return result
 
     def apply_sparse(self, args: Arguments) -> Any:
         return _sparse_rules(self, args)
@@ -251,7 +188,7 @@ class Op:
         tracer = tracer_for(tensors) if tensors else thread.tracer
         if tracer is not None:
             return tracer.apply(self, args)
-        deferral = thread.deferral
+        deferral = None if self.is_view else thread.deferral
         return self.evaluate(args) if deferral is None else deferral.apply(self, args)
 
     def evaluate(self, args: Arguments) -> Any:
@@ -432,6 +369,8 @@ class KernelOp(Op):
             result = QUIET.copy().run(kernel, *arrays)
             if getattr(result, "dtype", None) is expected:
                 return adopt(result, layouts)
+            if layouts == ():
+                return ()
             return quietly(_adopted, result, _layout_of(result) if layouts is None else layouts)
 
         return run if layouts is None or makes_from_nothing else self._accelerated(call, layouts, run)
@@ -528,7 +467,6 @@ class ViewOp(Op):
     def __init__(self, schema: Schema, windows: Function) -> None:
         super().__init__(schema, windows.__doc__)
         self._windows = windows
-        self._loose_at = []  # even a key of type Any holds no number but an int
 
     def _place(self, source: Layout, *attributes: Any) -> Any:
         windows = self._windows(source, *attributes)

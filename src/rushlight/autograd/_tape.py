@@ -9,11 +9,12 @@ from typing import Any
 from rushlight._core import observers
 from rushlight._core.calls import Call
 from rushlight._core.collector import STRIDE, allowance
+from rushlight._core.dispatch import register_tape
 from rushlight._core.errors import AutogradError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.layout import Layout
 from rushlight._core.mutation import store_result
-from rushlight._core.op import Op, register_tape
+from rushlight._core.op import Op
 from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.shape.copies import clone_as

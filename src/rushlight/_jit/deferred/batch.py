@@ -35,6 +35,7 @@ FIELDS = 4
 """The items that a step has in the log."""
 
 _MOST_INPUT_BYTES = 1 << 28  # which eager mode might have freed one by one, if there is no tape
+_UNCOUNTED = 64  # elements
 _ALWAYS_COPIED = 1 << 14  # elements
 _MOST_WASTE = 16
 
@@ -141,31 +142,34 @@ class Batch:
         log = self.log
         slot = len(log) // FIELDS
         entries: tuple[Any, ...] = step, (source,), (), FREED
-        if type(views) is tuple:
-            entries = views and entries + (MORE_VIEWS, (slot,), (), FREED) * (len(views) - 1)
-        else:
-            views = (views,)
-        if not self.is_closed:
-            log += entries
-            for view in views:
-                self.views[view._storage.slot, view._layout, view._offset] = slot
-                slot += 1
+        if type(views) is not tuple:
+            if not self.is_closed:
+                log += entries
+                self.views[views._storage.slot, views._layout, views._offset] = slot
+        elif views:
+            entries += (MORE_VIEWS, (slot,), (), FREED) * (len(views) - 1)
+            if not self.is_closed:
+                log += entries
+                for view in views:
+                    self.views[view._storage.slot, view._layout, view._offset] = slot
+                    slot += 1
 
     def enter(self, window: Window, reader: Step) -> int:
         """Make a new input."""
-        storage, layout, _ = window
+        storage = window[0]
         if storage.pending is not None and storage.pending is not self:
             storage.pending.flush()
         if storage.memory is None:
             raise Undeferrable
         if storage.loans and storage.is_lent():
-            window = self._copy(window, reader)
+            storage = (window := self._copy(window, reader))[0]
             if window in self.inputs:
                 return self.inputs[window]
-        self.storages.add(window[0])
-        self.input_bytes += layout.numel * layout.dtype.itemsize
-        if self.input_bytes > _MOST_INPUT_BYTES and not self.is_taped:
-            self.holds_too_much, self.limit = True, 0
+        self.storages.add(storage)
+        if window[1].numel > _UNCOUNTED and not self.is_taped:
+            self.input_bytes += window[1].numel * window[1].dtype.itemsize
+            if self.input_bytes > _MOST_INPUT_BYTES:
+                self.holds_too_much, self.limit = True, 0
         operand = self.inputs[window] = ~len(self.inputs)
         return operand
 

@@ -54,8 +54,6 @@ class Recorder:
         """Give the step's results, which have no memory yet. This runs for every op, and so makes few calls."""
         batch = self._batch
         if step.is_special or len(batch.log) >= batch.limit or self._is_busy:
-            if step.role is _VIEW:
-                return self._view(step, args)
             if step.role is _CHECK:
                 return self._check(step, args, operands)
             if step.role is not _RECORD or not self._admits(step, args, is_taped):
@@ -73,7 +71,8 @@ class Recorder:
                 elif storage.made_as is tensor._layout:
                     found.append(storage.slot)
                 else:
-                    found.append(batch.operand(tensor, step))
+                    view = storage.made_as and batch.views.get((storage.slot, tensor._layout, tensor._offset))
+                    found.append(view or batch.operand(tensor, step))
             for position in step.numbers_at:
                 number = args[position]
                 if not (type(number) is float and step.is_inexact) and not step.fits(number):
@@ -130,10 +129,9 @@ class Recorder:
             unflushed.add(self._batch)
         return True
 
-    def _view(self, step: Step, args: Arguments) -> Any:
-        call, source, batch = step.call, args[0], self._batch
-        storage, views = source._storage, (call.run or call.prepared())(args)  # type: ignore[union-attr]
-        if storage.pending is batch and storage.made_as is not None and not self._is_busy:
+    def note_views(self, step: Step, source: Tensor, views: Any) -> None:
+        batch, storage = self._batch, source._storage
+        if storage.pending is batch and step.role is _VIEW and not self._is_busy:
             try:
                 self._is_busy = True
                 batch.add_views(
@@ -143,7 +141,6 @@ class Recorder:
                 pass
             finally:
                 self._is_busy = False
-        return views
 
     def _check(self, step: Step, args: Arguments, operands: Sequence[Any]) -> Any:
         """Run a check, on values for its pending operands if computing only those is better than a flush."""

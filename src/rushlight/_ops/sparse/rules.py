@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from rushlight._core.calls import Call, Run
 from rushlight._core.device import StorageLayout
 from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import Arguments, thread, using
@@ -66,11 +65,9 @@ class TapedOp(Op):
 
     def apply(self, args: Arguments) -> Any:
         if thread.grad_enabled and not thread.transforms and self.is_recorded(self.tensors(args)):
-            return super().apply(args)
+            operands = self.tensors(args) if self._takes_lists else args
+            return self._captured(self.call_of(args), args, operands, is_taped=True)
         return self.function(*args)
-
-    def prepare(self, call: Call) -> Run:
-        return lambda args: self.execute(args, ())
 
     def execute(self, args: Arguments, tensors: Sequence[Tensor]) -> Any:
         with using(grad_enabled=False):
