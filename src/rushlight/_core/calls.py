@@ -95,7 +95,7 @@ def forget_calls() -> None:
         _forget(*entry)
 
 
-def exactly(value: Any) -> Hashable:
+def exactly(value: Any) -> Any:
     """A key for an attribute that tells 1 from 1.0, and 0.0 from -0.0."""
     kind = type(value)
     if kind is float:

@@ -115,7 +115,7 @@ NOT_TENSORS = frozenset([type(None), bool, int, float])
 @functools.cache
 def _factory(treatments: tuple[Treatment, ...], is_view: bool) -> Callable[..., Any]:
     has_lists = "list" in treatments
-    keys, keys_and_flags, parts = [], [], []
+    keys, keys_and_flags, parts = list[str](), list[str](), list[str]()
     for position, treatment in enumerate(treatments):
         names = {"arg": f"arg{position}", "key": f"key{position}"}
         source, depth, tensor = _KEYS[treatment]

@@ -15,7 +15,7 @@ from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DTypeError
 from rushlight._core.interpreters import Arguments
-from rushlight._core.layout import Layout, broadcast_layout
+from rushlight._core.layout import Layout, Shape, broadcast_layout
 from rushlight._core.op import QUIET, Function, KernelOp, Properties, quietly, readable
 from rushlight._core.promotion import common_dtype
 from rushlight._core.schema import Schema
@@ -137,7 +137,7 @@ class PointwiseOp(KernelOp):
         ufunc(*self._operands(args, typing, call.tensors_at, call.numbers_at), out=args[0]._array)
         return True
 
-    def _operands(self, args: Arguments, typing: Typing, tensors_at: list[int], numbers_at: list[int]) -> list[Any]:
+    def _operands(self, args: Arguments, typing: Typing, tensors_at: Shape, numbers_at: Shape) -> list[Any]:
         """What the kernel is given."""
         operands = [*args]
         for at in tensors_at:

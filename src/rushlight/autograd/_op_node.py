@@ -167,7 +167,8 @@ def blueprint_of(call: Call, needs: int, args: Sequence[Any], given: Any) -> Blu
         if blueprint.needs == needs and blueprint.given == given:
             return blueprint
         blueprint, count = blueprint.previous, count + 1
-    form, pinned = _form_of_call(call.op, call.places, needs, _is_complex(given)), ()
+    form = _form_of_call(call.op, call.places, needs, _is_complex(given))
+    pinned: tuple[int, ...] = ()
     if form.pins is not None:
         pinned = tuple([at for at in form.saves if at in call.places and form.pins(at, args[at])])
     blueprint = Blueprint(form, (*call.args, given), call.numbers_at, pinned)

@@ -217,7 +217,7 @@ class Compiled:
         ]
         self._store(scalars, 0, *self._scalars_of(numbers))
         if launch.sizes:
-            binding.sizes[:] = launch.sizes  # type: ignore[assignment]
+            binding.sizes[:] = launch.sizes
         outputs = []
         for slot, shape, dtype in launch.outputs:
             storage = wanted.get(slot) or Storage(None)

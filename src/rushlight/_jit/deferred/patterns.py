@@ -23,9 +23,9 @@ def split(value: Any, sizes: list[int]) -> Hashable:
         sizes.append(abs(value))
         return _SIZE if value > 0 else _NEGATED
     if kind is Layout:
-        pattern, own = value.split or split_layout(value)
-        sizes += own
-        return pattern
+        own = value.split or split_layout(value)
+        sizes += own[1]
+        return own[0]
     if not isinstance(value, tuple):
         return exactly(value) if isinstance(value, (int, float, complex)) else value
     pattern: list[Hashable] = [kind]

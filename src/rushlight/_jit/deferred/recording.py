@@ -61,7 +61,8 @@ class Recorder:
             batch = self._batch
         try:
             self._is_busy = True
-            found, numbers = [], ()
+            found = []
+            numbers: tuple[float, ...] = ()
             for position in step.tensors_at:
                 tensor = operands[position]
                 storage = tensor._storage
@@ -217,7 +218,7 @@ class Recorder:
 
 def _special(
     batch: Batch, step: Step, operands: Sequence[Any], found: tuple[int, ...], numbers: tuple[float, ...]
-) -> tuple[Any, list[Any]]:
+) -> tuple[Any, Sequence[Any]]:
     """The results of any step, and its entries in the log."""
     first = len(batch.log) // FIELDS
     results: list[Tensor] = []
