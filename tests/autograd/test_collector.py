@@ -1,12 +1,15 @@
 """A tape must neither keep Python's garbage collector busy, nor keep it from freeing tensors."""
 
+import _thread
+import functools
 import gc
+import signal
 import weakref
 
 import pytest
 
 import rushlight
-from rushlight._core.collector import allowance
+from rushlight._core.collector import _FEWEST_NODES, allowance
 
 
 class Cycle:
@@ -17,7 +20,8 @@ class Cycle:
 @pytest.fixture(autouse=True)
 def as_in_a_new_process(monkeypatch):
     gc.collect(0)
-    monkeypatch.setattr(allowance, "_most_nodes", type(allowance)()._most_nodes)
+    allowance.sample_node(Cycle(None))  # which takes in what that collection found
+    monkeypatch.setattr(allowance, "_most_nodes", _FEWEST_NODES)
 
 
 @pytest.mark.parametrize("goes_backward", [False, True])
@@ -42,3 +46,31 @@ def test_long_tapes_soon_set_off_no_collection():
 
     counts = [collections_in_a_step() for _ in range(6)]
     assert sum(counts) < 10 and counts[-1] == 0
+
+
+def ctrl_c_when_freed(value):
+    """The signal arrives while C code runs, so whatever Python code comes next gets its exception."""
+    return weakref.ref(value, functools.partial(next, map(_thread.interrupt_main, [signal.SIGINT])))
+
+
+@pytest.fixture
+def no_other_callbacks():
+    listed, gc.callbacks[:] = list(gc.callbacks), []
+    allowance._end("start", {})
+    yield
+    gc.callbacks[:] = listed
+    allowance._end("start", {})
+
+
+@pytest.mark.parametrize("in_cycle", [False, True])
+def test_ctrl_c_is_not_lost_while_a_tape_is_freed(in_cycle, no_other_callbacks):
+    y = rushlight.ones(3, requires_grad=True)
+    for _ in range(100):
+        y = y * 2
+    reference, y = ctrl_c_when_freed(y), Cycle(y) if in_cycle else y
+    with pytest.raises(KeyboardInterrupt):
+        del y
+        if in_cycle:
+            gc.collect(1)
+        pytest.fail("the program went on")
+    assert reference() is None

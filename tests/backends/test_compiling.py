@@ -20,6 +20,7 @@ PATIENCE = 60
 
 
 def settings():
+    gc.collect(0)  # which ends any allowance for tapes and calls
     return sys.getswitchinterval(), gc.get_threshold()
 
 

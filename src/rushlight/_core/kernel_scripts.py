@@ -17,6 +17,7 @@ from rushlight._core.device import CPU
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, using
+from rushlight._core.interruptions import tracing_unasked
 from rushlight._core.layout import Layout
 from rushlight._core.op import KernelOp, Op, quietly, readable
 from rushlight._core.storage import Storage
@@ -26,6 +27,7 @@ Results = Sequence[Tensor | None]
 Script = Callable[..., Results | None]
 
 
+@tracing_unasked()
 def script_of(function: Callable[..., Results], layouts: Sequence[Layout]) -> Script | None:
     """None if the function does more than call ops on its arguments, or if machine code may serve one of them.
 

@@ -18,12 +18,12 @@ import numpy as np
 
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import thread
+from rushlight._core.interruptions import HeldSignals
 from rushlight._core.layout import Layout
 from rushlight._core.op import ViewOp
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array, Storage, flush_all, unflushed
 from rushlight._core.tensor import Tensor, make_tensor
-from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import MORE_VIEWS, Step, step_of
 from rushlight.autograd._nodes import FREED
 

@@ -9,11 +9,11 @@ from typing import Any, Generic, TypeVar
 
 from rushlight._core.device import CPU
 from rushlight._core.interpreters import Arguments, plainly, using
+from rushlight._core.interruptions import tracing_unasked
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import live_nodes
 from rushlight._jit.deferred.patterns import split
-from rushlight._jit.deferred.signals import HeldSignals
 from rushlight._jit.deferred.steps import Bundle, Kind, Step, bundle_kind, bundle_step
 from rushlight._tracing.tracer import Tracer
 
@@ -62,7 +62,7 @@ class Bundles:
                 self._seen.clear()
             self._seen.add(hash(key))
             return Missing.NEW
-        with HeldSignals():
+        with tracing_unasked():
             return self._kinds.put(key, make() or Missing.UNFIT, words)
 
 

@@ -13,6 +13,7 @@ from rushlight._backends.cache import ExecutableCache
 from rushlight._backends.compiling import claiming
 from rushlight._core import dtypes
 from rushlight._core.errors import CaptureError, KernelError
+from rushlight._core.interruptions import tracing_unasked
 from rushlight._core.layout import Layout
 from rushlight._core.location import user_location
 from rushlight._core.storage import Storage, unflushed
@@ -111,7 +112,7 @@ class Runner:
         with claiming(program) as is_mine:
             if not is_mine:
                 return
-            with batch.set_aside():
+            with batch.set_aside(), tracing_unasked():
                 compiled = self._attempt(recording, numbers)
                 if compiled is None and program.is_compilable:
                     compiled = self._attempt(recording, numbers)

@@ -10,6 +10,7 @@ from rushlight._backends.cpu.evaluator import NativeEvaluator
 from rushlight._backends.executable import Binding, Executable
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import plainly, using
+from rushlight._core.interruptions import tracing_unasked
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.location import warn
 from rushlight._core.op import Function, KernelOp
@@ -29,6 +30,7 @@ class Specialization:
     It has no executable if part of the graph would be left to NumPy.
     """
 
+    @tracing_unasked()
     @compiling()
     def __init__(self, function: Function, signature: Signature, sizes: Shape, written: int) -> None:
         self.executable: Executable | None = None

@@ -1,12 +1,17 @@
-"""Keeping signal handlers out of the middle of a flush."""
+"""Keeping signal handlers and finalizers, which may run between any two lines, out of a flush or a trace."""
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at seven times the cost
 import contextlib
 import itertools
+import threading
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
+
+from rushlight._core.collector import Callback
+from rushlight._core.interpreters import thread
 
 _SIGNALS = sorted(_signal.valid_signals())
 
@@ -15,7 +20,6 @@ class HeldSignals:
     """Python's signal handlers run after this context and not within it.
 
     The script has gone past the pending ops, so a handler must find them all done, whether it raises or saves a model.
-    Nor may its own ops end up in a graph that is being traced.
     """
 
     __slots__ = ("_arrived", "_handlers")
@@ -43,3 +47,37 @@ class HeldSignals:
             with contextlib.ExitStack() as handling:  # so that one which raises does not silence the rest
                 for number, frame in reversed(self._arrived):
                     handling.callback(self._handlers[number], number, frame)
+
+
+_tracing: list[int] = []  # a thread for each `tracing_unasked` that is open
+_set_aside: list[Any] = []  # the tracer of the thread that is collecting garbage, of which there is only one
+
+
+@contextlib.contextmanager
+def tracing_unasked() -> Iterator[None]:
+    """Around a trace that the program knows nothing of, and around whatever catches that trace's errors.
+
+    The ops of a handler or a finalizer must not end up in the graph, nor a handler's error pass for the trace's own.
+    """
+    with HeldSignals():
+        _tracing.append(threading.get_ident())
+        _callback.switch(True)
+        try:
+            yield
+        finally:
+            _tracing.remove(threading.get_ident())
+            if not _tracing:
+                _callback.switch(False)
+                if _tracing:  # another thread has just begun
+                    _callback.switch(True)
+
+
+def _around_finalizers(phase: str, details: Any) -> None:
+    if phase == "stop" and _set_aside:
+        thread.tracer = _set_aside.pop()
+    elif phase == "start" and _tracing and threading.get_ident() in _tracing:
+        _set_aside.append(thread.tracer)
+        thread.tracer = None
+
+
+_callback = Callback(_around_finalizers)
