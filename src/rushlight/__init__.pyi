@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
+from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, export, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _ExtendedFloat, get_default_dtype
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -66,7 +66,7 @@ __all__ = [
     "diagonal_scatter", "diff", "digamma", "dist", "distributed", "distributions", "div", "divide", "dot", "double",
     "dropout", "dropout_", "dsmm", "dsplit", "dstack", "dtype", "e", "einsum", "embedding", "empty", "empty_like",
     "empty_strided", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv", "errors", "evaluators",
-    "exp", "exp2", "exp2_", "exp_", "expand_copy", "explain", "expm1", "expm1_", "export_native", "eye",
+    "exp", "exp2", "exp2_", "exp_", "expand_copy", "explain", "expm1", "expm1_", "export", "export_native", "eye",
     "feature_alpha_dropout", "feature_alpha_dropout_", "feature_dropout", "fft", "fill", "fill_", "finfo", "fix",
     "fix_", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "float8_e4m3fn",
     "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float_power", "floor", "floor_",

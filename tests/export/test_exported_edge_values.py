@@ -114,7 +114,7 @@ def test_the_runtime_names_the_check_that_failed(opset):
 def test_a_check_follows_a_dynamic_axis():
     call = in_onnx(lambda x, at: x.gather(1, at), (normal(1, 6), tensor([[0]])), dynamic_axes={"x0": {1: "width"}})
     assert call(rushlight.arange(9.0)[None], tensor([[8]]))[0] == 8
-    with pytest.raises(Refused, match="out of bounds for dimension N with size N"):
+    with pytest.raises(Refused, match="out of bounds for dimension 1 with size width"):
         call(normal(1, 4), tensor([[4]]))
 
 

@@ -91,22 +91,6 @@ def test_an_op_with_no_form_may_act_on_weights():
     assert_arrays_close(arrays_of(export(lambda x: x @ weight.inverse(), x)(x)), arrays_of(x @ weight.inverse()))
 
 
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (lambda x: x.view(1, 3), "too few sizes but 1"),
-        (lambda x: sum(x.unbind()), "other ops at each size"),
-        (lambda x: x * 2 ** len(x), "follows no simple rule"),
-        (lambda x: x * 2 if len(x) == 1 else x, r"differs .* shapes \[\(1, 3\)\]"),
-        (lambda x: x * 2 if len(x) > 8 else x, r"differs .* shapes \[\(11, 3\)\]"),
-        (lambda x: x.squeeze(), "differs"),
-    ],
-)
-def test_a_model_that_depends_on_a_dynamic_size_in_python_is_refused(model, message):
-    with pytest.raises(CaptureError, match=message):
-        export(model, normal(1, 3), dynamic_axes=BATCH)
-
-
 def test_only_onnx_itself_is_needed(monkeypatch):
     find, absent = importlib.util.find_spec, {"onnxruntime"}
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name in absent else find(name))

@@ -16,7 +16,7 @@ from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DeviceError, ShapeError
 from rushlight._core.lazy import lazy
-from rushlight._core.sizes import Dim, identical, is_same, substituted, traced
+from rushlight._core.sizes import Dim, generic, identical, is_same, substituted, traced
 
 Shape = tuple[int, ...]
 
@@ -67,7 +67,8 @@ class Layout:
         self.size = Size(shape)
         self.ndim = len(shape)
         self.numel = numel
-        if numel > sys.maxsize // dtype.itemsize:  # below this, NumPy's own error gives the size
+        # Below this, NumPy's own error gives the size. An export's sizes have no bound, and it allocates nothing.
+        if not (type(numel) is Dim and numel.scope.any_layout) and numel > sys.maxsize // dtype.itemsize:
             raise MemoryError(f"cannot allocate {traced(numel) * dtype.itemsize:,} bytes for {self!r}")
         self.contiguous = row_major or self._packed_in(range(len(shape)))
 
@@ -86,7 +87,7 @@ class Layout:
     @lazy
     def order(self) -> Shape:
         """The axes from outermost in memory to innermost."""
-        return tuple(sorted(range(self.ndim), key=self.strides.__getitem__, reverse=True))
+        return tuple(sorted(range(self.ndim), key=generic(self.strides).__getitem__, reverse=True))
 
     @lazy
     def dense(self) -> bool:
@@ -99,8 +100,10 @@ class Layout:
 
         The stride of an axis of size 1 counts, since it may be all that tells the two formats apart.
         """
-        shape, strides = self.shape, self.strides
-        if self.ndim not in (4, 5) or not self.numel or not 0 < strides[1] < strides[2] * shape[2]:
+        if self.ndim not in (4, 5):
+            return False
+        shape, strides = generic(self.shape), generic(self.strides)
+        if not all(shape) or not 0 < strides[1] < strides[2] * shape[2]:
             return False
         pairs = itertools.pairwise(channels_last_order(self.ndim))
         return all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in pairs)
@@ -109,7 +112,7 @@ class Layout:
         shape, strides, step = self.shape, self.strides, 1
         for axis in reversed(order):
             if not (is_same(strides[axis], step) or is_same(shape[axis], 1)):
-                return not self.numel
+                return not generic(self.numel)
             step *= shape[axis]
         return True
 
@@ -199,7 +202,8 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
-        step *= shape[axis] or 1
+        size = shape[axis]
+        step *= size if type(size) is Dim and size.scope.any_layout else size or 1
     return tuple(strides)
 
 
@@ -269,7 +273,7 @@ def shared_order(shape: Shape, operands: Sequence[Layout]) -> Sequence[int]:
     first = operands[0]
     if first.shape is shape and len({0, *first.strides}) > first.ndim:
         return first.order
-    all_strides = [broadcast_strides(operand, shape) for operand in operands]
+    all_strides = [generic(broadcast_strides(operand, shape)) for operand in operands]
 
     def is_outside(axis: int, other: int) -> bool | None:
         for strides in all_strides:

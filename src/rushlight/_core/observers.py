@@ -67,6 +67,11 @@ def choice(read: Callable[[], Choice]) -> Choice:
     return value
 
 
+def size_reader() -> Callable[[Any, str], int] | None:
+    """In an export, a function that takes a positive int64 tensor and a name for it, and gives its value as a size."""
+    return getattr(thread.observer, "size_from", None)
+
+
 def before_capture() -> AbstractContextManager[None]:
     """A context for making state lazily: what it does counts as done before the compiled function was called."""
     return using(tracer=None, observer=None, deferral=None)

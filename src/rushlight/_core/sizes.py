@@ -74,7 +74,8 @@ def only_proofs(enabled: bool = True) -> Iterator[None]:
 class SizeScope:
     """The symbols of one trace, and the guards under which that trace holds."""
 
-    def __init__(self) -> None:
+    def __init__(self, any_layout: bool = False) -> None:
+        self.any_layout = any_layout  # whether strides need not be those of eager mode; see `generic`
         self.symbols: list[Dim] = []
         self.guards: dict[Guard, Location | None] = {}  # with the user's line that made each
         self.is_shown = False  # to a user's code; see `shown_sizes`
@@ -414,6 +415,16 @@ def fixed(size: Any) -> Any:
 def estimate(size: Any) -> int:
     """A typical value, for choices that change only the speed."""
     return size._estimate if type(size) is Dim else size
+
+
+def generic(size: Any) -> Any:
+    """A size, or a tuple of them, for a choice of strides or of a shortcut, whose general case is right at 0 and 1 too.
+
+    Where no one compares layouts with those of eager mode, a `Dim` is taken to be large, so the choice leaves no guard.
+    """
+    if type(size) is tuple:
+        return tuple(map(generic, size)) if Dim in map(type, size) else size
+    return size.upper if type(size) is Dim and size.scope.any_layout else size
 
 
 def lower_bound(size: Any) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from rushlight._core.files import FilePath, replacing, sync
 from rushlight._export.constants import folded, with_weights_inside
-from rushlight._export.recording import Example, evaluating, missing
+from rushlight._export.errors import missing
+from rushlight._export.recording import Example, evaluating
 
 
 def export_native(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,19 +12,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import pytree
-from rushlight._core.errors import ArgumentError, CaptureError, UnsupportedError
+from rushlight._core.errors import ArgumentError, CaptureError
 from rushlight._core.generator import STATES
 from rushlight._core.interpreters import Arguments, is_capturing, undeferred
-from rushlight._core.layout import layout
+from rushlight._core.layout import Layout, layout
 from rushlight._core.location import Location
 from rushlight._core.op import Op
+from rushlight._core.shown_sizes import shown
+from rushlight._core.sizes import Dim, SizeScope, maximum, minimum
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor, adopt
+from rushlight._export.coverage import Sizes
+from rushlight._export.declared import Axes, Hint, Root, example_sizes
+from rushlight._export.errors import call_location, refusal
+from rushlight._export.value_sizes import give_size
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ir.passes import fingerprint, keep, live_nodes, prune, rewrite
 from rushlight._jit.module_wrapper import CompiledModule, is_module
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer
+from rushlight._tracing.python_state import PythonState
 
 _EVAL_HINT = "If a module does that in training mode, call its eval() first"
 
@@ -33,13 +42,25 @@ class Weight(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """One call. The graph's parameters are the inputs and then the weights."""
+    """The graph's parameters are the inputs and then the weights. The arrays are those of the example's call."""
 
     graph: Graph
     inputs: Sequence[Array]
     weights: Sequence[Weight]
     outputs: Sequence[Array]
     output_names: Sequence[str]
+    sizes: Sizes
+
+
+class _Call(NamedTuple):
+    graph: Graph
+    stored: Sequence[tuple[Storage, Layout]]  # for each parameter after the inputs
+    results: Sequence[tuple[str, Tensor]]
+    taken: Sequence[tuple[str, int]]
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [np.asarray(storage.window(whole, 0)) for storage, whole in self.stored]
 
 
 class _ExportTracer(CallTracer):
@@ -47,6 +68,16 @@ class _ExportTracer(CallTracer):
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__("main", inputs, _refuse)
+        self.taken: list[tuple[str, int]] = []  # what `size_from` has found
+
+    def size_from(self, value: Tensor, name: str) -> int:
+        """A positive int64 as a size, which the exported model takes from the tensor anew in each run."""
+        self.taken.append((name, int(value._array)))
+        return self.taken[-1][1]
+
+    def _locate(self) -> Location | None:
+        location = super()._locate()
+        return call_location() if type(location) is Location else location
 
     def apply(self, op: Op, args: Arguments) -> Any:
         if self.problem is not None:  # the first error was caught
@@ -79,21 +110,22 @@ class _ExportTracer(CallTracer):
         return made | {tensor._storage for tensor in self.inputs}
 
 
+class _PlaceholderTracer(_ExportTracer):
+    """Computes nothing. `later` has the numbers and sizes of the roots that `size_from` is to give."""
+
+    def __init__(self, later: Sequence[tuple[int, int]]) -> None:
+        super().__init__([])
+        self.eager, self._later = False, iter(later)
+
+    def size_from(self, value: Tensor, name: str) -> int:
+        if (found := next(self._later, None)) is None:
+            raise refusal("it packs more sequences at some sizes than for the example")
+        give_size(value, found[0])
+        return found[1]
+
+
 def _refuse(problem: Unreplayable) -> None:
     raise refusal(problem.reason, problem.location)
-
-
-def refusal(reason: str, location: Location | None = None) -> CaptureError:
-    error = CaptureError(f"the model cannot be exported, because {reason}")
-    error.location = location or error.location
-    return error
-
-
-def missing(node: Node, lack: str) -> UnsupportedError:
-    """The error for an op that an exporter has no form for. It names the op as users know it, and its line."""
-    error = UnsupportedError(f"{node.op.known_as or node.op.name.lstrip('_')} {lack}")
-    error.location = node.location or error.location
-    return error
 
 
 class Example:
@@ -118,40 +150,81 @@ class Example:
         self.inputs: list[Array] = [tensor._array for _, tensor in named]
         self._left_behind: set[Storage] = set()
 
-    def settled_trace(self) -> Trace:
-        """A trace that the next call repeats. The first call may differ, by filling a cache."""
-        first, second = self.trace(self.inputs), self.trace(self.inputs)
-        if _same(first, second) or _same(second, self.trace(self.inputs)):
-            return second
-        raise refusal("each call does something else: it keeps a count, or draws random numbers in Python or NumPy")
+    def settled_trace(self, axes: Sequence[Axes] = ()) -> Trace:
+        """A trace that the next call repeats, for every size of each input's dynamic `axes`."""
+        roots = example_sizes(axes, [array.shape for array in self.inputs]) if axes else {}
+        first, call = self._on_the_example(), self._on_the_example()  # the first may differ, by filling a cache
+        if not (_same(first, call) or _same(call, self._on_the_example())):
+            raise refusal("each call does something else: it keeps a count, or draws random numbers in Python or NumPy")
+        roots |= {Root(f"{name}_{at}", hint=Hint.AUTO): size for at, (name, size) in enumerate(call.taken)}
+        sizes = Sizes(roots, axes or [{} for _ in self.inputs])
+        if roots:
+            state = PythonState(lambda: (self.model, self.model._buffers, self.model._forward_hooks))
+            graph, labels = sizes.cover(functools.partial(self._on_placeholders, sizes, state))
+            call = call._replace(graph=graph, stored=list[Any](labels)[len(self.inputs) :])
+        names = self._weight_names()
+        weights = [Weight(names.get(each), array) for (each, _), array in zip(call.stored, call.arrays, strict=True)]
+        outputs = [np.array(tensor._array) for _, tensor in call.results]
+        return Trace(call.graph, self.inputs, weights, outputs, [name for name, _ in call.results], sizes)
 
-    def trace(self, arrays: Sequence[Array]) -> Trace:
-        """Call the model on copies of these inputs."""
-        remaining = iter(arrays)
-        leaves = [_like(leaf, next(remaining)) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves]
-        args, kwargs = pytree.unflatten(self._structure, leaves)
+    def _on_the_example(self) -> _Call:
+        """Call the model on copies of the inputs."""
         with undeferred():
-            tracer = _ExportTracer([leaf for leaf in leaves if isinstance(leaf, Tensor)])
-            regions = [tracer.region_of(tensor) for tensor in tracer.inputs]
-            with tracer.watching():
-                results = _tensors_returned(self.model(*args, **kwargs))
-                tracer.graph.outputs = [tracer.read(tensor) for _, tensor in results]
-            if tracer.problem is not None:
-                _refuse(tracer.problem)
+            tensors = [adopt(array.copy(), layout(array.shape, like.dtype)) for array, like in self._given()]
+            tracer = _ExportTracer(tensors)
+            parameters = [tracer.graph.parameters[tracer.region_of(tensor).parameter] for tensor in tensors]
+            call = self._traced(tracer, tensors, parameters, contextlib.nullcontext())
+        self._left_behind |= tracer.left_behind()
+        return call
+
+    def _on_placeholders(
+        self, declared: Sizes, state: PythonState, scope: SizeScope, sizes: Sequence[int]
+    ) -> tuple[Graph, list[Any]]:
+        """Call the model on tensors with no memory, which may be of any size, and undo what it keeps of them."""
+        size_of = dict(zip(declared.roots, sizes, strict=True))
+        of_axes = {axis.root for axes in declared.axes for axis in axes.values()}
+        tracer, tensors = _PlaceholderTracer(list(enumerate(sizes))[len(of_axes) :]), []
+        for (array, like), axes in zip(self._given(), declared.axes, strict=True):
+            dynamic = {at: axis.scale * size_of[axis.root] + axis.shift for at, axis in axes.items()}
+            shape = tuple(dynamic.get(at, size) for at, size in enumerate(array.shape))
+            tensors.append(tracer.argument(layout(shape, like.dtype)))
+        try:
+            with undeferred(), _extremes_of_sizes():
+                call = self._traced(tracer, tensors, list(tracer.graph.parameters), shown(scope))
+        finally:
+            state.restore()
+        return call.graph, [*range(len(tensors)), *call.stored]
+
+    def _given(self) -> list[tuple[Array, Tensor]]:
+        return list(zip(self.inputs, [leaf for leaf in self._leaves if isinstance(leaf, Tensor)], strict=True))
+
+    def _traced(self, tracer: _ExportTracer, tensors: list[Tensor], parameters: list[Value], context: Any) -> _Call:
+        remaining = iter(tensors)
+        leaves = [
+            next(remaining).requires_grad_(leaf.requires_grad) if isinstance(leaf, Tensor) else leaf
+            for leaf in self._leaves
+        ]
+        args, kwargs = pytree.unflatten(self._structure, leaves)
+        with tracer.watching():
+            with context:
+                returned = self.model(*args, **kwargs)
+            results = _tensors_returned(returned)
+            tracer.graph.outputs = [tracer.read(tensor) for _, tensor in results]
+        if tracer.problem is not None:
+            _refuse(tracer.problem)
         stored = [region for region in tracer.regions if region.leader is None]
         if any(region.storage in self._left_behind for region in stored):
             raise refusal("it keeps a tensor from one call for the next; pass that in and return the new one")
-        if len(regions) + len(stored) != len(tracer.graph.parameters):
+        if len(parameters) + len(stored) != len(tracer.graph.parameters):
             raise refusal("it reads a gradient or an optimizer's setting from before the call")
-        self._left_behind |= tracer.left_behind()
 
-        graph, names = tracer.graph.copy(), self._weight_names()
+        graph = tracer.graph.copy()
         used = live_nodes(graph.nodes, graph.outputs, range(len(graph.nodes)))[1]
         stored = [region for region in stored if graph.parameters[region.parameter] in used]
-        graph.parameters = [graph.parameters[region.parameter] for region in (*regions, *stored)]
-        weights = [Weight(names.get(each.storage), np.asarray(each.storage.window(each.layout, 0))) for each in stored]
-        outputs = [np.array(tensor._array) for _, tensor in results]
-        return Trace(_for_inference(prune(graph)), arrays, weights, outputs, [name for name, _ in results])
+        graph.parameters = [*parameters, *(graph.parameters[region.parameter] for region in stored)]
+        return _Call(
+            _for_inference(prune(graph)), [(each.storage, each.layout) for each in stored], results, tracer.taken
+        )
 
     def _weight_names(self) -> dict[Storage, str]:
         if not is_module(self.model):
@@ -203,8 +276,23 @@ def _positional_names(model: Any, count: int) -> list[str]:
     return [*names, *(f"input_{at}" if count > 1 else "input" for at in range(len(names), count))][:count]
 
 
-def _like(example: Tensor, array: Array) -> Tensor:
-    return adopt(array.copy(), layout(array.shape, example.dtype)).requires_grad_(example.requires_grad)
+@contextlib.contextmanager
+def _extremes_of_sizes() -> Iterator[None]:
+    """A context in which Python's `min` and `max` of sizes hold for all their values, and so leave no guard."""
+
+    def extreme(builtin: Any, of_sizes: Any, *args: Any, **kwargs: Any) -> Any:
+        items = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
+        kinds = set(map(type, items))
+        if Dim in kinds and kinds <= {Dim, int} and len(args) + len(items) > 2 and not kwargs:
+            return functools.reduce(of_sizes, items)
+        return builtin(*args, **kwargs)
+
+    own = builtins.min, builtins.max
+    builtins.min, builtins.max = functools.partial(extreme, min, minimum), functools.partial(extreme, max, maximum)
+    try:
+        yield
+    finally:
+        builtins.min, builtins.max = own
 
 
 def _tensors_returned(result: Any) -> list[tuple[str, Tensor]]:
@@ -216,10 +304,10 @@ def _tensors_returned(result: Any) -> list[tuple[str, Tensor]]:
     return tensors
 
 
-def _same(one: Trace, other: Trace) -> bool:
+def _same(one: _Call, other: _Call) -> bool:
     if fingerprint(one.graph) != fingerprint(other.graph):
         return False
-    return all(same_bits(a.values, b.values) for a, b in zip(one.weights, other.weights, strict=True))
+    return all(map(same_bits, one.arrays, other.arrays))
 
 
 def same_bits(one: Array, other: Array) -> bool:

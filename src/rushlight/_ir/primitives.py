@@ -112,7 +112,7 @@ def _check_window(base: Layout, shape: Shape, strides: Shape, offset: int) -> No
     reaches = [(traced(size) - 1) * traced(stride) for size, stride in zip(shape, strides, strict=True)]
     lowest = traced(offset) + sum([each for each in reaches if each < 0])
     highest = traced(offset) + sum([each for each in reaches if each > 0])
-    if all(shape) and not 0 <= lowest <= highest < traced(base.numel):
+    if all(map(traced, shape)) and not 0 <= lowest <= highest < traced(base.numel):
         raise ShapeError(f"a window over elements {lowest} to {highest} does not fit in {base.numel}")
 
 

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Sequence
 
 from rushlight._core.layout import Shape
-from rushlight._core.sizes import Dim, identical, is_at_most, is_same, long_division, symbols_in, traced
+from rushlight._core.sizes import Dim, generic, identical, is_at_most, is_same, long_division, symbols_in, traced
 
 
 @functools.lru_cache(maxsize=8192)
@@ -21,7 +21,7 @@ def compose(
     the same elements directly, or None if a step along one of the window's axes would carry between inner axes.
     With sizes that vary, it is None unless that is known not to happen.
     """
-    if not all(shape):
+    if not all(generic(shape)):
         return (0,) * len(shape), 0
     axes = [axis for axis in zip(inner_shape, inner_strides, strict=True) if type(axis[0]) is Dim or axis[0] != 1]
     merged = coalesced(axes)

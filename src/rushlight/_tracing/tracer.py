@@ -23,7 +23,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.location import Location, user_location
 from rushlight._core.op import KernelOp, Op, quietly
 from rushlight._core.size_floats import SizeFloat
-from rushlight._core.sizes import Dim, fixed, identical, is_same
+from rushlight._core.sizes import Dim, fixed, generic, identical, is_same
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor, map_tensors
 from rushlight._ir import primitives
@@ -260,7 +260,7 @@ class Tracer:
         return self.graph.append(op, args, result_types(op, args), self._location)[0]
 
     def _window(self, value: Value, shape: Shape, strides: Shape, offset: int) -> Value:
-        return self._add(primitives.window, value, shape, strides, offset if all(shape) else 0)
+        return self._add(primitives.window, value, shape, strides, offset if all(generic(shape)) else 0)
 
     def _broadcast(self, value: Value, shape: Shape) -> Value:
         if identical(value.shape, shape):

@@ -10,8 +10,8 @@ import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from rushlight._core.errors import ArgumentError, UnsupportedError, ValueRangeError
-from rushlight._core.files import FilePath, replacing
+from rushlight._core.errors import ArgumentError, UnsupportedError
+from rushlight._core.files import FilePath
 from rushlight._core.tensor import Tensor
 from rushlight._export.recording import Example, evaluating, named_tensors
 from rushlight._ops.tensor.construction import tensor
@@ -45,14 +45,14 @@ class ONNXProgram:
     def __init__(self, model_proto: Any) -> None:
         self.model_proto = model_proto
 
-    def save(self, destination: FilePath | BinaryIO) -> None:
-        """Write the model, weights and all, to a path or a binary file. An old file stays until the new is whole."""
-        data = self.model_proto.SerializeToString()
-        if hasattr(destination, "write"):
-            destination.write(data)
-            return
-        with replacing(destination) as file:
-            file.write(data)
+    def save(self, destination: FilePath | BinaryIO, *, external_data: bool | None = None) -> None:
+        """Write the model to a path or a binary file. An old file stays until the new is whole.
+
+        The weights go to a second file, `destination`.data, with `external_data`, and by default if they near 2 GB.
+        """
+        from rushlight.onnx._files import save
+
+        save(self.model_proto, destination, external_data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
         """Run the model on the tensors among the arguments, in ONNX Runtime if that is installed."""
@@ -61,7 +61,7 @@ class ONNXProgram:
 
     @functools.cached_property
     def _run(self) -> Callable[..., Any]:
-        from rushlight.onnx._conversion import runner
+        from rushlight.onnx._running import runner
 
         return runner(self.model_proto)
 
@@ -82,19 +82,20 @@ def export(
     keep_initializers_as_inputs: bool | None = False,
     training: TrainingMode = TrainingMode.EVAL,
     verify: bool = False,
+    external_data: bool = True,
     dynamo: bool = True,
     verbose: bool | None = None,
     optimize: bool = True,
     do_constant_folding: bool = True,
-    external_data: bool = True,
     autograd_inlining: bool = True,
     **others: Any,
 ) -> ONNXProgram:
     """Trace `model(*args, **kwargs)` to an ONNX model, and write that to `f` (or `path`), a path or a binary file.
 
     The tensors among the arguments are its inputs. `dynamic_axes` maps the name of an input or an output to its axes
-    that may have any size, as `{axis: name}` or a list. `dynamic_shapes` has `{axis: name}` or None for each argument.
-    The model is then traced at several sizes, which must agree. `verify` also runs the result and compares its outputs.
+    that may have any size, as `{axis: name}` or a list. `dynamic_shapes` has `{axis: export.Dim}` or None for each
+    argument. The file is right at every size in those ranges that the model takes, or else export raises. `verify` also
+    runs the file on the example and compares its outputs. Weights that near 2 GB go to `f`.data, if `external_data`.
 
     A module is exported in evaluation mode, unless `training` is `TrainingMode.PRESERVE`. Its weights are inputs
     instead if not `export_params`, and as well with `keep_initializers_as_inputs`.
@@ -103,7 +104,7 @@ def export(
     """
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError("export to ONNX needs the onnx package: pip install 'rushlight[onnx]'", name="onnx")
-    from rushlight.onnx._conversion import Conversion, completed
+    from rushlight.onnx._conversion import Conversion
 
     _refuse_others(others)
     if f is not None and path is not None:
@@ -115,17 +116,16 @@ def export(
     if not dynamo and kwargs is None and type(args) is tuple and args and type(args[-1]) is dict:
         args, kwargs = args[:-1], args[-1]  # as PyTorch's older exporter takes keywords
     example = Example(model, args, kwargs)
-    names = completed(input_names, example.input_names, "input")
-    dynamic = {**(dynamic_axes or {}), **_as_dynamic_axes(dynamic_shapes or {}, example, names)}
 
     token = _is_exporting.set(True)
     try:
         with evaluating(example.model) if training is TrainingMode.EVAL else contextlib.nullcontext():
-            program = ONNXProgram(conversion.convert(example, names, output_names, dynamic, verify))
+            made = conversion.convert(example, input_names, output_names, dynamic_axes or {}, dynamic_shapes, verify)
     finally:
         _is_exporting.reset(token)
+    program = ONNXProgram(made)
     if (destination := path if f is None else f) is not None:
-        program.save(destination)
+        program.save(destination, external_data=None if external_data else False)
     return program
 
 
@@ -140,19 +140,3 @@ def _refuse_others(others: Mapping[str, Any]) -> None:
             raise ArgumentError(f"export has no argument {name!r}")
         if value and name != "artifacts_dir":
             raise UnsupportedError(f"export does not support {name}={value!r}")
-
-
-def _as_dynamic_axes(shapes: Any, example: Example, names: Sequence[str]) -> dict[str, Any]:
-    arguments = [name for name, _ in example.arguments]
-    if not isinstance(shapes, Mapping):
-        if len(shapes) != len(arguments):
-            raise ValueRangeError(f"dynamic_shapes must have an item for each of the arguments {arguments}")
-        shapes = dict(zip(arguments, shapes, strict=True))
-    renamed, found = dict(zip(example.input_names, names, strict=True)), {}
-    for argument, axes in shapes.items():
-        if axes is not None and argument not in renamed:
-            raise ValueRangeError(f"dynamic_shapes has {argument!r}, but the tensors are {example.input_names}")
-        if axes is not None:
-            items = axes.items() if isinstance(axes, Mapping) else enumerate(axes)
-            found[renamed[argument]] = {axis: name for axis, name in items if name is not None}
-    return found

@@ -13,6 +13,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, layout
 from rushlight._core.limits import finfo
 from rushlight._core.op import Op
+from rushlight._core.sizes import Dim, is_at_most, is_same, lower_bound, maximum, upper_bound
 from rushlight._ir import primitives
 from rushlight._ir.graph import Value
 from rushlight._ops.nn import attention, convolution, linear, sliding_windows, softmax, standardize
@@ -44,7 +45,7 @@ def _made_by(op: Op, value: Value) -> Arguments:
 
 
 def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None) -> Wire:
-    _require(x.dtype.is_floating_point and len(weight.shape) == 2 and x.shape[-1])
+    _require(x.dtype.is_floating_point and len(weight.shape) == 2 and lower_bound(x.shape[-1]))
     if len(x.shape) == 2:
         return to.emit("Gemm", to.whole(x), to.whole(weight), *to.optional(bias), transB=1)
     product = to.emit("MatMul", to.whole(x), to.transpose(to.whole(weight), (1, 0)))
@@ -54,7 +55,7 @@ def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value
 def _conv(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Wire:
     size, (stride, padding, dilation, groups) = geometry
     excess = _excess(x.shape[2:], size, weight.shape[2:], stride, padding, dilation)
-    pads = [*padding, *map(max, padding, excess)]
+    pads = [*padding, *map(maximum, padding, excess)]
     operands = to.whole(x), to.whole(weight), *to.optional(bias)
     return to.emit("Conv", *operands, **_sliding(weight.shape[2:], stride, pads), dilations=dilation, group=groups)
 
@@ -64,7 +65,7 @@ def _conv_transpose(
 ) -> Wire:
     size, (stride, padding, dilation, groups) = geometry
     excess = _excess(size, x.shape[2:], weight.shape[2:], stride, padding, dilation)
-    ends = list(map(max, padding, excess))
+    ends = list(map(maximum, padding, excess))
     extra = [end - reached for end, reached in zip(ends, excess, strict=True)]
     operands, sliding = (to.whole(x), to.whole(weight)), _sliding(weight.shape[2:], stride, [*padding, *ends])
     return to.emit(
@@ -92,13 +93,41 @@ def _sliding(kernel: Any, strides: Any, pads: Any) -> dict[str, Any]:
 
 def _pool(op: str, to: Translation, result: Value, x: Wire, grid: Grid, **attributes: Any) -> Wire:
     assert x.shape is not None
-    ends = [max(each.padding, each.excess) for each in grid]
-    _require(x.dtype.is_floating_point and all(end < each.taps for end, each in zip(ends, grid, strict=True)))
+    ends = [max(each.padding, upper_bound(each.excess)) for each in grid]
     _, _, taps, strides, padding, _ = zip(*grid, strict=True)
+    _require(x.dtype.is_floating_point and all(map(is_at_most, [end + 1 for end in ends], taps)))
+    # A last window that is not whole may need less padding at some sizes, where the most makes one window too many.
+    spans = [each.length + each.padding + end - each.extent for each, end in zip(grid, ends, strict=True)]
+    counts = tuple(span // stride + 1 for span, stride in zip(spans, strides, strict=True))
     leading = x.shape[:-2] if len(x.shape) == 4 else (1, math.prod(x.shape[:-2]))
-    images, pooled = to.reshape(x, leading + x.shape[-2:]), Wire(x.dtype, leading + result.shape[-2:])
+    images, pooled = to.reshape(x, leading + x.shape[-2:]), Wire(x.dtype, leading + counts)
     pooled = to.emit(op, images, gives=pooled, **_sliding(taps, strides, [*padding, *ends]), **attributes)
-    return to.reshape(pooled, result.shape)
+    return to.reshape(to.cropped(pooled, leading + result.shape[-2:]), result.shape)
+
+
+def _tiles(to: Translation, x: Value, grid: Grid) -> Wire:
+    """With an axis for the rows and one for the columns of each window, if those vary in size and fill the plane."""
+    _require(any(type(each.taps) is Dim for each in grid))
+    for each in grid:
+        is_even = is_same(each.taps, each.stride) or is_same(each.windows, 1)
+        _require(is_even and is_same(each.length, each.windows * each.taps) and is_same(each.extent, each.taps))
+        _require(is_same(each.padding, 0))
+    return to.reshape(to.whole(x), (*x.shape[:-2], *(size for each in grid for size in (each.windows, each.taps))))
+
+
+def _tile_max(to: Translation, result: Value, x: Value, grid: Grid) -> list[Wire]:
+    assert result.node is not None
+    places, axes = result.node.results[1], (len(x.shape) - 1, len(x.shape) + 1)
+    _require(places not in to.used and x.dtype is dtypes.float32)
+    tiles = _tiles(to, x, grid)
+    best = to.keeping_nans(to.reduce("ReduceMax", tiles, axes), to.magnitude(tiles, axes))
+    return [to.reshape(best, result.shape), Wire(places.dtype)]
+
+
+def _tile_sum(to: Translation, result: Value, x: Value, places: Value | None, grid: Grid) -> Wire:
+    _require(places is None and x.dtype.is_floating_point)
+    total = to.reduce("ReduceSum", to.summable(_tiles(to, x, grid)), (len(x.shape) - 1, len(x.shape) + 1))
+    return to.reshape(to.cast(total, x.dtype), result.shape)
 
 
 def _max_pool(to: Translation, result: Value, x: Value, grid: Grid) -> list[Wire]:
@@ -128,19 +157,25 @@ def _pooled_sum(to: Translation, result: Value, x: Value, places: Value | None, 
     return to.each("Mul", _pooled_mean(to, result, x, places, grid), constant(grid.taps, x.dtype))
 
 
+def _is_filled_with(value: Value, size: int) -> bool:
+    number = _made_by(primitives.full, value)[1]
+    return number is size if Dim in (type(number), type(size)) else number == size
+
+
 def _average_pool(to: Translation, result: Value, total: Value, count: Value) -> Wire:
     x, places, grid = _made_by(sliding_windows.window_sum, total)
-    _require(to.number(count) == grid.taps)
+    _require(_is_filled_with(count, grid.taps))
     return _pooled_mean(to, result, x, places, grid)
 
 
 def _mean(to: Translation, result: Value, total: Value, count: Value) -> Wire:
     if total.node is not None and total.node.op is primitives.window:  # it may only drop the axes that were summed
         summed, shape, strides, _ = total.node.args
-        _require(summed.type.numel == total.type.numel and layout(shape, total.dtype, strides).contiguous)
+        _require(is_same(summed.type.numel, total.type.numel) and layout(shape, total.dtype, strides).contiguous)
         total = summed
     x, dims = _made_by(reductions._sum, total)
-    _require(dims and x.shape and x.type.numel and to.number(count) == math.prod(x.shape[dim] for dim in dims))
+    _require(dims and x.shape and lower_bound(x.type.numel))
+    _require(_is_filled_with(count, math.prod(x.shape[dim] for dim in dims)))
     return to.reshape(to.cast(to.reduce("ReduceMean", to.summable(to.whole(x)), dims), x.dtype), result.shape)
 
 
@@ -192,7 +227,7 @@ def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *r
     """ONNX's layers take the sequence and both weights, so this reaches back through the product that made `fed`."""
     bias, projection, hidden, memory, live, mode, reverse, keeps = rest
     sequence, weight, fed_bias = _made_by(linear.linear, fed)
-    _require(projection is None and live is None and not keeps and fed.dtype is dtypes.float32)
+    _require(projection is None and not keeps and fed.dtype is dtypes.float32)
     _require(all(each is None or each in to.known for each in (weight, recurrent, fed_bias, bias)))
     (op, order, attributes), (steps, batch, products) = _RECURRENCES[mode], fed.shape
 
@@ -202,7 +237,10 @@ def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *r
 
     weights = reordered(weight), reordered(recurrent), np.concatenate([reordered(fed_bias), reordered(bias)], 1)
     state = [to.reshape(each, (1, *hidden.shape)) for each in (to.whole(hidden), *to.optional(memory))]
-    inputs = [to.whole(sequence), *(constant(each, fed.dtype) for each in weights), None, *state]
+    lengths = None
+    if live is not None:  # which is true for the first steps of each sequence
+        lengths = to.reshape(to.reduce("ReduceSum", to.cast(to.whole(live), dtypes.int32), [0]), (batch,))
+    inputs = [to.whole(sequence), *(constant(each, fed.dtype) for each in weights), lengths, *state]
     width, direction = hidden.shape[1], "reverse" if reverse else "forward"
     outputs = [Wire(fed.dtype, (steps, 1, batch, width)), *(Wire(fed.dtype, (1, batch, width)) for _ in state)]
     hiddens, *last = to.several(op, inputs, outputs, hidden_size=width, direction=direction, **attributes)
@@ -213,8 +251,8 @@ RULES: dict[Op, list[Rule]] = {
     linear.linear: [_linear],
     convolution._conv: [_conv],
     convolution._conv_transpose: [_conv_transpose],
-    sliding_windows._window_max: [_max_pool],
-    sliding_windows.window_sum: [_pooled_sum],
+    sliding_windows._window_max: [_tile_max, _max_pool],
+    sliding_windows.window_sum: [_tile_sum, _pooled_sum],
     softmax.softmax_along: [functools.partial(_softmax, "Softmax")],
     softmax.log_softmax_along: [functools.partial(_softmax, "LogSoftmax")],
     attention._attention_weights: [_attention],

@@ -6,9 +6,8 @@ import collections
 from collections.abc import Hashable, Mapping, Sequence
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from rushlight._core.errors import UnsupportedError
 from rushlight._version import __version__
 from rushlight.onnx._wiring import Body, OnnxNode, Wire, element_type
 
@@ -28,9 +27,9 @@ def model_proto(body: Body, shapes: Mapping[Wire, Dimensions], opset: int) -> on
         producer_name="rushlight",
         producer_version=__version__,
     )
-    if (size := sum(array.nbytes for array in writer.arrays.values())) > onnx.checker.MAXIMUM_PROTOBUF:
-        raise UnsupportedError(f"an ONNX file holds 2 GB at most, and the weights take {size:,} bytes")
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in writer.arrays.items())
+    for name, array in writer.arrays.items():  # in place, since protobuf cannot copy a message of over 2 GB
+        tensor = model.graph.initializer.add(name=name, dims=array.shape)
+        tensor.data_type, tensor.raw_data = helper.np_dtype_to_tensor_dtype(array.dtype), array.tobytes()
     return model
 
 

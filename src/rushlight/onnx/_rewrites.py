@@ -14,6 +14,7 @@ from rushlight._ir.graph import Node
 from rushlight._ops.nn import activations
 from rushlight._ops.pointwise import arithmetic, comparisons, exponentials, rounding, selection, special, trigonometry
 from rushlight._ops.pointwise.selection import select
+from rushlight._ops.reduce import quantiles
 
 NARROW = {
     **dict.fromkeys((dtypes.bool, dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16), dtypes.int32),
@@ -74,6 +75,7 @@ _REWRITES: dict[Op, Callable[..., Tensor]] = {
     exponentials.log10: lambda x: x.log() / math.log(10),
     special.erfc: lambda x: 1 - x.erf(),
     trigonometry.atan2: _atan2,
+    quantiles._place_of_rank: lambda x, dim, rank: x.argsort(dim, stable=True).narrow(dim, rank, 1),
     activations._gelu: lambda x: x * ((x / math.sqrt(2)).erf() + 1) * 0.5,
 }
 
@@ -82,7 +84,7 @@ def rewrite_of(node: Node) -> Callable[..., Any] | None:
     """A function of the node's arguments that does the same in other ops or dtypes."""
     op = node.op
     if not isinstance(op, PointwiseOp) or op.schema.namespace is not None:
-        return None
+        return _REWRITES.get(op)
     if (wider := NARROW.get(node.operands[-1].dtype)) is None:
         return _REWRITES.get(op)
     conditions = op.promotion.conditions

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -15,10 +16,12 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.elementwise import as_element
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import Op, quietly
+from rushlight._core.sizes import Dim, identical, is_at_most, is_same, lower_bound
+from rushlight._export.value_sizes import give_size
 from rushlight._ir import control, primitives
 from rushlight._ir.graph import Graph, Value
 from rushlight._ops import checks, gather_scatter
-from rushlight._ops.index import along, scatter
+from rushlight._ops.index import along, scatter, whole_slices
 from rushlight._ops.linalg import matmul
 from rushlight._ops.nn import activations
 from rushlight._ops.pointwise import (
@@ -110,8 +113,24 @@ def _integer_power(to: Translation, result: Value, x: Value, y: Value) -> Wire:
 
 
 def _check(to: Translation, result: None, valid: Value, culprits: Value, message: str, bounds: bool) -> list[Wire]:
-    if valid.type.numel:
-        to.require(to.compact(valid), message.replace("{}", "?"))
+    if not _is_empty(valid):  # a size that varies is quoted by its symbol, and one of 0 leaves nothing to check
+        names = {f"s{at}": name for at, name in enumerate(to.declared.names.values())}
+        message = re.sub(r"\bs\d+\b", lambda found: names.get(found[0], found[0]), message)
+        flags = to.compact(valid) if lower_bound(valid.type.numel) else to.whole(valid)
+        to.require(flags, message.replace("{}", "?"))
+    return []
+
+
+def _is_empty(value: Value) -> bool:
+    return is_same(value.type.numel, 0)
+
+
+def _full(to: Translation, result: Value, shape: Shape, value: float, dtype: DType) -> Wire:
+    return to.cast(to.size(value), dtype) if type(value) is Dim else constant(quietly(as_element, value, dtype), dtype)
+
+
+def _give_size(to: Translation, result: None, size: Value, root: int) -> list[Wire]:
+    to.define(root, to.whole(size))
     return []
 
 
@@ -132,17 +151,17 @@ def _flat(to: Translation, value: Value) -> Wire:
 
 
 def _write(to: Translation, result: Value, base: Value, new: Value, strides: Shape, offset: int) -> Wire:
-    if not new.type.numel:
+    if _is_empty(new):
         return to.compact(base)
     places = to.reshape(_windows.positions(to, new.shape, strides, offset), (new.type.numel,))
     return to.reshape(to.emit("ScatterElements", _flat(to, base), places, _flat(to, new)), base.shape)
 
 
 def _pad(to: Translation, result: Value, x: Value, pad: Shape, value: float) -> Wire:
-    if x.dtype in NARROW or min(pad, default=-1) < 0 or not x.type.numel:
+    if x.dtype in NARROW or not pad or not all(is_at_most(0, each) for each in pad) or not lower_bound(x.type.numel):
         raise NoForm
     untouched = (0,) * (len(x.shape) - len(pad) // 2)
-    amounts = constant((*untouched, *pad[-2::-2], *untouched, *pad[::-2]))
+    amounts = to.sizes((*untouched, *pad[-2::-2], *untouched, *pad[::-2]))
     return to.emit("Pad", to.whole(x), amounts, constant(quietly(as_element, value, x.dtype), x.dtype))
 
 
@@ -152,20 +171,15 @@ def _widened(to: Translation, value: Value) -> Wire:
 
 
 def _reduction(op: str, to: Translation, result: Value, x: Value, dims: Shape) -> Wire:
-    if not x.type.numel:
+    if _is_empty(x):
         return constant(op == "ReduceProd", x.dtype)
     if not dims or not x.shape:
         return to.compact(x)
     wide = to.summable(_widened(to, x)) if op == "ReduceSum" else _widened(to, x)
     reduced = to.reduce(op, wide, dims)
     if op in ("ReduceMax", "ReduceMin") and x.dtype.is_floating_point:
-        reduced = to.keeping_nans(reduced, _magnitude(to, wide, dims))
+        reduced = to.keeping_nans(reduced, to.magnitude(wide, dims))
     return to.cast(reduced, x.dtype)
-
-
-def _magnitude(to: Translation, wire: Wire, dims: Shape) -> Wire:
-    """A sum that is NaN only if one of its terms is, since infinities of one sign do not cancel."""
-    return to.reduce("ReduceSum", to.each("Abs", wire), dims)
 
 
 def _arg_extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> Wire:
@@ -175,7 +189,7 @@ def _arg_extreme(to: Translation, result: Value, x: Value, dim: int, largest: bo
     if not x.dtype.is_floating_point:
         return place
     first_nan = to.emit("ArgMax", to.cast(to.is_nan(wide), dtypes.float32), gives=dtypes.int64, axis=dim)
-    return to.each("Where", to.is_nan(_magnitude(to, wide, (dim,))), first_nan, place)
+    return to.each("Where", to.is_nan(to.magnitude(wide, (dim,))), first_nan, place)
 
 
 def _extreme(to: Translation, result: Value, x: Value, dim: int, largest: bool) -> list[Wire]:
@@ -188,7 +202,7 @@ def _ranking(to: Translation, result: Value, x: Value, dim: int, count: int, des
 
     def top(keys: Wire, count: int) -> Wire:
         outputs = Wire(keys.dtype), Wire(dtypes.int64)
-        return to.several("TopK", [keys, constant([count])], outputs, axis=dim, largest=int(descending))[1]
+        return to.several("TopK", [keys, to.sizes([count])], outputs, axis=dim, largest=int(descending))[1]
 
     wide = _widened(to, x)
     if not x.dtype.is_floating_point:
@@ -207,7 +221,7 @@ def _scan(op: str, to: Translation, result: Value, x: Value, dim: int) -> Wire:
 
 
 def _matmul(to: Translation, result: Value, a: Value, b: Value) -> Wire:
-    if not a.shape[-1]:
+    if is_same(a.shape[-1], 0):
         return constant(0, a.dtype)
     return to.cast(to.emit("MatMul", _widened(to, a), _widened(to, b)), a.dtype)
 
@@ -216,8 +230,7 @@ def _rows(to: Translation, base: Value, indices: Values) -> Wire:
     """The indexed dimensions as one."""
     strides = dense_strides(base.shape[: len(indices)])
     terms = [
-        to.each("Mul", to.compact(index), constant(stride))
-        for index, stride in zip(indices[:-1], strides, strict=False)
+        to.each("Mul", to.compact(index), to.size(stride)) for index, stride in zip(indices[:-1], strides, strict=False)
     ]
     total = functools.reduce(functools.partial(to.each, "Add"), terms, to.compact(indices[-1]))
     return to.expand(total, indices[0].shape)
@@ -229,20 +242,25 @@ def _gather(to: Translation, result: Value, source: Value, indices: Values) -> W
 
 
 def _gather_along(to: Translation, result: Value, source: Value, dim: int, index: Value) -> Wire:
-    if to.compact(index).shape == index.shape[dim:] != () and index.shape[:-1] == source.shape[:dim]:
+    own = to.compact(index).shape
+    if own and identical(own, index.shape[dim:]) and identical(index.shape[:-1], source.shape[:dim]):
         return to.emit("Gather", to.whole(source), to.compact(index), axis=dim)
     raise NoForm
 
 
+def _take_slices(to: Translation, result: Value, x: Value, dim: int, index: Value, wraps: bool) -> Wire:
+    return to.emit("Gather", to.whole(x), to.whole(index), axis=dim)
+
+
 def _scatter(to: Translation, result: Value, base: Value, indices: Values, updates: Value, how: Any, *_: Value) -> Wire:
-    if not updates.type.numel:
+    if _is_empty(updates):
         return to.compact(base)
     reduction, since = _COMBINATIONS[how]
     if to.opset < since:
         raise NoForm(f"ScatterElements cannot {reduction} before opset {since}")
     count, width = indices[0].type.numel, math.prod(base.shape[len(indices) :])
     places = to.expand(to.reshape(_rows(to, base, indices), (count, 1)), (count, width))
-    table = to.reshape(_widened(to, base), (base.type.numel // width, width))
+    table = to.reshape(_widened(to, base), (math.prod(base.shape[: len(indices)]), width))
     new = to.reshape(_widened(to, updates), (count, width))
     written = to.emit("ScatterElements", table, places, new, reduction=reduction)
     if reduction in ("max", "min") and base.dtype.is_floating_point:
@@ -339,12 +357,14 @@ RULES: dict[Op, list[Rule]] = {
     primitives.cast: [_cast],
     checks.check: [_check],
     primitives.constant: [lambda to, result, data: constant(data.array, result.dtype)],
-    primitives.full: [lambda to, result, shape, value, dtype: constant(quietly(as_element, value, dtype), dtype)],
+    primitives.full: [_full],
+    give_size: [_give_size],
+    whole_slices.take_slices: [_take_slices],
     primitives.iota: [lambda to, result, size: to.iota(size)],
     primitives.window: [lambda to, result, base, *place: _windows.window(to, to.whole(base), *place)],
     primitives.write: [_write],
     cat_split._cat: [
-        lambda to, _, parts, dim: to.emit("Concat", *[to.whole(x) for x in parts if x.type.numel], axis=dim)
+        lambda to, _, parts, dim: to.emit("Concat", *[to.whole(x) for x in parts if not _is_empty(x)], axis=dim)
     ],
     padding.constant_pad: [_pad],
     extrema._arg_extreme: [_arg_extreme],

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,8 @@ import onnx
 
 from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
-from rushlight._core.layout import Shape, broadcast_shape
+from rushlight._core.layout import Shape
+from rushlight._core.sizes import Dim, is_same, lower_bound, symbols_in
 from rushlight._core.storage import Array
 from rushlight.onnx._rewrites import NARROW
 
@@ -24,7 +26,7 @@ class NoForm(Exception):
 
 @dataclass(eq=False)
 class Wire:
-    """A tensor. `shape` is the one that it had in the traced call, if that was noted, and `array` makes it constant."""
+    """A tensor. Its `shape`, if that was noted, may hold sizes that vary. An `array` makes it constant."""
 
     dtype: DType
     shape: Shape | None = None
@@ -71,22 +73,6 @@ class Body:
         self.nodes = live[::-1]
         return needed
 
-    def outline(self, numbers: dict[Wire | None, int]) -> Hashable:
-        """A key that is equal for graphs which differ only in shapes and in the values of constants."""
-
-        def key(wire: Wire | None) -> Hashable:
-            if wire is not None and wire.array is not None:
-                return wire.dtype, wire.array.shape
-            return numbers.setdefault(wire, len(numbers))
-
-        def node_key(node: OnnxNode) -> Hashable:
-            settings = [
-                each.outline(numbers) if type(each) is Body else repr(each) for each in node.attributes.values()
-            ]
-            return node.op, *map(key, node.inputs), *settings, *map(key, node.outputs)
-
-        return tuple(map(key, self.inputs)), tuple(map(node_key, self.nodes)), tuple(map(key, self.outputs))
-
 
 def constant(values: Any, dtype: DType = dtypes.int64) -> Wire:
     array = np.asarray(values, dtype._numpy)
@@ -107,6 +93,10 @@ def _check_types(op: str, opset: int, given: tuple[DType | None, ...]) -> None:
             raise NoForm(f"{op} does not take {dtype} in opset {opset}")
 
 
+def _are_same(shape: Shape | None, other: Shape) -> bool:
+    return shape is not None and len(shape) == len(other) and all(map(is_same, shape, other))
+
+
 class Wiring:
     """Adds nodes to a graph. A node that the opset lacks, at all or for those dtypes, raises `NoForm`."""
 
@@ -115,6 +105,8 @@ class Wiring:
 
     def several(self, op: str, inputs: Sequence[Wire | None], outputs: Sequence[Wire], **attributes: Any) -> list[Wire]:
         _check_types(op, self.opset, tuple(each and each.dtype for each in inputs))
+        if any(symbols_in(tuple(each) if type(each) is list else each) for each in attributes.values()):
+            raise NoForm(f"the settings of {op} cannot follow a dynamic axis")
         self.body.nodes.append(node := OnnxNode(op, list(inputs), list(outputs), attributes))
         for wire in outputs:
             wire.node = node
@@ -130,23 +122,50 @@ class Wiring:
     def each(self, op: str, *operands: Wire, dtype: DType | None = None, **attributes: Any) -> Wire:
         """An element-wise node, which broadcasts. By default it has the last operand's dtype."""
         shapes = [each.shape for each in operands if each.shape is not None]
-        shape = broadcast_shape(*shapes) if len(shapes) == len(operands) else None
+        axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+        sizes = [next((size for size in axis if not is_same(size, 1)), 1) for axis in axes]
+        shape = tuple(sizes[::-1]) if len(shapes) == len(operands) else None
         return self.emit(op, *operands, gives=Wire(dtype or operands[-1].dtype, shape), **attributes)
+
+    def size(self, size: int) -> Wire:
+        """As a scalar."""
+        raise NotImplementedError
+
+    def sizes(self, sizes: Sequence[int]) -> Wire:
+        """As a vector."""
+        raise NotImplementedError
 
     def cast(self, wire: Wire, dtype: DType) -> Wire:
         return wire if wire.dtype is dtype else self.each("Cast", wire, dtype=dtype, to=element_type(dtype))
 
     def reshape(self, wire: Wire, shape: Shape) -> Wire:
-        if wire.node is not None and wire.node.op == "Reshape" and wire.shape != shape:
+        """To ONNX a 0 means the input's size in that place, and a -1 what is left, which both save arithmetic."""
+        if wire.node is not None and wire.node.op == "Reshape" and not _are_same(wire.shape, shape):
             wire = wire.node.inputs[0] or wire
-        if wire.shape == shape:
+        if _are_same(wire.shape, shape):
             return wire
-        return self.emit("Reshape", wire, constant(shape), gives=Wire(wire.dtype, shape))
+        pairs = zip(shape, itertools.chain(wire.shape or (), itertools.repeat(-1)), strict=False)
+        target = [0 if type(size) is Dim and is_same(size, old) else size for size, old in pairs]
+        computed = [at for at, size in enumerate(target) if type(size) is Dim]
+        may_be_empty = [at for at, size in enumerate(shape) if lower_bound(size) < 1]
+        if len(computed) == 1 and may_be_empty in ([], computed):
+            target[computed[0]] = -1
+        elif may_be_empty and self.opset >= 14:
+            return self.emit("Reshape", wire, self.sizes(shape), gives=Wire(wire.dtype, shape), allowzero=1)
+        elif not all(shape[at] for at in computed):
+            raise NoForm(f"opset {self.opset} cannot reshape an empty tensor")
+        return self.emit("Reshape", wire, self.sizes(target), gives=Wire(wire.dtype, shape))
 
     def expand(self, wire: Wire, shape: Shape) -> Wire:
-        if wire.shape == shape:
+        if _are_same(wire.shape, shape):
             return wire
-        return self.emit("Expand", wire, constant(shape), gives=Wire(wire.dtype, shape))
+        return self.emit("Expand", wire, self.sizes(shape), gives=Wire(wire.dtype, shape))
+
+    def cropped(self, wire: Wire, shape: Shape) -> Wire:
+        """The start of each axis."""
+        if _are_same(wire.shape, shape):
+            return wire
+        return self.emit("Slice", wire, constant([0] * len(shape)), self.sizes(shape), gives=Wire(wire.dtype, shape))
 
     def transpose(self, wire: Wire, order: Sequence[int]) -> Wire:
         if list(order) == sorted(order):
@@ -155,7 +174,7 @@ class Wiring:
         return self.emit("Transpose", wire, gives=Wire(wire.dtype, shape), perm=list(order))
 
     def iota(self, size: int) -> Wire:
-        return self.emit("Range", constant(0), constant(size), constant(1), gives=Wire(dtypes.int64, (size,)))
+        return self.emit("Range", constant(0), self.size(size), constant(1), gives=Wire(dtypes.int64, (size,)))
 
     def reduce(self, op: str, wire: Wire, axes: Sequence[int]) -> Wire:
         """The axes stay, with a size of one."""

@@ -32,7 +32,7 @@ from rushlight._core.layout import Layout, Shape, broadcast_shape, dense_strides
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import Window, tracer_for
-from rushlight._core.sizes import Dim
+from rushlight._core.sizes import Dim, generic, maximum, minimum
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ops.checks import in_range, positions
 from rushlight._ops.gather_scatter import Indices, _gather, scatter_in_place
@@ -61,6 +61,8 @@ def _dims_skipped(ndim: int, indexed: int) -> int:
 
 def _clamped(bound: int, size: int) -> int:
     """A slice's start or stop, counted from the front. `range` would do the same, but would fix a size that varies."""
+    if generic(size) is not size or generic(bound) is not bound:  # one graph is to serve both sides of the limit
+        return maximum(bound + size, 0) if bound < 0 else minimum(bound, size)
     if bound < 0:
         return bound + size if bound >= -size else 0
     return bound if bound <= size else size
@@ -89,7 +91,7 @@ def sliced(x: Layout, key: BasicKey) -> Window:
             size, stride = x.shape[dim], x.strides[dim]
             start = 0 if start is None else _clamped(start, size)
             length = (size if stop is None else _clamped(stop, size)) - start
-            length = length if length >= 0 else 0
+            length = maximum(length, 0) if generic(length) is not length else length if length >= 0 else 0
             offset += start * stride
             if step is not None:
                 if step < 1:

@@ -14,6 +14,7 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_strides, layout
 from rushlight._core.op import needs_tape
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -77,7 +78,7 @@ def _weights(query: Tensor, key: Tensor, mask: Tensor | None, forbids: bool, cau
         mask = keep(mask if forbids else ~mask, full((), -math.inf, query.dtype))
     bias = None if mask is None else in_dtype(mask, query.dtype)
     scores = _matmul(query, key.mT)
-    return _attention_weights(scores, bias, scale, causal) if scores.numel() else scores
+    return _attention_weights(scores, bias, scale, causal) if generic(scores.numel()) else scores
 
 
 def _array_weights(query: Array, key: Array, mask: Array | None, forbids: bool, causal: bool, scale: float) -> Array:
@@ -232,9 +233,9 @@ def attended(
 
 def _share_heads_evenly(query: Layout, key: Layout, value: Layout, mask: Tensor | None) -> bool:
     """Whether it is one query for each head, as in decoding, and the heads of a group have all else in common."""
-    if min(query.ndim, key.ndim, value.ndim) < 3 or query.shape[-2] != 1 or key.shape[-3] != value.shape[-3]:
+    if min(query.ndim, key.ndim, value.ndim) < 3 or generic(query.shape[-2]) != 1 or key.shape[-3] != value.shape[-3]:
         return False
-    is_one_row = mask is None or all(size == 1 for size in mask._layout.shape[-3:-1])
+    is_one_row = mask is None or all(size == 1 for size in generic(mask._layout.shape[-3:-1]))
     return is_one_row and key.shape[-3] > 0 and not query.shape[-3] % key.shape[-3]
 
 

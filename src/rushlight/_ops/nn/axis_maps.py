@@ -15,7 +15,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.layout import Layout, image_layout
-from rushlight._core.sizes import Dim
+from rushlight._core.sizes import Dim, symbols_in
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
@@ -55,14 +55,28 @@ class AxisMap(NamedTuple):
     def table(self) -> Table:
         return _table_of(self)
 
+    @property
+    def follows_sizes(self) -> bool:
+        """Whether its sizes vary, and it can serve them all with no table."""
+        return self.maker in _IN_OPS and bool(symbols_in(self.args))
+
 
 _MAKERS: dict[str, Callable[..., Table]] = {}
+_IN_OPS: dict[str, Callable[..., Tensor]] = {}
 
 
 def axis_map(make: Callable[_P, Table]) -> Callable[_P, AxisMap]:
     """Declare a kind of map by the function that makes its tables."""
     _MAKERS[make.__name__] = make
     return lambda *args, **_: AxisMap(make.__name__, args)
+
+
+def for_any_size(kind: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    """Declare a function of a tensor, a dimension and a map's arguments that applies it with no table.
+
+    Those arguments start with the axis's length and the result's.
+    """
+    return lambda function: _IN_OPS.setdefault(kind, function)
 
 
 @functools.lru_cache(maxsize=512)
@@ -93,7 +107,8 @@ def windows_map(slide: Slide) -> Table:
 
 
 def infer_mapped(x: Layout, dim: int, mapping: AxisMap) -> Layout:
-    return image_layout(replaced(x.shape, dim, mapping.table.sources.shape[1]), x.dtype, x.channels_last)
+    size = mapping.args[1] if mapping.follows_sizes else mapping.table.sources.shape[1]
+    return image_layout(replaced(x.shape, dim, size), x.dtype, x.channels_last)
 
 
 def _only_picks(weights: Array) -> bool:
@@ -138,6 +153,9 @@ map_axis.vjp("self")(lambda grad, dim, mapping: map_axis(grad, dim, transpose_of
 
 @map_axis.decomposes
 def _map_axis(x: Tensor, dim: int, mapping: AxisMap) -> Tensor:
+    if mapping.follows_sizes:
+        return _IN_OPS[mapping.maker](x, dim, *mapping.args)
+
     def terms(sources: Array, weights: Array) -> Tensor:
         picked = in_dtype(take_slices(x, dim, constant(Literal(sources)), False), dtypes.computed_in(x.dtype))
         weights = weights.reshape(*weights.shape, *[1] * (x.ndim - dim - 1))

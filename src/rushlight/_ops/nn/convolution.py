@@ -103,21 +103,21 @@ _conv_weight.vjp("output")(
 
 
 def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, axes: int, groups: int, transposed: bool) -> None:
-    shapes = f"an input {x._layout.shape} and a weight {weight._layout.shape}"
+    def unfit(problem: str) -> ShapeError:
+        return ShapeError(f"{problem}, got an input {x._layout.shape} and a weight {weight._layout.shape}")
+
     if x.ndim not in (axes + 1, axes + 2) or weight.ndim != axes + 2:
-        raise ShapeError(
-            f"expected an input of {axes + 1} or {axes + 2} dimensions and a weight of {axes + 2}, got {shapes}"
-        )
+        raise unfit(f"expected an input of {axes + 1} or {axes + 2} dimensions and a weight of {axes + 2}")
     check_positive("groups", groups)
     if len(weight) < groups or len(weight) % groups:
-        raise ShapeError(f"the weight's first size must be a positive multiple of groups={groups}, got {shapes}")
+        raise unfit(f"the weight's first size must be a positive multiple of groups={groups}")
     if not all(weight.shape[2:]):
-        raise ShapeError(f"the kernel must not be empty, got {shapes}")
+        raise unfit("the kernel must not be empty")
     takes, gives = (len(weight), weight.shape[1] * groups)[:: 1 if transposed else -1]
     if x.shape[-axes - 1] != takes:
-        raise ShapeError(f"expected {takes} input channels with groups={groups}, got {shapes}")
+        raise unfit(f"expected {takes} input channels with groups={groups}")
     if all(x.shape[:-axes]) and not all(x.shape[-axes:]):
-        raise ShapeError(f"only the batch or the channels of the input may be empty, got {shapes}")
+        raise unfit("only the batch or the channels of the input may be empty")
     if bias is not None and bias.shape != (gives,):
         raise ShapeError(f"expected a bias of shape ({gives},), got {bias._layout.shape}")
     check_same_dtype("the input and the weight", x, weight)

@@ -19,10 +19,22 @@ from rushlight._core.location import warn
 from rushlight._core.sizes import Dim, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ops.nn.axis_maps import AxisMap, Table, axis_map, infer_mapped, map_axis, table, transpose_of
+from rushlight._ir.primitives import full, iota
+from rushlight._ops.index.whole_slices import take_slices
+from rushlight._ops.nn.axis_maps import (
+    AxisMap,
+    Table,
+    axis_map,
+    for_any_size,
+    infer_mapped,
+    map_axis,
+    table,
+    transpose_of,
+)
 from rushlight._ops.nn.pooling import adaptive_avg_pool
 from rushlight._ops.nn.sliding_windows import Grid, Slide, _window_spread
 from rushlight._ops.operands import in_dtype, widened
+from rushlight._ops.pointwise.selection import keep, select
 from rushlight._ops.shape.copies import in_format_of
 from rushlight._ops.shape.views import inverse, row_major
 
@@ -54,16 +66,62 @@ _FILTERS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 }
 
 
+def _step(length: int, size: int, factor: float | None, aligned: bool = False) -> float:
+    """How many elements of the input each of the result's spans."""
+    if aligned:
+        return (length - 1) / (size - 1) if size > 1 else 0.0
+    return length / size if factor is None else 1 / factor
+
+
+def _step_in_ops(length: int, size: int, factor: float | None, aligned: bool, even: Sequence[int]) -> Tensor:
+    """The ratio of the sizes replaces the factor where that is one of `even`."""
+    given, wanted = (full((), each, dtypes.float64) for each in (length, size))
+    if aligned:
+        return keep(wanted > 1, (given - 1) / (wanted - 1))
+    step = given / wanted if factor is None else full((), 1 / factor, dtypes.float64)
+    for times in even if factor is not None else ():
+        step = select(wanted == times * given, 1 / times, step)
+    return step
+
+
 @axis_map
-def _nearest_map(length: int, size: int, step: float, exact: bool) -> Table:
-    """Float32 decides which element is nearest, whatever the dtype, as it does in PyTorch."""
+def _nearest_map(length: int, size: int, factor: float | None, exact: bool, is_image: bool) -> Table:
+    """Float32 decides which element is nearest, whatever the dtype, as it does in PyTorch.
+
+    That keeps or doubles an image's axis evenly, whatever factor led to it.
+    """
+    step = _step(length, size, None if is_image and not exact and size in (length, 2 * length) else factor)
     places = np.arange(size, dtype=np.float32) + np.float32(exact / 2)
     return table(np.floor(places * np.float32(step))[None], np.ones(()), length)
 
 
+@for_any_size("_nearest_map")
+def _nearest_in_ops(x: Tensor, dim: int, length: int, size: int, factor: Any, exact: bool, is_image: bool) -> Tensor:
+    step = _step_in_ops(length, size, factor, False, (1, 2) if is_image and not exact else ())
+    places = (iota(size).float() + exact / 2) * step.float()
+    return take_slices(x, dim, places.long().clamp(0, length - 1), False)
+
+
+@for_any_size("_interpolating_map")
+def _interpolating_in_ops(x: Tensor, dim: int, length: int, size: int, factor: Any, *settings: Any) -> Tensor:
+    cubic, aligned, dtype = settings
+    counts, step = iota(size).to(dtype), _step_in_ops(length, size, factor, aligned, () if cubic else (1,)).to(dtype)
+    places = counts * step if aligned else (counts + 0.5) * step - 0.5
+    places = places if cubic else places.clamp(0, length - 1)
+
+    def term(shift: int) -> Tensor:
+        sources = places.floor() + shift
+        distances = (sources - places).abs().view(-1, *[1] * (x.ndim - dim - 1))
+        weights = (cubic_inner if shift in (0, 1) else cubic_outer)(distances, CUBIC_SLOPE) if cubic else 1 - distances
+        return keep(weights != 0, take_slices(x, dim, sources.long().clamp(0, length - 1), False) * weights)
+
+    return functools.reduce(Tensor.add, map(term, range(-1, 3) if cubic else range(2))).to(x.dtype)
+
+
 @axis_map
-def _interpolating_map(length: int, size: int, step: float, cubic: bool, aligned: bool, dtype: DType) -> Table:
-    counts, step = np.arange(size, dtype=dtype._numpy), dtype._numpy.type(step)
+def _interpolating_map(length: int, size: int, factor: float | None, cubic: bool, aligned: bool, dtype: DType) -> Table:
+    step = dtype._numpy.type(_step(length, size, None if size == length and not cubic else factor, aligned))
+    counts = np.arange(size, dtype=dtype._numpy)
     places = counts * step if aligned else (counts + 0.5) * step - 0.5
     if not cubic:
         places = places.clip(0, length - 1)
@@ -73,8 +131,9 @@ def _interpolating_map(length: int, size: int, step: float, cubic: bool, aligned
 
 
 @axis_map
-def _filtering_map(length: int, size: int, step: float, mode: str) -> Table:
+def _filtering_map(length: int, size: int, factor: float | None, mode: str, aligned: bool) -> Table:
     """When shrinking, the filter widens so that every element counts. What falls outside the axis is left out."""
+    step = _step(length, size, factor, aligned)
     (radius, value_at), width = _FILTERS[mode], max(step, 1)
     centres = (np.arange(size) + 0.5) * step - 0.5
     sources = np.floor(centres - radius * width) + np.arange(1, math.ceil(2 * radius * width) + 1)[:, None]
@@ -126,7 +185,9 @@ def _for_each_axis(name: str, given: Any, x: Tensor) -> tuple[Any, ...]:
 
 
 def _scaled(length: int, factor: float) -> int:
-    return length * int(factor) if factor.is_integer() else int(length * factor)
+    """With a factor of few binary digits the product is exact, so a size that varies can follow it."""
+    top, bottom = factor.as_integer_ratio() if math.isfinite(factor) else (0, 0)
+    return length * top // bottom if 0 < top < 1 << 20 else int(length * factor)
 
 
 def _sizes_and_factors(x: Tensor, size: Any, scale_factor: Any, recompute: bool | None) -> tuple[Shape, Any]:
@@ -170,12 +231,9 @@ def _repeated(x: Tensor, sizes: Shape) -> Tensor:
     return _window_spread.apply((x, None, Grid(*tiles)))
 
 
-def _nearest(x: Tensor, sizes: Shape, steps: Sequence[float], exact: bool) -> Tensor:
-    axes = list(zip(x.shape[2:], sizes, steps, strict=True))
-    if x.ndim == 4 and not exact:  # PyTorch keeps or doubles an image's axis evenly, whatever factor led to that
-        axes = [(length, size, length / size if size in (length, 2 * length) else step) for length, size, step in axes]
-    maps = [_nearest_map(*axis, exact) for axis in axes]
-    if x.ndim == 4 and all(map(_repeats_evenly, maps)):
+def _nearest(x: Tensor, sizes: Shape, factors: Sequence[float | None], exact: bool) -> Tensor:
+    maps = [_nearest_map(*axis, exact, x.ndim == 4) for axis in zip(x.shape[2:], sizes, factors, strict=True)]
+    if x.ndim == 4 and all(not each.follows_sizes and _repeats_evenly(each) for each in maps):
         return _repeated(x, sizes)
     for dim, mapping in reversed(list(enumerate(maps, 2))):
         x = map_axis.apply((x, dim, mapping))
@@ -188,20 +246,18 @@ def _repeats_evenly(mapping: AxisMap) -> bool:
     return np.array_equal(sources, np.arange(length).repeat(len(sources) // length))
 
 
-def _blended(x: Tensor, sizes: Shape, steps: Sequence[float], mode: str, aligned: bool, antialias: bool) -> Tensor:
+def _blended(x: Tensor, sizes: Shape, factors: Sequence[Any], mode: str, aligned: bool, antialias: bool) -> Tensor:
     is_bytes = x.dtype is dtypes.uint8 and x.ndim == 4
     result = x if is_bytes else widened(x)
     precision = dtypes.float64 if is_bytes else result.dtype
     for dim in reversed(range(2, x.ndim)):
-        length, size, step = x.shape[dim], sizes[dim - 2], steps[dim - 2]
-        if size == length and (antialias or is_bytes or mode != "bicubic"):
+        length, size, factor = x.shape[dim], sizes[dim - 2], factors[dim - 2]
+        if size == length if antialias or is_bytes else mode != "bicubic" and is_same(size, length):
             continue
-        if aligned:
-            step = (length - 1) / (size - 1) if size > 1 else 0.0
         if antialias:
-            mapping = _filtering_map(length, size, step, mode)
+            mapping = _filtering_map(length, size, factor, mode, aligned)
         else:
-            mapping = _interpolating_map(length, size, step, mode == "bicubic", aligned, precision)
+            mapping = _interpolating_map(length, size, factor, mode == "bicubic", aligned, precision)
         result = _resized_bytes(result, dim, mapping) if is_bytes else map_axis.apply((result, dim, mapping))
     return x.clone() if result is x else in_format_of(in_dtype(result, x.dtype), x)
 
@@ -235,11 +291,10 @@ def interpolate(
     axes = list(zip(x.shape[2:], sizes, strict=True))
     if mode == "nearest" and x.ndim == 4 and all(is_same(size, 2 * length) for length, size in axes):
         return _repeated(x, sizes)  # with no table of sources, which would hold for only one size
-    # How many elements of the input each of the result's spans.
-    steps = [length / size for length, size in axes] if factors is None else [1 / factor for factor in factors]
+    factors = factors or [None] * len(sizes)
     if mode in _NEAREST:
-        return _nearest(x, sizes, steps, mode == "nearest-exact")
-    return _blended(x, sizes, steps, mode, bool(align_corners), antialias)
+        return _nearest(x, sizes, factors, mode == "nearest-exact")
+    return _blended(x, sizes, factors, mode, bool(align_corners), antialias)
 
 
 @composite(f"upsample({_TARGET}, {_METHOD}) -> Tensor", module="nn")

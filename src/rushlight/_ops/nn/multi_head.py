@@ -11,6 +11,7 @@ from rushlight._core.declare import composite, view
 from rushlight._core.errors import ConsistencyError, DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape
 from rushlight._core.op import Window
+from rushlight._core.sizes import generic
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.attention import attended
 from rushlight._ops.nn.dropout import dropout
@@ -83,7 +84,7 @@ def attend(
     output = linear(merged, projections.outward, projections.outward_bias)
     if not batched:
         return output, None if weights is None else weights.squeeze(0)
-    if batch_first and batch > 1 and length > 1:
+    if batch_first and generic(batch) > 1 and generic(length) > 1:
         # PyTorch's is sequence-first in memory, and a dropout after it draws in the order of memory.
         size = output._layout.shape[2]
         output = clone_as(output, (size, batch * size, 1))

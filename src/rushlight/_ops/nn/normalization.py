@@ -13,6 +13,7 @@ from rushlight._core.layout import Shape
 from rushlight._core.limits import finfo
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import needs_tape
+from rushlight._core.sizes import generic
 from rushlight._core.tensor import Tensor
 from rushlight._ops.nn.pooling import avg_pool
 from rushlight._ops.nn.standardize import moved_moments, running_moments, standardize, standardize_by
@@ -129,7 +130,7 @@ def batch_norm(
 def group_norm(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     """Standardize each group of channels in each sample of (N, C, *), then scale and shift each channel."""
     own = x._layout
-    if own.ndim >= 2 and own.shape[0] == 1 and own.numel == groups:
+    if own.ndim >= 2 and generic(own.numel) == groups and own.shape[0] == 1:
         raise ValueRangeError(f"expected more than one value for each group, got shape {own.shape}")
     return _group_norm(x, groups, weight, bias, eps)
 

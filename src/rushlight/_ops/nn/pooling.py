@@ -18,6 +18,7 @@ from rushlight._core.interpreters import AutocastPolicy, Precision
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function, Op
 from rushlight._core.registry import Forms
+from rushlight._core.sizes import Dim, generic, is_at_most, is_same, maximum
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check_floating, check_not_bool
@@ -134,7 +135,7 @@ def _max_pool(
 def _window_counts(slide: Slide, include_padding: bool) -> Any:
     """How many elements each window averages: one number, if that is the same for all."""
     margin = slide.padding if include_padding else 0
-    if slide.padding == margin and slide.excess <= margin:
+    if slide.padding == margin and is_at_most(slide.excess, margin):
         return slide.taps
     starts = slide.starts()
     return (starts + slide.taps).clamp(max=slide.length + margin) - starts.clamp(min=-margin)
@@ -178,8 +179,12 @@ def _adaptive_axes(planes: Tensor, sizes: tuple[Any, ...]) -> list[Slide]:
     """Each axis, with the most elements that any of its windows holds."""
     axes = []
     for length, size in zip(planes.shape[-2:], (None, *sizes)[-2:], strict=True):
-        count = length if size is None else int(size)
-        taps = max((-(-(at + 1) * length // count) - at * length // count for at in range(count)), default=1)
+        count = length if size is None else size if type(size) is Dim else int(size)
+        if type(count) is Dim:  # a window that is too long is only filled up
+            taps = 1 if is_same(count, length) else (length + 2 * count - 2) // count
+        else:
+            widths = (-(-(at + 1) * length // count) - at * length // count for at in range(count))
+            taps = functools.reduce(maximum, widths, 1)
         axes.append(Slide(length, count, taps, taps))
     return axes
 
@@ -194,7 +199,7 @@ def _side_by_side(planes: Tensor, axes: Sequence[Slide], repeat_last: bool) -> t
     """Adaptive windows as even ones. One that is short is filled with its last element, or with zeros."""
     given = planes
     for dim, axis in zip((-2, -1), axes, strict=True):
-        if axis.windows * axis.taps != axis.length:
+        if not is_same(axis.windows * axis.taps, axis.length):
             starts, ends = (each[:, None] for each in _bounds(axis))
             wanted = starts + iota(axis.taps)
             planes = planes.index_select(dim, wanted.minimum(ends - 1).flatten())
@@ -235,7 +240,7 @@ def adaptive_avg_pool(rank: int, x: Tensor, output_size: Any) -> Tensor:
     axes, wide = _adaptive_axes(planes, sizes), widened(planes)
     if not all(axis.windows for axis in axes):
         return _nothing(planes, axes, rank)
-    if all(axis.windows == 1 for axis in axes):
+    if all(generic(axis.windows) == 1 for axis in axes):
         return _from_planes(in_format_of(planes.mean((-2, -1), True), planes), rank)
     even, grid = _side_by_side(wide, axes, repeat_last=False)
     counts: Any = grid.taps

@@ -19,7 +19,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import Layout, Shape, image_layout
 from rushlight._core.limits import iinfo
-from rushlight._core.sizes import is_at_most, is_same, maximum
+from rushlight._core.sizes import is_at_most, is_same, maximum, minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
@@ -78,8 +78,8 @@ def fitted_slide(length: int, taps: int, stride: int, padding: int, dilation: in
     """As many windows as fit. With `ceil_mode`, also a last one that is not whole, unless it starts in the padding."""
     extent = (taps - 1) * dilation + 1
     count = (length + 2 * padding - extent + (stride - 1) * ceil_mode) // stride + 1
-    if ceil_mode and (count - 1) * stride >= length + padding:
-        count -= 1
+    if ceil_mode:
+        count = minimum(count, maximum((length + padding - 1) // stride + 1, count - 1))
     if count < 1:
         raise ShapeError(f"a window of {extent} does not fit in a size of {length} with padding {padding}")
     return Slide(length, count, taps, stride, padding, dilation)
@@ -111,7 +111,7 @@ class Grid(NamedTuple):
 
     @property
     def place_dtype(self) -> DType:
-        return dtypes.uint8 if self.rows.depth * self.rows.stride * self.pitch < 256 else dtypes.int64
+        return dtypes.uint8 if is_at_most(self.rows.depth * self.rows.stride * self.pitch, 255) else dtypes.int64
 
     @property
     def margins(self) -> Shape:

@@ -65,7 +65,7 @@ def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool) -> Any:
 def _place_of_median(x: Tensor, dim: int, skips_nan: bool) -> Tensor:
     """NaNs are sorted last, so the first of them comes right after the numbers."""
     numbers = (x == x).sum(dim, keepdim=True)
-    rank = (numbers - 1).clamp_min(0) >> 1
+    rank = (numbers - 1).clamp_min(0) // 2
     if not skips_nan:
         rank = rank.where(numbers == x.shape[dim], numbers)
     return taken_along(x.argsort(dim, stable=True), dim, rank)

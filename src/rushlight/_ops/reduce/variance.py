@@ -20,7 +20,7 @@ from rushlight._core.dtypes import Kind, float64
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape
 from rushlight._core.promotion import promote_types
-from rushlight._core.sizes import maximum
+from rushlight._core.sizes import generic, maximum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.backward_ops import gradient
@@ -188,7 +188,7 @@ def _declare_spread(name: str, root: bool, with_mean: bool, doc: str) -> None:
         dims, shape, terms = reduction(x._layout.shape, dim, keepdim)
         correction = 1.0 if correction is None else float(correction)
         spread = in_dtype(shaped(_spread_of(widened(x), dims, correction, root), shape), x.dtype.to_real())
-        if terms <= correction:
+        if generic(terms) <= correction:
             warnings.warn(f"{name}: {terms} elements leave no degrees of freedom", stacklevel=4)
         return (spread, in_dtype(shaped(_exact_mean(widened(x), dims), shape), x.dtype)) if with_mean else spread
 

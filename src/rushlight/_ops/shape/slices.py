@@ -12,7 +12,7 @@ from rushlight._core.mutation import copy_into
 from rushlight._core.op import Op, Window
 from rushlight._core.promotion import promote_types
 from rushlight._core.registry import top_level
-from rushlight._core.sizes import maximum, minimum
+from rushlight._core.sizes import generic, maximum, minimum
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.shape.cat_split import Tensors
@@ -70,7 +70,7 @@ def diagonal(x: Layout, offset: int, dim1: int, dim2: int) -> Window:
     row, column = max(-offset, 0), max(offset, 0)
     length = maximum(minimum(x.shape[rows] - row, x.shape[columns] - column), 0)
     shape, strides, _ = axes(x, [dim for dim in range(x.ndim) if dim not in (rows, columns)])
-    start = row * x.strides[rows] + column * x.strides[columns] if length else 0
+    start = row * x.strides[rows] + column * x.strides[columns] if generic(length) else 0
     return (*shape, length), (*strides, x.strides[rows] + x.strides[columns]), start
 
 

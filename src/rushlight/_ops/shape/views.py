@@ -14,7 +14,7 @@ from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadca
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import top_level
-from rushlight._core.sizes import identical, is_same
+from rushlight._core.sizes import generic, identical, is_same
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -76,9 +76,9 @@ def _completed(size: Shape, numel: int) -> Shape:
 def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
     """The full shape, and the strides that reach x's elements in row-major order through it, if any do."""
     shape = _completed(size, x.numel)
-    if not x.numel or not x.ndim:
+    if not generic(x.numel) or not x.ndim:
         return shape, x.strides if shape == x.shape else dense_strides(shape)
-    if x.contiguous and x.strides[-1] == 1:
+    if x.contiguous and generic(x.strides[-1]) == 1:
         return shape, dense_strides(shape)
     # A view that is found without asking whether strides happen to line up needs no guard on that.
     return shape, _strides_through(x, shape, is_same) or _strides_through(x, shape, operator.eq)
@@ -291,7 +291,7 @@ def expand(x: Layout, size: Shape) -> Window:
     shape = tuple([x.shape[at - added] if each == -1 and at >= added >= 0 else each for at, each in enumerate(size)])
     strides = list(broadcast_strides(x, shape))
     for dim in reversed(range(added if x.ndim else 0)):
-        if shape[dim] == 1:
+        if generic(shape[dim]) == 1:
             strides[dim] = shape[dim + 1] * strides[dim + 1]
     return shape, tuple(strides), 0
 

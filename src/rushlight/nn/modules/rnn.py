@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rushlight._core import observers
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread
@@ -16,11 +17,12 @@ from rushlight._ops.nn.dropout import check_probability
 from rushlight._ops.shape.cat_split import cat, stack
 from rushlight.nn import functional, init
 from rushlight.nn.modules._rnn_cells import CELLS, cell_step
-from rushlight.nn.modules._rnn_packed import run_packed_layer, stretches
+from rushlight.nn.modules._rnn_packed import Stretch, run_packed_layer, stretches
 from rushlight.nn.modules._rnn_scan import Tensors, Weights, run_layer
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import new_parameter
 from rushlight.nn.parameter import Parameter
+from rushlight.nn.utils._packing_in_ops import one_stretch
 from rushlight.nn.utils.rnn import PackedSequence
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
@@ -171,11 +173,16 @@ class RNNBase(_Recurrent):
         return output, state if len(state) > 1 else state[0]
 
     def _forward_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
-        data, sizes = packed.data, packed.batch_sizes.tolist()
+        data, read_size = packed.data, observers.size_reader()
+        sizes = packed.batch_sizes.tolist() if read_size is None else data.shape[:1]
         if data.shape != (shape := (sum(sizes), self.input_size)):
             raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
-        parts = stretches(sizes, data.device)
-        state = _reordered(self._stacked_state(data, hx, sizes[:1]), None if hx is None else packed.sorted_indices)
+        if read_size is None:
+            parts = stretches(sizes, data.device)
+        else:
+            parts = [Stretch(*one_stretch(packed.batch_sizes, data.shape[0], read_size))]
+        first = self._stacked_state(data, hx, parts[0].sources.shape[1:])
+        state = _reordered(first, None if hx is None else packed.sorted_indices)
         output, state = self._run(data, state, functools.partial(run_packed_layer, parts))
         state = _reordered(state, packed.unsorted_indices)
         return packed._replace(data=output), state if len(state) > 1 else state[0]

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.tensor import Tensor
 from rushlight._ops.gather_scatter import _gather
 from rushlight._ops.reduce.tie_orders import introsort
 from rushlight._ops.shape.cat_split import cat
-from rushlight._ops.tensor.construction import tensor
+from rushlight._ops.tensor.construction import as_tensor, tensor
+from rushlight.nn.utils import _packing_in_ops
 
 
 class _Packing(NamedTuple):
@@ -81,9 +82,13 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Pack a (time, batch, *) or (batch, time, *) tensor. With `enforce_sorted`, the lengths must not increase."""
-    sizes, leading = np.array(_listed(lengths), np.int64), input.shape[:2][:: -1 if batch_first else 1]
-    if len(leading) < 2 or len(sizes) != leading[1] or not len(sizes):
+    read_size, leading = observers.size_reader(), input.shape[:2][:: -1 if batch_first else 1]
+    sizes: Any = np.array(_listed(lengths), np.int64) if read_size is None else as_tensor(lengths).long()
+    if len(leading) < 2 or sizes.ndim != 1 or sizes.shape[0] != leading[1] or not leading[1]:
         raise ShapeError(f"expected a length for each sequence, got {len(sizes)} for shape {tuple(input.shape)}")
+    if read_size is not None:
+        padded = input.transpose(0, 1) if batch_first else input
+        return PackedSequence(*_packing_in_ops.packed(padded, sizes, enforce_sorted, read_size))
     if sizes.min() < 1 or sizes.max() > leading[0]:
         raise DomainError(f"each length must be from 1 to {leading[0]}, got {sizes.tolist()}")
     if enforce_sorted and (np.diff(sizes) > 0).any():
@@ -105,6 +110,9 @@ def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """The padded batch in its first order, of `total_length` steps if that is given, and the lengths."""
+    if (read_size := observers.size_reader()) is not None:
+        padded, lengths = _packing_in_ops.padded(*sequence, padding_value, total_length, read_size)
+        return padded.transpose(0, 1) if batch_first else padded, lengths
     data, sizes = sequence.data, np.array(_listed(sequence.batch_sizes))
     if total_length is not None and total_length < len(sizes):
         raise ValueRangeError(f"total_length must be at least the longest length, {len(sizes)}, got {total_length}")
