@@ -16,6 +16,16 @@ CALLS = {
     "multihead": lambda t, x, low: t.nn.MultiheadAttention(4, 2, add_bias_kv=True)(x, low, low, attn_mask=x),
     "transformer": lambda t, x, low: t.nn.TransformerEncoderLayer(4, 2, 8, 0.0)(x),
     "recurrent": lambda t, x, low: [t.nn.GRU(4, 3)(x), t.nn.RNN(4, 3)(x), t.nn.LSTM(4, 3)(low), t.nn.GRUCell(4, 3)(x)],
+    "states_of_another_dtype": lambda t, x, low: [
+        [t.nn.GRU(4, 4)(low, x[:1]), t.nn.RNN(4, 4)(x, low[:1]), t.nn.LSTM(4, 4)(low, (x[:1], x[:1]))],
+        [t.nn.GRUCell(4, 4)(low, x), t.nn.RNNCell(4, 4)(x, low), t.nn.LSTMCell(4, 4)(low, (x, x))],
+    ],
+    "packed": lambda t, x, low: [
+        (output.data, state)
+        for kind in (t.nn.LSTM, t.nn.GRU, t.nn.RNN)
+        for rows in ([x, x[:2]], [x, x], [low, low[:1]])
+        for output, state in [kind(4, 3, 2)(t.nn.utils.rnn.pack_sequence(rows))]
+    ],
     "losses": lambda t, x, low: [t.nn.MSELoss()(low, x), t.nn.CrossEntropyLoss()(low, t.arange(4))],
     "raised": lambda t, x, low: [low.prod(), t.linalg.solve(low, x), t.nn.functional.pad(low, (1, 1), "reflect")],
     "volumes": lambda t, x, low: [

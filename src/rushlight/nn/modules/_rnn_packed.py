@@ -22,7 +22,7 @@ class Stretch(NamedTuple):
     """Consecutive steps, padded to the batch size of the first."""
 
     sources: Tensor  # (steps, batch): the row of data for each place; padding repeats a row of its own sequence
-    live: Tensor  # (steps, batch, 1): which places are not padding
+    live: Tensor | None  # (steps, batch, 1): which places are not padding
     places: Tensor  # of the rows of data, among those
 
 

@@ -52,8 +52,10 @@ def run_layer(
         input_bias, bias = input_bias + bias, None
     fed = linear(sequence, weights.input, input_bias)
     operands = fed, weights.recurrent, bias, weights.projection, *state
-    if thread.autocast is not None:  # a GRU blends its old state into the new, which saves the wider dtype
-        dtype = promote_types(fed.dtype, state[0].dtype) if mode == "GRU" else fed.dtype
+    if thread.autocast is not None:
+        # A state that is blended into the next keeps its wider dtype. In PyTorch an LSTM's does so only if packed.
+        is_blended = mode == "GRU" or (mode == "LSTM" and live is not None)
+        dtype = promote_types(fed.dtype, state[-1].dtype) if is_blended else fed.dtype
         operands = tuple(None if each is None else each.to(dtype) for each in operands)
     saves = thread.grad_enabled and needs_tape([each for each in operands if each is not None])
     memory = () if len(state) == 2 else (None,)

@@ -56,7 +56,7 @@ class _Recurrent(Module):
         for each, shape in zip(state, shapes, strict=True):
             if each.shape != shape:
                 raise ShapeError(f"for this input the state of {name} must have shape {shape}, got {tuple(each.shape)}")
-            if each.dtype is not input.dtype:
+            if each.dtype is not input.dtype and thread.autocast is None:
                 raise DTypeError(f"the input and the state must have one dtype, got {input.dtype} and {each.dtype}")
         return state
 
@@ -179,6 +179,8 @@ class RNNBase(_Recurrent):
             raise ShapeError(f"the packed data must have shape {shape}, got {tuple(data.shape)}")
         if read_size is None:
             parts = stretches(sizes, data.device)
+            if thread.autocast is not None and sizes[0] == sizes[-1]:  # PyTorch then gives a padded batch's dtypes
+                parts = [parts[0]._replace(live=None)]
         else:
             parts = [Stretch(*one_stretch(packed.batch_sizes, data.shape[0], read_size))]
         first = self._stacked_state(data, hx, parts[0].sources.shape[1:])
