@@ -213,7 +213,8 @@ class Batch:
             raise Undeferrable from None
 
     def overlaps(self, inputs: Sequence[Window]) -> Overlaps:
-        if not self.written or len(inputs) == len(self.storages):
+        # `storages` may have one more than these inputs, if the flush has come while its thread was recording.
+        if not self.written or len(inputs) == len(set(map(operator.itemgetter(0), inputs))):
             return ()
         spans: dict[Storage, list[tuple[int, int, int, int]]] = {}
         for number, (storage, layout, offset) in enumerate(inputs):
