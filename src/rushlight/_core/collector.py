@@ -83,7 +83,10 @@ class _Allowance:
 
     def _forget_freed(self) -> None:
         while self._freed:
-            sample = self._freed.pop()  # no other thread can come in between the test and this
+            try:
+                sample = self._freed.pop()
+            except IndexError:  # another thread has just taken it
+                return
             self._nodes.discard(sample)
             added = self._samples.pop(sample, 0)
             self._count -= added
