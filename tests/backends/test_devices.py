@@ -10,6 +10,7 @@ import pickle
 import numpy as np
 import op_table
 import pytest
+from support.deferred import fresh_deferred
 
 import rushlight
 from rushlight import errors, evaluators, nn
@@ -259,3 +260,12 @@ def test_the_library_stays_on_its_operands_device(vault, name, device):
     found = result(device)
     assert found.device.type == device
     rushlight.testing.assert_close(found, result("cpu"), check_device=False)
+
+
+@pytest.mark.parametrize("home", ["cpu", "vault:0"])
+def test_a_backward_pass_that_recurs_in_deferred_mode_may_cross_devices(vault, home):
+    with fresh_deferred():
+        for size in (3, 3, 3, 4, 5, 4, 5, 6):
+            weight = rushlight.ones(size, device=home, requires_grad=True)
+            (weight.to("vault:0").neg().cpu() * 2).sum().backward()
+            assert weight.grad.device == weight.device and weight.grad.tolist() == [-2] * size

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from rushlight._core import version_counters
-from rushlight._core.device import STRIDED
+from rushlight._core.device import CPU, STRIDED
 from rushlight._core.interpreters import Arguments, at_once
 from rushlight._core.layout import Layout, Shape
 from rushlight._core.operand_views import is_outdated
@@ -218,6 +218,8 @@ def _new_step(
         sizes += each.sizes
 
     def attempt() -> _Found | None:
+        if any(layout_at(edge).device is not CPU for node in nodes for edge in node._edges):
+            return None
         held: list[Any] = []
         flattened = [node._flatten(held) for node in nodes]
         needed = [at for at in range(len(ends)) if outline[2] is None or outline[2][at]]
