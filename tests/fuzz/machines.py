@@ -10,6 +10,7 @@ from rushlight._backends.loops import grouping
 from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
 from rushlight._jit.deferred import backward, pacing, symbols
+from rushlight._jit.dynamic import families
 
 MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
 
@@ -24,6 +25,7 @@ def some_machine(seed):
         mock.patch.object(grouping, "WORTH_THREADS", choose([1, grouping.WORTH_THREADS])),
         mock.patch.object(threads, "_count", choose([1, 1, 1, 2, 3])),
         mock.patch.object(symbols, "_LEAST_BOUND", choose([2, 16, symbols._LEAST_BOUND])),
+        mock.patch.multiple(families, **choose([{"_LEAST_BOUND": 16, "_ROOM": 2}, {"_ROOM": families._ROOM}])),
     ):
         yield
 

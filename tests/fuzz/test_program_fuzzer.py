@@ -1,11 +1,12 @@
 """Random programs on PyTorch, on the reference evaluator and in native code.
 
-python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|deferred|eager] [OPTIONS]
+python tests/fuzz/test_program_fuzzer.py FIRST COUNT [--mode compiled|dynamic|deferred|eager] [OPTIONS]
 """
 
 import collections
 import contextlib
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -45,6 +46,18 @@ def compiled(program, check, runs, counts):
     assert function.stats.native_calls == runs
 
 
+def dynamic(program, check, runs, counts):
+    """The sizes change at every call. Half of the programs have dynamic sizes from the start."""
+    function = rushlight.compile(program, dynamic=runs % 2 == 0 or None)
+    with counting(counts), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", ".*(reads a tensor's values|depends on values|keeps? changing)", rushlight.errors.CompileWarning
+        )
+        for run in range(runs):
+            check(function, run)
+    counts.update({"replays": function.stats.native_calls, "compiles": function.stats.compiles})
+
+
 def deferred(program, check, runs, counts):
     """A graph is interpreted twice, and is native from then on."""
 
@@ -74,8 +87,8 @@ def eager(program, check, runs, counts):
     counts.update({"native ops": len(launched), "compiles": len(set(launched))})
 
 
-ENGINES = {"compiled": compiled, "deferred": deferred, "eager": eager}
-SIZES_OF = {"deferred": sizes_for_deferred, "eager": sizes_for_eager}
+ENGINES = {"compiled": compiled, "dynamic": dynamic, "deferred": deferred, "eager": eager}
+SIZES_OF = {"dynamic": sizes_for_deferred, "deferred": sizes_for_deferred, "eager": sizes_for_eager}
 
 
 def assert_agree(got, expected, is_rounded, is_smooth, what):
@@ -133,6 +146,11 @@ def test_compiled_programs(seed):
 
 def test_compiled_programs_stay_within_guard_pages():
     assert _counts_of(range(20, 35), "compiled")["calls"] == 15 * 4
+
+
+def test_compiled_programs_are_replayed_at_new_sizes():
+    counts = _counts_of(range(10), "dynamic")
+    assert counts["replays"] > counts["calls"] / 4 > 2 * counts["compiles"]
 
 
 def test_deferred_programs_are_served_by_executables_with_symbols():

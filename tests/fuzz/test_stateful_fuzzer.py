@@ -1,6 +1,6 @@
 """Drives an eager and a compiled or deferred copy of a random training step, and changes things between the calls.
 
-python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|deferred] [OPTIONS]
+python tests/fuzz/test_stateful_fuzzer.py FIRST COUNT [--mode compiled|dynamic|deferred] [OPTIONS]
 """
 
 import collections
@@ -44,7 +44,11 @@ class Mode(NamedTuple):
 
 
 # Deferred mode takes more calls to compile after a change, and its sizes change at every call.
-MODES = {"compiled": Mode(Training, CHANGES, 32, 0.3), "deferred": Mode(SequenceTraining, SEQUENCE_CHANGES, 20, 0.1)}
+MODES = {
+    "compiled": Mode(Training, CHANGES, 32, 0.3),
+    "dynamic": Mode(SequenceTraining, SEQUENCE_CHANGES, 28, 0.1),
+    "deferred": Mode(SequenceTraining, SEQUENCE_CHANGES, 20, 0.1),
+}
 _QUIET_CALLS = 3  # at the start, and mostly after a change, so that the next one meets a replay
 
 
@@ -185,7 +189,8 @@ def test_deferred_cases_in_native_code_reach_symbols_pieces_and_previews():
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("seed", range(6, 9))
 def test_cases_with_interpreted_plans(seed, mode):
-    assert run_case(seed, mode, is_native=False)["changes" if mode == "compiled" else "planned flushes"] > 0
+    reached = {"compiled": "changes", "dynamic": "replays", "deferred": "planned flushes"}[mode]
+    assert run_case(seed, mode, is_native=False)[reached] > 0
 
 
 def test_a_dropped_guard_is_found():

@@ -217,7 +217,7 @@ def test_unreplayable_code_is_rarely_traced_though_every_call_has_a_new_signatur
 
     with pytest.warns(rl.errors.CompileWarning):
         for index in range(200):
-            assert step(rl.ones(2), index % 50).tolist() == [2, 2]
+            assert step(rl.ones(2), index % 50 / 2).tolist() == [2, 2]
     assert len(traces) <= 6
     for _ in range(300):
         step(rl.ones(2), None)

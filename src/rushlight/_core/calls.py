@@ -12,7 +12,8 @@ from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Layout
-from rushlight._core.tensor import Tensor
+from rushlight._core.sizes import SYMBOLIC, eager_scopes, traced
+from rushlight._core.tensor import Tensor, make_tensor
 
 Run = Callable[[Arguments], Any]
 Place = int | tuple[int, int]
@@ -66,9 +67,31 @@ class Call:
 
     def prepared(self) -> Run:
         """Make `run`, which computes the result at once."""
-        run: Run = self.op.prepare(self)
+        if eager_scopes and not self.op.is_view and _is_symbolic(self.args):
+            run: Run = lambda args: self.op.evaluate(_as_traced(args))  # noqa: E731
+        else:
+            run = self.op.prepare(self)
         self.run = run
         return run
+
+
+def _is_symbolic(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_is_symbolic, value))
+    if type(value) is Layout:
+        return value.as_traced is not value
+    return (value if type(value) is type else type(value)) in SYMBOLIC
+
+
+def _as_traced(value: Any) -> Any:
+    """Arguments with the numbers that their sizes are in the trace, which is what kernels compute with."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_as_traced, value))
+    if isinstance(value, Tensor) and (plain := value._layout.as_traced) is not value._layout:
+        alias = make_tensor(value._storage, plain, traced(value._offset), value._window)
+        alias._version_counter = value._version_counter
+        return alias
+    return value.as_traced if type(value) is Layout else traced(value)
 
 
 _oldest_first: collections.deque[tuple[dict[Hashable, Call], Hashable]] = collections.deque()

@@ -149,6 +149,9 @@ class Observer(Protocol):
     def traced_body(self, written: Sequence[_Tensor]) -> None:
         """A loop's body or a branch has run on stand-ins, and writes to these tensors outside it."""
 
+    def needs_plain_sizes(self, reason: str) -> None:
+        """Something is about to happen that a trace can hold only if none of its sizes is a `Dim`."""
+
     def unreplayable(self, reason: str) -> None:
         """Something happened that a replay would not repeat."""
 

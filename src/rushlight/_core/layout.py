@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DeviceError, ShapeError
 from rushlight._core.lazy import lazy
-from rushlight._core.sizes import Dim, generic, identical, is_same, substituted, traced
+from rushlight._core.sizes import Dim, eager_scopes, generic, identical, is_same, substituted, symbols_in, traced
 
 Shape = tuple[int, ...]
 
@@ -108,13 +109,29 @@ class Layout:
         pairs = itertools.pairwise(channels_last_order(self.ndim))
         return all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in pairs)
 
-    def _packed_in(self, order: Sequence[int]) -> bool:
+    def is_packed_in(self, order: Sequence[int]) -> bool:
+        """For an answer that users can see. In a compiled function's trace it is exact, and may leave a guard."""
+        is_exact = eager_scopes and any(each.scope in eager_scopes for each in symbols_in((self.shape, self.strides)))
+        return self._packed_in(order) or bool(is_exact and self._packed_in(order, operator.eq))
+
+    def _packed_in(self, order: Sequence[int], equal: Callable[[int, int], bool] = is_same) -> bool:
         shape, strides, step = self.shape, self.strides, 1
         for axis in reversed(order):
-            if not (is_same(strides[axis], step) or is_same(shape[axis], 1)):
+            if not (equal(strides[axis], step) or equal(shape[axis], 1)):
                 return not generic(self.numel)
             step *= shape[axis]
         return True
+
+    @property
+    def as_traced(self) -> Layout:
+        """With the numbers that its sizes were in the trace."""
+        if Dim not in map(type, self.shape) and Dim not in map(type, self.strides):
+            return self
+        return self._as_traced
+
+    @lazy
+    def _as_traced(self) -> Layout:
+        return layout(tuple(map(traced, self.shape)), self.dtype, tuple(map(traced, self.strides)), self.device)
 
     def with_sizes(self, values: Mapping[Dim, int]) -> Layout:
         """The layout with other sizes in place of some symbols."""
@@ -180,6 +197,15 @@ def layout(shape: Shape, dtype: DType, strides: Shape | None = None, device: Dev
             if len(_layouts) > _layouts.limit:
                 _layouts.sweep()
     return found
+
+
+def forget_layout(symbolic: Layout) -> None:
+    """Give a layout its traced sizes, before its `Dim`s are retired. It is then no longer interned."""
+    plain = symbolic.as_traced
+    with _layouts.lock:
+        _layouts.pop((symbolic.shape, symbolic.dtype, symbolic.strides, symbolic.device._name), None)
+    vars(symbolic).clear()
+    Layout.__init__(symbolic, plain.shape, plain.dtype, plain.strides, plain.device, False)
 
 
 def device_of(operands: Iterable[Layout]) -> Device:

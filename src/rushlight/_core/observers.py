@@ -52,6 +52,12 @@ def unreplayable(reason: str) -> None:
         thread.observer.unreplayable(reason)
 
 
+def needs_plain_sizes(reason: str) -> None:
+    """Report an act that no `Dim` can follow, as a clause. The call is then traced again for each of its sizes."""
+    if thread.observer is not None:
+        thread.observer.needs_plain_sizes(reason)
+
+
 def scalar(mapping: Mapping[str, Any], key: str, item: int | None = None) -> Any:
     """Read a number that may change between steps, such as a learning rate, so that a change costs no compile."""
     if thread.observer is not None:

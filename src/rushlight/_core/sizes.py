@@ -109,14 +109,18 @@ class SizeScope:
         free = [each for each in self.symbols if each not in known]
         sizes = {each: new.symbol(each.value, each.lower, each.upper, estimate(each)) for each in free}
         sizes |= {symbol: substituted(size, sizes) for symbol, size in known.items()}
-        for (size, relation), location in list(self.guards.items()):
-            before = len(new.guards)
-            (_is_natural if relation == ">=" else bool)(substituted(size, sizes))
-            new.guards |= dict.fromkeys(list(new.guards)[before:], location)
+        new.take_guards(self, sizes)
         for symbol in known:
             _is_natural(sizes[symbol] - symbol.lower)
             _is_natural(symbol.upper - sizes[symbol])
         return new, sizes
+
+    def take_guards(self, other: SizeScope, sizes: Mapping[Dim, int]) -> None:
+        """Hold to another scope's guards, given each of its symbols as a size here."""
+        for (size, relation), location in list(other.guards.items()):
+            before = len(self.guards)
+            (_is_natural if relation == ">=" else bool)(substituted(size, sizes))
+            self.guards |= dict.fromkeys(list(self.guards)[before:], location)
 
     def checker(self) -> Callable[..., bool]:
         """A function of a value for each symbol, which tells whether the bounds and the guards so far hold."""
@@ -187,6 +191,10 @@ class SizeScope:
             value, typical = (OPERATIONS[operation](read(left), read(right)) for read in (traced, estimate))
             self._applied[key] = self._factor(Factor(operation, (left, right), value, lower, upper, typical))
         return self._applied[key]
+
+
+eager_scopes: list[SizeScope] = []
+"""Those of the calls that are being traced, on any thread. While there is none, no tensor with memory has a `Dim`."""
 
 
 def _source(size: Dim) -> str:

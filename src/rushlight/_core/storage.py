@@ -12,6 +12,7 @@ import numpy as np
 from rushlight._core.device import CPU, RUNTIMES, STRIDED, Device, available_device
 from rushlight._core.interpreters import Capturer
 from rushlight._core.layout import Layout
+from rushlight._core.sizes import eager_scopes, traced
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -99,6 +100,8 @@ class Storage:
         """An array over the elements that a tensor with this layout and offset uses."""
         if self.memory is None:
             return None
+        if eager_scopes:
+            layout, offset = layout.as_traced, traced(offset)
         start = offset * layout.dtype.itemsize if layout.numel else 0
         return np.ndarray(layout.shape, layout.dtype._numpy, self.memory, start, layout.byte_strides)
 

@@ -36,24 +36,29 @@ def compile(
     With `verify=N`, every Nth call is traced instead of replayed, and raises `CaptureError` if it does anything else
     than the replay would have.
 
-    `dynamic`, `backend`, `mode` and `options` tune PyTorch's compiler, and are ignored. With `disable`, `model` is
-    given back as it is.
+    A size that changes between calls is made dynamic, so that one plan serves all its values. With `dynamic=True` all
+    sizes are from the start, and with `dynamic=False` none ever is.
+
+    `backend`, `mode` and `options` tune PyTorch's compiler, and are ignored. With `disable`, `model` is given back as
+    it is.
     """
     if not isinstance(backend, str):
         raise ArgumentError(f"compile has no custom backends, got {backend!r}")
+    if dynamic is not None and type(dynamic) is not bool:
+        raise ArgumentError(f"dynamic must be True, False or None, got {dynamic!r}")
     if verify is not None and type(verify) is not int:
         raise ArgumentError(f"verify must be a number of calls or None, got {verify!r}")
     if verify is not None and verify < 1:
         raise ValueRangeError(f"verify must be at least 1, got {verify}")
     if model is None:
-        return functools.partial(compile, fullgraph=fullgraph, disable=disable, verify=verify)
+        return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, disable=disable, verify=verify)
     if not callable(model):
         raise ArgumentError(f"compile expects a function or a module, got {type(model).__name__}")
     if disable:
         return model
     if type(model) is CompiledFunction:
-        return CompiledFunction(model._function, fullgraph, verify)
-    return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph, verify)
+        return CompiledFunction(model._function, fullgraph, verify, dynamic)
+    return (CompiledModule if is_module(model) else CompiledFunction)(model, fullgraph, verify, dynamic)
 
 
 def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None = None, **kwargs: Any) -> Report:

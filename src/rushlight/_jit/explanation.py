@@ -17,6 +17,9 @@ from rushlight._core.location import GradientLocation
 from rushlight._core.storage import Array
 from rushlight._ir import primitives
 from rushlight._ir.graph import Node, Value
+from rushlight._ir.passes import with_sizes
+from rushlight._jit.dynamic.patterns import split_arguments
+from rushlight._jit.dynamic.sizing import SizeGuard
 from rushlight._jit.function import CompiledFunction
 from rushlight._jit.replay.entries import CacheEntry
 from rushlight._jit.replay.recompiles import Compile
@@ -64,6 +67,8 @@ class Report:
     arena_bytes: int = 0
     scratch_bytes: int = 0
     notes: Sequence[str] = ()
+    guards: Sequence[SizeGuard] = ()
+    """What that plan needs of its sizes, if any is dynamic."""
     _events: Sequence[Event] = ()
 
     def __repr__(self) -> str:
@@ -97,6 +102,9 @@ class Report:
         yield from (f"Compiled in call {call}, because {cause}" for call, cause in self.compiles)
         yield from (f"Was not replayed, because {reason}" for reason in self.eager_reasons)
         yield from self.notes
+        if self.guards:
+            yield "Serves all sizes with"
+            yield from (f"  {condition}  (at {line})" if line else f"  {condition}" for condition, line in self.guards)
         if not self.kernels:
             return
         yield f"Fell back to NumPy or Python: {', '.join(self.fallback_ops) or 'nothing'}"
@@ -138,6 +146,7 @@ _COMPUTE_NOTHING = primitives.window, primitives.full, primitives.constant
 
 _NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call with the same signature."
 _DUMMY_ARGUMENTS = "The times are for dummy arguments of the same shapes."
+_LATEST_SIZES = "The kernels and times are those of a plan for the sizes of the latest call alone."
 _NOT_TIMED = "It was not timed, because a check failed or a loop did not end. Pass explain() arguments that work."
 _NOT_NATIVE = "It was not timed, because it does not run on the native evaluator."
 _SKIPPED = "Users' ops may have effects, so they were skipped, and gave zeros."
@@ -164,17 +173,23 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
         return dataclasses.replace(report, notes=[] if reasons else [_NOT_COMPILED])
 
     replay = entry.replay
-    given = _arguments(entry, args, kwargs) if is_replayed else {}
+    assert replay.latest is not None
+    sizes = dict(zip(replay._graph.sizes, replay.latest.values, strict=True))
+    parameters = with_sizes(replay._graph, sizes).parameters
+    given = _arguments(entry, parameters, args, kwargs) if is_replayed else {}
     has_dummies = len(given) < len(replay.inputs.parameters)
-    inputs = _inputs(replay, given)
+    inputs = _inputs(replay, parameters, given)
     assert replay.executable is not None
-    report = dataclasses.replace(report, fallback_ops=replay.executable.fallback_ops)
-    found = profile(replay.executable, inputs, _MOST_SECONDS_WITH_DUMMIES if has_dummies else _MOST_SECONDS)
+    guards = () if replay.sizing is None else replay.sizing.guards()
+    report = dataclasses.replace(report, fallback_ops=replay.executable.fallback_ops, guards=guards)
+    found = profile(
+        replay.executable, inputs, _MOST_SECONDS_WITH_DUMMIES if has_dummies else _MOST_SECONDS, replay.latest.values
+    )
     if found is None:
         return dataclasses.replace(report, notes=[_NOT_NATIVE])
     labels = list(map(_label, found.pieces))
     kernels, timing = _kernels(found, labels), found.timing
-    notes = [_NOT_TIMED] if timing is None else [_DUMMY_ARGUMENTS] * has_dummies
+    notes = [_NOT_TIMED] if timing is None else [_DUMMY_ARGUMENTS] * has_dummies + [_LATEST_SIZES] * bool(sizes)
     return dataclasses.replace(
         report,
         kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
@@ -186,21 +201,26 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
     )
 
 
-def _arguments(entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[int, Array]:
+def _arguments(
+    entry: CacheEntry, parameters: Sequence[Value], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[int, Array]:
     """Copies, by parameter. There are none if the call has changed what the entry depends on."""
-    if (hidden := entry.guard.check()) is None:
+    replay, description = entry.replay, describe((args, kwargs) if kwargs else args)
+    sizes = None if replay.fixed else [*split_arguments(description, args, kwargs)[1]]
+    if (hidden := entry.guard.check(sizes)) is None or (sized := replay.latest) is None:
         return {}
-    replay, tensors = entry.replay, describe((args, kwargs) if kwargs else args).tensors + hidden
-    places = zip(replay.inputs.parameters, replay.inputs.bind(tensors) or (), strict=False)
+    if sizes is not None and ((now := replay.at(tuple(sizes))) is None or now.values != sized.values):
+        return {}
+    tensors = description.tensors + hidden
+    places = zip(replay.inputs.parameters, replay.inputs.bind(tensors, sized.extents) or (), strict=False)
     return {
-        parameter: _read(replay._graph.parameters[parameter], address)
+        parameter: _read(parameters[parameter], address)
         for parameter, address in places
         if parameter not in replay._on_device
     }
 
 
-def _inputs(replay: Replay, given: Mapping[int, Array]) -> list[Array]:
-    parameters = replay._graph.parameters
+def _inputs(replay: Replay, parameters: Sequence[Value], given: Mapping[int, Array]) -> list[Array]:
     known = {
         parameter: _read(parameters[parameter], address)
         for parameter, address, storage in replay._fixed

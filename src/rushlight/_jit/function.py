@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import time
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +18,21 @@ from rushlight._backends.cache import SECONDS_PER_COMPILE, StillCompiling, Throt
 from rushlight._core import effect_log
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import using
+from rushlight._core.layout import Shape
 from rushlight._core.location import Location, user_location
 from rushlight._core.locking import lock
+from rushlight._core.shown_sizes import shown
+from rushlight._core.sizes import eager_scopes
 from rushlight._core.storage import flush_all, unflushed
-from rushlight._core.tensor import Tensor
 from rushlight._ir import limits
 from rushlight._jit.deferred.mode import call_deferred
+from rushlight._jit.dynamic.families import Family, declared_sizes
+from rushlight._jit.dynamic.patterns import count_ints, split_arguments
+from rushlight._jit.dynamic.resizing import is_symbolic
+from rushlight._jit.dynamic.symbolic_call import SymbolicCall
 from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
-from rushlight._jit.problems import CompileWarning, Unreplayable
+from rushlight._jit.problems import CompileWarning, NeedsPlainSizes, Unreplayable
 from rushlight._jit.replay.cache import Backoff, Cache, SignatureCache, sweep
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
 from rushlight._jit.replay.numpy_inputs import with_fed_arrays
@@ -34,6 +42,7 @@ from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import Description, containers, describe, is_observed, modes
 
 _MOST_SIGNATURES = 64
+_MOST_FAMILIES = 256
 _MOST_ARRAY_SETS = 3
 
 # For the throttle, in seconds: what a trace is taken to cost, what each kind of call pays off, and the burst allowed.
@@ -44,13 +53,18 @@ _ARRAYS_DIFFER = "its arguments keep changing, as each NumPy array is a new cons
 _TOO_EXPENSIVE = "and compiling for each would cost more than it saves"
 
 
-class _CacheMiss(NamedTuple):
+@dataclass(slots=True)
+class _CacheMiss:
     """A call that no entry could replay. `expected` is one whose guards held, but which is not yet confirmed."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     description: Description
-    expected: CacheEntry | None
+    expected: CacheEntry | None = None
+    has_begun: bool = False  # whether a replay has run, and may have had effects
+    family: Family | None = None
+    is_general: bool = False  # whether its signature leaves out sizes
+    sizes: Shape = ()  # of the arguments
 
     @property
     def tree(self) -> Any:
@@ -60,10 +74,13 @@ class _CacheMiss(NamedTuple):
 class CompiledFunction:
     """Runs a function. Once two traces of a call agree, it replays them in native code."""
 
-    def __init__(self, function: Callable[..., Any], fullgraph: bool, verify: int | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], fullgraph: bool, verify: int | None = None, dynamic: bool | None = None
+    ) -> None:
         self.stats = Stats()
         self._fullgraph = fullgraph
         self._verify = verify
+        self._dynamic = dynamic
         self._reset(function)
 
     def _reset(self, function: Callable[..., Any]) -> None:
@@ -80,6 +97,10 @@ class CompiledFunction:
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._recompiles = RecompileLog(function)
+
+    @property
+    def _options(self) -> tuple[bool, int | None, bool | None]:
+        return self._fullgraph, self._verify, self._dynamic
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         is_method = instance is not None and inspect.isfunction(self._function)
@@ -98,7 +119,7 @@ class CompiledFunction:
                 named = getattr(named, name, None)
             if named is self:
                 return function.__qualname__
-        return CompiledFunction, (function, self._fullgraph, self._verify)
+        return CompiledFunction, (function, *self._options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self.stats.calls += 1
@@ -106,45 +127,91 @@ class CompiledFunction:
             return self._function(*args, **kwargs)
         if unflushed:
             flush_all()
-        arguments = (args, kwargs) if kwargs else args
-        structure, tensor_keys, tensors, objects = description = describe(arguments)
+        structure, tensor_keys, tensors, objects = description = describe((args, kwargs) if kwargs else args)
         if objects and np.ndarray in map(type, args):
             args = with_fed_arrays(self._function, args)
-            arguments = (args, kwargs) if kwargs else args
-            structure, tensor_keys, tensors, objects = description = describe(arguments)
+            structure, tensor_keys, tensors, objects = description = describe((args, kwargs) if kwargs else args)
         for tensor in tensors:
             if tensor._array is None and (tensor.is_meta or not tensor._is_stored):  # as in a graph being built
                 return self._function(*args, **kwargs)
-        key = structure, tensor_keys, not kwargs, modes()
-        cached, expected, has_begun = self._cache.signatures.get(key), None, False
-        if cached is not None:
-            for entry in cached.entries:
-                if (hidden := entry.guard.check()) is None:
+        if eager_scopes and any(is_symbolic(each._layout) for each in tensors):  # another thread is tracing with it
+            return self._call_eagerly(args, kwargs, has_begun=False)
+        settings = modes()
+        key: Hashable = structure, tensor_keys, not kwargs, settings
+        call = None
+        if (cached := self._cache.signatures.get(key)) is not None:
+            result = self._replay(cached, args, kwargs, description, None)
+            if type(result) is not _CacheMiss:
+                return result
+            call = result
+        call = call or _CacheMiss(args, kwargs, description)
+        if self._dynamic is not False:
+            pattern, sizes = split_arguments(description, args, kwargs)
+            call.sizes = sizes
+            family = call.family = self._cache.families.get(pattern := (pattern, settings)) or self._add_family(pattern)
+            if not family.is_general:
+                family.note(sizes, declared_sizes(tensors, bool(self._dynamic)))
+            # Sizes that have a plan of their own keep to it, since that is the fastest.
+            if family.is_general and not (cached and any(each.replay.executable for each in cached.entries)):
+                key, call.expected, call.is_general = (pattern, family.fixed and family.key_of(sizes)), None, True
+                if (cached := self._cache.signatures.get(key)) is not None:
+                    result = self._replay(cached, args, kwargs, description, sizes)
+                    if type(result) is not _CacheMiss:
+                        return result
+                    call.expected, call.has_begun = result.expected, call.has_begun or result.has_begun
+        return effect_log.repeat(self._miss, (key, call), {}) if call.has_begun else self._miss(key, call)
+
+    def _replay(
+        self,
+        cached: SignatureCache,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        description: Description,
+        sizes: Shape | None,
+    ) -> Any:
+        """The call's result, or else a `_CacheMiss`. `sizes` are the arguments', if the signature leaves them out."""
+        arguments, expected, has_begun = (args, kwargs) if kwargs else args, None, False
+        for entry in cached.entries:
+            replay = entry.replay
+            if (sized := replay.fixed) is not None:
+                if (hidden := entry.guard.check()) is None or (sizes is not None and sizes != entry.sizes):
                     continue
-                if entry.identities is not None and not entry.has_identities_of(arguments):
+            else:
+                found = [*(entry.sizes if sizes is None else sizes)]
+                if (hidden := entry.guard.check(found)) is None or (sized := replay.at(tuple(found))) is None:
                     continue
-                inputs, replay = tensors + hidden, entry.replay
-                if (addresses := replay.inputs.bind(inputs)) is None:
+            if entry.identities is not None and not entry.has_identities_of(arguments):
+                continue
+            inputs = description.tensors + hidden
+            if (addresses := replay.inputs.bind(inputs, sized.extents)) is None:
+                continue
+            if not entry.is_trusted_with(inputs):
+                expected = expected or entry
+                continue
+            if self._verify and not self.stats.calls % self._verify:
+                return self._verified(cached, _CacheMiss(args, kwargs, description, entry), entry)
+            if replay.needs_compiling:
+                if not self._compile(cached, entry):
+                    break
+                if replay.needs_compiling:  # another thread is at it
+                    return self._call_eagerly(args, kwargs, has_begun)
+                if replay.fixed is None and replay.at(tuple(found)) is None:  # compiling has added a guard
                     continue
-                if not entry.is_trusted_with(inputs):
-                    expected = expected or entry
-                    continue
-                if self._verify and not self.stats.calls % self._verify:
-                    return self._verified(cached, _CacheMiss(args, kwargs, description, entry), entry, hidden)
-                if replay.needs_compiling:
-                    if not self._compile(cached, entry):
-                        break
-                    if replay.needs_compiling:  # another thread is at it
-                        return self._call_eagerly(args, kwargs, has_begun)
-                result = replay.run(inputs, addresses, arguments)
-                if result is OP_FAILED:  # running it shows the error, from the line that causes it
-                    return self._call_eagerly(args, kwargs, has_begun=True)
-                if result is not GUARD_FAILED:
-                    self._count_replay(cached, entry)
-                    return result
-                has_begun = has_begun or replay.assumes
-        call = _CacheMiss(args, kwargs, description, expected)
-        return effect_log.repeat(self._miss, (key, call), {}) if has_begun else self._miss(key, call)
+            result = replay.run(sized, inputs, addresses, arguments)
+            if result is OP_FAILED:  # running it shows the error, from the line that causes it
+                return self._call_eagerly(args, kwargs, has_begun=True)
+            if result is not GUARD_FAILED:
+                self._count_replay(cached, entry)
+                return result
+            has_begun = has_begun or replay.assumes
+        return _CacheMiss(args, kwargs, description, expected, has_begun)
+
+    def _add_family(self, pattern: Hashable) -> Family:
+        with lock:
+            families = self._cache.families
+            if len(families) >= _MOST_FAMILIES:
+                del families[next((key for key, each in families.items() if not each.is_general), next(iter(families)))]
+            return families.setdefault(pattern, Family())
 
     def _call_eagerly(self, args: tuple[Any, ...], kwargs: dict[str, Any], has_begun: bool) -> Any:
         with using(deferral=None):
@@ -227,7 +294,9 @@ class CompiledFunction:
         roots, entry_builder = self._roots(call), self._cache.entry_builder
         has_changed = not cached.traces and call.expected is None and bool(cached.entries)
         if has_changed:
-            cached.cause = of_changed_state([entry.guard for entry in cached.entries])
+            is_new = call.is_general and all(entry.sizes != call.sizes for entry in cached.entries)
+            other = self._recompiles.of_new_signature(call.args, call.kwargs) if is_new else None
+            cached.cause = of_changed_state([entry.guard for entry in cached.entries], other)
         with lock:
             is_steady = self.stats.native_calls > self._native_calls_at_trace
             self._native_calls_at_trace = self.stats.native_calls
@@ -238,46 +307,96 @@ class CompiledFunction:
         if snapshot is None:
             return call_deferred(self._function, call.args, call.kwargs)
 
-        hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
-        tracer = CallTracer(self._name, call.description.tensors + hidden, self._report if self._fullgraph else None)
-        trace = self._record(call, tracer)
-        snapshot.add_passed(trace.arguments)
-        returned = tracer.selections.as_views(trace.result, tracer.cells)
-        with lock:
-            self._throttle.charge(_TRACE_SECONDS)
-            self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
-        return returned
+        symbolic = self._symbolic_call(call, snapshot)
+        with self._recording(call, snapshot, symbolic, self._report if self._fullgraph else None) as (trace, returned):
+            snapshot.add_passed(trace.arguments)
+            with lock:
+                self._throttle.charge(_TRACE_SECONDS)
+                self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
+        return returned[0]
 
-    def _record(self, call: _CacheMiss, tracer: CallTracer) -> TracedCall:
-        watcher, settings, arguments = Watcher(tracer.unreplayable), modes(), call.tree
-        with tracer.watching():
-            result = watcher.call(self._function, call.args, call.kwargs)
-        executed = self._cache.entry_builder.executed = watcher.executed()
-        if modes() != settings:
-            tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
-        if has_other_contents(arguments, call.description):
-            tracer.unreplayable("it changes a container that is one of its arguments", self._location())
-        return TracedCall(arguments, result, tracer, watcher, executed)
+    def _symbolic_call(self, call: _CacheMiss, snapshot: Snapshot) -> SymbolicCall | None:
+        """None if the call is to be traced with plain sizes. One that is to confirm an entry follows that."""
+        if self._dynamic is False:
+            return None
+        sizes = split_arguments(call.description, call.args, call.kwargs)[1]
+        hidden: list[int] = []
+        ints: list[int] = []
+        patterns = []
+        for each in snapshot.hidden:
+            ints += range(len(hidden), len(hidden) + count_ints(each.value))
+            patterns.append(each.split(hidden))
+        symbols = None
+        if call.family is not None:
+            with lock:
+                symbols = call.family.symbols_for(sizes, tuple(patterns), tuple(hidden), ints, call.is_general)
+        if call.expected is not None and call.expected.guard.hidden_keys == [each.key for each in snapshot.hidden]:
+            sizing = call.expected.replay.sizing
+            symbols = None if sizing is None else sizing.symbols
+        elif symbols is not None or (call.expected is not None and call.expected.replay.sizing is not None):
+            call.expected = None  # whose trace had other symbols
+        return None if symbols is None else SymbolicCall(symbols, (*sizes, *hidden), patterns)
 
-    def _verified(self, cached: SignatureCache, call: _CacheMiss, entry: CacheEntry, hidden: list[Tensor]) -> Any:
+    @contextlib.contextmanager
+    def _recording(
+        self,
+        call: _CacheMiss,
+        snapshot: Snapshot,
+        symbolic: SymbolicCall | None,
+        on_problem: Any,
+        taken_apart: bool = False,
+    ) -> Iterator[tuple[TracedCall, list[Any]]]:
+        """Run the call. Afterwards the list has what the caller is to get, and no `Dim` is left."""
+        scope = None if symbolic is None else symbolic.scope
+        with contextlib.nullcontext() if symbolic is None else symbolic.lending(snapshot):
+            if symbolic is not None:
+                values, count = symbolic.give_sizes(self._recompiles.named(call.args, call.kwargs)), len(call.args)
+                symbolic.give_hidden_sizes(snapshot)
+                args, kwargs = values[:count], dict(zip(call.kwargs, values[count:], strict=True))
+                call = _CacheMiss(args, kwargs, describe((args, kwargs) if kwargs else args))
+            hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
+            tracer = CallTracer(self._name, call.description.tensors + hidden, on_problem, taken_apart, scope)
+            watcher, settings, arguments = Watcher(tracer.unreplayable), modes(), call.tree
+            with tracer.watching(), contextlib.nullcontext() if scope is None else shown(scope):
+                result = watcher.call(self._function, call.args, call.kwargs)
+            executed = self._cache.entry_builder.executed = watcher.executed()
+            if modes() != settings:
+                tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
+            if has_other_contents(arguments, call.description):
+                tracer.unreplayable("it changes a container that is one of its arguments", self._location())
+            returned = [tracer.selections.as_views(result, tracer.cells)]
+            yield TracedCall(arguments, result, tracer, watcher, executed, symbolic), returned
+            if symbolic is not None:
+                returned[0] = symbolic.plain(returned[0])
+
+    def _verified(self, cached: SignatureCache, call: _CacheMiss, entry: CacheEntry) -> Any:
         """Run the call eagerly. If the entry would have done something else, forget all entries and raise."""
         with lock:
-            before = self._cache.entry_builder.current_state(cached.executed, self._roots(call))
-        tracer = CallTracer(self._name, call.description.tensors + hidden, None, entry.replay.inputs.are_apart)
-        trace = self._record(call, tracer)
-        with lock:
+            before = self._cache.entry_builder.current_state(
+                cached.executed, self._roots(call), entry.guard.hidden_keys
+            )
+        symbolic = self._symbolic_call(call, before)
+        with self._recording(call, before, symbolic, None, entry.replay.inputs.are_apart) as (trace, returned), lock:
             problem = mismatch(entry, trace, before)
-            if problem is None:
-                return tracer.selections.as_views(trace.result, tracer.cells)
-            self._cache.signatures = {}
+        if problem is None:
+            return returned[0]
+        self._cache.signatures = {}
         error = CaptureError(f"{self._name} no longer does what its replays do: {problem.reason}")
         error.location = problem.location or self._location()
         raise error
 
     def _learn(self, cached: SignatureCache, call: _CacheMiss, trace: TracedCall, snapshot: Snapshot) -> None:
-        entry_builder = self._cache.entry_builder
-        if not cached.learn(entry_builder, trace, snapshot, call.expected):
-            # This tells the next trace which places vary.
+        entry_builder, family = self._cache.entry_builder, call.family
+        try:
+            is_complete = cached.learn(entry_builder, trace, snapshot, call.expected, call.sizes)
+        except NeedsPlainSizes as obstacle:
+            obstacle.__traceback__ = None
+            if family is not None:
+                family.give_up(obstacle)
+            return
+        if trace.symbolic is not None and family is not None:
+            family.learn(trace.symbolic.scope, trace.symbolic.sizes)
+        if not is_complete:  # this tells the next trace which places vary
             entry_builder.snapshot(cached.executed, self._roots(call), is_steady=False)
         if cached.keeps_retracing:
             raise self._state_keeps_changing()
@@ -313,6 +432,8 @@ class CompiledFunction:
         return Unreplayable(reason, self._cache.entry_builder.executed.line_naming(path))
 
     def _arguments_keep_changing(self, call: _CacheMiss) -> Unreplayable:
+        if call.family is not None and (obstacle := call.family.obstacle) is not None:
+            return Unreplayable(f"{obstacle.reason}, its sizes keep changing, {_TOO_EXPENSIVE}", obstacle.location)
         latest = self._recompiles.of_new_signature(call.args, call.kwargs)
         return Unreplayable(f"its arguments keep changing ({latest}), {_TOO_EXPENSIVE}")
 

@@ -29,11 +29,11 @@ class CompiledModule:
     _compiled: CompiledFunction
     forward: Callable[..., Any]
 
-    def __init__(self, module: Any, fullgraph: bool, verify: int | None = None) -> None:
+    def __init__(self, module: Any, fullgraph: bool, verify: int | None = None, dynamic: bool | None = None) -> None:
         is_wrapper = type(module) is CompiledModule
         original = module._orig_mod if is_wrapper else module
         has_own_forward = is_wrapper and not module._is_plain()
-        compiled = CompiledFunction(module.forward if has_own_forward else original, fullgraph, verify)
+        compiled = CompiledFunction(module.forward if has_own_forward else original, fullgraph, verify, dynamic)
         vars(self).update(_orig_mod=original, _compiled=compiled, forward=compiled)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -46,7 +46,7 @@ class CompiledModule:
 
     def dynamo_ctx(self, function: Callable[..., Any]) -> CompiledFunction:
         """Compile another function with this module's options, as trainers do with its other methods."""
-        return CompiledFunction(function, self._compiled._fullgraph, self._compiled._verify)
+        return CompiledFunction(function, *self._compiled._options)
 
     def _is_plain(self) -> bool:
         """Whether a call does just what one of the module does."""
@@ -113,7 +113,7 @@ class CompiledModule:
         return f"compile({self._orig_mod!r})"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return CompiledModule, (self._orig_mod, self._compiled._fullgraph, self._compiled._verify)
+        return CompiledModule, (self._orig_mod, *self._compiled._options)
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)

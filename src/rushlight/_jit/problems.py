@@ -16,3 +16,7 @@ class Unreplayable(Exception):
         super().__init__(reason)
         self.reason = reason
         self.location = location
+
+
+class NeedsPlainSizes(Unreplayable):
+    """The call can be replayed only at the sizes that it is traced with, and this trace had `Dim`s."""

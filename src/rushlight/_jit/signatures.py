@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Container, Hashable, Sequence
 from types import BuiltinFunctionType, MethodType
@@ -14,6 +15,8 @@ from rushlight._core.device import STRIDED, Device, defaults
 from rushlight._core.dtypes import DType
 from rushlight._core.interpreters import is_capturing, thread
 from rushlight._core.layout import Size
+from rushlight._core.shown_sizes import length
+from rushlight._core.sizes import SYMBOLIC, identical
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
 from rushlight._ops.tensor.construction import FedArray
@@ -38,7 +41,7 @@ def is_observed() -> bool:
 def exact(value: Any) -> Hashable | None:
     """A key for a plain, immutable value, on which 1 differs from 1.0 and 0.0 from -0.0. None for any other."""
     kind: Any = type(value)
-    if kind in _EQUAL_MEANS_SAME:
+    if kind in _EQUAL_MEANS_SAME or kind in SYMBOLIC:
         return kind, value
     if kind is float:
         return kind, value.hex()
@@ -53,13 +56,15 @@ def exact(value: Any) -> Hashable | None:
 
 
 def is_same(one: Any, other: Any) -> bool:
-    return one is other or value_key(one) == value_key(other)
+    return one is other or identical((value_key(one),), (value_key(other),))
 
 
 def value_key(value: Any) -> Hashable:
     """A key that holds for as long as the value is kept alive."""
     if type(value) is MethodType:  # made anew by each attribute lookup
         return id(value.__self__), id(value.__func__)
+    if value is length:  # which stands for it while any thread traces with `Dim`s
+        return id(builtins), "len"
     if type(value) is BuiltinFunctionType:
         return id(value.__self__), value.__qualname__
     return exact(value) or id(value)

@@ -193,6 +193,7 @@ def _scan(
 
 def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], eagerly: Callable[[], _T]) -> _T:
     tracer: Any = tracer_for(operands)
+    observers.needs_plain_sizes(f"it uses {name}")
     try:
         if tracer is None or thread.transforms or getattr(tracer, "problem", None):  # no replay will use the graph
             return eagerly()

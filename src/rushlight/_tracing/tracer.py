@@ -126,7 +126,9 @@ class Tracer:
             return op.evaluate(args)
         found = op.result_layouts(args)
         layouts = found if type(found) is tuple else (found,)
-        results = op.evaluate(args) if self.eager else None  # first, so that an op that raises leaves no node
+        results = (
+            self._evaluate(op, args, layouts) if self.eager else None
+        )  # first, so that an op that raises leaves no node
         values = self._record(op, args, layouts)
         if not self.eager and type(found) is tuple:
             return tuple(map(self.placeholder, values, layouts))
@@ -135,6 +137,9 @@ class Tracer:
         for result, value in zip(results if type(results) is tuple else (results,), values, strict=True):
             self.cells[result._storage] = Cell(value, result._layout)
         return results
+
+    def _evaluate(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> Any:
+        return op.evaluate(args)
 
     def _locate(self) -> Location | None:
         return user_location()

@@ -59,6 +59,7 @@ class HostOp(KernelOp):
         for one, other in itertools.combinations(written_by(self.schema, args), 2):
             if _overlap(one, other):
                 raise OperatorError(f"{self.name} writes to two tensors that share elements; clone() one of them")
+        observers.needs_plain_sizes(f"it calls {self.name}")
         tracer: Any = tracer_for(tensors)
         device = next((each.device for each in tensors if each.device is not CPU), CPU)
         is_meta = device is META

@@ -28,8 +28,8 @@ def gradients(row, function):
 @pytest.mark.filterwarnings("ignore::rushlight.errors.CompileWarning")
 @pytest.mark.parametrize("row", ROWS)
 def test_the_compiled_backward_pass_is_eagers(row, monkeypatch):
-    tracers, walk = [], Segment.walk
-    monkeypatch.setattr(Segment, "walk", lambda *args: tracers.append(thread.tracer) or walk(*args))
+    tracers, walk = [], Segment._walk
+    monkeypatch.setattr(Segment, "_walk", lambda *args: tracers.append(thread.tracer) or walk(*args))
     monkeypatch.setattr(NativeEvaluator, "compile", ReferenceEvaluator.compile)  # the ops' own tests cover native code
 
     def function(*inputs):

@@ -229,13 +229,13 @@ def test_changing_scalars_stop_being_traced():
     def program(compile):
         function = compile(lambda x, step: x * step)
         for step in range(80):
-            yield function(rl.ones(2), step)
+            yield function(rl.ones(2), step / 2)
 
     assert twins(program, warns=["arguments keep changing"]).compiles == 0
 
 
 def test_changing_shapes_stop_being_compiled():
-    function = rl.compile(lambda x: x + 1)
+    function = rl.compile(lambda x: x + 1, dynamic=False)
     with pytest.warns(CompileWarning, match="keep changing") as caught:
         for size in range(1, 40):
             for _ in range(3):
@@ -248,7 +248,7 @@ def test_fullgraph_refuses_endless_tracing():
     function = rl.compile(lambda x, step: x * step, fullgraph=True)
     with pytest.raises(CaptureError, match="keep changing"):
         for step in range(100):
-            function(rl.ones(2), step)
+            function(rl.ones(2), step / 2)
 
 
 def test_calls_from_several_threads():

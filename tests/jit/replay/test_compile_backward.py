@@ -18,8 +18,8 @@ def leaf(*shape):
 
 
 def test_a_module_trains_with_backward_outside(monkeypatch):
-    walks, walk = [], Segment.walk
-    monkeypatch.setattr(Segment, "walk", lambda *args: walks.append(None) or walk(*args))
+    walks, walk = [], Segment._walk
+    monkeypatch.setattr(Segment, "_walk", lambda *args: walks.append(None) or walk(*args))
 
     def program(compile):
         stem = nn.Linear(3, 3)

@@ -56,8 +56,10 @@ def training(make, *shape, between=lambda step: None):
 @pytest.fixture
 def walked(monkeypatch):
     """The nodes that were gone through in Python."""
-    nodes, walk = [], Segment.walk
-    monkeypatch.setattr(Segment, "walk", lambda self, *args: nodes.extend(self._template.nodes) or walk(self, *args))
+    nodes, walk = [], Segment._walk
+    monkeypatch.setattr(
+        Segment, "_walk", lambda self, tape, *args: nodes.extend(tape.template.nodes) or walk(self, tape, *args)
+    )
     return nodes
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight._backends.cpu.codegen.target import host
 from rushlight._backends.cpu.compiler import generate_code
 from rushlight._backends.cpu.host_calls import HostCalls
-from rushlight._backends.cpu.plan import Plan, threads_to_plan_for
+from rushlight._backends.cpu.plan import Plan, after_passes, threads_to_plan_for
 from rushlight._backends.cpu.runtime.allocation import allocate
 from rushlight._backends.cpu.timing import Stopwatch, Timing
 from rushlight._backends.executable import Executable
@@ -24,6 +24,7 @@ from rushlight._core.interpreters import Arguments
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Node
 from rushlight._ir.interpreter import run_node
+from rushlight._ir.passes import with_sizes
 
 _MOST_RUNS = 30
 _ENOUGH_SECONDS = 0.5
@@ -44,15 +45,22 @@ class Profile(NamedTuple):
     timing: Timing | None  # of the fastest run; None if none got to its end
 
 
-def profile(plan: Executable, inputs: Sequence[Array], most_seconds: float) -> Profile | None:
+def profile(
+    plan: Executable, inputs: Sequence[Array], most_seconds: float, values: Sequence[int] = ()
+) -> Profile | None:
     """Plan the graph again, as a cached plan knows no nodes, and run it on copies of the inputs.
 
     A user's op may have effects, so it is not run, and gives zeros. A run is given up after `most_seconds`. None
-    for an executable of another evaluator.
+    for an executable of another evaluator. A graph whose sizes vary is planned for those `values` alone.
     """
     if not isinstance(plan, Plan):
         return None
-    graph, planned = plan.graph, plan_program(plan.planned_graph, plan.updates, host().machine, threads_to_plan_for())
+    graph = (
+        after_passes(with_sizes(plan.graph, dict(zip(plan.graph.sizes, values, strict=True))))
+        if values
+        else plan.planned_graph
+    )
+    planned = plan_program(graph, plan.updates, host().machine, threads_to_plan_for())
     table = generate_code(planned, host()).table()
     sizes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
     memory = [allocate(size, "the copies that are timed").array for size in sizes]

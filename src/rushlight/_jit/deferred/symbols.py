@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rushlight._core.layout import Shape
 from rushlight._core.sizes import SizeScope
@@ -21,6 +21,11 @@ _ROOM, _ROOM_TO_GROW = 2, 8  # the bound, as a multiple of the largest size so f
 
 def generalized(samples: Sequence[Shape], scope: SizeScope, is_large: bool) -> tuple[Shape, list[int]]:
     """The last sample in terms of new symbols, and for each symbol the position of its value."""
+    return in_symbols(samples, lambda column: _symbol(column, scope, is_large))
+
+
+def in_symbols(samples: Sequence[Shape], new_symbol: Callable[[Shape], int]) -> tuple[Shape, list[int]]:
+    """`generalized`, with a function that makes a symbol from the values that it has had."""
     columns = list(zip(*samples, strict=True))
     varied = [each for each in dict.fromkeys(columns) if min(each) < max(each) < _LARGEST]
     known: dict[Shape, int] = {}
@@ -28,7 +33,7 @@ def generalized(samples: Sequence[Shape], scope: SizeScope, is_large: bool) -> t
     for column in sorted(varied, key=sum):  # so that factors come before their products
         size = next(_explanations(column, known), None)
         if size is None:
-            size = _symbol(column, scope, is_large)
+            size = new_symbol(column)
             positions.append(columns.index(column))
         known[column] = size
     return tuple([known.get(column, column[-1]) for column in columns]), positions
@@ -57,10 +62,10 @@ def _symbol(column: Shape, scope: SizeScope, is_large: bool) -> int:
     recent = column[-4:]
     is_growing = len(recent) == 4 and all(map(operator.lt, recent, recent[1:]))
     room = 1 if is_large else _ROOM_TO_GROW if is_growing else _ROOM
-    bound = _power_above(max(max(column) * room, 0 if is_large else _LEAST_BOUND))
+    bound = power_above(max(max(column) * room, 0 if is_large else _LEAST_BOUND))
     typical = max(column) if is_growing else sorted(column)[len(column) // 2]
-    return scope.symbol(column[-1], 2, bound, min(_power_above(typical * 3 // 4 + 1), bound))
+    return scope.symbol(column[-1], 2, bound, min(power_above(typical * 3 // 4 + 1), bound))
 
 
-def _power_above(size: int) -> int:
+def power_above(size: int) -> int:
     return 1 << (size - 1).bit_length()

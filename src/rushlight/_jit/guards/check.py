@@ -12,6 +12,7 @@ from rushlight._backends.cpu.pointer_comparison import ANY, Accessor, Identities
 from rushlight._core import observers
 from rushlight._core.locking import lock
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.patterns import split
 from rushlight._jit.guards.snapshot import Hidden, Row, Snapshot, TensorState, key_of, read, tensor_state
 from rushlight._jit.signatures import describe, is_same
 
@@ -19,7 +20,10 @@ _WHOLE = (Accessor.DICT, Accessor.SEQUENCE)
 
 
 class Guard:
-    """`tensors` are further ones to watch, with their states. Places whose keys are in `exempt` may change."""
+    """`tensors` are further ones to watch, with their states. Places whose keys are in `exempt` may change.
+
+    If there are `patterns`, the hidden arguments need only have those, at any sizes.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,9 @@ class Guard:
         tensors: Iterable[tuple[Tensor, TensorState]],
         choices: Sequence[tuple[Callable[[], Any], Any]],
         exempt: Container[Hashable],
+        patterns: Sequence[Hashable] = (),
     ) -> None:
+        self._patterns = patterns
         rows = (_without(row, exempt) for row in snapshot.rows)
         self._rows = [row for row in rows if row.names or row.access in _WHOLE]
         self._identities: Identities | None = None
@@ -40,6 +46,7 @@ class Guard:
         self._probes = [read for read, _ in probes]
         self._probe_values = [value for _, value in probes]
         self._hidden = list(map(_without_tensors, snapshot.hidden))
+        self.hidden_keys = [each.key for each in snapshot.hidden]
         self._choices = choices
         self.watched = Snapshot(self._rows, snapshot.probes, tensors=watched, objects=snapshot.objects)
         self.subjects = snapshot.subjects()
@@ -51,14 +58,19 @@ class Guard:
 
     def other_changes(self) -> Iterator[str]:
         """What differs outside `watched`, in words."""
-        for hidden in self._hidden:
-            if describe(hidden.read()).key != hidden.description.key:
+        for position, hidden in enumerate(self._hidden):
+            now = describe(value := hidden.read())
+            if (
+                split(now, (value,), []) != self._patterns[position]
+                if self._patterns
+                else now.key != hidden.description.key
+            ):
                 yield f"the shapes, dtypes or structure of {hidden.path} changed"
         if any(read() != value for read, value in self._choices):
             yield "a setting that decides which ops run changed, such as whether an optimizer has momentum"
 
-    def check(self) -> list[Tensor] | None:
-        """The hidden arguments, or None if anything differs."""
+    def check(self, sizes: list[int] | None = None) -> list[Tensor] | None:
+        """The hidden arguments, or None if anything differs. Their sizes are added to the list, if those may vary."""
         tensors = []
         try:
             if (self._identities is None or self._identities.differ()) and not self._rows_are_equal():
@@ -71,9 +83,12 @@ class Guard:
                 self._version = version
             if self._probes and list(map(operator.call, self._probes)) != self._probe_values:
                 return None
-            for hidden in self._hidden:
-                description = describe(hidden.read())
-                if description.key != hidden.description.key:
+            for position, hidden in enumerate(self._hidden):
+                description = describe(value := hidden.read())
+                if sizes is not None:
+                    if split(description, (value,), sizes) != self._patterns[position]:
+                        return None
+                elif description.key != hidden.description.key:
                     return None
                 tensors += description.tensors
         except Exception:  # something is gone or of another type; running eagerly shows whether that matters

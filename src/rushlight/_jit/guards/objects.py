@@ -149,7 +149,7 @@ class _Walk:
         for position, (name, value) in enumerate(zip(row.names, values, strict=True)):
             if is_read is not None and not is_read(name, value):
                 self.snapshot.unread.add(key_of(row.holder, name))
-            elif type(value) not in _ATOMS:
+            elif type(value) not in _ATOMS or (type(value) is int and key_of(row.holder, name) in self._varying):
                 place = Place(row, name, value)
                 if place.key in self._varying:
                     self._hide(place, value, place.path)

@@ -12,6 +12,7 @@ from rushlight._backends.cpu.pointer_comparison import ANY, MISSING, Accessor
 from rushlight._core.layout import Layout
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.patterns import split
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.signatures import Description, Route, containers, describe, is_same, tensor_key
 
@@ -154,6 +155,14 @@ class Hidden(NamedTuple):
     value: Any
     description: Description
     path: Path
+
+    @property
+    def key(self) -> Hashable:
+        return key_of(self.value, "data") if self.place is None else self.place.key
+
+    def split(self, sizes: list[int]) -> Hashable:
+        """The pattern of what it was. Its sizes are added to the list."""
+        return split(self.description, (self.value,), sizes)
 
     def read(self) -> Any:
         return self.value if self.place is None else self.place.read()

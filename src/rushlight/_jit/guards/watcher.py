@@ -63,7 +63,7 @@ class Watcher:
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._outermost = sys._getframe()
         try:
-            with _without_collection(), _profiling(self._listener()):
+            with without_collection(), _profiling(self._listener()):
                 result = function(*args, **kwargs)
         finally:
             self._outermost = None
@@ -227,7 +227,7 @@ def _is_user_lock(frame: FrameType) -> bool:
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """The finalizers and callbacks that the garbage collector runs would pass for the function's own code."""
     was_enabled = gc.isenabled()
     gc.disable()

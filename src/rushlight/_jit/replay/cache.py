@@ -18,7 +18,9 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from rushlight._backends.cpu.pointer_comparison import Identities
+from rushlight._core.layout import Shape
 from rushlight._core.op import Op
+from rushlight._jit.dynamic.families import Family
 from rushlight._jit.guards.executed import Executed
 from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Snapshot
@@ -74,7 +76,12 @@ class SignatureCache:
         return self.traces >= _MOST_TRACES_IN_A_ROW
 
     def learn(
-        self, entry_builder: EntryBuilder, trace: TracedCall, snapshot: Snapshot, expected: CacheEntry | None
+        self,
+        entry_builder: EntryBuilder,
+        trace: TracedCall,
+        snapshot: Snapshot,
+        expected: CacheEntry | None,
+        sizes: Shape,
     ) -> bool:
         """Add an entry for a trace, which is confirmed if an earlier trace agrees.
 
@@ -110,7 +117,7 @@ class SignatureCache:
             summary.confirm(each)
         self._summaries = [summary, *(each for each in self._summaries if each not in agreeing)][:_MOST_ENTRIES]
         if entry is not None:
-            entry.is_confirmed, entry.pins = bool(agreeing), summary.pins()
+            entry.is_confirmed, entry.pins, entry.sizes = bool(agreeing), summary.pins(), sizes
             others = sorted(self.entries, key=lambda each: each.replay.executable is None)
             self.entries = [entry, *others][:_MOST_ENTRIES]
         return is_complete
@@ -137,6 +144,7 @@ class Cache:
     def __init__(self, entry_builder: EntryBuilder) -> None:
         self.entry_builder = entry_builder
         self.signatures: dict[Hashable, SignatureCache] = {}
+        self.families: dict[Hashable, Family] = {}  # by the signature with a pattern for the arguments
         self.latest: CacheEntry | None = None  # that was replayed
         if _before_collection not in gc.callbacks:
             gc.callbacks.append(_before_collection)

@@ -12,6 +12,7 @@ from rushlight._core import observers, pytree, version_counters
 from rushlight._core.conjugation import origin
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.resizing import is_symbolic
 from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.outputs import Forest, OutputBuilder, new_storage, tensor_over
@@ -140,6 +141,7 @@ def _can_pool(owner: Source, grad: Any, tracer: CallTracer) -> bool:
     if isinstance(owner, int) or type(grad) is not Tensor or grad._storage not in tracer.cells:
         return False
     is_plain = grad._view is None and grad._grad is None and not (grad._requires_grad or grad.__dict__)
+    is_plain = is_plain and (tracer.scope is None or not is_symbolic(grad._layout))
     return is_plain and grad._offset == 0 and grad._storage not in tracer.borrowed_storages
 
 

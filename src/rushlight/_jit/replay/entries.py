@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core import pytree
+from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.resizing import holds_sizes_of, is_symbolic, spelled
+from rushlight._jit.dynamic.symbolic_call import SymbolicCall
 from rushlight._jit.guards.check import Guard
 from rushlight._jit.guards.executed import LISTING_ATTRIBUTES, Executed
 from rushlight._jit.guards.objects import take_snapshot
@@ -19,7 +22,7 @@ from rushlight._jit.guards.param_groups import keys_used, private_groups
 from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor_state
 from rushlight._jit.guards.unreached_functions import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
-from rushlight._jit.problems import Unreplayable
+from rushlight._jit.problems import NeedsPlainSizes, Unreplayable
 from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import has_moved
 from rushlight._jit.replay.replay import Replay
@@ -44,6 +47,7 @@ class CacheEntry:
     identities: Hashable | None  # of the containers among the arguments, if the code can tell
     pins: Sequence[tuple[int, weakref.ref[Tensor]]] = ()
     is_confirmed: bool = False
+    sizes: Shape = ()  # of the traced call's arguments
 
     def has_identities_of(self, arguments: Any) -> bool:
         return container_identities(arguments, self.guard.watched.objects) == self.identities
@@ -63,6 +67,7 @@ class TracedCall(NamedTuple):
     tracer: CallTracer
     watcher: Watcher
     executed: Executed
+    symbolic: SymbolicCall | None
 
 
 class EntryBuilder:
@@ -91,12 +96,14 @@ class EntryBuilder:
                 if tensor._storage is not state.storage and tensor._layout is state.layout:
                     self._suspect(key_of(tensor, "data"), tensor, is_steady)
         self._previous = previous = None
-        self._previous = snapshot = self.current_state(executed, roots)
+        self._previous = snapshot = self.current_state(executed, roots, self._varying)
         return snapshot
 
-    def current_state(self, executed: Executed, roots: Sequence[tuple[str, Any]]) -> Snapshot:
+    def current_state(
+        self, executed: Executed, roots: Sequence[tuple[str, Any]], varying: Container[Hashable]
+    ) -> Snapshot:
         """The state as it is, with nothing learned from it."""
-        return take_snapshot(executed, roots, self._varying, self._unreached)
+        return take_snapshot(executed, roots, varying, self._unreached)
 
     def forget(self, dropped: set[int]) -> None:
         """Let go of the objects with these ids."""
@@ -123,12 +130,12 @@ class EntryBuilder:
             location = trace.executed.line_naming(Path(None, "grad_fn"))
             raise Unreplayable("it can inspect the grad_fn of a tensor that existed before the call", location)
         assignments = self._assignments(snapshot, assigned)
-        summary.constants = collections.Counter(value_key(value) for _, value in assignments if exact(value))
+        summary.constants = _constants([value for _, value in assignments])
         hidden = {each.place.key for each in snapshot.hidden if each.place is not None}
         rebound = [
             (place.key, place.row.holder)
             for place, value in assignments
-            if place.key not in hidden and _holds_other_tensors(place.value, value)
+            if place.key not in hidden and (_holds_other_tensors(place.value, value) or is_symbolic(value))
         ]
         externals = list(tracer.externals.values())
         fixed = [each for each in externals if each.source is each.tensor]
@@ -152,7 +159,15 @@ class EntryBuilder:
         if reason := tracer.host_ops.conflict(snapshot, changed):
             raise UnreplayableEffect(reason)
         live = _live_scalars(trace, snapshot, changed)
-        replay = Replay(tracer, result, assignments, live, snapshot, self._compile_graph)
+        replay = Replay(tracer, result, assignments, live, snapshot, self._compile_graph, trace.symbolic)
+        if tracer.scope is not None:
+            known = {
+                *snapshot.objects,
+                *tracer.externals,
+                *map(id, [self._compile_graph, *snapshot.rows, *tracer.inputs]),
+            }
+            if holds_sizes_of(tracer.scope, replay, known):
+                raise NeedsPlainSizes("it leaves a size where a replay cannot compute it")
         tracer.aliases.clear()
         tracer.selections.clear()
         kept = [*stored, *(each.tensor._grad for each in externals), *(each.tensor._storage for each in externals)]
@@ -162,7 +177,8 @@ class EntryBuilder:
         tensors = [(each.tensor, each.state) for each in fixed]
         written = {region.storage for region in tracer.regions if region.written and region.leader is None}
         choices = [*tracer.choices, *trace.watcher.choices.values(), *tracer.host_ops.choices(written)]
-        guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()))
+        patterns = () if trace.symbolic is None else trace.symbolic.patterns
+        guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()), patterns)
         compares = any(each.compares_identities for each in mentions)
         identities = (compares and container_identities(trace.arguments, snapshot.objects)) or None
         return CacheEntry(guard, replay, summary, changed, trace.watcher.warnings, identities)
@@ -176,12 +192,16 @@ class EntryBuilder:
             is_copied = type(value) is not tuple and id(value) in snapshot.objects and pytree.flatten(value)[1]
             if place is None or is_copied or any(id(each) not in snapshot.objects for each in objects):
                 raise UnreplayableEffect(f"it changes {path}, which a replay would not do", location)
-            if not describe(value).tensors:
+            if not describe(value).tensors and not is_symbolic(value):
                 assigned[place.key] = value
                 if place.key in before and is_same(before[place.key], place.value):
                     raise Unreplayable(f"it changes {path} on every call, which a replay would not do", location)
             assignments.append((place, value))
         return assignments
+
+
+def _constants(values: Sequence[Any]) -> collections.Counter[Hashable]:
+    return collections.Counter(spelled(value_key(value)) for value in values if exact(value))
 
 
 def _live_scalars(trace: TracedCall, snapshot: Snapshot, changed: Container[Hashable]) -> list[ScalarInput]:
@@ -213,5 +233,5 @@ def mismatch(entry: CacheEntry, trace: TracedCall, before: Snapshot) -> Unreplay
     for path, place, _ in changes:
         if place is None or place.key not in entry.assigned:
             return Unreplayable(f"it changes {path}, which a replay would not do", trace.executed.line_naming(path))
-    summary.constants = collections.Counter(value_key(value) for _, _, value in changes if exact(value))
+    summary.constants = _constants([value for _, _, value in changes])
     return summary.difference(entry.summary)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.sizing import Sizing
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.compiled_backward import CompileGraph, Segment
@@ -23,7 +24,9 @@ from rushlight.autograd._nodes import Edge, ErrorNode, GraphNode, attach, layout
 _OLD_HISTORY = "one of its results has history from before the call that no argument leads to"
 
 
-def history_steps(builder: OutputBuilder, snapshot: Snapshot, compile_graph: CompileGraph) -> list[OutputStep]:
+def history_steps(
+    builder: OutputBuilder, snapshot: Snapshot, compile_graph: CompileGraph, sizing: Sizing | None
+) -> list[OutputStep]:
     """The steps that give the builder's results their history and take its views, in a working order."""
     tracer = builder.tracer
     older = [*(each for each in tracer.inputs if each._node), *(each.tensor for each in tracer.externals.values())]
@@ -50,10 +53,14 @@ def history_steps(builder: OutputBuilder, snapshot: Snapshot, compile_graph: Com
         nodes = sorted(segments[root], key=lambda node: node._sequence)
         templates = {node: NodeTemplate(node, builder, snapshot) for node in nodes}
         if not root._is_self_contained:
-            return NodeCopy(templates[root], list(map(register_at, root._edges)), [(at, n) for (_, n), at in outputs])
+            own = templates[root]
+            return NodeCopy(
+                own.flattened, own.held, list(map(register_at, root._edges)), [(at, n) for (_, n), at in outputs]
+            )
         inner = set(map(id, nodes))
         boundary = {key_of(edge): edge for node in nodes for edge in node._edges if id(edge[0]) not in inner}
-        return Segment(templates, outputs, [(edge, register_at(edge)) for edge in boundary.values()], compile_graph)
+        ends = [(edge, register_at(edge)) for edge in boundary.values()]
+        return Segment(templates, outputs, ends, builder.layouts, compile_graph, sizing).step()
 
     by_segment = collections.defaultdict(list)  # under its first node
     for edge, register in results:

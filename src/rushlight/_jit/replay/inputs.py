@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
+from rushlight._core.sizes import traced
 from rushlight._core.tensor import Tensor
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer, MemoryRegion
@@ -12,6 +13,13 @@ from rushlight._jit.signatures import aliasing, gradient_inputs
 
 Span = tuple[int, int, bool]
 """The addresses at which some memory starts and ends, and whether it is written."""
+Extent = tuple[int, int, int, bool]
+"""Of memory that moves with an input: its position, the bytes of an element and in all, and whether it is written."""
+
+
+def extents_of(tracer: CallTracer) -> list[Extent]:
+    moving = [region for region in tracer.regions if region.leader is not None]
+    return [(each.leader or 0, each.layout.dtype.itemsize, each.nbytes, each.written) for each in moving]
 
 
 def address_of(region: MemoryRegion) -> int:
@@ -23,7 +31,7 @@ class Inputs:
 
     def __init__(self, tracer: CallTracer, reachable: Iterable[int]) -> None:
         """`reachable` has the ids of tensors that the function may use or test for, other than as inputs."""
-        spans = {region: (address_of(region), address_of(region) + region.nbytes) for region in tracer.regions}
+        spans = {region: (address_of(region), address_of(region) + traced(region.nbytes)) for region in tracer.regions}
         if _clash((*span, region.written) for region, span in spans.items()):
             raise Unreplayable("it writes to memory that it also reaches through another tensor")
         if any(start % region.layout.dtype.itemsize for region, (start, end) in spans.items() if start < end):
@@ -38,7 +46,6 @@ class Inputs:
         moving = [region for region in tracer.regions if region.leader is not None]
         self.parameters = [region.parameter for region in moving]
         """The parameters that `bind` gives the addresses of."""
-        self._moving = [(each.leader or 0, each.layout.dtype.itemsize, each.nbytes, each.written) for each in moving]
         self._writes_inputs = any(region.written for region in moving)
         self._aliasing = tracer.aliasing
         self.are_apart = tracer.aliasing is None
@@ -47,7 +54,7 @@ class Inputs:
         self._grad_reads = tracer.grad_reads
         self._fresh_reads = list(tracer.fresh_reads.values())
 
-    def bind(self, inputs: list[Tensor]) -> list[int] | None:
+    def bind(self, inputs: list[Tensor], extents: Sequence[Extent]) -> list[int] | None:
         """The addresses of the inputs, or None if they do not fit. The gradients that are inputs too are appended."""
         for owner, known, key, _ in self._grad_reads:
             grad = (inputs[owner] if isinstance(owner, int) else owner)._grad
@@ -70,11 +77,11 @@ class Inputs:
         # Inputs that were traced apart may overlap, as long as none of them is written.
         if self._aliasing is not None and aliasing(inputs[: self._leading]) != self._aliasing:
             return None
-        return self._addresses(inputs)
+        return self._addresses(inputs, extents)
 
-    def _addresses(self, inputs: Sequence[Tensor]) -> list[int] | None:
+    def _addresses(self, inputs: Sequence[Tensor], extents: Sequence[Extent]) -> list[int] | None:
         addresses = []
-        for leader, itemsize, nbytes, written in self._moving:
+        for leader, itemsize, nbytes, written in extents:
             tensor = inputs[leader]
             start = tensor._storage.address + tensor._offset * itemsize
             addresses.append(start)
@@ -86,7 +93,7 @@ class Inputs:
                 if start % itemsize or (written and (array := tensor._array) is not None and not array.flags.writeable):
                     return None
         if self._writes_inputs:
-            pairs = zip(addresses, self._moving, strict=True)
+            pairs = zip(addresses, extents, strict=True)
             if _clash([(start, start + nbytes, written) for start, (_, _, nbytes, written) in pairs]):
                 return None
         return addresses

@@ -19,6 +19,7 @@ from rushlight._core.sparse import SparseForm, SparseStorage, sparse_tensor
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor, ViewStep, make_tensor
 from rushlight._ir.graph import Value
+from rushlight._jit.dynamic.resizing import is_symbolic
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.selections import view_at
@@ -121,6 +122,16 @@ class _StandIn(NamedTuple):
         registers[self.register] = make_tensor(Storage(None), self.layout, 0, None)
 
 
+class _Number(NamedTuple):
+    """A result that is computed from sizes."""
+
+    register: int
+    value: Any
+
+    def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
+        registers[self.register] = self.value
+
+
 class _GradOf(NamedTuple):
     owner: int
     grad: int
@@ -166,6 +177,7 @@ class OutputBuilder:
         self.with_history: list[tuple[Tensor, int]] = []
         self.views: list[tuple[Tensor, _View | _ViewAt]] = []
         self.last_steps: list[OutputStep] = []
+        self.layouts: dict[int, Layout] = {}  # of the tensors in registers
         self._registers: dict[Hashable, int] = {}
         self._output_of: dict[Storage, int] = {}
         self._version_sharers: dict[int, int] = {}
@@ -187,6 +199,7 @@ class OutputBuilder:
         """The register of a wanted tensor, of one from outside, or of a leaf."""
         if id(tensor) not in self._registers:
             self._registers[id(tensor)] = self._add_new(tensor)
+            self.layouts[self._registers[id(tensor)]] = tensor._layout
         return self._registers[id(tensor)]
 
     def register_of_values(self, tensor: Tensor) -> int:
@@ -196,18 +209,25 @@ class OutputBuilder:
         key = id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
             self._registers[key] = self._add_alias(tensor, Tensor, requires_grad=False)
+            self.layouts[self._registers[key]] = tensor._layout
         return self._registers[key]
 
     def register_of_saved(self, tensor: Tensor) -> int:
         """`register_of_values` for an alias that no user sees. Over memory that never changes, one serves all calls."""
         alias = self.tracer.aliases.get(id(tensor))
-        if alias is None or alias[1].leader is not None or id(tensor) in self.tracer.externals:
+        varies = is_symbolic(tensor._layout) or is_symbolic(tensor._offset)
+        if alias is None or alias[1].leader is not None or id(tensor) in self.tracer.externals or varies:
             return self.register_of_values(tensor)
         key = "saved", id(tensor._storage), tensor._layout, tensor._offset, id(tensor._version_counter)
         if key not in self._registers:
             self._registers[key] = self._new_register()
             self.steps.append(_Existing(self._registers[key], without_history(tensor)))
+            self.layouts[self._registers[key]] = tensor._layout
         return self._registers[key]
+
+    def register_of_number(self, value: Any) -> int:
+        self.steps.append(_Number(register := self._new_register(), value))
+        return register
 
     def stand_in(self, layout: Layout) -> int:
         """The register of a tensor with no values, which only carries a history from one step to the next."""
@@ -335,11 +355,14 @@ class Tree:
 
     def __init__(self, tree: Any, builder: OutputBuilder, shared: Mapping[int, int]) -> None:
         self._leaves, self._spec = pytree.flatten(tree, lambda value: id(value) in shared)
-        self._registers = [
-            (position, builder.register_of(leaf) if isinstance(leaf, Tensor) else shared[id(leaf)])
-            for position, leaf in enumerate(self._leaves)
-            if isinstance(leaf, Tensor) or id(leaf) in shared
-        ]
+        self._registers: list[tuple[int, int]] = []
+        for position, leaf in enumerate(self._leaves):
+            if isinstance(leaf, Tensor):
+                self._registers.append((position, builder.register_of(leaf)))
+            elif id(leaf) in shared:
+                self._registers.append((position, shared[id(leaf)]))
+            elif is_symbolic(leaf):
+                self._registers.append((position, builder.register_of_number(leaf)))
         for position, _ in self._registers:
             self._leaves[position] = None
         self._only = self._registers[0][1] if isinstance(tree, Tensor) else None

@@ -41,9 +41,8 @@ class RecompileLog:
 
     def of_new_signature(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """How the call differs from the most similar one before it."""
-        named = zip(self._parameter_names(len(args)), args, strict=True)
         summary = dict(zip(_MODES, map(str, modes()), strict=True))  # type: ignore[call-overload]
-        for name, value in (*named, *kwargs.items()):
+        for name, value in self.named(args, kwargs):
             leaves, spec = pytree.flatten(value)
             summary.update(_summarised(f"argument {name}", spec, iter(leaves)))
         differences = min((_differences(summary, each) for each in reversed(self._summaries)), key=len, default=None)
@@ -51,6 +50,9 @@ class RecompileLog:
         if differences is None:
             return "it had not been compiled yet"
         return _listed(differences) or "its arguments were passed in another way, or differ in history or hooks"
+
+    def named(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        return [*zip(self._parameter_names(len(args)), args, strict=True), *kwargs.items()]
 
     def _parameter_names(self, count: int) -> list[str]:
         function = self._function
@@ -62,7 +64,7 @@ class RecompileLog:
         return names[:count] + [str(position) for position in range(len(names), count)]
 
 
-def of_changed_state(guards: Sequence[Guard]) -> str:
+def of_changed_state(guards: Sequence[Guard], otherwise: str | None) -> str:
     """Why a call with the right signature could not be replayed behind the first of these guards."""
     try:
         guard = guards[0]
@@ -70,7 +72,11 @@ def of_changed_state(guards: Sequence[Guard]) -> str:
         found = [*map(_described_change, watched.changes()), *_tensor_changes(watched), *guard.other_changes()]
     except Exception as error:  # which the guard, too, takes for a change
         return f"reading the state that it depends on raised {type(error).__name__}"
-    return _listed(list(dict.fromkeys(found))) or "its tensors differ in their gradients, or in the memory they share"
+    return (
+        _listed(list(dict.fromkeys(found)))
+        or otherwise
+        or "its tensors differ in their gradients, or in the memory they share"
+    )
 
 
 def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +17,20 @@ from rushlight._backends.placement import Placement
 from rushlight._backends.protocol import Evaluator
 from rushlight._core import observers
 from rushlight._core.device import CPU, Device
+from rushlight._core.layout import Layout, Shape
 from rushlight._core.locking import lock
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Graph
-from rushlight._ir.passes import fingerprint
+from rushlight._ir.passes import fingerprint, with_sizes
+from rushlight._jit.dynamic.symbolic_call import SymbolicCall
 from rushlight._jit.guards.snapshot import Place, Snapshot
 from rushlight._jit.replay import writers
 from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import Effects, GradientPool
 from rushlight._jit.replay.history import history_steps
-from rushlight._jit.replay.inputs import Inputs, address_of
-from rushlight._jit.replay.outputs import new_storage
+from rushlight._jit.replay.inputs import Extent, Inputs, address_of, extents_of
+from rushlight._jit.replay.outputs import OutputStep, new_storage
 from rushlight._jit.replay.sharing import Launch, SharedState
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
 
@@ -42,6 +44,7 @@ A setting is no longer a number, another thread has set a `.grad`, or a check fa
 
 
 _ADDRESS_BYTES = 8
+_MOST_SIZES = 512
 
 
 @dataclass(slots=True)
@@ -86,6 +89,15 @@ class Compiler:
         return executable
 
 
+class Sized(NamedTuple):
+    """All of a replay that depends on sizes."""
+
+    values: Shape  # of the symbols
+    extents: list[Extent]
+    new_outputs: list[tuple[int, Shape, Any, Layout | None]]  # the position, shape and dtype, or the layout off the CPU
+    steps: list[OutputStep]
+
+
 class Replay:
     """It takes over the tracer's graph, and keeps none of the tensors that the call made.
 
@@ -101,11 +113,12 @@ class Replay:
         live_scalars: Sequence[ScalarInput],
         snapshot: Snapshot,
         compile_graph: CompileGraph,
+        symbolic: SymbolicCall | None,
     ) -> None:
+        sizing = self.sizing = None if symbolic is None else symbolic.sizing()
         effects = self._effects = Effects(tracer, result, assignments, snapshot)
         builder = effects.builder
-        history = history_steps(builder, snapshot, compile_graph)
-        self._steps = [step.run for step in (*builder.steps, *history, *builder.last_steps)]
+        history = history_steps(builder, snapshot, compile_graph, sizing)
         self._registers = builder.size
         if tracer.problem is not None:
             raise tracer.problem
@@ -121,7 +134,6 @@ class Replay:
         self._replaces_grads_first = tracer.replaces_grads_first
         # A gradient that is an input may live on in a result.
         self._takes_gradients = any(read.key is not None for read in tracer.grad_reads)
-        self._new_types = builder.output_types
         graph = self._graph = tracer.graph
         graph.outputs = pooled + builder.outputs
         self._updates = {}
@@ -129,7 +141,7 @@ class Replay:
             if region.written and region.cell is not None:
                 self._updates[len(graph.outputs)] = region.parameter
                 graph.outputs.append(tracer.contents(region.cell))
-        made = enumerate([each for _, each in self._pooled_types] + self._new_types, len(graph.parameters))
+        made = enumerate([each for _, each in self._pooled_types] + builder.output_types, len(graph.parameters))
         buffers = [*((each.parameter, each.layout) for each in tracer.regions), *made]
         self._device, self._on_device = tracer.device, tuple(at for at, each in buffers if each.device is not CPU)
         self._fixed = [
@@ -142,7 +154,32 @@ class Replay:
         self.executable: Executable | None = None
         self._revision: int | None = None  # of the evaluators, when it was compiled
         self._idle: list[_Workspace] = []
+        new_outputs = [
+            (at, each.shape, each.dtype._numpy, None if each.device is CPU else each)
+            for at, each in enumerate(builder.output_types, len(pooled))
+        ]
+        steps = [*builder.steps, *history, *builder.last_steps]
+        sized = Sized(() if sizing is None else sizing.free, extents_of(tracer), new_outputs, steps)
+        self.fixed = self.latest = sized if sizing is None else None
+        self._sized: dict[Shape, Sized | None] = {}
         effects.forget_trace()
+        if sizing is not None:
+            self._resized = sizing.resizer(sized)
+            self._graph = with_sizes(graph, sizing.moved)
+            self._graph.sizes = tuple(sizing.scope.symbols)
+            self._pooled_types = [(own, type.as_traced) for own, type in self._pooled_types]
+            sizing.forget_trace()
+
+    def at(self, sizes: Shape) -> Sized | None:
+        """For a call of these sizes, or None if they fail a guard."""
+        known = self._sized
+        if sizes not in known:
+            assert self.sizing is not None
+            if len(known) >= _MOST_SIZES:
+                known = self._sized = {}
+            values = self.sizing.values_for(sizes)
+            known[sizes] = None if values is None else self._resized(*values)
+        return known[sizes]
 
     @property
     def needs_compiling(self) -> bool:
@@ -151,13 +188,16 @@ class Replay:
     def compile(self, compiler: Compiler) -> None:
         revision = Evaluator._revision
         self.executable = compiler.compile(self._graph, self._updates, self._device, self._on_device)
+        if self.sizing is not None:
+            self.sizing.update()
+            self._sized = {}
         self._idle, self._revision = [], revision  # a workspace that is in use goes back to the old list
 
     def free_workspaces(self) -> None:
         """The next run makes another."""
         self._idle.clear()
 
-    def run(self, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any = None) -> Any:
+    def run(self, sized: Sized, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any = None) -> Any:
         """The function's result, `OP_FAILED` or `GUARD_FAILED`. `inputs` and `addresses` come from `Inputs.bind`."""
         idle = self._idle
         try:
@@ -167,7 +207,7 @@ class Replay:
         shared, binding, writer = self._shared, workspace.binding, workspace.writer
         try:
             if shared.has_effects:
-                replay = functools.partial(self._run_in, workspace, inputs, addresses, arguments)
+                replay = functools.partial(self._run_in, workspace, sized, inputs, addresses, arguments)
                 return shared.run_on_loans(replay, binding, inputs, GUARD_FAILED)
             if writer is not None:
                 writer.thread = get_ident()
@@ -177,11 +217,11 @@ class Replay:
                 if len(writers.queue) > 1:
                     writers.wait(writer)
             if not shared.needs_lock:
-                return self._run_in(workspace, inputs, addresses, arguments, binding.run)
+                return self._run_in(workspace, sized, inputs, addresses, arguments, binding.run)
             with lock:
                 if not shared.is_ready(inputs):
                     return GUARD_FAILED
-                return self._run_in(workspace, inputs, addresses, arguments, binding.run)
+                return self._run_in(workspace, sized, inputs, addresses, arguments, binding.run)
         finally:
             if writer in writers.queue:
                 writers.queue.remove(writer)
@@ -191,7 +231,13 @@ class Replay:
             idle.append(workspace)
 
     def _run_in(
-        self, workspace: _Workspace, inputs: Sequence[Tensor], addresses: Sequence[int], arguments: Any, run: Launch
+        self,
+        workspace: _Workspace,
+        sized: Sized,
+        inputs: Sequence[Tensor],
+        addresses: Sequence[int],
+        arguments: Any,
+        run: Launch,
     ) -> Any:
         binding, numbers = workspace.binding, workspace.numbers
         for position, parameter in workspace.moving:
@@ -204,8 +250,10 @@ class Replay:
                 numbers[position] = number
         except (LookupError, TypeError):
             return GUARD_FAILED
+        if sized is not self.fixed:
+            binding.sizes[:], self.latest = sized.values, sized  # type: ignore[assignment]
         storages = []
-        for output, shape, dtype, like in workspace.new_outputs:
+        for output, shape, dtype, like in sized.new_outputs:
             storages.append(storage := Storage(np.empty(shape, dtype)) if like is None else new_storage(like))
             binding.outputs[output] = storage.locate()
         effects = self._effects
@@ -214,8 +262,8 @@ class Replay:
         if effects.has_early_effects:
             effects.before_results(inputs)
         registers: list[Any] = [None] * self._registers
-        for step in self._steps:
-            step(registers, inputs, storages)
+        for step in sized.steps:
+            step.run(registers, inputs, storages)
         if effects.has_late_effects:
             effects.after_results(inputs, registers, arguments)
         return effects.result.build(registers)
@@ -254,10 +302,6 @@ class _Workspace:
         self.moving = list(enumerate(replay.inputs.parameters))
         pooled = len(replay._pooled_types)
         self.pooled_outputs = memoryview(binding.outputs).cast("B")[: pooled * _ADDRESS_BYTES]
-        self.new_outputs = [
-            (at, each.shape, each.dtype._numpy, None if each.device is CPU else each)
-            for at, each in enumerate(replay._new_types, pooled)
-        ]
         self.pool = GradientPool(replay._pooled_types, replay._replaces_grads_first)
         shared = replay._shared
         self.writer = writers.Writer(shared.written) if shared.written or shared.written_inputs else None

@@ -15,6 +15,7 @@ from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import DeviceStorage, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import fingerprint
+from rushlight._jit.dynamic.resizing import spelled
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import describe
@@ -35,6 +36,8 @@ class TraceSummary:
             for tensor, cell in zip(result.tensors, cells, strict=True)
         ]
         self._result = result.structure, [tensor._layout for tensor in result.tensors], starts
+        if tracer.scope is not None:
+            self._graph, self._result = spelled((self._graph, self._result))  # type: ignore[misc]
         self.assumptions = tracer.assumptions
         self._locations = [node.location for node in graph.nodes]
         externals = tracer.externals.values()

@@ -15,7 +15,7 @@ from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.outputs import OutputBuilder, own_attributes
 from rushlight._jit.signatures import exact
 from rushlight.autograd._engine import key_of
-from rushlight.autograd._nodes import Edge, GraphNode, Saved, attach, without_history
+from rushlight.autograd._nodes import Edge, Flattened, GraphNode, Saved, attach, without_history
 from rushlight.autograd._tape import edge_of
 
 
@@ -145,15 +145,14 @@ def edge_at(tensor: Tensor) -> Edge:
 class NodeCopy(NamedTuple):
     """The step that puts a node on the tape again as it is, so that the user's Python in it runs for real."""
 
-    template: NodeTemplate
+    flattened: Flattened
+    held: list[Any]
     boundary: list[int]
     results: list[tuple[int, int]]  # a register and the node's output
 
     def run(self, registers: list[Any], inputs: Sequence[Tensor], storages: Sequence[Storage]) -> None:
-        edges, (unflatten, *fields) = (
-            [edge_at(registers[register]) for register in self.boundary],
-            self.template.flattened,
-        )
-        node = unflatten(edges, (fill_slots(each, registers, edges) for each in self.template.held).__next__, *fields)
+        edges = [edge_at(registers[register]) for register in self.boundary]
+        unflatten, *fields = self.flattened
+        node = unflatten(edges, (fill_slots(each, registers, edges) for each in self.held).__next__, *fields)
         for register, output in self.results:
             attach(registers[register], node, output)

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._core import dtypes
 from rushlight._core.call_hook import has_own_handler
 from rushlight._core.conjugation import Conjugated, origin
@@ -20,13 +22,14 @@ from rushlight._core.interpreters import Arguments, Selection, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.location import GradientLocation, Location, user_location
 from rushlight._core.op import KernelOp, Op
+from rushlight._core.sizes import SizeScope
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Storage
-from rushlight._core.tensor import Tensor, fetched
+from rushlight._core.tensor import Tensor, adopt, fetched
 from rushlight._ir import limits, primitives
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
-from rushlight._jit.problems import Unreplayable
+from rushlight._jit.problems import NeedsPlainSizes, Unreplayable
 from rushlight._jit.replay.host_ops import HostOps
 from rushlight._jit.replay.selections import Selections
 from rushlight._jit.signatures import aliasing, gradient_inputs, overlapping_groups
@@ -101,6 +104,14 @@ def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
     return tensor._node, tensor._view and tensor._view.base._node
 
 
+def _give_layout(result: Tensor, symbolic: Layout) -> None:
+    own, wanted = result._layout, symbolic.as_traced
+    assert own.shape == wanted.shape, f"a shape rule gave {wanted} for {own}"
+    if own.strides != wanted.strides:  # as where the order of axes depends on a size that is 1 this time
+        result._point_at(adopt(np.array(result._array), wanted))
+    result._layout = symbolic
+
+
 class CallTracer(Tracer):
     """The tracer and the observer of a call. Memory is told apart by the tensor object that it was reached through.
 
@@ -114,8 +125,10 @@ class CallTracer(Tracer):
         inputs: Sequence[Tensor],
         on_problem: Callable[[Unreplayable], None] | None,
         taken_apart: bool = False,
+        scope: SizeScope | None = None,
     ) -> None:
         super().__init__(name, eager=True)
+        self.scope = scope  # of the inputs' sizes, if any is a `Dim`
         self.inputs = list(inputs)  # gradients that the call reads are added
         self.leading_inputs = len(inputs)
         self.aliasing = aliasing(inputs)
@@ -172,11 +185,20 @@ class CallTracer(Tracer):
             self.unreplayable(limits.too_large())
         return result
 
+    def _evaluate(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> Any:
+        """Kernels see plain sizes, so their results are given the symbolic ones afterwards."""
+        results = op.evaluate(args)
+        if self.scope is not None:
+            for result, symbolic in zip(results if type(results) is tuple else (results,), layouts, strict=True):
+                _give_layout(result, symbolic)
+        return results
+
     def _use_device(self, device: Device) -> None:
         if device is META:
             self.unreplayable("it uses a meta tensor")
         elif self.device is not CPU:
             self.unreplayable(f"it uses both {self.device} and {device}")
+        self.needs_plain_sizes(f"it uses the device {device}")
         self.device = device
 
     def _locate(self) -> Location | None:
@@ -369,6 +391,10 @@ class CallTracer(Tracer):
     def traced_body(self, written: Sequence[Tensor]) -> None:
         if reason := self.host_ops.conflict_with_body(written):
             self.unreplayable(reason)
+
+    def needs_plain_sizes(self, reason: str) -> None:
+        if self.scope is not None and self.problem is None:
+            self.problem = NeedsPlainSizes(reason, user_location())
 
     def unreplayable(self, reason: str, location: Location | None = None) -> None:
         if self.problem is None:

@@ -14,7 +14,7 @@ from rushlight._core.layout import Layout, Shape, channels_last_order, dense_str
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
-from rushlight._core.sizes import identical
+from rushlight._core.sizes import eager_scopes, identical
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import blank, drops_imaginary, full
@@ -82,8 +82,8 @@ def clone(x: Tensor, memory_format: MemoryFormat | None) -> Tensor:
 def is_contiguous(x: Tensor, memory_format: MemoryFormat) -> bool:
     """Whether the elements lie without gaps in the given order, by default row-major."""
     if memory_format is not _ROW_MAJOR and (rank := _CHANNELS_LAST_RANKS.get(memory_format)):
-        return x.ndim == rank and x._layout._packed_in(channels_last_order(rank))
-    return x._layout.contiguous
+        return x.ndim == rank and x._layout.is_packed_in(channels_last_order(rank))
+    return x._layout.contiguous or (bool(eager_scopes) and x._layout.is_packed_in(range(x.ndim)))
 
 
 @composite(

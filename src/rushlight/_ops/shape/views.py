@@ -169,7 +169,7 @@ def flatten(x: Tensor, start_dim: int, end_dim: int) -> Tensor:
 @composite("ravel(Tensor(a) self) -> Tensor(a)")
 def ravel(x: Tensor) -> Tensor:
     """The elements as a contiguous vector."""
-    return view_shaped.apply((row_major(x), (x.numel(),)))
+    return view_shaped.apply((x.contiguous(), (x.numel(),)))
 
 
 @composite("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")

@@ -1,6 +1,7 @@
-"""Stands for `torch._dynamo`, whose hints scripts often give. `compile` needs none of them."""
+"""Stands for `torch._dynamo`, whose hints scripts often give."""
 
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.families import mark_dynamic
 
 from ..compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
 from . import config
@@ -22,10 +23,6 @@ __all__ = [
 
 def graph_break() -> None:
     """End a graph of PyTorch's compiler, which changes no result."""
-
-
-def mark_dynamic(t: Tensor, index: int | list[int], *, min: int | None = None, max: int | None = None) -> None:
-    """Say that a size will vary. `compile` notices by itself, and compiles for each."""
 
 
 def mark_static_address(t: Tensor, guard: bool = False) -> None:

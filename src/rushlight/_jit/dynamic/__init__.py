@@ -1,0 +1,1 @@
+"""Replaying one trace at many sizes."""

@@ -1,0 +1,172 @@
+"""Giving a call's tensors symbolic sizes while it is traced, and taking every `Dim` back afterwards.
+
+The tensors are the user's own objects, since the function may compare them, store them or use their gradients.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from types import CellType, MemberDescriptorType
+from typing import Any
+
+from rushlight._core import pytree
+from rushlight._core.layout import Layout, Shape, forget_layout
+from rushlight._core.shown_sizes import retire
+from rushlight._core.sizes import SYMBOLIC, SizeScope, eager_scopes, symbols_in
+from rushlight._core.tensor import Tensor
+from rushlight._jit.deferred.patterns import resized
+from rushlight._jit.dynamic.families import Symbols
+from rushlight._jit.dynamic.patterns import count_ints, with_ints
+from rushlight._jit.dynamic.sizing import Sizing
+from rushlight._jit.guards.origins import Origin, origin_of_class
+from rushlight._jit.guards.snapshot import Snapshot
+from rushlight._jit.guards.watcher import without_collection
+from rushlight._jit.signatures import describe
+from rushlight.autograd._nodes import GraphNode
+from rushlight.autograd._op_node import Blueprint
+from rushlight.autograd.function import FunctionCtx
+
+_HOLD_LAYOUTS = (GraphNode, Blueprint, FunctionCtx)
+
+
+class SymbolicCall:
+    """One call that is traced with `Dim`s."""
+
+    def __init__(self, symbols: Symbols, sizes: Shape, patterns: Sequence[Hashable]) -> None:
+        self.patterns = patterns  # of the hidden arguments
+        self.scope, self._symbols = SizeScope(), symbols
+        self.sizes = symbols.declare(self.scope, sizes)
+        self._names: list[str] = []
+        self._tensors: dict[int, tuple[Tensor, Layout]] = {}
+        self._plain: dict[int, tuple[Any, Any]] = {}  # by the id of a tuple: itself, and its form with plain sizes
+
+    def sizing(self) -> Sizing:
+        return Sizing(self.scope, self.sizes, self._symbols, self._names)
+
+    @contextlib.contextmanager
+    def lending(self, snapshot: Snapshot) -> Iterator[None]:
+        """A context that ends with plain numbers wherever the call has left a `Dim`."""
+        with without_collection():  # so that all that is made meanwhile stays in the youngest generation
+            collections = _collections()
+            try:
+                eager_scopes.append(self.scope)
+                yield
+            finally:
+                try:
+                    made = gc.get_objects(0 if _collections() == collections else None)
+                    holders = [row.holder for row in snapshot.rows] + [each for each, _ in self._tensors.values()]
+                    self._settle(made + holders)
+                finally:
+                    retire(self.scope)
+                    eager_scopes.remove(self.scope)
+
+    def give_sizes(self, named: Sequence[tuple[str, Any]]) -> tuple[Any, ...]:
+        """The values with `Dim`s for their ints, taken from `sizes` in turn. Their tensors get theirs in place."""
+
+        def take(name: str) -> int:
+            self._names.append(name)
+            return self.sizes[len(self._names) - 1]
+
+        ints = (each for name, value in named for each in _numbered(name, count_ints(value), type(value) is int))
+        values = with_ints(tuple([value for _, value in named]), lambda _: take(next(ints)))
+        tensors: list[tuple[Tensor, str]] = []
+        for name, value in named:
+            found = describe(value).tensors
+            tensors += zip(found, _numbered(name, len(found), pytree.flatten(value)[1] is None), strict=True)
+        for tensor, name in tensors:
+            own = self._tensors.setdefault(id(tensor), (tensor, tensor._layout))[1]
+            axes = (f"{name}.shape[{axis}]" for axis, size in enumerate(own.shape) if size > 1)
+            steps = (f"{name}.stride({axis})" for axis, size in enumerate(own.strides) if size > 1)
+            labels = itertools.chain(axes, steps)
+            symbolic = resized(own, lambda: take(next(labels))).on(own.device)  # noqa: B023
+            if tensor._layout is own:  # one that is given twice keeps the first, and a replay checks that it is one
+                tensor._layout = symbolic
+        return values
+
+    def give_hidden_sizes(self, snapshot: Snapshot) -> None:
+        for position, hidden in enumerate(snapshot.hidden):
+            (value,) = self.give_sizes([(str(hidden.path), hidden.value)])
+            if value is not hidden.value and hidden.place is not None:
+                hidden.place.write(value)
+                snapshot.hidden[position] = hidden._replace(value=value, description=describe(value))
+
+    def plain(self, value: Any) -> Any:
+        """A size, a layout or a tuple of them, as it was in the trace. Anything else is itself."""
+        kind = type(value)
+        if kind in SYMBOLIC:
+            return value.value if value.scope is self.scope else value
+        if kind is Layout:
+            return value.as_traced if self._is_own(value) else value
+        if kind is slice:
+            return (
+                slice(*parts)
+                if (parts := self.plain(own := (value.start, value.stop, value.step))) is not own
+                else value
+            )
+        if not issubclass(kind, tuple):
+            return value
+        if id(value) not in self._plain:
+            items = [self.plain(each) for each in tuple.__iter__(value)]
+            is_same = all(new is old for new, old in zip(items, tuple.__iter__(value), strict=True))
+            self._plain[id(value)] = value, value if is_same else tuple.__new__(kind, items)
+        return self._plain[id(value)][1]
+
+    def _is_own(self, of: Layout) -> bool:
+        return of.as_traced is not of and any(each.scope is self.scope for each in symbols_in((of.shape, of.strides)))
+
+    def _settle(self, objects: list[Any]) -> None:
+        kinds = {
+            kind: origin_of_class(kind) is not Origin.ENGINE or issubclass(kind, _HOLD_LAYOUTS)
+            for kind in set(map(type, objects))
+        }
+        library = {
+            id(self._plain),
+            id(self._tensors),
+            *map(id, [vars(self), vars(self.scope), *vars(self.scope).values()]),
+        }
+        library.update(id(each) for number in self.scope.numbers() for each in (vars(number), *vars(number).values()))
+        layouts = [
+            each for each in objects if type(each) is Layout and hasattr(each, "contiguous") and self._is_own(each)
+        ]
+        for each in objects:
+            if issubclass(type(each), Tensor) and not each._is_wrapper:
+                self._settle_fields(each, ("_layout", "_offset", "_view"))
+            elif kinds[type(each)] and id(each) not in library:
+                self._settle_contents(each)
+        for each in layouts:  # in case another thread has come by one
+            forget_layout(each)
+
+    def _settle_contents(self, holder: Any) -> None:
+        kind = type(holder)
+        if issubclass(kind, (list, dict)):
+            base: Any = list if issubclass(kind, list) else dict
+            for key, old in list(enumerate(list.copy(holder)) if base is list else dict.items(holder)):
+                if (new := self.plain(old)) is not old:
+                    base.__setitem__(holder, key, new)
+        if kind is CellType:
+            self._settle_fields(holder, ["cell_contents"])
+        elif (
+            kind.__module__ != "builtins"
+            and not issubclass(kind, (type, tuple))
+            and any(self.plain(each) is not each for each in gc.get_referents(holder))
+        ):
+            members = [item for base in kind.__mro__ for item in vars(base).items()]
+            slots = [name for name, member in members if type(member) is MemberDescriptorType]
+            self._settle_fields(holder, [*slots, *(vars(holder) if kind.__dictoffset__ else ())])
+
+    def _settle_fields(self, holder: Any, names: Sequence[str]) -> None:
+        for name in names:
+            with contextlib.suppress(AttributeError, ValueError):  # it is empty, or cannot be set
+                if (new := self.plain(old := object.__getattribute__(holder, name))) is not old:
+                    object.__setattr__(holder, name, new)
+
+
+def _numbered(name: str, count: int, is_leaf: bool) -> list[str]:
+    return [name] * count if is_leaf else [f"{name}[{position}]" for position in range(count)]
+
+
+def _collections() -> list[int]:
+    return [each["collections"] for each in gc.get_stats()]
