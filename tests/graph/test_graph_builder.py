@@ -73,7 +73,7 @@ def test_bad_declarations_are_refused(g):
     with pytest.raises(ShapeError, match="negative"):
         g.argument("y", [-1], "float32")
     with pytest.raises(ArgumentError, match="sizes must be integers"):
-        g.argument("y", [None, 2], "float32")
+        g.argument("y", [1.5, 2], "float32")
     y = g.argument("y", [2], "float32", index=2)
     with pytest.raises(ValueRangeError, match="no argument at index 1"):
         g.compile(y)

@@ -6,7 +6,7 @@ import torch
 from support.comparison import assert_same
 
 import rushlight
-from rushlight._backends.cpu import plan
+from rushlight._backends.cpu.host_calls import HostCalls
 from rushlight.errors import ArgumentError, BoundsError, CaptureError, DTypeError, ShapeError
 from rushlight.graph import Graph
 
@@ -100,7 +100,7 @@ def test_a_loop_has_gradients_whatever_its_trip_count(g, evaluator):
 
 
 def test_loops_nest_and_stay_in_native_code(g, evaluator, monkeypatch):
-    monkeypatch.setattr(plan, "run_on_host", lambda *_: pytest.fail("a node ran in Python"))
+    monkeypatch.setattr(HostCalls, "run", lambda *_: pytest.fail("a node ran in Python"))
     x, types = g.argument("x", *REAL), {"i": COUNT, "a": REAL}
     body = g.subgraph("outer")
     i, a = body.argument("i", *COUNT), body.argument("a", *REAL)

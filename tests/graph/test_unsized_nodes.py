@@ -89,11 +89,11 @@ def test_a_result_of_known_shape_is_an_ordinary_node_again(g, session):
     assert isinstance(count, rushlight.Tensor)
     sub = g.subgraph("sub")
     sub.returns((positive * sub.argument("scale", [], "float32")).sum())
-    fetches = [count, positive.size(), g.assign_add(total, g.call(sub, 2))]
-    assert [each.tolist() for each in session.run(fetches, {x: [1, -2, 3]})] == [2, [2], 8]
+    fetches = [count, positive.size(0), g.assign_add(total, g.call(sub, 2))]
+    assert [each.tolist() for each in session.run(fetches, {x: [1, -2, 3]})] == [2, 2, 8]
 
 
-def test_later_writes_do_not_reach_a_postponed_call(g, session):
+def test_later_writes_do_not_reach_a_selection(g, session):
     x = g.constant([1.0, -1.0]) * 1
     positive = x[x > 0]
     x.zero_()
@@ -104,7 +104,7 @@ def test_a_size_that_does_not_fit_raises_at_run_time_with_its_line(g, session):
     x = g.argument("x", [3], "float32")
     shifted = x[x > 0] + x
     assert session.run(shifted, {x: [1, 2, 3]}).tolist() == [2, 4, 6]
-    with pytest.raises(ShapeError, match=r"sizes must match(.|\n)*shifted = "):
+    with pytest.raises(ShapeError, match=r"built for size0 == 3, and this run has size0 = 2(.|\n)*shifted = "):
         session.run(shifted, {x: [1, 2, -3]})
     logs = g.check_numerics(x[x < 2].log())
     step = g.assign(g.variable("v", 0.0), logs.sum())
@@ -118,15 +118,11 @@ def test_a_size_that_does_not_fit_raises_at_run_time_with_its_line(g, session):
     "misuse",
     [
         lambda g, node: len(node),
-        lambda g, node: bool(node),
         lambda g, node: list(node),
-        lambda g, node: node.item(),
-        lambda g, node: node.add_(1),
-        lambda g, node: node.squeeze(),
-        lambda g, node: rushlight.rand_like(node),
-        lambda g, node: g.print(node),
-        lambda g, node: g.gradients(node, [node]),
-        lambda g, node: g.subgraph("sub").returns(node),
+        lambda g, node: node.shape[0] > 2,
+        lambda g, node: node.shape == (2,),
+        lambda g, node: bool(node.numel()),
+        lambda g, node: (sub := g.subgraph("sub")).returns(node[sub.argument("mask", node.shape, "bool")]),
         lambda g, node: node + Graph("other").constant(1),
         lambda g, node: (g.compile(node, evaluator="reference"), node + 1),
     ],
@@ -136,3 +132,55 @@ def test_what_needs_the_size_now_is_refused(g, misuse):
     node = x[x > 0]
     with pytest.raises(CaptureError):
         misuse(g, node)
+
+
+def test_an_unsized_node_is_written_to_printed_fed_and_differentiated(g, session, capsys):
+    x = g.argument("x", [4], "float32")
+    positive, changed = x[x > 0].clone(), x * 1
+    changed[x > 0] = positive.square().add_(1)
+    (slope,) = g.gradients(changed, [positive])
+    results = session.run([changed, slope, g.print(positive)], {x: [1, -2, 3, 0]})
+    assert [each.tolist() for each in results] == [[2, -2, 10, 0], [2, 6], [1, 3]]
+    assert capsys.readouterr().out == "tensor([1., 3.])\n"
+    assert session.run(slope.sum(), {x: [1, -2, 3, 0], positive: [5, 7]}) == 24
+    with pytest.raises(ShapeError, match=r"size0 = 3, size1 = 2(.|\n)*changed\[x > 0\] = "):
+        session.run(changed, {x: [1, -2, 3, 0], positive: [5, 7, 9]})
+
+
+def test_two_selections_that_an_op_joins_must_be_of_one_size(g, session):
+    x, y = g.argument("x", [3], "float32"), g.argument("y", [3], "float32")
+    product = x[x > 0] * y[y > 0]
+    for given, expected in (([2, 0, 3], [4, 9]), ([0, 0, 3], [9]), ([0, 0, 0], [])):
+        assert session.run(product, {x: given, y: given[::-1] if len(expected) < 2 else given}).tolist() == expected
+    with pytest.raises(ShapeError, match=r"size0 = 2, size1 = 3(.|\n)*product = "):
+        session.run(product, {x: [1, 2, 0], y: [1, 2, 3]})
+
+
+def test_a_loop_and_a_branch_select_by_values(g, evaluator):
+    x = g.argument("x", ["n"], "float32")
+    more, halve, largest, nothing = map(g.subgraph, ["more", "halve", "largest", "nothing"])
+    now = more.argument("now", ["n"], "float32")
+    more.returns(now[now > 1].numel() > 1)
+    now = halve.argument("now", ["n"], "float32")
+    halve.returns(now - now[now > 1].mean() / 4)
+    final = g.while_loop(more, halve, x)
+    now = largest.argument("now", x.shape, "float32")
+    largest.returns(now[now < 0].max())
+    nothing.returns(nothing.argument("now", x.shape, "float32").sum() * 0)
+    picked = g.cond(final[final < 0].numel() > 0, largest, nothing, final)
+    run = g.compile([final, picked, *g.gradients(final.square().sum() + picked, [x])], evaluator=evaluator)
+    for data in ([4.0, 8.0, -1.0, 2.0], [3.0, 0.5], [5.0, 4.0, 3.0]):
+        now = leaf = torch.tensor(data, requires_grad=True)
+        while (now > 1).sum() > 1:
+            now = now - now[now > 1].mean() / 4
+        best = now[now < 0].max() if (now < 0).any() else now.sum() * 0
+        assert_same(run(data)[0], [now, best, *torch.autograd.grad(now.square().sum() + best, leaf)])
+
+
+def test_a_run_has_a_history_through_a_selection(g, evaluator):
+    x = g.argument("x", [None], "float32")
+    run = g.compile([x[x > 0].square(), x[x < 0].new_ones(x[x < 0].shape).sum()], evaluator=evaluator)
+    given = rushlight.tensor([1.0, -2.0, 3.0], requires_grad=True)
+    squares, count = run(given)[0]
+    squares.sum().backward()
+    assert (given.grad.tolist(), count.item()) == ([2, 0, 6], 1)

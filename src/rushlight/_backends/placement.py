@@ -90,7 +90,7 @@ class Placement:
                     args = [self._partitioned(arg) if type(arg) is Graph else arg for arg in node.args]
                     values.update(zip(node.results, keep(new, node, substituted(tuple(args), values)), strict=True))
             else:
-                part = _cut(graph.name, list(run), uses)
+                part = cut(graph.name, list(run), uses)
                 operands, types = tuple(values[each] for each in part.parameters), [each.type for each in part.outputs]
                 results = new.append(_Partition(delegate, part), (operands,), types, part.nodes[0].location)
                 values.update(zip(part.outputs, results, strict=True))
@@ -105,7 +105,7 @@ class Placement:
         raise unplaced(node, self.device, self._evaluators)
 
 
-def _cut(name: str, nodes: list[Node], uses: collections.Counter[Value]) -> Graph:
+def cut(name: str, nodes: list[Node], uses: collections.Counter[Value]) -> Graph:
     """Those nodes as a graph, from the values that they read to those that the rest of their own graph uses."""
     part = Graph(name)
     made = dict.fromkeys(result for node in nodes for result in node.results)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from rushlight._core.device import Device
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, RushlightError
+from rushlight._core.errors import ArgumentError
 from rushlight._core.interpreters import NO_HOOK, Arguments, AutocastPolicy, Disabled, thread, using
 from rushlight._core.layout import Size
 
@@ -124,20 +124,6 @@ def call_overrides(func: Function, relevant: Iterable[Any], args: Arguments, kwa
             return result
     name, names = getattr(func, "__name__", func), ", ".join(kind.__name__ for kind in (*map(type, modes[-1:]), *types))
     raise ArgumentError(f"no implementation found for '{name}': __torch_function__ gave NotImplemented for [{names}]")
-
-
-ErrorHandler = Callable[[RushlightError, Function, Arguments, Keywords], Any]
-"""Takes an error and the call that raised it, and gives the call's result or else NotImplemented."""
-_error_handlers: list[ErrorHandler] = []
-register_error_handler = _error_handlers.append
-
-
-def handle_error(error: RushlightError, func: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """Give a failed call a second chance, as in a graph that can wait for the sizes that it lacks."""
-    for handler in _error_handlers:
-        if (result := handler(error, func, args, kwargs)) is not NotImplemented:
-            return result
-    return NotImplemented
 
 
 def overridable(body: _F, shown: Callable[[], Function] | None = None) -> _F:

@@ -254,9 +254,11 @@ def broadcast_shape(*shapes: Shape) -> Shape:
             sizes = list(result)
             for axis, size in enumerate(shape, added):
                 if not is_same(size, 1) and sizes[axis] is not size:
+                    if not is_same(sizes[axis], 1) and size == sizes[axis]:  # first, so that no guard rules out 1
+                        continue
                     if sizes[axis] == 1:
                         sizes[axis] = size
-                    elif size != sizes[axis] and size != 1:
+                    elif size != 1:
                         given = " and ".join(str(tuple(each)) for each in shapes)
                         raise ShapeError(f"sizes must match or be 1 at dimension {axis}, got {given}")
             result = tuple(sizes)

@@ -279,7 +279,7 @@ class Properties(TypedDict, total=False):
     batched: bool  # it treats leading dimensions alike, so `vmap` can add one
     widens_halves: bool  # the kernel sees 16-bit floats as float32, which is the default where it does arithmetic
     known_as: str  # the public functions behind it, for messages, where its name would not tell
-    infer_at_size: Function  # with no shape rule: takes a size to try for those that depend on values, then as `infer`
+    partial_infer: Function  # with no shape rule: (shape, dtype), with None or a range for a size that may be any
     for_inference: Function  # maps the arguments to those of a call that saves nothing, and its number of results
     inplace_kernel: Function  # takes the arguments and does `x.copy_(op(x, ...))` on their arrays, or returns False
     overwriting_kernel: Function  # takes the kernel's arguments and turns the first into the result, or returns False
@@ -318,7 +318,7 @@ class KernelOp(Op):
         self.widens_halves = properties.get("widens_halves", not self.moves_only)
         self.batched = properties.get("batched", False)
         self.known_as = properties.get("known_as")
-        self.infer_at_size = properties.get("infer_at_size")
+        self.partial_infer = properties.get("partial_infer")
         self.for_inference = properties.get("for_inference")
         self.inplace_kernel = properties.get("inplace_kernel")
         self.overwriting_kernel = properties.get("overwriting_kernel")

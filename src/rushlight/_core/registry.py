@@ -14,7 +14,6 @@ from rushlight._core import dtypes, observers
 from rushlight._core.binding import LazySignature, modernized, resolve
 from rushlight._core.call_hook import (
     call_hook,
-    handle_error,
     hook_users,
     is_hooked,
     is_intercepted,
@@ -131,8 +130,6 @@ def overloaded(name: str, overloads: Sequence[Op]) -> Function:
                     return op.apply(bound)
             return call_hook(function, body, args, kwargs, policy)
         except RushlightError as error:
-            if (result := handle_error(error, function, args, kwargs)) is not NotImplemented:
-                return result
             error.op = name
             raise
 

@@ -147,7 +147,7 @@ def computed(operation: Operation, left: Any, right: Any) -> Any:
     """A float of two numbers. It stays symbolic if users see the sizes, and no size can make Python raise."""
     if hasattr(right, "_layout"):
         return NotImplemented
-    follows = (each.scope.is_shown if isinstance(each, StandIn) else type(each) in _PLAIN for each in (left, right))
+    follows = (each.scope.has_floats if isinstance(each, StandIn) else type(each) in _PLAIN for each in (left, right))
     if all(follows) and (corners := _corners(operation, left, right)):
         return SizeFloat(operation, (left, right), min(corners), max(corners))
     return operation(_plain(left), _plain(right))

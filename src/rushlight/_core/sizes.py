@@ -80,6 +80,7 @@ class SizeScope:
         self.guards: dict[Guard, Location | None] = {}  # with the user's line that made each
         self.is_shown = False  # to a user's code; see `shown_sizes`
         self.floats: list[SizeFloat] = []
+        self.names: dict[Dim, str] = {}  # of symbols, for printing
         self.factors: list[Factor] = []
         self._dims: dict[frozenset[tuple[Monomial, int]], Dim] = {}
         self._applied: dict[tuple[Any, ...], Dim] = {}
@@ -95,6 +96,39 @@ class SizeScope:
     def add_guard(self, guard: Guard) -> None:
         if guard not in self.guards:
             self.guards[guard] = user_location()
+
+    # A graph that is built by hand has no example's sizes, and so overrides the next five.
+
+    @property
+    def has_floats(self) -> bool:
+        """Whether float arithmetic on a size gives a `SizeFloat`."""
+        return self.is_shown
+
+    def fix(self, size: Dim) -> int:
+        _is_zero(size - size.value, may_guard=True)
+        return size.value
+
+    def meet(self, left: Dim, right: int) -> None:
+        """Called before `==` compares two sizes."""
+
+    def is_unnamed(self, size: Dim) -> bool:
+        """Whether the size equals None."""
+        return False
+
+    def count_of(self, tensor: Any) -> Any:
+        """What `numel()` gives."""
+        return tensor._layout.numel
+
+    def retrace(self, values: Mapping[Dim, int]) -> None:
+        """Go on with other traced values for the symbols, which pass the guards so far."""
+        for number, factor in enumerate(self.factors):
+            if factor.operation is None:
+                value = values[self.symbols[factor.operands[0]]]
+            else:
+                value = OPERATIONS[factor.operation](*substituted(factor.operands, values))
+            self.factors[number] = factor._replace(value=value)
+        for size in self.numbers():
+            size.value = substituted(size, values)
 
     def numbers(self) -> list[StandIn]:
         """All that have been computed from its symbols."""
@@ -281,7 +315,7 @@ class Dim(StandIn):
         return " + ".join(parts).replace("+ -", "- ")
 
     def __repr__(self) -> str:
-        return repr(self.fixed()) if self.scope.is_shown else self.spelled({})
+        return repr(self.fixed()) if self.scope.is_shown else self.spelled(self.scope.names)
 
     def _terms_of(self, other: Any) -> Terms:
         if type(other) is Dim:
@@ -369,7 +403,11 @@ class Dim(StandIn):
 
     def __eq__(self, other: object) -> Any:
         if type(other) in _SIZES:
+            if not (self is other or _thread.only_proofs):
+                self.scope.meet(self, other)  # type: ignore[arg-type]
             return self is other or _is_zero(self - other)
+        if other is None:
+            return self.scope.is_unnamed(self)
         if isinstance(other, float):
             return other.is_integer() and self == int(other)
         if isinstance(other, numbers.Integral):
@@ -397,8 +435,7 @@ class Dim(StandIn):
         return relation(self, rounded(other)) if math.isfinite(other) else relation(self.value, other)
 
     def __index__(self) -> int:
-        _is_zero(self - self.value, may_guard=True)
-        return self.value
+        return self.scope.fix(self)
 
     __int__ = fixed = __index__
 

@@ -132,7 +132,8 @@ class Tensor(Methods):
 
     def numel(self) -> int:
         """The number of elements."""
-        return self._layout.numel
+        count: Any = self._layout.numel
+        return count if type(count) is int else count.scope.count_of(self)
 
     nelement = numel
 

@@ -13,7 +13,7 @@ from rushlight._core.hook_tables import Hook, RemovableHandle
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import Layout
 from rushlight._core.operand_views import is_outdated, taken_again
-from rushlight._core.sizes import identical
+from rushlight._core.sizes import identical, is_same
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._ir.primitives import filled
 from rushlight.autograd._hooks import WHOLE_NODE, Hooks
@@ -232,7 +232,9 @@ def fitted(grad: Any, layout: Layout, sender: GraphNode | None) -> Tensor:
     shape = grad._layout.shape
     if shape is not layout.shape and not identical(shape, layout.shape):
         trailing = zip(reversed(layout.shape), reversed(shape), strict=False)
-        if len(shape) < layout.ndim or any(wanted not in (1, size) for wanted, size in trailing):
+        if len(shape) < layout.ndim or any(
+            not is_same(wanted, 1) and wanted not in (size, 1) for wanted, size in trailing
+        ):
             source = sender.name() if sender else "the caller"
             raise AutogradError(f"{source} gave a gradient of shape {shape} for a tensor of shape {layout.shape}")
         grad = grad.sum_to_size(layout.shape)

@@ -74,7 +74,7 @@ class ArrayMethods(Builder):
         sizes = dict(zip((wrap_dim(axis, len(shape)) for axis in axes), x.shape, strict=True))
         if len(sizes) != len(axes):
             raise ShapeError(f"the axes must all differ, got {axes}")
-        if any(size not in (1, shape[axis]) for axis, size in sizes.items()):
+        if any(size not in (shape[axis], 1) for axis, size in sizes.items()):
             raise ShapeError(f"shape {tuple(x.shape)} does not fit {shape} along the axes {axes}")
         in_order = x.permute(sorted(range(x.ndim), key=list(sizes).__getitem__))
         return in_order.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
@@ -102,7 +102,7 @@ class ArrayMethods(Builder):
             return x.select(0, i)
         if i.numel() != 1:
             raise ShapeError(f"the index must be one integer, got shape {tuple(i.shape)}")
-        return _gather(x, [positions(_integers(i, "the index").reshape(()), 0, len(x), wraps=True)])
+        return _gather(x, [positions(_integers(i, "the index").reshape(()), 0, x.shape[0], wraps=True)])
 
     @operation
     def set(self, x: Any, updates: Any, index: Any, clamp: bool = False) -> Tensor:
@@ -133,8 +133,8 @@ class ArrayMethods(Builder):
         """The vector y with `y[x[i]] == i`. It raises at run time unless x holds each of 0..n-1 once."""
         x = _integers(x, "a permutation")
         _check_vector(x)
-        places, counted = positions(x, 0, len(x)), iota(len(x))
-        inverse = _scatter(full((len(x),), 0, dtypes.int64), [places], counted, False)
+        places, counted = positions(x, 0, x.shape[0]), iota(x.shape[0])
+        inverse = _scatter(full((x.shape[0],), 0, dtypes.int64), [places], counted, False)
         check(_gather(inverse, [places]) == counted, x, "{} occurs more than once, so this is no permutation", False)
         return inverse.to(x.dtype)
 
@@ -159,16 +159,15 @@ class ArrayMethods(Builder):
         if len(indices) != len(data) or not len(data):
             raise ShapeError(f"expected as many indices as data, at least one, got {len(indices)} and {len(data)}")
         pairs = [(_integers(index, "indices"), as_node(rows)) for index, rows in zip(indices, data, strict=True)]
-        row_shapes = {_row_shape(rows, index, "its indices") for index, rows in pairs}
-        if len(row_shapes) != 1:
-            raise ShapeError(f"all the data must have rows of one shape, got {sorted(row_shapes)}")
-        (row,) = row_shapes
+        row, *others = (_row_shape(rows, index, "its indices") for index, rows in pairs)
+        if any(each != row for each in others):
+            raise ShapeError(f"all the data must have rows of one shape, got {[row, *others]}")
         places = _OPS["cat"]([index.reshape(-1).to(dtypes.int64) for index, _ in pairs])
         rows = _OPS["cat"]([rows.reshape(index.numel(), *row) for index, rows in pairs])
         check(places >= 0, places, "indices must not be negative, got {}", True)
         count = _OPS["cat"]([places + 1, places.new_zeros(1)]).amax(0, keepdim=True)
         # Gathering each row from its last writer, or from a row of zeros, gives overwritten rows no gradient.
-        writers = _scatter(_OPS["repeat_interleave"](count), [places], iota(len(places)) + 1, False)
+        writers = _scatter(_OPS["repeat_interleave"](count), [places], iota(places.shape[0]) + 1, False)
         return _gather(_OPS["cat"]([rows.new_zeros((1, *row)), rows]), [writers])
 
     @operation

@@ -10,8 +10,8 @@ from rushlight._core import pytree
 from rushlight._core.errors import CaptureError, RushlightError
 from rushlight._core.interpreters import using
 from rushlight._core.op import tracer_for
-from rushlight.graph._recording import GraphRecorder, ValueDependentError
-from rushlight.graph._unsized import UnsizedNode, nodes_under, postpone
+from rushlight._core.tensor import Tensor
+from rushlight.graph._recording import GraphRecorder
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -23,7 +23,7 @@ class Builder:
 
     def _innermost(self, operands: list[Any]) -> Any:
         """Of this graph, those of the operands, and a function that is being traced within them."""
-        own, nodes = self._recorder, nodes_under(operands)
+        own, nodes = self._recorder, [each for each in operands if isinstance(each, Tensor)]
         own.check_open()
         for node in nodes:
             owner = node._storage.owner
@@ -35,33 +35,16 @@ class Builder:
         return own if tracer is None or tracer.serial < own.serial else tracer
 
 
-def _adding_nodes(method: _F, postpones: bool) -> _F:
+def operation(method: _F) -> _F:
+    """A method that adds nodes to the innermost graph."""
+
     @functools.wraps(method)
     def add(self: Builder, *args: Any, **kwargs: Any) -> Any:
-        leaves = pytree.flatten((args, kwargs))[0]
         try:
-            with using(tracer=self._innermost(leaves)), self._recorder.root.one_call():
-                if not any(isinstance(leaf, UnsizedNode) for leaf in leaves):
-                    try:
-                        return method(self, *args, **kwargs)
-                    except ValueDependentError:
-                        if not postpones:
-                            raise
-                if not postpones:
-                    raise CaptureError("this needs nodes of known shapes, and got one whose size depends on values")
-                return postpone(functools.partial(method, self), args, kwargs)
+            with using(tracer=self._innermost(pytree.flatten((args, kwargs))[0])), self._recorder.root.one_call():
+                return method(self, *args, **kwargs)
         except RushlightError as error:
             error.op = method.__name__.lstrip("_")
             raise
 
     return cast(_F, add)
-
-
-def operation(method: _F) -> _F:
-    """A method that only computes with its arguments, in the innermost graph. It also works on unsized nodes."""
-    return _adding_nodes(method, postpones=True)
-
-
-def structural(method: _F) -> _F:
-    """A method that uses the graph itself, and so cannot wait until sizes are known."""
-    return _adding_nodes(method, postpones=False)

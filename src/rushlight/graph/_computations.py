@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -11,23 +11,23 @@ from rushlight._backends.placement import Placement
 from rushlight._core import observers
 from rushlight._core.generator import loan_of
 from rushlight._core.interpreters import plainly
-from rushlight._core.layout import layout
 from rushlight._core.locking import Loan, lock
+from rushlight._core.sizes import Dim, symbols_in
 from rushlight._core.storage import Array, flush_all
 from rushlight._core.tensor import Tensor
 from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, prune
-from rushlight._ops.shape.copies import clone_as
 from rushlight.graph import _effects
 from rushlight.graph._recording import GraphRecorder
-from rushlight.graph._sources import Outside, State, Variable
+from rushlight.graph._sizes import Sizes
+from rushlight.graph._sources import Outside, State, Variable, described
+from rushlight.graph._stages import Stages, finds_sizes, symbols_of
 from rushlight.graph._store import VariableStore
-from rushlight.graph._unsized import Formula, UnsizedNode
 
 
 def needed_calls(
-    recorder: GraphRecorder, outputs: Sequence[Value], given: Container[Value] = (), all_checks: bool = False
+    recorder: GraphRecorder, outputs: Sequence[Value], given: Collection[Value] = (), all_checks: bool = False
 ) -> list[list[Node]]:
     """The nodes to run, by call, for `outputs` when the `given` values need no computing."""
     needed, calls = set(outputs), []
@@ -45,7 +45,19 @@ def needed_calls(
                     needed.update(node.operands)
                     kept.append(node)
             calls.append(kept[::-1])
+    if finders := _finders([node for call in calls for node in call], given, recorder.sizes.finders):
+        return needed_calls(recorder, [*outputs, *finders], given, all_checks)
     return calls[::-1]
+
+
+def _finders(nodes: Sequence[Node], given: Collection[Value], finders: Mapping[Dim, Node | None]) -> list[Value]:
+    """The values that some nodes need only for their sizes."""
+    if not finders:
+        return []
+    sized = [*given, *(node.results[0] for node in nodes if finds_sizes(node))]
+    known = {size for value in sized for size in value.shape if type(size) is Dim}
+    lacking = frozenset().union(*[node.sizes for node in nodes]) - known
+    return [finder.results[0] for symbol in lacking if (finder := finders.get(symbol))]
 
 
 class Run(NamedTuple):
@@ -70,7 +82,7 @@ class Computation:
         results: Sequence[Any]
         self.nodes, self.given, self.placement = nodes, set(given), placement
         self.kept = [value for node in nodes if _effects.happens_once(node) for value in node.results]
-        self._sources = recorder.sources
+        self._sources, self._sizes = recorder.sources, recorder.sizes
         self.inputs: list[Value] = []
 
         def copy_of(value: Value) -> Value:
@@ -92,7 +104,12 @@ class Computation:
         used = (self._sources.get(value) for value in itertools.compress(self.inputs, used_parameters(prune(graph))))
         self.outside = [each for each in used if isinstance(each, Outside) and not each.is_state]
         """The ordinary tensors that it reads."""
-        self._executable = placement.compile(graph, {})
+        self._run: Callable[[list[Array], Sizes], list[Array]]
+        if self._sizes.symbols and (symbols_of(graph) or any(map(finds_sizes, graph.nodes))):
+            self._run = Stages(graph, self._sizes, placement)
+        else:
+            executable = placement.compile(graph, {})
+            self._run = lambda inputs, _: executable(inputs)
 
     def untracked(self) -> list[Tensor]:
         """The tensors that it reads which required no gradient when the graph was built."""
@@ -103,6 +120,10 @@ class Computation:
     def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[Run]:
         """Gives what the run made. State changes only if the block that uses them succeeds too."""
         observers.unreplayable("it runs a graph that was built by hand")
+        varying = {value: array for value, array in feeds.items() if self._sizes.symbols and symbols_in(value.shape)}
+        sizes: Sizes = {}
+        for value, array in varying.items():
+            self._sizes.bind(sizes, value.shape, array.shape, described(self._sources.get(value), value))
         variables = [state for state in self._assigned if isinstance(state, Variable)]
         streams = [state for state in self._assigned if isinstance(state, Outside)]
         with store._lock if variables else nullcontext(), plainly(), _borrowed(streams) as loans:
@@ -113,10 +134,10 @@ class Computation:
                 for variable in variables:
                     variable.read(store)  # which checks that the store's variable is of the same type
             inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
-            results = self._executable(list(inputs.values()))
+            results = self._run(list(inputs.values()), sizes)
             rest = iter(results[self._output_count :])
             inputs.update(zip(self.kept, rest, strict=False))
-            yield Run(results[: self._output_count], inputs)
+            yield Run(results[: self._output_count], varying | inputs)
             for state, array in zip(self._assigned, rest, strict=True):
                 if isinstance(state, Variable):
                     state.write(store, array)
@@ -143,20 +164,6 @@ def _borrowed(streams: Sequence[Outside]) -> Iterator[dict[Outside, Loan]]:
                 loan.end(succeeded)
 
 
-class Fetches:
-    """Nodes to compute, as the `values` that a computation must give. Unsized ones are finished from those."""
-
-    def __init__(self, recorder: GraphRecorder, nodes: Sequence[Any]) -> None:
-        self._nodes = nodes
-        self._formula = Formula([each for each in nodes if isinstance(each, UnsizedNode)])
-        sized = [each for each in nodes if not isinstance(each, UnsizedNode)]
-        self.sized = [*sized, *self._formula.operands]
-        self.values = tuple(map(recorder.value_of, self.sized))
-
-    def finish(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        count = len(tensors) - len(self._formula.operands)
-        sized = iter(tensors[:count])
-        unsized = (
-            clone_as(each, layout(each._layout.shape, each.dtype).strides) for each in self._formula(*tensors[count:])
-        )
-        return [next(unsized if isinstance(each, UnsizedNode) else sized) for each in self._nodes]
+def as_fetch(recorder: GraphRecorder, leaf: Any) -> Any:
+    """A size that varies is fetched as a node is."""
+    return recorder.node_for(leaf) if type(leaf) is Dim else leaf

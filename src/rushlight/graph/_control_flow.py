@@ -11,7 +11,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.control import check_types
 from rushlight._tracing import control_flow, regions
 from rushlight._tracing.subgraph import Subgraph
-from rushlight.graph._builder import Builder, structural
+from rushlight.graph._builder import Builder, operation
 from rushlight.graph._values import as_node
 
 
@@ -44,12 +44,12 @@ class ControlMethods(Builder):
         results = regions.call(self._finished(sub), self._operands(sub, operands))
         return pytree.unflatten(sub._returned, results)
 
-    @structural
+    @operation
     def call(self, sub: Any, *args: Any) -> Any:
         """What a subgraph returns for these arguments. A tuple among them is spread."""
         return self._applied(sub, args)
 
-    @structural
+    @operation
     def while_loop(self, cond: Any, body: Any, state: Any) -> Any:
         """Replace the state by `body(*state)` for as long as `cond(*state)` holds, and give the last state.
 
@@ -64,7 +64,7 @@ class ControlMethods(Builder):
         )
         return pytree.unflatten(pytree.flatten(state)[1], final)
 
-    @structural
+    @operation
     def cond(self, pred: Any, if_true: Any, if_false: Any, *args: Any) -> Any:
         """What one of two subgraphs returns for `args`. Only the one that `pred` picks is run."""
         operands = self._operands(if_true, args)
@@ -73,7 +73,7 @@ class ControlMethods(Builder):
             as_node(pred), lambda: self._applied(if_true, operands), lambda: self._applied(if_false, operands)
         )
 
-    @structural
+    @operation
     def case(self, branches: Sequence[tuple[Any, Any]] | Mapping[Any, Any], default: Any) -> Any:
         """The result of the first (condition, branch) whose condition holds, or else of `default`.
 

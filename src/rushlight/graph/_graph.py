@@ -16,8 +16,9 @@ from rushlight._core import pytree
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, CaptureError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread, using
-from rushlight._core.layout import layout
+from rushlight._core.layout import Shape, layout
 from rushlight._core.mutation import check_result_fits
+from rushlight._core.sizes import Dim, symbols_in
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir import graph as ir
 from rushlight._ir import primitives
@@ -25,8 +26,8 @@ from rushlight._ir.printer import format_graph
 from rushlight._tracing.subgraph import Subgraph, SubgraphParameter
 from rushlight.graph import _effects, _graphviz
 from rushlight.graph._array_ops import ArrayMethods
-from rushlight.graph._builder import structural
-from rushlight.graph._computations import Computation, Fetches, needed_calls
+from rushlight.graph._builder import operation
+from rushlight.graph._computations import Computation, as_fetch, needed_calls
 from rushlight.graph._control_flow import ControlMethods
 from rushlight.graph._gradients import gradients
 from rushlight.graph._history import History, edges_of
@@ -35,7 +36,6 @@ from rushlight.graph._platform import Platform
 from rushlight.graph._recording import Default, GraphRecorder
 from rushlight.graph._sources import Argument, Outside, Variable
 from rushlight.graph._store import VariableStore, check_variable_name, type_of
-from rushlight.graph._unsized import UnsizedNode
 from rushlight.graph._values import as_array, as_dtype, as_node, as_shape, differentiable, fitted_array, is_node
 
 
@@ -73,7 +73,11 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         thread.tracer = self._enclosing.pop()
 
     def argument(self, name: str, shape: Any, dtype: Any = None, index: int | None = None) -> Tensor:
-        """An input. `index` is its position in calls, by default the first that is free."""
+        """An input. `index` is its position in calls, by default the first that is free.
+
+        A size in `shape` may vary from run to run. It is then a name or an `export.Dim`, which arguments may share, or
+        None for one of its own.
+        """
         self._recorder.check_open()
         if any(each.name == _checked_name(name) for each in self._arguments.values()):
             raise ValueRangeError(f"{self.name!r} already has an argument named {name!r}")
@@ -83,15 +87,25 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
             raise ValueRangeError(f"the index of {name!r} must be an integer from 0 up, got {index!r}")
         if index in self._arguments:
             raise ValueRangeError(f"index {index} is taken by the argument {self._arguments[index].name!r}")
-        parameter = self._recorder.parameter(layout(as_shape(shape), as_dtype(dtype)))
+        parameter = self._recorder.parameter(layout(self._declared_shape(name, shape), as_dtype(dtype)))
         argument = Argument(_checked_name(name), index, parameter.value, parameter.leaf)
         self._arguments[index] = self._recorder.sources[parameter.value] = argument
         self._declared[parameter.leaf] = parameter.value
         return parameter.leaf
 
-    @structural
+    def _declared_shape(self, name: str, shape: Any) -> Shape:
+        items = list(shape) if np.iterable(shape) and not isinstance(shape, str) else [shape]
+        if shape is None:
+            raise ArgumentError(f"the shape of {name!r} needs a size, a name or None for each axis, got None")
+        if self._recorder.parent is not None and any(each is None for each in items):
+            raise ArgumentError("a size of a subgraph's argument cannot be None; give a name, or an outer node's size")
+        return as_shape([self._recorder.sizes.declared(each, f"{name}.shape[{at}]") for at, each in enumerate(items)])
+
+    @operation
     def constant(self, value: Any, dtype: Any = None) -> Tensor:
-        """A node that holds a copy of a number, nested lists, an array or a tensor."""
+        """A node that holds a copy of a number, nested lists, an array or a tensor, or the value of a size."""
+        if type(value) is Dim:
+            return differentiable(as_node(value, None if dtype is None else as_dtype(dtype)))
         array = as_array(value, None if dtype is None else as_dtype(dtype))
         with using(tracer=self._recorder):
             return differentiable(primitives.constant(primitives.Literal(array)))
@@ -100,7 +114,7 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         """A Python tuple of nodes, which subgraphs take and return."""
         items = builtins.tuple(nodes)
         self._innermost(pytree.flatten(items)[0])
-        return pytree.tree_map(lambda each: each if _is_any_node(each) else self.constant(each), items)
+        return pytree.tree_map(lambda each: each if is_node(each) else self.constant(each), items)
 
     def variable(self, name: str, initial: Any, dtype: Any = None) -> Tensor:
         """A node for the value that a store holds under `name` when a run starts.
@@ -112,7 +126,7 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         check_variable_name(name)
         if any(isinstance(each, Variable) and each.name == name for each in recorder.sources.values()):
             raise ValueRangeError(f"{recorder.graph.name!r} already has a variable named {name!r}")
-        if _is_any_node(initial):
+        if is_node(initial):
             initial = self._computed(initial)
         array = np.array(as_array(initial, None if dtype is None else as_dtype(dtype)), order="C")
         parameter = recorder.parameter(type_of(array))
@@ -122,25 +136,25 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
 
     def _computed(self, node: Any) -> Tensor:
         recorder = self._recorder.root
-        wanted = Fetches(recorder, [node])
-        nodes = [each for call in needed_calls(recorder, wanted.values) for each in call]
-        computation = Computation(recorder, nodes, wanted.values, (), Placement(self.device, "reference"))
+        wanted = [recorder.value_of(node)]
+        nodes = [each for call in needed_calls(recorder, wanted) for each in call]
+        computation = Computation(recorder, nodes, wanted, (), Placement(self.device, "reference"))
         with computation.running({}, self.store) as run:
-            return wanted.finish(list(map(holding, run.outputs)))[0]
+            return holding(run.outputs[0])
 
-    @structural
+    @operation
     def assign(self, variable: Tensor, value: Any) -> Tensor:
         """The variable's new value. It is stored by each run that needs this node and succeeds."""
         state = self._variable(variable)
         return self._assigned(state, variable, self._operand(state, value))
 
-    @structural
+    @operation
     def assign_add(self, variable: Tensor, value: Any) -> Tensor:
         """`assign` of the sum. It builds on the assignments that were made before it and are in the same run."""
         state = self._variable(variable)
         return self._assigned(state, variable, self._latest(state, variable) + self._operand(state, value))
 
-    @structural
+    @operation
     def assign_sub(self, variable: Tensor, value: Any) -> Tensor:
         """`assign` of the difference. It builds on the assignments that were made before it and are in the same run."""
         state = self._variable(variable)
@@ -194,12 +208,9 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         seeds = [None] * len(ys) if grad_y is None else list(grad_y) if isinstance(y, Sequence) else [grad_y]
         if len(seeds) != len(ys):
             raise ArgumentError(f"gradients: got {len(seeds)} weights for {len(ys)} nodes")
-        for at, each in enumerate(ys):
-            if isinstance(each, UnsizedNode):
-                ys[at], seeds[at] = (each if seeds[at] is None else self.binary("*", each, seeds[at])).sum(), None
         return self._gradients(ys, pytree.flatten(xs)[0], seeds)
 
-    @structural
+    @operation
     def _gradients(self, ys: list[Any], xs: list[Any], seeds: list[Any]) -> list[Tensor]:
         for each in ys + xs:
             if not isinstance(each, Tensor):
@@ -221,8 +232,9 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
             raise CaptureError(f"{self.name!r} is not a subgraph; give its outputs to compile() or to a session")
         recorder.check_open()
         leaves, structure = pytree.flatten(builtins.tuple(result) if isinstance(result, list) else result)
-        if any(isinstance(each, UnsizedNode) for each in leaves):
-            raise CaptureError("a subgraph must return nodes of known shapes, and got one whose size depends on values")
+        own = {each for node in recorder.graph.nodes if node.op.infer is None for each in node.results[0].shape}
+        if any(isinstance(each, Tensor) and not own.isdisjoint(symbols_in(each.shape)) for each in leaves):
+            raise CaptureError("a subgraph cannot return a node with a size that depends on the subgraph's own values")
         parameters = [SubgraphParameter(each.value, each.node) for each in self._ordered_arguments()]
         with using(tracer=recorder, grad_enabled=True):
             function = Subgraph.of(recorder, parameters, [as_node(each) for each in leaves])
@@ -242,7 +254,7 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         placement = Placement(self.device if device is None else parse_device(device), evaluator)
         outputs, traced = ([] if nodes is None else pytree.flatten(nodes)[0] for nodes in (outputs, traced))
         compiled = CompiledGraph(self, outputs, traced, placement)
-        self._recorder.frozen, self._outputs = True, compiled._fetches.values
+        self._recorder.frozen, self._outputs = True, compiled._values
         return compiled
 
     def _ordered_arguments(self) -> list[Argument]:
@@ -290,12 +302,11 @@ class CompiledGraph:
         recorder = graph._recorder
         self._graph, self._output_count = graph, len(outputs)
         self._arguments = graph._ordered_arguments()
-        self._fetches = Fetches(recorder, outputs + traced)
-        nodes = [node for call in needed_calls(recorder, self._fetches.values, all_checks=True) for node in call]
-        computation = Computation(recorder, nodes, self._fetches.values, (), placement)
-        self._history = History(
-            recorder, computation, self._fetches.sized, {each.value: each.node for each in self._arguments}
-        )
+        fetched = [as_fetch(recorder, each) for each in outputs + traced]
+        self._values = tuple(map(recorder.value_of, fetched))
+        nodes = [node for call in needed_calls(recorder, self._values, all_checks=True) for node in call]
+        computation = Computation(recorder, nodes, self._values, (), placement)
+        self._history = History(recorder, computation, fetched, {each.value: each.node for each in self._arguments})
 
     def __call__(self, *arrays: Any) -> tuple[list[Tensor], list[Tensor]]:
         """The outputs and the traced values, from an array, a tensor or numbers for each argument.
@@ -314,14 +325,8 @@ class CompiledGraph:
         history, store, records = self._history, self._graph.store, thread.grad_enabled
         edges = edges_of(dict(zip(feeds, arrays, strict=True))) if records else {}
         with history.computation.running(feeds, store) as run, using(grad_enabled=records):
-            results = self._fetches.finish(
-                history.results(run, edges, store) if records else list(map(holding, run.outputs))
-            )
+            results = history.results(run, edges, store) if records else list(map(holding, run.outputs))
         return results[: self._output_count], results[self._output_count :]
-
-
-def _is_any_node(value: Any) -> bool:
-    return is_node(value) or isinstance(value, UnsizedNode)
 
 
 def _checked_name(name: Any) -> str:

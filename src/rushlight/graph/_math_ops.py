@@ -141,7 +141,7 @@ class MathMethods(Builder):
     def add_n(self, nodes: Sequence[Any]) -> Tensor:
         """The sum of nodes of one shape."""
         nodes = [as_node(each) for each in nodes]
-        if len({each.shape for each in nodes}) != 1:
+        if not nodes or any(each.shape != nodes[0].shape for each in nodes):
             raise ShapeError(
                 f"expected at least one node, all of one shape, got {[tuple(each.shape) for each in nodes]}"
             )

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rushlight._backends.placement import Placement
+from rushlight._core.errors import UnsupportedError
 from rushlight._core.interpreters import thread
+from rushlight._core.sizes import symbols_in
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir import primitives
@@ -18,6 +20,7 @@ from rushlight.graph import _effects
 from rushlight.graph._computations import Computation, needed_calls
 from rushlight.graph._gradients import gradients
 from rushlight.graph._recording import GraphRecorder
+from rushlight.graph._stages import sized_as
 
 
 def _symbolic(nodes: Sequence[Node], retained: Sequence[Value]) -> tuple[set[Node], set[Value]]:
@@ -43,6 +46,8 @@ class Split:
     ) -> None:
         nodes = [node for call in needed_calls(recorder, outputs, {*retained, *fed}) for node in call]
         dependent, self.symbolic = _symbolic(nodes, retained)
+        if any(each.op.infer is None for each in dependent):
+            raise UnsupportedError("retain= cannot leave an op symbolic whose shape depends on values")
         self.symbolic.difference_update(fed)
         used = [*outputs, *(operand for node in nodes for operand in node.operands if node in dependent)]
         # A gradient may need other intermediates. It computes them again, from what this run read.
@@ -74,6 +79,8 @@ class Residue:
             ):
                 if value in self.known:
                     copies[value] = recorder.graph.add(primitives.constant, primitives.Literal(self.known[value]))
+                    if symbols_in(value.shape):
+                        copies[value] = recorder.graph.add(sized_as, copies[value], value.shape)
         for call in calls:
             with recorder.one_call():
                 for node in (node for node in call if node.results or node in dependent):

@@ -12,24 +12,24 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rushlight._core import generator
+from rushlight._core import dtypes, generator
 from rushlight._core.conjugation import origin
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, plainly, using
+from rushlight._core.layout import layout
 from rushlight._core.location import user_frame
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph, Node, Value
+from rushlight._ir.primitives import full
 from rushlight._tracing.subgraph import SubgraphTracer
 from rushlight._tracing.tracer import Cell
 from rushlight.graph import _effects
+from rushlight.graph._sizes import GraphSizes
 from rushlight.graph._sources import Outside, Source, State, Variable
-
-
-class ValueDependentError(CaptureError):
-    """The size of a result is known only at run time, so the call that makes it has to be postponed."""
+from rushlight.graph._stages import sized_as
 
 
 class GraphRecorder(SubgraphTracer):
@@ -39,6 +39,7 @@ class GraphRecorder(SubgraphTracer):
         super().__init__(name)
         self.parent = parent
         self.root: GraphRecorder = self if parent is None else parent.root
+        self.sizes: GraphSizes = GraphSizes() if parent is None else parent.sizes
         self.frozen = False
         self.sources: dict[Value, Source] = {}
         self.lock = threading.RLock()  # running a graph adds nodes to it, for reading views
@@ -48,6 +49,7 @@ class GraphRecorder(SubgraphTracer):
         self._states: dict[Storage, tuple[Tensor, State]] = {}  # that ops write in place, even from subgraphs
         self._holders: dict[Variable, Tensor] = {}
         self._views: dict[Hashable, Value] = {}
+        self._size_nodes: dict[Hashable, Tensor] = {}
 
     def is_within(self, other: Any) -> bool:
         return self is other or (self.parent is not None and self.parent.is_within(other))
@@ -67,8 +69,6 @@ class GraphRecorder(SubgraphTracer):
         self.check_open()
         if op.is_view:
             return super().apply(op, args)
-        if isinstance(op, KernelOp) and op.infer is None:
-            raise ValueDependentError("the shape of the result depends on values, which a graph cannot allow here")
         frame = user_frame()
         site = frame and (frame.f_code, frame.f_lasti)
         if site != self._call_site:
@@ -76,11 +76,39 @@ class GraphRecorder(SubgraphTracer):
             self._call_site = site
         if self._holders and _loops(op, args):
             self._check_not_stale(op.tensors(args))
+        if isinstance(op, KernelOp) and op.partial_infer is not None:
+            return self._found(op, args)
         if not op.mutates:
             return super().apply(op, args)
         self._check_writable(args[0])
         with using(tracer=self):
             return super().apply(op, args)
+
+    def _found(self, op: KernelOp, args: Arguments) -> Tensor:
+        """The result of an op whose shape depends on values, with a new symbol for each such size."""
+        assert op.partial_infer is not None
+        shape, dtype = op.partial_infer(*args)
+        unknowns = [size is None or type(size) is range for size in shape]
+        found = layout(
+            tuple(
+                [self.sizes.unnamed(size) if unknown else size for size, unknown in zip(shape, unknowns, strict=True)]
+            ),
+            dtype,
+        )
+        self._location = self._locate()
+        (value,) = self._record(op, args, (found,))
+        for symbol in itertools.compress(found.shape, unknowns):
+            self.sizes.finders[symbol] = None if self.parent else value.node
+        if self.parent:  # a node that may fail is kept, even if only its sizes are used
+            value = self._add(sized_as, value, found.shape)
+        return self.placeholder(value, found)
+
+    def node_for(self, size: Any) -> Tensor:
+        """A node of int64 with a size's value. It is the same each time, so it can be a key."""
+        with self.unlisted(), using(tracer=self):
+            if size not in self._size_nodes:
+                self._size_nodes[size] = full((), self.sizes.declared(size, ""), dtypes.int64)
+            return self._size_nodes[size]
 
     def _check_not_stale(self, operands: Sequence[Tensor]) -> None:
         """A variable's node keeps its first value, which a loop that assigns to it would take for the current one."""
@@ -209,7 +237,3 @@ class Default:
     def apply(self, op: Op, args: Arguments) -> Any:
         is_seeding = op.mutates and args[0]._storage in generator.STATES  # a draw would write a node
         return op.evaluate(args) if is_seeding else self.recorder.apply(op, args)
-
-
-def actual(tracer: Any) -> Any:
-    return tracer.recorder if isinstance(tracer, Default) else tracer

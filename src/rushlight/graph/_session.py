@@ -20,13 +20,12 @@ from rushlight._core.promotion import can_cast
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
-from rushlight.graph._computations import Computation, Fetches, needed_calls
+from rushlight.graph._computations import Computation, as_fetch, needed_calls
 from rushlight.graph._graph import Graph
 from rushlight.graph._history import History, edges_of
 from rushlight.graph._partial import Residue, Split
-from rushlight.graph._sources import Argument, Variable
+from rushlight.graph._sources import Variable, described
 from rushlight.graph._store import VariableStore
-from rushlight.graph._unsized import UnsizedNode
 from rushlight.graph._values import as_array, as_dtype, fitted_array, is_node
 
 _T = TypeVar("_T")
@@ -80,9 +79,10 @@ class Session:
         a new node, in which all else is constant.
         """
         leaves, structure = pytree.flatten(_resolved(fetches))
-        places = [at for at, leaf in enumerate(leaves) if is_node(leaf) or isinstance(leaf, UnsizedNode)]
+        leaves = [as_fetch(self._recorder, leaf) for leaf in leaves]
+        places = [at for at, leaf in enumerate(leaves) if is_node(leaf)]
         nodes = [leaves[at] for at in places]
-        retained = [retain] if isinstance(retain, (Tensor, UnsizedNode)) else list(retain or ())
+        retained = [retain] if isinstance(retain, Tensor) else list(retain or ())
         if feed is not None and not isinstance(feed, Mapping):
             raise ArgumentError(f"feed must be a dict from nodes or names to values, got {type(feed).__name__}")
         fed, feeds = self._feeds(feed or {})
@@ -96,23 +96,23 @@ class Session:
             return pytree.unflatten(structure, leaves)
 
         buffers = [None] * len(leaves) if out is None else _buffers(structure, out)
-        wanted = Fetches(self._recorder, nodes)
+        wanted = tuple(map(self._recorder.value_of, nodes))
 
         def plan(placement: Placement) -> History:
-            calls = needed_calls(self._recorder, wanted.values, feeds)
+            calls = needed_calls(self._recorder, wanted, feeds)
             computation = Computation(
-                self._recorder, [node for call in calls for node in call], wanted.values, feeds, placement
+                self._recorder, [node for call in calls for node in call], wanted, feeds, placement
             )
-            return History(self._recorder, computation, wanted.sized, {value: node for value, (node, _) in fed.items()})
+            return History(self._recorder, computation, nodes, {value: node for value, (node, _) in fed.items()})
 
         history, records = (
-            self._planned((wanted.values, frozenset(feeds), *map(_tape_key, wanted.sized)), plan),
+            self._planned((wanted, frozenset(feeds), *map(_tape_key, nodes)), plan),
             thread.grad_enabled,
         )
         edges = edges_of({value: given for value, (_, given) in fed.items()}) if records else {}
         with history.computation.running(feeds, self.store) as run, using(grad_enabled=records):
             tensors = history.results(run, edges, self.store) if records else list(map(holding, run.outputs))
-            for at, result in zip(places, wanted.finish(tensors), strict=True):
+            for at, result in zip(places, tensors, strict=True):
                 leaves[at] = result
             _write(leaves, buffers)
         return pytree.unflatten(
@@ -122,8 +122,6 @@ class Session:
     def _run_partly(
         self, nodes: Sequence[Any], retained: Sequence[Any], fed: Sequence[Tensor], feeds: Mapping[Value, Array]
     ) -> list[Tensor]:
-        if any(isinstance(each, UnsizedNode) for each in nodes):
-            raise CaptureError("retain= needs fetches of known shapes, and got one whose size depends on values")
         retained = list({self._replaceable(each, "retained"): each for each in retained}.values())
         outputs, kept = (tuple(map(self._recorder.value_of, each)) for each in (nodes, retained))
         feeds = {value: array for value, array in feeds.items() if value not in kept}
@@ -156,19 +154,14 @@ class Session:
         for key, given in feed.items():
             node = self.graph._argument_named(key).node if isinstance(key, str) else key
             value = self._replaceable(node, "fed")
-            source = self._recorder.sources.get(value)
-            if isinstance(source, (Argument, Variable)):
-                what = f"the {type(source).__name__.lower()} {source.name!r}"
-            else:
-                what = f"the feed for a node of {value.type}"
             nodes[value] = node, given
-            feeds[value] = fitted_array(given, value.type, what)
+            feeds[value] = fitted_array(given, value.type, described(self._recorder.sources.get(value), value))
         return nodes, feeds
 
     def _replaceable(self, node: Any, verb: str) -> Value:
         """The value that all the node's users read. Those of a view read its base instead."""
         if not is_node(node):
-            raise ArgumentError(f"only a node of known shape can be {verb}, got {type(node).__name__}")
+            raise ArgumentError(f"only a node can be {verb}, got {type(node).__name__}")
         value = self._recorder.value_of(node)
         if node._view is not None or value is not self._recorder.cell_of(node).value:
             raise CaptureError(f"a view of another node cannot be {verb}; build on its clone() and use that")

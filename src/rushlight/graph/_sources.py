@@ -82,3 +82,10 @@ class Outside:
 
 Source = Argument | Variable | Outside
 State = Variable | Outside
+
+
+def described(source: Source | None, value: Value) -> str:
+    """What messages call a value that is fed."""
+    if isinstance(source, (Argument, Variable)):
+        return f"the {type(source).__name__.lower()} {source.name!r}"
+    return f"the feed for a node of {value.type}"

@@ -14,8 +14,10 @@ from rushlight._core.interpreters import plainly, thread
 from rushlight._core.layout import Layout, Shape
 from rushlight._core.op import quietly
 from rushlight._core.promotion import can_cast
+from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import full
 from rushlight._ops.tensor.construction import tensor
 from rushlight.autograd._transforms.forward import Dual
 from rushlight.autograd._transforms.levels import Wrapper
@@ -38,9 +40,13 @@ def as_dtype(dtype: Any) -> DType:
 def as_integers(items: Any, what: str) -> Shape:
     """From a sequence of integers, or a lone one."""
     try:
-        return tuple(map(operator.index, items)) if np.iterable(items) else (operator.index(items),)
+        return tuple(map(_as_size, items)) if np.iterable(items) else (_as_size(items),)
     except TypeError:
         raise ArgumentError(f"{what} must be integers that are known as the graph is built, got {items!r}") from None
+
+
+def _as_size(item: Any) -> int:
+    return item if type(item) is Dim else operator.index(item)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -79,7 +85,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 
 
 def fitted_array(value: Any, expected: Layout, what: str) -> Array:
-    """`as_array`, with errors that say what the value is for."""
+    """`as_array`, with errors that say what the value is for. Sizes that vary are checked by the run."""
     if _has_tangent(value):
         raise UnsupportedError(
             f"{what} has a tangent, and a graph's run has no forward mode; use autograd.functional.jvp"
@@ -88,7 +94,8 @@ def fitted_array(value: Any, expected: Layout, what: str) -> Array:
         array = as_array(value, expected.dtype)
     except RushlightError as error:
         raise type(error)(f"{what}: {error.args[0]}") from None
-    if array.shape != expected.shape:
+    pairs = zip(expected.shape, array.shape, strict=False)
+    if array.ndim != expected.ndim or any(type(size) is not Dim and size != actual for size, actual in pairs):
         raise ShapeError(f"{what} must have shape {expected.shape}, got {array.shape}")
     return array
 
@@ -103,10 +110,21 @@ def is_node(value: Any) -> bool:
     return isinstance(value, Tensor) and value._storage.owner is not None
 
 
+class _ByShape(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return is_node(value) and None in value.shape
+
+
+class UnsizedNode(metaclass=_ByShape):
+    """For `isinstance`: a node with a size that has no name and is known only at run time."""
+
+
 def as_node(value: Any, dtype: DType | None = None) -> Tensor:
     """An operand in the graph being built. `dtype` is only for Python's numbers, which have none of their own."""
     if isinstance(value, Tensor):
         return value if is_node(value) or thread.tracer is None else value.clone()
+    if type(value) is Dim:
+        return full((), value, dtype or dtypes.int64)
     return tensor(as_array(value, None if isinstance(value, (np.ndarray, np.generic)) else dtype))
 
 

@@ -21,8 +21,9 @@ def _declared_layout(data: Layout, formats: str, channels: int, upright: bool, s
 @primitive(
     "_decode_image(Tensor data, str formats, int channels, bool upright, int[]? size) -> Tensor",
     infer=None,
-    infer_at_size=lambda size, data, formats, channels, upright, sides: layout(
-        (channels or size, *(sides or (size, size))), dtypes.uint8
+    partial_infer=lambda data, formats, channels, upright, size: (
+        (channels or range(1, 5), *(size or (None, None))),
+        dtypes.uint8,
     ),
 )
 def decode(data: Array, formats: str, channels: int, upright: bool, size: Shape | None) -> Array:
@@ -43,7 +44,7 @@ def decode_declared(data: Array, formats: str, channels: int, upright: bool, siz
 @primitive(
     "_encode_png(Tensor pixels, int compression_level) -> Tensor",
     infer=None,
-    infer_at_size=lambda size, *_: layout((size,), dtypes.uint8),
+    partial_infer=lambda *_: ((None,), dtypes.uint8),
 )
 def encode(pixels: Array, compression_level: int) -> Array:
     """The bytes of a PNG file."""

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import functools
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes, observers
-from rushlight._core.call_hook import handle_error
 from rushlight._core.device import Device, available_device
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, RushlightError, ShapeError, ValueRangeError
 from rushlight._core.layout import Shape
@@ -25,7 +23,6 @@ from rushlight.vision._decoding import NotOneByteImage
 
 _FilePath = str | os.PathLike[str]
 _Bytes = Tensor | bytes | bytearray
-_P = ParamSpec("_P")
 
 
 class ImageReadMode(enum.Enum):
@@ -37,21 +34,6 @@ class ImageReadMode(enum.Enum):
     RGB = 3
     RGB_ALPHA = 4
     RGBA = RGB_ALPHA
-
-
-def _postponable(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
-    """In a graph, a call whose sizes depend on values is made when the graph runs."""
-
-    @functools.wraps(function)
-    def call(*args: _P.args, **kwargs: _P.kwargs) -> Tensor:
-        try:
-            return function(*args, **kwargs)
-        except RushlightError as error:
-            if (result := handle_error(error, function, args, kwargs)) is NotImplemented:
-                raise
-            return result
-
-    return call
 
 
 def read_file(path: _FilePath) -> Tensor:
@@ -137,7 +119,6 @@ def decode_gif(input: _Bytes, *, size: Sequence[int] | None = None) -> Tensor:
     return _decode("decode_gif", input, "GIF", ImageReadMode.RGB, False, size)
 
 
-@_postponable
 def encode_png(input: Tensor, compression_level: int = 6) -> Tensor:
     """The bytes of a PNG file of an image with 1 to 4 channels. The level goes from 0, none, to 9, the most."""
     if not isinstance(input, Tensor):
@@ -156,7 +137,6 @@ def write_png(input: Tensor, filename: _FilePath, compression_level: int = 6) ->
     write_file(filename, encode_png(input, compression_level))
 
 
-@_postponable
 def _decode(name: str, data: _Bytes, formats: str, mode: Any, upright: bool, size: Sequence[int] | None) -> Tensor:
     try:
         data = _as_bytes(data)

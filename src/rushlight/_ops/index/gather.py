@@ -7,7 +7,7 @@ from rushlight._core.declare import composite, view
 from rushlight._core.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
 from rushlight._core.layout import Layout, Shape, broadcast_shape, wrap_dim
 from rushlight._core.op import Window
-from rushlight._core.sizes import is_same
+from rushlight._core.sizes import generic, is_same
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import in_range, positions
 from rushlight._ops.gather_scatter import _gather
@@ -50,7 +50,7 @@ def positions_along(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
     An expanded index is checked once. It loses the last dimensions in which it only repeats, if it spans the tensor's.
     """
-    if not index._layout.numel:
+    if not generic(index._layout.numel):
         return index.new_zeros((0,) * x.ndim, dtype=dtypes.int64)
     check_index_dtype(index)
     index = at_least_vector(index)

@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.binding import to_number
-from rushlight._core.call_hook import call_overrides, handle_error, hook_users, is_hooked, is_overridden, operands
+from rushlight._core.call_hook import call_overrides, hook_users, is_hooked, is_overridden, operands
 from rushlight._core.declare import view
 from rushlight._core.device import CPU
 from rushlight._core.errors import (
@@ -358,12 +358,10 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
             places = [positions(index, dim, sizes[dim], wraps=True) for dim, index in tensors.items()]
             return _gather.apply((target, tuple(places)))
         selection = Selection(target, tensors)
-    except RushlightError as error:
+    except RushlightError:
         if is_overridden((self, key), {}):  # by a key that is no tensor
             return _overridden_item(self, key)
-        if (result := handle_error(error, __getitem__, (self, key), {})) is NotImplemented:
-            raise
-        return result
+        raise
     result = selection.read(target)
     if all(map(_is_one_position, tensors.values())):
         result._view, result._write_back = None, _writing_back(selection, target)

@@ -13,7 +13,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, factory, primitive
 from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import ArgumentError, DomainError, DTypeError, ShapeError, ValueRangeError
-from rushlight._core.layout import Shape, dense_strides, layout
+from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.registry import top_level
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -24,9 +24,7 @@ from rushlight._ops.shape.cat_split import Tensors, stack
 from rushlight._ops.shape.views import at_least_vector, replaced
 
 
-@primitive(
-    "_nonzero(Tensor self) -> Tensor", infer=None, infer_at_size=lambda size, x: layout((size, x.ndim), dtypes.int64)
-)
+@primitive("_nonzero(Tensor self) -> Tensor", infer=None, partial_infer=lambda x: ((None, x.ndim), dtypes.int64))
 def _nonzero(x: Array) -> Array:
     if not x.ndim or not x.size:
         return np.argwhere(x)

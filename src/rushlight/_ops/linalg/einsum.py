@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, ShapeError, ValueRangeError
 from rushlight._core.registry import top_level
+from rushlight._core.sizes import generic
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.views import as_view, permuted, shaped, with_shape
 
@@ -67,7 +68,7 @@ def _broadcast(terms: list[Term]) -> list[Term]:
     sizes: dict[Label, int] = {}
     for tensor, labels in terms:
         for label, size in zip(labels, tensor.shape, strict=True):
-            if size != 1 and sizes.setdefault(label, size) != size:
+            if generic(size) != 1 and sizes.setdefault(label, size) != size:
                 name = repr(label) if isinstance(label, str) else "a dimension under '...'"
                 raise ShapeError(f"{name} has sizes {sizes[label]} and {size}, which do not broadcast")
     kept = [[each for each in term.labels if term.sizes([each]) == (sizes.get(each, 1),)] for term in terms]

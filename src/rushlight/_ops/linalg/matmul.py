@@ -10,7 +10,7 @@ from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, layout
 from rushlight._core.op import Function
 from rushlight._core.operand_views import standing_for
-from rushlight._core.sizes import estimate, identical, is_same
+from rushlight._core.sizes import estimate, generic, identical, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool, check_same_dtype
@@ -41,7 +41,10 @@ def _transposed(x: Tensor) -> Tensor:
 
 
 def _is_column_major(x: Layout) -> bool:
-    return not x.contiguous and x.shape[-2] > 1 and x.shape[-1] > 1 and 0 < x.strides[-2] < x.strides[-1]
+    if x.contiguous:
+        return False
+    shape, strides = generic(x.shape), generic(x.strides)
+    return shape[-2] > 1 and shape[-1] > 1 and 0 < strides[-2] < strides[-1]
 
 
 # Each gradient comes out in its operand's memory order, so that no transposing copy follows.

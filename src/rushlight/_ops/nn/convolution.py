@@ -116,7 +116,7 @@ def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, axes: int, g
     takes, gives = (len(weight), weight.shape[1] * groups)[:: 1 if transposed else -1]
     if x.shape[-axes - 1] != takes:
         raise unfit(f"expected {takes} input channels with groups={groups}")
-    if all(x.shape[:-axes]) and not all(x.shape[-axes:]):
+    if not all(x.shape[-axes:]) and all(x.shape[:-axes]):
         raise unfit("only the batch or the channels of the input may be empty")
     if bias is not None and bias.shape != (gives,):
         raise ShapeError(f"expected a bias of shape ({gives},), got {bias._layout.shape}")

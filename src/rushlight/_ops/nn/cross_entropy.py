@@ -10,6 +10,7 @@ from rushlight._core.errors import AutogradError, DomainError, DTypeError, Shape
 from rushlight._core.interpreters import thread
 from rushlight._core.layout import broadcast_strides
 from rushlight._core.op import Function
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check, check_same_dtype
@@ -95,7 +96,7 @@ def cross_entropy(
         dtype = dtype_of(x, target) if weight is None else dtype_of(x, target, weight)
         losses = -((logarithms if weight is None else logarithms * weight) * chances).sum(-1)
         return in_dtype(reduce_losses(losses, reduction), dtype)
-    labels, has_scores = _labels(x, rows, target, weight, ignore_index), rows._layout.numel > 0
+    labels, has_scores = _labels(x, rows, target, weight, ignore_index), generic(rows._layout.numel) > 0
     smoothing = smoothing if has_scores and smoothing > 0 else 0.0
     return class_loss.apply((rows, labels, weight, has_scores, ignore_index, smoothing, reduction))
 

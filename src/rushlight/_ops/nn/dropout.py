@@ -14,6 +14,7 @@ from rushlight._core.layout import Layout, layout
 from rushlight._core.location import warn
 from rushlight._core.mutation import store_result
 from rushlight._core.op import quietly
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -67,7 +68,7 @@ def _drop(x: Tensor, p: float, training: bool, inplace: bool, leading: int | Non
     """
     check_probability(p)
     own = x._layout
-    if not training or p == 0 or not own.numel:
+    if not training or p == 0 or not generic(own.numel):
         return x
     check_floating(own.dtype)
     if leading is not None and own.ndim < leading:

@@ -9,6 +9,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.location import warn
 from rushlight._core.op import Op
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -92,7 +93,7 @@ def _along(op: Op, x: Tensor, dim: int | None, dtype: DType | None) -> Tensor:
         x = in_dtype(x, dtype)
     own = x._layout
     dim = wrap_dim(dim, own.ndim)
-    if not own.numel:
+    if not generic(own.numel):
         return in_dtype(widened(x).clone(), own.dtype)
     return in_dtype(op.apply((widened(x), (dim,) if own.ndim else ())), own.dtype)
 

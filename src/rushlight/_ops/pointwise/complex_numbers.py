@@ -67,7 +67,7 @@ def view_as_complex(pairs: Layout) -> Layout:
     if pairs.shape[-1:] != (2,):
         raise ShapeError(f"the last dimension must have size 2, got shape {pairs.shape}")
     steps = zip(pairs.shape[:-1], pairs.strides, strict=False)
-    if pairs.numel and (pairs.strides[-1] != 1 or any(stride % 2 for size, stride in steps if size > 1)):
+    if (pairs.strides[-1] != 1 or any(stride % 2 and size > 1 for size, stride in steps)) and pairs.numel:
         raise ShapeError(f"the last stride must be 1 and the others even, got {pairs.strides}; use contiguous()")
     return layout(pairs.shape[:-1], pairs.dtype.to_complex(), tuple(stride // 2 for stride in pairs.strides[:-1]))
 

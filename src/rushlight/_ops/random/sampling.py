@@ -21,6 +21,7 @@ from rushlight._core.limits import finfo, iinfo
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import needs_tape
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -130,7 +131,8 @@ def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: f
         return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
 
     def draw(count: int) -> Tensor:
-        if wanted.contiguous and count >= streams.NORMAL_BLOCK:
+        # Blocks would need a graph for each remainder, so a graph that must serve any count draws in pairs.
+        if wanted.contiguous and generic(count) is count and count >= streams.NORMAL_BLOCK:
             samples = streams.normals_in_blocks(generator or default_generator, count, wanted.dtype)
         else:
             samples = streams.normals_in_pairs(generator or default_generator, count)

@@ -18,7 +18,7 @@ from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import KernelOp, Window, readable
-from rushlight._core.sizes import Dim
+from rushlight._core.sizes import Dim, generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, adopt, holding
 from rushlight._ir import primitives
@@ -249,7 +249,7 @@ def _box_muller_blocks_in_ops(fractions: Tensor) -> Tensor:
 
 def normals_in_pairs(generator: Generator, count: int) -> Tensor:
     """Standard normal numbers in float64, made two at a time. One that is left over starts the next call."""
-    if not count or thread.device is META:
+    if not generic(count) or thread.device is META:
         return primitives.full((count,), 0, dtypes.float64)
     return _advanced(_box_muller_pairs, (generator._state, generator._spare), count)
 
@@ -274,6 +274,8 @@ def _box_muller_pairs(state: Array, spare: Array, count: int) -> tuple[Array, Ar
 @_box_muller_pairs.decomposes
 def _box_muller_pairs_in_ops(state: Tensor, spare: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """Whether there is a spare is known only at run time, so both outcomes are computed."""
+    if not generic(count):
+        return state.clone(), spare.clone(), primitives.full((0,), 0, dtypes.float64)
     lacks_spare = spare != spare
     state, drawn = twister(state, 4 * (count // 2))
     if count % 2:

@@ -13,6 +13,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Shape, layout
+from rushlight._core.sizes import minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -35,11 +36,11 @@ def _lexical_order(rows: Array) -> Array:
 def _runs(x: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool) -> Any:
     """One of each run of equal elements or slices, then the run of each, and then the runs' lengths."""
     slices = x.flatten() if dim is None else x.movedim(existing_dim(x._layout, dim), 0)
-    rows = slices.detach().reshape(len(slices), math.prod(slices.shape[1:]))
+    rows = slices.detach().reshape(slices.shape[0], math.prod(slices.shape[1:]))
     if sorts:
         order = rows[:, 0].argsort(stable=True) if rows.shape[1] == 1 else _lexical_order(rows)
         rows = _gather(rows, (order,))
-    begins = cat((full((min(len(rows), 1),), True, dtypes.bool), (rows[1:] != rows[:-1]).any(1)))
+    begins = cat((full((minimum(rows.shape[0], 1),), True, dtypes.bool), (rows[1:] != rows[:-1]).any(1)))
     starts = begins.nonzero().view(-1)
     distinct = _gather(slices, (_gather(order, (starts,)) if sorts else starts,))
     results = [distinct if dim is None else row_major(distinct.movedim(0, dim))]
@@ -48,7 +49,7 @@ def _runs(x: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_
         runs = _scatter(runs, (order,), runs, False) if sorts else runs
         results.append(shaped(runs, x._layout.shape) if dim is None else runs)
     if return_counts:
-        results.append(cat((starts, starts.new_full((1,), len(rows))))[1:] - starts)
+        results.append(cat((starts, starts.new_full((1,), rows.shape[0])))[1:] - starts)
     return tuple(results) if len(results) > 1 else results[0]
 
 

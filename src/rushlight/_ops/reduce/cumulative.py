@@ -14,6 +14,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import layout, wrap_dim
 from rushlight._core.op import Op
+from rushlight._core.sizes import generic, minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.backward_ops import gradient
@@ -51,7 +52,9 @@ def _shifted(x: Tensor, dim: int, by: int, fill: float) -> Tensor:
 
 
 def _reaches(size: int) -> Iterator[int]:
-    return itertools.takewhile(lambda reach: reach < size, (1 << step for step in itertools.count()))
+    """Powers of two. If the size varies they go up to its bound, and a shift by the whole size changes nothing."""
+    powers = itertools.takewhile(lambda reach: reach < generic(size), (1 << step for step in itertools.count()))
+    return (minimum(reach, size) for reach in powers)
 
 
 @composite(
@@ -65,7 +68,7 @@ def _cumprod_backward(grad: Tensor, self: Tensor, out: Tensor, dim: int) -> Tens
 
     Each step doubles how far the tails reach. Nothing is divided, so this and its derivatives are exact at zeros.
     """
-    if self.shape[dim] < 2:
+    if generic(self.shape[dim]) < 2:
         return grad.clone()
     tails, factors = widened(grad), _shifted(widened(self), dim, -1, 0)
     for reach in _reaches(self.shape[dim]):

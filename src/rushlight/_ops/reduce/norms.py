@@ -72,7 +72,7 @@ def vector_norm(x: Tensor, order: float, dim: Shape | None, keepdim: bool, dtype
     dtype, wide = dtype or x.dtype, widened(x)
     if promote_types(dtype, x.dtype) is not dtype:
         raise DTypeError(f"dtype must be able to hold {x.dtype}, got {dtype}")
-    if not terms and (order < 0 or order == math.inf):
+    if (order < 0 or order == math.inf) and not terms:
         raise ShapeError(f"there is no norm of order {order} over no elements, got shape {x._layout.shape}")
     wide = in_dtype(wide, dtypes.computed_in(dtype))
     if order in (1, math.inf, -math.inf):

@@ -14,7 +14,7 @@ from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError
 from rushlight._core.layout import Layout, Shape, broadcast_strides, layout
 from rushlight._core.methods import method
-from rushlight._core.sizes import identical, is_same
+from rushlight._core.sizes import generic, identical, is_at_most, is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
@@ -219,11 +219,11 @@ def _prod(x: Array, dims: Shape) -> Array:
 
 @_prod.vjp("self")
 def _prod_vjp(grad: Tensor, self: Tensor, dims: Shape) -> Tensor:
-    if not self.numel() or is_same(self.numel(), grad.numel()):
+    if not generic(self.numel()) or is_same(self.numel(), grad.numel()):
         return expanded(grad, self._layout.shape)
     order = (*(dim for dim in range(self.ndim) if dim not in dims), *dims)
     moved = permuted(widened(self), order)
-    others = _products_of_others(moved.reshape(grad.numel(), -1))
+    others = _products_of_others(moved.reshape(grad.numel(), math.prod([self.shape[dim] for dim in dims])))
     return grad * permuted(others.reshape(moved.shape), inverse(order))
 
 
@@ -233,6 +233,9 @@ def _products_of_others(rows: Tensor) -> Tensor:
     Nothing is divided, so this and all its derivatives are exact at zeros.
     """
     count, length = rows.shape
+    if generic(length) is not length:  # the depth of the pairing would depend on it
+        before, after = (constant_pad(each, (1, 0), 1).cumprod(1)[:, :length] for each in (rows, rows.flip(1)))
+        return before * after.flip(1)
     if length % 2:
         return _products_of_others(constant_pad(rows, (0, 1), 1))[:, :length]
     pairs = rows.reshape(count, length // 2, 2)
@@ -298,7 +301,7 @@ def sum_to_size(x: Tensor, size: Shape) -> Tensor:
 def _broadcast_dims(size: Shape, shape: Shape) -> Shape:
     broadcast_strides(layout(size, dtypes.bool), shape)
     padded = (1,) * (len(shape) - len(size)) + size
-    return tuple([dim for dim in range(len(shape)) if padded[dim] != shape[dim]])
+    return tuple([dim for dim in range(len(shape)) if is_same(padded[dim], 1) and generic(shape[dim]) != 1])
 
 
 @composite(f"mean(Tensor self, {OVER}, *, ScalarType? dtype=None) -> Tensor")
@@ -329,8 +332,11 @@ def _quantified(x: Tensor, dim: Shape | None, keepdim: bool, every: bool) -> Ten
     """Unlike the other reductions, these take an empty `dim` at its word, and keep uint8."""
     dims, shape, terms = Reduction((), x._layout.shape, 1) if dim == () else reduction(x._layout.shape, dim, keepdim)
     dtype = dtypes.uint8 if x.dtype is dtypes.uint8 else dtypes.bool
-    if not terms:
+    if not generic(terms):
         return full(shape, every, dtype)
+    if generic(terms) is not terms and not is_at_most(1, terms):  # a count, unlike an extreme, needs no terms
+        deciding = _sum.apply((in_dtype(in_dtype(x, dtypes.bool) != every, dtypes.int64), dims))
+        return in_dtype(shaped((deciding == 0) if every else (deciding != 0), shape), dtype)
     return in_dtype(shaped((_amin if every else _amax).apply((in_dtype(x, dtypes.bool), dims)), shape), dtype)
 
 

@@ -103,8 +103,8 @@ def _order(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) 
     if not x.ndim:
         return x.new_zeros((), dtype=dtypes.int64)
     size = x._layout.shape[dim]
-    by_radix = x.ndim == 1 and x.dtype._kind is Kind.INTEGER and not descending and size >= _RADIX_SIZE
-    if ties == "sort" and (is_at_most(size, tie_orders.SHORT_SORT) or by_radix):
+    by_radix = x.ndim == 1 and x.dtype._kind is Kind.INTEGER and not descending
+    if ties == "sort" and (is_at_most(size, tie_orders.SHORT_SORT) or (by_radix and size >= _RADIX_SIZE)):
         ties = "stable"
     return _ranking.apply((x, dim, size if count is None else count, descending, ties))
 

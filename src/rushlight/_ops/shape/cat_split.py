@@ -16,6 +16,7 @@ from rushlight._core.layout import Layout, Shape, image_layout, layout, wrap_dim
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
+from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
@@ -113,13 +114,13 @@ def cat(tensors: Tensors, dim: int) -> Tensor:
     shapes = [each._layout.shape for each in tensors]
     if () in shapes:
         raise ShapeError(f"tensor {shapes.index(())} has no dimensions to be joined along; use stack()")
-    shape = next((each for each in shapes if each != (0,)), None)
+    shape = next((each for each in shapes if generic(each) != (0,)), None)
     if shape is None:
         return _cat.apply((tensors, 0))
     dim = wrap_dim(dim, len(shape))
-    if (0,) in shapes:
+    if (0,) in map(generic, shapes):
         empty = replaced(shape, dim, 0)
-        tensors = tuple(with_shape(each, empty) if each.shape == (0,) else each for each in tensors)
+        tensors = tuple(with_shape(each, empty) if generic(each._layout.shape) == (0,) else each for each in tensors)
     return _cat.apply((tensors, dim))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
-from rushlight._core.layout import Layout, Shape, dense_strides, layout, wrap_dim
+from rushlight._core.layout import Layout, Shape, dense_strides, wrap_dim
+from rushlight._core.sizes import maximum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import window
@@ -80,7 +81,7 @@ def roll(x: Tensor, shifts: Shape, dims: Shape) -> Tensor:
         return shaped(roll.function(x.flatten(), shifts, (0,)), x._layout.shape)
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.size(dim)
-        moved = shift % (size or 1)
+        moved = shift % maximum(size, 1)
         x = cat(x.split((size - moved, moved), dim)[::-1], dim)
     return x
 
@@ -111,9 +112,7 @@ def _check_output_size(output_size: int | None, size: int) -> None:
         raise ShapeError(f"output_size is {output_size}, and the repeats add up to {size}")
 
 
-@primitive(
-    "_owners(Tensor repeats) -> Tensor", infer=None, infer_at_size=lambda size, repeats: layout((size,), repeats.dtype)
-)
+@primitive("_owners(Tensor repeats) -> Tensor", infer=None, partial_infer=lambda repeats: ((None,), repeats.dtype))
 def _owners(repeats: Array) -> Array:
     """Each position, as often as `repeats` says."""
     return np.repeat(np.arange(len(repeats), dtype=repeats.dtype), repeats)

@@ -14,7 +14,7 @@ from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadca
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import top_level
-from rushlight._core.sizes import generic, identical, is_same
+from rushlight._core.sizes import generic, identical, is_same, traced
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -63,7 +63,7 @@ def _completed(size: Shape, numel: int) -> Shape:
             unknown = dim
         else:
             raise ShapeError(f"one size may be -1 and the others must not be negative, got {size}")
-    if unknown is not None and known and not numel % known:
+    if unknown is not None and known and numel - numel % known == numel:  # a graph by hand can meet an equation
         return replaced(size, unknown, numel // known)
     if known != numel:
         raise ShapeError(f"{numel} elements do not fit the shape {size}")
@@ -81,7 +81,11 @@ def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
     if x.contiguous and generic(x.strides[-1]) == 1:
         return shape, dense_strides(shape)
     # A view that is found without asking whether strides happen to line up needs no guard on that.
-    return shape, _strides_through(x, shape, is_same) or _strides_through(x, shape, operator.eq)
+    if strides := _strides_through(x, shape, is_same):
+        return shape, strides
+    if generic(x.numel) is not x.numel and not _strides_through(x, shape, lambda a, b: traced(a) == traced(b)):
+        return shape, None  # a copy is right at the sizes that would allow a view too
+    return shape, _strides_through(x, shape, operator.eq)
 
 
 def _strides_through(x: Layout, shape: Shape, equal: Callable[[int, int], bool]) -> Shape | None:

@@ -10,7 +10,6 @@ import rushlight
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
 from rushlight._core.errors import DTypeError, ShapeError, UnsupportedError, ValueRangeError
-from rushlight._core.layout import layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight.vision.ops._overlap import Overlap, area, corners, widened
@@ -98,7 +97,7 @@ def masks_to_boxes(masks: Tensor) -> Tensor:
 @primitive(
     "_unsuppressed(Tensor boxes, Tensor groups, float threshold) -> Tensor",
     infer=None,
-    infer_at_size=lambda size, *_: layout((size,), dtypes.int64),
+    partial_infer=lambda *_: ((None,), dtypes.int64),
 )
 def _unsuppressed(boxes: Array, groups: Array, threshold: float) -> Array:
     """The positions of the boxes that overlap no earlier one that was kept in their group by more than `threshold`."""
