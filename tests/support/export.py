@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 import shutil
 import subprocess
 import sys
@@ -15,20 +16,38 @@ import rushlight
 
 WORKLOADS = ("mlp", "ppo", "pinn", "ode", "lstm", "cnn", "resnet", "gpt")
 
+# It is given the sizes, and then the bytes of each array. A page that no one may touch follows the working memory.
 _MAIN = """
+#define _DEFAULT_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include "net.h"
 
-int main(void) {
-    size_t sizes[] = {%(sizes)s}, count = sizeof sizes / sizeof *sizes;
-    void *arrays[sizeof sizes / sizeof *sizes];
-    for (size_t at = 0; at < count; at++) {
-        arrays[at] = malloc(sizes[at]);
-        if (at < %(inputs)d && fread(arrays[at], 1, sizes[at], stdin) != sizes[at]) return 99;
+static void *fenced(size_t bytes) {
+    size_t page = 1 << 16, room = (bytes / page + 1) * page;
+    char *memory = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED || mprotect(memory + room, page, PROT_NONE)) exit(97);
+    return memset(memory + room - bytes, 0xff, bytes);
+}
+
+int main(int count, char **words) {
+    int64_t numbers[%(symbols)d + %(arrays)d], *bytes = numbers + %(symbols)d;
+    void *arrays[%(arrays)d];
+    for (int at = 1; at < count; at++) numbers[at - 1] = atoll(words[at]);
+    for (int at = 0; at < %(arrays)d; at++) {
+        arrays[at] = fenced(bytes[at]);
+        if (at < %(inputs)d && (int64_t)fread(arrays[at], 1, bytes[at], stdin) != bytes[at]) return 99;
     }
+#if %(symbols)d
+    int64_t needed = net_workspace_size(%(sizes)s), counted[] = {%(counted)s};
+    if (needed >= 0 && memcmp(counted, bytes, sizeof counted)) return 98;
+    int status = net_with_workspace(%(arguments)s, fenced(needed < 0 ? 0 : needed), needed);
+#else
     int status = net(%(arguments)s);
-    for (size_t at = %(inputs)d; at < count; at++) fwrite(arrays[at], 1, sizes[at], stdout);
+#endif
+    for (int at = %(inputs)d; at < %(arrays)d; at++) fwrite(arrays[at], 1, bytes[at], stdout);
     return status;
 }
 """
@@ -77,21 +96,29 @@ def build(folder, sources, target=None, compiler="gcc", options=()):
     return [*emulator, folder / "main"]
 
 
-def native_function(folder, function, example, target=None):
-    """Export a function. The result calls it from C, and gives its status and its outputs."""
-    rushlight.export_native(function, example, folder / "net", target=target)
-    outputs = arrays_of(function(*[each.clone() for each in example]))
-    sizes = [each.nbytes for each in (*arrays_of(example), *outputs)]
-    arguments = ", ".join(f"arrays[{at}]" for at in range(len(sizes)))
-    fields = {"sizes": ", ".join(map(str, sizes)), "inputs": len(example), "arguments": arguments}
-    (folder / "main.c").write_text(_MAIN % fields)
+def native_function(folder, function, example, target=None, **declared):
+    """Export a function. The result calls it from C, and gives its status and its outputs.
+
+    If sizes vary, it also takes them by name, and `like`, arrays of the outputs' shapes.
+    """
+    rushlight.export_native(function, example, folder / "net", target=target, **declared)
+    header, examples = (folder / "net.h").read_text(), arrays_of(function(*[each.clone() for each in example]))
+    names = re.findall(r"int64_t (\w+), ", re.search(r"int net\(.*", header)[0])
+    sizes = ", ".join(f"numbers[{at}]" for at in range(len(names)))
+    macros = zip(re.findall(r"#define (NET_\w+_SIZE)", header), [*arrays_of(example), *examples], strict=True)
+    counted = [f"{macro}({sizes}) * {like.itemsize}" for macro, like in macros]
+    arguments = ", ".join([*[sizes] * bool(names), *(f"arrays[{at}]" for at in range(len(counted)))])
+    fields = {"symbols": len(names), "arrays": len(counted), "inputs": len(example), "arguments": arguments}
+    (folder / "main.c").write_text(_MAIN % (fields | {"sizes": sizes, "counted": ", ".join(counted)}))
     command = build(folder, ["main.c", "net.o"], target)
 
-    def call(*tensors):
-        ran = subprocess.run(command, input=b"".join(map(np.ndarray.tobytes, arrays_of(tensors))), capture_output=True)
-        assert ran.returncode in (0, 1, 2), ran.stderr
-        starts = np.cumsum([0, *sizes[len(example) : -1]])
-        pairs = zip(outputs, starts, strict=True)
-        return ran.returncode, [np.ndarray(like.shape, like.dtype, ran.stdout, start) for like, start in pairs]
+    def call(*tensors, like=examples, **given):
+        inputs = arrays_of(tensors)
+        numbers = [*map(given.__getitem__, names), *(each.nbytes for each in (*inputs, *like))]
+        data = b"".join(map(np.ndarray.tobytes, inputs))
+        ran = subprocess.run([*command, *map(str, numbers)], input=data, capture_output=True)
+        assert ran.returncode in (0, 1, 2, 3), (ran.returncode, ran.stderr)
+        pairs = zip(like, np.cumsum([0, *(each.nbytes for each in like[:-1])]), strict=True)
+        return ran.returncode, [np.ndarray(each.shape, each.dtype, ran.stdout, start) for each, start in pairs]
 
     return call

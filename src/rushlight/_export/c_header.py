@@ -114,8 +114,9 @@ def header(
     inputs: Sequence[tuple[str, Layout]],
     outputs: Sequence[tuple[str, Layout]],
     sizes: Mapping[Dim, str],
+    conditions: Sequence[int],
 ) -> str:
-    """`sizes` has the name of each that is an argument."""
+    """`sizes` has the name of each that is an argument. None of the `conditions` on them may be negative."""
     wanted, types = zip(*inputs, *outputs, strict=True)
     *identifiers, workspace, capacity = parameter_names([*wanted, *sizes.values(), "workspace", "workspace_size"])
     arrays, names = (
@@ -134,6 +135,7 @@ def header(
         for symbol, each in names.items()
         for end, bound in (("MIN", symbol.lower), ("MAX", symbol.upper))
     ]
+    ranges += [f"/* Also, {_spelled(each, names)} >= 0. */" for each in conditions]
     _, workspace_size, with_workspace = function_names(name, has_sizes=True)
     more_functions = _WORKSPACE_FUNCTIONS.format(
         workspace_size=f"{workspace_size}({', '.join(size_parameters)})",

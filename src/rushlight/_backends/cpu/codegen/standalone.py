@@ -172,8 +172,9 @@ def _emit_steps(module: Module, program: Program, routines: Mapping[Hashable, st
 
 def _emit_kernel(function: Function, kernel: Kernel, routines: Mapping[Hashable, str]) -> None:
     frame = _Frame(*function.arguments)
-    units, blocks = frame.number(kernel.units), frame.number(kernel.blocks)
-    with function.when(units > 0), function.loop(0, blocks) as block:
+    # The units may be the rows of just one task, and the others may have rows where that has none.
+    units, blocks = frame.number(kernel.units).intrinsic("smax", 1), frame.number(kernel.blocks)
+    with function.loop(0, blocks) as block:
         first_unit, end_unit = (_share(units, index, blocks) for index in (block, block + 1))
         for routine, addresses, rows, sizes in kernel.tasks:
             begin, end = (_share(frame.number(rows), unit, units) for unit in (first_unit, end_unit))
