@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rushlight._core import observers
 from rushlight._jit.api import compile
 
 __all__ = [
@@ -43,9 +44,16 @@ def reset() -> None:
     """Clear the caches of PyTorch's compiler. Each compiled function here has its own, which its guards keep true."""
 
 
+def is_exporting() -> bool:
+    """Whether an exporter is tracing this code, so that it cannot read tensors' values."""
+    return observers.size_reader() is not None
+
+
 def is_compiling() -> bool:
-    """Always false: a compiled function takes the same path through Python as an eager call."""
+    """Only in an export: a compiled function takes the same path through Python as an eager call."""
+    return is_exporting()
+
+
+def is_dynamo_compiling() -> bool:
+    """Always false."""
     return False
-
-
-is_dynamo_compiling = is_exporting = is_compiling
