@@ -100,7 +100,8 @@ static void tokenize(Sentence *sentence, char *text) {
 
 /* Pads the sentences to the longest of them, and runs the model in working memory that is kept from call to call. */
 static void print_embeddings(const Sentence *sentences, int64_t batch) {
-    static int64_t ids[EMBEDDER_IDS_SIZE(BATCH, EMBEDDER_LENGTH_MAX)], mask[EMBEDDER_MASK_SIZE(BATCH, EMBEDDER_LENGTH_MAX)];
+    static int64_t ids[EMBEDDER_IDS_SIZE(BATCH, EMBEDDER_LENGTH_MAX)];
+    static int64_t mask[EMBEDDER_MASK_SIZE(BATCH, EMBEDDER_LENGTH_MAX)];
     static float embeddings[BATCH * WIDTH];
     static void *workspace;
     static int64_t capacity;

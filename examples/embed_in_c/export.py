@@ -1,4 +1,4 @@
-"""Export a sentence embedding model from transformers, for embed.c to link with. One function takes any batch and length.
+"""Export a sentence embedding model from transformers for any batch and length, for embed.c to link with.
 
     python examples/embed_in_c/export.py build/embed
     gcc -O2 -I build/embed examples/embed_in_c/embed.c build/embed/embedder.o -lm -o embed
