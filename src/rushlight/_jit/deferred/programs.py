@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
 import struct
 from collections.abc import Sequence
 
 from rushlight._backends.cache import Throttle, compile_seconds
 from rushlight._core.layout import Layout, Shape
+from rushlight._core.lazy import lazy
 from rushlight._jit.deferred.batch import Overlaps
 from rushlight._jit.deferred.steps import Bundle, Kind, Step
 
@@ -83,7 +83,7 @@ class Program:
         }
         return {slot for slot, kind in enumerate(kinds) if not kind.is_view and slot not in read}
 
-    @functools.cached_property
+    @lazy  # a child could inherit the lock of a `cached_property` from a thread that was flushing
     def freed(self) -> list[list[int]]:
         """For each step, the slots that no later one uses."""
         last_use, owner = list(range(len(self.kinds))), 0
