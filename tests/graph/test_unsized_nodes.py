@@ -81,6 +81,19 @@ def test_ops_with_value_dependent_shapes_match_pytorch_to_second_order(g, evalua
         assert_same(run(data)[0], [*expected, grad, *torch.autograd.grad(grad.sum(), leaf)])
 
 
+def test_ops_that_choose_a_method_by_size_take_any_selection(g, session):
+    def uses(lib, x):
+        positive, rows = x[x > 0], x[x[:, 0] > 0]
+        placed = x.masked_scatter(x > 0, positive * 2), x.index_put((lib.where(x[:, 0] > 0)[0],), rows * 2)
+        counted = *positive.unique(return_counts=True), positive.repeat_interleave(positive.long()), positive.diff()
+        return [*placed, *counted, lib.cdist(rows, rows), lib.isin(x, positive), (positive > 1).all(), rows.softmax(0)]
+
+    x = g.argument("x", [2, 3], "float32")
+    fetches = uses(rushlight, x)
+    for data in ([[1.0, 2, -1], [3, 1, -1]], [[1.0, -2, -1], [-3, -1, -1]], [[-1.0, -2, -1], [-3, -1, -1]]):
+        assert_same(session.run(fetches, {x: data}), uses(torch, torch.tensor(data)))
+
+
 def test_a_result_of_known_shape_is_an_ordinary_node_again(g, session):
     x, total = g.argument("x", [3], "float32"), g.variable("total", 0.0)
     positive = x[x > 0]

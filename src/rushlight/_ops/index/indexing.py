@@ -250,7 +250,9 @@ class Selection:
             raise BoundsError(f"indices of shapes {shapes} cannot be broadcast together") from None
         for dim, index in tensors.items():
             if index.dtype not in _MASKS:
-                by_dim[dim] = positions(index if all(picked) else expanded(index, picked), dim, sizes[dim], wraps=True)
+                by_dim[dim] = positions(
+                    index if all(generic(picked)) else expanded(index, picked), dim, sizes[dim], wraps=True
+                )
         self.indices: Indices = tuple([expanded(_beside(target, index), picked) for index in by_dim.values()])
         spanned = tuple([dim for dim in by_dim if dim not in tensors or tensors[dim]._layout.ndim])
         self.order, self._placing = _arrangement(len(sizes), tuple(by_dim), spanned, len(picked))

@@ -14,7 +14,7 @@ from rushlight._core.errors import BoundsError, DomainError, DTypeError, ShapeEr
 from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Shape, wrap_dim
 from rushlight._core.limits import iinfo
-from rushlight._core.sizes import identical
+from rushlight._core.sizes import identical, is_at_most
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -25,6 +25,7 @@ from rushlight._ops.index.gather import check_index_dtype, index_vector, positio
 from rushlight._ops.index.indexing import WHOLE, Selection, split_key
 from rushlight._ops.index.whole_slices import put_slices, put_slices_in_place
 from rushlight._ops.shape.copies import in_order_of
+from rushlight._ops.shape.padding import constant_pad
 from rushlight._ops.shape.views import (
     at_least_vector,
     broadcast_tensors,
@@ -227,12 +228,13 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     if mask.dtype is not dtypes.bool:
         raise DTypeError(f"the mask must be a bool tensor, got {mask.dtype}")
     x, mask = broadcast_tensors(x, mask)
-    wanted = mask.sum()
-    check(wanted <= source.numel(), wanted, f"the mask needs {{}} values, and source has {int(source.numel())}", False)
-    if not source.numel():
-        return x + source.sum(dtype=x.dtype)
-    ranks = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)
-    return _gather(source.flatten(), (ranks.view(mask.shape),)).where(mask, x)
+    wanted, count, source = mask.sum(), source.numel(), source.flatten()
+    given = count if type(count) is int else "fewer"
+    check(wanted <= count, wanted, f"the mask needs {{}} values, and source has {given}", False)
+    if not is_at_most(1, count):  # the places that the mask leaves out must have something to read
+        source = constant_pad(source, (0, 1), 0)
+    ranks = (mask.flatten().cumsum(0) - 1).clamp_min(0).clamp_max(source.shape[0] - 1)
+    return _gather(source, (ranks.view(mask.shape),)).where(mask, x)
 
 
 _UFUNCS: dict[str, np.ufunc] = {"mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum}

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._core.declare import composite
 from rushlight._core.errors import DTypeError, ShapeError, ValueRangeError
 from rushlight._core.layout import broadcast_shape, layout, wrap_dim
+from rushlight._core.sizes import generic, lower_bound
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import Literal, constant
 from rushlight._ops.backward_ops import gradient
@@ -104,7 +105,9 @@ def cdist(x: Tensor, y: Tensor, order: float, mode: str) -> Tensor:
     check_not_negative("p", order)
     if mode not in _PRODUCT_ABOVE:
         raise ValueRangeError(f"compute_mode must be one of {', '.join(_PRODUCT_ABOVE)}, got {mode!r}")
-    if order == 2 and max(x.shape[-2], y.shape[-2]) > _PRODUCT_ABOVE[mode]:
+    # A product loses digits, so a graph that must serve few rows too takes the exact way.
+    rows = [size if generic(size) is size else lower_bound(size) for size in (x.shape[-2], y.shape[-2])]
+    if order == 2 and max(rows) > _PRODUCT_ABOVE[mode]:
         return _euclidean_by_product(x, y)
     batch = broadcast_shape(x.shape[:-2], y.shape[:-2])
     own, other = (expanded(widened(each), batch + each._layout.shape[-2:]) for each in (x, y))

@@ -8,6 +8,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import Shape
+from rushlight._core.sizes import generic
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_negative
 from rushlight._ops.operands import Operand
@@ -35,7 +36,7 @@ def diff(x: Tensor, times: int, dim: int, prepend: Tensor | None, append: Tensor
         return x.clone()
     if prepend is not None or append is not None:
         x = cat([each for each in (prepend, x, append) if each is not None], dim)
-    for _ in range(min(times, max(x.shape[dim], 1))):
+    for _ in range(min(times, max(generic(x.shape[dim]), 1))):
         x = _steps(x, dim)
     return x
 

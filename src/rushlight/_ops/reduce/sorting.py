@@ -14,7 +14,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.dtypes import Kind
 from rushlight._core.errors import DomainError, ShapeError
 from rushlight._core.layout import layout, wrap_dim
-from rushlight._core.sizes import estimate, is_at_most, upper_bound
+from rushlight._core.sizes import estimate, generic, is_at_most, upper_bound
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_not_bool
@@ -228,7 +228,7 @@ def isin(elements: Operand, members: Operand, assume_unique: bool, invert: bool)
     check_not_bool(dtype)
     elements, members = in_dtype(elements, dtype).detach(), in_dtype(members, dtype).detach().flatten()
     flat, count = elements.flatten(), members.shape[0]
-    is_few = count <= _FEW_MEMBERS or count * estimate(flat.shape[0]) <= _FEW_PAIRS
+    is_few = generic(count) is not count or count <= _FEW_MEMBERS or count * estimate(flat.shape[0]) <= _FEW_PAIRS
     if not is_few:
         if dtype.is_floating_point:  # a NaN equals nothing, and would mislead the search
             members = members.where(members == members, members.nanmedian())

@@ -142,7 +142,7 @@ def repeat_each(x: Tensor, repeats: Tensor, dim: int | None, output_size: int | 
     if dim is None:
         x, dim = x.flatten(), 0
     size = x.size(dim)
-    if repeats.ndim > 1 or repeats.numel() not in (1, size):
+    if repeats.ndim > 1 or repeats.numel() not in (size, 1):
         raise ShapeError(f"expected 1 or {size} repeats, got shape {repeats._layout.shape}")
     return x.index_select(dim, repeat_positions.function(repeats.expand(size), output_size))
 
