@@ -1,5 +1,6 @@
 """What the tests of both exporters share: the race's models, and a C program around an exported function."""
 
+import collections
 import functools
 import importlib.util
 import re
@@ -121,4 +122,20 @@ def native_function(folder, function, example, target=None, **declared):
         pairs = zip(like, np.cumsum([0, *(each.nbytes for each in like[:-1])]), strict=True)
         return ran.returncode, [np.ndarray(each.shape, each.dtype, ran.stdout, start) for each, start in pairs]
 
+    return call
+
+
+def onnx_function(function, example, **options):
+    """Export a function. The result runs it in ONNX Runtime, and has the `model` and a count of its `ops`."""
+    import onnxruntime
+
+    model = rushlight.onnx.export(function, example, **options).model_proto
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+
+    def call(*tensors):
+        return session.run(None, dict(zip([each.name for each in model.graph.input], arrays_of(tensors), strict=True)))
+
+    call.model, call.ops = model, collections.Counter(node.op_type for node in model.graph.node)
     return call

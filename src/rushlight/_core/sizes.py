@@ -79,6 +79,7 @@ class SizeScope:
         self.symbols: list[Dim] = []
         self.guards: dict[Guard, Location | None] = {}  # with the user's line that made each
         self.is_shown = False  # to a user's code; see `shown_sizes`
+        self.learns = True  # whether proofs may use the inequalities among the guards from now on
         self.floats: list[SizeFloat] = []
         self.names: dict[Dim, str] = {}  # of symbols, for printing
         self.factors: list[Factor] = []
@@ -522,8 +523,8 @@ def maximum(left: Any, right: Any) -> Any:
 OPERATIONS |= {"minimum": minimum, "maximum": maximum}
 
 
-def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
-    """The size, or the tuples of them, with other sizes in place of some symbols. Anything else stays as it is."""
+def substituted(size: Any, values: Mapping[Any, int]) -> Any:
+    """The size, or tuples of them, with other sizes in place of some symbols or `Factor`s. All else stays as it is."""
     if isinstance(size, tuple):
         return tuple.__new__(type(size), [substituted(each, values) for each in size])
     if type(size) is SizeFloat:
@@ -539,6 +540,8 @@ def substituted(size: Any, values: Mapping[Dim, int]) -> Any:
     def value_of(factor: Factor) -> Any:
         if factor.operation is None:
             return values.get(symbol := size.scope.symbols[factor.operands[0]], symbol)
+        if factor in values:
+            return values[factor]
         return OPERATIONS[factor.operation](*[substituted(each, values) for each in factor.operands])
 
     return size.evaluate(value_of)
@@ -597,7 +600,8 @@ def _is_natural(size: Any) -> bool:
     if size.lower < 0 <= size.upper and _least(natural := size if size.value >= 0 else -size - 1) < 0:
         varying, scale, constant = natural._parts
         size.scope.add_guard(Guard(varying + constant // scale, ">="))
-        size.scope._floors[varying] = -(constant // scale)
+        if size.scope.learns:
+            size.scope._floors[varying] = -(constant // scale)
     return size.value >= 0
 
 
@@ -631,6 +635,9 @@ def _dependent_bounds(size: Dim) -> Iterator[tuple[int, int]]:
     if operation == "//" and type(right) is int:  # the factor is (left - r) / right, for some r below right
         lower, upper = _range_of(right * rest + weight * left)
         yield -((max(high, 0) * (right - 1) - lower) // right), (upper - min(low, 0) * (right - 1)) // right
+    elif operation == "%" and (low >= 0 or high <= 0):
+        ends = _range_of(rest), _range_of(rest + weight * (right - 1))
+        yield (ends[0][0], ends[1][1]) if low >= 0 else (ends[1][0], ends[0][1])
     elif operation in ("minimum", "maximum"):
         lowers, uppers = zip(_range_of(rest + weight * left), _range_of(rest + weight * right), strict=True)
         is_least, is_most = (low >= 0, high <= 0) if operation == "minimum" else (high <= 0, low >= 0)

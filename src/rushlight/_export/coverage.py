@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError, RushlightError
 from rushlight._core.location import Location
-from rushlight._core.sizes import Dim, Guard, SizeScope, is_same, lower_bound, maximum, minimum, symbols_in
+from rushlight._core.sizes import Dim, Guard, SizeScope, is_same, lower_bound, maximum, minimum, substituted, symbols_in
 from rushlight._export.declared import UNBOUNDED, Axes, Hint, Root
 from rushlight._export.equivalence import Labels, are_equivalent
 from rushlight._export.errors import refusal
-from rushlight._export.size_ranges import Point, SizeRange, is_equation, moved, opposite
+from rushlight._export.size_ranges import Point, SizeRange, is_equation, moved, opposite, solved_for_a_factor
 from rushlight._ir.graph import Graph
 from rushlight._ir.passes import with_sizes
 from rushlight._ir.verifier import MalformedGraphError, verify
@@ -130,17 +130,12 @@ def _moved(graph: Graph, scope: SizeScope, sizes: Sequence[int]) -> Graph:
 
 
 class _Attempt(NamedTuple):
-    range: SizeRange
+    range: SizeRange  # that it is to account for
     point: Point
     scope: SizeScope
-    sizes: Sequence[int]
-    known: int  # the number of guards that the range gave the scope
+    guards: list[tuple[Guard, Location | None]]
     graph: Graph
     labels: Labels
-
-    @property
-    def guards(self) -> list[tuple[Guard, Location | None]]:
-        return list(self.scope.guards.items())[self.known :]
 
 
 class _Failure(NamedTuple):
@@ -164,7 +159,7 @@ class _Search:
         """In each, one guard must hold for the graph to be known right."""
 
     def run(self) -> _Attempt:
-        point, tried = self._sizes.example, set()
+        point, tried, first_error = self._sizes.example, set(), None
         while True:
             tried.add(point)
             main = self._attempt(self._range, point if point in self._range else self._sizes.example)
@@ -173,15 +168,28 @@ class _Search:
                 self._narrow(needs)
             elif better := next((each for each in map(_more_general, forks) if each and each not in tried), None):
                 point = better
-            elif self._is_right_beyond(main, forks, []):
+            elif (differing := self._first_difference(main, forks, [])) is None:
                 return main
+            elif self._may_narrow and any(differing is each for each in forks) and self._has_only_hints(differing):
+                self._narrow([differing])
+            else:  # the graph of the other side may yet serve this one
+                assert differing.outcome is not None
+                first_error, point = first_error or self._difference(differing), differing.outcome.point
+                if point in tried or type(differing.outcome) is _Failure or len(tried) > 2 * len(point) + 1:
+                    raise first_error
+
+    def _has_only_hints(self, fork: _Fork) -> bool:
+        return all(self._sizes.roots[at].hint for at in self._sizes.roots_of(fork.guard))
 
     def _attempt(self, within: SizeRange, point: Point) -> _Attempt:
         self._traces += 1
         if self._traces > _MOST_TRACES:
             raise refusal(f"its tests of the dynamic sizes have more than {_MOST_TRACES} outcomes; narrow their ranges")
-        scope, sizes = within.opened(point, self._sizes.example)
-        return _Attempt(within, point, scope, sizes, len(scope.guards), *self._trace(scope, sizes))
+        # Every trace has the whole range and learns nothing, so that traces differ only by the outcomes of guards.
+        scope, sizes = self._range.opened(point, self._sizes.example)
+        known, scope.learns = len(scope.guards), False
+        traced = self._trace(scope, sizes)
+        return _Attempt(within, point, scope, list(scope.guards.items())[known:], *traced)
 
     def _forks(self, attempt: _Attempt) -> Iterator[_Fork]:
         within: SizeRange | None = attempt.range
@@ -199,21 +207,17 @@ class _Search:
                 yield _Fork(guard, location, outcome)
                 within = within.where(guard)
 
-    def _is_right_beyond(self, main: _Attempt, forks: Sequence[_Fork], passed: list[Guard]) -> bool:
-        """Whether the main graph serves the other side of each fork. If not, the range has been narrowed."""
+    def _first_difference(self, main: _Attempt, forks: Sequence[_Fork], passed: list[Guard]) -> _Fork | None:
+        """A fork whose other side the main graph does not serve, among these and those beyond them."""
         for fork in forks:
             guard, _, outcome = fork
             if outcome is None or (type(outcome) is _Failure and self._may_narrow):
                 self.clauses.append([*passed, guard])
             elif type(outcome) is not _Attempt or not _serves(main, outcome):
-                roots = [self._sizes.roots[at] for at in self._sizes.roots_of(guard)]
-                if passed or not self._may_narrow or not all(root.hint for root in roots):
-                    raise self._difference(fork, outcome.point)
-                self._narrow([fork])
-                return False
-            elif not self._is_right_beyond(main, list(self._forks(outcome)), [*passed, guard]):
-                return False
-        return True
+                return fork
+            elif found := self._first_difference(main, list(self._forks(outcome)), [*passed, guard]):
+                return found
+        return None
 
     def _narrow(self, forks: Sequence[_Fork]) -> None:
         """Leave out the other sides of these guards, unless the user has asked for them."""
@@ -231,14 +235,15 @@ class _Search:
             if narrowed and not point and not is_fixed:
                 self._range = narrowed
             elif type(outcome) is _Attempt:
-                raise self._difference(fork, point or outcome.point)
+                raise self._difference(fork, point)
             else:
                 assert type(outcome) is _Failure
                 reason = f"it needs {sizes.described(guard)}, and the declared range has"
                 raise refusal(f"{reason} {sizes.at(point or outcome.point, guard)}", location) from outcome.error
 
-    def _difference(self, fork: _Fork, point: Point) -> CaptureError:
-        guard, sizes = fork.guard, self._sizes
+    def _difference(self, fork: _Fork, point: Point | None = None) -> CaptureError:
+        assert fork.outcome is not None
+        guard, sizes, point = fork.guard, self._sizes, point or fork.outcome.point
         if is_equation(guard) and not _is_typical(fork):
             advice = "int(), range() and a loop over an axis all fix its size"
         else:
@@ -261,8 +266,20 @@ def _more_general(fork: _Fork) -> Point | None:
 
 def _serves(main: _Attempt, other: _Attempt) -> bool:
     """Whether the main graph is right wherever another trace is. What this assumes becomes a guard of that trace."""
+    within: Any = other.range
+    for guard, _ in other.guards:
+        within = within.where(guard)
+    scope, sizes = within.opened(other.point)
+    known = len(scope.guards)
     try:
-        graph = verify(_moved(main.graph, main.scope, other.sizes), frozenset(other.scope.symbols))
-        return are_equivalent(graph, main.labels, other.graph, other.labels)
+        ours, theirs = (_moved(each.graph, each.scope, sizes) for each in (main, other))
+        solutions: dict[Any, int] = {}
+        for zero in [moved(fact.size, sizes) for fact in within.facts if is_equation(fact)]:
+            solution = solved_for_a_factor(substituted(zero, solutions))
+            solutions = {factor: substituted(size, solution) for factor, size in solutions.items()} | solution
+        ours, theirs = with_sizes(ours, solutions), with_sizes(theirs, solutions)
+        is_served = are_equivalent(verify(ours, frozenset(scope.symbols)), main.labels, theirs, other.labels)
     except (MalformedGraphError, RushlightError):
         return False
+    other.guards.extend(list(scope.guards.items())[known:])
+    return is_served

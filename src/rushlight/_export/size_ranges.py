@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rushlight._core.sizes import Dim, Guard, SizeScope, lower_bound, substituted, symbols_in, upper_bound
+from rushlight._core.sizes import Dim, Factor, Guard, SizeScope, lower_bound, substituted, symbols_in, upper_bound
 
 Point = tuple[int, ...]
 """A value for each root."""
@@ -28,6 +28,14 @@ def opposite(guard: Guard) -> Guard:
 
 def is_equation(guard: Guard) -> bool:
     return guard.relation == "==" or (guard.relation == ">=" and guard.size.upper == 0)
+
+
+def solved_for_a_factor(zero: Any) -> dict[Factor, int]:
+    """What a quotient or the like must equal for a size to be zero."""
+    for monomial, coefficient in sorted(zero.terms.items()) if type(zero) is Dim else ():
+        if len(monomial) == 1 and abs(coefficient) == 1 and (factor := zero.scope.factors[monomial[0]]).operation:
+            return {factor: zero.scope.product(monomial) - coefficient * zero}
+    return {}
 
 
 def _decided(guard: Guard, sizes: Sequence[int]) -> bool | None:
@@ -79,6 +87,15 @@ class SizeRange(NamedTuple):
 
     def where(self, guard: Guard) -> SizeRange | None:
         """The part in which a guard holds, or None if that is known to be empty."""
+        sizes = self._unguarded()[1]
+        verdict, size = _decided(guard, sizes), moved(guard.size, sizes)
+        for fact in self.facts if verdict is None else ():
+            if fact.relation == guard.relation and moved(fact.size, sizes) is size:
+                verdict = True
+            elif (other := opposite(fact)).relation == guard.relation and moved(other.size, sizes) is size:
+                verdict = False
+        if verdict is not None:
+            return self if verdict else None
         found: SizeRange | None = self._replace(facts=(*self.facts, guard))
         for fact in (guard, *self.facts):
             for root in _roots_in(fact.size):

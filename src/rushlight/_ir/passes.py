@@ -34,7 +34,7 @@ keep: Rewriter = Graph.append_like
 """The rewriter that changes nothing."""
 
 
-def with_sizes(graph: Graph, values: Mapping[Dim, int]) -> Graph:
+def with_sizes(graph: Graph, values: Mapping[Any, int]) -> Graph:
     """The graph with other sizes in place of some symbols. The other symbols keep their order, and new ones follow."""
     if not values:
         return graph.copy()

@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout, Shape, image_layout, layout, wrap_dim
 from rushlight._core.methods import method, unhooked_method
 from rushlight._core.op import Window
 from rushlight._core.promotion import promote_types
-from rushlight._core.sizes import generic
+from rushlight._core.sizes import Dim, generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check_min_ndim
@@ -215,7 +215,13 @@ def chunk(x: Layout, chunks: int, dim: int) -> list[Window]:
     if chunks < 1:
         raise ShapeError(f"the number of chunks must be positive, got {chunks}")
     length = x.shape[dim]
-    return _pieces(x, _cut(length, -(-length // chunks)) if length else [0] * chunks, dim)
+    size = -(-length // chunks)
+    if type(length) is not Dim:
+        return _pieces(x, _cut(length, size) if length else [0] * chunks, dim)
+    # Asked with no division by a size, of which little can be proven.
+    rests = ((count, length - count * size) for count in range(chunks - 1, 0, -1))
+    whole = next((count for count, rest in rests if not length or (rest != 0 and rest > 0)), 0)
+    return _pieces(x, [*[size] * whole, length - whole * size], dim)
 
 
 @view("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", vjp=lambda grads, dim: stack.function(grads, dim))

@@ -10,7 +10,7 @@ from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, dense_strides, wrap_dim
-from rushlight._core.sizes import maximum
+from rushlight._core.sizes import is_at_most, maximum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import window
@@ -39,7 +39,7 @@ def flip(x: Array, dims: Shape) -> Array:
 
 @flip.decomposes
 def _flip(x: Tensor, dims: Shape) -> Tensor:
-    if x.numel() <= 1:
+    if is_at_most(x.numel(), 1):
         return x
     shape, strides, start = x._layout.shape, list(dense_strides(x._layout.shape)), 0
     for dim in dims:

@@ -14,7 +14,7 @@ from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadca
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import top_level
-from rushlight._core.sizes import generic, identical, is_same, traced
+from rushlight._core.sizes import generic, identical, is_same
 from rushlight._core.tensor import Tensor
 from rushlight._ops.shape.copies import clone_as
 
@@ -73,7 +73,7 @@ def _completed(size: Shape, numel: int) -> Shape:
 
 
 @functools.lru_cache(maxsize=1024)
-def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
+def _regrouped(x: Layout, size: Shape, may_copy: bool = False) -> tuple[Shape, Shape | None]:
     """The full shape, and the strides that reach x's elements in row-major order through it, if any do."""
     shape = _completed(size, x.numel)
     if not generic(x.numel) or not x.ndim:
@@ -83,8 +83,8 @@ def _regrouped(x: Layout, size: Shape) -> tuple[Shape, Shape | None]:
     # A view that is found without asking whether strides happen to line up needs no guard on that.
     if strides := _strides_through(x, shape, is_same):
         return shape, strides
-    if generic(x.numel) is not x.numel and not _strides_through(x, shape, lambda a, b: traced(a) == traced(b)):
-        return shape, None  # a copy is right at the sizes that would allow a view too
+    if may_copy and _strides_through(x, shape, lambda left, right: generic(left) == generic(right)) is None:
+        return shape, None
     return shape, _strides_through(x, shape, operator.eq)
 
 
@@ -133,7 +133,7 @@ def row_major(x: Tensor) -> Tensor:
 @composite("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")
 def reshape(x: Tensor, size: Shape) -> Tensor:
     """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
-    shape, strides = _regrouped(x._layout, size)
+    shape, strides = _regrouped(x._layout, size, True)
     return shaped(row_major(x), shape) if strides is None else view_shaped.apply((x, shape))
 
 

@@ -15,6 +15,7 @@ from rushlight._core.interpreters import Precision
 from rushlight._core.layout import Layout, Shape, layout
 from rushlight._core.op import Function
 from rushlight._core.registry import FUNCTIONS
+from rushlight._core.sizes import is_same
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -106,7 +107,7 @@ def _resized(x: Tensor, dims: Shape, sizes: Shape) -> Tensor:
     padding = [0, 0] * x.ndim
     for dim, size in zip(dims, sizes, strict=True):
         padding[-2 * dim - 1] = size - x.shape[dim]
-    return constant_pad(x, padding, 0) if any(padding) else x
+    return x if all(is_same(each, 0) for each in padding) else constant_pad(x, padding, 0)
 
 
 class _Transform(NamedTuple):

@@ -1,0 +1,20 @@
+"""Random programs, exported once with dynamic axes, agree with eager mode from size 1 to twenty times the example's."""
+
+import numpy as np
+import pytest
+from support.export import arrays_of, onnx_function
+from support.export_programs import program
+
+
+def assert_agrees(exported, case):
+    for sizes in case.sizes():
+        inputs = case.inputs(*sizes)
+        for got, expected in zip(exported(*inputs), arrays_of(case.function(*inputs)), strict=True):
+            tolerance = 1e-4 * np.abs(expected).max(initial=1)
+            np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=f"{case.steps} at {sizes}", strict=True)
+
+
+@pytest.mark.parametrize("seed", range(3, 63))
+def test_onnx(seed):
+    case = program(seed)
+    assert_agrees(onnx_function(case.function, case.inputs(*case.example), dynamic_shapes=case.dynamic_shapes), case)
