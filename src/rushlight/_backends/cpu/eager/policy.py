@@ -23,6 +23,8 @@ COMPILE_WORK = 1 << 26
 """About as long as compiling takes."""
 LOADING_WORK = 1 << 30
 """The same for loading the compiler."""
+_SHARE_BEFORE_GRAPH = 1 / 8
+"""What a call counts for if a whole graph is likely to make its code useless."""
 MOST_UNPAID = 64
 """Operands alike in their sizes get so many compiles in advance. Only attributes that keep changing need more."""
 
@@ -56,7 +58,7 @@ class Family:
     def is_due(self, work: float) -> bool:
         """Count a call, and tell whether it is to run as machine code."""
         total = self._work
-        total.amount += work
+        total.amount += work * _SHARE_BEFORE_GRAPH if precedes_graph() else work
         return total.amount >= COMPILE_WORK or self._cannot_wait()
 
     def _cannot_wait(self) -> bool:
