@@ -18,9 +18,10 @@ from rushlight._core.op import Op
 from rushlight._core.operand_views import taken_again
 from rushlight._core.tensor import Tensor, View, ViewStep
 from rushlight._ops.shape.copies import clone_as
+from rushlight.autograd._blueprints import blueprint_of, saved_for
 from rushlight.autograd._hooks import Hooks
 from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach, sequence_numbers
-from rushlight.autograd._op_node import OpNode, blueprint_of, saved_for
+from rushlight.autograd._op_node import OpNode
 from rushlight.autograd._watching import anomalies
 
 _new, _reference, _next = object.__new__, weakref.ref, sequence_numbers.__next__

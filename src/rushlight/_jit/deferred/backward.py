@@ -25,9 +25,10 @@ from rushlight._jit.deferred.bundles import Missing, Table, tried
 from rushlight._jit.deferred.patterns import resized, split
 from rushlight._jit.deferred.steps import SECONDS_PER_OP, Bundle, Kind, Step, bundle_kind, bundle_step
 from rushlight._ops.shape.copies import clone_as
+from rushlight.autograd._blueprints import Blueprint
 from rushlight.autograd._engine import Key, Pass, key_of
 from rushlight.autograd._nodes import Edge, GraphNode, Saved, layout_at
-from rushlight.autograd._op_node import Blueprint, OpNode
+from rushlight.autograd._op_node import OpNode
 from rushlight.autograd._tape import CopyBackwards
 
 _OPS_PER_NODE = 3

@@ -25,8 +25,8 @@ from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.guards.watcher import without_collection
 from rushlight._jit.signatures import describe
+from rushlight.autograd._blueprints import Blueprint
 from rushlight.autograd._nodes import GraphNode
-from rushlight.autograd._op_node import Blueprint
 from rushlight.autograd.function import FunctionCtx
 
 _HOLD_LAYOUTS = (GraphNode, Blueprint, FunctionCtx)

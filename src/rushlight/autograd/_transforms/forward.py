@@ -15,8 +15,8 @@ from rushlight._core.op import KernelOp, Op
 from rushlight._core.tensor import Tensor, map_tensors
 from rushlight._ir.primitives import filled, full
 from rushlight._ops.shape.copies import clone_as
+from rushlight.autograd._blueprints import form_of
 from rushlight.autograd._nodes import fitted
-from rushlight.autograd._op_node import form_of
 from rushlight.autograd._transforms.levels import Level, Wrapper
 from rushlight.autograd._transforms.reverse import differentiated, pull_back
 from rushlight.autograd.function import FunctionCtx, run_forward

@@ -18,10 +18,11 @@ from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor, ViewStep, layouts_of
 from rushlight._ir.primitives import filled
+from rushlight.autograd._blueprints import Blueprint, form_of
 from rushlight.autograd._conjugation import for_complex_results
 from rushlight.autograd._engine import propagate, reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Passage, Saved
-from rushlight.autograd._op_node import Blueprint, OpNode, form_of
+from rushlight.autograd._op_node import OpNode
 from rushlight.autograd._tape import CopyBackwards
 from rushlight.autograd._transforms.levels import Level, Wrapper
 from rushlight.autograd.function import FunctionCtx, FunctionNode, output_layouts
