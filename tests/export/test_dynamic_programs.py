@@ -1,8 +1,10 @@
 """Random programs, exported once with dynamic axes, agree with eager mode from size 1 to twenty times the example's."""
 
+import sys
+
 import numpy as np
 import pytest
-from support.export import arrays_of, onnx_function
+from support.export import arrays_of, native_function, onnx_function
 from support.export_programs import program
 
 
@@ -18,3 +20,18 @@ def assert_agrees(exported, case):
 def test_onnx(seed):
     case = program(seed)
     assert_agrees(onnx_function(case.function, case.inputs(*case.example), dynamic_shapes=case.dynamic_shapes), case)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the program is built as on Linux")
+@pytest.mark.parametrize("seed", range(3, 63, 2))
+def test_c(seed, tmp_path):
+    case = program(seed)
+    call = native_function(tmp_path, case.function, case.inputs(*case.example), dynamic_shapes=case.dynamic_shapes)
+
+    def exported(x, labels):
+        like = arrays_of(case.function(x, labels))  # the C program checks their sizes against the header's
+        status, outputs = call(x, labels, like=like, batch=x.shape[0], length=x.shape[1])
+        assert status == 0
+        return outputs
+
+    assert_agrees(exported, case)

@@ -205,10 +205,15 @@ def _window_max(x: Array, grid: Grid) -> tuple[Array, Array]:
     return best, places
 
 
+def _can_chain(grid: Grid) -> bool:
+    """Whether there can be an op for each element of a window. That would fix a window's size if it varies."""
+    return type(grid.taps) is int and grid.taps <= MOST_CHAINED
+
+
 @_window_max.decomposes
 def _window_max_by_parts(x: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     padded = _padded(x, grid.margins, _lowest(x.dtype))
-    best, places = (_compare_in_sequence if is_at_most(grid.taps, MOST_CHAINED) else _reduce_windows)(padded, grid)
+    best, places = (_compare_in_sequence if _can_chain(grid) else _reduce_windows)(padded, grid)
     if grid.rows.padding or grid.columns.padding:
         places = places.maximum(_first_places(grid, [each.starts() for each in grid]).to(places.dtype))
     return best, places
@@ -276,7 +281,7 @@ def window_sum(x: Array, places: Array | None, grid: Grid) -> Array:
 @window_sum.decomposes
 def _window_sum_by_parts(x: Tensor, places: Tensor | None, grid: Grid) -> Tensor:
     padded = _padded(x, grid.margins, 0)
-    if places is None and is_at_most(grid.taps, MOST_CHAINED):
+    if places is None and _can_chain(grid):
         first, *others = (each for _, each in grid.slices(padded))
         return sum(others, first)
     windows = grid.unfolded(padded)
