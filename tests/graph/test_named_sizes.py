@@ -4,6 +4,7 @@ import numpy as np
 import op_table
 import pytest
 from support.tracing import assert_arrays_close, normal
+from support.varying import gradients
 
 import rushlight
 from rushlight import nn
@@ -119,7 +120,7 @@ def _varying_rows():
 
 
 def test_every_op_is_right_at_each_size_or_raises():
-    """The first axis varies. A wrong result at 0 or 1 would come from a shortcut that left no guard."""
+    """With its gradient. The first axis varies. A wrong result at 0 or 1 would come from a shortcut that left no guard."""
     served = dict.fromkeys((0, 1, 7), 0)
     for row, makers in _varying_rows():
         dtype, first = "float64" if "float64" in row.dtypes else row.dtypes[0], makers[0].shape[:1]
@@ -128,8 +129,11 @@ def test_every_op_is_right_at_each_size_or_raises():
             return (size, *maker.shape[1:]) if maker.shape[:1] == first else maker.shape
 
         def results(inputs, row=row):
-            found = row.call(rushlight, *[each.detach().clone() for each in inputs])
-            return list(found) if isinstance(found, (list, tuple)) else [found]
+            leaves = [each.detach().requires_grad_(each.dtype.is_floating_point) for each in inputs]
+            found = row.call(rushlight, *[each.clone() for each in leaves])
+            found = list(found) if isinstance(found, (list, tuple)) else [found]
+            real = [each for each in found if isinstance(each, rushlight.Tensor) and each.dtype.is_floating_point]
+            return found + gradients(real, [each for each in leaves if each.requires_grad])
 
         g = Graph()
         nodes = [g.argument(f"x{at}", shape_of(each, None), each.dtype or dtype) for at, each in enumerate(makers)]

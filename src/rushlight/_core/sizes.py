@@ -405,7 +405,7 @@ class Dim(StandIn):
     def __eq__(self, other: object) -> Any:
         if type(other) in _SIZES:
             if not (self is other or _thread.only_proofs):
-                self.scope.meet(self, other)  # type: ignore[arg-type]
+                self.scope.meet(self, other)
             return self is other or _is_zero(self - other)
         if other is None:
             return self.scope.is_unnamed(self)

@@ -56,7 +56,7 @@ def export_native(
         if not supports(node.op):
             raise missing(node, "has no native code, so it cannot be exported")
 
-    def conditions() -> list[int]:
+    def conditions() -> list[Any]:
         sizes.settle()
         return [size for size, _ in sizes.conditions]
 

@@ -88,17 +88,11 @@ class GraphRecorder(SubgraphTracer):
         """The result of an op whose shape depends on values, with a new symbol for each such size."""
         assert op.partial_infer is not None
         shape, dtype = op.partial_infer(*args)
-        unknowns = [size is None or type(size) is range for size in shape]
-        found = layout(
-            tuple(
-                [self.sizes.unnamed(size) if unknown else size for size, unknown in zip(shape, unknowns, strict=True)]
-            ),
-            dtype,
-        )
+        symbols = {at: self.sizes.unnamed(size) for at, size in enumerate(shape) if size is None or type(size) is range}
+        found = layout(tuple([symbols.get(at, size) for at, size in enumerate(shape)]), dtype)
         self._location = self._locate()
         (value,) = self._record(op, args, (found,))
-        for symbol in itertools.compress(found.shape, unknowns):
-            self.sizes.finders[symbol] = None if self.parent else value.node
+        self.sizes.finders |= dict.fromkeys(symbols.values(), None if self.parent else value.node)
         if self.parent:  # a node that may fail is kept, even if only its sizes are used
             value = self._add(sized_as, value, found.shape)
         return self.placeholder(value, found)

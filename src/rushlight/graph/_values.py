@@ -45,7 +45,7 @@ def as_integers(items: Any, what: str) -> Shape:
         raise ArgumentError(f"{what} must be integers that are known as the graph is built, got {items!r}") from None
 
 
-def _as_size(item: Any) -> int:
+def _as_size(item: Any) -> Any:
     return item if type(item) is Dim else operator.index(item)
 
 
