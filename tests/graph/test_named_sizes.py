@@ -98,7 +98,7 @@ def test_what_cannot_vary_is_refused(g, session):
     with pytest.raises(CaptureError, match="different graph"):
         Graph("other").argument("y", x.shape)
     with pytest.raises(UnsupportedError, match="retain= cannot"):
-        session.run(x[x > 0].sum(), retain=[x])
+        session.run(x[x > 0].numel(), retain=[x])
 
 
 def test_random_nodes_variables_and_retained_nodes_follow_a_size(g, session):
@@ -110,6 +110,8 @@ def test_random_nodes_variables_and_retained_nodes_follow_a_size(g, session):
         assert count < 100 or abs(noise.std() - 1) + abs(noise.mean()) < 0.15
     partial = session.run((x * scale).mean(), {x: [1, 2, 6]}, retain=[scale])
     assert session.run(partial, {scale: 2}) == 6
+    partial = session.run((x + 1) * scale / x.shape[0], {scale: 4}, retain=[x])
+    assert [session.run(partial, {x: [1] * count}).tolist() for count in (1, 2)] == [[8], [4, 4]]
 
 
 def _varying_rows():
@@ -120,7 +122,7 @@ def _varying_rows():
 
 
 def test_every_op_is_right_at_each_size_or_raises():
-    """With its gradient. The first axis varies. A wrong result at 0 or 1 would come from a shortcut that left no guard."""
+    """With its gradient, as the first axis varies. A shortcut that left no guard would be wrong at 0 or 1."""
     served = dict.fromkeys((0, 1, 7), 0)
     for row, makers in _varying_rows():
         dtype, first = "float64" if "float64" in row.dtypes else row.dtypes[0], makers[0].shape[:1]

@@ -86,7 +86,8 @@ def test_ops_that_choose_a_method_by_size_take_any_selection(g, session):
         positive, rows = x[x > 0], x[x[:, 0] > 0]
         placed = x.masked_scatter(x > 0, positive * 2), x.index_put((lib.where(x[:, 0] > 0)[0],), rows * 2)
         counted = *positive.unique(return_counts=True), positive.repeat_interleave(positive.long()), positive.diff()
-        return [*placed, *counted, lib.cdist(rows, rows), lib.isin(x, positive), (positive > 1).all(), rows.softmax(0)]
+        reduced = (positive > 1).all(), rows.softmax(0), positive.median()
+        return [*placed, *counted, lib.cdist(rows, rows), lib.isin(x, positive), *reduced]
 
     x = g.argument("x", [2, 3], "float32")
     fetches = uses(rushlight, x)
@@ -188,6 +189,14 @@ def test_a_loop_and_a_branch_select_by_values(g, evaluator):
             now = now - now[now > 1].mean() / 4
         best = now[now < 0].max() if (now < 0).any() else now.sum() * 0
         assert_same(run(data)[0], [now, best, *torch.autograd.grad(now.square().sum() + best, leaf)])
+
+
+def test_a_selection_may_come_before_or_after_a_retained_node(g, session):
+    x, limit = g.argument("x", [3], "float32"), g.argument("limit", [], "float32")
+    fetches = [x[x > limit].mean(), (x[x > 1] * limit).sum()]
+    after, before = session.run(fetches, {x: [1, 2, 6]}, retain=[limit])
+    assert session.run([after, before, *g.gradients(before, [limit])], {limit: 3}) == [6, 24, 8]
+    assert session.run(after, {limit: 0}) == 3
 
 
 def test_a_run_has_a_history_through_a_selection(g, evaluator):

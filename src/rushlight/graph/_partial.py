@@ -24,10 +24,11 @@ from rushlight.graph._stages import sized_as
 
 
 def _symbolic(nodes: Sequence[Node], retained: Sequence[Value]) -> tuple[set[Node], set[Value]]:
-    """The nodes that depend on the retained values, and their results with those values."""
-    dependent, values = set(), set(retained)
+    """The nodes that depend on the retained values or on their sizes, and their results with those values."""
+    dependent, values, found = set(), set(retained), symbols_in(tuple(each.shape for each in retained))
     for node in nodes:
-        if not values.isdisjoint(node.operands):
+        if not values.isdisjoint(node.operands) or (found and not found.isdisjoint(node.sizes)):
+            found |= symbols_in(node.results[0].shape) if node.op.infer is None else frozenset()
             dependent.add(node)
             values.update(node.results)
     return dependent, values
@@ -46,8 +47,6 @@ class Split:
     ) -> None:
         nodes = [node for call in needed_calls(recorder, outputs, {*retained, *fed}) for node in call]
         dependent, self.symbolic = _symbolic(nodes, retained)
-        if any(each.op.infer is None for each in dependent):
-            raise UnsupportedError("retain= cannot leave an op symbolic whose shape depends on values")
         self.symbolic.difference_update(fed)
         used = [*outputs, *(operand for node in nodes for operand in node.operands if node in dependent)]
         # A gradient may need other intermediates. It computes them again, from what this run read.
@@ -87,6 +86,12 @@ class Residue:
                     made = keep(recorder.graph, node, map_values(node.args, lambda value: copies.get(value, value)))
                     for value, copy in zip(node.results, made, strict=True):
                         copies.setdefault(value, copy)
+        finders = set(recorder.sizes.finders.values())
+        for copy in [copies.get(value, value) for value in outputs] if finders else ():
+            needed = (node for call in needed_calls(recorder, [copy], retained) for node in call)
+            # A size is tied to the op that first found it, whose operands are not the constants here.
+            if not (finders.isdisjoint(needed) and symbols_in(copy.shape).isdisjoint(recorder.sizes.finders)):
+                raise UnsupportedError("retain= cannot give a size that depends on values, or a node of that size")
         results = [recorder.placeholder(copies.get(value, value), value.type) for value in outputs]
         if thread.grad_enabled and any(map(edge_of, self.retained)):
             record = _ResidueBackward(self, nodes)

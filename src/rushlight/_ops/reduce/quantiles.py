@@ -13,6 +13,7 @@ from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DomainError, DTypeError, ShapeError
 from rushlight._core.layout import layout
 from rushlight._core.limits import iinfo
+from rushlight._core.sizes import generic, lower_bound, minimum
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ops.checks import check, check_not_bool
@@ -21,6 +22,7 @@ from rushlight._ops.reduce import tie_orders
 from rushlight._ops.reduce.extrema import _along, _overall_extreme_vjp
 from rushlight._ops.reduce.reductions import reduced, reduced_to_extreme, reduction
 from rushlight._ops.reduce.sorting import sorted_values
+from rushlight._ops.shape.padding import constant_pad
 from rushlight._ops.shape.views import shaped
 
 _CHOSEN = "bool keepdim=False) -> (Tensor values, Tensor indices)"
@@ -95,8 +97,11 @@ _middle.vjp("self")(_overall_extreme_vjp)
 def _declare_median(name: str, skips_nan: bool, about_nan: str) -> None:
     def overall(x: Tensor) -> Tensor:
         check_not_bool(x.dtype)
-        if not x.numel():
-            return x.new_full((), math.nan if x.dtype.is_floating_point else iinfo(x.dtype).min)
+        count, if_empty = x.numel(), math.nan if x.dtype.is_floating_point else iinfo(x.dtype).min
+        if not generic(count):
+            return x.new_full((), if_empty)
+        if generic(count) is not count and not lower_bound(count):
+            x = constant_pad(x.flatten(), (0, 1 - minimum(count, 1)), if_empty)
         return _middle.apply((x, skips_nan))
 
     def along(x: Tensor, dim: int, keepdim: bool) -> Any:
