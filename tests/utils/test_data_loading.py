@@ -3,6 +3,7 @@ import copy
 import itertools
 import random
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -192,9 +193,10 @@ def test_a_sweep_over_a_tensors_rows_is_right_and_leaves_the_cache_of_calls_alon
         samples[3][0].mul_(2)
         return list(lib.utils.data.DataLoader(samples, 32)), x
 
-    calls.forget_calls()
-    assert_same(batches(rushlight), batches(torch))
-    assert len(calls._remembered) < 100
+    with mock.patch.object(calls, "_oldest_first", collections.deque()) as remembered:
+        assert_same(batches(rushlight), batches(torch))
+        calls.forget_calls()
+    assert len(remembered) < 100
 
 
 def test_an_index_beyond_a_tensor_dataset_is_named():

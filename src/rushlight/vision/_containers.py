@@ -15,6 +15,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _APP1, _ADOBE, _COMMENT, _START_OF_SCAN = 0xE1, 0xEE, 0xFE, 0xDA
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _METADATA_MARKERS = {*range(_APP1, 0xF0), _COMMENT} - {_ADOBE}  # Adobe's and JFIF's segments name the colour space
 _EXIF_PREFIX = b"Exif\0\0"
 _ORIENTATION_TAG = 0x0112
@@ -78,6 +79,19 @@ def split_jpeg(encoded: bytes) -> tuple[bytes, bytes]:
             exif = encoded[start + 4 : end]
         start = end
     raise ValueError("it ends early")
+
+
+def shrunk_jpeg(bare: bytes) -> tuple[bytes, tuple[int, int]]:
+    """The headers of what `split_jpeg` gives, saying that it has one pixel, and its real width and height."""
+    header, start, size = bytearray(bare[:2]), 2, (0, 0)
+    while bare[start + 1] != _START_OF_SCAN:
+        segment = bytearray(bare[start : start + 2 + int.from_bytes(bare[start + 2 : start + 4])])
+        if segment[1] in _FRAME_MARKERS:
+            size = struct.unpack_from(">HH", segment, 5)[::-1]
+            struct.pack_into(">HH", segment, 5, *[min(each, 1) for each in size])
+        header += segment
+        start += len(segment)
+    return bytes(header) + bare[start : start + 2 + int.from_bytes(bare[start + 2 : start + 4])], size
 
 
 def count_gif_frames(encoded: bytes) -> int:

@@ -116,9 +116,16 @@ def _converted(image: Image, mode: str | None) -> list[Image]:
 
 
 def _open_jpeg(encoded: bytes, channels: int) -> _Opened:
+    """Pillow's JPEG class has the limit of `Image.open`, so it is shown only the headers of one pixel."""
     bare, exif = _containers.split_jpeg(encoded)
-    image = _pillow_file("Jpeg", bare)
-    return _Opened(image.size, lambda _: _converted(image, MODES[channels]), exif=exif)
+    header, size = _containers.shrunk_jpeg(bare)
+    mode = _pillow_file("Jpeg", header).mode
+
+    def planes(_: int) -> list[Image]:
+        image = pillow().Image.frombytes(mode, size, bare, "jpeg", "CMYK;I" if mode == "CMYK" else mode, "")
+        return _converted(image, MODES[channels])
+
+    return _Opened(size, planes, exif=exif)
 
 
 def _open_png(encoded: bytes, channels: int) -> _Opened:

@@ -181,7 +181,7 @@ def test_attributes_that_keep_changing_stop_compiling(monkeypatch):
 
 def test_a_failed_check_raises_the_error_of_the_kernel():
     with natively() as launched, pytest.raises(IndexError, match="77"):
-        rushlight.ones(20, 20)[rushlight.tensor([3, 77])]
+        rushlight.ones(20, 20)[rushlight.tensor([3, 77], dtype=rushlight.int32)]
     assert launched
 
 

@@ -1,6 +1,7 @@
 """A compiled step after errors, interrupts and forks, from several threads, and over a long run."""
 
 import gc
+import importlib
 import inspect
 import os
 import signal
@@ -21,6 +22,7 @@ from rushlight import nn
 from rushlight._backends import cache
 from rushlight._core.interpreters import thread
 from rushlight._core.locking import lock
+from rushlight._jit.deferred import pacing
 from rushlight.utils.checkpoint import checkpoint
 
 needs_unix = pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork and interval timers")
@@ -45,7 +47,9 @@ class Trainer:
 
 @pytest.fixture
 def free_plans(monkeypatch):
-    """Deferred graphs are compiled as soon as they recur."""
+    """Deferred graphs are compiled as soon as they recur, however small."""
+    importlib.import_module("rushlight._jit.function")  # which takes its own limits from those patched here
+    monkeypatch.setattr(pacing, "_TRIVIAL_COST", 0)
     monkeypatch.setattr(cache, "SECONDS_PER_COMPILE", 0)
     monkeypatch.setattr(cache, "SECONDS_PER_OP", 0)
 
