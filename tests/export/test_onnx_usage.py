@@ -1,5 +1,7 @@
+import collections
 import importlib.util
 import io
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +121,54 @@ def test_only_onnx_itself_is_needed(monkeypatch):
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         export(lambda x: -x, normal(2, 3), **options)
+
+
+def test_weights_beyond_the_limit_go_to_a_second_file(monkeypatch, tmp_path):
+    monkeypatch.setattr("rushlight.onnx._files.MOST_BYTES", 10_000)
+    model, x = nn.Sequential(nn.Linear(3, 301), nn.Linear(301, 99)), normal(5, 3)
+    program = export(model, x[:2], tmp_path / "net.onnx", dynamic_axes={"input": [0]}, verify=True)
+    sizes = {each.name: each.stat().st_size for each in tmp_path.iterdir()}
+    assert sizes.keys() == {"net.onnx", "net.onnx.data"} and sizes["net.onnx"] < 2000
+    got = onnxruntime.InferenceSession(tmp_path / "net.onnx").run(None, {"input": x.numpy()})
+    assert_arrays_close([*got, *arrays_of(program(x))], arrays_of([model(x)] * 2))
+    stored = onnx.load(tmp_path / "net.onnx").graph.initializer
+    assert [each.raw_data for each in stored] == [each.raw_data for each in program.model_proto.graph.initializer]
+    for target, options in ((io.BytesIO(), {}), (tmp_path / "other.onnx", {"external_data": False})):
+        with pytest.raises(UnsupportedError, match="need a path and external_data=True"):
+            export(model, x, target, **options)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def with_autocast(x):
+    with rushlight.autocast("cpu"):
+        return nn.functional.linear(x, x).float()
+
+
+@pytest.mark.parametrize(
+    ("model", "opset"),
+    [
+        (with_autocast, None),
+        (lambda x: nn.functional.gelu(x.double()), None),
+        (rushlight.neg, onnx.defs.onnx_opset_version()),
+    ],
+)
+def test_a_file_that_onnx_runtime_cannot_load(model, opset, tmp_path):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        export(model, normal(2, 2), tmp_path / "net.onnx", opset_version=opset)
+    try:
+        onnxruntime.InferenceSession(tmp_path / "net.onnx")
+    except Exception:
+        assert [(each.filename, "cannot load" in str(each.message)) for each in caught] == [(__file__, True)]
+        with pytest.raises(CaptureError, match="cannot load"):
+            export(model, normal(2, 2), opset_version=opset, verify=True)
+    else:
+        assert not caught
+        pytest.skip("this version loads it")
+
+
+def test_any_mapping_may_be_returned():
+    class Output(collections.OrderedDict):
+        pass
+
+    program = export(lambda x: Output(first=x + 1, others=(x * 2, None)), normal(2))
+    assert list(described(program.model_proto.graph.output)) == ["output_first", "output_others_0"]

@@ -128,6 +128,22 @@ def _refuse(problem: Unreplayable) -> None:
     raise refusal(problem.reason, problem.location)
 
 
+class _ModelState:
+    """The variables that a model names, and all the attributes of its modules, however they are reached."""
+
+    def __init__(self, model: Any) -> None:
+        self._named = PythonState(lambda: (model, model._forward_hooks))
+        tables = [each for module in _modules_of(model) for each in (vars(module), module._buffers)]
+        self._tables = [(table, dict(table)) for table in tables]
+
+    def restore(self) -> None:
+        self._named.restore()
+        for table, items in self._tables:
+            for name in table.keys() - items.keys():
+                del table[name]
+            table.update(items)
+
+
 class Example:
     """A model and arguments for it. The tensors among those are the inputs, and all else is fixed."""
 
@@ -159,7 +175,7 @@ class Example:
         roots |= {Root(f"{name}_{at}", hint=Hint.AUTO): size for at, (name, size) in enumerate(call.taken)}
         sizes = Sizes(roots, axes or [{} for _ in self.inputs])
         if roots:
-            state = PythonState(lambda: (self.model, self.model._buffers, self.model._forward_hooks))
+            state = _ModelState(self.model)
             graph, labels = sizes.cover(functools.partial(self._on_placeholders, sizes, state))
             call = call._replace(graph=graph, stored=list[Any](labels)[len(self.inputs) :])
         names = self._weight_names()
@@ -178,7 +194,7 @@ class Example:
         return call
 
     def _on_placeholders(
-        self, declared: Sizes, state: PythonState, scope: SizeScope, sizes: Sequence[int]
+        self, declared: Sizes, state: _ModelState, scope: SizeScope, sizes: Sequence[int]
     ) -> tuple[Graph, list[Any]]:
         """Call the model on tensors with no memory, which may be of any size, and undo what it keeps of them."""
         size_of = dict(zip(declared.roots, sizes, strict=True))
@@ -295,7 +311,17 @@ def _extremes_of_sizes() -> Iterator[None]:
         builtins.min, builtins.max = own
 
 
+def _in_plain_containers(tree: Any) -> Any:
+    """Any mapping as a dict, as the outputs of Hugging Face's models are, and any registered class as a list."""
+    if isinstance(tree, Mapping):
+        return {key: _in_plain_containers(each) for key, each in tree.items()}
+    children, spec = pytree.flatten(tree, lambda each: each is not tree, registered=True)
+    plain = [_in_plain_containers(each) for each in children] if spec is not None else children
+    return plain if type(tree) in pytree.REGISTERED else pytree.unflatten(spec, plain)
+
+
 def _tensors_returned(result: Any) -> list[tuple[str, Tensor]]:
+    result = _in_plain_containers(result)
     for leaf in pytree.flatten(result)[0]:
         if leaf is not None and not isinstance(leaf, Tensor):
             raise refusal(f"it returns a value of type {type(leaf).__name__}; return only tensors and containers")

@@ -70,6 +70,12 @@ def _log(z: Tensor) -> Tensor:
     return _pairs(_magnitude(z).log(), z[..., 1].atan2(z[..., 0]))
 
 
+def _power(z: Tensor, w: Tensor) -> Tensor:
+    general = _exp(_product(operator.mul, _log(z), w))
+    is_zero, is_one = (z == 0).all(-1, True), (w == 0).all(-1, True)
+    return _filled((), 1, z.dtype).where(is_one, general.masked_fill(is_zero & (w[..., :1] > 0), 0))
+
+
 def _filled(shape: Shape, number: Any, dtype: DType) -> Tensor:
     return _pairs(*(primitives.full(shape, part, dtype.to_real()) for part in (number.real, number.imag)))
 
@@ -103,6 +109,7 @@ _ON_PAIRS: dict[Op, Callable[..., Any]] = {
     arithmetic.div: _quotient,
     arithmetic.absolute: _magnitude,
     powers.reciprocal: lambda z: _quotient(_filled((), 1, z.dtype), z),
+    powers._pow: _power,
     powers.sqrt: lambda z: _polar(_magnitude(z).sqrt(), z[..., 1].atan2(z[..., 0]) / 2),
     exponentials.exp: _exp,
     exponentials.log: _log,

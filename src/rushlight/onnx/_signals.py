@@ -99,6 +99,8 @@ def _whole_multiple(to: Translation, result: Value, x: Value, dim: int, mapping:
     times = size // length if factor is None else int(factor)
     if type(times) is Dim or not is_same(size, times * length) or factor not in (None, times):
         raise NoForm
+    if times == 1:
+        return to.whole(x)
     if np.float32(1 / times) < np.float64(1 / times):
         raise NoForm
     return _nearest(to, x, result.shape, list(replaced((1,) * len(x.shape), dim, times)))

@@ -104,6 +104,11 @@ def _order(x: Tensor, dim: int, count: int | None, descending: bool, ties: str) 
         return x.new_zeros((), dtype=dtypes.int64)
     size = x._layout.shape[dim]
     by_radix = x.ndim == 1 and x.dtype._kind is Kind.INTEGER and not descending
+    if (
+        ties == "sort" and by_radix and generic(size) is not size and upper_bound(size) >= _RADIX_SIZE
+    ):  # one graph for both
+        stable, unstable = (_ranking.apply((x, dim, size, False, each)) for each in ("stable", ties))
+        return stable.where(x.new_full((), size, dtype=dtypes.int64) >= _RADIX_SIZE, unstable)
     if ties == "sort" and (is_at_most(size, tie_orders.SHORT_SORT) or (by_radix and size >= _RADIX_SIZE)):
         ties = "stable"
     return _ranking.apply((x, dim, size if count is None else count, descending, ties))

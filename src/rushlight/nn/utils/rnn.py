@@ -69,7 +69,7 @@ class PackedSequence(_Packing):
 
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     """The indices that undo it."""
-    return None if permutation is None else permutation.argsort()
+    return None if permutation is None else permutation.argsort(stable=True)
 
 
 def _listed(lengths: Tensor | Iterable[Any]) -> list[int]:
