@@ -115,6 +115,25 @@ def test_complex_inputs_and_outputs_are_pairs():
     assert_arrays_close(arrays_of(got), arrays_of(rushlight.view_as_real(z.conj() * z)))
 
 
+def test_a_u_net_takes_multiples_of_its_stride():
+    mixed, up = nn.Conv2d(4, 2, 3, padding=1), nn.ConvTranspose2d(2, 2, 2, 2)
+
+    def u_net(x, depth=2):
+        return mixed(rushlight.cat([x, up(u_net(F.max_pool2d(x, 2), depth - 1))], 1)) if depth else x
+
+    check(u_net, (1, 2, 8, 8), (2, 2, 4, 28))
+
+
+def test_images_are_padded_and_restored_at_any_size():
+    down, up = nn.Conv2d(2, 2, 3, 2, 1), nn.ConvTranspose2d(2, 2, 3, 2, 1)
+
+    def restored(x):
+        padded = F.pad(x, (0, -x.shape[3] % 8, 0, -x.shape[2] % 8), "reflect")
+        return padded, up(down(x), output_size=x.shape)
+
+    check(restored, (1, 2, 16, 16), (2, 2, 8, 40), (1, 2, 17, 30), (1, 2, 5, 8))
+
+
 def test_integers_are_sorted_at_any_length():
     check(lambda x: (x * 10).long().sort().values, (5,), (1,), (40_000,))
 

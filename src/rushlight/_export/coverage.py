@@ -13,7 +13,18 @@ from typing import Any, NamedTuple
 
 from rushlight._core.errors import CaptureError, RushlightError
 from rushlight._core.location import Location
-from rushlight._core.sizes import Dim, Guard, SizeScope, is_same, lower_bound, maximum, minimum, substituted, symbols_in
+from rushlight._core.sizes import (
+    Dim,
+    Guard,
+    SizeScope,
+    is_same,
+    lower_bound,
+    maximum,
+    minimum,
+    substituted,
+    symbols_in,
+    traced,
+)
 from rushlight._export.declared import UNBOUNDED, Axes, Hint, Root
 from rushlight._export.equivalence import Labels, are_equivalent
 from rushlight._export.errors import refusal
@@ -25,7 +36,7 @@ from rushlight._ir.verifier import MalformedGraphError, verify
 Tracing = Callable[[SizeScope, Sequence[int]], tuple[Graph, Labels]]
 """Traces with a size of the scope for each root."""
 
-_MOST_TRACES = 100
+_MOST_TRACES = 300
 
 
 class Sizes:
@@ -81,7 +92,7 @@ class Sizes:
         """Sizes within the range at which a guard of this scope fails, if any are found."""
         other = self._range.where(opposite(guard))
         point = other and other.member_near(self.example)
-        return point and dict(zip(self.scope.symbols, point, strict=True))
+        return dict(zip(self.scope.symbols, point, strict=True)) if point else None
 
     def settle(self, location: Location | None = None) -> None:
         """Raise if a guard that was left since the last call fails within the range."""
@@ -100,9 +111,12 @@ class Sizes:
             size = moved(guard.size, sizes)
             return {">=": size, "==": minimum(size, -size), "!=": maximum(size, -size) - 1}[guard.relation]
 
-        size = functools.reduce(maximum, map(margin, clause))
+        size: Any = functools.reduce(maximum, map(margin, clause))
+        text = text or " or ".join(map(self.described, clause))
+        if traced(size) < 0:  # for the example
+            raise refusal(f"no graph was found that is right unless {text}; narrow the range with export.Dim")
         if lower_bound(size) < 0 and not any(size is known for known, _ in self.conditions):
-            self.conditions.append((size, f"the model needs {text or ' or '.join(map(self.described, clause))}"))
+            self.conditions.append((size, f"the model needs {text}"))
 
     def _spelled(self, size: Any) -> str:
         if type(size) is not Dim:
@@ -188,24 +202,29 @@ class _Search:
         # Every trace has the whole range and learns nothing, so that traces differ only by the outcomes of guards.
         scope, sizes = self._range.opened(point, self._sizes.example)
         known, scope.learns = len(scope.guards), False
-        traced = self._trace(scope, sizes)
-        return _Attempt(within, point, scope, list(scope.guards.items())[known:], *traced)
+        graph, labels = self._trace(scope, sizes)
+        return _Attempt(within, point, scope, list(scope.guards.items())[known:], graph, labels)
 
     def _forks(self, attempt: _Attempt) -> Iterator[_Fork]:
         within: SizeRange | None = attempt.range
         for guard, location in attempt.guards:
             assert within is not None  # it has the traced point
             if (other := within.where(opposite(guard))) is not None:
-                outcome: _Attempt | _Failure | None = None
-                if point := other.member_near(attempt.point):
-                    try:
-                        outcome = self._attempt(other, point)
-                    except CaptureError:
-                        raise
-                    except Exception as error:  # the model's objection to those sizes
-                        outcome = _Failure(point, error)
-                yield _Fork(guard, location, outcome)
+                yield _Fork(guard, location, self._outcome(other, attempt.point))
                 within = within.where(guard)
+
+    def _outcome(self, within: SizeRange, near: Point) -> _Attempt | _Failure | None:
+        """The model may refuse one size for a reason of its own, so a larger one gets a try too."""
+        failure = None
+        starts = near, self._sizes.example, tuple(4 * size + 64 for size in near)
+        for point in dict.fromkeys(filter(None, map(within.member_near, starts))):
+            try:
+                return self._attempt(within, point)
+            except CaptureError:
+                raise
+            except Exception as error:  # the model's objection to those sizes
+                failure = failure or _Failure(point, error)
+        return failure
 
     def _first_difference(self, main: _Attempt, forks: Sequence[_Fork], passed: list[Guard]) -> _Fork | None:
         """A fork whose other side the main graph does not serve, among these and those beyond them."""

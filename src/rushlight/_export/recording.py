@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ from rushlight._jit.replay.tracer import CallTracer
 from rushlight._tracing.python_state import PythonState
 
 _EVAL_HINT = "If a module does that in training mode, call its eval() first"
+_replacing_builtins = threading.RLock()
 
 
 class Weight(NamedTuple):
@@ -299,16 +301,17 @@ def _extremes_of_sizes() -> Iterator[None]:
     def extreme(builtin: Any, of_sizes: Any, *args: Any, **kwargs: Any) -> Any:
         items = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
         kinds = set(map(type, items))
-        if Dim in kinds and kinds <= {Dim, int} and len(args) + len(items) > 2 and not kwargs:
+        if Dim in kinds and kinds <= {Dim, int} and len(items) > 1 and not kwargs:
             return functools.reduce(of_sizes, items)
         return builtin(*args, **kwargs)
 
-    own = builtins.min, builtins.max
-    builtins.min, builtins.max = functools.partial(extreme, min, minimum), functools.partial(extreme, max, maximum)
-    try:
-        yield
-    finally:
-        builtins.min, builtins.max = own
+    with _replacing_builtins:
+        own = builtins.min, builtins.max
+        builtins.min, builtins.max = functools.partial(extreme, min, minimum), functools.partial(extreme, max, maximum)
+        try:
+            yield
+        finally:
+            builtins.min, builtins.max = own
 
 
 def _in_plain_containers(tree: Any) -> Any:

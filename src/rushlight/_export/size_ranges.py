@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core.sizes import Dim, Factor, Guard, SizeScope, lower_bound, substituted, symbols_in, upper_bound
+from rushlight._export.declared import UNBOUNDED
 
 Point = tuple[int, ...]
 """A value for each root."""
@@ -81,7 +82,7 @@ class SizeRange(NamedTuple):
         for at, (lower, upper) in enumerate(self.bounds):
             value = point[at] if point else lower
             scope.symbol(value, lower, upper, min(max(estimates[at], lower), upper) if estimates else value)
-        free = [each.lower if each.lower == each.upper else each for each in scope.symbols]
+        free: list[Any] = [each.lower if each.lower == each.upper else each for each in scope.symbols]
         pairs = zip(free, self.forms, strict=True)
         return scope, [size if form is None or type(size) is int else moved(form, free) for size, form in pairs]
 
@@ -133,7 +134,10 @@ class SizeRange(NamedTuple):
         if fails(lower, upper):
             return None
         lower = first_kept(lower, upper)
-        return None if fails(lower, upper) else self._within(root, lower, first_kept(upper, lower))
+        if fails(lower, upper):
+            return None
+        last = first_kept(upper, lower)
+        return self._within(root, lower, upper if last > UNBOUNDED - _SCANNED else last)
 
     def _solved(self, zero: Dim, scope: SizeScope, sizes: list[int]) -> SizeRange | None:
         """With a form in place of the last fact, which is that `zero` is, if there is one."""
@@ -143,7 +147,9 @@ class SizeRange(NamedTuple):
             return self
         ((symbol, form),) = solution.items()
         forms = [substituted(size, solution) for size in sizes]
-        found: SizeRange | None = SizeRange(self.bounds, tuple(forms), self.facts[:-1])
+        found: SizeRange | None = SizeRange(self.bounds, tuple(forms))
+        for fact in reversed(self.facts[:-1]):  # which may have a solution now
+            found = found and found.where(fact)
         if symbol not in symbols_in(form):  # its bounds now limit those that it follows
             for margin in (form - symbol.lower, symbol.upper - form):
                 if type(margin) is Dim:

@@ -65,10 +65,12 @@ def _conv_transpose(
 ) -> Wire:
     size, (stride, padding, dilation, groups) = geometry
     excess = _excess(size, x.shape[2:], weight.shape[2:], stride, padding, dilation)
-    ends = list(map(maximum, padding, excess))
-    extra = [end - reached for end, reached in zip(ends, excess, strict=True)]
+    least = list(map(lower_bound, excess))  # where it varies, the result is made long enough for all and then cropped
+    ends = list(map(max, padding, least))
+    extra = [end - reached for end, reached in zip(ends, least, strict=True)]
+    lengths = [wanted + own - low for wanted, own, low in zip(size, excess, least, strict=True)]
     operands, sliding = (to.whole(x), to.whole(weight)), _sliding(weight.shape[2:], stride, [*padding, *ends])
-    return to.emit(
+    whole = to.emit(
         "ConvTranspose",
         *operands,
         *to.optional(bias),
@@ -76,7 +78,9 @@ def _conv_transpose(
         dilations=dilation,
         group=groups,
         output_padding=extra,
+        gives=Wire(x.dtype, (*result.shape[:2], *lengths)),
     )
+    return to.cropped(whole, result.shape)
 
 
 def _excess(*per_axis: Shape) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def _irfft(to: Translation, result: Value, z: Value, dims: Shape, norm: str, siz
     return to.cast(to.reshape(to.cropped(signal, (*result.shape, 1)), result.shape), result.dtype)
 
 
-def _resize(to: Translation, x: Value, shape: Shape, scales: list[float] | None, **attributes: Any) -> Wire:
+def _resize(to: Translation, x: Value, shape: Shape, scales: Sequence[float] | None, **attributes: Any) -> Wire:
     """To a shape, which the `scales` give if there are any."""
     if x.dtype is not dtypes.float32:
         raise NoForm
@@ -80,7 +81,7 @@ def _resize(to: Translation, x: Value, shape: Shape, scales: list[float] | None,
     return to.emit("Resize", to.whole(x), absent, *target, gives=Wire(x.dtype, shape), **attributes)
 
 
-def _nearest(to: Translation, x: Value, shape: Shape, scales: list[float]) -> Wire:
+def _nearest(to: Translation, x: Value, shape: Shape, scales: Sequence[float]) -> Wire:
     return _resize(to, x, shape, scales, nearest_mode="floor", coordinate_transformation_mode="asymmetric")
 
 
@@ -103,7 +104,7 @@ def _whole_multiple(to: Translation, result: Value, x: Value, dim: int, mapping:
         return to.whole(x)
     if np.float32(1 / times) < np.float64(1 / times):
         raise NoForm
-    return _nearest(to, x, result.shape, list(replaced((1,) * len(x.shape), dim, times)))
+    return _nearest(to, x, result.shape, replaced((1,) * len(x.shape), dim, times))
 
 
 def _blended(to: Translation, result: Value, x: Value, dim: int, mapping: AxisMap) -> Wire:

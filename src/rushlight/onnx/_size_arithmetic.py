@@ -83,5 +83,6 @@ class SizedWiring(Wiring):
                 margins.append((symbol - lower, f"{name} must be at least {lower}"))
             if (upper := upper_bound(symbol)) < UNBOUNDED:
                 margins.append((upper - symbol, f"{name} must be at most {upper}"))
-        for margin, message in (*margins, *self.declared.conditions):
+        margins += self.declared.conditions
+        for margin, message in margins:
             self.require(self.each("Greater", self.size(margin), constant(-1), dtype=dtypes.bool), message)

@@ -18,7 +18,7 @@ from rushlight._core.interpreters import AutocastPolicy, Precision
 from rushlight._core.layout import Shape
 from rushlight._core.op import Function, Op
 from rushlight._core.registry import Forms
-from rushlight._core.sizes import Dim, generic, is_at_most, is_same, maximum
+from rushlight._core.sizes import Dim, generic, is_at_most, is_same, maximum, symbols_in
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
 from rushlight._ops.checks import check_floating, check_not_bool
@@ -179,8 +179,8 @@ def _adaptive_axes(planes: Tensor, sizes: tuple[Any, ...]) -> list[Slide]:
     """Each axis, with the most elements that any of its windows holds."""
     axes = []
     for length, size in zip(planes.shape[-2:], (None, *sizes)[-2:], strict=True):
-        count = length if size is None else size if type(size) is Dim else int(size)
-        if type(count) is Dim:  # a window that is too long is only filled up
+        count: Any = length if size is None else size if type(size) is Dim else int(size)
+        if symbols_in(count):  # a window that is too long is only filled up
             taps = 1 if is_same(count, length) else (length + 2 * count - 2) // count
         else:
             widths = (-(-(at + 1) * length // count) - at * length // count for at in range(count))

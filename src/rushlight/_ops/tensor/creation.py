@@ -16,7 +16,7 @@ from rushlight._core.dtypes import DType, Kind
 from rushlight._core.errors import DomainError, DTypeError
 from rushlight._core.interpreters import makes_data
 from rushlight._core.layout import Layout, Shape, layout
-from rushlight._core.sizes import Dim
+from rushlight._core.sizes import Dim, generic, maximum
 from rushlight._core.tensor import Tensor, adopt
 from rushlight._ir import primitives
 from rushlight._ops.checks import check_fits, check_min_ndim
@@ -179,12 +179,12 @@ def _evenly_spaced(start: float, end: float, steps: int) -> Tensor:
     """In double precision. Each half is measured from its own end, so that both ends are exact."""
     if steps < 0:
         raise DomainError(f"the number of steps must not be negative, got {steps}")
-    if steps <= 1:
+    if generic(steps) <= 1:
         return primitives.full(
             (steps,), start, dtypes.complex128 if complex in (type(start), type(end)) else dtypes.float64
         )
-    position, step = in_dtype(primitives.iota(steps), dtypes.float64), (end - start) / (steps - 1)
-    return select(position < steps // 2, start + step * position, end - step * (steps - 1 - position))
+    position, step = in_dtype(primitives.iota(steps), dtypes.float64), (end - start) / maximum(steps - 1, 1)
+    return select(position < maximum(steps // 2, 1), start + step * position, end - step * (steps - 1 - position))
 
 
 def _typed_ends(start: float, end: float, dtype: DType | None) -> tuple[float, float, DType]:
