@@ -160,7 +160,7 @@ def test_a_setting_that_costs_nothing_is_not_blamed():
 
 
 @pytest.mark.parametrize(
-    ("make", "calls", "advice"), [(lambda n: np.full(2, n), 4, "from_numpy"), (lambda n: [n], 70, "batch[0] was")]
+    ("make", "calls", "advice"), [(lambda n: np.full(2, n), 4, "from_numpy"), (lambda n: [n / 2], 70, "batch[0] was")]
 )
 def test_an_argument_that_keeps_changing_is_named(make, calls, advice):
     def program(compile):

@@ -2,14 +2,14 @@
 
 Tuples, lists, dicts, ordered dicts, named tuples and dataclasses are containers. Anything else is a leaf: None, a
 `Size`, and any subclass that may hold more than its items. The `REGISTERED` classes may run the user's code, so
-they are containers only where that is asked for.
+they are containers only where that is asked for. So are `records`, whose children are their `__dict__` and their items.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 Spec = tuple[type, Any, tuple["Spec", ...]] | None
@@ -30,6 +30,13 @@ class Context:
     value: Any
 
 
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """The keys of an instance that is a dict."""
+
+    keys: tuple[Any, ...]
+
+
 REGISTERED: dict[type, Node] = {
     defaultdict: Node(
         lambda tree: (tree.values(), [tree.default_factory, list(tree)]),
@@ -40,14 +47,21 @@ REGISTERED: dict[type, Node] = {
 
 
 def flatten(
-    tree: Any, is_leaf: Callable[[Any], bool] | None = None, registered: bool = False
+    tree: Any, is_leaf: Callable[[Any], bool] | None = None, registered: bool = False, records: Container[type] = ()
 ) -> tuple[list[Any], Spec]:
     """The leaves in order, and a hashable spec that is equal for trees of the same structure."""
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves, is_leaf, registered)
+    return leaves, _flatten(tree, leaves, is_leaf, registered, records)
 
 
-def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None, registered: bool) -> Spec:
+def _flatten(
+    tree: Any,
+    leaves: list[Any],
+    is_leaf: Callable[[Any], bool] | None,
+    registered: bool,
+    records: Container[type],
+    within: tuple[int, ...] = (),
+) -> Spec:
     if is_leaf is not None and is_leaf(tree):
         leaves.append(tree)
         return None
@@ -60,12 +74,25 @@ def _flatten(tree: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None
         children = tree
     elif kind is dict or kind is OrderedDict:
         keys, children = tuple(tree), tree.values()
+    elif records and kind in records and id(tree) not in within:  # one that holds itself is a leaf there
+        keys, within = Record(tuple(_base_of(kind).keys(tree)) if isinstance(tree, dict) else ()), (*within, id(tree))
+        children = children_of_record(tree)
     elif hasattr(kind, "__dataclass_fields__") and (keys := _whole_state(tree)) is not None:
         children = [getattr(tree, name) for name in keys]
     else:
         leaves.append(tree)
         return None
-    return kind, keys, tuple([_flatten(child, leaves, is_leaf, registered) for child in children])
+    return kind, keys, tuple([_flatten(child, leaves, is_leaf, registered, records, within) for child in children])
+
+
+def children_of_record(record: Any) -> list[Any]:
+    """It runs none of the class's code."""
+    items = _base_of(type(record)).values(record) if isinstance(record, dict) else ()
+    return [object.__getattribute__(record, "__dict__"), *items]
+
+
+def _base_of(kind: type) -> Any:
+    return OrderedDict if issubclass(kind, OrderedDict) else dict if issubclass(kind, dict) else object
 
 
 def _is_named_tuple(tree: Any) -> bool:
@@ -101,6 +128,12 @@ def _unflatten(spec: Spec, leaves: Iterator[Any]) -> Any:
         return children if kind is list else tuple.__new__(kind, children)
     if type(keys) is Context:
         return REGISTERED[kind].unflatten_fn(children, keys.value)
+    if type(keys) is Record:
+        record = (base := _base_of(kind)).__new__(kind)
+        object.__getattribute__(record, "__dict__").update(children[0])
+        for key, child in zip(keys.keys, children[1:], strict=True):
+            base.__setitem__(record, key, child)
+        return record
     if kind is dict or kind is OrderedDict:
         return kind(zip(keys, children, strict=True))
     instance: Any = object.__new__(kind)  # `__init__` has already done its work on the fields

@@ -73,14 +73,15 @@ def retire(scope: SizeScope) -> None:
     What is to go on varying must have moved to a `scope.copy()` by then.
     """
     for number in scope.numbers():
-        value = number.value
-        vars(number).clear()
-        object.__dict__["__class__"].__set__(number, RetiredSize if type(value) is int else RetiredFloat)
-        number.value = value
+        object.__dict__["__class__"].__set__(number, RetiredSize if type(number.value) is int else RetiredFloat)
+        number.__dict__ = {"value": number.value}
 
 
-def _converting(function: Callable[..., Any]) -> Any:
-    return lambda self, *more: function(self.value, *more)
+def _converting(*functions: Any) -> list[Any]:
+    def method(function: Callable[..., Any]) -> Any:
+        return lambda self, *more: function(self.value, *more)
+
+    return list(map(method, functions))
 
 
 class RetiredFloat(StandIn):
@@ -106,9 +107,9 @@ class RetiredFloat(StandIn):
     __eq__, __ne__ = fixing(operator.eq)[0], fixing(operator.ne)[0]
     __lt__, __gt__ = fixing(operator.lt)[0], fixing(operator.gt)[0]
     __le__, __ge__ = fixing(operator.le)[0], fixing(operator.ge)[0]
-    __hash__, __repr__, __bool__, __int__ = map(_converting, (hash, repr, bool, int))
-    __pos__, __neg__, __abs__, __round__ = map(_converting, (operator.pos, operator.neg, abs, round))
-    __floor__, __ceil__, __trunc__ = map(_converting, (math.floor, math.ceil, math.trunc))
+    __hash__, __repr__, __bool__, __int__ = _converting(hash, repr, bool, int)
+    __pos__, __neg__, __abs__, __round__ = _converting(operator.pos, operator.neg, abs, round)
+    __floor__, __ceil__, __trunc__ = _converting(math.floor, math.ceil, math.trunc)
 
 
 class RetiredSize(RetiredFloat):
@@ -119,4 +120,4 @@ class RetiredSize(RetiredFloat):
     __xor__, __rxor__ = fixing(operator.xor)
     __lshift__, __rlshift__ = fixing(operator.lshift)
     __rshift__, __rrshift__ = fixing(operator.rshift)
-    __index__, __invert__ = map(_converting, (int, operator.invert))
+    __index__, __invert__ = _converting(int, operator.invert)

@@ -13,6 +13,7 @@ import numpy as np
 
 from rushlight._backends.cpu.profile import Piece, Profile, profile
 from rushlight._backends.executable import array_at
+from rushlight._backends.loops.formulas import fixed
 from rushlight._core.location import GradientLocation
 from rushlight._core.storage import Array
 from rushlight._ir import primitives
@@ -194,8 +195,8 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
         report,
         kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
         seconds=None if timing is None else timing.seconds,
-        arena_bytes=found.program.arena_bytes,
-        scratch_bytes=found.program.scratch_bytes,
+        arena_bytes=fixed(found.program.arena_bytes),
+        scratch_bytes=fixed(found.program.scratch_bytes),
         notes=notes + [_SKIPPED] * any(each.kind == "skipped" for each in labels),
         _events=[Event(kernels[labels[span.piece]], *span[1:]) for span in (timing.spans if timing else ())],
     )
@@ -206,7 +207,7 @@ def _arguments(
 ) -> dict[int, Array]:
     """Copies, by parameter. There are none if the call has changed what the entry depends on."""
     replay, description = entry.replay, describe((args, kwargs) if kwargs else args)
-    sizes = None if replay.fixed else [*split_arguments(description, args, kwargs)[1]]
+    sizes = None if replay.fixed else [*split_arguments(description, kwargs)[1]]
     if (hidden := entry.guard.check(sizes)) is None or (sized := replay.latest) is None:
         return {}
     if sizes is not None and ((now := replay.at(tuple(sizes))) is None or now.values != sized.values):

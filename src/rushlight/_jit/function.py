@@ -22,27 +22,28 @@ from rushlight._core.layout import Shape
 from rushlight._core.location import Location, user_location
 from rushlight._core.locking import lock
 from rushlight._core.shown_sizes import shown
-from rushlight._core.sizes import eager_scopes
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._ir import limits
 from rushlight._jit.deferred.mode import call_deferred
 from rushlight._jit.dynamic.families import Family, declared_sizes
 from rushlight._jit.dynamic.patterns import count_ints, split_arguments
-from rushlight._jit.dynamic.resizing import is_symbolic
 from rushlight._jit.dynamic.symbolic_call import SymbolicCall
 from rushlight._jit.guards.snapshot import Snapshot, has_other_contents
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import CompileWarning, NeedsPlainSizes, Unreplayable
+from rushlight._jit.records import learn_given
 from rushlight._jit.replay.cache import Backoff, Cache, SignatureCache, sweep
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, mismatch
 from rushlight._jit.replay.numpy_inputs import with_fed_arrays
+from rushlight._jit.replay.passed import Passed
 from rushlight._jit.replay.recompiles import Compile, RecompileLog, of_changed_state
 from rushlight._jit.replay.replay import GUARD_FAILED, OP_FAILED, Compiler, Stats
 from rushlight._jit.replay.tracer import CallTracer
-from rushlight._jit.signatures import Description, containers, describe, is_observed, modes
+from rushlight._jit.signatures import Description, container_identities, containers, describe, is_observed, modes
 
 _MOST_SIGNATURES = 64
 _MOST_FAMILIES = 256
+_MOST_INSTANCES = 2  # of a class among the arguments, before it is taken for a record
 _MOST_ARRAY_SETS = 3
 
 # For the throttle, in seconds: what a trace is taken to cost, what each kind of call pays off, and the burst allowed.
@@ -134,8 +135,6 @@ class CompiledFunction:
         for tensor in tensors:
             if tensor._array is None and (tensor.is_meta or not tensor._is_stored):  # as in a graph being built
                 return self._function(*args, **kwargs)
-        if eager_scopes and any(is_symbolic(each._layout) for each in tensors):  # another thread is tracing with it
-            return self._call_eagerly(args, kwargs, has_begun=False)
         settings = modes()
         key: Hashable = structure, tensor_keys, not kwargs, settings
         call = None
@@ -146,7 +145,7 @@ class CompiledFunction:
             call = result
         call = call or _CacheMiss(args, kwargs, description)
         if self._dynamic is not False:
-            pattern, sizes = split_arguments(description, args, kwargs)
+            pattern, sizes = split_arguments(description, kwargs)
             call.sizes = sizes
             family = call.family = self._cache.families.get(pattern := (pattern, settings)) or self._add_family(pattern)
             if not family.is_general:
@@ -159,6 +158,9 @@ class CompiledFunction:
                     if type(result) is not _CacheMiss:
                         return result
                     call.expected, call.has_begun = result.expected, call.has_begun or result.has_begun
+        if objects and not call.has_begun and self._has_new_records(objects):
+            self.stats.calls -= 1
+            return self(*args, **kwargs)
         return effect_log.repeat(self._miss, (key, call), {}) if call.has_begun else self._miss(key, call)
 
     def _replay(
@@ -205,6 +207,17 @@ class CompiledFunction:
                 return result
             has_begun = has_begun or replay.assumes
         return _CacheMiss(args, kwargs, description, expected, has_begun)
+
+    def _has_new_records(self, objects: list[Any]) -> bool:
+        """An argument that is one instance after another of its class may be only data, such as a cache or a batch."""
+        has_learned = False
+        for each in objects:
+            seen = self._cache.instances.setdefault(id(type(each)), set())
+            if len(seen) < _MOST_INSTANCES:
+                seen.add(id(each))
+            elif id(each) not in seen:
+                has_learned |= learn_given(each)
+        return has_learned
 
     def _add_family(self, pattern: Hashable) -> Family:
         with lock:
@@ -308,18 +321,17 @@ class CompiledFunction:
             return call_deferred(self._function, call.args, call.kwargs)
 
         symbolic = self._symbolic_call(call, snapshot)
-        with self._recording(call, snapshot, symbolic, self._report if self._fullgraph else None) as (trace, returned):
-            snapshot.add_passed(trace.arguments)
-            with lock:
-                self._throttle.charge(_TRACE_SECONDS)
-                self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
+        on_problem = self._report if self._fullgraph else None
+        with self._recording(call, snapshot, symbolic, on_problem) as (trace, returned), lock:
+            self._throttle.charge(_TRACE_SECONDS)
+            self._attempt(cached, lambda: self._learn(cached, call, trace, snapshot))
         return returned[0]
 
     def _symbolic_call(self, call: _CacheMiss, snapshot: Snapshot) -> SymbolicCall | None:
         """None if the call is to be traced with plain sizes. One that is to confirm an entry follows that."""
         if self._dynamic is False:
             return None
-        sizes = split_arguments(call.description, call.args, call.kwargs)[1]
+        sizes = split_arguments(call.description, call.kwargs)[1]
         hidden: list[int] = []
         ints: list[int] = []
         patterns = []
@@ -357,15 +369,18 @@ class CompiledFunction:
             hidden = [tensor for each in snapshot.hidden for tensor in each.description.tensors]
             tracer = CallTracer(self._name, call.description.tensors + hidden, on_problem, taken_apart, scope)
             watcher, settings, arguments = Watcher(tracer.unreplayable), modes(), call.tree
+            snapshot.add_passed(arguments)
+            passed, identities = Passed(arguments), container_identities(arguments, snapshot.objects)
             with tracer.watching(), contextlib.nullcontext() if scope is None else shown(scope):
                 result = watcher.call(self._function, call.args, call.kwargs)
             executed = self._cache.entry_builder.executed = watcher.executed()
             if modes() != settings:
                 tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
-            if has_other_contents(arguments, call.description):
+            refills = passed.refills()
+            if refills is None or (not passed.has_records and has_other_contents(arguments, call.description)):
                 tracer.unreplayable("it changes a container that is one of its arguments", self._location())
             returned = [tracer.selections.as_views(result, tracer.cells)]
-            yield TracedCall(arguments, result, tracer, watcher, executed, symbolic), returned
+            yield TracedCall(result, tracer, watcher, executed, symbolic, refills or [], identities), returned
             if symbolic is not None:
                 returned[0] = symbolic.plain(returned[0])
 

@@ -19,6 +19,8 @@ from rushlight._core.shown_sizes import length
 from rushlight._core.sizes import SYMBOLIC, identical
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.tensor import Tensor
+from rushlight._jit.dynamic.lent_layouts import LENT, SLOT
+from rushlight._jit.records import flatten
 from rushlight._ops.tensor.construction import FedArray
 from rushlight.autograd import is_inference_mode_enabled
 from rushlight.autograd._watching import is_watched
@@ -63,8 +65,8 @@ def value_key(value: Any) -> Hashable:
     """A key that holds for as long as the value is kept alive."""
     if type(value) is MethodType:  # made anew by each attribute lookup
         return id(value.__self__), id(value.__func__)
-    if value is length:  # which stands for it while any thread traces with `Dim`s
-        return id(builtins), "len"
+    if value is length or value is LENT:  # which stand in while any thread traces with `Dim`s
+        return (id(builtins), "len") if value is length else id(SLOT)
     if type(value) is BuiltinFunctionType:
         return id(value.__self__), value.__qualname__
     return exact(value) or id(value)
@@ -110,7 +112,7 @@ def describe(tree: Any) -> Description:
         ]
         if len(keys) == len(tree):
             return _new(Description, (len(keys), tuple(keys), list(tree), []))
-    leaves, spec = pytree.flatten(tree)
+    leaves, spec = flatten(tree)
     structure: list[Hashable] = [spec]
     tensor_keys: list[Hashable] = []
     tensors, objects = [], []
@@ -138,10 +140,14 @@ Route = tuple[tuple[Callable[[Any, Any], Any], Any], ...]
 """The way down to a part of a tree: `getattr` or `getitem` for each level, with its key."""
 
 
+def record_part(record: Any, position: int) -> Any:
+    return pytree.children_of_record(record)[position]
+
+
 def containers(tree: Any, is_shut: Callable[[Any], bool] | None = None) -> list[tuple[Any, Route]]:
     """A tree's containers, each before those within it. The methods of dataclasses among them are the user's code."""
     found = []
-    pending: list[tuple[Any, pytree.Spec, Route]] = [(tree, pytree.flatten(tree)[1], ())]
+    pending: list[tuple[Any, pytree.Spec, Route]] = [(tree, flatten(tree)[1], ())]
     while pending:
         value, spec, route = pending.pop()
         if spec is None:
@@ -150,6 +156,8 @@ def containers(tree: Any, is_shut: Callable[[Any], bool] | None = None) -> list[
         if is_shut is None or not is_shut(value):
             _, keys, specs = spec
             enter: Any = operator.getitem if keys is None or isinstance(value, dict) else getattr
+            if type(keys) is pytree.Record:
+                enter, keys = record_part, None
             for key, inner in zip(keys or range(len(specs)), specs, strict=True):
                 pending.append((enter(value, key), inner, (*route, (enter, key))))
     return found

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rushlight._core import observers
+from rushlight._core.interpreters import thread
 from rushlight._jit.api import compile
 
 __all__ = [
@@ -50,8 +51,8 @@ def is_exporting() -> bool:
 
 
 def is_compiling() -> bool:
-    """Only in an export: a compiled function takes the same path through Python as an eager call."""
-    return is_exporting()
+    """Whether `compile` or an exporter is tracing this code. Libraries then leave out shortcuts that read values."""
+    return thread.observer is not None or is_exporting()
 
 
 def is_dynamo_compiling() -> bool:

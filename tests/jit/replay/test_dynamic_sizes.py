@@ -288,7 +288,7 @@ def test_threads_share_tensors_while_they_are_traced():
         try:
             for _ in range(3):
                 for x, wanted in zip(inputs, expected, strict=True):
-                    torch.testing.assert_close(compiled(x), wanted, rtol=1e-4, atol=1e-5)
+                    assert_same((compiled(x), attention(x)), (wanted, wanted))
         except BaseException as error:
             failures.append(error)
 
@@ -296,7 +296,9 @@ def test_threads_share_tensors_while_they_are_traced():
     for action in ("start", "join"):
         for thread in threads:
             getattr(thread, action)()
-    assert not failures
+    for error in failures:
+        raise error
+    assert type(vars(torch.Tensor)["_layout"]).__name__ == "member_descriptor"
 
 
 def test_verify_traces_with_the_same_symbols():

@@ -21,12 +21,12 @@ class SizeGuard(NamedTuple):
 class Sizing:
     """A finished trace's symbols, in a scope that no user sees. Those that its guards determine are left out."""
 
-    def __init__(self, traced: SizeScope, sizes: Shape, symbols: Symbols, names: Sequence[str]) -> None:
+    def __init__(self, traced: SizeScope, sizes: tuple[Any, ...], symbols: Symbols, names: Sequence[str]) -> None:
         """`sizes` are the call's in terms of the `traced` scope, and `names` say where each comes from."""
         solved = traced.solved()
         self.symbols = symbols
         self.scope, self.moved = traced.copy(solved)  # with each symbol of the trace as a size of the new scope
-        self.free: Shape = tuple([each for each in traced.symbols if each not in solved])
+        self.free: tuple[Any, ...] = tuple([each for each in traced.symbols if each not in solved])
         self._expected = self.scope.evaluator(substituted(sizes, self.moved))
         self._positions = [at for at, each in zip(symbols.positions, traced.symbols, strict=True) if each not in solved]
         self._names = {each: names[at] for each, at in zip(self.scope.symbols, self._positions, strict=True)}

@@ -6,25 +6,29 @@ The tensors are the user's own objects, since the function may compare them, sto
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import itertools
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 from types import CellType, MemberDescriptorType
 from typing import Any
 
-from rushlight._core import pytree
 from rushlight._core.layout import Layout, Shape, forget_layout
+from rushlight._core.locking import lock
 from rushlight._core.shown_sizes import retire
-from rushlight._core.sizes import SYMBOLIC, SizeScope, eager_scopes, symbols_in
+from rushlight._core.sizes import SYMBOLIC, Dim, SizeScope, eager_scopes
 from rushlight._core.tensor import Tensor
 from rushlight._jit.deferred.patterns import resized
 from rushlight._jit.dynamic.families import Symbols
+from rushlight._jit.dynamic.lent_layouts import lend, lending_layouts
 from rushlight._jit.dynamic.patterns import count_ints, with_ints
 from rushlight._jit.dynamic.sizing import Sizing
 from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.guards.watcher import without_collection
-from rushlight._jit.signatures import describe
+from rushlight._jit.records import flatten
+from rushlight._jit.signatures import containers, describe
 from rushlight.autograd._blueprints import Blueprint
 from rushlight.autograd._nodes import GraphNode
 from rushlight.autograd.function import FunctionCtx
@@ -39,6 +43,7 @@ class SymbolicCall:
         self.patterns = patterns  # of the hidden arguments
         self.scope, self._symbols = SizeScope(), symbols
         self.sizes = symbols.declare(self.scope, sizes)
+        self._containers: list[Any] = []
         self._names: list[str] = []
         self._tensors: dict[int, tuple[Tensor, Layout]] = {}
         self._plain: dict[int, tuple[Any, Any]] = {}  # by the id of a tuple: itself, and its form with plain sizes
@@ -50,15 +55,16 @@ class SymbolicCall:
     def lending(self, snapshot: Snapshot) -> Iterator[None]:
         """A context that ends with plain numbers wherever the call has left a `Dim`."""
         with without_collection():  # so that all that is made meanwhile stays in the youngest generation
-            collections = _collections()
+            marker: list[Any] = []
             try:
                 eager_scopes.append(self.scope)
-                yield
+                with lending_layouts():
+                    yield
             finally:
                 try:
-                    made = gc.get_objects(0 if _collections() == collections else None)
                     holders = [row.holder for row in snapshot.rows] + [each for each, _ in self._tensors.values()]
-                    self._settle(made + holders)
+                    with lock:  # or another thread's trace would find that something keeps its tensors alive
+                        self._settle(_made_since(marker) + holders + self._containers)
                 finally:
                     retire(self.scope)
                     eager_scopes.remove(self.scope)
@@ -70,12 +76,13 @@ class SymbolicCall:
             self._names.append(name)
             return self.sizes[len(self._names) - 1]
 
-        ints = (each for name, value in named for each in _numbered(name, count_ints(value), type(value) is int))
-        values = with_ints(tuple([value for _, value in named]), lambda _: take(next(ints)))
+        ints = iter([each for name, value in named for each in _numbered(name, count_ints(value), type(value) is int)])
+        values = with_ints(tuple([value for _, value in named]), lambda: take(next(ints)))
+        self._containers += [each for each, _ in containers(values)]
         tensors: list[tuple[Tensor, str]] = []
         for name, value in named:
             found = describe(value).tensors
-            tensors += zip(found, _numbered(name, len(found), pytree.flatten(value)[1] is None), strict=True)
+            tensors += zip(found, _numbered(name, len(found), flatten(value)[1] is None), strict=True)
         for tensor, name in tensors:
             own = self._tensors.setdefault(id(tensor), (tensor, tensor._layout))[1]
             axes = (f"{name}.shape[{axis}]" for axis, size in enumerate(own.shape) if size > 1)
@@ -83,7 +90,7 @@ class SymbolicCall:
             labels = itertools.chain(axes, steps)
             symbolic = resized(own, lambda: take(next(labels))).on(own.device)  # noqa: B023
             if tensor._layout is own:  # one that is given twice keeps the first, and a replay checks that it is one
-                tensor._layout = symbolic
+                lend(tensor, symbolic)
         return values
 
     def give_hidden_sizes(self, snapshot: Snapshot) -> None:
@@ -91,7 +98,7 @@ class SymbolicCall:
             (value,) = self.give_sizes([(str(hidden.path), hidden.value)])
             if value is not hidden.value and hidden.place is not None:
                 hidden.place.write(value)
-                snapshot.hidden[position] = hidden._replace(value=value, description=describe(value))
+            snapshot.hidden[position] = hidden._replace(value=value, description=describe(value))
 
     def plain(self, value: Any) -> Any:
         """A size, a layout or a tuple of them, as it was in the trace. Anything else is itself."""
@@ -115,13 +122,12 @@ class SymbolicCall:
         return self._plain[id(value)][1]
 
     def _is_own(self, of: Layout) -> bool:
-        return of.as_traced is not of and any(each.scope is self.scope for each in symbols_in((of.shape, of.strides)))
+        return any(type(size) is Dim and size.scope is self.scope for size in (*of.shape, *of.strides))
 
     def _settle(self, objects: list[Any]) -> None:
-        kinds = {
-            kind: origin_of_class(kind) is not Origin.ENGINE or issubclass(kind, _HOLD_LAYOUTS)
-            for kind in set(map(type, objects))
-        }
+        is_open: Any = functools.cache(
+            lambda kind: origin_of_class(kind) is not Origin.ENGINE or issubclass(kind, _HOLD_LAYOUTS)
+        )
         library = {
             id(self._plain),
             id(self._tensors),
@@ -134,7 +140,7 @@ class SymbolicCall:
         for each in objects:
             if issubclass(type(each), Tensor) and not each._is_wrapper:
                 self._settle_fields(each, ("_layout", "_offset", "_view"))
-            elif kinds[type(each)] and id(each) not in library:
+            elif is_open(type(each)) and id(each) not in library:
                 self._settle_contents(each)
         for each in layouts:  # in case another thread has come by one
             forget_layout(each)
@@ -168,5 +174,22 @@ def _numbered(name: str, count: int, is_leaf: bool) -> list[str]:
     return [name] * count if is_leaf else [f"{name}[{position}]" for position in range(count)]
 
 
-def _collections() -> list[int]:
-    return [each["collections"] for each in gc.get_stats()]
+def _made_since(marker: list[Any]) -> list[Any]:
+    """The youngest generation, or all objects if a collection has run in spite of the pause."""
+    young = _tracked_objects(0)
+    return young if id(marker) in map(id, young) else _tracked_objects(None)
+
+
+def _tracked_objects(generation: int | None) -> list[Any]:
+    """Other than tuples. A thread that is still filling one fails if it is referred to, so no thread runs meanwhile."""
+    found: list[Any] = []
+    kept: list[Any] = []
+    steps: list[Any] = [
+        functools.partial(found.extend, itertools.chain.from_iterable(map(gc.get_objects, [generation]))),
+        functools.partial(
+            kept.extend, itertools.compress(found, map(operator.is_not, map(type, found), itertools.repeat(tuple)))
+        ),
+        found.clear,
+    ]
+    list(map(operator.call, steps))
+    return kept

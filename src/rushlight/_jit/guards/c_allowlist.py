@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import _thread
 import builtins
+import functools
 import io
 import operator
 import random
@@ -42,9 +43,10 @@ _FUNCTIONS = {
             *("sorted", "sum", "getattr", "hasattr", "setattr", "delattr", "vars", "dir", "__build_class__"),
         ]
     ),
-    "sys": frozenset(["intern", "getdefaultencoding", "getfilesystemencoding"]),
+    "sys": frozenset(["intern", "getdefaultencoding", "getfilesystemencoding", "getrecursionlimit"]),
     **dict.fromkeys(["posix", "nt"], frozenset(["fspath", "_path_normpath", "_path_splitroot_ex", "cpu_count"])),
 }
+_LRU_CACHE = type(functools.cache(abs))
 _CLASSES = frozenset([_thread._local])
 _FRAMES = frozenset([types.FrameType, types.TracebackType])
 
@@ -105,6 +107,11 @@ def is_transparent(kind: type) -> bool:
     if kind.__module__ == "builtins":  # which is also where a type that names no module seems to come from
         return kind not in _FRAMES and (not kind.__flags__ & _HEAP_TYPE or kind in vars(builtins).values())
     return _is_listed(str(kind.__module__)) or issubclass(kind, (tuple, BaseException)) or kind in _CLASSES
+
+
+def is_cache_of_types(value: Any) -> bool:
+    """Whether it is how `typing` remembers aliases such as `Optional[int]`, which leads to classes of all libraries."""
+    return type(value) is _LRU_CACHE and vars(value).get("__module__") == "typing"
 
 
 def is_numpy_draw(value: Any) -> bool:

@@ -59,12 +59,8 @@ class Guard:
     def other_changes(self) -> Iterator[str]:
         """What differs outside `watched`, in words."""
         for position, hidden in enumerate(self._hidden):
-            now = describe(value := hidden.read())
-            if (
-                split(now, (value,), []) != self._patterns[position]
-                if self._patterns
-                else now.key != hidden.description.key
-            ):
+            now = describe(hidden.read())
+            if split(now, []) != self._patterns[position] if self._patterns else now.key != hidden.description.key:
                 yield f"the shapes, dtypes or structure of {hidden.path} changed"
         if any(read() != value for read, value in self._choices):
             yield "a setting that decides which ops run changed, such as whether an optimizer has momentum"
@@ -84,9 +80,9 @@ class Guard:
             if self._probes and list(map(operator.call, self._probes)) != self._probe_values:
                 return None
             for position, hidden in enumerate(self._hidden):
-                description = describe(value := hidden.read())
+                description = describe(hidden.read())
                 if sizes is not None:
-                    if split(description, (value,), sizes) != self._patterns[position]:
+                    if split(description, sizes) != self._patterns[position]:
                         return None
                 elif description.key != hidden.description.key:
                     return None

@@ -171,6 +171,8 @@ class _Walk:
         if (key := (id(mentions), id(namespace))) in self._read:
             return
         self._read.add(key)
+        if ran.code is inspect.get_annotations.__code__:  # which looks up a module only for `eval`, and that is seen
+            return
         builtins = namespace.get("__builtins__", {})
         for name, chains in mentions.globals.items():
             if name not in namespace and ran.origin is Origin.LAYERS:
@@ -246,6 +248,8 @@ class _Walk:
             if not c_allowlist.is_pure(value):
                 self._refuse(path, f"it can call {value.__qualname__}() through {path}, which a replay would not do")
             self._reach_owner(value, path)
+        elif c_allowlist.is_cache_of_types(value):
+            return
         elif c_allowlist.is_numpy_draw(value):
             self._reach_owner(value, path)
         elif origin_of_class(kind) is Origin.ENGINE and not issubclass(kind, SimpleNamespace):

@@ -162,7 +162,7 @@ class Hidden(NamedTuple):
 
     def split(self, sizes: list[int]) -> Hashable:
         """The pattern of what it was. Its sizes are added to the list."""
-        return split(self.description, (self.value,), sizes)
+        return split(self.description, sizes)
 
     def read(self) -> Any:
         return self.value if self.place is None else self.place.read()

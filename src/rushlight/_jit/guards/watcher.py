@@ -114,6 +114,7 @@ class Watcher:
     def _call_c(self, frame: FrameType, callee: Any) -> None:
         ran = self._watched[id(frame.f_code)]
         is_library = ran.origin is not Origin.USER or ran.code.co_name == "__hash__"
+        is_library = is_library or (callee is id and not is_user_program(ran.code.co_filename))
         if c_allowlist.reflects(callee):
             self.lists_attributes |= callee is vars and ran.origin is Origin.USER
             if frame.f_lasti not in ran.mentions.named_calls and self._caller_origin(frame) is not None:

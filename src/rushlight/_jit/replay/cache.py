@@ -25,8 +25,10 @@ from rushlight._jit.guards.executed import Executed
 from rushlight._jit.guards.origins import Origin, origin_of_class
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.records import learn_filled, learn_made
 from rushlight._jit.replay.entries import CacheEntry, EntryBuilder, TracedCall, UnreplayableEffect
 from rushlight._jit.replay.summaries import TraceSummary
+from rushlight._jit.signatures import describe
 
 _MOST_ENTRIES = 8
 _MOST_TRACES_IN_A_ROW = 10
@@ -98,7 +100,12 @@ class SignatureCache:
         had_obstacle, self._had_obstacle = self._had_obstacle, trace.watcher.obstacle is not None
         if obstacle is not None and (is_same_code or (had_obstacle and self._had_obstacle)):
             raise obstacle
-        summary, entry = TraceSummary(trace.tracer, trace.result), None
+        if not is_complete:  # so the snapshot does not tell which objects are new
+            for each in describe(trace.result).objects:
+                learn_filled(each, lambda tensor: tensor._storage in trace.tracer.cells)
+        elif _has_new_records(trace, snapshot):  # which the signature may have held by identity
+            return True
+        summary, entry = TraceSummary(trace.tracer, trace.outputs), None
         had_effect, self._had_effect = self._had_effect, False
         try:
             if is_complete and obstacle is None:
@@ -138,6 +145,13 @@ class SignatureCache:
         self.entries, self.backoff.calls = [], math.inf
 
 
+def _has_new_records(trace: TracedCall, snapshot: Snapshot) -> bool:
+    kept, has_learned = [trace.outputs, *(value for _, _, value in snapshot.changes())], False
+    while learn_made(each for each in describe(kept).objects if id(each) not in snapshot.objects):
+        has_learned = True
+    return has_learned
+
+
 class Cache:
     """A sweep may come at any moment, so it replaces the containers here and never changes them."""
 
@@ -145,6 +159,7 @@ class Cache:
         self.entry_builder = entry_builder
         self.signatures: dict[Hashable, SignatureCache] = {}
         self.families: dict[Hashable, Family] = {}  # by the signature with a pattern for the arguments
+        self.instances: dict[int, set[int]] = {}  # the ids of the first arguments of each class, by its id
         self.latest: CacheEntry | None = None  # that was replayed
         if _before_collection not in gc.callbacks:
             gc.callbacks.append(_before_collection)

@@ -170,7 +170,7 @@ class _BackwardPlan:
             ]
         tracer = Tracer("backward")
         stand_ins = list(map(tracer.strided_argument, tape.saved if sizes else [each._layout for each in saved]))
-        seeds = [each and tracer.strided_argument(each) for each in given]
+        seeds = [None if each is None else tracer.strided_argument(each) for each in given]
         try:
             with using(tracer=tracer, deferral=None):
                 found = segment._walk(tape, stand_ins, seeds, needs)

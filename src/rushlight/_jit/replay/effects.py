@@ -8,14 +8,16 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import observers, pytree, version_counters
+from rushlight._core import observers, version_counters
 from rushlight._core.conjugation import origin
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
 from rushlight._jit.dynamic.resizing import is_symbolic
 from rushlight._jit.guards.snapshot import Place, Snapshot, tensor_state
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.records import flatten
 from rushlight._jit.replay.outputs import Forest, OutputBuilder, new_storage, tensor_over
+from rushlight._jit.replay.passed import Refill
 from rushlight._jit.replay.tracer import CallTracer, External, Source, nodes_of, resolved
 from rushlight.autograd._nodes import without_history
 
@@ -27,20 +29,23 @@ def has_moved(external: External) -> bool:
 
 
 class Effects:
-    """`builder` makes `result` and the tensors that the effects store, except for the gradients in `pooled`."""
+    """`builder` makes `result` and the tensors that the effects store, except for the gradients in `pooled`.
+
+    An assignment with no place is a `Refill`.
+    """
 
     def __init__(
-        self, tracer: CallTracer, result: Any, assignments: Sequence[tuple[Place, Any]], snapshot: Snapshot
+        self, tracer: CallTracer, result: Any, assignments: Sequence[tuple[Place | None, Any]], snapshot: Snapshot
     ) -> None:
         externals = list(tracer.externals.values())
         for external in externals:
             _check_repeatable(external, tracer)
-        for leaf in pytree.flatten([value for _, value in assignments])[0]:
+        for leaf in flatten([value for _, value in assignments])[0]:
             if isinstance(leaf, Tensor) and tracer.selections.link_to_outside(leaf, tracer.cells):
                 raise Unreplayable("it stores x[i] for a tensor i, a view whose place depends on values; clone() it")
         moves = [(each, _memory_of(each.tensor, tracer)) for each in externals if has_moved(each)]
         stored = result, [value for _, value in assignments], [memory for _, memory in moves]
-        wanted = [leaf for leaf in pytree.flatten(stored)[0] if isinstance(leaf, Tensor)]
+        wanted = [leaf for leaf in flatten(stored)[0] if isinstance(leaf, Tensor)]
         grads: list[tuple[Source, Any]] = [(each.source, each.tensor._grad) for each in tracer.grad_writes.values()]
         users = collections.Counter(
             origin(each._storage) for each in (*wanted, *(grad for _, grad in grads)) if each is not None
@@ -60,7 +65,10 @@ class Effects:
         self._dropped_grads = [owner for owner, grad in others if grad is None and isinstance(owner, Tensor)]
         others = [(owner, grad) for owner, grad in others if grad is not None or isinstance(owner, int)]
         self._grads = [(owner, None if grad is None else self.builder.register_of(grad)) for owner, grad in others]
-        self._assignments = [(place.write, tree) for (place, _), tree in zip(assignments, assigned, strict=True)]
+        self._assignments = [
+            (Refill.run if place is None else place.write, tree)
+            for (place, _), tree in zip(assignments, assigned, strict=True)
+        ]
         self._moves = [(each.source, self.builder.register_of(memory)) for each, memory in moves]
 
         bumped = [each for each in externals if each.tensor._version != each.version and each.region.written]

@@ -10,7 +10,6 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rushlight._core import pytree
 from rushlight._core.layout import Shape
 from rushlight._core.tensor import Tensor
 from rushlight._jit.dynamic.resizing import holds_sizes_of, is_symbolic, spelled
@@ -23,8 +22,10 @@ from rushlight._jit.guards.snapshot import Path, Place, Snapshot, key_of, tensor
 from rushlight._jit.guards.unreached_functions import UnreachedFunctions
 from rushlight._jit.guards.watcher import Watcher
 from rushlight._jit.problems import NeedsPlainSizes, Unreplayable
+from rushlight._jit.records import flatten
 from rushlight._jit.replay.compiled_backward import CompileGraph
 from rushlight._jit.replay.effects import has_moved
+from rushlight._jit.replay.passed import Refill
 from rushlight._jit.replay.replay import Replay
 from rushlight._jit.replay.summaries import TraceSummary, find_escape
 from rushlight._jit.replay.tracer import CallTracer, ScalarInput
@@ -62,12 +63,17 @@ class CacheEntry:
 class TracedCall(NamedTuple):
     """A call that has been recorded."""
 
-    arguments: Any
     result: Any
     tracer: CallTracer
     watcher: Watcher
     executed: Executed
     symbolic: SymbolicCall | None
+    refills: list[Refill]
+    identities: Hashable  # of the containers among the arguments, before the call
+
+    @property
+    def outputs(self) -> Any:
+        return self.result, self.refills
 
 
 class EntryBuilder:
@@ -149,7 +155,7 @@ class EntryBuilder:
             if key not in tracer.externals and tensor_state(tensor) != state:
                 raise UnreplayableEffect("it changes a tensor that existed before the call, other than in its elements")
 
-        stored = [result, *(value for _, value in assignments)]
+        stored = [trace.outputs, *(value for _, value in assignments)]
         for value in describe(stored).objects:
             if id(value) not in snapshot.objects and not isinstance(value, (Tensor, type, enum.Enum)):
                 raise Unreplayable(
@@ -159,7 +165,15 @@ class EntryBuilder:
         if reason := tracer.host_ops.conflict(snapshot, changed):
             raise UnreplayableEffect(reason)
         live = _live_scalars(trace, snapshot, changed)
-        replay = Replay(tracer, result, assignments, live, snapshot, self._compile_graph, trace.symbolic)
+        replay = Replay(
+            tracer,
+            result,
+            [*assignments, *((None, each) for each in trace.refills)],
+            live,
+            snapshot,
+            self._compile_graph,
+            trace.symbolic,
+        )
         if tracer.scope is not None:
             known = {
                 *snapshot.objects,
@@ -179,8 +193,8 @@ class EntryBuilder:
         choices = [*tracer.choices, *trace.watcher.choices.values(), *tracer.host_ops.choices(written)]
         patterns = () if trace.symbolic is None else trace.symbolic.patterns
         guard = Guard(snapshot, tensors, choices, exempt | (snapshot.unread & self._varying.keys()), patterns)
-        compares = any(each.compares_identities for each in mentions)
-        identities = (compares and container_identities(trace.arguments, snapshot.objects)) or None
+        can_tell = trace.refills or any(each.compares_identities for each in mentions)
+        identities = (can_tell and trace.identities) or None
         return CacheEntry(guard, replay, summary, changed, trace.watcher.warnings, identities)
 
     def _assignments(self, snapshot: Snapshot, assigned: dict[Hashable, Any]) -> list[tuple[Place, Any]]:
@@ -189,7 +203,7 @@ class EntryBuilder:
         for path, place, value in snapshot.changes():
             location = self.executed.line_naming(path)
             objects = describe(value).objects
-            is_copied = type(value) is not tuple and id(value) in snapshot.objects and pytree.flatten(value)[1]
+            is_copied = type(value) is not tuple and id(value) in snapshot.objects and flatten(value)[1]
             if place is None or is_copied or any(id(each) not in snapshot.objects for each in objects):
                 raise UnreplayableEffect(f"it changes {path}, which a replay would not do", location)
             if not describe(value).tensors and not is_symbolic(value):
@@ -217,7 +231,7 @@ def _live_scalars(trace: TracedCall, snapshot: Snapshot, changed: Container[Hash
 
 
 def _holds_other_tensors(old: Any, new: Any) -> bool:
-    (olds, old_spec), (news, new_spec) = pytree.flatten(old), pytree.flatten(new)
+    (olds, old_spec), (news, new_spec) = flatten(old), flatten(new)
     olds, news = ([leaf for leaf in leaves if isinstance(leaf, Tensor)] for leaves in (olds, news))
     return old_spec == new_spec and any(map(operator.is_not, olds, news))
 
@@ -229,7 +243,7 @@ def mismatch(entry: CacheEntry, trace: TracedCall, before: Snapshot) -> Unreplay
         return tracer.problem
     if tracer.assumptions != entry.summary.assumptions:  # the entry's own checks would have refused the call
         return None
-    summary, changes = TraceSummary(tracer, trace.result), list(before.changes())
+    summary, changes = TraceSummary(tracer, trace.outputs), list(before.changes())
     for path, place, _ in changes:
         if place is None or place.key not in entry.assigned:
             return Unreplayable(f"it changes {path}, which a replay would not do", trace.executed.line_naming(path))

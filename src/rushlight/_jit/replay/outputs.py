@@ -22,6 +22,7 @@ from rushlight._ir.graph import Value
 from rushlight._jit.dynamic.resizing import is_symbolic
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.records import flatten
 from rushlight._jit.replay.selections import view_at
 from rushlight._jit.replay.tracer import CallTracer, Source
 from rushlight._jit.signatures import Route, containers
@@ -354,7 +355,7 @@ class Tree:
     """A tree of values whose tensors are in registers, as are the containers whose ids are in `shared`."""
 
     def __init__(self, tree: Any, builder: OutputBuilder, shared: Mapping[int, int]) -> None:
-        self._leaves, self._spec = pytree.flatten(tree, lambda value: id(value) in shared)
+        self._leaves, self._spec = flatten(tree, lambda value: id(value) in shared)
         self._registers: list[tuple[int, int]] = []
         for position, leaf in enumerate(self._leaves):
             if isinstance(leaf, Tensor):

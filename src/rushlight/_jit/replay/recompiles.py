@@ -11,6 +11,7 @@ from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
 from rushlight._jit.guards.check import Guard
 from rushlight._jit.guards.snapshot import Change, Snapshot, tensor_state
+from rushlight._jit.records import flatten
 from rushlight._jit.signatures import exact, modes
 from rushlight._ops.tensor.construction import FedArray
 
@@ -43,7 +44,7 @@ class RecompileLog:
         """How the call differs from the most similar one before it."""
         summary = dict(zip(_MODES, map(str, modes()), strict=True))  # type: ignore[call-overload]
         for name, value in self.named(args, kwargs):
-            leaves, spec = pytree.flatten(value)
+            leaves, spec = flatten(value)
             summary.update(_summarised(f"argument {name}", spec, iter(leaves)))
         differences = min((_differences(summary, each) for each in reversed(self._summaries)), key=len, default=None)
         self._summaries.append(summary)
@@ -87,7 +88,7 @@ def _summarised(name: str, spec: pytree.Spec, leaves: Iterator[Any]) -> Iterator
         return
     kind, keys, children = spec
     yield name, f"a {kind.__name__} of {len(children)}"
-    for key, child in zip(keys or range(len(children)), children, strict=True):
+    for key, child in zip((type(keys) is tuple and keys) or range(len(children)), children, strict=True):
         yield from _summarised(f"{name}[{_described(key)}]", child, leaves)
 
 

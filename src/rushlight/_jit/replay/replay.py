@@ -109,7 +109,7 @@ class Replay:
         self,
         tracer: CallTracer,
         result: Any,
-        assignments: Sequence[tuple[Place, Any]],
+        assignments: Sequence[tuple[Place | None, Any]],
         live_scalars: Sequence[ScalarInput],
         snapshot: Snapshot,
         compile_graph: CompileGraph,
@@ -251,7 +251,7 @@ class Replay:
         except (LookupError, TypeError):
             return GUARD_FAILED
         if sized is not self.fixed:
-            binding.sizes[:], self.latest = sized.values, sized  # type: ignore[assignment]
+            binding.sizes[:], self.latest = sized.values, sized
         storages = []
         for output, shape, dtype, like in sized.new_outputs:
             storages.append(storage := Storage(np.empty(shape, dtype)) if like is None else new_storage(like))

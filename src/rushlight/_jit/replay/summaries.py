@@ -9,7 +9,6 @@ from collections.abc import Container, Hashable, Iterable, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from rushlight._core import pytree
 from rushlight._core.location import Location
 from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import DeviceStorage, Storage
@@ -17,6 +16,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.passes import fingerprint
 from rushlight._jit.dynamic.resizing import spelled
 from rushlight._jit.problems import Unreplayable
+from rushlight._jit.records import flatten
 from rushlight._jit.replay.tracer import CallTracer
 from rushlight._jit.signatures import describe
 
@@ -25,7 +25,8 @@ class TraceSummary:
     """What one traced call computed, and from which tensors. It keeps none of them alive."""
 
     def __init__(self, tracer: CallTracer, returned: Any) -> None:
-        result = describe(pytree.tree_map(_by_parts, returned))
+        leaves, spec = flatten(returned)
+        result = describe(list(map(_by_parts, leaves)))
         cells = list(map(tracer.cell_of, result.tensors))
         graph = tracer.graph
         graph.outputs = [cell.value for cell in cells]
@@ -35,7 +36,7 @@ class TraceSummary:
             tensor._offset * tensor.dtype.itemsize - cell.start * cell.layout.dtype.itemsize
             for tensor, cell in zip(result.tensors, cells, strict=True)
         ]
-        self._result = result.structure, [tensor._layout for tensor in result.tensors], starts
+        self._result = (spec, result.structure), [tensor._layout for tensor in result.tensors], starts
         if tracer.scope is not None:
             self._graph, self._result = spelled((self._graph, self._result))  # type: ignore[misc]
         self.assumptions = tracer.assumptions
