@@ -158,6 +158,8 @@ _PLAIN = (int, bool, float)
 
 def _corners(operation: Operation, left: Any, right: Any) -> list[float] | None:
     """The results at the operands' bounds, between which all lie, since it is monotonic in each operand."""
+    if operation is operator.pow and isinstance(left, int) and isinstance(right, int) and max(_range_of(right)) >= 0:
+        return None  # an int, which at the bounds may take minutes to compute
     lefts = _positive_range(left) if operation is operator.pow else _range_of(left)
     rights = _positive_range(right) if operation is operator.truediv else _range_of(right)
     try:
