@@ -51,6 +51,7 @@ ANY_SIZE = {
     "extremes": lambda x: (x[: min(len(x), 64)], x.new_ones(max(len(x), 64))),
     "floats": lambda x: (x / len(x) ** 0.5, x * (1 / len(x)), rushlight.tensor(len(x))),
     "empty_at_one": lambda x: (x[1:] - x[:-1], x[1:].sum(0), x[1:].t().reshape(-1), x[1:].flip(0)),
+    "einsum": lambda x: rushlight.einsum("nd,nd->d", x, x[:1]),
     "linspace": lambda x: rushlight.linspace(-1, 3, len(x)),
     "chunk": lambda x: x.chunk(3)[0],
 }

@@ -71,7 +71,9 @@ def _broadcast(terms: list[Term]) -> list[Term]:
             if generic(size) != 1 and sizes.setdefault(label, size) != size:
                 name = repr(label) if isinstance(label, str) else "a dimension under '...'"
                 raise ShapeError(f"{name} has sizes {sizes[label]} and {size}, which do not broadcast")
-    kept = [[each for each in term.labels if term.sizes([each]) == (sizes.get(each, 1),)] for term in terms]
+    kept = [
+        [each for each in term.labels if each not in sizes or generic(term.sizes([each])) != (1,)] for term in terms
+    ]
     return [Term(with_shape(term.tensor, term.sizes(labels)), labels) for term, labels in zip(terms, kept, strict=True)]
 
 
