@@ -402,6 +402,8 @@ class CompiledFunction:
 
     def _learn(self, cached: SignatureCache, call: _CacheMiss, trace: TracedCall, snapshot: Snapshot) -> None:
         entry_builder, family = self._cache.entry_builder, call.family
+        if family is not None:
+            family.seems_replayable = trace.tracer.problem is None and trace.watcher.obstacle is None
         try:
             is_complete = cached.learn(entry_builder, trace, snapshot, call.expected, call.sizes)
         except NeedsPlainSizes as obstacle:

@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import gc
+import json
 import math
 import threading
 import warnings
@@ -134,6 +135,11 @@ def test_what_no_dim_follows_is_guarded(name):
 def test_a_step_that_keeps_fixing_sizes_runs_deferred():
     with pytest.warns(CompileWarning, match=r"(?s)uses a size as a plain number.*math.sqrt"):
         compared(lambda x: x / math.sqrt(len(x)), sizes=range(2, 70), fullgraph=False)
+
+
+def test_code_that_cannot_be_replayed_never_meets_a_dim():
+    with pytest.warns(CompileWarning):
+        compared(lambda x: json.dumps({"rows": len(x), "sum": round(x.sum().item())}), fullgraph=False)
 
 
 def test_related_arguments_and_ints():

@@ -86,6 +86,8 @@ class Family:
         """What last made it fix a size."""
         self.is_general = False
         """Whether any other size of the arguments varies."""
+        self.seems_replayable = True
+        """Whether its latest trace did. Code that is not replayed gains nothing from `Dim`s, and may refuse them."""
         self._has_given_up = False
         self._samples: collections.deque[_Sample] = collections.deque(maxlen=_MOST_SAMPLES)
         self._declared: set[int] = set()
@@ -110,7 +112,7 @@ class Family:
             self._samples.remove(sample)
         self._samples.append(sample)
         sizes, key = arguments + hidden, (pattern, is_general)
-        if self._has_given_up:
+        if self._has_given_up or not self.seems_replayable:
             return None
         if key not in self._symbols or not self._symbols[key].fits(sizes):
             kept = {*self.fixed, *(() if is_general else range(len(arguments)))}
