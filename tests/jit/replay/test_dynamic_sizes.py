@@ -19,6 +19,7 @@ from rushlight._core.shown_sizes import RetiredFloat
 from rushlight.compat._dynamo import mark_dynamic
 from rushlight.errors import CompileWarning
 from rushlight.nn import functional as F
+from rushlight.utils.checkpoint import checkpoint
 
 SIZES = 6, 9, 7, 12, 5, 33, 2, 17, 70, 8
 
@@ -243,6 +244,26 @@ def test_backward_passes_of_several_sizes_wait_and_can_be_differentiated():
 
     assert_same(gradients(compiled := torch.compile(function, fullgraph=True)), gradients(function))
     assert compiled.stats.native_calls == 7
+
+
+def test_a_size_that_a_backward_pass_closes_over_is_fixed():
+    def function(x):
+        n = len(x)
+        return checkpoint(lambda y: y.sin() * n, x, use_reentrant=True)
+
+    compiled = torch.compile(function)
+    for size in [6, 9, 7, 12] * 4:
+        compiled(x := torch.zeros(size, requires_grad=True)).sum().backward()
+        assert x.grad.tolist() == [size] * size
+
+
+@pytest.mark.parametrize("computed", [False, True])
+def test_a_window_is_checked_at_every_size(computed):
+    compiled = torch.compile(lambda x: (x * 1 if computed else x).as_strided((7,), (1,)) * 2)
+    for size in 8, 9, 10, 11, 12:
+        assert compiled(torch.ones(size)).tolist() == [2] * 7
+    with pytest.raises(RuntimeError, match="does not fit"):
+        compiled(torch.ones(5))
 
 
 class Decoder:

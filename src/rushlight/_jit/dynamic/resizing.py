@@ -25,10 +25,11 @@ def resizer(template: Any, scope: SizeScope, sizes: Mapping[Dim, int]) -> Resize
     """
     namespace: dict[str, Any] = {"minimum": minimum, "maximum": maximum, "layout": layout, "new": tuple.__new__}
     names: dict[int, str] = {}  # by the ids of sizes and layouts, which are each computed once
-    lines = []
+    lines, constants = [], []
 
     def constant(value: Any) -> str:
         namespace[name := f"c{len(namespace)}"] = value
+        constants.append(value)
         return name
 
     def listed(items: Any) -> str | None:
@@ -68,7 +69,9 @@ def resizer(template: Any, scope: SizeScope, sizes: Mapping[Dim, int]) -> Resize
     parameters = ", ".join(symbol.spelled({}) for symbol in scope.symbols)
     code = "\n    ".join([f"def resized({parameters}):", *lines, f"return {result}"])
     exec(compile(code, "<rushlight resizer>", "exec"), namespace)
-    return namespace.pop("resized")
+    resized = namespace.pop("resized")
+    resized.constants = constants  # where `holds_sizes_of` finds them
+    return resized
 
 
 def is_symbolic(value: Any) -> bool:
@@ -102,7 +105,7 @@ def holds_sizes_of(scope: SizeScope, root: Any, known: Container[int]) -> bool:
             if kind is Layout:
                 pending += *value.shape, *value.strides
             elif kind is FunctionType:
-                pending += *(value.__closure__ or ()), value.__defaults__
+                pending += *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, vars(value)
             elif not issubclass(kind, (type, ModuleType, CodeType, Op, Graph, SizeScope)):
                 pending += gc.get_referents(value)
     return False
