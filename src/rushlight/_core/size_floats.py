@@ -47,6 +47,14 @@ class StandIn:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.fixed(), dtype)
 
+    # NumPy lets a Python number take an array's dtype, which it would not do for what `__array__` gives.
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return self.__array_function__(getattr(ufunc, method), (), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return function(*_all_plain(args), **{name: _all_plain(each) for name, each in kwargs.items()})
+
     def __format__(self, specification: str) -> str:
         return format(self.fixed(), specification) if specification else repr(self)
 
@@ -184,3 +192,9 @@ def _positive_range(number: Any) -> tuple[float, ...]:
 
 def _plain(number: Any) -> Any:
     return number.fixed() if isinstance(number, StandIn) else number
+
+
+def _all_plain(tree: Any) -> Any:
+    if isinstance(tree, (tuple, list)):
+        return (tuple if isinstance(tree, tuple) else list)(map(_all_plain, tree))
+    return _plain(tree)

@@ -25,6 +25,7 @@ from rushlight._core.shown_sizes import shown
 from rushlight._core.storage import flush_all, unflushed
 from rushlight._ir import limits
 from rushlight._jit.deferred.mode import call_deferred
+from rushlight._jit.dynamic.exact_types import exact_type_use
 from rushlight._jit.dynamic.families import Family, declared_sizes
 from rushlight._jit.dynamic.patterns import count_ints, split_arguments
 from rushlight._jit.dynamic.symbolic_call import SymbolicCall
@@ -98,6 +99,7 @@ class CompiledFunction:
         self._native_calls_at_trace = 0
         self._warned: dict[Location | None, str] = {}  # with the reason
         self._recompiles = RecompileLog(function)
+        self._exact_type_use: Unreplayable | None = None
 
     @property
     def _options(self) -> tuple[bool, int | None, bool | None]:
@@ -148,7 +150,9 @@ class CompiledFunction:
             pattern, sizes = split_arguments(description, kwargs)
             call.sizes = sizes
             family = call.family = self._cache.families.get(pattern := (pattern, settings)) or self._add_family(pattern)
-            if not family.is_general:
+            if self._exact_type_use is not None:
+                family.give_up(self._exact_type_use)
+            elif not family.is_general:
                 family.note(sizes, declared_sizes(tensors, bool(self._dynamic)))
             # Sizes that have a plan of their own keep to it, since that is the fastest.
             if family.is_general and not (cached and any(each.replay.executable for each in cached.entries)):
@@ -374,6 +378,7 @@ class CompiledFunction:
             with tracer.watching(), contextlib.nullcontext() if scope is None else shown(scope):
                 result = watcher.call(self._function, call.args, call.kwargs)
             executed = self._cache.entry_builder.executed = watcher.executed()
+            self._exact_type_use = self._exact_type_use or exact_type_use(executed)
             if modes() != settings:
                 tracer.unreplayable("it leaves the grad mode or the default dtype changed", self._location())
             refills = passed.refills()

@@ -5,6 +5,7 @@ The tensors are the user's own objects, since the function may compare them, sto
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import gc
@@ -45,6 +46,7 @@ class SymbolicCall:
         self.sizes = symbols.declare(self.scope, sizes)
         self._containers: list[Any] = []
         self._names: list[str] = []
+        self._keys: list[tuple[Any, dict[int, Any]]] = []  # for `_replace_keys`
         self._tensors: dict[int, tuple[Tensor, Layout]] = {}
         self._plain: dict[int, tuple[Any, Any]] = {}  # by the id of a tuple: itself, and its form with plain sizes
 
@@ -68,6 +70,8 @@ class SymbolicCall:
                 finally:
                     retire(self.scope)
                     eager_scopes.remove(self.scope)
+                while self._keys:  # only now do the old keys hash as they did when they went in
+                    _replace_keys(*self._keys.pop())
 
     def give_sizes(self, named: Sequence[tuple[str, Any]]) -> tuple[Any, ...]:
         """The values with `Dim`s for their ints, taken from `sizes` in turn. Their tensors get theirs in place."""
@@ -152,6 +156,16 @@ class SymbolicCall:
             for key, old in list(enumerate(list.copy(holder)) if base is list else dict.items(holder)):
                 if (new := self.plain(old)) is not old:
                     base.__setitem__(holder, key, new)
+        if issubclass(kind, (dict, set)):
+            self._note_keys(holder)
+        elif issubclass(kind, collections.deque):
+            for position, old in enumerate(list(collections.deque.__iter__(holder))):
+                if (new := self.plain(old)) is not old:
+                    collections.deque.__setitem__(holder, position, new)
+        elif issubclass(kind, BaseException):
+            self._settle_fields(holder, ["args"])
+        elif issubclass(kind, functools.partial) and (args := self.plain(holder.args)) is not holder.args:
+            holder.__setstate__((holder.func, args, holder.keywords, vars(holder)))
         if kind is CellType:
             self._settle_fields(holder, ["cell_contents"])
         elif (
@@ -162,6 +176,18 @@ class SymbolicCall:
             members = [item for base in kind.__mro__ for item in vars(base).items()]
             slots = [name for name, member in members if type(member) is MemberDescriptorType]
             self._settle_fields(holder, [*slots, *(vars(holder) if kind.__dictoffset__ else ())])
+
+    def _note_keys(self, holder: Any) -> None:
+        """A key's plain form finds it if the user's code has hashed it. The library's own go by identity, and stay."""
+        base: Any = dict if issubclass(type(holder), dict) else set
+        keys = {
+            id(old): new
+            for old in list(base.__iter__(holder))
+            if (new := self.plain(old)) is not old and base.__contains__(holder, new)
+            if base is set or dict.get(holder, old, found := dict.get(holder, new)) is found
+        }
+        if keys:
+            self._keys.append((holder, keys))
 
     def _settle_fields(self, holder: Any, names: Sequence[str]) -> None:
         for name in names:
@@ -193,3 +219,15 @@ def _tracked_objects(generation: int | None) -> list[Any]:
     ]
     list(map(operator.call, steps))
     return kept
+
+
+def _replace_keys(holder: Any, keys: dict[int, Any]) -> None:
+    """Fill a set or a dict again, in its order. `keys` has the new ones by the ids of the old."""
+    base: Any = next(each for each in (collections.OrderedDict, dict, set) if issubclass(type(holder), each))
+    old = list(set.__iter__(holder) if base is set else base.items(holder))
+    base.clear(holder)
+    if base is set:
+        set.update(holder, [keys.get(id(each), each) for each in old])
+    else:
+        for key, value in old:
+            base.__setitem__(holder, keys.get(id(key), key), value)
