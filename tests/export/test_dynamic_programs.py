@@ -7,6 +7,12 @@ import pytest
 from support.export import arrays_of, native_function, onnx_function
 from support.export_programs import program
 
+from rushlight.errors import CaptureError
+
+# A valid program. At length 2 `chunk` gives one piece, and export fails to prove that the general graph serves that too.
+REFUSED = pytest.mark.xfail(raises=CaptureError, strict=True, reason="chunk of a size that is itself a quotient")
+SEEDS = [pytest.param(seed, marks=[REFUSED] if seed == 2 else []) for seed in range(63)]
+
 
 def assert_agrees(exported, case):
     for sizes in case.sizes():
@@ -16,14 +22,14 @@ def assert_agrees(exported, case):
             np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=f"{case.steps} at {sizes}", strict=True)
 
 
-@pytest.mark.parametrize("seed", range(3, 63))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_onnx(seed):
     case = program(seed)
     assert_agrees(onnx_function(case.function, case.inputs(*case.example), dynamic_shapes=case.dynamic_shapes), case)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the program is built as on Linux")
-@pytest.mark.parametrize("seed", range(3, 63, 2))
+@pytest.mark.parametrize("seed", SEEDS[1::2])
 def test_c(seed, tmp_path):
     case = program(seed)
     call = native_function(tmp_path, case.function, case.inputs(*case.example), dynamic_shapes=case.dynamic_shapes)
