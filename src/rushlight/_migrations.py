@@ -30,6 +30,7 @@ _HOMES = {
     "_jit.modules": "_jit.module_wrapper",
     **{f"autograd.{name}": "autograd.function" for name in ("_context", "_function_node")},
     "distributions._joined_transforms": "distributions",
+    "graph._unsized": "graph",
     "nn._classifiers": "nn",
 }
 """For each former module, the one that has its names now. "" is the top level."""

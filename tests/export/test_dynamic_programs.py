@@ -9,7 +9,7 @@ from support.export_programs import program
 
 from rushlight.errors import CaptureError
 
-# A valid program. At length 2 `chunk` gives one piece, and export fails to prove that the general graph serves that too.
+# A valid program. At length 2 `chunk` gives one piece, and export cannot prove that the general graph serves that too.
 REFUSED = pytest.mark.xfail(raises=CaptureError, strict=True, reason="chunk of a size that is itself a quotient")
 SEEDS = [pytest.param(seed, marks=[REFUSED] if seed == 2 else []) for seed in range(63)]
 

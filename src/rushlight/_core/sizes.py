@@ -10,13 +10,14 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._core.lazy import lazy
-from rushlight._core.location import Location, user_location
+from rushlight._core.location import PACKAGE_FOLDER, Location, user_location
 from rushlight._core.size_floats import SizeFloat, StandIn, computed, fixing, floating
 
 Monomial = tuple[int, ...]
@@ -241,6 +242,14 @@ def _with_number(operation: Callable[[Any, Any], Any], size: Dim, other: Any) ->
     return NotImplemented if hasattr(other, "_layout") else operation(int(size), other)
 
 
+def _is_users_arithmetic() -> bool:
+    """The library's own products count elements, so they fit in 64 bits whatever their bounds say."""
+    frame: Any = sys._getframe()
+    while frame.f_globals is globals():
+        frame = frame.f_back
+    return not frame.f_code.co_filename.startswith((PACKAGE_FOLDER, "<rushlight"))
+
+
 class Dim(StandIn):
     """A polynomial in the factors of a scope. It is interned there, so equal ones are identical."""
 
@@ -341,7 +350,9 @@ class Dim(StandIn):
         if type(other) not in _SIZES:
             return computed(operator.mul, self, other)
         if other not in self._products:
-            self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
+            found = self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
+            if self.scope.is_shown and _is_users_arithmetic() and not -_WIDEST <= found <= _WIDEST:
+                self._products[other] = int(found)
         return self._products[other]
 
     def __radd__(self, other: Any) -> Any:
@@ -444,6 +455,7 @@ class Dim(StandIn):
 _SIZES = frozenset([int, bool, Dim])
 SYMBOLIC = frozenset([Dim, SizeFloat])
 _HIGHEST_POWER = 4
+_WIDEST = 1 << 62  # a plan computes sizes in int64, where Python's ints never overflow
 
 
 def traced(size: Any) -> int:

@@ -4,6 +4,7 @@ import collections
 import datetime
 import decimal
 import functools
+import io
 import json
 import statistics
 from json import dumps
@@ -16,6 +17,13 @@ import rushlight as torch
 pytestmark = pytest.mark.filterwarnings("ignore::rushlight.errors.CompileWarning")
 SIZES = 4, 5, 7, 6, 5
 
+
+def saved_and_loaded(value):
+    file = io.BytesIO()
+    torch.save(value, file)
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
 USES = {
     "is": lambda n: type(n) is int,
     "reversed": lambda n: int is type(n),
@@ -26,6 +34,8 @@ USES = {
     "statistics": lambda n: statistics.mean([n, 2]),
     "decimal": lambda n: str(decimal.Decimal(n)),
     "timedelta": lambda n: str(datetime.timedelta(seconds=n)),
+    "permutation": lambda n: sorted(np.random.RandomState(0).permutation(n)),
+    "save": saved_and_loaded,
     "ufunc": lambda n: [str(each.dtype) for each in (np.ones(2, "f") * n, np.ones(2, "f") / n**0.5)],
     "array function": lambda n: str(np.where(np.ones(2, bool), np.ones(2, "f"), n).dtype),
 }
@@ -71,3 +81,9 @@ def test_an_exception_holds_plain_sizes():
     with pytest.raises(ValueError, match="5") as caught:
         refuse(torch.ones(5))
     assert type(caught.value.args[0]) is int
+
+
+def test_a_product_of_sizes_does_not_overflow():
+    compiled = torch.compile(lambda x: x * (len(x) ** 4 * len(x) ** 4))
+    for n in (*SIZES, 240, 241, 242, 8):
+        assert compiled(torch.ones(n, dtype=torch.float64))[0].item() == float(n**8)

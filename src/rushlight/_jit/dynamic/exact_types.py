@@ -11,8 +11,9 @@ from rushlight._jit.guards.bytecode import plain_instructions
 from rushlight._jit.guards.executed import Executed
 from rushlight._jit.problems import Unreplayable
 
-# Modules and classes that go by the exact type of a number.
-_STRICT = frozenset(["json", "orjson", "yaml", "msgpack", "marshal", "statistics", "Decimal", "timedelta"])
+# Modules, classes and functions that go by the exact type of a number.
+_SERIALIZERS = "json", "orjson", "yaml", "msgpack", "marshal", "save"
+_STRICT = frozenset([*_SERIALIZERS, "statistics", "Decimal", "timedelta", "permutation", "default_rng"])
 _COMPARISONS = ("IS_OP", "COMPARE_OP", "CONTAINS_OP")
 _OPERANDS = ("LOAD_", "BUILD_TUPLE", "BUILD_LIST", "BUILD_SET")
 
