@@ -23,7 +23,7 @@ def scripts(monkeypatch):
 
     calls.forget_calls()
     monkeypatch.setattr(_op_node, "script_of", noting)
-    monkeypatch.setattr(_op_node, "_CALLS_BEFORE_SCRIPT", 2)
+    monkeypatch.setattr(_op_node, "CALLS_BEFORE_SCRIPT", 2)
     return written
 
 

@@ -7,6 +7,7 @@ from support.native_eager import natively, watching
 import rushlight
 from rushlight import optim
 from rushlight._backends.cpu.eager import policy
+from rushlight.optim import _fused_updates
 
 OPTIMIZERS = {
     "adam": lambda parameters: optim.Adam(parameters, 0.1, weight_decay=0.1, amsgrad=True, maximize=True),
@@ -38,6 +39,20 @@ def test_machine_code_gives_the_bits_that_ops_do(name, dtype):
         fused = trained(OPTIMIZERS[name], dtype)
     with natively(False):
         assert launched and fused == trained(OPTIMIZERS[name], dtype)
+
+
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.float64])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_script_of_kernels_gives_the_bits_that_ops_do(name, dtype, monkeypatch):
+    scripts, script_of = [], _fused_updates.script_of
+    monkeypatch.setattr(_fused_updates, "script_of", lambda *args: scripts.append(script_of(*args)) or scripts[-1])
+    results = []
+    for calls in (1, 0):  # at once, and never
+        monkeypatch.setattr(_fused_updates, "CALLS_BEFORE_SCRIPT", calls)
+        with natively(False):
+            _fused_updates._prepared.cache_clear()
+            results.append(trained(OPTIMIZERS[name], dtype))
+    assert all(scripts[1:3]) and len(scripts) > 2 and results[0] == results[1]
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)

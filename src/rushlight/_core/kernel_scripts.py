@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core import dtypes
 from rushlight._core.device import CPU
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.errors import CaptureError
 from rushlight._core.interpreters import Arguments, using
 from rushlight._core.interruptions import tracing_unasked
-from rushlight._core.layout import Layout
+from rushlight._core.layout import Layout, layout
 from rushlight._core.op import KernelOp, Op, quietly, readable
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
@@ -26,16 +27,22 @@ from rushlight._core.tensor import Tensor, make_tensor
 Results = Sequence[Tensor | None]
 Script = Callable[..., Results | None]
 
+CALLS_BEFORE_SCRIPT = 40
+"""Writing a script takes about as long as it saves in so many."""
+_NUMBER = layout((), dtypes.float64)
+
 
 @tracing_unasked()
-def script_of(function: Callable[..., Results], layouts: Sequence[Layout]) -> Script | None:
+def script_of(function: Callable[..., Results], layouts: Sequence[Layout | type], written: int = 0) -> Script | None:
     """None if the function does more than call ops on its arguments, or if machine code may serve one of them.
 
-    The script gives None if its tensors are not of these layouts, or have no plain memory.
+    Where `float` stands for a layout, the script takes a number, and the function a float64 tensor with no dimensions.
+    It may change the first `written` tensors, whose versions the caller sees to.
+    The script gives None, with nothing changed, if its tensors are not of these layouts or have no plain memory.
     """
-    writer = _Writer()
+    writer = _Writer(written)
     try:
-        arguments = [writer.argument(each) for each in layouts]
+        arguments = [writer.argument(each) if isinstance(each, Layout) else writer.number() for each in layouts]
         with using(tracer=writer):
             results = function(*arguments)
         return writer.finished(arguments, results)
@@ -48,7 +55,7 @@ class _Writer:
 
     serial = sys.maxsize  # nothing is traced inside it
 
-    def __init__(self) -> None:
+    def __init__(self, written: int) -> None:
         self._lines: list[str] = []
         self._constants: dict[str, Any] = {
             each.__name__: each for each in (np.asarray, np.copyto, np.ndarray, readable, make_tensor, Storage, _alias)
@@ -56,14 +63,22 @@ class _Writer:
         # For each storage, a tensor over all of it, and a number. The variables with that number are `tensor` and
         # `array`, and for what an op has made, `memory`.
         self._wholes: dict[Storage, tuple[Tensor, int]] = {}
-        self._arguments = 0
+        self._arguments, self._written = 0, written
 
     def argument(self, layout: Layout) -> Tensor:
         tensor, at = self._placeholder(layout)
+        if at < self._written:
+            self._lines.append(f"if type(tensor{at}._storage) is not Storage or tensor{at}._write_back: return None")
         self._lines += [
-            f"array{at} = readable(tensor{at})",
+            f"array{at} = tensor{at}._array" if at < self._written else f"array{at} = readable(tensor{at})",
             f"if tensor{at}._layout is not {self._constant(layout)} or tensor{at}._window is None: return None",
         ]
+        self._arguments += 1
+        return tensor
+
+    def number(self) -> Tensor:
+        tensor, at = self._placeholder(_NUMBER)
+        self._lines.append(f"array{at} = asarray(tensor{at}, float)")
         self._arguments += 1
         return tensor
 
@@ -72,8 +87,8 @@ class _Writer:
             return op.evaluate(args)
         if op.mutates:
             target, source = args
-            if self._whole_of(target)[1] < self._arguments or target.dtype is not source.dtype:
-                raise CaptureError("a script only copies into what it has made")
+            if self._written <= self._whole_of(target)[1] < self._arguments or target.dtype is not source.dtype:
+                raise CaptureError("a script only copies into what it has made or may write")
             self._lines.append(f"copyto({self._operand(target)}, {self._operand(source)})")
             return None
         assert isinstance(op, KernelOp)

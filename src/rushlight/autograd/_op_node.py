@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.interpreters import is_plain
-from rushlight._core.kernel_scripts import Script, script_of
+from rushlight._core.kernel_scripts import CALLS_BEFORE_SCRIPT, Script, script_of
 from rushlight._core.layout import Layout
 from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
@@ -24,8 +24,6 @@ from rushlight.autograd._nodes import (
     fitted,
 )
 
-_CALLS_BEFORE_SCRIPT = 40
-"""Writing a script takes about as long as it saves in so many."""
 _MOST_SCRIPTS = 64  # for one blueprint, whose numbers may keep changing
 
 
@@ -112,7 +110,7 @@ class OpNode(GraphNode):
         scripts = self._blueprint.scripts
         if len(scripts) > _MOST_SCRIPTS:
             scripts.clear()
-        if count < _CALLS_BEFORE_SCRIPT:
+        if count < CALLS_BEFORE_SCRIPT:
             scripts[key] = count
             return None
 

@@ -1,4 +1,4 @@
-"""Running an element-wise update as one loop of machine code, when nothing records it."""
+"""Running an element-wise update as one loop of machine code or one script of kernels, when nothing records it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rushlight._core.call_hook import hook_users, is_hooked
 from rushlight._core.calls import Run
 from rushlight._core.device import CPU
 from rushlight._core.interpreters import is_plain
+from rushlight._core.kernel_scripts import CALLS_BEFORE_SCRIPT, Script, script_of
 from rushlight._core.layout import Layout
 from rushlight._core.tensor import Tensor
 
@@ -50,4 +51,27 @@ def _prepared(formula: Formula, written: int, *described: Any) -> Run:
     if any((each.shape, each.dtype, each.device) != (first.shape, first.dtype, CPU) for each in layouts):
         return run
     work = _TYPICAL_OPS * (first.numel + WORK_OF_A_CALL)
-    return accelerated(Request(formula, described, (), work, is_exact=True, is_elementwise=True, written=written), run)
+    request = Request(formula, described, (), work, is_exact=True, is_elementwise=True, written=written)
+    return accelerated(request, _Scripted(request).run)
+
+
+class _Scripted:
+    """Runs the formula's ops, and once it has done so often, only their kernels."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._calls = request, 0
+        self._places = [at for at, each in enumerate(request.args) if type(each) is Layout or each is float]
+        self._script: Script | None = None
+
+    def run(self, args: Sequence[Any]) -> None:
+        self._calls += 1
+        if self._calls == CALLS_BEFORE_SCRIPT:
+            described = [self._request.args[at] for at in self._places]
+            self._script = script_of(self._with_switches, described, self._request.written)
+        if self._script is None or self._script(*[args[at] for at in self._places]) is None:
+            self._request.function(*args)
+
+    def _with_switches(self, *tensors: Tensor) -> tuple[()]:
+        given = dict(zip(self._places, tensors, strict=True))
+        self._request.function(*[given.get(at, each) for at, each in enumerate(self._request.args)])
+        return ()
