@@ -89,6 +89,10 @@ class Access(NamedTuple):
     offset: int
     strides: Shape
 
+    @property
+    def moves(self) -> bool:
+        return any(step != 0 for step in self.strides)
+
     def through(self, source: Shape, shape: Shape, strides: Shape, offset: int) -> Access | None:
         """This access over `source`, seen through a window, if that is still affine."""
         composed = compose(source, self.strides, shape, strides, offset)
@@ -118,6 +122,8 @@ class Expr:
         self.dtype = dtype
         self.args = args
         self.detail = detail
+        if op == "load" and args and detail.moves and args[0].is_uniform:
+            args = ()  # a row at a run-time index is read like any other, and its place is found once
         # Both count a shared subexpression once for each use, so they are upper bounds.
         self.size: int = 1 + sum([arg.size for arg in args])
         self.cost: int = OP_COSTS.get(op, INDIRECT_COST) + sum([arg.cost for arg in args]) if args else 0
@@ -126,6 +132,11 @@ class Expr:
     def access(self) -> Access | None:
         """Where the elements are, if they are simply in memory."""
         return self.detail if self.op == "load" and not self.args else None
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it is the same at every point."""
+        return not any(type(each.detail) is Access and each.detail.moves for each in walk([self]))
 
 
 def constant(number: float, dtype: DType) -> Expr:

@@ -106,6 +106,6 @@ def _joined(first: Stage, second: Stage) -> Stage | None:
         return None
     later = [store._replace(value=value) for store, value in zip(second.stores, values, strict=True)]
     both = Stage(first.shape, first.stores + later)
-    streams = {expr.detail for expr in loads(both.expressions) if any(step != 0 for step in expr.detail.strides)}
+    streams = {expr.detail for expr in loads(both.expressions) if expr.detail.moves}
     fits = len(streams) + len(both.stores) <= MOST_STREAMS and len(walk(both.expressions)) <= MOST_EXPRESSIONS
     return both if fits else None

@@ -16,6 +16,7 @@ from rushlight._backends.loops.extents import common_divisor, constant_factor
 from rushlight._backends.loops.formulas import Formulas, Number
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.transposes import as_transpose
+from rushlight._backends.loops.merging import with_maps_merged
 from rushlight._backends.loops.nests import as_call
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Region, Stack, Stage
 from rushlight._core.sizes import Dim, estimate, upper_bound
@@ -52,7 +53,7 @@ def group(
     """`threads` is only a hint: the result is right, and gives the same bits, for any number."""
     grouped: list[Grouped] = []
     run: list[Call] = []
-    for item in (*flattened(items), None):
+    for item in (*with_maps_merged(list(flattened(items))), None):
         if isinstance(item, Stage | Call):
             run.append(item if isinstance(item, Call) else as_transpose(item, machine) or as_call(item, machine))
             continue

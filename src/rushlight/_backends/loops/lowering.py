@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from rushlight._backends.loops import control, indirect, movement
@@ -56,6 +56,7 @@ from rushlight._ops.shape.cat_split import _cat
 # An expression is computed again at each use only if that costs no more than this, and reads one array at most.
 CHEAP = 4
 LARGEST_EXPRESSION = 32
+WIDE_PIECE = 16  # elements in a row
 
 
 def lower(
@@ -79,7 +80,7 @@ def lower(
             block.overwrites.update(dict.fromkeys(_with_bases(value), buffer))
     uses = collections.Counter(operand for node in graph.nodes for operand in node.operands)
     uses.update(graph.outputs)
-    returned, stored = set(graph.outputs), _needed_in_memory(graph)
+    returned, stored, shared = set(graph.outputs), _needed_in_memory(graph), _read_repeatedly(graph, uses)
     biased = with_bias(graph, uses)
     absorbed = {product for product, _ in biased.values()}
 
@@ -96,7 +97,7 @@ def lower(
             expr = block.values[value]
             if value in returned:
                 block.whole(value)
-            elif value in stored or expr.size > LARGEST_EXPRESSION or (uses[value] > 1 and not _is_cheap(expr, value)):
+            elif value in stored or expr.size > LARGEST_EXPRESSION or (value in shared and not _is_cheap(expr, value)):
                 block.in_memory(value)
 
     block.schedule.origins = ()
@@ -167,6 +168,18 @@ def _needed_in_memory(graph: Graph) -> set[Value]:
         elif node.op is _gather and node.args[0] in bases:
             needed += node.results
     return {_with_bases(value)[-1] for value in needed}
+
+
+def _read_repeatedly(graph: Graph, uses: Mapping[Value, int]) -> set[Value]:
+    """Values with several users, but for those that are only split into wide pieces, as a cell's gates are."""
+    pieces: dict[Value, list[int]] = collections.defaultdict(list)
+    for node in graph.nodes:
+        if node.op is primitives.window and node.args[2][-1:] == (1,) and estimate(node.args[1][-1]) >= WIDE_PIECE:
+            pieces[node.args[0]].append(estimate(node.results[0].type.numel))
+    split = {
+        each for each, sizes in pieces.items() if len(sizes) == uses[each] and sum(sizes) <= estimate(each.type.numel)
+    }
+    return {value for value, count in uses.items() if count > 1} - split
 
 
 def _is_cheap(expr: Expr, value: Value) -> bool:

@@ -78,12 +78,12 @@ class Stage:
         if shape == self.shape:
             return self
         window = self.shape, shape, dense_strides(shape), 0
-        values = reindexed([store.value for store in self.stores], *window)
+        values = reindexed(self.expressions, *window)
         accesses = [store.access and store.access.through(*window) for store in self.stores]
         if values is None or not all(accesses):
             return None
-        stores = zip(accesses, values, self.stores, strict=True)
-        return Stage(shape, [Store(access, value, old.combine) for access, value, old in stores])
+        new, stores = iter(values), zip(accesses, self.stores, strict=True)
+        return Stage(shape, [Store(at, next(new), old.combine, old.indirect and next(new)) for at, old in stores])
 
 
 class Operand(NamedTuple):
