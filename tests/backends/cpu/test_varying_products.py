@@ -63,6 +63,7 @@ CONVOLUTIONS = {
     "few_channels": ((16, 2, 3, 3), {"padding": 1, "stride": 2}),
     "few_filters": ((2, 16, 3, 2), {"padding": 1}),
     "deep": ((130, 33, 1, 1), {}),
+    "streamed": ((70, 41, 3, 3), {"padding": 1}),
 }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._backends.loops import control, indirect, movement
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution import lowering as convolution
+from rushlight._backends.loops.convolution.epilogues import with_epilogues
 from rushlight._backends.loops.expressions import (
     DIVISIONS,
     OP_COSTS,
@@ -119,7 +120,8 @@ def lower(
     }
     for value, buffer in moves:
         block.copy(block.whole(value), buffer)
-    items = without_copies(without_dead_stores(block.schedule.items, block.private), block.private, protected)
+    items = with_epilogues(without_dead_stores(block.schedule.items, block.private), block.private)
+    items = without_copies(items, block.private, protected)
     return with_partial_copies(items, changes) if changes else items
 
 

@@ -47,6 +47,12 @@ def constant(function: Function, dtype: DType, number: float, lanes: int) -> Val
     return function.constant(register_type(dtype).vector(lanes), number)
 
 
+def literal(function: Function, dtype: DType, text: str, lanes: int) -> Value:
+    """The constant whose `repr` is `text`."""
+    number = float(text) if dtype.is_floating_point else text == "True" if text.isalpha() else int(text)
+    return constant(function, dtype, number, lanes)
+
+
 def load(pointer: Value, dtype: DType, lanes: int, mask: Value | None = None) -> Value:
     """Read consecutive elements, or one through each of a vector of pointers."""
     if dtype is dtypes.bool:

@@ -194,9 +194,7 @@ class _NestEmitter:
         return elements.cast(operands[0], source, dtype) if op is cast else elements.apply(op, source, *operands)
 
     def _constant(self, instruction: Instruction, lanes: int) -> Value:
-        text = instruction.detail
-        number = float(text) if instruction.dtype.is_floating_point else text == "True" if text.isalpha() else int(text)
-        return elements.constant(self.function, instruction.dtype, number, lanes)
+        return elements.literal(self.function, instruction.dtype, instruction.detail, lanes)
 
     def _splat(self, at: int, lanes: int, point: _Point) -> Value:
         instruction = self.nest.body[at]

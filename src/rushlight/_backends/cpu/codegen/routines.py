@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
-from rushlight._backends.cpu.codegen.contraction import emit_contract
+from rushlight._backends.cpu.codegen.convolution.contraction import emit_contract
 from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions, with_inlined
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister

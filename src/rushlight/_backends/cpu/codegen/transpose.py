@@ -24,9 +24,26 @@ def concatenate(vectors: Sequence[Value]) -> Value:
 
 def transpose(columns: Sequence[Value]) -> list[Value]:
     """The rows of a matrix whose columns are one group each, and which is a power of two of groups wide."""
-    group, lanes = columns[0].type.lanes, len(columns)
-    vectors = [concatenate(columns[first::group]) for first in range(group)]
-    half = group // 2
+    group = columns[0].type.lanes
+    return _transpose_within_groups([concatenate(columns[first::group]) for first in range(group)])
+
+
+def transpose_square(rows: Sequence[Value]) -> list[Value]:
+    """The columns of a matrix of as many vectors as each has lanes."""
+    vectors, lanes = list(rows), len(rows)
+    distance = group = min(group_lanes(rows[0].type), lanes)
+    while distance < lanes:
+        low = [lane - distance + lanes if lane & distance else lane for lane in range(lanes)]
+        for at in (at for at in range(lanes) if not at & distance):
+            first, second = vectors[at], vectors[at + distance]
+            vectors[at] = first.shuffle(low, second)
+            vectors[at + distance] = first.shuffle([lane + distance for lane in low], second)
+        distance *= 2
+    return [each for at in range(0, lanes, group) for each in _transpose_within_groups(vectors[at : at + group])]
+
+
+def _transpose_within_groups(vectors: list[Value]) -> list[Value]:
+    group, lanes, half = len(vectors), vectors[0].type.lanes, len(vectors) // 2
     low = [start + lane + side for start in range(0, lanes, group) for lane in range(half) for side in (0, lanes)]
     high = [lane + half for lane in low]
     for _ in range(group.bit_length() - 1):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.routines import NARROW_HEIGHTS, Tile
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
+from rushlight._backends.loops.nests import Instruction
 from rushlight._core.dtypes import DType
 
 # The fields of these records are sizes when a routine is planned, and values when its code is generated.
@@ -79,6 +80,14 @@ class Shares(NamedTuple):
     channels: Any
 
 
+class Stream(NamedTuple):
+    """B is the weight itself. Each of `blocks` ranges of the channels is packed at word `start` of the workspace."""
+
+    blocks: Any = 0
+    taps: Any = 0
+    start: Any = 0
+
+
 class Contraction(NamedTuple):
     """The routine's sizes, which the sweeps down and then those across follow.
 
@@ -98,23 +107,33 @@ class Contraction(NamedTuple):
     across: Direction
     columns: Columns
     shares: Shares
+    stream: Stream = Stream()
 
 
 JOB_WORDS, ROW_WORDS = 12, 2
+C_OPERAND = 2
+
+Epilogue = tuple[Instruction, ...]
+"""The last gives what replaces an element of C. A load's strides say whether it moves with the row and the column."""
 
 
 @dataclass(frozen=True)
 class Contract:
-    """The operands are A, B, C, perhaps a bias for each column, and the workspace.
+    """The operands are A, B, C, perhaps a bias for each column, those of the epilogue, and the workspace.
 
     `tiles` has one for whole panels and, if needed, one for edges. If `columnwise`, A too moves with the column.
     The terms of a tile of dot products are whole vectors, and the columns of its B are `column_stride` apart.
+    C has `columns` in all, or zero are given if its sums are partial, and so take no epilogue.
     """
 
     tiles: tuple[Tile, ...]
     columnwise: bool
     bias: bool
     column_stride: int = 1
+    streams: bool = False
+    columns: int = 0
+    epilogue: Epilogue = ()
+    operands: int = 3
 
 
 def tiles_for(columns: int, dtype: DType, machine: Machine) -> tuple[Tile, ...]:

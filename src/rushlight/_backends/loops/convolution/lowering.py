@@ -16,6 +16,7 @@ from rushlight._backends.loops.convolution.passes import (
     Convolution,
     Line,
     image_tiles,
+    is_worth_streaming,
     plan_images,
     plan_weight,
 )
@@ -53,8 +54,9 @@ def _lower_images(
     conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], sliding)
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
-    filters = _packed(block, conv, _operand(block, weight), transposed)
-    planned = plan_images(conv, transposed, bool(addends), block.machine)
+    filters, streams = _operand(block, weight), not transposed and is_worth_streaming(conv, block.machine)
+    filters = filters if streams else _packed(block, conv, filters, transposed)
+    planned = plan_images(conv, transposed, bool(addends), streams, block.machine)
     a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
     b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
     block.schedule.append(Call(planned.routine, [a, b, c, *others]))

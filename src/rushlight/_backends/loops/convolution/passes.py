@@ -20,6 +20,7 @@ from rushlight._backends.loops.convolution.contraction import (
     Contraction,
     Direction,
     Shares,
+    Stream,
     Sweep,
     dot_tile,
     tiles_for,
@@ -27,6 +28,7 @@ from rushlight._backends.loops.convolution.contraction import (
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, Tile, divide_up, typical
 from rushlight._backends.loops.matmul.tiling import BLOCK_BYTES, FEW_MATRICES
+from rushlight._backends.loops.program import ALIGNMENT
 from rushlight._core.dtypes import DType, int64
 from rushlight._core.layout import Shape
 from rushlight._core.sizes import is_same, maximum, minimum, upper_bound
@@ -44,6 +46,11 @@ LEAST_PARTIAL_TERMS, MOST_PARTIALS = 256, 16
 LEAST_PART_CHANNELS = 24
 MOST_DOT_COLUMNS = 3
 """So few channels would leave most of a vector empty, so vectors go along the channels that are read instead."""
+LEAST_STREAMED_BYTES, MOST_STREAMED_PIXELS = 64 << 10, 2048
+"""A smaller weight stays in the cache once packed, and more pixels make one pass through memory little of the work."""
+STREAMED_PIXELS, STREAMED_TERMS = 400, 320
+"""The most that share one packing of a block, and about the most terms in it."""
+LEAST_STREAMED_CHANNELS, MOST_STREAMED_TAPS = 16, 49
 
 
 class Line(NamedTuple):
@@ -121,12 +128,21 @@ def image_tiles(conv: Convolution, transposed: bool, machine: Machine) -> tuple[
     return tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
 
 
+def is_worth_streaming(conv: Convolution, machine: Machine) -> bool:
+    """Whether the forward pass should pack the weight block by block as it goes, and not all of it beforehand."""
+    tile, pixels = image_tiles(conv, False, machine)[0], conv.images * math.prod(line.outputs for line in conv.lines)
+    nbytes = conv.groups * conv.filters * conv.channels * conv.taps * conv.dtype.itemsize
+    fits = conv.channels >= LEAST_STREAMED_CHANNELS and conv.taps <= MOST_STREAMED_TAPS and tile.width % tile.lanes == 0
+    return fits and not tile.dot and nbytes >= LEAST_STREAMED_BYTES and typical(pixels) <= MOST_STREAMED_PIXELS
+
+
 @functools.lru_cache(maxsize=256)
-def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machine) -> Pass:
+def plan_images(conv: Convolution, transposed: bool, bias: bool, streams: bool, machine: Machine) -> Pass:
     """The output from the input or, if `transposed`, the input from the output.
 
     B is the weight as [group, panel, tap down, tap across, channel read, column], with the taps reversed if transposed.
-    For dot products it is [group, column, tap down, tap across, channel read].
+    For dot products it is [group, column, tap down, tap across, channel read]. If it `streams`, B is the weight as it
+    is, and a block of it becomes [channel read, tap down, tap across, column].
     """
     lines, reads, makes = conv.lines, *(conv.channels, conv.filters)[:: -1 if transposed else 1]
     inputs, outputs = [line.inputs for line in lines], [line.outputs for line in lines]
@@ -134,7 +150,7 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     tiles = image_tiles(conv, transposed, machine)
     lanes, width, dot = tiles[0].lanes, tiles[0].width, tiles[0].dot
     a_steps, c_steps = _steps(source, conv.groups * reads), _steps(size, conv.groups * makes)
-    b_steps = _steps([line.taps for line in lines], reads if dot else reads * width)
+    b_steps = _steps([line.taps for line in lines], width if streams else reads if dot else reads * width)
 
     steps = zip(lines, zip(a_steps[1:], b_steps[1:], c_steps[1:], strict=True), strict=True)
     sweeps = [line.phases(each) if transposed else [line.sweep(each, makes_taps=False)] for line, each in steps]
@@ -146,8 +162,12 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     by_images, panel_shares = images >= FEW_MATRICES or area < 2 * LEAST_PART_PIXELS, 1
     columns = _columns(conv, width, reads, makes, conv.taps * reads * width)
     panels, weight_size = columns.groups * columns.panels, conv.taps * reads * makes * conv.groups
+    if streams:
+        by_images, panel_shares = False, panels
+        pixels = min(STREAMED_PIXELS, max(images * area // divide_up(4, panels), LEAST_BLOCK_PIXELS))
+        columns = columns._replace(b_group_step=weight_size // conv.groups)
     # Cutting a small image would leave tiles part empty, and have each piece fetch all of a weight that is far larger.
-    if images < FEW_MATRICES <= panels and weight_size > typical(a_steps[0]):
+    elif images < FEW_MATRICES <= panels and weight_size > typical(a_steps[0]):
         by_images, panel_shares = False, divide_up(panels, panels // FEW_MATRICES)
         pixels = max(pixels, MOST_UNCUT_PIXELS // phases)
     elif not by_images:
@@ -155,21 +175,25 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
 
     down, across = _cut_image(extents, pixels, sweeps)
     most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
+    together, rows_start = maximum(pixels // math.prod(extents), 1), 1 + _most_jobs(sweeps, most_rows) * JOB_WORDS
+    image_shares = divide_up(conv.images, together) if streams else conv.images
+    channel_step = conv.taps * width if streams else width
     contraction = Contraction(
         summed=0,
-        together=maximum(pixels // math.prod(extents), 1),
+        together=together,
         partial_step=0,
-        rows_start=1 + _most_jobs(sweeps, most_rows) * JOB_WORDS,
+        rows_start=rows_start,
         images=Axis(conv.images, a_steps[0], 0, c_steps[0]),
-        channels=Axis(reads // lanes, lanes, lanes, 0) if dot else Axis(reads, 1, width, 0),
+        channels=Axis(reads // lanes, lanes, lanes, 0) if dot else Axis(reads, 1, channel_step, 0),
         down=down,
         across=across,
         columns=columns,
-        shares=Shares(conv.images, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
+        shares=Shares(image_shares, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
+        stream=_stream(conv, rows_start + most_rows * ROW_WORDS) if streams else Stream(),
     )
-    code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1)
+    code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1, streams, conv.groups * makes, (), 3 + bias)
     routine = _routine(conv, code, contraction, sweeps, most_rows)
-    return Pass(routine, is_same(routine.rows, conv.images))
+    return Pass(routine, not streams and is_same(routine.rows, conv.images))
 
 
 @functools.lru_cache(maxsize=256)
@@ -228,7 +252,17 @@ def _routine(
     records = (*sizes, *sweeps[0], *sweeps[1])
     words = tuple(word for each in records for word in (each if isinstance(each, tuple) else (each,)))
     workspace = (sizes.rows_start + most_rows * ROW_WORDS) * int64.itemsize
+    if code.streams:
+        block = divide_up(conv.channels, sizes.stream.blocks) * conv.taps * code.tiles[0].width
+        workspace = sizes.stream.start * int64.itemsize + block * conv.dtype.itemsize
     return SizedRoutine(code, words, math.prod(sizes.shares), cost, pixels, 2 * products, workspace)
+
+
+def _stream(conv: Convolution, listed_words: int) -> Stream:
+    blocks = divide_up(conv.channels, max(STREAMED_TERMS // conv.taps, LEAST_STREAMED_CHANNELS))
+    blocks = next((count for count in range(blocks, 2 * blocks) if conv.channels % count == 0), blocks)
+    line = ALIGNMENT // int64.itemsize
+    return Stream(blocks, conv.taps, divide_up(listed_words, line) * line)
 
 
 def _steps(size: Sequence[int], inner: int) -> Shape:

@@ -16,10 +16,11 @@ from rushlight._backends.loops.convolution.contraction import (
     Contraction,
     Direction,
     Shares,
+    Stream,
     Sweep,
 )
 
-_RECORDS = Axis, Axis, Direction, Direction, Columns, Shares
+_RECORDS = Axis, Axis, Direction, Direction, Columns, Shares, Stream
 _NUMBERS = len(Contraction._fields) - len(_RECORDS)
 _FIRST_SWEEP = _NUMBERS + sum(len(record._fields) for record in _RECORDS)
 

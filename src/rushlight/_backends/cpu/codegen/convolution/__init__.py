@@ -1,0 +1,1 @@
+"""LLVM IR for the contraction, which does all the passes of a convolution."""

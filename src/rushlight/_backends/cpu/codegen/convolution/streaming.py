@@ -1,0 +1,77 @@
+"""Reading a weight as the user keeps it, [filter, term], one block at a time.
+
+A block is transposed into the thread's workspace, which is in its cache. The next is prefetched a few lines at a time
+while this one is multiplied, so the wait for memory is hidden behind the arithmetic.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from rushlight._backends.cpu.codegen.builder import Function
+from rushlight._backends.cpu.codegen.convolution.jobs import read_record
+from rushlight._backends.cpu.codegen.transpose import transpose_square
+from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
+
+LINE_BYTES = 64
+PACED_TERMS = 32
+"""A tile prefetches before each so many terms. The misses of a longer burst would fill the queue and stall it."""
+
+
+class Upcoming(NamedTuple):
+    """What is left to prefetch, in bytes: from `position` on in the filter at `address`, and the filters after it."""
+
+    address: Value
+    position: Value
+    lines_left: Value
+    lines_at_once: Value
+    length: Value
+    stride: Value
+
+
+def plan_prefetch(record: Value, block: Value, filters: Value, length: Value, stride: Value, bursts: Value) -> None:
+    """Fill an `Upcoming` for `length` bytes of each filter, to be fetched in about so many bursts."""
+    function = record.function
+    address = function.emit(I64, f"ptrtoint {block} to i64")
+    per_filter = (length + (address & (LINE_BYTES - 1)) + LINE_BYTES - 1) / LINE_BYTES
+    lines = filters * per_filter
+    fields = Upcoming(address, function.index(0), lines, lines / bursts + 1, per_filter * LINE_BYTES, stride)
+    for position, field in enumerate(fields):
+        record.at(I64, position).store(field)
+
+
+def prefetch_some(record: Value) -> None:
+    function, upcoming = record.function, read_record(Upcoming, record)
+    lines = upcoming.lines_at_once.intrinsic("smin", upcoming.lines_left)
+    reading, second_level, data = (function.constant(I32, number) for number in (0, 2, 1))
+    address, position = function.variable(upcoming.address), function.variable(upcoming.position)
+    with function.loop(0, lines):
+        line = function.emit(PTR, f"inttoptr {address.value + position.value} to ptr")
+        function.call_void("llvm.prefetch.p0", line, reading, second_level, data)
+        position.value += LINE_BYTES
+        ends_filter = position.value.eq(upcoming.length)
+        address.value = ends_filter.select(address.value + upcoming.stride, address.value)
+        position.value = ends_filter.select(0, position.value)
+    for at, field in enumerate((function.retire(address), function.retire(position), upcoming.lines_left - lines)):
+        record.at(I64, at).store(field)
+
+
+def pack_pointer(function: Function, vector: Type, width: int) -> Value:
+    """The function that copies a block to [term, filter], with rows of `width`, which is whole vectors.
+
+    It takes the source, the target, the source's stride, and the numbers of filters and of terms, which fill a vector.
+    """
+    define = functools.partial(_pack, vector, width)
+    return function.shared_pointer(f"pack.filters.{vector.suffix}.{width}", define, (PTR, PTR, I64, I64, I64))
+
+
+def _pack(vector: Type, width: int, source: Value, target: Value, stride: Value, filters: Value, terms: Value) -> None:
+    function, lanes = source.function, vector.lanes
+    with function.loop(0, filters, lanes) as first:
+        rows = [source.at(vector, (first + lane).intrinsic("smin", filters - 1) * stride) for lane in range(lanes)]
+        with function.loop(0, terms, lanes) as start:
+            term = start.intrinsic("smin", terms - lanes)
+            corner = target.at(vector, term * width + first)
+            for lane, values in enumerate(transpose_square([row.at(vector, term).load(vector) for row in rows])):
+                corner.at(vector, lane * width).store(values)
