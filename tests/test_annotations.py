@@ -7,9 +7,6 @@ import typing
 
 import rushlight
 
-# These name a class whose module is slow to import, or one that refers to itself. No user's class derives from them.
-UNRESOLVED = {"explain", "GradScaler.step", "GradScaler.unscale_", "Graph"}
-
 
 def public_objects():
     names = (each.name for each in pkgutil.walk_packages(rushlight.__path__, "rushlight."))
@@ -23,13 +20,15 @@ def public_objects():
                 yield found
                 members = (vars(base).items() for base in found.__mro__ if base.__module__.startswith("rushlight"))
                 for key, member in (pair for items in members for pair in items):
-                    if inspect.isfunction(member) and (key.endswith("__") or not key.startswith("_")):
+                    member = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+                    is_generated = key == "__new__" and issubclass(found, tuple)  # by Python, without globals
+                    if inspect.isfunction(member) and not is_generated and (key.endswith("__") or key[0] != "_"):
                         yield member
 
 
 def test_those_of_every_public_function_class_and_method_resolve():
     faults = []
-    for each in {each for each in public_objects() if each.__qualname__ not in UNRESOLVED}:
+    for each in set(public_objects()):
         try:
             typing.get_type_hints(each)
         except (AttributeError, NameError, TypeError) as error:

@@ -30,6 +30,17 @@ def scale(x: Tensor, by: float) -> Tensor:
     return x * by
 
 
+@torch.compile
+def shift(x: Tensor, by: float) -> Tensor:
+    return x + by
+
+
+class Shifter:
+    @torch.compile(fullgraph=True)
+    def shift(self, x: Tensor, *, by: int = 1) -> tuple[Tensor, int]:
+        return x + by, by
+
+
 x = torch.zeros(4, 3, dtype=torch.float32, device="cpu", requires_grad=True)
 model = Net()
 optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
@@ -50,6 +61,12 @@ assert_type(torch.long, torch.dtype)
 assert_type(torch.cuda.is_available() or torch.backends.mps.is_available(), bool)
 assert_type(torch.backends.cudnn.benchmark, bool)
 assert_type(cudnn.deterministic or rushlight.cuda.is_available(), bool)
+assert_type(x.shape[0], int)
+assert_type(x.shape[1:], torch.Size)
+assert_type(shift(x, by=2), Tensor)
+assert_type(shift.stats.compiles, int)
+assert_type(Shifter().shift(x, by=2), tuple[Tensor, int])
+assert_type(torch.compile(model, dynamic=True), Net)
 with torch.no_grad():
     assert_type(model.weight.mul_(0.5), nn.Parameter)
 
@@ -61,6 +78,9 @@ F.relu(x, slope=0.1)  # type: ignore[call-arg]
 x + "1"  # type: ignore[operator]
 x.is_leaf = False  # type: ignore[misc]
 scale(x, "2")  # type: ignore[arg-type]
+shift(x)  # type: ignore[call-arg]
+Shifter().shift()  # type: ignore[call-arg]
+torch.compile(shift, full_graph=True)  # type: ignore[call-overload]
 """
 
 

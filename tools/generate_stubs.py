@@ -223,9 +223,11 @@ def module_stub(module: ModuleType) -> str:
     for statement in imports:
         if [alias.name for alias in statement.names] == ["*"]:
             statement.names = [ast.alias(name) for name in importlib.import_module(str(statement.module)).__all__]
+    submodules = {}
     for each in pkgutil.iter_modules(getattr(module, "__path__", [])):  # some are imported only on first use
         if not each.name.startswith("_") and inspect.ismodule(getattr(module, each.name)):
-            imports.append(ast.ImportFrom(_by_file(getattr(module, each.name), 1), [ast.alias(each.name)], 0))
+            submodules[each.name] = _by_file(getattr(module, each.name), 1)
+    imports += [ast.ImportFrom(home, [ast.alias(name)], 0) for name, home in submodules.items()]
     for name, source in vars(module).get("_DEFINED_IN", {}).items():
         home = importlib.import_module(f"{module.__name__}.{source}")
         imports.append(ast.ImportFrom(_by_file(home, 0), [ast.alias(name)], 0))
@@ -246,6 +248,9 @@ def module_stub(module: ModuleType) -> str:
         for alias in statement.names:
             if (alias.asname or alias.name) in exported:
                 stub.imports["." * statement.level + (statement.module or "")].add(ast.unparse(alias))
+    for name, home in submodules.items():  # which are attributes even where `__all__` leaves them out
+        if name not in exported:
+            stub.imports[home].add(f"{name} as {name}")
     listed = textwrap.fill(" ".join(f'"{name}",' for name in exported), 116)
     return stub.text((f"__all__ = [\n{textwrap.indent(listed, '    ')}\n]\n\n" + "\n".join(stub.lines)).rstrip())
 

@@ -162,3 +162,53 @@ def test_the_trace_has_every_kernel_and_keeps_the_users_text_as_text(training, t
 
 def test_the_stopwatch_compiles_for_arm():
     assert Target("aarch64-unknown-linux-gnu", "", "", host().machine).emit_object(str(stopwatch_module()))
+
+
+@pytest.mark.parametrize("dynamic", [None, False, True])
+def test_it_reports_on_the_plan_that_took_the_most_time_and_not_on_a_ragged_last_batch(dynamic):
+    function = torch.compile(lambda x: (x @ x.T).tanh(), dynamic=dynamic)
+    for rows in [300] * 12 + [7] * 30:
+        function(torch.ones(rows, 64))
+    assert "float32[300, 300]" in torch.explain(function).kernels[0].shapes
+    assert "float32[7, 7]" in torch.explain(function, torch.ones(7, 64)).kernels[0].shapes
+
+
+def test_many_small_calls_outweigh_one_large_one():
+    function = torch.compile(lambda x: x.tanh(), dynamic=False)
+    called(function, torch.ones(4000), times=2000)
+    report = torch.explain(called(function, torch.ones(8000)))
+    assert report.kernels[0].shapes == "float32[4000]" and "Of 2 plans" in report.notes[0]
+
+
+def test_kernels_carry_their_modules_paths_and_modules_have_totals():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(16, 2, 40, 0.0), 2)
+
+        def forward(self, x):
+            return self.encoder(x)
+
+    model, criterion = Model(), torch.nn.MSELoss()
+
+    @torch.compile
+    def step(x):
+        model.zero_grad()
+        criterion(model(x), x).backward()
+
+    report = torch.explain(step, torch.randn(6, 4, 16))
+    of_products = {path for each in report.kernels if each.gflops and "40" in each.shapes for path in each.modules}
+    assert of_products >= {f"encoder.layers.{layer}.linear{at}" for layer in (0, 1) for at in (1, 2)}
+    assert any("encoder.layers.1.linear2" in each.modules and "gradient" in each.lines[0] for each in report.kernels)
+    totals = {path: seconds for path, seconds, _ in report.modules}
+    assert totals["model"] == pytest.approx(totals["encoder.layers.0"] + totals["encoder.layers.1"])
+    assert totals["encoder.layers.0"] > totals["encoder.layers.0.linear1"] > 0 and totals["criterion"] > 0
+    assert totals["model"] + totals["criterion"] <= report.seconds and report.modules[0].path == "model"
+    assert "in encoder.layers." in str(report) and str(report).count("  encoder.layers.0\n") == 1
+
+
+def test_the_paths_of_several_models_start_with_their_names():
+    actor, critic = (torch.nn.Sequential(torch.nn.Linear(4, width)) for width in (5, 6))
+    report = torch.explain(torch.compile(lambda x: (actor(x), critic(x))), torch.ones(3, 4))
+    assert {each.path for each in report.modules} == {"actor", "actor.0", "critic", "critic.0"}
+    assert {each.path for each in torch.explain(torch.compile(actor), torch.ones(3, 4)).modules} == {"Sequential", "0"}

@@ -9,7 +9,7 @@ import sys
 import time
 import warnings
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 IMPORTED_AT = time.time_ns()
@@ -24,10 +24,21 @@ class Location(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}  {linecache.getline(self.file, self.line).strip()}".rstrip()
 
 
-class GradientLocation(Location):
-    """The line that an op of a backward pass differentiates."""
+class TracedLocation(Location):
+    """The line of an op in a traced call."""
 
-    __slots__ = ()
+    module = 0
+    """The id of the innermost module that was being called, if any."""
+
+    @classmethod
+    def of(cls, location: Location, module: int) -> Self:
+        made = cls(*location)
+        made.module = module
+        return made
+
+
+class GradientLocation(TracedLocation):
+    """The line that an op of a backward pass differentiates."""
 
 
 def user_frame() -> FrameType | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractContextManager
+from types import CodeType
 from typing import Any, TypeVar
 
 from rushlight._core.interpreters import thread, using
@@ -20,6 +21,8 @@ _recent_owners = [0] * _REMEMBERED
 # Higher layers register here what `compile` must know of them.
 MODULE_CLASSES: list[type] = []
 """`compile` wraps their instances as modules, and not as functions."""
+MODULE_CALLS: list[CodeType] = []
+"""The methods that run a module, which is their `self`."""
 OPTIMIZER_PACKAGES: list[str] = []
 """Their code applies common words such as "step" and "state" only to instances of their own classes."""
 BASE_CLASS_MODULES: set[str] = set()

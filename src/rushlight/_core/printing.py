@@ -208,3 +208,8 @@ def _is_scientific(values: Sequence[float], sci_mode: bool | None) -> bool:
         return sci_mode
     smallest, largest = min(map(abs, values)), max(map(abs, values))
     return smallest < _SMALLEST_FIXED or largest > _LARGEST_FIXED or largest / smallest > _WIDEST_FIXED_RATIO
+
+
+def printable(line: str) -> str:
+    """Names and source lines are the user's text, which must not steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

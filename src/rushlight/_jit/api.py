@@ -6,18 +6,71 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from rushlight._core.errors import ArgumentError, ValueRangeError
 from rushlight._jit.function import CompiledFunction
 from rushlight._jit.module_wrapper import CompiledModule, is_module
+from rushlight._jit.replay.replay import Stats
+from rushlight._jit.report import Report
 
-if TYPE_CHECKING:
-    from rushlight._jit.explanation import Report
+_P = ParamSpec("_P")
+_Rest = ParamSpec("_Rest")
+_R = TypeVar("_R")
+_Result = TypeVar("_Result", covariant=True)
 
 
+class _Module(Protocol):
+    def named_modules(self) -> Any: ...
+
+
+_M = TypeVar("_M", bound=_Module)
+
+
+class Compiled(Protocol[_P, _Result]):
+    """What a type checker knows of a compiled function."""
+
+    stats: Stats
+    __name__: str
+
+    @property
+    def __wrapped__(self) -> Callable[_P, _Result]: ...
+
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _Result: ...
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+    @overload
+    def __get__(
+        self: Compiled[Concatenate[Any, _Rest], _R], instance: object, owner: type | None = None, /
+    ) -> Compiled[_Rest, _R]: ...
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, model: _M) -> _M: ...
+    @overload
+    def __call__(self, model: Callable[_P, _R]) -> Compiled[_P, _R]: ...
+
+
+class _Options(TypedDict, total=False):
+    fullgraph: bool
+    dynamic: bool | None
+    backend: str
+    mode: str | None
+    options: Mapping[str, Any] | None
+    disable: bool
+    verify: int | None
+
+
+@overload
+def compile(model: _M, **settings: Unpack[_Options]) -> _M: ...
+@overload
+def compile(model: Callable[_P, _R], **settings: Unpack[_Options]) -> Compiled[_P, _R]: ...
+@overload
+def compile(model: None = None, **settings: Unpack[_Options]) -> _Decorator: ...
 def compile(
-    model: Callable[..., Any] | None = None,
+    model: Any = None,
     *,
     fullgraph: bool = False,
     dynamic: bool | None = None,
@@ -64,9 +117,9 @@ def compile(
 def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None = None, **kwargs: Any) -> Report:
     """A report on a compiled function or module: where its time goes, what fell back, and why it compiled or did not.
 
-    Alone, it times the plan that ran last on copies of its state and dummy arguments, and changes nothing. Given
-    example arguments, it first calls `compiled` with them until a call runs in native code, at most six times, and then
-    times that plan on copies of them. Those calls are real: a training step updates its parameters.
+    Alone, it times the plan that has taken the most time, on copies of its state and dummy arguments, and changes
+    nothing. Given example arguments, it first calls `compiled` with them until a call runs in native code, at most six
+    times, and then times that plan on copies of them. Those calls are real: a training step updates its parameters.
 
     With `trace`, it also writes a Chrome trace to that path, as `save_trace` on the report does.
     """

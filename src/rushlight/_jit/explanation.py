@@ -1,153 +1,40 @@
-"""The report that `explain` gives: figures to read, text to print, and a trace to save."""
+"""Timing a compiled function's plan for `explain`, and naming its kernels by the user's lines and modules."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._backends.cpu.profile import Piece, Profile, profile
 from rushlight._backends.executable import array_at
-from rushlight._backends.loops.formulas import fixed
+from rushlight._core.layout import Shape
 from rushlight._core.location import GradientLocation
 from rushlight._core.storage import Array
-from rushlight._ir import primitives
-from rushlight._ir.graph import Node, Value
+from rushlight._ir.graph import Value
 from rushlight._ir.passes import with_sizes
 from rushlight._jit.dynamic.patterns import split_arguments
-from rushlight._jit.dynamic.sizing import SizeGuard
 from rushlight._jit.function import CompiledFunction
+from rushlight._jit.module_paths import ModulePaths
 from rushlight._jit.replay.entries import CacheEntry
-from rushlight._jit.replay.recompiles import Compile
 from rushlight._jit.replay.replay import Replay
+from rushlight._jit.report import Event, KernelProfile, Report
 from rushlight._jit.signatures import describe
-
-_MOST_LINES = 3
-_SHOWN = 20
-
-
-class KernelProfile(NamedTuple):
-    """All the runs, in one call, of the kernels that are alike in kind, ops, shapes and source lines."""
-
-    kind: str
-    ops: tuple[str, ...]
-    shapes: str
-    lines: tuple[str, ...]
-    runs: int
-    seconds: float | None
-    share: float | None
-    gflops: float | None
-
-
-class Event(NamedTuple):
-    kernel: KernelProfile
-    thread: int
-    start: float
-    seconds: float
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """How a compiled function runs. It prints its slowest kernels; `text(None)` has them all."""
-
-    name: str
-    calls: int
-    native_calls: int
-    compiles: Sequence[Compile]
-    eager_reasons: Sequence[str]
-    fallback_ops: Sequence[str] = ()
-    kernels: Sequence[KernelProfile] = ()
-    """Of the plan that ran last, the slowest first."""
-    seconds: float | None = None
-    """One run of that plan, without the Python around it."""
-    arena_bytes: int = 0
-    scratch_bytes: int = 0
-    notes: Sequence[str] = ()
-    guards: Sequence[SizeGuard] = ()
-    """What that plan needs of its sizes, if any is dynamic."""
-    _events: Sequence[Event] = ()
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def text(self, kernels: int | None = _SHOWN) -> str:
-        """The report, with at most this many kernels."""
-        return "\n".join(_printable(line.rstrip()) for line in self._lines(kernels))
-
-    def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write one run, thread by thread, as JSON for Perfetto or chrome://tracing."""
-        events = [
-            {
-                "name": " ".join(kernel.ops),
-                "cat": kernel.kind,
-                "ph": "X",
-                "pid": 0,
-                "tid": thread,
-                "ts": start * 1e6,
-                "dur": seconds * 1e6,
-                "args": {"shapes": kernel.shapes, "source": kernel.lines},
-            }
-            for kernel, thread, start, seconds in self._events
-        ]
-        title = {"name": "process_name", "ph": "M", "pid": 0, "args": {"name": self.name}}
-        with open(path, "w", encoding="ascii") as file:
-            json.dump({"traceEvents": [title, *events], "displayTimeUnit": "ns"}, file)
-
-    def _lines(self, most: int | None) -> Iterator[str]:
-        yield f"{self.name}: {self.native_calls} of {self.calls} calls ran in native code"
-        yield from (f"Compiled in call {call}, because {cause}" for call, cause in self.compiles)
-        yield from (f"Was not replayed, because {reason}" for reason in self.eager_reasons)
-        yield from self.notes
-        if self.guards:
-            yield "Serves all sizes with"
-            yield from (f"  {condition}  (at {line})" if line else f"  {condition}" for condition, line in self.guards)
-        if not self.kernels:
-            return
-        yield f"Fell back to NumPy or Python: {', '.join(self.fallback_ops) or 'nothing'}"
-        yield f"Memory: an arena of {_size(self.arena_bytes)}, and {_size(self.scratch_bytes)} of scratch a thread"
-        if self.seconds is not None:
-            yield f"Time: {self.seconds * 1e6:,.1f} us"
-        yield ""
-        yield f"{'us':>10} {'share':>6} {'GFLOP/s':>7} {'runs':>5}  kernel"
-        shown = self.kernels[:most]
-        for each in shown:
-            figures = _figures(each.seconds, each.share, each.gflops, each.runs)
-            yield f"{figures}  {each.kind}: {' '.join(each.ops)}  {each.shapes}"
-            yield from (f"{'':35}{line}" for line in each.lines[:_MOST_LINES])
-            if len(each.lines) > _MOST_LINES:
-                yield f"{'':35}and {len(each.lines) - _MOST_LINES} more"
-        if rest := self.kernels[len(shown) :]:
-            seconds, share = sum(each.seconds or 0 for each in rest), sum(each.share or 0 for each in rest)
-            yield f"{_figures(seconds, share, None, sum(each.runs for each in rest))}  {len(rest)} more"
-
-
-def _figures(seconds: float | None, share: float | None, gflops: float | None, runs: int) -> str:
-    time = f"{seconds * 1e6:10,.1f} {share or 0:6.1%}" if seconds else ""
-    return f"{time:17} {f'{gflops:.1f}' if gflops else '':>7} {runs:5}"
-
-
-def _size(nbytes: int) -> str:
-    return f"{nbytes / 2**20:,.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
-
-
-def _printable(line: str) -> str:
-    """Names and source lines are the user's text, which must not steer a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
-
 
 _MOST_CALLS = 6
 # Dummy arguments may keep a loop going for ever.
 _MOST_SECONDS_WITH_DUMMIES, _MOST_SECONDS = 10, 3600
-_COMPUTE_NOTHING = primitives.window, primitives.full, primitives.constant
+# A count of elements says little about speed, so the plans that come within this factor of the most work are timed.
+_DOUBT, _MOST_TIMED = 16, 3
+_MOST_SIZES = 8  # of a dynamic plan, whose work is counted
+_WORK_OF_AN_OP = 100
 
 _NOT_COMPILED = "No call has run in native code. That starts with the third or fourth call with the same signature."
 _DUMMY_ARGUMENTS = "The times are for dummy arguments of the same shapes."
-_LATEST_SIZES = "The kernels and times are those of a plan for the sizes of the latest call alone."
+_OWN_SIZES = "The kernels and times are those of a plan for one call's sizes alone."
+_ONE_OF_SEVERAL = "Of {} plans, this one has taken the most time, in {} calls."
 _NOT_TIMED = "It was not timed, because a check failed or a loop did not end. Pass explain() arguments that work."
 _NOT_NATIVE = "It was not timed, because it does not run on the native evaluator."
 _SKIPPED = "Users' ops may have effects, so they were skipped, and gave zeros."
@@ -169,36 +56,91 @@ def report_on(function: CompiledFunction, args: tuple[Any, ...], kwargs: dict[st
             break
     reasons = [f"{reason}  (at {at})" if at else reason for at, reason in function._warned.items()]
     report = Report(function._name, stats.calls, stats.native_calls, list(function._recompiles.compiles), reasons)
-    entry = function._cache.latest
-    if entry is None or ((args or kwargs) and not is_replayed):
+    latest = function._cache.latest
+    if latest is None or ((args or kwargs) and not is_replayed):
         return dataclasses.replace(report, notes=[] if reasons else [_NOT_COMPILED])
 
+    entries = [entry for cached in list(function._cache.signatures.values()) for entry in cached.entries]
+    entries = [entry for entry in dict.fromkeys([latest, *entries]) if entry.runs]
+    paths = ModulePaths([entry.guard for entry in entries])
+    if is_replayed:
+        assert latest.replay.latest is not None
+        return _on_plan(report, latest, latest.replay.latest.values, paths, (args, kwargs))
+    uses = _uses(entries)
+    likely = [use for use in uses[:_MOST_TIMED] if use.work * _DOUBT >= uses[0].work]
+    timed = [(use, _on_plan(report, use.entry, use.values, paths)) for use in likely]
+    use, report = max(timed, key=lambda pair: (pair[1].seconds or 0) * pair[0].runs)
+    notes = [_ONE_OF_SEVERAL.format(len(uses), use.calls)] * (len(uses) > 1)
+    return dataclasses.replace(report, notes=[*notes, *report.notes])
+
+
+class _Use(NamedTuple):
+    """The calls of one plan. They have done as much work as so many `runs` at these `values` of its sizes."""
+
+    entry: CacheEntry
+    values: Shape
+    calls: int
+    runs: float
+    work: float
+
+
+def _uses(entries: Sequence[CacheEntry]) -> list[_Use]:
+    """Those with the most work first. Replays read no clock, so their time is worked out from their number."""
+    by_plan: dict[int, list[CacheEntry]] = {}
+    for entry in entries:
+        by_plan.setdefault(id(entry.replay.executable), []).append(entry)
+    uses = []
+    for sharing in by_plan.values():
+        replay, calls = sharing[0].replay, sum(entry.runs for entry in sharing)
+        assert replay.latest is not None
+        counts = replay.size_counts or {replay.latest.values: 1}
+        ranked = sorted(counts, key=lambda values: (counts[values], values), reverse=True)
+        sampled = ranked[:: -(-len(ranked) // _MOST_SIZES)]
+        work = {values: _work(replay, values) for values in sampled}
+        mean = float(np.average(list(work.values()), weights=[counts[values] for values in sampled]))
+        values = max(sampled, key=lambda values: counts[values] * work[values])
+        uses.append(_Use(sharing[0], values, calls, calls * mean / work[values], calls * mean))
+    return sorted(uses, key=lambda use: -use.work)
+
+
+def _work(replay: Replay, values: Shape) -> int:
+    graph = with_sizes(replay._graph, dict(zip(replay._graph.sizes, values, strict=True)))
+    elements = [sum(value.type.numel for value in node.results) for node in graph.all_nodes()]
+    return sum(elements) + _WORK_OF_AN_OP * (1 + len(elements))
+
+
+def _on_plan(
+    report: Report,
+    entry: CacheEntry,
+    values: Shape,
+    paths: ModulePaths,
+    call: tuple[tuple[Any, ...], dict[str, Any]] | None = None,
+) -> Report:
+    """The report with the figures of an entry's plan at these sizes, on a call's arguments or else on dummies."""
     replay = entry.replay
-    assert replay.latest is not None
-    sizes = dict(zip(replay._graph.sizes, replay.latest.values, strict=True))
-    parameters = with_sizes(replay._graph, sizes).parameters
-    given = _arguments(entry, parameters, args, kwargs) if is_replayed else {}
+    parameters = with_sizes(replay._graph, dict(zip(replay._graph.sizes, values, strict=True))).parameters
+    given = {} if call is None else _arguments(entry, parameters, *call)
     has_dummies = len(given) < len(replay.inputs.parameters)
     inputs = _inputs(replay, parameters, given)
     assert replay.executable is not None
     guards = () if replay.sizing is None else replay.sizing.guards()
     report = dataclasses.replace(report, fallback_ops=replay.executable.fallback_ops, guards=guards)
-    found = profile(
-        replay.executable, inputs, _MOST_SECONDS_WITH_DUMMIES if has_dummies else _MOST_SECONDS, replay.latest.values
-    )
+    found = profile(replay.executable, inputs, _MOST_SECONDS_WITH_DUMMIES if has_dummies else _MOST_SECONDS, values)
     if found is None:
         return dataclasses.replace(report, notes=[_NOT_NATIVE])
-    labels = list(map(_label, found.pieces))
-    kernels, timing = _kernels(found, labels), found.timing
-    notes = [_NOT_TIMED] if timing is None else [_DUMMY_ARGUMENTS] * has_dummies + [_LATEST_SIZES] * bool(sizes)
+    labels, modules = list(map(_label, found.pieces)), [paths.of(piece.located) for piece in found.pieces]
+    kernels, timing = _kernels(found, labels, modules), found.timing
+    notes = [_NOT_TIMED] if timing is None else [_DUMMY_ARGUMENTS] * has_dummies + [_OWN_SIZES] * bool(values)
+    spans = timing.spans if timing else ()
     return dataclasses.replace(
         report,
         kernels=sorted(kernels.values(), key=lambda each: -(each.seconds or 0)),
         seconds=None if timing is None else timing.seconds,
-        arena_bytes=fixed(found.program.arena_bytes),
-        scratch_bytes=fixed(found.program.scratch_bytes),
+        arena_bytes=found.arena_bytes,
+        scratch_bytes=found.scratch_bytes,
         notes=notes + [_SKIPPED] * any(each.kind == "skipped" for each in labels),
-        _events=[Event(kernels[labels[span.piece]], *span[1:]) for span in (timing.spans if timing else ())],
+        modules=paths.totals([each.located for each in found.pieces], timing.piece_seconds.tolist()) if timing else (),
+        _events=[Event(kernels[labels[span.piece]], modules[span.piece], *span[1:]) for span in spans],
     )
 
 
@@ -243,18 +185,16 @@ def _dummy(value: Value) -> Array:
 
 
 def _label(piece: Piece) -> _Label:
-    nodes = [node for node in piece.nodes if node.op not in _COMPUTE_NOTHING]
-    ops = tuple(dict.fromkeys(node.op.name.lstrip("_") for node in nodes)) or ("copy",)
-    places = dict.fromkeys((node.location, type(node.location)) for node in nodes or piece.results if node.location)
+    places = dict.fromkeys((node.location, type(node.location)) for node in piece.located)
     lines = tuple(f"{'gradient of ' * (kind is GradientLocation)}{location}" for location, kind in places)
-    return _Label(piece.kind, ops, _shapes(piece, nodes), lines)
+    return _Label(piece.kind, piece.ops, _shapes(piece), lines)
 
 
-def _shapes(piece: Piece, nodes: Sequence[Node]) -> str:
+def _shapes(piece: Piece) -> str:
     """Those of the results, after those of a product's operands or of an operand that is reduced or reshaped."""
     results = dict.fromkeys(value.type for node in piece.results for value in node.results)
     if piece.flops:
-        operands = [value for node in nodes[:1] for value in node.operands]
+        operands = [value for node in piece.nodes[:1] for value in node.operands]
     else:
         shapes = {each.shape for each in results}
         operands = [value for node in piece.results for value in node.operands if value.shape not in shapes][:1]
@@ -262,16 +202,19 @@ def _shapes(piece: Piece, nodes: Sequence[Node]) -> str:
     return f"{before} -> {after}" if before and after else before or after
 
 
-def _kernels(found: Profile, labels: Sequence[_Label]) -> dict[_Label, KernelProfile]:
+def _kernels(found: Profile, labels: Sequence[_Label], paths: Sequence[tuple[str, ...]]) -> dict[_Label, KernelProfile]:
     members: dict[_Label, list[int]] = {}
     for piece, label in enumerate(labels):
         members.setdefault(label, []).append(piece)
-    if (timing := found.timing) is None:
-        return {label: KernelProfile(*label, len(pieces), None, None, None) for label, pieces in members.items()}
-    kernels, total = {}, float(timing.piece_seconds.sum())
+    kernels, timing = {}, found.timing
+    total = 0.0 if timing is None else float(timing.piece_seconds.sum())
     for label, pieces in members.items():
+        modules = tuple(dict.fromkeys(path for piece in pieces for path in paths[piece]))
+        if timing is None:
+            kernels[label] = KernelProfile(*label, len(pieces), None, None, None, modules)
+            continue
         seconds, runs = float(timing.piece_seconds[pieces].sum()), int(timing.piece_runs[pieces].sum())
         flops = sum(found.pieces[piece].flops * int(timing.piece_runs[piece]) for piece in pieces)
         gflops = flops / seconds / 1e9 if flops and seconds else None
-        kernels[label] = KernelProfile(*label, runs, seconds, seconds / total if total else 0.0, gflops)
+        kernels[label] = KernelProfile(*label, runs, seconds, seconds / total if total else 0.0, gflops, modules)
     return kernels

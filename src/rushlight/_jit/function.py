@@ -237,10 +237,11 @@ class CompiledFunction:
     def _count_replay(self, cached: SignatureCache, entry: CacheEntry) -> None:
         self.stats.native_calls += 1
         self._cache.latest = entry
+        entry.runs += 1
         if self._throttle.debt:
             self._throttle.credit(_REPLAY_CREDIT)
         cached.traces = cached.mismatches = 0
-        if len(entries := cached.entries) > 1 and entries[0] is not entry:
+        if (entries := cached.entries) and entries[0] is not entry and len(entries) > 1:
             cached.entries = [entry, *(each for each in entries if each is not entry)]
         for warn in entry.warnings:
             warn()

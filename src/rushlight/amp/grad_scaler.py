@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from rushlight._core.location import warn
 from rushlight._core.op import quietly
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import no_grad
-
-if TYPE_CHECKING:
-    from rushlight.optim import Optimizer
-
+from rushlight.optim.optimizer import Optimizer
 
 _STATE = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 

@@ -1,6 +1,7 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
+from rushlight.autograd import anomaly_mode as anomaly_mode, forward_ad as forward_ad, function as function, functional as functional, graph as graph, variable as variable
 from rushlight.autograd._backward import backward, grad
 from rushlight.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rushlight.autograd._modes import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
@@ -10,6 +11,7 @@ from rushlight.autograd._requests import mark_variables
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
 from rushlight.autograd.variable import Variable
+from rushlight.compat.autograd import grad_mode as grad_mode, profiler as profiler
 from typing import Any
 
 __all__ = [

@@ -17,7 +17,7 @@ from rushlight.graph._values import as_node
 
 class ControlMethods(Builder):
     _function: Subgraph | None = None  # of a subgraph that is finished
-    _returned: pytree.Spec = None
+    _returned: Any = None  # a `pytree.Spec`, which `get_type_hints` cannot resolve here
 
     def _finished(self, sub: Any) -> Subgraph:
         if not isinstance(sub, ControlMethods) or sub._recorder.parent is None:

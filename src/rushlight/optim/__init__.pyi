@@ -1,7 +1,7 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
-from rushlight.optim import lr_scheduler, swa_utils
+from rushlight.optim import adadelta as adadelta, adagrad as adagrad, adam as adam, adamax as adamax, adamw as adamw, asgd as asgd, lbfgs as lbfgs, lr_scheduler, nadam as nadam, optimizer as optimizer, radam as radam, rmsprop as rmsprop, rprop as rprop, sgd as sgd, sparse_adam as sparse_adam, swa_utils
 from rushlight.optim.adadelta import Adadelta
 from rushlight.optim.adagrad import Adagrad
 from rushlight.optim.adam import Adam

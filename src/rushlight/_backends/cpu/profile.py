@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,11 @@ from rushlight._backends.cpu.plan import Plan, after_passes, threads_to_plan_for
 from rushlight._backends.cpu.runtime.allocation import allocate
 from rushlight._backends.cpu.timing import Stopwatch, Timing
 from rushlight._backends.executable import Executable
-from rushlight._backends.loops.planner import Planned, plan_program
-from rushlight._backends.loops.program import FIRST_EXTERNAL, HostCall, Kernel, Program
+from rushlight._backends.loops.formulas import fixed
+from rushlight._backends.loops.pieces import Piece as Piece
+from rushlight._backends.loops.pieces import pieces_of
+from rushlight._backends.loops.planner import plan_program
+from rushlight._backends.loops.program import FIRST_EXTERNAL
 from rushlight._core.errors import RushlightError
 from rushlight._core.interpreters import Arguments
 from rushlight._core.storage import Array
@@ -30,17 +33,9 @@ _MOST_RUNS = 30
 _ENOUGH_SECONDS = 0.5
 
 
-class Piece(NamedTuple):
-    """A task, or a host call."""
-
-    kind: str
-    results: Sequence[Node]
-    nodes: Sequence[Node]  # those, and the ones that are computed on the way
-    flops: int
-
-
 class Profile(NamedTuple):
-    program: Program
+    arena_bytes: int
+    scratch_bytes: int
     pieces: Sequence[Piece]
     timing: Timing | None  # of the fastest run; None if none got to its end
 
@@ -75,35 +70,11 @@ def profile(
             if (timing := stopwatch.run(call_host, most_seconds)) is None:
                 break
             timings.append(timing)
-    return Profile(planned.program, list(_pieces(planned)), min(timings, key=lambda each: each.seconds, default=None))
+    program, fastest = planned.program, min(timings, key=lambda each: each.seconds, default=None)
+    return Profile(fixed(program.arena_bytes), fixed(program.scratch_bytes), list(pieces_of(planned)), fastest)
 
 
 def _run_without_effects(node: Node, args: Arguments) -> Sequence[Array]:
     if node.anywhere(lambda op: op.has_effect):
         return [np.zeros(value.shape, value.dtype._numpy) for value in node.results]
     return run_node(node, args)
-
-
-def _pieces(planned: Planned) -> Iterator[Piece]:
-    stored = {node for call in planned.calls for node in call.origins} | {each.node for each in planned.host_nodes}
-    calls = iter(planned.calls)
-    for step in planned.program.steps:
-        if isinstance(step, HostCall):
-            node = planned.host_nodes[step.index].node
-            yield Piece("skipped" if node.anywhere(lambda op: op.has_effect) else "fallback", [node], [node], 0)
-        elif isinstance(step, Kernel):
-            for _, call in zip(step.tasks, calls, strict=False):
-                code, flops = getattr(call.routine, "code", call.routine), getattr(call.routine, "flops", 0)
-                yield Piece(type(code).__name__.lower(), call.origins, _with_inlined(call.origins, stored), flops)
-
-
-def _with_inlined(results: Sequence[Node], stored: Collection[Node]) -> list[Node]:
-    """A node that no piece stores is computed anew in each that needs it. The furthest from the results come first."""
-    found: dict[Node, None] = {}
-    pending = list(results)
-    while pending:
-        if (node := pending.pop()) not in found:
-            found[node] = None
-            sources = (operand.node for operand in node.operands if operand.node is not None)
-            pending += [source for source in sources if source not in stored and not source.subgraphs]
-    return list(reversed(found))

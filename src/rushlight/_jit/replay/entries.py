@@ -49,6 +49,7 @@ class CacheEntry:
     pins: Sequence[tuple[int, weakref.ref[Tensor]]] = ()
     is_confirmed: bool = False
     sizes: Shape = ()  # of the traced call's arguments
+    runs: int = 0
 
     def has_identities_of(self, arguments: Any) -> bool:
         return container_identities(arguments, self.guard.watched.objects) == self.identities

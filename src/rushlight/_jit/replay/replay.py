@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import time
 from collections.abc import Sequence
@@ -162,6 +163,7 @@ class Replay:
         sized = Sized(() if sizing is None else sizing.free, extents_of(tracer), new_outputs, steps)
         self.fixed = self.latest = sized if sizing is None else None
         self._sized: dict[Shape, Sized | None] = {}
+        self.size_counts: dict[Shape, int] = collections.defaultdict(int)  # of recent runs, by the symbols' values
         effects.forget_trace()
         if sizing is not None:
             self._resized = sizing.resizer(sized)
@@ -177,6 +179,7 @@ class Replay:
             assert self.sizing is not None
             if len(known) >= _MOST_SIZES:
                 known = self._sized = {}
+                self.size_counts.clear()
             values = self.sizing.values_for(sizes)
             known[sizes] = None if values is None else self._resized(*values)
         return known[sizes]
@@ -252,6 +255,7 @@ class Replay:
             return GUARD_FAILED
         if sized is not self.fixed:
             binding.sizes[:], self.latest = sized.values, sized
+            self.size_counts[sized.values] += 1
         storages = []
         for output, shape, dtype, like in sized.new_outputs:
             storages.append(storage := Storage(np.empty(shape, dtype)) if like is None else new_storage(like))

@@ -20,7 +20,8 @@ from rushlight._core.device import CPU, META, Device
 from rushlight._core.errors import CaptureError, DomainError
 from rushlight._core.interpreters import Arguments, Selection, thread, using
 from rushlight._core.layout import Layout
-from rushlight._core.location import GradientLocation, Location, user_location
+from rushlight._core.location import GradientLocation, Location, TracedLocation, user_location
+from rushlight._core.observers import MODULE_CALLS
 from rushlight._core.op import KernelOp, Op
 from rushlight._core.sizes import SizeScope
 from rushlight._core.sparse import SparseStorage
@@ -153,10 +154,10 @@ class CallTracer(Tracer):
         self.assumptions: list[bool] = []  # calls that differ in these have different graphs
         self._assumed: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self._on_problem = on_problem
-        # The tape's next sequence number whenever the user's line changed, and that line.
-        self._lines: list[tuple[int, Location | None]] = [(self.since, None)]
+        # The tape's next sequence number whenever the user's line or the module changed, and that line.
+        self._lines: list[tuple[int, TracedLocation | None]] = [(self.since, None)]
         self._backward_call: Location | None = None
-        self._differentiated: Location | None = None
+        self._differentiated: TracedLocation | None = None
         self._read_grads: set[int] = set()
         self._whole_storages: dict[Storage, MemoryRegion] = {}
         self._input_regions: dict[int, tuple[int, MemoryRegion]] = {}
@@ -203,10 +204,11 @@ class CallTracer(Tracer):
 
     def _locate(self) -> Location | None:
         """An op of a derivative rule gets the line that it differentiates, which says more than that of `backward`."""
-        location = user_location()
-        if self._differentiated is not None and location == self._backward_call:
-            location = self._differentiated
-        if location != self._lines[-1][1]:
+        line, latest = user_location(), self._lines[-1][1]
+        location = self._differentiated if line == self._backward_call else None
+        if location is None and line is not None:
+            location = TracedLocation.of(line, _running_module())
+        if location != latest or (location and location.module) != (latest and latest.module):
             self._lines.append((next(sequence_numbers), location))
         return location
 
@@ -216,7 +218,7 @@ class CallTracer(Tracer):
             for node in nodes:
                 position = bisect.bisect(self._lines, node._sequence, key=operator.itemgetter(0))
                 line = self._lines[position - 1][1] if position else None
-                self._differentiated = line and GradientLocation(*line)
+                self._differentiated = line and GradientLocation.of(line, line.module)
                 yield node
         finally:
             self._backward_call, self._differentiated = outer
@@ -403,3 +405,11 @@ class CallTracer(Tracer):
                 self._on_problem(self.problem)
             if is_tracing_body():  # which can still be run as Python instead, before the act has happened
                 raise CaptureError(reason)
+
+
+def _running_module() -> int:
+    """The id of the innermost module that this thread is calling, or zero."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code not in MODULE_CALLS:
+        frame = frame.f_back
+    return 0 if frame is None else id(frame.f_locals["self"])

@@ -1,6 +1,7 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
+from rushlight.nn.modules import activation as activation, adaptive as adaptive, batchnorm as batchnorm, channelshuffle as channelshuffle, container as container, conv as conv, distance as distance, dropout as dropout, flatten as flatten, fold as fold, instancenorm as instancenorm, lazy as lazy, linear as linear, loss as loss, module as module, normalization as normalization, padding as padding, pixelshuffle as pixelshuffle, pooling as pooling, rnn as rnn, sparse as sparse, transformer as transformer, upsampling as upsampling, utils as utils
 from rushlight.nn.modules.activation import CELU, ELU, GELU, GLU, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, LeakyReLU, LogSigmoid, LogSoftmax, Mish, MultiheadAttention, PReLU, RReLU, ReLU, ReLU6, SELU, SiLU, Sigmoid, Softmax, Softmax2d, Softmin, Softplus, Softshrink, Softsign, Tanh, Tanhshrink, Threshold
 from rushlight.nn.modules.adaptive import AdaptiveLogSoftmaxWithLoss
 from rushlight.nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d, LazyBatchNorm1d, LazyBatchNorm2d, LazyBatchNorm3d, SyncBatchNorm

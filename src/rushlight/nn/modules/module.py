@@ -401,4 +401,5 @@ def settings(module: Module, *names: str) -> str:
 
 
 observers.MODULE_CLASSES.append(Module)
+observers.MODULE_CALLS += Module.__call__.__code__, Module._call_impl.__code__
 observers.BASE_CLASS_MODULES.update([__name__, Hookable.__module__])

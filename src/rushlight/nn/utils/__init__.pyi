@@ -1,7 +1,8 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
-from rushlight.nn.utils import parametrizations, parametrize, rnn
+from rushlight.compat.nn.utils import stateless as stateless
+from rushlight.nn.utils import clip_grad as clip_grad, convert_parameters as convert_parameters, fusion as fusion, init as init, parametrizations, parametrize, prune as prune, rnn
 from rushlight.nn.utils.clip_grad import clip_grad_norm, clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from rushlight.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
 from rushlight.nn.utils.fusion import fuse_conv_bn_eval, fuse_conv_bn_weights, fuse_linear_bn_eval, fuse_linear_bn_weights

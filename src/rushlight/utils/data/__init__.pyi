@@ -1,6 +1,7 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
+from rushlight.utils.data import dataloader as dataloader, dataset as dataset, distributed as distributed, sampler as sampler
 from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader

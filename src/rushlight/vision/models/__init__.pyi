@@ -1,6 +1,8 @@
 # Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match, override"
 
+from rushlight.compat.vision.models import feature_extraction as feature_extraction, mobilenet as mobilenet
+from rushlight.vision.models import efficientnet as efficientnet, mobilenetv2 as mobilenetv2, mobilenetv3 as mobilenetv3, resnet as resnet, squeezenet as squeezenet, vgg as vgg, vision_transformer as vision_transformer
 from rushlight.vision.models._registry import get_model, get_model_builder, get_model_weights, get_weight, list_models
 from rushlight.vision.models._weights import WeightsEnum
 from rushlight.vision.models.alexnet import AlexNet, AlexNet_Weights, alexnet
