@@ -61,11 +61,19 @@ class Executable:
 
         `sizes` has a value for each of `graph.sizes`.
         """
+        updated = set(self.updates.values())
+        return self.overwriting([each.copy() if at in updated else each for at, each in enumerate(inputs)], sizes)
+
+    def overwriting(self, inputs: Sequence[Array], sizes: Sequence[int] = ()) -> list[Array]:
+        """The same, except that each output in `updates` may be made in its parameter's array, if the run succeeds."""
         values = dict(zip(self.graph.sizes, sizes, strict=True))
         arrays = [np.require(array, requirements=["C", "ALIGNED"]) for array in inputs]
-        outputs = [np.empty(substituted(value.shape, values), value.dtype._numpy) for value in self.graph.outputs]
-        for output, parameter in self.updates.items():
-            outputs[output] = arrays[parameter] = arrays[parameter].copy()
+        outputs = [
+            arrays[self.updates[at]]
+            if at in self.updates
+            else np.empty(substituted(each.shape, values), each.dtype._numpy)
+            for at, each in enumerate(self.graph.outputs)
+        ]
         if self._launch([each.ctypes.data for each in arrays + outputs], sizes):
             return outputs
         # Compiled code knows only that a check failed. Interpreting finds which, on what value and from what line.

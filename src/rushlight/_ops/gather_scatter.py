@@ -11,6 +11,7 @@ from rushlight._core.declare import primitive
 from rushlight._core.errors import ShapeError
 from rushlight._core.layout import Layout, layout
 from rushlight._core.mutation import InPlace
+from rushlight._core.op import quietly
 from rushlight._core.schema import Schema
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
@@ -54,6 +55,11 @@ def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bo
     indices, updates = tuple([index.ravel() for index in indices]), updates.reshape(-1, *row)
     if not accumulate:
         base[indices] = updates
+    elif base.itemsize <= 2 and dtypes.from_numpy(base.dtype).is_floating_point:  # only the totals are rounded
+        places, ranks = np.unique(np.ravel_multi_index(indices, indexed, "wrap"), return_inverse=True)
+        totals = base[rows := np.unravel_index(places, indexed)].astype(np.float32, order="C")
+        _put(totals, (ranks,), updates.astype(np.float32), True)
+        base[rows] = quietly(dtypes.within_range(totals, dtypes.from_numpy(base.dtype)).astype, base.dtype)
     elif base.flags.c_contiguous:  # `add.at` is quick only on single elements of a vector
         places = indices[0] if len(indices) == 1 else np.ravel_multi_index(indices, indexed)
         width, base, updates = math.prod(row), base.ravel(), updates.ravel()
@@ -67,8 +73,6 @@ def _put(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bo
 
 
 def _overwrite(base: Array, indices: tuple[Array, ...], updates: Array, accumulate: bool) -> bool:
-    if accumulate and dtypes.from_numpy(base.dtype) in dtypes.HALVES:
-        return False
     *places, values = [each.copy() if np.may_share_memory(base, each) else each for each in (*indices, updates)]
     _put(base, tuple(places), values, accumulate)
     return True
@@ -85,6 +89,7 @@ def _put_in_place(base: Tensor, indices: Indices, updates: Tensor, accumulate: b
     infer=infer_scatter,
     vjp={"updates": lambda grad, indices: _gather.apply((grad, indices))},
     takes_complex=True,
+    widens_halves=False,
     overwriting_kernel=_overwrite,
     inplace_kernel=_put_in_place,
     work=lambda base, indices, updates, _: base.numel + 4 * updates.numel,

@@ -18,6 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.control import used_parameters
 from rushlight._ir.graph import Graph, Node, Value, map_values
 from rushlight._ir.passes import keep, prune
+from rushlight._ir.primitives import window, write
 from rushlight.graph import _effects
 from rushlight.graph._recording import GraphRecorder
 from rushlight.graph._sizes import Sizes
@@ -104,12 +105,20 @@ class Computation:
         used = (self._sources.get(value) for value in itertools.compress(self.inputs, used_parameters(prune(graph))))
         self.outside = [each for each in used if isinstance(each, Outside) and not each.is_state]
         """The ordinary tensors that it reads."""
+        self._patched: list[Variable] = []  # those that a run changes in place
         self._run: Callable[[list[Array], Sizes], list[Array]]
         if self._sizes.symbols and (symbols_of(graph) or any(map(finds_sizes, graph.nodes))):
             self._run = Stages(graph, self._sizes, placement)
         else:
-            executable = placement.compile(graph, {})
-            self._run = lambda inputs, _: executable(inputs)
+            patched = {
+                at: state
+                for at, state in enumerate(assigned, len(graph.outputs) - len(assigned))
+                if isinstance(state, Variable) and _is_patched(graph.outputs[at], copies.get(state.value))
+            }
+            self._patched = [state for state in patched.values() if state.value not in given]
+            updates = {at: self.inputs.index(state.value) for at, state in patched.items() if state in self._patched}
+            executable = placement.compile(graph, updates)
+            self._run = lambda inputs, _: executable.overwriting(inputs) if updates else executable(inputs)
 
     def untracked(self) -> list[Tensor]:
         """The tensors that it reads which required no gradient when the graph was built."""
@@ -117,8 +126,11 @@ class Computation:
         return [tensor for each in readings if (tensor := each.tensor()) is not None]
 
     @contextmanager
-    def running(self, feeds: Mapping[Value, Array], store: VariableStore) -> Iterator[Run]:
-        """Gives what the run made. State changes only if the block that uses them succeeds too."""
+    def running(self, feeds: Mapping[Value, Array], store: VariableStore, is_final: bool = False) -> Iterator[Run]:
+        """Gives what the run made. State changes only if the block that uses them succeeds too.
+
+        If the run `is_final`, that block can neither fail nor keep what the run read, so variables need no copies.
+        """
         observers.unreplayable("it runs a graph that was built by hand")
         varying = {value: array for value, array in feeds.items() if self._sizes.symbols and symbols_in(value.shape)}
         sizes: Sizes = {}
@@ -128,13 +140,14 @@ class Computation:
         streams = [state for state in self._assigned if isinstance(state, Outside)]
         with store._lock if variables else nullcontext(), plainly(), _borrowed(streams) as loans:
             with store._lock:
+                own = {variable.value: variable.writable(store, is_final) for variable in self._patched}
                 inputs = {
                     each: feeds[each] if each in feeds else self._sources[each].read(store) for each in self.inputs
                 }
                 for variable in variables:
                     variable.read(store)  # which checks that the store's variable is of the same type
             inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
-            results = self._run(list(inputs.values()), sizes)
+            results = self._run(list((inputs | own).values()), sizes)
             rest = iter(results[self._output_count :])
             inputs.update(zip(self.kept, rest, strict=False))
             yield Run(results[: self._output_count], varying | inputs)
@@ -143,6 +156,14 @@ class Computation:
                     state.write(store, array)
                 else:
                     loans[state].private[...] = array
+
+
+def _is_patched(value: Value, original: Value | None) -> bool:
+    """Whether the value is the original after writes to parts of it."""
+    is_written = False
+    while (node := value.node) is not None and (node.op.overwriting_kernel or node.op in (window, write)):
+        value, is_written = node.args[0], is_written or not node.op.moves_only or node.op is write
+    return is_written and value is original
 
 
 @contextmanager

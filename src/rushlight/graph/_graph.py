@@ -324,7 +324,8 @@ class CompiledGraph:
         }
         history, store, records = self._history, self._graph.store, thread.grad_enabled
         edges = edges_of(dict(zip(feeds, arrays, strict=True))) if records else {}
-        with history.computation.running(feeds, store) as run, using(grad_enabled=records):
+        is_final = not (records and history.links(edges))
+        with history.computation.running(feeds, store, is_final) as run, using(grad_enabled=records):
             results = history.results(run, edges, store) if records else list(map(holding, run.outputs))
         return results[: self._output_count], results[self._output_count :]
 

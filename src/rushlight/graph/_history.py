@@ -77,14 +77,16 @@ class History:
             return target._storage.owner is None
         return target._sequence < self._recorder.since or target in self._recorder.outside
 
-    def results(self, run: Run, edges: Edges, store: VariableStore, versions: Versions | None = None) -> list[Tensor]:
-        """The run's outputs, on the tape if they depend on anything that requires a gradient."""
-        results = list(map(holding, run.outputs))
-        # Each pair is an edge of the graph's own tape, or None if that did not follow the tensor, and one from outside.
+    def links(self, edges: Edges) -> list[tuple[Edge | None, Edge]]:
+        """Pairs of an edge of the graph's own tape, or None if that did not follow the tensor, and one from outside."""
         pairs: list[tuple[Edge | None, Edge]] = [(self._inner.get(value), edge) for value, edge in edges.items()]
         pairs += [(edge, edge) for edge in self._outer if not isinstance(edge[0], Tensor) or edge[0]._requires_grad]
         pairs += [(None, edge) for tensor in self.computation.untracked() if (edge := edge_of(tensor))]
-        pairs = [(own, edge) for own, edge in pairs if own is None or key_of(own) in self._bits]
+        return [(own, edge) for own, edge in pairs if own is None or key_of(own) in self._bits]
+
+    def results(self, run: Run, edges: Edges, store: VariableStore, versions: Versions | None = None) -> list[Tensor]:
+        """The run's outputs, on the tape if they depend on anything that requires a gradient."""
+        results, pairs = list(map(holding, run.outputs)), self.links(edges)
         if not pairs:
             return results
         wanted = functools.reduce(operator.or_, (-1 if own is None else self._bits[key_of(own)] for own, _ in pairs))

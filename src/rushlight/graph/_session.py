@@ -110,7 +110,8 @@ class Session:
             thread.grad_enabled,
         )
         edges = edges_of({value: given for value, (_, given) in fed.items()}) if records else {}
-        with history.computation.running(feeds, self.store) as run, using(grad_enabled=records):
+        is_final = out is None and not (records and history.links(edges))
+        with history.computation.running(feeds, self.store, is_final) as run, using(grad_enabled=records):
             tensors = history.results(run, edges, self.store) if records else list(map(holding, run.outputs))
             for at, result in zip(places, tensors, strict=True):
                 leaves[at] = result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast
@@ -15,6 +16,16 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Value
 from rushlight._tracing.subgraph import Reading
 from rushlight.graph._store import VariableStore, type_of
+
+
+def _references_to_an_item() -> int:
+    """While it is also in a local variable. The count of an argument differs between versions of Python."""
+    items = [object()]
+    item = items[0]
+    return sys.getrefcount(item)
+
+
+_HELD_BY_A_STORE = _references_to_an_item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +53,12 @@ class Variable:
         if type_of(array) is not self.value.type:
             raise ShapeError(f"the variable {self.name!r} is {self.value.type}, and the store has {type_of(array)}")
         return array
+
+    def writable(self, store: VariableStore, may_change: bool) -> Array:
+        """The store's own array if that `may_change` and nothing else holds it, as another run may. Else a copy."""
+        array = self.read(store)
+        is_own = array.flags.owndata and array.flags.writeable and sys.getrefcount(array) == _HELD_BY_A_STORE
+        return array if may_change and is_own else array.copy()
 
     def write(self, store: VariableStore, array: Array) -> None:
         store._arrays[self.name] = array

@@ -44,12 +44,14 @@ class VariableStore(MutableMapping[str, Tensor]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, values: Mapping[str, Any] | None = None) -> None:
-        self._arrays: dict[str, Array] = {}  # each is replaced whole, never written to
+        self._arrays: dict[str, Array] = {}  # one is written to only under the lock, while nothing else holds it
         self._lock = threading.RLock()
         self.update(values or {})
 
     def __getitem__(self, name: str) -> Tensor:
-        return holding(self._arrays[name].copy())
+        with self._lock:
+            array = self._arrays[name]
+        return holding(array.copy())
 
     def __setitem__(self, name: str, value: Any) -> None:
         check_variable_name(name)

@@ -70,7 +70,7 @@ class Stopwatch:
         self._log_at = self._watch_at + ctypes.sizeof(WatchRecord)
         self._totals_at = self._log_at + 2 * _WORD * MOST_SPANS
         self._end = self._totals_at + (sum(sizes) + 1) * ctypes.sizeof(TotalRecord)
-        timed = dataclasses.replace(program, steps=self._with_laps(program), scratch_bytes=self._end)
+        timed = dataclasses.replace(program, steps=self._with_laps(program), scratch_bytes=self._end, rollbacks=())
         lap = self._library.address("lap")
         code = {task.routine: addresses.get(task.routine, lap) for task in timed.tasks}
         self.frame = Frame(Table(timed, code, table), arrays)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, load
+from rushlight._backends.loops.expressions import Access, Buffer, Expr, dense, load, loads
 from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.fusion import Schedule
 from rushlight._backends.loops.machine import Machine
@@ -30,6 +30,10 @@ class Block:
         self.private: set[Buffer] = set()
         # The buffer that each value will finally replace, if any.
         self.overwrites: dict[Value, Buffer] = {}
+        # Windows of larger arrays, to which the result of a scatter into them goes back. The scatter then changes a
+        # copy of the whole array, and `patched` has each such copy's source, and the elements in the window.
+        self.written_back: Collection[Value] = ()
+        self.patched: dict[Buffer, tuple[Buffer, int]] = {}
         # What pure routines have already computed, by routine and inputs.
         self.computed: dict[Hashable, Buffer] = {}
 
@@ -81,6 +85,19 @@ class Block:
     def mutable_copy(self, value: Value, order: Order | None = None) -> Buffer:
         target = self.allocate(value.dtype, value.type.numel)
         self.copy(self.in_order(value, order or row_major(value.shape)).buffer, target)
+        return target
+
+    def writable(self, value: Value, order: Order, operands: Sequence[Value]) -> Access:
+        """A copy of a value, of which a part is about to be replaced by what is computed from the `operands`."""
+        return laid_out(self.superseding(self.in_order(value, order).buffer, operands), value.shape, order)
+
+    def superseding(self, source: Buffer, operands: Sequence[Value]) -> Buffer:
+        """The same for a buffer. Once the operands have been read out of it, it can be changed in place."""
+        for operand in operands:
+            if any(expr.detail.buffer is source for expr in loads([self.values[operand]])):
+                self.materialize(operand)
+        self.copy(source, target := self.allocate(source.dtype, source.size))
+        self.schedule.superseded.add(source)
         return target
 
     def overlay(self, shape: Shape, store: Store) -> None:

@@ -9,12 +9,22 @@ import operator
 from typing import Any
 
 from rushlight._core.layout import Shape
-from rushlight._core.sizes import Dim, is_same, long_division
+from rushlight._core.sizes import Dim, estimate, is_at_most, is_same, long_division
 
 
 def is_empty(shape: Shape) -> bool:
     """Whether the shape is known to have no points. Any other may still have none in some runs."""
     return any(is_same(size, 0) for size in shape)
+
+
+def is_one_to_one(shape: Shape, strides: Shape) -> bool:
+    """Whether each stride is known to pass all that the smaller ones reach."""
+    reach = 0
+    for size, stride in sorted(zip(shape, strides, strict=True), key=lambda axis: estimate(axis[1])):
+        if size != 1 and not is_at_most(reach + 1, stride):
+            return False
+        reach += stride * (size - 1)
+    return True
 
 
 def constant_factor(size: Any) -> int:

@@ -18,6 +18,7 @@ class Schedule:
 
     def __init__(self) -> None:
         self.origins: tuple[Node, ...] = ()  # of the items that are added from now on
+        self.superseded: set[Buffer] = set()  # which can be changed in place, as long as their readers stay before that
         self._items: list[Item | None] = []  # None where a stage has moved on
         self._written_at: dict[Buffer, int] = {}
         self._read_at: dict[Buffer, int] = {}
@@ -50,6 +51,7 @@ class Schedule:
                 continue
             can_rise = earliest <= position
             can_sink = not any(buffer in self._read_at for buffer in earlier.writes)
+            can_sink = can_sink and self.superseded.isdisjoint(earlier.reads)
             if (can_rise or can_sink) and (both := _merged(earlier, stage)):
                 both.origins = earlier.origins + self.origins
                 if can_rise:

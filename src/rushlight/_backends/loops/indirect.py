@@ -8,10 +8,13 @@ from typing import Any
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Expr, binary, cast, constant, dense, load, restrided, widened
-from rushlight._backends.loops.extents import is_empty
+from rushlight._backends.loops.extents import is_empty, is_one_to_one
+from rushlight._backends.loops.orders import order_read, row_major
+from rushlight._backends.loops.partial_writes import is_few
 from rushlight._backends.loops.stages import Store
 from rushlight._core import dtypes, sizes
 from rushlight._core.layout import Shape
+from rushlight._core.op import KernelOp
 from rushlight._ir.graph import Value
 from rushlight._ir.primitives import blank
 from rushlight._ops.pointwise.arithmetic import add, mul
@@ -28,17 +31,43 @@ def lower_gather(block: Block, source: Value, indices: Sequence[Value]) -> Expr:
 
 def lower_scatter(block: Block, base: Value, indices: Sequence[Value], updates: Value, how: Any, *_: Value) -> Expr:
     """`how` says whether to accumulate, or names another way to combine."""
-    new, combine = block.values[updates], _COMBINED_BY[how]
-    if combine and base.dtype in dtypes.HALVES:
-        new, target = widened(new), block.evaluate(widened(block.values[base]), base.shape)
-    elif base.node is not None and base.node.op is blank:  # only what is written will be read
-        target = dense(block.allocate(base.dtype, base.type.numel), base.shape)
-    else:
-        target = dense(block.mutable_copy(base), base.shape)
-    if not is_empty(updates.shape) and all(base.shape):
-        access, indirect = _addressed(block, target, base.shape, indices)
+    combine = _COMBINED_BY[how]
+    if is_empty(updates.shape) or not all(base.shape):
+        return block.values[base]
+
+    def read(array: Access) -> Expr:
+        return load(*_addressed(block, array, base.shape, indices))
+
+    def write(array: Access, new: Expr, combine: KernelOp | None = None) -> None:
+        access, indirect = _addressed(block, array, base.shape, indices)
         block.overlay(updates.shape, Store(access, new, combine, indirect or constant(0, dtypes.int64)))
-    return cast(load(target), base.dtype)
+
+    if not combine or base.dtype not in dtypes.HALVES:
+        write(target := _writable(block, base, [*indices, updates]), block.values[updates], combine)
+        return load(target)
+    # Only the final totals are rounded.
+    if is_few(updates, base):
+        totals = dense(block.allocate(dtypes.float32, base.type.numel), base.shape)
+        write(totals, widened(read(block.in_memory(base))))
+        write(totals, widened(block.values[updates]), combine)
+        write(target := _writable(block, base, indices), cast(read(totals), base.dtype))
+        return load(target)
+    totals = block.evaluate(widened(block.values[base]), base.shape)
+    write(totals, widened(block.values[updates]), combine)
+    return cast(load(totals), base.dtype)
+
+
+def _writable(block: Block, base: Value, operands: Sequence[Value]) -> Access:
+    """A copy in the base's own memory order, which is dropped if nothing else needs the base."""
+    if base.node is not None and base.node.op is blank:  # only what is written will be read
+        return dense(block.allocate(base.dtype, base.type.numel), base.shape)
+    part = block.values[base].access
+    if part is None or base not in block.written_back or not is_one_to_one(base.shape, part.strides):
+        order = order_read(load(part), base.shape) if part else None
+        return block.writable(base, order or row_major(base.shape), operands)
+    whole = block.superseding(part.buffer, operands)
+    block.patched[whole] = part.buffer, base.type.numel
+    return part._replace(buffer=whole)
 
 
 def _addressed(block: Block, array: Access, shape: Shape, indices: Sequence[Value]) -> tuple[Access, Expr | None]:

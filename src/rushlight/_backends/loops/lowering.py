@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from rushlight._backends.loops import control, indirect, movement
+from rushlight._backends.loops import control, indirect, movement, partial_writes
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution import lowering as convolution
 from rushlight._backends.loops.convolution.epilogues import with_epilogues
@@ -82,6 +82,7 @@ def lower(
     uses = collections.Counter(operand for node in graph.nodes for operand in node.operands)
     uses.update(graph.outputs)
     returned, stored, shared = set(graph.outputs), _needed_in_memory(graph), _read_repeatedly(graph, uses)
+    block.written_back, early = partial_writes.written_back(graph), partial_writes.read_ahead(graph)
     biased = with_bias(graph, uses)
     absorbed = {product for product, _ in biased.values()}
 
@@ -98,6 +99,8 @@ def lower(
             expr = block.values[value]
             if value in returned:
                 block.whole(value)
+            elif value in early and expr.op == "load":
+                block.materialize(value)
             elif value in stored or expr.size > LARGEST_EXPRESSION or (value in shared and not _is_cheap(expr, value)):
                 block.in_memory(value)
 
@@ -158,17 +161,11 @@ def _with_bases(value: Value) -> list[Value]:
 
 
 def _needed_in_memory(graph: Graph) -> set[Value]:
-    """Values that will have a buffer anyway, so that their other users may as well load them.
-
-    Also what is gathered from the base of a scatter, since that can be changed in place once nothing will read it.
-    """
+    """Values that will have a buffer anyway, so that their other users may as well load them."""
     needed = list(graph.outputs)
-    bases = {node.args[0] for node in graph.nodes if node.op is _scatter}
     for node in graph.nodes:
         if node.op is _matmul or node.subgraphs or not supports(node.op):
             needed += node.operands
-        elif node.op is _gather and node.args[0] in bases:
-            needed += node.results
     return {_with_bases(value)[-1] for value in needed}
 
 

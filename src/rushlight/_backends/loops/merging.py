@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, walk
+from rushlight._backends.loops.extents import is_one_to_one
 from rushlight._backends.loops.stages import Call, Item, Stage
 from rushlight._core.layout import Shape
-from rushlight._core.sizes import estimate, is_at_most
 from rushlight._ir.graph import Node
 
 MOST_EXPRESSIONS, MOST_STREAMS = 256, 24
@@ -97,22 +97,12 @@ def _is_plain_map(stage: Stage) -> bool:
         access
         and not combine
         and (indirect is None or indirect.is_uniform)
-        and _is_one_to_one(stage.shape, access.strides)
+        and is_one_to_one(stage.shape, access.strides)
         for access, _, combine, indirect in stage.stores
     ):
         return False
     inner = max([axis for axis, size in enumerate(stage.shape) if size != 1], default=-1)
     return all(access.strides[inner] in (0, 1) for access, _, _ in _touches(stage))
-
-
-def _is_one_to_one(shape: Shape, strides: Shape) -> bool:
-    """Whether each stride is known to pass all that the smaller ones reach."""
-    reach = 0
-    for size, stride in sorted(zip(shape, strides, strict=True), key=lambda axis: estimate(axis[1])):
-        if size != 1 and not is_at_most(reach + 1, stride):
-            return False
-        reach += stride * (size - 1)
-    return True
 
 
 def _can_interleave(early: _Touch, late: _Touch, shape: Shape) -> bool:
@@ -122,7 +112,7 @@ def _can_interleave(early: _Touch, late: _Touch, shape: Shape) -> bool:
     if early.indirect or late.indirect or early.access.strides != late.access.strides:
         return False
     distance = late.access.offset - early.access.offset
-    return distance == 0 or _is_one_to_one((*shape, 2), (*early.access.strides, distance))
+    return distance == 0 or is_one_to_one((*shape, 2), (*early.access.strides, distance))
 
 
 def _joined(early: Stage, late: Stage, origins: tuple[Node, ...]) -> Stage | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._backends.loops.block import Block
-from rushlight._backends.loops.expressions import Expr, dense, load, loads, reindexed
+from rushlight._backends.loops.expressions import Expr, dense, load, reindexed
 from rushlight._backends.loops.orders import laid_out, order_merging, order_read, row_major
 from rushlight._backends.loops.stages import Store
 from rushlight._core.layout import Shape, dense_strides
@@ -29,13 +29,12 @@ def lower_write(block: Block, base: Value, new: Value, strides: Shape, offset: i
         order = order_read(block.values[new], new.shape)
     if order is None or not compose(base.shape, dense_strides(base.shape, order), new.shape, strides, offset):
         order = row_major(base.shape)
-    # Once `new` has been read out of the base, the base can be changed in place.
-    source = block.in_order(base, order).buffer
-    if any(expr.detail.buffer is source for expr in loads([block.values[new]])):
-        block.materialize(new)
-    result = laid_out(block.mutable_copy(base, order), base.shape, order)
-    place = result.through(base.shape, new.shape, strides, offset) or dense(result.buffer, new.shape, offset, strides)
-    block.overlay(new.shape, Store(place, block.values[new]))
+    old, given = block.in_order(base, order), block.values[new].access
+    place = old.through(base.shape, new.shape, strides, offset) or dense(old.buffer, new.shape, offset, strides)
+    if given and given[1:] == place[1:] and block.patched.get(given.buffer) == (old.buffer, new.type.numel):
+        return load(old._replace(buffer=given.buffer))
+    result = block.writable(base, order, [new])
+    block.overlay(new.shape, Store(place._replace(buffer=result.buffer), block.values[new]))
     return load(result)
 
 

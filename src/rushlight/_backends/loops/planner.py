@@ -27,6 +27,7 @@ from rushlight._backends.loops.program import (
 from rushlight._backends.loops.size_slots import parameterized
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Stack
 from rushlight._backends.loops.tight_loops import tighten_loops
+from rushlight._backends.loops.undo import with_rollback
 from rushlight._core.sizes import Dim, only_proofs
 from rushlight._core.storage import Array
 from rushlight._ir.graph import Graph, Value
@@ -74,6 +75,8 @@ def plan_items(
             constants[buffer.slot] = buffer.contents
 
     formulas = Formulas(symbols)
+    items, rollbacks = with_rollback(items)
+    protected = protected - {buffer.root for savepoint in rollbacks for buffer in savepoint.restore.writes}
     grouped = group(items, machine, threads, protected, formulas)
     tighten_loops(grouped)
     grouped = list(_with_pauses(grouped, protected))
@@ -118,7 +121,8 @@ def plan_items(
     calls = [call for step in grouped if isinstance(step, Group) for call in step.calls]
     workspace = divide_up(max([call.workspace for call in calls], default=0), ALIGNMENT) * ALIGNMENT
     scratch_bytes = formulas.add(memory.scratch_bytes, workspace)
-    whole = Program(tuple(steps), next(slots), memory.arena_bytes, scratch_bytes, len(symbols), formulas.in_order)
+    undo = tuple([(labels[savepoint], labels[entry]) for savepoint, entry in rollbacks.items()])
+    whole = Program(tuple(steps), next(slots), memory.arena_bytes, scratch_bytes, len(symbols), formulas.in_order, undo)
     return Planned(whole, host_nodes, constants, calls)
 
 

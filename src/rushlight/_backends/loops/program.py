@@ -135,7 +135,11 @@ ProgramStep = Kernel | Jump | Push | Pop | HostCall
 
 @dataclass(frozen=True)
 class Program:
-    """A run gives it a value for each of its `symbols` sizes, from which the `formulas` compute all that varies."""
+    """A run gives it a value for each of its `symbols` sizes, from which the `formulas` compute all that varies.
+
+    `rollbacks` has pairs of steps, in order. A run that fails once it has begun the first of a pair has changed the
+    caller's memory. The steps from the second to the end, which other runs jump over, undo all of its changes.
+    """
 
     steps: tuple[ProgramStep, ...]
     slots: int
@@ -143,6 +147,7 @@ class Program:
     scratch_bytes: Number
     symbols: int = 0
     formulas: tuple[Formula, ...] = ()
+    rollbacks: tuple[tuple[int, int], ...] = ()
 
     @property
     def tasks(self) -> list[Task]:

@@ -8,7 +8,8 @@ import dataclasses
 from collections.abc import Collection, Sequence
 
 from rushlight._backends.loops.expressions import Buffer, loads
-from rushlight._backends.loops.stages import Item, Stage
+from rushlight._backends.loops.stages import Item, Label, Stage
+from rushlight._backends.loops.undo import is_worth_undoing, with_savepoints
 
 
 def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> list[Item]:
@@ -20,7 +21,7 @@ def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> l
         if dead and isinstance(item, Stage):
             stores = [store for store in item.stores if not store.access or store.access.buffer not in dead]
             item = dataclasses.replace(item, stores=stores)
-        if item.can_fail or not dead.issuperset(item.writes):
+        if item.can_fail or isinstance(item, Label) or not dead.issuperset(item.writes):
             read.update(item.reads)
             kept.append(item)
     return kept[::-1]
@@ -29,7 +30,7 @@ def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> l
 def without_copies(items: Sequence[Item], private: Collection[Buffer], protected: Collection[Buffer]) -> list[Item]:
     """Have what computes a private buffer write straight to where it would be copied, if nothing could tell.
 
-    A `protected` buffer must stay as it is until nothing can fail any more.
+    A `protected` buffer must stay as it is until nothing can fail any more, unless the writes can be undone.
     """
     touched: dict[Buffer, list[int]] = collections.defaultdict(list)
     last_written: dict[Buffer, int] = {}
@@ -39,9 +40,18 @@ def without_copies(items: Sequence[Item], private: Collection[Buffer], protected
         last_written.update((buffer.root, position) for buffer in item.writes)
     last_failure = max((position for position, item in enumerate(items) if item.can_fail), default=-1)
 
+    def is_early(source: Buffer, target: Buffer) -> bool:
+        return target in protected and touched[source][0] <= last_failure
+
+    def is_patched_copy(source: Buffer, target: Buffer) -> bool:
+        birth, *later = touched[source]
+        writers = [at for at in later if any(each.root is source for each in items[at].writes)]
+        patches = [items[at] for at in writers if at not in copies or copies[at][0].root is not source]
+        return birth in copies and copies[birth][0].root is target and is_worth_undoing(target, patches)
+
     def can_share(source: Buffer, target: Buffer, copy: int) -> bool:
         birth, uses = touched[source][0], touched[target]
-        if source not in private or (target in protected and birth <= last_failure):
+        if source not in private or (is_early(source, target) and not is_patched_copy(source, target)):
             return False
         if touched[source][-1] > copy and max(last_written[source], last_written[target]) > copy:
             return False
@@ -49,14 +59,18 @@ def without_copies(items: Sequence[Item], private: Collection[Buffer], protected
         return not meanwhile or (meanwhile == [birth] and _reads_in_step(items[birth], target, source))
 
     copies = {at: pair for at, item in enumerate(items) if isinstance(item, Stage) and (pair := item.copied)}
+    undone: set[Buffer] = set()
     for position, pair in copies.items():
         source, target = pair[0].root, pair[1].root
         if source is not target and can_share(source, target, position):
+            if is_early(source, target):
+                undone.add(target)
             source.merge_into(target)
             touched[target] = _union(touched[target], touched.pop(source))
             last_written[target] = max(last_written[target], last_written.pop(source))
     needless = {position for position, (source, target) in copies.items() if source.root is target.root}
-    return [item for position, item in enumerate(items) if position not in needless]
+    kept = [item for position, item in enumerate(items) if position not in needless]
+    return list(with_savepoints(kept, undone)) if undone else kept
 
 
 def _union(first: list[int], second: list[int]) -> list[int]:

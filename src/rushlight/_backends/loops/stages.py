@@ -154,6 +154,13 @@ class Label:
 
 
 @dataclass(eq=False)
+class Savepoint(Label):
+    """If the run fails after this place, `restore` puts back what the next write to the caller's memory replaces."""
+
+    restore: Stage
+
+
+@dataclass(eq=False)
 class Goto:
     """Go to a label, always or only if the one bool in `unless` is false."""
 

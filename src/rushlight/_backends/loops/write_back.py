@@ -9,16 +9,13 @@ from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Buffer, constant, dense, load
 from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.indirect import addressed
+from rushlight._backends.loops.partial_writes import WRITES, only_rearranges
 from rushlight._backends.loops.reuse import without_dead_stores
 from rushlight._backends.loops.stages import Item, Stage, Store
 from rushlight._core import dtypes
 from rushlight._core.layout import layout
 from rushlight._ir import primitives
 from rushlight._ir.graph import Node, Value
-from rushlight._ops.gather_scatter import _scatter
-from rushlight._ops.index.scatter import scatter_combined
-
-_WRITES = (primitives.write, _scatter, scatter_combined)
 
 
 class Changes(NamedTuple):
@@ -63,7 +60,7 @@ def _writes_between(parameter: Value, value: Value, target: Buffer) -> list[tupl
     """Each write, with where the parameter has its places, or has its base if they are known only at run time."""
     chain, first = [], value
     while first is not parameter:
-        if (node := first.node) is None or not (node.op in _WRITES or _only_rearranges(node)):
+        if (node := first.node) is None or not (node.op in WRITES or only_rearranges(node)):
             return []
         chain.append(node)
         first = node.args[0]
@@ -82,11 +79,3 @@ def _writes_between(parameter: Value, value: Value, target: Buffer) -> list[tupl
         else:
             writes.append((node, place))
     return writes if layout(value.shape, value.dtype, whole.strides).contiguous else []
-
-
-def _only_rearranges(node: Node) -> bool:
-    if node.op is not primitives.window:
-        return False
-    base, shape, strides, _ = node.args
-    seen = layout(shape, base.dtype, strides)
-    return bool(seen.dense and seen.numel == base.type.numel)

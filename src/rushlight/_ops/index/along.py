@@ -89,6 +89,7 @@ def _put_along(base: Tensor, dim: int, index: Tensor, updates: Tensor, accumulat
     decomposition=lambda x, dim, index, *rest: _scatter.apply((x, coordinates(index, dim), *rest)),
     vjp={"updates": lambda grad, dim, index: taken_along(grad, dim, index)},
     takes_complex=True,
+    widens_halves=False,
     overwriting_kernel=_overwrite_along,
     inplace_kernel=_put_along,
 )

@@ -68,6 +68,7 @@ def _put_in_place(base: Tensor, dim: int, index: Tensor, wraps: bool, source: Te
     infer=_infer_put,
     vjp={"source": lambda grad, dim, index, wraps: take_slices.apply((grad, dim, index, wraps))},
     takes_complex=True,
+    widens_halves=False,
     overwriting_kernel=_overwrite_slices,
     inplace_kernel=_put_in_place,
     work=lambda base, dim, index, wraps, source, _: base.numel + 4 * source.numel,

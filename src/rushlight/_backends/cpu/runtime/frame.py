@@ -65,6 +65,9 @@ class Frame:
         try:
             outcome = self._driver.begin(self._address, arena.address)
             return not outcome or self._resume(outcome, arena, host_call)  # FINISHED is zero
+        except BaseException:
+            self._roll_back()
+            raise
         finally:
             self._arena = None
             self.arenas.append(arena)
@@ -77,6 +80,7 @@ class Frame:
                     assert host_call is not None
                     host_call(record.request)
                 case Outcome.FAILED:
+                    self._roll_back()
                     return False
                 case Outcome.REGION_FULL:
                     kept = record.stack_used if record.region == Region.STACK else 0
@@ -87,6 +91,13 @@ class Frame:
                     pass  # being back in Python is enough to run signal handlers
             outcome = self._driver.resume(self._address, None)
         return True
+
+    def _roll_back(self) -> None:
+        """Undo what an unfinished run has written to the caller's memory. The driver does so with no pause."""
+        record = self._record
+        if record.next_step and (entry := self._table.rollback_from(record.next_step - record.table)) is not None:
+            record.next_step, record.failed = record.table + entry, 0
+            self._driver.resume(self._address, None)
 
     def scratches(self) -> list[NDArray[np.uint8]]:
         """The scratch memory of each thread that the next run will use, without a copy. Its size must be fixed."""

@@ -57,6 +57,13 @@ class Table:
         header.formulas, header.formula_count = self._formulas.buffer_info()[0], len(program.formulas)
         header.copies, header.copy_count = self._copies.buffer_info()[0], len(self._copies) // 2
 
+    def rollback_from(self, next_step: int) -> int | None:
+        """The step that undoes a run which stopped before `next_step`, if need be. Both are offsets in bytes."""
+        first, size = TableRecord.from_buffer(self.words).first_step + _STEP_WORDS * WORD, _STEP_WORDS * WORD
+        position, rollbacks = (next_step - first) // size, self.program.rollbacks
+        entries = [entry for savepoint, entry in rollbacks if savepoint < position < rollbacks[-1][1]]
+        return first + entries[-1] * size if entries else None
+
     def _encode_steps(self, steps: tuple[ProgramStep, ...], words: list[Number]) -> None:
         records: list[tuple[Number, ...]] = [(Opcode.START, 0)]
         tasks: list[Number] = []
