@@ -195,7 +195,7 @@ def test_a_session_writes_to_a_variable_in_place():
 
 
 def test_a_runs_history_keeps_the_variable_that_it_read():
-    g, session, row = replay_buffer()
+    _, session, row = replay_buffer()
     scale = rushlight.ones((), requires_grad=True)
     session.run(row, {"i": 7, "j": 7, "scale": 1})
     tracked = session.run(row, {"i": 7, "j": 7, "scale": scale})
