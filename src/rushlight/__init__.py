@@ -12,7 +12,7 @@ from rushlight._core.device import Device as device
 from rushlight._core.device import MemoryFormat as memory_format
 from rushlight._core.device import StorageLayout as layout
 from rushlight._core.dtypes import DType as dtype
-from rushlight._core.dtypes import get_default_dtype
+from rushlight._core.dtypes import get_default_dtype, qint8
 from rushlight._core.generator import (
     Generator,
     default_generator,

@@ -73,6 +73,21 @@ class _ExtendedFloat(DType):
         return object.__getattribute__(self, name)
 
 
+class _Quantized(DType):
+    """Says how to quantize a layer. No tensor has it."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str) -> None:
+        self._name, self._kind, self.itemsize, self.is_signed = name, Kind.INTEGER, 1, True
+        self.is_floating_point = self._is_inexact = self.is_complex = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_numpy":
+            raise NotImplementedError(f"Rushlight has no quantized tensors; {self} is only for quantize_dynamic")
+        return object.__getattribute__(self, name)
+
+
 BY_NAME: dict[str, DType] = {}
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}
 
@@ -96,6 +111,7 @@ float32 = DType("float32", np.float32, Kind.FLOAT)
 float64 = DType("float64", np.float64, Kind.FLOAT)
 complex64 = DType("complex64", np.complex64, Kind.COMPLEX)
 complex128 = DType("complex128", np.complex128, Kind.COMPLEX)
+qint8: DType = _Quantized("qint8")
 
 ALIASES = {"short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64}
 ALIASES |= {"cfloat": complex64, "cdouble": complex128}

@@ -27,6 +27,7 @@ from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.lowering import lower_product, with_bias
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.permutations import lower_ranking, lower_shuffle
+from rushlight._backends.loops.quantized import lower_int8_product
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.reuse import without_copies, without_dead_stores
 from rushlight._backends.loops.scans import lower_scan
@@ -45,6 +46,7 @@ from rushlight._ops.checks import check
 from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.index.scatter import scatter_combined
 from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.nn.quantized import int8_product
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum, minimum
 from rushlight._ops.random.sampling import _shuffled
@@ -240,6 +242,7 @@ RULES: dict[KernelOp, Rule] = {
     _cumsum: functools.partial(lower_scan, add),
     _cumprod: functools.partial(lower_scan, mul),
     _matmul: lower_product,
+    int8_product: lower_int8_product,
     **convolution.RULES,
     _gather: indirect.lower_gather,
     _scatter: indirect.lower_scatter,

@@ -9,10 +9,11 @@ from rushlight._core.dtypes import DType
 
 @dataclass(frozen=True)
 class Machine:
-    """The width and number of the vector registers."""
+    """The width and number of the vector registers, and whether it has VNNI's dot products of bytes."""
 
     vector_bytes: int
     registers: int
+    dots_bytes: bool = False
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize

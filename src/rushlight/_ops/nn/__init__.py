@@ -3,6 +3,7 @@
 activations    relu, elu, selu, gelu, silu and the rest
 softmax        softmax, log_softmax, softmin, gumbel_softmax
 linear         linear, bilinear
+quantized      the ops of quantized linear layers
 embedding      embedding, one_hot
 embedding_bag  embedding_bag
 convolution    conv1d to conv_transpose3d
@@ -36,5 +37,6 @@ from rushlight._ops.nn import (
     multi_head,
     normalization,
     pooling,
+    quantized,
     softmax,
 )

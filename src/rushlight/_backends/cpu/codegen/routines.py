@@ -13,6 +13,7 @@ from rushlight._backends.cpu.codegen.definitions import Definition, module_text,
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
+from rushlight._backends.cpu.codegen.quantized import emit_quantized_multiply
 from rushlight._backends.cpu.codegen.scans import emit_scan
 from rushlight._backends.cpu.codegen.shuffle import emit_shuffle
 from rushlight._backends.cpu.codegen.sorting import emit_rank
@@ -22,6 +23,7 @@ from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.nests import Loops
 from rushlight._backends.loops.permutations import Ranking, Shuffling
+from rushlight._backends.loops.quantized import QuantizedMultiply
 from rushlight._backends.loops.scans import Scan
 from rushlight._backends.loops.tight_loops import TightLoop
 
@@ -34,6 +36,7 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Twister: emit_twister,
     Multiply: emit_multiply,
     Pack: emit_pack,
+    QuantizedMultiply: emit_quantized_multiply,
 }
 
 _UNNAMED = "routine"

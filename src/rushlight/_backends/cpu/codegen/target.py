@@ -64,9 +64,9 @@ def host() -> Target:
     except RuntimeError:  # LLVM cannot list them on every system; the processor's name then implies them
         features = llvm.FeatureMap()
     if features.get("avx512f"):
-        machine = Machine(vector_bytes=64, registers=32)
+        machine = Machine(vector_bytes=64, registers=32, dots_bytes=features.get("avx512vnni", False))
     elif features.get("avx"):
-        machine = Machine(vector_bytes=32, registers=16)
+        machine = Machine(vector_bytes=32, registers=16, dots_bytes=features.get("avxvnni", False))
     else:
         machine = Machine(vector_bytes=16, registers=16 if triple.startswith("x86") else 32)
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), machine)

@@ -1,0 +1,1 @@
+"""Making a trained model smaller and faster: see `ao.quantization`."""

@@ -1,0 +1,1 @@
+"""Layers that stand in for those of `nn` in a quantized model."""
