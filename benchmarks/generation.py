@@ -1,49 +1,97 @@
-"""Token-by-token generation with a context that grows, so that no graph recurs: deferred against eager mode.
+"""Tokens a second for distilgpt2 through transformers' `generate`, in float32 and int8, beside PyTorch.
 
-python benchmarks/generation.py [--tokens 256] [--rounds 3]
+    python benchmarks/generation.py [--tokens 64] [--threads 2] [--rounds 1]
+
+It needs transformers. Each engine has a process of its own, and continues a prompt greedily once it is warm. A token
+reads every linear layer's weight, so the last column is the rate at which memory alone could supply them.
 """
 
 import argparse
-import subprocess
+import contextlib
+import json
 import sys
-import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from harness import Table, parser_for, run_apart
+
+MODEL = "distilbert/distilgpt2"
+PROMPT = [464, 46371, 28356, 19952, 262, 16046, 290, 2497]  # The lighthouse keeper climbed the stairs and saw
+ENGINES = "PyTorch", "eager", "deferred"
+WARM_UP_TEXTS, TEXTS = 2, 3
+ITEM_BYTES = {"float32": 4, "int8": 1}
 
 
-def generate(is_deferred, count):
-    import rushlight.compat
+def with_linear_layers(torch, model):
+    """GPT-2's own `Conv1D` is a linear layer with a transposed weight, which `quantize_dynamic` does not know."""
+    from transformers.pytorch_utils import Conv1D
 
-    rushlight.compat.install()
+    for name, old in list(model.named_modules()):
+        if isinstance(old, Conv1D):
+            new = torch.nn.Linear(*old.weight.shape, device="meta")
+            new.weight, new.bias = torch.nn.Parameter(old.weight.detach().t()), old.bias
+            model.set_submodule(name, new)
+    return model
+
+
+def time_engine(engine, tokens):
+    if engine != "PyTorch":
+        import rushlight.compat
+
+        rushlight.compat.install()
     import torch
-    from workloads import Block
+    import transformers
 
-    torch.manual_seed(0)
-    embedding = torch.nn.Embedding(65, 128)
-    model = torch.nn.Sequential(embedding, *[Block(128, 4) for _ in range(4)], torch.nn.Linear(128, 65))
-    started = time.perf_counter()
-    with torch.deferred(is_deferred), torch.no_grad():
-        tokens = torch.zeros(1, 1, dtype=torch.long)
-        for _ in range(count):
-            tokens = torch.cat([tokens, torch.multinomial(model(tokens)[:, -1].softmax(-1), 1)], 1)
-        checksum = tokens.sum().item()
-    print(time.perf_counter() - started, checksum)
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
+    prompt = torch.tensor([PROMPT])
+    options = {"max_new_tokens": tokens, "min_new_tokens": tokens, "do_sample": False, "pad_token_id": 0}
+
+    def generate():
+        with torch.deferred() if engine == "deferred" else contextlib.nullcontext():
+            return model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)[0].tolist()
+
+    def figures():
+        seconds = timeit.repeat(generate, number=1, repeat=WARM_UP_TEXTS + TEXTS)[WARM_UP_TEXTS:]
+        return {"rate": tokens / min(seconds), "text": generate()}
+
+    results = {"float32": figures()}
+    layers = with_linear_layers(torch, model).modules()
+    results["weights"] = sum(each.weight.numel() for each in layers if isinstance(each, torch.nn.Linear))
+    choice = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+    torch.ao.quantization.quantize_dynamic(model, choice, inplace=True)
+    return results | {"int8": figures()}
+
+
+def memory_bandwidth(threads):
+    """Bytes a second, as that many threads read a gigabyte, which no cache holds."""
+    parts = np.ones((threads, (1 << 30) // threads), np.uint8)
+    with ThreadPoolExecutor(threads) as pool:
+        return parts.nbytes / min(timeit.repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=10))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tokens", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = parser_for(__doc__)
+    parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--one", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.one:
-        return generate(args.one == "deferred", args.tokens)
-    seconds, checksums = {"eager": [], "deferred": []}, set()
-    for mode in [*seconds] * args.rounds:
-        output = subprocess.check_output([sys.executable, __file__, "--one", mode, "--tokens", str(args.tokens)])
-        seconds[mode].append(float(output.split()[0]))
-        checksums.add(output.split()[1])
-    eager, deferred = map(min, seconds.values())
-    print(f"eager {eager:.2f} s, deferred {deferred:.2f} s: {eager / deferred:.2f}x")
-    return "the tokens differ" if len(checksums) > 1 else None
+        return print(json.dumps(time_engine(args.one, args.tokens)))
+
+    runs = {engine: [] for engine in ENGINES}
+    for engine in ENGINES * args.rounds:
+        runs[engine].append(run_apart("generation.py", "--one", engine, "--tokens", args.tokens, threads=args.threads))
+    expected, bandwidth = runs["PyTorch"][0], memory_bandwidth(args.threads)
+    if any(each["float32"]["text"] != expected["float32"]["text"] for rounds in runs.values() for each in rounds):
+        return "WRONG: the float32 tokens differ from PyTorch's"
+    print(f"tokens a second on {args.threads} threads; memory gives {bandwidth / 1e9:.0f} GB/s")
+    table = Table("", [(title, ".0f") for title in (*ENGINES, "memory's limit")])
+    for dtype, item_bytes in ITEM_BYTES.items():
+        rates = [max(each[dtype]["rate"] for each in rounds) for rounds in runs.values()]
+        table.row(dtype, *rates, bandwidth / (expected["weights"] * item_bytes))
+    return None
 
 
 if __name__ == "__main__":

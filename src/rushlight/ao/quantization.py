@@ -69,7 +69,8 @@ def quantize_dynamic(
         model = copy.deepcopy(model, replacements)
     for old, new in chosen:
         for table in _FORWARD_TABLES:
-            getattr(new, table).update(getattr(old, table) if inplace else copy.deepcopy(getattr(old, table), replacements))
+            hooks = getattr(old, table)
+            getattr(new, table).update(hooks if inplace else copy.deepcopy(hooks, replacements))
     return model.eval()
 
 
@@ -98,10 +99,10 @@ def _configured(
 
 def _converted(module: nn.Module, qconfig: _QConfig, replacement: Any) -> Any:
     """`from_float` reads the qconfig from the module, which must be left as it was."""
-    before = dict(vars(module))
+    if hasattr(module, "qconfig"):
+        return replacement.from_float(module)
+    vars(module)["qconfig"] = qconfig
     try:
-        vars(module)["qconfig"] = qconfig
         return replacement.from_float(module)
     finally:
-        if "qconfig" not in before:
-            del vars(module)["qconfig"]
+        del vars(module)["qconfig"]

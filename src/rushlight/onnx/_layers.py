@@ -16,7 +16,7 @@ from rushlight._core.op import Op
 from rushlight._core.sizes import Dim, is_at_most, is_same, lower_bound, maximum, upper_bound
 from rushlight._ir import primitives
 from rushlight._ir.graph import Value
-from rushlight._ops.nn import attention, convolution, linear, sliding_windows, softmax, standardize
+from rushlight._ops.nn import attention, convolution, linear, quantized, sliding_windows, softmax, standardize
 from rushlight._ops.nn.sliding_windows import Grid
 from rushlight._ops.pointwise import arithmetic
 from rushlight._ops.reduce import reductions
@@ -50,6 +50,16 @@ def _linear(to: Translation, result: Value, x: Value, weight: Value, bias: Value
         return to.emit("Gemm", to.whole(x), to.whole(weight), *to.optional(bias), transB=1)
     product = to.emit("MatMul", to.whole(x), to.transpose(to.whole(weight), (1, 0)))
     return product if bias is None else to.emit("Add", product, to.compact(bias))
+
+
+def _int8_product(to: Translation, result: Value, rows: Value, step: Value, zero: Value, *weight: Value) -> Wire:
+    """The weight is made unsigned, since ONNX Runtime's product with signed bytes saturates on AVX2."""
+    packed, scale, sums, bias = map(to.whole, weight)
+    matrix = to.reshape(to.transpose(packed, (1, 3, 0, 2)), (rows.shape[1], result.shape[1]))
+    unsigned = to.cast(to.each("Add", to.cast(matrix, dtypes.int32), constant(128, dtypes.int32)), dtypes.uint8)
+    totals = to.emit("MatMulInteger", to.whole(rows), unsigned, None, constant(128, dtypes.uint8), gives=dtypes.int32)
+    totals = to.cast(to.emit("Sub", totals, to.each("Mul", to.compact(zero), sums)), dtypes.float32)
+    return to.emit("Add", to.emit("Mul", to.emit("Mul", totals, scale), to.compact(step)), bias)
 
 
 def _conv(to: Translation, result: Value, x: Value, weight: Value, bias: Value | None, *geometry: Any) -> Wire:
@@ -253,6 +263,7 @@ def _recurrence(to: Translation, result: Value, fed: Value, recurrent: Value, *r
 
 RULES: dict[Op, list[Rule]] = {
     linear.linear: [_linear],
+    quantized.int8_product: [_int8_product],
     convolution._conv: [_conv],
     convolution._conv_transpose: [_conv_transpose],
     sliding_windows._window_max: [_tile_max, _max_pool],

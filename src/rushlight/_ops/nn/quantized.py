@@ -36,7 +36,8 @@ _TINY = 2.0**-126
 
 def packed_shape(outputs: int, inputs: int) -> Shape:
     """Chunks, panels, quads of terms, and the outputs and terms in a cache line."""
-    chunks = max(math.ceil(inputs / DEEPEST), 1)
+    outputs, inputs = max(outputs, 1), max(inputs, 1)
+    chunks = math.ceil(inputs / DEEPEST)
     return chunks, math.ceil(outputs / GROUP) * GROUP // PANEL, math.ceil(inputs / (chunks * QUAD)), PANEL, QUAD
 
 
@@ -133,15 +134,15 @@ def int8_linear(x: Tensor, packed: Tensor, scale: Tensor, sums: Tensor, bias: Te
     chunks, width, depth = packed.shape[0], packed.shape[1] * PANEL, packed.shape[2] * QUAD
     count, outputs = math.prod(x.shape[:-1]), scale.shape[0]
     rows = _padded(with_shape(x, (count, inputs)).float(), count, chunks * depth)
-    scale, sums = _padded(scale, width), _padded(sums, chunks, width)
-    nothing = scale.new_zeros(width)
-    bias = nothing if bias is None else _padded(bias, width)
-    total = bias.repeat(count, 1) if depth == 0 else None
-    for chunk in range(chunks if total is None else 0):
+    scale, sums, nothing = _padded(scale, width), _padded(sums, chunks, width), scale.new_zeros(width)
+
+    def product(chunk: int, addend: Tensor) -> Any:
         quantized = _quantize_rows(rows.narrow(1, chunk * depth, depth))
-        product = int8_product(*quantized, packed[chunk], scale, sums[chunk], nothing if chunk else bias)
-        total = product if total is None else total + product
-    assert total is not None
+        return int8_product(*quantized, packed[chunk], scale, sums[chunk], addend)
+
+    total: Tensor = product(0, nothing if bias is None else _padded(bias, width))
+    for chunk in range(1, chunks):
+        total = total + product(chunk, nothing)
     return total.narrow(1, 0, outputs).reshape(*x.shape[:-1], outputs).to(x.dtype).contiguous()
 
 

@@ -57,7 +57,9 @@ def emit_quantized_multiply(function: Function, routine: QuantizedMultiply) -> N
             name = f"int8.{machine.vector_bytes}.{machine.registers}.{machine.dots_bytes:d}.{each}"
             with function.when(height.eq(each)):
                 define = functools.partial(_emit_strip, machine, each)
-                function.call_shared(name, define, *by_row, group, *columns, result.at(F32, row * n + column), n, k, ahead)
+                function.call_shared(
+                    name, define, *by_row, group, *columns, result.at(F32, row * n + column), n, k, ahead
+                )
     function.returns(function.constant(I32, 0))
 
 
