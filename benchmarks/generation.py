@@ -3,7 +3,7 @@
     python benchmarks/generation.py [--tokens 64] [--threads 2] [--rounds 1]
 
 It needs transformers. Each engine has a process of its own, and continues a prompt greedily once it is warm. A token
-reads every linear layer's weight, so the last column is the rate at which memory alone could supply them.
+reads every linear layer's weight, and the last column is the rate at which memory supplies them if no cache helps.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import contextlib
 import json
 import sys
 import timeit
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import Table, parser_for, run_apart
@@ -63,11 +62,10 @@ def time_engine(engine, tokens):
     return results | {"int8": figures()}
 
 
-def memory_bandwidth(threads):
-    """Bytes a second, as that many threads read a gigabyte, which no cache holds."""
-    parts = np.ones((threads, (1 << 30) // threads), np.uint8)
-    with ThreadPoolExecutor(threads) as pool:
-        return parts.nbytes / min(timeit.repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=10))
+def memory_bandwidth():
+    """Bytes a second, as NumPy's threads multiply a vector by a matrix of a gigabyte, which no cache holds."""
+    matrix = np.ones((1 << 16, 1 << 12), np.float32)
+    return matrix.nbytes / min(timeit.repeat(lambda: matrix @ matrix[0], number=1, repeat=10))
 
 
 def main():
@@ -78,12 +76,15 @@ def main():
     parser.add_argument("--one", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.one:
-        return print(json.dumps(time_engine(args.one, args.tokens)))
+        return print(json.dumps(memory_bandwidth() if args.one == "memory" else time_engine(args.one, args.tokens)))
+
+    def measure(job):
+        return run_apart("generation.py", "--one", job, "--tokens", args.tokens, threads=args.threads)
 
     runs = {engine: [] for engine in ENGINES}
     for engine in ENGINES * args.rounds:
-        runs[engine].append(run_apart("generation.py", "--one", engine, "--tokens", args.tokens, threads=args.threads))
-    expected, bandwidth = runs["PyTorch"][0], memory_bandwidth(args.threads)
+        runs[engine].append(measure(engine))
+    expected, bandwidth = runs["PyTorch"][0], measure("memory")
     if any(each["float32"]["text"] != expected["float32"]["text"] for rounds in runs.values() for each in rounds):
         return "WRONG: the float32 tokens differ from PyTorch's"
     print(f"tokens a second on {args.threads} threads; memory gives {bandwidth / 1e9:.0f} GB/s")

@@ -4,9 +4,9 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import amp, autograd, cli, compat, distributed, distributions, errors, evaluators, export, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
+from rushlight import amp, ao, autograd, cli, compat, distributed, distributions, errors, evaluators, export, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
-from rushlight._core.dtypes import DType, DType as dtype, _ExtendedFloat, get_default_dtype
+from rushlight._core.dtypes import DType, DType as dtype, _ExtendedFloat, get_default_dtype, qint8
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from rushlight._core.layout import Size
 from rushlight._core.limits import finfo, iinfo
@@ -29,7 +29,7 @@ from rushlight.amp import GradScaler, autocast
 from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
-from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, profiler, types, version, xpu
+from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, profiler, quantization, types, version, xpu
 from rushlight.compat._internals import get_device_module, sym_max, sym_min, typename
 from rushlight.compat._settings import are_deterministic_algorithms_enabled, clear_autocast_cache, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
@@ -45,8 +45,8 @@ __all__ = [
     "Tensor", "UntypedStorage", "abs", "abs_", "absolute", "accelerator", "acos", "acos_", "acosh", "acosh_",
     "adaptive_avg_pool1d", "adaptive_max_pool1d", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addmv_",
     "addr", "adjoint", "affine_grid_generator", "alias_copy", "all", "allclose", "alpha_dropout", "alpha_dropout_",
-    "amax", "amin", "aminmax", "amp", "angle", "any", "arange", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin",
-    "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh", "arctanh_",
+    "amax", "amin", "aminmax", "amp", "angle", "any", "ao", "arange", "arccos", "arccos_", "arccosh", "arccosh_",
+    "arcsin", "arcsin_", "arcsinh", "arcsinh_", "arctan", "arctan2", "arctan_", "arctanh", "arctanh_",
     "are_deterministic_algorithms_enabled", "argmax", "argmin", "argsort", "argwhere", "as_strided", "as_strided_",
     "as_strided_copy", "as_strided_scatter", "as_tensor", "asarray", "asin", "asin_", "asinh", "asinh_", "atan",
     "atan2", "atan_", "atanh", "atanh_", "atleast_1d", "atleast_2d", "atleast_3d", "autocast", "autograd", "avg_pool1d",
@@ -97,29 +97,29 @@ __all__ = [
     "numel", "ones", "ones_like", "onnx", "ops", "optim", "orgqr", "ormqr", "outer", "overrides", "pairwise_distance",
     "pca_lowrank", "pdist", "permute", "permute_copy", "pi", "pinverse", "pixel_shuffle", "pixel_unshuffle", "poisson",
     "poisson_nll_loss", "polar", "polygamma", "positive", "pow", "prelu", "preserve_format", "prod", "profiler",
-    "promote_types", "put", "qr", "quantile", "quasirandom", "rad2deg", "rad2deg_", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "random", "randperm", "range", "ravel", "real", "reciprocal", "reciprocal_",
-    "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "resize_as_", "resolve_conj", "resolve_neg",
-    "result_type", "return_types", "rms_norm", "roll", "rot90", "round", "round_", "row_stack", "rrelu", "rrelu_",
-    "rsqrt", "rsqrt_", "rsub", "save", "scalar_tensor", "scan", "scatter", "scatter_add", "scatter_reduce",
-    "searchsorted", "seed", "segment_reduce", "select", "select_copy", "select_scatter", "selu", "selu_",
-    "serialization", "set_anomaly_enabled", "set_default_device", "set_default_dtype", "set_default_tensor_type",
-    "set_float32_matmul_precision", "set_flush_denormal", "set_grad_enabled", "set_num_interop_threads",
-    "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sigmoid_", "sign", "signal",
-    "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_", "slice_copy", "slice_scatter", "slogdet", "softmax",
-    "sort", "sparse", "sparse_bsc", "sparse_bsr", "sparse_compressed_tensor", "sparse_coo", "sparse_coo_tensor",
-    "sparse_csc", "sparse_csc_tensor", "sparse_csr", "sparse_csr_tensor", "special", "split", "split_copy",
-    "split_with_sizes", "split_with_sizes_copy", "spmm", "sqrt", "sqrt_", "square", "square_", "squeeze",
-    "squeeze_copy", "stack", "std", "std_mean", "stft", "strided", "sub", "subtract", "sum", "svd", "svd_lowrank",
-    "swapaxes", "swapdims", "sym_max", "sym_min", "t", "t_copy", "take", "take_along_dim", "tan", "tan_", "tanh",
-    "tanh_", "tensor", "tensor_split", "tensordot", "testing", "threshold", "threshold_", "tile", "topk", "trace",
-    "transpose", "transpose_copy", "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices",
-    "triplet_margin_loss", "triu", "triu_indices", "true_divide", "trunc", "trunc_", "typename", "types", "uint16",
-    "uint32", "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique", "unique_consecutive",
-    "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze", "unsqueeze_copy",
-    "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version", "view_as_complex",
-    "view_as_real", "view_copy", "vision", "vmap", "vsplit", "vstack", "where", "while_loop", "xlogy", "xlogy_", "xpu",
-    "zero_", "zeros", "zeros_like",
+    "promote_types", "put", "qint8", "qr", "quantile", "quantization", "quasirandom", "rad2deg", "rad2deg_", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm", "range", "ravel", "real",
+    "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "resize_as_",
+    "resolve_conj", "resolve_neg", "result_type", "return_types", "rms_norm", "roll", "rot90", "round", "round_",
+    "row_stack", "rrelu", "rrelu_", "rsqrt", "rsqrt_", "rsub", "save", "scalar_tensor", "scan", "scatter",
+    "scatter_add", "scatter_reduce", "searchsorted", "seed", "segment_reduce", "select", "select_copy",
+    "select_scatter", "selu", "selu_", "serialization", "set_anomaly_enabled", "set_default_device",
+    "set_default_dtype", "set_default_tensor_type", "set_float32_matmul_precision", "set_flush_denormal",
+    "set_grad_enabled", "set_num_interop_threads", "set_num_threads", "set_printoptions", "set_rng_state", "sgn",
+    "short", "sigmoid", "sigmoid_", "sign", "signal", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh", "sinh_",
+    "slice_copy", "slice_scatter", "slogdet", "softmax", "sort", "sparse", "sparse_bsc", "sparse_bsr",
+    "sparse_compressed_tensor", "sparse_coo", "sparse_coo_tensor", "sparse_csc", "sparse_csc_tensor", "sparse_csr",
+    "sparse_csr_tensor", "special", "split", "split_copy", "split_with_sizes", "split_with_sizes_copy", "spmm", "sqrt",
+    "sqrt_", "square", "square_", "squeeze", "squeeze_copy", "stack", "std", "std_mean", "stft", "strided", "sub",
+    "subtract", "sum", "svd", "svd_lowrank", "swapaxes", "swapdims", "sym_max", "sym_min", "t", "t_copy", "take",
+    "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "testing", "threshold",
+    "threshold_", "tile", "topk", "trace", "transpose", "transpose_copy", "trapezoid", "trapz", "triangular_solve",
+    "tril", "tril_indices", "triplet_margin_loss", "triu", "triu_indices", "true_divide", "trunc", "trunc_", "typename",
+    "types", "uint16", "uint32", "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique",
+    "unique_consecutive", "unravel_index", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze",
+    "unsqueeze_copy", "use_deterministic_algorithms", "utils", "vander", "var", "var_mean", "vdot", "version",
+    "view_as_complex", "view_as_real", "view_copy", "vision", "vmap", "vsplit", "vstack", "where", "while_loop",
+    "xlogy", "xlogy_", "xpu", "zero_", "zeros", "zeros_like",
 ]
 
 BFloat16Tensor: TensorType

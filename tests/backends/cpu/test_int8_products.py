@@ -74,4 +74,4 @@ def test_compiled_and_deferred_models_take_any_batch_and_new_weights(dtype, thre
         rushlight.testing.assert_close(compiled(x), expected, **exact)
         with rushlight.deferred():
             rushlight.testing.assert_close(model(x), expected, **exact)
-    assert compiled.stats.replays >= 3 and not compiled.stats.fallback_ops
+    assert compiled.stats.native_calls >= 3 and not compiled.stats.fallback_ops

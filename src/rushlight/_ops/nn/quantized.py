@@ -48,7 +48,7 @@ def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     weight = weight.float()
     largest = weight.amax(1).maximum(-weight.amin(1)) if inputs else weight.new_zeros(outputs)
     scale = _finite_or_nan((largest / 127).clamp(min=_TINY))
-    integers = (weight / scale[:, None]).nan_to_num_(0).round_().to(dtypes.int8)
+    integers = (weight / scale[:, None]).round_().to(dtypes.int8)
     integers = _padded(integers, panels * PANEL, chunks * quads * QUAD)
     sums = integers[:outputs].view(outputs, chunks, quads * QUAD).sum(2, dtype=dtypes.int32).t()
     return integers.view(panels, PANEL, chunks, quads, QUAD).permute(2, 0, 3, 1, 4), scale, sums
