@@ -70,7 +70,8 @@ def test_it_chooses_the_layers_that_pytorch_does(choice, inplace):
         assert result is model if inplace else repr(model) == before and model.training
         assert not result.training and not result[1].training
         layers = [(name, each) for name, each in result.named_modules() if each._get_name() == "DynamicQuantizedLinear"]
-        return [(name, "qint8" in repr(each)) for name, each in layers]
+        # PyTorch also replaces attention's projection, and then cannot run it.
+        return [(name, "qint8" in repr(each)) for name, each in layers if library is rushlight or "attn" not in name]
 
     assert chosen(rushlight) == chosen(torch)
 
