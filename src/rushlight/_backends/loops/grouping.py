@@ -17,7 +17,7 @@ from rushlight._backends.loops.formulas import Formulas, Number
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.transposes import as_transpose
 from rushlight._backends.loops.merging import with_maps_merged
-from rushlight._backends.loops.nests import as_call
+from rushlight._backends.loops.nests import Nest, as_call
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Region, Stack, Stage
 from rushlight._core.sizes import Dim, estimate, upper_bound
 
@@ -27,6 +27,7 @@ WORTH_THREADS = 8_000
 BLOCK_COST = 150_000
 MOST_BLOCKS_PER_THREAD = 4
 STREAMED_BYTES, BYTES_PER_NANOSECOND = 256 << 10, 30
+SMALL_PART = 16  # one in so many
 # A call joins an earlier kernel only across this many bytes of results, since its own then live that much longer.
 REORDER_BYTES = 8 << 20
 _FRACTION = 1 << 12  # the cost of a unit of work is a multiple of one over this
@@ -108,7 +109,7 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
         index = max(after.group, floor)
         if index == after.group:
             units = common_divisor(after.rows, groups[index].units)
-            if _shares_evenly(units, threads):
+            if shares_evenly(units, threads):
                 groups[index].units = units
             else:
                 index += 1
@@ -124,7 +125,7 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
     return groups
 
 
-def _shares_evenly(units: int, threads: int) -> bool:
+def shares_evenly(units: int, threads: int) -> bool:
     if constant_factor(units) % threads == 0:
         return estimate(units) > 1
     return estimate(units) >= (2 if type(units) is Dim else 4) * threads
@@ -137,7 +138,7 @@ def _with_blocks(groups: Sequence[Group], threads: int, formulas: Formulas) -> l
         each.cost = _cost(each.calls, formulas)
         if each.units == 0:
             each.units = max((call.routine.rows for call in each.calls), key=estimate)
-        large = [buffer for buffer in buffers_in(each) if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
+        large = [buffer for buffer in _passed_over(each.calls) if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
         if upper_bound(each.units) > 1 and (large or each.greatest_cost >= WORTH_THREADS):
             cost = formulas.maximum(each.cost, _streaming_cost(large, formulas))
             each.blocks = _blocks(cost, each.units, threads, formulas)
@@ -149,6 +150,16 @@ def _with_blocks(groups: Sequence[Group], threads: int, formulas: Formulas) -> l
         else:
             result.append(Group(each.calls, units=1, cost=each.cost))
     return result
+
+
+def _passed_over(calls: Sequence[Call]) -> Collection[Buffer]:
+    """The roots that the calls use, but for those of which a nest takes only a small part, such as one row."""
+    return {
+        each.buffer.root: None
+        for call in calls
+        for each in call.operands
+        if not isinstance(call.routine, Nest) or SMALL_PART * estimate(call.work) > estimate(each.buffer.size)
+    }
 
 
 def _cost(calls: Sequence[Call], formulas: Formulas) -> Number:

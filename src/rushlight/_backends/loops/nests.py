@@ -17,8 +17,9 @@ from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._core.op import KernelOp
-from rushlight._core.sizes import Dim, estimate, is_at_most, lower_bound, maximum, upper_bound
+from rushlight._core.sizes import Dim, estimate, is_at_most, is_same, lower_bound, maximum, upper_bound
 from rushlight._ir.windows import coalesced
+from rushlight._ops.pointwise.arithmetic import mul
 
 # In the units of `OP_COSTS`.
 NANOSECONDS_PER_COST = 0.15
@@ -156,7 +157,16 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         operand(buffer, offset, written, nest.rows, None if indirect else spacing(strides, written))
         for buffer, offset, strides, written, indirect in pointers
     ]
+    for store, (at, strides, *_) in zip(stage.stores, outputs, strict=True):
+        if at is not None and strides is not None and store.indirect and (step := row_strides[strides]) is not None:
+            operands[at] = operands[at]._replace(slice_size=_slice_size(store.indirect, nest.rows * step))
     return Call(nest, operands, stage.can_fail, stage.origins)
+
+
+def _slice_size(position: Expr, size: int) -> int | None:
+    """The size, if a run-time position is one multiple of it for all points."""
+    step = position.args[1] if position.op is mul else position
+    return size if step.op in ("constant", "size") and is_same(step.detail, size) and position.is_uniform else None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -77,8 +77,7 @@ def plan_items(
     formulas = Formulas(symbols)
     items, rollbacks = with_rollback(items)
     protected = protected - {buffer.root for savepoint in rollbacks for buffer in savepoint.restore.writes}
-    grouped = group(items, machine, threads, protected, formulas)
-    tighten_loops(grouped)
+    grouped = tighten_loops(group(items, machine, threads, protected, formulas), threads, formulas)
     grouped = list(_with_pauses(grouped, protected))
     memory = plan_memory(grouped, formulas)
 

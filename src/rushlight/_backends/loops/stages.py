@@ -87,12 +87,16 @@ class Stage:
 
 
 class Operand(NamedTuple):
-    """A pointer that a routine gets. If `local`, row r of n touches only the r-th n-th of the buffer."""
+    """A pointer that a routine gets. If `local`, row r of n touches only the r-th n-th of the buffer.
+
+    With a `slice_size`, it touches only the r-th n-th of one slice of that size, which is chosen at run time.
+    """
 
     buffer: Buffer
     offset: int
     written: bool
     local: bool
+    slice_size: int | None = None
 
 
 def operand(buffer: Buffer, offset: int, written: bool, rows: int, row_stride: int | None) -> Operand:

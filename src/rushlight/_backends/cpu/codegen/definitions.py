@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,11 @@ def with_inlined(caller: Definition, callees: Sequence[Definition]) -> Definitio
     everything = *inlined.values(), caller
     external = {name: text for each in everything for name, text in each.declarations.items() if name not in inlined}
     return Definition(caller.name, "\n".join([*texts, caller.text]), external, {}, optimize=True)
+
+
+def with_shared(caller: Definition, callees: Sequence[Definition]) -> Definition:
+    """The caller, with those as shared functions."""
+    return caller._replace(calls={each.name: functools.partial(Definition, *each) for each in callees})
 
 
 def shared_functions(

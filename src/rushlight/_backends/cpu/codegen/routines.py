@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.convolution.contraction import emit_contract
-from rushlight._backends.cpu.codegen.definitions import Definition, module_text, shared_functions, with_inlined
+from rushlight._backends.cpu.codegen.definitions import (
+    Definition,
+    module_text,
+    shared_functions,
+    with_inlined,
+    with_shared,
+)
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
@@ -48,13 +54,19 @@ def emit_routine(routine: Hashable) -> Definition:
     function = Module().routine(_UNNAMED)
     if isinstance(routine, TightLoop):
         callees = {callee: emit_routine(callee) for callee, *_ in routine.calls}
+        if not routine.inlines:  # under other names, since a plan may also call them directly
+            callees = {callee: _renamed(each, f"inner.{each.name}") for callee, each in callees.items()}
         _emit_tight_loop(function, routine, {callee: each.name for callee, each in callees.items()})
-        unnamed = with_inlined(function.module.definition(_UNNAMED), list(callees.values()))
+        join = with_inlined if routine.inlines else with_shared
+        unnamed = join(function.module.definition(_UNNAMED), list(callees.values()))
     else:
         EMITTERS[type(routine)](function, routine)
         unnamed = function.module.definition(_UNNAMED)
-    name = f"{_UNNAMED}.{hashlib.sha256(unnamed.text.encode()).hexdigest()[:32]}"
-    return unnamed._replace(name=name, text=unnamed.text.replace(f"@{_UNNAMED}(", f"@{name}("))
+    return _renamed(unnamed, f"{_UNNAMED}.{hashlib.sha256(unnamed.text.encode()).hexdigest()[:32]}")
+
+
+def _renamed(definition: Definition, name: str) -> Definition:
+    return definition._replace(name=name, text=definition.text.replace(f"@{definition.name}(", f"@{name}("))
 
 
 class Source(NamedTuple):
@@ -73,7 +85,7 @@ def emit_routines(routines: Iterable[Hashable]) -> list[Source]:
 
 
 def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Hashable, str]) -> None:
-    """Plain calls on local copies, which LLVM then inlines and keeps in registers."""
+    """Plain calls on local copies, which LLVM keeps in registers if it inlines the calls."""
 
     def copy(target: Value, source: Value, nbytes: int) -> None:
         function.call_void("llvm.memcpy.p0.p0.i64", target, source, function.index(nbytes), function.constant(BOOL, 0))
@@ -92,11 +104,14 @@ def _emit_tight_loop(function: Function, loop: TightLoop, callees: Mapping[Hasha
 
     iterations = function.variable(function.index(0))
     with function.repeat() as leave_if:
-        for routine, places, rows, sizes in loop.calls:
+        for routine, places, rows, sizes, is_split in loop.calls:
             operands = [pointers[index].at(I8, function.size(offset)) for index, offset in places]
             arguments = function.routine_arguments(operands, sizes)
-            with function.when((end := function.index(rows)) > 0):
-                status = function.call(I32, callees[routine], arguments, function.index(0), end)
+            begin, end = function.index(0), function.index(rows)
+            if is_split:
+                begin, end = function.arguments[1] * end, function.arguments[2] * end
+            with function.when(begin < end):
+                status = function.call(I32, callees[routine], arguments, begin, end)
                 with function.when(status.ne(0)):
                     function.returns(status)
         iterations.value += 1
