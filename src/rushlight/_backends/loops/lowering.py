@@ -24,7 +24,7 @@ from rushlight._backends.loops.expressions import (
     widened,
 )
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.lowering import lower_product, with_bias
+from rushlight._backends.loops.matmul.lowering import lower_product, operands_to_store, with_bias
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.permutations import lower_ranking, lower_shuffle
 from rushlight._backends.loops.quantized import lower_int8_product
@@ -166,7 +166,9 @@ def _needed_in_memory(graph: Graph) -> set[Value]:
     """Values that will have a buffer anyway, so that their other users may as well load them."""
     needed = list(graph.outputs)
     for node in graph.nodes:
-        if node.op is _matmul or node.subgraphs or not supports(node.op):
+        if node.op is _matmul:
+            needed += operands_to_store(node)
+        elif node.subgraphs or not supports(node.op):
             needed += node.operands
     return {_with_bases(value)[-1] for value in needed}
 

@@ -14,6 +14,7 @@ class Machine:
     vector_bytes: int
     registers: int
     dots_bytes: bool = False
+    converts_float16: bool = False  # to and from float32, in one instruction
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize

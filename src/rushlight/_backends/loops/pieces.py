@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -41,7 +42,8 @@ def pieces_of(planned: Planned) -> Iterator[Piece]:
         elif isinstance(step, Kernel):
             for _, call in zip(step.tasks, calls, strict=False):
                 code, flops = getattr(call.routine, "code", call.routine), getattr(call.routine, "flops", 0)
-                yield Piece(type(code).__name__.lower(), call.origins, _with_inlined(call.origins, stored), flops)
+                kind = re.sub(r"\B([A-Z])", r" \1", type(code).__name__).lower()
+                yield Piece(kind, call.origins, _with_inlined(call.origins, stored), flops)
 
 
 def _with_inlined(results: Sequence[Node], stored: Collection[Node]) -> list[Node]:

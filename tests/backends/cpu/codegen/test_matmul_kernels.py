@@ -16,7 +16,9 @@ from rushlight._backends.cpu.codegen.routines import EMITTERS
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.runtime.loader import Library
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.tiling import Product, plan_product
+from rushlight._backends.loops.matmul.interleaved import plan_interleaved
+from rushlight._backends.loops.matmul.product import Product
+from rushlight._backends.loops.matmul.tiling import plan_product
 from rushlight._core.dtypes import float32, float64
 from rushlight._core.sizes import SizeScope, only_proofs, substituted
 
@@ -88,9 +90,9 @@ def at_sizes(product, values):
     return Product(*(substituted(getattr(product, each.name), values) for each in dataclasses.fields(product)))
 
 
-def build_module(products, target):
+def build_module(products, target, plan=plan_product):
     module, names = Module(), {}
-    for call in (call for each in products for call in plan_product(each, target.machine).calls):
+    for call in (call for each in products for call in plan(each, target.machine).calls):
         if (code := call.routine.code) not in names:
             names[code] = f"routine{len(names)}"
             EMITTERS[type(code)](module.routine(names[code]), code)
@@ -98,9 +100,9 @@ def build_module(products, target):
 
 
 class Compiled:
-    def __init__(self, products, machine):
-        self.target = dataclasses.replace(host(), machine=machine)
-        module, self.names = build_module(products, self.target)
+    def __init__(self, products, machine, plan=plan_product):
+        self.target, self.plan = dataclasses.replace(host(), machine=machine), plan
+        module, self.names = build_module(products, self.target, plan)
         self.library = Library(str(module), self.target)
 
     def call(self, routine, arrays, begin, end):
@@ -111,7 +113,7 @@ class Compiled:
 
     def run(self, product, inputs, rng=None, values=None):
         """The result from all rows at once or, given `rng`, from random blocks in random order."""
-        calls, temporaries = plan_product(product, self.target.machine)
+        calls, temporaries = self.plan(product, self.target.machine)
         calls, product, dtype = substituted(calls, values), at_sizes(product, values), inputs["a"].dtype
         shape = (*product.batch, product.m, product.n)
         sizes = {"c": math.prod(shape), **{name: substituted(size, values) for name, size in temporaries.items()}}
@@ -223,9 +225,33 @@ def test_one_plan_serves_every_size(machine, dtype):
 
 
 def test_a_large_operand_that_is_used_once_is_packed_block_by_block():
-    products = [product(50, 1030, 530, "rc", bias=True), product(50, 1030, 530)]
+    products = [product(50, 1030, 530, "cc", bias=True), product(50, 1030, 530)]
     assert [plan_product(each, AVX2).temporaries for each in products] == [{}, {}]
     check(products, AVX2)
+
+
+@pytest.mark.parametrize(
+    ("machine", "dtype"), [*zip(MACHINES, [float64, float32, float32, float32], strict=True)], ids=str
+)
+def test_interleaved_rows_at_every_edge(machine, dtype):
+    rng, scope = np.random.default_rng(0), SizeScope()
+    m, n, k = (scope.symbol(size, 0, 2000, size) for size in (200, 70, 50))
+    products = [Product(dtype, (), m, n, k, (k + gap, 1), (1, k + gap), bias=not gap) for gap in (0, 3)]
+    with only_proofs():
+        compiled = Compiled(products, machine, plan_interleaved)
+    sizes = [(rows, *rng.integers(0, 36, 2).tolist()) for rows in range(27)]
+    for seed, values in enumerate([*sizes, (5, 9, 0), (5, 0, 9), (211, 19, 1543)]):
+        check_at(compiled, products[seed % 2], seed, dict(zip(scope.symbols, values, strict=True)))
+    check_at(compiled, products[0], 0, {m: 5, n: 9, k: 0})
+    assert not scope.guards
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=str)
+def test_a_layer_with_few_rows_copies_only_its_input(machine):
+    for rows in (2, 23, 257):
+        calls, temporaries = plan_product(product(rows, 1536, 384, "rc", bias=True), machine)
+        assert sum(temporaries.values()) < (rows + 12) * 384
+        assert row_strides(calls[0]) == (rows, {"a": 384, "strips": None})
 
 
 def test_training_shapes():
@@ -256,7 +282,7 @@ def test_long_sums_stay_accurate(layouts):
     np.testing.assert_allclose(Compiled([long], AVX2).run(long, inputs), expected, rtol=3e-6)
 
 
-@pytest.mark.parametrize("shape", [(7, 19, 5, "rr"), (7, 2, 67, "rc"), (33, 2, 9, "cr")], ids=str)
+@pytest.mark.parametrize("shape", [(7, 19, 5, "rr"), (7, 2, 67, "rc"), (33, 2, 9, "cr"), (7, 131, 67, "rc")], ids=str)
 def test_infinities_reach_only_their_own_row_and_column(shape):
     small = product(*shape)
     inputs = random_inputs(small, 0, fence_after=True)
@@ -299,7 +325,7 @@ def test_one_row_is_split_by_columns():
 
 
 def test_products_with_one_weight_pack_it_alike():
-    first, second = (plan_product(product(m, 384, 128, "rc", bias=m > 50), AVX2).calls[0] for m in (32, 768))
+    first, second = (plan_product(product(m, 384, 128, "rc", bias=m > 500), AVX2).calls[0] for m in (200, 768))
     assert first == second
 
 
@@ -318,5 +344,5 @@ def test_products_share_their_inner_loops():
     ids=lambda target: target.cpu,
 )
 def test_code_generates_for_other_processors(target):
-    module, _ = build_module([*layer(300, 67, 130), *layer(32, 67, 2, float64)], target)
+    module, _ = build_module([*layer(300, 67, 130), product(9, 300, 67, "rc"), *layer(32, 67, 2, float64)], target)
     assert target.emit_object(str(module))

@@ -33,6 +33,11 @@ def to_bfloat16(x: Value) -> Value:
     return x.ne(x).select(_BFLOAT16_NAN, _round_off(x.bitcast(U32), 16)).to(U16)
 
 
+def rounded_to_bfloat16(x: Value) -> Value:
+    """A float32 with the value of the nearest bfloat16."""
+    return x.ne(x).select(x, (_round_off(x.bitcast(U32), 16) << 16).bitcast(F32))
+
+
 def from_float16(bits: Value) -> Value:
     extended = bits.to(I16).to(I32)
     magnitude = extended & (_SIGN - 1)

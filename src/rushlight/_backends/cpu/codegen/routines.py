@@ -16,6 +16,7 @@ from rushlight._backends.cpu.codegen.definitions import (
     with_inlined,
     with_shared,
 )
+from rushlight._backends.cpu.codegen.matmul.interleaved import emit_interleave, emit_multiply_interleaved
 from rushlight._backends.cpu.codegen.matmul.routines import emit_multiply, emit_pack
 from rushlight._backends.cpu.codegen.mersenne_twister import emit_twister
 from rushlight._backends.cpu.codegen.nests import emit_nest
@@ -25,6 +26,7 @@ from rushlight._backends.cpu.codegen.shuffle import emit_shuffle
 from rushlight._backends.cpu.codegen.sorting import emit_rank
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
 from rushlight._backends.loops.convolution.contraction import Contract
+from rushlight._backends.loops.matmul.interleaved import Interleave, MultiplyInterleaved
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
 from rushlight._backends.loops.mersenne_twister import Twister
 from rushlight._backends.loops.nests import Loops
@@ -43,6 +45,8 @@ EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Multiply: emit_multiply,
     Pack: emit_pack,
     QuantizedMultiply: emit_quantized_multiply,
+    Interleave: emit_interleave,
+    MultiplyInterleaved: emit_multiply_interleaved,
 }
 
 _UNNAMED = "routine"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -69,4 +69,5 @@ def host() -> Target:
         machine = Machine(vector_bytes=32, registers=16, dots_bytes=features.get("avxvnni", False))
     else:
         machine = Machine(vector_bytes=16, registers=16 if triple.startswith("x86") else 32)
+    machine = replace(machine, converts_float16=features.get("f16c", False))
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), machine)

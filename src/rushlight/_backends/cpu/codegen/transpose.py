@@ -52,10 +52,9 @@ def _transpose_within_groups(vectors: list[Value]) -> list[Value]:
     return vectors
 
 
-def sum_each(vectors: Sequence[Value]) -> Value:
-    """A vector of the sums of `vectors`. Their number is a power of two, and at most their lanes."""
-    count, lanes = len(vectors), vectors[0].type.lanes
-    distance = 1
+def sum_groups(vectors: Sequence[Value]) -> Value:
+    """Of n vectors, a power of two: each run of n lanes of the result has the sum of that run in each vector."""
+    lanes, distance = vectors[0].type.lanes, 1
     while len(vectors) > 1:
         # Lanes `distance` apart are added, and the sums from the second vector fill the lanes that this frees.
         own = [lane + lanes if lane & distance else lane for lane in range(lanes)]
@@ -63,7 +62,12 @@ def sum_each(vectors: Sequence[Value]) -> Value:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [first.shuffle(own, second) + first.shuffle(partner, second) for first, second in pairs]
         distance *= 2
-    total = vectors[0]
+    return vectors[0]
+
+
+def sum_each(vectors: Sequence[Value]) -> Value:
+    """A vector of the sums of `vectors`. Their number is a power of two, and at most their lanes."""
+    count, lanes, total = len(vectors), vectors[0].type.lanes, sum_groups(vectors)
     while lanes > count:
         lanes //= 2
         total = total.shuffle(range(lanes)) + total.shuffle(range(lanes, 2 * lanes))

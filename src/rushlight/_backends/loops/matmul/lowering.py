@@ -19,8 +19,9 @@ from rushlight._backends.loops.expressions import (
     restrided,
     widened,
 )
-from rushlight._backends.loops.matmul.routines import divide_up
-from rushlight._backends.loops.matmul.tiling import DISTANT_BYTES, FEW_ROWS, Product, plan_product
+from rushlight._backends.loops.matmul.product import Product
+from rushlight._backends.loops.matmul.routines import Halves, divide_up
+from rushlight._backends.loops.matmul.tiling import DISTANT_BYTES, FEW_ROWS, SOME_COLUMNS, plan_product
 from rushlight._backends.loops.reductions import reduce
 from rushlight._backends.loops.stages import Call, operand
 from rushlight._core import dtypes
@@ -61,6 +62,18 @@ def _repeats_a_row(value: Value) -> bool:
     return base.type.numel == shape[-1] and (offset, *strides) == (*[0] * len(shape), int(shape[-1] != 1))
 
 
+def operands_to_store(product: Node) -> list[Value]:
+    """All but a B that is only an input, cast to or from 16-bit floats, which the product does as it reads."""
+    a, b = product.args
+    source, formats = b, [b.dtype]
+    while source.node is not None and source.node.op in (primitives.window, primitives.cast):
+        source = source.node.args[0]
+        formats += [source.dtype] if source.dtype is not formats[-1] else []
+    halves = [each for each in formats if each is not dtypes.float32]
+    is_input = source.node is None or source.node.op is primitives.constant
+    return [a] if is_input and len(halves) == 1 and halves[0] in dtypes.HALVES else [a, b]
+
+
 def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -> Expr:
     *batch, m, k = a.shape
     shape = (*batch, m, b.shape[-1])
@@ -69,14 +82,16 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     if not a.dtype.is_floating_point:
         return _as_reduction(block, a, b, shape)
     dtype, n = dtypes.computed_in(a.dtype), shape[-1]
-    arrays = {"a": _widened_in_memory(block, a), "b": _widened_in_memory(block, b)}
+    b_access, b_halves = _as_halves(block, b) or (_widened_in_memory(block, b), None)
+    arrays = {"a": _widened_in_memory(block, a), "b": b_access}
     if bias is not None:
         arrays["bias"] = dense(block.whole(bias), (n,))
     strides, b_buffer = (arrays["a"].strides, arrays["b"].strides), arrays["b"].buffer
     # A constant is packed once, at export. Of other products with one B, only the first cannot know of the rest.
     is_shared = b_buffer.contents is not None or ("read as B", arrays["b"]) in block.computed
     block.computed["read as B", arrays["b"]] = b_buffer
-    product = Product(dtype, tuple(batch), m, n, k, *strides, bias is not None, b_buffer in block.invariant, is_shared)
+    flags = bias is not None, b_buffer in block.invariant, is_shared
+    product = Product(dtype, tuple(batch), m, n, k, *strides, *flags, b_halves=b_halves)
     chunks = _chunks(product)
     if chunks == 1:
         return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)
@@ -102,6 +117,8 @@ def _chunks(product: Product) -> int:
         return 1
     if usual.a_strides[-1] == 1 and usual.m >= FEW_ROWS:  # threads share the rows, as in what made them
         return 1
+    if usual.a_strides[-1] == usual.b_strides[-2] == 1 and usual.n >= SOME_COLUMNS:  # they share B's columns
+        return 1
     fewest = min(max(usual.k // DEEP_CHUNK, FEWEST_CHUNKS), max(affordable, FEWEST_CHUNKS), MOST_CHUNKS)
     counts = range(fewest, min(usual.k // SHALLOWEST_CHUNK, MOST_CHUNKS) + 1)
     return next((count for count in counts if type(product.k) is int and product.k % count == 0), fewest)
@@ -111,7 +128,7 @@ def _in_chunks(product: Product, chunks: int) -> Product:
     """A batch of products that add up to this one without its bias."""
     depth, a_strides, b_strides = divide_up(product.k, chunks), product.a_strides, product.b_strides
     strides = (depth * a_strides[1], *a_strides), (depth * b_strides[0], *b_strides)
-    chunked = Product(product.dtype, (chunks,), product.m, product.n, depth, *strides)
+    chunked = Product(product.dtype, (chunks,), product.m, product.n, depth, *strides, b_halves=product.b_halves)
     return chunked if chunks * depth == product.k else replace(chunked, all_terms=product.k)
 
 
@@ -130,6 +147,17 @@ def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buff
             operands = [operand(*arrays[use.operand][:2], use.written, routine.rows, use.row_stride) for use in uses]
             block.schedule.append(Call(routine, operands))
     return arrays["c"].buffer
+
+
+def _as_halves(block: Block, value: Value) -> tuple[Access, Halves] | None:
+    """Where a value comes from, if it is 16-bit floats in memory, or float32 in memory that is rounded to them."""
+    expr = widened(block.values[value])
+    if expr.op is not primitives.cast or expr.dtype is not dtypes.float32 or expr.args[0].dtype not in dtypes.HALVES:
+        return None
+    (narrow,) = expr.args
+    is_cast = narrow.op is primitives.cast and narrow.args[0].dtype is dtypes.float32
+    access = narrow.args[0].access if is_cast else narrow.access
+    return access and (access, Halves(narrow.dtype, is_cast, block.machine.converts_float16))
 
 
 def _widened_in_memory(block: Block, value: Value) -> Access:

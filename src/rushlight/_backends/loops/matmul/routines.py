@@ -11,10 +11,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rushlight._core.dtypes import DType
-from rushlight._core.sizes import estimate
+from rushlight._core.sizes import estimate, upper_bound
 
 CYCLES_PER_NANOSECOND = 3.0
 CALL_CYCLES = 50
+LINE_BYTES = 64
+BLOCK_BYTES = 192 << 10
+"""A block of an operand, which fits the second-level cache of any current desktop or server core."""
 NARROW_HEIGHTS = (8,)
 """A tile of one vector needs this many rows to keep the multipliers busy."""
 MASKED_BYTES = 64
@@ -32,6 +35,13 @@ def typical(size: int) -> int:
     return max(estimate(size), 1)
 
 
+def even_step(size: int, limit: int, multiple: int) -> int:
+    """The length of the pieces that a size is cut into, which exceeds the limit only to be a multiple."""
+    most = max(upper_bound(size), 1)
+    step = divide_up(most, divide_up(most, limit)) if type(size) is int else min(most, limit)
+    return divide_up(step, multiple) * multiple
+
+
 def vector_size(width: int, lanes: int) -> int:
     """The lanes of the widest vector that fits within `width` elements."""
     return min(lanes, 1 << (width.bit_length() - 1))
@@ -44,6 +54,17 @@ def cover(width: int, lanes: int) -> list[int]:
     """
     size = vector_size(width, lanes)
     return [min(start, width - size) for start in range(0, width, size)]
+
+
+class Halves(NamedTuple):
+    """An operand of 16-bit floats, which is widened as it is read.
+
+    If `is_cast`, memory holds float32, which is rounded as it is read. `has_instructions` is the machine's for float16.
+    """
+
+    dtype: DType
+    is_cast: bool
+    has_instructions: bool
 
 
 class Tile(NamedTuple):
@@ -61,6 +82,7 @@ class Tile(NamedTuple):
     dot: bool = False
     prefetch: bool = False
     ragged: bool = False
+    b_halves: Halves | None = None
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. Outer products round them up to vectors, so that few tiles serve all."""
@@ -152,6 +174,7 @@ class Multiply:
     packs: bool
     stages: bool
     batch_rank: int
+    b_halves: Halves | None = None
 
 
 class PackSizes(NamedTuple):
@@ -175,6 +198,7 @@ class Pack:
     dtype: DType
     lanes: int
     batch_rank: int
+    halves: Halves | None = None
 
 
 class BatchSplit(NamedTuple):
@@ -205,10 +229,16 @@ def copy_cycles(dtype: DType, height: int, width: int, strides: Sequence[int]) -
 
 
 def pack_routine(
-    dtype: DType, lanes: int, split: BatchSplit, shape: tuple[int, int], strides: Sequence[int], target: Panels
+    dtype: DType,
+    lanes: int,
+    split: BatchSplit,
+    shape: tuple[int, int],
+    strides: Sequence[int],
+    target: Panels,
+    halves: Halves | None = None,
 ) -> SizedRoutine:
     """The copy of matrices of this shape and these strides."""
-    code = Pack(dtype, vector_size(target.width, lanes), len(split.shape))
+    code = Pack(dtype, vector_size(target.width, lanes), len(split.shape), halves)
     sizes = PackSizes(
         *shape, strides[-2], strides[-1], target.row_stride, target.width, target.panel_stride, int(target.padded)
     )

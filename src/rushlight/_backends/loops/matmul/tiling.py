@@ -1,10 +1,11 @@
 """The matmul tile chooser: the routines, register tiles, cache blocks and packing for a product.
 
-There are up to three ways, which differ in the axis that vectors lie along, and the cheapest by estimate is taken:
+There are four ways, which differ in the axes that vectors lie along. Estimates of their costs choose among them:
 
 - n: each element of A multiplies a row of B. This suits most products, but B's rows must be contiguous or be packed.
 - k: each element of C is a dot product. This suits a few columns, or too few rows to repay transposing B.
 - m: the first way, on the transposed product. This suits a few columns when A is column-major.
+- m and k: see `interleaved.py`. This suits a large column-major B, unless there are very many rows.
 
 Where sizes vary, their estimates make the choices, and every choice is right for all sizes, zero included.
 """
@@ -14,16 +15,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.interleaved import plan_interleaved
+from rushlight._backends.loops.matmul.product import Product, ProductPlan, RoutineCall, Use
 from rushlight._backends.loops.matmul.routines import (
+    BLOCK_BYTES,
     CALL_CYCLES,
     CYCLES_PER_NANOSECOND,
     STAGED_DEPTH,
     STAGED_ROWS,
     BatchSplit,
+    Halves,
     Multiply,
     MultiplySizes,
     Panels,
@@ -31,6 +35,7 @@ from rushlight._backends.loops.matmul.routines import (
     Tile,
     copy_cycles,
     divide_up,
+    even_step,
     pack_routine,
     typical,
 )
@@ -42,8 +47,6 @@ from rushlight._ir.windows import coalesced
 TILE_HEIGHTS = (6, 4)
 
 FIRST_LEVEL_BYTES = 32 << 10
-BLOCK_BYTES = 192 << 10
-"""A block of B, which fits the second-level cache of any current desktop or server core."""
 DISTANT_BYTES = 2 << 20
 """An operand larger than this comes from beyond the second-level cache."""
 NEAR_ROW_BYTES = 512
@@ -57,6 +60,8 @@ FEW_ROWS = 16
 """With fewer rows than this, splitting them among threads would leave tiles part empty."""
 SOME_ROWS, MANY_ROWS = 48, 96
 """With this many rows, B is read often enough to repay a copy: the first if it is distant, the second if in cache."""
+SOME_COLUMNS = 64
+"""Enough for threads to share, and to repay a copy of A."""
 COUNTLESS_ROWS = 512
 """With this many rows, writing a copy of B to distant memory is little of the work."""
 ITERATIONS = 8
@@ -65,71 +70,18 @@ FEW_MATRICES = 8
 """With fewer matrices than this, threads could not share them evenly."""
 
 
-@dataclass(frozen=True)
-class Product:
-    """C[*batch, m, n] = A[*batch, m, k] @ B[*batch, k, n], where C is dense.
-
-    Strides count elements, with the batch axes first. With `bias`, a dense vector of n is added to each finished row.
-    With `all_terms`, the batch is a sum of that many terms in chunks of k, of which the last ones are short or empty.
-    """
-
-    dtype: DType
-    batch: tuple[int, ...]
-    m: int
-    n: int
-    k: int
-    a_strides: tuple[int, ...]
-    b_strides: tuple[int, ...]
-    bias: bool = False
-    b_is_invariant: bool = False  # in the loop around the product, so that it is packed only once
-    b_is_shared: bool = False  # with other products, which could use one packed copy
-    all_terms: int | None = None
-
-    @functools.cached_property
-    def typical(self) -> Product:
-        """With an estimate for each size that varies."""
-        batch, (m, n, k) = (tuple(map(typical, each)) for each in (self.batch, (self.m, self.n, self.k)))
-        a_strides, b_strides = (tuple(map(estimate, each)) for each in (self.a_strides, self.b_strides))
-        return replace(self, batch=batch, m=m, n=n, k=k, a_strides=a_strides, b_strides=b_strides)
-
-    @property
-    def b_bytes(self) -> int:
-        return self.k * self.n * self.dtype.itemsize
-
-
-class Use(NamedTuple):
-    """An operand of a routine: "a", "b", "c", "bias" or a temporary.
-
-    If `row_stride` is s, the routine's row r touches only the elements from r * s up to (r + 1) * s.
-    """
-
-    operand: str
-    row_stride: int | None
-    written: bool
-
-
-class RoutineCall(NamedTuple):
-    routine: SizedRoutine
-    uses: tuple[Use, ...]
-
-
-class ProductPlan(NamedTuple):
-    """Calls to make in order, and the number of elements in each temporary."""
-
-    calls: tuple[RoutineCall, ...]
-    temporaries: dict[str, int]
-
-
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
     product = _simplified(product)
+    if _suits_interleaving(product):
+        return plan_interleaved(product, machine)
     usual, lanes = product.typical, machine.lanes(product.dtype)
     a_row_stride, a_column_stride = product.a_strides[-2:]
     plans = [_along_n(product, machine)]
     can_dot = is_same(a_column_stride, 1) and (product.all_terms is None or is_same(product.b_strides[-2], 1))
     if can_dot and usual.k >= lanes:
         plans.append(_along_k(product, machine))
-    if is_same(a_row_stride, 1) and usual.n < min(usual.m, lanes) and not product.bias:
+    if is_same(a_row_stride, 1) and usual.n < min(usual.m, lanes) and not (product.bias or product.b_halves):
         plans.append(_along_m(product, machine))
 
     def cost(call: RoutineCall) -> float:
@@ -137,6 +89,20 @@ def plan_product(product: Product, machine: Machine) -> ProductPlan:
         return call.routine.cost / (ITERATIONS if is_hoisted else 1)
 
     return min(plans, key=lambda plan: sum(map(cost, plan.calls)))
+
+
+def _suits_interleaving(product: Product) -> bool:
+    """Whether bringing B in costs more than the barriers and the longer end of each tile that this way needs."""
+    usual = product.typical
+    if product.batch or not (is_same(product.a_strides[-1], 1) and is_same(product.b_strides[-2], 1)):
+        return False
+    if usual.m < 2 or usual.n < SOME_COLUMNS or (product.b_is_invariant and usual.b_bytes <= DISTANT_BYTES):
+        return False
+    if usual.m < FEW_ROWS:
+        return usual.b_bytes > FIRST_LEVEL_BYTES
+    # Rows that vary may be far fewer than their estimate, and packing would then be most of the work.
+    most_rows = min(usual.k, COUNTLESS_ROWS) * (1 if type(product.m) is int else 2)
+    return usual.b_bytes > BLOCK_BYTES // 2 and usual.m <= most_rows
 
 
 def _simplified(product: Product) -> Product:
@@ -177,7 +143,7 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
     depth = k if usual.k <= 2 * BLOCK_DEPTH else (divide_up(k, BLOCK_DEPTH) // 2 * 2 + 1) * BLOCK_DEPTH
     batch_strides, size = _packed_batch(product, divide_up(n, width) * depth * width)
     packed = Panels(batch_strides, width, 1, width, depth * width, padded=True)
-    pack = plan_pack(product.dtype, product.batch, (k, n), product.b_strides, packed, machine)
+    pack = plan_pack(product.dtype, product.batch, (k, n), product.b_strides, packed, machine, halves=product.b_halves)
     return ProductPlan((pack, _multiply(product, tile, "packed", packed)), {"packed": size})
 
 
@@ -201,7 +167,8 @@ def _along_k(product: Product, machine: Machine) -> ProductPlan:
     batch_strides, size = _packed_batch(product, product.n * product.k)
     dense = (*batch_strides, product.k, 1)
     target = _in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
-    pack = plan_pack(product.dtype, product.batch, (product.n, product.k), _swapped(product.b_strides), target, machine)
+    shape, strides = (product.n, product.k), _swapped(product.b_strides)
+    pack = plan_pack(product.dtype, product.batch, shape, strides, target, machine, halves=product.b_halves)
     multiply = _multiply(product, tile, "packed", _in_place(_swapped(dense), width))
     return ProductPlan((pack, multiply), {"packed": size})
 
@@ -259,6 +226,8 @@ def _repays_packing(product: Product) -> bool:
     spread = row_bytes * product.k
     if product.b_is_invariant and product.m >= min(TILE_HEIGHTS) and spread > FIRST_LEVEL_BYTES:
         return True
+    if product.b_halves and product.m >= SOME_ROWS:  # so that it is widened only once
+        return True
     enough_rows = SOME_ROWS if spread > DISTANT_BYTES else MANY_ROWS
     return row_bytes > NEAR_ROW_BYTES and spread > 2 * FIRST_LEVEL_BYTES and product.m >= enough_rows
 
@@ -281,22 +250,18 @@ def _blocks(product: Product, tile: Tile, b: Panels, packs: bool, stages: bool) 
     itemsize = product.dtype.itemsize
     is_wide = not packs and abs(estimate(b.row_stride)) * itemsize > NEAR_ROW_BYTES
     if tile.dot:
-        depth = _even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
+        depth = even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
     elif is_wide and _dominated_by_b(product.typical, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
-        depth = _even_step(product.k, STAGED_DEPTH if stages else BLOCK_DEPTH, 1)
-    return depth, _even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
-
-
-def _even_step(size: int, limit: int, multiple: int) -> int:
-    most = max(upper_bound(size), 1)
-    step = divide_up(most, divide_up(most, limit)) if type(size) is int else min(most, limit)
-    return divide_up(step, multiple) * multiple
+        depth = even_step(product.k, STAGED_DEPTH if stages else BLOCK_DEPTH, 1)
+    return depth, even_step(product.n, BLOCK_BYTES // (depth * itemsize), tile.width)
 
 
 def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bool = False) -> RoutineCall:
     batch, m, n, k, usual = product.batch, product.m, product.n, product.k, product.typical
+    halves = product.b_halves if b_operand == "b" else None
+    tile = tile._replace(b_halves=None if packs else halves)
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
     has_more_panels = divide_up(usual.n, tile.width) > max(1, usual.m // min(TILE_HEIGHTS))
     by_panels = (has_more_panels and _dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
@@ -318,6 +283,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
         packs=packs,
         stages=stages,
         batch_rank=len(batch),
+        b_halves=halves,
     )
     sizes = MultiplySizes(m, n, k, *terms, *strides, depth, width)
     routine = SizedRoutine(
@@ -349,13 +315,14 @@ def plan_pack(
     target: Panels,
     machine: Machine,
     operands: tuple[str, str] = ("b", "packed"),
+    halves: Halves | None = None,
 ) -> RoutineCall:
     # A matrix that is broadcast along an axis is copied once.
     kept = [axis for axis, stride in enumerate(target.batch_strides) if not is_same(stride, 0)]
     strides = (*(strides[axis] for axis in kept), *strides[-2:])
     target = target._replace(batch_strides=tuple(target.batch_strides[axis] for axis in kept))
     split = _split(tuple(batch[axis] for axis in kept), divide_up(shape[1], target.width))
-    routine = pack_routine(dtype, machine.lanes(dtype), split, shape, strides, target)
+    routine = pack_routine(dtype, machine.lanes(dtype), split, shape, strides, target, halves)
     read = Use(operands[0], _row_stride(split, shape, strides), False)
     return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 

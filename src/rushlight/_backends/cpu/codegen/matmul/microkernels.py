@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function, Local
+from rushlight._backends.cpu.codegen.matmul.widening import load_widened, stored_as, suffix_of
 from rushlight._backends.cpu.codegen.transpose import sum_each
 from rushlight._backends.cpu.codegen.values import I32, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
@@ -46,7 +47,8 @@ class RowVector(NamedTuple):
 
 def multiply_block(function: Function, tile: Tile, block: TileBlock) -> None:
     form = "dot" if tile.dot else "prefetching" if tile.prefetch else "outer"
-    name = f"tile.{form}.{_vector(tile).suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.ragged:d}"
+    suffix = suffix_of(_vector(tile), tile.b_halves)
+    name = f"tile.{form}.{suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.ragged:d}"
 
     def define(*arguments: Value) -> None:
         given = TileBlock(*arguments)
@@ -95,14 +97,14 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
     c = block.c.at(scalar, first_row * block.c_row_stride)
     vectors = row_vectors(tile, block.width)
     with function.loop(0, block.panels) as panel:
-        b = block.b.at(scalar, panel * block.b_panel_stride)
+        b = block.b.at(stored_as(scalar, tile.b_halves), panel * block.b_panel_stride)
         column = panel * tile.width
         corner = c.at(scalar, column)
         c_rows = [corner.at(scalar, offset) for offset in c_offsets]
         ahead = None
         if tile.prefetch:
             for c_row in c_rows:
-                _prefetch(c_row.at(scalar, tile.width - 1))
+                prefetch(c_row.at(scalar, tile.width - 1))
             # Each of the first panels fetches one row of the next strip.
             ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
         if tile.dot:
@@ -112,7 +114,7 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
         store_tile(sums, c_rows, vectors, block.accumulate, block.bias, column)
 
 
-def _prefetch(address: Value) -> None:
+def prefetch(address: Value) -> None:
     """Ask for a line to be brought to the second-level cache. It is a hint, which no address can make fault."""
     reading, second_level, data = (address.function.constant(I32, number) for number in (0, 2, 1))
     address.function.call_void("llvm.prefetch.p0", address, reading, second_level, data)
@@ -130,17 +132,18 @@ def _outer_products(
     function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
     sums = [[function.variable(function.constant(vector, 0)) for _ in pieces] for _ in a_offsets]
+    stored = stored_as(vector, tile.b_halves)
     a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
     with function.repeat() as leave_if:
         if ahead is not None:
-            _prefetch(a_column.value.at(vector, ahead))
-        b_values = [b_row.value.at(vector, start).load(vector, mask) for start, mask in pieces]
+            prefetch(a_column.value.at(vector, ahead))
+        b_values = [load_widened(b_row.value.at(stored, start), vector, tile.b_halves, mask) for start, mask in pieces]
         for offset, row in zip(a_offsets, sums, strict=True):
             a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)
             for total, b_value in zip(row, b_values, strict=True):
                 total.value = a_value.multiply_add(b_value, total.value)
         a_column.value = a_column.value.at(vector, block.a_column_stride)
-        b_row.value = b_row.value.at(vector, block.b_stride)
+        b_row.value = b_row.value.at(stored, block.b_stride)
         terms.value -= 1
         leave_if(terms.value.eq(0))
     return sums
@@ -157,13 +160,13 @@ def row_vectors(tile: Tile, width: Value | None = None) -> list[RowVector]:
 
 
 def _dot_products(tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueLike], b: Value) -> list[list[Local]]:
-    function, vector = a.function, _vector(tile)
+    function, vector, stored = a.function, _vector(tile), stored_as(_vector(tile), tile.b_halves)
     a_rows = [a.at(vector, offset) for offset in a_offsets]
-    b_columns = [b, *(b.at(vector, block.b_stride * column) for column in range(1, tile.width))]
+    b_columns = [b, *(b.at(stored, block.b_stride * column) for column in range(1, tile.width))]
     partials = [[function.variable(function.constant(vector, 0)) for _ in b_columns] for _ in a_rows]
 
     def add_terms(first: Value, mask: Value | None) -> None:
-        b_values = [column.at(vector, first).load(vector, mask) for column in b_columns]
+        b_values = [load_widened(column.at(stored, first), vector, tile.b_halves, mask) for column in b_columns]
         for a_row, row in zip(a_rows, partials, strict=True):
             a_value = a_row.at(vector, first).load(vector, mask)
             for total, b_value in zip(row, b_values, strict=True):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.matmul.microkernels import TileBlock, multiply_block
 from rushlight._backends.cpu.codegen.matmul.packing import Copy, copy_panels, copy_rows
+from rushlight._backends.cpu.codegen.matmul.widening import stored_as
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, U64, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import (
     STAGED_DEPTH,
@@ -33,9 +34,9 @@ class _Matrix(NamedTuple):
 def emit_multiply(function: Function, routine: Multiply) -> None:
     tile, width = routine.tile or routine.edges[0], routine.panel_width
     vector, null = Type("f", 8 * tile.dtype.itemsize, routine.lanes), function.constant(PTR, 0)
-    operands = function.operands(3 + routine.bias + routine.packs)
+    operands, stored = function.operands(3 + routine.bias + routine.packs), stored_as(vector, routine.b_halves)
     sizes, batch = _sizes(function, MultiplySizes, routine.batch_rank, arrays=3)
-    with _matrices(batch, vector, operands[:3]) as matrix:
+    with _matrices(batch, vector, operands[:3], [vector, stored, vector]) as matrix:
         a, b, c = matrix.pointers
         if routine.by_panels:
             rows, left = sizes.m, matrix.first_part * width
@@ -54,7 +55,7 @@ def emit_multiply(function: Function, routine: Multiply) -> None:
         ):
             block = TileBlock(
                 a=a.at(vector, term * sizes.a_column_stride),
-                b=b.at(vector, term * sizes.b_row_stride + quotient(column, width) * sizes.b_panel_stride),
+                b=b.at(stored, term * sizes.b_row_stride + quotient(column, width) * sizes.b_panel_stride),
                 c=c.at(vector, column),
                 bias=(term + depth).eq(terms).select(bias.at(vector, column), null) if routine.bias else null,
                 rows=rows,
@@ -71,7 +72,7 @@ def emit_multiply(function: Function, routine: Multiply) -> None:
             if routine.packs:
                 copy = Copy(block.b, operands[-1], block.b_stride, sizes.b_column_stride, block.width, depth, columns)
                 block = block._replace(b=copy.target, b_stride=block.width, b_panel_stride=depth * width)
-                copy_panels(vector, copy, block.width, block.b_panel_stride, padded=function.index(1))
+                copy_panels(vector, copy, block.width, block.b_panel_stride, function.index(1), routine.b_halves)
             with _staged(vector, block, routine.stages) as block:
                 _multiply_panels(vector, routine, block, columns - block.panels * width)
     function.returns(function.constant(I32, 0))
@@ -109,7 +110,7 @@ def _multiply_panels(vector: Type, routine: Multiply, block: TileBlock, spare: V
     if not routine.edges:
         return
     edge = block._replace(
-        b=block.b.at(vector, block.panels * block.b_panel_stride),
+        b=block.b.at(stored_as(vector, routine.edges[0].b_halves), block.panels * block.b_panel_stride),
         c=block.c.at(vector, done),
         bias=block.bias.ne(0).select(block.bias.at(vector, done), block.bias),
         panels=function.index(1),
@@ -129,11 +130,12 @@ def _multiply_panels(vector: Type, routine: Multiply, block: TileBlock, spare: V
 def emit_pack(function: Function, routine: Pack) -> None:
     vector = Type("f", 8 * routine.dtype.itemsize, routine.lanes)
     sizes, batch = _sizes(function, PackSizes, routine.batch_rank, arrays=2)
-    with _matrices(batch, vector, function.operands(2)) as matrix:
+    stored = stored_as(vector, routine.halves)
+    with _matrices(batch, vector, function.operands(2), [stored, vector]) as matrix:
         source, target = matrix.pointers
         left, right = (part * sizes.panel_width for part in (matrix.first_part, matrix.end_part))
         copy = Copy(
-            source=source.at(vector, left * sizes.column_stride),
+            source=source.at(stored, left * sizes.column_stride),
             target=target.at(vector, matrix.first_part * sizes.panel_stride),
             row_stride=sizes.row_stride,
             column_stride=sizes.column_stride,
@@ -141,7 +143,7 @@ def emit_pack(function: Function, routine: Pack) -> None:
             height=sizes.height,
             width=right.intrinsic("smin", sizes.width) - left,
         )
-        copy_panels(vector, copy, sizes.panel_width, sizes.panel_stride, sizes.padded)
+        copy_panels(vector, copy, sizes.panel_width, sizes.panel_stride, sizes.padded, routine.halves)
     function.returns(function.constant(I32, 0))
 
 
@@ -158,8 +160,11 @@ def quotient(size: Value, divisor: ValueLike) -> Value:
 
 
 @contextmanager
-def _matrices(batch: Sequence[Value], scalar: Type, operands: Sequence[Value]) -> Iterator[_Matrix]:
-    """Loop over the matrices in the routine's range of rows."""
+def _matrices(
+    batch: Sequence[Value], scalar: Type, operands: Sequence[Value], types: Sequence[Type] = ()
+) -> Iterator[_Matrix]:
+    """Loop over the matrices in the routine's range of rows. Operands that are not all `scalar` have `types`."""
+    types = types or [scalar] * len(operands)
     parts, parts_per_row, *rest = batch
     function, per_axis = parts.function, 1 + len(operands)
     begin, end = (row * parts_per_row for row in function.arguments[1:])
@@ -172,21 +177,21 @@ def _matrices(batch: Sequence[Value], scalar: Type, operands: Sequence[Value]) -
     with function.repeat() as leave_if:
         leave_if(part.value >= end)
         matrix = quotient(part.value, parts)
-        first, pointers = _located(matrix, axes, scalar, operands)
+        first, pointers = _located(matrix, axes, types, operands)
         origin, position, *moving = map(function.variable, (matrix * parts, first, *pointers))
         with function.repeat() as end_run_if:
             stop = (origin.value + parts).intrinsic("smin", end)
             here = [each.value for each in moving]
             yield _Matrix(here, position.value, part.value - origin.value, stop - origin.value)
             part.value = origin.value = stop
-            for pointer, step in zip(moving, steps, strict=True):
-                pointer.value = pointer.value.at(scalar, step)
+            for pointer, element, step in zip(moving, types, steps, strict=True):
+                pointer.value = pointer.value.at(element, step)
             position.value += 1
             end_run_if(stop.eq(end) | position.value.eq(length))
 
 
 def _located(
-    matrix: Value, axes: Sequence[Sequence[Value]], scalar: Type, operands: Sequence[Value]
+    matrix: Value, axes: Sequence[Sequence[Value]], types: Sequence[Type], operands: Sequence[Value]
 ) -> tuple[Value, Sequence[Value]]:
     """The position along the last axis and the addresses, given the position in the flattened batch."""
     positions = [matrix]
@@ -194,5 +199,6 @@ def _located(
         outer = quotient(positions[0], size)
         positions[:1] = outer, positions[0] - outer * size
     for position, (_, *strides) in zip(positions, axes, strict=True):
-        operands = [pointer.at(scalar, position * stride) for pointer, stride in zip(operands, strides, strict=True)]
+        moves = zip(operands, types, strides, strict=True)
+        operands = [pointer.at(element, position * stride) for pointer, element, stride in moves]
     return positions[-1], operands

@@ -1,0 +1,78 @@
+"""Products whose right operand stays 16-bit in memory, or is rounded as it is read."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import rushlight
+from rushlight._backends.cpu import plan
+from rushlight._backends.cpu.codegen.target import host
+from rushlight.nn import functional as F
+
+HALVES = [rushlight.bfloat16, rushlight.float16]
+# The shape of A, the columns of B, and whether B is column-major: one for each way of reading B.
+CASES = [
+    ((1, 67), 131, True),
+    ((1, 67), 131, False),
+    ((7, 67), 131, True),
+    ((7, 67), 131, False),
+    ((50, 19), 21, True),
+    ((50, 19), 70, False),
+    ((20, 67), 3, False),
+    ((9, 13, 19), 21, True),
+    ((1, 1031), 520, False),
+]
+
+
+def replayed(function, *args):
+    compiled = rushlight.compile(function, fullgraph=True)
+    results = [compiled(*args) for _ in range(3)]
+    assert compiled.stats.native_calls
+    return results[-1]
+
+
+@pytest.mark.parametrize(("dtype", "is_cast"), [(HALVES[0], False), (HALVES[1], False), (HALVES[0], True)], ids=str)
+def test_every_way_of_reading_gives_the_exact_sums(machine, fenced_plans, dtype, is_cast):
+    """Whole numbers near 256 lose bits to bfloat16, and their sums lose none to float32."""
+    rushlight.manual_seed(0)
+    lefts, rights = [], []
+    for (*batch, m, k), n, by_columns in CASES:
+        lefts.append(rushlight.randint(-3, 4, (*batch, m, k)).float())
+        right = rushlight.randint(-600, 600, (*batch, n, k) if by_columns else (*batch, k, n))
+        rights.append(right.to(rushlight.float32 if is_cast else dtype))
+
+    def products(lefts, rights):
+        pairs = zip(lefts, rights, CASES, strict=True)
+        return [a @ (b.mT if by_columns else b).to(dtype).float() for a, b, (*_, by_columns) in pairs]
+
+    for result, expected in zip(replayed(products, lefts, rights), products(lefts, rights), strict=True):
+        assert rushlight.equal(result, expected)
+
+
+@pytest.mark.parametrize("has_instructions", {False, host().machine.converts_float16})
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_weights_are_rounded_and_widened_as_casts_do(dtype, has_instructions, monkeypatch):
+    machine = dataclasses.replace(host().machine, converts_float16=has_instructions)
+    monkeypatch.setattr(plan, "host", lambda: dataclasses.replace(host(), machine=machine))
+    monkeypatch.setattr(plan, "digest", lambda graph: None)
+    tops, lows = np.arange(1 << 16, dtype=np.uint32) << 16, np.array([0, 0x1000, 0x7FFF, 0x8000, 0xFFFF], np.uint32)
+    wide = rushlight.from_numpy((tops[:, None] | lows).view(np.float32).reshape(-1, 1)) * rushlight.ones(2)
+    wide[:, 1] = 0
+    x = rushlight.ones(2, 2)
+    for weight in (wide, wide.to(dtype)):
+        result = replayed(lambda x, weight: F.linear(x, weight.to(dtype).float()), x, weight)
+        np.testing.assert_array_equal(result[1].numpy(), wide[:, 0].to(dtype).float().numpy())
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_no_copy_of_a_weight_is_made(autocast):
+    layer = rushlight.nn.Linear(512, 512, dtype=rushlight.float32 if autocast else rushlight.bfloat16)
+
+    @rushlight.compile
+    def forward(x):
+        with rushlight.no_grad(), rushlight.autocast("cpu", enabled=autocast):
+            return layer(x)
+
+    report = rushlight.explain(forward, rushlight.ones(5, 512, dtype=layer.weight.dtype))
+    assert 0 < report.arena_bytes + report.scratch_bytes < layer.weight.numel() // 2
