@@ -1,13 +1,17 @@
+import functools
 import tracemalloc
 
 import pytest
 import torch.utils.checkpoint  # noqa: F401  (which `torch` alone does not import)
 from support.comparison import assert_same
-from support.compiled import twins
+from support.compiled import outcome, twins
+from support.deferred import agrees_with_eager
+from support.plans import planning
 from support.scenarios import assert_agrees, maker
 
 import rushlight
 from rushlight import nn
+from rushlight._backends.loops.formulas import estimated
 from rushlight.errors import AutogradError
 from rushlight.utils.checkpoint import CheckpointError, checkpoint, checkpoint_sequential
 
@@ -156,3 +160,73 @@ def test_the_limits_of_the_reentrant_form_are_explained():
         assert not checkpoint(lambda y: y * x, x.detach(), use_reentrant=True).requires_grad
     with pytest.raises(ValueError, match="keyword"):
         checkpoint(rushlight.sum, x, dim=0, use_reentrant=True)
+
+
+def deep_net(reentrant, closes_over_input=False):
+    """With `reentrant` None it has no checkpoints."""
+    blocks = [nn.Sequential(*[each for _ in range(4) for each in (nn.Linear(16, 16), nn.Tanh())]) for _ in range(8)]
+    for block in blocks[::3]:
+        block.insert(2, nn.Dropout(0.25))
+
+    def forward(h):
+        for block in blocks:
+            function, args = (functools.partial(block, h), ()) if closes_over_input else (block, (h,))
+            h = h + (block(h) if reentrant is None else checkpoint(function, *args, use_reentrant=reentrant))
+        return h.sum()
+
+    return forward, nn.Sequential(*blocks)
+
+
+def training_steps(compile, *options):
+    forward, model = deep_net(*options)
+    step = compile(lambda x: forward(x).backward())
+    for _ in range(6):
+        model.zero_grad()
+        step(x := rushlight.randn(1024, 16, requires_grad=True))
+        yield x.grad, model[0][0].weight.grad
+
+
+@pytest.mark.parametrize("options", [(False,), (True,), (False, True)], ids=["plain", "reentrant", "closure"])
+def test_a_compiled_step_saves_memory(options):
+    with planning() as plans:
+        twins(lambda compile: training_steps(compile, *options))
+    assert plans[-1].program.arena_bytes < 20 * 1024 * 16 * 4  # of its 32 activations, and 8 inputs of blocks
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_deferred_step_saves_memory(reentrant):
+    with planning() as plans:
+        assert agrees_with_eager(lambda: training_steps(lambda function: function, reentrant)).native_flushes
+    assert max(estimated(each.program.arena_bytes) for each in plans) < 20 * 1024 * 16 * 4
+
+
+@pytest.mark.parametrize("rows", [[512] * 5, [512, 400, 300, 500, 310, 510]], ids=["fixed", "varying"])
+def test_a_compiled_forward_pass_keeps_only_the_arguments(rows):
+    kept = []
+
+    def program(compile):
+        forward, model = deep_net(False)
+        forward = compile(forward)
+        for count in rows:
+            loss = forward(x := rushlight.randn(count, 16, requires_grad=True))
+            kept[:] = {each.data_ptr() for each in getattr(loss.grad_fn, "_saved", ()) if each.numel() >= x.numel()}
+            yield rushlight.autograd.grad(loss, [x, *model.parameters()], retain_graph=True)
+        (slope,) = rushlight.autograd.grad(loss, x, create_graph=True)
+        yield rushlight.autograd.grad(slope.square().sum(), model[7][0].weight)
+
+    with planning() as plans:
+        assert twins(program).native_calls >= 2
+    assert len(kept) == 8
+    assert estimated(plans[-1].program.arena_bytes) < 16 * 512 * 16 * 4
+
+
+def test_a_replay_makes_again_what_was_changed_after_the_checkpoint():
+    def program(compile):
+        function = compile(lambda x: checkpoint(rushlight.tanh, x, use_reentrant=False).mul_(2).sum())
+        for _ in range(4):
+            yield rushlight.autograd.grad(function(x := rushlight.randn(5, requires_grad=True)), x)
+        loss = function(y := x.clone())
+        y.add_(1)
+        yield outcome(loss.backward)
+
+    assert twins(program).native_calls

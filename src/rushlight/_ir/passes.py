@@ -68,7 +68,7 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
     for position in reversed(range(len(nodes))):
         node = nodes[position]
         is_used = not needed.isdisjoint(node.results)
-        if is_used or (position in acting and _must_run(node)):
+        if is_used or (position in acting and (node.op is primitives.fence or _must_run(node))):
             needed.update(node.operands)
             live.append(node)
     return live[::-1], needed
@@ -106,7 +106,7 @@ def prune(graph: Graph) -> Graph:
 
 
 def simplify(graph: Graph) -> Graph:
-    """Compute each distinct thing once, and turn chains of windows into one."""
+    """Compute each distinct thing once between fences, and turn chains of windows into one."""
     known: dict[Hashable, Sequence[Value]] = {}
 
     def deduplicate(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
@@ -115,6 +115,9 @@ def simplify(graph: Graph) -> Graph:
             base, shape, strides, offset = args
             if identical((shape, strides, offset), (base.shape, _without_unit_axes(base.shape, base.type.strides), 0)):
                 return [base]
+        if node.op is primitives.fence:
+            known.clear()
+            return keep(new, node, args)
         if node.op.has_effect or (node.subgraphs and node.anywhere(lambda op: op.has_effect)):
             return keep(new, node, args)
         key = node.op, args if _INEXACT.isdisjoint(map(type, args)) else tuple(map(_exact, args))

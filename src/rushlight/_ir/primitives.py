@@ -73,6 +73,12 @@ def blank(shape: Shape, dtype: DType) -> Array:
     return np.zeros(shape, dtype._numpy)
 
 
+@primitive("_fence() -> ()", infer=lambda: (), decomposition=lambda: ())
+def fence() -> tuple[()]:
+    """Asks that work after it is not merged with work before it, whose results would have to be kept until then."""
+    return ()
+
+
 @primitive("_iota(int size) -> Tensor", infer=lambda size: layout((size,), dtypes.int64))
 def iota(size: int) -> Array:
     return np.arange(size)

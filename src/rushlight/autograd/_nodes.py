@@ -287,6 +287,13 @@ class Saved:
         saved._version = tensor._version if version is None else version
         return saved
 
+    @staticmethod
+    def packed(stand_in: Any, output: int | None) -> Saved:
+        """One that holds what a packer would give: something with a `_version` and an `unpacked()`."""
+        saved = Saved.restored(stand_in)
+        saved._output = output
+        return saved
+
     def unpack(self, node: GraphNode) -> Tensor:
         tensor = self._tensor
         if tensor._version != self._version and not (watch.rereads_outside and _is_ordinary(tensor)):

@@ -14,6 +14,7 @@ from rushlight._core.generator import default_generator
 from rushlight._core.interpreters import thread, using
 from rushlight._core.location import warn
 from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import fence
 from rushlight.autograd import Function, backward
 from rushlight.autograd._nodes import GraphNode, Saved, without_history
 from rushlight.autograd._watching import watch
@@ -137,6 +138,12 @@ def _drawing_from(state: list[Tensor] | None) -> Iterator[None]:
         restore(now)
 
 
+def _begin_second_run() -> None:
+    """A compiler would otherwise see that the first run has the same results, and keep those."""
+    if thread.tracer is not None or thread.deferral is not None:
+        fence.apply(())
+
+
 class CheckpointFunction(Function):
     """The reentrant form, whose backward is a backward pass of its own."""
 
@@ -156,6 +163,7 @@ class CheckpointFunction(Function):
             other if tensor is None else tensor.detach().requires_grad_(needed)
             for tensor, other, needed in zip(ctx.saved_tensors, ctx.others, ctx.needs_input_grad[2:], strict=True)
         ]
+        _begin_second_run()
         with using(grad_enabled=True, **ctx.hook_settings), _drawing_from(ctx.random_state):
             result = ctx.call(*args)
         pairs = zip(result if isinstance(result, tuple) else (result,), grads, strict=True)
@@ -171,9 +179,10 @@ class _Gap:
 
     __slots__ = ("__weakref__", "_traced", "layout", "tensor", "version")
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor, start: int | None) -> None:
         self.layout = tensor._layout
-        self._traced = None if thread.observer is None else tensor  # which a replay may keep instead
+        # A replay has no function to run again, and runs its part of the graph instead.
+        self._traced = None if thread.observer is None else thread.observer.recomputable(tensor, start)
         self.tensor: Tensor | None = None
         self.version = 0
 
@@ -199,13 +208,14 @@ class _Region(GraphNode):
         self._args = [Saved(arg) if isinstance(arg, Tensor) else arg for arg in args]
         self._random_state = _random_state() if preserves_rng else None
         self._hook_settings = hook_settings()
+        self._start = None if thread.observer is None else len(thread.observer.graph.nodes)
         self._gaps: list[weakref.ref[_Gap]] = []
 
     def name(self) -> str:
         return "checkpoint"
 
     def pack(self, tensor: Tensor) -> _Gap:
-        gap = _Gap(tensor)
+        gap = _Gap(tensor, self._start)
         self._gaps.append(weakref.ref(gap))
         return gap
 
@@ -235,6 +245,7 @@ class _Region(GraphNode):
             return alias
 
         with using(grad_enabled=True, transforms=(), **self._hook_settings):
+            _begin_second_run()
             args = [arg.unpack(self) if type(arg) is Saved else arg for arg in self._args]
             hooks = saved_tensors_hooks(fill, lambda alias: alias)
             with _drawing_from(self._random_state), self._second_context, hooks, suppress(_Complete):

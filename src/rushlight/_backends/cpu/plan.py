@@ -23,7 +23,7 @@ from rushlight._ir.graph import Graph
 from rushlight._ir.interpreter import run_node
 from rushlight._ir.limits import check_size
 from rushlight._ir.passes import prune, simplify
-from rushlight._ir.primitives import blank
+from rushlight._ir.primitives import blank, fence
 from rushlight._ops.reduce.quantiles import _middle
 from rushlight._tracing.decompose import decompose
 
@@ -96,7 +96,7 @@ class Plan(Executable):
 
 def after_passes(graph: Graph, calls_host: bool = True) -> Graph:
     """If it `calls_host`, an op stays whole whose NumPy kernel is quicker than its decomposition."""
-    kept = (blank, _middle) if calls_host else (blank,)
+    kept = (blank, fence, _middle) if calls_host else (blank, fence)
 
     def in_primitives(graph: Graph) -> Graph:
         return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept)))

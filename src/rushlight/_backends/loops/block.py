@@ -10,7 +10,7 @@ from rushlight._backends.loops.extents import is_empty
 from rushlight._backends.loops.fusion import Schedule
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.orders import Order, laid_out, order_of, order_read, permuted, row_major, transposed
-from rushlight._backends.loops.stages import Item, Stage, Store
+from rushlight._backends.loops.stages import Item, Label, Stage, Store
 from rushlight._core.dtypes import DType
 from rushlight._core.layout import Shape
 from rushlight._ir.graph import Graph, Value
@@ -117,6 +117,11 @@ class Block:
         """Fail the run unless the condition holds at every point."""
         if not is_empty(shape):
             self.schedule.append(Stage(shape, [Store(None, condition)]))
+
+    def fence(self) -> None:
+        """Nothing is shared with the work so far, and no work moves across a label."""
+        self.computed.clear()
+        self.schedule.append(Label())
 
     def lower_subgraph(
         self, graph: Graph, parameters: Buffers, outputs: Buffers, invariant: Buffers = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._backends.loops.expressions import Buffer, Expr, loads, rebuilt, walk
-from rushlight._backends.loops.stages import Call, Item, Stage
+from rushlight._backends.loops.stages import Call, Item, Label, Stage
 from rushlight._ir.graph import Node
 
 # Beyond these, a loop runs out of registers or of streams that the processor can prefetch.
@@ -22,7 +22,7 @@ class Schedule:
         self._items: list[Item | None] = []  # None where a stage has moved on
         self._written_at: dict[Buffer, int] = {}
         self._read_at: dict[Buffer, int] = {}
-        self._can_fail_at = -1
+        self._can_fail_at = self._fence_at = -1
 
     @property
     def items(self) -> list[Item]:
@@ -45,7 +45,7 @@ class Schedule:
         earliest = max(self._written_at.get(buffer, -1) for buffer in reads) if reads else -1
         if overwrites is not None:
             earliest = max(earliest, self._read_at.get(overwrites, -1), self._can_fail_at)
-        for position in sorted(neighbours - {-1}, reverse=True):
+        for position in sorted([each for each in neighbours if each > self._fence_at], reverse=True):
             earlier = self._items[position]
             if not isinstance(earlier, Stage) or earlier.partial or earlier.can_fail:
                 continue
@@ -72,6 +72,8 @@ class Schedule:
             self._written_at[buffer] = max(self._written_at.get(buffer, -1), position)
         if item.can_fail:
             self._can_fail_at = position
+        if isinstance(item, Label):
+            self._fence_at = position
 
 
 def _merged(first: Stage, second: Stage) -> Stage | None:

@@ -231,6 +231,7 @@ RULES: dict[KernelOp, Rule] = {
     **{op: functools.partial(_pointwise, op) for op in OP_COSTS if isinstance(op, PointwiseOp)},
     primitives.full: _full,
     primitives.blank: lambda block, shape, dtype: constant(0, dtype),
+    primitives.fence: Block.fence,
     primitives.iota: lambda block, size: Expr("index", dtypes.int64, (), dense(None, (size,))),
     primitives.constant: _constant,
     primitives.cast: lambda block, value, dtype: cast(block.values[value], dtype),

@@ -24,13 +24,14 @@ from rushlight._jit.backward import TapeTemplate
 from rushlight._jit.dynamic.resizing import Resizer, holds_sizes_of, resizer
 from rushlight._jit.dynamic.sizing import Sizing
 from rushlight._jit.replay.outputs import new_storage, tensor_over
+from rushlight._jit.replay.recomputation import Checkpoint, SecondRun
 from rushlight._jit.replay.templates import NodeTemplate, edge_at, fill_slots
 from rushlight._jit.signatures import is_observed, modes
 from rushlight._ops.shape.copies import clone_as
 from rushlight._tracing.tracer import Tracer
 from rushlight.autograd._conditional import Conditional, Gradient, Presence, or_zeros, settled
 from rushlight.autograd._engine import key_of
-from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at, without_history
+from rushlight.autograd._nodes import Edge, Gradients, GraphNode, Saved, attach, layout_at, without_history
 
 CompileGraph = Callable[[Graph, Updates, Device, tuple[int, ...]], Executable]
 
@@ -44,6 +45,7 @@ class _Tape(NamedTuple):
     held: list[Any]
     saved: list[Layout]
     results: list[Layout]
+    checkpoints: dict[int, Checkpoint]
 
 
 class Segment:
@@ -52,6 +54,7 @@ class Segment:
     def __init__(
         self,
         nodes: dict[GraphNode, NodeTemplate],
+        checkpoints: dict[int, Checkpoint],
         results: Sequence[tuple[Edge, int]],
         boundary: Sequence[tuple[Edge, int]],
         layouts: Mapping[int, Layout],
@@ -59,14 +62,17 @@ class Segment:
         sizing: Sizing | None,
     ) -> None:
         ends, roots = [edge for edge, _ in boundary], {key_of(edge): edge for edge, _ in results}
-        self.saved = list(dict.fromkeys(register for each in nodes.values() for register in each.registers))
+        readers: list[NodeTemplate | Checkpoint] = [*nodes.values(), *checkpoints.values()]
+        self.saved = list(dict.fromkeys(register for each in readers for register in each.registers))
         self.boundary = [register for _, register in boundary]
         self.results = [(register, list(roots).index(key_of(edge))) for edge, register in results]
         template = TapeTemplate.of(
             list(nodes), [each.flattened for each in nodes.values()], ends, list(roots.values()), ends
         )
         held = [slot for each in nodes.values() for slot in each.held]
-        tape = _Tape(template, held, [layouts[each] for each in self.saved], list(map(layout_at, roots.values())))
+        tape = _Tape(
+            template, held, [layouts[each] for each in self.saved], list(map(layout_at, roots.values())), checkpoints
+        )
         self._tape_at: Resizer = (lambda: tape) if sizing is None else sizing.resizer(tape)
         self._scope = None if sizing is None else sizing.scope
         self._step: _Attach | None = _Attach(self, tape.results, () if sizing is None else sizing.free)
@@ -100,8 +106,13 @@ class Segment:
         versions: Sequence[int] | None = None,
         beyond: Sequence[Edge] | None = None,
     ) -> list[Gradient]:
-        tensors = dict(zip(self.saved, map(without_history, saved), strict=True))
+        tensors: dict[Any, Any] = dict(zip(self.saved, map(without_history, saved), strict=True))
         saved_at = None if versions is None else dict(zip(self.saved, versions, strict=True))
+        for start, checkpoint in tape.checkpoints.items():
+            operands = [
+                Saved.restored(tensors[at], None, saved_at[at] if saved_at else None) for at in checkpoint.registers
+            ]
+            tensors["checkpoint", start] = SecondRun(checkpoint, operands)
         held = [fill_slots(slot, tensors, (), saved_at) for slot in tape.held]
         return tape.template.backward(held, grads, needs, beyond)[0]
 

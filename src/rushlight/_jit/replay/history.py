@@ -17,6 +17,7 @@ from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.compiled_backward import CompileGraph, Segment
 from rushlight._jit.replay.outputs import OutputBuilder, OutputStep
+from rushlight._jit.replay.recomputation import Checkpoints
 from rushlight._jit.replay.templates import NodeCopy, NodeTemplate, edge_at
 from rushlight.autograd._engine import Key, key_of, reachable
 from rushlight.autograd._nodes import Edge, ErrorNode, GraphNode, attach, layout_at
@@ -51,7 +52,8 @@ def history_steps(
 
     def step_for(root: GraphNode, outputs: list[tuple[Edge, int]]) -> OutputStep:
         nodes = sorted(segments[root], key=lambda node: node._sequence)
-        templates = {node: NodeTemplate(node, builder, snapshot) for node in nodes}
+        checkpoints = Checkpoints(builder)
+        templates = {node: NodeTemplate(node, builder, snapshot, checkpoints) for node in nodes}
         if not root._is_self_contained:
             own = templates[root]
             return NodeCopy(
@@ -60,7 +62,9 @@ def history_steps(
         inner = set(map(id, nodes))
         boundary = {key_of(edge): edge for node in nodes for edge in node._edges if id(edge[0]) not in inner}
         ends = [(edge, register_at(edge)) for edge in boundary.values()]
-        return Segment(templates, outputs, ends, builder.layouts, compile_graph, sizing).step()
+        return Segment(
+            templates, checkpoints.finished(sizing), outputs, ends, builder.layouts, compile_graph, sizing
+        ).step()
 
     by_segment = collections.defaultdict(list)  # under its first node
     for edge, register in results:

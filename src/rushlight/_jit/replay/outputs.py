@@ -226,6 +226,24 @@ class OutputBuilder:
             self.layouts[self._registers[key]] = tensor._layout
         return self._registers[key]
 
+    def register_of_graph_value(self, value: Value) -> int:
+        """The register of a row-major tensor that holds a value of the traced graph."""
+        if value not in self._registers:
+            tracer = self.tracer
+            regions = () if value.node else tracer.regions
+            region = next(
+                (each for each in regions if each.cell and each.cell.value is value and not each.written), None
+            )
+            if region is None:
+                tensor = tracer.placeholder(value, value.type)
+            else:
+                tensor = tensor_over(region.storage, region.layout, region.start)
+                owner = next(each.tensor for each in tracer.externals.values() if each.region is region)
+                tensor._version_counter = owner._version_counter
+                tracer.aliases[id(tensor)] = tensor, region
+            self._registers[value] = self.register_of_saved(tensor)
+        return self._registers[value]
+
     def register_of_number(self, value: Any) -> int:
         self.steps.append(_Number(register := self._new_register(), value))
         return register

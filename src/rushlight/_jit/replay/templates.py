@@ -13,6 +13,8 @@ from rushlight._core.tensor import Tensor, ViewStep
 from rushlight._jit.guards.snapshot import Snapshot
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.outputs import OutputBuilder, own_attributes
+from rushlight._jit.replay.recomputation import Checkpoints, Recomputed, RecomputedSlot
+from rushlight._jit.replay.tracer import Recomputable
 from rushlight._jit.signatures import exact
 from rushlight.autograd._engine import key_of
 from rushlight.autograd._nodes import Edge, Flattened, GraphNode, Saved, attach, without_history
@@ -39,7 +41,7 @@ class _Container(NamedTuple):
 class NodeTemplate:
     """A node without its edges and tensors. `snapshot` tells which objects are there for every call."""
 
-    def __init__(self, node: GraphNode, builder: OutputBuilder, snapshot: Snapshot) -> None:
+    def __init__(self, node: GraphNode, builder: OutputBuilder, snapshot: Snapshot, checkpoints: Checkpoints) -> None:
         if node._hooks:
             raise Unreplayable("its results' gradients need a hook or retain_grad(); call backward() inside it")
         edges = list(map(key_of, node._edges))
@@ -48,9 +50,12 @@ class NodeTemplate:
         def refuse(what: str) -> Unreplayable:
             return Unreplayable(f"its results' gradients need {node.name()}, which {what}; call backward() inside it")
 
-        def slot(tensor: Tensor, saved: Saved | None) -> TensorSlot:
+        def history_of(tensor: Tensor) -> int | None:
             edge = (tensor, 0) if tensor._node is None else (tensor._node, tensor._output_index)
-            history = edges.index(key_of(edge)) if key_of(edge) in edges else None
+            return edges.index(key_of(edge)) if key_of(edge) in edges else None
+
+        def slot(tensor: Tensor, saved: Saved | None) -> TensorSlot:
+            history = history_of(tensor)
             is_variable = tensor._node is None and (tensor._requires_grad or history is not None)
             view, last_step = tensor._view, None
             if node._is_self_contained and type(view) is OperandView and id(view.base) in builder.tracer.externals:
@@ -69,20 +74,21 @@ class NodeTemplate:
                 output, history = ~history, None
             return TensorSlot(register, history, saved is not None, output, last_step)
 
-        def checkpointed(packed: Any) -> Tensor:
+        def checkpointed(saved: Saved) -> TensorSlot | RecomputedSlot:
             """Running a checkpoint's function again gives the same tensor and does no more, if it changes nothing."""
-            tensor = getattr(packed._value, "_traced", None)
-            if tensor is None:
+            traced: Recomputable | None = getattr(saved._tensor._value, "_traced", None)
+            if traced is None:
                 raise refuse("keeps what a saved_tensors_hooks made")
             if builder.changes_state:
                 raise refuse("runs a checkpoint again, in a call that changes state")
-            return tensor
+            output = saved._output if (history := history_of(traced.tensor)) is None else ~history
+            return (checkpoints.slot(traced, output) if node._is_self_contained else None) or slot(traced.tensor, saved)
 
         def emptied(value: Any, again: Any) -> Any:
             """It is given itself, since a closure over it would keep the whole trace alive until a collection."""
             kind = type(value)
             if kind is Saved:
-                return slot(value._tensor if isinstance(value._tensor, Tensor) else checkpointed(value._tensor), value)
+                return slot(value._tensor, value) if isinstance(value._tensor, Tensor) else checkpointed(value)
             if isinstance(value, Tensor):
                 return slot(value, None)
             if _is_constant(value, snapshot):
@@ -105,6 +111,8 @@ def fill_slots(value: Any, tensors: Any, edges: Sequence[Edge], versions: dict[i
     if type(value) is _Container:
         items = [fill_slots(each, tensors, edges, versions) for each in value.items]
         return value.kind(items) if value.kind in (list, dict) else tuple.__new__(value.kind, items)
+    if type(value) is RecomputedSlot:
+        return Saved.packed(Recomputed(tensors["checkpoint", value.checkpoint], value), value.output)
     if type(value) is not TensorSlot:
         return value
     tensor = tensors[value.register]

@@ -28,6 +28,7 @@ from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, adopt, fetched
 from rushlight._ir import limits, primitives
+from rushlight._ir.graph import Value
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import NeedsPlainSizes, Unreplayable
@@ -99,6 +100,14 @@ class GradRead(NamedTuple):
     known: Source | None
     key: Hashable | None
     parts: int = 0  # of further inputs, since a sparse one has several parts
+
+
+class Recomputable(NamedTuple):
+    """A tensor that was saved in a checkpoint, whose nodes begin at `start`. It has no `value` if it must be kept."""
+
+    tensor: Tensor
+    value: Value | None
+    start: int
 
 
 def nodes_of(tensor: Tensor) -> tuple[Any, Any]:
@@ -370,6 +379,12 @@ class CallTracer(Tracer):
     def choice(self, read: Callable[[], object], value: object) -> None:
         if (read, value) not in self.choices:
             self.choices.append((read, value))
+
+    def recomputable(self, tensor: Tensor, start: int | None) -> Recomputable:
+        is_plain = thread.tracer is self and self.problem is None and self.device is CPU
+        if start is None or not is_plain or type(tensor._storage) is not Storage or tensor._storage not in self.cells:
+            return Recomputable(tensor, None, 0)
+        return Recomputable(tensor, self.read(tensor), start)
 
     def borrowed(self, tensor: Tensor) -> None:
         storage = tensor._storage
