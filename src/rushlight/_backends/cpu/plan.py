@@ -15,6 +15,8 @@ from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
+from rushlight._backends.loops.attention.ops import is_one_routine
+from rushlight._backends.loops.attention.recognition import with_attention
 from rushlight._backends.loops.program import FIRST_EXTERNAL
 from rushlight._core.sizes import assume, guards_on, traced
 from rushlight._core.threads import get_num_threads
@@ -99,9 +101,9 @@ def after_passes(graph: Graph, calls_host: bool = True) -> Graph:
     kept = (blank, fence, _middle) if calls_host else (blank, fence)
 
     def in_primitives(graph: Graph) -> Graph:
-        return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept)))
+        return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept or is_one_routine(node))))
 
-    graph = in_primitives(prune(graph))
+    graph = in_primitives(with_attention(prune(graph)))
     return in_primitives(as_pairs(graph)) if has_complex(graph) else graph
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from rushlight._backends.loops import control, indirect, movement, partial_writes
+from rushlight._backends.loops.attention import lowering as attention
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution import lowering as convolution
 from rushlight._backends.loops.convolution.epilogues import with_epilogues
@@ -247,6 +248,7 @@ RULES: dict[KernelOp, Rule] = {
     _matmul: lower_product,
     int8_product: lower_int8_product,
     **convolution.RULES,
+    **attention.RULES,
     _gather: indirect.lower_gather,
     _scatter: indirect.lower_scatter,
     scatter_combined: indirect.lower_scatter,

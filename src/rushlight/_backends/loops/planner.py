@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -118,7 +119,8 @@ def plan_items(
                 kind = program.Pop if step.pops else program.Push
                 steps.append(kind(address(step.buffer), formulas.of(step.buffer.nbytes)))
     calls = [call for step in grouped if isinstance(step, Group) for call in step.calls]
-    workspace = divide_up(max([call.workspace for call in calls], default=0), ALIGNMENT) * ALIGNMENT
+    workspaces = {formulas.of(divide_up(call.workspace, ALIGNMENT) * ALIGNMENT): None for call in calls}
+    workspace = functools.reduce(formulas.maximum, workspaces) if workspaces else 0
     scratch_bytes = formulas.add(memory.scratch_bytes, workspace)
     undo = tuple([(labels[savepoint], labels[entry]) for savepoint, entry in rollbacks.items()])
     whole = Program(tuple(steps), next(slots), memory.arena_bytes, scratch_bytes, len(symbols), formulas.in_order, undo)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.backward_ops import Gradients, Needs, gradients
 from rushlight._ops.checks import check_floating, check_same_dtype
+from rushlight._ops.chunks import CHUNK
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.nn.dropout import boost_for, check_probability, dropped, survivors
 from rushlight._ops.nn.softmax import softmax_backward, softmax_slope
@@ -30,7 +32,8 @@ from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.shape.views import expanded, shaped, with_shape
 
 _SETTINGS = "Tensor? mask, Tensor? kept, bool forbids, bool causal, float scale, float boost, int[]? order"
-_SPLIT_BY_TRANSPOSE = (0, 2, 1, 3)
+_SPLIT_BY_TRANSPOSE, _GROUPS_SPLIT_BY_TRANSPOSE = (0, 2, 1, 3), (0, 3, 1, 2, 4)
+_FEWEST_QUERIES = 128  # in a chunk, so that its products repay packing the keys and values
 
 
 @primitive("_attention_weights(Tensor scores, Tensor? bias, float scale, bool causal) -> Tensor", infer=same_shape)
@@ -39,13 +42,14 @@ def _attention_weights(scores: Array, bias: Array | None, scale: float, causal: 
     return _weights_in_place(scores.copy(), bias, scale, causal)
 
 
-def _weights_in_place(weights: Array, bias: Array | None, scale: float, causal: bool) -> Array:
+def _weights_in_place(weights: Array, bias: Array | None, scale: float, causal: bool, first: int = 0) -> Array:
+    """The rows are those of the queries from `first` on."""
     last = (weights.ndim - 1,)
     weights *= scale
     if bias is not None:
         weights += bias
     if causal:  # `fmin` passes over a NaN, and unlike `where` takes no branches
-        limits = np.where(np.tri(*weights.shape[-2:], dtype=np.bool_), math.nan, -math.inf)
+        limits = np.where(np.tri(*weights.shape[-2:], first, dtype=np.bool_), math.nan, -math.inf)
         np.fmin(weights, limits.astype(weights.dtype), out=weights)
     peak = _amax.kernel(weights, last)
     attends = None if peak.item(peak.argmin()) > -math.inf else peak != -math.inf  # None if every row does
@@ -81,14 +85,32 @@ def _weights(query: Tensor, key: Tensor, mask: Tensor | None, forbids: bool, cau
     return _attention_weights(scores, bias, scale, causal) if generic(scores.numel()) else scores
 
 
-def _array_weights(query: Array, key: Array, mask: Array | None, forbids: bool, causal: bool, scale: float) -> Array:
+def _array_weights(
+    query: Array, key: Array, mask: Array | None, forbids: bool, causal: bool, scale: float, first: int = 0
+) -> Array:
     if mask is not None and mask.dtype == np.bool_:
         mask = keep.kernel(mask if forbids else ~mask, np.array(-math.inf, query.dtype))
     scores = _matmul.kernel(query, key.mT)
-    return _weights_in_place(scores, mask, scale, causal) if scores.size else scores
+    return _weights_in_place(scores, mask, scale, causal, first) if scores.size else scores
 
 
-def _after_dropout(x: Any, kept: Any, boost: float) -> Any:
+def _query_chunks(query: Array, key: Array) -> list[slice]:
+    """Runs of queries whose scores take memory in proportion to the keys."""
+    queries, row = query.shape[-2], math.prod(key.shape[:-1])
+    step = max(CHUNK // (row or 1), _FEWEST_QUERIES)
+    return [slice(start, start + step) for start in range(0, queries or 1, step)]
+
+
+def _rows_of(x: Array | None, rows: slice) -> Any:
+    """Of an array that is broadcast to the scores."""
+    return x if x is None or x.ndim < 2 or x.shape[-2] == 1 else x[..., rows, :]
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, -2)
+
+
+def after_dropout(x: Any, kept: Any, boost: float) -> Any:
     """For a tensor or an array."""
     if kept is None:
         return x
@@ -135,13 +157,17 @@ def _attention(query: Array, key: Array, value: Array, mask: Array | None, kept:
     A bool mask `forbids` where it is true, or else allows. Dropout multiplies the weights that are `kept` by `boost`.
     """
     *rules, boost, _ = settings
-    return _matmul.kernel(_after_dropout(_array_weights(query, key, mask, *rules), kept, boost), value)
+    parts = []
+    for rows in _query_chunks(query, key):
+        weights = _array_weights(query[..., rows, :], key, _rows_of(mask, rows), *rules, rows.start)
+        parts.append(_matmul.kernel(after_dropout(weights, _rows_of(kept, rows), boost), value))
+    return _joined(parts)
 
 
 @_attention.decomposes
 def _attention_in_ops(query: Tensor, key: Tensor, value: Tensor, mask: Any, kept: Any, *settings: Any) -> Tensor:
     *rules, boost, _ = settings
-    return _matmul(_after_dropout(_weights(query, key, mask, *rules), kept, boost), value)
+    return _matmul(after_dropout(_weights(query, key, mask, *rules), kept, boost), value)
 
 
 @_attention.vjp("query", "key", "value", "mask")
@@ -159,7 +185,7 @@ def _attention_vjp(
     order: Shape | None,
     needs: Needs,
 ) -> Gradients:
-    """The weights are computed again rather than saved. A graph that holds both passes computes them once."""
+    """The weights are computed again rather than saved."""
     settings = forbids, causal, scale, boost, order
     return gradients(_attention_backward, grad, query, key, value, mask, kept, *settings, needs=needs)
 
@@ -171,28 +197,48 @@ def _infer_backward(grad: Layout, query: Layout, key: Layout, value: Layout, *re
     return tuple(itertools.compress(found, needs))
 
 
-def _backward(grad: Any, query: Any, key: Any, value: Any, mask: Any, kept: Any, *settings: Any) -> tuple[Any, ...]:
-    """For tensors or arrays. The mask's gradient has the shape of the scores."""
-    forbids, causal, scale, boost, _, needs = settings
-    weigh, product, slope = _ON_TENSORS if isinstance(grad, Tensor) else _ON_ARRAYS
-    weights, found = weigh(query, key, mask, forbids, causal, scale), [None] * 4
+def _gradients(weights: Any, grad: Any, query: Any, key: Any, value: Any, kept: Any, *settings: Any) -> list[Any]:
+    """For tensors or arrays. The mask's gradient has the shape of the scores. One that is not needed is None."""
+    scale, boost, _, needs = settings
+    product, slope = _ON_TENSORS if isinstance(grad, Tensor) else _ON_ARRAYS
+    found = [None] * 4
     if needs[2]:
-        found[2] = product(_after_dropout(weights, kept, boost).mT, grad)
+        found[2] = product(after_dropout(weights, kept, boost).mT, grad)
     if needs[0] or needs[1] or needs[3]:
-        found[3] = slope(_after_dropout(product(grad, value.mT), kept, boost), weights, (weights.ndim - 1,))
-        scaled = found[3] * scale
+        slopes = slope(after_dropout(product(grad, value.mT), kept, boost), weights, (weights.ndim - 1,))
+        scaled, found[3] = slopes * scale, slopes if needs[3] else None
         found[:2] = product(scaled, key) if needs[0] else None, product(scaled.mT, query) if needs[1] else None
-    return tuple(itertools.compress(found, needs))
+    return found
 
 
-_ON_TENSORS: Any = _weights, _matmul, softmax_slope
-_ON_ARRAYS: Any = _array_weights, _matmul.kernel, softmax_backward.kernel
-_attention_backward = primitive(
+_ON_TENSORS: Any = _matmul, softmax_slope
+_ON_ARRAYS: Any = _matmul.kernel, softmax_backward.kernel
+
+
+@primitive(
     f"_attention_backward(Tensor grad, Tensor query, Tensor key, Tensor value, {_SETTINGS}, bool[] needs) -> Tensor[]",
     infer=_infer_backward,
-    decomposition=_backward,
     work=lambda grad, *operands: 2 * _work(*operands),
-)(_backward)
+)
+def _attention_backward(grad: Array, query: Array, key: Array, value: Array, mask: Any, kept: Any, *rest: Any) -> Any:
+    """The gradients of those of the query, the key, the value and the mask that `needs` names."""
+    by_query, sums = [], None
+    for rows in _query_chunks(query, key):
+        own = query[..., rows, :]
+        weights = _array_weights(own, key, _rows_of(mask, rows), *rest[:3], rows.start)
+        found = _gradients(weights, grad[..., rows, :], own, key, value, _rows_of(kept, rows), *rest[2:])
+        by_query.append(found[::3])
+        sums = (
+            found[1:3] if sums is None else [a if a is None else a + b for a, b in zip(sums, found[1:], strict=False)]
+        )
+    of_query, of_mask = (None if parts[0] is None else _joined(parts) for parts in zip(*by_query, strict=True))
+    return tuple(itertools.compress((of_query, *(sums or ()), of_mask), rest[-1]))
+
+
+@_attention_backward.decomposes
+def _backward_in_ops(grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Any, kept: Any, *rest: Any) -> Any:
+    found = _gradients(_weights(query, key, mask, *rest[:3]), grad, query, key, value, kept, *rest[2:])
+    return tuple(itertools.compress(found, rest[-1]))
 
 
 @composite(
@@ -239,12 +285,24 @@ def _share_heads_evenly(query: Layout, key: Layout, value: Layout, mask: Tensor 
     return is_one_row and key.shape[-3] > 0 and not query.shape[-3] % key.shape[-3]
 
 
-def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
-    if min(x.ndim, query.ndim) < 3 or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
-        shapes = f"{tuple(query.shape)} and {tuple(x.shape)}"
+def _check_groups(query: Layout, other: Layout) -> None:
+    if min(other.ndim, query.ndim) < 3 or not other.shape[-3] or query.shape[-3] % other.shape[-3]:
+        shapes = f"{query.shape} and {other.shape}"
         raise ShapeError(f"with enable_gqa the query's heads must be a multiple of the others', got {shapes}")
+
+
+def _for_each_query_head(x: Tensor, query: Tensor) -> Tensor:
     *batch, heads, length, width = x.shape
     return x.unsqueeze(-3).expand(*batch, heads, query.shape[-3] // heads, length, width).flatten(-4, -3)
+
+
+def _attended_in_groups(query: Tensor, key: Tensor, value: Tensor, mask: Any, order: Any, *settings: Any) -> Tensor:
+    """The heads of a group get an axis of their own, along which the keys and values are broadcast with no copy."""
+    groups = key.shape[-3], query.shape[-3] // key.shape[-3]
+    if mask is not None and mask.ndim > 2:
+        mask = mask.unflatten(-3, groups) if mask.shape[-3] == query.shape[-3] else mask.unsqueeze(-3)
+    operands = query.unflatten(-3, groups), key.unsqueeze(-3), value.unsqueeze(-3), mask
+    return attended.function(*operands, False, *settings, order and _GROUPS_SPLIT_BY_TRANSPOSE).flatten(-4, -3)
 
 
 @composite(
@@ -279,9 +337,14 @@ def scaled_dot_product_attention(
         rows = with_shape(query, (*batch, shared, heads // shared, width))
         result = attended.function(rows, key, value, mask, False, False, dropout_p, scale, None)
         return shaped(result, (*result._layout.shape[:-3], heads, 1, result._layout.shape[-1]))
-    if grouped:
-        key, value = _for_each_query_head(key, query), _for_each_query_head(value, query)
     # As in PyTorch, heads that were split off by a transpose can be merged again by a view.
     follows = own.ndim == key._layout.ndim == value._layout.ndim == 4 and own.order == _SPLIT_BY_TRANSPOSE
     order = _SPLIT_BY_TRANSPOSE if follows and not dropout_p and own.shape[3] == value._layout.shape[3] else None
+    if grouped:
+        _check_groups(own, key._layout)
+        _check_groups(own, value._layout)
+        fits = mask is None or mask.ndim < 3 or mask.shape[-3] in (1, own.shape[-3])  # or else it raises below
+        if fits and own.shape[-3] != key.shape[-3] == value.shape[-3]:
+            return _attended_in_groups(query, key, value, mask, order, causal, dropout_p, scale)
+        key, value = _for_each_query_head(key, query), _for_each_query_head(value, query)
     return attended.function(query, key, value, mask, False, causal, dropout_p, scale, order)

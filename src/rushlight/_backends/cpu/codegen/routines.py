@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from rushlight._backends.cpu.codegen.attention.routines import emit_attend
 from rushlight._backends.cpu.codegen.builder import Function, Module
 from rushlight._backends.cpu.codegen.convolution.contraction import emit_contract
 from rushlight._backends.cpu.codegen.definitions import (
@@ -25,6 +26,7 @@ from rushlight._backends.cpu.codegen.scans import emit_scan
 from rushlight._backends.cpu.codegen.shuffle import emit_shuffle
 from rushlight._backends.cpu.codegen.sorting import emit_rank
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, PTR, Value
+from rushlight._backends.loops.attention.routines import Attend
 from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.matmul.interleaved import Interleave, MultiplyInterleaved
 from rushlight._backends.loops.matmul.routines import Multiply, Pack
@@ -38,6 +40,7 @@ from rushlight._backends.loops.tight_loops import TightLoop
 EMITTERS: dict[type, Callable[[Function, Any], None]] = {
     Loops: emit_nest,
     Contract: emit_contract,
+    Attend: emit_attend,
     Scan: emit_scan,
     Ranking: emit_rank,
     Shuffling: emit_shuffle,

@@ -265,7 +265,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
     has_more_panels = divide_up(usual.n, tile.width) > max(1, usual.m // min(TILE_HEIGHTS))
     by_panels = (has_more_panels and _dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
-    split = _split(batch, divide_up(n, tile.width) if by_panels else m)
+    split = split_batch(batch, divide_up(n, tile.width) if by_panels else m)
     stages = is_same(product.a_strides[-2], 1) and _repays_staging(usual, tile)
     depth, width = _blocks(product, tile, b, packs, stages)
     terms = (k, 0) if product.all_terms is None else (product.all_terms, k)
@@ -321,13 +321,13 @@ def plan_pack(
     kept = [axis for axis, stride in enumerate(target.batch_strides) if not is_same(stride, 0)]
     strides = (*(strides[axis] for axis in kept), *strides[-2:])
     target = target._replace(batch_strides=tuple(target.batch_strides[axis] for axis in kept))
-    split = _split(tuple(batch[axis] for axis in kept), divide_up(shape[1], target.width))
+    split = split_batch(tuple(batch[axis] for axis in kept), divide_up(shape[1], target.width))
     routine = pack_routine(dtype, machine.lanes(dtype), split, shape, strides, target, halves)
     read = Use(operands[0], _row_stride(split, shape, strides), False)
     return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
 
 
-def _split(batch: tuple[int, ...], parts: int) -> BatchSplit:
+def split_batch(batch: tuple[int, ...], parts: int) -> BatchSplit:
     """Rows along as few axes as give threads enough to share."""
     for axes in range(1, len(batch) + 1):
         if typical(math.prod(batch[:axes])) >= FEW_MATRICES:

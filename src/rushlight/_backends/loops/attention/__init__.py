@@ -1,0 +1,1 @@
+"""Attention as one routine each way, and the pass that finds it in a graph."""
