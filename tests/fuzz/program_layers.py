@@ -82,14 +82,20 @@ def attention(w):
     fitting = [each for each in w.pool if each.ndim > 1 and each.shape[-1]]
     shape = (w.size(1, 2), w.one_of(1, 2), w.size(1, 5), w.one_of(*_WIDTHS))
     query = fitting[-1] if fitting and w.chance(0.6) else w.shaped(shape, "float64")
+    if is_long := w.chance(0.4):  # enough for routines of its own
+        query = w.shaped((2, 2, w.size(13, 17, 33, 65), w.one_of(*_WIDTHS)), "float64")
     *batch, rows, depth = query.shape
-    columns = w.one_of(rows, w.size(1, 7, 16))
+    columns = w.size(33, 48, 97) if is_long else w.one_of(rows, w.size(1, 7, 16))
     key, value = (w.shaped((*batch, columns, size), "float64") for size in (depth, w.one_of(depth, *_WIDTHS)))
-    option = w.one_of("", "is_causal=True", "mask", "bias")
+    option, scores = w.one_of("", "is_causal=True", "mask", "bias"), f"({query} @ {key}.mT / 3)"
     if option == "mask":
         option = f"{w.argument((*batch[:1], *[1] * len(batch[1:]), 1, columns), 'int64', (0, 4))} > 0"
+        scores = f"torch.where({option}, {scores}, -1e9)"
     elif option == "bias":
         option = w.shaped((rows, columns), "float64")
+        scores = f"({scores} + {option})"
+    if w.chance(0.4):
+        return w.let(f"{scores}.softmax(-1) @ {value}")
     return w.let(f"F.scaled_dot_product_attention({query}, {key}, {value}, {option})")
 
 
