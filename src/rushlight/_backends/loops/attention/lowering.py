@@ -72,7 +72,7 @@ def _call(
     widths = [size for size, name in zip(sizes[2:], ("key_grad", "value_grad"), strict=True) if name in written]
     tiles = tiles_for(dtype, machine, step, sizes.queries), tiles_for(dtype, machine, None, *widths)
     split = split_batch(batch, divide_up(sizes.queries, step) if is_forward else 1)
-    steps = [[stride * each.buffer.dtype.itemsize for stride in each.strides[:-2]] for each in arrays.values()]
+    steps = [each.strides[:-2] for each in arrays.values()]
 
     work = math.prod(batch) * sizes.queries * sizes.keys
     terms = typical(sizes.width + sizes.value_width if is_forward else 3 * sizes.width + 2 * sizes.value_width)

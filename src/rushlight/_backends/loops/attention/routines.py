@@ -51,7 +51,7 @@ class AttendSizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Attend:
-    """It takes `AttendSizes`, the row and column strides of each operand, and a batch whose strides count bytes.
+    """It takes `AttendSizes`, the row and column strides of each operand, and a batch.
 
     The operands are batches of matrices, named in `operands`, and then the workspace:
 

@@ -19,11 +19,9 @@ def emit_attend(function: Function, routine: Attend) -> None:
     batch_start = own + 2 * len(names)
     words = function.sizes(batch_start + 2 + routine.batch_rank * (1 + len(names)))
     sizes, strides = AttendSizes._make(words[:own]), words[own:batch_start]
-    with matrices(words[batch_start:], U8, pointers) as matrix:
-        operands = {
-            name: Matrix(pointer, U8 if name in ("mask", "kept") else vector.scalar, *steps)
-            for name, pointer, *steps in zip(names, matrix.pointers, strides[::2], strides[1::2], strict=True)
-        }
+    types = [U8 if name in ("mask", "kept") else vector.scalar for name in names]
+    with matrices(words[batch_start:], vector, pointers, types) as matrix:
+        operands = dict(zip(names, map(Matrix, matrix.pointers, types, strides[::2], strides[1::2]), strict=True))
         start, stop = function.index(0), function.index(sizes.queries)
         if "out" in names:
             start, stop = matrix.first_part * routine.block, (matrix.end_part * routine.block).intrinsic("smin", stop)
