@@ -48,8 +48,8 @@ MOST_DOT_COLUMNS = 3
 """So few channels would leave most of a vector empty, so vectors go along the channels that are read instead."""
 LEAST_STREAMED_BYTES, MOST_STREAMED_PIXELS = 64 << 10, 2048
 """A smaller weight stays in the cache once packed, and more pixels make one pass through memory little of the work."""
-STREAMED_PIXELS, STREAMED_TERMS = 400, 320
-"""The most that share one packing of a block, and about the most terms in it."""
+STREAMED_BLOCK_BYTES, STREAMED_PIXELS = 40 << 10, 400
+"""About the most in a block, which suits the first-level cache, and the most pixels that share one packing of it."""
 LEAST_STREAMED_CHANNELS, MOST_STREAMED_TAPS = 16, 49
 
 
@@ -189,7 +189,7 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, streams: bool, 
         across=across,
         columns=columns,
         shares=Shares(image_shares, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
-        stream=_stream(conv, rows_start + most_rows * ROW_WORDS) if streams else Stream(),
+        stream=_stream(conv, width, rows_start + most_rows * ROW_WORDS) if streams else Stream(),
     )
     code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1, streams, conv.groups * makes, (), 3 + bias)
     routine = _routine(conv, code, contraction, sweeps, most_rows)
@@ -258,8 +258,9 @@ def _routine(
     return SizedRoutine(code, words, math.prod(sizes.shares), cost, pixels, 2 * products, workspace)
 
 
-def _stream(conv: Convolution, listed_words: int) -> Stream:
-    blocks = divide_up(conv.channels, max(STREAMED_TERMS // conv.taps, LEAST_STREAMED_CHANNELS))
+def _stream(conv: Convolution, width: int, listed_words: int) -> Stream:
+    channels = STREAMED_BLOCK_BYTES // (conv.taps * width * conv.dtype.itemsize)
+    blocks = divide_up(conv.channels, max(channels, LEAST_STREAMED_CHANNELS))
     blocks = next((count for count in range(blocks, 2 * blocks) if conv.channels % count == 0), blocks)
     line = ALIGNMENT // int64.itemsize
     return Stream(blocks, conv.taps, divide_up(listed_words, line) * line)

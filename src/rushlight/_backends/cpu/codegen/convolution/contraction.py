@@ -110,7 +110,7 @@ def _stream(
             listed.value = terms
         function.call_void(given.pack, panel.b.at(scalar, first * taps), packed, stride, filters, terms)
         following = panel.b.at(scalar, is_last.select(filters * stride, end * taps))
-        bursts = quotient(strips * terms, PACED_TERMS) + 1
+        bursts = quotient(strips * terms * 3, (end - first).intrinsic("smin", PACED_TERMS) * 4) + 1  # edges have fewer
         plan_prefetch(upcoming, following, given.width, terms * itemsize, stride * itemsize, bursts)
         here = panel._replace(a=panel.a.at(scalar, first), b=packed, upcoming=upcoming, adds=first)
         bias, epilogue = (is_last.select(each, 0) for each in (panel.bias, panel.epilogue))

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.convolution.jobs import read_record
+from rushlight._backends.cpu.codegen.matmul.microkernels import _prefetch
 from rushlight._backends.cpu.codegen.transpose import transpose_square
-from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
+from rushlight._backends.cpu.codegen.values import I64, PTR, Type, Value
 
 LINE_BYTES = 64
 PACED_TERMS = 32
@@ -44,11 +45,9 @@ def plan_prefetch(record: Value, block: Value, filters: Value, length: Value, st
 def prefetch_some(record: Value) -> None:
     function, upcoming = record.function, read_record(Upcoming, record)
     lines = upcoming.lines_at_once.intrinsic("smin", upcoming.lines_left)
-    reading, second_level, data = (function.constant(I32, number) for number in (0, 2, 1))
     address, position = function.variable(upcoming.address), function.variable(upcoming.position)
     with function.loop(0, lines):
-        line = function.emit(PTR, f"inttoptr {address.value + position.value} to ptr")
-        function.call_void("llvm.prefetch.p0", line, reading, second_level, data)
+        _prefetch(function.emit(PTR, f"inttoptr {address.value + position.value} to ptr"))
         position.value += LINE_BYTES
         ends_filter = position.value.eq(upcoming.length)
         address.value = ends_filter.select(address.value + upcoming.stride, address.value)

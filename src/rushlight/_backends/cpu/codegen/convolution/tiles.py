@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import (
 from rushlight._backends.cpu.codegen.values import I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import JOB_WORDS, ROW_WORDS
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
+from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS
+
+CORNER_HEIGHT = 2
 
 
 class Panel(NamedTuple):
@@ -92,7 +95,9 @@ def _jobs(form: Form, *arguments: Value) -> None:
 
         def strip(first_row: Value, height: int) -> None:
             top = workspace.at(I64, job.rows + first_row * ROW_WORDS)
-            rows = [top.at(I64, row * ROW_WORDS) for row in rows_in_strip(tile, job.row_count, first_row, height)]
+            may_overhang = tile if height == tile.heights[0] else tile._replace(heights=(height,))
+            below = rows_in_strip(may_overhang, job.row_count, first_row, height)
+            rows = [top.at(I64, row * ROW_WORDS) for row in below]
             a_rows = [panel.a.at(vector, row.load(I64)) for row in rows]
             sums = [[function.variable(function.constant(vector, 0)) for _ in form.starts] for _ in rows]
             with _runs(job) as (a_offset, b_offset), _paced(form, job, panel.upcoming) as (term, depth):
@@ -105,7 +110,24 @@ def _jobs(form: Form, *arguments: Value) -> None:
                 count = (job.row_count - first_row).intrinsic("smin", height)
                 function.call_void(panel.epilogue, panel.operands, top, count, panel.offset, panel.column)
 
-        for_each_strip(tile, job.row_count, strip)
+        if form.streams and tile.heights == TILE_HEIGHTS:
+            _fitted_strips(job.row_count, strip)
+        else:
+            for_each_strip(tile, job.row_count, strip)
+
+
+def _fitted_strips(rows: Value, emit: Callable[[Value, int], None]) -> None:
+    """`for_each_strip` for one small image, whose corners and edges would leave much of the usual tiles empty."""
+    function, tall = rows.function, max(TILE_HEIGHTS)
+    strips, whole = (rows + tall - 1) / tall, rows / tall * tall
+    missing = strips * tall - rows
+    is_exact = missing <= strips
+    tall_end = is_exact.select((strips - missing) * tall, whole)
+    short_end = (is_exact | (rows - whole > CORNER_HEIGHT)).select(rows, whole)
+    ends = function.index(0), tall_end, short_end, rows
+    for start, stop, height in zip(ends, ends[1:], (tall, tall - 1, CORNER_HEIGHT), strict=False):
+        with function.loop(start, stop, height) as row:
+            emit(row, height)
 
 
 @contextmanager
