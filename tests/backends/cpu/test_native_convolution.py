@@ -34,6 +34,8 @@ LAYERS = {
     "three_by_three_uneven_chunks": ((37, 16, 10, 10), (17, 16, 3, 3), {}),
     "every_position_a_border": ((3, 4, 12, 11), (5, 4, 13, 13), {"padding": 12}),
     "stride_past_the_image": ((3, 4, 6, 5), (5, 4, 2, 3), {"stride": 100_000}),
+    "interleaved_and_paired": ((3, 24, 17, 16), (16, 24, 3, 2), {"padding": 1}),
+    "narrow_groups": ((2, 30, 13, 14), (12, 10, 2, 3), {"padding": 1, "groups": 3}),
     "uneven_chunks": ((37, 4, 9, 9), (4, 4, 3, 3), {}),
 }
 

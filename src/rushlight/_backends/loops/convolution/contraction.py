@@ -119,18 +119,20 @@ Epilogue = tuple[Instruction, ...]
 
 @dataclass(frozen=True)
 class Contract:
-    """The operands are A, B, C, perhaps a bias for each column, those of the epilogue, and the workspace.
+    """The first `operands` are A, B, C, perhaps a bias for each column, and the epilogue's. The workspace follows.
 
     `tiles` has one for whole panels and, if needed, one for edges. If `columnwise`, A too moves with the column.
-    The terms of a tile of dot products are whole vectors, and the columns of its B are `column_stride` apart.
-    C has `columns` in all, or zero are given if its sums are partial, and so take no epilogue.
+    Few columns would leave lanes empty, or take a load for each product. So a vector may hold `interleaved`
+    neighbouring terms of each column, or if `paired`, a listed row stands for two that are neighbours in A.
+    C has `columns` in all. That is given as zero where the sums are partial, and so take no epilogue.
     """
 
     tiles: tuple[Tile, ...]
     columnwise: bool
-    bias: bool
-    column_stride: int = 1
+    interleaved: int = 1
+    paired: bool = False
     streams: bool = False
+    bias: bool = False
     columns: int = 0
     epilogue: Epilogue = ()
     operands: int = 3
@@ -146,7 +148,23 @@ def tiles_for(columns: int, dtype: DType, machine: Machine) -> tuple[Tile, ...]:
     )
 
 
-def dot_tile(columns: int, dtype: DType, machine: Machine) -> Tile:
-    """A tile with a vector of partial sums for each of a few columns."""
-    heights = NARROW_HEIGHTS if columns == 1 else TILE_HEIGHTS if columns == 2 else (min(TILE_HEIGHTS),)
-    return Tile(dtype, machine.lanes(dtype), heights, columns, dot=True)
+def interleaved_code(terms: int, columns: int, dtype: DType, machine: Machine) -> Contract | None:
+    """For one panel and runs of so many terms, if some number of them fills two or three vectors, or else one."""
+    lanes = machine.lanes(dtype)
+    counts = [count for count in (2, 4, 8, 16) if count <= lanes and terms % count == 0 == columns * count % lanes]
+    vectors = {columns * count // lanes: count for count in counts}
+    if (best := next((each for each in (2, 3, 1) if each in vectors), None)) is None:
+        return None
+    fits = best <= tile_vectors(max(TILE_HEIGHTS), machine)
+    heights = NARROW_HEIGHTS if best == 1 else TILE_HEIGHTS if fits else (min(TILE_HEIGHTS),)
+    return Contract((Tile(dtype, lanes, heights, columns),), False, vectors[best])
+
+
+def paired_code(rows: int, columns: int, dtype: DType, machine: Machine) -> Contract | None:
+    """For one panel of one vector, and rows that are neighbours in A."""
+    lanes = machine.lanes(dtype)
+    if rows % 2 or rows < 2 * min(TILE_HEIGHTS) or columns.bit_count() != 1 or not 2 <= columns <= lanes:
+        return None
+    is_roomy = tile_vectors(max(NARROW_HEIGHTS), machine) >= 2
+    heights = (*NARROW_HEIGHTS, min(TILE_HEIGHTS)) if is_roomy else TILE_HEIGHTS
+    return Contract((Tile(dtype, lanes, heights, columns),), False, paired=True)

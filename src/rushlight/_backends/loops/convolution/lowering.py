@@ -12,11 +12,10 @@ from collections.abc import Callable
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution.passes import (
-    MOST_DOT_COLUMNS,
+    FEW_COLUMNS,
     Convolution,
     Line,
-    image_tiles,
-    is_worth_streaming,
+    image_code,
     plan_images,
     plan_weight,
 )
@@ -54,9 +53,8 @@ def _lower_images(
     conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], sliding)
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
-    filters, streams = _operand(block, weight), not transposed and is_worth_streaming(conv, block.machine)
-    filters = filters if streams else _packed(block, conv, filters, transposed)
-    planned = plan_images(conv, transposed, bool(addends), streams, block.machine)
+    filters = _packed(block, conv, _operand(block, weight), transposed)
+    planned = plan_images(conv, transposed, bool(addends), block.machine)
     a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
     b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
     block.schedule.append(Call(planned.routine, [a, b, c, *others]))
@@ -69,7 +67,7 @@ def _lower_weight(block: Block, x: Value, output: Value, kernel: Shape, sliding:
     conv = _convolution(x.dtype, x.shape, output.shape, kernel, sliding)
     images, outputs = (_operand(block, each, CHANNELS_LAST) for each in (x, output))
     shape, mirror = (output.shape[1], conv.channels, *kernel), conv.mirrored()
-    if mirror is None or conv.groups > 1 or not conv.filters <= MOST_DOT_COLUMNS < conv.channels:
+    if mirror is None or conv.groups > 1 or not conv.filters <= FEW_COLUMNS < conv.channels:
         return cast(load(dense(_weight(block, conv, images, outputs), shape)), x.dtype)
     # Vectors lie along the filters, and the mirror image has more of them.
     strides = conv.taps, conv.filters * conv.taps, -kernel[1], -1
@@ -133,23 +131,27 @@ def _rearranged(block: Block, routine: SizedRoutine, source: Buffer, size: int, 
 
 def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:
     """The weight as `plan_images` takes it."""
-    tile = image_tiles(conv, transposed, block.machine)[0]
-    taps, groups = conv.taps, 1 if conv.depthwise else conv.groups
+    code = image_code(conv, transposed, block.machine)
+    if code.streams:
+        return weight
+    tile, taps, groups = code.tiles[0], conv.taps, 1 if conv.depthwise else conv.groups
     # Each with its step in the weight.
     reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]
+    if (count := code.interleaved) > 1:
+        shape = groups, taps, reads[0] // count, makes[0], count
+        strides = reads[0] * makes[0] * taps, -1 if transposed else 1, reads[1] * count, makes[1], reads[1]
+        gathered = load(dense(weight, shape, taps - 1 if transposed else 0, strides))
+        return block.evaluate(gathered, shape, order=row_major(shape)).buffer
     columns = (conv.groups, taps) if conv.depthwise else makes
-    tap_size = reads[0] if tile.dot else reads[0] * tile.width
+    width, tap_size = tile.width, reads[0] * tile.width
     group_size = divide_up(columns[0], tile.width) * tile.width * taps * reads[0]
     # The copy is of a batch of matrices. Each axis has its size, and its steps in the weight and in the copy.
     by_tap = taps, 1, -tap_size if transposed else tap_size
-    if tile.dot:
-        axes, width = [(*columns, taps * tap_size), by_tap, (*reads, 1)], reads[0]
-    else:
-        axes, width = [*[(*reads, tile.width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)], tile.width
-        if not transposed and columns[0] % width == 0:  # panel by panel, so that a few filters are each read in order
-            axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
+    axes = [*[(*reads, width), by_tap][:: -1 if taps < FEW_TAPS else 1], (*columns, 1)]
+    if not transposed and columns[0] % width == 0:  # panel by panel, so that a few filters are each read in order
+        axes = [(columns[0] // width, width * columns[1], taps * tap_size), *axes[:2], (width, columns[1], 1)]
     sizes, steps, packed_steps = zip((groups, reads[0] * columns[0] * taps, group_size), *axes, strict=True)
-    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size, padded=not tile.dot)
+    target = Panels(packed_steps[:-2], packed_steps[-2], 1, width, taps * tap_size, padded=True)
     split = BatchSplit(sizes[:-2], len(sizes) - 2, divide_up(sizes[-1], width), in_parts=False)
     pack = pack_routine(conv.dtype, tile.lanes, split, (sizes[-2], sizes[-1]), steps, target)
     return _rearranged(block, pack, weight, groups * group_size, (taps - 1) * tap_size if transposed else 0)

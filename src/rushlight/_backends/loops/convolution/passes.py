@@ -6,6 +6,7 @@ may vary. Their estimates then decide how large an area is, and whether threads 
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -22,11 +23,12 @@ from rushlight._backends.loops.convolution.contraction import (
     Shares,
     Stream,
     Sweep,
-    dot_tile,
+    interleaved_code,
+    paired_code,
     tiles_for,
 )
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, Tile, divide_up, typical
+from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, divide_up, typical
 from rushlight._backends.loops.matmul.tiling import BLOCK_BYTES, FEW_MATRICES
 from rushlight._backends.loops.program import ALIGNMENT
 from rushlight._core.dtypes import DType, int64
@@ -44,8 +46,10 @@ LEAST_SUMMED_PIXELS = 128
 LEAST_PARTIAL_TERMS, MOST_PARTIALS = 256, 16
 """A partial sum of the weight has to be stored and read again, so it must stand for this much work."""
 LEAST_PART_CHANNELS = 24
-MOST_DOT_COLUMNS = 3
-"""So few channels would leave most of a vector empty, so vectors go along the channels that are read instead."""
+FEW_COLUMNS = 3
+"""So few would leave most of a vector empty."""
+INTERLEAVED_PIXELS = 32
+"""For each column, enough to repay gathering the weight element by element."""
 LEAST_STREAMED_BYTES, MOST_STREAMED_PIXELS = 64 << 10, 2048
 """A smaller weight stays in the cache once packed, and more pixels make one pass through memory little of the work."""
 STREAMED_BLOCK_BYTES, STREAMED_PIXELS = 40 << 10, 400
@@ -121,36 +125,35 @@ class Pass(NamedTuple):
     partials: int = 1
 
 
-def image_tiles(conv: Convolution, transposed: bool, machine: Machine) -> tuple[Tile, ...]:
+def image_code(conv: Convolution, transposed: bool, machine: Machine) -> Contract:
+    """The tiles for `plan_images`, and whether they pack the weight block by block or have it packed beforehand."""
     reads, makes = (conv.channels, conv.filters)[:: -1 if transposed else 1]
-    if makes <= MOST_DOT_COLUMNS and makes < machine.lanes(conv.dtype) and reads % machine.lanes(conv.dtype) == 0:
-        return (dot_tile(makes, conv.dtype, machine),)
-    return tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
-
-
-def is_worth_streaming(conv: Convolution, machine: Machine) -> bool:
-    """Whether the forward pass should pack the weight block by block as it goes, and not all of it beforehand."""
-    tile, pixels = image_tiles(conv, False, machine)[0], conv.images * math.prod(line.outputs for line in conv.lines)
+    pixels = typical(conv.images * math.prod(line.outputs for line in conv.lines))
+    is_narrow = not conv.depthwise and (makes <= FEW_COLUMNS or pixels >= INTERLEAVED_PIXELS * makes)
+    if is_narrow and (code := interleaved_code(reads, makes, conv.dtype, machine)):
+        return code
+    tiles = tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
     nbytes = conv.groups * conv.filters * conv.channels * conv.taps * conv.dtype.itemsize
-    fits = conv.channels >= LEAST_STREAMED_CHANNELS and conv.taps <= MOST_STREAMED_TAPS and tile.width % tile.lanes == 0
-    return fits and not tile.dot and nbytes >= LEAST_STREAMED_BYTES and typical(pixels) <= MOST_STREAMED_PIXELS
+    fits = reads >= LEAST_STREAMED_CHANNELS and conv.taps <= MOST_STREAMED_TAPS and tiles[0].width % tiles[0].lanes == 0
+    streams = fits and not transposed and nbytes >= LEAST_STREAMED_BYTES and pixels <= MOST_STREAMED_PIXELS
+    return Contract(tiles, conv.depthwise, streams=streams)
 
 
 @functools.lru_cache(maxsize=256)
-def plan_images(conv: Convolution, transposed: bool, bias: bool, streams: bool, machine: Machine) -> Pass:
+def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machine) -> Pass:
     """The output from the input or, if `transposed`, the input from the output.
 
     B is the weight as [group, panel, tap down, tap across, channel read, column], with the taps reversed if transposed.
-    For dot products it is [group, column, tap down, tap across, channel read]. If it `streams`, B is the weight as it
-    is, and a block of it becomes [channel read, tap down, tap across, column].
+    Interleaved channels are one more axis, the last. If the routine streams, B is the weight as it is, and a block
+    of it becomes [channel read, tap down, tap across, column].
     """
     lines, reads, makes = conv.lines, *(conv.channels, conv.filters)[:: -1 if transposed else 1]
     inputs, outputs = [line.inputs for line in lines], [line.outputs for line in lines]
     source, size = (outputs, inputs) if transposed else (inputs, outputs)
-    tiles = image_tiles(conv, transposed, machine)
-    lanes, width, dot = tiles[0].lanes, tiles[0].width, tiles[0].dot
+    code = image_code(conv, transposed, machine)
+    width, interleaved, streams = code.tiles[0].width, code.interleaved, code.streams
     a_steps, c_steps = _steps(source, conv.groups * reads), _steps(size, conv.groups * makes)
-    b_steps = _steps([line.taps for line in lines], width if streams else reads if dot else reads * width)
+    b_steps = _steps([line.taps for line in lines], width if streams else reads * width)
 
     steps = zip(lines, zip(a_steps[1:], b_steps[1:], c_steps[1:], strict=True), strict=True)
     sweeps = [line.phases(each) if transposed else [line.sweep(each, makes_taps=False)] for line, each in steps]
@@ -177,21 +180,21 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, streams: bool, 
     most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
     together, rows_start = maximum(pixels // math.prod(extents), 1), 1 + _most_jobs(sweeps, most_rows) * JOB_WORDS
     image_shares = divide_up(conv.images, together) if streams else conv.images
-    channel_step = conv.taps * width if streams else width
+    channel_step = width * (conv.taps if streams else interleaved)
     contraction = Contraction(
         summed=0,
         together=together,
         partial_step=0,
         rows_start=rows_start,
         images=Axis(conv.images, a_steps[0], 0, c_steps[0]),
-        channels=Axis(reads // lanes, lanes, lanes, 0) if dot else Axis(reads, 1, channel_step, 0),
+        channels=Axis(reads // interleaved, interleaved, channel_step, 0),
         down=down,
         across=across,
         columns=columns,
         shares=Shares(image_shares, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
         stream=_stream(conv, width, rows_start + most_rows * ROW_WORDS) if streams else Stream(),
     )
-    code = Contract(tiles, conv.depthwise, bias, b_steps[0] if dot else 1, streams, conv.groups * makes, (), 3 + bias)
+    code = dataclasses.replace(code, bias=bias, columns=conv.groups * makes, operands=3 + bias)
     routine = _routine(conv, code, contraction, sweeps, most_rows)
     return Pass(routine, not streams and is_same(routine.rows, conv.images))
 
@@ -204,6 +207,8 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     """
     lines, size = conv.lines, [line.outputs for line in conv.lines]
     tiles = tiles_for(conv.groups if conv.depthwise else conv.filters, conv.dtype, machine)
+    code = paired_code(conv.channels, conv.filters, conv.dtype, machine) or Contract(tiles, conv.depthwise)
+    in_row = 2 if code.paired else 1
     a_steps = _steps([line.inputs for line in lines], conv.groups * conv.channels)
     b_steps, c_steps = (_steps(each, conv.groups * conv.filters) for each in (size, [line.taps for line in lines]))
     weight_size = conv.channels * c_steps[0]
@@ -230,15 +235,13 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
         partial_step=weight_size,
         rows_start=1 + conv.taps * JOB_WORDS,
         images=Axis(conv.images, a_steps[0], b_steps[0], 0),
-        channels=Axis(conv.channels, 1, 0, c_steps[0]),
+        channels=Axis(conv.channels // in_row, in_row, 0, in_row * c_steps[0]),
         down=down,
         across=across,
         columns=columns._replace(b_group_step=columns.size),
         shares=Shares(chunks, 1, area_shares, channel_shares),
     )
-    routine = _routine(
-        conv, Contract(tiles, conv.depthwise, bias=False), contraction, sweeps, conv.taps * conv.channels
-    )
+    routine = _routine(conv, code, contraction, sweeps, conv.taps * conv.channels)
     by_images = is_same(routine.rows, chunks) and is_same(conv.images % chunks, 0)
     return Pass(routine, by_images, chunks * area_shares)
 

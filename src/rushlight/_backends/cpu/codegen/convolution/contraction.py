@@ -38,7 +38,9 @@ class _Given(NamedTuple):
 def emit_contract(function: Function, routine: Contract) -> None:
     null, width = function.constant(PTR, 0), routine.tiles[0].width
     operands = function.operands(routine.operands + 1)
-    forms = [Form(tile, routine.columnwise, routine.column_stride, routine.streams) for tile in routine.tiles]
+    forms = [
+        Form(tile, routine.columnwise, routine.interleaved, routine.paired, routine.streams) for tile in routine.tiles
+    ]
     jobs = [jobs_pointer(function, form) for form in forms]
     ends = [epilogue_pointer(function, routine.epilogue, tile) if routine.epilogue else null for tile in routine.tiles]
     given = _Given(
@@ -86,6 +88,7 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
                         upcoming=null,
                         offset=offset,
                         column=column,
+                        pair_step=channels.c_step >> 1,
                         adds=(summed & ((number > first_area) | (image > first_image))).to(I64),
                     )
                     if streams:

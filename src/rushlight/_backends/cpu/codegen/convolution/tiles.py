@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,9 +15,9 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import (
     row_vectors,
     rows_in_strip,
     store_tile,
-    summed_across,
 )
-from rushlight._backends.cpu.codegen.values import I64, PTR, Type, Value
+from rushlight._backends.cpu.codegen.transpose import concatenate
+from rushlight._backends.cpu.codegen.values import F64, I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import JOB_WORDS, ROW_WORDS
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS
@@ -30,6 +30,7 @@ class Panel(NamedTuple):
 
     With `adds`, the sums are added to what C holds. Then the bias is added, and the epilogue is called with the
     routine's `operands`, each unless it is null. A tile that streams prefetches what `upcoming` describes.
+    Paired rows are `pair_step` apart in C.
     """
 
     a: Value
@@ -42,6 +43,7 @@ class Panel(NamedTuple):
     upcoming: Value
     offset: Value
     column: Value
+    pair_step: Value
     adds: Value
 
 
@@ -50,41 +52,59 @@ class Form(NamedTuple):
 
     tile: Tile
     columnwise: bool
-    column_stride: int
+    interleaved: int
+    paired: bool
     streams: bool
 
     @property
     def vector(self) -> Type:
-        dtype, lanes = self.tile.dtype, self.tile.lanes
-        size = lanes if self.tile.dot else vector_size(self.tile.width, lanes)
+        dtype, size = self.tile.dtype, vector_size(self.tile.width * self.interleaved, self.tile.lanes)
         return Type("f" if dtype.is_floating_point else "i", 8 * dtype.itemsize, size)
 
     @property
     def starts(self) -> list[int]:
-        """Where the vectors of one term of B are."""
-        columns = range(self.tile.width) if self.tile.dot else cover(self.tile.width, self.tile.lanes)
-        return [column * self.column_stride for column in columns]
+        """Where the vectors of one step through B are."""
+        return cover(self.tile.width * self.interleaved, self.tile.lanes)
 
     @property
     def name(self) -> str:
-        kind = f"dot{self.column_stride}" if self.tile.dot else "columnwise" if self.columnwise else "outer"
         shape = f"{'.'.join(map(str, self.tile.heights))}x{self.tile.width}"
-        return f"{kind}.{self.vector.suffix}.{shape}.{self.streams:d}"
+        return f"{self.vector.suffix}.{shape}.{'.'.join(f'{each:d}' for each in self[1:])}"
 
     def vectors_at(self, address: Value) -> list[Value]:
-        return [address.at(self.vector, start).load(self.vector) for start in self.starts]
+        """What the sums of a row take from B. Paired rows alternate along the lanes, so each needs it swapped too."""
+        vectors = [address.at(self.vector, start).load(self.vector) for start in self.starts]
+        return [*vectors, vectors[0].shuffle([at ^ 1 for at in range(self.vector.lanes)])] if self.paired else vectors
 
     def factors_at(self, a: Value) -> list[Value]:
-        """What one row of A multiplies each vector of B by."""
+        """What one row of A multiplies each of those by."""
         if self.columnwise:
             return self.vectors_at(a)
-        factor = a.load(self.vector) if self.tile.dot else a.load(self.vector.scalar).splat(self.vector.lanes)
-        return [factor] * len(self.starts)
+        vector, count = self.vector, 2 if self.paired else self.interleaved
+        if count * vector.bits <= F64.bits:
+            factor = a.load(vector.scalar._replace(bits=count * vector.bits)).splat(vector.lanes // count)
+            factor = factor if count == 1 else factor.bitcast(vector.scalar)
+        else:
+            factor = a.load(vector.vector(count)).shuffle([lane % count for lane in range(vector.lanes)])
+        return [factor] * (len(self.starts) + self.paired)
+
+    def rows_of(self, sums: Sequence[Value]) -> list[list[Value]]:
+        """The vectors in each row of C that one row's sums make."""
+        lanes, size = self.vector.lanes, vector_size(self.tile.width, self.tile.lanes)
+        if self.paired:
+            picks = ([at if at % 2 == row else lanes + (at ^ 1) for at in range(lanes)] for row in (0, 1))
+            return [[sums[0].shuffle(each, sums[1])] for each in picks]
+        if self.interleaved == 1:
+            return [list(sums)]
+        whole = concatenate([*sums, sums[-1]] if len(sums) == 3 else sums)
+        for _ in range(self.interleaved.bit_length() - 1):
+            whole = whole.shuffle(range(0, whole.type.lanes, 2)) + whole.shuffle(range(1, whole.type.lanes, 2))
+        return [[whole.shuffle(range(start, start + size)) for start in cover(self.tile.width, self.tile.lanes)]]
 
 
 def jobs_pointer(function: Function, form: Form) -> Value:
     """The function that takes the fields of a `Panel`."""
-    return function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), (*[PTR] * 8, *[I64] * 3))
+    return function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), (*[PTR] * 8, *[I64] * 4))
 
 
 def _jobs(form: Form, *arguments: Value) -> None:
@@ -99,16 +119,20 @@ def _jobs(form: Form, *arguments: Value) -> None:
             below = rows_in_strip(may_overhang, job.row_count, first_row, height)
             rows = [top.at(I64, row * ROW_WORDS) for row in below]
             a_rows = [panel.a.at(vector, row.load(I64)) for row in rows]
-            sums = [[function.variable(function.constant(vector, 0)) for _ in form.starts] for _ in rows]
+            zero, count = function.constant(vector, 0), len(form.starts) + form.paired
+            sums = [[function.variable(zero) for _ in range(count)] for _ in rows]
             with _runs(job) as (a_offset, b_offset), _paced(form, job, panel.upcoming) as (term, depth):
                 b = panel.b.at(vector, b_offset + term * job.b_step)
                 _add_run(form, job._replace(depth=depth), sums, a_rows, a_offset + term * job.a_step, b)
             c_rows = [panel.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
-            totals = summed_across(tile, sums) if tile.dot else sums
+            if form.paired:
+                c_rows = [each for row in c_rows for each in (row, row.at(vector, panel.pair_step))]
+            finished = [each for row in sums for each in form.rows_of(list(map(function.retire, row)))]
+            totals = [list(map(function.variable, row)) for row in finished]
             store_tile(totals, c_rows, row_vectors(tile), panel.adds, panel.bias, panel.column)
             with function.when(panel.epilogue.ne(0)):
-                count = (job.row_count - first_row).intrinsic("smin", height)
-                function.call_void(panel.epilogue, panel.operands, top, count, panel.offset, panel.column)
+                stored = (job.row_count - first_row).intrinsic("smin", height)
+                function.call_void(panel.epilogue, panel.operands, top, stored, panel.offset, panel.column)
 
         if form.streams and tile.heights == TILE_HEIGHTS:
             _fitted_strips(job.row_count, strip)
