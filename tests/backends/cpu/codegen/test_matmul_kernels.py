@@ -196,6 +196,8 @@ def test_products_of_several_cache_blocks(machine, dtype):
     products = [
         *layer(131, 541, 397, dtype),
         *layer(1, 1101, 301, dtype),
+        product(7, 333, 171, "rr", dtype=dtype, bias=True),
+        product(55, 1031, 530, "rr", dtype=dtype),
         product(4099, 33, 131, "rr", dtype=dtype),
         product(70, 2, 1100, "cr", dtype=dtype),
         product(70, 3, 1100, "rr", dtype=dtype, bias=True),
@@ -225,7 +227,7 @@ def test_one_plan_serves_every_size(machine, dtype):
 
 
 def test_a_large_operand_that_is_used_once_is_packed_block_by_block():
-    products = [product(50, 1030, 530, "cc", bias=True), product(50, 1030, 530)]
+    products = [product(50, 1030, 530, "cc", bias=True), product(150, 1030, 530)]
     assert [plan_product(each, AVX2).temporaries for each in products] == [{}, {}]
     check(products, AVX2)
 

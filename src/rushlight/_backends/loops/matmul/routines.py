@@ -72,7 +72,8 @@ class Tile(NamedTuple):
 
     A vector holds neighbouring columns of B and C or, if `dot`, neighbouring terms of one sum. Rows are taken by the
     first of `heights`, and the rest by the second. With `prefetch`, C and the next rows of A are requested ahead of
-    their use. If `ragged`, each call says how much of the last vector it needs.
+    their use, and if it `streams`, the rows of B that follow the block. If `ragged`, each call says how much of the
+    last vector it needs.
     """
 
     dtype: DType
@@ -83,10 +84,11 @@ class Tile(NamedTuple):
     prefetch: bool = False
     ragged: bool = False
     b_halves: Halves | None = None
+    streams: bool = False
 
     def narrowed(self, width: int) -> Tile:
         """The tile for fewer columns. Outer products round them up to vectors, so that few tiles serve all."""
-        tile = self._replace(width=width, prefetch=False)
+        tile = self._replace(width=width, prefetch=False, streams=False)
         if not self.dot:
             has_masks = self.lanes * self.dtype.itemsize >= MASKED_BYTES
             size = self.lanes if has_masks else vector_size(width, self.lanes)

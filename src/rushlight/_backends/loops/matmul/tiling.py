@@ -24,6 +24,7 @@ from rushlight._backends.loops.matmul.routines import (
     BLOCK_BYTES,
     CALL_CYCLES,
     CYCLES_PER_NANOSECOND,
+    LINE_BYTES,
     STAGED_DEPTH,
     STAGED_ROWS,
     BatchSplit,
@@ -56,6 +57,10 @@ BLOCK_DEPTH = 256
 DOT_BLOCK_BYTES = 4 << 10
 STREAMED_DEPTH = 8
 """The block depth for a wide B that is read once: as many rows as a prefetcher can follow."""
+PREFETCHED_DEPTH = 64
+"""The same where the tile requests the next block, which must fit the cache beside this one."""
+STREAMED_ROWS, STREAMED_COLUMNS = 128, 512
+"""With fewer columns, threads that split them would each read too short a piece of every row."""
 FEW_ROWS = 16
 """With fewer rows than this, splitting them among threads would leave tiles part empty."""
 SOME_ROWS, MANY_ROWS = 48, 96
@@ -130,6 +135,9 @@ def _simplified(product: Product) -> Product:
 
 def _along_n(product: Product, machine: Machine) -> ProductPlan:
     usual = product.typical
+    if is_same(product.b_strides[-1], 1) and _suits_streaming(usual, machine):
+        tile = _outer_tile(product, machine, usual.m)._replace(streams=True)
+        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width)),), {})
     packs = not is_same(product.b_strides[-1], 1) or _repays_packing(usual)
     distant = usual.m * max(usual.k, usual.n) * product.dtype.itemsize > DISTANT_BYTES
     # A packed B has one layout for every m, so that all the products with one weight share it.
@@ -145,6 +153,20 @@ def _along_n(product: Product, machine: Machine) -> ProductPlan:
     packed = Panels(batch_strides, width, 1, width, depth * width, padded=True)
     pack = plan_pack(product.dtype, product.batch, (k, n), product.b_strides, packed, machine, halves=product.b_halves)
     return ProductPlan((pack, _multiply(product, tile, "packed", packed)), {"packed": size})
+
+
+def _suits_streaming(product: Product, machine: Machine) -> bool:
+    """Whether a row-major B comes from so far that it should be requested while the rows before it are in use."""
+    is_wide = product.n * product.dtype.itemsize > NEAR_ROW_BYTES
+    if not is_wide or product.m < min(TILE_HEIGHTS) or product.a_strides[-1] != 1 or product.b_is_invariant:
+        return False
+    if product.m < SOME_ROWS:
+        return _dominated_by_b(product, BLOCK_BYTES)
+    # With more rows, packing is soon repaid: at once if a tile is so narrow that the requests slow it down.
+    is_usable = machine.vector_bytes >= LINE_BYTES and not (product.batch or product.b_halves)
+    return (
+        is_usable and product.m <= STREAMED_ROWS and product.n >= STREAMED_COLUMNS and product.b_bytes > DISTANT_BYTES
+    )
 
 
 def _packs_as_it_goes(product: Product, tile: Tile) -> bool:
@@ -251,6 +273,8 @@ def _blocks(product: Product, tile: Tile, b: Panels, packs: bool, stages: bool) 
     is_wide = not packs and abs(estimate(b.row_stride)) * itemsize > NEAR_ROW_BYTES
     if tile.dot:
         depth = even_step(product.k, DOT_BLOCK_BYTES // itemsize, tile.lanes)
+    elif tile.streams:
+        depth = PREFETCHED_DEPTH // (2 if product.typical.m < FEW_ROWS else 1)
     elif is_wide and _dominated_by_b(product.typical, BLOCK_BYTES):
         depth = STREAMED_DEPTH
     else:
@@ -264,7 +288,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     tile = tile._replace(b_halves=None if packs else halves)
     # Rows are kept while B is small, since only they let a chain of routines run without barriers.
     has_more_panels = divide_up(usual.n, tile.width) > max(1, usual.m // min(TILE_HEIGHTS))
-    by_panels = (has_more_panels and _dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs
+    by_panels = (has_more_panels and _dominated_by_b(usual, FIRST_LEVEL_BYTES)) or packs or tile.streams
     split = split_batch(batch, divide_up(n, tile.width) if by_panels else m)
     stages = is_same(product.a_strides[-2], 1) and _repays_staging(usual, tile)
     depth, width = _blocks(product, tile, b, packs, stages)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.matmul.widening import load_widened, stored_as, suffix_of
 from rushlight._backends.cpu.codegen.transpose import sum_each
-from rushlight._backends.cpu.codegen.values import I32, Type, Value, ValueLike
-from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
+from rushlight._backends.cpu.codegen.values import I8, I32, Type, Value, ValueLike
+from rushlight._backends.loops.matmul.routines import LINE_BYTES, Tile, cover, vector_size
 
 
 class TileBlock(NamedTuple):
@@ -46,13 +46,14 @@ class RowVector(NamedTuple):
 
 
 def multiply_block(function: Function, tile: Tile, block: TileBlock) -> None:
-    form = "dot" if tile.dot else "prefetching" if tile.prefetch else "outer"
+    form = "dot" if tile.dot else "streaming" if tile.streams else "prefetching" if tile.prefetch else "outer"
     suffix = suffix_of(_vector(tile), tile.b_halves)
     name = f"tile.{form}.{suffix}.{'.'.join(map(str, tile.heights))}x{tile.width}.{tile.ragged:d}"
 
     def define(*arguments: Value) -> None:
         given = TileBlock(*arguments)
-        for_each_strip(tile, given.rows, lambda row, height: _strip(row.function, tile, given, row, height))
+        stream = _Stream(tile, given) if tile.streams else None
+        for_each_strip(tile, given.rows, lambda row, height: _strip(tile, given, row, height, stream))
 
     function.call_shared(name, define, *block)
 
@@ -87,9 +88,30 @@ def _tall_rows(rows: Value, tall: int, short: int) -> Value:
     return two_short.select(whole - tall, whole)
 
 
-def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, height: int) -> None:
+class _Stream:
+    """Requests the rows of B that follow a block's, in the order of memory, and evenly over all the block's terms."""
+
+    def __init__(self, tile: Tile, block: TileBlock) -> None:
+        function, itemsize = block.b.function, stored_as(_vector(tile), tile.b_halves).bits // 8
+        strips = (block.rows + (tile.heights[0] - 1)) / tile.heights[0]
+        self._panel_bytes, self._stride = tile.width * itemsize, block.b_stride * itemsize
+        self._step, self._length = (strips + (self._panel_bytes - 1)) / strips, block.panels * self._panel_bytes
+        self._row = function.variable(block.b.at(I8, block.depth * self._stride))
+        self._offset = function.variable(function.index(0))
+
+    def advance(self) -> None:
+        place = self._row.value.at(I8, self._offset.value)
+        for line in range(0, self._panel_bytes, LINE_BYTES):
+            prefetch(place.at(I8, line))
+        offset = self._offset.value + self._step
+        ends = offset >= self._length
+        self._row.value = ends.select(self._row.value.at(I8, self._stride), self._row.value)
+        self._offset.value = ends.select(0, offset)
+
+
+def _strip(tile: Tile, block: TileBlock, first_row: Value, height: int, stream: _Stream | None) -> None:
     """One row of tiles."""
-    scalar = _vector(tile).scalar
+    function, scalar = first_row.function, _vector(tile).scalar
     rows = rows_in_strip(tile, block.rows, first_row, height)[1:]
     a_offsets: list[ValueLike] = [0, *(row * block.a_row_stride for row in rows)]
     c_offsets: list[ValueLike] = [0, *(row * block.c_row_stride for row in rows)]
@@ -110,7 +132,7 @@ def _strip(function: Function, tile: Tile, block: TileBlock, first_row: Value, h
         if tile.dot:
             sums = _dot_products(tile, block, a, a_offsets, b)
         else:
-            sums = _outer_products(tile, block, a, a_offsets, b, ahead, vectors)
+            sums = _outer_products(tile, block, a, a_offsets, b, ahead, vectors, stream)
         store_tile(sums, c_rows, vectors, block.accumulate, block.bias, column)
 
 
@@ -128,6 +150,7 @@ def _outer_products(
     b: Value,
     ahead: Value | None,
     pieces: Sequence[RowVector],
+    stream: _Stream | None,
 ) -> list[list[Local]]:
     function = a.function
     vector = _vector(tile).vector(vector_size(tile.width, tile.lanes))
@@ -137,6 +160,8 @@ def _outer_products(
     with function.repeat() as leave_if:
         if ahead is not None:
             prefetch(a_column.value.at(vector, ahead))
+        if stream is not None:
+            stream.advance()
         b_values = [load_widened(b_row.value.at(stored, start), vector, tile.b_halves, mask) for start, mask in pieces]
         for offset, row in zip(a_offsets, sums, strict=True):
             a_value = a_column.value.at(vector, offset).load(vector.scalar).splat(vector.lanes)
