@@ -113,9 +113,11 @@ def test_recurrent_layers_stay_as_they_are():
 
 
 def test_bad_arguments():
-    layer = quantize_dynamic(mlp())[0]
+    layer, pruned = quantize_dynamic(mlp())[0], mlp()
+    nn.utils.prune.l1_unstructured(pruned[0], "weight", 0.5)
     for kind, message, call in [
         (ValueError, "qint8 or torch.float16", lambda: quantize_dynamic(mlp(), dtype=rushlight.int8)),
+        (NotImplementedError, "prune.remove", lambda: quantize_dynamic(pruned)),
         (TypeError, "set or a dict", lambda: quantize_dynamic(mlp(), [nn.Linear])),
         (TypeError, "expected a qconfig", lambda: quantize_dynamic(mlp(), {nn.Linear: rushlight.qint8})),
         (RuntimeError, r"expected an input \(\*, 30\)", lambda: layer(rushlight.ones(2, 31))),

@@ -14,7 +14,8 @@ from rushlight._ops.nn.quantized import _quantize_rows
 from rushlight.ao.nn.quantized.dynamic import Linear
 from rushlight.ao.quantization import quantize_dynamic
 
-MACHINES = Machine(16, 32), Machine(32, 16), Machine(64, 32), Machine(32, 16, True), Machine(64, 32, True)
+MACHINES = [Machine(16, 32), Machine(32, 16), Machine(64, 32)]
+MACHINES += [dataclasses.replace(each, dots_bytes=True) for each in MACHINES[1:]]
 
 
 @pytest.fixture(params=MACHINES, ids=lambda each: f"{each.vector_bytes}B{' VNNI' * each.dots_bytes}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Expr, cast, dense, load
@@ -13,21 +12,16 @@ from rushlight._backends.loops.orders import row_major
 from rushlight._backends.loops.stages import Call, operand
 from rushlight._core import dtypes
 from rushlight._ir.graph import Value
-from rushlight._ops.nn.quantized import GROUP, QUAD
+from rushlight._ops.nn.quantized import GROUP
 
-MANY_ROWS = 48
-"""With fewer, reading the weight is much of the work, so threads share its columns and each reads only its own."""
-
-
-class QuantizedSizes(NamedTuple):
-    m: int
-    n: int
-    k: int
+SOME_ROWS, MANY_ROWS = 48, 256
+"""With fewer rows, threads share the columns, so that the weight is read only once: the second is for a large one."""
+LARGE_WEIGHT = 1 << 20
 
 
 @dataclass(frozen=True)
 class QuantizedMultiply:
-    """`int8_product`, with the result as a last operand, and `QuantizedSizes`.
+    """`int8_product`, with the result as a last operand, and the sizes m, n and k.
 
     The routine's rows are those of the result, or its groups of columns. Unless the machine `dots_bytes`, the
     quantized rows come as int16.
@@ -39,14 +33,12 @@ class QuantizedMultiply:
 
 def lower_int8_product(block: Block, rows: Value, step: Value, zero: Value, packed: Value, *columns: Value) -> Expr:
     machine, (m, k), n = block.machine, rows.shape, columns[0].shape[0]
-    by_columns = typical(m) < MANY_ROWS and typical(n) > GROUP
+    by_columns = typical(n) > GROUP and typical(m) < (MANY_ROWS if typical(n * k) > LARGE_WEIGHT else SOME_ROWS)
     parts = n // GROUP if by_columns else m
     products_per_cycle = machine.vector_bytes * 2 if machine.dots_bytes else machine.vector_bytes * 3 // 4
-    cycles = (typical(m) + 2) * typical(n) * (typical(k) + 8 * QUAD) / products_per_cycle
-    sizes, work = QuantizedSizes(m, n, k), (m + 2) * n * (k + 8 * QUAD)
-    routine = SizedRoutine(
-        QuantizedMultiply(machine, by_columns), sizes, parts, cycles / CYCLES_PER_NANOSECOND, work, 2 * m * n * k
-    )
+    work = (m + 2) * n * (k + 32)  # reading the weight costs a few rows, and scaling a sum a few terms
+    cost = typical(work) / products_per_cycle / CYCLES_PER_NANOSECOND
+    routine = SizedRoutine(QuantizedMultiply(machine, by_columns), (m, n, k), parts, cost, work, 2 * m * n * k)
     result = dense(block.allocate(dtypes.float32, m * n), (m, n))
     quantized = _row_major(block, rows) if machine.dots_bytes else _as_words(block, rows)
     by_row = [(quantized, k), (_row_major(block, step), 1), (_row_major(block, zero), 1)]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.acceleration import WORK_OF_A_CALL
 from rushlight._core.declare import composite, primitive
 from rushlight._core.errors import DTypeError, ShapeError
 from rushlight._core.layout import Layout, Shape, layout
@@ -118,7 +119,8 @@ def _infer_int8(x: Layout, packed: Layout, scale: Layout, sums: Layout, bias: La
 
 
 def _int8_work(x: Layout, packed: Layout, *_: Any) -> float:
-    return 4 * packed.numel * (1 + math.prod(x.shape[:-1]))
+    """Even the smallest layer is dozens of ops in NumPy."""
+    return 48 * WORK_OF_A_CALL + 4 * packed.numel * (1 + math.prod(x.shape[:-1]))
 
 
 @composite(

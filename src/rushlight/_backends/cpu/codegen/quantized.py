@@ -11,6 +11,7 @@ import functools
 from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
+from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.values import F32, I8, I16, I32, I64, Value
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.quantized import QuantizedMultiply
@@ -18,7 +19,6 @@ from rushlight._ops.nn.quantized import GROUP, PANEL, QUAD
 
 _HEIGHT = 6
 _BLOCK_BYTES = 192 << 10  # of the rows that stay in the second-level cache while the weight passes by
-_LINE = PANEL * QUAD
 
 
 class _Strip(NamedTuple):
@@ -83,17 +83,13 @@ def _sum_tile(machine: Machine, strip: _Strip, height: int, left: Value, starts:
     rows = [strip.rows.at(element, strip.k * row) for row in range(height)]
     totals = [[function.variable(function.constant(vector, 0)) for _ in starts] for _ in rows]
     with function.loop(0, strip.k, QUAD) as term:
-        function.call_void("llvm.prefetch.p0", strip.ahead.at(I8, term * PANEL), *_to_second_level(function))
+        prefetch(strip.ahead.at(I8, term * PANEL))
         weights = [each.at(I8, term * PANEL).load(I8.vector(starts.step * QUAD)).to(element) for each in panels]
         for row, sums in zip(rows, totals, strict=True):
             terms = row.at(element, term).load(element.vector(QUAD)).bitcast(quad).splat(starts.step).bitcast(element)
             for total, weight in zip(sums, weights, strict=True):
                 total.value = _add_products(total.value, terms, weight)
     return [[function.retire(total) for total in sums] for sums in totals]
-
-
-def _to_second_level(function: Function) -> list[Value]:
-    return [function.constant(I32, number) for number in (0, 2, 1)]
 
 
 def _add_products(total: Value, terms: Value, weights: Value) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.device import CPU
 from rushlight._core.dtypes import DType
-from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, ValueRangeError
+from rushlight._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, ValueRangeError
 from rushlight._core.limits import finfo
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ops.nn import quantized
@@ -53,6 +53,8 @@ class Linear(Module):
         """The counterpart of an `nn.Linear`, in the dtype of its `qconfig` if it has one."""
         if not isinstance(mod, linear.Linear) or is_lazy(mod.weight):
             raise ArgumentError(f"expected an nn.Linear with a weight, got {type(mod).__name__}")
+        if mod._forward_pre_hooks and not vars(mod).keys().isdisjoint(("weight", "bias")):
+            raise UnsupportedError("a hook computes this layer's weight; first call prune.remove or remove_weight_norm")
         qconfig, (outputs, inputs) = getattr(mod, "qconfig", None), mod.weight.shape
         with inference_mode(False):
             layer = cls(inputs, outputs, mod.bias is not None, dtypes.qint8 if qconfig is None else qconfig.weight)
