@@ -19,7 +19,7 @@ CASES = {
     "layer norm": (lambda x, bias: F.layer_norm(x, (48,), bias, bias), [X, BIAS], 5, 13),
     "linear and relu": (lambda *operands: F.linear(*operands).relu(), [X, WEIGHT, BIAS], 3, 6),
     "batched linear": (lambda x, *rest: F.linear(x.view(4, 16, 48), *rest).relu(), [X, WEIGHT, BIAS], 3, 6),
-    "cross entropy": (F.cross_entropy, [X, CLASSES], 5, 7),
+    "cross entropy": (F.cross_entropy, [X, CLASSES], 6, 10),  # the count of labels stands apart from the loss
     "embedding": (lambda weight, rows: F.embedding(rows, weight) * 2 + 1, [WEIGHT, CLASSES], 2, 4),
     "dropout": (F.dropout, [X], 2, 2),
 }

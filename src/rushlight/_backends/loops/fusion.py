@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 
-from rushlight._backends.loops.expressions import Buffer, Expr, loads, rebuilt, walk
+from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, walk
 from rushlight._backends.loops.stages import Call, Item, Label, Stage
+from rushlight._core.sizes import estimate
 from rushlight._ir.graph import Node
 
 # Beyond these, a loop runs out of registers or of streams that the processor can prefetch.
 MOST_EXPRESSIONS = 96
 MOST_STREAMS = 16
+FEWEST_SHARED = 32  # points, which threads could share
 
 
 class Schedule:
@@ -41,7 +43,9 @@ class Schedule:
         """
         reads, points = stage.reads, math.prod(stage.shape)
         shared = [buffer for buffer in reads if buffer.size == points]
-        neighbours = {places.get(buffer, -1) for buffer in shared for places in (self._written_at, self._read_at)}
+        # Reading a number once would gain nothing, and each result would have to wait for the other's operands.
+        searched = [self._written_at] if points == 1 else [self._written_at, self._read_at]
+        neighbours = {places.get(buffer, -1) for buffer in shared for places in searched}
         earliest = max(self._written_at.get(buffer, -1) for buffer in reads) if reads else -1
         if overwrites is not None:
             earliest = max(earliest, self._read_at.get(overwrites, -1), self._can_fail_at)
@@ -87,13 +91,27 @@ def _merged(first: Stage, second: Stage) -> Stage | None:
 
 
 def _loop_alike(first: Stage, second: Stage) -> bool:
-    """Reductions over the same axes do, and a map does with a reduction that visits the points in order."""
+    """Reductions over the same axes do, and a map does with a reduction that visits the points in order.
+
+    One thread alone reduces a stage to a number, so only another such reduction of the same arrays joins that.
+    """
+    if _is_total(first) or _is_total(second):
+        return first.reduced_axes == second.reduced_axes and _streams(first) == _streams(second)
     if first.reduced_axes == second.reduced_axes:
         return True
     if first.reduced_axes and second.reduced_axes:
         return False
     reduced = first.reduced_axes or second.reduced_axes
     return all(axis in reduced or first.shape[axis] == 1 for axis in range(reduced[0], len(first.shape)))
+
+
+def _is_total(stage: Stage) -> bool:
+    kept = [size for axis, size in enumerate(stage.shape) if axis not in stage.reduced_axes]
+    return math.prod(kept) == 1 and estimate(math.prod(stage.shape)) >= FEWEST_SHARED
+
+
+def _streams(stage: Stage) -> set[Access]:
+    return {expr.detail for expr in loads(stage.expressions) if expr.detail.moves}
 
 
 def _joined(first: Stage, second: Stage) -> Stage | None:
@@ -110,6 +128,5 @@ def _joined(first: Stage, second: Stage) -> Stage | None:
         return None
     later = [store._replace(value=value) for store, value in zip(second.stores, values, strict=True)]
     both = Stage(first.shape, first.stores + later)
-    streams = {expr.detail for expr in loads(both.expressions) if expr.detail.moves}
-    fits = len(streams) + len(both.stores) <= MOST_STREAMS and len(walk(both.expressions)) <= MOST_EXPRESSIONS
+    fits = len(_streams(both)) + len(both.stores) <= MOST_STREAMS and len(walk(both.expressions)) <= MOST_EXPRESSIONS
     return both if fits else None

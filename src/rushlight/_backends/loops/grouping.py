@@ -19,10 +19,12 @@ from rushlight._backends.loops.matmul.transposes import as_transpose
 from rushlight._backends.loops.merging import with_maps_merged
 from rushlight._backends.loops.nests import Nest, as_call
 from rushlight._backends.loops.stages import Call, Fallback, Goto, Item, Label, Region, Stack, Stage
-from rushlight._core.sizes import Dim, estimate, upper_bound
+from rushlight._core.sizes import Dim, estimate, is_same, upper_bound
 
 # Nanoseconds. Less work than this is not worth moving data between cores for.
 WORTH_THREADS = 8_000
+# Less than this is left to one thread unless it continues a chain, so that what needs it need not wait a whole kernel.
+BRIEF_CALL, BRIEF_UNSHARED = 100, 1_000
 # The work in a block: enough to hide its overheads, and little enough to even out threads that run unequally fast.
 BLOCK_COST = 150_000
 MOST_BLOCKS_PER_THREAD = 4
@@ -92,10 +94,14 @@ class _Uses:
 
 
 def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list[Group]:
-    """Put each call in the earliest group that it can be in."""
+    """Put each call in the earliest group that it can be in.
+
+    The groups at even places are for one thread, which runs them between two barriers at no further cost.
+    """
     groups: list[Group] = []
     readers: dict[Buffer, _Uses] = {}
     writers: dict[Buffer, _Uses] = {}
+    alone = collections.defaultdict[int, float](float)  # the cost of each group that is for one thread
     floor, moved, can_fail_in = 0, 0, -1
     for call in calls:
         operands = [(each.buffer.root, each.written, call.routine.rows if each.local else 1) for each in call.operands]
@@ -107,14 +113,15 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
             if written and buffer in protected:
                 after.add(can_fail_in, 1)
         index = max(after.group, floor)
-        if index == after.group:
-            units = common_divisor(after.rows, groups[index].units)
-            if shares_evenly(units, threads):
-                groups[index].units = units
-            else:
-                index += 1
-        if index == len(groups):
-            groups.append(Group())
+        follows = index == after.group
+        if follows and index % 2 and shares_evenly(units := common_divisor(after.rows, groups[index].units), threads):
+            groups[index].units = units
+        elif _is_brief(call, alone[index + index % 2]):
+            index += index % 2
+            alone[index] += call.greatest_cost
+        else:
+            index += 1 if index % 2 == 0 else 2 * follows
+        groups += [Group(units=1 - at % 2) for at in range(len(groups), index + 1)]
         groups[index].calls.append(call)
         for buffer, written, rows in operands:
             (writers if written else readers).setdefault(buffer, _Uses()).add(index, rows)
@@ -122,7 +129,15 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
         can_fail_in = max(can_fail_in, index) if call.can_fail else can_fail_in
         if moved > REORDER_BYTES:
             floor, moved = len(groups) - 1, 0
-    return groups
+    return [each for each in groups if each.calls]
+
+
+def _is_brief(call: Call, before: float) -> bool:
+    """Whether to leave it to the one thread that already has so much to do alone."""
+    if is_same(call.routine.rows, 1):
+        return call.greatest_cost < BRIEF_UNSHARED
+    starts_chain = any(each.local for each in call.operands if each.written)
+    return call.greatest_cost < (BRIEF_CALL if starts_chain else BRIEF_UNSHARED) and before < WORTH_THREADS / 2
 
 
 def shares_evenly(units: int, threads: int) -> bool:

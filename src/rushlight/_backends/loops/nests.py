@@ -44,13 +44,17 @@ class Instruction(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A `Store` of an instruction's value to an operand. A check has no operand."""
+    """A `Store` of an instruction's value to an operand. A check has no operand.
+
+    If it `fills_rows`, each step along the first axis has its own share of the buffer, whatever the run-time indices.
+    """
 
     operand: int | None
     strides: Shape | None
     value: int
     combine: KernelOp | None
     indirect: int | None
+    fills_rows: bool = False
 
 
 class Ragged(NamedTuple):
@@ -143,8 +147,12 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         if store.access is None:
             return Output(None, None, numbered[store.value], None, None)
         target = pointer(store.access, True, store.indirect is not None)
-        indirect = None if store.indirect is None else numbered[store.indirect]
-        return Output(target, store.access.strides, numbered[store.value], store.combine, indirect)
+        strides, value = store.access.strides, numbered[store.value]
+        if store.indirect is None:
+            return Output(target, strides, value, store.combine, None)
+        span = next((size * step for size, step in zip(stage.shape, strides, strict=True) if size != 1), 0)
+        fills_rows = is_same(span, store.access.buffer.size)
+        return Output(target, strides, value, store.combine, numbered[store.indirect], fills_rows)
 
     outputs = tuple(map(output, stage.stores))
     nest, row_strides = _planned(stage.shape, stage.reduced_axes, stage.last_chunk, tuple(numbers), outputs, machine)
@@ -154,8 +162,8 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         return row_strides[strides] if written or stage.last_chunk is None else None
 
     operands = [
-        operand(buffer, offset, written, nest.rows, None if indirect else spacing(strides, written))
-        for buffer, offset, strides, written, indirect in pointers
+        operand(buffer, offset, written, nest.rows, spacing(strides, written))
+        for buffer, offset, strides, written, _ in pointers
     ]
     for store, (at, strides, *_) in zip(stage.stores, outputs, strict=True):
         if at is not None and strides is not None and store.indirect and (step := row_strides[strides]) is not None:
@@ -268,8 +276,8 @@ def _row_step(shape: Shape, vectors: Vectors) -> int:
 
 
 def _keeps_rows_apart(output: Output, shape: Shape, body: Sequence[Instruction]) -> bool:
-    """A scatter does if all of it moves by one index, and each row ends before the next begins."""
-    if output.indirect is None or output.strides is None:
+    """A scatter also does if all of it moves by one index, and each row ends before the next begins."""
+    if output.indirect is None or output.strides is None or output.fills_rows:
         return True
     if any(varying(body, axis)[output.indirect] for axis in range(len(shape))):
         return False
@@ -287,6 +295,8 @@ def varying(body: Sequence[Instruction], axis: int) -> list[bool]:
 
 def _apart(output: Output, axis: int, varies: Sequence[bool]) -> bool:
     """Whether steps along the axis reach different elements."""
+    if output.fills_rows and axis == 0:
+        return True
     step = output.strides[axis] if output.strides else 0
     return (lower_bound(step) > 0 or upper_bound(step) < 0) and (output.indirect is None or not varies[output.indirect])
 

@@ -100,7 +100,7 @@ class Operand(NamedTuple):
 
 
 def operand(buffer: Buffer, offset: int, written: bool, rows: int, row_stride: int | None) -> Operand:
-    # An access never leaves its buffer. So if its rows are spaced to fill the buffer, none reaches into the next.
+    # No access leaves its buffer, whatever its indices. So of rows that are spaced to fill it, none reaches the next.
     return Operand(buffer, offset, written, row_stride is not None and rows * row_stride == buffer.size)
 
 
