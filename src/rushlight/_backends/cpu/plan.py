@@ -17,6 +17,7 @@ from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.executable import Binding, Executable, Updates
 from rushlight._backends.loops.attention.ops import is_one_routine
 from rushlight._backends.loops.attention.recognition import with_attention
+from rushlight._backends.loops.convolution.pooling import with_pooled_masks
 from rushlight._backends.loops.program import FIRST_EXTERNAL
 from rushlight._core.sizes import assume, guards_on, traced
 from rushlight._core.threads import get_num_threads
@@ -103,7 +104,7 @@ def after_passes(graph: Graph, calls_host: bool = True) -> Graph:
     def in_primitives(graph: Graph) -> Graph:
         return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept or is_one_routine(node))))
 
-    graph = in_primitives(with_attention(prune(graph)))
+    graph = in_primitives(with_attention(prune(with_pooled_masks(graph))))
     return in_primitives(as_pairs(graph)) if has_complex(graph) else graph
 
 
