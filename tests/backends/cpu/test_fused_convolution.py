@@ -26,7 +26,7 @@ STREAMED = {
     "uneven_blocks": ((1, 661, 5, 3), (67, 661, 1, 1), {}),
     "borders": ((1, 83, 7, 7), (131, 83, 3, 3), {"padding": 1}),
     "several_areas": ((1, 40, 45, 41), (64, 40, 3, 3), {"padding": 2, "stride": 2, "dilation": 2}),
-    "several_images": ((11, 37, 8, 7), (80, 37, 2, 3), {"padding": (0, 4)}),
+    "several_images": ((7, 37, 8, 7), (80, 37, 2, 3), {"padding": (0, 4)}),
     "groups": ((2, 51, 6, 6), (3 * 66, 17, 5, 5), {"padding": 2, "groups": 3}),
     "one_pixel": ((1, 400, 1, 1), (65, 400, 1, 1), {}),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def plan_program(
     outputs = [Buffer(value.dtype, value.type.numel, next(slots)) for value in graph.outputs]
     for output, parameter in updates.items():
         outputs[output] = parameters[parameter]
-    protected = set(parameters)
+    protected, machine = set(parameters), dataclasses.replace(machine, threads=threads)
     items = prepare(lower(graph, machine, parameters, outputs, protected), machine)
     return plan_items(items, slots, machine, threads, protected, graph.sizes)
 

@@ -91,12 +91,11 @@ def _weight(block: Block, conv: Convolution, images: Buffer, outputs: Buffer) ->
 
 def _partial_sums(block: Block, conv: Convolution, images: Buffer, output: Buffer) -> Buffer:
     """Arrays [channel, tap down, tap across, filter] that add up to the weight."""
-    size = conv.channels * conv.taps * conv.groups * conv.filters
     paddings = [line.padding for line in conv.lines]
     if conv.channels < FEW_CHANNELS and min(paddings) >= 0 and any(paddings):
         conv, images = _padded(block, conv, images)
     planned = plan_weight(conv, block.machine)
-    sums = block.allocate(conv.dtype, planned.partials * size)
+    sums = block.allocate(conv.dtype, planned.partials * conv.weight_size)
     read = [Operand(each, 0, False, planned.by_images) for each in (images, output)]
     block.schedule.append(Call(planned.routine, [*read, Operand(sums, 0, True, False)]))
     return sums

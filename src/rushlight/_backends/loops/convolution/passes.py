@@ -50,8 +50,8 @@ FEW_COLUMNS = 3
 """So few would leave most of a vector empty."""
 INTERLEAVED_PIXELS = 32
 """For each column, enough to repay gathering the weight element by element."""
-LEAST_STREAMED_BYTES, MOST_STREAMED_PIXELS = 64 << 10, 2048
-"""A smaller weight stays in the cache once packed, and more pixels make one pass through memory little of the work."""
+UNCACHED_BYTES, LEAST_STREAMED_BYTES, MOST_STREAMED_PIXELS = 1 << 20, 64 << 10, 2048
+"""A weight of the first size would leave the cache once packed. One of the second is streamed for so few pixels."""
 STREAMED_BLOCK_BYTES, STREAMED_PIXELS = 40 << 10, 400
 """About the most in a block, which suits the first-level cache, and the most pixels that share one packing of it."""
 LEAST_STREAMED_CHANNELS, MOST_STREAMED_TAPS = 16, 49
@@ -106,6 +106,10 @@ class Convolution(NamedTuple):
     def taps(self) -> int:
         return self.lines[0].taps * self.lines[1].taps
 
+    @property
+    def weight_size(self) -> int:
+        return self.groups * self.filters * self.channels * self.taps
+
     def mirrored(self) -> Convolution | None:
         """The convolution from the output to the input that joins the same elements, with the taps reversed."""
         if any(line.stride > 1 for line in self.lines):
@@ -125,6 +129,14 @@ class Pass(NamedTuple):
     partials: int = 1
 
 
+class _Split(NamedTuple):
+    """The most pixels in an area, whether threads share only whole images, and else the shares of the panels."""
+
+    pixels: int
+    by_images: bool
+    panel_shares: int
+
+
 def image_code(conv: Convolution, transposed: bool, machine: Machine) -> Contract:
     """The tiles for `plan_images`, and whether they pack the weight block by block or have it packed beforehand."""
     reads, makes = (conv.channels, conv.filters)[:: -1 if transposed else 1]
@@ -133,10 +145,10 @@ def image_code(conv: Convolution, transposed: bool, machine: Machine) -> Contrac
     if is_narrow and (code := interleaved_code(reads, makes, conv.dtype, machine)):
         return code
     tiles = tiles_for(conv.groups if conv.depthwise else makes, conv.dtype, machine)
-    nbytes = conv.groups * conv.filters * conv.channels * conv.taps * conv.dtype.itemsize
     fits = reads >= LEAST_STREAMED_CHANNELS and conv.taps <= MOST_STREAMED_TAPS and tiles[0].width % tiles[0].lanes == 0
-    streams = fits and not transposed and nbytes >= LEAST_STREAMED_BYTES and pixels <= MOST_STREAMED_PIXELS
-    return Contract(tiles, conv.depthwise, streams=streams)
+    is_little_used = pixels <= MOST_STREAMED_PIXELS and typical(conv.images) < FEW_MATRICES
+    is_large = conv.weight_size * conv.dtype.itemsize >= (LEAST_STREAMED_BYTES if is_little_used else UNCACHED_BYTES)
+    return Contract(tiles, conv.depthwise, streams=fits and is_large and not transposed)
 
 
 @functools.lru_cache(maxsize=256)
@@ -159,22 +171,13 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
     sweeps = [line.phases(each) if transposed else [line.sweep(each, makes_taps=False)] for line, each in steps]
     extents, phases = [each[0].positions for each in sweeps], math.prod(map(len, sweeps))
 
-    images, area = typical(conv.images), typical(math.prod(extents))
-    pixels = BLOCK_BYTES * area // (typical(a_steps[0] + c_steps[0]) * conv.dtype.itemsize)
-    pixels = max(min(pixels, MOST_BLOCK_PIXELS // phases), LEAST_BLOCK_PIXELS // phases, LEAST_PART_PIXELS)
-    by_images, panel_shares = images >= FEW_MATRICES or area < 2 * LEAST_PART_PIXELS, 1
     columns = _columns(conv, width, reads, makes, conv.taps * reads * width)
-    panels, weight_size = columns.groups * columns.panels, conv.taps * reads * makes * conv.groups
+    panels, area = columns.groups * columns.panels, typical(math.prod(extents))
     if streams:
-        by_images, panel_shares = False, panels
-        pixels = min(STREAMED_PIXELS, max(images * area // divide_up(4, panels), LEAST_BLOCK_PIXELS))
-        columns = columns._replace(b_group_step=weight_size // conv.groups)
-    # Cutting a small image would leave tiles part empty, and have each piece fetch all of a weight that is far larger.
-    elif images < FEW_MATRICES <= panels and weight_size > typical(a_steps[0]):
-        by_images, panel_shares = False, divide_up(panels, panels // FEW_MATRICES)
-        pixels = max(pixels, MOST_UNCUT_PIXELS // phases)
-    elif not by_images:
-        pixels = min(pixels, max(area // divide_up(FEW_MATRICES, images), LEAST_PART_PIXELS))
+        columns = columns._replace(b_group_step=conv.taps * reads * makes)
+        pixels, by_images, panel_shares = _streamed_split(typical(conv.images) * area, panels, machine.threads)
+    else:
+        pixels, by_images, panel_shares = _split(conv, area, phases, panels, a_steps[0], c_steps[0])
 
     down, across = _cut_image(extents, pixels, sweeps)
     most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
@@ -211,7 +214,6 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     in_row = 2 if code.paired else 1
     a_steps = _steps([line.inputs for line in lines], conv.groups * conv.channels)
     b_steps, c_steps = (_steps(each, conv.groups * conv.filters) for each in (size, [line.taps for line in lines]))
-    weight_size = conv.channels * c_steps[0]
 
     steps = zip(lines, zip(a_steps[1:], b_steps[1:], c_steps[1:], strict=True), strict=True)
     sweeps = [[line.sweep(each, makes_taps=True)] for line, each in steps]
@@ -232,7 +234,7 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
     contraction = Contraction(
         summed=1,
         together=maximum(pixels // math.prod(size), 1),
-        partial_step=weight_size,
+        partial_step=conv.weight_size,
         rows_start=1 + conv.taps * JOB_WORDS,
         images=Axis(conv.images, a_steps[0], b_steps[0], 0),
         channels=Axis(conv.channels // in_row, in_row, 0, in_row * c_steps[0]),
@@ -250,7 +252,7 @@ def _routine(
     conv: Convolution, code: Contract, sizes: Contraction, sweeps: Sequence[Sequence[Sweep]], most_rows: int
 ) -> SizedRoutine:
     pixels = conv.images * math.prod(line.outputs for line in conv.lines)
-    products = typical(pixels) * conv.taps * conv.groups * conv.channels * conv.filters
+    products = typical(pixels) * conv.weight_size
     cost = code.tiles[0].cycles(products // code.tiles[0].width) / CYCLES_PER_NANOSECOND
     records = (*sizes, *sweeps[0], *sweeps[1])
     words = tuple(word for each in records for word in (each if isinstance(each, tuple) else (each,)))
@@ -259,6 +261,25 @@ def _routine(
         block = divide_up(conv.channels, sizes.stream.blocks) * conv.taps * code.tiles[0].width
         workspace = sizes.stream.start * int64.itemsize + block * conv.dtype.itemsize
     return SizedRoutine(code, words, math.prod(sizes.shares), cost, pixels, 2 * products, workspace)
+
+
+def _split(conv: Convolution, area: int, phases: int, panels: int, read: int, made: int) -> _Split:
+    """For images of this `area` in each phase, with so many elements `read` and `made`."""
+    images, pixels = typical(conv.images), BLOCK_BYTES * area // (typical(read + made) * conv.dtype.itemsize)
+    pixels = max(min(pixels, MOST_BLOCK_PIXELS // phases), LEAST_BLOCK_PIXELS // phases, LEAST_PART_PIXELS)
+    # Cutting a small image would leave tiles part empty, and have each piece fetch all of a weight that is far larger.
+    if images < FEW_MATRICES <= panels and (conv.depthwise or conv.weight_size > typical(read)):
+        return _Split(max(pixels, MOST_UNCUT_PIXELS // phases), False, divide_up(panels, panels // FEW_MATRICES))
+    if images >= FEW_MATRICES or area < 2 * LEAST_PART_PIXELS:
+        return _Split(pixels, True, 1)
+    return _Split(min(pixels, max(area // divide_up(FEW_MATRICES, images), LEAST_PART_PIXELS)), False, 1)
+
+
+def _streamed_split(all_pixels: int, panels: int, threads: int) -> _Split:
+    """Each area packs the weight again, so they are cut smaller only if the threads would have too few panels."""
+    pixels = min(max(all_pixels // divide_up(2 * threads, panels), LEAST_BLOCK_PIXELS), STREAMED_PIXELS)
+    in_share = max(panels * divide_up(all_pixels, pixels) // (2 * FEW_MATRICES * threads), 1)
+    return _Split(pixels, False, divide_up(panels, in_share))
 
 
 def _stream(conv: Convolution, width: int, listed_words: int) -> Stream:
