@@ -64,3 +64,23 @@ def test_unaligned_weights_are_read_and_trained_in_place(mapped):
         for _ in range(20):
             total = (table.add_(1) @ rl.ones(64, 3))[0, 0].item()
     assert total == VALUES[:64].sum() + 20 * 64
+
+
+def test_a_step_on_unaligned_tensors_is_replayed(mapped):
+    file = mapped()
+    weight, x = floats(file, 0, 64).view(8, 8).requires_grad_(), floats(file, 64, 80).view(2, 8)
+    expected, product = weight.detach().clone(), rl.compile(lambda x: x @ weight, fullgraph=True)
+
+    @rl.compile(fullgraph=True)
+    def update():
+        with rl.no_grad():
+            weight.add_(weight.grad)
+        weight.grad = None
+
+    for _ in range(6):
+        result = product(x)
+        assert rl.equal(result, x @ expected)
+        result.sum().backward()
+        update()
+        expected += x.sum(0)[:, None]
+    assert rl.equal(weight, expected) and product.stats.native_calls and update.stats.native_calls

@@ -132,7 +132,7 @@ def two_layers(x, first, second):
 
 
 def two_layer_leaves(images, taps=3):
-    return leaves((images, 3, 33, 33), (16, 3, 3, 3), (24, 16, taps, taps))
+    return leaves((images, 3, 33, 33), (16, 3, 3, 3), (20, 16, taps, taps))
 
 
 @pytest.mark.parametrize("images", [1, 13, 16])

@@ -212,10 +212,9 @@ class _BackwardPlan:
             return None
         buffers = []
         for each in (*operands, *self._captured):
-            itemsize = each._layout.dtype.itemsize
-            if type(each._storage) is Conjugated or (address := each._storage.address) % itemsize:
+            if type(each._storage) is Conjugated:
                 return None
-            buffers.append(address + each._offset * itemsize)
+            buffers.append(each._storage.address + each._offset * each._layout.dtype.itemsize)
         results = [tensor_over(new_storage(output), like, 0) for like, output in self._results_at(*sizes)]
         buffers += [each._storage.address for each in results]
         if not (self._executable._launch(buffers, sizes) if sizes else self._executable.run(buffers)):

@@ -34,8 +34,6 @@ class Inputs:
         spans = {region: (address_of(region), address_of(region) + traced(region.nbytes)) for region in tracer.regions}
         if _clash((*span, region.written) for region, span in spans.items()):
             raise Unreplayable("it writes to memory that it also reaches through another tensor")
-        if any(start % region.layout.dtype.itemsize for region, (start, end) in spans.items() if start < end):
-            raise Unreplayable("it uses a tensor whose elements are not aligned in memory")
         fixed = [region for region in tracer.regions if region.leader is None]
         self._fixed_bounds = _bounds(spans[region] for region in fixed)
         self._written_bounds = _bounds(spans[region] for region in fixed if region.written)
@@ -90,7 +88,7 @@ class Inputs:
                 position = bisect_right(bounds, start)
                 if position & 1 or (position < len(bounds) and bounds[position] < start + nbytes):
                     return None
-                if start % itemsize or (written and (array := tensor._array) is not None and not array.flags.writeable):
+                if written and (array := tensor._array) is not None and not array.flags.writeable:
                     return None
         if self._writes_inputs:
             pairs = zip(addresses, extents, strict=True)

@@ -219,9 +219,12 @@ class Value:
         return self.function.emit(PTR.vector(index.type.lanes), f"getelementptr {scalar.scalar}, {self}, {index}")
 
     def load(self, type: Type, mask: Value | None = None) -> Value:
-        """Read through a pointer, or through each of a vector of them. Masked-off lanes touch nothing and are zero."""
+        """Read through a pointer, or through each of a vector of them. Masked-off lanes touch nothing and are zero.
+
+        No alignment is assumed, since the weights in a mapped checkpoint may start at any byte.
+        """
         if mask is None and self.type.lanes == 1:
-            return self.function.emit(type, f"load {type}, {self}, align {type.bits // 8}")
+            return self.function.emit(type, f"load {type}, {self}, align 1")
         name = f"llvm.masked.{'load' if self.type.lanes == 1 else 'gather'}.{type.suffix}.{self.type.suffix}"
         mask = self.function.constant(BOOL.vector(type.lanes), 1) if mask is None else mask
         return self.function.call(type, name, self, mask, self.function.constant(type, 0))
@@ -233,7 +236,7 @@ class Value:
                 self.at(value.type.scalar, lane).store(value.lane(lane))
             return
         if mask is None and self.type.lanes == 1:
-            self.function.statement(f"store {value}, {self}, align {value.type.bits // 8}")
+            self.function.statement(f"store {value}, {self}, align 1")
             return
         name = f"llvm.masked.{'store' if self.type.lanes == 1 else 'scatter'}.{value.type.suffix}.{self.type.suffix}"
         mask = self.function.constant(BOOL.vector(value.type.lanes), 1) if mask is None else mask
