@@ -37,3 +37,12 @@ def test_rows_scatter_side_by_side_with_repeats_and_in_order(picks):
         normal(2048, 6),
         normal(2048, picks, seed=1),
     )
+
+
+def test_a_tall_chain_of_layers_keeps_its_activations_in_cache(threads):
+    def step(x, first, second):
+        return [F.linear(F.linear(x, first).relu(), second) + x]
+
+    threads(2)
+    plan = checked_plan(step, normal(16384, 16), normal(256, 16) / 4, normal(16, 256) / 16)
+    assert plan.program.arena_bytes + plan.program.scratch_bytes < 1 << 20

@@ -28,6 +28,8 @@ BRIEF_CALL, BRIEF_UNSHARED = 100, 1_000
 # The work in a block: enough to hide its overheads, and little enough to even out threads that run unequally fast.
 BLOCK_COST = 150_000
 MOST_BLOCKS_PER_THREAD = 4
+# Beyond that, blocks are cut until what a call leaves for the next fits the second-level cache.
+HANDED_BYTES = 128 << 10
 STREAMED_BYTES, BYTES_PER_NANOSECOND = 256 << 10, 30
 SMALL_PART = 16  # one in so many
 # A call joins an earlier kernel only across this many bytes of results, since its own then live that much longer.
@@ -102,6 +104,7 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
     readers: dict[Buffer, _Uses] = {}
     writers: dict[Buffer, _Uses] = {}
     alone = collections.defaultdict[int, float](float)  # the cost of each group that is for one thread
+    early = collections.defaultdict[int, int](int)  # the bytes of results that have gone below each floor
     floor, moved, can_fail_in = 0, 0, -1
     for call in calls:
         operands = [(each.buffer.root, each.written, call.routine.rows if each.local else 1) for each in call.operands]
@@ -112,7 +115,10 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
                     after.add(earlier.group, common_divisor(rows, earlier.rows))
             if written and buffer in protected:
                 after.add(can_fail_in, 1)
-        index = max(after.group, floor)
+        index, made = max(after.group, floor), sum(estimate(each.nbytes) for each in call.writes)
+        if after.group < floor - 1 and early[floor] + made <= REORDER_BYTES:
+            # Packing a weight beside a chain of large results would put a barrier in that chain.
+            index, early[floor] = max(after.group, floor - 2, 0), early[floor] + made
         follows = index == after.group
         if follows and index % 2 and shares_evenly(units := common_divisor(after.rows, groups[index].units), threads):
             groups[index].units = units
@@ -125,7 +131,7 @@ def _chains(calls: Sequence[Call], threads: int, protected: set[Buffer]) -> list
         groups[index].calls.append(call)
         for buffer, written, rows in operands:
             (writers if written else readers).setdefault(buffer, _Uses()).add(index, rows)
-            moved += estimate(buffer.nbytes) if written else 0
+        moved += made
         can_fail_in = max(can_fail_in, index) if call.can_fail else can_fail_in
         if moved > REORDER_BYTES:
             floor, moved = len(groups) - 1, 0
@@ -156,7 +162,7 @@ def _with_blocks(groups: Sequence[Group], threads: int, formulas: Formulas) -> l
         large = [buffer for buffer in _passed_over(each.calls) if upper_bound(buffer.nbytes) >= STREAMED_BYTES]
         if upper_bound(each.units) > 1 and (large or each.greatest_cost >= WORTH_THREADS):
             cost = formulas.maximum(each.cost, _streaming_cost(large, formulas))
-            each.blocks = _blocks(cost, each.units, threads, formulas)
+            each.blocks = _blocks(cost, _blocks_to_fit(each.calls, formulas), each.units, threads, formulas)
         if each.blocks != 1:
             result.append(each)
         elif result and result[-1].blocks == 1:
@@ -194,10 +200,20 @@ def _streaming_cost(buffers: Sequence[Buffer], formulas: Formulas) -> Number:
     return formulas.divide(formulas.total(sizes), BYTES_PER_NANOSECOND)
 
 
-def _blocks(cost: Number, units: int, threads: int, formulas: Formulas) -> Number:
+def _blocks_to_fit(calls: Sequence[Call], formulas: Formulas) -> Number:
+    """Every block reads the weights again, so it is not made smaller than they are."""
+    written = {each.buffer.root for call in calls for each in call.operands if each.written}
+    read = [each for call in calls for each in call.operands if not each.written]
+    handed = max((each.buffer.nbytes for each in read if each.buffer.root in written), key=estimate, default=0)
+    shared = {each.buffer.root for each in read if not each.local}.intersection(_passed_over(calls))
+    return formulas.divide(handed, max(HANDED_BYTES, sum(estimate(each.nbytes) for each in shared)))
+
+
+def _blocks(cost: Number, fewest: Number, units: int, threads: int, formulas: Formulas) -> Number:
     rounds = formulas.divide(formulas.add(cost, threads * BLOCK_COST // 2), threads * BLOCK_COST)
     rounds = formulas.minimum(formulas.maximum(rounds, formulas.reaches(cost, WORTH_THREADS)), MOST_BLOCKS_PER_THREAD)
     if isinstance(rounds, int):
         even = [count for count in range(rounds, 0, -1) if constant_factor(units) % (count * threads) == 0]
         rounds = even[0] if even else rounds
+    rounds = formulas.maximum(rounds, formulas.divide(fewest, threads))
     return formulas.maximum(formulas.minimum(formulas.multiply(rounds, threads), units), 1)
