@@ -130,15 +130,8 @@ def _normal(wanted: Layout, generator: Generator | None, mean: float = 0, std: f
         level: Any = thread.transforms[-1]
         return level.drawn(lambda whole: _normal(whole, generator, mean, std), wanted)
 
-    def draw(count: int) -> Tensor:
-        # Blocks would need a graph for each remainder, so a graph that must serve any count draws in pairs.
-        if wanted.contiguous and generic(count) is count and count >= streams.NORMAL_BLOCK:
-            samples = streams.normals_in_blocks(generator or default_generator, count, wanted.dtype)
-        else:
-            samples = streams.normals_in_pairs(generator or default_generator, count)
-        return samples if (mean, std) == (0, 1) else samples * std + mean
-
-    return _drawn(wanted, draw)
+    source = generator or default_generator
+    return _drawn(wanted, lambda count: streams.normals(source, count, mean, std, wanted.dtype, wanted.contiguous))
 
 
 @factory(f"randn(SymInt[] size, {_SOURCE}) -> Tensor")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.declare import pointwise, primitive, view
+from rushlight._core.declare import composite, pointwise, primitive, view
 from rushlight._core.device import META
 from rushlight._core.dtypes import DType
 from rushlight._core.generator import WORDS, Generator
@@ -73,7 +75,7 @@ def twister(state: Array, count: int) -> tuple[Array, Array]:
     return engine.state.copy(), drawn
 
 
-def _advanced(op: KernelOp, states: tuple[Tensor, ...], count: int) -> Tensor:
+def _advanced(op: KernelOp, states: tuple[Tensor, ...], count: int, *options: Any) -> Tensor:
     """The samples of an op that gives the new states and then `count` samples. The states are updated.
 
     A few are drawn at once, in deferred mode too, unless earlier draws are pending: the ops would cost more.
@@ -82,12 +84,12 @@ def _advanced(op: KernelOp, states: tuple[Tensor, ...], count: int) -> Tensor:
     with lock:
         if makes_data() and count <= _FEW_SAMPLES and storage.pending is storage.owner is None:
             arrays = [state._array for state in states]
-            *changed, samples = op.kernel(*arrays, count)
+            *changed, samples = op.kernel(*arrays, count, *options)
             for place, state in enumerate(states):
                 arrays[place][...] = changed[place]
                 state._version_counter[0] += 1
             return holding(samples)
-        *changed, samples = op.apply((*states, count))
+        *changed, samples = op.apply((*states, count, *options))
         for pair in zip(states, changed, strict=True):
             copy_into.apply(pair)
     return samples if thread.device is None else moved(samples, thread.device)
@@ -219,6 +221,28 @@ def integers(generator: Generator, count: int, span: int, wide: bool | None = No
     else:
         drawn = words(generator, count)
     return in_dtype(drawn % span if type(span) is Dim or span & (span - 1) else drawn & (span - 1), dtypes.int64)
+
+
+def normals(generator: Generator, count: int, mean: float, std: float, dtype: DType, contiguous: bool) -> Tensor:
+    """Normal numbers, in `dtype` or a wider one. How they are made depends on the count."""
+    if contiguous and generic(count) is not count:
+        return _advanced(_normals, (generator._state, generator._spare), count, mean, std, dtype)
+    in_blocks = contiguous and count >= NORMAL_BLOCK
+    samples = normals_in_blocks(generator, count, dtype) if in_blocks else normals_in_pairs(generator, count)
+    return samples if (mean, std) == (0, 1) else samples * std + mean
+
+
+@composite(
+    "_normals(Tensor state, Tensor spare, int count, float mean, float std, ScalarType dtype)"
+    " -> (Tensor, Tensor, Tensor)",
+    vjp=None,
+    infer=lambda state, spare, count, mean, std, dtype: (state.packed(), spare, layout((count,), dtype)),
+)
+def _normals(state: Tensor, spare: Tensor, count: int, mean: float, std: float, dtype: DType) -> tuple[Tensor, ...]:
+    """The new state, the new spare and the samples. A graph for any count leaves the choice of method to each plan."""
+    stream: Any = SimpleNamespace(_state=state.clone(), _spare=spare.clone())
+    samples = in_dtype(normals(stream, count, mean, std, dtype, True), dtype)
+    return stream._state, stream._spare, samples
 
 
 def normals_in_blocks(generator: Generator, count: int, dtype: DType) -> Tensor:
