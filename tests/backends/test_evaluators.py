@@ -187,3 +187,13 @@ def test_a_wrong_result_is_an_error(built_in, error, kernel):
     g, _, y = tanh_plus_one()
     with pytest.raises(error, match=r"the kernel of 'mine' must give(.|\n)*bent = x.tanh\(\)"):
         g.compile(y)([0, 0])
+
+
+def test_register_op_refuses_an_unknown_name_and_quotes_the_nearest():
+    cls = type("Mine", (Evaluator,), {"name": "mine"})
+    with pytest.raises(ArgumentError, match="no op named 'matmull'; the nearest is 'matmul'"):
+        cls.register_op("matmull")
+    with pytest.raises(ArgumentError, match="'softsign' makes no node of its own name"):
+        cls.register_op("softsign")
+    cls.register_op("recurrence")(print)  # which is declared only once something needs it
+    assert cls.ops() == ["recurrence"]

@@ -62,7 +62,7 @@ def test_misused_subgraphs_are_refused_at_once(g):
     with pytest.raises(CaptureError, match="not a subgraph"):
         g.returns(g.constant(1))
     with pytest.raises(ArgumentError, match="expected a subgraph"):
-        g.call(abs, 1.0)
+        g.call("abs", 1.0)
 
 
 def test_a_loop_spreads_its_state_and_tests_first(g, evaluator):
@@ -175,3 +175,40 @@ def test_the_functions_on_tensors_work_on_nodes(g, evaluate):
     power = rushlight.while_loop(lambda a: a < 20, lambda a: g.binary("*", a, x), x)
     total, _ = rushlight.scan(lambda carry, item: (carry + item * x, carry), x, g.iota([3], dtype="float64"))
     assert evaluate([power, total, *g.gradients(power + total, [x])], 3) == [27, 12, 27 + 4]
+
+
+def test_functions_stand_for_subgraphs(g, evaluate):
+    rate = g.argument("rate", [], "float64")
+    below = function(g, "below", lambda years, amount: amount < 10, years="int64", amount="float64")
+    years, amount = g.while_loop(below, lambda years, amount: (years + 1, amount * rate), (0, 1.0))
+    chosen = g.cond(years > 3, lambda pair: pair[1] * 2, lambda pair: g.call(rushlight.neg, pair[1]), (years, amount))
+    outputs = [chosen, *g.gradients(chosen, [rate])]
+    assert (evaluate(outputs, 2.0), evaluate(outputs, 4.0)) == ([32, 64], [-16, -8])
+
+
+def test_a_functions_state_may_be_nested_and_numbers_take_its_dtypes(g, evaluate):
+    def body(count, pair):
+        return count + 1, {"old": 7, "new": pair["new"] + pair["old"]}
+
+    start = {"new": g.constant(1, "float64"), "old": g.constant(1, "float64")}
+    _, pair = g.while_loop(lambda count, _: count < 2, body, (0, start))
+    assert evaluate([pair["new"], pair["old"]]) == [9, 7]
+
+
+def test_only_the_function_that_is_picked_runs(g, session):
+    count, index, table = g.variable("count", 0), g.argument("index", [], "int64"), g.constant([5, 6])
+    picked = g.cond(index < 2, lambda: g.slice(table, index), lambda: g.assign_add(count, 1))
+    assert [session.run(picked, {index: each}).item() for each in (1, 9, 0, 9)] == [6, 1, 5, 2]
+
+
+def test_a_function_that_gives_the_wrong_state_is_refused(g):
+    with pytest.raises(ArgumentError, match="must return the next state"):
+        g.while_loop(lambda x: x < 3, lambda x: None, 0)
+    with pytest.raises(DTypeError, match=r"must be torch\.int64"):
+        g.while_loop(lambda x: x < 3, lambda x: x + 0.5, 0)
+    with pytest.raises(ShapeError, match="expected 1, got 2"):
+        g.while_loop(lambda x: x < 3, lambda x: (x, x), 0)
+    with pytest.raises(ShapeError, match="the keys"):
+        g.while_loop(lambda x: x["a"] < 3, lambda x: {"b": x["a"]}, {"a": 0})
+    with pytest.raises(ArgumentError, match="must return a node"):
+        g.call(lambda x: None, 1)

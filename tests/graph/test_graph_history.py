@@ -167,10 +167,12 @@ def test_what_would_give_a_wrong_gradient_raises():
         run(x)
 
 
-def test_forward_mode_raises_and_names_what_works():
+def test_a_compiled_graph_has_forward_mode_and_a_session_names_it(g):
     run, x = compiled(lambda x: x * x), leaf(1, 2).detach()
-    with pytest.raises(NotImplementedError, match="no forward mode"):
-        rushlight.func.jvp(run, (x,), (x,))
-    with pytest.raises(NotImplementedError, match="no forward mode"):
-        rushlight.func.jvp(lambda y: rushlight.func.jvp(lambda z: z * run(y), (x,), (x,))[1], (x,), (x,))
+    assert rushlight.func.jvp(run, (x,), (x,))[1].tolist() == [2, 8]
+    nested = rushlight.func.jvp(lambda y: rushlight.func.jvp(lambda z: z * run(y), (x,), (x,))[1], (x,), (x,))
+    assert nested[1].tolist() == [2, 16]
     assert rushlight.autograd.functional.jvp(run, x, x)[1].tolist() == [2, 8]
+    node = g.argument("x", [2], "float64") * 2
+    with pytest.raises(NotImplementedError, match=r"no forward mode; use Graph\.compile"):
+        rushlight.func.jvp(lambda x: Session(g).run(node, {"x": x}), (x,), (x,))

@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import op_table
 import pytest
+from support.comparison import assert_same
 from support.tracing import assert_arrays_close, normal
 from support.varying import gradients
 
@@ -165,3 +166,16 @@ def test_every_op_is_right_at_each_size_or_raises():
             assert_close(got, expected)
             served[size] += 1
     assert min(served.values()) > 400, served
+
+
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.float64, rushlight.float16])
+def test_normal_draws_of_any_size_follow_eager_modes_stream(g, evaluator, dtype):
+    def draws(x):
+        return [rushlight.randn_like(x), rushlight.empty_like(x).normal_(1, 2)]
+
+    def stream(function):
+        rushlight.manual_seed(0)
+        return [function(rushlight.zeros(size, dtype=dtype)) for size in (5, 32, 0, 2, 41, 7)]
+
+    run = g.compile(draws(g.argument("x", ["n"], dtype)), evaluator=evaluator)
+    assert_same(stream(lambda x: run(x)[0]), stream(draws))

@@ -36,6 +36,9 @@ class Placement:
         self._evaluators = [
             each for each in ranked(choice) if any(is_same_device(device, own) for own in devices_of([each]))
         ]
+        self.chosen = None if choice is None else [each.name for each in self._evaluators]
+        # Whether its graphs could give other results where they are placed by default.
+        self.is_special = not is_same_device(device, CPU) or (choice is not None and self._has_users_code())
 
     def compile(self, graph: Graph, updates: Updates, on_device: Collection[int] = ()) -> Executable:
         """The one way from a graph to an executable. It raises if a node has no evaluator.

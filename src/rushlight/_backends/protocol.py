@@ -32,6 +32,31 @@ def op_name(op: KernelOp) -> str:
     return f"{op.schema.namespace}::{op.name}" if op.schema.namespace else op.name.lstrip("_")
 
 
+OP_IMPORTERS: list[Callable[[], object]] = []
+"""Each imports a higher module that declares ops."""
+
+
+def import_every_op() -> None:
+    """Some ops are declared only when their package is first used."""
+    for each in OP_IMPORTERS:
+        each()
+
+
+def _check_op_name(name: str) -> None:
+    def known() -> set[str]:
+        return {op_name(op) for op in OPS.values() if isinstance(op, KernelOp)}
+
+    if name not in known():
+        import_every_op()
+    if name not in known():
+        import difflib  # which is slow to import
+
+        nearest = difflib.get_close_matches(name, known(), 1, 0)[0]
+        is_function = any(name in functions for functions in FUNCTIONS.values())
+        problem = f"{name!r} makes no node of its own name" if is_function else f"there is no op named {name!r}"
+        raise ArgumentError(f"{problem}; the nearest is {nearest!r}, and print(graph) shows the names of its nodes")
+
+
 class Evaluator:
     """A back end. A subclass sets `name` and `priority`, and is registered.
 
@@ -102,6 +127,7 @@ class Evaluator:
             raise ArgumentError("kernels belong to a subclass of Evaluator, not to Evaluator itself")
         if not isinstance(op, str):
             raise ArgumentError(f"register_op takes the name of an op, such as 'tanh', got {type(op).__name__}")
+        _check_op_name(op)
 
         def add(kernel: _F) -> _F:
             if not callable(kernel):

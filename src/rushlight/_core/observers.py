@@ -29,6 +29,8 @@ BASE_CLASS_MODULES: set[str] = set()
 """Their code reflects only on its own tables, which it names, and to pass on what other code assigns."""
 STATELESS_FILES: set[str] = set()
 """Their code reads nothing that can change, so it needs no guards."""
+ENGINE_CLASSES: set[type] = set()
+"""Their instances report what a call depends on, as the engine does, so guards do not look inside them."""
 
 
 def restructure(tensor: object) -> None:

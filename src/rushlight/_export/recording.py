@@ -162,7 +162,7 @@ class Example:
         self._leaves, self._structure = pytree.flatten((args, kwargs))
         if any(isinstance(leaf, np.ndarray) for leaf in self._leaves):
             raise ArgumentError("a NumPy array would be fixed in the exported model; pass a tensor to make it an input")
-        self.arguments = [*zip(_positional_names(self.model, len(args)), args, strict=True), *kwargs.items()]
+        self.arguments = [*zip(positional_names(self.model, len(args)), args, strict=True), *kwargs.items()]
         named = [each for name, argument in self.arguments for each in named_tensors(name, argument)]
         self.input_names = [name for name, _ in named]
         self.inputs: list[Array] = [tensor._array for _, tensor in named]
@@ -285,7 +285,7 @@ def named_tensors(name: str, tree: Any) -> list[tuple[str, Tensor]]:
     return [(path, leaf) for path, leaf in zip(paths(name, spec), leaves, strict=True) if isinstance(leaf, Tensor)]
 
 
-def _positional_names(model: Any, count: int) -> list[str]:
+def positional_names(model: Any, count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(model.forward if is_module(model) else model).parameters.values())
     except (TypeError, ValueError):  # it has no signature

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from rushlight.graph import _effects
 from rushlight.graph._recording import GraphRecorder
 from rushlight.graph._sizes import Sizes
 from rushlight.graph._sources import Outside, State, Variable, described
-from rushlight.graph._stages import Stages, finds_sizes, symbols_of
+from rushlight.graph._stages import Runner, finds_sizes, has_stages
 from rushlight.graph._store import VariableStore
 
 
@@ -101,24 +101,21 @@ class Computation:
             copies.update(pair for pair in zip(node.results, results, strict=True) if pair[0] not in given)
         assigned = assigned if changes_state else {}
         graph.outputs = [*map(copy_of, (*outputs, *self.kept)), *assigned.values()]
-        self._assigned, self._output_count = list(assigned), len(outputs)
+        self.assigned, self._output_count = list(assigned), len(outputs)
         used = (self._sources.get(value) for value in itertools.compress(self.inputs, used_parameters(prune(graph))))
         self.outside = [each for each in used if isinstance(each, Outside) and not each.is_state]
         """The ordinary tensors that it reads."""
-        self._patched: list[Variable] = []  # those that a run changes in place
-        self._run: Callable[[list[Array], Sizes], list[Array]]
-        if self._sizes.symbols and (symbols_of(graph) or any(map(finds_sizes, graph.nodes))):
-            self._run = Stages(graph, self._sizes, placement)
-        else:
-            patched = {
-                at: state
-                for at, state in enumerate(assigned, len(graph.outputs) - len(assigned))
-                if isinstance(state, Variable) and _is_patched(graph.outputs[at], copies.get(state.value))
-            }
-            self._patched = [state for state in patched.values() if state.value not in given]
-            updates = {at: self.inputs.index(state.value) for at, state in patched.items() if state in self._patched}
-            executable = placement.compile(graph, updates)
-            self._run = lambda inputs, _: executable.overwriting(inputs) if updates else executable(inputs)
+        patched = {
+            at: state
+            for at, state in enumerate(assigned, len(graph.outputs) - len(assigned))
+            if isinstance(state, Variable) and _is_patched(graph.outputs[at], copies.get(state.value))
+        }
+        is_whole = not has_stages(graph, self._sizes)
+        self._patched = [each for each in patched.values() if is_whole and each.value not in given]  # in place
+        updates = {at: self.inputs.index(state.value) for at, state in patched.items() if state in self._patched}
+        self.graph, self._run = graph, Runner(graph, self._sizes, placement, updates)
+        if changes_state:  # a backward pass may only ever be inlined
+            self._run.prepare()
 
     def untracked(self) -> list[Tensor]:
         """The tensors that it reads which required no gradient when the graph was built."""
@@ -131,13 +128,13 @@ class Computation:
 
         If the run `is_final`, that block can neither fail nor keep what the run read, so variables need no copies.
         """
-        observers.unreplayable("it runs a graph that was built by hand")
+        observers.unreplayable("it runs a session")
         varying = {value: array for value, array in feeds.items() if self._sizes.symbols and symbols_in(value.shape)}
         sizes: Sizes = {}
         for value, array in varying.items():
             self._sizes.bind(sizes, value.shape, array.shape, described(self._sources.get(value), value))
-        variables = [state for state in self._assigned if isinstance(state, Variable)]
-        streams = [state for state in self._assigned if isinstance(state, Outside)]
+        variables = [state for state in self.assigned if isinstance(state, Variable)]
+        streams = [state for state in self.assigned if isinstance(state, Outside)]
         with store._lock if variables else nullcontext(), plainly(), _borrowed(streams) as loans:
             with store._lock:
                 own = {variable.value: variable.writable(store, is_final) for variable in self._patched}
@@ -145,13 +142,13 @@ class Computation:
                     each: feeds[each] if each in feeds else self._sources[each].read(store) for each in self.inputs
                 }
                 for variable in variables:
-                    variable.read(store)  # which checks that the store's variable is of the same type
+                    variable.check(store)
             inputs.update((state.value, loan.original) for state, loan in loans.items() if state.value in inputs)
             results = self._run(list((inputs | own).values()), sizes)
             rest = iter(results[self._output_count :])
             inputs.update(zip(self.kept, rest, strict=False))
             yield Run(results[: self._output_count], varying | inputs)
-            for state, array in zip(self._assigned, rest, strict=True):
+            for state, array in zip(self.assigned, rest, strict=True):
                 if isinstance(state, Variable):
                     state.write(store, array)
                 else:

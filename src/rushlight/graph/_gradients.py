@@ -17,6 +17,14 @@ def gradients(
     ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Sequence[Tensor], stops: Container[GraphNode] = ()
 ) -> list[Tensor]:
     """The gradient at each x, or zeros. It does not pass back through `stops`, and the tape stays for later calls."""
+    found = optional_gradients(ys, xs, seeds, stops)
+    return [full(x.shape, 0, x.dtype) if grad is None else grad for x, grad in zip(xs, found, strict=True)]
+
+
+def optional_gradients(
+    ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Sequence[Tensor], stops: Container[GraphNode] = ()
+) -> list[Tensor | None]:
+    """The same, with None for an x that no y depends on."""
     roots, grads = [], []
     for y, seed in zip(ys, seeds, strict=True):
         if not y.dtype.is_floating_point:
@@ -29,7 +37,7 @@ def gradients(
     targets = [_target(x, position) for position, x in enumerate(xs)]
     with rereading_outside():
         found = propagate(roots, grads, targets, retain_graph=True, create_graph=True, outside=stops)
-    return [full(x.shape, 0, x.dtype) if grad is None else grad for x, (_, grad) in zip(xs, found, strict=True)]
+    return [grad for _, grad in found]
 
 
 def _target(x: Tensor, position: int) -> Edge:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -27,19 +27,20 @@ from rushlight._tracing.subgraph import Subgraph, SubgraphParameter
 from rushlight.graph import _effects, _graphviz
 from rushlight.graph._array_ops import ArrayMethods
 from rushlight.graph._builder import operation
-from rushlight.graph._computations import Computation, as_fetch, needed_calls
+from rushlight.graph._capturing import captured
+from rushlight.graph._compiled import CompiledGraph
+from rushlight.graph._computations import Computation, needed_calls
 from rushlight.graph._control_flow import ControlMethods
-from rushlight.graph._gradients import gradients
-from rushlight.graph._history import History, edges_of
+from rushlight.graph._gradients import gradients, optional_gradients
 from rushlight.graph._math_ops import MathMethods
 from rushlight.graph._platform import Platform
 from rushlight.graph._recording import Default, GraphRecorder
 from rushlight.graph._sources import Argument, Outside, Variable
-from rushlight.graph._store import VariableStore, check_variable_name, type_of
-from rushlight.graph._values import as_array, as_dtype, as_node, as_shape, differentiable, fitted_array, is_node
+from rushlight.graph._store import HasStore, VariableStore, check_variable_name, type_of
+from rushlight.graph._values import as_array, as_dtype, as_node, as_shape, differentiable, is_node
 
 
-class Graph(MathMethods, ArrayMethods, ControlMethods):
+class Graph(MathMethods, ArrayMethods, ControlMethods, HasStore):
     """A computation to be run later. Its nodes are tensors without values, so every op works on them.
 
     An op joins the innermost graph among its operands. Within `with graph:`, one that has none joins this graph.
@@ -57,7 +58,10 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         self.platform = Platform(self.device)
         self.store = VariableStore()
         """Where variables live, unless a session is given another store."""
+        self.outputs: Any = None
+        """Of a graph from `capture`: the call's result, with a node for each tensor."""
         self._recorder = GraphRecorder(name, None)
+        self._optimizer_states: dict[str, dict[Any, Tensor]] = {}  # by name and optimizer
         self._arguments: dict[int, Argument] = {}
         self._declared: dict[Tensor, ir.Value] = {}  # arguments and variables, as they were before any write
         self._outputs: Sequence[ir.Value] = ()
@@ -160,11 +164,11 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         state = self._variable(variable)
         return self._assigned(state, variable, self._latest(state, variable) - self._operand(state, value))
 
-    def _variable(self, node: Any) -> Variable:
+    def _variable(self, node: Any, verb: str = "assigned to") -> Variable:
         root = self._recorder.root
         source = root.sources.get(root.value_of(node)) if is_node(node) and node._storage.owner is root else None
         if not isinstance(source, Variable):
-            raise ArgumentError("only a node that variable() gave can be assigned to")
+            raise ArgumentError(f"only a node that variable() gave can be {verb}")
         return source
 
     def _holder(self, state: Variable) -> Tensor | None:
@@ -218,6 +222,34 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
         pairs = zip(ys, seeds, strict=True)
         return gradients(ys, xs, [y.new_ones(y.shape) if seed is None else as_node(seed, y.dtype) for y, seed in pairs])
 
+    @operation
+    def minimize(self, loss: Tensor, optimizer: Any, gradients: Sequence[Any] | None = None) -> Tensor:
+        """The value of `loss`. Each run that needs this node takes one step of an optimizer of the graph's variables.
+
+        The optimizer's state becomes variables too, and each run reads its settings anew. `gradients`, with a node or
+        None for each of its parameters, takes the place of those of `loss`.
+        """
+        from rushlight.graph import _training  # which loads the optimizers
+
+        if thread.tracer is not self._recorder.root:
+            raise CaptureError("a step cannot be part of a subgraph, a loop or a branch")
+        nodes, loss = _training.parameters_of(optimizer), as_node(loss)
+        variables = [self._variable(node, "trained") for node in nodes]
+        if gradients is None:
+            gradients = optional_gradients([loss], nodes, [loss.new_ones(loss.shape)])
+        with using(grad_enabled=False), self._recorder.root.whole_call():
+            _training.add_step(self, optimizer, variables, gradients)
+            return loss.clone()
+
+    @classmethod
+    def capture(cls, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
+        """The graph of one real call of a function or a module, compiled or not. Its `outputs` are what that returned.
+
+        The tensors among the arguments become its arguments. All others that the call uses become variables, with the
+        values that they have afterwards, and its writes to them become assignments.
+        """
+        return captured(cls, function, args, kwargs)
+
     def subgraph(self, name: str) -> Graph:
         """A function within this graph. It has its own arguments, may use outer nodes, and ends with `returns`."""
         self._recorder.check_open()
@@ -253,7 +285,7 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
             raise CaptureError(f"{self.name!r} is a subgraph; compile the graph that calls it")
         placement = Placement(self.device if device is None else parse_device(device), evaluator)
         outputs, traced = ([] if nodes is None else pytree.flatten(nodes)[0] for nodes in (outputs, traced))
-        compiled = CompiledGraph(self, outputs, traced, placement)
+        compiled = CompiledGraph(self, self._recorder, self._ordered_arguments(), outputs, traced, placement)
         self._recorder.frozen, self._outputs = True, compiled._values
         return compiled
 
@@ -293,41 +325,6 @@ class Graph(MathMethods, ArrayMethods, ControlMethods):
 
     def _repr_svg_(self) -> str | None:
         return _graphviz.to_svg(self.to_dot())
-
-
-class CompiledGraph:
-    """What `Graph.compile` gives. It runs what its results need, and every check and print in the graph."""
-
-    def __init__(self, graph: Graph, outputs: list[Any], traced: list[Any], placement: Placement) -> None:
-        recorder = graph._recorder
-        self._graph, self._output_count = graph, len(outputs)
-        self._arguments = graph._ordered_arguments()
-        fetched = [as_fetch(recorder, each) for each in outputs + traced]
-        self._values = tuple(map(recorder.value_of, fetched))
-        nodes = [node for call in needed_calls(recorder, self._values, all_checks=True) for node in call]
-        computation = Computation(recorder, nodes, self._values, (), placement)
-        self._history = History(recorder, computation, fetched, {each.value: each.node for each in self._arguments})
-
-    def __call__(self, *arrays: Any) -> tuple[list[Tensor], list[Tensor]]:
-        """The outputs and the traced values, from an array, a tensor or numbers for each argument.
-
-        Their gradients reach the tensors among those, and the tensors that the graph reads.
-        """
-        if len(arrays) != len(self._arguments):
-            names = ", ".join(repr(each.name) for each in self._arguments)
-            raise ArgumentError(
-                f"{self._graph.name!r} takes {len(self._arguments)} arguments ({names}), got {len(arrays)}"
-            )
-        feeds = {
-            each.value: fitted_array(array, each.value.type, f"the argument {each.name!r}")
-            for each, array in zip(self._arguments, arrays, strict=True)
-        }
-        history, store, records = self._history, self._graph.store, thread.grad_enabled
-        edges = edges_of(dict(zip(feeds, arrays, strict=True))) if records else {}
-        is_final = not (records and history.links(edges))
-        with history.computation.running(feeds, store, is_final) as run, using(grad_enabled=records):
-            results = history.results(run, edges, store) if records else list(map(holding, run.outputs))
-        return results[: self._output_count], results[self._output_count :]
 
 
 def _checked_name(name: Any) -> str:

@@ -17,7 +17,7 @@ from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor, holding
 from rushlight._ir.graph import Value
 from rushlight.autograd._conditional import Presence, settled
-from rushlight.autograd._engine import key_of, propagate, reachable
+from rushlight.autograd._engine import Key, key_of, propagate, reachable
 from rushlight.autograd._nodes import Edge, Gradients, GraphNode, attach, layout_at
 from rushlight.autograd._tape import edge_of
 from rushlight.autograd._watching import rereading_outside
@@ -37,24 +37,42 @@ def edges_of(given: Mapping[Value, Any]) -> Edges:
     return {value: edge for value, each in given.items() if isinstance(each, Tensor) and (edge := edge_of(each))}
 
 
+UNRECORDED = (
+    "a tensor that a graph reads or is fed needs a gradient, and its uses were not recorded; call requires_grad_() on "
+    "it, or on the node that it is fed for, before building the graph"
+)
+
+
 class _Backward(NamedTuple):
     history: History
     seeds: list[Value]
+    given: Presence  # of the seeds
     presence: Presence
 
 
 class History:
-    """What the outputs of a `computation`, the nodes `fetched`, depend on. `fed` has the node of each feed."""
+    """What the outputs of a `computation`, the nodes `fetched`, depend on. `fed` has the node of each feed.
+
+    It ends where the graph's tape meets an older one. With `ends`, it goes on to those tensors and to leaves.
+    """
 
     def __init__(
-        self, recorder: GraphRecorder, computation: Computation, fetched: Sequence[Tensor], fed: Mapping[Value, Tensor]
+        self,
+        recorder: GraphRecorder,
+        computation: Computation,
+        fetched: Sequence[Tensor],
+        fed: Mapping[Value, Tensor],
+        ends: Mapping[Key, Tensor] | None = None,
     ) -> None:
-        self.computation, self._recorder, self._fed = computation, recorder, fed
+        self.computation, self.recorder, self._fetched, self._fed = computation, recorder, fetched, fed
+        self._ends, self._since = ends, recorder.since if ends is None else 0
+        self._outside = recorder.outside if ends is None else {each._node for each in ends.values()}
         with recorder.unlisted():
             self._roots = list(map(edge_of, fetched))
             self._inner = edges_of(fed)
-        self._stops = {*recorder.outside, *(edge[0] for edge in self._inner.values() if isinstance(edge[0], GraphNode))}
-        nodes, boundary = reachable([root for root in self._roots if root], recorder.since, self._stops)
+        self._stops: set[Any] = {*self._outside}
+        self._stops.update(edge[0] for edge in self._inner.values() if isinstance(edge[0], GraphNode))
+        nodes, boundary = reachable([root for root in self._roots if root], self._since, self._stops)
         bits = {key_of(edge): 1 << at for at, edge in enumerate(boundary)}
         below: dict[int, int] = {}
 
@@ -75,7 +93,28 @@ class History:
     def _is_outer(self, target: Any) -> bool:
         if isinstance(target, Tensor):
             return target._storage.owner is None
-        return target._sequence < self._recorder.since or target in self._recorder.outside
+        return target._sequence < self._since or target in self._outside
+
+    def to_tensors(self) -> History:
+        """The history that ends at the ordinary tensors which the graph reads, and not at their views."""
+        tensors = (each.tensor() for source in self.computation.outside for each in source.readings.values())
+        ends = {key_of(edge): each for each in tensors if each is not None and each._node and (edge := edge_of(each))}
+        return History(self.recorder, self.computation, self._fetched, self._fed, ends)
+
+    def targets(self) -> list[tuple[Value | Tensor, Edge | None]]:
+        """After `to_tensors`: each feed and tensor that may have a gradient, with its edge if that was recorded."""
+        ends: Any = self._ends
+        fed = [(value, edge) for value, edge in self._inner.items() if key_of(edge) in self._bits]
+        outer = [(edge[0] if isinstance(edge[0], Tensor) else ends.get(key_of(edge)), edge) for edge in self._outer]
+        untracked = [(each, None) for each in self.computation.untracked() if each.dtype._is_inexact]
+        return [pair for pair in (*fed, *outer, *untracked) if pair[0] is not None]
+
+    def reached(self) -> list[set[Key]]:
+        """For each output, the edges that its gradient goes to."""
+        return [{key for key, bit in self._bits.items() if reach & bit} for reach in self._reach]
+
+    def has_root(self, output: int) -> bool:
+        return self._roots[output] is not None
 
     def links(self, edges: Edges) -> list[tuple[Edge | None, Edge]]:
         """Pairs of an edge of the graph's own tape, or None if that did not follow the tensor, and one from outside."""
@@ -103,14 +142,14 @@ class History:
         """From a gradient or None for each result, to one for each of these edges of the graph's own tape."""
         seeded = [at for at, grad in enumerate(grads) if grad is not None and self._roots[at]]
         key = tuple(seeded), tuple(map(key_of, targets)), thread.grad_enabled
-        with self._recorder.lock:
+        with self.recorder.lock:
             if key not in self._backwards:
-                self._backwards[key] = self._backward(seeded, targets)
-        history, seeds, presence = self._backwards[key]
+                self._backwards[key] = self.backward(seeded, targets)
+        history, seeds, _, presence = self._backwards[key]
         for source in history.computation.outside:
             if kept.versions.get(source, source.whole._version) != source.whole._version:
                 raise AutogradError(
-                    f"a {source.value.type} tensor that the graph {self._recorder.graph.name!r} read has been modified "
+                    f"a {source.value.type} tensor that the graph {self.recorder.graph.name!r} read has been modified "
                     "by an inplace operation, and its backward pass needs it"
                 )
         given = {seed: grads[at] for seed, at in zip(seeds, seeded, strict=True)}
@@ -123,20 +162,23 @@ class History:
             found = list(map(holding, run.outputs))
         return [settled(grad) for grad in presence.unpacked(found)]  # type: ignore[misc]
 
-    def _backward(self, seeded: Sequence[int], targets: Sequence[Edge]) -> _Backward:
-        recorder, forward, creates_graph = self._recorder, self.computation, thread.grad_enabled
+    def backward(self, seeded: Sequence[int], targets: Sequence[Edge], may_be_absent: bool = False) -> _Backward:
+        """Add the pass from some outputs to some edges. If their gradients `may_be_absent`, each comes with a flag."""
+        recorder, forward, creates_graph = self.recorder, self.computation, thread.grad_enabled
         if self._is_cut:
             raise UnsupportedError("gradients cannot pass an op of which only some results are fed; feed them all")
         roots: list[Any] = [self._roots[at] for at in seeded]
         with recorder.unlisted(), rereading_outside(), using(tracer=recorder, grad_enabled=creates_graph):
-            seeds = [recorder.parameter(layout_at(root)) for root in roots]
+            taken = Presence.unknown(len(roots)) if may_be_absent else Presence.of([self._fetched[at] for at in seeded])
+            seeds = list(map(recorder.parameter, taken.types(list(map(layout_at, roots)))))
+            given_grads: Any = taken.unpacked([seed.leaf for seed in seeds])
             found = propagate(
                 roots,
-                [seed.leaf for seed in seeds],
+                given_grads,
                 targets,
                 retain_graph=True,
                 create_graph=creates_graph,
-                since=recorder.since,
+                since=self._since,
                 outside=self._stops,
                 keeps_flags=True,
             )
@@ -153,7 +195,8 @@ class History:
         needed.update(node for node in before if not _effects.happens_once(node))
         nodes = [node for node in recorder.graph.nodes if node in needed]
         computation = Computation(recorder, nodes, values, given, forward.placement, changes_state=False)
-        return _Backward(History(recorder, computation, outputs, fed), [seed.value for seed in seeds], presence)
+        history = History(recorder, computation, outputs, fed, self._ends)
+        return _Backward(history, [seed.value for seed in seeds], taken, presence)
 
 
 class _Kept(NamedTuple):
@@ -182,10 +225,7 @@ class GraphBackward(GraphNode):
             raise self._released_error()
         targets = [own for own, needed in zip(self._own, needs, strict=True) if needed]
         if not all(targets):
-            raise AutogradError(
-                "a tensor that a graph reads or is fed needs a gradient, and its uses were not recorded; call "
-                "requires_grad_() on it, or on the node that it is fed for, before building the graph"
-            )
+            raise AutogradError(UNRECORDED)
         found = iter(self._history.gradients(grads, [each for each in targets if each], self._kept))
         return [next(found) if needed else None for needed in needs]
 

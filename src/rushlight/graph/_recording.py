@@ -46,6 +46,7 @@ class GraphRecorder(SubgraphTracer):
         self.hidden: set[Value | Node] = set()  # the parameters and nodes that only backward passes use
         self._call_starts = [0]
         self._call_site: Hashable = None
+        self._is_whole = False
         self._states: dict[Storage, tuple[Tensor, State]] = {}  # that ops write in place, even from subgraphs
         self._holders: dict[Variable, Tensor] = {}
         self._views: dict[Hashable, Value] = {}
@@ -163,6 +164,16 @@ class GraphRecorder(SubgraphTracer):
             self._end_call()
 
     @contextmanager
+    def whole_call(self) -> Iterator[None]:
+        """`one_call`, which no call within divides, so that its assignments all happen or none does."""
+        with self.one_call():
+            self._is_whole = True
+            try:
+                yield
+            finally:
+                self._is_whole = False
+
+    @contextmanager
     def unlisted(self) -> Iterator[None]:
         """A context for adding nodes of the library's own, even to a frozen graph. Printing it does not show them."""
         with self.lock, plainly(), self.one_call():
@@ -176,6 +187,8 @@ class GraphRecorder(SubgraphTracer):
 
     def _end_call(self) -> None:
         """A generator is state like a variable, so that a draw waits for only those earlier draws that are needed."""
+        if self._is_whole:
+            return
         changed = [pair for storage, pair in self._states.items() if self.cells[storage].written]
         for whole, state in changed:
             self.graph.append(_effects.assign, (self.read(whole), state), (), self._location)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -27,7 +28,7 @@ Sizes = dict[Dim, int]
 _UNIT, _FIRST_MULTIPLE = 384, 11
 _SEARCHED = 4096  # values after a symbol's own, for one that solves an equation
 _ARITHMETIC = (sizes.__file__, size_floats.__file__, __file__)
-_MEANINGS: dict[str, Callable[[int], bool]] = {"==": (0).__eq__, "!=": (0).__ne__, ">=": (0).__le__}
+_MEANINGS: dict[str, Callable[[int, int], bool]] = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 
 class GraphSizes(SizeScope):
@@ -140,7 +141,7 @@ class GraphSizes(SizeScope):
         known.update(found)
         for guard in self.guards_among(known) if found else ():
             symbols = guard.size.symbols
-            if not symbols.isdisjoint(found) and not _MEANINGS[guard.relation](substituted(guard.size, known)):
+            if not symbols.isdisjoint(found) and not _MEANINGS[guard.relation](substituted(guard.size, known), 0):
                 given = _listed({each: known[each] for each in known if each in symbols})
                 error = ShapeError(f"the graph was built for {self._as_text(guard)}, and this run has {given}")
                 error.location, error.is_located = self.guards[guard], True

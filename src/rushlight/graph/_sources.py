@@ -1,19 +1,20 @@
-"""What fills the parameters of a graph on each run: arguments, variables, and tensors from outside."""
+"""What fills the parameters of a graph on each run: arguments, variables, settings, and tensors from outside."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
-from rushlight._core import generator
+from rushlight._core import dtypes, generator, observers
 from rushlight._core.errors import ArgumentError, ShapeError
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Value
+from rushlight._ir.primitives import full
 from rushlight._tracing.subgraph import Reading
 from rushlight.graph._store import VariableStore, type_of
 
@@ -48,11 +49,15 @@ class Variable:
     def __repr__(self) -> str:
         return repr(self.name)
 
-    def read(self, store: VariableStore) -> Array:
+    def check(self, store: VariableStore) -> None:
+        """Make sure that the store has it, and of its type."""
         array = store._arrays.setdefault(self.name, self.initial)
         if type_of(array) is not self.value.type:
             raise ShapeError(f"the variable {self.name!r} is {self.value.type}, and the store has {type_of(array)}")
-        return array
+
+    def read(self, store: VariableStore) -> Array:
+        self.check(store)
+        return store._read(self.name)
 
     def writable(self, store: VariableStore, may_change: bool) -> Array:
         """The store's own array if that `may_change` and nothing else holds it, as another run may. Else a copy."""
@@ -61,7 +66,33 @@ class Variable:
         return array if may_change and is_own else array.copy()
 
     def write(self, store: VariableStore, array: Array) -> None:
-        store._arrays[self.name] = array
+        store._write(self.name, array)
+
+    def holder(self, store: VariableStore) -> Tensor:
+        """The tensor through which ops read and write it."""
+        self.check(store)
+        return store._holder(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A number in an optimizer's group, such as a learning rate. `group()` raises if the graph no longer fits."""
+
+    name: str
+    group: Callable[[], dict[str, Any]]
+    key: str
+    item: int | None
+    value: Value
+
+    def read(self, store: VariableStore) -> Array:
+        number = self.group()[self.key]
+        return np.array(float(number if self.item is None else number[self.item]))
+
+    def holder(self, store: VariableStore) -> Tensor:
+        group = self.group()
+        observers.choice(lambda: self.group() is group)
+        number = observers.scalar(group, self.key, self.item)
+        return number if isinstance(number, Tensor) else full((), float(number), dtypes.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +109,9 @@ class Outside:
     @property
     def is_state(self) -> bool:
         return self.whole._storage in generator.STATES
+
+    def holder(self, store: VariableStore) -> Tensor:
+        return self.whole
 
     def read(self, store: VariableStore) -> Array:
         """A tensor whose `.data` has been assigned counts with its new values."""
@@ -97,7 +131,7 @@ class Outside:
         return array
 
 
-Source = Argument | Variable | Outside
+Source = Argument | Variable | Setting | Outside
 State = Variable | Outside
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._backends.executable import Executable
+from rushlight._backends.executable import Executable, Updates
 from rushlight._backends.placement import Placement, cut
 from rushlight._core.declare import primitive
 from rushlight._core.errors import RushlightError
@@ -56,6 +56,31 @@ def symbols_of(graph: Graph) -> frozenset[Dim]:
 
 def _in_order(symbols: frozenset[Dim]) -> tuple[Dim, ...]:
     return tuple(sorted(symbols, key=lambda symbol: max(symbol.terms)))
+
+
+def has_stages(graph: Graph, scope: GraphSizes) -> bool:
+    return bool(scope.symbols and (symbols_of(graph) or any(map(finds_sizes, graph.nodes))))
+
+
+class Runner:
+    """A graph as a function of arrays and of the sizes that they show. It is compiled when first prepared or run."""
+
+    def __init__(self, graph: Graph, scope: GraphSizes, placement: Placement, updates: Updates) -> None:
+        """A run overwrites the inputs that are in `updates`, which needs a graph with no stages."""
+        self._graph, self._scope, self._placement, self._updates = graph, scope, placement, updates
+        self._run: Callable[[list[Array], Sizes], list[Array]] | None = None
+
+    def prepare(self) -> Callable[[list[Array], Sizes], list[Array]]:
+        graph, updates = self._graph, self._updates
+        if has_stages(graph, self._scope):
+            self._run = Stages(graph, self._scope, self._placement)
+        else:
+            executable = self._placement.compile(graph, updates)
+            self._run = lambda inputs, _: executable.overwriting(inputs) if updates else executable(inputs)
+        return self._run
+
+    def __call__(self, inputs: list[Array], known: Sizes) -> list[Array]:
+        return (self._run or self.prepare())(inputs, known)
 
 
 class Stages:
@@ -127,13 +152,13 @@ class _Stage:
             sizes[symbol] = new if value else 0
         for size, relation in self._scope.guards_among(values):
             bool(substituted(size, sizes) >= 0 if relation == ">=" else substituted(size, sizes))
-        graph = _without_empty_work(with_sizes(with_sizes(self.graph, sizes), own.solved()))
+        graph = without_empty_work(with_sizes(with_sizes(self.graph, sizes), own.solved()))
         with plainly():
             executable = self._placement.compile(graph, {})
         return _Variant(own.checker(), own.evaluator(graph.sizes), executable)
 
 
-def _without_empty_work(graph: Graph) -> Graph:
+def without_empty_work(graph: Graph) -> Graph:
     """Eager mode skips some ops whose results have no elements, so their kernels and decompositions need not cope."""
 
     def skip(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
@@ -141,7 +166,7 @@ def _without_empty_work(graph: Graph) -> Graph:
             return keep(new, node, args)
         return [new.add(full, each.shape, 0, each.dtype) for each in node.results]
 
-    return rewrite(graph, skip, _without_empty_work)
+    return rewrite(graph, skip, without_empty_work)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, observers
 from rushlight._core.errors import ArgumentError, CheckpointError, StoreError, ValueRangeError
 from rushlight._core.files import FilePath, replacing
 from rushlight._core.layout import Layout, layout
@@ -45,12 +45,15 @@ class VariableStore(MutableMapping[str, Tensor]):
 
     def __init__(self, values: Mapping[str, Any] | None = None) -> None:
         self._arrays: dict[str, Array] = {}  # one is written to only under the lock, while nothing else holds it
+        # A compiled function needs memory that stays in place. Such a tensor has the value, and the array its type.
+        self._holders: dict[str, Tensor] = {}
+        self._holders_key = object()  # which is another once one of them is dropped
         self._lock = threading.RLock()
         self.update(values or {})
 
     def __getitem__(self, name: str) -> Tensor:
         with self._lock:
-            array = self._arrays[name]
+            array = self._read(name)
         return holding(array.copy())
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -58,11 +61,36 @@ class VariableStore(MutableMapping[str, Tensor]):
         with self._lock:
             old = self._arrays.get(name)
             new = as_array(value) if old is None else fitted_array(value, type_of(old), f"the variable {name!r}")
-            self._arrays[name] = np.array(new, order="C")
+            self._write(name, np.array(new, order="C"))
 
     def __delitem__(self, name: str) -> None:
         with self._lock:
             del self._arrays[name]
+            if self._holders.pop(name, None) is not None:
+                self._holders_key = object()
+
+    def _read(self, name: str) -> Array:
+        """An array that does not change while it is held."""
+        observers.unreplayable("it reads a graph's store")
+        holder = self._holders.get(name)
+        return self._arrays[name] if holder is None else holder._array.copy()
+
+    def _write(self, name: str, array: Array) -> None:
+        observers.unreplayable("it writes to a graph's store")
+        if (holder := self._holders.get(name)) is None:
+            self._arrays[name] = array
+        else:
+            holder._array[...] = array
+
+    def _holder(self, name: str) -> Tensor:
+        if name not in self._holders:
+            with observers.before_capture():
+                self._holders[name] = holding(self._arrays[name].copy())
+        return self._holders[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            return _load_store, (dict(self),)
 
     def __contains__(self, name: object) -> bool:
         return name in self._arrays
@@ -79,7 +107,7 @@ class VariableStore(MutableMapping[str, Tensor]):
     def save(self, path: FilePath) -> None:
         """Write every variable to a safetensors file. An earlier file is replaced only once the new one is whole."""
         with self._lock:
-            arrays = dict(self._arrays)
+            arrays = {name: self._read(name) for name in self._arrays}
         for name, array in arrays.items():
             if type_of(array).dtype not in _safetensors.FILE_DTYPES.values():
                 raise StoreError(f"safetensors cannot hold the variable {name!r}, which is {type_of(array)}")
@@ -102,8 +130,24 @@ class VariableStore(MutableMapping[str, Tensor]):
                     )
             if strict and (missing := sorted(self._arrays.keys() - arrays.keys())):
                 raise StoreError(f"{os.fspath(path)} lacks the variables {missing}; strict=False loads the others")
-            self._arrays.update(arrays)
+            for name, array in arrays.items():
+                self._write(name, array)
         return self
+
+
+class HasStore:
+    """What a compiled graph finds its variables through."""
+
+    def __init__(self, store: VariableStore) -> None:
+        self.store = store
+
+
+def _load_store(values: Mapping[str, Tensor]) -> VariableStore:
+    """Pickles name this function as `rushlight.graph` has it, so its name and parameter must stay as they are."""
+    return VariableStore(values)
+
+
+_load_store.__module__ = "rushlight.graph"
 
 
 def check_variable_name(name: object) -> None:

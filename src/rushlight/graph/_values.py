@@ -18,6 +18,7 @@ from rushlight._core.sizes import Dim
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full
+from rushlight._ops.checks import check
 from rushlight._ops.tensor.construction import tensor
 from rushlight.autograd._transforms.forward import Dual
 from rushlight.autograd._transforms.levels import Wrapper
@@ -87,9 +88,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 def fitted_array(value: Any, expected: Layout, what: str) -> Array:
     """`as_array`, with errors that say what the value is for. Sizes that vary are checked by the run."""
     if _has_tangent(value):
-        raise UnsupportedError(
-            f"{what} has a tangent, and a graph's run has no forward mode; use autograd.functional.jvp"
-        )
+        raise UnsupportedError(f"{what} has a tangent, and a session has no forward mode; use Graph.compile")
     try:
         array = as_array(value, expected.dtype)
     except RushlightError as error:
@@ -98,6 +97,22 @@ def fitted_array(value: Any, expected: Layout, what: str) -> Array:
     if array.ndim != expected.ndim or any(type(size) is not Dim and size != actual for size, actual in pairs):
         raise ShapeError(f"{what} must have shape {expected.shape}, got {array.shape}")
     return array
+
+
+def fitted_tensor(value: Any, dtype: DType, what: str) -> Tensor:
+    """`fitted_array` in ops, for a value that may be traced or transformed. Its shape is left unchecked."""
+    try:
+        if not isinstance(value, Tensor):
+            return as_node(value, dtype) if type(value) is Dim else tensor(as_array(value, dtype))
+        if not can_cast(value.dtype, dtype):
+            raise DTypeError(f"expected {dtype}, got {value.dtype}")
+    except RushlightError as error:
+        raise type(error)(f"{what}: {error.args[0]}") from None
+    converted = value.to(dtype)
+    if dtype._kind is Kind.INTEGER and value.dtype is not dtype:
+        fits = (converted.to(value.dtype) == value) & ((converted.double() < 0) == (value.double() < 0))
+        check(fits, value, f"{what}: {{}} does not fit in {dtype}", False)
+    return converted
 
 
 def _has_tangent(value: Any) -> bool:

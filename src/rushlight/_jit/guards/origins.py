@@ -11,7 +11,7 @@ from types import FrameType
 import numpy as np
 
 from rushlight._core.location import PACKAGE_FOLDER
-from rushlight._core.observers import STATELESS_FILES
+from rushlight._core.observers import ENGINE_CLASSES, STATELESS_FILES
 
 _ENGINE_PACKAGES = ("_core", "_ir", "_ops", "autograd", "_tracing", "_backends", "_jit")
 _ENGINE_FILES = (*(PACKAGE_FOLDER + name + os.sep for name in _ENGINE_PACKAGES), "<rushlight")
@@ -56,7 +56,7 @@ def origin_of_frame(frame: FrameType) -> Origin:
 def origin_of_class(kind: type) -> Origin:
     package, _, rest = str(kind.__module__).partition(".")
     if package == "rushlight":
-        return Origin.ENGINE if rest.partition(".")[0] in _ENGINE_PACKAGES else Origin.LAYERS
+        return Origin.ENGINE if rest.partition(".")[0] in _ENGINE_PACKAGES or kind in ENGINE_CLASSES else Origin.LAYERS
     return Origin.STANDARD if package in sys.stdlib_module_names or package == "numpy" else Origin.USER
 
 

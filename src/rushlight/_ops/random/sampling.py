@@ -21,7 +21,6 @@ from rushlight._core.limits import finfo, iinfo
 from rushlight._core.locking import lock
 from rushlight._core.mutation import copy_into
 from rushlight._core.op import needs_tape
-from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full

@@ -44,6 +44,16 @@ def _batched_clone(op: Op, level: Batching, x: Tensor, strides: Shape) -> Tensor
     return op.apply((level.inner(x), (max(x.numel(), 1), *strides)))
 
 
+@_rule("vmap", primitives.window)
+def _batched_window(op: Op, level: Batching, base: Tensor, shape: Shape, strides: Shape, offset: int) -> Tensor:
+    return op.apply((level.inner(base), (level.size, *shape), (base._layout.numel, *strides), offset))
+
+
+@_rule("vmap", primitives.write)
+def _batched_write(op: Op, level: Batching, base: Tensor, new: Tensor, strides: Shape, offset: int) -> Tensor:
+    return op.apply((*level.stacked((base, new)), (base._layout.numel, *strides), offset))
+
+
 @_rule("vmap", reductions._sum, reductions._prod, reductions._amax, reductions._amin, flip_repeat.flip)
 @_rule("vmap", reductions._integer_sum)
 def _over_dims(op: Op, level: Batching, x: Tensor, dims: Shape) -> Tensor:
