@@ -179,7 +179,7 @@ def test_the_functions_on_tensors_work_on_nodes(g, evaluate):
 
 def test_functions_stand_for_subgraphs(g, evaluate):
     rate = g.argument("rate", [], "float64")
-    below = function(g, "below", lambda years, amount: amount < 10, years="int64", amount="float64")
+    below = function(g, "below", lambda years, amount: amount < 10, years=COUNT, amount=REAL)
     years, amount = g.while_loop(below, lambda years, amount: (years + 1, amount * rate), (0, 1.0))
     chosen = g.cond(years > 3, lambda pair: pair[1] * 2, lambda pair: g.call(rushlight.neg, pair[1]), (years, amount))
     outputs = [chosen, *g.gradients(chosen, [rate])]

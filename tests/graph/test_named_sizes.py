@@ -145,8 +145,6 @@ def test_every_op_is_right_at_each_size_or_raises():
                 outputs = results(nodes)
         except (CaptureError, ShapeError):
             continue
-        if "_box_muller_pairs" in {each.op.name for each in g._recorder.graph.nodes}:  # which differ from eager draws
-            continue
         if not all(isinstance(each, rushlight.Tensor) for each in outputs):
             continue
         run = g.compile(outputs, evaluator="reference")

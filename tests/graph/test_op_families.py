@@ -143,8 +143,7 @@ def test_a_compiled_function_may_run_a_graph():
     g = Graph("counter")
     run = g.compile(g.assign_add(g.variable("count", 0), 1), evaluator="reference")
     step = rushlight.compile(lambda x: x + run()[0][0])
-    with pytest.warns(UserWarning, match="runs a graph"):
-        assert [step(rushlight.zeros(())).item() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
+    assert [step(rushlight.zeros(())).item() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
 
 
 def test_seeding_within_a_with_block_takes_effect_at_once(g, evaluate):

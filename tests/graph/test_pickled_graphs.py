@@ -124,7 +124,7 @@ def test_graphs_that_shared_a_store_still_do_and_a_generator_is_copied(g):
     stream, total = rushlight.Generator().manual_seed(1), g.variable("total", 0.0)
     step = g.assign_add(total, g.random_uniform([], generator=stream))
     original = g.compile(step)
-    add, read = reloaded([original, g.compile(total * 1)])
+    add, read = reloaded([original, g.compile(total)])
     assert [add()[0][0] for _ in range(2)] == [original()[0][0] for _ in range(2)]
     assert read()[0][0] == g.store["total"]
 

@@ -127,8 +127,8 @@ def explain(compiled: Any, /, *args: Any, trace: str | os.PathLike[str] | None =
     if type(function) is MethodType and type(function.__func__) is CompiledFunction:
         args = (compiled.__self__, *args) if args or kwargs else ()
         function = compiled.__func__
-    if hasattr(type(function), "_explained"):  # a compiled graph
-        function = function._explained(bool(args or kwargs))
+    if explained := getattr(type(function), "_explained", None):  # a compiled graph's
+        function = explained(function, bool(args or kwargs))
     if type(function) is not CompiledFunction:
         raise ArgumentError(f"explain expects a result of compile, got {type(compiled).__name__}")
     from rushlight._jit.explanation import report_on  # which loads LLVM

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from rushlight._backends.placement import Placement
-from rushlight._core import generator, pytree
+from rushlight._core import dtypes, generator, pytree
 from rushlight._core.errors import ArgumentError, CaptureError, UnsupportedError
 from rushlight._core.interpreters import is_capturing, undeferred, using
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._export.recording import named_tensors, positional_names
 from rushlight._ir.passes import prune
+from rushlight._ir.primitives import full
 from rushlight._jit.module_wrapper import is_module
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer, MemoryRegion
@@ -52,8 +53,8 @@ def captured(new: Callable[[str], Any], function: Any, args: tuple[Any, ...], kw
                 graph._assigned(graph._variable(node), node, value.view(node.shape))
         remaining = iter(made)
         graph.outputs = pytree.tree_map(lambda each: next(remaining) if isinstance(each, Tensor) else each, tree)
-        if not results:
-            graph.outputs = made[0].new_ones((), dtype=bool) if made else ()
+        if not results:  # a run needs some node of the call, for the assignments to happen
+            graph.outputs = full((), True, dtypes.bool)
     graph._outputs = [graph._recorder.value_of(each) for _, each in named_tensors("", graph.outputs)]
     return graph
 

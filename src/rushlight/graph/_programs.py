@@ -89,7 +89,8 @@ class Program:
             if not getattr(tracer, "eager", False):
                 raise CaptureError(f"the graph {self.graph.name!r} {self.obstacle}, so it cannot be part of another")
             observers.unreplayable(f"it runs the graph {self.graph.name!r}, which {self.obstacle}")
-        if self.obstacle or (tracer is None and not thread.transforms):
+        is_traced = tracer is not None and not (getattr(tracer, "eager", False) and getattr(tracer, "problem", None))
+        if self.obstacle or not (is_traced or thread.transforms):
             arrays = [each._elements("a graph's input") for each in operands]
             with plainly():
                 return list(map(holding, self.runner(arrays, {key: int(size) for key, size in known.items()})))
@@ -143,8 +144,8 @@ def _applied(node: Node, args: Arguments) -> Sequence[Any]:
         error.op = error.op or node.op.name.lstrip("_")
         error.location = error.location if node.subgraphs or error.is_located else node.location
         raise
-    for each in recorded[count:] if node.location else ():
-        each.location = TracedLocation.of(node.location, getattr(each.location, "module", 0))
+    for each in recorded[count:]:
+        each.location = node.location and TracedLocation.of(node.location, getattr(each.location, "module", 0))
     return results if type(results) is tuple else (results,)
 
 

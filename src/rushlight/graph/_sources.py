@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight._core import dtypes, generator, observers
 from rushlight._core.errors import ArgumentError, ShapeError
+from rushlight._core.interpreters import thread
 from rushlight._core.storage import Array, Storage
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Value
@@ -84,15 +85,19 @@ class Setting:
     item: int | None
     value: Value
 
+    def __getitem__(self, key: str) -> Any:
+        return self.group()[key]
+
     def read(self, store: VariableStore) -> Array:
-        number = self.group()[self.key]
-        return np.array(float(number if self.item is None else number[self.item]))
+        return np.array(float(self[self.key] if self.item is None else self[self.key][self.item]))
 
     def holder(self, store: VariableStore) -> Tensor:
-        group = self.group()
-        observers.choice(lambda: self.group() is group)
-        number = observers.scalar(group, self.key, self.item)
-        return number if isinstance(number, Tensor) else full((), float(number), dtypes.float64)
+        if thread.observer is None:
+            return full((), self.read(store).item(), dtypes.float64)
+        return thread.observer.scalar(cast(Any, self), self.key, self.item)
+
+
+observers.ENGINE_CLASSES.add(Setting)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._core.layout import Shape
+from rushlight._core.observers import ENGINE_CLASSES
 from rushlight._core.tensor import Tensor
 from rushlight._jit.dynamic.resizing import holds_sizes_of, is_symbolic, spelled
 from rushlight._jit.dynamic.symbolic_call import SymbolicCall
@@ -227,7 +228,8 @@ def _live_scalars(trace: TracedCall, snapshot: Snapshot, changed: Container[Hash
     return [
         slot
         for slot in trace.tracer.scalar_inputs
-        if id(slot.mapping) in private and slot.key not in (used or ()) and key_of(*slot[:2]) not in changed
+        if (id(slot.mapping) in private and slot.key not in (used or ()) and key_of(*slot[:2]) not in changed)
+        or type(slot.mapping) in ENGINE_CLASSES  # which no guard looks inside
     ]
 
 

@@ -28,7 +28,8 @@ from rushlight._core.sparse import SparseStorage
 from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, adopt, fetched
 from rushlight._ir import limits, primitives
-from rushlight._ir.graph import Value
+from rushlight._ir.graph import Graph, Value
+from rushlight._ir.passes import with_sizes
 from rushlight._jit.guards.snapshot import TensorState, tensor_state
 from rushlight._jit.guards.watcher import unwatched
 from rushlight._jit.problems import NeedsPlainSizes, Unreplayable
@@ -197,6 +198,9 @@ class CallTracer(Tracer):
 
     def _evaluate(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> Any:
         """Kernels see plain sizes, so their results are given the symbolic ones afterwards."""
+        if self.scope is not None and Graph in map(type, args):
+            values = {symbol: symbol.value for symbol in self.scope.symbols}
+            args = tuple([with_sizes(arg, values) if type(arg) is Graph else arg for arg in args])
         results = op.evaluate(args)
         if self.scope is not None:
             for result, symbolic in zip(results if type(results) is tuple else (results,), layouts, strict=True):
