@@ -140,6 +140,16 @@ def test_a_compiled_function_that_reads_the_store_is_never_stale(g):
         assert [compiled().item() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_variable_that_a_compiled_function_declares_is_new_on_each_call():
+    @rushlight.compile
+    def count():
+        g = Graph()
+        return g.compile(g.assign_add(g.variable("count", 0), 1), evaluator="reference")()[0][0]
+
+    with pytest.warns(UserWarning, match="declares a graph's variable"):
+        assert [count().item() for _ in range(6)] == [1] * 6
+
+
 def test_checks_are_inlined_and_name_their_line(g):
     run = g.compile(g.check_numerics(g.argument("x", [2]).log(), "logs"))
     compiled = rushlight.compile(run, fullgraph=True)

@@ -152,6 +152,13 @@ def test_a_users_op_and_evaluator_go_by_name(g):
     assert run(3)[0][0] == 6
 
 
+def test_constants_keep_their_bits(g):
+    run = g.compile([g.constant([-0.0, 1.5], "bfloat16").float().bfloat16(), g.constant(2.0) * 1j, g.constant([True])])
+    assert repr(reloaded(run)()) == repr(run())
+    with pytest.raises(TypeError, match=r"use what its compile\(\) gives"):
+        pickle.dumps(g)
+
+
 def test_a_newer_version_is_refused(g):
     load, (description,) = g.compile(g.constant(1)).__reduce__()
     with pytest.raises(pickle.UnpicklingError, match=r"version 2 .* newer Rushlight"):

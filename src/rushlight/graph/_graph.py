@@ -6,13 +6,13 @@ import builtins
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from rushlight._backends.placement import Placement
 from rushlight._backends.registry import Choice, parse_device
-from rushlight._core import pytree
+from rushlight._core import observers, pytree
 from rushlight._core.device import Device
 from rushlight._core.errors import ArgumentError, CaptureError, DTypeError, ShapeError, ValueRangeError
 from rushlight._core.interpreters import thread, using
@@ -67,6 +67,9 @@ class Graph(MathMethods, ArrayMethods, ControlMethods, HasStore):
         self._outputs: Sequence[ir.Value] = ()
         self._extent: tuple[int, int] | None = None  # a finished subgraph's own parameters and nodes
         self._enclosing: list[Any] = []
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"the graph {self.name!r} cannot be pickled or copied; use what its compile() gives")
 
     def __enter__(self) -> Self:
         self._enclosing.append(thread.tracer)
@@ -128,6 +131,7 @@ class Graph(MathMethods, ArrayMethods, ControlMethods, HasStore):
         recorder = self._recorder.root
         self._recorder.check_open()
         check_variable_name(name)
+        observers.unreplayable("it declares a graph's variable; build the graph outside it")
         if any(isinstance(each, Variable) and each.name == name for each in recorder.sources.values()):
             raise ValueRangeError(f"{recorder.graph.name!r} already has a variable named {name!r}")
         if is_node(initial):

@@ -1,8 +1,8 @@
 """What a pickle of a compiled graph holds. Later releases must open it, so it names no class of the library's insides.
 
 A description is made of dicts, lists, numbers, strings and bytes, and of the tensors and the store that the graph uses.
-A node has its op's name and its arguments by name. Ops that are private and have a decomposition are saved as that, so
-only primitives and public ops must stay. A change to one of those needs a new `VERSION`, and a reader for the old one.
+A node has its op's name and its arguments by name. A private op of fixed sizes is saved as its decomposition. A change
+to an op's arguments or meaning needs a new `VERSION`, and a reader for the old one.
 """
 
 from __future__ import annotations
@@ -142,7 +142,7 @@ def _plain(arg: Any, numbers: dict[Value, int]) -> Any:
         return {"graph": _graph(arg)}
     if kind is complex:
         return {"complex": [arg.real, arg.imag]}
-    if kind is dtypes.DType:
+    if isinstance(arg, dtypes.DType):
         return {"dtype": arg._name}
     if kind is Literal:
         return {"array": [dtypes.from_numpy(arg.array.dtype)._name, list(arg.array.shape), arg.array.tobytes()]}
