@@ -4,7 +4,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from math import e, inf, nan, pi
-from rushlight import amp, ao, autograd, cli, compat, distributed, distributions, errors, evaluators, export, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
+from rushlight import amp, ao, autograd, cli, compat, distributed, distributions, errors, evaluators, export, fft, func, graph, hub, library, linalg, multiprocessing, nn, onnx, optim, overrides, profiler, quasirandom, random, return_types, serialization, signal, sparse, special, testing, utils, vision
 from rushlight._core.device import Device, Device as device, MemoryFormat, MemoryFormat as memory_format, StorageLayout, StorageLayout as layout
 from rushlight._core.dtypes import DType, DType as dtype, _ExtendedFloat, get_default_dtype, qint8
 from rushlight._core.generator import Generator, default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
@@ -29,7 +29,7 @@ from rushlight.amp import GradScaler, autocast
 from rushlight.amp.autocast_mode import get_autocast_dtype, is_autocast_enabled
 from rushlight.autograd import enable_grad, inference_mode, is_grad_enabled, is_inference_mode_enabled, no_grad, set_grad_enabled
 from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
-from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, profiler, quantization, types, version, xpu
+from rushlight.compat import accelerator, backends, compiler, cpu, cuda, functional, fx, jit, masked, mps, mtia, quantization, types, version, xpu
 from rushlight.compat._internals import get_device_module, sym_max, sym_min, typename
 from rushlight.compat._settings import are_deterministic_algorithms_enabled, clear_autocast_cache, get_deterministic_debug_mode, get_float32_matmul_precision, get_num_interop_threads, is_deterministic_algorithms_warn_only_enabled, set_float32_matmul_precision, set_flush_denormal, set_num_interop_threads, use_deterministic_algorithms
 from rushlight.compat.cuda import OutOfMemoryError
@@ -90,7 +90,7 @@ __all__ = [
     "lu_solve", "lu_unpack", "manual_seed", "margin_ranking_loss", "masked", "masked_fill", "masked_scatter",
     "masked_select", "matmul", "matrix_exp", "matrix_power", "max", "max_pool1d", "max_pool1d_with_indices",
     "max_pool2d", "max_pool3d", "maximum", "mean", "median", "memory_format", "meshgrid", "min", "minimum", "mm",
-    "mode", "moveaxis", "movedim", "mps", "msort", "mul", "multinomial", "multiply", "multiprocessing", "mv",
+    "mode", "moveaxis", "movedim", "mps", "msort", "mtia", "mul", "multinomial", "multiply", "multiprocessing", "mv",
     "mvlgamma", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum", "narrow",
     "narrow_copy", "native_batch_norm", "native_channel_shuffle", "native_group_norm", "ne", "neg", "neg_", "negative",
     "negative_", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "nonzero_static", "norm", "normal", "not_equal",

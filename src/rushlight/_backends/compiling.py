@@ -10,6 +10,7 @@ import time
 from collections.abc import Hashable, Iterator
 
 from rushlight._core.collector import allowance
+from rushlight._core.labels import Category, labelled
 from rushlight._core.locking import lock
 
 SWITCH_INTERVAL = 1e-4
@@ -66,7 +67,8 @@ def compiling() -> Iterator[None]:
             if not _threads:
                 _settings.begin()
             _threads.append(thread)
-        yield
+        with labelled("rushlight::compile", category=Category.COMPILING):
+            yield
     finally:
         with _entrance:
             if _threads.count(thread) > depth:  # unless Ctrl-C came first

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -37,6 +38,7 @@ class Executable:
     """The ops that it leaves to Python."""
     kernel_count = 0
     """The generated kernels in a run, each a pass over memory."""
+    _timer: Callable[[], Any] | None = None  # makes a `Timer`, if it is a native plan
 
     def __init__(self, graph: Graph, updates: Updates | None = None) -> None:
         self.graph, self.updates = graph.copy(), dict(updates or {})
@@ -100,7 +102,7 @@ class Binding:
     the ops eagerly. `launch()` lets such errors out.
     """
 
-    __slots__ = ("_scalars", "buffers", "inputs", "launch", "outputs", "run", "sizes")
+    __slots__ = ("_scalars", "buffers", "executable", "inputs", "launch", "outputs", "run", "sizes")
 
     def __init__(
         self,
@@ -109,7 +111,7 @@ class Binding:
         launch: Callable[[], bool],
         sizes: ctypes.Array[Any] | None = None,
     ) -> None:
-        self.buffers, self.launch = buffers, launch
+        self.executable, self.buffers, self.launch = weakref.ref(executable), buffers, launch
         self.sizes = (ctypes.c_int64 * len(executable.graph.sizes))() if sizes is None else sizes
         run = functools.partial(_attempt, launch)
         self.run = functools.partial(effect_log.attempt, run) if executable._has_effects else run

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 IMPORTED_AT = time.time_ns()
-_NOT_THE_USERS = (PACKAGE_FOLDER, contextlib.__file__, "<rushlight")
+NOT_THE_USERS = (PACKAGE_FOLDER, contextlib.__file__, "<rushlight")
 
 
 class Location(NamedTuple):
@@ -44,7 +44,7 @@ class GradientLocation(TracedLocation):
 def user_frame() -> FrameType | None:
     """The innermost frame on this thread's stack that is not Rushlight's own."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+    while frame is not None and frame.f_code.co_filename.startswith(NOT_THE_USERS):
         frame = frame.f_back
     return frame
 
@@ -57,6 +57,6 @@ def user_location() -> Location | None:
 def warn(message: str) -> None:
     """Give a UserWarning that points at the user's line, however deep in the library it arose."""
     frame, level = sys._getframe(0), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

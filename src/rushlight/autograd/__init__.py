@@ -4,6 +4,8 @@
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
+from rushlight._core.labels import is_profiling as _profiler_enabled
+from rushlight._core.labels import stop_profiling as _disable_profiler
 from rushlight.autograd import _members  # gives Tensor its attributes
 from rushlight.autograd._backward import backward, grad
 from rushlight.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck

@@ -11,7 +11,7 @@ from rushlight.autograd._requests import mark_variables
 from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
 from rushlight.autograd.variable import Variable
-from rushlight.compat.autograd import grad_mode as grad_mode, profiler as profiler
+from rushlight.compat.autograd import grad_mode as grad_mode, profiler as profiler, profiler_util as profiler_util
 from typing import Any
 
 __all__ = [

@@ -1,6 +1,6 @@
 """Names that exist only to be imported, which `import_only.txt` lists.
 
-Libraries name PyTorch's sharding, tracing and profiling at the top of their files, and use them only when asked to. A
+Libraries name PyTorch's sharding and tracing at the top of their files, and use them only when asked to. A
 placeholder can be imported, subclassed, put in an annotation and given to `isinstance`. Using it raises an error.
 """
 

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from rushlight._core import observers
 from rushlight._core.hook_tables import GlobalHooks, Hook, RemovableHandle, add_hook
 from rushlight._core.interpreters import thread, using
+from rushlight._core.labels import labelled
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._requests import reset_grad
 
@@ -249,7 +250,8 @@ def _hooked(step: Callable[..., Any], marks_stale: bool) -> Callable[..., Any]:
         for hook in [*everyone._optimizer_step_pre_hooks.values(), *before.values()] if has_hooks else ():
             if (replaced := hook(self, args, kwargs)) is not None:
                 args, kwargs = replaced
-        loss = step(*args, **kwargs)
+        with labelled("Optimizer.step#{}.step", self):
+            loss = step(*args, **kwargs)
         if marks_stale:
             mark_stale(self)
         for hook in [*after.values(), *everyone._optimizer_step_post_hooks.values()] if has_hooks else ():

@@ -51,7 +51,7 @@ def _of_attention_backward(out: Any, grad: Tensor, query: Tensor, key: Tensor, *
     return (query.numel() * (to_query + to_key) + grad.numel() * with_grad) * key.shape[-2]
 
 
-_MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
+MULTIPLY_ADDS: dict[Any, Callable[..., int]] = {
     _matmul: lambda out, a, b: out.numel() * a.shape[-1],
     _matvec: lambda out, x, vector: x.numel(),
     linear: lambda out, x, *_: out.numel() * x.shape[-1],
@@ -81,8 +81,8 @@ class _Counting:
     def apply(self, op: Op, args: Arguments) -> Any:
         with using(tracer=self._enclosing):
             result = op.execute(args, ())
-        if op in _MULTIPLY_ADDS:
-            self._report(op.name.lstrip("_"), 2 * _MULTIPLY_ADDS[op](result, *args))
+        if op in MULTIPLY_ADDS:
+            self._report(op.name.lstrip("_"), 2 * MULTIPLY_ADDS[op](result, *args))
         return result
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -13,6 +14,7 @@ from rushlight._backends.cpu.codegen.target import Target
 from rushlight._backends.cpu.runtime.image import Image
 from rushlight._backends.cpu.runtime.linker import Linker, Unit
 from rushlight._backends.cpu.runtime.loader import Library
+from rushlight._backends.loops.pieces import pieces_of
 from rushlight._backends.loops.planner import Planned, plan_program
 from rushlight._ir.graph import Graph
 
@@ -24,7 +26,9 @@ _progress = threading.Condition()
 
 
 def compile_graph(graph: Graph, updates: Mapping[int, int], target: Target, threads: int) -> Image:
-    return generate_code(plan_program(graph, updates, target.machine, threads), target)
+    planned = plan_program(graph, updates, target.machine, threads)
+    image, names = generate_code(planned, target), tuple(piece.name for piece in pieces_of(planned))
+    return image._replace(program=dataclasses.replace(image.program, names=names))
 
 
 def generate_code(planned: Planned, target: Target) -> Image:

@@ -14,6 +14,7 @@ from rushlight._backends.cpu.host_calls import HostCalls
 from rushlight._backends.cpu.runtime import disk_cache
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
+from rushlight._backends.cpu.timer import Timer
 from rushlight._backends.executable import Binding, Executable, Updates
 from rushlight._backends.loops.attention.ops import is_one_routine
 from rushlight._backends.loops.attention.recognition import with_attention
@@ -45,6 +46,7 @@ class Plan(Executable):
         self._table = image.table()
         self.program, self._constants = image.program, image.constants
         self._host_calls = HostCalls(image.host_nodes, graph.sizes, run_node)
+        self._timer = functools.partial(Timer, self._table, self._constants, self._host_calls)
         self.kernel_count = len(self.program.tasks)
         self.fallback_ops = tuple(dict.fromkeys(each.node.op.name.lstrip("_") for each in image.host_nodes))
 

@@ -61,7 +61,8 @@ def profile(
     memory = [allocate(size, "the copies that are timed").array for size in sizes]
     for copy, array in zip(memory, inputs, strict=False):
         copy[: array.nbytes] = array.reshape(-1).view(np.uint8)
-    stopwatch = Stopwatch(table, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants)
+    scratch = fixed(planned.program.scratch_bytes)
+    stopwatch = Stopwatch(table, dict(enumerate(memory, FIRST_EXTERNAL)) | planned.constants, scratch)
     call_host = functools.partial(HostCalls(planned.host_nodes, (), _run_without_effects).run, stopwatch.frame)
     timings: list[Timing] = []
     stop = time.perf_counter() + _ENOUGH_SECONDS
@@ -71,7 +72,7 @@ def profile(
                 break
             timings.append(timing)
     program, fastest = planned.program, min(timings, key=lambda each: each.seconds, default=None)
-    return Profile(fixed(program.arena_bytes), fixed(program.scratch_bytes), list(pieces_of(planned)), fastest)
+    return Profile(fixed(program.arena_bytes), scratch, list(pieces_of(planned)), fastest)
 
 
 def _run_without_effects(node: Node, args: Arguments) -> Sequence[Array]:

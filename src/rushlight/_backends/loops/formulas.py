@@ -50,6 +50,18 @@ def fixed(number: Number) -> int:
     return number
 
 
+def evaluated(number: Number, formulas: Sequence[Formula], sizes: Sequence[int]) -> int:
+    """What the driver would make of it."""
+    registers = list(sizes)
+
+    def value(each: Number) -> int:
+        return registers[each.register] if isinstance(each, Computed) else each
+
+    for operation, left, right in formulas if isinstance(number, Computed) else ():
+        registers.append(_FUNCTIONS[operation](value(left), value(right)))
+    return value(number)
+
+
 class Formulas:
     """Arithmetic on ints, `Dim`s and computed numbers. What is known is folded, and nothing is computed twice."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ class Piece(NamedTuple):
     @property
     def ops(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.op.name.lstrip("_") for node in self.nodes)) or ("copy",)
+
+    @property
+    def name(self) -> str:
+        return sys.intern(f"{'numpy' if self.kind in ('fallback', 'skipped') else 'native'}::{' '.join(self.ops)}")
 
     @property
     def located(self) -> list[Node]:

@@ -148,6 +148,7 @@ class Program:
     symbols: int = 0
     formulas: tuple[Formula, ...] = ()
     rollbacks: tuple[tuple[int, int], ...] = ()
+    names: tuple[str, ...] = ()  # of its tasks and host calls, for the profiler
 
     @property
     def tasks(self) -> list[Task]:

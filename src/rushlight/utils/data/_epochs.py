@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.interpreters import undeferred
+from rushlight._core.labels import labelled
 from rushlight.utils.data._fetching import Source
 from rushlight.utils.data._worker import EndOfStream, Failure, Task, WorkerSpec
 from rushlight.utils.data.sampler import _draw_seed
@@ -38,7 +39,7 @@ class LocalEpoch(Epoch):
         self._fetch = source.start_epoch()
 
     def __next__(self) -> Any:
-        with undeferred():
+        with undeferred(), labelled("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
             return self._fetch(next(self._indices))
 
 
@@ -86,7 +87,7 @@ class ParallelEpoch(Epoch):
 
     def __next__(self) -> Any:
         try:
-            with undeferred():
+            with undeferred(), labelled("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"):
                 outcome = self._next_outcome()
         except BaseException:
             self._pool.close()
