@@ -35,8 +35,8 @@ def run(folder, *options, script=SCRIPT):
 def test_a_script_is_deferred_up_to_its_clocks_and_reported_on(tmp_path):
     done = run(tmp_path, "--report")
     assert done.stdout.split() == ["True", "False", "True"]
-    assert "0% of the time in native code" in done.stderr and "graphs compiled: 0" in done.stderr
-    assert done.stderr.splitlines()[-1].strip() == "3  train.py:18  if x.sum() > 100:"
+    assert "0.00 s   0%  native code" in done.stderr and "graphs compiled: 0" in done.stderr
+    assert "3  train.py:18  if x.sum() > 100:" in done.stderr
 
 
 def test_a_script_runs_eagerly_until_it_has_done_enough_to_gain(tmp_path):

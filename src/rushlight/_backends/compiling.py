@@ -77,6 +77,10 @@ def compiling() -> Iterator[None]:
                 _settings.end()
 
 
+def compiling_threads() -> set[int]:
+    return set(_threads)
+
+
 @contextlib.contextmanager
 def claiming(work: Hashable) -> Iterator[bool]:
     """`compiling`, for work that one thread does for all. It gives False if another is at it: do without, meanwhile."""

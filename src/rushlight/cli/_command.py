@@ -29,7 +29,7 @@ def _run_program(arguments: argparse.Namespace) -> int:
     try:
         if not command:
             raise _run.LaunchError("expected a script, or -m and a module (see --help)", 2)
-        eager = arguments.eager or (is_eager_requested() and not arguments.report)
+        eager = arguments.eager or is_eager_requested()
         _run.run(command[0], command[1:], arguments.is_module, eager, arguments.report)
     except _run.LaunchError as error:
         print(f"rushlight run: {error}", file=sys.stderr)
@@ -95,9 +95,8 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
     run.set_defaults(perform=_run_program)
     run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module, as with python -m")
-    mode = run.add_mutually_exclusive_group()
-    mode.add_argument("--eager", action="store_true", help="run each op at once, without deferred mode")
-    mode.add_argument("--report", action="store_true", help="end with what was compiled, and what forced flushes")
+    run.add_argument("--eager", action="store_true", help="run each op at once, without deferred mode")
+    run.add_argument("--report", action="store_true", help="end with where the time went, and what would save most")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT ...", help="the program and its arguments")
 
     summary = "list the PyTorch names that a script uses and Rushlight lacks, without running it"

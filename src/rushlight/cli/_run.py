@@ -11,7 +11,6 @@ import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from time import perf_counter
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
@@ -37,7 +36,8 @@ def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, rep
     vars(main).update(__builtins__=builtins, __annotations__={})
     try:
         code = _module_code(target, main) if is_module else _script_code(target, main)
-        with contextlib.nullcontext() if eager else _deferring(reports):
+        report = _start_report() if reports else None
+        with contextlib.nullcontext() if eager else _deferring(report):
             exec(code, vars(main))
     except (LaunchError, SystemExit):
         raise
@@ -46,17 +46,25 @@ def run(target: str, arguments: Sequence[str], is_module: bool, eager: bool, rep
         raise
 
 
+def _start_report() -> Any:
+    from rushlight.cli._report import Report
+
+    report = Report()
+    report.print_at_exit()
+    return report
+
+
 @contextlib.contextmanager
-def _deferring(reports: bool) -> Iterator[None]:
+def _deferring(report: Any) -> Iterator[None]:
     from rushlight._jit.deferred.process import defer_every_thread, stop_deferring
 
-    started, stats = perf_counter(), defer_every_thread()
-    with contextlib.ExitStack() as afterwards:
-        if reports:
-            stats._lines = collections.Counter()
-            afterwards.callback(lambda: print(stats._report(perf_counter() - started), file=sys.stderr))
-        afterwards.callback(stop_deferring)
+    stats = defer_every_thread()
+    if report is not None:
+        report.stats, stats._lines = stats, collections.Counter()
+    try:
         yield
+    finally:
+        stop_deferring()
 
 
 def _script_code(target: str, main: ModuleType) -> CodeType:

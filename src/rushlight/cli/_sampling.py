@@ -1,0 +1,110 @@
+"""A thread that looks at what the others are doing, a hundred times a second."""
+
+from __future__ import annotations
+
+import _thread  # so that the program finds no extra thread in `threading`
+import contextlib
+import ctypes
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate, chain, repeat, takewhile, tee
+from operator import attrgetter, call, itemgetter
+from time import perf_counter
+from types import CodeType
+from typing import Any
+
+from rushlight._backends.compiling import SWITCH_INTERVAL
+
+Stack = list[tuple[CodeType, int, int | None]]
+"""For each frame, from the innermost: its code, the offset of its instruction, and its line."""
+
+_PERIOD = 0.01
+_PAUSE = 3e-4
+_AT_ONCE = 1.5e-6  # which Python rounds down to its least switch interval
+_OVERDUE = 0.02
+_SET_TIMER_SLACK = 29
+
+
+class Sampler:
+    """It calls `note` with each thread's stack and the seconds that they stand for, which add up to all that pass.
+
+    A thread that simply waits for the GIL gets it where another lets go, and so would see only kernels. This one first
+    shortens the switch interval, and asks again after a pause. The holder must then stop wherever it happens to be.
+    """
+
+    def __init__(self, note: Callable[[Mapping[int, Stack], float], None]) -> None:
+        self._note, self._random = note, random.Random(0)
+        self._going, self._running, self._pausing = (_thread.allocate_lock() for _ in range(3))
+        self._noted_until, self._is_over = perf_counter(), False
+        self._begin()
+        if hasattr(os, "register_at_fork"):  # a child must not inherit the short interval, nor Python warn of a thread
+            os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._end)
+
+    def stop(self) -> None:
+        self._pause()
+        self._end()
+
+    def _begin(self) -> None:
+        self._going.acquire(blocking=False)
+        self._running.acquire(blocking=False)
+        _thread.start_new_thread(self._run, ())
+
+    def _pause(self) -> None:
+        self._pausing.acquire()
+        if not self._is_over:
+            self._going.release()
+            self._running.acquire()
+
+    def _resume(self) -> None:
+        if not self._is_over:
+            self._begin()
+        self._pausing.release()
+
+    def _end(self) -> None:
+        self._is_over = True
+        self._pausing.release()
+
+    def _run(self) -> None:
+        try:
+            with contextlib.suppress(AttributeError, OSError, TypeError):  # Linux would add 50 us to each wait
+                ctypes.CDLL(None).prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+            while self._slept(_PERIOD):
+                if perf_counter() - self._noted_until > _PERIOD + _OVERDUE:
+                    self._count(dict(_stacks()))  # a long call may have kept the GIL, and has then just returned
+                if not self._interrupt():
+                    break
+        finally:
+            self._running.release()
+
+    def _slept(self, seconds: float) -> bool:
+        """For about so long, so as not to keep in step with a loop. False if it is time to stop."""
+        return not self._going.acquire(timeout=seconds * self._random.uniform(0.5, 1.5))
+
+    def _interrupt(self) -> bool:
+        interval = sys.getswitchinterval()
+        if is_long := interval > 1.5 * SWITCH_INTERVAL:  # and not one that a compile has set, and will set back
+            sys.setswitchinterval(_AT_ONCE)
+        is_going = self._slept(_PAUSE)
+        if is_long and sys.getswitchinterval() < _AT_ONCE:
+            sys.setswitchinterval(interval + 0.5e-6)
+        self._count(dict(_stacks()))
+        return is_going
+
+    def _count(self, stacks: dict[int, Stack]) -> None:
+        since, self._noted_until = self._noted_until, perf_counter()
+        del stacks[_thread.get_ident()]
+        self._note(stacks, self._noted_until - since)
+
+
+def _stacks() -> Iterator[tuple[int, Stack]]:
+    """By thread. It runs no Python while it is consumed, so no other thread runs while it holds a frame.
+
+    A frame that outlived its call would keep tensors alive, and so change what deferred mode computes.
+    """
+    threads, frames = tee(chain.from_iterable(map(dict.items, map(call, [sys._current_frames]))))
+    steps: Any = map(chain, zip(map(itemgetter(1), frames)), repeat(repeat("f_back")))
+    callers: Any = map(takewhile, repeat(bool), map(accumulate, steps, repeat(getattr)))
+    places: Any = map(map, repeat(attrgetter("f_code", "f_lasti", "f_lineno")), callers)
+    return zip(map(itemgetter(0), threads), map(list, places), strict=True)
