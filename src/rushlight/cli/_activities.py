@@ -77,8 +77,8 @@ def activity_of(stack: Stack, is_compiling: bool) -> Activity:
     # A thread stops only at calls and loops, so the time before a function's first instruction is its caller's.
     stack = stack[len(stack) > 1 and code.co_code[offset] == opmap["RESUME"] :]
     part, setting, rank, blamed = Part.PYTHON, Setting.OP_BY_OP, 1, None
-    for code, _, line in reversed(stack):
-        mark, claim = _meaning(code.co_filename, code.co_qualname)
+    meanings = [_meaning(code.co_filename, code.co_qualname) for code, _, _ in reversed(stack)]
+    for (code, _, line), (mark, claim) in zip(reversed(stack), meanings, strict=True):
         if isinstance(mark, Setting):
             if mark is Setting.READ and part is Part.DATA:  # it runs the step before
                 part = Part.RECORDING
@@ -92,7 +92,8 @@ def activity_of(stack: Stack, is_compiling: bool) -> Activity:
         part = Part.COMPILING
     elif part is Part.PYTHON and _waits(code.co_filename):
         part = Part.WAITING
-    if blamed is None:
+    is_own_import = part is Part.IMPORTS and any(mark is Part.RECORDING for mark, _ in meanings)
+    if blamed is None or is_own_import:  # which no change to the program would save
         return Activity(part, setting, None, None)
     return Activity(part, setting, Location(blamed[0], blamed[1]), Location(blamed[0], blamed[2]))
 

@@ -8,7 +8,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from time import perf_counter
 
 from rushlight._backends.compiling import compiling_threads
 from rushlight._core.location import IMPORTED_AT, Location
@@ -16,6 +17,8 @@ from rushlight._core.printing import printable
 from rushlight._jit.deferred.stats import DeferredStats
 from rushlight.cli._activities import Activity, Part, Setting, activity_of
 from rushlight.cli._sampling import Sampler, Stack
+
+Row = tuple[float | None, str]  # a line of the report, and its seconds if it has any
 
 _MOST_CHANGES, _MOST_FLUSHES = 3, 5
 _OPS = Part.RECORDING, Part.NUMPY, Part.NATIVE, Part.COMPILING
@@ -50,13 +53,13 @@ class Report:
         """That is after the program's threads have ended, and its traceback has been printed."""
         before = max(time.thread_time(), (time.time_ns() - IMPORTED_AT) / 1e9)  # Python's own start is all work
         self.seconds[Activity(Part.IMPORTS, Setting.OP_BY_OP, None, None)] = before
-        started, sampler = time.perf_counter(), Sampler(self.note)
+        started, sampler = perf_counter() - before, Sampler(self.note)
 
         @atexit.register
         def finish() -> None:
             if os.getpid() == self._process:
                 sampler.stop()
-                print(self.text(before + time.perf_counter() - started), file=sys.stderr)
+                vars(sys)["_rushlight_report"] = _Printout(self._parts(), list(self._details()), started)
 
     def note(self, stacks: Mapping[int, Stack], seconds: float) -> None:
         """The time is divided among the threads that run ops and the main one, or those that it waits for."""
@@ -71,29 +74,24 @@ class Report:
         for each in busy:
             self.seconds[each] += seconds / len(busy)
 
-    def text(self, wall: float) -> str:
-        return "\n".join(map(printable, self._lines(wall)))
+    def _parts(self) -> list[Row]:
+        return [(sum(t for each, t in self.seconds.items() if each.part is part), part.value) for part in Part]
 
-    def _lines(self, wall: float) -> Iterator[str]:
-        yield f"Rushlight: where {wall:.2f} s went"
-        for part in Part:
-            seconds = sum(time for activity, time in self.seconds.items() if activity.part is part)
-            yield f"{seconds:9.2f} s {seconds / wall:4.0%}  {part.value}"
+    def _details(self) -> Iterator[Row]:
         if (stats := self.stats) is not None:
             flushes = f"flushes: {stats.flushes:,}, of which {stats.native_flushes:,} ran natively"
-            yield f"Deferred mode: graphs compiled: {stats.compiles}; {flushes}"
+            yield None, f"Deferred mode: graphs compiled: {stats.compiles}; {flushes}"
             if stats.fallback_ops:
-                yield f"Ops that compiled graphs leave to NumPy: {', '.join(stats.fallback_ops)}"
+                yield None, f"Ops that compiled graphs leave to NumPy: {', '.join(stats.fallback_ops)}"
             if stats._lines:
-                yield "Lines that forced a flush:"
+                yield None, "Lines that forced a flush:"
                 for line, count in stats._lines.most_common(_MOST_FLUSHES):
-                    yield f"{count:11,}  {line or '(a library)'}"
-        changes = self._changes()[:_MOST_CHANGES]
-        if changes:
-            yield "The changes that would save most, each with the time at stake:"
+                    yield None, f"{count:16,}  {line or '(a library)'}"
+        if changes := self._changes()[:_MOST_CHANGES]:
+            yield None, "The changes that would save most, each with the time at stake:"
         for seconds, advice, line in changes:
-            yield f"{seconds:9.2f} s {seconds / wall:4.0%}  {line}"
-            yield f"{'':18}{advice}"
+            yield seconds, str(line)
+            yield None, f"{'':18}{advice}"
 
     def _changes(self) -> list[tuple[float, str, Location]]:
         """A change that concerns a whole function has all of that's time, and the line that takes the most of it."""
@@ -104,6 +102,27 @@ class Report:
                 groups[advice, place][activity.line] = groups[advice, place].get(activity.line, 0) + seconds
         found = [(sum(lines.values()), key[0], max(lines, key=lines.__getitem__)) for key, lines in groups.items()]
         return sorted(found, key=lambda each: (each[1] in _LAST_RESORTS, -each[0]))
+
+
+class _Printout:
+    """It is printed when Python clears `sys`, its last module, since freeing all the rest takes time too.
+
+    No global is left by then.
+    """
+
+    def __init__(self, parts: Sequence[Row], details: Sequence[Row], started: float) -> None:
+        encoding = getattr(sys.__stderr__, "encoding", None) or "ascii"
+        rows = [(seconds, printable(text).encode(encoding, "backslashreplace")) for seconds, text in (*parts, *details)]
+        self._parts, self._details = rows[: len(parts)], rows[len(parts) :]
+        self._started, self._ended, self._clock, self._write = started, perf_counter(), perf_counter, os.write
+
+    def __del__(self) -> None:
+        now = self._clock()
+        wall = now - self._started
+        lines = [b"Rushlight: where %.2f s went" % wall]
+        for seconds, text in (*self._parts, (now - self._ended, b"exiting"), *self._details):
+            lines.append(text if seconds is None else b"%9.2f s %3.0f%%  %s" % (seconds, 100 * seconds / wall, text))
+        self._write(2, b"\n".join(lines) + b"\n")
 
 
 def _remedy(activity: Activity) -> tuple[str, Location | None]:

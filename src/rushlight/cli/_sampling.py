@@ -1,4 +1,4 @@
-"""A thread that looks at what the others are doing, a hundred times a second."""
+"""A thread that looks at what the others are doing, up to a hundred times a second."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from rushlight._backends.compiling import SWITCH_INTERVAL
 Stack = list[tuple[CodeType, int, int | None]]
 """For each frame, from the innermost: its code, the offset of its instruction, and its line."""
 
-_PERIOD = 0.01
-_PAUSE = 3e-4
+_SAMPLES, _PERIODS = 250, (0.01, 0.1)  # the period is such a part of the time so far, within these bounds
+_PAUSE = 2e-4
 _AT_ONCE = 1.5e-6  # which Python rounds down to its least switch interval
 _OVERDUE = 0.02
 _SET_TIMER_SLACK = 29
@@ -37,7 +37,8 @@ class Sampler:
     def __init__(self, note: Callable[[Mapping[int, Stack], float], None]) -> None:
         self._note, self._random = note, random.Random(0)
         self._going, self._running, self._pausing = (_thread.allocate_lock() for _ in range(3))
-        self._noted_until, self._is_over = perf_counter(), False
+        self._started = self._noted_until = perf_counter()
+        self._is_over = False
         self._begin()
         if hasattr(os, "register_at_fork"):  # a child must not inherit the short interval, nor Python warn of a thread
             os.register_at_fork(before=self._pause, after_in_parent=self._resume, after_in_child=self._end)
@@ -70,13 +71,16 @@ class Sampler:
         try:
             with contextlib.suppress(AttributeError, OSError, TypeError):  # Linux would add 50 us to each wait
                 ctypes.CDLL(None).prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-            while self._slept(_PERIOD):
-                if perf_counter() - self._noted_until > _PERIOD + _OVERDUE:
+            while self._slept(period := self._period()):
+                if perf_counter() - self._noted_until > 1.5 * period + _OVERDUE:
                     self._count(dict(_stacks()))  # a long call may have kept the GIL, and has then just returned
                 if not self._interrupt():
                     break
         finally:
             self._running.release()
+
+    def _period(self) -> float:
+        return min(max((perf_counter() - self._started) / _SAMPLES, _PERIODS[0]), _PERIODS[1])
 
     def _slept(self, seconds: float) -> bool:
         """For about so long, so as not to keep in step with a loop. False if it is time to stop."""
