@@ -18,8 +18,8 @@ from rushlight._core.sizes import Dim, estimate
 from rushlight._ops.pointwise.arithmetic import add, mul
 from rushlight._ops.pointwise.selection import maximum
 
-# A longer run is summed in chunks, which bounds the rounding error and gives threads something to share.
-LONGEST_RUN = 2048
+# A longer run is summed in chunks, which gives threads something to share, unless they have this many rows.
+LONGEST_RUN, ENOUGH_ROWS = 2048, 32
 # A large reduction over the leading axis is chunked too, so that each thread sums the rows that it has just made.
 LARGE = 8192
 CHUNK_RUN, CHUNK_POINTS = 64, 256
@@ -89,8 +89,8 @@ def _chunk_length(shape: Shape, axes: Shape, longest: int) -> int:
     """How much of the first reduced axis goes in a chunk, or 0 for no chunks."""
     axis, known_factor = axes[0], constant_factor(shape[axes[0]])
     shape = tuple(map(estimate, shape))
-    run, leading = math.prod(shape[axis] for axis in axes), math.prod(shape[:axis]) == 1
-    if not all(shape) or (run <= longest and not (leading and math.prod(shape) >= LARGE)):
+    run, rows = math.prod(shape[axis] for axis in axes), math.prod(shape[:axis])
+    if not all(shape) or rows >= ENOUGH_ROWS or (run <= longest and not (rows == 1 and math.prod(shape) >= LARGE)):
         return 0
     ideal = max(1, CHUNK_RUN * shape[axis] // run, CHUNK_POINTS // math.prod(shape[axis + 1 :]))
     if shape[axis] < 2 * ideal:

@@ -13,6 +13,7 @@ import numpy as np
 from rushlight._core.declare import primitive
 from rushlight._core.layout import Layout, layout
 from rushlight._core.op import Function
+from rushlight._core.sizes import estimate
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import iota
@@ -25,6 +26,7 @@ from rushlight._ops.pointwise.selection import keep
 from rushlight._ops.reduce.reductions import _sum
 
 _OPERANDS = "Tensor self, Tensor labels, Tensor? weight, bool logits, int ignored, float smoothing, str reduction"
+_MANY_CLASSES = 1024  # with which an exponential is computed again in less time than it is stored and read
 
 
 def _report_invalid(labels: Any, classes: int, ignored: int, report: Function = check) -> tuple[()]:
@@ -165,14 +167,15 @@ def _against_all(chances: Any, weight: Any) -> Any:
 
 @_class_loss_backward.decomposes
 def _class_loss_backward_in_ops(grad: Tensor, x: Tensor, labels: Tensor, weight: Any, *settings: Any) -> Tensor:
-    """In a graph, the softmax shares its exponentials and their sum with the loss."""
+    """In a graph, the softmax shares its exponentials and their sum with the loss, or only the sum if rows are wide."""
     logits, ignored, smoothing, reduction = settings
     counted, count = labels != ignored, x.shape[-1]
     scales = keep(counted, grad / _shares(counted, labels, weight, x).sum() if reduction == "mean" else grad)
     own = scales if weight is None else scales * _picked(weight, labels)
     if not logits:
         return keep(_marks(labels, count), -own.unsqueeze(-1))
-    chances = softmax_along(x, (x.ndim - 1,))
+    last, is_wide = (x.ndim - 1,), estimate(count) >= _MANY_CLASSES
+    chances = log_softmax_along(x, last).exp() if is_wide else softmax_along(x, last)
     slope = (chances - in_dtype(_marks(labels, count), x.dtype)) * own.unsqueeze(-1)
     if not smoothing:
         return slope

@@ -21,12 +21,14 @@ _LN2 = math.log(2)
 def exp(x: Value) -> Value:
     """exp(r) * 2^n * 2^n, where x = r + 2 n ln 2.
 
-    Two factors reach the subnormals and infinity with no special case. At the lower clamp (-176 for float32) they are
-    zero, so a masked logit meets no subnormal, which some processors take a hundred cycles over.
+    Two factors reach the subnormals and infinity with no special case. Some processors take a hundred cycles over an
+    underflow. So a subnormal result is made on top of the smallest normal number, whose bits are then taken off.
     """
-    limit = 2 * _LN2 * _bias(x)
+    limit, smallest = 2 * _LN2 * _bias(x), float(_format(x).smallest_normal)
     remainder, scale = _reduce_exponential(_clamp(x, -limit, limit), octaves=2)
-    return _polynomial(remainder, (1, 1, *coefficients.EXP[x.type.bits])) * scale * scale
+    partial = _polynomial(remainder, (1, 1, *coefficients.EXP[x.type.bits])) * scale
+    floor = (x < math.log(smallest)).select(x.like(smallest), 0)
+    return (_bits(partial.multiply_add(scale, floor)) - _bits(floor)).bitcast(x.type.scalar)
 
 
 def expm1(x: Value) -> Value:
