@@ -56,7 +56,7 @@ class Schedule:
             can_rise = earliest <= position
             can_sink = not any(buffer in self._read_at for buffer in earlier.writes)
             can_sink = can_sink and self.superseded.isdisjoint(earlier.reads)
-            if (can_rise or can_sink) and (both := _merged(earlier, stage)):
+            if (can_rise or can_sink) and (both := merged(earlier, stage)):
                 both.origins = earlier.origins + self.origins
                 if can_rise:
                     self._place(both, position)
@@ -80,7 +80,8 @@ class Schedule:
             self._fence_at = position
 
 
-def _merged(first: Stage, second: Stage) -> Stage | None:
+def merged(first: Stage, second: Stage) -> Stage | None:
+    """One stage that does both, if the second needs of the first only what it computes at the same point."""
     if math.prod(first.shape) != math.prod(second.shape):
         return None
     for shape in (first.shape, second.shape):

@@ -12,6 +12,7 @@ from rushlight._backends.loops.attention import lowering as attention
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.convolution import lowering as convolution
 from rushlight._backends.loops.convolution.epilogues import with_epilogues
+from rushlight._backends.loops.early_terms import with_early_terms
 from rushlight._backends.loops.expressions import (
     DIVISIONS,
     OP_COSTS,
@@ -126,7 +127,8 @@ def lower(
     }
     for value, buffer in moves:
         block.copy(block.whole(value), buffer)
-    items = with_epilogues(without_dead_stores(block.schedule.items, block.private), block.private)
+    items = with_early_terms(without_dead_stores(block.schedule.items, block.private), block.private, block.allocate)
+    items = with_epilogues(without_dead_stores(items, block.private), block.private)
     items = without_copies(items, block.private, protected)
     return with_partial_copies(items, changes) if changes else items
 

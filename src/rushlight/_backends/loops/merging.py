@@ -11,9 +11,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, walk
+from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, restrided, walk
 from rushlight._backends.loops.extents import is_one_to_one
-from rushlight._backends.loops.stages import Call, Item, Stage
+from rushlight._backends.loops.orders import laid_out, order_of, permuted
+from rushlight._backends.loops.stages import Call, Item, Stage, Store
 from rushlight._core.layout import Shape
 from rushlight._ir.graph import Node
 
@@ -53,12 +54,12 @@ def _without_stores_unread(stage: Stage, read: set[Buffer]) -> Stage:
 
 
 def _joined_earlier(stage: Stage, items: Sequence[Item]) -> tuple[int, Stage] | None:
-    reads, writes, points = _roots(stage.reads), _roots(stage.writes), math.prod(stage.shape)
+    reads, writes = _roots(stage.reads), _roots(stage.writes)
     for position in reversed(range(max(len(items) - FARTHEST, 0), len(items))):
         earlier = items[position]
         if not isinstance(earlier, Stage | Call) or earlier.can_fail:
             break
-        if isinstance(earlier, Stage) and math.prod(earlier.shape) == points and (both := _merged(earlier, stage)):
+        if isinstance(earlier, Stage) and (both := _merged(earlier, stage) or _with_copy(earlier, stage)):
             return position, both
         if _roots(earlier.writes) & (reads | writes) or _roots(earlier.reads) & writes:
             break
@@ -70,13 +71,39 @@ def _roots(buffers: Sequence[Buffer]) -> set[Buffer]:
 
 
 def _merged(first: Stage, second: Stage) -> Stage | None:
-    if not _streamed(first) & _streamed(second) or not (_is_plain_map(first) and _is_plain_map(second)):
+    if math.prod(first.shape) != math.prod(second.shape) or not _streamed(first) & _streamed(second):
+        return None
+    if not (_is_plain_map(first) and _is_plain_map(second)):
         return None
     for shape in (first.shape, second.shape):
         early, late = first.reshaped(shape), second.reshaped(shape)
         if early and late:
             return _joined(early, late, first.origins + second.origins)
     return None
+
+
+def _with_copy(first: Stage, copy: Stage) -> Stage | None:
+    """A stage that makes a buffer in pieces, and also stores each piece where `copy` would then move it."""
+    (target, value, _, indirect), *others = copy.stores
+    if others or not target or not (source := value.access) or source.buffer.root not in _roots(first.writes):
+        return None
+    order, size = order_of(source.strides, copy.shape), source.buffer.size
+    pieces = [store for store in first.stores if store.access and store.access.buffer.root is source.buffer.root]
+    made = len({store.access.offset for store in pieces if store.access}) * math.prod(first.shape)
+    is_whole = source == laid_out(source.buffer, copy.shape, order) and math.prod(copy.shape) == made == size
+    if not (is_whole and _is_plain_map(first) and _is_plain_map(copy)):
+        return None
+    needed = _roots([each.detail.buffer for each in loads([indirect] if indirect else [])])
+    if needed & _roots(first.writes) or target.buffer.root in _roots([*first.reads, *first.writes]):
+        return None
+    stores, everywhere = list(first.stores), indirect and restrided(indirect, lambda _: (0,) * len(first.shape))
+    in_order = target._replace(strides=permuted(target.strides, order))
+    for access, piece, _, is_indirect in pieces:
+        place = access and in_order.through(permuted(copy.shape, order), first.shape, access.strides, access.offset)
+        if not place or is_indirect:
+            return None
+        stores.append(Store(place, piece, None, everywhere))
+    return _if_small(Stage(first.shape, stores, partial=True, origins=first.origins + copy.origins))
 
 
 def _touches(stage: Stage) -> Iterator[_Touch]:
@@ -102,7 +129,7 @@ def _is_plain_map(stage: Stage) -> bool:
     ):
         return False
     inner = max([axis for axis, size in enumerate(stage.shape) if size != 1], default=-1)
-    return all(access.strides[inner] in (0, 1) for access, _, _ in _touches(stage))
+    return inner >= 0 and all(access.strides[inner] in (0, 1) for access, _, _ in _touches(stage))
 
 
 def _can_interleave(early: _Touch, late: _Touch, shape: Shape) -> bool:
@@ -127,6 +154,9 @@ def _joined(early: Stage, late: Stage, origins: tuple[Node, ...]) -> Stage | Non
     values = rebuilt([store.value for store in late.stores], forward)
     assert values is not None
     stores = [store._replace(value=value) for store, value in zip(late.stores, values, strict=True)]
-    both = Stage(early.shape, early.stores + stores, partial=True, origins=origins)
-    streams = {each for each in _touches(both) if each.access.moves}
-    return both if len(streams) <= MOST_STREAMS and len(walk(both.expressions)) <= MOST_EXPRESSIONS else None
+    return _if_small(Stage(early.shape, early.stores + stores, partial=True, origins=origins))
+
+
+def _if_small(stage: Stage) -> Stage | None:
+    streams = {each for each in _touches(stage) if each.access.moves}
+    return stage if len(streams) <= MOST_STREAMS and len(walk(stage.expressions)) <= MOST_EXPRESSIONS else None
