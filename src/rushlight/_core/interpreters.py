@@ -24,8 +24,9 @@ class Interpreter(Protocol):
 Precision = Literal["unchanged", "lower_precision", "fp32", "promote", "inner_ops"]
 """What autocast does to a call: nothing; cast its operands to 16 bits, to float32, or to float32 if they differ; or
 treat each op that it calls by that op's own policy."""
-AutocastPolicy = Precision | Callable[..., Precision]
-"""A function chooses by the call's arguments, before they are bound. It leaves bad ones for the op to refuse."""
+AutocastPolicy = Precision | Callable[..., Precision | Callable[[DType], Any]]
+"""A function chooses by the call's arguments, before they are bound. It leaves bad ones for the op to refuse. It may
+instead give a function of autocast's dtype, which then stands in for the call."""
 
 
 class Autocast(Protocol):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rushlight._core import dtypes
 from rushlight._core.call_hook import Function, Keywords, operands
 from rushlight._core.dtypes import DType
-from rushlight._core.interpreters import Arguments, AutocastPolicy, thread
+from rushlight._core.interpreters import Arguments, AutocastPolicy, Precision, thread
 from rushlight._core.tensor import Tensor
 
 _SCALES = ("alpha", "beta")  # numbers, even if they are given as tensors
@@ -27,15 +27,17 @@ class Casting(NamedTuple):
             return body(*args, **kwargs)
         thread.autocast = None  # `using` would cost more than a small op
         try:
-            if is_cast and (dtype := self._dtype_for(policy, args, kwargs)) is not None:
+            precision = "unchanged" if not is_cast else policy(*args, **kwargs) if callable(policy) else policy
+            if callable(precision):
+                return precision(self.dtype)
+            if (dtype := self._dtype_for(precision, args, kwargs)) is not None:
                 args = cast(args, dtype)
                 kwargs = {name: each if name in _SCALES else cast(each, dtype) for name, each in kwargs.items()}
             return body(*args, **kwargs)
         finally:
             thread.autocast = self
 
-    def _dtype_for(self, policy: AutocastPolicy, args: Arguments, kwargs: Keywords) -> DType | None:
-        precision = policy(*args, **kwargs) if callable(policy) else policy
+    def _dtype_for(self, precision: Precision, args: Arguments, kwargs: Keywords) -> DType | None:
         if precision == "lower_precision":
             return self.dtype
         if precision == "fp32":

@@ -1,5 +1,6 @@
 """Products whose right operand stays 16-bit in memory, or is rounded as it is read."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -77,3 +78,34 @@ def test_no_copy_of_a_weight_is_made(autocast):
 
     report = rushlight.explain(forward, rushlight.ones(5, 512, dtype=layer.weight.dtype))
     assert 0 < report.arena_bytes + report.scratch_bytes < layer.weight.numel() // 2
+
+
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_a_bfloat16_layer_is_exact_at_every_edge(fenced_plans, is_cast):
+    """On this processor's own vectors, which may multiply pairs of bfloat16."""
+    rushlight.manual_seed(0)
+
+    def layer(x, weight, bias):
+        return F.linear(x, weight.bfloat16(), bias)
+
+    for m, n, k in [(2, 131, 67), (5, 64, 160), (13, 70, 129), (31, 65, 1571), (9, 2051, 5), (700, 72, 200)]:
+        x, bias = rushlight.randint(-3, 4, (m, k)).bfloat16(), rushlight.randint(-9, 9, (n,)).bfloat16()
+        weight = rushlight.randint(-600, 600, (n, k)).to(rushlight.float32 if is_cast else rushlight.bfloat16)
+        weight[-1, -1], x[0, 0] = np.inf, np.nan
+        expected = (x.double()[:, None] * weight.bfloat16().double()).sum(2) + bias.double()
+        np.testing.assert_array_equal(replayed(layer, x, weight, bias).float(), expected.bfloat16().float())
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, rushlight.deferred])
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+@pytest.mark.parametrize("shape", [(1, 130), (2, 9, 130), (520,)], ids=str)
+def test_autocast_rounds_a_weight_as_it_now_is(shape, dtype, mode):
+    rushlight.manual_seed(0)
+    layer, x = rushlight.nn.Linear(shape[-1], 256, bias=len(shape) != 2), rushlight.randint(-1, 2, shape).float()
+    with mode(), rushlight.no_grad(), rushlight.autocast("cpu", dtype):
+        for _ in range(2):
+            for each in layer.parameters():
+                each.data.numpy()[...] = rushlight.randint(-3000, 3000, each.shape).numpy() / 64
+            result = layer(x)
+            expected = F.linear(x.double(), *(each.to(dtype).double() for each in layer.parameters()))
+            assert result.dtype is dtype and rushlight.equal(result, expected.to(dtype))

@@ -15,6 +15,7 @@ class Machine:
     registers: int
     dots_bytes: bool = False
     converts_float16: bool = False  # to and from float32, in one instruction
+    dots_bfloat16: bool = False  # in pairs, at twice the rate of float32
     threads: int = 2  # a hint for sharing out work, which must change no bit of any result
 
     def lanes(self, dtype: DType) -> int:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from rushlight._core.declare import composite, primitive
-from rushlight._core.dtypes import HALVES
+from rushlight._core.dtypes import HALVES, DType, float32
 from rushlight._core.errors import ShapeError
+from rushlight._core.interpreters import Precision, thread
 from rushlight._core.layout import Layout, broadcast_strides, layout
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
+from rushlight._ir.primitives import converted
 from rushlight._ops.backward_ops import gradient
 from rushlight._ops.checks import check_not_bool, check_same_dtype
 from rushlight._ops.linalg.matmul import _matmul
 from rushlight._ops.operands import dtype_of, widened
 from rushlight._ops.shape.views import with_shape
+
+_LARGE_WEIGHT = 1 << 15  # elements
 
 
 def _infer_linear(x: Layout, weight: Layout, bias: Layout | None) -> Layout:
@@ -29,13 +35,27 @@ def _infer_linear(x: Layout, weight: Layout, bias: Layout | None) -> Layout:
     return layout(shape, x.dtype)
 
 
+def _autocast(*args: Any, **kwargs: Any) -> Precision | Callable[[DType], Tensor]:
+    """Where nothing needs a cast copy of a large weight, the product rounds the weight as it reads it."""
+    if kwargs or len(args) not in (2, 3) or thread.grad_enabled or thread.transforms or thread.tracer is not None:
+        return "lower_precision"
+    x, weight, bias = (*args, None)[:3]
+    given = (x, weight) if bias is None else (x, weight, bias)
+    if not all(isinstance(each, Tensor) and each.dtype in (float32, *HALVES) and not each.is_sparse for each in given):
+        return "lower_precision"
+    fits = weight.ndim == 2 and x.shape[-1:] == weight.shape[1:] and (bias is None or bias.shape == weight.shape[:1])
+    if not (fits and weight.dtype is float32 and weight.device.type == "cpu" and weight.numel() >= _LARGE_WEIGHT):
+        return "lower_precision"
+    return lambda dtype: _linear_rounded.apply((x.to(dtype), weight, None if bias is None else bias.to(dtype), dtype))
+
+
 @primitive(
     "linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
     module="nn",
     infer=_infer_linear,
     vjp={"bias": lambda grad: grad},
     takes_complex=True,
-    autocast="lower_precision",
+    autocast=_autocast,
     pins_operand=lambda position, x: position == 1 or len(x._layout.shape) != 2,
 )
 def linear(x: Array, weight: Array, bias: Array | None) -> Array:
@@ -68,6 +88,16 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if bias is not None and bias.ndim == 1 and weight.ndim == 2:
         return with_shape(product + bias, shape)  # added to the matrix, it becomes part of the product's routine
     return with_shape(product, shape) if bias is None else with_shape(product, shape) + bias
+
+
+@primitive(
+    "_linear_rounded(Tensor input, Tensor weight, Tensor? bias, ScalarType dtype) -> Tensor",
+    infer=lambda x, weight, bias, dtype: layout((*x.shape[:-1], weight.shape[0]), dtype),
+    decomposition=lambda x, weight, bias, dtype: _linear(x, weight.to(dtype).float(), bias),
+)
+def _linear_rounded(x: Array, weight: Array, bias: Array | None, dtype: DType) -> Array:
+    """`linear` with a float32 weight that is first rounded to the others' dtype."""
+    return linear.kernel(x, converted(weight, dtype).astype(x.dtype), bias)
 
 
 @primitive(

@@ -1,13 +1,14 @@
 """Conversions between floats and the bits of float16 and bfloat16.
 
-They are spelled out in integer arithmetic. On a processor without instructions for LLVM's own 16-bit types, those
+Most are spelled out in integer arithmetic. On a processor without instructions for LLVM's own 16-bit types, those
 would call a support library that is not in the process.
 """
 
 from __future__ import annotations
 
-from rushlight._backends.cpu.codegen.values import F32, F64, I16, I32, U16, U32, Value
+from rushlight._backends.cpu.codegen.values import F32, F64, I16, I32, U16, U32, Type, Value
 
+_BF16 = Type("b", 16)
 _SIGN = 0x8000
 
 _FLOAT16_FRACTION_BITS = 10
@@ -36,6 +37,16 @@ def to_bfloat16(x: Value) -> Value:
 def rounded_to_bfloat16(x: Value) -> Value:
     """A float32 with the value of the nearest bfloat16."""
     return x.ne(x).select(x, (_round_off(x.bitcast(U32), 16) << 16).bitcast(F32))
+
+
+def dot_bfloat16(a: Value, b: Value, total: Value) -> Value:
+    """Add the products of each pair of lanes to a lane of `total`, by AVX-512, which takes subnormals for zero."""
+    return a.function.call(total.type, "llvm.x86.avx512bf16.dpbf16ps.512", total, a.bitcast(_BF16), b.bitcast(_BF16))
+
+
+def to_bfloat16_for_dots(x: Value) -> Value:
+    """`to_bfloat16` in one instruction of the same set, with subnormals as zero."""
+    return x.function.call(_BF16.vector(x.type.lanes), "llvm.x86.avx512bf16.cvtneps2bf16.512", x).bitcast(U16)
 
 
 def from_float16(bits: Value) -> Value:

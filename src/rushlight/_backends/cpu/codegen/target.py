@@ -69,5 +69,7 @@ def host() -> Target:
         machine = Machine(vector_bytes=32, registers=16, dots_bytes=features.get("avxvnni", False))
     else:
         machine = Machine(vector_bytes=16, registers=16 if triple.startswith("x86") else 32)
-    machine = replace(machine, converts_float16=features.get("f16c", False))
-    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), machine)
+    cpu = llvm.get_host_cpu_name()
+    dots_bfloat16 = features.get("avx512bf16", False) and cpu.startswith("znver")  # Intel's are no faster than float32
+    machine = replace(machine, converts_float16=features.get("f16c", False), dots_bfloat16=dots_bfloat16)
+    return Target(triple, cpu, features.flatten(), machine)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Type(NamedTuple):
-    """A scalar, or a vector of `lanes` scalars. `kind` is "f" (float), "i" (signed), "u" (unsigned) or "p"."""
+    """A scalar, or a vector of `lanes` scalars. `kind` is "f" (float), "b" (bfloat), "i" (signed), "u" or "p"."""
 
     kind: str
     bits: int
@@ -23,7 +23,7 @@ class Type(NamedTuple):
         if self.kind == "f":
             scalar = {16: "half", 32: "float", 64: "double"}[self.bits]
         else:
-            scalar = "ptr" if self.kind == "p" else f"i{self.bits}"
+            scalar = {"p": "ptr", "b": "bfloat"}.get(self.kind) or f"i{self.bits}"
         return scalar if self.lanes == 1 else f"<{self.lanes} x {scalar}>"
 
     def vector(self, lanes: int) -> Type:

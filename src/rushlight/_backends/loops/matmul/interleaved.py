@@ -23,6 +23,7 @@ from rushlight._backends.loops.matmul.routines import (
     divide_up,
     even_step,
 )
+from rushlight._core import dtypes
 from rushlight._core.dtypes import DType
 from rushlight._core.sizes import is_at_most
 
@@ -76,7 +77,7 @@ class InterleavedSizes(NamedTuple):
 class MultiplyInterleaved:
     """C = A @ B (+ bias), with operands in the order A's strips, B, C, bias, workspace. Its rows are the panels.
 
-    A panel of 16-bit floats is first widened into the workspace.
+    With `b_halves`, each panel is first converted to the tile's dtype in the workspace.
     """
 
     tile: InterleavedTile
@@ -84,27 +85,35 @@ class MultiplyInterleaved:
     b_halves: Halves | None
 
 
+def dots_pairs(product: Product, machine: Machine) -> bool:
+    """Whether the operands are multiplied as bfloat16, two terms to a lane."""
+    b_is_bfloat16 = product.b_halves is not None and product.b_halves.dtype is dtypes.bfloat16
+    return machine.dots_bfloat16 and product.a_is_bfloat16 and b_is_bfloat16
+
+
 def plan_interleaved(product: Product, machine: Machine) -> ProductPlan:
     """For one matrix, where the terms of both operands are contiguous."""
-    dtype, m, n, k, usual = product.dtype, product.m, product.n, product.k, product.typical
+    dtype = dtypes.bfloat16 if dots_pairs(product, machine) else product.dtype
+    m, n, k, usual = product.m, product.n, product.k, product.typical
+    converts = product.b_halves is not None and (product.b_halves.is_cast or dtype is product.dtype)
     tile = InterleavedTile(dtype, machine.lanes(dtype), 8 if machine.registers >= 32 else 4)
     a_stride, itemsize = product.a_strides[0], dtype.itemsize
-    copying = copy_cycles(dtype, m, k, product.a_strides) / CYCLES_PER_NANOSECOND
+    copying = copy_cycles(product.dtype, m, k, product.a_strides) / CYCLES_PER_NANOSECOND
     interleave = SizedRoutine(Interleave(tile), (m, k, a_stride), m, copying, m * k)
 
-    deepest = SHALLOW_BYTES if product.b_halves else min(max(BLOCK_BYTES // usual.m, SHALLOW_BYTES), DEEP_BYTES)
+    deepest = SHALLOW_BYTES if converts else min(max(BLOCK_BYTES // usual.m, SHALLOW_BYTES), DEEP_BYTES)
     depth = even_step(k, deepest // itemsize, LINE_BYTES // itemsize)
     height = even_step(m, 3 * BLOCK_BYTES // (2 * depth * itemsize), tile.height)
     steps = divide_up(usual.k, tile.group) / 2 + CYCLES_TO_FINISH * divide_up(usual.k, depth)
     cycles = divide_up(usual.m, tile.rows_in_vector) * usual.n * steps + CALL_CYCLES
     multiply = SizedRoutine(
-        MultiplyInterleaved(tile, product.bias, product.b_halves),
+        MultiplyInterleaved(tile, product.bias, product.b_halves if converts else None),
         InterleavedSizes(m, n, k, product.b_strides[1], height, depth),
         rows=divide_up(n, tile.width),
         cost=cycles / CYCLES_PER_NANOSECOND,
         work=m * n * k,
         flops=2 * usual.m * usual.n * usual.k,
-        workspace=tile.width * depth * itemsize if product.b_halves else 0,
+        workspace=tile.width * depth * itemsize if converts else 0,
     )
 
     uses = Use("strips", None, False), Use("b", None, False), Use("c", None, True), Use("bias", None, False)
@@ -113,6 +122,7 @@ def plan_interleaved(product: Product, machine: Machine) -> ProductPlan:
         RoutineCall(interleave, (rows_of_a, Use("strips", None, True))),
         RoutineCall(multiply, uses[: 3 + product.bias]),
     )
+    group_size = GROUP_BYTES // product.dtype.itemsize  # in the elements that temporaries have
     return ProductPlan(
-        calls, {"strips": divide_up(m, tile.height) * tile.height * divide_up(k, tile.group) * tile.group}
+        calls, {"strips": divide_up(m, tile.height) * tile.height * divide_up(k, tile.group) * group_size}
     )

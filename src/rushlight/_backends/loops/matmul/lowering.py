@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -65,13 +66,23 @@ def _repeats_a_row(value: Value) -> bool:
 def operands_to_store(product: Node) -> list[Value]:
     """All but a B that is only an input, cast to or from 16-bit floats, which the product does as it reads."""
     a, b = product.args
-    source, formats = b, [b.dtype]
-    while source.node is not None and source.node.op in (primitives.window, primitives.cast):
-        source = source.node.args[0]
-        formats += [source.dtype] if source.dtype is not formats[-1] else []
-    halves = [each for each in formats if each is not dtypes.float32]
-    is_input = source.node is None or source.node.op is primitives.constant
-    return [a] if is_input and len(halves) == 1 and halves[0] in dtypes.HALVES else [a, b]
+    sources = _cast_from(b)
+    formats = [dtype for dtype, _ in itertools.groupby(each.dtype for each in sources) if dtype is not dtypes.float32]
+    is_input = sources[-1].node is None or sources[-1].node.op is primitives.constant
+    return [a] if is_input and len(formats) == 1 and formats[0] in dtypes.HALVES else [a, b]
+
+
+def _cast_from(value: Value) -> list[Value]:
+    """The value, and those that it is made from by casts and windows alone."""
+    chain = [value]
+    while (node := chain[-1].node) and node.op in (primitives.window, primitives.cast):
+        chain.append(node.args[0])
+    return chain
+
+
+def _is_bfloat16(value: Value) -> bool:
+    """Whether it is that, or was only widened from it."""
+    return next((each.dtype for each in _cast_from(value) if each.dtype is not dtypes.float32), None) is dtypes.bfloat16
 
 
 def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -> Expr:
@@ -91,7 +102,7 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     is_shared = b_buffer.contents is not None or ("read as B", arrays["b"]) in block.computed
     block.computed["read as B", arrays["b"]] = b_buffer
     flags = bias is not None, b_buffer in block.invariant, is_shared
-    product = Product(dtype, tuple(batch), m, n, k, *strides, *flags, b_halves=b_halves)
+    product = Product(dtype, tuple(batch), m, n, k, *strides, *flags, b_halves=b_halves, a_is_bfloat16=_is_bfloat16(a))
     chunks = _chunks(product)
     if chunks == 1:
         return cast(load(dense(_multiply(block, product, arrays), shape)), a.dtype)
@@ -151,10 +162,11 @@ def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buff
 
 def _as_halves(block: Block, value: Value) -> tuple[Access, Halves] | None:
     """Where a value comes from, if it is 16-bit floats in memory, or float32 in memory that is rounded to them."""
-    expr = widened(block.values[value])
-    if expr.op is not primitives.cast or expr.dtype is not dtypes.float32 or expr.args[0].dtype not in dtypes.HALVES:
+    narrow = block.values[value]
+    if narrow.op is primitives.cast and narrow.dtype is dtypes.float32:
+        (narrow,) = narrow.args
+    if narrow.dtype not in dtypes.HALVES:
         return None
-    (narrow,) = expr.args
     is_cast = narrow.op is primitives.cast and narrow.args[0].dtype is dtypes.float32
     access = narrow.args[0].access if is_cast else narrow.access
     return access and (access, Halves(narrow.dtype, is_cast, block.machine.converts_float16))

@@ -31,6 +31,7 @@ class Product:
     b_is_shared: bool = False  # with other products, which could use one packed copy
     all_terms: int | None = None
     b_halves: Halves | None = None
+    a_is_bfloat16: bool = False  # though it is held as float32
 
     @functools.cached_property
     def typical(self) -> Product:

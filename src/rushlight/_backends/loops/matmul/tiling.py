@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.interleaved import plan_interleaved
+from rushlight._backends.loops.matmul.interleaved import dots_pairs, plan_interleaved
 from rushlight._backends.loops.matmul.product import Product, ProductPlan, RoutineCall, Use
 from rushlight._backends.loops.matmul.routines import (
     BLOCK_BYTES,
@@ -78,7 +78,7 @@ FEW_MATRICES = 8
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
     product = _simplified(product)
-    if _suits_interleaving(product):
+    if _suits_interleaving(product, machine):
         return plan_interleaved(product, machine)
     usual, lanes = product.typical, machine.lanes(product.dtype)
     a_row_stride, a_column_stride = product.a_strides[-2:]
@@ -96,14 +96,18 @@ def plan_product(product: Product, machine: Machine) -> ProductPlan:
     return min(plans, key=lambda plan: sum(map(cost, plan.calls)))
 
 
-def _suits_interleaving(product: Product) -> bool:
+def _suits_interleaving(product: Product, machine: Machine) -> bool:
     """Whether bringing B in costs more than the barriers and the longer end of each tile that this way needs."""
     usual = product.typical
     if product.batch or not (is_same(product.a_strides[-1], 1) and is_same(product.b_strides[-2], 1)):
         return False
-    if usual.m < 2 or usual.n < SOME_COLUMNS or (product.b_is_invariant and usual.b_bytes <= DISTANT_BYTES):
+    if (
+        (usual.m < 2 and not (product.b_halves and product.b_halves.is_cast))
+        or usual.n < SOME_COLUMNS
+        or (product.b_is_invariant and usual.b_bytes <= DISTANT_BYTES)
+    ):
         return False
-    if usual.m < FEW_ROWS:
+    if usual.m < FEW_ROWS or dots_pairs(product, machine):
         return usual.b_bytes > FIRST_LEVEL_BYTES
     # Rows that vary may be far fewer than their estimate, and packing would then be most of the work.
     most_rows = min(usual.k, COUNTLESS_ROWS) * (1 if type(product.m) is int else 2)

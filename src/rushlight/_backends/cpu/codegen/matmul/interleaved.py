@@ -6,19 +6,25 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rushlight._backends.cpu.codegen import halves
 from rushlight._backends.cpu.codegen.builder import Function
+from rushlight._backends.cpu.codegen.elements import register_type
 from rushlight._backends.cpu.codegen.matmul.microkernels import RowVector, prefetch, store_tile
-from rushlight._backends.cpu.codegen.matmul.packing import Copy, copy_rows
-from rushlight._backends.cpu.codegen.matmul.widening import stored_as
+from rushlight._backends.cpu.codegen.matmul.packing import Copy
+from rushlight._backends.cpu.codegen.matmul.widening import stored_as, widened
 from rushlight._backends.cpu.codegen.transpose import concatenate, group_lanes, sum_groups
-from rushlight._backends.cpu.codegen.values import I8, I32, PTR, Type, Value, ValueLike
+from rushlight._backends.cpu.codegen.values import F32, I8, I32, PTR, U16, U32, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.interleaved import (
     Interleave,
     InterleavedSizes,
     InterleavedTile,
     MultiplyInterleaved,
 )
-from rushlight._backends.loops.matmul.routines import LINE_BYTES
+from rushlight._backends.loops.matmul.routines import LINE_BYTES, Halves
+from rushlight._core import dtypes
+
+FEW_STRIPS = 2
+"""These are over too soon to request a whole panel, so a conversion before them does that too."""
 
 
 class _Terms(NamedTuple):
@@ -39,7 +45,12 @@ class _Terms(NamedTuple):
 
 
 def _vector(tile: InterleavedTile) -> Type:
-    return Type("f", 8 * tile.dtype.itemsize, tile.lanes)
+    """Of the operands."""
+    return register_type(tile.dtype).vector(tile.lanes)
+
+
+def _sums(tile: InterleavedTile) -> Type:
+    return F32.vector(tile.lanes // 2) if tile.dtype is dtypes.bfloat16 else _vector(tile)
 
 
 def _rounded_up(size: Value, power_of_two: int) -> Value:
@@ -51,16 +62,19 @@ def emit_interleave(function: Function, routine: Interleave) -> None:
     tile, (_, begin, end) = routine.tile, function.arguments
     (source, target), (m, k, row_stride) = function.operands(2), function.sizes(3)
     group, line = _vector(tile).vector(tile.group), LINE_BYTES // tile.dtype.itemsize
+    given = _sums(tile).vector(tile.group)
     end = end.eq(m).select(_rounded_up(m, tile.rows_in_vector), end)
     with function.pieces(begin / tile.height * tile.height, end, tile.height) as (first, rows):
         strip = target.at(group, first * _rounded_up(k, tile.group))
 
         def copy(term: Value, groups: int, mask: Value | None = None) -> None:
             with function.loop((begin - first).intrinsic("smax", 0), rows) as row:
-                terms = source.at(group, (first + row).intrinsic("smin", m - 1) * row_stride + term)
+                terms = source.at(given, (first + row).intrinsic("smin", m - 1) * row_stride + term)
                 place = strip.at(group, term * tile.height + row * tile.group)
                 for step in range(0, groups * tile.group, tile.group):
-                    place.at(group, step * tile.height).store(terms.at(group, step).load(group, mask))
+                    value = terms.at(given, step).load(given, mask)
+                    value = value if given == group else (value.bitcast(U32) >> 16).to(U16)  # which loses nothing
+                    place.at(group, step * tile.height).store(value)
 
         with function.loop(0, k & -line, line) as term:
             copy(term, line // tile.group)
@@ -73,9 +87,10 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
     tile, vector, null = routine.tile, _vector(routine.tile), function.constant(PTR, 0)
     a, b, c, *others = function.operands(3 + routine.bias + bool(routine.b_halves))
     sizes: Any = InterleavedSizes._make(function.sizes(len(InterleavedSizes._fields)))
-    stored = stored_as(vector, routine.b_halves)
+    result = _sums(tile).vector(tile.width)
+    stored = stored_as(result, routine.b_halves) if routine.b_halves else vector
     left, right = (part * tile.width for part in function.arguments[1:])
-    sums, b_bytes = function.allocate(vector.scalar, tile.height * tile.width), sizes.b_stride * (stored.bits // 8)
+    sums, b_bytes = function.allocate(result.scalar, tile.height * tile.width), sizes.b_stride * (stored.bits // 8)
     with (
         function.pieces(0, sizes.m, sizes.block_height) as (top, height),
         function.pieces(0, sizes.k.intrinsic("smax", 1), sizes.block_depth) as (term, most),  # no terms sum to zero
@@ -87,7 +102,7 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
         ahead, ahead_end = (panel.at(stored, stride * (panels * tile.width)) for panels in (1, 2))
         if routine.b_halves:
             copy = Copy(panel, others[-1], stride, function.index(1), sizes.block_depth, columns, depth)
-            copy_rows(vector, copy, routine.b_halves)
+            _convert(tile, routine.b_halves, copy, (strips <= FEW_STRIPS).select(stride * tile.width, 0))
             panel, stride = copy.target, copy.target_row_stride
         with function.loop(0, strips) as strip:
             row = top + strip * tile.height
@@ -96,13 +111,33 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
             # The strips take turns to request the next panel's columns, so that memory is always busy.
             wanted = ahead.at(stored, strip * sizes.b_stride), ahead_end, strips * b_bytes
             _sum_rows(tile, rows, _Terms(sums, a_strip, panel, stride, columns, depth, *wanted), stored)
-            corner = c.at(vector, row * sizes.n + column)
+            corner = c.at(result, row * sizes.n + column)
             edge = function.first_lanes(tile.width, columns)
             for applies, mask in (columns.eq(tile.width), None), (columns < tile.width, edge):
                 with function.when(applies), function.loop(0, rows) as each:
-                    total = function.variable(sums.at(vector, each * tile.width).load(vector.vector(tile.width)))
-                    store_tile([[total]], [corner.at(vector, each * sizes.n)], [RowVector(0, mask)], term, bias, column)
+                    total = function.variable(sums.at(result, each * tile.width).load(result))
+                    store_tile([[total]], [corner.at(result, each * sizes.n)], [RowVector(0, mask)], term, bias, column)
     function.returns(function.constant(I32, 0))
+
+
+def _convert(tile: InterleavedTile, source: Halves, copy: Copy, ahead: Value) -> None:
+    """Copy rows as the tile's dtype, to room for whole vectors, and request what lies `ahead` elements further on."""
+    function, vector = ahead.function, _sums(tile)
+    stored, whole = stored_as(vector, source), copy.width & -vector.lanes
+    with function.loop(0, copy.height) as row:
+        start, target = copy.source.at(stored, row * copy.row_stride), row * copy.target_row_stride
+
+        def convert(column: Value, mask: Value | None) -> None:
+            place = start.at(stored, column)
+            prefetch(place.at(stored, ahead))
+            value = place.load(stored, mask)
+            value = halves.to_bfloat16_for_dots(value) if tile.dtype is dtypes.bfloat16 else widened(value, source)
+            copy.target.at(value.type, target + column).store(value)
+
+        with function.loop(0, whole, vector.lanes) as column:
+            convert(column, None)
+        with function.when(whole < copy.width):
+            convert(whole, function.first_lanes(vector.lanes, copy.width - whole))
 
 
 def _sum_rows(tile: InterleavedTile, rows: Value, terms: _Terms, stored: Type) -> None:
@@ -122,7 +157,8 @@ def _sum_tile(tile: InterleavedTile, count: int, stored: Type, *arguments: Value
         0,
         *(last.intrinsic("smin", column) * terms.b_stride for column in range(1, tile.width)),
     ]
-    totals = [[function.variable(function.constant(vector, 0)) for _ in range(count)] for _ in offsets]
+    totals = [[function.variable(function.constant(_sums(tile), 0)) for _ in range(count)] for _ in offsets]
+    multiply_add = halves.dot_bfloat16 if tile.dtype is dtypes.bfloat16 else Value.multiply_add
     a, b = function.variable(terms.a), function.variable(terms.b)
 
     def add(groups: int, mask: Value | None = None) -> None:
@@ -132,7 +168,7 @@ def _sum_tile(tile: InterleavedTile, count: int, stored: Type, *arguments: Value
                 b_group = b.value.at(vector, offset).at(vector, step).load(group, mask)
                 b_value = b_group.shuffle([lane % tile.group for lane in range(tile.lanes)])
                 for total, a_value in zip(column, a_values, strict=True):
-                    total.value = a_value.multiply_add(b_value, total.value)
+                    total.value = multiply_add(a_value, b_value, total.value)
         a.value = a.value.at(vector, groups * tile.group * tile.height)
         b.value = b.value.at(vector, groups * tile.group)
 
@@ -140,7 +176,8 @@ def _sum_tile(tile: InterleavedTile, count: int, stored: Type, *arguments: Value
         with function.when(terms.ahead < terms.ahead_end):
             run = function.variable(terms.ahead)
             with function.repeat() as leave_if:
-                prefetch(run.value.at(stored, term))
+                for start in range(0, line, LINE_BYTES * 8 // stored.bits):
+                    prefetch(run.value.at(stored, term + start))
                 run.value = run.value.at(I8, terms.ahead_step)
                 leave_if(run.value >= terms.ahead_end)
         add(line // tile.group)
@@ -148,7 +185,7 @@ def _sum_tile(tile: InterleavedTile, count: int, stored: Type, *arguments: Value
         add(1, function.first_lanes(tile.group, terms.depth - term))
     for at in range(count):
         rows = _as_rows([column[at].value for column in totals])
-        terms.sums.at(vector, at * rows.type.lanes).store(rows)
+        terms.sums.at(rows.type, at * rows.type.lanes).store(rows)
 
 
 def _as_rows(columns: Sequence[Value]) -> Value:
