@@ -19,8 +19,8 @@ from rushlight._backends.loops.attention.routines import (
 )
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Access, Expr, cast, load, restrided, walk
+from rushlight._backends.loops.matmul.operands import split_batch
 from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, divide_up, typical
-from rushlight._backends.loops.matmul.tiling import split_batch
 from rushlight._backends.loops.orders import Order, laid_out, order_of, order_read, row_major
 from rushlight._backends.loops.stages import Call, operand
 from rushlight._core import dtypes

@@ -28,8 +28,14 @@ from rushlight._backends.loops.convolution.contraction import (
     tiles_for,
 )
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import CYCLES_PER_NANOSECOND, SizedRoutine, divide_up, typical
-from rushlight._backends.loops.matmul.tiling import BLOCK_BYTES, FEW_MATRICES
+from rushlight._backends.loops.matmul.operands import FEW_MATRICES
+from rushlight._backends.loops.matmul.routines import (
+    BLOCK_BYTES,
+    CYCLES_PER_NANOSECOND,
+    SizedRoutine,
+    divide_up,
+    typical,
+)
 from rushlight._backends.loops.program import ALIGNMENT
 from rushlight._core.dtypes import DType, int64
 from rushlight._core.layout import Shape

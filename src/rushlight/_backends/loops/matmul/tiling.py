@@ -14,11 +14,22 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.interleaved import dots_pairs, plan_interleaved
+from rushlight._backends.loops.matmul.operands import (
+    FEW_MATRICES,
+    axes_of,
+    in_place,
+    local_stride,
+    packed_batch,
+    plan_pack,
+    row_major_strides,
+    simplified,
+    split_batch,
+    swapped_strides,
+)
 from rushlight._backends.loops.matmul.product import Product, ProductPlan, RoutineCall, Use
 from rushlight._backends.loops.matmul.routines import (
     BLOCK_BYTES,
@@ -27,8 +38,6 @@ from rushlight._backends.loops.matmul.routines import (
     LINE_BYTES,
     STAGED_DEPTH,
     STAGED_ROWS,
-    BatchSplit,
-    Halves,
     Multiply,
     MultiplySizes,
     Panels,
@@ -37,12 +46,8 @@ from rushlight._backends.loops.matmul.routines import (
     copy_cycles,
     divide_up,
     even_step,
-    pack_routine,
-    typical,
 )
-from rushlight._core.dtypes import DType
 from rushlight._core.sizes import estimate, is_at_most, is_same, upper_bound
-from rushlight._ir.windows import coalesced
 
 # Any even number of rows from four is a sum of these, and either keeps the multipliers busy.
 TILE_HEIGHTS = (6, 4)
@@ -71,13 +76,11 @@ COUNTLESS_ROWS = 512
 """With this many rows, writing a copy of B to distant memory is little of the work."""
 ITERATIONS = 8
 """A guess at those of a loop, which share the cost of what is done before it."""
-FEW_MATRICES = 8
-"""With fewer matrices than this, threads could not share them evenly."""
 
 
 @functools.lru_cache(maxsize=4096)
 def plan_product(product: Product, machine: Machine) -> ProductPlan:
-    product = _simplified(product)
+    product = simplified(product)
     if _suits_interleaving(product, machine):
         return plan_interleaved(product, machine)
     usual, lanes = product.typical, machine.lanes(product.dtype)
@@ -114,46 +117,23 @@ def _suits_interleaving(product: Product, machine: Machine) -> bool:
     return usual.b_bytes > BLOCK_BYTES // 2 and usual.m <= most_rows
 
 
-def _simplified(product: Product) -> Product:
-    """The same product with the fewest batch axes, and with the most useful stride on each axis of size one."""
-    if product.all_terms is not None:
-        return product
-    *a_batch, a_row, a_column = product.a_strides
-    *b_batch, b_row, b_column = product.b_strides
-    a_column, b_row = (1, product.n) if is_same(product.k, 1) else (a_column, b_row)
-    b_column = 1 if is_same(product.n, 1) else b_column
-
-    # The rows count as one more batch axis, along which B does not move.
-    axes = coalesced(zip((*product.batch, product.m), (*a_batch, a_row), (*b_batch, 0), strict=True))
-    if not axes or not is_same(axes[-1][2], 0):
-        axes.append((1, product.k * a_column, 0))
-    sizes, a_strides, b_strides = zip(*axes, strict=True)
-    return replace(
-        product,
-        batch=sizes[:-1],
-        m=sizes[-1],
-        a_strides=(*a_strides, a_column),
-        b_strides=(*b_strides[:-1], b_row, b_column),
-    )
-
-
 def _along_n(product: Product, machine: Machine) -> ProductPlan:
     usual = product.typical
     if is_same(product.b_strides[-1], 1) and _suits_streaming(usual, machine):
         tile = _outer_tile(product, machine, usual.m)._replace(streams=True)
-        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width)),), {})
+        return ProductPlan((_multiply(product, tile, "b", in_place(product.b_strides, tile.width)),), {})
     packs = not is_same(product.b_strides[-1], 1) or _repays_packing(usual)
     distant = usual.m * max(usual.k, usual.n) * product.dtype.itemsize > DISTANT_BYTES
     # A packed B has one layout for every m, so that all the products with one weight share it.
     tile = _outer_tile(product, machine, MANY_ROWS if packs else usual.m)._replace(prefetch=distant)
     if not packs or _packs_as_it_goes(usual, tile):
-        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, tile.width), packs),), {})
+        return ProductPlan((_multiply(product, tile, "b", in_place(product.b_strides, tile.width), packs),), {})
 
     k, n = product.k, product.n
     width = tile.width if not is_at_most(n, tile.width) else upper_bound(n)
     # Panels an odd number of blocks apart spread over the whole cache, even when k is a power of two.
     depth = k if usual.k <= 2 * BLOCK_DEPTH else (divide_up(k, BLOCK_DEPTH) // 2 * 2 + 1) * BLOCK_DEPTH
-    batch_strides, size = _packed_batch(product, divide_up(n, width) * depth * width)
+    batch_strides, size = packed_batch(product, divide_up(n, width) * depth * width)
     packed = Panels(batch_strides, width, 1, width, depth * width, padded=True)
     pack = plan_pack(product.dtype, product.batch, (k, n), product.b_strides, packed, machine, halves=product.b_halves)
     return ProductPlan((pack, _multiply(product, tile, "packed", packed)), {"packed": size})
@@ -188,29 +168,31 @@ def _along_k(product: Product, machine: Machine) -> ProductPlan:
     width = tile_vectors(product.m, machine)
     tile = Tile(product.dtype, machine.lanes(product.dtype), _tile_heights(product.m), width, dot=True)
     if is_same(product.b_strides[-2], 1):
-        return ProductPlan((_multiply(product, tile, "b", _in_place(product.b_strides, width)),), {})
+        return ProductPlan((_multiply(product, tile, "b", in_place(product.b_strides, width)),), {})
 
-    batch_strides, size = _packed_batch(product, product.n * product.k)
+    batch_strides, size = packed_batch(product, product.n * product.k)
     dense = (*batch_strides, product.k, 1)
-    target = _in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
-    shape, strides = (product.n, product.k), _swapped(product.b_strides)
+    target = in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
+    shape, strides = (product.n, product.k), swapped_strides(product.b_strides)
     pack = plan_pack(product.dtype, product.batch, shape, strides, target, machine, halves=product.b_halves)
-    multiply = _multiply(product, tile, "packed", _in_place(_swapped(dense), width))
+    multiply = _multiply(product, tile, "packed", in_place(swapped_strides(dense), width))
     return ProductPlan((pack, multiply), {"packed": size})
 
 
 def _along_m(product: Product, machine: Machine) -> ProductPlan:
     batch, m, n = product.batch, product.m, product.n
-    swapped = replace(product, m=n, n=m, a_strides=_swapped(product.b_strides), b_strides=_swapped(product.a_strides))
+    swapped = replace(
+        product, m=n, n=m, a_strides=swapped_strides(product.b_strides), b_strides=swapped_strides(product.a_strides)
+    )
     tile = _outer_tile(swapped, machine, n)
-    routine, (b, a, c) = _multiply(swapped, tile, "a", _in_place(swapped.b_strides, tile.width))
+    routine, (b, a, c) = _multiply(swapped, tile, "a", in_place(swapped.b_strides, tile.width))
     uses = b._replace(operand="b"), a
     if is_same(n, 1):
         return ProductPlan((RoutineCall(routine, (*uses, c)),), {})
 
     multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
-    source_strides = _swapped(_dense((*batch, n, m)))
-    target = _in_place(_dense((*batch, m, n)), upper_bound(n))
+    source_strides = swapped_strides(row_major_strides((*batch, n, m)))
+    target = in_place(row_major_strides((*batch, m, n)), upper_bound(n))
     pack = plan_pack(product.dtype, batch, (m, n), source_strides, target, machine, ("transposed", "c"))
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})
 
@@ -298,7 +280,7 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
     depth, width = _blocks(product, tile, b, packs, stages)
     terms = (k, 0) if product.all_terms is None else (product.all_terms, k)
     strides = product.a_strides[-2], product.a_strides[-1], b.row_stride, b.column_stride, b.panel_stride
-    c_strides = _dense((*batch, m, n))
+    c_strides = row_major_strides((*batch, m, n))
     cycles = usual.m * tile.row_cycles(usual.n, usual.k) + CALL_CYCLES
     cycles += copy_cycles(product.dtype, k, n, product.b_strides) if packs else 0
     code = Multiply(
@@ -326,81 +308,10 @@ def _multiply(product: Product, tile: Tile, b_operand: str, b: Panels, packs: bo
 
     by_rows = split.in_parts and not by_panels
     uses = [
-        Use("a", _row_stride(split, (m, k), product.a_strides, by_rows), False),
-        Use(b_operand, _row_stride(split, *_axes(b, k, n)), False),
-        Use("c", _row_stride(split, (m, n), c_strides, by_rows), True),
+        Use("a", local_stride(split, (m, k), product.a_strides, by_rows), False),
+        Use(b_operand, local_stride(split, *axes_of(b, k, n)), False),
+        Use("c", local_stride(split, (m, n), c_strides, by_rows), True),
     ]
     if product.all_terms is not None:  # rows that are spaced to fill a buffer would hold more terms than there are
         uses[:2] = [use._replace(row_stride=None) for use in uses[:2]]
     return RoutineCall(routine, (*uses, Use("bias", None, False)) if product.bias else tuple(uses))
-
-
-def plan_pack(
-    dtype: DType,
-    batch: tuple[int, ...],
-    shape: tuple[int, int],
-    strides: tuple[int, ...],
-    target: Panels,
-    machine: Machine,
-    operands: tuple[str, str] = ("b", "packed"),
-    halves: Halves | None = None,
-) -> RoutineCall:
-    # A matrix that is broadcast along an axis is copied once.
-    kept = [axis for axis, stride in enumerate(target.batch_strides) if not is_same(stride, 0)]
-    strides = (*(strides[axis] for axis in kept), *strides[-2:])
-    target = target._replace(batch_strides=tuple(target.batch_strides[axis] for axis in kept))
-    split = split_batch(tuple(batch[axis] for axis in kept), divide_up(shape[1], target.width))
-    routine = pack_routine(dtype, machine.lanes(dtype), split, shape, strides, target, halves)
-    read = Use(operands[0], _row_stride(split, shape, strides), False)
-    return RoutineCall(routine, (read, Use(operands[1], _row_stride(split, *_axes(target, *shape)), True)))
-
-
-def split_batch(batch: tuple[int, ...], parts: int) -> BatchSplit:
-    """Rows along as few axes as give threads enough to share."""
-    for axes in range(1, len(batch) + 1):
-        if typical(math.prod(batch[:axes])) >= FEW_MATRICES:
-            return BatchSplit(batch, axes, parts, in_parts=False)
-    return BatchSplit(batch, len(batch), parts, in_parts=not is_same(parts, 1))
-
-
-def _row_stride(split: BatchSplit, shape: Sequence[int], strides: Sequence[int], by_rows: bool = False) -> int | None:
-    """`Use.row_stride` for matrices of this shape. `by_rows` says that the parts of a matrix are its rows."""
-    if split.in_parts and not by_rows:
-        return None
-    axes = list(zip((*split.shape, *shape), strides, strict=True))
-    outer, inner = axes[: split.axes + by_rows], axes[split.axes + by_rows :]
-    if not all(is_at_most(0, stride) or is_same(size, 1) for size, stride in inner):
-        return None
-    extent = 1 + sum((size - 1) * stride for size, stride in inner)
-    step = outer[-1][1] if outer else extent
-    evenly_spaced = len(coalesced(outer)) <= 1
-    return step if evenly_spaced and is_at_most(extent, step) else None
-
-
-def _axes(panels: Panels, height: int, width: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """A shape and strides that reach every element of matrices laid out as `panels`."""
-    strides = (*panels.batch_strides, panels.row_stride, panels.column_stride)
-    if not panels.padded and is_same(panels.panel_stride, panels.width * panels.column_stride):
-        return (height, width), strides
-    return (height, panels.width, divide_up(width, panels.width)), (*strides, panels.panel_stride)
-
-
-def _in_place(strides: tuple[int, ...], width: int) -> Panels:
-    return Panels(strides[:-2], strides[-2], strides[-1], width, width * strides[-1])
-
-
-def _packed_batch(product: Product, matrix_size: int) -> tuple[tuple[int, ...], int]:
-    """The batch strides of a copy of B, which is broadcast where B is, and the elements in the copy."""
-    sizes = [1 if is_same(stride, 0) else size for size, stride in zip(product.batch, product.b_strides, strict=False)]
-    dense = _dense((*sizes, matrix_size))
-    strides = tuple(0 if is_same(size, 1) else stride for size, stride in zip(sizes, dense, strict=False))
-    return strides, math.prod(sizes) * matrix_size
-
-
-def _swapped(strides: tuple[int, ...]) -> tuple[int, ...]:
-    return (*strides[:-2], strides[-1], strides[-2])
-
-
-def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Unlike a layout's strides, these need not know whether a size is zero."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -6,8 +6,8 @@ import math
 
 from rushlight._backends.loops.extents import divides, exact_quotient
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.operands import FEW_MATRICES, plan_pack
 from rushlight._backends.loops.matmul.routines import Panels, typical
-from rushlight._backends.loops.matmul.tiling import FEW_MATRICES, plan_pack
 from rushlight._backends.loops.stages import Call, Stage, operand
 from rushlight._core import dtypes
 from rushlight._core.sizes import is_same, upper_bound
