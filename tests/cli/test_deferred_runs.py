@@ -87,6 +87,9 @@ import torch
 from rushlight._backends import cache
 
 cache.SECONDS_PER_COMPILE, cache.SECONDS_PER_OP = 0.005, 0
+count = torch.zeros(())
+for _ in range(38_000):  # so that deferring begins during the training
+    count += 1
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.GELU(), torch.nn.Dropout(), torch.nn.Linear(64, 5))
 optimizer = torch.optim.Adam(model.parameters())

@@ -113,3 +113,9 @@ def test_the_interpreter_leaves_a_loops_first_state_alone():
     np.testing.assert_array_equal(inputs[0], before)
     np.testing.assert_array_equal(other, before + 1)
     np.testing.assert_array_equal(filled, np.concatenate([before[:3] + inputs[1], before[3:]]))
+
+
+def test_a_tight_loop_counts_its_whole_time_slice_towards_the_pause_for_ctrl_c():
+    plan = checked_plan(lambda x: [rushlight.while_loop(lambda i: i < 50, lambda i: i + 1, x)], normal())
+    (kernel,) = kernels_of_a_turn(plan)
+    assert isinstance(kernel.tasks[0].routine, TightLoop) and kernel.cost == tight_loops.TIME_SLICE

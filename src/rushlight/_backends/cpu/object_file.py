@@ -58,12 +58,21 @@ def object_code(graph: Graph, name: str, target: Target, conditions: Callable[[]
     nbytes = [value.type.numel * value.dtype.itemsize for value in (*graph.parameters, *graph.outputs)]
     limits = Limits(graph.sizes, [*conditions(), *nbytes])
     routines = {task.routine: emit_routine(task.routine).name for task in planned.program.tasks}
-    context = llvm.create_context()
     source = standalone_source(planned.program, routines, planned.constants, len(nbytes), limits)
-    module = target.parse(source, False, context)
-    for unit in emit_routines(routines):
-        module.link_in(target.parse(unit.source, unit.optimize, context))
     public = dict(zip(*[function_names(each, bool(graph.sizes)) for each in (ENTRY, name)], strict=True))
+    with llvm.create_context() as context, target.parsed(source, False, context) as module:
+        for unit in emit_routines(routines):
+            with target.parsed(unit.source, unit.optimize, context) as part:
+                module.link_in(part)
+        _rename(module, name, public)
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+        )
+        return bytes(machine.emit_object(module))
+
+
+def _rename(module: llvm.ModuleRef, name: str, public: dict[str, str]) -> None:
+    """Give the `public` functions their names, and hide the rest."""
     entries = [(module.get_function(own), wanted) for own, wanted in public.items()]
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration:
@@ -76,7 +85,3 @@ def object_code(graph: Graph, name: str, target: Target, conditions: Callable[[]
                 f"{wanted!r} cannot be the name of a C function: it would replace the C library's own"
             )
     module.verify()
-    machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
-    )
-    return bytes(machine.emit_object(module))

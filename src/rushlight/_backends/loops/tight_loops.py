@@ -84,7 +84,8 @@ def _tightened(
     small = {buffer for buffer in (goes_on, *buffers_in(body[0])) if _is_small(buffer)}
     temporary = {buffer for buffer in small if buffer.slot is None and users[buffer] == 1}
     iterations = int(TIME_SLICE / (body[0].greatest_cost + 1))
-    return [replace(body[0], calls=[_as_one_call(calls, goes_on, iterations, small, temporary, inlines=True)])]
+    call = _as_one_call(calls, goes_on, iterations, small, temporary, inlines=True)
+    return [replace(body[0], calls=[call], cost=TIME_SLICE)]
 
 
 def _by_rows(calls: Sequence[Call], goes_on: Buffer, threads: int, formulas: Formulas) -> list[Group] | None:

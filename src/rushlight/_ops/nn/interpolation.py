@@ -125,7 +125,7 @@ def _interpolating_map(length: int, size: int, factor: float | None, cubic: bool
     places = counts * step if aligned else (counts + 0.5) * step - 0.5
     if not cubic:
         places = places.clip(0, length - 1)
-    sources = np.floor(places) + (np.arange(-1, 3) if cubic else np.arange(2))[:, None]
+    sources = np.floor(places) + np.array([-1, 0, 1, 2] if cubic else [0, 1], dtype._numpy)[:, None]
     distances = np.abs(sources - places)
     return table(sources, _cubic(distances, CUBIC_SLOPE) if cubic else 1 - distances, length)
 

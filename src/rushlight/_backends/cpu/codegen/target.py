@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
@@ -25,23 +27,25 @@ class Target:
 
     def emit_object(self, source: str, optimize: bool = False) -> bytes:
         """Machine code for a module of LLVM IR."""
-        return bytes(self.target_machine().emit_object(self.parse(source, optimize, llvm.create_context())))
+        with llvm.create_context() as context, self.parsed(source, optimize, context) as module:
+            return bytes(self.target_machine().emit_object(module))
 
-    def parse(self, source: str, optimize: bool, context: llvm.ContextRef) -> llvm.ModuleRef:
-        """A module that is ready for code generation.
+    @contextlib.contextmanager
+    def parsed(self, source: str, optimize: bool, context: llvm.ContextRef) -> Iterator[llvm.ModuleRef]:
+        """A module that is ready for code generation. The garbage collector might free it after its context, and crash.
 
         Most IR is already vectorised, unrolled and in SSA form, and the optimiser would only double its compile time.
         """
-        module = llvm.parse_assembly(source, context)
-        machine = self.target_machine()
-        module.triple, module.data_layout = self.triple, str(machine.target_data)
-        module.verify()
-        if optimize:
-            tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-            tuning.loop_vectorization = tuning.slp_vectorization = False
-            passes = llvm.create_pass_builder(machine, tuning)
-            passes.getModulePassManager().run(module, passes)
-        return module
+        with llvm.parse_assembly(source, context) as module:
+            machine = self.target_machine()
+            module.triple, module.data_layout = self.triple, str(machine.target_data)
+            module.verify()
+            if optimize:
+                tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+                tuning.loop_vectorization = tuning.slp_vectorization = False
+                with llvm.create_pass_builder(machine, tuning) as passes, passes.getModulePassManager() as manager:
+                    manager.run(module, passes)
+            yield module
 
     def target_machine(self) -> llvm.TargetMachine:
         _initialize_targets()
