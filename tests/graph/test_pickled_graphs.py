@@ -10,6 +10,8 @@ from support.comparison import assert_same
 
 import rushlight
 from rushlight import evaluators, func, library, nn
+from rushlight._backends.protocol import import_every_op
+from rushlight._core.registry import OPS
 from rushlight.errors import DomainError, ShapeError, UnsupportedError
 from rushlight.graph import Graph
 
@@ -55,6 +57,13 @@ def test_a_loaded_graph_does_what_the_original_does(load):
     with pytest.raises(DomainError, match="shifted: found NaN"):
         run(rushlight.ones(1, 1, 3, 3), float("nan"))
     assert run.store["calls"] == 11
+
+
+def test_every_op_that_a_pickle_can_name_keeps_its_arguments():
+    """A change to one needs a new version of the format. A new op is added to the list."""
+    import_every_op()
+    saved = {name: set(args) for name, *args in map(str.split, FIXTURE.with_suffix(".ops").read_text().splitlines())}
+    assert {name: {each.name for each in OPS[name].schema.args} for name in saved if name in OPS} == saved
 
 
 def test_a_pickle_names_nothing_of_the_graphs_insides():

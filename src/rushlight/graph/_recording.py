@@ -134,7 +134,7 @@ class GraphRecorder(SubgraphTracer):
             )
         cell = self.cells.get(origin(target._storage))
         if cell and cell.value in self._variable_values() and target._storage.owner is self:
-            raise CaptureError("a variable cannot be changed in place; use assign, assign_add or assign_sub")
+            raise CaptureError("a variable cannot be changed in place; use assign, assign_add, assign_sub or minimize")
 
     def _variable_values(self) -> set[Value]:
         return {value for value, source in self.sources.items() if isinstance(source, Variable)}

@@ -89,7 +89,10 @@ class _GroupStep:
             group = {key: self._stand_in(key, None, value, numbers) for key, value in given.items() if key != "params"}
             group["params"] = [self._parameter(*each) for each in trained]
             self._first, self._later = _traced(shadow, group), _traced(shadow, group)
+        self._first_differs = fingerprint(self._first.graph) != fingerprint(self._later.graph)  # as SGD's may
+        # Zero is the same as leaving a setting's ops out, except for momentum with dampening.
         followed = {numbers.get(each._storage) for each in self._later.read}
+        followed -= {"momentum"} if self._first_differs else set()
         self._fixed = {key: given[key] for key in optimizer.defaults if key not in followed}
         for parameter, (_, variable, _) in zip(group["params"], trained, strict=True):
             for key, kept in shadow.state[parameter].items():
@@ -137,7 +140,7 @@ class _GroupStep:
     def record(self) -> None:
         """Add the nodes and the assignments."""
         graph, new = self._graph, self._applied(self._later)
-        if fingerprint(self._first.graph) != fingerprint(self._later.graph):  # as with SGD's dampening
+        if self._first_differs:
             started = self._state(f"{self._name}/started", False)
             first, has_started = self._applied(self._first), graph._latest(graph._variable(started), started)
             new = {storage: where(has_started, each, first[storage]) for storage, each in new.items()}
