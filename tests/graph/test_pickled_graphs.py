@@ -60,7 +60,7 @@ def test_a_loaded_graph_does_what_the_original_does(load):
 
 
 def test_every_op_that_a_pickle_can_name_keeps_its_arguments():
-    """A change to one needs a new version of the format. A new op is added to the list."""
+    """A change to one needs a new version of the format. Add each release's new ops to the list."""
     import_every_op()
     saved = {name: set(args) for name, *args in map(str.split, FIXTURE.with_suffix(".ops").read_text().splitlines())}
     assert {name: {each.name for each in OPS[name].schema.args} for name in saved if name in OPS} == saved
