@@ -39,7 +39,7 @@ def _autocast(*args: Any, **kwargs: Any) -> Precision | Callable[[DType], Tensor
     """Where nothing needs a cast copy of a large weight, the product rounds the weight as it reads it."""
     if kwargs or len(args) not in (2, 3) or thread.grad_enabled or thread.transforms or thread.tracer is not None:
         return "lower_precision"
-    x, weight, bias = (*args, None)[:3]
+    x, weight, bias = args[0], args[1], args[2] if len(args) == 3 else None
     given = (x, weight) if bias is None else (x, weight, bias)
     if not all(isinstance(each, Tensor) and each.dtype in (float32, *HALVES) and not each.is_sparse for each in given):
         return "lower_precision"
