@@ -125,14 +125,30 @@ def test_grouped_heads(mask):
     assert check(grouped, arrays, fused=1, needs=())[0].kernel_count <= 2  # and a copy of the result, at most
 
 
+def repeated(x):
+    return x[:, :, None].expand(-1, -1, 3, -1, -1).flatten(1, 2)
+
+
+@pytest.mark.parametrize(("queries", "mask"), [(70, (70, 100)), (70, (6, 70, 100)), (1, (2, 1, 1, 100))], ids=str)
+def test_heads_that_were_repeated_by_hand_are_not_copied(queries, mask):
+    def function(t, query, key, value, mask):
+        return attend(dropout_p=0.2)(t, query, repeated(key), repeated(value), mask)
+
+    arrays = [*normals((2, 6, queries, 8), (2, 2, 100, 8), (2, 2, 100, 8)), bools(*mask)]
+    check(function, arrays, fused=2 * (queries > 1))
+    plan, _, _ = check(function, arrays, fused=queries > 1, needs=())
+    assert all(value.shape != (2, 6, 100, 8) for node in plan.planned_graph.nodes for value in node.results)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_halves_are_computed_in_float32(dtype):
-    def narrow(t, *tensors):
-        tensors = [each.to(getattr(t, dtype)) for each in tensors]
-        return attend()(t, *[each.float() if t is torch else each for each in tensors]).to(tensors[0].dtype).half()
-
-    query, key, value = heads()
-    check(narrow, [query, key, value * 0 + np.arange(8, dtype=np.float32)], fused=1, needs=())
+    arrays = [torch.from_numpy(each).to(getattr(torch, dtype)).float() for each in heads()]
+    tensors = [rushlight.from_numpy(each.numpy()).to(getattr(rushlight, dtype)) for each in arrays]
+    graph, inputs = capture(lambda *each: [F.scaled_dot_product_attention(*each)], *tensors)
+    plan = Plan(graph)
+    assert routines(plan) == 1
+    rounding = torch.finfo(getattr(torch, dtype)).eps / 2
+    np.testing.assert_allclose(plan(inputs)[0].astype(np.float32), attend()(torch, *arrays), rounding, 2e-6)
 
 
 @pytest.mark.parametrize("number", [math.nan, math.inf, -math.inf, 1e30])
@@ -243,6 +259,7 @@ RECOGNISED = {
     "bias": by_hand(lambda t, scores, mask: t.where(mask, 0, -math.inf) + scores * 0.2),
     "bias_and_mask": by_hand(lambda t, scores, mask: (scores + t.arange(100) / 50).masked_fill(mask[3:4], -1e9)),
     "dropout": by_hand(after=lambda t, weights: t.nn.functional.dropout(weights, 0.2)),
+    "repeated_heads": lambda t, x, y, z, mask: by_hand()(t, repeated(x) + 1, repeated(y), repeated(z), mask),
     "einsum": with_einsum,
     "flat_heads": with_flat_heads,
 }

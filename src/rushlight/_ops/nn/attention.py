@@ -49,7 +49,7 @@ def _weights_in_place(weights: Array, bias: Array | None, scale: float, causal: 
     if bias is not None:
         weights += bias
     if causal:  # `fmin` passes over a NaN, and unlike `where` takes no branches
-        limits = np.where(np.tri(*weights.shape[-2:], first, dtype=np.bool_), math.nan, -math.inf)
+        limits = np.where(np.tri(weights.shape[-2], weights.shape[-1], first, np.bool_), math.nan, -math.inf)
         np.fmin(weights, limits.astype(weights.dtype), out=weights)
     peak = _amax.kernel(weights, last)
     attends = None if peak.item(peak.argmin()) > -math.inf else peak != -math.inf  # None if every row does
@@ -85,9 +85,8 @@ def _weights(query: Tensor, key: Tensor, mask: Tensor | None, forbids: bool, cau
     return _attention_weights(scores, bias, scale, causal) if generic(scores.numel()) else scores
 
 
-def _array_weights(
-    query: Array, key: Array, mask: Array | None, forbids: bool, causal: bool, scale: float, first: int = 0
-) -> Array:
+def _array_weights(query: Array, key: Array, mask: Array | None, *rules: Any, first: int) -> Array:
+    forbids, causal, scale = rules
     if mask is not None and mask.dtype == np.bool_:
         mask = keep.kernel(mask if forbids else ~mask, np.array(-math.inf, query.dtype))
     scores = _matmul.kernel(query, key.mT)
@@ -159,7 +158,7 @@ def _attention(query: Array, key: Array, value: Array, mask: Array | None, kept:
     *rules, boost, _ = settings
     parts = []
     for rows in _query_chunks(query, key):
-        weights = _array_weights(query[..., rows, :], key, _rows_of(mask, rows), *rules, rows.start)
+        weights = _array_weights(query[..., rows, :], key, _rows_of(mask, rows), *rules, first=rows.start)
         parts.append(_matmul.kernel(after_dropout(weights, _rows_of(kept, rows), boost), value))
     return _joined(parts)
 
@@ -225,7 +224,7 @@ def _attention_backward(grad: Array, query: Array, key: Array, value: Array, mas
     by_query, sums = [], None
     for rows in _query_chunks(query, key):
         own = query[..., rows, :]
-        weights = _array_weights(own, key, _rows_of(mask, rows), *rest[:3], rows.start)
+        weights = _array_weights(own, key, _rows_of(mask, rows), *rest[:3], first=rows.start)
         found = _gradients(weights, grad[..., rows, :], own, key, value, _rows_of(kept, rows), *rest[2:])
         by_query.append(found[::3])
         sums = (
@@ -343,7 +342,8 @@ def scaled_dot_product_attention(
     if grouped:
         _check_groups(own, key._layout)
         _check_groups(own, value._layout)
-        fits = mask is None or mask.ndim < 3 or mask.shape[-3] in (1, own.shape[-3])  # or else it raises below
+        axes = zip(() if mask is None else mask.shape[::-1], (key.shape[-2], *own.shape[-2:-4:-1]), strict=False)
+        fits = all(size in (whole, 1) for size, whole in axes)  # if not, the error is to name the caller's shapes
         if fits and own.shape[-3] != key.shape[-3] == value.shape[-3]:
             return _attended_in_groups(query, key, value, mask, order, causal, dropout_p, scale)
         key, value = _for_each_query_head(key, query), _for_each_query_head(value, query)

@@ -53,7 +53,7 @@ def _lower(block: Block, operands: Sequence[Any], scoring: Scoring, order: Order
     # Heads that were split off by a transpose are then merged again with no copy.
     order = order or _rows_last(order_of(read["query"].strides, query.shape))
     written = {name: laid_out(block.allocate(dtype, math.prod(each)), each, order) for name, each in shapes.items()}
-    sizes = AttendSizes(*scores[-2:], query.shape[-1], value.shape[-1])
+    sizes = AttendSizes(scores[-2], scores[-1], query.shape[-1], value.shape[-1])
     block.schedule.append(_call(block, scoring, scores[:-2], sizes, read, written))
     return [cast(load(each), query.dtype) for each in written.values()]
 

@@ -8,7 +8,7 @@ from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import KernelOp
 from rushlight._core.sizes import identical, is_same
 from rushlight._ir import primitives
-from rushlight._ir.graph import Value
+from rushlight._ir.graph import Node, Value
 from rushlight._ir.windows import compose
 from rushlight._ops.pointwise.arithmetic import div, mul
 from rushlight._ops.pointwise.bitwise import bitwise_not
@@ -66,6 +66,7 @@ def elements(value: Value) -> Elements:
         inner = elements(node.args[0])
         if composed := compose(inner.shape, inner.strides, *node.args[1:]):
             return inner._replace(shape=value.shape, strides=composed[0], offset=inner.offset + composed[1])
+        return Elements(*node.args)
     return Elements(value, value.shape, value.type.strides)
 
 
@@ -81,6 +82,14 @@ def shows_matrices(value: Value, transposed: bool) -> bool:
 
 def unreshaped(value: Value) -> Value:
     return value.node.args[0] if value.node and shows_matrices(value, transposed=False) else value
+
+
+def repeats_heads(node: Node | None) -> bool:
+    """Whether it is a window that broadcasts a batch of matrices along the batch's last axis."""
+    if node is None or node.op is not primitives.window:
+        return False
+    _, shape, strides, _ = node.args
+    return len(shape) > 3 and is_same(strides[-3], 0) and not is_same(shape[-3], 1)
 
 
 def number(value: Value) -> float | None:

@@ -12,12 +12,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from rushlight._backends.loops.attention.groups import with_groups
 from rushlight._backends.loops.attention.ops import plain_attention, plain_attention_backward, suits_routine
 from rushlight._backends.loops.attention.patterns import (
     Matrices,
     elements,
     is_from,
     number,
+    repeats_heads,
     shows_matrices,
     swapped,
     unreshaped,
@@ -32,6 +34,7 @@ from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value, define, result_types, substituted
 from rushlight._ir.passes import keep, prune, rewrite, simplify
 from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.nn.attention import _attention, _attention_backward
 from rushlight._ops.nn.dropout import dropped
 from rushlight._ops.nn.softmax import softmax_along, softmax_backward
 from rushlight._ops.pointwise import selection
@@ -70,9 +73,13 @@ class _Fused(NamedTuple):
 
 
 def with_attention(graph: Graph) -> Graph:
-    if not any(node.op is softmax_along for node in graph.all_nodes()):
-        return graph
-    return _with_attention(prune(simplify(decompose(graph, keeps=lambda node: node.op is not clone_as))))
+    """Most graphs need neither pass, and are not rebuilt."""
+    ops = {node.op for node in graph.all_nodes()}
+    has_groups = not ops.isdisjoint((_attention, _attention_backward)) and any(map(repeats_heads, graph.all_nodes()))
+    if has_groups or softmax_along in ops:
+        graph = prune(simplify(decompose(graph, keeps=lambda node: node.op is not clone_as)))
+    graph = _with_attention(graph) if softmax_along in ops else graph
+    return with_groups(graph) if has_groups else graph
 
 
 def _with_attention(graph: Graph) -> Graph:
@@ -153,7 +160,7 @@ class _Match:
                 grad = Matrices(left)
 
         needed = [each for each in gradients if each]
-        operands = query, key, out.other, *[each and Matrices(each) for each in (bias, mask, kept)]
+        operands = query, key, out.other, *[Matrices(each) if each else None for each in (bias, mask, kept)]
         allowed = {each.node for each in (out, *needed)} | {each.node for each in self.inner}
         _require(all(allowed.issuperset(self.users[each]) for each in self.inner))
         _require(self.inner.isdisjoint(each.value for each in (*operands, grad) if each))
@@ -162,7 +169,7 @@ class _Match:
         _require(suits_routine(query.shape, out.other.shape))
         _require(not needed or estimate(math.prod(query.shape[:-2])) >= FEWEST_HEADS)
         # Splitting an axis takes no copy, as merging two may.
-        batch = max((each.shape[:-2] for each in operands if each), key=len)
+        batch = max((each.shape[:-2] for each in (unreshaped(out.other.value), *operands) if each), key=len)
         args, needs = (*operands, forbids, fill, scale, boost), tuple([each is not None for each in gradients])
         passes = [
             _Fused(plain_attention, args, batch, [out]),

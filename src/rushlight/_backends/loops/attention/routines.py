@@ -91,7 +91,7 @@ def tiles_for(dtype: DType, machine: Machine, block: int | None, *columns: int) 
     """For products of these numbers of columns, perhaps taken a `block` at a time. The narrowest comes first."""
     lanes = machine.lanes(dtype)
     widest = min(tile_vectors(max(TILE_HEIGHTS), machine) * lanes, block or BLOCK_BYTES)
-    widths = set()
+    widths: set[int] = set()
     for count in columns:
         if type(count) is not int:
             widths.update(range(1, min(widest, upper_bound(count)) + 1))
