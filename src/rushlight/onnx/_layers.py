@@ -16,7 +16,7 @@ from rushlight._core.op import Op
 from rushlight._core.sizes import Dim, is_at_most, is_same, lower_bound, maximum, upper_bound
 from rushlight._ir import primitives
 from rushlight._ir.graph import Value
-from rushlight._ops.nn import attention, convolution, linear, quantized, sliding_windows, softmax, standardize
+from rushlight._ops.nn import attention_weights, convolution, linear, quantized, sliding_windows, softmax, standardize
 from rushlight._ops.nn.sliding_windows import Grid
 from rushlight._ops.pointwise import arithmetic
 from rushlight._ops.reduce import reductions
@@ -270,7 +270,7 @@ RULES: dict[Op, list[Rule]] = {
     sliding_windows.window_sum: [_tile_sum, _pooled_sum],
     softmax.softmax_along: [functools.partial(_softmax, "Softmax")],
     softmax.log_softmax_along: [functools.partial(_softmax, "LogSoftmax")],
-    attention._attention_weights: [_attention],
+    attention_weights._attention_weights: [_attention],
     _rnn_scan._recurrence: [_recurrence],
     standardize.standardize: [_layer_norm],
     standardize.standardize_by: [_batch_norm],

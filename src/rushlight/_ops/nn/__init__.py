@@ -10,7 +10,7 @@ convolution    conv1d to conv_transpose3d
 pooling        all pooling and unpooling
 normalization  layer_norm, batch_norm and their kin, normalize
 dropout        all kinds of dropout
-attention      scaled_dot_product_attention
+attention      scaled_dot_product_attention, with its softmax in attention_weights
 multi_head     multi_head_attention_forward
 interpolation  interpolate
 grid_sampling  grid_sample, affine_grid

@@ -18,79 +18,19 @@ from rushlight._core.op import needs_tape
 from rushlight._core.sizes import generic
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
-from rushlight._ir.primitives import full, iota
 from rushlight._ops.backward_ops import Gradients, Needs, gradients
 from rushlight._ops.checks import check_floating, check_same_dtype
 from rushlight._ops.chunks import CHUNK
 from rushlight._ops.linalg.matmul import _matmul
+from rushlight._ops.nn.attention_weights import array_weights, tensor_weights
 from rushlight._ops.nn.dropout import boost_for, check_probability, dropped, survivors
 from rushlight._ops.nn.softmax import softmax_backward, softmax_slope
-from rushlight._ops.operands import in_dtype, same_shape
-from rushlight._ops.pointwise.selection import keep, select
-from rushlight._ops.reduce.reductions import _amax, _sum
 from rushlight._ops.shape.copies import clone_as
 from rushlight._ops.shape.views import expanded, shaped, with_shape
 
 _SETTINGS = "Tensor? mask, Tensor? kept, bool forbids, bool causal, float scale, float boost, int[]? order"
 _SPLIT_BY_TRANSPOSE, _GROUPS_SPLIT_BY_TRANSPOSE = (0, 2, 1, 3), (0, 3, 1, 2, 4)
 _FEWEST_QUERIES = 128  # in a chunk, so that its products repay packing the keys and values
-
-
-@primitive("_attention_weights(Tensor scores, Tensor? bias, float scale, bool causal) -> Tensor", infer=same_shape)
-def _attention_weights(scores: Array, bias: Array | None, scale: float, causal: bool) -> Array:
-    """The softmax of each row of `scores * scale + bias`, or zeros if all of the row is masked."""
-    return _weights_in_place(scores.copy(), bias, scale, causal)
-
-
-def _weights_in_place(weights: Array, bias: Array | None, scale: float, causal: bool, first: int = 0) -> Array:
-    """The rows are those of the queries from `first` on."""
-    last = (weights.ndim - 1,)
-    weights *= scale
-    if bias is not None:
-        weights += bias
-    if causal:  # `fmin` passes over a NaN, and unlike `where` takes no branches
-        limits = np.where(np.tri(weights.shape[-2], weights.shape[-1], first, np.bool_), math.nan, -math.inf)
-        np.fmin(weights, limits.astype(weights.dtype), out=weights)
-    peak = _amax.kernel(weights, last)
-    attends = None if peak.item(peak.argmin()) > -math.inf else peak != -math.inf  # None if every row does
-    weights -= peak if attends is None else keep.kernel(attends, peak)
-    np.exp(weights, out=weights)
-    shares = np.reciprocal(_sum.kernel(weights, last))
-    weights *= shares if attends is None else keep.kernel(attends, shares)
-    return weights
-
-
-@_attention_weights.decomposes
-def _attention_weights_in_ops(scores: Tensor, bias: Tensor | None, scale: float, causal: bool) -> Tensor:
-    (queries, keys), last = scores.shape[-2:], (scores.ndim - 1,)
-    scores = scores * scale if bias is None else scores * scale + bias
-    if causal:
-        scores = select(iota(queries).unsqueeze(1) >= iota(keys), scores, -math.inf)
-    peak = _amax(scores, last)
-    attends = peak != -math.inf
-    powers = (scores - keep(attends, peak)).exp()
-    return powers * keep(attends, _sum(powers, last).reciprocal())
-
-
-# A masked position has a weight of zero, and so gets no gradient without being masked again.
-_attention_weights.vjp("scores")(lambda grad, out, scale: softmax_slope(grad, out, (out.ndim - 1,)) * scale)
-_attention_weights.vjp("bias")(lambda grad, out: softmax_slope(grad, out, (out.ndim - 1,)))
-
-
-def _weights(query: Tensor, key: Tensor, mask: Tensor | None, forbids: bool, causal: bool, scale: float) -> Tensor:
-    if mask is not None and mask.dtype is dtypes.bool:
-        mask = keep(mask if forbids else ~mask, full((), -math.inf, query.dtype))
-    bias = None if mask is None else in_dtype(mask, query.dtype)
-    scores = _matmul(query, key.mT)
-    return _attention_weights(scores, bias, scale, causal) if generic(scores.numel()) else scores
-
-
-def _array_weights(query: Array, key: Array, mask: Array | None, *rules: Any, first: int) -> Array:
-    forbids, causal, scale = rules
-    if mask is not None and mask.dtype == np.bool_:
-        mask = keep.kernel(mask if forbids else ~mask, np.array(-math.inf, query.dtype))
-    scores = _matmul.kernel(query, key.mT)
-    return _weights_in_place(scores, mask, scale, causal, first) if scores.size else scores
 
 
 def _query_chunks(query: Array, key: Array) -> list[slice]:
@@ -158,7 +98,7 @@ def _attention(query: Array, key: Array, value: Array, mask: Array | None, kept:
     *rules, boost, _ = settings
     parts = []
     for rows in _query_chunks(query, key):
-        weights = _array_weights(query[..., rows, :], key, _rows_of(mask, rows), *rules, first=rows.start)
+        weights = array_weights(query[..., rows, :], key, _rows_of(mask, rows), *rules, first=rows.start)
         parts.append(_matmul.kernel(after_dropout(weights, _rows_of(kept, rows), boost), value))
     return _joined(parts)
 
@@ -166,7 +106,7 @@ def _attention(query: Array, key: Array, value: Array, mask: Array | None, kept:
 @_attention.decomposes
 def _attention_in_ops(query: Tensor, key: Tensor, value: Tensor, mask: Any, kept: Any, *settings: Any) -> Tensor:
     *rules, boost, _ = settings
-    return _matmul(after_dropout(_weights(query, key, mask, *rules), kept, boost), value)
+    return _matmul(after_dropout(tensor_weights(query, key, mask, *rules), kept, boost), value)
 
 
 @_attention.vjp("query", "key", "value", "mask")
@@ -224,7 +164,7 @@ def _attention_backward(grad: Array, query: Array, key: Array, value: Array, mas
     by_query, sums = [], None
     for rows in _query_chunks(query, key):
         own = query[..., rows, :]
-        weights = _array_weights(own, key, _rows_of(mask, rows), *rest[:3], first=rows.start)
+        weights = array_weights(own, key, _rows_of(mask, rows), *rest[:3], first=rows.start)
         found = _gradients(weights, grad[..., rows, :], own, key, value, _rows_of(kept, rows), *rest[2:])
         by_query.append(found[::3])
         sums = (
@@ -236,7 +176,7 @@ def _attention_backward(grad: Array, query: Array, key: Array, value: Array, mas
 
 @_attention_backward.decomposes
 def _backward_in_ops(grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Any, kept: Any, *rest: Any) -> Any:
-    found = _gradients(_weights(query, key, mask, *rest[:3]), grad, query, key, value, kept, *rest[2:])
+    found = _gradients(tensor_weights(query, key, mask, *rest[:3]), grad, query, key, value, kept, *rest[2:])
     return tuple(itertools.compress(found, rest[-1]))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Local
@@ -112,10 +112,10 @@ class Strip:
         """The block's part of an operand that has a row for each query."""
         return self.operands[name].from_row(self.first)
 
-    def chunks(self) -> Any:
+    def chunks(self) -> AbstractContextManager[tuple[Value, Value]]:
         return self.function.pieces(0, self.keys, CHUNK)
 
-    def vectors(self) -> Any:
+    def vectors(self) -> AbstractContextManager[Value]:
         return self.function.loop(0, self.columns, self.vector.lanes)
 
     def multiply(self, a: Matrix, b: Matrix, c: Matrix, rows: Value, depth: Value, accumulate: ValueLike = 0) -> None:
