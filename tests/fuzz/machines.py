@@ -6,13 +6,15 @@ import random
 from unittest import mock
 
 from rushlight._backends.cpu import plan
-from rushlight._backends.loops import grouping
+from rushlight._backends.loops import early_terms, grouping, lowering, tight_loops
 from rushlight._backends.loops.machine import Machine
 from rushlight._core import threads
 from rushlight._jit.deferred import backward, pacing, symbols
 from rushlight._jit.dynamic import families
 
 MACHINES = Machine(16, 16), Machine(32, 16), Machine(64, 32)
+SHARED_LOOPS = {"TINY_BODY": 0, "LEAST_SHARED_BODY": 1, "SHARED_TIME_SLICE": 200_000}
+NOTHING_BRIEF = {"BRIEF_CALL": 0, "BRIEF_UNSHARED": 0}
 
 
 @contextlib.contextmanager
@@ -26,6 +28,10 @@ def some_machine(seed):
         mock.patch.object(threads, "_count", choose([1, 1, 1, 2, 3])),
         mock.patch.object(symbols, "_LEAST_BOUND", choose([2, 16, symbols._LEAST_BOUND])),
         mock.patch.multiple(families, **choose([{"_LEAST_BOUND": 16, "_ROOM": 2}, {"_ROOM": families._ROOM}])),
+        mock.patch.multiple(tight_loops, **choose([{"TINY_BODY": tight_loops.TINY_BODY}, SHARED_LOOPS])),
+        mock.patch.object(early_terms, "LEAST_BYTES", choose([0, early_terms.LEAST_BYTES])),
+        mock.patch.object(lowering, "WIDE_PIECE", choose([1, lowering.WIDE_PIECE])),
+        mock.patch.multiple(grouping, **choose([{"BRIEF_CALL": grouping.BRIEF_CALL}, NOTHING_BRIEF])),
     ):
         yield
 

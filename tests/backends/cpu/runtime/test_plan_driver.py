@@ -234,7 +234,7 @@ def test_the_driver_compiles_for_other_systems(triple, features):
     assert Target(triple, "", features, host().machine).emit_object(source)
 
 
-@pytest.mark.parametrize(("cost", "blocks", "begun"), [(100, 1, 1), (1e6, 1, 0), (100, 2, 0)])
+@pytest.mark.parametrize(("cost", "blocks", "begun"), [(100, 1, [1]), (1e6, 1, [0]), (100, 2, [])])
 def test_only_a_short_run_on_one_thread_keeps_the_gil(cost, blocks, begun, monkeypatch):
     values, seen = integers(0), []
     frame = bind(executable_of(parallel(task("increment", FIRST, FIRST, cost=cost), blocks=blocks)).frame(), values)
@@ -242,4 +242,4 @@ def test_only_a_short_run_on_one_thread_keeps_the_gil(cost, blocks, begun, monke
     values[0], driver = 0, load_driver()
     monkeypatch.setattr(driver, "begin", lambda *given, begin=driver.begin: (begin(*given), seen.append(values[0]))[0])
     assert frame.run()
-    assert (seen, values[0]) == ([begun], 1)
+    assert (seen, values[0]) == (begun, 1)

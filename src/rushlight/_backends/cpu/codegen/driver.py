@@ -3,7 +3,7 @@
     i64 drive(ptr frame, ptr regions)
 
 runs from the first step, or with no regions from where it left off, until the program ends or needs Python. It
-returns an `Outcome`. A run begins with the GIL held, so it pauses before it takes long or needs another thread.
+returns an `Outcome`. A run that begins with the GIL held pauses before it takes long or needs another thread.
 """
 
 from __future__ import annotations
@@ -112,7 +112,8 @@ def _emit_drive(module: Module) -> None:
     function = module.function("drive", I64, PTR, PTR)
     frame, regions = Record(FrameRecord, function.arguments[0]), function.arguments[1]
     slots, table = frame["slots"], Record(TableRecord, frame["table"])
-    with function.when(has_gil := regions.ne(0)):
+    has_gil = regions.ne(0) & frame["begins_with_gil"].ne(0)
+    with function.when(regions.ne(0)):
         frame["regions"] = regions
         frame["next_step"] = table.pointer.at(I8, table["first_step"])
         frame["stack_used"] = 0

@@ -114,6 +114,7 @@ class FrameRecord(Structure):
         ("sizes", c_void_p),
         ("pool", c_void_p),
         ("threads", c_int64),
+        ("begins_with_gil", c_int64),
         ("regions", c_void_p),
         ("workspace_bytes", c_int64),
         ("operands", c_void_p),  # in the calling thread's workspace

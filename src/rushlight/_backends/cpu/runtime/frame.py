@@ -37,6 +37,7 @@ class Frame:
             self.slots[slot] = array.ctypes.data
         self.sizes = (ctypes.c_int64 * table.program.symbols)()
         self._record = FrameRecord(slots=ctypes.addressof(self.slots), sizes=ctypes.addressof(self.sizes), threads=1)
+        self._record.begins_with_gil = self._begins_with_gil = not table.is_always_parallel
         self._address = ctypes.addressof(self._record)
         self._table, self._is_parallel = table, table.is_parallel
         self._words = table.words[:] if table.program.symbols else table.words
@@ -63,7 +64,8 @@ class Frame:
         except IndexError:
             arena = Arena()
         try:
-            outcome = self._driver.begin(self._address, arena.address)
+            begin = self._driver.begin if self._begins_with_gil else self._driver.resume
+            outcome = begin(self._address, arena.address)
             return not outcome or self._resume(outcome, arena, host_call)  # FINISHED is zero
         except BaseException:
             self._roll_back()

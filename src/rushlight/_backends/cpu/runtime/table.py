@@ -32,6 +32,7 @@ class Table:
         self.driver = load_driver()
         kernels = [step for step in program.steps if isinstance(step, Kernel)]
         self.is_parallel = any(kernel.blocks != 1 for kernel in kernels)
+        self.is_always_parallel = any(isinstance(kernel.blocks, int) and kernel.blocks > 1 for kernel in kernels)
         most_operands = max((len(task.operands) for kernel in kernels for task in kernel.tasks), default=0)
         self.lead_bytes = CACHE_LINE + whole_lines((1 + most_operands) * WORD)
 
