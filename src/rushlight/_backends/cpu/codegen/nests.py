@@ -86,7 +86,8 @@ class _NestEmitter:
             self._loop(point)
             return
         reductions = [output for output in nest.outputs if output.combine]
-        lanes = nest.vectors.lanes if self.vector_axis >= nest.parallel else point.lanes
+        # LLVM would take a vector of another length apart into scalars to carry it round a loop.
+        lanes = 1 << ((nest.vectors.lanes if self.vector_axis >= nest.parallel else point.lanes) - 1).bit_length()
         point.totals = {output: self.function.variable(self._identity(output, lanes)) for output in reductions}
         sums = [output for output in reductions if output.combine is add and self._dtype(output).is_floating_point]
         if self._iterations(nest.parallel) > _RUN:
@@ -98,7 +99,10 @@ class _NestEmitter:
             total = self.function.retire(point.totals[output])
             if output in point.carried:
                 total = (self.function.retire(point.carried[output]) + total.to(F64)).to(total.type.scalar)
-            total = self._across_lanes(output, total) if self.vector_axis >= nest.parallel else total
+            if self.vector_axis >= nest.parallel:
+                total = self._across_lanes(output, total)
+            elif lanes != point.lanes:
+                total = total.shuffle(range(point.lanes))
             elements.store(self._target(output, point), total, self._dtype(output), point.mask)
 
     def _size(self, size: int | SizeSlot) -> Any:
@@ -261,7 +265,6 @@ class _NestEmitter:
         return value.shuffle([min(lane, own) for lane in range(lanes)], self._identity(output, own))
 
     def _across_lanes(self, output: Output, total: Value) -> Value:
-        total = self._padded(output, total, 1 << (total.type.lanes - 1).bit_length())
         while (half := total.type.lanes // 2) > 0:
             total = self._combined(output, total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         return total
