@@ -41,6 +41,7 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file= --cache-dir=.mypy_cache/examples --check-untyped-defs --follow-imports=silent --ignore-missing-imports examples/*.py
 	$(BIN)/lint-imports
 
 stubs: .venv/installed

@@ -61,7 +61,7 @@ def make_step(model, optimizer):
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     parser.add_argument("--steps", type=int, default=500)
     steps = parser.parse_args(arguments).steps
 

@@ -118,7 +118,7 @@ def fit(picture, count, steps, eager=False):
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     parser.add_argument("picture", nargs="?", help="a picture file; by default the example draws a lighthouse")
     parser.add_argument("--out", default="splats.png", help="the PNG to write")
     parser.add_argument("--size", type=int, default=64, help="the picture is shrunk to at most this many pixels a side")

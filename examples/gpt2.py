@@ -47,8 +47,9 @@ class Block(nn.Module):
     def forward(self, x, positions, visible, keys, values):
         query, key, value = self.attn.c_attn(self.ln_1(x)).unflatten(1, (3, self.heads, -1)).unbind(1)
         keys[positions], values[positions] = key, value
-        by_head = (each.transpose(0, 1) for each in (query, keys, values))
-        x = x + self.attn.c_proj(F.scaled_dot_product_attention(*by_head, visible).transpose(0, 1).flatten(1))
+        query, keys, values = (each.transpose(0, 1) for each in (query, keys, values))
+        mixed = F.scaled_dot_product_attention(query, keys, values, visible)
+        x = x + self.attn.c_proj(mixed.transpose(0, 1).flatten(1))
         return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x)), approximate="tanh"))
 
 
@@ -130,7 +131,7 @@ class Generator:
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     parser.add_argument("prompt", nargs="?", default="The lighthouse keeper")
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the Hugging Face Hub, or a folder")
     parser.add_argument("--tokens", type=int, default=60)

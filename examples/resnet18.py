@@ -97,7 +97,7 @@ def finetune(model, config, options):
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     commands = parser.add_subparsers(required=True)
     classifying, tuning = commands.add_parser("classify"), commands.add_parser("finetune")
     for command, action in ((classifying, classify), (tuning, finetune)):

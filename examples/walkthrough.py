@@ -20,6 +20,7 @@ weight = torch.zeros(64, 32, requires_grad=True)
 @torch.compile(fullgraph=True)
 def step(x):
     (x @ weight).tanh().sum().backward()
+    assert weight.grad is not None
     with torch.no_grad():
         weight.sub_(0.1 * weight.grad)
     weight.grad = None
@@ -45,7 +46,7 @@ class Showing(evaluators.Evaluator):
 
 
 def show_loops(items, machine):
-    names = {}
+    names: dict[object, str] = {}
 
     def name(buffer):
         return names.setdefault(buffer.root, f"b{len(names)}")

@@ -69,7 +69,8 @@ def main():
         return images, labels.long()
 
     model = Classifier()
-    train(model, *load("train"), args.steps)
+    images, labels = load("train")
+    train(model, images, labels, args.steps)
     images, labels = load("t10k")
     model.eval()
     with torch.no_grad():

@@ -113,19 +113,19 @@ class Function:
         raise NotImplementedError
 
     @staticmethod
-    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+    def backward(ctx: Any, *grad_outputs: Any, **kwargs: Any) -> Any:  # which lets any signature override it
         """Map a gradient for each output to a gradient, or None, for each input. `vjp` is another name for it."""
         raise NotImplementedError("a Function must define backward for gradients to pass through it")
 
     vjp = backward
 
     @staticmethod
-    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+    def jvp(ctx: Any, *grad_inputs: Any, **kwargs: Any) -> Any:
         """Map a tangent for each input to one for each output. Only `func.jvp` needs it."""
         raise NotImplementedError
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any, **kwargs: Any) -> Any:
         """Give the output for a whole batch, and its `out_dims`. Without it or `generate_vmap_rule`, `vmap` loops."""
         raise NotImplementedError
 

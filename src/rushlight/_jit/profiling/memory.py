@@ -25,21 +25,23 @@ class Ledger:
     def __init__(self) -> None:
         self.allocations: list[Allocation] = []
         self._living: dict[int, weakref.ref[Array]] = {}
-        self._pending: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._pending: list[weakref.ref[Storage]] = []
 
     def note(self, results: Any, operands: Any) -> None:
         """A recorded result counts once a flush has given it memory, which most never get."""
         given = {id(_whole(each.memory)) for each in _storages(operands)}
         for storage in _storages(results):
             if storage.made_as is not None and storage.memory is None:
-                self._pending.add(storage)
+                self._pending.append(weakref.ref(storage))
             elif id(_whole(storage.memory)) not in given:
                 self._add(storage)
 
     def note_flush(self) -> None:
-        for storage in list(self._pending):
-            if storage.memory is not None:
-                self._pending.discard(storage)
+        waiting, self._pending = self._pending, []
+        for reference in waiting:
+            if (storage := reference()) is not None and storage.memory is None:  # another thread has recorded it
+                self._pending.append(reference)
+            elif storage is not None:
                 self._add(storage)
 
     def close(self) -> None:
