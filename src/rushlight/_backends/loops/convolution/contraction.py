@@ -93,8 +93,8 @@ class Contraction(NamedTuple):
 
     The images are more rows and the channels more terms, or the other way round if `summed`. Then each share of the
     images and areas has its own partial sums, `partial_step` apart. Up to `together` images go through a job at once.
-    The workspace has a word that says where the jobs end, the jobs, and from word `rows_start` each row's offsets in
-    A and in C.
+    The workspace has the words at which the jobs and the rows end, the jobs, and from word `rows_start` each row's
+    offsets in A and in C.
     """
 
     summed: Any
@@ -110,7 +110,7 @@ class Contraction(NamedTuple):
     stream: Stream = Stream()
 
 
-JOB_WORDS, ROW_WORDS = 12, 2
+FIRST_JOB, JOB_WORDS, ROW_WORDS = 2, 12, 2
 C_OPERAND = 2
 
 Epilogue = tuple[Instruction, ...]

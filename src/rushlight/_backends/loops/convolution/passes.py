@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rushlight._backends.loops.convolution.contraction import (
+    FIRST_JOB,
     JOB_WORDS,
     ROW_WORDS,
     Axis,
@@ -187,7 +188,10 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
 
     down, across = _cut_image(extents, pixels, sweeps)
     most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
-    together, rows_start = maximum(pixels // math.prod(extents), 1), 1 + _most_jobs(sweeps, most_rows) * JOB_WORDS
+    together, rows_start = (
+        maximum(pixels // math.prod(extents), 1),
+        FIRST_JOB + _most_jobs(sweeps, most_rows) * JOB_WORDS,
+    )
     image_shares = divide_up(conv.images, together) if streams else conv.images
     channel_step = width * (conv.taps if streams else interleaved)
     contraction = Contraction(
@@ -241,7 +245,7 @@ def plan_weight(conv: Convolution, machine: Machine) -> Pass:
         summed=1,
         together=maximum(pixels // math.prod(size), 1),
         partial_step=conv.weight_size,
-        rows_start=1 + conv.taps * JOB_WORDS,
+        rows_start=FIRST_JOB + conv.taps * JOB_WORDS,
         images=Axis(conv.images, a_steps[0], b_steps[0], 0),
         channels=Axis(conv.channels // in_row, in_row, 0, in_row * c_steps[0]),
         down=down,

@@ -83,10 +83,7 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
                         c=c.at(scalar, offset),
                         bias=given.bias,
                         workspace=given.workspace,
-                        epilogue=is_edge.select(given.edge_epilogue, given.whole_epilogue),
-                        operands=given.operands,
                         upcoming=null,
-                        offset=offset,
                         column=column,
                         pair_step=channels.c_step >> 1,
                         adds=(summed & ((number > first_area) | (image > first_image))).to(I64),
@@ -95,6 +92,9 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
                         _stream(scalar, given, sizes, area, panel, panel_width, jobs)
                     else:
                         function.call_void(jobs, *panel)
+                    with function.when(given.whole_epilogue.ne(0)):
+                        epilogue = is_edge.select(given.edge_epilogue, given.whole_epilogue)
+                        function.call_void(epilogue, given.operands, given.workspace, sizes.rows_start, offset, column)
 
 
 def _stream(
@@ -116,8 +116,7 @@ def _stream(
         bursts = quotient(strips * terms * 3, (end - first).intrinsic("smin", PACED_TERMS) * 4) + 1  # edges have fewer
         plan_prefetch(upcoming, following, given.width, terms * itemsize, stride * itemsize, bursts)
         here = panel._replace(a=panel.a.at(scalar, first), b=packed, upcoming=upcoming, adds=first)
-        bias, epilogue = (is_last.select(each, 0) for each in (panel.bias, panel.epilogue))
-        function.call_void(jobs, *here._replace(bias=bias, epilogue=epilogue))
+        function.call_void(jobs, *here._replace(bias=is_last.select(panel.bias, 0)))
 
 
 def _share(number: Value, shares: Value, size: Value) -> tuple[Value, tuple[Value, Value], Value]:

@@ -1,4 +1,4 @@
-"""The code of an epilogue, which changes the rows of a tile in place while they are in the first-level cache."""
+"""The code of an epilogue, which changes a panel's listed rows in place while they are in the cache."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from rushlight._ir.primitives import cast
 
 
 def epilogue_pointer(function: Function, epilogue: Epilogue, tile: Tile) -> Value:
-    """The function that takes the routine's operands, listed rows, their number, and a panel's offset and column."""
+    """The function that takes the routine's operands and workspace, `rows_start`, and a panel's offset and column."""
     words = [(op if isinstance(op, str) else op.name, *rest) for op, *rest in epilogue]
     name = f"epilogue.{hashlib.sha256(repr((words, tile.width, tile.lanes)).encode()).hexdigest()[:32]}"
     return function.shared_pointer(name, functools.partial(_finish, epilogue, tile), (PTR, PTR, I64, I64, I64))
 
 
 def _finish(
-    body: Epilogue, tile: Tile, operands: Value, rows: Value, count: Value, offset: Value, column: Value
+    body: Epilogue, tile: Tile, operands: Value, workspace: Value, rows_start: Value, offset: Value, column: Value
 ) -> None:
-    function, lanes, by_row = rows.function, vector_size(tile.width, tile.lanes), varying(body, 0)
+    function, lanes, by_row = offset.function, vector_size(tile.width, tile.lanes), varying(body, 0)
     pointers = {each.detail: operands.at(PTR, each.detail).load(PTR) for each in body if each.op == "load"}
     vectors: dict[int, dict[int, Value]] = {start: {} for start in cover(tile.width, tile.lanes)}
 
@@ -45,8 +45,8 @@ def _finish(
                     values[at] = elements.apply(op, body[args[-1]].dtype, *(values[arg] for arg in args))
 
     evaluate(column, in_rows=False)
-    with function.loop(0, count) as row:
-        position = offset + rows.at(I64, row * ROW_WORDS + 1).load(I64)
+    with function.loop(rows_start, workspace.at(I64, 1).load(I64), ROW_WORDS) as row:
+        position = offset + workspace.at(I64, row + 1).load(I64)
         evaluate(position, in_rows=True)
         for start, values in vectors.items():  # only now, since the vectors may overlap
             result = values[len(body) - 1]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rushlight._backends.cpu.codegen.matmul.routines import quotient
 from rushlight._backends.cpu.codegen.values import I64, Value
 from rushlight._backends.loops.convolution.contraction import (
+    FIRST_JOB,
     JOB_WORDS,
     ROW_WORDS,
     Axis,
@@ -87,7 +88,7 @@ def _list_jobs(words: Value, workspace: Value, *fields: Value) -> None:
     summed, sweeps_down = sizes.summed.ne(0), words.at(I64, _FIRST_SWEEP)
     sweeps_across = sweeps_down.at(I64, sizes.down.sweeps * len(Sweep._fields))
     images, channels = sizes.images._replace(size=area.images), sizes.channels._replace(size=area.channels)
-    next_job, next_row = function.variable(function.index(1)), function.variable(sizes.rows_start)
+    next_job, next_row = function.variable(function.index(FIRST_JOB)), function.variable(sizes.rows_start)
     with (
         _stretches(sweeps_down, sizes.down.sweeps, summed, area.top, area.bottom) as down,
         _stretches(sweeps_across, sizes.across.sweeps, summed, area.left, area.right) as across,
@@ -104,7 +105,7 @@ def _list_jobs(words: Value, workspace: Value, *fields: Value) -> None:
                 offsets = loops.enter_context(_stepping(offsets, _pair(axis.a_step, axis.c_step), axis.size))
             workspace.at(I64, next_row.value).store(offsets)
             next_row.value += ROW_WORDS
-    workspace.store(next_job.value)
+    workspace.store(_pair(next_job.value, next_row.value))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import (
 )
 from rushlight._backends.cpu.codegen.transpose import concatenate
 from rushlight._backends.cpu.codegen.values import F64, I64, PTR, Type, Value
-from rushlight._backends.loops.convolution.contraction import JOB_WORDS, ROW_WORDS
+from rushlight._backends.loops.convolution.contraction import FIRST_JOB, JOB_WORDS, ROW_WORDS
 from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS
 
@@ -26,11 +26,10 @@ CORNER_HEIGHT = 2
 
 
 class Panel(NamedTuple):
-    """A, B and C are at the panel's corner, which is `offset` elements into C and in its column `column`.
+    """A, B and C are at the panel's corner, which is in this `column` of C.
 
-    With `adds`, the sums are added to what C holds. Then the bias is added, and the epilogue is called with the
-    routine's `operands`, each unless it is null. A tile that streams prefetches what `upcoming` describes.
-    Paired rows are `pair_step` apart in C.
+    With `adds`, the sums are added to what C holds, and then the bias is added unless it is null. A tile that streams
+    prefetches what `upcoming` describes. Paired rows are `pair_step` apart in C.
     """
 
     a: Value
@@ -38,10 +37,7 @@ class Panel(NamedTuple):
     c: Value
     bias: Value
     workspace: Value
-    epilogue: Value
-    operands: Value
     upcoming: Value
-    offset: Value
     column: Value
     pair_step: Value
     adds: Value
@@ -104,13 +100,13 @@ class Form(NamedTuple):
 
 def jobs_pointer(function: Function, form: Form) -> Value:
     """The function that takes the fields of a `Panel`."""
-    return function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), (*[PTR] * 8, *[I64] * 4))
+    return function.shared_pointer(f"jobs.{form.name}", functools.partial(_jobs, form), (*[PTR] * 6, *[I64] * 3))
 
 
 def _jobs(form: Form, *arguments: Value) -> None:
     panel, function, tile, vector = Panel(*arguments), arguments[0].function, form.tile, form.vector
     workspace = panel.workspace
-    with function.loop(1, workspace.load(I64), JOB_WORDS) as position:
+    with function.loop(FIRST_JOB, workspace.load(I64), JOB_WORDS) as position:
         job = read_record(Job, workspace.at(I64, position))
 
         def strip(first_row: Value, height: int) -> None:
@@ -130,9 +126,6 @@ def _jobs(form: Form, *arguments: Value) -> None:
             finished = [each for row in sums for each in form.rows_of(list(map(function.retire, row)))]
             totals = [list(map(function.variable, row)) for row in finished]
             store_tile(totals, c_rows, row_vectors(tile), panel.adds, panel.bias, panel.column)
-            with function.when(panel.epilogue.ne(0)):
-                stored = (job.row_count - first_row).intrinsic("smin", height)
-                function.call_void(panel.epilogue, panel.operands, top, stored, panel.offset, panel.column)
 
         if form.streams and tile.heights == TILE_HEIGHTS:
             _fitted_strips(job.row_count, strip)
