@@ -27,10 +27,14 @@ def most_points(planned):
 
 
 def most_points_in_loops(planned):
-    """Of any one routine that an iteration runs, or bytes that it pushes."""
+    """Of any one routine that an iteration runs, or bytes that it pushes.
+
+    Fills do not count, since one clears a gradient that does not exist yet, in the first iteration only.
+    """
     steps, calls, points = planned.program.steps, iter(planned.calls), []
     for step in steps:
-        works = [estimate(next(calls).work) for _ in step.tasks] if isinstance(step, Kernel) else []
+        own = [next(calls) for _ in step.tasks] if isinstance(step, Kernel) else []
+        works = [estimate(call.work) for call in own if call.reads]
         points.append(step.size if isinstance(step, Push) else max(works, default=0))
     return max(
         max(points[step.target : at]) for at, step in enumerate(steps) if isinstance(step, Jump) and step.target < at

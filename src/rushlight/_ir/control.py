@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.declare import primitive
@@ -18,6 +20,11 @@ from rushlight._ir.interpreter import interpret, run_node
 
 Arrays = tuple[Array, ...]
 Types = tuple[Layout, ...]
+
+_LARGE_STATE = 2048  # elements
+
+TANGENT_STEP = "tangent_step"
+"""The name of a loop's body that is a derivative, in which adding zeros need not clear the sign of a zero."""
 
 
 def check_types(found: Sequence[Any], expected: Sequence[Any], what: str) -> None:
@@ -149,15 +156,39 @@ def unwind(
 ) -> Arrays:
     """Run a loop, stacking the state that each iteration starts from; then fold `back` over those, from the last."""
     stack: list[list[Any]] = []
-    used = used_parameters(back)
+    used = used_parameters(back)[: len(carried)]
     loop = _Loop(body, [at for at in range(len(carried)) if not used[at]])
     carried = loop.begin(carried)
     while interpret(test, carried + for_test)[0]:
-        stack.append([array if needed else None for array, needed in zip(carried, used, strict=False)])
-        carried = tuple(interpret(body, carried + for_body, loop.run))
+        earlier, carried = carried, tuple(interpret(body, carried + for_body, loop.run))
+        stack.append(
+            [_saved(old, new) if needed else None for old, new, needed in zip(earlier, carried, used, strict=True)]
+        )
     while stack:
-        adjoints = tuple(interpret(back, [*stack.pop(), *adjoints, *for_back]))
+        pairs = zip(stack.pop(), carried, strict=True)
+        carried = tuple([each.undone(later) if type(each) is _Change else each for each, later in pairs])
+        adjoints = tuple(interpret(back, [*carried, *adjoints, *for_back]))
     return _fresh(adjoints)
+
+
+class _Change(NamedTuple):
+    """The few elements of a large array that an iteration replaced."""
+
+    places: Array
+    old: Array
+
+    def undone(self, array: Array) -> Array:
+        earlier = np.array(array, order="C")
+        earlier.reshape(-1)[self.places] = self.old
+        return earlier
+
+
+def _saved(old: Array, new: Array) -> Array | _Change:
+    """What tells the old state, given the new one."""
+    if old.size < _LARGE_STATE or old.itemsize > 8:
+        return old
+    differs = old.view(f"u{old.itemsize}") != new.view(f"u{old.itemsize}")
+    return _Change(np.flatnonzero(differs), old[differs]) if 8 * np.count_nonzero(differs) < old.size else old
 
 
 def used_parameters(graph: Graph) -> list[bool]:

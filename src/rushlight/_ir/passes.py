@@ -68,13 +68,18 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Value], acting: range) -
     for position in reversed(range(len(nodes))):
         node = nodes[position]
         is_used = not needed.isdisjoint(node.results)
-        if is_used or (position in acting and (node.op is primitives.fence or _must_run(node))):
+        if is_used or (position in acting and must_run(node)):
             needed.update(node.operands)
             live.append(node)
     return live[::-1], needed
 
 
-def _must_run(node: Node) -> bool:
+def must_run(node: Node) -> bool:
+    """Whether the node stays even if its results are not used."""
+    return node.op is primitives.fence or _acts(node)
+
+
+def _acts(node: Node) -> bool:
     """Whether the node has an effect or might raise."""
     op = node.op
     if not (op.has_effect or op.can_fail or node.subgraphs):
@@ -82,7 +87,7 @@ def _must_run(node: Node) -> bool:
     nonzero = op.can_fail == "zero_divisor" and _is_nonzero(node.args[1])
     can_fail = op.can_fail_for((each.type for each in node.results), nonzero_divisor=nonzero)
     inner = (each for graph in node.subgraphs for each in graph.nodes)
-    return op.has_effect or can_fail or any(map(_must_run, inner))
+    return op.has_effect or can_fail or any(map(_acts, inner))
 
 
 def _is_nonzero(value: Value) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._core import dtypes, generator
 from rushlight._core.errors import AutogradError, CaptureError
-from rushlight._core.interpreters import thread, using
+from rushlight._core.interpreters import Arguments, thread, using
 from rushlight._core.layout import Layout
 from rushlight._core.locking import lock
 from rushlight._core.op import Op, tracer_for
@@ -17,9 +17,19 @@ from rushlight._ir import control
 from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import filled, full
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, distinct, trace
-from rushlight.autograd._conditional import Gradient, Presence, or_zeros, settled
-from rushlight.autograd._engine import reachable
-from rushlight.autograd._nodes import Edge, Flattened, Gradients, GraphNode, Take, attach, layout_at, without_history
+from rushlight.autograd._conditional import Conditional, Gradient, Presence, only_if, or_zeros, settled
+from rushlight.autograd._engine import key_of, propagate, reachable
+from rushlight.autograd._nodes import (
+    Edge,
+    Flattened,
+    Gradients,
+    GraphNode,
+    Take,
+    attach,
+    layout_at,
+    sequence_numbers,
+    without_history,
+)
 from rushlight.autograd._tape import edge_of
 
 Tensors = Sequence[Tensor]
@@ -39,9 +49,11 @@ def cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tenso
     return _updating(state, lambda: _cond(condition, if_true, if_false))
 
 
-def while_loop(test: Callable[..., Tensors], body: Callable[..., Tensors], carried: Tensors) -> list[Tensor]:
+def while_loop(
+    test: Callable[..., Tensors], body: Callable[..., Tensors], carried: Tensors, name: str = "body"
+) -> list[Tensor]:
     """What the body writes outside itself, such as a generator's state, is carried too."""
-    traced_body = trace("body", body, carried)
+    traced_body = trace(name, body, carried)
     state = _state_of(traced_body)
     with using(grad_enabled=False):
         traced_test = trace("test", test, carried, state)
@@ -110,20 +122,19 @@ def _cond(condition: Tensor, if_true: Subgraph, if_false: Subgraph) -> list[Tens
 def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
     (test_graph, for_test), (body_graph, for_body) = test.close({}), body.close({})
     inputs = [at for at, tensor in enumerate(carried) if _is_tracked(tensor)]
-    active = inputs
-    while (wider := sorted({*active, *_reached(body, active)})) != active:
-        active = wider
+    active = _closure(body, inputs)
     edges = body.sources(active)[1]
 
     def backward(initial: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
         back, presence, summed = body.loop_derivative(active, Presence.of(grads), edges)
         seeds = presence.packed(grads, _types(body, active))
         adjoints = (*seeds, *summed.packed([None] * len(edges), list(map(layout_at, edges))))
-        if thread.grad_enabled:
-            found = _unwind_differentiably(test, body, back, initial, adjoints, outer)
+        if not thread.grad_enabled:
+            found = control.unwind.apply(_unwinding(test, body, back, initial, adjoints, outer))
+        elif _has_only_built_in_rules(body):
+            found = _unwind(test, body, back, (presence, summed), initial, adjoints, outer)
         else:
-            graphs, captured = zip(test.close(outer, False), body.close(outer, False), back.close(outer), strict=True)
-            found = control.unwind.apply((*graphs, tuple(initial), adjoints, *captured))
+            found = _unwind_by_recomputing(test, body, back, initial, adjoints, outer)
         first = presence.unpacked(found[: len(seeds)])
         return [*(first[active.index(at)] for at in inputs), *summed.unpacked(found[len(seeds) :])]
 
@@ -131,10 +142,111 @@ def _while(test: Subgraph, body: Subgraph, carried: Tensors) -> list[Tensor]:
     return record.run(control.while_, test_graph, body_graph, tuple(carried), for_test, for_body)
 
 
-def _unwind_differentiably(
+def _unwinding(
+    test: Subgraph, body: Subgraph, back: Subgraph, initial: Tensors, adjoints: Tensors, outer: Outer
+) -> Arguments:
+    graphs, captured = zip(test.close(outer, False), body.close(outer, False), back.close(outer), strict=True)
+    return *graphs, tuple(initial), tuple(adjoints), *captured
+
+
+def _unwind(
+    test: Subgraph,
+    body: Subgraph,
+    back: Subgraph,
+    parts: tuple[Presence, Presence],
+    initial: Tensors,
+    adjoints: Tensors,
+    outer: Outer,
+) -> Tensors:
+    """The backward pass as a node of its own, if `back` is linear in the adjoints, which come packed in two `parts`.
+
+    The results are then `J' adjoints`, for the loop's Jacobian J. Their product with gradients u is that of the
+    adjoints with the tangents `J u`, which a plain loop computes beside the state. So its derivative serves here.
+    """
+    count, operands = len(initial), [*initial, *adjoints]
+    inputs = [at for at, each in enumerate(operands) if _is_tracked(each)]
+    state = _closure(body, [at for at in inputs if at < count])
+    active = _closure(back, [at - count for at in inputs if at >= count], state, count)
+    edges = distinct(body.sources(state)[1] + back.sources(active)[1])
+    places = [at for at, each in enumerate(adjoints) if each.dtype is not dtypes.bool]  # of the values among the flags
+    split = count + len(parts[0].cases) + len(parts[0].types([]))
+
+    def backward(saved: Tensors, outer: Outer, grads: Sequence[Gradient]) -> Sequence[Gradient]:
+        given = [grads[active.index(at)] if at in active else None for at in places]
+        since = next(sequence_numbers)
+        with using(grad_enabled=True):
+            loop, presence = _tangent_loop(test, body, back, places, Presence.of(given), saved, outer)
+        start = [*saved[:count], *presence.packed(given, _types(back, places))]
+        tangents = presence.unpacked(_call(loop, start, {}, repeats_effects=False))
+        own = [*parts[0].unpacked(saved[count:split]), *parts[1].unpacked(saved[split:])]
+        seeds, results = list(map(_if_both_exist, own, tangents)), range(len(places))
+        starts, ends = [at for at in inputs if at < count], loop.sources(results)[1]
+        derivative, found = loop.derivative(results, Presence.of(seeds), starts, ends)
+        sent = found.unpacked(_call(derivative, [*start, *Presence.of(seeds).packed(seeds, _types(back, places))], {}))
+        for_adjoints = dict(zip(places, map(_if_both_exist, tangents, own), strict=True))
+        return [
+            *sent[: len(starts)],
+            *(for_adjoints[at - count] for at in inputs[len(starts) :]),
+            *_sent_on(ends, sent[len(starts) :], edges, since),
+        ]
+
+    record = ControlFlowBackward([test, body, back], operands, outer, inputs, edges, active, backward)
+    return record.run(control.unwind, *_unwinding(test, body, back, initial, adjoints, outer))
+
+
+def _tangent_loop(
+    test: Subgraph,
+    body: Subgraph,
+    back: Subgraph,
+    places: Sequence[int],
+    presence: Presence,
+    like: Tensors,
+    outer: Outer,
+) -> tuple[Subgraph, Presence]:
+    """From a loop's first state and tangents to its last tangents, and how both are packed.
+
+    An iteration moves them on by the transpose of `back`, whose parameters are `like` these.
+    """
+    count, types = len(body.parameters), _types(back, places)
+    while True:
+        transpose, moved = back.derivative(places, presence, [count + at for at in places], ())
+        if (presence | moved) == presence:
+            break
+        presence |= moved
+
+    def iteration(*carried: Tensor) -> Tensors:
+        state, adjoints = carried[:count], [filled(each._layout, each.dtype is dtypes.bool) for each in like[count:]]
+        tangents = moved.unpacked(_call(transpose, [*state, *adjoints, *carried[count:]], outer, repeats_effects=False))
+        return [*_call(body, state, outer, repeats_effects=False), *presence.packed(tangents, types)]
+
+    def goes_on(*carried: Tensor) -> Tensors:
+        return _call(test, carried[:count], outer, repeats_effects=False)
+
+    def loop(*carried: Tensor) -> Tensors:
+        return while_loop(goes_on, iteration, carried, control.TANGENT_STEP)[count:]
+
+    return trace("tangents", loop, [*like[:count], *presence.packed([None] * len(places), types)]), presence
+
+
+def _sent_on(ends: Sequence[Edge], grads: Sequence[Gradient], edges: Sequence[Edge], since: int) -> list[Gradient]:
+    """From the gradients at some ends to those at `edges`. Between them are the views that a newer trace has taken."""
+    assert {*map(key_of, reachable(ends, since)[1])} <= {*map(key_of, edges)}, "a gradient would be lost"
+    live = [(end, grad) for end, grad in zip(ends, grads, strict=True) if grad is not None]
+    roots, seeds = [end for end, _ in live], [grad for _, grad in live]
+    found = propagate(
+        roots, seeds, edges, retain_graph=True, create_graph=thread.grad_enabled, since=since, keeps_flags=True
+    )
+    return [grad for _, grad in found]
+
+
+def _if_both_exist(grad: Gradient, other: Gradient) -> Gradient:
+    return None if other is None else only_if(other.flag, grad) if isinstance(other, Conditional) else grad
+
+
+def _unwind_by_recomputing(
     test: Subgraph, body: Subgraph, back: Subgraph, initial: Tensors, adjoints: Tensors, outer: Outer
 ) -> Tensors:
-    """The backward pass in plain loops, which can be differentiated again.
+    """The backward pass in plain loops, which can be differentiated again whatever `back` does.
 
     With no stack, it recomputes each iteration's state from the start, so its time is quadratic in their number.
     """
@@ -168,6 +280,20 @@ def _reached(function: Subgraph, inputs: Sequence[int]) -> list[int]:
         return []
     sources = (function.sources([at]) for at in range(len(function.results)))
     return [at for at, (inner, outer) in enumerate(sources) if outer or not inner.isdisjoint(inputs)]
+
+
+def _closure(step: Subgraph, active: list[int], others: Sequence[int] = (), first: int = 0) -> list[int]:
+    """The results that some iteration makes active, where they are the next one's parameters from `first` on."""
+    while (wider := sorted({*active, *_reached(step, [*others, *(first + at for at in active)])})) != active:
+        active = wider
+    return active
+
+
+def _has_only_built_in_rules(function: Subgraph) -> bool:
+    roots, tracer = [root for root in function.roots if root], function.tracer
+    return all(
+        node._is_self_contained and not node._hooks for node in reachable(roots, tracer.since, tracer.outside)[0]
+    )
 
 
 class ControlFlowBackward(GraphNode):
@@ -213,12 +339,7 @@ class ControlFlowBackward(GraphNode):
 
     @property
     def _is_self_contained(self) -> bool:
-        for function in self._functions:
-            roots, tracer = [root for root in function.roots if root], function.tracer
-            nodes = reachable(roots, tracer.since, tracer.outside)[0]
-            if any(node._hooks or not node._is_self_contained for node in nodes):
-                return False
-        return True
+        return all(map(_has_only_built_in_rules, self._functions))
 
     def _flatten(self, held: list[Any]) -> Flattened:
         """The rule goes on with a trace that belongs to one call, so a copy has only the graph that it gives."""

@@ -87,7 +87,7 @@ class Flags:
         for flag in others:
             union = self._either(union, flag)
         sent = backward([grad if flag is union else _zeros_unless(flag, grad) for grad, flag in pairs])
-        return sent if union is None else [_only_if(union, grad) for grad in sent]
+        return sent if union is None else [only_if(union, grad) for grad in sent]
 
     def _either(self, one: Tensor | None, other: Tensor | None) -> Tensor | None:
         """Equal flags are one object, so that a loop carries each once."""
@@ -99,7 +99,7 @@ class Flags:
         return self._unions[key][0]
 
 
-def _only_if(flag: Tensor, grad: Gradient) -> Gradient:
+def only_if(flag: Tensor, grad: Gradient) -> Gradient:
     if isinstance(grad, Conditional):
         return Conditional(grad.value, grad.flag & flag)
     return None if grad is None else Conditional(grad, flag)

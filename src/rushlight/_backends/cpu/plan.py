@@ -28,6 +28,7 @@ from rushlight._ir.interpreter import run_node
 from rushlight._ir.limits import check_size
 from rushlight._ir.passes import prune, simplify
 from rushlight._ir.primitives import blank, fence
+from rushlight._ir.trimming import trim
 from rushlight._ops.reduce.quantiles import _middle
 from rushlight._tracing.decompose import decompose
 
@@ -104,7 +105,7 @@ def after_passes(graph: Graph, calls_host: bool = True) -> Graph:
     kept = (blank, fence, _middle) if calls_host else (blank, fence)
 
     def in_primitives(graph: Graph) -> Graph:
-        return prune(simplify(decompose(graph, keeps=lambda node: node.op in kept or is_one_routine(node))))
+        return trim(simplify(decompose(graph, keeps=lambda node: node.op in kept or is_one_routine(node))))
 
     graph = in_primitives(with_attention(prune(with_pooled_masks(graph))))
     return in_primitives(as_pairs(graph)) if has_complex(graph) else graph

@@ -124,10 +124,12 @@ class Block:
         self.schedule.append(Label())
 
     def lower_subgraph(
-        self, graph: Graph, parameters: Buffers, outputs: Buffers, invariant: Buffers = ()
+        self, graph: Graph, parameters: Buffers, outputs: Buffers, invariant: Buffers = (), donated: Buffers = ()
     ) -> list[Item]:
         """The `invariant` buffers are the graph's last parameters."""
-        return self._lower(graph, self.machine, [*parameters, *invariant], outputs, invariant=invariant)
+        return self._lower(
+            graph, self.machine, [*parameters, *invariant], outputs, invariant=invariant, donated=donated
+        )
 
     def bind(self, values: Sequence[Value], buffers: Buffers) -> None:
         for value, buffer in zip(values, buffers, strict=True):

@@ -5,17 +5,17 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Sequence
 
+from rushlight._backends.loops.accumulation import accumulating_in_place, writing_last
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Buffer, Expr, binary, cast, constant, dense, load
+from rushlight._backends.loops.partial_writes import is_large, patched
 from rushlight._backends.loops.stages import Call, Goto, Item, Label, Region, Stack, Stage, Store
+from rushlight._backends.loops.undo import UndoLog
 from rushlight._core import dtypes
-from rushlight._core.interpreters import Arguments
-from rushlight._core.sizes import is_same, minimum, only_proofs
-from rushlight._ir.control import used_parameters
-from rushlight._ir.graph import Graph, Node, Value
-from rushlight._ir.passes import keep, prune, rewrite
-from rushlight._ir.primitives import blank, full
-from rushlight._ops.gather_scatter import _scatter
+from rushlight._core.sizes import minimum
+from rushlight._ir.control import TANGENT_STEP, used_parameters
+from rushlight._ir.graph import Graph, Value
+from rushlight._ir.primitives import blank
 from rushlight._ops.pointwise.arithmetic import add, sub
 
 Values = Sequence[Value]
@@ -24,11 +24,23 @@ Values = Sequence[Value]
 def lower_cond(
     block: Block, condition: Value, if_true: Graph, if_false: Graph, for_true: Values, for_false: Values
 ) -> list[Expr]:
-    results = [block.allocate(value.dtype, value.type.numel) for value in if_true.outputs]
     otherwise, end = Label(), Label()
     items = [Goto(otherwise, unless=block.whole(condition))]
-    first = block.lower_subgraph(if_true, _buffers(block, for_true), results)
-    second = block.lower_subgraph(if_false, _buffers(block, for_false), results)
+    branches = [(if_true, _buffers(block, for_true)), (if_false, _buffers(block, for_false))]
+    # A result that a branch makes by changing a part of a large operand is made in that operand's place.
+    results, copies = list[Buffer](), dict[Buffer, Buffer]()
+    for at, value in enumerate(if_true.outputs):
+        given = [
+            dict(zip(graph.parameters, buffers, strict=True)).get(patched(graph.outputs[at]))
+            for graph, buffers in branches
+        ]
+        old = next((each for each in given if each and each not in copies and is_large(value)), None)
+        results.append(block.superseding(old, ()) if old else block.allocate(value.dtype, value.type.numel))
+        copies.update({old: results[-1]} if old else {})
+    first, second = (
+        block.lower_subgraph(graph, [copies.get(each, each) for each in buffers], results)
+        for graph, buffers in branches
+    )
     block.schedule.append(Region([*items, *first, Goto(end), otherwise, *second, end]))
     return _loaded(results, if_true.outputs)
 
@@ -37,7 +49,8 @@ def lower_while(
     block: Block, test: Graph, body: Graph, carried: Values, for_test: Values, for_body: Values
 ) -> list[Expr]:
     state = [_first_state(block, value) for value in carried]
-    block.schedule.append(Region(_forward(block, test, body, state, for_test, for_body, [])))
+    iteration = _iteration(block, body, state, for_body)
+    block.schedule.append(Region(_forward(block, test, state, for_test, iteration)))
     return _loaded(state, carried)
 
 
@@ -59,13 +72,20 @@ def lower_unwind(
     def count(value: Expr) -> Stage:
         return Stage((), [Store(trips, value), Store(more, cast(value, dtypes.bool))])
 
-    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in saved), count(binary(add, load(trips), 1))]
-    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(saved)), count(binary(sub, load(trips), 1))]
-    forward = _forward(block, test, body, state, for_test, for_body, pushes)
-    backward = block.lower_subgraph(_adding_in_place(back), state + sums, sums, _buffers(block, for_back))
-    block.schedule.append(
-        Region([count(constant(0, dtypes.int64)), *forward, *_loop(more.buffer, pops + backward, state + sums)])
-    )
+    iteration = _iteration(block, body, state, for_body)
+    logged = [buffer for buffer in saved if UndoLog.can_follow(buffer, iteration)]
+    back, outer = accumulating_in_place(back), _buffers(block, for_back)
+    backward = block.lower_subgraph(back, state + sums, sums, outer, donated=logged)
+    if (followed := [buffer for buffer in logged if UndoLog.can_follow(buffer, backward)]) != logged:
+        backward = block.lower_subgraph(back, state + sums, sums, outer, donated=followed)
+    log, whole = UndoLog(), [buffer for buffer in saved if buffer not in logged]
+    iteration, backward = (list(log.following(logged, items)) for items in (iteration, backward))
+    pushes: list[Item] = [*(Stack(buffer, pops=False) for buffer in whole), count(binary(add, load(trips), 1))]
+    pops: list[Item] = [*(Stack(buffer, pops=True) for buffer in reversed(whole)), count(binary(sub, load(trips), 1))]
+    forward = _forward(block, test, state, for_test, pushes + log.mark() + iteration)
+    backward = _loop(more.buffer, log.back_to_mark() + pops + backward, state + sums)
+    items = [count(constant(0, dtypes.int64)), *log.mark(), *forward, *backward, *log.back_to_mark()]
+    block.schedule.append(Region(items, restores=saved))
     return _loaded(sums, adjoints)
 
 
@@ -78,32 +98,19 @@ def _first_state(block: Block, value: Value) -> Buffer:
     return buffer
 
 
-@only_proofs(False)
-def _adding_in_place(back: Graph) -> Graph:
-    """Turn `total + scatter(zeros, ...)` into `scatter(total, ...)`, so that an iteration touches only its rows."""
-
-    def fold(new: Graph, node: Node, args: Arguments) -> Sequence[Value]:
-        scatter = args[1].node if node.op is add else None
-        if scatter and scatter.op is _scatter:
-            base, indices, updates, accumulate = scatter.args
-            if accumulate and base.node and base.node.op is full and is_same(base.node.args[1], 0):
-                return [new.add(scatter.op, args[0], indices, updates, True, at=node.location)]
-        return keep(new, node, args)
-
-    return prune(rewrite(back, fold, lambda subgraph: subgraph))
+def _iteration(block: Block, body: Graph, state: list[Buffer], for_body: Values) -> list[Item]:
+    body = accumulating_in_place(body) if body.name == TANGENT_STEP else writing_last(body)
+    return block.lower_subgraph(body, state, state, _buffers(block, for_body))
 
 
-def _forward(
-    block: Block, test: Graph, body: Graph, state: list[Buffer], for_test: Values, for_body: Values, before: list[Item]
-) -> list[Item]:
+def _forward(block: Block, test: Graph, state: list[Buffer], for_test: Values, iteration: list[Item]) -> list[Item]:
     """The test stands before the loop and at the end of each iteration, where it joins the last kernel.
 
     It is lowered for each place, since a loop or a branch in it needs labels of its own.
     """
     goes_on = block.allocate(dtypes.bool, 1)
     first, again = (block.lower_subgraph(test, state + _buffers(block, for_test), [goes_on]) for _ in range(2))
-    items = before + block.lower_subgraph(body, state, state, _buffers(block, for_body)) + again
-    return first + _loop(goes_on, items, state)
+    return first + _loop(goes_on, iteration + again, state)
 
 
 def _loop(goes_on: Buffer, body: list[Item], state: Sequence[Buffer]) -> list[Item]:

@@ -71,11 +71,12 @@ def lower(
     outputs: Sequence[Buffer],
     protected: Collection[Buffer] = (),
     invariant: Collection[Buffer] = (),
+    donated: Collection[Buffer] = (),
 ) -> list[Item]:
     """Items that compute the graph from `parameters` into `outputs`, which may be some of the same buffers.
 
     The `protected` ones are written only after all that can fail. The `invariant` ones are the same in every iteration
-    of the loop whose body this is.
+    of the loop whose body this is. The `donated` ones may be changed.
     """
     block = Block(machine, lower, invariant)
     block.bind(graph.parameters, parameters)
@@ -129,7 +130,7 @@ def lower(
         block.copy(block.whole(value), buffer)
     items = with_early_terms(without_dead_stores(block.schedule.items, block.private), block.private, block.allocate)
     items = with_epilogues(without_dead_stores(items, block.private), block.private)
-    items = without_copies(items, block.private, protected)
+    items = without_copies(items, block.private, protected, donated)
     return with_partial_copies(items, changes) if changes else items
 
 

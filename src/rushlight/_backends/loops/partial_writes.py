@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from rushlight._backends.loops.undo import LARGE_BYTES
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.layout import layout
 from rushlight._core.sizes import estimate
 from rushlight._ir import primitives
+from rushlight._ir.control import cond, unwind, while_
 from rushlight._ir.graph import Graph, Node, Value
 from rushlight._ops.gather_scatter import _gather, _scatter
 from rushlight._ops.index.scatter import scatter_combined
@@ -17,6 +19,10 @@ _FEW = 4
 
 def is_few(part: Value, whole: Value) -> bool:
     return _FEW * estimate(part.type.numel) <= estimate(whole.type.numel)
+
+
+def is_large(value: Value) -> bool:
+    return estimate(value.type.numel) * value.dtype.itemsize >= LARGE_BYTES
 
 
 def only_rearranges(node: Node) -> bool:
@@ -31,6 +37,28 @@ def source_of(value: Value) -> Value:
     """What the value is a window of, or else the value itself."""
     while value.node is not None and value.node.op is primitives.window:
         value = value.node.args[0]
+    return value
+
+
+def patched(value: Value) -> Value:
+    """What the value is made from by writes, loops and branches that may each work in its place."""
+    while (node := value.node) is not None:
+        at = node.results.index(value)
+        if node.op in WRITES or only_rearranges(node):
+            value = node.args[0]
+        elif node.op in (while_, unwind):
+            value = node.args[2 if node.op is while_ else 4][at]
+        elif node.op is cond:
+            branches = zip(node.args[1:3], node.args[3:], strict=True)
+            given = [
+                dict(zip(each.parameters, operands, strict=True)).get(patched(each.outputs[at]))
+                for each, operands in branches
+            ]
+            if (operand := given[0] or given[1]) is None:
+                break
+            value = operand
+        else:
+            break
     return value
 
 

@@ -27,10 +27,13 @@ def without_dead_stores(items: Sequence[Item], private: Collection[Buffer]) -> l
     return kept[::-1]
 
 
-def without_copies(items: Sequence[Item], private: Collection[Buffer], protected: Collection[Buffer]) -> list[Item]:
+def without_copies(
+    items: Sequence[Item], private: Collection[Buffer], protected: Collection[Buffer], donated: Collection[Buffer]
+) -> list[Item]:
     """Have what computes a private buffer write straight to where it would be copied, if nothing could tell.
 
-    A `protected` buffer must stay as it is until nothing can fail any more, unless the writes can be undone.
+    A `protected` buffer must stay as it is until nothing can fail any more, unless the writes can be undone. A
+    `donated` one may be changed once nothing will read it.
     """
     touched: dict[Buffer, list[int]] = collections.defaultdict(list)
     last_written: dict[Buffer, int] = {}
@@ -62,7 +65,11 @@ def without_copies(items: Sequence[Item], private: Collection[Buffer], protected
     undone: set[Buffer] = set()
     for position, pair in copies.items():
         source, target = pair[0].root, pair[1].root
-        if source is not target and can_share(source, target, position):
+        if source in donated and target in private and touched[source][-1] == touched[target][0] == position:
+            target.merge_into(source)
+            touched[source] += touched.pop(target)[1:]
+            last_written[source] = last_written.pop(target)
+        elif source is not target and can_share(source, target, position):
             if is_early(source, target):
                 undone.add(target)
             source.merge_into(target)

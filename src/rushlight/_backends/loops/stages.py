@@ -200,6 +200,7 @@ class Region:
     """Control flow, which to the items around it is one item."""
 
     items: Sequence[Item]
+    restores: Sequence[Buffer] = ()  # what it writes, and then leaves as it was
     reads: list[Buffer] = field(init=False)
     writes: list[Buffer] = field(init=False)
     # It may not end, and Ctrl-C must find the caller's memory as it was.
