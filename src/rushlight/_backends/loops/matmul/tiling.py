@@ -72,6 +72,8 @@ SOME_ROWS, MANY_ROWS = 48, 96
 """With this many rows, B is read often enough to repay a copy: the first if it is distant, the second if in cache."""
 SOME_COLUMNS = 64
 """Enough for threads to share, and to repay a copy of A."""
+COLUMNS_PER_ROW = 8
+"""Enough to repay a copy of A that leaves the cache."""
 COUNTLESS_ROWS = 512
 """With this many rows, writing a copy of B to distant memory is little of the work."""
 ITERATIONS = 8
@@ -112,6 +114,8 @@ def _suits_interleaving(product: Product, machine: Machine) -> bool:
         return False
     if usual.m < FEW_ROWS or dots_pairs(product, machine):
         return usual.b_bytes > FIRST_LEVEL_BYTES
+    if usual.m * usual.k * product.dtype.itemsize > DISTANT_BYTES and usual.n < COLUMNS_PER_ROW * usual.m:
+        return False
     # Rows that vary may be far fewer than their estimate, and packing would then be most of the work.
     most_rows = min(usual.k, COUNTLESS_ROWS) * (1 if type(product.m) is int else 2)
     return usual.b_bytes > BLOCK_BYTES // 2 and usual.m <= most_rows
