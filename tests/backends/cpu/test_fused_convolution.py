@@ -1,4 +1,4 @@
-"""Convolutions that pack their weight as they go, and that finish their results with an epilogue."""
+"""Convolutions that pack their weight as they go, and what is fused with the layers after them."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,10 @@ from support.varying import Varying
 
 import rushlight
 from rushlight import nn
+from rushlight._backends.cpu.codegen.routines import emit_routines
+from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.planner import plan_program
 from rushlight.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("fenced_plans")
@@ -123,3 +127,25 @@ def test_an_epilogue_takes_any_number_of_images_of_any_size():
     assert any(each.epilogue and each.streams for each in contractions(varying.executable))
     for images, height, width in [(2, 2, 2), (9, 7, 8), (3, 40, 39)]:
         varying.check(images=images, height=height, width=width)
+
+
+@pytest.mark.parametrize("window", [(2,), (3, 2, 1), (2, 1, 1)])
+def test_the_gradient_of_a_pooled_relu_needs_only_the_maxima(window):
+    def step(x, grad):
+        pooled = F.max_pool2d(x.relu(), *window)
+        return [pooled, *rushlight.autograd.grad(pooled, x, grad[..., : pooled.shape[-2], : pooled.shape[-1]])]
+
+    x, grad = (normal(2, 3, 7, 8) - 0.8).round(), normal(2, 3, 8, 9)
+    x[0, 0, 2, 2], x[1, 1], grad[1, 1] = np.nan, -1, np.inf
+    graph = checked_plan(step, x.requires_grad_(), grad).planned_graph
+    assert all(node.results[0].shape != x.shape for node in graph.nodes if node.op.name == "ne")
+
+
+def test_generates_streaming_and_epilogues_for_aarch64():
+    def step(x, first, second):
+        return [F.conv2d(F.silu(F.conv2d(x, first)), second).relu().movedim(1, -1)]
+
+    graph = checked_plan(step, normal(1, 40, 20, 20), normal(64, 40, 3, 3), normal(4, 64, 1, 1)).planned_graph
+    target = Target("aarch64-unknown-linux-gnu", "generic", "+neon", Machine(16, 32))
+    routines = [task.routine for task in plan_program(graph, {}, target.machine, 2).program.tasks]
+    assert all(target.emit_object(unit.source).startswith(b"\x7fELF") for unit in emit_routines(routines))
