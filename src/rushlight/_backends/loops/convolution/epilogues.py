@@ -22,7 +22,9 @@ MOST_INSTRUCTIONS = 32
 
 def with_epilogues(items: Sequence[Item], private: Collection[Buffer]) -> list[Item]:
     """A contraction whose result only one stage reads moves down to that stage, and replaces it."""
-    calls = {item.writes[0]: at for at, item in enumerate(items) if _takes_epilogue(item)}
+    calls = {
+        item.writes[0]: (at, item) for at, item in enumerate(items) if isinstance(item, Call) and _takes_epilogue(item)
+    }
     if not calls:
         return list(items)
     readers: dict[Buffer, set[int]] = collections.defaultdict(set)
@@ -37,22 +39,21 @@ def with_epilogues(items: Sequence[Item], private: Collection[Buffer]) -> list[I
         return bisect.bisect(writers[buffer.root], start) < bisect.bisect(writers[buffer.root], stop)
 
     kept = dict(enumerate(items))
-    for result, start in reversed(calls.items()):
+    for result, (start, call) in reversed(calls.items()):
         if result not in private or len(readers[result]) != 1 or writers[result] != [start]:
             continue
-        (stop,), call = readers[result], items[start]
+        (stop,) = readers[result]
         stage = kept.get(stop)
         if not isinstance(stage, Stage) or any(is_written(each, start, stop) for each in call.reads):
             continue
-        assert isinstance(call, Call)
         if not stage.partial and (fused := _fused(call, stage)):
             kept[stop] = fused
             del kept[start]
     return list(kept.values())
 
 
-def _takes_epilogue(item: Item) -> bool:
-    code = getattr(item.routine, "code", None) if isinstance(item, Call) else None
+def _takes_epilogue(call: Call) -> bool:
+    code = getattr(call.routine, "code", None)
     return isinstance(code, Contract) and code.columns > 1
 
 

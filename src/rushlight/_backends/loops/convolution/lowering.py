@@ -11,10 +11,9 @@ import math
 from collections.abc import Callable
 
 from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.convolution.geometry import Convolution, Line
 from rushlight._backends.loops.convolution.passes import (
     FEW_COLUMNS,
-    Convolution,
-    Line,
     image_code,
     plan_images,
     plan_weight,

@@ -43,11 +43,10 @@ def emit_contract(function: Function, routine: Contract) -> None:
     ]
     jobs = [jobs_pointer(function, form) for form in forms]
     ends = [epilogue_pointer(function, routine.epilogue, tile) if routine.epilogue else null for tile in routine.tiles]
-    given = _Given(
-        *(function.sizes_address(), *function.arguments, operands[3] if routine.bias else null, operands[-1]),
-        *(function.index(width), pack_pointer(function, forms[0].vector, width) if routine.streams else null),
-        *(jobs[0], jobs[-1], ends[0], ends[-1]),
-    )
+    (table, begin, end), bias = function.arguments, operands[3] if routine.bias else null
+    pack = pack_pointer(function, forms[0].vector, width) if routine.streams else null
+    functions = pack, jobs[0], jobs[-1], ends[0], ends[-1]
+    given = _Given(function.sizes_address(), table, begin, end, bias, operands[-1], function.index(width), *functions)
     scalar = forms[0].vector.scalar
     name = f"contract.{scalar.suffix}.{routine.streams:d}"
     function.call_shared(name, functools.partial(_walk, scalar, routine.streams), *given)
