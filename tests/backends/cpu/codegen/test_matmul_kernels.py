@@ -248,6 +248,13 @@ def test_interleaved_rows_at_every_edge(machine, dtype):
     assert not scope.guards
 
 
+def test_interleaved_operands_may_be_reversed_or_repeated():
+    products = [Product(float32, (), 130, 19, 40, (a, 1), (1, b)) for a, b in [(-40, -40), (0, 0), (40, 3)]]
+    compiled = Compiled(products, host().machine, plan_interleaved)
+    for each in products:
+        check_at(compiled, each, 0)
+
+
 @pytest.mark.parametrize("machine", MACHINES, ids=str)
 def test_a_layer_with_few_rows_copies_only_its_input(machine):
     for rows in (2, 23, 257):

@@ -90,7 +90,8 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
     result = _sums(tile).vector(tile.width)
     stored = stored_as(result, routine.b_halves) if routine.b_halves else vector
     left, right = (part * tile.width for part in function.arguments[1:])
-    sums, b_bytes = function.allocate(result.scalar, tile.height * tile.width), sizes.b_stride * (stored.bits // 8)
+    sums = function.allocate(result.scalar, tile.height * tile.width)
+    onward = sizes.b_stride.intrinsic("smax", 0)  # the loop that requests columns would never end on a reversed B
     with (
         function.pieces(0, sizes.m, sizes.block_height) as (top, height),
         function.pieces(0, sizes.k.intrinsic("smax", 1), sizes.block_depth) as (term, most),  # no terms sum to zero
@@ -99,7 +100,7 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
         depth, strips = most.intrinsic("smin", sizes.k), (height + (tile.height - 1)) / tile.height
         bias = (term + depth).eq(sizes.k).select(others[0], null) if routine.bias else null
         panel, stride = b.at(stored, column * sizes.b_stride + term), sizes.b_stride
-        ahead, ahead_end = (panel.at(stored, stride * (panels * tile.width)) for panels in (1, 2))
+        ahead, ahead_end = (panel.at(stored, onward * (panels * tile.width)) for panels in (1, 2))
         if routine.b_halves:
             copy = Copy(panel, others[-1], stride, function.index(1), sizes.block_depth, columns, depth)
             _convert(tile, routine.b_halves, copy, (strips <= FEW_STRIPS).select(stride * tile.width, 0))
@@ -109,7 +110,7 @@ def emit_multiply_interleaved(function: Function, routine: MultiplyInterleaved) 
             rows = (sizes.m - row).intrinsic("smin", tile.height)
             a_strip = a.at(vector, row * _rounded_up(sizes.k, tile.group) + term * tile.height)
             # The strips take turns to request the next panel's columns, so that memory is always busy.
-            wanted = ahead.at(stored, strip * sizes.b_stride), ahead_end, strips * b_bytes
+            wanted = ahead.at(stored, strip * onward), ahead_end, strips * onward * (stored.bits // 8)
             _sum_rows(tile, rows, _Terms(sums, a_strip, panel, stride, columns, depth, *wanted), stored)
             corner = c.at(result, row * sizes.n + column)
             edge = function.first_lanes(tile.width, columns)
