@@ -100,7 +100,8 @@ def _by_rows(calls: Sequence[Call], goes_on: Buffer, threads: int, formulas: For
     units = functools.reduce(common_divisor, [call.routine.rows for call in split], 0)
     if not (LEAST_SHARED_BODY <= cost <= MOST_SHARED_BODY and goes_on in counters and shares_evenly(units, threads)):
         return None
-    if any(each.buffer.root in changed for call in control for each in call.operands):
+    follows_rows = any(each.buffer.root in changed for call in control for each in call.operands)
+    if follows_rows or sum(call.routine.cost for call in control) > cost / 8:  # every thread repeats those
         return None
     if not all(_rows_stay_apart(buffer, split) for buffer in changed):
         return None
