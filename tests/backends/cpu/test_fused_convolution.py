@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from support.tracing import assert_arrays_close, checked_plan, normal
+from support.tracing import assert_arrays_close, capture, checked_plan, normal
 from support.varying import Varying
 
 import rushlight
 from rushlight import nn
 from rushlight._backends.cpu.codegen.routines import emit_routines
 from rushlight._backends.cpu.codegen.target import Target
+from rushlight._backends.cpu.plan import Plan
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.planner import plan_program
 from rushlight.nn import functional as F
@@ -45,6 +46,21 @@ def test_a_large_weight_is_packed_block_by_block(name):
     step = channels_last(lambda *each: [F.conv2d(*each, **options).relu() + 1])
     (routine,) = contractions(checked_plan(step, *tensors))
     assert routine.streams and routine.epilogue
+
+
+@pytest.mark.parametrize("dtype", [rushlight.float16, rushlight.bfloat16, rushlight.int32], ids=str)
+def test_a_weight_of_another_dtype_is_streamed(dtype):
+    x, weight = (normal(*shape).round().to(dtype) for shape in [(1, 75, 5, 4), (70, 75, 2, 2)])
+    (routine,) = contractions(checked_plan(lambda *each: [F.conv2d(*each)], x, weight))
+    assert routine.streams and bool(routine.halves) == dtype.is_floating_point
+
+
+def test_a_weight_that_autocast_casts_is_rounded_as_it_is_streamed():
+    x, weight = normal(1, 75, 5, 4).round(), normal(70, 75, 2, 2).sign() * 1.003
+    graph, inputs = capture(rushlight.autocast("cpu")(lambda *each: [F.conv2d(*each).float()]), x, weight)
+    plan = Plan(graph)
+    assert contractions(plan)[0].halves.is_cast
+    np.testing.assert_array_equal(plan(inputs)[0], F.conv2d(x, weight.sign()).numpy())
 
 
 def test_a_weight_that_numpy_writes_is_seen_by_the_next_call():

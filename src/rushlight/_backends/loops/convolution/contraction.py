@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rushlight._backends.loops.machine import Machine
-from rushlight._backends.loops.matmul.routines import NARROW_HEIGHTS, Tile
+from rushlight._backends.loops.matmul.routines import NARROW_HEIGHTS, Halves, Tile
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS, tile_vectors
 from rushlight._backends.loops.nests import Instruction
 from rushlight._core.dtypes import DType
@@ -124,6 +124,7 @@ class Contract:
     `tiles` has one for whole panels and, if needed, one for edges. If `columnwise`, A too moves with the column.
     Few columns would leave lanes empty, or take a load for each product. So a vector may hold `interleaved`
     neighbouring terms of each column, or if `paired`, a listed row stands for two that are neighbours in A.
+    A weight that the routine `streams` may be of `halves`, which it widens as it packs them.
     C has `columns` in all. That is given as zero where the sums are partial, and so take no epilogue.
     """
 
@@ -132,6 +133,7 @@ class Contract:
     interleaved: int = 1
     paired: bool = False
     streams: bool = False
+    halves: Halves | None = None
     bias: bool = False
     columns: int = 0
     epilogue: Epilogue = ()

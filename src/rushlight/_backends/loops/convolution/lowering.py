@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 
 from rushlight._backends.loops.block import Block
+from rushlight._backends.loops.convolution.contraction import Contract
 from rushlight._backends.loops.convolution.geometry import Convolution, Line
 from rushlight._backends.loops.convolution.passes import (
     FEW_COLUMNS,
@@ -20,7 +21,8 @@ from rushlight._backends.loops.convolution.passes import (
 )
 from rushlight._backends.loops.expressions import Buffer, Expr, cast, constant, dense, load
 from rushlight._backends.loops.extents import is_empty
-from rushlight._backends.loops.matmul.routines import BatchSplit, Panels, SizedRoutine, divide_up, pack_routine
+from rushlight._backends.loops.matmul.lowering import as_halves
+from rushlight._backends.loops.matmul.routines import BatchSplit, Halves, Panels, SizedRoutine, divide_up, pack_routine
 from rushlight._backends.loops.matmul.tiling import BLOCK_DEPTH
 from rushlight._backends.loops.orders import Order, laid_out, row_major
 from rushlight._backends.loops.reductions import reduce
@@ -52,8 +54,8 @@ def _lower_images(
     conv = _convolution(x.dtype, inputs, outputs, weight.shape[2:], sliding)
     source, result = _operand(block, x, CHANNELS_LAST), block.allocate(conv.dtype, math.prod(shape))
     addends = [_operand(block, bias)] if bias else []
-    filters = _packed(block, conv, _operand(block, weight), transposed)
-    planned = plan_images(conv, transposed, bool(addends), block.machine)
+    filters, halves = _filters(block, conv, weight, transposed)
+    planned = plan_images(conv, transposed, bool(addends), halves, block.machine)
     a, c = Operand(source, 0, False, planned.by_images), Operand(result, 0, True, planned.by_images)
     b, *others = (Operand(each, 0, False, False) for each in (filters, *addends))
     block.schedule.append(Call(planned.routine, [a, b, c, *others]))
@@ -127,11 +129,18 @@ def _rearranged(block: Block, routine: SizedRoutine, source: Buffer, size: int, 
     return block.computed[routine, source]
 
 
-def _packed(block: Block, conv: Convolution, weight: Buffer, transposed: bool) -> Buffer:
-    """The weight as `plan_images` takes it."""
+def _filters(block: Block, conv: Convolution, weight: Value, transposed: bool) -> tuple[Buffer, Halves | None]:
+    """The weight as `plan_images` takes it, and what it holds if that must be widened."""
     code = image_code(conv, transposed, block.machine)
-    if code.streams:
-        return weight
+    if not code.streams:
+        return _packed(block, conv, code, _operand(block, weight), transposed), None
+    access, halves = as_halves(block, weight) or (None, None)
+    if access and access == dense(access.buffer, weight.shape):
+        return access.buffer, halves
+    return _operand(block, weight), None
+
+
+def _packed(block: Block, conv: Convolution, code: Contract, weight: Buffer, transposed: bool) -> Buffer:
     tile, taps, groups = code.tiles[0], conv.taps, 1 if conv.depthwise else conv.groups
     # Each with its step in the weight.
     reads, makes = ((conv.channels, taps), (conv.filters, conv.channels * taps))[:: -1 if transposed else 1]

@@ -34,6 +34,7 @@ from rushlight._backends.loops.matmul.operands import FEW_MATRICES
 from rushlight._backends.loops.matmul.routines import (
     BLOCK_BYTES,
     CYCLES_PER_NANOSECOND,
+    Halves,
     SizedRoutine,
     divide_up,
     typical,
@@ -96,7 +97,7 @@ def image_code(conv: Convolution, transposed: bool, machine: Machine) -> Contrac
 
 
 @functools.lru_cache(maxsize=256)
-def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machine) -> Pass:
+def plan_images(conv: Convolution, transposed: bool, bias: bool, halves: Halves | None, machine: Machine) -> Pass:
     """The output from the input or, if `transposed`, the input from the output.
 
     B is the weight as [group, panel, tap down, tap across, channel read, column], with the taps reversed if transposed.
@@ -125,10 +126,8 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
 
     down, across = _cut_image(extents, pixels, sweeps)
     most_rows = min(pixels * phases, upper_bound(conv.images * math.prod(size)))
-    together, rows_start = (
-        maximum(pixels // math.prod(extents), 1),
-        FIRST_JOB + _most_jobs(sweeps, most_rows) * JOB_WORDS,
-    )
+    together = maximum(pixels // math.prod(extents), 1)
+    rows_start = FIRST_JOB + _most_jobs(sweeps, most_rows) * JOB_WORDS
     image_shares = divide_up(conv.images, together) if streams else conv.images
     channel_step = width * (conv.taps if streams else interleaved)
     contraction = Contraction(
@@ -144,7 +143,7 @@ def plan_images(conv: Convolution, transposed: bool, bias: bool, machine: Machin
         shares=Shares(image_shares, panel_shares, 1 if by_images else down.cuts * across.cuts, 1),
         stream=_stream(conv, width, rows_start + most_rows * ROW_WORDS) if streams else Stream(),
     )
-    code = dataclasses.replace(code, bias=bias, columns=conv.groups * makes, operands=3 + bias)
+    code = dataclasses.replace(code, halves=halves, bias=bias, columns=conv.groups * makes, operands=3 + bias)
     routine = _routine(conv, code, contraction, sweeps, most_rows)
     return Pass(routine, not streams and is_same(routine.rows, conv.images))
 

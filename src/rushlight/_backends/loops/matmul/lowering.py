@@ -93,7 +93,7 @@ def lower_product(block: Block, a: Value, b: Value, bias: Value | None = None) -
     if not a.dtype.is_floating_point:
         return _as_reduction(block, a, b, shape)
     dtype, n = dtypes.computed_in(a.dtype), shape[-1]
-    b_access, b_halves = _as_halves(block, b) or (_widened_in_memory(block, b), None)
+    b_access, b_halves = as_halves(block, b) or (_widened_in_memory(block, b), None)
     arrays = {"a": _widened_in_memory(block, a), "b": b_access}
     if bias is not None:
         arrays["bias"] = dense(block.whole(bias), (n,))
@@ -160,7 +160,7 @@ def _multiply(block: Block, product: Product, arrays: dict[str, Access]) -> Buff
     return arrays["c"].buffer
 
 
-def _as_halves(block: Block, value: Value) -> tuple[Access, Halves] | None:
+def as_halves(block: Block, value: Value) -> tuple[Access, Halves] | None:
     """Where a value comes from, if it is 16-bit floats in memory, or float32 in memory that is rounded to them."""
     narrow = block.values[value]
     if narrow.op is primitives.cast and narrow.dtype is dtypes.float32:

@@ -13,6 +13,7 @@ from rushlight._backends.cpu.codegen.convolution.jobs import Area, list_jobs, re
 from rushlight._backends.cpu.codegen.convolution.streaming import PACED_TERMS, Upcoming, pack_pointer, plan_prefetch
 from rushlight._backends.cpu.codegen.convolution.tiles import Form, Panel, jobs_pointer
 from rushlight._backends.cpu.codegen.matmul.routines import quotient
+from rushlight._backends.cpu.codegen.matmul.widening import stored_as
 from rushlight._backends.cpu.codegen.values import I32, I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import Columns, Contract, Contraction
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS
@@ -44,16 +45,17 @@ def emit_contract(function: Function, routine: Contract) -> None:
     jobs = [jobs_pointer(function, form) for form in forms]
     ends = [epilogue_pointer(function, routine.epilogue, tile) if routine.epilogue else null for tile in routine.tiles]
     (table, begin, end), bias = function.arguments, operands[3] if routine.bias else null
-    pack = pack_pointer(function, forms[0].vector, width) if routine.streams else null
+    pack = pack_pointer(function, forms[0].vector, routine.halves, width) if routine.streams else null
     functions = pack, jobs[0], jobs[-1], ends[0], ends[-1]
     given = _Given(function.sizes_address(), table, begin, end, bias, operands[-1], function.index(width), *functions)
     scalar = forms[0].vector.scalar
-    name = f"contract.{scalar.suffix}.{routine.streams:d}"
-    function.call_shared(name, functools.partial(_walk, scalar, routine.streams), *given)
+    weight = stored_as(scalar, routine.halves)
+    name = f"contract.{scalar.suffix}.{weight.suffix}.{routine.streams:d}"
+    function.call_shared(name, functools.partial(_walk, scalar, weight, routine.streams), *given)
     function.returns(function.constant(I32, 0))
 
 
-def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
+def _walk(scalar: Type, weight: Type, streams: bool, *arguments: Value) -> None:
     given, function = _Given(*arguments), arguments[0].function
     sizes, null = read_contraction(given.words), function.constant(PTR, 0)
     shares, images, channels, columns = sizes.shares, sizes.images, sizes.channels, sizes.columns
@@ -78,7 +80,7 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
                     jobs = is_edge.select(given.edge_jobs, given.whole_jobs)
                     panel = Panel(
                         a=a.at(scalar, first_channel * channels.a_step + image * images.a_step + a_offset),
-                        b=b.at(scalar, image * images.b_step + b_offset),
+                        b=b.at(weight, image * images.b_step + b_offset),
                         c=c.at(scalar, offset),
                         bias=given.bias,
                         workspace=given.workspace,
@@ -88,7 +90,7 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
                         adds=(summed & ((number > first_area) | (image > first_image))).to(I64),
                     )
                     if streams:
-                        _stream(scalar, given, sizes, area, panel, panel_width, jobs)
+                        _stream(scalar, weight, given, sizes, area, panel, panel_width, jobs)
                     else:
                         function.call_void(jobs, *panel)
                     with function.when(given.whole_epilogue.ne(0)):
@@ -97,10 +99,10 @@ def _walk(scalar: Type, streams: bool, *arguments: Value) -> None:
 
 
 def _stream(
-    scalar: Type, given: _Given, sizes: Contraction, area: Area, panel: Panel, filters: Value, jobs: Value
+    scalar: Type, weight: Type, given: _Given, sizes: Contraction, area: Area, panel: Panel, filters: Value, jobs: Value
 ) -> None:
     """Take a panel through its jobs with a block of the channels at a time, whose weights are packed first."""
-    function, (blocks, taps, start), itemsize = jobs.function, sizes.stream, scalar.bits // 8
+    function, (blocks, taps, start), itemsize = jobs.function, sizes.stream, weight.bits // 8
     packed, upcoming = given.workspace.at(I64, start), function.allocate(I64, len(Upcoming._fields))
     stride, listed = area.channels * taps, function.variable(function.index(0))
     strips = quotient(area.images * (area.bottom - area.top) * (area.right - area.left), max(TILE_HEIGHTS))
@@ -110,8 +112,8 @@ def _stream(
         with function.when(terms.ne(listed.value)):
             list_jobs(given.words, given.workspace, area._replace(channels=end - first))
             listed.value = terms
-        function.call_void(given.pack, panel.b.at(scalar, first * taps), packed, stride, filters, terms)
-        following = panel.b.at(scalar, is_last.select(filters * stride, end * taps))
+        function.call_void(given.pack, panel.b.at(weight, first * taps), packed, stride, filters, terms)
+        following = panel.b.at(weight, is_last.select(filters * stride, end * taps))
         bursts = quotient(strips * terms * 3, (end - first).intrinsic("smin", PACED_TERMS) * 4) + 1  # edges have fewer
         plan_prefetch(upcoming, following, given.width, terms * itemsize, stride * itemsize, bursts)
         here = panel._replace(a=panel.a.at(scalar, first), b=packed, upcoming=upcoming, adds=first)

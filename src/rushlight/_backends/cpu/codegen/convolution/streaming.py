@@ -12,10 +12,11 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.convolution.jobs import read_record
 from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
+from rushlight._backends.cpu.codegen.matmul.widening import load_widened, stored_as, suffix_of
 from rushlight._backends.cpu.codegen.transpose import transpose_square
 from rushlight._backends.cpu.codegen.values import I64, PTR, Type, Value
+from rushlight._backends.loops.matmul.routines import LINE_BYTES, Halves
 
-LINE_BYTES = 64
 PACED_TERMS = 32
 """A tile prefetches before each so many terms. The misses of a longer burst would fill the queue and stall it."""
 
@@ -56,21 +57,23 @@ def prefetch_some(record: Value) -> None:
         record.at(I64, at).store(field)
 
 
-def pack_pointer(function: Function, vector: Type, width: int) -> Value:
+def pack_pointer(function: Function, vector: Type, halves: Halves | None, width: int) -> Value:
     """The function that copies a block to [term, filter], with rows of `width`, which is whole vectors.
 
     It takes the source, the target, the source's stride, and the numbers of filters and of terms, which fill a vector.
     """
-    define = functools.partial(_pack, vector, width)
-    return function.shared_pointer(f"pack.filters.{vector.suffix}.{width}", define, (PTR, PTR, I64, I64, I64))
+    name = f"pack.filters.{suffix_of(vector, halves)}.{width}"
+    return function.shared_pointer(name, functools.partial(_pack, vector, halves, width), (PTR, PTR, I64, I64, I64))
 
 
-def _pack(vector: Type, width: int, source: Value, target: Value, stride: Value, filters: Value, terms: Value) -> None:
-    function, lanes = source.function, vector.lanes
+def _pack(vector: Type, halves: Halves | None, width: int, *arguments: Value) -> None:
+    source, target, stride, filters, terms = arguments
+    function, lanes, stored = source.function, vector.lanes, stored_as(vector, halves)
     with function.loop(0, filters, lanes) as first:
-        rows = [source.at(vector, (first + lane).intrinsic("smin", filters - 1) * stride) for lane in range(lanes)]
+        rows = [source.at(stored, (first + lane).intrinsic("smin", filters - 1) * stride) for lane in range(lanes)]
         with function.loop(0, terms, lanes) as start:
             term = start.intrinsic("smin", terms - lanes)
             corner = target.at(vector, term * width + first)
-            for lane, values in enumerate(transpose_square([row.at(vector, term).load(vector) for row in rows])):
+            square = [load_widened(row.at(stored, term), vector, halves) for row in rows]
+            for lane, values in enumerate(transpose_square(square)):
                 corner.at(vector, lane * width).store(values)
