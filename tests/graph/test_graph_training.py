@@ -1,5 +1,6 @@
 """Optimizers that train a graph's variables, and steps that are captured as graphs."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -82,6 +83,52 @@ def test_the_state_is_in_the_store_so_training_resumes(g, tmp_path):
         assert_same([resumed.run(step, feed), pickled(**feed)[0][0]], [session.run(step, feed)] * 2)
 
 
+@pytest.mark.parametrize(("name", "options"), [("Adam", {}), ("SGD", {"momentum": 0.9, "dampening": 0.5})])
+@pytest.mark.parametrize("loads_first", [False, True])
+@pytest.mark.parametrize("done", [0, 3])
+def test_training_resumes_from_the_optimizers_state_dict(name, options, loads_first, done):
+    def trainer(values, state=None):
+        g = Graph()
+        weights = [g.variable(key, values[key]) for key in START]
+        optimizer, _ = optimizer_of(rushlight, name, options, *weights)
+        if state and loads_first:
+            optimizer.load_state_dict(state)
+        step = g.minimize(loss_of(g.argument("x", ["batch", 2]), *weights[:2]), optimizer)
+        if state and not loads_first:
+            g.store.update({key: g.store[key] + True for key in g.store if key not in START})
+            optimizer.load_state_dict(state)
+        return g.store, optimizer, lambda x: Session(g, evaluator="reference").run(step, {"x": x})
+
+    store, optimizer, step = trainer(START)
+    for x in BATCHES[:done]:
+        step(x)
+    other_store, _, other_step = trainer(store, optimizer.state_dict())
+    for x in BATCHES[:2]:
+        step(x), other_step(x)
+    assert_same(other_store["w"], store["w"])
+
+
+def test_a_frozen_variable_stays_as_it_is(g, session):
+    w, frozen = g.variable("w", 4.0), g.variable("frozen", 3.0).requires_grad_(False)
+    session.run(g.minimize(w * frozen, optim.SGD([frozen, w], lr=1)))
+    assert (g.store["w"], g.store["frozen"]) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (lambda g, optimizer: optimizer.add_param_group({"params": g.variable("v", 1.0)}), CaptureError, "added"),
+        (lambda g, optimizer: optimizer.param_groups[1]["params"][0].requires_grad_(False), CaptureError, "frozen"),
+        (lambda g, optimizer: optimizer.register_step_pre_hook(print), UnsupportedError, "step hooks"),
+    ],
+)
+def test_a_change_that_the_step_would_miss_raises(g, change, error, message):
+    step, optimizer, _ = built(g)
+    change(g, optimizer)
+    with pytest.raises(error, match=message):
+        Session(g, evaluator="reference").run(step, {"x": BATCHES[0]})
+
+
 def test_only_a_run_that_needs_the_step_takes_it(g, session):
     w = g.variable("w", 4.0)
     loss, optimizer = w * w, optim.SGD([w], lr=1, momentum=0.5)
@@ -134,12 +181,12 @@ def training_step():
 def test_a_captured_step_goes_on_training_its_own_variables(is_compiled, evaluator):
     x = rushlight.tensor(BATCHES[2])
     step, expected = training_step()
-    losses = [step(x + turn, scale=2)["loss"] for turn in range(4)]
+    losses = [step(x + turn, scale=2)["loss"] for turn in (0, 0, 1, 2, 3)]
     step, model = training_step()
     g = Graph.capture(rushlight.compile(step, disable=not is_compiled), x, scale=2)
     weight, session = model[0].weight.clone(), Session(g, evaluator=evaluator)
     found = [session.run(g.outputs, {"x": x + turn}) for turn in range(1, 4)]
-    assert_same([each["loss"] for each in found], losses[1:])
+    assert_same([each["loss"] for each in found], losses[2:])
     assert_same(g.store["model.1.running_var"], expected[1].running_var)
     assert found[0]["scale"] == 2 and model[0].weight.equal(weight)
     assert "def step(x: float32[5, 2]" in repr(g) and "model.0.weight" in g.to_dot()
@@ -166,7 +213,49 @@ def test_a_captured_step_that_returns_nothing_has_a_node_to_fetch():
 
     g = Graph.capture(add, rushlight.ones(2))
     Session(g).run(g.outputs, {"x": [1, 2]})
-    assert g.store["total"].sum() == 5 and total.sum() == 2
+    assert g.store["total"].tolist() == [[3, 4], [0, 0], [0, 0]] and total.sum() == 4
+
+
+def test_a_captured_weight_keeps_its_shape_and_name_in_any_memory_order():
+    model, x = nn.Conv2d(2, 3, 2).to(memory_format=rushlight.channels_last), rushlight.randn(1, 2, 3, 3)
+    g = Graph.capture(lambda layer, x: layer(x), model, x)
+    assert g.store["layer.weight"].equal(model.weight)
+    g.store["layer.weight"] = nn.init.normal_(model.weight)
+    assert_same(Session(g, evaluator="reference").run(g.outputs, {"x": x}), model(x).detach())
+
+
+@pytest.mark.parametrize(("options", "zeroes"), [({"momentum": 0.9, "dampening": 0.5}, True), ({}, False)])
+def test_a_first_call_that_differs_from_later_ones_is_not_the_one_captured(options, zeroes):
+    model, x = nn.Linear(2, 1), rushlight.tensor(BATCHES[0])
+    optimizer = optim.SGD(model.parameters(), lr=0.05, **options)
+
+    def step(x):
+        if zeroes:
+            optimizer.zero_grad()
+        model(x).square().mean().backward()
+        optimizer.step()
+
+    g = Graph.capture(step, x)
+    for turn in range(3):
+        Session(g, evaluator="reference").run(g.outputs, {"x": x + turn})
+        step(x + turn)
+    assert_same(g.store["model.weight"], model.weight.detach())
+
+
+def test_a_call_that_does_not_repeat_itself_is_refused():
+    state, counts = {"h": rushlight.zeros(1)}, itertools.count(2)
+
+    def rebinds(x):
+        state["h"] = state["h"] + x
+
+    def moves(x):
+        state["h"].data = state["h"] + x
+
+    for function in (rebinds, moves):
+        with pytest.raises(CaptureError, match="another tensor on each call"):
+            Graph.capture(function, rushlight.ones(1))
+    with pytest.raises(CaptureError, match="constants differ"):
+        Graph.capture(lambda x: x * next(counts), rushlight.ones(1))
 
 
 @pytest.mark.parametrize(

@@ -172,3 +172,13 @@ def test_a_newer_version_is_refused(g):
     load, (description,) = g.compile(g.constant(1)).__reduce__()
     with pytest.raises(pickle.UnpicklingError, match=r"version 2 .* newer Rushlight"):
         load(description | {"version": 2})
+
+
+def test_a_copy_raises_for_a_weight_that_was_frozen_when_the_graph_was_built(g):
+    weight, x = rushlight.ones(2), rushlight.ones(2, requires_grad=True)
+    weight, run = copy.deepcopy(copy.deepcopy((weight, g.compile(g.argument("x", [2]) * weight))))
+    run(x)[0][0].sum().backward()
+    assert x.grad.tolist() == [1, 1]
+    weight.requires_grad_()
+    with pytest.raises(rushlight.errors.AutogradError, match="its uses were not recorded"):
+        run(x)[0][0].sum().backward()

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from rushlight._backends.placement import Placement
 from rushlight._core import dtypes, generator, pytree
 from rushlight._core.errors import ArgumentError, CaptureError, UnsupportedError
 from rushlight._core.interpreters import is_capturing, undeferred, using
-from rushlight._core.storage import Storage
 from rushlight._core.tensor import Tensor, make_tensor
 from rushlight._export.recording import named_tensors, positional_names
-from rushlight._ir.passes import prune
+from rushlight._ir.passes import fingerprint, prune
 from rushlight._ir.primitives import full
 from rushlight._jit.module_wrapper import is_module
 from rushlight._jit.problems import Unreplayable
 from rushlight._jit.replay.tracer import CallTracer, MemoryRegion
+from rushlight._tracing.tracer import run_of, whole_of
 from rushlight.graph._programs import Program
 
 
+class _Call(NamedTuple):
+    """The outputs of the tracer's graph are the result's tensors, and then the new contents of what was written."""
+
+    tracer: CallTracer
+    result: Any
+    arguments: list[int]  # their parameters
+
+
 def captured(new: Callable[[str], Any], function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The graph of one call. `new` makes an empty one of a name."""
+    """The graph of a call that repeats the one before it. `new` makes an empty one of a name."""
     if not callable(function):
         raise ArgumentError(f"expected a module or a function to capture, got {type(function).__name__}")
     if is_capturing():
@@ -30,27 +39,35 @@ def captured(new: Callable[[str], Any], function: Any, args: tuple[Any, ...], kw
     name = getattr(function, "__name__", type(function).__name__)
     given = [*zip(positional_names(function, len(args)), args, strict=True), *kwargs.items()]
     inputs = [pair for label, argument in given for pair in named_tensors(label, argument)]
-    tracer, tree, results = _traced(name, function, args, kwargs)
-    graph, names = new(name), dict(_names_in(function))
+    tracer, tree, arguments = _repeated(name, function, args, kwargs)
+    graph, named = new(name), _named_in(function, dict(given))
     nodes = {
-        tracer.region_of(tensor).parameter: graph.argument(label, tensor.shape, tensor.dtype)
-        for (label, _), tensor in zip(inputs, tracer.inputs, strict=False)
+        at: graph.argument(label, each.shape, each.dtype) for at, (label, each) in zip(arguments, inputs, strict=True)
     }
     nodes |= {each.parameter: graph.constant(each.value, "float64") for each in tracer.scalar_inputs}
+    filling = {each._storage: (label, each) for label, each in named if _fills_its_storage(each)}
+    layouts = {}  # of the tensors that variables stand for, whose elements may be in another order in memory
     for region in tracer.regions:
-        if region.parameter not in nodes:
-            whole, label = _whole(region), names.get(region.storage, f"state_{len(graph.store)}")
-            nodes[region.parameter] = whole if region.storage in generator.STATES else graph.variable(label, whole)
+        if region.storage in generator.STATES:
+            nodes[region.parameter] = _whole(region)
+        elif region.parameter not in nodes:
+            label, tensor = filling.get(region.storage) or (f"state_{len(graph.store)}", _whole(region))
+            nodes[region.parameter], layouts[region.parameter] = graph.variable(label, tensor), tensor._layout
     written = [region for region in tracer.regions if region.written]
-    tracer.graph.outputs += [tracer.contents(region.cell) for region in written if region.cell]
+    results = len(tracer.graph.outputs) - len(written)
     with using(tracer=graph._recorder), graph._recorder.whole_call():
-        made = _program(tracer, graph)([nodes[at] for at in range(len(nodes))])
+        operands = [
+            nodes[at].permute(layouts[at].order).reshape(parameter.shape) if at in layouts else nodes[at]
+            for at, parameter in enumerate(tracer.graph.parameters)
+        ]
+        made = _program(tracer, graph)(operands)
         for region, value in zip(written, made[results:], strict=True):
             node = nodes[region.parameter]
             if region.storage in generator.STATES:
                 node.copy_(value.detach())
             else:
-                graph._assigned(graph._variable(node), node, value.view(node.shape))
+                new_value = value.detach().as_strided(node.shape, layouts[region.parameter].strides)
+                graph._assigned(graph._variable(node), node, new_value)
         remaining = iter(made)
         graph.outputs = pytree.tree_map(lambda each: next(remaining) if isinstance(each, Tensor) else each, tree)
         if not results:  # a run needs some node of the call, for the assignments to happen
@@ -59,13 +76,37 @@ def captured(new: Callable[[str], Any], function: Any, args: tuple[Any, ...], kw
     return graph
 
 
-def _traced(name: str, function: Any, args: Any, kwargs: Any) -> tuple[CallTracer, Any, int]:
-    """The tracer, the result, and the number of tensors in that. The call gets copies, which share no memory."""
+def _repeated(name: str, function: Any, args: Any, kwargs: Any) -> _Call:
+    """One call does not tell whether the next would do the same, as each run of the graph will."""
 
     def refuse(problem: Unreplayable) -> NoReturn:
         error = CaptureError(f"{name} cannot be captured as a graph: {problem.reason}")
         error.location = problem.location
         raise error
+
+    traced = functools.partial(_traced, name, function, args, kwargs, refuse)
+    first, second = traced(), traced()
+    if _difference(second, first) is None:
+        return second
+    third = traced()  # since the first may only have set things up
+    if (problem := _difference(third, second)) is not None:
+        refuse(problem)
+    return third
+
+
+def _difference(call: _Call, earlier: _Call) -> Unreplayable | None:
+    if fingerprint(call.tracer.graph) != fingerprint(earlier.tracer.graph):
+        return Unreplayable("its ops or their constants differ from call to call; keep what changes in a tensor")
+    shared = {region.storage for region in earlier.tracer.regions}
+    for each in call.tracer.externals.values():
+        if each.region.storage not in shared and each.region.parameter not in call.arguments:
+            reason = "it uses another tensor on each call; update a tensor in place, and do not rebind its name"
+            return Unreplayable(reason, each.location)
+    return None
+
+
+def _traced(name: str, function: Any, args: Any, kwargs: Any, refuse: Callable[[Unreplayable], NoReturn]) -> _Call:
+    """The call gets copies, which share no memory."""
 
     def copied(leaf: Any) -> Any:
         if not isinstance(leaf, Tensor):
@@ -83,7 +124,13 @@ def _traced(name: str, function: Any, args: Any, kwargs: Any) -> tuple[CallTrace
         refuse(tracer.problem)
     if any(region.written for region in arguments):
         refuse(Unreplayable("it writes to an argument; return the new value instead"))
-    return tracer, tree, len(tracer.graph.outputs)
+    tracer.graph.outputs += [tracer.contents(each.cell) for each in tracer.regions if each.cell and each.written]
+    return _Call(tracer, tree, [region.parameter for region in arguments])
+
+
+def _fills_its_storage(tensor: Tensor) -> bool:
+    own = tensor._layout
+    return own.dense and whole_of(tensor._storage, own) is run_of(own.numel, own.dtype, own)
 
 
 def _whole(region: MemoryRegion) -> Tensor:
@@ -101,15 +148,15 @@ def _program(tracer: CallTracer, graph: Any) -> Program:
     return Program(traced, graph._recorder.sizes, Placement(), (), reach, 0, derive)
 
 
-def _names_in(function: Any) -> Iterator[tuple[Storage, str]]:
-    """For the weights of a module, or of those that a function names."""
+def _named_in(function: Any, arguments: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
+    """The weights of a module, or of those that a function names or is given."""
     function = inspect.unwrap(getattr(function, "_orig_mod", function))
     reached = {"": getattr(function, "__self__", function)}
     if inspect.isfunction(function):
         variables = inspect.getclosurevars(function)
         reached = {**variables.globals, **variables.nonlocals}
-    tensors = {label: each for label, each in reached.items() if isinstance(each, Tensor)}
-    for label, each in reached.items():
-        if is_module(each):
-            tensors.update((*each.named_parameters(label), *each.named_buffers(label)))
-    yield from ((each._storage, label) for label, each in tensors.items())
+    for label, each in (reached | arguments).items():
+        if isinstance(each, Tensor):
+            yield label, each
+        elif is_module(each):
+            yield from (*each.named_parameters(label), *each.named_buffers(label))

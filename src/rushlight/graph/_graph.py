@@ -240,17 +240,19 @@ class Graph(MathMethods, ArrayMethods, ControlMethods, HasStore):
         nodes, loss = _training.parameters_of(optimizer), as_node(loss)
         variables = [self._variable(node, "trained") for node in nodes]
         if gradients is None:
-            gradients = optional_gradients([loss], nodes, [loss.new_ones(loss.shape)])
+            found = iter(optional_gradients([loss], [x for x in nodes if x.requires_grad], [loss.new_ones(loss.shape)]))
+            gradients = [next(found) if each.requires_grad else None for each in nodes]
         with using(grad_enabled=False), self._recorder.root.whole_call():
-            _training.add_step(self, optimizer, variables, gradients)
+            _training.add_step(self, optimizer, variables, [gradients] if isinstance(gradients, Tensor) else gradients)
             return loss.clone()
 
     @classmethod
     def capture(cls, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
-        """The graph of one real call of a function or a module, compiled or not. Its `outputs` are what that returned.
+        """The graph of a call of a function or a module, compiled or not. Its `outputs` are what that returned.
 
-        The tensors among the arguments become its arguments. All others that the call uses become variables, with the
-        values that they have afterwards, and its writes to them become assignments.
+        It is called for real, twice or three times, until two calls in a row agree. The tensors among the arguments
+        become the graph's arguments. All others that it uses become variables, with the values that they have
+        afterwards, and its writes to them become assignments.
         """
         return captured(cls, function, args, kwargs)
 

@@ -18,7 +18,7 @@ from rushlight._backends.placement import Placement
 from rushlight._backends.protocol import import_every_op
 from rushlight._backends.registry import parse_device
 from rushlight._core import dtypes, generator
-from rushlight._core.errors import RushlightError, UnsupportedError
+from rushlight._core.errors import AutogradError, RushlightError, UnsupportedError
 from rushlight._core.interpreters import plainly
 from rushlight._core.layout import Layout, layout
 from rushlight._core.location import Location
@@ -35,7 +35,8 @@ from rushlight._ops.nn.sliding_windows import Grid, Slide
 from rushlight._tracing.decompose import decompose
 from rushlight.autograd._conditional import Presence
 from rushlight.graph._closing import Closed
-from rushlight.graph._programs import Derivative, Program
+from rushlight.graph._history import UNRECORDED
+from rushlight.graph._programs import Derivative, Positions, Program
 from rushlight.graph._sizes import GraphSizes
 from rushlight.graph._sources import Outside, Setting, Variable
 from rushlight.graph._store import VariableStore
@@ -45,7 +46,7 @@ Description = dict[str, Any]
 
 _RECORDS: dict[str, Any] = {"sliding": Sliding, "grid": Grid, "slide": Slide, "axis_map": AxisMap}
 _STREAM_PARTS = ("state", "spare")
-_ONLY_FIRST = "a graph that was unpickled has only first derivatives in reverse mode"
+_ONLY_FIRST = "a graph that was copied or unpickled has only first derivatives in reverse mode"
 
 
 def described(closed: Closed, output_count: int, store: VariableStore) -> Description:
@@ -191,9 +192,11 @@ class _Reader:
     def program(self, saved: Description, names: list[str], derivative: Description | str) -> Program:
         found = derivative if isinstance(derivative, str) else self._derivative(derivative)
 
-        def derive(*_: Any) -> Derivative:
+        def derive(seeded: Positions, wanted: Positions, may_be_absent: bool) -> Derivative:
             if isinstance(found, str):
                 raise UnsupportedError(found)
+            if not may_be_absent and not set(wanted) <= set(found.wanted):
+                raise AutogradError(UNRECORDED)
             return found
 
         graph, reach = self._graph(saved["graph"]), list(map(frozenset, saved["reach"]))

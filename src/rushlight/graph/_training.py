@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
-from rushlight._core.errors import ArgumentError, CaptureError, ShapeError
+from rushlight._core.errors import ArgumentError, CaptureError, ShapeError, UnsupportedError
 from rushlight._core.interpreters import plainly, using
 from rushlight._core.layout import layout
 from rushlight._core.storage import Storage
@@ -34,7 +34,17 @@ def parameters_of(optimizer: Any) -> list[Tensor]:
             f"a graph is trained by one of the optimizers in optim, other than LBFGS, got {type(optimizer).__name__}; "
             "write any other update with gradients() and assign()"
         )
+    _refuse_hooks(optimizer)
     return [each for group in optimizer.param_groups for each in group["params"]]
+
+
+def _refuse_hooks(optimizer: BuiltinOptimizer) -> None:
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        raise UnsupportedError("a graph's step cannot call the optimizer's step hooks; call them around each run")
+
+
+def _trainable(optimizer: BuiltinOptimizer) -> list[list[int]]:
+    return [[id(each) for each in group["params"] if each._requires_grad] for group in optimizer.param_groups]
 
 
 def add_step(graph: Any, optimizer: BuiltinOptimizer, variables: Sequence[Variable], grads: Sequence[Any]) -> None:
@@ -55,6 +65,25 @@ def add_step(graph: Any, optimizer: BuiltinOptimizer, variables: Sequence[Variab
     for number, group in enumerate(optimizer.param_groups):
         if members := [trained[id(each)] for each in group["params"] if id(each) in trained]:
             _GroupStep(graph, optimizer, number, members).record()
+
+
+class _Kept(NamedTuple):
+    """The `variable` for `optimizer.state[node][key]`, and its value before the first step."""
+
+    node: Tensor
+    key: str
+    variable: Variable
+    fresh: Tensor
+
+
+def _loaded(optimizer: BuiltinOptimizer, node: Tensor, key: str, fresh: Tensor) -> Tensor:
+    """What the optimizer's own state has, as after `load_state_dict`, or else the fresh value."""
+    if (found := optimizer.state.get(node, {}).get(key)) is None:
+        return fresh
+    if found.shape != fresh.shape:
+        raise ShapeError(f"the optimizer's {key} must have shape {fresh._layout.shape}, got {found._layout.shape}")
+    with plainly():
+        return found.to(fresh.dtype)
 
 
 class _Update(NamedTuple):
@@ -82,6 +111,7 @@ class _GroupStep:
         self._variables: dict[Storage, Tensor] = {}
         self._others: dict[Storage, Callable[[], Tensor]] = {}
         self._fixed: dict[str, Any] = {}  # settings that are no operands, and may have left ops out by being zero
+        self._trainable = _trainable(optimizer)
         given, shadow = optimizer.param_groups[number], copy.copy(optimizer)
         shadow.state, shadow.stale_grad = collections.defaultdict(dict), "allow"
         numbers: dict[Storage, str] = {}
@@ -89,15 +119,39 @@ class _GroupStep:
             group = {key: self._stand_in(key, None, value, numbers) for key, value in given.items() if key != "params"}
             group["params"] = [self._parameter(*each) for each in trained]
             self._first, self._later = _traced(shadow, group), _traced(shadow, group)
-        self._first_differs = fingerprint(self._first.graph) != fingerprint(self._later.graph)  # as SGD's may
+        first_differs = fingerprint(self._first.graph) != fingerprint(self._later.graph)  # as SGD's may
         # Zero is the same as leaving a setting's ops out, except for momentum with dampening.
         followed = {numbers.get(each._storage) for each in self._later.read}
-        followed -= {"momentum"} if self._first_differs else set()
+        followed -= {"momentum"} if first_differs else set()
         self._fixed = {key: given[key] for key in optimizer.defaults if key not in followed}
-        for parameter, (_, variable, _) in zip(group["params"], trained, strict=True):
-            for key, kept in shadow.state[parameter].items():
-                self._variables[kept._storage] = self._state(f"{variable.name}/{key}", kept)
-        self._name = trained[0][1].name
+        self._kept: list[_Kept] = []
+        for parameter, (node, variable, _) in zip(group["params"], trained, strict=True):
+            for key, fresh in shadow.state[parameter].items():
+                initial = _loaded(optimizer, node, key, fresh)
+                self._variables[fresh._storage] = self._state(f"{variable.name}/{key}", initial)
+                self._kept.append(_Kept(node, key, graph._variable(self._variables[fresh._storage]), fresh))
+        self._started = self._state(f"{trained[0][1].name}/started", self._has_state()) if first_differs else None
+        optimizer.register_state_dict_post_hook(self._save, prepend=True)
+        optimizer.register_load_state_dict_post_hook(self._load, prepend=True)
+
+    def _has_state(self) -> bool:
+        return any(self._optimizer.state.get(each.node, {}).get(each.key) is not None for each in self._kept)
+
+    def _save(self, optimizer: BuiltinOptimizer, saved: dict[str, Any]) -> None:
+        """Put the state that the graph's own store has in a state dict."""
+        store = self._graph.store
+        if self._started is None or self._graph._variable(self._started).read(store):
+            nodes = (each for group in optimizer.param_groups for each in group["params"])
+            positions = {id(node): at for at, node in enumerate(nodes)}
+            for node, key, variable, _ in self._kept:
+                if (at := positions.get(id(node))) is not None:
+                    saved["state"][at] = saved["state"].get(at, {}) | {key: holding(variable.read(store).copy())}
+
+    def _load(self, optimizer: BuiltinOptimizer) -> None:
+        store = self._graph.store
+        store.update({variable.name: _loaded(optimizer, node, key, fresh) for node, key, variable, fresh in self._kept})
+        if self._started is not None:
+            store[self._graph._variable(self._started).name] = self._has_state()
 
     def _stand_in(self, key: str, item: int | None, value: Any, numbers: dict[Storage, str]) -> Any:
         if isinstance(value, (tuple, list)) and item is None:
@@ -117,6 +171,9 @@ class _GroupStep:
         return parameter.leaf
 
     def _group(self) -> dict[str, Any]:
+        _refuse_hooks(self._optimizer)
+        if _trainable(self._optimizer) != self._trainable:
+            raise CaptureError("the step was built before parameters were added, removed or frozen; build it again")
         group = self._optimizer.param_groups[self._number]
         for key, value in self._fixed.items():
             if bool(group[key]) != bool(value):
@@ -140,8 +197,7 @@ class _GroupStep:
     def record(self) -> None:
         """Add the nodes and the assignments."""
         graph, new = self._graph, self._applied(self._later)
-        if self._first_differs:
-            started = self._state(f"{self._name}/started", False)
+        if (started := self._started) is not None:
             first, has_started = self._applied(self._first), graph._latest(graph._variable(started), started)
             new = {storage: where(has_started, each, first[storage]) for storage, each in new.items()}
             graph._assigned(graph._variable(started), started, full((), True, dtypes.bool))
