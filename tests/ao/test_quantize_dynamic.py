@@ -10,7 +10,7 @@ import torch
 from support.export import native_function, onnx_function
 
 import rushlight
-from rushlight import nn
+from rushlight import func, nn
 from rushlight.ao.nn.quantized.dynamic import Linear
 from rushlight.ao.quantization import float16_dynamic_qconfig, quantize_dynamic
 from rushlight.export import Dim
@@ -172,6 +172,51 @@ def test_the_gradient_reaches_the_input(dtype):
     layer, x = quantize_dynamic(mlp(), dtype=dtype)[0], rushlight.randn(3, 30, requires_grad=True)
     layer(x).sum().backward()
     rushlight.testing.assert_close(x.grad, layer.weight().sum(0).expand(3, 30))
+
+
+@DTYPES
+def test_a_tangent_passes_as_the_gradient_does(dtype):
+    layers, x = [quantize_dynamic(mlp(seed), dtype=dtype)[0] for seed in (0, 1)], rushlight.randn(30)
+    weights = rushlight.stack([each.weight() for each in layers])
+    ensemble = func.vmap(lambda buffers, x: func.functional_call(layers[0], buffers, x), (0, None))
+    buffers = func.stack_module_state(layers)[1]
+    rushlight.testing.assert_close(func.jacfwd(layers[0])(x), weights[0])
+    rushlight.testing.assert_close(func.jacfwd(lambda x: func.vmap(layers[0])(x[None]))(x), weights[:1])
+    rushlight.testing.assert_close(func.jacfwd(lambda x: ensemble(buffers, x))(x), weights)
+
+
+def test_a_parametrized_weight_is_read_as_in_evaluation_and_left_as_it_was():
+    model = mlp()
+    nn.utils.parametrize.register_parametrization(model[0], "weight", nn.Dropout())
+    nn.utils.parametrizations.spectral_norm(model[2])
+    before = copy.deepcopy(model.state_dict())
+    result = quantize_dynamic(model)
+    assert all(each.training for each in model.modules())
+    assert all(each.equal(before[name]) for name, each in model.state_dict().items())
+    assert error(result[0].weight(), model.eval()[0].weight) < 0.01
+
+
+def test_pytorchs_ways_to_find_a_layer_and_read_its_weight():
+    def read(library):
+        layer = library.quantization.quantize_dynamic(mlp(library=library))[0]
+        assert isinstance(layer, library.nn.quantized.dynamic.Linear)
+        weight, bias = layer._weight_bias()
+        return [each.detach().numpy() for each in (layer.weight().dequantize(), library.dequantize(weight), bias)]
+
+    for ours, theirs in zip(read(rushlight), read(torch), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=0.002)
+
+
+@DTYPES
+def test_a_compiled_model_follows_new_weights(dtype):
+    model, x = quantize_dynamic(mlp(), dtype=dtype), rushlight.randn(3, 30)
+    compiled = rushlight.compile(model)
+    for seed, assign in [(0, False), (1, False), (2, True)]:
+        other = quantize_dynamic(mlp(seed), dtype=dtype)
+        model.load_state_dict(other.state_dict(), assign=assign)
+        for _ in range(4):
+            rushlight.testing.assert_close(compiled(x), other(x))
+    assert compiled.stats.native_calls
 
 
 @DTYPES

@@ -453,6 +453,8 @@ class Methods:
         """In-place form of `deg2rad`."""
     def dense_dim(self) -> _int:
         """The number of dimensions after the sparse ones."""
+    def dequantize(self) -> Tensor:
+        """The tensor in float32. No tensor is quantized here, not even a quantized layer's `weight()`."""
     def det(self) -> Tensor:
         """The determinant of each matrix."""
     def detach(self) -> Tensor:

@@ -98,11 +98,17 @@ def _configured(
 
 
 def _converted(module: nn.Module, qconfig: _QConfig, replacement: Any) -> Any:
-    """`from_float` reads the qconfig from the module, which must be left as it was."""
-    if hasattr(module, "qconfig"):
-        return replacement.from_float(module)
-    vars(module)["qconfig"] = qconfig
+    """`from_float` reads the qconfig from the module, which must be left as it was.
+
+    It is in evaluation mode meanwhile, since in training a parametrization may be random or change its buffers.
+    """
+    modes, lacks_qconfig = [(each, each.training) for each in module.modules()], not hasattr(module, "qconfig")
     try:
-        return replacement.from_float(module)
+        if lacks_qconfig:
+            vars(module)["qconfig"] = qconfig
+        return replacement.from_float(module.eval())
     finally:
-        del vars(module)["qconfig"]
+        if lacks_qconfig:
+            del vars(module)["qconfig"]
+        for each, training in modes:
+            each.training = training

@@ -153,6 +153,12 @@ def to_other(x: Tensor, other: Tensor, non_blocking: bool, copy: bool, memory_fo
     return to_device.function(x, other.device, other.dtype, non_blocking, copy, memory_format)
 
 
+@composite("dequantize(Tensor self) -> Tensor")
+def dequantize(x: Tensor) -> Tensor:
+    """The tensor in float32. No tensor is quantized here, not even a quantized layer's `weight()`."""
+    return _converted(x, dtypes.float32, False, None)
+
+
 @composite("type_as(Tensor self, Tensor other) -> Tensor", variants="method")
 def type_as(x: Tensor, other: Tensor) -> Tensor:
     """The tensor with the dtype and device of `other`."""

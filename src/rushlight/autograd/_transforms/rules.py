@@ -15,7 +15,7 @@ from rushlight._ir.primitives import filled, full, iota
 from rushlight._ops import gather_scatter
 from rushlight._ops.index import along, whole_slices
 from rushlight._ops.linalg import matmul
-from rushlight._ops.nn import convolution, sliding_windows
+from rushlight._ops.nn import convolution, quantized, sliding_windows
 from rushlight._ops.nn.convolution_kernels import Sliding
 from rushlight._ops.pointwise import arithmetic
 from rushlight._ops.random import streams
@@ -129,6 +129,14 @@ def _batched_scatter(op: Op, level: Batching, base: Tensor, indices: Indices, up
     return op.apply((level.stacked(base), _with_example_index(level, indices), level.stacked(updates), adds))
 
 
+@_rule("vmap", quantized.int8_linear)
+def _batched_rows(op: Op, level: Batching, x: Tensor, *layer: Any) -> Any:
+    """It stays one op, since its decomposition has no derivative."""
+    if any(map(level.varies, layer)):
+        return level._one_by_one(op.apply, (x, *layer))
+    return op.apply(level.inner((x, *layer)))
+
+
 @_rule("draw", streams.twister, streams._box_muller_pairs)
 def _drawn_in_turn(op: Op, level: Batching, *args: Any) -> Any:
     """Each example takes its own stretch of the stream. The count comes last, and so do the samples."""
@@ -209,6 +217,13 @@ def _softly_weighted(op: Op, level: Forward, result: Tensor, x: Tensor, dims: Sh
 @_rule("jvp", sliding_windows._window_choice)
 def _chosen(op: Op, level: Forward, result: Tensor, x: Tensor, best: Tensor, places: Tensor, grid: Any) -> Tensor:
     return sliding_windows.window_sum.apply((level.tangent(x), level.inner(places), grid))
+
+
+@_rule("jvp", quantized.int8_linear)
+def _straight_through(op: Op, level: Forward, result: Tensor, x: Tensor, *layer: Any) -> Tensor:
+    """As its gradient does, a tangent passes the rounding of the input."""
+    packed, scale, _, _, inputs = level.inner(layer)
+    return level.tangent(x).float() @ quantized.dequantize_weight(packed, scale, inputs).t()
 
 
 @_rule("jvp", arithmetic.absolute)

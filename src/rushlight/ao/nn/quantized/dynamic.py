@@ -91,6 +91,10 @@ class Linear(Module):
         """The bias, which stays in float32."""
         return self.float_bias
 
+    def _weight_bias(self) -> tuple[Tensor, Tensor | None]:
+        """Programs for PyTorch call this by name."""
+        return self.weight(), self.bias()
+
     def forward(self, x: Tensor) -> Tensor:
         result: Tensor
         if self._dtype is dtypes.qint8:

@@ -1,0 +1,2 @@
+# Written by tools/generate_stubs.py. Do not edit; run `make stubs`.
+from rushlight.compat.nn.quantized import *
