@@ -243,7 +243,8 @@ def test_a_first_call_that_differs_from_later_ones_is_not_the_one_captured(optio
 
 
 def test_a_call_that_does_not_repeat_itself_is_refused():
-    state, counts = {"h": rushlight.zeros(1)}, itertools.count(2)
+    state, counts = {"h": rushlight.zeros(1), "other": rushlight.zeros(1)}, itertools.count(2)
+    optimizer = optim.SGD([weight := rushlight.ones(1, requires_grad=True)])
 
     def rebinds(x):
         state["h"] = state["h"] + x
@@ -251,11 +252,20 @@ def test_a_call_that_does_not_repeat_itself_is_refused():
     def moves(x):
         state["h"].data = state["h"] + x
 
-    for function in (rebinds, moves):
+    def swaps(x):
+        state["h"], state["other"] = state["other"].add_(x), state["h"]
+
+    def decays(x):
+        optimizer.param_groups[0]["lr"] /= 2
+        weight.grad = x
+        optimizer.step()
+
+    for function in (rebinds, moves, swaps):
         with pytest.raises(CaptureError, match="another tensor on each call"):
             Graph.capture(function, rushlight.ones(1))
-    with pytest.raises(CaptureError, match="constants differ"):
-        Graph.capture(lambda x: x * next(counts), rushlight.ones(1))
+    for function in (decays, lambda x: x * next(counts)):
+        with pytest.raises(CaptureError, match="constants differ"):
+            Graph.capture(function, rushlight.ones(1))
 
 
 @pytest.mark.parametrize(

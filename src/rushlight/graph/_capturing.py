@@ -95,11 +95,15 @@ def _repeated(name: str, function: Any, args: Any, kwargs: Any) -> _Call:
 
 
 def _difference(call: _Call, earlier: _Call) -> Unreplayable | None:
-    if fingerprint(call.tracer.graph) != fingerprint(earlier.tracer.graph):
+    def key(tracer: CallTracer) -> Any:
+        return fingerprint(tracer.graph), [each.value for each in tracer.scalar_inputs]
+
+    if key(call.tracer) != key(earlier.tracer):
         return Unreplayable("its ops or their constants differ from call to call; keep what changes in a tensor")
-    shared = {region.storage for region in earlier.tracer.regions}
+    before = {region.parameter: region.storage for region in earlier.tracer.regions}
     for each in call.tracer.externals.values():
-        if each.region.storage not in shared and each.region.parameter not in call.arguments:
+        at = each.region.parameter
+        if at not in call.arguments and each.region.storage is not before.get(at):
             reason = "it uses another tensor on each call; update a tensor in place, and do not rebind its name"
             return Unreplayable(reason, each.location)
     return None
