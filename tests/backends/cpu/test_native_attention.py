@@ -305,3 +305,12 @@ LOOKALIKES = {
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_what_only_resembles_attention_is_left_alone(name):
     check(LOOKALIKES[name], [*heads(), bools(70, 100)], fused=0)
+
+
+@pytest.mark.parametrize("width", [3, 8, 20])
+def test_the_transposed_weights_may_attend_to_values_of_any_width(width):
+    def function(t, query, key, value, other):
+        weights = (query @ key.mT).softmax(-1)
+        return t.cat([(weights @ value).flatten(), (weights.mT @ other).flatten()])
+
+    check(function, [*heads(), *normals((2, 2, 70, width))], fused=2 * (width == 8), needs=())

@@ -29,7 +29,7 @@ from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import KernelOp
-from rushlight._core.sizes import estimate, only_proofs
+from rushlight._core.sizes import estimate, is_same, only_proofs
 from rushlight._ir import primitives
 from rushlight._ir.graph import Graph, Node, Value, define, result_types, substituted
 from rushlight._ir.passes import keep, prune, rewrite, simplify
@@ -150,6 +150,8 @@ class _Match:
         out = _require(found)
 
         gradients, grad = [None, None, of_value], of_value and of_value.other
+        # Co-attention multiplies the transposed weights by other values, which only at this width pass for a gradient.
+        _require(grad is None or is_same(grad.shape[-1], out.other.shape[-1]))
         if backward := self._user(weights, softmax_backward):
             _require(unreshaped(backward.args[1]) is weights and backward.args[2] == dims)
             left, right = self._operands(self._undropped(backward.args[0], kept, boost), _matmul)
