@@ -24,6 +24,19 @@ def product(w):
     )
 
 
+def int8_product(w):
+    """PyTorch quantizes in another way, so the integers are given."""
+    rows, quads, width = w.size(1, 2, 7, 33), w.one_of(1, 3, 17), w.one_of(64, 128)
+    operands = [
+        w.argument((rows, 4 * quads), "uint8", (0, 256)),
+        w.argument((rows, 1), "float32", (1, 9)),
+        w.argument((rows, 1), "int32", (0, 256)),
+        w.argument((width // 16, quads, 16, 4), "int8", (-127, 128)),
+        *(w.argument((width,), dtype, (-99, 99)) for dtype in ("float32", "int32", "float32")),
+    ]
+    return w.let(f"int8_product({', '.join(operands)})")
+
+
 def convolution(w):
     """Weights are finite, since whether an infinite one meets the padding's zeros differs within PyTorch too."""
     pairs = ([w.one_of(*choices) for _ in range(2)] for choices in ((1, 2, 3, 3), (1, 1, 2, 3), (0, 1, 2), (1, 1, 2)))

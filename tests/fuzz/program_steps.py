@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from fuzz.named_sizes import least, most
-from fuzz.program_layers import attention, convolution, embedding, loss, normalization, pooling, product
+from fuzz.program_layers import attention, convolution, embedding, int8_product, loss, normalization, pooling, product
 from fuzz.program_writer import FLOATS, MOST_ELEMENTS, SIZES, Spoiled, Unfit, Writer, plain_zeros
 
 ROUNDED_FUNCTIONS = (
@@ -363,7 +363,8 @@ def take_steps(w, count):
 
 def _gradients(w, results):
     leaves = [name for name in w.arguments if getattr(w.scopes[0][name], "requires_grad", False)]
-    terms = [f"{each}.sin().sum()" for each in (*results, leaves[0])]
+    sine = "checkpoint(torch.sin, {}, use_reentrant=False)" if w.chance(0.2) else "{}.sin()"
+    terms = [f"{sine.format(each)}.sum()" for each in (*results, leaves[0])]
     w.do(f"gradients = torch.autograd.grad({' + '.join(terms)}, [{', '.join(leaves)}], materialize_grads=True)")
     return [w.let(f"gradients[{at}]") for at in range(len(leaves))]
 
@@ -382,4 +383,6 @@ def _written(w):
     results = w.results()
     if w.is_smooth:
         results = [w.let(f"{each}.detach()") for each in results] + _gradients(w, results)
+    elif w.chance(0.05):
+        results.append(int8_product(w))
     return w, results + w.rounded

@@ -7,6 +7,7 @@ float64 and takes gradients, so that its errors stay near the last digit.
 """
 
 import contextlib
+import importlib
 import math
 import random
 import re
@@ -14,6 +15,8 @@ import re
 import numpy as np
 import torch
 from fuzz.named_sizes import WARM_UPS, Size, at, most, size_of
+
+from rushlight._ops.nn.quantized import int8_product
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64")
@@ -55,8 +58,15 @@ def _scan(combine, carry, xs, reverse):
     return carry.clone(), torch.stack(ys)
 
 
+def _int8_product(rows, step, zero, packed, scale, sums, bias):
+    weight = packed.transpose(1, 2).reshape(len(scale), rows.shape[1])
+    return (rows.int() @ weight.int().T - zero * sums).float() * scale * step + bias
+
+
 def globals_for(library):
     names = {"torch": library, "F": library.nn.functional, "generator": library.Generator(), "inf": math.inf}
+    names["checkpoint"] = importlib.import_module(f"{library.__name__}.utils.checkpoint").checkpoint
+    names["int8_product"] = _int8_product if library is torch else int8_product
     if library is not torch:
         return names | {"while_loop": library.while_loop, "cond": library.cond, "scan": library.scan}
     return names | {"while_loop": _while_loop, "scan": _scan, "cond": lambda on, a, b: (a if on else b)().clone()}
