@@ -126,6 +126,12 @@ class Observer(Protocol):
     def borrowed(self, tensor: _Tensor) -> None:
         """A new tensor shares the memory of an array, which Python may change or replace between calls."""
 
+    def position(self) -> int:
+        """How many ops have been recorded."""
+
+    def recomputable(self, tensor: _Tensor, start: int | None) -> object:
+        """What a replay needs to make again a tensor that is saved in a checkpoint, which began at that position."""
+
     def aliased(self, alias: _Tensor, tensor: _Tensor) -> None:
         """A new tensor was made over the memory of another."""
 

@@ -208,7 +208,7 @@ class _Region(GraphNode):
         self._args = [Saved(arg) if isinstance(arg, Tensor) else arg for arg in args]
         self._random_state = _random_state() if preserves_rng else None
         self._hook_settings = hook_settings()
-        self._start = None if thread.observer is None else len(thread.observer.graph.nodes)
+        self._start = None if thread.observer is None else thread.observer.position()
         self._gaps: list[weakref.ref[_Gap]] = []
 
     def name(self) -> str:

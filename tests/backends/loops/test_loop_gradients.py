@@ -115,7 +115,7 @@ def gradients(result, *sources, **options):
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_iteration_touches_only_its_rows(loop):
     _, planned = native_and_eager(lambda table, h, count: gradients(loop(table, h, count), table, h), [0, 1, 7])
-    assert most_points_in_loops(planned) <= FEW or loop is writes_in_a_branch  # whose old rows are read after the write
+    assert most_points_in_loops(planned) <= FEW or loop is writes_in_a_branch  # which reads old rows after the write
 
 
 def test_the_interpreter_keeps_only_the_rows_that_change():
@@ -154,6 +154,23 @@ def test_a_higher_derivative_runs_no_loop_within_another(order, loop):
     plan, planned = native_and_eager(of_order(order, loop), [0, 1, 5])
     assert depth(plan.planned_graph) == 1 + (loop in (reads_in_an_inner_loop, fills_a_grid))
     assert most_points_in_loops(planned) <= FEW or loop not in (reads, reads_columns, writes, scans)
+
+
+class Damped(rushlight.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad.tanh()
+
+
+def test_a_backward_rule_that_is_not_linear_has_its_own_derivative():
+    def loop(table, h, count):
+        return counted(count, lambda i, h: [Damped.apply(h * table[i]).sin()], h)[0]
+
+    native_and_eager(of_order(2, loop), [3])
 
 
 def random_step(rng, captured, levels):

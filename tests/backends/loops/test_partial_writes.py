@@ -202,3 +202,22 @@ def test_a_runs_history_keeps_the_variable_that_it_read():
     reading = session.run(row.sum(), {"i": 0, "j": 7, "scale": scale})
     session.run(row, {"i": 7, "j": 7, "scale": 1})
     assert [rushlight.autograd.grad(each.sum(), scale)[0] for each in (tracked, reading)] == [8, 8]
+
+
+@pytest.mark.parametrize("mode", ["compiled", "deferred"])
+def test_a_cache_that_is_written_and_read_up_to_a_position(mode):
+    def decoding(compile=lambda function: function):
+        cache, table = rushlight.zeros(2, 4, 1024, 8), normal(10, 8)
+
+        @compile
+        def step(token, position):
+            cache[1, :, position : position + 1] = table[token]
+            return table[(cache[1, :, : position + 1] * table[token]).sum((0, 1)).argmax()[None]]
+
+        for position in range(2, 14):
+            yield step(rushlight.tensor([position % 10]), position)
+        yield cache
+
+    with planning() as plans:
+        assert twins(decoding).native_calls if mode == "compiled" else agrees_with_eager(decoding).native_flushes
+    assert max(map(most_points, plans)) <= FEW

@@ -34,7 +34,8 @@ def with_savepoints(items: Sequence[Item], undone: Collection[Buffer]) -> Iterat
     for item in items:
         if isinstance(item, Stage) and _changes(item, undone):
             saves, restore = _saving(item)
-            yield from (*saves, Savepoint(restore))
+            yield from saves
+            yield Savepoint(restore)
         yield item
 
 
@@ -91,7 +92,8 @@ class UndoLog:
             elif isinstance(item, Stage) and _changes(item, buffers):
                 saves, restore = _saving(item)
                 self._entries.append((saved := [buffer for each in saves for buffer in each.writes], restore))
-                yield from (*saves, *[Stack(each, pops=False) for each in saved], _push(len(self._entries)))
+                yield from saves
+                yield from [*(Stack(each, pops=False) for each in saved), _push(len(self._entries))]
             yield item
 
     def mark(self) -> list[Item]:

@@ -384,6 +384,9 @@ class CallTracer(Tracer):
         if (read, value) not in self.choices:
             self.choices.append((read, value))
 
+    def position(self) -> int:
+        return len(self.graph.nodes)
+
     def recomputable(self, tensor: Tensor, start: int | None) -> Recomputable:
         is_plain = thread.tracer is self and self.problem is None and self.device is CPU
         if start is None or not is_plain or type(tensor._storage) is not Storage or tensor._storage not in self.cells:
