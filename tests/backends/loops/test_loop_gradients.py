@@ -168,7 +168,7 @@ class Damped(rushlight.autograd.Function):
 
 def test_a_backward_rule_that_is_not_linear_has_its_own_derivative():
     def loop(table, h, count):
-        return counted(count, lambda i, h: [Damped.apply(h * table[i]).sin()], h)[0]
+        return counted(count, lambda i, h: [Damped.apply(h * 2 + table[i])], h)[0]
 
     native_and_eager(of_order(2, loop), [3])
 
