@@ -47,6 +47,7 @@ class Report:
     def __init__(self) -> None:
         self.stats: DeferredStats | None = None
         self.seconds: dict[Activity, float] = collections.defaultdict(float)
+        self._samples = 0
         self._main, self._process = threading.get_ident(), os.getpid()
 
     def print_at_exit(self) -> None:
@@ -61,23 +62,26 @@ class Report:
                 sampler.stop()
                 vars(sys)["_rushlight_report"] = _Printout(self._parts(), list(self._details()), started)
 
-    def note(self, stacks: Mapping[int, Stack], seconds: float) -> None:
-        """The time is divided among the threads that run ops and the main one, or those that it waits for."""
+    def note(self, stacks: Mapping[int, Stack], seconds: float) -> bool:
+        """Divide the time among the main thread and those that run ops or that it waits for. True if others work."""
+        self._samples += 1
         compiling = compiling_threads()
         found = {thread: activity_of(stack, thread in compiling) for thread, stack in stacks.items()}
         main = found.pop(self._main, None)
-        others = [each for each in found.values() if each.setting is not Setting.POOL]
+        others = [each for each in found.values() if each.setting is not Setting.POOL and each.part is not Part.WAITING]
         if main is None or main.part is Part.WAITING:
-            busy = [each for each in others if each.part is not Part.WAITING] or ([main] if main else [])
+            busy = others or ([main] if main else [])
         else:
             busy = [main, *(each for each in others if each.part in _OPS)]
         for each in busy:
             self.seconds[each] += seconds / len(busy)
+        return bool(others)
 
     def _parts(self) -> list[Row]:
         return [(sum(t for each, t in self.seconds.items() if each.part is part), part.value) for part in Part]
 
     def _details(self) -> Iterator[Row]:
+        yield None, f"From {self._samples:,} samples, so a share may be off by {max(self._samples, 1) ** -0.5:.0%}."
         if (stats := self.stats) is not None:
             flushes = f"flushes: {stats.flushes:,}, of which {stats.native_flushes:,} ran natively"
             yield None, f"Deferred mode: graphs compiled: {stats.compiles}; {flushes}"

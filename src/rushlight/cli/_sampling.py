@@ -9,9 +9,9 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate, chain, repeat, takewhile, tee
+from itertools import accumulate, chain, count, repeat, takewhile, tee
 from operator import attrgetter, call, itemgetter
-from time import perf_counter
+from time import perf_counter, thread_time
 from types import CodeType
 from typing import Any
 
@@ -21,20 +21,21 @@ Stack = list[tuple[CodeType, int, int | None]]
 """For each frame, from the innermost: its code, the offset of its instruction, and its line."""
 
 _SAMPLES, _PERIODS = 250, (0.01, 0.1)  # the period is such a part of the time so far, within these bounds
-_PAUSE = 2e-4
+_MOST_LOAD = 1 / 100  # of a processor. On a busy machine a sample is expensive, since waiting for the GIL polls.
+_SHORTENED_IF_SHARED = 0.05  # of the time
 _AT_ONCE = 1.5e-6  # which Python rounds down to its least switch interval
-_OVERDUE = 0.02
 _SET_TIMER_SLACK = 29
 
 
 class Sampler:
     """It calls `note` with each thread's stack and the seconds that they stand for, which add up to all that pass.
 
-    A thread that simply waits for the GIL gets it where another lets go, and so would see only kernels. This one first
-    shortens the switch interval, and asks again after a pause. The holder must then stop wherever it happens to be.
+    A thread that simply waits for the GIL gets it where another lets go, and so would see only kernels. This one
+    shortens the switch interval while it sleeps, so that the holder must stop wherever it happens to be. Threads
+    that share the GIL would keep interrupting each other, so if `note` gives True for that, it does so only briefly.
     """
 
-    def __init__(self, note: Callable[[Mapping[int, Stack], float], None]) -> None:
+    def __init__(self, note: Callable[[Mapping[int, Stack], float], bool]) -> None:
         self._note, self._random = note, random.Random(0)
         self._going, self._running, self._pausing = (_thread.allocate_lock() for _ in range(3))
         self._started = self._noted_until = perf_counter()
@@ -69,37 +70,38 @@ class Sampler:
 
     def _run(self) -> None:
         try:
-            with contextlib.suppress(AttributeError, OSError, TypeError):  # Linux would add 50 us to each wait
+            with contextlib.suppress(AttributeError, OSError, TypeError):  # Linux would let the holder go on 50 us more
                 ctypes.CDLL(None).prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-            while self._slept(period := self._period()):
-                if perf_counter() - self._noted_until > 1.5 * period + _OVERDUE:
-                    self._count(dict(_stacks()))  # a long call may have kept the GIL, and has then just returned
-                if not self._interrupt():
+            is_shared, stacks = False, dict[int, Stack]()
+            for samples in count(1):
+                period = min(max((perf_counter() - self._started) / _SAMPLES, _PERIODS[0]), _PERIODS[1])
+                period = max(period, thread_time() / samples / _MOST_LOAD)
+                if is_shared:
+                    self._slept(period)
+                is_going = self._slept_urgently(period * (_SHORTENED_IF_SHARED if is_shared else 1))
+                stacks = dict(_stacks()) if is_going or not stacks else stacks
+                stacks.pop(_thread.get_ident(), None)
+                since, self._noted_until = self._noted_until, perf_counter()
+                is_shared = self._note(stacks, self._noted_until - since)
+                if not is_going:
                     break
         finally:
             self._running.release()
 
-    def _period(self) -> float:
-        return min(max((perf_counter() - self._started) / _SAMPLES, _PERIODS[0]), _PERIODS[1])
-
     def _slept(self, seconds: float) -> bool:
         """For about so long, so as not to keep in step with a loop. False if it is time to stop."""
-        return not self._going.acquire(timeout=seconds * self._random.uniform(0.5, 1.5))
+        if is_told := self._going.acquire(timeout=seconds * self._random.uniform(0.5, 1.5)):
+            self._going.release()
+        return not is_told
 
-    def _interrupt(self) -> bool:
+    def _slept_urgently(self, seconds: float) -> bool:
         interval = sys.getswitchinterval()
         if is_long := interval > 1.5 * SWITCH_INTERVAL:  # and not one that a compile has set, and will set back
             sys.setswitchinterval(_AT_ONCE)
-        is_going = self._slept(_PAUSE)
+        is_going = self._slept(seconds)
         if is_long and sys.getswitchinterval() < _AT_ONCE:
             sys.setswitchinterval(interval + 0.5e-6)
-        self._count(dict(_stacks()))
         return is_going
-
-    def _count(self, stacks: dict[int, Stack]) -> None:
-        since, self._noted_until = self._noted_until, perf_counter()
-        del stacks[_thread.get_ident()]
-        self._note(stacks, self._noted_until - since)
 
 
 def _stacks() -> Iterator[tuple[int, Stack]]:
