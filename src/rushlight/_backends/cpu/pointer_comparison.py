@@ -46,7 +46,8 @@ class Identities:
         self._library, self._compare = _routine()
         self._words = array.array("q")
         self._rows: dict[int, Any] = {}  # by their first word
-        for row in sorted(rows, key=lambda row: (row.access, len(row.names))):  # so that branches are predicted
+        # In an order in which branches are predicted, and then in that of memory.
+        for row in sorted(rows, key=lambda row: (row.access, len(row.names), id(row.holder))):
             self._rows[len(self._words)] = row
             self._words += _encoded(row)
         self._words.append(END)

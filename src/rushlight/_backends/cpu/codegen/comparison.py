@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ctypes
 
-from rushlight._backends.cpu.codegen.builder import Function, Module
+from rushlight._backends.cpu.codegen.builder import Function, Local, Module
+from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, I64, PTR, Value
 from rushlight._backends.cpu.pointer_comparison import END, Accessor
 
 # As in the macros Py_TYPE and PyDict_GET_SIZE: an object's header ends with its type, and a dict's size follows it.
 _SIZE_OFFSET = object.__basicsize__
 _TYPE_OFFSET = _SIZE_OFFSET - ctypes.sizeof(ctypes.c_void_p)
+_ROWS_AHEAD = 12
 
 
 def comparison_module() -> Module:
@@ -22,10 +24,13 @@ def comparison_module() -> Module:
         function.returns(function.constant(BOOL, 1))
 
     function = module.function("first_difference", PTR, PTR)
-    position = function.variable(function.arguments[0])
+    position, ahead = (function.variable(function.arguments[0]) for _ in range(2))
+    with function.loop(0, _ROWS_AHEAD):
+        _prefetch_holder(ahead)
     with function.repeat() as leave_if:
         row = position.value
         leave_if(row.load(I64).eq(END))
+        _prefetch_holder(ahead)
         holder, count, pairs = row.at(I64, 1).load(PTR), row.at(I64, 2).load(I64), row.at(I64, 3)
         for access in Accessor:
             with function.when(row.load(I64).eq(access)):
@@ -35,6 +40,14 @@ def comparison_module() -> Module:
         position.value = pairs.at(I64, count * 2)
     function.returns(function.constant(PTR, 0))
     return module
+
+
+def _prefetch_holder(cursor: Local) -> None:
+    """And go to the next row. A large model's objects have left the cache by its next call."""
+    row = cursor.value
+    with row.function.when(row.load(I64).ne(END)):
+        prefetch(row.at(I64, 1).load(PTR).at(I8, _SIZE_OFFSET))
+        cursor.value = row.at(I64, row.at(I64, 2).load(I64) * 2 + 3)
 
 
 def _dict(function: Function, holder: Value, pairs: Value, count: Value) -> None:
