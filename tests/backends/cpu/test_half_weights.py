@@ -5,6 +5,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from support.export import native_function
 
 import rushlight
 from rushlight._backends.cpu import plan
@@ -94,6 +95,24 @@ def test_a_bfloat16_layer_is_exact_at_every_edge(fenced_plans, is_cast):
         weight[-1, -1], x[0, 0] = np.inf, np.nan
         expected = (x.double()[:, None] * weight.bfloat16().double()).sum(2) + bias.double()
         np.testing.assert_array_equal(replayed(layer, x, weight, bias).float(), expected.bfloat16().float())
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64"])
+def test_weights_that_are_read_in_place_export_to_c(tmp_path, target):
+    def layers(x, weight):
+        return [F.linear(each, weight.to(dtype).float()) for each in (x, x[:1]) for dtype in (x.dtype, *HALVES)]
+
+    if target == "x86-64" and not host().triple.startswith("x86"):
+        pytest.skip("needs an x86 processor")
+    rushlight.manual_seed(0)
+    x, weight = rushlight.randint(-3, 4, (29, 131)).float(), rushlight.randint(-3000, 3000, (67, 131)).float()
+    shapes = {0: rushlight.export.Dim("rows", min=1, max=64)}, None
+    run = native_function(tmp_path, layers, (x[:5], weight), target, dynamic_shapes=shapes)
+    for rows in (1, 4, 29):
+        expected = [each.numpy() for each in layers(x[:rows], weight)]
+        status, got = run(x[:rows], weight, like=expected, rows=rows)
+        assert status == 0
+        np.testing.assert_equal(got, expected)
 
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, rushlight.deferred])

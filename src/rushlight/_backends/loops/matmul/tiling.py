@@ -106,11 +106,7 @@ def _suits_interleaving(product: Product, machine: Machine) -> bool:
     usual = product.typical
     if product.batch or not (is_same(product.a_strides[-1], 1) and is_same(product.b_strides[-2], 1)):
         return False
-    if (
-        (usual.m < 2 and not (product.b_halves and product.b_halves.is_cast))
-        or usual.n < SOME_COLUMNS
-        or (product.b_is_invariant and usual.b_bytes <= DISTANT_BYTES)
-    ):
+    if usual.m < 2 or usual.n < SOME_COLUMNS or (product.b_is_invariant and usual.b_bytes <= DISTANT_BYTES):
         return False
     if usual.m < FEW_ROWS or dots_pairs(product, machine):
         return usual.b_bytes > FIRST_LEVEL_BYTES
