@@ -21,7 +21,8 @@ Stack = list[tuple[CodeType, int, int | None]]
 """For each frame, from the innermost: its code, the offset of its instruction, and its line."""
 
 _SAMPLES, _PERIODS = 250, (0.01, 0.1)  # the period is such a part of the time so far, within these bounds
-_MOST_LOAD = 1 / 100  # of a processor. On a busy machine a sample is expensive, since waiting for the GIL polls.
+_MOST_LOAD = 1 / 60  # of a processor
+_EXPENSIVE = 5e-4  # seconds. Waiting for the GIL spins, for a whole time slice if its holder is not running.
 _SHORTENED_IF_SHARED = 0.05  # of the time
 _AT_ONCE = 1.5e-6  # which Python rounds down to its least switch interval
 _SET_TIMER_SLACK = 29
@@ -70,12 +71,11 @@ class Sampler:
 
     def _run(self) -> None:
         try:
-            with contextlib.suppress(AttributeError, OSError, TypeError):  # Linux would let the holder go on 50 us more
-                ctypes.CDLL(None).prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+            move_aside = _prepare_thread()
             is_shared, stacks = False, dict[int, Stack]()
             for samples in count(1):
                 period = min(max((perf_counter() - self._started) / _SAMPLES, _PERIODS[0]), _PERIODS[1])
-                period = max(period, thread_time() / samples / _MOST_LOAD)
+                period = max(period, (spent := thread_time()) / samples / _MOST_LOAD)
                 if is_shared:
                     self._slept(period)
                 is_going = self._slept_urgently(period * (_SHORTENED_IF_SHARED if is_shared else 1))
@@ -85,6 +85,8 @@ class Sampler:
                 is_shared = self._note(stacks, self._noted_until - since)
                 if not is_going:
                     break
+                if thread_time() - spent > _EXPENSIVE:
+                    move_aside()
         finally:
             self._running.release()
 
@@ -102,6 +104,20 @@ class Sampler:
         if is_long and sys.getswitchinterval() < _AT_ONCE:
             sys.setswitchinterval(interval + 0.5e-6)
         return is_going
+
+
+def _prepare_thread() -> Callable[[], None]:
+    """On Linux, end the 50 us of slack in each wait. Gives a function that leaves this processor to the others."""
+    if sys.platform != "linux":
+        return lambda: None
+    library, allowed = ctypes.PyDLL(None), os.sched_getaffinity(0)
+    library.prctl(_SET_TIMER_SLACK, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+    def move_aside() -> None:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, allowed - {library.sched_getcpu()} or allowed)
+
+    return move_aside
 
 
 def _stacks() -> Iterator[tuple[int, Stack]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from collections.abc import Mapping
@@ -16,6 +17,8 @@ from rushlight._core.storage import Array
 
 if TYPE_CHECKING:
     from rushlight._backends.cpu.timing import Stopwatch, Timing
+
+_FIRST_BUFFER = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)
 
 
 class Timer:
@@ -48,7 +51,7 @@ class Timer:
             self._scratch_bytes = needed * (2 if program.symbols else 1)
             self._stopwatch = Stopwatch(self._table, self._constants, self._scratch_bytes)
         frame = self._stopwatch.frame
-        frame.slots[FIRST_EXTERNAL : FIRST_EXTERNAL + len(binding.buffers)] = list(binding.buffers)
+        ctypes.memmove(ctypes.byref(frame.slots, _FIRST_BUFFER), binding.buffers, ctypes.sizeof(binding.buffers))
         frame.sizes[:] = binding.sizes[:]
         self._timing = self._stopwatch.run(functools.partial(self._host_calls.run, frame), math.inf)
         return self._timing is not None
