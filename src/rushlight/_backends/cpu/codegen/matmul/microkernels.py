@@ -14,6 +14,9 @@ from rushlight._backends.cpu.codegen.transpose import sum_each
 from rushlight._backends.cpu.codegen.values import I8, I32, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import LINE_BYTES, Tile, cover, vector_size
 
+TERMS_AHEAD = 256
+"""Requested by dot products that round B, which leaves the processor too busy to read far ahead by itself."""
+
 
 class TileBlock(NamedTuple):
     """C = A @ B over `rows` rows, `panels` panels and `depth` terms, each at least one. Strides count elements.
@@ -136,10 +139,10 @@ def _strip(tile: Tile, block: TileBlock, first_row: Value, height: int, stream: 
         store_tile(sums, c_rows, vectors, block.accumulate, block.bias, column)
 
 
-def prefetch(address: Value) -> None:
-    """Ask for a line to be brought to the second-level cache. It is a hint, which no address can make fault."""
-    reading, second_level, data = (address.function.constant(I32, number) for number in (0, 2, 1))
-    address.function.call_void("llvm.prefetch.p0", address, reading, second_level, data)
+def prefetch(address: Value, level: int = 2) -> None:
+    """Ask for a line to be brought to a level of the cache. It is a hint, which no address can make fault."""
+    reading, locality, data = (address.function.constant(I32, number) for number in (0, 4 - level, 1))
+    address.function.call_void("llvm.prefetch.p0", address, reading, locality, data)
 
 
 def _outer_products(
@@ -199,6 +202,11 @@ def _dot_products(tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueL
 
     whole = block.depth & -tile.lanes
     with function.loop(0, whole, tile.lanes) as first:
+        if tile.b_halves and tile.b_halves.is_cast:
+            ahead = first + TERMS_AHEAD
+            ahead += (ahead >= block.depth).select(block.b_panel_stride - block.depth, 0)
+            for column in b_columns:
+                prefetch(column.at(stored, ahead), level=1)
         add_terms(first, None)
     with function.when(whole < block.depth):
         add_terms(whole, function.first_lanes(tile.lanes, block.depth - whole))
