@@ -52,6 +52,6 @@ class Timer:
             self._stopwatch = Stopwatch(self._table, self._constants, self._scratch_bytes)
         frame = self._stopwatch.frame
         ctypes.memmove(ctypes.byref(frame.slots, _FIRST_BUFFER), binding.buffers, ctypes.sizeof(binding.buffers))
-        frame.sizes[:] = binding.sizes[:]
+        frame.sizes[:] = list(binding.sizes)
         self._timing = self._stopwatch.run(functools.partial(self._host_calls.run, frame), math.inf)
         return self._timing is not None
