@@ -12,6 +12,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir import control
 from rushlight._ir.graph import Graph
 from rushlight._ir.primitives import filled
+from rushlight._tracing.linearity import is_linear
 from rushlight._tracing.subgraph import Outer, Subgraph, SubgraphTracer, trace
 from rushlight.autograd._conditional import Gradient, Presence, or_zeros, settled
 from rushlight.autograd._engine import reachable
@@ -33,10 +34,13 @@ Backward = Callable[[Tensors, Outer, Sequence[Gradient]], Sequence[Gradient]]
 
 
 def has_only_built_in_rules(function: Subgraph) -> bool:
-    roots, tracer = [root for root in function.roots if root], function.tracer
-    return all(
-        node._is_self_contained and not node._hooks for node in reachable(roots, tracer.since, tracer.outside)[0]
-    )
+    return not _with_user_rules(function, range(len(function.roots)))
+
+
+def _with_user_rules(function: Subgraph, results: Sequence[int]) -> list[GraphNode]:
+    roots = [root for at, root in enumerate(function.roots) if root and at in results]
+    nodes = reachable(roots, function.tracer.since, function.tracer.outside)[0]
+    return [node for node in nodes if node._hooks or not node._is_self_contained]
 
 
 class ControlFlowBackward(GraphNode):
@@ -78,7 +82,20 @@ class ControlFlowBackward(GraphNode):
     def _backward(self, grads: Gradients, needs: Sequence[bool]) -> Any:
         if self._released:
             raise self._released_error()
+        if thread.grad_enabled:
+            self._require_linear_rules()
         return self._rule(self._operands, self._outer, [grads[at] for at in self._active])
+
+    def _require_linear_rules(self) -> None:
+        for function in self._functions:
+            for node in _with_user_rules(function, self._active):
+                checks_itself = type(node) is ControlFlowBackward and not node._hooks
+                if not (checks_itself or is_linear(node, function)):
+                    raise AutogradError(
+                        f"create_graph=True cannot go through {'a hook on ' if node._hooks else ''}{node.name()} in a "
+                        "captured loop, branch or call, since its result may not be linear in the gradient that it is "
+                        "given; use Python's own control flow there"
+                    )
 
     @property
     def _is_self_contained(self) -> bool:

@@ -234,7 +234,7 @@ def _if_both_exist(grad: Gradient, other: Gradient) -> Gradient:
 def _unwind_by_recomputing(
     test: Subgraph, body: Subgraph, back: Subgraph, initial: Tensors, adjoints: Tensors, outer: Outer
 ) -> Tensors:
-    """The backward pass in plain loops, which can be differentiated again whatever `back` does.
+    """The backward pass in plain loops, for a `back` whose transpose the tape cannot be trusted to give.
 
     With no stack, it recomputes each iteration's state from the start, so its time is quadratic in their number.
     """

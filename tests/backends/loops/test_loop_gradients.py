@@ -13,6 +13,7 @@ from rushlight import cond, while_loop
 from rushlight._backends.cpu.plan import Plan
 from rushlight._ir import control
 from rushlight._ir.interpreter import interpret
+from rushlight.errors import AutogradError
 
 ROWS, WIDTH = 512, 8
 FEW = ROWS * WIDTH // 16
@@ -156,21 +157,55 @@ def test_a_higher_derivative_runs_no_loop_within_another(order, loop):
     assert most_points_in_loops(planned) <= FEW or loop not in (reads, reads_columns, writes, scans)
 
 
-class Damped(rushlight.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.clone()
+def by_function(rule):
+    class Custom(rushlight.autograd.Function):
+        forward = staticmethod(lambda ctx, x: (ctx.save_for_backward(x), x.clone())[1])
+        backward = staticmethod(lambda ctx, grad: rule(grad, *ctx.saved_tensors))
 
-    @staticmethod
-    def backward(ctx, grad):
-        return grad.tanh()
+    return Custom.apply
 
 
-def test_a_backward_rule_that_is_not_linear_has_its_own_derivative():
-    def loop(table, h, count):
-        return counted(count, lambda i, h: [Damped.apply(h * 2 + table[i])], h)[0]
+def by_hook(rule):
+    def hooked(x):
+        result = x.clone()
+        result.register_hook(lambda grad: rule(grad, x))
+        return result
 
-    native_and_eager(of_order(2, loop), [3])
+    return hooked
+
+
+REGIONS = [
+    lambda step, table, h, count: counted(count, lambda i, h: [step(h * table[i]).sin()], h)[0],
+    lambda step, table, h, count: rushlight.scan(lambda h, x: (step(h * x).sin(), None), h, table[:3])[0],
+    lambda step, table, h, count: cond(count > 0, lambda: step(h * table[0]).sin(), lambda: h),
+]
+
+
+@pytest.mark.parametrize("region", REGIONS)
+@pytest.mark.parametrize("attached", [by_function, by_hook])
+@pytest.mark.parametrize(
+    "rule",
+    [lambda g, x: g.clamp(-0.1, 0.1), lambda g, x: g.sign(), lambda g, x: g + x, lambda g, x: g * g, lambda g, x: x],
+)
+def test_a_rule_that_is_not_linear_refuses_a_higher_derivative(rule, attached, region):
+    with pytest.raises(AutogradError, match="may not be linear"):
+        native_and_eager(of_order(2, functools.partial(region, attached(rule))), [3])
+
+
+@pytest.mark.parametrize("region", REGIONS)
+def test_a_rule_that_is_not_linear_has_a_first_derivative(region):
+    native_and_eager(of_order(1, functools.partial(region, by_function(lambda g, x: g.clamp(-0.1, 0.1)))), [3])
+
+
+@pytest.mark.parametrize(("region", "attached"), list(zip(REGIONS, [by_function, by_hook, by_function], strict=True)))
+def test_a_linear_rule_has_a_higher_derivative(region, attached):
+    def rule(g, x):
+        masked = g.clone()
+        masked[x < 0] = 0
+        mixed = (g[None] @ x.outer(x))[0] / 8 - g.mean() + g.flip(0) * x.cos()
+        return masked + mixed + rushlight.cat([g[1:], g.new_zeros(1)]) + rushlight.where(x > 0, -g, 0.0)
+
+    native_and_eager(of_order(2, functools.partial(region, attached(rule))), [3])
 
 
 def random_step(rng, captured, levels):
