@@ -230,3 +230,35 @@ def test_a_replay_makes_again_what_was_changed_after_the_checkpoint():
         yield outcome(loss.backward)
 
     assert twins(program).native_calls
+
+
+def assigns(x, i):
+    y = x.sin()
+    y[i] = x[0].exp()
+    return y
+
+
+def branches(x, i):
+    return rushlight.cond(i > 1, x.sin, lambda: x * x.cos())
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        branches,
+        lambda x, i: checkpoint(branches, x, i, use_reentrant=False),
+        lambda x, i: rushlight.scan(lambda h, row: ((h * row).sin(), h * row), x[0], x)[1],
+        lambda x, i: rushlight.while_loop(lambda n, y: n < i, lambda n, y: (n + 1, y.sin() * x), (i * 0, x))[1],
+        lambda x, i: x[i],
+        lambda x, i: x[i, rushlight.arange(2)],
+        assigns,
+    ],
+)
+def test_an_eager_second_run_matches_a_traced_first_one(block):
+    def program(compile):
+        function = compile(lambda x, i: checkpoint(lambda: block(x.tanh(), i).sin().exp(), use_reentrant=False).sum())
+        for i in range(4):
+            x = rushlight.randn(4, 4, requires_grad=True)
+            yield rushlight.autograd.grad(function(x, rushlight.tensor(i)), x)
+
+    assert twins(program).native_calls

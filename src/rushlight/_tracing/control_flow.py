@@ -25,6 +25,7 @@ from rushlight._ops.shape.copies import clone_as
 from rushlight._tracing import regions
 from rushlight._tracing.python_state import PythonState
 from rushlight._tracing.subgraph import SubgraphTracer, trace
+from rushlight.autograd._watching import taking, watch
 
 _T = TypeVar("_T")
 
@@ -192,6 +193,30 @@ def _scan(
 
 
 def _either(name: str, operands: Sequence[Tensor], captured: Callable[[], _T], eagerly: Callable[[], _T]) -> _T:
+    """A checkpoint hears of nothing that a captured region saves, and its second run may not be traced as its first."""
+    if (routes := watch.routes) is None:
+        return _captured_if_possible(name, operands, captured, eagerly)
+    was_captured = not thread.grad_enabled or (routes.required.pop() if routes.required else None)
+    if was_captured:
+        with taking(None):
+            return _captured_if_possible(name, operands, captured, eagerly)
+    if was_captured is False:
+        return eagerly()
+    at = len(routes.captured)
+    routes.captured.append(False)
+
+    def unheard() -> _T:
+        with taking(None):
+            results = captured()
+        routes.captured[at] = True
+        return results
+
+    return _captured_if_possible(name, operands, unheard, eagerly)
+
+
+def _captured_if_possible(
+    name: str, operands: Sequence[Tensor], captured: Callable[[], _T], eagerly: Callable[[], _T]
+) -> _T:
     tracer: Any = tracer_for(operands)
     observers.needs_plain_sizes(f"it uses {name}")
     try:

@@ -23,8 +23,17 @@ class Anomalies:
         self.origins[node] = user_location()
 
 
+class Routes:
+    """Whether each loop or branch in a checkpoint was captured. Every run of it must save the same tensors."""
+
+    def __init__(self, first_run: Routes | None = None) -> None:
+        self.captured: list[bool] = []
+        self.required: list[bool] = first_run.captured[::-1] if first_run else []  # the next is last
+
+
 class _Watch(threading.local):
     packer: Callable[[Any], Any] | None = None  # gives what a `Saved` holds in place of a tensor
+    routes: Routes | None = None  # of the checkpoint that is running
     has_targets = False  # whether the backward pass that is running was given its inputs
     rereads_outside = False  # whether ordinary tensors count as they will be when a graph runs, whatever was saved
     last_calls: dict[Callable[[], None], None] | None = None  # of the outermost `backward` or `grad`, in order
@@ -42,6 +51,17 @@ def rereading_outside() -> Iterator[None]:
         yield
     finally:
         watch.rereads_outside = outer
+
+
+@contextmanager
+def taking(routes: Routes | None) -> Iterator[None]:
+    """A context for one run of a checkpoint. With None, for a part of it whose saved tensors the tape just keeps."""
+    outer = watch.routes, watch.packer
+    watch.routes, watch.packer = routes, routes and watch.packer
+    try:
+        yield
+    finally:
+        watch.routes, watch.packer = outer
 
 
 def is_watched() -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
+from rushlight._core import dtypes
 from rushlight._core.call_hook import hook_settings
 from rushlight._core.errors import AutogradError, DeviceError
 from rushlight._core.generator import default_generator
@@ -17,7 +18,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import fence
 from rushlight.autograd import Function, backward
 from rushlight.autograd._nodes import GraphNode, Saved, without_history
-from rushlight.autograd._watching import watch
+from rushlight.autograd._watching import Routes, taking, watch
 from rushlight.autograd.graph import saved_tensors_hooks
 
 __all__ = [
@@ -79,7 +80,7 @@ def checkpoint(
             return function(*args, **kwargs)
     call = functools.partial(function, **kwargs)
     region = _Region(call, args, preserve_rng_state, second_context, early_stop, determinism_check == "default")
-    with saved_tensors_hooks(region.pack, region.unpack), first_context:
+    with saved_tensors_hooks(region.pack, region.unpack), taking(region.routes), first_context:
         return call(*args)
 
 
@@ -174,10 +175,15 @@ class CheckpointFunction(Function):
         return None, None, *[arg.grad if isinstance(arg, Tensor) else None for arg in args]
 
 
+def _is_kept(tensor: Tensor) -> bool:
+    """Indices are small, and a traced `x[i]` saves ones that an eager run does not. The two runs must save alike."""
+    return tensor.dtype is dtypes.int64 and tensor.ndim < 3
+
+
 class _Gap:
     """Where a node would have kept a tensor. The second run fills it, until the node takes that."""
 
-    __slots__ = ("__weakref__", "_traced", "layout", "tensor", "version")
+    __slots__ = ("__weakref__", "_traced", "kept", "layout", "tensor", "version")
 
     def __init__(self, tensor: Tensor, start: int | None) -> None:
         self.layout = tensor._layout
@@ -185,6 +191,7 @@ class _Gap:
         self._traced = None if thread.observer is None else thread.observer.recomputable(tensor, start)
         self.tensor: Tensor | None = None
         self.version = 0
+        self.kept = tensor.clone() if _is_kept(tensor) else None
 
 
 class _Complete(BaseException):
@@ -209,6 +216,7 @@ class _Region(GraphNode):
         self._random_state = _random_state() if preserves_rng else None
         self._hook_settings = hook_settings()
         self._start = None if thread.observer is None else thread.observer.position()
+        self.routes = Routes()
         self._gaps: list[weakref.ref[_Gap]] = []
 
     def name(self) -> str:
@@ -216,10 +224,13 @@ class _Region(GraphNode):
 
     def pack(self, tensor: Tensor) -> _Gap:
         gap = _Gap(tensor, self._start)
-        self._gaps.append(weakref.ref(gap))
+        if gap.kept is None:
+            self._gaps.append(weakref.ref(gap))
         return gap
 
     def unpack(self, gap: _Gap) -> Tensor:
+        if gap.kept is not None:
+            return gap.kept
         if gap.tensor is None:
             self._run_again()
         tensor, gap.tensor = gap.tensor, None
@@ -230,17 +241,19 @@ class _Region(GraphNode):
         return tensor
 
     def _run_again(self) -> None:
-        pending = self._gaps[::-1]
+        pending, routes = self._gaps[::-1], Routes(self.routes)
 
         def fill(tensor: Tensor) -> Tensor:
             alias = without_history(tensor)
+            if _is_kept(tensor):
+                return alias
             if pending and (gap := pending.pop()()) is not None:
                 if self._checks and (tensor.shape, tensor.dtype) != (gap.layout.shape, gap.layout.dtype):
                     raise CheckpointError(
                         f"a checkpointed function saved {gap.layout}, and {tensor._layout} when it was run again"
                     )
                 gap.tensor, gap.version = alias, alias._version
-            if self._stops_early and not pending:
+            if self._stops_early and not pending and not any(routes.required):
                 raise _Complete
             return alias
 
@@ -248,5 +261,5 @@ class _Region(GraphNode):
             _begin_second_run()
             args = [arg.unpack(self) if type(arg) is Saved else arg for arg in self._args]
             hooks = saved_tensors_hooks(fill, lambda alias: alias)
-            with _drawing_from(self._random_state), self._second_context, hooks, suppress(_Complete):
+            with _drawing_from(self._random_state), self._second_context, hooks, taking(routes), suppress(_Complete):
                 self._call(*args)
