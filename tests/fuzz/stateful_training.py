@@ -241,7 +241,7 @@ class Training:
             "apart": lambda: self.random_tensor(size, WIDTH),
             "same": lambda: x,
             "overlapping": lambda: both[start + 1 : start + 1 + size],
-            "neighbouring": lambda: both[-size:],
+            "neighbouring": lambda: both[len(both) - size :],
             "buffer": lambda: self.model.offset.expand(size, WIDTH),
         }[feed.aliasing]()
         if feed.needs_grad:
