@@ -57,7 +57,7 @@ def rereading_outside() -> Iterator[None]:
 def taking(routes: Routes | None) -> Iterator[None]:
     """A context for one run of a checkpoint. With None, for a part of it whose saved tensors the tape just keeps."""
     outer = watch.routes, watch.packer
-    watch.routes, watch.packer = routes, routes and watch.packer
+    watch.routes, watch.packer = routes, watch.packer if routes else None
     try:
         yield
     finally:

@@ -92,6 +92,21 @@ def test_a_loop_is_split_only_if_its_rows_and_its_end_are_independent(mix, goes_
     assert splits_a_loop(checked_plan(run, normal(32, 64), normal(64, 64) / 16)) == splits
 
 
+@pytest.mark.parametrize(("shift", "splits"), [(48, True), (24, False)])
+def test_a_loop_is_not_split_if_two_threads_would_write_one_row_of_a_stack(shift, splits, threads):
+    def run(state, weight, stack):
+        def turn(count, state, stack):
+            state, stack = (state @ weight).tanh(), stack.clone()
+            stack[count] = state
+            stack.view(-1, 64)[shift : shift + 5 * 48].view(5, 48, 64)[count] = state.cos()
+            return count + 1, state, stack
+
+        return list(rushlight.while_loop(lambda count, *_: count < 3, turn, (rushlight.tensor(0), state, stack)))
+
+    threads(2)
+    assert splits_a_loop(checked_plan(run, normal(48, 64), normal(64, 64) / 8, normal(6, 48, 64))) == splits
+
+
 def test_the_interpreter_writes_a_scans_rows_in_place(monkeypatch):
     graph, inputs = capture(recur, normal(2, 3), normal(3, 3), normal(5, 2, 3))
     expected = recur(*map(rushlight.from_numpy, inputs))

@@ -166,15 +166,22 @@ def as_call(stage: Stage, machine: Machine) -> Call:
         for buffer, offset, strides, written, _ in pointers
     ]
     for store, (at, strides, *_) in zip(stage.stores, outputs, strict=True):
-        if at is not None and strides is not None and store.indirect and (step := row_strides[strides]) is not None:
-            operands[at] = operands[at]._replace(slice_size=_slice_size(store.indirect, nest.rows * step))
+        if at is not None and strides is not None and (step := row_strides[strides]) is not None:
+            operands[at] = operands[at]._replace(slice_size=_slice_size(store, stage.shape, nest.rows * step))
     return Call(nest, operands, stage.can_fail, stage.origins)
 
 
-def _slice_size(position: Expr, size: int) -> int | None:
-    """The size, if a run-time position is one multiple of it for all points."""
+def _slice_size(store: Store, shape: Shape, size: int) -> int | None:
+    """The size, if a run-time position is one multiple of it for all points, and they all lie within one slice."""
+    access, _, _, position = store
+    if access is None or position is None or not position.is_uniform:
+        return None
     step = position.args[1] if position.op is mul else position
-    return size if step.op in ("constant", "size") and is_same(step.detail, size) and position.is_uniform else None
+    if step.op not in ("constant", "size") or not is_same(step.detail, size) or is_same(size, 0):
+        return None
+    first = access.offset % size if type(access.offset) is type(size) is int else access.offset
+    last = first + sum((length - 1) * stride for length, stride in zip(shape, access.strides, strict=True))
+    return size if is_at_most(last + 1, size) else None
 
 
 @functools.lru_cache(maxsize=4096)
