@@ -40,7 +40,7 @@ def test_installing_again_changes_nothing():
     assert output_of(program) == ["True"]
 
 
-@pytest.mark.parametrize("name", ["torch.nn.quantized", "torch._ops"])
+@pytest.mark.parametrize("name", ["torch.nn.qat", "torch._ops"])
 def test_a_missing_submodule_says_that_rushlight_lacks_it(name):
     program = f"""
         try:

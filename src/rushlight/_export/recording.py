@@ -17,7 +17,7 @@ from rushlight._core.errors import ArgumentError, CaptureError
 from rushlight._core.generator import STATES
 from rushlight._core.interpreters import Arguments, is_capturing, undeferred
 from rushlight._core.layout import Layout, layout
-from rushlight._core.location import Location
+from rushlight._core.location import Location, TracedLocation
 from rushlight._core.op import Op
 from rushlight._core.shown_sizes import shown
 from rushlight._core.sizes import Dim, SizeScope, maximum, minimum
@@ -79,7 +79,7 @@ class _ExportTracer(CallTracer):
 
     def _locate(self) -> Location | None:
         location = super()._locate()
-        return call_location() if type(location) is Location else location
+        return call_location() if type(location) is TracedLocation else location
 
     def apply(self, op: Op, args: Arguments) -> Any:
         if self.problem is not None:  # the first error was caught
