@@ -12,14 +12,13 @@ from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.complex_pairs import as_pairs, has_complex
 from rushlight._backends.cpu.host_calls import HostCalls
 from rushlight._backends.cpu.runtime import disk_cache
-from rushlight._backends.cpu.runtime.frame import Frame
+from rushlight._backends.cpu.runtime.frame import FIRST_BUFFER, Frame
 from rushlight._backends.cpu.runtime.image import Image, from_bytes, to_bytes
 from rushlight._backends.cpu.timer import Timer
 from rushlight._backends.executable import Binding, Executable, Updates
 from rushlight._backends.loops.attention.ops import is_one_routine
 from rushlight._backends.loops.attention.recognition import with_attention
 from rushlight._backends.loops.convolution.pooling import with_pooled_masks
-from rushlight._backends.loops.program import FIRST_EXTERNAL
 from rushlight._core.sizes import assume, guards_on, traced
 from rushlight._core.threads import get_num_threads
 from rushlight._ir.digest import digest
@@ -95,9 +94,8 @@ class Plan(Executable):
         frame = Frame(self._table, self._constants)
         buffers = ctypes.c_uint64 * (len(self.graph.parameters) + len(self.graph.outputs))
         call_host = functools.partial(self._host_calls.run, frame)
-        start = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)
         launch = functools.partial(frame.run, call_host)
-        return Binding(self, buffers.from_buffer(frame.slots, start), launch, frame.sizes)
+        return Binding(self, buffers.from_buffer(frame.slots, FIRST_BUFFER), launch, frame.sizes)
 
 
 def after_passes(graph: Graph, calls_host: bool = True) -> Graph:

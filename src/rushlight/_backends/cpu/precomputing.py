@@ -10,7 +10,7 @@ from rushlight._backends.cpu.compiler import generate_code
 from rushlight._backends.cpu.runtime.allocation import allocate
 from rushlight._backends.cpu.runtime.frame import Frame
 from rushlight._backends.loops.control import split_invariant
-from rushlight._backends.loops.expressions import Buffer, walk
+from rushlight._backends.loops.expressions import Buffer, roots_of, walk
 from rushlight._backends.loops.grouping import flattened
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.planner import plan_items
@@ -24,7 +24,7 @@ _MOST_GROWTH = 2  # of a result over what it is made from, since the file has to
 def precomputed(items: Sequence[Item], machine: Machine) -> list[Item]:
     """The items that are left for each call. The buffers that they need of the others now have contents."""
     flat = list(flattened(items))
-    external = [each for item in flat for each in _roots([*item.reads, *item.writes]) if each.slot is not None]
+    external = [each for item in flat for each in roots_of([*item.reads, *item.writes]) if each.slot is not None]
     once, rest = split_invariant(flat, external, lambda item: _is_fixed(item) and _is_small(item))
     if once:
         _fill([buffer.root for item in once for buffer in item.writes], once, machine)
@@ -33,7 +33,7 @@ def precomputed(items: Sequence[Item], machine: Machine) -> list[Item]:
 
 def _is_fixed(item: Item) -> bool:
     """Whether it does the same at every size."""
-    parts: list[object] = [each.size for each in _roots([*item.reads, *item.writes])]
+    parts: list[object] = [each.size for each in roots_of([*item.reads, *item.writes])]
     if isinstance(item, Stage):
         parts += [item.shape, item.last_chunk, *item.stores, *[each.detail for each in walk(item.expressions)]]
     elif isinstance(item, Call):
@@ -42,12 +42,8 @@ def _is_fixed(item: Item) -> bool:
 
 
 def _is_small(item: Item) -> bool:
-    read, written = (sum(each.nbytes for each in _roots(buffers)) for buffers in (item.reads, item.writes))
+    read, written = (sum(each.nbytes for each in roots_of(buffers)) for buffers in (item.reads, item.writes))
     return written <= _MOST_GROWTH * read
-
-
-def _roots(buffers: Sequence[Buffer]) -> set[Buffer]:
-    return {buffer.root for buffer in buffers}
 
 
 def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) -> None:
@@ -60,5 +56,5 @@ def _fill(results: Sequence[Buffer], items: Sequence[Item], machine: Machine) ->
     Frame(generate_code(planned, host()).table(), memory | planned.constants).run()
     for buffer, array in zip(results, memory.values(), strict=True):
         buffer.contents = array[: buffer.nbytes].view(buffer.dtype._numpy)
-    for buffer in (*results, *(each for item in items for each in _roots(item.reads))):
+    for buffer in (*results, *(each for item in items for each in roots_of(item.reads))):
         buffer.slot = None

@@ -9,16 +9,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rushlight._backends.cpu.host_calls import HostCalls
+from rushlight._backends.cpu.runtime.frame import FIRST_BUFFER
 from rushlight._backends.cpu.runtime.table import Table
 from rushlight._backends.executable import Binding
 from rushlight._backends.loops.formulas import evaluated
-from rushlight._backends.loops.program import FIRST_EXTERNAL
 from rushlight._core.storage import Array
 
 if TYPE_CHECKING:
     from rushlight._backends.cpu.timing import Stopwatch, Timing
-
-_FIRST_BUFFER = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)
 
 
 class Timer:
@@ -51,7 +49,7 @@ class Timer:
             self._scratch_bytes = needed * (2 if program.symbols else 1)
             self._stopwatch = Stopwatch(self._table, self._constants, self._scratch_bytes)
         frame = self._stopwatch.frame
-        ctypes.memmove(ctypes.byref(frame.slots, _FIRST_BUFFER), binding.buffers, ctypes.sizeof(binding.buffers))
+        ctypes.memmove(ctypes.byref(frame.slots, FIRST_BUFFER), binding.buffers, ctypes.sizeof(binding.buffers))
         frame.sizes[:] = list(binding.sizes)
         self._timing = self._stopwatch.run(functools.partial(self._host_calls.run, frame), math.inf)
         return self._timing is not None

@@ -82,6 +82,10 @@ class Buffer:
         self._merged_into = other
 
 
+def roots_of(buffers: Iterable[Buffer]) -> set[Buffer]:
+    return {buffer.root for buffer in buffers}
+
+
 class Access(NamedTuple):
     """The position `offset + strides . coordinates` in a buffer. An axis of size one has stride zero."""
 

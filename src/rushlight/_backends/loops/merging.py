@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, restrided, walk
+from rushlight._backends.loops.expressions import Access, Buffer, Expr, loads, rebuilt, restrided, roots_of, walk
 from rushlight._backends.loops.extents import is_one_to_one
 from rushlight._backends.loops.orders import laid_out, order_of, permuted
 from rushlight._backends.loops.stages import Call, Item, Stage, Store
@@ -54,20 +54,16 @@ def _without_stores_unread(stage: Stage, read: set[Buffer]) -> Stage:
 
 
 def _joined_earlier(stage: Stage, items: Sequence[Item]) -> tuple[int, Stage] | None:
-    reads, writes = _roots(stage.reads), _roots(stage.writes)
+    reads, writes = roots_of(stage.reads), roots_of(stage.writes)
     for position in reversed(range(max(len(items) - FARTHEST, 0), len(items))):
         earlier = items[position]
         if not isinstance(earlier, Stage | Call) or earlier.can_fail:
             break
         if isinstance(earlier, Stage) and (both := _merged(earlier, stage) or _with_copy(earlier, stage)):
             return position, both
-        if _roots(earlier.writes) & (reads | writes) or _roots(earlier.reads) & writes:
+        if roots_of(earlier.writes) & (reads | writes) or roots_of(earlier.reads) & writes:
             break
     return None
-
-
-def _roots(buffers: Sequence[Buffer]) -> set[Buffer]:
-    return {buffer.root for buffer in buffers}
 
 
 def _merged(first: Stage, second: Stage) -> Stage | None:
@@ -85,7 +81,7 @@ def _merged(first: Stage, second: Stage) -> Stage | None:
 def _with_copy(first: Stage, copy: Stage) -> Stage | None:
     """A stage that makes a buffer in pieces, and also stores each piece where `copy` would then move it."""
     (target, value, _, indirect), *others = copy.stores
-    if others or not target or not (source := value.access) or source.buffer.root not in _roots(first.writes):
+    if others or not target or not (source := value.access) or source.buffer.root not in roots_of(first.writes):
         return None
     order, size = order_of(source.strides, copy.shape), source.buffer.size
     pieces = [store for store in first.stores if store.access and store.access.buffer.root is source.buffer.root]
@@ -93,8 +89,8 @@ def _with_copy(first: Stage, copy: Stage) -> Stage | None:
     is_whole = source == laid_out(source.buffer, copy.shape, order) and math.prod(copy.shape) == made == size
     if not (is_whole and _is_plain_map(first) and _is_plain_map(copy)):
         return None
-    needed = _roots([each.detail.buffer for each in loads([indirect] if indirect else [])])
-    if needed & _roots(first.writes) or target.buffer.root in _roots([*first.reads, *first.writes]):
+    needed = roots_of([each.detail.buffer for each in loads([indirect] if indirect else [])])
+    if needed & roots_of(first.writes) or target.buffer.root in roots_of([*first.reads, *first.writes]):
         return None
     stores, everywhere = list(first.stores), indirect and restrided(indirect, lambda _: (0,) * len(first.shape))
     in_order = target._replace(strides=permuted(target.strides, order))

@@ -14,11 +14,11 @@ from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.values import F32, I8, I16, I32, I64, Value
 from rushlight._backends.loops.machine import Machine
+from rushlight._backends.loops.matmul.routines import BLOCK_BYTES
 from rushlight._backends.loops.quantized import QuantizedMultiply
 from rushlight._ops.nn.quantized import GROUP, PANEL, QUAD
 
 _HEIGHT = 6
-_BLOCK_BYTES = 192 << 10  # of the rows that stay in the second-level cache while the weight passes by
 
 
 class _Strip(NamedTuple):
@@ -42,7 +42,7 @@ def emit_quantized_multiply(function: Function, routine: QuantizedMultiply) -> N
     rows, step, zero, packed, *by_column, result = function.operands(8)
     element = I8 if machine.dots_bytes else I16
     top, bottom, left, right = (0, m, begin * GROUP, end * GROUP) if routine.by_columns else (begin, end, 0, n)
-    block_rows = (function.index(_BLOCK_BYTES // _HEIGHT) / (k * (element.bits // 8) + 1) + 1) * _HEIGHT
+    block_rows = (function.index(BLOCK_BYTES // _HEIGHT) / (k * (element.bits // 8) + 1) + 1) * _HEIGHT
     with (
         function.pieces(top, bottom, block_rows) as (first, count),
         function.loop(left, right, GROUP) as column,

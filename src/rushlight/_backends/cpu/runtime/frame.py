@@ -17,6 +17,9 @@ from rushlight._backends.loops.formulas import Computed, Number, fixed
 from rushlight._backends.loops.program import ARENA, FIRST_EXTERNAL, Address
 from rushlight._core.storage import Array
 
+FIRST_BUFFER = FIRST_EXTERNAL * ctypes.sizeof(ctypes.c_uint64)
+"""Where the caller's slots begin, in bytes."""
+
 
 class Frame:
     """For one run at a time. Different frames can run at once, from different threads.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from rushlight._backends.loops.matmul.operands import swapped
 from rushlight._core.layout import Shape, dense_strides
 from rushlight._core.op import KernelOp
 from rushlight._core.sizes import identical, is_same
@@ -47,10 +48,6 @@ class Matrices(NamedTuple):
         if self.transposed != other.transposed:
             own = own._replace(shape=swapped(own.shape), strides=swapped(own.strides))
         return own.same_as(elements(other.value))
-
-
-def swapped(items: Shape) -> Shape:
-    return (*items[:-2], *items[:-3:-1])
 
 
 def is_from(value: Value, op: KernelOp) -> bool:

@@ -21,10 +21,10 @@ from rushlight._backends.loops.attention.patterns import (
     number,
     repeats_heads,
     shows_matrices,
-    swapped,
     unreshaped,
     unscaled,
 )
+from rushlight._backends.loops.matmul.operands import swapped
 from rushlight._core import dtypes
 from rushlight._core.interpreters import Arguments
 from rushlight._core.layout import Shape, dense_strides

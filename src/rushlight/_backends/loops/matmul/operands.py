@@ -109,8 +109,9 @@ def packed_batch(product: Product, matrix_size: int) -> tuple[tuple[int, ...], i
     return strides, math.prod(sizes) * matrix_size
 
 
-def swapped_strides(strides: tuple[int, ...]) -> tuple[int, ...]:
-    return (*strides[:-2], strides[-1], strides[-2])
+def swapped(axes: tuple[int, ...]) -> tuple[int, ...]:
+    """The sizes or the strides of the transposed matrices."""
+    return (*axes[:-2], *axes[:-3:-1])
 
 
 def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ from rushlight._backends.loops.matmul.operands import (
     row_major_strides,
     simplified,
     split_batch,
-    swapped_strides,
+    swapped,
 )
 from rushlight._backends.loops.matmul.product import Product, ProductPlan, RoutineCall, Use
 from rushlight._backends.loops.matmul.routines import (
@@ -173,25 +173,23 @@ def _along_k(product: Product, machine: Machine) -> ProductPlan:
     batch_strides, size = packed_batch(product, product.n * product.k)
     dense = (*batch_strides, product.k, 1)
     target = in_place(dense, min(upper_bound(product.k), BLOCK_DEPTH))
-    shape, strides = (product.n, product.k), swapped_strides(product.b_strides)
+    shape, strides = (product.n, product.k), swapped(product.b_strides)
     pack = plan_pack(product.dtype, product.batch, shape, strides, target, machine, halves=product.b_halves)
-    multiply = _multiply(product, tile, "packed", in_place(swapped_strides(dense), width))
+    multiply = _multiply(product, tile, "packed", in_place(swapped(dense), width))
     return ProductPlan((pack, multiply), {"packed": size})
 
 
 def _along_m(product: Product, machine: Machine) -> ProductPlan:
     batch, m, n = product.batch, product.m, product.n
-    swapped = replace(
-        product, m=n, n=m, a_strides=swapped_strides(product.b_strides), b_strides=swapped_strides(product.a_strides)
-    )
-    tile = _outer_tile(swapped, machine, n)
-    routine, (b, a, c) = _multiply(swapped, tile, "a", in_place(swapped.b_strides, tile.width))
+    transposed = replace(product, m=n, n=m, a_strides=swapped(product.b_strides), b_strides=swapped(product.a_strides))
+    tile = _outer_tile(transposed, machine, n)
+    routine, (b, a, c) = _multiply(transposed, tile, "a", in_place(transposed.b_strides, tile.width))
     uses = b._replace(operand="b"), a
     if is_same(n, 1):
         return ProductPlan((RoutineCall(routine, (*uses, c)),), {})
 
     multiply = RoutineCall(routine, (*uses, c._replace(operand="transposed")))
-    source_strides = swapped_strides(row_major_strides((*batch, n, m)))
+    source_strides = swapped(row_major_strides((*batch, n, m)))
     target = in_place(row_major_strides((*batch, m, n)), upper_bound(n))
     pack = plan_pack(product.dtype, batch, (m, n), source_strides, target, machine, ("transposed", "c"))
     return ProductPlan((multiply, pack), {"transposed": math.prod(batch) * m * n})

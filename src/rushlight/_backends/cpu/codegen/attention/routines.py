@@ -20,7 +20,7 @@ def emit_attend(function: Function, routine: Attend) -> None:
     words = function.sizes(batch_start + 2 + routine.batch_rank * (1 + len(names)))
     sizes, strides = AttendSizes._make(words[:own]), words[own:batch_start]
     types = [U8 if name in ("mask", "kept") else vector.scalar for name in names]
-    with matrices(words[batch_start:], vector, pointers, types) as matrix:
+    with matrices(words[batch_start:], pointers, types) as matrix:
         operands = dict(zip(names, map(Matrix, matrix.pointers, types, strides[::2], strides[1::2]), strict=True))
         start, stop = function.index(0), function.index(sizes.queries)
         if "out" in names:

@@ -210,10 +210,10 @@ def _dot_products(tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueL
         add_terms(first, None)
     with function.when(whole < block.depth):
         add_terms(whole, function.first_lanes(tile.lanes, block.depth - whole))
-    return summed_across(tile, partials)
+    return _summed_across(tile, partials)
 
 
-def summed_across(tile: Tile, partials: list[list[Local]]) -> list[list[Local]]:
+def _summed_across(tile: Tile, partials: list[list[Local]]) -> list[list[Local]]:
     """The vectors of each row of a tile of dot products, from a vector of partial sums for each element."""
     function = partials[0][0].value.function
     size, starts = vector_size(tile.width, tile.lanes), cover(tile.width, tile.lanes)

@@ -36,7 +36,7 @@ def emit_multiply(function: Function, routine: Multiply) -> None:
     vector, null = Type("f", 8 * tile.dtype.itemsize, routine.lanes), function.constant(PTR, 0)
     operands, stored = function.operands(3 + routine.bias + routine.packs), stored_as(vector, routine.b_halves)
     sizes, batch = _sizes(function, MultiplySizes, routine.batch_rank, arrays=3)
-    with matrices(batch, vector, operands[:3], [vector, stored, vector]) as matrix:
+    with matrices(batch, operands[:3], [vector, stored, vector]) as matrix:
         a, b, c = matrix.pointers
         if routine.by_panels:
             rows, left = sizes.m, matrix.first_part * width
@@ -131,7 +131,7 @@ def emit_pack(function: Function, routine: Pack) -> None:
     vector = Type("f", 8 * routine.dtype.itemsize, routine.lanes)
     sizes, batch = _sizes(function, PackSizes, routine.batch_rank, arrays=2)
     stored = stored_as(vector, routine.halves)
-    with matrices(batch, vector, function.operands(2), [stored, vector]) as matrix:
+    with matrices(batch, function.operands(2), [stored, vector]) as matrix:
         source, target = matrix.pointers
         left, right = (part * sizes.panel_width for part in (matrix.first_part, matrix.end_part))
         copy = Copy(
@@ -160,11 +160,8 @@ def quotient(size: Value, divisor: ValueLike) -> Value:
 
 
 @contextmanager
-def matrices(
-    batch: Sequence[Value], scalar: Type, operands: Sequence[Value], types: Sequence[Type] = ()
-) -> Iterator[_Matrix]:
-    """Loop over the matrices in the routine's range of rows. Operands that are not all `scalar` have `types`."""
-    types = types or [scalar] * len(operands)
+def matrices(batch: Sequence[Value], operands: Sequence[Value], types: Sequence[Type]) -> Iterator[_Matrix]:
+    """Loop over the matrices in the routine's range of rows. `types` are those of the operands' elements."""
     parts, parts_per_row, *rest = batch
     function, per_axis = parts.function, 1 + len(operands)
     begin, end = (row * parts_per_row for row in function.arguments[1:])
