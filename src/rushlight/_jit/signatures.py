@@ -113,9 +113,10 @@ def describe(tree: Any) -> Description:
         if len(keys) == len(tree):
             return _new(Description, (len(keys), tuple(keys), list(tree), []))
     leaves, spec = flatten(tree)
-    structure: list[Hashable] = [spec]
+    keys_of_dicts = [] if spec is None else _keys_other_than_names(spec)
+    structure: list[Hashable] = [(spec, *map(value_key, keys_of_dicts)) if keys_of_dicts else spec]
     tensor_keys: list[Hashable] = []
-    tensors, objects = [], []
+    tensors, objects = [], [key for key in keys_of_dicts if not exact(key)]
     for leaf in leaves:
         if isinstance(leaf, Tensor) and leaf._storage.format is STRIDED:  # a sparse one is guarded as any object is
             structure.append(None)
@@ -134,6 +135,16 @@ def describe(tree: Any) -> Description:
             objects.append(leaf)
             structure.append(value_key(leaf))
     return _new(Description, (tuple(structure), tuple(tensor_keys), tensors, objects))
+
+
+def _keys_other_than_names(spec: pytree.Spec) -> list[Any]:
+    """Specs compare dicts' keys by `==`, for which 1 is 1.0, and an object is the same whatever it holds."""
+    found, specs = [], [spec]
+    for _, keys, inner in filter(None, specs):
+        specs += inner
+        if keys:
+            found += [key for key in (keys.keys if type(keys) is pytree.Record else keys) if type(key) is not str]
+    return found and pytree.flatten(tuple(found), lambda key: type(key) is not tuple)[0]
 
 
 Route = tuple[tuple[Callable[[Any, Any], Any], Any], ...]

@@ -32,6 +32,45 @@ def test_slices_at_any_offset_share_a_plan():
     assert (stats.native_calls, stats.compiles) == (8, 1)
 
 
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("keys", [(1, 1.0, True), (0.0, -0.0, 0), (2, np.float32(2)), ((1, 2), (1.0, 2))], ids=str)
+def test_dict_keys_that_are_equal_but_not_the_same(kind, keys):
+    def scaled(table):
+        ((key, x),) = table.items()
+        product = x * (key[0] if type(key) is tuple else key)
+        return product, product.signbit()
+
+    def program(compile):
+        function = compile(scaled)
+        for key in keys * 4:
+            yield function(kind({key: rl.tensor([True, False])}))
+
+    assert twins(program).native_calls == 2 * len(keys)
+
+
+def test_a_change_within_a_dict_key():
+    class Task:
+        weight = 1.0
+
+    def program(compile):
+        task, function = Task(), compile(lambda losses: sum(each.weight * loss for each, loss in losses.items()))
+        for weight in [2.0] * 5 + [3.0] * 5:
+            task.weight = weight
+            yield function({task: rl.ones(3)})
+
+    assert twins(program).native_calls >= 4
+
+
+def test_tensors_as_dict_keys():
+    def program(compile):
+        weights, function = rl.ones(3), compile(lambda rates: sum(each * rate for each, rate in rates.items()))
+        for _ in range(6):
+            weights += 1
+            yield function({weights: 0.5})
+
+    assert twins(program).native_calls >= 3
+
+
 def test_inputs_that_only_later_overlap():
     def bump(target, source):
         target.add_(10)
