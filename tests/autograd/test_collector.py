@@ -10,6 +10,7 @@ import pytest
 
 import rushlight
 from rushlight._core.collector import _FEWEST_NODES, allowance
+from rushlight._core.interruptions import BeforeFullCollections
 
 
 class Cycle:
@@ -74,3 +75,24 @@ def test_ctrl_c_is_not_lost_while_a_tape_is_freed(in_cycle, no_other_callbacks):
             gc.collect(1)
         pytest.fail("the program went on")
     assert reference() is None
+
+
+@pytest.mark.parametrize("generation", [0, 2])
+def test_ctrl_c_during_a_collection_is_not_lost_once_a_function_is_compiled(generation, no_other_callbacks):
+    rushlight.compile(lambda x: x + 1)(rushlight.ones(1))
+    garbage = Cycle(None)
+    reference = ctrl_c_when_freed(garbage)
+    with pytest.raises(KeyboardInterrupt):
+        del garbage
+        gc.collect(generation)
+        pytest.fail("the program went on")
+    assert reference() is None
+
+
+def test_ctrl_c_during_a_sweep_comes_after_the_collection(no_other_callbacks):
+    gc.collect()  # so that no finalizer is left to run
+    BeforeFullCollections(lambda: signal.raise_signal(signal.SIGINT)).install()
+    with pytest.raises(KeyboardInterrupt):
+        gc.collect()
+        pytest.fail("the program went on")
+    gc.callbacks.clear()

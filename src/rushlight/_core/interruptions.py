@@ -1,12 +1,16 @@
-"""Keeping signal handlers and finalizers, which may run between any two lines, out of a flush or a trace."""
+"""Keeping signal handlers and finalizers, which may run between any two lines, out of a flush, a trace or a sweep."""
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at seven times the cost
+import _thread
 import contextlib
+import functools
+import gc
 import itertools
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -14,6 +18,7 @@ from rushlight._core.collector import Callback
 from rushlight._core.interpreters import thread
 
 _SIGNALS = sorted(_signal.valid_signals())
+_OLDEST_GENERATION = 2
 
 
 class HeldSignals:
@@ -81,3 +86,34 @@ def _around_finalizers(phase: str, details: Any) -> None:
 
 
 _callback = Callback(_around_finalizers)
+
+
+class _LateCtrlC:
+    """Dropping it interrupts the program, and runs no Python code that could get the exception."""
+
+    __del__ = staticmethod(_thread.interrupt_main)
+
+
+class BeforeFullCollections:
+    """Has the collector call a function, and loses no Ctrl-C, though Python drops the exceptions of such callbacks.
+
+    The callback is `setattr` on this object. So as a collection ends, it runs no Python code and only replaces `stop`.
+    """
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self._function = function
+        self._callback = functools.partial(setattr, self)
+        self.stop: object = None
+
+    def install(self) -> None:
+        if self._callback not in gc.callbacks:
+            gc.callbacks.append(self._callback)
+
+    def _start(self, details: dict[str, int]) -> None:
+        try:
+            if details["generation"] == _OLDEST_GENERATION and not sys.is_finalizing():
+                self._function()
+        except KeyboardInterrupt:
+            self.stop = _LateCtrlC()
+
+    start = property(fset=_start)

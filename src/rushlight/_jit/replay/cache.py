@@ -18,6 +18,7 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from rushlight._backends.cpu.pointer_comparison import Identities
+from rushlight._core.interruptions import BeforeFullCollections
 from rushlight._core.layout import Shape
 from rushlight._core.op import Op
 from rushlight._jit.dynamic.families import Family
@@ -35,7 +36,6 @@ _MOST_TRACES_IN_A_ROW = 10
 _FREE_FAILURES = 2
 _LONGEST_BACKOFF = 4**8
 _MOST_VISITED = 400_000
-_OLDEST_GENERATION = 2
 _caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
 
@@ -161,8 +161,7 @@ class Cache:
         self.families: dict[Hashable, Family] = {}  # by the signature with a pattern for the arguments
         self.instances: dict[int, set[int]] = {}  # the ids of the first arguments of each class, by its id
         self.latest: CacheEntry | None = None  # that was replayed
-        if _before_collection not in gc.callbacks:
-            gc.callbacks.append(_before_collection)
+        _sweeper.install()
         _caches.add(self)
 
     def forget(self, dropped: set[int]) -> None:
@@ -185,9 +184,7 @@ def sweep(caches: Sequence[Cache]) -> None:
             cache.forget(dropped)
 
 
-def _before_collection(phase: str, info: dict[str, int]) -> None:
-    if phase == "start" and info["generation"] == _OLDEST_GENERATION and not sys.is_finalizing():
-        sweep([each for each in list(_caches) if each.signatures])
+_sweeper = BeforeFullCollections(lambda: sweep([each for each in list(_caches) if each.signatures]))
 
 
 def _kept_alive_only_by(owners: Sequence[Any]) -> set[int]:
