@@ -3,6 +3,7 @@ import io
 import math
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -240,12 +241,29 @@ def test_saving_and_loading(dtype, tmp_path):
     assert all(each(x).equal(model(x)) and repr(each) == repr(model) for each in copies)
 
 
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("inputs", [5, 7, 8])
+def test_a_state_dict_for_other_inputs_is_refused_though_it_is_padded_alike(inputs, assign):
+    with pytest.raises(RuntimeError, match="input_shape"):
+        Linear(inputs, 3).load_state_dict(Linear(6, 3).state_dict(), assign=assign)
+
+
+def test_files_without_the_input_shape_open():
+    saved = rushlight.load(Path(__file__).with_name("without_input_shape.pt"), weights_only=False)
+    assert "0.input_shape" not in saved["state"]
+    for state in (saved["state"], saved["model"].state_dict()):
+        model = quantize_dynamic(nn.Sequential(nn.Linear(6, 3)))
+        model.load_state_dict(state)
+        saved["model"].load_state_dict(model.state_dict())
+        assert model(saved["input"]).equal(saved["output"]) and saved["model"](saved["input"]).equal(saved["output"])
+
+
 def test_the_saved_layout():
     layer, weight = Linear(6, 18), rushlight.arange(108.0).view(18, 6)
     weight[:, 0] = 127
     layer.set_weight_bias(weight, None)
     state = layer.state_dict()
-    assert list(state) == ["packed_weight", "weight_scale", "weight_sums"]
+    assert list(state) == ["packed_weight", "weight_scale", "weight_sums", "input_shape"]
     assert state["packed_weight"].shape == (1, 4, 2, 16, 4)
     assert state["packed_weight"][0, 1, 1, :3].tolist() == [[100, 101, 0, 0], [106, 107, 0, 0], [0, 0, 0, 0]]
     assert state["weight_scale"].eq(1).all() and state["weight_sums"].equal(weight.sum(1)[None].int())

@@ -32,6 +32,7 @@ class Linear(Module):
     packed_weight: Tensor
     weight_scale: Tensor
     weight_sums: Tensor
+    input_shape: Tensor
     float_bias: Tensor | None
 
     def __init__(self, in_features: int, out_features: int, bias_: bool = True, dtype: DType = dtypes.qint8) -> None:
@@ -47,6 +48,16 @@ class Linear(Module):
         else:
             self.register_buffer("packed_weight", _zeros((out_features, in_features), dtype))
         self.register_buffer("float_bias", _zeros((out_features,), dtypes.float32) if bias_ else None)
+        self._record_inputs()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._record_inputs()  # which an older pickle lacks
+
+    def _record_inputs(self) -> None:
+        """Padding hides the number of inputs, so a state dict has it in the shape of an empty tensor."""
+        if self._dtype is dtypes.qint8 and "input_shape" not in self._buffers:
+            self.register_buffer("input_shape", _zeros((0, self.in_features), dtypes.int8))
 
     @classmethod
     def from_float(cls, mod: Any) -> Self:
@@ -109,6 +120,11 @@ class Linear(Module):
 
     def _get_name(self) -> str:
         return "DynamicQuantizedLinear"
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        if self._dtype is dtypes.qint8:  # an older file lacks it
+            state_dict.setdefault(f"{prefix}input_shape", self.input_shape)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """The buffers move with the model, and keep their dtypes."""
