@@ -55,6 +55,13 @@ class Capturer(Interpreter, Protocol):
     serial: int  # a graph is made after those that enclose it, so the highest is the innermost
 
 
+class RangeCapturer(Capturer, Protocol):
+    """One whose graph serves a range of sizes, with strides that need not be those of eager mode."""
+
+    def may_alias(self, copy: _Tensor, source: _Tensor, is_skipped: Callable[[], bool]) -> None:
+        """A result is a copy that eager mode does not make at the sizes where `is_skipped()`."""
+
+
 class Deferral(Interpreter, Protocol):
     """The interpreter that stands in for kernels in deferred mode, and runs them once a value is needed."""
 

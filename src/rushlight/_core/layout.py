@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import operator
 import os
 import sys
 import threading
@@ -17,7 +16,17 @@ from rushlight._core.device import CPU, Device
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import BoundsError, DeviceError, ShapeError
 from rushlight._core.lazy import lazy
-from rushlight._core.sizes import Dim, eager_scopes, generic, identical, is_same, substituted, symbols_in, traced
+from rushlight._core.sizes import (
+    Dim,
+    are_equal,
+    eager_scopes,
+    generic,
+    identical,
+    is_same,
+    substituted,
+    symbols_in,
+    traced,
+)
 
 Shape = tuple[int, ...]
 
@@ -113,10 +122,11 @@ class Layout:
         pairs = itertools.pairwise(channels_last_order(self.ndim))
         return all(strides[outer] >= strides[inner] * shape[inner] for outer, inner in pairs)
 
-    def is_packed_in(self, order: Sequence[int]) -> bool:
-        """For an answer that users can see. In a compiled function's trace it is exact, and may leave a guard."""
-        is_exact = eager_scopes and any(each.scope in eager_scopes for each in symbols_in((self.shape, self.strides)))
-        return self._packed_in(order) or bool(is_exact and self._packed_in(order, operator.eq))
+    def is_packed_in(self, order: Sequence[int], is_exact: bool = False) -> bool:
+        """For an answer that users can see. In a compiled function's trace it `is_exact`, and may leave a guard."""
+        if eager_scopes and not is_exact:
+            is_exact = any(each.scope in eager_scopes for each in symbols_in((self.shape, self.strides)))
+        return self._packed_in(order) or (is_exact and self._packed_in(order, are_equal))
 
     def _packed_in(self, order: Sequence[int], equal: Callable[[int, int], bool] = is_same) -> bool:
         shape, strides, step = self.shape, self.strides, 1

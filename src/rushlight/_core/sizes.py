@@ -500,6 +500,11 @@ def is_same(left: int, right: int) -> bool:
     return left is right or (traced(left) == traced(right) and _is_zero(left - right, may_guard=False))
 
 
+def are_equal(left: int, right: int) -> bool:
+    """`==`, with its guard, for a question and not a demand: a graph that is built by hand makes no two sizes meet."""
+    return _is_zero(left - right, may_guard=True)
+
+
 def identical(left: tuple[Any, ...], right: tuple[Any, ...]) -> bool:
     """Whether two shapes are the very same sizes, with no guard. It is for shortcuts, and costs little on ints."""
     return hash(left) == hash(right) and left == right

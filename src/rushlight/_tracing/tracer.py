@@ -31,6 +31,7 @@ from rushlight._ir.graph import Graph, Value, result_types
 from rushlight._ops.pointwise.arithmetic import add, div, mul, sub
 from rushlight._ops.pointwise.complex_numbers import _conj
 from rushlight._ops.pointwise.powers import _pow
+from rushlight._tracing.uncertain_copies import IsSkipped, UncertainCopies
 
 _serials = itertools.count()
 _ARITHMETIC = {operator.add: add, operator.sub: sub, operator.mul: mul, operator.truediv: div, operator.pow: _pow}
@@ -90,6 +91,7 @@ class Tracer:
         self.cells: weakref.WeakKeyDictionary[Storage, Cell] = weakref.WeakKeyDictionary()
         self.captures: list[Capture] = []
         self._location: Location | None = None
+        self._uncertain: UncertainCopies | None = None
 
     def argument(self, layout: Layout) -> Tensor:
         """A tensor that stands for a new parameter."""
@@ -138,6 +140,10 @@ class Tracer:
             self.cells[result._storage] = Cell(value, result._layout)
         return results
 
+    def may_alias(self, copy: Tensor, source: Tensor, is_skipped: IsSkipped) -> None:
+        self._uncertain = self._uncertain or UncertainCopies()
+        self._uncertain.add(copy, source, is_skipped)
+
     def _evaluate(self, op: KernelOp, args: Arguments, layouts: tuple[Layout, ...]) -> Any:
         return op.evaluate(args)
 
@@ -146,6 +152,8 @@ class Tracer:
 
     def read(self, tensor: Tensor) -> Value:
         """The tensor's current value."""
+        if self._uncertain:
+            self._uncertain.check_read(tensor)
         value = self._stored(tensor)
         return self._conjugate(value, tensor) if type(tensor._storage) is Conjugated else value
 
@@ -260,6 +268,8 @@ class Tracer:
             )
             cell.layout = cell.value.type
         cell.written = True
+        if self._uncertain:
+            self._uncertain.note_write(target)
 
     def _add(self, op: KernelOp, *args: Any) -> Value:
         return self.graph.append(op, args, result_types(op, args), self._location)[0]

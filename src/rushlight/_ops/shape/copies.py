@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, cast
 
 from rushlight._core import dtypes
 from rushlight._core.declare import composite, primitive
 from rushlight._core.device import CPU, META, Device, MemoryFormat, no_values
 from rushlight._core.dtypes import DType
 from rushlight._core.errors import DomainError, ShapeError
-from rushlight._core.interpreters import on_device
+from rushlight._core.interpreters import RangeCapturer, on_device
 from rushlight._core.layout import Layout, Shape, channels_last_order, dense_strides, image_layout, layout
 from rushlight._core.location import warn
 from rushlight._core.methods import method
 from rushlight._core.mutation import copy_into
-from rushlight._core.sizes import eager_scopes, identical
+from rushlight._core.sizes import eager_scopes, identical, symbols_in
 from rushlight._core.storage import Array
 from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import blank, drops_imaginary, full
@@ -95,7 +96,29 @@ def contiguous(x: Tensor, memory_format: MemoryFormat) -> Tensor:
         return x
     if memory_format is MemoryFormat.preserve_format:
         raise DomainError("preserve_format does not say which order to make contiguous")
-    return clone_as(x, strides_in(memory_format, x._layout))
+    return _in_format(x, memory_format)
+
+
+def unless_skipped(copy: Tensor, source: Tensor, is_skipped: Callable[[], bool]) -> Tensor:
+    """A copy that eager mode does not make where `is_skipped()`. A graph for a range of sizes has not asked that."""
+    if (tracer := copy._storage.owner) is not None and _serves_any_layout(source._layout):
+        cast(RangeCapturer, tracer).may_alias(_unwrapped(copy), _unwrapped(source), is_skipped)
+    return copy
+
+
+def _unwrapped(x: Any) -> Tensor:
+    return _unwrapped(x._inner) if x._is_wrapper else x
+
+
+def _serves_any_layout(x: Layout) -> bool:
+    return any(each.scope.any_layout for each in symbols_in((x.shape, x.strides)))
+
+
+def _in_format(x: Tensor, memory_format: MemoryFormat) -> Tensor:
+    own = x._layout
+    copy = clone_as.apply((x, strides_in(memory_format, own)))
+    order = range(own.ndim) if memory_format is _ROW_MAJOR else channels_last_order(own.ndim)
+    return unless_skipped(copy, x, lambda: own.is_packed_in(order, is_exact=True))
 
 
 def _has_format(x: Layout, memory_format: MemoryFormat) -> bool:
@@ -122,7 +145,7 @@ def _converted(x: Tensor, dtype: DType, copy: bool, memory_format: MemoryFormat 
         x, copy = x.real, True
     result = in_dtype(x, dtype)
     if memory_format is not None and not _has_format(result._layout, memory_format):
-        result = clone.function(result, memory_format)
+        result = (clone.function if copy else _in_format)(result, memory_format)
     return clone.function(x, memory_format) if copy and result is x else result
 
 

@@ -14,9 +14,9 @@ from rushlight._core.layout import Layout, Shape, Size, broadcast_shape, broadca
 from rushlight._core.methods import method
 from rushlight._core.op import Window
 from rushlight._core.registry import top_level
-from rushlight._core.sizes import generic, identical, is_same
+from rushlight._core.sizes import are_equal, generic, identical, is_same
 from rushlight._core.tensor import Tensor
-from rushlight._ops.shape.copies import clone_as
+from rushlight._ops.shape.copies import clone_as, unless_skipped
 
 
 def replaced(values: Shape, dim: int, *new: int) -> Shape:
@@ -133,8 +133,10 @@ def row_major(x: Tensor) -> Tensor:
 @composite("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")
 def reshape(x: Tensor, size: Shape) -> Tensor:
     """The same elements in another shape: a view where the strides allow one, or else a copy. One size may be -1."""
-    shape, strides = _regrouped(x._layout, size, True)
-    return shaped(row_major(x), shape) if strides is None else view_shaped.apply((x, shape))
+    shape, strides = _regrouped(own := x._layout, size, True)
+    if strides is not None:
+        return view_shaped.apply((x, shape))
+    return shaped(unless_skipped(row_major(x), x, lambda: _strides_through(own, shape, are_equal) is not None), shape)
 
 
 def with_shape(x: Tensor, shape: Shape) -> Tensor:
