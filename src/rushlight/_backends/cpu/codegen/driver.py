@@ -14,8 +14,8 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen import atomics
 from rushlight._backends.cpu.codegen.builder import Module
 from rushlight._backends.cpu.codegen.driver_records import (
-    CACHE_LINE,
     WORD,
+    WORKSPACE_GAP,
     FrameRecord,
     Opcode,
     OperandRecord,
@@ -147,7 +147,7 @@ def _emit_drive(module: Module) -> None:
             function.call_void("resize", table.pointer, frame["sizes"])
         frame["workspace_bytes"] = workspace_bytes = table["lead_bytes"] + table["scratch_bytes"]
         workspace = memory(Region.WORKSPACES, workspace_bytes * frame["threads"], step)
-        frame["operands"] = workspace.at(I8, CACHE_LINE + WORD)
+        frame["operands"] = workspace.at(I8, WORKSPACE_GAP + WORD)
         slots.at(PTR, SCRATCH).store(workspace.at(I8, table["lead_bytes"]))
         slots.at(PTR, ARENA).store(memory(Region.VALUES, table["arena_bytes"], step))
 

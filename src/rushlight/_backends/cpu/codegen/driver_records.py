@@ -11,6 +11,8 @@ from rushlight._backends.cpu.codegen.values import I8, I64, PTR, Value, ValueLik
 WORD = 8
 CACHE_LINE = 128
 """Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
+WORKSPACE_GAP = 64 << 10
+"""Hardware prefetchers run tens of kilobytes past one thread's scratch memory, and would take lines from the next's."""
 YIELD_PROCESSOR = "rushlight_yield_processor"
 """The name under which the loader binds the function that each system has for this."""
 

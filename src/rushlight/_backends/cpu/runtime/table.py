@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Hashable, Mapping
 from typing import cast
 
-from rushlight._backends.cpu.codegen.driver_records import CACHE_LINE, WORD, Opcode, StepRecord, TableRecord
+from rushlight._backends.cpu.codegen.driver_records import WORD, WORKSPACE_GAP, Opcode, StepRecord, TableRecord
 from rushlight._backends.cpu.runtime.allocation import whole_lines
 from rushlight._backends.cpu.runtime.entry_points import load_driver
 from rushlight._backends.loops.formulas import Computed, Number
@@ -34,7 +34,7 @@ class Table:
         self.is_parallel = any(kernel.blocks != 1 for kernel in kernels)
         self.is_always_parallel = any(isinstance(kernel.blocks, int) and kernel.blocks > 1 for kernel in kernels)
         most_operands = max((len(task.operands) for kernel in kernels for task in kernel.tasks), default=0)
-        self.lead_bytes = CACHE_LINE + whole_lines((1 + most_operands) * WORD)
+        self.lead_bytes = WORKSPACE_GAP + whole_lines((1 + most_operands) * WORD)
 
         words: list[Number] = [0] * _HEADER_WORDS
         words += [_NO_SIZE] * (program.symbols + len(program.formulas))

@@ -64,8 +64,13 @@ def _walk(scalar: Type, weight: Type, streams: bool, *arguments: Value) -> None:
     are_images = ~summed & (shares.panels * shares.areas).eq(1)
     with function.pieces(given.begin, given.end, are_images.select(given.end, 1)) as (row, rows):
         row, (first_channel, end_channel), _ = _share(row, shares.channels, channels.size)
-        row, (first_area, end_area), area_share = _share(row, shares.areas, sizes.down.cuts * sizes.across.cuts)
-        row, panels, _ = _share(row, shares.panels, columns.groups * columns.panels)
+        all_areas, all_panels = sizes.down.cuts * sizes.across.cuts, columns.groups * columns.panels
+        if streams:  # a thread keeps to its own pixels from layer to layer, as each area packs the weight again anyway
+            row, panels, _ = _share(row, shares.panels, all_panels)
+            row, (first_area, end_area), area_share = _share(row, shares.areas, all_areas)
+        else:
+            row, (first_area, end_area), area_share = _share(row, shares.areas, all_areas)
+            row, panels, _ = _share(row, shares.panels, all_panels)
         first_image, end_image = (quotient(images.size * each, shares.images) for each in (row, row + rows))
         corner = first_channel * channels.c_step + (row * shares.areas + area_share) * sizes.partial_step
         with function.loop(first_area, end_area) as number:

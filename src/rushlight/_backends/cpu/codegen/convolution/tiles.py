@@ -12,6 +12,7 @@ from rushlight._backends.cpu.codegen.convolution.jobs import Job, read_record
 from rushlight._backends.cpu.codegen.convolution.streaming import PACED_TERMS, prefetch_some
 from rushlight._backends.cpu.codegen.matmul.microkernels import (
     for_each_strip,
+    prefetch,
     row_vectors,
     rows_in_strip,
     store_tile,
@@ -19,7 +20,7 @@ from rushlight._backends.cpu.codegen.matmul.microkernels import (
 from rushlight._backends.cpu.codegen.transpose import concatenate
 from rushlight._backends.cpu.codegen.values import F64, I64, PTR, Type, Value
 from rushlight._backends.loops.convolution.contraction import FIRST_JOB, JOB_WORDS, ROW_WORDS
-from rushlight._backends.loops.matmul.routines import Tile, cover, vector_size
+from rushlight._backends.loops.matmul.routines import LINE_BYTES, Tile, cover, vector_size
 from rushlight._backends.loops.matmul.tiling import TILE_HEIGHTS
 
 CORNER_HEIGHT = 2
@@ -115,11 +116,15 @@ def _jobs(form: Form, *arguments: Value) -> None:
             below = rows_in_strip(may_overhang, job.row_count, first_row, height)
             rows = [top.at(I64, row * ROW_WORDS) for row in below]
             a_rows = [panel.a.at(vector, row.load(I64)) for row in rows]
+            a_ahead = _next_rows(form, panel, job.rows + (first_row + height) * ROW_WORDS)
             zero, count = function.constant(vector, 0), len(form.starts) + form.paired
             sums = [[function.variable(zero) for _ in range(count)] for _ in rows]
             with _runs(job) as (a_offset, b_offset), _paced(form, job, panel.upcoming) as (term, depth):
-                b = panel.b.at(vector, b_offset + term * job.b_step)
-                _add_run(form, job._replace(depth=depth), sums, a_rows, a_offset + term * job.a_step, b)
+                a_term, b = a_offset + term * job.a_step, panel.b.at(vector, b_offset + term * job.b_step)
+                for row in a_ahead:
+                    for start in range(0, PACED_TERMS, 8 * LINE_BYTES // vector.bits):
+                        prefetch(row.at(vector, a_term + start))
+                _add_run(form, job._replace(depth=depth), sums, a_rows, a_term, b)
             c_rows = [panel.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
             if form.paired:
                 c_rows = [each for row in c_rows for each in (row, row.at(vector, panel.pair_step))]
@@ -131,6 +136,18 @@ def _jobs(form: Form, *arguments: Value) -> None:
             _fitted_strips(job.row_count, strip)
         else:
             for_each_strip(tile, job.row_count, strip)
+
+
+def _next_rows(form: Form, panel: Panel, first: Value) -> list[Value]:
+    """The rows of A that a streaming tile prefetches for the next, which are listed from the word `first`.
+
+    It reads only a block of each pixel's channels, so the hardware sees no run, and another core may have written them.
+    """
+    if not form.streams:
+        return []
+    last = panel.workspace.at(I64, 1).load(I64) - ROW_WORDS
+    words = [(first + row * ROW_WORDS).intrinsic("smin", last) for row in range(max(form.tile.heights))]
+    return [panel.a.at(form.vector, panel.workspace.at(I64, word).load(I64)) for word in words]
 
 
 def _fitted_strips(rows: Value, emit: Callable[[Value, int], None]) -> None:
