@@ -12,7 +12,15 @@ from rushlight._core.op import Op
 from rushlight._core.tensor import Tensor
 from rushlight._ir.graph import Node
 from rushlight._ops.nn import activations
-from rushlight._ops.pointwise import arithmetic, comparisons, exponentials, rounding, selection, special, trigonometry
+from rushlight._ops.pointwise import (
+    arithmetic,
+    comparisons,
+    error_functions,
+    exponentials,
+    rounding,
+    selection,
+    trigonometry,
+)
 from rushlight._ops.pointwise.selection import select
 from rushlight._ops.reduce import quantiles
 
@@ -73,7 +81,7 @@ _REWRITES: dict[Op, Callable[..., Tensor]] = {
     exponentials.log1p: _log1p,
     exponentials.log2: lambda x: x.log() / math.log(2),
     exponentials.log10: lambda x: x.log() / math.log(10),
-    special.erfc: lambda x: 1 - x.erf(),
+    error_functions.erfc: lambda x: 1 - x.erf(),
     trigonometry.atan2: _atan2,
     quantiles._place_of_rank: lambda x, dim, rank: x.argsort(dim, stable=True).narrow(dim, rank, 1),
     activations._gelu: lambda x: x * ((x / math.sqrt(2)).erf() + 1) * 0.5,

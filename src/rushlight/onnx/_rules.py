@@ -28,11 +28,11 @@ from rushlight._ops.pointwise import (
     arithmetic,
     bitwise,
     comparisons,
+    error_functions,
     exponentials,
     powers,
     rounding,
     selection,
-    special,
     trigonometry,
 )
 from rushlight._ops.reduce import cumulative, extrema, reductions, sorting
@@ -311,7 +311,7 @@ def _while(
 # ONNX's names for these are their own, capitalized.
 _OF_FLOATS = (
     *(exponentials.exp, exponentials.log, exponentials.sigmoid, powers.sqrt, powers.reciprocal),
-    *(special.erf, activations.relu, trigonometry.sin, trigonometry.cos, trigonometry.tan),
+    *(error_functions.erf, activations.relu, trigonometry.sin, trigonometry.cos, trigonometry.tan),
     *(trigonometry.asin, trigonometry.acos, trigonometry.atan, trigonometry.sinh, trigonometry.cosh),
     *(trigonometry.tanh, trigonometry.asinh, trigonometry.acosh, trigonometry.atanh),
 )

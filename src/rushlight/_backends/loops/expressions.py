@@ -17,11 +17,12 @@ from rushlight._ops.pointwise import (
     arithmetic,
     bitwise,
     comparisons,
+    error_functions,
     exponentials,
+    gamma,
     powers,
     rounding,
     selection,
-    special,
     trigonometry,
 )
 
@@ -36,12 +37,12 @@ _ONE_INSTRUCTION = (
 )
 _GENERATED = (
     *(exponentials.exp, exponentials.expm1, exponentials.log, exponentials.log1p),
-    *(trigonometry.tanh, special.erf, trigonometry.sin, trigonometry.cos),
+    *(trigonometry.tanh, error_functions.erf, trigonometry.sin, trigonometry.cos),
 )
 FROM_LIBM = (
     *(trigonometry.tan, trigonometry.asin, trigonometry.acos, trigonometry.atan, trigonometry.atan2),
     *(trigonometry.sinh, trigonometry.cosh, trigonometry.asinh, trigonometry.acosh, trigonometry.atanh),
-    *(powers._pow, exponentials.exp2, exponentials.log2, exponentials.log10, special.erfc, special.lgamma),
+    *(powers._pow, exponentials.exp2, exponentials.log2, exponentials.log10, error_functions.erfc, gamma.lgamma),
 )
 DIVISIONS = rounding.floor_divide, rounding.trunc_divide, rounding.remainder, rounding.fmod
 OP_COSTS: dict[KernelOp | str, int] = {

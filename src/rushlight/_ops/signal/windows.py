@@ -13,7 +13,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ir.primitives import full, iota
 from rushlight._ops.checks import check_floating
 from rushlight._ops.operands import in_dtype
-from rushlight._ops.pointwise.special import i0e
+from rushlight._ops.pointwise.bessel import i0e
 
 Profile = Callable[[Tensor, int], Tensor]
 """Maps the distances of the points from the middle, and the distance between the ends, to the window's heights."""

@@ -19,11 +19,11 @@ from rushlight._ops.pointwise import (
     arithmetic,
     bitwise,
     comparisons,
+    error_functions,
     exponentials,
     powers,
     rounding,
     selection,
-    special,
     trigonometry,
 )
 
@@ -262,7 +262,7 @@ _FOR_FLOATS: _Emitters = {
     exponentials.log: maths.log,
     exponentials.log1p: maths.log1p,
     trigonometry.tanh: maths.tanh,
-    special.erf: maths.erf,
+    error_functions.erf: maths.erf,
     trigonometry.sin: maths.sin,
     trigonometry.cos: maths.cos,
 }
