@@ -21,6 +21,7 @@ from backends.cpu.runtime.handwritten_routines import (
 )
 
 from rushlight._backends.cpu.codegen.driver import driver_module
+from rushlight._backends.cpu.codegen.driver_records import CACHE_LINE, WORKSPACE_GAP
 from rushlight._backends.cpu.codegen.target import Target, host
 from rushlight._backends.cpu.runtime.arenas import IDLE
 from rushlight._backends.cpu.runtime.entry_points import load_driver
@@ -121,9 +122,9 @@ def test_an_arena_goes_with_the_frame_that_it_grew_for():
     assert memory() is None
 
 
-@pytest.mark.parametrize("field", ["arena_bytes", "scratch_bytes"])
-def test_an_impossible_allocation_gives_its_size(field):
-    with pytest.raises(MemoryError, match="cannot allocate 1,000,000,000,000,000,"):
+@pytest.mark.parametrize(("field", "lead"), [("arena_bytes", 0), ("scratch_bytes", WORKSPACE_GAP + CACHE_LINE)])
+def test_an_impossible_allocation_gives_its_size(field, lead):
+    with pytest.raises(MemoryError, match=f"cannot allocate {10**18 + lead:,} bytes"):
         executable_of(**{field: 10**18}).frame().run()
     with pytest.raises(MemoryError, match="cannot allocate"):
         executable_of(**{field: 10**24}).frame().run()
