@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from rushlight._backends.loops.accumulation import accumulating_in_place, writing_last
 from rushlight._backends.loops.block import Block
 from rushlight._backends.loops.expressions import Buffer, Expr, binary, cast, constant, dense, load
-from rushlight._backends.loops.partial_writes import is_large, patched
+from rushlight._backends.loops.partial_writes import is_large, patched_operand
 from rushlight._backends.loops.stages import Call, Goto, Item, Label, Region, Stack, Stage, Store
 from rushlight._backends.loops.undo import UndoLog
 from rushlight._core import dtypes
@@ -30,10 +30,7 @@ def lower_cond(
     # A result that a branch makes by changing a part of a large operand is made in that operand's place.
     results, copies = list[Buffer](), dict[Buffer, Buffer]()
     for at, value in enumerate(if_true.outputs):
-        given = [
-            dict(zip(graph.parameters, buffers, strict=True)).get(patched(graph.outputs[at]))
-            for graph, buffers in branches
-        ]
+        given = [patched_operand(graph, buffers, at) for graph, buffers in branches]
         old = next((each for each in given if each and each not in copies and is_large(value)), None)
         results.append(block.superseding(old, ()) if old else block.allocate(value.dtype, value.type.numel))
         copies.update({old: results[-1]} if old else {})

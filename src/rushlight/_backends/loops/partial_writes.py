@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 from rushlight._backends.loops.undo import LARGE_BYTES
 from rushlight._core.elementwise import PointwiseOp
 from rushlight._core.layout import layout
@@ -15,6 +18,8 @@ from rushlight._ops.index.scatter import scatter_combined
 SCATTERS = (_scatter, scatter_combined)
 WRITES = (primitives.write, *SCATTERS)
 _FEW = 4
+
+_T = TypeVar("_T")
 
 
 def is_few(part: Value, whole: Value) -> bool:
@@ -50,16 +55,18 @@ def patched(value: Value) -> Value:
             value = node.args[2 if node.op is while_ else 4][at]
         elif node.op is cond:
             branches = zip(node.args[1:3], node.args[3:], strict=True)
-            given = [
-                dict(zip(each.parameters, operands, strict=True)).get(patched(each.outputs[at]))
-                for each, operands in branches
-            ]
+            given = [patched_operand(branch, operands, at) for branch, operands in branches]
             if (operand := given[0] or given[1]) is None:
                 break
             value = operand
         else:
             break
     return value
+
+
+def patched_operand(branch: Graph, operands: Sequence[_T], at: int) -> _T | None:
+    """The one from which a branch's output is `patched`, if any."""
+    return dict(zip(branch.parameters, operands, strict=True)).get(patched(branch.outputs[at]))
 
 
 def written_back(graph: Graph) -> set[Value]:
