@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 
 from rushlight._backends.cpu.codegen.builder import Function, Local, Module
-from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.values import BOOL, I8, I32, I64, PTR, Value
 from rushlight._backends.cpu.pointer_comparison import END, Accessor
 
@@ -46,7 +45,7 @@ def _prefetch_holder(cursor: Local) -> None:
     """And go to the next row. A large model's objects have left the cache by its next call."""
     row = cursor.value
     with row.function.when(row.load(I64).ne(END)):
-        prefetch(row.at(I64, 1).load(PTR).at(I8, _SIZE_OFFSET))
+        row.at(I64, 1).load(PTR).at(I8, _SIZE_OFFSET).prefetch()
         cursor.value = row.at(I64, row.at(I64, 2).load(I64) * 2 + 3)
 
 

@@ -11,7 +11,6 @@ import functools
 from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
-from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.values import F32, I8, I16, I32, I64, Value
 from rushlight._backends.loops.machine import Machine
 from rushlight._backends.loops.matmul.routines import BLOCK_BYTES
@@ -83,7 +82,7 @@ def _sum_tile(machine: Machine, strip: _Strip, height: int, left: Value, starts:
     rows = [strip.rows.at(element, strip.k * row) for row in range(height)]
     totals = [[function.variable(function.constant(vector, 0)) for _ in starts] for _ in rows]
     with function.loop(0, strip.k, QUAD) as term:
-        prefetch(strip.ahead.at(I8, term * PANEL))
+        strip.ahead.at(I8, term * PANEL).prefetch()
         weights = [each.at(I8, term * PANEL).load(I8.vector(starts.step * QUAD)).to(element) for each in panels]
         for row, sums in zip(rows, totals, strict=True):
             terms = row.at(element, term).load(element.vector(QUAD)).bitcast(quad).splat(starts.step).bitcast(element)

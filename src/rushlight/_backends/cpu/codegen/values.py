@@ -242,5 +242,10 @@ class Value:
         mask = self.function.constant(BOOL.vector(value.type.lanes), 1) if mask is None else mask
         self.function.call_void(name, value, self, mask)
 
+    def prefetch(self, level: int = 2) -> None:
+        """Ask for this pointer's line to be brought to a level of the cache. No address can make that fault."""
+        reading, locality, data = (self.function.constant(I32, number) for number in (0, 4 - level, 1))
+        self.function.call_void("llvm.prefetch.p0", self, reading, locality, data)
+
 
 ValueLike = Value | float

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.convolution.jobs import read_record
-from rushlight._backends.cpu.codegen.matmul.microkernels import prefetch
 from rushlight._backends.cpu.codegen.matmul.widening import load_widened, stored_as, suffix_of
 from rushlight._backends.cpu.codegen.transpose import transpose_square
 from rushlight._backends.cpu.codegen.values import I64, PTR, Type, Value
@@ -48,7 +47,7 @@ def prefetch_some(record: Value) -> None:
     lines = upcoming.lines_at_once.intrinsic("smin", upcoming.lines_left)
     address, position = function.variable(upcoming.address), function.variable(upcoming.position)
     with function.loop(0, lines):
-        prefetch(function.emit(PTR, f"inttoptr {address.value + position.value} to ptr"))
+        function.emit(PTR, f"inttoptr {address.value + position.value} to ptr").prefetch()
         position.value += LINE_BYTES
         ends_filter = position.value.eq(upcoming.length)
         address.value = ends_filter.select(address.value + upcoming.stride, address.value)

@@ -12,7 +12,6 @@ from rushlight._backends.cpu.codegen.convolution.jobs import Job, read_record
 from rushlight._backends.cpu.codegen.convolution.streaming import PACED_TERMS, prefetch_some
 from rushlight._backends.cpu.codegen.matmul.microkernels import (
     for_each_strip,
-    prefetch,
     row_vectors,
     rows_in_strip,
     store_tile,
@@ -123,7 +122,7 @@ def _jobs(form: Form, *arguments: Value) -> None:
                 a_term, b = a_offset + term * job.a_step, panel.b.at(vector, b_offset + term * job.b_step)
                 for row in a_ahead:
                     for start in range(0, PACED_TERMS, 8 * LINE_BYTES // vector.bits):
-                        prefetch(row.at(vector, a_term + start))
+                        row.at(vector, a_term + start).prefetch()
                 _add_run(form, job._replace(depth=depth), sums, a_rows, a_term, b)
             c_rows = [panel.c.at(vector, row.at(I64, 1).load(I64)) for row in rows]
             if form.paired:

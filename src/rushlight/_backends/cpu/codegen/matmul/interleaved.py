@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rushlight._backends.cpu.codegen import halves
 from rushlight._backends.cpu.codegen.builder import Function
 from rushlight._backends.cpu.codegen.elements import register_type
-from rushlight._backends.cpu.codegen.matmul.microkernels import RowVector, prefetch, store_tile
+from rushlight._backends.cpu.codegen.matmul.microkernels import RowVector, store_tile
 from rushlight._backends.cpu.codegen.matmul.packing import Copy
 from rushlight._backends.cpu.codegen.matmul.widening import stored_as, widened
 from rushlight._backends.cpu.codegen.transpose import concatenate, group_lanes, sum_groups
@@ -130,7 +130,7 @@ def _convert(tile: InterleavedTile, source: Halves, copy: Copy, ahead: Value) ->
 
         def convert(column: Value, mask: Value | None) -> None:
             place = start.at(stored, column)
-            prefetch(place.at(stored, ahead))
+            place.at(stored, ahead).prefetch()
             value = place.load(stored, mask)
             value = halves.to_bfloat16_for_dots(value) if tile.dtype is dtypes.bfloat16 else widened(value, source)
             copy.target.at(value.type, target + column).store(value)
@@ -178,7 +178,7 @@ def _sum_tile(tile: InterleavedTile, count: int, stored: Type, *arguments: Value
             run = function.variable(terms.ahead)
             with function.repeat() as leave_if:
                 for start in range(0, line, LINE_BYTES * 8 // stored.bits):
-                    prefetch(run.value.at(stored, term + start))
+                    run.value.at(stored, term + start).prefetch()
                 run.value = run.value.at(I8, terms.ahead_step)
                 leave_if(run.value >= terms.ahead_end)
         add(line // tile.group)

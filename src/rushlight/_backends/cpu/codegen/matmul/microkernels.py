@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rushlight._backends.cpu.codegen.builder import Function, Local
 from rushlight._backends.cpu.codegen.matmul.widening import load_widened, stored_as, suffix_of
 from rushlight._backends.cpu.codegen.transpose import sum_each
-from rushlight._backends.cpu.codegen.values import I8, I32, Type, Value, ValueLike
+from rushlight._backends.cpu.codegen.values import I8, Type, Value, ValueLike
 from rushlight._backends.loops.matmul.routines import LINE_BYTES, Tile, cover, vector_size
 
 TERMS_AHEAD = 256
@@ -105,7 +105,7 @@ class _Stream:
     def advance(self) -> None:
         place = self._row.value.at(I8, self._offset.value)
         for line in range(0, self._panel_bytes, LINE_BYTES):
-            prefetch(place.at(I8, line))
+            place.at(I8, line).prefetch()
         offset = self._offset.value + self._step
         ends = offset >= self._length
         self._row.value = ends.select(self._row.value.at(I8, self._stride), self._row.value)
@@ -129,7 +129,7 @@ def _strip(tile: Tile, block: TileBlock, first_row: Value, height: int, stream: 
         ahead = None
         if tile.prefetch:
             for c_row in c_rows:
-                prefetch(c_row.at(scalar, tile.width - 1))
+                c_row.at(scalar, tile.width - 1).prefetch()
             # Each of the first panels fetches one row of the next strip.
             ahead = (panel.intrinsic("smin", height - 1) + height) * block.a_row_stride
         if tile.dot:
@@ -137,12 +137,6 @@ def _strip(tile: Tile, block: TileBlock, first_row: Value, height: int, stream: 
         else:
             sums = _outer_products(tile, block, a, a_offsets, b, ahead, vectors, stream)
         store_tile(sums, c_rows, vectors, block.accumulate, block.bias, column)
-
-
-def prefetch(address: Value, level: int = 2) -> None:
-    """Ask for a line to be brought to a level of the cache. It is a hint, which no address can make fault."""
-    reading, locality, data = (address.function.constant(I32, number) for number in (0, 4 - level, 1))
-    address.function.call_void("llvm.prefetch.p0", address, reading, locality, data)
 
 
 def _outer_products(
@@ -162,7 +156,7 @@ def _outer_products(
     a_column, b_row, terms = function.variable(a), function.variable(b), function.variable(block.depth)
     with function.repeat() as leave_if:
         if ahead is not None:
-            prefetch(a_column.value.at(vector, ahead))
+            a_column.value.at(vector, ahead).prefetch()
         if stream is not None:
             stream.advance()
         b_values = [load_widened(b_row.value.at(stored, start), vector, tile.b_halves, mask) for start, mask in pieces]
@@ -206,7 +200,7 @@ def _dot_products(tile: Tile, block: TileBlock, a: Value, a_offsets: list[ValueL
             ahead = first + TERMS_AHEAD
             ahead += (ahead >= block.depth).select(block.b_panel_stride - block.depth, 0)
             for column in b_columns:
-                prefetch(column.at(stored, ahead), level=1)
+                column.at(stored, ahead).prefetch(level=1)
         add_terms(first, None)
     with function.when(whole < block.depth):
         add_terms(whole, function.first_lanes(tile.lanes, block.depth - whole))
