@@ -16,14 +16,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from rushlight._core import polynomials
 from rushlight._core.lazy import lazy
 from rushlight._core.location import PACKAGE_FOLDER, Location, user_location
+from rushlight._core.polynomials import Monomial, Terms
 from rushlight._core.size_floats import SizeFloat, StandIn, computed, fixing, floating
-
-Monomial = tuple[int, ...]
-"""A product of factors, by their numbers in the scope, in descending order."""
-Terms = dict[Monomial, int]
-"""A polynomial: the coefficient of each monomial, which is not zero."""
 
 OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {"//": operator.floordiv, "%": operator.mod}
 
@@ -337,7 +334,7 @@ class Dim(StandIn):
         if type(other) not in _SIZES:
             return computed(operator.add, self, other)
         if other not in self._sums:
-            self._sums[other] = self.scope._size(_sum(self.terms, self._terms_of(other)))
+            self._sums[other] = self.scope._size(polynomials.add(self.terms, self._terms_of(other)))
         return self._sums[other]
 
     def __sub__(self, other: Any) -> Any:
@@ -350,7 +347,7 @@ class Dim(StandIn):
         if type(other) not in _SIZES:
             return computed(operator.mul, self, other)
         if other not in self._products:
-            found = self._products[other] = self.scope._size(_product(self.terms, self._terms_of(other)))
+            found = self._products[other] = self.scope._size(polynomials.multiply(self.terms, self._terms_of(other)))
             if self.scope.is_shown and _is_users_arithmetic() and not -_WIDEST <= found <= _WIDEST:
                 self._products[other] = int(found)
         return self._products[other]
@@ -661,33 +658,6 @@ def _dependent_bounds(size: Dim) -> Iterator[tuple[int, int]]:
         yield (max if is_most else min)(lowers), (min if is_least else max)(uppers)
 
 
-def _sum(left: Terms, right: Terms, sign: int = 1) -> Terms:
-    total = dict(left)
-    for monomial, coefficient in right.items():
-        total[monomial] = total.get(monomial, 0) + sign * coefficient
-        if not total[monomial]:
-            del total[monomial]
-    return total
-
-
-def _product(left: Terms, right: Terms) -> Terms:
-    total: Terms = {}
-    for first, a in left.items():
-        for second, b in right.items():
-            monomial = tuple(sorted(first + second, reverse=True)) if first and second else first or second
-            total[monomial] = total.get(monomial, 0) + a * b
-    return {monomial: coefficient for monomial, coefficient in total.items() if coefficient}
-
-
-def _without(monomial: Monomial, divisor: Monomial) -> Monomial | None:
-    rest = list(monomial)
-    for factor in divisor:
-        if factor not in rest:
-            return None
-        rest.remove(factor)
-    return tuple(rest)
-
-
 def long_division(dividend: Any, divisor: Any) -> tuple[Any, Any]:
     """The terms that divide exactly, divided, and the rest, which may be negative or larger than the divisor."""
     some = dividend if type(dividend) is Dim else divisor
@@ -695,9 +665,11 @@ def long_division(dividend: Any, divisor: Any) -> tuple[Any, Any]:
         return divmod(dividend, divisor)
     rest, by = some._terms_of(dividend), some._terms_of(divisor)
     leading, whole = max(by), dict[Monomial, int]()
-    while divisible := [m for m, c in rest.items() if not c % by[leading] and _without(m, leading) is not None]:
-        term = {_without(max(divisible), leading) or (): rest[max(divisible)] // by[leading]}
-        whole, rest = _sum(whole, term), _sum(rest, _product(term, by), -1)
+    while divisible := [
+        m for m, c in rest.items() if not c % by[leading] and polynomials.without(m, leading) is not None
+    ]:
+        term = {polynomials.without(max(divisible), leading) or (): rest[max(divisible)] // by[leading]}
+        whole, rest = polynomials.add(whole, term), polynomials.add(rest, polynomials.multiply(term, by), -1)
     return some.scope._size(whole), some.scope._size(rest)
 
 
