@@ -308,7 +308,6 @@ def test_export_to_c_with_a_size_that_varies(make, tmp_path):
 
 @pytest.mark.parametrize("make", [lambda: forecaster()[0], layer_and_loop])
 def test_export_to_onnx_with_a_size_that_varies(make):
-    pytest.importorskip("onnxruntime")
     run = make()
     exported = onnx_function(run, (rows(3, 4),), dynamic_shapes={"x": {0: rushlight.export.Dim("rows")}})
     for size in (1, 3, 17):
