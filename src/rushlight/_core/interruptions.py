@@ -95,7 +95,7 @@ class _LateCtrlC:
 
 
 class BeforeFullCollections:
-    """Has the collector call a function, and loses no Ctrl-C, though Python drops the exceptions of such callbacks.
+    """Has the collector call a function, and passes on a Ctrl-C in it, which Python would drop from a callback.
 
     The callback is `setattr` on this object. So as a collection ends, it runs no Python code and only replaces `stop`.
     """

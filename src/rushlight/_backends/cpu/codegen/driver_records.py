@@ -12,7 +12,7 @@ WORD = 8
 CACHE_LINE = 128
 """Words this far apart never share a line, nor a pair of lines that x86 fetches together."""
 WORKSPACE_GAP = 64 << 10
-"""Hardware prefetchers run tens of kilobytes past one thread's scratch memory, and would take lines from the next's."""
+"""Between threads' scratch memories. Closer ones slow each other, probably as one core prefetches the other's lines."""
 YIELD_PROCESSOR = "rushlight_yield_processor"
 """The name under which the loader binds the function that each system has for this."""
 
