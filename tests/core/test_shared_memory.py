@@ -132,6 +132,21 @@ def test_many_tensors_can_be_kept_and_none_leaks(tmp_path):
     run(tmp_path, script)
 
 
+def test_a_free_low_descriptor_does_not_hide_that_most_are_taken(tmp_path):
+    script = """
+        import resource
+        from multiprocessing.reduction import ForkingPickler
+
+        taken = [os.dup(0) for _ in range(100)]
+        tensor = torch.zeros(1).share_memory_()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        os.close(taken[0])  # as when a receiver has just fetched one
+        ForkingPickler.dumps(tensor)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == 256
+    """
+    run(tmp_path, script)
+
+
 def test_many_tensors_can_wait_for_a_slow_receiver(tmp_path):
     script = """
         import resource

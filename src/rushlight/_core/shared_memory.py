@@ -96,7 +96,7 @@ def _keep_descriptors_free(arena: Arena) -> None:
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         os.close(lowest_free := os.dup(arena.fd))
-        if 0 < soft < 2 * lowest_free:
+        if 0 < soft < 2 * max(lowest_free, arena.fd):  # a receiver that keeps pace frees a low one again and again
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * soft, hard) if hard > 0 else 2 * soft, hard))
 
